@@ -27,9 +27,9 @@ pub use investigate::{Bearing, Case, Dispatcher, Finding, FunctionCall, Investig
 pub use library::{Error, analyze_crash, load, narrate, record_and_narrate};
 pub use logs::{LogFinding, LogStack, parse_log};
 pub use model::{
-    AddrRange, AllocEvent, AllocKind, AnalysisReport, BugClass, Cancelled, Chunk, Claim, Confidence, Crash,
-    GuestAddr, HeapContext, Keyed, Location, NarrationLine, OtherFinding, Pid, Progress, RootCause, Severity,
-    SeverityLevel, Signal, Site, StackFrame, ThreadId, Tick,
+    AddrRange, AllocEvent, AllocKind, AnalysisReport, Basis, BugClass, Cancelled, Chunk, Claim, Confidence,
+    Coverage, Crash, GuestAddr, HeapContext, Keyed, Location, NarrationLine, OtherFinding, Pid, Progress,
+    RootCause, Severity, SeverityLevel, Signal, Site, StackFrame, ThreadId, Tick,
 };
 pub use session::heap::presets;
 pub use session::{

@@ -46,6 +46,9 @@ pub struct SessionArgs {
     /// Search the run on this many cores [default: all, up to 16]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
+    /// Follow pointers over all of a long run in the report, however long that takes
+    #[arg(long)]
+    check_whole_run: bool,
 }
 
 /// What a session is opened on.
@@ -109,6 +112,7 @@ impl SessionArgs {
             sysroot: self.sysroot.clone(),
             checkpoint_memory: self.checkpoint_memory,
             jobs: self.jobs,
+            check_whole_run: self.check_whole_run,
         }
     }
 }

@@ -165,6 +165,7 @@ pub fn assemble(
         root_cause: root.map(|((_, scene), why)| RootCause {
             site: scene.site().clone(),
             tick: scene.tick,
+            basis: main.basis,
             why,
         }),
         dedup_key: key::dedup_key(&main, symbols),
@@ -175,6 +176,7 @@ pub fn assemble(
         bug: main.bug,
         summary: main.summary,
         confidence: main.confidence,
+        coverage: Vec::new(),
         evidence: main.evidence,
         claims: Vec::new(),
         heap_context: main.heap_context,

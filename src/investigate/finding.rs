@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Scene;
-use crate::model::{BugClass, Confidence, HeapContext, Severity, SeverityLevel, Tick};
+use crate::model::{Basis, BugClass, Confidence, HeapContext, Severity, SeverityLevel, Tick};
 
 /// How a finding bears on the way that the run ended. The report leads with the first of these
 /// that there is.
@@ -37,6 +37,7 @@ pub struct Finding {
     pub(super) summary: String,
     pub(super) sites: Vec<(String, Scene)>,
     pub(super) why: Option<String>,
+    pub(super) basis: Basis,
     pub(super) confidence: Confidence,
     pub(super) severity: Severity,
     pub(super) evidence: serde_json::Map<String, serde_json::Value>,
@@ -55,6 +56,10 @@ impl Finding {
             summary: summary.into(),
             sites: Vec::new(),
             why: None,
+            basis: match bearing {
+                Bearing::Symptom | Bearing::LastResort => Basis::Symptom,
+                Bearing::Cause(_) | Bearing::Aside(_) | Bearing::Remark => Basis::Suspected,
+            },
             confidence: Confidence::Proven,
             severity: Severity {
                 level: SeverityLevel::Low,
@@ -72,6 +77,11 @@ impl Finding {
         self.sites.insert(0, (key.to_owned(), scene.clone()));
         self.why = Some(why.into());
         self
+    }
+
+    /// How far to trust the root cause. It starts out as a symptom for an ending, and as suspected for a mistake.
+    pub fn basis(self, basis: Basis) -> Finding {
+        Finding { basis, ..self }
     }
 
     /// Another site of the story.

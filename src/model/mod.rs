@@ -2,6 +2,7 @@
 
 mod address;
 mod claim;
+mod coverage;
 mod heap;
 mod ids;
 mod keyed;
@@ -15,13 +16,14 @@ mod tick;
 
 pub use address::{AddrRange, GuestAddr, PAGE_SIZE};
 pub use claim::Claim;
+pub use coverage::Coverage;
 pub use heap::{AllocEvent, AllocKind, Chunk, HeapContext};
 pub use ids::{Pid, ThreadId};
 pub use keyed::Keyed;
 pub use progress::{CancelOnDrop, Cancelled, Progress};
 pub use registers::{Gpr, Registers};
 pub use report::{
-    AnalysisReport, BugClass, Confidence, Crash, NarrationLine, OtherFinding, REPORT_SCHEMA_VERSION,
+    AnalysisReport, Basis, BugClass, Confidence, Crash, NarrationLine, OtherFinding, REPORT_SCHEMA_VERSION,
     RootCause, Severity, SeverityLevel,
 };
 pub use signal::Signal;

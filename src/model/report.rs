@@ -7,7 +7,9 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Claim, GuestAddr, HeapContext, Keyed, Location, Pid, Site, StackFrame, ThreadId, Tick};
+use super::{
+    Claim, Coverage, GuestAddr, HeapContext, Keyed, Location, Pid, Site, StackFrame, ThreadId, Tick,
+};
 
 /// The version of the report's JSON. Fields may be added without changing it.
 pub const REPORT_SCHEMA_VERSION: u32 = 1;
@@ -119,6 +121,9 @@ pub struct AnalysisReport {
     pub root_cause: Option<RootCause>,
     /// How sure the events told are.
     pub confidence: Confidence,
+    /// What each check saw of the run. A report that 0.1.0 stored has no entries.
+    #[serde(default)]
+    pub coverage: Vec<Coverage>,
     /// The facts behind the verdict. The keys depend on the class.
     pub evidence: serde_json::Map<String, serde_json::Value>,
     /// The same events as claims that a replay can check. A target with no past has none.
@@ -142,6 +147,11 @@ pub struct AnalysisReport {
 }
 
 impl AnalysisReport {
+    /// The checks that missed part of the run. While there is one, `none` does not mean that the run is clean.
+    pub fn incomplete_checks(&self) -> impl Iterator<Item = &Coverage> {
+        self.coverage.iter().filter(|entry| !entry.complete)
+    }
+
     /// The report's moments in time order: each one's key, site and tick.
     pub fn moments(&self) -> Vec<(&str, &Site, Tick)> {
         let mut moments: Vec<_> =
@@ -159,8 +169,35 @@ pub struct RootCause {
     pub site: Site,
     /// The moment.
     pub tick: Tick,
+    /// How far to trust that the fix lies here.
+    #[serde(default)]
+    pub basis: Basis,
     /// One sentence.
     pub why: String,
+}
+
+/// How far to trust that a place is where the mistake was made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Basis {
+    /// The recording shows this code doing wrong, whatever it was meant to do.
+    Shown,
+    /// The evidence points here.
+    #[default]
+    Suspected,
+    /// This is only where the failure showed.
+    Symptom,
+}
+
+impl fmt::Display for Basis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Basis::Shown => "shown",
+            Basis::Suspected => "suspected",
+            Basis::Symptom => "symptom",
+        })
+    }
 }
 
 /// How sure the events of a report are.

@@ -95,6 +95,8 @@ pub struct SessionOptions {
     pub checkpoint_memory: Option<u64>,
     /// How many cores a search of the run may use, if not all.
     pub jobs: Option<NonZeroUsize>,
+    /// Whether a report follows pointers over all of a long run, however long that takes.
+    pub check_whole_run: bool,
 }
 
 impl SessionOptions {
