@@ -33,7 +33,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser};
 use clap::{Args, Parser, Subcommand};
 use color_eyre::Result;
 
-use crate::recording::{DEMOS, Target, tools};
+use crate::recording::{DEMOS, Target};
 use target::TargetArgs;
 
 /// A timeless debugger: records a crash, tells its root cause, and scrubs both ways.
@@ -159,7 +159,6 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
 }
 
 fn demo(args: &DemoArgs) -> Result<()> {
-    tools::GDB.find()?;
     let demo = DEMOS.iter().find(|demo| demo.name == args.name).unwrap_or(&DEMOS[0]);
     ui::open(Some(Target::Program(demo.build()?)), &TargetArgs::default(), &args.ui)
 }

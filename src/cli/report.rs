@@ -12,7 +12,7 @@ use super::session::{SessionArgs, Subject};
 use super::target::TargetArgs;
 use crate::model::{AnalysisReport, Progress};
 use crate::pairing::Export;
-use crate::recording::{Target, tools};
+use crate::recording::Target;
 use crate::session::SessionOptions;
 
 pub const BUG_FOUND: u8 = 3;
@@ -60,13 +60,12 @@ pub fn print_text(
     print(subject(resolved, target, session)?, session.options(target), ReportFormat::Text, export).map(drop)
 }
 
-/// Whatever is wrong with the call or the machine is told before a program is run.
+/// Whatever is wrong with the call is told before a program is run.
 fn subject(resolved: Option<Target>, target: &TargetArgs, session: &SessionArgs) -> Result<Subject> {
     if let Some(subject) = session.subject_without_past(target)? {
         return Ok(subject);
     }
     let resolved = resolved.map_or_else(|| target.require(), Ok)?;
-    tools::GDB.find()?;
     Ok(Subject::Trace(target.open(resolved)?.0))
 }
 

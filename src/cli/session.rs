@@ -9,7 +9,7 @@ use color_eyre::Result;
 use super::failure::WrongCall;
 use super::target::TargetArgs;
 use crate::model::{Pid, Progress};
-use crate::recording::{Target, is_core_file, tools};
+use crate::recording::is_core_file;
 use crate::session::{AllocatorSpec, Session, SessionError, SessionOptions};
 use crate::trace::Trace;
 
@@ -94,11 +94,7 @@ impl SessionArgs {
         if let Some(subject) = self.subject_without_past(target)? {
             return Ok(subject);
         }
-        let resolved = target.require()?;
-        if matches!(resolved, Target::Program(_)) {
-            tools::GDB.find()?;
-        }
-        Ok(Subject::Trace(target.open(resolved)?.0))
+        Ok(Subject::Trace(target.open(target.require()?)?.0))
     }
 
     pub fn options(&self, target: &TargetArgs) -> SessionOptions {

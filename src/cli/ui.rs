@@ -12,7 +12,7 @@ use super::session::SessionArgs;
 use super::target::TargetArgs;
 use crate::model::Progress;
 use crate::pairing::Export;
-use crate::recording::{Target, tools};
+use crate::recording::Target;
 use crate::tui::{self, Start, UiError};
 
 /// The options of every command that opens the UI.
@@ -39,7 +39,6 @@ pub fn open(target: Option<Target>, options: &TargetArgs, ui: &UiArgs) -> Result
     if !has_terminal() {
         return report::print_text(target, options, &ui.session, export);
     }
-    tools::GDB.find()?;
     super::block_on(async {
         let session = ui.session.options(options);
         let start = match (target, ui.session.subject_without_past(options)?) {

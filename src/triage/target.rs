@@ -12,7 +12,7 @@ use super::fuzz::Fuzzer;
 use super::options::RunOptions;
 use super::{compile, fingerprint, inputs};
 use crate::model::Progress;
-use crate::recording::{Program, command_line, tools};
+use crate::recording::{Program, command_line};
 use crate::symbols::LibraryCode;
 
 /// Stands for the input's file, as in AFL++.
@@ -50,9 +50,6 @@ impl Target {
     pub fn check(options: &RunOptions) -> Result<()> {
         LibraryCode::with_globs(&options.session.library_code)
             .map_err(|error| TriageError::Invalid(error.to_string()))?;
-        if !options.command.is_empty() {
-            tools::GDB.find()?;
-        }
         match compile::split_sources(&options.command) {
             ([], _) if !options.cflags.is_empty() => {
                 Err(TriageError::invalid("--cflags is for source files; name some, or leave it out"))

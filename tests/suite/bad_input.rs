@@ -105,21 +105,8 @@ fn wrong_options() {
 }
 
 #[test]
-fn a_missing_gdb_is_told_before_anything_is_recorded() {
+fn a_missing_gdb_fails_the_doctor_and_no_recording() {
     let sandbox = Sandbox::new();
-    for command in
-        [&["report", "/bin/true"][..], &["exec", "/bin/true", "-c", "where"], &["/bin/true"], &["demo"]]
-    {
-        let mut command = sandbox.raconteur(command);
-        command
-            .env_remove("RACONTEUR_GDB")
-            .env("PATH", "/nowhere")
-            .run()
-            .refuses(1, &["gdb is not installed"]);
-        command.env("RACONTEUR_GDB", "/no/gdb").run().refuses(1, &["RACONTEUR_GDB", "/no/gdb"]);
-    }
-    assert!(!sandbox.path("store").exists());
-
     let doctor = sandbox.raconteur(&["doctor"]).env("RACONTEUR_GDB", "/no/gdb").run().exits(1);
     assert!(
         doctor.stdout.lines().any(|line| line.starts_with("FAILED") && line.ends_with(" gdb")),

@@ -11,7 +11,6 @@ use unicode_width::UnicodeWidthStr;
 use super::{CTRL_C, debugger, page};
 use crate::model::SeverityLevel;
 use crate::prose::count;
-use crate::recording::{RecordingError, tools};
 use crate::session::SessionOptions;
 use crate::trace::Trace;
 use crate::triage::{self, Presence, Status, TriagedBug, render};
@@ -96,7 +95,7 @@ impl Browser {
                 Some(Action::Suspend) => frontend.terminal.suspend()?,
                 Some(Action::Cancel) if had_failure => {}
                 Some(Action::Quit | Action::Cancel) => return Ok(None),
-                Some(Action::Open) => match self.selected().trace.clone().map(open) {
+                Some(Action::Open) => match self.selected().trace.as_deref().map(Trace::open) {
                     Some(Ok(trace)) => return Ok(Some(trace)),
                     Some(Err(error)) => self.fail("open", error),
                     None => self.fail("open", "This bug has no recording. Triage an input that shows it, with --redo if it had one."),
@@ -159,11 +158,6 @@ impl Browser {
             failure.draw(inner, theme, buffer);
         }
     }
-}
-
-fn open(trace: PathBuf) -> Result<Trace, RecordingError> {
-    tools::GDB.find()?;
-    Ok(Trace::open(&trace)?)
 }
 
 fn widths<'a>(rows: impl Iterator<Item = &'a [String; 8]> + Clone, room: usize) -> [usize; 8] {
