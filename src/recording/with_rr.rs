@@ -18,7 +18,7 @@ pub fn open_trace(path: &Path, progress: &Progress) -> Result<Trace> {
     let beside = tempfile::Builder::new().prefix(".index-").tempdir_in(&path);
     let is_writable = beside.is_ok();
     let index = beside.or_else(|_| tempfile::tempdir()).map_err(TraceError::io("index", &path))?;
-    write_index(&path, index.path(), None, None, Vec::new(), progress)?;
+    write_index(&path, index.path(), None, None, progress)?;
     if !is_writable {
         return Ok(Trace::open_with_index(&path, index)?);
     }
@@ -34,12 +34,11 @@ pub(super) fn record(
     progress: &Progress,
 ) -> Result<Recorded> {
     let _ = std::fs::remove_dir(path);
-    let rr::Recorded { cut, notices, asked_to_stop } = rr::record(launch, path, progress)?;
+    let rr::Recorded { cut, asked_to_stop } = rr::record(launch, path, progress)?;
     let index =
         tempfile::Builder::new().prefix(".index-").tempdir_in(path).map_err(TraceError::io("index", path))?;
     // A cancellation has stopped the program, and must not also cost its trace.
-    let (ending, notices) =
-        write_index(path, index.path(), Some(invocation), cut, notices, &Progress::default())?;
+    let (ending, notices) = write_index(path, index.path(), Some(invocation), cut, &Progress::default())?;
     Trace::move_index(index.path(), path)?;
     Ok(Recorded { ending, notices, asked_to_stop })
 }
@@ -49,10 +48,11 @@ fn write_index(
     index: &Path,
     invocation: Option<Invocation>,
     cut: Option<CutReason>,
-    mut notices: Vec<String>,
     progress: &Progress,
 ) -> Result<(Ending, Vec<String>)> {
+    let is_ours = invocation.is_some();
     let (mut writer, ending) = rr::write_index(trace, index, invocation, cut, progress)?;
+    let mut notices = Vec::from_iter(is_ours.then(|| rr::leak_check::notice(&writer)).flatten());
     if let Err(error) = sources::carry(&mut writer) {
         notices.push(format!("The trace lacks some source files: {error}."));
     }

@@ -22,7 +22,7 @@ use crate::trace::{AddressMap, Backing, Cause, Effect, Mapping, Origin, StreamHe
 /// How far a stack with no limit is taken to reach.
 const UNLIMITED_STACK: u64 = 16 << 30;
 /// The kernel's limit on one argument (`MAX_ARG_STRLEN`).
-pub const LONGEST_ARGUMENT: usize = 128 << 10;
+const LONGEST_ARGUMENT: usize = 128 << 10;
 
 impl Supervisor<'_> {
     pub fn start_image(&mut self, tracee: Tracee, origin: Origin) -> Handled {

@@ -51,8 +51,10 @@ impl Focus<'_, '_> {
             self.all.newborn.remove(&child.0);
             return Ok(());
         }
-        self.space.known_files.unreliable |=
-            pending.has_clone_flag(libc::CLONE_FILES) != pending.has_clone_flag(libc::CLONE_THREAD);
+        self.space.known_files.unreliable |= match pending.has_clone_flag(libc::CLONE_FILES) {
+            true => !pending.has_clone_flag(libc::CLONE_VM),
+            false => pending.has_clone_flag(libc::CLONE_THREAD),
+        };
         let born = child.registers()?;
         let mut registers = Registers {
             fs_base: born.fs_base,

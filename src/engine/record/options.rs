@@ -37,7 +37,7 @@ pub struct Launch {
 pub struct Recorded {
     /// How the launched process ended, after any execs.
     pub ending: Ending,
-    /// Sentences for the user on what recording changed, such as a leak check switched off.
+    /// Sentences for the user on what recording changed, such as a call that it declined.
     pub notices: Vec<String>,
     /// A signal such as Ctrl-C's reached the recorder. The program may have handled it and passed.
     pub asked_to_stop: bool,

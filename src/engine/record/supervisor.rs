@@ -9,10 +9,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::chaos::Chaos;
 use super::descriptors::Outputs;
+use super::ptrace::Attachment;
 use super::shared::SharedObjects;
 use super::space::{Journal, Space};
 use super::task::{State, Task};
-use super::{Handled, Launch, Recorded, Trouble, instruction, sanitizer};
+use super::{Handled, Launch, Recorded, Trouble, instruction};
 use crate::engine::cpu;
 use crate::engine::error::{Doing, EngineError, Result};
 use crate::engine::tracee::{
@@ -37,6 +38,10 @@ pub struct Supervisor<'a> {
     pub newborn: FxHashSet<Pid>,
     /// Threads that wait for a turn, longest first.
     pub ready: VecDeque<Pid>,
+    /// Threads that get no turn, because a tracer of the program's own has stopped them.
+    pub attachments: FxHashMap<Pid, Attachment>,
+    /// What a handler learned by waiting for a thread other than its own.
+    pub postponed: VecDeque<(Tracee, Result<Stop, Death>)>,
     /// Of the spaces that share memory, the one that may run.
     pub shared_turn: Option<StreamId>,
     pub shared_objects: SharedObjects,
@@ -62,12 +67,7 @@ impl<'a> Supervisor<'a> {
     pub fn launch(launch: &'a Launch, writer: &'a mut TraceWriter, progress: &'a Progress) -> Result<Self> {
         let is_set = |name: &_| launch.variables.iter().any(|(set, _)| set == name);
         let variables = std::env::vars_os().filter(|(name, _)| !is_set(name)).chain(launch.variables.clone());
-        let mut environment: Vec<_> =
-            variables.map(|(name, value)| [name, value].join("=".as_ref())).collect();
-        let checks_leaks = sanitizer::checks_leaks(&launch.program);
-        if checks_leaks {
-            sanitizer::switch_off_leak_check(&mut environment);
-        }
+        let environment: Vec<_> = variables.map(|(name, value)| [name, value].join("=".as_ref())).collect();
         let stdio = [0, 1, 2].map(|index| launch.stdio[index].as_ref().map(AsFd::as_fd));
         let child = Child {
             program: &launch.program,
@@ -90,6 +90,8 @@ impl<'a> Supervisor<'a> {
             spaces: BTreeMap::new(),
             newborn: FxHashSet::from_iter([root]),
             ready: VecDeque::new(),
+            attachments: FxHashMap::default(),
+            postponed: VecDeque::new(),
             shared_turn: None,
             shared_objects: SharedObjects::default(),
             outputs: Outputs::new([stdio[1], stdio[2]], root),
@@ -97,7 +99,7 @@ impl<'a> Supervisor<'a> {
             root,
             root_ending: None,
             ticks: 0,
-            notices: Vec::from_iter(checks_leaks.then(|| sanitizer::NOTICE.to_owned())),
+            notices: Vec::new(),
             launch,
             progress,
             flushed: Instant::now(),
@@ -128,11 +130,13 @@ impl<'a> Supervisor<'a> {
     /// Follows the processes until none is left, or there is a reason to stop.
     fn follow(&mut self) -> Handled<Option<CutReason>> {
         loop {
-            self.give_turns()?;
+            if self.postponed.is_empty() {
+                self.give_turns()?;
+            }
             if let Some(reason) = self.housekeeping()? {
                 return Ok(Some(reason));
             }
-            match tracee::wait_for_any() {
+            match self.postponed.pop_front().map_or_else(tracee::wait_for_any, Ok) {
                 Ok((tracee, Ok(stop))) => self.on_stop(tracee, stop)?,
                 Ok((_, Err(death))) => self.on_death(death)?,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}

@@ -39,7 +39,9 @@ impl Focus<'_, '_> {
             libc::SYS_clone | libc::SYS_fork | libc::SYS_vfork => {
                 return self.begin_clone(pending(Kind::Clone));
             }
-            libc::SYS_execve | libc::SYS_execveat => return self.begin_exec(pending(Kind::Exec)),
+            libc::SYS_execve | libc::SYS_execveat => return self.issue(pending(Kind::Exec), arguments),
+            libc::SYS_ptrace => return self.emulate_ptrace(arguments),
+            libc::SYS_wait4 if self.emulate_wait(arguments)? => return Ok(()),
             libc::SYS_rt_sigreturn => return self.issue(pending(Kind::SignalReturn), arguments),
             // The first would break the mappings up unseen. The second resumes only the kernel's calls.
             libc::SYS_remap_file_pages => return self.decline(number, libc::ENOSYS),
@@ -148,7 +150,7 @@ impl Focus<'_, '_> {
         Registers { pc: syscall_gate(self.space.area).in_process() + 2, ..registers }
     }
 
-    fn decline(&mut self, number: i64, errno: i32) -> Handled {
+    pub fn decline(&mut self, number: i64, errno: i32) -> Handled {
         self.log_syscall(number, -i64::from(errno), Vec::new())?;
         self.run(false)
     }

@@ -31,7 +31,8 @@ impl Supervisor<'_> {
             let waits_for_output =
                 matches!(task.state, State::Ready(Next::Write(channel)) if self.outputs.is_busy(channel));
             let waits_for_sharers = space.sharing && self.shared_turn.is_some();
-            (space.holder.is_none() && !waits_for_output && !waits_for_sharers)
+            let is_stopped = self.attachments.contains_key(&task.tid());
+            (space.holder.is_none() && !waits_for_output && !waits_for_sharers && !is_stopped)
                 .then_some(task.starved_until > space.tick)
         };
         let mut runnable =
@@ -50,6 +51,7 @@ impl Supervisor<'_> {
     /// Takes a thread out of every queue.
     pub fn forget(&mut self, tid: Pid) {
         self.ready.retain(|&waiting| waiting != tid);
+        self.attachments.retain(|&stopped, attachment| stopped != tid && attachment.tracer != tid);
         self.outputs.release(tid);
     }
 }

@@ -8,6 +8,7 @@ mod dump;
 mod frames;
 mod hunt;
 mod index;
+pub mod leak_check;
 mod link;
 mod loops;
 mod narrow;

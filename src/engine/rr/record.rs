@@ -10,9 +10,10 @@ use std::time::Instant;
 
 use nix::sys::signal::{Signal, kill};
 
+use super::leak_check;
 use super::program::{self, PULSE, USE_BUILT_IN, complaint};
 use crate::engine::error::{Doing, EngineError, Result};
-use crate::engine::record::{Launch, sanitizer};
+use crate::engine::record::Launch;
 use crate::engine::tracee::SignalForwarding;
 use crate::model::{Pid, Progress};
 use crate::trace::CutReason;
@@ -21,7 +22,6 @@ use crate::trace::CutReason;
 pub struct Recorded {
     /// Why rr was told to stop, if it was.
     pub cut: Option<CutReason>,
-    pub notices: Vec<String>,
     pub asked_to_stop: bool,
 }
 
@@ -29,19 +29,11 @@ pub struct Recorded {
 pub fn record(launch: Launch, folder: &Path, progress: &Progress) -> Result<Recorded> {
     try_out()?;
     let mut command = recorder(folder)?;
-    let mut notices = Vec::new();
     if launch.chaos.is_some() {
         command.arg("--chaos");
     }
     command.envs(launch.variables.iter().cloned());
-    if sanitizer::checks_leaks(&launch.program) {
-        let given =
-            launch.variables.iter().rfind(|(name, _)| name == "LSAN_OPTIONS").map(|(_, value)| value.clone());
-        let mut options = given.or_else(|| std::env::var_os("LSAN_OPTIONS")).unwrap_or_default();
-        options.push(":detect_leaks=0");
-        command.env("LSAN_OPTIONS", options);
-        notices.push(sanitizer::NOTICE.into());
-    }
+    command.envs([leak_check::switched_off(&launch)]);
     // rr gives the program its path as its name, and takes one that starts with a dash for an option.
     let name =
         launch.argv.first().filter(|name| which::which(name).is_ok_and(|found| found == launch.program));
@@ -82,11 +74,7 @@ pub fn record(launch: Launch, folder: &Path, progress: &Progress) -> Result<Reco
     if !super::holds_trace(folder) {
         return Err(EngineError::Rr(format!("rr left no whole trace, and says why above; {USE_BUILT_IN}")));
     }
-    Ok(Recorded {
-        cut,
-        notices,
-        asked_to_stop: forwarding.is_some_and(|forwarding| forwarding.asked_to_stop()),
-    })
+    Ok(Recorded { cut, asked_to_stop: forwarding.is_some_and(|forwarding| forwarding.asked_to_stop()) })
 }
 
 /// With no syscall buffer each syscall is an event, so the index knows what the kernel wrote and when.

@@ -31,7 +31,7 @@ const NO_SYSCALL: u64 = u64::MAX;
 pub const PROGRAM_FLAGS: u64 = 0x24_0cd5;
 /// The interrupt flag and bit 1, which always read as set.
 pub const FIXED_FLAGS: u64 = 0x202;
-const NT_X86_XSTATE: usize = 0x202;
+pub const NT_X86_XSTATE: usize = 0x202;
 /// Room for any processor's XSAVE area, AMX tiles included.
 const XSAVE_CAPACITY: usize = 16 * 1024;
 
@@ -109,14 +109,7 @@ impl Tracee {
     /// Sets the registers. With `syscall`, that is the call that it makes from a seccomp stop, or
     /// that the kernel may restart from a signal's stop; without, it is in no syscall.
     pub fn set_registers(self, registers: &Registers, syscall: Option<u64>) -> io::Result<()> {
-        let [rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15] = registers.gprs;
-        let Registers { pc, flags, fs_base, gs_base, .. } = *registers;
-        #[rustfmt::skip]
-        let raw = user_regs_struct {
-            rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15, fs_base, gs_base,
-            rip: pc.0, eflags: flags & PROGRAM_FLAGS | FIXED_FLAGS, orig_rax: syscall.unwrap_or(NO_SYSCALL),
-            cs: 0x33, ss: 0x2b, ds: 0, es: 0, fs: 0, gs: 0,
-        };
+        let raw = user_registers(registers, syscall);
         self.request(libc::PTRACE_SETREGS, 0, &raw const raw as usize)
     }
 
@@ -238,6 +231,19 @@ impl Tracee {
             _ => Ok(()),
         }
     }
+}
+
+/// The words of a `user_regs_struct`.
+#[rustfmt::skip]
+pub fn user_registers(registers: &Registers, syscall: Option<u64>) -> [u64; size_of::<user_regs_struct>() / 8] {
+    let [rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15] = registers.gprs;
+    let Registers { pc, flags, fs_base, gs_base, .. } = *registers;
+    let (orig_rax, flags) = (syscall.unwrap_or(NO_SYSCALL), flags & PROGRAM_FLAGS | FIXED_FLAGS);
+    let (cs, ss, [ds, es, fs, gs]) = (0x33, 0x2b, [0; 4]);
+    [
+        r15, r14, r13, r12, rbp, rbx, r11, r10, r9, r8, rax, rcx, rdx, rsi, rdi, orig_rax,
+        pc.0, cs, flags, rsp, ss, fs_base, gs_base, ds, es, fs, gs,
+    ]
 }
 
 /// The kernel's `siginfo_t`. `subject` is the first word of its union: `si_addr`, or `si_pid`.

@@ -78,6 +78,11 @@ pub fn is_init(pid: Pid) -> bool {
     field(pid, "status", "NStgid").is_ok_and(|ids| ids.split_whitespace().next_back() == Some("1"))
 }
 
+/// Its id in its own pid namespace, which is the one that the program knows.
+pub fn own_id(pid: Pid) -> Option<Pid> {
+    field(pid, "status", "NSpid").ok()?.split_whitespace().next_back()?.parse().ok().map(Pid)
+}
+
 /// Whether it has exited, reaped or not.
 pub fn is_zombie(pid: Pid) -> bool {
     matches!(state(pid), None | Some('Z' | 'X'))

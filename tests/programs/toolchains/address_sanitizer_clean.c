@@ -1,4 +1,4 @@
-// A correct program exits cleanly under AddressSanitizer, whose leak check cannot run when traced.
+// A correct program passes AddressSanitizer and its leak check.
 // compilers: gcc clang
 // flags: -fsanitize=address
 #include "../check.h"
