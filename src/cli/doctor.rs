@@ -16,6 +16,7 @@ use crate::engine::replay::verify;
 use crate::model::Progress;
 use crate::recording::tools::{self, Tool};
 use crate::recording::{self, Program, RecordOptions, RecordingError, Store};
+use crate::scratch::ScratchDir;
 use crate::trace::{Trace, create_private_folders};
 
 const OLDEST_GDB: u32 = 11;
@@ -73,7 +74,7 @@ pub fn run(args: &DoctorArgs) -> Result<ExitCode> {
 fn record_and_replay() -> Finding {
     let attempt = || -> Result<(), RecordingError> {
         let failed = |source| EngineError::System { action: "make a temporary file", source };
-        let folder = tempfile::tempdir().map_err(failed)?;
+        let folder = ScratchDir::new().map_err(failed)?;
         let program = Program::find("/bin/sh".as_ref(), &["-c".into(), ":".into()])?;
         let options = RecordOptions {
             output: Some(folder.path().join("trace")),

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::io::{self, Write};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use clap::Args;
 use color_eyre::Result;
@@ -13,7 +13,7 @@ use super::output::{Format, SCHEMA_VERSION, print_json, print_table};
 use super::target::TraceArg;
 use crate::model::Pid;
 use crate::recording::{Outcome, command_line};
-use crate::trace::{Ending, FileRole, Invocation, StreamInfo, Trace};
+use crate::trace::{Ending, FileRole, StreamInfo, Trace};
 
 #[derive(Debug, Args)]
 pub struct InfoArgs {
@@ -56,8 +56,8 @@ pub fn argv_json(argv: &[Vec<u8>]) -> Value {
     argv.iter().map(|argument| String::from_utf8_lossy(argument)).collect()
 }
 
-pub fn age(invocation: &Invocation) -> Duration {
-    (UNIX_EPOCH + Duration::from_nanos(invocation.started)).elapsed().unwrap_or_default()
+pub fn age(invocation: &crate::trace::Invocation) -> Duration {
+    invocation.age()
 }
 
 /// Each process as the last program that it ran, with its parent.
@@ -133,7 +133,7 @@ fn print_text(trace: &Trace) -> Result<()> {
         ("Trace", trace.path().display().to_string()),
         ("Command", command_line(&invocation.argv)),
         ("Folder", invocation.cwd.display().to_string()),
-        ("Recorded", format!("{} ago by raconteur {}", HumanDuration(age(invocation)), invocation.recorder)),
+        ("Recorded", format!("{} ago by raconteur {}", HumanDuration(invocation.age()), invocation.recorder)),
         ("Ended", Outcome(trace.ending()).to_string()),
         (
             "Length",

@@ -1,34 +1,12 @@
 //! Ctrl-C and its kin, for commands that have things to put away.
 
-use std::io;
 use std::process::ExitCode;
 
 use color_eyre::Result;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::output::spinner;
+pub use crate::interruptions::Interruptions;
 use crate::model::Progress;
-
-/// The signals that end a run in good order: no temporary file is left, and a live target runs on.
-pub struct Interruptions([(Signal, i32); 3]);
-
-impl Interruptions {
-    pub fn new() -> io::Result<Interruptions> {
-        let listen = |number| signal(SignalKind::from_raw(number)).map(|stream| (stream, number));
-        Ok(Interruptions([listen(libc::SIGINT)?, listen(libc::SIGTERM)?, listen(libc::SIGHUP)?]))
-    }
-
-    pub async fn next(&mut self) -> i32 {
-        std::future::poll_fn(|context| {
-            let arrived = self
-                .0
-                .iter_mut()
-                .find_map(|(stream, number)| stream.poll_recv(context).is_ready().then_some(*number));
-            arrived.map_or(std::task::Poll::Pending, std::task::Poll::Ready)
-        })
-        .await
-    }
-}
 
 /// Runs `work` under a spinner. A signal cancels it, lets it put its things away, and is the error.
 pub async fn interruptible<T>(

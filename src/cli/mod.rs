@@ -34,6 +34,7 @@ use clap::{Args, Parser, Subcommand};
 use color_eyre::Result;
 
 use crate::recording::{DEMOS, Target};
+use crate::scratch;
 use target::TargetArgs;
 
 /// A timeless debugger: records a crash, tells its root cause, and scrubs both ways.
@@ -125,7 +126,15 @@ pub fn run() -> ExitCode {
     // A file size limit should be a failed write, not our death. A handler, unlike SIG_IGN, is
     // not passed on to the program.
     let _ = signal_hook::flag::register(libc::SIGXFSZ, Arc::default());
-    dispatch(cli).unwrap_or_else(|error| failure::explain(&error, is_record))
+    // `record` passes signals on to the program.
+    if !is_record {
+        crate::interruptions::watch();
+    }
+    scratch::sweep(&std::env::temp_dir());
+    let status = dispatch(cli).unwrap_or_else(|error| failure::explain(&error, is_record));
+    // A thread that is still at work may hold a trace open.
+    scratch::remove_all();
+    status
 }
 
 fn dispatch(cli: Cli) -> Result<ExitCode> {

@@ -1,6 +1,6 @@
 //! `raconteur replay`.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use clap::Args;
 use color_eyre::Result;
@@ -10,7 +10,7 @@ use super::target::{TargetArgs, TraceArg};
 use super::ui::{self, UiArgs};
 use crate::engine::replay::verify;
 use crate::model::Progress;
-use crate::recording::{Outcome, Target};
+use crate::recording::{Outcome, Target, printable};
 use crate::trace::{Channel, Trace};
 
 #[derive(Debug, Args)]
@@ -36,10 +36,11 @@ pub fn run(args: &ReplayArgs) -> Result<()> {
 }
 
 fn replay_all(trace: &Trace) -> Result<()> {
+    let (mut stdout, mut stderr) = (Printer::to(io::stdout()), Printer::to(io::stderr()));
     let mut print = |channel, bytes: &[u8]| {
         let written = match channel {
-            Channel::Stdout => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
-            Channel::Stderr => io::stderr().write_all(bytes),
+            Channel::Stdout => stdout.print(bytes),
+            Channel::Stderr => stderr.print(bytes),
         };
         // The exit status tells whether the replay matched, so it goes on when no one reads.
         written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
@@ -52,4 +53,34 @@ fn replay_all(trace: &Trace) -> Result<()> {
         say(format_args!("the replay matches as far as the recording goes, which was {}", Outcome(ending)));
     }
     Ok(())
+}
+
+/// Gives a pipe or a file the recorded bytes, and a terminal only text that it cannot take for a command.
+struct Printer<W> {
+    output: W,
+    is_terminal: bool,
+    /// The start of a character whose rest comes with the next write.
+    unfinished: Vec<u8>,
+}
+
+impl<W: Write + IsTerminal> Printer<W> {
+    fn to(output: W) -> Printer<W> {
+        Printer { is_terminal: output.is_terminal(), output, unfinished: Vec::new() }
+    }
+
+    fn print(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if !self.is_terminal {
+            return self.output.write_all(bytes).and_then(|()| self.output.flush());
+        }
+        let mut bytes = [&self.unfinished, bytes].concat();
+        let last = bytes.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
+        let is_unfinished = str::from_utf8(last).is_err_and(|error| error.error_len().is_none());
+        self.unfinished = bytes.split_off(bytes.len() - if is_unfinished { last.len() } else { 0 });
+        const LAYOUT: [char; 3] = ['\n', '\r', '\t'];
+        for piece in String::from_utf8_lossy(&bytes).split_inclusive(LAYOUT) {
+            let text = piece.trim_end_matches(LAYOUT);
+            write!(self.output, "{}{}", printable(text), &piece[text.len()..])?;
+        }
+        self.output.flush()
+    }
 }

@@ -2,8 +2,6 @@
 
 use std::io;
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
@@ -14,6 +12,7 @@ use color_eyre::eyre::eyre;
 use super::output::say;
 use super::target::TraceArg;
 use crate::engine::Engine;
+use crate::interruptions::Interruptions;
 use crate::model::Pid;
 
 /// How often a waiting server looks for a signal that ends it.
@@ -51,15 +50,12 @@ fn listen(engine: &Engine, address: SocketAddr) -> Result<()> {
         eyre!("cannot listen on {address}: {error}; choose another, or port 0 for a free one")
     })?;
     listener.set_nonblocking(true)?;
-    let ending = Arc::new(AtomicBool::new(false));
-    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
-        signal_hook::flag::register(signal, Arc::clone(&ending))?;
-    }
+    let ending = Interruptions::new()?;
     if !address.ip().is_loopback() {
         say("whoever can reach this address can read all that the trace holds");
     }
     say(format_args!("waiting for gdb: target remote {}", listener.local_addr()?));
-    while !ending.load(Relaxed) {
+    while !ending.has_come() {
         match listener.accept() {
             Ok((connection, _)) => converse(engine, &connection, &ending).unwrap_or_else(say),
             Err(_) => thread::sleep(PULSE),
@@ -68,12 +64,12 @@ fn listen(engine: &Engine, address: SocketAddr) -> Result<()> {
     Ok(())
 }
 
-fn converse(engine: &Engine, connection: &TcpStream, ending: &AtomicBool) -> Result<()> {
+fn converse(engine: &Engine, connection: &TcpStream, ending: &Interruptions) -> Result<()> {
     connection.set_nodelay(true)?;
     let input = connection.try_clone()?;
     thread::scope(|scope| {
         let conversation = scope.spawn(|| engine.serve_gdb(input, connection).unwrap_or_else(say));
-        while !conversation.is_finished() && !ending.load(Relaxed) {
+        while !conversation.is_finished() && !ending.has_come() {
             thread::sleep(PULSE);
         }
         let _ = connection.shutdown(Shutdown::Both);

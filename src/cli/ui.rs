@@ -57,7 +57,7 @@ pub fn open(target: Option<Target>, options: &TargetArgs, ui: &UiArgs) -> Result
 pub async fn show(options: tui::Options) -> Result<()> {
     match tui::run(options).await {
         // Everything is put away by now, so the signal may take its usual course.
-        Err(UiError::Signalled(signal)) => Ok(signal_hook::low_level::emulate_default_handler(signal)?),
+        Err(UiError::Signalled(signal)) => crate::interruptions::die_of(signal),
         // These decide the exit status, so they are passed on as themselves.
         Err(UiError::Recording(error)) => Err(error.into()),
         Err(UiError::Trace(error)) => Err(error.into()),

@@ -43,6 +43,11 @@ impl Session {
 
     pub(crate) fn adopt_report(&mut self, report: AnalysisReport) {
         report.narration.iter().for_each(|line| self.narrate(line.tick, &line.text));
+        let others = report.other_findings.iter().map(|other| &other.bug);
+        let found = std::iter::once(&report.bug).chain(others).find(|bug| bug.is_bug());
+        if let (Ok(replay), Some(bug)) = (self.replay(""), found) {
+            replay.trace().note_finding(bug.as_str());
+        }
         self.report = Some(report);
     }
 }

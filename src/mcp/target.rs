@@ -1,7 +1,6 @@
 //! From a tool's arguments to a session. A program is recorded first, away from the protocol.
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,6 +10,7 @@ use serde::Deserialize;
 use super::tool::{Call, Result, ToolError};
 use crate::model::Pid;
 use crate::recording::{self, Program, RecordOptions, Target, is_core_file, tools};
+use crate::scratch::ScratchDir;
 use crate::session::{Session, SessionOptions};
 use crate::trace::Trace;
 
@@ -134,10 +134,11 @@ async fn resolve(name: &str, run: Option<&Run>) -> Result<Target> {
 async fn record(call: &Call, program: Program, run: Run) -> Result<Trace> {
     tools::GDB.find()?;
     let timeout = run.timeout_seconds.map_or(Ok(call.server.settings.time_limit), time_limit)?;
-    let mut typed = tempfile::NamedTempFile::new()?;
+    let scratch = ScratchDir::new()?;
+    let typed = scratch.path().join("stdin");
     let stdin = match (run.stdin, run.stdin_file) {
         (Some(_), Some(_)) => return Err(ToolError("give stdin or stdin_file, not both".into())),
-        (Some(text), None) => typed.write_all(text.as_bytes()).map(|()| Some(typed.path().into()))?,
+        (Some(text), None) => std::fs::write(&typed, text).map(|()| Some(typed))?,
         (None, Some(file)) if !file.is_file() => {
             return Err(ToolError(format!("stdin_file {} is not a file; check the path", file.display())));
         }

@@ -5,6 +5,7 @@ use std::process::Command;
 
 use super::error::{RecordingError, Result};
 use super::{Program, tools};
+use crate::scratch::ScratchDir;
 use crate::trace::{TraceError, create_private_folders};
 
 /// A program with one bug, whose source is in the binary.
@@ -65,7 +66,7 @@ impl Demo {
 
         // Each file appears by a rename, so that two demos at once do not meet half of one.
         let failed = TraceError::io("write to", &folder);
-        let drafts = tempfile::tempdir_in(&folder).map_err(&failed)?;
+        let drafts = ScratchDir::new_in(&folder).map_err(&failed)?;
         let (draft, program) = (drafts.path().join(self.name), folder.join(self.name));
         let source = folder.join(self.file);
         fs::write(&draft, self.source).and_then(|()| fs::rename(&draft, &source)).map_err(&failed)?;

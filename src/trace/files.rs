@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::error::{Result, TraceError};
 use super::records::{FileRecord, FileRole};
+use crate::scratch::ScratchDir;
 
 pub const FILES_FOLDER: &str = "files";
 /// Holds what is added after recording, such as marks. A reader ignores what it does not know.
@@ -156,11 +157,34 @@ pub fn open_plain_file(path: &Path) -> io::Result<File> {
     File::open(path)
 }
 
-pub fn private_temporary_folder() -> Result<tempfile::TempDir> {
-    use std::os::unix::fs::PermissionsExt;
-    tempfile::Builder::new()
-        .prefix("raconteur-")
-        .permissions(fs::Permissions::from_mode(0o700))
-        .tempdir()
-        .map_err(TraceError::io("make a folder in", &std::env::temp_dir()))
+pub fn private_temporary_folder() -> Result<ScratchDir> {
+    ScratchDir::new().map_err(TraceError::io("make a folder in", &std::env::temp_dir()))
+}
+
+/// The folder that holds `path`, which may be a bare name.
+pub fn parent_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."))
+}
+
+/// Puts a file's contents, or a folder's list of names, on the disk.
+pub fn sync(path: &Path) -> io::Result<()> {
+    use io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+    match File::open(path).and_then(|file| file.sync_all()) {
+        // A folder may be writable but not readable, and some file systems cannot sync one.
+        Err(error)
+            if path.is_dir() && matches!(error.kind(), InvalidInput | PermissionDenied | Unsupported) =>
+        {
+            Ok(())
+        }
+        synced => synced,
+    }
+}
+
+/// Puts all of a trace's folder on the disk, and its name too.
+pub fn sync_trace(folder: &Path) -> Result<()> {
+    let parts = [folder.join(FILES_FOLDER), folder.join(NOTES_FOLDER), folder.into()];
+    let inside = parts.iter().flat_map(fs::read_dir).flatten().flatten();
+    let inside = inside.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file() || kind.is_dir()));
+    (inside.map(|entry| entry.path()).chain([folder, parent_of(folder)].map(PathBuf::from)))
+        .try_for_each(|path| sync(&path).map_err(TraceError::io("write", &path)))
 }

@@ -84,7 +84,7 @@ fn field<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
     std::array::from_fn(|index| bytes[at + index])
 }
 
-/// Appends chunks. Nothing is synced: the page cache outlives a killed recorder.
+/// Appends chunks. They are not synced one by one: the page cache outlives a killed recorder.
 pub struct JournalWriter {
     file: File,
     path: PathBuf,
@@ -179,6 +179,17 @@ impl Journal {
     /// Whether a recorder is still writing.
     pub fn is_being_written(&self) -> bool {
         let attempt = self.file.try_lock_shared();
+        let _ = self.file.unlock();
+        matches!(attempt, Err(TryLockError::WouldBlock))
+    }
+
+    /// Tells `traces --prune` that the trace is in use, until this is dropped.
+    pub fn hold_open(&self) {
+        let _ = self.file.try_lock_shared();
+    }
+
+    pub fn is_held_open(&self) -> bool {
+        let attempt = self.file.try_lock();
         let _ = self.file.unlock();
         matches!(attempt, Err(TryLockError::WouldBlock))
     }

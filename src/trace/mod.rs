@@ -5,6 +5,7 @@
 
 mod address_map;
 mod blame;
+mod draft;
 mod error;
 mod event;
 mod exercise;
@@ -26,7 +27,7 @@ pub use address_map::*;
 pub use error::TraceError;
 pub use event::*;
 pub use exercise::Exercise;
-pub use files::{FilePool, StoredFile, create_private_folders};
+pub use files::{FilePool, StoredFile, create_private_folders, sync_trace};
 pub use history::*;
 pub use index::StreamInfo;
 pub use modules::LoadedModule;

@@ -1,15 +1,18 @@
 //! What is added to a trace after recording. A packed or read-only trace is never changed, so the
 //! notes that are made on it are kept in the user's own data folder.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use super::Trace;
-use super::files::{create_private_folders, open_plain_file};
+use serde_json::json;
+
+use super::files::{NOTES_FOLDER, create_private_folders, open_plain_file, sync};
 use super::journal::JOURNAL_NAME;
+use super::{Ending, Trace};
 
 pub const MARKS_NOTE: &str = "marks.json";
+const FINDING_NOTE: &str = "finding.json";
 
 /// The journal begins with the time and the command, so this much tells one recording from another.
 const IDENTIFYING_BYTES: u64 = 1 << 16;
@@ -24,25 +27,53 @@ pub struct Note {
 }
 
 impl Trace {
-    /// The note outside belongs to this recording and to the note that came with it. So it follows a
-    /// file that is renamed, and does not hide the notes of a newer pack.
     pub fn note(&self, name: &str) -> Note {
-        let inside = self.notes_folder().join(name);
-        let mut hasher = blake3::Hasher::new();
-        // A folder keeps its own notes, whatever is noted on a pack of it.
-        hasher.update(&[u8::from(self.path().is_dir())]);
-        for (path, most) in
-            [(&self.folder().join(JOURNAL_NAME), IDENTIFYING_BYTES), (&inside, MAX_NOTE_BYTES)]
+        Note::of(self.path(), self.folder(), name)
+    }
+
+    /// Whether the trace in `folder` has marks. A file of them that cannot be read counts.
+    pub fn has_marks(folder: &Path) -> bool {
+        let is_empty = |bytes: &[u8]| {
+            serde_json::from_slice::<serde_json::Value>(bytes).is_ok_and(|note| note["marks"] == json!([]))
+        };
+        !Note::of(folder, folder, MARKS_NOTE).read().is_ok_and(|note| note.is_none_or(|note| is_empty(&note)))
+    }
+
+    /// Notes that a report found `bug` in a run that passed, of which nothing else in the trace tells.
+    /// A packed or read-only trace is left as it is.
+    pub fn note_finding(&self, bug: &str) {
+        let is_writable = |about: Metadata| about.is_dir() && !about.permissions().readonly();
+        if *self.ending() == (Ending::Exited { status: 0 })
+            && self.path().metadata().is_ok_and(is_writable)
+            && !Trace::has_finding(self.path())
         {
-            let _ = open_plain_file(path).and_then(|file| hasher.update_reader(file.take(most)).map(drop));
+            let note = json!({"version": 1, "bug": bug}).to_string();
+            let _ = replace(&self.path().join(NOTES_FOLDER).join(FINDING_NOTE), note.as_bytes());
         }
-        let outside = directories::ProjectDirs::from("", "", "raconteur")
-            .map(|own| own.data_dir().join("notes").join(&hasher.finalize().to_hex()[..32]).join(name));
-        Note { trace: self.path().into(), inside, outside }
+    }
+
+    /// Whether [`Trace::note_finding`] was called on the trace in `folder`.
+    pub fn has_finding(folder: &Path) -> bool {
+        folder.join(NOTES_FOLDER).join(FINDING_NOTE).exists()
     }
 }
 
 impl Note {
+    /// The note outside belongs to this recording and to the note that came with it. So it follows a
+    /// file that is renamed, and does not hide the notes of a newer pack.
+    fn of(trace: &Path, folder: &Path, name: &str) -> Note {
+        let inside = folder.join(NOTES_FOLDER).join(name);
+        let mut hasher = blake3::Hasher::new();
+        // A folder keeps its own notes, whatever is noted on a pack of it.
+        hasher.update(&[u8::from(trace.is_dir())]);
+        for (path, most) in [(&folder.join(JOURNAL_NAME), IDENTIFYING_BYTES), (&inside, MAX_NOTE_BYTES)] {
+            let _ = open_plain_file(path).and_then(|file| hasher.update_reader(file.take(most)).map(drop));
+        }
+        let outside = directories::ProjectDirs::from("", "", "raconteur")
+            .map(|own| own.data_dir().join("notes").join(&hasher.finalize().to_hex()[..32]).join(name));
+        Note { trace: trace.into(), inside, outside }
+    }
+
     /// The file that holds it now, if any does.
     pub fn path(&self) -> &Path {
         self.outside.as_deref().filter(|outside| outside.exists()).unwrap_or(&self.inside)
@@ -63,7 +94,7 @@ impl Note {
         File::open(&self.trace).ok().filter(|trace| trace.lock().is_ok())
     }
 
-    /// Replaces it atomically.
+    /// Replaces it atomically, and waits for the disk.
     pub fn write(&self, bytes: &[u8]) -> io::Result<()> {
         if bytes.len() as u64 > MAX_NOTE_BYTES {
             return Err(io::ErrorKind::FileTooLarge.into());
@@ -77,8 +108,11 @@ impl Note {
 
 fn replace(file: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = file.parent().filter(|folder| !folder.is_symlink()).ok_or(io::ErrorKind::NotADirectory)?;
+    let new_folders = folder.ancestors().take_while(|above| !above.exists()).count();
     create_private_folders(folder).map_err(io::Error::other)?;
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;
     draft.write_all(bytes)?;
-    draft.persist(file).map(drop).map_err(|error| error.error)
+    draft.as_file().sync_all()?;
+    draft.persist(file).map_err(|error| error.error)?;
+    folder.ancestors().take(1 + new_folders).try_for_each(sync)
 }

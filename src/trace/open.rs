@@ -4,8 +4,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use tempfile::TempDir;
-
 use super::error::{Result, TraceError};
 use super::files::{FILES_FOLDER, NOTES_FOLDER, StoredFile, private_temporary_folder};
 use super::index::{Index, StreamInfo, find_stream};
@@ -13,6 +11,7 @@ use super::journal::{FORMAT, HEADER_LEN, JOURNAL_NAME, Journal, Kind};
 use super::records::{FileRole, Finish, Invocation};
 use super::{CutReason, Ending, FileId, RecordedCpu, StreamId, blame, pack};
 use crate::model::Pid;
+use crate::scratch::ScratchDir;
 
 /// A recording, open for reading. Clones are cheap and share it.
 #[derive(Clone, Debug)]
@@ -27,8 +26,8 @@ struct Opened {
     finish: Option<Finish>,
     /// Each with whether it matches its hash, once that has been checked.
     files: Vec<(StoredFile, OnceLock<bool>)>,
-    sysroot: OnceLock<TempDir>,
-    unpacked: Option<TempDir>,
+    sysroot: OnceLock<ScratchDir>,
+    unpacked: Option<ScratchDir>,
 }
 
 impl Trace {
@@ -45,8 +44,10 @@ impl Trace {
     }
 
     /// Opens an rr trace whose index could not be put in its folder.
-    pub fn open_with_index(path: &Path, index: TempDir) -> Result<Trace> {
-        Trace::read(path, path.into(), Some(index))
+    pub fn open_with_index(path: &Path, index: impl AsRef<Path>) -> Result<Trace> {
+        let folder = private_temporary_folder()?;
+        Trace::move_index(index.as_ref(), folder.path())?;
+        Trace::read(path, path.into(), Some(folder))
     }
 
     /// Moves a finished index into an rr trace's folder. The journal goes last, so it is whole or absent.
@@ -56,16 +57,23 @@ impl Trace {
         for file in fs::read_dir(from.join(FILES_FOLDER)).map_err(&failed)?.flatten() {
             fs::rename(file.path(), to.join(FILES_FOLDER).join(file.file_name())).map_err(&failed)?;
         }
-        fs::rename(from.join(JOURNAL_NAME), to.join(JOURNAL_NAME)).map_err(failed)
+        fs::rename(from.join(JOURNAL_NAME), to.join(JOURNAL_NAME)).map_err(failed)?;
+        super::sync_trace(to)
     }
 
-    fn read(name: &Path, path: PathBuf, unpacked: Option<TempDir>) -> Result<Trace> {
-        let folder = unpacked.as_ref().map_or(path.as_path(), TempDir::path);
+    fn read(name: &Path, path: PathBuf, unpacked: Option<ScratchDir>) -> Result<Trace> {
+        let folder = unpacked.as_ref().map_or(path.as_path(), ScratchDir::path);
         let journal = Journal::open(folder, name)?;
+        journal.hold_open();
         let Index { invocation, files, streams, finish } = Index::read(&journal)?;
         let files = files.into_iter().map(|file| (StoredFile::new(file, folder), OnceLock::new())).collect();
         let sysroot = OnceLock::new();
         Ok(Trace(Arc::new(Opened { path, journal, invocation, streams, finish, files, sysroot, unpacked })))
+    }
+
+    /// Whether any raconteur has the trace in `folder` open.
+    pub fn is_open_somewhere(folder: &Path) -> bool {
+        Journal::open(folder, folder).is_ok_and(|journal| journal.is_held_open())
     }
 
     /// Removes a trace's own files. Its folder stays if someone has put other things in it.
@@ -135,6 +143,11 @@ impl Trace {
             self.0.files.get(stream.header.executable.0 as usize).map(|(file, _)| file.original.as_path())
         };
         blame::culprit(self.streams(), &executable)
+    }
+
+    /// Whether any process crashed, whatever its parent made of that.
+    pub fn has_crash(&self) -> bool {
+        self.streams().iter().any(|stream| blame::crashed(&stream.ending))
     }
 
     /// The first process that crashed, other than the one that ran `stream`.
@@ -210,7 +223,7 @@ impl Trace {
 
     /// The folder that holds the journal: a temporary one if the trace is packed.
     pub(super) fn folder(&self) -> &Path {
-        self.0.unpacked.as_ref().map_or(self.path(), TempDir::path)
+        self.0.unpacked.as_ref().map_or(self.path(), ScratchDir::path)
     }
 }
 

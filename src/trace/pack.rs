@@ -6,14 +6,14 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use tempfile::{NamedTempFile, TempDir};
-
 use super::Trace;
+use super::draft::Draft;
 use super::error::{Result, TraceError};
 use super::exercise::{self, Exercise};
 use super::files::{self, FILES_FOLDER, NOTES_FOLDER};
 use super::journal::JOURNAL_NAME;
 use super::notes::MARKS_NOTE;
+use crate::scratch::ScratchDir;
 
 /// A skippable zstd frame (RFC 8878, 3.1.2): it names the file, and `tar` still reads it.
 const MAGIC: &[u8] = b"\x50\x2a\x4d\x18\x10\0\0\0raconteur trace\n";
@@ -49,12 +49,9 @@ impl Trace {
         let names = self.names_of_parts(&given.iter().map(|(name, _)| *name).collect::<Vec<_>>())?;
 
         let failed = TraceError::io("write", output);
-        let beside = output.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
-        // The temporary file's own error would name a path that the user never gave.
-        beside.metadata().map_err(&failed)?;
-        let mut packed = NamedTempFile::new_in(beside).map_err(|error| failed(error.kind().into()))?;
-        write_archive(self.folder(), &names, &given, packed.as_file_mut()).map_err(&failed)?;
-        packed.persist_noclobber(output).map(drop).map_err(|error| failed(error.error))
+        let mut packed = Draft::of(output).map_err(&failed)?;
+        write_archive(self.folder(), &names, &given, &mut packed.file).map_err(&failed)?;
+        packed.publish().map_err(failed)
     }
 
     /// Writes the trace, packed or not, as a new folder that shares no file with it.
@@ -123,7 +120,7 @@ fn write_archive(
 }
 
 /// Unpacks into a private folder. Only plain files with a trace's own names are ever made.
-pub fn unpack(pack: &Path) -> Result<TempDir> {
+pub fn unpack(pack: &Path) -> Result<ScratchDir> {
     let folder = files::private_temporary_folder()?;
     for part in [FILES_FOLDER, NOTES_FOLDER] {
         files::create_new_private_folder(&folder.path().join(part))?;

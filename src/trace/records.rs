@@ -3,7 +3,7 @@
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -41,6 +41,11 @@ impl Invocation {
             started: since_epoch.as_nanos() as u64,
             recorder: env!("CARGO_PKG_VERSION").into(),
         }
+    }
+
+    /// How long ago recording began.
+    pub fn age(&self) -> Duration {
+        (UNIX_EPOCH + Duration::from_nanos(self.started)).elapsed().unwrap_or_default()
     }
 }
 

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::error::{Result, TraceError};
 use super::files::{self, FILES_FOLDER, FilePool, StoredFile};
-use super::journal::{JournalWriter, Kind};
+use super::journal::{JOURNAL_NAME, JournalWriter, Kind};
 use super::reader::{MAX_EFFECTS, MAX_EVENT_LEN};
 use super::records::{FileRecord, FileRole, Finish, Invocation, StreamEnd};
 use super::{Cause, Ending, Event, FileId, Origin, StreamHeader, StreamId};
@@ -44,6 +44,9 @@ pub struct TraceWriter {
     known_files: HashMap<FileIdentity, FileId>,
     executables: HashSet<FileId>,
     files_len: u64,
+    has_crash: bool,
+    /// Whether finishing waits for the disk. A trace that is about to be thrown away need not.
+    pub syncs: bool,
 }
 
 impl TraceWriter {
@@ -69,6 +72,8 @@ impl TraceWriter {
             known_files: HashMap::new(),
             executables: HashSet::new(),
             files_len: 0,
+            has_crash: false,
+            syncs: true,
         };
         writer.write_record(Kind::INVOCATION, StreamId(0), &invocation)?;
         Ok(writer)
@@ -137,6 +142,7 @@ impl TraceWriter {
         }
         self.pending_len += pending.len() - before;
         if let Cause::End { ending, .. } = &event.cause {
+            self.has_crash |= super::blame::crashed(ending);
             self.flush_stream(stream)?;
             let end = StreamEnd { tick: event.tick, time: event.time, ending: ending.clone() };
             self.write_record(Kind::STREAM_END, stream, &end)
@@ -162,12 +168,24 @@ impl TraceWriter {
         self.journal.len() + self.files_len
     }
 
+    /// Whether any process has crashed so far.
+    pub fn has_crash(&self) -> bool {
+        self.has_crash
+    }
+
     /// Marks the trace as finished. From then on any change to it is damage.
     pub fn finish(mut self, ending: &Ending, notices: &[String]) -> Result<()> {
         self.flush()?;
         let finish = Finish { ending: ending.clone(), notices: notices.to_vec() };
         self.write_record(Kind::FINISH, StreamId(0), &finish)?;
-        self.journal.seal()
+        if !self.syncs {
+            return self.journal.seal();
+        }
+        // A seal that reached the disk before the rest would make a trace damaged, and not just cut short.
+        files::sync_trace(&self.folder)?;
+        self.journal.seal()?;
+        let journal = self.folder.join(JOURNAL_NAME);
+        files::sync(&journal).map_err(TraceError::io("write", &journal))
     }
 
     /// Events stay pending if the write fails, so that a stream never has a gap.

@@ -4,13 +4,13 @@ use std::io;
 
 use crossterm::event::{Event, KeyEventKind, MouseEventKind};
 use ratatui::buffer::Buffer;
-use tokio::signal::unix::signal;
 use tokio::sync::mpsc;
 
 use super::UiError;
 use super::look::filter;
 use super::settings::Settings;
 use super::terminal::Terminal;
+use crate::interruptions::Interruptions;
 
 pub struct Frontend {
     pub terminal: Terminal,
@@ -21,13 +21,16 @@ pub struct Frontend {
 impl Frontend {
     pub fn start(settings: Settings) -> io::Result<Frontend> {
         let (sender, inputs) = mpsc::unbounded_channel();
-        for number in [libc::SIGTERM, libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
-            let (mut signal, sender) = (signal(number.into())?, sender.clone());
-            tokio::spawn(async move {
-                signal.recv().await;
-                sender.send(Err(UiError::Signalled(number))).is_ok()
-            });
-        }
+        let (mut interruptions, signalled) = (Interruptions::new()?, sender.clone());
+        tokio::spawn(async move {
+            // Once the screen is gone, a signal takes its usual course again.
+            while let Some(signal) = tokio::select! {
+                signal = interruptions.next() => Some(signal),
+                () = signalled.closed() => None,
+            } {
+                let _ = signalled.send(Err(UiError::Signalled(signal)));
+            }
+        });
         let terminal = Terminal::take(settings.mouse)?;
         // A thread that blocks in the kernel costs nothing while idle, and ends with the process.
         std::thread::spawn(move || {

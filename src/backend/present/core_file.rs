@@ -14,6 +14,7 @@ use super::{Files, Present};
 use crate::backend::{Fatal, Inspector, Moment, Region, Result, SessionError};
 use crate::gdb::{Command, Launch};
 use crate::model::{AddrRange, GuestAddr, Pid, Signal, ThreadId, Tick};
+use crate::scratch::ScratchDir;
 use crate::trace::Protection;
 
 /// The kernel starts the program break at most this far past the executable.
@@ -50,7 +51,7 @@ impl Present {
         })?;
 
         // gdb's versions disagree on how a core's path is quoted, so it is given a plain name.
-        let linked = tempfile::tempdir().and_then(|folder| {
+        let linked = ScratchDir::new().and_then(|folder| {
             std::os::unix::fs::symlink(&core, folder.path().join("core")).map(|()| folder)
         });
         let folder = linked.map_err(|error| unusable(&format!("{error}; check TMPDIR")))?;

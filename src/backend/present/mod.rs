@@ -7,7 +7,6 @@ mod modules;
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
-use tempfile::TempDir;
 
 use super::inspector::Unwound;
 use super::{
@@ -16,6 +15,7 @@ use super::{
 };
 use crate::gdb::{Command, UserText};
 use crate::model::{AddrRange, GuestAddr, Pid, Progress, Registers, Site, StackFrame, ThreadId, Tick};
+use crate::scratch::ScratchDir;
 use crate::symbols::{LibraryCode, Symbols};
 
 /// Where the files of a target with no recording are.
@@ -38,7 +38,7 @@ pub struct Present {
     current: ThreadId,
     fatal: Option<Fatal>,
     /// gdb's working folder, for a core. A live target has none.
-    core_folder: Option<TempDir>,
+    core_folder: Option<ScratchDir>,
 }
 
 impl Files {
@@ -63,7 +63,7 @@ impl Files {
 }
 
 impl Present {
-    fn new(inspector: Inspector, files: Files, core_folder: Option<TempDir>) -> Present {
+    fn new(inspector: Inspector, files: Files, core_folder: Option<ScratchDir>) -> Present {
         Present {
             symbols: Symbols::new(Vec::new(), None, &files.library_code),
             inspector,

@@ -1,25 +1,22 @@
 //! The Unix socket by which a session's own gdb reaches the replay.
 
-use std::fs::Permissions;
 use std::io;
 use std::net::Shutdown;
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 
-use tempfile::TempDir;
-
 use super::GdbServer;
 use crate::engine::error::{Doing, Result};
+use crate::scratch::ScratchDir;
 
 /// Serves one gdb after another, until it is dropped.
 pub struct PrivateSocket {
     path: PathBuf,
     state: Arc<Mutex<State>>,
     thread: Option<JoinHandle<()>>,
-    _folder: TempDir,
+    _folder: ScratchDir,
 }
 
 enum State {
@@ -57,9 +54,8 @@ impl Drop for PrivateSocket {
     }
 }
 
-fn bind_under(parent: &Path) -> io::Result<(TempDir, PathBuf, UnixListener)> {
-    let private = Permissions::from_mode(0o700);
-    let folder = tempfile::Builder::new().prefix("raconteur-").permissions(private).tempdir_in(parent)?;
+fn bind_under(parent: &Path) -> io::Result<(ScratchDir, PathBuf, UnixListener)> {
+    let folder = ScratchDir::new_in(parent)?;
     let path = folder.path().join("gdb");
     let listener = UnixListener::bind(&path)?;
     Ok((folder, path, listener))

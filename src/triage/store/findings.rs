@@ -7,7 +7,7 @@ use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{OptionalExtension, ToSql, Transaction, params};
 
 use super::{Failure, SqlPath, Store, TargetId, now};
-use crate::trace::{Trace, create_private_folders};
+use crate::trace::{Trace, create_private_folders, sync_trace};
 use crate::triage::account::Account;
 use crate::triage::bug::Status;
 use crate::triage::error::{Result, TriageError};
@@ -100,6 +100,7 @@ impl Store {
         let mut names = [stem.clone()].into_iter().chain((2..).map(|n| format!("{stem}-{n}")));
         let path = traces.join(names.find(|name| !traces.join(name).exists()).unwrap_or_default());
         fs::rename(trace, &path).map_err(TriageError::io("keep the trace as", &path))?;
+        sync_trace(&path).map_err(TriageError::trace)?;
         Ok(path.strip_prefix(self.parent()).unwrap_or(&path).into())
     }
 
@@ -117,9 +118,7 @@ impl Store {
 
     /// Leaves one that holds a person's marks, or that lies with another store's.
     pub(super) fn discard_trace(&self, path: &Path) {
-        let is_marked =
-            |trace: Trace| fs::read_dir(trace.notes_folder()).is_ok_and(|mut notes| notes.next().is_some());
-        if path.starts_with(self.folder()) && !path.is_symlink() && !Trace::open(path).is_ok_and(is_marked) {
+        if path.starts_with(self.folder()) && !path.is_symlink() && !Trace::has_marks(path) {
             let _ = Trace::remove(path);
         }
     }
