@@ -56,10 +56,6 @@ pub fn argv_json(argv: &[Vec<u8>]) -> Value {
     argv.iter().map(|argument| String::from_utf8_lossy(argument)).collect()
 }
 
-pub fn age(invocation: &crate::trace::Invocation) -> Duration {
-    invocation.age()
-}
-
 /// Each process as the last program that it ran, with its parent.
 fn processes(trace: &Trace) -> Vec<(&StreamInfo, Option<Pid>)> {
     let parent_of = |stream: &StreamInfo| {

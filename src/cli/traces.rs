@@ -9,17 +9,20 @@ use color_eyre::Result;
 use indicatif::{HumanBytes, HumanDuration};
 use serde_json::{Value, json};
 
-use super::info::{age, argv_json, ending_json};
+use super::info::{argv_json, ending_json};
 use super::output::{Format, SCHEMA_VERSION, print_json, print_table, say, spinner};
 use super::target::TraceArg;
 use crate::model::Progress;
-use crate::recording::{Outcome, Store, StoredTrace, command_line};
+use crate::recording::{
+    self, Allowed, Outcome, PackOptions, PruneDecision, Store, StoredTrace, command_line,
+};
 use crate::symbols::find_in_debug_dirs;
 use crate::trace::{Exercise, StoredFile, Summary};
 
 #[derive(Debug, Args)]
 pub struct TracesArgs {
-    /// First remove the traces of runs that passed, and all that are old
+    /// First remove the traces of runs that passed, and all that are old, unless they have
+    /// marks or a finding
     #[arg(long)]
     prune: bool,
     /// The age from which --prune removes failed runs too
@@ -37,9 +40,18 @@ pub struct PackArgs {
     /// The file to make
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
-    /// Make it an exercise: the UI opens it as with --blind
+    /// Make it an exercise: the UI opens it as with --blind, and it carries no marks
     #[arg(long)]
     blind: bool,
+    /// Carry the marks into the exercise, as a tour
+    #[arg(long, requires = "blind")]
+    keep_marks: bool,
+    /// Do not blank the variables that look like secrets, or only not these
+    #[arg(long, value_name = "NAME", num_args = 0.., require_equals = true, value_delimiter = ',')]
+    allow_secrets: Option<Vec<String>>,
+    /// Blank this environment variable too
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    secret: Vec<String>,
     /// Also carry the separate debug files that are found here
     #[arg(long, value_name = "DIR")]
     debug_dir: Vec<PathBuf>,
@@ -70,15 +82,16 @@ pub fn list(args: &TracesArgs) -> Result<()> {
     Ok(())
 }
 
-/// A trace that cannot be read is left alone: it may be a newer version's.
 fn prune(store: &Store, old: Duration) -> Result<()> {
     let mut removed = 0;
-    for trace in store.traces() {
-        if let Ok(Summary { invocation, ending: Some(ending) }) = &trace.summary
-            && (Outcome(ending).passed() || age(invocation) >= old)
-        {
-            Store::remove(&trace.path)?;
-            removed += 1;
+    for (trace, decision) in store.plan_pruning(old) {
+        match decision {
+            PruneDecision::Spare(why) => say(format_args!("kept {}: {why}", trace.name())),
+            PruneDecision::Remove(why) => {
+                Store::remove(&trace.path)?;
+                say(format_args!("removed {}: {why}", trace.name()));
+                removed += 1;
+            }
         }
     }
     store.tidy();
@@ -91,7 +104,7 @@ fn row(trace: &StoredTrace) -> [String; 5] {
     match &trace.summary {
         Ok(Summary { invocation, ending }) => {
             let ended = ending.as_ref().map_or("being recorded".into(), |ending| Outcome(ending).to_string());
-            let when = format!("{} ago", HumanDuration(age(invocation)));
+            let when = format!("{} ago", HumanDuration(invocation.age()));
             [trace.name(), when, size, ended, command_line(&invocation.argv)]
         }
         Err(error) => [trace.name(), "?".into(), size, "unreadable".into(), error.to_string()],
@@ -114,15 +127,25 @@ fn describe(trace: &StoredTrace) -> Value {
 
 pub fn pack(args: &PackArgs) -> Result<()> {
     let trace = args.trace.open()?;
-    let working = spinner("Packing", &Progress::default());
+    let progress = Progress::default();
+    let working = spinner("Packing", &progress);
     let found = |file: &&StoredFile| find_in_debug_dirs(&file.local, &file.original, &args.debug_dir);
     let debug_files: BTreeMap<_, _> = trace.files()?.iter().filter_map(found).collect();
-    trace.pack(&args.output, Exercise { blind: args.blind }, &Vec::from_iter(debug_files))?;
+    let options = PackOptions {
+        exercise: Exercise { blind: args.blind },
+        keep_marks: args.keep_marks,
+        debug_files: Vec::from_iter(debug_files),
+        allowed: match &args.allow_secrets {
+            Some(names) if names.is_empty() => Allowed::All,
+            names => Allowed::Named(names.clone().unwrap_or_default()),
+        },
+        also_secret: args.secret.clone(),
+    };
+    let notices = recording::pack(&trace, &args.output, &options, &progress)?;
     drop(working);
+    notices.iter().for_each(say);
     let (file, size) = (args.output.display(), HumanBytes(args.output.metadata()?.len()));
-    say(format_args!(
-        "wrote {file} ({size}); it holds the run's environment and input, so send it with care"
-    ));
+    say(format_args!("wrote {file} ({size}); it holds all else that the run read, so send it with care"));
     Ok(())
 }
 

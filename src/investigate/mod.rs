@@ -45,8 +45,11 @@ impl Session {
         report.narration.iter().for_each(|line| self.narrate(line.tick, &line.text));
         let others = report.other_findings.iter().map(|other| &other.bug);
         let found = std::iter::once(&report.bug).chain(others).find(|bug| bug.is_bug());
-        if let (Ok(replay), Some(bug)) = (self.replay(""), found) {
-            replay.trace().note_finding(bug.as_str());
+        // Nothing else in the trace of a run that passed tells that it is worth keeping.
+        if let (Ok(replay), Some(bug)) = (self.replay(""), found)
+            && *replay.trace().ending() == (crate::trace::Ending::Exited { status: 0 })
+        {
+            crate::trace::Trace::note_finding(replay.trace().path(), bug.as_str());
         }
         self.report = Some(report);
     }

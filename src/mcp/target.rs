@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::tool::{Call, Result, ToolError};
 use crate::model::Pid;
-use crate::recording::{self, Program, RecordOptions, Target, is_core_file, tools};
+use crate::recording::{self, Program, RecordOptions, Target, is_core_file};
 use crate::scratch::ScratchDir;
 use crate::session::{Session, SessionOptions};
 use crate::trace::Trace;
@@ -132,7 +132,6 @@ async fn resolve(name: &str, run: Option<&Run>) -> Result<Target> {
 }
 
 async fn record(call: &Call, program: Program, run: Run) -> Result<Trace> {
-    tools::GDB.find()?;
     let timeout = run.timeout_seconds.map_or(Ok(call.server.settings.time_limit), time_limit)?;
     let scratch = ScratchDir::new()?;
     let typed = scratch.path().join("stdin");

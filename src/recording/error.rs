@@ -23,6 +23,10 @@ pub enum RecordingError {
     NoTraces(PathBuf),
     #[error("{} is still being recorded; stop its recorder first", .0.display())]
     InUse(PathBuf),
+    #[error(
+        "cannot blank {names}: {why}; give --allow-secrets to pack the trace as it is, or record without {names}"
+    )]
+    Secrets { names: String, why: String },
     #[error(transparent)]
     MissingTool(#[from] crate::tools::Missing),
     #[error("{} could not build the demo ({said}); `raconteur doctor` checks the compiler", compiler.display())]

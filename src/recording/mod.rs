@@ -4,6 +4,7 @@
 mod demo;
 mod describe;
 mod error;
+mod pack;
 mod program;
 mod prune;
 mod run;
@@ -15,6 +16,7 @@ mod with_rr;
 pub use demo::{DEMOS, Demo};
 pub use describe::{Outcome, command_line, printable};
 pub use error::RecordingError;
+pub use pack::{Allowed, PackOptions, pack};
 pub use program::Program;
 pub use program::is_core_file;
 pub use prune::PruneDecision;

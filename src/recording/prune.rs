@@ -5,10 +5,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::{Outcome, Store, StoredTrace};
-use crate::trace::{Summary, Trace};
+use crate::logs::parse_log;
+use crate::trace::{Summary, Trace, TraceError};
 
 /// What `--until-crash` adds to the name of a failure, for the run that passed.
 const PASSED_SUFFIX: &str = "-passed";
+/// Of each process. It is held in memory.
+const MOST_OUTPUT_READ: usize = 256 << 20;
 
 /// What pruning does with a trace that passed or is old, and why.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,17 +48,34 @@ fn decide(trace: &StoredTrace, old: Duration, staying: &HashSet<PathBuf>) -> Opt
     let failure = trace.name().strip_suffix(PASSED_SUFFIX).map(|name| path.with_file_name(name));
     Some(if Trace::has_marks(path) {
         Spare("it has marks")
+    } else if Trace::has_finding(path) {
+        Spare("it has a finding")
     } else if Trace::is_open_somewhere(path) {
         Spare("it is open")
     } else if failure.is_some_and(|failure| staying.contains(&failure)) {
         Spare("it is the passing twin of a trace that stays")
     } else if is_old {
         Remove("it is old")
-    } else if Trace::has_finding(path) {
-        Spare("its report has a finding")
-    } else if Trace::open(path).ok()?.has_crash() {
-        Spare("a child process crashed")
     } else {
-        Remove("the run passed")
+        hidden_failure(&Trace::open(path).ok()?).ok()?.map_or(Remove("the run passed"), Spare)
     })
+}
+
+/// What went wrong in a run that exited with 0, as far as that shows with no replay.
+fn hidden_failure(trace: &Trace) -> Result<Option<&'static str>, TraceError> {
+    if trace.has_crash() {
+        return Ok(Some("a child process crashed"));
+    }
+    for stream in trace.streams() {
+        let (mut events, mut printed) = (trace.events(stream.id)?, Vec::new());
+        while printed.len() < MOST_OUTPUT_READ
+            && let Some(event) = events.next_event()?
+        {
+            event.outputs().for_each(|(_, bytes)| printed.extend(bytes));
+        }
+        if parse_log(&printed[..]).next().is_some() {
+            return Ok(Some("it printed the report of a bug"));
+        }
+    }
+    Ok(None)
 }

@@ -31,7 +31,8 @@ pub fn no_stdio() -> Result<Stdio> {
 pub struct RecordOptions {
     /// Where the trace goes, if not into the store.
     pub output: Option<PathBuf>,
-    /// Leave the store's idea of the latest trace alone. Only with `output`.
+    /// The trace is a working copy: it does not become the store's latest, and is not synced to
+    /// the disk. Only with `output`.
     pub unlisted: bool,
     /// A file to be the program's stdin.
     pub stdin: Option<PathBuf>,
@@ -104,6 +105,11 @@ fn prepare_output(output: &Path) -> Result<PathBuf> {
     Ok(path)
 }
 
+/// A trace can be opened while it is recorded, and what was then noted on it must not go with it.
+fn is_wanted(trace: &Path) -> bool {
+    Trace::has_marks(trace) || Trace::has_finding(trace)
+}
+
 fn own_stdin() -> io::Result<File> {
     io::stdin().as_fd().try_clone_to_owned().map(File::from)
 }
@@ -132,7 +138,7 @@ impl Recorder<'_> {
                 self.record_once(&self.path, chaos, keep_a_pass)?;
             let outcome = Outcome(&ending);
             if outcome.passed() && !is_last && !asked_to_stop {
-                if keep_a_pass {
+                if Trace::is_at(&self.path) {
                     let aside = self.path_for_a_pass();
                     fs::rename(&self.path, &aside).map_err(TraceError::io("rename", &self.path))?;
                     passed = Some(aside);
@@ -141,7 +147,7 @@ impl Recorder<'_> {
                 continue;
             }
             if outcome.passed() {
-                passed.take().as_deref().map(Trace::remove).transpose()?;
+                passed.take_if(|twin| !is_wanted(twin)).as_deref().map(Trace::remove).transpose()?;
             } else if tries == 1 && !is_last && chaos.is_some() && keep_a_pass && !outcome.is_cut_short() {
                 passed = self.record_a_plain_pass();
             }
@@ -174,7 +180,7 @@ impl Recorder<'_> {
         let invocation = Invocation { chaos, ..Invocation::new(program, &launch.argv, cpu) };
         if self.options.with_rr {
             let recorded = super::with_rr::record(launch, invocation, path, self.progress)?;
-            if !self.keeps(&recorded, keep_a_pass) {
+            if !self.keeps(path, &recorded, keep_a_pass) {
                 Trace::remove(path)?;
             }
             return Ok(recorded);
@@ -186,6 +192,7 @@ impl Recorder<'_> {
                 let _ = Trace::remove(path).or_else(|_| fs::remove_dir(path));
             }
         })?;
+        writer.syncs = !self.options.unlisted;
         // Set now as well as at the end, which a killed recorder never reaches.
         self.store.iter().for_each(|store| store.set_latest(path));
 
@@ -198,7 +205,7 @@ impl Recorder<'_> {
             Ok(recorded) => recorded,
             Err(error) => return Err(salvage(writer, path, error)),
         };
-        if !self.keeps(&recorded, keep_a_pass) {
+        if !self.keeps(path, &recorded, keep_a_pass) {
             drop(writer);
             Trace::remove(path)?;
             return Ok(recorded);
@@ -217,9 +224,9 @@ impl Recorder<'_> {
         Ok(recorded)
     }
 
-    fn keeps(&self, recorded: &Recorded, keep_a_pass: bool) -> bool {
+    fn keeps(&self, path: &Path, recorded: &Recorded, keep_a_pass: bool) -> bool {
         let is_last_of_a_search = recorded.asked_to_stop && !self.options.keep_only_failed;
-        !Outcome(&recorded.ending).passed() || keep_a_pass || is_last_of_a_search
+        !Outcome(&recorded.ending).passed() || keep_a_pass || is_last_of_a_search || is_wanted(path)
     }
 
     fn launch(&self, chaos: Option<u64>) -> Result<Launch> {

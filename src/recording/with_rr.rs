@@ -7,6 +7,7 @@ use super::sources;
 use crate::engine::record::{Launch, Recorded};
 use crate::engine::rr;
 use crate::model::Progress;
+use crate::scratch::ScratchDir;
 use crate::trace::{CutReason, Ending, Invocation, Trace, TraceError};
 
 /// Opens a trace of either kind. One of rr's is indexed the first time.
@@ -15,9 +16,9 @@ pub fn open_trace(path: &Path, progress: &Progress) -> Result<Trace> {
         return Ok(Trace::open(path)?);
     }
     let path = path.canonicalize().map_err(TraceError::io("open", path))?;
-    let beside = tempfile::Builder::new().prefix(".index-").tempdir_in(&path);
+    let beside = ScratchDir::new_in(&path);
     let is_writable = beside.is_ok();
-    let index = beside.or_else(|_| tempfile::tempdir()).map_err(TraceError::io("index", &path))?;
+    let index = beside.or_else(|_| ScratchDir::new()).map_err(TraceError::io("index", &path))?;
     write_index(&path, index.path(), None, None, progress)?;
     if !is_writable {
         return Ok(Trace::open_with_index(&path, index)?);
@@ -35,8 +36,7 @@ pub(super) fn record(
 ) -> Result<Recorded> {
     let _ = std::fs::remove_dir(path);
     let rr::Recorded { cut, asked_to_stop } = rr::record(launch, path, progress)?;
-    let index =
-        tempfile::Builder::new().prefix(".index-").tempdir_in(path).map_err(TraceError::io("index", path))?;
+    let index = ScratchDir::new_in(path).map_err(TraceError::io("index", path))?;
     // A cancellation has stopped the program, and must not also cost its trace.
     let (ending, notices) = write_index(path, index.path(), Some(invocation), cut, &Progress::default())?;
     Trace::move_index(index.path(), path)?;

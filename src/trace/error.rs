@@ -33,7 +33,9 @@ pub enum TraceError {
     #[error("the trace {} was cut short before the program started; record again", .0.display())]
     Empty(PathBuf),
     /// An rr trace was to be packed.
-    #[error("{0} is an rr trace; to move it, run `rr pack {0}` and copy the folder, which has the marks too")]
+    #[error(
+        "{0} is an rr trace, whose secrets cannot be blanked; to send it with its whole environment and its marks, run `rr pack {0}` and copy the folder"
+    )]
     PackedByRr(PathBuf),
     /// The trace has no such process.
     #[error("the trace has no process {0}; `raconteur info` lists its processes")]

@@ -5,6 +5,7 @@
 
 mod address_map;
 mod blame;
+mod blanking;
 mod draft;
 mod error;
 mod event;
@@ -19,11 +20,13 @@ mod open;
 mod pack;
 mod reader;
 mod records;
+mod secrets;
 #[cfg(test)]
 mod tests;
 mod writer;
 
 pub use address_map::*;
+pub use blanking::Blanker;
 pub use error::TraceError;
 pub use event::*;
 pub use exercise::Exercise;
@@ -33,6 +36,8 @@ pub use index::StreamInfo;
 pub use modules::LoadedModule;
 pub use notes::{MARKS_NOTE, Note};
 pub use open::{Summary, Trace};
+pub use pack::PackContents;
 pub use reader::{EventCursor, EventReader};
 pub use records::{FileRole, Invocation};
+pub use secrets::Secret;
 pub use writer::TraceWriter;

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
+use super::Trace;
 use super::files::{NOTES_FOLDER, create_private_folders, open_plain_file, sync};
 use super::journal::JOURNAL_NAME;
-use super::{Ending, Trace};
 
 pub const MARKS_NOTE: &str = "marks.json";
 const FINDING_NOTE: &str = "finding.json";
@@ -39,16 +39,13 @@ impl Trace {
         !Note::of(folder, folder, MARKS_NOTE).read().is_ok_and(|note| note.is_none_or(|note| is_empty(&note)))
     }
 
-    /// Notes that a report found `bug` in a run that passed, of which nothing else in the trace tells.
+    /// Notes that `bug` was found in the trace in `folder`, so that `traces --prune` spares it.
     /// A packed or read-only trace is left as it is.
-    pub fn note_finding(&self, bug: &str) {
+    pub fn note_finding(folder: &Path, bug: &str) {
         let is_writable = |about: Metadata| about.is_dir() && !about.permissions().readonly();
-        if *self.ending() == (Ending::Exited { status: 0 })
-            && self.path().metadata().is_ok_and(is_writable)
-            && !Trace::has_finding(self.path())
-        {
+        if folder.metadata().is_ok_and(is_writable) && !Trace::has_finding(folder) {
             let note = json!({"version": 1, "bug": bug}).to_string();
-            let _ = replace(&self.path().join(NOTES_FOLDER).join(FINDING_NOTE), note.as_bytes());
+            let _ = replace(&folder.join(NOTES_FOLDER).join(FINDING_NOTE), note.as_bytes());
         }
     }
 

@@ -43,11 +43,10 @@ impl Trace {
         Trace::read(name, path, unpacked)
     }
 
-    /// Opens an rr trace whose index could not be put in its folder.
-    pub fn open_with_index(path: &Path, index: impl AsRef<Path>) -> Result<Trace> {
-        let folder = private_temporary_folder()?;
-        Trace::move_index(index.as_ref(), folder.path())?;
-        Trace::read(path, path.into(), Some(folder))
+    /// Opens the trace at `path` with a journal that lies elsewhere, as when the index of an rr trace
+    /// could not be put in its folder.
+    pub fn open_with_index(path: &Path, index: ScratchDir) -> Result<Trace> {
+        Trace::read(path, path.into(), Some(index))
     }
 
     /// Moves a finished index into an rr trace's folder. The journal goes last, so it is whole or absent.

@@ -1,12 +1,13 @@
 //! A trace as one file: a tar archive of its folder, compressed with zstd.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::Trace;
+use super::blanking::Blanker;
 use super::draft::Draft;
 use super::error::{Result, TraceError};
 use super::exercise::{self, Exercise};
@@ -21,37 +22,82 @@ const COMPRESSION_LEVEL: i32 = 3;
 const MAX_ENTRIES: usize = 1 << 20;
 
 pub fn is_pack(path: &Path) -> bool {
-    let mut start = [0; MAGIC.len()];
+    starts_with(path, MAGIC)
+}
+
+fn starts_with(path: &Path, magic: &[u8]) -> bool {
+    let mut start = vec![0; magic.len()];
     path.is_file()
         && File::open(path).and_then(|file| file.read_exact_at(&mut start, 0)).is_ok()
-        && start == MAGIC
+        && start == magic
+}
+
+/// How a pack differs from its trace.
+#[derive(Default)]
+pub struct PackContents<'a> {
+    /// The pack is an exercise as this says, whatever the trace is.
+    pub exercise: Exercise,
+    /// Carry the marks into a blind pack too.
+    pub keep_marks: bool,
+    /// Files to add to its notes, each under the name given.
+    pub debug_files: &'a [(String, PathBuf)],
+    /// What [`Trace::blanked`] gave, and the same blanker for the notes.
+    pub blanked: Option<(&'a Trace, &'a Blanker)>,
 }
 
 impl Trace {
-    /// Writes the trace as one new file, which appears only when it is whole. It is an exercise
-    /// as `exercise` says, whatever this trace is.
-    /// `more` are files to add to its notes, each under the name given.
-    pub fn pack(&self, output: &Path, exercise: Exercise, more: &[(String, PathBuf)]) -> Result<()> {
+    /// Fails as [`Trace::pack`] would, before any work is spent.
+    pub fn check_packable(&self, output: &Path) -> Result<()> {
         if self.is_by_rr() {
             return Err(TraceError::PackedByRr(self.path().into()));
         }
         if output.symlink_metadata().is_ok() {
             return Err(TraceError::Exists(output.into()));
         }
-        let marks = self.note(MARKS_NOTE);
-        let marks = marks.read().map_err(TraceError::io("read", marks.path()))?;
-        let exercise = (exercise != Exercise::default()).then(|| exercise.to_note()).transpose();
-        let exercise = exercise.map_err(|error| TraceError::io("write", output)(error.into()))?;
-        let mut given = vec![(MARKS_NOTE, marks), (exercise::NOTE_NAME, exercise)];
-        for (name, path) in more {
-            given.push((name, Some(fs::read(path).map_err(TraceError::io("read", path))?)));
-        }
-        let names = self.names_of_parts(&given.iter().map(|(name, _)| *name).collect::<Vec<_>>())?;
+        files::parent_of(output).metadata().map(drop).map_err(TraceError::io("write", output))
+    }
 
+    /// Writes the trace as one new file, which appears only when it is whole.
+    pub fn pack(&self, output: &Path, contents: &PackContents<'_>) -> Result<()> {
+        self.check_packable(output)?;
         let failed = TraceError::io("write", output);
+        let own = self.names_of_parts(&[MARKS_NOTE, exercise::NOTE_NAME])?;
+        let mut parts: BTreeMap<_, _> =
+            own.iter().map(|name| (name.clone(), self.folder().join(name))).collect();
+        let in_notes = |name: &str| format!("{NOTES_FOLDER}/{name}");
+        if contents.exercise.blind {
+            // Any other note, such as a finding, may tell the answer.
+            parts.retain(|name, path| {
+                !name.starts_with(NOTES_FOLDER) || starts_with(path, &object::elf::ELFMAG)
+            });
+        }
+        let marks = self.note(MARKS_NOTE);
+        if (contents.keep_marks || !contents.exercise.blind) && marks.path().exists() {
+            parts.insert(in_notes(MARKS_NOTE), marks.path().into());
+        }
+        for (name, path) in contents.debug_files {
+            parts.insert(in_notes(name), path.canonicalize().map_err(TraceError::io("read", path))?);
+        }
+        let mut rewritten = Vec::new();
+        if let Some((blanked, blanker)) = contents.blanked {
+            parts.insert(JOURNAL_NAME.into(), blanked.folder().join(JOURNAL_NAME));
+            for (name, path) in parts.extract_if(.., |_, path| is_json(path)) {
+                rewritten.push((name, blanked_note(&path, blanker).map_err(TraceError::io("read", &path))?));
+            }
+        }
+        if contents.exercise != Exercise::default() {
+            let note = contents.exercise.to_note().map_err(|error| failed(error.into()))?;
+            rewritten.push((in_notes(exercise::NOTE_NAME), note));
+        }
         let mut packed = Draft::of(output).map_err(&failed)?;
-        write_archive(self.folder(), &names, &given, &mut packed.file).map_err(&failed)?;
+        write_archive(&parts, &rewritten, &mut packed.file).map_err(&failed)?;
         packed.publish().map_err(failed)
+    }
+
+    /// The notes that a pack carries as they are, since only JSON can be blanked.
+    pub fn opaque_notes(&self) -> Result<Vec<PathBuf>> {
+        let notes = self.names_of_parts(&[])?.into_iter().filter(|name| name.starts_with(NOTES_FOLDER));
+        Ok(notes.map(|name| self.folder().join(name)).filter(|path| !is_json(path)).collect())
     }
 
     /// Writes the trace, packed or not, as a new folder that shares no file with it.
@@ -92,11 +138,20 @@ impl Trace {
     }
 }
 
-/// `given` are notes that are not taken from the folder.
+fn is_json(note: &Path) -> bool {
+    note.extension().is_some_and(|extension| extension == "json")
+}
+
+fn blanked_note(path: &Path, blanker: &Blanker) -> io::Result<Vec<u8>> {
+    let mut note = serde_json::from_reader(io::BufReader::new(files::open_plain_file(path)?))?;
+    blanker.blank_json(&mut note);
+    Ok(serde_json::to_vec_pretty(&note)?)
+}
+
+/// Each of `files` and `made` has its name in the archive first.
 fn write_archive(
-    folder: &Path,
-    names: &[String],
-    given: &[(&str, Option<Vec<u8>>)],
+    files: &BTreeMap<String, PathBuf>,
+    made: &[(String, Vec<u8>)],
     output: &mut File,
 ) -> io::Result<()> {
     output.write_all(MAGIC)?;
@@ -109,12 +164,12 @@ fn write_archive(
         header.set_mode(0o600);
         archive.append_data(&mut header, name, contents.take(size))
     };
-    for name in names {
-        let mut file = files::open_plain_file(&folder.join(name))?;
+    for (name, path) in files {
+        let mut file = files::open_plain_file(path)?;
         append(name, file.metadata()?.len(), &mut file)?;
     }
-    for (name, note) in given.iter().filter_map(|(name, note)| Some((name, note.as_ref()?))) {
-        append(&format!("{NOTES_FOLDER}/{name}"), note.len() as u64, &mut &note[..])?;
+    for (name, bytes) in made {
+        append(name, bytes.len() as u64, &mut &bytes[..])?;
     }
     archive.into_inner()?.finish().map(drop)
 }

@@ -110,6 +110,17 @@ impl EventReader {
     }
 }
 
+pub fn events_in(journal: &Journal, chunk: &Chunk) -> Result<Vec<Event>> {
+    let unpacked = unpack(journal, chunk)?;
+    let (mut events, mut rest) = (Vec::new(), &unpacked[..]);
+    while !rest.is_empty() {
+        let (event, after) = decode(journal, chunk, rest)?;
+        events.push(event);
+        rest = after;
+    }
+    Ok(events)
+}
+
 pub fn last_event(journal: &Journal, chunk: &Chunk) -> Result<Event> {
     let unpacked = unpack(journal, chunk)?;
     let (mut event, mut rest) = decode(journal, chunk, &unpacked)?;

@@ -18,7 +18,7 @@ use super::{Cause, Ending, Event, FileId, Origin, StreamHeader, StreamId};
 pub const CHUNK_LEN: usize = 256 << 10;
 /// What all streams together may hold back.
 const MAX_PENDING: usize = 8 << 20;
-const COMPRESSION_LEVEL: i32 = 1;
+pub const COMPRESSION_LEVEL: i32 = 1;
 
 /// Tells that a file is one already carried, without reading it.
 #[derive(PartialEq, Eq, Hash)]
@@ -44,7 +44,6 @@ pub struct TraceWriter {
     known_files: HashMap<FileIdentity, FileId>,
     executables: HashSet<FileId>,
     files_len: u64,
-    has_crash: bool,
     /// Whether finishing waits for the disk. A trace that is about to be thrown away need not.
     pub syncs: bool,
 }
@@ -72,7 +71,6 @@ impl TraceWriter {
             known_files: HashMap::new(),
             executables: HashSet::new(),
             files_len: 0,
-            has_crash: false,
             syncs: true,
         };
         writer.write_record(Kind::INVOCATION, StreamId(0), &invocation)?;
@@ -142,7 +140,6 @@ impl TraceWriter {
         }
         self.pending_len += pending.len() - before;
         if let Cause::End { ending, .. } = &event.cause {
-            self.has_crash |= super::blame::crashed(ending);
             self.flush_stream(stream)?;
             let end = StreamEnd { tick: event.tick, time: event.time, ending: ending.clone() };
             self.write_record(Kind::STREAM_END, stream, &end)
@@ -166,11 +163,6 @@ impl TraceWriter {
     /// The size of the trace so far, its files included.
     pub fn bytes_written(&self) -> u64 {
         self.journal.len() + self.files_len
-    }
-
-    /// Whether any process has crashed so far.
-    pub fn has_crash(&self) -> bool {
-        self.has_crash
     }
 
     /// Marks the trace as finished. From then on any change to it is damage.

@@ -175,6 +175,7 @@ impl<'a> Sorter<'a> {
         };
         let mut verdict = Verdict { was_recorded: true, ..Verdict::plain(InputOutcome::Passed, "") };
         if names_a_bug(&report) {
+            Trace::note_finding(trace.path(), report.bug.as_str());
             let copy = examiner.room_for_trace();
             trace.copy(&copy).map_err(TriageError::trace)?;
             (verdict.outcome, verdict.trace) = (InputOutcome::Bug, Some(copy));

@@ -269,7 +269,7 @@ fn a_blind_pack_keeps_its_report_back_and_a_note_is_edited_from_afar() {
         .raconteur(&["exec", "-c", "run_until drop --reverse", "-c", "mark clue Look"])
         .arg(&trace)
         .succeeds();
-    sandbox.raconteur(&["pack", "--blind", "-o", "exercise.rcr"]).arg(&trace).succeeds();
+    sandbox.raconteur(&["pack", "--blind", "--keep-marks", "-o", "exercise.rcr"]).arg(&trace).succeeds();
     let mut terminal = Terminal::start(&sandbox, SMALL, &[&"exercise.rcr"], &[]);
     let crash =
         terminal.shows("was killed by SIGSEGV").shows("kept back").shows("a tour").is_at("uaf.c:13", any);

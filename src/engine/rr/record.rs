@@ -86,7 +86,7 @@ fn recorder(folder: &Path) -> Result<Command> {
 
 /// rr shares its stderr with the program, so whether it works here is found out beforehand.
 pub fn try_out() -> Result<()> {
-    let scratch = tempfile::tempdir().doing("make a temporary folder")?;
+    let scratch = crate::scratch::ScratchDir::new().doing("make a temporary folder")?;
     let mut command = recorder(&scratch.path().join("trace"))?;
     let tried = command.args(["/bin/sh", "-c", ":"]).stdin(Stdio::null()).output().doing("run rr")?;
     if tried.status.success() {

@@ -4,7 +4,7 @@ use super::*;
 
 fn packed(folder: &Written) -> PathBuf {
     let pack = folder.0.path().join("packed");
-    folder.open().pack(&pack, Exercise::default(), &[]).unwrap();
+    folder.open().pack(&pack, &PackContents::default()).unwrap();
     pack
 }
 
@@ -14,7 +14,7 @@ fn a_pack_stands_alone_and_carries_notes() {
     fs::create_dir(folder.path().join("notes")).unwrap();
     fs::write(folder.path().join("notes/from-a-later-version.json"), "{}").unwrap();
     let pack = packed(&folder);
-    assert!(matches!(folder.open().pack(&pack, Exercise::default(), &[]), Err(TraceError::Exists(_))));
+    assert!(matches!(folder.open().pack(&pack, &PackContents::default()), Err(TraceError::Exists(_))));
     Trace::remove(&folder.path()).unwrap();
     assert!(!folder.path().exists());
 

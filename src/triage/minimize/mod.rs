@@ -26,6 +26,7 @@ use super::summary::InputOutcome;
 use super::target::Target;
 use crate::model::{BugClass, Progress};
 use crate::prose::count;
+use crate::scratch::ScratchDir;
 
 const MAX_INPUT_LEN: u64 = 256 << 20;
 
@@ -99,8 +100,7 @@ fn minimize_file(options: &MinimizeOptions, progress: &Progress, stop: &Progress
     let MinimizeOptions { input, output, .. } = options;
     let original = read_input(input)?;
     let mut draft = draft_for(output, input)?;
-    let folder = tempfile::Builder::new().prefix("raconteur-").tempdir();
-    let folder = folder.map_err(TriageError::io("work in", &std::env::temp_dir()))?;
+    let folder = ScratchDir::new().map_err(TriageError::io("work in", &std::env::temp_dir()))?;
     let target = Target::prepare(&options.run, Fuzzer::LibFuzzer, folder.path(), stop)?;
     let examiner = Examiner::new(folder.path(), stop)?;
     let wanted = bug_of(&examiner, &target, input)?;

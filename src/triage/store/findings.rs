@@ -100,6 +100,7 @@ impl Store {
         let mut names = [stem.clone()].into_iter().chain((2..).map(|n| format!("{stem}-{n}")));
         let path = traces.join(names.find(|name| !traces.join(name).exists()).unwrap_or_default());
         fs::rename(trace, &path).map_err(TriageError::io("keep the trace as", &path))?;
+        Trace::note_finding(&path, account.bug.as_str());
         sync_trace(&path).map_err(TriageError::trace)?;
         Ok(path.strip_prefix(self.parent()).unwrap_or(&path).into())
     }

@@ -1,0 +1,258 @@
+//! Makes a copy of a trace in which secrets are overwritten, byte for byte, with `x`.
+//!
+//! Replay computes what the program did with a value, so only what is stored has to change: each
+//! program's initial stack, what syscalls read or printed, and the saved stacks and vector registers.
+//! A secret is seldom there in one piece. A shell reads it a byte at a time, and `strlen` leaves 32
+//! bytes of it in a register that is later saved on the stack. So the bytes of a stream are joined
+//! into *flows*, such as all that one thread read from one pipe, and each flow is searched for every
+//! fragment of every secret. One pass finds the places, and a second writes the copy.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use aho_corasick::AhoCorasick;
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+use rustc_hash::FxHashMap;
+
+use super::error::{Result, TraceError};
+use super::files::{FILES_FOLDER, private_temporary_folder};
+use super::journal::{Chunk, HEADER_LEN, JournalWriter, Kind};
+use super::reader::events_in;
+use super::secrets::Secret;
+use super::writer::COMPRESSION_LEVEL;
+use super::{Cause, Effect, Event, StreamId, Trace};
+use crate::model::{Progress, ThreadId};
+
+pub(super) const BLANK: u8 = b'x';
+/// Shorter runs of input match by chance, and blanking those would change the run.
+const FRAGMENT_OF_INPUT: usize = 12;
+/// A saved stack or register is seldom read again, so a chance match there is harmless.
+const FRAGMENT_OF_STATE: usize = 6;
+/// A value under this length occurs everywhere.
+const SHORTEST_VALUE: usize = 4;
+
+/// Finds and overwrites some secrets.
+pub struct Blanker {
+    in_input: Needles,
+    in_state: Needles,
+}
+
+struct Needles {
+    searcher: AhoCorasick,
+    /// For each, how many bytes at its start only lead up to the secret.
+    leads: Vec<usize>,
+}
+
+/// Bytes that follow one another for whoever reads them.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum FlowKind {
+    Read { thread: ThreadId, syscall: u32, source: Option<String> },
+    Printed(u8),
+    InitialState,
+    SavedState,
+}
+
+#[derive(Default)]
+struct Flow {
+    /// How many bytes of it have gone by.
+    offset: usize,
+    /// The last of those, with which a fragment may begin.
+    tail: Vec<u8>,
+    /// Where its secrets lie, in order and apart.
+    found: VecDeque<Range<usize>>,
+}
+
+type Flows = FxHashMap<(StreamId, FlowKind), Flow>;
+
+impl Secret {
+    /// The value as it is, and as programs pass it on: in hex, percent-encoded, and within base64.
+    fn encodings(&self) -> Vec<Vec<u8>> {
+        let escaped = |byte: &u8| match byte {
+            b'-' | b'.' | b'_' | b'~' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => char::from(*byte).into(),
+            _ => format!("%{byte:02X}"),
+        };
+        let hex: String = self.value.iter().map(|byte| format!("{byte:02x}")).collect();
+        let mut texts = vec![hex.to_uppercase(), hex, self.value.iter().map(escaped).collect()];
+        for before in 0..3 {
+            // The letters at either end depend on the neighbours too.
+            let text = BASE64_STANDARD_NO_PAD.encode([&[0; 2][..before], &self.value].concat());
+            texts.extend(
+                text.get((before * 8).div_ceil(6)..(before + self.value.len()) * 8 / 6).map(String::from),
+            );
+        }
+        let encoded = texts.into_iter().map(String::into_bytes).filter(|text| text.len() >= 8);
+        encoded.chain([self.value.clone()]).collect()
+    }
+}
+
+impl Blanker {
+    /// Those of `secrets` that are also `words` are blanked only where they follow their variable's name.
+    pub fn new(secrets: &[Secret], words: &[&Secret]) -> Blanker {
+        let needles = |fragment: usize| {
+            let mut needles = Vec::new();
+            for secret in secrets {
+                if secret.value.len() < SHORTEST_VALUE || words.contains(&secret) {
+                    needles.push(([&secret.lead[..], &secret.value].concat(), secret.lead.len()));
+                    continue;
+                }
+                for text in secret.encodings() {
+                    needles.extend(text.windows(fragment.min(text.len())).map(|piece| (piece.to_vec(), 0)));
+                }
+            }
+            let (texts, leads): (Vec<_>, _) = needles.into_iter().unzip();
+            Needles { searcher: AhoCorasick::new(texts).expect("an environment is small"), leads }
+        };
+        Blanker { in_input: needles(FRAGMENT_OF_INPUT), in_state: needles(FRAGMENT_OF_STATE) }
+    }
+
+    pub(super) fn blank(&self, bytes: &mut [u8]) {
+        let places: Vec<_> = self.in_input.places_in(bytes).collect();
+        places.into_iter().for_each(|place| bytes[place].fill(BLANK));
+    }
+
+    fn blank_text(&self, text: &mut String) {
+        let mut bytes = std::mem::take(text).into_bytes();
+        self.blank(&mut bytes);
+        *text = String::from_utf8_lossy(&bytes).into();
+    }
+
+    /// Blanks every string of a note, such as what a mark's maker wrote.
+    pub(super) fn blank_json(&self, value: &mut serde_json::Value) {
+        use serde_json::Value;
+        match value {
+            Value::String(text) => self.blank_text(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.blank_json(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.blank_json(field)),
+            _ => {}
+        }
+    }
+}
+
+impl Needles {
+    /// In order of their ends.
+    fn places_in(&self, bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
+        let found = self.searcher.find_overlapping_iter(bytes);
+        found.map(|found| found.start() + self.leads[found.pattern()]..found.end())
+    }
+}
+
+impl Flow {
+    fn search(&mut self, bytes: &[u8], needles: &Needles) {
+        let (base, mut window) = (self.offset - self.tail.len(), std::mem::take(&mut self.tail));
+        window.extend(bytes);
+        for place in needles.places_in(&window) {
+            let mut place = base + place.start..base + place.end;
+            if place.end > self.offset {
+                while let Some(joined) = self.found.pop_back_if(|last| last.end >= place.start) {
+                    place.start = place.start.min(joined.start);
+                }
+                self.found.push_back(place);
+            }
+        }
+        self.offset += bytes.len();
+        self.tail = window[window.len().saturating_sub(needles.searcher.max_pattern_len())..].into();
+    }
+
+    fn blank(&mut self, bytes: &mut [u8]) {
+        let (start, end) = (self.offset, self.offset + bytes.len());
+        for place in self.found.iter().take_while(|place| place.start < end) {
+            bytes[place.start.max(start) - start..place.end.min(end) - start].fill(BLANK);
+        }
+        while self.found.pop_front_if(|place| place.end <= end).is_some() {}
+        self.offset = end;
+    }
+}
+
+/// Shows `visit` each of an event's runs of bytes.
+fn visit_bytes(event: &mut Event, mut visit: impl FnMut(FlowKind, &mut [u8])) {
+    let source = event.effects.iter().find_map(|effect| match effect {
+        Effect::Input { path, .. } => Some(path.clone()),
+        _ => None,
+    });
+    let written = match event.cause {
+        Cause::Signal(_) | Cause::End { .. } => FlowKind::SavedState,
+        Cause::Syscall { number, .. } => FlowKind::Read { thread: event.thread, syscall: number, source },
+        _ => FlowKind::InitialState,
+    };
+    for effect in &mut event.effects {
+        match effect {
+            Effect::Write { bytes, .. } => visit(written.clone(), bytes),
+            Effect::Output { channel, bytes } => visit(FlowKind::Printed(*channel as u8), bytes),
+            Effect::VectorState(bytes) => visit(FlowKind::SavedState, bytes),
+            // General registers are left: a replay matches only if they held no secret at any event.
+            _ => {}
+        }
+    }
+}
+
+impl Trace {
+    /// A temporary copy without the secrets. It has no notes, and may not replay.
+    pub fn blanked(&self, blanker: &Blanker, progress: &Progress) -> Result<Trace> {
+        let journal = self.journal();
+        let mut chunks: Vec<Chunk> = Vec::new();
+        while let Some(chunk) = journal.chunk_at(chunks.last().map_or(HEADER_LEN, Chunk::end))? {
+            chunks.push(chunk);
+        }
+        let mut flows = Flows::default();
+        for chunk in chunks.iter().filter(|chunk| chunk.kind == Kind::EVENTS) {
+            progress.report(chunk.offset, 2 * journal.len);
+            for event in &mut events_in(journal, chunk)? {
+                visit_bytes(event, |kind, bytes| {
+                    let needles =
+                        if kind == FlowKind::SavedState { &blanker.in_state } else { &blanker.in_input };
+                    flows.entry((chunk.stream, kind)).or_default().search(bytes, needles);
+                });
+            }
+        }
+        flows.values_mut().for_each(|flow| flow.offset = 0);
+
+        let folder = private_temporary_folder()?;
+        let failed = TraceError::io("write", folder.path());
+        let mut copy = JournalWriter::create(folder.path())?;
+        for chunk in &chunks {
+            progress.report(journal.len + chunk.offset, 2 * journal.len);
+            let payload = match chunk.kind {
+                Kind::EVENTS => {
+                    let events = blank_events(events_in(journal, chunk)?, chunk.stream, &mut flows, blanker)?;
+                    zstd::bulk::compress(&events, COMPRESSION_LEVEL).map_err(&failed)?
+                }
+                kind => {
+                    let mut record = journal.payload(chunk)?;
+                    if kind != Kind::FILE {
+                        blanker.blank(&mut record);
+                    }
+                    record
+                }
+            };
+            copy.append(chunk.kind, chunk.stream, &payload)?;
+        }
+        if journal.seal.is_some() {
+            copy.seal()?;
+        }
+        drop(copy);
+        std::os::unix::fs::symlink(self.folder().join(FILES_FOLDER), folder.path().join(FILES_FOLDER))
+            .map_err(&failed)?;
+        drop(failed);
+        Trace::open_with_index(self.path(), folder)
+    }
+}
+
+/// Gives the events encoded.
+fn blank_events(
+    events: Vec<Event>,
+    stream: StreamId,
+    flows: &mut Flows,
+    blanker: &Blanker,
+) -> Result<Vec<u8>> {
+    let mut encoded = Vec::new();
+    for mut event in events {
+        visit_bytes(&mut event, |kind, bytes| flows.entry((stream, kind)).or_default().blank(bytes));
+        for effect in &mut event.effects {
+            if let Effect::Input { path, .. } = effect {
+                blanker.blank_text(path);
+            }
+        }
+        postcard::to_io(&event, &mut encoded).map_err(|_| TraceError::EventTooLarge)?;
+    }
+    Ok(encoded)
+}
