@@ -92,8 +92,9 @@ impl Focus<'_, '_> {
     pub fn buffering_slots(&self) -> [(Slot, u64); 2] {
         let files = if self.can_know_files() { FILES } else { 0 };
         let alone = if self.is_contended() { 0 } else { ALONE };
-        // While a signal is held back, the mask is not the program's.
-        let classes = if self.task.storm.is_holding_back() { 0 } else { PLAIN | files | alone };
+        // While a signal is held back, the mask is not the program's. A filter must see every call.
+        let must_stop = self.task.storm.is_holding_back() || !self.task.confinement.is_none();
+        let classes = if must_stop { 0 } else { PLAIN | files | alone };
         [(Slot::LogNext, self.space.area.log().0), (Slot::Classes, classes.into())]
     }
 

@@ -30,6 +30,8 @@ pub struct Outputs {
 /// The file that a syscall writes.
 pub struct WrittenFile {
     pub identity: Identity,
+    /// If it is a regular file.
+    pub size: Option<u64>,
     pub destination: Option<Destination>,
     /// If it is `/proc/PID/mem`: whose memory is written, and where.
     pub memory: Option<(Pid, GuestAddr)>,
@@ -83,8 +85,9 @@ impl Outputs {
     }
 
     pub fn inspect(&self, tracee: Tracee, process: Pid, written: Written) -> Option<WrittenFile> {
-        let identity = identity_of(procfs::fd_path(tracee.0, written.fd))?;
-        let is_in_proc = matches!(identity, Identity::File(device, _) if Some(device) == self.proc_device);
+        let metadata = fs::metadata(procfs::fd_path(tracee.0, written.fd)).ok()?;
+        let identity = Identity::File(metadata.dev(), metadata.ino());
+        let is_in_proc = Some(metadata.dev()) == self.proc_device;
         let memory = is_in_proc.then(|| memory_behind(tracee.0, &written)).flatten();
         let leads_to = |channel: Channel| {
             let (own, file) = self.own[channel as usize];
@@ -101,7 +104,12 @@ impl Outputs {
         let channel = order.into_iter().find(|&channel| leads_to(channel));
         let destination = channel
             .and_then(|channel| Some(Destination { channel, bytes: locate(tracee.0, written.source)? }));
-        Some(WrittenFile { identity, destination, memory })
+        Some(WrittenFile {
+            identity,
+            size: metadata.is_file().then_some(metadata.len()),
+            destination,
+            memory,
+        })
     }
 
     pub fn is_busy(&self, channel: Channel) -> bool {

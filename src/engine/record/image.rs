@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use super::scratch::Scratch;
@@ -60,12 +60,18 @@ impl Supervisor<'_> {
         tracee.swap_signal_mask(mask)?;
 
         let mut effects = stack_effects(pid, &mappings, &memory, registers.sp());
+        let (argv, auxv) = read_initial_stack(&memory, registers.sp());
+        // The kernel has mapped two files at most: the program and its loader.
+        let loader =
+            loader_base(&auxv).and_then(|base| mappings.iter().find(|mapping| mapping.range.contains(base)));
         for mapping in &mappings {
-            effects.extend(self.initial_effects(mapping, &executable, &memory)?);
+            let is_loader =
+                loader.is_some_and(|loader| (loader.inode, &loader.name) == (mapping.inode, &mapping.name));
+            let file = if is_loader { procfs::open_mapped(pid, mapping) } else { executable.try_clone() };
+            effects.extend(self.initial_effects(mapping, file.ok(), &memory)?);
         }
         effects.push(Effect::Registers(Box::new(registers)));
         effects.push(Effect::VectorState(xsave::to_portable(&tracee.xsave_area()?)));
-        let (argv, auxv) = read_initial_stack(&memory, registers.sp());
         let executable = self.journal.writer.add_file(&executable, &executable_path)?;
         let header = StreamHeader { pid, origin, executable, argv, reserved: area.range() };
         let mut space = Box::new(Space {
@@ -93,6 +99,7 @@ impl Supervisor<'_> {
             shared_snapshot: None,
             final_stack: None,
             has_fork_advice: false,
+            is_undumpable: false,
             ending: None,
         });
         space.log(&mut self.journal, Cause::Start { auxv }, effects)?;
@@ -103,21 +110,21 @@ impl Supervisor<'_> {
     fn initial_effects(
         &mut self,
         mapping: &KernelMapping,
-        executable: &File,
+        file: Option<File>,
         memory: &ProcessMemory,
     ) -> Handled<Vec<Effect>> {
         let KernelMapping { range, protection, offset, .. } = *mapping;
-        let (backing, on_disk) = match mapping.name.to_str() {
-            Some("[vdso]") => {
+        let (backing, on_disk) = match (mapping.name.to_str(), file) {
+            (Some("[vdso]"), _) => {
                 vdso::make_it_use_syscalls(memory, range)?;
                 (Backing::Vdso, Some(Vec::new()))
             }
-            Some("" | "[heap]") => (Backing::Anonymous, None),
+            (Some("" | "[heap]"), _) => (Backing::Anonymous, None),
             // The stack is done, and the kernel's other pages serve only the vDSO as it was.
             _ if mapping.inode == 0 => return Ok(Vec::new()),
-            _ => {
-                let is_executable = executable.metadata()?.ino() == mapping.inode;
-                let file = if is_executable { executable.try_clone()? } else { File::open(&mapping.name)? };
+            // A loader that has no name any more costs its symbols, not the recording.
+            (_, None) => (Backing::Data, Some(Vec::new())),
+            (_, Some(file)) => {
                 // The kernel has zeroed the start of .bss, in the last page that comes from the file.
                 let on_disk =
                     protection.writable().then(|| read_up_to(&file, offset, range.len())).transpose()?;
@@ -177,6 +184,12 @@ fn read_initial_stack(memory: &ProcessMemory, sp: GuestAddr) -> (Vec<Vec<u8>>, V
         }
     }
     (argv, auxv)
+}
+
+fn loader_base(auxv: &[u8]) -> Option<GuestAddr> {
+    let mut entries =
+        auxv.as_chunks::<8>().0.as_chunks().0.iter().map(|entry: &[_; 2]| entry.map(u64::from_le_bytes));
+    entries.find(|&[key, value]| key == libc::AT_BASE && value != 0).map(|[_, value]| GuestAddr(value))
 }
 
 /// The first bytes of an ELF header: magic, class, and at 16 the type and the machine.

@@ -14,7 +14,7 @@ use crate::trace::{Cause, Effect, Ending, Origin, SignalInfo, StreamHeader};
 /// The kernel gives up on a robust list after this many (`ROBUST_LIST_LIMIT`).
 const MOST_ROBUST_FUTEXES: usize = 2048;
 /// The first process of a pid namespace does not die until the recorder has reaped its children.
-const LONGEST_DEATH: Duration = Duration::from_secs(5);
+pub const LONGEST_DEATH: Duration = Duration::from_secs(5);
 
 impl Pending {
     fn has_clone_flag(&self, flag: i32) -> bool {
@@ -66,6 +66,7 @@ impl Focus<'_, '_> {
             false => self.fork_space(child, registers, pending)?,
         };
         task.cleared_at_exit = pending.clone_word(libc::CLONE_CHILD_CLEARTID, 3).map(|word| word.start);
+        task.confinement = self.task.confinement.clone();
         self.all.outputs.inherit(self.task.process, task.process);
         self.all.adopt(task);
         if pending.has_clone_flag(libc::CLONE_VFORK) {
@@ -131,7 +132,8 @@ impl Focus<'_, '_> {
         tracee.run_syscall()?;
         tracee.wait()?;
         self.all.newborn.insert(tracee.0);
-        let (space, task) = self.all.build_image(tracee, Origin::Exec { parent: stream, tick })?;
+        let (space, mut task) = self.all.build_image(tracee, Origin::Exec { parent: stream, tick })?;
+        task.confinement = self.task.confinement.clone();
         let next = space.stream;
         if self.task.process == self.space.header.pid {
             self.space.ending = Some(Ending::Exec { next });
@@ -149,25 +151,30 @@ impl Focus<'_, '_> {
             tracee.resume()?;
             return self.end_process(Ending::Exited { status: status.into() });
         }
-        let mut words = self.robust_futexes();
-        words.extend(self.task.cleared_at_exit);
         tracee.resume()?;
         // By the time it is a zombie, the kernel has written all that it will.
         tracee.wait_until_zombie();
         self.space.memory.reach_through(None);
-        let mut effects: Vec<_> =
-            words.into_iter().filter_map(|word| self.space.write_of(AddrRange::new(word, 4))).collect();
-        effects.push(Effect::ExitThread(self.task.thread));
-        self.log_syscall(number, 0, effects)?;
+        self.log_syscall(number, 0, self.effects_of_exit(self.task))?;
         self.release_turn(false)?;
         self.drop_member(self.task.tid());
         self.task.state = State::Gone;
         Ok(())
     }
 
-    /// The futexes that the kernel marks if the thread dies holding them (get_robust_list(2)).
-    fn robust_futexes(&self) -> Vec<GuestAddr> {
-        let Some(head) = self.task.tracee.robust_list() else { return Vec::new() };
+    /// Of a thread that has left the space, however it did: the kernel has written some words for it.
+    fn effects_of_exit(&self, task: &Task) -> Vec<Effect> {
+        let words = task
+            .robust_list
+            .into_iter()
+            .flat_map(|head| self.robust_futexes(head))
+            .chain(task.cleared_at_exit);
+        let writes = words.filter_map(|word| self.space.write_of(AddrRange::new(word, 4)));
+        writes.chain([Effect::ExitThread(task.thread)]).collect()
+    }
+
+    /// The futexes that the kernel marks if a thread dies holding them (get_robust_list(2)).
+    fn robust_futexes(&self, head: GuestAddr) -> Vec<GuestAddr> {
         let word = |addr| self.space.memory.read_word(addr);
         // The lowest bit of a link says that the futex inherits priority.
         let link =
@@ -199,8 +206,8 @@ impl Focus<'_, '_> {
 
     /// The thread's whole process is about to die, or has.
     pub fn end_process(&mut self, ending: Ending) -> Handled {
-        if self.space.sharing {
-            // Each thread's death marks the robust futexes that it holds, which others may be reading.
+        if self.space.sharing || self.space.members.len() > self.siblings().len() + 1 {
+            // Each thread's death marks its robust futexes and clears its id, which others may be reading.
             let deadline = Instant::now() + LONGEST_DEATH;
             for tid in self.siblings().into_iter().chain([self.task.tid()]) {
                 Tracee(tid).wait_until_zombie_or(deadline);
@@ -218,11 +225,8 @@ impl Focus<'_, '_> {
 
     /// Takes the thread's process out of the space, by the exec `syscall` or else by dying.
     fn leave_space(&mut self, syscall: Option<i64>) -> Handled {
-        let mut leaving = vec![Effect::ExitThread(self.task.thread)];
-        for tid in self.siblings() {
-            leaving.extend(self.all.tasks.remove(&tid).map(|sibling| Effect::ExitThread(sibling.thread)));
-            self.all.forget(tid);
-        }
+        let siblings: Vec<_> = self.siblings().iter().filter_map(|tid| self.all.tasks.remove(tid)).collect();
+        siblings.iter().for_each(|sibling| self.all.forget(sibling.tid()));
         self.task.state = State::Gone;
         self.all.forget(self.task.tid());
         let tasks = &self.all.tasks;
@@ -233,6 +237,8 @@ impl Focus<'_, '_> {
             let ending = self.space.ending.take().unwrap_or(Ending::Exited { status: 0 });
             return self.space.log_end(&mut self.all.journal, ending);
         }
+        let gone = std::iter::once(&*self.task).chain(siblings.iter().map(Box::as_ref));
+        let leaving = gone.flat_map(|task| self.effects_of_exit(task)).collect();
         match syscall {
             Some(number) => self.log_syscall(number, 0, leaving)?,
             None => self.space.log(&mut self.all.journal, Cause::External, leaving)?,
@@ -244,7 +250,7 @@ impl Focus<'_, '_> {
     }
 
     /// The other threads of the thread's process.
-    fn siblings(&self) -> Vec<Pid> {
+    pub fn siblings(&self) -> Vec<Pid> {
         let is_sibling =
             |tid: &Pid| self.all.tasks.get(tid).is_some_and(|other| other.process == self.task.process);
         self.space.members.iter().copied().filter(is_sibling).collect()

@@ -1,43 +1,89 @@
 //! A write to a file that the process has also mapped changes its memory, unless the page is a
 //! private one that it has already written.
 
+use std::ops::Range;
+
+use super::descriptors::WrittenFile;
 use super::shared::Identity;
 use super::supervisor::Focus;
 use super::task::Pending;
 use crate::engine::syscalls::{Source, Written};
 use crate::engine::tracee::procfs;
-use crate::model::{AddrRange, GuestAddr};
+use crate::model::AddrRange;
 use crate::trace::{Backing, Effect};
 
-/// A write from memory to a file that some recorded process has mapped. It waits for nobody, so
-/// the thread keeps its turn, and no other sees the bytes arrive.
+/// A change to a file that some recorded process has mapped. Unless it must wait for a pipe, the
+/// thread keeps its turn, and no other sees the bytes arrive.
 #[derive(Clone, Copy)]
 pub struct MappedWrite {
     identity: Identity,
     fd: i32,
     offset: Option<u64>,
+    size_before: u64,
 }
 
 impl Focus<'_, '_> {
-    pub fn mapped_write(&self, written: &Written, identity: Identity) -> Option<MappedWrite> {
-        let objects = &self.all.shared_objects;
-        let is_mapped = objects.has(identity) || objects.mapped_privately.contains(&identity);
-        let write = MappedWrite { identity, fd: written.fd, offset: written.offset };
-        (is_mapped && matches!(written.source, Source::Memory(_))).then_some(write)
+    pub fn mapped_write(&self, written: &Written, file: &WrittenFile) -> Option<MappedWrite> {
+        let (objects, identity) = (&self.all.shared_objects, file.identity);
+        // Other changes to a shared mapping are found by comparing it.
+        let is_from_memory = matches!(written.source, Source::Memory(_));
+        let write = MappedWrite { identity, fd: written.fd, offset: written.offset, size_before: file.size? };
+        (objects.mapped_privately.contains(&identity) || (is_from_memory && objects.has(identity)))
+            .then_some(write)
     }
 
-    /// What the process's mappings now show of the `count` bytes that a call wrote.
-    pub fn mapped_write_effects(&self, pending: &Pending, count: u64) -> Vec<Effect> {
-        let Some(MappedWrite { identity, fd, offset }) = pending.mapped_write else { return Vec::new() };
-        let position = || procfs::fd_position(self.task.tid(), fd)?.checked_sub(count);
-        let Some(start) = offset.or_else(position) else { return Vec::new() };
-        let shown = self.views_of(identity).into_iter().filter_map(|(view, offset)| {
-            let skipped = start.saturating_sub(offset);
-            let len = (start + count).saturating_sub(offset + skipped);
-            AddrRange::new(GuestAddr(view.start.0.saturating_add(skipped)), len).intersect(view)
+    /// What the process's mappings now show of the bytes that a call changed.
+    pub fn mapped_write_effects(&self, pending: &Pending, result: i64) -> Vec<Effect> {
+        let Some((write, count)) = pending.mapped_write.zip(u64::try_from(result).ok()) else {
+            return Vec::new();
+        };
+        let changed = self.changed_offsets(pending, write, count);
+        let shown = self.views_of(write.identity).into_iter().map(|(view, offset)| {
+            let address = |at: u64| view.start + at.saturating_sub(offset).min(view.len());
+            AddrRange { start: address(changed.start), end: address(changed.end) }
         });
-        shown
-            .map(|range| Effect::Write { addr: range.start, bytes: self.space.memory.contents(range) })
+        shown.filter(|range| range.start < range.end).flat_map(|range| self.contents_of(range)).collect()
+    }
+
+    fn changed_offsets(&self, pending: &Pending, write: MappedWrite, count: u64) -> Range<u64> {
+        let MappedWrite { fd, offset, size_before, .. } = write;
+        let size = procfs::fd_path(self.task.tid(), fd).metadata().map_or(size_before, |file| file.len());
+        let [_, mode, start, len, ..] = pending.arguments;
+        match (pending.number, mode as i32 & !libc::FALLOC_FL_KEEP_SIZE) {
+            (libc::SYS_ftruncate, _) => size..size_before,
+            (libc::SYS_fallocate, 0) => 0..0,
+            (libc::SYS_fallocate, libc::FALLOC_FL_COLLAPSE_RANGE | libc::FALLOC_FL_INSERT_RANGE) => {
+                start..size.max(size_before)
+            }
+            (libc::SYS_fallocate, _) => start..start.saturating_add(len),
+            _ => {
+                let position = || procfs::fd_position(self.task.tid(), fd)?.checked_sub(count);
+                let start = offset.or_else(position).unwrap_or(0);
+                let end = start.saturating_add(count);
+                // With O_APPEND or RWF_APPEND the offset is ignored (pwrite(2), BUGS).
+                if size == size_before + count && end != size { size_before..size } else { start..end }
+            }
+        }
+    }
+
+    /// Pages past the file's end have no contents, and will be zeros if it grows again.
+    fn contents_of(&self, range: AddrRange) -> Vec<Effect> {
+        let mut bytes = vec![0; range.len() as usize];
+        let read = self.space.memory.read_protected(range.start, &mut bytes);
+        let is_private = self
+            .space
+            .map
+            .find(range.start)
+            .is_some_and(|mapping| !matches!(mapping.backing, Backing::Shared { .. }));
+        let lost = AddrRange { start: (range.start + read as u64).page_floor(), end: range.end.page_ceil() };
+        let zeroed = (is_private && read < bytes.len()).then_some(Effect::Zero(lost));
+        if zeroed.is_some() {
+            bytes.truncate(read);
+        }
+        (!bytes.is_empty())
+            .then_some(Effect::Write { addr: range.start, bytes })
+            .into_iter()
+            .chain(zeroed)
             .collect()
     }
 

@@ -12,6 +12,7 @@ use crate::engine::tracee::{errno_of, procfs};
 use crate::model::{AddrRange, GuestAddr};
 use crate::trace::{Backing, Effect, Mapping, Protection};
 
+const MAP_DROPPABLE: i32 = 8;
 const MADV_DONTNEED_LOCKED: i32 = 24;
 const MADV_GUARD_INSTALL: i32 = 102;
 /// How far a `MAP_GROWSDOWN` mapping may grow: the usual limit of a stack.
@@ -47,6 +48,9 @@ impl Focus<'_, '_> {
                 "a call of {name} over {start}, where the recorder keeps its code"
             )));
         }
+        // A fork wipes such a mapping, as after MADV_WIPEONFORK.
+        self.space.has_fork_advice |=
+            number == libc::SYS_mmap && flags as i32 & libc::MAP_TYPE == MAP_DROPPABLE;
         if number == libc::SYS_madvise {
             match third as i32 {
                 // It would drop the pages at a moment of the kernel's choosing.

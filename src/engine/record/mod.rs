@@ -3,13 +3,16 @@
 //! One supervisor follows every process. The threads of an address space take turns, so that their
 //! order is all there is to log; address spaces run in parallel unless they share memory.
 
+mod bpf;
 mod buffered;
 mod chaos;
 mod descriptors;
+mod disguise;
 mod fallback;
 mod ignored;
 mod image;
 mod instruction;
+mod kills;
 mod lifecycle;
 mod mapped_files;
 mod mappings;
@@ -17,6 +20,7 @@ mod options;
 mod ptrace;
 mod running;
 mod scratch;
+mod seccomp;
 mod shared;
 mod signals;
 mod space;

@@ -8,12 +8,12 @@
 
 use libc::{EFAULT, EINVAL, EIO, EPERM, ESRCH};
 
-use super::Handled;
 use super::supervisor::Focus;
 use super::task::{Kind, Next, State, Task};
+use super::{Handled, Trouble};
 use crate::engine::syscalls::Memory;
-use crate::engine::tracee::{Death, NT_X86_XSTATE, Tracee, procfs, user_registers};
-use crate::model::{GuestAddr, Pid, Registers};
+use crate::engine::tracee::{NT_X86_XSTATE, Tracee, procfs, user_registers};
+use crate::model::{GuestAddr, Pid, Registers, Signal};
 use crate::trace::Effect;
 
 const NOTICE: &str = "The program called ptrace, which fails under the recorder except as LeakSanitizer \
@@ -41,9 +41,9 @@ impl Focus<'_, '_> {
     pub fn emulate_ptrace(&mut self, [request, id, addr, data, ..]: [u64; 6]) -> Handled {
         let (request, id, data) = (request as u32, Pid(id as i32), GuestAddr(data));
         let answer = match (request, self.attached_as(id)) {
-            (libc::PTRACE_ATTACH, None) => self.attach(id)?,
+            (libc::PTRACE_ATTACH, None) => self.attach(id),
             (libc::PTRACE_ATTACH, Some(_)) => Err(EPERM),
-            (libc::PTRACE_TRACEME | libc::PTRACE_SEIZE, _) => self.cannot_emulate(EPERM),
+            (libc::PTRACE_TRACEME | libc::PTRACE_SEIZE, _) => self.cannot_emulate(request, EPERM),
             (_, None) => Err(ESRCH),
             (libc::PTRACE_DETACH, Some(tid)) => {
                 self.all.attachments.remove(&tid);
@@ -59,7 +59,7 @@ impl Focus<'_, '_> {
             (libc::PTRACE_GETREGSET, Some(tid)) => {
                 self.register_set(tid, addr as usize).and_then(|bytes| self.through_iovec(data, bytes))
             }
-            _ => self.cannot_emulate(EIO),
+            _ => self.cannot_emulate(request, EIO),
         };
         self.answer(libc::SYS_ptrace, 0, answer)
     }
@@ -82,41 +82,35 @@ impl Focus<'_, '_> {
         self.all.attachments.iter().find_map(|(&tid, stopped)| is_it(stopped).then_some(tid))
     }
 
-    fn attach(&mut self, id: Pid) -> Handled<Answer> {
+    fn attach(&mut self, id: Pid) -> Answer {
         // Outside a pid namespace, the first that is tried is the one.
         let mut members = self.space.members.iter().filter(|&&tid| tid == id).chain(&self.space.members);
         let target = members.find(|&&tid| procfs::own_id(tid) == Some(id));
         let Some(target) = target.and_then(|tid| self.all.tasks.get(tid)) else {
             // LeakSanitizer tries 0 to learn whether ptrace is allowed, and a main thread may have exited.
             let is_gone = procfs::is_zombie(id);
-            return Ok(if is_gone { Err(ESRCH) } else { self.cannot_emulate(EPERM) });
+            return if is_gone { Err(ESRCH) } else { self.cannot_emulate(libc::PTRACE_ATTACH, EPERM) };
         };
         let tracee = target.tracee;
         if target.process == self.task.process || self.all.attachments.contains_key(&tracee.0) {
-            return Ok(Err(EPERM));
+            return Err(EPERM);
         }
+        let registers = registers_seen_by_tracer(target);
         // The kernel gives the vector registers of a stopped thread only. A real attach interrupts too.
         if matches!(&target.state, State::InSyscall(pending) if matches!(pending.kind, Kind::Listed(_))) {
-            let outcome = match tracee.interrupt().and_then(|()| tracee.wait()) {
-                Ok(stop) => Ok(stop),
-                Err(error) => match Death::behind(&error) {
-                    Some(death) => Err(death),
-                    None => return Ok(Err(ESRCH)),
-                },
-            };
-            self.all.postponed.push_back((tracee, outcome));
+            self.postpone(tracee, tracee.interrupt().and_then(|()| tracee.wait()));
         }
         let attachment = Attachment {
             tracer: self.task.tid(),
             known_as: id,
             reported: false,
-            registers: registers_seen_by_tracer(target),
+            registers,
             xsave_area: tracee.xsave_area().ok(),
         };
         self.all.attachments.insert(tracee.0, attachment);
         // It may have been writing, and the tracer may print before it lets go.
         self.all.outputs.release(tracee.0);
-        Ok(Ok(Vec::new()))
+        Ok(Vec::new())
     }
 
     fn register_set(&self, tid: Pid, kind: usize) -> Result<Vec<u8>, i32> {
@@ -137,7 +131,18 @@ impl Focus<'_, '_> {
         Ok(vec![(iovec + 8, (bytes.len() as u64).to_le_bytes().to_vec()), (GuestAddr(word(iovec)?), bytes)])
     }
 
-    fn cannot_emulate(&mut self, errno: i32) -> Answer {
+    /// The usual way to start under a debugger is `PTRACE_TRACEME`, then SIGSTOP. The parent would wait for ever.
+    pub fn refuse_stop_for_tracer(&self, signal: Signal) -> Handled {
+        if signal.0 == libc::SIGSTOP && self.task.failed_ptrace == Some(libc::PTRACE_TRACEME) {
+            return Err(Trouble::Unsupported(
+                "a stop for a debugger of the program's own (ptrace with PTRACE_TRACEME)".into(),
+            ));
+        }
+        Ok(())
+    }
+
+    fn cannot_emulate(&mut self, request: u32, errno: i32) -> Answer {
+        self.task.failed_ptrace = Some(request);
         self.all.notice(NOTICE);
         Err(errno)
     }

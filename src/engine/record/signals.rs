@@ -1,6 +1,7 @@
 //! Signals. The program's true registers are put in place and the kernel builds the frame, so a
 //! handler sees nothing of the cache; replay only writes the frame back.
 
+use super::kills::is_fatal_by_default;
 use super::supervisor::Focus;
 use super::task::{Next, Pending, State};
 use super::{Handled, Trouble};
@@ -29,6 +30,7 @@ enum Outcome {
 impl Focus<'_, '_> {
     /// The thread is between two instructions, and has the turn.
     pub fn on_signal(&mut self, signal: Signal) -> Handled {
+        self.refuse_stop_for_tracer(signal)?;
         if self.hold_back(signal)? {
             return Ok(());
         }
@@ -64,13 +66,10 @@ impl Focus<'_, '_> {
     }
 
     fn outcome_of(&self, signal: Signal) -> Handled<Outcome> {
-        use libc::{SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH};
-        Ok(match (procfs::signal_action(self.task.tid(), signal)?, signal.0) {
-            (SignalAction::Handler, _) => Outcome::Handler,
-            (SignalAction::Ignore, _) => Outcome::Unseen,
-            (_, SIGCHLD | SIGCONT | SIGURG | SIGWINCH | SIGSTOP | SIGTSTP | SIGTTIN | SIGTTOU) => {
-                Outcome::Unseen
-            }
+        Ok(match procfs::signal_action(self.task.tid(), signal)? {
+            SignalAction::Handler => Outcome::Handler,
+            SignalAction::Ignore => Outcome::Unseen,
+            _ if !is_fatal_by_default(signal) => Outcome::Unseen,
             _ if procfs::is_init(self.task.tid()) && !is_fault(&self.task.tracee.siginfo()?) => {
                 Outcome::Unseen
             }
@@ -94,7 +93,10 @@ impl Focus<'_, '_> {
             if self.task.process == self.space.header.pid {
                 self.space.keep_final_stack();
             }
-            tracee.resume_with(info.signal)?;
+            match procfs::is_init(tracee.0) {
+                true => self.fault_untraced(&raw)?,
+                false => tracee.resume_with(info.signal)?,
+            }
             return self.end_process(Ending::Killed(info));
         }
         tracee.step(Some(info.signal))?;
@@ -114,6 +116,25 @@ impl Focus<'_, '_> {
         self.space.registers = handler;
         self.space.at_syscall = false;
         self.run(false)
+    }
+
+    /// The kernel spares the first process of a pid namespace even a fault, for as long as it is
+    /// traced. So it is let go, at an instruction that faults in the same way.
+    fn fault_untraced(&mut self, fault: &Siginfo) -> Handled {
+        const INT3: u8 = 0xcc;
+        const HLT: u8 = 0xf4;
+        // A trap has passed its instruction, and a bad signal frame has none.
+        let stand_in = match (fault.signal, fault.code) {
+            (libc::SIGTRAP, _) => Some(INT3),
+            (libc::SIGSEGV, libc::SI_KERNEL) => Some(HLT),
+            _ => None,
+        };
+        if let Some(instruction) = stand_in {
+            let pc = self.space.area.feed().in_process();
+            self.space.memory.write(pc, &[instruction])?;
+            self.task.tracee.set_registers(&Registers { pc, ..self.space.registers }, None)?;
+        }
+        Ok(self.task.tracee.detach()?)
     }
 
     fn frame_at(&self, handler: &Registers) -> AddrRange {

@@ -76,6 +76,8 @@ pub struct Space {
     pub final_stack: Option<Effect>,
     /// It has asked that some memory be left out of forks, or wiped in them.
     pub has_fork_advice: bool,
+    /// It believes that `PR_SET_DUMPABLE` has hidden it from debuggers.
+    pub is_undumpable: bool,
     /// How its own process ended. A vfork child may keep the stream going for a moment after.
     pub ending: Option<Ending>,
 }

@@ -1,6 +1,6 @@
 //! The loop that waits for the recorded threads and hands each stop to its handler.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
@@ -50,6 +50,8 @@ pub struct Supervisor<'a> {
     pub root: Pid,
     pub root_ending: Option<(Ending, Instant)>,
     pub ticks: u64,
+    /// The calls that were made to fail, and that a program may have no way round.
+    pub declined: BTreeSet<String>,
     notices: Vec<String>,
     launch: &'a Launch,
     progress: &'a Progress,
@@ -99,6 +101,7 @@ impl<'a> Supervisor<'a> {
             root,
             root_ending: None,
             ticks: 0,
+            declined: BTreeSet::new(),
             notices: Vec::new(),
             launch,
             progress,
@@ -123,6 +126,10 @@ impl<'a> Supervisor<'a> {
             (None | Some(CutReason::Outlived), Some((ending, _))) => ending,
             (reason, _) => Ending::CutShort(reason.unwrap_or(CutReason::RecorderLost)),
         };
+        if ending != (Ending::Exited { status: 0 }) && !self.declined.is_empty() {
+            let calls = Vec::from_iter(std::mem::take(&mut self.declined)).join(", ");
+            self.notice(&format!("The recorder made these calls fail, so a plain run may differ: {calls}."));
+        }
         let asked_to_stop = forwarding.is_some_and(|forwarding| forwarding.asked_to_stop());
         Ok(Recorded { ending, notices: std::mem::take(&mut self.notices), asked_to_stop })
     }
@@ -157,7 +164,11 @@ impl<'a> Supervisor<'a> {
         let reason = if self.progress.check().is_err() {
             CutReason::Stopped
         } else if self.launch.timeout.is_some_and(is_up) {
-            CutReason::Timeout
+            // That would be no hang of the program's own.
+            match self.tasks.values().any(|task| task.failed_ptrace.is_some()) {
+                true => CutReason::Unsupported("the time limit, after a use of ptrace".into()),
+                false => CutReason::Timeout,
+            }
         } else if self.launch.max_size.is_some_and(|limit| self.journal.writer.bytes_written() > limit) {
             CutReason::SizeLimit
         } else if self.root_ending.as_ref().is_some_and(|&(_, ended)| now - ended > GRACE) {
@@ -177,11 +188,9 @@ impl<'a> Supervisor<'a> {
     fn on_stop(&mut self, tracee: Tracee, stop: Stop) -> Handled {
         // A thread that execs takes over the id of its process.
         let tid = if stop == Stop::Execed { tracee.event_subject().unwrap_or(tracee).0 } else { tracee.0 };
-        match stop {
-            _ if self.tasks.contains_key(&tid) => {}
-            Stop::Woken | Stop::JobControl => drop(self.newborn.insert(tid)),
-            // Its death is in the trace. The kernel spares a traced init even a fault, so see to it.
-            _ => tracee.kill(),
+        // Any other stop of an unknown thread is that of one whose death is in the trace, and under way.
+        if matches!(stop, Stop::Woken | Stop::JobControl) && !self.tasks.contains_key(&tid) {
+            self.newborn.insert(tid);
         }
         self.with_task(tid, |focus| match std::mem::replace(&mut focus.task.state, State::Stopped) {
             State::Running(runner) => focus.on_stop_in_cache(runner, stop),

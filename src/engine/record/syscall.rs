@@ -4,10 +4,10 @@ use super::descriptors;
 use super::fallback::Snapshot;
 use super::supervisor::Focus;
 use super::task::{Kind, Next, Pending, State, syscall_in};
-use super::{Handled, Trouble, mappings};
+use super::{Handled, Trouble, kills, mappings};
 use crate::engine::cache::syscall_gate;
 use crate::engine::syscalls::{self, Plan};
-use crate::engine::tracee::{SignalForwarding, Stop, is_restart, procfs};
+use crate::engine::tracee::{Stop, is_restart, procfs};
 use crate::model::{Gpr, GuestAddr, Registers};
 use crate::trace::{Cause, Effect};
 
@@ -33,6 +33,13 @@ impl Focus<'_, '_> {
         let registers = self.space.registers;
         let pending = |kind| Pending::of(&registers, kind);
         let (number, arguments) = syscall_in(&registers);
+        if self.enforce_filters(number, arguments)? {
+            return Ok(());
+        }
+        let pretended = if number == libc::SYS_prctl { self.pretend_prctl(arguments) } else { None };
+        if let Some(result) = pretended.or_else(|| self.emulate_seccomp(number, arguments)) {
+            return self.skip_syscall(number, result);
+        }
         self.forget_files_affected_by(number, arguments)?;
         let call = match number {
             libc::SYS_exit | libc::SYS_exit_group => return self.begin_exit(number, arguments[0] as u8),
@@ -44,10 +51,10 @@ impl Focus<'_, '_> {
             libc::SYS_wait4 if self.emulate_wait(arguments)? => return Ok(()),
             libc::SYS_rt_sigreturn => return self.issue(pending(Kind::SignalReturn), arguments),
             // The first would break the mappings up unseen. The second resumes only the kernel's calls.
-            libc::SYS_remap_file_pages => return self.decline(number, libc::ENOSYS),
+            libc::SYS_remap_file_pages => return self.turn_down(number, libc::ENOSYS),
             libc::SYS_restart_syscall => return self.decline(number, libc::EINTR),
             libc::SYS_process_vm_writev if arguments[0] as i32 != self.task.process.0 => {
-                return self.decline(number, libc::EPERM);
+                return self.turn_down(number, libc::EPERM);
             }
             _ if mappings::changes_mappings(number) => {
                 let issued = self.check_mapping_call(number, arguments)?;
@@ -55,7 +62,7 @@ impl Focus<'_, '_> {
             }
             _ => match syscalls::plan(number as u64, arguments, self.space) {
                 Plan::Run(call) => call,
-                Plan::Decline { errno } => return self.decline(number, errno),
+                Plan::Decline { errno } => return self.turn_down(number, errno),
                 Plan::Refuse(what) => return Err(Trouble::Unsupported(what.into())),
                 Plan::Unlisted => {
                     let snapshot = Snapshot::take(self.space, self.task.tid())?;
@@ -65,8 +72,10 @@ impl Focus<'_, '_> {
         };
         if number == libc::SYS_set_tid_address {
             self.task.cleared_at_exit = Some(GuestAddr(arguments[0]));
-        } else if number == libc::SYS_kill {
-            SignalForwarding::ignore_signals_from(self.task.process);
+        } else if number == libc::SYS_set_robust_list {
+            self.task.robust_list = Some(GuestAddr(arguments[0])).filter(|head| head.0 != 0);
+        } else if let Some(argument) = kills::signal_argument(number) {
+            return self.begin_kill(pending(Kind::Listed(call)), argument);
         }
         self.begin_listed(pending(Kind::Listed(call)))
     }
@@ -76,6 +85,7 @@ impl Focus<'_, '_> {
         let written = call
             .written_to()
             .and_then(|written| self.all.outputs.inspect(self.task.tracee, self.task.process, written));
+        let is_to_disk = written.as_ref().is_some_and(|file| file.size.is_some());
         let identity = written.as_ref().map(|file| file.identity);
         let writes_shared = identity.is_some_and(|identity| self.all.shared_objects.has(identity));
         if writes_shared && !self.space.sharing && self.all.spaces.values().any(|other| other.sharing) {
@@ -84,19 +94,19 @@ impl Focus<'_, '_> {
         }
         pending.mapped_write = call
             .written_to()
-            .zip(identity)
-            .and_then(|(written, identity)| self.mapped_write(&written, identity));
+            .zip(written.as_ref())
+            .and_then(|(written, file)| self.mapped_write(&written, file));
         let changes_shared = self.space.sharing && (writes_shared || call.may_truncate());
         match written.as_ref().and_then(|file| file.memory) {
             Some((owner, start)) if owner == self.task.process || self.space.members.contains(&owner) => {
                 call.lands_in_memory(start);
             }
-            Some(_) => return self.decline(pending.number, libc::EIO),
+            Some(_) => return self.turn_down(pending.number, libc::EIO),
             None => {}
         }
         if let Some(destination) = written.and_then(|file| file.destination) {
             if !destination.can_be_logged() {
-                return self.decline(pending.number, libc::EINVAL);
+                return self.turn_down(pending.number, libc::EINVAL);
             }
             if !self.claim_output(destination.channel)? {
                 return Ok(());
@@ -104,9 +114,23 @@ impl Focus<'_, '_> {
             pending.destination = Some(destination);
         }
         let mut issued = pending.arguments;
-        if pending.mapped_write.is_some() || !(self.is_contended() && (call.may_block() || changes_shared)) {
+        // A splice waits for its pipe.
+        let is_prompt = pending.mapped_write.is_some() && pending.number != libc::SYS_splice;
+        let keeps_turn = is_prompt || !(self.is_contended() && (call.may_block() || changes_shared));
+        if !is_to_disk && pending.must_not_be_woken() {
+            self.block_ignored_signals(&mut pending)?;
+        }
+        if keeps_turn {
+            self.make_room_under_limit(&mut pending, &mut issued)?;
             return self.issue(pending, issued);
         }
+        self.issue_without_turn(pending, changes_shared)
+    }
+
+    /// Lets other threads run while the call waits.
+    fn issue_without_turn(&mut self, mut pending: Box<Pending>, changes_shared: bool) -> Handled {
+        let Kind::Listed(call) = &mut pending.kind else { return Ok(()) };
+        let mut issued = pending.arguments;
         // Should scratch memory run out, the kernel writes in place. Only a thread that reads the
         // buffer meanwhile could tell, and replay would stop there.
         pending.scratch = self.space.scratch.allocate(call.scratch_len());
@@ -150,8 +174,21 @@ impl Focus<'_, '_> {
         Registers { pc: syscall_gate(self.space.area).in_process() + 2, ..registers }
     }
 
+    /// Fails a call that a plain run could have made.
+    fn turn_down(&mut self, number: i64, errno: i32) -> Handled {
+        // The C library tries these in every program, and does as well without.
+        if ![libc::SYS_rseq, libc::SYS_clone3, libc::SYS_arch_prctl].contains(&number) {
+            self.all.declined.insert(syscalls::name(number as u64));
+        }
+        self.decline(number, errno)
+    }
+
     pub fn decline(&mut self, number: i64, errno: i32) -> Handled {
-        self.log_syscall(number, -i64::from(errno), Vec::new())?;
+        self.skip_syscall(number, -i64::from(errno))
+    }
+
+    fn skip_syscall(&mut self, number: i64, result: i64) -> Handled {
+        self.log_syscall(number, result, Vec::new())?;
         self.run(false)
     }
 
@@ -160,7 +197,7 @@ impl Focus<'_, '_> {
         match stop {
             Stop::SyscallDone => {
                 let mut returned = tracee.registers()?;
-                self.restart_unless_handled(&pending, &mut returned)?;
+                self.restart_unless_handled(&mut pending, &mut returned)?;
                 let result = returned[Gpr::Rax] as i64;
                 if !is_restart(result) || matches!(pending.kind, Kind::SignalReturn) {
                     return match self.has_turn() {
@@ -183,7 +220,10 @@ impl Focus<'_, '_> {
             Stop::Trap if !self.has_turn() && !matches!(pending.kind, Kind::Listed(_)) => {
                 return self.wait_for_turn(Next::Restart(pending));
             }
-            Stop::Trap => tracee.run_syscall()?,
+            Stop::Trap => {
+                self.before_restart(&mut pending)?;
+                tracee.run_syscall()?;
+            }
             Stop::JobControl => {
                 // It may stay stopped until another has written.
                 self.all.outputs.release(self.task.tid());
@@ -213,8 +253,13 @@ impl Focus<'_, '_> {
         let mut after = Registers { fs_base: returned.fs_base, gs_base: returned.gs_base, ..expected };
         match &pending.kind {
             Kind::Listed(call) => {
-                let outputs = call.outputs(result, self.space);
-                if pending.scratch.is_some() {
+                let count = u64::try_from(result).ok().filter(|&count| count > 0);
+                let input = call
+                    .read_from()
+                    .zip(count)
+                    .and_then(|(source, count)| descriptors::input(tid, source, count));
+                let mut outputs = call.outputs(result, self.space);
+                if self.disguise(&pending, input.as_ref(), &mut outputs) || pending.scratch.is_some() {
                     let writes: Vec<_> = outputs.iter().map(|(addr, bytes)| (*addr, &bytes[..])).collect();
                     // This fails only if another thread has unmapped the buffer.
                     let _ = self.space.memory.write_all(&writes);
@@ -230,14 +275,8 @@ impl Focus<'_, '_> {
                         .map(|(addr, bytes)| Effect::Write { addr, bytes }),
                 );
                 effects.extend(self.stack_growth(&pending));
-                let count = u64::try_from(result).ok().filter(|&count| count > 0);
-                effects
-                    .extend(count.into_iter().flat_map(|count| self.mapped_write_effects(&pending, count)));
-                effects.extend(
-                    call.read_from()
-                        .zip(count)
-                        .and_then(|(source, count)| descriptors::input(tid, source, count)),
-                );
+                effects.extend(self.mapped_write_effects(&pending, result));
+                effects.extend(input);
                 effects.extend(
                     pending
                         .destination

@@ -5,6 +5,7 @@ use std::time::Instant;
 use super::descriptors::Destination;
 use super::fallback::Snapshot;
 use super::mapped_files::MappedWrite;
+use super::seccomp::Confinement;
 use super::storms::Storm;
 use crate::engine::cache::Runner;
 use crate::engine::syscalls::Call;
@@ -22,6 +23,11 @@ pub struct Task {
     pub state: State,
     /// The word that the kernel clears when it exits (set_tid_address(2)).
     pub cleared_at_exit: Option<GuestAddr>,
+    /// Where its list of robust futexes starts (set_robust_list(2)).
+    pub robust_list: Option<GuestAddr>,
+    pub confinement: Confinement,
+    /// A request of its own that ptrace has failed.
+    pub failed_ptrace: Option<u32>,
     /// Under chaos, other threads go first until then.
     pub starved_until: Tick,
     pub storm: Storm,
@@ -44,6 +50,9 @@ impl Task {
             registers,
             state,
             cleared_at_exit: None,
+            robust_list: None,
+            confinement: Confinement::default(),
+            failed_ptrace: None,
             starved_until: Tick::ZERO,
             storm: Storm::default(),
         }
@@ -72,7 +81,7 @@ pub enum State {
 /// What a thread does when its turn comes.
 pub enum Next {
     Run,
-    /// Its syscall writes to a file that other processes have mapped.
+    /// Its syscall may change memory that other processes share.
     WriteShared,
     /// Its syscall writes to this output, which another is writing to.
     Write(Channel),
@@ -93,6 +102,8 @@ pub struct Pending {
     pub began: Instant,
     /// The `ERESTART*` code with which it last came back.
     pub interrupted: Option<i64>,
+    /// The program's mask of signals, while the call runs with another.
+    pub own_mask: Option<u64>,
     pub scratch: Option<AddrRange>,
     pub destination: Option<Destination>,
     pub mapped_write: Option<MappedWrite>,
@@ -108,6 +119,7 @@ impl Pending {
             kind,
             interrupted: None,
             began: Instant::now(),
+            own_mask: None,
             scratch: None,
             destination: None,
             mapped_write: None,

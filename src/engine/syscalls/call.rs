@@ -20,6 +20,8 @@ pub struct Call {
     pub(super) args: [u64; 6],
     pub(super) may_block: bool,
     pub(super) may_truncate: bool,
+    /// Its result may count bytes that it threw away.
+    pub(super) may_discard: bool,
     /// A buffer comes after the one that points to it.
     pub(super) buffers: Vec<Buffer>,
     pub(super) written_to: Option<Written>,
@@ -38,7 +40,7 @@ pub struct Redirect {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Written {
     pub fd: i32,
-    /// Where a positioned write from memory goes.
+    /// Where a positioned write goes.
     pub offset: Option<u64>,
     pub source: Source,
 }
@@ -220,6 +222,7 @@ impl Call {
             _ if faulted || !buffer.when.holds(result) => buffer.changes(memory),
             Extent::Whole => first(u64::MAX),
             Extent::Fields(fields) => fields.clone(),
+            Extent::Counted { .. } if self.may_discard && buffer.changes(memory).is_empty() => Vec::new(),
             Extent::Counted { count, unit, bias } => {
                 first(self.count(*count, result, memory).saturating_mul(*unit).saturating_add_signed(*bias))
             }

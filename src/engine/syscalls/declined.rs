@@ -14,8 +14,6 @@ pub fn plan(syscall: Sysno, _: Draft) -> Plan {
         perf_event_open => libc::EACCES,
         // glibc falls back to clone, whose flags are in a register.
         clone3 => libc::ENOSYS,
-        // A filter would also judge the syscalls that the recorder makes in the process.
-        seccomp => libc::ENOSYS,
         // Replay cannot rebuild these kinds of memory or of protection.
         map_shadow_stack | memfd_secret | mseal | process_madvise | uselib | pkey_mprotect => libc::ENOSYS,
         pkey_alloc => libc::ENOSPC,

@@ -109,10 +109,23 @@ impl<'a> Draft<'a> {
     /// found even if the call fails.
     pub fn add_in_out(&mut self, place: Place, len: u64, when: When, extent: Extent) -> Option<usize> {
         let index = self.add_output(place, len, when, extent)?;
-        let buffer = &mut self.call.buffers[index];
-        let kept = AddrRange::new(place.addr, buffer.range.len().min(MAX_SNAPSHOT));
-        buffer.before = Some(read_up_to(self.memory, kept));
+        self.keep_contents(index);
         Some(index)
+    }
+
+    fn keep_contents(&mut self, index: usize) {
+        let buffer = &mut self.call.buffers[index];
+        let kept = AddrRange::new(buffer.range.start, buffer.range.len().min(MAX_SNAPSHOT));
+        buffer.before = Some(read_up_to(self.memory, kept));
+    }
+
+    /// The buffers that have been added may be left alone, whatever the result says.
+    pub fn discards_if(mut self, condition: bool) -> Self {
+        self.call.may_discard = condition;
+        if condition {
+            (0..self.call.buffers.len()).for_each(|index| self.keep_contents(index));
+        }
+        self
     }
 
     /// Adds an array of `iovec`s, over which `count` bytes are spread in order.
@@ -226,9 +239,13 @@ impl<'a> Draft<'a> {
 
     /// A futex word, which the kernel knows by its address. It is always reported: other threads
     /// may have changed it meanwhile, so its earlier value proves nothing.
-    pub fn futex_word(mut self, argument: usize) -> Self {
-        let place = Place { pointer: Pointer::Fixed, ..self.at(argument) };
-        self.add_output(place, INT, When::Always, Extent::Whole);
+    pub fn futex_word(self, argument: usize) -> Self {
+        let addr = self.at(argument).addr;
+        self.futex_word_at(addr)
+    }
+
+    pub fn futex_word_at(mut self, addr: GuestAddr) -> Self {
+        self.add_output(Place { addr, pointer: Pointer::Fixed }, INT, When::Always, Extent::Whole);
         self
     }
 

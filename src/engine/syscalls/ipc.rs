@@ -5,7 +5,7 @@ use syscalls::Sysno::{self, *};
 use super::Plan;
 use super::call::{Count, Extent, When};
 use super::draft::{Draft, INT, LONG};
-use crate::model::AddrRange;
+use crate::model::{AddrRange, GuestAddr};
 
 const SHMID_DS: u64 = 112;
 const SHMINFO: u64 = 72;
@@ -18,6 +18,12 @@ const SEMINFO: u64 = 40;
 const ALL_SEMAPHORES: u64 = 2 * 32000;
 const MQ_ATTR: u64 = 64;
 
+/// `struct futex_waitv`: a value, an address and flags.
+const WAITER: u64 = 24;
+const MOST_WAITERS: u64 = 128;
+/// The word after the futex names a node, and the kernel fills it in if it is -1.
+const FUTEX2_NUMA: u64 = 4;
+
 const SHM_STAT: i32 = 13;
 const SHM_INFO: i32 = 14;
 const SHM_STAT_ANY: i32 = 15;
@@ -26,8 +32,14 @@ const MSG_STAT_ANY: i32 = 13;
 pub fn plan(syscall: Sysno, call: Draft) -> Plan {
     match syscall {
         futex => return futex_operation(call),
-        futex_wait | futex_waitv => call.blocks(),
-        futex_wake | futex_requeue | membarrier => call,
+        futex_wait => node_of_futex(call).blocks(),
+        futex_wake => node_of_futex(call),
+        futex_waitv => {
+            let count = call.count(1).min(MOST_WAITERS);
+            nodes_of_waiters(call, count).blocks()
+        }
+        futex_requeue => nodes_of_waiters(call, 2),
+        membarrier => call,
 
         shmget | semget | msgget => call,
         semop | semtimedop | msgsnd => call.blocks(),
@@ -68,6 +80,23 @@ fn typed_message(mut call: Draft) -> Draft {
     let extent = Extent::Counted { count: Count::Result, unit: 1, bias: LONG as i64 };
     call.add_output(call.at(1), call.arg(2).saturating_add(LONG), When::AtLeast(0), extent);
     call
+}
+
+fn node_of_futex(call: Draft) -> Draft {
+    let (futex_word, flags) = (call.arg(0), call.arg(3));
+    with_node(call, futex_word, flags)
+}
+
+fn nodes_of_waiters(call: Draft, count: u64) -> Draft {
+    (0..count).fold(call, |call, index| {
+        let field = |offset| call.load_u64(call.at(0).addr + index * WAITER + offset).unwrap_or(0);
+        let (futex_word, flags) = (field(LONG), field(2 * LONG));
+        with_node(call, futex_word, flags)
+    })
+}
+
+fn with_node(call: Draft, futex_word: u64, flags: u64) -> Draft {
+    if flags & FUTEX2_NUMA == 0 { call } else { call.futex_word_at(GuestAddr(futex_word) + INT) }
 }
 
 fn futex_operation(call: Draft) -> Plan {

@@ -48,8 +48,7 @@ pub trait Memory {
 pub enum Plan {
     /// Make it: its outputs are known.
     Run(Call),
-    /// Don't make it, and return `-errno`, so that the program takes its other path. An `errno`
-    /// of 0 pretends that it succeeded.
+    /// Don't make it, and return `-errno`, so that the program takes its other path.
     Decline { errno: i32 },
     /// It can be neither recorded nor declined. The text completes "cannot record".
     Refuse(&'static str),

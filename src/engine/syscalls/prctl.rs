@@ -33,8 +33,7 @@ pub fn plan(syscall: Sysno, call: Draft) -> Plan {
 fn generic(call: Draft) -> Plan {
     use libc::*;
     match call.int(0) {
-        // These would take the tracer's access, its translated code or its syscalls away.
-        PR_SET_DUMPABLE if call.arg(1) == 0 => return Plan::Decline { errno: 0 },
+        // These would take the tracer's translated code or its syscalls away.
         PR_SET_SECCOMP | PR_SET_TSC | PR_SET_MDWE | PR_SET_SYSCALL_USER_DISPATCH => {
             return Plan::Decline { errno: EINVAL };
         }

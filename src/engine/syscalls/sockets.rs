@@ -52,9 +52,9 @@ pub fn plan(syscall: Sysno, call: Draft) -> Plan {
             waits(call, 2).writes(0, source)
         }
         sendmmsg => waits(send_many(call), 3).writes(0, Source::None),
-        recvfrom => waits(address(call.out_bytes(1), 4), 3).reads(None),
-        recvmsg => waits(receive_one(call), 2).reads(None),
-        recvmmsg => waits(receive_many(call), 3).may_change(4, TIMESPEC).reads(None),
+        recvfrom => receives(address(call.out_bytes(1), 4), 3).reads(None),
+        recvmsg => receives(receive_one(call), 2).reads(None),
+        recvmmsg => receives(receive_many(call), 3).may_change(4, TIMESPEC).reads(None),
         _ => return Plan::Unlisted,
     }
     .run()
@@ -63,6 +63,12 @@ pub fn plan(syscall: Sysno, call: Draft) -> Plan {
 fn waits(call: Draft, flags: usize) -> Draft {
     let waits = !call.has_flag(flags, libc::MSG_DONTWAIT);
     call.blocks_if(waits)
+}
+
+/// With `MSG_TRUNC`, TCP drops the bytes that it counts (tcp(7)).
+fn receives(call: Draft, flags: usize) -> Draft {
+    let may_discard = call.has_flag(flags, libc::MSG_TRUNC);
+    waits(call, flags).discards_if(may_discard)
 }
 
 /// Without a buffer for the address, its length is not written either.

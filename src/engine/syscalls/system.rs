@@ -40,6 +40,8 @@ pub fn plan(syscall: Sysno, call: Draft) -> Plan {
             call.out_items(1, capacity, LONG)
         }
 
+        // The recorder keeps filters itself, and passes on only the questions.
+        seccomp => call,
         add_key => call,
         request_key => call.blocks(),
         keyctl => return key_operation(call),

@@ -28,8 +28,8 @@ pub fn plan(syscall: Sysno, call: Draft) -> Plan {
             call.in_out(2, LONG).writes(0, source)
         }
         splice | copy_file_range => {
-            let source = file(&call, 0, 1);
-            call.in_out(1, LONG).in_out(3, LONG).writes(2, source)
+            let (source, offset) = (file(&call, 0, 1), call.load_u64(call.at(3).addr));
+            call.in_out(1, LONG).in_out(3, LONG).writes_at(2, offset, source)
         }
         tee => {
             let source = Source::File { fd: call.int(0), offset: None };

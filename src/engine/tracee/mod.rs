@@ -2,6 +2,8 @@
 #![allow(unsafe_code)]
 
 mod footprint;
+mod forwarding;
+mod inherited;
 mod limits;
 mod memory;
 pub mod procfs;
@@ -17,11 +19,12 @@ use std::os::fd::RawFd;
 use libc::{c_uint, user_regs_struct};
 
 pub use footprint::{Footprint, available_bytes};
-pub use limits::MoreDescriptors;
+pub use forwarding::{SignalForwarding, ignoring};
+pub use limits::{MoreDescriptors, inherits_limit};
 pub use memory::ProcessMemory;
 pub use spawn::{Child, spawn};
 pub use wait::{Death, Stop, wait_for_any};
-pub use wakeups::{SignalForwarding, WakeupTimer};
+pub use wakeups::WakeupTimer;
 
 use crate::model::{Gpr, GuestAddr, Pid, Registers, Signal};
 
@@ -72,6 +75,11 @@ impl Tracee {
     /// Leaves it stopped and untraced, for another thread to [`Tracee::take_over`].
     pub fn let_go(self) -> io::Result<()> {
         self.send(Signal(libc::SIGSTOP));
+        self.detach()
+    }
+
+    /// Lets it run on, untraced.
+    pub fn detach(self) -> io::Result<()> {
         self.request(libc::PTRACE_DETACH, 0, 0)
     }
 
@@ -144,21 +152,20 @@ impl Tracee {
         Ok(Tracee(Pid(id as i32)))
     }
 
-    /// Sets the mask of blocked signals, and returns the old one.
-    pub fn swap_signal_mask(self, mask: u64) -> io::Result<u64> {
+    /// The signals that it blocks.
+    pub fn signal_mask(self) -> io::Result<u64> {
         // SAFETY: PTRACE_GETSIGMASK fills as many bytes as `addr` says.
-        let old = unsafe { self.fetch(libc::PTRACE_GETSIGMASK, size_of::<u64>()) }?;
-        self.request(libc::PTRACE_SETSIGMASK, size_of::<u64>(), &raw const mask as usize)?;
-        Ok(old)
+        unsafe { self.fetch(libc::PTRACE_GETSIGMASK, size_of::<u64>()) }
     }
 
-    /// Where its list of robust futexes starts (get_robust_list(2)).
-    pub fn robust_list(self) -> Option<GuestAddr> {
-        let (mut head, mut len) = (0u64, 0usize);
-        // SAFETY: both pointers are to live words.
-        let status =
-            unsafe { libc::syscall(libc::SYS_get_robust_list, self.0.0, &raw mut head, &raw mut len) };
-        (status == 0 && head != 0).then_some(GuestAddr(head))
+    pub fn set_signal_mask(self, mask: u64) -> io::Result<()> {
+        self.request(libc::PTRACE_SETSIGMASK, size_of::<u64>(), &raw const mask as usize)
+    }
+
+    /// Sets the mask of blocked signals, and returns the old one.
+    pub fn swap_signal_mask(self, mask: u64) -> io::Result<u64> {
+        let old = self.signal_mask()?;
+        self.set_signal_mask(mask).map(|()| old)
     }
 
     /// Whether its `fd` and our `own` are one open file, if the kernel will say (kcmp(2)).
@@ -251,10 +258,10 @@ pub fn user_registers(registers: &Registers, syscall: Option<u64>) -> [u64; size
 #[repr(C)]
 pub struct Siginfo {
     pub signal: i32,
-    errno: i32,
+    pub errno: i32,
     pub code: i32,
     pub subject: u64,
-    rest: [u64; 13],
+    pub rest: [u64; 13],
 }
 
 /// The error that a raw syscall result stands for, if it is one.

@@ -1,9 +1,10 @@
 //! What `/proc` says of a tracee (proc(5)).
 
 use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::{fs, io};
 
 use crate::model::{AddrRange, GuestAddr, Pid, Signal};
 use crate::trace::Protection;
@@ -55,8 +56,11 @@ fn parse_mapping(line: &[u8]) -> Option<KernelMapping> {
 
 /// The value on the line `name:` of a file such as `status` or `fdinfo/N`.
 fn field(pid: Pid, file: &str, name: &str) -> io::Result<String> {
-    let bytes = fs::read(format!("/proc/{pid}/{file}"))?;
-    String::from_utf8_lossy(&bytes)
+    value_in(&fs::read(format!("/proc/{pid}/{file}"))?, name)
+}
+
+fn value_in(text: &[u8], name: &str) -> io::Result<String> {
+    String::from_utf8_lossy(text)
         .lines()
         .find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim().to_owned()))
         .ok_or_else(|| io::Error::from_raw_os_error(libc::ESRCH))
@@ -83,6 +87,31 @@ pub fn own_id(pid: Pid) -> Option<Pid> {
     field(pid, "status", "NSpid").ok()?.split_whitespace().next_back()?.parse().ok().map(Pid)
 }
 
+/// Every process that we can see.
+pub fn processes() -> impl Iterator<Item = Pid> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Pid))
+}
+
+pub fn group_of(pid: Pid) -> Option<Pid> {
+    field(pid, "status", "NSpgid").ok()?.split_whitespace().next()?.parse().ok().map(Pid)
+}
+
+/// Its real, effective and saved user.
+pub fn user_ids(pid: Pid) -> Option<[u32; 3]> {
+    let ids = field(pid, "status", "Uid").ok()?;
+    let mut ids = ids.split_whitespace().map_while(|id| id.parse().ok());
+    Some([ids.next()?, ids.next()?, ids.next()?])
+}
+
+/// The mode that a program which we start would be in, without our filter.
+pub fn own_seccomp_mode() -> i64 {
+    field(Pid(std::process::id() as i32), "status", "Seccomp")
+        .ok()
+        .and_then(|mode| mode.parse().ok())
+        .unwrap_or(0)
+}
+
 /// Whether it has exited, reaped or not.
 pub fn is_zombie(pid: Pid) -> bool {
     matches!(state(pid), None | Some('Z' | 'X'))
@@ -97,16 +126,39 @@ pub enum SignalAction {
 }
 
 pub fn signal_action(pid: Pid, signal: Signal) -> io::Result<SignalAction> {
-    let is_in = |set| -> io::Result<bool> {
-        let bits = u64::from_str_radix(&field(pid, "status", set)?, 16).map_err(io::Error::other)?;
-        Ok(bits >> (signal.0 - 1) & 1 != 0)
-    };
-    Ok(if is_in("SigCgt")? {
-        SignalAction::Handler
-    } else if is_in("SigIgn")? {
-        SignalAction::Ignore
-    } else {
-        SignalAction::Default
+    let is_in = |set: u64| set >> (signal.0 - 1) & 1 != 0;
+    Ok(match handled_and_ignored(pid)?.map(is_in) {
+        [true, _] => SignalAction::Handler,
+        [_, true] => SignalAction::Ignore,
+        _ => SignalAction::Default,
+    })
+}
+
+/// A mask of the signals that do nothing to it, by its own wish or by default.
+pub fn ignored_signals(pid: Pid) -> io::Result<u64> {
+    let by_default =
+        [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH].map(|signal| 1 << (signal - 1));
+    let [handled, ignored] = handled_and_ignored(pid)?;
+    Ok(ignored | by_default.iter().sum::<u64>() & !handled)
+}
+
+fn handled_and_ignored(pid: Pid) -> io::Result<[u64; 2]> {
+    let status = fs::read(format!("/proc/{pid}/status"))?;
+    let set = |name| u64::from_str_radix(&value_in(&status, name)?, 16).map_err(io::Error::other);
+    Ok([set("SigCgt")?, set("SigIgn")?])
+}
+
+/// Opens the file that it has mapped. Its name is a path from the top of the process's own mount
+/// namespace, or from our root if we are in that one too.
+pub fn open_mapped(pid: Pid, mapping: &KernelMapping) -> io::Result<File> {
+    let AddrRange { start, end } = mapping.range;
+    // This way is exact, but needs CAP_CHECKPOINT_RESTORE.
+    File::open(format!("/proc/{pid}/map_files/{:x}-{:x}", start.0, end.0)).or_else(|_| {
+        let root = PathBuf::from(format!("/proc/{pid}/root"));
+        match mapping.name.strip_prefix(fs::read_link(&root)?) {
+            Ok(inside) => File::open(root.join(inside)),
+            Err(_) => File::open(&mapping.name),
+        }
     })
 }
 

@@ -7,7 +7,11 @@ use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, so
 
 use crate::engine::layout::Area;
 
-const AUDIT_ARCH_X86_64: u32 = 0xc000_003e;
+pub const AUDIT_ARCH_X86_64: u32 = 0xc000_003e;
+/// No kernel has these calls. A thread is made to try one where a filter of the program's own would
+/// kill it or send it SIGSYS, since nothing but a real filter does that in the same way.
+pub const KILLING_SYSCALL: u32 = 0x7fff_0000;
+pub const TRAPPING_SYSCALL: u32 = 0x7fff_0001;
 /// Offsets in `struct seccomp_data`.
 const NUMBER: u32 = 0;
 const ARCH: u32 = 4;
@@ -19,7 +23,13 @@ const TRACE: sock_filter = statement(BPF_RET | BPF_K, libc::SECCOMP_RET_TRACE);
 
 /// Stops at every syscall but those that the cache's own routine makes and logs.
 pub(super) fn trace_all() -> Vec<sock_filter> {
-    let mut program = Vec::new();
+    let mut program = vec![statement(BPF_LD | BPF_W | BPF_ABS, NUMBER)];
+    for (number, action) in
+        [(KILLING_SYSCALL, libc::SECCOMP_RET_KILL_PROCESS), (TRAPPING_SYSCALL, libc::SECCOMP_RET_TRAP)]
+    {
+        program
+            .extend([sock_filter { jf: 1, ..skip_if_equal(number, 0) }, statement(BPF_RET | BPF_K, action)]);
+    }
     for (half, range) in [(ADDRESS_LOWER, Area::ROUTINES), (ADDRESS_UPPER, Area::UPPER_HALVES)] {
         let at_least = |value, jt, jf| sock_filter { jt, jf, ..statement(BPF_JMP | BPF_JGE | BPF_K, value) };
         program.extend([

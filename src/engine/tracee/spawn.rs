@@ -8,9 +8,9 @@ use std::path::Path;
 
 use libc::c_char;
 
-use super::{Death, Stop, Tracee, errno_of, seccomp};
+use super::{Death, Stop, Tracee, errno_of, inherited, seccomp};
 use crate::engine::error::{Doing, EngineError, Result};
-use crate::model::{Gpr, Pid};
+use crate::model::{Gpr, Pid, Signal};
 
 /// EXITKILL is what keeps a tracee from outliving a tracer that was killed.
 pub(super) const OPTIONS: i32 = libc::PTRACE_O_EXITKILL
@@ -98,6 +98,8 @@ unsafe fn prepare_child(
         for (target, source) in (0..).zip(stdio) {
             if let Some(source) = source {
                 libc::dup2(source, target);
+            } else if inherited::was_closed(target) {
+                libc::close(target);
             }
         }
         let terminal = stdio.into_iter().flatten().find(|&fd| libc::isatty(fd) == 1);
@@ -108,8 +110,12 @@ unsafe fn prepare_child(
         } else if detached {
             libc::setsid();
         }
-        // Rust's runtime ignores SIGPIPE, and an exec would pass that on.
-        libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+        for signal in 1..=libc::SIGRTMAX() {
+            libc::signal(
+                signal,
+                if inherited::was_ignored(Signal(signal)) { libc::SIG_IGN } else { libc::SIG_DFL },
+            );
+        }
         let mut byte = 0u8;
         loop {
             match libc::read(attached, (&raw mut byte).cast(), 1) {
@@ -122,9 +128,13 @@ unsafe fn prepare_child(
         let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
         // Without SPEC_ALLOW, kernels before 5.16 slow every filtered process with mitigations.
         let flags = libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-        if libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0
-            || libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program) != 0
-        {
+        let install = || {
+            libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program) == 0
+        };
+        // Without CAP_SYS_ADMIN, the price of a filter is that setuid bits lose their effect.
+        let is_installed =
+            install() || (libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && install());
+        if !is_installed {
             libc::_exit(*libc::__errno_location());
         }
     }

@@ -68,7 +68,8 @@ impl Tracee {
         self.wait_while(|state| !matches!(state, 'Z' | 'X') && Instant::now() < deadline);
     }
 
-    fn wait_while(self, goes_on: impl Fn(char) -> bool) {
+    /// Waits, without reaping it, while its state is one that `goes_on`.
+    pub fn wait_while(self, goes_on: impl Fn(char) -> bool) {
         while procfs::state(self.0).is_some_and(&goes_on) {
             std::thread::sleep(std::time::Duration::from_micros(20));
         }

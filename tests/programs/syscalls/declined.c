@@ -1,6 +1,7 @@
-// What cannot be recorded fails as it would on a kernel without it.
+// What cannot be recorded fails as it would on a kernel without it. A run that then fails says so.
+// exit: 3
+// says: a plain run may differ: io_setup, io_uring_setup, pkey_alloc, prctl, userfaultfd.
 #include "../check.h"
-#include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/rseq.h>
 
@@ -10,7 +11,7 @@ int main(void) {
   FAILS(syscall(SYS_io_uring_setup, 1, parameters), ENOSYS);
   FAILS(syscall(SYS_io_setup, 1, parameters), ENOSYS);
   FAILS(syscall(SYS_userfaultfd, 0), ENOSYS);
-  FAILS(prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT), EINVAL);
   FAILS(prctl(PR_SET_TSC, PR_TSC_SIGSEGV), EINVAL);
   FAILS(pkey_alloc(0, 0), ENOSPC);
+  return 3;
 }
