@@ -130,7 +130,7 @@ pub fn pack(args: &PackArgs) -> Result<()> {
     let progress = Progress::default();
     let working = spinner("Packing", &progress);
     let found = |file: &&StoredFile| find_in_debug_dirs(&file.local, &file.original, &args.debug_dir);
-    let debug_files: BTreeMap<_, _> = trace.files()?.iter().filter_map(found).collect();
+    let debug_files: BTreeMap<_, _> = trace.files()?.iter().flat_map(found).collect();
     let options = PackOptions {
         exercise: Exercise { blind: args.blind },
         keep_marks: args.keep_marks,

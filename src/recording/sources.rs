@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::symbols::{LibraryCode, find_debug_file, split_debug_files, user_source_files};
+use crate::symbols::{LibraryCode, find_debug_files, user_source_files};
 use crate::trace::{FileRole, TraceError, TraceWriter};
 
 /// Debug info may name any file as a source. One larger than this is no use to a reader.
@@ -21,18 +21,17 @@ pub fn carry(writer: &mut TraceWriter) -> Result<Option<PathBuf>, TraceError> {
     let mut sources = BTreeSet::new();
     for (file, is_executable) in writer.files() {
         let own = user_source_files(&file.local, &file.original, is_executable, &library_code);
-        if !own.is_empty()
-            && let Some(debug_file) = find_debug_file(&file.local, &file.original)
-        {
-            add(writer, FileRole::DebugInfo, &debug_file, u64::MAX)?;
-        }
-        for (_, split) in if own.is_empty() { Vec::new() } else { split_debug_files(&file.local) } {
-            add(writer, FileRole::DebugInfo, &split, u64::MAX)?;
+        if !own.is_empty() {
+            for debug in find_debug_files(&file.local, &file.original, &[]) {
+                if let Ok(contents) = File::open(&debug.file) {
+                    writer.add_file_as(FileRole::DebugInfo, &contents, &debug.original)?;
+                }
+            }
         }
         stale = stale.or_else(|| own.iter().find(|source| is_newer(source, &file.original)).cloned());
         sources.extend(own);
     }
-    sources.iter().try_for_each(|source| add(writer, FileRole::Source, source, MAX_SOURCE_LEN))?;
+    sources.iter().try_for_each(|source| add_source(writer, source))?;
     Ok(stale)
 }
 
@@ -41,11 +40,11 @@ fn is_newer(source: &Path, binary: &Path) -> bool {
     source.zip(binary).is_some_and(|(source, binary)| source > binary + COPY_TIME)
 }
 
-fn add(writer: &mut TraceWriter, role: FileRole, path: &Path, max_len: u64) -> Result<(), TraceError> {
-    if path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() <= max_len)
+fn add_source(writer: &mut TraceWriter, path: &Path) -> Result<(), TraceError> {
+    if path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() <= MAX_SOURCE_LEN)
         && let Ok(file) = File::open(path)
     {
-        writer.add_file_as(role, &file, path)?;
+        writer.add_file_as(FileRole::Source, &file, path)?;
     }
     Ok(())
 }

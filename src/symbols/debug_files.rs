@@ -1,118 +1,217 @@
-//! Debug info that lies outside its ELF file (gdb manual, "Debugging Information in Separate Files").
+//! Finds the debug info that lies outside its ELF file (gdb manual, "Debugging Information in
+//! Separate Files"). A file is taken only if its build id, its CRC or its DWO id says that it belongs.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use object::Object;
+use gimli::Reader as _;
+use object::{Object, ObjectSection};
 
-use super::bytes::{Bytes, Reader};
-use super::dwarf::{DebugInfo, join};
+use super::bytes::Bytes;
+use super::dwarf::normalize;
 
 pub type Elf<'a> = object::read::elf::ElfFile64<'a, object::LittleEndian>;
 
 const DEBUG_ROOT: &str = "/usr/lib/debug";
 
-/// The separate debug file, on this machine, of an ELF file that was found at `original`.
-pub fn find_debug_file(file: &Path, original: &Path) -> Option<PathBuf> {
-    let bytes = Bytes::map(file)?;
-    locate(&Elf::parse(&*bytes).ok()?, original, None, &[]).map(|(path, _)| path)
+/// A file that holds some of a module's debug info.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DebugFile {
+    pub kind: DebugFileKind,
+    /// Where it can be read now.
+    pub file: PathBuf,
+    /// Where a trace must carry it for it to be found again.
+    pub original: PathBuf,
 }
 
-/// Looks under `sysroot` and then on this machine, and takes only a file with the same build id.
-pub fn locate(
-    elf: &Elf<'_>,
-    original: &Path,
-    sysroot: Option<&Path>,
-    debug_dirs: &[PathBuf],
-) -> Option<(PathBuf, Bytes)> {
-    if elf.section_by_name(".debug_info").is_some() {
-        return None;
+/// What a debug file holds, and what identifies it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DebugFileKind {
+    /// What `strip` took from the module.
+    Separate { build_id: Option<Vec<u8>> },
+    /// What `dwz` moved out of several modules.
+    Supplement { build_id: Vec<u8> },
+    /// One unit of a `-gsplit-dwarf` build: a `.dwo` file. The module knows it as `name`.
+    SplitUnit { id: u64, name: PathBuf },
+    /// The split units gathered in a `.dwp` file.
+    Package,
+}
+
+impl DebugFile {
+    /// Where a folder that is laid out by build id has it.
+    pub fn indexed_name(&self) -> Option<PathBuf> {
+        build_id_name(self.build_id()?)
     }
-    let build_id = elf.build_id().ok().flatten();
-    let mut candidates: Vec<PathBuf> = build_id.and_then(build_id_path).into_iter().collect();
-    if let (Ok(Some((name, _))), Some(folder)) = (elf.gnu_debuglink(), original.parent()) {
-        let folders = [folder.to_owned(), folder.join(".debug"), under(Path::new(DEBUG_ROOT), folder)];
-        candidates.extend(folders.map(|folder| folder.join(OsStr::from_bytes(name))));
+
+    /// A name that needs no folders, as in a packed trace.
+    pub fn flat_name(&self) -> Option<String> {
+        match self.kind {
+            DebugFileKind::SplitUnit { id, .. } => Some(flat_split_name(id)),
+            DebugFileKind::Package | DebugFileKind::Separate { build_id: None } => {
+                Some(self.original.file_name()?.to_str()?.into())
+            }
+            _ => self.build_id().map(flat_name),
+        }
     }
-    // With no build id, nothing would show that a file found by its name is the right one.
-    if let Some(indexed) = build_id.and_then(build_id_name) {
-        let linked =
-            elf.gnu_debuglink().ok().flatten().map(|(name, _)| PathBuf::from(OsStr::from_bytes(name)));
-        let own = original.file_name().map(PathBuf::from);
-        let flat = build_id.map(|build_id| flat_name(build_id).into());
-        let names =
-            [Some(indexed), flat, linked, own.as_ref().map(|name| name.with_added_extension("debug")), own];
-        candidates.extend(
-            debug_dirs.iter().flat_map(|folder| names.iter().flatten().map(|name| folder.join(name))),
-        );
+
+    fn build_id(&self) -> Option<&[u8]> {
+        match &self.kind {
+            DebugFileKind::Separate { build_id } => build_id.as_deref(),
+            DebugFileKind::Supplement { build_id } => Some(build_id),
+            _ => None,
+        }
     }
-    candidates.retain(|path| path != original);
-    open_matching(&candidates, sysroot, build_id)
 }
 
-/// The file that `dwz` moved shared strings and entries to.
-pub fn locate_supplement(elf: &Elf<'_>, own_path: &Path, sysroot: Option<&Path>) -> Option<Bytes> {
-    let (name, build_id) = elf.gnu_debugaltlink().ok()??;
-    let named = own_path.parent()?.join(OsStr::from_bytes(name));
-    let candidates: Vec<PathBuf> = [Some(named), build_id_path(build_id)].into_iter().flatten().collect();
-    open_matching(&candidates, sysroot, Some(build_id)).map(|(_, bytes)| bytes)
+/// Where to look for the debug files of one module.
+#[derive(Clone, Debug)]
+pub struct DebugSearch {
+    /// Where the module was when the program ran.
+    pub module: PathBuf,
+    /// Every path is tried under this first, and then on this machine.
+    pub sysroot: Option<PathBuf>,
+    pub debug_dirs: Vec<PathBuf>,
 }
 
-fn open_matching(
-    candidates: &[PathBuf],
-    sysroot: Option<&Path>,
-    build_id: Option<&[u8]>,
-) -> Option<(PathBuf, Bytes)> {
-    let carried = sysroot.into_iter().flat_map(|root| candidates.iter().map(|path| under(root, path)));
-    carried.chain(candidates.iter().cloned()).find_map(|path| {
-        let bytes = Bytes::map(&path)?;
-        let matches = Elf::parse(&*bytes).ok()?.build_id().ok()? == build_id;
-        matches.then_some((path, bytes))
-    })
+impl DebugSearch {
+    /// The file that a stripped module's debug info went to.
+    pub fn separate_file(&self, elf: &Elf<'_>) -> Option<(DebugFile, Bytes)> {
+        if elf.section_by_name(".debug_info").is_some() {
+            return None;
+        }
+        let build_id = elf.build_id().ok().flatten();
+        let link = elf.gnu_debuglink().ok().flatten().map(|(name, crc)| (as_path(name), crc));
+        let mut candidates = build_id.map_or_else(Vec::new, |id| self.by_build_id(id));
+        let indexed = candidates.clone();
+        if let Some((name, _)) = link {
+            let folder = self.folder();
+            let folders = [folder.to_owned(), folder.join(".debug"), under(Path::new(DEBUG_ROOT), folder)];
+            candidates.extend(folders.map(|folder| folder.join(name)));
+            candidates.extend(self.in_debug_dirs(name));
+        }
+        let linked = candidates[indexed.len()..].to_vec();
+        // With no build id, nothing would show that a file with the module's own name is the right one.
+        if let (Some(_), Some(own)) = (build_id, self.module.file_name().map(Path::new)) {
+            candidates.extend(self.in_debug_dirs(&own.with_added_extension("debug")));
+            candidates.extend(self.in_debug_dirs(own));
+        }
+        candidates.retain(|path| *path != self.module);
+        self.first_match(&candidates, |original, file, bytes| {
+            let is_same_build = Elf::parse(&*bytes).ok()?.build_id().ok()? == build_id;
+            // As in gdb, the CRC vouches for the file that the link names, and for no other.
+            let is_linked = linked.iter().any(|path| path == original);
+            let is_intact = || link.is_some_and(|(_, crc)| crc32fast::hash(&bytes) == crc);
+            let kind = DebugFileKind::Separate { build_id: build_id.map(<[u8]>::to_vec) };
+            (is_same_build && (!is_linked || is_intact()))
+                .then(|| (DebugFile { kind, file, original: original.to_owned() }, bytes))
+        })
+    }
+
+    /// The file that `dwz` moved shared strings and entries to, if `elf`, which was at `own_path`,
+    /// names one. The error is the path of one that is missing.
+    pub fn supplement(&self, elf: &Elf<'_>, own_path: &Path) -> Option<Result<(DebugFile, Bytes), PathBuf>> {
+        let (name, build_id) = elf.gnu_debugaltlink().ok().flatten().or_else(|| debug_sup(elf))?;
+        let beside = |path: &Path| normalize(&path.with_file_name(as_path(name)));
+        let named = beside(own_path);
+        let mut candidates = vec![named.clone()];
+        // A distribution's `.build-id` folder holds links, and the name is relative to their targets.
+        candidates.extend(own_path.canonicalize().ok().as_deref().map(beside));
+        candidates.extend(self.by_build_id(build_id));
+        candidates.extend(self.by_base_name(&named));
+        let found = self.first_match(&candidates, |_, file, bytes| {
+            let supplement = Elf::parse(&*bytes).ok()?;
+            let its_id = debug_sup(&supplement).map(|(_, id)| id).or(supplement.build_id().ok()?);
+            let kind = DebugFileKind::Supplement { build_id: build_id.to_vec() };
+            (its_id == Some(build_id))
+                .then(|| (DebugFile { kind, file, original: named.clone() }, bytes.clone()))
+        });
+        Some(found.ok_or(named))
+    }
+
+    /// Where the `.dwo` file may be that was written to `written`. The first is the one to name.
+    pub fn split_unit_paths(&self, id: u64, written: &Path, name: &Path) -> Vec<PathBuf> {
+        // `-fdebug-prefix-map` leaves the path relative, and a build folder may be moved as a whole.
+        let mut paths = vec![normalize(&self.folder().join(written)), written.to_owned()];
+        paths.push(normalize(&self.folder().join(name)));
+        paths.extend(self.in_debug_dirs(Path::new(&flat_split_name(id))));
+        paths.extend(self.in_debug_dirs(name));
+        paths.extend(self.by_base_name(name));
+        paths
+    }
+
+    /// Where the module's `.dwp` file may be. The first is the one to name.
+    pub fn package_paths(&self) -> Vec<PathBuf> {
+        let beside = self.module.with_added_extension("dwp");
+        let installed = under(Path::new(DEBUG_ROOT), &beside);
+        [beside.clone(), installed].into_iter().chain(self.by_base_name(&beside)).collect()
+    }
+
+    /// The first answer of `accept`, which is given a candidate, where it was found, and its contents.
+    pub fn first_match<T>(
+        &self,
+        candidates: &[PathBuf],
+        mut accept: impl FnMut(&Path, PathBuf, Bytes) -> Option<T>,
+    ) -> Option<T> {
+        let carried =
+            self.sysroot.iter().flat_map(|root| candidates.iter().map(|path| (path, under(root, path))));
+        carried.chain(candidates.iter().map(|path| (path, path.clone()))).find_map(|(original, file)| {
+            let bytes = Bytes::map(&file)?;
+            accept(original, file, bytes)
+        })
+    }
+
+    fn folder(&self) -> &Path {
+        self.module.parent().unwrap_or(Path::new("/"))
+    }
+
+    fn by_build_id(&self, build_id: &[u8]) -> Vec<PathBuf> {
+        let Some(indexed) = build_id_name(build_id) else { return Vec::new() };
+        let mut paths = vec![Path::new(DEBUG_ROOT).join(&indexed)];
+        paths.extend(self.in_debug_dirs(&indexed));
+        paths.extend(self.in_debug_dirs(Path::new(&flat_name(build_id))));
+        paths
+    }
+
+    fn by_base_name(&self, path: &Path) -> Vec<PathBuf> {
+        let Some(name) = path.file_name().map(Path::new) else { return Vec::new() };
+        [self.folder().join(name)].into_iter().chain(self.in_debug_dirs(name)).collect()
+    }
+
+    fn in_debug_dirs(&self, name: &Path) -> impl Iterator<Item = PathBuf> {
+        self.debug_dirs.iter().map(move |folder| under(folder, name))
+    }
 }
 
-fn build_id_path(build_id: &[u8]) -> Option<PathBuf> {
-    Some(Path::new(DEBUG_ROOT).join(build_id_name(build_id)?))
+/// The name and the checksum in `.debug_sup`, the standard's form of `.gnu_debugaltlink` (DWARF 5, 7.3.6).
+fn debug_sup<'a>(elf: &Elf<'a>) -> Option<(&'a [u8], &'a [u8])> {
+    const VERSION_AND_FLAG: usize = 3;
+    let data = elf.section_by_name(".debug_sup")?.data().ok()?;
+    let mut rest = gimli::EndianSlice::new(data.get(VERSION_AND_FLAG..)?, gimli::LittleEndian);
+    let name = rest.read_null_terminated_slice().ok()?;
+    let length = rest.read_uleb128().ok()?;
+    Some((name.slice(), rest.slice().get(..length as usize)?))
 }
 
-/// Where a folder of debug files has the one with this build id.
-pub fn build_id_name(build_id: &[u8]) -> Option<PathBuf> {
+fn as_path(name: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(name))
+}
+
+/// Where `root` has the file that was at `path`.
+pub fn under(root: &Path, path: &Path) -> PathBuf {
+    let absolute = normalize(&Path::new("/").join(path));
+    root.join(absolute.strip_prefix("/").unwrap_or(&absolute))
+}
+
+fn build_id_name(build_id: &[u8]) -> Option<PathBuf> {
     let (first, rest) = build_id.split_first()?;
-    let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
-    Some(format!(".build-id/{first:02x}/{rest}.debug").into())
+    Some(format!(".build-id/{first:02x}/{}", flat_name(rest)).into())
 }
 
-fn under(root: &Path, path: &Path) -> PathBuf {
-    root.join(path.strip_prefix("/").unwrap_or(path))
-}
-
-/// A name for the debug file with this build id that needs no folders, as in a packed trace.
 fn flat_name(build_id: &[u8]) -> String {
     build_id.iter().map(|byte| format!("{byte:02x}")).chain([".debug".into()]).collect()
 }
 
-/// The debug file that only `debug_dirs` have for an ELF file, and a name by which it is found again.
-pub fn find_in_debug_dirs(file: &Path, original: &Path, debug_dirs: &[PathBuf]) -> Option<(String, PathBuf)> {
-    let bytes = Bytes::map(file)?;
-    let elf = Elf::parse(&*bytes).ok()?;
-    let (path, _) = locate(&elf, original, None, debug_dirs)?;
-    let name = flat_name(elf.build_id().ok()??);
-    debug_dirs.iter().any(|folder| path.starts_with(folder)).then_some((name, path))
-}
-
-/// The `.dwo` files of a program that was built with `-gsplit-dwarf`: each one's name in the debug
-/// info, and where it was written.
-pub fn split_debug_files(file: &Path) -> Vec<(PathBuf, PathBuf)> {
-    let has_skeletons =
-        |bytes: &Bytes| Elf::parse(&**bytes).is_ok_and(|elf| elf.section_by_name(".debug_addr").is_some());
-    let Some(info) = Bytes::map(file).filter(has_skeletons).and_then(|bytes| DebugInfo::read(&bytes, None))
-    else {
-        return Vec::new();
-    };
-    let named = |unit: gimli::Unit<Reader>| {
-        let name = info.sections.attr_string(&unit, unit.dwo_name().ok()??).ok();
-        Some((join([name.clone()]), join([unit.comp_dir.clone(), name])))
-    };
-    info.units().filter_map(named).collect()
+fn flat_split_name(id: u64) -> String {
+    format!("{id:016x}.dwo")
 }

@@ -2,7 +2,9 @@
 //!
 //! A file that cannot be read or parsed has no symbols, which is an answer and not an error.
 
+use std::ffi::OsStr;
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -10,24 +12,22 @@ use object::{Object, ObjectSection, ObjectSegment};
 use rustc_hash::FxHashMap;
 
 use super::bytes::Bytes;
-use super::debug_files::{self, Elf};
+use super::debug_files::{DebugFile, DebugSearch, Elf};
 use super::dwarf::{DebugInfo, Scope};
 use super::library_code::is_runtime_function;
 use super::line_table::LineTable;
 use super::names::demangle;
 use super::symbol_table::{SymbolKind, SymbolTable};
-use super::{LibraryCode, ModuleSpec};
+use super::{DebugInfoGap, LibraryCode, ModuleSpec};
 use crate::model::PAGE_SIZE;
 
 pub struct Image {
     file: PathBuf,
-    original: PathBuf,
-    sysroot: Option<PathBuf>,
-    pub debug_dirs: Vec<PathBuf>,
+    search: DebugSearch,
     library_code: LibraryCode,
     is_library: bool,
     layout: OnceLock<Option<Layout>>,
-    debug_file: OnceLock<Option<(PathBuf, Bytes)>>,
+    debug_file: OnceLock<Option<(DebugFile, Bytes)>>,
     symbols: OnceLock<SymbolTable>,
     debug_info: OnceLock<Option<DebugInfo>>,
     describes_user_code: OnceLock<bool>,
@@ -49,12 +49,19 @@ struct Segment {
 }
 
 impl Image {
-    pub fn new(spec: &ModuleSpec, sysroot: Option<&Path>, library_code: LibraryCode) -> Image {
+    pub fn new(
+        spec: &ModuleSpec,
+        sysroot: Option<&Path>,
+        debug_dirs: &[PathBuf],
+        library_code: LibraryCode,
+    ) -> Image {
         Image {
             file: spec.file.clone(),
-            original: spec.original.clone(),
-            sysroot: sysroot.map(Path::to_owned),
-            debug_dirs: Vec::new(),
+            search: DebugSearch {
+                module: spec.original.clone(),
+                sysroot: sysroot.map(Path::to_owned),
+                debug_dirs: debug_dirs.to_vec(),
+            },
             is_library: !spec.is_executable && library_code.has_module(&spec.original),
             library_code,
             layout: OnceLock::new(),
@@ -130,7 +137,7 @@ impl Image {
             _ => demangle(&entry.name),
         });
         match scopes.last_mut() {
-            // DWARF has no linkage name for a static C++ function, and nothing at all under split DWARF.
+            // DWARF has no linkage name for a static C++ function, and none at all if a file is missing.
             Some(outermost) => outermost.function = outermost.function.take().or(name),
             None => {
                 let is_user = self.is_undescribed_user_code(address, name.as_deref());
@@ -158,31 +165,35 @@ impl Image {
 
     pub fn debug_info(&self) -> Option<&DebugInfo> {
         let read = || {
-            let (path, bytes) = match self.debug_file() {
-                Some((path, bytes)) => (path, bytes),
-                None => (&self.original, &self.layout()?.bytes),
+            let (original, bytes) = match self.debug_file() {
+                Some((file, bytes)) => (&file.original, bytes),
+                None => (&self.search.module, &self.layout()?.bytes),
             };
-            let elf = Elf::parse(&**bytes).ok()?;
-            DebugInfo::read(
-                bytes,
-                debug_files::locate_supplement(&elf, path, self.sysroot.as_deref()).as_ref(),
-            )
+            DebugInfo::read(bytes, original, &self.search)
         };
         self.debug_info.get_or_init(|| (!self.is_library).then(read)?).as_ref()
     }
 
-    /// Its separate debug file, after the name that its build id gives that.
-    pub fn indexed_debug_file(&self) -> Option<(PathBuf, &Path)> {
-        let build_id = object::Object::build_id(&self.elf()?).ok()??;
-        Some((debug_files::build_id_name(build_id)?, &self.debug_file()?.0))
+    /// The other files that its debug info is read from.
+    pub fn debug_files(&self) -> Vec<DebugFile> {
+        let Some(info) = self.debug_info() else { return Vec::new() };
+        self.debug_file().map(|(file, _)| file.clone()).into_iter().chain(info.files()).collect()
     }
 
-    fn debug_file(&self) -> Option<&(PathBuf, Bytes)> {
-        self.debug_file
-            .get_or_init(|| {
-                debug_files::locate(&self.elf()?, &self.original, self.sysroot.as_deref(), &self.debug_dirs)
-            })
-            .as_ref()
+    pub fn debug_info_gap(&self) -> Option<DebugInfoGap> {
+        if let Some(info) = self.debug_info() {
+            return info.gap(&self.library_code);
+        }
+        Some(match self.elf().and_then(|elf| elf.gnu_debuglink().ok()?) {
+            Some((name, _)) => {
+                DebugInfoGap::MissingFile(self.search.module.with_file_name(OsStr::from_bytes(name)))
+            }
+            None => DebugInfoGap::Absent,
+        })
+    }
+
+    fn debug_file(&self) -> Option<&(DebugFile, Bytes)> {
+        self.debug_file.get_or_init(|| self.search.separate_file(&self.elf()?)).as_ref()
     }
 
     pub fn elf(&self) -> Option<Elf<'_>> {

@@ -8,10 +8,13 @@ mod bytes;
 pub mod call_frames;
 mod debug_files;
 mod dwarf;
+mod entries;
+mod gaps;
 mod image;
 mod library_code;
 mod line_table;
 mod names;
+mod split_dwarf;
 mod symbol_table;
 #[cfg(test)]
 mod tests;
@@ -23,14 +26,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use iced_x86::{Decoder, DecoderOptions};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use bytes::Bytes;
-pub use debug_files::{find_debug_file, find_in_debug_dirs, split_debug_files};
+pub use debug_files::{DebugFile, DebugFileKind, under};
+pub use gaps::{DebugInfoGap, UnknownVariables};
 use image::Image;
 pub use library_code::{LibraryCode, is_runtime_function};
 pub use line_table::LineSpan;
 pub use names::{demangle, without_template_arguments};
+pub use split_dwarf::rename_split_units;
 use symbol_table::Entry;
 pub use symbol_table::SymbolKind;
 pub use variables::StackVariable;
@@ -130,11 +135,7 @@ impl Symbols {
     ) -> Symbols {
         let mut images: FxHashMap<PathBuf, Arc<Image>> = FxHashMap::default();
         let module = |spec: ModuleSpec| {
-            let new_image = || {
-                let mut image = Image::new(&spec, sysroot, library_code.clone());
-                image.debug_dirs = debug_dirs.to_vec();
-                Arc::new(image)
-            };
+            let new_image = || Arc::new(Image::new(&spec, sysroot, debug_dirs, library_code.clone()));
             Module { image: images.entry(spec.file.clone()).or_insert_with(new_image).clone(), spec }
         };
         Symbols(modules.into_iter().map(module).collect())
@@ -205,10 +206,20 @@ impl Symbols {
         })
     }
 
-    /// The separate debug files of the user's modules, each after its name in a folder that is laid
-    /// out by build id.
-    pub fn debug_files(&self) -> Vec<(PathBuf, &Path)> {
-        self.user().filter_map(|module| module.image.indexed_debug_file()).collect()
+    /// Each of the user's modules, with the other files that its debug info is read from.
+    pub fn debug_files(&self) -> impl Iterator<Item = (&ModuleSpec, Vec<DebugFile>)> {
+        self.user_once().map(|module| (&module.spec, module.image.debug_files()))
+    }
+
+    /// The user's modules whose stack variables cannot all be read, and why.
+    pub fn unknown_variables(&self) -> Vec<UnknownVariables> {
+        let unknown = |module: &Module| {
+            Some(UnknownVariables {
+                module: module.spec.original.clone(),
+                cause: module.image.debug_info_gap()?,
+            })
+        };
+        self.user_once().filter_map(unknown).collect()
     }
 
     /// The modules that may hold code of the user's.
@@ -330,8 +341,8 @@ impl Symbols {
             let debug_info = module.image.debug_info()?;
             let lines: Vec<_> =
                 self.frames(pc, tick).iter().rev().map(|frame| frame.line.unwrap_or(0)).collect();
-            debug_info.with_functions(module.to_file(pc), |unit, functions| {
-                variables::on_stack(unit, *functions.last()?, module.to_file(pc), &lines)
+            debug_info.with_functions(module.to_file(pc), |functions| {
+                variables::on_stack(functions.last()?, module.to_file(pc), &lines)
             })
         };
         self.find(pc, tick).and_then(read).unwrap_or_default()
@@ -344,8 +355,8 @@ impl Symbols {
         let look = |module: &Module| {
             let opening = self.file_bytes(self.symbol_at(pc, tick)?.range, tick)?;
             opening.strip_prefix(ENDBR64).unwrap_or(opening).strip_prefix(PUSH_AND_SET_RBP)?;
-            module.image.debug_info()?.with_functions(module.to_file(pc), |unit, functions| {
-                variables::all_stay_in_place(unit, *functions.last()?)
+            module.image.debug_info()?.with_functions(module.to_file(pc), |functions| {
+                variables::all_stay_in_place(functions.last()?)
             })
         };
         self.find(pc, tick).and_then(look).unwrap_or(false)
@@ -360,10 +371,9 @@ impl Symbols {
     pub fn first_line_of(&self, frame: &StackFrame, tick: Tick) -> Option<u32> {
         let module = self.find(frame.address, tick)?;
         let index = self.frames(frame.address, tick).iter().position(|other| other == frame)?;
-        let look = |unit: gimli::UnitRef<'_, _>, functions: &[_]| {
-            variables::first_line(unit, *functions.get(index)?)
-        };
-        module.image.debug_info()?.with_functions(module.to_file(frame.address), look)
+        module.image.debug_info()?.with_functions(module.to_file(frame.address), |functions| {
+            variables::declared_line(functions.get(index)?)?.try_into().ok()
+        })
     }
 
     /// The bytes of a module's file that were loaded at `range`, as far as they go.
@@ -374,6 +384,12 @@ impl Symbols {
 
     fn user(&self) -> impl Iterator<Item = &Module> {
         self.0.iter().filter(|module| !module.image.is_library())
+    }
+
+    /// One load of each of the user's files.
+    fn user_once(&self) -> impl Iterator<Item = &Module> {
+        let mut seen = FxHashSet::default();
+        self.user().filter(move |module| seen.insert(&module.spec.file))
     }
 
     fn find(&self, address: GuestAddr, tick: Tick) -> Option<&Module> {
@@ -392,12 +408,29 @@ pub fn user_source_files(
     is_executable: bool,
     library_code: &LibraryCode,
 ) -> Vec<PathBuf> {
-    let spec = ModuleSpec {
+    let image = Image::new(&unloaded(file, original, is_executable), None, &[], library_code.clone());
+    image.user_files().iter().map(|path| path.to_path_buf()).collect()
+}
+
+/// The other files, on this machine, that hold the debug info of an ELF file of the user's.
+pub fn find_debug_files(file: &Path, original: &Path, debug_dirs: &[PathBuf]) -> Vec<DebugFile> {
+    Image::new(&unloaded(file, original, true), None, debug_dirs, LibraryCode::default()).debug_files()
+}
+
+/// Those of them that only `debug_dirs` have, each after a name by which it is found again.
+pub fn find_in_debug_dirs(file: &Path, original: &Path, debug_dirs: &[PathBuf]) -> Vec<(String, PathBuf)> {
+    let found = if debug_dirs.is_empty() { Vec::new() } else { find_debug_files(file, original, debug_dirs) };
+    let given =
+        found.into_iter().filter(|found| debug_dirs.iter().any(|folder| found.file.starts_with(folder)));
+    given.filter_map(|found| Some((found.flat_name()?, found.file))).collect()
+}
+
+fn unloaded(file: &Path, original: &Path, is_executable: bool) -> ModuleSpec {
+    ModuleSpec {
         file: file.to_owned(),
         original: original.to_owned(),
         range: AddrRange::new(GuestAddr(0), 0),
         alive: Tick::ZERO..Tick::ZERO,
         is_executable,
-    };
-    Image::new(&spec, None, library_code.clone()).user_files().iter().map(|path| path.to_path_buf()).collect()
+    }
 }

@@ -76,3 +76,34 @@ fn a_plt_stub_bears_its_targets_name() {
         (0..0x2000).filter_map(|offset| symbols.symbol_at(LOAD + offset, NOW)).find(|s| s.name == "strcpy");
     assert!(!symbols.is_user(stub.unwrap().range.start, NOW));
 }
+
+#[test]
+fn it_is_told_why_variables_are_unknown() {
+    const SPLIT: &str = "gcc -g -gsplit-dwarf -c banner.c; gcc banner.o -o banner";
+    const OTHER_SPLIT: &str = "gcc -g -gsplit-dwarf -O1 -Dbanner=other -c banner.c";
+    const SHARED: &str = "gcc -g banner.c -o banner; cp banner twin; dwz -m common banner twin";
+    const STRIPPED: &str = "gcc -g banner.c -o banner -Wl,--build-id=none
+        objcopy --only-keep-debug banner banner.debug; objcopy -g --add-gnu-debuglink=banner.debug banner";
+    let missing = |name: &str| Some(DebugInfoGap::MissingFile(name.into()));
+    let cases = [
+        ("gcc -g -flto banner.c -o banner".into(), None),
+        ("gcc banner.c -o banner".into(), Some(DebugInfoGap::Absent)),
+        ("gcc -g1 banner.c -o banner".into(), Some(DebugInfoGap::LinesOnly)),
+        (SPLIT.into(), None),
+        (format!("{SPLIT}; rm banner.dwo"), missing("banner.dwo")),
+        (format!("{SPLIT}; {OTHER_SPLIT}"), missing("banner.dwo")),
+        (format!("{SPLIT}; {OTHER_SPLIT}; llvm-dwp banner.dwo -o banner.dwp"), missing("banner.dwo")),
+        (SHARED.into(), None),
+        (format!("{SHARED}; cp twin common"), missing("common")),
+        (STRIPPED.into(), None),
+        (format!("{STRIPPED}; echo >> banner.debug"), missing("banner.debug")),
+    ];
+    for (script, expected) in cases {
+        let (_folder, symbols) = build(&script);
+        let cause = symbols.unknown_variables().pop().map(|unknown| match unknown.cause {
+            DebugInfoGap::MissingFile(path) => DebugInfoGap::MissingFile(path.file_name().unwrap().into()),
+            other => other,
+        });
+        assert_eq!(cause, expected, "{script}");
+    }
+}

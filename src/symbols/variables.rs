@@ -1,12 +1,10 @@
 //! Where a function keeps its variables on the stack, and the line that it begins at.
 
-use gimli::{AttributeValue, Operation, Reader as _, UnitOffset, UnitRef, constants as dw};
+use gimli::{Operation, Reader as _, constants as dw};
 
 use super::bytes::Reader;
+use super::entries::{Entry, MAX_REFERENCES};
 use crate::model::Gpr;
-
-/// References between entries are followed no further than this, since a damaged file may loop.
-const MAX_REFERENCES: usize = 32;
 
 /// A variable with a fixed place in its function's frame.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,20 +27,10 @@ impl StackVariable {
     }
 }
 
-type Unit<'a> = UnitRef<'a, Reader>;
-type Entry = gimli::DebuggingInformationEntry<Reader>;
-
 /// The variables of a function, of its blocks, and of the functions inlined into it. `lines` are
 /// those of the functions at `address`, outermost first.
-pub fn on_stack(
-    unit: Unit<'_>,
-    function: UnitOffset,
-    address: u64,
-    lines: &[u32],
-) -> Option<Vec<StackVariable>> {
-    let mut cursor = unit.entries_at_offset(function).ok()?;
-    let root = cursor.next_dfs().ok()??.clone();
-    let frame_base = match only_operation(unit, root.attr_value(dw::DW_AT_frame_base)?)? {
+pub fn on_stack(function: &Entry<'_>, address: u64, lines: &[u32]) -> Option<Vec<StackVariable>> {
+    let frame_base = match only_operation(function, dw::DW_AT_frame_base)? {
         Operation::CallFrameCFA => None,
         Operation::Register { register } => Some(frame_register(register)?),
         _ => return None,
@@ -50,25 +38,25 @@ pub fn on_stack(
     let mut variables = Vec::new();
     // For each entry around the current one, whether it holds `address`, and how deeply it is inlined.
     let mut scopes = vec![(true, 0)];
-    while let Some(entry) = cursor.next_dfs().ok()?.filter(|entry| entry.depth() > root.depth()) {
-        scopes.truncate((entry.depth() - root.depth()) as usize);
+    for (depth, entry) in function.descendants() {
+        scopes.truncate(depth);
         let &(is_open, inlining) = scopes.last()?;
-        let is_inlined = entry.tag() == dw::DW_TAG_inlined_subroutine;
+        let is_inlined = entry.raw.tag() == dw::DW_TAG_inlined_subroutine;
         scopes.push((
-            is_open && entry.has_children() && holds(unit, entry, address),
+            is_open && entry.raw.has_children() && holds(&entry, address),
             inlining + usize::from(is_inlined),
         ));
         let variable = || {
-            let (base, offset) = match only_operation(unit, entry.attr_value(dw::DW_AT_location)?)? {
+            let (base, offset) = match only_operation(&entry, dw::DW_AT_location)? {
                 Operation::FrameOffset { offset } => (frame_base, offset),
                 Operation::RegisterOffset { register, offset, .. } => {
                     (Some(frame_register(register)?), offset)
                 }
                 _ => return None,
             };
-            let name = unit.attr_string(inherited(unit, entry, dw::DW_AT_name)?).ok()?;
-            let (size, is_array) = size_of(unit, inherited(unit, entry, dw::DW_AT_type)?)?;
-            let declared = inherited(unit, entry, dw::DW_AT_decl_line).and_then(|line| line.udata_value());
+            let name = entry.inherited(Entry::name)?;
+            let (size, is_array) = size_of(entry.inherited(|entry| entry.follow(dw::DW_AT_type))?)?;
+            let declared = declared_line(&entry);
             let is_live = is_open && declared <= lines.get(inlining).map(|&line| line.into());
             Some(StackVariable {
                 name: name.to_string_lossy().ok()?.into_owned(),
@@ -86,15 +74,12 @@ pub fn on_stack(
 }
 
 /// Whether every variable of the function stays in one place, which an optimiser hardly ever leaves so.
-pub fn all_stay_in_place(unit: Unit<'_>, function: UnitOffset) -> Option<bool> {
-    let mut cursor = unit.entries_at_offset(function).ok()?;
-    let depth = cursor.next_dfs().ok()??.depth();
+pub fn all_stay_in_place(function: &Entry<'_>) -> Option<bool> {
     let mut has_local = false;
-    while let Some(entry) = cursor.next_dfs().ok()?.filter(|entry| entry.depth() > depth) {
-        if matches!(entry.tag(), dw::DW_TAG_variable | dw::DW_TAG_formal_parameter) {
-            let mut operations =
-                entry.attr_value(dw::DW_AT_location)?.exprloc_value()?.operations(unit.encoding());
-            match operations.next().ok()?? {
+    for (_, entry) in function.descendants() {
+        if matches!(entry.raw.tag(), dw::DW_TAG_variable | dw::DW_TAG_formal_parameter) {
+            let location = entry.raw.attr_value(dw::DW_AT_location)?.exprloc_value()?;
+            match location.operations(entry.unit.encoding()).next().ok()?? {
                 Operation::FrameOffset { .. } => has_local = true,
                 Operation::Address { .. } | Operation::AddressIndex { .. } => {}
                 _ => return Some(false),
@@ -104,13 +89,13 @@ pub fn all_stay_in_place(unit: Unit<'_>, function: UnitOffset) -> Option<bool> {
     Some(has_local)
 }
 
-fn holds(unit: Unit<'_>, scope: &Entry, address: u64) -> bool {
-    let Ok(mut ranges) = unit.die_ranges(scope) else { return false };
+fn holds(scope: &Entry<'_>, address: u64) -> bool {
+    let Ok(mut ranges) = scope.unit.die_ranges(&scope.raw) else { return false };
     std::iter::from_fn(|| ranges.next().ok()?).any(|range| (range.begin..range.end).contains(&address))
 }
 
-pub fn first_line(unit: Unit<'_>, function: UnitOffset) -> Option<u32> {
-    inherited(unit, &unit.entry(function).ok()?, dw::DW_AT_decl_line)?.udata_value()?.try_into().ok()
+pub fn declared_line(entry: &Entry<'_>) -> Option<u64> {
+    entry.inherited(|entry| entry.number(dw::DW_AT_decl_line))
 }
 
 fn frame_register(register: gimli::Register) -> Option<Gpr> {
@@ -121,64 +106,37 @@ fn frame_register(register: gimli::Register) -> Option<Gpr> {
     }
 }
 
-fn only_operation(unit: Unit<'_>, value: AttributeValue<Reader>) -> Option<Operation<Reader>> {
-    let mut operations = value.exprloc_value()?.operations(unit.encoding());
+fn only_operation(entry: &Entry<'_>, name: gimli::DwAt) -> Option<Operation<Reader>> {
+    let mut operations = entry.raw.attr_value(name)?.exprloc_value()?.operations(entry.unit.encoding());
     let first = operations.next().ok()??;
     operations.next().ok()?.is_none().then_some(first)
 }
 
-fn referent(unit: Unit<'_>, value: AttributeValue<Reader>) -> Option<Entry> {
-    match value {
-        AttributeValue::UnitRef(offset) => unit.entry(offset).ok(),
-        _ => None,
-    }
-}
-
-/// An inlined copy leaves its name and type to the original (DWARF 5, 3.3.8).
-fn inherited(unit: Unit<'_>, entry: &Entry, name: gimli::DwAt) -> Option<AttributeValue<Reader>> {
-    let original = |entry: &Entry| {
-        referent(
-            unit,
-            entry.attr_value(dw::DW_AT_abstract_origin).or(entry.attr_value(dw::DW_AT_specification))?,
-        )
-    };
-    std::iter::successors(Some(entry.clone()), original)
-        .take(MAX_REFERENCES)
-        .find_map(|entry| entry.attr_value(name))
-}
-
 /// With whether it is an array.
-fn size_of(unit: Unit<'_>, mut reference: AttributeValue<Reader>) -> Option<(u64, bool)> {
+fn size_of(mut type_: Entry<'_>) -> Option<(u64, bool)> {
     let (mut count, mut is_array) = (1u64, false);
     for _ in 0..MAX_REFERENCES {
-        let entry = referent(unit, reference)?;
-        let name = entry.attr_value(dw::DW_AT_name).and_then(|name| unit.attr_string(name).ok());
-        let is_std_array =
-            name.is_some_and(|name| name.to_slice().is_ok_and(|name| name.starts_with(b"array<")));
-        is_array |= is_std_array || entry.tag() == dw::DW_TAG_array_type;
-        if let Some(size) = entry.attr_value(dw::DW_AT_byte_size) {
+        let is_std_array = type_.name().is_some_and(|name| name.starts_with(b"array<"));
+        is_array |= is_std_array || type_.raw.tag() == dw::DW_TAG_array_type;
+        if let Some(size) = type_.raw.attr_value(dw::DW_AT_byte_size) {
             return Some((count.checked_mul(size.udata_value()?)?, is_array));
         }
-        match entry.tag() {
-            dw::DW_TAG_pointer_type | dw::DW_TAG_reference_type => {
+        match type_.raw.tag() {
+            dw::DW_TAG_pointer_type | dw::DW_TAG_reference_type | dw::DW_TAG_rvalue_reference_type => {
                 return Some((count.checked_mul(8)?, is_array));
             }
-            dw::DW_TAG_array_type => count = count.checked_mul(elements(unit, entry.offset())?)?,
+            dw::DW_TAG_array_type => count = count.checked_mul(elements(&type_)?)?,
             _ => {}
         }
-        reference = entry.attr_value(dw::DW_AT_type)?;
+        // A type that has a unit of its own is only declared in the others.
+        type_ = type_.follow(dw::DW_AT_signature).or_else(|| type_.follow(dw::DW_AT_type))?;
     }
     None
 }
 
-fn elements(unit: Unit<'_>, array: UnitOffset) -> Option<u64> {
-    let mut tree = unit.entries_tree(Some(array)).ok()?;
-    let mut dimensions = tree.root().ok()?.children();
-    let mut count = 1u64;
-    while let Some(dimension) = dimensions.next().ok()? {
-        let number = |name| dimension.entry().attr_value(name)?.udata_value();
-        let length = number(dw::DW_AT_count).or_else(|| number(dw::DW_AT_upper_bound)?.checked_add(1))?;
-        count = count.checked_mul(length)?;
-    }
-    Some(count)
+fn elements(array: &Entry<'_>) -> Option<u64> {
+    array.descendants().filter(|&(depth, _)| depth == 1).try_fold(1u64, |count, (_, dimension)| {
+        let from_bound = || dimension.number(dw::DW_AT_upper_bound)?.checked_add(1);
+        count.checked_mul(dimension.number(dw::DW_AT_count).or_else(from_bound)?)
+    })
 }

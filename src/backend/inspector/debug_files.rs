@@ -1,27 +1,26 @@
 //! Shows gdb the separate debug files that we found, wherever they lie.
 
-use std::io;
+use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 
 use super::Inspector;
 use crate::backend::Result;
 use crate::gdb::Command;
-use crate::symbols::{Symbols, split_debug_files};
+use crate::symbols::{DebugFile, DebugFileKind, ModuleSpec, Symbols, rename_split_units, under};
 
 impl Inspector {
     /// It holds for the modules that gdb loads from now on. Says whether there are any such files.
+    /// `sysroot` is a trace's, in which a module may be replaced by a copy that is fit for gdb.
     pub(in crate::backend) async fn offer_debug_files(
         &mut self,
         symbols: &Symbols,
         sysroot: Option<&Path>,
     ) -> Result<bool> {
-        let carried = sysroot.map_or_else(Vec::new, |root| split_files_under(root, symbols));
-        let mut files = symbols.debug_files();
-        files.extend(carried.iter().map(|(name, file)| (name.clone(), file.as_path())));
+        let modules: Vec<_> = symbols.debug_files().filter(|(_, files)| !files.is_empty()).collect();
         // With no folder to link them in, gdb is left to its own search.
-        let Some(index) = (!files.is_empty()).then(|| index_by_build_id(&files).ok()).flatten() else {
+        let Some(index) = (!modules.is_empty()).then(|| make_index(&modules, sysroot).ok()).flatten() else {
             return Ok(false);
         };
         let mut folders = index.path().as_os_str().to_owned();
@@ -32,22 +31,70 @@ impl Inspector {
     }
 }
 
-/// gdb looks for a `.dwo` file by its name among the debug files, if it is not where it was built.
-fn split_files_under(root: &Path, symbols: &Symbols) -> Vec<(PathBuf, PathBuf)> {
-    let is_plain = |name: &Path| name.components().all(|part| matches!(part, Component::Normal(_)));
-    let named = symbols.user_modules().flat_map(|module| split_debug_files(&module.file));
-    let rooted = named.filter_map(|(name, path)| Some((name, root.join(path.strip_prefix("/").ok()?))));
-    rooted.filter(|(name, file)| is_plain(name) && file.is_file()).collect()
-}
-
-fn index_by_build_id(files: &[(PathBuf, &Path)]) -> io::Result<TempDir> {
+/// A folder that has each file under the name by which gdb looks for it.
+fn make_index(modules: &[(&ModuleSpec, Vec<DebugFile>)], sysroot: Option<&Path>) -> io::Result<TempDir> {
     let index = tempfile::tempdir()?;
-    for (name, file) in files {
-        let link = index.path().join(name);
-        std::fs::create_dir_all(link.parent().unwrap_or(index.path()))?;
-        if !link.is_symlink() {
-            std::os::unix::fs::symlink(file.canonicalize()?, link)?;
+    for (module, files) in modules {
+        let has_split_units = files.iter().any(|file| matches!(file.kind, DebugFileKind::SplitUnit { .. }));
+        let skeletons = sysroot.and_then(|root| file_for_gdb(module, files, root, index.path()));
+        let mut renamed = None;
+        if has_split_units && let Some((file, place)) = skeletons {
+            renamed = rename_split_units(file);
+            renamed.iter().try_for_each(|copy| replace(&place, &copy.contents))?;
+        }
+        for debug in files {
+            let name = match &debug.kind {
+                DebugFileKind::SplitUnit { id, name } => {
+                    Some(renamed.as_ref().and_then(|copy| copy.names.get(id)).unwrap_or(name).clone())
+                }
+                DebugFileKind::Package => debug.original.file_name().map(PathBuf::from),
+                DebugFileKind::Separate { build_id: None } => {
+                    let beside = debug.original.file_name().map(|name| module.original.with_file_name(name));
+                    beside.map(|path| under(Path::new(""), &path))
+                }
+                _ => debug.indexed_name(),
+            };
+            let is_plain =
+                |name: &PathBuf| name.components().all(|part| matches!(part, Component::Normal(_)));
+            if let Some(name) = name.filter(is_plain) {
+                // A name that is taken or too long only costs gdb that file.
+                _ = link(&debug.file, &index.path().join(name));
+            }
         }
     }
     Ok(index)
+}
+
+/// The file that has a module's own debug info, and the private place from which gdb reads that.
+fn file_for_gdb<'a>(
+    module: &'a ModuleSpec,
+    files: &'a [DebugFile],
+    sysroot: &Path,
+    index: &Path,
+) -> Option<(&'a Path, PathBuf)> {
+    if let Some(separate) = files.iter().find(|file| matches!(file.kind, DebugFileKind::Separate { .. })) {
+        return Some((&separate.file, index.join(separate.indexed_name()?)));
+    }
+    let place = under(sysroot, &module.original);
+    // A path that held several files links to only one of them.
+    let is_its_own = place.read_link().map_or(place.is_file(), |target| target == module.file);
+    is_its_own.then_some((&module.file, place))
+}
+
+/// In one step, since another gdb may be reading it.
+fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let mut file = NamedTempFile::new_in(make_folder_of(path)?)?;
+    file.write_all(contents)?;
+    file.persist(path)?;
+    Ok(())
+}
+
+fn link(file: &Path, path: &Path) -> io::Result<()> {
+    make_folder_of(path)?;
+    std::os::unix::fs::symlink(file.canonicalize()?, path)
+}
+
+fn make_folder_of(path: &Path) -> io::Result<&Path> {
+    let folder = path.parent().unwrap_or(path);
+    std::fs::create_dir_all(folder).map(|()| folder)
 }

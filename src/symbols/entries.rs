@@ -1,0 +1,144 @@
+//! Entries of debug info, and the references between them, wherever those lead.
+//!
+//! A plain build keeps a variable and its type in one unit. With `-flto` its name and type are in
+//! another unit of the file. `dwz` moves them to a partial unit, which may be in a supplementary
+//! file. `-fdebug-types-section` gives each type a unit of its own, known by a signature.
+
+use std::sync::{Arc, OnceLock};
+
+use gimli::{AttributeValue, DebugTypeSignature, DwAt, UnitOffset, UnitRef, UnitType, constants as dw};
+use rustc_hash::FxHashMap;
+
+use super::bytes::Reader;
+
+pub type Dwarf = gimli::Dwarf<Reader>;
+type RawEntry = gimli::DebuggingInformationEntry<Reader>;
+
+/// References between entries are followed no further than this, since a damaged file may loop.
+pub const MAX_REFERENCES: usize = 32;
+
+/// The units that a file's references can lead to. Each is parsed when one first does.
+#[derive(Default)]
+pub struct UnitIndex {
+    /// Those of `.debug_info`, in order.
+    by_offset: Vec<LazyUnit>,
+    by_signature: FxHashMap<DebugTypeSignature, (LazyUnit, UnitOffset)>,
+    supplement: Option<Box<UnitIndex>>,
+}
+
+struct LazyUnit {
+    sections: Arc<Dwarf>,
+    header: gimli::UnitHeader<Reader>,
+    parsed: OnceLock<Option<Box<gimli::Unit<Reader>>>>,
+}
+
+impl LazyUnit {
+    fn new(sections: &Arc<Dwarf>, header: gimli::UnitHeader<Reader>) -> LazyUnit {
+        LazyUnit { sections: sections.clone(), header, parsed: OnceLock::new() }
+    }
+
+    fn get(&self) -> Option<UnitRef<'_, Reader>> {
+        let unit = self.parsed.get_or_init(|| self.sections.unit(self.header.clone()).ok().map(Box::new));
+        Some(unit.as_ref()?.unit_ref(&self.sections))
+    }
+}
+
+impl UnitIndex {
+    pub fn of_file(sections: &Arc<Dwarf>) -> UnitIndex {
+        UnitIndex {
+            by_offset: unit_headers(sections).map(|header| LazyUnit::new(sections, header)).collect(),
+            supplement: sections.sup.as_ref().map(|supplement| Box::new(UnitIndex::of_file(supplement))),
+            ..UnitIndex::of_types([sections.clone()])
+        }
+    }
+
+    /// Only the type units. A package has sections of its own for each.
+    pub fn of_types(parts: impl IntoIterator<Item = Arc<Dwarf>>) -> UnitIndex {
+        let mut index = UnitIndex::default();
+        for sections in parts {
+            let mut of_version_4 = sections.type_units();
+            for header in unit_headers(&sections).chain(std::iter::from_fn(|| of_version_4.next().ok()?)) {
+                if let UnitType::Type { type_signature, type_offset }
+                | UnitType::SplitType { type_signature, type_offset } = header.type_()
+                {
+                    index
+                        .by_signature
+                        .insert(type_signature, (LazyUnit::new(&sections, header), type_offset));
+                }
+            }
+        }
+        index
+    }
+
+    fn at_offset(&self, offset: gimli::DebugInfoOffset) -> Option<Entry<'_>> {
+        let before = self.by_offset.partition_point(|unit| unit.header.debug_info_offset() <= Some(offset));
+        let unit = self.by_offset[..before].last()?;
+        Entry::at(self, unit.get()?, offset.to_unit_offset(&unit.header)?)
+    }
+}
+
+pub fn unit_headers(sections: &Dwarf) -> impl Iterator<Item = gimli::UnitHeader<Reader>> + use<> {
+    let mut headers = sections.units();
+    std::iter::from_fn(move || headers.next().ok()?)
+}
+
+/// An entry, with what is needed to read its attributes and to follow them.
+#[derive(Clone)]
+pub struct Entry<'a> {
+    index: &'a UnitIndex,
+    pub unit: UnitRef<'a, Reader>,
+    pub raw: RawEntry,
+}
+
+impl<'a> Entry<'a> {
+    pub fn at(index: &'a UnitIndex, unit: UnitRef<'a, Reader>, offset: UnitOffset) -> Option<Entry<'a>> {
+        Some(Entry { index, unit, raw: unit.entry(offset).ok()? })
+    }
+
+    /// All that lies inside it, in order, each with how deeply: 1 for a child.
+    pub fn descendants(&self) -> impl Iterator<Item = (usize, Entry<'a>)> + use<'a> {
+        let (index, unit) = (self.index, self.unit);
+        let mut cursor = unit.unit.entries_at_offset(self.raw.offset()).ok();
+        let top = cursor.as_mut().and_then(|cursor| Some(cursor.next_dfs().ok()??.depth()));
+        std::iter::from_fn(move || {
+            let raw = cursor.as_mut()?.next_dfs().ok()??;
+            let depth = usize::try_from(raw.depth() - top?).ok().filter(|&depth| depth > 0)?;
+            Some((depth, Entry { index, unit, raw: raw.clone() }))
+        })
+    }
+
+    pub fn number(&self, name: DwAt) -> Option<u64> {
+        self.raw.attr_value(name)?.udata_value()
+    }
+
+    pub fn name(&self) -> Option<Reader> {
+        self.unit.attr_string(self.raw.attr_value(dw::DW_AT_name)?).ok()
+    }
+
+    /// The entry that the attribute `name` refers to.
+    pub fn follow(&self, name: DwAt) -> Option<Entry<'a>> {
+        match self.raw.attr_value(name)? {
+            AttributeValue::UnitRef(offset) => Entry::at(self.index, self.unit, offset),
+            AttributeValue::DebugInfoRef(offset) => self.index.at_offset(offset),
+            AttributeValue::DebugInfoRefSup(offset) => self.index.supplement.as_ref()?.at_offset(offset),
+            AttributeValue::DebugTypesRef(signature) => {
+                let (unit, offset) = self.index.by_signature.get(&signature)?;
+                Entry::at(self.index, unit.get()?, *offset)
+            }
+            _ => None,
+        }
+    }
+
+    /// What `read` gets of it, or else of its original: an inlined or optimised copy leaves its name
+    /// and type to that (DWARF 5, 3.3.8).
+    pub fn inherited<T>(&self, read: impl Fn(&Entry<'a>) -> Option<T>) -> Option<T> {
+        let original = |entry: &Entry<'a>| {
+            entry.follow(dw::DW_AT_abstract_origin).or_else(|| entry.follow(dw::DW_AT_specification))
+        };
+        read(self).or_else(|| {
+            std::iter::successors(original(self), original)
+                .take(MAX_REFERENCES)
+                .find_map(|entry| read(&entry))
+        })
+    }
+}
