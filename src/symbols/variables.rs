@@ -38,7 +38,7 @@ pub fn on_stack(function: &Entry<'_>, address: u64, lines: &[u32]) -> Option<Vec
     let mut variables = Vec::new();
     // For each entry around the current one, whether it holds `address`, and how deeply it is inlined.
     let mut scopes = vec![(true, 0)];
-    for (depth, entry) in function.descendants() {
+    for (depth, entry) in own_entries(function) {
         scopes.truncate(depth);
         let &(is_open, inlining) = scopes.last()?;
         let is_inlined = entry.raw.tag() == dw::DW_TAG_inlined_subroutine;
@@ -76,7 +76,7 @@ pub fn on_stack(function: &Entry<'_>, address: u64, lines: &[u32]) -> Option<Vec
 /// Whether every variable of the function stays in one place, which an optimiser hardly ever leaves so.
 pub fn all_stay_in_place(function: &Entry<'_>) -> Option<bool> {
     let mut has_local = false;
-    for (_, entry) in function.descendants() {
+    for (_, entry) in own_entries(function) {
         if matches!(entry.raw.tag(), dw::DW_TAG_variable | dw::DW_TAG_formal_parameter) {
             let location = entry.raw.attr_value(dw::DW_AT_location)?.exprloc_value()?;
             match location.operations(entry.unit.encoding()).next().ok()?? {
@@ -87,6 +87,18 @@ pub fn all_stay_in_place(function: &Entry<'_>) -> Option<bool> {
         }
     }
     Some(has_local)
+}
+
+/// What lies inside a function, less the functions in it. gcc puts a lambda there, which has its own frame.
+fn own_entries<'a>(function: &Entry<'a>) -> impl Iterator<Item = (usize, Entry<'a>)> + use<'a> {
+    let mut inner_function = None;
+    function.descendants().filter(move |(depth, entry)| {
+        inner_function.take_if(|outer| *depth <= *outer);
+        if entry.raw.tag() == dw::DW_TAG_subprogram {
+            inner_function.get_or_insert(*depth);
+        }
+        inner_function.is_none()
+    })
 }
 
 fn holds(scope: &Entry<'_>, address: u64) -> bool {
