@@ -1,23 +1,49 @@
 //! Chooses the process that a trace opens on.
 //!
-//! Blame starts at the launched process and passes down only through processes that failed, so a
-//! child whose death its parent shrugged off, as in a death test, is never chosen.
+//! Blame starts at the launched process and passes down through processes that failed, so a child whose
+//! death its parent shrugged off is not chosen. Shells and runners lose a status by accident, though. So
+//! blame passes through one that succeeded to a stage of a pipeline, as in `./tests | tee log`, and to a
+//! process that a sanitizer ended.
+
+mod forks;
 
 use std::collections::HashMap;
 use std::path::Path;
 
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGPIPE, SIGSEGV, SIGSYS, SIGTRAP};
 
+use self::forks::{Fork, forks};
 use super::index::find_stream;
-use super::{CutReason, Ending, StreamId, StreamInfo};
+use super::{CutReason, Ending, FileId, History, Origin, StreamId, StreamInfo, Trace};
+use crate::symbols::Bytes;
 
 const CRASH_SIGNALS: [i32; 7] = [SIGSEGV, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS];
 const SYSTEM_FOLDERS: [&str; 6] = ["/bin", "/sbin", "/lib", "/usr/bin", "/usr/sbin", "/usr/lib"];
 /// Programs that run others and are often installed outside the system's folders.
-const RUNNERS: [&str; 9] = ["cargo", "rustup", "ctest", "make", "ninja", "bazel", "python", "node", "bash"];
-
-/// Gives the path that a stream's program was started from.
-type Executable<'a> = &'a dyn Fn(&StreamInfo) -> Option<&'a Path>;
+const RUNNERS: [&str; 19] = [
+    "cargo",
+    "rustup",
+    "rustc",
+    "rustdoc",
+    "cmake",
+    "ctest",
+    "make",
+    "ninja",
+    "bazel",
+    "go",
+    "gcc",
+    "g++",
+    "clang",
+    "clang++",
+    "ld",
+    "llvm-symbolizer",
+    "python",
+    "node",
+    "bash",
+];
+const SANITIZER_LIBRARIES: [&str; 5] = ["libasan.", "libtsan.", "liblsan.", "libubsan.", "libclang_rt."];
+/// Text that every sanitizer's runtime holds, even when it is linked in and stripped.
+const SANITIZER_MARK: &str = "SanitizerTool";
 
 /// The program that a process ended as, after any execs.
 pub fn last_image<'a>(streams: &'a [StreamInfo], mut stream: &'a StreamInfo) -> &'a StreamInfo {
@@ -32,65 +58,156 @@ pub fn last_image<'a>(streams: &'a [StreamInfo], mut stream: &'a StreamInfo) -> 
 /// A child process that has been judged.
 #[derive(Clone, Copy)]
 struct Child<'a> {
+    /// The stream that it began as.
+    first: &'a StreamInfo,
     process: &'a StreamInfo,
     blamed: &'a StreamInfo,
 }
 
-pub fn culprit<'a>(streams: &'a [StreamInfo], executable: Executable<'a>) -> StreamId {
-    // Children have higher ids than their parents, so going backward judges them first.
-    let mut children: HashMap<StreamId, Vec<Child>> = HashMap::new();
-    let mut verdict = streams[0].id;
-    for stream in streams.iter().rev() {
-        let process = last_image(streams, stream);
-        let parent = stream.parent().and_then(|parent| find_stream(streams, parent));
-        if parent.is_some_and(|parent| parent.ending == Ending::Exec { next: stream.id }) {
-            continue;
-        }
-        let own = children.remove(&process.id).unwrap_or_default();
-        let blamed = pass_down(process, &own, executable).unwrap_or(process);
-        match parent {
-            Some(parent) => {
-                children.entry(last_image(streams, parent).id).or_default().push(Child { process, blamed });
-            }
-            None => verdict = blamed.id,
-        }
+impl Trace {
+    /// The process that crashed, or else the one that was launched.
+    pub fn default_stream(&self) -> StreamId {
+        Blame::new(self).culprit()
     }
-    verdict
 }
 
-/// The descendant that explains why `parent` failed, if one does.
-fn pass_down<'a>(
-    parent: &StreamInfo,
-    children: &[Child<'a>],
-    executable: Executable<'a>,
-) -> Option<&'a StreamInfo> {
-    if !failed(&parent.ending) {
-        return None;
+/// Remembers the answers that take reading a stream or a file.
+struct Blame<'a> {
+    trace: &'a Trace,
+    forks: HashMap<StreamId, Vec<Fork>>,
+    marks: HashMap<(FileId, &'static str), bool>,
+    sanitized: HashMap<StreamId, bool>,
+}
+
+impl<'a> Blame<'a> {
+    fn new(trace: &'a Trace) -> Blame<'a> {
+        Blame { trace, forks: HashMap::new(), marks: HashMap::new(), sanitized: HashMap::new() }
     }
-    let is_tool = |stream: &StreamInfo| executable(stream).is_some_and(is_tool);
-    let last_to_end = children.iter().map(|child| child.process.end_time).max();
-    let explains = |child: &&Child| match (&parent.ending, &child.process.ending) {
-        // A wrapper such as timeout(1) dies of its child's signal by sending it to itself.
-        (Ending::Killed(own), _) if crashed(&parent.ending) => {
-            own.code <= 0
-                && matches!(&child.process.ending, Ending::Killed(its) if its.signal == own.signal)
-                && (is_tool(parent) && parent.header.executable != child.process.header.executable)
+
+    fn culprit(&mut self) -> StreamId {
+        let streams = self.trace.streams();
+        // Children have higher ids than their parents, so going backward judges them first.
+        let mut children: HashMap<StreamId, Vec<Child>> = HashMap::new();
+        let mut verdict = streams[0].id;
+        for first in streams.iter().rev() {
+            let process = last_image(streams, first);
+            let parent = first.parent().and_then(|parent| find_stream(streams, parent));
+            if parent.is_some_and(|parent| parent.ending == Ending::Exec { next: first.id }) {
+                continue;
+            }
+            let own = children.remove(&process.id).unwrap_or_default();
+            let child = Child { first, process, blamed: self.pass_down(process, own).unwrap_or(process) };
+            match parent {
+                Some(parent) => children.entry(last_image(streams, parent).id).or_default().push(child),
+                None => verdict = child.blamed.id,
+            }
         }
-        _ if crashed(&child.blamed.ending) => true,
-        _ if is_tool(parent) && !is_tool(child.blamed) => true,
-        (Ending::Exited { status }, Ending::Exited { status: its }) => {
-            status == its
-                && Some(child.process.end_time) == last_to_end
-                && (is_tool(parent) || !is_tool(child.blamed))
+        verdict
+    }
+
+    /// The descendant that is to blame in place of `parent`, if one is.
+    fn pass_down(&mut self, parent: &StreamInfo, mut children: Vec<Child<'a>>) -> Option<&'a StreamInfo> {
+        let last_to_end = children.iter().map(|child| child.process.end_time).max();
+        children.retain(|child| failed(&child.blamed.ending));
+        children.retain(|child| match failed(&parent.ending) {
+            true => self.explains(child, parent, Some(child.process.end_time) == last_to_end),
+            false => self.is_tool(parent) && self.is_overlooked(child),
+        });
+        let chosen = children.into_iter().max_by_key(|Child { process, blamed, .. }| {
+            (self.died(blamed), failed(&process.ending), !self.is_tool(blamed), process.end_time)
+        });
+        chosen.map(|child| child.blamed)
+    }
+
+    fn explains(&mut self, child: &Child<'_>, parent: &StreamInfo, is_last: bool) -> bool {
+        match (&parent.ending, &child.process.ending) {
+            // A wrapper such as timeout(1) dies of its child's signal by sending it to itself.
+            (Ending::Killed(own), _) if crashed(&parent.ending) => {
+                own.code <= 0
+                    && matches!(&child.process.ending, Ending::Killed(its) if its.signal == own.signal)
+                    && (self.is_tool(parent) && parent.header.executable != child.process.header.executable)
+            }
+            _ if self.is_death_test(child.process) => false,
+            _ if self.died(child.blamed) => true,
+            _ if self.is_tool(parent) && !self.is_tool(child.blamed) => true,
+            (Ending::Exited { status }, Ending::Exited { status: its }) => {
+                status == its && is_last && (self.is_tool(parent) || !self.is_tool(child.blamed))
+            }
+            _ => false,
         }
-        _ => false,
-    };
-    children
-        .iter()
-        .filter(|child| failed(&child.process.ending))
-        .filter(explains)
-        .max_by_key(|child| (crashed(&child.blamed.ending), !is_tool(child.blamed), child.process.end_time))
-        .map(|child| child.blamed)
+    }
+
+    /// Whether a failure counts though the tool that ran `child` succeeded.
+    fn is_overlooked(&mut self, child: &Child<'_>) -> bool {
+        let has_ended = !matches!(child.blamed.ending, Ending::CutShort(_));
+        !failed(&child.process.ending)
+            || self.is_ended_by_sanitizer(child.blamed)
+            || (has_ended
+                && (crashed(&child.blamed.ending) || !self.is_tool(child.blamed))
+                && self.fork_of(child.first).is_some_and(|fork| fork.feeds_pipeline))
+    }
+
+    fn died(&mut self, process: &StreamInfo) -> bool {
+        crashed(&process.ending) || self.is_ended_by_sanitizer(process)
+    }
+
+    /// A sanitizer that gives up makes the exit syscall itself, and the program's own goes through libc.
+    fn is_ended_by_sanitizer(&mut self, process: &StreamInfo) -> bool {
+        let (trace, executable) = (self.trace, process.header.executable);
+        // A shell's forks are many, and each would cost reading its parent's events again.
+        let is_subshell = self.is_tool(process) && matches!(process.header.origin, Origin::Fork { .. });
+        if is_subshell || !matches!(process.ending, Ending::Exited { status } if status != 0) {
+            return false;
+        }
+        let is_linked_in = !self.is_tool(process) && self.holds(executable, SANITIZER_MARK);
+        *self.sanitized.entry(process.id).or_insert_with(|| {
+            let mut files = (0..).map_while(|id| trace.original_path(FileId(id)));
+            let exited_from = || {
+                let history = History::read(trace, process.id).ok()?;
+                let pc = history.final_registers?.pc;
+                history
+                    .modules
+                    .iter()
+                    .find(|module| module.unmapped.is_none() && module.range.contains(pc))
+                    .copied()
+            };
+            (is_linked_in || files.any(is_sanitizer_library))
+                && exited_from().is_some_and(|module| {
+                    (is_linked_in && module.file == executable)
+                        || trace.original_path(module.file).is_some_and(is_sanitizer_library)
+                })
+        })
+    }
+
+    /// GoogleTest runs a death test in a fork, or in its own program again with a flag.
+    fn is_death_test(&mut self, process: &StreamInfo) -> bool {
+        process.header.argv.iter().any(|word| word.starts_with(b"--gtest_internal_run_death_test="))
+            || (!self.is_tool(process)
+                && self.fork_of(process).is_some_and(|fork| fork.is_captured)
+                && self.holds(process.header.executable, "DeathTest"))
+    }
+
+    fn fork_of(&mut self, stream: &StreamInfo) -> Option<&Fork> {
+        let Origin::Fork { parent, tick } = stream.header.origin else { return None };
+        let forks = self.forks.entry(parent).or_insert_with(|| forks(self.trace, parent));
+        forks.binary_search_by_key(&tick, |fork| fork.tick).ok().map(|index| &forks[index])
+    }
+
+    fn holds(&mut self, file: FileId, text: &'static str) -> bool {
+        *self.marks.entry((file, text)).or_insert_with(|| {
+            let bytes = self.trace.file(file).ok().and_then(|file| Bytes::map(&file.local));
+            bytes.is_some_and(|bytes| memchr::memmem::find(&bytes, text.as_bytes()).is_some())
+        })
+    }
+
+    fn is_tool(&self, stream: &StreamInfo) -> bool {
+        self.trace.original_path(stream.header.executable).is_some_and(is_tool)
+    }
+}
+
+fn is_sanitizer_library(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    SANITIZER_LIBRARIES.iter().any(|start| name.starts_with(start))
 }
 
 fn failed(ending: &Ending) -> bool {
@@ -107,7 +224,7 @@ pub fn crashed(ending: &Ending) -> bool {
 }
 
 /// Whether a program is a shell, a build tool or the like, and so unlikely to be the user's own.
-fn is_tool(program: &Path) -> bool {
+pub fn is_tool(program: &Path) -> bool {
     let name = program.file_name().unwrap_or_default().to_string_lossy();
     let name = name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
     SYSTEM_FOLDERS.iter().any(|folder| program.starts_with(folder))

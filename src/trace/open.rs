@@ -136,14 +136,6 @@ impl Trace {
             .ok_or_else(|| self.journal().damaged(format!("it has no stream {}", id.0)))
     }
 
-    /// The process that crashed, or else the one that was launched.
-    pub fn default_stream(&self) -> StreamId {
-        let executable = |stream: &StreamInfo| {
-            self.0.files.get(stream.header.executable.0 as usize).map(|(file, _)| file.original.as_path())
-        };
-        blame::culprit(self.streams(), &executable)
-    }
-
     /// Whether any process crashed, whatever its parent made of that.
     pub fn has_crash(&self) -> bool {
         self.streams().iter().any(|stream| blame::crashed(&stream.ending))
@@ -160,6 +152,11 @@ impl Trace {
     pub fn stream_of(&self, pid: Pid) -> Result<StreamId> {
         let stream = self.streams().iter().rfind(|stream| stream.header.pid == pid);
         stream.map(|stream| stream.id).ok_or(TraceError::NoSuchProcess(pid))
+    }
+
+    /// Where a file lay when the program ran.
+    pub fn original_path(&self, id: FileId) -> Option<&Path> {
+        self.0.files.get(id.0 as usize).map(|(file, _)| file.original.as_path())
     }
 
     /// A file that the trace carries. It is checked against its hash when first asked for.
