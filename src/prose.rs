@@ -29,6 +29,11 @@ pub fn quote(text: &str) -> String {
     format!("\"{}{cut}\"", printable(&text.chars().take(LONGEST_QUOTE).collect::<String>()))
 }
 
+/// The same for a message of several lines, which are run together.
+pub fn quote_lines(text: &str) -> String {
+    quote(&text.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
 pub fn printable(text: &str) -> String {
     let mut plain = String::with_capacity(text.len());
     for letter in text.chars() {

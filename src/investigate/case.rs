@@ -7,19 +7,17 @@ use super::culprit::Culprit;
 use super::excursions::Excursion;
 use super::finale::Finale;
 use super::heap_errors::HeapError;
-use super::sanitized::{Objection, objections};
+use super::sanitized::{Objection, SanitizerOutput, sanitizer_output};
 use super::{Scene, prose};
 use crate::backend::{Result, ShadowStack};
 use crate::engine::probes::{FunctionProbe, Hit, Probes};
 use crate::model::{AddrRange, GuestAddr, Signal, ThreadId, Tick};
 use crate::session::Past;
+use crate::session::failed_tests::FailedTest;
 use crate::session::heap::{Call, Haunting, HeapLog, Reach, call_tick};
 use crate::session::origin::{Aim, Rewind, Tracer};
 use crate::symbols::SymbolKind;
-use crate::trace::{Channel, CutReason, Ending};
-
-/// Only this much of the end of stderr is searched for the program's last words.
-const LAST_WORDS_BYTES: usize = 1 << 16;
+use crate::trace::{CutReason, Ending};
 
 /// One recorded process, as an [`Investigator`](super::Investigator) sees it.
 pub struct Case<'a> {
@@ -28,9 +26,14 @@ pub struct Case<'a> {
     pub(super) rewind: Rewind<'a>,
     pub(super) finale: Rc<Finale>,
     pub(super) objections: Vec<Objection>,
+    /// The line in which a sanitizer says that it could not do its work.
+    pub(super) sanitizer_failure: Option<String>,
+    /// The last line printed in an allocator's call that the run failed in.
+    pub(super) allocator_words: Option<String>,
     pub(super) narration: Vec<(Tick, String)>,
     /// The names of the investigators that failed.
     pub(super) unfinished: Vec<String>,
+    failed_tests: Option<Rc<[FailedTest]>>,
     pub(super) culprit: Option<Rc<Culprit>>,
     pub(super) heap_errors: Option<Rc<[HeapError]>>,
     /// What the memory check saw of the stack and the globals. It runs for `heap_errors`.
@@ -56,21 +59,29 @@ pub struct FunctionCall {
 
 impl<'a> Case<'a> {
     pub(super) fn open(mut past: Past<'a>, heap: Arc<HeapLog>) -> Result<Case<'a>> {
-        Ok(Case {
+        let SanitizerOutput { objections, own_failure } = sanitizer_output(&mut past)?;
+        let mut case = Case {
             finale: Rc::new(Finale::find(&mut past)?),
             rewind: Rewind::new(&past, heap.loaded),
-            objections: objections(past.history, past.symbols),
+            objections,
+            sanitizer_failure: own_failure,
+            allocator_words: None,
             past,
             heap,
             narration: Vec::new(),
             unfinished: Vec::new(),
+            failed_tests: None,
             culprit: None,
             heap_errors: None,
             reaches: Vec::new(),
             hauntings: Vec::new(),
             is_partly_checked: false,
             excursions: None,
-        })
+        };
+        if let Some(open) = case.fatal_allocator_call() {
+            case.allocator_words = case.past.last_words(open.tick)?;
+        }
+        Ok(case)
     }
 
     /// The tick at which the run crashed, exited or was cut short.
@@ -160,6 +171,13 @@ impl<'a> Case<'a> {
         self.narration.push((tick, sentence));
     }
 
+    pub(super) fn failed_tests(&mut self) -> Result<Rc<[FailedTest]>> {
+        match &self.failed_tests {
+            Some(known) => Ok(known.clone()),
+            None => Ok(self.failed_tests.insert(self.past.failed_tests()?.into()).clone()),
+        }
+    }
+
     pub(super) fn has_failed(&self) -> bool {
         self.finale.signal.is_some() || self.exit_status().is_some_and(|status| status != 0)
     }
@@ -168,25 +186,6 @@ impl<'a> Case<'a> {
     pub(super) fn fatal_allocator_call(&self) -> Option<Call> {
         let is_fatal = |open: &&Call| open.thread == self.finale.thread && open.tick < self.finale.tick;
         self.heap.unfinished.iter().find(is_fatal).filter(|_| self.has_failed()).copied()
-    }
-
-    /// The end of what the process wrote to `channel` from `since` on.
-    pub(super) fn output(&self, channel: Channel, since: Tick) -> String {
-        let outputs = self.past.history.outputs.iter().rev().take_while(|output| output.tick >= since);
-        let backward =
-            outputs.filter(|output| output.channel == channel).flat_map(|output| output.bytes.iter().rev());
-        let mut bytes: Vec<u8> = backward.take(LAST_WORDS_BYTES).copied().collect();
-        bytes.reverse();
-        String::from_utf8_lossy(&bytes).into_owned()
-    }
-
-    /// The last line written to stderr from `since` on.
-    pub(super) fn last_words(&self, since: Tick) -> Option<String> {
-        self.output(Channel::Stderr, since)
-            .lines()
-            .map(str::trim)
-            .rfind(|line| !line.is_empty())
-            .map(str::to_owned)
     }
 
     /// How the run ended, to follow "the program".
@@ -227,8 +226,8 @@ impl<'a> Case<'a> {
             }
             (true, ..) => {
                 let delay = prose::count(finale.tick.since(tick), "tick");
-                let said = self.fatal_allocator_call().and_then(|open| self.last_words(open.tick));
-                let said = said.map(|words| format!(", saying {}", prose::quote(&words))).unwrap_or_default();
+                let said = self.allocator_words.as_ref();
+                let said = said.map(|words| format!(", saying {}", prose::quote(words))).unwrap_or_default();
                 format!("As a result, {delay} later the program {ending}{said}.")
             }
             (false, ..) if finale.is_crash() => "No link from this to the crash was found.".into(),

@@ -59,7 +59,8 @@ impl Dispatcher {
         let report = replay.look_back(session.progress(), move |past| {
             let mut case = Case::open(past, heap)?;
             subject.introduce(&mut case)?;
-            let findings = ask_all(&investigators, &mut case)?;
+            let mut findings = ask_all(&investigators, &mut case)?;
+            classes::lead_with_failed_test(&mut findings);
             let report = compose(&mut case, &subject, findings)?;
             Ok(AnalysisReport { claims: claims::of(&report, &mut case)?, ..report })
         });

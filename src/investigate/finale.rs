@@ -3,16 +3,15 @@
 use iced_x86::Mnemonic;
 
 use crate::backend::Result;
-use crate::engine::probes::{Frame, Hit, Probes};
+use crate::engine::probes::Frame;
 use crate::model::{AddrRange, GuestAddr, Registers, ThreadId, Tick};
 use crate::session::Past;
+use crate::session::fatal_signal::is_fault;
 use crate::session::origin::{Cell, Flow, LONGEST_INSTRUCTION, Operand, Place, RegisterSet};
-use crate::trace::{Cause, Ending, HandledSignal, SignalInfo};
+use crate::trace::{Ending, History, SignalInfo};
 
 /// Only this many of the innermost calls are searched by name.
 const NAMED_CALLS: usize = 96;
-/// A handler that jumped out of a fault is taken to be a crash handler if the run failed this soon after.
-const HANDLER_REACH: u64 = 200_000;
 /// The instructions that may lie between loading a function's address and calling it.
 const CALL_SET_UP: usize = 12;
 
@@ -51,7 +50,7 @@ pub enum FaultKind {
 impl Finale {
     pub fn find(past: &mut Past<'_>) -> Result<Finale> {
         let history = past.history;
-        let handled = fatal_handled_signal(past)?;
+        let handled = past.fatal_handled_signal()?;
         let (tick, signal) = match (&handled, &history.ending) {
             (Some((handled, _)), _) => (handled.tick, Some(handled.info)),
             (None, Ending::Killed(info)) => (history.end, Some(*info)),
@@ -83,6 +82,14 @@ impl Finale {
         self.signal.is_some_and(|info| is_fault(&info)) || self.is_signal(libc::SIGABRT)
     }
 
+    /// Whether another process sent the signal.
+    pub fn is_from_outside(&self, history: &History) -> bool {
+        let is_own = |sender| history.threads.iter().any(|life| life.tid == sender);
+        self.signal.is_some_and(|info| {
+            info.sender.is_some_and(|sender| info.code <= 0 && sender.0 != 0 && !is_own(sender))
+        })
+    }
+
     pub fn fault_address(&self) -> Option<GuestAddr> {
         match self.fault.as_ref().map(|fault| &fault.kind) {
             Some(FaultKind::Access { range, .. }) => {
@@ -92,45 +99,6 @@ impl Finale {
             _ => self.signal?.address,
         }
     }
-}
-
-/// A positive code says that the kernel raised it (sigaction(2)).
-fn is_fault(info: &SignalInfo) -> bool {
-    [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP].contains(&info.signal.0)
-        && info.code > 0
-}
-
-/// The caught fault or abort that a failed run ended with, and whether its handler was still running.
-fn fatal_handled_signal(past: &mut Past<'_>) -> Result<Option<(HandledSignal, bool)>> {
-    let history = past.history;
-    let killer = match &history.ending {
-        Ending::Exited { status } if *status != 0 => None,
-        Ending::Killed(info) => Some(*info),
-        _ => return Ok(None),
-    };
-    let is_crash = |signal: &&HandledSignal| is_fault(&signal.info) || signal.info.signal.0 == libc::SIGABRT;
-    let Some(&last) = history.signals.iter().rfind(is_crash) else { return Ok(None) };
-    let calls = past.calls(history.end)?;
-    let was_delivered =
-        |call: &Frame| history.signals.iter().rev().take(8).filter(is_crash).find(|s| s.tick == call.tick);
-    if let Some(&open) = calls.iter().find_map(was_delivered) {
-        return Ok(Some((open, true)));
-    }
-    let is_recent = history.end < past.reach_on(last.tick, HANDLER_REACH);
-    Ok(match killer {
-        // The handler raised the signal again, to be delivered as it returned.
-        Some(info) if is_recent && info.signal == last.info.signal && !is_fault(&info) => Some((last, true)),
-        None if is_recent && !returned_from(past, &last)? => Some((last, false)),
-        _ => None,
-    })
-}
-
-fn returned_from(past: &mut Past<'_>, signal: &HandledSignal) -> Result<bool> {
-    let returned = past.latest(signal.tick..past.end(), &Probes::default(), |hit, context| {
-        let is_return = |cause: &_| matches!(*cause, Cause::Syscall { number, .. } if i64::from(number) == libc::SYS_rt_sigreturn);
-        context.thread == signal.thread && matches!(hit, Hit::Event(event) if is_return(&event.cause))
-    })?;
-    Ok(returned.is_some())
 }
 
 impl Fault {

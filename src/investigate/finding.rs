@@ -45,6 +45,8 @@ pub struct Finding {
     pub(super) steps: Vec<(Tick, String)>,
     /// How many of the innermost functions at the root cause only do their caller's bidding.
     pub(super) wrappers: usize,
+    /// For a test that failed, when it began.
+    pub(super) test_started: Option<Tick>,
 }
 
 impl Finding {
@@ -69,6 +71,7 @@ impl Finding {
             heap_context: None,
             steps: Vec::new(),
             wrappers: 0,
+            test_started: None,
         }
     }
 
@@ -137,6 +140,10 @@ impl Finding {
     /// Whether both tell the same mistake, as each turn of a loop does, or the same chunk's fate.
     pub(super) fn repeats(&self, other: &Finding) -> bool {
         let same_site = |((_, a), (_, b)): (&(String, Scene), &(String, Scene))| a.site() == b.site();
+        // Two tests may fail at one check.
+        if self.test_started.is_some() || other.test_started.is_some() {
+            return false;
+        }
         let is_stale = |finding: &Finding| finding.heap_context.is_some();
         let births = [self, other].map(|finding| finding.sites.iter().find(|(key, _)| key == "allocated_at"));
         let same_free = self.sites.first().zip(other.sites.first()).is_some_and(same_site);

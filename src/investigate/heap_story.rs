@@ -132,7 +132,7 @@ impl Case<'_> {
     }
 
     pub(super) fn allocator_message(&self) -> Option<String> {
-        self.last_words(self.fatal_allocator_call()?.tick).filter(|_| self.objections.is_empty())
+        self.allocator_words.clone().filter(|_| self.objections.is_empty())
     }
 
     /// The chunk that the pointer given to a free came from.

@@ -1,46 +1,151 @@
-//! What a sanitizer in the recorded program objected to, and when.
+//! What a sanitizer in the recorded program reported, and when.
+//!
+//! Its reports are read from its own writes on the replay, so it does not matter where they went. A
+//! sanitizer makes its system calls itself. What goes through libc is the program's, such as another
+//! process's report that a test runner passes on.
 
-use crate::logs::{Report, Reporter, Reports};
-use crate::model::Tick;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use crate::backend::Result;
+use crate::logs::{Report, Reporter, Reports, Role};
+use crate::model::{GuestAddr, Tick};
+use crate::session::Past;
+use crate::session::printed::{Printed, WriteCall};
+use crate::session::runtimes::{executable_holds, has_sanitizer};
 use crate::symbols::Symbols;
-use crate::trace::{Channel, History};
+use crate::trace::{Channel, Ending};
 
 /// Of a run that goes on after its reports, this many are looked into.
 const MAX_REPORTS: usize = 16;
+/// A report gives a caller as the last byte of its call instruction, which is at most this long.
+const LONGEST_CALL: u64 = 8;
+/// What a runtime says when it cannot start, or cannot do its check.
+const OWN_FAILURES: [&str; 9] = [
+    "has encountered a fatal error",
+    "runtime does not come first",
+    "incompatible ASan runtimes",
+    "Shadow memory range interleaves",
+    "ReserveShadowMemoryRange failed",
+    "unexpected memory mapping",
+    "can not mmap the shadow memory",
+    "CHECK failed",
+    "ERROR: Can't open file",
+];
 
 #[derive(Clone, Debug)]
 pub struct Objection {
-    /// The tick at which the headline was written, with the offending code still on the stack.
+    /// A tick at which the report is being made, with the offending code still on the stack.
     pub tick: Tick,
     pub report: Report,
 }
 
-/// In time order, but for AddressSanitizer's, which comes first since it ends the run.
-pub fn objections(history: &History, symbols: &Symbols) -> Vec<Objection> {
-    if !has_sanitizer(symbols) {
-        return Vec::new();
+impl Objection {
+    /// Whether the call by which the user's code entered the runtime never returned.
+    pub fn is_fatal(&self, past: &mut Past<'_>) -> Result<bool> {
+        let stack = past.shadow_stack(self.tick)?;
+        let entered = stack.rows(past.symbols).find(|row| row.frame.is_user).map(|row| row.tick);
+        // The check for leaks runs inside `exit`, which none of the user's code need have called.
+        let Some(entered) = entered else { return Ok(past.history.ending != Ending::Exited { status: 0 }) };
+        Ok(past.calls(past.end())?.iter().any(|call| call.tick == entered))
     }
-    let (mut text, mut line_ticks) = (Vec::new(), Vec::new());
-    for output in history.outputs.iter().filter(|output| output.channel == Channel::Stderr) {
-        text.extend_from_slice(&output.bytes);
-        line_ticks.extend(memchr::memchr_iter(b'\n', &output.bytes).map(|_| output.tick));
+}
+
+/// All that the sanitizers of a process wrote.
+#[derive(Default)]
+pub struct SanitizerOutput {
+    /// In time order, but for AddressSanitizer's, which come first since they usually end the run.
+    pub objections: Vec<Objection>,
+    /// The line in which a runtime says that it could not do its work.
+    pub own_failure: Option<String>,
+}
+
+pub fn sanitizer_output(past: &mut Past<'_>) -> Result<SanitizerOutput> {
+    let mut output = SanitizerOutput::default();
+    if !has_sanitizer(past.symbols) {
+        return Ok(output);
     }
-    let is_wanted = |report: &Report| report.reporter.is_sanitizer() && !report.is_partial;
-    let timed = |report: Report| Some(Objection { tick: *line_ticks.get(report.line as usize - 1)?, report });
-    let mut found: Vec<_> = Reports::new(&text[..]).flatten().filter(is_wanted).filter_map(timed).collect();
-    found.sort_by_key(|objection| objection.report.reporter != Reporter::Address);
-    found.truncate(MAX_REPORTS);
-    found
+    let mut reports = Vec::new();
+    for printed in own_writes(past)? {
+        let is_wanted = |report: &Report| report.reporter.is_sanitizer() && !report.is_partial;
+        let found = Reports::new(&printed.bytes[..]).flatten().filter(is_wanted);
+        reports.extend(found.filter_map(|report| Some((printed.tick_of_line(report.line)?, report))));
+        let text = printed.text();
+        let failure = text.lines().find(|line| OWN_FAILURES.iter().any(|words| line.contains(words)));
+        let failure = failure
+            .map(|line| line.trim_start_matches(|letter: char| letter == '=' || letter.is_ascii_digit()));
+        output.own_failure = output.own_failure.or(failure.map(str::to_owned));
+    }
+    reports.sort_by_key(|(tick, report)| (report.reporter != Reporter::Address, *tick));
+    // The last may be the one that ended the run.
+    let last = reports.iter().map(|(tick, _)| *tick).max();
+    for (index, (tick, report)) in reports.into_iter().enumerate() {
+        if index < MAX_REPORTS || (Some(tick) == last && report.reporter != Reporter::Leak) {
+            output.objections.push(place(past, tick, report)?);
+        }
+    }
+    Ok(output)
+}
+
+/// One text for each descriptor, since a runtime talks to its symbolizer in the middle of a report.
+fn own_writes(past: &mut Past<'_>) -> Result<Vec<Printed>> {
+    let (history, symbols) = (past.history, past.symbols);
+    let on_stderr = || history.outputs.iter().filter(|output| output.channel == Channel::Stderr);
+    if !past.sees_everything() && on_stderr().any(|output| is_part_of_report(&output.bytes)) {
+        return Ok(vec![Printed::of_outputs(on_stderr())]);
+    }
+    let is_all_recorded = past.sees_everything() && history.outputs.len() == history.writes.len();
+    if is_all_recorded && !history.outputs.iter().any(|output| is_part_of_report(&output.bytes)) {
+        return Ok(Vec::new());
+    }
+    let mut is_libcs = BTreeMap::new();
+    let mut by_descriptor: BTreeMap<i32, Vec<WriteCall>> = BTreeMap::new();
+    for call in past.write_calls(Tick::ZERO)? {
+        if !*is_libcs.entry(call.pc).or_insert_with(|| is_in_libc(symbols, call.pc, call.tick)) {
+            by_descriptor.entry(call.fd).or_default().push(call);
+        }
+    }
+    by_descriptor.values().map(|calls| past.copy_written(calls)).collect()
+}
+
+/// A runtime that complains begins its lines with the process's id, as `==12==`.
+fn is_part_of_report(bytes: &[u8]) -> bool {
+    ["Sanitizer", "runtime error: ", "=="]
+        .iter()
+        .any(|words| memchr::memmem::find(bytes, words.as_bytes()).is_some())
+}
+
+fn is_in_libc(symbols: &Symbols, pc: GuestAddr, tick: Tick) -> bool {
+    let module = symbols.module_at(pc, tick).and_then(|module| module.original.file_name()?.to_str());
+    let is_libc =
+        |name: &str| ["libc.", "libc-", "libpthread", "ld-musl"].iter().any(|start| name.starts_with(start));
+    module.is_some_and(is_libc)
+        || symbols
+            .symbol_at(pc, tick)
+            .is_some_and(|symbol| ["write", "writev"].contains(&symbol.name.as_str()))
+}
+
+fn place(past: &mut Past<'_>, written: Tick, report: Report) -> Result<Objection> {
+    let (stack, symbols) = (past.shadow_stack(written)?, past.symbols);
+    // A runtime that is linked in and stripped looks like the user's code, but its report knows better.
+    let is_unnamed = symbols.is_user(stack.pc, written) && symbols.symbol_at(stack.pc, written).is_none();
+    let frames = report.stack(Role::Event).filter(|_| is_unnamed).map_or(&[][..], |stack| &stack.frames);
+    let reported =
+        stack.calls.iter().rfind(|call| frames.iter().any(|frame| is_call_at(call.site, frame.address)));
+    Ok(Objection { tick: reported.map_or(written, |call| call.tick), report })
+}
+
+/// Whether a frame that a report gives as `reported` is the call instruction at `site`.
+pub fn is_call_at(site: GuestAddr, reported: GuestAddr) -> bool {
+    site <= reported && reported.offset_from(site) <= LONGEST_CALL
 }
 
 /// These sanitizers replace the allocator and watch the heap themselves.
 pub fn has_sanitized_heap(symbols: &Symbols) -> bool {
-    ["__asan_init", "__msan_init", "__tsan_init"]
-        .iter()
-        .any(|name| !symbols.lookup_linkage_name(name).is_empty())
-}
-
-/// A program that only prints another's report, as a test runner does, has no runtime of its own.
-fn has_sanitizer(symbols: &Symbols) -> bool {
-    has_sanitized_heap(symbols) || !symbols.lookup_linkage_name("__ubsan_handle_add_overflow").is_empty()
+    let defines = |name| symbols.lookup_linkage_name(name);
+    let is_executable =
+        |path: &Path| symbols.modules().any(|module| module.is_executable && module.original == path);
+    ["__asan_init", "__msan_init", "__tsan_init"].into_iter().any(|name| !defines(name).is_empty())
+        || (defines("malloc").iter().any(|malloc| is_executable(&malloc.module))
+            && executable_holds(symbols, "ASAN_OPTIONS=alloc_dealloc_mismatch"))
 }

@@ -50,6 +50,8 @@ impl BugClass {
     pub const UNCAUGHT_EXCEPTION: BugClass = BugClass::new("uncaught-exception");
     /// Rust code panicked.
     pub const RUST_PANIC: BugClass = BugClass::new("rust-panic");
+    /// Go code panicked, or its runtime gave up, and no other class fits.
+    pub const GO_PANIC: BugClass = BugClass::new("go-panic");
     /// The program aborted itself.
     pub const ABORT: BugClass = BugClass::new("abort");
     /// Threads waited for each other.

@@ -11,20 +11,27 @@ mod change;
 mod claims;
 mod crash;
 mod disassembly;
+pub(crate) mod failed_tests;
+pub(crate) mod fatal_signal;
 mod glance;
+pub(crate) mod go;
 pub(crate) mod heap;
 mod look;
 mod marks;
 mod memory;
 mod moves;
 mod narration;
+mod opening;
 pub mod operations;
 pub(crate) mod origin;
 mod output;
+pub(crate) mod panics;
 mod past;
 mod position;
+pub(crate) mod printed;
 mod processes;
 mod returned;
+pub(crate) mod runtimes;
 mod seek;
 mod sharing;
 mod source;
@@ -195,7 +202,7 @@ impl Session {
         options: SessionOptions,
         progress: Progress,
     ) -> Result<Session> {
-        let at = backend.opening(&progress).await?;
+        let at = opening::opening(&mut *backend, &progress).await?;
         let position = position::locate(&mut *backend, at, None, &progress).await?;
         Ok(Session::at(backend, options, progress, position))
     }

@@ -8,7 +8,6 @@ use serde::Serialize;
 use super::narration::counted;
 use super::position::{locate, place};
 use super::{Answer, Moment, Position, Result, Session, SessionError};
-use crate::backend::Backend;
 use crate::model::{Pid, Site, ThreadId, Tick};
 use crate::trace::{Ending, StreamId, StreamInfo};
 
@@ -112,7 +111,7 @@ impl Session {
         let mut backend = self.options.builtin(trace, stream)?;
         let at = match at {
             Some(at) => at,
-            None => backend.opening(&self.progress).await?,
+            None => super::opening::opening(&mut backend, &self.progress).await?,
         };
         self.position = locate(&mut backend, at, None, &self.progress).await?;
         self.backend = Box::new(backend);

@@ -72,7 +72,7 @@ impl Trail {
 impl Session {
     /// Jumps to a moment.
     pub async fn seek(&mut self, target: &SeekTarget) -> Result<Stop> {
-        let replay = self.replay("`seek`")?;
+        let replay = self.replay("`seek`")?.clone();
         let end = replay.end();
         let (tick, action) = match target {
             SeekTarget::Tick(tick) if *tick > end => {
@@ -83,7 +83,7 @@ impl Session {
             SeekTarget::Time(time) => (replay.history().tick_at(*time), "Jumped to"),
             SeekTarget::Start => (Tick::ZERO, "Jumped to the start, at"),
             SeekTarget::End => (end, "Jumped to the end, at"),
-            SeekTarget::Crash => (self.crash_tick()?, "Jumped to the crash, at"),
+            SeekTarget::Crash => (self.crash_tick().await?, "Jumped to the crash, at"),
             SeekTarget::Named(name) => return self.seek_named(name).await,
         };
         self.jump(replay.moment(tick), action.to_owned()).await
@@ -148,9 +148,9 @@ impl Session {
         Ok(self.arrive(Stop { position, reason: StopReason::Arrived, returned: None, action }))
     }
 
-    fn crash_tick(&self) -> Result<Tick> {
-        let reported = || Some(self.report.as_ref()?.crash.as_ref()?.tick);
-        self.backend.fatal().map(|fatal| fatal.at.tick).or_else(reported).ok_or_else(|| {
+    async fn crash_tick(&mut self) -> Result<Tick> {
+        let fatal = super::opening::fatal(&mut *self.backend, &self.progress).await?;
+        fatal.map(|fatal| fatal.at.tick).ok_or_else(|| {
             SessionError::invalid(
                 "no signal killed this process; try `seek end`, or `report` for what went wrong",
             )

@@ -18,6 +18,8 @@ pub struct History {
     /// Every range that was ever mapped, grown or moved, with the first tick at which it is there.
     pub mappings: Vec<(Tick, Mapping)>,
     pub outputs: Vec<Output>,
+    /// The ticks of its `write` and `writev` syscalls, to any descriptor.
+    pub writes: Vec<Tick>,
     pub inputs: Vec<Input>,
     /// The signals that entered a handler.
     pub signals: Vec<HandledSignal>,
@@ -79,6 +81,11 @@ pub struct ThreadLife {
     pub ended: Option<Tick>,
 }
 
+/// Whether [`History::writes`] lists the syscall with this number.
+pub fn is_write(number: u32) -> bool {
+    [libc::SYS_write, libc::SYS_writev].contains(&number.into())
+}
+
 impl History {
     /// Reads the stream's lineage once.
     pub fn read(trace: &Trace, stream: StreamId) -> Result<History> {
@@ -87,6 +94,7 @@ impl History {
             modules: Vec::new(),
             mappings: Vec::new(),
             outputs: Vec::new(),
+            writes: Vec::new(),
             inputs: Vec::new(),
             signals: Vec::new(),
             threads: Vec::new(),
@@ -154,6 +162,7 @@ impl History {
                 self.schedule.push((tick, thread));
             }
             Cause::End { registers, .. } => self.final_registers = registers.as_deref().copied(),
+            Cause::Syscall { number, .. } if is_write(*number) => self.writes.push(tick),
             Cause::Signal(info) => self.signals.push(HandledSignal { tick, thread, info: *info }),
             Cause::Switch { to, .. } => self.schedule.push((after, *to)),
             Cause::Forked { tid } => {

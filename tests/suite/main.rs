@@ -8,6 +8,7 @@ mod claims;
 mod commands;
 mod debug_info;
 mod durability;
+mod endings;
 mod keeping;
 mod keys;
 mod lessons;

@@ -11,7 +11,7 @@ use crate::engine::probes::{Scan, kernel_reads};
 use crate::engine::tracee::{FIXED_FLAGS, PROGRAM_FLAGS};
 use crate::engine::translate::{FEED_END, append_feed_entry};
 use crate::model::{AddrRange, GuestAddr, Registers, Tick};
-use crate::trace::{Cause, Effect, Event, EventCursor};
+use crate::trace::{Cause, Effect, Event, EventCursor, is_write};
 
 /// Larger writes are quicker made once, by the supervisor.
 const LARGEST_WRITE: usize = 32 << 10;
@@ -36,6 +36,8 @@ impl Machine {
             && bytes.len() + 2 * LARGEST_WRITE < Area::FEED_LEN
             && let Cause::Syscall { number, result, flags } = event.cause
             && !(scan.mode.reads && kernel_reads::needs_memory(number))
+            // A scan that pauses may want to read the buffer.
+            && (scan.may_run_ahead() || !is_write(number))
             && let Some(write) = self.only_write_of(&event, shared.area)
             && let Some(following) =
                 shared.events.next_event()?.filter(|following| following.tick > event.tick)

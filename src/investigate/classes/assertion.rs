@@ -1,6 +1,7 @@
 //! An assertion that did not hold.
 
 use crate::backend::Result;
+use crate::engine::probes::Frame;
 use crate::investigate::{Bearing, Case, Finding, Investigator, prose};
 use crate::model::{BugClass, Gpr, GuestAddr};
 
@@ -14,6 +15,10 @@ const HANDLERS: [(&str, Option<Gpr>); 6] = [
     ("g_assertion_message", None),
 ];
 
+/// libc++'s hardened modes print `FILE:LINE: assertion CONDITION failed: WHY` from here. It is in a
+/// namespace that each vendor names.
+const VERBOSE_ABORT: &str = "::__libcpp_verbose_abort";
+
 pub struct Assertion;
 
 impl Investigator for Assertion {
@@ -26,12 +31,8 @@ impl Investigator for Assertion {
     }
 
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
-        let failed = HANDLERS.iter().find_map(|&(name, text)| Some((case.finale.call_to(&[name])?, text)));
-        let Some((call, text)) = failed else { return Ok(vec![]) };
-        let (scene, registers) = (case.scene(call.tick)?, case.past.registers(call.tick)?);
-        let condition =
-            text.map(|gpr| case.past.string(GuestAddr(registers[gpr]), 1024, call.tick)).transpose()?;
-        let condition = condition.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let Some((call, condition)) = failed_assertion(case)? else { return Ok(vec![]) };
+        let scene = case.scene(call.tick)?;
         let subject = condition
             .as_ref()
             .map_or("An assertion".into(), |text| format!("The assertion {}", prose::quote(text)));
@@ -47,4 +48,23 @@ impl Investigator for Assertion {
                 .tell(call.tick, format!("The abort was raised by an assertion {scene}.")),
         ])
     }
+}
+
+/// The open call that reports an assertion, and the condition's text.
+fn failed_assertion(case: &mut Case<'_>) -> Result<Option<(Frame, Option<String>)>> {
+    let finale = case.finale.clone();
+    if let Some((call, text)) =
+        HANDLERS.iter().find_map(|&(name, text)| Some((finale.call_to(&[name])?, text)))
+    {
+        let registers = case.past.registers(call.tick)?;
+        let condition =
+            text.map(|gpr| case.past.string(GuestAddr(registers[gpr]), 1024, call.tick)).transpose()?;
+        return Ok(Some((call, condition.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))));
+    }
+    let Some(&(_, call)) = finale.named_calls.iter().find(|(name, _)| name.ends_with(VERBOSE_ABORT)) else {
+        return Ok(None);
+    };
+    let words = case.past.last_words(call.tick)?.unwrap_or_default();
+    let condition = words.split_once(" assertion ").and_then(|(_, rest)| rest.split_once(" failed"));
+    Ok(condition.map(|(condition, _)| (call, Some(condition.to_owned()))))
 }

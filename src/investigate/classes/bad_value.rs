@@ -3,11 +3,14 @@
 use crate::backend::Result;
 use crate::investigate::finale::{Fault, FaultKind};
 use crate::investigate::{Bearing, Case, Finding, Investigator, prose};
-use crate::model::{BugClass, PAGE_SIZE, SeverityLevel};
+use crate::model::{Basis, BugClass, PAGE_SIZE, SeverityLevel};
 use crate::session::origin::{Cell, Place, Source, Trail};
+use crate::trace::Mapping;
 
 /// Linux maps nothing below this, by default (vm.mmap_min_addr).
 const LOWEST_MAPPING: u64 = 1 << 16;
+/// The `si_code` of a fault at an address that is not mapped.
+const SEGV_MAPERR: i32 = 1;
 const MAX_NARRATED_STEPS: usize = 8;
 
 pub struct BadValue;
@@ -56,7 +59,9 @@ fn judge(case: &mut Case<'_>, fault: &Fault, trail: &Trail) -> Result<Option<Ver
             (range.start, if writes { "written through" } else { "read through" })
         }
     };
-    let mapping = case.past.mapping(address, fault.tick)?;
+    // An access that straddles two pages may be refused for the second.
+    let refused = case.finale.fault_address().unwrap_or(address);
+    let (mapping, code) = (case.past.mapping(refused, fault.tick)?, case.finale.signal.map(|info| info.code));
     // A file that is shorter than its mapping faults under a perfectly good pointer.
     if case.finale.is_signal(libc::SIGBUS) && mapping.is_some() {
         return Ok(None);
@@ -84,11 +89,22 @@ fn judge(case: &mut Case<'_>, fault: &Fault, trail: &Trail) -> Result<Option<Ver
     let place = match (mapping, &fault.kind) {
         (None, _) => "where nothing is mapped",
         (Some(_), FaultKind::Jump { .. }) => "which is not code",
-        (Some(mapping), _) if !mapping.protection.readable() => "which is mapped with no access",
+        (Some(mapping), _) if !mapping.protection.readable() => match is_below_a_stack(case, mapping, fault)?
+        {
+            true => "in the guard page below a thread's stack",
+            false => "which is mapped with no access",
+        },
         (Some(mapping), FaultKind::Access { writes: true, .. }) if !mapping.protection.writable() => {
             "which is read-only"
         }
-        (Some(_), _) => "which is not aligned as the instruction needs",
+        // `MADV_GUARD_INSTALL` makes pages fault as if unmapped, and leaves their mapping as it is (madvise(2)).
+        _ if code == Some(SEGV_MAPERR) => "in a guard page",
+        (_, FaultKind::Access { range, .. })
+            if code == Some(libc::SI_KERNEL) && !range.start.0.is_multiple_of(range.len().max(1)) =>
+        {
+            "which is not aligned as the instruction needs"
+        }
+        _ => "where the access was refused",
     };
     let severity = match verb {
         "called" => (SeverityLevel::Critical, "The program jumps to an address that it never meant to."),
@@ -108,6 +124,12 @@ fn judge(case: &mut Case<'_>, fault: &Fault, trail: &Trail) -> Result<Option<Ver
         false => (format!("A pointer to {}, {place},", prose::word(address.0)), verb.to_owned()),
     };
     Ok(Some(Verdict { bug: BugClass::WILD_POINTER, subject, use_of_it, severity }))
+}
+
+/// Whether the stack of the faulting thread begins where `guard` ends.
+fn is_below_a_stack(case: &mut Case<'_>, guard: Mapping, fault: &Fault) -> Result<bool> {
+    let above = case.past.mapping(guard.range.end, fault.tick)?;
+    Ok(above.is_some_and(|above| above.range.contains(case.finale.registers.sp())))
 }
 
 /// The value before anything was added to it.
@@ -181,6 +203,8 @@ fn describe(case: &mut Case<'_>, fault: &Fault, trail: &Trail, verdict: Verdict)
             &origin,
             format!("The value that crashes the program at {} is {making} here.", used.site()),
         )
+        // Where a null or a zero is made is often right, and the mistake is that nothing tests for it.
+        .basis(if steps.is_empty() { Basis::Symptom } else { Basis::Suspected })
         .site("used_at", &used)
         .severity(severity.0, severity.1)
         .evidence(

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::backend::Result;
 use crate::investigate::finale::flow_at;
 use crate::investigate::{Bearing, Case, Finding, Investigator, Scene, prose};
-use crate::model::{AddrRange, BugClass, Gpr, GuestAddr, ThreadId};
+use crate::model::{AddrRange, Basis, BugClass, Gpr, GuestAddr, ThreadId};
 use crate::trace::Ending;
 
 /// Where glibc's `pthread_mutex_t` keeps the kernel's id of its owner.
@@ -95,7 +95,7 @@ impl Investigator for Deadlock {
         }
         let story: Vec<&str> = sentences.iter().map(|(_, sentence)| sentence.as_str()).collect();
         let summary =
-            format!("{} No one is left to unlock, and the program {}.", story.join(" "), case.ending()?);
+            format!("{} None of them can go on, and the program {}.", story.join(" "), case.ending()?);
         let doubt = "Who holds the lock is not recorded in it, so this rests on every thread being blocked with no time limit.";
         Ok(vec![
             Finding::new(BugClass::DEADLOCK, Bearing::Symptom, summary)
@@ -104,6 +104,7 @@ impl Investigator for Deadlock {
                     &first.scene,
                     "This wait is for a lock whose holder can never release it.",
                 )
+                .basis(Basis::Suspected)
                 .evidence("threads", threads)
                 .tell(
                     case.finale.tick,

@@ -44,8 +44,10 @@ impl Investigator for UncaughtException {
             String::from_utf8_lossy(&case.past.string(GuestAddr(name), 1024, throw.tick)?).into_owned();
         let name = demangle(&format!("_ZTS{}", name.trim_start_matches('*')));
         let name = name.strip_prefix("typeinfo name for ").unwrap_or("an unknown type");
-        let printed = case.output(Channel::Stderr, throw.tick);
-        let what = printed.rsplit_once("what():").and_then(|(_, rest)| rest.lines().next()).map(str::trim);
+        let printed = case.past.printed(Channel::Stderr, throw.tick)?.text();
+        // libstdc++ prints `what():  TEXT`, and libc++ `exception of type NAME: TEXT`.
+        let what = printed.rsplit_once("what():").or_else(|| printed.rsplit_once(&format!("type {name}:")));
+        let what = what.and_then(|(_, rest)| rest.lines().next()).map(str::trim);
         let saying = what.map(|what| format!(" saying {}", prose::quote(what))).unwrap_or_default();
         let summary = format!(
             "An exception of type {name}{saying} was thrown {}{}. No handler took it, so std::terminate ended the program.",

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::backend::Result;
 use crate::investigate::sanitized::has_sanitized_heap;
 use crate::investigate::{Bearing, Case, Finding, Investigator, prose};
-use crate::model::{AddrRange, BugClass, GuestAddr, SeverityLevel, Site};
+use crate::model::{AddrRange, BugClass, GuestAddr, SeverityLevel, Site, Tick};
 use crate::session::heap::ChunkRecord;
 use crate::trace::Backing;
 
@@ -36,7 +36,8 @@ impl Investigator for Leaks {
             heap.records().iter().filter(|record| record.freed.is_none()).collect();
         live.sort_by_key(|record| record.address);
         let mut by_site: BTreeMap<Site, (&ChunkRecord, u64, u64)> = BTreeMap::new();
-        for record in unreachable(case, &live)? {
+        let roots = roots(case, &live);
+        for record in unreachable(case, &live, roots, case.finale.tick)? {
             let is_users = heap
                 .callers(&record.allocated)
                 .iter()
@@ -68,9 +69,9 @@ impl Investigator for Leaks {
     }
 }
 
-/// Marks from every writable mapping that is not the heap's. Any word that points into a chunk keeps it.
-fn unreachable<'r>(case: &mut Case<'_>, live: &[&'r ChunkRecord]) -> Result<Vec<&'r ChunkRecord>> {
-    let (tick, sp) = (case.finale.tick, case.finale.registers.sp());
+/// Every writable mapping that is not the heap's.
+fn roots(case: &Case<'_>, live: &[&ChunkRecord]) -> Vec<AddrRange> {
+    let sp = case.finale.registers.sp();
     let mut pending: Vec<AddrRange> = Vec::new();
     for mapping in case.past.history.final_mappings.iter().filter(|mapping| mapping.protection.writable()) {
         let first = live.get(live.partition_point(|record| record.address < mapping.range.start));
@@ -84,6 +85,16 @@ fn unreachable<'r>(case: &mut Case<'_>, live: &[&'r ChunkRecord]) -> Result<Vec<
             _ => mapping.range,
         });
     }
+    pending
+}
+
+/// Marks `live`, which is sorted by address, from the roots in `pending`. Any word that points into a chunk keeps it.
+pub(super) fn unreachable<'r>(
+    case: &mut Case<'_>,
+    live: &[&'r ChunkRecord],
+    mut pending: Vec<AddrRange>,
+    tick: Tick,
+) -> Result<Vec<&'r ChunkRecord>> {
     let searched: u64 =
         pending.iter().map(|range| range.len()).chain(live.iter().map(|record| record.size)).sum();
     if live.is_empty() || searched > MAX_SEARCHED_BYTES {

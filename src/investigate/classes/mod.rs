@@ -6,15 +6,18 @@ mod conversions;
 mod deadlock;
 mod double_free;
 mod exception;
+mod failed_test;
 mod format_string;
 mod fortify;
 mod global_overflow;
+mod go_panic;
 mod heap_overflow;
 mod invalid_free;
 mod leaks;
 mod mistyped;
 mod out_of_variable;
 mod plain_ending;
+mod reported_leaks;
 mod rust_panic;
 mod sanitizer;
 mod smashed_slots;
@@ -26,6 +29,8 @@ mod use_after_return;
 mod use_after_unmap;
 
 use std::sync::Arc;
+
+pub use failed_test::lead_with_failed_test;
 
 use super::Investigator;
 
@@ -49,7 +54,10 @@ pub fn built_in() -> Vec<Arc<dyn Investigator>> {
         Arc::new(assertion::Assertion),
         Arc::new(exception::UncaughtException),
         Arc::new(rust_panic::RustPanic),
+        Arc::new(go_panic::GoPanic),
+        Arc::new(failed_test::FailedTests),
         Arc::new(deadlock::Deadlock),
+        Arc::new(reported_leaks::ReportedLeaks),
         Arc::new(leaks::Leaks),
         Arc::new(plain_ending::PlainEnding),
     ]

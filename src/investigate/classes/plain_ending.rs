@@ -25,12 +25,12 @@ impl Investigator for PlainEnding {
         let is_stop = [libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGKILL, libc::SIGQUIT]
             .iter()
             .any(|&n| case.finale.is_signal(n));
-        let aborted = case.finale.is_signal(libc::SIGABRT)
-            && case.finale.call_to(&["abort", "raise", "kill", "pthread_kill"]).is_some();
+        let is_sent = case.finale.is_from_outside(case.past.history);
         Ok(vec![match &case.past.history.ending {
-            _ if aborted || (case.finale.is_signal(libc::SIGABRT) && case.finale.named_calls.is_empty()) => {
-                abort(case)?
+            _ if case.sanitizer_failure.is_some() && case.has_failed() && case.finale.fault.is_none() => {
+                broken_sanitizer(case)?
             }
+            _ if case.finale.is_signal(libc::SIGABRT) && !is_sent => abort(case)?,
             _ if case.finale.signal.is_some() && !is_stop => unknown(case)?,
             Ending::CutShort(CutReason::Timeout) => hang(case)?,
             Ending::CutShort(_) | Ending::Killed(_) => stopped(case)?,
@@ -44,9 +44,14 @@ fn saying(words: Option<&String>) -> String {
     words.map(|words| format!(" Its last words on stderr were {}.", prose::quote(words))).unwrap_or_default()
 }
 
+/// A place in a library is where the run ended, and no cause.
+fn at(finding: Finding, key: &str, scene: &Scene, why: &str) -> Finding {
+    if scene.frame().is_user { finding.root_cause(key, scene, why) } else { finding.site(key, scene) }
+}
+
 fn abort(case: &mut Case<'_>) -> Result<Finding> {
     let scene = case.user_scene(case.finale.tick)?;
-    let words = case.last_words(Tick::ZERO);
+    let words = case.past.last_words(Tick::ZERO)?;
     let story = match scene.callee.as_deref() {
         Some("abort" | "raise") | None => format!("The program aborted itself {}.", scene.with_caller()),
         Some(callee) => {
@@ -54,9 +59,9 @@ fn abort(case: &mut Case<'_>) -> Result<Finding> {
         }
     };
     let finding =
-        Finding::new(BugClass::ABORT, Bearing::Symptom, format!("{story}{}", saying(words.as_ref())))
-            .root_cause("raised_at", &scene, "The abort is raised from here.")
-            .evidence("message", words);
+        Finding::new(BugClass::ABORT, Bearing::Symptom, format!("{story}{}", saying(words.as_ref())));
+    let finding =
+        at(finding, "raised_at", &scene, "The abort is raised from here.").evidence("message", words);
     Ok(match case.fatal_allocator_call() {
         Some(_) => finding.severity(
             SeverityLevel::Medium,
@@ -71,13 +76,18 @@ fn unknown(case: &mut Case<'_>) -> Result<Finding> {
     let flow = flow_at(&mut case.past, finale.registers.pc, finale.tick)?;
     let detail = match finale.fault.as_ref().map(|fault| &fault.kind) {
         Some(FaultKind::Division { .. }) => return overflowing_division(case, &scene),
-        Some(FaultKind::Access { .. }) if finale.is_signal(libc::SIGBUS) => {
+        _ if finale.is_from_outside(case.past.history) => " Another process sent that signal.",
+        Some(FaultKind::Access { range, .. })
+            if finale.is_signal(libc::SIGBUS) && case.past.mapping(range.start, finale.tick)?.is_some() =>
+        {
             " The address is mapped, which happens when a mapped file is shorter than its mapping."
         }
-        _ if flow.instruction.mnemonic() == iced_x86::Mnemonic::Ud2 => {
+        _ if finale.is_signal(libc::SIGILL) && flow.instruction.mnemonic() == iced_x86::Mnemonic::Ud2 => {
             " The instruction is a trap, which compilers put where the program must never get."
         }
-        _ if finale.is_signal(libc::SIGPIPE) => " It wrote to a pipe or socket that nobody was reading.",
+        _ if finale.is_signal(libc::SIGPIPE) && finale.call_to(&["raise", "kill"]).is_none() => {
+            " It wrote to a pipe or socket that nobody was reading."
+        }
         _ => "",
     };
     let summary =
@@ -139,7 +149,22 @@ fn stopped(case: &mut Case<'_>) -> Result<Finding> {
     let place = if case.finale.signal.is_some() { String::new() } else { format!(" {scene}") };
     let summary = format!("The program {}{place}. Nothing wrong was found up to there.", case.ending()?);
     let finding = Finding::new(BugClass::STOPPED, Bearing::LastResort, summary).site("stopped_at", &scene);
-    Ok(finding.severity(SeverityLevel::None, "The program was ended from outside."))
+    Ok(finding.severity(SeverityLevel::None, "The program was stopped before it could end."))
+}
+
+/// The runtime gave up by itself, which says nothing of the program.
+fn broken_sanitizer(case: &mut Case<'_>) -> Result<Finding> {
+    let (scene, words) = (case.scene(case.finale.tick)?, case.sanitizer_failure.clone().unwrap_or_default());
+    let summary = format!(
+        "The program {} because its sanitizer could not do its work, and said {}. That is no bug of the program's.",
+        case.ending()?,
+        prose::quote(&words)
+    );
+    Ok(Finding::new(BugClass::STOPPED, Bearing::LastResort, summary)
+        .site("stopped_at", &scene)
+        .severity(SeverityLevel::None, "The sanitizer failed, and not the program.")
+        .evidence("message", words)
+        .evidence("status", case.exit_status()))
 }
 
 fn none(case: &mut Case<'_>) -> Result<Finding> {
@@ -149,14 +174,18 @@ fn none(case: &mut Case<'_>) -> Result<Finding> {
 }
 
 fn failed_exit(case: &mut Case<'_>, status: i32) -> Result<Finding> {
-    let (scene, words) = (exit_scene(case)?, case.last_words(Tick::ZERO));
+    let (scene, words) = (exit_scene(case)?, case.past.last_words(Tick::ZERO)?);
+    let place = match (scene.frame().is_user, scene.callee.as_deref()) {
+        (false, _) => String::new(),
+        (true, None | Some("exit" | "_exit" | "_Exit" | "quick_exit")) => format!(" {}", scene.with_caller()),
+        (true, Some(_)) => format!(" {}{}", scene.with_caller(), scene.inside()),
+    };
     let summary = format!(
-        "The program chose to exit with status {status} {}. It did not crash, and no mistake with memory was found.{}",
-        scene.with_caller(),
+        "The program exited with status {status}{place}. No investigator found a mistake behind that.{}",
         saying(words.as_ref())
     );
-    Ok(Finding::new(BugClass::FAILED_EXIT, Bearing::LastResort, summary)
-        .root_cause("exited_at", &scene, format!("The program decides here to exit with status {status}."))
+    let finding = Finding::new(BugClass::FAILED_EXIT, Bearing::LastResort, summary);
+    Ok(at(finding, "exited_at", &scene, &format!("The status {status} comes from here."))
         .evidence("status", status)
         .evidence("message", words))
 }

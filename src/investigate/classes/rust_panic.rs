@@ -1,20 +1,16 @@
-//! A Rust panic behind a failed run, also when a test harness or a `join` caught it.
+//! A Rust panic behind a failed run, also when a `join` caught it. Those of tests are in `failed_test`.
 
 use crate::backend::Result;
-use crate::investigate::{Bearing, Case, Finding, Investigator, Scene, prose};
-use crate::model::{BugClass, Tick};
+use crate::investigate::{Bearing, Case, Finding, Investigator, prose};
+use crate::model::BugClass;
+use crate::session::panics::PanicText;
 use crate::trace::Channel;
 
-/// What `main` and the test harness exit with after a panic.
+/// What `main` exits with after a panic.
 const PANIC_STATUS: i32 = 101;
 const MAX_PANICS: usize = 32;
 
 pub struct RustPanic;
-
-struct Panic {
-    scene: Scene,
-    message: Option<String>,
-}
 
 impl Investigator for RustPanic {
     fn name(&self) -> &str {
@@ -26,62 +22,54 @@ impl Investigator for RustPanic {
     }
 
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
-        let hooks = case
-            .past
-            .symbols
-            .lookup_where(|name| name.contains("panic_with_hook") && !name.contains("closure"));
-        let calls =
-            case.calls_at(&hooks.iter().map(|hook| hook.range.start).collect::<Vec<_>>(), case.finale.tick)?;
-        let printed = case.output(Channel::Stdout, Tick::ZERO) + &case.output(Channel::Stderr, Tick::ZERO);
-        let mut panics = Vec::new();
-        for call in &calls[calls.len().saturating_sub(MAX_PANICS)..] {
-            let scene = case.user_scene(call.tick)?;
-            let own_words = case.output(Channel::Stderr, call.tick);
-            let message =
-                message_at(&printed, &format!("{}:", scene.site())).or_else(|| message_at(&own_words, ""));
-            panics.push(Panic { scene, message });
+        let finale = case.finale.clone();
+        let all = case.past.panics(finale.tick)?;
+        let panics = &all[all.len().saturating_sub(MAX_PANICS)..];
+        let Some((first, last)) = panics.first().zip(panics.last()) else { return Ok(vec![]) };
+        // An abort is a panic's doing only if it comes from the handling of one.
+        let is_open = finale.thread == last.thread
+            && finale.calls.iter().any(|call| call.tick + 1 == last.tick)
+            || finale.named_calls.iter().any(|(name, _)| name.contains("panic"));
+        if !is_open && (finale.signal.is_some() || !case.failed_tests()?.is_empty()) {
+            return Ok(vec![]);
         }
-        let is_harness = printed.contains("\ntest result: FAILED");
-        // The harness prints nothing for a test that was meant to panic. And a panic that only
-        // passes another one on, from a `join` or a poisoned lock, is not where to look.
-        let passes_on = |message: &str| {
-            ["Any {", "PoisonError", "cannot unwind", "in a destructor", "scoped thread"]
-                .iter()
-                .any(|sign| message.contains(sign))
-        };
-        let chosen = match is_harness {
-            true => panics
-                .iter()
-                .find(|panic| message_at(&printed, &format!("{}:", panic.scene.site())).is_some()),
-            false => panics.iter().rfind(|panic| !panic.message.as_deref().is_some_and(passes_on)),
-        };
-        let Some(Panic { scene, message }) = chosen.or(panics.last()) else { return Ok(vec![]) };
-        let saying =
-            message.as_ref().map(|message| format!(": {}", prose::quote(message))).unwrap_or_default();
+        let printed = case.past.printed(Channel::Stderr, first.tick)?;
+        // The hook has said all when the unwinding starts.
+        let unwinds =
+            case.past.entries(&case.entries_of("_Unwind_RaiseException"), first.tick..finale.tick)?;
+        let mut told = Vec::new();
+        for panic in panics {
+            let unwind =
+                unwinds.iter().find(|unwind| unwind.thread == panic.thread && unwind.tick > panic.tick);
+            let mut own = None;
+            for text in PanicText::all_in(
+                &printed.during(panic.tick..unwind.map_or(finale.tick, |unwind| unwind.tick)),
+            ) {
+                if own.is_none() && case.past.is_told_by(panic, &text)? {
+                    own = Some(text);
+                }
+            }
+            told.push((panic, own));
+        }
+        let chosen = told.iter().rfind(|(_, text)| !text.as_ref().is_some_and(PanicText::passes_another_on));
+        let Some((panic, text)) = chosen.or(told.last()) else { return Ok(vec![]) };
+        let (scene, message) = (case.user_scene(panic.tick)?, text.as_ref().map(|text| &text.message));
+        let saying = message.map(|message| format!(": {}", prose::quote_lines(message))).unwrap_or_default();
         let summary =
             format!("The program panicked {}{saying}. It then {}.", scene.with_caller(), case.ending()?);
-        let is_certain = case.exit_status().is_none_or(|status| status == PANIC_STATUS);
+        let is_certain = case.exit_status().is_none_or(|status| status == PANIC_STATUS) || is_open;
         let doubt = "The panic was caught, and that it made the run fail is inferred from the status.";
+        let count = prose::count(all.len() as u64, "panic");
         Ok(vec![
             Finding::new(BugClass::RUST_PANIC, Bearing::Symptom, summary)
-                .root_cause("raised_at", scene, "The panic that fails the run begins here.")
+                .root_cause("raised_at", &scene, "The panic that fails the run begins here.")
                 .evidence("message", message)
-                .evidence("panics", calls.len())
+                .evidence("panics", all.len())
                 .tell(
                     scene.tick,
-                    format!(
-                        "Replayed the run and saw {}; the one that failed it began {scene}.",
-                        prose::count(calls.len() as u64, "panic")
-                    ),
+                    format!("Replayed the run and saw {count}; the one that failed it began {scene}."),
                 )
                 .likely_if((!is_certain).then_some(doubt)),
         ])
     }
-}
-
-/// The line under the first `panicked at` line that has `place` in it.
-fn message_at(printed: &str, place: &str) -> Option<String> {
-    let mut lines =
-        printed.lines().skip_while(|line| !(line.contains("panicked at ") && line.contains(place)));
-    lines.nth(1).map(str::to_owned)
 }

@@ -1,10 +1,10 @@
 //! What a sanitizer reported, where the heap's log has nothing to add.
 
 use crate::backend::Result;
-use crate::investigate::sanitized::Objection;
+use crate::investigate::sanitized::{Objection, has_sanitized_heap};
 use crate::investigate::{Bearing, Case, Finding, Investigator, prose};
 use crate::logs::Role;
-use crate::model::BugClass;
+use crate::model::{Basis, BugClass};
 
 pub struct Sanitizer;
 
@@ -21,11 +21,26 @@ impl Investigator for Sanitizer {
         // A signal has an investigator of its own.
         let signalled = case.finale.signal.map(|_| case.finale.tick);
         let is_own = |objection: &&Objection| signalled.is_none_or(|tick| objection.tick <= tick);
-        case.objections.clone().iter().filter(is_own).map(|objection| describe(case, objection)).collect()
+        // So have a leak, and an access that the heap's log can tell the story of.
+        let told: Vec<_> = match has_sanitized_heap(case.past.symbols) {
+            true => case.heap_errors()?.iter().map(|error| error.suspect.first.tick).collect(),
+            false => Vec::new(),
+        };
+        let is_untold = |objection: &&Objection| {
+            objection.report.class() != BugClass::MEMORY_LEAK && !told.contains(&objection.tick)
+        };
+        let objections = case.objections.clone();
+        objections
+            .iter()
+            .filter(is_own)
+            .filter(is_untold)
+            .map(|objection| describe(case, objection))
+            .collect()
     }
 }
 
-fn describe(case: &mut Case<'_>, Objection { tick, report }: &Objection) -> Result<Finding> {
+fn describe(case: &mut Case<'_>, objection: &Objection) -> Result<Finding> {
+    let Objection { tick, report } = objection;
     let (bug, sanitizer, severity) = (report.class(), report.reporter, report.severity());
     let scene = case.user_scene(*tick)?;
     let summary = format!(
@@ -34,8 +49,8 @@ fn describe(case: &mut Case<'_>, Objection { tick, report }: &Objection) -> Resu
         scene.with_caller(),
         case.ending()?
     );
-    let was_fatal = case.has_failed() && case.finale.calls.iter().any(|call| call.tick == scene.tick);
-    let bearing = if was_fatal { Bearing::Symptom } else { Bearing::Aside(scene.tick) };
+    let bearing =
+        if objection.is_fatal(&mut case.past)? { Bearing::Symptom } else { Bearing::Aside(scene.tick) };
     let mut keys = report.site_roles().iter().filter(|(_, role)| *role == Role::Event).map(|(key, _)| *key);
     let finding = Finding::new(bug.clone(), bearing, summary)
         .root_cause(
@@ -43,6 +58,10 @@ fn describe(case: &mut Case<'_>, Objection { tick, report }: &Objection) -> Resu
             &scene,
             format!("{sanitizer} objects to what is done here."),
         )
+        .basis(basis_of(&bug))
+        .likely_if((bug == BugClass::DEADLOCK).then_some(
+            "The threads did not meet in this run, so the deadlock is inferred from the order of their locks.",
+        ))
         .severity(severity.level, severity.why)
         .evidence("sanitizer", sanitizer.to_string())
         .evidence("message", report.complaint())
@@ -58,4 +77,17 @@ fn describe(case: &mut Case<'_>, Objection { tick, report }: &Objection) -> Resu
         Some(chunk) => case.birth(chunk)?.attach(finding),
         None => finding,
     })
+}
+
+/// A sanitizer sees the wrong deed. It does not see who made the index, the pointer or the unset value.
+fn basis_of(bug: &BugClass) -> Basis {
+    let is_only_use = [
+        BugClass::UNINITIALIZED_READ,
+        BugClass::NULL_DEREFERENCE,
+        BugClass::WILD_POINTER,
+        BugClass::DIVIDE_BY_ZERO,
+        BugClass::USE_AFTER_FREE,
+        BugClass::USE_AFTER_RETURN,
+    ];
+    if is_only_use.contains(bug) { Basis::Symptom } else { Basis::Suspected }
 }

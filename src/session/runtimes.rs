@@ -1,0 +1,18 @@
+//! Which runtimes a process has. One that is linked into a stripped program is known only by its text.
+
+use crate::symbols::{Bytes, Symbols};
+
+pub fn has_sanitizer(symbols: &Symbols) -> bool {
+    !symbols.lookup_linkage_name("__sanitizer_set_report_path").is_empty()
+        || executable_holds(symbols, "SanitizerTool")
+}
+
+pub fn is_go(symbols: &Symbols) -> bool {
+    executable_holds(symbols, " Go buildinf:")
+}
+
+pub fn executable_holds(symbols: &Symbols, text: &str) -> bool {
+    let executables = symbols.modules().filter(|module| module.is_executable);
+    let mut files = executables.filter_map(|module| Bytes::map(&module.file));
+    files.any(|bytes| memchr::memmem::find(&bytes, text.as_bytes()).is_some())
+}

@@ -1,0 +1,10 @@
+cmake_minimum_required(VERSION 3.16)
+project(stale C)
+enable_testing()
+add_executable(stale stale.c)
+target_compile_options(stale PRIVATE -g -fsanitize=address)
+target_link_options(stale PRIVATE -fsanitize=address)
+add_test(NAME counts COMMAND stale)
+# It exits with 1 too, and later, but is meant to.
+add_test(NAME usage COMMAND stale --help)
+set_tests_properties(usage PROPERTIES WILL_FAIL TRUE)
