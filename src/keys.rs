@@ -57,7 +57,7 @@ fn is_named_with(frame: &StackFrame, words: &[&str]) -> bool {
 }
 
 fn file_name(frame: &StackFrame) -> Option<&str> {
-    frame.path.as_deref()?.rsplit('/').next()
+    frame.path.as_deref()?.rsplit(['/', '\\']).next()
 }
 
 fn hash<'a>(parts: impl Iterator<Item = &'a str>) -> String {

@@ -1,6 +1,6 @@
 //! `raconteur exec`: operations with no UI.
 
-use std::io::{self, BufRead, IsTerminal, Write};
+use std::io::{self, BufRead, BufReader, IsTerminal, Read, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -16,7 +16,8 @@ use super::target::TargetArgs;
 use crate::model::Progress;
 use crate::pairing::Export;
 use crate::recording::Target;
-use crate::session::{Outcome, Session};
+use crate::session::{Operation, Outcome, Session};
+use crate::text;
 
 #[derive(Debug, Args)]
 pub struct ExecArgs {
@@ -48,8 +49,12 @@ pub fn run(args: &ExecArgs) -> Result<ExitCode> {
     if let Some(path) = args.script.as_ref().filter(|_| !from_stdin) {
         let unreadable =
             |error| WrongCall(format!("cannot read the script {}: {error}; check the path", path.display()));
-        let bytes = std::fs::read(path).map_err(unreadable)?;
-        lines.extend(String::from_utf8_lossy(&bytes).lines().filter_map(operation_in));
+        let script = text::read_file(path).map_err(unreadable)?;
+        let operations: Vec<_> = operations_in(&script).filter(|line| !line.is_empty()).collect();
+        if operations.is_empty() {
+            return Err(nothing_to_run(&format!("the script {}", path.display())).into());
+        }
+        lines.extend(operations);
     }
     let mut target = args.target.clone();
     if from_stdin
@@ -79,6 +84,7 @@ async fn converse(
 ) -> Result<ExitCode> {
     let mut interruptions = Interruptions::new()?;
     let mut status = ExitCode::SUCCESS;
+    let mut has_run = is_interactive;
     loop {
         if is_interactive {
             write!(io::stderr(), "(tick {}) ", session.position().tick)?;
@@ -88,12 +94,13 @@ async fn converse(
             signal = interruptions.next() => return Ok(killed_by(signal)),
         };
         let Some(line) = line.filter(|line| !["q", "quit", "exit"].contains(&line.as_str())) else {
-            return Ok(status);
+            return if has_run { Ok(status) } else { Err(nothing_to_run("the input").into()) };
         };
         if line.is_empty() {
             continue;
         }
         let (outcome, signal) = execute(session, &line, &mut interruptions).await;
+        has_run |= Operation::find(&outcome.op).is_some();
         // First, so that whoever reads the answer finds the file current.
         let exported = match export.as_ref().filter(|_| signal.is_none()) {
             Some(export) => export.write(session, session.report.clone().as_ref()).await,
@@ -153,16 +160,31 @@ fn feed(lines: Vec<String>, from_stdin: bool) -> UnboundedReceiver<String> {
     lines.into_iter().for_each(|line| drop(sender.send(line)));
     if from_stdin {
         std::thread::spawn(move || {
-            let mut typed = io::stdin().lock().split(b'\n').map_while(Result::ok);
+            // The decoder waits for three bytes, and a first line of `n` has two.
+            let mut first = Vec::new();
+            drop(io::stdin().lock().read_until(b'\n', &mut first));
+            first.resize(first.len().max(3), b' ');
+            let decoded = BufReader::new(text::decode(first.chain(io::stdin())));
+            let mut typed = decoded.split(b'\n').map_while(Result::ok);
             typed.try_for_each(|line| {
-                sender.send(operation_in(&String::from_utf8_lossy(&line)).unwrap_or_default())
+                operations_in(String::from_utf8_lossy(&line).trim_end())
+                    .try_for_each(|line| sender.send(line))
             })
         });
     }
     receiver
 }
 
-/// A script's line, unless it is a comment.
-fn operation_in(line: &str) -> Option<String> {
-    Some(line.trim_start_matches('\u{feff}').trim()).filter(|line| !line.starts_with('#')).map(str::to_owned)
+/// A script's lines, of which a comment is an empty one.
+fn operations_in(script: &str) -> impl Iterator<Item = String> {
+    script
+        .split(['\n', '\r'])
+        .map(str::trim)
+        .map(|line| if line.starts_with('#') { "" } else { line }.to_owned())
+}
+
+fn nothing_to_run(source: &str) -> WrongCall {
+    WrongCall(format!(
+        "nothing was run, since {source} holds no operation; write one on each line, such as `where` or `help`"
+    ))
 }

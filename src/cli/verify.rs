@@ -7,7 +7,6 @@ use std::process::ExitCode;
 
 use clap::{Args, ValueHint};
 use color_eyre::Result;
-use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::failure::WrongCall;
 use super::interruptions::interruptible;
@@ -82,8 +81,9 @@ fn read_claims(path: &Path) -> Result<Vec<(Option<String>, Claim)>, WrongCall> {
         let file: Box<dyn Read> =
             if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
         let mut text = String::new();
-        let decoded = DecodeReaderBytesBuilder::new().strip_bom(true).build(file);
-        if decoded.take(MAX_FILE_BYTES + 1).read_to_string(&mut text)? as u64 > MAX_FILE_BYTES {
+        if crate::text::decode(file).take(MAX_FILE_BYTES + 1).read_to_string(&mut text)? as u64
+            > MAX_FILE_BYTES
+        {
             return Err(io::Error::other("it is over the limit of 64 MiB"));
         }
         Ok(text)

@@ -7,10 +7,12 @@ use serde::Serialize;
 
 use super::position::place;
 use super::{Answer, Disassembly, Memory, RegisterValues, Result, Session, Stack};
+use crate::keys;
 use crate::model::{AddrRange, GuestAddr, Site, StackFrame, Tick};
 
 const TOP_FRAMES: usize = 16;
-const HASHED_FRAMES: usize = 5;
+/// As many as a report keeps of a stack, so that both hash the same frames.
+const REPORTED_FRAMES: usize = 64;
 const STACK_BYTES: u64 = 128;
 
 /// The state at the crash, or with no crash where the session opened.
@@ -36,7 +38,7 @@ pub struct CrashContext {
     pub disassembly: Vec<super::Instruction>,
     /// The top of its stack.
     pub stack_bytes: Memory,
-    /// Equal for crashes whose innermost five sites of the user's are equal, wherever they were loaded.
+    /// The report's `stack_hash`: a hash of the innermost functions at the crash.
     pub stack_hash: String,
 }
 
@@ -50,7 +52,12 @@ impl Session {
             None => self.backend.opening(&self.progress).await?,
         };
         let position = self.locate(at, None).await?;
-        let frames = self.backend.stack(at, position.frame + TOP_FRAMES + 1, &self.progress).await?;
+        let shown = position.frame + TOP_FRAMES;
+        // The report on a final state is made from this answer, so it has only the frames that are shown.
+        let hashed =
+            if self.backend.replay().is_some() { REPORTED_FRAMES.max(position.frame + 1) } else { shown };
+        let frames = self.backend.stack(at, hashed.max(shown + 1), &self.progress).await?;
+        let stack_hash = self.stack_hash(&frames[..frames.len().min(hashed)]).await?;
         let state = self.backend.registers(at, &self.progress).await?;
         let bytes = self
             .backend
@@ -62,21 +69,27 @@ impl Session {
             tick: at.tick,
             site: position.site,
             function: position.function,
-            stack_hash: stack_hash(&frames[position.frame..]),
-            stack: Stack::new(at.thread, frames, position.frame + TOP_FRAMES),
+            stack_hash,
+            stack: Stack::new(at.thread, frames, shown),
             registers: RegisterValues::new(at.thread, &state).registers,
             disassembly: self.disassemble_at(at.tick, state.pc, 4, 5).await?.instructions,
             stack_bytes: Memory { address: state.sp(), bytes },
         })
     }
-}
 
-fn stack_hash(frames: &[StackFrame]) -> String {
-    let has_users = frames.iter().any(|frame| frame.is_user);
-    let telling =
-        frames.iter().filter(|frame| if has_users { frame.is_user } else { frame.module.is_some() });
-    let sites: Vec<_> = telling.take(HASHED_FRAMES).map(|frame| frame.site.as_str()).collect();
-    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(sites.join("\n").as_bytes()))
+    /// A run that a handler or a sanitizer ended, or that went on, crashed before its last moment. Only
+    /// the report knows where.
+    async fn stack_hash(&mut self, last_frames: &[StackFrame]) -> Result<String> {
+        let crashes = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGABRT];
+        let has_crashed = self.backend.fatal().is_some_and(|fatal| crashes.contains(&fatal.signal.0));
+        let died_at_once =
+            self.backend.replay().is_none_or(|replay| has_crashed && replay.history().signals.is_empty());
+        let reported = match self.report.is_none() && died_at_once {
+            true => None,
+            false => Box::pin(self.report()).await?.stack_hash,
+        };
+        Ok(reported.or_else(|| keys::stack_hash(last_frames)).unwrap_or_default())
+    }
 }
 
 impl Answer for CrashContext {

@@ -44,6 +44,9 @@ const RUNTIME_LIBRARIES: &[&str] = &[
     "libjemalloc",
     "libtcmalloc",
     "libmimalloc",
+    "libgtest",
+    "libgmock",
+    "libCatch2",
     "librrpreload",
     "librrpage",
     "librraudit",
@@ -51,7 +54,8 @@ const RUNTIME_LIBRARIES: &[&str] = &[
     "[vdso]",
 ];
 
-const SYSTEM_SOURCE_FOLDERS: &[&str] = &["/usr/include", "/usr/local/include", "/rustc", "/rust/deps"];
+const SYSTEM_SOURCE_FOLDERS: &[&str] =
+    &["/usr/include", "/usr/local/include", "/usr/local/go", "/rustc", "/rust/deps"];
 
 /// Parts of the paths of toolchains' sources, which may be relative or under any prefix.
 const TOOLCHAIN_SOURCES: &[&str] = &[
@@ -71,6 +75,22 @@ const TOOLCHAIN_SOURCES: &[&str] = &[
     "/library/core/src/",
     "/library/alloc/src/",
     "/library/std/src/",
+    "/go/pkg/mod/",
+    "/go/src/runtime/",
+    "/hostedtoolcache/go/",
+    "/usr/share/go-1.",
+    "/googletest/src/",
+    "/googletest/include/",
+    "/googlemock/src/",
+    "/googlemock/include/",
+    "/include/gtest/",
+    "/include/gmock/",
+    "/src/catch2/",
+    "/include/catch2/",
+    "/catch.hpp",
+    "/catch_amalgamated.",
+    "/doctest.h",
+    "/doctest/parts/",
 ];
 
 const RUNTIME_PREFIXES: &[&str] = &[
@@ -89,6 +109,14 @@ const RUNTIME_PREFIXES: &[&str] = &[
     "tc_",
     "tcmalloc::",
     "rust_",
+    "runtime.",
+    "asan.module_",
+    "msan.module_",
+    "tsan.module_",
+    "sancov.module_",
+    "testing::",
+    "Catch::",
+    "doctest::",
 ];
 
 /// What the C runtime links into every program, and what a sanitizer or a static libc puts before

@@ -5,7 +5,7 @@ use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationT
 use rustc_hash::FxHashMap;
 
 use super::debug_files::Elf;
-use super::names::{demangle, is_known_as};
+use super::names::{demangle, is_cold_part, is_known_as};
 
 /// What a symbol names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,10 +74,11 @@ impl SymbolTable {
     /// The cold half of a function is no entry to it.
     pub fn known_as<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Entry> {
         // Mangling keeps identifiers whole, so most names are ruled out without demangling them.
-        let last_word = name.rsplit("::").next().filter(|word| word.chars().all(char::is_alphanumeric));
+        let is_plain = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
+        let last_word = name.rsplit([':', '.']).next().filter(|word| word.chars().all(is_plain));
         self.definitions().filter(move |entry| {
             last_word.is_none_or(|word| entry.name.contains(word))
-                && !entry.name.contains(".cold")
+                && !is_cold_part(&entry.name)
                 && is_known_as(&demangle(&entry.name), name)
         })
     }

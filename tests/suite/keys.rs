@@ -84,3 +84,44 @@ fn a_log_that_shows_a_virtual_destructor_joins_the_recording_that_shows_the_dele
     let log = logged(&sandbox, &sandbox.compile("g++", &source, &["-fsanitize=address"]), ["", ""]);
     assert!(log.is_same_bug_as(&report(&plain, &plain.compile("g++", &source, &[]), ["", ""])));
 }
+
+fn results(sandbox: &Sandbox, program: &Path, operations: &[&str]) -> Vec<serde_json::Value> {
+    let mut command = sandbox.raconteur(&["exec", "--format", "json", "--fail-fast"]);
+    command.args(operations.iter().flat_map(|operation| ["-c", operation])).arg(program);
+    command.succeeds().json_lines().iter().map(|line| line["result"].clone()).collect()
+}
+
+#[test]
+fn the_stack_hash_is_the_same_in_the_crash_context_the_report_and_the_log() {
+    let sandbox = Sandbox::new();
+    for (source, flags) in [("null_returned.c", &[][..]), ("uaf_asan.c", &["-fsanitize=address"])] {
+        let program = sandbox.build(&format!("acceptance/{source}"), flags);
+        let [context, report] = &results(&sandbox, &program, &["crash_context", "report"])[..] else {
+            panic!()
+        };
+        assert_eq!(context["stack_hash"], report["stack_hash"], "{source}");
+        if !flags.is_empty() {
+            assert_eq!(
+                logged(&sandbox, &program, ["", ""]).stack_hash.as_deref(),
+                report["stack_hash"].as_str()
+            );
+        }
+    }
+}
+
+#[test]
+fn rusts_two_manglings_give_the_same_names_and_key() {
+    let code = "struct Pool(Vec<u8>);
+        impl Pool { fn get(&self, index: usize) -> u8 { pick(&self.0, index) } }
+        fn pick<T: Copy>(all: &[T], index: usize) -> T { all[index] }
+        fn main() { let pool = Pool(vec![1, 2]); pool.get(0); pool.get(std::env::args().count() + 4); }";
+    let [legacy, v0] = [&[][..], &["-Csymbol-mangling-version=v0"]].map(|flags| {
+        let sandbox = Sandbox::new();
+        let program = sandbox.compile("rustc", &sandbox.write("pool.rs", code), flags);
+        let answers = results(&sandbox, &program, &["calls pick", "calls Pool::get", "report"]);
+        assert_eq!([&answers[0]["total"], &answers[1]["total"]], [2, 2]);
+        [answers[2]["dedup_key"].clone(), answers[2]["stack_hash"].clone()]
+    });
+    assert!(legacy[0].as_str().unwrap().starts_with("rust-panic:pool::pick:"), "{legacy:?}");
+    assert_eq!(legacy, v0);
+}

@@ -218,3 +218,13 @@ async fn an_outside_investigator_answers_although_another_fails() {
     assert_eq!(report.root_cause.as_ref().unwrap().site.as_str(), "closer.c:4");
     assert!(report.to_string().contains("The broken investigator could not finish"), "{report}");
 }
+
+#[test]
+fn a_fortified_call_is_judged_by_the_argument_that_is_its_buffer() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.build("tests/fixtures/fortified.c", &["-O1", "-D_FORTIFY_SOURCE=2", "-w"]);
+    for call in ["realpath", "confstr", "readlinkat", "snprintf"] {
+        let report = report(&sandbox, &program, &[call]);
+        assert_eq!([&report["bug"], &report["evidence"]["unsafe_call"]], ["stack-buffer-overflow", call]);
+    }
+}

@@ -3,10 +3,34 @@
 use crate::backend::Result;
 use crate::investigate::{Bearing, Case, Finding, Investigator, prose};
 use crate::model::{BugClass, Gpr, GuestAddr, SeverityLevel};
+use crate::pattern::pattern;
 
-/// These take a descriptor first, and the buffer second.
-const BUFFER_SECOND: [&str; 6] =
-    ["__read_chk", "__pread_chk", "__pread64_chk", "__recv_chk", "__recvfrom_chk", "__readlink_chk"];
+/// The checked functions of glibc whose buffer is their second argument, and their third.
+const BUFFER_SECOND: [&str; 11] = [
+    "read",
+    "pread",
+    "pread64",
+    "recv",
+    "recvfrom",
+    "readlink",
+    "realpath",
+    "confstr",
+    "getgroups",
+    "ttyname_r",
+    "ptsname_r",
+];
+const BUFFER_THIRD: [&str; 3] = ["readlinkat", "inet_ntop", "inet_pton"];
+
+/// The register in which `__FUNCTION_chk` is given its buffer, if it is given one.
+fn buffer_argument(function: &str) -> Option<Gpr> {
+    let has_none = pattern!(r"^(?:fdelt|longjmp|v?syslog|(?:obstack_)?v?(?:f|d|as|w|fw)?printf)$");
+    match function {
+        _ if has_none.is_match(function) => None,
+        _ if BUFFER_SECOND.contains(&function) => Some(Gpr::Rsi),
+        _ if BUFFER_THIRD.contains(&function) => Some(Gpr::Rdx),
+        _ => Some(Gpr::Rdi),
+    }
+}
 
 pub struct Fortify;
 
@@ -21,14 +45,14 @@ impl Investigator for Fortify {
 
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
         let finale = case.finale.clone();
-        let Some((name, call)) = finale.named_calls.iter().find(|(name, _)| name.ends_with("_chk")) else {
-            return Ok(vec![]);
-        };
-        let registers = case.past.registers(call.tick)?;
-        let buffer =
-            GuestAddr(registers[if BUFFER_SECOND.contains(&name.as_str()) { Gpr::Rsi } else { Gpr::Rdi }]);
-        let (scene, function) =
-            (case.scene(call.tick)?, name.trim_start_matches('_').trim_end_matches("_chk"));
+        // A static build calls `__memcpy_chk_avx_unaligned` by that name.
+        let checked = finale.named_calls.iter().find_map(|(name, call)| {
+            let (function, _) = name.strip_prefix("__")?.split_once("_chk")?;
+            Some((name, call, function, buffer_argument(function)?))
+        });
+        let Some((name, call, function, argument)) = checked else { return Ok(vec![]) };
+        let (registers, scene) = (case.past.registers(call.tick)?, case.scene(call.tick)?);
+        let buffer = GuestAddr(registers[argument]);
         let chunk = case
             .heap
             .owner_of(buffer, call.tick)

@@ -22,12 +22,11 @@ impl SessionOptions {
         let path = folders.config_dir().join("config.toml");
         let mistake =
             |why: &dyn std::fmt::Display| SessionError::Invalid(format!("{}: {why}", path.display()));
-        let bytes = match std::fs::read(&path) {
+        let text = match crate::text::read_file(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(self),
             read => read.map_err(|error| mistake(&error))?,
         };
-        let config: Config = toml::from_str(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'))
-            .map_err(|error| mistake(&error))?;
+        let config: Config = toml::from_str(&text).map_err(|error| mistake(&error))?;
         for text in config.allocators {
             self.allocators.push(text.parse::<AllocatorSpec>().map_err(|error| mistake(&error))?.optional());
         }

@@ -194,11 +194,9 @@ pub fn parse_file<T>(
     path: &Path,
     apply: impl FnOnce(&str) -> Result<T, Mistake>,
 ) -> Result<T, SettingsError> {
-    let bytes =
-        std::fs::read(path).map_err(|cause| SettingsError::Unreadable { path: path.into(), cause })?;
-    let text = String::from_utf8_lossy(&bytes);
-    let text = text.trim_start_matches('\u{feff}');
-    apply(text).map_err(|Mistake { offset, why }| {
+    let text = crate::text::read_file(path)
+        .map_err(|cause| SettingsError::Unreadable { path: path.into(), cause })?;
+    apply(&text).map_err(|Mistake { offset, why }| {
         let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
         SettingsError::Mistaken { path: path.into(), line, why }
     })

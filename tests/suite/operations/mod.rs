@@ -6,6 +6,7 @@ mod looks;
 mod moves;
 mod questions;
 mod rr;
+mod scripts;
 mod walks;
 
 use std::io::{BufRead, BufReader, Write};
