@@ -48,7 +48,7 @@ pub fn run(args: &ParseLogArgs) -> Result<()> {
     }
     if is_empty {
         say(format!(
-            "no report of a sanitizer, glibc, libFuzzer or a Rust panic is in {}",
+            "no report of a sanitizer, Valgrind, glibc, libFuzzer or a Rust panic is in {}",
             args.file.display()
         ));
     }

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::frame::Frame;
-use super::joining;
+use super::headline::Reporter;
 use super::report::{Report, Role, Stack};
+use super::{joining, ownership};
 use crate::model::{
     BugClass, Confidence, Keyed, Location, Severity, Site, StackFrame, ThreadId, innermost_user_frame,
 };
@@ -24,7 +25,7 @@ const SCHEMA_VERSION: u32 = 1;
 pub struct LogFinding {
     /// The version of this shape.
     pub schema_version: u32,
-    /// Who wrote the report: a sanitizer such as `AddressSanitizer`, or `libFuzzer`, `glibc`, `C++` or `Rust`.
+    /// Who wrote the report: a sanitizer such as `AddressSanitizer`, or `Valgrind`, `libFuzzer`, `glibc`, `C++` or `Rust`.
     pub sanitizer: String,
     /// Its class.
     pub bug: BugClass,
@@ -67,6 +68,8 @@ impl LogFinding {
         let bug = report.class();
         let stacks = stacks(report, library_code);
         let shows_user = stacks.iter().flat_map(|stack| &stack.frames).any(|frame| frame.is_user);
+        // Valgrind prints only twelve frames unless it is told otherwise.
+        let may_be_cut = report.is_unfinished() || report.reporter == Reporter::Valgrind;
         let printed = |role| report.stacks.iter().position(|stack| stack.role == role).map(|n| &stacks[n]);
         let locate = |&(key, role): &(&'static str, Role)| {
             let named = report.place.as_ref().filter(|_| role == Role::Event);
@@ -74,7 +77,7 @@ impl LogFinding {
             // A stack that ends before the user's code has no site to give. The log may be cut, or
             // the sanitizer's quick unwinder may have stopped in libc.
             let is_telling = |stack: &&LogStack| {
-                !(shows_user || report.is_unfinished()) || stack.frames.iter().any(|frame| frame.is_user)
+                !(shows_user || may_be_cut) || stack.frames.iter().any(|frame| frame.is_user)
             };
             Some((key, place_in(printed(role).filter(is_telling), named, &bug)?))
         };
@@ -100,17 +103,18 @@ impl LogFinding {
 }
 
 fn stacks(report: &Report, library_code: &LibraryCode) -> Vec<LogStack> {
-    let mut all_frames = report.stacks.iter().flat_map(|stack| &stack.frames);
+    let user_sources = |stack: &Stack| ownership::user_sources(&stack.frames, library_code);
     // Where the user's code has debug info, what has none was linked in from elsewhere.
-    let is_described = all_frames.any(|frame| frame.has_user_source(library_code));
+    let is_described = report.stacks.iter().any(|stack| user_sources(stack).contains(&true));
     let in_allocator = [BugClass::DOUBLE_FREE, BugClass::INVALID_FREE, BugClass::MEMORY_LEAK];
     let convert = |stack: &Stack| {
         // clang links its interceptors into the program, and with no symbols only their place tells them.
         let starts_in_runtime =
             matches!(stack.role, Role::Freed | Role::Allocated) || in_allocator.contains(&report.class());
+        let has_user_source = user_sources(stack);
         let frame = |(index, frame): (usize, &Frame)| {
             let is_user = match is_described {
-                true => frame.has_user_source(library_code),
+                true => has_user_source[index],
                 false => frame.may_be_users(library_code) && !(index == 0 && starts_in_runtime),
             };
             let shares_address = |outer: &Frame| outer.address == frame.address && frame.address.0 != 0;

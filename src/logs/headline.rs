@@ -3,8 +3,9 @@
 use std::fmt;
 use std::sync::LazyLock;
 
+use super::aborts;
 use super::frame::Frame;
-use super::pattern;
+use crate::pattern::pattern;
 
 /// Who wrote a report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,9 +19,10 @@ pub enum Reporter {
     Glibc,
     CxxRuntime,
     Rust,
+    Valgrind,
 }
 
-const NAMES: [(Reporter, &str); 9] = [
+const NAMES: [(Reporter, &str); 10] = [
     (Reporter::Address, "AddressSanitizer"),
     (Reporter::Leak, "LeakSanitizer"),
     (Reporter::Memory, "MemorySanitizer"),
@@ -30,6 +32,7 @@ const NAMES: [(Reporter, &str); 9] = [
     (Reporter::Glibc, "glibc"),
     (Reporter::CxxRuntime, "C++"),
     (Reporter::Rust, "Rust"),
+    (Reporter::Valgrind, "Valgrind"),
 ];
 
 impl Reporter {
@@ -38,7 +41,8 @@ impl Reporter {
     }
 
     pub fn is_sanitizer(self) -> bool {
-        !matches!(self, Reporter::LibFuzzer | Reporter::Glibc | Reporter::CxxRuntime | Reporter::Rust)
+        use Reporter::{Address, Leak, Memory, Thread, UndefinedBehavior};
+        matches!(self, Address | Leak | Memory | Thread | UndefinedBehavior)
     }
 }
 
@@ -62,8 +66,9 @@ pub const PANICKED: &str = "panicked";
 /// A quick test that every headline and summary passes, and most other lines fail.
 pub fn may_matter(line: &[u8]) -> bool {
     static SIGNS: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
-        let signs = r"Sanitizer: |libFuzzer: |runtime error: |leak of |panicked at |overflowed its|Assertion |terminat|\(\): |corrupt|\*\*\* |chunk in|tcache";
-        regex::bytes::Regex::new(signs).expect("the pattern is valid")
+        let signs = r"Sanitizer: |libFuzzer: |runtime error: |leak of |panicked at |overflowed its|ssertion |terminat|\(\): |corrupt|\*\*\* |chunk in|tcache|fastbin|glibc error|-fno-exceptions|virtual function|[0-9]==";
+        regex::bytes::Regex::new(&signs.replace(' ', r"[ \u{a0}\u{2007}\u{202f}]"))
+            .expect("the pattern is valid")
     });
     SIGNS.is_match(line)
 }
@@ -71,23 +76,24 @@ pub fn may_matter(line: &[u8]) -> bool {
 impl Headline {
     pub fn read(text: &str) -> Option<Headline> {
         may_matter(text.as_bytes()).then_some(())?;
-        [sanitizer, leak, undefined_behavior, panic, assertion, terminate, glibc]
-            .iter()
-            .find_map(|read| read(text))
+        [sanitizer, leak, undefined_behavior, panic, aborts::read].iter().find_map(|read| read(text))
     }
 
     /// The line that ends a report. It is all there is of one whose start was lost.
     pub fn read_summary(text: &str) -> Option<Headline> {
         let found = pattern!(r"SUMMARY: ([A-Za-z]+Sanitizer|libFuzzer): (.*)").captures(text)?;
         let reporter = Reporter::named(&found[1])?;
-        let placed = pattern!(r"^([A-Za-z -]+?) (\S*[/.(].*?)(?: in ?(.*))?$").captures(&found[2]);
+        // Only ThreadSanitizer has kinds of several words, so elsewhere the second word begins the place.
+        let spaced = pattern!(r"^([A-Za-z-]+) (.+?(?::[0-9]+|[0-9a-f]\)))(?: in ?(.*))?$");
+        let placed = (spaced.captures(&found[2]).filter(|_| reporter != Reporter::Thread))
+            .or_else(|| pattern!(r"^([A-Za-z -]+?) (\S*[/\\.(].*?)(?: in ?(.*))?$").captures(&found[2]));
         let Some(placed) = placed else { return Some(Headline::new(reporter, &found[2])) };
         let function = placed.get(3).map_or("", |function| function.as_str());
-        let place = Frame::described(&format!("{function} {}", &placed[2]));
+        let place = Frame::placed(&placed[2]).in_function(function);
         Some(Headline { place: Some(place), ..Headline::new(reporter, &placed[1]) })
     }
 
-    fn new(reporter: Reporter, message: &str) -> Headline {
+    pub(super) fn new(reporter: Reporter, message: &str) -> Headline {
         Headline { reporter, message: message.trim().to_owned(), place: None }
     }
 
@@ -111,9 +117,9 @@ fn leak(text: &str) -> Option<Headline> {
 }
 
 fn undefined_behavior(text: &str) -> Option<Headline> {
-    let headline = pattern!(r"(\S+:[0-9]+(?::[0-9]+)?|\(\S+\+0x[0-9a-f]+\)|<unknown>): runtime error: (.+)");
+    let headline = pattern!(r"^(.*?(?::[0-9]+|[0-9a-f]\)|<unknown>)): runtime error: (.+)");
     let found = headline.captures(text)?;
-    let place = Some(Frame::described(&found[1]));
+    let place = Some(Frame::after_output(&found[1]));
     Some(Headline { place, ..Headline::new(Reporter::UndefinedBehavior, &found[2]) })
 }
 
@@ -131,38 +137,4 @@ fn panic(text: &str) -> Option<Headline> {
     let message = found.get(1).map_or(PANICKED.into(), |words| format!("{PANICKED}: {}", words.as_str()));
     let place = Frame::at(&found[2], &found[3], Some(&found[4]));
     Some(Headline { place: Some(place), ..Headline::new(Reporter::Rust, &message) })
-}
-
-fn assertion(text: &str) -> Option<Headline> {
-    let found = pattern!(r"([^\s:]+):([0-9]+):? (?:\((.+)\)|(.+)): (?:[aA]ssertion) ([`'])(.*)' failed")
-        .captures(text)?;
-    let reporter = if &found[5] == "`" { Reporter::Glibc } else { Reporter::CxxRuntime };
-    let function = found.get(3).or(found.get(4))?.as_str();
-    let place = Frame::at(&found[1], &found[2], None).in_function(function);
-    Some(Headline {
-        place: Some(place),
-        ..Headline::new(reporter, &format!("Assertion `{}' failed", &found[6]))
-    })
-}
-
-fn terminate(text: &str) -> Option<Headline> {
-    let words = pattern!(
-        r"terminate called (?:after throwing an instance of '.*'|without an active exception)|terminating (?:with|due to) uncaught exception.*"
-    );
-    Some(Headline::new(Reporter::CxxRuntime, words.find(text)?.as_str()))
-}
-
-/// The words of `malloc_printerr` and `__fortify_fail`, which end their line.
-fn glibc(text: &str) -> Option<Headline> {
-    let words = pattern!(
-        r"(?x)(?:^|[^A-Za-z_])(
-            (?: (?:free|malloc|realloc|munmap_chunk|mremap_chunk|malloc_consolidate|_int_memalign|tcache_thread_shutdown)\(\):\x20
-                (?:invalid|double\x20free|corrupted|unaligned|memory\x20corruption|too\x20many|unsorted|smallbin|largebin|mismatching)
-              | double\x20free\x20or\x20corruption | corrupted\x20size\x20vs | corrupted\x20double-linked\x20list
-              | invalid\x20fastbin\x20entry
-            )(?:[A-Za-z0-9\x20_>-]|\.\x20prev_size)*(?:\([a-z!\x20]+\))?
-          | \*\*\*\x20(?:stack\x20smashing|buffer\x20overflow|%n\x20in\x20writable\x20segments?|invalid\x20%N\$\x20use)\x20detected\x20\*\*\*
-        )(?::\x20.*terminated | :\x200x[0-9a-f]+\x20\*\*\*)?$"
-    );
-    Some(Headline::new(Reporter::Glibc, &words.captures(text)?[1]))
 }

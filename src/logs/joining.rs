@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::finding::LogFinding;
 use super::headline::Reporter;
-use super::pattern;
-use super::report::Report;
+use super::report::{ODR_VIOLATION, Report, Role};
 use crate::keys;
 use crate::model::{AnalysisReport, BugClass, Keyed, Location, Site, StackFrame};
+use crate::pattern::pattern;
 
 impl LogFinding {
     /// Whether the log shows the root cause that `recorded` found, in a build of the same sources.
@@ -105,6 +105,14 @@ fn particulars(report: &Report, bug: &BugClass, frame: Option<&StackFrame>) -> V
         }
         _ if bug.as_str().ends_with("buffer-overflow") && frame.is_some() => {
             [access, report.variable.clone()]
+        }
+        _ if report.message.starts_with(ODR_VIOLATION) => {
+            [Some(ODR_VIOLATION.into()), report.variable.clone()]
+        }
+        // The stack ends before the user's code, so only the library's frames tell one error from another.
+        Reporter::Valgrind if frame.is_none() => {
+            let frames = report.stack(Role::Event).into_iter().flat_map(|stack| &stack.frames);
+            [Some(frames.map(|frame| keys::frame_name(&frame.to_stack_frame(false, false))).collect()), None]
         }
         _ if frame.is_none() || *bug == BugClass::UNDEFINED_BEHAVIOR => [Some(wording().into_owned()), None],
         _ => [None, None],

@@ -1,59 +1,69 @@
-//! The lines of a log of any size and encoding, in bounded memory.
+//! The lines of a log of any size, in bounded memory.
 
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
-use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+use crate::text::{self, Decoded};
 
 /// Of a longer line only the end is kept, since a report may follow output that had no line break.
 const LONGEST_LINE: usize = 1 << 16;
-const SNIFFED_BYTES: u64 = 64;
 
-type Decoded<R> = BufReader<DecodeReaderBytes<io::Chain<Cursor<Vec<u8>>, R>, Vec<u8>>>;
+pub struct Line<'a> {
+    pub bytes: &'a [u8],
+    /// From 1, as an editor counts: a carriage return starts a line only in a log with no line feeds.
+    pub number: u64,
+    /// The log does not end in the middle of it.
+    pub is_whole: bool,
+}
 
 pub struct Lines<R> {
-    unread: Option<R>,
-    decoded: Option<Decoded<R>>,
+    decoded: BufReader<Decoded<R>>,
     bytes: Vec<u8>,
+    line_feeds: u64,
+    carriage_returns: u64,
 }
 
 impl<R: Read> Lines<R> {
     pub fn new(log: R) -> Lines<R> {
-        Lines { unread: Some(log), decoded: None, bytes: Vec::new() }
+        let decoded = BufReader::with_capacity(LONGEST_LINE, text::decode(log));
+        Lines { decoded, bytes: Vec::new(), line_feeds: 0, carriage_returns: 0 }
     }
 
-    /// The next line, with its line break if it has one.
-    pub fn read(&mut self) -> io::Result<Option<&[u8]>> {
-        if let Some(log) = self.unread.take() {
-            self.decoded = Some(decode(log)?);
-        }
-        let Some(decoded) = &mut self.decoded else { return Ok(None) };
+    pub fn read(&mut self) -> io::Result<Option<Line<'_>>> {
         self.bytes.clear();
-        while decoded.take(LONGEST_LINE as u64).read_until(b'\n', &mut self.bytes)? == LONGEST_LINE
-            && !self.bytes.ends_with(b"\n")
-        {
-            self.bytes.drain(..self.bytes.len() - LONGEST_LINE);
-        }
-        Ok((!self.bytes.is_empty()).then_some(&self.bytes))
+        let (line_feeds, carriage_returns) = (self.line_feeds, self.carriage_returns);
+        let is_whole = self.read_text()?;
+        self.read_line_break()?;
+        let number = 1 + if self.line_feeds == 0 { carriage_returns } else { line_feeds };
+        Ok((is_whole || !self.bytes.is_empty()).then_some(Line { bytes: &self.bytes, number, is_whole }))
     }
-}
 
-fn decode<R: Read>(mut log: R) -> io::Result<Decoded<R>> {
-    let mut head = Vec::new();
-    log.by_ref().take(SNIFFED_BYTES).read_to_end(&mut head)?;
-    let head = [missing_byte_order_mark(&head), &head].concat();
-    let mut decoder = DecodeReaderBytesBuilder::new();
-    decoder.utf8_passthru(true).strip_bom(true);
-    Ok(BufReader::with_capacity(LONGEST_LINE, decoder.build(Cursor::new(head).chain(log))))
-}
+    /// Up to the line break, or false at the end of the log. NUL is dropped, as a terminal drops it.
+    fn read_text(&mut self) -> io::Result<bool> {
+        loop {
+            let buffer = self.decoded.fill_buf()?;
+            let end = memchr::memchr3(b'\n', b'\r', 0, buffer).unwrap_or(buffer.len());
+            let (is_over, stop) = (buffer.is_empty(), buffer.get(end).copied());
+            self.bytes.extend_from_slice(&buffer[..end]);
+            self.decoded.consume(end + usize::from(stop == Some(0)));
+            if self.bytes.len() > 2 * LONGEST_LINE {
+                self.bytes.drain(..self.bytes.len() - LONGEST_LINE);
+            }
+            if is_over || matches!(stop, Some(b'\n' | b'\r')) {
+                return Ok(!is_over);
+            }
+        }
+    }
 
-/// In UTF-16, every other byte of plain English is zero.
-fn missing_byte_order_mark(head: &[u8]) -> &'static [u8] {
-    let all = |is_letter: fn(&[u8]) -> bool| head.len() >= 8 && head.chunks_exact(2).all(is_letter);
-    if all(|pair| pair[0] != 0 && pair[1] == 0) {
-        b"\xff\xfe"
-    } else if all(|pair| pair[0] == 0 && pair[1] != 0) {
-        b"\xfe\xff"
-    } else {
-        b""
+    /// Each terminal that a line went through has put one more carriage return before its line feed.
+    fn read_line_break(&mut self) -> io::Result<()> {
+        while let Some(&byte @ (b'\n' | b'\r' | 0)) = self.decoded.fill_buf()?.first() {
+            self.decoded.consume(1);
+            self.carriage_returns += u64::from(byte == b'\r');
+            if byte == b'\n' {
+                self.line_feeds += 1;
+                break;
+            }
+        }
+        Ok(())
     }
 }

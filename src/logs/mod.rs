@@ -1,17 +1,22 @@
-//! Reads what sanitizers, glibc, libFuzzer and Rust print when a program fails. It knows nothing of
-//! recordings.
+//! Reads what sanitizers, Valgrind, glibc, libFuzzer and Rust print when a program fails. It knows nothing
+//! of recordings.
 //!
-//! `lines` decodes the text, `margin` strips what CI put around it, `headline` and `frame` read
-//! single lines, `reports` gathers them, and `verdict` and `finding` say what a report means.
+//! `lines` splits the text and `margin` strips what CI put around it. `headline`, `aborts`, `frame` and
+//! `valgrind` read single lines, and `reports` gathers them. `ownership` tells the user's frames from
+//! libraries', and `verdict` and `finding` say what a report means.
 
+mod aborts;
 mod finding;
 mod frame;
 mod headline;
 mod joining;
 mod lines;
 mod margin;
+mod ownership;
 mod report;
 mod reports;
+mod signature;
+mod valgrind;
 mod verdict;
 
 use std::io::{self, Read};
@@ -24,8 +29,8 @@ pub use reports::Reports;
 
 use crate::symbols::LibraryCode;
 
-/// The findings in a log of sanitizers' reports, glibc's last words, libFuzzer's reports and Rust
-/// panics, in the log's order. It reads as it goes, so the log may be of any size.
+/// The findings in a log of sanitizers' and Valgrind's reports, glibc's last words, libFuzzer's reports
+/// and Rust panics, in the log's order. It reads as it goes, so the log may be of any size.
 ///
 /// ```
 /// let log = "free(): double free detected in tcache 2\n";
@@ -44,13 +49,3 @@ pub fn parse_log_with(
 ) -> impl Iterator<Item = io::Result<LogFinding>> {
     Reports::new(log).map(move |report| Ok(LogFinding::new(&report?, &library_code)))
 }
-
-/// A pattern that is compiled on first use.
-macro_rules! pattern {
-    ($text:expr) => {{
-        static PATTERN: std::sync::LazyLock<regex::Regex> =
-            std::sync::LazyLock::new(|| regex::Regex::new($text).expect("the pattern is valid"));
-        &*PATTERN
-    }};
-}
-use pattern;

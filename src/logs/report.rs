@@ -1,13 +1,13 @@
 //! One report, as it was printed.
 
-use super::frame::{Frame, hex};
+use super::frame::{Frame, base_name, hex};
 use super::headline::{Headline, PANICKED, Reporter};
-use super::pattern;
-use crate::model::{AddrRange, GuestAddr, ThreadId};
+use crate::model::{AddrRange, BugClass, GuestAddr, ThreadId};
+use crate::pattern::pattern;
 
 /// Sanitizers print at most 256 frames of a stack.
-const MAX_FRAMES: usize = 256;
-const MAX_STACKS: usize = 64;
+pub(super) const MAX_FRAMES: usize = 256;
+pub(super) const MAX_STACKS: usize = 64;
 /// How many lines of other output end a report that has more to come, and one that may not have.
 const PATIENCE: usize = 2000;
 const SHORT_PATIENCE: usize = 12;
@@ -19,8 +19,10 @@ pub enum Role {
     Event,
     Freed,
     Allocated,
-    /// The other access of a race.
+    /// The other access of a race, or the other definition of a global.
     Previous,
+    /// Where an uninitialised value came from.
+    Created,
     Other,
 }
 
@@ -53,8 +55,15 @@ pub struct Report {
     /// The log ends in the middle of one of its lines, or has only its summary.
     pub is_partial: bool,
     pub(super) has_summary: bool,
+    /// The log has told this already.
+    pub(super) is_repeated: bool,
+    /// The class and the address, where the headline alone does not give them.
+    pub(super) stated: Option<BugClass>,
+    pub(super) fault: Option<GuestAddr>,
+    /// Why that class is not certain.
+    pub(super) inference: Option<&'static str>,
     /// What the next stack will be.
-    upcoming: Option<Stack>,
+    pub(super) upcoming: Option<Stack>,
     unrelated_lines: usize,
 }
 
@@ -75,6 +84,10 @@ impl Report {
             has_high_address: false,
             is_partial: false,
             has_summary: false,
+            is_repeated: false,
+            stated: None,
+            fault: None,
+            inference: None,
             unrelated_lines: 0,
         }
     }
@@ -85,7 +98,8 @@ impl Report {
 
     /// Whether it lacks the line that its reporter always ends with.
     pub(super) fn is_unfinished(&self) -> bool {
-        matches!(self.reporter, Reporter::Address | Reporter::Memory | Reporter::Thread) && !self.has_summary
+        matches!(self.reporter, Reporter::Address | Reporter::Memory | Reporter::Thread | Reporter::Valgrind)
+            && !self.has_summary
     }
 
     /// The message without what differs from run to run.
@@ -99,12 +113,16 @@ impl Report {
     /// The address of a fault.
     pub fn address(&self) -> Option<GuestAddr> {
         let named = pattern!(r"(?:address|on|-ed:) 0x([0-9a-f]+)").captures(&self.message);
-        named.and_then(|found| hex(&found[1])).filter(|_| !self.has_high_address).map(GuestAddr)
+        self.fault
+            .or(named.and_then(|found| hex(&found[1])).filter(|_| !self.has_high_address).map(GuestAddr))
     }
 
     /// Takes the next line. False if so much else has come that the report must be over.
     pub(super) fn absorb(&mut self, text: &str) -> bool {
-        let is_part = self.absorb_message(text) || self.absorb_frame(text) || self.absorb_remark(text);
+        let is_part = self.absorb_message(text)
+            || self.absorb_frame(text)
+            || self.absorb_definition(text)
+            || self.absorb_remark(text);
         self.unrelated_lines = if is_part { 0 } else { self.unrelated_lines + 1 };
         let awaits_summary =
             self.reporter == Reporter::LibFuzzer || (self.reporter.is_sanitizer() && self.place.is_none());
@@ -116,10 +134,10 @@ impl Report {
         let is_own_abort = headline.is_bare_abort() && !self.reporter.is_sanitizer();
         let is_own_signal = self.reporter == Reporter::UndefinedBehavior
             && (headline.message.starts_with("FPE ") && self.message == "division by zero"
-                || headline.message.starts_with("SEGV ") && self.message.contains("null pointer"));
+                || is_bad_address(&headline.message) && self.message.contains("null pointer"));
         let is_first_leak = self.message == "detected memory leaks" && headline.reporter == Reporter::Leak;
         if is_first_leak {
-            *self = Report::new(headline.clone(), self.line);
+            *self = Report { is_repeated: self.is_repeated, ..Report::new(headline.clone(), self.line) };
         } else if is_own_abort || is_own_signal {
             let role = if self.stacks.is_empty() { Role::Event } else { Role::Other };
             self.upcoming = Some(Stack::titled(role, &headline.message));
@@ -161,6 +179,33 @@ impl Report {
         true
     }
 
+    /// The `[1] size=32 'limit' a.c:1:5` of a global that is defined twice. The stacks that follow show only
+    /// the loader.
+    fn absorb_definition(&mut self, text: &str) -> bool {
+        let definition = pattern!(r"\[([12])\] size=[0-9]+ '(.+)' (.+?)(?: in .*)?$");
+        let Some(found) =
+            self.message.starts_with(ODR_VIOLATION).then(|| definition.captures(text)).flatten()
+        else {
+            return false;
+        };
+        let (role, name) = (if &found[1] == "1" { Role::Event } else { Role::Previous }, &found[2]);
+        let frame = Frame { function: Some(name.to_owned()), ..Frame::placed(&found[3]) };
+        if role == Role::Event {
+            self.message = format!("{ODR_VIOLATION} of '{name}'");
+        }
+        match frame.source {
+            Some(_) if self.stack(role).is_none() => {
+                self.stacks.push(Stack { frames: vec![frame], ..Stack::titled(role, text) });
+            }
+            _ if self.stack(role).is_none() && self.message.matches(", defined in").count() < 2 => {
+                self.message = format!("{}, defined in {}", self.message, base_name(&found[3]));
+            }
+            _ => {}
+        }
+        (self.variable, self.upcoming) = (Some(name.to_owned()), None);
+        true
+    }
+
     fn absorb_remark(&mut self, text: &str) -> bool {
         let access =
             pattern!(r"(?i-u)(previous )?(?:atomic )?(read|write) of size ([0-9]+) at 0x([0-9a-f]+)");
@@ -199,6 +244,12 @@ impl Report {
 }
 
 const BACKTRACE: &str = "stack backtrace:";
+pub(super) const ODR_VIOLATION: &str = "odr-violation";
+
+/// Whether a sanitizer's message is about SIGSEGV, or what Windows has in its place.
+pub(super) fn is_bad_address(message: &str) -> bool {
+    message.starts_with("SEGV") || message.starts_with("access-violation")
+}
 
 fn role_of_title(text: &str) -> Option<Role> {
     let titles = pattern!(
@@ -216,7 +267,7 @@ fn role_of_title(text: &str) -> Option<Role> {
 }
 
 impl Stack {
-    fn titled(role: Role, title: &str) -> Stack {
+    pub(super) fn titled(role: Role, title: &str) -> Stack {
         // Sanitizers number threads from 0, in order of creation.
         let named = pattern!(r"(?:by|thread|sp 0x[0-9a-f]+) T([0-9]{1,6})(?:[ :)]|$)").captures(title);
         let number = named.and_then(|found| found[1].parse::<u32>().ok()).unwrap_or(0);

@@ -1,11 +1,12 @@
 //! What a report's words mean: its class, its sites and how bad it is.
 
+use super::aborts::MALLOC_ASSERTION;
 use super::headline::{PANICKED, Reporter};
-use super::report::{Report, Role};
+use super::report::{ODR_VIOLATION, Report, Role, is_bad_address};
 use crate::model::{BugClass, PAGE_SIZE, Severity, SeverityLevel};
 
 /// The start of a message, and its class.
-const KINDS: [(&str, BugClass); 32] = [
+const KINDS: [(&str, BugClass); 37] = [
     ("heap-use-after-free", BugClass::USE_AFTER_FREE),
     ("stack-use-after-return", BugClass::USE_AFTER_RETURN),
     ("stack-use-after-scope", BugClass::USE_AFTER_RETURN),
@@ -23,6 +24,11 @@ const KINDS: [(&str, BugClass); 32] = [
     ("stack-overflow", BugClass::STACK_EXHAUSTION),
     ("division by zero", BugClass::DIVIDE_BY_ZERO),
     ("FPE", BugClass::DIVIDE_BY_ZERO),
+    ("int-divide-by-zero", BugClass::DIVIDE_BY_ZERO),
+    ("illegal-instruction", BugClass::UNKNOWN),
+    ("breakpoint", BugClass::UNKNOWN),
+    ("in-page-error", BugClass::UNKNOWN),
+    ("libc++abi", BugClass::ABORT),
     ("ABRT", BugClass::ABORT),
     ("BUS", BugClass::UNKNOWN),
     ("ILL", BugClass::UNKNOWN),
@@ -41,7 +47,10 @@ const KINDS: [(&str, BugClass); 32] = [
 ];
 
 /// Words of glibc's, and the mistake that most often leads to them.
-const GLIBC_KINDS: [(&str, BugClass); 10] = [
+const GLIBC_KINDS: [(&str, BugClass); 12] = [
+    ("Assertion ", BugClass::ASSERTION_FAILURE),
+    (MALLOC_ASSERTION, BugClass::HEAP_BUFFER_OVERFLOW),
+    ("top chunk is corrupt", BugClass::HEAP_BUFFER_OVERFLOW),
     ("double free", BugClass::DOUBLE_FREE),
     ("invalid pointer", BugClass::INVALID_FREE),
     ("invalid next size", BugClass::HEAP_BUFFER_OVERFLOW),
@@ -51,7 +60,6 @@ const GLIBC_KINDS: [(&str, BugClass); 10] = [
     ("stack smashing", BugClass::STACK_BUFFER_OVERFLOW),
     ("%n in writable", BugClass::FORMAT_STRING),
     ("%N$", BugClass::FORMAT_STRING),
-    ("Assertion ", BugClass::ASSERTION_FAILURE),
 ];
 
 /// Each class's sites, the root cause first, and the stack that shows each.
@@ -85,6 +93,7 @@ impl Report {
     pub fn class(&self) -> BugClass {
         let message = self.message.as_str();
         let known = match self.reporter {
+            Reporter::Valgrind => self.stated.clone(),
             Reporter::Leak if !message.starts_with("SEGV") => Some(BugClass::MEMORY_LEAK),
             Reporter::Glibc => {
                 GLIBC_KINDS.into_iter().find(|(words, _)| message.contains(words)).map(|(_, class)| class)
@@ -92,7 +101,7 @@ impl Report {
             _ => KINDS.into_iter().find(|(start, _)| message.starts_with(start)).map(|(_, class)| class),
         };
         known.unwrap_or_else(|| match self.reporter {
-            _ if message.starts_with("SEGV") => match self.address() {
+            _ if is_bad_address(message) => match self.address() {
                 Some(address) if address.0 < PAGE_SIZE => BugClass::NULL_DEREFERENCE,
                 None if self.is_partial => BugClass::UNKNOWN,
                 _ => BugClass::WILD_POINTER,
@@ -121,6 +130,12 @@ impl Report {
             (Reporter::Thread, _) if class == BugClass::USE_AFTER_FREE => {
                 &[("freed_at", Role::Previous), ("used_at", Role::Event)]
             }
+            (Reporter::Valgrind, _) if class == BugClass::UNINITIALIZED_READ => {
+                &[("used_at", Role::Event), ("created_at", Role::Created)]
+            }
+            _ if self.message.starts_with(ODR_VIOLATION) => {
+                &[("defined_at", Role::Event), ("also_defined_at", Role::Previous)]
+            }
             // glibc notices damage long after it was done.
             (Reporter::Glibc, _) if class.as_str().ends_with("overflow") => &[("detected_at", Role::Event)],
             (_, Some((_, sites))) => sites,
@@ -140,7 +155,8 @@ impl Report {
             Reporter::Glibc if !is_exact && self.class() != BugClass::ABORT => Some(
                 "The class is inferred from glibc's words, which other damage to the heap can cause too.",
             ),
-            _ if self.message.starts_with("FPE") => {
+            _ if self.inference.is_some() => self.inference,
+            _ if self.message.starts_with("FPE") || self.message.ends_with("(SIGFPE)") => {
                 Some("A quotient that does not fit raises the same signal.")
             }
             _ if self.message.starts_with("lock-order") => Some("The threads did not meet in this run."),
@@ -152,6 +168,8 @@ impl Report {
         let class = self.class();
         let is_overflow = class.as_str().ends_with("buffer-overflow");
         let is_stray = is_overflow || class == BugClass::WILD_POINTER;
+        let is_refusal =
+            ["Fatal glibc", "*** invalid open"].iter().any(|words| self.message.starts_with(words));
         let is_misfreed = [
             BugClass::USE_AFTER_FREE,
             BugClass::USE_AFTER_RETURN,
@@ -171,7 +189,7 @@ impl Report {
             Some(true) if is_stray => {
                 (SeverityLevel::High, "Left unchecked, the write corrupts other memory.")
             }
-            _ if self.reporter == Reporter::Glibc && class != BugClass::ASSERTION_FAILURE => {
+            _ if self.reporter == Reporter::Glibc && class != BugClass::ASSERTION_FAILURE && !is_refusal => {
                 (SeverityLevel::High, "glibc found memory corrupted, or about to be.")
             }
             _ if is_stray => (SeverityLevel::Medium, "Left unchecked, the access may disclose other memory."),

@@ -1,5 +1,8 @@
 //! `parse-log`, on logs that the sanitizers really wrote.
 
+mod systems;
+mod valgrind;
+
 use std::fs;
 use std::io::Read;
 use std::path::Path;
@@ -21,6 +24,25 @@ fn verdict(finding: &LogFinding) -> String {
 
 fn verdicts(log: impl AsRef<[u8]>) -> Vec<String> {
     findings(log).iter().map(verdict).collect()
+}
+
+/// `text`, with each `{mark}` replaced by the site of the line of `source` that ends in `// mark`.
+fn marked(source: &str, text: &str) -> String {
+    let (code, file) = (fs::read_to_string(repository(source)).unwrap(), source.rsplit('/').next().unwrap());
+    let marks = code.lines().zip(1..).filter_map(|(line, number)| Some((line.rsplit_once("// ")?.1, number)));
+    marks.fold(text.to_owned(), |text, (mark, line)| {
+        text.replace(&format!("{{{mark}}}"), &format!("{file}:{line}"))
+    })
+}
+
+/// What must not depend on the form that a log is in.
+fn essences(log: &[u8]) -> Vec<String> {
+    let essence = |finding: &LogFinding| {
+        let depths: Vec<_> = finding.stacks.iter().map(|stack| stack.frames.len()).collect();
+        let LogFinding { dedup_key, stack_hash, summary, .. } = finding;
+        format!("{} {dedup_key} {stack_hash:?} {summary} {depths:?}", verdict(finding))
+    };
+    findings(log).iter().map(essence).collect()
 }
 
 fn log_of(sandbox: &Sandbox, program: &Path, args: &[&str], options: &str) -> String {
@@ -89,13 +111,7 @@ fn a_log_of_a_symptom_claims_no_more_than_it_shows() {
 #[test]
 fn races_unset_values_and_libfuzzers_own_reports_are_read() {
     let source = repository("tests/fixtures/logged.c");
-    let code = fs::read_to_string(&source).unwrap();
-    let site = |mark: &str| {
-        format!(
-            "logged.c:{}",
-            1 + code.lines().position(|line| line.ends_with(&format!("// {mark}"))).unwrap()
-        )
-    };
+    let site = |mark: &str| marked("tests/fixtures/logged.c", &format!("{{{mark}}}"));
     let race = format!("data-race used_at={} raced_at={}", site("race"), site("raced_at"));
     let fuzzed: &[&str] = &["-DFUZZED", "-fsanitize=fuzzer,address"];
     let cases: [(&str, &[&str], &str, String); 5] = [
@@ -125,6 +141,11 @@ fn messy_forms(log: &str) -> Vec<(&'static str, Vec<u8>)> {
     let docker = |line: &str| serde_json::json!({"log": format!("{line}\n"), "stream": "stderr"}).to_string();
     vec![
         ("CRLF", windows.clone().into()),
+        ("CR", log.replace('\n', "\r").into()),
+        ("two terminals", log.replace('\n', "\r\r\n").into()),
+        ("a web page", log.replace(' ', "\u{a0}").into()),
+        ("logcat", prefixed("03-04 10:20:30.100  4321  4321 I         : ")),
+        ("brief logcat", prefixed("I/wrap.sh ( 4321): ")),
         ("a BOM", marked.clone().into()),
         ("UTF-16", utf16(&marked.replace('\n', "\r\n"), u16::to_le_bytes)),
         ("big-endian UTF-16", utf16(&marked, u16::to_be_bytes)),
@@ -153,17 +174,6 @@ fn messy_forms(log: &str) -> Vec<(&'static str, Vec<u8>)> {
 
 #[test]
 fn every_messy_form_gives_the_same_finding() {
-    let essence = |finding: &LogFinding| {
-        let depths: Vec<_> = finding.stacks.iter().map(|stack| stack.frames.len()).collect();
-        (
-            verdict(finding),
-            finding.dedup_key.clone(),
-            finding.stack_hash.clone(),
-            finding.summary.clone(),
-            depths,
-        )
-    };
-    let essences = |log: &[u8]| findings(log).iter().map(essence).collect::<Vec<_>>();
     let sandbox = Sandbox::new();
     let program = sandbox.build("acceptance/uaf_asan.c", &[ASAN]);
     let logs = [
@@ -180,6 +190,11 @@ fn every_messy_form_gives_the_same_finding() {
     assert_eq!(essences(all.as_bytes()), expected);
     for (form, log) in messy_forms(&all) {
         assert_eq!(essences(&log), expected, "{form}");
+    }
+    let logcat = |tag: &str, line: &str| format!("03-04 10:20:30.100  4321  4321 I {tag}: {line}");
+    for other_tag in ["wrap.sh", "app"] {
+        let doubled = each_line(&all, |line| [logcat("wrap.sh", line), logcat(other_tag, line)].join("\n"));
+        assert_eq!(essences(doubled.as_bytes()), expected, "{other_tag}");
     }
     let coloured = log_of(&sandbox, &program, &[], "color=always");
     assert!(coloured.contains('\x1b'));
@@ -206,6 +221,13 @@ fn a_log_that_is_cut_anywhere_never_gives_a_wrong_site_as_proven() {
     }
     let tail = &log[log.find("SUMMARY").unwrap()..];
     assert_eq!(verdicts(tail), ["use-after-free used_at=uaf_asan.c:11"]);
+}
+
+#[test]
+fn lines_are_numbered_as_an_editor_numbers_them() {
+    for log in ["a\r\rfree(): invalid pointer\r", "1%\r2%\r\n\r\n3%\rfree(): invalid pointer\n"] {
+        assert_eq!(findings(log)[0].log_line, 3, "{log:?}");
+    }
 }
 
 #[test]
