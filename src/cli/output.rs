@@ -2,10 +2,10 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
-use indicatif::{ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressState, ProgressStyle, WeakProgressBar};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
@@ -14,6 +14,9 @@ use crate::recording::printable;
 
 /// The version of the JSON that `info`, `traces` and `doctor` print. Fields may be added to it.
 pub const SCHEMA_VERSION: u32 = 1;
+
+/// A report that takes longer tells what it knows so far. Off a terminal it also says how far it has come.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// How a result is printed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -48,8 +51,11 @@ pub fn print_table<const N: usize>(rows: &[[String; N]]) -> io::Result<()> {
 
 /// Shows on a terminal that work is going on, until it is dropped.
 pub fn spinner(doing: &'static str, progress: &Progress) -> ProgressBar {
-    let progress = progress.clone();
+    let (watched, progress) = (progress.clone(), progress.clone());
     let share = move |_: &ProgressState, line: &mut dyn std::fmt::Write| {
+        if let Some(pass) = progress.pass() {
+            let _ = write!(line, "({pass}) ");
+        }
         if let Some(fraction) = progress.fraction() {
             let _ = write!(line, "{:.0}%", fraction * 100.0);
         }
@@ -59,7 +65,29 @@ pub fn spinner(doing: &'static str, progress: &Progress) -> ProgressBar {
         .with_key("share", share);
     let bar = ProgressBar::new_spinner().with_style(style).with_message(doing);
     bar.enable_steady_tick(Duration::from_millis(100));
+    let weak = bar.downgrade();
+    std::thread::spawn(move || follow_passes(&weak, &watched));
     bar.with_finish(ProgressFinish::AndClear)
+}
+
+/// Tells of a slow report's passes for as long as `bar` lives.
+fn follow_passes(bar: &WeakProgressBar, progress: &Progress) {
+    let (began, mut told, mut due) = (Instant::now(), 0, PATIENCE);
+    loop {
+        std::thread::sleep(PATIENCE / 10);
+        let Some(bar) = bar.upgrade() else { return };
+        let Some(pass) = progress.pass().filter(|_| began.elapsed() > PATIENCE) else { continue };
+        for sentence in progress.known().iter().skip(told) {
+            bar.suspend(|| say(format_args!("so far: {sentence}")));
+            told += 1;
+        }
+        if bar.is_hidden() && began.elapsed() > due {
+            let percent = progress.fraction().unwrap_or(0.0) * 100.0;
+            say(format_args!("so far: {percent:.0}% of the report is done, and it is {pass}"));
+            // A log should not fill with these.
+            due = began.elapsed().mul_f64(1.25) + PATIENCE;
+        }
+    }
 }
 
 /// The same for work that is counted in things, such as inputs.

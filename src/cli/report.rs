@@ -7,22 +7,25 @@ use clap::{Args, ValueEnum};
 use color_eyre::Result;
 
 use super::interruptions::interruptible;
-use super::output::print_json;
+use super::output::{print_json, say};
 use super::session::{SessionArgs, Subject};
 use super::target::TargetArgs;
 use crate::model::{AnalysisReport, Progress};
 use crate::pairing::Export;
 use crate::recording::Target;
 use crate::session::SessionOptions;
+use crate::trace::crashed;
 
 pub const BUG_FOUND: u8 = 3;
+/// No bug was found, but not everything was checked.
+pub const NOT_ALL_CHECKED: u8 = 4;
 
 #[derive(Debug, Args)]
 pub struct ReportArgs {
     /// How to print the report
     #[arg(long, value_enum, default_value_t)]
     format: ReportFormat,
-    /// Exit with 3 if a bug is found
+    /// Check the whole run, and exit with 3 if a bug is found, or with 4 if something could not be checked
     #[arg(long)]
     fail_on_bug: bool,
     #[command(flatten)]
@@ -46,8 +49,24 @@ enum ReportFormat {
 
 pub fn run(args: &ReportArgs) -> Result<ExitCode> {
     let subject = subject(None, &args.target, &args.session)?;
-    let report = print(subject, args.session.options(&args.target), args.format, None)?;
-    Ok(if args.fail_on_bug && report.bug.is_bug() { BUG_FOUND.into() } else { ExitCode::SUCCESS })
+    let mut options = args.session.options(&args.target);
+    // A crash fails the gate however little is checked.
+    options.check_whole_run |= args.fail_on_bug && !has_crashed(&subject);
+    let report = print(subject, options, args.format, None)?;
+    Ok(match report.incomplete_checks().find_map(|entry| entry.why.as_ref()) {
+        _ if !args.fail_on_bug => ExitCode::SUCCESS,
+        _ if report.has_bug() => BUG_FOUND.into(),
+        Some(why) => {
+            say(format_args!("no bug was found, but not all of the run was checked. {why}"));
+            NOT_ALL_CHECKED.into()
+        }
+        None => ExitCode::SUCCESS,
+    })
+}
+
+fn has_crashed(subject: &Subject) -> bool {
+    let Subject::Trace(trace) = subject else { return false };
+    trace.stream(trace.default_stream()).is_ok_and(|stream| crashed(&stream.ending))
 }
 
 /// What the commands that open the UI do when there is no terminal.

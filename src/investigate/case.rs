@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::coverage::Checks;
 use super::culprit::Culprit;
 use super::excursions::Excursion;
 use super::finale::Finale;
@@ -31,15 +32,13 @@ pub struct Case<'a> {
     /// The last line printed in an allocator's call that the run failed in.
     pub(super) allocator_words: Option<String>,
     pub(super) narration: Vec<(Tick, String)>,
-    /// The names of the investigators that failed.
-    pub(super) unfinished: Vec<String>,
+    pub(super) checks: Checks,
     failed_tests: Option<Rc<[FailedTest]>>,
     pub(super) culprit: Option<Rc<Culprit>>,
     pub(super) heap_errors: Option<Rc<[HeapError]>>,
     /// What the memory check saw of the stack and the globals. It runs for `heap_errors`.
     pub(super) reaches: Vec<Reach>,
     pub(super) hauntings: Vec<Haunting>,
-    pub(super) is_partly_checked: bool,
     pub(super) excursions: Option<Rc<[Excursion]>>,
 }
 
@@ -58,7 +57,7 @@ pub struct FunctionCall {
 }
 
 impl<'a> Case<'a> {
-    pub(super) fn open(mut past: Past<'a>, heap: Arc<HeapLog>) -> Result<Case<'a>> {
+    pub(super) fn open(mut past: Past<'a>, heap: Arc<HeapLog>, checks: Checks) -> Result<Case<'a>> {
         let SanitizerOutput { objections, own_failure } = sanitizer_output(&mut past)?;
         let mut case = Case {
             finale: Rc::new(Finale::find(&mut past)?),
@@ -69,13 +68,12 @@ impl<'a> Case<'a> {
             past,
             heap,
             narration: Vec::new(),
-            unfinished: Vec::new(),
+            checks,
             failed_tests: None,
             culprit: None,
             heap_errors: None,
             reaches: Vec::new(),
             hauntings: Vec::new(),
-            is_partly_checked: false,
             excursions: None,
         };
         if let Some(open) = case.fatal_allocator_call() {
@@ -168,6 +166,7 @@ impl<'a> Case<'a> {
     }
 
     pub(super) fn narrate(&mut self, tick: Tick, sentence: String) {
+        self.checks.progress.tell(prose::printable(&sentence));
         self.narration.push((tick, sentence));
     }
 

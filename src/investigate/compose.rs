@@ -6,8 +6,8 @@ use super::{Bearing, Case, Finding, Scene, key, prose};
 use crate::backend::{Replay, Result, SessionError};
 use crate::keys;
 use crate::model::{
-    AnalysisReport, BugClass, Crash, Keyed, NarrationLine, OtherFinding, Pid, REPORT_SCHEMA_VERSION,
-    RootCause, Tick,
+    AnalysisReport, BugClass, Coverage, Crash, Keyed, NarrationLine, OtherFinding, Pid,
+    REPORT_SCHEMA_VERSION, RootCause, Tick,
 };
 use crate::symbols::Symbols;
 use crate::trace::{Ending, SignalInfo};
@@ -71,6 +71,9 @@ impl Subject {
         case.narrate(
             finale.tick,
             match heap.allocators.iter().next() {
+                Some(_) if heap.is_narrowed && case.past.progress.is_wrapping_up() => {
+                    "Was stopped before the heap's history had been read.".into()
+                }
                 Some(_) if heap.is_narrowed => format!(
                     "It has too many allocations for rr to follow, so only those at the address in question were: {allocations} and {frees}."
                 ),
@@ -94,18 +97,17 @@ pub fn compose(case: &mut Case<'_>, subject: &Subject, mut findings: Vec<Finding
             "no investigator could finish, so check the trace with `raconteur replay -a`. {notes}"
         )));
     };
-    if !case.unfinished.is_empty() && !matches!(main.bearing, Bearing::Cause(_)) {
+    let (gaps, unfinished) = (case.checks.gaps().join(" "), prose::list(&case.checks.unfinished));
+    if main.bearing == Bearing::LastResort && !gaps.is_empty() {
+        main = main
+            .likely(&format!("A mistake cannot be ruled out, since not all of the run was checked. {gaps}"));
+    } else if case.heap.is_narrowed {
+        main = main
+            .likely("An earlier mistake on the heap cannot be ruled out, since most of it went unchecked.");
+    } else if !case.checks.unfinished.is_empty() && !matches!(main.bearing, Bearing::Cause(_)) {
         main = main.likely(&format!(
-            "An earlier mistake cannot be ruled out, since these did not finish: {}.",
-            prose::list(&case.unfinished)
+            "An earlier mistake cannot be ruled out, since these did not finish: {unfinished}."
         ));
-    }
-    if case.heap.is_narrowed {
-        main = main.likely(
-            "An earlier mistake on the heap cannot be ruled out, since on rr most of it went unchecked.",
-        );
-    } else if case.is_partly_checked && main.bug == BugClass::NONE {
-        main = main.likely("A mistake cannot be ruled out, since on rr only part of the run was checked.");
     }
     let mut others: Vec<Finding> = Vec::new();
     for finding in
@@ -140,15 +142,16 @@ pub fn compose(case: &mut Case<'_>, subject: &Subject, mut findings: Vec<Finding
         }),
         _ => None,
     };
-    Ok(assemble(subject, main, others, crash, &case.narration, case.past.symbols))
+    let coverage = std::mem::take(&mut case.checks.coverage);
+    Ok(assemble(subject, (main, others), crash, coverage, &case.narration, case.past.symbols))
 }
 
 /// `opening` is the narration so far, and has at least one sentence.
 pub fn assemble(
     subject: &Subject,
-    main: Finding,
-    others: Vec<Finding>,
+    (main, others): (Finding, Vec<Finding>),
     crash: Option<Crash>,
+    coverage: Vec<Coverage>,
     opening: &[(Tick, String)],
     symbols: &Symbols,
 ) -> AnalysisReport {
@@ -176,7 +179,7 @@ pub fn assemble(
         bug: main.bug,
         summary: main.summary,
         confidence: main.confidence,
-        coverage: Vec::new(),
+        coverage,
         evidence: main.evidence,
         claims: Vec::new(),
         heap_context: main.heap_context,
@@ -197,6 +200,7 @@ fn other_finding(finding: Finding) -> OtherFinding {
         summary: finding.summary,
         confidence: finding.confidence,
         severity: finding.severity,
+        pid: None,
     }
 }
 

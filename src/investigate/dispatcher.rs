@@ -2,18 +2,18 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use super::compose::{Subject, compose};
+use super::coverage::Checks;
+use super::other_processes::OtherProcesses;
 use super::{Case, Finding, claims, classes};
 use crate::backend::{Result, SessionError};
-use crate::model::AnalysisReport;
+use crate::model::{AnalysisReport, Coverage, Progress};
 use crate::session::Session;
 
-/// An investigator may take this long, and a second more for each [`TICKS_PER_SECOND`] of the run.
-const BASE_TIME: Duration = Duration::from_secs(120);
-const TICKS_PER_SECOND: u64 = 10_000_000;
-const TIME_ON_RR: Duration = Duration::from_secs(300);
+/// Where the heap's history and the memory check end, as shares of a typical report's time.
+const HEAP_READ: f64 = 0.15;
+const MEMORY_CHECKED: f64 = 0.9;
 
 /// Knows one kind of bug.
 pub trait Investigator: Send + Sync {
@@ -46,54 +46,84 @@ impl Dispatcher {
         self
     }
 
-    /// Investigates the session's process. The session keeps its position, and the report becomes its own.
+    /// Investigates the session's process, and the report becomes the session's own.
+    ///
+    /// The session keeps its position, unless it is in a shell or a test runner in which nothing is
+    /// wrong, and a program that this ran has a bug. Then the report is of that program, and the session goes there.
     pub async fn analyze(&self, session: &mut Session) -> Result<AnalysisReport, SessionError> {
-        if !session.capabilities().past {
-            let report = super::final_state::report(session).await?;
-            session.adopt_report(report.clone());
-            return Ok(report);
-        }
+        let report = match session.capabilities().past {
+            true => self.analyze_run(session).await,
+            false => super::final_state::report(session).await,
+        };
+        session.progress().end_passes();
+        report.inspect(|report| session.adopt_report(report.clone()))
+    }
+
+    async fn analyze_run(&self, session: &mut Session) -> Result<AnalysisReport> {
+        let others = OtherProcesses::of(session)?;
+        let report = self.analyze_process(session, others.progress_of_first()).await?;
+        others.add_to(report, session, self).await
+    }
+
+    pub(super) async fn analyze_process(
+        &self,
+        session: &mut Session,
+        progress: Progress,
+    ) -> Result<AnalysisReport> {
+        let end = session.replay("a report")?.end();
+        progress.begin_pass("reading the heap's history", 0.0..HEAP_READ, end.0);
         let heap = session.heap_log_about(None).await?;
-        let replay = session.replay("a report")?;
+        progress.begin_pass("reading the ending", HEAP_READ..HEAP_READ, 0);
+        let (replay, is_whole_run) = (session.replay("a report")?, session.options().check_whole_run);
         let (subject, investigators) = (Subject::of(replay)?, self.investigators.clone());
         let report = replay.look_back(session.progress(), move |past| {
-            let mut case = Case::open(past, heap)?;
+            let checks = Checks::new(&past, is_whole_run, progress.part(HEAP_READ..MEMORY_CHECKED));
+            let mut case = Case::open(past, heap, checks)?;
             subject.introduce(&mut case)?;
-            let mut findings = ask_all(&investigators, &mut case)?;
+            case.note_recording();
+            attempt("memory", &mut case, |case| case.heap_errors().map(drop))?;
+            let mut findings = Vec::new();
+            for (index, investigator) in investigators.iter().enumerate() {
+                let share = |index| index as f64 / investigators.len() as f64;
+                let name = format!("looking for {}", investigator.name());
+                progress.part(MEMORY_CHECKED..1.0).begin_pass(name, share(index)..share(index + 1), 0);
+                let found =
+                    attempt(investigator.name(), &mut case, |case| match investigator.matches(case) {
+                        true => investigator.investigate(case),
+                        false => Ok(Vec::new()),
+                    })?;
+                found
+                    .iter()
+                    .take(1)
+                    .filter(|first| first.bug.is_bug())
+                    .for_each(|first| progress.tell(&first.summary));
+                findings.extend(found);
+            }
+            case.past.lift_limits();
             classes::lead_with_failed_test(&mut findings);
             let report = compose(&mut case, &subject, findings)?;
             Ok(AnalysisReport { claims: claims::of(&report, &mut case)?, ..report })
         });
-        let report = report.await?;
-        session.adopt_report(report.clone());
-        Ok(report)
+        report.await
     }
 }
 
-fn ask_all(investigators: &[Arc<dyn Investigator>], case: &mut Case<'_>) -> Result<Vec<Finding>> {
-    let allowance = match case.past.sees_everything() {
-        true => BASE_TIME + Duration::from_secs(case.past.end().0 / TICKS_PER_SECOND),
-        false => TIME_ON_RR,
+/// Gives `inquiry` its time. One that fails is noted, and has found nothing.
+fn attempt<T: Default>(
+    name: &str,
+    case: &mut Case<'_>,
+    inquiry: impl FnOnce(&mut Case<'_>) -> Result<T>,
+) -> Result<T> {
+    case.past.allow(case.checks.time);
+    let failure = match catch_unwind(AssertUnwindSafe(|| inquiry(case))) {
+        Ok(Ok(found)) => return Ok(found),
+        Ok(Err(SessionError::Cancelled)) => return Err(SessionError::Cancelled),
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => "it panicked".to_owned(),
     };
-    let mut findings = Vec::new();
-    for investigator in investigators {
-        case.past.deadline = Some(Instant::now() + allowance);
-        let ask = || if investigator.matches(case) { investigator.investigate(case) } else { Ok(Vec::new()) };
-        let failure = match catch_unwind(AssertUnwindSafe(ask)) {
-            Ok(Ok(found)) => {
-                findings.extend(found);
-                continue;
-            }
-            Ok(Err(SessionError::Cancelled)) => return Err(SessionError::Cancelled),
-            Ok(Err(error)) => error.to_string(),
-            Err(_) => "it panicked".to_owned(),
-        };
-        case.unfinished.push(investigator.name().to_owned());
-        case.narrate(
-            case.final_tick(),
-            format!("The {} investigator could not finish: {failure}.", investigator.name()),
-        );
-    }
-    case.past.deadline = None;
-    Ok(findings)
+    let sentence = format!("The {name} investigator could not finish: {failure}.");
+    case.checks.unfinished.push(name.to_owned());
+    case.checks.note(Coverage::skipped(name, &sentence));
+    case.narrate(case.final_tick(), sentence);
+    Ok(T::default())
 }

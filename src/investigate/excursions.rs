@@ -6,15 +6,17 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Case;
+use super::coverage::{STACK, TO_CHECK_ALL};
 use super::overrun::Variable;
 use crate::backend::Result;
 use crate::engine::probes::{Hit, Probes, Watch};
 use crate::model::{AddrRange, Gpr, GuestAddr};
 use crate::session::heap::{Access, Home, Reach};
 use crate::session::origin::Step;
+use crate::session::runtimes::module_holds;
 use crate::symbols::{StackVariable, SymbolKind};
 
-/// Each costs a seek.
+/// Each costs a seek. Only frames whose size is not a constant count.
 const MAX_MEASURED_FRAMES: usize = 48;
 const MAX_EXCURSIONS: usize = 8;
 /// Unoptimised code indexes a global within this many instructions of taking its address.
@@ -122,7 +124,7 @@ impl Case<'_> {
             (symbol.kind == SymbolKind::Variable && !symbol.range.is_empty()).then_some(symbol)
         };
         let is_indexed = reach.call.is_none()
-            && first.tick.since(reference.tick) <= INDEXING_TICKS
+            && (first.tick.since(reference.tick) <= INDEXING_TICKS || first.pc == reference.pc)
             && first.range.start > taken
             && global(taken).is_some_and(|symbol| {
                 symbol.range.start == taken
@@ -154,7 +156,11 @@ impl Case<'_> {
         let names_its_array = layout.is_unoptimised && reach.call.is_none();
         let is_scan =
             reach.call.is_none() && !first.writes && extent.end.offset_from(return_slot) > SCAN_DISTANCE;
-        if !layout.variables.iter().any(StackVariable::is_live_array)
+        // An optimiser lends the places of small variables to too many temporaries.
+        let is_buffer = |variable: &&StackVariable| {
+            variable.is_live_array() || (variable.is_live && layout.is_unoptimised)
+        };
+        if !layout.variables.iter().any(|variable| is_buffer(&variable))
             || !(reach.is_many() || names_its_array)
             || is_scan
         {
@@ -167,26 +173,39 @@ impl Case<'_> {
                     variable.base.map_or(return_slot + 8, |gpr| if gpr == Gpr::Rbp { rbp } else { rsp });
                 AddrRange::new(base + variable.offset as u64, variable.size)
             };
-            let arrays = || layout.variables.iter().filter(|variable| variable.is_live_array());
             // The start of one array may be the end of another.
             let is_from_end = |array| place(array).end == rbp + displacement && !reach.leaves(place(array));
             let names_its_array = names_its_array && !layout.variables.iter().any(is_from_end);
-            let named = arrays().find(|array| names_its_array && place(array).start == rbp + displacement);
+            let named = layout.variables.iter().find(|array| {
+                names_its_array && array.is_live_array() && place(array).start == rbp + displacement
+            });
             let walked = || {
                 let holds_all = |variable| !reach.leaves(place(variable));
                 let is_excused = !reach.is_many() || layout.variables.iter().any(holds_all);
-                arrays().find(|array| !is_excused && place(array).contains(reach.anchor()))
+                layout
+                    .variables
+                    .iter()
+                    .filter(is_buffer)
+                    .find(|array| !is_excused && place(array).contains(reach.anchor()))
             };
             let array = named.or_else(walked).filter(|array| reach.leaves(place(array)))?;
             Some((array.name.clone(), place(array)))
         };
-        // A guess at the frame pointer spares nearly every seek.
-        let guess = judge(GuestAddr(return_slot.0.wrapping_sub(8)), GuestAddr(0));
+        // A guess at the frame pointer, and the unwind table's word on the stack pointer, spare nearly every seek.
         let needs_rsp = layout.variables.iter().any(|variable| variable.base == Some(Gpr::Rsp));
-        if (guess.is_none() && !needs_rsp) || (guess.is_none() && frames.measured >= MAX_MEASURED_FRAMES) {
+        let depth = needs_rsp.then(|| self.past.symbols.stack_depth(reference.pc, first.tick)).flatten();
+        let [rbp, rsp] = [8, depth.unwrap_or(0)].map(|below| GuestAddr(return_slot.0.wrapping_sub(below)));
+        if needs_rsp && depth.is_none() {
+            if frames.measured >= self.checks.at_most(MAX_MEASURED_FRAMES) {
+                let why =
+                    format!("Only the first frames that align their own stack were checked; {TO_CHECK_ALL}.");
+                self.note_shortfall(STACK, why);
+                return Ok(None);
+            }
+        } else if judge(rbp, rsp).is_none() {
             return Ok(None);
         }
-        frames.measured += 1;
+        frames.measured += usize::from(needs_rsp && depth.is_none());
         let registers = self.past.registers(if is_direct { first.tick } else { reference.tick })?;
         let function =
             self.past.symbols.frames(reference.pc, first.tick).pop().and_then(|frame| frame.function);
@@ -225,6 +244,8 @@ struct Layout {
 #[derive(Default)]
 struct Frames {
     layouts: FxHashMap<GuestAddr, Rc<Layout>>,
+    /// By the address of a module.
+    is_guarded: FxHashMap<GuestAddr, bool>,
     measured: usize,
 }
 
@@ -233,11 +254,18 @@ impl Frames {
     fn at(&mut self, case: &Case<'_>, reach: &Reach) -> Rc<Layout> {
         let (symbols, pc, tick) = (case.past.symbols, reach.reference.pc, reach.first.tick);
         let read = || {
+            // AddressSanitizer guards variables itself, and reaches all of a frame's through one address.
+            let is_guarded = symbols.module_at(pc, tick).is_some_and(|module| {
+                *self
+                    .is_guarded
+                    .entry(module.range.start)
+                    .or_insert_with(|| module_holds(module, "__asan_init"))
+            });
             // rustc builds one value inside another, and checks its own indices.
             let is_rust =
                 symbols.line_at(pc, tick).is_some_and(|row| row.path.extension().is_some_and(|e| e == "rs"));
             Rc::new(Layout {
-                variables: if is_rust { Vec::new() } else { symbols.stack_variables(pc, tick) },
+                variables: if is_rust || is_guarded { Vec::new() } else { symbols.stack_variables(pc, tick) },
                 is_unoptimised: !is_rust && symbols.is_unoptimised(pc, tick),
             })
         };

@@ -1,6 +1,7 @@
 //! The report for a core file or a live process, which has one moment to go by.
 
 use super::compose::{Subject, assemble};
+use super::coverage::unchecked_memory;
 use super::{Bearing, Finding, Scene};
 use crate::backend::Result;
 use crate::model::{AnalysisReport, BugClass, Crash, PAGE_SIZE, SeverityLevel, Tick};
@@ -60,7 +61,8 @@ pub async fn report(session: &mut Session) -> Result<AnalysisReport> {
     ];
     let crash = context.signal.map(|signal| Crash { signal, address: context.address, tick, thread, stack });
     let subject = Subject::without_past(session.core_path.clone().unwrap_or_default(), pid);
-    Ok(assemble(&subject, finding, Vec::new(), crash, &opening, session.symbols()))
+    let coverage = unchecked_memory("There is no recording, so no access could be checked.").into();
+    Ok(assemble(&subject, (finding, Vec::new()), crash, coverage, &opening, session.symbols()))
 }
 
 async fn judge(session: &mut Session, context: &CrashContext) -> Result<Verdict> {

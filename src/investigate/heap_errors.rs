@@ -6,11 +6,13 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
 
-use super::Case;
+use super::coverage::{HEAP, TO_CHECK_ALL, unchecked_memory};
 use super::culprit::Culprit;
 use super::finale::{FaultKind, flow_at};
-use super::sanitized::{Objection, has_sanitized_heap};
+use super::sanitized::Objection;
+use super::{Case, prose};
 use crate::backend::Result;
+use crate::logs::Reporter;
 use crate::model::{AddrRange, BugClass, Gpr};
 use crate::session::heap::{Access, ChunkId, MemoryCheck, Offence, Suspect};
 use crate::session::origin::{Aim, Place, Source, Step, StepKind, Trail};
@@ -38,19 +40,32 @@ impl Case<'_> {
         }
         // If the check fails, only the first investigator to ask pays for it and reports it.
         self.heap_errors = Some(Rc::new([]));
-        let mut errors = match has_sanitized_heap(self.past.symbols) {
-            true => self.sanitizer_error().into_iter().collect(),
-            false => self.checked_errors()?,
+        let reported = self.sanitizer_error();
+        let mut errors = match self.objections.first().map(|objection| objection.report.reporter) {
+            Some(reporter) if reported.is_some() || self.was_stopped_by_asan() => {
+                let why = format!("The report of {reporter} was read in place of the memory check.");
+                unchecked_memory(&why).into_iter().for_each(|entry| self.checks.note(entry));
+                reported.into_iter().collect()
+            }
+            _ => self.checked_errors()?,
         };
         errors.sort_by_key(|error| error.suspect.first.tick);
         Ok(self.heap_errors.insert(errors.into()).clone())
     }
 
+    pub(super) fn was_stopped_by_asan(&self) -> bool {
+        self.objections.iter().any(|objection| objection.report.reporter == Reporter::Address)
+    }
+
     fn checked_errors(&mut self) -> Result<Vec<HeapError>> {
         let (heap, tick, fault) = (self.heap.clone(), self.finale.tick, self.refused_access());
-        let mut check = MemoryCheck::run(&mut self.past, &heap, tick, fault)?;
+        let effort = self.effort();
+        let mut check =
+            MemoryCheck::run(&mut self.past, &heap, (tick, fault), effort, &self.checks.progress)?;
+        self.note_memory_check(&check);
+        // What it saw is worth looking into, even if it ran out of time.
+        self.past.allow(self.checks.time);
         (self.reaches, self.hauntings) = (take(&mut check.reaches), take(&mut check.hauntings));
-        self.is_partly_checked = check.is_partial;
         let culprit = if check.suspects.is_empty() && !self.finale.is_crash() {
             Rc::default()
         } else {
@@ -75,25 +90,40 @@ impl Case<'_> {
         suspects.retain(|(suspect, explains)| {
             let is_believable = suspect.offence != Offence::Astray
                 || (*explains && self.is_near(suspect))
-                || (check.tracks_all && self.is_stray_index(suspect));
+                || (suspect.first.tick <= check.followed_until && self.is_stray_index(suspect));
             is_believable
                 && seen.insert((suspect.offence, heap.get(suspect.chunk).allocated.stack, suspect.first.pc))
         });
 
-        let mut errors = Vec::new();
-        for (suspect, explains_ending) in suspects.into_iter().take(MAX_CONFIRMED) {
+        let (mut errors, mut slices, mut passed_over) = (Vec::new(), 0, check.passed_over);
+        for (suspect, explains_ending) in suspects {
+            slices += usize::from(!suspect.is_tracked);
+            if errors.len() == MAX_CONFIRMED
+                || (!suspect.is_tracked && slices > self.checks.at_most(MAX_CONFIRMED))
+            {
+                passed_over += 1;
+                continue;
+            }
             let doubt = (suspect.offence == Offence::Astray && !explains_ending).then_some(
                 "It lies wholly in another chunk, so that it was not meant to is inferred from where its pointer came from.",
             );
             errors.extend(self.confirm(HeapError { suspect, explains_ending, doubt })?);
         }
+        if passed_over > 0 {
+            let places = prose::count(passed_over as u64, "place");
+            let next = if errors.is_empty() { TO_CHECK_ALL } else { "mend what was found, and record again" };
+            self.note_shortfall(HEAP, format!("Doubtful accesses at {places} were not looked into; {next}."));
+        }
         if !errors.iter().any(|error| error.explains_ending) {
-            if !check.tracks_all && !heap.records().is_empty() && self.fatal_allocator_call().is_none() {
+            if check.followed_until < tick
+                && !heap.records().is_empty()
+                && self.fatal_allocator_call().is_none()
+            {
                 errors.extend(self.stale_access_on_trail(&culprit)?);
             }
             self.blame_damage_for_allocator(&mut errors);
         }
-        if !heap.records().is_empty() {
+        if !heap.records().is_empty() && !heap.is_narrowed {
             self.narrate_check(&check, &errors);
         }
         Ok(errors)
@@ -266,30 +296,23 @@ impl Case<'_> {
     }
 
     fn narrate_check(&mut self, check: &MemoryCheck, errors: &[HeapError]) {
-        if check.is_partial && !check.tracks_all {
-            let from = check.tracked_from.unwrap_or(self.finale.tick);
-            let sentence = format!(
-                "On rr, accesses to the heap are checked only near the end, here from tick {from}, and not in long loops or past rr's limit on steps; the built-in recorder checks them all."
-            );
-            return self.narrate(from, sentence);
+        let end = self.finale.tick;
+        if check.judged.end < end {
+            return self.narrate(check.judged.end, self.why_partial(check));
         }
-        let following = match check.tracked_from {
-            Some(_) if check.tracks_all => ", following each pointer from its allocation".to_owned(),
-            Some(tick) => format!(", by address alone for pointers made before tick {tick}"),
-            None => ", by address alone".to_owned(),
-        };
-        let all_clear = match check.tracks_all {
-            true => "all were in order",
-            false => {
-                "none touched freed or unowned memory, which leaves open a stale pointer into a reused chunk"
-            }
+        let (following, all_clear) = match &check.tail {
+            None => (", following each pointer from its allocation".to_owned(), "all were in order"),
+            Some(tail) => (
+                format!(", by address alone from tick {} to tick {}", check.followed_until, tail.start),
+                "none touched freed or unowned memory, which leaves open a stale pointer into a reused chunk",
+            ),
         };
         let accesses = errors.iter().filter(|error| error.suspect.offence != Offence::FreedAgain);
         let first = accesses.map(|error| error.suspect.first.tick).min();
         let outcome =
             first.map_or(all_clear.to_owned(), |tick| format!("the first bad one is at tick {tick}"));
         let sentence = format!("Checked every access to the heap against its chunks{following}: {outcome}.");
-        self.narrate(first.unwrap_or(self.finale.tick), sentence);
+        self.narrate(first.unwrap_or(end), sentence);
     }
 }
 

@@ -149,6 +149,13 @@ pub struct AnalysisReport {
 }
 
 impl AnalysisReport {
+    /// Whether the run has a bug: the report's own, or one in another process that was not meant to die.
+    pub fn has_bug(&self) -> bool {
+        let counts =
+            |other: &OtherFinding| other.pid.is_some() && other.severity.level != SeverityLevel::None;
+        self.bug.is_bug() || self.other_findings.iter().any(counts)
+    }
+
     /// The checks that missed part of the run. While there is one, `none` does not mean that the run is clean.
     pub fn incomplete_checks(&self) -> impl Iterator<Item = &Coverage> {
         self.coverage.iter().filter(|entry| !entry.complete)
@@ -295,6 +302,9 @@ pub struct OtherFinding {
     pub confidence: Confidence,
     /// How bad it is.
     pub severity: Severity,
+    /// The process that it is in, if that is not the report's. Its ticks are that process's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pid: Option<Pid>,
 }
 
 /// One numbered sentence of a narration.

@@ -2,7 +2,7 @@
 //! thread, so nothing here is async.
 
 use std::ops::{ControlFlow, Range};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::unwritten::Unwritten;
 use crate::backend::{Replay, Result, SessionError, ShadowStack};
@@ -15,16 +15,21 @@ use crate::trace::{History, Mapping};
 /// Reading the clock costs as much as judging several hits.
 const HITS_BETWEEN_CLOCK_READS: u32 = 1 << 16;
 
+/// The time that each part of an analysis still gets once the user has asked for a wrap-up.
+const WRAP_UP_TIME: Duration = Duration::from_secs(2);
+
 pub const ALL_MEMORY: AddrRange = AddrRange { start: GuestAddr(0), end: GuestAddr(u64::MAX) };
 
 pub struct Past<'a> {
     timeline: &'a mut dyn Timeline,
-    progress: &'a Progress,
+    pub progress: Progress,
     is_by_rr: bool,
     pub history: &'a History,
     pub symbols: &'a Symbols,
     /// Every question fails once this has passed.
-    pub deadline: Option<Instant>,
+    deadline: Option<Instant>,
+    /// Whether a wrap-up ends a scan.
+    may_be_cut_short: bool,
     /// The questions so far that needed a replay, which is what analyses spend their time on.
     pub replays: u64,
     unwritten: Unwritten,
@@ -50,11 +55,12 @@ impl Replay {
             let (history, symbols) = (replay.history(), replay.symbols());
             Ok(analysis(Past {
                 timeline: replayer,
-                progress,
+                progress: progress.clone(),
                 is_by_rr: replay.is_by_rr(),
                 history,
                 symbols,
                 deadline: None,
+                may_be_cut_short: false,
                 replays: 0,
                 unwritten: Unwritten::default(),
             }))
@@ -66,6 +72,18 @@ impl Replay {
 impl Past<'_> {
     pub fn end(&self) -> Tick {
         self.history.end
+    }
+
+    /// The questions from now on may take `time` together, or any time, unless the user asks for a wrap-up.
+    pub fn allow(&mut self, time: Option<Duration>) {
+        self.may_be_cut_short = !self.progress.is_wrapping_up();
+        let time = if self.may_be_cut_short { time } else { Some(WRAP_UP_TIME) };
+        self.deadline = time.map(|time| Instant::now() + time);
+    }
+
+    /// The questions from now on must be answered.
+    pub fn lift_limits(&mut self) {
+        (self.deadline, self.may_be_cut_short) = (None, false);
     }
 
     pub fn stacks(&self) -> StackTable {
@@ -110,8 +128,10 @@ impl Past<'_> {
             }
             observer(hit, context)
         };
-        self.timeline.scan(range, probes, &mut timed, self.progress)?;
-        self.check_deadline()
+        let progress = self.scan_progress();
+        let scanned = self.timeline.scan(range, probes, &mut timed, &progress);
+        self.check_deadline()?;
+        Ok(scanned?)
     }
 
     /// Shows `observer` every hit in `range`.
@@ -140,7 +160,9 @@ impl Past<'_> {
             true => ControlFlow::Break(()),
             false => ControlFlow::Continue(()),
         };
-        Ok(self.timeline.scan_back(range, probes, &mut predicate, self.progress)?)
+        let progress = self.scan_progress();
+        let found = self.timeline.scan_back(range, probes, &mut predicate, &progress);
+        found.or_else(|error| self.check_deadline().and(Err(error.into())))
     }
 
     /// See [`Timeline::calls_about`].
@@ -149,7 +171,7 @@ impl Past<'_> {
         allocators: &Allocating<'_>,
         addresses: &[GuestAddr],
     ) -> Result<Vec<Range<Tick>>> {
-        Ok(self.timeline.calls_about(allocators, addresses, self.progress)?)
+        Ok(self.timeline.calls_about(allocators, addresses, &self.progress)?)
     }
 
     pub fn last_write(&mut self, range: AddrRange, ticks: Range<Tick>) -> Result<Option<Tick>> {
@@ -182,13 +204,13 @@ impl Past<'_> {
         self.count_visit(tick)?;
         let last = self.history.final_registers.filter(|_| tick >= self.end());
         let gone = || SessionError::Invalid(format!("thread {thread} does not exist at tick {tick}"));
-        self.timeline.registers_at(tick, thread, self.progress)?.or(last).ok_or_else(gone)
+        self.timeline.registers_at(tick, thread, &self.progress)?.or(last).ok_or_else(gone)
     }
 
     /// The bytes of `range`, up to the first that cannot be read.
     pub fn bytes(&mut self, range: AddrRange, tick: Tick) -> Result<Vec<u8>> {
         self.count_visit(tick)?;
-        self.timeline.seek(tick, self.progress)?;
+        self.timeline.seek(tick, &self.progress)?;
         let mut bytes = vec![0; range.len() as usize];
         let readable = self.timeline.read_memory(range.start, &mut bytes);
         bytes.truncate(readable);
@@ -216,7 +238,7 @@ impl Past<'_> {
 
     pub fn mapping(&mut self, address: GuestAddr, tick: Tick) -> Result<Option<Mapping>> {
         self.count_visit(tick)?;
-        Ok(self.timeline.mappings_at(tick, self.progress)?.find(address).copied())
+        Ok(self.timeline.mappings_at(tick, &self.progress)?.find(address).copied())
     }
 
     pub fn is_readable(&mut self, address: GuestAddr, tick: Tick) -> Result<bool> {
@@ -226,7 +248,7 @@ impl Past<'_> {
     /// The open calls of the thread that runs at `tick`, outermost first.
     pub fn calls(&mut self, tick: Tick) -> Result<Vec<Frame>> {
         self.check_deadline()?;
-        Ok(self.timeline.frames_at(tick, self.progress)?)
+        Ok(self.timeline.frames_at(tick, &self.progress)?)
     }
 
     pub fn shadow_stack(&mut self, tick: Tick) -> Result<ShadowStack> {
@@ -247,10 +269,16 @@ impl Past<'_> {
         Ok(())
     }
 
+    fn scan_progress(&self) -> Progress {
+        if self.may_be_cut_short { self.progress.until_wrap_up() } else { self.progress.clone() }
+    }
+
     fn check_deadline(&self) -> Result<()> {
         self.progress.check()?;
-        match self.deadline {
-            Some(deadline) if Instant::now() > deadline => Err(SessionError::invalid("it ran out of time")),
+        let is_late = self.deadline.is_some_and(|deadline| Instant::now() > deadline);
+        match self.progress.is_wrapping_up() {
+            true if is_late || self.may_be_cut_short => Err(SessionError::invalid("it was stopped early")),
+            false if is_late => Err(SessionError::invalid("it ran out of time")),
             _ => Ok(()),
         }
     }

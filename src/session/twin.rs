@@ -1,7 +1,8 @@
-//! A second session on the same process, so that a long investigation holds up no move.
+//! Second sessions on the same recording, so that an investigation holds up no move and changes no position.
 
-use super::{Replay, Result, Session};
-use crate::backend::Builtin;
+use super::{AllocatorSpec, Replay, Result, Session};
+use crate::backend::{Backend, Builtin};
+use crate::trace::StreamId;
 
 impl Session {
     /// Nothing, unless the target is a recording. The two share the memory for checkpoints.
@@ -15,6 +16,15 @@ impl Session {
         Ok(Some(Session { heap: self.heap.clone(), ..twin }))
     }
 
+    /// A session on another process, for a report on it. Its position means nothing.
+    pub(crate) fn beside(&self, stream: StreamId) -> Result<Session> {
+        let mut options = self.options.clone();
+        options.allocators = options.allocators.into_iter().map(AllocatorSpec::optional).collect();
+        let backend: Box<dyn Backend> =
+            Box::new(options.builtin(self.replay("a report")?.trace().clone(), stream)?);
+        Ok(Session::at(backend, options, self.progress.clone(), self.position.clone()))
+    }
+
     /// Takes over the heap and the report that a twin has worked out, unless this session has left
     /// that process since.
     pub(crate) fn learn_from(&mut self, twin: Session) {
@@ -22,7 +32,7 @@ impl Session {
         self.backend.replay().inspect(|replay| replay.allow(self.options.allowance().divided_by(1)));
         if stream(self) == stream(&twin) {
             self.heap = self.heap.take().or(twin.heap);
-            if let Some(report) = twin.report.filter(|_| self.report.is_none()) {
+            if let Some(report) = twin.report.filter(|report| self.report.as_ref() != Some(report)) {
                 self.adopt_report(report);
             }
         }

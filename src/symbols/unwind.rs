@@ -1,6 +1,9 @@
 //! Walks a stack by the modules' unwind tables (System V x86-64 ABI, "DWARF Definition").
 
-use gimli::{BaseAddresses, EhFrame, EhFrameHdr, LittleEndian, UnwindContext, UnwindSection};
+use gimli::{
+    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, LittleEndian, UnwindContext, UnwindSection,
+    UnwindTableRow, X86_64,
+};
 use object::{Object, ObjectSection};
 
 use super::call_frames::{FrameRegisters, ReadWord};
@@ -37,6 +40,14 @@ impl Symbols {
         };
         std::iter::successors(Some(innermost), caller).filter_map(|activation| activation.pc())
     }
+
+    /// How far below its frame's return address the stack pointer is at `pc`, if that is a constant.
+    pub fn stack_depth(&self, pc: GuestAddr, tick: Tick) -> Option<u64> {
+        with_row(self.find(pc, tick)?, pc, |row, _, _| match *row.cfa() {
+            CfaRule::RegisterAndOffset { register: X86_64::RSP, offset } => u64::try_from(offset - 8).ok(),
+            _ => None,
+        })
+    }
 }
 
 impl Activation {
@@ -46,21 +57,32 @@ impl Activation {
     }
 
     fn caller(&self, module: &Module, read: &mut ReadWord<'_>) -> Option<Activation> {
-        let (elf, address) = (module.image.elf()?, module.to_file(self.pc()?));
-        let section = elf.section_by_name(".eh_frame")?;
-        let frames = EhFrame::new(section.data().ok()?, LittleEndian);
-        let mut bases = BaseAddresses::default().set_eh_frame(section.address());
-        let index = elf.section_by_name(".eh_frame_hdr").and_then(|index| {
-            bases = bases.clone().set_eh_frame_hdr(index.address());
-            EhFrameHdr::new(index.data().ok()?, LittleEndian).parse(&bases, 8).ok()
-        });
-        let function = match index.as_ref().and_then(|index| index.table()) {
-            Some(table) => table.fde_for_address(&frames, &bases, address, EhFrame::cie_from_offset),
-            None => frames.fde_for_address(&bases, address, EhFrame::cie_from_offset),
-        };
-        let (function, mut context) = (function.ok()?, UnwindContext::new());
-        let row = function.unwind_info_for_address(&frames, &bases, &mut context, address).ok()?;
-        let (registers, _) = self.registers.caller(row, &frames, read)?;
-        Some(Activation { registers, is_interrupted: function.is_signal_trampoline() })
+        with_row(module, self.pc()?, |row, frames, is_signal_trampoline| {
+            let (registers, _) = self.registers.caller(row, frames, read)?;
+            Some(Activation { registers, is_interrupted: is_signal_trampoline })
+        })
     }
+}
+
+/// Shows `look` the table's row for `pc`, the table, and whether the function is a signal's trampoline.
+fn with_row<T>(
+    module: &Module,
+    pc: GuestAddr,
+    look: impl FnOnce(&UnwindTableRow<usize>, &EhFrame<EndianSlice<'_, LittleEndian>>, bool) -> Option<T>,
+) -> Option<T> {
+    let (elf, address) = (module.image.elf()?, module.to_file(pc));
+    let section = elf.section_by_name(".eh_frame")?;
+    let frames = EhFrame::new(section.data().ok()?, LittleEndian);
+    let mut bases = BaseAddresses::default().set_eh_frame(section.address());
+    let index = elf.section_by_name(".eh_frame_hdr").and_then(|index| {
+        bases = bases.clone().set_eh_frame_hdr(index.address());
+        EhFrameHdr::new(index.data().ok()?, LittleEndian).parse(&bases, 8).ok()
+    });
+    let function = match index.as_ref().and_then(|index| index.table()) {
+        Some(table) => table.fde_for_address(&frames, &bases, address, EhFrame::cie_from_offset),
+        None => frames.fde_for_address(&bases, address, EhFrame::cie_from_offset),
+    };
+    let (function, mut context) = (function.ok()?, UnwindContext::new());
+    let row = function.unwind_info_for_address(&frames, &bases, &mut context, address).ok()?;
+    look(row, &frames, function.is_signal_trampoline())
 }

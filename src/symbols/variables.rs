@@ -18,7 +18,7 @@ pub struct StackVariable {
     pub line: Option<u64>,
     is_array: bool,
     /// It has been declared, and its block has not ended. Others may have its place until and after that.
-    is_live: bool,
+    pub is_live: bool,
 }
 
 impl StackVariable {

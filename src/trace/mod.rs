@@ -26,6 +26,7 @@ mod tests;
 mod writer;
 
 pub use address_map::*;
+pub use blame::{crashed, is_tool};
 pub use blanking::Blanker;
 pub use error::TraceError;
 pub use event::*;

@@ -29,6 +29,8 @@ pub enum Verdict {
 pub struct State {
     pub run: Run,
     pub verdict: Verdict,
+    /// What a pending report has found.
+    pub known_so_far: Vec<String>,
     pub moments: Vec<Moment>,
     pub scene: Option<Scene>,
     pub notes: Notes,

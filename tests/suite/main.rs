@@ -6,6 +6,7 @@ mod acceptance;
 mod bad_input;
 mod claims;
 mod commands;
+mod coverage;
 mod debug_info;
 mod durability;
 mod endings;

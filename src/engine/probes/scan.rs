@@ -78,7 +78,7 @@ impl<'a, 'o> Scan<'a, 'o> {
         for function in &probes.functions {
             let point = points.entry(function.entry).or_default();
             point.entered = point.entered.max(Some(function.arguments));
-            point.stop |= function.result_through.is_some();
+            point.stop |= function.pauses || function.result_through.is_some();
         }
         for &entry in &probes.opaque {
             points.entry(entry).or_default().mutes = true;

@@ -31,12 +31,7 @@ pub struct Frame {
 }
 
 impl Frame {
-    pub(in crate::engine) fn call(
-        site: GuestAddr,
-        target: GuestAddr,
-        return_slot: GuestAddr,
-        tick: Tick,
-    ) -> Frame {
+    pub(crate) fn call(site: GuestAddr, target: GuestAddr, return_slot: GuestAddr, tick: Tick) -> Frame {
         Frame { site, target, return_slot, tick, tail_jump: false, interned: None }
     }
 
@@ -62,11 +57,12 @@ struct Tree {
 }
 
 impl StackTable {
-    /// The addresses of a stack's call instructions (not return addresses), innermost first.
-    pub fn sites(&self, stack: StackId) -> Vec<GuestAddr> {
-        let tree = self.lock();
-        let node = |id: StackId| tree.nodes.get((id.0 as usize).checked_sub(1)?);
-        std::iter::successors(node(stack), |(parent, _)| node(*parent)).map(|&(_, site)| site).collect()
+    /// A stack and each of its callers' stacks, innermost first, with the address of the call
+    /// instruction (not the return address) at the top of each.
+    pub fn outward(&self, stack: StackId) -> impl Iterator<Item = (StackId, GuestAddr)> {
+        let node = |id: StackId| Some((id, *self.lock().nodes.get((id.0 as usize).checked_sub(1)?)?));
+        std::iter::successors(node(stack), move |&(_, (parent, _))| node(parent))
+            .map(|(id, (_, site))| (id, site))
     }
 
     /// Frames remember their id, so only those opened since the last question cost a look-up.

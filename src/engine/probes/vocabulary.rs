@@ -45,11 +45,13 @@ pub struct FunctionProbe {
     pub result_through: Option<usize>,
     /// How many of its arguments are wanted, up to six. The rest may read as 0.
     pub arguments: u8,
+    /// Stop the replay at its entry, so that [`Context::read_word`] sees that moment.
+    pub pauses: bool,
 }
 
 impl FunctionProbe {
     pub fn at(entry: GuestAddr) -> FunctionProbe {
-        FunctionProbe { entry, result_through: None, arguments: 6 }
+        FunctionProbe { entry, result_through: None, arguments: 6, pauses: false }
     }
 }
 
@@ -97,7 +99,7 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub(in crate::engine) fn new(
+    pub(crate) fn new(
         tick: Tick,
         thread: ThreadId,
         frames: &'a mut [Frame],

@@ -14,7 +14,7 @@ impl Investigator for GlobalOverflow {
     }
 
     fn matches(&self, case: &Case<'_>) -> bool {
-        case.objections.is_empty()
+        !case.was_stopped_by_asan()
     }
 
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {

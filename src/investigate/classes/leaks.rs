@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use crate::backend::Result;
+use crate::investigate::coverage::TO_CHECK_ALL;
 use crate::investigate::sanitized::has_sanitized_heap;
 use crate::investigate::{Bearing, Case, Finding, Investigator, prose};
-use crate::model::{AddrRange, BugClass, GuestAddr, SeverityLevel, Site, Tick};
+use crate::model::{AddrRange, BugClass, Coverage, GuestAddr, SeverityLevel, Site, Tick};
 use crate::session::heap::ChunkRecord;
 use crate::trace::Backing;
 
@@ -38,12 +39,9 @@ impl Investigator for Leaks {
         let mut by_site: BTreeMap<Site, (&ChunkRecord, u64, u64)> = BTreeMap::new();
         let roots = roots(case, &live);
         for record in unreachable(case, &live, roots, case.finale.tick)? {
-            let is_users = heap
-                .callers(&record.allocated)
-                .iter()
-                .any(|&pc| case.past.symbols.is_user(pc, record.allocated.tick));
+            let is_users = heap.user_caller(&record.allocated).is_some();
             // The loader keeps a thread's storage by a pointer that lies in the thread's cached stack.
-            let by_loader = heap.callers(&record.allocated).iter().take(3).any(|&pc| {
+            let by_loader = heap.callers(&record.allocated).take(3).any(|pc| {
                 let module = case.past.symbols.module_at(pc, record.allocated.tick);
                 module.is_some_and(|module| module.original.to_string_lossy().contains("/ld-"))
             });
@@ -97,7 +95,12 @@ pub(super) fn unreachable<'r>(
 ) -> Result<Vec<&'r ChunkRecord>> {
     let searched: u64 =
         pending.iter().map(|range| range.len()).chain(live.iter().map(|record| record.size)).sum();
-    if live.is_empty() || searched > MAX_SEARCHED_BYTES {
+    if live.is_empty() {
+        return Ok(Vec::new());
+    }
+    if searched > MAX_SEARCHED_BYTES && !case.checks.is_whole_run {
+        let why = format!("Leaks were not looked for in so much memory; {TO_CHECK_ALL}.");
+        case.checks.note(Coverage::skipped(Leaks.name(), why));
         return Ok(Vec::new());
     }
     let mut is_reached = vec![false; live.len()];

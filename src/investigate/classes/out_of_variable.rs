@@ -1,10 +1,11 @@
 //! An access that left an array on the stack or a global, whether or not anything came of it.
 
+use super::stack_overflow::basis_of_overflow;
 use crate::backend::Result;
 use crate::investigate::excursions::Excursion;
 use crate::investigate::heap_story::{noun, participle};
 use crate::investigate::{Bearing, Case, Finding, prose};
-use crate::model::{AddrRange, BugClass, GuestAddr, SeverityLevel};
+use crate::model::{AddrRange, Basis, BugClass, GuestAddr, SeverityLevel};
 
 /// Adds the findings of `bug` on lines that `findings` has nothing to say of.
 pub fn add_excursions(
@@ -63,6 +64,7 @@ fn describe(case: &mut Case<'_>, excursion: &Excursion, bug: BugClass) -> Result
     );
     let mut finding = Finding::new(bug, Bearing::of_mistake(access.tick, explains), summary)
         .root_cause("overflow_at", &scene, why)
+        .basis(if *is_inferred { Basis::Suspected } else { basis_of_overflow(&scene, buffer, extent) })
         .severity(level, reason)
         .evidence("access", noun(&access))
         .evidence("offset", offset)

@@ -11,6 +11,9 @@ use crate::logs::Role;
 use crate::model::{AddrRange, BugClass, GuestAddr, SeverityLevel, Tick};
 use crate::session::heap::ChunkRecord;
 
+/// A sanitizer keeps no more frames than this of an allocation's stack.
+const DEEPEST_STACK: usize = 256;
+
 pub struct ReportedLeaks;
 
 impl Investigator for ReportedLeaks {
@@ -89,7 +92,7 @@ fn leaked_chunk(case: &mut Case<'_>, callers: &[GuestAddr], tick: Tick) -> Resul
     live.sort_by_key(|record| record.address);
     // With no frame pointers, the sanitizer's stack is right only at its top.
     let likeness = |record: &ChunkRecord| {
-        let sites = heap.callers(&record.allocated);
+        let sites: Vec<_> = heap.callers(&record.allocated).take(DEEPEST_STACK).collect();
         callers.iter().take_while(|&&caller| sites.iter().any(|&site| is_call_at(site, caller))).count()
     };
     let best = live.iter().map(|record| likeness(record)).max().unwrap_or(0);

@@ -5,7 +5,7 @@ use super::smashed_slots::{Slot, Smash, find_smash};
 use crate::backend::Result;
 use crate::investigate::overrun::{Overrun, Variable};
 use crate::investigate::{Bearing, Case, Finding, Investigator, Scene, prose};
-use crate::model::{AddrRange, BugClass, GuestAddr, SeverityLevel};
+use crate::model::{AddrRange, Basis, BugClass, GuestAddr, SeverityLevel};
 use crate::session::Write;
 use crate::session::origin::{Aim, InputSource, Place};
 
@@ -17,7 +17,7 @@ impl Investigator for StackOverflow {
     }
 
     fn matches(&self, case: &Case<'_>) -> bool {
-        case.objections.is_empty()
+        !case.was_stopped_by_asan()
     }
 
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
@@ -185,6 +185,13 @@ pub fn describe_overrun(case: &mut Case<'_>, overrun: &Overrun, bug: BugClass) -
     Ok(with_buffer(finding, &scene, *extent, buffer.as_ref(), input).likely_if(is_inferred.then_some(doubt)))
 }
 
+/// A function that runs over an array of its own is wrong whatever it was given. One that is handed a
+/// buffer, or a lone index, may have been handed the mistake with it.
+pub fn basis_of_overflow(scene: &Scene, buffer: &Variable, extent: AddrRange) -> Basis {
+    let is_own = buffer.function.is_some() && buffer.function == scene.frame().function;
+    if is_own && buffer.range.overlaps(extent) { Basis::Shown } else { Basis::Suspected }
+}
+
 fn with_buffer(
     finding: Finding,
     scene: &Scene,
@@ -193,6 +200,7 @@ fn with_buffer(
     input: Option<InputSource>,
 ) -> Finding {
     finding
+        .basis(buffer.map_or(Basis::Suspected, |buffer| basis_of_overflow(scene, buffer, extent)))
         .evidence("buffer", buffer.map(|buffer| &buffer.name))
         .evidence("buffer_size", buffer.map(|buffer| buffer.range.len()))
         .evidence("bytes_written", extent.len())

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::investigate::prose::printable;
-use crate::model::{AnalysisReport, Location};
+use crate::model::{AnalysisReport, Coverage, Location};
 use crate::trace::Trace;
 
 /// The lines shown on each side of a site.
@@ -29,13 +29,11 @@ impl AnalysisReport {
             .unwrap_or_default();
         let mut blocks = vec![format!("# {}{place}", self.bug), text(&self.summary)];
         let mut facts = Vec::new();
-        facts.extend(
-            self.root_cause
-                .iter()
-                .map(|root| format!("- **Root cause:** {}. {}", code(root.site.as_str()), text(&root.why))),
-        );
+        facts.extend(self.root_cause.iter().map(|root| {
+            format!("- **Root cause ({}):** {}. {}", root.basis, code(root.site.as_str()), text(&root.why))
+        }));
         facts.push(format!("- **Severity:** {}. {}", self.severity.level, text(&self.severity.why)));
-        facts.push(format!("- **Confidence:** {}", self.confidence));
+        facts.push(format!("- **Confidence in the events told:** {}", self.confidence));
         facts.extend(self.crash.iter().map(|crash| {
             format!("- **Crash:** {} at tick {}, thread {}", crash.signal, crash.tick, crash.thread)
         }));
@@ -68,6 +66,13 @@ impl AnalysisReport {
                 .map(|other| format!("- **{}:** {}", other.bug, text(&other.summary)))
                 .collect();
             blocks.extend(["## Other findings".to_owned(), rows.join("\n")]);
+        }
+        let gap = |entry: &Coverage| {
+            format!("- **{}:** {}", text(&entry.check), text(entry.why.as_deref().unwrap_or("")))
+        };
+        let gaps: Vec<_> = self.incomplete_checks().map(gap).collect();
+        if !gaps.is_empty() {
+            blocks.extend(["## Not checked".to_owned(), gaps.join("\n")]);
         }
         let trace = self.trace.to_string_lossy();
         let command = format!("raconteur replay {}", shlex::try_quote(&trace).unwrap_or_default());

@@ -10,6 +10,9 @@ use crate::engine::probes::{Frame, FunctionProbe};
 use crate::model::{AddrRange, GuestAddr, ThreadId, Tick};
 use crate::symbols::{Symbol, SymbolKind, Symbols};
 
+/// No argument of `strdup` gives its size, so the string is measured, and its size put in this one.
+pub const MEASURED_SIZE: u8 = 5;
+
 /// An allocator's function in the recorded process.
 #[derive(Clone, Debug)]
 pub struct Allocator {
@@ -22,6 +25,12 @@ pub struct Allocator {
     pub is_opaque: bool,
     code: AddrRange,
     alive: Range<Tick>,
+}
+
+impl Allocator {
+    fn copies_string(&self) -> bool {
+        !self.is_custom && self.role == AllocatorRole::Alloc { size: MEASURED_SIZE }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -64,11 +73,11 @@ impl Allocators {
             .iter()
             .flat_map(|name| symbols.lookup_linkage_name(name))
         {
-            // A sanitizer's `strdup` does not call `malloc`. No argument gives its size, which reads as 0.
+            // A sanitizer's `strdup` does not call `malloc`.
             allocators.add(
                 symbols,
                 Symbol { name: "strdup".into(), ..symbol },
-                AllocatorRole::Alloc { size: u8::MAX },
+                AllocatorRole::Alloc { size: MEASURED_SIZE },
                 false,
             );
         }
@@ -107,6 +116,7 @@ impl Allocators {
                 _ => None,
             },
             arguments: function.role.arity(),
+            pauses: function.copies_string(),
         };
         self.functions.iter().map(probe).collect()
     }
@@ -127,9 +137,13 @@ impl Allocators {
         self.functions.iter().any(|function| function.code.contains(pc) && function.alive.contains(&tick))
     }
 
-    /// Whether a call to one of them is open, even if it was reached by a conditional jump.
-    pub fn are_called(&self, frames: &[Frame], tick: Tick) -> bool {
-        frames.iter().rev().any(|frame| self.at(frame.target, tick).is_some() || self.hold(frame.site, tick))
+    /// Whether the call is to one of them, or is made by one that was reached by a conditional jump.
+    pub fn take_part_in(&self, call: &Frame) -> bool {
+        self.at(call.target, call.tick).is_some() || self.hold(call.site, call.tick)
+    }
+
+    pub fn copies_string(&self, entry: GuestAddr, tick: Tick) -> bool {
+        self.at(entry, tick).is_some_and(|index| self.get(index).copies_string())
     }
 
     fn at(&self, entry: GuestAddr, tick: Tick) -> Option<u16> {

@@ -5,14 +5,14 @@ use std::ops::Range;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::allocators::argument;
-use super::calls::{Nesting, OpenCall};
+use super::calls::{MEASURED_SIZE, Nesting, OpenCall};
+use super::stack_search::UserCode;
 use super::{AllocatorRole, AllocatorSpec, Allocators, BadFree, Call, ChunkId, ChunkRecord, HeapLog};
 use crate::backend::Result;
 use crate::engine::Allocating;
-use crate::engine::probes::{Context, Frame, Hit, Probes};
+use crate::engine::probes::{Context, Hit, Probes};
 use crate::model::{AddrRange, GuestAddr, Tick};
 use crate::session::Past;
-use crate::symbols::Symbols;
 
 const MAX_BAD_FREES: usize = 64;
 /// Of an address that is handed out again and again, a narrowed log has the last calls.
@@ -73,6 +73,7 @@ impl HeapLog {
                 is_narrowed: false,
                 allocators,
                 stacks: past.stacks(),
+                user_calls: Default::default(),
                 symbols: past.symbols.clone(),
             },
             nesting: Nesting::default(),
@@ -101,31 +102,17 @@ fn entry_point(auxv: &[u8]) -> Option<GuestAddr> {
     words.as_chunks().0.iter().find(|[key, _]| *key == libc::AT_ENTRY).map(|&[_, entry]| GuestAddr(entry))
 }
 
-/// Remembers which instructions are the user's, for observers that ask millions of times.
-pub struct UserCode<'a> {
-    symbols: &'a Symbols,
-    known: FxHashMap<GuestAddr, bool>,
-}
-
-impl<'a> UserCode<'a> {
-    pub fn new(symbols: &'a Symbols) -> UserCode<'a> {
-        UserCode { symbols, known: FxHashMap::default() }
-    }
-
-    pub fn has(&mut self, pc: GuestAddr, tick: Tick) -> bool {
-        *self.known.entry(pc).or_insert_with(|| self.symbols.is_user(pc, tick))
-    }
-
-    /// Whether any of the open calls was made by the user's code.
-    pub fn is_on_stack(&mut self, frames: &[Frame]) -> bool {
-        frames.iter().rev().any(|frame| self.has(frame.site, frame.tick))
-    }
-}
-
 /// The tick of the call or jump that led to the function just entered. Seeking there shows the
 /// caller's line with its variables.
 pub fn call_tick(context: &Context<'_>) -> Tick {
     context.frames().last().map_or(context.tick, |frame| frame.tick)
+}
+
+/// With its terminator.
+fn string_size(start: GuestAddr, context: &Context<'_>) -> u64 {
+    let words = (start.0 & !7..).step_by(8).map_while(|word| context.read_word(GuestAddr(word)));
+    let bytes = words.flat_map(u64::to_le_bytes).skip(start.0 as usize % 8);
+    bytes.take_while(|&byte| byte != 0).count() as u64 + 1
 }
 
 struct Collector<'a> {
@@ -141,7 +128,10 @@ struct Collector<'a> {
 }
 
 impl Collector<'_> {
-    fn enter(&mut self, entry: GuestAddr, arguments: [u64; 6], context: &mut Context<'_>) {
+    fn enter(&mut self, entry: GuestAddr, mut arguments: [u64; 6], context: &mut Context<'_>) {
+        if self.log.allocators.copies_string(entry, context.tick) {
+            arguments[usize::from(MEASURED_SIZE)] = string_size(GuestAddr(arguments[0]), context);
+        }
         let entered =
             self.nesting.enter(&self.log.allocators, context.thread, entry, context.tick, arguments);
         let Some((OpenCall { function, .. }, depth)) = entered else { return };
@@ -190,7 +180,7 @@ impl Collector<'_> {
         let (allocated, old) = self.pending.swap_remove(own);
         // As a thread exits, glibc passes the freed chunks in its cache to `free` once more.
         if self.log.bad_frees.last().is_some_and(|bad| bad.call == allocated)
-            && !self.user_code.is_on_stack(context.frames())
+            && self.user_code.innermost_call(context).is_none()
         {
             self.log.bad_frees.pop();
         }

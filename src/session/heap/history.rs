@@ -31,22 +31,26 @@ impl Session {
             return Ok(known.clone());
         }
         let (replay, custom) = (self.replay("the heap's history")?, self.options.allocators.clone());
-        let log =
-            replay.look_back(&self.progress, move |mut past| HeapLog::collect(&mut past, &custom)).await?;
+        let collect = move |mut past: Past<'_>| {
+            past.allow(None);
+            HeapLog::collect(&mut past, &custom)
+        };
+        let log = replay.look_back(&self.progress, collect).await?;
         Ok(self.heap.insert(Arc::new(log)).clone())
     }
 
     /// The same, or if rr cannot follow so many calls, only the chunks at `address`. With none, those
-    /// at the address that crashed the process or that it was freeing as it ended.
+    /// at the address that crashed the process or that it was freeing as it ended. After a wrap-up it has no chunks.
     pub(crate) async fn heap_log_about(&mut self, address: Option<GuestAddr>) -> Result<Arc<HeapLog>> {
         match self.heap_log().await {
-            Err(error) if error.is_too_slow_on_rr() => {}
+            Err(error) if error.is_too_slow_on_rr() || self.progress.is_wrapping_up() => {}
             whole => return whole,
         }
         let (replay, custom) = (self.replay("the heap's history")?, self.options.allocators.clone());
         let fault = self.backend.fatal().and_then(|fatal| fatal.address);
         let narrow = move |mut past: Past<'_>| {
             let addresses = match address {
+                _ if past.progress.is_wrapping_up() => Vec::new(),
                 Some(address) => vec![address],
                 None => fault.into_iter().chain(being_freed(&mut past, &custom)?).collect(),
             };

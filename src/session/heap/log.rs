@@ -1,5 +1,7 @@
 //! Every chunk of a run, and the frees that went wrong.
 
+use std::sync::{Mutex, PoisonError};
+
 use rustc_hash::FxHashMap;
 
 use super::{Allocator, Allocators};
@@ -69,10 +71,13 @@ pub struct HeapLog {
     /// The tick at which the loader handed over, if none of the user's code can have run before.
     /// Slices stop there: the loader's instructions outnumber those of a small program.
     pub loaded: Tick,
-    /// rr could not follow every call, so it has only the chunks at the addresses in question.
+    /// It has only the chunks at the addresses in question, since rr could not follow every call or
+    /// the user would not wait.
     pub is_narrowed: bool,
     pub allocators: Allocators,
     pub(super) stacks: StackTable,
+    /// For each stack that was asked about, and those of its callers, the innermost call of the user's.
+    pub(super) user_calls: Mutex<FxHashMap<StackId, Option<GuestAddr>>>,
     pub(super) symbols: Symbols,
 }
 
@@ -135,12 +140,24 @@ impl HeapLog {
     }
 
     /// The call instructions that led to `call`, innermost first.
-    pub fn callers(&self, call: &Call) -> Vec<GuestAddr> {
-        self.stacks.sites(call.stack)
+    pub fn callers(&self, call: &Call) -> impl Iterator<Item = GuestAddr> {
+        self.stacks.outward(call.stack).map(|(_, site)| site)
+    }
+
+    /// The first of them that is the user's. A library that recurses is walked only once.
+    pub fn user_caller(&self, call: &Call) -> Option<GuestAddr> {
+        let mut known = self.user_calls.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut walked = Vec::new();
+        let found = self.stacks.outward(call.stack).find_map(|(stack, site)| {
+            walked.push(stack);
+            known.get(&stack).copied().or_else(|| self.symbols.is_user(site, call.tick).then_some(Some(site)))
+        });
+        known.extend(walked.into_iter().map(|stack| (stack, found.flatten())));
+        found.flatten()
     }
 
     pub fn site(&self, call: &Call) -> Site {
-        let site = self.symbols.site(self.callers(call), call.tick);
+        let site = self.symbols.site(self.user_caller(call).or_else(|| self.callers(call).next()), call.tick);
         site.unwrap_or_else(|| Site::at_address(self.allocator(call).entry))
     }
 

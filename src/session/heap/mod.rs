@@ -3,8 +3,10 @@
 mod allocators;
 mod calls;
 mod check;
+mod checker;
 mod collect;
 mod configured;
+mod copies;
 mod history;
 mod judge;
 mod log;
@@ -12,6 +14,7 @@ mod pointers;
 pub mod presets;
 mod references;
 mod routines;
+mod stack_search;
 mod suggest;
 mod suspects;
 mod tag;
@@ -19,7 +22,7 @@ mod word_map;
 
 pub use allocators::{AllocatorRole, AllocatorSpec, BadAllocatorSpec};
 pub use calls::{Allocator, Allocators};
-pub use check::MemoryCheck;
+pub use check::{Effort, MemoryCheck};
 pub use collect::call_tick;
 pub use history::HeapHistory;
 pub use log::{BadFree, Call, ChunkId, ChunkRecord, HeapLog};

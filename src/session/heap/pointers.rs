@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::references::References;
+use super::references::{References, fixed_address_in};
 use super::tag::Tag;
 use super::word_map::WordMap;
 use super::{ChunkId, HeapLog};
@@ -80,6 +80,19 @@ impl Pointers {
         self.registers = NO_TAGS;
     }
 
+    /// After instructions that were not followed.
+    pub fn forget_all(&mut self) {
+        (self.registers, self.parked, self.memory) = (NO_TAGS, Vec::new(), WordMap::default());
+    }
+
+    /// Every tag that a register or a word of memory has.
+    pub fn tags(&self) -> impl Iterator<Item = Tag> {
+        let threads = self.parked.iter().map(|(_, registers)| registers).chain([&self.registers]);
+        let registers =
+            threads.flat_map(|registers| registers.gprs.iter().chain(registers.vectors.as_flattened()));
+        registers.copied().chain(self.memory.values().map(Tag))
+    }
+
     /// After a call whose instructions were not followed.
     pub fn forget_scratch_registers(&mut self) {
         RegisterSet::SCRATCH.gprs().for_each(|gpr| self.registers.gprs[gpr as usize] = Tag::PLAIN);
@@ -107,7 +120,11 @@ impl Pointers {
                     if source == Tag::FRAME && !keeps_frame {
                         source = references.take(pc, ran.tick, None);
                     }
-                    *tag = if width == 8 { source } else { source.as_number() };
+                    *tag = match fixed_address_in(flow) {
+                        Some(global) => references.take(pc, ran.tick, Some(global)),
+                        None if width == 8 => source,
+                        None => source.as_number(),
+                    };
                 }
                 if let [(Cell::Lane(vector, _), _), ..] = pairs[..] {
                     self.registers.vectors[usize::from(vector)] = [Tag::PLAIN; LANES as usize];
@@ -128,7 +145,13 @@ impl Pointers {
                     _ => first.plus(second),
                 };
                 let is_taken = sum == Tag::FRAME && to != Cell::Gpr(Gpr::Rsp);
-                let sum = if is_taken { references.take(pc, ran.tick, None) } else { sum };
+                let sum = match fixed_address_in(flow) {
+                    _ if is_taken => references.take(pc, ran.tick, None),
+                    Some(global) if sum == Tag::PLAIN && !subtracts => {
+                        references.take(pc, ran.tick, Some(global))
+                    }
+                    _ => sum,
+                };
                 let is_narrow = flow.instruction.op0_register().is_gpr32();
                 self.write(to, if is_narrow { sum.as_number() } else { sum }, ran);
             }

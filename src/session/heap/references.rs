@@ -4,33 +4,22 @@
 //! Compilers move a loop's base off its array, so the address that was taken does not say which
 //! variable is meant. But one instruction, or one `memcpy`, serves one variable through one reference.
 
-use iced_x86::Mnemonic;
-use rustc_hash::FxHashMap;
+use iced_x86::{Mnemonic, OpKind};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Access;
-use super::collect::UserCode;
+use super::copies::Copies;
+use super::stack_search::UserCode;
 use super::tag::Tag;
 use crate::engine::probes::{Context, Frame};
-use crate::model::{AddrRange, Gpr, GuestAddr, ThreadId, Tick};
-use crate::session::origin::Flow;
+use crate::model::{AddrRange, Gpr, GuestAddr, Tick};
+use crate::session::origin::{Flow, Operand};
 use crate::symbols::{SymbolKind, Symbols};
 
 /// No frame is taken to be larger than this, and no copy is followed further.
-const REACH: u64 = 8 << 20;
-/// A copy touches a few stretches at once: its head, its tail, and what lies between.
-const MAX_STRETCHES: usize = 16;
-
-/// The functions that write one buffer or read one, by the argument that points to it.
-const COPIES: [(Gpr, bool, &str); 4] = [
-    (
-        Gpr::Rdi,
-        true,
-        "memcpy memmove mempcpy memset bzero strcpy stpcpy strncpy strcat strncat wcscpy wcsncpy wcscat sprintf snprintf vsprintf strftime gets fgets fread",
-    ),
-    (Gpr::Rsi, true, "read pread pread64 recv recvfrom"),
-    (Gpr::Rsi, false, "memcpy memmove write pwrite pwrite64 send sendto"),
-    (Gpr::Rdi, false, "fwrite"),
-];
+pub const REACH: u64 = 8 << 20;
+/// Tags are searched for the references that are still in use after at least this many were taken.
+const SWEEP_INTERVAL: usize = 1 << 18;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Home {
@@ -69,19 +58,6 @@ pub struct Haunting {
     pub has_written: bool,
 }
 
-/// An open call to one of [`COPIES`].
-struct Copying {
-    reference: Reference,
-    writes: bool,
-    thread: ThreadId,
-    call: Tick,
-    site: GuestAddr,
-    depth: usize,
-    /// Where the call put its return address.
-    floor: Option<GuestAddr>,
-    stretches: Vec<Reach>,
-}
-
 /// Of the times that one instruction worked on a reference from one place.
 struct Visits {
     latest: Reach,
@@ -93,7 +69,11 @@ struct Visits {
 pub struct References<'a> {
     symbols: &'a Symbols,
     user_code: UserCode<'a>,
+    /// By the number in their tags.
     taken: Vec<Reference>,
+    /// The numbers that no tag has any more.
+    vacant: Vec<usize>,
+    takes_until_sweep: usize,
     /// For each call whose frame has a reference, when it returned.
     returns: FxHashMap<Tick, Option<Tick>>,
     /// The innermost frame, as of the instruction that is running.
@@ -101,9 +81,7 @@ pub struct References<'a> {
     /// The tick of the latest `ret`.
     returning: Option<Tick>,
     is_global: FxHashMap<GuestAddr, bool>,
-    /// For each call instruction, the rows of [`COPIES`] that name its function, as bits.
-    copies: FxHashMap<GuestAddr, u8>,
-    copying: Vec<Copying>,
+    copies: Copies<'a>,
     /// By where the reference was taken, the instruction that used it, and whether that wrote.
     visits: FxHashMap<(GuestAddr, GuestAddr, bool), Visits>,
     /// For each place that takes a reference, its first haunting and its latest.
@@ -114,8 +92,33 @@ fn own_call(frames: &[Frame]) -> Option<&Frame> {
     frames.iter().rfind(|frame| !frame.tail_jump)
 }
 
+/// Whether a constant in an instruction may be the address of a global, as it is in a program that was
+/// built with `-fno-pie`. Linkers put those from 2 MiB on, and the small code model keeps them below 2 GiB.
+fn is_fixed_address(constant: u64) -> bool {
+    (1 << 21..1 << 31).contains(&constant)
+}
+
+/// The constant that an instruction moves or adds, if it may be the address of a global.
+pub fn fixed_address_in(flow: &Flow) -> Option<GuestAddr> {
+    let instruction = &flow.instruction;
+    let constant = match instruction.mnemonic() {
+        Mnemonic::Lea if !instruction.is_ip_rel_memory_operand() => instruction.memory_displacement64(),
+        _ => match instruction.op1_kind() {
+            OpKind::Immediate32 | OpKind::Immediate32to64 | OpKind::Immediate64 => instruction.immediate(1),
+            _ => return None,
+        },
+    };
+    is_fixed_address(constant).then_some(GuestAddr(constant))
+}
+
+impl Home {
+    fn called(self) -> Option<Tick> {
+        if let Home::Frame { called, .. } = self { Some(called) } else { None }
+    }
+}
+
 impl Reach {
-    fn new(reference: Reference, access: Access, call: Option<Tick>) -> Reach {
+    pub(super) fn new(reference: Reference, access: Access, call: Option<Tick>) -> Reach {
         Reach { reference, first: access, last: access, extent: access.range, call }
     }
 
@@ -135,12 +138,13 @@ impl<'a> References<'a> {
             symbols,
             user_code: UserCode::new(symbols),
             taken: Vec::new(),
+            vacant: Vec::new(),
+            takes_until_sweep: SWEEP_INTERVAL,
             returns: FxHashMap::default(),
             home: None,
             returning: None,
             is_global: FxHashMap::default(),
-            copies: FxHashMap::default(),
-            copying: Vec::new(),
+            copies: Copies::new(symbols),
             visits: FxHashMap::default(),
             hauntings: FxHashMap::default(),
         }
@@ -151,14 +155,14 @@ impl<'a> References<'a> {
         let (frames, thread) = (context.frames(), context.thread);
         let call = own_call(frames);
         self.home = call.map(|call| Home::Frame { called: call.tick, return_slot: call.return_slot });
-        while let Some(done) = self.copying.iter().position(|c| c.thread == thread && frames.len() <= c.depth)
-        {
-            let done = self.copying.swap_remove(done);
-            self.finish_copy(done);
+        while let Some((site, buffer)) = self.copies.next_closed(thread, frames.len()) {
+            self.visit(site, buffer);
         }
         match flow.instruction.mnemonic() {
             Mnemonic::Ret => self.returning = Some(context.tick),
-            Mnemonic::Call => self.begin_copy(flow, context, tag_in),
+            Mnemonic::Call => {
+                self.copies.begin(flow, context, |gpr| tag_in(gpr).as_reference().map(|n| self.taken[n]))
+            }
             _ => {}
         }
     }
@@ -168,24 +172,47 @@ impl<'a> References<'a> {
         let untied = if global.is_some() { Tag::PLAIN } else { Tag::LOOSE };
         let home = match global {
             _ if !self.user_code.has(pc, tick) => None,
-            Some(address) => {
-                let is_variable = || {
-                    self.symbols.symbol_at(address, tick).is_some_and(|at| at.kind == SymbolKind::Variable)
-                };
-                self.is_global.entry(address).or_insert_with(is_variable).then_some(Home::Global(address))
-            }
+            Some(address) => self.global_at(address, tick),
             None => self.home,
         };
         let Some(home) = home else { return untied };
         if let Home::Frame { called, .. } = home {
             self.returns.entry(called).or_default();
         }
-        self.taken.push(Reference { tick, pc, home });
-        Tag::reference(self.taken.len() - 1)
+        self.takes_until_sweep = self.takes_until_sweep.saturating_sub(1);
+        let (reference, n) = (Reference { tick, pc, home }, self.vacant.pop().unwrap_or(self.taken.len()));
+        match self.taken.get_mut(n) {
+            Some(vacant) => *vacant = reference,
+            None => self.taken.push(reference),
+        }
+        Tag::reference(n)
     }
 
-    /// `pointer` is the tag of the address, and `is_indexed` whether two registers made it.
-    pub fn access(&mut self, access: Access, thread: ThreadId, pointer: Tag, is_indexed: bool) {
+    fn global_at(&mut self, address: GuestAddr, tick: Tick) -> Option<Home> {
+        let is_variable =
+            || self.symbols.symbol_at(address, tick).is_some_and(|at| at.kind == SymbolKind::Variable);
+        self.is_global.entry(address).or_insert_with(is_variable).then_some(Home::Global(address))
+    }
+
+    pub fn needs_sweep(&self) -> bool {
+        self.takes_until_sweep == 0
+    }
+
+    /// Forgets the references that none of `tags` names, so that memory does not grow with the run.
+    pub fn sweep(&mut self, tags: impl Iterator<Item = Tag>) {
+        let (mut is_used, mut searched) = (vec![false; self.taken.len()], 0);
+        for n in tags.inspect(|_| searched += 1).filter_map(Tag::as_reference) {
+            is_used[n] = true;
+        }
+        self.vacant = (0..is_used.len()).filter(|&n| !is_used[n]).collect();
+        let homes = self.taken.iter().zip(&is_used).filter(|(_, is_used)| **is_used);
+        let calls: FxHashSet<Tick> = homes.filter_map(|(reference, _)| reference.home.called()).collect();
+        self.returns.retain(|called, _| calls.contains(called));
+        self.takes_until_sweep = SWEEP_INTERVAL.max(searched / 8);
+    }
+
+    /// `pointer` is the tag of the address that `operand` makes.
+    pub fn access(&mut self, access: Access, pointer: Tag, operand: Option<Operand>, context: &Context<'_>) {
         // A `ret` that takes its address from elsewhere switches stacks, and the frame lives on.
         if self.returning == Some(access.tick)
             && let Some(Home::Frame { called, return_slot }) = self.home
@@ -194,20 +221,10 @@ impl<'a> References<'a> {
         {
             *returned = Some(access.tick);
         }
-        for copying in &mut self.copying {
-            if copying.call == access.tick {
-                copying.floor = copying.floor.or(access.writes.then_some(access.range.start));
-            } else if copying.thread == thread && copying.writes == access.writes {
-                copying.note(access);
-            }
-        }
-        let reference = match (pointer.as_reference(), self.home) {
-            (Some(n), _) => self.taken[n],
-            // An array in the frame is indexed with no address being taken.
-            (None, Some(home @ Home::Frame { called, .. })) if pointer == Tag::FRAME && is_indexed => {
-                Reference { tick: called, pc: access.pc, home }
-            }
-            _ => return,
+        let tagged = pointer.as_reference().map(|n| self.taken[n]);
+        self.copies.note(access, context.thread, tagged);
+        let Some(reference) = tagged.or_else(|| self.indexed_in_place(access, pointer, operand?)) else {
+            return;
         };
         if let Home::Frame { called, return_slot } = reference.home
             && let Some(&Some(returned)) = self.returns.get(&called)
@@ -217,14 +234,39 @@ impl<'a> References<'a> {
             }
         } else if self.user_code.has(access.pc, access.tick) {
             self.visit(access.pc, Reach::new(reference, access, None));
+        } else if access.writes
+            && tagged.is_some()
+            && let Some(depth) = self.user_code.innermost_call(context)
+        {
+            self.copies.adopt(reference, access, depth, context);
+        }
+    }
+
+    /// An array in the frame, or a global at a fixed address, is indexed with no address being taken.
+    fn indexed_in_place(&mut self, access: Access, pointer: Tag, operand: Operand) -> Option<Reference> {
+        let frame = self.home?;
+        let home = match pointer {
+            Tag::FRAME if operand.index.is_some() => frame,
+            Tag::PLAIN
+                if operand.base.or(operand.index).is_some() && is_fixed_address(operand.displacement) =>
+            {
+                self.global_at(GuestAddr(operand.displacement), access.tick)?
+            }
+            _ => return None,
+        };
+        Some(Reference { tick: frame.called()?, pc: access.pc, home })
+    }
+
+    /// Some instructions went unseen, among them the returns of calls that were open.
+    pub fn close_copies(&mut self) {
+        for (site, buffer) in self.copies.close_all() {
+            self.visit(site, buffer);
         }
     }
 
     /// Both lists are in time order.
     pub fn finish(mut self) -> (Vec<Reach>, Vec<Haunting>) {
-        for open in std::mem::take(&mut self.copying) {
-            self.finish_copy(open);
-        }
+        self.close_copies();
         let telling = |visits: Visits| [visits.widest, visits.extremes[0], visits.extremes[1]];
         let mut reaches: Vec<_> = self.visits.into_values().flat_map(telling).collect();
         reaches
@@ -263,69 +305,6 @@ impl<'a> References<'a> {
         for haunting in [first, latest].into_iter().filter(|known| known.reach.reference == reference) {
             haunting.reach.add(access);
             haunting.has_written |= access.writes;
-        }
-    }
-
-    fn begin_copy(&mut self, flow: &Flow, context: &Context<'_>, tag_in: impl Fn(Gpr) -> Tag) {
-        if [Gpr::Rdi, Gpr::Rsi].iter().all(|&gpr| tag_in(gpr).as_reference().is_none()) {
-            return;
-        }
-        let (site, call, symbols) = (GuestAddr(flow.instruction.ip()), context.tick, self.symbols);
-        let rows = *self.copies.entry(site).or_insert_with(|| {
-            let target = GuestAddr(flow.instruction.near_branch_target());
-            let name = symbols.callee(site, target, call).filter(|_| !symbols.is_user(target, call));
-            let names = |row: &usize| COPIES[*row].2.split(' ').any(|known| Some(known) == name.as_deref());
-            (0..COPIES.len()).filter(names).map(|row| 1 << row).sum()
-        });
-        for (_, (gpr, writes, _)) in COPIES.into_iter().enumerate().filter(|(row, _)| rows >> row & 1 == 1) {
-            if let Some(n) = tag_in(gpr).as_reference() {
-                let (reference, thread, depth) = (self.taken[n], context.thread, context.frames().len());
-                self.copying.push(Copying {
-                    reference,
-                    writes,
-                    thread,
-                    call,
-                    site,
-                    depth,
-                    floor: None,
-                    stretches: Vec::new(),
-                });
-            }
-        }
-    }
-
-    fn finish_copy(&mut self, copying: Copying) {
-        if let Some(&buffer) = copying.stretches.iter().max_by_key(|stretch| stretch.extent.len()) {
-            self.visit(copying.site, buffer);
-        }
-    }
-}
-
-impl Copying {
-    fn note(&mut self, access: Access) {
-        let range = access.range;
-        // The function has frames of its own below the caller's, and globals of its own.
-        let is_near = match self.reference.home {
-            Home::Global(address) => range.start >= address && range.start.offset_from(address) < REACH,
-            Home::Frame { return_slot, .. } => {
-                return_slot.0.abs_diff(range.start.0) < REACH
-                    && self.floor.is_some_and(|floor| range.start > floor)
-            }
-        };
-        if !is_near {
-            return;
-        }
-        let mut joined = Reach::new(self.reference, access, Some(self.call));
-        self.stretches.retain(|stretch| {
-            let touches = stretch.extent.start <= range.end && range.start <= stretch.extent.end;
-            if touches {
-                joined.extent = joined.extent.hull(stretch.extent);
-                joined.first = std::cmp::min_by_key(joined.first, stretch.first, |access| access.tick);
-            }
-            !touches
-        });
-        if self.stretches.len() < MAX_STRETCHES {
-            self.stretches.push(joined);
         }
     }
 }

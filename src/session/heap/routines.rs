@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::collect::UserCode;
-use crate::engine::probes::Frame;
+use super::stack_search::UserCode;
+use crate::engine::probes::{Context, Frame};
 use crate::model::{Gpr, GuestAddr, Tick};
 use crate::session::origin::Flow;
 use crate::symbols::Symbols;
@@ -13,6 +13,8 @@ const OPENING_TICKS: u64 = 24;
 
 const ALLOCATOR_LIBRARIES: [&str; 3] = ["libjemalloc", "libtcmalloc", "libmimalloc"];
 const ALLOCATOR_PREFIXES: [&str; 6] = ["mi_", "_mi_", "je_", "_rjem_", "tc_", "tcmalloc::"];
+const SANITIZER_LIBRARIES: [&str; 4] = ["libasan", "liblsan", "libtsan", "libclang_rt."];
+const SANITIZER_PREFIXES: [&str; 5] = ["__sanitizer::", "__asan::", "__lsan::", "__msan::", "__tsan::"];
 const COPYING_ROUTINES: [&str; 4] = ["memcpy", "memmove", "mempcpy", "bcopy"];
 const SCANNING_ROUTINES: [&str; 6] = ["str", "stp", "wcs", "mem", "wmem", "rawmem"];
 
@@ -46,8 +48,8 @@ impl<'a> Routines<'a> {
     }
 
     /// A thread that is exiting empties its allocator's caches with none of the user's code on its stack.
-    pub fn runs_for_user(&mut self, pc: GuestAddr, frames: &[Frame], tick: Tick) -> bool {
-        self.user_code.has(pc, tick) || self.user_code.is_on_stack(frames)
+    pub fn runs_for_user(&mut self, pc: GuestAddr, context: &Context<'_>) -> bool {
+        self.user_code.has(pc, context.tick) || self.user_code.innermost_call(context).is_some()
     }
 }
 
@@ -65,7 +67,15 @@ fn classify(symbols: &Symbols, pc: GuestAddr, flow: &Flow, frames: &[Frame], tic
     let bare = name.trim_start_matches('_');
     let starts_with_any =
         |text: &str, prefixes: &[&str]| prefixes.iter().any(|prefix| text.starts_with(prefix));
-    if starts_with_any(module, &ALLOCATOR_LIBRARIES) || starts_with_any(&name, &ALLOCATOR_PREFIXES) {
+    // A sanitizer reads the headers of its chunks, but its `memcpy` works for the program.
+    let is_sanitizers = match symbols.symbol_at(pc, tick) {
+        Some(_) => starts_with_any(&name, &SANITIZER_PREFIXES) && !name.contains("::internal_mem"),
+        None => starts_with_any(module, &SANITIZER_LIBRARIES),
+    };
+    if is_sanitizers
+        || starts_with_any(module, &ALLOCATOR_LIBRARIES)
+        || starts_with_any(&name, &ALLOCATOR_PREFIXES)
+    {
         Routine::Allocator
     } else if starts_with_any(bare, &COPYING_ROUTINES) {
         Routine::Copying

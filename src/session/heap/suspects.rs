@@ -90,6 +90,8 @@ impl Suspect {
 pub struct Suspects {
     list: Vec<Suspect>,
     indices: FxHashMap<(Offence, ChunkId), usize>,
+    /// How many were dropped for want of room that might alone have shown a mistake.
+    pub dropped: usize,
 }
 
 impl Suspects {
@@ -109,7 +111,8 @@ impl Suspects {
             return self.list[index].add(access, wrong);
         }
         if self.list.len() == MAX_SUSPECTS {
-            self.list.drain(MAX_SUSPECTS / 4..MAX_SUSPECTS * 3 / 4);
+            let middle = self.list.drain(MAX_SUSPECTS / 4..MAX_SUSPECTS * 3 / 4);
+            self.dropped += middle.filter(|suspect| suspect.offence != Offence::Astray).count();
             self.indices =
                 self.list.iter().enumerate().map(|(index, s)| ((s.offence, s.chunk), index)).collect();
         }

@@ -28,6 +28,15 @@ impl WordMap {
         })
     }
 
+    /// Every number that some word holds, at least once.
+    pub fn values(&self) -> impl Iterator<Item = u32> {
+        let pages = self.0.values().flat_map(|page| match page {
+            Page::Uniform(value) => std::slice::from_ref(value),
+            Page::Words(words) => &words[..],
+        });
+        pages.copied()
+    }
+
     /// Sets every word that `range` touches. Setting 0 makes no new page.
     pub fn fill(&mut self, range: AddrRange, value: u32) {
         let (mut start, end) = (range.start.0, range.end.0);

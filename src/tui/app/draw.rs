@@ -15,6 +15,7 @@ use crate::tui::settings::keymap::Action;
 impl App {
     pub fn draw(&mut self, buffer: &mut Buffer) {
         self.screen = buffer.area;
+        self.state.known_so_far = self.schedule.known_so_far();
         let (frame, focus) = (self.frame(), self.focus());
         let mut slots = self.slots();
         slots.retain(|slot| !slot.inner().is_empty());
@@ -68,14 +69,18 @@ impl App {
     /// What the status line says on its right.
     fn headline(&self) -> (String, Style) {
         let (theme, keymap) = (self.settings.theme(), &self.settings.keymap);
-        if let Some((job, elapsed, fraction)) = self.schedule.activity() {
+        if let Some(running) = self.schedule.foremost() {
+            let (job, elapsed, fraction) =
+                (&running.job, running.since.elapsed(), running.progress.fraction());
             let share = fraction.map(|fraction| format!(" {:.0}%", fraction * 100.0)).unwrap_or_default();
             let (key, effect) = match job {
                 _ if job.is_essential() => (Action::Quit, "quits"),
                 Job::Request(_) if self.state.run.is_live => (Action::Cancel, "interrupts"),
+                _ if running.keeps_what_it_has() => (Action::Cancel, "stops here"),
                 _ => (Action::Cancel, "cancels"),
             };
-            let (spinner, activity, key) = (chrome::spinner(elapsed), job.activity(), keymap.label(key));
+            let activity = running.progress.pass().unwrap_or_else(|| job.activity().into());
+            let (spinner, key) = (chrome::spinner(elapsed), keymap.label(key));
             return (format!("{spinner} {activity}{share} · {key} {effect}"), theme.warning);
         }
         match self.playing {

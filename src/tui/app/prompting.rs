@@ -76,7 +76,8 @@ impl App {
                 self.history.add(&line);
                 if line == "report" {
                     self.raise(Pane::Report);
-                    if let Verdict::Failed(_) | Verdict::Outdated(_) | Verdict::Withheld = self.state.verdict
+                    if self.schedule.was_cut_short
+                        || !matches!(self.state.verdict, Verdict::Ready(_) | Verdict::Pending)
                     {
                         (self.state.verdict, self.has_zoomed) = (Verdict::Pending, false);
                     }

@@ -27,6 +27,8 @@ pub struct Schedule {
     running: Option<Running>,
     /// It goes on in the background, long after the job that started it is done.
     investigation: Option<Running>,
+    /// The last one was asked to wrap up, so it is worth running again.
+    pub was_cut_short: bool,
     has_settled: bool,
     /// The scene and the inquiry that were last looked at.
     looked: Option<(Scene, Inquiry)>,
@@ -35,10 +37,17 @@ pub struct Schedule {
 }
 
 #[derive(Clone, Debug)]
-struct Running {
-    job: Job,
-    progress: Progress,
-    since: Instant,
+pub struct Running {
+    pub job: Job,
+    pub progress: Progress,
+    pub since: Instant,
+}
+
+impl Running {
+    /// The first Esc has a report answer with what it has found. The second drops it.
+    pub fn keeps_what_it_has(&self) -> bool {
+        self.progress.pass().is_some() && !self.progress.is_wrapping_up()
+    }
 }
 
 impl Schedule {
@@ -56,12 +65,23 @@ impl Schedule {
         self.queue.drop_the_users();
         let request = self.running.as_ref().filter(|running| matches!(running.job, Job::Request(_)));
         let running = request.or(self.foremost()).filter(|running| !running.job.is_essential());
-        running.inspect(|running| running.progress.cancel()).is_some()
+        let stop = |running: &&Running| match running.keeps_what_it_has() {
+            true => running.progress.wrap_up(),
+            false => running.progress.cancel(),
+        };
+        running.inspect(stop).is_some()
+    }
+
+    /// The sentences of the report that is on its way.
+    pub fn known_so_far(&self) -> Vec<String> {
+        self.investigation.as_ref().map(|running| running.progress.known()).unwrap_or_default()
     }
 
     /// The look that follows brings what the investigation has added to the session.
     pub fn finish_investigation(&mut self) {
-        (self.investigation, self.looked) = (None, None);
+        self.was_cut_short =
+            self.investigation.take().is_some_and(|running| running.progress.is_wrapping_up());
+        self.looked = None;
     }
 
     pub fn finish(&mut self) {
@@ -83,14 +103,8 @@ impl Schedule {
         self.adorned.clear();
     }
 
-    /// What is taking a while, for how long, and how far it has come.
-    pub fn activity(&self) -> Option<(&Job, Duration, Option<f64>)> {
-        let running = self.foremost()?;
-        Some((&running.job, running.since.elapsed(), running.progress.fraction()))
-    }
-
     /// Of what is taking a while, that which the user is most likely to be waiting for.
-    fn foremost(&self) -> Option<&Running> {
+    pub fn foremost(&self) -> Option<&Running> {
         let slow = [&self.running, &self.investigation].into_iter().flatten();
         slow.filter(|running| running.since.elapsed() > NOTICEABLE)
             .min_by_key(|running| running.job.gives_way())

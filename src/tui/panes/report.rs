@@ -7,7 +7,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::View;
 use super::list::{Door, Row};
-use crate::model::{AnalysisReport, BugClass, Tick};
+use crate::model::{AnalysisReport, Basis, BugClass, Confidence, Coverage, Tick};
 use crate::tui::look::text;
 use crate::tui::look::theme::{Theme, badge};
 use crate::tui::state::Verdict;
@@ -38,6 +38,9 @@ pub fn rows(view: &View) -> Vec<Row> {
     let report = match &view.state.verdict {
         Verdict::Outdated(words) => return view.notice(words),
         Verdict::Pending if view.state.lacks_past() => return view.notice("Looking for what went wrong…"),
+        Verdict::Pending if !view.state.known_so_far.is_empty() => {
+            return view.notice(&(view.state.known_so_far.join("\n") + "\nReading on…"));
+        }
         Verdict::Pending => return after_ending("Reading the recording to find what went wrong…"),
         Verdict::Withheld => {
             return after_ending("The report is kept back, for you to find the bug. Type :report to see it.");
@@ -63,7 +66,12 @@ pub fn rows(view: &View) -> Vec<Row> {
         rows.push(Row::tall(lines.map(|line| Line::styled(format!(" {line}"), view.theme.dim)).collect()));
     }
     if let Some(cause) = &report.root_cause {
-        rows.push(labelled(view, " ", "Look first", &cause.why).door(Door::Moment(cause.tick)));
+        let label = match cause.basis {
+            Basis::Shown => "The mistake",
+            Basis::Suspected => "Look first",
+            Basis::Symptom => "Where it showed",
+        };
+        rows.push(labelled(view, " ", label, &cause.why).door(Door::Moment(cause.tick)));
     }
     if report.bug.is_bug() {
         fold(view, &mut rows, "Evidence", || evidence(view, report));
@@ -71,6 +79,10 @@ pub fn rows(view: &View) -> Vec<Row> {
     if !report.other_findings.is_empty() {
         let title = format!("Other findings ({})", report.other_findings.len());
         fold(view, &mut rows, &title, || other_findings(view, report));
+    }
+    if report.incomplete_checks().next().is_some() {
+        let gap = |entry: &Coverage| labelled(view, "   ", &entry.check, entry.why.as_deref().unwrap_or(""));
+        fold(view, &mut rows, "Not checked", || report.incomplete_checks().map(gap).collect());
     }
     rows
 }
@@ -91,7 +103,11 @@ fn verdict(view: &View, report: &AnalysisReport, words: &str, room: usize) -> Ro
     let weight = if wrapped.len() <= 2 { theme.title } else { Style::new() };
     let line = |(index, words): (usize, &String)| match index {
         0 => {
-            let style = if report.bug.is_bug() { theme.danger } else { theme.success };
+            let style = match report.confidence {
+                _ if report.has_bug() => theme.danger,
+                Confidence::Proven => theme.success,
+                _ => theme.warning,
+            };
             let words = words.trim_start_matches('#').to_owned();
             Line::from(vec![
                 " ".into(),
@@ -213,11 +229,13 @@ fn other_findings(view: &View, report: &AnalysisReport) -> Vec<Row> {
     let mut rows = Vec::new();
     for finding in &report.other_findings {
         rows.push(labelled(view, "   ", finding.bug.as_str(), &finding.summary));
-        rows.extend(moment_rows(
-            view,
-            &story::from_sites(&finding.sites, &finding.ticks, &finding.locations),
-            false,
-        ));
+        let moments =
+            moment_rows(view, &story::from_sites(&finding.sites, &finding.ticks, &finding.locations), false);
+        // Another process's ticks mean nothing in this one.
+        rows.extend(moments.into_iter().map(|row| match finding.pid {
+            Some(pid) => row.door(Door::Process(pid)),
+            None => row,
+        }));
     }
     rows
 }

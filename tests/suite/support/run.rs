@@ -51,7 +51,11 @@ impl Run for Command {
         Ran {
             status: status.code().unwrap_or_else(|| 128 + status.signal().unwrap()),
             stdout: String::from_utf8_lossy(&stdout_bytes).into(),
-            stderr: String::from_utf8_lossy(&contents(&stderr)).into(),
+            // Only a slow report tells how far it has come, so those lines depend on the machine.
+            stderr: String::from_utf8_lossy(&contents(&stderr))
+                .split_inclusive('\n')
+                .filter(|line| !line.starts_with("raconteur: so far: "))
+                .collect(),
             stdout_bytes,
         }
     }
