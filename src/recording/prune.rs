@@ -66,6 +66,9 @@ fn hidden_failure(trace: &Trace) -> Result<Option<&'static str>, TraceError> {
     if trace.has_crash() {
         return Ok(Some("a child process crashed"));
     }
+    if !Outcome(&trace.stream(trace.default_stream())?.ending).passed() {
+        return Ok(Some("a child process failed"));
+    }
     for stream in trace.streams() {
         let (mut events, mut printed) = (trace.events(stream.id)?, Vec::new());
         while printed.len() < MOST_OUTPUT_READ

@@ -2,6 +2,7 @@
 //! handler, a runtime or a test framework had the last word.
 
 use super::fatal_signal::handled_crashes;
+use super::runtimes::has_sanitizer;
 use super::{Moment, Past, Result, SessionError, go};
 use crate::backend::{Backend, Fatal};
 use crate::model::{Progress, Tick};
@@ -42,6 +43,14 @@ fn failure(past: &mut Past<'_>) -> Result<Option<Tick>> {
     }
     if let Some(death) = go::death(past)? {
         return Ok(death.raised);
+    }
+    // A sanitizer that ends the run inside a later test is the worse news.
+    if has_sanitizer(past.symbols) {
+        let stack = past.shadow_stack(past.end())?;
+        let user = stack.rows(past.symbols).find(|row| row.frame.is_user);
+        if let Some(row) = user.filter(|row| row.frame.function.as_ref().is_some_and(|name| name != "main")) {
+            return Ok(Some(row.tick));
+        }
     }
     past.failed_tests()?.first().map(|test| past.user_tick(test.tick)).transpose()
 }

@@ -8,6 +8,9 @@ use serde_json::Value;
 
 use crate::support::{RACONTEUR, Run, Sandbox, has_or_skip, repository, skip};
 
+/// Runtimes that name the frames of their reports run some forty times as many instructions.
+const QUICK: &str = "ASAN_OPTIONS=symbolize=0 RUST_BACKTRACE=0";
+
 /// A program of `tests/endings`.
 struct Source(&'static str);
 
@@ -33,7 +36,7 @@ fn report(sandbox: &Sandbox, trace: &Path) -> Value {
 }
 
 fn report_of_shell(sandbox: &Sandbox, command: &str) -> Value {
-    report(sandbox, &sandbox.record("sh", &["-c", command]))
+    report(sandbox, &sandbox.record("sh", &["-c", &format!("export {QUICK}; {command}")]))
 }
 
 fn ask(sandbox: &Sandbox, trace: &Path, operation: &str) -> Value {
@@ -74,7 +77,9 @@ fn assert_is_stale_write(report: &Value) {
 fn a_sanitizers_failure_is_found_wherever_its_report_went() {
     let sandbox = Sandbox::new();
     Source("stale.c").build(&sandbox, &["-fsanitize=address", "-w"]);
-    for command in ["./stale 2>&1 | cat", "ASAN_OPTIONS=log_path=log ./stale", "./stale 2>&-; ./stale -h"] {
+    for command in
+        ["./stale 2>&1 | cat", "ASAN_OPTIONS=$ASAN_OPTIONS:log_path=log ./stale", "./stale 2>&-; ./stale -h"]
+    {
         assert_is_stale_write(&report_of_shell(&sandbox, command));
     }
     // The program's own status is the same as the sanitizer's, and is the script's to judge.
@@ -94,11 +99,20 @@ fn the_recipe_for_ci_reports_a_ctest_projects_bug() {
     let recipe: String = blocks.filter(|block| block.contains("RACONTEUR_TRACES")).collect();
     let folder = Path::new(RACONTEUR).parent().unwrap();
     let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
-    sandbox.command("sh").args(["-c", &recipe]).env("PATH", path).succeeds();
+    sandbox.command("sh").args(["-c", &format!("export {QUICK}\n{recipe}")]).env("PATH", path).succeeds();
     let packs: Vec<_> =
         fs::read_dir(sandbox.path("failures")).unwrap().map(|pack| pack.unwrap().path()).collect();
     assert_eq!(packs.len(), 1);
     assert_is_stale_write(&report(&sandbox, &packs[0]));
+}
+
+#[test]
+fn a_sanitizer_that_cannot_work_is_quoted_and_is_no_pass() {
+    let sandbox = Sandbox::new();
+    Source("stale.c").build(&sandbox, &["-fsanitize=address", "-w"]);
+    let report = report_of_shell(&sandbox, "LD_PRELOAD=libm.so.6 ./stale 2>/dev/null");
+    assert_eq!(report["bug"], "failed-exit");
+    assert_says(&report["evidence"]["message"], &["runtime does not come first"]);
 }
 
 #[test]
@@ -126,6 +140,16 @@ fn last_words_are_read_through_a_pipe() {
         assert_eq!(report["evidence"][field], words);
         assert_eq!(report["root_cause"]["basis"], "symptom");
     }
+}
+
+#[test]
+fn a_panic_is_read_through_a_pipe() {
+    let sandbox = Sandbox::new();
+    let code = "fn main() {\n    let worker = std::thread::spawn(|| panic!(\"no {}\", \"rows\"));\n    worker.join().unwrap()\n}";
+    sandbox.compile("rustc", &sandbox.write("joins.rs", code), &[]);
+    let report = report_of_shell(&sandbox, "./joins 2>&1 | cat");
+    assert_is(&report, "rust-panic", "raised_at", "joins.rs:2");
+    assert_eq!(report["evidence"]["message"], "no rows");
 }
 
 #[test]
@@ -198,7 +222,7 @@ fn a_failed_catch2_test_is_its_failed_check() {
 fn a_failed_doctest_is_its_failed_check() {
     if is_installed("doctest/doctest.h") {
         let (sandbox, source) = (Sandbox::new(), Source("with_doctest.cc"));
-        let trace = sandbox.record(source.build(&sandbox, &[]), &["--no-breaks"]);
+        let trace = sandbox.record(source.build(&sandbox, &[]), &[]);
         assert_tells_failed_tests(&sandbox, &source, &trace, "doubles", &["twice(5) == 10", "7 == 10"]);
     }
 }
@@ -208,7 +232,7 @@ fn every_failed_rust_test_is_told() {
     let (sandbox, source) = (Sandbox::new(), Source("with_libtest.rs"));
     sandbox.compile("rustc", &source.path(), &["--test"]);
     for options in ["", "--nocapture"] {
-        let command = format!("RUST_BACKTRACE=0 ./with_libtest --test-threads 1 {options} 2>&1 | cat");
+        let command = format!("{QUICK} ./with_libtest --test-threads 1 {options} 2>&1 | cat");
         let trace = sandbox.record("sh", &["-c", &command]);
         let report = report(&sandbox, &trace);
         assert_is(&report, "rust-panic", "raised_at", &source.site("checked"));

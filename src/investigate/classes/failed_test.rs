@@ -1,7 +1,7 @@
 //! The tests that failed in a test program.
 
 use crate::backend::Result;
-use crate::investigate::{Bearing, Case, Finding, Investigator, prose};
+use crate::investigate::{Bearing, Case, Finding, Investigator, Scene, prose};
 use crate::model::{Basis, BugClass};
 use crate::session::failed_tests::{FailedTest, Failure, has_test_framework};
 
@@ -54,11 +54,7 @@ fn describe(case: &mut Case<'_>, test: &FailedTest) -> Result<Finding> {
     };
     let message = Some(&test.message).filter(|message| !message.is_empty());
     let saying = message.map(|message| format!(": {}", prose::quote_lines(message))).unwrap_or_default();
-    // A check in a test's own body has only the framework for a caller.
-    let place = match scene.caller().filter(|caller| caller.function.as_deref() != Some("main")) {
-        Some(_) => scene.with_caller(),
-        None => scene.to_string(),
-    };
+    let place = if is_in_tests_body(&scene) { format!("at {}", scene.site()) } else { scene.with_caller() };
     let finding =
         Finding::new(bug, Bearing::Aside(scene.tick), format!("{subject} {event} {place}{saying}."))
             .root_cause("raised_at", &scene, why)
@@ -76,6 +72,14 @@ fn describe(case: &mut Case<'_>, test: &FailedTest) -> Result<Finding> {
         case.finale.signal.is_some() && case.finale.calls.iter().any(|call| call.tick == scene.tick);
     let bearing = if is_fatal { Bearing::Symptom } else { finding.bearing };
     Ok(Finding { bearing, test_started: Some(test.started), ..finding })
+}
+
+/// The body's own name is one that a macro made up. Only `main`, or Rust's closure around it, calls it.
+fn is_in_tests_body(scene: &Scene) -> bool {
+    let caller = scene.caller().and_then(|caller| caller.function.as_deref());
+    caller.is_none_or(|caller| {
+        caller == "main" || caller.split("::{").next() == scene.frame().function.as_deref()
+    })
 }
 
 /// Lets the first failed test lead, unless something worse ended the run. If that test made a mistake with

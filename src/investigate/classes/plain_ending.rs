@@ -27,7 +27,9 @@ impl Investigator for PlainEnding {
             .any(|&n| case.finale.is_signal(n));
         let is_sent = case.finale.is_from_outside(case.past.history);
         Ok(vec![match &case.past.history.ending {
-            _ if case.sanitizer_failure.is_some() && case.has_failed() && case.finale.fault.is_none() => {
+            Ending::Exited { status: 1.. } | Ending::Killed(_)
+                if case.sanitizer_failure.is_some() && case.finale.fault.is_none() && !is_stop =>
+            {
                 broken_sanitizer(case)?
             }
             _ if case.finale.is_signal(libc::SIGABRT) && !is_sent => abort(case)?,
@@ -152,17 +154,20 @@ fn stopped(case: &mut Case<'_>) -> Result<Finding> {
     Ok(finding.severity(SeverityLevel::None, "The program was stopped before it could end."))
 }
 
-/// The runtime gave up by itself, which says nothing of the program.
+/// The run failed all the same, and the program may have damaged the runtime, so it is no pass.
 fn broken_sanitizer(case: &mut Case<'_>) -> Result<Finding> {
     let (scene, words) = (case.scene(case.finale.tick)?, case.sanitizer_failure.clone().unwrap_or_default());
     let summary = format!(
-        "The program {} because its sanitizer could not do its work, and said {}. That is no bug of the program's.",
+        "The program {} because its sanitizer could not do its work, and said {}.",
         case.ending()?,
         prose::quote(&words)
     );
-    Ok(Finding::new(BugClass::STOPPED, Bearing::LastResort, summary)
-        .site("stopped_at", &scene)
-        .severity(SeverityLevel::None, "The sanitizer failed, and not the program.")
+    let (bug, key) = match case.exit_status() {
+        Some(_) => (BugClass::FAILED_EXIT, "exited_at"),
+        None => (BugClass::ABORT, "raised_at"),
+    };
+    Ok(Finding::new(bug, Bearing::LastResort, summary)
+        .site(key, &scene)
         .evidence("message", words)
         .evidence("status", case.exit_status()))
 }

@@ -156,8 +156,8 @@ fn of_result(
         line_in_test(step.pc, step.tick).is_some_and(|line| last.get_or_insert((line, step.tick)).0 != line)
     })?;
     let tick = before_brace.map(|step| step.tick).or(last.map(|(_, tick)| tick)).unwrap_or(entry.tick);
-    let later = stderr.map(|stderr| stderr.during(returned..past.end())).unwrap_or_default();
-    let uncaptured = later.lines().next().and_then(error_in);
+    let later = stderr.map(|stderr| stderr.during(tick..past.end())).unwrap_or_default();
+    let uncaptured = later.lines().find_map(error_in).filter(|_| section.trim().is_empty());
     let message = error_in(section).or(uncaptured).unwrap_or(section.trim());
     let (name, message) = (Some(name.to_owned()), message.trim_start_matches("note: ").to_owned());
     Ok(Some(FailedTest { name, how: Failure::Result, message, tick, started: entry.tick }))
