@@ -140,11 +140,12 @@ impl DebugSearch {
         paths
     }
 
-    /// Where the module's `.dwp` file may be. The first is the one to name.
+    /// Where the module's `.dwp` file may be. The first is the one to name, since gdb would read
+    /// one that lay beside the module, whatever else it was offered.
     pub fn package_paths(&self) -> Vec<PathBuf> {
         let beside = self.module.with_added_extension("dwp");
         let installed = under(Path::new(DEBUG_ROOT), &beside);
-        [beside.clone(), installed].into_iter().chain(self.by_base_name(&beside)).collect()
+        [installed].into_iter().chain(self.by_base_name(&beside)).collect()
     }
 
     /// The first answer of `accept`, which is given a candidate, where it was found, and its contents.

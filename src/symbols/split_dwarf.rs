@@ -1,6 +1,8 @@
 //! The units of a `-gsplit-dwarf` build (DWARF 5, 7.3.2). The module keeps a skeleton of each, with
 //! its lines. The rest is in a `.dwo` file, or in the `.dwp` package made of those.
 
+mod unpack;
+
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};

@@ -73,9 +73,17 @@ fn split_units_named_by_absolute_paths() {
 }
 
 #[test]
-fn a_package_of_split_units() {
+fn a_package_of_version_4() {
     variables_are_known_after(
-        "clang -gdwarf-4 -gsplit-dwarf -c labels.c; clang labels.o -o labels; llvm-dwp labels.dwo -o labels.dwp; rm *.dwo",
+        "gcc -gdwarf-4 -gsplit-dwarf -c labels.c; gcc labels.o -o labels; dwp -e labels; rm *.dwo",
+    );
+}
+
+#[test]
+fn a_package_of_version_5() {
+    variables_are_known_after(
+        "echo 'long spare(long n) { return n; }' > a.c; clang -gdwarf-5 -gsplit-dwarf -c a.c labels.c
+         clang a.o labels.o -o labels; llvm-dwp *.dwo -o labels.dwp; rm *.dwo",
     );
 }
 

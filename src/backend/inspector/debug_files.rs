@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 
+use rustc_hash::FxHashMap;
 use tempfile::{NamedTempFile, TempDir};
 
 use super::Inspector;
@@ -35,7 +36,9 @@ impl Inspector {
 fn make_index(modules: &[(&ModuleSpec, Vec<DebugFile>)], sysroot: Option<&Path>) -> io::Result<TempDir> {
     let index = tempfile::tempdir()?;
     for (module, files) in modules {
-        let has_split_units = files.iter().any(|file| matches!(file.kind, DebugFileKind::SplitUnit { .. }));
+        let has_split_units = files
+            .iter()
+            .any(|file| matches!(file.kind, DebugFileKind::SplitUnit { .. } | DebugFileKind::Package));
         let skeletons = sysroot.and_then(|root| file_for_gdb(module, files, root, index.path()));
         let mut renamed = None;
         if has_split_units && let Some((file, place)) = skeletons {
@@ -46,6 +49,11 @@ fn make_index(modules: &[(&ModuleSpec, Vec<DebugFile>)], sysroot: Option<&Path>)
             let name = match &debug.kind {
                 DebugFileKind::SplitUnit { id, name } => {
                     Some(renamed.as_ref().and_then(|copy| copy.names.get(id)).unwrap_or(name).clone())
+                }
+                DebugFileKind::Package
+                    if renamed.as_ref().is_some_and(|copy| unpack(debug, &copy.names, index.path())) =>
+                {
+                    None
                 }
                 DebugFileKind::Package => debug.original.file_name().map(PathBuf::from),
                 DebugFileKind::Separate { build_id: None } => {
@@ -63,6 +71,14 @@ fn make_index(modules: &[(&ModuleSpec, Vec<DebugFile>)], sysroot: Option<&Path>)
         }
     }
     Ok(index)
+}
+
+/// Says whether the package's units are now in `index`, each under its name among `names`.
+fn unpack(package: &DebugFile, names: &FxHashMap<u64, PathBuf>, index: &Path) -> bool {
+    // A name that is too long only costs gdb that unit.
+    package
+        .unpack(names.keys().copied(), |id, contents| _ = replace(&index.join(&names[&id]), contents))
+        .is_some()
 }
 
 /// The file that has a module's own debug info, and the private place from which gdb reads that.
