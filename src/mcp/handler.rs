@@ -1,11 +1,13 @@
 //! Answers the protocol's requests: lists the tools, and sees a call through with its progress.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    InitializeRequestParams, InitializeResult, ListToolsResult, PaginatedRequestParams,
+    ProgressNotificationParam, ProtocolVersion, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -39,6 +41,22 @@ impl ServerHandler for Handler {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("raconteur", env!("CARGO_PKG_VERSION")))
             .with_instructions(format!("{INSTRUCTIONS}{joined}"))
+    }
+
+    /// All but 2025-03-26, the only one that requires JSON-RPC batches.
+    fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {
+        let known = ProtocolVersion::KNOWN_VERSIONS.iter().cloned();
+        known.filter(|version| *version != ProtocolVersion::V_2025_03_26).collect()
+    }
+
+    fn negotiate_initialize(&self, request: &InitializeRequestParams) -> Result<InitializeResult, ErrorData> {
+        let (asked, supported) = (&request.protocol_version, self.supported_protocol_versions());
+        // A client is likelier to know an older version than a newer one.
+        let mut possible = supported.iter().filter(|version| version.has_initialize());
+        let older = possible.rfind(|version| version.as_str() <= asked.as_str());
+        Ok(self
+            .get_info()
+            .with_protocol_version(older.cloned().unwrap_or(ProtocolVersion::LATEST_WITH_INITIALIZE)))
     }
 
     async fn list_tools(

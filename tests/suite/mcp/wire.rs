@@ -22,13 +22,17 @@ struct Pipes {
 
 impl Pipes {
     fn start(sandbox: &Sandbox) -> Pipes {
-        let (mut server, (sender, messages)) = (serve_stdio(sandbox, &["--timeout", "3000"]), channel());
-        let mut lines = BufReader::new(server.0.stdout.take().unwrap()).lines().map_while(Result::ok);
-        std::thread::spawn(move || lines.try_for_each(|line| sender.send(line.parse().unwrap())));
-        let mut pipes = Pipes { server, messages };
+        let mut pipes = Pipes::uninitialized(sandbox);
         assert_eq!(pipes.ask(INITIALIZE.replace('\n', ""))["result"]["serverInfo"]["name"], "raconteur");
         pipes.send(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
         pipes
+    }
+
+    fn uninitialized(sandbox: &Sandbox) -> Pipes {
+        let (mut server, (sender, messages)) = (serve_stdio(sandbox, &["--timeout", "3000"]), channel());
+        let mut lines = BufReader::new(server.0.stdout.take().unwrap()).lines().map_while(Result::ok);
+        std::thread::spawn(move || lines.try_for_each(|line| sender.send(line.parse().unwrap())));
+        Pipes { server, messages }
     }
 
     fn send(&mut self, line: impl ToString) {
@@ -59,6 +63,35 @@ fn parent_of(pid: i32) -> Option<i32> {
 
 fn call(id: u32, name: &str, arguments: Value) -> Value {
     json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": {"name": name, "arguments": arguments}})
+}
+
+/// The lines of the answer to a POST.
+fn answer_to(address: &str, host: &str, header: &str, body: &str) -> impl Iterator<Item = String> + use<> {
+    let mut socket = TcpStream::connect(address).unwrap();
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    let request = format!(
+        "POST /mcp HTTP/1.1\r\nHost: {host}\r\n{header}\r\nContent-Type: application/json\r\n\
+             Accept: application/json, text/event-stream\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    );
+    socket.write_all(request.as_bytes()).unwrap();
+    BufReader::new(socket).lines().map(Result::unwrap)
+}
+
+#[test]
+fn the_version_that_requires_batches_is_not_agreed_to() {
+    let sandbox = Sandbox::new();
+    let (_server, url, token) = serve_http(&sandbox);
+    let address = url.split('/').nth(2).unwrap();
+    for (asked, agreed) in
+        [("2025-03-26", "2024-11-05"), ("2025-06-18", "2025-06-18"), ("2099-01-01", "2025-11-25")]
+    {
+        let request = INITIALIZE.replace('\n', "").replace("2025-06-18", asked);
+        assert_eq!(Pipes::uninitialized(&sandbox).ask(&request)["result"]["protocolVersion"], agreed);
+        let mut lines = answer_to(address, address, &format!("Authorization: Bearer {token}"), &request);
+        let answer = lines.find(|line| line.contains("jsonrpc")).unwrap();
+        assert!(answer.contains(&format!(r#""protocolVersion":"{agreed}""#)), "{answer}");
+    }
 }
 
 #[test]
@@ -124,15 +157,7 @@ fn http_checks_the_token_the_origin_the_host_and_the_body() {
     let (_server, url, token) = serve_http(&sandbox);
     let address = url.split('/').nth(2).unwrap();
     let post = |host: &str, header: &str, body: &str| -> u16 {
-        let mut socket = TcpStream::connect(address).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        let request = format!(
-            "POST /mcp HTTP/1.1\r\nHost: {host}\r\n{header}\r\nContent-Type: application/json\r\n\
-             Accept: application/json, text/event-stream\r\nContent-Length: {}\r\n\r\n{body}",
-            body.len()
-        );
-        socket.write_all(request.as_bytes()).unwrap();
-        BufReader::new(socket).lines().next().unwrap().unwrap().split(' ').nth(1).unwrap().parse().unwrap()
+        answer_to(address, host, header, body).next().unwrap().split(' ').nth(1).unwrap().parse().unwrap()
     };
     let right = format!("Authorization: Bearer {token}");
     assert_eq!(post(address, "X-None: 1", INITIALIZE), 401);
