@@ -21,6 +21,7 @@ mod programs;
 mod real_software;
 mod reporting;
 mod reports;
+mod sarif;
 mod schemas;
 mod serve;
 mod support;

@@ -14,21 +14,25 @@ use crate::investigate::render::sarif;
 /// Of a bug's inputs, the formats for people name this many.
 const INPUTS_SHOWN: usize = 5;
 
-/// One result for each bug that is not gone. A code-scanning service closes those that it no longer sees.
+/// One result for each bug that is neither gone nor ignored. Code scanning closes those that it no
+/// longer sees, and takes no notice of `suppressions`.
 pub fn sarif(bugs: &[TriagedBug]) -> Value {
-    let result = |bug: &TriagedBug| {
-        let mut result = sarif::result(&bug.bug, &bug.summary, &bug.severity, &bug.locations, &bug.ticks);
-        result["partialFingerprints"] = sarif::fingerprints(&bug.dedup_key);
-        result["occurrenceCount"] = json!(bug.inputs.len().max(1));
-        if bug.status == Status::Ignored {
-            result["suppressions"] = json!([{ "kind": "external", "justification": bug.note }]);
-        }
-        let all = json!(bug);
-        for field in ["rank", "basis", "confidence", "presence", "status", "note", "stack_hashes", "example"]
-        {
-            result["properties"][field] = all[field].clone();
-        }
-        result
-    };
-    sarif::log(bugs.iter().filter(|bug| bug.presence != Presence::Gone).map(result).collect())
+    let open = bugs.iter().filter(|bug| bug.presence != Presence::Gone && bug.status != Status::Ignored);
+    sarif::log(&open.map(alert).collect::<Vec<_>>())
+}
+
+fn alert(bug: &TriagedBug) -> sarif::Alert<'_> {
+    let all = json!(bug);
+    let fields = ["rank", "basis", "confidence", "presence", "status", "note", "stack_hashes", "example"];
+    let properties = Value::from_iter(fields.map(|field| (field, all[field].clone())));
+    sarif::Alert {
+        bug: &bug.bug,
+        summary: &bug.summary,
+        severity: bug.severity.level,
+        locations: &bug.locations,
+        ticks: &bug.ticks,
+        dedup_key: Some(&bug.dedup_key),
+        subject: &bug.example,
+        extra: json!({ "occurrenceCount": bug.inputs.len().max(1), "properties": properties }),
+    }
 }

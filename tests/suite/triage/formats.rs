@@ -28,12 +28,16 @@ fn a_programs_text_stays_text() {
         "{markdown}"
     );
 
-    let sarif = sandbox.raconteur(&["findings", "--format", "sarif"]).succeeds().json();
-    let result = &sarif["runs"][0]["results"][0];
+    let results = || {
+        sandbox.raconteur(&["findings", "--format", "sarif"]).succeeds().json()["runs"][0]["results"].take()
+    };
+    assert_eq!(results(), serde_json::json!([]), "code scanning would show an ignored bug as open");
+    sandbox.raconteur(&["findings", "1", "--status", "confirmed"]).succeeds();
+    let result = &results()[0];
     assert!(result["message"]["text"].as_str().unwrap().contains(r"\[a\](b) | {{0}}"), "{result:#}");
     assert_eq!(result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"], "a%7Cb.c");
     assert_eq!(result["partialFingerprints"]["raconteurDedupKey/v1"], bug["dedup_key"]);
-    assert_eq!(result["suppressions"][0]["justification"], note);
+    assert_eq!(result["properties"]["note"], note);
 }
 
 #[test]
