@@ -10,8 +10,12 @@ use color_eyre::Result;
 use super::output::{print_json, print_table, say};
 use super::report::BUG_FOUND;
 use super::ui;
-use crate::triage::{self, DEFAULT_DB, Presence, Status, TriagedBug, render};
+use crate::prose::{count, number};
+use crate::triage::{self, DEFAULT_DB, NotableInput, Presence, Status, TriagedBug, render};
 use crate::tui::{self, Start};
+
+const NOT_ALL_CHECKED: u8 = 4;
+const NOTABLE_SHOWN: usize = 10;
 
 #[derive(Debug, Args)]
 pub struct FindingsArgs {
@@ -39,7 +43,7 @@ pub struct StoreArgs {
     /// The store of findings
     #[arg(long, value_name = "FILE", default_value = DEFAULT_DB, value_hint = ValueHint::FilePath)]
     pub db: PathBuf,
-    /// Exit with 3 if a listed bug is present and not ignored
+    /// Exit with 3 if a listed bug is present and not ignored, or else with 4 if an input could not be judged
     #[arg(long)]
     fail_on_bug: bool,
 }
@@ -59,9 +63,19 @@ enum FindingsFormat {
 }
 
 impl StoreArgs {
-    pub fn exit_status(&self, bugs: &[TriagedBug]) -> ExitCode {
+    pub fn exit_status(&self, bugs: &[TriagedBug], unjudged: u64) -> ExitCode {
         let is_open = |bug: &TriagedBug| bug.presence == Presence::Present && bug.status != Status::Ignored;
-        if self.fail_on_bug && bugs.iter().any(is_open) { BUG_FOUND.into() } else { ExitCode::SUCCESS }
+        if self.fail_on_bug && bugs.iter().any(is_open) {
+            BUG_FOUND.into()
+        } else if self.fail_on_bug && unjudged > 0 {
+            say(format_args!(
+                "{} could not be judged, so a bug may have been missed",
+                count(unjudged, "input")
+            ));
+            NOT_ALL_CHECKED.into()
+        } else {
+            ExitCode::SUCCESS
+        }
     }
 }
 
@@ -77,7 +91,10 @@ pub fn run(args: &FindingsArgs) -> Result<ExitCode> {
         }
         Some(which) => vec![triage::annotate(db, which, args.status, args.note.as_deref())?],
     };
-    let status = args.store.exit_status(&bugs);
+    let unjudged =
+        if args.store.fail_on_bug && args.bug.is_none() { triage::unjudged(db)? } else { Vec::new() };
+    say_notable(&unjudged);
+    let status = args.store.exit_status(&bugs, unjudged.len() as u64);
     let only_looks =
         args.format.is_none() && args.bug.is_none() && args.merge.is_empty() && !args.store.fail_on_bug;
     match (args.format.unwrap_or_default(), &bugs[..]) {
@@ -101,4 +118,13 @@ pub fn run(args: &FindingsArgs) -> Result<ExitCode> {
 pub fn print_bugs(bugs: &[TriagedBug]) -> io::Result<()> {
     let headings = bugs.first().map(|_| render::HEADINGS.map(String::from));
     print_table(&headings.into_iter().chain(bugs.iter().map(render::row)).collect::<Vec<_>>())
+}
+
+pub fn say_notable(inputs: &[NotableInput]) {
+    for input in inputs.iter().take(NOTABLE_SHOWN) {
+        say(format_args!("{}: {}. {}", input.path.display(), input.outcome, input.detail));
+    }
+    if let more @ 1.. = inputs.len().saturating_sub(NOTABLE_SHOWN) {
+        say(format_args!("and {} more, which `triage --format json` lists", number(more as u64)));
+    }
 }

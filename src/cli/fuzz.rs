@@ -95,7 +95,7 @@ pub fn run(args: FuzzArgs) -> Result<ExitCode> {
         print_bugs(&status.bugs)?;
         writeln!(io::stdout(), "{status}.")?;
     }
-    Ok(signal.map_or_else(|| args.store.exit_status(&status.bugs), killed_by))
+    Ok(signal.map_or_else(|| args.store.exit_status(&status.bugs, status.unjudged), killed_by))
 }
 
 /// Shows the status, and tells of each bug as it is found.

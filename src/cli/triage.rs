@@ -11,16 +11,14 @@ use clap::{Args, ValueHint};
 use color_eyre::Result;
 
 use super::failure::WrongCall;
-use super::findings::{StoreArgs, print_bugs};
+use super::findings::{StoreArgs, print_bugs, say_notable};
 use super::interruptions::{Interruptions, killed_by};
 use super::output::{Format, print_json, progress_bar, say};
 use super::record::{parse_seconds, parse_size};
 use crate::model::Progress;
-use crate::prose::{number, printable};
+use crate::prose::printable;
 use crate::session::AllocatorSpec;
 use crate::triage::{RunOptions, Shard, TriageOptions, TriageSummary, render, triage};
-
-const NOTABLE_SHOWN: usize = 10;
 
 #[derive(Debug, Args)]
 pub struct TriageArgs {
@@ -121,7 +119,7 @@ pub fn run(args: TriageArgs) -> Result<ExitCode> {
     if !summary.finished {
         say("stopped; the same command goes on from here");
     }
-    Ok(signal.map_or_else(|| store.exit_status(&summary.bugs), killed_by))
+    Ok(signal.map_or_else(|| store.exit_status(&summary.bugs, summary.unjudged), killed_by))
 }
 
 /// Sees `work` to its end. A signal only calls `stop`, and is given with the result.
@@ -141,12 +139,7 @@ pub fn until_interrupted<T>(work: impl Future<Output = T>, stop: impl FnOnce()) 
 
 fn print_summary(summary: &TriageSummary) -> io::Result<()> {
     summary.notes.iter().for_each(say);
-    for input in summary.notable.iter().take(NOTABLE_SHOWN) {
-        say(format_args!("{}: {}. {}", input.path.display(), input.outcome, input.detail));
-    }
-    if let more @ 1.. = summary.notable.len().saturating_sub(NOTABLE_SHOWN) {
-        say(format_args!("and {} more, which --format json lists", number(more as u64)));
-    }
+    say_notable(&summary.notable);
     print_bugs(&summary.bugs)?;
     render::changes(summary).iter().try_for_each(|line| writeln!(io::stdout(), "{}", printable(line)))
 }

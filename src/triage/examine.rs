@@ -10,10 +10,11 @@ use tokio::runtime::Runtime;
 use super::account::Account;
 use super::error::{Result, TriageError};
 use super::native::{self, End, NativeRun};
+use super::sanitizers::Reporting;
 use super::summary::InputOutcome;
-use super::target::{Symbolize, Target};
+use super::target::Target;
 use crate::engine::EngineError;
-use crate::model::{AnalysisReport, BugClass, Progress};
+use crate::model::{AnalysisReport, BugClass, Progress, SeverityLevel};
 use crate::recording::{self, Outcome, RecordOptions, RecordingError};
 use crate::session::{Session, SessionOptions};
 use crate::trace::{CutReason, Ending, Trace};
@@ -30,6 +31,7 @@ const START_UP: Duration = Duration::from_secs(60);
 /// A hang is recorded for at least this long, so that it gets past the loader.
 const SHORTEST_HANG: Duration = Duration::from_secs(3);
 const MAX_TRACE_SIZE: u64 = 4 << 30;
+const REPORTS: &str = "reports";
 
 /// How hard to look at an input that passes.
 #[derive(Clone, Copy, Default)]
@@ -60,6 +62,11 @@ impl Verdict {
             trace: None,
         }
     }
+
+    /// Whether it says if the input shows a bug.
+    pub fn is_conclusive(&self) -> bool {
+        self.outcome.is_pass() || !self.accounts.is_empty()
+    }
 }
 
 /// What came of recording an input.
@@ -83,7 +90,9 @@ impl<'a> Examiner<'a> {
     pub fn new(under: &Path, stop: &'a Progress) -> Result<Examiner<'a>> {
         let failed = TriageError::io("work in", under);
         let folder = tempfile::Builder::new().prefix("job-").tempdir_in(under).map_err(&failed)?;
-        fs::create_dir(folder.path().join("input")).map_err(&failed)?;
+        for name in ["input", REPORTS] {
+            fs::create_dir(folder.path().join(name)).map_err(&failed)?;
+        }
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(failed)?;
         Ok(Examiner { folder, runtime, stop })
     }
@@ -106,15 +115,21 @@ impl<'a> Examiner<'a> {
         if !run.has_failed() && !suspicion.record {
             return Ok(Verdict::plain(InputOutcome::Passed, ""));
         }
-        let (mut report, mut trouble) = (None, None);
+        let (mut report, mut trouble, mut doubt) = (None, None, None);
         match self.record_until_seen(target, input, &run, is_flaky)? {
             Recorded::Investigated { report: found, ending } => {
                 is_flaky |= match run.end {
                     // It may only be slow.
                     End::TimedOut if matches!(ending, Ending::CutShort(_)) => false,
-                    End::TimedOut => !self.run(target, input, Symbolize::No)?.has_failed(),
+                    End::TimedOut => !self.run(target, input)?.has_failed(),
                     End::Passed => matches!(ending, Ending::Killed(_)) && run.reports.is_empty(),
                     _ => false,
+                };
+                doubt = match run.end {
+                    End::Exited(_) if found.bug == BugClass::NONE => {
+                        Some("Its recordings pass, so none shows why.".into())
+                    }
+                    _ => why_not_clean(&found),
                 };
                 report = Some(found).filter(|found| explains(found, &run));
             }
@@ -128,7 +143,7 @@ impl<'a> Examiner<'a> {
             (None, _) if run.reports.is_empty() => Vec::new(),
             // The log is all there is, so it is worth the time to name its frames.
             (None, _) => {
-                let named = self.run(target, input, Symbolize::Yes)?.reports;
+                let named = self.symbolized_reports(target, input)?;
                 self.keyed_by_code(
                     if named.is_empty() { run.reports } else { named },
                     &target.options.session,
@@ -142,6 +157,7 @@ impl<'a> Examiner<'a> {
             End::TimedOut if is_stuck => InputOutcome::Hang,
             _ if !accounts.is_empty() => InputOutcome::Bug,
             _ if trouble.is_some() => InputOutcome::Error,
+            _ if doubt.is_some() => InputOutcome::Incomplete,
             End::Passed => InputOutcome::Passed,
             _ => InputOutcome::FailedExit,
         };
@@ -149,6 +165,7 @@ impl<'a> Examiner<'a> {
             (Some(why), _) => format!("It {}, and could not be investigated: {why}.", run.end),
             (None, InputOutcome::Flaky) => format!("One run {}, and another did not.", run.end),
             (None, InputOutcome::Hang) if accounts.is_empty() => format!("It {}.", run.end),
+            (None, InputOutcome::Incomplete) => format!("It {}. {}", run.end, doubt.unwrap_or_default()),
             (None, _) => String::new(),
         };
         Ok(Verdict {
@@ -180,10 +197,10 @@ impl<'a> Examiner<'a> {
         input: &Path,
         suspicion: Suspicion,
     ) -> Result<(NativeRun, bool)> {
-        let mut run = self.run(target, input, Symbolize::No)?;
+        let mut run = self.run(target, input)?;
         if !run.has_failed() && suspicion.was_flaky {
             for _ in 1..FLAKY_TRIES {
-                run = self.run(target, input, Symbolize::No)?;
+                run = self.run(target, input)?;
                 if run.has_failed() {
                     return Ok((run, true));
                 }
@@ -192,7 +209,7 @@ impl<'a> Examiner<'a> {
         // Reaching a limit is costly, and a hang is confirmed by its recording.
         if run.has_failed() && !matches!(run.end, End::TimedOut | End::OutOfMemory) {
             for _ in 0..CONFIRMATIONS {
-                if !self.run(target, input, Symbolize::No)?.has_failed() {
+                if !self.run(target, input)?.has_failed() {
                     return Ok((run, true));
                 }
             }
@@ -212,7 +229,7 @@ impl<'a> Examiner<'a> {
         let tries = match run.end {
             End::Passed | End::TimedOut => return Ok(first),
             _ if is_flaky => FLAKY_TRIES,
-            // Leaks are not checked under the recorder.
+            // A leak is told by its log.
             _ if run.reports.iter().any(|report| report.bug == BugClass::MEMORY_LEAK) => return Ok(first),
             _ => RECORDING_TRIES,
         };
@@ -224,8 +241,25 @@ impl<'a> Examiner<'a> {
         }
     }
 
-    pub fn run(&self, target: &Target, input: &Path, symbolize: Symbolize) -> Result<NativeRun> {
-        self.with_copy(input, |copy| native::run(target, copy, symbolize, self.stop))
+    pub fn run(&self, target: &Target, input: &Path) -> Result<NativeRun> {
+        let folder = self.folder.path().join(REPORTS);
+        let reporting =
+            Reporting { symbolize: false, folder: Some(&folder), ok_exits: &target.options.ok_exits };
+        self.run_with(target, input, reporting)
+    }
+
+    /// Stderr comes first, since libFuzzer writes there and leaves only its stacks to the sanitizer.
+    fn symbolized_reports(&self, target: &Target, input: &Path) -> Result<Vec<Account>> {
+        let reports = |folder| {
+            Ok(self.run_with(target, input, Reporting { symbolize: true, folder, ok_exits: &[] })?.reports)
+        };
+        let folder = self.folder.path().join(REPORTS);
+        reports(None)
+            .and_then(|found: Vec<_>| if found.is_empty() { reports(Some(&folder)) } else { Ok(found) })
+    }
+
+    fn run_with(&self, target: &Target, input: &Path, reporting: Reporting<'_>) -> Result<NativeRun> {
+        self.with_copy(input, |copy| native::run(target, copy, reporting, self.stop))
     }
 
     /// Records and investigates an input whose native run had this `end`.
@@ -242,7 +276,7 @@ impl<'a> Examiner<'a> {
                 output: Some(self.room_for_trace()),
                 unlisted: true,
                 stdin: target.reads_stdin().then(|| copy.into()),
-                variables: Symbolize::No.variables(),
+                variables: Reporting::default().variables(),
                 detached: true,
                 timeout: Some(if end == End::TimedOut {
                     limit.max(SHORTEST_HANG)
@@ -279,12 +313,26 @@ impl<'a> Examiner<'a> {
             .map_or_else(Recorded::Failed, |report| Recorded::Investigated { report: report.into(), ending }))
     }
 
-    /// The inner error concerns this trace alone.
+    /// The inner error concerns this trace alone. The limits of the checks are lifted only if no bug
+    /// is found within them, since most recordings show one at once.
     pub fn investigate(
         &self,
         trace: Trace,
         options: &SessionOptions,
     ) -> Result<Result<AnalysisReport, String>> {
+        match self.report_on(trace.clone(), options)? {
+            Ok(report)
+                if !names_a_bug(&report)
+                    && !options.check_whole_run
+                    && report.incomplete_checks().next().is_some() =>
+            {
+                self.report_on(trace, &SessionOptions { check_whole_run: true, ..options.clone() })
+            }
+            report => Ok(report),
+        }
+    }
+
+    fn report_on(&self, trace: Trace, options: &SessionOptions) -> Result<Result<AnalysisReport, String>> {
         let report = self.runtime.block_on(async {
             let mut session = Session::on_trace(trace, options.clone(), self.stop.clone()).await?;
             let report = session.report().await;
@@ -314,11 +362,29 @@ pub fn names_a_bug(report: &AnalysisReport) -> bool {
     report.bug.is_bug() && report.bug != BugClass::FAILED_EXIT
 }
 
+/// Why a report that names no bug does not show that the run has none.
+pub fn why_not_clean(report: &AnalysisReport) -> Option<String> {
+    let missed = report.incomplete_checks().next().map(|check| {
+        let why = check.why.as_deref().unwrap_or_default();
+        format!("The {} check is incomplete. {why}", check.check).trim_end().to_owned()
+    });
+    // Memory that is still held at the exit is no failure unless a sanitizer says so.
+    let other = report
+        .other_findings
+        .iter()
+        .find(|other| other.bug != BugClass::MEMORY_LEAK && other.severity.level != SeverityLevel::None);
+    other.map(|other| format!("Its report has another finding. {}", other.summary)).or(missed)
+}
+
 /// Whether the recording tells more than the native run's own words.
 pub fn explains(report: &AnalysisReport, run: &NativeRun) -> bool {
     if report.bug == BugClass::FAILED_EXIT {
         // A harness must never exit, and libFuzzer says so.
         return run.reports.iter().any(|logged| logged.bug == report.bug);
+    }
+    if report.bug == BugClass::MEMORY_LEAK && run.reports.iter().any(|logged| logged.bug == report.bug) {
+        // LeakSanitizer lists every leak, and a report leads with one.
+        return false;
     }
     names_a_bug(report) && (report.bug != BugClass::UNKNOWN || run.reports.iter().all(Account::is_vague))
 }

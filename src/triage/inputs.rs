@@ -68,6 +68,7 @@ pub fn may_be_log(path: &Path) -> bool {
 pub struct Found {
     pub inputs: Vec<Input>,
     pub notes: Vec<String>,
+    pub unreadable_folders: u64,
 }
 
 /// `ours` are the store's files and the program, which are no inputs wherever they lie.
@@ -114,6 +115,7 @@ impl Found {
             } else if path.is_symlink() {
                 self.notes.push(format!("The link {} to a folder was not followed.", path.display()));
             } else if let Err(error) = self.search(&path, ours) {
+                self.unreadable_folders += 1;
                 self.notes.push(format!("The folder {} could not be read: {error}.", path.display()));
             }
         }
@@ -129,7 +131,7 @@ impl Found {
             // A resumed AFL++ moves its earlier finds to `crashes.DATE`.
             entries.retain(|path| matches!(name_of(path).split('.').next(), Some("crashes" | "hangs")));
             self.notes.push(format!("{} is AFL++'s, so its crashes and hangs were taken.", folder.display()));
-        } else if has("README.txt") && (name_of(folder) == "crashes" || any(&is_named_by_afl)) {
+        } else if has("README.txt") && (name_of(folder).starts_with("crashes") || any(&is_named_by_afl)) {
             entries.retain(|path| name_of(path) != "README.txt");
         } else if is_worked_in && any(&is_libfuzzer_artifact) {
             let is_log = |path: &Path| path.extension().is_some_and(|extension| extension == "log");
@@ -156,11 +158,14 @@ pub fn file_name_for(text: &str) -> String {
 pub fn is_fuzzers_find(path: &Path) -> bool {
     let is_in_crashes = path.parent().is_some_and(|folder| name_of(folder).starts_with("crashes"));
     let name = name_of(path);
-    (is_in_crashes && is_named_by_afl(&name)) || (is_libfuzzer_artifact(&name) && name.contains("crash-"))
+    // As AFL++ names them under AFL_SHA1_FILENAMES.
+    let is_sha1 = name.bytes().take_while(u8::is_ascii_hexdigit).count() == SHA1_DIGITS;
+    (is_in_crashes && (is_named_by_afl(&name) || is_sha1))
+        || (is_libfuzzer_artifact(&name) && name.contains("crash-"))
 }
 
 /// Archives and other systems have `id_` for `id:`.
-pub fn is_named_by_afl(name: &str) -> bool {
+fn is_named_by_afl(name: &str) -> bool {
     name.starts_with("id:") || name.starts_with("id_")
 }
 

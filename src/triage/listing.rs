@@ -8,7 +8,7 @@ use super::account::join_logs;
 use super::bug::{Presence, SCHEMA_VERSION, Status, TriagedBug};
 use super::error::{Result, TriageError};
 use super::store::{Sighting, Store, StoredFinding};
-use super::summary::InputOutcome;
+use super::summary::{InputOutcome, NotableInput};
 use crate::model::{BugClass, Confidence};
 use crate::trace::Trace;
 
@@ -17,6 +17,11 @@ const MAX_NOTE_BYTES: usize = 1 << 16;
 /// The bugs in the store `db`, the most pressing first.
 pub fn findings(db: impl AsRef<Path>) -> Result<Vec<TriagedBug>> {
     ranked(&Store::open(db.as_ref())?)
+}
+
+/// The inputs in the store `db` that neither show a bug in the latest build nor are known to pass it.
+pub fn unjudged(db: impl AsRef<Path>) -> Result<Vec<NotableInput>> {
+    Store::open(db.as_ref())?.unjudged()
 }
 
 /// Sets a bug's status or note, and gives the bug as it is then. `which` is its key, a part of the

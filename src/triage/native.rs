@@ -1,7 +1,8 @@
 //! One run of the program as it is, within the limits.
 
 use std::fmt;
-use std::fs::File;
+use std::fs::{self, File};
+use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -11,7 +12,8 @@ use super::account::Account;
 use super::background::HEARTBEAT;
 use super::error::{Result, TriageError};
 use super::process::{Process, Role, drop_middle};
-use super::target::{Symbolize, Target};
+use super::sanitizers::Reporting;
+use super::target::Target;
 use crate::model::{Progress, Signal};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +39,7 @@ impl fmt::Display for End {
 
 pub struct NativeRun {
     pub end: End,
-    /// What sanitizers and the like wrote to stderr.
+    /// What sanitizers and the like reported.
     pub reports: Vec<Account>,
 }
 
@@ -48,14 +50,14 @@ impl NativeRun {
     }
 }
 
-pub fn run(target: &Target, input: &Path, symbolize: Symbolize, stop: &Progress) -> Result<NativeRun> {
+pub fn run(target: &Target, input: &Path, reporting: Reporting<'_>, stop: &Progress) -> Result<NativeRun> {
     let program = target.program_for(input);
     let stdin = match target.reads_stdin() {
         true => File::open(input).map_err(TriageError::io("read", input))?.into(),
         false => Stdio::null(),
     };
     let mut command = Command::new(&program.path);
-    command.arg0(&program.argv[0]).args(&program.argv[1..]).stdin(stdin).envs(symbolize.variables());
+    command.arg0(&program.argv[0]).args(&program.argv[1..]).stdin(stdin).envs(reporting.variables());
 
     let failed = TriageError::io("run", &program.path);
     let mut process = Process::spawn(command, Role::Program).map_err(&failed)?;
@@ -79,11 +81,26 @@ pub fn run(target: &Target, input: &Path, symbolize: Symbolize, stop: &Progress)
     });
     let mut reports =
         Account::all_in_log(&stderr[..], &target.options, stop).map_err(TriageError::io("read", input))?;
+    if let Some(folder) = reporting.folder {
+        reports.extend(take_reports(folder, target, stop).map_err(TriageError::io("read", folder))?);
+    }
     if end == End::Passed {
         // A panic that was caught prints the same words as one that was not.
         reports.retain(Account::is_from_a_sanitizer);
     }
     Ok(NativeRun { end, reports })
+}
+
+/// Reads and removes the files that sanitizers wrote, one for each process.
+fn take_reports(folder: &Path, target: &Target, stop: &Progress) -> io::Result<Vec<Account>> {
+    let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    files.sort_unstable();
+    let mut reports = Vec::new();
+    for file in files {
+        reports.extend(Account::all_in_log(File::open(&file)?, &target.options, stop)?);
+        fs::remove_file(file)?;
+    }
+    Ok(reports)
 }
 
 fn limit_reached(target: &Target, process: &Process, began: Instant) -> Option<End> {

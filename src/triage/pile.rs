@@ -42,19 +42,19 @@ fn sort_pile(
     }
     options.inputs.iter().try_for_each(|path| inputs::check(path).map(drop))?;
     let sorter = Sorter::new(options, Fuzzer::LibFuzzer, stop)?;
-    let Found { inputs, notes } = find_inputs(&sorter, options)?;
+    let Found { inputs, notes, unreadable_folders } = find_inputs(&sorter, options)?;
 
-    let summary = Mutex::new(TriageSummary { notes, ..TriageSummary::new() });
+    let summary = Mutex::new(TriageSummary { notes, unjudged: unreadable_folders, ..TriageSummary::new() });
     let (waiting, put_off) = (Mutex::new(inputs.iter()), Mutex::new(Vec::new()));
     let tame_finds = AtomicU64::new(0);
     let sort = |examiner: &Examiner<'_>, input: &Input, turn| {
         let sorted = sorter.sort(examiner, input, turn)?;
         let mut summary = lock(&summary);
         match sorted {
-            Sorted::Done { input, was_known } => {
+            Sorted::Done { input, was_known, is_judged } => {
                 let is_tame = input.outcome == InputOutcome::Passed && inputs::is_fuzzers_find(&input.path);
                 tame_finds.fetch_add(is_tame.into(), Ordering::Relaxed);
-                summary.count(input, was_known);
+                summary.count(input, was_known, is_judged);
             }
             Sorted::NotOurs => {}
             Sorted::Later => {

@@ -8,7 +8,7 @@ use super::account::Account;
 use super::background::{HEARTBEAT, lock};
 use super::bug::TriagedBug;
 use super::error::{Result, TriageError};
-use super::examine::{Examiner, Verdict, names_a_bug};
+use super::examine::{Examiner, Verdict, names_a_bug, why_not_clean};
 use super::fuzz::Fuzzer;
 use super::inputs::{Digest, Input, may_be_log};
 use super::listing::ranked;
@@ -26,6 +26,8 @@ pub enum Sorted {
     Done {
         input: NotableInput,
         was_known: bool,
+        /// It shows a bug, or it is known not to.
+        is_judged: bool,
     },
     /// Another process has it, or died over it. It is for the end, when it holds up no other.
     Later,
@@ -85,8 +87,9 @@ impl<'a> Sorter<'a> {
     /// Fails only for what would spoil every other input too.
     pub fn sort(&self, examiner: &Examiner<'_>, input: &Input, turn: Turn) -> Result<Sorted> {
         self.stop.check()?;
-        let unreadable =
-            |why: String| Ok(done(input, InputOutcome::Error, format!("It cannot be read: {why}."), false));
+        let unreadable = |why: String| {
+            Ok(done(input, Verdict::plain(InputOutcome::Error, format!("It cannot be read: {why}."))))
+        };
         if Trace::is_at(&input.path) {
             return match Trace::open(&input.path) {
                 Ok(trace) => {
@@ -133,7 +136,14 @@ impl<'a> Sorter<'a> {
         let verdict = loop {
             let claim = self.store().claim(subject, &self.workspace, take_over, still_holds)?;
             match claim {
-                Claim::Done(known) => return Ok(done(subject.input, known.outcome, known.detail, true)),
+                Claim::Done(Known { outcome, detail, shows_bug, .. }) => {
+                    let input = NotableInput { path: subject.input.path.clone(), outcome, detail };
+                    return Ok(Sorted::Done {
+                        input,
+                        was_known: true,
+                        is_judged: shows_bug || outcome.is_pass(),
+                    });
+                }
                 Claim::Granted => break survive(judge, subject.input),
                 Claim::Taken | Claim::Abandoned(_) if turn == Turn::First => return Ok(Sorted::Later),
                 Claim::Taken => std::thread::sleep(HEARTBEAT),
@@ -149,7 +159,7 @@ impl<'a> Sorter<'a> {
         let saved = verdict.and_then(|verdict| {
             self.stop.check()?;
             self.store().save(subject, &verdict, &self.options.run)?;
-            Ok(done(subject.input, verdict.outcome, verdict.detail, false))
+            Ok(done(subject.input, verdict))
         });
         saved.inspect_err(|_| drop(self.store().release(subject)))
     }
@@ -180,6 +190,8 @@ impl<'a> Sorter<'a> {
             trace.copy(&copy).map_err(TriageError::trace)?;
             (verdict.outcome, verdict.trace) = (InputOutcome::Bug, Some(copy));
             verdict.accounts.push(Account::of_recording(&report, &self.options.run.session));
+        } else if let Some(why) = why_not_clean(&report) {
+            (verdict.outcome, verdict.detail) = (InputOutcome::Incomplete, why);
         } else if report.bug == BugClass::FAILED_EXIT {
             verdict.outcome = InputOutcome::FailedExit;
         }
@@ -201,6 +213,8 @@ fn survive(judge: impl FnOnce() -> Result<Verdict>, input: &Input) -> Result<Ver
     }
 }
 
-fn done(input: &Input, outcome: InputOutcome, detail: String, was_known: bool) -> Sorted {
-    Sorted::Done { input: NotableInput { path: input.path.clone(), outcome, detail }, was_known }
+fn done(input: &Input, verdict: Verdict) -> Sorted {
+    let is_judged = verdict.is_conclusive();
+    let input = NotableInput { path: input.path.clone(), outcome: verdict.outcome, detail: verdict.detail };
+    Sorted::Done { input, was_known: false, is_judged }
 }

@@ -31,6 +31,15 @@ pub enum InputOutcome {
     NoReport,
     /// It could not be read or investigated. The next triage tries it again.
     Error,
+    /// No bug was found, but not everything was checked. The next triage tries it again.
+    Incomplete,
+}
+
+impl InputOutcome {
+    /// Whether it says that the input shows no bug.
+    pub(super) fn is_pass(self) -> bool {
+        matches!(self, InputOutcome::Passed | InputOutcome::FailedExit | InputOutcome::NoReport)
+    }
 }
 
 /// How many inputs came to each outcome.
@@ -55,6 +64,8 @@ pub struct InputCounts {
     pub no_report: u64,
     /// See [`InputOutcome::Error`].
     pub error: u64,
+    /// See [`InputOutcome::Incomplete`].
+    pub incomplete: u64,
 }
 
 impl InputCounts {
@@ -69,6 +80,7 @@ impl InputCounts {
             InputOutcome::Passed => &mut self.passed,
             InputOutcome::NoReport => &mut self.no_report,
             InputOutcome::Error => &mut self.error,
+            InputOutcome::Incomplete => &mut self.incomplete,
         } += 1;
     }
 }
@@ -84,6 +96,7 @@ impl fmt::Display for InputCounts {
             (self.failed_exit, "exited with an error"),
             (self.passed, "passed"),
             (self.no_report, "with no report"),
+            (self.incomplete, "not fully checked"),
             (self.error, "could not be judged"),
         ];
         let told = parts.iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!("{} {what}", number(*n)));
@@ -117,6 +130,8 @@ pub struct TriageSummary {
     pub inputs: InputCounts,
     /// How many of them needed no run: the store held a result for their contents and this build.
     pub already_done: u64,
+    /// How many neither show a bug nor are known to pass, with the folders that could not be read.
+    pub unjudged: u64,
     /// The keys of the bugs that the store did not have before.
     pub new: Vec<String>,
     /// Those that were present, and whose inputs all pass now.
@@ -138,7 +153,8 @@ impl TriageSummary {
         TriageSummary { schema_version: SCHEMA_VERSION, ..TriageSummary::default() }
     }
 
-    pub(super) fn count(&mut self, input: NotableInput, was_done: bool) {
+    pub(super) fn count(&mut self, input: NotableInput, was_done: bool, is_judged: bool) {
+        self.unjudged += u64::from(!is_judged);
         self.inputs.add(input.outcome);
         self.already_done += u64::from(was_done);
         self.notable.extend((!input.detail.is_empty()).then_some(input));

@@ -137,39 +137,6 @@ fn fill_in(argument: &OsStr, input: &Path) -> OsString {
     OsString::from_vec([&filled, rest].concat())
 }
 
-/// Whether a sanitizer names the frames of its report. It starts llvm-symbolizer for that, which
-/// takes most of a failing run's time, and would add its libraries to a trace.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Symbolize {
-    Yes,
-    No,
-}
-
-impl Symbolize {
-    /// The user's own options stay, and the last setting of each wins.
-    pub fn variables(self) -> Vec<(OsString, OsString)> {
-        let symbolize = if self == Symbolize::No { ":symbolize=0" } else { "" };
-        let with = |name: &str, default: &str| {
-            let own = std::env::var_os(name).unwrap_or_default();
-            (
-                name.into(),
-                [default.as_ref(), &*own, ":log_path=stderr".as_ref(), symbolize.as_ref()]
-                    .into_iter()
-                    .collect(),
-            )
-        };
-        let others =
-            ["ASAN_OPTIONS", "MSAN_OPTIONS", "TSAN_OPTIONS"].map(|name| with(name, "allow_addr2line=1:"));
-        // Rust names the frames of a backtrace itself, in hundreds of millions of instructions.
-        let rust = (self == Symbolize::No).then(|| ("RUST_BACKTRACE".into(), "0".into()));
-        others
-            .into_iter()
-            .chain([with("UBSAN_OPTIONS", "allow_addr2line=1:print_stacktrace=1:")])
-            .chain(rust)
-            .collect()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

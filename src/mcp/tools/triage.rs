@@ -182,8 +182,11 @@ async fn sort(call: Call, arguments: Triage) -> Result<Reply<TriageSummary>> {
     let value = triage::triage(options, call.progress.clone()).await?;
     let told = render::changes(&value).into_iter().chain(value.notes.iter().cloned());
     let data = told.map(|line| printable(&line) + "\n").collect::<String>() + &in_brief(&value.bugs);
-    let advice =
-        if value.finished { what_next(&value.bugs) } else { "It was stopped; the same call goes on." };
+    let advice = match value.unjudged {
+        _ if !value.finished => "It was stopped; the same call goes on.",
+        0 => what_next(&value.bugs),
+        _ => "Some inputs could not be judged, so a bug may have been missed; `notable` says why.",
+    };
     Ok(Reply { advice: advice.into(), value, data })
 }
 

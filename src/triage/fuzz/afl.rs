@@ -9,7 +9,7 @@ use super::driver::{Driver, Round, Tally, number_after};
 use super::folders::{FIRST_SEED, files_in};
 use crate::recording::tools;
 use crate::triage::error::{Result, TriageError};
-use crate::triage::inputs::{Digest, is_named_by_afl, name_of};
+use crate::triage::inputs::{Digest, name_of};
 
 /// Without these it wants a terminal, a core to itself, and changes to the kernel's settings.
 const SWITCHES: [&str; 5] = [
@@ -40,6 +40,8 @@ impl Driver for Afl {
 
         let mut command = Command::new(tools::AFL_FUZZ.find()?);
         command.envs(SWITCHES.map(|name| (name, "1")));
+        // A seed that fails can only be traced by the usual names.
+        command.env_remove("AFL_SHA1_FILENAMES");
         for (name, needed) in NEEDED {
             command.envs(std::env::var_os(name).map(|own| (name, OsString::from_iter([own, needed.into()]))));
         }
@@ -64,7 +66,7 @@ impl Driver for Afl {
     fn finds(&self, round: &Round<'_>, said: &str) -> Vec<PathBuf> {
         let saved = ["crashes", "hangs"].into_iter().flat_map(|name| files_in(&own_folder(round).join(name)));
         let seeds = failing_seeds(said).map(|name| round.seeds.join(name));
-        saved.filter(|path| is_named_by_afl(&name_of(path))).chain(seeds).collect()
+        saved.filter(|path| name_of(path) != "README.txt").chain(seeds).collect()
     }
 
     /// `plot_data` is written every few seconds, and `fuzzer_stats` each minute and at the end.

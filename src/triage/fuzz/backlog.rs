@@ -7,9 +7,6 @@ use std::collections::{HashMap, VecDeque};
 
 use crate::triage::inputs::{Digest, Input};
 
-/// Of crashes that look alike, no more are kept while so many wait.
-const MAX_WAITING_ALIKE: usize = 100;
-
 #[derive(Default)]
 pub struct Backlog(HashMap<Digest, Alike>);
 
@@ -20,10 +17,6 @@ struct Alike {
 }
 
 impl Backlog {
-    pub fn has_room_for(&self, look: Digest) -> bool {
-        self.0.get(&look).is_none_or(|alike| alike.waiting.len() < MAX_WAITING_ALIKE)
-    }
-
     pub fn add(&mut self, look: Digest, crash: Input) {
         self.0.entry(look).or_default().waiting.push_back(crash);
     }
@@ -51,13 +44,13 @@ mod tests {
         let crash = |size| Input { size, path: "crash".into() };
         backlog.add(common, crash(1));
         assert_eq!(backlog.take(false), Some((crash(1), false)));
-        while backlog.has_room_for(common) {
+        for _ in 0..300 {
             backlog.add(common, crash(2));
         }
         assert_eq!(backlog.take(false), None);
         backlog.add(rare, crash(3));
         assert_eq!(backlog.take(true), Some((crash(3), false)));
         assert_eq!(backlog.take(true), Some((crash(2), true)));
-        assert!(backlog.has_room_for(common));
+        assert_eq!(std::iter::from_fn(|| backlog.take(true)).count(), 299);
     }
 }

@@ -21,7 +21,6 @@ use crate::triage::listing::ranked;
 use crate::triage::options::TriageOptions;
 use crate::triage::process::{Process, Role, drop_middle};
 use crate::triage::sorter::{Sorted, Sorter, Turn};
-use crate::triage::summary::InputOutcome;
 use crate::triage::target::Target;
 
 const HARVEST_INTERVAL: Duration = Duration::from_millis(250);
@@ -223,15 +222,14 @@ impl Campaign<'_> {
         watch.logged = watch.said.len();
         let (said, queue) = (String::from_utf8_lossy(&watch.said), self.driver.queue(round));
         let finds = self.driver.finds(round, &said);
-        let mut kept = 0;
-        for bytes in folders.read_finds(&finds, &queue, has_ended) {
+        let (new, repeats) = folders.read_finds(&finds, &queue, has_ended);
+        for bytes in &new {
             job.new_crash = Some(job.new_crash.unwrap_or(usize::MAX).min(bytes.len()));
-            let look = self.driver.look(&said).unwrap_or_else(|| Digest::of_bytes(&bytes));
-            let mut backlog = lock(&self.backlog);
-            if backlog.has_room_for(look) {
-                backlog.add(look, folders.keep_crash(&bytes)?);
-                kept += 1;
-            }
+            let look = self.driver.look(&said).unwrap_or_else(|| Digest::of_bytes(bytes));
+            let crash = folders.keep_crash(bytes)?;
+            // Before another job can take it.
+            lock(self.status).count_crash();
+            lock(&self.backlog).add(look, crash);
         }
         folders.keep_queue(&queue, has_ended)?;
 
@@ -248,7 +246,7 @@ impl Campaign<'_> {
         status.executions_per_second = speeds.iter().map(|(_, speed)| speed).sum::<f64>() as u64;
         status.coverage = status.coverage.max(tally.coverage);
         status.corpus_size = folders.corpus_size();
-        status.crashes += kept;
+        status.repeated_crashes += repeats;
         Ok(finds)
     }
 
@@ -258,7 +256,8 @@ impl Campaign<'_> {
         let next = (!self.has_enough()).then(|| lock(&self.backlog).take(has_time)).flatten();
         let Some((crash, is_lookalike)) = next else { return Ok(false) };
         let began = Instant::now();
-        let Sorted::Done { input, .. } = self.sorter.sort(&job.examiner, &crash, Turn::Last)? else {
+        let Sorted::Done { input, is_judged, .. } = self.sorter.sort(&job.examiner, &crash, Turn::Last)?
+        else {
             return Ok(true);
         };
         if is_lookalike {
@@ -270,14 +269,15 @@ impl Campaign<'_> {
         bugs.retain(|bug| bug.inputs.iter().any(|path| triaged.contains(path)));
         let mut status = lock(self.status);
         status.inputs.add(input.outcome);
+        status.unjudged -= u64::from(is_judged && !input.outcome.is_pass());
         status.bugs = bugs;
         status.elapsed_seconds = self.began.elapsed().as_secs_f64();
-        if input.outcome == InputOutcome::Passed {
+        if input.outcome.is_pass() {
             status.note(
                 "Some crashes pass when run alone; the harness may keep state from one input to the next."
                     .into(),
             );
-        } else if input.outcome == InputOutcome::Error {
+        } else if !is_judged {
             status.note(format!("A crash could not be judged. {}", input.detail));
         }
         Ok(true)

@@ -92,10 +92,10 @@ impl Folders {
         Ok(())
     }
 
-    /// Reads a fuzzer's finds, and gives those that this run has not seen before. One that is among the
-    /// seeds or in `queue` is taken out, or every round would end at it.
-    pub fn read_finds(&mut self, finds: &[PathBuf], queue: &Path, has_ended: bool) -> Vec<Vec<u8>> {
-        let mut new = Vec::new();
+    /// Reads a fuzzer's finds, and gives those that this run has not seen before, and the number of the
+    /// others. One that is among the seeds or in `queue` is taken out, or every round would end at it.
+    pub fn read_finds(&mut self, finds: &[PathBuf], queue: &Path, has_ended: bool) -> (Vec<Vec<u8>>, u64) {
+        let (mut new, mut repeats) = (Vec::new(), 0);
         for find in finds {
             let Some(bytes) = read_once(&mut self.harvested, find, has_ended) else { continue };
             let digest = Digest::of_bytes(&bytes);
@@ -103,9 +103,13 @@ impl Folders {
             if let Some((_, sha1)) = name_of(find).rsplit_once('-') {
                 let _ = fs::remove_file(queue.join(sha1));
             }
-            new.extend(self.crashed.insert(digest).then_some(bytes));
+            if self.crashed.insert(digest) {
+                new.push(bytes);
+            } else {
+                repeats += 1;
+            }
         }
-        new
+        (new, repeats)
     }
 
     pub fn keep_crash(&self, bytes: &[u8]) -> Result<Input> {

@@ -11,7 +11,7 @@ use crate::logs::parse_log;
 use crate::model::BugClass;
 use crate::triage::error::{Result, TriageError};
 use crate::triage::inputs::Digest;
-use crate::triage::target::Symbolize;
+use crate::triage::sanitizers::Reporting;
 
 const FRAMES_OF_A_LOOK: usize = 5;
 /// With no symbols, those of libFuzzer's handler and of `abort` cannot be told from the user's.
@@ -26,7 +26,7 @@ impl Driver for LibFuzzer {
             fs::create_dir_all(&folder).map_err(TriageError::io("create", &folder))?;
         }
         let mut command = Command::new(&target.program.path);
-        command.envs(Symbolize::No.variables());
+        command.envs(Reporting::default().variables());
         // The harness's own output is dropped, and that of the fuzzer and the sanitizers stays.
         command.args(["-print_final_stats=1", "-print_funcs=0", "-close_fd_mask=3"]);
         command.arg(format!("-max_total_time={}", round.seconds));

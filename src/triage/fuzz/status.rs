@@ -48,8 +48,12 @@ pub struct FuzzStatus {
     pub coverage: u64,
     /// How many files the corpus holds.
     pub corpus_size: u64,
-    /// How many crashes and hangs have been kept in this run.
+    /// How many different inputs have crashed or hung in this run. All are kept.
     pub crashes: u64,
+    /// How often one of those was found again.
+    pub repeated_crashes: u64,
+    /// How many of them have no known bug: they wait for triage, could not be judged, or pass when run alone.
+    pub unjudged: u64,
     /// What came of those that have been triaged.
     pub inputs: InputCounts,
     /// The folder that keeps the corpus.
@@ -73,6 +77,11 @@ impl FuzzStatus {
 
     pub(super) fn note(&mut self, note: String) {
         self.notes.extend((!self.notes.contains(&note)).then_some(note));
+    }
+
+    pub(super) fn count_crash(&mut self) {
+        self.crashes += 1;
+        self.unjudged += 1;
     }
 
     /// Being stopped is no failure.
@@ -99,9 +108,13 @@ impl fmt::Display for FuzzStatus {
                 "Nothing was fuzzed"
             });
         };
+        let repeats = match self.repeated_crashes {
+            0 => String::new(),
+            repeats => format!(" and {}", count(repeats, "repeat")),
+        };
         write!(
             f,
-            "{fuzzer}, {:.0} s: {} ({}/s), coverage {}, corpus {}, {}, {}",
+            "{fuzzer}, {:.0} s: {} ({}/s), coverage {}, corpus {}, {}{repeats}, {}",
             self.elapsed_seconds,
             count(self.executions, "execution"),
             number(self.executions_per_second),

@@ -17,7 +17,7 @@ use crate::triage::error::{Result, TriageError};
 use crate::triage::examine::{Examiner, Recorded, Suspicion, explains};
 use crate::triage::inputs::Digest;
 use crate::triage::native::{End, NativeRun};
-use crate::triage::target::{Symbolize, Target};
+use crate::triage::target::Target;
 
 /// How candidates are run, and what they must show.
 pub struct Trial<'a> {
@@ -31,7 +31,7 @@ pub struct Trial<'a> {
 impl Trial<'_> {
     fn run(&self, candidate: &[u8]) -> Result<NativeRun> {
         fs::write(&self.file, candidate).map_err(TriageError::io("write", &self.file))?;
-        self.examiner.run(self.target, &self.file, Symbolize::No)
+        self.examiner.run(self.target, &self.file)
     }
 }
 

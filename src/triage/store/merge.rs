@@ -15,11 +15,14 @@ const RESULTS: &str = "
     CREATE TEMP TABLE same AS SELECT theirs.id AS target, ours.id AS ours
         FROM other.targets theirs JOIN main.targets ours USING (fingerprint);
     INSERT OR IGNORE INTO inputs SELECT ours, path, digest, size FROM other.inputs JOIN same USING (target);
-    INSERT INTO results SELECT ours, digest, outcome, detail, was_recorded, timeout_ms, max_memory
+    INSERT INTO results SELECT ours, digest, outcome, detail, was_recorded, timeout_ms, max_memory, is_trusted
         FROM other.results JOIN same USING (target) WHERE true
         ON CONFLICT DO UPDATE SET outcome = excluded.outcome, detail = excluded.detail,
-            was_recorded = excluded.was_recorded, timeout_ms = excluded.timeout_ms, max_memory = excluded.max_memory
-        WHERE outcome = 'error' OR (outcome = 'passed' AND excluded.outcome IN ('bug', 'flaky'));";
+            was_recorded = excluded.was_recorded, timeout_ms = excluded.timeout_ms, max_memory = excluded.max_memory,
+            is_trusted = excluded.is_trusted
+        WHERE outcome = 'error' OR (outcome IN ('passed', 'failed-exit', 'no-report', 'incomplete') AND (
+            excluded.outcome IN ('bug', 'flaky') OR excluded.is_trusted > is_trusted
+            OR (outcome = 'incomplete' AND excluded.outcome != 'error' AND excluded.is_trusted AND excluded.was_recorded)));";
 
 const SIGHTINGS: &str = "
     INSERT OR IGNORE INTO sightings SELECT ours, digest, dedup_key, stack_hash, seen
@@ -55,7 +58,9 @@ impl Store {
             }
         }
         let failed = |error| explain(error, &other.path);
-        self.connection.execute("ATTACH ? AS other", [SqlPath(&*other.path)]).map_err(failed)?;
+        self.connection
+            .execute("ATTACH ? AS other", [SqlPath(other.copy.as_deref().unwrap_or(&other.path))])
+            .map_err(failed)?;
         let replaced = self.write(|sql| self.add_attached(sql, &findings));
         self.connection.execute("DETACH other", []).map_err(failed)?;
         replaced?.iter().for_each(|trace| self.discard_trace(trace));

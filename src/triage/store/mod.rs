@@ -6,6 +6,7 @@ mod findings;
 mod merge;
 mod results;
 mod sightings;
+mod unjudged;
 mod workspace;
 
 use std::ffi::OsStr;
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use rusqlite::Error::{FromSqlConversionFailure, InvalidColumnType, SqlInputError};
 use rusqlite::types::{Assign, FromSql, FromSqlResult, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, ToSql, Transaction, TransactionBehavior};
+use tempfile::{NamedTempFile, TempPath};
 
 pub use findings::StoredFinding;
 pub use results::{Claim, Known, Subject, TargetId};
@@ -29,7 +31,7 @@ use super::inputs::Digest;
 /// `RCTR`, in the file's header.
 const APPLICATION_ID: i32 = 0x5243_5452;
 /// Entry N takes a store from format N to N + 1. Those that were released never change.
-const MIGRATIONS: [&str; 1] = [include_str!("format-1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
 const FORMAT: u32 = MIGRATIONS.len() as u32;
 /// How long to wait for another process's write.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -38,6 +40,8 @@ pub struct Store {
     connection: Connection,
     /// Absolute, with no links in it.
     path: PathBuf,
+    /// What is read in place of an older store that cannot be written to.
+    copy: Option<TempPath>,
 }
 
 impl Store {
@@ -53,14 +57,22 @@ impl Store {
         let path = resolve(given)?;
         let failed = |error| explain(error, given);
         let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI;
-        let mut store =
-            Store { connection: Connection::open_with_flags(&path, flags).map_err(failed)?, path };
+        let mut store = Store {
+            connection: Connection::open_with_flags(&path, flags).map_err(failed)?,
+            path,
+            copy: None,
+        };
         store.connection.busy_timeout(PATIENCE).map_err(failed)?;
         // Nothing is written before the file is known to be ours.
         match format_of(&store.connection).map_err(failed)? {
             None => return Err(TriageError::NotAStore(given.into())),
             Some(format) if format > FORMAT => return Err(TriageError::Newer { path: given.into(), format }),
             Some(FORMAT) => {}
+            Some(_) if store.connection.is_readonly(rusqlite::MAIN_DB).map_err(failed)? => {
+                let copy = NamedTempFile::new().map_err(TriageError::io("copy", given))?.into_temp_path();
+                store.connection = migrated_copy(&store.connection, &copy).map_err(failed)?;
+                store.copy = Some(copy);
+            }
             Some(_) => migrate(&mut store.connection, &MIGRATIONS).map_err(failed)?,
         }
         // With a write-ahead log, NORMAL loses nothing when a process dies, and stays whole when the machine does.
@@ -178,6 +190,14 @@ fn migrate(connection: &mut Connection, migrations: &[&str]) -> rusqlite::Result
     }
     transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
     transaction.commit()
+}
+
+/// It refuses to be changed, as the original does.
+fn migrated_copy(original: &Connection, path: &Path) -> rusqlite::Result<Connection> {
+    original.execute("VACUUM INTO ?", [SqlPath(path)])?;
+    let mut copy = Connection::open(path)?;
+    migrate(&mut copy, &MIGRATIONS)?;
+    copy.pragma_update(None, "query_only", true).map(|()| copy)
 }
 
 fn now() -> i64 {

@@ -29,6 +29,9 @@ pub struct Known {
     pub was_recorded: bool,
     pub timeout_ms: i64,
     pub max_memory: i64,
+    /// False for one of format 1, whose passes may have missed a bug.
+    pub is_trusted: bool,
+    pub shows_bug: bool,
 }
 
 /// The answer to asking for an input.
@@ -118,7 +121,7 @@ impl Store {
             let Verdict { outcome, detail, was_recorded, .. } = verdict;
             let (timeout, memory) = limits_as_stored(limits);
             sql.execute(
-                "INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, true)",
                 params![target, digest, outcome, detail, was_recorded, timeout, memory],
             )?;
             let mut replaced = Vec::new();
@@ -177,7 +180,8 @@ impl Known {
     pub fn holds_under(&self, limits: &RunOptions, must_be_recorded: bool) -> bool {
         let (timeout_ms, max_memory) = limits_as_stored(limits);
         match self.outcome {
-            InputOutcome::Error => false,
+            InputOutcome::Error | InputOutcome::Incomplete => false,
+            _ if !self.is_trusted && !self.shows_bug => false,
             InputOutcome::Hang => timeout_ms <= self.timeout_ms,
             InputOutcome::OutOfMemory => max_memory <= self.max_memory,
             InputOutcome::Passed => self.was_recorded || !must_be_recorded,
@@ -194,10 +198,13 @@ fn limits_as_stored(limits: &RunOptions) -> (i64, i64) {
 }
 
 fn known(sql: &Transaction, subject: Subject<'_>) -> rusqlite::Result<Option<Known>> {
-    let query = "SELECT outcome, detail, was_recorded, timeout_ms, max_memory FROM results WHERE target = ? AND digest = ?";
+    let query = "SELECT outcome, detail, was_recorded, timeout_ms, max_memory, is_trusted,
+                     EXISTS (SELECT * FROM sightings WHERE target = ?1 AND digest = ?2)
+                 FROM results WHERE target = ?1 AND digest = ?2";
     let known = |row: &rusqlite::Row| {
-        let (outcome, detail, was_recorded, timeout_ms, max_memory) = row.try_into()?;
-        Ok(Known { outcome, detail, was_recorded, timeout_ms, max_memory })
+        let (outcome, detail, was_recorded, timeout_ms, max_memory, is_trusted, shows_bug) =
+            row.try_into()?;
+        Ok(Known { outcome, detail, was_recorded, timeout_ms, max_memory, is_trusted, shows_bug })
     };
     sql.query_row(query, params![subject.target.0, subject.digest], known).optional()
 }

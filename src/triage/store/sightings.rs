@@ -26,7 +26,7 @@ pub struct Sighting {
 const QUERY: &str = "
     WITH latest AS MATERIALIZED (
         SELECT name, digest, target, outcome, max(last_used) AS used FROM results JOIN targets ON target = id
-        WHERE outcome != 'error' AND digest IN (SELECT digest FROM sightings) GROUP BY name, digest)
+        WHERE outcome NOT IN ('error', 'incomplete') AND digest IN (SELECT digest FROM sightings) GROUP BY name, digest)
     SELECT dedup_key, stack_hash, targets.name, path, latest.target = sightings.target, latest.outcome,
         iif(targets.name = '', seen, used)
     FROM latest JOIN targets ON targets.name = latest.name

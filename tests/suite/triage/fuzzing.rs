@@ -88,3 +88,38 @@ fn fuzzing_goes_on_past_a_seed_that_crashes() {
     assert_eq!([&status["inputs"]["bug"], &status["notes"]], [&json!(1), &json!([])]);
     assert!(sandbox.path("corpus/crashes").exists());
 }
+
+/// Stands in for afl-fuzz, and saves two crashes as it does under AFL_SHA1_FILENAMES.
+const AFL_WITH_HASHED_NAMES: &str = r#"#!/bin/sh
+mkdir -p "$4/$6/crashes" && cd "$4/$6/crashes" && echo notes > README.txt
+for crash in one two; do echo $crash > "$(echo $crash | sha1sum | cut -c-40)"; done
+"#;
+
+#[test]
+fn afls_crashes_count_whatever_their_names_and_one_that_passes_alone_fails_the_gate() {
+    let sandbox = Sandbox::new();
+    fs::create_dir(sandbox.path("bin")).unwrap();
+    sandbox.script("bin/afl-fuzz", AFL_WITH_HASHED_NAMES);
+    sandbox.build_c("tame", "char mark[] = \"__AFL_SHM_ID\"; int main(void) {}", &[]);
+    let path = format!("{}:{}", sandbox.path("bin").display(), std::env::var("PATH").unwrap());
+    let mut fuzz = sandbox.raconteur(&["fuzz", "./tame", "--format", "json", "--fail-on-bug"]);
+    let status = fuzz.env("PATH", path).run().exits(4).json();
+    assert_eq!([&status["crashes"], &status["inputs"]["passed"], &status["unjudged"]], [2, 2, 2]);
+}
+
+/// Stands in for a libFuzzer harness. Its one round leaves 150 crashes that look alike, 10 of them twice.
+const MANY_LOOKALIKES: &str = r#"#!/bin/sh
+for argument; do case $argument in -artifact_prefix=*) folder=${argument#*=};; esac; done
+[ "$folder" ] || kill -SEGV $$
+echo '==1== ERROR: libFuzzer: deadly signal' >&2
+for n in $(seq 160); do echo $((n % 150)) > "${folder}crash-$n"; done
+"#;
+
+#[test]
+fn every_lookalike_is_counted_and_kept() {
+    let sandbox = Sandbox::new();
+    sandbox.script("harness", MANY_LOOKALIKES);
+    let status = json_of(&sandbox, "fuzz ./harness --max-bugs 1");
+    assert_eq!([&status["crashes"], &status["repeated_crashes"], &status["unjudged"]], [150, 10, 149]);
+    assert_eq!(fs::read_dir(status["crash_folder"].as_str().unwrap()).unwrap().count(), 150);
+}

@@ -3,6 +3,7 @@
 pub mod agents;
 mod formats;
 mod fuzzing;
+mod gate;
 mod minimizing;
 mod sorting;
 mod store;

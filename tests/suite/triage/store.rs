@@ -99,11 +99,13 @@ fn shards_merge_into_the_whole() {
 }
 
 #[test]
-fn a_store_of_format_1_opens_and_a_damaged_or_newer_one_is_refused() {
+fn a_store_of_each_format_opens_and_a_damaged_or_newer_one_is_refused() {
     let sandbox = Sandbox::new();
     let sample = fs::read(repository("tests/stores/format-1.db")).unwrap();
     sandbox.write("findings.db", &sample);
     let bugs = json_of(&sandbox, "findings");
+    sandbox.write("second.db", fs::read(repository("tests/stores/format-2.db")).unwrap());
+    assert_eq!(json_of(&sandbox, "findings --db second.db"), bugs);
     assert_eq!(
         outline(&bugs),
         ["null-dereference at shop.c:25: forget", "use-after-free at shop.c:16: freed.log total"]
