@@ -6,6 +6,7 @@ mod coverage;
 mod heap;
 mod ids;
 mod keyed;
+mod path_text;
 mod progress;
 mod registers;
 mod report;
@@ -20,6 +21,7 @@ pub use coverage::Coverage;
 pub use heap::{AllocEvent, AllocKind, Chunk, HeapContext};
 pub use ids::{Pid, ThreadId};
 pub use keyed::Keyed;
+pub use path_text::lossy_path;
 pub use progress::{CancelOnDrop, Cancelled, Progress};
 pub use registers::{Gpr, Registers};
 pub use report::{

@@ -116,6 +116,7 @@ pub struct AnalysisReport {
     /// Each site in full.
     pub locations: Keyed<Location>,
     /// The trace that was investigated.
+    #[serde(serialize_with = "super::lossy_path")]
     pub trace: PathBuf,
     /// The process that the ticks belong to.
     pub pid: Pid,

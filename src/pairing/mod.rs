@@ -51,20 +51,22 @@ pub struct View {
 struct Options {
     library_code: Vec<String>,
     allocators: Vec<String>,
-    source_map: Vec<(PathBuf, PathBuf)>,
-    debug_dirs: Vec<PathBuf>,
-    executable: Option<PathBuf>,
-    sysroot: Option<PathBuf>,
+    // serde refuses a `PathBuf` that is not UTF-8.
+    source_map: Vec<(OsString, OsString)>,
+    debug_dirs: Vec<OsString>,
+    executable: Option<OsString>,
+    sysroot: Option<OsString>,
 }
 
 impl Options {
     /// The agent's server runs in another folder.
     fn of(options: &SessionOptions) -> Options {
-        let absolute = |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone());
+        let absolute =
+            |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone()).into_os_string();
         Options {
             library_code: options.library_code.clone(),
             allocators: options.allocators.iter().map(ToString::to_string).collect(),
-            source_map: options.source_map.iter().map(|(from, to)| (from.clone(), absolute(to))).collect(),
+            source_map: options.source_map.iter().map(|(from, to)| (from.into(), absolute(to))).collect(),
             debug_dirs: options.debug_dirs.iter().map(absolute).collect(),
             executable: options.executable.as_ref().map(absolute),
             sysroot: options.sysroot.as_ref().map(absolute),
@@ -79,10 +81,10 @@ impl View {
         SessionOptions {
             allocators: allocators.iter().filter_map(|spec| spec.parse().ok()).collect(),
             library_code,
-            source_map,
-            debug_dirs,
-            executable,
-            sysroot,
+            source_map: source_map.into_iter().map(|(from, to)| (from.into(), to.into())).collect(),
+            debug_dirs: debug_dirs.into_iter().map(PathBuf::from).collect(),
+            executable: executable.map(PathBuf::from),
+            sysroot: sysroot.map(PathBuf::from),
             ..SessionOptions::default()
         }
     }

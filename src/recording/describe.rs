@@ -58,7 +58,9 @@ impl fmt::Display for Outcome<'_> {
 /// Arguments on one line, quoted as for a shell.
 pub fn command_line(argv: &[Vec<u8>]) -> String {
     let quote = |argument: &Vec<u8>| {
-        let text = printable(&String::from_utf8_lossy(argument));
+        let Ok(text) = str::from_utf8(argument).map(printable) else {
+            return format!("$'{}'", argument.escape_ascii());
+        };
         let plain = |letter: char| letter.is_alphanumeric() || "-_./=:,+@%".contains(letter);
         if !text.is_empty() && text.chars().all(plain) {
             text

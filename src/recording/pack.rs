@@ -7,10 +7,10 @@ use memchr::memmem;
 
 use super::error::{RecordingError, Result};
 use crate::engine::EngineError;
-use crate::engine::replay::verify;
+use crate::engine::replay::{CopiedBytes, verify};
 use crate::model::Progress;
 use crate::symbols::{Bytes, LibraryCode};
-use crate::trace::{Blanker, Exercise, FileRole, PackContents, Secret, StreamInfo, Trace};
+use crate::trace::{BLANK, Blanker, Exercise, FileRole, PackContents, Secret, StreamInfo, Trace};
 
 /// A longer value is in no file by chance.
 const LONGEST_WORD: usize = 12;
@@ -57,10 +57,10 @@ pub fn pack(trace: &Trace, output: &Path, options: &PackOptions, progress: &Prog
     }
     let words = words_among(&secrets, trace, debug_files)?;
     let blanker = Blanker::new(&secrets, &words);
-    let blanked = trace.blanked(&blanker, progress)?;
-    if let Err(error) = replay(&blanked, progress) {
-        return Err(refusal(trace, &secrets, &words, error, progress));
-    }
+    let blanked = blank(trace, &blanker, progress).map_err(|error| match error {
+        RecordingError::Engine(error) => refusal(trace, &secrets, &words, error, progress),
+        other => other,
+    })?;
     trace.pack(output, &PackContents { blanked: Some((&blanked, &blanker)), ..contents })?;
     notices.push(format!("blanked {}; the replay still matches", names(&secrets)));
     if !words.is_empty() {
@@ -110,6 +110,19 @@ fn words_among<'a>(
     Ok(words)
 }
 
+/// A copy without the secrets, which has been replayed and is the same run.
+fn blank(trace: &Trace, blanker: &Blanker, progress: &Progress) -> Result<Trace> {
+    let blanked = trace.blanked(blanker, &|_| {}, progress)?;
+    let copied = CopiedBytes::find(trace, &blanked, BLANK, progress)?;
+    if copied.is_empty() {
+        return Ok(blanked);
+    }
+    drop(blanked);
+    let amended = trace.blanked(blanker, &|event| copied.amend(event), progress)?;
+    replay(&amended, progress)?;
+    Ok(amended)
+}
+
 fn replay(trace: &Trace, progress: &Progress) -> Result<(), EngineError> {
     verify(trace, &mut |_, _| Ok(()), progress)
 }
@@ -135,10 +148,7 @@ fn refusal(
     let variables: Vec<_> = secrets.chunk_by(|a, b| a.name == b.name).collect();
     let ticks: u64 = trace.streams().iter().map(StreamInfo::own_ticks).sum();
     let is_quick = variables.len() > 1 && ticks.saturating_mul(variables.len() as u64) <= TICKS_FOR_NARROWING;
-    let matters = |variable: &&[Secret]| {
-        let blanked = trace.blanked(&Blanker::new(variable, words), progress);
-        !blanked.is_ok_and(|blanked| replay(&blanked, progress).is_ok())
-    };
+    let matters = |variable: &&[Secret]| blank(trace, &Blanker::new(variable, words), progress).is_err();
     let needed: Vec<_> =
         variables.into_iter().filter(|variable| is_quick && matters(variable)).flatten().collect();
     RecordingError::Secrets {

@@ -211,10 +211,15 @@ impl Recorder<'_> {
             return Ok(recorded);
         }
         match sources::carry(&mut writer) {
-            Ok(Some(stale)) if !Outcome(&recorded.ending).passed() => {
+            Ok(changed) if !changed.is_empty() && !Outcome(&recorded.ending).passed() => {
+                let more = if changed.len() > 1 {
+                    format!(" and {} more", changed.len() - 1)
+                } else {
+                    String::new()
+                };
                 recorded.notices.push(format!(
-                    "{} changed after the build, so its lines may not match.",
-                    stale.display()
+                    "{}{more} changed after the build, and will not be shown; rebuild and record again.",
+                    changed[0].display()
                 ));
             }
             Ok(_) => {}

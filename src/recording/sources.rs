@@ -1,24 +1,21 @@
 //! Adds the user's sources and debug files to a trace, so that it opens after they are gone.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::SystemTime;
 
-use crate::symbols::{LibraryCode, find_debug_files, user_source_files};
+use crate::symbols::{BuiltSource, LibraryCode, find_debug_files, is_newer_than_build, user_source_files};
 use crate::trace::{FileRole, TraceError, TraceWriter};
 
 /// Debug info may name any file as a source. One larger than this is no use to a reader.
 const MAX_SOURCE_LEN: u64 = 32 << 20;
-/// Files that were copied together differ in age by about this much.
-const COPY_TIME: Duration = Duration::from_secs(2);
 
-/// Leaves out files that are missing or unreadable. Gives a source that is newer than what was
-/// built from it, if there is one.
-pub fn carry(writer: &mut TraceWriter) -> Result<Option<PathBuf>, TraceError> {
-    let mut stale = None;
+/// Leaves out files that are missing or unreadable, and sources that changed after the build. Gives those.
+pub fn carry(writer: &mut TraceWriter) -> Result<Vec<PathBuf>, TraceError> {
     let library_code = LibraryCode::default();
-    let mut sources = BTreeSet::new();
+    let mut sources = BTreeMap::<PathBuf, bool>::new();
     for (file, is_executable) in writer.files() {
         let own = user_source_files(&file.local, &file.original, is_executable, &library_code);
         if !own.is_empty() {
@@ -28,23 +25,31 @@ pub fn carry(writer: &mut TraceWriter) -> Result<Option<PathBuf>, TraceError> {
                 }
             }
         }
-        stale = stale.or_else(|| own.iter().find(|source| is_newer(source, &file.original)).cloned());
-        sources.extend(own);
+        let built = writer.modified(&file);
+        for source in own {
+            *sources.entry(source.path.clone()).or_default() |= has_changed(&source, built);
+        }
     }
-    sources.iter().try_for_each(|source| add_source(writer, source))?;
-    Ok(stale)
+    let changed: Vec<_> =
+        sources.extract_if(.., |_, has_changed| *has_changed).map(|(path, _)| path).collect();
+    writer.note_changed_sources(&changed)?;
+    for path in sources.keys() {
+        open_source(path).map(|file| writer.add_file_as(FileRole::Source, &file, path)).transpose()?;
+    }
+    Ok(changed)
 }
 
-fn is_newer(source: &Path, binary: &Path) -> bool {
-    let [source, binary] = [source, binary].map(|path| path.metadata().and_then(|file| file.modified()).ok());
-    source.zip(binary).is_some_and(|(source, binary)| source > binary + COPY_TIME)
+/// Whether the file is now not what was compiled at `built`.
+fn has_changed(source: &BuiltSource, built: Option<SystemTime>) -> bool {
+    let Some(mut file) = open_source(&source.path) else { return false };
+    let mut contents = Vec::new();
+    let matches = file.read_to_end(&mut contents).ok().and_then(|_| source.matches(&contents));
+    let modified = file.metadata().and_then(|about| about.modified()).ok();
+    let is_newer = modified.zip(built).is_some_and(|(modified, built)| is_newer_than_build(modified, built));
+    matches.map_or(is_newer, |matches| !matches)
 }
 
-fn add_source(writer: &mut TraceWriter, path: &Path) -> Result<(), TraceError> {
-    if path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() <= MAX_SOURCE_LEN)
-        && let Ok(file) = File::open(path)
-    {
-        writer.add_file_as(FileRole::Source, &file, path)?;
-    }
-    Ok(())
+fn open_source(path: &Path) -> Option<File> {
+    path.metadata().ok().filter(|about| about.is_file() && about.len() <= MAX_SOURCE_LEN)?;
+    File::open(path).ok()
 }

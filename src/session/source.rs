@@ -1,14 +1,18 @@
-//! Source files: the trace's own copy where there is one, since the file may have changed.
+//! Source files: the trace's own copy where there is one, and never a file that changed after the build.
 
 use std::fmt::{self, Display};
+use std::fs::Metadata;
+use std::io;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::addresses::base_name;
 use super::{Answer, Result, Session, SessionError, Viewpoint};
-use crate::symbols::SymbolKind;
+use crate::symbols::{ModuleSpec, SymbolKind, is_newer_than_build};
+use crate::trace::Trace;
 
 const MAX_SOURCE_BYTES: u64 = 64 << 20;
 
@@ -20,6 +24,14 @@ pub struct SourceFile {
     pub bytes: Vec<u8>,
     /// Whether this is the copy made with the recording, and not what is on the disk now.
     pub recorded: bool,
+}
+
+/// Why a source file cannot be shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum NoSource {
+    Missing,
+    /// What is there is not what the program was built from.
+    Changed,
 }
 
 /// Some lines of a source file.
@@ -47,20 +59,52 @@ pub struct SourceLine {
 }
 
 impl Session {
-    /// The file that a frame's `path` names, if it can be found and is under 64 MiB.
+    /// The file that a frame's `path` names, if it can be found, is under 64 MiB, and has not changed
+    /// since the program was built.
     pub fn source_file(&self, path: &Path) -> Option<SourceFile> {
-        let read = |path: PathBuf, recorded| {
-            path.metadata().ok().filter(|about| about.is_file() && about.len() <= MAX_SOURCE_BYTES)?;
-            Some(SourceFile { bytes: std::fs::read(path).ok()?, recorded })
-        };
-        let stored = self.backend.replay().and_then(|replay| replay.trace().source(path));
-        let moved = self
-            .options
-            .source_map
-            .iter()
-            .filter_map(|(from, to)| Some(to.join(path.strip_prefix(from).ok()?)));
-        let on_disk = || moved.chain([path.to_owned()]).find_map(|path| read(path, false));
-        stored.and_then(|copy| read(copy, true)).or_else(on_disk)
+        self.find_source_file(path).ok()
+    }
+
+    pub(crate) fn find_source_file(&self, path: &Path) -> Result<SourceFile, NoSource> {
+        let trace = self.backend.replay().map(|replay| replay.trace());
+        let copy = trace.and_then(|trace| read(&trace.source(path)?));
+        let mut copy = copy.map(|(bytes, _)| SourceFile { bytes, recorded: true });
+        // This spares reading the line tables, which takes seconds for a large program.
+        if let Some(checked) = copy.take_if(|_| trace.is_some_and(Trace::has_checked_sources)) {
+            return Ok(checked);
+        }
+        let builds = self.symbols().built_sources();
+        let builds: Vec<_> =
+            builds.filter(|(_, source)| Path::new(&*source.path.to_string_lossy()) == path).collect();
+        let matches = |bytes: &[u8]| builds.iter().filter_map(|(_, source)| source.matches(bytes)).min();
+        let had_changed = trace.is_some_and(|trace| trace.source_had_changed(path));
+        let mut lack = if had_changed || copy.is_some() { NoSource::Changed } else { NoSource::Missing };
+        if let Some(copy) = copy.filter(|copy| matches(&copy.bytes) != Some(false)) {
+            return Ok(copy);
+        }
+
+        let exact = builds.first().map_or(path, |(_, source)| &source.path);
+        let built = builds.iter().filter_map(|(module, _)| build_time(module, trace)).min();
+        let moved = self.options.source_map.iter();
+        let moved = moved.filter_map(|(from, to)| Some((to.join(exact.strip_prefix(from).ok()?), true)));
+        for (place, is_mapped) in moved.chain([(exact.to_owned(), false)]) {
+            let Some((bytes, about)) = read(&place) else { continue };
+            let is_new = |time: io::Result<SystemTime>| {
+                time.ok().zip(built).is_some_and(|(time, built)| is_newer_than_build(time, built))
+            };
+            let seems_changed = match is_mapped {
+                false => had_changed || is_new(about.modified()),
+                // A folder that is mapped to itself is the user's word for what only looks newer.
+                true if place.canonicalize().ok() == exact.canonicalize().ok() => false,
+                // All of a fresh checkout is newer than the build, so only an older file's time tells.
+                true => is_new(about.modified()) && about.created().is_ok() && !is_new(about.created()),
+            };
+            if matches(&bytes).unwrap_or(!seems_changed) {
+                return Ok(SourceFile { bytes, recorded: false });
+            }
+            lack = NoSource::Changed;
+        }
+        Err(lack)
     }
 
     /// `count` lines around `FILE:LINE`, `FILE`, `LINE` or a function, by default the frame's line.
@@ -85,11 +129,14 @@ impl Session {
             Some((_, Ok(line))) => (here()?, line),
             Some((text, Err(_))) => self.find_source(text)?,
         };
-        let file = self.source_file(&path).ok_or_else(|| {
-            SessionError::Invalid(format!(
-                "cannot find {}; if it has moved, give --source-map FROM=TO",
-                path.display()
-            ))
+        let file = self.find_source_file(&path).map_err(|lack| {
+            let path = path.display();
+            SessionError::Invalid(match lack {
+                NoSource::Missing => format!("cannot find {path}; if it has moved, give --source-map FROM=TO"),
+                NoSource::Changed => format!(
+                    "{path} changed after the build; rebuild, or give --source-map FROM=TO with the sources as they were"
+                ),
+            })
         })?;
         let text = String::from_utf8_lossy(&file.bytes);
         let first = line.saturating_sub(count / 2).max(1);
@@ -123,6 +170,19 @@ impl Session {
             ))
         })
     }
+}
+
+fn read(path: &Path) -> Option<(Vec<u8>, Metadata)> {
+    let about = path.metadata().ok().filter(|about| about.is_file() && about.len() <= MAX_SOURCE_BYTES)?;
+    Some((std::fs::read(path).ok()?, about))
+}
+
+/// The latest time at which a module can have been built. The times of a trace's copies are their own.
+fn build_time(module: &ModuleSpec, trace: Option<&Trace>) -> Option<SystemTime> {
+    let modified = |file: &Path| file.metadata().and_then(|about| about.modified()).ok();
+    let Some(trace) = trace else { return modified(&module.file) };
+    let recorded = UNIX_EPOCH + Duration::from_nanos(trace.invocation().started);
+    Some(modified(&module.original).map_or(recorded, |built| built.min(recorded)))
 }
 
 impl Answer for SourceExcerpt {

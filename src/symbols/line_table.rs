@@ -1,12 +1,13 @@
 //! The whole line table of one ELF file, for stepping and breakpoints.
 
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::LibraryCode;
+use super::built_sources::BuiltSource;
 use super::bytes::Reader;
 use super::dwarf::{DebugInfo, join};
 use crate::model::{AddrRange, GuestAddr};
@@ -34,8 +35,9 @@ pub struct LineTable {
 }
 
 struct File {
+    /// As frames name it: bytes that are not UTF-8 are replaced.
     path: Arc<Path>,
-    is_user: bool,
+    source: BuiltSource,
 }
 
 #[derive(Clone, Copy)]
@@ -57,14 +59,22 @@ impl Row {
 impl LineTable {
     pub fn read(debug_info: &DebugInfo, library_code: &LibraryCode) -> LineTable {
         let mut table = LineTable::default();
-        let mut indices: FxHashMap<Arc<Path>, u32> = FxHashMap::default();
+        let mut indices: FxHashMap<PathBuf, u32> = FxHashMap::default();
         for unit in debug_info.units() {
             let files = &mut table.files;
-            let mut intern = |path: Arc<Path>| {
-                *indices.entry(path.clone()).or_insert_with(|| {
-                    files.push(File { is_user: !library_code.has_source(&path), path });
+            let mut intern = |path: PathBuf, checksum: Option<[u8; 16]>| {
+                let index = *indices.entry(path.clone()).or_insert_with(|| {
+                    let (shown, is_user) =
+                        (Path::new(&*path.to_string_lossy()).into(), !library_code.has_source(&path));
+                    files.push(File {
+                        path: shown,
+                        source: BuiltSource { path, is_user, checksums: Vec::new() },
+                    });
                     files.len() as u32 - 1
-                })
+                });
+                let known = &mut files[index as usize].source.checksums;
+                known.extend(checksum.filter(|checksum| !known.contains(checksum)));
+                index
             };
             read_unit(unit.unit_ref(&debug_info.sections), &mut intern, &mut table.rows);
         }
@@ -73,7 +83,11 @@ impl LineTable {
     }
 
     pub fn user_files(&self) -> Vec<Arc<Path>> {
-        self.files.iter().filter(|file| file.is_user).map(|file| file.path.clone()).collect()
+        self.files.iter().filter(|file| file.source.is_user).map(|file| file.path.clone()).collect()
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &BuiltSource> {
+        self.files.iter().map(|file| &file.source)
     }
 
     pub fn at(&self, address: u64, bias: u64) -> Option<LineSpan> {
@@ -103,14 +117,14 @@ impl LineTable {
             line: row.line,
             is_statement: row.is_statement,
             ends_prologue: row.ends_prologue,
-            is_user: file.is_user,
+            is_user: file.source.is_user,
         }
     }
 }
 
 fn read_unit(
     unit: gimli::UnitRef<'_, Reader>,
-    intern: &mut dyn FnMut(Arc<Path>) -> u32,
+    intern: &mut dyn FnMut(PathBuf, Option<[u8; 16]>) -> u32,
     table: &mut Vec<Row>,
 ) {
     let Some(mut rows) = unit.line_program.clone().map(|program| program.rows()) else { return };
@@ -132,7 +146,8 @@ fn read_unit(
         let file = *files.entry(row.file_index()).or_insert_with(|| {
             let folder = entry.directory(header).filter(|_| entry.directory_index() != 0);
             let parts = [folder, Some(entry.path_name())].map(|part| unit.attr_string(part?).ok());
-            intern(join([unit.comp_dir.clone()].into_iter().chain(parts)).into())
+            let checksum = Some(*entry.md5()).filter(|checksum| *checksum != [0; 16]);
+            intern(join([unit.comp_dir.clone()].into_iter().chain(parts)), checksum)
         });
         sequence.push(Row {
             start: row.address(),

@@ -4,6 +4,7 @@
 //! Everything is read on first use. A library's DWARF is never read: its frames are named from its
 //! symbol table.
 
+mod built_sources;
 mod bytes;
 pub mod call_frames;
 mod debug_files;
@@ -28,6 +29,7 @@ use std::sync::Arc;
 use iced_x86::{Decoder, DecoderOptions};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use built_sources::{BuiltSource, is_newer_than_build};
 pub use bytes::Bytes;
 pub use debug_files::{DebugFile, DebugFileKind, under};
 pub use gaps::{DebugInfoGap, UnknownVariables};
@@ -407,9 +409,9 @@ pub fn user_source_files(
     original: &Path,
     is_executable: bool,
     library_code: &LibraryCode,
-) -> Vec<PathBuf> {
+) -> Vec<BuiltSource> {
     let image = Image::new(&unloaded(file, original, is_executable), None, &[], library_code.clone());
-    image.user_files().iter().map(|path| path.to_path_buf()).collect()
+    image.lines().sources().filter(|source| source.is_user).cloned().collect()
 }
 
 /// The other files, on this machine, that hold the debug info of an ELF file of the user's.

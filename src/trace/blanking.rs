@@ -23,11 +23,11 @@ use super::writer::COMPRESSION_LEVEL;
 use super::{Cause, Effect, Event, StreamId, Trace};
 use crate::model::{Progress, ThreadId};
 
-pub(super) const BLANK: u8 = b'x';
+pub const BLANK: u8 = b'x';
 /// Shorter runs of input match by chance, and blanking those would change the run.
 const FRAGMENT_OF_INPUT: usize = 12;
 /// A saved stack or register is seldom read again, so a chance match there is harmless.
-const FRAGMENT_OF_STATE: usize = 6;
+const FRAGMENT_OF_STATE: usize = 4;
 /// A value under this length occurs everywhere.
 const SHORTEST_VALUE: usize = 4;
 
@@ -65,7 +65,7 @@ struct Flow {
 type Flows = FxHashMap<(StreamId, FlowKind), Flow>;
 
 impl Secret {
-    /// The value as it is, and as programs pass it on: in hex, percent-encoded, and within base64.
+    /// The value as programs pass it on: in hex, percent-encoded, and within base64.
     fn encodings(&self) -> Vec<Vec<u8>> {
         let escaped = |byte: &u8| match byte {
             b'-' | b'.' | b'_' | b'~' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => char::from(*byte).into(),
@@ -80,8 +80,7 @@ impl Secret {
                 text.get((before * 8).div_ceil(6)..(before + self.value.len()) * 8 / 6).map(String::from),
             );
         }
-        let encoded = texts.into_iter().map(String::into_bytes).filter(|text| text.len() >= 8);
-        encoded.chain([self.value.clone()]).collect()
+        texts.into_iter().map(String::into_bytes).filter(|text| text.len() >= 8).collect()
     }
 }
 
@@ -95,7 +94,8 @@ impl Blanker {
                     needles.push(([&secret.lead[..], &secret.value].concat(), secret.lead.len()));
                     continue;
                 }
-                for text in secret.encodings() {
+                let encoded = secret.encodings().into_iter().map(|text| (text, FRAGMENT_OF_INPUT));
+                for (text, fragment) in encoded.chain([(secret.value.clone(), fragment)]) {
                     needles.extend(text.windows(fragment.min(text.len())).map(|piece| (piece.to_vec(), 0)));
                 }
             }
@@ -179,7 +179,11 @@ fn visit_bytes(event: &mut Event, mut visit: impl FnMut(FlowKind, &mut [u8])) {
             Effect::Write { bytes, .. } => visit(written.clone(), bytes),
             Effect::Output { channel, bytes } => visit(FlowKind::Printed(*channel as u8), bytes),
             Effect::VectorState(bytes) => visit(FlowKind::SavedState, bytes),
-            // General registers are left: a replay matches only if they held no secret at any event.
+            Effect::Registers(registers) | Effect::SpawnThread { registers, .. } => {
+                let mut words = registers.gprs.map(u64::to_le_bytes);
+                visit(FlowKind::SavedState, words.as_flattened_mut());
+                registers.gprs = words.map(u64::from_le_bytes);
+            }
             _ => {}
         }
     }
@@ -187,7 +191,13 @@ fn visit_bytes(event: &mut Event, mut visit: impl FnMut(FlowKind, &mut [u8])) {
 
 impl Trace {
     /// A temporary copy without the secrets. It has no notes, and may not replay.
-    pub fn blanked(&self, blanker: &Blanker, progress: &Progress) -> Result<Trace> {
+    /// `amend` has the last word on each event.
+    pub fn blanked(
+        &self,
+        blanker: &Blanker,
+        amend: &dyn Fn(&mut Event),
+        progress: &Progress,
+    ) -> Result<Trace> {
         let journal = self.journal();
         let mut chunks: Vec<Chunk> = Vec::new();
         while let Some(chunk) = journal.chunk_at(chunks.last().map_or(HEADER_LEN, Chunk::end))? {
@@ -213,8 +223,13 @@ impl Trace {
             progress.report(journal.len + chunk.offset, 2 * journal.len);
             let payload = match chunk.kind {
                 Kind::EVENTS => {
-                    let events = blank_events(events_in(journal, chunk)?, chunk.stream, &mut flows, blanker)?;
-                    zstd::bulk::compress(&events, COMPRESSION_LEVEL).map_err(&failed)?
+                    let mut encoded = Vec::new();
+                    for mut event in events_in(journal, chunk)? {
+                        blank_event(&mut event, chunk.stream, &mut flows, blanker);
+                        amend(&mut event);
+                        postcard::to_io(&event, &mut encoded).map_err(|_| TraceError::EventTooLarge)?;
+                    }
+                    zstd::bulk::compress(&encoded, COMPRESSION_LEVEL).map_err(&failed)?
                 }
                 kind => {
                     let mut record = journal.payload(chunk)?;
@@ -237,22 +252,11 @@ impl Trace {
     }
 }
 
-/// Gives the events encoded.
-fn blank_events(
-    events: Vec<Event>,
-    stream: StreamId,
-    flows: &mut Flows,
-    blanker: &Blanker,
-) -> Result<Vec<u8>> {
-    let mut encoded = Vec::new();
-    for mut event in events {
-        visit_bytes(&mut event, |kind, bytes| flows.entry((stream, kind)).or_default().blank(bytes));
-        for effect in &mut event.effects {
-            if let Effect::Input { path, .. } = effect {
-                blanker.blank_text(path);
-            }
+fn blank_event(event: &mut Event, stream: StreamId, flows: &mut Flows, blanker: &Blanker) {
+    visit_bytes(event, |kind, bytes| flows.entry((stream, kind)).or_default().blank(bytes));
+    for effect in &mut event.effects {
+        if let Effect::Input { path, .. } = effect {
+            blanker.blank_text(path);
         }
-        postcard::to_io(&event, &mut encoded).map_err(|_| TraceError::EventTooLarge)?;
     }
-    Ok(encoded)
 }

@@ -3,7 +3,7 @@
 use super::error::{Result, TraceError};
 use super::journal::{Chunk, HEADER_LEN, Journal, Kind};
 use super::reader::last_event;
-use super::records::{FileRecord, Finish, Invocation, StreamEnd};
+use super::records::{ChangedSources, FileRecord, Finish, Invocation, StreamEnd};
 use super::{Cause, CutReason, Ending, Event, Origin, StreamHeader, StreamId};
 use crate::model::Tick;
 
@@ -46,6 +46,7 @@ pub struct Index {
     /// In order of id, never empty. A stream that was lost before its first event is left out.
     pub streams: Vec<StreamInfo>,
     pub finish: Option<Finish>,
+    pub changed_sources: Option<ChangedSources>,
 }
 
 struct FoundStream {
@@ -56,7 +57,7 @@ struct FoundStream {
 
 impl Index {
     pub fn read(journal: &Journal) -> Result<Index> {
-        let (mut invocation, mut finish) = (None, None);
+        let (mut invocation, mut finish, mut changed_sources) = (None, None, None);
         let mut files = Vec::new();
         let mut found: Vec<FoundStream> = Vec::new();
         let mut offset = HEADER_LEN;
@@ -78,6 +79,7 @@ impl Index {
                     });
                 }
                 Kind::FINISH => finish = Some(journal.record(&chunk)?),
+                Kind::CHANGED_SOURCES => changed_sources = Some(journal.record(&chunk)?),
                 kind if kind.is_optional() => {}
                 Kind(kind) => {
                     let what = format!("it has a record of kind {kind}");
@@ -91,7 +93,9 @@ impl Index {
         }
         let streams = close_streams(journal, found)?;
         match invocation {
-            Some(invocation) if !streams.is_empty() => Ok(Index { invocation, files, streams, finish }),
+            Some(invocation) if !streams.is_empty() => {
+                Ok(Index { invocation, files, streams, finish, changed_sources })
+            }
             _ => Err(TraceError::Empty(journal.name.clone())),
         }
     }

@@ -32,6 +32,7 @@ impl Kind {
     pub const EVENTS: Kind = Kind(4);
     pub const STREAM_END: Kind = Kind(5);
     pub const FINISH: Kind = Kind(6);
+    pub const CHANGED_SOURCES: Kind = Kind((1 << 31) + 7);
 
     /// Whether a reader that does not know this kind may pass over it.
     pub fn is_optional(self) -> bool {

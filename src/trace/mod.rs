@@ -27,7 +27,7 @@ mod writer;
 
 pub use address_map::*;
 pub use blame::{crashed, is_tool};
-pub use blanking::Blanker;
+pub use blanking::{BLANK, Blanker};
 pub use error::TraceError;
 pub use event::*;
 pub use exercise::Exercise;

@@ -8,7 +8,7 @@ use super::error::{Result, TraceError};
 use super::files::{FILES_FOLDER, NOTES_FOLDER, StoredFile, private_temporary_folder};
 use super::index::{Index, StreamInfo, find_stream};
 use super::journal::{FORMAT, HEADER_LEN, JOURNAL_NAME, Journal, Kind};
-use super::records::{FileRole, Finish, Invocation};
+use super::records::{ChangedSources, FileRole, Finish, Invocation};
 use super::{CutReason, Ending, FileId, RecordedCpu, StreamId, blame, pack};
 use crate::model::Pid;
 use crate::scratch::ScratchDir;
@@ -24,6 +24,7 @@ struct Opened {
     invocation: Invocation,
     streams: Vec<StreamInfo>,
     finish: Option<Finish>,
+    changed_sources: Option<ChangedSources>,
     /// Each with whether it matches its hash, once that has been checked.
     files: Vec<(StoredFile, OnceLock<bool>)>,
     sysroot: OnceLock<ScratchDir>,
@@ -64,10 +65,20 @@ impl Trace {
         let folder = unpacked.as_ref().map_or(path.as_path(), ScratchDir::path);
         let journal = Journal::open(folder, name)?;
         journal.hold_open();
-        let Index { invocation, files, streams, finish } = Index::read(&journal)?;
+        let Index { invocation, files, streams, finish, changed_sources } = Index::read(&journal)?;
         let files = files.into_iter().map(|file| (StoredFile::new(file, folder), OnceLock::new())).collect();
         let sysroot = OnceLock::new();
-        Ok(Trace(Arc::new(Opened { path, journal, invocation, streams, finish, files, sysroot, unpacked })))
+        Ok(Trace(Arc::new(Opened {
+            path,
+            journal,
+            invocation,
+            streams,
+            finish,
+            changed_sources,
+            files,
+            sysroot,
+            unpacked,
+        })))
     }
 
     /// Whether any raconteur has the trace in `folder` open.
@@ -176,11 +187,35 @@ impl Trace {
         (0..self.0.files.len() as u32).map(|id| self.file(FileId(id))).collect()
     }
 
-    /// The trace's copy of the source file that lay at `original`.
-    pub fn source(&self, original: &Path) -> Option<PathBuf> {
-        let mut files = self.0.files.iter();
-        let id = files.position(|(file, _)| file.role == FileRole::Source && file.original == original)?;
+    /// The trace's copy of the source file that a frame's `path` names.
+    pub fn source(&self, path: &Path) -> Option<PathBuf> {
+        let is_named = |file: &StoredFile| {
+            file.role == FileRole::Source && Path::new(&*file.original.to_string_lossy()) == path
+        };
+        let id = self
+            .0
+            .files
+            .iter()
+            .position(|(file, _)| is_named(file))
+            .filter(|_| !self.source_had_changed(path))?;
         self.file(FileId(id as u32)).ok().map(|file| file.local.clone())
+    }
+
+    /// Whether each source was compared with the build before it was carried. 0.1.0 carried them all.
+    pub fn has_checked_sources(&self) -> bool {
+        self.0.changed_sources.is_some()
+    }
+
+    /// Whether the source file that a frame's `path` names was, when recorded, not what was compiled.
+    pub fn source_had_changed(&self, path: &Path) -> bool {
+        let path = path.to_string_lossy();
+        match &self.0.changed_sources {
+            Some(changed) => changed.paths.iter().any(|other| String::from_utf8_lossy(other) == path),
+            None => self
+                .notices()
+                .iter()
+                .any(|notice| notice.starts_with(&format!("{path} changed after the build"))),
+        }
     }
 
     /// A temporary folder in which each file lies at its original path. Where a path held several
@@ -190,7 +225,7 @@ impl Trace {
             return Ok(root.path());
         }
         let root = private_temporary_folder()?;
-        for file in self.files()?.into_iter().rev() {
+        for file in self.files()?.into_iter().rev().filter(|file| !self.source_had_changed(&file.original)) {
             // A path that is taken or that cannot exist only costs gdb that file's symbols.
             let _ = file.link_under(root.path());
         }

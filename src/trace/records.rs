@@ -77,6 +77,12 @@ pub struct StreamEnd {
     pub ending: Ending,
 }
 
+/// The source files that were left out, since they are not what was compiled.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ChangedSources {
+    pub paths: Vec<Vec<u8>>,
+}
+
 /// The last record of a finished trace.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finish {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::Serialize;
 
@@ -11,7 +12,7 @@ use super::error::{Result, TraceError};
 use super::files::{self, FILES_FOLDER, FilePool, StoredFile};
 use super::journal::{JOURNAL_NAME, JournalWriter, Kind};
 use super::reader::{MAX_EFFECTS, MAX_EVENT_LEN};
-use super::records::{FileRecord, FileRole, Finish, Invocation, StreamEnd};
+use super::records::{ChangedSources, FileRecord, FileRole, Finish, Invocation, StreamEnd};
 use super::{Cause, Ending, Event, FileId, Origin, StreamHeader, StreamId};
 
 /// Replay unpacks a whole chunk to seek into it, so chunks stay small.
@@ -27,7 +28,7 @@ struct FileIdentity {
     device_and_inode: (u64, u64),
     size: u64,
     changed: (i64, i64),
-    modified: (i64, i64),
+    modified: Option<SystemTime>,
 }
 
 /// Writes one trace. It holds one file open, however many streams there are.
@@ -89,7 +90,7 @@ impl TraceWriter {
             device_and_inode: (metadata.dev(), metadata.ino()),
             size: metadata.size(),
             changed: (metadata.ctime(), metadata.ctime_nsec()),
-            modified: (metadata.mtime(), metadata.mtime_nsec()),
+            modified: metadata.modified().ok(),
         };
         if let Some(&id) = self.known_files.get(&identity) {
             return Ok(id);
@@ -109,6 +110,18 @@ impl TraceWriter {
     pub fn files(&self) -> Vec<(StoredFile, bool)> {
         let was_run = (0..).map(|id| self.executables.contains(&FileId(id)));
         self.files.iter().cloned().zip(was_run).collect()
+    }
+
+    /// When a carried file was last written before it was carried. It may have been rebuilt since.
+    pub fn modified(&self, file: &StoredFile) -> Option<SystemTime> {
+        let versions = self.known_files.iter().filter(|(_, id)| self.files[id.0 as usize] == *file);
+        versions.filter_map(|(identity, _)| identity.modified).max()
+    }
+
+    /// Notes that the sources have been compared with the build, and which of them differ.
+    pub fn note_changed_sources(&mut self, paths: &[PathBuf]) -> Result<()> {
+        let paths = paths.iter().map(|path| path.as_os_str().as_encoded_bytes().to_vec()).collect();
+        self.write_record(Kind::CHANGED_SOURCES, StreamId(0), &ChangedSources { paths })
     }
 
     /// The id that the next [`TraceWriter::start_stream`] will give.

@@ -1,12 +1,13 @@
 //! A bug as the store knows it: one cause, and every input that shows it.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::logs::wrappers_caller;
+pub(super) use crate::model::lossy_path;
 use crate::model::{BugClass, Confidence, Keyed, Location, Pid, Severity, Site, Tick};
 use crate::session::{AllocatorSpec, SessionOptions};
 
@@ -182,11 +183,6 @@ macro_rules! display_as_in_json {
 }
 
 display_as_in_json!(Basis, Presence, Status, super::InputOutcome);
-
-/// JSON has no way to write a name that is not UTF-8, and one such must not spoil a whole list.
-pub fn lossy_path<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&path.to_string_lossy())
-}
 
 pub fn lossy_optional_path<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
     path.as_ref().map(|path| path.to_string_lossy()).serialize(serializer)

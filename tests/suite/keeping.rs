@@ -1,5 +1,10 @@
 //! A trace is a thing to keep and send: it needs nothing from where it was recorded.
 
+mod interrupted;
+mod packing;
+mod pruning;
+mod sources;
+
 use std::fs;
 
 use crate::commands::{CRASH, info};

@@ -10,6 +10,7 @@ use crate::engine::check::fingerprint;
 use crate::engine::error::{Doing, Result};
 use crate::engine::probes::Scan;
 use crate::engine::syscalls::{self, Plan, Source, Written};
+use crate::engine::translate::Guest;
 use crate::model::{AddrRange, Gpr, Registers, ThreadId};
 use crate::symbols::Bytes;
 use crate::trace::{Backing, Cause, Effect, Mapping};
@@ -21,7 +22,14 @@ impl Machine {
         if event.thread != self.state.current {
             return Err(diverged(event.tick, "another thread is running"));
         }
-        if event.check.is_some_and(|recorded| recorded != fingerprint(self.registers())) {
+        let matches = match &self.state.register_check {
+            None => event.check.is_none_or(|recorded| recorded == fingerprint(self.registers())),
+            Some(check) => {
+                let guest = Guest { memory: &self.process.memory, map: &self.state.map, functions: None };
+                check(event, self.registers(), &|| guest.instruction_at(self.registers().pc))
+            }
+        };
+        if !matches {
             return Err(diverged(event.tick, &format!("the registers differ at {}", self.registers().pc)));
         }
         Ok(())

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::caches::Caches;
+use super::copied_bytes::RegisterCheck;
 use super::process::Process;
 use crate::engine::cache::Uploaded;
 use crate::engine::cpu;
@@ -74,6 +75,7 @@ pub struct State {
     /// `None` once it has run without following calls.
     pub shadow: Option<ShadowStacks>,
     pub uploaded: [Uploaded; Area::REGIONS],
+    pub register_check: Option<RegisterCheck>,
 }
 
 #[derive(Clone)]
@@ -111,6 +113,7 @@ impl Machine {
             next,
             shadow: Some(ShadowStacks::default()),
             uploaded: Default::default(),
+            register_check: None,
         };
         let mut shared = Shared {
             trace: trace.clone(),

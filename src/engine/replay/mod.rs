@@ -5,6 +5,7 @@
 
 mod caches;
 mod checkpoints;
+mod copied_bytes;
 mod events;
 mod execution;
 mod feed;
@@ -20,6 +21,7 @@ use std::num::NonZeroUsize;
 use std::ops::{ControlFlow, Range};
 
 pub use checkpoints::default_budget;
+pub use copied_bytes::CopiedBytes;
 pub use sweep::Sweep;
 pub use verify::verify;
 

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use super::copied_bytes::RegisterCheck;
 use super::machine::{Machine, Shared};
 use crate::engine::error::{Doing, Result};
 use crate::engine::probes::{Probes, Scan, StackTable};
@@ -15,6 +16,11 @@ pub type OutputSink<'a> = &'a mut dyn FnMut(Channel, &[u8]) -> io::Result<()>;
 /// Checks every stream against its recording. Only if all match is the output given, in the order
 /// in which it was written.
 pub fn verify(trace: &Trace, output: OutputSink<'_>, progress: &Progress) -> Result<()> {
+    replay_streams(trace, None, progress)?;
+    give_output(trace, output)
+}
+
+pub(super) fn replay_streams(trace: &Trace, check: Option<RegisterCheck>, progress: &Progress) -> Result<()> {
     let mut forks = vec![Vec::new(); trace.streams().len()];
     let mut total = 0;
     for stream in trace.streams() {
@@ -27,10 +33,11 @@ pub fn verify(trace: &Trace, output: OutputSink<'_>, progress: &Progress) -> Res
     let mut verifier = Verifier { forks, progress, done: 0, total };
     for stream in trace.streams().iter().filter(|stream| !matches!(stream.header.origin, Origin::Fork { .. }))
     {
-        let (mut shared, machine, _) = Machine::start(trace, stream.id)?;
+        let (mut shared, mut machine, _) = Machine::start(trace, stream.id)?;
+        machine.state.register_check = check.clone();
         verifier.run(stream.id, machine, &mut shared)?;
     }
-    give_output(trace, output)
+    Ok(())
 }
 
 struct Verifier<'a> {

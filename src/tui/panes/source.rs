@@ -20,7 +20,7 @@ use crate::tui::story::Role;
 pub fn caption(view: &View) -> String {
     let name = view.state.open_file.as_deref().and_then(Path::file_name);
     match name.map(|name| name.to_string_lossy()) {
-        Some(name) if view.state.lacks_source() => format!("{name} is missing: disassembly"),
+        Some(name) if view.state.lacks_source() => format!("{name} is missing or changed: disassembly"),
         Some(name) => name.into_owned(),
         None if view.state.lacks_source() => "no debug info: disassembly".into(),
         None => String::new(),
