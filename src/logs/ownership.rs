@@ -113,19 +113,36 @@ impl Frame {
         };
         // A program specialises these for its own types.
         let is_specialised = pattern!(r"^std::(?:__\w+::)?(?:hash|formatter)<").is_match(name);
-        files.is_match(file) || (functions.is_match(name) && !is_specialised)
+        files.is_match(file)
+            || (functions.is_match(name) && !is_specialised)
+            || self.is_inlined_from_libstdcxx()
     }
 
-    /// An inlined function may be printed without its namespace.
+    /// Valgrind prints an inlined function without its namespace.
+    fn has_short_name(&self) -> bool {
+        self.name().split('<').next().is_some_and(|path| !path.is_empty() && !path.contains("::"))
+    }
+
+    fn is_inlined_from_libstdcxx(&self) -> bool {
+        let Some(file) = self.bare_file().filter(|file| self.is_valgrinds && file.ends_with(".h")) else {
+            return false;
+        };
+        let files = pattern!(
+            r"(?x) ^(?: unordered_(?:map|set) | forward_list | unique_lock | allocated_ptr | aligned_buffer | node_handle
+              | refwrap | atomic_(?:base|futex|wait) | ranges_\w+ | range_access | fs_(?:path|ops|dir) | ostream_insert | ios_base
+              | basic_ios | locale_\w+ | functional_hash | uses_allocator\w* | move_only_function | mofunc_impl | cow_string
+              | exception_ptr | shared_ptr_atomic | gthr-\w+ | string_conversions | stream(?:buf)?_iterator )\.h$"
+        );
+        self.has_short_name() && (files.is_match(file) || pattern!(r"^_[MS]_").is_match(self.name()))
+    }
+
     fn may_be_standard_library(&self) -> bool {
         let files = pattern!(
-            r"(?x) ^(?: allocator|allocate|hashtable|invoke|move|function|vector|unordered_map|unordered_set|atomicity)\.h$
-              | ^(?: alloc|boxed|function|mod|macros|raw_vec|rc|sync|unix|non_null|mut_ptr|const_ptr|intrinsics|option|result)\.rs$"
+            r"(?x) ^(?: allocator|allocate|hashtable|invoke|move|function|vector|atomicity|utility|align|exception)\.h$
+              | ^(?: alloc|boxed|function|mod|macros|raw_vec|rc|sync|unix|non_null|mut_ptr|const_ptr|intrinsics|option|result
+                   | panic|panicking|rt|iterator|backtrace )\.rs$"
         );
-        let has_namespace = self.name().split('<').next().is_some_and(|path| path.contains("::"));
-        self.bare_file().is_some_and(|file| files.is_match(file))
-            && !has_namespace
-            && !self.name().starts_with('<')
+        self.bare_file().is_some_and(|file| files.is_match(file)) && self.has_short_name()
     }
 
     /// Valgrind needs glibc's debug info, so glibc's frames have source lines.

@@ -2,6 +2,7 @@
 
 use super::frame::{Frame, base_name, hex};
 use super::headline::{Headline, PANICKED, Reporter};
+use super::valgrind::TERMINATING;
 use crate::model::{AddrRange, BugClass, GuestAddr, ThreadId};
 use crate::pattern::pattern;
 
@@ -98,8 +99,13 @@ impl Report {
 
     /// Whether it lacks the line that its reporter always ends with.
     pub(super) fn is_unfinished(&self) -> bool {
-        matches!(self.reporter, Reporter::Address | Reporter::Memory | Reporter::Thread | Reporter::Valgrind)
-            && !self.has_summary
+        let has_last_line = match self.reporter {
+            Reporter::Address | Reporter::Memory | Reporter::Thread => true,
+            // With `-q` nothing follows the stack of a fatal signal.
+            Reporter::Valgrind => !self.message.starts_with(TERMINATING) || self.stacks.is_empty(),
+            _ => false,
+        };
+        has_last_line && !self.has_summary
     }
 
     /// The message without what differs from run to run.
@@ -197,8 +203,10 @@ impl Report {
             Some(_) if self.stack(role).is_none() => {
                 self.stacks.push(Stack { frames: vec![frame], ..Stack::titled(role, text) });
             }
-            _ if self.stack(role).is_none() && self.message.matches(", defined in").count() < 2 => {
-                self.message = format!("{}, defined in {}", self.message, base_name(&found[3]));
+            // Recent releases of clang name the file alone, which makes no site.
+            None if !self.message.contains(" and in ") => {
+                let joint = if role == Role::Event { "in" } else { "and in" };
+                self.message = format!("{} {joint} {}", self.message, base_name(&found[3]));
             }
             _ => {}
         }
@@ -228,8 +236,8 @@ impl Report {
         {
             // An address between two globals is told from the one below it first.
             let name = found.get(1).or(found.get(2)).map(|name| name.as_str().to_owned());
-            self.variable =
-                if text.contains("to the left of") { self.variable.take().or(name) } else { name };
+            let is_above = text.contains("to the left of") || text.contains(" before global");
+            self.variable = if is_above { self.variable.take().or(name) } else { name };
         } else if text.contains("dereference of a high value address") {
             self.has_high_address = true;
         } else if let Some(role) = role_of_title(text) {

@@ -153,6 +153,12 @@ impl Report {
             return;
         }
         self.fault = Some(address);
+        if words.contains("Bad permissions")
+            && self.stated == Some(BugClass::UNKNOWN)
+            && address.0 >= PAGE_SIZE
+        {
+            self.inference = Some("A thread that runs off its stack gets the same words.");
+        }
         self.access = self.access.map(|range| AddrRange::new(address, range.len()));
         self.variable = pattern!(r#"data symbol "(.+)""#).captures(place).map(|found| found[1].to_owned());
         let block =

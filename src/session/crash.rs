@@ -84,9 +84,17 @@ impl Session {
         let has_crashed = self.backend.fatal().is_some_and(|fatal| crashes.contains(&fatal.signal.0));
         let died_at_once =
             self.backend.replay().is_none_or(|replay| has_crashed && replay.history().signals.is_empty());
-        let reported = match self.report.is_none() && died_at_once {
-            true => None,
-            false => Box::pin(self.report()).await?.stack_hash,
+        let reported = match &self.report {
+            Some(report) => report.stack_hash.clone(),
+            None if died_at_once => None,
+            None => {
+                // No one asked for the report, and in a blind session it must stay untold.
+                let told = self.narration.len();
+                let report = Box::pin(self.report()).await?;
+                self.narration.truncate(told);
+                self.report = None;
+                report.stack_hash
+            }
         };
         Ok(reported.or_else(|| keys::stack_hash(last_frames)).unwrap_or_default())
     }

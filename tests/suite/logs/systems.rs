@@ -38,6 +38,11 @@ fn a_global_that_is_defined_twice_is_named_with_both_places() {
         [&log, &log.replace("shared_limit", "shared_size")].map(|log| findings(log).remove(0));
     assert!(finding.summary.contains("shared_limit"), "{}", finding.summary);
     assert_ne!(finding.dedup_key, other.dedup_key);
+    let with_no_lines = findings(log.replace(".c:1:5", ".c in ./app")).remove(0);
+    assert_eq!(
+        with_no_lines.evidence["message"],
+        "odr-violation of 'shared_limit' in odr_main.c and in odr_lib.c"
+    );
 }
 
 #[test]

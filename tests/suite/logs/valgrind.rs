@@ -77,3 +77,18 @@ the program's own output
     assert_eq!(verdicts(log), ["wild-pointer used_at=io.c:4", "null-dereference used_at=my app.c:9"]);
     assert_eq!(findings(log)[0].stacks[0].thread.0, 3);
 }
+
+#[test]
+fn the_standard_library_is_known_where_it_was_inlined() {
+    let log = "\
+==7== 8 bytes in 1 blocks are definitely lost in loss record 1 of 1
+==7==    at 0x4841F2F: operator new(unsigned long) (vg_replace_malloc.c:472)
+==7==    by 0x10A481: allocate (allocator.h:137)
+==7==    by 0x10A481: _M_emplace (hashtable.h:2329)
+==7==    by 0x10A481: emplace (hashtable.h:973)
+==7==    by 0x10A481: emplace (unordered_map.h:763)
+==7==    by 0x10A481: remember (hashtable.h:4)
+==7==    by 0x10A481: main (a.cc:20)
+";
+    assert_eq!(verdicts(log), ["memory-leak allocated_at=hashtable.h:4"]);
+}
