@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::error::{RecordingError, Result};
 use super::{Outcome, Program, Store, sources};
-use crate::engine::record::{Launch, Recorded};
+use crate::engine::record::{HeldSignals, Launch, Recorded};
 use crate::engine::{self, EngineError};
 use crate::model::Progress;
 use crate::trace::{CutReason, Ending, Invocation, Trace, TraceError, TraceWriter, create_private_folders};
@@ -185,6 +185,8 @@ impl Recorder<'_> {
             }
             return Ok(recorded);
         }
+        let held = launch.forward_signals.then(HeldSignals::new).transpose();
+        let held = held.map_err(|source| EngineError::System { action: "handle signals", source })?;
         // A trace outside the store shares no file with others, so it can be treated as any folder.
         let pool = self.store.as_ref().filter(|_| self.options.output.is_none()).map(Store::pool);
         let mut writer = TraceWriter::create(path, invocation, pool).inspect_err(|error| {
@@ -205,6 +207,9 @@ impl Recorder<'_> {
             Ok(recorded) => recorded,
             Err(error) => return Err(salvage(writer, path, error)),
         };
+        if let (Some(held), Ending::Killed(info)) = (&held, &recorded.ending) {
+            held.forget(info.signal);
+        }
         if !self.keeps(path, &recorded, keep_a_pass) {
             drop(writer);
             Trace::remove(path)?;

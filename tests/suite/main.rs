@@ -17,6 +17,7 @@ mod library;
 mod logs;
 mod mcp;
 mod operations;
+mod plain_runs;
 mod programs;
 mod real_software;
 mod reporting;

@@ -76,7 +76,7 @@ pub struct KnownFiles {
 }
 
 impl Supervisor<'_> {
-    /// A file is now mapped shared, so other processes must take turns to write it. Their names for
+    /// A file is now mapped, so other processes must stop to write it. Their names for
     /// their files stay, for the calls that they have yet to hand in.
     pub fn forget_known_files(&mut self) {
         for space in self.spaces.values_mut().filter(|space| !space.known_files.paths.is_empty()) {

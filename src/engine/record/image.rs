@@ -97,6 +97,7 @@ impl Supervisor<'_> {
             needs_budget: false,
             sharing: false,
             shared_snapshot: None,
+            changed_files: Default::default(),
             final_stack: None,
             has_fork_advice: false,
             is_undumpable: false,

@@ -111,6 +111,7 @@ impl Focus<'_, '_> {
             holder: None,
             members: vec![child.0],
             shared_snapshot: None,
+            changed_files: parent.changed_files.clone(),
             final_stack: None,
             ending: None,
             current: (self.task.thread, child.0),

@@ -1,5 +1,6 @@
 //! The syscalls that change the address space.
 
+use std::collections::hash_map::Entry;
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 
@@ -178,7 +179,10 @@ impl Focus<'_, '_> {
             self.all.forget_known_files();
             return Ok(Backing::Shared { object: self.all.shared_objects.id(Some(identity)), offset });
         }
-        self.all.shared_objects.mapped_privately.insert(identity);
+        if let Entry::Vacant(new) = self.all.shared_objects.mapped_privately.entry(identity) {
+            new.insert(metadata.len());
+            self.all.forget_known_files();
+        }
         Ok(match File::open(&link).ok().filter(image::is_loadable) {
             Some(file) => Backing::File { file: self.all.journal.writer.add_file(&file, &path)?, offset },
             None => Backing::Data,

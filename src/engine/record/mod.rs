@@ -12,6 +12,7 @@ mod fallback;
 mod ignored;
 mod image;
 mod instruction;
+mod job;
 mod kills;
 mod lifecycle;
 mod mapped_files;
@@ -36,6 +37,7 @@ use std::io;
 pub use options::*;
 
 use super::error::Result;
+pub use super::tracee::HeldSignals;
 use crate::model::Progress;
 use crate::trace::{TraceError, TraceWriter};
 use supervisor::Supervisor;

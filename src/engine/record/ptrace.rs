@@ -134,9 +134,7 @@ impl Focus<'_, '_> {
     /// The usual way to start under a debugger is `PTRACE_TRACEME`, then SIGSTOP. The parent would wait for ever.
     pub fn refuse_stop_for_tracer(&self, signal: Signal) -> Handled {
         if signal.0 == libc::SIGSTOP && self.task.failed_ptrace == Some(libc::PTRACE_TRACEME) {
-            return Err(Trouble::Unsupported(
-                "a stop for a debugger of the program's own (ptrace with PTRACE_TRACEME)".into(),
-            ));
+            return Err(Trouble::Unsupported("a SIGSTOP after ptrace(PTRACE_TRACEME)".into()));
         }
         Ok(())
     }

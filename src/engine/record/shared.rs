@@ -1,7 +1,7 @@
 //! Memory that other processes can change. Processes that have any take turns, and each logs what
 //! changed while it was not running.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::space::{Space, differences};
 use super::supervisor::Focus;
@@ -27,8 +27,9 @@ pub enum Identity {
 pub struct SharedObjects {
     known: FxHashMap<Identity, SharedId>,
     count: u32,
-    /// Files other than programs and libraries that have been mapped, but not as shared objects.
-    pub mapped_privately: FxHashSet<Identity>,
+    /// Files that have been mapped, but not as shared objects.
+    /// Each has the size that it was last seen with.
+    pub mapped_privately: FxHashMap<Identity, u64>,
 }
 
 impl SharedObjects {

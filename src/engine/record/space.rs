@@ -1,11 +1,14 @@
 //! One address space of the recording, and the stream that tells its history.
 
+use std::ops::Range;
 use std::time::Instant;
+
+use rustc_hash::FxHashMap;
 
 use super::Handled;
 use super::buffered::KnownFiles;
 use super::scratch::Scratch;
-use super::shared::SharedSnapshot;
+use super::shared::{Identity, SharedSnapshot};
 use crate::engine::cache::{CodeCache, Uploaded, code_changed_by};
 use crate::engine::check::fingerprint;
 use crate::engine::layout::Area;
@@ -73,6 +76,8 @@ pub struct Space {
     pub sharing: bool,
     /// That memory, as replay has it, while others may be changing it.
     pub shared_snapshot: Option<SharedSnapshot>,
+    /// The offsets at which other processes have changed mapped files, since it last looked.
+    pub changed_files: FxHashMap<Identity, Range<u64>>,
     pub final_stack: Option<Effect>,
     /// It has asked that some memory be left out of forks, or wiped in them.
     pub has_fork_advice: bool,

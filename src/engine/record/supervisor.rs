@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::chaos::Chaos;
 use super::descriptors::Outputs;
+use super::job::Job;
 use super::ptrace::Attachment;
 use super::shared::SharedObjects;
 use super::space::{Journal, Space};
@@ -48,6 +49,7 @@ pub struct Supervisor<'a> {
     pub outputs: Outputs,
     pub chaos: Option<Chaos>,
     pub root: Pid,
+    pub job: Job,
     pub root_ending: Option<(Ending, Instant)>,
     pub ticks: u64,
     /// The calls that were made to fail, and that a program may have no way round.
@@ -106,13 +108,15 @@ impl<'a> Supervisor<'a> {
             launch,
             progress,
             flushed: Instant::now(),
+            job: Job::default(),
         })
     }
 
     pub fn run(mut self) -> Result<Recorded> {
         let _wakeups = WakeupTimer::start(WAKEUP_PERIOD).doing("start a timer")?;
         let _descriptors = MoreDescriptors::allow();
-        let forwarding = self.launch.forward_signals.then(|| SignalForwarding::to(self.root));
+        let forwarding =
+            self.launch.forward_signals.then(|| SignalForwarding::to(self.root)?.with_job_control());
         let forwarding = forwarding.transpose().doing("handle signals")?;
         self.start_image(Tracee(self.root), Origin::Launch).map_err(into_error)?;
         let cut = match self.follow() {
@@ -160,6 +164,7 @@ impl<'a> Supervisor<'a> {
             self.journal.writer.flush()?;
             self.flushed = now;
         }
+        self.suspend_with_job();
         let is_up = |limit: Duration| now - self.journal.began > limit;
         let reason = if self.progress.check().is_err() {
             CutReason::Stopped
@@ -192,6 +197,8 @@ impl<'a> Supervisor<'a> {
         if matches!(stop, Stop::Woken | Stop::JobControl) && !self.tasks.contains_key(&tid) {
             self.newborn.insert(tid);
         }
+        let is_root = self.tasks.get(&tid).is_some_and(|task| task.process == self.root);
+        let stop = if is_root { self.follow_job(tracee, stop) } else { stop };
         self.with_task(tid, |focus| match std::mem::replace(&mut focus.task.state, State::Stopped) {
             State::Running(runner) => focus.on_stop_in_cache(runner, stop),
             State::InSyscall(pending) => focus.on_stop_in_syscall(pending, stop),

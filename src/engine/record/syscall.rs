@@ -305,6 +305,7 @@ impl Focus<'_, '_> {
         if matches!(pending.kind, Kind::Mapping) {
             self.follow_mapping_call(&filled)?;
         }
+        self.log_changed_files()?;
         if CHANGES_IDS.contains(&pending.number) && procfs::is_forbidden(tid) {
             let what = "a program that changes its user or group without CAP_SYS_PTRACE (in Docker, add --cap-add=SYS_PTRACE)";
             return Err(Trouble::Unsupported(what.into()));

@@ -6,6 +6,7 @@
 use std::os::fd::RawFd;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use super::forwarding::swap_action;
 use crate::model::Signal;
 
 static IGNORED_SIGNALS: AtomicU64 = AtomicU64::new(0);
@@ -18,12 +19,7 @@ static CONSTRUCTOR: extern "C" fn() = look;
 
 extern "C" fn look() {
     for signal in 1..=libc::SIGRTMAX() {
-        // SAFETY: all-zero is a valid `sigaction`, and with no new action nothing changes.
-        let is_ignored = unsafe {
-            let mut action: libc::sigaction = std::mem::zeroed();
-            libc::sigaction(signal, std::ptr::null(), &raw mut action);
-            action.sa_sigaction == libc::SIG_IGN
-        };
+        let is_ignored = swap_action(Signal(signal), None)[0] == libc::SIG_IGN;
         IGNORED_SIGNALS.fetch_or(u64::from(is_ignored) << (signal - 1), Relaxed);
     }
     for fd in 0..3 {

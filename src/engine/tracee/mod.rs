@@ -19,7 +19,7 @@ use std::os::fd::RawFd;
 use libc::{c_uint, user_regs_struct};
 
 pub use footprint::{Footprint, available_bytes};
-pub use forwarding::{SignalForwarding, ignoring};
+pub use forwarding::{HeldSignals, SignalForwarding, ignoring};
 pub use limits::{MoreDescriptors, inherits_limit};
 pub use memory::ProcessMemory;
 pub use spawn::{Child, spawn};

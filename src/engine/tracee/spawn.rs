@@ -8,6 +8,7 @@ use std::path::Path;
 
 use libc::c_char;
 
+use super::forwarding::swap_action;
 use super::{Death, Stop, Tracee, errno_of, inherited, seccomp};
 use crate::engine::error::{Doing, EngineError, Result};
 use crate::model::{Gpr, Pid, Signal};
@@ -110,11 +111,9 @@ unsafe fn prepare_child(
         } else if detached {
             libc::setsid();
         }
-        for signal in 1..=libc::SIGRTMAX() {
-            libc::signal(
-                signal,
-                if inherited::was_ignored(Signal(signal)) { libc::SIG_IGN } else { libc::SIG_DFL },
-            );
+        for signal in (1..=libc::SIGRTMAX()).map(Signal) {
+            let disposition = if inherited::was_ignored(signal) { libc::SIG_IGN } else { libc::SIG_DFL };
+            swap_action(signal, Some([disposition, 0, 0, 0]));
         }
         let mut byte = 0u8;
         loop {
