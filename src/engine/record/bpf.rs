@@ -94,7 +94,7 @@ fn decode([low, high, yes, no, constant @ ..]: [u8; 8]) -> Option<Op> {
     let compute = |compute| Op::Compute(compute, operand);
     let skip_if = |test| Op::SkipIf { test, operand, yes: yes.into(), no: no.into() };
     Some(match (class, if matches!(class, BPF_ALU | BPF_JMP) { rest & !BPF_X } else { rest }) {
-        (BPF_LD, BPF_ABS) if k < DATA_LEN && k % 4 == 0 => load(Operand::Data(k as usize / 4)),
+        (BPF_LD, BPF_ABS) if k < DATA_LEN && k.is_multiple_of(4) => load(Operand::Data(k as usize / 4)),
         (BPF_LD | BPF_LDX, BPF_IMM) => load(Operand::Constant(k)),
         (BPF_LD | BPF_LDX, BPF_LEN) => load(Operand::Constant(DATA_LEN)),
         (BPF_LD | BPF_LDX, BPF_MEM) => load(Operand::At(scratch?)),
