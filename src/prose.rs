@@ -15,6 +15,11 @@ pub fn count(n: u64, noun: &str) -> String {
     format!("{} {noun}{}", number(n), if n == 1 { "" } else { "s" })
 }
 
+/// A name that is not UTF-8, as one word that a shell turns back into the same bytes.
+pub fn quoted_bytes(name: &[u8]) -> String {
+    format!("$'{}'", name.escape_ascii())
+}
+
 pub fn size(bytes: u64) -> String {
     match bytes {
         0 => count(0, "byte"),

@@ -1,8 +1,11 @@
 //! The options of every command that opens a session, and the targets that have no recording.
 
+use std::ffi::{OsStr, OsString};
 use std::num::NonZeroUsize;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, ValueHint};
 use color_eyre::Result;
 
@@ -29,7 +32,7 @@ pub struct SessionArgs {
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     sysroot: Option<PathBuf>,
     /// Look under TO for source files that were built under FROM
-    #[arg(long, value_name = "FROM=TO", value_parser = folder_pair)]
+    #[arg(long, value_name = "FROM=TO", value_parser = OsStringValueParser::new().try_map(folder_pair))]
     source_map: Vec<(PathBuf, PathBuf)>,
     /// Look here too for separate debug files
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
@@ -60,8 +63,10 @@ pub enum Subject {
     Remote(String),
 }
 
-fn folder_pair(text: &str) -> Result<(PathBuf, PathBuf), &'static str> {
-    text.split_once('=').map(|(from, to)| (from.into(), to.into())).ok_or("write it as FROM=TO")
+fn folder_pair(text: OsString) -> Result<(PathBuf, PathBuf), &'static str> {
+    let mut folders =
+        text.as_bytes().splitn(2, |&byte| byte == b'=').map(|name| PathBuf::from(OsStr::from_bytes(name)));
+    folders.next().zip(folders.next()).ok_or("write it as FROM=TO")
 }
 
 impl SessionArgs {

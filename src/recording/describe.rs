@@ -4,6 +4,7 @@ use std::fmt;
 
 use libc::{SIGHUP, SIGINT, SIGTERM};
 
+use crate::prose::quoted_bytes;
 use crate::trace::{CutReason, Ending};
 
 /// What an ending means to a person or a script.
@@ -59,7 +60,7 @@ impl fmt::Display for Outcome<'_> {
 pub fn command_line(argv: &[Vec<u8>]) -> String {
     let quote = |argument: &Vec<u8>| {
         let Ok(text) = str::from_utf8(argument).map(printable) else {
-            return format!("$'{}'", argument.escape_ascii());
+            return quoted_bytes(argument);
         };
         let plain = |letter: char| letter.is_alphanumeric() || "-_./=:,+@%".contains(letter);
         if !text.is_empty() && text.chars().all(plain) {

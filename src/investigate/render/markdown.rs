@@ -4,6 +4,7 @@ use std::path::Path;
 
 use crate::investigate::prose::printable;
 use crate::model::{AnalysisReport, Coverage, Location};
+use crate::prose::quoted_bytes;
 use crate::trace::Trace;
 
 /// The lines shown on each side of a site.
@@ -74,9 +75,11 @@ impl AnalysisReport {
         if !gaps.is_empty() {
             blocks.extend(["## Not checked".to_owned(), gaps.join("\n")]);
         }
-        let trace = self.trace.to_string_lossy();
-        let command = format!("raconteur replay {}", shlex::try_quote(&trace).unwrap_or_default());
-        if !trace.is_empty() {
+        let command = match self.trace.to_str() {
+            Some(trace) => format!("raconteur replay {}", shlex::try_quote(trace).unwrap_or_default()),
+            None => format!("raconteur replay {}", quoted_bytes(self.trace.as_os_str().as_encoded_bytes())),
+        };
+        if !self.trace.as_os_str().is_empty() {
             blocks.extend(["## To see it again".to_owned(), fenced("sh", &[command])]);
         }
         blocks.join("\n\n") + "\n"
