@@ -8,13 +8,12 @@ use clap::{Args, ValueEnum, ValueHint};
 use color_eyre::Result;
 
 use super::output::{print_json, print_table, say};
-use super::report::BUG_FOUND;
+use super::report::{BUG_FOUND, NOT_ALL_CHECKED};
 use super::ui;
 use crate::prose::{count, number};
 use crate::triage::{self, DEFAULT_DB, NotableInput, Presence, Status, TriagedBug, render};
 use crate::tui::{self, Start};
 
-const NOT_ALL_CHECKED: u8 = 4;
 const NOTABLE_SHOWN: usize = 10;
 
 #[derive(Debug, Args)]

@@ -14,7 +14,7 @@ use super::sanitizers::Reporting;
 use super::summary::InputOutcome;
 use super::target::Target;
 use crate::engine::EngineError;
-use crate::model::{AnalysisReport, BugClass, Progress, SeverityLevel};
+use crate::model::{AnalysisReport, BugClass, OtherFinding, Progress, SeverityLevel};
 use crate::recording::{self, Outcome, RecordOptions, RecordingError};
 use crate::session::{Session, SessionOptions};
 use crate::trace::{CutReason, Ending, Trace};
@@ -313,22 +313,24 @@ impl<'a> Examiner<'a> {
             .map_or_else(Recorded::Failed, |report| Recorded::Investigated { report: report.into(), ending }))
     }
 
-    /// The inner error concerns this trace alone. The limits of the checks are lifted only if no bug
-    /// is found within them, since most recordings show one at once.
+    /// The report on the process that has the bug. The limits of the checks are lifted only if none is
+    /// found within them, since most recordings show one at once. The inner error concerns this trace alone.
     pub fn investigate(
         &self,
         trace: Trace,
         options: &SessionOptions,
     ) -> Result<Result<AnalysisReport, String>> {
-        match self.report_on(trace.clone(), options)? {
-            Ok(report)
-                if !names_a_bug(&report)
-                    && !options.check_whole_run
-                    && report.incomplete_checks().next().is_some() =>
-            {
-                self.report_on(trace, &SessionOptions { check_whole_run: true, ..options.clone() })
-            }
-            report => Ok(report),
+        let report = match self.report_on(trace.clone(), options)? {
+            Ok(report) if !names_a_bug(&report) => report,
+            other => return Ok(other),
+        };
+        if let Some(child) = childs_bug(&report) {
+            let its = self.report_on(trace, &SessionOptions { pid: child.pid, ..options.clone() })?;
+            Ok(Ok(its.ok().filter(names_a_bug).unwrap_or(report)))
+        } else if !options.check_whole_run && report.incomplete_checks().next().is_some() {
+            self.investigate(trace, &SessionOptions { check_whole_run: true, ..options.clone() })
+        } else {
+            Ok(Ok(report))
         }
     }
 
@@ -368,12 +370,15 @@ pub fn why_not_clean(report: &AnalysisReport) -> Option<String> {
         let why = check.why.as_deref().unwrap_or_default();
         format!("The {} check is incomplete. {why}", check.check).trim_end().to_owned()
     });
-    // Memory that is still held at the exit is no failure unless a sanitizer says so.
-    let other = report
+    childs_bug(report).map(|child| child.summary.clone()).or(missed)
+}
+
+/// A bug in another process of the run, unless that was meant to die.
+fn childs_bug(report: &AnalysisReport) -> Option<&OtherFinding> {
+    report
         .other_findings
         .iter()
-        .find(|other| other.bug != BugClass::MEMORY_LEAK && other.severity.level != SeverityLevel::None);
-    other.map(|other| format!("Its report has another finding. {}", other.summary)).or(missed)
+        .find(|other| other.pid.is_some() && other.severity.level != SeverityLevel::None)
 }
 
 /// Whether the recording tells more than the native run's own words.

@@ -4,11 +4,12 @@ use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 
 use rustc_hash::FxHashMap;
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::NamedTempFile;
 
 use super::Inspector;
 use crate::backend::Result;
 use crate::gdb::Command;
+use crate::scratch::ScratchDir;
 use crate::symbols::{DebugFile, DebugFileKind, ModuleSpec, Symbols, rename_split_units, under};
 
 impl Inspector {
@@ -33,8 +34,8 @@ impl Inspector {
 }
 
 /// A folder that has each file under the name by which gdb looks for it.
-fn make_index(modules: &[(&ModuleSpec, Vec<DebugFile>)], sysroot: Option<&Path>) -> io::Result<TempDir> {
-    let index = tempfile::tempdir()?;
+fn make_index(modules: &[(&ModuleSpec, Vec<DebugFile>)], sysroot: Option<&Path>) -> io::Result<ScratchDir> {
+    let index = ScratchDir::new()?;
     for (module, files) in modules {
         let has_split_units = files
             .iter()

@@ -60,7 +60,7 @@ pub struct Inspector {
     /// gdb's numbers for our threads. One that is not listed has the same number in gdb.
     pub(super) thread_numbers: FxHashMap<ThreadId, u32>,
     printers: printers::Loaded,
-    debug_index: Option<tempfile::TempDir>,
+    debug_index: Option<crate::scratch::ScratchDir>,
 }
 
 impl Inspector {

@@ -84,3 +84,14 @@ fn a_pass_in_a_store_of_format_1_is_judged_again() {
     }
     gate(&sandbox, "findings", 0);
 }
+
+#[test]
+fn a_script_that_hides_a_crash_does_not_make_its_bug_gone() {
+    let sandbox = shop_with(&[("forget", "F\nG\n")]);
+    sandbox.script("run", "#!/bin/sh\nexec ./shop\n");
+    gate(&sandbox, "triage -i in -- ./run", 3);
+    sandbox.script("run", "#!/bin/sh\n./shop || true\n");
+    let summary = gate(&sandbox, "triage -- ./run", 3);
+    assert_eq!(outline(&summary["bugs"]), [null_owner("forgotten", "forget")]);
+    assert_eq!([&summary["inputs"]["bug"], &summary["already_done"]], [1, 0]);
+}
