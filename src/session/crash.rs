@@ -46,10 +46,10 @@ impl Session {
     /// The signal, registers, top frames, instructions and stack bytes of the crash, wherever the
     /// position is.
     pub async fn crash_context(&mut self) -> Result<CrashContext> {
-        let fatal = self.backend.fatal();
+        let fatal = super::opening::fatal(&mut *self.backend, &self.progress).await?;
         let at = match fatal {
             Some(fatal) => fatal.at,
-            None => self.backend.opening(&self.progress).await?,
+            None => super::opening::opening(&mut *self.backend, &self.progress).await?,
         };
         let position = self.locate(at, None).await?;
         let shown = position.frame + TOP_FRAMES;

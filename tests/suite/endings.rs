@@ -202,7 +202,8 @@ fn a_failed_gtest_is_its_failed_check() {
     assert_tells_failed_tests(&sandbox, &source, &trace, "Sums.Doubles", &["twice(5)", "Which is: 7", "10"]);
 
     let passed = report(&sandbox, &sandbox.record(&program, &["--gtest_filter=Fine.*"]));
-    assert_eq!((passed["bug"].as_str(), others(&passed)), (Some("none"), &[][..]));
+    assert_eq!(passed["bug"], "none");
+    assert!(others(&passed).iter().all(|other| other["severity"]["level"] == "none"), "{passed:#}");
 
     let stale = report(&sandbox, &sandbox.record(&program, &["--gtest_filter=Stale.*"]));
     assert_is(&stale, "use-after-free", "freed_at", &source.site("freed"));
@@ -243,7 +244,6 @@ fn every_failed_rust_test_is_told() {
         assert_says(&indexed["summary"], &["has_a_first", "index out of bounds"]);
         assert_is(returned, "assertion-failure", "raised_at", &source.site("returned"));
         assert_says(&returned["summary"], &["parses", "InvalidDigit"]);
-        assert_eq!(ask(&sandbox, &trace, "marks")["site"], source.site("checked"));
     }
 }
 

@@ -3,12 +3,15 @@
 use crate::backend::Result;
 use crate::investigate::{Bearing, Case, Finding, Investigator, prose};
 use crate::model::BugClass;
+use crate::session::failed_tests::has_test_framework;
 use crate::session::panics::PanicText;
 use crate::trace::Channel;
 
 /// What `main` exits with after a panic.
 const PANIC_STATUS: i32 = 101;
 const MAX_PANICS: usize = 32;
+/// Parts of the names of the functions that are open while a panic aborts.
+const HANDLERS: [&str; 3] = ["core::panicking::", "rust_panic", "panic_with_hook"];
 
 pub struct RustPanic;
 
@@ -27,9 +30,9 @@ impl Investigator for RustPanic {
         let panics = &all[all.len().saturating_sub(MAX_PANICS)..];
         let Some((first, last)) = panics.first().zip(panics.last()) else { return Ok(vec![]) };
         // An abort is a panic's doing only if it comes from the handling of one.
-        let is_open = finale.thread == last.thread
-            && finale.calls.iter().any(|call| call.tick + 1 == last.tick)
-            || finale.named_calls.iter().any(|(name, _)| name.contains("panic"));
+        let is_in_hook = finale.calls.iter().any(|call| call.tick + 1 == last.tick);
+        let is_handler = |name: &str| HANDLERS.iter().any(|handler| name.contains(handler));
+        let is_open = is_in_hook || finale.named_calls.iter().any(|(name, _)| is_handler(name));
         if !is_open && (finale.signal.is_some() || !case.failed_tests()?.is_empty()) {
             return Ok(vec![]);
         }
@@ -57,8 +60,14 @@ impl Investigator for RustPanic {
         let saying = message.map(|message| format!(": {}", prose::quote_lines(message))).unwrap_or_default();
         let summary =
             format!("The program panicked {}{saying}. It then {}.", scene.with_caller(), case.ending()?);
-        let is_certain = case.exit_status().is_none_or(|status| status == PANIC_STATUS) || is_open;
-        let doubt = "The panic was caught, and that it made the run fail is inferred from the status.";
+        let doubt = match case.exit_status() {
+            _ if is_open => None,
+            Some(PANIC_STATUS) if !has_test_framework(case.past.symbols) => None,
+            Some(PANIC_STATUS) => Some(
+                "The harness's list of failures could not be read, so a test may have expected this panic.",
+            ),
+            _ => Some("The panic was caught, and that it made the run fail is inferred from the status."),
+        };
         let count = prose::count(all.len() as u64, "panic");
         Ok(vec![
             Finding::new(BugClass::RUST_PANIC, Bearing::Symptom, summary)
@@ -69,7 +78,7 @@ impl Investigator for RustPanic {
                     scene.tick,
                     format!("Replayed the run and saw {count}; the one that failed it began {scene}."),
                 )
-                .likely_if((!is_certain).then_some(doubt)),
+                .likely_if(doubt),
         ])
     }
 }

@@ -2,7 +2,7 @@
 //! end: a section of output for each test that failed, and then their names. A test that was meant to panic,
 //! or that caught its panic, is not among them. Each is then matched with a panic on the replay.
 
-use super::{FailedTest, Failure, MAX_FAILED_TESTS, functions, starts};
+use super::{Entry, FailedTest, Failure, MAX_FAILED_TESTS, functions, starts};
 use crate::backend::Result;
 use crate::model::{GuestAddr, Tick};
 use crate::session::Past;
@@ -118,7 +118,7 @@ fn of_panic(
     }))
 }
 
-/// A test that returned is placed at the last line that it ran before its closing brace.
+/// A test that failed with no panic.
 fn of_result(
     past: &mut Past<'_>,
     name: &str,
@@ -139,26 +139,35 @@ fn of_result(
     }
     let Some(&entry) = past.entries(&starts(&own), Tick::ZERO..past.end())?.first() else { return Ok(None) };
     let returned = past.return_of(&entry)?;
-    let line_in_test = |pc, tick| {
-        let frames = symbols.frames(pc, tick).into_iter();
-        let mut users = frames.filter(|frame| frame.is_user);
-        users
-            .find(|frame| {
-                frame
-                    .function
-                    .as_ref()
-                    .is_some_and(|function| is_test(function, name) && function.ends_with(name))
-            })?
-            .line
+    // An optimiser may leave nothing of the test but the closure that calls it.
+    let tick = match last_line(past, &entry, returned, |function| {
+        is_test(function, name) && function.ends_with(name)
+    })? {
+        Some(tick) => tick,
+        None => last_line(past, &entry, returned, |function| is_test(function, name))?.unwrap_or(entry.tick),
     };
-    let (mut last, ticks) = (None, past.reach_back(returned, CLEAN_UP).max(entry.tick)..returned);
-    let before_brace = Rewind::new(past, Tick::ZERO).find(past, entry.thread, ticks, |step, _| {
-        line_in_test(step.pc, step.tick).is_some_and(|line| last.get_or_insert((line, step.tick)).0 != line)
-    })?;
-    let tick = before_brace.map(|step| step.tick).or(last.map(|(_, tick)| tick)).unwrap_or(entry.tick);
     let later = stderr.map(|stderr| stderr.during(tick..past.end())).unwrap_or_default();
     let uncaptured = later.lines().find_map(error_in).filter(|_| section.trim().is_empty());
     let message = error_in(section).or(uncaptured).unwrap_or(section.trim());
     let (name, message) = (Some(name.to_owned()), message.trim_start_matches("note: ").to_owned());
     Ok(Some(FailedTest { name, how: Failure::Result, message, tick, started: entry.tick }))
+}
+
+/// The last line before the closing brace that a function which `is_wanted` ran during a call.
+fn last_line(
+    past: &mut Past<'_>,
+    call: &Entry,
+    returned: Tick,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Result<Option<Tick>> {
+    let symbols = past.symbols;
+    let line_of = |pc, tick| {
+        let mut frames = symbols.frames(pc, tick).into_iter();
+        frames.find(|frame| frame.is_user && frame.function.as_deref().is_some_and(&is_wanted))?.line
+    };
+    let (mut last, ticks) = (None, past.reach_back(returned, CLEAN_UP).max(call.tick)..returned);
+    let before_brace = Rewind::new(past, Tick::ZERO).find(past, call.thread, ticks, |step, _| {
+        line_of(step.pc, step.tick).is_some_and(|line| last.get_or_insert((line, step.tick)).0 != line)
+    })?;
+    Ok(before_brace.map(|step| step.tick).or(last.map(|(_, tick)| tick)))
 }
