@@ -19,6 +19,7 @@ mod translate;
 mod worker;
 
 pub use error::EngineError;
+pub use gdb_server::link_map;
 pub use handle::Engine;
 pub use timeline::{Allocating, Timeline};
 

@@ -9,10 +9,12 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::programs::Program;
-use crate::support::{RACONTEUR, Run, Sandbox, repository, wait_for};
+use crate::support::{RACONTEUR, Run, Sandbox, repository, skip, wait_for};
 
 const TOUR: &str = "tests/fixtures/serve/tour.c";
 const PLUGIN: &str = "tests/fixtures/serve/plugin.c";
+/// From "No more reverse-execution history", or in later versions "Reached end of recorded history".
+const AT_AN_END: &str = " history";
 
 /// Records tour.c. Its binaries are then deleted, so gdb can only have them from the trace.
 fn tour() -> (Sandbox, PathBuf) {
@@ -41,6 +43,15 @@ fn gdb(sandbox: &Sandbox, target: &str) -> Command {
     gdb.args(["-iex", "set debuginfod enabled off", "-iex", "set breakpoint pending on"]);
     gdb.args(["-ex", &format!("target extended-remote {target}")]);
     gdb
+}
+
+/// Whether gdb reads XML. If not, says that the test leaves out `what`.
+fn gdb_has_expat_for(what: &str) -> bool {
+    let has_expat = Command::new("gdb").arg("--configuration").succeeds().stdout.contains("--with-expat");
+    if !has_expat {
+        skip(&format!("{what}, since this gdb was built without Expat"));
+    }
+    has_expat
 }
 
 fn pipe_to(trace: &Path) -> String {
@@ -79,19 +90,19 @@ fn check_tour(script: &[(&str, &str)]) -> Vec<String> {
 #[test]
 fn signals_and_both_ends_are_stops() {
     check_tour(&[
-        ("reverse-stepi", "No more reverse-execution history"),
+        ("reverse-stepi", AT_AN_END),
         ("continue", "received signal SIGUSR1"),
         ("stepi", "on_signal"),
         (&format!("break {}", at(TOUR, "CRASH")), "Breakpoint 1"),
         ("continue", "// CRASH"),
         ("continue", "received signal SIGSEGV"),
         ("print $_siginfo._sifields._sigfault.si_addr", "0x18"),
-        ("continue", "No more reverse-execution history"),
-        ("continue", "No more reverse-execution history"),
+        ("continue", AT_AN_END),
+        ("continue", AT_AN_END),
         ("delete", ""),
         ("reverse-continue", "received signal SIGUSR1"),
         ("print handled", "= 0"),
-        ("reverse-continue", "No more reverse-execution history"),
+        ("reverse-continue", AT_AN_END),
         ("monitor when", "tick 0\n"),
         ("handle SIGUSR1 nostop noprint", ""),
         ("continue", "received signal SIGSEGV"),
@@ -143,7 +154,10 @@ fn watchpoints_see_the_kernel_and_other_threads() {
 
 #[test]
 fn each_thread_has_its_stack_and_its_variables() {
-    check_tour(&[
+    let in_plugin = format!("break {}", at(PLUGIN, "PLUGIN"));
+    let plugin = [(&*in_plugin, "pending"), ("continue", "// PLUGIN"), ("print plugin_own", "= 6")];
+    let plugin = if gdb_has_expat_for("a library with a relative name") { &plugin[..] } else { &[] };
+    let threads = [
         ("handle SIGUSR1 nostop noprint", ""),
         (&format!("break {}", at(TOUR, "WORKER")), ""),
         ("continue", "Thread 2 hit Breakpoint 1"),
@@ -155,15 +169,41 @@ fn each_thread_has_its_stack_and_its_variables() {
         ("delete", ""),
         ("stepi", ""),
         ("print $_thread", "= 1"),
-        (&format!("break {}", at(PLUGIN, "PLUGIN")), "pending"),
-        ("continue", "// PLUGIN"),
-        ("print plugin_own", "= 6"),
+    ];
+    check_tour(&[&threads, plugin].concat());
+}
+
+/// gdb 18 takes a library in any other namespace for none of the program's.
+#[test]
+fn libraries_are_listed_in_the_namespace_of_r_debug() {
+    let outputs = check_tour(&[
+        ("tbreak main", ""),
+        ("continue", "main (argc=1"),
+        ("printf \"%#lx\", (long) &_r_debug", "0x"),
+        ("maintenance packet qXfer:libraries-svr4:read::0,fff", "libc.so"),
     ]);
+    let namespace = format!("lmid=\"{}\"", outputs[2]);
+    assert_eq!(
+        outputs[3].matches(&namespace).count(),
+        outputs[3].matches("<library ").count(),
+        "{outputs:?}"
+    );
+}
+
+/// Such a gdb does not offer `xmlRegisters`, and refuses a `g` reply of over 560 bytes.
+#[test]
+fn a_gdb_without_expat_gets_the_registers_that_it_assumes() {
+    let outputs = check_tour(&[
+        ("maintenance packet qSupported:multiprocess+", "PacketSize"),
+        ("maintenance packet g", "received"),
+    ]);
+    assert_eq!(outputs[1].split('"').nth(1).map(str::len), Some(2 * 560), "{outputs:?}");
 }
 
 #[test]
 fn vector_registers_show_and_nothing_can_be_changed() {
-    let lanes = if is_x86_feature_detected!("avx") { "{1, 2, 3, 4, 5, 6, 7, 8}" } else { "" };
+    let has_avx = is_x86_feature_detected!("avx") && gdb_has_expat_for("AVX");
+    let lanes = if has_avx { "{1, 2, 3, 4, 5, 6, 7, 8}" } else { "" };
     check_tour(&[
         ("handle SIGUSR1 nostop noprint", ""),
         ("continue", "SIGSEGV"),
@@ -217,11 +257,8 @@ fn no_hit_is_lost_among_threads_that_switch_often() {
         }
         int main() { pthread_t t; pthread_create(&t, 0, work, (void *)6); work(0); pthread_join(t, 0); }";
     let trace = sandbox.record(sandbox.build_c("yields", source, &["-pthread"]), &[]);
-    let script = [
-        (r#"dprintf *spot,"hit %d\n",$rdx"#, ""),
-        ("continue", "No more reverse-execution history"),
-        ("reverse-continue", "No more reverse-execution history"),
-    ];
+    let script =
+        [(r#"dprintf *spot,"hit %d\n",$rdx"#, ""), ("continue", AT_AN_END), ("reverse-continue", AT_AN_END)];
     let outputs = converse(gdb(&sandbox, &pipe_to(&trace)), &script);
     let hits = |text: &str| text.lines().filter_map(|line| line.strip_prefix("hit ")?.parse().ok()).collect();
     let (forward, mut backward): (Vec<u32>, Vec<u32>) = (hits(&outputs[1]), hits(&outputs[2]));
@@ -256,7 +293,7 @@ fn posix_spawn_replays_with_a_breakpoint_set() {
         ("continue", "execve"),
         ("continue", "execve"),
         ("continue", "succeeds"),
-        ("continue", "No more reverse-execution history"),
+        ("continue", AT_AN_END),
     ];
     converse(gdb(&sandbox, &pipe_to(&trace)), &script);
 }

@@ -2,6 +2,7 @@
 //! gdb starts only when a value is asked for.
 
 mod hits;
+mod library_links;
 mod moves;
 mod places;
 mod replay;

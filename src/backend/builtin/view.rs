@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use tokio::task::JoinHandle;
 
 use super::Replay;
+use super::library_links::LibraryLinks;
 use crate::backend::{CodePoint, Inspector, Result, SessionError};
 use crate::gdb::{Command, GdbError, Launch};
 use crate::model::{GuestAddr, Pid, Progress, ThreadId, Tick};
@@ -21,6 +22,8 @@ pub struct View {
     threads: Vec<(ThreadId, Pid)>,
     /// The modules whose symbols gdb has.
     modules: Vec<LoadedModule>,
+    /// Only for a gdb that reads no XML.
+    links: Option<LibraryLinks>,
 }
 
 /// A gdb that is reading symbols in the background. Dropping this ends it.
@@ -57,7 +60,18 @@ impl View {
         for module in replay.symbols().user_modules() {
             inspector.load_printers_for(&module.file).await?;
         }
-        Ok(View { inspector, is_connected: false, shown: None, threads: Vec::new(), modules: Vec::new() })
+        let links = match inspector.reads_xml().await? {
+            true => None,
+            false => Some(LibraryLinks::offer_to(&mut inspector).await?),
+        };
+        Ok(View {
+            inspector,
+            is_connected: false,
+            shown: None,
+            threads: Vec::new(),
+            modules: Vec::new(),
+            links,
+        })
     }
 
     /// Moves the replayer to `tick` and shows that to gdb.
@@ -68,6 +82,13 @@ impl View {
             return Ok(());
         }
         self.shown = None;
+        // Reading a library's symbols again is slow, so going back to before it came leaves it be.
+        let loaded = || replay.history().modules.iter().filter(|module| module.is_loaded_at(tick));
+        let new_modules = match &self.links {
+            _ if loaded().all(|module| self.knows(module)) => None,
+            Some(links) => Some(links.renew(replay, tick, progress).await?),
+            None => Some(loaded().copied().collect()),
+        };
         let gdb = &mut self.inspector.gdb;
         if !self.is_connected {
             let name = replay.engine.socket().file_name().unwrap_or_default().to_string_lossy();
@@ -82,11 +103,9 @@ impl View {
         if threads != self.threads {
             self.follow_threads(threads).await?;
         }
-        // Reading a library's symbols again is slow, so going back to before it came leaves it be.
-        let loaded = || replay.history().modules.iter().filter(|module| module.is_loaded_at(tick));
-        if !loaded().all(|module| self.knows(module)) {
+        if let Some(modules) = new_modules {
             self.inspector.tolerate(Command::console("sharedlibrary")).await?;
-            self.modules = loaded().copied().collect();
+            self.modules = modules;
         }
         self.shown = Some(tick);
         Ok(())
@@ -126,7 +145,7 @@ impl View {
 impl Replay {
     /// Under the sysroot, a file's separate debug info lies where gdb looks for it. But a path that
     /// held several files has only the last there.
-    fn path_for_gdb(&self, id: crate::trace::FileId) -> Result<PathBuf> {
+    pub(super) fn path_for_gdb(&self, id: crate::trace::FileId) -> Result<PathBuf> {
         let file = self.trace().file(id)?;
         let rooted = self.trace().sysroot()?.join(file.original.strip_prefix("/").unwrap_or(&file.original));
         let is_shared =

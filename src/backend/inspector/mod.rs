@@ -83,6 +83,11 @@ impl Inspector {
         Ok(())
     }
 
+    /// Whether gdb was built with Expat, without which a remote target cannot describe itself.
+    pub async fn reads_xml(&mut self) -> Result<bool> {
+        Ok(!self.gdb.run(Command::console("show configuration")).await?.console.contains("--without-expat"))
+    }
+
     pub(super) async fn ask(&mut self, command: Command) -> Result<Reply, GdbError> {
         self.gdb.ask(command, &self.progress).await
     }

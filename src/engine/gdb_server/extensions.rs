@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use super::registers::Layout;
 use super::signals;
 use super::target::Debuggee;
 use super::wire::{self, Replies};
@@ -36,6 +37,10 @@ pub fn intercept(
 fn observe(text: &str, debuggee: &mut Debuggee, replies: &mut Replies<impl Write>) {
     if text.starts_with("qSupported") {
         replies.add_to_next(FEATURES);
+        // A gdb that was built without Expat leaves this out (gdb manual, "qSupported").
+        if !text.contains("xmlRegisters=") {
+            debuggee.layout = Layout::assumed();
+        }
     } else if text == "QStartNoAckMode" {
         replies.stop_acknowledging();
     } else if let Some(thread) = text.strip_prefix("Hg") {

@@ -5,6 +5,7 @@
 
 mod extensions;
 mod files;
+mod link_map;
 mod modules;
 mod monitor;
 mod moves;
@@ -23,6 +24,7 @@ use gdbstub::stub::state_machine::GdbStubStateMachine as Stub;
 use super::error::{Doing, EngineError, Result};
 use super::worker::Jobs;
 use crate::trace::{StreamId, Trace};
+pub use link_map::link_map;
 pub use socket::PrivateSocket;
 use target::Debuggee;
 use wire::{Interrupt, Packet, Replies};

@@ -1,7 +1,7 @@
 //! The libraries that gdb is told of, and where their thread-local variables lie.
 //!
-//! Both come from the mappings and the ELF files. The loader's own lists are not read: they are
-//! private to each libc, and a memory bug may have overwritten them.
+//! Both come from the mappings and the ELF files, and not from the loader's own list, which a memory
+//! bug may have overwritten.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -15,6 +15,7 @@ use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{LittleEndian as LE, Object, ObjectSymbol, ObjectSymbolTable, ReadCache};
 use object::{RelocationFlags, RelocationTarget, elf};
 
+use super::link_map::{LinkMapEntry, auxiliary, link_map, r_debug, words};
 use super::target::find_thread;
 use crate::engine::Timeline;
 use crate::engine::error::Result;
@@ -54,6 +55,12 @@ struct Module {
     headers: Rc<Headers>,
 }
 
+impl Module {
+    fn is_listed_as(&self, entry: &LinkMapEntry) -> bool {
+        entry.dynamic.0 == self.bias.wrapping_add(self.headers.dynamic)
+    }
+}
+
 /// A slot of the GOT that the loader filled in for a module's own thread-local variable.
 #[derive(Clone, Copy)]
 enum Slot {
@@ -75,34 +82,55 @@ impl Modules {
     /// As in the gdb manual, "Library List Format for SVR4 Targets".
     pub fn library_list(&self) -> Result<String> {
         let (mut main, mut libraries) = (String::new(), String::new());
-        for (name, Module { file, start, bias, headers }) in self.named()? {
+        // gdb knows a namespace by its `r_debug`, and forgets the loader if we name another.
+        let namespace = self.jobs.call(|replayer| Ok(r_debug(replayer)))?.unwrap_or_default();
+        // gdb 17 and later find thread-local blocks by counting libraries, so the order is the loader's.
+        let (listed, mut named) = (self.link_map()?, self.named()?);
+        let place = |module: &Module| listed.iter().position(|entry| module.is_listed_as(entry));
+        named.sort_by_key(|(_, module)| place(module).unwrap_or(usize::MAX));
+        for (name, Module { file, start, bias, headers }) in named {
             if file == self.executable {
                 main = format!(r#" main-lm="{start}""#);
             } else {
                 let (name, dynamic) = (xml_text(&name), bias.wrapping_add(headers.dynamic));
                 libraries += &format!(
-                    r#"<library name="{name}" lm="{start}" l_addr="{bias:#x}" l_ld="{dynamic:#x}" lmid="0x0"/>"#
+                    r#"<library name="{name}" lm="{start}" l_addr="{bias:#x}" l_ld="{dynamic:#x}" lmid="{namespace}"/>"#
                 );
             }
         }
         Ok(format!(r#"<library-list-svr4 version="1.0"{main}>{libraries}</library-list-svr4>"#))
     }
 
-    /// The loaded file that gdb knows by this name.
+    /// The loaded file that gdb knows by this name: ours, or the loader's if it reads no XML.
     pub fn file_named(&self, path: &Path) -> Result<Option<FileId>> {
-        let is_named = |name: &PathBuf| name == path || Path::new(&*name.to_string_lossy()) == path;
-        Ok(self.named()?.into_iter().find(|(name, _)| is_named(name)).map(|(_, module)| module.file))
+        let listed = self.link_map()?.into_iter().find(|entry| entry.name == path);
+        let is_meant = |(name, module): &(PathBuf, Module)| {
+            Path::new(&*name.to_string_lossy()) == path
+                || name == path
+                || listed.as_ref().is_some_and(|entry| module.is_listed_as(entry))
+        };
+        Ok(self.named()?.into_iter().find(is_meant).map(|(_, module)| module.file))
     }
 
-    /// Where a thread's copy of a module's thread-local variables starts, if it has one yet.
+    fn link_map(&self) -> Result<Vec<LinkMapEntry>> {
+        self.jobs.call(|replayer| Ok(link_map(replayer)))
+    }
+
+    /// Where a thread's copy of a module's thread-local variables starts, if it has one yet. gdb
+    /// names the module as `library_list` does, or by its place in the loader's list.
     pub fn thread_local_block(&self, start: GuestAddr, tid: Pid) -> Option<GuestAddr> {
         let thread_pointer = self.jobs.call(move |replayer| {
             Ok(find_thread(replayer, tid).and_then(|thread| replayer.registers(thread)))
         });
         let thread_pointer = GuestAddr(thread_pointer.ok()??.fs_base);
         let modules = self.loaded().ok()?;
+        let listed = self.link_map().ok()?.into_iter().find(|entry| entry.address == start);
         // gdb has no name for the only module of a static executable.
-        let is_meant = |module: &&Module| module.start == start || start.0 == 0 && modules.len() == 1;
+        let is_meant = |module: &&Module| {
+            module.start == start
+                || start.0 == 0 && modules.len() == 1
+                || listed.as_ref().is_some_and(|entry| module.is_listed_as(entry))
+        };
         let module = modules.iter().find(is_meant).filter(|_| thread_pointer.0 != 0)?;
         if module.file == self.executable {
             return Some(thread_pointer + module.headers.thread_local_depth?.wrapping_neg());
@@ -116,9 +144,7 @@ impl Modules {
     /// first, and would unload it, with its breakpoints, if the list called it something else.
     fn named(&self) -> Result<Vec<(PathBuf, Module)>> {
         let interpreter = self.headers(self.executable).and_then(|headers| headers.interpreter.clone());
-        let auxv = self.jobs.call(|replayer| Ok(replayer.auxv().to_vec()))?;
-        let words: Vec<u64> = auxv.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect();
-        let base = words.as_chunks().0.iter().find(|[key, _]| *key == libc::AT_BASE).map(|&[_, base]| base);
+        let base = self.jobs.call(|replayer| Ok(auxiliary(replayer, libc::AT_BASE)))?;
         let name = |module: Module| match &interpreter {
             Some(name) if base == Some(module.start.0) => Ok((name.clone(), module)),
             _ => Ok((self.trace.file(module.file)?.original.clone(), module)),
@@ -208,10 +234,7 @@ fn follow(
     address: GuestAddr,
     slot: Slot,
 ) -> Option<GuestAddr> {
-    let load = |address| {
-        let mut word = [0; 8];
-        (replayer.read_memory(address, &mut word) == word.len()).then(|| u64::from_le_bytes(word))
-    };
+    let load = |address| words(replayer, address).map(|[word]| word);
     // Zero: the module has not been relocated yet.
     let value = load(address).filter(|&value| value != 0)?;
     match slot {

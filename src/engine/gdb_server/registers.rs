@@ -110,6 +110,11 @@ enum Value {
 pub struct Layout(Vec<(&'static str, Vec<Register>)>);
 
 impl Layout {
+    /// What gdb assumes on Linux when it cannot read a description: all that comes before AVX.
+    pub fn assumed() -> Layout {
+        Layout::new(0)
+    }
+
     pub fn new(xcr0: u64) -> Layout {
         let integer = |name: &str, read| Register::new(name, 8, "int", Value::Integer(read));
         let mut sse = series("xmm#", 0..16, 16, "vec128", XMM, 16);

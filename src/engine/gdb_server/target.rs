@@ -42,7 +42,7 @@ pub struct Debuggee {
     pub resumed_alone: Option<Pid>,
     /// A thread that is gone, but for which the current one must answer until the next move.
     pub vanished: Option<Pid>,
-    layout: Layout,
+    pub layout: Layout,
 }
 
 impl Debuggee {
