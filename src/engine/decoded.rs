@@ -61,6 +61,30 @@ impl Decoded {
         Some(AddrRange::new(range.start + u64::from(first) * element, u64::from(last + 1 - first) * element))
     }
 
+    /// All that `code` can write, in any order and any number of times, from `state` on. `None` if an
+    /// address depends on a register that it changes, or the extent of a store is not known.
+    pub fn fixed_stores(code: &[impl AsRef<Decoded>], state: &Registers) -> Option<Vec<AddrRange>> {
+        let (mut factory, mut changed) = (InstructionInfoFactory::new(), Vec::new());
+        for decoded in code {
+            let used = factory.info(&decoded.as_ref().instruction).used_registers().iter();
+            changed.extend(used.filter(|it| is_write(it.access())).map(|it| it.register().full_register()));
+        }
+        let mut stores = Vec::new();
+        for decoded in code.iter().map(AsRef::as_ref) {
+            let written = || decoded.memory.iter().filter(|used| is_write(used.access()));
+            let mut registers = written().flat_map(|used| [used.base(), used.index()]);
+            let touches: Vec<_> = decoded.touches(state, 0).filter(|touch| touch.writes).collect();
+            if decoded.instruction.is_invalid()
+                || touches.len() != written().count()
+                || registers.any(|register| changed.contains(&register.full_register()))
+            {
+                return None;
+            }
+            stores.extend(touches.iter().map(|touch| touch.range));
+        }
+        Some(stores)
+    }
+
     /// What it was about to access when it faulted in `state`.
     pub fn attempts(&self, state: &Registers) -> impl Iterator<Item = Touch> {
         self.touches(state, state[Gpr::Rcx].saturating_sub(1))
@@ -91,5 +115,32 @@ impl Decoded {
             };
             (len > 0).then(|| Touch { range: AddrRange::new(GuestAddr(start), len), reads, writes })
         })
+    }
+}
+
+fn is_write(access: OpAccess) -> bool {
+    use OpAccess::*;
+    matches!(access, Write | CondWrite | ReadWrite | ReadCondWrite)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_store_is_fixed_unless_the_code_changes_its_address() {
+        const ADD_TO_LOCAL: &[u8] = &[0x83, 0x45, 0xfc, 0x01]; // add dword [rbp-4], 1
+        const STORE_AT_RAX: &[u8] = &[0x89, 0x10]; // mov [rax], edx
+        const LOAD_EAX: &[u8] = &[0x8b, 0x45, 0xf8]; // mov eax, [rbp-8]
+        const PUSH: &[u8] = &[0x50];
+        let mut state = Registers::default();
+        state[Gpr::Rbp] = 0x1000;
+        let stores = |code: &[&[u8]]| {
+            let code: Vec<_> = code.iter().map(|bytes| Box::new(Decoded::new(bytes, GuestAddr(0)))).collect();
+            Decoded::fixed_stores(&code, &state)
+        };
+        assert_eq!(stores(&[LOAD_EAX, ADD_TO_LOCAL]), Some(vec![AddrRange::new(GuestAddr(0xffc), 4)]));
+        assert_eq!(stores(&[LOAD_EAX, STORE_AT_RAX]), None);
+        assert_eq!(stores(&[PUSH]), None);
     }
 }

@@ -1,10 +1,14 @@
-//! Reads what `rr dump -e -m -p` prints.
+//! Reads what `rr dump` prints.
 
 use std::io::{self, BufRead};
 use std::path::PathBuf;
 
 use crate::model::{AddrRange, Gpr, GuestAddr, Pid, Registers, Signal};
 use crate::trace::Protection;
+
+/// Buffered syscalls, tasks, written memory and mappings. A buffered `mprotect` is printed only with
+/// both `-b` and `-p`.
+pub const OPTIONS: [&str; 4] = ["-b", "-e", "-m", "-p"];
 
 /// One of rr's events.
 #[derive(Debug, Default)]

@@ -36,7 +36,7 @@ pub fn write_index(
     progress: &Progress,
 ) -> Result<(TraceWriter, Ending)> {
     let mut rr =
-        Reading::start(program::command("dump")?.args(["-e", "-m", "-p"]).arg(trace).stdout(Stdio::piped()))?;
+        Reading::start(program::command("dump")?.args(dump::OPTIONS).arg(trace).stdout(Stdio::piped()))?;
     let text = rr.child.stdout.take().ok_or_else(|| rr.failure("read this trace"))?;
     let mut outline = read_outline(BufReader::new(text), cut, progress)?;
     if !rr.child.wait().doing("wait for rr")?.success() {

@@ -49,8 +49,6 @@ pub enum Trap {
     Code(GuestAddr),
     /// Any access: rr's write watchpoints miss a write that leaves the value as it was.
     Data(GuestAddr, u64),
-    /// A write that changes the value.
-    Change(GuestAddr, u64),
 }
 
 pub struct Link {
@@ -143,7 +141,7 @@ impl Link {
         {
             return Err(self.confused(&match refused {
                 Trap::Code(address) => format!("rr would not set a breakpoint at {address}"),
-                Trap::Data(address, _) | Trap::Change(address, _) => {
+                Trap::Data(address, _) => {
                     format!("rr would not set a watchpoint at {address}")
                 }
             }));
@@ -243,15 +241,10 @@ impl Trap {
         })
     }
 
-    pub fn for_changes(self) -> Trap {
-        if let Trap::Data(address, len) = self { Trap::Change(address, len) } else { self }
-    }
-
     fn packet(self, verb: char) -> String {
         match self {
             Trap::Code(address) => format!("{verb}0,{:x},1", address.0),
             Trap::Data(address, len) => format!("{verb}4,{:x},{len:x}", address.0),
-            Trap::Change(address, len) => format!("{verb}2,{:x},{len:x}", address.0),
         }
     }
 }

@@ -9,18 +9,23 @@ use iced_x86::FlowControl;
 use super::link::{Halt, Trap};
 use super::spans::SLOT;
 use super::walker::Walker;
+use crate::engine::decoded::Decoded;
 use crate::engine::error::{EngineError, Result};
 use crate::model::{AddrRange, GuestAddr, Registers, Tick};
 use crate::trace::SpanEnd;
 
 /// A loop is leapt once this many steps have reached no instruction that is new to the slot.
 pub const STEPS_BEFORE_LEAP: usize = 5_000;
+/// To learn that a leap never writes some memory, this many of its reads are looked at.
+const MOST_READS: u32 = 20_000;
 
 pub struct Leap {
     body: BTreeSet<GuestAddr>,
     /// It branches through a pointer, and so may run more than its body.
     may_stray: bool,
     exits: BTreeSet<Trap>,
+    /// All that it can write, if each of its stores has the same address in every turn.
+    stores: Option<Vec<AddrRange>>,
 }
 
 impl Leap {
@@ -49,9 +54,12 @@ impl Walker {
         for site in self.unwind()?.sites() {
             successors.insert(self.instruction(site, slot).instruction.next_ip());
         }
+        let code: Vec<_> = body.iter().map(|&pc| self.instruction(pc, slot)).collect();
+        let stores =
+            turns.last().filter(|_| !may_stray).and_then(|state| Decoded::fixed_stores(&code, state));
         let is_code = |pc: &GuestAddr| self.map.find(*pc).is_some_and(|found| found.protection.executable());
         let exits = successors.into_iter().map(GuestAddr).filter(|pc| !body.contains(pc)).filter(is_code);
-        Ok(Rc::new(Leap { exits: exits.map(Trap::Code).collect(), body, may_stray }))
+        Ok(Rc::new(Leap { exits: exits.map(Trap::Code).collect(), body, may_stray, stores }))
     }
 
     pub fn leap(&mut self, slot: u64, leap: &Leap) -> Result<()> {
@@ -68,7 +76,10 @@ impl Walker {
         }
     }
 
-    /// Whether the leap from `tick` accesses any of `ranges`, or with no `reads`, changes one.
+    /// Whether the leap from `tick` may access any of `ranges`, or with no `reads`, may write one.
+    ///
+    /// rr's write watchpoints miss a write that leaves the value as it was. So every access is a stop,
+    /// and its instruction tells which kind it was.
     pub fn leap_touches(
         &mut self,
         tick: Tick,
@@ -76,14 +87,32 @@ impl Walker {
         ranges: &[AddrRange],
         reads: bool,
     ) -> Result<bool> {
+        let is_watched = |store: &AddrRange| ranges.iter().any(|range| range.overlaps(*store));
+        if !reads && leap.stores.as_ref().is_some_and(|stores| !stores.iter().any(is_watched)) {
+            return Ok(false);
+        }
         let words: Vec<Trap> = ranges.iter().flat_map(|&range| Trap::over(range)).collect();
+        let (spans, mut reads_seen) = (self.spans.clone(), 0);
         for words in words.chunks(Trap::WATCHED_WORDS) {
             self.go_to(tick)?;
-            let (spans, link) = (self.spans.clone(), self.leave()?);
-            let traps = words.iter().copied().map(|word| if reads { word } else { word.for_changes() });
-            link.run(&leap.exits.iter().copied().chain(traps).collect())?;
-            if link.sight.halt == Halt::Watch && spans.slot_of(&link.sight) == tick.0 / SLOT {
-                return Ok(true);
+            let traps = leap.exits.iter().chain(words).copied().collect();
+            loop {
+                let link = self.leave()?;
+                link.run(&traps)?;
+                let sight = link.sight;
+                if sight.halt != Halt::Watch || spans.slot_of(&sight) != tick.0 / SLOT {
+                    break;
+                }
+                reads_seen += 1;
+                if reads
+                    || reads_seen > MOST_READS
+                    || self.code.may_have_written(&self.map, &sight.registers, ranges)
+                {
+                    return Ok(true);
+                }
+                if leap.exits.contains(&Trap::Code(sight.registers.pc)) {
+                    break;
+                }
             }
         }
         Ok(false)

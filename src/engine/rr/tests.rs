@@ -66,7 +66,7 @@ fn capture(trace: &Path) -> Transcript {
     let ask = |subcommand, options: &[&str]| {
         program::command(subcommand).unwrap().args(options).arg(trace).output().unwrap().stdout
     };
-    let dump = String::from_utf8(ask("dump", &["-e", "-m", "-p"])).unwrap();
+    let dump = String::from_utf8(ask("dump", &dump::OPTIONS)).unwrap();
     let folders = regex::Regex::new(r#""/[^"]*/(mmap_[a-z]+_\d+_)?"#).unwrap();
     Transcript {
         dump: folders.replace_all(&dump, "\"@/").into_owned(),
