@@ -6,6 +6,7 @@ use std::process::{Command, ExitCode, Stdio};
 
 use clap::Args;
 use color_eyre::Result;
+use color_eyre::eyre::ensure;
 use serde::Serialize;
 use serde_json::json;
 
@@ -17,6 +18,7 @@ use crate::model::Progress;
 use crate::recording::tools::{self, Tool};
 use crate::recording::{self, Program, RecordOptions, RecordingError, Store};
 use crate::scratch::ScratchDir;
+use crate::session::{Session, SessionOptions, Viewpoint};
 use crate::trace::{Trace, create_private_folders};
 
 const OLDEST_GDB: u32 = 11;
@@ -48,9 +50,14 @@ pub fn run(args: &DoctorArgs) -> Result<ExitCode> {
         detail: finding.unwrap_or_else(|problem| problem),
     };
     let for_demos = |problem| format!("only the demos need it; {problem}");
+    let recorded = record_and_replay();
+    let trace = recorded.as_ref().ok().map(|(trace, _)| trace);
+    let replayed = recorded.as_ref().map(|_| "a program was recorded and replayed".to_owned());
+    let for_values =
+        |problem| format!("reports work, but variables, breakpoints and cores need it; {problem}");
     let checks = [
-        check("ptrace", true, record_and_replay()),
-        check("gdb", true, gdb()),
+        check("ptrace", true, replayed.map_err(String::clone)),
+        check("gdb", true, gdb(trace).map_err(for_values)),
         check("trace store", true, store()),
         check("C compiler", false, compiler(&tools::C_COMPILER, "c").map_err(for_demos)),
         check("C++ compiler", false, compiler(&tools::CXX_COMPILER, "c++").map_err(for_demos)),
@@ -71,8 +78,9 @@ pub fn run(args: &DoctorArgs) -> Result<ExitCode> {
     Ok(if ok { ExitCode::SUCCESS } else { FAILED.into() })
 }
 
-fn record_and_replay() -> Finding {
-    let attempt = || -> Result<(), RecordingError> {
+/// The trace lasts as long as its folder.
+fn record_and_replay() -> Result<(Trace, ScratchDir), String> {
+    let attempt = || -> Result<_, RecordingError> {
         let failed = |source| EngineError::System { action: "make a temporary file", source };
         let folder = ScratchDir::new().map_err(failed)?;
         let program = Program::find("/bin/sh".as_ref(), &["-c".into(), ":".into()])?;
@@ -83,15 +91,15 @@ fn record_and_replay() -> Finding {
         };
         let stdio = [(); 3].map(|()| File::open("/dev/null").ok().map(Into::into));
         let trace = Trace::open(&recording::record(&program, &options, stdio, &Progress::default())?.path)?;
-        Ok(verify(&trace, &mut |_, _| Ok(()), &Progress::default())?)
+        verify(&trace, &mut |_, _| Ok(()), &Progress::default())?;
+        Ok((trace, folder))
     };
-    match attempt() {
-        Ok(()) => Ok("a program was recorded and replayed".into()),
-        Err(RecordingError::Engine(EngineError::PtraceForbidden(error))) => {
-            Err(format!("forbidden ({error}): {}", why_ptrace_is_forbidden()))
+    attempt().map_err(|error| match error {
+        RecordingError::Engine(EngineError::PtraceForbidden(error)) => {
+            format!("forbidden ({error}): {}", why_ptrace_is_forbidden())
         }
-        Err(error) => Err(error.to_string()),
-    }
+        error => error.to_string(),
+    })
 }
 
 /// See ptrace(2), "/proc/sys/kernel/yama/ptrace_scope".
@@ -127,15 +135,37 @@ fn rr() -> Finding {
     crate::engine::rr::try_out().map(|()| line).map_err(|error| error.to_string())
 }
 
-fn gdb() -> Finding {
+/// With no `trace`, only its version can be checked.
+fn gdb(trace: Option<&Trace>) -> Finding {
     let line = version(&tools::GDB)?;
     let major = line.rsplit(' ').find_map(|word| word.split('.').next()?.parse::<u32>().ok());
-    match major {
-        Some(OLDEST_GDB..) if line.contains("gdb") => Ok(line),
-        _ => Err(format!(
+    if major < Some(OLDEST_GDB) || !line.contains("gdb") {
+        return Err(format!(
             "found \"{line}\", but gdb {OLDEST_GDB} or later is needed; set RACONTEUR_GDB to one"
-        )),
+        ));
     }
+    let Some(trace) = trace else { return Ok(format!("{line}; not tried, since nothing could be recorded")) };
+    match super::block_on(look_through_gdb(trace.clone())) {
+        Ok(true) => Ok(line),
+        Ok(false) => Ok(format!("{line}; it shows no AVX registers, as when built without Expat")),
+        Err(error) => Err(format!("{line} cannot read a recording ({error}); set RACONTEUR_GDB to another")),
+    }
+}
+
+/// Has gdb read registers and memory of a replay. Gives whether it knows all the registers.
+async fn look_through_gdb(trace: Trace) -> Result<bool> {
+    let mut session = Session::on_trace(trace, SessionOptions::default(), Progress::default()).await?;
+    let innermost = Viewpoint::new(Some(0), None);
+    let registers = session.registers(None).await?.registers;
+    // They lie near the two ends of the block that gdb is sent.
+    for name in ["rsp", "fs_base"] {
+        let seen = session.address_of(&format!("(unsigned long) ${name}"), innermost).await?;
+        ensure!(Some(&seen) == registers.get(name), "it takes ${name} for {seen}");
+    }
+    session.address_of("*(unsigned long *) $rsp", innermost).await?;
+    let has_avx = session.evaluate("$ymm0", innermost).await?.value != "void";
+    session.close().await;
+    Ok(has_avx || !is_x86_feature_detected!("avx"))
 }
 
 /// A compiler with no C library's headers answers `--version` all the same.

@@ -8,20 +8,19 @@
 use std::collections::HashMap;
 use std::os::unix::fs::symlink;
 
-use tempfile::TempDir;
-
 use super::Replay;
 use crate::backend::{Inspector, Result};
 use crate::engine::{EngineError, link_map};
 use crate::gdb::Command;
 use crate::model::{Progress, Tick};
+use crate::scratch::ScratchDir;
 use crate::trace::LoadedModule;
 
-pub struct LibraryLinks(TempDir);
+pub struct LibraryLinks(ScratchDir);
 
 impl LibraryLinks {
     pub async fn offer_to(inspector: &mut Inspector) -> Result<LibraryLinks> {
-        let folder = tempfile::tempdir().map_err(failed)?;
+        let folder = ScratchDir::new().map_err(failed)?;
         inspector.gdb.run(Command::console_setting("set solib-search-path", folder.path())?).await?;
         Ok(LibraryLinks(folder))
     }
