@@ -155,7 +155,8 @@ pub trait Backend: Send + Sync {
             return Ok(text);
         }
         let range = AddrRange::new(object.range.start, object.range.len().min(MAX_SHOWN_BYTES));
-        Ok(show_bytes(&self.read_memory(at.tick, range, progress).await?))
+        let rest = if range == object.range { "" } else { " …" };
+        Ok(show_bytes(&self.read_memory(at.tick, range, progress).await?) + rest)
     }
 
     /// Lets go of the target. A live one runs on.

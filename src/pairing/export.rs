@@ -41,8 +41,12 @@ struct Cursor {
     frame: usize,
     /// The innermost 256 frames.
     stack: Vec<NumberedFrame>,
+    /// Whether the stack has more frames than those.
+    more_frames: bool,
     /// Those of the selected frame.
     locals: Vec<Value>,
+    /// Why `locals` is empty, if they could not be read.
+    locals_error: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -78,19 +82,20 @@ impl Export {
     ) -> Result<Result<(), ExportError>> {
         let crate::session::Position { tick, site, pid, thread, frame, .. } = session.position().clone();
         // A live process that has exited has neither a stack nor locals.
-        let stack = match session.stack(MOST_FRAMES, None).await {
+        let (stack, more_frames) = match session.stack(MOST_FRAMES, None).await {
             Err(SessionError::Cancelled) => return Err(SessionError::Cancelled),
-            stack => stack.map(|stack| stack.frames).unwrap_or_default(),
+            stack => stack.map(|stack| (stack.frames, stack.more)).unwrap_or_default(),
         };
-        let locals = match session.locals(Viewpoint::default()).await {
+        let (locals, locals_error) = match session.locals(Viewpoint::default()).await {
             Err(SessionError::Cancelled) => return Err(SessionError::Cancelled),
-            locals => locals.map(|locals| locals.variables).unwrap_or_default(),
+            Err(error) => (Vec::new(), Some(error.to_string())),
+            Ok(locals) => (locals.variables, None),
         };
         let document = Exported {
             schema_version: SCHEMA_VERSION,
             trace: session.target_path().map(|path| path.to_string_lossy().into_owned()),
             report: report.cloned(),
-            cursor: Cursor { tick, site, pid, thread, frame, stack, locals },
+            cursor: Cursor { tick, site, pid, thread, frame, stack, more_frames, locals, locals_error },
             marks: session.marks()?.marks,
             narration: session.narration().to_vec(),
         };

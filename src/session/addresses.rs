@@ -12,8 +12,6 @@ use crate::backend::Region;
 use crate::model::{AddrRange, Chunk, GuestAddr, Site, Tick};
 use crate::symbols::{Symbol, SymbolKind};
 
-const MAX_SYMBOLS: usize = 100;
-
 /// The address space.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
@@ -87,7 +85,7 @@ pub struct ChunkState {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SymbolMatches {
-    /// At most 100, the user's first.
+    /// The user's first.
     pub symbols: Vec<SymbolMatch>,
 }
 
@@ -172,7 +170,7 @@ impl Session {
                 name: symbol.name,
             }
         };
-        Ok(SymbolMatches { symbols: found.into_iter().take(MAX_SYMBOLS).map(describe).collect() })
+        Ok(SymbolMatches { symbols: found.into_iter().map(describe).collect() })
     }
 
     /// `main` or `main+0x1c`.

@@ -14,6 +14,8 @@ use crate::model::{AddrRange, GuestAddr, Site, ThreadId, Tick};
 use crate::symbols::without_template_arguments;
 
 const MAX_WRITES: usize = 1000;
+/// Of a larger object, this much is compared with what its last write left.
+const COMPARED_BYTES: u64 = 1 << 20;
 
 /// One write to memory.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -41,6 +43,9 @@ pub struct WriteEvent {
     pub address: GuestAddr,
     /// The size of the whole write.
     pub size: u64,
+    /// Set on the last write if the memory has changed since, in a way that is no write of this
+    /// process: it was mapped anew or discarded, or on rr another process wrote it.
+    pub changed_since: bool,
 }
 
 /// The last writes to some memory.
@@ -72,7 +77,8 @@ impl Session {
                 self.position.tick
             )));
         };
-        let write = self.describe_write(expression, &found, Some(&object), object.range).await?;
+        let mut write = self.describe_write(expression, &found, Some(&object), object.range).await?;
+        write.changed_since = self.has_changed_since(found.tick, object.range).await?;
         self.narrate(write.tick, write.sentence());
         Ok(write)
     }
@@ -101,6 +107,9 @@ impl Session {
             writes.push(self.describe_write(address, found, object.as_ref(), shown).await?);
         }
         writes.reverse();
+        if let Some(last) = writes.first_mut() {
+            last.changed_since = self.has_changed_since(last.tick, range).await?;
+        }
         Ok(self.tell(Writes { address: start, writes, more: found.len() > count }))
     }
 
@@ -133,6 +142,15 @@ impl Session {
             .await
     }
 
+    /// Whether `range` now holds other bytes than the write at `tick` left there.
+    async fn has_changed_since(&self, tick: Tick, range: AddrRange) -> Result<bool> {
+        let replay = self.replay("finding writes")?;
+        let range = AddrRange::new(range.start, range.len().min(COMPARED_BYTES));
+        let left = replay.memory_at(tick + 1, range, &self.progress).await?;
+        let now = replay.memory_at(self.position.tick, range, &self.progress).await?;
+        Ok(left.iter().zip(&now).any(|(left, now)| left != now))
+    }
+
     async fn describe_write(
         &mut self,
         expr: &str,
@@ -149,7 +167,10 @@ impl Session {
             let range = AddrRange::new(shown.start, shown.len().min(MAX_SHOWN_BYTES));
             *value = match object {
                 Some(object) => self.backend.show(object, at, &self.progress).await?,
-                None => show_bytes(&replay.memory_at(at.tick, range, &self.progress).await?),
+                None => {
+                    let rest = if range == shown { "" } else { " …" };
+                    show_bytes(&replay.memory_at(at.tick, range, &self.progress).await?) + rest
+                }
             };
         }
         let [old_value, new_value] = values;
@@ -166,11 +187,19 @@ impl Session {
             by_kernel: found.by_kernel,
             address: found.range.start,
             size: found.range.len(),
+            changed_since: false,
         })
     }
 }
 
 impl WriteEvent {
+    fn caveat(&self) -> &'static str {
+        match self.changed_since {
+            true => "; it has changed since, by a new mapping, `madvise` or another process",
+            false => "",
+        }
+    }
+
     fn writer(&self) -> String {
         let via = match (&self.via, self.by_kernel) {
             (Some(via), true) => format!(", by the kernel for {via}"),
@@ -186,10 +215,11 @@ impl Answer for WriteEvent {
     fn sentence(&self) -> String {
         let (old, new) = (brief(&self.old_value), brief(&self.new_value));
         format!(
-            "{} was last written at {} (tick {}): it went from {old} to {new}.",
+            "{} was last written at {} (tick {}): it went from {old} to {new}{}.",
             brief(&self.expr),
             self.writer(),
-            self.tick
+            self.tick,
+            self.caveat()
         )
     }
 }
@@ -198,12 +228,13 @@ impl Display for WriteEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(
             f,
-            "tick {}, thread {}, {}: {} -> {}",
+            "tick {}, thread {}, {}: {} -> {}{}",
             self.tick,
             self.thread,
             self.writer(),
             self.old_value,
-            self.new_value
+            self.new_value,
+            self.caveat()
         )
     }
 }

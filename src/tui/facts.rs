@@ -100,6 +100,8 @@ pub struct ValueRow {
     pub type_name: String,
     pub is_available: bool,
     pub is_watch: bool,
+    /// It is no value, and only says why the variables are missing.
+    pub is_notice: bool,
     pub unfolds: bool,
     pub expression: Option<String>,
     pub points_to: Option<GuestAddr>,

@@ -44,6 +44,8 @@ pub enum Request {
     /// An operation that needs no argument, from a key.
     Move(&'static str),
     Seek(Tick),
+    /// A seek to where a line of output was printed, counting from 1 for the last.
+    SeekPrinted(usize),
     /// A seek that leaves no narration. With a direction, it goes on to the user's code.
     Scrub(Tick, Option<Direction>),
     /// An operation, with its arguments.

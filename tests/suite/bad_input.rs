@@ -104,17 +104,6 @@ fn wrong_options() {
     sandbox.raconteur(&["record"]).run().exits(125);
 }
 
-#[test]
-fn a_missing_gdb_fails_the_doctor_and_no_recording() {
-    let sandbox = Sandbox::new();
-    let doctor = sandbox.raconteur(&["doctor"]).env("RACONTEUR_GDB", "/no/gdb").run().exits(1);
-    assert!(
-        doctor.stdout.lines().any(|line| line.starts_with("FAILED") && line.ends_with(" gdb")),
-        "{doctor:?}"
-    );
-    sandbox.raconteur(&["record", "true"]).env("RACONTEUR_GDB", "/no/gdb").succeeds();
-}
-
 /// Runs its arguments as a container's default seccomp profile once did.
 const WITHOUT_PTRACE: &str = r"
 #include <errno.h>

@@ -1,7 +1,7 @@
 //! Questions compiled into the replay. Probes never change the ticks or what the program sees.
 
 mod functions;
-pub(super) mod kernel_reads;
+pub mod kernel_reads;
 mod predicate;
 mod scan;
 mod selective;

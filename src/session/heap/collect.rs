@@ -40,13 +40,13 @@ impl HeapLog {
         };
         let mut stretches =
             if addresses.is_empty() { Vec::new() } else { past.calls_about(&allocating, addresses)? };
-        stretches.drain(..stretches.len().saturating_sub(MOST_NARROWED_CALLS));
+        let cut = stretches.drain(..stretches.len().saturating_sub(MOST_NARROWED_CALLS)).next_back();
         let mut log = HeapLog::collect_during(past, allocators, &stretches)?;
         // A stretch may take in other calls, whose chunks were never seen, and may cut them off.
         let last = stretches.last().filter(|last| last.end > past.end());
         log.unfinished.retain(|call| last.is_some_and(|last| last.contains(&call.tick)));
         log.bad_frees.retain(|bad| addresses.contains(&bad.address) && log.unfinished.contains(&bad.call));
-        Ok(HeapLog { is_narrowed: true, ..log })
+        Ok(HeapLog { is_narrowed: true, cut_before: cut.map(|ticks| ticks.end), ..log })
     }
 
     fn collect_during(
@@ -71,6 +71,7 @@ impl HeapLog {
                 resized: FxHashMap::default(),
                 loaded: Tick::ZERO,
                 is_narrowed: false,
+                cut_before: None,
                 allocators,
                 stacks: past.stacks(),
                 user_calls: Default::default(),

@@ -22,6 +22,8 @@ pub struct HeapHistory {
     pub total: usize,
     /// The page, oldest first.
     pub items: Vec<AllocEvent>,
+    /// On rr, the tick before which there are more that are neither listed nor counted.
+    pub more_before: Option<Tick>,
 }
 
 impl Session {
@@ -99,7 +101,7 @@ impl Session {
             }
         });
         let items = items.collect();
-        let history = HeapHistory { total: events.len(), items };
+        let history = HeapHistory { total: events.len(), items, more_before: heap.cut_before };
         drop(is_at_site);
         Ok(self.tell(history))
     }
@@ -127,9 +129,20 @@ fn being_freed(past: &mut Past<'_>, custom: &[AllocatorSpec]) -> Result<Option<G
     open.map(|(tick, register)| Ok(GuestAddr(past.registers(tick)?[register]))).transpose()
 }
 
+impl HeapHistory {
+    fn caveat(&self) -> String {
+        let words = |tick| format!("; there are more before tick {tick}, too many to follow on rr");
+        self.more_before.map(words).unwrap_or_default()
+    }
+}
+
 impl Answer for HeapHistory {
     fn sentence(&self) -> String {
-        format!("Went through the heap's history and found {}.", counted(self.total, "event"))
+        format!(
+            "Went through the heap's history and found {}{}.",
+            counted(self.total, "event"),
+            self.caveat()
+        )
     }
 }
 
@@ -139,6 +152,6 @@ impl Display for HeapHistory {
             let verb = if *kind == AllocKind::Alloc { "gave" } else { "took" };
             writeln!(f, "tick {tick}: {function} {verb} {address} ({size} bytes) at {site}")?;
         }
-        writeln!(f, "{} of {}", self.items.len(), counted(self.total, "event"))
+        writeln!(f, "{} of {}{}", self.items.len(), counted(self.total, "event"), self.caveat())
     }
 }

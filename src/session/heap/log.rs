@@ -74,6 +74,8 @@ pub struct HeapLog {
     /// It has only the chunks at the addresses in question, since rr could not follow every call or
     /// the user would not wait.
     pub is_narrowed: bool,
+    /// Of a narrowed log with too many calls even so, the tick before which it has none.
+    pub(super) cut_before: Option<Tick>,
     pub allocators: Allocators,
     pub(super) stacks: StackTable,
     /// For each stack that was asked about, and those of its callers, the innermost call of the user's.

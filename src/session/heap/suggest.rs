@@ -16,7 +16,6 @@ use crate::symbols::SymbolKind;
 
 const GIVING_WORDS: [&str; 4] = ["alloc", "acquire", "_new", "_get"];
 const TAKING_WORDS: [&str; 5] = ["free", "dealloc", "release", "_delete", "_put"];
-const MAX_CANDIDATES: usize = 512;
 /// The calls that are looked at for each function, and in all.
 const SAMPLES: usize = 4096;
 const MAX_CALLS: usize = 1 << 20;
@@ -31,6 +30,8 @@ pub struct AllocatorSuggestions {
     pub in_use: Vec<String>,
     /// Values for `--allocator`, guessed from the functions' names, arguments and results.
     pub suggestions: Vec<String>,
+    /// In a run with over a million calls of such functions, the tick at which the search stopped.
+    pub stopped_at: Option<Tick>,
 }
 
 struct Candidate {
@@ -48,17 +49,20 @@ impl Session {
         let mut in_use: Vec<String> = names.into_iter().map(str::to_owned).collect();
         in_use.sort();
         let replay = self.replay("`suggest_allocators`")?;
-        let found = replay
-            .look_back(&self.progress, move |mut past| Ok(suggest(&observe(&mut past, &heap)?, &heap)))
-            .await?;
+        let search = replay.look_back(&self.progress, move |mut past| {
+            let (candidates, stopped_at) = observe(&mut past, &heap)?;
+            Ok((suggest(&candidates, &heap), stopped_at))
+        });
+        let (found, stopped_at) = search.await?;
         Ok(self.tell(AllocatorSuggestions {
             in_use,
             suggestions: found.iter().map(ToString::to_string).collect(),
+            stopped_at,
         }))
     }
 }
 
-fn observe(past: &mut Past<'_>, heap: &HeapLog) -> Result<Vec<Candidate>> {
+fn observe(past: &mut Past<'_>, heap: &HeapLog) -> Result<(Vec<Candidate>, Option<Tick>)> {
     let has_any =
         |name: &str, words: &[&str]| words.iter().any(|word| name.to_ascii_lowercase().contains(word));
     let mut named =
@@ -71,13 +75,10 @@ fn observe(past: &mut Past<'_>, heap: &HeapLog) -> Result<Vec<Candidate>> {
     });
     let candidate =
         |name: String| Candidate { takes: has_any(&name, &TAKING_WORDS), name, calls: Vec::new() };
-    let mut candidates: FxHashMap<GuestAddr, Candidate> = named
-        .into_iter()
-        .take(MAX_CANDIDATES)
-        .map(|symbol| (symbol.range.start, candidate(symbol.name)))
-        .collect();
+    let mut candidates: FxHashMap<GuestAddr, Candidate> =
+        named.into_iter().map(|symbol| (symbol.range.start, candidate(symbol.name))).collect();
     let functions = candidates.keys().copied().map(FunctionProbe::at).collect();
-    let mut seen = 0;
+    let (mut seen, mut stopped_at) = (0, None);
     past.scan(Tick::ZERO..past.end(), &Probes { functions, ..Probes::default() }, |hit, context| {
         match hit {
             Hit::Entered { entry, arguments } => {
@@ -97,9 +98,10 @@ fn observe(past: &mut Past<'_>, heap: &HeapLog) -> Result<Vec<Candidate>> {
             }
             _ => {}
         }
-        if seen < MAX_CALLS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        stopped_at = (seen >= MAX_CALLS).then_some(context.tick);
+        if stopped_at.is_none() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     })?;
-    Ok(candidates.into_values().filter(|candidate| !candidate.calls.is_empty()).collect())
+    Ok((candidates.into_values().filter(|candidate| !candidate.calls.is_empty()).collect(), stopped_at))
 }
 
 /// A pair is suggested when what one function returns is what the other is given.
@@ -152,6 +154,9 @@ impl Display for AllocatorSuggestions {
             "followed: {}",
             if self.in_use.is_empty() { "none".into() } else { self.in_use.join(", ") }
         )?;
-        self.suggestions.iter().try_for_each(|spec| writeln!(f, "try: --allocator '{spec}'"))
+        self.suggestions.iter().try_for_each(|spec| writeln!(f, "try: --allocator '{spec}'"))?;
+        self.stopped_at
+            .iter()
+            .try_for_each(|tick| writeln!(f, "(calls after tick {tick} were not looked at)"))
     }
 }

@@ -354,9 +354,9 @@ fn questions() -> Vec<Operation> {
                 session.calls(&function, page(offset, limit, 50)).await
         },
         operation! {
-            /// Lists the lines that the process printed, each with the tick that wrote it.
+            /// Lists the lines that the process printed, each with the tick that printed it.
             "output", "",
-            |session, offset: Option<usize>, limit: Option<usize>| session.output(page(offset, limit, 200))
+            |session, offset: Option<usize>, limit: Option<usize>| session.printed_output(page(offset, limit, 200)).await
         },
     ]
 }

@@ -5,10 +5,13 @@ use std::fmt::{self, Display};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Aim, InputSource, OriginStep, Place, Rewind, Tracer};
+use super::{Aim, InputSource, OriginStep, Place, Rewind, Tracer, Trail};
 use crate::model::{AddrRange, Gpr};
 use crate::session::narration::counted;
 use crate::session::{Answer, Result, Session, SessionError, Viewpoint};
+
+/// Of a longer trail, the newest and the oldest hops are told. A copy takes about two.
+const TOLD_HOPS: usize = 4000;
 
 /// Where a value came from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -20,6 +23,10 @@ pub struct Origin {
     pub steps: Vec<OriginStep>,
     /// The input that it was read from, if it was.
     pub input: Option<InputSource>,
+    /// How many copies in the middle of a very long trail are not listed. One step stands for them.
+    pub omitted: usize,
+    /// Says which bytes were followed, if not all of them were.
+    pub caveat: Option<String>,
 }
 
 impl Session {
@@ -28,12 +35,15 @@ impl Session {
     pub async fn origin(&mut self, expression: &str, from: Viewpoint) -> Result<Origin> {
         self.replay("`origin`")?;
         let (now, thread) = (self.position.tick, from.thread.unwrap_or(self.position.thread));
-        let place = match self.memory_of(expression, from).await {
-            Ok(range) => Place::Memory(AddrRange::new(range.start, range.len().min(8))),
-            Err(SessionError::Invalid(why)) => {
-                Place::gpr(thread, self.register_of(expression, from, why).await?)
-            }
-            Err(other) => return Err(other),
+        let (place, object) = match register_named(expression.trim()) {
+            Some(gpr) => (Place::gpr(thread, gpr), None),
+            None => match self.memory_of(expression, from).await {
+                Ok(range) => (Place::Memory(AddrRange::new(range.start, range.len().min(8))), Some(range)),
+                Err(SessionError::Invalid(why)) => {
+                    (Place::gpr(thread, self.register_of(expression, from, why).await?), None)
+                }
+                Err(other) => return Err(other),
+            },
         };
         let frame = from.frame.or((thread == self.position.thread).then_some(self.position.frame));
         let (heap, expr) = (self.heap_log_about(None).await?, expression.to_owned());
@@ -50,7 +60,9 @@ impl Session {
             }
             let mut rewind = Rewind::new(&past, heap.loaded);
             let trail = Tracer::new(&mut past, &mut rewind, &heap, Aim::Value).follow(place, tick)?;
-            Ok(Origin { expr, steps: trail.tell(&mut past, &heap, tick)?, input: trail.input(&past) })
+            let (steps, omitted) = trail.tell_within(TOLD_HOPS, &mut past, &heap, tick)?;
+            let caveat = object.and_then(|object| partly_followed(object, &trail));
+            Ok(Origin { expr, steps, input: trail.input(&past), omitted, caveat })
         });
         let origin = origin.await?;
         Ok(self.tell(origin))
@@ -63,23 +75,36 @@ impl Session {
         from: Viewpoint,
         why_not_memory: String,
     ) -> Result<Gpr> {
-        let named =
-            |name: &str| Gpr::ALL.into_iter().find(|gpr| format!("${gpr:?}").eq_ignore_ascii_case(name));
-        if let Some(gpr) = named(expression.trim()) {
-            return Ok(gpr);
-        }
         if !why_not_memory.contains("not in memory") {
             return Err(SessionError::Invalid(why_not_memory));
         }
         let refusal =
             self.evaluate(&format!("&({expression})"), from).await.err().map(|error| error.to_string());
-        let register = refusal.iter().flat_map(|text| text.split([' ', '.', '\n'])).find_map(named);
+        let register = refusal.iter().flat_map(|text| text.split([' ', '.', '\n'])).find_map(register_named);
         register.ok_or_else(|| {
             SessionError::Invalid(format!(
                 "`{expression}` is computed or optimised out here, so it has no place to follow; ask about a variable in it, or a register such as $rdi"
             ))
         })
     }
+}
+
+fn register_named(name: &str) -> Option<Gpr> {
+    Gpr::ALL.into_iter().find(|gpr| format!("${gpr:?}").eq_ignore_ascii_case(name))
+}
+
+/// A trail has one word at most, and of that only what the last write covered.
+fn partly_followed(object: AddrRange, trail: &Trail) -> Option<String> {
+    let first_word = AddrRange::new(object.start, object.len().min(8));
+    let followed = trail.hops.first().and_then(|hop| hop.to).unwrap_or(first_word);
+    (followed != object).then(|| {
+        format!(
+            "Of its {} bytes, this follows the {} at offset {}; for the others, ask about a field or an element.",
+            object.len(),
+            followed.len(),
+            followed.start.offset_from(object.start)
+        )
+    })
 }
 
 impl Answer for Origin {
@@ -89,7 +114,9 @@ impl Answer for Origin {
             .last()
             .map(|step| format!(": at {} it was {}", step.site, step.what))
             .unwrap_or_default();
-        format!("Followed `{}` backward through {}{made}.", self.expr, counted(self.steps.len(), "place"))
+        let places = counted(self.steps.len() + self.omitted.saturating_sub(1), "place");
+        let part = if self.caveat.is_some() { "a part of " } else { "" };
+        format!("Followed {part}`{}` backward through {places}{made}.", self.expr)
     }
 }
 
@@ -97,6 +124,7 @@ impl Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.steps
             .iter()
-            .try_for_each(|step| writeln!(f, "tick {} at {}: {}", step.tick, step.site, step.what))
+            .try_for_each(|step| writeln!(f, "tick {} at {}: {}", step.tick, step.site, step.what))?;
+        self.caveat.iter().try_for_each(|caveat| writeln!(f, "{caveat}"))
     }
 }

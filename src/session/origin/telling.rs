@@ -1,4 +1,5 @@
-//! A trail in words: one step for each line of the user's that the value passed through.
+//! A trail in words: one step for each copy of the value, and for each other line of the user's that
+//! it passed through.
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -8,11 +9,14 @@ use crate::backend::Result;
 use crate::model::{AddrRange, GuestAddr, Site, Tick};
 use crate::session::Past;
 use crate::session::heap::HeapLog;
+use crate::session::narration::counted;
 use crate::symbols::{SymbolKind, without_template_arguments};
 use crate::trace::Backing;
 
-/// Of a longer trail, the newest and the oldest hops are told.
-const MAX_TOLD_HOPS: usize = 160;
+/// Of a longer trail, a report tells the newest and the oldest hops. One in a library costs a seek.
+const REPORTED_HOPS: usize = 160;
+/// Below this distance from a call's return address, memory is taken for the callee's own frames.
+const CALLEE_FRAMES: u64 = 1 << 16;
 
 /// One place that a value passed through.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -66,10 +70,28 @@ impl Trail {
 
     /// Newest first. The last step is where the value was made. A trail with no hops starts at `tick`.
     pub fn tell(&self, past: &mut Past<'_>, heap: &HeapLog, tick: Tick) -> Result<Vec<OriginStep>> {
-        let mut teller = Teller { flows: Flows::new(past.symbols), past, heap, steps: Vec::new() };
-        let skipped = MAX_TOLD_HOPS / 2..self.hops.len().saturating_sub(MAX_TOLD_HOPS / 2);
+        Ok(self.tell_within(REPORTED_HOPS, past, heap, tick)?.0)
+    }
+
+    /// The same, from at most `limit` hops. If copies in the middle are left out, one step stands for
+    /// them, and their number comes with the steps.
+    pub(super) fn tell_within(
+        &self,
+        limit: usize,
+        past: &mut Past<'_>,
+        heap: &HeapLog,
+        tick: Tick,
+    ) -> Result<(Vec<OriginStep>, usize)> {
+        let mut teller =
+            Teller { flows: Flows::new(past.symbols), past, heap, steps: Vec::new(), copy: None, repeats: 1 };
+        let (newest, rest) = self.hops.split_at(self.hops.len().min(limit / 2));
+        let (middle, oldest) = rest.split_at(rest.len().saturating_sub(limit / 2));
         let mut reached_user = true;
-        for (_, hop) in self.hops.iter().enumerate().filter(|(index, _)| !skipped.contains(index)) {
+        for hop in newest {
+            reached_user = teller.hop(hop)?;
+        }
+        let omitted = teller.skip(middle)?;
+        for hop in oldest {
             reached_user = teller.hop(hop)?;
         }
         let last = self.hops.last().map_or(tick, |hop| hop.step.tick);
@@ -94,9 +116,14 @@ impl Trail {
             Some(oldest) if !reached_user && made == last => {
                 oldest.what = format!("{}; it was {what}", oldest.what)
             }
-            _ => teller.add(made, what, true).map(drop)?,
+            _ => {
+                // The making takes the place of the first store, but not of a later or repeated one.
+                let is_apart = teller.repeats > 1 || matches!(self.source, Source::Fresh(..));
+                let role = if is_apart && teller.copy.is_some() { Role::Apart } else { Role::Making };
+                teller.add(made, what, role)?;
+            }
         }
-        Ok(teller.steps)
+        Ok((teller.steps, omitted))
     }
 }
 
@@ -108,66 +135,113 @@ fn is_start_up_string(past: &Past<'_>, address: GuestAddr) -> bool {
     })
 }
 
+/// What a hop is to the step before it, if both are on one line.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    /// A move between registers, which adds nothing.
+    Passing,
+    /// A load, or a library's store to its own frame. It is told unless the step is a copy.
+    Access,
+    /// A store to this memory. Two of them never share a step.
+    Copy(AddrRange),
+    /// It says more than the step, and replaces it.
+    Making,
+    /// It is a step of its own.
+    Apart,
+}
+
 struct Teller<'t, 'a> {
     past: &'t mut Past<'a>,
     heap: &'t HeapLog,
     flows: Flows<'a>,
     steps: Vec<OriginStep>,
+    /// Where the last step stored the value, and how often in a row: a loop may put it back each turn.
+    copy: Option<AddrRange>,
+    /// 0 after a step that nothing may join.
+    repeats: usize,
 }
 
 impl Teller<'_, '_> {
+    /// A function that saves and restores a register does not handle the value in it.
+    fn is_bookkeeping(&mut self, hop: &Hop) -> bool {
+        let flow = self.flows.at(hop.step.pc, hop.step.tick);
+        flow.saved_register().is_some() || flow.restored_register().is_some()
+    }
+
     /// Whether the hop lies under some code of the user's.
     fn hop(&mut self, hop: &Hop) -> Result<bool> {
-        let (tick, flow) = (hop.step.tick, self.flows.at(hop.step.pc, hop.step.tick));
-        // A function that saves and restores a register does not handle the value in it.
-        if flow.saved_register().is_some() || flow.restored_register().is_some() {
+        if self.is_bookkeeping(hop) {
             return Ok(true);
         }
-        let what = match (hop.from, hop.to) {
-            _ if hop.is_arithmetic => "offset".to_owned(),
-            (_, Some(to)) => format!("stored in {}", self.place(to, tick)),
-            (Some(from), None) => format!("read from {}", self.place(from, tick)),
-            (None, None) => "passed on in a register".to_owned(),
+        let tick = hop.step.tick;
+        let (what, role) = match (hop.from, hop.to) {
+            (None, None) if hop.is_arithmetic => ("offset".to_owned(), Role::Passing),
+            _ if hop.is_arithmetic => ("offset".to_owned(), Role::Access),
+            (_, Some(to)) => (format!("stored in {}", self.place(to, tick)), Role::Copy(to)),
+            (Some(from), None) => (format!("read from {}", self.place(from, tick)), Role::Access),
+            (None, None) => ("passed on in a register".to_owned(), Role::Passing),
         };
-        let is_telling = hop.to.is_some() || hop.from.is_some();
         let known =
             self.past.symbols.is_user(hop.step.pc, tick).then(|| self.past.symbols.site([hop.step.pc], tick));
         match known.flatten() {
-            Some(site) => self.push(OriginStep { site, tick, what }, is_telling, false),
-            None if is_telling => return self.add(tick, what, false),
+            Some(site) => self.push(OriginStep { site, tick, what }, role),
+            None if role != Role::Passing => return self.add(tick, what, role),
             None => {}
         }
         Ok(true)
     }
 
-    fn add(&mut self, tick: Tick, what: String, is_source: bool) -> Result<bool> {
+    /// Adds one step for all the copies among `hops`, at the newest, and gives their number.
+    fn skip(&mut self, hops: &[Hop]) -> Result<usize> {
+        let copies = hops.iter().filter(|hop| hop.to.is_some() && !self.is_bookkeeping(hop));
+        let ticks: Vec<Tick> = copies.map(|hop| hop.step.tick).collect();
+        if let (Some(&newest), Some(oldest)) = (ticks.first(), ticks.last()) {
+            let times = counted(ticks.len(), "more time");
+            let what = format!("copied {times}, here and back to tick {oldest}; those are not listed");
+            self.add(newest, what, Role::Apart)?;
+        }
+        Ok(ticks.len())
+    }
+
+    fn add(&mut self, tick: Tick, what: String, role: Role) -> Result<bool> {
         let stack = self.past.shadow_stack(tick)?;
         let rows = || stack.rows(self.past.symbols);
         let user = rows().find(|row| row.frame.is_user);
-        let Some(row) = user.clone().or_else(|| rows().next().filter(|_| self.steps.is_empty())) else {
+        let is_needed = self.steps.is_empty() || role == Role::Apart;
+        let Some(row) = user.clone().or_else(|| rows().next().filter(|_| is_needed)) else {
             return Ok(false);
         };
-        let callee = stack
-            .calls
-            .get(row.depth)
-            .and_then(|call| self.past.symbols.callee(call.site, call.target, call.tick));
-        let what = match callee {
-            Some(callee) => {
-                format!("{what}, inside {}", without_template_arguments(&callee))
-            }
+        let call = stack.calls.get(row.depth);
+        let what = match call.and_then(|call| self.past.symbols.callee(call.site, call.target, call.tick)) {
+            Some(callee) => format!("{what}, inside {}", without_template_arguments(&callee)),
             None => what,
         };
-        self.push(OriginStep { site: row.frame.site, tick, what }, true, is_source);
+        let role = match (role, call) {
+            (Role::Copy(to), Some(call))
+                if (1..CALLEE_FRAMES).contains(&call.return_slot.offset_from(to.start)) =>
+            {
+                Role::Access
+            }
+            _ => role,
+        };
+        self.push(OriginStep { site: row.frame.site, tick, what }, role);
         Ok(user.is_some())
     }
 
-    /// Of the hops on one line, a store says the most, and the value's making more still.
-    fn push(&mut self, step: OriginStep, is_telling: bool, is_source: bool) {
-        match self.steps.last_mut().filter(|last| last.site == step.site) {
-            Some(last) if is_source || (is_telling && !last.what.starts_with("stored")) => *last = step,
-            Some(_) => {}
-            None => self.steps.push(step),
+    fn push(&mut self, step: OriginStep, role: Role) {
+        let is_open = self.repeats > 0;
+        match (self.steps.last_mut().filter(|last| is_open && last.site == step.site), role, self.copy) {
+            (Some(_), Role::Passing, _) | (Some(_), Role::Access, Some(_)) => return,
+            (Some(last), Role::Copy(to), Some(copy)) if to == copy => {
+                self.repeats += 1;
+                last.what = format!("{}, {} times in a row", step.what, self.repeats);
+                return;
+            }
+            (Some(last), Role::Making, _) | (Some(last), Role::Access | Role::Copy(_), None) => *last = step,
+            _ => self.steps.push(step),
         }
+        self.copy = if let Role::Copy(to) = role { Some(to) } else { None };
+        self.repeats = usize::from(role != Role::Apart);
     }
 
     fn making(&mut self, trail: &Trail, tick: Tick) -> Result<String> {

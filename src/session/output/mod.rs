@@ -1,5 +1,7 @@
 //! What the process printed, line by line.
 
+mod buffered;
+
 use std::fmt::{self, Display};
 use std::ops::Range;
 
@@ -10,6 +12,7 @@ use super::narration::counted;
 use super::{Answer, Result, Session};
 use crate::model::{ThreadId, Tick};
 use crate::trace::{Channel, Output};
+use buffered::{LineStart, printed_at};
 
 /// A page of the process's output.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -25,9 +28,11 @@ pub struct OutputLines {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct OutputLine {
-    /// The syscall that wrote its first byte. Buffered output is written later than it is printed.
+    /// When its first byte was printed: put into a stream's buffer, or else written.
     pub tick: Tick,
-    /// The thread that made it.
+    /// The syscall that wrote its first byte.
+    pub written_tick: Tick,
+    /// The thread that runs at `tick`.
     pub thread: ThreadId,
     /// `stdout` or `stderr`.
     pub stream: &'static str,
@@ -36,38 +41,58 @@ pub struct OutputLine {
 }
 
 impl Session {
-    /// A page of the lines that this process wrote to the run's stdout and stderr, at any time.
+    /// A page of the lines that this process wrote to the run's stdout and stderr, at any time. It
+    /// needs no replay, so each `tick` is the `written_tick`.
     pub fn output(&self, page: Range<usize>) -> Result<OutputLines> {
-        Ok(lines_of(&self.replay("`output`")?.history().outputs, page))
+        Ok(lines_of(&self.replay("`output`")?.history().outputs, page).0)
+    }
+
+    /// The same, with each line that waited in a buffer at the moment when it was printed.
+    pub async fn printed_output(&self, page: Range<usize>) -> Result<OutputLines> {
+        let replay = self.replay("`output`")?;
+        let (mut lines, starts) = lines_of(&replay.history().outputs, page);
+        // rr watches only a few bytes in one replay.
+        if replay.is_by_rr() && starts.len() > 1 {
+            return Ok(lines);
+        }
+        let printed = replay.look_back(&self.progress, move |mut past| printed_at(&mut past, &starts));
+        for (line, tick) in lines.items.iter_mut().zip(printed.await?) {
+            (line.tick, line.thread) = (tick, replay.moment(tick).thread);
+        }
+        Ok(lines)
     }
 }
 
-fn lines_of(outputs: &[Output], page: Range<usize>) -> OutputLines {
+fn lines_of(outputs: &[Output], page: Range<usize>) -> (OutputLines, Vec<LineStart>) {
     let mut kept: Vec<(&Output, Vec<u8>)> = Vec::new();
+    let mut starts = Vec::new();
     let mut total = 0;
     // The number of each channel's unfinished line.
     let mut open = [None; 2];
-    for output in outputs {
-        let open = &mut open[output.channel as usize];
+    for (index, output) in outputs.iter().enumerate() {
+        let (open, mut offset) = (&mut open[output.channel as usize], 0);
         for piece in output.bytes.split_inclusive(|&byte| byte == b'\n') {
             let number = *open.get_or_insert(total);
             total = total.max(number + 1);
             if page.contains(&number) {
                 if number - page.start == kept.len() {
                     kept.push((output, Vec::new()));
+                    starts.push(LineStart { output: index, offset });
                 }
                 kept[number - page.start].1.extend(piece.strip_suffix(b"\n").unwrap_or(piece));
             }
             open.take_if(|_| piece.ends_with(b"\n"));
+            offset += piece.len() as u64;
         }
     }
     let line = |(output, bytes): (&Output, Vec<u8>)| OutputLine {
         tick: output.tick,
+        written_tick: output.tick,
         thread: output.thread,
         stream: if output.channel == Channel::Stdout { "stdout" } else { "stderr" },
         text: String::from_utf8_lossy(&bytes).into_owned(),
     };
-    OutputLines { total, items: kept.into_iter().map(line).collect() }
+    (OutputLines { total, items: kept.into_iter().map(line).collect() }, starts)
 }
 
 impl Answer for OutputLines {
@@ -102,7 +127,7 @@ mod tests {
             write(2, Channel::Stderr, "x\n"),
             write(3, Channel::Stdout, "c\nd"),
         ];
-        let page = lines_of(&outputs, 1..3);
+        let (page, _) = lines_of(&outputs, 1..3);
         let lines: Vec<_> =
             page.items.iter().map(|line| (line.tick.0, line.stream, line.text.as_str())).collect();
         assert_eq!((page.total, lines), (4, vec![(1, "stdout", "bc"), (2, "stderr", "x")]));

@@ -102,7 +102,7 @@ pub fn in_gdb(request: &Request) -> Option<String> {
             let operand = rest.replace("--reverse", "");
             spelled(Operation::find(name)?.name(), operand.trim(), operand != rest)
         }
-        Request::Annotate { .. } | Request::ExportReport(_) => None,
+        Request::SeekPrinted(_) | Request::Annotate { .. } | Request::ExportReport(_) => None,
         Request::HearAgent(_) | Request::FollowAgent | Request::UndoAgent => None,
     }
 }

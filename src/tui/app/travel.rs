@@ -31,6 +31,7 @@ impl App {
         match door {
             Door::Moment(tick) if from == Pane::Report => self.seek_in_story(tick),
             Door::Moment(tick) => self.seek(tick),
+            Door::Printed(from_end) => self.request(Request::SeekPrinted(from_end)),
             Door::Mark(name) => self.call("seek", json!({"target": name})),
             Door::Frame(index) => self.call("frame", json!({"n": index})),
             Door::Thread(thread) => self.call("thread", json!({"n": thread})),

@@ -36,7 +36,7 @@ pub fn output<'a>(view: &'a View) -> Rows<'a> {
             if line.stream == "stderr" { ('!', theme.warning) } else { ('»', theme.accent) };
         let gutter = Span::styled(format!(" {} ", if is_written { symbol } else { '·' }), style);
         hanging(view, gutter, &line.text, if is_written { Style::new() } else { theme.dim })
-            .door(Door::Moment(line.tick))
+            .door(Door::Printed(output.len() - index))
     })
 }
 

@@ -13,6 +13,8 @@ use crate::tui::look::theme::Theme;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Door {
     Moment(Tick),
+    /// Where a line of output was printed, counting from 1 for the last.
+    Printed(usize),
     Mark(String),
     Frame(usize),
     Thread(ThreadId),

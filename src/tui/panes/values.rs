@@ -37,6 +37,10 @@ pub fn registers<'a>(view: &'a View) -> Rows<'a> {
 }
 
 fn row(view: &View, value: &ValueRow, name_width: usize) -> Row {
+    if value.is_notice {
+        let notice = view.notice(&format!("No variables: {}", value.value));
+        return Row::tall(notice.into_iter().flat_map(|row| row.lines).collect()).copy(&value.value);
+    }
     let (theme, state) = (view.theme, view.state);
     let changed = state.has_changed(value);
     let fold = match value.unfolds {

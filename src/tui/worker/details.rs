@@ -78,7 +78,8 @@ async fn values(session: &mut Session, inquiry: &Inquiry) -> Result<(Vec<ValueRo
     let (variables, as_of) = match unless_cancelled(session.locals(here).await)? {
         Ok(locals) => (locals.variables, locals.as_of),
         Err(error) => {
-            return Ok((rows.into_iter().chain([unavailable("variables", &error)]).collect(), None));
+            rows.push(ValueRow { is_notice: true, ..unavailable("variables", &error) });
+            return Ok((rows, None));
         }
     };
     let (variables, undeclared) = split_off_undeclared(session, variables, as_of).await?;

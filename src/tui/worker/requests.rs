@@ -18,6 +18,7 @@ impl Worker {
     pub(super) async fn perform(&mut self, request: Request) -> Result<()> {
         let (question, outcome) = match request {
             Request::Seek(tick) => return self.session.seek(&SeekTarget::Tick(tick)).await.map(drop),
+            Request::SeekPrinted(from_end) => return self.seek_printed(from_end).await,
             Request::Scrub(tick, rest) => return self.scrub(tick, rest).await,
             Request::Annotate { mark, note } => {
                 self.session.annotate_mark(&mark, Some(&*note).filter(|note| !note.is_empty()))?;
@@ -51,6 +52,14 @@ impl Worker {
             self.follow_live_process(&outcome);
         }
         self.show(question, outcome);
+        Ok(())
+    }
+
+    async fn seek_printed(&mut self, from_end: usize) -> Result<()> {
+        let number = self.session.output(0..0)?.total.saturating_sub(from_end);
+        for line in self.session.printed_output(number..number + 1).await?.items {
+            self.session.seek(&SeekTarget::Tick(line.tick)).await?;
+        }
         Ok(())
     }
 

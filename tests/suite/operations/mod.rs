@@ -8,6 +8,7 @@ mod questions;
 mod rr;
 mod scripts;
 mod walks;
+mod without_gdb;
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};

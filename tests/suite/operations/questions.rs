@@ -56,7 +56,80 @@ pub fn calls_are_counted_and_paged() {
     assert_eq!(column(&exec.result("recent_calls 3")["calls"], "function"), ["printf", "read", "write"]);
     let line = &exec.result("output")["items"][0];
     assert_eq!(line["text"], "total \u{1b}[1m1");
-    exec.lands(&format!("seek {}", line["tick"]), WALK.at("flush"));
+    exec.lands(&format!("seek {}", line["written_tick"]), WALK.at("flush"));
+}
+
+#[test]
+pub fn a_buffered_line_leads_to_the_moment_that_printed_it() {
+    let sandbox = Sandbox::new();
+    let code = r#"#include <stdio.h>
+        #include <unistd.h>
+        char own[16];
+        int main(void) {
+            int length = sprintf(own, "own %d\n", 1);
+            write(1, own, length);
+            for (int i = 1; i < 1000; i++)
+                printf("item %d costs %d\n", i, i * 3);
+        }"#;
+    let mut exec = Conversation::on(&sandbox, &sandbox.record(sandbox.build_c("items", code, &[]), &[]));
+    let own = exec.result("output --limit 1")["items"][0].take();
+    exec.lands(&format!("seek {}", own["tick"]), "items.c:6");
+    // The last line is written only as the program exits.
+    let pages = [("700 --limit 1", 0, "700"), ("999", 0, "999"), ("200 --limit 700", 500, "700")];
+    for (page, row, i) in &pages[..if crate::support::rr::is_recorder() { 2 } else { 3 }] {
+        let line = exec.result(&format!("output --offset {page}"))["items"][row].take();
+        exec.lands(&format!("seek {}", line["tick"]), "items.c:8");
+        assert_eq!(exec.value("i"), *i);
+    }
+}
+
+#[test]
+fn origin_has_a_step_for_each_copy_and_says_what_it_leaves_out() {
+    let sandbox = Sandbox::new();
+    let code = "#include <string.h>
+        long a, b, c, d, e, f, chain[2500]; struct { long x, y; } pair;
+        void copy(long *to, long *from) { *to = *from; }
+        int main(void) {
+            a = 7; b = a;
+            copy(&c, &b); copy(&d, &c);
+            memcpy(&e, &d, 8); memcpy(&f, &e, 8);
+            chain[0] = pair.x = f;
+            for (int i = 1; i < 2500; i++) chain[i] = chain[i - 1];
+            return 0;
+        }";
+    let program = sandbox.build_c("hops", code, &["-fno-builtin"]);
+    let mut exec = Conversation::on(&sandbox, &sandbox.record(program, &[]));
+    let origin = exec.result("origin f");
+    assert_eq!(column(&origin["steps"], "site"), [7, 7, 3, 3, 5, 5].map(|line| format!("hops.c:{line}")));
+    for (what, words) in
+        column(&origin["steps"], "what").iter().zip(["`f`", "`e`", "`d`", "`c`", "`b`", "constant"])
+    {
+        assert!(what.contains(words), "{origin}");
+    }
+    assert_eq!(json!([origin["omitted"], origin["caveat"]]), json!([0, null]));
+
+    let listed = |origin: &serde_json::Value| origin["steps"].as_array().unwrap().len() as u64;
+    let (short, long) = (exec.result("origin chain[200]"), exec.result("origin chain[2499]"));
+    let omitted = long["omitted"].as_u64().unwrap();
+    assert_eq!((&short["omitted"], listed(&long) - 1 + omitted), (&json!(0), listed(&short) + 2299));
+    assert!(long["steps"].to_string().contains(&format!("copied {omitted} more times")), "{omitted}");
+    assert!(exec.result("origin pair")["caveat"].as_str().unwrap().starts_with("Of its 16 bytes"));
+}
+
+#[test]
+pub fn a_last_write_says_if_the_memory_has_changed_since() {
+    let sandbox = Sandbox::new();
+    let code = "#include <sys/mman.h>
+        int main(void) {
+            int kept = 1, *page = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            *page = 5;
+            mmap(page, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+            return *page;
+        }";
+    let mut exec = Conversation::on(&sandbox, &sandbox.record(sandbox.build_c("anew", code, &[]), &[]));
+    assert_eq!(exec.result("find_last_write kept")["changed_since"], false);
+    let write = exec.result("find_last_write *page");
+    assert_eq!(json!([write["loc"], write["changed_since"]]), json!(["anew.c:4", true]));
 }
 
 #[test]

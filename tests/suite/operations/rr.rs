@@ -35,6 +35,8 @@ on_rr![
     looks::a_library_is_known_only_while_it_is_loaded,
     questions::writes_are_found_without_moving,
     questions::calls_are_counted_and_paged,
+    questions::a_buffered_line_leads_to_the_moment_that_printed_it,
+    questions::a_last_write_says_if_the_memory_has_changed_since,
     questions::a_function_with_a_version_for_each_processor_is_found,
     questions::a_forked_child_can_look_back_past_its_birth,
     questions::a_cancelled_operation_leaves_the_position,
@@ -197,4 +199,46 @@ fn a_long_loop_hides_neither_the_bug_before_it_nor_that_it_was_not_seen() {
         true => exec.fails("find_last_write sum", "counted no branch"),
         false => assert_eq!(exec.result("find_last_write sum")["loc"], "loops.c:7"),
     }
+}
+
+#[test]
+fn a_write_of_the_same_value_late_in_a_long_loop_is_not_passed_over() {
+    if !rr::records_from_now_or_skip() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let source = "int flag, other, limit;
+        int main(void) {
+            flag = 1;
+            limit = 2000;
+            for (int i = 0; i < limit; i++)
+                *(&other + (i == 1900) * (&flag - &other)) = 1;
+            return 0;
+        }";
+    let mut exec = Conversation::on(&sandbox, &sandbox.record(sandbox.build_c("same", source, &[]), &[]));
+    assert_eq!(exec.result("find_last_write limit")["loc"], "same.c:4");
+    match rr::counts_in_software() {
+        true => exec.fails("find_last_write flag", "counted no branch"),
+        false => assert_eq!(exec.result("find_last_write flag")["loc"], "same.c:6"),
+    }
+}
+
+#[test]
+fn an_mprotect_that_rr_buffered_is_known() {
+    if !rr::records_from_now_or_skip() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let source = "#include <sys/mman.h>
+        int main(void) {
+            char *pages = mmap(0, 16384, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            for (int i = 0; i < 4; i++) mprotect(pages + i * 4096, 4096, PROT_READ);
+            return pages[12288] = 1;
+        }";
+    let program = sandbox.build_c("guards", source, &[]);
+    rr::command(&sandbox, "record").args(["-o", "theirs"]).arg(program).run();
+    let mut exec = Conversation::on(&sandbox, &sandbox.path("theirs"));
+    let class = exec.result("classify_addr pages + 12288");
+    assert_eq!(class["mapping"]["permissions"], "r--");
+    assert_eq!(exec.result("crash_context")["address"], class["address"]);
 }

@@ -165,6 +165,7 @@ fn sampled<T>(window: Window, at: impl Fn(u64) -> T) -> Samples<T> {
 fn run() -> Run {
     let output = vec![OutputLine {
         tick: Tick(90_700),
+        written_tick: Tick(90_700),
         thread: ThreadId::MAIN,
         stream: "stdout",
         text: "\x1b]0;owned\x07hello".into(),
