@@ -46,7 +46,7 @@ fn gdb(sandbox: &Sandbox, target: &str) -> Command {
 }
 
 /// Whether gdb reads XML. If not, says that the test leaves out `what`.
-pub fn gdb_has_expat_for(what: &str) -> bool {
+fn gdb_has_expat_for(what: &str) -> bool {
     let has_expat = Command::new("gdb").arg("--configuration").succeeds().stdout.contains("--with-expat");
     if !has_expat {
         skip(&format!("{what}, since this gdb was built without Expat"));

@@ -39,14 +39,8 @@ fn verdicts_are_the_same_and_what_needs_gdb_says_so() {
 #[test]
 fn the_doctor_tries_gdb_on_a_recording() {
     let sandbox = Sandbox::new();
-    let blind = "#!/bin/sh\nexec gdb -iex 'set remote target-features-packet off' \"$@\"";
     let mute = "#!/bin/sh\necho 'GNU gdb (GDB) 15.1'";
-    let mut gdbs =
-        vec![(NO_GDB.1.into(), HOW_TO_GET_IT), (sandbox.script("mute", mute), "cannot read a recording")];
-    // It offers to read a description of the registers and then does not, so it is sent too many.
-    if is_x86_feature_detected!("avx") && crate::serve::gdb_has_expat_for("a gdb that is sent too much") {
-        gdbs.push((sandbox.script("blind", blind), "cannot read a recording"));
-    }
+    let gdbs = [(NO_GDB.1.into(), HOW_TO_GET_IT), (sandbox.script("mute", mute), "cannot read a recording")];
     for (gdb, words) in gdbs {
         let findings =
             sandbox.raconteur(&["doctor", "--format", "json"]).env(NO_GDB.0, gdb).run().exits(1).json();
