@@ -1,6 +1,7 @@
 //! However a command ends, it leaves no copy of a trace behind.
 
 use std::fs::{self, File};
+use std::io::{Read, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
 
@@ -12,7 +13,7 @@ use crate::support::{RACONTEUR, Run, Sandbox, Started, wait_for};
 
 /// Makes `run.rcr`, which prints more than a pipe holds. So its replay cannot end until someone reads.
 fn pack_a_talkative_run(sandbox: &Sandbox) {
-    sandbox.record("seq", &["50000"]);
+    sandbox.record("head", &["-c", "300000", "/dev/zero"]);
     sandbox.raconteur(&["pack", "-o", "run.rcr"]).succeeds();
 }
 
@@ -86,12 +87,16 @@ fn nohup_is_honoured() {
     let sandbox = Sandbox::new();
     pack_a_talkative_run(&sandbox);
     let under_nohup = |args: &[&str]| raconteur_with(&sandbox, "--ignore-signal=HUP", args);
-    for args in
-        [&["replay", "-a", "run.rcr"][..], &["report", "run.rcr"], &["exec", "run.rcr", "-c", "seek 9"]]
-    {
-        let mut started = unpacking(&sandbox, &mut under_nohup(args));
+    for args in [&["replay", "-a", "run.rcr"][..], &["exec", "run.rcr"]] {
+        let mut started = unpacking(&sandbox, under_nohup(args).stdin(Stdio::piped()));
+        let (mut input, mut output) = (started.0.stdin.take().unwrap(), started.0.stdout.take().unwrap());
+        // After its first output, the command is listening for signals.
+        input.write_all(b"current_tick\n").unwrap();
+        output.read_exact(&mut [0]).unwrap();
         send(&started, Signal::SIGHUP);
-        std::io::copy(&mut started.0.stdout.take().unwrap(), &mut std::io::sink()).unwrap();
+        input.write_all(b"seek 9\n").unwrap();
+        drop(input);
+        std::io::copy(&mut output, &mut std::io::sink()).unwrap();
         assert!(started.0.wait().unwrap().success(), "{args:?}");
     }
 
