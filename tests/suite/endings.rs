@@ -100,8 +100,9 @@ fn the_recipe_for_ci_reports_a_ctest_projects_bug() {
     let folder = Path::new(RACONTEUR).parent().unwrap();
     let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
     sandbox.command("sh").args(["-c", &format!("export {QUICK}\n{recipe}")]).env("PATH", path).succeeds();
-    let packs: Vec<_> =
+    let mut packs: Vec<_> =
         fs::read_dir(sandbox.path("failures")).unwrap().map(|pack| pack.unwrap().path()).collect();
+    packs.retain(|path| path.extension().is_some_and(|extension| extension == "rcr"));
     assert_eq!(packs.len(), 1);
     assert_is_stale_write(&report(&sandbox, &packs[0]));
 }
