@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use super::{Case, prose};
+use super::classes::StackExhaustion;
+use super::{Case, Investigator, prose};
 use crate::model::{Coverage, Progress, Tick};
 use crate::session::Past;
 use crate::session::heap::{Effort, MemoryCheck};
@@ -79,9 +80,12 @@ pub fn unchecked_memory(why: &str) -> [Coverage; 3] {
 
 impl Case<'_> {
     pub(super) fn effort(&self) -> Effort {
+        let has_hung = self.past.history.ending == Ending::CutShort(CutReason::Timeout);
         match self.checks.is_whole_run {
             true => Effort::WholeRun,
-            false if self.finale.is_crash() => Effort::Tail,
+            // A recursion without end explains itself, and may have taken billions of ticks.
+            false if StackExhaustion.matches(self) => Effort::Least,
+            false if self.finale.is_crash() || has_hung => Effort::Tail,
             false => Effort::HeadAndTail,
         }
     }
@@ -138,6 +142,9 @@ impl Case<'_> {
             [check.judged.end, check.followed_until, resumed].map(|tick| prose::number(tick.0));
         match &check.failure {
             Some(failure) => format!("The memory check ended at tick {stopped}, since {failure}."),
+            None if check.judged.start > Tick::ZERO => {
+                format!("Memory was checked only from tick {to}; {TO_CHECK_ALL}.")
+            }
             None if self.past.sees_everything() => {
                 format!("Pointers were not followed from tick {from} to tick {to}; {TO_CHECK_ALL}.")
             }

@@ -13,7 +13,7 @@ use super::sanitized::Objection;
 use super::{Case, prose};
 use crate::backend::Result;
 use crate::logs::Reporter;
-use crate::model::{AddrRange, BugClass, Gpr};
+use crate::model::{AddrRange, BugClass, Gpr, Tick};
 use crate::session::heap::{Access, ChunkId, MemoryCheck, Offence, Suspect};
 use crate::session::origin::{Aim, Place, Source, Step, StepKind, Trail};
 
@@ -297,7 +297,7 @@ impl Case<'_> {
 
     fn narrate_check(&mut self, check: &MemoryCheck, errors: &[HeapError]) {
         let end = self.finale.tick;
-        if check.judged.end < end {
+        if check.judged != (Tick::ZERO..end) {
             return self.narrate(check.judged.end, self.why_partial(check));
         }
         let (following, all_clear) = match &check.tail {

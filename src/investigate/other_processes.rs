@@ -18,8 +18,13 @@ const PROCESSES: &str = "processes";
 const MAX_EXAMINED: usize = 16;
 const MAX_LISTED: usize = 16;
 /// The ways in which a program stops itself, as one is made to in a death test.
-const DELIBERATE: [BugClass; 5] =
-    [BugClass::ABORT, BugClass::ASSERTION_FAILURE, BugClass::RUST_PANIC, BugClass::GO_PANIC, BugClass::UNCAUGHT_EXCEPTION];
+const DELIBERATE: [BugClass; 5] = [
+    BugClass::ABORT,
+    BugClass::ASSERTION_FAILURE,
+    BugClass::RUST_PANIC,
+    BugClass::GO_PANIC,
+    BugClass::UNCAUGHT_EXCEPTION,
+];
 
 /// One program that one process ran.
 struct Other {

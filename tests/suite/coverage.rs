@@ -204,6 +204,19 @@ fn a_deep_recursion_is_checked_to_its_end() {
 }
 
 #[test]
+fn a_recursion_without_end_is_told_without_judging_all_its_ticks() {
+    let code = "#include <stdlib.h>
+void down(volatile char *p) { volatile char room[4096]; for (int i = 0; i < 300000; i++) room[0] = *p; down(p); room[1] = 0; }
+int main(void) { down(malloc(1)); }";
+    let sandbox = Sandbox::new();
+    sandbox.build_c("down", code, &["-O1"]);
+    let report = gate(&sandbox, &["sh", "-c", "ulimit -s 4096; exec ./down"], 3);
+    assert_finds(&report, "stack-exhaustion", "down.c:2");
+    assert_eq!(gaps(&report), ["heap", "pointers", "stack"]);
+    assert!(report["coverage"][0]["from_tick"].as_u64().unwrap() > 500_000_000, "{report:#}");
+}
+
+#[test]
 fn a_child_that_crashed_under_a_parent_that_ended_well_is_listed() {
     let sandbox = Sandbox::new();
     sandbox.build_c("crash", CRASH, &[]);

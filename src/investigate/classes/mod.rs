@@ -32,6 +32,8 @@ use std::sync::Arc;
 
 pub use failed_test::lead_with_failed_test;
 
+pub use stack_exhaustion::StackExhaustion;
+
 use super::Investigator;
 
 /// Of two findings with the same bearing, the one from earlier in this list leads.
@@ -47,7 +49,7 @@ pub fn built_in() -> Vec<Arc<dyn Investigator>> {
         Arc::new(fortify::Fortify),
         Arc::new(stack_overflow::StackOverflow),
         Arc::new(global_overflow::GlobalOverflow),
-        Arc::new(stack_exhaustion::StackExhaustion),
+        Arc::new(StackExhaustion),
         Arc::new(sanitizer::Sanitizer),
         Arc::new(mistyped::Mistyped),
         Arc::new(bad_value::BadValue),

@@ -30,6 +30,8 @@ const TAIL_TICKS: u64 = 16_000_000;
 /// The instructions that are followed from the start of a run that did not crash. Those inside
 /// `malloc` and `free` are passed over, and do not count.
 const HEAD_INSTRUCTIONS: u64 = 200_000_000;
+/// The most ticks that the least effort judges by address.
+const FEW_TICKS: u64 = 500_000_000;
 /// On rr, accesses are seen only by single steps, and only in this many of its last branches.
 const STEPPED_SLOTS: u64 = 3_000;
 /// How many ticks are judged by address in the time that one is followed. It only paces the progress shown.
@@ -44,6 +46,8 @@ const MAX_STRINGS: usize = 128;
 /// Over how much of a long run pointers are followed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effort {
+    /// The tail. What comes before it is not even judged by address, if it is long.
+    Least,
     Tail,
     HeadAndTail,
     WholeRun,
@@ -116,13 +120,18 @@ impl Passes<'_, '_> {
         let start = self.heap.loaded.min(first);
         let budget = match effort {
             _ if tail <= start => u64::MAX,
-            Effort::Tail => 0,
+            Effort::Least | Effort::Tail => 0,
             Effort::HeadAndTail => HEAD_INSTRUCTIONS,
             Effort::WholeRun => u64::MAX,
         };
         let head = end.since(start).min(budget);
         let rest = end.since(start) - head;
-        let costs = [head * COST_OF_FOLLOWING, rest, rest.min(TAIL_TICKS) * COST_OF_FOLLOWING];
+        let skips_middle = effort == Effort::Least && rest > FEW_TICKS;
+        let costs = [
+            head * COST_OF_FOLLOWING,
+            if skips_middle { 0 } else { rest },
+            rest.min(TAIL_TICKS) * COST_OF_FOLLOWING,
+        ];
         let share = |passes: usize| {
             costs[..passes].iter().sum::<u64>() as f64 / costs.iter().sum::<u64>().max(1) as f64
         };
@@ -135,9 +144,13 @@ impl Passes<'_, '_> {
             return followed;
         }
         self.checker.end_scan();
-        let judged = self.judge_addresses(self.reached.max(first.min(tail))..tail, share(1)..share(2));
-        self.check.judged.end = self.reached;
-        judged?;
+        if skips_middle {
+            (self.check.judged.start, self.reached) = (tail, tail);
+        } else {
+            let judged = self.judge_addresses(self.reached.max(first.min(tail))..tail, share(1)..share(2));
+            self.check.judged.end = self.reached;
+            judged?;
+        }
         let followed = self.follow(tail..end, share(2)..1.0, u64::MAX, end);
         (self.check.judged.end, self.check.tail) = (self.reached, Some(tail..self.reached));
         followed
