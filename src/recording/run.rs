@@ -211,9 +211,19 @@ impl Recorder<'_> {
             held.forget(info.signal);
         }
         if !self.keeps(path, &recorded, keep_a_pass) {
-            drop(writer);
-            Trace::remove(path)?;
-            return Ok(recorded);
+            let has_children = writer.next_stream_id().0 > 1 && self.options.until_crash.is_none();
+            if !(has_children
+                && writer.flush().is_ok()
+                && Trace::open(path).is_ok_and(|it| it.hides_failure()))
+            {
+                drop(writer);
+                Trace::remove(path)?;
+                return Ok(recorded);
+            }
+            let path = path.display();
+            recorded
+                .notices
+                .push(format!("The run exited with 0, but a child process failed, so {path} is kept."));
         }
         match sources::carry(&mut writer) {
             Ok(changed) if !changed.is_empty() && !Outcome(&recorded.ending).passed() => {

@@ -69,6 +69,20 @@ impl Trace {
     pub fn default_stream(&self) -> StreamId {
         Blame::new(self).culprit()
     }
+
+    /// Whether a child failed where the run's status need not show it: one that the blame falls on, or
+    /// another program that crashed. A copy of its parent that crashed may be a death test.
+    pub fn hides_failure(&self) -> bool {
+        let (streams, blamed) = (self.streams(), self.default_stream());
+        let is_other_program = |stream: &StreamInfo| {
+            let parent = stream.parent().and_then(|parent| find_stream(streams, parent));
+            parent.is_some_and(|parent| parent.header.executable != stream.header.executable)
+        };
+        streams.iter().any(|stream| {
+            (stream.id == blamed && failed(&stream.ending))
+                || (crashed(&stream.ending) && is_other_program(stream))
+        })
+    }
 }
 
 /// Remembers the answers that take reading a stream or a file.

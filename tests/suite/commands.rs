@@ -111,6 +111,22 @@ fn keep_failed_leaves_nothing_of_a_run_that_passed() {
 }
 
 #[test]
+fn keep_failed_keeps_a_crash_that_a_shell_hid() {
+    let sandbox = Sandbox::new();
+    sandbox.build_c("crash", CRASH, &[]);
+    for (script, is_kept) in
+        [("ls | cat; false; true", false), ("./crash | cat", true), ("./crash; true", true)]
+    {
+        let ran =
+            sandbox.raconteur(&["record", "--keep", "failed", "-o", "out", "sh", "-c", script]).succeeds();
+        assert_eq!(
+            (ran.stderr.contains("is kept"), std::fs::remove_dir_all(sandbox.path("out")).is_ok()),
+            (is_kept, is_kept)
+        );
+    }
+}
+
+#[test]
 fn until_crash_keeps_the_failure_and_one_pass() {
     let sandbox = Sandbox::new();
     let input = File::open(sandbox.write("input", "x\n")).unwrap();

@@ -109,7 +109,13 @@ pub fn rust() -> Vec<AllocatorSpec> {
     )
 }
 
+/// gcc's sanitizers spend hundreds of millions of instructions on naming a report's frames, in memory of their own.
+fn symbolizer() -> Vec<AllocatorSpec> {
+    let entries = "11SymbolizePCEm 13SymbolizeDataEmPNS_8DataInfoE";
+    specs("_ZN11__sanitizer10Symbolizer", &[&[(Internal, entries)]])
+}
+
 /// Every preset.
 pub fn all() -> Vec<AllocatorSpec> {
-    [glibc(), cxx(), asan(), tcmalloc(), jemalloc(), mimalloc(), rust()].concat()
+    [glibc(), cxx(), asan(), symbolizer(), tcmalloc(), jemalloc(), mimalloc(), rust()].concat()
 }
