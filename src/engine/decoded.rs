@@ -46,6 +46,10 @@ impl Decoded {
         matches!(self.instruction.flow_control(), UnconditionalBranch | ConditionalBranch | IndirectBranch)
     }
 
+    pub fn stores(&self) -> bool {
+        self.memory.iter().any(|used| is_write(used.access()))
+    }
+
     pub fn repeats(&self) -> bool {
         let instruction = &self.instruction;
         instruction.is_string_instruction()

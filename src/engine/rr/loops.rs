@@ -26,6 +26,8 @@ pub struct Leap {
     exits: BTreeSet<Trap>,
     /// All that it can write, if each of its stores has the same address in every turn.
     stores: Option<Vec<AddrRange>>,
+    /// Where a watchpoint stops after one of its instructions that store nothing.
+    after_loads: BTreeSet<GuestAddr>,
 }
 
 impl Leap {
@@ -57,9 +59,18 @@ impl Walker {
         let code: Vec<_> = body.iter().map(|&pc| self.instruction(pc, slot)).collect();
         let stores =
             turns.last().filter(|_| !may_stray).and_then(|state| Decoded::fixed_stores(&code, state));
+        // A `rep` is stopped at its own address, and a call at its target.
+        let is_entered_by_store = |pc| {
+            code.iter().any(|it| {
+                it.repeats() && it.instruction.ip() == pc
+                    || it.instruction.near_branch_target() == pc && it.is_call()
+            })
+        };
+        let loads = code.iter().filter(|it| !may_stray && !it.stores()).map(|it| it.instruction.next_ip());
+        let after_loads = loads.filter(|&pc| !is_entered_by_store(pc)).map(GuestAddr).collect();
         let is_code = |pc: &GuestAddr| self.map.find(*pc).is_some_and(|found| found.protection.executable());
         let exits = successors.into_iter().map(GuestAddr).filter(|pc| !body.contains(pc)).filter(is_code);
-        Ok(Rc::new(Leap { exits: exits.map(Trap::Code).collect(), body, may_stray, stores }))
+        Ok(Rc::new(Leap { exits: exits.map(Trap::Code).collect(), body, may_stray, stores, after_loads }))
     }
 
     pub fn leap(&mut self, slot: u64, leap: &Leap) -> Result<()> {
@@ -106,7 +117,8 @@ impl Walker {
                 reads_seen += 1;
                 if reads
                     || reads_seen > MOST_READS
-                    || self.code.may_have_written(&self.map, &sight.registers, ranges)
+                    || !leap.after_loads.contains(&sight.registers.pc)
+                        && self.code.may_have_written(&self.map, &sight.registers, ranges)
                 {
                     return Ok(true);
                 }

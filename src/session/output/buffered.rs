@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use crate::backend::Result;
-use crate::engine::probes::{Hit, Probes, Watch, kernel_reads};
+use crate::engine::probes::{Frame, Hit, Probes, Watch, kernel_reads};
 use crate::model::{AddrRange, Gpr, GuestAddr, Tick};
 use crate::session::Past;
 
@@ -34,10 +34,15 @@ pub fn printed_at(past: &mut Past<'_>, starts: &[LineStart]) -> Result<Vec<Tick>
     // For each syscall, the lines that it sent, and the addresses of their first bytes.
     let mut sent: FxHashMap<Tick, Vec<(usize, GuestAddr)>> = FxHashMap::default();
     let mut stored: BTreeMap<GuestAddr, Option<Tick>> = BTreeMap::new();
+    let is_called_by_user = |calls: &[Frame]| {
+        calls.iter().rfind(|call| !call.tail_jump).is_some_and(|call| symbols.is_user(call.site, call.tick))
+    };
     let (mut window, mut line) = (past.end()..Tick::ZERO, 0);
     for group in starts.chunk_by(|one, next| one.output == next.output) {
         let (earlier, output) = (&outputs[..group[0].output], &outputs[group[0].output]);
-        let buffers = buffers_of(past, output.tick, output.bytes.len())?;
+        // On rr an event comes with no stack, so that is asked for here.
+        let is_direct = !past.sees_everything() && is_called_by_user(&past.calls(output.tick)?);
+        let buffers = if is_direct { Vec::new() } else { buffers_of(past, output.tick, output.bytes.len())? };
         for start in group {
             if let Some(address) = address_in(&buffers, start.offset) {
                 sent.entry(output.tick).or_default().push((line, address));
@@ -50,8 +55,12 @@ pub fn printed_at(past: &mut Past<'_>, starts: &[LineStart]) -> Result<Vec<Tick>
             window = window.start.min(before.map_or(Tick::ZERO, |other| other.tick + 1))..output.tick + 1;
         }
     }
-    let probes =
-        Probes { watches: watches_over(&stored), stacks: true, allows_gaps: true, ..Probes::default() };
+    let probes = Probes {
+        watches: watches_over(&stored),
+        stacks: past.sees_everything(),
+        allows_gaps: true,
+        ..Probes::default()
+    };
     past.each(window, &probes, |hit, context| match hit {
         Hit::Access { pc, range, writes: true, by_kernel, .. } => {
             for (_, store) in stored.range_mut(range.start..range.end) {
@@ -60,8 +69,7 @@ pub fn printed_at(past: &mut Past<'_>, starts: &[LineStart]) -> Result<Vec<Tick>
         }
         Hit::Event(_) => {
             let Some(lines) = sent.remove(&context.tick) else { return };
-            let call = context.frames().iter().rfind(|call| !call.tail_jump);
-            let is_direct = call.is_some_and(|call| symbols.is_user(call.site, call.tick));
+            let is_direct = is_called_by_user(context.frames());
             for (line, address) in lines {
                 let store = stored.get_mut(&address).and_then(Option::take);
                 ticks[line] = store.filter(|_| !is_direct).unwrap_or(ticks[line]);

@@ -207,19 +207,19 @@ fn a_write_of_the_same_value_late_in_a_long_loop_is_not_passed_over() {
         return;
     }
     let sandbox = Sandbox::new();
-    let source = "int flag, other, limit;
+    let source = "int flags[2], limit;
         int main(void) {
-            flag = 1;
+            flags[1] = 1;
             limit = 2000;
             for (int i = 0; i < limit; i++)
-                *(&other + (i == 1900) * (&flag - &other)) = 1;
+                flags[i == 1900] = 1;
             return 0;
         }";
     let mut exec = Conversation::on(&sandbox, &sandbox.record(sandbox.build_c("same", source, &[]), &[]));
     assert_eq!(exec.result("find_last_write limit")["loc"], "same.c:4");
     match rr::counts_in_software() {
-        true => exec.fails("find_last_write flag", "counted no branch"),
-        false => assert_eq!(exec.result("find_last_write flag")["loc"], "same.c:6"),
+        true => exec.fails("find_last_write flags[1]", "counted no branch"),
+        false => assert_eq!(exec.result("find_last_write flags[1]")["loc"], "same.c:6"),
     }
 }
 
