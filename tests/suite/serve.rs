@@ -74,6 +74,11 @@ fn converse(mut gdb: Command, script: &[(&str, &str)]) -> Vec<String> {
             "`{command}` gave {output:?}, not {expected:?}, in:\n{transcript}"
         );
     }
+    // Without Expat, gdb looks on the disk for a library that has a relative name.
+    let transcript = match transcript.contains("XML support was disabled") {
+        true => transcript.replace("warning: Could not load shared library symbols for ./", ""),
+        false => transcript,
+    };
     assert!(
         !transcript.contains("warning: Could not") && !transcript.contains("internal-error"),
         "{transcript}"
