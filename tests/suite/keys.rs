@@ -87,8 +87,7 @@ fn a_log_that_shows_a_virtual_destructor_joins_the_recording_that_shows_the_dele
 
 fn results(sandbox: &Sandbox, program: &Path, operations: &[&str]) -> Vec<serde_json::Value> {
     let mut command = sandbox.raconteur(&["exec", "--format", "json", "--fail-fast"]);
-    // A program that prints its own backtrace spends most of its run on that.
-    command.env("RUST_BACKTRACE", "0").env("ASAN_OPTIONS", "symbolize=0");
+    command.env("ASAN_OPTIONS", "symbolize=0");
     command.args(operations.iter().flat_map(|operation| ["-c", operation])).arg(program);
     command.succeeds().json_lines().iter().map(|line| line["result"].clone()).collect()
 }

@@ -117,7 +117,7 @@ impl Sandbox {
         self.compile("gcc", &self.write(format!("{name}.c"), code), flags)
     }
 
-    /// The variables that keep raconteur inside the sandbox.
+    /// The variables that keep raconteur inside the sandbox, and the same on every machine.
     pub fn environment(&self) -> Vec<(&'static str, PathBuf)> {
         vec![
             ("RACONTEUR_TRACES", self.path("store")),
@@ -126,6 +126,8 @@ impl Sandbox {
             ("XDG_DATA_HOME", self.path("home/data")),
             ("XDG_STATE_HOME", self.path("home/state")),
             ("TMPDIR", self.path("tmp")),
+            // A program that prints its own backtrace spends most of its run on that.
+            ("RUST_BACKTRACE", "0".into()),
         ]
     }
 
