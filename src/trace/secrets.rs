@@ -10,7 +10,7 @@ use super::{Cause, Effect, Event, Trace};
 
 /// A name with one of these anywhere in it, as `PGPASSWORD` or `npm_config__authToken`.
 const SECRET_STEMS: &str = "TOKEN|SECRET|PASSW|PASSPHRASE|PASSCODE|CREDENTIAL|(API|ACCESS|PRIVATE|AUTH)KEY\
-                            |AUTHORIZATION|COOKIE|WEBHOOK|CONNECTION_?STRING|MNEMONIC";
+                            |AUTHORIZATION|COOKIE|WEBHOOK|CONNECTION_?STRING|MNEMONIC|(KEY|PASS|PWD)$";
 /// These count only as whole words of a name, since `KEYMAP` and `GIT_AUTHOR_NAME` are no secrets.
 const SECRET_WORDS: &str =
     "KEYS?|(SSH)?PASS|PWD?|PAT|PIN|PSK|T?OTP|O?AUTH|CREDS?|JWT|BEARER|DSN|SALT|SESSION";
@@ -19,12 +19,15 @@ const ABOUT_A_SECRET: &str = "FILE|PATH|DIR|SOCK|SOCKET|TYPE|CLASS|DESKTOP|MODE|
                               |USERNAME|NAME|SIZE|LENGTH|BITS|COUNT|LIMIT|TTL|TIMEOUT|MANAGER";
 
 /// The first group that matches is the secret part of a value, whatever the variable is called.
-const SECRET_SHAPES: [&str; 9] = [
+const SECRET_SHAPES: [&str; 11] = [
     // The password of a URL, or a token in the place of its user (RFC 3986, 3.2.1).
     r"://[^/\s:@]*:([^/\s]+)@",
     r"://([[:alnum:]_-]{20,})@",
     // A field of a connection string, a query, a command line or JSON.
     r#"(?i)(?:password|passwd|passphrase|secret|token|(?:api|access|account|private)[_-]?key|\b(?:pwd|sig|auth))"?(?:=|": *)["']?([^\s;&,"']{4,})"#,
+    // The same as an option's argument, or in YAML.
+    r#"(?i)(?:--[\w-]*(?:password|passwd|secret|token|api-?key) +|(?:password|passwd|secret|token): +)["']?([^\s"'-][^\s"']{3,})"#,
+    r#"(?:^|\s)(?:-u|--user)[ =]*["']?[^\s:]+:([^\s"']{4,})"#,
     r"(?i)\b(?:bearer|authorization: *(?:basic|token)) +([\w.~+/=-]{8,})",
     r"(?s)PRIVATE KEY[A-Z ]*-----(.+?)(?:-----END|$)",
     // A JSON Web Token (RFC 7519).
@@ -104,12 +107,10 @@ fn is_secret_by_name(name: &str, value: &[u8]) -> bool {
     static SECRET: LazyLock<Regex> =
         LazyLock::new(|| pattern(&format!("(?i){SECRET_STEMS}|(^|[^a-z])({SECRET_WORDS})($|[^a-z])")));
     static HARMLESS: LazyLock<Regex> =
-        LazyLock::new(|| pattern(&format!("(?i)^PWD$|^XDG_|^DESKTOP_|_({ABOUT_A_SECRET})$")));
-    // A key in base64 may begin with a slash, but has no dot.
-    let is_path = value.starts_with(b"/")
-        && value.contains(&b'.')
-        && !value.contains(&b' ')
-        && value[1..].contains(&b'/');
+        LazyLock::new(|| pattern(&format!("(?i)^(OLD)?PWD$|BYPASS$|^XDG_|^DESKTOP_|_({ABOUT_A_SECRET})$")));
+    // A key in base64 may begin with a slash, but has no dot. A password may be anything.
+    static PATH: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(/[\w.@+~-]+){2,}/?$"));
+    let is_path = PATH.is_match(value) && value.contains(&b'.') && !name.to_uppercase().contains("PASS");
     SECRET.is_match(name.as_bytes()) && !HARMLESS.is_match(name.as_bytes()) && !is_path && !is_setting(value)
 }
 
@@ -137,10 +138,12 @@ mod tests {
     #[test]
     fn a_name_tells_a_secret() {
         let names = "GITHUB_TOKEN AWS_SECRET_ACCESS_KEY PGPASSWORD MYSQL_PWD npm_config__authToken DB_PASS \
-                     STRIPE_KEY apiKey GH_PAT SENTRY_DSN CI_JOB_JWT_V2 BW_SESSION SSHPASS MINE";
+                     STRIPE_KEY apiKey GH_PAT SENTRY_DSN CI_JOB_JWT_V2 BW_SESSION SSHPASS DBPASS DBPWD SIGNINGKEY stripeKey dbPass MINE";
         for name in names.split(' ') {
             assert_eq!(found(&format!("{name}=/k3J+q9")), ["/k3J+q9"], "{name}");
         }
+        assert_eq!(found("DB_PASSWORD=/Zq2k.9/xTw"), ["/Zq2k.9/xTw"]);
+        assert_eq!(found("DB_TOKEN=/Zq2k.9/xT$w"), ["/Zq2k.9/xT$w"]);
     }
 
     #[test]
@@ -152,6 +155,9 @@ mod tests {
             ("Server=db;Pwd=", "hunter2", ";Port=1"),
             ("-Xmx1g -Dhttp.proxyPassword=", "hunter2", " -ea"),
             (r#"{"auths": {"r": {"auth": ""#, "dTpw0000", r#""}}}"#),
+            ("-v --db-password ", "hunter2", " -q"),
+            ("user: me\npassword: ", "hunter2", "\n"),
+            ("-s -u admin:", "hunter2", " -L"),
             ("Authorization: Bearer ", "abc.def.ghi", ""),
             ("-----BEGIN PRIVATE KEY-----", "\nAAAA\nBBBB\n", "-----END PRIVATE KEY-----"),
             ("", &marked, ""),
