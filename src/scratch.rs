@@ -4,7 +4,7 @@
 //! SIGKILL the next run [`sweep`]s it. The owner holds a lock on the folder, which the kernel lifts
 //! at its death, so a sweep never takes one that is in use.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File, Metadata, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -12,6 +12,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// 0.1.0's folders, which have no lock, are named `raconteur-` and six letters.
 const PREFIX: &str = "raconteur-tmp-";
+/// With the mode, they tell such a folder from one that a person named.
+const RANDOM_LETTERS: usize = 16;
+const PRIVATE: u32 = 0o700;
 /// Another thread may still be adding files to a folder that is being removed.
 const REMOVAL_TRIES: usize = 8;
 
@@ -35,8 +38,12 @@ impl ScratchDir {
         let mut live = live();
         loop {
             let mut builder = tempfile::Builder::new();
-            let path =
-                builder.prefix(PREFIX).permissions(Permissions::from_mode(0o700)).tempdir_in(parent)?.keep();
+            let path = builder
+                .prefix(PREFIX)
+                .rand_bytes(RANDOM_LETTERS)
+                .permissions(Permissions::from_mode(PRIVATE))
+                .tempdir_in(parent)?
+                .keep();
             let lock = match open_folder(&path) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
                 opened => opened.inspect_err(|_| remove(&path))?,
@@ -67,14 +74,22 @@ impl Drop for ScratchDir {
 /// Removes the folders in `parent` that this user's dead processes left.
 pub fn sweep(parent: &Path) {
     let entries = fs::read_dir(parent).into_iter().flatten().flatten();
-    for entry in entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())) {
+    let is_ours =
+        |about: Metadata| about.uid() == nix::unistd::geteuid().as_raw() && about.mode() & 0o777 == PRIVATE;
+    for entry in entries.filter(|entry| is_scratch_name(entry.file_name().as_encoded_bytes())) {
         if let Ok(folder) = open_folder(&entry.path())
-            && folder.metadata().is_ok_and(|about| about.uid() == nix::unistd::geteuid().as_raw())
+            && folder.metadata().is_ok_and(is_ours)
             && folder.try_lock().is_ok()
         {
             remove(&entry.path());
         }
     }
+}
+
+fn is_scratch_name(name: &[u8]) -> bool {
+    let random = name.strip_prefix(PREFIX.as_bytes());
+    random
+        .is_some_and(|random| random.len() == RANDOM_LETTERS && random.iter().all(u8::is_ascii_alphanumeric))
 }
 
 /// For a process that is about to end. While the result lives, any thread that makes or drops a

@@ -80,5 +80,5 @@ fn hidden_failure(trace: &Trace) -> Result<Option<&'static str>, TraceError> {
             return Ok(Some("it printed the report of a bug"));
         }
     }
-    Ok(None)
+    Ok(trace.has_sanitizer().then_some("a sanitizer may have reported a bug"))
 }

@@ -70,6 +70,15 @@ impl Trace {
         Blame::new(self).culprit()
     }
 
+    /// Whether some process had a sanitizer, which may have written a report anywhere.
+    pub fn has_sanitizer(&self) -> bool {
+        let (mut blame, mut files) = (Blame::new(self), (0..).map_while(|id| self.original_path(FileId(id))));
+        let is_linked_in = |stream: &StreamInfo| {
+            !blame.is_tool(stream) && blame.holds(stream.header.executable, SANITIZER_MARK)
+        };
+        files.any(is_sanitizer_library) || self.streams().iter().any(is_linked_in)
+    }
+
     /// Whether a child failed where the run's status need not show it: one that the blame falls on, or
     /// another program that crashed. A copy of its parent that crashed may be a death test.
     pub fn hides_failure(&self) -> bool {
@@ -237,11 +246,14 @@ pub fn crashed(ending: &Ending) -> bool {
     matches!(ending, Ending::Killed(info) if CRASH_SIGNALS.contains(&info.signal.0))
 }
 
+/// Whether a file lies in one of the system's folders.
+pub fn is_installed(file: &Path) -> bool {
+    SYSTEM_FOLDERS.iter().any(|folder| file.starts_with(folder))
+}
+
 /// Whether a program is a shell, a build tool or the like, and so unlikely to be the user's own.
 pub fn is_tool(program: &Path) -> bool {
     let name = program.file_name().unwrap_or_default().to_string_lossy();
     let name = name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
-    SYSTEM_FOLDERS.iter().any(|folder| program.starts_with(folder))
-        || RUNNERS.contains(&name)
-        || name.starts_with("cargo-")
+    is_installed(program) || RUNNERS.contains(&name) || name.starts_with("cargo-")
 }

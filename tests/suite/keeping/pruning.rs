@@ -57,6 +57,23 @@ fn pruning_spares_marks_and_findings_and_names_what_it_removes() {
 }
 
 #[test]
+fn pruning_spares_a_run_whose_sanitizer_reported_elsewhere() {
+    let sandbox = Sandbox::new();
+    let code = "int main(int argc, char **argv) { volatile int big = 2147483647; big += argc; }";
+    sandbox.build_c("wraps", code, &["-fsanitize=undefined"]);
+    sandbox.raconteur(&["record", "./wraps"]).env("UBSAN_OPTIONS", "log_path=log").succeeds();
+    assert_eq!(prune(&sandbox, &[])[0], "kept wraps-0: a sanitizer may have reported a bug");
+}
+
+#[test]
+fn the_sweep_spares_a_folder_that_a_person_named() {
+    let sandbox = Sandbox::new();
+    let notes = sandbox.write("tmp/raconteur-tmp-notes/today", "mine");
+    sandbox.raconteur(&["report", "true"]).succeeds();
+    assert!(notes.exists());
+}
+
+#[test]
 fn pruning_spares_a_trace_that_is_open() {
     let sandbox = Sandbox::new();
     sandbox.raconteur(&["record", "true"]).succeeds();
