@@ -44,7 +44,7 @@ pub struct StoreArgs {
     pub db: PathBuf,
     /// Exit with 3 if a listed bug is present and not ignored, or else with 4 if an input could not be judged
     #[arg(long)]
-    fail_on_bug: bool,
+    pub fail_on_bug: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, ValueEnum)]

@@ -27,7 +27,7 @@ pub struct TriageArgs {
     /// Files and folders of inputs, logs and traces [default: the inputs of the program's known bugs]
     #[arg(short, long, value_name = "PATH", num_args = 1.., value_hint = ValueHint::AnyPath)]
     inputs: Vec<PathBuf>,
-    /// Record and investigate the inputs that pass, too
+    /// Record and investigate the inputs that pass, too, as --fail-on-bug does
     #[arg(long)]
     all: bool,
     /// Run every input again, though the build is the same
@@ -99,7 +99,8 @@ pub fn run(args: TriageArgs) -> Result<ExitCode> {
         inputs,
         run: run.options(command)?,
         name,
-        all,
+        // A gate passes no input whose memory was not checked.
+        all: all || store.fail_on_bug,
         redo,
         jobs,
         shard,

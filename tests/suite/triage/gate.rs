@@ -25,6 +25,17 @@ fn an_input_that_ran_out_of_memory_fails_it_every_time_and_after_a_merge() {
 }
 
 #[test]
+fn a_bug_that_does_not_crash_fails_it() {
+    let sandbox = Sandbox::new();
+    sandbox.build_c("quiet", QUIET, &["-w"]);
+    sandbox.write("input", "");
+    assert_eq!(
+        outline(&gate(&sandbox, "triage -i input -- ./quiet", 3)["bugs"]),
+        ["use-after-free at quiet.c:3: input"]
+    );
+}
+
+#[test]
 fn an_input_that_is_only_slow_fails_it() {
     let sandbox = Sandbox::new();
     sandbox.build_c("slow", "int sleep(); int main(void) { sleep(1); }", &[]);
