@@ -1,8 +1,8 @@
 //! Finds a canary, a return address or a saved register that something overwrote.
 
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
-use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::backend::Result;
@@ -87,7 +87,7 @@ fn open_frame(case: &mut Case<'_>) -> Result<Option<Smash>> {
 
 /// A `ret` or a `pop` that took something other than what the matching `call` or `push` had put there.
 fn closed_frame(case: &mut Case<'_>) -> Result<Option<Smash>> {
-    let mut taken: FxHashMap<GuestAddr, (Step, Option<Gpr>)> = FxHashMap::default();
+    let mut taken: BTreeMap<GuestAddr, (Step, Option<Gpr>)> = BTreeMap::new();
     let mut spoiled: Vec<(Step, Option<Gpr>)> = Vec::new();
     let ticks = case.past.reach_back(case.finale.tick, REACH)..case.finale.tick;
     case.rewind.walk::<()>(&mut case.past, case.finale.thread, ticks, |step, flow| {
@@ -104,9 +104,10 @@ fn closed_frame(case: &mut Case<'_>) -> Result<Option<Smash>> {
             {
                 taken.remove(&store.start);
             }
-            (_, Some(store)) => spoiled.extend(
-                taken.extract_if(|&slot, _| store.overlaps(AddrRange::new(slot, 8))).map(|(_, taker)| taker),
-            ),
+            (_, Some(store)) if !store.is_empty() => {
+                let overlapped = GuestAddr(store.start.0.saturating_sub(7))..store.end;
+                spoiled.extend(taken.extract_if(overlapped, |_, _| true).map(|(_, taker)| taker));
+            }
             _ => {}
         }
         ControlFlow::Continue(())
