@@ -8,7 +8,7 @@ use super::{Case, Investigator, prose};
 use crate::model::{Coverage, Progress, Tick};
 use crate::session::Past;
 use crate::session::heap::{Effort, MemoryCheck};
-use crate::trace::{CutReason, Ending, is_tool};
+use crate::trace::{CutReason, Ending, is_installed};
 
 /// Accesses to the heap, judged by their addresses.
 pub const HEAP: &str = "heap";
@@ -124,7 +124,7 @@ impl Case<'_> {
             [HEAP, POINTERS].into_iter().for_each(|name| self.checks.note(Coverage::skipped(name, why)));
         }
         // Nobody expects the variables of a shell or of the system's Python to be known.
-        let unknown = symbols.unknown_variables().into_iter().find(|unknown| !is_tool(&unknown.module));
+        let unknown = symbols.unknown_variables().into_iter().find(|unknown| !is_installed(&unknown.module));
         self.checks.note(match unknown {
             _ if !self.past.sees_everything() => Coverage::skipped(
                 STACK,

@@ -12,6 +12,7 @@ use super::finale::{FaultKind, flow_at};
 use super::sanitized::Objection;
 use super::{Case, prose};
 use crate::backend::Result;
+use crate::engine::probes::Frame;
 use crate::logs::Reporter;
 use crate::model::{AddrRange, BugClass, Gpr, Tick};
 use crate::session::heap::{Access, ChunkId, MemoryCheck, Offence, Suspect};
@@ -59,9 +60,10 @@ impl Case<'_> {
 
     fn checked_errors(&mut self) -> Result<Vec<HeapError>> {
         let (heap, tick, fault) = (self.heap.clone(), self.finale.tick, self.refused_access());
-        let effort = self.effort();
+        let (effort, until) = (self.effort(), self.fatal_leak_check().unwrap_or(tick));
         let mut check =
-            MemoryCheck::run(&mut self.past, &heap, (tick, fault), effort, &self.checks.progress)?;
+            MemoryCheck::run(&mut self.past, &heap, (until, fault), effort, &self.checks.progress)?;
+        check.extend(until, tick);
         self.note_memory_check(&check);
         // What it saw is worth looking into, even if it ran out of time.
         self.past.allow(self.checks.time);
@@ -127,6 +129,18 @@ impl Case<'_> {
             self.narrate_check(&check, &errors);
         }
         Ok(errors)
+    }
+
+    /// When LeakSanitizer began the check that ended the run. None of the program's code runs after
+    /// that, and naming a leak's frames can take more ticks than the program did.
+    fn fatal_leak_check(&self) -> Option<Tick> {
+        let symbols = self.past.symbols;
+        let is_check = |call: &&Frame| {
+            symbols
+                .symbol_at(call.target, call.tick)
+                .is_some_and(|symbol| symbol.name.starts_with("__lsan::DoLeakCheck"))
+        };
+        self.finale.calls.iter().find(is_check).map(|call| call.tick).filter(|_| self.finale.fault.is_none())
     }
 
     fn refused_access(&self) -> Option<Access> {

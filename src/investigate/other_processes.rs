@@ -11,20 +11,12 @@ use crate::model::{
     SeverityLevel, Tick,
 };
 use crate::session::Session;
-use crate::trace::{Ending, History, Origin, StreamId, StreamInfo, Trace, crashed, is_tool};
+use crate::trace::{Ending, History, Origin, StreamId, StreamInfo, Trace, crashed, is_installed, is_tool};
 
 const PROCESSES: &str = "processes";
 /// Each costs a report.
 const MAX_EXAMINED: usize = 16;
 const MAX_LISTED: usize = 16;
-/// The ways in which a program stops itself, as one is made to in a death test.
-const DELIBERATE: [BugClass; 5] = [
-    BugClass::ABORT,
-    BugClass::ASSERTION_FAILURE,
-    BugClass::RUST_PANIC,
-    BugClass::GO_PANIC,
-    BugClass::UNCAUGHT_EXCEPTION,
-];
 
 /// One program that one process ran.
 struct Other {
@@ -33,6 +25,7 @@ struct Other {
     program: String,
     has_crashed: bool,
     was_killed: bool,
+    has_failed: bool,
     /// It runs the program that started it.
     is_own_child: bool,
     /// The process went on as no other program, so its pid names this one.
@@ -108,9 +101,7 @@ impl OtherProcesses {
             format!("The run has {left} that went unchecked; {next}.")
         }));
 
-        let is_silent = |(other, its): &(&Other, AnalysisReport)| {
-            other.is_last && !other.has_crashed && !DELIBERATE.contains(&its.bug)
-        };
+        let is_silent = |(other, _): &(&Other, AnalysisReport)| other.is_last && !other.has_failed;
         if let Some(index) = found.iter().position(is_silent).filter(|_| is_runner && !report.bug.is_bug()) {
             let (other, its) = found.remove(index);
             session.select_process(other.pid).await?;
@@ -131,13 +122,13 @@ impl Other {
         format!("Process {} ({})", self.pid, self.program)
     }
 
-    /// Whether the test that ran it meant it to die.
+    /// Whether GoogleTest ran it and went on, so meant it to die.
     fn is_death_test(&self, its: &AnalysisReport) -> bool {
         let frames = its.locations.iter().flat_map(|(_, location)| &location.stack);
         let mut functions = frames.filter_map(|frame| frame.function.as_deref());
         self.is_own_child
-            && (DELIBERATE.contains(&its.bug)
-                || (self.has_crashed && functions.any(|function| function.starts_with("testing::"))))
+            && self.has_failed
+            && functions.any(|function| function.starts_with("testing::") || function.ends_with("::TestBody"))
     }
 }
 
@@ -150,7 +141,7 @@ fn worth_a_look(replay: &Replay) -> Result<Vec<Other>> {
     for stream in trace.streams().iter().filter(|_| trace.streams().len() > 1) {
         let is_users = match stream.header.origin {
             Origin::Fork { parent, .. } => has_users_code.contains(&parent),
-            _ => !runs_tool(trace, stream) || loads_users_library(trace, stream.id)?,
+            _ => !runs_tool(trace, stream) || has_users_sources(trace, stream.id)?,
         };
         has_users_code.extend(is_users.then_some(stream.id));
         if stream.id == replay.stream() || !(is_users || crashed(&stream.ending)) {
@@ -163,6 +154,7 @@ fn worth_a_look(replay: &Replay) -> Result<Vec<Other>> {
             pid: stream.header.pid,
             program: program.unwrap_or_default().to_string_lossy().into_owned(),
             has_crashed: crashed(&stream.ending),
+            has_failed: !matches!(stream.ending, Ending::Exited { status: 0 } | Ending::Exec { .. }),
             was_killed: matches!(stream.ending, Ending::Killed(_)),
             is_own_child: parent.is_some_and(|parent| parent.header.executable == stream.header.executable),
             is_last: !matches!(stream.ending, Ending::Exec { .. }),
@@ -172,11 +164,11 @@ fn worth_a_look(replay: &Replay) -> Result<Vec<Other>> {
     Ok(others)
 }
 
-/// As an interpreter does that runs the user's extension.
-fn loads_users_library(trace: &Trace, stream: StreamId) -> Result<bool> {
+/// As an interpreter has that runs the user's extension, or a program of the user's that is named like a tool.
+fn has_users_sources(trace: &Trace, stream: StreamId) -> Result<bool> {
     let modules = History::read(trace, stream)?.modules;
-    let is_installed = modules.iter().all(|module| trace.original_path(module.file).is_none_or(is_tool));
-    Ok(!is_installed
+    let is_systems = modules.iter().all(|module| trace.original_path(module.file).is_none_or(is_installed));
+    Ok(!is_systems
         && !Replay::open(trace.clone(), stream, &Default::default())?
             .symbols()
             .user_source_files()
@@ -196,7 +188,7 @@ fn list(report: &mut AnalysisReport, mut found: Vec<(&Other, AnalysisReport)>, g
         let severity = match other.is_death_test(&its) {
             true => Severity {
                 level: SeverityLevel::None,
-                why: "A copy of the program died and the program went on, as in a death test.".into(),
+                why: "It died in a death test, as it was meant to.".into(),
             },
             false => {
                 let sentence =

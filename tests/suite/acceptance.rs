@@ -156,7 +156,8 @@ impl Program {
             };
             let actual = self.masked(&report);
             // A report that says what it could not check on rr is right to be less sure.
-            let is_hedged = report["summary"].as_str().unwrap().contains("since on rr");
+            let is_hedged =
+                backend() == "rr" && report["summary"].as_str().unwrap().contains("cannot be ruled out");
             if std::mem::take(&mut updating) {
                 fs::write(&golden, &actual).unwrap();
             }

@@ -200,6 +200,7 @@ fn every_known_syscall_has_a_row_or_is_left_out_on_purpose() {
         exit_group,
         rt_sigreturn,
         restart_syscall,
+        ptrace,
     ];
     let by_request = [ioctl, prctl, arch_prctl];
     let compared = [sysfs, quotactl, quotactl_fd, bpf, process_vm_writev, uretprobe, uprobe];

@@ -41,7 +41,7 @@ const INSTRUCTIONS_BETWEEN_REPORTS: u64 = 1 << 18;
 const WATCH_GAP: u64 = 1 << 20;
 const MAX_WATCHES: usize = 16;
 /// Each costs a seek.
-const MAX_STRINGS: usize = 128;
+const MAX_STRINGS: usize = 256;
 
 /// Over how much of a long run pointers are followed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,6 +107,16 @@ impl MemoryCheck {
         check.passed_over += checker.suspects.dropped;
         (check.reaches, check.hauntings) = checker.references.finish();
         Ok(MemoryCheck { suspects: checker.suspects.into_vec(), ..check })
+    }
+
+    /// Counts the ticks from `until` to `end`, which need no check, with whatever reached them.
+    pub fn extend(&mut self, until: Tick, end: Tick) {
+        let tail = self.tail.as_mut().map(|tail| &mut tail.end);
+        for reached in [&mut self.judged.end, &mut self.followed_until].into_iter().chain(tail) {
+            if *reached == until {
+                *reached = end;
+            }
+        }
     }
 }
 

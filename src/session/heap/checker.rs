@@ -8,7 +8,7 @@ use super::calls::Nesting;
 use super::judge::{Judge, Verdict};
 use super::pointers::{Pointers, Ran};
 use super::references::References;
-use super::routines::{Routine, Routines, reads_its_argument};
+use super::routines::{Reading, Routine, Routines, reads_its_argument};
 use super::stack_search::StackSearch;
 use super::suspects::Suspects;
 use super::tag::Tag;
@@ -38,7 +38,7 @@ fn reads_last_word(access: &Access, chunk: AddrRange) -> bool {
 struct Measured {
     chunk: ChunkId,
     called: Tick,
-    register: Gpr,
+    reading: Reading,
     access: Access,
 }
 
@@ -164,7 +164,9 @@ impl<'a> Checker<'a> {
         let is_masked =
             |(flow, _): (usize, Ran)| self.flows.by_index(flow).instruction.op_mask() != Register::None;
         if self.running.is_some_and(|running| !is_masked(running)) {
-            self.references.access(access, tag, operand, context);
+            // `read` and its like have their buffer in rsi.
+            let guess = if access.by_kernel { self.pointers.tag_in(Gpr::Rsi) } else { tag };
+            self.references.access(access, guess, operand, context);
         }
         tag.chunk()
     }
@@ -188,28 +190,29 @@ impl<'a> Checker<'a> {
     /// see. So the latest such call from each stack is kept, to be looked at afterwards.
     fn note_string(&mut self, access: Access, chunk: ChunkId, context: &mut Context<'_>) {
         let (flow, Access { pc, tick, .. }) = (self.flows.at(access.pc, access.tick), access);
-        if let Routine::Measuring(register) = self.routines.at(pc, flow, context.frames(), tick) {
+        if let Routine::Measuring(reading) = self.routines.at(pc, flow, context.frames(), tick) {
             let (called, stack) = (call_tick(context), context.stack());
             if self.strings.get(&stack).is_none_or(|known| known.called != called) {
-                self.strings.insert(stack, Measured { chunk, called, register, access });
+                self.strings.insert(stack, Measured { chunk, called, reading, access });
             }
         }
     }
 
-    /// Looks for the terminators of the latest `most` strings, at a seek each, and gives the number left out.
+    /// Looks where the latest `most` of those calls had to end, at a seek each, and gives the number left out.
     pub fn judge_strings(&mut self, past: &mut Past<'_>, most: usize) -> Result<usize> {
         let mut strings: Vec<_> = std::mem::take(&mut self.strings).into_values().collect();
         strings.sort_by_key(|string| string.called);
         let left_out = strings.len().saturating_sub(most);
-        for &Measured { chunk, called, register, access } in &strings[left_out..] {
-            let (start, bounds) =
-                (GuestAddr(past.registers(called)?[register]), self.heap.usable_range(chunk));
-            let text = AddrRange { start, end: bounds.end };
-            if bounds.contains(start)
-                && text.len() <= LONGEST_STRING
-                && !past.bytes(text, called)?.contains(&0)
-            {
-                self.suspects.note(Offence::Outside, chunk, true, access, AddrRange::new(bounds.end, 1));
+        for &Measured { chunk, called, reading, access } in &strings[left_out..] {
+            let (registers, bounds) = (past.registers(called)?, self.heap.usable_range(chunk));
+            for start in reading.pointers.iter().map(|&gpr| GuestAddr(registers[gpr])) {
+                let text = AddrRange { start, end: bounds.end };
+                if bounds.contains(start)
+                    && text.len() <= LONGEST_STRING
+                    && reading.runs_past(&past.bytes(text, called)?, &registers)
+                {
+                    self.suspects.note(Offence::Outside, chunk, true, access, AddrRange::new(bounds.end, 1));
+                }
             }
         }
         Ok(left_out)

@@ -37,7 +37,7 @@ const COPIES: [(Gpr, bool, &str); 4] = [
 struct Copying {
     reference: Reference,
     writes: bool,
-    /// The function is one of [`COPIES`], so whatever it touches near the reference is the buffer.
+    /// The function is one of [`COPIES`], so what it touches near the reference is the buffer, unless another reference leads there.
     is_listed: bool,
     thread: ThreadId,
     call: Tick,
@@ -160,12 +160,13 @@ impl Copying {
         };
         let touches =
             |stretch: &Reach| stretch.extent.start <= range.end && range.start <= stretch.extent.end;
-        // `sscanf` may fill two neighbours. A pointer that was rounded, as `memcpy`'s is, has lost its reference.
-        let is_for_buffer = self.is_listed
-            || through.map_or_else(
-                || !access.by_kernel && self.stretches.iter().any(touches),
-                |reference| reference == self.reference,
-            );
+        // `sscanf` may fill two neighbours, and `fgets` a buffer that `setvbuf` gave its stream. A pointer
+        // that was rounded, as `memcpy`'s is, has lost its reference.
+        let is_for_buffer = match through {
+            _ if access.by_kernel && !self.is_listed => false,
+            Some(reference) => reference == self.reference,
+            None => self.is_listed || self.stretches.iter().any(touches),
+        };
         if !is_near || !is_for_buffer {
             return;
         }

@@ -211,7 +211,7 @@ impl<'a> References<'a> {
         self.takes_until_sweep = SWEEP_INTERVAL.max(searched / 8);
     }
 
-    /// `pointer` is the tag of the address that `operand` makes.
+    /// `pointer` is the tag of the address that `operand` makes. For the kernel's accesses it is only a guess.
     pub fn access(&mut self, access: Access, pointer: Tag, operand: Option<Operand>, context: &Context<'_>) {
         // A `ret` that takes its address from elsewhere switches stacks, and the frame lives on.
         if self.returning == Some(access.tick)
@@ -223,6 +223,9 @@ impl<'a> References<'a> {
         }
         let tagged = pointer.as_reference().map(|n| self.taken[n]);
         self.copies.note(access, context.thread, tagged);
+        if access.by_kernel {
+            return;
+        }
         let Some(reference) = tagged.or_else(|| self.indexed_in_place(access, pointer, operand?)) else {
             return;
         };

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::stack_search::UserCode;
 use crate::engine::probes::{Context, Frame};
-use crate::model::{Gpr, GuestAddr, Tick};
+use crate::model::{Gpr, GuestAddr, Registers, Tick};
 use crate::session::origin::Flow;
 use crate::symbols::Symbols;
 
@@ -18,6 +18,42 @@ const SANITIZER_PREFIXES: [&str; 5] = ["__sanitizer::", "__asan::", "__lsan::", 
 const COPYING_ROUTINES: [&str; 4] = ["memcpy", "memmove", "mempcpy", "bcopy"];
 const SCANNING_ROUTINES: [&str; 6] = ["str", "stp", "wcs", "mem", "wmem", "rawmem"];
 
+/// How far a string routine reads through each of its `pointers`: to the first of the ends that it has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reading {
+    pub pointers: &'static [Gpr],
+    pub ends_at_nul: bool,
+    /// The register with the byte that it looks for.
+    pub sought: Option<Gpr>,
+    /// The register with the most bytes that it reads.
+    pub limit: Option<Gpr>,
+}
+
+impl Reading {
+    /// `name` may have the suffix of one of glibc's variants, such as `_avx2`.
+    fn of(name: &str) -> Option<Reading> {
+        use Gpr::{Rdi, Rdx, Rsi};
+        let (pointers, ends_at_nul, sought, limit): (&[Gpr], _, _, _) = match name.split('_').next()? {
+            "strlen" | "strrchr" => (&[Rdi], true, None, None),
+            "strnlen" => (&[Rdi], true, None, Some(Rsi)),
+            "strchr" | "strchrnul" => (&[Rdi], true, Some(Rsi), None),
+            "strcpy" | "stpcpy" | "strcat" => (&[Rsi], true, None, None),
+            "strncpy" | "stpncpy" | "strncat" => (&[Rsi], true, None, Some(Rdx)),
+            "memchr" => (&[Rdi], false, Some(Rsi), Some(Rdx)),
+            "memcmp" | "memcmpeq" | "bcmp" => (&[Rdi, Rsi], false, None, Some(Rdx)),
+            _ => return None,
+        };
+        Some(Reading { pointers, ends_at_nul, sought, limit })
+    }
+
+    /// Whether a call with these `registers` reads on past `bytes`.
+    pub fn runs_past(&self, bytes: &[u8], registers: &Registers) -> bool {
+        self.limit.is_none_or(|limit| registers[limit] > bytes.len() as u64)
+            && !(self.ends_at_nul && bytes.contains(&0))
+            && self.sought.is_none_or(|sought| !bytes.contains(&(registers[sought] as u8)))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Routine {
     /// It touches only what it means to.
@@ -26,8 +62,8 @@ pub enum Routine {
     Copying,
     /// It reads whole words or vectors, past both ends of a string, as libc's `strlen` does.
     Scanning,
-    /// The same, and it goes on to the terminator of the string in this register.
-    Measuring(Gpr),
+    /// The same, and its arguments say how far it means to read.
+    Measuring(Reading),
     /// An allocator at its own business.
     Allocator,
 }
@@ -79,10 +115,8 @@ fn classify(symbols: &Symbols, pc: GuestAddr, flow: &Flow, frames: &[Frame], tic
         Routine::Allocator
     } else if starts_with_any(bare, &COPYING_ROUTINES) {
         Routine::Copying
-    } else if bare.starts_with("strlen") {
-        Routine::Measuring(Gpr::Rdi)
-    } else if starts_with_any(bare, &["strcpy", "stpcpy"]) {
-        Routine::Measuring(Gpr::Rsi)
+    } else if let Some(reading) = Reading::of(bare) {
+        Routine::Measuring(reading)
     } else if name.contains("::") {
         Routine::Exact
     } else if flow.uses_vectors() || starts_with_any(bare, &SCANNING_ROUTINES) {

@@ -153,17 +153,23 @@ fn with_too_many_allocations_the_heap_is_narrowed_to_the_address_in_question() {
 }
 
 #[test]
-fn finding_nothing_is_proven_only_if_the_whole_run_was_checked() {
+fn finding_nothing_is_only_likely_and_coverage_says_why() {
     if !rr::records_from_now_or_skip() {
         return;
     }
     let sandbox = Sandbox::new();
-    for (turns, confidence) in [(10, "proven"), (5_000, "likely")] {
-        let source = format!("int main(void) {{ for (int i = 0; i < {turns}; i++); return 0; }}");
+    for (turns, is_heap_checked) in [(10, true), (5_000, false)] {
+        let source = format!(
+            "void *malloc(); int main(void) {{ malloc(1ul); for (int i = 0; i < {turns}; i++); return 0; }}"
+        );
         let program = sandbox.build_c("fine", &source, &[]);
         let mut report = sandbox.raconteur(&["report", "--backend", "rr", "--format", "json"]);
         let report = report.arg(program).succeeds().json();
-        assert_eq!((&report["bug"], &report["confidence"]), (&json!("none"), &json!(confidence)));
+        assert_eq!((&report["bug"], &report["confidence"]), (&json!("none"), &json!("likely")));
+        assert_eq!(
+            [&report["coverage"][0]["complete"], &report["coverage"][2]["complete"]],
+            [is_heap_checked, false]
+        );
     }
 }
 
