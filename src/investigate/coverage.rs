@@ -16,7 +16,8 @@ pub const HEAP: &str = "heap";
 pub const POINTERS: &str = "pointers";
 /// Accesses to variables on the stack and to globals.
 pub const STACK: &str = "stack";
-const RUN: &str = "run";
+/// The recording itself.
+pub const RUN: &str = "run";
 
 pub const TO_CHECK_ALL: &str = "--check-whole-run lifts that limit";
 

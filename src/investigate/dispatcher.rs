@@ -92,11 +92,9 @@ impl Dispatcher {
                         true => investigator.investigate(case),
                         false => Ok(Vec::new()),
                     })?;
-                found
-                    .iter()
-                    .take(1)
-                    .filter(|first| first.bug.is_bug())
-                    .for_each(|first| progress.tell(&first.summary));
+                if let Some(first) = found.first().filter(|first| first.bug.is_bug()) {
+                    progress.tell(&first.summary);
+                }
                 findings.extend(found);
             }
             case.past.lift_limits();

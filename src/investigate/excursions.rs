@@ -13,8 +13,7 @@ use crate::engine::probes::{Hit, Probes, Watch};
 use crate::model::{AddrRange, Gpr, GuestAddr};
 use crate::session::heap::{Access, Home, Reach};
 use crate::session::origin::Step;
-use crate::session::runtimes::module_holds;
-use crate::symbols::{StackVariable, SymbolKind};
+use crate::symbols::{StackVariable, SymbolKind, file_holds};
 
 /// Each costs a seek. Only frames whose size is not a constant count.
 const MAX_MEASURED_FRAMES: usize = 48;
@@ -259,7 +258,7 @@ impl Frames {
                 *self
                     .is_guarded
                     .entry(module.range.start)
-                    .or_insert_with(|| module_holds(module, "__asan_init"))
+                    .or_insert_with(|| file_holds(&module.file, "__asan_init"))
             });
             // rustc builds one value inside another, and checks its own indices.
             let is_rust =

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::coverage::TO_CHECK_ALL;
+use super::coverage::{RUN, TO_CHECK_ALL};
 use super::{Dispatcher, prose};
 use crate::backend::{Replay, Result, SessionError};
 use crate::model::{
@@ -11,7 +11,7 @@ use crate::model::{
     SeverityLevel, Tick,
 };
 use crate::session::Session;
-use crate::trace::{Ending, History, Origin, StreamId, StreamInfo, Trace, crashed, is_installed, is_tool};
+use crate::trace::{Ending, History, Origin, StreamId, Trace, crashed, is_installed};
 
 const PROCESSES: &str = "processes";
 /// Each costs a report.
@@ -71,7 +71,7 @@ impl OtherProcesses {
         }
         let replay = session.replay("a report")?;
         let (end, is_runner) =
-            (replay.end(), runs_tool(replay.trace(), replay.trace().stream(replay.stream())?));
+            (replay.end(), replay.trace().runs_tool(replay.trace().stream(replay.stream())?));
         let has_failed = report.bug.is_bug() && replay.history().ending != (Ending::Exited { status: 0 });
         let (mut found, mut gap, mut looked_at) = (Vec::new(), None, 0);
         for other in self.others.iter().take(if has_failed { 0 } else { self.examined }) {
@@ -87,8 +87,9 @@ impl OtherProcesses {
                 // Its parent has seen its status, and found it good.
                 Ok(its) if its.bug.is_bug() && its.bug != BugClass::FAILED_EXIT => found.push((other, its)),
                 Ok(its) => {
-                    let missed = its.incomplete_checks().find_map(|entry| entry.why.clone());
-                    let missed = missed.filter(|_| !other.was_killed);
+                    // A parent may kill its child on purpose, but what the child did until then counts.
+                    let counts = |entry: &&Coverage| !(other.was_killed && entry.check == RUN);
+                    let missed = its.incomplete_checks().filter(counts).find_map(|entry| entry.why.clone());
                     gap = gap.or(missed.map(|why| format!("{} was not wholly checked. {why}", other.name())));
                 }
                 Err(SessionError::Cancelled) => return Err(SessionError::Cancelled),
@@ -132,16 +133,12 @@ impl Other {
     }
 }
 
-fn runs_tool(trace: &Trace, stream: &StreamInfo) -> bool {
-    trace.original_path(stream.header.executable).is_some_and(is_tool)
-}
-
 fn worth_a_look(replay: &Replay) -> Result<Vec<Other>> {
     let (trace, mut has_users_code, mut others) = (replay.trace(), BTreeSet::new(), Vec::new());
     for stream in trace.streams().iter().filter(|_| trace.streams().len() > 1) {
         let is_users = match stream.header.origin {
             Origin::Fork { parent, .. } => has_users_code.contains(&parent),
-            _ => !runs_tool(trace, stream) || has_users_sources(trace, stream.id)?,
+            _ => !trace.runs_tool(stream) || has_users_sources(trace, stream.id)?,
         };
         has_users_code.extend(is_users.then_some(stream.id));
         if stream.id == replay.stream() || !(is_users || crashed(&stream.ending)) {

@@ -1,10 +1,11 @@
 //! Which runtimes a process has. One that is linked into a stripped program is known only by its text.
 
-use crate::symbols::{Bytes, ModuleSpec, Symbols};
+use crate::symbols::{Symbols, file_holds};
+use crate::trace::SANITIZER_MARK;
 
 pub fn has_sanitizer(symbols: &Symbols) -> bool {
     !symbols.lookup_linkage_name("__sanitizer_set_report_path").is_empty()
-        || executable_holds(symbols, "SanitizerTool")
+        || executable_holds(symbols, SANITIZER_MARK)
 }
 
 pub fn is_go(symbols: &Symbols) -> bool {
@@ -12,9 +13,5 @@ pub fn is_go(symbols: &Symbols) -> bool {
 }
 
 pub fn executable_holds(symbols: &Symbols, text: &str) -> bool {
-    symbols.modules().any(|module| module.is_executable && module_holds(module, text))
-}
-
-pub fn module_holds(module: &ModuleSpec, text: &str) -> bool {
-    Bytes::map(&module.file).is_some_and(|bytes| memchr::memmem::find(&bytes, text.as_bytes()).is_some())
+    symbols.modules().any(|module| module.is_executable && file_holds(&module.file, text))
 }

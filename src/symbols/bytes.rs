@@ -56,3 +56,8 @@ impl Deref for Bytes {
 unsafe impl gimli::StableDeref for Bytes {}
 // SAFETY: a clone shares that `Arc`, and so dereferences to the same address.
 unsafe impl gimli::CloneStableDeref for Bytes {}
+
+/// Whether `text` stands anywhere in the file.
+pub fn file_holds(file: &Path, text: &str) -> bool {
+    Bytes::map(file).is_some_and(|bytes| memchr::memmem::find(&bytes, text.as_bytes()).is_some())
+}

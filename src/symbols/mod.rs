@@ -30,7 +30,7 @@ use iced_x86::{Decoder, DecoderOptions};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use built_sources::{BuiltSource, is_newer_than_build};
-pub use bytes::Bytes;
+pub use bytes::{Bytes, file_holds};
 pub use debug_files::{DebugFile, DebugFileKind, under};
 pub use gaps::{DebugInfoGap, UnknownVariables};
 use image::Image;

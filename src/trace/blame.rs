@@ -15,7 +15,7 @@ use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGPIPE, SIGSEGV, SIGSYS, SIGTRAP};
 use self::forks::{Fork, forks};
 use super::index::find_stream;
 use super::{CutReason, Ending, FileId, History, Origin, StreamId, StreamInfo, Trace};
-use crate::symbols::Bytes;
+use crate::symbols::file_holds;
 
 const CRASH_SIGNALS: [i32; 7] = [SIGSEGV, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS];
 const SYSTEM_FOLDERS: [&str; 6] = ["/bin", "/sbin", "/lib", "/usr/bin", "/usr/sbin", "/usr/lib"];
@@ -43,7 +43,7 @@ const RUNNERS: [&str; 19] = [
 ];
 const SANITIZER_LIBRARIES: [&str; 5] = ["libasan.", "libtsan.", "liblsan.", "libubsan.", "libclang_rt."];
 /// Text that every sanitizer's runtime holds, even when it is linked in and stripped.
-const SANITIZER_MARK: &str = "SanitizerTool";
+pub const SANITIZER_MARK: &str = "SanitizerTool";
 
 /// The program that a process ended as, after any execs.
 pub fn last_image<'a>(streams: &'a [StreamInfo], mut stream: &'a StreamInfo) -> &'a StreamInfo {
@@ -67,14 +67,19 @@ struct Child<'a> {
 impl Trace {
     /// The process that crashed, or else the one that was launched.
     pub fn default_stream(&self) -> StreamId {
-        Blame::new(self).culprit()
+        *self.culprit().get_or_init(|| Blame::new(self).culprit())
+    }
+
+    /// Whether the stream's program is a shell, a build tool or the like.
+    pub fn runs_tool(&self, stream: &StreamInfo) -> bool {
+        self.original_path(stream.header.executable).is_some_and(is_tool)
     }
 
     /// Whether some process had a sanitizer, which may have written a report anywhere.
     pub fn has_sanitizer(&self) -> bool {
         let (mut blame, mut files) = (Blame::new(self), (0..).map_while(|id| self.original_path(FileId(id))));
         let is_linked_in = |stream: &StreamInfo| {
-            !blame.is_tool(stream) && blame.holds(stream.header.executable, SANITIZER_MARK)
+            !self.runs_tool(stream) && blame.holds(stream.header.executable, SANITIZER_MARK)
         };
         files.any(is_sanitizer_library) || self.streams().iter().any(is_linked_in)
     }
@@ -134,10 +139,10 @@ impl<'a> Blame<'a> {
         children.retain(|child| failed(&child.blamed.ending));
         children.retain(|child| match failed(&parent.ending) {
             true => self.explains(child, parent, Some(child.process.end_time) == last_to_end),
-            false => self.is_tool(parent) && self.is_overlooked(child),
+            false => self.trace.runs_tool(parent) && self.is_overlooked(child),
         });
         let chosen = children.into_iter().max_by_key(|Child { process, blamed, .. }| {
-            (self.died(blamed), failed(&process.ending), !self.is_tool(blamed), process.end_time)
+            (self.died(blamed), failed(&process.ending), !self.trace.runs_tool(blamed), process.end_time)
         });
         chosen.map(|child| child.blamed)
     }
@@ -148,13 +153,16 @@ impl<'a> Blame<'a> {
             (Ending::Killed(own), _) if crashed(&parent.ending) => {
                 own.code <= 0
                     && matches!(&child.process.ending, Ending::Killed(its) if its.signal == own.signal)
-                    && (self.is_tool(parent) && parent.header.executable != child.process.header.executable)
+                    && (self.trace.runs_tool(parent)
+                        && parent.header.executable != child.process.header.executable)
             }
             _ if self.is_death_test(child.process) => false,
             _ if self.died(child.blamed) => true,
-            _ if self.is_tool(parent) && !self.is_tool(child.blamed) => true,
+            _ if self.trace.runs_tool(parent) && !self.trace.runs_tool(child.blamed) => true,
             (Ending::Exited { status }, Ending::Exited { status: its }) => {
-                status == its && is_last && (self.is_tool(parent) || !self.is_tool(child.blamed))
+                status == its
+                    && is_last
+                    && (self.trace.runs_tool(parent) || !self.trace.runs_tool(child.blamed))
             }
             _ => false,
         }
@@ -166,7 +174,7 @@ impl<'a> Blame<'a> {
         !failed(&child.process.ending)
             || self.is_ended_by_sanitizer(child.blamed)
             || (has_ended
-                && (crashed(&child.blamed.ending) || !self.is_tool(child.blamed))
+                && (crashed(&child.blamed.ending) || !self.trace.runs_tool(child.blamed))
                 && self.fork_of(child.first).is_some_and(|fork| fork.feeds_pipeline))
     }
 
@@ -178,11 +186,12 @@ impl<'a> Blame<'a> {
     fn is_ended_by_sanitizer(&mut self, process: &StreamInfo) -> bool {
         let (trace, executable) = (self.trace, process.header.executable);
         // A shell's forks are many, and each would cost reading its parent's events again.
-        let is_subshell = self.is_tool(process) && matches!(process.header.origin, Origin::Fork { .. });
+        let is_subshell =
+            self.trace.runs_tool(process) && matches!(process.header.origin, Origin::Fork { .. });
         if is_subshell || !matches!(process.ending, Ending::Exited { status } if status != 0) {
             return false;
         }
-        let is_linked_in = !self.is_tool(process) && self.holds(executable, SANITIZER_MARK);
+        let is_linked_in = !self.trace.runs_tool(process) && self.holds(executable, SANITIZER_MARK);
         *self.sanitized.entry(process.id).or_insert_with(|| {
             let mut files = (0..).map_while(|id| trace.original_path(FileId(id)));
             let exited_from = || {
@@ -205,7 +214,7 @@ impl<'a> Blame<'a> {
     /// GoogleTest runs a death test in a fork, or in its own program again with a flag.
     fn is_death_test(&mut self, process: &StreamInfo) -> bool {
         process.header.argv.iter().any(|word| word.starts_with(b"--gtest_internal_run_death_test="))
-            || (!self.is_tool(process)
+            || (!self.trace.runs_tool(process)
                 && self.fork_of(process).is_some_and(|fork| fork.is_captured)
                 && self.holds(process.header.executable, "DeathTest"))
     }
@@ -217,14 +226,8 @@ impl<'a> Blame<'a> {
     }
 
     fn holds(&mut self, file: FileId, text: &'static str) -> bool {
-        *self.marks.entry((file, text)).or_insert_with(|| {
-            let bytes = self.trace.file(file).ok().and_then(|file| Bytes::map(&file.local));
-            bytes.is_some_and(|bytes| memchr::memmem::find(&bytes, text.as_bytes()).is_some())
-        })
-    }
-
-    fn is_tool(&self, stream: &StreamInfo) -> bool {
-        self.trace.original_path(stream.header.executable).is_some_and(is_tool)
+        let read = || self.trace.file(file).is_ok_and(|file| file_holds(&file.local, text));
+        *self.marks.entry((file, text)).or_insert_with(read)
     }
 }
 
@@ -252,7 +255,7 @@ pub fn is_installed(file: &Path) -> bool {
 }
 
 /// Whether a program is a shell, a build tool or the like, and so unlikely to be the user's own.
-pub fn is_tool(program: &Path) -> bool {
+fn is_tool(program: &Path) -> bool {
     let name = program.file_name().unwrap_or_default().to_string_lossy();
     let name = name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
     is_installed(program) || RUNNERS.contains(&name) || name.starts_with("cargo-")

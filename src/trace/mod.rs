@@ -26,7 +26,7 @@ mod tests;
 mod writer;
 
 pub use address_map::*;
-pub use blame::{crashed, is_installed, is_tool};
+pub use blame::{SANITIZER_MARK, crashed, is_installed};
 pub use blanking::{BLANK, Blanker};
 pub use error::TraceError;
 pub use event::*;

@@ -28,6 +28,8 @@ struct Opened {
     /// Each with whether it matches its hash, once that has been checked.
     files: Vec<(StoredFile, OnceLock<bool>)>,
     sysroot: OnceLock<ScratchDir>,
+    /// Finding it may read streams and files.
+    culprit: OnceLock<StreamId>,
     unpacked: Option<ScratchDir>,
 }
 
@@ -76,6 +78,7 @@ impl Trace {
             finish,
             changed_sources,
             files,
+            culprit: OnceLock::new(),
             sysroot,
             unpacked,
         })))
@@ -163,6 +166,10 @@ impl Trace {
     pub fn stream_of(&self, pid: Pid) -> Result<StreamId> {
         let stream = self.streams().iter().rfind(|stream| stream.header.pid == pid);
         stream.map(|stream| stream.id).ok_or(TraceError::NoSuchProcess(pid))
+    }
+
+    pub(super) fn culprit(&self) -> &OnceLock<StreamId> {
+        &self.0.culprit
     }
 
     /// Where a file lay when the program ran.

@@ -71,6 +71,15 @@ fn a_run_that_was_killed_does_not_pass() {
     assert_eq!(gaps(&gate(&sandbox, &["./killed"], 4)), ["run"]);
 }
 
+#[test]
+fn a_child_may_be_killed_but_not_go_unchecked() {
+    let (sandbox, code) = (Sandbox::new(), "#include <signal.h>\nint main(void) { raise(SIGKILL); }");
+    for (debug_info, status, expected) in [("-g", 0, &[][..]), ("-g0", 4, &["processes"])] {
+        sandbox.build_c("killed", code, &[debug_info]);
+        assert_eq!(gaps(&gate(&sandbox, &["sh", "-c", "./killed; true"], status)), expected);
+    }
+}
+
 const NEIGHBOURS: &str = r#"#define _GNU_SOURCE
 #include <stdarg.h>
 #include <stdio.h>
