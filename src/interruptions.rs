@@ -44,7 +44,7 @@ pub fn watch() {
 
 /// Ends the process as `signal` would have, so that a shell stops its script too.
 pub fn die_of(signal: i32) -> ! {
-    let _removed = crate::scratch::remove_all();
+    let _removed = raconteur_core::scratch::remove_all();
     let _ = signal_hook::low_level::emulate_default_handler(signal);
     std::process::exit(128 + signal)
 }

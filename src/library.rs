@@ -3,9 +3,9 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use crate::model::{AnalysisReport, CancelOnDrop, Progress};
-use crate::recording::{self, Program, RecordOptions, RecordingError};
-use crate::session::{Session, SessionError, SessionOptions};
+use raconteur_core::model::{AnalysisReport, CancelOnDrop, Progress};
+use raconteur_session::recording::{self, Program, RecordOptions, RecordingError};
+use raconteur_session::{Session, SessionError, SessionOptions};
 
 /// Why a program could not be recorded or investigated.
 #[derive(Debug, thiserror::Error)]

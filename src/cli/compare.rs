@@ -5,15 +5,15 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
 use color_eyre::Result;
+use raconteur_analysis::investigate::compare::compare;
+use raconteur_core::model::Progress;
+use raconteur_core::symbols::LibraryCode;
+use raconteur_core::trace::Trace;
+use raconteur_session::Replay;
 
 use super::failure::WrongCall;
 use super::output::{Format, print_json, spinner};
 use super::target::TraceArg;
-use crate::investigate::compare;
-use crate::model::Progress;
-use crate::session::Replay;
-use crate::symbols::LibraryCode;
-use crate::trace::Trace;
 
 #[derive(Debug, Args)]
 pub struct CompareArgs {

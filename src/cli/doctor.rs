@@ -7,19 +7,19 @@ use std::process::{Command, ExitCode, Stdio};
 use clap::Args;
 use color_eyre::Result;
 use color_eyre::eyre::ensure;
+use raconteur_core::model::Progress;
+use raconteur_core::scratch::ScratchDir;
+use raconteur_core::tools::{self, Tool};
+use raconteur_core::trace::{Trace, create_private_folders};
+use raconteur_engine::EngineError;
+use raconteur_engine::replay::verify;
+use raconteur_session::recording::{self, Program, RecordOptions, RecordingError, Store};
+use raconteur_session::{Session, SessionOptions, Viewpoint};
 use serde::Serialize;
 use serde_json::json;
 
 use super::failure::FAILED;
 use super::output::{Format, SCHEMA_VERSION, print_json, print_table};
-use crate::engine::EngineError;
-use crate::engine::replay::verify;
-use crate::model::Progress;
-use crate::recording::tools::{self, Tool};
-use crate::recording::{self, Program, RecordOptions, RecordingError, Store};
-use crate::scratch::ScratchDir;
-use crate::session::{Session, SessionOptions, Viewpoint};
-use crate::trace::{Trace, create_private_folders};
 
 const OLDEST_GDB: u32 = 11;
 
@@ -132,7 +132,7 @@ fn version(tool: &Tool) -> Finding {
 fn rr() -> Finding {
     let line =
         version(&tools::RR).map_err(|_| "not found; the built-in recorder does not need it".to_owned())?;
-    crate::engine::rr::try_out().map(|()| line).map_err(|error| error.to_string())
+    raconteur_engine::rr::try_out().map(|()| line).map_err(|error| error.to_string())
 }
 
 /// With no `trace`, only its version can be checked.

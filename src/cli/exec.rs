@@ -6,6 +6,10 @@ use std::process::ExitCode;
 
 use clap::{Args, ValueHint};
 use color_eyre::Result;
+use raconteur_core::model::Progress;
+use raconteur_core::text;
+use raconteur_session::recording::Target;
+use raconteur_session::{Operation, Outcome, Session};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::failure::{FAILED, WRONG_CALL, WrongCall};
@@ -13,11 +17,7 @@ use super::interruptions::{Interruptions, killed_by};
 use super::output::{Format, say, spinner};
 use super::session::SessionArgs;
 use super::target::TargetArgs;
-use crate::model::Progress;
 use crate::pairing::Export;
-use crate::recording::Target;
-use crate::session::{Operation, Outcome, Session};
-use crate::text;
 
 #[derive(Debug, Args)]
 pub struct ExecArgs {
@@ -145,7 +145,7 @@ fn print(line: &str, outcome: &Outcome, format: Format, is_interactive: bool) ->
         return writeln!(stdout, "{}", serde_json::to_string(outcome)?);
     }
     if !is_interactive {
-        writeln!(stdout, "> {}", crate::recording::printable(line))?;
+        writeln!(stdout, "> {}", raconteur_session::recording::printable(line))?;
     }
     match &outcome.error {
         Some(error) => say(error),

@@ -7,13 +7,13 @@ use std::process::ExitCode;
 use clap::CommandFactory;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use color_eyre::Report;
+use raconteur_core::trace::TraceError;
+use raconteur_engine::EngineError;
+use raconteur_session::recording::RecordingError;
 
 use super::Cli;
 use super::interruptions::{Interrupted, killed_by};
 use super::output::say;
-use crate::engine::EngineError;
-use crate::recording::RecordingError;
-use crate::trace::TraceError;
 use crate::triage::TriageError;
 
 pub const FAILED: u8 = 1;

@@ -6,13 +6,14 @@ use std::process::ExitCode;
 
 use clap::{Args, ValueEnum, ValueHint};
 use color_eyre::Result;
+use raconteur_core::prose::{count, number};
 
 use super::output::{print_json, print_table, say};
 use super::report::{BUG_FOUND, NOT_ALL_CHECKED};
 use super::ui;
-use crate::prose::{count, number};
-use crate::triage::{self, DEFAULT_DB, NotableInput, Presence, Status, TriagedBug, render};
-use crate::tui::{self, Start};
+use crate::triage::{DEFAULT_DB, NotableInput, Presence, Status, TriagedBug, render};
+use crate::tui::Start;
+use crate::{triage, tui};
 
 const NOTABLE_SHOWN: usize = 10;
 

@@ -10,13 +10,13 @@ use std::time::{Duration, Instant};
 
 use clap::{Args, ValueHint};
 use color_eyre::Result;
+use raconteur_core::model::Progress;
 
 use super::findings::{StoreArgs, print_bugs};
 use super::interruptions::killed_by;
 use super::output::{Format, print_json, say, spinner};
 use super::record::parse_seconds;
 use super::triage::{InputFlags, until_interrupted};
-use crate::model::Progress;
 use crate::triage::{FuzzOptions, FuzzRun, Fuzzer, fuzz};
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(200);

@@ -7,13 +7,13 @@ use std::time::Duration;
 use clap::Args;
 use color_eyre::Result;
 use indicatif::{HumanBytes, HumanCount, HumanDuration};
+use raconteur_core::model::Pid;
+use raconteur_core::trace::{Ending, FileRole, StreamInfo, Trace};
+use raconteur_session::recording::{Outcome, command_line};
 use serde_json::{Value, json};
 
 use super::output::{Format, SCHEMA_VERSION, print_json, print_table};
 use super::target::TraceArg;
-use crate::model::Pid;
-use crate::recording::{Outcome, command_line};
-use crate::trace::{Ending, FileRole, StreamInfo, Trace};
 
 #[derive(Debug, Args)]
 pub struct InfoArgs {

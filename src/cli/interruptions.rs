@@ -3,10 +3,10 @@
 use std::process::ExitCode;
 
 use color_eyre::Result;
+use raconteur_core::model::Progress;
 
 use super::output::spinner;
 pub use crate::interruptions::Interruptions;
-use crate::model::Progress;
 
 /// Runs `work` under a spinner. A signal cancels it, lets it put its things away, and is the error.
 pub async fn interruptible<T>(

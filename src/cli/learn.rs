@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
 use color_eyre::Result;
+use raconteur_core::tools;
+use raconteur_session::recording::Target;
 
 use super::failure::WrongCall;
 use super::output::print_table;
 use super::ui;
-use crate::recording::{Target, tools};
 use crate::tui::lesson::{Finished, Lesson, Material};
 use crate::tui::{Options, Start};
 

@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use clap::{Args, ValueHint};
 use color_eyre::Result;
+use raconteur_session::recording::own_folders;
 
 use super::failure::WrongCall;
 use super::interruptions::Interruptions;
 use super::output::say;
 use super::record::parse_seconds;
 use crate::mcp::{Http, Server, Settings, ToolSet, WhichUi};
-use crate::recording::own_folders;
 
 #[derive(Debug, Args)]
 pub struct McpArgs {

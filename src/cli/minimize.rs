@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use clap::{Args, ValueHint};
 use color_eyre::Result;
+use raconteur_core::model::Progress;
+use raconteur_core::prose::printable;
 
 use super::interruptions::killed_by;
 use super::output::{Format, print_json, spinner};
 use super::record::parse_seconds;
 use super::triage::{InputFlags, until_interrupted};
-use crate::model::Progress;
-use crate::prose::printable;
 use crate::triage::{MinimizeOptions, minimize};
 
 #[derive(Debug, Args)]

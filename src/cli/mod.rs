@@ -32,9 +32,10 @@ use std::sync::Arc;
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use clap::{Args, Parser, Subcommand};
 use color_eyre::Result;
+use raconteur_core::scratch;
+use raconteur_session::recording::Target;
 
-use crate::recording::{DEMOS, Target};
-use crate::scratch;
+use crate::demo::DEMOS;
 use target::TargetArgs;
 
 /// A timeless debugger: records a crash, tells its root cause, and scrubs both ways.

@@ -6,11 +6,10 @@ use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
 use indicatif::{ProgressBar, ProgressFinish, ProgressState, ProgressStyle, WeakProgressBar};
+use raconteur_core::model::Progress;
+use raconteur_session::recording::printable;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
-
-use crate::model::Progress;
-use crate::recording::printable;
 
 /// The version of the JSON that `info`, `traces` and `doctor` print. Fields may be added to it.
 pub const SCHEMA_VERSION: u32 = 1;

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use color_eyre::Result;
+use raconteur_analysis::logs::{LogFinding, parse_log_with};
+use raconteur_core::symbols::LibraryCode;
+use raconteur_session::recording::printable;
 
 use super::failure::WrongCall;
 use super::output::{Format, say};
-use crate::logs::{LogFinding, parse_log_with};
-use crate::recording::printable;
-use crate::symbols::LibraryCode;
 
 #[derive(Debug, Args)]
 pub struct ParseLogArgs {

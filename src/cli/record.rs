@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum, ValueHint};
 use color_eyre::Result;
+use raconteur_core::model::Progress;
+use raconteur_core::trace::{CutReason, Ending};
+use raconteur_session::recording::{self, Outcome, Program, RecordOptions, Recording, Stdio};
 
 use super::failure::{RECORDER_FAILED, WrongCall};
 use super::output::say;
-use crate::model::Progress;
-use crate::recording::{self, Outcome, Program, RecordOptions, Recording, Stdio};
-use crate::trace::{CutReason, Ending};
 
 /// As timeout(1) has it.
 const TIMED_OUT: u8 = 124;

@@ -4,14 +4,14 @@ use std::io::{self, IsTerminal, Write};
 
 use clap::Args;
 use color_eyre::Result;
+use raconteur_core::model::Progress;
+use raconteur_core::trace::{Channel, Trace};
+use raconteur_engine::replay::verify;
+use raconteur_session::recording::{Outcome, Target, printable};
 
 use super::output::say;
 use super::target::{TargetArgs, TraceArg};
 use super::ui::{self, UiArgs};
-use crate::engine::replay::verify;
-use crate::model::Progress;
-use crate::recording::{Outcome, Target, printable};
-use crate::trace::{Channel, Trace};
 
 #[derive(Debug, Args)]
 pub struct ReplayArgs {
@@ -46,7 +46,7 @@ fn replay_all(trace: &Trace) -> Result<()> {
         written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
     };
     match trace.is_by_rr() {
-        true => crate::engine::rr::verify(trace, &mut print)?,
+        true => raconteur_engine::rr::verify(trace, &mut print)?,
         false => drop(verify(trace, &mut print, &Progress::default())?),
     }
     if let Some(ending) = super::info::cut_short(trace) {

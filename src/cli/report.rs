@@ -5,16 +5,16 @@ use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 use color_eyre::Result;
+use raconteur_core::model::{AnalysisReport, Progress};
+use raconteur_core::trace::crashed;
+use raconteur_session::SessionOptions;
+use raconteur_session::recording::Target;
 
 use super::interruptions::interruptible;
 use super::output::{print_json, say};
 use super::session::{SessionArgs, Subject};
 use super::target::TargetArgs;
-use crate::model::{AnalysisReport, Progress};
 use crate::pairing::Export;
-use crate::recording::Target;
-use crate::session::SessionOptions;
-use crate::trace::crashed;
 
 pub const BUG_FOUND: u8 = 3;
 /// No bug was found, but not everything was checked.

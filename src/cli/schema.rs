@@ -2,15 +2,15 @@
 
 use clap::Args;
 use color_eyre::Result;
+use raconteur_analysis::logs::LogFinding;
+use raconteur_core::model::AnalysisReport;
+use raconteur_core::model::schema::{of_input, of_output};
+use raconteur_session::{ClaimList, Operation, Verification};
 use serde_json::{Map, Value as Json, json};
 
 use super::failure::WrongCall;
 use super::output::print_json;
-use crate::logs::LogFinding;
-use crate::model::AnalysisReport;
-use crate::model::schema::{of_input, of_output};
 use crate::pairing::Exported;
-use crate::session::{ClaimList, Operation, Verification};
 use crate::triage::{FuzzStatus, Minimized, TriageSummary, TriagedBug};
 
 type Describe = fn() -> Json;

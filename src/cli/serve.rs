@@ -1,19 +1,18 @@
 //! `raconteur serve`.
 
-use std::io;
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
-use std::thread;
 use std::time::Duration;
+use std::{io, thread};
 
 use clap::{ArgGroup, Args};
 use color_eyre::Result;
 use color_eyre::eyre::eyre;
+use raconteur_core::model::Pid;
+use raconteur_engine::Engine;
 
 use super::output::say;
 use super::target::TraceArg;
-use crate::engine::Engine;
 use crate::interruptions::Interruptions;
-use crate::model::Pid;
 
 /// How often a waiting server looks for a signal that ends it.
 const PULSE: Duration = Duration::from_millis(20);

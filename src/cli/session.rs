@@ -8,13 +8,13 @@ use std::path::{Path, PathBuf};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, ValueHint};
 use color_eyre::Result;
+use raconteur_core::model::{Pid, Progress};
+use raconteur_core::trace::Trace;
+use raconteur_session::recording::is_core_file;
+use raconteur_session::{AllocatorSpec, Session, SessionError, SessionOptions};
 
 use super::failure::WrongCall;
 use super::target::TargetArgs;
-use crate::model::{Pid, Progress};
-use crate::recording::is_core_file;
-use crate::session::{AllocatorSpec, Session, SessionError, SessionOptions};
-use crate::trace::Trace;
 
 #[derive(Clone, Debug, Default, Args)]
 #[command(next_help_heading = "Debugging")]
@@ -103,18 +103,18 @@ impl SessionArgs {
     }
 
     pub fn options(&self, target: &TargetArgs) -> SessionOptions {
-        SessionOptions {
-            pid: target.pid.map(Pid),
-            library_code: self.library_code.clone(),
-            allocators: self.allocator.clone(),
-            source_map: self.source_map.clone(),
-            debug_dirs: self.debug_dir.clone(),
-            executable: self.exe.clone(),
-            sysroot: self.sysroot.clone(),
-            checkpoint_memory: self.checkpoint_memory,
-            jobs: self.jobs,
-            check_whole_run: self.check_whole_run,
-        }
+        let mut options = SessionOptions::default();
+        options.pid = target.pid.map(Pid);
+        options.library_code = self.library_code.clone();
+        options.allocators = self.allocator.clone();
+        options.source_map = self.source_map.clone();
+        options.debug_dirs = self.debug_dir.clone();
+        options.executable = self.exe.clone();
+        options.sysroot = self.sysroot.clone();
+        options.checkpoint_memory = self.checkpoint_memory;
+        options.jobs = self.jobs;
+        options.check_whole_run = self.check_whole_run;
+        options
     }
 }
 

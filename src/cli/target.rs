@@ -7,14 +7,14 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
 use color_eyre::Result;
+use raconteur_core::model::{Pid, Progress};
+use raconteur_core::trace::{StreamId, Trace, TraceError};
+use raconteur_session::recording::{self, Outcome, Store, Target};
 
 use super::failure::WrongCall;
 use super::info::cut_short;
 use super::output::say;
 use super::record::{RunFlags, tell_of};
-use crate::model::{Pid, Progress};
-use crate::recording::{self, Outcome, Store, Target};
-use crate::trace::{StreamId, Trace, TraceError};
 
 /// Flatten this into a command that takes `TARGET [-- ARGS]`.
 #[derive(Clone, Debug, Default, Args)]

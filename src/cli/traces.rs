@@ -7,17 +7,17 @@ use std::time::Duration;
 use clap::{Args, ValueHint};
 use color_eyre::Result;
 use indicatif::{HumanBytes, HumanDuration};
+use raconteur_core::model::Progress;
+use raconteur_core::symbols::find_in_debug_dirs;
+use raconteur_core::trace::{Exercise, StoredFile, Summary};
+use raconteur_session::recording::{
+    self, Allowed, Outcome, PackOptions, PruneDecision, Store, StoredTrace, command_line,
+};
 use serde_json::{Value, json};
 
 use super::info::{argv_json, ending_json};
 use super::output::{Format, SCHEMA_VERSION, print_json, print_table, say, spinner};
 use super::target::TraceArg;
-use crate::model::Progress;
-use crate::recording::{
-    self, Allowed, Outcome, PackOptions, PruneDecision, Store, StoredTrace, command_line,
-};
-use crate::symbols::find_in_debug_dirs;
-use crate::trace::{Exercise, StoredFile, Summary};
 
 #[derive(Debug, Args)]
 pub struct TracesArgs {

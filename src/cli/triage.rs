@@ -9,15 +9,15 @@ use std::time::Duration;
 
 use clap::{Args, ValueHint};
 use color_eyre::Result;
+use raconteur_core::model::Progress;
+use raconteur_core::prose::printable;
+use raconteur_session::AllocatorSpec;
 
 use super::failure::WrongCall;
 use super::findings::{StoreArgs, print_bugs, say_notable};
 use super::interruptions::{Interruptions, killed_by};
 use super::output::{Format, print_json, progress_bar, say};
 use super::record::{parse_seconds, parse_size};
-use crate::model::Progress;
-use crate::prose::printable;
-use crate::session::AllocatorSpec;
 use crate::triage::{RunOptions, Shard, TriageOptions, TriageSummary, render, triage};
 
 #[derive(Debug, Args)]

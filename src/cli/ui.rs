@@ -6,13 +6,13 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
 use color_eyre::Result;
+use raconteur_core::model::Progress;
+use raconteur_session::recording::Target;
 
 use super::report;
 use super::session::SessionArgs;
 use super::target::TargetArgs;
-use crate::model::Progress;
 use crate::pairing::Export;
-use crate::recording::Target;
 use crate::tui::{self, Start, UiError};
 
 /// The options of every command that opens the UI.

@@ -7,15 +7,16 @@ use std::process::ExitCode;
 
 use clap::{Args, ValueHint};
 use color_eyre::Result;
+use raconteur_core::model::Claim;
+use raconteur_core::tools;
+use raconteur_session::recording::Target;
+use raconteur_session::{Session, SessionError, Verification, claims_in};
 
 use super::failure::WrongCall;
 use super::interruptions::interruptible;
 use super::output::{Format, print_json};
 use super::session::SessionArgs;
 use super::target::TargetArgs;
-use crate::model::Claim;
-use crate::recording::{Target, tools};
-use crate::session::{Session, SessionError, Verification, claims_in};
 
 const NOT_ALL_HOLD: u8 = 3;
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -81,7 +82,7 @@ fn read_claims(path: &Path) -> Result<Vec<(Option<String>, Claim)>, WrongCall> {
         let file: Box<dyn Read> =
             if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
         let mut text = String::new();
-        if crate::text::decode(file).take(MAX_FILE_BYTES + 1).read_to_string(&mut text)? as u64
+        if raconteur_core::text::decode(file).take(MAX_FILE_BYTES + 1).read_to_string(&mut text)? as u64
             > MAX_FILE_BYTES
         {
             return Err(io::Error::other("it is over the limit of 64 MiB"));

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use raconteur_core::model::{CancelOnDrop, Progress};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     InitializeRequestParams, InitializeResult, ListToolsResult, PaginatedRequestParams,
@@ -15,7 +16,6 @@ use serde_json::Value as Json;
 
 use super::tool::{Call, Reply, ToolError};
 use super::{Server, paging, tools};
-use crate::model::{CancelOnDrop, Progress};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
 

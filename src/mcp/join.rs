@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use raconteur_session::{Place, Session};
 use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
@@ -11,7 +12,6 @@ use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 use super::target;
 use super::tool::{Call, Result, ToolError};
 use crate::pairing::{Guest, JoinError, News, View};
-use crate::session::{Place, Session};
 
 pub const SESSION_ID: &str = "ui";
 

@@ -5,11 +5,11 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use raconteur_core::model::Progress;
+use raconteur_session::Session;
 use tokio::sync::{OwnedMappedMutexGuard, OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
 
 use super::tool::{Result, ToolError};
-use crate::model::Progress;
-use crate::session::Session;
 
 const ENDINGS_REMEMBERED: usize = 1024;
 

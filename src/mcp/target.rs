@@ -4,15 +4,15 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use raconteur_core::model::Pid;
+use raconteur_core::scratch::ScratchDir;
+use raconteur_core::trace::Trace;
+use raconteur_session::recording::{self, Program, RecordOptions, Target, is_core_file};
+use raconteur_session::{Session, SessionOptions};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::tool::{Call, Result, ToolError};
-use crate::model::Pid;
-use crate::recording::{self, Program, RecordOptions, Target, is_core_file};
-use crate::scratch::ScratchDir;
-use crate::session::{Session, SessionOptions};
-use crate::trace::Trace;
 
 const MAX_TIME_LIMIT: Duration = Duration::from_secs(3600);
 /// A program that prints without end would otherwise fill the disk within its time limit.
@@ -47,10 +47,10 @@ pub struct Reading {
 
 impl Reading {
     pub fn options(self) -> Result<SessionOptions> {
-        let allocators = self.allocators.iter().map(|spec| spec.parse()).collect::<Result<_, _>>()?;
-        let (pid, library_code) = (self.pid.map(Pid), self.library_code);
-        Ok(SessionOptions { pid, allocators, library_code, ..SessionOptions::default() }
-            .with_configured_allocators()?)
+        let mut options = SessionOptions::default();
+        options.allocators = self.allocators.iter().map(|spec| spec.parse()).collect::<Result<_, _>>()?;
+        (options.pid, options.library_code) = (self.pid.map(Pid), self.library_code);
+        Ok(options.with_configured_allocators()?)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use raconteur_core::model::{Progress, schema};
 use rmcp::model::{JsonObject, ToolAnnotations};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -11,7 +12,6 @@ use serde_json::{Value as Json, json};
 
 use super::Server;
 use super::paging::Truncation;
-use crate::model::{Progress, schema};
 
 pub type Result<T, E = ToolError> = std::result::Result<T, E>;
 type Runner = Box<dyn Fn(Call, JsonObject) -> BoxFuture<'static, Result<Reply<Json>>> + Send + Sync>;

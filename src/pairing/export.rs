@@ -4,12 +4,12 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
+use raconteur_core::Result;
+use raconteur_core::model::{AnalysisReport, NarrationLine, Pid, Site, ThreadId, Tick};
+use raconteur_session::{Mark, NumberedFrame, Session, SessionError, Value, Viewpoint};
 use schemars::JsonSchema;
 use serde::Serialize;
 use tempfile::NamedTempFile;
-
-use crate::model::{AnalysisReport, NarrationLine, Pid, Site, ThreadId, Tick};
-use crate::session::{Mark, NumberedFrame, Result, Session, SessionError, Value, Viewpoint};
 
 /// Fields may be added without changing it.
 const SCHEMA_VERSION: u32 = 1;
@@ -80,7 +80,7 @@ impl Export {
         session: &mut Session,
         report: Option<&AnalysisReport>,
     ) -> Result<Result<(), ExportError>> {
-        let crate::session::Position { tick, site, pid, thread, frame, .. } = session.position().clone();
+        let raconteur_session::Position { tick, site, pid, thread, frame, .. } = session.position().clone();
         // A live process that has exited has neither a stack nor locals.
         let (stack, more_frames) = match session.stack(MOST_FRAMES, None).await {
             Err(SessionError::Cancelled) => return Err(SessionError::Cancelled),

@@ -1,17 +1,16 @@
 //! The UI's end of the socket. It answers from the last place that it was told, so never waits for
 //! the session.
 
-use std::fs;
-use std::io;
 use std::os::unix::fs::PermissionsExt;
+use std::{fs, io};
 
+use raconteur_session::{Place, Session};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use super::socket::{Folder, Line};
 use super::{News, Options, VERSION, View};
-use crate::session::{Place, Session};
 
 /// Dropping it removes the socket and ends the connections.
 pub struct Host {

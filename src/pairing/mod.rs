@@ -12,13 +12,12 @@ mod socket;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use raconteur_session::{Place, SessionOptions};
 use serde::{Deserialize, Serialize};
 
 pub use export::{Export, Exported};
 pub use guest::{Guest, JoinError};
 pub use host::Host;
-
-use crate::session::{Place, SessionOptions};
 
 /// Fields may be added to the messages without changing it.
 const VERSION: u32 = 1;
@@ -78,14 +77,13 @@ impl View {
     pub fn session_options(&self) -> SessionOptions {
         let Options { library_code, allocators, source_map, debug_dirs, executable, sysroot } =
             self.options.clone();
-        SessionOptions {
-            allocators: allocators.iter().filter_map(|spec| spec.parse().ok()).collect(),
-            library_code,
-            source_map: source_map.into_iter().map(|(from, to)| (from.into(), to.into())).collect(),
-            debug_dirs: debug_dirs.into_iter().map(PathBuf::from).collect(),
-            executable: executable.map(PathBuf::from),
-            sysroot: sysroot.map(PathBuf::from),
-            ..SessionOptions::default()
-        }
+        let mut options = SessionOptions::default();
+        options.allocators = allocators.iter().filter_map(|spec| spec.parse().ok()).collect();
+        options.library_code = library_code;
+        options.source_map = source_map.into_iter().map(|(from, to)| (from.into(), to.into())).collect();
+        options.debug_dirs = debug_dirs.into_iter().map(PathBuf::from).collect();
+        options.executable = executable.map(PathBuf::from);
+        options.sysroot = sysroot.map(PathBuf::from);
+        options
     }
 }

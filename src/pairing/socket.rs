@@ -7,13 +7,12 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::PathBuf;
 
 use nix::unistd::geteuid;
+use raconteur_core::trace::create_private_folders;
+use raconteur_session::recording::own_folders;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
-
-use crate::recording::own_folders;
-use crate::trace::create_private_folders;
 
 const MAX_LINE_BYTES: u64 = 1 << 20;
 

@@ -3,18 +3,18 @@
 use std::collections::HashSet;
 use std::io::{self, Read};
 
+use raconteur_analysis::investigate::key_of_lines;
+use raconteur_analysis::logs::{Culprit, LogFinding, parse_log_with, wrappers_caller};
+use raconteur_core::model::{
+    AnalysisReport, BugClass, Confidence, Keyed, Location, Pid, Progress, Severity, SeverityLevel, Signal,
+    Site, Tick, innermost_user_frame,
+};
+use raconteur_core::symbols::LibraryCode;
+use raconteur_session::{Session, SessionOptions};
 use serde::{Deserialize, Serialize};
 
 use super::bug::{Basis, BugCause};
 use super::options::RunOptions;
-use crate::investigate::key_of_lines;
-use crate::logs::{Culprit, LogFinding, parse_log_with, wrappers_caller};
-use crate::model::{
-    AnalysisReport, BugClass, Confidence, Keyed, Location, Pid, Progress, Severity, SeverityLevel, Signal,
-    Site, Tick, innermost_user_frame,
-};
-use crate::session::{Session, SessionOptions};
-use crate::symbols::LibraryCode;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Account {
@@ -102,7 +102,7 @@ impl Account {
                 "The program is killed by {signal}, but no recording shows why. These inputs may hold more than one bug."
             ),
             root_cause: None,
-            severity: Severity { level: SeverityLevel::Low, why: "Only the signal is known.".into() },
+            severity: Severity::new(SeverityLevel::Low, "Only the signal is known."),
             basis: Basis::Signal,
             confidence: None,
             sites: Keyed::default(),

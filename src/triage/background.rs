@@ -3,8 +3,9 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use raconteur_core::model::{CancelOnDrop, Cancelled, Progress};
+
 use super::error::{Result, TriageError};
-use crate::model::{CancelOnDrop, Cancelled, Progress};
 
 /// How soon a wait notices that it is cancelled.
 pub const HEARTBEAT: Duration = Duration::from_millis(20);

@@ -3,13 +3,12 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use raconteur_analysis::logs::wrappers_caller;
+pub(super) use raconteur_core::model::lossy_path;
+use raconteur_core::model::{BugClass, Confidence, Keyed, Location, Pid, Severity, Site, Tick};
+use raconteur_session::{AllocatorSpec, SessionOptions};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
-
-use crate::logs::wrappers_caller;
-pub(super) use crate::model::lossy_path;
-use crate::model::{BugClass, Confidence, Keyed, Location, Pid, Severity, Site, Tick};
-use crate::session::{AllocatorSpec, SessionOptions};
 
 /// The version of the JSON of bugs and summaries. Fields may be added without changing it.
 pub const SCHEMA_VERSION: u32 = 1;

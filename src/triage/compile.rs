@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
+use raconteur_core::model::Progress;
+use raconteur_core::tools;
 use regex::bytes::Regex;
 
-use crate::model::Progress;
-use crate::recording::tools;
 use crate::triage::error::{Result, TriageError};
 use crate::triage::fuzz::Fuzzer;
 use crate::triage::inputs;

@@ -1,9 +1,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::model::Cancelled;
-use crate::recording::RecordingError;
-use crate::trace::TraceError;
+use raconteur_core::model::Cancelled;
+use raconteur_core::trace::TraceError;
+use raconteur_session::recording::RecordingError;
 
 /// Why triage, minimizing or fuzzing failed. Each message names the cause and the next step.
 #[derive(Debug, thiserror::Error)]
@@ -83,8 +83,8 @@ impl TriageError {
     }
 }
 
-impl From<crate::tools::Missing> for TriageError {
-    fn from(missing: crate::tools::Missing) -> TriageError {
+impl From<raconteur_core::tools::Missing> for TriageError {
+    fn from(missing: raconteur_core::tools::Missing) -> TriageError {
         RecordingError::from(missing).into()
     }
 }

@@ -4,6 +4,11 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use raconteur_core::model::{AnalysisReport, BugClass, OtherFinding, Progress, SeverityLevel};
+use raconteur_core::trace::{CutReason, Ending, Trace};
+use raconteur_engine::EngineError;
+use raconteur_session::recording::{self, Outcome, RecordOptions, RecordingError};
+use raconteur_session::{Session, SessionOptions};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
@@ -13,11 +18,6 @@ use super::native::{self, End, NativeRun};
 use super::sanitizers::Reporting;
 use super::summary::InputOutcome;
 use super::target::Target;
-use crate::engine::EngineError;
-use crate::model::{AnalysisReport, BugClass, OtherFinding, Progress, SeverityLevel};
-use crate::recording::{self, Outcome, RecordOptions, RecordingError};
-use crate::session::{Session, SessionOptions};
-use crate::trace::{CutReason, Ending, Trace};
 
 /// How often an input that failed is run again, to see whether it always does.
 const CONFIRMATIONS: usize = 2;
@@ -324,11 +324,14 @@ impl<'a> Examiner<'a> {
             Ok(report) if !names_a_bug(&report) => report,
             other => return Ok(other),
         };
+        let mut options = options.clone();
         if let Some(child) = childs_bug(&report) {
-            let its = self.report_on(trace, &SessionOptions { pid: child.pid, ..options.clone() })?;
+            options.pid = child.pid;
+            let its = self.report_on(trace, &options)?;
             Ok(Ok(its.ok().filter(names_a_bug).unwrap_or(report)))
         } else if !options.check_whole_run && report.incomplete_checks().next().is_some() {
-            self.investigate(trace, &SessionOptions { check_whole_run: true, ..options.clone() })
+            options.check_whole_run = true;
+            self.investigate(trace, &options)
         } else {
             Ok(Ok(report))
         }

@@ -6,8 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::model::Progress;
-use crate::recording::Program;
+use raconteur_core::model::Progress;
+use raconteur_session::recording::Program;
+
 use crate::triage::error::{Result, TriageError};
 use crate::triage::inputs::Digest;
 use crate::triage::options::RunOptions;

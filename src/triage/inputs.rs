@@ -1,13 +1,13 @@
 //! Finds the inputs, logs and traces in files and folders, as fuzzers leave them.
 
-use std::fmt;
 use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+use raconteur_core::trace::Trace;
 
 use super::compile::is_source_file;
 use super::error::{Result, TriageError};
-use crate::trace::Trace;
 
 /// Files that are read as logs even when there is a program, if they hold a report.
 const LOG_EXTENSIONS: [&str; 5] = ["log", "txt", "out", "err", "stderr"];

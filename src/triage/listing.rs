@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
+use raconteur_core::model::{BugClass, Confidence};
+use raconteur_core::trace::Trace;
+
 use super::account::join_logs;
 use super::bug::{Presence, SCHEMA_VERSION, Status, TriagedBug};
 use super::error::{Result, TriageError};
 use super::store::{Sighting, Store, StoredFinding};
 use super::summary::{InputOutcome, NotableInput};
-use crate::model::{BugClass, Confidence};
-use crate::trace::Trace;
 
 const MAX_NOTE_BYTES: usize = 1 << 16;
 

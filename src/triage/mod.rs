@@ -39,13 +39,12 @@ mod target;
 pub use bug::{Basis, BugCause, Presence, Status, TriagedBug};
 pub use error::TriageError;
 pub use fuzz::{FuzzOptions, FuzzPhase, FuzzRun, FuzzStatus, Fuzzer, fuzz};
+pub(crate) use listing::select;
 pub use listing::{annotate, findings, merge, unjudged};
 pub use minimize::{MinimizeOptions, Minimized, minimize};
 pub use options::{RunOptions, Shard, TriageOptions};
 pub use pile::triage;
 pub use summary::{InputCounts, InputOutcome, NotableInput, TriageSummary};
-
-pub(crate) use listing::select;
 
 /// The store that commands and tools use when none is named.
 pub(crate) const DEFAULT_DB: &str = "findings.db";

@@ -1,12 +1,13 @@
 //! One run of the program as it is, within the limits.
 
-use std::fmt;
 use std::fs::{self, File};
-use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
+use std::{fmt, io};
+
+use raconteur_core::model::{Progress, Signal};
 
 use super::account::Account;
 use super::background::HEARTBEAT;
@@ -14,7 +15,6 @@ use super::error::{Result, TriageError};
 use super::process::{Process, Role, drop_middle};
 use super::sanitizers::Reporting;
 use super::target::Target;
-use crate::model::{Progress, Signal};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum End {

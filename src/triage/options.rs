@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use raconteur_session::SessionOptions;
+
 use super::error::TriageError;
 use super::inputs::Digest;
-use crate::session::SessionOptions;
 
 /// The program, and how each input is run through it.
 #[derive(Clone, Debug)]

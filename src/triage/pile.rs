@@ -5,6 +5,10 @@ use std::num::NonZeroUsize;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use raconteur_core::model::Progress;
+use raconteur_core::prose::count;
+use raconteur_session::recording::command_line;
+
 use super::background::{in_parallel, lock, off_thread};
 use super::bug::Presence;
 use super::error::{Result, TriageError};
@@ -15,9 +19,6 @@ use super::listing::ranked;
 use super::options::TriageOptions;
 use super::sorter::{Sorted, Sorter, Turn};
 use super::summary::{InputOutcome, TriageSummary};
-use crate::model::Progress;
-use crate::prose::count;
-use crate::recording::command_line;
 
 const MANY_FAILED_EXITS: u64 = 20;
 

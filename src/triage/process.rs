@@ -12,10 +12,10 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
+use raconteur_core::model::{PAGE_SIZE, Progress};
 
 use super::background::HEARTBEAT;
 use super::error::{Result, TriageError};
-use crate::model::{PAGE_SIZE, Progress};
 
 /// What a pipe holds by default (pipe(7)).
 const PIPE_CAPACITY: usize = 1 << 16;

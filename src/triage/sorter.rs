@@ -4,6 +4,9 @@ use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, MutexGuard};
 
+use raconteur_core::model::{BugClass, Progress};
+use raconteur_core::trace::Trace;
+
 use super::account::Account;
 use super::background::{HEARTBEAT, lock};
 use super::bug::TriagedBug;
@@ -16,8 +19,6 @@ use super::options::TriageOptions;
 use super::store::{Claim, Known, Store, Subject, TargetId, Workspace};
 use super::summary::{InputOutcome, NotableInput};
 use super::target::Target;
-use crate::model::{BugClass, Progress};
-use crate::trace::Trace;
 
 /// After so many processes have died over an input, it is taken to be what kills them.
 const MAX_DEATHS: u32 = 3;

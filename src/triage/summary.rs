@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::fmt;
 use std::path::PathBuf;
 
+use raconteur_core::prose::{count, number};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::bug::{Presence, SCHEMA_VERSION, TriagedBug, lossy_path};
-use crate::prose::{count, number};
 
 /// What an input came to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

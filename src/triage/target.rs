@@ -6,14 +6,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use memchr::memmem;
+use raconteur_core::model::Progress;
+use raconteur_core::symbols::LibraryCode;
+use raconteur_session::recording::{Program, command_line};
 
 use super::error::{Result, TriageError};
 use super::fuzz::Fuzzer;
 use super::options::RunOptions;
 use super::{compile, fingerprint, inputs};
-use crate::model::Progress;
-use crate::recording::{Program, command_line};
-use crate::symbols::LibraryCode;
 
 /// Stands for the input's file, as in AFL++.
 const PLACEHOLDER: &[u8] = b"@@";

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use raconteur_core::model::{Chunk, GuestAddr, NarrationLine, Pid, StackFrame, ThreadId, Tick};
+use raconteur_session::{Breakpoint, Mark, OutputLine};
+
 use super::window::{Samples, Window};
-use crate::model::{Chunk, GuestAddr, NarrationLine, Pid, StackFrame, ThreadId, Tick};
-use crate::session::{Breakpoint, Mark, OutputLine};
 
 /// What holds for the whole of one process.
 #[derive(Debug, Default)]

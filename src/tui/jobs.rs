@@ -4,6 +4,8 @@ use std::collections::{BTreeSet, VecDeque};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use raconteur_core::model::{AnalysisReport, Claim, GuestAddr, Tick};
+use raconteur_session::{Direction, StopperHits};
 use serde_json::Value as Json;
 
 use super::facts::{Answer, Depth, Details, HeapView, LiveStop, Name, Notes, Run, Scene};
@@ -12,9 +14,7 @@ use super::overlays::Failure;
 use super::sources::Lines;
 use super::story::Moment;
 use super::window::{Samples, Window};
-use crate::model::{AnalysisReport, Claim, GuestAddr, Tick};
 use crate::pairing::News;
-use crate::session::{Direction, StopperHits};
 
 /// More steps than this are a key held down, and must not run on after it is let go.
 const MOST_REPEATS_WAITING: usize = 10;

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use raconteur_session::Operation;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use super::settings::{self, Mistake, SettingsError};
-use crate::recording::Demo;
-use crate::session::Operation;
+use crate::demo::Demo;
 
 const VERSION: u32 = 1;
 const PROGRESS_FILE: &str = "lessons.json";

@@ -26,6 +26,10 @@ mod worker;
 
 use std::path::PathBuf;
 
+use raconteur_core::trace::{Trace, TraceError};
+use raconteur_session::recording::{RecordOptions, RecordingError, Target};
+use raconteur_session::{Session, SessionError, SessionOptions};
+
 use self::app::App;
 use self::frontend::Frontend;
 use self::jobs::Update;
@@ -34,9 +38,6 @@ use self::overlays::History;
 use self::settings::{Settings, SettingsError};
 use self::worker::Subject;
 use crate::pairing::Export;
-use crate::recording::{RecordOptions, RecordingError, Target};
-use crate::session::{Session, SessionError, SessionOptions};
-use crate::trace::{Trace, TraceError};
 use crate::triage::TriagedBug;
 
 /// Why the UI ended other than by being quit. By then the terminal is restored.

@@ -4,14 +4,15 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use raconteur_core::model::{AnalysisReport, GuestAddr, StackFrame, Tick};
+use raconteur_session::StopperHits;
+
 use super::facts::{Answer, Details, HeapView, Name, Notes, Run, Scene, Shape, ValueRow};
 use super::jobs::Place;
 use super::lesson::Course;
 use super::sources::Sources;
 use super::story::Moment;
 use super::window::Window;
-use crate::model::{AnalysisReport, GuestAddr, StackFrame, Tick};
-use crate::session::StopperHits;
 
 #[derive(Debug, Default)]
 pub enum Verdict {

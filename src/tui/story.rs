@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use raconteur_core::model::{
+    AnalysisReport, Keyed, Location, Site, StackFrame, ThreadId, Tick, innermost_user_frame,
+};
+use raconteur_core::symbols::without_template_arguments;
 use serde_json::Value;
-
-use crate::model::{AnalysisReport, Keyed, Location, Site, StackFrame, ThreadId, Tick, innermost_user_frame};
-use crate::symbols::without_template_arguments;
 
 /// One step of the story.
 #[derive(Clone, Debug)]

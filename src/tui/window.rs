@@ -1,6 +1,6 @@
 //! The stretch of the run that the timeline and the heap show, and how it maps to columns.
 
-use crate::model::Tick;
+use raconteur_core::model::Tick;
 
 /// The narrowest window: wide enough that every instruction has columns of its own.
 const NARROWEST: u64 = 16;

@@ -1,7 +1,8 @@
 //! What a model needs to be told about an operation, beyond the table's own line of help.
 
+use raconteur_session::{Operation, Outcome};
+
 use crate::mcp::tool::Effect;
-use crate::session::{Operation, Outcome};
 
 pub fn when_to_use(operation: &Operation) -> &'static str {
     match (operation.name(), operation.group()) {

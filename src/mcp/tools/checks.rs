@@ -1,13 +1,13 @@
 //! The tools that judge what the agent brings: a log, or claims.
 
+use raconteur_analysis::logs::{LogFinding, parse_log};
+use raconteur_core::model::Claim;
+use raconteur_session::{Session, Verification};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::logs::{LogFinding, parse_log};
 use crate::mcp::target::{self, Reading};
 use crate::mcp::tool::{Call, Effect, Reply, Result, Tool};
-use crate::model::Claim;
-use crate::session::{Session, Verification};
 
 const MOST_FINDINGS: usize = 200;
 

@@ -4,12 +4,12 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use raconteur_core::prose::printable;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::triage::{InStore, Running, duration, in_brief, what_next};
 use crate::mcp::tool::{Call, Effect, Reply, Result, Tool, ToolError};
-use crate::prose::printable;
 use crate::triage::{FuzzOptions, FuzzPhase, FuzzRun, FuzzStatus, Fuzzer};
 
 const DEFAULT_WAIT_SECONDS: u32 = 20;

@@ -1,13 +1,13 @@
 //! Makes the tool `rcr_NAME` of each row of the table of operations.
 
+use raconteur_core::model::schema;
+use raconteur_session::{Operation, Outcome, Session};
 use rmcp::model::JsonObject;
 use serde_json::{Value as Json, json};
 
 use super::advice;
 use crate::mcp::join::{self, Link, Person};
 use crate::mcp::tool::{Call, Reply, Result, Tool, ToolError};
-use crate::model::schema;
-use crate::session::{Operation, Outcome, Session};
 
 /// `is_joined` says whether the server shares a UI's session, which is then the default one.
 pub fn tools(is_joined: bool) -> Vec<Tool> {

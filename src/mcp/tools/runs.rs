@@ -1,12 +1,12 @@
 //! The tools that answer about a whole run in one call, and keep no session.
 
+use raconteur_core::model::AnalysisReport;
+use raconteur_session::{AllocatorSuggestions, Answer, OutputLines, Session};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::mcp::target::{self, Reading, Run};
 use crate::mcp::tool::{Call, Effect, Reply, Result, Tool};
-use crate::model::AnalysisReport;
-use crate::session::{AllocatorSuggestions, Answer, OutputLines, Session};
 
 const LAST_LINES: usize = 10;
 
@@ -99,7 +99,7 @@ async fn tell(session: &mut Session) -> Result<Reply<Story>> {
     let output = session.output(0..0).and_then(last).ok();
     let mut data = String::new();
     for line in output.iter().flat_map(|output| &output.items) {
-        data += &format!("{}: {:.200}\n", line.stream, crate::recording::printable(&line.text));
+        data += &format!("{}: {:.200}\n", line.stream, raconteur_session::recording::printable(&line.text));
     }
     data += &report.to_string();
     if let Some(cause) = &report.root_cause {

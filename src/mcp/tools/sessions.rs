@@ -1,5 +1,7 @@
 //! The tools that open, list and close sessions, and the one that pages long results.
 
+use raconteur_core::model::Pid;
+use raconteur_session::{Position, Session};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -7,8 +9,6 @@ use crate::mcp::join::{self, Link};
 use crate::mcp::paging::{self, Page};
 use crate::mcp::target::{self, Reading, Run};
 use crate::mcp::tool::{Call, Effect, Reply, Result, Tool, ToolError};
-use crate::model::Pid;
-use crate::session::{Position, Session};
 
 pub fn tools() -> Vec<Tool> {
     vec![

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use raconteur_core::prose::printable;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::mcp::target::time_limit;
 use crate::mcp::tool::{Call, Effect, Reply, Result, Tool, ToolError};
-use crate::prose::printable;
 use crate::triage::{
     self, DEFAULT_DB, MinimizeOptions, Minimized, RunOptions, Status, TriageOptions, TriageSummary,
     TriagedBug, render,

@@ -5,9 +5,10 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
+use raconteur_core::tools;
+
 use super::driver::{Driver, Round, Tally, number_after};
 use super::folders::{FIRST_SEED, files_in};
-use crate::recording::tools;
 use crate::triage::error::{Result, TriageError};
 use crate::triage::inputs::{Digest, name_of};
 

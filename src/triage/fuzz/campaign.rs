@@ -5,14 +5,15 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use raconteur_core::model::Progress;
+use raconteur_core::prose::count;
+
 use super::afl::Afl;
 use super::backlog::Backlog;
 use super::driver::{Driver, Round, Tally};
 use super::folders::Folders;
 use super::libfuzzer::LibFuzzer;
 use super::{FuzzOptions, FuzzPhase, FuzzStatus, Fuzzer};
-use crate::model::Progress;
-use crate::prose::count;
 use crate::triage::background::{HEARTBEAT, in_parallel, lock};
 use crate::triage::error::{Result, TriageError};
 use crate::triage::examine::Examiner;

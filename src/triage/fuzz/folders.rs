@@ -6,9 +6,10 @@ use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use raconteur_core::model::Progress;
+use raconteur_core::trace::create_private_folders;
+
 use super::FuzzOptions;
-use crate::model::Progress;
-use crate::trace::create_private_folders;
 use crate::triage::error::{Result, TriageError};
 use crate::triage::inputs::{self, Digest, Input, name_of};
 

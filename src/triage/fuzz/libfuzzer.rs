@@ -5,10 +5,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use raconteur_analysis::logs::parse_log;
+use raconteur_core::model::BugClass;
+
 use super::driver::{Driver, Round, Tally, number_after};
 use super::folders::files_in;
-use crate::logs::parse_log;
-use crate::model::BugClass;
 use crate::triage::error::{Result, TriageError};
 use crate::triage::inputs::Digest;
 use crate::triage::sanitizers::Reporting;

@@ -18,17 +18,16 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use raconteur_core::model::{CancelOnDrop, Progress};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-pub use status::{FuzzPhase, FuzzStatus};
 
 use super::background::{HEARTBEAT, lock};
 use super::error::{Result, TriageError};
 use super::inputs;
 use super::options::RunOptions;
 use super::target::Target;
-use crate::model::{CancelOnDrop, Progress};
+pub use status::{FuzzPhase, FuzzStatus};
 
 const MAX_JOBS: usize = 1024;
 

@@ -3,11 +3,11 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use raconteur_core::prose::{count, number};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Fuzzer;
-use crate::prose::{count, number};
 use crate::triage::bug::{SCHEMA_VERSION, TriagedBug, lossy_optional_path};
 use crate::triage::error::{Result, TriageError};
 use crate::triage::summary::InputCounts;

@@ -9,8 +9,9 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use raconteur_core::model::{BugClass, Cancelled, Progress};
+
 use super::shrink::{Judge, shrink};
-use crate::model::{BugClass, Cancelled, Progress};
 use crate::triage::account::Account;
 use crate::triage::bug::Basis;
 use crate::triage::error::{Result, TriageError};

@@ -3,13 +3,15 @@
 mod judge;
 mod shrink;
 
-use std::fmt;
-use std::fs;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fmt, fs};
 
+use raconteur_core::model::{BugClass, Progress};
+use raconteur_core::prose::count;
+use raconteur_core::scratch::ScratchDir;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -24,9 +26,6 @@ use super::inputs;
 use super::options::RunOptions;
 use super::summary::InputOutcome;
 use super::target::Target;
-use crate::model::{BugClass, Progress};
-use crate::prose::count;
-use crate::scratch::ScratchDir;
 
 const MAX_INPUT_LEN: u64 = 256 << 20;
 

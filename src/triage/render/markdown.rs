@@ -1,9 +1,10 @@
 //! The bugs as one write-up. Everything in a store may be a program's text, so all of it is escaped.
 
+use raconteur_core::prose::count;
+use raconteur_core::render::markdown::{code, excerpt, stack, text};
+use raconteur_core::trace::Trace;
+
 use super::{HEADINGS, facts, row};
-use crate::investigate::render::markdown::{code, excerpt, stack, text};
-use crate::prose::count;
-use crate::trace::Trace;
 use crate::triage::bug::TriagedBug;
 
 /// The facts that are names and paths, not prose.

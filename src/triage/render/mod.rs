@@ -3,13 +3,12 @@
 mod markdown;
 mod text;
 
+use raconteur_core::render::sarif;
 use serde_json::{Value, json};
 
+use super::bug::{Presence, Status, TriagedBug};
 pub use markdown::markdown;
 pub use text::{HEADINGS, changes, details, facts, row};
-
-use super::bug::{Presence, Status, TriagedBug};
-use crate::investigate::render::sarif;
 
 /// Of a bug's inputs, the formats for people name this many.
 const INPUTS_SHOWN: usize = 5;

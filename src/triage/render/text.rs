@@ -1,7 +1,8 @@
 //! The table of bugs, and one bug in full. Whoever prints these makes them safe for a terminal.
 
+use raconteur_core::prose::{count, number, printable};
+
 use super::INPUTS_SHOWN;
-use crate::prose::{count, number, printable};
 use crate::triage::bug::TriagedBug;
 use crate::triage::summary::TriageSummary;
 

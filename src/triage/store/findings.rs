@@ -3,11 +3,11 @@
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
+use raconteur_core::trace::{Trace, create_private_folders, sync_trace};
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{OptionalExtension, ToSql, Transaction, params};
 
 use super::{Failure, SqlPath, Store, TargetId, now};
-use crate::trace::{Trace, create_private_folders, sync_trace};
 use crate::triage::account::Account;
 use crate::triage::bug::Status;
 use crate::triage::error::{Result, TriageError};

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
+use raconteur_core::trace::Trace;
 use rusqlite::{Transaction, params};
 
 use super::{Failure, SqlPath, Store, StoredFinding, TargetId, explain};
-use crate::trace::Trace;
 use crate::triage::error::{Result, TriageError};
 
 /// Their results win where ours found nothing or could not tell.

@@ -20,13 +20,12 @@ use rusqlite::types::{Assign, FromSql, FromSqlResult, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, ToSql, Transaction, TransactionBehavior};
 use tempfile::{NamedTempFile, TempPath};
 
+use super::error::{Result, TriageError};
+use super::inputs::Digest;
 pub use findings::StoredFinding;
 pub use results::{Claim, Known, Subject, TargetId};
 pub use sightings::Sighting;
 pub use workspace::Workspace;
-
-use super::error::{Result, TriageError};
-use super::inputs::Digest;
 
 /// `RCTR`, in the file's header.
 const APPLICATION_ID: i32 = 0x5243_5452;

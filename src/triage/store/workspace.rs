@@ -3,10 +3,10 @@
 use std::fs::{self, File, TryLockError};
 use std::path::Path;
 
+use raconteur_core::trace::create_private_folders;
 use tempfile::TempDir;
 
 use super::Store;
-use crate::trace::create_private_folders;
 use crate::triage::error::{Result, TriageError};
 use crate::triage::inputs::name_of;
 

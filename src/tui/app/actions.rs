@@ -1,10 +1,10 @@
 //! What each action does, given the focus.
 
+use raconteur_core::model::{AnalysisReport, Tick};
+use raconteur_session::Direction::{self, Backward, Forward};
 use serde_json::json;
 
 use super::{App, Effect, Overlay};
-use crate::model::{AnalysisReport, Tick};
-use crate::session::Direction::{self, Backward, Forward};
 use crate::tui::jobs::{Place, Request};
 use crate::tui::overlays::prompt::Purpose;
 use crate::tui::panes::list::{Door, Subject};

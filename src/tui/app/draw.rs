@@ -1,11 +1,11 @@
 //! Draws one frame.
 
+use raconteur_session::Direction;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
 use super::{App, Overlay};
-use crate::session::Direction;
 use crate::tui::chrome;
 use crate::tui::jobs::Job;
 use crate::tui::overlays::help;

@@ -14,6 +14,8 @@ mod updates;
 use std::collections::HashMap;
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
+use raconteur_core::model::Tick;
+use raconteur_session::Direction;
 use ratatui::layout::Rect;
 
 use self::schedule::Schedule;
@@ -25,8 +27,6 @@ use super::panes::{Pane, View, lesson};
 use super::settings::Settings;
 use super::settings::keymap::Action;
 use super::state::{State, Verdict};
-use crate::model::Tick;
-use crate::session::Direction;
 
 /// What only the owner of the terminal can do.
 #[derive(Debug, PartialEq, Eq)]

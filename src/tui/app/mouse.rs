@@ -1,10 +1,10 @@
 //! The mouse: a click selects or goes, a drag scrubs, and the wheel scrolls or zooms.
 
 use crossterm::event::{MouseButton, MouseEvent, MouseEventKind};
+use raconteur_session::Direction;
 use ratatui::layout::Position;
 
 use super::{App, Overlay};
-use crate::session::Direction;
 use crate::tui::chrome;
 use crate::tui::panes::{Pane, timeline};
 use crate::tui::settings::keymap::Action;

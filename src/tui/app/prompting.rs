@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use crossterm::event::KeyEvent;
+use raconteur_session::Operation;
 use serde_json::json;
 
 use super::{App, Effect, Overlay};
-use crate::session::Operation;
 use crate::tui::facts::Name;
 use crate::tui::fuzzy;
 use crate::tui::jobs::Request;

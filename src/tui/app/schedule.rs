@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use raconteur_core::model::Progress;
+
 use super::{App, Overlay, teaching};
-use crate::model::Progress;
 use crate::tui::facts::{HeapView, Scene};
 use crate::tui::jobs::{Inquiry, Job, Queue, Request};
 use crate::tui::look::highlight::BLOCK;

@@ -1,9 +1,9 @@
 //! Lessons, tours of a trace's marks, and the gdb command behind each action.
 
+use raconteur_session::{Direction, Operation};
 use serde_json::json;
 
 use super::App;
-use crate::session::{Direction, Operation};
 use crate::tui::jobs::Request;
 use crate::tui::lesson::{Course, Finished, Goal, Lesson};
 use crate::tui::overlays::Failure;

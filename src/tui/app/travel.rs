@@ -1,10 +1,10 @@
 //! Moves the cursor and the window. The cursor goes at once, and the session follows.
 
+use raconteur_core::model::Tick;
+use raconteur_session::Direction;
 use serde_json::json;
 
 use super::App;
-use crate::model::Tick;
-use crate::session::Direction;
 use crate::tui::jobs::Request;
 use crate::tui::panes::Pane;
 use crate::tui::panes::list::Door;

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use raconteur_core::model::AnalysisReport;
+
 use super::App;
-use crate::model::AnalysisReport;
 use crate::tui::facts::{Details, LiveStop, Notes, Run, Scene, Shape};
 use crate::tui::jobs::{Request, Update};
 use crate::tui::panes::report::FIRST_MOMENT_ROW;

@@ -1,8 +1,7 @@
 //! Text for the screen: cleaned of control characters, measured in columns, cut and wrapped.
 
+use raconteur_core::symbols::without_template_arguments;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
-
-use crate::symbols::without_template_arguments;
 
 const TAB_WIDTH: usize = 4;
 

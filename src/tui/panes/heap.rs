@@ -1,12 +1,12 @@
 //! The lives of heap chunks as bars on the timeline's axis, under the bytes that are live.
 
+use raconteur_core::model::{Chunk, Tick};
 use ratatui::style::Style;
 use ratatui::text::Line;
 
 use super::View;
 use super::list::{Door, Row, Rows, Subject};
 use super::track::{Track, bar, label_width, time_area};
-use crate::model::{Chunk, Tick};
 use crate::tui::facts::HeapView;
 use crate::tui::look::text;
 

@@ -1,11 +1,11 @@
 //! Lists of things that were said, each a door to its moment: narration, output, marks and answers.
 
+use raconteur_session::Truth;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::View;
 use super::list::{Door, Row, Rows, Subject};
-use crate::session::Truth;
 use crate::tui::look::text;
 use crate::tui::settings::keymap::Action;
 
@@ -62,7 +62,7 @@ pub fn marks(view: &View) -> Vec<Row> {
             None => Span::styled(" ◆ ", theme.success),
             Some(Truth::Holds) => Span::styled(" ✓ ", theme.success),
             Some(Truth::False) => Span::styled(" ✗ ", theme.danger),
-            Some(Truth::Unknown) => Span::styled(" ? ", theme.warning),
+            Some(_) => Span::styled(" ? ", theme.warning),
         };
         hanging(view, gutter, words.trim_end(), Style::new())
             .door(Door::Mark(mark.name.clone()))

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
+use raconteur_core::model::{GuestAddr, Pid, ThreadId, Tick};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
 
-use crate::model::{GuestAddr, Pid, ThreadId, Tick};
 use crate::tui::look::theme::Theme;
 
 /// Where Enter or a click leads.

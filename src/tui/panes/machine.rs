@@ -1,11 +1,11 @@
 //! Instructions and raw memory.
 
+use raconteur_core::model::GuestAddr;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::View;
 use super::list::{Row, Rows, Subject};
-use crate::model::GuestAddr;
 use crate::tui::jobs::Place;
 use crate::tui::look::text;
 

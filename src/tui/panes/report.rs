@@ -1,5 +1,6 @@
 //! The verdict, the story as numbered moments, and the evidence behind it.
 
+use raconteur_core::model::{AnalysisReport, Basis, BugClass, Confidence, Coverage, Tick};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use serde_json::Value;
@@ -7,7 +8,6 @@ use unicode_width::UnicodeWidthStr;
 
 use super::View;
 use super::list::{Door, Row};
-use crate::model::{AnalysisReport, Basis, BugClass, Confidence, Coverage, Tick};
 use crate::tui::look::text;
 use crate::tui::look::theme::{Theme, badge};
 use crate::tui::state::Verdict;
@@ -68,8 +68,8 @@ pub fn rows(view: &View) -> Vec<Row> {
     if let Some(cause) = &report.root_cause {
         let label = match cause.basis {
             Basis::Shown => "The mistake",
-            Basis::Suspected => "Look first",
             Basis::Symptom => "Where it showed",
+            _ => "Look first",
         };
         rows.push(labelled(view, " ", label, &cause.why).door(Door::Moment(cause.tick)));
     }

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
+use raconteur_core::model::StackFrame;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
 use super::View;
 use super::list::{Door, Row, Rows, Subject};
-use crate::model::StackFrame;
 use crate::tui::facts::Scene;
 use crate::tui::look::text;
 use crate::tui::state::State;

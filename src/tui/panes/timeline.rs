@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
+use raconteur_core::model::{ThreadId, Tick};
 use ratatui::style::Style;
 use ratatui::text::Line;
 
 use super::View;
 use super::report::moment_style;
 use super::track::{Track, bar, time_area};
-use crate::model::{ThreadId, Tick};
 use crate::tui::look::text;
 use crate::tui::look::theme::badge;
 use crate::tui::window::Window;

@@ -3,16 +3,16 @@
 use std::path::PathBuf;
 
 use crossterm::event::{Event, MouseButton, MouseEventKind};
+use raconteur_core::model::SeverityLevel;
+use raconteur_core::prose::count;
+use raconteur_core::trace::Trace;
+use raconteur_session::SessionOptions;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
 use super::{CTRL_C, debugger, page};
-use crate::model::SeverityLevel;
-use crate::prose::count;
-use crate::session::SessionOptions;
-use crate::trace::Trace;
 use crate::triage::{self, Presence, Status, TriagedBug, render};
 use crate::tui::UiError;
 use crate::tui::app::App;

@@ -5,12 +5,13 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use crossterm::event::{Event, MouseButton, MouseEventKind};
 use indicatif::HumanDuration;
+use raconteur_session::recording::{self, Outcome, RecordingError, Store, StoredTrace, Target};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
 use super::{CTRL_C, page};
-use crate::recording::{self, DEMOS, Outcome, RecordingError, Store, StoredTrace, Target};
+use crate::demo::DEMOS;
 use crate::tui::UiError;
 use crate::tui::frontend::Frontend;
 use crate::tui::look::text;

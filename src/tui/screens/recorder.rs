@@ -5,13 +5,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::{Duration, Instant};
 
 use crossterm::event::{Event, KeyCode, KeyModifiers};
+use raconteur_core::model::Progress;
+use raconteur_session::recording::{self, Program, RecordOptions, Recording};
 use ratatui::layout::Size;
 use ratatui::text::{Line, Span};
 
 use super::console::Console;
 use super::{CTRL_C, page};
-use crate::model::Progress;
-use crate::recording::{self, Program, RecordOptions, Recording};
 use crate::tui::UiError;
 use crate::tui::chrome::{BEAT, spinner};
 use crate::tui::frontend::Frontend;

@@ -194,7 +194,7 @@ pub fn parse_file<T>(
     path: &Path,
     apply: impl FnOnce(&str) -> Result<T, Mistake>,
 ) -> Result<T, SettingsError> {
-    let text = crate::text::read_file(path)
+    let text = raconteur_core::text::read_file(path)
         .map_err(|cause| SettingsError::Unreadable { path: path.into(), cause })?;
     apply(&text).map_err(|Mistake { offset, why }| {
         let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();

@@ -1,8 +1,10 @@
 //! Looks at the current position: values, threads, registers, instructions and memory.
 
-use crate::model::{GuestAddr, Tick};
-use crate::session::{AddressKind, Availability, Result, Session, SessionError, Value, Viewpoint};
-use crate::symbols::StackVariable;
+use raconteur_core::Result;
+use raconteur_core::model::{GuestAddr, Tick};
+use raconteur_core::symbols::StackVariable;
+use raconteur_session::{AddressKind, Availability, Session, SessionError, Value, Viewpoint};
+
 use crate::tui::expressions;
 use crate::tui::facts::{Details, InstructionRow, Target, ValueRow};
 use crate::tui::jobs::Inquiry;
@@ -254,7 +256,7 @@ async fn instructions(session: &mut Session) -> Result<Vec<InstructionRow>> {
     let listing =
         session.disassemble(session.position().address, INSTRUCTIONS_AROUND, INSTRUCTIONS_AROUND).await?;
     let mut heading = None;
-    let row = |instruction: crate::session::Instruction| {
+    let row = |instruction: raconteur_session::Instruction| {
         let function = instruction
             .symbol
             .map(|symbol| symbol.rsplit_once("+0x").map_or(&*symbol, |split| split.0).to_owned());

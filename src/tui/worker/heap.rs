@@ -1,10 +1,10 @@
 //! Picks the chunks of a window out of the whole heap log, in one pass.
 
+use raconteur_analysis::heap::{ChunkRecord, HeapLog};
+use raconteur_core::model::{Cancelled, Progress, Tick};
+use raconteur_core::timeline::StackId;
 use rustc_hash::FxHashMap;
 
-use crate::engine::probes::StackId;
-use crate::model::{Cancelled, Progress, Tick};
-use crate::session::heap::{ChunkRecord, HeapLog};
 use crate::tui::facts::HeapView;
 use crate::tui::window::{Samples, Window};
 

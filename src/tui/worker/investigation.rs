@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use raconteur_core::Result;
+use raconteur_core::model::{AnalysisReport, Progress};
+use raconteur_session::Session;
+
 use super::Worker;
-use crate::model::{AnalysisReport, Progress};
-use crate::session::{Result, Session};
 use crate::tui::jobs::Update;
 use crate::tui::story::{self, Moment};
 

@@ -11,6 +11,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use raconteur_core::Result;
+use raconteur_core::model::{Progress, Tick};
+use raconteur_core::trace::{Ending, StreamId, Trace};
+use raconteur_session::{Direction, Replay, Session, SessionError, SessionOptions};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::sync::oneshot;
 
@@ -24,10 +28,7 @@ use super::look::text;
 use super::overlays::Failure;
 use super::panes::stack;
 use super::window::Window;
-use crate::model::{Progress, Tick};
 use crate::pairing::Export;
-use crate::session::{Direction, Replay, Result, Session, SessionError, SessionOptions};
-use crate::trace::{Ending, StreamId, Trace};
 
 /// The last lines of output that are listed.
 const MOST_OUTPUT_LINES: usize = 1_000_000;

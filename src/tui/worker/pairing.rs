@@ -1,10 +1,11 @@
 //! Shows what an agent does, follows it or not, and takes its moves back.
 
+use raconteur_core::Result;
+use raconteur_session::{Place, Session, SessionError};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::Worker;
 use crate::pairing::{Host, News};
-use crate::session::{Place, Result, Session, SessionError};
 use crate::tui::facts::Agent;
 use crate::tui::jobs::Update;
 

@@ -3,11 +3,12 @@
 use std::io::{self, Write};
 use std::path::Path;
 
+use raconteur_core::Result;
+use raconteur_core::model::Tick;
+use raconteur_session::{Direction, Operation, Outcome, SeekTarget};
 use serde_json::{Value as Json, json};
 
 use super::Worker;
-use crate::model::Tick;
-use crate::session::{Direction, Operation, Outcome, Result, SeekTarget};
 use crate::tui::facts::{Answer, LiveStop};
 use crate::tui::jobs::{Request, Update};
 

@@ -2,12 +2,13 @@
 
 use std::ops::ControlFlow;
 
+use raconteur_core::Result;
+use raconteur_core::model::{GuestAddr, Progress, Tick};
+use raconteur_core::symbols::Symbols;
+use raconteur_core::timeline::{Hit, Probes};
+use raconteur_session::Replay;
 use rustc_hash::FxHashMap;
 
-use crate::engine::probes::{Hit, Probes};
-use crate::model::{GuestAddr, Progress, Tick};
-use crate::session::{Replay, Result};
-use crate::symbols::Symbols;
 use crate::tui::facts::Depth;
 use crate::tui::window::{Samples, Window};
 

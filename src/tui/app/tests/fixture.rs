@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use crossterm::event::{Event, KeyCode, MouseEvent, MouseEventKind};
+use raconteur_core::model::{AnalysisReport, GuestAddr, Pid, ThreadId, Tick};
+use raconteur_session::OutputLine;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use serde_json::{Value, from_value, json};
 
-use crate::model::{AnalysisReport, GuestAddr, Pid, ThreadId, Tick};
-use crate::session::OutputLine;
 use crate::tui::app::App;
 use crate::tui::facts::{Depth, Details, HeapView, Notes, Run, Scene, Target, ValueRow};
 use crate::tui::jobs::{Job, Request, Update};
@@ -163,13 +163,8 @@ fn sampled<T>(window: Window, at: impl Fn(u64) -> T) -> Samples<T> {
 }
 
 fn run() -> Run {
-    let output = vec![OutputLine {
-        tick: Tick(90_700),
-        written_tick: Tick(90_700),
-        thread: ThreadId::MAIN,
-        stream: "stdout",
-        text: "\x1b]0;owned\x07hello".into(),
-    }];
+    let output =
+        vec![OutputLine::new(Tick(90_700), ThreadId::MAIN, "stdout", "\x1b]0;owned\x07hello".into())];
     let turns = [(ThreadId::MAIN, vec![Window::whole(CRASH)])].into();
     let ending = Some("was killed by SIGSEGV".into());
     Run { pid: Some(Pid(7)), has_past: true, end: CRASH, ending, turns, output, ..Run::default() }

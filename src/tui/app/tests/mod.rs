@@ -2,11 +2,11 @@ mod fixture;
 
 use crossterm::event::{Event, KeyCode, MouseButton, MouseEventKind};
 use proptest::prelude::*;
+use raconteur_session::Direction;
 use serde_json::json;
 
 use self::fixture::{CRASH, FREE, Fixture};
 use super::Effect;
-use crate::session::Direction;
 use crate::tui::jobs::{Job, Request, Update};
 use crate::tui::overlays::Failure;
 use crate::tui::panes::Pane;

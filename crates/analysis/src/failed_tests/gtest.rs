@@ -1,0 +1,86 @@
+//! GoogleTest. Every result goes through `UnitTest::AddTestPartResult`, which passes one that the test
+//! expects, as with `EXPECT_NONFATAL_FAILURE`, straight on to a `ScopedFakeTestPartResultReporter`.
+
+use raconteur_core::Result;
+use raconteur_core::model::{GuestAddr, Tick};
+use raconteur_core::symbols::Symbols;
+
+use super::{CxxString, Entry, FailedTest, Failure, LONGEST_TEXT, MAX_FAILED_TESTS, functions, starts};
+use crate::Run;
+
+const ADD_RESULT: &str = "_ZN7testing8UnitTest17AddTestPartResultE";
+const INTERCEPT: &str = "_ZN7testing32ScopedFakeTestPartResultReporter20ReportTestPartResultE";
+const RUN_TEST: &str = "_ZN7testing8TestInfo3RunEv";
+/// `TestPartResult::kNonFatalFailure` and `kFatalFailure`.
+const FAILURES: [u32; 2] = [1, 2];
+
+pub fn is_in(symbols: &Symbols) -> bool {
+    !functions(symbols, |name| name.starts_with(ADD_RESULT)).is_empty()
+}
+
+pub fn failures(run: &mut Run<'_>) -> Result<Vec<FailedTest>> {
+    if !is_in(run.symbols) {
+        return Ok(Vec::new());
+    }
+    let [adds, intercepts, runs] = [ADD_RESULT, INTERCEPT, RUN_TEST]
+        .map(|prefix| starts(&functions(run.symbols, |name| name.starts_with(prefix))));
+    let entries = run.entries(&[&adds[..], &intercepts, &runs].concat(), Tick::ZERO..run.end())?;
+    let (mut failed, mut test, mut last_failed) = (Vec::new(), None, None);
+    for (index, entry) in entries.iter().enumerate() {
+        if runs.contains(&entry.function) {
+            test = Some(entry);
+        }
+        if !adds.contains(&entry.function) || !FAILURES.contains(&(entry.arguments[1] as u32)) {
+            continue;
+        }
+        let next = entries[index + 1..].iter().find(|next| next.thread == entry.thread);
+        let started = test.map_or(Tick::ZERO, |test| test.tick);
+        if next.is_some_and(|next| intercepts.contains(&next.function))
+            || last_failed.replace(started) == Some(started)
+        {
+            continue;
+        }
+        failed.push(describe(run, entry, test)?);
+        if failed.len() == MAX_FAILED_TESTS {
+            break;
+        }
+    }
+    Ok(failed)
+}
+
+fn describe(run: &mut Run<'_>, result: &Entry, test: Option<&Entry>) -> Result<FailedTest> {
+    let (strings, tick) = (CxxString::used_by(run.symbols, ADD_RESULT), result.tick);
+    // From 1.18 on, the file is a `string_view`, which takes two registers.
+    let has_view =
+        !functions(run.symbols, |name| name.starts_with(ADD_RESULT) && name.contains("string_view"))
+            .is_empty();
+    let (file, length, line, message) = match (result.arguments, has_view, strings) {
+        ([_, _, file, line, message, _], false, _) => (file, LONGEST_TEXT, line, message),
+        ([_, _, file, length, line, message], true, CxxString::Llvm) => (file, length, line, message),
+        ([_, _, length, file, line, message], true, _) => (file, length, line, message),
+    };
+    let (file, message) = (run.text(file, length, tick)?, strings.read(run, GuestAddr(message), tick)?);
+    let started = test.map_or(Tick::ZERO, |test| test.tick);
+    let mut name = None;
+    // A suite's set-up and tear-down run between its tests.
+    if let Some(test) = test
+        && tick < run.return_of(test)?
+    {
+        // A `TestInfo` begins with the names of its suite and of itself.
+        let info = GuestAddr(test.arguments[0]);
+        name = Some(format!(
+            "{}.{}",
+            strings.read(run, info, tick)?,
+            strings.read(run, info + strings.size(), tick)?
+        ));
+    }
+    let is_thrown = file.is_empty() && message.contains("C++ exception");
+    let throw = if is_thrown { run.throw_behind(result, started)? } else { None };
+    // gMock names the line of the expectation, and the call that it did not expect says more.
+    let place = if message.contains("Function call: ") { ("", 0) } else { (file.as_str(), line as u32) };
+    let (how, tick) = match throw {
+        Some(throw) => (Failure::Exception, throw),
+        None => (Failure::Check, run.check_behind(result, place, started)?),
+    };
+    Ok(FailedTest { name, how, message: message.trim().to_owned(), tick, started })
+}

@@ -1,0 +1,258 @@
+//! The memory check: replays the run and judges its accesses.
+//!
+//! It has two depths. *By address*, an access to the heap is held against the chunk that lies there.
+//! *By pointer*, every instruction is followed, so that each pointer is known by the chunk or the
+//! variable that it came from. Only that finds a stale pointer into a reused chunk, or a mistake on
+//! the stack, but it costs about ten times as much for each tick. So a long run is divided:
+//!
+//! ```text
+//! crashed:   | by address ............................ | by pointer |
+//! otherwise: | by pointer, to a budget | by address .. | by pointer |
+//! ```
+//!
+//! A crash points back to its mistake, so a slice can find one that the check passed over. A run that
+//! did not crash has only the check.
+
+use std::collections::BTreeMap;
+use std::ops::{ControlFlow, Range};
+
+use raconteur_core::model::{AddrRange, Progress, Tick};
+use raconteur_core::timeline::{Context, Hit, Probes, Watch};
+use raconteur_core::{Error, Result};
+
+use super::checker::Checker;
+use super::references::{Haunting, Reach};
+use super::{Access, HeapLog, Suspect};
+use crate::{Run, every_step};
+
+/// Pointers are always followed over this many of the last ticks.
+const TAIL_TICKS: u64 = 16_000_000;
+/// The instructions that are followed from the start of a run that did not crash. Those inside
+/// `malloc` and `free` are passed over, and do not count.
+const HEAD_INSTRUCTIONS: u64 = 200_000_000;
+/// The most ticks that the least effort judges by address.
+const FEW_TICKS: u64 = 500_000_000;
+/// How many ticks are judged by address in the time that one is followed. It only paces the progress shown.
+const COST_OF_FOLLOWING: u64 = 10;
+const INSTRUCTIONS_BETWEEN_REPORTS: u64 = 1 << 18;
+/// Chunks further apart than this get watches of their own, so that what lies between is not logged.
+const WATCH_GAP: u64 = 1 << 20;
+const MAX_WATCHES: usize = 16;
+/// Each costs a seek.
+const MAX_STRINGS: usize = 256;
+
+/// Over how much of a long run pointers are followed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effort {
+    /// The tail. What comes before it is not even judged by address, if it is long.
+    Least,
+    Tail,
+    HeadAndTail,
+    WholeRun,
+}
+
+#[derive(Default)]
+pub struct MemoryCheck {
+    pub suspects: Vec<Suspect>,
+    pub reaches: Vec<Reach>,
+    pub hauntings: Vec<Haunting>,
+    /// The ticks whose accesses to the heap were all judged.
+    pub judged: Range<Tick>,
+    /// Up to here every pointer was followed from where it was made.
+    pub followed_until: Tick,
+    /// A later stretch, in which those that were made in it were followed.
+    pub tail: Option<Range<Tick>>,
+    /// How many doubtful accesses were not looked into, for the sake of time.
+    pub passed_over: usize,
+    /// Why it ended before the run did.
+    pub failure: Option<String>,
+}
+
+/// A check under way.
+struct Passes<'c, 'p> {
+    run: &'c mut Run<'p>,
+    heap: &'c HeapLog,
+    checker: Checker<'c>,
+    progress: &'c Progress,
+    check: MemoryCheck,
+    /// The tick of the latest hit.
+    reached: Tick,
+}
+
+impl MemoryCheck {
+    /// Checks the run up to `end`, and then `fault`, the access that was stopped there. A check that
+    /// runs out of time, or whose replay fails, keeps what it saw.
+    pub fn run(
+        run: &mut Run<'_>,
+        heap: &HeapLog,
+        (end, fault): (Tick, Option<Access>),
+        effort: Effort,
+        progress: &Progress,
+    ) -> Result<MemoryCheck> {
+        let checker = Checker::new(run, heap);
+        let mut passes =
+            Passes { run, heap, checker, progress, check: MemoryCheck::default(), reached: Tick::ZERO };
+        let scanned = match passes.run.sees_everything() {
+            _ if heap.is_narrowed => Ok(()),
+            true => passes.scan(end, effort),
+            false => passes.scan_on_rr(end),
+        };
+        match scanned.and_then(|()| passes.judge_the_rest(fault, effort)) {
+            Err(Error::Cancelled) => return Err(Error::Cancelled),
+            judged => passes.check.failure = judged.err().map(|error| error.to_string()),
+        }
+        let Passes { checker, mut check, .. } = passes;
+        check.passed_over += checker.suspects.dropped;
+        (check.reaches, check.hauntings) = checker.references.finish();
+        Ok(MemoryCheck { suspects: checker.suspects.into_vec(), ..check })
+    }
+
+    /// Counts the ticks from `until` to `end`, which need no check, with whatever reached them.
+    pub fn extend(&mut self, until: Tick, end: Tick) {
+        let tail = self.tail.as_mut().map(|tail| &mut tail.end);
+        for reached in [&mut self.judged.end, &mut self.followed_until].into_iter().chain(tail) {
+            if *reached == until {
+                *reached = end;
+            }
+        }
+    }
+}
+
+impl Passes<'_, '_> {
+    fn first_allocation(&self, end: Tick) -> Tick {
+        self.heap.records().first().map_or(end, |first| first.allocated.tick.min(end))
+    }
+
+    fn scan(&mut self, end: Tick, effort: Effort) -> Result<()> {
+        let (first, tail) = (self.first_allocation(end), end.back(TAIL_TICKS));
+        let start = self.heap.loaded.min(first);
+        let budget = match effort {
+            _ if tail <= start => u64::MAX,
+            Effort::Least | Effort::Tail => 0,
+            Effort::HeadAndTail => HEAD_INSTRUCTIONS,
+            Effort::WholeRun => u64::MAX,
+        };
+        let head = end.since(start).min(budget);
+        let rest = end.since(start) - head;
+        let skips_middle = effort == Effort::Least && rest > FEW_TICKS;
+        let costs = [
+            head * COST_OF_FOLLOWING,
+            if skips_middle { 0 } else { rest },
+            rest.min(TAIL_TICKS) * COST_OF_FOLLOWING,
+        ];
+        let share = |passes: usize| {
+            costs[..passes].iter().sum::<u64>() as f64 / costs.iter().sum::<u64>().max(1) as f64
+        };
+
+        self.reached = start;
+        let followed =
+            if budget == 0 { Ok(()) } else { self.follow(start..end, 0.0..share(1), budget, tail) };
+        (self.check.judged.end, self.check.followed_until) = (self.reached, self.reached);
+        if followed.is_err() || self.reached == end {
+            return followed;
+        }
+        self.checker.end_scan();
+        if skips_middle {
+            (self.check.judged.start, self.reached) = (tail, tail);
+        } else {
+            let judged = self.judge_addresses(self.reached.max(first.min(tail))..tail, share(1)..share(2));
+            self.check.judged.end = self.reached;
+            judged?;
+        }
+        let followed = self.follow(tail..end, share(2)..1.0, u64::MAX, end);
+        (self.check.judged.end, self.check.tail) = (self.reached, Some(tail..self.reached));
+        followed
+    }
+
+    fn scan_on_rr(&mut self, end: Tick) -> Result<()> {
+        let (first, tail) = (self.first_allocation(end), self.run.steppable_from(end));
+        let is_short = tail <= self.heap.loaded;
+        let start = if is_short { self.heap.loaded.min(first) } else { first.max(tail) };
+        match self.follow(start..end, 0.0..1.0, u64::MAX, end) {
+            Err(Error::TooSlow(_)) => {
+                self.checker.end_scan();
+                self.checker.has_gaps = true;
+            }
+            followed => followed?,
+        }
+        self.check.tail = Some(start..self.reached.max(start));
+        if start <= first && !self.checker.has_gaps {
+            (self.check.judged.end, self.check.followed_until, self.check.tail) = (end, end, None);
+        }
+        Ok(())
+    }
+
+    /// Follows pointers over `ticks`, but stops if `budget` instructions are spent before `tail`.
+    fn follow(&mut self, ticks: Range<Tick>, share: Range<f64>, budget: u64, tail: Tick) -> Result<()> {
+        self.progress.begin_pass("following pointers", share, ticks.end.since(ticks.start));
+        let allocators = &self.heap.allocators;
+        let probes = Probes { functions: allocators.probes(), opaque: allocators.opaque(), ..every_step() };
+        let (mut is_spent, end) = (false, ticks.end);
+        self.run.scan(ticks, &probes, |hit, context| {
+            self.reached = context.tick;
+            if matches!(hit, Hit::Step { .. })
+                && self.checker.followed.is_multiple_of(INSTRUCTIONS_BETWEEN_REPORTS)
+            {
+                self.progress.advance_pass(self.checker.followed as f64 / budget as f64);
+                is_spent = self.checker.followed >= budget && context.tick < tail;
+                if is_spent {
+                    return ControlFlow::Break(());
+                }
+            }
+            self.checker.observe(hit, context);
+            ControlFlow::Continue(())
+        })?;
+        self.reached = if is_spent { self.reached } else { end };
+        Ok(())
+    }
+
+    fn judge_addresses(&mut self, ticks: Range<Tick>, share: Range<f64>) -> Result<()> {
+        self.progress.begin_pass("checking the heap", share, ticks.end.since(ticks.start));
+        let opaque = self.heap.allocators.opaque();
+        let (probes, end) =
+            (Probes { opaque, watches: watches(self.heap), stacks: true, ..Probes::default() }, ticks.end);
+        self.run.each(ticks, &probes, |hit, context| {
+            self.reached = context.tick;
+            self.checker.observe(hit, context)
+        })?;
+        self.reached = end;
+        Ok(())
+    }
+
+    fn judge_the_rest(&mut self, fault: Option<Access>, effort: Effort) -> Result<()> {
+        if let Some(fault) = fault {
+            let (thread, stacks) = (self.run.history.thread_at(fault.tick), self.run.stacks());
+            self.checker.judge_fault(fault, &Context::new(fault.tick, thread, &mut [], &stacks, &|_| None));
+        }
+        let most = if effort == Effort::WholeRun { usize::MAX } else { MAX_STRINGS };
+        self.check.passed_over = self.checker.judge_strings(self.run, most)?;
+        Ok(())
+    }
+}
+
+/// A few ranges that hold every chunk.
+fn watches(heap: &HeapLog) -> Vec<Watch> {
+    let mut blocks: BTreeMap<u64, AddrRange> = BTreeMap::new();
+    for record in heap.records() {
+        let pages =
+            AddrRange { start: record.address.page_floor(), end: (record.range().end + 1).page_ceil() };
+        blocks
+            .entry(pages.start.0 / WATCH_GAP)
+            .and_modify(|block| *block = block.hull(pages))
+            .or_insert(pages);
+    }
+    let mut gap = WATCH_GAP;
+    loop {
+        let mut ranges: Vec<AddrRange> = Vec::new();
+        for &block in blocks.values() {
+            match ranges.last_mut() {
+                Some(last) if block.start.offset_from(last.end) <= gap => *last = last.hull(block),
+                _ => ranges.push(block),
+            }
+        }
+        if ranges.len() <= MAX_WATCHES {
+            return ranges.into_iter().map(|range| Watch { range, reads: true, writes: true }).collect();
+        }
+        gap *= 8;
+    }
+}

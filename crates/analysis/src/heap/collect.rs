@@ -1,0 +1,230 @@
+//! Builds the heap's log in one replay.
+
+use std::ops::Range;
+
+use raconteur_core::Result;
+use raconteur_core::model::{AddrRange, GuestAddr, Tick};
+use raconteur_core::timeline::{Allocating, Context, Hit, Probes};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::allocators::argument;
+use super::calls::{MEASURED_SIZE, Nesting, OpenCall};
+use super::stack_search::UserCode;
+use super::{AllocatorRole, AllocatorSpec, Allocators, BadFree, Call, ChunkId, ChunkRecord, HeapLog};
+use crate::Run;
+
+const MAX_BAD_FREES: usize = 64;
+/// Of an address that is handed out again and again, a narrowed log has the last calls.
+const MOST_NARROWED_CALLS: usize = 100;
+
+impl HeapLog {
+    pub fn collect(run: &mut Run<'_>, custom: &[AllocatorSpec]) -> Result<HeapLog> {
+        let whole = Tick::ZERO..run.end();
+        HeapLog::collect_during(run, Allocators::find(run.symbols, custom)?, &[whole])
+    }
+
+    /// A log of only the chunks at `addresses`.
+    pub fn narrowed(run: &mut Run<'_>, custom: &[AllocatorSpec], addresses: &[GuestAddr]) -> Result<HeapLog> {
+        let allocators = Allocators::find(run.symbols, custom)?;
+        let role =
+            |entry| allocators.iter().find(|allocator| allocator.entry == entry).map(|found| found.role);
+        let allocating = Allocating {
+            entries: &allocators.iter().map(|allocator| allocator.entry).collect::<Vec<_>>(),
+            requested: &|entry, arguments| role(entry)?.requested(arguments),
+            released: &|entry, arguments| role(entry)?.released(arguments),
+        };
+        let mut stretches =
+            if addresses.is_empty() { Vec::new() } else { run.calls_about(&allocating, addresses)? };
+        let cut = stretches.drain(..stretches.len().saturating_sub(MOST_NARROWED_CALLS)).next_back();
+        let mut log = HeapLog::collect_during(run, allocators, &stretches)?;
+        // A stretch may take in other calls, whose chunks were never seen, and may cut them off.
+        let last = stretches.last().filter(|last| last.end > run.end());
+        log.unfinished.retain(|call| last.is_some_and(|last| last.contains(&call.tick)));
+        log.bad_frees.retain(|bad| addresses.contains(&bad.address) && log.unfinished.contains(&bad.call));
+        Ok(HeapLog { is_narrowed: true, cut_before: cut.map(|ticks| ticks.end), ..log })
+    }
+
+    fn collect_during(
+        run: &mut Run<'_>,
+        allocators: Allocators,
+        stretches: &[Range<Tick>],
+    ) -> Result<HeapLog> {
+        let entry = entry_point(&run.history.auxv)
+            .filter(|_| run.symbols.user_modules().all(|module| module.is_executable));
+        let probes = Probes {
+            functions: allocators.probes(),
+            executed: entry.into_iter().collect(),
+            ..Probes::default()
+        };
+        let mut collector = Collector {
+            log: HeapLog {
+                records: Vec::new(),
+                span: None,
+                bad_frees: Vec::new(),
+                unfinished: Vec::new(),
+                usable: FxHashMap::default(),
+                resized: FxHashMap::default(),
+                loaded: Tick::ZERO,
+                is_narrowed: false,
+                cut_before: None,
+                allocators,
+                stacks: run.stacks(),
+                user_calls: Default::default(),
+                symbols: run.symbols.clone(),
+            },
+            nesting: Nesting::default(),
+            pending: Vec::new(),
+            live: FxHashMap::default(),
+            backing: FxHashSet::default(),
+            user_code: UserCode::new(run.symbols),
+        };
+        for stretch in stretches.iter().filter(|_| !probes.functions.is_empty()) {
+            collector.nesting = Nesting::default();
+            run.each(stretch.clone(), &probes, |hit, context| match hit {
+                Hit::Entered { entry, arguments } => collector.enter(entry, arguments, context),
+                Hit::Left { entered, result, .. } => collector.leave(entered, result, context),
+                Hit::Executed { .. } if collector.log.loaded == Tick::ZERO => {
+                    collector.log.loaded = context.tick
+                }
+                _ => {}
+            })?;
+        }
+        Ok(collector.finish())
+    }
+}
+
+fn entry_point(auxv: &[u8]) -> Option<GuestAddr> {
+    let words: Vec<u64> = auxv.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect();
+    words.as_chunks().0.iter().find(|[key, _]| *key == libc::AT_ENTRY).map(|&[_, entry]| GuestAddr(entry))
+}
+
+/// The tick of the call or jump that led to the function just entered. Seeking there shows the
+/// caller's line with its variables.
+pub fn call_tick(context: &Context<'_>) -> Tick {
+    context.frames().last().map_or(context.tick, |frame| frame.tick)
+}
+
+/// With its terminator.
+fn string_size(start: GuestAddr, context: &Context<'_>) -> u64 {
+    let words = (start.0 & !7..).step_by(8).map_while(|word| context.read_word(GuestAddr(word)));
+    let bytes = words.flat_map(u64::to_le_bytes).skip(start.0 as usize % 8);
+    bytes.take_while(|&byte| byte != 0).count() as u64 + 1
+}
+
+struct Collector<'a> {
+    log: HeapLog,
+    nesting: Nesting,
+    /// Each thread's outermost open call, and the chunk that it gave back.
+    pending: Vec<(Call, Option<ChunkId>)>,
+    live: FxHashMap<u64, ChunkId>,
+    /// What an inner layer handed to an outer one, such as a pool's arena. It is no chunk of the
+    /// log, but it is no mistake to free it.
+    backing: FxHashSet<u64>,
+    user_code: UserCode<'a>,
+}
+
+impl Collector<'_> {
+    fn enter(&mut self, entry: GuestAddr, mut arguments: [u64; 6], context: &mut Context<'_>) {
+        if self.log.allocators.copies_string(entry, context.tick) {
+            arguments[usize::from(MEASURED_SIZE)] = string_size(GuestAddr(arguments[0]), context);
+        }
+        let entered =
+            self.nesting.enter(&self.log.allocators, context.thread, entry, context.tick, arguments);
+        let Some((OpenCall { function, .. }, depth)) = entered else { return };
+        let allocator = self.log.allocators.get(function);
+        let (released, is_custom) = (allocator.role.released(&arguments), allocator.is_custom);
+        if depth > 0 {
+            // A custom free may own other chunks, and release them with the one that it was given.
+            if let Some(address) = released
+                && !self.backing.remove(&address)
+                && self.live.contains_key(&address)
+            {
+                let call = self.call(function, context);
+                self.release(address, call);
+            }
+            return;
+        }
+        let call = self.call(function, context);
+        let chunk = released.and_then(|address| {
+            // A pool's first chunk may have the address of its arena.
+            if !is_custom && self.backing.remove(&address) {
+                return None;
+            }
+            let chunk = self.release(address, call);
+            if chunk.is_none() {
+                self.note_bad_free(BadFree { call, address: GuestAddr(address) });
+            }
+            chunk
+        });
+        self.pending.retain(|(open, _)| open.thread != call.thread);
+        self.pending.push((call, chunk));
+    }
+
+    fn leave(&mut self, entered: Tick, result: Option<u64>, context: &Context<'_>) {
+        let Some((open, depth)) = self.nesting.leave(context.thread, entered) else { return };
+        let allocator = self.log.allocators.get(open.function);
+        let (role, is_custom, result) = (allocator.role, allocator.is_custom, result.unwrap_or(0));
+        if depth > 0 {
+            if result != 0 && role.requested(&open.arguments).is_some() {
+                self.backing.insert(result);
+            }
+            return;
+        }
+        let Some(own) = self.pending.iter().position(|(call, _)| call.thread == context.thread) else {
+            return;
+        };
+        let (allocated, old) = self.pending.swap_remove(own);
+        // As a thread exits, glibc passes the freed chunks in its cache to `free` once more.
+        if self.log.bad_frees.last().is_some_and(|bad| bad.call == allocated)
+            && self.user_code.innermost_call(context).is_none()
+        {
+            self.log.bad_frees.pop();
+        }
+        if let AllocatorRole::UsableSize { pointer } = role
+            && let Some(&chunk) = self.live.get(&argument(&open.arguments, pointer))
+        {
+            self.log.usable.insert(chunk, result);
+        }
+        let Some(size) = role.requested(&open.arguments) else { return };
+        if result == 0 {
+            // A `realloc` that fails leaves the chunk alone; one to size 0 is a free.
+            if let Some(old) = old.filter(|_| size != 0) {
+                self.log.records[old.0 as usize].freed = None;
+                self.live.insert(self.log.get(old).address.0, old);
+            }
+            return;
+        }
+        let (id, address) = (ChunkId(self.log.records.len() as u32), GuestAddr(result));
+        self.log.records.push(ChunkRecord { address, size, allocated, returned: context.tick, freed: None });
+        self.live.insert(result, id);
+        if !is_custom {
+            self.backing.remove(&result);
+        }
+        if let Some(old) = old.filter(|&old| self.log.get(old).address == address) {
+            self.log.resized.insert(old, id);
+        }
+    }
+
+    fn call(&mut self, function: u16, context: &mut Context<'_>) -> Call {
+        Call { tick: call_tick(context), thread: context.thread, stack: context.stack(), function }
+    }
+
+    fn release(&mut self, address: u64, call: Call) -> Option<ChunkId> {
+        let chunk = self.live.remove(&address)?;
+        self.log.records[chunk.0 as usize].freed = Some(call);
+        Some(chunk)
+    }
+
+    fn note_bad_free(&mut self, bad: BadFree) {
+        if self.log.bad_frees.len() == MAX_BAD_FREES {
+            self.log.bad_frees.remove(MAX_BAD_FREES / 2);
+        }
+        self.log.bad_frees.push(bad);
+    }
+
+    fn finish(mut self) -> HeapLog {
+        self.log.unfinished.extend(self.pending.iter().map(|&(call, _)| call));
+        self.log.span = self.log.records.iter().map(ChunkRecord::range).reduce(AddrRange::hull);
+        self.log
+    }
+}

@@ -1,0 +1,136 @@
+//! Decides whether one access is right, from the chunk that lies there and, if it is known, the
+//! chunk that the pointer came from.
+
+use raconteur_core::model::{AddrRange, GuestAddr, Tick};
+
+use super::word_map::WordMap;
+use super::{Access, ChunkId, HeapLog, Offence};
+
+/// How far from a chunk an access can start and still be blamed on it by its address alone.
+const NEAR: u64 = 64;
+/// A write that follows an overflow by this much at most is taken to continue it.
+const STRIDE: u64 = 256;
+
+#[derive(Clone, Copy)]
+pub struct Verdict {
+    pub offence: Offence,
+    pub chunk: ChunkId,
+    pub is_tracked: bool,
+}
+
+pub struct Judge<'a> {
+    heap: &'a HeapLog,
+    /// The last chunk to lie at each word, as its id plus 1. Pages with no entry are not the heap's.
+    owners: WordMap,
+    /// The program break, which is the heap's even where no chunk has been yet.
+    brk: Option<AddrRange>,
+    /// The latest write that ran off the end of a chunk.
+    overflow: Option<(ChunkId, Access)>,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(heap: &'a HeapLog, brk: Option<AddrRange>) -> Judge<'a> {
+        Judge { heap, owners: WordMap::default(), brk, overflow: None }
+    }
+
+    pub fn note_birth(&mut self, chunk: ChunkId) {
+        let usable = self.heap.usable_range(chunk);
+        self.owners.fill(AddrRange::new(usable.start, usable.len().max(1)), chunk.0 + 1);
+    }
+
+    /// The program itself mapped something over `range`.
+    pub fn note_foreign(&mut self, range: AddrRange) {
+        self.owners.forget(range);
+    }
+
+    pub fn note_overflow(&mut self, chunk: ChunkId, access: Access) {
+        self.overflow = Some((chunk, access));
+    }
+
+    /// `None` if the access is fine, or is not to the heap.
+    pub fn judge(&self, access: &Access, pointer: Option<ChunkId>) -> Option<Verdict> {
+        match pointer {
+            Some(chunk) => self.by_pointer(access, chunk),
+            None => self.by_address(access),
+        }
+    }
+
+    fn by_pointer(&self, access: &Access, mut chunk: ChunkId) -> Option<Verdict> {
+        let Access { range, tick, .. } = *access;
+        if self.heap.get(chunk).is_freed_by(tick) {
+            chunk = self.heap.resized_by(chunk, tick);
+        }
+        let (record, verdict) =
+            (self.heap.get(chunk), |offence| Some(Verdict { offence, chunk, is_tracked: true }));
+        if record.is_freed_by(tick) {
+            return if record.range().overlaps(range) {
+                verdict(Offence::Stale)
+            } else {
+                self.by_address(access)
+            };
+        }
+        if self.fits(access, chunk) {
+            return None;
+        }
+        match self.owner(range.start) {
+            Some(other) if !self.heap.get(other).is_freed_by(tick) && self.fits(access, other) => {
+                verdict(Offence::Astray)
+            }
+            _ if self.is_heap(range.start) => verdict(Offence::Outside),
+            _ => verdict(Offence::Astray),
+        }
+    }
+
+    fn by_address(&self, access: &Access) -> Option<Verdict> {
+        let Access { range, tick, .. } = *access;
+        let guess = |offence, chunk| Some(Verdict { offence, chunk, is_tracked: false });
+        let owner = self.owners.get(range.start)?.checked_sub(1).map(ChunkId);
+        if let Some((chunk, earlier)) = self.overflow
+            && access.writes
+            && earlier.pc == access.pc
+            && range.start.0.checked_sub(earlier.range.end.0).is_some_and(|gap| gap <= STRIDE)
+            && tick.since(earlier.tick) <= STRIDE
+        {
+            return guess(Offence::Outside, chunk);
+        }
+        let live_owner = owner.filter(|&chunk| !self.heap.get(chunk).is_freed_by(tick));
+        if live_owner.is_some_and(|chunk| self.fits(access, chunk)) {
+            return None;
+        }
+        // A pool's chunks need not be aligned, so two of them may share a word.
+        let below = self.live_below(range.start, tick);
+        if below.is_some_and(|chunk| self.fits(access, chunk)) {
+            return None;
+        }
+        match (live_owner, owner) {
+            (Some(chunk), _) => guess(Offence::Outside, chunk),
+            (None, Some(chunk)) if self.heap.get(chunk).range().overlaps(range) => {
+                guess(Offence::Stale, chunk)
+            }
+            _ => guess(Offence::Outside, below.or_else(|| self.live_above(range.start, tick))?),
+        }
+    }
+
+    fn fits(&self, access: &Access, chunk: ChunkId) -> bool {
+        let holds = |bounds: AddrRange| bounds.start <= access.range.start && access.range.end <= bounds.end;
+        holds(self.heap.get(chunk).range()) || holds(self.heap.usable_range(chunk))
+    }
+
+    fn is_heap(&self, address: GuestAddr) -> bool {
+        self.owners.get(address).is_some() || self.brk.is_some_and(|brk| brk.contains(address))
+    }
+
+    fn owner(&self, address: GuestAddr) -> Option<ChunkId> {
+        self.owners.get(address)?.checked_sub(1).map(ChunkId)
+    }
+
+    fn live_below(&self, address: GuestAddr, tick: Tick) -> Option<ChunkId> {
+        let words = (1..=NEAR / 8).map(|n| GuestAddr(address.0.wrapping_sub(n * 8)));
+        words.filter_map(|word| self.owner(word)).find(|&chunk| !self.heap.get(chunk).is_freed_by(tick))
+    }
+
+    fn live_above(&self, address: GuestAddr, tick: Tick) -> Option<ChunkId> {
+        let words = (1..=NEAR / 8).map(|n| address + n * 8);
+        words.filter_map(|word| self.owner(word)).find(|&chunk| !self.heap.get(chunk).is_freed_by(tick))
+    }
+}

@@ -1,0 +1,195 @@
+//! Every chunk of a run, and the frees that went wrong.
+
+use std::sync::{Mutex, PoisonError};
+
+use raconteur_core::model::{AddrRange, AllocEvent, AllocKind, Chunk, GuestAddr, Site, ThreadId, Tick};
+use raconteur_core::symbols::Symbols;
+use raconteur_core::timeline::{StackId, StackTable};
+use rustc_hash::FxHashMap;
+
+use super::{Allocator, Allocators};
+
+/// Names a chunk of a [`HeapLog`]. Later chunks have greater ids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ChunkId(pub u32);
+
+/// One call to an allocator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Call {
+    /// The tick of the call instruction, or of the jump that stands for it.
+    pub tick: Tick,
+    pub thread: ThreadId,
+    pub stack: StackId,
+    pub(super) function: u16,
+}
+
+/// One allocation, kept small since there may be millions.
+#[derive(Clone, Copy, Debug)]
+pub struct ChunkRecord {
+    pub address: GuestAddr,
+    pub size: u64,
+    pub allocated: Call,
+    /// The tick of the allocator's `ret`.
+    pub returned: Tick,
+    pub freed: Option<Call>,
+}
+
+impl ChunkRecord {
+    pub fn range(&self) -> AddrRange {
+        AddrRange::new(self.address, self.size)
+    }
+
+    /// A chunk of no bytes holds its own address.
+    pub fn holds(&self, address: GuestAddr) -> bool {
+        self.address == address || self.range().contains(address)
+    }
+
+    pub fn is_freed_by(&self, tick: Tick) -> bool {
+        self.freed.is_some_and(|freed| freed.tick < tick)
+    }
+}
+
+/// A call that gave back something that was not a live chunk.
+#[derive(Clone, Copy, Debug)]
+pub struct BadFree {
+    pub call: Call,
+    pub address: GuestAddr,
+}
+
+pub struct HeapLog {
+    pub(super) records: Vec<ChunkRecord>,
+    /// From the lowest chunk to the highest.
+    pub(super) span: Option<AddrRange>,
+    /// The first and the last few.
+    pub bad_frees: Vec<BadFree>,
+    /// The calls that never returned.
+    pub unfinished: Vec<Call>,
+    /// The chunks whose slack the program asked about, and so may use.
+    pub(super) usable: FxHashMap<ChunkId, u64>,
+    /// Chunks that `realloc` resized where they lay. Old pointers to them still work.
+    pub(super) resized: FxHashMap<ChunkId, ChunkId>,
+    /// The tick at which the loader handed over, if none of the user's code can have run before.
+    /// Slices stop there: the loader's instructions outnumber those of a small program.
+    pub loaded: Tick,
+    /// It has only the chunks at the addresses in question, since rr could not follow every call or
+    /// the user would not wait.
+    pub is_narrowed: bool,
+    /// Of a narrowed log with too many calls even so, the tick before which it has none.
+    pub cut_before: Option<Tick>,
+    pub allocators: Allocators,
+    pub(super) stacks: StackTable,
+    /// For each stack that was asked about, and those of its callers, the innermost call of the user's.
+    pub(super) user_calls: Mutex<FxHashMap<StackId, Option<GuestAddr>>>,
+    pub(super) symbols: Symbols,
+}
+
+impl HeapLog {
+    /// In the order in which the allocators returned them.
+    pub fn records(&self) -> &[ChunkRecord] {
+        &self.records
+    }
+
+    pub fn get(&self, id: ChunkId) -> &ChunkRecord {
+        &self.records[id.0 as usize]
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (ChunkId, &ChunkRecord)> {
+        self.before(Tick(u64::MAX))
+    }
+
+    /// The chunks that had been returned by `tick`.
+    pub fn before(&self, tick: Tick) -> impl DoubleEndedIterator<Item = (ChunkId, &ChunkRecord)> {
+        let born = self.records.partition_point(|record| record.returned < tick);
+        self.records[..born].iter().enumerate().map(|(index, record)| (ChunkId(index as u32), record))
+    }
+
+    /// The first chunk that was returned at `tick` or later.
+    pub fn next_after(&self, tick: Tick) -> Option<ChunkId> {
+        let born = self.records.partition_point(|record| record.returned < tick);
+        (born < self.records.len()).then_some(ChunkId(born as u32))
+    }
+
+    /// The last chunk to hold `address` by `tick`, live or freed.
+    pub fn owner_of(&self, address: GuestAddr, tick: Tick) -> Option<ChunkId> {
+        self.span.filter(|span| span.start <= address && address <= span.end)?;
+        self.before(tick).rfind(|(_, record)| record.holds(address)).map(|(id, _)| id)
+    }
+
+    /// The same, with its sites.
+    pub fn chunk_at(&self, address: GuestAddr, tick: Tick) -> Option<Chunk> {
+        self.owner_of(address, tick).map(|id| self.describe(self.get(id)))
+    }
+
+    /// The chunk that `id` had become by `tick`, through calls to `realloc` that did not move it.
+    pub fn resized_by(&self, mut id: ChunkId, tick: Tick) -> ChunkId {
+        while let Some(&next) = self.resized.get(&id).filter(|&&next| self.get(next).returned < tick) {
+            id = next;
+        }
+        id
+    }
+
+    /// The bytes of a chunk that the program may touch.
+    pub fn usable_range(&self, id: ChunkId) -> AddrRange {
+        let record = self.get(id);
+        AddrRange::new(
+            record.address,
+            self.usable.get(&id).map_or(record.size, |&usable| usable.max(record.size)),
+        )
+    }
+
+    pub fn allocator(&self, call: &Call) -> &Allocator {
+        self.allocators.get(call.function)
+    }
+
+    /// The call instructions that led to `call`, innermost first.
+    pub fn callers(&self, call: &Call) -> impl Iterator<Item = GuestAddr> {
+        self.stacks.outward(call.stack).map(|(_, site)| site)
+    }
+
+    /// The first of them that is the user's. A library that recurses is walked only once.
+    pub fn user_caller(&self, call: &Call) -> Option<GuestAddr> {
+        let mut known = self.user_calls.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut walked = Vec::new();
+        let found = self.stacks.outward(call.stack).find_map(|(stack, site)| {
+            walked.push(stack);
+            known.get(&stack).copied().or_else(|| self.symbols.is_user(site, call.tick).then_some(Some(site)))
+        });
+        known.extend(walked.into_iter().map(|stack| (stack, found.flatten())));
+        found.flatten()
+    }
+
+    pub fn site(&self, call: &Call) -> Site {
+        let site = self.symbols.site(self.user_caller(call).or_else(|| self.callers(call).next()), call.tick);
+        site.unwrap_or_else(|| Site::at_address(self.allocator(call).entry))
+    }
+
+    pub fn describe(&self, record: &ChunkRecord) -> Chunk {
+        Chunk {
+            address: record.address,
+            size: record.size,
+            allocator: self.allocator(&record.allocated).name.clone(),
+            allocated_at: self.site(&record.allocated),
+            allocated_tick: record.allocated.tick,
+            freed_at: record.freed.map(|freed| self.site(&freed)),
+            freed_tick: record.freed.map(|freed| freed.tick),
+        }
+    }
+
+    pub fn event(&self, kind: AllocKind, record: &ChunkRecord, call: &Call) -> AllocEvent {
+        AllocEvent {
+            kind,
+            function: self.allocator(call).name.clone(),
+            address: record.address,
+            size: record.size,
+            tick: call.tick,
+            thread: call.thread,
+            site: self.site(call),
+        }
+    }
+
+    /// A test for calls whose site is `site`, which looks each stack up only once.
+    pub fn is_at(&self, site: &str) -> impl FnMut(&Call) -> bool {
+        let mut known: FxHashMap<StackId, bool> = FxHashMap::default();
+        move |call| *known.entry(call.stack).or_insert_with(|| self.site(call).as_str() == site)
+    }
+}

@@ -1,0 +1,246 @@
+//! Follows pointers forward through registers and memory, remembering the chunk that each came
+//! from. That tells a stale pointer from a good one with the same value.
+
+use raconteur_core::model::{AddrRange, Gpr, GuestAddr, ThreadId, Tick};
+use rustc_hash::FxHashSet;
+
+use super::references::{References, fixed_address_in};
+use super::tag::Tag;
+use super::word_map::WordMap;
+use super::{ChunkId, HeapLog};
+use crate::origin::{Cell, Effect, Flow, LANES, Operand, RegisterSet};
+
+#[derive(Clone)]
+struct RegisterTags {
+    gprs: [Tag; 16],
+    vectors: [[Tag; LANES as usize]; 32],
+}
+
+const NO_TAGS: RegisterTags =
+    RegisterTags { gprs: [Tag::PLAIN; 16], vectors: [[Tag::PLAIN; LANES as usize]; 32] };
+
+/// An instruction that ran, with the memory that it touched.
+#[derive(Clone, Copy)]
+pub struct Ran {
+    pub tick: Tick,
+    pub load: Option<AddrRange>,
+    pub store: Option<AddrRange>,
+}
+
+pub struct Pointers {
+    running: ThreadId,
+    registers: RegisterTags,
+    /// The registers of the threads that are not running.
+    parked: Vec<(ThreadId, RegisterTags)>,
+    memory: WordMap,
+    /// Freed chunks whose address the program compared with a pointer to their successor. It, or
+    /// the compiler, may rightly use one for the other from then on.
+    pub aliased: FxHashSet<ChunkId>,
+}
+
+impl Pointers {
+    pub fn new() -> Pointers {
+        let (memory, aliased) = Default::default();
+        Pointers { running: ThreadId::MAIN, registers: NO_TAGS, parked: Vec::new(), memory, aliased }
+    }
+
+    pub fn switch_to(&mut self, thread: ThreadId) {
+        if thread != self.running {
+            let parked = self.parked.iter().position(|&(id, _)| id == thread);
+            let resumed = parked.map_or(NO_TAGS, |index| self.parked.swap_remove(index).1);
+            self.parked.push((self.running, std::mem::replace(&mut self.registers, resumed)));
+            self.running = thread;
+        }
+    }
+
+    pub fn chunk_in(&self, gpr: Gpr) -> Option<ChunkId> {
+        self.tag_in(gpr).chunk()
+    }
+
+    pub fn tag_in(&self, gpr: Gpr) -> Tag {
+        if gpr == Gpr::Rsp { Tag::FRAME } else { self.registers.gprs[gpr as usize] }
+    }
+
+    /// What an address is formed from.
+    pub fn tag_behind(&self, operand: &Operand) -> Tag {
+        let tag = |gpr: Option<Gpr>| gpr.map_or(Tag::PLAIN, |gpr| self.tag_in(gpr));
+        let index = if operand.scale > 1 { tag(operand.index).as_number() } else { tag(operand.index) };
+        tag(operand.base).plus(index)
+    }
+
+    /// An allocator is returning `chunk`, in rax or through a pointer.
+    pub fn hand_out(&mut self, chunk: ChunkId, through: Option<GuestAddr>) {
+        match through {
+            Some(address) => self.memory.fill(AddrRange::new(address, 8), Tag::pointer(chunk).0),
+            None => self.registers.gprs[Gpr::Rax as usize] = Tag::pointer(chunk),
+        }
+    }
+
+    pub fn forget_registers(&mut self) {
+        self.registers = NO_TAGS;
+    }
+
+    /// After instructions that were not followed.
+    pub fn forget_all(&mut self) {
+        (self.registers, self.parked, self.memory) = (NO_TAGS, Vec::new(), WordMap::default());
+    }
+
+    /// Every tag that a register or a word of memory has.
+    pub fn tags(&self) -> impl Iterator<Item = Tag> {
+        let threads = self.parked.iter().map(|(_, registers)| registers).chain([&self.registers]);
+        let registers =
+            threads.flat_map(|registers| registers.gprs.iter().chain(registers.vectors.as_flattened()));
+        registers.copied().chain(self.memory.values().map(Tag))
+    }
+
+    /// After a call whose instructions were not followed.
+    pub fn forget_scratch_registers(&mut self) {
+        RegisterSet::SCRATCH.gprs().for_each(|gpr| self.registers.gprs[gpr as usize] = Tag::PLAIN);
+        self.registers.vectors = NO_TAGS.vectors;
+    }
+
+    pub fn forget_memory(&mut self, range: AddrRange) {
+        self.memory.fill(range, Tag::PLAIN.0);
+    }
+
+    pub fn forget_pages(&mut self, range: AddrRange) {
+        self.memory.forget(range);
+    }
+
+    pub fn follow(&mut self, flow: &Flow, ran: &Ran, heap: &HeapLog, references: &mut References<'_>) {
+        let pc = GuestAddr(flow.instruction.ip());
+        match flow.effect {
+            Effect::Copy { ref pairs, width } => {
+                let mut tags = [Tag::PLAIN; LANES as usize];
+                for (tag, (to, from)) in tags.iter_mut().zip(pairs) {
+                    let mut source = from.map_or(Tag::PLAIN, |from| self.read(from, ran));
+                    // The frame pointer is set, saved and restored. Any other copy is of a variable's address.
+                    let keeps_frame =
+                        matches!(to, Cell::Gpr(Gpr::Rbp | Gpr::Rsp)) || flow.saved_register().is_some();
+                    if source == Tag::FRAME && !keeps_frame {
+                        source = references.take(pc, ran.tick, None);
+                    }
+                    *tag = match fixed_address_in(flow) {
+                        Some(global) => references.take(pc, ran.tick, Some(global)),
+                        None if width == 8 => source,
+                        None => source.as_number(),
+                    };
+                }
+                if let [(Cell::Lane(vector, _), _), ..] = pairs[..] {
+                    self.registers.vectors[usize::from(vector)] = [Tag::PLAIN; LANES as usize];
+                }
+                ran.store.inspect(|&store| self.forget_memory(store));
+                for (&tag, &(to, _)) in tags.iter().zip(pairs) {
+                    if tag != Tag::PLAIN || matches!(to, Cell::Gpr(_)) {
+                        self.write(to, tag, ran);
+                    }
+                }
+            }
+            Effect::Sum { to, first, second, subtracts, scaled } => {
+                let (first, second) =
+                    (self.read(first, ran), second.map_or(Tag::PLAIN, |cell| self.read(cell, ran)));
+                let sum = match (subtracts, scaled) {
+                    (true, _) => first.minus(second),
+                    (_, true) => first.plus(second.as_number()),
+                    _ => first.plus(second),
+                };
+                let is_taken = sum == Tag::FRAME && to != Cell::Gpr(Gpr::Rsp);
+                let sum = match fixed_address_in(flow) {
+                    _ if is_taken => references.take(pc, ran.tick, None),
+                    Some(global) if sum == Tag::PLAIN && !subtracts => {
+                        references.take(pc, ran.tick, Some(global))
+                    }
+                    _ => sum,
+                };
+                let is_narrow = flow.instruction.op0_register().is_gpr32();
+                self.write(to, if is_narrow { sum.as_number() } else { sum }, ran);
+            }
+            Effect::Address(to) => {
+                let global = GuestAddr(flow.instruction.memory_displacement64());
+                self.write(to, references.take(pc, ran.tick, Some(global)), ran);
+            }
+            Effect::Round(cell) if self.read(cell, ran) != Tag::PLAIN => {
+                self.write(cell, self.read(cell, ran).blurred(Tag::PLAIN), ran)
+            }
+            Effect::Select { to, from } => {
+                let (kept, moved) = (self.read(to, ran), self.read(from, ran));
+                self.write(to, if kept == moved { kept } else { kept.blurred(moved) }, ran);
+            }
+            Effect::Compare(left, right) => {
+                self.compare(self.read(left, ran), self.read(right, ran), ran.tick, heap)
+            }
+            Effect::BlockCopy | Effect::BlockFill => self.block(flow.effect == Effect::BlockCopy, ran),
+            _ => self.compute(flow, ran),
+        }
+    }
+
+    fn compute(&mut self, flow: &Flow, ran: &Ran) {
+        if flow.writes.0 & 0xffff != 0 {
+            let inputs = flow.reads.gprs().map(|gpr| self.registers.gprs[gpr as usize]);
+            let made = inputs.fold(self.read(Cell::Memory(0), ran), Tag::plus).as_number();
+            flow.writes.gprs().for_each(|gpr| self.write(Cell::Gpr(gpr), made, ran));
+        }
+        for vector in flow.writes.vectors() {
+            self.registers.vectors[usize::from(vector)] = [Tag::PLAIN; LANES as usize];
+        }
+        ran.store.inspect(|&store| self.forget_memory(store));
+    }
+
+    fn block(&mut self, copies: bool, ran: &Ran) {
+        let Some(store) = ran.store else { return };
+        let aligned =
+            |load: &AddrRange| copies && load.start.0.is_multiple_of(8) && store.start.0.is_multiple_of(8);
+        let words = ran
+            .load
+            .filter(aligned)
+            .into_iter()
+            .flat_map(|load| (0..load.len() / 8).map(move |n| (load, n * 8)));
+        let tags = words.filter_map(|(load, offset)| Some((offset, self.memory.get(load.start + offset)?)));
+        let tags: Vec<(u64, u32)> = tags.filter(|&(_, tag)| tag != Tag::PLAIN.0).collect();
+        self.forget_memory(store);
+        for (offset, tag) in tags {
+            self.memory.fill(AddrRange::new(store.start + offset, 8), tag);
+        }
+    }
+
+    fn compare(&mut self, left: Tag, right: Tag, tick: Tick, heap: &HeapLog) {
+        if let (Some(left), Some(right)) = (left.chunk(), right.chunk())
+            && left != right
+        {
+            let (older, newer) = (left.min(right), left.max(right));
+            if heap.get(older).is_freed_by(tick) && heap.get(older).range().overlaps(heap.get(newer).range())
+            {
+                self.aliased.insert(older);
+            }
+        }
+    }
+
+    fn read(&self, cell: Cell, ran: &Ran) -> Tag {
+        match cell {
+            Cell::Gpr(gpr) => self.tag_in(gpr),
+            Cell::Lane(vector, lane) => self.registers.vectors[usize::from(vector)][usize::from(lane)],
+            Cell::Memory(lane) => match ran.load {
+                Some(load) if load.start.0.is_multiple_of(8) => {
+                    let tag = Tag(self.memory.get(load.start + u64::from(lane) * 8).unwrap_or(0));
+                    if load.len() < 8 { tag.as_number() } else { tag }
+                }
+                _ => Tag::PLAIN,
+            },
+        }
+    }
+
+    fn write(&mut self, cell: Cell, tag: Tag, ran: &Ran) {
+        match (cell, ran.store) {
+            // A coroutine's stack may be a chunk, but its frames are not judged as one.
+            (Cell::Gpr(Gpr::Rsp), _) | (Cell::Memory(_), None) => {}
+            (Cell::Gpr(gpr), _) => self.registers.gprs[gpr as usize] = tag,
+            (Cell::Lane(vector, lane), _) => {
+                self.registers.vectors[usize::from(vector)][usize::from(lane)] = tag
+            }
+            (Cell::Memory(lane), Some(store)) if store.start.0.is_multiple_of(8) && store.len() >= 8 => {
+                self.memory.fill(AddrRange::new(store.start + u64::from(lane) * 8, 8), tag.0);
+            }
+            (Cell::Memory(_), Some(store)) => self.memory.fill(store, tag.as_number().0),
+        }
+    }
+}

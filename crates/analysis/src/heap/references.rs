@@ -1,0 +1,313 @@
+//! The memory check's eye on the stack and the globals. Each address that the user's code takes is a
+//! *reference*, and the check notes how far the accesses through it reach, and whether its frame is gone.
+//!
+//! Compilers move a loop's base off its array, so the address that was taken does not say which
+//! variable is meant. But one instruction, or one `memcpy`, serves one variable through one reference.
+
+use iced_x86::{Mnemonic, OpKind};
+use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Tick};
+use raconteur_core::symbols::{SymbolKind, Symbols};
+use raconteur_core::timeline::{Context, Frame};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Access;
+use super::copies::Copies;
+use super::stack_search::UserCode;
+use super::tag::Tag;
+use crate::origin::{Flow, Operand};
+
+/// No frame is taken to be larger than this, and no copy is followed further.
+pub const REACH: u64 = 8 << 20;
+/// Tags are searched for the references that are still in use after at least this many were taken.
+const SWEEP_INTERVAL: usize = 1 << 18;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Home {
+    /// The frame of the call that was made at this tick.
+    Frame {
+        called: Tick,
+        return_slot: GuestAddr,
+    },
+    Global(GuestAddr),
+}
+
+/// One taking of an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reference {
+    pub tick: Tick,
+    pub pc: GuestAddr,
+    pub home: Home,
+}
+
+/// What one instruction, or one call to a copying function, touched through one reference.
+#[derive(Clone, Copy, Debug)]
+pub struct Reach {
+    pub reference: Reference,
+    pub first: Access,
+    pub last: Access,
+    pub extent: AddrRange,
+    /// The tick of the call, if a function of the library's did it.
+    pub call: Option<Tick>,
+}
+
+/// The accesses to a frame that had returned.
+#[derive(Clone, Copy, Debug)]
+pub struct Haunting {
+    pub reach: Reach,
+    pub returned: Tick,
+    pub has_written: bool,
+}
+
+/// Of the times that one instruction worked on a reference from one place.
+struct Visits {
+    latest: Reach,
+    widest: Reach,
+    /// The lowest and the highest access of all, measured from the frame.
+    extremes: [Reach; 2],
+}
+
+pub struct References<'a> {
+    symbols: &'a Symbols,
+    user_code: UserCode<'a>,
+    /// By the number in their tags.
+    taken: Vec<Reference>,
+    /// The numbers that no tag has any more.
+    vacant: Vec<usize>,
+    takes_until_sweep: usize,
+    /// For each call whose frame has a reference, when it returned.
+    returns: FxHashMap<Tick, Option<Tick>>,
+    /// The innermost frame, as of the instruction that is running.
+    home: Option<Home>,
+    /// The tick of the latest `ret`.
+    returning: Option<Tick>,
+    is_global: FxHashMap<GuestAddr, bool>,
+    copies: Copies<'a>,
+    /// By where the reference was taken, the instruction that used it, and whether that wrote.
+    visits: FxHashMap<(GuestAddr, GuestAddr, bool), Visits>,
+    /// For each place that takes a reference, its first haunting and its latest.
+    hauntings: FxHashMap<GuestAddr, [Haunting; 2]>,
+}
+
+fn own_call(frames: &[Frame]) -> Option<&Frame> {
+    frames.iter().rfind(|frame| !frame.tail_jump)
+}
+
+/// Whether a constant in an instruction may be the address of a global, as it is in a program that was
+/// built with `-fno-pie`. Linkers put those from 2 MiB on, and the small code model keeps them below 2 GiB.
+fn is_fixed_address(constant: u64) -> bool {
+    (1 << 21..1 << 31).contains(&constant)
+}
+
+/// The constant that an instruction moves or adds, if it may be the address of a global.
+pub fn fixed_address_in(flow: &Flow) -> Option<GuestAddr> {
+    let instruction = &flow.instruction;
+    let constant = match instruction.mnemonic() {
+        Mnemonic::Lea if !instruction.is_ip_rel_memory_operand() => instruction.memory_displacement64(),
+        _ => match instruction.op1_kind() {
+            OpKind::Immediate32 | OpKind::Immediate32to64 | OpKind::Immediate64 => instruction.immediate(1),
+            _ => return None,
+        },
+    };
+    is_fixed_address(constant).then_some(GuestAddr(constant))
+}
+
+impl Home {
+    fn called(self) -> Option<Tick> {
+        if let Home::Frame { called, .. } = self { Some(called) } else { None }
+    }
+}
+
+impl Reach {
+    pub(super) fn new(reference: Reference, access: Access, call: Option<Tick>) -> Reach {
+        Reach { reference, first: access, last: access, extent: access.range, call }
+    }
+
+    fn add(&mut self, access: Access) {
+        (self.last, self.extent) = (access, self.extent.hull(access.range));
+    }
+
+    fn offset(&self) -> i64 {
+        let (Home::Frame { return_slot: base, .. } | Home::Global(base)) = self.reference.home;
+        self.last.range.start.0.wrapping_sub(base.0) as i64
+    }
+}
+
+impl<'a> References<'a> {
+    pub fn new(symbols: &'a Symbols) -> References<'a> {
+        References {
+            symbols,
+            user_code: UserCode::new(symbols),
+            taken: Vec::new(),
+            vacant: Vec::new(),
+            takes_until_sweep: SWEEP_INTERVAL,
+            returns: FxHashMap::default(),
+            home: None,
+            returning: None,
+            is_global: FxHashMap::default(),
+            copies: Copies::new(symbols),
+            visits: FxHashMap::default(),
+            hauntings: FxHashMap::default(),
+        }
+    }
+
+    /// The instruction is about to run. `tag_in` looks into a register.
+    pub fn step(&mut self, flow: &Flow, context: &Context<'_>, tag_in: impl Fn(Gpr) -> Tag) {
+        let (frames, thread) = (context.frames(), context.thread);
+        let call = own_call(frames);
+        self.home = call.map(|call| Home::Frame { called: call.tick, return_slot: call.return_slot });
+        while let Some((site, buffer)) = self.copies.next_closed(thread, frames.len()) {
+            self.visit(site, buffer);
+        }
+        match flow.instruction.mnemonic() {
+            Mnemonic::Ret => self.returning = Some(context.tick),
+            Mnemonic::Call => {
+                self.copies.begin(flow, context, |gpr| tag_in(gpr).as_reference().map(|n| self.taken[n]))
+            }
+            _ => {}
+        }
+    }
+
+    /// The tag for an address that the instruction at `pc` makes: that of `global`, or one in its frame.
+    pub fn take(&mut self, pc: GuestAddr, tick: Tick, global: Option<GuestAddr>) -> Tag {
+        let untied = if global.is_some() { Tag::PLAIN } else { Tag::LOOSE };
+        let home = match global {
+            _ if !self.user_code.has(pc, tick) => None,
+            Some(address) => self.global_at(address, tick),
+            None => self.home,
+        };
+        let Some(home) = home else { return untied };
+        if let Home::Frame { called, .. } = home {
+            self.returns.entry(called).or_default();
+        }
+        self.takes_until_sweep = self.takes_until_sweep.saturating_sub(1);
+        let (reference, n) = (Reference { tick, pc, home }, self.vacant.pop().unwrap_or(self.taken.len()));
+        match self.taken.get_mut(n) {
+            Some(vacant) => *vacant = reference,
+            None => self.taken.push(reference),
+        }
+        Tag::reference(n)
+    }
+
+    fn global_at(&mut self, address: GuestAddr, tick: Tick) -> Option<Home> {
+        let is_variable =
+            || self.symbols.symbol_at(address, tick).is_some_and(|at| at.kind == SymbolKind::Variable);
+        self.is_global.entry(address).or_insert_with(is_variable).then_some(Home::Global(address))
+    }
+
+    pub fn needs_sweep(&self) -> bool {
+        self.takes_until_sweep == 0
+    }
+
+    /// Forgets the references that none of `tags` names, so that memory does not grow with the run.
+    pub fn sweep(&mut self, tags: impl Iterator<Item = Tag>) {
+        let (mut is_used, mut searched) = (vec![false; self.taken.len()], 0);
+        for n in tags.inspect(|_| searched += 1).filter_map(Tag::as_reference) {
+            is_used[n] = true;
+        }
+        self.vacant = (0..is_used.len()).filter(|&n| !is_used[n]).collect();
+        let homes = self.taken.iter().zip(&is_used).filter(|(_, is_used)| **is_used);
+        let calls: FxHashSet<Tick> = homes.filter_map(|(reference, _)| reference.home.called()).collect();
+        self.returns.retain(|called, _| calls.contains(called));
+        self.takes_until_sweep = SWEEP_INTERVAL.max(searched / 8);
+    }
+
+    /// `pointer` is the tag of the address that `operand` makes. For the kernel's accesses it is only a guess.
+    pub fn access(&mut self, access: Access, pointer: Tag, operand: Option<Operand>, context: &Context<'_>) {
+        // A `ret` that takes its address from elsewhere switches stacks, and the frame lives on.
+        if self.returning == Some(access.tick)
+            && let Some(Home::Frame { called, return_slot }) = self.home
+            && return_slot == access.range.start
+            && let Some(returned) = self.returns.get_mut(&called)
+        {
+            *returned = Some(access.tick);
+        }
+        let tagged = pointer.as_reference().map(|n| self.taken[n]);
+        self.copies.note(access, context.thread, tagged);
+        if access.by_kernel {
+            return;
+        }
+        let Some(reference) = tagged.or_else(|| self.indexed_in_place(access, pointer, operand?)) else {
+            return;
+        };
+        if let Home::Frame { called, return_slot } = reference.home
+            && let Some(&Some(returned)) = self.returns.get(&called)
+        {
+            if (1..REACH).contains(&return_slot.offset_from(access.range.start)) {
+                self.haunt(reference, access, returned);
+            }
+        } else if self.user_code.has(access.pc, access.tick) {
+            self.visit(access.pc, Reach::new(reference, access, None));
+        } else if access.writes
+            && tagged.is_some()
+            && let Some(depth) = self.user_code.innermost_call(context)
+        {
+            self.copies.adopt(reference, access, depth, context);
+        }
+    }
+
+    /// An array in the frame, or a global at a fixed address, is indexed with no address being taken.
+    fn indexed_in_place(&mut self, access: Access, pointer: Tag, operand: Operand) -> Option<Reference> {
+        let frame = self.home?;
+        let home = match pointer {
+            Tag::FRAME if operand.index.is_some() => frame,
+            Tag::PLAIN
+                if operand.base.or(operand.index).is_some() && is_fixed_address(operand.displacement) =>
+            {
+                self.global_at(GuestAddr(operand.displacement), access.tick)?
+            }
+            _ => return None,
+        };
+        Some(Reference { tick: frame.called()?, pc: access.pc, home })
+    }
+
+    /// Some instructions went unseen, among them the returns of calls that were open.
+    pub fn close_copies(&mut self) {
+        for (site, buffer) in self.copies.close_all() {
+            self.visit(site, buffer);
+        }
+    }
+
+    /// Both lists are in time order.
+    pub fn finish(mut self) -> (Vec<Reach>, Vec<Haunting>) {
+        self.close_copies();
+        let telling = |visits: Visits| [visits.widest, visits.extremes[0], visits.extremes[1]];
+        let mut reaches: Vec<_> = self.visits.into_values().flat_map(telling).collect();
+        reaches
+            .sort_by_key(|reach| (reach.first.tick, reach.first.writes, std::cmp::Reverse(reach.last.tick)));
+        reaches.dedup_by_key(|reach| (reach.first.tick, reach.first.writes));
+        let mut hauntings: Vec<_> = self.hauntings.into_values().flatten().collect();
+        hauntings.sort_by_key(|haunting| haunting.reach.first.tick);
+        hauntings.dedup_by_key(|haunting| haunting.reach.first.tick);
+        (reaches, hauntings)
+    }
+
+    fn visit(&mut self, pc: GuestAddr, reach: Reach) {
+        let fresh = || Visits { latest: reach, widest: reach, extremes: [reach; 2] };
+        let visits = self.visits.entry((reach.reference.pc, pc, reach.first.writes)).or_insert_with(fresh);
+        match visits.latest.reference == reach.reference && reach.call.is_none() {
+            true => visits.latest.add(reach.first),
+            false => visits.latest = reach,
+        }
+        if visits.latest.extent.len() > visits.widest.extent.len() {
+            visits.widest = visits.latest;
+        }
+        let [lowest, highest] = &mut visits.extremes;
+        if reach.offset() < lowest.offset() {
+            *lowest = visits.latest;
+        } else if reach.offset() > highest.offset() {
+            *highest = visits.latest;
+        }
+    }
+
+    fn haunt(&mut self, reference: Reference, access: Access, returned: Tick) {
+        let fresh = Haunting { reach: Reach::new(reference, access, None), returned, has_written: false };
+        let [first, latest] = self.hauntings.entry(reference.pc).or_insert([fresh; 2]);
+        if latest.reach.reference != reference {
+            *latest = fresh;
+        }
+        for haunting in [first, latest].into_iter().filter(|known| known.reach.reference == reference) {
+            haunting.reach.add(access);
+            haunting.has_written |= access.writes;
+        }
+    }
+}

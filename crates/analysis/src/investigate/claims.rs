@@ -1,0 +1,304 @@
+//! Restates the report's evidence as claims about registers and memory. They are C expressions that
+//! need no debug info, so `verify`, or plain gdb, can check them without any of our analyses.
+
+use iced_x86::{
+    Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind,
+    Register, UsedMemory,
+};
+use raconteur_core::model::{
+    AddrRange, AnalysisReport, Claim, Gpr, GuestAddr, Registers, Site, ThreadId, Tick,
+};
+use raconteur_core::{Error, Result};
+use serde::de::DeserializeOwned;
+
+use super::Case;
+
+const LONGEST_INSTRUCTION: u64 = 15;
+/// As much of a long write as is searched for the slot that it smashed.
+const MOST_SEARCHED_BYTES: u64 = 4096;
+/// gdb shows no more of a string, and abbreviates a longer run of one character.
+const MOST_SHOWN_CHARS: usize = 200;
+const LONGEST_RUN: usize = 9;
+
+/// An expression, its value, and what that means.
+type Fact = (String, String, String);
+
+/// One of the report's moments, as the processor saw it.
+struct Witness<'r> {
+    report: &'r AnalysisReport,
+    key: &'r str,
+    site: &'r Site,
+    tick: Tick,
+    thread: ThreadId,
+    registers: Registers,
+    instruction: Instruction,
+}
+
+/// A memory operand.
+struct Operand {
+    /// Its address, in terms of the registers.
+    expression: String,
+    address: GuestAddr,
+    size: usize,
+    writes: bool,
+}
+
+/// At least one claim for each site of the main finding, in time order.
+pub fn of(report: &AnalysisReport, case: &mut Case<'_>) -> Result<Vec<Claim>> {
+    let mut claims = Vec::new();
+    for (key, site, tick) in report.moments() {
+        let Some(thread) = report.locations.get(key).map(|location| location.thread) else { continue };
+        let mut testify = || {
+            let registers = case.run.registers_of(thread, tick)?;
+            let code = case.run.bytes(AddrRange::new(registers.pc, LONGEST_INSTRUCTION), tick)?;
+            let instruction = Decoder::with_ip(64, &code, registers.pc.0, DecoderOptions::NONE).decode();
+            Witness { report, key, site, tick, thread, registers, instruction }.testify(case)
+        };
+        match testify() {
+            // A moment that cannot be looked at must not cost the report.
+            Err(Error::Invalid(_)) => {}
+            other => claims.extend(other?),
+        }
+    }
+    claims.sort_by_key(|claim| claim.tick);
+    Ok(claims)
+}
+
+impl Witness<'_> {
+    fn testify(&self, case: &mut Case<'_>) -> Result<Vec<Claim>> {
+        let before = match self.key {
+            "allocated_at" => self.argument(self.evidence("chunk_size"), "asks for this many bytes"),
+            "freed_at" | "first_free_at" | "second_free_at" => {
+                let pointer = self.address("address").or(self.address("chunk_address"));
+                self.argument(pointer.map(|pointer| pointer.0), "frees this pointer")
+            }
+            "called_at" => self.format(case)?,
+            "used_at" | "overflow_at" | "detected_at" | "crashed_at" => self.use_of_operand(case)?,
+            _ => None,
+        };
+        let place = || {
+            let says = format!("The program reaches the report's {}.", self.key);
+            ("(unsigned long) $pc".into(), self.registers.pc.to_string(), says)
+        };
+        let here = self.claim(self.tick, before.unwrap_or_else(place));
+        let mut claims = vec![Claim { site: Some(self.site.clone()), ..here }];
+        match self.key {
+            "allocated_at" => claims.extend(self.handed_out(case)?),
+            "overflow_at" => claims.extend(self.smashed_slot(case)?),
+            "origin_at" => claims.extend(self.result(case)?),
+            _ => {}
+        }
+        Ok(claims)
+    }
+
+    fn claim(&self, tick: Tick, (expr, value, says): Fact) -> Claim {
+        Claim {
+            says: Some(says),
+            pid: Some(self.report.pid),
+            thread: Some(self.thread),
+            frame: Some(0),
+            language: Some("c".into()),
+            ..Claim::new(tick, expr, value)
+        }
+    }
+
+    fn evidence<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        T::deserialize(self.report.evidence.get(key)?).ok()
+    }
+
+    fn address(&self, key: &str) -> Option<GuestAddr> {
+        self.evidence(key)
+    }
+
+    fn is_call(&self) -> bool {
+        use FlowControl::{Call, IndirectBranch, IndirectCall, UnconditionalBranch};
+        matches!(self.instruction.flow_control(), Call | IndirectCall | UnconditionalBranch | IndirectBranch)
+    }
+
+    /// The argument of a call that has the value which the report names.
+    fn argument(&self, value: Option<u64>, does: &str) -> Option<Fact> {
+        let value = value.filter(|_| self.is_call())?;
+        let register = Gpr::CALL_ARGUMENTS.into_iter().find(|&register| self.registers[register] == value)?;
+        let shown = if self.key == "allocated_at" { value.to_string() } else { format!("{value:#x}") };
+        Some((name_of(register), shown, format!("The call at {} {does}.", self.site)))
+    }
+
+    fn handed_out(&self, case: &mut Case<'_>) -> Result<Option<Claim>> {
+        let (heap, chunk) = (case.heap.clone(), self.address("chunk_address"));
+        let mut later = heap.records()[heap.before(self.tick).count()..].iter();
+        let Some(record) = later.find(|record| Some(record.address) == chunk) else { return Ok(None) };
+        if case.run.registers_of(record.allocated.thread, record.returned)?[Gpr::Rax] != record.address.0 {
+            return Ok(None);
+        }
+        let says = format!("{} returns the chunk.", heap.allocator(&record.allocated).name);
+        let claim = self.claim(record.returned, (name_of(Gpr::Rax), record.address.to_string(), says));
+        Ok(Some(Claim { thread: Some(record.allocated.thread), ..claim }))
+    }
+
+    fn format(&self, case: &mut Case<'_>) -> Result<Option<Fact>> {
+        let is_shown_whole = |text: &String| {
+            text.len() < MOST_SHOWN_CHARS
+                && text.bytes().all(|byte| byte == b'\n' || (b' '..=b'~').contains(&byte))
+                && text.as_bytes().chunk_by(|a, b| a == b).all(|run| run.len() <= LONGEST_RUN)
+        };
+        let Some(format) = self.evidence("format").filter(is_shown_whole) else { return Ok(None) };
+        for register in Gpr::CALL_ARGUMENTS {
+            let text = case.run.string(GuestAddr(self.registers[register]), 256, self.tick)?;
+            if text == format.as_bytes() {
+                let says = format!("The call at {} is given this text as its format.", self.site);
+                return Ok(Some((format!("(char *) {}", name_of(register)), format!("{format:?}"), says)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// What the instruction divides by, where it jumps, or which memory it touches.
+    fn use_of_operand(&self, case: &mut Case<'_>) -> Result<Option<Fact>> {
+        let instruction = &self.instruction;
+        let is_last = self.tick + 1 >= case.final_tick();
+        let (value, does) = match (instruction.mnemonic(), instruction.flow_control()) {
+            (Mnemonic::Div | Mnemonic::Idiv, _) => (self.first_operand(case, self.tick)?, "divides by this"),
+            (_, FlowControl::Return) => {
+                let address = case.run.word(self.registers.sp(), self.tick)?;
+                (
+                    address.map(|address| ("*(unsigned long *) $rsp".into(), address)),
+                    "returns to this address",
+                )
+            }
+            (_, FlowControl::IndirectCall | FlowControl::IndirectBranch) if is_last => {
+                (self.first_operand(case, self.tick)?, "jumps to this address")
+            }
+            _ => (None, ""),
+        };
+        if let Some((expression, value)) = value {
+            let says = format!("The instruction at {} {does}.", self.site);
+            return Ok(Some((expression, format!("{value:#x}"), says)));
+        }
+        let Some(Operand { expression, address, writes, .. }) = self.telling_operand() else {
+            return Ok(None);
+        };
+        let within =
+            self.address("chunk_address").zip(self.evidence::<u64>("chunk_size")).map(|(chunk, size)| {
+                let offset = address.0.wrapping_sub(chunk.0).cast_signed();
+                format!(", at offset {offset} of the chunk of {size} bytes")
+            });
+        let verb = if writes { "writes to" } else { "reads" };
+        let says = format!("The instruction {verb} this address{}.", within.unwrap_or_default());
+        Ok(Some((expression, address.to_string(), says)))
+    }
+
+    /// Of an instruction's two operands, as in a copy, the one that the report speaks of.
+    fn telling_operand(&self) -> Option<Operand> {
+        let writes = self.evidence::<String>("access").is_none_or(|access| access == "write");
+        let operands = self.operands().into_iter().filter(|_| !self.is_call());
+        operands.min_by_key(|operand| operand.writes != writes)
+    }
+
+    /// The word that an overflow changes, before the write and after it.
+    fn smashed_slot(&self, case: &mut Case<'_>) -> Result<Vec<Claim>> {
+        let canary = self.address("canary_before").map(|word| (word, "canary"));
+        let slot = canary.or(self.address("return_address_before").map(|word| (word, "return address")));
+        let Some(((word, name), write)) = slot.zip(self.telling_operand()) else { return Ok(Vec::new()) };
+        let searched = AddrRange::new(GuestAddr(write.address.0 & !7), MOST_SEARCHED_BYTES);
+        let (before, after) =
+            (case.run.bytes(searched, self.tick)?, case.run.bytes(searched, self.tick + 1)?);
+        let mut words = before.as_chunks::<8>().0.iter().zip(after.as_chunks::<8>().0).zip((0..).step_by(8));
+        let changed = words.find(|((old, new), _)| old != new && u64::from_le_bytes(**old) == word.0);
+        let Some(((_, new), offset)) = changed else { return Ok(Vec::new()) };
+        let fact = |value: u64, when: &str| {
+            let expression = format!("*(unsigned long *) {}", searched.start + offset);
+            (expression, format!("{value:#x}"), format!("This is the {name} {when} that write."))
+        };
+        Ok(vec![
+            self.claim(self.tick, fact(word.0, "before")),
+            self.claim(self.tick + 1, fact(u64::from_le_bytes(*new), "after")),
+        ])
+    }
+
+    /// What the instruction that makes a bad value leaves behind.
+    fn result(&self, case: &mut Case<'_>) -> Result<Option<Claim>> {
+        let access = InstructionInfoFactory::new().info(&self.instruction).op0_access();
+        if !is_write(access) || self.tick >= case.final_tick() {
+            return Ok(None);
+        }
+        let says = format!("The instruction at {} makes this value.", self.site);
+        let made = self.first_operand(case, self.tick + 1)?;
+        Ok(made.map(|(place, value)| self.claim(self.tick + 1, (place, format!("{value:#x}"), says))))
+    }
+
+    /// An expression for the first operand, and its value at `tick`.
+    fn first_operand(&self, case: &mut Case<'_>, tick: Tick) -> Result<Option<(String, u64)>> {
+        let unsigned = |size| match size {
+            1 => Some("unsigned char"),
+            2 => Some("unsigned short"),
+            4 => Some("unsigned int"),
+            8 => Some("unsigned long"),
+            _ => None,
+        };
+        if self.instruction.op0_kind() == OpKind::Memory {
+            let Some(Operand { address, size, .. }) = self.operands().into_iter().next() else {
+                return Ok(None);
+            };
+            let value = case.run.number(AddrRange::new(address, size as u64), tick)?;
+            return Ok(unsigned(size).map(|name| format!("*({name} *) {address}")).zip(value));
+        }
+        let register = self.instruction.op0_register();
+        let is_high_byte = [Register::AH, Register::BH, Register::CH, Register::DH].contains(&register);
+        let Some((whole, name)) = gpr(register).zip(unsigned(register.size())).filter(|_| !is_high_byte)
+        else {
+            return Ok(None);
+        };
+        let value =
+            case.run.registers_of(self.thread, tick)?[whole] & (u64::MAX >> (64 - 8 * register.size()));
+        Ok(Some((format!("({name}) {}", name_of(whole)), value)))
+    }
+
+    fn operands(&self) -> Vec<Operand> {
+        let mut factory = InstructionInfoFactory::new();
+        factory.info(&self.instruction).used_memory().iter().filter_map(|used| self.operand(used)).collect()
+    }
+
+    /// `None` for the rare forms: a segment, a vector of indices, or 32-bit registers.
+    fn operand(&self, used: &UsedMemory) -> Option<Operand> {
+        if [Register::FS, Register::GS].contains(&used.segment()) {
+            return None;
+        }
+        let (mut terms, mut address) = (Vec::new(), GuestAddr(used.displacement()));
+        for (register, scale) in [(used.base(), 1), (used.index(), used.scale())] {
+            if register != Register::None {
+                let register = gpr(register).filter(|_| register.is_gpr64())?;
+                address = address + self.registers[register].wrapping_mul(scale.into());
+                let times = if scale == 1 { String::new() } else { format!(" * {scale}") };
+                terms.push(format!("(unsigned long) {}{times}", name_of(register)));
+            }
+        }
+        let mut displacement = used.displacement();
+        if terms.is_empty() {
+            terms.push("(unsigned long) $pc".into());
+            displacement = displacement.wrapping_sub(self.registers.pc.0);
+        }
+        let expression = match displacement.cast_signed() {
+            0 => terms.join(" + "),
+            ..0 => format!("{} - {}", terms.join(" + "), displacement.wrapping_neg()),
+            _ => format!("{} + {displacement}", terms.join(" + ")),
+        };
+        Some(Operand {
+            expression,
+            address,
+            size: used.memory_size().size(),
+            writes: is_write(used.access()),
+        })
+    }
+}
+
+fn is_write(access: OpAccess) -> bool {
+    matches!(access, OpAccess::Write | OpAccess::CondWrite | OpAccess::ReadWrite | OpAccess::ReadCondWrite)
+}
+
+fn gpr(register: Register) -> Option<Gpr> {
+    register.is_gpr().then(|| Gpr::ALL[register.full_register().number()])
+}
+
+fn name_of(register: Gpr) -> String {
+    format!("${register:?}").to_lowercase()
+}

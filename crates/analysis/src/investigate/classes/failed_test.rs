@@ -1,0 +1,117 @@
+//! The tests that failed in a test program.
+
+use raconteur_core::model::{Basis, BugClass};
+use raconteur_core::{Result, prose};
+
+use crate::failed_tests::{FailedTest, Failure, has_test_framework};
+use crate::investigate::{Bearing, Case, Finding, Investigator, Scene};
+
+/// The mistakes that can give a check a wrong value with no crash.
+const MEMORY_MISTAKES: [BugClass; 7] = [
+    BugClass::USE_AFTER_FREE,
+    BugClass::USE_AFTER_RETURN,
+    BugClass::DOUBLE_FREE,
+    BugClass::HEAP_BUFFER_OVERFLOW,
+    BugClass::STACK_BUFFER_OVERFLOW,
+    BugClass::GLOBAL_BUFFER_OVERFLOW,
+    BugClass::UNINITIALIZED_READ,
+];
+
+pub struct FailedTests;
+
+impl Investigator for FailedTests {
+    fn name(&self) -> &str {
+        "failed-test"
+    }
+
+    fn matches(&self, case: &Case<'_>) -> bool {
+        has_test_framework(case.run.symbols)
+    }
+
+    fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
+        case.failed_tests()?.iter().map(|test| describe(case, test)).collect()
+    }
+}
+
+fn describe(case: &mut Case<'_>, test: &FailedTest) -> Result<Finding> {
+    let scene = case.user_scene(test.tick)?;
+    let subject = test
+        .name
+        .as_ref()
+        .map_or("A check outside any test".into(), |name| format!("The test {}", prose::quote(name)));
+    let (bug, event, why) = match test.how {
+        Failure::Check => (BugClass::ASSERTION_FAILURE, "failed", "This check does not hold."),
+        Failure::Exception => (
+            BugClass::UNCAUGHT_EXCEPTION,
+            "failed on an exception that was thrown",
+            "The test does not expect the exception that is thrown here.",
+        ),
+        Failure::Panic => (BugClass::RUST_PANIC, "panicked", "The panic that fails the test begins here."),
+        Failure::Result => (
+            BugClass::ASSERTION_FAILURE,
+            "failed by returning",
+            "The test returns from here, and that fails it.",
+        ),
+    };
+    let message = Some(&test.message).filter(|message| !message.is_empty());
+    let saying = message.map(|message| format!(": {}", prose::quote_lines(message))).unwrap_or_default();
+    let place = if is_in_tests_body(&scene) { format!("at {}", scene.site()) } else { scene.with_caller() };
+    let finding =
+        Finding::new(bug, Bearing::Aside(scene.tick), format!("{subject} {event} {place}{saying}."))
+            .root_cause("raised_at", &scene, why)
+            .basis(Basis::Symptom)
+            .evidence("test", &test.name)
+            .evidence("message", message)
+            .tell(
+                scene.tick,
+                format!(
+                    "Replayed the run and watched its test framework: the first test to fail did so {scene}."
+                ),
+            );
+    // A framework can be told to trap or abort at the first failure.
+    let is_fatal =
+        case.finale.signal.is_some() && case.finale.calls.iter().any(|call| call.tick == scene.tick);
+    let bearing = if is_fatal { Bearing::Symptom } else { finding.bearing };
+    Ok(Finding { bearing, test_started: Some(test.started), ..finding })
+}
+
+/// The body's own name is one that a macro made up. Only `main`, or Rust's closure around it, calls it.
+fn is_in_tests_body(scene: &Scene) -> bool {
+    let caller = scene.caller().and_then(|caller| caller.function.as_deref());
+    caller.is_none_or(|caller| {
+        caller == "main" || caller.split("::{").next() == scene.frame().function.as_deref()
+    })
+}
+
+/// Lets the first failed test lead, unless something worse ended the run. If that test made a mistake with
+/// memory before its check, the mistake leads, and the check is told beside it.
+pub fn lead_with_failed_test(findings: &mut [Finding]) {
+    let Some(first) = findings.iter().position(|finding| finding.test_started.is_some()) else { return };
+    // LeakSanitizer speaks only after the tests have failed the run.
+    for leak in findings.iter_mut().filter(|finding| finding.bug == BugClass::MEMORY_LEAK) {
+        leak.bearing = Bearing::Remark;
+    }
+    let (Some(started), Bearing::Aside(failed)) = (findings[first].test_started, findings[first].bearing)
+    else {
+        return;
+    };
+    if findings.iter().any(|finding| finding.bearing <= Bearing::Symptom) {
+        return;
+    }
+    let test = findings[first].clone();
+    let is_in_test = |finding: &&mut Finding| {
+        MEMORY_MISTAKES.contains(&finding.bug)
+            && finding.sites.iter().map(|(_, scene)| scene).max_by_key(|scene| scene.tick).is_some_and(
+                |scene| (started..=failed).contains(&scene.tick) && scene.thread == test.sites[0].1.thread,
+            )
+    };
+    match findings.iter_mut().filter(is_in_test).min_by_key(|finding| finding.bearing) {
+        Some(mistake) => {
+            mistake.bearing = Bearing::Symptom;
+            mistake.summary =
+                format!("{} That was in a test which then failed. {}", mistake.summary, test.summary);
+            mistake.evidence.extend(test.evidence);
+        }
+        None => findings[first].bearing = Bearing::Symptom,
+    }
+}

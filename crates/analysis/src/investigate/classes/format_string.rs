@@ -1,0 +1,282 @@
+//! A format that asks for arguments which its caller never passed, as data used for a format does.
+
+use std::collections::VecDeque;
+
+use raconteur_core::model::{AddrRange, BugClass, GuestAddr, SeverityLevel, Tick};
+use raconteur_core::timeline::{FunctionProbe, Hit, Probes, StackId};
+use raconteur_core::{Result, prose};
+use rustc_hash::FxHashMap;
+
+use super::conversions::{Conversion, conversions};
+use super::supply::{Supply, supply};
+use crate::heap::call_tick;
+use crate::investigate::{Bearing, Case, Finding, Investigator};
+use crate::origin::{Aim, InputSource, Place};
+
+/// The functions, by the position of their format. Those with a `v` take a `va_list` after it.
+const FAMILY: [&str; 5] = [
+    "printf vprintf warn warnx vwarn vwarnx",
+    "fprintf vfprintf sprintf vsprintf dprintf vdprintf asprintf vasprintf syslog vsyslog err errx verr verrx __printf_chk __vprintf_chk",
+    "snprintf vsnprintf error __fprintf_chk __vfprintf_chk __dprintf_chk __vdprintf_chk __asprintf_chk __vasprintf_chk __syslog_chk __vsyslog_chk",
+    "__sprintf_chk __vsprintf_chk",
+    "__snprintf_chk __vsnprintf_chk",
+];
+const LONGEST_FORMAT: u64 = 4096;
+/// For each call stack, this many of the first calls are kept, and as many of the last.
+const KEPT_CALLS: usize = 24;
+/// Each costs a few seeks.
+const MAX_STACKS: usize = 32;
+const MAX_LISTED_CONVERSIONS: usize = 32;
+
+pub struct FormatString;
+
+#[derive(Clone, Copy)]
+pub struct FormatCall {
+    function: &'static str,
+    pub position: usize,
+    pub arguments: [u64; 6],
+    pub tick: Tick,
+    entered: Tick,
+    returned: Option<Tick>,
+}
+
+impl FormatCall {
+    fn format(&self) -> GuestAddr {
+        GuestAddr(self.arguments[self.position])
+    }
+
+    pub fn takes_list(&self) -> bool {
+        self.function.trim_start_matches('_').starts_with('v')
+    }
+}
+
+impl Investigator for FormatString {
+    fn name(&self) -> &str {
+        "format-string"
+    }
+
+    fn matches(&self, _: &Case<'_>) -> bool {
+        true
+    }
+
+    fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
+        let mut findings = Vec::new();
+        for calls in collect(case)? {
+            let Some(last) = calls.back().copied() else { continue };
+            let Some(supply) = supply(case, &last)? else { continue };
+            // A site that passes arguments means its format to have conversions; one look is enough.
+            let looks = if supply.probably_passed == Some(0) { calls.len() } else { 1 };
+            let mut harmless = None;
+            for call in calls.iter().rev().take(looks) {
+                match examine(case, call, &supply)? {
+                    Some(finding) if matches!(finding.bearing, Bearing::Cause(_)) => findings.push(finding),
+                    Some(finding) => harmless = Some(finding),
+                    None => {}
+                }
+            }
+            findings.extend(harmless);
+        }
+        Ok(findings)
+    }
+}
+
+/// The user's calls whose format could have been written to, and any that never returned, by call stack.
+fn collect(case: &mut Case<'_>) -> Result<Vec<VecDeque<FormatCall>>> {
+    let (symbols, history) = (case.run.symbols, case.run.history);
+    let mut functions: FxHashMap<GuestAddr, (&'static str, usize)> = FxHashMap::default();
+    for (position, name) in
+        FAMILY.iter().enumerate().flat_map(|(at, names)| names.split(' ').map(move |name| (at, name)))
+    {
+        let entries = symbols.lookup_linkage_name(name).into_iter().map(|symbol| symbol.range.start);
+        // Programs have functions of their own called `error` and `warn`.
+        functions.extend(
+            entries
+                .filter(|&entry| !symbols.is_user(entry, history.end))
+                .map(|entry| (entry, (name, position))),
+        );
+    }
+    let probes = functions.keys().copied().map(FunctionProbe::at).collect();
+    let is_constant = |call: &FormatCall| {
+        history.final_mappings.find(call.format()).is_some_and(|m| !m.protection.writable())
+    };
+    let mut by_stack: FxHashMap<StackId, VecDeque<FormatCall>> = FxHashMap::default();
+    let mut keep = |call: FormatCall, stack: StackId| {
+        let calls = by_stack.entry(stack).or_default();
+        if calls.len() == 2 * KEPT_CALLS {
+            calls.remove(KEPT_CALLS);
+        }
+        calls.push_back(call);
+    };
+    let mut open = FxHashMap::default();
+    let probes = Probes { functions: probes, ..Probes::default() };
+    // A sanitizer spends far longer on printing its report than most programs run.
+    let end =
+        case.objections.first().map_or(case.finale.tick, |objection| objection.tick.min(case.finale.tick));
+    case.run.each(case.heap.loaded..end, &probes, |hit, context| match hit {
+        Hit::Entered { entry, arguments } if !open.contains_key(&context.thread) => {
+            if let Some(&(function, position)) = functions.get(&entry) {
+                let (tick, entered) = (call_tick(context), context.tick);
+                let call = FormatCall { function, position, arguments, tick, entered, returned: None };
+                open.insert(context.thread, (call, context.stack()));
+            }
+        }
+        Hit::Left { entered, .. }
+            if open.get(&context.thread).is_some_and(|(call, _)| call.entered == entered) =>
+        {
+            if let Some((call, stack)) = open.remove(&context.thread).filter(|(call, _)| !is_constant(call)) {
+                keep(FormatCall { returned: Some(context.tick), ..call }, stack);
+            }
+        }
+        _ => {}
+    })?;
+    if let Some((call, stack)) = open.remove(&case.finale.thread) {
+        keep(call, stack);
+    }
+    let mut groups: Vec<_> = by_stack.into_values().collect();
+    groups.sort_by_key(|calls| std::cmp::Reverse(calls.back().map(|call| call.tick)));
+    groups.truncate(MAX_STACKS);
+    Ok(groups)
+}
+
+fn examine(case: &mut Case<'_>, call: &FormatCall, supply: &Supply) -> Result<Option<Finding>> {
+    let format = case.run.string(call.format(), LONGEST_FORMAT, call.tick)?;
+    let conversions = conversions(&format);
+    let Some(wanted) = conversions.iter().filter_map(|conversion| conversion.integer_argument).max() else {
+        return Ok(None);
+    };
+    let is_fatal = call.returned.is_none() && case.has_failed();
+    let passed = if is_fatal { supply.probably_passed } else { supply.passed };
+    let is_short = passed.is_some_and(|passed| wanted > passed);
+    // `printf(1)` and interpreters take formats from input on purpose, but pass arguments and allow no `%n`.
+    let is_suspicious = (is_fatal && case.finale.is_crash())
+        || supply.probably_passed.is_some_and(|passed| wanted > passed)
+        || conversions.iter().any(|conversion| conversion.text.ends_with('n'));
+    if !is_short && !is_suspicious {
+        return Ok(None);
+    }
+    let percent = format.iter().rposition(|&byte| byte == b'%').unwrap_or(0) as u64;
+    let trail = case
+        .tracer(Aim::Value)
+        .follow(Place::Memory(AddrRange::new(call.format() + percent, 1)), call.tick)?;
+    let input = trail.input(&case.run);
+    if !is_short && input.is_none() {
+        return Ok(None);
+    }
+    let explains = is_fatal || wrote_what_crashed(case, call, &conversions)?;
+    let finding = describe(
+        case,
+        call,
+        &String::from_utf8_lossy(&format),
+        &conversions,
+        passed.filter(|_| is_short),
+        input,
+        explains,
+    )?;
+    let doubt = "How many arguments were passed could not be told, so this rests on the format having come from input.";
+    Ok(Some(finding.likely_if((!is_short).then_some(doubt))))
+}
+
+/// A `%n`, or a padded conversion into a buffer, does its damage during the call and shows it later.
+fn wrote_what_crashed(case: &mut Case<'_>, call: &FormatCall, conversions: &[Conversion]) -> Result<bool> {
+    let can_write = conversions.iter().any(|conversion| conversion.text.ends_with('n'))
+        || call.function.contains("sprintf");
+    if !can_write || !case.finale.is_crash() {
+        return Ok(false);
+    }
+    for step in case.culprit()?.loads.iter().take(16) {
+        let Some(load) = step.load else { continue };
+        let written = case.run.last_write(load, call.tick..step.tick)?;
+        if written.is_some_and(|tick| call.tick < tick && Some(tick) < call.returned) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn describe(
+    case: &mut Case<'_>,
+    call: &FormatCall,
+    format: &str,
+    conversions: &[Conversion],
+    passed: Option<u32>,
+    input: Option<InputSource>,
+    explains_ending: bool,
+) -> Result<Finding> {
+    let inner = case.scene(call.tick)?;
+    let supplied = supply(case, call)?.map_or(call.tick, |supply| supply.tick);
+    let scene = case.scene(supplied)?;
+    let function = call.function.trim_start_matches('_').trim_end_matches("_chk");
+    let calls = case.run.calls(call.tick)?;
+    let wrapper = calls.iter().find(|open| open.tick == supplied);
+    let wrapper = wrapper.and_then(|open| case.run.symbols.callee(open.site, open.target, open.tick));
+    let called = match supplied == call.tick {
+        true => format!("{function} {scene}"),
+        false => {
+            format!(
+                "{} {scene}, which hands its format to {function} at {},",
+                wrapper.as_deref().unwrap_or("a wrapper"),
+                inner.site()
+            )
+        }
+    };
+    let is_constant =
+        case.run.mapping(call.format(), call.tick)?.is_some_and(|mapping| !mapping.protection.writable());
+    let origin = match &input {
+        Some(input) => format!("text that came from {}", input.source),
+        None if is_constant => "the constant".to_owned(),
+        None => "text that was put together at run time".to_owned(),
+    };
+    let wanted = prose::count(
+        conversions.iter().map(|conversion| conversion.argument).max().unwrap_or(0).into(),
+        "argument",
+    );
+    let given = match passed {
+        Some(0) => " and the call passes none".to_owned(),
+        Some(passed) => format!(" and the call passes at most {passed}"),
+        None => String::new(),
+    };
+    let has = |letter: char| conversions.iter().any(|conversion| conversion.text.ends_with(letter));
+    let (level, reason) = match (has('n'), is_constant) {
+        (true, _) => {
+            (SeverityLevel::Critical, "The format has a %n, which writes through whatever pointer it finds.")
+        }
+        (false, false) => (
+            SeverityLevel::High,
+            "Whoever supplies the text can read the stack, and with %n write to memory.",
+        ),
+        (false, true) => (
+            SeverityLevel::Medium,
+            "The missing arguments are taken from whatever the registers and the stack hold.",
+        ),
+    };
+    let summary = format!(
+        "The program called {called} with {origin} as the format: {}. It asks for {wanted}{given}, and for a missing one {function} takes whatever lies in the registers or on the stack. {}",
+        prose::quote(format),
+        case.aftermath(call.tick, explains_ending)?
+    );
+    let why = match is_constant {
+        true => "This call passes fewer arguments than its format asks for.",
+        false => "Data is passed here as the format, where \"%s\" and the data were meant.",
+    };
+    Ok(Finding::new(BugClass::FORMAT_STRING, Bearing::of_mistake(call.tick, explains_ending), summary)
+        .root_cause("called_at", &scene, why)
+        .severity(level, reason)
+        .evidence("function", function)
+        .evidence("format", format)
+        .evidence("from_input", input.is_some())
+        .evidence("input", &input)
+        .evidence("conversions", &conversions[..conversions.len().min(MAX_LISTED_CONVERSIONS)])
+        .evidence("arguments_passed", passed)
+        .tell(
+            call.tick,
+            format!("Read the format that {function} was given {inner}: {}.", prose::quote(format)),
+        )
+        .tell(
+            supplied,
+            format!(
+                "Compared it with the arguments set up at {}: it asks for {wanted}{given}.",
+                scene.site()
+            ),
+        )
+        .tell_all(input.map(|input| (call.tick, format!("Followed its conversions back to {input}.")))))
+}

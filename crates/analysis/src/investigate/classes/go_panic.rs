@@ -1,0 +1,52 @@
+//! A panic or a fatal error of Go's runtime that no fault lies behind.
+
+use raconteur_core::model::BugClass;
+use raconteur_core::{Result, prose};
+
+use crate::go;
+use crate::investigate::{Bearing, Case, Finding, Investigator};
+
+/// Words of the runtime's that have a class of their own, and the key of its site.
+const KINDS: [(&str, BugClass, &str); 4] = [
+    ("runtime error: integer divide by zero", BugClass::DIVIDE_BY_ZERO, "used_at"),
+    ("runtime error: invalid memory address or nil pointer", BugClass::NULL_DEREFERENCE, "used_at"),
+    ("stack overflow", BugClass::STACK_EXHAUSTION, "recursion_at"),
+    ("all goroutines are asleep", BugClass::DEADLOCK, "blocked_at"),
+];
+
+pub struct GoPanic;
+
+impl Investigator for GoPanic {
+    fn name(&self) -> &str {
+        "go-panic"
+    }
+
+    fn matches(&self, case: &Case<'_>) -> bool {
+        case.has_failed() && case.finale.fault.is_none()
+    }
+
+    fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
+        let Some(death) = go::death(&mut case.run)? else { return Ok(vec![]) };
+        let known = KINDS.into_iter().find(|(words, ..)| death.message.starts_with(words));
+        let (bug, key) = known.map_or((BugClass::GO_PANIC, "raised_at"), |(_, bug, key)| (bug, key));
+        let scene = death.raised.map(|tick| case.scene(tick)).transpose()?;
+        let event = if death.is_panic { "The program panicked" } else { "Go's runtime gave up" };
+        let place = scene.as_ref().map(|scene| format!(" {scene}")).unwrap_or_default();
+        let summary =
+            format!("{event}{place}: {}. It then {}.", prose::quote(&death.message), case.ending()?);
+        let finding = Finding::new(bug, Bearing::Symptom, summary).evidence("message", &death.message);
+        Ok(vec![match scene {
+            Some(scene) => finding
+                .root_cause(
+                    key,
+                    &scene,
+                    "This is the innermost line of the user's in the runtime's traceback.",
+                )
+                .tell(
+                    scene.tick,
+                    format!("Read the runtime's traceback, and went to the last run of its line {scene}."),
+                ),
+            None => finding.site(key, &case.scene(death.tick)?),
+        }])
+    }
+}

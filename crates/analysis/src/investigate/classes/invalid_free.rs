@@ -1,0 +1,79 @@
+//! A free of something that no allocator had returned.
+
+use raconteur_core::model::{BugClass, SeverityLevel};
+use raconteur_core::trace::Backing;
+use raconteur_core::{Result, prose};
+
+use crate::heap::{BadFree, ChunkId};
+use crate::investigate::bad_frees::WrongFree;
+use crate::investigate::{Bearing, Case, Finding, Investigator};
+
+pub struct InvalidFree;
+
+impl Investigator for InvalidFree {
+    fn name(&self) -> &str {
+        "invalid-free"
+    }
+
+    fn matches(&self, case: &Case<'_>) -> bool {
+        !case.heap.bad_frees.is_empty()
+    }
+
+    /// A free that the allocator accepts is not reported: its chunk may have come from one of the
+    /// allocator's functions that is not known here.
+    fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
+        let fatal = case.wrong_frees()?.into_iter().find_map(|wrong| match wrong {
+            (bad, WrongFree::Invalid(chunk), true) => Some((bad, chunk)),
+            _ => None,
+        });
+        fatal.map(|(bad, chunk)| describe(case, &bad, chunk)).into_iter().collect()
+    }
+}
+
+fn describe(case: &mut Case<'_>, bad: &BadFree, chunk: Option<ChunkId>) -> Result<Finding> {
+    let (address, tick) = (bad.address, bad.call.tick);
+    let (freed, function) = (case.scene(tick)?, case.heap.allocator(&bad.call).name.clone());
+    let birth = chunk.map(|chunk| case.birth(chunk)).transpose()?;
+    let offset = birth.as_ref().map(|birth| address.0.wrapping_sub(birth.record.address.0) as i64);
+    let (kind, target) = match (offset, case.variable_at(address, tick)?, case.run.mapping(address, tick)?) {
+        (Some(offset), ..) => {
+            let side = if offset < 0 { "before" } else { "past" };
+            (
+                "heap",
+                format!("which lies {} {side} the start of that chunk", prose::size(offset.unsigned_abs())),
+            )
+        }
+        (_, Some(variable), _) => match variable.function {
+            Some(function) => ("stack", format!("which is `{}`, on the stack of {function}", variable.name)),
+            None => ("static", format!("which is the global `{}`", variable.name)),
+        },
+        (.., Some(mapping)) if mapping.backing == Backing::Stack => ("stack", "which is on the stack".into()),
+        _ if case.run.symbols.module_at(address, tick).is_some() => {
+            ("static", "which is static data, such as a string literal".into())
+        }
+        (.., Some(_)) => ("mapped", "which no allocator returned".into()),
+        (.., None) => ("unmapped", "where nothing is mapped".into()),
+    };
+    let aftermath = match case.allocator_message() {
+        Some(message) => format!("The allocator aborted with {}.", prose::quote(&message)),
+        None => case.aftermath(tick, true)?,
+    };
+    let opening = birth.as_ref().map(|birth| format!("{}. ", birth.told())).unwrap_or_default();
+    let mistake = format!("The program called {function} {} on {address}, {target}.", freed.with_caller());
+    let finding =
+        Finding::new(BugClass::INVALID_FREE, Bearing::Cause(tick), format!("{opening}{mistake} {aftermath}"))
+            .root_cause(
+                "freed_at",
+                &freed,
+                "The pointer that is freed here is not one that an allocator returned.",
+            )
+            .severity(
+                SeverityLevel::High,
+                "The allocator takes the bytes before the pointer for its own bookkeeping.",
+            )
+            .evidence("address", address)
+            .evidence("points_to", kind)
+            .evidence("offset", offset)
+            .evidence("allocator_message", case.allocator_message());
+    Ok(birth.iter().fold(finding, |finding, birth| birth.attach(finding)).tell(tick, mistake))
+}

@@ -1,0 +1,70 @@
+//! An integer that was passed where a library's function takes a pointer, as for `%s` or by `scanf`
+//! with no `&`. The value is not at fault, so where it came from does not matter.
+
+use raconteur_core::Result;
+use raconteur_core::model::{BugClass, Gpr, GuestAddr, SeverityLevel};
+
+use crate::investigate::finale::FaultKind;
+use crate::investigate::{Bearing, Case, Finding, Investigator};
+use crate::origin::{Cell, Source};
+
+pub struct Mistyped;
+
+impl Investigator for Mistyped {
+    fn name(&self) -> &str {
+        "mistyped-argument"
+    }
+
+    fn matches(&self, case: &Case<'_>) -> bool {
+        case.finale.fault.as_ref().is_some_and(|fault| matches!(fault.kind, FaultKind::Access { .. }))
+            && case.fatal_allocator_call().is_none()
+    }
+
+    fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
+        let (culprit, used) = (case.culprit()?, case.scene(case.finale.tick)?);
+        let Some((trail, callee)) = culprit.trail.as_ref().zip(used.callee.as_ref()) else {
+            return Ok(vec![]);
+        };
+        let passing = trail.hops.iter().position(|hop| hop.step.tick < used.user_tick);
+        let Some(index) = passing.filter(|_| !trail.follows_index && used.user_tick < used.tick) else {
+            return Ok(vec![]);
+        };
+        let step = trail.hops[index].step;
+        let register = case.rewind.flows.at(step.pc, step.tick).instruction.op0_register();
+        let is_argument = |&gpr: &Gpr| Cell::of(register) == Some(Cell::Gpr(gpr));
+        let Some(position) = Gpr::CALL_ARGUMENTS.iter().position(is_argument) else { return Ok(vec![]) };
+        let value = case.run.registers(used.user_tick)?[Gpr::CALL_ARGUMENTS[position]];
+        // A null, and the address of a global in a program that is not relocated, are set in 32 bits too.
+        let is_constant = index + 1 == trail.hops.len() && trail.source == Source::Constant;
+        let is_short_pointer =
+            is_constant && (value == 0 || case.run.is_readable(GuestAddr(value), step.tick)?);
+        if !register.is_gpr32() || is_short_pointer {
+            return Ok(vec![]);
+        }
+        let (call, number) = (case.user_scene(used.tick)?, value as i32);
+        let has_format = callee.ends_with("printf") || callee.ends_with("scanf");
+        let summary = format!(
+            "The call to {callee} {call} passes the 32-bit integer {number} where {} a pointer. It was used as an address, and the program {}.",
+            if has_format { "its format asks for" } else { "the function takes" },
+            case.ending()?
+        );
+        let why = format!("This call passes an integer where {callee} needs a pointer.");
+        let finding = match has_format {
+            true => Finding::new(BugClass::FORMAT_STRING, Bearing::Symptom, summary).root_cause(
+                "called_at",
+                &call,
+                why,
+            ),
+            false => Finding::new(BugClass::WILD_POINTER, Bearing::Symptom, summary)
+                .root_cause("origin_at", &call, why)
+                .site("used_at", &used),
+        };
+        Ok(vec![
+            finding
+                .severity(SeverityLevel::Medium, "With another value, the access would succeed on memory that was not meant.")
+                .evidence("function", callee)
+                .evidence("value", number)
+                .tell(step.tick, format!("Followed the refused address back to an argument of {callee}, which was set in 32 bits {call}.")),
+        ])
+    }
+}

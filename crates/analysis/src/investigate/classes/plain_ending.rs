@@ -1,0 +1,223 @@
+//! What can be said of any ending by itself: an abort, a hang, a stop, an exit, or a crash unexplained.
+
+use raconteur_core::model::{BugClass, Gpr, SeverityLevel, Tick};
+use raconteur_core::trace::{CutReason, Ending};
+use raconteur_core::{Result, prose};
+
+use crate::investigate::finale::{FaultKind, flow_at};
+use crate::investigate::{Bearing, Case, Finding, Investigator, Scene};
+use crate::origin::{Aim, Place};
+
+/// A call that has lasted less than this part of the run is not what keeps it from ending.
+const BRIEF_CALLS_IN_A_RUN: u64 = 100;
+
+pub struct PlainEnding;
+
+impl Investigator for PlainEnding {
+    fn name(&self) -> &str {
+        "ending"
+    }
+
+    fn matches(&self, _: &Case<'_>) -> bool {
+        true
+    }
+
+    fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
+        let is_stop = [libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGKILL, libc::SIGQUIT]
+            .iter()
+            .any(|&n| case.finale.is_signal(n));
+        let is_sent = case.finale.is_from_outside(case.run.history);
+        Ok(vec![match &case.run.history.ending {
+            Ending::Exited { status: 1.. } | Ending::Killed(_)
+                if case.sanitizer_failure.is_some() && case.finale.fault.is_none() && !is_stop =>
+            {
+                broken_sanitizer(case)?
+            }
+            _ if case.finale.is_signal(libc::SIGABRT) && !is_sent => abort(case)?,
+            _ if case.finale.signal.is_some() && !is_stop => unknown(case)?,
+            Ending::CutShort(CutReason::Timeout) => hang(case)?,
+            Ending::CutShort(_) | Ending::Killed(_) => stopped(case)?,
+            Ending::Exited { status: 0 } | Ending::Exec { .. } => none(case)?,
+            Ending::Exited { status } => failed_exit(case, *status)?,
+        }])
+    }
+}
+
+fn saying(words: Option<&String>) -> String {
+    words.map(|words| format!(" Its last words on stderr were {}.", prose::quote(words))).unwrap_or_default()
+}
+
+/// A place in a library is where the run ended, and no cause.
+fn at(finding: Finding, key: &str, scene: &Scene, why: &str) -> Finding {
+    if scene.frame().is_user { finding.root_cause(key, scene, why) } else { finding.site(key, scene) }
+}
+
+fn abort(case: &mut Case<'_>) -> Result<Finding> {
+    let scene = case.user_scene(case.finale.tick)?;
+    let words = case.run.last_words(Tick::ZERO)?;
+    let story = match scene.callee.as_deref() {
+        Some("abort" | "raise") | None => format!("The program aborted itself {}.", scene.with_caller()),
+        Some(callee) => {
+            format!("The program was aborted inside {callee}, which it called {}.", scene.with_caller())
+        }
+    };
+    let finding =
+        Finding::new(BugClass::ABORT, Bearing::Symptom, format!("{story}{}", saying(words.as_ref())));
+    let finding =
+        at(finding, "raised_at", &scene, "The abort is raised from here.").evidence("message", words);
+    Ok(match case.fatal_allocator_call() {
+        Some(_) => finding.severity(
+            SeverityLevel::Medium,
+            "The allocator gave up, which points to damage that the memory check could not see.",
+        ),
+        None => finding,
+    })
+}
+
+fn unknown(case: &mut Case<'_>) -> Result<Finding> {
+    let (finale, scene) = (case.finale.clone(), case.scene(case.finale.tick)?);
+    let flow = flow_at(&mut case.run, finale.registers.pc, finale.tick)?;
+    let detail = match finale.fault.as_ref().map(|fault| &fault.kind) {
+        Some(FaultKind::Division { .. }) => return overflowing_division(case, &scene),
+        _ if finale.is_from_outside(case.run.history) => " Another process sent that signal.",
+        Some(FaultKind::Access { range, .. })
+            if finale.is_signal(libc::SIGBUS) && case.run.mapping(range.start, finale.tick)?.is_some() =>
+        {
+            " The address is mapped, which happens when a mapped file is shorter than its mapping."
+        }
+        _ if finale.is_signal(libc::SIGILL) && flow.instruction.mnemonic() == iced_x86::Mnemonic::Ud2 => {
+            " The instruction is a trap, which compilers put where the program must never get."
+        }
+        _ if finale.is_signal(libc::SIGPIPE) && finale.call_to(&["raise", "kill"]).is_none() => {
+            " It wrote to a pipe or socket that nobody was reading."
+        }
+        _ => "",
+    };
+    let summary =
+        format!("The program {}.{detail} No investigator found a mistake behind it.", case.ending()?);
+    Ok(Finding::new(BugClass::UNKNOWN, Bearing::Symptom, summary)
+        .site("crashed_at", &scene)
+        .severity(SeverityLevel::Medium, "The cause is not known, so damage to memory cannot be ruled out.")
+        .evidence(
+            "instruction",
+            (finale.is_crash() && flow.is_known()).then(|| flow.instruction.to_string()),
+        ))
+}
+
+fn overflowing_division(case: &mut Case<'_>, scene: &Scene) -> Result<Finding> {
+    let summary = format!(
+        "The program {}. The divisor is not zero: the quotient does not fit, as that of the lowest integer and -1 does not.",
+        case.ending()?
+    );
+    Ok(Finding::new(BugClass::UNDEFINED_BEHAVIOR, Bearing::Symptom, summary).root_cause(
+        "used_at",
+        scene,
+        "This division overflows.",
+    ))
+}
+
+fn hang(case: &mut Case<'_>) -> Result<Finding> {
+    let finale = case.finale.clone();
+    let is_syscall = flow_at(&mut case.run, finale.registers.pc, finale.tick)?.instruction.mnemonic()
+        == iced_x86::Mnemonic::Syscall;
+    let syscall = is_syscall
+        .then(|| syscalls::Sysno::new(finale.registers[Gpr::Rax] as usize))
+        .flatten()
+        .map(|known| known.name());
+    // A loop that calls helpers may be stopped in any of them, so the calls that have only just begun are passed over.
+    let is_brief = |tick: &Tick| finale.tick.since(*tick) < finale.tick.0 / BRIEF_CALLS_IN_A_RUN;
+    // On rr even `main` may seem brief, since a loop may take no ticks.
+    let brief_call = (finale.calls.iter().map(|call| call.tick).find(is_brief))
+        .filter(|&tick| syscall.is_none() && finale.calls.first().is_some_and(|first| first.tick < tick));
+    let scene = case.scene(brief_call.unwrap_or(finale.tick))?;
+    let doing = match syscall {
+        Some(name) => format!("waiting in the {name} system call {}{}", scene.with_caller(), scene.inside()),
+        None => {
+            let call = finale.calls.iter().rfind(|call| call.tick < scene.user_tick);
+            let running = prose::count(finale.tick.since(call.map_or(Tick::ZERO, |call| call.tick)), "tick");
+            format!("still running {}, in a call that had lasted {running}", scene.with_caller())
+        }
+    };
+    Ok(Finding::new(
+        BugClass::HANG,
+        Bearing::Symptom,
+        format!("When the time limit ran out, the program was {doing}."),
+    )
+    .root_cause("blocked_at", &scene, "This is where the program was when its time ran out.")
+    .evidence("syscall", syscall))
+}
+
+fn stopped(case: &mut Case<'_>) -> Result<Finding> {
+    let scene = case.scene(case.finale.tick)?;
+    let place = if case.finale.signal.is_some() { String::new() } else { format!(" {scene}") };
+    let summary = format!("The program {}{place}. Nothing wrong was found up to there.", case.ending()?);
+    let finding = Finding::new(BugClass::STOPPED, Bearing::LastResort, summary).site("stopped_at", &scene);
+    Ok(finding.severity(SeverityLevel::None, "The program was stopped before it could end."))
+}
+
+/// The run failed all the same, and the program may have damaged the runtime, so it is no pass.
+fn broken_sanitizer(case: &mut Case<'_>) -> Result<Finding> {
+    let (scene, words) = (case.scene(case.finale.tick)?, case.sanitizer_failure.clone().unwrap_or_default());
+    let summary = format!(
+        "The program {} because its sanitizer could not do its work, and said {}.",
+        case.ending()?,
+        prose::quote(&words)
+    );
+    let (bug, key) = match case.exit_status() {
+        Some(_) => (BugClass::FAILED_EXIT, "exited_at"),
+        None => (BugClass::ABORT, "raised_at"),
+    };
+    Ok(Finding::new(bug, Bearing::LastResort, summary)
+        .site(key, &scene)
+        .evidence("message", words)
+        .evidence("status", case.exit_status()))
+}
+
+fn none(case: &mut Case<'_>) -> Result<Finding> {
+    let summary = format!("The program {}, and no bug was found in this run.", case.ending()?);
+    Ok(Finding::new(BugClass::NONE, Bearing::LastResort, summary)
+        .severity(SeverityLevel::None, "Nothing went wrong."))
+}
+
+fn failed_exit(case: &mut Case<'_>, status: i32) -> Result<Finding> {
+    let (scene, words) = (exit_scene(case)?, case.run.last_words(Tick::ZERO)?);
+    let place = match (scene.frame().is_user, scene.callee.as_deref()) {
+        (false, _) => String::new(),
+        (true, None | Some("exit" | "_exit" | "_Exit" | "quick_exit")) => format!(" {}", scene.with_caller()),
+        (true, Some(_)) => format!(" {}{}", scene.with_caller(), scene.inside()),
+    };
+    let summary = format!(
+        "The program exited with status {status}{place}. No investigator found a mistake behind that.{}",
+        saying(words.as_ref())
+    );
+    let finding = Finding::new(BugClass::FAILED_EXIT, Bearing::LastResort, summary);
+    Ok(at(finding, "exited_at", &scene, &format!("The status {status} comes from here."))
+        .evidence("status", status)
+        .evidence("message", words))
+}
+
+/// The call to `exit`, or else the `return` of `main` that gave the status.
+fn exit_scene(case: &mut Case<'_>) -> Result<Scene> {
+    let (finale, symbols) = (case.finale.clone(), case.run.symbols);
+    let scene = case.user_scene(finale.tick)?;
+    if scene.frame().is_user {
+        return Ok(scene);
+    }
+    let trail = case.tracer(Aim::Value).follow(Place::gpr(finale.thread, Gpr::Rdi), finale.tick)?;
+    let in_user_code: Vec<_> =
+        trail.hops.iter().filter(|hop| symbols.is_user(hop.step.pc, hop.step.tick)).collect();
+    // Unoptimised code gathers every `return` in one slot, and loads it at the closing brace.
+    let returned = match in_user_code[..] {
+        [load, store, ..]
+            if load.from.is_some()
+                && store.to.is_some()
+                && store.from.is_none()
+                && load.step.tick.since(store.step.tick) < 8 =>
+        {
+            Some(store)
+        }
+        [last, ..] => Some(last),
+        [] => None,
+    };
+    returned.map_or(Ok(scene), |hop| case.scene(hop.step.tick))
+}

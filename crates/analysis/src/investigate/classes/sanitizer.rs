@@ -1,0 +1,94 @@
+//! What a sanitizer reported, where the heap's log has nothing to add.
+
+use raconteur_core::model::{Basis, BugClass};
+use raconteur_core::{Result, prose};
+
+use crate::investigate::sanitized::{Objection, has_sanitized_heap};
+use crate::investigate::{Bearing, Case, Finding, Investigator};
+use crate::logs::Role;
+
+pub struct Sanitizer;
+
+impl Investigator for Sanitizer {
+    fn name(&self) -> &str {
+        "sanitizer"
+    }
+
+    fn matches(&self, case: &Case<'_>) -> bool {
+        !case.objections.is_empty()
+    }
+
+    fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
+        // A signal has an investigator of its own.
+        let signalled = case.finale.signal.map(|_| case.finale.tick);
+        let is_own = |objection: &&Objection| signalled.is_none_or(|tick| objection.tick <= tick);
+        // So have a leak, and an access that the heap's log can tell the story of.
+        let told: Vec<_> = match has_sanitized_heap(case.run.symbols) {
+            true => case.heap_errors()?.iter().map(|error| error.suspect.first.tick).collect(),
+            false => Vec::new(),
+        };
+        let is_untold = |objection: &&Objection| {
+            objection.report.class() != BugClass::MEMORY_LEAK && !told.contains(&objection.tick)
+        };
+        let objections = case.objections.clone();
+        objections
+            .iter()
+            .filter(is_own)
+            .filter(is_untold)
+            .map(|objection| describe(case, objection))
+            .collect()
+    }
+}
+
+fn describe(case: &mut Case<'_>, objection: &Objection) -> Result<Finding> {
+    let Objection { tick, report } = objection;
+    let (bug, sanitizer, severity) = (report.class(), report.reporter, report.severity());
+    let scene = case.user_scene(*tick)?;
+    let summary = format!(
+        "{sanitizer} reported {} {}. The program then {}.",
+        prose::quote(report.complaint()),
+        scene.with_caller(),
+        case.ending()?
+    );
+    let bearing =
+        if objection.is_fatal(&mut case.run)? { Bearing::Symptom } else { Bearing::Aside(scene.tick) };
+    let mut keys = report.site_roles().iter().filter(|(_, role)| *role == Role::Event).map(|(key, _)| *key);
+    let finding = Finding::new(bug.clone(), bearing, summary)
+        .root_cause(
+            keys.next().unwrap_or("used_at"),
+            &scene,
+            format!("{sanitizer} objects to what is done here."),
+        )
+        .basis(basis_of(&bug))
+        .likely_if((bug == BugClass::DEADLOCK).then_some(
+            "The threads did not meet in this run, so the deadlock is inferred from the order of their locks.",
+        ))
+        .severity(severity.level, severity.why)
+        .evidence("sanitizer", sanitizer.to_string())
+        .evidence("message", report.complaint())
+        .evidence("access", report.writes.map(|writes| if writes { "write" } else { "read" }))
+        .evidence("access_size", report.access.map(|range| range.len()))
+        .tell(
+            scene.tick,
+            format!("Went to the moment at which {sanitizer} wrote its report: the program was {scene}."),
+        );
+    let finding = keys.fold(finding, |finding, key| finding.site(key, &scene));
+    let chunk = report.access.and_then(|range| case.heap.owner_of(range.start, *tick));
+    Ok(match chunk.filter(|_| bug == BugClass::DATA_RACE) {
+        Some(chunk) => case.birth(chunk)?.attach(finding),
+        None => finding,
+    })
+}
+
+/// A sanitizer sees the wrong deed. It does not see who made the index, the pointer or the unset value.
+fn basis_of(bug: &BugClass) -> Basis {
+    let is_only_use = [
+        BugClass::UNINITIALIZED_READ,
+        BugClass::NULL_DEREFERENCE,
+        BugClass::WILD_POINTER,
+        BugClass::DIVIDE_BY_ZERO,
+        BugClass::USE_AFTER_FREE,
+        BugClass::USE_AFTER_RETURN,
+    ];
+    if is_only_use.contains(bug) { Basis::Symptom } else { Basis::Suspected }
+}

@@ -1,0 +1,191 @@
+//! Finds a canary, a return address or a saved register that something overwrote.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+
+use raconteur_core::Result;
+use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Tick};
+use raconteur_core::timeline::Frame;
+use raconteur_core::trace::Backing;
+use serde::Serialize;
+
+use crate::Write;
+use crate::investigate::Case;
+use crate::origin::{Step, StepKind};
+
+/// Frames that returned longer ago than this are not examined.
+const REACH: u64 = 250_000;
+const MAX_OPEN_FRAMES: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Slot {
+    Canary,
+    ReturnAddress,
+    SavedRegister,
+}
+
+#[derive(Clone, Copy)]
+pub struct Smash {
+    pub slot: Slot,
+    pub range: AddrRange,
+    /// The entry of the function whose frame it is.
+    pub owner: GuestAddr,
+    pub return_slot: GuestAddr,
+    /// A tick at which the frame was whole.
+    pub intact: Tick,
+    pub write: Write,
+    /// When the slot was used, or else when the run ended.
+    pub detected: Tick,
+    pub doubt: Option<&'static str>,
+}
+
+pub fn find_smash(case: &mut Case<'_>) -> Result<Option<Smash>> {
+    if let Some(failure) = case.finale.call_to(&["__stack_chk_fail", "__stack_chk_fail_local"]) {
+        return canary(case, &failure);
+    }
+    // Coroutines reuse stacks of their own, so with no crash only the main thread's is believed.
+    let mappings = &case.run.history.final_mappings;
+    let on_main_stack = |smash: &Smash| {
+        mappings.find(smash.range.start).is_some_and(|mapping| mapping.backing == Backing::Stack)
+    };
+    let open = open_frame(case)?.filter(|smash| case.finale.is_crash() || on_main_stack(smash));
+    // One overflow takes the saved registers on its way to the return address, which says more.
+    let is_earlier = |closed: &Smash| open.is_none_or(|open| closed.detected < open.write.tick);
+    Ok(closed_frame(case)?.filter(is_earlier).or(open))
+}
+
+/// The last thing that a function reads before it calls `__stack_chk_fail`, other than the
+/// thread's reference value, is its canary.
+fn canary(case: &mut Case<'_>, failure: &Frame) -> Result<Option<Smash>> {
+    let ticks = case.run.reach_back(failure.tick, 32)..failure.tick;
+    let check = case.rewind.find(&mut case.run, case.finale.thread, ticks, |_, flow| {
+        flow.load.is_some_and(|load| !load.is_thread_local && load.size == 8)
+    })?;
+    match check.and_then(|step| step.load) {
+        Some(range) => smash_of(case, Slot::Canary, range, failure.tick),
+        None => Ok(None),
+    }
+}
+
+/// A call that has not returned, and whose return address is no longer the one that it pushed.
+fn open_frame(case: &mut Case<'_>) -> Result<Option<Smash>> {
+    let tick = case.finale.fault.as_ref().map_or(case.finale.tick, |fault| fault.tick);
+    let (calls, sp) = (case.run.calls(tick)?, case.run.registers(tick)?.sp());
+    for call in calls.iter().rev().take(MAX_OPEN_FRAMES) {
+        let flow = case.rewind.flows.at(call.site, call.tick);
+        let (is_call, expected) = (flow.is_call(), flow.instruction.next_ip());
+        if is_call
+            && call.return_slot >= sp
+            && case.run.word(call.return_slot, tick)?.is_some_and(|word| word != expected)
+        {
+            return overwritten(case, Slot::ReturnAddress, AddrRange::new(call.return_slot, 8), call, tick);
+        }
+    }
+    Ok(None)
+}
+
+/// A `ret` or a `pop` that took something other than what the matching `call` or `push` had put there.
+fn closed_frame(case: &mut Case<'_>) -> Result<Option<Smash>> {
+    let mut taken: BTreeMap<GuestAddr, (Step, Option<Gpr>)> = BTreeMap::new();
+    let mut spoiled: Vec<(Step, Option<Gpr>)> = Vec::new();
+    let ticks = case.run.reach_back(case.finale.tick, REACH)..case.finale.tick;
+    case.rewind.walk::<()>(&mut case.run, case.finale.thread, ticks, |step, flow| {
+        let is_instruction = step.kind == StepKind::Instruction;
+        let restored = flow.restored_register();
+        match (step.load, step.store) {
+            (Some(load), _) if flow.is_return() || restored.is_some() => {
+                taken.insert(load.start, (*step, restored));
+            }
+            // Pushes and spills put a slot there; only a write through a pointer or an index runs over one.
+            (_, Some(store))
+                if is_instruction
+                    && flow.store.is_some_and(|to| to.base == Some(Gpr::Rsp) && to.index.is_none()) =>
+            {
+                taken.remove(&store.start);
+            }
+            (_, Some(store)) if !store.is_empty() => {
+                let overlapped = GuestAddr(store.start.0.saturating_sub(7))..store.end;
+                spoiled.extend(taken.extract_if(overlapped, |_, _| true).map(|(_, taker)| taker));
+            }
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    })?;
+    // Unwinders and coroutine switches rewrite their own frames on purpose.
+    spoiled.retain(|(step, _)| case.run.symbols.is_user(step.pc, step.tick));
+    spoiled.sort_by_key(|(step, register)| (register.is_some(), step.tick));
+    for (step, register) in spoiled.into_iter().take(8) {
+        let slot = if register.is_some() { Slot::SavedRegister } else { Slot::ReturnAddress };
+        let Some(range) = step.load else { continue };
+        if let Some(mut smash) = smash_of(case, slot, range, step.tick)? {
+            let fed_crash = case.culprit()?.loads.iter().any(|load| load.tick == step.tick);
+            if case.finale.is_crash() && slot == Slot::SavedRegister && !fed_crash {
+                smash.doubt =
+                    Some("That the crash followed from this is inferred from how soon after it came.");
+            }
+            return Ok(Some(smash));
+        }
+    }
+    Ok(None)
+}
+
+/// `range` is a slot of the function that runs at `used`.
+fn smash_of(case: &mut Case<'_>, slot: Slot, range: AddrRange, used: Tick) -> Result<Option<Smash>> {
+    let calls = case.run.calls(used)?;
+    match calls.iter().rfind(|call| !call.tail_jump) {
+        Some(call) if slot != Slot::ReturnAddress || call.return_slot == range.start => {
+            overwritten(case, slot, range, call, used)
+        }
+        _ => Ok(None),
+    }
+}
+
+fn overwritten(
+    case: &mut Case<'_>,
+    slot: Slot,
+    range: AddrRange,
+    call: &Frame,
+    detected: Tick,
+) -> Result<Option<Smash>> {
+    let writes = case.run.writes(range, call.tick..detected, 64)?;
+    // A function that was reached by a tail jump may find the slot used by the one before it.
+    let is_filling = |write: &Write, case: &mut Case<'_>| {
+        let flow = case.rewind.flows.at(write.pc, write.tick);
+        write.range == range && (flow.is_call() || flow.saved_register().is_some())
+    };
+    let filled = match slot {
+        Slot::Canary => last_canary_store(case, &writes, range)?,
+        _ => writes.iter().rposition(|write| is_filling(write, case)),
+    };
+    let Some((intact, &write)) =
+        filled.and_then(|index| Some((writes[index].tick + 1, writes.get(index + 1)?)))
+    else {
+        return Ok(None);
+    };
+    // Tail jumps hand a frame from one function to the next, so the one to name is the one that had it then.
+    let calls = case.run.calls(write.tick)?;
+    let owner = calls.iter().rfind(|open| open.return_slot == call.return_slot).unwrap_or(call).target;
+    let has_changed = case.run.word(range.start, intact)? != case.run.word(range.start, detected)?;
+    Ok(has_changed.then_some(Smash {
+        slot,
+        range,
+        owner,
+        return_slot: call.return_slot,
+        intact,
+        write,
+        detected,
+        doubt: None,
+    }))
+}
+
+/// The write that put the thread's reference value, at fs:0x28, into the slot.
+fn last_canary_store(case: &mut Case<'_>, writes: &[Write], range: AddrRange) -> Result<Option<usize>> {
+    let reference = case.run.word(GuestAddr(case.finale.registers.fs_base) + 0x28, case.finale.tick)?;
+    for (index, write) in writes.iter().enumerate().filter(|(_, write)| write.range == range) {
+        if case.run.word(range.start, write.tick + 1)? == reference {
+            return Ok(Some(index));
+        }
+    }
+    Ok(None)
+}

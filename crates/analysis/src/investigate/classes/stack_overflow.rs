@@ -1,0 +1,210 @@
+//! An access that ran out of a buffer on the stack.
+
+use raconteur_core::model::{AddrRange, Basis, BugClass, GuestAddr, SeverityLevel};
+use raconteur_core::{Result, prose};
+
+use super::out_of_variable::add_excursions;
+use super::smashed_slots::{Slot, Smash, find_smash};
+use crate::Write;
+use crate::investigate::overrun::{Overrun, Variable};
+use crate::investigate::{Bearing, Case, Finding, Investigator, Scene};
+use crate::origin::{Aim, InputSource, Place};
+
+pub struct StackOverflow;
+
+impl Investigator for StackOverflow {
+    fn name(&self) -> &str {
+        "stack-buffer-overflow"
+    }
+
+    fn matches(&self, case: &Case<'_>) -> bool {
+        !case.was_stopped_by_asan()
+    }
+
+    fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
+        let bug = BugClass::STACK_BUFFER_OVERFLOW;
+        let damage = match find_smash(case)? {
+            Some(smash) => Some(describe_smash(case, &smash)?),
+            None if case.finale.is_crash() => case
+                .fatal_overrun(true)?
+                .map(|overrun| describe_overrun(case, &overrun, bug.clone()))
+                .transpose()?,
+            None => None,
+        };
+        add_excursions(case, &bug, damage.into_iter().collect())
+    }
+}
+
+/// `strcpy, called in greet at a.c:7, wrote 55 bytes into the 16 bytes of name`.
+fn writing(
+    scene: &Scene,
+    extent: AddrRange,
+    buffer: Option<&Variable>,
+    input: Option<&InputSource>,
+) -> String {
+    let writer = match &scene.callee {
+        Some(callee) => format!("A call to {callee} {scene}"),
+        None => format!("The code {scene}"),
+    };
+    let source = input.map(|input| format!(" from {}", input.source)).unwrap_or_default();
+    match buffer {
+        Some(Variable { name, range, .. }) if range.contains(extent.start) => {
+            let (length, room) =
+                (prose::size(extent.end.offset_from(range.start)), prose::number(range.len()));
+            format!("{writer} filled `{name}` with {length}{source}, where it has room for {room}")
+        }
+        Some(Variable { name, range, .. }) => {
+            let (offset, room) = (extent.start.offset_from(range.start), prose::size(range.len()));
+            format!("{writer} wrote at offset {offset} of `{name}`, which has {room}")
+        }
+        None => format!("{writer} wrote {}{source} on the stack", prose::size(extent.len())),
+    }
+}
+
+fn input_behind(case: &mut Case<'_>, write: &Write, damaged: AddrRange) -> Result<Option<InputSource>> {
+    let place = Place::Memory(write.range.intersect(damaged).unwrap_or(write.range));
+    Ok(case.tracer(Aim::Value).follow(place, write.tick + 1)?.input(&case.run))
+}
+
+fn describe_smash(case: &mut Case<'_>, smash: &Smash) -> Result<Finding> {
+    let Smash { write, slot, range, return_slot, .. } = *smash;
+    let (scene, detected) = (case.scene(write.tick)?, case.scene(smash.detected)?);
+    let extent = case.extent_of(&write)?;
+    let buffer = case.variable_at(extent.start, write.tick)?;
+    let input = input_behind(case, &write, range)?;
+    let function = case.run.symbols.frames(smash.owner, write.tick).pop();
+    let owner = function.map(|frame| frame.function.unwrap_or(frame.site.to_string())).unwrap_or_default();
+    let mut change = |address: GuestAddr| -> Result<[GuestAddr; 2]> {
+        let words = [case.run.word(address, smash.intact)?, case.run.word(address, smash.detected)?];
+        Ok(words.map(|word| GuestAddr(word.unwrap_or(0))))
+    };
+    let ([before, after], returns) = (change(range.start)?, change(return_slot)?);
+    let what = match slot {
+        Slot::Canary if returns[0] != returns[1] => "the stack canary and the return address",
+        Slot::Canary => "the stack canary",
+        Slot::ReturnAddress => "the return address",
+        Slot::SavedRegister => "a saved register",
+    };
+    let explains = case.finale.is_crash();
+    let aftermath = match slot {
+        Slot::Canary => format!(
+            "As {owner} returned, at {}, the canary's check failed and aborted the program.",
+            detected.site()
+        ),
+        Slot::ReturnAddress
+            if case
+                .finale
+                .fault
+                .as_ref()
+                .is_some_and(|fault| fault.tick == smash.detected && fault.flow.is_return()) =>
+        {
+            format!(
+                "When {owner} returned, at {}, it jumped to {} and crashed.",
+                detected.site(),
+                prose::word(after.0)
+            )
+        }
+        _ => case.aftermath(write.tick, explains)?,
+    };
+    let writing = writing(&scene, extent, buffer.as_ref(), input.as_ref());
+    let summary = format!("{writing}, and overwrote {what} of {owner}. {aftermath}");
+    let (level, reason) = match slot {
+        Slot::Canary => (
+            SeverityLevel::High,
+            "The frame is overwritten, though the canary stops the program before the return address is used.",
+        ),
+        Slot::ReturnAddress => {
+            (SeverityLevel::Critical, "The return address is overwritten, and no canary guards it.")
+        }
+        Slot::SavedRegister => (
+            SeverityLevel::Critical,
+            "The caller goes on with an overwritten register, and no canary guards it.",
+        ),
+    };
+    let canary = (slot == Slot::Canary).then_some([before, after]);
+    let name = if slot == Slot::Canary { "the stack canary" } else { what };
+    let finding =
+        Finding::new(BugClass::STACK_BUFFER_OVERFLOW, Bearing::of_mistake(write.tick, explains), summary)
+            .root_cause(
+                "overflow_at",
+                &scene,
+                format!("This write runs out of its buffer and over {what} of {owner}."),
+            )
+            .site("detected_at", &detected)
+            .severity(level, reason)
+            .evidence("corrupted_function", &owner)
+            .evidence("overwritten", slot)
+            .evidence("canary_before", canary.map(|[before, _]| before))
+            .evidence("canary_after", canary.map(|[_, after]| after))
+            .evidence("return_address_before", returns[0])
+            .evidence("return_address_after", returns[1])
+            .tell(
+                detected.tick,
+                format!(
+                    "Looked at {name} of {owner}, at {}: it was {before} and has become {}.",
+                    range.start,
+                    prose::word(after.0)
+                ),
+            )
+            .tell(
+                write.tick,
+                format!(
+                    "Replayed {owner} while watching that slot: it was overwritten {scene}{}.",
+                    scene.inside()
+                ),
+            );
+    Ok(with_buffer(finding, &scene, extent, buffer.as_ref(), input).likely_if(smash.doubt))
+}
+
+/// An overflow out of one variable into its neighbour, on the stack or among the globals.
+pub fn describe_overrun(case: &mut Case<'_>, overrun: &Overrun, bug: BugClass) -> Result<Finding> {
+    let Overrun { write, extent, buffer, victim, is_inferred } = overrun;
+    let scene = case.scene(write.tick)?;
+    let input = input_behind(case, write, victim.as_ref().map_or(write.range, |victim| victim.range))?;
+    let damaged =
+        victim.as_ref().map_or("what lies after it".to_owned(), |victim| format!("`{}`", victim.name));
+    let writing = writing(&scene, *extent, buffer.as_ref(), input.as_ref());
+    let source =
+        buffer.as_ref().map_or("a buffer of variable size".to_owned(), |buffer| format!("`{}`", buffer.name));
+    let function = buffer.as_ref().or(victim.as_ref()).and_then(|variable| variable.function.as_ref());
+    let summary = format!("{writing}, and overwrote {damaged}. {}", case.aftermath(write.tick, true)?);
+    let mut finding = Finding::new(bug, Bearing::Cause(write.tick), summary)
+        .root_cause("overflow_at", &scene, format!("This write runs out of {source} and into {damaged}."))
+        .severity(
+            SeverityLevel::High,
+            "The write changes a neighbouring variable that the program then trusts.",
+        )
+        .evidence("corrupted_function", function)
+        .evidence("corrupted_variable", victim.as_ref().map(|victim| &victim.name))
+        .tell(write.tick, format!("The value behind the crash was last written {scene}{}.", scene.inside()))
+        .tell(write.tick, format!("That write was meant for {source}."));
+    if function.is_some() {
+        finding = finding.site("detected_at", &case.scene(case.finale.tick)?);
+    }
+    let doubt =
+        "That the write was meant for that array is inferred from the address that it was indexed from.";
+    Ok(with_buffer(finding, &scene, *extent, buffer.as_ref(), input).likely_if(is_inferred.then_some(doubt)))
+}
+
+/// A function that runs over an array of its own is wrong whatever it was given. One that is handed a
+/// buffer, or a lone index, may have been handed the mistake with it.
+pub fn basis_of_overflow(scene: &Scene, buffer: &Variable, extent: AddrRange) -> Basis {
+    let is_own = buffer.function.is_some() && buffer.function == scene.frame().function;
+    if is_own && buffer.range.overlaps(extent) { Basis::Shown } else { Basis::Suspected }
+}
+
+fn with_buffer(
+    finding: Finding,
+    scene: &Scene,
+    extent: AddrRange,
+    buffer: Option<&Variable>,
+    input: Option<InputSource>,
+) -> Finding {
+    finding
+        .basis(buffer.map_or(Basis::Suspected, |buffer| basis_of_overflow(scene, buffer, extent)))
+        .evidence("buffer", buffer.map(|buffer| &buffer.name))
+        .evidence("buffer_size", buffer.map(|buffer| buffer.range.len()))
+        .evidence("bytes_written", extent.len())
+        .evidence("unsafe_call", &scene.callee)
+        .evidence("input", input)
+}

@@ -1,0 +1,66 @@
+//! A local variable that was used after its function had returned.
+
+use raconteur_core::model::{BugClass, SeverityLevel};
+use raconteur_core::{Result, prose};
+
+use crate::heap::Haunting;
+use crate::investigate::heap_story::{noun, participle};
+use crate::investigate::{Bearing, Case, Finding, Investigator};
+
+/// Each costs a few seeks.
+const MAX_DESCRIBED: usize = 16;
+
+pub struct UseAfterReturn;
+
+impl Investigator for UseAfterReturn {
+    fn name(&self) -> &str {
+        "use-after-return"
+    }
+
+    fn matches(&self, _: &Case<'_>) -> bool {
+        true
+    }
+
+    fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
+        case.heap_errors()?;
+        let hauntings = std::mem::take(&mut case.hauntings);
+        hauntings.iter().rev().take(MAX_DESCRIBED).map(|haunting| describe(case, haunting)).collect()
+    }
+}
+
+fn describe(case: &mut Case<'_>, haunting: &Haunting) -> Result<Finding> {
+    let Haunting { reach, returned, has_written } = haunting;
+    let (access, taken) = (reach.first, case.scene(reach.reference.tick)?);
+    let (returned, used) = (case.scene(*returned)?, case.scene(access.tick)?);
+    let variable = case.variable_at(access.range.start, taken.tick)?.map(|variable| variable.name);
+    let local = variable.as_ref().map_or("a local variable".to_owned(), |name| format!("the local `{name}`"));
+    let explains = case.fed_ending(reach, reach.extent, *has_written)?;
+    let summary = format!(
+        "The address of {local} was taken {taken}, and outlived it: its function returned at {}. {} later the variable was {} {used}{}. {}",
+        returned.site(),
+        prose::count(access.tick.since(returned.tick), "tick"),
+        participle(&access),
+        used.inside(),
+        case.aftermath(access.tick, explains)?,
+    );
+    let why = format!(
+        "The address of {local} is taken here, and used at {} after its function has returned.",
+        used.site()
+    );
+    let reason = match has_written {
+        true => "The write lands in the frame of whichever call has that part of the stack now.",
+        false => "The read takes whatever later calls have left in that part of the stack.",
+    };
+    Ok(Finding::new(BugClass::USE_AFTER_RETURN, Bearing::of_mistake(access.tick, explains), summary)
+        .root_cause("escaped_at", &taken, why)
+        .site("returned_at", &returned)
+        .site("used_at", &used)
+        .severity(SeverityLevel::High, reason)
+        .evidence("variable", variable)
+        .evidence("access", noun(&access))
+        .evidence("access_size", access.range.len())
+        .evidence("used_in", &used.callee)
+        .tell(taken.tick, format!("Followed the address of {local} from where it was taken, {taken}."))
+        .tell(returned.tick, format!("Its frame ended with the return {returned}."))
+        .tell(used.tick, format!("The first use after that is a {} {used}{}.", noun(&access), used.inside())))
+}

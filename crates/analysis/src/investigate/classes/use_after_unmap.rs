@@ -1,0 +1,102 @@
+//! A pointer that was good until `munmap` or `dlclose` took its memory away.
+
+use raconteur_core::Result;
+use raconteur_core::model::{BugClass, GuestAddr, SeverityLevel, Tick};
+use raconteur_core::timeline::{Hit, Probes};
+use raconteur_core::trace::Effect;
+
+use crate::investigate::finale::FaultKind;
+use crate::investigate::{Bearing, Case, Finding, Investigator};
+use crate::origin::{Source, Trail};
+
+pub struct UseAfterUnmap;
+
+impl Investigator for UseAfterUnmap {
+    fn name(&self) -> &str {
+        "use-after-unmap"
+    }
+
+    /// What an allocator unmaps is the heap's log's to tell.
+    fn matches(&self, case: &Case<'_>) -> bool {
+        let was_mapped = |address| {
+            case.run.history.mappings.iter().any(|(_, mapping)| mapping.range.contains(address))
+                && case.heap.owner_of(address, case.finale.tick).is_none()
+        };
+        case.finale.fault.is_some() && case.finale.fault_address().is_some_and(was_mapped)
+    }
+
+    fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
+        let (finale, culprit) = (case.finale.clone(), case.culprit()?);
+        let (Some(fault), Some(address), Some(trail)) =
+            (&finale.fault, finale.fault_address(), &culprit.trail)
+        else {
+            return Ok(vec![]);
+        };
+        let Some(mapped) = mapped_at(case, trail, address) else { return Ok(vec![]) };
+        if case.run.mapping(address, fault.tick)?.is_some() {
+            return Ok(vec![]);
+        }
+        let takes_it = |effect: &Effect| match *effect {
+            Effect::Unmap(range) | Effect::Remap { from: range, .. } => range.contains(address),
+            _ => false,
+        };
+        let unmapped = case.run.latest(
+            mapped..fault.tick,
+            &Probes::default(),
+            |hit, _| matches!(hit, Hit::Event(event) if event.effects.iter().any(takes_it)),
+        )?;
+        let Some(unmapped) = unmapped else { return Ok(vec![]) };
+        let (made, freed, used) =
+            (case.user_scene(mapped)?, case.user_scene(unmapped)?, case.scene(fault.tick)?);
+        let verb = match fault.kind {
+            FaultKind::Access { writes: true, .. } => "written",
+            FaultKind::Access { .. } => "read",
+            _ => "called",
+        };
+        let by =
+            |callee: &Option<String>| callee.as_ref().map(|name| format!(" by {name}")).unwrap_or_default();
+        let summary = format!(
+            "The memory at {address} was mapped{} {made}, and unmapped{} {}. A pointer into it was kept, and it was {verb} {used}{}. {}",
+            by(&made.callee),
+            by(&freed.callee),
+            freed.with_caller(),
+            used.inside(),
+            case.aftermath(finale.tick, true)?
+        );
+        let why = format!(
+            "The memory is unmapped here while a pointer into it lives on, to be used at {}.",
+            used.site()
+        );
+        Ok(vec![
+            Finding::new(BugClass::USE_AFTER_FREE, Bearing::Cause(fault.tick), summary)
+                .root_cause("freed_at", &freed, why)
+                .site("allocated_at", &made)
+                .site("used_at", &used)
+                .severity(
+                    SeverityLevel::High,
+                    "A later mapping may take the address, and then the access succeeds.",
+                )
+                .evidence("address", address)
+                .evidence("unmapped_by", &freed.callee)
+                .tell(
+                    made.tick,
+                    format!("Followed the refused address back to a mapping that was made {made}."),
+                )
+                .tell(freed.tick, format!("That mapping was removed {freed}.")),
+        ])
+    }
+}
+
+/// When the mapping was made that the pointer came from, if that held `address`. A pointer that ran
+/// off one mapping into the place of another was never good.
+fn mapped_at(case: &Case<'_>, trail: &Trail, address: GuestAddr) -> Option<Tick> {
+    let made = trail.hops.last().filter(|_| !trail.follows_index)?.step.tick;
+    let mut holders = case.run.history.mappings.iter().filter(|(_, mapping)| mapping.range.contains(address));
+    match (trail.source, case.run.symbols.module_at(address, made + 1)) {
+        (_, Some(module)) => holders
+            .rfind(|&&(tick, _)| tick <= made + 1 && !module.is_executable)
+            .map(|&(tick, _)| tick.back(1)),
+        (Source::SyscallResult(_), None) => holders.any(|&(tick, _)| tick == made + 1).then_some(made),
+        _ => None,
+    }
+}

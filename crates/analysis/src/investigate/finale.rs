@@ -1,0 +1,216 @@
+//! How the run really ended. A crash handler that prints and exits is not the ending: the fault is.
+
+use iced_x86::Mnemonic;
+use raconteur_core::Result;
+use raconteur_core::model::{AddrRange, GuestAddr, Registers, ThreadId, Tick};
+use raconteur_core::timeline::Frame;
+use raconteur_core::trace::{Ending, History, SignalInfo};
+
+use crate::Run;
+use crate::fatal_signal::is_fault;
+use crate::origin::{Cell, Flow, LONGEST_INSTRUCTION, Operand, Place, RegisterSet};
+
+/// Only this many of the innermost calls are searched by name.
+const NAMED_CALLS: usize = 96;
+/// The instructions that may lie between loading a function's address and calling it.
+const CALL_SET_UP: usize = 12;
+
+pub struct Finale {
+    pub tick: Tick,
+    pub thread: ThreadId,
+    pub registers: Registers,
+    /// The signal that ended the run, itself or through its handler.
+    pub signal: Option<SignalInfo>,
+    pub was_handled: bool,
+    /// The handler left by a jump, so that it ended the run is an inference.
+    pub is_inferred: bool,
+    pub fault: Option<Fault>,
+    /// The thread's open calls, outermost first.
+    pub calls: Vec<Frame>,
+    /// The name of what each of the innermost calls called, outermost first.
+    pub named_calls: Vec<(String, Frame)>,
+}
+
+/// An instruction that the processor refused.
+pub struct Fault {
+    /// For a jump to nowhere, this is the jump.
+    pub tick: Tick,
+    pub flow: Flow,
+    pub kind: FaultKind,
+    /// It is an indirect branch, or loads the target of one, as from a vtable.
+    pub is_for_call: bool,
+}
+
+pub enum FaultKind {
+    Access { operand: Operand, range: AddrRange, writes: bool },
+    Jump { target: GuestAddr, from: Place },
+    Division { divisor: u64, from: Place },
+}
+
+impl Finale {
+    pub fn find(run: &mut Run<'_>) -> Result<Finale> {
+        let history = run.history;
+        let handled = run.fatal_handled_signal()?;
+        let (tick, signal) = match (&handled, &history.ending) {
+            (Some((handled, _)), _) => (handled.tick, Some(handled.info)),
+            (None, Ending::Killed(info)) => (history.end, Some(*info)),
+            (None, _) => (history.end, None),
+        };
+        let (thread, registers) = (history.thread_at(tick), run.registers(tick)?);
+        let fault = match signal.filter(is_fault) {
+            Some(info) => Fault::find(run, tick, &registers, info)?,
+            None => None,
+        };
+        let calls = run.calls(tick)?;
+        let name = |call: &Frame| Some((run.symbols.callee(call.site, call.target, call.tick)?, *call));
+        let named_calls = calls[calls.len().saturating_sub(NAMED_CALLS)..].iter().filter_map(name).collect();
+        let (was_handled, is_inferred) = (handled.is_some(), handled.is_some_and(|(_, is_open)| !is_open));
+        Ok(Finale { tick, thread, registers, signal, was_handled, is_inferred, fault, calls, named_calls })
+    }
+
+    /// The outermost open call to a function with one of `names`.
+    pub fn call_to(&self, names: &[&str]) -> Option<Frame> {
+        self.named_calls.iter().find(|(name, _)| names.contains(&name.as_str())).map(|&(_, call)| call)
+    }
+
+    pub fn is_signal(&self, number: i32) -> bool {
+        self.signal.is_some_and(|info| info.signal.0 == number)
+    }
+
+    /// Whether the program's own doing ended it, as opposed to a person or another process.
+    pub fn is_crash(&self) -> bool {
+        self.signal.is_some_and(|info| is_fault(&info)) || self.is_signal(libc::SIGABRT)
+    }
+
+    /// Whether another process sent the signal.
+    pub fn is_from_outside(&self, history: &History) -> bool {
+        let is_own = |sender| history.threads.iter().any(|life| life.tid == sender);
+        self.signal.is_some_and(|info| {
+            info.sender.is_some_and(|sender| info.code <= 0 && sender.0 != 0 && !is_own(sender))
+        })
+    }
+
+    pub fn fault_address(&self) -> Option<GuestAddr> {
+        match self.fault.as_ref().map(|fault| &fault.kind) {
+            Some(FaultKind::Access { range, .. }) => {
+                self.signal?.address.filter(|&address| range.contains(address)).or(Some(range.start))
+            }
+            Some(FaultKind::Jump { target, .. }) => Some(*target),
+            _ => self.signal?.address,
+        }
+    }
+}
+
+impl Fault {
+    fn find(run: &mut Run<'_>, tick: Tick, registers: &Registers, info: SignalInfo) -> Result<Option<Fault>> {
+        if !run.mapping(registers.pc, tick)?.is_some_and(|mapping| mapping.protection.executable()) {
+            return Fault::jump_before(run, tick, registers.pc);
+        }
+        let flow = flow_at(run, registers.pc, tick)?;
+        let first = place_of_first_operand(&flow, registers, run.history.thread_at(tick));
+        let kind = match (info.signal.0, first) {
+            (libc::SIGFPE, Some(from))
+                if matches!(flow.instruction.mnemonic(), Mnemonic::Div | Mnemonic::Idiv) =>
+            {
+                Some(FaultKind::Division { divisor: value_at(run, from, registers, tick)?, from })
+            }
+            (libc::SIGSEGV | libc::SIGBUS, _) => {
+                match (refused_access(run, &flow, registers, info, tick)?, first) {
+                    (None, Some(from)) if flow.is_indirect_branch() => Some(FaultKind::Jump {
+                        target: GuestAddr(value_at(run, from, registers, tick)?),
+                        from,
+                    }),
+                    (access, _) => access,
+                }
+            }
+            _ => None,
+        };
+        let is_for_call = flow.is_indirect_branch() || loads_call_target(run, &flow, tick)?;
+        Ok(kind.map(|kind| Fault { tick, flow, kind, is_for_call }))
+    }
+
+    fn jump_before(run: &mut Run<'_>, arrival: Tick, target: GuestAddr) -> Result<Option<Fault>> {
+        let tick = arrival.back(1);
+        let registers = run.registers(tick)?;
+        let flow = flow_at(run, registers.pc, tick)?;
+        let from = place_of_first_operand(&flow, &registers, run.history.thread_at(tick));
+        let from = from.filter(|_| flow.is_indirect_branch());
+        Ok(from.map(|from| Fault { tick, flow, kind: FaultKind::Jump { target, from }, is_for_call: true }))
+    }
+
+    pub fn pc(&self) -> GuestAddr {
+        GuestAddr(self.flow.instruction.ip())
+    }
+
+    /// What the refused value was made from.
+    pub fn inputs(&self) -> (RegisterSet, Option<Place>) {
+        match self.kind {
+            FaultKind::Access { operand, .. } => {
+                let registers = [operand.base, operand.index].into_iter().flatten();
+                (RegisterSet(registers.fold(0, |set, gpr| set | RegisterSet::of(Cell::Gpr(gpr)).0)), None)
+            }
+            FaultKind::Jump { from, .. } | FaultKind::Division { from, .. } => (self.flow.reads, Some(from)),
+        }
+    }
+}
+
+pub fn flow_at(run: &mut Run<'_>, pc: GuestAddr, tick: Tick) -> Result<Flow> {
+    Ok(Flow::decode(&run.bytes(AddrRange::new(pc, LONGEST_INSTRUCTION), tick)?, pc))
+}
+
+/// Whether the code that follows `load` calls the register that it fills.
+fn loads_call_target(run: &mut Run<'_>, load: &Flow, tick: Tick) -> Result<bool> {
+    let mut pc = GuestAddr(load.instruction.next_ip());
+    for _ in 0..CALL_SET_UP {
+        let next = flow_at(run, pc, tick)?;
+        if next.is_indirect_branch() || next.is_call() || next.writes.0 & load.writes.0 != 0 {
+            return Ok(next.is_indirect_branch()
+                && next.first_operand().is_some_and(|target| load.writes.has(target)));
+        }
+        pc = GuestAddr(next.instruction.next_ip());
+    }
+    Ok(false)
+}
+
+fn place_of_first_operand(flow: &Flow, registers: &Registers, thread: ThreadId) -> Option<Place> {
+    Some(match flow.first_operand()? {
+        Cell::Memory(_) => Place::Memory(flow.load?.range(registers)),
+        cell => {
+            Place::Register { thread, cell, byte: 0, width: flow.instruction.op0_register().size() as u8 }
+        }
+    })
+}
+
+fn value_at(run: &mut Run<'_>, place: Place, registers: &Registers, tick: Tick) -> Result<u64> {
+    Ok(match place {
+        Place::Register { cell: Cell::Gpr(gpr), width, .. } => {
+            registers[gpr] & u64::MAX >> (64 - 8 * width.clamp(1, 8))
+        }
+        Place::Register { .. } => 0,
+        Place::Memory(range) => run.number(range, tick)?.unwrap_or(0),
+    })
+}
+
+/// The kernel names the address of a page fault, but not one that is not canonical or not aligned.
+fn refused_access(
+    run: &mut Run<'_>,
+    flow: &Flow,
+    registers: &Registers,
+    info: SignalInfo,
+    tick: Tick,
+) -> Result<Option<FaultKind>> {
+    let operands = [(flow.load, flow.load == flow.store), (flow.store, true)];
+    let mut misaligned = None;
+    for (operand, writes) in operands.into_iter().filter_map(|(operand, writes)| Some((operand?, writes))) {
+        let range = operand.range(registers);
+        let access = FaultKind::Access { operand, range, writes };
+        let is_named = info.address.is_some_and(|address| range.contains(address));
+        if is_named || !run.is_readable(range.start, tick)? {
+            return Ok(Some(access));
+        }
+        if range.len() >= 16 && !range.start.0.is_multiple_of(range.len()) {
+            misaligned = Some(access);
+        }
+    }
+    Ok(misaligned)
+}

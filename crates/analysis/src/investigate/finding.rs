@@ -1,0 +1,157 @@
+//! What an investigator has to say.
+
+use raconteur_core::model::{Basis, BugClass, Confidence, HeapContext, Severity, SeverityLevel, Tick};
+use serde::Serialize;
+
+use super::Scene;
+
+/// How a finding bears on the way that the run ended. The report leads with the first of these
+/// that there is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Bearing {
+    /// A mistake, made at this tick, from which the ending followed. The earliest leads.
+    Cause(Tick),
+    /// The ending itself, such as a failed assertion. It is dropped when a cause is known.
+    Symptom,
+    /// A mistake, made at this tick, that the ending does not depend on.
+    Aside(Tick),
+    /// What is said when nothing else is.
+    LastResort,
+    /// Worth a mention, but never the main finding.
+    Remark,
+}
+
+impl Bearing {
+    pub(crate) fn of_mistake(tick: Tick, explains_ending: bool) -> Bearing {
+        if explains_ending { Bearing::Cause(tick) } else { Bearing::Aside(tick) }
+    }
+}
+
+/// One bug. It starts out proven and of low severity.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Finding {
+    pub(super) bug: BugClass,
+    pub(super) bearing: Bearing,
+    pub(super) summary: String,
+    pub(super) sites: Vec<(String, Scene)>,
+    pub(super) why: Option<String>,
+    pub(super) basis: Basis,
+    pub(super) confidence: Confidence,
+    pub(super) severity: Severity,
+    pub(super) evidence: serde_json::Map<String, serde_json::Value>,
+    pub(super) heap_context: Option<HeapContext>,
+    pub(super) steps: Vec<(Tick, String)>,
+    /// How many of the innermost functions at the root cause only do their caller's bidding.
+    pub(super) wrappers: usize,
+    /// For a test that failed, when it began.
+    pub(super) test_started: Option<Tick>,
+}
+
+impl Finding {
+    /// `summary` is one paragraph that tells the story in time order.
+    pub fn new(bug: BugClass, bearing: Bearing, summary: impl Into<String>) -> Finding {
+        Finding {
+            bug,
+            bearing,
+            summary: summary.into(),
+            sites: Vec::new(),
+            why: None,
+            basis: match bearing {
+                Bearing::Symptom | Bearing::LastResort => Basis::Symptom,
+                Bearing::Cause(_) | Bearing::Aside(_) | Bearing::Remark => Basis::Suspected,
+            },
+            confidence: Confidence::Proven,
+            severity: Severity::new(
+                SeverityLevel::Low,
+                "The program stops, with no sign of damage to its memory.",
+            ),
+            evidence: serde_json::Map::new(),
+            heap_context: None,
+            steps: Vec::new(),
+            wrappers: 0,
+            test_started: None,
+        }
+    }
+
+    /// The site to look at first, under a key such as `freed_at`, and one sentence on why.
+    pub fn root_cause(mut self, key: &str, scene: &Scene, why: impl Into<String>) -> Finding {
+        self.sites.insert(0, (key.to_owned(), scene.clone()));
+        self.why = Some(why.into());
+        self
+    }
+
+    /// How far to trust the root cause. It starts out as a symptom for an ending, and as suspected for a mistake.
+    pub fn basis(self, basis: Basis) -> Finding {
+        Finding { basis, ..self }
+    }
+
+    /// Another site of the story.
+    pub fn site(mut self, key: &str, scene: &Scene) -> Finding {
+        self.sites.push((key.to_owned(), scene.clone()));
+        self
+    }
+
+    /// Says that a step was inferred. `basis` is a sentence on from what, and ends the summary.
+    pub fn likely(mut self, basis: &str) -> Finding {
+        self.confidence = Confidence::Likely;
+        self.summary = format!("{} {basis}", self.summary);
+        self
+    }
+
+    /// How bad it is, and one sentence on why.
+    pub fn severity(mut self, level: SeverityLevel, why: impl Into<String>) -> Finding {
+        self.severity = Severity::new(level, why);
+        self
+    }
+
+    /// A fact for the report's `evidence`. One that is `None` is left out.
+    pub fn evidence(mut self, key: &str, value: impl Serialize) -> Finding {
+        if let Some(value) = serde_json::to_value(value).ok().filter(|value| !value.is_null()) {
+            self.evidence.insert(key.to_owned(), value);
+        }
+        self
+    }
+
+    /// A sentence on what was done and what it showed. It is narrated if this finding leads the report.
+    pub fn tell(mut self, tick: Tick, sentence: impl Into<String>) -> Finding {
+        self.steps.push((tick, sentence.into()));
+        self
+    }
+
+    pub(crate) fn tell_all(mut self, steps: impl IntoIterator<Item = (Tick, String)>) -> Finding {
+        self.steps.extend(steps);
+        self
+    }
+
+    pub(crate) fn likely_if(self, basis: Option<&str>) -> Finding {
+        basis.into_iter().fold(self, Finding::likely)
+    }
+
+    pub(crate) fn with_heap(self, heap_context: HeapContext) -> Finding {
+        Finding { heap_context: Some(heap_context), ..self }
+    }
+
+    pub(crate) fn behind_wrappers(self, wrappers: usize) -> Finding {
+        Finding { wrappers, ..self }
+    }
+
+    /// Whether both tell the same mistake, as each turn of a loop does, or the same chunk's fate.
+    pub(super) fn repeats(&self, other: &Finding) -> bool {
+        let same_site = |((_, a), (_, b)): (&(String, Scene), &(String, Scene))| a.site() == b.site();
+        // Two tests may fail at one check.
+        if self.test_started.is_some() || other.test_started.is_some() {
+            return false;
+        }
+        let is_stale = |finding: &Finding| finding.heap_context.is_some();
+        let births = [self, other].map(|finding| finding.sites.iter().find(|(key, _)| key == "allocated_at"));
+        let same_free = self.sites.first().zip(other.sites.first()).is_some_and(same_site);
+        match births {
+            [Some(ours), Some(theirs)] if is_stale(self) && is_stale(other) => {
+                ours.1.tick == theirs.1.tick || (same_free && same_site((ours, theirs)))
+            }
+            _ => self.bug == other.bug && self.sites.iter().zip(&other.sites).all(same_site),
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! The `dedup_key` of a recorded finding, made from the binary alone.
+//!
+//! A line is known by what it does, and by how many earlier lines of its function do the same: "the
+//! second line that calls `free`". No other edit moves that, and every inlined copy agrees on it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
+use raconteur_core::keys;
+use raconteur_core::model::{AddrRange, BugClass, GuestAddr, StackFrame, Tick};
+use raconteur_core::symbols::Symbols;
+
+use super::Finding;
+
+/// Of a function that was inlined in more places, these many copies are read.
+const MAX_COPIES: usize = 32;
+const STORES: &str = "*";
+
+/// The functions that a line calls, or with none whether it stores outside its frame.
+type Deeds = BTreeSet<String>;
+
+pub fn dedup_key(finding: &Finding, symbols: &Symbols) -> String {
+    let Some((_, scene)) = finding.sites.first() else { return finding.bug.to_string() };
+    // Where a run happens to be when it is ended differs each time.
+    if [BugClass::HANG, BugClass::STOPPED].contains(&finding.bug) {
+        return keys::dedup_key(&finding.bug, Some(scene.frame()), &[]);
+    }
+    let frames = scene.stack[scene.user..].iter().enumerate();
+    let frames = frames.filter(|(index, frame)| *index == 0 || frame.is_user).take(1 + finding.wrappers);
+    let places: Vec<_> = frames.map(|(_, frame)| place(frame, scene.tick, symbols)).collect();
+    keys::dedup_key(&finding.bug, Some(scene.frame()), &places)
+}
+
+/// The key of a finding that only a log tells of, where `symbols` are those of the build that wrote it.
+/// `logged` are the root cause's frame, and the callers that count.
+pub fn key_of_lines(bug: &BugClass, logged: &[&StackFrame], symbols: &Symbols) -> Option<String> {
+    let find = |logged: &&StackFrame| {
+        symbols.user_modules().find_map(|module| {
+            let tick = module.alive.start;
+            let rows =
+                symbols.lines_in(module.range, tick).into_iter().filter(|row| Some(row.line) == logged.line);
+            let mut frames = rows.flat_map(|row| symbols.frames(row.range.start, tick));
+            frames.find(|frame| frame.site == logged.site).map(|frame| (frame, tick))
+        })
+    };
+    let frames = logged.iter().map(find).collect::<Option<Vec<_>>>()?;
+    let places: Vec<_> = frames.iter().map(|(frame, tick)| place(frame, *tick, symbols)).collect();
+    Some(keys::dedup_key(bug, Some(&frames.first()?.0), &places))
+}
+
+fn place(frame: &StackFrame, tick: Tick, symbols: &Symbols) -> String {
+    let function = keys::function_name(frame).unwrap_or_default();
+    match (frame.line, symbols.symbol_at(frame.address, tick)) {
+        (Some(line), _) => {
+            let mut lines = deeds_by_line(frame, line, tick, symbols);
+            let own = lines.remove(&line).unwrap_or_default();
+            let rank = lines.values().filter(|deeds| **deeds == own).count();
+            format!("{function} {} #{rank}", Vec::from_iter(own).join(" "))
+        }
+        (None, Some(symbol)) => format!("{function}+{:#x}", frame.address.offset_from(symbol.range.start)),
+        (None, None) => frame.site.as_str().rsplit('+').next().unwrap_or_default().to_owned(),
+    }
+}
+
+/// The lines of the frame's function that have code, up to `last`.
+fn deeds_by_line(frame: &StackFrame, last: u32, tick: Tick, symbols: &Symbols) -> BTreeMap<u32, Deeds> {
+    let first = symbols.first_line_of(frame, tick).filter(|&first| first <= last).unwrap_or(0);
+    let function = keys::function_name(frame);
+    let mut lines: BTreeMap<u32, Deeds> = BTreeMap::new();
+    for code in copies(frame, first, last, tick, symbols) {
+        let bytes = symbols.file_bytes(code, tick).unwrap_or_default();
+        for instruction in Decoder::with_ip(64, bytes, code.start.0, DecoderOptions::NONE) {
+            let frames = symbols.frames(GuestAddr(instruction.ip()), tick);
+            let is_ours =
+                |other: &StackFrame| other.path == frame.path && keys::function_name(other) == function;
+            let Some(depth) = frames.iter().position(is_ours) else { continue };
+            // A function's first line holds its prologue, which says nothing of the source.
+            let is_wanted = |&line: &u32| (line > first && line < last) || line == last;
+            let Some(line) = frames[depth].line.filter(is_wanted) else { continue };
+            let deed = match depth.checked_sub(1) {
+                Some(inlined) => keys::function_name(&frames[inlined]),
+                None => deed_of(&instruction, tick, symbols),
+            };
+            // What the compiler adds by itself has reserved names.
+            lines.entry(line).or_default().extend(deed.filter(|name| !name.starts_with('_')));
+        }
+    }
+    for deeds in lines.values_mut().filter(|deeds| deeds.len() > 1) {
+        deeds.remove(STORES);
+    }
+    lines
+}
+
+/// The code that holds those lines: the function, the parts split off it, and those it was inlined in.
+fn copies(frame: &StackFrame, first: u32, last: u32, tick: Tick, symbols: &Symbols) -> Vec<AddrRange> {
+    let Some(module) = symbols.module_at(frame.address, tick) else { return Vec::new() };
+    let rows = symbols.lines_in(module.range, tick);
+    let ours = rows
+        .iter()
+        .filter(|row| (first..=last).contains(&row.line) && row.path.to_str() == frame.path.as_deref());
+    let mut copies: Vec<AddrRange> = Vec::new();
+    for address in ours.map(|row| row.range.start).chain([frame.address]) {
+        if copies.len() < MAX_COPIES && !copies.iter().any(|code| code.contains(address)) {
+            copies.extend(symbols.symbol_at(address, tick).map(|symbol| symbol.range));
+        }
+    }
+    copies
+}
+
+fn deed_of(instruction: &Instruction, tick: Tick, symbols: &Symbols) -> Option<String> {
+    let (pc, target) = (GuestAddr(instruction.ip()), GuestAddr(instruction.near_branch_target()));
+    let is_tail_call = || {
+        let name = |address| symbols.symbol_at(address, tick).map(|symbol| symbol.name);
+        instruction.flow_control() == FlowControl::UnconditionalBranch && name(target) != name(pc)
+    };
+    if instruction.mnemonic() == Mnemonic::Call || is_tail_call() {
+        return symbols.callee(pc, target, tick).map(|name| super::scene::plain_name(&name));
+    }
+    let in_frame = matches!(instruction.memory_base(), Register::RSP | Register::RBP)
+        && instruction.memory_index() == Register::None;
+    let is_store = instruction.op_count() == 2
+        && instruction.op0_kind() == OpKind::Memory
+        && !matches!(instruction.mnemonic(), Mnemonic::Cmp | Mnemonic::Test);
+    (is_store && !in_frame).then(|| STORES.to_owned())
+}

@@ -1,0 +1,152 @@
+//! What a sanitizer in the recorded program reported, and when.
+//!
+//! Its reports are read from its own writes on the replay, so it does not matter where they went. A
+//! sanitizer makes its system calls itself. What goes through libc is the program's, such as another
+//! process's report that a test runner passes on.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use raconteur_core::Result;
+use raconteur_core::model::{GuestAddr, Tick};
+use raconteur_core::symbols::Symbols;
+use raconteur_core::trace::{Channel, Ending};
+
+use crate::Run;
+use crate::logs::{Report, Reporter, Reports, Role};
+use crate::printed::{Printed, WriteCall};
+use crate::runtimes::{executable_holds, has_sanitizer};
+
+/// Of a run that goes on after its reports, this many are looked into.
+const MAX_REPORTS: usize = 16;
+/// A report gives a caller as the last byte of its call instruction, which is at most this long.
+const LONGEST_CALL: u64 = 8;
+/// What a runtime says when it cannot start, or cannot do its check.
+const OWN_FAILURES: [&str; 9] = [
+    "has encountered a fatal error",
+    "runtime does not come first",
+    "incompatible ASan runtimes",
+    "Shadow memory range interleaves",
+    "ReserveShadowMemoryRange failed",
+    "unexpected memory mapping",
+    "can not mmap the shadow memory",
+    "CHECK failed",
+    "ERROR: Can't open file",
+];
+
+#[derive(Clone, Debug)]
+pub struct Objection {
+    /// A tick at which the report is being made, with the offending code still on the stack.
+    pub tick: Tick,
+    pub report: Report,
+}
+
+impl Objection {
+    /// Whether the call by which the user's code entered the runtime never returned.
+    pub fn is_fatal(&self, run: &mut Run<'_>) -> Result<bool> {
+        let stack = run.shadow_stack(self.tick)?;
+        let entered = stack.rows(run.symbols).find(|row| row.frame.is_user).map(|row| row.tick);
+        // The check for leaks runs inside `exit`, which none of the user's code need have called.
+        let Some(entered) = entered else { return Ok(run.history.ending != Ending::Exited { status: 0 }) };
+        Ok(run.calls(run.end())?.iter().any(|call| call.tick == entered))
+    }
+}
+
+/// All that the sanitizers of a process wrote.
+#[derive(Default)]
+pub struct SanitizerOutput {
+    /// In time order, but for AddressSanitizer's, which come first since they usually end the run.
+    pub objections: Vec<Objection>,
+    /// The line in which a runtime says that it could not do its work.
+    pub own_failure: Option<String>,
+}
+
+pub fn sanitizer_output(run: &mut Run<'_>) -> Result<SanitizerOutput> {
+    let mut output = SanitizerOutput::default();
+    if !has_sanitizer(run.symbols) {
+        return Ok(output);
+    }
+    let mut reports = Vec::new();
+    for printed in own_writes(run)? {
+        let is_wanted = |report: &Report| report.reporter.is_sanitizer() && !report.is_partial;
+        let found = Reports::new(&printed.bytes[..]).flatten().filter(is_wanted);
+        reports.extend(found.filter_map(|report| Some((printed.tick_of_line(report.line)?, report))));
+        let text = printed.text();
+        let failure = text.lines().find(|line| OWN_FAILURES.iter().any(|words| line.contains(words)));
+        let failure = failure
+            .map(|line| line.trim_start_matches(|letter: char| letter == '=' || letter.is_ascii_digit()));
+        output.own_failure = output.own_failure.or(failure.map(str::to_owned));
+    }
+    reports.sort_by_key(|(tick, report)| (report.reporter != Reporter::Address, *tick));
+    // The last may be the one that ended the run.
+    let last = reports.iter().map(|(tick, _)| *tick).max();
+    for (index, (tick, report)) in reports.into_iter().enumerate() {
+        if index < MAX_REPORTS || (Some(tick) == last && report.reporter != Reporter::Leak) {
+            output.objections.push(place(run, tick, report)?);
+        }
+    }
+    Ok(output)
+}
+
+/// One text for each descriptor, since a runtime talks to its symbolizer in the middle of a report.
+fn own_writes(run: &mut Run<'_>) -> Result<Vec<Printed>> {
+    let (history, symbols) = (run.history, run.symbols);
+    let on_stderr = || history.outputs.iter().filter(|output| output.channel == Channel::Stderr);
+    if !run.sees_everything() && on_stderr().any(|output| is_part_of_report(&output.bytes)) {
+        return Ok(vec![Printed::of_outputs(on_stderr())]);
+    }
+    let is_all_recorded = run.sees_everything() && history.outputs.len() == history.writes.len();
+    if is_all_recorded && !history.outputs.iter().any(|output| is_part_of_report(&output.bytes)) {
+        return Ok(Vec::new());
+    }
+    let mut is_libcs = BTreeMap::new();
+    let mut by_descriptor: BTreeMap<i32, Vec<WriteCall>> = BTreeMap::new();
+    for call in run.write_calls(Tick::ZERO)? {
+        if !*is_libcs.entry(call.pc).or_insert_with(|| is_in_libc(symbols, call.pc, call.tick)) {
+            by_descriptor.entry(call.fd).or_default().push(call);
+        }
+    }
+    by_descriptor.values().map(|calls| run.copy_written(calls)).collect()
+}
+
+/// A runtime that complains begins its lines with the process's id, as `==12==`.
+fn is_part_of_report(bytes: &[u8]) -> bool {
+    ["Sanitizer", "runtime error: ", "=="]
+        .iter()
+        .any(|words| memchr::memmem::find(bytes, words.as_bytes()).is_some())
+}
+
+fn is_in_libc(symbols: &Symbols, pc: GuestAddr, tick: Tick) -> bool {
+    let module = symbols.module_at(pc, tick).and_then(|module| module.original.file_name()?.to_str());
+    let is_libc =
+        |name: &str| ["libc.", "libc-", "libpthread", "ld-musl"].iter().any(|start| name.starts_with(start));
+    module.is_some_and(is_libc)
+        || symbols
+            .symbol_at(pc, tick)
+            .is_some_and(|symbol| ["write", "writev"].contains(&symbol.name.as_str()))
+}
+
+fn place(run: &mut Run<'_>, written: Tick, report: Report) -> Result<Objection> {
+    let (stack, symbols) = (run.shadow_stack(written)?, run.symbols);
+    // A runtime that is linked in and stripped looks like the user's code, but its report knows better.
+    let is_unnamed = symbols.is_user(stack.pc, written) && symbols.symbol_at(stack.pc, written).is_none();
+    let frames = report.stack(Role::Event).filter(|_| is_unnamed).map_or(&[][..], |stack| &stack.frames);
+    let reported =
+        stack.calls.iter().rfind(|call| frames.iter().any(|frame| is_call_at(call.site, frame.address)));
+    Ok(Objection { tick: reported.map_or(written, |call| call.tick), report })
+}
+
+/// Whether a frame that a report gives as `reported` is the call instruction at `site`.
+pub fn is_call_at(site: GuestAddr, reported: GuestAddr) -> bool {
+    site <= reported && reported.offset_from(site) <= LONGEST_CALL
+}
+
+/// These sanitizers replace the allocator and watch the heap themselves.
+pub fn has_sanitized_heap(symbols: &Symbols) -> bool {
+    let defines = |name| symbols.lookup_linkage_name(name);
+    let is_executable =
+        |path: &Path| symbols.modules().any(|module| module.is_executable && module.original == path);
+    ["__asan_init", "__msan_init", "__tsan_init"].into_iter().any(|name| !defines(name).is_empty())
+        || (defines("malloc").iter().any(|malloc| is_executable(&malloc.module))
+            && executable_holds(symbols, "ASAN_OPTIONS=alloc_dealloc_mismatch"))
+}

@@ -1,0 +1,145 @@
+//! A moment of the run with its call stack: what a finding's sites are made from.
+
+use std::fmt;
+
+use raconteur_core::model::{Location, Site, StackFrame, ThreadId, Tick};
+use raconteur_core::symbols::{Symbols, without_template_arguments};
+use raconteur_core::timeline::ShadowStack;
+
+/// Of a deeper stack, only the innermost frames are kept.
+const MAX_FRAMES: usize = 64;
+
+/// A moment of the run. It displays as `in parse at request.c:20`.
+#[derive(Clone, Debug)]
+pub struct Scene {
+    pub tick: Tick,
+    pub thread: ThreadId,
+    /// Innermost first, and never empty.
+    pub stack: Vec<StackFrame>,
+    /// The index of the frame that gives the site.
+    pub(super) user: usize,
+    /// When that frame's instruction ran: the call, if the moment lies in a library.
+    pub user_tick: Tick,
+    /// The library function that the user's code had called.
+    pub callee: Option<String>,
+}
+
+impl Scene {
+    pub fn new(shadow: &ShadowStack, thread: ThreadId, symbols: &Symbols) -> Scene {
+        let mut rows = Vec::new();
+        let mut user = None;
+        for row in shadow.rows(symbols) {
+            if user.is_some() && rows.len() >= MAX_FRAMES {
+                break;
+            }
+            if user.is_none() && row.frame.is_user {
+                // A library that recursed without end has any number of frames above the user's.
+                rows.truncate(MAX_FRAMES);
+                user = Some(rows.len());
+            }
+            if rows.len() <= MAX_FRAMES {
+                rows.push(row);
+            }
+        }
+        let user = user.unwrap_or(0);
+        let callee = user.checked_sub(1).and_then(|inside| {
+            let call = shadow.calls.get(rows[user].depth).filter(|_| rows[user].inner == 0);
+            let called = call.and_then(|call| symbols.callee(call.site, call.target, call.tick));
+            called.or_else(|| rows[inside].frame.function.clone())
+        });
+        Scene {
+            tick: shadow.tick,
+            thread,
+            user,
+            user_tick: rows[user].tick,
+            callee: callee.map(|name| plain_name(&name)),
+            stack: rows.into_iter().map(|row| row.frame).collect(),
+        }
+    }
+
+    /// `stack` is innermost first, and not empty.
+    pub fn of_frames(stack: Vec<StackFrame>, tick: Tick, thread: ThreadId) -> Scene {
+        let user = stack.iter().position(|frame| frame.is_user).unwrap_or(0);
+        let callee = user.checked_sub(1).and_then(|inside| stack[inside].function.as_deref()).map(plain_name);
+        Scene { tick, thread, stack, user, user_tick: tick, callee }
+    }
+
+    /// The moment.
+    pub fn tick(&self) -> Tick {
+        self.tick
+    }
+
+    /// The innermost line of the user's.
+    pub fn site(&self) -> &Site {
+        &self.frame().site
+    }
+
+    /// The call stack, innermost first.
+    pub fn stack(&self) -> &[StackFrame] {
+        &self.stack
+    }
+
+    pub fn frame(&self) -> &StackFrame {
+        &self.stack[self.user]
+    }
+
+    /// The next frame of the user's.
+    pub fn caller(&self) -> Option<&StackFrame> {
+        self.stack[self.user + 1..].iter().find(|frame| frame.is_user)
+    }
+
+    pub fn function(&self) -> String {
+        self.frame().function.as_deref().map_or_else(
+            || "the program".to_owned(),
+            |name| without_template_arguments(name).replace("[abi:cxx11]", ""),
+        )
+    }
+
+    /// `, inside strlen,` or nothing.
+    pub fn inside(&self) -> String {
+        self.callee.as_ref().map(|callee| format!(", inside {callee}")).unwrap_or_default()
+    }
+
+    /// The place, and its caller: a wrapper around `free` says little by itself.
+    pub(crate) fn with_caller(&self) -> String {
+        match self.caller() {
+            Some(caller) => format!("{self} (called from {})", caller.site),
+            None => self.to_string(),
+        }
+    }
+
+    pub fn location(&self) -> Location {
+        let StackFrame { path, line, function, .. } = self.frame().clone();
+        Location { path, line, function, thread: self.thread, stack: self.stack.clone() }
+    }
+}
+
+/// `__strcpy_chk` and `__isoc99_sscanf` as the programmer wrote them.
+pub(super) fn plain_name(name: &str) -> String {
+    let name = name.strip_suffix("@plt").unwrap_or(name);
+    // glibc's variants for each processor, such as `__strlen_avx2`, where the call was through a pointer.
+    let variant = ["_avx", "_sse", "_ssse", "_evex", "_erms"].iter().filter_map(|mark| name.find(mark)).min();
+    if let (Some(end), true) = (variant, name.starts_with("__")) {
+        return name[..end].trim_start_matches('_').to_owned();
+    }
+    let fortified = name.strip_prefix("__").and_then(|rest| rest.strip_suffix("_chk"));
+    let aliased = ["__interceptor_", "__isoc99_", "__isoc23_", "__GI___libc_", "__GI_", "__libc_"]
+        .iter()
+        .find_map(|prefix| name.strip_prefix(prefix));
+    without_template_arguments(fortified.or(aliased).unwrap_or(name))
+        .replace("std::__cxx11::", "std::")
+        .replace("[abi:cxx11]", "")
+}
+
+impl fmt::Display for Scene {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.frame().function.is_some() {
+            write!(f, "in {} ", self.function())?;
+        }
+        write!(f, "at {}", self.site())?;
+        if self.thread != ThreadId::MAIN {
+            write!(f, " on thread {}", self.thread)?;
+        }
+        Ok(())
+    }
+}

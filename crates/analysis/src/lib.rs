@@ -1,0 +1,20 @@
+//! What went wrong in a recorded run. Everything here reads a [`Run`], and so works on any
+//! [`Timeline`](raconteur_core::timeline::Timeline); it cannot name gdb, ptrace or rr.
+//!
+//! This crate is a part of `raconteur`, and only what that crate re-exports is stable.
+
+pub mod failed_tests;
+pub mod fatal_signal;
+pub mod go;
+pub mod heap;
+pub mod investigate;
+pub mod logs;
+pub mod origin;
+mod panics;
+mod printed;
+mod run;
+pub mod runtimes;
+mod unwritten;
+
+use run::{ALL_MEMORY, every_step};
+pub use run::{Run, Write};

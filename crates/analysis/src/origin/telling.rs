@@ -1,0 +1,301 @@
+//! A trail in words: one step for each copy of the value, and for each other line of the user's that
+//! it passed through.
+
+use raconteur_core::Result;
+use raconteur_core::model::{AddrRange, GuestAddr, Site, Tick};
+use raconteur_core::prose::counted;
+use raconteur_core::symbols::{SymbolKind, without_template_arguments};
+use raconteur_core::trace::Backing;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Flows, Hop, Source, Trail};
+use crate::Run;
+use crate::heap::HeapLog;
+
+/// Of a longer trail, a report tells the newest and the oldest hops. One in a library costs a seek.
+const REPORTED_HOPS: usize = 160;
+/// Below this distance from a call's return address, memory is taken for the callee's own frames.
+const CALLEE_FRAMES: u64 = 1 << 16;
+
+/// One place that a value passed through.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct OriginStep {
+    /// The user's line.
+    pub site: Site,
+    /// The moment.
+    pub tick: Tick,
+    /// What happened to the value there.
+    pub what: String,
+}
+
+/// Bytes that came from outside the program.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct InputSource {
+    /// The file, pipe or socket, or `the command line or environment`.
+    pub source: String,
+    /// Where in it, if that is known.
+    pub offset: Option<u64>,
+}
+
+impl std::fmt::Display for InputSource {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.source)?;
+        self.offset.map_or(Ok(()), |offset| write!(f, " at offset {offset}"))
+    }
+}
+
+impl Trail {
+    pub fn input(&self, run: &Run<'_>) -> Option<InputSource> {
+        match self.source {
+            Source::Kernel => {
+                let hop = self.hops.last()?;
+                let input = run.history.inputs.iter().find(|input| input.tick == hop.step.tick)?;
+                let address = hop.to?.start;
+                let part = input.ranges.iter().position(|range| range.contains(address))?;
+                let earlier: u64 = input.ranges[..part].iter().map(|range| range.len()).sum();
+                let offset = input
+                    .offset
+                    .map(|offset| offset + earlier + address.offset_from(input.ranges[part].start));
+                Some(InputSource { source: input.path.to_string(), offset })
+            }
+            Source::Initial(address) if is_start_up_string(run, address) => {
+                Some(InputSource { source: "the command line or environment".into(), offset: None })
+            }
+            _ => None,
+        }
+    }
+
+    /// Newest first. The last step is where the value was made. A trail with no hops starts at `tick`.
+    pub fn tell(&self, run: &mut Run<'_>, heap: &HeapLog, tick: Tick) -> Result<Vec<OriginStep>> {
+        Ok(self.tell_within(REPORTED_HOPS, run, heap, tick)?.0)
+    }
+
+    /// The same, from at most `limit` hops. If copies in the middle are left out, one step stands for
+    /// them, and their number comes with the steps.
+    pub fn tell_within(
+        &self,
+        limit: usize,
+        run: &mut Run<'_>,
+        heap: &HeapLog,
+        tick: Tick,
+    ) -> Result<(Vec<OriginStep>, usize)> {
+        let mut teller =
+            Teller { flows: Flows::new(run.symbols), run, heap, steps: Vec::new(), copy: None, repeats: 1 };
+        let (newest, rest) = self.hops.split_at(self.hops.len().min(limit / 2));
+        let (middle, oldest) = rest.split_at(rest.len().saturating_sub(limit / 2));
+        let mut reached_user = true;
+        for hop in newest {
+            reached_user = teller.hop(hop)?;
+        }
+        let omitted = teller.skip(middle)?;
+        for hop in oldest {
+            reached_user = teller.hop(hop)?;
+        }
+        let last = self.hops.last().map_or(tick, |hop| hop.step.tick);
+        let (made, what) = match self.source {
+            Source::Allocation(chunk) => {
+                let chunk = heap.get(chunk);
+                (chunk.allocated.tick, format!("returned by {}", heap.allocator(&chunk.allocated).name))
+            }
+            Source::Fresh(chunk, address) => {
+                let chunk = heap.get(chunk);
+                let (offset, allocator) =
+                    (address.offset_from(chunk.address), &heap.allocator(&chunk.allocated).name);
+                (
+                    chunk.allocated.tick,
+                    format!("left unset at offset {offset} of a new chunk from {allocator}"),
+                )
+            }
+            _ if !reached_user => (last, "made by the C runtime or a library as the program started".into()),
+            _ => (last, teller.making(self, last)?),
+        };
+        match teller.steps.last_mut() {
+            Some(oldest) if !reached_user && made == last => {
+                oldest.what = format!("{}; it was {what}", oldest.what)
+            }
+            _ => {
+                // The making takes the place of the first store, but not of a later or repeated one.
+                let is_apart = teller.repeats > 1 || matches!(self.source, Source::Fresh(..));
+                let role = if is_apart && teller.copy.is_some() { Role::Apart } else { Role::Making };
+                teller.add(made, what, role)?;
+            }
+        }
+        Ok((teller.steps, omitted))
+    }
+}
+
+/// The kernel puts the arguments and the environment above the first stack pointer.
+fn is_start_up_string(run: &Run<'_>, address: GuestAddr) -> bool {
+    let mapping = run.history.final_mappings.find(address);
+    mapping.is_some_and(|mapping| {
+        mapping.backing == Backing::Stack && mapping.range.end.offset_from(address) < 1 << 18
+    })
+}
+
+/// What a hop is to the step before it, if both are on one line.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    /// A move between registers, which adds nothing.
+    Passing,
+    /// A load, or a library's store to its own frame. It is told unless the step is a copy.
+    Access,
+    /// A store to this memory. Two of them never share a step.
+    Copy(AddrRange),
+    /// It says more than the step, and replaces it.
+    Making,
+    /// It is a step of its own.
+    Apart,
+}
+
+struct Teller<'t, 'a> {
+    run: &'t mut Run<'a>,
+    heap: &'t HeapLog,
+    flows: Flows<'a>,
+    steps: Vec<OriginStep>,
+    /// Where the last step stored the value, and how often in a row: a loop may put it back each turn.
+    copy: Option<AddrRange>,
+    /// 0 after a step that nothing may join.
+    repeats: usize,
+}
+
+impl Teller<'_, '_> {
+    /// A function that saves and restores a register does not handle the value in it.
+    fn is_bookkeeping(&mut self, hop: &Hop) -> bool {
+        let flow = self.flows.at(hop.step.pc, hop.step.tick);
+        flow.saved_register().is_some() || flow.restored_register().is_some()
+    }
+
+    /// Whether the hop lies under some code of the user's.
+    fn hop(&mut self, hop: &Hop) -> Result<bool> {
+        if self.is_bookkeeping(hop) {
+            return Ok(true);
+        }
+        let tick = hop.step.tick;
+        let (what, role) = match (hop.from, hop.to) {
+            (None, None) if hop.is_arithmetic => ("offset".to_owned(), Role::Passing),
+            _ if hop.is_arithmetic => ("offset".to_owned(), Role::Access),
+            (_, Some(to)) => (format!("stored in {}", self.place(to, tick)), Role::Copy(to)),
+            (Some(from), None) => (format!("read from {}", self.place(from, tick)), Role::Access),
+            (None, None) => ("passed on in a register".to_owned(), Role::Passing),
+        };
+        let known =
+            self.run.symbols.is_user(hop.step.pc, tick).then(|| self.run.symbols.site([hop.step.pc], tick));
+        match known.flatten() {
+            Some(site) => self.push(OriginStep { site, tick, what }, role),
+            None if role != Role::Passing => return self.add(tick, what, role),
+            None => {}
+        }
+        Ok(true)
+    }
+
+    /// Adds one step for all the copies among `hops`, at the newest, and gives their number.
+    fn skip(&mut self, hops: &[Hop]) -> Result<usize> {
+        let copies = hops.iter().filter(|hop| hop.to.is_some() && !self.is_bookkeeping(hop));
+        let ticks: Vec<Tick> = copies.map(|hop| hop.step.tick).collect();
+        if let (Some(&newest), Some(oldest)) = (ticks.first(), ticks.last()) {
+            let times = counted(ticks.len(), "more time");
+            let what = format!("copied {times}, here and back to tick {oldest}; those are not listed");
+            self.add(newest, what, Role::Apart)?;
+        }
+        Ok(ticks.len())
+    }
+
+    fn add(&mut self, tick: Tick, what: String, role: Role) -> Result<bool> {
+        let stack = self.run.shadow_stack(tick)?;
+        let rows = || stack.rows(self.run.symbols);
+        let user = rows().find(|row| row.frame.is_user);
+        let is_needed = self.steps.is_empty() || role == Role::Apart;
+        let Some(row) = user.clone().or_else(|| rows().next().filter(|_| is_needed)) else {
+            return Ok(false);
+        };
+        let call = stack.calls.get(row.depth);
+        let what = match call.and_then(|call| self.run.symbols.callee(call.site, call.target, call.tick)) {
+            Some(callee) => format!("{what}, inside {}", without_template_arguments(&callee)),
+            None => what,
+        };
+        let role = match (role, call) {
+            (Role::Copy(to), Some(call))
+                if (1..CALLEE_FRAMES).contains(&call.return_slot.offset_from(to.start)) =>
+            {
+                Role::Access
+            }
+            _ => role,
+        };
+        self.push(OriginStep { site: row.frame.site, tick, what }, role);
+        Ok(user.is_some())
+    }
+
+    fn push(&mut self, step: OriginStep, role: Role) {
+        let is_open = self.repeats > 0;
+        match (self.steps.last_mut().filter(|last| is_open && last.site == step.site), role, self.copy) {
+            (Some(_), Role::Passing, _) | (Some(_), Role::Access, Some(_)) => return,
+            (Some(last), Role::Copy(to), Some(copy)) if to == copy => {
+                self.repeats += 1;
+                last.what = format!("{}, {} times in a row", step.what, self.repeats);
+                return;
+            }
+            (Some(last), Role::Making, _) | (Some(last), Role::Access | Role::Copy(_), None) => *last = step,
+            _ => self.steps.push(step),
+        }
+        self.copy = if let Role::Copy(to) = role { Some(to) } else { None };
+        self.repeats = usize::from(role != Role::Apart);
+    }
+
+    fn making(&mut self, trail: &Trail, tick: Tick) -> Result<String> {
+        if let Some(input) = trail.input(self.run) {
+            return Ok(format!("read from {input}"));
+        }
+        Ok(match trail.source {
+            Source::Constant => "written as a constant".into(),
+            Source::AddressOf(address) => {
+                format!("taken as the address of {}", self.place(AddrRange::new(address, 1), tick))
+            }
+            Source::SyscallResult(number) => {
+                let name = syscalls::Sysno::new(number as usize).map_or("a", |known| known.name());
+                format!("returned by the {name} system call")
+            }
+            Source::Kernel => "written by the kernel".into(),
+            Source::Initial(address) => {
+                format!(
+                    "read from {}, which the program had never written to",
+                    self.place(AddrRange::new(address, 1), tick)
+                )
+            }
+            Source::LeftOver => {
+                "read from a place on the stack that no open call had set, such as an uninitialised variable"
+                    .into()
+            }
+            Source::Computed => "computed".into(),
+            Source::Truncated => "cut down from a good pointer to its low 32 bits".into(),
+            _ => "here already, and could not be followed further".into(),
+        })
+    }
+
+    fn place(&self, range: AddrRange, tick: Tick) -> String {
+        let address = range.start;
+        let mapping = self.run.history.final_mappings.find(address);
+        if mapping.is_some_and(|mapping| mapping.backing == Backing::Stack) {
+            return "the stack".into();
+        }
+        let symbol = self.run.symbols.symbol_at(address, tick);
+        match symbol.map(|symbol| (address.offset_from(symbol.range.start), symbol.kind, symbol.name)) {
+            Some((0, SymbolKind::Variable, name)) => format!("the global `{name}`"),
+            Some((offset, SymbolKind::Variable, name)) => format!("the global `{name}` at offset {offset}"),
+            Some((_, _, name)) => format!("the function {name}"),
+            None if self.run.symbols.module_at(address, tick).is_some() => "static data".into(),
+            None => match self.heap.owner_of(address, tick).map(|chunk| self.heap.get(chunk)) {
+                Some(chunk) => {
+                    format!(
+                        "offset {} of the chunk from {}",
+                        address.offset_from(chunk.address),
+                        self.heap.site(&chunk.allocated)
+                    )
+                }
+                None => format!("memory at {address}"),
+            },
+        }
+    }
+}

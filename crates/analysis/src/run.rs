@@ -1,0 +1,294 @@
+//! The whole run, for analyses that ask many small questions of it. They run on the replayer's
+//! thread, so nothing here is async.
+
+use std::ops::{ControlFlow, Range};
+use std::time::{Duration, Instant};
+
+use raconteur_core::model::{AddrRange, GuestAddr, Progress, Registers, ThreadId, Tick};
+use raconteur_core::symbols::Symbols;
+use raconteur_core::timeline::{
+    Allocating, Context, Frame, Hit, Probes, ShadowStack, StackTable, Timeline, Watch,
+};
+use raconteur_core::trace::{History, Mapping};
+use raconteur_core::{Error, Result};
+
+use crate::unwritten::Unwritten;
+
+/// Reading the clock costs as much as judging several hits.
+const HITS_BETWEEN_CLOCK_READS: u32 = 1 << 16;
+
+/// The time that each part of an analysis still gets once the user has asked for a wrap-up.
+const WRAP_UP_TIME: Duration = Duration::from_secs(2);
+
+pub const ALL_MEMORY: AddrRange = AddrRange { start: GuestAddr(0), end: GuestAddr(u64::MAX) };
+
+pub struct Run<'a> {
+    timeline: &'a mut dyn Timeline,
+    pub progress: Progress,
+    pub history: &'a History,
+    pub symbols: &'a Symbols,
+    /// Every question fails once this has passed.
+    deadline: Option<Instant>,
+    /// Whether a wrap-up ends a scan.
+    may_be_cut_short: bool,
+    /// The questions so far that needed a replay, which is what analyses spend their time on.
+    pub replays: u64,
+    unwritten: Unwritten,
+}
+
+/// One write to memory.
+#[derive(Clone, Copy, Debug)]
+pub struct Write {
+    pub tick: Tick,
+    pub pc: GuestAddr,
+    pub range: AddrRange,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(
+        timeline: &'a mut dyn Timeline,
+        history: &'a History,
+        symbols: &'a Symbols,
+        progress: Progress,
+    ) -> Run<'a> {
+        let unwritten = Unwritten::default();
+        Run {
+            timeline,
+            progress,
+            history,
+            symbols,
+            deadline: None,
+            may_be_cut_short: false,
+            replays: 0,
+            unwritten,
+        }
+    }
+
+    pub fn end(&self) -> Tick {
+        self.history.end
+    }
+
+    /// The questions from now on may take `time` together, or any time, unless the user asks for a wrap-up.
+    pub fn allow(&mut self, time: Option<Duration>) {
+        self.may_be_cut_short = !self.progress.is_wrapping_up();
+        let time = if self.may_be_cut_short { time } else { Some(WRAP_UP_TIME) };
+        self.deadline = time.map(|time| Instant::now() + time);
+    }
+
+    /// The questions from now on must be answered.
+    pub fn lift_limits(&mut self) {
+        (self.deadline, self.may_be_cut_short) = (None, false);
+    }
+
+    pub fn stacks(&self) -> StackTable {
+        self.timeline.stacks()
+    }
+
+    /// Where a search back over about `instructions` from `tick` should end.
+    pub fn reach_back(&self, tick: Tick, instructions: u64) -> Tick {
+        self.timeline.reach_back(tick, instructions)
+    }
+
+    /// The same, forward.
+    pub fn reach_on(&self, tick: Tick, instructions: u64) -> Tick {
+        let far = Tick(u64::MAX / 2);
+        tick + far.since(self.reach_back(far, instructions))
+    }
+
+    /// See [`Timeline::sees_everything`].
+    pub fn sees_everything(&self) -> bool {
+        self.timeline.sees_everything()
+    }
+
+    /// See [`Timeline::steppable_from`].
+    pub fn steppable_from(&self, end: Tick) -> Tick {
+        self.timeline.steppable_from(end)
+    }
+
+    pub fn scan(
+        &mut self,
+        range: Range<Tick>,
+        probes: &Probes,
+        mut observer: impl FnMut(Hit<'_>, &mut Context<'_>) -> ControlFlow<()>,
+    ) -> Result<()> {
+        self.check_deadline()?;
+        if range.is_empty() {
+            return Ok(());
+        }
+        self.replays += 1;
+        let (deadline, is_slow, mut hits) = (self.deadline, !self.sees_everything(), 0u32);
+        let mut timed = |hit: Hit<'_>, context: &mut Context<'_>| {
+            hits = hits.wrapping_add(1);
+            if (is_slow || hits % HITS_BETWEEN_CLOCK_READS == 0)
+                && deadline.is_some_and(|end| Instant::now() > end)
+            {
+                return ControlFlow::Break(());
+            }
+            observer(hit, context)
+        };
+        let progress = self.scan_progress();
+        let scanned = self.timeline.scan(range, probes, &mut timed, &progress);
+        self.check_deadline()?;
+        scanned
+    }
+
+    /// Shows `observer` every hit in `range`.
+    pub fn each(
+        &mut self,
+        range: Range<Tick>,
+        probes: &Probes,
+        mut observer: impl FnMut(Hit<'_>, &mut Context<'_>),
+    ) -> Result<()> {
+        self.scan(range, probes, |hit, context| {
+            observer(hit, context);
+            ControlFlow::Continue(())
+        })
+    }
+
+    /// The latest tick in `range` with a hit that is `wanted`.
+    pub fn latest(
+        &mut self,
+        range: Range<Tick>,
+        probes: &Probes,
+        mut wanted: impl FnMut(Hit<'_>, &mut Context<'_>) -> bool,
+    ) -> Result<Option<Tick>> {
+        self.check_deadline()?;
+        self.replays += 1;
+        let mut predicate = |hit: Hit<'_>, context: &mut Context<'_>| match wanted(hit, context) {
+            true => ControlFlow::Break(()),
+            false => ControlFlow::Continue(()),
+        };
+        let progress = self.scan_progress();
+        let found = self.timeline.scan_back(range, probes, &mut predicate, &progress);
+        found.or_else(|error| self.check_deadline().and(Err(error)))
+    }
+
+    /// See [`Timeline::calls_about`].
+    pub fn calls_about(
+        &mut self,
+        allocators: &Allocating<'_>,
+        addresses: &[GuestAddr],
+    ) -> Result<Vec<Range<Tick>>> {
+        self.timeline.calls_about(allocators, addresses, &self.progress)
+    }
+
+    pub fn last_write(&mut self, range: AddrRange, ticks: Range<Tick>) -> Result<Option<Tick>> {
+        let mut unwritten = std::mem::take(&mut self.unwritten);
+        let found = unwritten.last_write(range, ticks, |ticks| {
+            self.latest(ticks, &writes_to(range), |hit, _| matches!(hit, Hit::Access { writes: true, .. }))
+        });
+        self.unwritten = unwritten;
+        found
+    }
+
+    /// The first `limit` writes to `range` during `ticks`.
+    pub fn writes(&mut self, range: AddrRange, ticks: Range<Tick>, limit: usize) -> Result<Vec<Write>> {
+        let mut found = Vec::new();
+        self.scan(ticks, &writes_to(range), |hit, context| {
+            if let Hit::Access { pc, range, writes: true, .. } = hit {
+                found.push(Write { tick: context.tick, pc, range });
+            }
+            if found.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+        Ok(found)
+    }
+
+    /// The registers of the thread that runs at `tick`.
+    pub fn registers(&mut self, tick: Tick) -> Result<Registers> {
+        self.registers_of(self.history.thread_at(tick), tick)
+    }
+
+    pub fn registers_of(&mut self, thread: ThreadId, tick: Tick) -> Result<Registers> {
+        self.count_visit(tick)?;
+        let last = self.history.final_registers.filter(|_| tick >= self.end());
+        let gone = || Error::Invalid(format!("thread {thread} does not exist at tick {tick}"));
+        self.timeline.registers_at(tick, thread, &self.progress)?.or(last).ok_or_else(gone)
+    }
+
+    /// The bytes of `range`, up to the first that cannot be read.
+    pub fn bytes(&mut self, range: AddrRange, tick: Tick) -> Result<Vec<u8>> {
+        self.count_visit(tick)?;
+        self.timeline.seek(tick, &self.progress)?;
+        let mut bytes = vec![0; range.len() as usize];
+        let readable = self.timeline.read_memory(range.start, &mut bytes);
+        bytes.truncate(readable);
+        Ok(bytes)
+    }
+
+    /// The little-endian number in `range`, of which at most 8 bytes are read.
+    pub fn number(&mut self, range: AddrRange, tick: Tick) -> Result<Option<u64>> {
+        let length = range.len().min(8);
+        let bytes = self.bytes(AddrRange::new(range.start, length), tick)?;
+        Ok((bytes.len() as u64 == length)
+            .then(|| bytes.iter().rfold(0, |high, &byte| high << 8 | u64::from(byte))))
+    }
+
+    pub fn word(&mut self, address: GuestAddr, tick: Tick) -> Result<Option<u64>> {
+        self.number(AddrRange::new(address, 8), tick)
+    }
+
+    /// The C string at `address`, cut at `limit` bytes.
+    pub fn string(&mut self, address: GuestAddr, limit: u64, tick: Tick) -> Result<Vec<u8>> {
+        let mut bytes = self.bytes(AddrRange::new(address, limit), tick)?;
+        bytes.truncate(bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len()));
+        Ok(bytes)
+    }
+
+    pub fn mapping(&mut self, address: GuestAddr, tick: Tick) -> Result<Option<Mapping>> {
+        self.count_visit(tick)?;
+        Ok(self.timeline.mappings_at(tick, &self.progress)?.find(address).copied())
+    }
+
+    pub fn is_readable(&mut self, address: GuestAddr, tick: Tick) -> Result<bool> {
+        Ok(self.mapping(address, tick)?.is_some_and(|mapping| mapping.protection.readable()))
+    }
+
+    /// The open calls of the thread that runs at `tick`, outermost first.
+    pub fn calls(&mut self, tick: Tick) -> Result<Vec<Frame>> {
+        self.check_deadline()?;
+        self.timeline.frames_at(tick, &self.progress)
+    }
+
+    pub fn shadow_stack(&mut self, tick: Tick) -> Result<ShadowStack> {
+        Ok(ShadowStack { tick, calls: self.calls(tick)?, pc: self.registers(tick)?.pc })
+    }
+
+    /// The first tick after the last turn that `thread` had before `tick`, or `tick` within a turn.
+    pub fn end_of_turn(&self, thread: ThreadId, tick: Tick) -> Option<Tick> {
+        let schedule = &self.history.schedule;
+        let begun = &schedule[..schedule.partition_point(|&(from, _)| from < tick)];
+        let turn = begun.iter().rposition(|&(_, running)| running == thread)?;
+        Some(begun.get(turn + 1).map_or(tick, |&(next, _)| next))
+    }
+
+    fn count_visit(&mut self, tick: Tick) -> Result<()> {
+        self.check_deadline()?;
+        self.replays += u64::from(self.timeline.tick() != tick);
+        Ok(())
+    }
+
+    fn scan_progress(&self) -> Progress {
+        if self.may_be_cut_short { self.progress.until_wrap_up() } else { self.progress.clone() }
+    }
+
+    fn check_deadline(&self) -> Result<()> {
+        self.progress.check()?;
+        let is_late = self.deadline.is_some_and(|deadline| Instant::now() > deadline);
+        match self.progress.is_wrapping_up() {
+            true if is_late || self.may_be_cut_short => Err(Error::invalid("it was stopped early")),
+            false if is_late => Err(Error::invalid("it ran out of time")),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn writes_to(range: AddrRange) -> Probes {
+    Probes { watches: vec![Watch { range, reads: false, writes: true }], ..Probes::default() }
+}
+
+/// Every instruction, and every access that it makes.
+pub fn every_step() -> Probes {
+    let watches = vec![Watch { range: ALL_MEMORY, reads: true, writes: true }];
+    // Stacks come along so that all such scans share one translation of the code.
+    Probes { steps: true, stacks: true, allows_gaps: true, watches, ..Probes::default() }
+}

@@ -1,0 +1,370 @@
+//! The report: what went wrong, where, and how that is known.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Claim, Coverage, GuestAddr, HeapContext, Keyed, Location, Pid, Site, StackFrame, ThreadId, Tick,
+};
+
+/// The version of the report's JSON. Fields may be added without changing it.
+pub const REPORT_SCHEMA_VERSION: u32 = 1;
+
+/// A kind of bug. In JSON it is its name, such as `use-after-free`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct BugClass(Cow<'static, str>);
+
+impl BugClass {
+    /// Memory was used after it was freed.
+    pub const USE_AFTER_FREE: BugClass = BugClass::new("use-after-free");
+    /// A local variable was used after its function had returned.
+    pub const USE_AFTER_RETURN: BugClass = BugClass::new("use-after-return");
+    /// A chunk was freed twice.
+    pub const DOUBLE_FREE: BugClass = BugClass::new("double-free");
+    /// Something that no allocator had returned was freed.
+    pub const INVALID_FREE: BugClass = BugClass::new("invalid-free");
+    /// An access ran outside a chunk.
+    pub const HEAP_BUFFER_OVERFLOW: BugClass = BugClass::new("heap-buffer-overflow");
+    /// An access ran outside an array on the stack.
+    pub const STACK_BUFFER_OVERFLOW: BugClass = BugClass::new("stack-buffer-overflow");
+    /// An access ran outside a global.
+    pub const GLOBAL_BUFFER_OVERFLOW: BugClass = BugClass::new("global-buffer-overflow");
+    /// Data was used as the format of a `printf`.
+    pub const FORMAT_STRING: BugClass = BugClass::new("format-string");
+    /// A null pointer was followed.
+    pub const NULL_DEREFERENCE: BugClass = BugClass::new("null-dereference");
+    /// A pointer to nothing usable was followed.
+    pub const WILD_POINTER: BugClass = BugClass::new("wild-pointer");
+    /// An integer was divided by zero.
+    pub const DIVIDE_BY_ZERO: BugClass = BugClass::new("divide-by-zero");
+    /// A thread ran out of stack.
+    pub const STACK_EXHAUSTION: BugClass = BugClass::new("stack-exhaustion");
+    /// An assertion did not hold.
+    pub const ASSERTION_FAILURE: BugClass = BugClass::new("assertion-failure");
+    /// A C++ exception reached `std::terminate`.
+    pub const UNCAUGHT_EXCEPTION: BugClass = BugClass::new("uncaught-exception");
+    /// Rust code panicked.
+    pub const RUST_PANIC: BugClass = BugClass::new("rust-panic");
+    /// Go code panicked, or its runtime gave up, and no other class fits.
+    pub const GO_PANIC: BugClass = BugClass::new("go-panic");
+    /// The program aborted itself.
+    pub const ABORT: BugClass = BugClass::new("abort");
+    /// Threads waited for each other.
+    pub const DEADLOCK: BugClass = BugClass::new("deadlock");
+    /// The program ran into the time limit.
+    pub const HANG: BugClass = BugClass::new("hang");
+    /// Something outside ended the program, and nothing was found.
+    pub const STOPPED: BugClass = BugClass::new("stopped");
+    /// The status was not 0, and nothing else was found.
+    pub const FAILED_EXIT: BugClass = BugClass::new("failed-exit");
+    /// Chunks were lost without being freed.
+    pub const MEMORY_LEAK: BugClass = BugClass::new("memory-leak");
+    /// Two threads touched the same memory with nothing to order them, as a sanitizer reported.
+    pub const DATA_RACE: BugClass = BugClass::new("data-race");
+    /// A value that was never set was used, as a sanitizer reported.
+    pub const UNINITIALIZED_READ: BugClass = BugClass::new("uninitialized-read");
+    /// Something that the language leaves undefined, and that has no class of its own.
+    pub const UNDEFINED_BEHAVIOR: BugClass = BugClass::new("undefined-behavior");
+    /// More memory was asked for than a sanitizer or a fuzzer allows.
+    pub const OUT_OF_MEMORY: BugClass = BugClass::new("out-of-memory");
+    /// The program crashed and no investigator can say why.
+    pub const UNKNOWN: BugClass = BugClass::new("unknown");
+    /// The program exited with 0, and nothing was found.
+    pub const NONE: BugClass = BugClass::new("none");
+
+    /// A class of your own. Names are in kebab case.
+    pub const fn new(name: &'static str) -> BugClass {
+        BugClass(Cow::Borrowed(name))
+    }
+
+    /// The name.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Whether this says that something is wrong with the program: all but `none` and `stopped`.
+    pub fn is_bug(&self) -> bool {
+        *self != BugClass::NONE && *self != BugClass::STOPPED
+    }
+}
+
+impl fmt::Display for BugClass {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// Everything that the investigation found.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct AnalysisReport {
+    /// The version of this shape.
+    pub schema_version: u32,
+    /// The earliest mistake that explains how the run ended.
+    pub bug: BugClass,
+    /// One paragraph of plain English.
+    pub summary: String,
+    /// The places that make up the story, the root cause first.
+    pub sites: Keyed<Site>,
+    /// The moment of each site.
+    pub ticks: Keyed<Tick>,
+    /// Each site in full.
+    pub locations: Keyed<Location>,
+    /// The trace that was investigated.
+    #[serde(serialize_with = "super::lossy_path")]
+    pub trace: PathBuf,
+    /// The process that the ticks belong to.
+    pub pid: Pid,
+    /// Where to look first.
+    pub root_cause: Option<RootCause>,
+    /// How sure the events told are.
+    pub confidence: Confidence,
+    /// What each check saw of the run. A report that 0.1.0 stored has no entries.
+    #[serde(default)]
+    pub coverage: Vec<Coverage>,
+    /// The facts behind the verdict. The keys depend on the class.
+    pub evidence: serde_json::Map<String, serde_json::Value>,
+    /// The same events as claims that a replay can check. A target with no past has none.
+    #[serde(default)]
+    pub claims: Vec<Claim>,
+    /// The heap around a dangling pointer.
+    pub heap_context: Option<HeapContext>,
+    /// The fatal signal.
+    pub crash: Option<Crash>,
+    /// How bad it is.
+    pub severity: Severity,
+    /// Equal for runs that hit the same mistake, also after a rebuild and edits elsewhere.
+    pub dedup_key: String,
+    /// A hash of the innermost functions at the crash: how other tools would group this run.
+    #[serde(default)]
+    pub stack_hash: Option<String>,
+    /// Findings that do not explain how the run ended.
+    pub other_findings: Vec<OtherFinding>,
+    /// What was done and what it showed. The last sentence is the conclusion.
+    pub narration: Vec<NarrationLine>,
+}
+
+impl AnalysisReport {
+    /// A verdict, with no sites, evidence or narration yet.
+    pub fn new(
+        trace: PathBuf,
+        pid: Pid,
+        bug: BugClass,
+        summary: String,
+        confidence: Confidence,
+        severity: Severity,
+    ) -> AnalysisReport {
+        AnalysisReport {
+            schema_version: REPORT_SCHEMA_VERSION,
+            trace,
+            pid,
+            bug,
+            summary,
+            confidence,
+            severity,
+            sites: Keyed::default(),
+            ticks: Keyed::default(),
+            locations: Keyed::default(),
+            root_cause: None,
+            dedup_key: String::new(),
+            stack_hash: None,
+            crash: None,
+            narration: Vec::new(),
+            other_findings: Vec::new(),
+            coverage: Vec::new(),
+            evidence: Default::default(),
+            claims: Vec::new(),
+            heap_context: None,
+        }
+    }
+
+    /// Whether the run has a bug: the report's own, or one in another process that was not meant to die.
+    pub fn has_bug(&self) -> bool {
+        let counts =
+            |other: &OtherFinding| other.pid.is_some() && other.severity.level != SeverityLevel::None;
+        self.bug.is_bug() || self.other_findings.iter().any(counts)
+    }
+
+    /// The checks that missed part of the run. While there is one, `none` does not mean that the run is clean.
+    pub fn incomplete_checks(&self) -> impl Iterator<Item = &Coverage> {
+        self.coverage.iter().filter(|entry| !entry.complete)
+    }
+
+    /// The report's moments in time order: each one's key, site and tick.
+    pub fn moments(&self) -> Vec<(&str, &Site, Tick)> {
+        let mut moments: Vec<_> =
+            self.sites.iter().filter_map(|(key, site)| Some((key, site, *self.ticks.get(key)?))).collect();
+        moments.sort_by_key(|&(_, _, tick)| tick);
+        moments
+    }
+}
+
+/// Where to look first. The fix may lie elsewhere.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct RootCause {
+    /// The place.
+    pub site: Site,
+    /// The moment.
+    pub tick: Tick,
+    /// How far to trust that the fix lies here.
+    #[serde(default)]
+    pub basis: Basis,
+    /// One sentence.
+    pub why: String,
+}
+
+impl RootCause {
+    pub fn new(site: Site, tick: Tick, basis: Basis, why: String) -> RootCause {
+        RootCause { site, tick, basis, why }
+    }
+}
+
+/// How far to trust that a place is where the mistake was made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Basis {
+    /// The recording shows this code doing wrong, whatever it was meant to do.
+    Shown,
+    /// The evidence points here.
+    #[default]
+    Suspected,
+    /// This is only where the failure showed.
+    Symptom,
+}
+
+impl fmt::Display for Basis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Basis::Shown => "shown",
+            Basis::Suspected => "suspected",
+            Basis::Symptom => "symptom",
+        })
+    }
+}
+
+/// How sure the events of a report are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Confidence {
+    /// The recording shows every event told.
+    Proven,
+    /// A step was inferred, and the summary says from what.
+    Likely,
+}
+
+impl fmt::Display for Confidence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Confidence::Proven => "proven",
+            Confidence::Likely => "likely",
+        })
+    }
+}
+
+/// The signal that ended the run, or that a crash handler caught just before the end.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Crash {
+    /// Its name, such as `SIGSEGV`.
+    pub signal: String,
+    /// The address that faulted, if it was a fault.
+    pub address: Option<GuestAddr>,
+    /// When it struck.
+    pub tick: Tick,
+    /// The thread that it struck.
+    pub thread: ThreadId,
+    /// That thread's call stack, innermost first.
+    pub stack: Vec<StackFrame>,
+}
+
+/// How bad a finding is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Severity {
+    /// The grade.
+    pub level: SeverityLevel,
+    /// One sentence, from the evidence.
+    pub why: String,
+}
+
+impl Severity {
+    pub fn new(level: SeverityLevel, why: impl Into<String>) -> Severity {
+        Severity { level, why: why.into() }
+    }
+}
+
+/// The grades of [`Severity`], mildest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum SeverityLevel {
+    /// Nothing is wrong.
+    None,
+    /// The program stops, and its memory is intact.
+    Low,
+    /// Memory may be disclosed.
+    Medium,
+    /// Memory is corrupted.
+    High,
+    /// Control flow, or the target of a write, can be steered.
+    Critical,
+}
+
+impl fmt::Display for SeverityLevel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            SeverityLevel::None => "none",
+            SeverityLevel::Low => "low",
+            SeverityLevel::Medium => "medium",
+            SeverityLevel::High => "high",
+            SeverityLevel::Critical => "critical",
+        })
+    }
+}
+
+/// A finding beside the main one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct OtherFinding {
+    /// Its class.
+    pub bug: BugClass,
+    /// One paragraph of plain English.
+    pub summary: String,
+    /// Its places, the root cause first.
+    pub sites: Keyed<Site>,
+    /// The moment of each site.
+    pub ticks: Keyed<Tick>,
+    /// Each site in full.
+    pub locations: Keyed<Location>,
+    /// How sure the events told are.
+    pub confidence: Confidence,
+    /// How bad it is.
+    pub severity: Severity,
+    /// The process that it is in, if that is not the report's. Its ticks are that process's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pid: Option<Pid>,
+}
+
+/// One numbered sentence of a narration.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct NarrationLine {
+    /// Its number, from 1.
+    pub n: u32,
+    /// The moment that it speaks of.
+    pub tick: Tick,
+    /// The sentence.
+    pub text: String,
+}
+
+impl NarrationLine {
+    pub fn new(n: u32, tick: Tick, text: String) -> NarrationLine {
+        NarrationLine { n, tick, text }
+    }
+}

@@ -1,0 +1,141 @@
+//! What a scan can ask for, and what it is told.
+
+use std::ops::ControlFlow;
+
+use super::{Frame, Predicate, StackId, StackTable};
+use crate::model::{AddrRange, GuestAddr, Registers, ThreadId, Tick};
+use crate::trace::Event;
+
+/// What to report while replaying a range of ticks. Hits are logged inside the replay and read in
+/// bulk, so millions of them are cheap.
+#[derive(Clone, Debug, Default)]
+pub struct Probes {
+    /// Report [`Hit::Executed`] at these instructions.
+    pub executed: Vec<GuestAddr>,
+    /// Some of those instructions need not be reported while a test is false. It is made inside the
+    /// replay, and costs nanoseconds.
+    pub unless_false: Vec<(GuestAddr, Predicate)>,
+    /// Stop the replay at each hit, so that [`Context::read_word`] sees that moment.
+    /// A hit then costs tens of microseconds.
+    pub pause: bool,
+    /// Report [`Hit::Entered`] and [`Hit::Left`] for these functions. Implies `stacks`.
+    pub functions: Vec<FunctionProbe>,
+    /// Steps and accesses inside these functions, and what they call, need not be reported. Implies `stacks`.
+    pub opaque: Vec<GuestAddr>,
+    /// Report [`Hit::Access`] for these ranges, the kernel's accesses included.
+    pub watches: Vec<Watch>,
+    /// Report [`Hit::Step`] for every instruction.
+    pub steps: bool,
+    /// Report [`Hit::Call`] and [`Hit::Return`] for every function. Implies `stacks`.
+    pub calls: bool,
+    /// Keep call stacks, so that [`Context::stack`] and [`Context::frames`] answer.
+    pub stacks: bool,
+    /// Where hits may be missing, report [`Hit::Gap`] in place of an error.
+    pub allows_gaps: bool,
+    /// A search must not leave out the events of stretches in which no address or watch is hit.
+    pub every_event: bool,
+}
+
+/// A function whose calls are wanted, however they reach it: by call, jump or pointer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FunctionProbe {
+    pub entry: GuestAddr,
+    /// The argument (from 0) through which the function stores its result, as `posix_memalign`
+    /// does. Each such call costs two stops of the replay.
+    pub result_through: Option<usize>,
+    /// How many of its arguments are wanted, up to six. The rest may read as 0.
+    pub arguments: u8,
+    /// Stop the replay at its entry, so that [`Context::read_word`] sees that moment.
+    pub pauses: bool,
+}
+
+impl FunctionProbe {
+    pub fn at(entry: GuestAddr) -> FunctionProbe {
+        FunctionProbe { entry, result_through: None, arguments: 6, pauses: false }
+    }
+}
+
+/// Memory to watch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Watch {
+    pub range: AddrRange,
+    pub reads: bool,
+    pub writes: bool,
+}
+
+/// Something that a probe saw. Hits arrive in the order of the run.
+#[derive(Clone, Copy, Debug)]
+pub enum Hit<'a> {
+    /// The instruction at `pc` is about to run.
+    Step { pc: GuestAddr },
+    /// A probed instruction is about to run, with these registers.
+    Executed { registers: &'a Registers },
+    /// The first instruction of a probed function is about to run. The stack's innermost entry is
+    /// the call or jump that led here.
+    Entered { entry: GuestAddr, arguments: [u64; 6] },
+    /// The function entered at tick `entered` is about to return `result` (rax, or what it stored
+    /// through `result_through`). `None` if it was unwound by `longjmp` or an exception.
+    Left { entry: GuestAddr, entered: Tick, result: Option<u64> },
+    /// The instruction at `pc` is about to access memory that overlaps a watch. `range` is the
+    /// whole access. `by_kernel` marks a syscall's buffer or path, or a signal frame.
+    Access { pc: GuestAddr, range: AddrRange, reads: bool, writes: bool, by_kernel: bool },
+    /// A `call` instruction is about to run. Its frame is not on the stack yet.
+    Call { pc: GuestAddr, target: GuestAddr },
+    /// A `ret` instruction is about to run. Its frame is still on the stack.
+    Return { pc: GuestAddr, target: GuestAddr },
+    /// On rr, the rest of a long loop, whose steps have no ticks.
+    Gap,
+    /// A recorded event is about to be applied. Always reported.
+    Event(&'a Event),
+}
+
+/// Where in the run a hit happened.
+pub struct Context<'a> {
+    pub tick: Tick,
+    pub thread: ThreadId,
+    frames: &'a mut [Frame],
+    table: &'a StackTable,
+    read_word: &'a dyn Fn(GuestAddr) -> Option<u64>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(
+        tick: Tick,
+        thread: ThreadId,
+        frames: &'a mut [Frame],
+        table: &'a StackTable,
+        read_word: &'a dyn Fn(GuestAddr) -> Option<u64>,
+    ) -> Self {
+        Context { tick, thread, frames, table, read_word }
+    }
+
+    /// The thread's open calls, outermost first. Empty unless stacks were asked for.
+    pub fn frames(&self) -> &[Frame] {
+        self.frames
+    }
+
+    /// Memory where the replay has got to, which is past the hit unless it paused there.
+    pub fn read_word(&self, addr: GuestAddr) -> Option<u64> {
+        (self.read_word)(addr)
+    }
+
+    /// The open calls as one number, which stays valid for as long as the replay is open.
+    pub fn stack(&mut self) -> StackId {
+        self.table.intern(self.frames)
+    }
+}
+
+/// Receives hits. Breaking ends the scan.
+pub type Observer<'a> = dyn FnMut(Hit<'_>, &mut Context<'_>) -> ControlFlow<()> + 'a;
+
+impl Probes {
+    pub fn needs_stacks(&self) -> bool {
+        self.stacks || self.calls || !self.functions.is_empty() || !self.opaque.is_empty()
+    }
+
+    /// Whether they name only addresses and watches, which long stretches may never hit.
+    pub fn are_sparse(&self) -> bool {
+        let names_any = !self.executed.is_empty() || !self.watches.is_empty();
+        names_any && !self.every_event && !self.steps && !self.calls && self.functions.is_empty()
+    }
+}

@@ -1,0 +1,213 @@
+//! Writes a trace as the run goes, so that whatever stops the recorder leaves one that opens.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde::Serialize;
+
+use super::error::{Result, TraceError};
+use super::files::{FILES_FOLDER, FilePool, StoredFile};
+use super::journal::{JOURNAL_NAME, JournalWriter, Kind};
+use super::reader::{MAX_EFFECTS, MAX_EVENT_LEN};
+use super::records::{ChangedSources, FileRecord, FileRole, Finish, Invocation, StreamEnd};
+use super::{Cause, Ending, Event, FileId, Origin, StreamHeader, StreamId, files};
+
+/// Replay unpacks a whole chunk to seek into it, so chunks stay small.
+pub const CHUNK_LEN: usize = 256 << 10;
+/// What all streams together may hold back.
+const MAX_PENDING: usize = 8 << 20;
+pub const COMPRESSION_LEVEL: i32 = 1;
+
+/// Tells that a file is one already carried, without reading it.
+#[derive(PartialEq, Eq, Hash)]
+struct FileIdentity {
+    original: PathBuf,
+    device_and_inode: (u64, u64),
+    size: u64,
+    changed: (i64, i64),
+    modified: Option<SystemTime>,
+}
+
+/// Writes one trace. It holds one file open, however many streams there are.
+pub struct TraceWriter {
+    folder: PathBuf,
+    journal: JournalWriter,
+    pool: Option<FilePool>,
+    compressor: zstd::bulk::Compressor<'static>,
+    /// Encoded events that are not in the journal yet.
+    pending: BTreeMap<StreamId, Vec<u8>>,
+    pending_len: usize,
+    streams: u32,
+    files: Vec<StoredFile>,
+    known_files: HashMap<FileIdentity, FileId>,
+    executables: HashSet<FileId>,
+    files_len: u64,
+    /// Whether finishing waits for the disk. A trace that is about to be thrown away need not.
+    pub syncs: bool,
+}
+
+impl TraceWriter {
+    /// Starts a trace in `folder`, which is made here or must be empty.
+    pub fn create(folder: &Path, invocation: Invocation, pool: Option<FilePool>) -> Result<TraceWriter> {
+        let folder = std::path::absolute(folder).map_err(TraceError::io("create", folder))?;
+        if !folder.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
+            files::create_new_private_folder(&folder)?;
+        }
+        let journal = JournalWriter::create(&folder)?;
+        files::create_new_private_folder(&folder.join(FILES_FOLDER))?;
+        let compressor =
+            zstd::bulk::Compressor::new(COMPRESSION_LEVEL).map_err(TraceError::io("compress", &folder))?;
+        let mut writer = TraceWriter {
+            folder,
+            journal,
+            pool,
+            compressor,
+            pending: BTreeMap::new(),
+            pending_len: 0,
+            streams: 0,
+            files: Vec::new(),
+            known_files: HashMap::new(),
+            executables: HashSet::new(),
+            files_len: 0,
+            syncs: true,
+        };
+        writer.write_record(Kind::INVOCATION, StreamId(0), &invocation)?;
+        Ok(writer)
+    }
+
+    /// Carries a file that the program mapped. Asking again for an unchanged file is free.
+    pub fn add_file(&mut self, file: &File, original: &Path) -> Result<FileId> {
+        self.add_file_as(FileRole::Mapped, file, original)
+    }
+
+    pub fn add_file_as(&mut self, role: FileRole, file: &File, original: &Path) -> Result<FileId> {
+        let metadata = file.metadata().map_err(TraceError::io("read", original))?;
+        let identity = FileIdentity {
+            original: original.into(),
+            device_and_inode: (metadata.dev(), metadata.ino()),
+            size: metadata.size(),
+            changed: (metadata.ctime(), metadata.ctime_nsec()),
+            modified: metadata.modified().ok(),
+        };
+        if let Some(&id) = self.known_files.get(&identity) {
+            return Ok(id);
+        }
+        let contents = files::carry(file, &self.folder, self.pool.as_ref())?;
+        let record =
+            FileRecord { role, original: original.into(), size: contents.size, blake3: contents.hash.into() };
+        self.write_record(Kind::FILE, StreamId(0), &record)?;
+        let id = FileId(self.files.len() as u32);
+        self.files.push(StoredFile::new(record, &self.folder));
+        self.known_files.insert(identity, id);
+        self.files_len += contents.size;
+        Ok(id)
+    }
+
+    /// The files carried so far, each with whether it was run as a program.
+    pub fn files(&self) -> Vec<(StoredFile, bool)> {
+        let was_run = (0..).map(|id| self.executables.contains(&FileId(id)));
+        self.files.iter().cloned().zip(was_run).collect()
+    }
+
+    /// When a carried file was last written before it was carried. It may have been rebuilt since.
+    pub fn modified(&self, file: &StoredFile) -> Option<SystemTime> {
+        let versions = self.known_files.iter().filter(|(_, id)| self.files[id.0 as usize] == *file);
+        versions.filter_map(|(identity, _)| identity.modified).max()
+    }
+
+    /// Notes that the sources have been compared with the build, and which of them differ.
+    pub fn note_changed_sources(&mut self, paths: &[PathBuf]) -> Result<()> {
+        let paths = paths.iter().map(|path| path.as_os_str().as_encoded_bytes().to_vec()).collect();
+        self.write_record(Kind::CHANGED_SOURCES, StreamId(0), &ChangedSources { paths })
+    }
+
+    /// The id that the next [`TraceWriter::start_stream`] will give.
+    pub fn next_stream_id(&self) -> StreamId {
+        StreamId(self.streams)
+    }
+
+    /// Starts a stream. A fork's parent must have been given all its events before the fork.
+    pub fn start_stream(&mut self, header: StreamHeader) -> Result<StreamId> {
+        // A child must never reach the disk before the past that it inherits.
+        if let Origin::Fork { parent, .. } | Origin::Exec { parent, .. } = header.origin {
+            self.flush_stream(parent)?;
+        }
+        let id = self.next_stream_id();
+        self.write_record(Kind::STREAM_START, id, &header)?;
+        self.streams += 1;
+        self.executables.insert(header.executable);
+        Ok(id)
+    }
+
+    /// Adds an event. An `End` closes its stream.
+    pub fn append(&mut self, stream: StreamId, event: &Event) -> Result<()> {
+        let pending = self.pending.entry(stream).or_default();
+        let before = pending.len();
+        let encoded = postcard::to_io(event, &mut *pending).is_ok();
+        if !encoded || pending.len() - before > MAX_EVENT_LEN || event.effects.len() > MAX_EFFECTS {
+            pending.truncate(before);
+            return Err(TraceError::EventTooLarge);
+        }
+        self.pending_len += pending.len() - before;
+        if let Cause::End { ending, .. } = &event.cause {
+            self.flush_stream(stream)?;
+            let end = StreamEnd { tick: event.tick, time: event.time, ending: ending.clone() };
+            self.write_record(Kind::STREAM_END, stream, &end)
+        } else if pending.len() >= CHUNK_LEN {
+            self.flush_stream(stream)
+        } else if self.pending_len >= MAX_PENDING {
+            self.flush()
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Hands every event so far to the kernel, where it outlives this process.
+    pub fn flush(&mut self) -> Result<()> {
+        while let Some((&stream, _)) = self.pending.first_key_value() {
+            self.flush_stream(stream)?;
+        }
+        Ok(())
+    }
+
+    /// The size of the trace so far, its files included.
+    pub fn bytes_written(&self) -> u64 {
+        self.journal.len() + self.files_len
+    }
+
+    /// Marks the trace as finished. From then on any change to it is damage.
+    pub fn finish(mut self, ending: &Ending, notices: &[String]) -> Result<()> {
+        self.flush()?;
+        let finish = Finish { ending: ending.clone(), notices: notices.to_vec() };
+        self.write_record(Kind::FINISH, StreamId(0), &finish)?;
+        if !self.syncs {
+            return self.journal.seal();
+        }
+        // A seal that reached the disk before the rest would make a trace damaged, and not just cut short.
+        files::sync_trace(&self.folder)?;
+        self.journal.seal()?;
+        let journal = self.folder.join(JOURNAL_NAME);
+        files::sync(&journal).map_err(TraceError::io("write", &journal))
+    }
+
+    /// Events stay pending if the write fails, so that a stream never has a gap.
+    fn flush_stream(&mut self, stream: StreamId) -> Result<()> {
+        let Some(events) = self.pending.get(&stream) else { return Ok(()) };
+        if !events.is_empty() {
+            let packed =
+                self.compressor.compress(events).map_err(TraceError::io("compress", &self.folder))?;
+            self.journal.append(Kind::EVENTS, stream, &packed)?;
+        }
+        self.pending_len -= events.len();
+        self.pending.remove(&stream);
+        Ok(())
+    }
+
+    fn write_record(&mut self, kind: Kind, stream: StreamId, record: &impl Serialize) -> Result<()> {
+        let bytes = postcard::to_stdvec(record).map_err(|_| TraceError::EventTooLarge)?;
+        self.journal.append(kind, stream, &bytes)
+    }
+}

@@ -1,0 +1,217 @@
+//! gdb's requests to move and to stop, turned into a move, and its outcome into a stop reply.
+
+use gdbstub::common::{Signal, Tid};
+use gdbstub::stub::MultiThreadStopReason as StopReply;
+use gdbstub::target::TargetResult;
+use gdbstub::target::ext::base::multithread::*;
+use gdbstub::target::ext::base::reverse_exec::*;
+use gdbstub::target::ext::breakpoints::*;
+use raconteur_core::Result;
+use raconteur_core::model::{AddrRange, GuestAddr, Pid};
+use raconteur_core::trace::SignalInfo;
+
+use super::moves::{Reason, Request, Skipped};
+use super::target::{Debuggee, find_thread, from_tid, reported_thread, to_tid};
+use super::{moves, signals};
+
+/// A [`Request`], with the threads as gdb names them.
+#[derive(Clone, Copy, Default)]
+pub struct Wish {
+    backward: bool,
+    step: bool,
+    thread: Option<Pid>,
+    alone: bool,
+}
+
+impl Debuggee {
+    /// Moves, and gives the stop reply. `note` may get a line for gdb's console.
+    pub fn make_requested_move(&mut self, note: &mut String) -> Result<StopReply<u64>> {
+        let (wish, stops, progress) = (self.wish, self.stops.clone(), self.interrupt.progress());
+        self.vanished = None;
+        if let Some(tid) = wish.thread.filter(|_| wish.alone && wish.step)
+            && self.jobs.call(move |replayer| Ok(find_thread(replayer, tid).is_none()))?
+        {
+            // A seek took the thread away, and gdb 13 crashes if another answers for it.
+            self.vanished = Some(tid);
+            return Ok(StopReply::SignalWithThread { tid: to_tid(tid), signal: Signal::SIGTRAP });
+        }
+        let (reason, tick, thread, skipped) = self.jobs.call(move |replayer| {
+            let named = wish.thread.and_then(|tid| find_thread(replayer, tid));
+            let step = wish.step.then(|| named.unwrap_or(replayer.thread()));
+            let request = Request { backward: wish.backward, step, only: named.filter(|_| wish.alone) };
+            let from = replayer.tick();
+            let reason = moves::make(replayer, &stops, request, &progress)?;
+            let to = replayer.tick();
+            let skipped = request.only.and(step).map(|thread| Skipped { from, to, thread });
+            let unborn = step.filter(|_| wish.backward && matches!(reason, Reason::ThreadEnded));
+            Ok((reason, to, reported_thread(replayer, unborn.or(request.only)), skipped))
+        })?;
+        self.stops.skipped = skipped.filter(|skipped| skipped.from.0.abs_diff(tick.0) > 1);
+        self.inspected = Some(thread);
+        self.stops.announced = self.stops.announced.filter(|&(at, _)| at == tick);
+        let tid = to_tid(thread);
+        let signalled = |signal| StopReply::SignalWithThread { tid, signal };
+        let mut boundary = |pos| {
+            if !(wish.alone && wish.step) {
+                return StopReply::ReplayLog { tid: Some(tid), pos };
+            }
+            // Told of a boundary while it steps over a breakpoint, gdb 13 never resumes again.
+            "\nNo more reverse-execution history.\n".clone_into(note);
+            signalled(Signal::SIGZERO)
+        };
+        Ok(match reason {
+            Reason::Stepped => signalled(Signal::SIGTRAP),
+            Reason::Breakpoint { hardware: false } => StopReply::SwBreak(tid),
+            Reason::Breakpoint { hardware: true } => StopReply::HwBreak(tid),
+            Reason::Watchpoint(addr, kind) => StopReply::Watch { tid, kind, addr: addr.0 },
+            Reason::Signal(info) => {
+                self.stops.announced = Some((tick, info));
+                signalled(signals::to_gdb(info.signal))
+            }
+            Reason::ThreadEnded if wish.backward => boundary(ReplayLogPosition::Begin),
+            Reason::ThreadEnded => signalled(Signal::SIGZERO),
+            Reason::Beginning => boundary(ReplayLogPosition::Begin),
+            Reason::End => boundary(ReplayLogPosition::End),
+            Reason::Interrupted => {
+                self.interrupt.clear();
+                signalled(Signal::SIGINT)
+            }
+        })
+    }
+
+    /// A stop with no reason, wherever the replay is.
+    pub fn plain_stop(&self) -> Result<StopReply<u64>> {
+        let thread = self.jobs.call(|replayer| Ok(reported_thread(replayer, None)))?;
+        Ok(StopReply::SignalWithThread { tid: to_tid(thread), signal: Signal::SIGZERO })
+    }
+
+    /// The signal that is about to be delivered, if gdb was stopped for it or it is the fatal one.
+    pub fn pending_signal(&self) -> Option<SignalInfo> {
+        let (tick, end) = self.jobs.call(|replayer| Ok((replayer.tick(), replayer.end()))).ok()?;
+        let announced = self.stops.announced.filter(|&(at, _)| at == tick).map(|(_, info)| info);
+        announced.or(self.stops.fatal_signal.filter(|_| tick == end))
+    }
+
+    fn wish_backward(&mut self, step: bool) -> Result<()> {
+        // These packets name no thread. Unless gdb resumes one alone, it is the one it last read.
+        let thread = self.resumed_alone.or(self.inspected);
+        self.wish = Wish { backward: true, step, thread, alone: self.resumed_alone.is_some() };
+        Ok(())
+    }
+}
+
+/// The signals that gdb passes are ignored: the recording decides what is delivered.
+impl MultiThreadResume for Debuggee {
+    fn resume(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn clear_resume_actions(&mut self) -> Result<()> {
+        self.wish = Wish::default();
+        Ok(())
+    }
+
+    fn set_resume_action_continue(&mut self, tid: Tid, _: Option<Signal>) -> Result<()> {
+        self.wish.thread.get_or_insert(from_tid(tid));
+        Ok(())
+    }
+
+    fn support_single_step(&mut self) -> Option<MultiThreadSingleStepOps<'_, Self>> {
+        Some(self)
+    }
+
+    fn support_reverse_step(&mut self) -> Option<ReverseStepOps<'_, Tid, Self>> {
+        Some(self)
+    }
+
+    fn support_reverse_cont(&mut self) -> Option<ReverseContOps<'_, Tid, Self>> {
+        Some(self)
+    }
+
+    fn support_scheduler_locking(&mut self) -> Option<MultiThreadSchedulerLockingOps<'_, Self>> {
+        Some(self)
+    }
+}
+
+impl MultiThreadSingleStep for Debuggee {
+    fn set_resume_action_step(&mut self, tid: Tid, _: Option<Signal>) -> Result<()> {
+        self.wish = Wish { step: true, thread: Some(from_tid(tid)), ..self.wish };
+        Ok(())
+    }
+}
+
+impl MultiThreadSchedulerLocking for Debuggee {
+    fn set_resume_action_scheduler_lock(&mut self) -> Result<()> {
+        self.wish.alone = true;
+        Ok(())
+    }
+}
+
+impl ReverseStep<Tid> for Debuggee {
+    fn reverse_step(&mut self, _: Tid) -> Result<()> {
+        self.wish_backward(true)
+    }
+}
+
+impl ReverseCont<Tid> for Debuggee {
+    fn reverse_cont(&mut self) -> Result<()> {
+        self.wish_backward(false)
+    }
+}
+
+impl Breakpoints for Debuggee {
+    fn support_sw_breakpoint(&mut self) -> Option<SwBreakpointOps<'_, Self>> {
+        Some(self)
+    }
+
+    fn support_hw_breakpoint(&mut self) -> Option<HwBreakpointOps<'_, Self>> {
+        Some(self)
+    }
+
+    fn support_hw_watchpoint(&mut self) -> Option<HwWatchpointOps<'_, Self>> {
+        Some(self)
+    }
+}
+
+impl SwBreakpoint for Debuggee {
+    fn add_sw_breakpoint(&mut self, addr: u64, _: usize) -> TargetResult<bool, Self> {
+        Ok(add(&mut self.stops.breakpoints, (GuestAddr(addr), false)))
+    }
+
+    fn remove_sw_breakpoint(&mut self, addr: u64, _: usize) -> TargetResult<bool, Self> {
+        Ok(remove(&mut self.stops.breakpoints, (GuestAddr(addr), false)))
+    }
+}
+
+impl HwBreakpoint for Debuggee {
+    fn add_hw_breakpoint(&mut self, addr: u64, _: usize) -> TargetResult<bool, Self> {
+        Ok(add(&mut self.stops.breakpoints, (GuestAddr(addr), true)))
+    }
+
+    fn remove_hw_breakpoint(&mut self, addr: u64, _: usize) -> TargetResult<bool, Self> {
+        Ok(remove(&mut self.stops.breakpoints, (GuestAddr(addr), true)))
+    }
+}
+
+impl HwWatchpoint for Debuggee {
+    fn add_hw_watchpoint(&mut self, addr: u64, len: u64, kind: WatchKind) -> TargetResult<bool, Self> {
+        Ok(add(&mut self.stops.watchpoints, (AddrRange::new(GuestAddr(addr), len), kind)))
+    }
+
+    fn remove_hw_watchpoint(&mut self, addr: u64, len: u64, kind: WatchKind) -> TargetResult<bool, Self> {
+        Ok(remove(&mut self.stops.watchpoints, (AddrRange::new(GuestAddr(addr), len), kind)))
+    }
+}
+
+/// The protocol asks that adding and removing be idempotent.
+fn add<T: PartialEq>(set: &mut Vec<T>, item: T) -> bool {
+    if !set.contains(&item) {
+        set.push(item);
+    }
+    true
+}
+
+fn remove<T: PartialEq>(set: &mut Vec<T>, item: T) -> bool {
+    set.retain(|other| *other != item);
+    true
+}

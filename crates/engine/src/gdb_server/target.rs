@@ -1,0 +1,275 @@
+//! The replay as gdbstub's target: its threads, registers and memory, none of them writable.
+
+use std::os::unix::ffi::OsStrExt;
+
+use gdbstub::common::{Pid as GdbPid, Tid};
+use gdbstub::target::ext::base::BaseOps;
+use gdbstub::target::ext::base::multithread::{MultiThreadBase, MultiThreadResumeOps};
+use gdbstub::target::ext::extended_mode::*;
+use gdbstub::target::ext::target_description_xml_override::*;
+use gdbstub::target::ext::{auxv, breakpoints, exec_file, host_io, libraries, monitor_cmd};
+use gdbstub::target::{Target, TargetError, TargetResult};
+use raconteur_core::model::{GuestAddr, Pid, Progress, ThreadId, Tick};
+use raconteur_core::timeline::Timeline;
+use raconteur_core::trace::{Ending, Trace};
+use raconteur_core::{Error, Result};
+
+use super::GdbServer;
+use super::files::OpenFiles;
+use super::modules::Modules;
+use super::moves::Stops;
+use super::registers::{Layout, RegisterFile, X86_64};
+use super::resume::Wish;
+use super::wire::{Interrupt, copy_part};
+use crate::worker::Jobs;
+
+const READ_ONLY: TargetError<Error> = TargetError::Errno(libc::EROFS as u8);
+
+/// The state of one conversation with gdb.
+pub struct Debuggee {
+    pub trace: Trace,
+    pub pid: Pid,
+    pub jobs: Jobs,
+    pub interrupt: Interrupt,
+    pub modules: Modules,
+    pub files: OpenFiles,
+    pub stops: Stops,
+    /// The move that gdb has asked for.
+    pub wish: Wish,
+    /// The thread that gdb last read, or was last told of.
+    pub inspected: Option<Pid>,
+    /// The thread of the last `Hc` packet, if that named one.
+    pub resumed_alone: Option<Pid>,
+    /// A thread that is gone, but for which the current one must answer until the next move.
+    pub vanished: Option<Pid>,
+    pub layout: Layout,
+}
+
+impl Debuggee {
+    pub fn new(server: &GdbServer, interrupt: Interrupt) -> Result<Debuggee> {
+        let GdbServer { trace, stream, jobs } = server;
+        let stream = trace.stream(*stream)?;
+        let fatal_signal = if let Ending::Killed(info) = stream.ending { Some(info) } else { None };
+        Ok(Debuggee {
+            trace: trace.clone(),
+            pid: stream.header.pid,
+            jobs: jobs.clone(),
+            interrupt,
+            modules: Modules::new(trace.clone(), stream.header.executable, jobs.clone()),
+            files: OpenFiles::default(),
+            stops: Stops { fatal_signal, ..Stops::default() },
+            wish: Wish::default(),
+            inspected: None,
+            resumed_alone: None,
+            vanished: None,
+            layout: Layout::new(trace.cpu().xcr0),
+        })
+    }
+
+    /// A job whose failure is an error of that one packet.
+    fn ask<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut dyn Timeline) -> Result<T> + Send + 'static,
+    ) -> TargetResult<T, Self> {
+        self.jobs.call(job).map_err(|_| TargetError::NonFatal)
+    }
+
+    fn rewind(&mut self) -> Result<()> {
+        self.stops.announced = None;
+        self.jobs.call(|replayer| replayer.seek(Tick::ZERO, &Progress::default()))
+    }
+}
+
+pub fn to_tid(pid: Pid) -> Tid {
+    Tid::new(pid.0 as usize).unwrap_or(Tid::MIN)
+}
+
+pub fn from_tid(tid: Tid) -> Pid {
+    Pid(tid.get() as i32)
+}
+
+pub fn find_thread(replayer: &dyn Timeline, tid: Pid) -> Option<ThreadId> {
+    replayer.threads().into_iter().find(|&(_, its)| its == tid).map(|(thread, _)| thread)
+}
+
+/// The kernel's id of `preferred`, or else of the current thread, or else of any.
+pub fn reported_thread(replayer: &dyn Timeline, preferred: Option<ThreadId>) -> Pid {
+    let (wanted, threads) = (preferred.unwrap_or(replayer.thread()), replayer.threads());
+    threads.iter().find(|&&(thread, _)| thread == wanted).or(threads.first()).map_or(Pid(1), |&(_, tid)| tid)
+}
+
+impl Target for Debuggee {
+    type Arch = X86_64;
+    type Error = Error;
+
+    fn base_ops(&mut self) -> BaseOps<'_, X86_64, Error> {
+        BaseOps::MultiThread(self)
+    }
+
+    fn use_fork_stop_reason(&self) -> bool {
+        false
+    }
+
+    fn use_vfork_stop_reason(&self) -> bool {
+        false
+    }
+
+    fn use_vforkdone_stop_reason(&self) -> bool {
+        false
+    }
+
+    fn support_breakpoints(&mut self) -> Option<breakpoints::BreakpointsOps<'_, Self>> {
+        Some(self)
+    }
+
+    fn support_monitor_cmd(&mut self) -> Option<monitor_cmd::MonitorCmdOps<'_, Self>> {
+        Some(self)
+    }
+
+    fn support_extended_mode(&mut self) -> Option<ExtendedModeOps<'_, Self>> {
+        Some(self)
+    }
+
+    fn support_target_description_xml_override(
+        &mut self,
+    ) -> Option<TargetDescriptionXmlOverrideOps<'_, Self>> {
+        Some(self)
+    }
+
+    fn support_host_io(&mut self) -> Option<host_io::HostIoOps<'_, Self>> {
+        Some(self)
+    }
+
+    fn support_exec_file(&mut self) -> Option<exec_file::ExecFileOps<'_, Self>> {
+        Some(self)
+    }
+
+    fn support_auxv(&mut self) -> Option<auxv::AuxvOps<'_, Self>> {
+        Some(self)
+    }
+
+    fn support_libraries_svr4(&mut self) -> Option<libraries::LibrariesSvr4Ops<'_, Self>> {
+        Some(self)
+    }
+}
+
+impl MultiThreadBase for Debuggee {
+    fn read_registers(&mut self, file: &mut RegisterFile, tid: Tid) -> TargetResult<(), Self> {
+        let has_vanished = self.vanished == Some(from_tid(tid));
+        let state = self.ask(move |replayer| {
+            let stand_in = has_vanished.then(|| replayer.thread());
+            let Some(thread) = find_thread(replayer, from_tid(tid)).or(stand_in) else { return Ok(None) };
+            Ok(replayer.registers(thread).map(|registers| (registers, replayer.vector_state(thread).ok())))
+        })?;
+        let (registers, vector_state) = state.ok_or(TargetError::Errno(libc::ESRCH as u8))?;
+        *file = self.layout.fill(&registers, vector_state);
+        Ok(())
+    }
+
+    fn write_registers(&mut self, _: &RegisterFile, _: Tid) -> TargetResult<(), Self> {
+        Err(READ_ONLY)
+    }
+
+    fn read_addrs(&mut self, start: u64, data: &mut [u8], _: Tid) -> TargetResult<usize, Self> {
+        let mut bytes = vec![0; data.len()];
+        let bytes = self.ask(move |replayer| {
+            let read = replayer.read_memory(GuestAddr(start), &mut bytes);
+            bytes.truncate(read);
+            Ok(bytes)
+        })?;
+        match copy_part(&bytes, 0, bytes.len(), data) {
+            0 => Err(TargetError::Errno(libc::EFAULT as u8)),
+            len => Ok(len),
+        }
+    }
+
+    fn write_addrs(&mut self, _: u64, data: &[u8], _: Tid) -> TargetResult<(), Self> {
+        // gdb probes for the binary form of the packet with an empty write.
+        if data.is_empty() { Ok(()) } else { Err(READ_ONLY) }
+    }
+
+    /// gdbstub takes the first one listed for "any thread", so that is the current one.
+    fn list_active_threads(&mut self, list: &mut dyn FnMut(Tid)) -> Result<()> {
+        let (current, mut threads) =
+            self.jobs.call(|replayer| Ok((replayer.thread(), replayer.threads())))?;
+        threads.sort_by_key(|&(thread, _)| (thread != current, thread));
+        threads.into_iter().for_each(|(_, tid)| list(to_tid(tid)));
+        Ok(())
+    }
+
+    fn support_resume(&mut self) -> Option<MultiThreadResumeOps<'_, Self>> {
+        Some(self)
+    }
+}
+
+/// As in rr, `run` starts the replay again. This also lets gdb see the recorded pid.
+impl ExtendedMode for Debuggee {
+    fn run(&mut self, _: Option<&[u8]>, _: Args<'_, '_>) -> TargetResult<GdbPid, Self> {
+        self.rewind().map_err(|_| TargetError::NonFatal)?;
+        Ok(to_tid(self.pid))
+    }
+
+    fn attach(&mut self, _: GdbPid) -> TargetResult<(), Self> {
+        Err(TargetError::Errno(libc::EPERM as u8))
+    }
+
+    fn query_if_attached(&mut self, _: GdbPid) -> TargetResult<AttachKind, Self> {
+        Ok(AttachKind::Attach)
+    }
+
+    fn kill(&mut self, _: Option<GdbPid>) -> TargetResult<ShouldTerminate, Self> {
+        Ok(ShouldTerminate::No)
+    }
+
+    fn restart(&mut self) -> Result<()> {
+        self.rewind()
+    }
+
+    fn support_current_active_pid(&mut self) -> Option<CurrentActivePidOps<'_, Self>> {
+        Some(self)
+    }
+}
+
+impl CurrentActivePid for Debuggee {
+    fn current_active_pid(&mut self) -> Result<GdbPid> {
+        Ok(to_tid(self.pid))
+    }
+}
+
+impl TargetDescriptionXmlOverride for Debuggee {
+    fn target_description_xml(
+        &self,
+        _: &[u8],
+        offset: u64,
+        length: usize,
+        buf: &mut [u8],
+    ) -> TargetResult<usize, Self> {
+        Ok(copy_part(self.layout.description().as_bytes(), offset, length, buf))
+    }
+}
+
+impl auxv::Auxv for Debuggee {
+    fn get_auxv(&self, offset: u64, length: usize, buf: &mut [u8]) -> TargetResult<usize, Self> {
+        Ok(copy_part(&self.ask(|replayer| Ok(replayer.auxv().to_vec()))?, offset, length, buf))
+    }
+}
+
+impl exec_file::ExecFile for Debuggee {
+    fn get_exec_file(
+        &self,
+        _: Option<GdbPid>,
+        offset: u64,
+        length: usize,
+        buf: &mut [u8],
+    ) -> TargetResult<usize, Self> {
+        let path = self.modules.executable_path().map_err(|_| TargetError::NonFatal)?;
+        Ok(copy_part(path.as_os_str().as_bytes(), offset, length, buf))
+    }
+}
+
+impl libraries::LibrariesSvr4 for Debuggee {
+    fn get_libraries_svr4(&self, offset: u64, length: usize, buf: &mut [u8]) -> TargetResult<usize, Self> {
+        let list = self.modules.library_list().map_err(|_| TargetError::NonFatal)?;
+        Ok(copy_part(list.as_bytes(), offset, length, buf))
+    }
+}

@@ -1,0 +1,60 @@
+//! How async code and gdb share one replay.
+
+use std::io::{Read, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use raconteur_core::Result;
+use raconteur_core::timeline::{Allowance, Timeline};
+use raconteur_core::trace::{StreamId, Trace};
+use tokio::sync::oneshot;
+
+use super::gdb_server::{GdbServer, PrivateSocket};
+use super::worker::{self, Worker};
+
+/// A replay of one stream on a thread of its own. Everything ends when the last clone is dropped.
+#[derive(Clone)]
+pub struct Engine(Arc<Running>);
+
+/// The socket is dropped first, since it sends jobs to the worker.
+struct Running {
+    socket: PrivateSocket,
+    server: GdbServer,
+    worker: Worker,
+}
+
+impl Engine {
+    /// Opens the replay at tick 0.
+    pub fn start(trace: Trace, stream: StreamId) -> Result<Engine> {
+        let worker = Worker::start(trace.clone(), stream)?;
+        let server = GdbServer::new(trace, stream, worker.jobs().clone());
+        let socket = PrivateSocket::open(server.clone())?;
+        Ok(Engine(Arc::new(Running { socket, server, worker })))
+    }
+
+    pub fn allow(&self, allowance: Allowance) {
+        self.0.worker.jobs().send(move |replayer| replayer.allow(allowance));
+    }
+
+    /// Runs a job on the replay's thread, after those sent before it. Dropping the future does not
+    /// stop the job: cancel its `Progress` for that.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut dyn Timeline) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (reply, answer) = oneshot::channel();
+        self.0.worker.jobs().send(move |replayer| drop(reply.send(job(replayer))));
+        answer.await.map_err(|_| worker::ended())?
+    }
+
+    /// Where gdb connects: a Unix socket in a private folder, which serves one gdb at a time. The
+    /// server caches nothing, so gdb sees a seek as soon as it flushes its own caches.
+    pub fn socket(&self) -> &Path {
+        self.0.socket.path()
+    }
+
+    /// Talks with one gdb over a connection of the caller's, until gdb leaves or `input` ends.
+    pub fn serve_gdb(&self, input: impl Read + Send + 'static, output: impl Write) -> Result<()> {
+        self.0.server.serve(input, output)
+    }
+}

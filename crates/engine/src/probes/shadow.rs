@@ -1,0 +1,98 @@
+//! Call stacks kept from the calls and returns themselves, so they survive a smashed stack.
+
+use raconteur_core::model::{GuestAddr, ThreadId, Tick};
+use raconteur_core::timeline::Frame;
+use rustc_hash::FxHashMap;
+
+/// Functions that tail-call each other in a loop would otherwise grow the stack for ever.
+const MOST_TAIL_FRAMES: usize = 4;
+
+/// The call stacks of every thread of a process.
+#[derive(Clone, Debug, Default)]
+pub struct ShadowStacks {
+    current: Vec<Frame>,
+    other_threads: FxHashMap<ThreadId, Vec<Frame>>,
+    /// Stacks that `swapcontext` left, by the slot through which they will return.
+    parked: FxHashMap<GuestAddr, Vec<Frame>>,
+}
+
+impl ShadowStacks {
+    /// The current thread's frames, outermost first.
+    pub fn frames(&self) -> &[Frame] {
+        &self.current
+    }
+
+    pub fn frames_of_other(&self, thread: ThreadId) -> &[Frame] {
+        self.other_threads.get(&thread).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn frames_mut(&mut self) -> &mut [Frame] {
+        &mut self.current
+    }
+
+    pub(super) fn switch(&mut self, from: ThreadId, to: ThreadId) {
+        let next = self.other_threads.remove(&to).unwrap_or_default();
+        let left = std::mem::replace(&mut self.current, next);
+        if !left.is_empty() {
+            self.other_threads.insert(from, left);
+        }
+    }
+
+    /// A vfork child goes on in its parent's frames.
+    pub(super) fn share_with(&mut self, thread: ThreadId) {
+        self.other_threads.insert(thread, self.current.clone());
+    }
+
+    /// Drops the frames that lie below `sp`, which `longjmp` or an exception has left.
+    pub(super) fn unwind_to(&mut self, sp: GuestAddr) {
+        while self.current.last().is_some_and(|frame| frame.return_slot < sp) {
+            self.current.pop();
+        }
+    }
+
+    /// A call, or a signal's entry into its handler.
+    pub(super) fn push(&mut self, site: GuestAddr, target: GuestAddr, return_slot: GuestAddr, tick: Tick) {
+        self.current.push(Frame::call(site, target, return_slot, tick));
+    }
+
+    /// The innermost frame, if its function has nothing on the stack.
+    pub(super) fn bare_frame(&mut self, sp: GuestAddr) -> Option<&mut Frame> {
+        self.current.last_mut().filter(|frame| frame.return_slot == sp)
+    }
+
+    pub(super) fn push_tail(
+        &mut self,
+        site: GuestAddr,
+        target: GuestAddr,
+        return_slot: GuestAddr,
+        tick: Tick,
+    ) {
+        let first_tail = self.depth();
+        if self.current.len() - first_tail == MOST_TAIL_FRAMES {
+            self.current.remove(first_tail);
+            self.current[first_tail..].iter_mut().for_each(Frame::forget_stack);
+        }
+        self.current.push(Frame::jump(site, target, return_slot, tick));
+    }
+
+    /// The number of frames up to the innermost real call.
+    pub(super) fn depth(&self) -> usize {
+        self.current.iter().rposition(|frame| !frame.tail_jump).map_or(0, |index| index + 1)
+    }
+
+    /// Before a `ret` through `slot`: makes the frame that it returns from the innermost, if any is.
+    pub(super) fn prepare_return(&mut self, slot: GuestAddr) {
+        if let Some(index) = self.current.iter().rposition(|frame| frame.return_slot == slot) {
+            return self.current.truncate(index + 1);
+        }
+        let resumed = self.parked.remove(&slot).unwrap_or_default();
+        let left = std::mem::replace(&mut self.current, resumed);
+        if let Some(innermost) = left.last() {
+            self.parked.insert(innermost.return_slot, left);
+        }
+    }
+
+    pub(super) fn pop(&mut self) {
+        self.current.truncate(self.depth().saturating_sub(1));
+    }
+}

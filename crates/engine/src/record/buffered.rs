@@ -1,0 +1,244 @@
+//! The syscalls that are made and logged inside the cache: which they are, and their events.
+//!
+//! The events are the same as those of the slow path, so nothing else can tell the two apart.
+
+use std::os::unix::fs::MetadataExt;
+use std::{fs, io};
+
+use libc::*;
+use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Registers};
+use raconteur_core::trace::Effect;
+use rustc_hash::FxHashMap;
+
+use super::shared::Identity;
+use super::supervisor::{Focus, Supervisor};
+use super::task::{Kind, Pending, syscall_in};
+use super::{Handled, instruction};
+use crate::cache::{Paused, Runner};
+use crate::layout::{Area, Field, Slot};
+use crate::syscalls::{self, Plan};
+use crate::tracee::{ProcessMemory, Stop, is_restart, procfs};
+use crate::translate::Rule;
+
+/// Classes of rule. These never wait.
+const PLAIN: u8 = 1;
+/// These rely on the table of descriptors, and must not change a file that is mapped.
+const FILES: u8 = 2;
+/// These may wait for another thread, as the opening of a FIFO does.
+const ALONE: u8 = 4;
+
+/// In the table of descriptors: it is a regular file, and it is known by name; writes need no log.
+const READABLE: u8 = 1;
+const WRITABLE: u8 = 2;
+
+fn rule(number: c_long) -> Rule {
+    let argument = |index: usize| Some(Gpr::SYSCALL_ARGUMENTS[index]);
+    let plain = Rule { class: PLAIN, ..Rule::default() };
+    let fills = |index, size| Rule { buffer: argument(index), size, ..plain };
+    let counts = |index| Rule { buffer: argument(index), capacity: argument(index + 1), ..plain };
+    #[allow(non_upper_case_globals, reason = "libc's names")]
+    match number {
+        SYS_getpid | SYS_getppid | SYS_gettid | SYS_getuid | SYS_geteuid | SYS_getgid | SYS_getegid => plain,
+        SYS_lseek | SYS_access | SYS_faccessat | SYS_faccessat2 | SYS_fchdir => plain,
+        SYS_fcntl => Rule { small_second_argument: true, ..plain },
+        SYS_gettimeofday => Rule { small_second_argument: true, ..fills(0, 16) },
+        SYS_clock_gettime => fills(1, 16),
+        SYS_time => fills(0, 8),
+        SYS_rt_sigprocmask => fills(2, 8),
+        SYS_rt_sigaction => fills(2, 32),
+        SYS_stat | SYS_fstat | SYS_lstat => fills(1, 144),
+        SYS_newfstatat => fills(2, 144),
+        SYS_statx => fills(4, 256),
+        SYS_statfs | SYS_fstatfs => fills(1, 120),
+        SYS_getdents64 | SYS_readlink => counts(1),
+        SYS_readlinkat => counts(2),
+        SYS_read => Rule { class: FILES, descriptor: READABLE, notes_position: true, ..counts(1) },
+        SYS_pread64 => Rule { class: FILES, descriptor: READABLE, ..counts(1) },
+        SYS_write | SYS_pwrite64 => Rule { class: FILES, descriptor: WRITABLE, ..plain },
+        SYS_close => Rule { class: FILES, descriptor: u8::MAX, closes: true, ..plain },
+        SYS_open | SYS_openat => Rule { class: ALONE, ..plain },
+        _ => Rule::default(),
+    }
+}
+
+pub fn install_rules(memory: &ProcessMemory, area: Area) -> io::Result<()> {
+    let rules: Vec<[u8; 8]> = (0..Area::RULES as c_long).map(|number| rule(number).to_bytes()).collect();
+    memory.write(area.rules().in_process(), rules.as_flattened())
+}
+
+/// The descriptors that the table in the process vouches for.
+#[derive(Clone, Default)]
+pub struct KnownFiles {
+    paths: FxHashMap<i32, (String, u8)>,
+    /// The descriptors are not one table for just this address space.
+    pub unreliable: bool,
+}
+
+impl Supervisor<'_> {
+    /// A file is now mapped, so other processes must stop to write it. Their names for
+    /// their files stay, for the calls that they have yet to hand in.
+    pub fn forget_known_files(&mut self) {
+        for space in self.spaces.values_mut().filter(|space| !space.known_files.paths.is_empty()) {
+            space.known_files.paths.values_mut().for_each(|(_, uses)| *uses = 0);
+            // This fails only for a process that has died.
+            let _ = space.memory.write(space.area.descriptors().in_process(), &[0; Area::DESCRIPTORS]);
+        }
+    }
+}
+
+impl Focus<'_, '_> {
+    /// The slots with which a run starts.
+    pub fn buffering_slots(&self) -> [(Slot, u64); 2] {
+        let files = if self.can_know_files() { FILES } else { 0 };
+        let alone = if self.is_contended() { 0 } else { ALONE };
+        // While a signal is held back, the mask is not the program's. A filter must see every call.
+        let must_stop = self.task.storm.is_holding_back() || !self.task.confinement.is_none();
+        let classes = if must_stop { 0 } else { PLAIN | files | alone };
+        [(Slot::LogNext, self.space.area.log().0), (Slot::Classes, classes.into())]
+    }
+
+    fn can_know_files(&self) -> bool {
+        // A vfork child has descriptors of its own.
+        let is_guest = |tid| self.all.tasks.get(tid).is_some_and(|other| other.process != self.task.process);
+        let has_vfork_child =
+            self.task.process != self.space.header.pid || self.space.members.iter().any(is_guest);
+        !(self.space.sharing || self.space.known_files.unreliable || has_vfork_child)
+    }
+
+    /// After a call that took the slow path: lets the next one on its descriptor take the fast one.
+    pub fn update_known_files(&mut self, pending: &Pending, result: i64) -> Handled {
+        let (rule, fd) = (rule(pending.number), pending.arguments[0] as i32);
+        let moved_bytes = matches!(rule.descriptor, READABLE | WRITABLE) && result > 0;
+        let needs_log = pending.destination.is_some() || pending.mapped_write.is_some();
+        if !moved_bytes || needs_log || !self.can_know_files() || fd as usize >= Area::DESCRIPTORS {
+            return self.forget_files_affected_by(pending.number, pending.arguments);
+        }
+        let link = procfs::fd_path(self.task.tid(), fd);
+        let Some(path) = fs::read_link(&link).ok().filter(|path| !path.starts_with("/proc")) else {
+            return Ok(());
+        };
+        let is_shared =
+            |file: &fs::Metadata| self.all.shared_objects.has(Identity::File(file.dev(), file.ino()));
+        if fs::metadata(&link).is_ok_and(|file| file.is_file() && !is_shared(&file)) {
+            let (_, uses) =
+                self.space.known_files.paths.entry(fd).or_insert((path.to_string_lossy().into_owned(), 0));
+            *uses |= rule.descriptor;
+            self.space.memory.write((self.space.area.descriptors() + fd as u64).in_process(), &[*uses])?;
+        }
+        Ok(())
+    }
+
+    pub fn forget_files_affected_by(&mut self, number: c_long, arguments: [u64; 6]) -> Handled {
+        let known = &mut self.space.known_files;
+        known.unreliable |= number == SYS_unshare;
+        let replaces = [SYS_close, SYS_close_range, SYS_dup2, SYS_dup3].contains(&number);
+        let maps_a_file = number == SYS_mmap && arguments[3] as i32 & MAP_ANONYMOUS == 0;
+        if (replaces || maps_a_file) && !known.paths.is_empty() {
+            known.paths.clear();
+            self.space.memory.write(self.space.area.descriptors().in_process(), &[0; Area::DESCRIPTORS])?;
+        }
+        Ok(())
+    }
+
+    /// Logs the calls that were made in the cache before `paused`.
+    pub fn log_buffered(&mut self, runner: Runner, paused: &Paused) -> Handled {
+        let start = self.space.area.log().in_process();
+        let len = paused.slots[Slot::LogNext].saturating_sub(start.0).min(Area::LOG_LEN);
+        if len == 0 {
+            return Ok(());
+        }
+        let log = self.space.memory.contents(AddrRange::new(start, len));
+        let clock = self.all.journal.clock_at(instruction::time_stamp());
+        let mut rest = &log[..];
+        while let Some((frame, after)) = rest.split_first_chunk::<{ Field::COUNT * 8 }>() {
+            let field = |field: Field| u64::from_le_bytes(frame.as_chunks().0[field.index()]);
+            let (tick, len) = (runner.tick(field(Field::Counter), 0), field(Field::Len) as usize);
+            // The thread may have been stopped on its way out of the routine. That call is not over.
+            let Some(bytes) = after.get(..len).filter(|_| tick < paused.tick) else { break };
+            rest = after.get(len.next_multiple_of(8)..).unwrap_or_default();
+            let registers = Field::registers(field, &paused.registers);
+            let (number, result) = (registers[Gpr::Rax] as c_long, field(Field::Result) as i64);
+            let effects = self.buffered_effects(&registers, bytes, field(Field::Position));
+            (self.space.tick, self.space.registers) = (tick, registers);
+            self.all.journal.backdated = Some(clock(field(Field::Time)));
+            self.log_syscall(number, result, effects)?;
+        }
+        Ok(())
+    }
+
+    fn buffered_effects(&mut self, registers: &Registers, bytes: &[u8], position: u64) -> Vec<Effect> {
+        let (rule, fd) = (rule(registers[Gpr::Rax] as c_long), registers[Gpr::Rdi] as i32);
+        if rule.closes {
+            self.space.known_files.paths.remove(&fd);
+        }
+        let Some(buffer) = rule.buffer.filter(|_| !bytes.is_empty()) else { return Vec::new() };
+        let mut effects = vec![Effect::Write { addr: GuestAddr(registers[buffer]), bytes: bytes.to_vec() }];
+        if let Some((path, _)) = self.space.known_files.paths.get(&fd).filter(|_| rule.descriptor == READABLE)
+        {
+            let offset = if rule.notes_position { position } else { registers[Gpr::R10] };
+            effects
+                .push(Effect::Input { path: path.clone(), offset: (offset as i64 >= 0).then_some(offset) });
+        }
+        effects
+    }
+
+    /// The thread has stopped in the routine after its call gave `result`. The slow path takes over.
+    pub fn on_stop_after_buffered_call(&mut self, result: i64, stop: Stop) -> Handled {
+        let mut returned = self.space.registers;
+        let (number, arguments) = syscall_in(&returned);
+        let Plan::Run(call) = syscalls::plan(number as u64, arguments, self.space) else {
+            return Err(io::Error::other("a syscall was buffered that the table does not list").into());
+        };
+        let mut pending = Pending::of(&returned, Kind::Listed(call));
+        returned[Gpr::Rax] = result as u64;
+        if !is_restart(result) {
+            self.finish_syscall(*pending, &returned)?;
+            return self.on_stop_between_instructions(stop);
+        }
+        // If the kernel makes the call again, it must be from the gate, where we see it.
+        self.space.at_syscall = true;
+        pending.interrupted = Some(result);
+        self.task.tracee.set_registers(&self.at_gate(returned), Some(pending.number as u64))?;
+        self.on_stop_in_syscall(pending, stop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Ones;
+
+    impl syscalls::Memory for Ones {
+        fn read(&self, _: GuestAddr, buffer: &mut [u8]) -> usize {
+            buffer.fill(1);
+            buffer.len()
+        }
+    }
+
+    #[test]
+    fn each_rule_logs_what_the_table_says_that_its_call_writes() {
+        let rules = (0..Area::RULES as c_long).map(|number| (number, rule(number)));
+        for (number, rule) in rules.filter(|(_, rule)| rule.class != 0) {
+            let mut registers = Registers {
+                gprs: std::array::from_fn(|index| 0x1000 * index as u64),
+                ..Registers::default()
+            };
+            if rule.small_second_argument {
+                registers[Gpr::Rsi] = 0;
+            }
+            if [SYS_rt_sigprocmask, SYS_rt_sigaction].contains(&number) {
+                registers[Gpr::R10] = 8;
+            }
+            let arguments = Gpr::SYSCALL_ARGUMENTS.map(|register| registers[register]);
+            let Plan::Run(call) = syscalls::plan(number as u64, arguments, &Ones) else {
+                panic!("{number} is not listed")
+            };
+            let result = if rule.capacity.is_some() { 40 } else { 0 };
+            let len = if rule.capacity.is_some() { 40 } else { rule.size.into() };
+            let logged =
+                Vec::from_iter(rule.buffer.map(|buffer| (GuestAddr(registers[buffer]), vec![1; len])));
+            assert_eq!(call.outputs(result, &Ones), logged, "{}", syscalls::name(number as u64));
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The kernel drops an ignored signal unless the process is traced. So a child's SIGCHLD, say, wakes
+//! a recorded thread. Most calls are then made again, unseen. But a large transfer would come back
+//! short, and the few calls that are never restarted would fail with `EINTR`.
+//!
+//! A call that is known to be at risk is made with the ignored signals blocked. That takes a look at
+//! `/proc`, too dear for every `epoll_wait` and every read of a socket, so those are restarted by hand.
+
+use std::os::unix::fs::FileTypeExt;
+
+use libc::*;
+use raconteur_core::model::{Gpr, Registers};
+
+use super::Handled;
+use super::supervisor::Focus;
+use super::task::{Kind, Pending};
+use crate::syscalls::Source;
+use crate::tracee::procfs;
+
+/// Becomes `EINTR` if a handler runs, and a restart otherwise (include/linux/errno.h).
+const ERESTARTNOHAND: i64 = 514;
+/// getrandom(2): no signal interrupts a request of this size.
+const WHOLE_RANDOM: u64 = 256;
+
+impl Pending {
+    /// Whether a wakeup would lose part of its work, or of its time limit.
+    #[allow(non_upper_case_globals, reason = "libc's names")]
+    pub fn must_not_be_woken(&self) -> bool {
+        let Kind::Listed(call) = &self.kind else { return false };
+        match (self.number, self.arguments) {
+            (SYS_rt_sigtimedwait, [_, _, limit, ..])
+            | (SYS_semtimedop, [_, _, _, limit, ..])
+            | (SYS_epoll_pwait2, [_, _, _, limit, 0, _]) => limit != 0,
+            (SYS_recvfrom, [_, _, _, flags, ..]) | (SYS_recvmsg, [_, _, flags, ..]) => {
+                flags as i32 & MSG_WAITALL != 0
+            }
+            (SYS_getrandom, [_, len, ..]) => len > WHOLE_RANDOM,
+            (SYS_recvmmsg | SYS_sendmmsg | SYS_sendfile | SYS_splice, _) => true,
+            _ => call.written_to().is_some_and(|written| match written.source {
+                Source::Memory(parts) => {
+                    parts.iter().map(|part| part.len()).fold(0, u64::saturating_add) > PIPE_BUF as u64
+                }
+                _ => false,
+            }),
+        }
+    }
+}
+
+impl Focus<'_, '_> {
+    /// Until the call comes back.
+    pub fn block_ignored_signals(&self, pending: &mut Pending) -> Handled {
+        let ignored = procfs::ignored_signals(self.task.tid())?;
+        let own_mask = self.task.tracee.signal_mask()?;
+        self.task.tracee.set_signal_mask(own_mask | ignored)?;
+        pending.own_mask.get_or_insert(own_mask);
+        Ok(())
+    }
+
+    /// The kernel has turned the call back by our doing. A time limit starts again, so that must not repeat.
+    pub fn before_restart(&self, pending: &mut Pending) -> Handled {
+        let is_at_risk =
+            pending.must_not_be_woken() || (pending.interrupted.is_some() && self.is_on_socket(pending));
+        if is_at_risk { self.block_ignored_signals(pending) } else { Ok(()) }
+    }
+
+    /// As a call comes back. Has the kernel make it again, should its signal turn out to be ignored.
+    pub fn restart_unless_handled(&self, pending: &mut Pending, returned: &mut Registers) -> Handled {
+        pending.own_mask.take().map(|mask| self.task.tracee.set_signal_mask(mask)).transpose()?;
+        if returned[Gpr::Rax] as i64 != -i64::from(EINTR) {
+            return Ok(());
+        }
+        match (pending.number, pending.arguments) {
+            (libc::SYS_epoll_wait | libc::SYS_epoll_pwait, [_, _, _, milliseconds, ..]) => {
+                if let Ok(limit) = u128::try_from(milliseconds as i32) {
+                    let left = limit.saturating_sub(pending.began.elapsed().as_millis());
+                    returned[Gpr::SYSCALL_ARGUMENTS[3]] = left as u64;
+                }
+            }
+            (libc::SYS_semop | libc::SYS_epoll_pwait2, _)
+            | (libc::SYS_rt_sigtimedwait, [_, _, 0, ..])
+            | (libc::SYS_semtimedop, [_, _, _, 0, ..]) => {}
+            // It has a time limit (signal(7)).
+            _ if self.is_on_socket(pending) && !pending.must_not_be_woken() => {}
+            _ => return Ok(()),
+        }
+        returned[Gpr::Rax] = -ERESTARTNOHAND as u64;
+        Ok(self.task.tracee.set_registers(returned, Some(pending.number as u64))?)
+    }
+
+    fn is_on_socket(&self, pending: &Pending) -> bool {
+        let Kind::Listed(call) = &pending.kind else { return false };
+        let transfers = call.read_from().is_some() || call.written_to().is_some();
+        let link = procfs::fd_path(self.task.tid(), pending.arguments[0] as i32);
+        (transfers || [SYS_accept, SYS_accept4, SYS_connect].contains(&pending.number))
+            && link.metadata().is_ok_and(|file| file.file_type().is_socket())
+    }
+}

@@ -1,0 +1,217 @@
+//! A program that has just been exec'd: giving it a code cache, and logging its first state.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use raconteur_core::model::{AddrRange, GuestAddr, Pid, ThreadId, Tick};
+use raconteur_core::trace::{AddressMap, Backing, Cause, Effect, Mapping, Origin, StreamHeader};
+
+use super::scratch::Scratch;
+use super::space::{Space, differences};
+use super::supervisor::Supervisor;
+use super::task::Task;
+use super::{Handled, Trouble, buffered, vdso};
+use crate::cache::{self, CodeCache, Uploaded, syscall_gate};
+use crate::cpu::xsave;
+use crate::layout::Area;
+use crate::tracee::procfs::{self, KernelMapping};
+use crate::tracee::{ProcessMemory, Tracee};
+use crate::translate::Mode;
+
+/// How far a stack with no limit is taken to reach.
+const UNLIMITED_STACK: u64 = 16 << 30;
+/// The kernel's limit on one argument (`MAX_ARG_STRLEN`).
+const LONGEST_ARGUMENT: usize = 128 << 10;
+
+impl Supervisor<'_> {
+    pub fn start_image(&mut self, tracee: Tracee, origin: Origin) -> Handled {
+        let (space, task) = self.build_image(tracee, origin)?;
+        self.spaces.insert(space.stream, space);
+        self.adopt(task);
+        Ok(())
+    }
+
+    /// Starts the stream of a process that is stopped before its first instruction.
+    pub fn build_image(&mut self, tracee: Tracee, origin: Origin) -> Handled<(Box<Space>, Task)> {
+        let pid = tracee.0;
+        let executable_link = format!("/proc/{pid}/exe");
+        let executable_path = fs::read_link(&executable_link).map_err(unreadable)?;
+        let executable = File::open(&executable_link).map_err(unreadable)?;
+        if !is_x86_64(&executable) {
+            return Err(Trouble::Unsupported(format!("the 32-bit program {}", executable_path.display())));
+        }
+        let (registers, memory, mappings) =
+            (tracee.registers()?, ProcessMemory::open(pid)?, procfs::mappings(pid)?);
+        let area = Area::candidates()
+            .find(|area| !mappings.iter().any(|mapping| mapping.range.overlaps(area.range())));
+        let area = area
+            .ok_or_else(|| Trouble::Unsupported("a program that leaves no room for the code cache".into()))?;
+
+        let mask = tracee.swap_signal_mask(u64::MAX)?;
+        cache::install(tracee, &memory, area, self.cpu.xcr0).map_err(|error| match error.kind() {
+            io::ErrorKind::OutOfMemory => {
+                Trouble::Unsupported("a program whose `ulimit -v` leaves no room for the code cache".into())
+            }
+            _ => error.into(),
+        })?;
+        buffered::install_rules(&memory, area)?;
+        let (program_break, _) = tracee.inject(syscall_gate(area).in_process(), libc::SYS_brk, &[0])?;
+        tracee.swap_signal_mask(mask)?;
+
+        let mut effects = stack_effects(pid, &mappings, &memory, registers.sp());
+        let (argv, auxv) = read_initial_stack(&memory, registers.sp());
+        // The kernel has mapped two files at most: the program and its loader.
+        let loader =
+            loader_base(&auxv).and_then(|base| mappings.iter().find(|mapping| mapping.range.contains(base)));
+        for mapping in &mappings {
+            let is_loader =
+                loader.is_some_and(|loader| (loader.inode, &loader.name) == (mapping.inode, &mapping.name));
+            let file = if is_loader { procfs::open_mapped(pid, mapping) } else { executable.try_clone() };
+            effects.extend(self.initial_effects(mapping, file.ok(), &memory)?);
+        }
+        effects.push(Effect::Registers(Box::new(registers)));
+        effects.push(Effect::VectorState(xsave::to_portable(&tracee.xsave_area()?)));
+        let executable = self.journal.writer.add_file(&executable, &executable_path)?;
+        let header = StreamHeader { pid, origin, executable, argv, reserved: area.range() };
+        let mut space = Box::new(Space {
+            stream: self.journal.writer.start_stream(header.clone())?,
+            header,
+            area,
+            memory,
+            map: AddressMap::default(),
+            cache: CodeCache::new(area.region(0), Mode::default()),
+            uploaded: Uploaded::default(),
+            scratch: Scratch::new(area.scratch()),
+            program_break: GuestAddr(program_break),
+            tick: Tick::ZERO,
+            time: 0,
+            known_files: Default::default(),
+            current: (ThreadId::MAIN, pid),
+            registers,
+            at_syscall: false,
+            holder: None,
+            slice_end: Tick::ZERO,
+            members: vec![pid],
+            last_thread: ThreadId::MAIN,
+            needs_budget: false,
+            sharing: false,
+            shared_snapshot: None,
+            changed_files: Default::default(),
+            final_stack: None,
+            has_fork_advice: false,
+            is_undumpable: false,
+            ending: None,
+        });
+        space.log(&mut self.journal, Cause::Start { auxv }, effects)?;
+        let task = Task::new(tracee, pid, space.stream, ThreadId::MAIN, registers);
+        Ok((space, task))
+    }
+
+    fn initial_effects(
+        &mut self,
+        mapping: &KernelMapping,
+        file: Option<File>,
+        memory: &ProcessMemory,
+    ) -> Handled<Vec<Effect>> {
+        let KernelMapping { range, protection, offset, .. } = *mapping;
+        let (backing, on_disk) = match (mapping.name.to_str(), file) {
+            (Some("[vdso]"), _) => {
+                vdso::make_it_use_syscalls(memory, range)?;
+                (Backing::Vdso, Some(Vec::new()))
+            }
+            (Some("" | "[heap]"), _) => (Backing::Anonymous, None),
+            // The stack is done, and the kernel's other pages serve only the vDSO as it was.
+            _ if mapping.inode == 0 => return Ok(Vec::new()),
+            // A loader that has no name any more costs its symbols, not the recording.
+            (_, None) => (Backing::Data, Some(Vec::new())),
+            (_, Some(file)) => {
+                // The kernel has zeroed the start of .bss, in the last page that comes from the file.
+                let on_disk =
+                    protection.writable().then(|| read_up_to(&file, offset, range.len())).transpose()?;
+                (Backing::File { file: self.journal.writer.add_file(&file, &mapping.name)?, offset }, on_disk)
+            }
+        };
+        let changes = on_disk.map(|on_disk| differences(range.start, &on_disk, &memory.contents(range)));
+        Ok([Effect::Map(Mapping { range, protection, backing })]
+            .into_iter()
+            .chain(changes.into_iter().flatten())
+            .collect())
+    }
+}
+
+/// The kernel hides a process from its tracer when it runs a file that its user may not read.
+fn unreadable(error: io::Error) -> Trouble {
+    match error.kind() {
+        io::ErrorKind::PermissionDenied => {
+            Trouble::Unsupported("a program that may be run but not read".into())
+        }
+        _ => error.into(),
+    }
+}
+
+/// How far down the limit lets a stack grow from `top`.
+pub fn stack_floor(pid: Pid, top: GuestAddr) -> GuestAddr {
+    let limit = procfs::stack_limit(pid).unwrap_or(UNLIMITED_STACK).min(UNLIMITED_STACK);
+    GuestAddr(top.0.saturating_sub(limit)).page_floor()
+}
+
+fn stack_effects(pid: Pid, mappings: &[KernelMapping], memory: &ProcessMemory, sp: GuestAddr) -> Vec<Effect> {
+    let Some(index) = mappings.iter().position(|mapping| mapping.name == Path::new("[stack]")) else {
+        return Vec::new();
+    };
+    let KernelMapping { range: AddrRange { end, .. }, protection, .. } = mappings[index];
+    let floor = mappings[..index].last().map_or(0, |below| below.range.end.0);
+
+    let start = stack_floor(pid, end).max(GuestAddr(floor)).min(mappings[index].range.start);
+    vec![
+        Effect::Map(Mapping { range: AddrRange { start, end }, protection, backing: Backing::Stack }),
+        Effect::Write { addr: sp, bytes: memory.contents(AddrRange { start: sp, end }) },
+    ]
+}
+
+/// The arguments and the auxiliary vector (System V ABI, 3.4.1).
+fn read_initial_stack(memory: &ProcessMemory, sp: GuestAddr) -> (Vec<Vec<u8>>, Vec<u8>) {
+    let mut words = (1..).map_while(|index| memory.read_word(sp + index * 8));
+    let pointers = words.by_ref().take_while(|&pointer| pointer != 0);
+    let argv =
+        pointers.filter_map(|pointer| memory.read_string(GuestAddr(pointer), LONGEST_ARGUMENT)).collect();
+    words.by_ref().take_while(|&pointer| pointer != 0).for_each(drop);
+    let mut auxv = Vec::new();
+    while let (Some(key), Some(value)) = (words.next(), words.next()) {
+        auxv.extend([key, value].map(u64::to_le_bytes).as_flattened());
+        if key == libc::AT_NULL {
+            break;
+        }
+    }
+    (argv, auxv)
+}
+
+fn loader_base(auxv: &[u8]) -> Option<GuestAddr> {
+    let mut entries =
+        auxv.as_chunks::<8>().0.as_chunks().0.iter().map(|entry: &[_; 2]| entry.map(u64::from_le_bytes));
+    entries.find(|&[key, value]| key == libc::AT_BASE && value != 0).map(|[_, value]| GuestAddr(value))
+}
+
+/// The first bytes of an ELF header: magic, class, and at 16 the type and the machine.
+fn elf_identity(file: &File) -> Option<(u8, u8, u8)> {
+    let mut header = [0; 20];
+    file.read_exact_at(&mut header, 0).ok()?;
+    header.starts_with(&object::elf::ELFMAG).then_some((header[4], header[16], header[18]))
+}
+
+fn is_x86_64(file: &File) -> bool {
+    matches!(elf_identity(file), Some((2, _, 62)))
+}
+
+/// Whether it is a program or a library that this machine could run.
+pub fn is_loadable(file: &File) -> bool {
+    matches!(elf_identity(file), Some((2, 2 | 3, 62)))
+}
+
+pub fn read_up_to(file: &File, offset: u64, len: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; file.metadata()?.len().saturating_sub(offset).min(len) as usize];
+    file.read_exact_at(&mut bytes, offset)?;
+    Ok(bytes)
+}

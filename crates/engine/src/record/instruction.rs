@@ -1,0 +1,69 @@
+//! Runs, on the program's behalf, the instructions whose results differ between runs.
+#![allow(unsafe_code)]
+
+use std::arch::x86_64::{__rdtscp, _rdtsc};
+use std::hash::{BuildHasher, RandomState};
+
+use iced_x86::{Instruction, Mnemonic};
+use raconteur_core::arch::gpr_of;
+use raconteur_core::model::Gpr::{self, Rax, Rbx, Rcx, Rdx};
+use raconteur_core::model::{GuestAddr, Registers};
+use raconteur_core::trace::{Effect, RecordedCpu};
+
+use crate::cpu;
+
+const CARRY_FLAG: u64 = 1;
+const ARITHMETIC_FLAGS: u64 = 0x8d5;
+
+/// The registers after `instruction`, or `None` if it faults.
+pub fn execute(instruction: &Instruction, before: &Registers, cpu: &RecordedCpu) -> Option<Registers> {
+    let mut after = Registers { pc: GuestAddr(instruction.next_ip()), ..*before };
+    let mut give_pair = |value: u64| (after[Rdx], after[Rax]) = (value >> 32, value & 0xffff_ffff);
+    match instruction.mnemonic() {
+        Mnemonic::Cpuid => {
+            let answer = cpu::cpuid(cpu, before[Rax] as u32, before[Rcx] as u32);
+            [after[Rax], after[Rbx], after[Rcx], after[Rdx]] = answer.map(u64::from);
+        }
+        Mnemonic::Rdtsc => give_pair(time_stamp()),
+        Mnemonic::Rdtscp => {
+            let (time, processor) = time_and_processor();
+            give_pair(time);
+            after[Rcx] = processor;
+        }
+        Mnemonic::Xgetbv if before[Rcx] as u32 == 0 => give_pair(cpu.xcr0),
+        Mnemonic::Rdpid => after[gpr_of(instruction.op0_register())?] = time_and_processor().1,
+        Mnemonic::Rdrand | Mnemonic::Rdseed => {
+            let (operand, random) = (instruction.op0_register(), RandomState::new().hash_one(0));
+            let register = gpr_of(operand)?;
+            after[register] = match operand.size() {
+                2 => before[register] & !0xffff | random & 0xffff,
+                4 => random & 0xffff_ffff,
+                _ => random,
+            };
+            after.flags = after.flags & !ARITHMETIC_FLAGS | CARRY_FLAG;
+        }
+        _ => return None,
+    }
+    Some(after)
+}
+
+/// What an event must hold to lead from `before` to `after`.
+pub fn effects(before: &Registers, after: &Registers) -> Vec<Effect> {
+    if before.flags != after.flags {
+        return vec![Effect::Registers(Box::new(*after))];
+    }
+    let changed = Gpr::ALL.into_iter().filter(|&register| before[register] != after[register]);
+    changed.map(|register| Effect::Register(register, after[register])).collect()
+}
+
+pub fn time_stamp() -> u64 {
+    // SAFETY: every x86-64 processor has `rdtsc`.
+    unsafe { _rdtsc() }
+}
+
+fn time_and_processor() -> (u64, u64) {
+    let mut processor = 0;
+    // SAFETY: it writes only `processor`. Without `rdtscp`, the program would have faulted too.
+    let time = unsafe { __rdtscp(&raw mut processor) };
+    (time, processor.into())
+}

@@ -1,0 +1,265 @@
+//! Threads and processes coming and going: clone, exec and exit.
+
+use std::time::{Duration, Instant};
+
+use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Pid, Registers, ThreadId};
+use raconteur_core::trace::{Cause, Effect, Ending, Origin, SignalInfo, StreamHeader};
+
+use super::Handled;
+use super::scratch::Scratch;
+use super::space::Space;
+use super::supervisor::Focus;
+use super::task::{Kind, Pending, State, Task};
+use crate::tracee::{Death, ProcessMemory, Tracee, procfs};
+
+/// The kernel gives up on a robust list after this many (`ROBUST_LIST_LIMIT`).
+const MOST_ROBUST_FUTEXES: usize = 2048;
+/// The first process of a pid namespace does not die until the recorder has reaped its children.
+pub const LONGEST_DEATH: Duration = Duration::from_secs(5);
+
+impl Pending {
+    fn has_clone_flag(&self, flag: i32) -> bool {
+        let flags = match self.number {
+            libc::SYS_fork => 0,
+            libc::SYS_vfork => libc::CLONE_VM | libc::CLONE_VFORK,
+            _ => self.arguments[0] as i32,
+        };
+        flags & flag != 0
+    }
+
+    /// The thread id that argument `index` points to, if one of `flags` says that it is used.
+    fn clone_word(&self, flags: i32, index: usize) -> Option<AddrRange> {
+        self.has_clone_flag(flags).then(|| AddrRange::new(GuestAddr(self.arguments[index]), 4))
+    }
+}
+
+impl Focus<'_, '_> {
+    pub fn begin_clone(&mut self, pending: Box<Pending>) -> Handled {
+        let mut issued = pending.arguments;
+        issued[0] &= !(libc::CLONE_UNTRACED as u64);
+        self.issue(pending, issued)
+    }
+
+    /// What a clone has written for the thread that made it.
+    pub fn words_for_creator(&self, pending: &Pending) -> Option<Effect> {
+        self.space.write_of(pending.clone_word(libc::CLONE_PARENT_SETTID | libc::CLONE_PIDFD, 2)?)
+    }
+
+    pub fn on_clone(&mut self, pending: &Pending) -> Handled {
+        let child = self.task.tracee.event_subject()?;
+        if self.all.newborn.insert(child.0) && child.wait().is_err() {
+            // It was killed before it ran.
+            self.all.newborn.remove(&child.0);
+            return Ok(());
+        }
+        self.space.known_files.unreliable |= match pending.has_clone_flag(libc::CLONE_FILES) {
+            true => !pending.has_clone_flag(libc::CLONE_VM),
+            false => pending.has_clone_flag(libc::CLONE_THREAD),
+        };
+        let born = child.registers()?;
+        let mut registers = Registers {
+            fs_base: born.fs_base,
+            ..self.space.registers.after_syscall(0, self.space.registers.flags)
+        };
+        registers[Gpr::Rsp] = born[Gpr::Rsp];
+        let mut task = match pending.has_clone_flag(libc::CLONE_VM) {
+            true => self.add_thread(child, registers, pending)?,
+            false => self.fork_space(child, registers, pending)?,
+        };
+        task.cleared_at_exit = pending.clone_word(libc::CLONE_CHILD_CLEARTID, 3).map(|word| word.start);
+        task.confinement = self.task.confinement.clone();
+        self.all.outputs.inherit(self.task.process, task.process);
+        self.all.adopt(task);
+        if pending.has_clone_flag(libc::CLONE_VFORK) {
+            self.release_turn(false)?;
+        }
+        Ok(())
+    }
+
+    fn add_thread(&mut self, child: Tracee, registers: Registers, pending: &Pending) -> Handled<Task> {
+        let thread = ThreadId(self.space.last_thread.0 + 1);
+        self.space.last_thread = thread;
+        self.space.members.push(child.0);
+        self.space.needs_budget |= !pending.has_clone_flag(libc::CLONE_VFORK);
+        let mut effects = vec![Effect::SpawnThread { thread, tid: child.0, registers: Box::new(registers) }];
+        effects.extend(self.words_for_creator(pending));
+        effects.extend(
+            pending.clone_word(libc::CLONE_CHILD_SETTID, 3).and_then(|word| self.space.write_of(word)),
+        );
+        self.space.log(&mut self.all.journal, Cause::External, effects)?;
+        let process = if pending.has_clone_flag(libc::CLONE_THREAD) { self.task.process } else { child.0 };
+        Ok(Task::new(child, process, self.space.stream, thread, registers))
+    }
+
+    fn fork_space(&mut self, child: Tracee, registers: Registers, pending: &Pending) -> Handled<Task> {
+        let parent = &*self.space;
+        let origin = Origin::Fork { parent: parent.stream, tick: parent.tick };
+        let header = StreamHeader { pid: child.0, origin, ..parent.header.clone() };
+        let memory = ProcessMemory::open(child.0)?;
+        let mut effects = vec![Effect::Registers(Box::new(registers))];
+        if parent.has_fork_advice {
+            effects.extend(procfs::ranges_flagged(self.task.tid(), "dc")?.into_iter().map(Effect::Unmap));
+            effects.extend(procfs::ranges_flagged(self.task.tid(), "wf")?.into_iter().map(Effect::Zero));
+        }
+        let mut space = Box::new(Space {
+            stream: self.all.journal.writer.start_stream(header.clone())?,
+            header,
+            memory,
+            map: parent.map.clone(),
+            known_files: parent.known_files.clone(),
+            cache: parent.cache.clone(),
+            scratch: Scratch::new(parent.area.scratch()),
+            holder: None,
+            members: vec![child.0],
+            shared_snapshot: None,
+            changed_files: parent.changed_files.clone(),
+            final_stack: None,
+            ending: None,
+            current: (self.task.thread, child.0),
+            at_syscall: false,
+            ..*parent
+        });
+        effects.extend(pending.clone_word(libc::CLONE_CHILD_SETTID, 3).and_then(|word| space.write_of(word)));
+        space.log(&mut self.all.journal, Cause::Forked { tid: child.0 }, effects)?;
+        space.registers = registers;
+        space.remember_shared()?;
+        let task = Task::new(child, child.0, space.stream, self.task.thread, registers);
+        self.all.spaces.insert(space.stream, space);
+        Ok(task)
+    }
+
+    pub fn on_exec(&mut self, number: i64) -> Handled {
+        let (tracee, stream, tick) = (Tracee(self.task.process), self.space.stream, self.space.tick);
+        // The exec writes its result when it returns, and would overwrite whatever was set before.
+        tracee.run_syscall()?;
+        tracee.wait()?;
+        self.all.newborn.insert(tracee.0);
+        let (space, mut task) = self.all.build_image(tracee, Origin::Exec { parent: stream, tick })?;
+        task.confinement = self.task.confinement.clone();
+        let next = space.stream;
+        if self.task.process == self.space.header.pid {
+            self.space.ending = Some(Ending::Exec { next });
+        }
+        self.leave_space(Some(number))?;
+        self.all.spaces.insert(next, space);
+        self.all.adopt(task);
+        Ok(())
+    }
+
+    pub fn begin_exit(&mut self, number: i64, status: u8) -> Handled {
+        let tracee = self.task.tracee;
+        self.load_syscall(number, [status.into(), 0, 0, 0, 0, 0])?;
+        if number == libc::SYS_exit_group || self.siblings().is_empty() {
+            tracee.resume()?;
+            return self.end_process(Ending::Exited { status: status.into() });
+        }
+        tracee.resume()?;
+        // By the time it is a zombie, the kernel has written all that it will.
+        tracee.wait_until_zombie();
+        self.space.memory.reach_through(None);
+        self.log_syscall(number, 0, self.effects_of_exit(self.task))?;
+        self.release_turn(false)?;
+        self.drop_member(self.task.tid());
+        self.task.state = State::Gone;
+        Ok(())
+    }
+
+    /// Of a thread that has left the space, however it did: the kernel has written some words for it.
+    fn effects_of_exit(&self, task: &Task) -> Vec<Effect> {
+        let words = task
+            .robust_list
+            .into_iter()
+            .flat_map(|head| self.robust_futexes(head))
+            .chain(task.cleared_at_exit);
+        let writes = words.filter_map(|word| self.space.write_of(AddrRange::new(word, 4)));
+        writes.chain([Effect::ExitThread(task.thread)]).collect()
+    }
+
+    /// The futexes that the kernel marks if a thread dies holding them (get_robust_list(2)).
+    fn robust_futexes(&self, head: GuestAddr) -> Vec<GuestAddr> {
+        let word = |addr| self.space.memory.read_word(addr);
+        // The lowest bit of a link says that the futex inherits priority.
+        let link =
+            |addr| word(addr).map(|next| GuestAddr(next & !1)).filter(|&next| next != head && next.0 != 0);
+        let held = std::iter::successors(link(head), |&entry| link(entry)).take(MOST_ROBUST_FUTEXES);
+        let futex_offset = word(head + 8).unwrap_or(0);
+        held.chain(link(head + 16)).map(|entry| entry + futex_offset).collect()
+    }
+
+    /// The thread died with no syscall and no signal's stop first: by SIGKILL, or by another's exec.
+    pub fn on_unannounced_death(&mut self, death: Death) -> Handled {
+        let holder = self.space.holder.and_then(|holder| self.all.tasks.get(&holder));
+        let is_exec =
+            |state: &State| matches!(state, State::InSyscall(pending) if matches!(pending.kind, Kind::Exec));
+        if death.signal.is_none()
+            && holder.is_some_and(|holder| holder.process == self.task.process && is_exec(&holder.state))
+        {
+            self.drop_member(self.task.tid());
+            self.task.state = State::Gone;
+            return Ok(());
+        }
+        self.end_process(match death.signal {
+            Some(signal) => {
+                Ending::Killed(SignalInfo { signal, code: libc::SI_KERNEL, address: None, sender: None })
+            }
+            None => Ending::Exited { status: death.status },
+        })
+    }
+
+    /// The thread's whole process is about to die, or has.
+    pub fn end_process(&mut self, ending: Ending) -> Handled {
+        if self.space.sharing || self.space.members.len() > self.siblings().len() + 1 {
+            // Each thread's death marks its robust futexes and clears its id, which others may be reading.
+            let deadline = Instant::now() + LONGEST_DEATH;
+            for tid in self.siblings().into_iter().chain([self.task.tid()]) {
+                Tracee(tid).wait_until_zombie_or(deadline);
+            }
+        }
+        self.all.outputs.forget_process(self.task.process);
+        if self.task.process == self.all.root {
+            self.all.root_ending = Some((ending.clone(), Instant::now()));
+        }
+        if self.task.process == self.space.header.pid {
+            self.space.ending = Some(ending);
+        }
+        self.leave_space(None)
+    }
+
+    /// Takes the thread's process out of the space, by the exec `syscall` or else by dying.
+    fn leave_space(&mut self, syscall: Option<i64>) -> Handled {
+        let siblings: Vec<_> = self.siblings().iter().filter_map(|tid| self.all.tasks.remove(tid)).collect();
+        siblings.iter().for_each(|sibling| self.all.forget(sibling.tid()));
+        self.task.state = State::Gone;
+        self.all.forget(self.task.tid());
+        let tasks = &self.all.tasks;
+        self.space.members.retain(|tid| tasks.contains_key(tid));
+        self.space.memory.reach_through(None);
+        if self.space.members.is_empty() {
+            self.all.shared_turn.take_if(|stream| *stream == self.space.stream);
+            let ending = self.space.ending.take().unwrap_or(Ending::Exited { status: 0 });
+            return self.space.log_end(&mut self.all.journal, ending);
+        }
+        let gone = std::iter::once(&*self.task).chain(siblings.iter().map(Box::as_ref));
+        let leaving = gone.flat_map(|task| self.effects_of_exit(task)).collect();
+        match syscall {
+            Some(number) => self.log_syscall(number, 0, leaving)?,
+            None => self.space.log(&mut self.all.journal, Cause::External, leaving)?,
+        }
+        if self.space.holder.is_some_and(|holder| !self.space.members.contains(&holder)) {
+            self.release_turn(false)?;
+        }
+        Ok(())
+    }
+
+    /// The other threads of the thread's process.
+    pub fn siblings(&self) -> Vec<Pid> {
+        let is_sibling =
+            |tid: &Pid| self.all.tasks.get(tid).is_some_and(|other| other.process == self.task.process);
+        self.space.members.iter().copied().filter(is_sibling).collect()
+    }
+
+    fn drop_member(&mut self, tid: Pid) {
+        self.space.members.retain(|&member| member != tid);
+        self.all.forget(tid);
+    }
+}

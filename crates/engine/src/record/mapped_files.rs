@@ -1,0 +1,148 @@
+//! A write to a file that a process has mapped changes its memory, unless the page is a private one
+//! that it has already written.
+//!
+//! The writer logs what its own mappings show at once. Another process with a private mapping runs
+//! in parallel, and logs it at its next stop in a syscall: by one of those it must learn of the write.
+
+use std::ops::Range;
+
+use raconteur_core::model::AddrRange;
+use raconteur_core::trace::{Backing, Cause, Effect};
+
+use super::Handled;
+use super::descriptors::WrittenFile;
+use super::shared::Identity;
+use super::supervisor::Focus;
+use super::task::Pending;
+use crate::syscalls::{Source, Written};
+use crate::tracee::procfs;
+
+/// A change to a file that some recorded process has mapped. Unless it must wait for a pipe, the
+/// thread keeps its turn, and no other sees the bytes arrive.
+#[derive(Clone, Copy)]
+pub struct MappedWrite {
+    identity: Identity,
+    fd: i32,
+    offset: Option<u64>,
+    size_before: u64,
+}
+
+impl Focus<'_, '_> {
+    pub fn mapped_write(&self, written: &Written, file: &WrittenFile) -> Option<MappedWrite> {
+        let (objects, identity) = (&self.all.shared_objects, file.identity);
+        // Other changes to a shared mapping are found by comparing it.
+        let is_from_memory = matches!(written.source, Source::Memory(_));
+        let write = MappedWrite { identity, fd: written.fd, offset: written.offset, size_before: file.size? };
+        (objects.mapped_privately.contains_key(&identity) || (is_from_memory && objects.has(identity)))
+            .then_some(write)
+    }
+
+    /// What the process's mappings now show of the bytes that a call changed.
+    pub fn mapped_write_effects(&mut self, pending: &Pending, result: i64) -> Vec<Effect> {
+        let Some((write, count)) = pending.mapped_write.zip(u64::try_from(result).ok()) else {
+            return Vec::new();
+        };
+        let link = procfs::fd_path(self.task.tid(), write.fd);
+        let size = link.metadata().map_or(write.size_before, |file| file.len());
+        let mut changed = self.changed_offsets(pending, write, count, size);
+        if let Some(last_size) = self.all.shared_objects.mapped_privately.get_mut(&write.identity) {
+            // An `open` or a `truncate` has cut it unseen.
+            if write.size_before < *last_size {
+                changed = hull(&changed, &(write.size_before..*last_size));
+            }
+            *last_size = size;
+            for other in self.all.spaces.values_mut() {
+                let so_far = other.changed_files.entry(write.identity).or_insert(changed.clone());
+                *so_far = hull(so_far, &changed);
+            }
+        }
+        self.shown_of(write.identity, changed)
+    }
+
+    /// Logs what other processes have written to the files that this one has mapped privately.
+    pub fn log_changed_files(&mut self) -> Handled {
+        let changed = std::mem::take(&mut self.space.changed_files).into_iter();
+        let effects: Vec<_> =
+            changed.flat_map(|(identity, offsets)| self.shown_of(identity, offsets)).collect();
+        if effects.is_empty() {
+            Ok(())
+        } else {
+            self.space.log(&mut self.all.journal, Cause::External, effects)
+        }
+    }
+
+    fn shown_of(&self, identity: Identity, changed: Range<u64>) -> Vec<Effect> {
+        let shown = self.views_of(identity).into_iter().map(|(view, offset)| {
+            let address = |at: u64| view.start + at.saturating_sub(offset).min(view.len());
+            AddrRange { start: address(changed.start), end: address(changed.end) }
+        });
+        shown.filter(|range| range.start < range.end).flat_map(|range| self.contents_of(range)).collect()
+    }
+
+    fn changed_offsets(&self, pending: &Pending, write: MappedWrite, count: u64, size: u64) -> Range<u64> {
+        let MappedWrite { fd, offset, size_before, .. } = write;
+        let [_, mode, start, len, ..] = pending.arguments;
+        match (pending.number, mode as i32 & !libc::FALLOC_FL_KEEP_SIZE) {
+            (libc::SYS_ftruncate, _) => size..size_before,
+            (libc::SYS_fallocate, 0) => 0..0,
+            (libc::SYS_fallocate, libc::FALLOC_FL_COLLAPSE_RANGE | libc::FALLOC_FL_INSERT_RANGE) => {
+                start..size.max(size_before)
+            }
+            (libc::SYS_fallocate, _) => start..start.saturating_add(len),
+            _ => {
+                let position = || procfs::fd_position(self.task.tid(), fd)?.checked_sub(count);
+                let start = offset.or_else(position).unwrap_or(0);
+                let end = start.saturating_add(count);
+                // With O_APPEND or RWF_APPEND the offset is ignored (pwrite(2), BUGS).
+                if size == size_before + count && end != size { size_before..size } else { start..end }
+            }
+        }
+    }
+
+    /// Pages past the file's end have no contents, and will be zeros if it grows again.
+    fn contents_of(&self, range: AddrRange) -> Vec<Effect> {
+        let mut bytes = vec![0; range.len() as usize];
+        let read = self.space.memory.read_protected(range.start, &mut bytes);
+        let is_private = self
+            .space
+            .map
+            .find(range.start)
+            .is_some_and(|mapping| !matches!(mapping.backing, Backing::Shared { .. }));
+        let lost = AddrRange { start: (range.start + read as u64).page_floor(), end: range.end.page_ceil() };
+        let zeroed = (is_private && read < bytes.len()).then_some(Effect::Zero(lost));
+        if zeroed.is_some() {
+            bytes.truncate(read);
+        }
+        (!bytes.is_empty())
+            .then_some(Effect::Write { addr: range.start, bytes })
+            .into_iter()
+            .chain(zeroed)
+            .collect()
+    }
+
+    /// Each mapping of a file, with the offset at which it starts.
+    fn views_of(&self, identity: Identity) -> Vec<(AddrRange, u64)> {
+        let objects = &self.all.shared_objects;
+        if let Identity::File(_, inode) = identity
+            && objects.mapped_privately.contains_key(&identity)
+        {
+            // The trace does not say which file a private mapping is of.
+            let mappings = procfs::mappings(self.task.tid()).unwrap_or_default().into_iter();
+            return mappings
+                .filter(|view| view.inode == inode)
+                .map(|view| (view.range, view.offset))
+                .collect();
+        }
+        let views = self.space.map.iter().filter_map(|mapping| match mapping.backing {
+            Backing::Shared { object, offset } if objects.find(identity) == Some(object) => {
+                Some((mapping.range, offset))
+            }
+            _ => None,
+        });
+        views.collect()
+    }
+}
+
+fn hull(one: &Range<u64>, other: &Range<u64>) -> Range<u64> {
+    one.start.min(other.start)..one.end.max(other.end)
+}

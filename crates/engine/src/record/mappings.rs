@@ -1,0 +1,268 @@
+//! The syscalls that change the address space.
+
+use std::collections::hash_map::Entry;
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+
+use raconteur_core::model::{AddrRange, GuestAddr};
+use raconteur_core::trace::{Backing, Effect, Mapping, Protection};
+
+use super::shared::Identity;
+use super::supervisor::Focus;
+use super::task::Pending;
+use super::{Handled, Trouble, image};
+use crate::syscalls;
+use crate::tracee::{errno_of, procfs};
+
+const MAP_DROPPABLE: i32 = 8;
+const MADV_DONTNEED_LOCKED: i32 = 24;
+const MADV_GUARD_INSTALL: i32 = 102;
+/// How far a `MAP_GROWSDOWN` mapping may grow: the usual limit of a stack.
+const GROWTH: u64 = 8 << 20;
+/// Programs map their locales and caches shared, but nothing writes them in place.
+const SYSTEM_FOLDERS: [&str; 6] =
+    ["/usr/lib", "/usr/lib64", "/usr/share", "/lib", "/var/cache/fontconfig", "/nix/store"];
+
+pub fn changes_mappings(number: i64) -> bool {
+    use libc::{SYS_brk, SYS_madvise, SYS_mmap, SYS_mprotect, SYS_mremap, SYS_munmap, SYS_shmat, SYS_shmdt};
+    [SYS_mmap, SYS_munmap, SYS_mprotect, SYS_mremap, SYS_brk, SYS_madvise, SYS_shmat, SYS_shmdt]
+        .contains(&number)
+}
+
+fn pages(start: u64, len: u64) -> AddrRange {
+    AddrRange { start: GuestAddr(start), end: GuestAddr(start.saturating_add(len)).page_ceil() }
+}
+
+impl Focus<'_, '_> {
+    /// Refuses a call that would damage the code cache, and gives the arguments to issue it with.
+    pub fn check_mapping_call(&mut self, number: i64, mut arguments: [u64; 6]) -> Handled<[u64; 6]> {
+        let [addr, len, third, flags, fifth, _] = arguments;
+        let replaced = match number {
+            libc::SYS_mmap if flags as i32 & libc::MAP_FIXED != 0 => Some(pages(addr, len)),
+            libc::SYS_mremap if flags as i32 & libc::MREMAP_FIXED != 0 => Some(pages(fifth, third)),
+            libc::SYS_munmap | libc::SYS_mprotect | libc::SYS_madvise => Some(pages(addr, len)),
+            _ => None,
+        };
+        // The kernel turns away a range that goes past the user's half, such as one of length -1.
+        if replaced.is_some_and(|range| range.overlaps(self.space.area.range()) && range.end.0 <= 1 << 47) {
+            let (name, start) = (syscalls::name(number as u64), self.space.area.range().start);
+            return Err(Trouble::Unsupported(format!(
+                "a call of {name} over {start}, where the recorder keeps its code"
+            )));
+        }
+        // A fork wipes such a mapping, as after MADV_WIPEONFORK.
+        self.space.has_fork_advice |=
+            number == libc::SYS_mmap && flags as i32 & libc::MAP_TYPE == MAP_DROPPABLE;
+        if number == libc::SYS_madvise {
+            match third as i32 {
+                // It would drop the pages at a moment of the kernel's choosing.
+                libc::MADV_FREE
+                    if self
+                        .space
+                        .map
+                        .within(pages(addr, len))
+                        .all(|mapping| starts_as_zeros(mapping.backing)) =>
+                {
+                    arguments[2] = libc::MADV_DONTNEED as u64
+                }
+                libc::MADV_DONTFORK | libc::MADV_WIPEONFORK => self.space.has_fork_advice = true,
+                _ => {}
+            }
+        }
+        Ok(arguments)
+    }
+
+    /// What a finished call did, and the ranges that it filled from a file.
+    pub fn mapping_effects(
+        &mut self,
+        number: i64,
+        arguments: [u64; 6],
+        result: i64,
+    ) -> Handled<(Vec<Effect>, Vec<AddrRange>)> {
+        let [addr, len, third, ..] = arguments;
+        // Where part of its range is not mapped, madvise does the rest, and mprotect what comes before.
+        let mapped = || self.space.map.extent(GuestAddr(addr), len, |_| true);
+        let len = match (errno_of(result), number) {
+            (None, _) | (Some(libc::ENOMEM), libc::SYS_madvise) => len,
+            (Some(libc::ENOMEM), libc::SYS_mprotect) if mapped() < len => mapped(),
+            _ => return Ok(Default::default()),
+        };
+        let effects = match number {
+            libc::SYS_mmap => return self.mmap_effects(arguments, result as u64),
+            libc::SYS_mremap => return Ok(self.mremap_effects(arguments, result as u64)),
+            libc::SYS_madvise => return Ok(self.madvise_effects(pages(addr, len), third as i32)),
+            libc::SYS_shmat => return self.shmat_effects(addr as i32, GuestAddr(result as u64)),
+            libc::SYS_brk => self.brk_effects(GuestAddr(result as u64)),
+            libc::SYS_munmap => vec![Effect::Unmap(pages(addr, len))],
+            libc::SYS_shmdt => Vec::from_iter(
+                self.space.map.find(GuestAddr(addr)).map(|mapping| Effect::Unmap(mapping.range)),
+            ),
+            _ => {
+                let mut range = pages(addr, len);
+                if third as i32 & libc::PROT_GROWSDOWN != 0 {
+                    range.start =
+                        self.space.map.find(range.start).map_or(range.start, |mapping| mapping.range.start);
+                }
+                vec![Effect::Protect { range, protection: Protection(third as u8 & 7) }]
+            }
+        };
+        Ok((effects, Vec::new()))
+    }
+
+    /// The room that the main stack has gained, if the call raised its limit.
+    pub fn stack_growth(&self, pending: &Pending) -> Option<Effect> {
+        let resource = match (pending.number, pending.arguments) {
+            (libc::SYS_setrlimit, [resource, ..]) | (libc::SYS_prlimit64, [_, resource, (1..), ..]) => {
+                resource
+            }
+            _ => return None,
+        };
+        let stack = || self.space.map.iter().filter(|mapping| mapping.backing == Backing::Stack);
+        let (lowest, top) =
+            (stack().next().filter(|_| resource as u32 == libc::RLIMIT_STACK)?, stack().last()?.range.end);
+        let room = AddrRange { start: image::stack_floor(self.task.tid(), top), end: lowest.range.start };
+        let start = self.space.map.within(room).last().map_or(room.start, |below| below.range.end);
+        (start < room.end).then_some(Effect::Map(Mapping { range: AddrRange { start, ..room }, ..*lowest }))
+    }
+
+    /// After the call has been logged.
+    pub fn follow_mapping_call(&mut self, filled: &[AddrRange]) -> Handled {
+        if self.space.sharing || !filled.is_empty() {
+            self.note_sharing();
+        }
+        filled.iter().try_for_each(|&range| self.log_filled(range))
+    }
+
+    fn mmap_effects(
+        &mut self,
+        [_, len, protection, flags, fd, offset]: [u64; 6],
+        start: u64,
+    ) -> Handled<(Vec<Effect>, Vec<AddrRange>)> {
+        let mut range = pages(start, len);
+        if flags as i32 & libc::MAP_GROWSDOWN != 0 {
+            // It grows with no event, so the trace maps the room under it from the start.
+            let room = AddrRange { start: GuestAddr(start.saturating_sub(GROWTH)), end: range.start };
+            range.start = self.space.map.within(room).last().map_or(room.start, |below| below.range.end);
+        }
+        let protection = Protection(protection as u8 & 7);
+        let is_shared = flags as i32 & libc::MAP_SHARED != 0;
+        let backing = match (flags as i32 & libc::MAP_ANONYMOUS != 0, is_shared) {
+            (true, false) => Backing::Anonymous,
+            (true, true) => Backing::Shared { object: self.all.shared_objects.id(None), offset: 0 },
+            (false, _) => self.file_backing(fd as i32, offset, is_shared, protection)?,
+        };
+        let filled = matches!(backing, Backing::Data | Backing::Shared { .. }).then_some(range);
+        Ok((vec![Effect::Map(Mapping { range, protection, backing })], Vec::from_iter(filled)))
+    }
+
+    fn file_backing(
+        &mut self,
+        fd: i32,
+        offset: u64,
+        is_shared: bool,
+        protection: Protection,
+    ) -> Handled<Backing> {
+        let link = procfs::fd_path(self.task.tid(), fd);
+        let (path, metadata) = (fs::read_link(&link)?, fs::metadata(&link)?);
+        if !metadata.is_file() {
+            return match (path.to_str(), is_shared) {
+                (Some("/dev/zero"), false) => Ok(Backing::Anonymous),
+                (Some("/dev/zero"), true) => {
+                    Ok(Backing::Shared { object: self.all.shared_objects.id(None), offset })
+                }
+                _ => Err(Trouble::Unsupported(format!("a mapping of the device {}", path.display()))),
+            };
+        }
+        let identity = Identity::File(metadata.dev(), metadata.ino());
+        if is_shared
+            && (protection.writable() || !SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder)))
+        {
+            self.all.forget_known_files();
+            return Ok(Backing::Shared { object: self.all.shared_objects.id(Some(identity)), offset });
+        }
+        if let Entry::Vacant(new) = self.all.shared_objects.mapped_privately.entry(identity) {
+            new.insert(metadata.len());
+            self.all.forget_known_files();
+        }
+        Ok(match File::open(&link).ok().filter(image::is_loadable) {
+            Some(file) => Backing::File { file: self.all.journal.writer.add_file(&file, &path)?, offset },
+            None => Backing::Data,
+        })
+    }
+
+    fn mremap_effects(
+        &self,
+        [addr, len, new_len, flags, ..]: [u64; 6],
+        start: u64,
+    ) -> (Vec<Effect>, Vec<AddrRange>) {
+        let (from, to) = (pages(addr, len), pages(start, new_len));
+        let mut effects = vec![Effect::Remap { from, to }];
+        let Some(source) = self.space.map.within(AddrRange::new(from.start, 1)).next() else {
+            return (effects, Vec::new());
+        };
+        let mut filled = vec![AddrRange { start: to.start + from.len(), end: to.end }];
+        if flags as i32 & libc::MREMAP_DONTUNMAP != 0 {
+            effects.push(Effect::Map(Mapping { range: from, ..source }));
+            filled.push(from);
+        }
+        filled.retain(|range| !range.is_empty() && !starts_as_zeros(source.backing));
+        (effects, filled)
+    }
+
+    fn madvise_effects(&self, range: AddrRange, advice: i32) -> (Vec<Effect>, Vec<AddrRange>) {
+        let (mut effects, mut filled) = (Vec::new(), Vec::new());
+        let drops_pages = matches!(
+            advice,
+            libc::MADV_DONTNEED | libc::MADV_FREE | MADV_DONTNEED_LOCKED | MADV_GUARD_INSTALL
+        );
+        for Mapping { range, backing, .. } in self.space.map.within(range) {
+            match backing {
+                Backing::Shared { .. } if advice == libc::MADV_REMOVE => {
+                    effects.push(Effect::Write { addr: range.start, bytes: vec![0; range.len() as usize] });
+                }
+                Backing::Shared { .. } => {}
+                _ if drops_pages => {
+                    effects.push(Effect::Zero(range));
+                    // A private mapping goes back to what its file holds.
+                    filled.extend((!starts_as_zeros(backing)).then_some(range));
+                }
+                _ => {}
+            }
+        }
+        (effects, filled)
+    }
+
+    fn shmat_effects(&mut self, segment: i32, start: GuestAddr) -> Handled<(Vec<Effect>, Vec<AddrRange>)> {
+        let attached =
+            procfs::mappings(self.task.tid())?.into_iter().find(|mapping| mapping.range.start == start);
+        let Some(procfs::KernelMapping { range, protection, .. }) = attached else {
+            return Ok(Default::default());
+        };
+        let backing = Backing::Shared {
+            object: self.all.shared_objects.id(Some(Identity::Segment(segment))),
+            offset: 0,
+        };
+        Ok((vec![Effect::Map(Mapping { range, protection, backing })], vec![range]))
+    }
+
+    fn brk_effects(&mut self, new_break: GuestAddr) -> Vec<Effect> {
+        let (old, new) =
+            (std::mem::replace(&mut self.space.program_break, new_break).page_ceil(), new_break.page_ceil());
+        match new.cmp(&old) {
+            std::cmp::Ordering::Greater => {
+                let range = AddrRange { start: old, end: new };
+                vec![Effect::Map(Mapping {
+                    range,
+                    protection: Protection::READ_WRITE,
+                    backing: Backing::Heap,
+                })]
+            }
+            std::cmp::Ordering::Less => vec![Effect::Unmap(AddrRange { start: new, end: old })],
+            std::cmp::Ordering::Equal => Vec::new(),
+        }
+    }
+}
+
+fn starts_as_zeros(backing: Backing) -> bool {
+    matches!(backing, Backing::Anonymous | Backing::Heap | Backing::Stack)
+}

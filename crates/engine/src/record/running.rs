@@ -1,0 +1,177 @@
+//! A thread in the code cache: sending it in, and what to do when it comes out.
+
+use iced_x86::{Formatter, IntelFormatter};
+use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Signal};
+use raconteur_core::trace::{Cause, Effect};
+
+use super::supervisor::Focus;
+use super::task::{Next, State};
+use super::{Handled, Trouble, instruction};
+use crate::cache::{Paused, Runner, Start};
+use crate::tracee::Stop;
+use crate::translate::{Exit, Guest, Mode, decode};
+
+impl Focus<'_, '_> {
+    /// Runs the program on from the space's registers. `indirect`: an indirect branch led there.
+    pub fn run(&mut self, indirect: bool) -> Handled {
+        let lacks_shared_turn = self.space.sharing && self.all.shared_turn != Some(self.space.stream);
+        if lacks_shared_turn || (self.space.cache.mode().budget && self.space.tick >= self.space.slice_end) {
+            return self.wait_for_turn(Next::Run);
+        }
+        self.enter_cache(indirect)?;
+        Ok(self.task.tracee.resume()?)
+    }
+
+    /// Makes it ready to be resumed.
+    pub fn enter_cache(&mut self, indirect: bool) -> Handled {
+        let slots = self.buffering_slots();
+        let space = &mut *self.space;
+        // A thread that nobody waits for runs with no budget checks at all.
+        let must_yield = space.needs_budget || (space.sharing && !self.all.spaces.is_empty());
+        if must_yield && !space.cache.mode().budget {
+            space.cache.restart(Mode { budget: true, ..Mode::default() });
+        }
+        let limit = space.cache.mode().budget.then(|| space.slice_end.max(space.tick + 1));
+        let guest = Guest { memory: &space.memory, map: &space.map, functions: None };
+        let start = Start { registers: &space.registers, tick: space.tick, limit, indirect, slots: &slots };
+        let runner = Runner::enter(&mut space.cache, &mut space.uploaded, self.task.tracee, guest, start)?;
+        space.at_syscall = false;
+        self.task.state = State::Running(runner);
+        Ok(())
+    }
+
+    pub fn on_stop_in_cache(&mut self, runner: Runner, stop: Stop) -> Handled {
+        let paused = self.recover(runner)?;
+        self.end_respite()?;
+        if let Some(result) = paused.returned {
+            return self.on_stop_after_buffered_call(result, stop);
+        }
+        match (stop, paused.exit) {
+            (Stop::Trap, Some(exit)) => self.on_exit(exit, &paused),
+            _ => self.on_stop_between_instructions(stop),
+        }
+    }
+
+    pub fn on_stop_between_instructions(&mut self, stop: Stop) -> Handled {
+        match stop {
+            Stop::Signal(signal) => self.on_signal(signal),
+            Stop::JobControl => self.suspend(),
+            _ => self.run(false),
+        }
+    }
+
+    /// Brings the space up to where the thread has stopped.
+    fn recover(&mut self, runner: Runner) -> Handled<Paused> {
+        let paused = runner.recover(&self.space.cache, self.task.tracee, self.space.guest())?;
+        self.all.ticks += paused.tick.since(self.space.tick);
+        self.log_buffered(runner, &paused)?;
+        (self.space.tick, self.space.registers) = (paused.tick, paused.registers);
+        if paused.exit.is_none()
+            && decode::is_repeated(&self.space.guest().instruction_at(paused.registers.pc))
+        {
+            let cause = Cause::PartialRepeat { remaining: paused.registers[Gpr::Rcx] };
+            self.space.log(
+                &mut self.all.journal,
+                cause,
+                vec![Effect::Registers(Box::new(paused.registers))],
+            )?;
+        }
+        Ok(paused)
+    }
+
+    /// Stops the thread for good, wherever it is.
+    pub fn halt(&mut self) -> Handled {
+        if let State::Running(runner) = std::mem::replace(&mut self.task.state, State::Stopped) {
+            self.task.tracee.interrupt()?;
+            self.task.tracee.wait()?;
+            self.recover(runner)?;
+        }
+        Ok(())
+    }
+
+    fn on_exit(&mut self, exit: Exit, paused: &Paused) -> Handled {
+        let pc = paused.registers.pc;
+        match exit {
+            Exit::Syscall => return self.begin_syscall(),
+            Exit::IndirectMiss if !is_canonical(pc) => {
+                self.undo_branch(paused);
+                return self.fault_in_place();
+            }
+            Exit::Invalid => return self.fault_in_place(),
+            Exit::Unsupported => return Err(self.unsupported_instruction()),
+            Exit::Unrepeatable => return self.run_unrepeatable(),
+            Exit::Stale => self.space.cache.forget(AddrRange::new(pc, 1)),
+            // One more instruction makes the flags right. Only chaos needs the slice to be exact.
+            Exit::Budget if self.all.chaos.is_none() => self.space.slice_end = self.space.tick + 1,
+            Exit::Yield => self.space.slice_end = self.space.tick,
+            Exit::Budget
+            | Exit::Continue
+            | Exit::IndirectMiss
+            | Exit::LogFull { .. }
+            | Exit::Inspect { .. } => {}
+        }
+        self.run(exit == Exit::IndirectMiss)
+    }
+
+    fn run_unrepeatable(&mut self) -> Handled {
+        let instruction = self.space.guest().instruction_at(self.space.registers.pc);
+        let Some(after) = instruction::execute(&instruction, &self.space.registers, &self.all.cpu) else {
+            return self.fault_in_place();
+        };
+        let effects = instruction::effects(&self.space.registers, &after);
+        self.space.log(
+            &mut self.all.journal,
+            Cause::Instruction { length: instruction.len() as u8 },
+            effects,
+        )?;
+        self.space.registers = after;
+        self.charge_for_stop();
+        self.run(false)
+    }
+
+    /// A branch to an address that cannot exist faults at the branch, with nothing pushed or popped.
+    fn undo_branch(&mut self, paused: &Paused) {
+        let Some(source) = paused.branch_source(&self.space.cache) else { return };
+        let moved = self.space.guest().instruction_at(source).stack_pointer_increment();
+        let registers = &mut self.space.registers;
+        registers.pc = source;
+        registers[Gpr::Rsp] = registers[Gpr::Rsp].wrapping_add_signed((-moved).into());
+        self.space.tick = self.space.tick.back(1);
+    }
+
+    /// Lets the processor try the program's own instruction, so that the signal is the real one.
+    fn fault_in_place(&mut self) -> Handled {
+        let tracee = self.task.tracee;
+        tracee.set_registers(&self.space.registers, None)?;
+        // Leaving the trap's own syscall would count as the step, and force a SIGTRAP.
+        tracee.run_syscall()?;
+        tracee.wait()?;
+        tracee.step(None)?;
+        match tracee.wait()? {
+            Stop::Trap => Err(Trouble::Unsupported("a call to the obsolete vsyscall page".into())),
+            Stop::Signal(Signal(libc::SIGTRAP)) if tracee.siginfo()?.code > 0 => {
+                Err(self.unsupported_instruction())
+            }
+            stop => self.on_stop_between_instructions(stop),
+        }
+    }
+
+    fn unsupported_instruction(&self) -> Trouble {
+        let pc = self.space.registers.pc;
+        let instruction = self.space.guest().instruction_at(pc);
+        if instruction.is_invalid() {
+            return Trouble::Unsupported(format!("the unknown instruction at {pc}"));
+        }
+        let mut text = String::new();
+        let mut formatter = IntelFormatter::new();
+        formatter.options_mut().set_hex_prefix("0x");
+        formatter.options_mut().set_hex_suffix("");
+        formatter.format(&instruction, &mut text);
+        Trouble::Unsupported(format!("the instruction `{text}` at {pc}"))
+    }
+}
+
+/// With four-level paging. With five, the program would have had to ask for such an address.
+fn is_canonical(addr: GuestAddr) -> bool {
+    matches!(addr.0 as i64 >> 47, 0 | -1)
+}

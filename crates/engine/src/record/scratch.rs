@@ -1,0 +1,30 @@
+//! Memory for blocking syscalls to write to, while the program's other threads run.
+
+use raconteur_core::model::{AddrRange, PAGE_SIZE};
+
+pub struct Scratch {
+    whole: AddrRange,
+    /// In address order. There is at most one for each thread.
+    taken: Vec<AddrRange>,
+}
+
+impl Scratch {
+    pub fn new(whole: AddrRange) -> Scratch {
+        Scratch { whole, taken: Vec::new() }
+    }
+
+    /// Whole pages, if `len` is not zero and there is room.
+    pub fn allocate(&mut self, len: u64) -> Option<AddrRange> {
+        let len = len.checked_next_multiple_of(PAGE_SIZE).filter(|&len| len > 0)?;
+        let starts = [self.whole.start].into_iter().chain(self.taken.iter().map(|taken| taken.end));
+        let ends = self.taken.iter().map(|taken| taken.start).chain([self.whole.end]);
+        let (index, (start, _)) =
+            starts.zip(ends).enumerate().find(|(_, (start, end))| end.offset_from(*start) >= len)?;
+        self.taken.insert(index, AddrRange::new(start, len));
+        Some(self.taken[index])
+    }
+
+    pub fn free(&mut self, range: AddrRange) {
+        self.taken.retain(|&taken| taken != range);
+    }
+}

@@ -1,0 +1,206 @@
+//! One address space of the recording, and the stream that tells its history.
+
+use std::ops::Range;
+use std::time::Instant;
+
+use raconteur_core::model::{AddrRange, GuestAddr, PAGE_SIZE, Pid, Registers, ThreadId, Tick};
+use raconteur_core::trace::{AddressMap, Cause, Effect, Ending, Event, StreamHeader, StreamId, TraceWriter};
+use rustc_hash::FxHashMap;
+
+use super::Handled;
+use super::buffered::KnownFiles;
+use super::scratch::Scratch;
+use super::shared::{Identity, SharedSnapshot};
+use crate::cache::{CodeCache, Uploaded, code_changed_by};
+use crate::check::fingerprint;
+use crate::layout::Area;
+use crate::syscalls;
+use crate::tracee::ProcessMemory;
+use crate::translate::Guest;
+
+/// Large contents are logged in events of this size, so that memory use stays flat.
+const CONTENTS_PER_EVENT: u64 = 4 << 20;
+
+/// The trace, and what orders its events.
+pub struct Journal<'a> {
+    pub writer: &'a mut TraceWriter,
+    pub began: Instant,
+    pub sequence: u64,
+    /// What `rdtsc` gave when the recording began.
+    pub first_time_stamp: u64,
+    /// The time of the next event, if that is not now.
+    pub backdated: Option<u64>,
+}
+
+impl Journal<'_> {
+    fn now(&self) -> u64 {
+        self.began.elapsed().as_nanos() as u64
+    }
+
+    /// Turns time stamps up to `latest`, which is now, into the trace's times.
+    pub fn clock_at(&self, latest: u64) -> impl Fn(u64) -> u64 + use<> {
+        let (first, now) = (self.first_time_stamp, self.now());
+        let rate = now as f64 / latest.saturating_sub(first).max(1) as f64;
+        move |stamp| now.saturating_sub((latest.saturating_sub(stamp) as f64 * rate) as u64)
+    }
+}
+
+pub struct Space {
+    pub stream: StreamId,
+    pub header: StreamHeader,
+    pub area: Area,
+    pub memory: ProcessMemory,
+    pub map: AddressMap,
+    pub cache: CodeCache,
+    pub uploaded: Uploaded,
+    pub scratch: Scratch,
+    pub known_files: KnownFiles,
+    pub program_break: GuestAddr,
+
+    pub tick: Tick,
+    /// The time of its last event.
+    pub time: u64,
+    /// The thread that the stream last ran, and its state at `tick`.
+    pub current: (ThreadId, Pid),
+    pub registers: Registers,
+    pub at_syscall: bool,
+    /// The thread that may change the program's state now.
+    pub holder: Option<Pid>,
+    pub slice_end: Tick,
+
+    pub members: Vec<Pid>,
+    pub last_thread: ThreadId,
+    /// Two of its threads have been able to run at once, or a signal has been held back.
+    pub needs_budget: bool,
+    /// It has memory that other processes can change.
+    pub sharing: bool,
+    /// That memory, as replay has it, while others may be changing it.
+    pub shared_snapshot: Option<SharedSnapshot>,
+    /// The offsets at which other processes have changed mapped files, since it last looked.
+    pub changed_files: FxHashMap<Identity, Range<u64>>,
+    pub final_stack: Option<Effect>,
+    /// It has asked that some memory be left out of forks, or wiped in them.
+    pub has_fork_advice: bool,
+    /// It believes that `PR_SET_DUMPABLE` has hidden it from debuggers.
+    pub is_undumpable: bool,
+    /// How its own process ended. A vfork child may keep the stream going for a moment after.
+    pub ending: Option<Ending>,
+}
+
+impl Space {
+    pub fn guest(&self) -> Guest<'_> {
+        Guest { memory: &self.memory, map: &self.map, functions: None }
+    }
+
+    /// Logs an event at the present tick, and follows its effects on the code and the mappings.
+    /// The caller then updates the registers.
+    pub fn log(&mut self, journal: &mut Journal<'_>, cause: Cause, effects: Vec<Effect>) -> Handled {
+        for effect in &effects {
+            code_changed_by(effect, &self.map).into_iter().for_each(|range| self.cache.forget(range));
+            self.map.apply(effect);
+        }
+        let is_step = !matches!(cause, Cause::Start { .. } | Cause::End { .. });
+        // Replay comes to a repeat before it has begun, and the recorder sees it half done.
+        let is_checked = !matches!(cause, Cause::Start { .. } | Cause::PartialRepeat { .. });
+        self.time = journal.backdated.take().unwrap_or_else(|| journal.now()).max(self.time);
+        let event = Event {
+            sequence: journal.sequence,
+            time: self.time,
+            tick: self.tick,
+            thread: self.current.0,
+            check: is_checked.then(|| fingerprint(&self.registers)),
+            cause,
+            effects,
+        };
+        journal.sequence += 1;
+        self.tick = self.tick + u64::from(is_step);
+        Ok(journal.writer.append(self.stream, &event)?)
+    }
+
+    /// Logs what a file has put in `range`, which replay has as zeros.
+    pub fn log_contents(&mut self, journal: &mut Journal<'_>, range: AddrRange) -> Handled {
+        for piece in range.pieces(CONTENTS_PER_EVENT) {
+            let mut bytes = vec![0; piece.len() as usize];
+            let read = self.memory.read_protected(piece.start, &mut bytes);
+            let writes = differences(piece.start, &[], &bytes[..read]);
+            if !writes.is_empty() {
+                self.log(journal, Cause::External, writes)?;
+            }
+            if read < bytes.len() {
+                // The file ends here.
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn log_end(&mut self, journal: &mut Journal<'_>, ending: Ending) -> Handled {
+        let effects = self.final_stack.take().into_iter().collect();
+        self.log(journal, Cause::End { ending, registers: Some(Box::new(self.registers)) }, effects)
+    }
+
+    /// Keeps the top of the current thread's stack, so that a trace can show its end with no replay.
+    pub fn keep_final_stack(&mut self) {
+        const MOST_BYTES: u64 = 128 << 10;
+        // A stack that has run out has its pointer in the guard page.
+        let sp = self.registers.sp();
+        self.final_stack = [sp, sp.page_ceil()].into_iter().find_map(|start| {
+            let len = self.map.extent(start, MOST_BYTES, |mapping| mapping.protection.readable());
+            self.write_of(AddrRange::new(start, len)).filter(|_| len > 0)
+        });
+    }
+
+    /// A write of what memory now holds at `range`, if it can be read.
+    pub fn write_of(&self, range: AddrRange) -> Option<Effect> {
+        let mut bytes = vec![0; range.len() as usize];
+        (self.memory.read(range.start, &mut bytes) == bytes.len())
+            .then_some(Effect::Write { addr: range.start, bytes })
+    }
+}
+
+impl syscalls::Memory for Space {
+    fn read(&self, addr: GuestAddr, buffer: &mut [u8]) -> usize {
+        self.memory.read(addr, buffer)
+    }
+
+    fn writable(&self, addr: GuestAddr, len: u64) -> u64 {
+        self.map.extent(addr, len, |mapping| mapping.protection.writable())
+    }
+}
+
+/// The writes that turn `before` into `after`, at most one for each page. Where `before` has ended
+/// it counts as zeros.
+pub fn differences(start: GuestAddr, before: &[u8], after: &[u8]) -> Vec<Effect> {
+    const PAGE: usize = PAGE_SIZE as usize;
+    static ZEROS: [u8; PAGE] = [0; PAGE];
+    let old_pages = before.chunks(PAGE).chain(std::iter::repeat(&ZEROS[..]));
+    let changed = after.chunks(PAGE).zip(old_pages).enumerate().filter(|(_, (new, old))| new != old);
+    changed
+        .filter_map(|(page, (new, old))| {
+            let differs = |&index: &usize| new[index] != old.get(index).copied().unwrap_or(0);
+            let (first, last) = ((0..new.len()).find(differs)?, (0..new.len()).rfind(differs)?);
+            Some(Effect::Write {
+                addr: start + (page * PAGE + first) as u64,
+                bytes: new[first..=last].to_vec(),
+            })
+        })
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_changed_part_of_a_page_is_written() {
+        let before = [vec![1; 4096], vec![2; 10]].concat();
+        let mut after = [before.clone(), vec![0; 8000]].concat();
+        after[5] = 9;
+        after[8200] = 7;
+        let write = |addr, byte| Effect::Write { addr: GuestAddr(addr), bytes: vec![byte] };
+        assert_eq!(
+            differences(GuestAddr(0x1000), &before, &after),
+            [write(0x1005, 9), write(0x1000 + 8200, 7)]
+        );
+    }
+}

@@ -1,0 +1,251 @@
+//! Runs a machine's instructions, from one event that needs the supervisor to the next.
+
+use raconteur_core::model::{AddrRange, Signal, Tick};
+use raconteur_core::trace::Cause;
+
+use super::feed::Feed;
+use super::machine::{Heartbeat, Machine, Shared, diverged};
+use crate::cache::{Paused, Runner, Start};
+use crate::error::{Doing, Result};
+use crate::layout::{Area, Slot};
+use crate::probes::Scan;
+use crate::tracee::Stop;
+use crate::translate::{Exit, Guest};
+
+/// The longest run with no chance to cancel: a few hundredths of a second.
+const QUANTUM: u64 = 1 << 26;
+/// How far past an event that stops by itself the budget is set, so that the budget never does.
+const SLACK: u64 = 128;
+
+/// A stretch of instructions in one cache, during which the code does not change.
+struct Stretch<'h> {
+    cache: usize,
+    began: Tick,
+    goal: Tick,
+    slack: u64,
+    feed: Feed,
+    heartbeat: Heartbeat<'h>,
+}
+
+impl Machine {
+    /// Runs toward `goal`, and stops before any event that the cache cannot replay by itself.
+    pub(super) fn run_instructions(
+        &mut self,
+        shared: &mut Shared,
+        cache: usize,
+        goal: Tick,
+        scan: &mut Scan<'_, '_>,
+        heartbeat: Heartbeat<'_>,
+    ) -> Result<()> {
+        let goal = goal.min(self.tick() + QUANTUM);
+        let (feed, event) = self.write_feed(shared, goal, scan)?;
+        let slack = if event.tick <= goal && stops_by_itself(&event.cause) { SLACK } else { 0 };
+        let stretch =
+            Stretch { cache, began: self.tick(), goal: goal.min(event.tick), slack, feed, heartbeat };
+        self.execute(shared, stretch, scan)
+    }
+
+    /// Runs the instruction at which the next event is, whether or not the scan has halted.
+    pub(super) fn run_interrupted_instruction(
+        &mut self,
+        shared: &mut Shared,
+        cache: usize,
+        scan: &mut Scan<'_, '_>,
+    ) -> Result<()> {
+        let began = self.tick();
+        let stretch = Stretch {
+            cache,
+            began,
+            goal: began + 1,
+            slack: 0,
+            feed: Feed::default(),
+            heartbeat: &|_| Ok(()),
+        };
+        self.execute(shared, stretch, scan)
+    }
+
+    fn execute(
+        &mut self,
+        shared: &mut Shared,
+        mut stretch: Stretch<'_>,
+        scan: &mut Scan<'_, '_>,
+    ) -> Result<()> {
+        let (mut feed_next, mut indirect) = (shared.area.feed().0, false);
+        while self.tick() < stretch.goal {
+            let registers = *self.registers();
+            let own = [
+                (Slot::FsBase, registers.fs_base),
+                (Slot::GsBase, registers.gs_base),
+                (Slot::FeedNext, feed_next),
+                // It may be another thread's turn, or a signal handler's.
+                (Slot::Muted, 0),
+            ];
+            let slots = [&scan.log_slots(shared.area)[..], &scan.watch_slots(), &own].concat();
+            let limit = Some(stretch.goal + stretch.slack);
+            let start = Start { registers: &registers, tick: self.tick(), limit, indirect, slots: &slots };
+            let guest = Guest {
+                memory: &self.process.memory,
+                map: &self.state.map,
+                functions: Some(&shared.functions),
+            };
+            let cache = shared.caches.valid_at(stretch.cache, stretch.began);
+            let runner = Runner::enter(
+                cache,
+                &mut self.state.uploaded[stretch.cache],
+                self.process.tracee,
+                guest,
+                start,
+            );
+            let paused =
+                self.run_through_probes(shared, &mut stretch, runner.doing("enter the code cache")?, scan)?;
+            (feed_next, indirect) = (paused.slots[Slot::FeedNext], paused.exit == Some(Exit::IndirectMiss));
+            match paused.exit {
+                _ if paused.tick > stretch.goal => {
+                    return Err(diverged(stretch.goal, "it ran past a recorded event"));
+                }
+                // A block that is cut short does not use the feed.
+                Some(Exit::Syscall) if paused.tick == self.state.next.tick => break,
+                Some(Exit::Syscall | Exit::Unrepeatable | Exit::Invalid | Exit::Unsupported)
+                    if paused.tick < stretch.goal =>
+                {
+                    return Err(diverged(
+                        paused.tick,
+                        "it reached an instruction for which nothing was recorded",
+                    ));
+                }
+                Some(Exit::Stale) => {
+                    shared
+                        .caches
+                        .valid_at(stretch.cache, stretch.began)
+                        .forget(AddrRange::new(paused.registers.pc, 1));
+                }
+                // One more instruction makes the flags right.
+                Some(Exit::Budget) if scan.halted => (stretch.goal, stretch.slack) = (paused.tick + 1, 0),
+                _ if self.may_halt(scan) => break,
+                _ => {}
+            }
+        }
+        if scan.stacks_changed_at == Some(self.tick()) {
+            // It stopped between an instruction's probe and the instruction.
+            self.state.shadow = None;
+        }
+        Ok(())
+    }
+
+    /// A scan that has halted must still finish an event that it is in the middle of.
+    fn may_halt(&self, scan: &Scan<'_, '_>) -> bool {
+        let next = &self.state.next;
+        scan.halted && !(next.tick == self.tick() && matches!(next.cause, Cause::PartialRepeat { .. }))
+    }
+
+    /// Lets the process run until it stops for something other than its probes, or the scan halts.
+    fn run_through_probes(
+        &mut self,
+        shared: &mut Shared,
+        stretch: &mut Stretch<'_>,
+        runner: Runner,
+        scan: &mut Scan<'_, '_>,
+    ) -> Result<Paused> {
+        let (tracee, mut is_running) = (self.process.tracee, false);
+        loop {
+            if !std::mem::take(&mut is_running) {
+                tracee.resume().doing("run the replay")?;
+            }
+            let fault = match tracee.wait().doing("run the replay")? {
+                Stop::Trap => None,
+                // Every signal that can be blocked is, so only faults and SIGSTOP arrive.
+                Stop::Signal(signal) if signal != Signal(libc::SIGSTOP) => Some(signal),
+                _ => continue,
+            };
+            let cache = shared.caches.valid_at(stretch.cache, stretch.began);
+            if fault.is_some() && cache.skip_faulted_test(tracee).doing("resume the replay")? {
+                continue;
+            }
+            let paused = runner.recover(cache, tracee, self.guest()).doing("read the replay's state")?;
+            let logged = self.fetch_log(shared, &paused)?;
+            let (area, was_full) = (shared.area, paused.slots[Slot::LogBudget] == 0);
+            if let (Some(Exit::LogFull { resume }), true) = (paused.exit, was_full && scan.may_run_ahead()) {
+                let reentered =
+                    paused.reenter(tracee, &self.process.memory, area, &scan.log_slots(area), resume);
+                reentered.and_then(|()| tracee.resume()).doing("resume the replay")?;
+                is_running = true;
+            }
+            self.report_log(shared, logged, stretch, runner, scan)?;
+            if let Some(signal) = fault {
+                let what = format!("it got {signal} at {}, as the recording did not", paused.registers.pc);
+                return Err(diverged(paused.tick, &what));
+            }
+            self.state.tick = paused.tick;
+            self.current_mut().registers = paused.registers;
+            let resume = match paused.exit {
+                Some(Exit::LogFull { resume }) => resume,
+                Some(Exit::Inspect { resume }) => {
+                    let instruction = self.guest().instruction_at(paused.registers.pc);
+                    let vectors = self.process.vector_state().doing("read the vector registers")?;
+                    self.observe(shared, |subject| {
+                        scan.inspect(&instruction, &vectors, paused.tick, subject)
+                    });
+                    resume
+                }
+                _ => return Ok(paused),
+            };
+            if !is_running && self.may_halt(scan) {
+                return Ok(paused);
+            }
+            (stretch.heartbeat)(paused.tick)?;
+            if !is_running {
+                let reentered =
+                    paused.reenter(tracee, &self.process.memory, area, &scan.log_slots(area), resume);
+                reentered.doing("resume the replay")?;
+            }
+        }
+    }
+
+    /// Copies the log out of the process, and gives its length.
+    fn fetch_log(&self, shared: &mut Shared, paused: &Paused) -> Result<usize> {
+        let start = shared.area.log();
+        let len = paused.slots[Slot::LogNext].saturating_sub(start.0).min(Area::LOG_LEN) as usize;
+        if len > 0 {
+            shared.log.resize(shared.log.len().max(len), 0);
+            let read = self.process.memory.read_exact(start.in_process(), &mut shared.log[..len]);
+            read.doing("read the probes' log")?;
+        }
+        Ok(len)
+    }
+
+    fn report_log(
+        &mut self,
+        shared: &Shared,
+        len: usize,
+        stretch: &mut Stretch<'_>,
+        runner: Runner,
+        scan: &mut Scan<'_, '_>,
+    ) -> Result<()> {
+        let (mut words, sites) = (shared.log[..len].as_chunks().0, shared.caches.sites(stretch.cache));
+        let tick_of = |counter, correction| runner.tick(counter, correction);
+        while let Some(syscall) =
+            self.observe(shared, |subject| scan.read_log(&mut words, sites, shared.area, tick_of, subject))
+        {
+            self.on_fed_syscall(syscall, &mut stretch.feed, shared, scan)?;
+        }
+        if len > 0 {
+            scan.grow_budget();
+        }
+        Ok(())
+    }
+
+    fn guest(&self) -> Guest<'_> {
+        Guest { memory: &self.process.memory, map: &self.state.map, functions: None }
+    }
+}
+
+/// Whether the thread is then at an instruction that calls the supervisor anyway.
+fn stops_by_itself(cause: &Cause) -> bool {
+    matches!(
+        cause,
+        Cause::Syscall { .. }
+            | Cause::Instruction { .. }
+            | Cause::Forked { .. }
+            | Cause::Switch { blocked: true, .. }
+    )
+}

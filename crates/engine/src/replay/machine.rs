@@ -1,0 +1,220 @@
+//! A replayed process at one tick.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use raconteur_core::model::{Cancelled, Pid, Registers, ThreadId, Tick};
+use raconteur_core::symbols::Bytes;
+use raconteur_core::timeline::Frame;
+use raconteur_core::trace::{
+    AddressMap, Cause, Event, EventCursor, EventReader, FileId, Origin, StreamId, Trace,
+};
+use rustc_hash::FxHashMap;
+
+use super::caches::Caches;
+use super::copied_bytes::RegisterCheck;
+use super::process::Process;
+use crate::cache::Uploaded;
+use crate::cpu;
+use crate::error::{Doing, EngineError, Result};
+use crate::layout::Area;
+use crate::probes::{FunctionMap, Scan, ShadowStacks, Subject};
+use crate::tracee::Footprint;
+
+/// Told how far a run has come. It may cancel it.
+pub type Heartbeat<'a> = &'a dyn Fn(Tick) -> Result<(), Cancelled>;
+
+/// What all the machines of one replay share.
+pub struct Shared {
+    pub trace: Trace,
+    pub events: EventReader,
+    pub caches: Caches,
+    pub files: FxHashMap<FileId, Bytes>,
+    pub functions: FunctionMap,
+    pub area: Area,
+    pub log: Vec<u8>,
+}
+
+impl Shared {
+    /// A copy that has the translations of one cache. Machines that run on it must not come back.
+    pub fn for_another_thread(&self, cache: usize) -> Shared {
+        Shared {
+            trace: self.trace.clone(),
+            events: self.events.clone(),
+            caches: self.caches.with_only(cache),
+            files: self.files.clone(),
+            functions: self.functions.clone(),
+            area: self.area,
+            log: Vec::new(),
+        }
+    }
+}
+
+/// A machine on its way to another thread.
+pub struct InTransit(Machine);
+
+impl InTransit {
+    pub fn receive(self) -> Result<Machine> {
+        self.0.process.tracee.take_over().doing("take over a checkpoint")?;
+        Ok(self.0)
+    }
+}
+
+pub struct Machine {
+    pub process: Process,
+    pub state: State,
+}
+
+/// The part of a machine that the supervisor holds.
+#[derive(Clone)]
+pub struct State {
+    pub tick: Tick,
+    pub current: ThreadId,
+    pub threads: BTreeMap<ThreadId, Thread>,
+    pub map: Arc<AddressMap>,
+    /// The next event, and the place after it.
+    pub next: Arc<Event>,
+    pub after_next: EventCursor,
+    /// `None` once it has run without following calls.
+    pub shadow: Option<ShadowStacks>,
+    pub uploaded: [Uploaded; Area::REGIONS],
+    pub register_check: Option<RegisterCheck>,
+}
+
+#[derive(Clone)]
+pub struct Thread {
+    pub tid: Pid,
+    pub registers: Registers,
+    /// The current thread's are in the process.
+    pub vectors: Option<Arc<[u8]>>,
+    /// It stays current until the next switch.
+    pub exited: bool,
+}
+
+impl Machine {
+    /// The machine at tick 0, and the auxiliary vector.
+    pub fn start(trace: &Trace, stream: StreamId) -> Result<(Shared, Machine, Vec<u8>)> {
+        cpu::require(trace.cpu())?;
+        let mut root = trace.stream(stream)?;
+        while let Origin::Fork { parent, .. } = root.header.origin {
+            root = trace.stream(parent)?;
+        }
+        let area = Area::at(root.header.reserved.start);
+        let mut events = trace.lineage(stream)?;
+        let next = Arc::new(events.next_event()?.ok_or_else(|| diverged(Tick::ZERO, "the stream is empty"))?);
+        let Cause::Start { auxv } = next.cause.clone() else {
+            return Err(diverged(Tick::ZERO, "the recording ends before the program's first instruction"));
+        };
+        let main =
+            Thread { tid: root.header.pid, registers: Registers::default(), vectors: None, exited: false };
+        let state = State {
+            tick: Tick::ZERO,
+            current: next.thread,
+            threads: BTreeMap::from([(next.thread, main)]),
+            map: Arc::default(),
+            after_next: events.cursor(),
+            next,
+            shadow: Some(ShadowStacks::default()),
+            uploaded: Default::default(),
+            register_check: None,
+        };
+        let mut shared = Shared {
+            trace: trace.clone(),
+            events,
+            caches: Caches::new(area),
+            files: FxHashMap::default(),
+            functions: FunctionMap::new(trace.clone()),
+            area,
+            log: Vec::new(),
+        };
+        let mut machine = Machine { process: Process::empty(area, trace.cpu().xcr0)?, state };
+        machine.apply_effects(&mut shared)?;
+        machine.read_next(&mut shared)?;
+        Ok((shared, machine, auxv))
+    }
+
+    pub fn fork(&self) -> Result<Machine> {
+        let process = self.process.fork().doing("make a checkpoint")?;
+        process.join_aliases(&self.state.map).doing("copy shared memory")?;
+        Ok(Machine { process, state: self.state.clone() })
+    }
+
+    pub fn send_off(self) -> Result<InTransit> {
+        self.process.let_go().doing("hand over a checkpoint")?;
+        Ok(InTransit(self))
+    }
+
+    pub fn footprint(&self) -> Footprint {
+        Footprint::of(self.process.pid())
+    }
+
+    pub fn tick(&self) -> Tick {
+        self.state.tick
+    }
+
+    pub fn has_stacks(&self) -> bool {
+        self.state.shadow.is_some()
+    }
+
+    /// A thread's open calls, by default the current one's, if they have been followed.
+    pub fn frames(&self, thread: Option<ThreadId>) -> Option<Vec<Frame>> {
+        let shadow = self.state.shadow.as_ref()?;
+        let other = thread.filter(|&thread| thread != self.state.current);
+        Some(other.map_or(shadow.frames(), |thread| shadow.frames_of_other(thread)).to_vec())
+    }
+
+    pub fn registers(&self) -> &Registers {
+        &self.state.threads[&self.state.current].registers
+    }
+
+    pub fn current_mut(&mut self) -> &mut Thread {
+        self.state.threads.get_mut(&self.state.current).expect("a switch checks that its thread exists")
+    }
+
+    /// Runs to `goal`, or until the scan halts. After an error the machine is of no use.
+    pub fn advance(
+        &mut self,
+        shared: &mut Shared,
+        goal: Tick,
+        scan: &mut Scan<'_, '_>,
+        heartbeat: Heartbeat<'_>,
+    ) -> Result<()> {
+        if !scan.mode.stacks && self.tick() < goal {
+            self.state.shadow = None;
+        }
+        let cache = shared.caches.choose(scan.mode, &scan.points);
+        while self.tick() < goal && !scan.halted {
+            heartbeat(self.tick())?;
+            let event = self.state.next.clone();
+            if self.tick() < event.tick {
+                self.run_instructions(shared, cache, goal, scan, heartbeat)?;
+            } else {
+                self.check_arrival()?;
+                self.check_output()?;
+                self.observe(shared, |subject| scan.before_event(&event, subject));
+                self.apply_cause(shared, cache, scan)?;
+                let changed = self.apply_effects(shared)?;
+                shared.caches.note_step(event.tick, changed);
+                self.state.tick = event.tick + 1;
+                self.read_next(shared)?;
+            }
+        }
+        if self.tick() == self.state.next.tick { self.check_arrival() } else { Ok(()) }
+    }
+
+    pub(super) fn observe<T>(&mut self, shared: &Shared, look: impl FnOnce(&mut Subject<'_>) -> T) -> T {
+        let mut no_stacks = ShadowStacks::default();
+        look(&mut Subject {
+            thread: self.state.current,
+            registers: &self.state.threads[&self.state.current].registers,
+            shadow: self.state.shadow.as_mut().unwrap_or(&mut no_stacks),
+            map: &self.state.map,
+            functions: &shared.functions,
+            read_word: &|addr| self.process.memory.read_word(addr),
+        })
+    }
+}
+
+pub fn diverged(tick: Tick, what: &str) -> EngineError {
+    EngineError::Diverged { tick, what: what.to_owned() }
+}

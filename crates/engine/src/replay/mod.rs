@@ -1,0 +1,130 @@
+//! Rebuilds a recorded process and moves it to any tick.
+//!
+//! Going backward is forking the nearest earlier checkpoint and running forward. Every operation
+//! works on a fork, so the position changes only when a seek has succeeded.
+
+mod caches;
+mod checkpoints;
+mod copied_bytes;
+mod events;
+mod execution;
+mod feed;
+mod machine;
+mod process;
+mod scouts;
+mod sweep;
+#[cfg(test)]
+mod tests;
+mod timeline;
+mod verify;
+
+use std::num::NonZeroUsize;
+
+use raconteur_core::model::{Progress, ThreadId, Tick};
+use raconteur_core::timeline::{Frame, Probes, StackTable};
+use raconteur_core::trace::{StreamId, Trace};
+
+use super::error::Result;
+use super::probes::Scan;
+use checkpoints::Checkpoints;
+pub use checkpoints::default_budget;
+pub use copied_bytes::CopiedBytes;
+use machine::{Machine, Shared};
+pub use verify::verify;
+
+/// On the way to a tick, checkpoints are left this far before it, so that stepping back is quick.
+const APPROACH: [u64; 2] = [1 << 20, 1 << 14];
+/// By default. One thread makes the forks for all, and cannot keep more busy.
+const MOST_JOBS: usize = 16;
+
+/// One process of a trace, replayed. It must stay on the thread that opened it.
+pub struct Replayer {
+    shared: Shared,
+    /// The position. It never runs.
+    cursor: Machine,
+    checkpoints: Checkpoints,
+    table: StackTable,
+    auxv: Vec<u8>,
+    end: Tick,
+    jobs: usize,
+}
+
+impl Replayer {
+    /// Opens a stream at tick 0.
+    pub fn open(trace: &Trace, stream: StreamId) -> Result<Replayer> {
+        let end = trace.stream(stream)?.end;
+        let (shared, first, auxv) = Machine::start(trace, stream)?;
+        let cursor = first.fork()?;
+        Ok(Replayer {
+            shared,
+            cursor,
+            checkpoints: Checkpoints::new(first, end),
+            table: StackTable::default(),
+            auxv,
+            end,
+            jobs: std::thread::available_parallelism().map_or(1, NonZeroUsize::get).min(MOST_JOBS),
+        })
+    }
+
+    /// The open calls at `tick` of `thread`, or of the current one, outermost first.
+    pub fn thread_frames_at(
+        &mut self,
+        tick: Tick,
+        thread: Option<ThreadId>,
+        progress: &Progress,
+    ) -> Result<Vec<Frame>> {
+        let tick = tick.min(self.end);
+        let nearest = self.checkpoints.nearest(tick, true, &self.cursor);
+        if let Some(frames) = (nearest.tick() == tick).then(|| nearest.frames(thread)).flatten() {
+            return Ok(frames);
+        }
+        let machine = self.approach(tick, true, progress)?;
+        let frames = machine.frames(thread).unwrap_or_default();
+        self.checkpoints.keep(machine, &self.cursor);
+        Ok(frames)
+    }
+
+    /// A new machine at `tick`.
+    fn approach(&mut self, tick: Tick, stacks: bool, progress: &Progress) -> Result<Machine> {
+        let base = self.checkpoints.nearest(tick, stacks, &self.cursor);
+        let mut machine = base.fork()?;
+        let distance = tick.since(machine.tick()).saturating_sub(self.checkpoints.price_of_fork(tick));
+        let stops: Vec<Tick> = APPROACH
+            .iter()
+            .filter(|&&before| distance > 4 * before)
+            .map(|&before| tick.back(before))
+            .collect();
+        let table = self.table.clone();
+        let mut scan = Scan::new(&Probes { stacks, ..Probes::default() }, None, &table);
+        self.run(&mut machine, tick, &stops, &mut scan, progress)?;
+        Ok(machine)
+    }
+
+    /// Runs to `goal`, leaving checkpoints at regular ticks and at `stops`.
+    fn run(
+        &mut self,
+        machine: &mut Machine,
+        goal: Tick,
+        stops: &[Tick],
+        scan: &mut Scan<'_, '_>,
+        progress: &Progress,
+    ) -> Result<()> {
+        let start = machine.tick();
+        while machine.tick() < goal {
+            let regular = self.checkpoints.next_regular(machine.tick());
+            let stop = stops.iter().copied().filter(|&stop| stop > machine.tick()).fold(regular, Tick::min);
+            let report = |tick: Tick| progress.report(tick.since(start), goal.since(start));
+            machine.advance(&mut self.shared, stop.min(goal), scan, &|tick| {
+                report(tick);
+                progress.check()
+            })?;
+            if scan.halted {
+                break;
+            }
+            if stop < goal {
+                self.checkpoints.keep_copy(machine, &self.cursor)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,97 @@
+//! Searching a long range from one end, piece by piece.
+
+use std::ops::Range;
+
+use raconteur_core::model::{Progress, Tick};
+use raconteur_core::timeline::Probes;
+
+use super::{Replayer, scouts};
+use crate::error::Result;
+use crate::fast_paths;
+
+/// A backward search looks this far first, and then four times as far each time.
+const FIRST_WINDOW: u64 = 1 << 12;
+/// Fewer stretches than this are not worth starting threads for.
+const FEWEST_STRETCHES: usize = 4;
+
+/// The ticks that a search has still to look at.
+pub struct Sweep {
+    left: Range<Tick>,
+    is_backward: bool,
+    /// The length of the next piece, where checkpoints don't decide it.
+    window: u64,
+    /// The last piece held no answer, so it is worth looking far ahead.
+    has_begun: bool,
+}
+
+impl Sweep {
+    pub fn forward(ticks: Range<Tick>) -> Sweep {
+        Sweep { left: ticks, is_backward: false, window: u64::MAX, has_begun: false }
+    }
+
+    pub fn backward(ticks: Range<Tick>) -> Sweep {
+        Sweep { left: ticks, is_backward: true, window: FIRST_WINDOW, has_begun: false }
+    }
+
+    /// Takes the ticks from the near end to `boundary`.
+    fn take_to(&mut self, boundary: Tick) -> Range<Tick> {
+        let Range { start, end } = self.left;
+        let (before, after) = (start..boundary.clamp(start, end), boundary.clamp(start, end)..end);
+        let piece;
+        (piece, self.left) = if self.is_backward { (after, before) } else { (before, after) };
+        piece
+    }
+
+    fn take_window(&mut self) -> Range<Tick> {
+        let boundary = if self.is_backward { self.left.end.back(self.window) } else { self.left.end };
+        self.window = self.window.saturating_mul(4);
+        self.take_to(boundary)
+    }
+}
+
+impl Replayer {
+    /// The next piece to scan. Where the probes are only addresses and watches, stretches in which
+    /// none of them hits are ruled out on all cores and left out, events and all.
+    pub fn next_piece(
+        &mut self,
+        sweep: &mut Sweep,
+        probes: &Probes,
+        progress: &Progress,
+    ) -> Result<Option<Range<Tick>>> {
+        sweep.left.end = sweep.left.end.min(self.end);
+        if sweep.left.is_empty() {
+            return Ok(None);
+        }
+        let has_begun = std::mem::replace(&mut sweep.has_begun, true);
+        let is_far = sweep.window > self.checkpoints.interval() / 4;
+        let posts = self.posts(sweep);
+        if !(is_far && self.jobs > 1 && probes.are_sparse() && fast_paths())
+            || posts.len() <= FEWEST_STRETCHES
+        {
+            return Ok(Some(sweep.take_window()));
+        }
+        let near_end = if sweep.is_backward { sweep.left.end } else { sweep.left.start };
+        if posts[0] != near_end || !has_begun {
+            return Ok(Some(sweep.take_to(posts[usize::from(posts[0] == near_end)])));
+        }
+        let stretch = |pair: &[Tick]| pair[0].min(pair[1])..pair[0].max(pair[1]);
+        let stretches: Vec<_> = posts.windows(2).map(stretch).collect();
+        let quiet = scouts::count_quiet(self, &stretches, probes, progress)?;
+        sweep.take_to(posts[quiet]);
+        match posts.get(quiet + 1) {
+            Some(&post) => Ok(Some(sweep.take_to(post))),
+            None => self.next_piece(sweep, probes, progress),
+        }
+    }
+
+    /// The ticks of checkpoints that are well apart, from the near end on.
+    fn posts(&self, sweep: &Sweep) -> Vec<Tick> {
+        let ticks = self.checkpoints.within(sweep.left.start..sweep.left.end + 1);
+        let mut posts: Vec<Tick> = ticks.map(|machine| machine.tick()).collect();
+        if sweep.is_backward {
+            posts.reverse();
+        }
+        posts.dedup_by(|next, last| next.0.abs_diff(last.0) < self.checkpoints.interval() / 2);
+        posts
+    }
+}

@@ -1,0 +1,144 @@
+//! How the built-in replayer answers questions.
+
+use std::num::NonZeroUsize;
+use std::ops::{ControlFlow, Range};
+
+use raconteur_core::Result;
+use raconteur_core::model::{GuestAddr, Pid, Progress, Registers, ThreadId, Tick};
+use raconteur_core::timeline::{Allowance, Context, Frame, Hit, Observer, Probes, StackTable, Timeline};
+use raconteur_core::trace::AddressMap;
+
+use super::Replayer;
+use super::sweep::Sweep;
+use crate::error::Doing;
+use crate::probes::Scan;
+
+impl Timeline for Replayer {
+    fn tick(&self) -> Tick {
+        self.cursor.tick()
+    }
+
+    fn end(&self) -> Tick {
+        self.end
+    }
+
+    fn thread(&self) -> ThreadId {
+        self.cursor.state.current
+    }
+
+    fn threads(&self) -> Vec<(ThreadId, Pid)> {
+        self.cursor.state.threads.iter().map(|(&id, thread)| (id, thread.tid)).collect()
+    }
+
+    fn registers(&self, thread: ThreadId) -> Option<Registers> {
+        self.cursor.state.threads.get(&thread).map(|thread| thread.registers)
+    }
+
+    fn vector_state(&self, thread: ThreadId) -> Result<Vec<u8>> {
+        match self.cursor.state.threads.get(&thread).and_then(|thread| thread.vectors.as_ref()) {
+            Some(saved) => Ok(saved.to_vec()),
+            None => Ok(self.cursor.process.vector_state().doing("read the vector registers")?),
+        }
+    }
+
+    fn read_memory(&self, addr: GuestAddr, buffer: &mut [u8]) -> usize {
+        let len = self.mappings().extent(addr, buffer.len() as u64, |_| true) as usize;
+        self.cursor.process.memory.read(addr, &mut buffer[..len])
+    }
+
+    fn mappings(&self) -> &AddressMap {
+        &self.cursor.state.map
+    }
+
+    fn auxv(&self) -> &[u8] {
+        &self.auxv
+    }
+
+    fn stacks(&self) -> StackTable {
+        self.table.clone()
+    }
+
+    fn seek(&mut self, tick: Tick, progress: &Progress) -> Result<()> {
+        let tick = tick.min(self.end);
+        if tick != self.tick() {
+            // The stack is usually asked for next, and following calls costs less than a second run.
+            let stacks = self.checkpoints.nearest(tick, false, &self.cursor).has_stacks();
+            let arrived = self.approach(tick, stacks, progress)?;
+            let left = std::mem::replace(&mut self.cursor, arrived);
+            self.checkpoints.keep_left(left, &self.cursor);
+        }
+        Ok(())
+    }
+
+    fn frames_at(&mut self, tick: Tick, progress: &Progress) -> Result<Vec<Frame>> {
+        Ok(self.thread_frames_at(tick, None, progress)?)
+    }
+
+    fn scan(
+        &mut self,
+        ticks: Range<Tick>,
+        probes: &Probes,
+        observer: &mut Observer<'_>,
+        progress: &Progress,
+    ) -> Result<()> {
+        let end = ticks.end.min(self.end);
+        if ticks.start >= end {
+            return Ok(());
+        }
+        let mut machine = self.approach(ticks.start, probes.needs_stacks(), progress)?;
+        self.checkpoints.keep_copy(&machine, &self.cursor)?;
+        let table = self.table.clone();
+        self.run(&mut machine, end, &[], &mut Scan::new(probes, Some(observer), &table), progress)?;
+        self.checkpoints.keep(machine, &self.cursor);
+        Ok(())
+    }
+
+    fn scan_back(
+        &mut self,
+        ticks: Range<Tick>,
+        probes: &Probes,
+        observer: &mut Observer<'_>,
+        progress: &Progress,
+    ) -> Result<Option<Tick>> {
+        let mut sweep = Sweep::backward(ticks);
+        while let Some(piece) = self.next_piece(&mut sweep, probes, progress)? {
+            let mut latest = None;
+            let mut note = |hit: Hit<'_>, context: &mut Context<'_>| {
+                if observer(hit, context).is_break() {
+                    latest = Some(context.tick);
+                }
+                ControlFlow::Continue(())
+            };
+            self.scan(piece, probes, &mut note, progress)?;
+            if latest.is_some() {
+                return Ok(latest);
+            }
+        }
+        Ok(None)
+    }
+
+    fn allow(&mut self, allowance: Allowance) {
+        self.checkpoints.budget = allowance.memory;
+        self.jobs = allowance.jobs.map_or(self.jobs, NonZeroUsize::get);
+    }
+
+    fn search(
+        &mut self,
+        ticks: Range<Tick>,
+        probes: &Probes,
+        observer: &mut Observer<'_>,
+        progress: &Progress,
+    ) -> Result<()> {
+        let (mut sweep, mut flow) = (Sweep::forward(ticks), ControlFlow::Continue(()));
+        while flow.is_continue()
+            && let Some(piece) = self.next_piece(&mut sweep, probes, progress)?
+        {
+            let mut note = |hit: Hit<'_>, context: &mut Context<'_>| {
+                flow = observer(hit, context);
+                flow
+            };
+            self.scan(piece, probes, &mut note, progress)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,102 @@
+//! Replays every process of a trace to its end, and gives back what the run printed.
+
+use std::io;
+
+use raconteur_core::model::{Progress, Tick};
+use raconteur_core::timeline::{Probes, StackTable};
+use raconteur_core::trace::{Channel, Event, EventCursor, Origin, StreamId, Trace};
+
+use super::copied_bytes::RegisterCheck;
+use super::machine::{Machine, Shared};
+use crate::error::{Doing, Result};
+use crate::probes::Scan;
+
+/// Receives the recorded stdout and stderr.
+pub type OutputSink<'a> = &'a mut dyn FnMut(Channel, &[u8]) -> io::Result<()>;
+
+/// Checks every stream against its recording. Only if all match is the output given, in the order
+/// in which it was written.
+pub fn verify(trace: &Trace, output: OutputSink<'_>, progress: &Progress) -> Result<()> {
+    replay_streams(trace, None, progress)?;
+    give_output(trace, output)
+}
+
+pub(super) fn replay_streams(trace: &Trace, check: Option<RegisterCheck>, progress: &Progress) -> Result<()> {
+    let mut forks = vec![Vec::new(); trace.streams().len()];
+    let mut total = 0;
+    for stream in trace.streams() {
+        total += stream.end.0;
+        if let Origin::Fork { parent, tick } = stream.header.origin {
+            forks[parent.0 as usize].push((tick, stream.id));
+            total -= tick.0.min(stream.end.0);
+        }
+    }
+    let mut verifier = Verifier { forks, progress, done: 0, total };
+    for stream in trace.streams().iter().filter(|stream| !matches!(stream.header.origin, Origin::Fork { .. }))
+    {
+        let (mut shared, mut machine, _) = Machine::start(trace, stream.id)?;
+        machine.state.register_check = check.clone();
+        verifier.run(stream.id, machine, &mut shared)?;
+    }
+    Ok(())
+}
+
+struct Verifier<'a> {
+    /// For each stream, its forked children in order.
+    forks: Vec<Vec<(Tick, StreamId)>>,
+    progress: &'a Progress,
+    done: u64,
+    total: u64,
+}
+
+impl Verifier<'_> {
+    /// A forked child carries on from a fork of the machine, so no history is replayed twice.
+    fn run(&mut self, stream: StreamId, mut machine: Machine, shared: &mut Shared) -> Result<()> {
+        for (tick, child) in std::mem::take(&mut self.forks[stream.0 as usize]) {
+            self.advance(&mut machine, tick, shared)?;
+            let own_events = shared.trace.events(child)?;
+            let mut forked = machine.fork()?;
+            forked.state.after_next = own_events.cursor();
+            let parents_events = std::mem::replace(&mut shared.events, own_events);
+            forked.read_next(shared)?;
+            self.run(child, forked, shared)?;
+            shared.events = parents_events;
+            shared.caches.rewind(tick);
+        }
+        self.advance(&mut machine, shared.trace.stream(stream)?.end, shared)
+    }
+
+    fn advance(&mut self, machine: &mut Machine, goal: Tick, shared: &mut Shared) -> Result<()> {
+        let (table, start) = (StackTable::default(), machine.tick());
+        let mut scan = Scan::new(&Probes::default(), None, &table);
+        let heartbeat = |tick: Tick| {
+            self.progress.report(self.done + tick.since(start), self.total);
+            self.progress.check()
+        };
+        machine.advance(shared, goal, &mut scan, &heartbeat)?;
+        self.done += goal.since(start);
+        Ok(())
+    }
+}
+
+/// Output may be far larger than memory, so only its places are sorted.
+fn give_output(trace: &Trace, output: OutputSink<'_>) -> Result<()> {
+    let mut places: Vec<(u64, StreamId, EventCursor)> = Vec::new();
+    for stream in trace.streams() {
+        let mut events = trace.events(stream.id)?;
+        while let (place, Some(event)) = (events.cursor(), events.next_event()?) {
+            places.extend(event.outputs().next().map(|_| (event.sequence, stream.id, place)));
+        }
+    }
+    places.sort_by_key(|&(sequence, ..)| sequence);
+    for run in places.chunk_by(|before, after| before.1 == after.1) {
+        let mut events = trace.events(run[0].1)?;
+        for &(.., place) in run {
+            events.seek(place);
+            for (channel, bytes) in events.next_event()?.iter().flat_map(Event::outputs) {
+                output(channel, bytes).doing("print the recorded output")?;
+            }
+        }
+    }
+    Ok(())
+}

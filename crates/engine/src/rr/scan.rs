@@ -1,0 +1,446 @@
+//! Probes, answered by breakpoints and watchpoints, or else by stepping through everything.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Registers, ThreadId, Tick};
+use raconteur_core::timeline::{Context, Frame, Hit, Observer, Probes, StackTable, kernel_reads};
+use raconteur_core::trace::{Cause, Effect};
+use rustc_hash::FxHashMap;
+
+use super::hunt::{Catch, Hunt, MOST_WATCHED, Quarry, Retreat, slots_of, with_ticks};
+use super::loops::{Leap, hidden_by_gap};
+use super::spans::{SLOT, Span, tick_of};
+use super::walker::{States, Walker};
+use crate::error::{EngineError, Result};
+
+/// The instructions that one question may step through.
+const MOST_STEPS: u64 = 300_000;
+/// The calls that one question may follow.
+const MOST_CALLS: u32 = 1_000;
+/// In a longer stretch the calls are counted first, which is far quicker than following them.
+const COUNTED_FROM: u64 = 20_000;
+
+/// A probed function that has been entered and not left.
+struct OpenCall {
+    thread: ThreadId,
+    entry: GuestAddr,
+    entered: Tick,
+    return_slot: GuestAddr,
+    returns_to: Option<GuestAddr>,
+    result_at: Option<GuestAddr>,
+    frames: Vec<Frame>,
+}
+
+pub struct Scan<'a, 'o> {
+    walker: &'a mut Walker,
+    ticks: Range<Tick>,
+    probes: &'a Probes,
+    table: &'a StackTable,
+    observer: &'a mut Observer<'o>,
+    executed: BTreeSet<GuestAddr>,
+    /// The probed functions, each with the argument through which it gives its result.
+    entries: FxHashMap<GuestAddr, Option<usize>>,
+    quarry: Quarry,
+    /// No breakpoints would do, so every instruction is stepped through.
+    is_dense: bool,
+    /// In a dense scan forward, each thread's stack, followed through its calls and returns.
+    followed: FxHashMap<ThreadId, Vec<Frame>>,
+    open: Vec<OpenCall>,
+    /// How many instructions lead from a call's site to a function's entry.
+    leads: FxHashMap<(GuestAddr, GuestAddr), u64>,
+    steps: u64,
+    calls: u32,
+    /// Where the observer asked to stop.
+    halted: Option<Tick>,
+}
+
+impl<'a, 'o> Scan<'a, 'o> {
+    pub fn new(
+        walker: &'a mut Walker,
+        ticks: Range<Tick>,
+        probes: &'a Probes,
+        table: &'a StackTable,
+        observer: &'a mut Observer<'o>,
+    ) -> Self {
+        let entries: FxHashMap<_, _> =
+            probes.functions.iter().map(|function| (function.entry, function.result_through)).collect();
+        let executed: BTreeSet<_> = probes.executed.iter().copied().collect();
+        let watched = probes.watches.iter().map(|watch| watch.range.len()).fold(0, u64::saturating_add);
+        let quarry = Quarry {
+            code: executed.iter().chain(entries.keys()).copied().collect(),
+            sp: None,
+            watched: probes.watches.iter().map(|watch| watch.range).collect(),
+            reads: probes.watches.iter().any(|watch| watch.reads),
+        };
+        Scan {
+            ticks: ticks.start..ticks.end.min(walker.spans.end()),
+            is_dense: probes.steps || probes.calls || watched > MOST_WATCHED,
+            walker,
+            probes,
+            table,
+            observer,
+            executed,
+            entries,
+            quarry,
+            followed: FxHashMap::default(),
+            open: Vec::new(),
+            leads: FxHashMap::default(),
+            steps: 0,
+            calls: 0,
+            halted: None,
+        }
+    }
+
+    pub fn forward(mut self) -> Result<()> {
+        let slots = slots_of(&self.ticks);
+        // rr cannot be stopped at a count, so a short way is quicker to step through.
+        let is_short = slots.end - slots.start <= 4;
+        let is_hunted = !self.is_dense && !is_short;
+        if is_hunted && !self.entries.is_empty() && slots.end - slots.start > COUNTED_FROM {
+            let entries = Quarry::code(self.entries.keys().copied(), None);
+            // A hit takes two stops, and some more go to following the mappings.
+            self.walker.slots_with(&entries, slots.clone(), 3 * MOST_CALLS)?.map_err(|_| too_many_calls())?;
+        }
+        let planned = match is_hunted && !self.quarry.takes_one_pass() {
+            true => self.walker.slots_with(&self.quarry, slots.clone(), u32::MAX)?.ok(),
+            false => None,
+        };
+        let mut hunt = is_hunted.then(|| Hunt::new(&self.quarry));
+        let mut from = slots.start;
+        while from < slots.end && self.halted.is_none() {
+            let whole = |slot| Catch { slot, is_at_hit: false };
+            let catch = match (&planned, &mut hunt) {
+                (Some(planned), _) => planned.range(from..).next().copied().map(whole),
+                (_, Some(_)) if self.quarry.code.is_empty() && self.quarry.watched.is_empty() => None,
+                (_, Some(hunt)) if self.walker.known(from).is_none() => {
+                    self.walker.enter(from)?;
+                    hunt.next(self.walker, &self.quarry, from..slots.end)?
+                }
+                _ => Some(whole(from)),
+            };
+            let states = catch.as_ref().map(|catch| self.states(catch)).transpose()?;
+            let slot = catch.map_or(slots.end, |catch| catch.slot);
+            for span in spans_ending_in(&self.walker.spans.clone().all, from..slot) {
+                self.report_event(span)?;
+            }
+            let Some(states) = states else { break };
+            for (index, (tick, state)) in with_ticks(slot, &states).enumerate() {
+                self.report_state(tick, state, states.get(index + 1), true)?;
+            }
+            self.walker.progress.check()?;
+            self.walker.progress.report(slot - slots.start, slots.end - slots.start);
+            from = slot + 1;
+        }
+        Ok(())
+    }
+
+    pub fn backward(mut self) -> Result<Option<Tick>> {
+        let (slots, spans) = (slots_of(&self.ticks), self.walker.spans.clone());
+        let mut search = Retreat::new(slots, self.is_dense);
+        while let Some((window, mut hits)) = search.next(self.walker, &self.quarry)? {
+            let with_states = hits.clone();
+            hits.extend(spans_ending_in(&spans.all, window).map(Span::last_slot));
+            for slot in hits.into_iter().rev() {
+                if with_states.contains(&slot) {
+                    let states = self.states(&Catch { slot, is_at_hit: false })?;
+                    for (index, state) in states.iter().enumerate().rev() {
+                        let tick = tick_of(slot, states.len() - 1 - index);
+                        self.report_state(tick, state, states.get(index + 1), false)?;
+                    }
+                } else {
+                    self.report_event(spans.of(slot))?;
+                }
+                if self.halted.is_some() {
+                    return Ok(self.halted);
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Stacks are unwound on the way, since going back for one costs a seek.
+    fn states(&mut self, &Catch { slot, is_at_hit }: &Catch) -> Result<States> {
+        let (mut unwound, mut index) = (Vec::new(), 0);
+        let (entries, executed, is_dense) = (&self.entries, &self.executed, self.is_dense);
+        let with_stacks = self.probes.stacks;
+        let mut visit = |walker: &mut Walker| {
+            let pc = walker.link()?.sight.registers.pc;
+            if !is_dense && (entries.contains_key(&pc) || (with_stacks && executed.contains(&pc))) {
+                unwound.push((index, walker.unwind()?));
+            }
+            index += 1;
+            Ok(())
+        };
+        let states = match self.walker.known(slot) {
+            _ if is_at_hit && self.quarry.watched.is_empty() => {
+                match self.walker.walk_on(slot, &mut visit)? {
+                    Some(rest) => rest,
+                    None => return self.states(&Catch { slot, is_at_hit: false }),
+                }
+            }
+            Some(known) => known,
+            None => self.walker.walk(slot, &mut visit)?,
+        };
+        for (index, stack) in unwound {
+            self.walker.remember(tick_of(slot, states.len() - 1 - index), stack);
+        }
+        self.steps += states.len() as u64;
+        if self.is_dense && self.steps > MOST_STEPS {
+            return Err(EngineError::TooSlowOnRr(format!(
+                "on rr this takes a step for each instruction, and there are over {MOST_STEPS}; watch at most {MOST_WATCHED} bytes, or record with the built-in recorder"
+            )));
+        }
+        Ok(states)
+    }
+
+    fn report_state(
+        &mut self,
+        tick: Tick,
+        state: &Registers,
+        next: Option<&Registers>,
+        is_forward: bool,
+    ) -> Result<()> {
+        if !self.ticks.contains(&tick) || self.halted.is_some() {
+            return Ok(());
+        }
+        let spans = self.walker.spans.clone();
+        let (span, pc) = (spans.at(tick), state.pc);
+        let follows = self.is_dense && is_forward && self.probes.needs_stacks();
+        if follows && !self.followed.contains_key(&span.event.thread) {
+            self.followed.insert(span.event.thread, self.walker.dated_frames(tick)?);
+        }
+        if let Some(leap) = self.walker.leaps.get(&tick).cloned() {
+            self.report_leap(tick, &leap)?;
+        } else if span.runs_at(tick) {
+            self.report_returns(tick, state)?;
+            if self.probes.steps {
+                self.report(Hit::Step { pc }, tick, None)?;
+            }
+            if self.executed.contains(&pc) {
+                self.report(Hit::Executed { registers: state }, tick, None)?;
+            }
+            if self.entries.contains_key(&pc) {
+                self.report_entry(tick, state)?;
+            }
+            self.report_accesses(tick, state, next)?;
+            if follows || self.probes.calls {
+                self.report_branch(tick, state, next)?;
+            }
+        }
+        if tick == span.event.tick { self.report_event(span) } else { Ok(()) }
+    }
+
+    fn report_leap(&mut self, tick: Tick, leap: &Leap) -> Result<()> {
+        let Quarry { code, watched, reads, .. } = &self.quarry;
+        if self.is_dense || leap.may_run(code) || self.walker.leap_touches(tick, leap, watched, *reads)? {
+            if !self.probes.allows_gaps {
+                return Err(hidden_by_gap(tick));
+            }
+            self.report(Hit::Gap, tick, Some(&mut []))?;
+        }
+        self.followed.remove(&self.walker.spans.at(tick).event.thread);
+        Ok(())
+    }
+
+    fn report_accesses(&mut self, tick: Tick, state: &Registers, next: Option<&Registers>) -> Result<()> {
+        if self.probes.watches.is_empty() {
+            return Ok(());
+        }
+        let decoded = self.walker.instruction(state.pc, tick.0 / SLOT);
+        for touch in decoded.touches(state, next.map_or(0, |next| next[Gpr::Rcx])) {
+            let mask = self.walker.masks.get(&tick);
+            let Some(range) = mask.map_or(Some(touch.range), |&mask| decoded.under_mask(touch.range, mask))
+            else {
+                continue;
+            };
+            self.report_access(state.pc, range, (touch.reads, touch.writes), false, tick)?;
+        }
+        Ok(())
+    }
+
+    fn report_access(
+        &mut self,
+        pc: GuestAddr,
+        range: AddrRange,
+        (reads, writes): (bool, bool),
+        by_kernel: bool,
+        tick: Tick,
+    ) -> Result<()> {
+        let mut watches = self.probes.watches.iter();
+        if watches
+            .any(|watch| watch.range.overlaps(range) && (watch.reads && reads || watch.writes && writes))
+        {
+            self.report(Hit::Access { pc, range, reads, writes, by_kernel }, tick, None)?;
+        }
+        Ok(())
+    }
+
+    fn report_branch(&mut self, tick: Tick, state: &Registers, next: Option<&Registers>) -> Result<()> {
+        let (decoded, pc) = (self.walker.instruction(state.pc, tick.0 / SLOT), state.pc);
+        let is_call_or_return = decoded.is_call() || decoded.is_return();
+        let target = match next {
+            Some(next) => next.pc,
+            None if is_call_or_return => self.walker.state(tick + 1)?.1.pc,
+            None => return Ok(()),
+        };
+        if self.probes.calls && is_call_or_return {
+            let hit = if decoded.is_call() { Hit::Call { pc, target } } else { Hit::Return { pc, target } };
+            self.report(hit, tick, None)?;
+        }
+        if let Some(frames) = self.followed.get_mut(&self.walker.spans.at(tick).event.thread) {
+            self.walker.roll(frames, (tick, *state), target);
+        }
+        Ok(())
+    }
+
+    fn report_entry(&mut self, tick: Tick, state: &Registers) -> Result<()> {
+        let (thread, entry, sp) = (self.walker.spans.at(tick).event.thread, state.pc, state.sp());
+        // A loop that starts at a function's first instruction is not another call.
+        if self.open.iter().any(|call| (call.entry, call.return_slot) == (entry, sp)) {
+            return Ok(());
+        }
+        self.calls += 1;
+        if self.calls > MOST_CALLS {
+            return Err(too_many_calls());
+        }
+        let mut frames = match self.followed.get(&thread) {
+            Some(followed) => followed.clone(),
+            None => self.frames_on_entry(tick, entry)?,
+        };
+        let arguments = Gpr::CALL_ARGUMENTS.map(|argument| state[argument]);
+        self.report(Hit::Entered { entry, arguments }, tick, Some(&mut frames))?;
+        let call = frames.iter().rfind(|frame| !frame.tail_jump).filter(|call| call.return_slot == sp);
+        let returns_to = call
+            .map(|call| GuestAddr(self.walker.instruction(call.site, tick.0 / SLOT).instruction.next_ip()));
+        self.quarry.code.extend(returns_to);
+        let result_at = self.entries[&entry].and_then(|index| arguments.get(index)).copied().map(GuestAddr);
+        self.open.push(OpenCall {
+            thread,
+            entry,
+            entered: tick,
+            return_slot: sp,
+            returns_to,
+            result_at,
+            frames,
+        });
+        Ok(())
+    }
+
+    /// Only the innermost call gets its own tick.
+    fn frames_on_entry(&mut self, tick: Tick, entry: GuestAddr) -> Result<Vec<Frame>> {
+        let mut frames = self.walker.frames(tick)?;
+        let Some(mut call) = frames.pop() else { return Ok(frames) };
+        let is_near = |called: Tick| called.0 / SLOT == tick.0 / SLOT && tick.since(called) <= 4;
+        let is_spans_start = self.walker.spans.at(tick).slots.start == tick.0 / SLOT;
+        if let Some(&lead) = self.leads.get(&(call.site, entry)).filter(|_| !is_spans_start) {
+            call.tick = tick.back(lead);
+            frames.push(call);
+            return Ok(frames);
+        }
+        let opened = self.walker.date_with_jumps(call, entry, tick)?;
+        if let [call] = opened[..]
+            && is_near(call.tick)
+        {
+            self.leads.insert((call.site, entry), tick.since(call.tick));
+        }
+        frames.extend(opened);
+        Ok(frames)
+    }
+
+    /// A return is noticed one instruction late, where it leads.
+    fn report_returns(&mut self, tick: Tick, state: &Registers) -> Result<()> {
+        if self.open.is_empty() {
+            return Ok(());
+        }
+        let thread = self.walker.spans.at(tick).event.thread;
+        while let Some(index) = self.open.iter().rposition(|call| call.thread == thread)
+            && self.open[index].return_slot < state.sp()
+            && self.walker.code.locate(&self.walker.map, state.pc).is_some_and(|found| !found.image.is_rrs)
+        {
+            let mut call = self.open.remove(index);
+            let has_returned = call.returns_to == Some(state.pc) && state.sp() == call.return_slot + 8;
+            let result = match call.result_at {
+                _ if !has_returned => None,
+                // As with posix_memalign, a status other than 0 means that nothing was stored.
+                Some(_) if state[Gpr::Rax] as u32 != 0 => Some(0),
+                Some(pointer) => self.walker.go_to(tick).and_then(|_| self.walker.link()?.word(pointer))?,
+                None => Some(state[Gpr::Rax]),
+            };
+            if let Some(address) = call.returns_to.filter(|address| !self.executed.contains(address))
+                && !self.entries.contains_key(&address)
+                && self.open.iter().all(|other| other.returns_to != Some(address))
+            {
+                self.quarry.code.remove(&address);
+            }
+            let hit = Hit::Left { entry: call.entry, entered: call.entered, result };
+            self.report(hit, tick.back(has_returned.into()), Some(&mut call.frames))?;
+        }
+        Ok(())
+    }
+
+    fn report_event(&mut self, span: &Span) -> Result<()> {
+        let (event, state) = (&span.event, &span.rr.registers);
+        if !self.ticks.contains(&event.tick) {
+            return Ok(());
+        }
+        self.report(Hit::Event(event), event.tick, Some(&mut []))?;
+        if let (Cause::Syscall { number, result, .. }, true) = (&event.cause, self.quarry.reads) {
+            // The buffers of a `writev` are left out, since finding them would take a seek.
+            for range in kernel_reads::ranges(*number, *result, state, &|_| None) {
+                self.report_access(state.pc, range, (true, false), true, event.tick)?;
+            }
+        }
+        for effect in &event.effects {
+            match (effect, self.followed.get_mut(&event.thread)) {
+                (Effect::Written(range), _) => {
+                    self.report_access(state.pc, *range, (false, true), true, event.tick)?
+                }
+                (Effect::Registers(handler), Some(frames)) if matches!(event.cause, Cause::Signal(_)) => {
+                    frames.push(Frame::call(state.pc, handler.pc, handler.sp(), event.tick));
+                }
+                _ => {}
+            }
+        }
+        span.switch.iter().try_for_each(|switch| self.report(Hit::Event(switch), event.tick, Some(&mut [])))
+    }
+
+    fn report(&mut self, hit: Hit<'_>, tick: Tick, frames: Option<&mut [Frame]>) -> Result<()> {
+        if self.halted.is_some() {
+            return Ok(());
+        }
+        let thread = self.walker.spans.at(tick).event.thread;
+        let mut unwound = Vec::new();
+        let frames = match (frames, self.followed.get_mut(&thread)) {
+            (Some(frames), _) => frames,
+            (None, Some(followed)) => followed,
+            (None, None) => {
+                if self.probes.stacks {
+                    unwound = self.walker.frames(tick)?;
+                }
+                &mut unwound
+            }
+        };
+        let walker = RefCell::new(&mut *self.walker);
+        let read_word = |address| {
+            let mut walker = walker.borrow_mut();
+            walker.go_to(tick).and_then(|_| walker.link()?.word(address)).ok().flatten()
+        };
+        if (self.observer)(hit, &mut Context::new(tick, thread, frames, self.table, &read_word)).is_break() {
+            self.halted = Some(tick);
+        }
+        Ok(())
+    }
+}
+
+fn too_many_calls() -> EngineError {
+    EngineError::TooSlowOnRr(format!(
+        "on rr each call takes a breakpoint, and there are over {MOST_CALLS}; record with the built-in recorder"
+    ))
+}
+
+fn spans_ending_in(spans: &[Span], slots: Range<u64>) -> impl Iterator<Item = &Span> {
+    let rest = &spans[spans.partition_point(|span| span.last_slot() < slots.start)..];
+    rest.iter().take_while(move |span| span.last_slot() < slots.end)
+}

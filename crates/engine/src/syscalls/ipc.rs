@@ -1,0 +1,114 @@
+//! Futexes, System V objects and POSIX message queues.
+
+use raconteur_core::model::{AddrRange, GuestAddr};
+use syscalls::Sysno;
+use syscalls::Sysno::*;
+
+use super::Plan;
+use super::call::{Count, Extent, When};
+use super::draft::{Draft, INT, LONG};
+
+const SHMID_DS: u64 = 112;
+const SHMINFO: u64 = 72;
+const SHM_INFO_STRUCT: u64 = 48;
+const MSQID_DS: u64 = 120;
+const MSGINFO: u64 = 32;
+const SEMID_DS: u64 = 104;
+const SEMINFO: u64 = 40;
+/// SEMMSL semaphores of two bytes each.
+const ALL_SEMAPHORES: u64 = 2 * 32000;
+const MQ_ATTR: u64 = 64;
+
+/// `struct futex_waitv`: a value, an address and flags.
+const WAITER: u64 = 24;
+const MOST_WAITERS: u64 = 128;
+/// The word after the futex names a node, and the kernel fills it in if it is -1.
+const FUTEX2_NUMA: u64 = 4;
+
+const SHM_STAT: i32 = 13;
+const SHM_INFO: i32 = 14;
+const SHM_STAT_ANY: i32 = 15;
+const MSG_STAT_ANY: i32 = 13;
+
+pub fn plan(syscall: Sysno, call: Draft) -> Plan {
+    match syscall {
+        futex => return futex_operation(call),
+        futex_wait => node_of_futex(call).blocks(),
+        futex_wake => node_of_futex(call),
+        futex_waitv => {
+            let count = call.count(1).min(MOST_WAITERS);
+            nodes_of_waiters(call, count).blocks()
+        }
+        futex_requeue => nodes_of_waiters(call, 2),
+        membarrier => call,
+
+        shmget | semget | msgget => call,
+        semop | semtimedop | msgsnd => call.blocks(),
+        msgrcv => typed_message(call).blocks(),
+        shmctl => match call.int(1) {
+            libc::IPC_STAT | SHM_STAT | SHM_STAT_ANY => call.out(2, SHMID_DS),
+            libc::IPC_INFO => call.out(2, SHMINFO),
+            SHM_INFO => call.out(2, SHM_INFO_STRUCT),
+            _ => call,
+        },
+        msgctl => match call.int(1) {
+            libc::IPC_STAT | libc::MSG_STAT | MSG_STAT_ANY => call.out(2, MSQID_DS),
+            libc::IPC_INFO | libc::MSG_INFO => call.out(2, MSGINFO),
+            _ => call,
+        },
+        semctl => match call.int(2) {
+            libc::IPC_STAT | libc::SEM_STAT | libc::SEM_STAT_ANY => call.out(3, SEMID_DS),
+            libc::IPC_INFO | libc::SEM_INFO => call.out(3, SEMINFO),
+            // Only the kernel knows how many the set has.
+            libc::GETALL => {
+                let values = AddrRange::new(call.at(3).addr, ALL_SEMAPHORES);
+                call.may_change_in_place(values)
+            }
+            _ => call,
+        },
+
+        mq_open | mq_unlink | mq_notify => call,
+        mq_timedsend => call.blocks(),
+        mq_timedreceive => call.out_bytes(1).out(3, INT).blocks(),
+        mq_getsetattr => call.out(2, MQ_ATTR),
+        _ => return Plan::Unlisted,
+    }
+    .run()
+}
+
+/// The result counts the message's text, which follows its type.
+fn typed_message(mut call: Draft) -> Draft {
+    let extent = Extent::Counted { count: Count::Result, unit: 1, bias: LONG as i64 };
+    call.add_output(call.at(1), call.arg(2).saturating_add(LONG), When::AtLeast(0), extent);
+    call
+}
+
+fn node_of_futex(call: Draft) -> Draft {
+    let (futex_word, flags) = (call.arg(0), call.arg(3));
+    with_node(call, futex_word, flags)
+}
+
+fn nodes_of_waiters(call: Draft, count: u64) -> Draft {
+    (0..count).fold(call, |call, index| {
+        let field = |offset| call.load_u64(call.at(0).addr + index * WAITER + offset).unwrap_or(0);
+        let (futex_word, flags) = (field(LONG), field(2 * LONG));
+        with_node(call, futex_word, flags)
+    })
+}
+
+fn with_node(call: Draft, futex_word: u64, flags: u64) -> Draft {
+    if flags & FUTEX2_NUMA == 0 { call } else { call.futex_word_at(GuestAddr(futex_word) + INT) }
+}
+
+fn futex_operation(call: Draft) -> Plan {
+    match call.int(1) & libc::FUTEX_CMD_MASK {
+        libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET => call.blocks(),
+        libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET | libc::FUTEX_REQUEUE | libc::FUTEX_CMP_REQUEUE => call,
+        libc::FUTEX_WAKE_OP | libc::FUTEX_CMP_REQUEUE_PI => call.futex_word(4),
+        libc::FUTEX_WAIT_REQUEUE_PI => call.futex_word(4).blocks(),
+        libc::FUTEX_LOCK_PI | libc::FUTEX_LOCK_PI2 => call.futex_word(0).blocks(),
+        libc::FUTEX_TRYLOCK_PI | libc::FUTEX_UNLOCK_PI => call.futex_word(0),
+        _ => return Plan::Unlisted,
+    }
+    .run()
+}

@@ -1,0 +1,30 @@
+//! Sending, handling and waiting for signals.
+
+use syscalls::Sysno;
+use syscalls::Sysno::*;
+
+use super::Plan;
+use super::draft::Draft;
+
+const SIGSET: u64 = 8;
+const SIGACTION: u64 = 32;
+const SIGINFO: u64 = 128;
+const STACK_T: u64 = 24;
+
+pub fn plan(syscall: Sysno, call: Draft) -> Plan {
+    match syscall {
+        rt_sigaction => call.out(2, SIGACTION),
+        rt_sigprocmask => call.out(2, SIGSET),
+        rt_sigpending => {
+            let len = call.arg(1).min(SIGSET);
+            call.out(0, len)
+        }
+        sigaltstack => call.out(1, STACK_T),
+        rt_sigtimedwait => call.out(1, SIGINFO).blocks(),
+        pause | rt_sigsuspend => call.blocks(),
+        kill | tkill | tgkill | rt_sigqueueinfo | rt_tgsigqueueinfo | pidfd_send_signal => call,
+        signalfd | signalfd4 => call,
+        _ => return Plan::Unlisted,
+    }
+    .run()
+}

@@ -1,0 +1,74 @@
+//! The machine as a whole: its name, randomness, mounts, modules, keys and security modules.
+
+use syscalls::Sysno;
+use syscalls::Sysno::*;
+
+use super::Plan;
+use super::draft::{Draft, INT, LONG};
+
+const UTSNAME: u64 = 390;
+const SYSINFO: u64 = 112;
+/// The actions of syslog(2) that read the log. The first waits for more of it.
+const SYSLOG_READ: i32 = 2;
+const SYSLOG_READ_ALL: i32 = 3;
+const SYSLOG_READ_CLEAR: i32 = 4;
+
+pub fn plan(syscall: Sysno, call: Draft) -> Plan {
+    match syscall {
+        uname => call.out(0, UTSNAME),
+        sysinfo => call.out(0, SYSINFO),
+        getrandom => call.out_bytes(0),
+        syslog => match call.int(0) {
+            action @ (SYSLOG_READ | SYSLOG_READ_ALL | SYSLOG_READ_CLEAR) => {
+                let capacity = call.count(2);
+                call.out_items(1, capacity, 1).blocks_if(action == SYSLOG_READ)
+            }
+            _ => call,
+        },
+        sethostname | setdomainname | acct | vhangup | reboot | swapon | swapoff => call,
+        init_module | finit_module | delete_module | kexec_load | kexec_file_load => call,
+
+        // A FUSE server in the same program may have to answer.
+        mount | umount2 => call.blocks(),
+        pivot_root | open_tree | open_tree_attr | move_mount | mount_setattr => call,
+        fsopen | fsconfig | fsmount | fspick => call,
+        statmount => {
+            let size = call.arg(2);
+            call.may_change(1, size)
+        }
+        listmount => {
+            let capacity = call.arg(2);
+            call.out_items(1, capacity, LONG)
+        }
+
+        // The recorder keeps filters itself, and passes on only the questions.
+        seccomp => call,
+        add_key => call,
+        request_key => call.blocks(),
+        keyctl => return key_operation(call),
+        landlock_create_ruleset | landlock_add_rule | landlock_restrict_self | lsm_set_self_attr => call,
+        lsm_get_self_attr => sized_list(call, 1),
+        lsm_list_modules => sized_list(call, 0),
+        _ => return Plan::Unlisted,
+    }
+    .run()
+}
+
+/// The next argument points to the buffer's size, which is replaced even if that is too small.
+fn sized_list(call: Draft, argument: usize) -> Draft {
+    let capacity = call.load_count(call.at(argument + 1).addr);
+    call.may_change(argument, capacity).in_out(argument + 1, INT)
+}
+
+fn key_operation(call: Draft) -> Plan {
+    use libc::*;
+    match call.arg(0) as u32 {
+        // The result is the size needed, and a buffer that is smaller may be left alone.
+        KEYCTL_DESCRIBE | KEYCTL_READ | KEYCTL_GET_SECURITY => {
+            let capacity = call.arg(3);
+            call.may_change(2, capacity).run()
+        }
+        KEYCTL_GET_KEYRING_ID..=KEYCTL_GET_PERSISTENT => call.run(),
+        _ => Plan::Unlisted,
+    }
+}

@@ -1,0 +1,37 @@
+//! Clocks, timers and sleeps.
+
+use syscalls::Sysno;
+use syscalls::Sysno::*;
+
+use super::Plan;
+use super::call::When;
+use super::draft::{Draft, INT, LONG, TIMESPEC};
+
+/// Also the size of an `itimerval`.
+const ITIMERSPEC: u64 = 2 * TIMESPEC;
+const TIMEZONE: u64 = 8;
+const TIMEX: u64 = 208;
+const TMS: u64 = 32;
+
+pub fn plan(syscall: Sysno, call: Draft) -> Plan {
+    match syscall {
+        time => call.out(0, LONG),
+        gettimeofday => call.out(0, TIMESPEC).out(1, TIMEZONE),
+        clock_gettime | clock_getres => call.out(1, TIMESPEC),
+        times => call.out(0, TMS),
+        adjtimex => call.in_out(0, TIMEX),
+        clock_adjtime => call.in_out(1, TIMEX),
+
+        nanosleep => call.out_when(When::Interrupted, 1, TIMESPEC).blocks(),
+        clock_nanosleep if call.has_flag(1, libc::TIMER_ABSTIME) => call.blocks(),
+        clock_nanosleep => call.out_when(When::Interrupted, 3, TIMESPEC).blocks(),
+
+        timer_create => call.in_out(2, INT),
+        getitimer | timer_gettime | timerfd_gettime => call.out(1, ITIMERSPEC),
+        setitimer => call.out(2, ITIMERSPEC),
+        timer_settime | timerfd_settime => call.out(3, ITIMERSPEC),
+        alarm | timer_delete | timer_getoverrun | timerfd_create | settimeofday | clock_settime => call,
+        _ => return Plan::Unlisted,
+    }
+    .run()
+}

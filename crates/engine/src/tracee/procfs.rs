@@ -1,0 +1,193 @@
+//! What `/proc` says of a tracee (proc(5)).
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use raconteur_core::model::{AddrRange, GuestAddr, Pid, Signal};
+use raconteur_core::trace::Protection;
+
+/// One line of `/proc/PID/maps`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KernelMapping {
+    pub range: AddrRange,
+    pub protection: Protection,
+    pub offset: u64,
+    pub inode: u64,
+    /// A path, a name such as `[stack]`, or nothing.
+    pub name: PathBuf,
+}
+
+pub fn mappings(pid: Pid) -> io::Result<Vec<KernelMapping>> {
+    let text = fs::read(format!("/proc/{pid}/maps"))?;
+    Ok(text.split(|&byte| byte == b'\n').filter_map(parse_mapping).collect())
+}
+
+/// The ranges whose `VmFlags` in `smaps` include `flag`.
+pub fn ranges_flagged(pid: Pid, flag: &str) -> io::Result<Vec<AddrRange>> {
+    let text = fs::read(format!("/proc/{pid}/smaps"))?;
+    let (mut current, mut flagged) = (None, Vec::new());
+    for line in text.split(|&byte| byte == b'\n') {
+        match line.strip_prefix(b"VmFlags:") {
+            Some(flags) if flags.split(|&byte| byte == b' ').any(|word| word == flag.as_bytes()) => {
+                flagged.extend(current);
+            }
+            _ => current = parse_mapping(line).map(|mapping| mapping.range).or(current),
+        }
+    }
+    Ok(flagged)
+}
+
+fn parse_mapping(line: &[u8]) -> Option<KernelMapping> {
+    let mut fields = line.splitn(6, |&byte| byte == b' ');
+    let mut field = || std::str::from_utf8(fields.next()?).ok();
+    let hex = |digits| u64::from_str_radix(digits, 16).ok();
+    let (start, end) = field()?.split_once('-')?;
+    let range = AddrRange { start: GuestAddr(hex(start)?), end: GuestAddr(hex(end)?) };
+    let bits = field()?.bytes().take(3).zip([1, 2, 4]).filter(|&(letter, _)| letter != b'-');
+    let protection = Protection(bits.map(|(_, bit)| bit).sum());
+    let offset = hex(field()?)?;
+    let inode = field().and_then(|_device| field())?.parse().ok()?;
+    let name = OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start()).into();
+    Some(KernelMapping { range, protection, offset, inode, name })
+}
+
+/// The value on the line `name:` of a file such as `status` or `fdinfo/N`.
+fn field(pid: Pid, file: &str, name: &str) -> io::Result<String> {
+    value_in(&fs::read(format!("/proc/{pid}/{file}"))?, name)
+}
+
+fn value_in(text: &[u8], name: &str) -> io::Result<String> {
+    String::from_utf8_lossy(text)
+        .lines()
+        .find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim().to_owned()))
+        .ok_or_else(|| io::Error::from_raw_os_error(libc::ESRCH))
+}
+
+/// The letter that `ps` shows, if it has not been reaped.
+pub fn state(pid: Pid) -> Option<char> {
+    field(pid, "status", "State").ok()?.chars().next()
+}
+
+/// Whether the kernel now refuses to show us its descriptors and its memory.
+pub fn is_forbidden(pid: Pid) -> bool {
+    fs::read_link(format!("/proc/{pid}/exe"))
+        .is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+}
+
+/// Whether its process is the first of a pid namespace, which no signal kills by default.
+pub fn is_init(pid: Pid) -> bool {
+    field(pid, "status", "NStgid").is_ok_and(|ids| ids.split_whitespace().next_back() == Some("1"))
+}
+
+/// Its id in its own pid namespace, which is the one that the program knows.
+pub fn own_id(pid: Pid) -> Option<Pid> {
+    field(pid, "status", "NSpid").ok()?.split_whitespace().next_back()?.parse().ok().map(Pid)
+}
+
+/// Every process that we can see.
+pub fn processes() -> impl Iterator<Item = Pid> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Pid))
+}
+
+pub fn group_of(pid: Pid) -> Option<Pid> {
+    field(pid, "status", "NSpgid").ok()?.split_whitespace().next()?.parse().ok().map(Pid)
+}
+
+/// Its real, effective and saved user.
+pub fn user_ids(pid: Pid) -> Option<[u32; 3]> {
+    let ids = field(pid, "status", "Uid").ok()?;
+    let mut ids = ids.split_whitespace().map_while(|id| id.parse().ok());
+    Some([ids.next()?, ids.next()?, ids.next()?])
+}
+
+/// The mode that a program which we start would be in, without our filter.
+pub fn own_seccomp_mode() -> i64 {
+    field(Pid(std::process::id() as i32), "status", "Seccomp")
+        .ok()
+        .and_then(|mode| mode.parse().ok())
+        .unwrap_or(0)
+}
+
+/// Whether it has exited, reaped or not.
+pub fn is_zombie(pid: Pid) -> bool {
+    matches!(state(pid), None | Some('Z' | 'X'))
+}
+
+/// What a process has asked to be done with a signal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SignalAction {
+    Default,
+    Ignore,
+    Handler,
+}
+
+pub fn signal_action(pid: Pid, signal: Signal) -> io::Result<SignalAction> {
+    let is_in = |set: u64| set >> (signal.0 - 1) & 1 != 0;
+    Ok(match handled_and_ignored(pid)?.map(is_in) {
+        [true, _] => SignalAction::Handler,
+        [_, true] => SignalAction::Ignore,
+        _ => SignalAction::Default,
+    })
+}
+
+/// A mask of the signals that do nothing to it, by its own wish or by default.
+pub fn ignored_signals(pid: Pid) -> io::Result<u64> {
+    let by_default =
+        [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH].map(|signal| 1 << (signal - 1));
+    let [handled, ignored] = handled_and_ignored(pid)?;
+    Ok(ignored | by_default.iter().sum::<u64>() & !handled)
+}
+
+fn handled_and_ignored(pid: Pid) -> io::Result<[u64; 2]> {
+    let status = fs::read(format!("/proc/{pid}/status"))?;
+    let set = |name| u64::from_str_radix(&value_in(&status, name)?, 16).map_err(io::Error::other);
+    Ok([set("SigCgt")?, set("SigIgn")?])
+}
+
+/// Opens the file that it has mapped. Its name is a path from the top of the process's own mount
+/// namespace, or from our root if we are in that one too.
+pub fn open_mapped(pid: Pid, mapping: &KernelMapping) -> io::Result<File> {
+    let AddrRange { start, end } = mapping.range;
+    // This way is exact, but needs CAP_CHECKPOINT_RESTORE.
+    File::open(format!("/proc/{pid}/map_files/{:x}-{:x}", start.0, end.0)).or_else(|_| {
+        let root = PathBuf::from(format!("/proc/{pid}/root"));
+        match mapping.name.strip_prefix(fs::read_link(&root)?) {
+            Ok(inside) => File::open(root.join(inside)),
+            Err(_) => File::open(&mapping.name),
+        }
+    })
+}
+
+/// The link that stands for one of its descriptors.
+pub fn fd_path(pid: Pid, fd: i32) -> PathBuf {
+    format!("/proc/{pid}/fd/{fd}").into()
+}
+
+pub fn fd_position(pid: Pid, fd: i32) -> Option<u64> {
+    field(pid, &format!("fdinfo/{fd}"), "pos").ok()?.parse().ok()
+}
+
+/// How far the main stack may grow, if there is a limit.
+pub fn stack_limit(pid: Pid) -> Option<u64> {
+    let limits = fs::read_to_string(format!("/proc/{pid}/limits")).ok()?;
+    limits
+        .lines()
+        .find_map(|line| line.strip_prefix("Max stack size")?.split_whitespace().next()?.parse().ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mapped_path_keeps_its_spaces() {
+        let mapping = parse_mapping(b"7f00-7f80 r-xp 00026000 fe:00 159     /opt/my libs/a.so").unwrap();
+        assert_eq!(mapping.range, AddrRange::new(GuestAddr(0x7f00), 0x80));
+        assert_eq!((mapping.protection, mapping.offset, mapping.inode), (Protection(5), 0x26000, 159));
+        assert_eq!(mapping.name, PathBuf::from("/opt/my libs/a.so"));
+    }
+}

@@ -1,0 +1,119 @@
+//! Waiting for tracees, and what their stops mean.
+
+use std::io;
+use std::time::Instant;
+
+use raconteur_core::model::{Pid, Signal};
+
+use super::{Tracee, procfs};
+
+/// Why a tracee stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// It is about to make a syscall: the seccomp filter sends every one here.
+    Trap,
+    SyscallDone,
+    /// It is about to be given a signal.
+    Signal(Signal),
+    /// It made a thread or a process, which is traced too.
+    Cloned,
+    Execed,
+    /// Job control stopped its process.
+    JobControl,
+    /// It was born, interrupted, or continued by SIGCONT.
+    Woken,
+}
+
+/// A tracee ended, and has been reaped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("process {} {}", tracee.0, signal.map_or("exited".into(), |signal| format!("was killed by {signal}")))]
+pub struct Death {
+    pub tracee: Tracee,
+    pub signal: Option<Signal>,
+    pub status: i32,
+}
+
+impl Death {
+    /// The death that made [`Tracee::wait`] fail, if one did.
+    pub fn behind(error: &io::Error) -> Option<Death> {
+        error.get_ref()?.downcast_ref().copied()
+    }
+}
+
+impl Tracee {
+    /// Waits for its next stop. If it dies instead, the error holds the [`Death`].
+    pub fn wait(self) -> io::Result<Stop> {
+        loop {
+            match wait_for(self.0.0) {
+                Ok((_, outcome)) => return outcome.map_err(io::Error::other),
+                Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
+                // A dead leader is not reported until its other threads have been reaped.
+                Err(_) if procfs::is_zombie(self.0) => return Err(io::Error::from_raw_os_error(libc::ESRCH)),
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// Waits, without reaping it, until it no longer runs.
+    pub fn wait_until_still(self) {
+        self.wait_while(|state| matches!(state, 'R' | 'D'));
+    }
+
+    /// Waits until it has exited. `waitpid` would not tell that of a leader that leaves threads.
+    pub fn wait_until_zombie(self) {
+        self.wait_while(|state| !matches!(state, 'Z' | 'X'));
+    }
+
+    /// The same, but gives up at `deadline`.
+    pub fn wait_until_zombie_or(self, deadline: Instant) {
+        self.wait_while(|state| !matches!(state, 'Z' | 'X') && Instant::now() < deadline);
+    }
+
+    /// Waits, without reaping it, while its state is one that `goes_on`.
+    pub fn wait_while(self, goes_on: impl Fn(char) -> bool) {
+        while procfs::state(self.0).is_some_and(&goes_on) {
+            std::thread::sleep(std::time::Duration::from_micros(20));
+        }
+    }
+
+    /// Kills a process that has one thread, and reaps it.
+    pub fn destroy(self) {
+        self.kill();
+        loop {
+            match wait_for(self.0.0) {
+                Ok((_, Ok(_))) => {}
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                _ => return,
+            }
+        }
+    }
+}
+
+/// Waits for any tracee of this thread. Children of the process's other threads are left alone.
+pub fn wait_for_any() -> io::Result<(Tracee, Result<Stop, Death>)> {
+    wait_for(-1)
+}
+
+fn wait_for(id: i32) -> io::Result<(Tracee, Result<Stop, Death>)> {
+    let mut status = 0;
+    // SAFETY: `status` is a live int.
+    let tracee = match unsafe { libc::waitpid(id, &raw mut status, libc::__WALL | libc::__WNOTHREAD) } {
+        -1 => return Err(io::Error::last_os_error()),
+        id => Tracee(Pid(id)),
+    };
+    if !libc::WIFSTOPPED(status) {
+        let signal = libc::WIFSIGNALED(status).then(|| Signal(libc::WTERMSIG(status)));
+        return Ok((tracee, Err(Death { tracee, signal, status: libc::WEXITSTATUS(status) })));
+    }
+    // ptrace(2), "Stopped states".
+    let stop = match (status >> 16, libc::WSTOPSIG(status)) {
+        (libc::PTRACE_EVENT_SECCOMP, _) => Stop::Trap,
+        (libc::PTRACE_EVENT_CLONE | libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK, _) => Stop::Cloned,
+        (libc::PTRACE_EVENT_EXEC, _) => Stop::Execed,
+        (libc::PTRACE_EVENT_STOP, libc::SIGTRAP) => Stop::Woken,
+        (libc::PTRACE_EVENT_STOP, _) => Stop::JobControl,
+        (_, signal) if signal == libc::SIGTRAP | 0x80 => Stop::SyscallDone,
+        (_, signal) => Stop::Signal(Signal(signal)),
+    };
+    Ok((tracee, Ok(stop)))
+}

@@ -1,0 +1,243 @@
+//! Emits host instructions, and notes for each what the program's state is there.
+//!
+//! Nothing here changes the flags or touches the program's stack, unless its name says so.
+
+use iced_x86::{Code, ConditionCode, Encoder, IcedError, Instruction, MemoryOperand, Register};
+use raconteur_core::model::{Gpr, GuestAddr};
+
+use super::output::{Exit, Link, Mark, Output};
+use crate::layout::{CacheAddr, Field, Slot};
+
+pub const JMP_REL32: u8 = 0xe9;
+const JRCXZ: u8 = 0xe3;
+
+pub fn full(register: Gpr) -> Register {
+    Register::RAX + register as u32
+}
+
+pub fn low_half(register: Gpr) -> Register {
+    Register::EAX + register as u32
+}
+
+pub fn at(base: Gpr, displacement: i64) -> MemoryOperand {
+    MemoryOperand::with_base_displ(full(base), displacement)
+}
+
+pub fn absolute(addr: CacheAddr) -> MemoryOperand {
+    MemoryOperand::with_base_displ(Register::RIP, addr.0 as i64)
+}
+
+pub fn sum(base: Gpr, index: Gpr, scale: u32, displacement: i64) -> MemoryOperand {
+    MemoryOperand::with_base_index_scale_displ_size(
+        full(base),
+        full(index),
+        scale,
+        displacement,
+        u32::from(displacement != 0),
+    )
+}
+
+/// A jump to code that has not been emitted yet.
+#[must_use]
+pub struct Forward(usize);
+
+pub struct Asm<'a> {
+    pub out: &'a mut Output,
+    /// The program's state before the next host instruction.
+    pub state: Mark,
+    encoder: Encoder,
+    links: Vec<(GuestAddr, Link)>,
+    error: Option<IcedError>,
+}
+
+impl<'a> Asm<'a> {
+    pub fn new(out: &'a mut Output, state: Mark) -> Asm<'a> {
+        Asm { out, state, encoder: Encoder::new(64), links: Vec::new(), error: None }
+    }
+
+    /// The direct branches that were emitted, each with its target.
+    pub fn finish(self) -> Result<Vec<(GuestAddr, Link)>, IcedError> {
+        self.error.map_or(Ok(self.links), Err)
+    }
+
+    pub fn offset(&self) -> u32 {
+        self.out.code.len() as u32
+    }
+
+    pub fn here(&self) -> CacheAddr {
+        self.out.address_of(self.offset())
+    }
+
+    pub fn slot(&self, slot: Slot) -> MemoryOperand {
+        absolute(self.out.region.area.slot(slot))
+    }
+
+    pub fn field(&self, field: Field) -> MemoryOperand {
+        self.slot(Slot::Frame(field))
+    }
+
+    pub fn raw(&mut self, bytes: &[u8]) {
+        if self.out.marks.last().is_none_or(|&(_, mark)| mark != self.state) {
+            self.out.marks.push((self.offset(), self.state));
+        }
+        self.out.code.extend_from_slice(bytes);
+    }
+
+    pub fn emit(&mut self, instruction: Result<Instruction, IcedError>) {
+        let here = self.here().0;
+        let encoded = instruction.and_then(|instruction| self.encoder.encode(&instruction, here));
+        let mut bytes = self.encoder.take_buffer();
+        self.raw(&bytes);
+        bytes.clear();
+        self.encoder.set_buffer(bytes);
+        self.error = self.error.take().or(encoded.err());
+    }
+
+    pub fn load(&mut self, register: Gpr, from: MemoryOperand) {
+        self.emit(Instruction::with2(Code::Mov_r64_rm64, full(register), from));
+    }
+
+    pub fn store(&mut self, to: MemoryOperand, register: Gpr) {
+        self.emit(Instruction::with2(Code::Mov_rm64_r64, to, full(register)));
+    }
+
+    pub fn store_number(&mut self, to: MemoryOperand, number: u32) {
+        self.emit(Instruction::with2(Code::Mov_rm32_imm32, to, number));
+    }
+
+    pub fn copy(&mut self, to: Gpr, from: Gpr) {
+        self.emit(Instruction::with2(Code::Mov_r64_rm64, full(to), full(from)));
+    }
+
+    pub fn lea(&mut self, register: Gpr, address: MemoryOperand) {
+        self.emit(Instruction::with2(Code::Lea_r64_m, full(register), address));
+    }
+
+    pub fn set(&mut self, register: Gpr, value: u64) {
+        self.emit(match u32::try_from(value) {
+            Ok(small) => Instruction::with2(Code::Mov_r32_imm32, low_half(register), small),
+            Err(_) => Instruction::with2(Code::Mov_r64_imm64, full(register), value),
+        });
+    }
+
+    /// Puts the program's value of a register away, so that the register is free.
+    pub fn borrow(&mut self, register: Gpr) {
+        self.store(self.slot(Slot::Saved(register)), register);
+        self.state.set_borrowed(register, true);
+    }
+
+    pub fn give_back(&mut self, register: Gpr) {
+        self.load(register, self.slot(Slot::Saved(register)));
+        self.state.set_borrowed(register, false);
+    }
+
+    /// Makes r11 the program's, if it is not.
+    pub fn r11_for_program(&mut self) {
+        if self.state.is_borrowed(Gpr::R11) {
+            self.store(self.slot(Slot::Ticks), Gpr::R11);
+            self.give_back(Gpr::R11);
+        }
+    }
+
+    /// Makes r11 the tick counter, if it is not.
+    pub fn r11_for_ticks(&mut self) {
+        if !self.state.is_borrowed(Gpr::R11) {
+            self.store(self.slot(Slot::Saved(Gpr::R11)), Gpr::R11);
+            self.load(Gpr::R11, self.slot(Slot::Ticks));
+            self.state.set_borrowed(Gpr::R11, true);
+        }
+    }
+
+    /// Notes that the last host instruction completed the program's. `None`: see the target slot.
+    pub fn commit(&mut self, next: Option<GuestAddr>) {
+        self.state.pc = next;
+        self.state.ticks += 1;
+    }
+
+    /// Makes a stub that calls the supervisor in the present state.
+    pub fn stub(&mut self, exit: Exit) -> CacheAddr {
+        let region = self.out.region;
+        let start = self.out.stubs.len();
+        let addr = region.stubs() + start as u64;
+        let number = self.out.exits.len() as u32;
+        self.out.exits.push((exit, self.state));
+        let encoded = Instruction::with2(Code::Mov_rm32_imm32, self.slot(Slot::Exit), number)
+            .and_then(|instruction| self.encoder.encode(&instruction, addr.0));
+        self.error = self.error.take().or(encoded.err());
+        let stubs = &mut self.out.stubs;
+        stubs.extend(self.encoder.take_buffer());
+        stubs.push(JMP_REL32);
+        stubs.extend(displacement(region.stubs() + stubs.len() as u64 + 4, region.area.trap()));
+        stubs.resize(start + Output::STUB_LEN, 0);
+        addr
+    }
+
+    pub fn exit(&mut self, exit: Exit) {
+        let stub = self.stub(exit);
+        self.jump(None, stub);
+    }
+
+    /// An exit after which the supervisor may let the code go on.
+    pub fn pause(&mut self, exit: fn(CacheAddr) -> Exit) {
+        self.exit(exit(self.here() + 5));
+    }
+
+    pub fn jump(&mut self, condition: Option<ConditionCode>, target: CacheAddr) {
+        let Forward(end) = self.jump_forward(condition);
+        let bytes = displacement(self.here(), target);
+        self.out.code[end - 4..].copy_from_slice(&bytes);
+    }
+
+    /// Skips the five-byte jump that comes next if rcx is zero. No other test leaves the flags alone.
+    pub fn skip_jump_if_rcx_zero(&mut self) {
+        self.raw(&[JRCXZ, 5]);
+    }
+
+    /// Skips the few instructions of `body` if rcx is zero.
+    pub fn unless_rcx_zero(&mut self, body: impl FnOnce(&mut Self)) {
+        self.raw(&[JRCXZ, 0]);
+        let start = self.out.code.len();
+        body(self);
+        self.out.code[start - 1] = (self.out.code.len() - start) as u8;
+    }
+
+    pub fn jump_forward(&mut self, condition: Option<ConditionCode>) -> Forward {
+        match condition {
+            // iced numbers the conditions in the order of their opcodes, from 1.
+            Some(condition) => self.raw(&[0x0f, 0x80 + condition as u8 - 1, 0, 0, 0, 0]),
+            None => self.raw(&[JMP_REL32, 0, 0, 0, 0]),
+        }
+        Forward(self.out.code.len())
+    }
+
+    /// Makes the jump land here.
+    pub fn land(&mut self, Forward(end): Forward) {
+        let distance = (self.out.code.len() - end) as u32;
+        self.out.code[end - 4..end].copy_from_slice(&distance.to_le_bytes());
+    }
+
+    /// A branch to the translation of `target`, wherever that will be.
+    pub fn link(&mut self, condition: Option<ConditionCode>, target: GuestAddr) {
+        let Forward(end) = self.jump_forward(condition);
+        self.links.push((target, Link { end: end as u32, unconditional: condition.is_none() }));
+    }
+
+    /// Pushes a constant on the program's stack with one store, so that a `ret` can load it from
+    /// the store buffer. [`Asm::place_constant`] must follow, where no code runs.
+    pub fn push_constant(&mut self) -> Forward {
+        self.raw(&[0xff, 0x35, 0, 0, 0, 0]);
+        Forward(self.out.code.len())
+    }
+
+    pub fn place_constant(&mut self, push: Forward, value: u64) {
+        let aligned = self.out.code.len().next_multiple_of(8);
+        self.out.code.resize(aligned, 0xcc);
+        self.land(push);
+        self.out.code.extend(value.to_le_bytes());
+    }
+}
+
+/// The rel32 of a branch that ends at `end`.
+pub fn displacement(end: CacheAddr, target: CacheAddr) -> [u8; 4] {
+    (target.0.wrapping_sub(end.0) as u32).to_le_bytes()
+}

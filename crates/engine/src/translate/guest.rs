@@ -1,0 +1,60 @@
+//! The program's code, as the translator reads it.
+
+use iced_x86::Instruction;
+use raconteur_core::model::{AddrRange, GuestAddr};
+use raconteur_core::trace::{AddressMap, Backing, Mapping};
+
+use super::decode::{self, MAX_INSTRUCTION_LEN};
+use crate::probes::FunctionMap;
+use crate::tracee::ProcessMemory;
+
+/// A process, for reading its code.
+#[derive(Clone, Copy)]
+pub struct Guest<'a> {
+    pub memory: &'a ProcessMemory,
+    pub map: &'a AddressMap,
+    /// Needed only to keep call stacks.
+    pub functions: Option<&'a FunctionMap>,
+}
+
+/// Bytes that the processor could fetch.
+pub struct Fetched {
+    pub bytes: Vec<u8>,
+    /// They can change with no syscall, so a translation must check them each time it runs.
+    pub volatile: bool,
+}
+
+impl Guest<'_> {
+    /// Up to `len` bytes at `pc`, as far as they are executable.
+    pub fn fetch(&self, pc: GuestAddr, len: usize) -> Fetched {
+        let len = self.map.extent(pc, len as u64, |mapping| mapping.protection.executable());
+        let can_change = |mapping: Mapping| {
+            mapping.protection.writable() || matches!(mapping.backing, Backing::Shared { .. })
+        };
+        let volatile = self.map.within(AddrRange::new(pc, len)).any(can_change);
+        let mut bytes = vec![0; len as usize];
+        let read = self.memory.read_protected(pc, &mut bytes);
+        bytes.truncate(read);
+        Fetched { bytes, volatile }
+    }
+
+    /// The instruction at `pc`, which is invalid if there is none.
+    pub fn instruction_at(&self, pc: GuestAddr) -> Instruction {
+        decode::decoder(&self.fetch(pc, MAX_INSTRUCTION_LEN).bytes, pc).decode()
+    }
+
+    /// The function that holds `pc`, if the unwind tables tell.
+    pub fn function_at(&self, pc: GuestAddr) -> Option<AddrRange> {
+        self.functions?.around(self.map, pc)
+    }
+
+    /// Whether `pc` is in a procedure linkage table.
+    pub fn is_stub(&self, pc: GuestAddr) -> bool {
+        self.functions.is_some_and(|functions| functions.is_stub(self.map, pc))
+    }
+
+    /// Whether a jump from `pc` to `target` enters another function.
+    pub fn leaves_function(&self, pc: GuestAddr, target: GuestAddr) -> bool {
+        self.functions.is_some_and(|functions| functions.is_tail_jump(self.map, pc, target))
+    }
+}

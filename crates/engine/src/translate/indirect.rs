@@ -1,0 +1,98 @@
+//! Indirect branches and returns, which find their target without leaving the cache.
+//!
+//! The branch jumps through a table, by the low 16 bits of its target, to a chain of entries that
+//! each test for one target. Every chain ends at code offset 0, which calls the supervisor.
+
+use iced_x86::{Code, Instruction, MemoryOperand, OpKind, Register};
+use raconteur_core::arch::gpr_of;
+use raconteur_core::model::Gpr::{R11, Rax, Rcx, Rsp};
+use raconteur_core::model::GuestAddr;
+
+use super::asm::{Asm, absolute, at, sum};
+use super::decode::Kind;
+use super::output::{Exit, Mark};
+use super::{Request, Step};
+use crate::layout::{CacheAddr, Region, Slot};
+
+pub(super) fn emit_indirect_branch(asm: &mut Asm<'_>, request: &Request<'_>, step: &Step<'_>) {
+    let source = asm.offset();
+    asm.borrow(Rcx);
+    load_target(asm, step);
+    asm.store(asm.slot(Slot::Target), Rcx);
+    asm.store_number(asm.slot(Slot::Source), source);
+    let push = (step.kind == Kind::IndirectCall).then(|| asm.push_constant());
+    if step.kind == Kind::Return {
+        asm.lea(Rsp, at(Rsp, step.instruction.stack_pointer_increment().into()));
+    }
+    asm.commit(None);
+    if request.exactly.is_some() {
+        asm.exit(Exit::IndirectMiss);
+    } else {
+        asm.borrow(Rax);
+        emit_table_jump(asm);
+    }
+    if let Some(push) = push {
+        asm.place_constant(push, step.next().0);
+    }
+}
+
+/// The target is in its slot and in rcx, and rax is borrowed too.
+pub(super) fn emit_table_jump(asm: &mut Asm<'_>) {
+    asm.emit(Instruction::with2(Code::Movzx_r32_rm16, Register::ECX, Register::CX));
+    asm.lea(Rax, absolute(asm.out.region.table));
+    asm.emit(Instruction::with2(Code::Mov_r32_rm32, Register::ECX, sum(Rax, Rcx, 4, 0)));
+    asm.lea(Rax, sum(Rax, Rcx, 1, Region::TABLE_LEN as i64));
+    asm.emit(Instruction::with1(Code::Jmp_rm64, Register::RAX));
+}
+
+/// Loads where a branch goes into rcx, which is borrowed but still holds the program's value.
+pub(super) fn load_target(asm: &mut Asm<'_>, step: &Step<'_>) {
+    let instruction = &step.instruction;
+    let operands = [instruction.op0_register(), instruction.memory_base(), instruction.memory_index()];
+    if operands.into_iter().any(|register| gpr_of(register) == Some(R11)) {
+        asm.r11_for_program();
+    }
+    match step.kind {
+        Kind::Return => asm.load(Rcx, at(Rsp, 0)),
+        Kind::Call | Kind::Jump | Kind::Branch => asm.set(Rcx, step.target().0),
+        _ if instruction.op0_kind() == OpKind::Register => {
+            asm.emit(Instruction::with2(Code::Mov_r64_rm64, Register::RCX, instruction.op0_register()));
+        }
+        _ => {
+            let operand = memory_operand(asm, instruction);
+            asm.load(Rcx, operand);
+        }
+    }
+    asm.r11_for_ticks();
+}
+
+/// The instruction's memory operand, made to work from the cache. It may use up rcx.
+pub(super) fn memory_operand(asm: &mut Asm<'_>, instruction: &Instruction) -> MemoryOperand {
+    let segment_prefix = instruction.segment_prefix();
+    if instruction.is_ip_rel_memory_operand() {
+        asm.set(Rcx, instruction.ip_rel_memory_address());
+        return MemoryOperand { segment_prefix, ..at(Rcx, 0) };
+    }
+    MemoryOperand::new(
+        instruction.memory_base(),
+        instruction.memory_index(),
+        instruction.memory_index_scale(),
+        instruction.memory_displacement64() as i64,
+        instruction.memory_displ_size(),
+        false,
+        segment_prefix,
+    )
+}
+
+/// Emits the entry that accepts branches to `target`, and passes others on to `otherwise`.
+pub fn emit_indirect_entry(asm: &mut Asm<'_>, target: GuestAddr, otherwise: CacheAddr) {
+    asm.state = Mark::looking_up();
+    asm.load(Rcx, asm.slot(Slot::Target));
+    asm.set(Rax, target.0.wrapping_neg());
+    asm.lea(Rcx, sum(Rcx, Rax, 1, 0));
+    asm.skip_jump_if_rcx_zero();
+    asm.jump(None, otherwise);
+    asm.give_back(Rcx);
+    asm.give_back(Rax);
+    asm.link(None, target);
+}

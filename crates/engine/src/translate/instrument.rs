@@ -1,0 +1,209 @@
+//! The code of probes. It runs before the instruction that it reports, and appends to the log.
+
+use iced_x86::{
+    Code, CodeSize, ConditionCode, Instruction, InstructionInfo, MemoryOperand, Mnemonic, OpKind, Register,
+    UsedMemory,
+};
+use raconteur_core::arch::gpr_of;
+use raconteur_core::model::Gpr::{self, R11, Rax, Rcx, Rdi, Rsi, Rsp};
+
+use super::asm::{Asm, Forward, sum};
+use super::decode::Kind;
+use super::log::{log, mute, restore_flags, save_flags, unless_muted, with_scratch};
+use super::output::{Exit, SiteKind};
+use super::{Mode, Point, Request, Step, condition, decode, transfers};
+use crate::cpu::xsave;
+use crate::layout::Slot;
+use crate::probes::WIDEST_FILTERED_ACCESS;
+
+/// Whether a probe could come before this instruction, if it is no branch.
+pub(super) fn may_probe(request: &Request<'_>, step: &Step<'_>) -> bool {
+    let mode = request.mode;
+    let has_memory_operand = || step.instruction.op_kinds().any(|kind| kind == OpKind::Memory);
+    mode.steps
+        || request.points.contains_key(&step.pc())
+        || ((mode.reads || mode.writes) && has_memory_operand())
+}
+
+pub(super) fn emit_probes(asm: &mut Asm<'_>, request: &Request<'_>, step: &Step<'_>, info: &InstructionInfo) {
+    // The supervisor reports these itself: a thread may wait at one while others run.
+    if matches!(step.kind, Kind::Exit(_)) {
+        return;
+    }
+    let mode = request.mode;
+    if mode.steps {
+        unless_muted(asm, mode, |asm| log(asm, step, SiteKind::Step, &[]));
+    }
+    if let Some(point) = request.points.get(&step.pc()) {
+        emit_point(asm, mode, step, point);
+    }
+    if mode.reads || mode.writes {
+        emit_access_probes(asm, request, step, info);
+    }
+    let is_transfer = match step.kind {
+        Kind::Call | Kind::IndirectCall | Kind::IndirectJump | Kind::Return => mode.stacks,
+        Kind::Jump => mode.stacks && request.guest.leaves_function(step.pc(), step.target()),
+        _ => false,
+    };
+    if is_transfer {
+        transfers::emit_probe(asm, request, step);
+    }
+}
+
+fn emit_point(asm: &mut Asm<'_>, mode: Mode, step: &Step<'_>, point: &Point) {
+    if point.executed {
+        let is_false = point.test.as_ref().map(|test| condition::emit_test(asm, test));
+        with_scratch(asm, |asm| {
+            save_flags(asm);
+            asm.copy(Rcx, Rax);
+            log(asm, step, SiteKind::Executed, &Gpr::ALL);
+        });
+        if let Some(is_false) = is_false {
+            asm.land(is_false);
+        }
+    }
+    if let Some(arguments) = point.entered {
+        let registers = [&[Rsp], &Gpr::CALL_ARGUMENTS[..arguments.into()]].concat();
+        with_scratch(asm, |asm| log(asm, step, SiteKind::Entered { arguments }, &registers));
+    }
+    if point.mutes {
+        mute(asm, mode);
+    }
+    if point.stop {
+        asm.pause(|resume| Exit::LogFull { resume });
+    }
+}
+
+/// The bytes that one access covers. Of a string instruction, one element.
+fn access_size(instruction: &Instruction, used: &UsedMemory) -> usize {
+    match used.memory_size().size() {
+        0 if instruction.is_string_instruction() => instruction.memory_size().size(),
+        0 if decode::classify(instruction) == Kind::VectorStateTransfer => {
+            xsave::size(xsave::V3_COMPONENTS) as usize
+        }
+        size => size,
+    }
+}
+
+fn emit_access_probes(asm: &mut Asm<'_>, request: &Request<'_>, step: &Step<'_>, info: &InstructionInfo) {
+    let instruction = &step.instruction;
+    let is_wanted = |used: &&UsedMemory| {
+        let (reads, writes) = decode::reads_and_writes(used.access());
+        (reads && request.mode.reads) || (writes && request.mode.writes)
+    };
+    let mut wanted = info.used_memory().iter().filter(is_wanted).peekable();
+    if wanted.peek().is_none() {
+        return;
+    }
+    if is_selective(instruction) {
+        return asm.pause(|resume| Exit::Inspect { resume });
+    }
+    // A repeated comparison stops where it likes, so only its first element is known beforehand.
+    if decode::is_repeated(instruction) && instruction.rflags_written() == 0 {
+        return emit_repeat_probe(asm, step, info);
+    }
+    for used in wanted {
+        emit_access_probe(asm, request.mode, step, used);
+    }
+}
+
+/// Whether a vector or a mask decides which bytes it accesses.
+fn is_selective(instruction: &Instruction) -> bool {
+    use Mnemonic::*;
+    instruction.op_mask() != Register::None
+        || instruction.is_vsib()
+        || matches!(instruction.mnemonic(), Vmaskmovps | Vmaskmovpd | Vpmaskmovd | Vpmaskmovq)
+}
+
+fn emit_repeat_probe(asm: &mut Asm<'_>, step: &Step<'_>, info: &InstructionInfo) {
+    let any = |pick: fn((bool, bool)) -> bool| {
+        info.used_memory().iter().any(|used| pick(decode::reads_and_writes(used.access())))
+    };
+    let element = step.instruction.memory_size().size() as u8;
+    let kind = SiteKind::Repeat { element, reads: any(|both| both.0), writes: any(|both| both.1) };
+    with_scratch(asm, |asm| {
+        // Only `pushf` could read the direction flag, and that would need a stack.
+        asm.borrow(Rsi);
+        asm.lea(Rsi, asm.slot(Slot::Saved(Rax)));
+        asm.emit(Instruction::with_lodsb(64, Register::None, iced_x86::RepPrefixKind::None));
+        asm.copy(Rcx, Rsi);
+        asm.give_back(Rsi);
+        log(asm, step, kind, &[Rsi, Rdi, Rcx]);
+    });
+}
+
+fn emit_access_probe(asm: &mut Asm<'_>, mode: Mode, step: &Step<'_>, used: &UsedMemory) {
+    let (reads, writes) = decode::reads_and_writes(used.access());
+    let size = access_size(&step.instruction, used);
+    if size == 0 || used.index().is_gpr8() {
+        return;
+    }
+    let kind = SiteKind::Access { size: size as u16, reads, writes };
+    unless_muted(asm, mode, |asm| {
+        load_address(asm, used);
+        if mode.everywhere {
+            return log(asm, step, kind, &[]);
+        }
+        save_flags(asm);
+        let outside = filter(asm, size as u64);
+        // The flags go back first, since the log may stop the program for good.
+        restore_flags(asm);
+        log(asm, step, kind, &[]);
+        if !outside.is_empty() {
+            let done = asm.jump_forward(None);
+            outside.into_iter().for_each(|jump| asm.land(jump));
+            restore_flags(asm);
+            asm.land(done);
+        }
+    });
+}
+
+/// Makes the address in rcx an offset from the first span. The jumps are taken if it misses both.
+fn filter(asm: &mut Asm<'_>, size: u64) -> Vec<Forward> {
+    let compute =
+        |asm: &mut Asm<'_>, code, slot| asm.emit(Instruction::with2(code, Register::RCX, asm.slot(slot)));
+    compute(asm, Code::Sub_r64_rm64, Slot::WatchStart);
+    let Some(lead) = WIDEST_FILTERED_ACCESS.checked_sub(size) else { return Vec::new() };
+    let ends_too_soon = |asm: &mut Asm<'_>| {
+        asm.emit(Instruction::with2(Code::Cmp_rm64_imm8, Register::RCX, lead as i32));
+        asm.jump_forward(Some(ConditionCode::be))
+    };
+    compute(asm, Code::Cmp_r64_rm64, Slot::WatchLen);
+    let in_first = asm.jump_forward(Some(ConditionCode::b));
+    compute(asm, Code::Sub_r64_rm64, Slot::WatchGap);
+    compute(asm, Code::Cmp_r64_rm64, Slot::WatchSecondLen);
+    let mut outside = vec![asm.jump_forward(Some(ConditionCode::ae)), ends_too_soon(asm)];
+    compute(asm, Code::Add_r64_rm64, Slot::WatchGap);
+    asm.land(in_first);
+    outside.push(ends_too_soon(asm));
+    outside
+}
+
+/// Computes an access's address into rcx. Both rax and rcx still hold the program's values.
+fn load_address(asm: &mut Asm<'_>, used: &UsedMemory) {
+    if used.base() == Register::None && used.index() == Register::None {
+        asm.set(Rcx, used.displacement());
+    } else {
+        if [used.base(), used.index()].into_iter().any(|register| gpr_of(register) == Some(R11)) {
+            asm.r11_for_program();
+        }
+        let displacement = i64::from(used.displacement() as i32);
+        let width = if used.address_size() == CodeSize::Code32 { 4 } else { 8 };
+        let address = MemoryOperand::with_base_index_scale_displ_size(
+            used.base(),
+            used.index(),
+            used.scale(),
+            displacement,
+            width,
+        );
+        asm.lea(Rcx, address);
+        asm.r11_for_ticks();
+    }
+    let base = match used.segment() {
+        Register::FS => Slot::FsBase,
+        Register::GS => Slot::GsBase,
+        _ => return,
+    };
+    asm.load(Rax, asm.slot(base));
+    asm.lea(Rcx, sum(Rcx, Rax, 1, 0));
+}

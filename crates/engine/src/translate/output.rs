@@ -1,0 +1,207 @@
+//! What translation produces: code, and the tables that lead from it back to the program's state.
+
+use std::ops::Range;
+
+use raconteur_core::model::{Gpr, GuestAddr};
+
+use crate::layout::{CacheAddr, Region};
+
+/// How to find the program's state when the processor is at some point of translated code.
+///
+/// Every host instruction has one, so a signal may land anywhere. A program instruction becomes a
+/// sequence in which a single host instruction commits it: before that one the mark names the
+/// program's instruction, and after it, the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mark {
+    /// `None` during an indirect branch, whose target is in its slot.
+    pub pc: Option<GuestAddr>,
+    /// What to add to the counter, which is raised for a whole run of instructions at its start.
+    pub ticks: i8,
+    /// One bit for each register whose value is in its slot. While r11's is, r11 is the counter.
+    borrowed: u16,
+    pub phase: Phase,
+}
+
+/// Whether the thread is in a routine that handles a syscall. There, its state is in the frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Outside,
+    BeforeSyscall,
+    /// The kernel has made the call, and its result is in rax.
+    AfterSyscall,
+}
+
+impl Mark {
+    /// The state between blocks.
+    pub fn at(pc: GuestAddr) -> Mark {
+        Mark { pc: Some(pc), ticks: 0, borrowed: 1 << Gpr::R11 as u16, phase: Phase::Outside }
+    }
+
+    /// The state in which an indirect branch looks for its target.
+    pub fn looking_up() -> Mark {
+        let mut mark = Mark { pc: None, ..Mark::at(GuestAddr(0)) };
+        mark.set_borrowed(Gpr::Rax, true);
+        mark.set_borrowed(Gpr::Rcx, true);
+        mark
+    }
+
+    pub fn is_borrowed(self, register: Gpr) -> bool {
+        self.borrowed >> register as u16 & 1 != 0
+    }
+
+    pub fn set_borrowed(&mut self, register: Gpr, borrowed: bool) {
+        self.borrowed = self.borrowed & !(1 << register as u16) | u16::from(borrowed) << register as u16;
+    }
+}
+
+/// Why translated code called the supervisor. The instruction at the pc has not run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    /// There is no translation linked for the pc.
+    Continue,
+    /// An indirect branch did not find its target in the table.
+    IndirectMiss,
+    /// The tick limit is near. The flags may be wrong, but then the next instruction sets them all.
+    Budget,
+    /// The program is spinning, so another thread should run.
+    Yield,
+    /// The code at the pc is not what was translated.
+    Stale,
+    Syscall,
+    /// Its result differs between runs.
+    Unrepeatable,
+    /// It cannot be fetched or decoded, so the processor will fault.
+    Invalid,
+    Unsupported,
+    /// The probe log must be read. The code goes on at `resume`.
+    LogFull {
+        resume: CacheAddr,
+    },
+    /// The supervisor must work out which bytes the instruction accesses.
+    Inspect {
+        resume: CacheAddr,
+    },
+}
+
+/// A place in translated code that writes to the probe log. A record is the tick counter, the
+/// site's number, and then the words that its kind lists.
+#[derive(Clone, Copy, Debug)]
+pub struct ProbeSite {
+    pub pc: GuestAddr,
+    /// As in [`Mark::ticks`].
+    pub ticks: i8,
+    pub kind: SiteKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SiteKind {
+    Step,
+    /// The flags as `lahf` and `seto` leave them in ax, then the 16 registers.
+    Executed,
+    /// rsp, then the arguments.
+    Entered {
+        arguments: u8,
+    },
+    /// The address, less the start of the first watched span.
+    Access {
+        size: u16,
+        reads: bool,
+        writes: bool,
+    },
+    /// A `rep movs`, `stos` or `lods`: where `lodsb` moved a pointer from the first slot, then rsi,
+    /// rdi and rcx.
+    Repeat {
+        element: u8,
+        reads: bool,
+        writes: bool,
+    },
+    /// The target, rsp, and the record of the call that was open before.
+    Call,
+    /// The target, then rsp.
+    Jump,
+    /// The target, rsp and rax.
+    Return,
+    /// A syscall that was replayed from the feed: the frame, up to the flags.
+    Syscall,
+}
+
+impl SiteKind {
+    pub const MOST_WORDS: usize = 1 + 18;
+
+    pub fn payload_words(self) -> usize {
+        match self {
+            SiteKind::Step => 0,
+            SiteKind::Access { .. } => 1,
+            SiteKind::Jump => 2,
+            SiteKind::Call | SiteKind::Return => 3,
+            SiteKind::Repeat { .. } => 4,
+            SiteKind::Entered { arguments } => 1 + usize::from(arguments),
+            SiteKind::Executed => 17,
+            SiteKind::Syscall => 18,
+        }
+    }
+}
+
+/// A direct branch in translated code, whose displacement the cache fills in.
+#[derive(Clone, Copy, Debug)]
+pub struct Link {
+    /// The offset of the byte after it.
+    pub end: u32,
+    /// A five-byte `jmp`, which may become a `nop`.
+    pub unconditional: bool,
+}
+
+/// The contents of one code cache. Everything is only appended to, but for links.
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub region: Region,
+    pub code: Vec<u8>,
+    /// By code offset. Each holds until the next.
+    pub marks: Vec<(u32, Mark)>,
+    /// One stub of [`Output::STUB_LEN`] bytes for each exit.
+    pub stubs: Vec<u8>,
+    pub exits: Vec<(Exit, Mark)>,
+    pub sites: Vec<ProbeSite>,
+    /// The code of tests, which may fault. If one does, it goes on at the end of its range.
+    pub tests: Vec<Range<u32>>,
+    /// Where a `syscall` instruction goes, if not to the supervisor.
+    pub syscall_routine: Option<CacheAddr>,
+}
+
+impl Output {
+    pub const STUB_LEN: usize = 16;
+
+    pub fn new(region: Region) -> Output {
+        Output {
+            region,
+            code: vec![],
+            marks: vec![],
+            stubs: vec![],
+            exits: vec![],
+            sites: vec![],
+            tests: vec![],
+            syscall_routine: None,
+        }
+    }
+
+    pub fn address_of(&self, offset: u32) -> CacheAddr {
+        self.region.code() + u64::from(offset)
+    }
+
+    /// Where to go on after a fault at `addr`, if it was a test that faulted.
+    pub fn after_test(&self, addr: CacheAddr) -> Option<CacheAddr> {
+        let offset = u32::try_from(addr.0.checked_sub(self.region.code().0)?).ok()?;
+        self.tests.iter().find(|test| test.contains(&offset)).map(|test| self.address_of(test.end))
+    }
+
+    /// The mark in force at an address of the code or of the stubs.
+    pub fn mark_at(&self, addr: CacheAddr) -> Option<Mark> {
+        if let Some(offset) = addr.0.checked_sub(self.region.stubs().0) {
+            return self.exits.get(offset as usize / Output::STUB_LEN).map(|&(_, mark)| mark);
+        }
+        let offset =
+            addr.0.checked_sub(self.region.code().0).filter(|&offset| offset < self.code.len() as u64)?;
+        let after = self.marks.partition_point(|&(start, _)| u64::from(start) <= offset);
+        self.marks.get(after.checked_sub(1)?).map(|&(_, mark)| mark)
+    }
+}

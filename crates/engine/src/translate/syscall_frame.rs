@@ -1,0 +1,70 @@
+//! What the routines that handle a syscall inside the cache have in common.
+//!
+//! A routine copies the program's state to the frame and may then use every register. The program's
+//! `syscall` instruction jumps to it with its own address in the target slot.
+
+use iced_x86::{Code, Instruction, Register};
+use raconteur_core::model::Gpr::{self, R11, Rax, Rcx, Rdi, Rsi, Rsp};
+use raconteur_core::model::GuestAddr;
+
+use super::asm::{Asm, at};
+use super::indirect;
+use super::output::{Mark, Phase};
+use crate::layout::{Field, Slot};
+use crate::tracee::{FIXED_FLAGS, PROGRAM_FLAGS};
+
+pub(super) fn emit_save(asm: &mut Asm<'_>) {
+    asm.state = Mark::at(GuestAddr(0));
+    asm.state.pc = None;
+    for register in Gpr::ALL.into_iter().filter(|&register| register != R11) {
+        asm.store(asm.field(Field::Register(register)), register);
+    }
+    asm.store(asm.field(Field::Counter), R11);
+    // No handler can run on this stack: the supervisor sees each signal first.
+    asm.borrow(Rsp);
+    for (from, to) in [(Slot::Saved(R11), Field::Register(R11)), (Slot::Target, Field::Pc)] {
+        asm.load(Rsp, asm.slot(from));
+        asm.store(asm.field(to), Rsp);
+    }
+    asm.lea(Rsp, asm.field(Field::Flags));
+    asm.lea(Rsp, at(Rsp, 8));
+    asm.emit(Ok(Instruction::with(Code::Pushfq)));
+    asm.state.phase = Phase::BeforeSyscall;
+    asm.emit(Instruction::with2(Code::And_rm64_imm32, at(Rsp, 0), (PROGRAM_FLAGS | FIXED_FLAGS) as i32));
+    asm.emit(Ok(Instruction::with(Code::Cld)));
+}
+
+/// Copies the first `words` of the frame to rdi.
+pub(super) fn emit_copy(asm: &mut Asm<'_>, words: usize) {
+    // For so few words this is several times quicker than `rep movs`.
+    asm.lea(Rsi, asm.field(Field::Register(Rax)));
+    for offset in (0..words as i64).map(|index| index * 8) {
+        asm.load(Rcx, at(Rsi, offset));
+        asm.store(at(Rdi, offset), Rcx);
+    }
+}
+
+/// Copies rcx bytes from rsi to rdi.
+pub(super) fn emit_move_bytes(asm: &mut Asm<'_>) {
+    asm.emit(Instruction::with_rep_movsb(64));
+}
+
+/// Goes on after the `syscall` instruction, with the result in rax. The frame stays as it was.
+pub(super) fn emit_return(asm: &mut Asm<'_>) {
+    asm.store(asm.slot(Slot::Saved(Rax)), Rax);
+    asm.load(Rcx, asm.field(Field::Flags));
+    asm.store(asm.slot(Slot::Saved(R11)), Rcx);
+    asm.load(Rcx, asm.field(Field::Pc));
+    asm.lea(Rcx, at(Rcx, 2));
+    asm.store(asm.slot(Slot::Saved(Rcx)), Rcx);
+    asm.store(asm.slot(Slot::Target), Rcx);
+    asm.load(R11, asm.field(Field::Counter));
+    asm.emit(Instruction::with1(Code::Inc_rm64, Register::R11));
+    asm.lea(Rsp, asm.field(Field::Flags));
+    asm.emit(Ok(Instruction::with(Code::Popfq)));
+    for register in Gpr::ALL.into_iter().filter(|register| ![Rax, Rcx, R11].contains(register)) {
+        asm.load(register, asm.field(Field::Register(register)));
+    }
+    asm.state = Mark::looking_up();
+    indirect::emit_table_jump(asm);
+}

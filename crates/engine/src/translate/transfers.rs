@@ -1,0 +1,128 @@
+//! The probes of calls, returns and jumps, from which call stacks are kept.
+//!
+//! Most calls return before anything else is logged, and leave the stack as it was. So the log
+//! doubles as a stack: such a return takes its call's record back, and the supervisor sees neither.
+
+use iced_x86::{Code, ConditionCode, Instruction, Register};
+use raconteur_core::model::AddrRange;
+use raconteur_core::model::Gpr::{Rax, Rcx, Rsp};
+
+use super::asm::{Asm, Forward, sum};
+use super::decode::Kind;
+use super::log::{
+    append, change_budget, keep_open_calls, log, payload, restore_flags, save_flags, unmute,
+    unmute_if_leaving, with_scratch,
+};
+use super::output::SiteKind;
+use super::{Request, Step, indirect};
+use crate::layout::Slot;
+
+/// The words of a call's payload. A jump's has the first two.
+const TARGET: usize = 0;
+const SP: usize = 1;
+const OUTER_CALL: usize = 2;
+
+pub(super) fn emit_probe(asm: &mut Asm<'_>, request: &Request<'_>, step: &Step<'_>) {
+    with_scratch(asm, |asm| match step.kind {
+        Kind::Call | Kind::IndirectCall => emit_call(asm, step),
+        Kind::Return => emit_return(asm, request, step),
+        _ => emit_jump(asm, request, step),
+    });
+}
+
+fn emit_call(asm: &mut Asm<'_>, step: &Step<'_>) {
+    indirect::load_target(asm, step);
+    append(asm, step, SiteKind::Call, |asm| {
+        asm.store(payload(TARGET), Rcx);
+        asm.store(payload(SP), Rsp);
+        asm.load(Rcx, asm.slot(Slot::OpenCall));
+        asm.store(payload(OUTER_CALL), Rcx);
+        asm.store(asm.slot(Slot::OpenCall), Rax);
+    });
+}
+
+fn emit_return(asm: &mut Asm<'_>, request: &Request<'_>, step: &Step<'_>) {
+    let cancelled = request.mode.cancel_calls.then(|| {
+        compare_with_open_call(asm);
+        asm.skip_jump_if_rcx_zero();
+        let is_other = asm.jump_forward(None);
+        asm.store(asm.slot(Slot::LogNext), Rax);
+        asm.load(Rcx, payload(OUTER_CALL));
+        asm.store(asm.slot(Slot::OpenCall), Rcx);
+        change_budget(asm, 1);
+        unmute_if_leaving(asm, request.mode);
+        let cancelled = asm.jump_forward(None);
+        asm.land(is_other);
+        cancelled
+    });
+    indirect::load_target(asm, step);
+    unmute(asm, request.mode);
+    log(asm, step, SiteKind::Return, &[Rsp, Rax]);
+    if let Some(cancelled) = cancelled {
+        asm.land(cancelled);
+    }
+}
+
+/// A tail jump goes when its call does. Any other, such as `longjmp`'s, keeps the calls before it.
+fn emit_jump(asm: &mut Asm<'_>, request: &Request<'_>, step: &Step<'_>) {
+    let is_stub = step.instruction.is_ip_rel_memory_operand() && request.guest.is_stub(step.pc());
+    let redirected = (is_stub && request.mode.cancel_calls).then(|| redirect_open_call(asm, step));
+    indirect::load_target(asm, step);
+    let function = request.guest.function_at(step.pc()).filter(|_| step.kind == Kind::IndirectJump);
+    let stays = function.and_then(|function| skip_if_within(asm, function));
+    append(asm, step, SiteKind::Jump, |asm| {
+        asm.store(payload(TARGET), Rcx);
+        asm.store(payload(SP), Rsp);
+    });
+    compare_with_open_call(asm);
+    asm.unless_rcx_zero(|asm| {
+        keep_open_calls(asm, Rcx);
+        unmute(asm, request.mode);
+    });
+    stays.into_iter().chain(redirected).for_each(|done| asm.land(done));
+}
+
+/// If the open call went to this entry of a PLT, gives it the target of the entry's jump, which then
+/// needs no record. It jumps if so.
+fn redirect_open_call(asm: &mut Asm<'_>, step: &Step<'_>) -> Forward {
+    const ENTRY_LEN: u64 = 16;
+    asm.load(Rax, asm.slot(Slot::OpenCall));
+    asm.load(Rcx, payload(TARGET));
+    asm.set(Rax, (step.pc().0 / ENTRY_LEN * ENTRY_LEN).wrapping_neg());
+    asm.lea(Rcx, sum(Rcx, Rax, 1, 0));
+    asm.skip_jump_if_rcx_zero();
+    let went_elsewhere = asm.jump_forward(None);
+    indirect::load_target(asm, step);
+    asm.load(Rax, asm.slot(Slot::OpenCall));
+    asm.store(payload(TARGET), Rcx);
+    let redirected = asm.jump_forward(None);
+    asm.land(went_elsewhere);
+    redirected
+}
+
+/// Puts the open call's record in rax, and makes rcx 0 if rsp is at its return address.
+fn compare_with_open_call(asm: &mut Asm<'_>) {
+    asm.load(Rax, asm.slot(Slot::OpenCall));
+    asm.load(Rcx, payload(SP));
+    asm.emit(Instruction::with1(Code::Not_rm64, Register::RCX));
+    asm.lea(Rcx, sum(Rsp, Rcx, 1, 1 + 8));
+}
+
+/// Jumps if the target in rcx lies in `function`, as that of a `switch` or of an interpreter does.
+fn skip_if_within(asm: &mut Asm<'_>, function: AddrRange) -> Option<Forward> {
+    let len = i32::try_from(function.len()).ok()?;
+    let add = |asm: &mut Asm<'_>, value| {
+        asm.set(Rax, value);
+        asm.lea(Rcx, sum(Rcx, Rax, 1, 0));
+    };
+    add(asm, function.start.0.wrapping_neg());
+    save_flags(asm);
+    asm.emit(Instruction::with2(Code::Cmp_rm64_imm32, Register::RCX, len));
+    let leaves = asm.jump_forward(Some(ConditionCode::ae));
+    restore_flags(asm);
+    let stays = asm.jump_forward(None);
+    asm.land(leaves);
+    restore_flags(asm);
+    add(asm, function.start.0);
+    Some(stays)
+}

@@ -1,0 +1,259 @@
+//! The backend for recordings, raconteur's own and rr's. Moves and stacks come from the engine's scans, so
+//! gdb starts only when a value is asked for.
+
+mod hits;
+mod levels;
+mod library_links;
+mod moves;
+mod places;
+mod replay;
+mod search;
+mod sieve;
+mod stoppers;
+mod stops;
+mod view;
+mod waypoints;
+
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+use raconteur_core::model::{AddrRange, Pid, Progress, Registers, StackFrame, ThreadId, Tick};
+use raconteur_core::symbols::Symbols;
+use raconteur_core::timeline::Row;
+use raconteur_core::trace::{Backing, Ending, Mapping};
+
+use super::{
+    Arrival, Backend, Capabilities, CodePoint, Direction, Fatal, Inspector, Moment, Motion, Region, Result,
+    Scope, SessionError, Stopper, StopperHits,
+};
+use crate::gdb::UserText;
+pub use replay::Replay;
+use view::{Starting, View};
+
+pub struct Builtin {
+    replay: Replay,
+    pid: Pid,
+    starting: Option<Starting>,
+    view: Option<View>,
+    gdb_restarts: u32,
+    is_glancing: bool,
+}
+
+impl Builtin {
+    pub fn new(replay: Replay) -> Result<Builtin> {
+        let pid = replay.trace().stream(replay.stream())?.header.pid;
+        Ok(Builtin { replay, pid, starting: None, view: None, gdb_restarts: 0, is_glancing: false })
+    }
+
+    /// Until [`Backend::settle`], the stack at the end is the one that needs no replay.
+    pub fn at_a_glance(self) -> Builtin {
+        Builtin { is_glancing: self.replay.history().final_stack.is_some(), ..self }
+    }
+
+    async fn view(&mut self, tick: Tick, progress: &Progress) -> Result<&mut View> {
+        if self.view.take_if(|view| !view.inspector.gdb.is_alive()).is_some() {
+            self.gdb_restarts += 1;
+        }
+        let view = match self.view.take() {
+            Some(view) => view,
+            None => {
+                let started =
+                    self.starting.get_or_insert_with(|| Starting::new(self.replay.clone())).finish().await;
+                self.starting = None;
+                started?
+            }
+        };
+        let view = self.view.insert(view);
+        view.show(&self.replay, tick, progress).await?;
+        Ok(view)
+    }
+
+    fn name_of(&self, mapping: &Mapping) -> Option<PathBuf> {
+        Some(match mapping.backing {
+            Backing::Anonymous => return None,
+            Backing::Heap => "[heap]".into(),
+            Backing::Stack => "[stack]".into(),
+            Backing::Vdso => "[vdso]".into(),
+            Backing::Data => "[file]".into(),
+            Backing::Shared { .. } => "[shared]".into(),
+            Backing::File { file, .. } => self.replay.trace().file(file).ok()?.original.clone(),
+        })
+    }
+}
+
+#[async_trait]
+impl Backend for Builtin {
+    fn capabilities(&self) -> Capabilities {
+        let backend = if self.replay.is_by_rr() { "rr" } else { "builtin" };
+        Capabilities { backend, forward: true, past: true, write: false }
+    }
+
+    fn pid(&self) -> Pid {
+        self.pid
+    }
+
+    fn symbols(&self) -> &Symbols {
+        self.replay.symbols()
+    }
+
+    fn fatal(&self) -> Option<Fatal> {
+        let Ending::Killed(info) = &self.replay.history().ending else { return None };
+        // The 0 of a general protection fault is no address.
+        let address = info.address.filter(|_| info.code != libc::SI_KERNEL);
+        Some(Fatal { signal: info.signal, address, at: self.replay.moment(self.replay.end()) })
+    }
+
+    fn replay(&self) -> Option<&Replay> {
+        Some(&self.replay)
+    }
+
+    fn warm_up(&mut self) {
+        if self.view.is_none() {
+            self.starting.get_or_insert_with(|| Starting::new(self.replay.clone()));
+        }
+    }
+
+    fn gdb_restarts(&self) -> u32 {
+        self.gdb_restarts
+    }
+
+    async fn opening(&mut self, progress: &Progress) -> Result<Moment> {
+        let tick = match self.replay.history().ending {
+            Ending::Exited { .. } | Ending::Exec { .. } => self.replay.end_of_user_code(progress).await,
+            Ending::Killed(_) | Ending::CutShort(_) => Ok(self.replay.end()),
+        };
+        let tick = tick.or_else(|error| {
+            matches!(error, SessionError::TooSlow(_)).then(|| self.replay.end()).ok_or(error)
+        })?;
+        Ok(self.replay.moment(tick))
+    }
+
+    async fn settle(&mut self, progress: &Progress) -> Result<bool> {
+        if self.is_glancing {
+            self.replay.frames_at(self.replay.end(), progress).await?;
+        }
+        Ok(std::mem::take(&mut self.is_glancing))
+    }
+
+    async fn exact(&mut self, at: Moment, progress: &Progress) -> Result<Moment> {
+        let tick = self.replay.settle(at.tick, progress).await?;
+        Ok(if at == self.replay.moment(at.tick) { self.replay.moment(tick) } else { Moment { tick, ..at } })
+    }
+
+    async fn threads(&mut self, tick: Tick) -> Result<Vec<(ThreadId, Pid)>> {
+        let lives = self.replay.history().threads.iter();
+        let alive = lives.filter(|life| life.started <= tick && life.ended.is_none_or(|gone| tick < gone));
+        Ok(alive.map(|life| (life.id, life.tid)).collect())
+    }
+
+    async fn registers(&mut self, at: Moment, progress: &Progress) -> Result<Registers> {
+        self.replay.registers_at(at, progress).await
+    }
+
+    async fn read_memory(&mut self, tick: Tick, range: AddrRange, progress: &Progress) -> Result<Vec<u8>> {
+        self.replay.memory_at(tick, range, progress).await
+    }
+
+    async fn regions(&mut self, tick: Tick, progress: &Progress) -> Result<Vec<Region>> {
+        let mappings = self
+            .replay
+            .run(progress, move |replayer, progress| Ok(replayer.mappings_at(tick, progress)?.clone()));
+        let mappings = mappings.await?;
+        let region = |mapping: &Mapping| Region {
+            range: mapping.range,
+            protection: mapping.protection,
+            name: self.name_of(mapping),
+        };
+        Ok(mappings.iter().map(region).collect())
+    }
+
+    async fn stack(&mut self, at: Moment, limit: usize, progress: &Progress) -> Result<Vec<StackFrame>> {
+        let is_at_end = at == self.replay.moment(self.replay.end());
+        match (self.is_glancing && is_at_end).then(|| self.replay.final_stack(limit)).flatten() {
+            Some(frames) => Ok(frames),
+            None => self.replay.stack_at(at, limit, progress).await,
+        }
+    }
+
+    async fn scope(&mut self, at: Moment, frame: usize, progress: &Progress) -> Result<Scope> {
+        // gdb cannot be shown a thread that has just exited.
+        let at = Moment { tick: at.tick.min(self.replay.life_of(at.thread).end.back(1)), ..at };
+        let here = |level| Scope { tick: at.tick, thread: at.thread, level };
+        if frame == 0 {
+            return Ok(here(0));
+        }
+        let stack = self.replay.shadow_stack(at, progress).await?;
+        let rows: Vec<Row> = stack.rows(self.symbols()).take(frame + 1).collect();
+        let row = rows.get(frame).ok_or_else(|| crate::backend::no_such_frame(frame, rows.len()))?;
+        let inspector = self.inspector(at.tick, progress).await?;
+        let unwound = inspector.unwind(at.thread, levels::unwinding_needed(&rows)).await?;
+        Ok(levels::level_in(&stack, &rows, &unwound)
+            .map_or(Scope { tick: row.tick, ..here(row.inner) }, here))
+    }
+
+    async fn inspector(&mut self, tick: Tick, progress: &Progress) -> Result<&mut Inspector> {
+        Ok(&mut self.view(tick, progress).await?.inspector)
+    }
+
+    async fn resolve(
+        &mut self,
+        scope: Scope,
+        location: &UserText,
+        condition: Option<&UserText>,
+        progress: &Progress,
+    ) -> Result<Vec<CodePoint>> {
+        let (replay, mut points, mut refusal) = (self.replay.clone(), Vec::new(), None);
+        let mut unseen = replay.history().modules.clone();
+        let mut scope = scope;
+        // gdb knows one moment's libraries at a time, so it is asked at enough moments to see all.
+        loop {
+            let view = self.view(scope.tick, progress).await?;
+            let found = match view.inspector.resolve(scope, location, condition).await {
+                Err(SessionError::Invalid(why)) => {
+                    refusal.get_or_insert(why);
+                    Vec::new()
+                }
+                other => other?,
+            };
+            let predicates = match condition {
+                Some(condition) => view.inspector.compile(location, condition).await?,
+                None => Vec::new(),
+            };
+            for address in found {
+                let predicate =
+                    predicates.iter().find(|(at, _)| *at == address).map(|(_, predicate)| predicate);
+                for during in view.times_of(&replay, address) {
+                    if !points
+                        .iter()
+                        .any(|known: &CodePoint| known.address == address && known.during == during)
+                    {
+                        points.push(CodePoint { address, during, predicate: predicate.cloned() });
+                    }
+                }
+            }
+            unseen.retain(|module| !view.knows(module) && !module.is_loaded_at(scope.tick));
+            let Some(module) = unseen.pop() else { break };
+            let at = replay.moment(module.unmapped.map_or(replay.end(), |gone| gone.back(1)));
+            scope = self.scope(at, 0, progress).await?;
+        }
+        refusal.filter(|_| points.is_empty()).map_or(Ok(points), |why| Err(SessionError::Invalid(why)))
+    }
+
+    async fn travel(
+        &mut self,
+        from: (Moment, usize),
+        motion: (Motion, Direction),
+        stoppers: &[Stopper],
+        progress: &Progress,
+    ) -> Result<Arrival> {
+        let mut destination = self.replay.destination(from, motion, progress).await?;
+        destination.at = self.exact(destination.at, progress).await?;
+        let sooner =
+            self.first_stop((from.0.tick, destination.at.tick), motion.1, stoppers, progress).await?;
+        Ok(sooner.unwrap_or(destination))
+    }
+
+    async fn hits(&mut self, stoppers: &[Stopper], progress: &Progress) -> Result<StopperHits> {
+        self.all_hits(stoppers, progress).await
+    }
+}

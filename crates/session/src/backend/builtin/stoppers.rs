@@ -1,0 +1,210 @@
+//! Breakpoints and watchpoints in a replay. A scan finds where they are hit, and gdb is asked only
+//! about conditions and values.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use raconteur_core::Result;
+use raconteur_core::model::{GuestAddr, Progress, Tick};
+use raconteur_core::timeline::{Context, Hit, Probes, Watch};
+
+use super::Builtin;
+use crate::SessionError;
+use crate::backend::{Access, Arrival, Backend, Direction, Predicate, StopReason, Stopper, Trigger};
+use crate::gdb::UserText;
+
+/// Hits are fetched in growing batches, so that a condition that is often false costs few scans.
+const LARGEST_BATCH: usize = 1024;
+
+/// The tick of an instruction, and the indices of the stoppers that it sets off.
+type Candidate = (Tick, Vec<usize>);
+
+impl Builtin {
+    /// The first stop on the way from `from` to `to`, if there is one.
+    pub(super) async fn first_stop(
+        &mut self,
+        (from, to): (Tick, Tick),
+        direction: Direction,
+        stoppers: &[Stopper],
+        progress: &Progress,
+    ) -> Result<Option<Arrival>> {
+        let (sifted, plain): (Vec<_>, Vec<_>) =
+            stoppers.iter().cloned().partition(|stopper| stopper.sieve.is_some());
+        let mut first = self.first_stop_of((from, to), direction, &plain, progress).await?;
+        for stopper in sifted.chunks(1) {
+            let to = first.as_ref().map_or(to, |stop| stop.at.tick);
+            first = self.first_stop_of((from, to), direction, stopper, progress).await?.or(first);
+        }
+        Ok(first)
+    }
+
+    /// `stoppers` is one with a sieve, or any number with none.
+    async fn first_stop_of(
+        &mut self,
+        (from, to): (Tick, Tick),
+        direction: Direction,
+        stoppers: &[Stopper],
+        progress: &Progress,
+    ) -> Result<Option<Arrival>> {
+        let shared: Arc<[Stopper]> = stoppers.into();
+        let mut range = match direction {
+            Direction::Forward => from..(to + 1).min(self.replay.end()),
+            Direction::Backward => to..from,
+        };
+        let mut batch = 1;
+        while !range.is_empty() && !stoppers.is_empty() {
+            let (candidates, is_full) = match stoppers {
+                [Stopper { trigger: Trigger::Data(object, _), sieve: Some(sieve), .. }] => {
+                    let found = self
+                        .replay
+                        .sift_writes(range.clone(), direction, (object.range, sieve), progress)
+                        .await?;
+                    (Vec::from_iter(found.map(|tick| (tick, vec![0]))), found.is_some())
+                }
+                _ => self.batch(range.clone(), direction, &shared, batch, progress).await?,
+            };
+            for (tick, indices) in &candidates {
+                for stopper in indices.iter().map(|&index| &stoppers[index]) {
+                    let is_data = matches!(stopper.trigger, Trigger::Data(..));
+                    let rest = *tick + u64::from(is_data && direction == Direction::Forward);
+                    let rest = self.replay.settle(rest, progress).await?;
+                    if rest == from || rest > from.max(to) {
+                        continue;
+                    }
+                    if let Some(reason) = self.confirm(stopper, *tick, progress).await? {
+                        return Ok(Some(Arrival { at: self.replay.moment(rest), frame: None, reason }));
+                    }
+                }
+            }
+            let Some(&(last, _)) = candidates.last().filter(|_| is_full) else { break };
+            match direction {
+                Direction::Forward => range.start = last + 1,
+                Direction::Backward => range.end = last,
+            }
+            batch = (batch * 4).min(LARGEST_BATCH);
+        }
+        Ok(None)
+    }
+
+    /// About `count` candidates, nearest first, and whether there may be more.
+    async fn batch(
+        &self,
+        range: Range<Tick>,
+        direction: Direction,
+        stoppers: &Arc<[Stopper]>,
+        count: usize,
+        progress: &Progress,
+    ) -> Result<(Vec<Candidate>, bool)> {
+        let mut found = self.candidates(range, direction, stoppers, count, progress).await?;
+        let is_full = found.len() == count;
+        // One instruction can be several hits, and the count may have come between them.
+        if let Some(&(last, _)) = found.last().filter(|_| is_full && stoppers.len() > 1) {
+            found.retain(|&(tick, _)| tick != last);
+            found.extend(self.candidates(last..last + 1, direction, stoppers, usize::MAX, progress).await?);
+        }
+        Ok((found, is_full))
+    }
+
+    async fn candidates(
+        &self,
+        range: Range<Tick>,
+        direction: Direction,
+        stoppers: &Arc<[Stopper]>,
+        count: usize,
+        progress: &Progress,
+    ) -> Result<Vec<Candidate>> {
+        let (probes, stoppers) = (probes_for(stoppers), stoppers.clone());
+        let pick = move |hit: Hit<'_>, context: &mut Context<'_>| {
+            let indices: Vec<_> = (0..stoppers.len())
+                .filter(|&index| sets_off(&stoppers[index].trigger, hit, context))
+                .collect();
+            (!indices.is_empty()).then_some((context.tick, indices))
+        };
+        match direction {
+            Direction::Forward => self.replay.earliest(range, probes, count, progress, pick).await,
+            Direction::Backward => self.replay.latest(range, probes, count, progress, pick).await,
+        }
+    }
+
+    /// Why `stopper`, set off by the instruction at `tick`, stops the move, unless its condition is
+    /// false. A watchpoint's is judged after the access, whichever way the move goes.
+    async fn confirm(
+        &mut self,
+        stopper: &Stopper,
+        tick: Tick,
+        progress: &Progress,
+    ) -> Result<Option<StopReason>> {
+        let mut condition_error = None;
+        if let Some(condition) = &stopper.condition {
+            let is_data = matches!(stopper.trigger, Trigger::Data(..));
+            match self.holds(condition, tick + u64::from(is_data), is_data, progress).await {
+                Ok(true) => {}
+                Ok(false) => return Ok(None),
+                Err(SessionError::Invalid(why)) => condition_error = Some(why),
+                Err(other) => return Err(other),
+            }
+        }
+        let id = stopper.id;
+        let Trigger::Data(object, _) = &stopper.trigger else {
+            return Ok(Some(StopReason::Breakpoint { id, condition_error }));
+        };
+        let loc = self.replay.site_frame(tick, progress).await?.1.site;
+        let old_value = self.show(object, self.replay.moment(tick), progress).await?;
+        let new_value = self.show(object, self.replay.moment(tick + 1), progress).await?;
+        Ok(Some(StopReason::Watchpoint { id, access_tick: tick, loc, old_value, new_value, condition_error }))
+    }
+
+    pub(super) async fn holds(
+        &mut self,
+        condition: &UserText,
+        tick: Tick,
+        in_user_frame: bool,
+        progress: &Progress,
+    ) -> Result<bool> {
+        let at = self.replay.moment(tick);
+        let frame = if in_user_frame { self.replay.site_frame(tick, progress).await?.0 } else { 0 };
+        let scope = self.scope(at, frame, progress).await?.at_tick(at.tick);
+        self.inspector(at.tick, progress).await?.is_true(scope, condition).await
+    }
+}
+
+pub(super) fn probes_for(stoppers: &[Stopper]) -> Probes {
+    let mut probes = Probes::default();
+    let mut tests: BTreeMap<GuestAddr, Vec<Option<&Predicate>>> = BTreeMap::new();
+    for stopper in stoppers {
+        match &stopper.trigger {
+            Trigger::Code(points) => {
+                for point in points {
+                    tests.entry(point.address).or_default().push(point.predicate.as_ref());
+                }
+                probes.pause |= points.iter().flat_map(|point| &point.predicate).any(Predicate::reads_memory);
+            }
+            Trigger::Data(object, access) => probes.watches.push(Watch {
+                range: object.range,
+                reads: *access != Access::Write,
+                writes: *access != Access::Read,
+            }),
+        }
+    }
+    for (address, tests) in tests {
+        probes.executed.push(address);
+        let any = tests.into_iter().collect::<Option<Vec<_>>>().and_then(|tests| Predicate::any_of(&tests));
+        probes.unless_false.extend(any.map(|test| (address, test)));
+    }
+    probes
+}
+
+pub(super) fn sets_off(trigger: &Trigger, hit: Hit<'_>, context: &Context<'_>) -> bool {
+    match (trigger, hit) {
+        (Trigger::Code(points), Hit::Executed { registers }) => points.iter().any(|point| {
+            let verdict = || point.predicate.as_ref()?.holds(registers, |address| context.read_word(address));
+            point.address == registers.pc && point.during.contains(&context.tick) && verdict() != Some(false)
+        }),
+        (Trigger::Data(object, access), Hit::Access { range, reads, writes, .. }) => {
+            range.overlaps(object.range)
+                && (reads && *access != Access::Write || writes && *access != Access::Read)
+        }
+        _ => false,
+    }
+}

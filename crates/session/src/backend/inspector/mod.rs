@@ -1,0 +1,187 @@
+//! gdb, asked about the present: types, values, locations and unwinding. Nothing above this module
+//! sees MI.
+
+mod conditions;
+mod debug_files;
+mod expansion;
+mod machine;
+mod printers;
+mod value;
+mod variables;
+
+use std::path::Path;
+
+use raconteur_core::Result;
+use raconteur_core::model::{GuestAddr, Pid, Progress, ThreadId, Tick};
+use rustc_hash::FxHashMap;
+
+use crate::SessionError;
+use crate::gdb::{Command, Fields, Gdb, GdbError, Launch, Reply, UserText};
+pub use value::{Availability, Children, Value, ValuePath, show_bytes};
+pub use variables::Pinned;
+
+/// A frame as gdb numbers it, in which names are looked up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Scope {
+    pub tick: Tick,
+    pub thread: ThreadId,
+    pub level: usize,
+}
+
+impl Scope {
+    /// This scope if it lies at `tick`; otherwise the innermost one there, which at least has the
+    /// globals, the registers and memory as they are then.
+    pub fn at_tick(self, tick: Tick) -> Scope {
+        if self.tick == tick { self } else { Scope { tick, level: 0, ..self } }
+    }
+}
+
+/// One frame of gdb's unwinding.
+#[derive(Clone, Debug)]
+pub struct Unwound {
+    /// The pc, or in an outer frame the return address. Inlined frames repeat it.
+    pub pc: GuestAddr,
+    pub function: Option<String>,
+    pub path: Option<String>,
+    pub line: Option<u32>,
+}
+
+/// A thread as gdb lists it.
+#[derive(Clone, Copy, Debug)]
+pub struct GdbThread {
+    pub number: u32,
+    pub tid: Option<Pid>,
+}
+
+pub struct Inspector {
+    pub(super) gdb: Gdb,
+    /// Cancels what is asked.
+    pub(super) progress: Progress,
+    /// gdb's numbers for our threads. One that is not listed has the same number in gdb.
+    pub(super) thread_numbers: FxHashMap<ThreadId, u32>,
+    printers: printers::Loaded,
+    debug_index: Option<raconteur_core::scratch::ScratchDir>,
+}
+
+impl Inspector {
+    pub async fn start(launch: Launch) -> Result<Inspector> {
+        // gdb dies with the thread that started it, and the runtime's own threads last longest.
+        let started = tokio::spawn(async move { Gdb::start(&launch) }).await;
+        let mut gdb = started.map_err(|_| SessionError::Cancelled)??;
+        gdb.run(Command::new("-enable-pretty-printing")).await?;
+        Ok(Inspector {
+            gdb,
+            progress: Progress::default(),
+            thread_numbers: FxHashMap::default(),
+            printers: printers::Loaded::default(),
+            debug_index: None,
+        })
+    }
+
+    pub async fn load_executable(&mut self, path: &Path) -> Result<()> {
+        self.gdb.run(Command::console_on_file("file", path)).await?;
+        Ok(())
+    }
+
+    /// Whether gdb was built with Expat, without which a remote target cannot describe itself.
+    pub async fn reads_xml(&mut self) -> Result<bool> {
+        Ok(!self.gdb.run(Command::console("show configuration")).await?.console.contains("--without-expat"))
+    }
+
+    pub(super) async fn ask(&mut self, command: Command) -> Result<Reply, GdbError> {
+        self.gdb.ask(command, &self.progress).await
+    }
+
+    /// Runs a command to its end, whether or not gdb refuses it.
+    pub(super) async fn tolerate(&mut self, command: Command) -> Result<()> {
+        match self.gdb.run(command).await {
+            Ok(_) | Err(GdbError::Refused(_)) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Asks something that gdb may well refuse.
+    async fn try_ask(&mut self, command: Command) -> Result<Option<Fields>> {
+        match self.ask(command).await {
+            Ok(reply) => Ok(Some(reply.fields)),
+            Err(GdbError::Refused(_)) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub(super) fn on_thread(&self, command: &'static str, thread: ThreadId) -> Command {
+        let number = self.thread_numbers.get(&thread).copied().unwrap_or(thread.0);
+        Command::new(command).word("--thread").number(number.into())
+    }
+
+    pub(super) fn in_scope(&self, command: &'static str, scope: Scope) -> Command {
+        self.on_thread(command, scope.thread).word("--frame").number(scope.level as u64)
+    }
+
+    /// Makes gdb look at the target's threads afresh. Also returns the current one's number.
+    pub(super) async fn threads(&mut self) -> Result<(Vec<GdbThread>, Option<u32>)> {
+        let reply = self.gdb.run(Command::new("-thread-info")).await?.fields;
+        let thread = |fields: &Fields| {
+            Some(GdbThread {
+                number: fields.number("id")?,
+                tid: fields.text("target-id").and_then(kernel_id),
+            })
+        };
+        Ok((reply.tuples("threads").filter_map(thread).collect(), reply.number("current-thread-id")))
+    }
+
+    /// At most `limit` frames, innermost first. A stack that cannot be unwound is merely short.
+    pub(super) async fn unwind(&mut self, thread: ThreadId, limit: usize) -> Result<Vec<Unwound>> {
+        let command = self.on_thread("-stack-list-frames", thread).word("--no-frame-filters");
+        let reply = self.try_ask(command.number(0).number(limit.saturating_sub(1) as u64)).await?;
+        let frame = |fields: &Fields| {
+            Some(Unwound {
+                pc: fields.address("addr")?,
+                function: fields.text("func").filter(|&name| name != "??").map(str::to_owned),
+                path: fields.text("fullname").map(str::to_owned),
+                line: fields.number("line"),
+            })
+        };
+        Ok(reply.unwrap_or_default().tuples("stack").map_while(frame).collect())
+    }
+
+    /// Where a breakpoint at `location` would lie. A condition is checked, but not kept.
+    pub async fn resolve(
+        &mut self,
+        scope: Scope,
+        location: &UserText,
+        condition: Option<&UserText>,
+    ) -> Result<Vec<GuestAddr>> {
+        let mut command = self.in_scope("-break-insert", scope).word("-d");
+        if let Some(condition) = condition {
+            command = command.word("-c").text(condition);
+        }
+        // Not cancellable, or the breakpoint could be left behind.
+        let reply = self.gdb.run(command.word("--").text(location)).await?.fields;
+        let breakpoint = reply.tuple("bkpt").ok_or(GdbError::Unexpected("bkpt"))?;
+        let number = breakpoint.number("number").ok_or(GdbError::Unexpected("number"))?;
+        self.gdb.run(Command::new("-break-delete").number(number)).await?;
+        // gdb marks with "N" the places where the condition names something unknown.
+        let places = breakpoint.tuples("locations").filter(|place| place.text("enabled") != Some("N"));
+        Ok([breakpoint].into_iter().chain(places).filter_map(|place| place.address("addr")).collect())
+    }
+}
+
+/// The last number of `Thread 41.42`, `process 42` or `Thread 0x7f00 (LWP 42)`.
+fn kernel_id(target_id: &str) -> Option<Pid> {
+    let named = target_id.split(['"', ')']).next()?.trim_end();
+    named.rsplit([' ', '.']).next()?.parse().ok().map(Pid)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_the_kernels_id_in_each_spelling() {
+        for id in ["Thread 41.42", "process 42", "Thread 0x7f00 (LWP 42)", "LWP 42", "Thread 41.42 \"a.1\""] {
+            assert_eq!(kernel_id(id), Some(Pid(42)), "{id}");
+        }
+        assert_eq!(kernel_id("Remote target"), None);
+    }
+}

@@ -1,0 +1,91 @@
+//! Starts a gdb that runs nothing but what we send it, and that cannot outlive us.
+
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io;
+use std::path::PathBuf;
+use std::process::Stdio;
+
+use nix::sys::prctl;
+use nix::sys::signal::Signal;
+use tokio::process::{Child, Command};
+
+use super::error::{GdbError, Result};
+
+/// Applied before gdb reads any file. One that an older gdb lacks is skipped with a warning.
+const SETTINGS: &[&str] = &[
+    "set auto-load no",
+    "set debuginfod enabled off",
+    "set may-call-functions off",
+    "set startup-with-shell off",
+    "set confirm off",
+    "set pagination off",
+    "set width 0",
+    "set charset UTF-8",
+    "set print elements 200",
+    "set print max-depth 6",
+    "set print object on",
+    "set print static-members off",
+    "set print frame-arguments none",
+    "set print entry-values no",
+    "set breakpoint pending off",
+    "set exec-file-mismatch off",
+    "set mi-async on",
+];
+
+const READ_ONLY: &[&str] = &["set may-write-memory off", "set may-write-registers off"];
+
+/// How to start gdb.
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub program: PathBuf,
+    /// gdb's working folder.
+    pub folder: PathBuf,
+    /// gdb will control a running process, which it may change and must let go of unharmed.
+    pub live: bool,
+}
+
+impl Launch {
+    /// A gdb that can only look.
+    pub fn new() -> Result<Launch> {
+        Ok(Launch {
+            program: raconteur_core::tools::GDB
+                .find()
+                .map_err(|missing| GdbError::Missing(missing.to_string()))?,
+            folder: "/".into(),
+            live: false,
+        })
+    }
+
+    /// Returns the process and the file that takes its stderr.
+    pub(super) fn spawn(&self) -> Result<(Child, File)> {
+        self.try_spawn().map_err(|error| GdbError::CannotStart(self.program.clone(), error))
+    }
+
+    fn try_spawn(&self) -> io::Result<(Child, File)> {
+        let stderr = tempfile::tempfile()?;
+        let mut command = Command::new(std::path::absolute(&self.program)?);
+        command.args(["--nx", "--quiet", "--interpreter=mi3"]);
+        for setting in SETTINGS.iter().chain(if self.live { &[] } else { READ_ONLY }) {
+            command.args(["-iex", setting]);
+        }
+        command
+            .current_dir(&self.folder)
+            .env_remove("DEBUGINFOD_URLS")
+            // A macro in the program's debug info could spell `$_shell` where we cannot see it.
+            .env("SHELL", "/bin/false")
+            .env("LC_ALL", "C.UTF-8")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(stderr.try_clone()?)
+            // Ctrl-C at the terminal is for us to pass on.
+            .process_group(0)
+            .kill_on_drop(!self.live);
+        // SIGTERM lets gdb take its breakpoints out of a live process first.
+        let farewell = if self.live { Signal::SIGTERM } else { Signal::SIGKILL };
+        // SAFETY: the closure makes one system call and allocates nothing, as is required after fork.
+        unsafe { command.pre_exec(move || Ok(prctl::set_pdeathsig(farewell)?)) };
+        Ok((command.spawn()?, stderr))
+    }
+}

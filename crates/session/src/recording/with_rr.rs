@@ -1,0 +1,62 @@
+//! Traces that rr made. Each gets an index in its own folder, beside rr's files.
+
+use std::path::Path;
+
+use raconteur_core::model::Progress;
+use raconteur_core::scratch::ScratchDir;
+use raconteur_core::trace::{CutReason, Ending, Invocation, Trace, TraceError};
+use raconteur_engine::record::{Launch, Recorded};
+use raconteur_engine::rr;
+
+use super::error::Result;
+use super::sources;
+
+/// Opens a trace of either kind. One of rr's is indexed the first time.
+pub fn open_trace(path: &Path, progress: &Progress) -> Result<Trace> {
+    if Trace::is_at(path) || !rr::holds_trace(path) {
+        return Ok(Trace::open(path)?);
+    }
+    let path = path.canonicalize().map_err(TraceError::io("open", path))?;
+    let beside = ScratchDir::new_in(&path);
+    let is_writable = beside.is_ok();
+    let index = beside.or_else(|_| ScratchDir::new()).map_err(TraceError::io("index", &path))?;
+    write_index(&path, index.path(), None, None, progress)?;
+    if !is_writable {
+        return Ok(Trace::open_with_index(&path, index)?);
+    }
+    Trace::move_index(index.path(), &path)?;
+    Ok(Trace::open(&path)?)
+}
+
+/// Records into `path`, which does not exist or is an empty folder.
+pub(super) fn record(
+    launch: Launch,
+    invocation: Invocation,
+    path: &Path,
+    progress: &Progress,
+) -> Result<Recorded> {
+    let _ = std::fs::remove_dir(path);
+    let rr::Recorded { cut, asked_to_stop } = rr::record(launch, path, progress)?;
+    let index = ScratchDir::new_in(path).map_err(TraceError::io("index", path))?;
+    // A cancellation has stopped the program, and must not also cost its trace.
+    let (ending, notices) = write_index(path, index.path(), Some(invocation), cut, &Progress::default())?;
+    Trace::move_index(index.path(), path)?;
+    Ok(Recorded { ending, notices, asked_to_stop })
+}
+
+fn write_index(
+    trace: &Path,
+    index: &Path,
+    invocation: Option<Invocation>,
+    cut: Option<CutReason>,
+    progress: &Progress,
+) -> Result<(Ending, Vec<String>)> {
+    let is_ours = invocation.is_some();
+    let (mut writer, ending) = rr::write_index(trace, index, invocation, cut, progress)?;
+    let mut notices = Vec::from_iter(is_ours.then(|| rr::leak_check::notice(&writer)).flatten());
+    if let Err(error) = sources::carry(&mut writer) {
+        notices.push(format!("The trace lacks some source files: {error}."));
+    }
+    writer.finish(&ending, &notices)?;
+    Ok((ending, notices))
+}

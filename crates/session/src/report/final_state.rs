@@ -1,0 +1,124 @@
+//! The report for a core file or a live process, which has one moment to go by.
+
+use raconteur_analysis::investigate::coverage::unchecked_memory;
+use raconteur_analysis::investigate::{Bearing, Finding, Scene, Subject, assemble};
+use raconteur_core::Result;
+use raconteur_core::model::{AnalysisReport, BugClass, Crash, PAGE_SIZE, SeverityLevel, Tick};
+
+use crate::session::{AddressKind, Answer, CrashContext, Session};
+
+/// A function can reach this far below the stack pointer before it moves it.
+const STACK_REACH: u64 = 64 << 10;
+const BASIS: &str = "This is inferred from the final state alone, and an earlier mistake may lie behind it: \
+    record the program to find the cause.";
+
+/// A class, the key of its site, and what the state shows.
+type Verdict = (BugClass, &'static str, &'static str);
+
+/// What an abort means if one of these library functions is on the way to it.
+const ABORTS: [(&[&str], Verdict); 5] = [
+    (
+        &["__stack_chk_fail"],
+        (BugClass::STACK_BUFFER_OVERFLOW, "detected_at", "its stack canary had been overwritten"),
+    ),
+    (&["__assert_fail"], (BugClass::ASSERTION_FAILURE, "raised_at", "an assertion failed")),
+    (
+        &["__cxa_throw", "__cxa_rethrow"],
+        (BugClass::UNCAUGHT_EXCEPTION, "raised_at", "nothing caught an exception"),
+    ),
+    (&["rust_panic", "panic_fmt"], (BugClass::RUST_PANIC, "raised_at", "it panicked")),
+    (
+        &["free", "malloc", "realloc", "calloc", "__chk_fail"],
+        (
+            BugClass::UNKNOWN,
+            "crashed_at",
+            "the C library found its heap damaged, or was handed a bad pointer or size",
+        ),
+    ),
+];
+
+pub async fn report(session: &mut Session) -> Result<AnalysisReport> {
+    let context = session.crash_context().await?;
+    let (bug, key, shown) = judge(session, &context).await?;
+    let stack: Vec<_> = context.stack.frames.iter().map(|row| row.frame.clone()).collect();
+    let (tick, thread) = (Tick::ZERO, context.stack.thread);
+    let scene = Scene::of_frames(stack.clone(), tick, thread);
+    let event = context.signal.as_ref().map_or("was stopped".to_owned(), |signal| format!("got {signal}"));
+    let mut finding =
+        Finding::new(bug.clone(), Bearing::Symptom, format!("The process {event} {scene}: {shown}."))
+            .likely(BASIS);
+    finding = match key {
+        "raised_at" | "recursion_at" => finding.root_cause(key, &scene, format!("This is where {shown}.")),
+        _ => finding.site(key, &scene),
+    };
+    if [BugClass::WILD_POINTER, BugClass::STACK_BUFFER_OVERFLOW, BugClass::UNKNOWN].contains(&bug) {
+        finding = finding
+            .severity(SeverityLevel::Medium, "Memory may be damaged, and one moment cannot show how far.");
+    }
+    let pid = session.position().pid;
+    let opening = [
+        (tick, format!("Looked at the final state of process {pid}, which has no recording.")),
+        (tick, context.sentence()),
+    ];
+    let crash = context.signal.map(|signal| Crash { signal, address: context.address, tick, thread, stack });
+    let subject = Subject::without_past(session.core_path.clone().unwrap_or_default(), pid);
+    let coverage = unchecked_memory("There is no recording, so no access could be checked.").into();
+    Ok(assemble(&subject, (finding, Vec::new()), crash, coverage, &opening, session.symbols()))
+}
+
+async fn judge(session: &mut Session, context: &CrashContext) -> Result<Verdict> {
+    let unknown = (BugClass::UNKNOWN, "crashed_at", "nothing in its state says why");
+    Ok(match (context.signal.as_deref(), context.address) {
+        (None | Some("SIGTERM" | "SIGINT" | "SIGQUIT"), _) => {
+            (BugClass::STOPPED, "stopped_at", "it had not crashed")
+        }
+        (Some("SIGABRT"), _) => judge_abort(context),
+        (Some("SIGFPE"), Some(_)) => {
+            (BugClass::DIVIDE_BY_ZERO, "used_at", "a division failed, as one by zero does")
+        }
+        // The kernel gives 0 for an address that is not canonical, too.
+        (Some("SIGSEGV"), Some(address)) if address.0 == 0 && has_wild_operand(context) => unknown,
+        (Some("SIGSEGV"), Some(address)) if address.0 < PAGE_SIZE => {
+            (BugClass::NULL_DEREFERENCE, "used_at", "it went through a null pointer")
+        }
+        (Some("SIGSEGV"), Some(address)) => {
+            let class = session.classify_address(address).await?;
+            let is_accessible = class.mapping.is_some_and(|mapping| mapping.permissions != "---");
+            let is_at_stack_end =
+                address.0.abs_diff(context.stack_bytes.address.0) < STACK_REACH && !is_accessible;
+            match class.kind {
+                _ if is_at_stack_end && context.stack.more => {
+                    (BugClass::STACK_EXHAUSTION, "recursion_at", "its stack ran out")
+                }
+                AddressKind::Unmapped if !is_at_stack_end => (
+                    BugClass::WILD_POINTER,
+                    "used_at",
+                    "it went through a pointer to where nothing is mapped",
+                ),
+                _ => unknown,
+            }
+        }
+        _ => unknown,
+    })
+}
+
+fn judge_abort(context: &CrashContext) -> Verdict {
+    let frames = context.stack.frames.iter().map(|row| &row.frame);
+    let library: Vec<_> =
+        frames.take_while(|frame| !frame.is_user).filter_map(|frame| frame.function.as_deref()).collect();
+    let is_on_the_way = |name: &&str| library.iter().any(|function| function.ends_with(name));
+    let known = ABORTS.into_iter().find(|(names, _)| names.iter().any(is_on_the_way));
+    known.map_or((BugClass::ABORT, "raised_at", "it called abort"), |(_, verdict)| verdict)
+}
+
+/// Whether the faulting instruction may have used an address outside the 47 bits of user space.
+fn has_wild_operand(context: &CrashContext) -> bool {
+    let pc = context.registers.get("rip").copied();
+    let Some(faulting) = context.disassembly.iter().find(|instruction| Some(instruction.address) == pc)
+    else {
+        return false;
+    };
+    let is_used = |name: &str| faulting.text.contains(name);
+    faulting.text.starts_with("ret")
+        || context.registers.iter().any(|(name, value)| is_used(name) && value.0 >> 47 != 0)
+}

@@ -1,0 +1,212 @@
+//! The other processes of a run whose own process came out well. A shell or a test runner exits with 0
+//! whatever its children did wrong, so "no bug" is said only once they have been looked at too.
+
+use std::collections::BTreeSet;
+
+use raconteur_analysis::investigate::coverage::{RUN, TO_CHECK_ALL};
+use raconteur_core::model::{
+    AnalysisReport, BugClass, Confidence, Coverage, NarrationLine, OtherFinding, Pid, Progress, Severity,
+    SeverityLevel, Tick,
+};
+use raconteur_core::trace::{Ending, History, Origin, StreamId, Trace, crashed, is_installed};
+use raconteur_core::{Result, prose};
+
+use super::Dispatcher;
+use crate::SessionError;
+use crate::backend::Replay;
+use crate::session::Session;
+
+const PROCESSES: &str = "processes";
+/// Each costs a report.
+const MAX_EXAMINED: usize = 16;
+const MAX_LISTED: usize = 16;
+
+/// One program that one process ran.
+struct Other {
+    stream: StreamId,
+    pid: Pid,
+    program: String,
+    has_crashed: bool,
+    was_killed: bool,
+    has_failed: bool,
+    /// It runs the program that started it.
+    is_own_child: bool,
+    /// The process went on as no other program, so its pid names this one.
+    is_last: bool,
+}
+
+pub struct OtherProcesses {
+    /// Those that crashed or ran code of the user's, the likeliest to have a bug first.
+    others: Vec<Other>,
+    examined: usize,
+    progress: Progress,
+}
+
+impl OtherProcesses {
+    /// None, if the user chose the session's process.
+    pub fn of(session: &Session) -> Result<OtherProcesses> {
+        let replay = session.replay("a report")?;
+        let is_chosen = session.options().pid.is_some() || replay.stream() != replay.trace().default_stream();
+        let others = if is_chosen { Vec::new() } else { worth_a_look(replay)? };
+        let examined =
+            if session.options().check_whole_run { others.len() } else { others.len().min(MAX_EXAMINED) };
+        Ok(OtherProcesses { others, examined, progress: session.progress().clone() })
+    }
+
+    pub fn progress_of_first(&self) -> Progress {
+        self.progress_of(0)
+    }
+
+    fn progress_of(&self, index: usize) -> Progress {
+        let share = |index| index as f64 / (self.examined + 1) as f64;
+        self.progress.part(share(index)..share(index + 1))
+    }
+
+    /// Has each of them examined, unless the session's process failed, and adds what they show to its `report`.
+    pub async fn add_to(
+        self,
+        mut report: AnalysisReport,
+        session: &mut Session,
+        dispatcher: &Dispatcher,
+    ) -> Result<AnalysisReport> {
+        if self.others.is_empty() {
+            return Ok(report);
+        }
+        let replay = session.replay("a report")?;
+        let (end, is_runner) =
+            (replay.end(), replay.trace().runs_tool(replay.trace().stream(replay.stream())?));
+        let has_failed = report.bug.is_bug() && replay.history().ending != (Ending::Exited { status: 0 });
+        let (mut found, mut gap, mut looked_at) = (Vec::new(), None, 0);
+        for other in self.others.iter().take(if has_failed { 0 } else { self.examined }) {
+            if self.progress.is_wrapping_up() {
+                break;
+            }
+            looked_at += 1;
+            let examined = match session.beside(other.stream) {
+                Ok(mut beside) => dispatcher.analyze_process(&mut beside, self.progress_of(looked_at)).await,
+                Err(error) => Err(error),
+            };
+            match examined {
+                // Its parent has seen its status, and found it good.
+                Ok(its) if its.bug.is_bug() && its.bug != BugClass::FAILED_EXIT => found.push((other, its)),
+                Ok(its) => {
+                    // A parent may kill its child on purpose, but what the child did until then counts.
+                    let counts = |entry: &&Coverage| !(other.was_killed && entry.check == RUN);
+                    let missed = its.incomplete_checks().filter(counts).find_map(|entry| entry.why.clone());
+                    gap = gap.or(missed.map(|why| format!("{} was not wholly checked. {why}", other.name())));
+                }
+                Err(SessionError::Cancelled) => return Err(SessionError::Cancelled),
+                Err(error) => gap = gap.or(Some(format!("{} could not be checked: {error}.", other.name()))),
+            }
+        }
+        let gap = gap.or((looked_at < self.others.len()).then(|| {
+            let left = prose::count((self.others.len() - looked_at) as u64, "other program");
+            let next = if has_failed { "--pid investigates one" } else { TO_CHECK_ALL };
+            format!("The run has {left} that went unchecked; {next}.")
+        }));
+
+        let is_silent = |(other, _): &(&Other, AnalysisReport)| other.is_last && !other.has_failed;
+        if let Some(index) = found.iter().position(is_silent).filter(|_| is_runner && !report.bug.is_bug()) {
+            let (other, its) = found.remove(index);
+            session.select_process(other.pid).await?;
+            report = its;
+        }
+        let entry = match &gap {
+            Some(why) => Coverage::partial(PROCESSES, Tick::ZERO..end, why),
+            None => Coverage::whole(PROCESSES, end),
+        };
+        report.coverage.push(entry);
+        list(&mut report, found, gap);
+        Ok(report)
+    }
+}
+
+impl Other {
+    fn name(&self) -> String {
+        format!("Process {} ({})", self.pid, self.program)
+    }
+
+    /// Whether GoogleTest ran it and went on, so meant it to die.
+    fn is_death_test(&self, its: &AnalysisReport) -> bool {
+        let frames = its.locations.iter().flat_map(|(_, location)| &location.stack);
+        let mut functions = frames.filter_map(|frame| frame.function.as_deref());
+        self.is_own_child
+            && self.has_failed
+            && functions.any(|function| function.starts_with("testing::") || function.ends_with("::TestBody"))
+    }
+}
+
+fn worth_a_look(replay: &Replay) -> Result<Vec<Other>> {
+    let (trace, mut has_users_code, mut others) = (replay.trace(), BTreeSet::new(), Vec::new());
+    for stream in trace.streams().iter().filter(|_| trace.streams().len() > 1) {
+        let is_users = match stream.header.origin {
+            Origin::Fork { parent, .. } => has_users_code.contains(&parent),
+            _ => !trace.runs_tool(stream) || has_users_sources(trace, stream.id)?,
+        };
+        has_users_code.extend(is_users.then_some(stream.id));
+        if stream.id == replay.stream() || !(is_users || crashed(&stream.ending)) {
+            continue;
+        }
+        let parent = stream.parent().and_then(|parent| trace.stream(parent).ok());
+        let program = trace.original_path(stream.header.executable).and_then(|path| path.file_name());
+        others.push(Other {
+            stream: stream.id,
+            pid: stream.header.pid,
+            program: program.unwrap_or_default().to_string_lossy().into_owned(),
+            has_crashed: crashed(&stream.ending),
+            has_failed: !matches!(stream.ending, Ending::Exited { status: 0 } | Ending::Exec { .. }),
+            was_killed: matches!(stream.ending, Ending::Killed(_)),
+            is_own_child: parent.is_some_and(|parent| parent.header.executable == stream.header.executable),
+            is_last: !matches!(stream.ending, Ending::Exec { .. }),
+        });
+    }
+    others.sort_by_key(|other| (!other.has_crashed, !other.is_last));
+    Ok(others)
+}
+
+/// As an interpreter has that runs the user's extension, or a program of the user's that is named like a tool.
+fn has_users_sources(trace: &Trace, stream: StreamId) -> Result<bool> {
+    let modules = History::read(trace, stream)?.modules;
+    let is_systems = modules.iter().all(|module| trace.original_path(module.file).is_none_or(is_installed));
+    Ok(!is_systems
+        && !Replay::open(trace.clone(), stream, &Default::default())?
+            .symbols()
+            .user_source_files()
+            .is_empty())
+}
+
+/// Puts the other processes' bugs among the report's other findings, and keeps its verdict from denying them.
+fn list(report: &mut AnalysisReport, mut found: Vec<(&Other, AnalysisReport)>, gap: Option<String>) {
+    // A forked child has its parent's past, and workers repeat each other.
+    let mut keys = BTreeSet::from([report.dedup_key.clone()]);
+    found.retain(|(_, its)| keys.insert(its.dedup_key.clone()));
+    found.sort_by_key(|(other, its)| other.is_death_test(its));
+    let Some(mut conclusion) = report.narration.pop() else { return };
+    let mut caveat = None;
+    for (other, its) in found.into_iter().take(MAX_LISTED) {
+        let (name, pid) = (other.name(), other.pid);
+        let severity = match other.is_death_test(&its) {
+            true => Severity::new(SeverityLevel::None, "It died in a death test, as it was meant to."),
+            false => {
+                let sentence =
+                    format!("That is true of process {} alone. {name} has a case of {}", report.pid, its.bug);
+                caveat = caveat.or(Some(format!("{sentence}; --pid {pid} investigates it.")));
+                its.severity
+            }
+        };
+        let summary = format!("{name}: {}", its.summary);
+        let text = prose::printable(&format!("Also found ({}): {summary}", its.bug));
+        report.narration.push(NarrationLine::new(conclusion.n, conclusion.tick, text));
+        conclusion.n += 1;
+        let AnalysisReport { bug, sites, ticks, locations, confidence, .. } = its;
+        let finding =
+            OtherFinding { bug, summary, sites, ticks, locations, confidence, severity, pid: Some(pid) };
+        report.other_findings.push(finding);
+    }
+    if let Some(caveat) = caveat.or(gap).filter(|_| !report.bug.is_bug()) {
+        report.confidence = Confidence::Likely;
+        report.summary = format!("{} {caveat}", report.summary);
+        conclusion.text = format!("{} {}", conclusion.text, prose::printable(&caveat));
+    }
+    report.narration.push(conclusion);
+}

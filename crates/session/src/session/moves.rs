@@ -1,0 +1,186 @@
+//! Running and stepping, in both directions.
+
+use std::fmt::{self, Display};
+
+use raconteur_core::symbols::without_template_arguments;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::narration::brief;
+use super::{Answer, Direction, Motion, Position, Result, Session, SessionError, StopReason};
+use crate::backend::{Arrival, Stopper, Trigger};
+
+const MAX_COUNT: u32 = 1_000_000;
+/// Breakpoints are numbered from 1.
+const UNTIL: u32 = 0;
+
+/// Where a move ended, and why.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Stop {
+    /// The new position.
+    #[serde(flatten)]
+    pub position: Position,
+    /// Why there.
+    #[serde(flatten)]
+    pub reason: StopReason,
+    /// What the function that `finish` left returned, if that is a number or a pointer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub returned: Option<String>,
+    /// How the sentence begins, up to the place: "Stepped back to", "Jumped to the crash, at".
+    #[serde(skip)]
+    pub(super) action: String,
+}
+
+impl Session {
+    /// Makes a move `count` times, or until a breakpoint or an end of the recording comes first.
+    /// Continuing `count` times passes that many breakpoints.
+    pub async fn travel(&mut self, motion: Motion, direction: Direction, count: u32) -> Result<Stop> {
+        if !(1..=MAX_COUNT).contains(&count) {
+            return Err(SessionError::invalid("a count is from 1 to 1000000; to go further, use `seek`"));
+        }
+        let start =
+            if motion == Motion::Finish { self.frame_to_finish().await? } else { self.position.clone() };
+        let stoppers = self.breakpoints.stoppers();
+        let (mut left, mut made) = (start.clone(), 1);
+        let (position, reason) = loop {
+            let (position, reason) = self.move_once(&left, (motion, direction), &stoppers).await?;
+            let passes = matches!(reason, StopReason::Breakpoint { .. } | StopReason::Watchpoint { .. });
+            if made == count || !(reason == StopReason::Arrived || passes && motion == Motion::Continue) {
+                break (position, reason);
+            }
+            (left, made) = (position, made + 1);
+        };
+        let finished =
+            (motion, direction, &reason) == (Motion::Finish, Direction::Forward, &StopReason::Arrived);
+        let returned = if finished { self.returned_by(&left, position.moment()).await? } else { None };
+        let action = action(motion, direction, made, &start);
+        Ok(self.arrive(Stop { position, reason, returned, action }))
+    }
+
+    /// Runs to a location, or to a breakpoint that comes first.
+    pub async fn run_until(&mut self, location: &str, direction: Direction) -> Result<Stop> {
+        let points = self.resolve(location, None).await?;
+        let trigger = Trigger::Code(points.clone());
+        let mut stoppers = self.breakpoints.stoppers();
+        stoppers.insert(0, Stopper { id: UNTIL, trigger, condition: None, sieve: None });
+        let from = self.position.clone();
+        let (position, reason) = self.move_once(&from, (Motion::Continue, direction), &stoppers).await?;
+        let ran = action(Motion::Continue, direction, 1, &from);
+        let (reason, action) = match reason {
+            StopReason::Breakpoint { id: UNTIL, .. } => (StopReason::Arrived, ran),
+            // The instruction that faults never runs, so no breakpoint sees it.
+            other if points.iter().any(|point| point.address == position.address) => (other, ran),
+            other => (other, format!("Did not reach {location}, but {}", ran.to_lowercase())),
+        };
+        Ok(self.arrive(Stop { position, reason, returned: None, action }))
+    }
+
+    /// Inside a library the default frame is the user's, but the function to leave is the one that
+    /// the user's code called.
+    async fn frame_to_finish(&mut self) -> Result<Position> {
+        let here = self.position.clone();
+        if here.frame == 0 || self.chosen_frame.as_ref() == Some(&here) {
+            return Ok(here);
+        }
+        let inside = self.backend.stack(here.moment(), here.frame, &self.progress).await?;
+        match inside.iter().rposition(|frame| !frame.inlined) {
+            Some(callee) => self.locate(here.moment(), Some(callee)).await,
+            None => Ok(here),
+        }
+    }
+
+    async fn move_once(
+        &mut self,
+        from: &Position,
+        motion: (Motion, Direction),
+        stoppers: &[Stopper],
+    ) -> Result<(Position, StopReason)> {
+        if motion.1 == Direction::Backward {
+            self.replay("moving backward")?;
+        }
+        self.progress.check()?;
+        let Arrival { at, frame, reason } =
+            self.backend.travel((from.moment(), from.frame), motion, stoppers, &self.progress).await?;
+        if matches!(reason, StopReason::Exited { .. }) {
+            return Ok((from.clone(), reason));
+        }
+        // A live process has moved for good, so finding where is not to be cancelled.
+        let progress = if self.capabilities().past { self.progress.clone() } else { Default::default() };
+        Ok((super::position::locate(&mut *self.backend, at, frame, &progress).await?, reason))
+    }
+
+    /// Takes up a new position, remembering the old one for `back`.
+    pub(super) fn arrive(&mut self, stop: Stop) -> Stop {
+        // The report of a live process is of the moment that it has now left.
+        self.report.take_if(|_| self.backend.replay().is_none());
+        let left = std::mem::replace(&mut self.position, stop.position.clone());
+        self.trail.leave(left, &self.position);
+        self.chosen_frame = None;
+        self.tell(stop)
+    }
+}
+
+fn action(motion: Motion, direction: Direction, times: u32, from: &Position) -> String {
+    let back = if direction == Direction::Backward { " back" } else { "" };
+    let several = |noun: &str| if times == 1 { String::new() } else { format!(" {times} {noun}s") };
+    let function = from.function.as_deref().map_or("the function".into(), without_template_arguments);
+    let verb = match motion {
+        Motion::Continue if direction == Direction::Backward => "Ran backward".to_owned(),
+        Motion::Continue => "Ran forward".to_owned(),
+        Motion::Step => format!("Stepped{back}{}", several("line")),
+        Motion::Next => format!("Stepped{back}{}, over calls,", several("line")),
+        Motion::Finish if times > 1 => format!("Went{back} out of{}", several("function")),
+        Motion::Finish if direction == Direction::Backward => format!("Went back out of {function}"),
+        Motion::Finish => format!("Ran out of {function}"),
+        Motion::Instruction | Motion::NextInstruction if times == 1 => {
+            format!("Stepped{back} one instruction")
+        }
+        Motion::Instruction | Motion::NextInstruction => format!("Stepped{back}{}", several("instruction")),
+    };
+    format!("{verb} to")
+}
+
+impl Answer for Stop {
+    fn sentence(&self) -> String {
+        let Stop { position, action, .. } = self;
+        let place = format!("{} (tick {})", position.place(), position.tick);
+        let doubt = |error: &Option<String>| {
+            error.as_ref().map_or_else(String::new, |why| {
+                format!("; its condition failed: {}", why.trim_end_matches('.'))
+            })
+        };
+        match &self.reason {
+            StopReason::Arrived => match &self.returned {
+                Some(value) => format!("{action} {place}; it returned {}.", brief(value)),
+                None => format!("{action} {place}."),
+            },
+            StopReason::Breakpoint { id, condition_error } => {
+                format!("{action} breakpoint {id} at {place}{}.", doubt(condition_error))
+            }
+            StopReason::Watchpoint { id, loc, old_value, new_value, condition_error, .. } => {
+                let (old, new) = (brief(old_value), brief(new_value));
+                let what = if old_value == new_value {
+                    format!("{loc} touches it and leaves it {new}")
+                } else {
+                    format!("{loc} changes it from {old} to {new}")
+                };
+                format!("{action} watchpoint {id} at {place}: {what}{}.", doubt(condition_error))
+            }
+            StopReason::Start => format!("{action} the start of the recording."),
+            StopReason::End => format!("{action} the end of the recording (tick {}).", position.tick),
+            StopReason::ThreadBoundary => {
+                format!("{action} {place}, which is as far as thread {} goes.", position.thread)
+            }
+            StopReason::Signal { signal } => format!("{action} the {signal} at {place}."),
+            StopReason::Exited { how } => format!("{action} the end: the process {how}."),
+            StopReason::Interrupted => format!("{action} {place}, and was interrupted there."),
+        }
+    }
+}
+
+impl Display for Stop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", self.sentence())
+    }
+}

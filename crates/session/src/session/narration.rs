@@ -1,0 +1,82 @@
+//! The numbered sentences that say what was done and what it showed.
+
+use std::fmt::{self, Display};
+
+use raconteur_core::model::{NarrationLine, Tick};
+use raconteur_core::prose::counted;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::Session;
+
+const MAX_SENTENCE_CHARS: usize = 600;
+/// How much of a value a sentence quotes.
+const MAX_QUOTED_CHARS: usize = 80;
+
+/// The result of an operation. It serialises for programs and displays for people.
+pub trait Answer: Serialize + JsonSchema + Display {
+    /// What was done and what it showed, in one sentence.
+    fn sentence(&self) -> String;
+}
+
+/// The story so far.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Narration {
+    /// Oldest first.
+    pub lines: Vec<NarrationLine>,
+}
+
+impl Session {
+    /// The sentences so far, oldest first.
+    pub fn narration(&self) -> &[NarrationLine] {
+        &self.narration
+    }
+
+    /// Adds a sentence about the moment `tick`. A very long one is cut, and then ends in `…`.
+    pub fn narrate(&mut self, tick: Tick, sentence: impl AsRef<str>) {
+        let n = self.narration.len() as u32 + 1;
+        self.narration.push(NarrationLine::new(n, tick, shorten(sentence.as_ref(), MAX_SENTENCE_CHARS)));
+    }
+
+    pub(super) fn tell<A: Answer>(&mut self, answer: A) -> A {
+        self.narrate(self.position.tick, answer.sentence());
+        answer
+    }
+}
+
+impl Answer for Narration {
+    fn sentence(&self) -> String {
+        format!("Read back the story so far: {}.", counted(self.lines.len(), "sentence"))
+    }
+}
+
+impl Display for Narration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.lines.iter().try_for_each(|line| writeln!(f, "{}. {}", line.n, line.text))
+    }
+}
+
+fn shorten(text: &str, limit: usize) -> String {
+    let mut kept: String = text.chars().take(limit).map(|c| if c.is_control() { ' ' } else { c }).collect();
+    if text.chars().nth(limit).is_some() {
+        kept.push('…');
+    }
+    kept
+}
+
+/// As much of a value as belongs in a sentence.
+pub(super) fn brief(value: &str) -> String {
+    shorten(value, MAX_QUOTED_CHARS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cut_is_marked_and_falls_between_letters() {
+        assert_eq!(shorten("éé\né", 3), "éé …");
+        assert_eq!(shorten("ééé", 3), "ééé");
+    }
+}

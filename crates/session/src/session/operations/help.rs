@@ -1,0 +1,78 @@
+//! The table, as an answer.
+
+use std::fmt::{self, Display};
+
+use raconteur_core::Result;
+use raconteur_core::prose::counted;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::Operation;
+use crate::SessionError;
+use crate::session::Answer;
+
+/// Some operations.
+#[derive(Serialize, JsonSchema)]
+pub struct Help {
+    operations: Vec<Entry>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Entry {
+    name: &'static str,
+    aliases: &'static [&'static str],
+    group: &'static str,
+    usage: &'static str,
+    options: Vec<String>,
+    help: &'static str,
+}
+
+impl Help {
+    pub fn on(name: Option<&str>) -> Result<Help> {
+        let unknown =
+            |name| SessionError::Invalid(format!("there is no operation `{name}`; `help` lists them"));
+        let operations = match name {
+            Some(name) => std::slice::from_ref(Operation::find(name).ok_or_else(|| unknown(name))?),
+            None => Operation::all(),
+        };
+        let entry = |operation: &Operation| {
+            let &Operation { name, aliases, group, usage, help, .. } = operation;
+            Entry { name, aliases, group, usage, options: operation.options(), help }
+        };
+        Ok(Help { operations: operations.iter().map(entry).collect() })
+    }
+}
+
+impl Operation {
+    /// The arguments that have no place in the usage, as `--name`.
+    pub(super) fn options(&self) -> Vec<String> {
+        let schema = self.arguments_schema();
+        let names = schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
+        let has_place =
+            |name: &&String| self.usage.split([' ', '[', ']', '=']).any(|word| word == name.to_uppercase());
+        names.filter(|name| !has_place(name)).map(|name| format!("--{}", name.replace('_', "-"))).collect()
+    }
+}
+
+impl Answer for Help {
+    fn sentence(&self) -> String {
+        format!("Looked up {}.", counted(self.operations.len(), "operation"))
+    }
+}
+
+impl Display for Help {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let [Entry { name, aliases, usage, options, help, .. }] = &self.operations[..] {
+            writeln!(f, "{name} {usage}\n{help}")?;
+            let mut lists = [("options", options.join(" ")), ("also", aliases.join(" "))].into_iter();
+            return lists.try_for_each(
+                |(title, list)| if list.is_empty() { Ok(()) } else { writeln!(f, "{title}: {list}") },
+            );
+        }
+        for group in self.operations.chunk_by(|a, b| a.group == b.group) {
+            let names: Vec<_> = group.iter().map(|entry| entry.name).collect();
+            writeln!(f, "{}: {}", group[0].group, names.join(" "))?;
+        }
+        writeln!(f, "`help NAME` explains one.")
+    }
+}

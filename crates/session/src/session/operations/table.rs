@@ -1,0 +1,445 @@
+//! The rows. To add an operation, add one here: its names, usage, arguments and what it calls.
+
+use std::ops::Range;
+
+use raconteur_core::Result;
+use raconteur_core::model::{AddrRange, Pid, ThreadId};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Operation;
+use super::help::Help;
+use crate::SessionError;
+use crate::session::Direction::{Backward, Forward};
+use crate::session::memory::{from_hex, needle};
+use crate::session::{Access, Motion, Narration, ValuePath, Viewpoint};
+
+/// `operation! { /// Help. "name" | "alias", "USAGE", |session, argument: Type| answer }`
+macro_rules! operation {
+    (
+        $(#[doc = $help:literal])+ $($name:literal)|+, $usage:literal,
+        |$session:ident $(, $(#[$about:meta])* $argument:ident: $type:ty)*| $answer:expr
+    ) => {{
+        #[derive(Deserialize, JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        struct Arguments { $($(#[$about])* $argument: $type),* }
+        Operation::new(&[$($name),+], $usage, concat!($($help),+), |$session, Arguments { $($argument),* }| {
+            Box::pin(async move { $answer })
+        })
+    }};
+}
+
+macro_rules! motion {
+    ($(#[doc = $help:literal])+ $($name:literal)|+, $motion:ident, $direction:ident) => {
+        operation! {
+            $(#[doc = $help])+ $($name)|+, "[COUNT]",
+            |session, count: Option<u32>| session.travel(Motion::$motion, $direction, count.unwrap_or(1)).await
+        }
+    };
+}
+
+pub fn rows() -> Vec<Operation> {
+    let groups = [
+        ("move", moves()),
+        ("stop", stops()),
+        ("look", looks()),
+        ("ask across time", questions()),
+        ("change", changes()),
+        ("remember", memories()),
+    ];
+    groups
+        .into_iter()
+        .flat_map(|(group, rows)| rows.into_iter().map(move |row| Operation { group, ..row }))
+        .collect()
+}
+
+fn moves() -> Vec<Operation> {
+    vec![
+        motion! {
+            /// Runs forward to a breakpoint, a watchpoint or the end.
+            "cont" | "c" | "continue", Continue, Forward
+        },
+        motion! {
+            /// Runs backward to a breakpoint, a watchpoint or the start.
+            "rcont" | "rc" | "reverse-continue" | "reverse-cont", Continue, Backward
+        },
+        motion! {
+            /// Goes to the start of the next line of the user's, into calls.
+            "step" | "s", Step, Forward
+        },
+        motion! {
+            /// Goes to the start of the line before, into calls from their end.
+            "rstep" | "rs" | "reverse-step", Step, Backward
+        },
+        motion! {
+            /// Goes to the start of the next line, over calls.
+            "next" | "n", Next, Forward
+        },
+        motion! {
+            /// Goes to the start of the line before, over calls.
+            "rnext" | "rn" | "reverse-next", Next, Backward
+        },
+        motion! {
+            /// Runs until the selected frame's function has returned.
+            "finish" | "fin", Finish, Forward
+        },
+        motion! {
+            /// Goes back to the call of the selected frame's function.
+            "rfinish" | "rf" | "reverse-finish", Finish, Backward
+        },
+        motion! {
+            /// Runs one instruction of the selected thread.
+            "stepi" | "si", Instruction, Forward
+        },
+        motion! {
+            /// Undoes one instruction of the selected thread.
+            "rstepi" | "rsi" | "reverse-stepi", Instruction, Backward
+        },
+        motion! {
+            /// Runs one instruction, over calls.
+            "nexti" | "ni", NextInstruction, Forward
+        },
+        motion! {
+            /// Undoes one instruction, over calls.
+            "rnexti" | "rni" | "reverse-nexti", NextInstruction, Backward
+        },
+        operation! {
+            /// Runs to a location, forward unless `--reverse` is given.
+            "run_until" | "until" | "u" | "advance", "LOC",
+            |session, loc: String, #[serde(default)] reverse: bool|
+                session.run_until(&loc, if reverse { Backward } else { Forward }).await
+        },
+        operation! {
+            /// Jumps to a tick, `50%`, `2.5s`, `start`, `end`, `crash`, a mark, or after `report` one of its moments.
+            "seek" | "goto", "TARGET",
+            |session, target: String| session.seek(&target.parse()?).await
+        },
+        operation! {
+            /// Returns to the place visited before, as a browser does.
+            "back", "[COUNT]",
+            |session, count: Option<u32>| session.retrace(Backward, count.unwrap_or(1)).await
+        },
+        operation! {
+            /// Undoes `back`.
+            "forward", "[COUNT]",
+            |session, count: Option<u32>| session.retrace(Forward, count.unwrap_or(1)).await
+        },
+        operation! {
+            /// Selects a frame, as `where` numbers them.
+            "frame" | "f", "[N]",
+            |session, n: Option<usize>| session.select_frame(n.unwrap_or(session.position.frame)).await
+        },
+        operation! {
+            /// Selects the caller's frame.
+            "up", "[COUNT]",
+            |session, count: Option<usize>|
+                session.select_frame(session.position.frame.saturating_add(count.unwrap_or(1))).await
+        },
+        operation! {
+            /// Selects the callee's frame.
+            "down", "[COUNT]",
+            |session, count: Option<usize>|
+                session.select_frame(session.position.frame.saturating_sub(count.unwrap_or(1))).await
+        },
+        operation! {
+            /// Selects a thread. The tick stays, and steps follow that thread.
+            "thread" | "t", "N",
+            |session, n: u32| session.select_thread(ThreadId(n)).await
+        },
+        operation! {
+            /// Goes to another process of the trace, and drops the breakpoints.
+            "process" | "inferior", "PID",
+            |session, pid: i32| session.select_process(Pid(pid)).await
+        },
+    ]
+}
+
+fn stops() -> Vec<Operation> {
+    vec![
+        operation! {
+            /// Sets a breakpoint.
+            "break" | "b" | "br", "LOC [if COND]",
+            |session, loc: String, cond: Option<String>| session.set_breakpoint(&loc, cond.as_deref()).await
+        },
+        operation! {
+            /// Watches the memory that an expression names now, whoever touches it: any thread, or the kernel.
+            "watch", "EXPR [ACCESS=write|read|access] [if COND]",
+            |session, expr: String, #[serde(default)] access: Access, cond: Option<String>,
+                frame: Option<usize>, thread: Option<u32>|
+                session.set_watchpoint(&expr, access, cond.as_deref(), from(frame, thread)).await
+        },
+        operation! {
+            /// Deletes a breakpoint or a watchpoint, or all of them, and lists those that are left.
+            "delete" | "d", "[ID]",
+            |session, id: Option<u32>| session.delete_breakpoint(id)
+        },
+        operation! {
+            /// Lists the breakpoints and watchpoints.
+            "breakpoints", "",
+            |session| Ok(session.breakpoints())
+        },
+    ]
+}
+
+fn looks() -> Vec<Operation> {
+    vec![
+        operation! {
+            /// Shows the call stack, 64 frames deep by default.
+            "where" | "bt" | "backtrace", "[DEPTH]",
+            |session, depth: Option<usize>, thread: Option<u32>|
+                session.stack(depth.unwrap_or(64), thread.map(ThreadId)).await
+        },
+        operation! {
+            /// Shows a frame's arguments and local variables.
+            "locals", "[FRAME]",
+            |session, frame: Option<usize>, thread: Option<u32>| session.locals(from(frame, thread)).await
+        },
+        operation! {
+            /// Shows a frame's arguments.
+            "frame_args" | "args", "[FRAME]",
+            |session, frame: Option<usize>, thread: Option<u32>| {
+                let mut locals = session.locals(from(frame, thread)).await?;
+                locals.variables.retain(|variable| variable.is_argument);
+                Ok(locals)
+            }
+        },
+        operation! {
+            /// Evaluates an expression in the frame's language, with `--hex` in hexadecimal.
+            "eval" | "p" | "print", "EXPR",
+            |session, expr: String, #[serde(default)] hex: bool, frame: Option<usize>, thread: Option<u32>|
+                session.evaluate_in_radix(&expr, if hex { 16 } else { 10 }, from(frame, thread)).await
+        },
+        operation! {
+            /// Lists a value's fields, elements or target. `--path 2.0` first goes down to child 0 of child 2.
+            "expand", "EXPR",
+            |session, expr: String, path: Option<String>, offset: Option<usize>, limit: Option<usize>,
+                frame: Option<usize>, thread: Option<u32>| {
+                let of = ValuePath { path: indices(path.as_deref())?, ..ValuePath::new(expr) };
+                session.children(&of, page(offset, limit, 100), from(frame, thread)).await
+            }
+        },
+        operation! {
+            /// Lists the last calls that the user's code made or took in this thread, 20 by default.
+            "recent_calls", "[N]",
+            |session, n: Option<usize>| session.recent_calls(n.unwrap_or(20)).await
+        },
+        operation! {
+            /// Lists the threads and where each is.
+            "threads", "",
+            |session| session.threads().await
+        },
+        operation! {
+            /// Lists the processes of the trace.
+            "processes", "",
+            |session| Ok(session.processes())
+        },
+        operation! {
+            /// Shows the integer registers. `eval $ymm0` and the like show the others.
+            "registers" | "regs", "",
+            |session, thread: Option<u32>| session.registers(thread.map(ThreadId)).await
+        },
+        operation! {
+            /// Decodes instructions from a location on, or around the frame's own.
+            "disassemble" | "disas", "[LOC]",
+            |session, loc: Option<String>, count: Option<usize>, frame: Option<usize>, thread: Option<u32>| {
+                let count = count.unwrap_or(16);
+                let (address, before) = match loc {
+                    Some(loc) => (session.code_address(&loc).await?, 0),
+                    None => (session.seen_from(from(frame, thread)).await?.address, count / 2),
+                };
+                session.disassemble(address, before, count - before).await
+            }
+        },
+        operation! {
+            /// Reads memory, 64 bytes by default.
+            "read_memory" | "x", "ADDR [LEN]",
+            |session, addr: String, len: Option<u64>, frame: Option<usize>, thread: Option<u32>| {
+                let address = session.address_of(&addr, from(frame, thread)).await?;
+                session.read_memory(address, len.unwrap_or(64)).await
+            }
+        },
+        operation! {
+            /// Finds text, a little-endian `0x` number as wide as it is written, or with `--hex` bytes such as `de ad`.
+            "search_memory" | "find", "PATTERN",
+            |session, pattern: String, #[serde(default)] hex: bool, addr: Option<String>, len: Option<u64>,
+                limit: Option<usize>| {
+                let within = match addr {
+                    Some(addr) => Some(session.address_of(&addr, Viewpoint::default()).await?),
+                    None => None,
+                };
+                let within = within.map(|start| AddrRange::new(start, len.unwrap_or(1 << 30)));
+                session.search_memory(&needle(&pattern, hex)?, within, limit.unwrap_or(100)).await
+            }
+        },
+        operation! {
+            /// Finds the functions and variables with a name, or the one at an address.
+            "lookup_symbol", "NAME",
+            |session, name: String| session.lookup_symbol(&name)
+        },
+        operation! {
+            /// Shows the source around a line or a function, or around the frame's own line.
+            "read_source" | "list" | "l", "[LOC]",
+            |session, loc: Option<String>, count: Option<u32>, frame: Option<usize>, thread: Option<u32>|
+                session.read_source(loc.as_deref(), count.unwrap_or(11), from(frame, thread)).await
+        },
+        operation! {
+            /// Says what an address lies in: a chunk, live or freed, a stack, a module, or nothing.
+            "classify_addr", "ADDR",
+            |session, addr: String, frame: Option<usize>, thread: Option<u32>| {
+                let address = session.address_of(&addr, from(frame, thread)).await?;
+                session.classify_address(address).await
+            }
+        },
+        operation! {
+            /// Lists the address space.
+            "mappings", "",
+            |session| session.mappings().await
+        },
+        operation! {
+            /// Gives the position.
+            "current_tick" | "when", "",
+            |session| Ok(session.position.clone())
+        },
+        operation! {
+            /// Gives the signal, top frames, registers, instructions, stack bytes and stack hash of the crash.
+            "crash_context", "",
+            |session| session.crash_context().await
+        },
+        operation! {
+            /// Lists the operations, or explains one.
+            "help" | "h" | "?", "[NAME]",
+            |_session, name: Option<String>| Help::on(name.as_deref())
+        },
+    ]
+}
+
+fn questions() -> Vec<Operation> {
+    vec![
+        operation! {
+            /// Finds the last write before the position to what an expression names.
+            "find_last_write", "EXPR",
+            |session, expr: String, frame: Option<usize>, thread: Option<u32>|
+                session.find_last_write(&expr, from(frame, thread)).await
+        },
+        operation! {
+            /// Finds the last writes before the position to an address, 10 by default.
+            "find_writes_to", "ADDR [N]",
+            |session, addr: String, n: Option<usize>, len: Option<u64>, frame: Option<usize>, thread: Option<u32>|
+                session.find_writes_to(&addr, len, n.unwrap_or(10), from(frame, thread)).await
+        },
+        operation! {
+            /// Follows a value backward through its copies, to where it was made.
+            "origin", "EXPR",
+            |session, expr: String, frame: Option<usize>, thread: Option<u32>|
+                session.origin(&expr, from(frame, thread)).await
+        },
+        operation! {
+            /// Lists the run's allocations and frees, or those of one address or one site.
+            "heap_history", "[ADDR]",
+            |session, addr: Option<String>, site: Option<String>, offset: Option<usize>, limit: Option<usize>| {
+                let address = match addr {
+                    Some(addr) => Some(session.address_of(&addr, Viewpoint::default()).await?),
+                    None => None,
+                };
+                session.heap_history(address, site.as_deref(), page(offset, limit, 50)).await
+            }
+        },
+        operation! {
+            /// Lists the allocators that are followed, and the program's functions that behave like one.
+            "suggest_allocators", "",
+            |session| session.suggest_allocators().await
+        },
+        operation! {
+            /// Lists a function's calls in the whole run, with their arguments, results and callers.
+            "calls", "FUNCTION",
+            |session, function: String, offset: Option<usize>, limit: Option<usize>|
+                session.calls(&function, page(offset, limit, 50)).await
+        },
+        operation! {
+            /// Lists the lines that the process printed, each with the tick that printed it.
+            "output", "",
+            |session, offset: Option<usize>, limit: Option<usize>| session.printed_output(page(offset, limit, 200)).await
+        },
+    ]
+}
+
+fn changes() -> Vec<Operation> {
+    vec![
+        operation! {
+            /// Writes bytes, given as one word of hex digits, to a live process.
+            "write_memory", "ADDR BYTES",
+            |session, addr: String, bytes: String| {
+                let address = session.address_of(&addr, Viewpoint::default()).await?;
+                session.write_memory(address, &from_hex(&bytes)?).await
+            }
+        },
+        operation! {
+            /// Sets a register of a live process.
+            "write_register", "NAME EXPR",
+            |session, name: String, expr: String| session.write_register(&name, &expr).await
+        },
+    ]
+}
+
+fn memories() -> Vec<Operation> {
+    vec![
+        operation! {
+            /// Names the position, and saves that with the trace.
+            "mark", "NAME [NOTE]",
+            |session, name: String, note: Option<String>| session.mark(&name, note.as_deref())
+        },
+        operation! {
+            /// Marks the position with a claim that an expression has a `--value`, by default its own, and checks it.
+            "claim", "NAME EXPR",
+            |session, name: String, expr: String, value: Option<String>, note: Option<String>,
+                frame: Option<usize>, thread: Option<u32>|
+                session.claim(&name, &expr, value.as_deref(), note.as_deref(), from(frame, thread)).await
+        },
+        operation! {
+            /// Replays the claims of the marks, and after `report` those of the report, and says which hold.
+            "verify", "",
+            |session| session.verify_known().await
+        },
+        operation! {
+            /// Lists the marks.
+            "marks", "",
+            |session| session.marks()
+        },
+        operation! {
+            /// Deletes a mark.
+            "unmark", "NAME",
+            |session, name: String| session.unmark(&name)
+        },
+        operation! {
+            /// Gives a mark another name.
+            "rename_mark", "NAME NEW_NAME",
+            |session, name: String, new_name: String| session.rename_mark(&name, &new_name)
+        },
+        operation! {
+            /// Gives the story so far: a sentence for each operation.
+            "narration", "",
+            |session| Ok(Narration { lines: session.narration.clone() })
+        },
+        operation! {
+            /// Investigates the run, and gives its root cause with the evidence.
+            "report", "",
+            |session| session.report().await
+        },
+    ]
+}
+
+fn from(frame: Option<usize>, thread: Option<u32>) -> Viewpoint {
+    Viewpoint::new(frame, thread.map(ThreadId))
+}
+
+fn page(offset: Option<usize>, limit: Option<usize>, default_limit: usize) -> Range<usize> {
+    let start = offset.unwrap_or(0);
+    start..start.saturating_add(limit.unwrap_or(default_limit))
+}
+
+fn indices(path: Option<&str>) -> Result<Vec<usize>> {
+    let indices = path.into_iter().flat_map(|path| path.split('.')).map(str::parse);
+    indices
+        .collect::<Result<_, _>>()
+        .map_err(|_| SessionError::invalid("a path is numbers and dots, such as 2.0"))
+}

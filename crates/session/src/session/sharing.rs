@@ -1,0 +1,52 @@
+//! What lets two sessions on one recording, a person's and an agent's, keep in step.
+
+use raconteur_core::model::{Site, ThreadId, Tick};
+use raconteur_core::trace::StreamId;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Moment, Result, Session, SessionError, SessionOptions};
+
+/// A position that another session can go to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Place {
+    /// Which of the trace's programs, from 0, as `processes` lists them.
+    pub program: u32,
+    pub tick: Tick,
+    pub thread: ThreadId,
+    pub frame: usize,
+    pub site: Site,
+}
+
+impl Session {
+    pub fn options(&self) -> &SessionOptions {
+        &self.options
+    }
+
+    /// The marks that this session makes or changes will say that they are an agent's.
+    pub fn give_to_agent(&mut self) {
+        self.marks.author = Some("agent".into());
+    }
+
+    pub fn place(&self) -> Place {
+        let super::Position { tick, thread, frame, site, .. } = self.position.clone();
+        let program = self.backend.replay().map_or(0, |replay| replay.stream().0);
+        Place { program, tick, thread, frame, site }
+    }
+
+    /// Moves without a sentence. `back` returns from there.
+    pub async fn go_to(&mut self, place: &Place) -> Result<()> {
+        let at = Moment { tick: place.tick, thread: place.thread };
+        if place.program != self.place().program {
+            self.enter_stream(StreamId(place.program), None).await?;
+        }
+        if self.backend.replay().is_some_and(|replay| place.tick > replay.end()) {
+            return Err(SessionError::Invalid(format!("tick {} is past the end", place.tick)));
+        }
+        let reached = self.locate(at, Some(place.frame)).await?;
+        let left = std::mem::replace(&mut self.position, reached);
+        self.trail.leave(left, &self.position);
+        self.chosen_frame = None;
+        Ok(())
+    }
+}

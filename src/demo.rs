@@ -1,0 +1,92 @@
+//! The buggy programs that come with raconteur.
+
+use std::fs;
+use std::process::Command;
+
+use raconteur_core::scratch::ScratchDir;
+use raconteur_core::tools;
+use raconteur_core::trace::{TraceError, create_private_folders};
+use raconteur_session::recording::{self, Program, RecordingError};
+
+/// A program with one bug, whose source is in the binary.
+#[derive(Clone, Copy, Debug)]
+pub struct Demo {
+    pub name: &'static str,
+    pub description: &'static str,
+    file: &'static str,
+    source: &'static str,
+}
+
+macro_rules! demo {
+    ($name:literal, $extension:literal, $description:literal) => {
+        Demo {
+            name: $name,
+            description: $description,
+            file: concat!($name, $extension),
+            source: include_str!(concat!("../acceptance/", $name, $extension)),
+        }
+    };
+}
+
+/// The first is the default.
+pub const DEMOS: [Demo; 7] = [
+    demo!("uaf", ".c", "A use-after-free: a frame buffer is drawn after it was dropped"),
+    demo!("hashmap_uaf", ".c", "A pointer to a hash map's entry is kept across a rehash"),
+    demo!("uaf_reuse", ".c", "A freed chunk is handed out again, and text becomes a callback"),
+    demo!("cxx_uaf", ".cpp", "A deleted C++ widget keeps the focus"),
+    demo!("double_free", ".c", "An error path and the clean-up both free a request's body"),
+    demo!("fmtstr", ".c", "A visitor's words are passed to printf as its format"),
+    demo!("stackov", ".c", "A long name runs over a buffer on the stack"),
+];
+
+/// Distributions differ in their defaults, and each demo should fail in the same way on all.
+const FLAGS: [&str; 6] = ["-g", "-O0", "-w", "-pthread", "-fstack-protector-strong", "-U_FORTIFY_SOURCE"];
+
+/// Its bug is an assertion's to report, and a lesson's to explain.
+const RACE: Demo = Demo {
+    name: "race",
+    description: "Two threads update a balance, and one deposit is lost",
+    file: "race.c",
+    source: include_str!("../lessons/race.c"),
+};
+
+impl Demo {
+    /// A demo, or a program that only lessons use.
+    pub fn for_lesson(name: &str) -> Option<Demo> {
+        DEMOS.into_iter().chain([RACE]).find(|demo| demo.name == name)
+    }
+
+    /// Compiles it in the user's cache folder, where the source stays for a look.
+    pub fn build(&self) -> Result<Program, RecordingError> {
+        let compiler =
+            if self.file.ends_with(".c") { tools::C_COMPILER } else { tools::CXX_COMPILER }.find()?;
+        let cache = recording::own_folders().ok_or(RecordingError::NoStore)?;
+        let folder = cache.cache_dir().join("demos");
+        create_private_folders(&folder).map_err(RecordingError::moved_by("XDG_CACHE_HOME"))?;
+
+        // Each file appears by a rename, so that two demos at once do not meet half of one.
+        let failed = TraceError::io("write to", &folder);
+        let drafts = ScratchDir::new_in(&folder).map_err(&failed)?;
+        let (draft, program) = (drafts.path().join(self.name), folder.join(self.name));
+        let source = folder.join(self.file);
+        fs::write(&draft, self.source).and_then(|()| fs::rename(&draft, &source)).map_err(&failed)?;
+        let built = Command::new(&compiler)
+            .current_dir(&folder)
+            .args(FLAGS)
+            .arg(self.file)
+            .arg("-o")
+            .arg(&draft)
+            .output();
+        let said = match built {
+            Ok(output) if output.status.success() => {
+                fs::rename(&draft, &program).map_err(&failed)?;
+                return Program::find(program.as_os_str(), &[]);
+            }
+            Ok(output) => {
+                String::from_utf8_lossy(&output.stderr).lines().next().unwrap_or("no message").into()
+            }
+            Err(error) => error.to_string(),
+        };
+        Err(RecordingError::Build { compiler, said })
+    }
+}
