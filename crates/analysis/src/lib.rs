@@ -3,18 +3,19 @@
 //!
 //! This crate is a part of `raconteur`, and only what that crate re-exports is stable.
 
+mod decode_cache;
 pub mod failed_tests;
 pub mod fatal_signal;
 pub mod go;
 pub mod heap;
 pub mod investigate;
 pub mod logs;
-pub mod origin;
 mod panics;
 mod printed;
 mod run;
 pub mod runtimes;
+pub mod slice;
 mod unwritten;
 
 use run::{ALL_MEMORY, every_step};
-pub use run::{Run, Write};
+pub use run::{MemoryWrite, Run};

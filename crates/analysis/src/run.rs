@@ -38,7 +38,7 @@ pub struct Run<'a> {
 
 /// One write to memory.
 #[derive(Clone, Copy, Debug)]
-pub struct Write {
+pub struct MemoryWrite {
     pub tick: Tick,
     pub pc: GuestAddr,
     pub range: AddrRange,
@@ -182,11 +182,11 @@ impl<'a> Run<'a> {
     }
 
     /// The first `limit` writes to `range` during `ticks`.
-    pub fn writes(&mut self, range: AddrRange, ticks: Range<Tick>, limit: usize) -> Result<Vec<Write>> {
+    pub fn writes(&mut self, range: AddrRange, ticks: Range<Tick>, limit: usize) -> Result<Vec<MemoryWrite>> {
         let mut found = Vec::new();
         self.scan(ticks, &writes_to(range), |hit, context| {
             if let Hit::Access { pc, range, writes: true, .. } = hit {
-                found.push(Write { tick: context.tick, pc, range });
+                found.push(MemoryWrite { tick: context.tick, pc, range });
             }
             if found.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         })?;

@@ -9,9 +9,9 @@ use raconteur_core::trace::{Channel, Ending};
 
 use super::{Entry, FailedTest, Failure, MAX_FAILED_TESTS, functions, starts};
 use crate::Run;
-use crate::origin::Rewind;
 use crate::panics::{Panic, PanicText};
 use crate::printed::Printed;
+use crate::slice::BackwardWalker;
 
 /// How many instructions a test may spend dropping its variables after its last line.
 const CLEAN_UP: u64 = 200_000;
@@ -167,7 +167,7 @@ fn last_line(
         frames.find(|frame| frame.is_user && frame.function.as_deref().is_some_and(&is_wanted))?.line
     };
     let (mut last, ticks) = (None, run.reach_back(returned, CLEAN_UP).max(call.tick)..returned);
-    let before_brace = Rewind::new(run, Tick::ZERO).find(run, call.thread, ticks, |step, _| {
+    let before_brace = BackwardWalker::new(run, Tick::ZERO).find(run, call.thread, ticks, |step, _| {
         line_of(step.pc, step.tick).is_some_and(|line| last.get_or_insert((line, step.tick)).0 != line)
     })?;
     Ok(before_brace.map(|step| step.tick).or(last.map(|(_, tick)| tick)))

@@ -21,8 +21,8 @@ use raconteur_core::timeline::{Context, Hit, Probes, Watch};
 use raconteur_core::{Error, Result};
 
 use super::checker::Checker;
-use super::references::{Haunting, Reach};
-use super::{Access, HeapLog, Suspect};
+use super::references::{AccessAfterReturn, AccessSpan};
+use super::{HeapLog, MemoryAccess, Violation};
 use crate::{Run, every_step};
 
 /// Pointers are always followed over this many of the last ticks.
@@ -43,9 +43,9 @@ const MAX_STRINGS: usize = 256;
 
 /// Over how much of a long run pointers are followed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Effort {
+pub enum CheckScope {
     /// The tail. What comes before it is not even judged by address, if it is long.
-    Least,
+    Minimal,
     Tail,
     HeadAndTail,
     WholeRun,
@@ -53,9 +53,9 @@ pub enum Effort {
 
 #[derive(Default)]
 pub struct MemoryCheck {
-    pub suspects: Vec<Suspect>,
-    pub reaches: Vec<Reach>,
-    pub hauntings: Vec<Haunting>,
+    pub violations: Vec<Violation>,
+    pub spans: Vec<AccessSpan>,
+    pub after_return: Vec<AccessAfterReturn>,
     /// The ticks whose accesses to the heap were all judged.
     pub judged: Range<Tick>,
     /// Up to here every pointer was followed from where it was made.
@@ -85,8 +85,8 @@ impl MemoryCheck {
     pub fn run(
         run: &mut Run<'_>,
         heap: &HeapLog,
-        (end, fault): (Tick, Option<Access>),
-        effort: Effort,
+        (end, fault): (Tick, Option<MemoryAccess>),
+        scope: CheckScope,
         progress: &Progress,
     ) -> Result<MemoryCheck> {
         let checker = Checker::new(run, heap);
@@ -94,17 +94,17 @@ impl MemoryCheck {
             Passes { run, heap, checker, progress, check: MemoryCheck::default(), reached: Tick::ZERO };
         let scanned = match passes.run.sees_everything() {
             _ if heap.is_narrowed => Ok(()),
-            true => passes.scan(end, effort),
+            true => passes.scan(end, scope),
             false => passes.scan_on_rr(end),
         };
-        match scanned.and_then(|()| passes.judge_the_rest(fault, effort)) {
+        match scanned.and_then(|()| passes.judge_the_rest(fault, scope)) {
             Err(Error::Cancelled) => return Err(Error::Cancelled),
             judged => passes.check.failure = judged.err().map(|error| error.to_string()),
         }
         let Passes { checker, mut check, .. } = passes;
-        check.passed_over += checker.suspects.dropped;
-        (check.reaches, check.hauntings) = checker.references.finish();
-        Ok(MemoryCheck { suspects: checker.suspects.into_vec(), ..check })
+        check.passed_over += checker.violations.dropped;
+        (check.spans, check.after_return) = checker.references.finish();
+        Ok(MemoryCheck { violations: checker.violations.into_vec(), ..check })
     }
 
     /// Counts the ticks from `until` to `end`, which need no check, with whatever reached them.
@@ -123,18 +123,18 @@ impl Passes<'_, '_> {
         self.heap.records().first().map_or(end, |first| first.allocated.tick.min(end))
     }
 
-    fn scan(&mut self, end: Tick, effort: Effort) -> Result<()> {
+    fn scan(&mut self, end: Tick, scope: CheckScope) -> Result<()> {
         let (first, tail) = (self.first_allocation(end), end.back(TAIL_TICKS));
         let start = self.heap.loaded.min(first);
-        let budget = match effort {
+        let budget = match scope {
             _ if tail <= start => u64::MAX,
-            Effort::Least | Effort::Tail => 0,
-            Effort::HeadAndTail => HEAD_INSTRUCTIONS,
-            Effort::WholeRun => u64::MAX,
+            CheckScope::Minimal | CheckScope::Tail => 0,
+            CheckScope::HeadAndTail => HEAD_INSTRUCTIONS,
+            CheckScope::WholeRun => u64::MAX,
         };
         let head = end.since(start).min(budget);
         let rest = end.since(start) - head;
-        let skips_middle = effort == Effort::Least && rest > FEW_TICKS;
+        let skips_middle = scope == CheckScope::Minimal && rest > FEW_TICKS;
         let costs = [
             head * COST_OF_FOLLOWING,
             if skips_middle { 0 } else { rest },
@@ -219,12 +219,12 @@ impl Passes<'_, '_> {
         Ok(())
     }
 
-    fn judge_the_rest(&mut self, fault: Option<Access>, effort: Effort) -> Result<()> {
+    fn judge_the_rest(&mut self, fault: Option<MemoryAccess>, scope: CheckScope) -> Result<()> {
         if let Some(fault) = fault {
             let (thread, stacks) = (self.run.history.thread_at(fault.tick), self.run.stacks());
             self.checker.judge_fault(fault, &Context::new(fault.tick, thread, &mut [], &stacks, &|_| None));
         }
-        let most = if effort == Effort::WholeRun { usize::MAX } else { MAX_STRINGS };
+        let most = if scope == CheckScope::WholeRun { usize::MAX } else { MAX_STRINGS };
         self.check.passed_over = self.checker.judge_strings(self.run, most)?;
         Ok(())
     }

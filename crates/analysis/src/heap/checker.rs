@@ -2,6 +2,7 @@
 
 use iced_x86::Register;
 use raconteur_core::Result;
+use raconteur_core::arch::MemoryOperand;
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Tick};
 use raconteur_core::timeline::{Context, Hit, StackId};
 use raconteur_core::trace::{Backing, Cause, Effect, Event, Mapping};
@@ -14,11 +15,11 @@ use super::pointers::{Pointers, Ran};
 use super::references::References;
 use super::routines::{Reading, Routine, Routines, reads_its_argument};
 use super::stack_search::StackSearch;
-use super::suspects::Suspects;
 use super::tag::Tag;
-use super::{Access, AllocatorRole, ChunkId, HeapLog, Offence, call_tick};
+use super::violations::Violations;
+use super::{AllocatorRole, ChunkId, HeapLog, MemoryAccess, ViolationKind, call_tick};
 use crate::Run;
-use crate::origin::{Flows, Operand};
+use crate::decode_cache::DecodeCache;
 
 /// The bytes at the start of a freed chunk in which allocators keep their lists.
 const FREE_LIST_LINKS: u64 = 16;
@@ -26,7 +27,7 @@ const FREE_LIST_LINKS: u64 = 16;
 const LONGEST_STRING: u64 = 1 << 24;
 
 /// A naturally aligned read cannot fault, so word-at-a-time code makes one at a chunk's tail on purpose.
-fn reads_last_word(access: &Access, chunk: AddrRange) -> bool {
+fn reads_last_word(access: &MemoryAccess, chunk: AddrRange) -> bool {
     let range = access.range;
     !access.writes
         && matches!(range.len(), 4 | 8 | 16 | 32)
@@ -39,19 +40,19 @@ struct Measured {
     chunk: ChunkId,
     called: Tick,
     reading: Reading,
-    access: Access,
+    access: MemoryAccess,
 }
 
 pub struct Checker<'a> {
     heap: &'a HeapLog,
     judge: Judge<'a>,
-    flows: Flows<'a>,
+    code: DecodeCache<'a>,
     routines: Routines<'a>,
     pointers: Pointers,
     pub references: References<'a>,
     nesting: Nesting,
     allocator_calls: StackSearch,
-    pub suspects: Suspects,
+    pub violations: Violations,
     strings: FxHashMap<StackId, Measured>,
     /// The number of chunks that have been returned.
     born: u32,
@@ -69,13 +70,13 @@ impl<'a> Checker<'a> {
         Checker {
             heap,
             judge: Judge::new(heap, brk.map(|(_, mapping)| mapping.range).reduce(AddrRange::hull)),
-            flows: Flows::new(run.symbols),
+            code: DecodeCache::new(run.symbols),
             routines: Routines::new(run.symbols),
             pointers: Pointers::new(),
             references: References::new(run.symbols),
             nesting: Nesting::default(),
             allocator_calls: StackSearch::default(),
-            suspects: Suspects::default(),
+            violations: Violations::default(),
             strings: FxHashMap::default(),
             born: 0,
             has_gaps: false,
@@ -95,9 +96,9 @@ impl<'a> Checker<'a> {
                     self.references.sweep(self.pointers.tags());
                 }
                 self.followed += 1;
-                let flow = self.flows.index_of(pc, tick);
-                self.running = Some((flow, Ran { tick, load: None, store: None }));
-                self.references.step(self.flows.by_index(flow), context, |gpr| self.pointers.tag_in(gpr));
+                let decoded = self.code.index_of(pc, tick);
+                self.running = Some((decoded, Ran { tick, load: None, store: None }));
+                self.references.step(self.code.by_index(decoded), context, |gpr| self.pointers.tag_in(gpr));
             }
             Hit::Access { pc, range, reads, writes, by_kernel } => {
                 if by_kernel && writes {
@@ -107,7 +108,7 @@ impl<'a> Checker<'a> {
                     ran.store = ran.store.or(writes.then_some(range));
                 }
                 if self.nesting.outermost(context.thread).is_none() && !range.is_empty() {
-                    self.access(Access { tick, pc, range, writes, by_kernel }, context);
+                    self.access(MemoryAccess { tick, pc, range, writes, by_kernel }, context);
                 }
             }
             Hit::Entered { entry, arguments } => self.enter(entry, arguments, context),
@@ -122,8 +123,8 @@ impl<'a> Checker<'a> {
     }
 
     fn retire_before(&mut self, tick: Tick) {
-        if let Some((flow, ran)) = self.running.take_if(|(_, ran)| ran.tick < tick) {
-            self.pointers.follow(self.flows.by_index(flow), &ran, self.heap, &mut self.references);
+        if let Some((decoded, ran)) = self.running.take_if(|(_, ran)| ran.tick < tick) {
+            self.pointers.follow(self.code.by_index(decoded), &ran, self.heap, &mut self.references);
         }
     }
 
@@ -151,18 +152,18 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn operand_of(&self, access: &Access) -> Option<Operand> {
-        let flow = self.flows.by_index(self.running.filter(|_| !access.by_kernel)?.0);
-        if access.writes { flow.store } else { flow.load }
+    fn operand_of(&self, access: &MemoryAccess) -> Option<MemoryOperand> {
+        let decoded = self.code.by_index(self.running.filter(|_| !access.by_kernel)?.0);
+        if access.writes { decoded.store } else { decoded.load }
     }
 
     /// The chunk that the access's pointer came from. If that was a variable, the references hear of it.
-    fn trace_pointer(&mut self, access: Access, context: &Context<'_>) -> Option<ChunkId> {
+    fn trace_pointer(&mut self, access: MemoryAccess, context: &Context<'_>) -> Option<ChunkId> {
         let operand = self.operand_of(&access);
         let tag = operand.map_or(Tag::PLAIN, |operand| self.pointers.tag_behind(&operand));
         // A mask says which bytes are really touched, and it is not known here.
         let is_masked =
-            |(flow, _): (usize, Ran)| self.flows.by_index(flow).instruction.op_mask() != Register::None;
+            |(decoded, _): (usize, Ran)| self.code.by_index(decoded).instruction.op_mask() != Register::None;
         if self.running.is_some_and(|running| !is_masked(running)) {
             // `read` and its like have their buffer in rsi.
             let guess = if access.by_kernel { self.pointers.tag_in(Gpr::Rsi) } else { tag };
@@ -171,7 +172,7 @@ impl<'a> Checker<'a> {
         tag.chunk()
     }
 
-    fn access(&mut self, access: Access, context: &mut Context<'_>) {
+    fn access(&mut self, access: MemoryAccess, context: &mut Context<'_>) {
         self.note_births_before(access.tick);
         let pointer = self.trace_pointer(access, context);
         let Some(verdict) = self.judge.judge(&access, pointer) else { return };
@@ -181,16 +182,16 @@ impl<'a> Checker<'a> {
         }
         if !self.is_excused(&access, verdict, context) {
             self.accuse(access, verdict);
-        } else if verdict.is_tracked && verdict.offence != Offence::Stale && !access.writes {
+        } else if verdict.is_tracked && verdict.kind != ViolationKind::UseAfterFree && !access.writes {
             self.note_string(access, verdict.chunk, context);
         }
     }
 
     /// Reading past a chunk is right only if the string ended inside it, which an observer cannot
     /// see. So the latest such call from each stack is kept, to be looked at afterwards.
-    fn note_string(&mut self, access: Access, chunk: ChunkId, context: &mut Context<'_>) {
-        let (flow, Access { pc, tick, .. }) = (self.flows.at(access.pc, access.tick), access);
-        if let Routine::Measuring(reading) = self.routines.at(pc, flow, context.frames(), tick) {
+    fn note_string(&mut self, access: MemoryAccess, chunk: ChunkId, context: &mut Context<'_>) {
+        let (decoded, MemoryAccess { pc, tick, .. }) = (self.code.at(access.pc, access.tick), access);
+        if let Routine::Measuring(reading) = self.routines.at(pc, decoded, context.frames(), tick) {
             let (called, stack) = (call_tick(context), context.stack());
             if self.strings.get(&stack).is_none_or(|known| known.called != called) {
                 self.strings.insert(stack, Measured { chunk, called, reading, access });
@@ -211,27 +212,33 @@ impl<'a> Checker<'a> {
                     && text.len() <= LONGEST_STRING
                     && reading.runs_past(&run.bytes(text, called)?, &registers)
                 {
-                    self.suspects.note(Offence::Outside, chunk, true, access, AddrRange::new(bounds.end, 1));
+                    self.violations.note(
+                        ViolationKind::OutOfBounds,
+                        chunk,
+                        true,
+                        access,
+                        AddrRange::new(bounds.end, 1),
+                    );
                 }
             }
         }
         Ok(left_out)
     }
 
-    fn is_excused(&mut self, access: &Access, verdict: Verdict, context: &Context<'_>) -> bool {
-        let (Access { pc, tick, .. }, frames) = (*access, context.frames());
-        let flow = self.flows.at(pc, tick);
-        let is_stale = verdict.offence == Offence::Stale;
-        let routine_may = match self.routines.at(pc, flow, frames, tick) {
+    fn is_excused(&mut self, access: &MemoryAccess, verdict: Verdict, context: &Context<'_>) -> bool {
+        let (MemoryAccess { pc, tick, .. }, frames) = (*access, context.frames());
+        let decoded = self.code.at(pc, tick);
+        let is_stale = verdict.kind == ViolationKind::UseAfterFree;
+        let routine_may = match self.routines.at(pc, decoded, frames, tick) {
             Routine::Allocator => true,
             Routine::Scanning | Routine::Measuring(_) if !access.writes => {
-                !(is_stale && (verdict.is_tracked || reads_its_argument(flow, frames, tick)))
+                !(is_stale && (verdict.is_tracked || reads_its_argument(decoded, frames, tick)))
             }
             Routine::Exact if !is_stale && reads_last_word(access, self.heap.usable_range(verdict.chunk)) => {
                 true
             }
             // A masked load may take bytes that it then ignores.
-            _ => !access.writes && flow.instruction.op_mask() != Register::None,
+            _ => !access.writes && decoded.instruction.op_mask() != Register::None,
         };
         routine_may
             || (is_stale
@@ -241,19 +248,19 @@ impl<'a> Checker<'a> {
             || !self.routines.runs_for_user(pc, context)
     }
 
-    fn accuse(&mut self, access: Access, Verdict { offence, chunk, is_tracked }: Verdict) {
+    fn accuse(&mut self, access: MemoryAccess, Verdict { kind, chunk, is_tracked }: Verdict) {
         let (bounds, mut wrong) = (self.heap.get(chunk).range(), access.range);
-        if offence == Offence::Outside && bounds.contains(wrong.start) {
+        if kind == ViolationKind::OutOfBounds && bounds.contains(wrong.start) {
             wrong.start = bounds.end;
         }
-        if offence == Offence::Outside && access.writes && wrong.start >= bounds.end {
+        if kind == ViolationKind::OutOfBounds && access.writes && wrong.start >= bounds.end {
             self.judge.note_overflow(chunk, access);
         }
-        self.suspects.note(offence, chunk, is_tracked, access, wrong);
+        self.violations.note(kind, chunk, is_tracked, access, wrong);
     }
 
     /// Judges the access that the processor refused, which no scan shows.
-    pub fn judge_fault(&mut self, fault: Access, context: &Context<'_>) {
+    pub fn judge_fault(&mut self, fault: MemoryAccess, context: &Context<'_>) {
         let thread = context.thread;
         self.retire_before(fault.tick);
         self.pointers.switch_to(thread);
@@ -262,7 +269,7 @@ impl<'a> Checker<'a> {
             && self.nesting.outermost(thread).is_none()
         {
             let ran = Ran { tick: fault.tick, load: None, store: None };
-            self.running = Some((self.flows.index_of(fault.pc, fault.tick), ran));
+            self.running = Some((self.code.index_of(fault.pc, fault.tick), ran));
             let pointer = self.trace_pointer(fault, context);
             if let Some(verdict) = self.judge.judge(&fault, pointer) {
                 self.accuse(fault, verdict);
@@ -287,8 +294,8 @@ impl<'a> Checker<'a> {
             && self.routines.runs_for_user(entry, context)
         {
             let range = record.range();
-            let access = Access { tick, pc: entry, range, writes: true, by_kernel: false };
-            self.suspects.note(Offence::FreedAgain, chunk, true, access, range);
+            let access = MemoryAccess { tick, pc: entry, range, writes: true, by_kernel: false };
+            self.violations.note(ViolationKind::DoubleFree, chunk, true, access, range);
         }
     }
 
@@ -326,7 +333,7 @@ impl<'a> Checker<'a> {
             match *effect {
                 Effect::Registers(_) => self.pointers.forget_registers(),
                 Effect::Zero(range) => self.pointers.forget_pages(range),
-                Effect::Unmap(range) => self.flows.forget(range, event.tick),
+                Effect::Unmap(range) => self.code.forget(range, event.tick),
                 Effect::Map(Mapping { range, .. }) | Effect::Remap { to: range, .. } => {
                     self.pointers.forget_pages(range);
                     if self.nesting.outermost(event.thread).is_none() && !self.is_in_allocator(context) {

@@ -10,7 +10,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::allocators::argument;
 use super::calls::{MEASURED_SIZE, Nesting, OpenCall};
 use super::stack_search::UserCode;
-use super::{AllocatorRole, AllocatorSpec, Allocators, BadFree, Call, ChunkId, ChunkRecord, HeapLog};
+use super::{
+    AllocatorCall, AllocatorRole, AllocatorSpec, Allocators, BadFree, ChunkId, ChunkRecord, HeapLog,
+};
 use crate::Run;
 
 const MAX_BAD_FREES: usize = 64;
@@ -115,7 +117,7 @@ struct Collector<'a> {
     log: HeapLog,
     nesting: Nesting,
     /// Each thread's outermost open call, and the chunk that it gave back.
-    pending: Vec<(Call, Option<ChunkId>)>,
+    pending: Vec<(AllocatorCall, Option<ChunkId>)>,
     live: FxHashMap<u64, ChunkId>,
     /// What an inner layer handed to an outer one, such as a pool's arena. It is no chunk of the
     /// log, but it is no mistake to free it.
@@ -205,11 +207,11 @@ impl Collector<'_> {
         }
     }
 
-    fn call(&mut self, function: u16, context: &mut Context<'_>) -> Call {
-        Call { tick: call_tick(context), thread: context.thread, stack: context.stack(), function }
+    fn call(&mut self, function: u16, context: &mut Context<'_>) -> AllocatorCall {
+        AllocatorCall { tick: call_tick(context), thread: context.thread, stack: context.stack(), function }
     }
 
-    fn release(&mut self, address: u64, call: Call) -> Option<ChunkId> {
+    fn release(&mut self, address: u64, call: AllocatorCall) -> Option<ChunkId> {
         let chunk = self.live.remove(&address)?;
         self.log.records[chunk.0 as usize].freed = Some(call);
         Some(chunk)

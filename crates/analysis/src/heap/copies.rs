@@ -7,14 +7,14 @@
 //! [`COPIES`] are followed when they read, since string routines read ahead on purpose, or when the
 //! kernel does the work, since its accesses have no pointer to go by.
 
+use raconteur_core::arch::Decoded;
 use raconteur_core::model::{Gpr, GuestAddr, ThreadId, Tick};
 use raconteur_core::symbols::Symbols;
 use raconteur_core::timeline::Context;
 use rustc_hash::FxHashMap;
 
-use super::Access;
-use super::references::{Home, REACH, Reach, Reference};
-use crate::origin::Flow;
+use super::MemoryAccess;
+use super::references::{AccessSpan, REACH, Storage, TakenAddress};
 
 /// A copy touches a few stretches at once: its head, its tail, and what lies between.
 const MAX_STRETCHES: usize = 16;
@@ -35,7 +35,7 @@ const COPIES: [(Gpr, bool, &str); 4] = [
 
 /// An open call, and one reference that it works on.
 struct Copying {
-    reference: Reference,
+    taken: TakenAddress,
     writes: bool,
     /// The function is one of [`COPIES`], so what it touches near the reference is the buffer, unless another reference leads there.
     is_listed: bool,
@@ -45,7 +45,7 @@ struct Copying {
     depth: usize,
     /// Where the call put its return address.
     floor: Option<GuestAddr>,
-    stretches: Vec<Reach>,
+    stretches: Vec<AccessSpan>,
 }
 
 pub struct Copies<'a> {
@@ -63,23 +63,23 @@ impl<'a> Copies<'a> {
     /// A `call` is about to run. `reference_in` looks into a register.
     pub fn begin(
         &mut self,
-        flow: &Flow,
+        decoded: &Decoded,
         context: &Context<'_>,
-        reference_in: impl Fn(Gpr) -> Option<Reference>,
+        reference_in: impl Fn(Gpr) -> Option<TakenAddress>,
     ) {
         if [Gpr::Rdi, Gpr::Rsi].iter().all(|&gpr| reference_in(gpr).is_none()) {
             return;
         }
-        let (site, call, symbols) = (GuestAddr(flow.instruction.ip()), context.tick, self.symbols);
+        let (site, call, symbols) = (GuestAddr(decoded.instruction.ip()), context.tick, self.symbols);
         let rows = *self.rows.entry(site).or_insert_with(|| {
-            let target = GuestAddr(flow.instruction.near_branch_target());
+            let target = GuestAddr(decoded.instruction.near_branch_target());
             let name = symbols.callee(site, target, call).filter(|_| !symbols.is_user(target, call));
             let names = |row: &usize| COPIES[*row].2.split(' ').any(|known| Some(known) == name.as_deref());
             (0..COPIES.len()).filter(names).map(|row| 1 << row).sum()
         });
         for (_, (gpr, writes, _)) in COPIES.into_iter().enumerate().filter(|(row, _)| rows >> row & 1 == 1) {
-            self.open.extend(reference_in(gpr).map(|reference| Copying {
-                reference,
+            self.open.extend(reference_in(gpr).map(|taken| Copying {
+                taken,
                 writes,
                 is_listed: true,
                 thread: context.thread,
@@ -93,14 +93,14 @@ impl<'a> Copies<'a> {
     }
 
     /// A library writes through `reference`, within the user's open call at `depth`.
-    pub fn adopt(&mut self, reference: Reference, access: Access, depth: usize, context: &Context<'_>) {
+    pub fn adopt(&mut self, taken: TakenAddress, access: MemoryAccess, depth: usize, context: &Context<'_>) {
         let (thread, frame) = (context.thread, context.frames()[depth]);
         let is_open = |open: &Copying| {
-            open.writes && open.thread == thread && open.reference == reference && open.depth >= depth
+            open.writes && open.thread == thread && open.taken == taken && open.depth >= depth
         };
         if !self.open.iter().any(is_open) {
             let mut copying = Copying {
-                reference,
+                taken,
                 writes: true,
                 is_listed: false,
                 thread,
@@ -110,13 +110,13 @@ impl<'a> Copies<'a> {
                 floor: Some(frame.return_slot),
                 stretches: Vec::new(),
             };
-            copying.note(access, Some(reference));
+            copying.note(access, Some(taken));
             self.open.push(copying);
         }
     }
 
     /// `through` is the reference that the access's pointer is known to have come from.
-    pub fn note(&mut self, access: Access, thread: ThreadId, through: Option<Reference>) {
+    pub fn note(&mut self, access: MemoryAccess, thread: ThreadId, through: Option<TakenAddress>) {
         for copying in &mut self.open {
             if copying.call == access.tick {
                 copying.floor = copying.floor.or(access.writes.then_some(access.range.start));
@@ -127,7 +127,7 @@ impl<'a> Copies<'a> {
     }
 
     /// The site and the buffer of a call that is over, now that `thread` has `depth` calls open.
-    pub fn next_closed(&mut self, thread: ThreadId, depth: usize) -> Option<(GuestAddr, Reach)> {
+    pub fn next_closed(&mut self, thread: ThreadId, depth: usize) -> Option<(GuestAddr, AccessSpan)> {
         loop {
             let returned = self.open.iter().position(|open| open.thread == thread && depth <= open.depth);
             let closed = returned.or((self.open.len() > MAX_OPEN).then_some(0))?;
@@ -138,39 +138,39 @@ impl<'a> Copies<'a> {
     }
 
     /// The same for all that are open.
-    pub fn close_all(&mut self) -> Vec<(GuestAddr, Reach)> {
+    pub fn close_all(&mut self) -> Vec<(GuestAddr, AccessSpan)> {
         self.open.drain(..).filter_map(Copying::buffer).collect()
     }
 }
 
 impl Copying {
-    fn buffer(self) -> Option<(GuestAddr, Reach)> {
+    fn buffer(self) -> Option<(GuestAddr, AccessSpan)> {
         Some((self.site, self.stretches.into_iter().max_by_key(|stretch| stretch.extent.len())?))
     }
 
-    fn note(&mut self, access: Access, through: Option<Reference>) {
+    fn note(&mut self, access: MemoryAccess, through: Option<TakenAddress>) {
         let range = access.range;
         // The function has frames of its own below the caller's, and globals of its own.
-        let is_near = match self.reference.home {
-            Home::Global(address) => range.start >= address && range.start.offset_from(address) < REACH,
-            Home::Frame { return_slot, .. } => {
+        let is_near = match self.taken.storage {
+            Storage::Global(address) => range.start >= address && range.start.offset_from(address) < REACH,
+            Storage::Frame { return_slot, .. } => {
                 return_slot.0.abs_diff(range.start.0) < REACH
                     && self.floor.is_some_and(|floor| range.start > floor)
             }
         };
         let touches =
-            |stretch: &Reach| stretch.extent.start <= range.end && range.start <= stretch.extent.end;
+            |stretch: &AccessSpan| stretch.extent.start <= range.end && range.start <= stretch.extent.end;
         // `sscanf` may fill two neighbours, and `fgets` a buffer that `setvbuf` gave its stream. A pointer
         // that was rounded, as `memcpy`'s is, has lost its reference.
         let is_for_buffer = match through {
             _ if access.by_kernel && !self.is_listed => false,
-            Some(reference) => reference == self.reference,
+            Some(taken) => taken == self.taken,
             None => self.is_listed || self.stretches.iter().any(touches),
         };
         if !is_near || !is_for_buffer {
             return;
         }
-        let mut joined = Reach::new(self.reference, access, Some(self.call));
+        let mut joined = AccessSpan::new(self.taken, access, Some(self.call));
         for stretch in self.stretches.extract_if(.., |stretch| touches(stretch)) {
             joined.extent = joined.extent.hull(stretch.extent);
             joined.first = std::cmp::min_by_key(joined.first, stretch.first, |access| access.tick);

@@ -4,7 +4,7 @@
 use raconteur_core::model::{AddrRange, GuestAddr, Tick};
 
 use super::word_map::WordMap;
-use super::{Access, ChunkId, HeapLog, Offence};
+use super::{ChunkId, HeapLog, MemoryAccess, ViolationKind};
 
 /// How far from a chunk an access can start and still be blamed on it by its address alone.
 const NEAR: u64 = 64;
@@ -13,7 +13,7 @@ const STRIDE: u64 = 256;
 
 #[derive(Clone, Copy)]
 pub struct Verdict {
-    pub offence: Offence,
+    pub kind: ViolationKind,
     pub chunk: ChunkId,
     pub is_tracked: bool,
 }
@@ -25,7 +25,7 @@ pub struct Judge<'a> {
     /// The program break, which is the heap's even where no chunk has been yet.
     brk: Option<AddrRange>,
     /// The latest write that ran off the end of a chunk.
-    overflow: Option<(ChunkId, Access)>,
+    overflow: Option<(ChunkId, MemoryAccess)>,
 }
 
 impl<'a> Judge<'a> {
@@ -43,28 +43,28 @@ impl<'a> Judge<'a> {
         self.owners.forget(range);
     }
 
-    pub fn note_overflow(&mut self, chunk: ChunkId, access: Access) {
+    pub fn note_overflow(&mut self, chunk: ChunkId, access: MemoryAccess) {
         self.overflow = Some((chunk, access));
     }
 
     /// `None` if the access is fine, or is not to the heap.
-    pub fn judge(&self, access: &Access, pointer: Option<ChunkId>) -> Option<Verdict> {
+    pub fn judge(&self, access: &MemoryAccess, pointer: Option<ChunkId>) -> Option<Verdict> {
         match pointer {
             Some(chunk) => self.by_pointer(access, chunk),
             None => self.by_address(access),
         }
     }
 
-    fn by_pointer(&self, access: &Access, mut chunk: ChunkId) -> Option<Verdict> {
-        let Access { range, tick, .. } = *access;
+    fn by_pointer(&self, access: &MemoryAccess, mut chunk: ChunkId) -> Option<Verdict> {
+        let MemoryAccess { range, tick, .. } = *access;
         if self.heap.get(chunk).is_freed_by(tick) {
             chunk = self.heap.resized_by(chunk, tick);
         }
         let (record, verdict) =
-            (self.heap.get(chunk), |offence| Some(Verdict { offence, chunk, is_tracked: true }));
+            (self.heap.get(chunk), |kind| Some(Verdict { kind, chunk, is_tracked: true }));
         if record.is_freed_by(tick) {
             return if record.range().overlaps(range) {
-                verdict(Offence::Stale)
+                verdict(ViolationKind::UseAfterFree)
             } else {
                 self.by_address(access)
             };
@@ -74,16 +74,16 @@ impl<'a> Judge<'a> {
         }
         match self.owner(range.start) {
             Some(other) if !self.heap.get(other).is_freed_by(tick) && self.fits(access, other) => {
-                verdict(Offence::Astray)
+                verdict(ViolationKind::InOtherChunk)
             }
-            _ if self.is_heap(range.start) => verdict(Offence::Outside),
-            _ => verdict(Offence::Astray),
+            _ if self.is_heap(range.start) => verdict(ViolationKind::OutOfBounds),
+            _ => verdict(ViolationKind::InOtherChunk),
         }
     }
 
-    fn by_address(&self, access: &Access) -> Option<Verdict> {
-        let Access { range, tick, .. } = *access;
-        let guess = |offence, chunk| Some(Verdict { offence, chunk, is_tracked: false });
+    fn by_address(&self, access: &MemoryAccess) -> Option<Verdict> {
+        let MemoryAccess { range, tick, .. } = *access;
+        let guess = |kind, chunk| Some(Verdict { kind, chunk, is_tracked: false });
         let owner = self.owners.get(range.start)?.checked_sub(1).map(ChunkId);
         if let Some((chunk, earlier)) = self.overflow
             && access.writes
@@ -91,7 +91,7 @@ impl<'a> Judge<'a> {
             && range.start.0.checked_sub(earlier.range.end.0).is_some_and(|gap| gap <= STRIDE)
             && tick.since(earlier.tick) <= STRIDE
         {
-            return guess(Offence::Outside, chunk);
+            return guess(ViolationKind::OutOfBounds, chunk);
         }
         let live_owner = owner.filter(|&chunk| !self.heap.get(chunk).is_freed_by(tick));
         if live_owner.is_some_and(|chunk| self.fits(access, chunk)) {
@@ -103,15 +103,15 @@ impl<'a> Judge<'a> {
             return None;
         }
         match (live_owner, owner) {
-            (Some(chunk), _) => guess(Offence::Outside, chunk),
+            (Some(chunk), _) => guess(ViolationKind::OutOfBounds, chunk),
             (None, Some(chunk)) if self.heap.get(chunk).range().overlaps(range) => {
-                guess(Offence::Stale, chunk)
+                guess(ViolationKind::UseAfterFree, chunk)
             }
-            _ => guess(Offence::Outside, below.or_else(|| self.live_above(range.start, tick))?),
+            _ => guess(ViolationKind::OutOfBounds, below.or_else(|| self.live_above(range.start, tick))?),
         }
     }
 
-    fn fits(&self, access: &Access, chunk: ChunkId) -> bool {
+    fn fits(&self, access: &MemoryAccess, chunk: ChunkId) -> bool {
         let holds = |bounds: AddrRange| bounds.start <= access.range.start && access.range.end <= bounds.end;
         holds(self.heap.get(chunk).range()) || holds(self.heap.usable_range(chunk))
     }

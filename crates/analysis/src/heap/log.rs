@@ -15,7 +15,7 @@ pub struct ChunkId(pub u32);
 
 /// One call to an allocator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Call {
+pub struct AllocatorCall {
     /// The tick of the call instruction, or of the jump that stands for it.
     pub tick: Tick,
     pub thread: ThreadId,
@@ -28,10 +28,10 @@ pub struct Call {
 pub struct ChunkRecord {
     pub address: GuestAddr,
     pub size: u64,
-    pub allocated: Call,
+    pub allocated: AllocatorCall,
     /// The tick of the allocator's `ret`.
     pub returned: Tick,
-    pub freed: Option<Call>,
+    pub freed: Option<AllocatorCall>,
 }
 
 impl ChunkRecord {
@@ -52,7 +52,7 @@ impl ChunkRecord {
 /// A call that gave back something that was not a live chunk.
 #[derive(Clone, Copy, Debug)]
 pub struct BadFree {
-    pub call: Call,
+    pub call: AllocatorCall,
     pub address: GuestAddr,
 }
 
@@ -63,7 +63,7 @@ pub struct HeapLog {
     /// The first and the last few.
     pub bad_frees: Vec<BadFree>,
     /// The calls that never returned.
-    pub unfinished: Vec<Call>,
+    pub unfinished: Vec<AllocatorCall>,
     /// The chunks whose slack the program asked about, and so may use.
     pub(super) usable: FxHashMap<ChunkId, u64>,
     /// Chunks that `realloc` resized where they lay. Old pointers to them still work.
@@ -137,17 +137,17 @@ impl HeapLog {
         )
     }
 
-    pub fn allocator(&self, call: &Call) -> &Allocator {
+    pub fn allocator(&self, call: &AllocatorCall) -> &Allocator {
         self.allocators.get(call.function)
     }
 
     /// The call instructions that led to `call`, innermost first.
-    pub fn callers(&self, call: &Call) -> impl Iterator<Item = GuestAddr> {
+    pub fn callers(&self, call: &AllocatorCall) -> impl Iterator<Item = GuestAddr> {
         self.stacks.outward(call.stack).map(|(_, site)| site)
     }
 
     /// The first of them that is the user's. A library that recurses is walked only once.
-    pub fn user_caller(&self, call: &Call) -> Option<GuestAddr> {
+    pub fn user_caller(&self, call: &AllocatorCall) -> Option<GuestAddr> {
         let mut known = self.user_calls.lock().unwrap_or_else(PoisonError::into_inner);
         let mut walked = Vec::new();
         let found = self.stacks.outward(call.stack).find_map(|(stack, site)| {
@@ -158,7 +158,7 @@ impl HeapLog {
         found.flatten()
     }
 
-    pub fn site(&self, call: &Call) -> Site {
+    pub fn site(&self, call: &AllocatorCall) -> Site {
         let site = self.symbols.site(self.user_caller(call).or_else(|| self.callers(call).next()), call.tick);
         site.unwrap_or_else(|| Site::at_address(self.allocator(call).entry))
     }
@@ -175,7 +175,7 @@ impl HeapLog {
         }
     }
 
-    pub fn event(&self, kind: AllocKind, record: &ChunkRecord, call: &Call) -> AllocEvent {
+    pub fn event(&self, kind: AllocKind, record: &ChunkRecord, call: &AllocatorCall) -> AllocEvent {
         AllocEvent {
             kind,
             function: self.allocator(call).name.clone(),
@@ -188,7 +188,7 @@ impl HeapLog {
     }
 
     /// A test for calls whose site is `site`, which looks each stack up only once.
-    pub fn is_at(&self, site: &str) -> impl FnMut(&Call) -> bool {
+    pub fn is_at(&self, site: &str) -> impl FnMut(&AllocatorCall) -> bool {
         let mut known: FxHashMap<StackId, bool> = FxHashMap::default();
         move |call| *known.entry(call.stack).or_insert_with(|| self.site(call).as_str() == site)
     }

@@ -1,6 +1,7 @@
 //! Follows pointers forward through registers and memory, remembering the chunk that each came
 //! from. That tells a stale pointer from a good one with the same value.
 
+use raconteur_core::arch::{DataFlow, Decoded, LANES, MemoryOperand, RegisterSet, Word};
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, ThreadId, Tick};
 use rustc_hash::FxHashSet;
 
@@ -8,7 +9,6 @@ use super::references::{References, fixed_address_in};
 use super::tag::Tag;
 use super::word_map::WordMap;
 use super::{ChunkId, HeapLog};
-use crate::origin::{Cell, Effect, Flow, LANES, Operand, RegisterSet};
 
 #[derive(Clone)]
 struct RegisterTags {
@@ -62,7 +62,7 @@ impl Pointers {
     }
 
     /// What an address is formed from.
-    pub fn tag_behind(&self, operand: &Operand) -> Tag {
+    pub fn tag_behind(&self, operand: &MemoryOperand) -> Tag {
         let tag = |gpr: Option<Gpr>| gpr.map_or(Tag::PLAIN, |gpr| self.tag_in(gpr));
         let index = if operand.scale > 1 { tag(operand.index).as_number() } else { tag(operand.index) };
         tag(operand.base).plus(index)
@@ -107,80 +107,82 @@ impl Pointers {
         self.memory.forget(range);
     }
 
-    pub fn follow(&mut self, flow: &Flow, ran: &Ran, heap: &HeapLog, references: &mut References<'_>) {
-        let pc = GuestAddr(flow.instruction.ip());
-        match flow.effect {
-            Effect::Copy { ref pairs, width } => {
+    pub fn follow(&mut self, decoded: &Decoded, ran: &Ran, heap: &HeapLog, references: &mut References<'_>) {
+        let pc = GuestAddr(decoded.instruction.ip());
+        match decoded.data_flow {
+            DataFlow::Copy { ref pairs, width } => {
                 let mut tags = [Tag::PLAIN; LANES as usize];
                 for (tag, (to, from)) in tags.iter_mut().zip(pairs) {
                     let mut source = from.map_or(Tag::PLAIN, |from| self.read(from, ran));
                     // The frame pointer is set, saved and restored. Any other copy is of a variable's address.
                     let keeps_frame =
-                        matches!(to, Cell::Gpr(Gpr::Rbp | Gpr::Rsp)) || flow.saved_register().is_some();
+                        matches!(to, Word::Gpr(Gpr::Rbp | Gpr::Rsp)) || decoded.saved_register().is_some();
                     if source == Tag::FRAME && !keeps_frame {
                         source = references.take(pc, ran.tick, None);
                     }
-                    *tag = match fixed_address_in(flow) {
+                    *tag = match fixed_address_in(decoded) {
                         Some(global) => references.take(pc, ran.tick, Some(global)),
                         None if width == 8 => source,
                         None => source.as_number(),
                     };
                 }
-                if let [(Cell::Lane(vector, _), _), ..] = pairs[..] {
+                if let [(Word::Vector(vector, _), _), ..] = pairs[..] {
                     self.registers.vectors[usize::from(vector)] = [Tag::PLAIN; LANES as usize];
                 }
                 ran.store.inspect(|&store| self.forget_memory(store));
                 for (&tag, &(to, _)) in tags.iter().zip(pairs) {
-                    if tag != Tag::PLAIN || matches!(to, Cell::Gpr(_)) {
+                    if tag != Tag::PLAIN || matches!(to, Word::Gpr(_)) {
                         self.write(to, tag, ran);
                     }
                 }
             }
-            Effect::Sum { to, first, second, subtracts, scaled } => {
+            DataFlow::Sum { to, first, second, subtracts, scaled } => {
                 let (first, second) =
-                    (self.read(first, ran), second.map_or(Tag::PLAIN, |cell| self.read(cell, ran)));
+                    (self.read(first, ran), second.map_or(Tag::PLAIN, |word| self.read(word, ran)));
                 let sum = match (subtracts, scaled) {
                     (true, _) => first.minus(second),
                     (_, true) => first.plus(second.as_number()),
                     _ => first.plus(second),
                 };
-                let is_taken = sum == Tag::FRAME && to != Cell::Gpr(Gpr::Rsp);
-                let sum = match fixed_address_in(flow) {
+                let is_taken = sum == Tag::FRAME && to != Word::Gpr(Gpr::Rsp);
+                let sum = match fixed_address_in(decoded) {
                     _ if is_taken => references.take(pc, ran.tick, None),
                     Some(global) if sum == Tag::PLAIN && !subtracts => {
                         references.take(pc, ran.tick, Some(global))
                     }
                     _ => sum,
                 };
-                let is_narrow = flow.instruction.op0_register().is_gpr32();
+                let is_narrow = decoded.instruction.op0_register().is_gpr32();
                 self.write(to, if is_narrow { sum.as_number() } else { sum }, ran);
             }
-            Effect::Address(to) => {
-                let global = GuestAddr(flow.instruction.memory_displacement64());
+            DataFlow::Address(to) => {
+                let global = GuestAddr(decoded.instruction.memory_displacement64());
                 self.write(to, references.take(pc, ran.tick, Some(global)), ran);
             }
-            Effect::Round(cell) if self.read(cell, ran) != Tag::PLAIN => {
-                self.write(cell, self.read(cell, ran).blurred(Tag::PLAIN), ran)
+            DataFlow::Round(word) if self.read(word, ran) != Tag::PLAIN => {
+                self.write(word, self.read(word, ran).blurred(Tag::PLAIN), ran)
             }
-            Effect::Select { to, from } => {
+            DataFlow::Select { to, from } => {
                 let (kept, moved) = (self.read(to, ran), self.read(from, ran));
                 self.write(to, if kept == moved { kept } else { kept.blurred(moved) }, ran);
             }
-            Effect::Compare(left, right) => {
+            DataFlow::Compare(left, right) => {
                 self.compare(self.read(left, ran), self.read(right, ran), ran.tick, heap)
             }
-            Effect::BlockCopy | Effect::BlockFill => self.block(flow.effect == Effect::BlockCopy, ran),
-            _ => self.compute(flow, ran),
+            DataFlow::BlockCopy | DataFlow::BlockFill => {
+                self.block(decoded.data_flow == DataFlow::BlockCopy, ran)
+            }
+            _ => self.compute(decoded, ran),
         }
     }
 
-    fn compute(&mut self, flow: &Flow, ran: &Ran) {
-        if flow.writes.0 & 0xffff != 0 {
-            let inputs = flow.reads.gprs().map(|gpr| self.registers.gprs[gpr as usize]);
-            let made = inputs.fold(self.read(Cell::Memory(0), ran), Tag::plus).as_number();
-            flow.writes.gprs().for_each(|gpr| self.write(Cell::Gpr(gpr), made, ran));
+    fn compute(&mut self, decoded: &Decoded, ran: &Ran) {
+        if decoded.writes.0 & 0xffff != 0 {
+            let inputs = decoded.reads.gprs().map(|gpr| self.registers.gprs[gpr as usize]);
+            let made = inputs.fold(self.read(Word::Memory(0), ran), Tag::plus).as_number();
+            decoded.writes.gprs().for_each(|gpr| self.write(Word::Gpr(gpr), made, ran));
         }
-        for vector in flow.writes.vectors() {
+        for vector in decoded.writes.vectors() {
             self.registers.vectors[usize::from(vector)] = [Tag::PLAIN; LANES as usize];
         }
         ran.store.inspect(|&store| self.forget_memory(store));
@@ -215,11 +217,11 @@ impl Pointers {
         }
     }
 
-    fn read(&self, cell: Cell, ran: &Ran) -> Tag {
-        match cell {
-            Cell::Gpr(gpr) => self.tag_in(gpr),
-            Cell::Lane(vector, lane) => self.registers.vectors[usize::from(vector)][usize::from(lane)],
-            Cell::Memory(lane) => match ran.load {
+    fn read(&self, word: Word, ran: &Ran) -> Tag {
+        match word {
+            Word::Gpr(gpr) => self.tag_in(gpr),
+            Word::Vector(vector, lane) => self.registers.vectors[usize::from(vector)][usize::from(lane)],
+            Word::Memory(lane) => match ran.load {
                 Some(load) if load.start.0.is_multiple_of(8) => {
                     let tag = Tag(self.memory.get(load.start + u64::from(lane) * 8).unwrap_or(0));
                     if load.len() < 8 { tag.as_number() } else { tag }
@@ -229,18 +231,18 @@ impl Pointers {
         }
     }
 
-    fn write(&mut self, cell: Cell, tag: Tag, ran: &Ran) {
-        match (cell, ran.store) {
+    fn write(&mut self, word: Word, tag: Tag, ran: &Ran) {
+        match (word, ran.store) {
             // A coroutine's stack may be a chunk, but its frames are not judged as one.
-            (Cell::Gpr(Gpr::Rsp), _) | (Cell::Memory(_), None) => {}
-            (Cell::Gpr(gpr), _) => self.registers.gprs[gpr as usize] = tag,
-            (Cell::Lane(vector, lane), _) => {
+            (Word::Gpr(Gpr::Rsp), _) | (Word::Memory(_), None) => {}
+            (Word::Gpr(gpr), _) => self.registers.gprs[gpr as usize] = tag,
+            (Word::Vector(vector, lane), _) => {
                 self.registers.vectors[usize::from(vector)][usize::from(lane)] = tag
             }
-            (Cell::Memory(lane), Some(store)) if store.start.0.is_multiple_of(8) && store.len() >= 8 => {
+            (Word::Memory(lane), Some(store)) if store.start.0.is_multiple_of(8) && store.len() >= 8 => {
                 self.memory.fill(AddrRange::new(store.start + u64::from(lane) * 8, 8), tag.0);
             }
-            (Cell::Memory(_), Some(store)) => self.memory.fill(store, tag.as_number().0),
+            (Word::Memory(_), Some(store)) => self.memory.fill(store, tag.as_number().0),
         }
     }
 }

@@ -5,16 +5,16 @@
 //! variable is meant. But one instruction, or one `memcpy`, serves one variable through one reference.
 
 use iced_x86::{Mnemonic, OpKind};
+use raconteur_core::arch::{Decoded, MemoryOperand};
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Tick};
 use raconteur_core::symbols::{SymbolKind, Symbols};
 use raconteur_core::timeline::{Context, Frame};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Access;
+use super::MemoryAccess;
 use super::copies::Copies;
 use super::stack_search::UserCode;
 use super::tag::Tag;
-use crate::origin::{Flow, Operand};
 
 /// No frame is taken to be larger than this, and no copy is followed further.
 pub const REACH: u64 = 8 << 20;
@@ -22,7 +22,7 @@ pub const REACH: u64 = 8 << 20;
 const SWEEP_INTERVAL: usize = 1 << 18;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Home {
+pub enum Storage {
     /// The frame of the call that was made at this tick.
     Frame {
         called: Tick,
@@ -33,18 +33,18 @@ pub enum Home {
 
 /// One taking of an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Reference {
+pub struct TakenAddress {
     pub tick: Tick,
     pub pc: GuestAddr,
-    pub home: Home,
+    pub storage: Storage,
 }
 
 /// What one instruction, or one call to a copying function, touched through one reference.
 #[derive(Clone, Copy, Debug)]
-pub struct Reach {
-    pub reference: Reference,
-    pub first: Access,
-    pub last: Access,
+pub struct AccessSpan {
+    pub taken: TakenAddress,
+    pub first: MemoryAccess,
+    pub last: MemoryAccess,
     pub extent: AddrRange,
     /// The tick of the call, if a function of the library's did it.
     pub call: Option<Tick>,
@@ -52,32 +52,32 @@ pub struct Reach {
 
 /// The accesses to a frame that had returned.
 #[derive(Clone, Copy, Debug)]
-pub struct Haunting {
-    pub reach: Reach,
+pub struct AccessAfterReturn {
+    pub span: AccessSpan,
     pub returned: Tick,
     pub has_written: bool,
 }
 
 /// Of the times that one instruction worked on a reference from one place.
 struct Visits {
-    latest: Reach,
-    widest: Reach,
+    latest: AccessSpan,
+    widest: AccessSpan,
     /// The lowest and the highest access of all, measured from the frame.
-    extremes: [Reach; 2],
+    extremes: [AccessSpan; 2],
 }
 
 pub struct References<'a> {
     symbols: &'a Symbols,
     user_code: UserCode<'a>,
     /// By the number in their tags.
-    taken: Vec<Reference>,
+    addresses: Vec<TakenAddress>,
     /// The numbers that no tag has any more.
     vacant: Vec<usize>,
     takes_until_sweep: usize,
     /// For each call whose frame has a reference, when it returned.
     returns: FxHashMap<Tick, Option<Tick>>,
     /// The innermost frame, as of the instruction that is running.
-    home: Option<Home>,
+    storage: Option<Storage>,
     /// The tick of the latest `ret`.
     returning: Option<Tick>,
     is_global: FxHashMap<GuestAddr, bool>,
@@ -85,7 +85,7 @@ pub struct References<'a> {
     /// By where the reference was taken, the instruction that used it, and whether that wrote.
     visits: FxHashMap<(GuestAddr, GuestAddr, bool), Visits>,
     /// For each place that takes a reference, its first haunting and its latest.
-    hauntings: FxHashMap<GuestAddr, [Haunting; 2]>,
+    after_return: FxHashMap<GuestAddr, [AccessAfterReturn; 2]>,
 }
 
 fn own_call(frames: &[Frame]) -> Option<&Frame> {
@@ -99,8 +99,8 @@ fn is_fixed_address(constant: u64) -> bool {
 }
 
 /// The constant that an instruction moves or adds, if it may be the address of a global.
-pub fn fixed_address_in(flow: &Flow) -> Option<GuestAddr> {
-    let instruction = &flow.instruction;
+pub fn fixed_address_in(decoded: &Decoded) -> Option<GuestAddr> {
+    let instruction = &decoded.instruction;
     let constant = match instruction.mnemonic() {
         Mnemonic::Lea if !instruction.is_ip_rel_memory_operand() => instruction.memory_displacement64(),
         _ => match instruction.op1_kind() {
@@ -111,23 +111,23 @@ pub fn fixed_address_in(flow: &Flow) -> Option<GuestAddr> {
     is_fixed_address(constant).then_some(GuestAddr(constant))
 }
 
-impl Home {
+impl Storage {
     fn called(self) -> Option<Tick> {
-        if let Home::Frame { called, .. } = self { Some(called) } else { None }
+        if let Storage::Frame { called, .. } = self { Some(called) } else { None }
     }
 }
 
-impl Reach {
-    pub(super) fn new(reference: Reference, access: Access, call: Option<Tick>) -> Reach {
-        Reach { reference, first: access, last: access, extent: access.range, call }
+impl AccessSpan {
+    pub(super) fn new(taken: TakenAddress, access: MemoryAccess, call: Option<Tick>) -> AccessSpan {
+        AccessSpan { taken, first: access, last: access, extent: access.range, call }
     }
 
-    fn add(&mut self, access: Access) {
+    fn add(&mut self, access: MemoryAccess) {
         (self.last, self.extent) = (access, self.extent.hull(access.range));
     }
 
     fn offset(&self) -> i64 {
-        let (Home::Frame { return_slot: base, .. } | Home::Global(base)) = self.reference.home;
+        let (Storage::Frame { return_slot: base, .. } | Storage::Global(base)) = self.taken.storage;
         self.last.range.start.0.wrapping_sub(base.0) as i64
     }
 }
@@ -137,32 +137,32 @@ impl<'a> References<'a> {
         References {
             symbols,
             user_code: UserCode::new(symbols),
-            taken: Vec::new(),
+            addresses: Vec::new(),
             vacant: Vec::new(),
             takes_until_sweep: SWEEP_INTERVAL,
             returns: FxHashMap::default(),
-            home: None,
+            storage: None,
             returning: None,
             is_global: FxHashMap::default(),
             copies: Copies::new(symbols),
             visits: FxHashMap::default(),
-            hauntings: FxHashMap::default(),
+            after_return: FxHashMap::default(),
         }
     }
 
     /// The instruction is about to run. `tag_in` looks into a register.
-    pub fn step(&mut self, flow: &Flow, context: &Context<'_>, tag_in: impl Fn(Gpr) -> Tag) {
+    pub fn step(&mut self, decoded: &Decoded, context: &Context<'_>, tag_in: impl Fn(Gpr) -> Tag) {
         let (frames, thread) = (context.frames(), context.thread);
         let call = own_call(frames);
-        self.home = call.map(|call| Home::Frame { called: call.tick, return_slot: call.return_slot });
+        self.storage = call.map(|call| Storage::Frame { called: call.tick, return_slot: call.return_slot });
         while let Some((site, buffer)) = self.copies.next_closed(thread, frames.len()) {
             self.visit(site, buffer);
         }
-        match flow.instruction.mnemonic() {
+        match decoded.instruction.mnemonic() {
             Mnemonic::Ret => self.returning = Some(context.tick),
-            Mnemonic::Call => {
-                self.copies.begin(flow, context, |gpr| tag_in(gpr).as_reference().map(|n| self.taken[n]))
-            }
+            Mnemonic::Call => self
+                .copies
+                .begin(decoded, context, |gpr| tag_in(gpr).as_reference().map(|n| self.addresses[n])),
             _ => {}
         }
     }
@@ -170,28 +170,29 @@ impl<'a> References<'a> {
     /// The tag for an address that the instruction at `pc` makes: that of `global`, or one in its frame.
     pub fn take(&mut self, pc: GuestAddr, tick: Tick, global: Option<GuestAddr>) -> Tag {
         let untied = if global.is_some() { Tag::PLAIN } else { Tag::LOOSE };
-        let home = match global {
+        let storage = match global {
             _ if !self.user_code.has(pc, tick) => None,
             Some(address) => self.global_at(address, tick),
-            None => self.home,
+            None => self.storage,
         };
-        let Some(home) = home else { return untied };
-        if let Home::Frame { called, .. } = home {
+        let Some(storage) = storage else { return untied };
+        if let Storage::Frame { called, .. } = storage {
             self.returns.entry(called).or_default();
         }
         self.takes_until_sweep = self.takes_until_sweep.saturating_sub(1);
-        let (reference, n) = (Reference { tick, pc, home }, self.vacant.pop().unwrap_or(self.taken.len()));
-        match self.taken.get_mut(n) {
-            Some(vacant) => *vacant = reference,
-            None => self.taken.push(reference),
+        let (taken, n) =
+            (TakenAddress { tick, pc, storage }, self.vacant.pop().unwrap_or(self.addresses.len()));
+        match self.addresses.get_mut(n) {
+            Some(vacant) => *vacant = taken,
+            None => self.addresses.push(taken),
         }
         Tag::reference(n)
     }
 
-    fn global_at(&mut self, address: GuestAddr, tick: Tick) -> Option<Home> {
+    fn global_at(&mut self, address: GuestAddr, tick: Tick) -> Option<Storage> {
         let is_variable =
             || self.symbols.symbol_at(address, tick).is_some_and(|at| at.kind == SymbolKind::Variable);
-        self.is_global.entry(address).or_insert_with(is_variable).then_some(Home::Global(address))
+        self.is_global.entry(address).or_insert_with(is_variable).then_some(Storage::Global(address))
     }
 
     pub fn needs_sweep(&self) -> bool {
@@ -200,55 +201,66 @@ impl<'a> References<'a> {
 
     /// Forgets the references that none of `tags` names, so that memory does not grow with the run.
     pub fn sweep(&mut self, tags: impl Iterator<Item = Tag>) {
-        let (mut is_used, mut searched) = (vec![false; self.taken.len()], 0);
+        let (mut is_used, mut searched) = (vec![false; self.addresses.len()], 0);
         for n in tags.inspect(|_| searched += 1).filter_map(Tag::as_reference) {
             is_used[n] = true;
         }
         self.vacant = (0..is_used.len()).filter(|&n| !is_used[n]).collect();
-        let homes = self.taken.iter().zip(&is_used).filter(|(_, is_used)| **is_used);
-        let calls: FxHashSet<Tick> = homes.filter_map(|(reference, _)| reference.home.called()).collect();
+        let storages = self.addresses.iter().zip(&is_used).filter(|(_, is_used)| **is_used);
+        let calls: FxHashSet<Tick> = storages.filter_map(|(taken, _)| taken.storage.called()).collect();
         self.returns.retain(|called, _| calls.contains(called));
         self.takes_until_sweep = SWEEP_INTERVAL.max(searched / 8);
     }
 
     /// `pointer` is the tag of the address that `operand` makes. For the kernel's accesses it is only a guess.
-    pub fn access(&mut self, access: Access, pointer: Tag, operand: Option<Operand>, context: &Context<'_>) {
+    pub fn access(
+        &mut self,
+        access: MemoryAccess,
+        pointer: Tag,
+        operand: Option<MemoryOperand>,
+        context: &Context<'_>,
+    ) {
         // A `ret` that takes its address from elsewhere switches stacks, and the frame lives on.
         if self.returning == Some(access.tick)
-            && let Some(Home::Frame { called, return_slot }) = self.home
+            && let Some(Storage::Frame { called, return_slot }) = self.storage
             && return_slot == access.range.start
             && let Some(returned) = self.returns.get_mut(&called)
         {
             *returned = Some(access.tick);
         }
-        let tagged = pointer.as_reference().map(|n| self.taken[n]);
+        let tagged = pointer.as_reference().map(|n| self.addresses[n]);
         self.copies.note(access, context.thread, tagged);
         if access.by_kernel {
             return;
         }
-        let Some(reference) = tagged.or_else(|| self.indexed_in_place(access, pointer, operand?)) else {
+        let Some(taken) = tagged.or_else(|| self.indexed_in_place(access, pointer, operand?)) else {
             return;
         };
-        if let Home::Frame { called, return_slot } = reference.home
+        if let Storage::Frame { called, return_slot } = taken.storage
             && let Some(&Some(returned)) = self.returns.get(&called)
         {
             if (1..REACH).contains(&return_slot.offset_from(access.range.start)) {
-                self.haunt(reference, access, returned);
+                self.note_after_return(taken, access, returned);
             }
         } else if self.user_code.has(access.pc, access.tick) {
-            self.visit(access.pc, Reach::new(reference, access, None));
+            self.visit(access.pc, AccessSpan::new(taken, access, None));
         } else if access.writes
             && tagged.is_some()
             && let Some(depth) = self.user_code.innermost_call(context)
         {
-            self.copies.adopt(reference, access, depth, context);
+            self.copies.adopt(taken, access, depth, context);
         }
     }
 
     /// An array in the frame, or a global at a fixed address, is indexed with no address being taken.
-    fn indexed_in_place(&mut self, access: Access, pointer: Tag, operand: Operand) -> Option<Reference> {
-        let frame = self.home?;
-        let home = match pointer {
+    fn indexed_in_place(
+        &mut self,
+        access: MemoryAccess,
+        pointer: Tag,
+        operand: MemoryOperand,
+    ) -> Option<TakenAddress> {
+        let frame = self.storage?;
+        let storage = match pointer {
             Tag::FRAME if operand.index.is_some() => frame,
             Tag::PLAIN
                 if operand.base.or(operand.index).is_some() && is_fixed_address(operand.displacement) =>
@@ -257,7 +269,7 @@ impl<'a> References<'a> {
             }
             _ => return None,
         };
-        Some(Reference { tick: frame.called()?, pc: access.pc, home })
+        Some(TakenAddress { tick: frame.called()?, pc: access.pc, storage })
     }
 
     /// Some instructions went unseen, among them the returns of calls that were open.
@@ -268,46 +280,46 @@ impl<'a> References<'a> {
     }
 
     /// Both lists are in time order.
-    pub fn finish(mut self) -> (Vec<Reach>, Vec<Haunting>) {
+    pub fn finish(mut self) -> (Vec<AccessSpan>, Vec<AccessAfterReturn>) {
         self.close_copies();
         let telling = |visits: Visits| [visits.widest, visits.extremes[0], visits.extremes[1]];
-        let mut reaches: Vec<_> = self.visits.into_values().flat_map(telling).collect();
-        reaches
-            .sort_by_key(|reach| (reach.first.tick, reach.first.writes, std::cmp::Reverse(reach.last.tick)));
-        reaches.dedup_by_key(|reach| (reach.first.tick, reach.first.writes));
-        let mut hauntings: Vec<_> = self.hauntings.into_values().flatten().collect();
-        hauntings.sort_by_key(|haunting| haunting.reach.first.tick);
-        hauntings.dedup_by_key(|haunting| haunting.reach.first.tick);
-        (reaches, hauntings)
+        let mut spans: Vec<_> = self.visits.into_values().flat_map(telling).collect();
+        spans.sort_by_key(|span| (span.first.tick, span.first.writes, std::cmp::Reverse(span.last.tick)));
+        spans.dedup_by_key(|span| (span.first.tick, span.first.writes));
+        let mut after_return: Vec<_> = self.after_return.into_values().flatten().collect();
+        after_return.sort_by_key(|late| late.span.first.tick);
+        after_return.dedup_by_key(|late| late.span.first.tick);
+        (spans, after_return)
     }
 
-    fn visit(&mut self, pc: GuestAddr, reach: Reach) {
-        let fresh = || Visits { latest: reach, widest: reach, extremes: [reach; 2] };
-        let visits = self.visits.entry((reach.reference.pc, pc, reach.first.writes)).or_insert_with(fresh);
-        match visits.latest.reference == reach.reference && reach.call.is_none() {
-            true => visits.latest.add(reach.first),
-            false => visits.latest = reach,
+    fn visit(&mut self, pc: GuestAddr, span: AccessSpan) {
+        let fresh = || Visits { latest: span, widest: span, extremes: [span; 2] };
+        let visits = self.visits.entry((span.taken.pc, pc, span.first.writes)).or_insert_with(fresh);
+        match visits.latest.taken == span.taken && span.call.is_none() {
+            true => visits.latest.add(span.first),
+            false => visits.latest = span,
         }
         if visits.latest.extent.len() > visits.widest.extent.len() {
             visits.widest = visits.latest;
         }
         let [lowest, highest] = &mut visits.extremes;
-        if reach.offset() < lowest.offset() {
+        if span.offset() < lowest.offset() {
             *lowest = visits.latest;
-        } else if reach.offset() > highest.offset() {
+        } else if span.offset() > highest.offset() {
             *highest = visits.latest;
         }
     }
 
-    fn haunt(&mut self, reference: Reference, access: Access, returned: Tick) {
-        let fresh = Haunting { reach: Reach::new(reference, access, None), returned, has_written: false };
-        let [first, latest] = self.hauntings.entry(reference.pc).or_insert([fresh; 2]);
-        if latest.reach.reference != reference {
+    fn note_after_return(&mut self, taken: TakenAddress, access: MemoryAccess, returned: Tick) {
+        let fresh =
+            AccessAfterReturn { span: AccessSpan::new(taken, access, None), returned, has_written: false };
+        let [first, latest] = self.after_return.entry(taken.pc).or_insert([fresh; 2]);
+        if latest.span.taken != taken {
             *latest = fresh;
         }
-        for haunting in [first, latest].into_iter().filter(|known| known.reach.reference == reference) {
-            haunting.reach.add(access);
-            haunting.has_written |= access.writes;
+        for late in [first, latest].into_iter().filter(|known| known.span.taken == taken) {
+            late.span.add(access);
+            late.has_written |= access.writes;
         }
     }
 }

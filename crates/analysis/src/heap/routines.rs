@@ -1,12 +1,12 @@
 //! What kind of code an access was made by, which decides how strictly it is judged.
 
+use raconteur_core::arch::Decoded;
 use raconteur_core::model::{Gpr, GuestAddr, Registers, Tick};
 use raconteur_core::symbols::Symbols;
 use raconteur_core::timeline::{Context, Frame};
 use rustc_hash::FxHashMap;
 
 use super::stack_search::UserCode;
-use crate::origin::Flow;
 
 /// A string routine reads through its arguments within this many instructions of its entry.
 const OPENING_TICKS: u64 = 24;
@@ -79,8 +79,8 @@ impl<'a> Routines<'a> {
         Routines { symbols, user_code: UserCode::new(symbols), known: FxHashMap::default() }
     }
 
-    pub fn at(&mut self, pc: GuestAddr, flow: &Flow, frames: &[Frame], tick: Tick) -> Routine {
-        *self.known.entry(pc).or_insert_with(|| classify(self.symbols, pc, flow, frames, tick))
+    pub fn at(&mut self, pc: GuestAddr, decoded: &Decoded, frames: &[Frame], tick: Tick) -> Routine {
+        *self.known.entry(pc).or_insert_with(|| classify(self.symbols, pc, decoded, frames, tick))
     }
 
     /// A thread that is exiting empties its allocator's caches with none of the user's code on its stack.
@@ -89,7 +89,7 @@ impl<'a> Routines<'a> {
     }
 }
 
-fn classify(symbols: &Symbols, pc: GuestAddr, flow: &Flow, frames: &[Frame], tick: Tick) -> Routine {
+fn classify(symbols: &Symbols, pc: GuestAddr, decoded: &Decoded, frames: &[Frame], tick: Tick) -> Routine {
     if symbols.is_user(pc, tick) {
         return Routine::Exact;
     }
@@ -119,7 +119,7 @@ fn classify(symbols: &Symbols, pc: GuestAddr, flow: &Flow, frames: &[Frame], tic
         Routine::Measuring(reading)
     } else if name.contains("::") {
         Routine::Exact
-    } else if flow.uses_vectors() || starts_with_any(bare, &SCANNING_ROUTINES) {
+    } else if decoded.uses_vectors() || starts_with_any(bare, &SCANNING_ROUTINES) {
         Routine::Scanning
     } else {
         Routine::Exact
@@ -127,8 +127,8 @@ fn classify(symbols: &Symbols, pc: GuestAddr, flow: &Flow, frames: &[Frame], tic
 }
 
 /// Whether a scanning routine is reading the very byte that it was pointed at.
-pub fn reads_its_argument(flow: &Flow, frames: &[Frame], tick: Tick) -> bool {
-    let is_argument = flow.load.is_some_and(|load| {
+pub fn reads_its_argument(decoded: &Decoded, frames: &[Frame], tick: Tick) -> bool {
+    let is_argument = decoded.load.is_some_and(|load| {
         matches!(load.base, Some(Gpr::Rdi | Gpr::Rsi)) && load.index.is_none() && load.displacement == 0
     });
     is_argument && frames.last().is_some_and(|frame| tick.since(frame.tick) <= OPENING_TICKS)

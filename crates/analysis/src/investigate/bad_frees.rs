@@ -4,7 +4,7 @@ use raconteur_core::Result;
 use raconteur_core::model::Tick;
 
 use super::Case;
-use crate::heap::{BadFree, ChunkId, Offence};
+use crate::heap::{BadFree, ChunkId, ViolationKind};
 
 /// Each costs two backward slices.
 const MAX_EXAMINED: usize = 8;
@@ -46,11 +46,12 @@ impl Case<'_> {
     pub(super) fn stale_free_of(&mut self, victim: ChunkId) -> Result<Option<SecondFree>> {
         let Some(call) = self.heap.get(victim).freed else { return Ok(None) };
         let errors = self.heap_errors()?;
-        let mut suspects = errors.iter().map(|error| &error.suspect);
-        let seen = suspects
-            .find(|suspect| suspect.offence == Offence::FreedAgain && suspect.first.tick == call.tick);
+        let mut violations = errors.iter().map(|error| &error.violation);
+        let seen = violations.find(|violation| {
+            violation.kind == ViolationKind::DoubleFree && violation.first.tick == call.tick
+        });
         let origin = match seen {
-            Some(suspect) => Some(suspect.chunk),
+            Some(violation) => Some(violation.chunk),
             None => self.chunk_freed_by(&call)?,
         };
         let is_older = |&chunk: &ChunkId| {

@@ -18,14 +18,14 @@ use super::heap_errors::HeapError;
 use super::sanitized::{Objection, SanitizerOutput, sanitizer_output};
 use crate::Run;
 use crate::failed_tests::FailedTest;
-use crate::heap::{Call, Haunting, HeapLog, Reach, call_tick};
-use crate::origin::{Aim, Rewind, Tracer};
+use crate::heap::{AccessAfterReturn, AccessSpan, AllocatorCall, HeapLog, call_tick};
+use crate::slice::{BackwardWalker, SliceMode, Slicer};
 
 /// One recorded process, as an [`Investigator`](super::Investigator) sees it.
 pub struct Case<'a> {
     pub(super) run: Run<'a>,
     pub(super) heap: Arc<HeapLog>,
-    pub(super) rewind: Rewind<'a>,
+    pub(super) walker: BackwardWalker<'a>,
     pub(super) finale: Rc<Finale>,
     pub(super) objections: Vec<Objection>,
     /// The line in which a sanitizer says that it could not do its work.
@@ -38,8 +38,8 @@ pub struct Case<'a> {
     pub(super) culprit: Option<Rc<Culprit>>,
     pub(super) heap_errors: Option<Rc<[HeapError]>>,
     /// What the memory check saw of the stack and the globals. It runs for `heap_errors`.
-    pub(super) reaches: Vec<Reach>,
-    pub(super) hauntings: Vec<Haunting>,
+    pub(super) spans: Vec<AccessSpan>,
+    pub(super) after_return: Vec<AccessAfterReturn>,
     pub(super) excursions: Option<Rc<[Excursion]>>,
 }
 
@@ -62,7 +62,7 @@ impl<'a> Case<'a> {
         let SanitizerOutput { objections, own_failure } = sanitizer_output(&mut run)?;
         let mut case = Case {
             finale: Rc::new(Finale::find(&mut run)?),
-            rewind: Rewind::new(&run, heap.loaded),
+            walker: BackwardWalker::new(&run, heap.loaded),
             objections,
             sanitizer_failure: own_failure,
             allocator_words: None,
@@ -73,8 +73,8 @@ impl<'a> Case<'a> {
             failed_tests: None,
             culprit: None,
             heap_errors: None,
-            reaches: Vec::new(),
-            hauntings: Vec::new(),
+            spans: Vec::new(),
+            after_return: Vec::new(),
             excursions: None,
         };
         if let Some(open) = case.fatal_allocator_call() {
@@ -162,8 +162,8 @@ impl<'a> Case<'a> {
         Ok(Scene { callee: inner.callee.clone(), ..self.scene(inner.user_tick)? })
     }
 
-    pub(super) fn tracer(&mut self, aim: Aim) -> Tracer<'_, 'a> {
-        Tracer::new(&mut self.run, &mut self.rewind, &self.heap, aim)
+    pub(super) fn slicer(&mut self, mode: SliceMode) -> Slicer<'_, 'a> {
+        Slicer::new(&mut self.run, &mut self.walker, &self.heap, mode)
     }
 
     pub(super) fn narrate(&mut self, tick: Tick, sentence: String) {
@@ -183,8 +183,9 @@ impl<'a> Case<'a> {
     }
 
     /// The call to an allocator in which the run failed.
-    pub(super) fn fatal_allocator_call(&self) -> Option<Call> {
-        let is_fatal = |open: &&Call| open.thread == self.finale.thread && open.tick < self.finale.tick;
+    pub(super) fn fatal_allocator_call(&self) -> Option<AllocatorCall> {
+        let is_fatal =
+            |open: &&AllocatorCall| open.thread == self.finale.thread && open.tick < self.finale.tick;
         self.heap.unfinished.iter().find(is_fatal).filter(|_| self.has_failed()).copied()
     }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 
 use iced_x86::OpKind;
+use raconteur_core::arch::{Decoded, RegisterSet, Word};
 use raconteur_core::model::{GuestAddr, Progress, REPORT_SCHEMA_VERSION, Site, ThreadId, Tick};
 use raconteur_core::timeline::{Hit, Probes};
 use raconteur_core::trace::History;
@@ -12,9 +13,9 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::Scene;
-use super::finale::flow_at;
+use super::finale::decode_at;
 use crate::Run;
-use crate::origin::{Cell, Flow, RegisterSet, Rewind};
+use crate::slice::BackwardWalker;
 
 /// The ticks that are replayed at a time, on each side.
 const WINDOW: u64 = 1 << 19;
@@ -216,15 +217,15 @@ async fn look_at(
     let look = move |mut run: Run<'_>| {
         let scene = Scene::new(&run.shadow_stack(tick)?, thread, run.symbols);
         let lead_up = run.reach_back(tick, FLAGS_REACH)..tick;
-        let branch = flow_at(&mut run, scene.stack[0].address, tick)?;
-        let mut rewind = Rewind::new(&run, Tick::ZERO);
-        let sets_flags = |_: &_, flow: &Flow| flow.writes.0 & RegisterSet::FLAGS.0 != 0;
+        let branch = decode_at(&mut run, scene.stack[0].address, tick)?;
+        let mut walker = BackwardWalker::new(&run, Tick::ZERO);
+        let sets_flags = |_: &_, decoded: &Decoded| decoded.writes.0 & RegisterSet::FLAGS.0 != 0;
         let test = match branch.is_conditional_branch() {
-            true => rewind.find(&mut run, thread, lead_up, sets_flags)?,
+            true => walker.find(&mut run, thread, lead_up, sets_flags)?,
             false => None,
         };
         let values = operands(&mut run, test.map_or(tick, |step| step.tick))?;
-        let test = test.map(|step| rewind.flows.at(step.pc, step.tick).instruction.to_string());
+        let test = test.map(|step| walker.code.at(step.pc, step.tick).instruction.to_string());
         // The first instructions after a branch often belong to the same line still.
         let sites = || onward.iter().filter_map(|visit| run.symbols.site([visit.pc], visit.tick));
         let next_site = sites().find(|site| site != scene.site()).or_else(|| sites().next());
@@ -242,13 +243,13 @@ async fn look_at(
 /// The values of the integer operands of the instruction at `tick`.
 fn operands(run: &mut Run<'_>, tick: Tick) -> Result<Vec<String>> {
     let registers = run.registers(tick)?;
-    let flow = flow_at(run, registers.pc, tick)?;
-    let (instruction, mut values) = (flow.instruction, Vec::new());
+    let decoded = decode_at(run, registers.pc, tick)?;
+    let (instruction, mut values) = (decoded.instruction, Vec::new());
     for n in 0..instruction.op_count() {
         let register = instruction.op_register(n);
-        let value = match (instruction.op_kind(n), Cell::of(register), flow.load) {
+        let value = match (instruction.op_kind(n), Word::of(register), decoded.load) {
             (OpKind::Register, _, _) if n > 0 && register == instruction.op0_register() => None,
-            (OpKind::Register, Some(Cell::Gpr(gpr)), _) => Some((registers[gpr], register.size() as u64)),
+            (OpKind::Register, Some(Word::Gpr(gpr)), _) => Some((registers[gpr], register.size() as u64)),
             (OpKind::Memory, _, Some(load)) => {
                 run.number(load.range(&registers), tick)?.map(|value| (value, load.size.min(8)))
             }

@@ -10,7 +10,7 @@ use raconteur_core::trace::{CutReason, Ending, is_installed};
 use super::classes::StackExhaustion;
 use super::{Case, Investigator};
 use crate::Run;
-use crate::heap::{Effort, MemoryCheck};
+use crate::heap::{CheckScope, MemoryCheck};
 
 /// Accesses to the heap, judged by their addresses.
 pub const HEAP: &str = "heap";
@@ -82,14 +82,14 @@ pub fn unchecked_memory(why: &str) -> [Coverage; 3] {
 }
 
 impl Case<'_> {
-    pub(super) fn effort(&self) -> Effort {
+    pub(super) fn scope(&self) -> CheckScope {
         let has_hung = self.run.history.ending == Ending::CutShort(CutReason::Timeout);
         match self.checks.is_whole_run {
-            true => Effort::WholeRun,
+            true => CheckScope::WholeRun,
             // A recursion without end explains itself, and may have taken billions of ticks.
-            false if StackExhaustion.matches(self) => Effort::Least,
-            false if self.finale.is_crash() || has_hung => Effort::Tail,
-            false => Effort::HeadAndTail,
+            false if StackExhaustion.matches(self) => CheckScope::Minimal,
+            false if self.finale.is_crash() || has_hung => CheckScope::Tail,
+            false => CheckScope::HeadAndTail,
         }
     }
 

@@ -2,13 +2,14 @@
 
 use iced_x86::Mnemonic;
 use raconteur_core::Result;
+use raconteur_core::arch::{Decoded, LONGEST_INSTRUCTION, MemoryOperand, RegisterSet, Word};
 use raconteur_core::model::{AddrRange, GuestAddr, Registers, ThreadId, Tick};
 use raconteur_core::timeline::Frame;
 use raconteur_core::trace::{Ending, History, SignalInfo};
 
 use crate::Run;
 use crate::fatal_signal::is_fault;
-use crate::origin::{Cell, Flow, LONGEST_INSTRUCTION, Operand, Place, RegisterSet};
+use crate::slice::ValueLocation;
 
 /// Only this many of the innermost calls are searched by name.
 const NAMED_CALLS: usize = 96;
@@ -35,16 +36,16 @@ pub struct Finale {
 pub struct Fault {
     /// For a jump to nowhere, this is the jump.
     pub tick: Tick,
-    pub flow: Flow,
+    pub decoded: Decoded,
     pub kind: FaultKind,
     /// It is an indirect branch, or loads the target of one, as from a vtable.
     pub is_for_call: bool,
 }
 
 pub enum FaultKind {
-    Access { operand: Operand, range: AddrRange, writes: bool },
-    Jump { target: GuestAddr, from: Place },
-    Division { divisor: u64, from: Place },
+    Access { operand: MemoryOperand, range: AddrRange, writes: bool },
+    Jump { target: GuestAddr, from: ValueLocation },
+    Division { divisor: u64, from: ValueLocation },
 }
 
 impl Finale {
@@ -106,17 +107,17 @@ impl Fault {
         if !run.mapping(registers.pc, tick)?.is_some_and(|mapping| mapping.protection.executable()) {
             return Fault::jump_before(run, tick, registers.pc);
         }
-        let flow = flow_at(run, registers.pc, tick)?;
-        let first = place_of_first_operand(&flow, registers, run.history.thread_at(tick));
+        let decoded = decode_at(run, registers.pc, tick)?;
+        let first = place_of_first_operand(&decoded, registers, run.history.thread_at(tick));
         let kind = match (info.signal.0, first) {
             (libc::SIGFPE, Some(from))
-                if matches!(flow.instruction.mnemonic(), Mnemonic::Div | Mnemonic::Idiv) =>
+                if matches!(decoded.instruction.mnemonic(), Mnemonic::Div | Mnemonic::Idiv) =>
             {
                 Some(FaultKind::Division { divisor: value_at(run, from, registers, tick)?, from })
             }
             (libc::SIGSEGV | libc::SIGBUS, _) => {
-                match (refused_access(run, &flow, registers, info, tick)?, first) {
-                    (None, Some(from)) if flow.is_indirect_branch() => Some(FaultKind::Jump {
+                match (refused_access(run, &decoded, registers, info, tick)?, first) {
+                    (None, Some(from)) if decoded.is_indirect_branch() => Some(FaultKind::Jump {
                         target: GuestAddr(value_at(run, from, registers, tick)?),
                         from,
                     }),
@@ -125,44 +126,51 @@ impl Fault {
             }
             _ => None,
         };
-        let is_for_call = flow.is_indirect_branch() || loads_call_target(run, &flow, tick)?;
-        Ok(kind.map(|kind| Fault { tick, flow, kind, is_for_call }))
+        let is_for_call = decoded.is_indirect_branch() || loads_call_target(run, &decoded, tick)?;
+        Ok(kind.map(|kind| Fault { tick, decoded, kind, is_for_call }))
     }
 
     fn jump_before(run: &mut Run<'_>, arrival: Tick, target: GuestAddr) -> Result<Option<Fault>> {
         let tick = arrival.back(1);
         let registers = run.registers(tick)?;
-        let flow = flow_at(run, registers.pc, tick)?;
-        let from = place_of_first_operand(&flow, &registers, run.history.thread_at(tick));
-        let from = from.filter(|_| flow.is_indirect_branch());
-        Ok(from.map(|from| Fault { tick, flow, kind: FaultKind::Jump { target, from }, is_for_call: true }))
+        let decoded = decode_at(run, registers.pc, tick)?;
+        let from = place_of_first_operand(&decoded, &registers, run.history.thread_at(tick));
+        let from = from.filter(|_| decoded.is_indirect_branch());
+        Ok(from.map(|from| Fault {
+            tick,
+            decoded,
+            kind: FaultKind::Jump { target, from },
+            is_for_call: true,
+        }))
     }
 
     pub fn pc(&self) -> GuestAddr {
-        GuestAddr(self.flow.instruction.ip())
+        GuestAddr(self.decoded.instruction.ip())
     }
 
     /// What the refused value was made from.
-    pub fn inputs(&self) -> (RegisterSet, Option<Place>) {
+    pub fn inputs(&self) -> (RegisterSet, Option<ValueLocation>) {
         match self.kind {
             FaultKind::Access { operand, .. } => {
                 let registers = [operand.base, operand.index].into_iter().flatten();
-                (RegisterSet(registers.fold(0, |set, gpr| set | RegisterSet::of(Cell::Gpr(gpr)).0)), None)
+                (RegisterSet(registers.fold(0, |set, gpr| set | RegisterSet::of(Word::Gpr(gpr)).0)), None)
             }
-            FaultKind::Jump { from, .. } | FaultKind::Division { from, .. } => (self.flow.reads, Some(from)),
+            FaultKind::Jump { from, .. } | FaultKind::Division { from, .. } => {
+                (self.decoded.reads, Some(from))
+            }
         }
     }
 }
 
-pub fn flow_at(run: &mut Run<'_>, pc: GuestAddr, tick: Tick) -> Result<Flow> {
-    Ok(Flow::decode(&run.bytes(AddrRange::new(pc, LONGEST_INSTRUCTION), tick)?, pc))
+pub fn decode_at(run: &mut Run<'_>, pc: GuestAddr, tick: Tick) -> Result<Decoded> {
+    Ok(Decoded::new(&run.bytes(AddrRange::new(pc, LONGEST_INSTRUCTION as u64), tick)?, pc))
 }
 
 /// Whether the code that follows `load` calls the register that it fills.
-fn loads_call_target(run: &mut Run<'_>, load: &Flow, tick: Tick) -> Result<bool> {
+fn loads_call_target(run: &mut Run<'_>, load: &Decoded, tick: Tick) -> Result<bool> {
     let mut pc = GuestAddr(load.instruction.next_ip());
     for _ in 0..CALL_SET_UP {
-        let next = flow_at(run, pc, tick)?;
+        let next = decode_at(run, pc, tick)?;
         if next.is_indirect_branch() || next.is_call() || next.writes.0 & load.writes.0 != 0 {
             return Ok(next.is_indirect_branch()
                 && next.first_operand().is_some_and(|target| load.writes.has(target)));
@@ -172,34 +180,41 @@ fn loads_call_target(run: &mut Run<'_>, load: &Flow, tick: Tick) -> Result<bool>
     Ok(false)
 }
 
-fn place_of_first_operand(flow: &Flow, registers: &Registers, thread: ThreadId) -> Option<Place> {
-    Some(match flow.first_operand()? {
-        Cell::Memory(_) => Place::Memory(flow.load?.range(registers)),
-        cell => {
-            Place::Register { thread, cell, byte: 0, width: flow.instruction.op0_register().size() as u8 }
-        }
+fn place_of_first_operand(
+    decoded: &Decoded,
+    registers: &Registers,
+    thread: ThreadId,
+) -> Option<ValueLocation> {
+    Some(match decoded.first_operand()? {
+        Word::Memory(_) => ValueLocation::Memory(decoded.load?.range(registers)),
+        word => ValueLocation::Register {
+            thread,
+            word,
+            byte: 0,
+            width: decoded.instruction.op0_register().size() as u8,
+        },
     })
 }
 
-fn value_at(run: &mut Run<'_>, place: Place, registers: &Registers, tick: Tick) -> Result<u64> {
+fn value_at(run: &mut Run<'_>, place: ValueLocation, registers: &Registers, tick: Tick) -> Result<u64> {
     Ok(match place {
-        Place::Register { cell: Cell::Gpr(gpr), width, .. } => {
+        ValueLocation::Register { word: Word::Gpr(gpr), width, .. } => {
             registers[gpr] & u64::MAX >> (64 - 8 * width.clamp(1, 8))
         }
-        Place::Register { .. } => 0,
-        Place::Memory(range) => run.number(range, tick)?.unwrap_or(0),
+        ValueLocation::Register { .. } => 0,
+        ValueLocation::Memory(range) => run.number(range, tick)?.unwrap_or(0),
     })
 }
 
 /// The kernel names the address of a page fault, but not one that is not canonical or not aligned.
 fn refused_access(
     run: &mut Run<'_>,
-    flow: &Flow,
+    decoded: &Decoded,
     registers: &Registers,
     info: SignalInfo,
     tick: Tick,
 ) -> Result<Option<FaultKind>> {
-    let operands = [(flow.load, flow.load == flow.store), (flow.store, true)];
+    let operands = [(decoded.load, decoded.load == decoded.store), (decoded.store, true)];
     let mut misaligned = None;
     for (operand, writes) in operands.into_iter().filter_map(|(operand, writes)| Some((operand?, writes))) {
         let range = operand.range(registers);

@@ -4,8 +4,8 @@ use raconteur_core::model::{AllocKind, Chunk, Gpr, GuestAddr, HeapContext, Tick}
 use raconteur_core::{Result, keys, prose};
 
 use super::{Case, Finding, Scene};
-use crate::heap::{Access, Call, ChunkId, ChunkRecord};
-use crate::origin::{Aim, Hop, Place, Source};
+use crate::heap::{AllocatorCall, ChunkId, ChunkRecord, MemoryAccess};
+use crate::slice::{SliceMode, Transfer, ValueLocation, ValueSource};
 
 const LONGEST_HISTORY: usize = 32;
 /// glibc's tcache has 64 bins, for chunks from 32 bytes up in steps of 16.
@@ -53,7 +53,7 @@ impl Case<'_> {
     }
 
     /// Under a sanitizer an access is known by its report, and the user's code is where it called out.
-    pub(super) fn access_scene(&mut self, access: &Access) -> Result<Scene> {
+    pub(super) fn access_scene(&mut self, access: &MemoryAccess) -> Result<Scene> {
         if self.objections.iter().any(|objection| objection.tick == access.tick) {
             let scene = self.user_scene(access.tick)?;
             return Ok(Scene {
@@ -92,9 +92,9 @@ impl Case<'_> {
         let call =
             heap.records().iter().filter_map(|record| record.freed).find(|call| call.tick == free.tick);
         let gpr = call.and_then(|call| heap.allocator(&call).role.released_register()).unwrap_or(Gpr::Rdi);
-        let trail = self.tracer(Aim::Object).follow(Place::gpr(free.thread, gpr), free.tick)?;
+        let slice = self.slicer(SliceMode::Object).follow(ValueLocation::gpr(free.thread, gpr), free.tick)?;
         let mut wrappers = 0;
-        for Hop { step, from, .. } in trail.hops {
+        for Transfer { step, from, .. } in slice.transfers {
             let frames = symbols.frames(step.pc, step.tick);
             let function = frames.iter().find(|frame| frame.is_user).map(|frame| &frame.function);
             let depth = callers.iter().position(|caller| Some(&caller.function) == function);
@@ -136,12 +136,18 @@ impl Case<'_> {
     }
 
     /// The chunk that the pointer given to a free came from.
-    pub(super) fn chunk_freed_by(&mut self, call: &Call) -> Result<Option<ChunkId>> {
+    pub(super) fn chunk_freed_by(&mut self, call: &AllocatorCall) -> Result<Option<ChunkId>> {
         let Some(gpr) = self.heap.allocator(call).role.released_register() else { return Ok(None) };
-        Ok(match self.tracer(Aim::Object).follow(Place::gpr(call.thread, gpr), call.tick)?.source {
-            Source::Allocation(chunk) => Some(self.heap.resized_by(chunk, call.tick)),
-            _ => None,
-        })
+        Ok(
+            match self
+                .slicer(SliceMode::Object)
+                .follow(ValueLocation::gpr(call.thread, gpr), call.tick)?
+                .source
+            {
+                ValueSource::Allocation(chunk) => Some(self.heap.resized_by(chunk, call.tick)),
+                _ => None,
+            },
+        )
     }
 
     pub(super) fn heap_context(&self, birth: &Birth, free: &Scene, used: Tick) -> HeapContext {
@@ -180,10 +186,10 @@ impl Case<'_> {
 }
 
 /// `read` or `written`.
-pub fn participle(access: &Access) -> &'static str {
+pub fn participle(access: &MemoryAccess) -> &'static str {
     if access.writes { "written" } else { "read" }
 }
 
-pub fn noun(access: &Access) -> &'static str {
+pub fn noun(access: &MemoryAccess) -> &'static str {
     if access.writes { "write" } else { "read" }
 }

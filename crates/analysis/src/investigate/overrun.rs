@@ -3,14 +3,15 @@
 use std::ops::ControlFlow;
 
 use raconteur_core::Result;
+use raconteur_core::arch::MemoryOperand;
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Tick};
 use raconteur_core::symbols::SymbolKind;
 use raconteur_core::timeline::{Hit, Probes, Watch};
 
 use super::Case;
-use super::finale::flow_at;
-use crate::Write;
-use crate::origin::{Aim, Operand, Source, StepKind, Trail};
+use super::finale::decode_at;
+use crate::MemoryWrite;
+use crate::slice::{Slice, SliceMode, StepKind, ValueSource};
 
 /// How far to each side of a write, in bytes and in ticks, the rest of its run is looked for.
 const REACH: u64 = 1 << 20;
@@ -34,7 +35,7 @@ pub struct Variable {
 
 /// A write that left one variable and changed something that the ending depended on.
 pub struct Overrun {
-    pub write: Write,
+    pub write: MemoryWrite,
     pub extent: AddrRange,
     /// `None` for one that has no fixed place in its frame: an array of variable length, or `alloca`'s.
     pub buffer: Option<Variable>,
@@ -45,7 +46,7 @@ pub struct Overrun {
 
 impl Case<'_> {
     /// The bytes around `write` that the same call, or the same instruction of a loop, wrote.
-    pub(super) fn extent_of(&mut self, write: &Write) -> Result<AddrRange> {
+    pub(super) fn extent_of(&mut self, write: &MemoryWrite) -> Result<AddrRange> {
         let (scene, calls) = (self.scene(write.tick)?, self.run.calls(write.tick)?);
         let is_loop = scene.user_tick == write.tick;
         let call =
@@ -124,16 +125,17 @@ impl Case<'_> {
             loads.filter(|&(load, tick)| is_wanted(load.start, tick)).take(MAX_LOADS).collect();
         let (mut examined, mut earliest) = (Vec::new(), None::<Overrun>);
         for (load, tick) in loads {
-            let Some(step) = self.rewind.last_write(&mut self.run, load, tick)? else { continue };
+            let Some(step) = self.walker.last_write(&mut self.run, load, tick)? else { continue };
             let (Some(range), false) = (step.store, examined.contains(&step.tick)) else { continue };
             examined.push(step.tick);
-            let operand = flow_at(&mut self.run, step.pc, step.tick)?
+            let operand = decode_at(&mut self.run, step.pc, step.tick)?
                 .store
                 .filter(|_| step.kind == StepKind::Instruction);
             if operand.is_some_and(|operand| names_its_place(&operand)) {
                 continue;
             }
-            let overrun = self.overrun(Write { tick: step.tick, pc: step.pc, range }, operand, load.start)?;
+            let overrun =
+                self.overrun(MemoryWrite { tick: step.tick, pc: step.pc, range }, operand, load.start)?;
             earliest = earliest.into_iter().chain(overrun).min_by_key(|overrun| overrun.write.tick);
         }
         Ok(earliest.filter(|overrun| {
@@ -145,16 +147,16 @@ impl Case<'_> {
     /// like that. The pointer must have been taken from the buffer.
     fn overrun(
         &mut self,
-        write: Write,
-        operand: Option<Operand>,
+        write: MemoryWrite,
+        operand: Option<MemoryOperand>,
         damaged: GuestAddr,
     ) -> Result<Option<Overrun>> {
         let base = match operand
-            .map(|operand| self.tracer(Aim::Object).briefly().follow_address(&operand, write.tick))
+            .map(|operand| self.slicer(SliceMode::Object).briefly().follow_address(&operand, write.tick))
             .transpose()?
         {
             None => write.range.start,
-            Some(Trail { source: Source::AddressOf(base), .. }) => base,
+            Some(Slice { source: ValueSource::AddressOf(base), .. }) => base,
             Some(_) => return self.overrun_from_below(write, damaged),
         };
         let buffer = match self.variable_at(base, write.tick)? {
@@ -175,7 +177,7 @@ impl Case<'_> {
     }
 
     /// A copy that begins in no variable of a frame and goes on over one of them.
-    fn overrun_from_below(&mut self, write: Write, damaged: GuestAddr) -> Result<Option<Overrun>> {
+    fn overrun_from_below(&mut self, write: MemoryWrite, damaged: GuestAddr) -> Result<Option<Overrun>> {
         let is_copy = |callee: String| COPIES.iter().any(|name| callee.ends_with(name));
         if self.run.symbols.module_at(damaged, write.tick).is_some()
             || !self.scene(write.tick)?.callee.is_some_and(is_copy)
@@ -203,7 +205,7 @@ impl Case<'_> {
 }
 
 /// A store to a fixed place in the frame or the module is an assignment, and cannot run over.
-fn names_its_place(operand: &Operand) -> bool {
+fn names_its_place(operand: &MemoryOperand) -> bool {
     let is_below_frame_pointer = operand.base == Some(Gpr::Rbp) && (operand.displacement as i64) < 0;
     operand.index.is_none() && (matches!(operand.base, None | Some(Gpr::Rsp)) || is_below_frame_pointer)
 }

@@ -1,18 +1,144 @@
 //! What one instruction accesses, worked out from the registers before it.
 
 use iced_x86::{
-    Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, OpAccess, Register, UsedMemory,
+    Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind,
+    Register, UsedMemory,
 };
 
+use super::data_flow::{DataFlow, Word, data_flow_of};
+use super::operands::{MemoryOperand, RegisterSet};
 use crate::model::{AddrRange, Gpr, GuestAddr, Registers};
 
 pub const LONGEST_INSTRUCTION: usize = 15;
 const DIRECTION_FLAG: u64 = 1 << 10;
 
-/// An instruction, and the memory that it uses.
+/// An instruction, and what it uses.
+#[derive(Clone, Debug)]
 pub struct Decoded {
     pub instruction: Instruction,
+    pub data_flow: DataFlow,
+    /// Those that form addresses are included.
+    pub reads: RegisterSet,
+    pub writes: RegisterSet,
+    pub load: Option<MemoryOperand>,
+    pub store: Option<MemoryOperand>,
     memory: Vec<UsedMemory>,
+}
+
+impl Decoded {
+    pub fn new(bytes: &[u8], pc: GuestAddr) -> Decoded {
+        let instruction = Decoder::with_ip(64, bytes, pc.0, DecoderOptions::NONE).decode();
+        let none = RegisterSet::default();
+        let mut decoded = Decoded {
+            instruction,
+            data_flow: DataFlow::Compute,
+            reads: none,
+            writes: none,
+            load: None,
+            store: None,
+            memory: Vec::new(),
+        };
+        if instruction.is_invalid() {
+            // Code with no file behind it, such as the vDSO, is trusted to keep to the ABI.
+            decoded.writes = RegisterSet::SCRATCH;
+            return decoded;
+        }
+        // It leaves the low lanes alone, and nothing is kept in the high ones across it.
+        if instruction.mnemonic() != Mnemonic::Vzeroupper {
+            decoded.note_uses();
+            decoded.data_flow = data_flow_of(&instruction);
+        }
+        if instruction.mnemonic() == Mnemonic::Syscall {
+            decoded.writes.add(Register::RAX);
+        }
+        decoded
+    }
+
+    fn note_uses(&mut self) {
+        use OpAccess::*;
+        let reads = |access| matches!(access, Read | CondRead | ReadWrite | ReadCondWrite | CondWrite);
+        let writes = |access| matches!(access, Write | CondWrite | ReadWrite | ReadCondWrite);
+        let mut factory = InstructionInfoFactory::new();
+        let info = factory.info(&self.instruction);
+        for used in info.used_registers() {
+            if reads(used.access()) {
+                self.reads.add(used.register());
+            }
+            if writes(used.access()) {
+                self.writes.add(used.register());
+            }
+        }
+        self.reads.0 |= if self.instruction.rflags_read() != 0 { RegisterSet::FLAGS.0 } else { 0 };
+        self.writes.0 |= if self.instruction.rflags_modified() != 0 { RegisterSet::FLAGS.0 } else { 0 };
+        self.memory = info.used_memory().to_vec();
+        for used in info.used_memory() {
+            let operand = MemoryOperand {
+                base: gpr_of(used.base()),
+                index: gpr_of(used.index()),
+                scale: used.scale() as u8,
+                displacement: used.displacement(),
+                size: used.memory_size().size().max(self.instruction.memory_size().size()).max(1) as u64,
+                is_thread_local: used.segment() == Register::FS,
+            };
+            if reads(used.access()) && used.access() != CondWrite {
+                self.load = Some(operand);
+            }
+            if writes(used.access()) {
+                self.store = Some(operand);
+            }
+        }
+    }
+
+    pub fn is_known(&self) -> bool {
+        !self.instruction.is_invalid()
+    }
+
+    pub fn is_return(&self) -> bool {
+        self.instruction.flow_control() == FlowControl::Return
+    }
+
+    pub fn is_call(&self) -> bool {
+        matches!(self.instruction.mnemonic(), Mnemonic::Call)
+    }
+
+    pub fn is_conditional_branch(&self) -> bool {
+        self.instruction.flow_control() == FlowControl::ConditionalBranch
+    }
+
+    pub fn is_indirect_branch(&self) -> bool {
+        use FlowControl::*;
+        matches!(self.instruction.flow_control(), IndirectBranch | IndirectCall | Return)
+    }
+
+    /// The callee-saved register that this pushes.
+    pub fn saved_register(&self) -> Option<Gpr> {
+        self.callee_saved_operand().filter(|_| self.instruction.mnemonic() == Mnemonic::Push)
+    }
+
+    /// The callee-saved register that this pops.
+    pub fn restored_register(&self) -> Option<Gpr> {
+        match self.instruction.mnemonic() {
+            Mnemonic::Leave => Some(Gpr::Rbp),
+            Mnemonic::Pop => self.callee_saved_operand(),
+            _ => None,
+        }
+    }
+
+    fn callee_saved_operand(&self) -> Option<Gpr> {
+        gpr_of(self.instruction.op0_register()).filter(|&gpr| !RegisterSet::SCRATCH.has(Word::Gpr(gpr)))
+    }
+
+    pub fn uses_vectors(&self) -> bool {
+        RegisterSet(self.reads.0 | self.writes.0).vectors().next().is_some()
+    }
+
+    /// The first operand of a division or of an indirect branch: the divisor, or the target.
+    pub fn first_operand(&self) -> Option<Word> {
+        match self.instruction.op0_kind() {
+            OpKind::Register if !self.is_return() => Word::of(self.instruction.op0_register()),
+            _ => self.load.map(|_| Word::Memory(0)),
+        }
+    }
 }
 
 /// One access to memory.
@@ -24,22 +150,6 @@ pub struct Touch {
 }
 
 impl Decoded {
-    pub fn new(bytes: &[u8], pc: GuestAddr) -> Decoded {
-        let instruction = Decoder::with_ip(64, bytes, pc.0, DecoderOptions::NONE).decode();
-        Decoded {
-            instruction,
-            memory: InstructionInfoFactory::new().info(&instruction).used_memory().to_vec(),
-        }
-    }
-
-    pub fn is_call(&self) -> bool {
-        self.instruction.is_call_near() || self.instruction.is_call_near_indirect()
-    }
-
-    pub fn is_return(&self) -> bool {
-        self.instruction.flow_control() == FlowControl::Return
-    }
-
     pub fn is_jump(&self) -> bool {
         use FlowControl::*;
         matches!(self.instruction.flow_control(), UnconditionalBranch | ConditionalBranch | IndirectBranch)

@@ -39,7 +39,7 @@ use std::sync::Arc;
 
 use raconteur_analysis::heap::HeapLog;
 pub use raconteur_analysis::heap::{AllocatorRole, AllocatorSpec, BadAllocatorSpec};
-pub use raconteur_analysis::origin::{InputSource, OriginStep};
+pub use raconteur_analysis::slice::{InputSource, OriginStep};
 pub use raconteur_core::Result;
 use raconteur_core::model::{AnalysisReport, NarrationLine, Pid, Progress};
 use raconteur_core::symbols::{LibraryCode, Symbols};

@@ -2,7 +2,9 @@
 
 use std::fmt::{self, Display};
 
-use raconteur_analysis::origin::{Aim, InputSource, OriginStep, Place, Rewind, Tracer, Trail};
+use raconteur_analysis::slice::{
+    BackwardWalker, InputSource, OriginStep, Slice, SliceMode, Slicer, ValueLocation,
+};
 use raconteur_core::Result;
 use raconteur_core::model::{AddrRange, Gpr};
 use raconteur_core::prose::counted;
@@ -13,7 +15,7 @@ use crate::SessionError;
 use crate::session::{Answer, Session, Viewpoint};
 
 /// Of a longer trail, the newest and the oldest hops are told. A copy takes about two.
-const TOLD_HOPS: usize = 4000;
+const TOLD_TRANSFERS: usize = 4000;
 
 /// Where a value came from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -38,11 +40,13 @@ impl Session {
         self.replay("`origin`")?;
         let (now, thread) = (self.position.tick, from.thread.unwrap_or(self.position.thread));
         let (place, object) = match register_named(expression.trim()) {
-            Some(gpr) => (Place::gpr(thread, gpr), None),
+            Some(gpr) => (ValueLocation::gpr(thread, gpr), None),
             None => match self.memory_of(expression, from).await {
-                Ok(range) => (Place::Memory(AddrRange::new(range.start, range.len().min(8))), Some(range)),
+                Ok(range) => {
+                    (ValueLocation::Memory(AddrRange::new(range.start, range.len().min(8))), Some(range))
+                }
                 Err(SessionError::Invalid(why)) => {
-                    (Place::gpr(thread, self.register_of(expression, from, why).await?), None)
+                    (ValueLocation::gpr(thread, self.register_of(expression, from, why).await?), None)
                 }
                 Err(other) => return Err(other),
             },
@@ -52,7 +56,9 @@ impl Session {
         let origin = self.replay("`origin`")?.look_back(&self.progress, move |mut run| {
             let mut tick = now;
             // An outer frame's registers are as they were when it made its call.
-            if let (Place::Register { .. }, Some(turn_end)) = (place, run.end_of_turn(thread, now + 1)) {
+            if let (ValueLocation::Register { .. }, Some(turn_end)) =
+                (place, run.end_of_turn(thread, now + 1))
+            {
                 let stack = run.shadow_stack(turn_end.back(1))?;
                 let row = stack
                     .rows(run.symbols)
@@ -60,11 +66,11 @@ impl Session {
                     .find(|(n, row)| frame.map_or(row.frame.is_user, |wanted| wanted == *n));
                 tick = row.map_or(now, |(_, row)| row.tick);
             }
-            let mut rewind = Rewind::new(&run, heap.loaded);
-            let trail = Tracer::new(&mut run, &mut rewind, &heap, Aim::Value).follow(place, tick)?;
-            let (steps, omitted) = trail.tell_within(TOLD_HOPS, &mut run, &heap, tick)?;
-            let caveat = object.and_then(|object| partly_followed(object, &trail));
-            Ok(Origin { expr, steps, input: trail.input(&run), omitted, caveat })
+            let mut walker = BackwardWalker::new(&run, heap.loaded);
+            let slice = Slicer::new(&mut run, &mut walker, &heap, SliceMode::Value).follow(place, tick)?;
+            let (steps, omitted) = slice.tell_within(TOLD_TRANSFERS, &mut run, &heap, tick)?;
+            let caveat = object.and_then(|object| partly_followed(object, &slice));
+            Ok(Origin { expr, steps, input: slice.input(&run), omitted, caveat })
         });
         let origin = origin.await?;
         Ok(self.tell(origin))
@@ -96,9 +102,9 @@ fn register_named(name: &str) -> Option<Gpr> {
 }
 
 /// A trail has one word at most, and of that only what the last write covered.
-fn partly_followed(object: AddrRange, trail: &Trail) -> Option<String> {
+fn partly_followed(object: AddrRange, slice: &Slice) -> Option<String> {
     let first_word = AddrRange::new(object.start, object.len().min(8));
-    let followed = trail.hops.first().and_then(|hop| hop.to).unwrap_or(first_word);
+    let followed = slice.transfers.first().and_then(|transfer| transfer.to).unwrap_or(first_word);
     (followed != object).then(|| {
         format!(
             "Of its {} bytes, this follows the {} at offset {}; for the others, ask about a field or an element.",

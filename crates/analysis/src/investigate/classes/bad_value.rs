@@ -1,12 +1,13 @@
 //! A null pointer, a wild pointer or a zero divisor, followed back to where it was made.
 
+use raconteur_core::arch::Word;
 use raconteur_core::model::{Basis, BugClass, PAGE_SIZE, SeverityLevel};
 use raconteur_core::trace::Mapping;
 use raconteur_core::{Result, prose};
 
 use crate::investigate::finale::{Fault, FaultKind};
 use crate::investigate::{Bearing, Case, Finding, Investigator};
-use crate::origin::{Cell, Place, Source, Trail};
+use crate::slice::{Slice, ValueLocation, ValueSource};
 
 /// Linux maps nothing below this, by default (vm.mmap_min_addr).
 const LOWEST_MAPPING: u64 = 1 << 16;
@@ -28,9 +29,9 @@ impl Investigator for BadValue {
 
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
         let (finale, culprit) = (case.finale.clone(), case.culprit()?);
-        let (Some(fault), Some(trail)) = (&finale.fault, &culprit.trail) else { return Ok(vec![]) };
-        let Some(verdict) = judge(case, fault, trail)? else { return Ok(vec![]) };
-        Ok(vec![describe(case, fault, trail, verdict)?])
+        let (Some(fault), Some(slice)) = (&finale.fault, &culprit.slice) else { return Ok(vec![]) };
+        let Some(verdict) = judge(case, fault, slice)? else { return Ok(vec![]) };
+        Ok(vec![describe(case, fault, slice, verdict)?])
     }
 }
 
@@ -43,7 +44,7 @@ struct Verdict {
     severity: (SeverityLevel, &'static str),
 }
 
-fn judge(case: &mut Case<'_>, fault: &Fault, trail: &Trail) -> Result<Option<Verdict>> {
+fn judge(case: &mut Case<'_>, fault: &Fault, slice: &Slice) -> Result<Option<Verdict>> {
     let (address, verb) = match fault.kind {
         FaultKind::Division { divisor: 0, .. } => {
             let severity = (SeverityLevel::Low, "The program stops, and its memory is intact.");
@@ -67,8 +68,8 @@ fn judge(case: &mut Case<'_>, fault: &Fault, trail: &Trail) -> Result<Option<Ver
     if case.finale.is_signal(libc::SIGBUS) && mapping.is_some() {
         return Ok(None);
     }
-    let is_null = match made_value(case, fault, trail)? {
-        Some(value) => value == 0 && !trail.follows_index && mapping.is_none(),
+    let is_null = match made_value(case, fault, slice)? {
+        Some(value) => value == 0 && !slice.follows_index && mapping.is_none(),
         None => address.0 < PAGE_SIZE,
     };
     if is_null {
@@ -117,7 +118,7 @@ fn judge(case: &mut Case<'_>, fault: &Fault, trail: &Trail) -> Result<Option<Ver
             "With another value, the access would succeed on memory that was not meant.",
         ),
     };
-    let (subject, use_of_it) = match trail.follows_index {
+    let (subject, use_of_it) = match slice.follows_index {
         true => (
             "A bad index".to_owned(),
             format!("added to a good pointer to give {address}, {place}, and that was {verb}"),
@@ -134,31 +135,31 @@ fn is_below_a_stack(case: &mut Case<'_>, guard: Mapping, fault: &Fault) -> Resul
 }
 
 /// The value before anything was added to it.
-fn made_value(case: &mut Case<'_>, fault: &Fault, trail: &Trail) -> Result<Option<u64>> {
-    let (place, tick) = match (trail.before_arithmetic, &fault.kind) {
+fn made_value(case: &mut Case<'_>, fault: &Fault, slice: &Slice) -> Result<Option<u64>> {
+    let (place, tick) = match (slice.before_arithmetic, &fault.kind) {
         (Some(earliest), _) => earliest,
         (None, FaultKind::Jump { target, .. }) => return Ok(Some(target.0)),
         (None, _) => return Ok(None),
     };
     Ok(match place {
-        Place::Register { thread, cell: Cell::Gpr(gpr), .. } => {
+        ValueLocation::Register { thread, word: Word::Gpr(gpr), .. } => {
             Some(case.run.registers_of(thread, tick)?[gpr])
         }
-        Place::Register { .. } => None,
-        Place::Memory(range) => case.run.number(range, tick)?,
+        ValueLocation::Register { .. } => None,
+        ValueLocation::Memory(range) => case.run.number(range, tick)?,
     })
 }
 
-fn describe(case: &mut Case<'_>, fault: &Fault, trail: &Trail, verdict: Verdict) -> Result<Finding> {
+fn describe(case: &mut Case<'_>, fault: &Fault, slice: &Slice, verdict: Verdict) -> Result<Finding> {
     let heap = case.heap.clone();
-    let steps = trail.tell(&mut case.run, &heap, fault.tick)?;
+    let steps = slice.tell(&mut case.run, &heap, fault.tick)?;
     let used = case.scene(fault.tick)?;
     let (origin, making) = match steps.last() {
         Some(step) => (case.scene(step.tick)?, step.what.clone()),
         None => (used.clone(), "made".into()),
     };
-    let making = match (&origin.callee, trail.source) {
-        (Some(callee), Source::Constant | Source::Computed | Source::SyscallResult(_))
+    let making = match (&origin.callee, slice.source) {
+        (Some(callee), ValueSource::Constant | ValueSource::Computed | ValueSource::SyscallResult(_))
             if origin.user_tick != origin.tick =>
         {
             format!("produced by {callee}")
@@ -185,8 +186,8 @@ fn describe(case: &mut Case<'_>, fault: &Fault, trail: &Trail, verdict: Verdict)
         let opening = if index == 0 { "Followed the value backward: at" } else { "Before that, at" };
         (step.tick, format!("{opening} {} it was {}.", step.site, step.what))
     });
-    let doubt = match trail.source {
-        Source::Lost => {
+    let doubt = match slice.source {
+        ValueSource::Lost => {
             Some("The value could not be followed further back, so it may have been made earlier.")
         }
         _ if case.finale.is_inferred => Some(
@@ -215,7 +216,7 @@ fn describe(case: &mut Case<'_>, fault: &Fault, trail: &Trail, verdict: Verdict)
         .evidence("access", access.map(|(kind, _)| kind))
         .evidence("access_size", access.map(|(_, size)| size))
         .evidence("used_in", &used.callee)
-        .evidence("input", trail.input(&case.run))
+        .evidence("input", slice.input(&case.run))
         .evidence("origin", &steps)
         .tell_all(told)
         .likely_if(doubt))

@@ -5,7 +5,7 @@ use raconteur_core::trace::Ending;
 use raconteur_core::{Result, prose};
 use serde_json::json;
 
-use crate::investigate::finale::flow_at;
+use crate::investigate::finale::decode_at;
 use crate::investigate::{Bearing, Case, Finding, Investigator, Scene};
 
 /// Where glibc's `pthread_mutex_t` keeps the kernel's id of its owner.
@@ -118,7 +118,7 @@ fn wait_of(case: &mut Case<'_>, thread: ThreadId) -> Result<Option<Wait>> {
     let Some(turn_end) = case.run.end_of_turn(thread, end + 1) else { return Ok(None) };
     let registers = case.run.registers_of(thread, end)?;
     let is_syscall =
-        flow_at(&mut case.run, registers.pc, end)?.instruction.mnemonic() == iced_x86::Mnemonic::Syscall;
+        decode_at(&mut case.run, registers.pc, end)?.instruction.mnemonic() == iced_x86::Mnemonic::Syscall;
     let waits = matches!(
         registers[Gpr::Rsi] as i32 & 0x7f,
         libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET | libc::FUTEX_LOCK_PI

@@ -3,7 +3,7 @@
 use raconteur_core::model::{BugClass, SeverityLevel};
 use raconteur_core::{Result, prose};
 
-use crate::heap::Offence;
+use crate::heap::ViolationKind;
 use crate::investigate::bad_frees::{SecondFree, WrongFree};
 use crate::investigate::{Bearing, Case, Finding, Investigator};
 
@@ -26,11 +26,13 @@ impl Investigator for DoubleFree {
             }
         }
         for error in case.heap_errors()?.iter() {
-            let (chunk, tick) = (error.suspect.chunk, error.suspect.first.tick);
-            let second = match error.suspect.offence {
-                Offence::FreedAgain => Some(case.stale_free_of(chunk)?.unwrap_or(SecondFree { chunk, tick })),
-                Offence::Stale => case.stale_free_of(chunk)?,
-                Offence::Outside | Offence::Astray => None,
+            let (chunk, tick) = (error.violation.chunk, error.violation.first.tick);
+            let second = match error.violation.kind {
+                ViolationKind::DoubleFree => {
+                    Some(case.stale_free_of(chunk)?.unwrap_or(SecondFree { chunk, tick }))
+                }
+                ViolationKind::UseAfterFree => case.stale_free_of(chunk)?,
+                ViolationKind::OutOfBounds | ViolationKind::InOtherChunk => None,
             };
             frees.extend(second.map(|second| (second, error.explains_ending)));
         }

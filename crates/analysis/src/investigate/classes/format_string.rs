@@ -11,7 +11,7 @@ use super::conversions::{Conversion, conversions};
 use super::supply::{Supply, supply};
 use crate::heap::call_tick;
 use crate::investigate::{Bearing, Case, Finding, Investigator};
-use crate::origin::{Aim, InputSource, Place};
+use crate::slice::{InputSource, SliceMode, ValueLocation};
 
 /// The functions, by the position of their format. Those with a `v` take a `va_list` after it.
 const FAMILY: [&str; 5] = [
@@ -155,10 +155,10 @@ fn examine(case: &mut Case<'_>, call: &FormatCall, supply: &Supply) -> Result<Op
         return Ok(None);
     }
     let percent = format.iter().rposition(|&byte| byte == b'%').unwrap_or(0) as u64;
-    let trail = case
-        .tracer(Aim::Value)
-        .follow(Place::Memory(AddrRange::new(call.format() + percent, 1)), call.tick)?;
-    let input = trail.input(&case.run);
+    let slice = case
+        .slicer(SliceMode::Value)
+        .follow(ValueLocation::Memory(AddrRange::new(call.format() + percent, 1)), call.tick)?;
+    let input = slice.input(&case.run);
     if !is_short && input.is_none() {
         return Ok(None);
     }

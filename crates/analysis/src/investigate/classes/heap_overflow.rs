@@ -3,7 +3,7 @@
 use raconteur_core::model::{BugClass, SeverityLevel};
 use raconteur_core::{Result, prose};
 
-use crate::heap::{ChunkRecord, Offence};
+use crate::heap::{ChunkRecord, ViolationKind};
 use crate::investigate::heap_errors::HeapError;
 use crate::investigate::heap_story::{noun, participle};
 use crate::investigate::{Bearing, Case, Finding, Investigator};
@@ -21,17 +21,18 @@ impl Investigator for HeapOverflow {
 
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
         let errors = case.heap_errors()?;
-        let outside =
-            errors.iter().filter(|error| matches!(error.suspect.offence, Offence::Outside | Offence::Astray));
+        let outside = errors.iter().filter(|error| {
+            matches!(error.violation.kind, ViolationKind::OutOfBounds | ViolationKind::InOtherChunk)
+        });
         outside.map(|error| describe(case, error)).collect()
     }
 }
 
 fn describe(case: &mut Case<'_>, error: &HeapError) -> Result<Finding> {
-    let (suspect, access) = (&error.suspect, &error.suspect.first);
-    let (birth, scene) = (case.birth(suspect.chunk)?, case.access_scene(access)?);
+    let (violation, access) = (&error.violation, &error.violation.first);
+    let (birth, scene) = (case.birth(violation.chunk)?, case.access_scene(access)?);
     let bounds = birth.record.range();
-    let wrong = if access.writes { suspect.written } else { suspect.read }.unwrap_or(access.range);
+    let wrong = if access.writes { violation.written } else { violation.read }.unwrap_or(access.range);
     let (side, distance, first_wrong) = match access.range.start < bounds.start {
         true => ("before its start", bounds.start.offset_from(wrong.start), access.range.start),
         false => ("past its end", wrong.end.offset_from(bounds.end), wrong.start.max(bounds.end)),
@@ -40,11 +41,11 @@ fn describe(case: &mut Case<'_>, error: &HeapError) -> Result<Finding> {
     let is_neighbour = |other: &&ChunkRecord| {
         other.address != bounds.start
             && other.range().overlaps(wrong)
-            && !other.is_freed_by(suspect.last.tick)
+            && !other.is_freed_by(violation.last.tick)
     };
     let neighbour = case
         .heap
-        .before(suspect.last.tick)
+        .before(violation.last.tick)
         .map(|(_, other)| other)
         .find(is_neighbour)
         .map(|other| case.heap.describe(other));
@@ -58,7 +59,7 @@ fn describe(case: &mut Case<'_>, error: &HeapError) -> Result<Finding> {
         prose::size(distance),
         into.unwrap_or_default(),
         case.aftermath(
-            if suspect.last.tick == case.finale.tick { suspect.last.tick } else { access.tick },
+            if violation.last.tick == case.finale.tick { violation.last.tick } else { access.tick },
             error.explains_ending
         )?,
     );
@@ -68,7 +69,7 @@ fn describe(case: &mut Case<'_>, error: &HeapError) -> Result<Finding> {
         prose::size(bounds.len()),
         birth.scene.site()
     );
-    let (level, reason) = match (suspect.written.is_some(), neighbour.is_some()) {
+    let (level, reason) = match (violation.written.is_some(), neighbour.is_some()) {
         (true, true) => (SeverityLevel::Critical, "The write reaches another live object."),
         (true, false) => (
             SeverityLevel::High,

@@ -2,11 +2,12 @@
 //! with no `&`. The value is not at fault, so where it came from does not matter.
 
 use raconteur_core::Result;
+use raconteur_core::arch::Word;
 use raconteur_core::model::{BugClass, Gpr, GuestAddr, SeverityLevel};
 
 use crate::investigate::finale::FaultKind;
 use crate::investigate::{Bearing, Case, Finding, Investigator};
-use crate::origin::{Cell, Source};
+use crate::slice::ValueSource;
 
 pub struct Mistyped;
 
@@ -22,20 +23,20 @@ impl Investigator for Mistyped {
 
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
         let (culprit, used) = (case.culprit()?, case.scene(case.finale.tick)?);
-        let Some((trail, callee)) = culprit.trail.as_ref().zip(used.callee.as_ref()) else {
+        let Some((slice, callee)) = culprit.slice.as_ref().zip(used.callee.as_ref()) else {
             return Ok(vec![]);
         };
-        let passing = trail.hops.iter().position(|hop| hop.step.tick < used.user_tick);
-        let Some(index) = passing.filter(|_| !trail.follows_index && used.user_tick < used.tick) else {
+        let passing = slice.transfers.iter().position(|transfer| transfer.step.tick < used.user_tick);
+        let Some(index) = passing.filter(|_| !slice.follows_index && used.user_tick < used.tick) else {
             return Ok(vec![]);
         };
-        let step = trail.hops[index].step;
-        let register = case.rewind.flows.at(step.pc, step.tick).instruction.op0_register();
-        let is_argument = |&gpr: &Gpr| Cell::of(register) == Some(Cell::Gpr(gpr));
+        let step = slice.transfers[index].step;
+        let register = case.walker.code.at(step.pc, step.tick).instruction.op0_register();
+        let is_argument = |&gpr: &Gpr| Word::of(register) == Some(Word::Gpr(gpr));
         let Some(position) = Gpr::CALL_ARGUMENTS.iter().position(is_argument) else { return Ok(vec![]) };
         let value = case.run.registers(used.user_tick)?[Gpr::CALL_ARGUMENTS[position]];
         // A null, and the address of a global in a program that is not relocated, are set in 32 bits too.
-        let is_constant = index + 1 == trail.hops.len() && trail.source == Source::Constant;
+        let is_constant = index + 1 == slice.transfers.len() && slice.source == ValueSource::Constant;
         let is_short_pointer =
             is_constant && (value == 0 || case.run.is_readable(GuestAddr(value), step.tick)?);
         if !register.is_gpr32() || is_short_pointer {

@@ -25,13 +25,13 @@ pub fn add_excursions(
 }
 
 fn describe(case: &mut Case<'_>, excursion: &Excursion, bug: BugClass) -> Result<Finding> {
-    let Excursion { reach, buffer, is_inferred, explains_ending, .. } = excursion;
-    let (bounds, extent, name) = (buffer.range, reach.extent, &buffer.name);
+    let Excursion { span, buffer, is_inferred, explains_ending, .. } = excursion;
+    let (bounds, extent, name) = (buffer.range, span.extent, &buffer.name);
     let (wrong, side) = match extent.end > bounds.end {
         true => (AddrRange { start: bounds.end.max(extent.start), end: extent.end }, "past its end"),
         false => (AddrRange { start: extent.start, end: bounds.start.min(extent.end) }, "before its start"),
     };
-    let access = case.first_access_to(wrong, reach)?;
+    let access = case.first_access_to(wrong, span)?;
     let scene = case.scene(access.tick)?;
     let first_wrong = access.range.start.max(wrong.start);
     let offset = first_wrong.0.wrapping_sub(bounds.start.0) as i64;

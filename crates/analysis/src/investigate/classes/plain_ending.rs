@@ -4,9 +4,9 @@ use raconteur_core::model::{BugClass, Gpr, SeverityLevel, Tick};
 use raconteur_core::trace::{CutReason, Ending};
 use raconteur_core::{Result, prose};
 
-use crate::investigate::finale::{FaultKind, flow_at};
+use crate::investigate::finale::{FaultKind, decode_at};
 use crate::investigate::{Bearing, Case, Finding, Investigator, Scene};
-use crate::origin::{Aim, Place};
+use crate::slice::{SliceMode, ValueLocation};
 
 /// A call that has lasted less than this part of the run is not what keeps it from ending.
 const BRIEF_CALLS_IN_A_RUN: u64 = 100;
@@ -76,7 +76,7 @@ fn abort(case: &mut Case<'_>) -> Result<Finding> {
 
 fn unknown(case: &mut Case<'_>) -> Result<Finding> {
     let (finale, scene) = (case.finale.clone(), case.scene(case.finale.tick)?);
-    let flow = flow_at(&mut case.run, finale.registers.pc, finale.tick)?;
+    let decoded = decode_at(&mut case.run, finale.registers.pc, finale.tick)?;
     let detail = match finale.fault.as_ref().map(|fault| &fault.kind) {
         Some(FaultKind::Division { .. }) => return overflowing_division(case, &scene),
         _ if finale.is_from_outside(case.run.history) => " Another process sent that signal.",
@@ -85,7 +85,7 @@ fn unknown(case: &mut Case<'_>) -> Result<Finding> {
         {
             " The address is mapped, which happens when a mapped file is shorter than its mapping."
         }
-        _ if finale.is_signal(libc::SIGILL) && flow.instruction.mnemonic() == iced_x86::Mnemonic::Ud2 => {
+        _ if finale.is_signal(libc::SIGILL) && decoded.instruction.mnemonic() == iced_x86::Mnemonic::Ud2 => {
             " The instruction is a trap, which compilers put where the program must never get."
         }
         _ if finale.is_signal(libc::SIGPIPE) && finale.call_to(&["raise", "kill"]).is_none() => {
@@ -100,7 +100,7 @@ fn unknown(case: &mut Case<'_>) -> Result<Finding> {
         .severity(SeverityLevel::Medium, "The cause is not known, so damage to memory cannot be ruled out.")
         .evidence(
             "instruction",
-            (finale.is_crash() && flow.is_known()).then(|| flow.instruction.to_string()),
+            (finale.is_crash() && decoded.is_known()).then(|| decoded.instruction.to_string()),
         ))
 }
 
@@ -118,7 +118,7 @@ fn overflowing_division(case: &mut Case<'_>, scene: &Scene) -> Result<Finding> {
 
 fn hang(case: &mut Case<'_>) -> Result<Finding> {
     let finale = case.finale.clone();
-    let is_syscall = flow_at(&mut case.run, finale.registers.pc, finale.tick)?.instruction.mnemonic()
+    let is_syscall = decode_at(&mut case.run, finale.registers.pc, finale.tick)?.instruction.mnemonic()
         == iced_x86::Mnemonic::Syscall;
     let syscall = is_syscall
         .then(|| syscalls::Sysno::new(finale.registers[Gpr::Rax] as usize))
@@ -203,9 +203,13 @@ fn exit_scene(case: &mut Case<'_>) -> Result<Scene> {
     if scene.frame().is_user {
         return Ok(scene);
     }
-    let trail = case.tracer(Aim::Value).follow(Place::gpr(finale.thread, Gpr::Rdi), finale.tick)?;
-    let in_user_code: Vec<_> =
-        trail.hops.iter().filter(|hop| symbols.is_user(hop.step.pc, hop.step.tick)).collect();
+    let slice =
+        case.slicer(SliceMode::Value).follow(ValueLocation::gpr(finale.thread, Gpr::Rdi), finale.tick)?;
+    let in_user_code: Vec<_> = slice
+        .transfers
+        .iter()
+        .filter(|transfer| symbols.is_user(transfer.step.pc, transfer.step.tick))
+        .collect();
     // Unoptimised code gathers every `return` in one slot, and loads it at the closing brace.
     let returned = match in_user_code[..] {
         [load, store, ..]
@@ -219,5 +223,5 @@ fn exit_scene(case: &mut Case<'_>) -> Result<Scene> {
         [last, ..] => Some(last),
         [] => None,
     };
-    returned.map_or(Ok(scene), |hop| case.scene(hop.step.tick))
+    returned.map_or(Ok(scene), |transfer| case.scene(transfer.step.tick))
 }

@@ -24,7 +24,7 @@ impl Investigator for Sanitizer {
         let is_own = |objection: &&Objection| signalled.is_none_or(|tick| objection.tick <= tick);
         // So have a leak, and an access that the heap's log can tell the story of.
         let told: Vec<_> = match has_sanitized_heap(case.run.symbols) {
-            true => case.heap_errors()?.iter().map(|error| error.suspect.first.tick).collect(),
+            true => case.heap_errors()?.iter().map(|error| error.violation.first.tick).collect(),
             false => Vec::new(),
         };
         let is_untold = |objection: &&Objection| {

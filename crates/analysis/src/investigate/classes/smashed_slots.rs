@@ -9,9 +9,9 @@ use raconteur_core::timeline::Frame;
 use raconteur_core::trace::Backing;
 use serde::Serialize;
 
-use crate::Write;
+use crate::MemoryWrite;
 use crate::investigate::Case;
-use crate::origin::{Step, StepKind};
+use crate::slice::{ExecutedStep, StepKind};
 
 /// Frames that returned longer ago than this are not examined.
 const REACH: u64 = 250_000;
@@ -34,7 +34,7 @@ pub struct Smash {
     pub return_slot: GuestAddr,
     /// A tick at which the frame was whole.
     pub intact: Tick,
-    pub write: Write,
+    pub write: MemoryWrite,
     /// When the slot was used, or else when the run ended.
     pub detected: Tick,
     pub doubt: Option<&'static str>,
@@ -59,8 +59,8 @@ pub fn find_smash(case: &mut Case<'_>) -> Result<Option<Smash>> {
 /// thread's reference value, is its canary.
 fn canary(case: &mut Case<'_>, failure: &Frame) -> Result<Option<Smash>> {
     let ticks = case.run.reach_back(failure.tick, 32)..failure.tick;
-    let check = case.rewind.find(&mut case.run, case.finale.thread, ticks, |_, flow| {
-        flow.load.is_some_and(|load| !load.is_thread_local && load.size == 8)
+    let check = case.walker.find(&mut case.run, case.finale.thread, ticks, |_, decoded| {
+        decoded.load.is_some_and(|load| !load.is_thread_local && load.size == 8)
     })?;
     match check.and_then(|step| step.load) {
         Some(range) => smash_of(case, Slot::Canary, range, failure.tick),
@@ -73,8 +73,8 @@ fn open_frame(case: &mut Case<'_>) -> Result<Option<Smash>> {
     let tick = case.finale.fault.as_ref().map_or(case.finale.tick, |fault| fault.tick);
     let (calls, sp) = (case.run.calls(tick)?, case.run.registers(tick)?.sp());
     for call in calls.iter().rev().take(MAX_OPEN_FRAMES) {
-        let flow = case.rewind.flows.at(call.site, call.tick);
-        let (is_call, expected) = (flow.is_call(), flow.instruction.next_ip());
+        let decoded = case.walker.code.at(call.site, call.tick);
+        let (is_call, expected) = (decoded.is_call(), decoded.instruction.next_ip());
         if is_call
             && call.return_slot >= sp
             && case.run.word(call.return_slot, tick)?.is_some_and(|word| word != expected)
@@ -87,20 +87,20 @@ fn open_frame(case: &mut Case<'_>) -> Result<Option<Smash>> {
 
 /// A `ret` or a `pop` that took something other than what the matching `call` or `push` had put there.
 fn closed_frame(case: &mut Case<'_>) -> Result<Option<Smash>> {
-    let mut taken: BTreeMap<GuestAddr, (Step, Option<Gpr>)> = BTreeMap::new();
-    let mut spoiled: Vec<(Step, Option<Gpr>)> = Vec::new();
+    let mut taken: BTreeMap<GuestAddr, (ExecutedStep, Option<Gpr>)> = BTreeMap::new();
+    let mut spoiled: Vec<(ExecutedStep, Option<Gpr>)> = Vec::new();
     let ticks = case.run.reach_back(case.finale.tick, REACH)..case.finale.tick;
-    case.rewind.walk::<()>(&mut case.run, case.finale.thread, ticks, |step, flow| {
+    case.walker.walk::<()>(&mut case.run, case.finale.thread, ticks, |step, decoded| {
         let is_instruction = step.kind == StepKind::Instruction;
-        let restored = flow.restored_register();
+        let restored = decoded.restored_register();
         match (step.load, step.store) {
-            (Some(load), _) if flow.is_return() || restored.is_some() => {
+            (Some(load), _) if decoded.is_return() || restored.is_some() => {
                 taken.insert(load.start, (*step, restored));
             }
             // Pushes and spills put a slot there; only a write through a pointer or an index runs over one.
             (_, Some(store))
                 if is_instruction
-                    && flow.store.is_some_and(|to| to.base == Some(Gpr::Rsp) && to.index.is_none()) =>
+                    && decoded.store.is_some_and(|to| to.base == Some(Gpr::Rsp) && to.index.is_none()) =>
             {
                 taken.remove(&store.start);
             }
@@ -150,9 +150,9 @@ fn overwritten(
 ) -> Result<Option<Smash>> {
     let writes = case.run.writes(range, call.tick..detected, 64)?;
     // A function that was reached by a tail jump may find the slot used by the one before it.
-    let is_filling = |write: &Write, case: &mut Case<'_>| {
-        let flow = case.rewind.flows.at(write.pc, write.tick);
-        write.range == range && (flow.is_call() || flow.saved_register().is_some())
+    let is_filling = |write: &MemoryWrite, case: &mut Case<'_>| {
+        let decoded = case.walker.code.at(write.pc, write.tick);
+        write.range == range && (decoded.is_call() || decoded.saved_register().is_some())
     };
     let filled = match slot {
         Slot::Canary => last_canary_store(case, &writes, range)?,
@@ -180,7 +180,7 @@ fn overwritten(
 }
 
 /// The write that put the thread's reference value, at fs:0x28, into the slot.
-fn last_canary_store(case: &mut Case<'_>, writes: &[Write], range: AddrRange) -> Result<Option<usize>> {
+fn last_canary_store(case: &mut Case<'_>, writes: &[MemoryWrite], range: AddrRange) -> Result<Option<usize>> {
     let reference = case.run.word(GuestAddr(case.finale.registers.fs_base) + 0x28, case.finale.tick)?;
     for (index, write) in writes.iter().enumerate().filter(|(_, write)| write.range == range) {
         if case.run.word(range.start, write.tick + 1)? == reference {

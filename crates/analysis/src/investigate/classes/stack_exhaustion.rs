@@ -105,8 +105,8 @@ impl Investigator for StackExhaustion {
 fn variable_allocation(case: &mut Case<'_>) -> Result<Option<Tick>> {
     let (end, thread) = (case.finale.tick, case.finale.thread);
     let ticks = case.run.reach_back(end, 2_000)..end;
-    let moved = case.rewind.find(&mut case.run, thread, ticks, |_, flow| {
-        flow.instruction.op0_register() == Register::RSP && flow.instruction.op1_register().is_gpr64()
+    let moved = case.walker.find(&mut case.run, thread, ticks, |_, decoded| {
+        decoded.instruction.op0_register() == Register::RSP && decoded.instruction.op1_register().is_gpr64()
     })?;
     let Some(step) = moved else { return Ok(None) };
     let before = case.run.registers(step.tick)?.sp();

@@ -5,10 +5,10 @@ use raconteur_core::{Result, prose};
 
 use super::out_of_variable::add_excursions;
 use super::smashed_slots::{Slot, Smash, find_smash};
-use crate::Write;
+use crate::MemoryWrite;
 use crate::investigate::overrun::{Overrun, Variable};
 use crate::investigate::{Bearing, Case, Finding, Investigator, Scene};
-use crate::origin::{Aim, InputSource, Place};
+use crate::slice::{InputSource, SliceMode, ValueLocation};
 
 pub struct StackOverflow;
 
@@ -61,9 +61,9 @@ fn writing(
     }
 }
 
-fn input_behind(case: &mut Case<'_>, write: &Write, damaged: AddrRange) -> Result<Option<InputSource>> {
-    let place = Place::Memory(write.range.intersect(damaged).unwrap_or(write.range));
-    Ok(case.tracer(Aim::Value).follow(place, write.tick + 1)?.input(&case.run))
+fn input_behind(case: &mut Case<'_>, write: &MemoryWrite, damaged: AddrRange) -> Result<Option<InputSource>> {
+    let place = ValueLocation::Memory(write.range.intersect(damaged).unwrap_or(write.range));
+    Ok(case.slicer(SliceMode::Value).follow(place, write.tick + 1)?.input(&case.run))
 }
 
 fn describe_smash(case: &mut Case<'_>, smash: &Smash) -> Result<Finding> {
@@ -96,7 +96,7 @@ fn describe_smash(case: &mut Case<'_>, smash: &Smash) -> Result<Finding> {
                 .finale
                 .fault
                 .as_ref()
-                .is_some_and(|fault| fault.tick == smash.detected && fault.flow.is_return()) =>
+                .is_some_and(|fault| fault.tick == smash.detected && fault.decoded.is_return()) =>
         {
             format!(
                 "When {owner} returned, at {}, it jumped to {} and crashed.",

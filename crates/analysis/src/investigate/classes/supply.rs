@@ -3,11 +3,11 @@
 use std::ops::ControlFlow;
 
 use raconteur_core::Result;
+use raconteur_core::arch::{RegisterSet, Word};
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Tick};
 
 use super::format_string::FormatCall;
 use crate::investigate::Case;
-use crate::origin::{Cell, RegisterSet};
 
 /// Arguments are set up within this many instructions of their call.
 const SET_UP_TICKS: u64 = 2_000;
@@ -46,22 +46,22 @@ pub fn supply(case: &mut Case<'_>, call: &FormatCall) -> Result<Option<Supply>> 
     let [mut set, mut set_here, mut read_here] = [RegisterSet::default(); 3];
     // No argument register survives a call into a library, so what was passed was set since the last.
     let (thread, ticks) = (case.run.history.thread_at(tick), case.run.reach_back(tick, SET_UP_TICKS)..tick);
-    let reached_library = case.rewind.walk(&mut case.run, thread, ticks, |step, flow| {
+    let reached_library = case.walker.walk(&mut case.run, thread, ticks, |step, decoded| {
         if !symbols.is_user(step.pc, step.tick) && symbols.line_at(step.pc, step.tick).is_none() {
             return ControlFlow::Break(());
         }
-        set.0 |= flow.writes.0;
+        set.0 |= decoded.writes.0;
         if step.tick > entered {
-            set_here.0 |= flow.writes.0;
-            read_here.0 |= flow.reads.0;
+            set_here.0 |= decoded.writes.0;
+            read_here.0 |= decoded.reads.0;
         }
         ControlFlow::Continue(())
     })?;
     let (named, variadic) = Gpr::CALL_ARGUMENTS.split_at(first);
-    let is_unset = |gpr: Gpr| !set.has(Cell::Gpr(gpr));
+    let is_unset = |gpr: Gpr| !set.has(Word::Gpr(gpr));
     let is_repeat =
         |gpr: Gpr| registers[gpr] > 0xffff && named.iter().any(|&other| registers[other] == registers[gpr]);
-    let is_spent = |gpr: Gpr| read_here.has(Cell::Gpr(gpr)) && !set_here.has(Cell::Gpr(gpr));
+    let is_spent = |gpr: Gpr| read_here.has(Word::Gpr(gpr)) && !set_here.has(Word::Gpr(gpr));
     let count_until = |ends: &dyn Fn(Gpr) -> bool| {
         reached_library.and(variadic.iter().position(|&gpr| ends(gpr))).map(|count| count as u32)
     };

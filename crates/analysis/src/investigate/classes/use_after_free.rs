@@ -3,7 +3,7 @@
 use raconteur_core::model::{BugClass, SeverityLevel, Tick};
 use raconteur_core::{Result, prose};
 
-use crate::heap::{BadFree, Offence, Suspect};
+use crate::heap::{BadFree, Violation, ViolationKind};
 use crate::investigate::bad_frees::WrongFree;
 use crate::investigate::heap_errors::HeapError;
 use crate::investigate::heap_story::{noun, participle};
@@ -22,9 +22,12 @@ impl Investigator for UseAfterFree {
 
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
         let mut findings = Vec::new();
-        for error in case.heap_errors()?.iter().filter(|error| error.suspect.offence == Offence::Stale) {
+        for error in
+            case.heap_errors()?.iter().filter(|error| error.violation.kind == ViolationKind::UseAfterFree)
+        {
             // The owner of a chunk that someone else's second free took away has made no mistake.
-            if case.stale_free_of(error.suspect.chunk)?.is_none() && !is_on_way_to_second_free(case, error)? {
+            if case.stale_free_of(error.violation.chunk)?.is_none() && !is_on_way_to_second_free(case, error)?
+            {
                 findings.extend(describe(case, error)?);
             }
         }
@@ -34,7 +37,7 @@ impl Investigator for UseAfterFree {
 
 /// A function such as `fclose` reads its object before it frees it. Called twice, that is a double free.
 fn is_on_way_to_second_free(case: &mut Case<'_>, error: &HeapError) -> Result<bool> {
-    let used = error.suspect.first.tick;
+    let used = error.violation.first.tick;
     let Some(free) = case.heap.bad_frees.iter().map(|bad| bad.call.tick).find(|&tick| tick > used) else {
         return Ok(false);
     };
@@ -45,8 +48,8 @@ fn is_on_way_to_second_free(case: &mut Case<'_>, error: &HeapError) -> Result<bo
 }
 
 fn describe(case: &mut Case<'_>, error: &HeapError) -> Result<Option<Finding>> {
-    let (suspect, access) = (&error.suspect, &error.suspect.first);
-    let birth = case.birth(suspect.chunk)?;
+    let (violation, access) = (&error.violation, &error.violation.first);
+    let birth = case.birth(violation.chunk)?;
     let Some(free) = birth.record.freed else { return Ok(None) };
     let (freed, used) = (case.free_scene(free.tick)?, case.access_scene(access)?);
     let context = case.heap_context(&birth, &freed, used.tick);
@@ -67,7 +70,7 @@ fn describe(case: &mut Case<'_>, error: &HeapError) -> Result<Option<Finding>> {
     let why =
         format!("The chunk is freed here while a pointer to it lives on, to be used at {}.", used.site());
     let (level, reason) = severity(case, error, reclaimer.is_some());
-    let kept = where_kept(case, suspect, free.tick)?;
+    let kept = where_kept(case, violation, free.tick)?;
 
     let finding = Finding::new(
         BugClass::USE_AFTER_FREE,
@@ -99,7 +102,7 @@ fn describe(case: &mut Case<'_>, error: &HeapError) -> Result<Option<Finding>> {
         .evidence("access_size", access.range.len())
         .evidence("offset", offset)
         .evidence("used_in", &used.callee)
-        .evidence("stale_accesses", suspect.count)
+        .evidence("stale_accesses", violation.count)
         .evidence("pointer_kept_at", kept.as_ref().map(Scene::site))
         .evidence("reclaimed_by", &reclaimer)
         .evidence("tcache_bin", case.tcache_bin(&birth.record))
@@ -114,21 +117,23 @@ fn describe(case: &mut Case<'_>, error: &HeapError) -> Result<Option<Finding>> {
 }
 
 /// The store of the copy that was in memory while the chunk was freed: the one that was not cleared.
-fn where_kept(case: &mut Case<'_>, suspect: &Suspect, freed: Tick) -> Result<Option<Scene>> {
+fn where_kept(case: &mut Case<'_>, violation: &Violation, freed: Tick) -> Result<Option<Scene>> {
     if !case.objections.is_empty() {
         return Ok(None);
     }
-    let Some(trail) = case.pointer_trail(&suspect.first)? else { return Ok(None) };
-    let Some(hop) = trail.hops.iter().find(|hop| hop.step.tick < freed && hop.to.is_some()) else {
+    let Some(slice) = case.pointer_slice(&violation.first)? else { return Ok(None) };
+    let Some(transfer) =
+        slice.transfers.iter().find(|transfer| transfer.step.tick < freed && transfer.to.is_some())
+    else {
         return Ok(None);
     };
-    let is_only_saved = case.rewind.flows.at(hop.step.pc, hop.step.tick).saved_register().is_some();
-    (!is_only_saved).then(|| case.scene(hop.step.tick)).transpose()
+    let is_only_saved = case.walker.code.at(transfer.step.pc, transfer.step.tick).saved_register().is_some();
+    (!is_only_saved).then(|| case.scene(transfer.step.tick)).transpose()
 }
 
 fn severity(case: &Case<'_>, error: &HeapError, was_reclaimed: bool) -> (SeverityLevel, &'static str) {
     let jumped = case.finale.fault.as_ref().is_some_and(|fault| fault.is_for_call);
-    match (error.explains_ending && jumped, error.suspect.written.is_some(), was_reclaimed) {
+    match (error.explains_ending && jumped, error.violation.written.is_some(), was_reclaimed) {
         (true, ..) => (
             SeverityLevel::Critical,
             "The target of a call is taken from freed memory, so whoever refills it steers the program.",

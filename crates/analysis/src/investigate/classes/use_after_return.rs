@@ -3,7 +3,7 @@
 use raconteur_core::model::{BugClass, SeverityLevel};
 use raconteur_core::{Result, prose};
 
-use crate::heap::Haunting;
+use crate::heap::AccessAfterReturn;
 use crate::investigate::heap_story::{noun, participle};
 use crate::investigate::{Bearing, Case, Finding, Investigator};
 
@@ -23,18 +23,18 @@ impl Investigator for UseAfterReturn {
 
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
         case.heap_errors()?;
-        let hauntings = std::mem::take(&mut case.hauntings);
-        hauntings.iter().rev().take(MAX_DESCRIBED).map(|haunting| describe(case, haunting)).collect()
+        let after_return = std::mem::take(&mut case.after_return);
+        after_return.iter().rev().take(MAX_DESCRIBED).map(|late| describe(case, late)).collect()
     }
 }
 
-fn describe(case: &mut Case<'_>, haunting: &Haunting) -> Result<Finding> {
-    let Haunting { reach, returned, has_written } = haunting;
-    let (access, taken) = (reach.first, case.scene(reach.reference.tick)?);
+fn describe(case: &mut Case<'_>, late: &AccessAfterReturn) -> Result<Finding> {
+    let AccessAfterReturn { span, returned, has_written } = late;
+    let (access, taken) = (span.first, case.scene(span.taken.tick)?);
     let (returned, used) = (case.scene(*returned)?, case.scene(access.tick)?);
     let variable = case.variable_at(access.range.start, taken.tick)?.map(|variable| variable.name);
     let local = variable.as_ref().map_or("a local variable".to_owned(), |name| format!("the local `{name}`"));
-    let explains = case.fed_ending(reach, reach.extent, *has_written)?;
+    let explains = case.fed_ending(span, span.extent, *has_written)?;
     let summary = format!(
         "The address of {local} was taken {taken}, and outlived it: its function returned at {}. {} later the variable was {} {used}{}. {}",
         returned.site(),

@@ -7,7 +7,7 @@ use raconteur_core::trace::Effect;
 
 use crate::investigate::finale::FaultKind;
 use crate::investigate::{Bearing, Case, Finding, Investigator};
-use crate::origin::{Source, Trail};
+use crate::slice::{Slice, ValueSource};
 
 pub struct UseAfterUnmap;
 
@@ -27,12 +27,12 @@ impl Investigator for UseAfterUnmap {
 
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
         let (finale, culprit) = (case.finale.clone(), case.culprit()?);
-        let (Some(fault), Some(address), Some(trail)) =
-            (&finale.fault, finale.fault_address(), &culprit.trail)
+        let (Some(fault), Some(address), Some(slice)) =
+            (&finale.fault, finale.fault_address(), &culprit.slice)
         else {
             return Ok(vec![]);
         };
-        let Some(mapped) = mapped_at(case, trail, address) else { return Ok(vec![]) };
+        let Some(mapped) = mapped_at(case, slice, address) else { return Ok(vec![]) };
         if case.run.mapping(address, fault.tick)?.is_some() {
             return Ok(vec![]);
         }
@@ -89,14 +89,14 @@ impl Investigator for UseAfterUnmap {
 
 /// When the mapping was made that the pointer came from, if that held `address`. A pointer that ran
 /// off one mapping into the place of another was never good.
-fn mapped_at(case: &Case<'_>, trail: &Trail, address: GuestAddr) -> Option<Tick> {
-    let made = trail.hops.last().filter(|_| !trail.follows_index)?.step.tick;
+fn mapped_at(case: &Case<'_>, slice: &Slice, address: GuestAddr) -> Option<Tick> {
+    let made = slice.transfers.last().filter(|_| !slice.follows_index)?.step.tick;
     let mut holders = case.run.history.mappings.iter().filter(|(_, mapping)| mapping.range.contains(address));
-    match (trail.source, case.run.symbols.module_at(address, made + 1)) {
+    match (slice.source, case.run.symbols.module_at(address, made + 1)) {
         (_, Some(module)) => holders
             .rfind(|&&(tick, _)| tick <= made + 1 && !module.is_executable)
             .map(|&(tick, _)| tick.back(1)),
-        (Source::SyscallResult(_), None) => holders.any(|&(tick, _)| tick == made + 1).then_some(made),
+        (ValueSource::SyscallResult(_), None) => holders.any(|&(tick, _)| tick == made + 1).then_some(made),
         _ => None,
     }
 }

@@ -1,19 +1,19 @@
 //! Follows one value backward through its copies, to where it was made.
 
 use raconteur_core::Result;
+use raconteur_core::arch::{DataFlow, MemoryOperand, Word};
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, ThreadId, Tick};
 use raconteur_core::trace::Backing;
 use rustc_hash::FxHashMap;
 
-use super::effect::{Cell, Effect};
-use super::{Operand, Rewind, Step, StepKind};
+use super::{BackwardWalker, ExecutedStep, StepKind};
 use crate::Run;
 use crate::heap::{AllocatorRole, ChunkId, HeapLog};
 
 /// A register that stays untouched for longer than this is given up on.
 const REGISTER_REACH: u64 = 8 << 20;
 /// A pointer that a loop advances has a few hops for each turn.
-const MAX_HOPS: usize = 400_000;
+const MAX_TRANSFERS: usize = 400_000;
 /// The replays that a trail may take before it is given up, and those of one that is only a hunch.
 const MAX_REPLAYS: u64 = 1000;
 const HUNCH_REPLAYS: u64 = 16;
@@ -25,26 +25,26 @@ const DEAD_STACK: u64 = 1 << 16;
 
 /// Where a value is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum ValueLocation {
     /// `byte` is where in the cell the value starts.
     Register {
         thread: ThreadId,
-        cell: Cell,
+        word: Word,
         byte: u8,
         width: u8,
     },
     Memory(AddrRange),
 }
 
-impl Place {
-    pub fn gpr(thread: ThreadId, gpr: Gpr) -> Place {
-        Place::Register { thread, cell: Cell::Gpr(gpr), byte: 0, width: 8 }
+impl ValueLocation {
+    pub fn gpr(thread: ThreadId, gpr: Gpr) -> ValueLocation {
+        ValueLocation::Register { thread, word: Word::Gpr(gpr), byte: 0, width: 8 }
     }
 }
 
 /// What to do at arithmetic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Aim {
+pub enum SliceMode {
     /// Stop: that is where the value was made.
     Value,
     /// Go on with the pointer that was offset, to the object that it points into.
@@ -55,8 +55,8 @@ pub enum Aim {
 
 /// One instruction that the value passed through.
 #[derive(Clone, Copy, Debug)]
-pub struct Hop {
-    pub step: Step,
+pub struct Transfer {
+    pub step: ExecutedStep,
     /// The memory that the value was read from, and written to.
     pub from: Option<AddrRange>,
     pub to: Option<AddrRange>,
@@ -65,7 +65,7 @@ pub struct Hop {
 
 /// Where a trail ends. Unless it says otherwise, that is at the last hop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
+pub enum ValueSource {
     Constant,
     Computed,
     /// It is the low half of a good pointer.
@@ -78,58 +78,63 @@ pub enum Source {
     /// An allocator returned it.
     Allocation(ChunkId),
     /// It was read from a chunk that the program had not written there yet.
-    Fresh(ChunkId, GuestAddr),
+    UninitialisedHeap(ChunkId, GuestAddr),
     /// It was read from memory that nothing had written since it was mapped.
     Initial(GuestAddr),
     /// It was read from a stack frame that had not written it: it is left over from an earlier call.
-    LeftOver,
+    UninitialisedStack,
     Lost,
 }
 
 #[derive(Clone, Debug)]
-pub struct Trail {
+pub struct Slice {
     /// Newest first.
-    pub hops: Vec<Hop>,
-    pub source: Source,
+    pub transfers: Vec<Transfer>,
+    pub source: ValueSource,
     /// An address was rounded to an alignment on the way.
     pub was_rounded: bool,
     /// The trail left a good pointer, to follow what was added to it.
     pub follows_index: bool,
     /// Where and when the value was, before the oldest arithmetic on the trail.
-    pub before_arithmetic: Option<(Place, Tick)>,
+    pub before_arithmetic: Option<(ValueLocation, Tick)>,
 }
 
 enum Next {
-    Go(Place),
-    End(Source),
+    Go(ValueLocation),
+    End(ValueSource),
 }
 
-pub struct Tracer<'t, 'a> {
+pub struct Slicer<'t, 'a> {
     run: &'t mut Run<'a>,
-    rewind: &'t mut Rewind<'a>,
+    walker: &'t mut BackwardWalker<'a>,
     heap: &'t HeapLog,
-    aim: Aim,
-    trail: Trail,
+    mode: SliceMode,
+    slice: Slice,
     allowed_replays: u64,
     /// Which term of a sum is the pointer, so that a loop asks only once.
-    pointer_terms: FxHashMap<GuestAddr, Cell>,
+    pointer_terms: FxHashMap<GuestAddr, Word>,
 }
 
-impl<'t, 'a> Tracer<'t, 'a> {
-    pub fn new(run: &'t mut Run<'a>, rewind: &'t mut Rewind<'a>, heap: &'t HeapLog, aim: Aim) -> Self {
-        let trail = Trail {
-            hops: Vec::new(),
-            source: Source::Lost,
+impl<'t, 'a> Slicer<'t, 'a> {
+    pub fn new(
+        run: &'t mut Run<'a>,
+        walker: &'t mut BackwardWalker<'a>,
+        heap: &'t HeapLog,
+        mode: SliceMode,
+    ) -> Self {
+        let slice = Slice {
+            transfers: Vec::new(),
+            source: ValueSource::Lost,
             was_rounded: false,
             follows_index: false,
             before_arithmetic: None,
         };
-        Tracer {
+        Slicer {
             run,
-            rewind,
+            walker,
             heap,
-            aim,
-            trail,
+            mode,
+            slice,
             allowed_replays: MAX_REPLAYS,
             pointer_terms: FxHashMap::default(),
         }
@@ -137,112 +142,118 @@ impl<'t, 'a> Tracer<'t, 'a> {
 
     /// Gives up early, for a caller that tries many trails of which most lead nowhere.
     pub fn briefly(self) -> Self {
-        Tracer { allowed_replays: HUNCH_REPLAYS, ..self }
+        Slicer { allowed_replays: HUNCH_REPLAYS, ..self }
     }
 
     /// Follows what `place` holds at `tick`.
-    pub fn follow(mut self, mut place: Place, mut tick: Tick) -> Result<Trail> {
+    pub fn follow(mut self, mut place: ValueLocation, mut tick: Tick) -> Result<Slice> {
         let last_replay = self.run.replays + self.allowed_replays;
-        while self.trail.hops.len() < MAX_HOPS && self.run.replays <= last_replay {
-            if self.trail.hops.last().is_none_or(|hop| hop.is_arithmetic) {
-                self.trail.before_arithmetic = Some((place, tick));
+        while self.slice.transfers.len() < MAX_TRANSFERS && self.run.replays <= last_replay {
+            if self.slice.transfers.last().is_none_or(|transfer| transfer.is_arithmetic) {
+                self.slice.before_arithmetic = Some((place, tick));
             }
             let next = match place {
-                Place::Memory(range) => self.leave_memory(range, tick)?,
-                Place::Register { thread, cell, byte, width } => {
-                    self.leave_register(thread, cell, byte, width, tick)?
+                ValueLocation::Memory(range) => self.leave_memory(range, tick)?,
+                ValueLocation::Register { thread, word, byte, width } => {
+                    self.leave_register(thread, word, byte, width, tick)?
                 }
             };
-            match (next, self.trail.hops.last()) {
-                (Next::Go(earlier), Some(hop)) => (place, tick) = (earlier, hop.step.tick),
+            match (next, self.slice.transfers.last()) {
+                (Next::Go(earlier), Some(transfer)) => (place, tick) = (earlier, transfer.step.tick),
                 (Next::Go(_), None) => break,
-                (Next::End(source), _) => return Ok(Trail { source, ..self.trail }),
+                (Next::End(source), _) => return Ok(Slice { source, ..self.slice }),
             }
         }
-        Ok(self.trail)
+        Ok(self.slice)
     }
 
     /// Follows the pointer with which the instruction at `tick` forms `operand`.
-    pub fn follow_address(mut self, operand: &Operand, tick: Tick) -> Result<Trail> {
+    pub fn follow_address(mut self, operand: &MemoryOperand, tick: Tick) -> Result<Slice> {
         let registers = self.run.registers(tick)?;
         let is_absolute = self.run.symbols.module_at(GuestAddr(operand.displacement), tick).is_some();
-        let base = operand.base.filter(|_| !is_absolute).map(|gpr| (Cell::Gpr(gpr), registers[gpr]));
+        let base = operand.base.filter(|_| !is_absolute).map(|gpr| (Word::Gpr(gpr), registers[gpr]));
         let index = operand
             .index
             .or(operand.base.filter(|_| is_absolute))
-            .map(|gpr| (Cell::Gpr(gpr), registers[gpr]));
+            .map(|gpr| (Word::Gpr(gpr), registers[gpr]));
         let chosen = match (base, index) {
             (Some(base), Some(index)) => Some(self.choose(base, index, operand.scale > 1, tick)?),
             (Some((base, _)), None) => Some(base),
-            (None, Some((index, _))) if self.aim == Aim::BadAddress => {
-                self.trail.follows_index = true;
+            (None, Some((index, _))) if self.mode == SliceMode::BadAddress => {
+                self.slice.follows_index = true;
                 Some(index)
             }
             (None, _) => None,
         };
         let source = match chosen {
-            Some(Cell::Gpr(gpr)) if self.is_frame_register(Cell::Gpr(gpr), tick)? => {
-                Source::AddressOf(GuestAddr(registers[gpr]) + operand.displacement)
+            Some(Word::Gpr(gpr)) if self.is_frame_register(Word::Gpr(gpr), tick)? => {
+                ValueSource::AddressOf(GuestAddr(registers[gpr]) + operand.displacement)
             }
-            Some(Cell::Gpr(gpr)) => {
-                let place = Place::gpr(self.run.history.thread_at(tick), gpr);
+            Some(Word::Gpr(gpr)) => {
+                let place = ValueLocation::gpr(self.run.history.thread_at(tick), gpr);
                 return self.follow(place, tick);
             }
-            _ if is_absolute => Source::AddressOf(GuestAddr(operand.displacement)),
-            _ => Source::Constant,
+            _ if is_absolute => ValueSource::AddressOf(GuestAddr(operand.displacement)),
+            _ => ValueSource::Constant,
         };
-        Ok(Trail { source, ..self.trail })
+        Ok(Slice { source, ..self.slice })
     }
 
     fn leave_register(
         &mut self,
         thread: ThreadId,
-        cell: Cell,
+        word: Word,
         byte: u8,
         width: u8,
         tick: Tick,
     ) -> Result<Next> {
         let ticks = self.run.reach_back(tick, REGISTER_REACH)..tick;
-        let writer = self.rewind.find(self.run, thread, ticks, |_, flow| flow.writes.has(cell))?;
-        let Some(step) = writer else { return Ok(Next::End(Source::Lost)) };
-        if cell == Cell::Gpr(Gpr::Rax) {
+        let writer = self.walker.find(self.run, thread, ticks, |_, decoded| decoded.writes.has(word))?;
+        let Some(step) = writer else { return Ok(Next::End(ValueSource::Lost)) };
+        if word == Word::Gpr(Gpr::Rax) {
             let mut returned =
                 self.heap.before(tick).rev().take_while(|(_, chunk)| chunk.returned > step.tick);
             if let Some((chunk, _)) = returned.find(|(_, chunk)| chunk.allocated.thread == thread) {
-                return Ok(Next::End(Source::Allocation(chunk)));
+                return Ok(Next::End(ValueSource::Allocation(chunk)));
             }
         }
-        self.pass(step, cell, byte, width, None)
+        self.pass(step, word, byte, width, None)
     }
 
     fn leave_memory(&mut self, range: AddrRange, tick: Tick) -> Result<Next> {
-        let writer = self.rewind.last_write(self.run, range, tick)?;
+        let writer = self.walker.last_write(self.run, range, tick)?;
         let written = writer.map_or(Tick::ZERO, |step| step.tick);
         if self.is_left_over(range.start, writer.as_ref(), tick)? {
-            return Ok(Next::End(Source::LeftOver));
+            return Ok(Next::End(ValueSource::UninitialisedStack));
         }
         if let Some(source) = self.newer_than_write(range.start, written, tick) {
             return Ok(Next::End(source));
         }
         let Some((step, store)) = writer.and_then(|step| Some((step, step.store?))) else {
-            return Ok(Next::End(Source::Initial(range.start)));
+            return Ok(Next::End(ValueSource::Initial(range.start)));
         };
         let part = range.intersect(store).unwrap_or(range);
         if let Some(chunk) = self.stored_result(&step, part)? {
-            return Ok(Next::End(Source::Allocation(chunk)));
+            return Ok(Next::End(ValueSource::Allocation(chunk)));
         }
         let offset = part.start.offset_from(store.start);
         let (lane, byte) = ((offset / 8).min(u8::MAX.into()) as u8, (offset % 8) as u8);
-        self.pass(step, Cell::Memory(lane), byte, part.len().min(8) as u8, Some(part))
+        self.pass(step, Word::Memory(lane), byte, part.len().min(8) as u8, Some(part))
     }
 
     /// Whether `address` is in a frame that was opened after `writer` ran, or in one that has returned.
-    fn is_left_over(&mut self, address: GuestAddr, writer: Option<&Step>, read: Tick) -> Result<bool> {
+    fn is_left_over(
+        &mut self,
+        address: GuestAddr,
+        writer: Option<&ExecutedStep>,
+        read: Tick,
+    ) -> Result<bool> {
         // A function that reads what it has just written is the usual case, and needs no replay.
-        let reader = self.trail.hops.last().map(|hop| hop.step);
-        let is_near = |(writer, reader): (&Step, Step)| {
-            let function =
-                |step: &Step| self.run.symbols.symbol_at(step.pc, step.tick).map(|symbol| symbol.range);
+        let reader = self.slice.transfers.last().map(|transfer| transfer.step);
+        let is_near = |(writer, reader): (&ExecutedStep, ExecutedStep)| {
+            let function = |step: &ExecutedStep| {
+                self.run.symbols.symbol_at(step.pc, step.tick).map(|symbol| symbol.range)
+            };
             writer.thread != reader.thread
                 || (function(writer).is_some() && function(writer) == function(&reader))
         };
@@ -270,24 +281,24 @@ impl<'t, 'a> Tracer<'t, 'a> {
     }
 
     /// Whether the memory at `address` was allocated or mapped anew between `written` and `read`.
-    fn newer_than_write(&self, address: GuestAddr, written: Tick, read: Tick) -> Option<Source> {
+    fn newer_than_write(&self, address: GuestAddr, written: Tick, read: Tick) -> Option<ValueSource> {
         let mut since = self.heap.before(read).rev().take_while(|(_, chunk)| chunk.returned > written);
         let owner = since.find(|(_, chunk)| chunk.range().contains(address));
         let was_resized =
             owner.is_some_and(|(_, chunk)| self.heap.allocator(&chunk.allocated).role.resizes());
         if let Some((chunk, _)) = owner.filter(|_| !was_resized) {
-            return Some(Source::Fresh(chunk, address));
+            return Some(ValueSource::UninitialisedHeap(chunk, address));
         }
         let mappings = &self.run.history.mappings;
         let mapped = mappings[..mappings.partition_point(|&(tick, _)| tick <= read)].iter().rev();
         let mut since = mapped.take_while(|&&(tick, _)| tick > written + 1);
         // `realloc` moves a large chunk by remapping it, which keeps its contents with no write.
-        let source = if was_resized { Source::Lost } else { Source::Initial(address) };
+        let source = if was_resized { ValueSource::Lost } else { ValueSource::Initial(address) };
         since.any(|(_, mapping)| mapping.range.contains(address)).then_some(source)
     }
 
     /// The chunk whose address `step` stored for the likes of `posix_memalign`.
-    fn stored_result(&mut self, step: &Step, part: AddrRange) -> Result<Option<ChunkId>> {
+    fn stored_result(&mut self, step: &ExecutedStep, part: AddrRange) -> Result<Option<ChunkId>> {
         let next = self.heap.next_after(step.tick).map(|id| (id, self.heap.get(id)));
         let Some((id, chunk)) = next.filter(|(_, chunk)| chunk.allocated.tick < step.tick) else {
             return Ok(None);
@@ -297,93 +308,101 @@ impl<'t, 'a> Tracer<'t, 'a> {
     }
 
     /// Crosses `step`, which wrote the value to `cell`.
-    fn pass(&mut self, step: Step, cell: Cell, byte: u8, width: u8, to: Option<AddrRange>) -> Result<Next> {
-        let mut hop = Hop { step, from: None, to, is_arithmetic: false };
+    fn pass(
+        &mut self,
+        step: ExecutedStep,
+        word: Word,
+        byte: u8,
+        width: u8,
+        to: Option<AddrRange>,
+    ) -> Result<Next> {
+        let mut transfer = Transfer { step, from: None, to, is_arithmetic: false };
         let next = match step.kind {
-            StepKind::Instruction => self.cross(&mut hop, cell, byte, width)?,
-            StepKind::Syscall(number) if to.is_none() => Next::End(Source::SyscallResult(number)),
-            _ => Next::End(Source::Kernel),
+            StepKind::Instruction => self.cross(&mut transfer, word, byte, width)?,
+            StepKind::Syscall(number) if to.is_none() => Next::End(ValueSource::SyscallResult(number)),
+            _ => Next::End(ValueSource::Kernel),
         };
-        if let Next::Go(Place::Memory(range)) = next {
-            hop.from = Some(range);
+        if let Next::Go(ValueLocation::Memory(range)) = next {
+            transfer.from = Some(range);
         }
-        self.trail.hops.push(hop);
+        self.slice.transfers.push(transfer);
         Ok(next)
     }
 
-    fn cross(&mut self, hop: &mut Hop, cell: Cell, byte: u8, width: u8) -> Result<Next> {
-        let step = hop.step;
-        let flow = self.rewind.flows.at(step.pc, step.tick);
-        let (effect, is_known, instruction) = (flow.effect.clone(), flow.is_known(), flow.instruction);
-        let go = |from: Cell, width: u8| match (from, step.load) {
-            (Cell::Memory(lane), Some(load)) => {
+    fn cross(&mut self, transfer: &mut Transfer, word: Word, byte: u8, width: u8) -> Result<Next> {
+        let step = transfer.step;
+        let decoded = self.walker.code.at(step.pc, step.tick);
+        let (data_flow, is_known, instruction) =
+            (decoded.data_flow.clone(), decoded.is_known(), decoded.instruction);
+        let go = |from: Word, width: u8| match (from, step.load) {
+            (Word::Memory(lane), Some(load)) => {
                 let wanted =
                     AddrRange::new(load.start + (u64::from(lane) * 8 + u64::from(byte)), width.into());
-                Next::Go(Place::Memory(wanted.intersect(load).unwrap_or(load)))
+                Next::Go(ValueLocation::Memory(wanted.intersect(load).unwrap_or(load)))
             }
-            (Cell::Memory(_), None) => Next::End(Source::Lost),
-            (cell, _) => Next::Go(Place::Register { thread: step.thread, cell, byte, width }),
+            (Word::Memory(_), None) => Next::End(ValueSource::Lost),
+            (word, _) => Next::Go(ValueLocation::Register { thread: step.thread, word, byte, width }),
         };
-        let follows_pointer = self.aim != Aim::Value && !self.trail.follows_index;
-        Ok(match effect {
-            _ if !is_known => Next::End(Source::Lost),
-            Effect::Copy { pairs, width: taken } => match pairs.iter().find(|(to, _)| *to == cell) {
-                Some((_, Some(Cell::Gpr(Gpr::Rsp)))) => {
-                    Next::End(Source::AddressOf(self.run.registers(step.tick)?.sp()))
+        let follows_pointer = self.mode != SliceMode::Value && !self.slice.follows_index;
+        Ok(match data_flow {
+            _ if !is_known => Next::End(ValueSource::Lost),
+            DataFlow::Copy { pairs, width: taken } => match pairs.iter().find(|(to, _)| *to == word) {
+                Some((_, Some(Word::Gpr(Gpr::Rsp)))) => {
+                    Next::End(ValueSource::AddressOf(self.run.registers(step.tick)?.sp()))
                 }
                 Some(&(_, Some(from))) if taken == 4 && self.is_cut_pointer(from, &step)? => {
-                    Next::End(Source::Truncated)
+                    Next::End(ValueSource::Truncated)
                 }
                 Some(&(_, Some(from))) if byte < taken => go(from, width.min(taken - byte)),
-                Some(_) => Next::End(Source::Constant),
-                None => Next::End(Source::Computed),
+                Some(_) => Next::End(ValueSource::Constant),
+                None => Next::End(ValueSource::Computed),
             },
-            Effect::BlockCopy | Effect::BlockFill if hop.to.is_none() => match cell {
-                Cell::Gpr(Gpr::Rsi | Gpr::Rdi) if follows_pointer => go(cell, width),
-                _ => Next::End(Source::Computed),
+            DataFlow::BlockCopy | DataFlow::BlockFill if transfer.to.is_none() => match word {
+                Word::Gpr(Gpr::Rsi | Gpr::Rdi) if follows_pointer => go(word, width),
+                _ => Next::End(ValueSource::Computed),
             },
-            Effect::BlockCopy => match (step.load, step.store, hop.to) {
-                (Some(load), Some(store), Some(to)) => Next::Go(Place::Memory(AddrRange::new(
+            DataFlow::BlockCopy => match (step.load, step.store, transfer.to) {
+                (Some(load), Some(store), Some(to)) => Next::Go(ValueLocation::Memory(AddrRange::new(
                     load.start + to.start.offset_from(store.start),
                     to.len(),
                 ))),
-                _ => Next::End(Source::Lost),
+                _ => Next::End(ValueSource::Lost),
             },
-            Effect::BlockFill => Next::Go(Place::gpr(step.thread, Gpr::Rax)),
-            Effect::Address(_) => {
-                Next::End(Source::AddressOf(GuestAddr(instruction.memory_displacement64())))
+            DataFlow::BlockFill => Next::Go(ValueLocation::gpr(step.thread, Gpr::Rax)),
+            DataFlow::Address(_) => {
+                Next::End(ValueSource::AddressOf(GuestAddr(instruction.memory_displacement64())))
             }
-            Effect::Select { to, from } => {
+            DataFlow::Select { to, from } => {
                 let changed = self.value(to, &step, step.tick)? != self.value(to, &step, step.tick + 1)?;
                 go(if changed { from } else { to }, width)
             }
-            Effect::Round(from) if follows_pointer => {
-                (hop.is_arithmetic, self.trail.was_rounded) = (true, true);
+            DataFlow::Round(from) if follows_pointer => {
+                (transfer.is_arithmetic, self.slice.was_rounded) = (true, true);
                 go(from, width)
             }
-            Effect::Scale { from, .. } if self.trail.follows_index => {
-                hop.is_arithmetic = true;
+            DataFlow::Scale { from, .. } if self.slice.follows_index => {
+                transfer.is_arithmetic = true;
                 go(from, width)
             }
-            Effect::Sum { to, first, second, subtracts, scaled }
+            DataFlow::Sum { to, first, second, subtracts, scaled }
                 if follows_pointer && !instruction.op0_register().is_gpr32() =>
             {
-                hop.is_arithmetic = true;
+                transfer.is_arithmetic = true;
                 match self.term(&step, first, second.filter(|_| !subtracts), scaled)? {
-                    None => Next::End(Source::Computed),
+                    None => Next::End(ValueSource::Computed),
                     Some(term) if self.is_frame_register(term, step.tick)? => {
-                        Next::End(Source::AddressOf(GuestAddr(self.value(to, &step, step.tick + 1)?)))
+                        Next::End(ValueSource::AddressOf(GuestAddr(self.value(to, &step, step.tick + 1)?)))
                     }
                     Some(term) => go(term, width),
                 }
             }
-            _ => Next::End(Source::Computed),
+            _ => Next::End(ValueSource::Computed),
         })
     }
 
     /// Whether `step` spoiled an address by taking only 32 bits of `from`.
-    fn is_cut_pointer(&mut self, from: Cell, step: &Step) -> Result<bool> {
-        if self.aim != Aim::BadAddress || self.trail.follows_index || !matches!(from, Cell::Gpr(_)) {
+    fn is_cut_pointer(&mut self, from: Word, step: &ExecutedStep) -> Result<bool> {
+        if self.mode != SliceMode::BadAddress || self.slice.follows_index || !matches!(from, Word::Gpr(_)) {
             return Ok(false);
         }
         let whole = self.value(from, step, step.tick)?;
@@ -391,7 +410,13 @@ impl<'t, 'a> Tracer<'t, 'a> {
     }
 
     /// The term of a sum to go on with. `None` if a good address was spoiled right here.
-    fn term(&mut self, step: &Step, first: Cell, second: Option<Cell>, scaled: bool) -> Result<Option<Cell>> {
+    fn term(
+        &mut self,
+        step: &ExecutedStep,
+        first: Word,
+        second: Option<Word>,
+        scaled: bool,
+    ) -> Result<Option<Word>> {
         if let Some(&term) = self.pointer_terms.get(&step.pc) {
             return Ok(Some(term));
         }
@@ -400,7 +425,7 @@ impl<'t, 'a> Tracer<'t, 'a> {
                 let terms = (self.value(first, step, step.tick)?, self.value(second, step, step.tick)?);
                 self.choose((first, terms.0), (second, terms.1), scaled, step.tick)?
             }
-            None if self.aim == Aim::BadAddress => {
+            None if self.mode == SliceMode::BadAddress => {
                 let before = GuestAddr(self.value(first, step, step.tick)?);
                 if self.run.mapping(before, step.tick)?.is_some_and(|mapping| mapping.protection.writable()) {
                     return Ok(None);
@@ -413,10 +438,10 @@ impl<'t, 'a> Tracer<'t, 'a> {
         Ok(Some(term))
     }
 
-    fn choose(&mut self, first: (Cell, u64), second: (Cell, u64), scaled: bool, tick: Tick) -> Result<Cell> {
-        let mut is_good = |(_, value): (Cell, u64)| -> Result<bool> {
+    fn choose(&mut self, first: (Word, u64), second: (Word, u64), scaled: bool, tick: Tick) -> Result<Word> {
+        let mut is_good = |(_, value): (Word, u64)| -> Result<bool> {
             Ok(self.run.is_readable(GuestAddr(value), tick)?
-                || (self.aim == Aim::Object && self.heap.owner_of(GuestAddr(value), tick).is_some()))
+                || (self.mode == SliceMode::Object && self.heap.owner_of(GuestAddr(value), tick).is_some()))
         };
         let (pointer, offset) = match (is_good(first)?, !scaled && is_good(second)?) {
             (true, _) => (first.0, second.0),
@@ -426,26 +451,26 @@ impl<'t, 'a> Tracer<'t, 'a> {
             _ => return Ok(if first.1 >= second.1 { first.0 } else { second.0 }),
         };
         let sum = GuestAddr(first.1) + second.1;
-        if self.aim == Aim::BadAddress && (scaled || !self.run.is_readable(sum, tick)?) {
-            self.trail.follows_index = true;
+        if self.mode == SliceMode::BadAddress && (scaled || !self.run.is_readable(sum, tick)?) {
+            self.slice.follows_index = true;
             return Ok(offset);
         }
         Ok(pointer)
     }
 
     /// rbp is one only in code that keeps a frame pointer, where it points just above rsp.
-    fn is_frame_register(&mut self, cell: Cell, tick: Tick) -> Result<bool> {
-        if cell != Cell::Gpr(Gpr::Rbp) {
-            return Ok(cell == Cell::Gpr(Gpr::Rsp));
+    fn is_frame_register(&mut self, word: Word, tick: Tick) -> Result<bool> {
+        if word != Word::Gpr(Gpr::Rbp) {
+            return Ok(word == Word::Gpr(Gpr::Rsp));
         }
         let registers = self.run.registers(tick)?;
         Ok(registers[Gpr::Rbp].checked_sub(registers[Gpr::Rsp]).is_some_and(|distance| distance < 8 << 20))
     }
 
-    fn value(&mut self, cell: Cell, step: &Step, tick: Tick) -> Result<u64> {
-        Ok(match (cell, step.load) {
-            (Cell::Gpr(gpr), _) => self.run.registers_of(step.thread, tick)?[gpr],
-            (Cell::Memory(_), Some(load)) => self.run.number(load, tick)?.unwrap_or(0),
+    fn value(&mut self, word: Word, step: &ExecutedStep, tick: Tick) -> Result<u64> {
+        Ok(match (word, step.load) {
+            (Word::Gpr(gpr), _) => self.run.registers_of(step.thread, tick)?[gpr],
+            (Word::Memory(_), Some(load)) => self.run.number(load, tick)?.unwrap_or(0),
             _ => 0,
         })
     }

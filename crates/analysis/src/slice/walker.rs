@@ -3,11 +3,12 @@
 use std::ops::{ControlFlow, Range};
 
 use raconteur_core::Result;
+use raconteur_core::arch::Decoded;
 use raconteur_core::model::{AddrRange, GuestAddr, ThreadId, Tick};
 use raconteur_core::timeline::{Hit, Probes};
 use raconteur_core::trace::Cause;
 
-use super::{Flow, Flows};
+use crate::decode_cache::DecodeCache;
 use crate::{ALL_MEMORY, Run, every_step};
 
 const FIRST_WINDOW: u64 = 1 << 11;
@@ -17,7 +18,7 @@ const SHORT_RUN: u64 = 1 << 16;
 
 /// One instruction that ran, or one event.
 #[derive(Clone, Copy, Debug)]
-pub struct Step {
+pub struct ExecutedStep {
     pub tick: Tick,
     pub thread: ThreadId,
     pub pc: GuestAddr,
@@ -38,20 +39,20 @@ pub enum StepKind {
     Gap,
 }
 
-pub struct Rewind<'a> {
-    pub flows: Flows<'a>,
+pub struct BackwardWalker<'a> {
+    pub code: DecodeCache<'a>,
     /// Nothing earlier is looked at.
     floor: Tick,
     window: Range<Tick>,
     /// The window was meant to hold this many instructions.
     width: u64,
-    steps: Vec<Step>,
+    steps: Vec<ExecutedStep>,
 }
 
-impl<'a> Rewind<'a> {
-    pub fn new(run: &Run<'a>, floor: Tick) -> Rewind<'a> {
-        Rewind {
-            flows: Flows::new(run.symbols),
+impl<'a> BackwardWalker<'a> {
+    pub fn new(run: &Run<'a>, floor: Tick) -> BackwardWalker<'a> {
+        BackwardWalker {
+            code: DecodeCache::new(run.symbols),
             floor,
             window: Tick::ZERO..Tick::ZERO,
             width: 0,
@@ -66,7 +67,7 @@ impl<'a> Rewind<'a> {
         run: &mut Run<'_>,
         thread: ThreadId,
         ticks: Range<Tick>,
-        mut visit: impl FnMut(&Step, &Flow) -> ControlFlow<T>,
+        mut visit: impl FnMut(&ExecutedStep, &Decoded) -> ControlFlow<T>,
     ) -> Result<Option<T>> {
         let ticks = ticks.start.max(self.floor)..ticks.end;
         let (mut before, mut handlers) = (ticks.end, 0u32);
@@ -80,7 +81,7 @@ impl<'a> Rewind<'a> {
                     StepKind::Gap => return Ok(None),
                     StepKind::SignalEntry => handlers = handlers.saturating_sub(1),
                     StepKind::Instruction | StepKind::Syscall(_) if handlers == 0 => {
-                        if let ControlFlow::Break(found) = visit(step, self.flows.at(step.pc, step.tick)) {
+                        if let ControlFlow::Break(found) = visit(step, self.code.at(step.pc, step.tick)) {
                             return Ok(Some(found));
                         }
                     }
@@ -98,15 +99,15 @@ impl<'a> Rewind<'a> {
         run: &mut Run<'_>,
         thread: ThreadId,
         ticks: Range<Tick>,
-        mut wanted: impl FnMut(&Step, &Flow) -> bool,
-    ) -> Result<Option<Step>> {
-        self.walk(run, thread, ticks, |step, flow| match wanted(step, flow) {
+        mut wanted: impl FnMut(&ExecutedStep, &Decoded) -> bool,
+    ) -> Result<Option<ExecutedStep>> {
+        self.walk(run, thread, ticks, |step, decoded| match wanted(step, decoded) {
             true => ControlFlow::Break(*step),
             false => ControlFlow::Continue(()),
         })
     }
 
-    pub fn step(&mut self, run: &mut Run<'_>, tick: Tick) -> Result<Option<Step>> {
+    pub fn step(&mut self, run: &mut Run<'_>, tick: Tick) -> Result<Option<ExecutedStep>> {
         self.cover(run, tick)?;
         Ok(self.steps.binary_search_by_key(&tick, |step| step.tick).ok().map(|index| self.steps[index]))
     }
@@ -117,7 +118,7 @@ impl<'a> Rewind<'a> {
         run: &mut Run<'_>,
         range: AddrRange,
         mut before: Tick,
-    ) -> Result<Option<Step>> {
+    ) -> Result<Option<ExecutedStep>> {
         self.cover(run, before.back(1))?;
         let earlier = &self.steps[..self.steps.partition_point(|step| step.tick < before)];
         match earlier.iter().rfind(|step| step.store.is_some_and(|store| store.overlaps(range))) {
@@ -153,7 +154,7 @@ impl<'a> Rewind<'a> {
         run.each(window.clone(), &probes, |hit, context| {
             let (tick, thread) = (context.tick, context.thread);
             if steps.last().is_none_or(|last| last.tick != tick) {
-                steps.push(Step {
+                steps.push(ExecutedStep {
                     tick,
                     thread,
                     pc: GuestAddr(0),
@@ -171,7 +172,7 @@ impl<'a> Rewind<'a> {
     }
 }
 
-impl Step {
+impl ExecutedStep {
     fn note(&mut self, hit: Hit<'_>) {
         match hit {
             Hit::Step { pc } => {

@@ -6,23 +6,23 @@ use rustc_hash::FxHashMap;
 use super::ChunkId;
 
 /// A bug in a loop has a suspect for each turn. The earliest and the latest are kept.
-const MAX_SUSPECTS: usize = 2048;
+const MAX_VIOLATIONS: usize = 2048;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Offence {
+pub enum ViolationKind {
     /// The chunk had been freed.
-    Stale,
+    UseAfterFree,
     /// The access was outside the chunk, in nobody's memory.
-    Outside,
+    OutOfBounds,
     /// The access was made from the chunk's pointer, but lay wholly in another live chunk.
     /// Arithmetic that is not followed can do that rightly, so alone it proves nothing.
-    Astray,
+    InOtherChunk,
     /// A stale pointer to the chunk was freed.
-    FreedAgain,
+    DoubleFree,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Access {
+pub struct MemoryAccess {
     pub tick: Tick,
     pub pc: GuestAddr,
     pub range: AddrRange,
@@ -32,31 +32,31 @@ pub struct Access {
 
 /// All the accesses that commit one offence against one chunk.
 #[derive(Clone, Copy, Debug)]
-pub struct Suspect {
-    pub offence: Offence,
+pub struct Violation {
+    pub kind: ViolationKind,
     pub chunk: ChunkId,
     /// The pointer is known to have come from `chunk`. Otherwise that is a guess from the address.
     pub is_tracked: bool,
-    pub first: Access,
-    pub first_write: Option<Access>,
-    pub last: Access,
+    pub first: MemoryAccess,
+    pub first_write: Option<MemoryAccess>,
+    pub last: MemoryAccess,
     pub count: u64,
     /// From the lowest byte wrongly read, or written, to the highest.
     pub read: Option<AddrRange>,
     pub written: Option<AddrRange>,
 }
 
-impl Suspect {
+impl Violation {
     pub fn new(
-        offence: Offence,
+        kind: ViolationKind,
         chunk: ChunkId,
         is_tracked: bool,
-        access: Access,
+        access: MemoryAccess,
         wrong: AddrRange,
-    ) -> Suspect {
+    ) -> Violation {
         let (first, last) = (access, access);
-        let mut suspect = Suspect {
-            offence,
+        let mut violation = Violation {
+            kind,
             chunk,
             is_tracked,
             first,
@@ -66,11 +66,11 @@ impl Suspect {
             read: None,
             written: None,
         };
-        suspect.add(access, wrong);
-        suspect
+        violation.add(access, wrong);
+        violation
     }
 
-    fn add(&mut self, access: Access, wrong: AddrRange) {
+    fn add(&mut self, access: MemoryAccess, wrong: AddrRange) {
         let touched = if access.writes { &mut self.written } else { &mut self.read };
         *touched = Some(touched.map_or(wrong, |earlier| earlier.hull(wrong)));
         self.first_write = self.first_write.or(access.writes.then_some(access));
@@ -87,42 +87,43 @@ impl Suspect {
 }
 
 #[derive(Default)]
-pub struct Suspects {
-    list: Vec<Suspect>,
-    indices: FxHashMap<(Offence, ChunkId), usize>,
+pub struct Violations {
+    list: Vec<Violation>,
+    indices: FxHashMap<(ViolationKind, ChunkId), usize>,
     /// How many were dropped for want of room that might alone have shown a mistake.
     pub dropped: usize,
 }
 
-impl Suspects {
+impl Violations {
     /// `wrong` is the part of the access that offends.
     pub fn note(
         &mut self,
-        offence: Offence,
+        kind: ViolationKind,
         chunk: ChunkId,
         is_tracked: bool,
-        access: Access,
+        access: MemoryAccess,
         wrong: AddrRange,
     ) {
-        let overran = offence == Offence::Astray && self.indices.contains_key(&(Offence::Outside, chunk));
-        let offence = if overran { Offence::Outside } else { offence };
-        if let Some(&index) = self.indices.get(&(offence, chunk)) {
+        let overran = kind == ViolationKind::InOtherChunk
+            && self.indices.contains_key(&(ViolationKind::OutOfBounds, chunk));
+        let kind = if overran { ViolationKind::OutOfBounds } else { kind };
+        if let Some(&index) = self.indices.get(&(kind, chunk)) {
             self.list[index].is_tracked |= is_tracked;
             return self.list[index].add(access, wrong);
         }
-        if self.list.len() == MAX_SUSPECTS {
-            let middle = self.list.drain(MAX_SUSPECTS / 4..MAX_SUSPECTS * 3 / 4);
-            self.dropped += middle.filter(|suspect| suspect.offence != Offence::Astray).count();
+        if self.list.len() == MAX_VIOLATIONS {
+            let middle = self.list.drain(MAX_VIOLATIONS / 4..MAX_VIOLATIONS * 3 / 4);
+            self.dropped += middle.filter(|violation| violation.kind != ViolationKind::InOtherChunk).count();
             self.indices =
-                self.list.iter().enumerate().map(|(index, s)| ((s.offence, s.chunk), index)).collect();
+                self.list.iter().enumerate().map(|(index, s)| ((s.kind, s.chunk), index)).collect();
         }
-        self.indices.insert((offence, chunk), self.list.len());
-        self.list.push(Suspect::new(offence, chunk, is_tracked, access, wrong));
+        self.indices.insert((kind, chunk), self.list.len());
+        self.list.push(Violation::new(kind, chunk, is_tracked, access, wrong));
     }
 
     /// In the order of their first accesses.
-    pub fn into_vec(mut self) -> Vec<Suspect> {
-        self.list.sort_by_key(|suspect| suspect.first.tick);
+    pub fn into_vec(mut self) -> Vec<Violation> {
+        self.list.sort_by_key(|violation| violation.first.tick);
         self.list
     }
 }

@@ -3,11 +3,11 @@
 use std::ops::ControlFlow;
 
 use raconteur_core::Result;
+use raconteur_core::arch::{RegisterSet, Word};
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Tick};
 use rustc_hash::FxHashSet;
 
-use super::effect::Cell;
-use super::{RegisterSet, Rewind, Step, StepKind};
+use super::{BackwardWalker, ExecutedStep, StepKind};
 use crate::Run;
 
 /// How far back dependencies are followed. Further back, only the value's own trail is.
@@ -18,19 +18,19 @@ const WIDEST_ACCESS: u64 = 256;
 /// The loads, newest first, that fed `registers` and `memory` as they are at `tick`.
 pub fn influences<'a>(
     run: &mut Run<'a>,
-    rewind: &mut Rewind<'a>,
+    walker: &mut BackwardWalker<'a>,
     tick: Tick,
     registers: RegisterSet,
     memory: Option<AddrRange>,
-) -> Result<Vec<Step>> {
+) -> Result<Vec<ExecutedStep>> {
     let bytes = |range: AddrRange| range.start.0..range.start.0 + range.len().min(WIDEST_ACCESS);
-    let not_rsp = !RegisterSet::of(Cell::Gpr(Gpr::Rsp)).0;
+    let not_rsp = !RegisterSet::of(Word::Gpr(Gpr::Rsp)).0;
     let mut live = registers.0 & not_rsp;
     let mut live_bytes: FxHashSet<u64> = memory.into_iter().flat_map(bytes).collect();
     let mut loads = Vec::new();
     let thread = run.history.thread_at(tick);
     let ticks = run.reach_back(tick, REACH)..tick;
-    rewind.walk(run, thread, ticks, |step, flow| {
+    walker.walk(run, thread, ticks, |step, decoded| {
         let wanted = live_bytes.len();
         match step.store {
             Some(store) if store.len() > WIDEST_ACCESS => {
@@ -39,10 +39,10 @@ pub fn influences<'a>(
             Some(store) => bytes(store).for_each(|byte| _ = live_bytes.remove(&byte)),
             None => {}
         }
-        if live & flow.writes.0 != 0 || live_bytes.len() < wanted {
-            live &= !flow.writes.0;
+        if live & decoded.writes.0 != 0 || live_bytes.len() < wanted {
+            live &= !decoded.writes.0;
             if step.kind == StepKind::Instruction {
-                live |= flow.reads.0 & not_rsp;
+                live |= decoded.reads.0 & not_rsp;
             }
             if let Some(load) = step.load {
                 live_bytes.extend(bytes(load));

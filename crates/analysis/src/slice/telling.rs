@@ -9,12 +9,13 @@ use raconteur_core::trace::Backing;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Flows, Hop, Source, Trail};
+use super::{Slice, Transfer, ValueSource};
 use crate::Run;
+use crate::decode_cache::DecodeCache;
 use crate::heap::HeapLog;
 
 /// Of a longer trail, a report tells the newest and the oldest hops. One in a library costs a seek.
-const REPORTED_HOPS: usize = 160;
+const REPORTED_TRANSFERS: usize = 160;
 /// Below this distance from a call's return address, memory is taken for the callee's own frames.
 const CALLEE_FRAMES: u64 = 1 << 16;
 
@@ -47,13 +48,13 @@ impl std::fmt::Display for InputSource {
     }
 }
 
-impl Trail {
+impl Slice {
     pub fn input(&self, run: &Run<'_>) -> Option<InputSource> {
         match self.source {
-            Source::Kernel => {
-                let hop = self.hops.last()?;
-                let input = run.history.inputs.iter().find(|input| input.tick == hop.step.tick)?;
-                let address = hop.to?.start;
+            ValueSource::Kernel => {
+                let transfer = self.transfers.last()?;
+                let input = run.history.inputs.iter().find(|input| input.tick == transfer.step.tick)?;
+                let address = transfer.to?.start;
                 let part = input.ranges.iter().position(|range| range.contains(address))?;
                 let earlier: u64 = input.ranges[..part].iter().map(|range| range.len()).sum();
                 let offset = input
@@ -61,7 +62,7 @@ impl Trail {
                     .map(|offset| offset + earlier + address.offset_from(input.ranges[part].start));
                 Some(InputSource { source: input.path.to_string(), offset })
             }
-            Source::Initial(address) if is_start_up_string(run, address) => {
+            ValueSource::Initial(address) if is_start_up_string(run, address) => {
                 Some(InputSource { source: "the command line or environment".into(), offset: None })
             }
             _ => None,
@@ -70,7 +71,7 @@ impl Trail {
 
     /// Newest first. The last step is where the value was made. A trail with no hops starts at `tick`.
     pub fn tell(&self, run: &mut Run<'_>, heap: &HeapLog, tick: Tick) -> Result<Vec<OriginStep>> {
-        Ok(self.tell_within(REPORTED_HOPS, run, heap, tick)?.0)
+        Ok(self.tell_within(REPORTED_TRANSFERS, run, heap, tick)?.0)
     }
 
     /// The same, from at most `limit` hops. If copies in the middle are left out, one step stands for
@@ -82,25 +83,31 @@ impl Trail {
         heap: &HeapLog,
         tick: Tick,
     ) -> Result<(Vec<OriginStep>, usize)> {
-        let mut teller =
-            Teller { flows: Flows::new(run.symbols), run, heap, steps: Vec::new(), copy: None, repeats: 1 };
-        let (newest, rest) = self.hops.split_at(self.hops.len().min(limit / 2));
+        let mut teller = Teller {
+            code: DecodeCache::new(run.symbols),
+            run,
+            heap,
+            steps: Vec::new(),
+            copy: None,
+            repeats: 1,
+        };
+        let (newest, rest) = self.transfers.split_at(self.transfers.len().min(limit / 2));
         let (middle, oldest) = rest.split_at(rest.len().saturating_sub(limit / 2));
         let mut reached_user = true;
-        for hop in newest {
-            reached_user = teller.hop(hop)?;
+        for transfer in newest {
+            reached_user = teller.transfer(transfer)?;
         }
         let omitted = teller.skip(middle)?;
-        for hop in oldest {
-            reached_user = teller.hop(hop)?;
+        for transfer in oldest {
+            reached_user = teller.transfer(transfer)?;
         }
-        let last = self.hops.last().map_or(tick, |hop| hop.step.tick);
+        let last = self.transfers.last().map_or(tick, |transfer| transfer.step.tick);
         let (made, what) = match self.source {
-            Source::Allocation(chunk) => {
+            ValueSource::Allocation(chunk) => {
                 let chunk = heap.get(chunk);
                 (chunk.allocated.tick, format!("returned by {}", heap.allocator(&chunk.allocated).name))
             }
-            Source::Fresh(chunk, address) => {
+            ValueSource::UninitialisedHeap(chunk, address) => {
                 let chunk = heap.get(chunk);
                 let (offset, allocator) =
                     (address.offset_from(chunk.address), &heap.allocator(&chunk.allocated).name);
@@ -118,7 +125,8 @@ impl Trail {
             }
             _ => {
                 // The making takes the place of the first store, but not of a later or repeated one.
-                let is_apart = teller.repeats > 1 || matches!(self.source, Source::Fresh(..));
+                let is_apart =
+                    teller.repeats > 1 || matches!(self.source, ValueSource::UninitialisedHeap(..));
                 let role = if is_apart && teller.copy.is_some() { Role::Apart } else { Role::Making };
                 teller.add(made, what, role)?;
             }
@@ -153,7 +161,7 @@ enum Role {
 struct Teller<'t, 'a> {
     run: &'t mut Run<'a>,
     heap: &'t HeapLog,
-    flows: Flows<'a>,
+    code: DecodeCache<'a>,
     steps: Vec<OriginStep>,
     /// Where the last step stored the value, and how often in a row: a loop may put it back each turn.
     copy: Option<AddrRange>,
@@ -163,26 +171,29 @@ struct Teller<'t, 'a> {
 
 impl Teller<'_, '_> {
     /// A function that saves and restores a register does not handle the value in it.
-    fn is_bookkeeping(&mut self, hop: &Hop) -> bool {
-        let flow = self.flows.at(hop.step.pc, hop.step.tick);
-        flow.saved_register().is_some() || flow.restored_register().is_some()
+    fn is_bookkeeping(&mut self, transfer: &Transfer) -> bool {
+        let decoded = self.code.at(transfer.step.pc, transfer.step.tick);
+        decoded.saved_register().is_some() || decoded.restored_register().is_some()
     }
 
     /// Whether the hop lies under some code of the user's.
-    fn hop(&mut self, hop: &Hop) -> Result<bool> {
-        if self.is_bookkeeping(hop) {
+    fn transfer(&mut self, transfer: &Transfer) -> Result<bool> {
+        if self.is_bookkeeping(transfer) {
             return Ok(true);
         }
-        let tick = hop.step.tick;
-        let (what, role) = match (hop.from, hop.to) {
-            (None, None) if hop.is_arithmetic => ("offset".to_owned(), Role::Passing),
-            _ if hop.is_arithmetic => ("offset".to_owned(), Role::Access),
+        let tick = transfer.step.tick;
+        let (what, role) = match (transfer.from, transfer.to) {
+            (None, None) if transfer.is_arithmetic => ("offset".to_owned(), Role::Passing),
+            _ if transfer.is_arithmetic => ("offset".to_owned(), Role::Access),
             (_, Some(to)) => (format!("stored in {}", self.place(to, tick)), Role::Copy(to)),
             (Some(from), None) => (format!("read from {}", self.place(from, tick)), Role::Access),
             (None, None) => ("passed on in a register".to_owned(), Role::Passing),
         };
-        let known =
-            self.run.symbols.is_user(hop.step.pc, tick).then(|| self.run.symbols.site([hop.step.pc], tick));
+        let known = self
+            .run
+            .symbols
+            .is_user(transfer.step.pc, tick)
+            .then(|| self.run.symbols.site([transfer.step.pc], tick));
         match known.flatten() {
             Some(site) => self.push(OriginStep { site, tick, what }, role),
             None if role != Role::Passing => return self.add(tick, what, role),
@@ -192,9 +203,10 @@ impl Teller<'_, '_> {
     }
 
     /// Adds one step for all the copies among `hops`, at the newest, and gives their number.
-    fn skip(&mut self, hops: &[Hop]) -> Result<usize> {
-        let copies = hops.iter().filter(|hop| hop.to.is_some() && !self.is_bookkeeping(hop));
-        let ticks: Vec<Tick> = copies.map(|hop| hop.step.tick).collect();
+    fn skip(&mut self, transfers: &[Transfer]) -> Result<usize> {
+        let copies =
+            transfers.iter().filter(|transfer| transfer.to.is_some() && !self.is_bookkeeping(transfer));
+        let ticks: Vec<Tick> = copies.map(|transfer| transfer.step.tick).collect();
         if let (Some(&newest), Some(oldest)) = (ticks.first(), ticks.last()) {
             let times = counted(ticks.len(), "more time");
             let what = format!("copied {times}, here and back to tick {oldest}; those are not listed");
@@ -244,32 +256,32 @@ impl Teller<'_, '_> {
         self.repeats = usize::from(role != Role::Apart);
     }
 
-    fn making(&mut self, trail: &Trail, tick: Tick) -> Result<String> {
-        if let Some(input) = trail.input(self.run) {
+    fn making(&mut self, slice: &Slice, tick: Tick) -> Result<String> {
+        if let Some(input) = slice.input(self.run) {
             return Ok(format!("read from {input}"));
         }
-        Ok(match trail.source {
-            Source::Constant => "written as a constant".into(),
-            Source::AddressOf(address) => {
+        Ok(match slice.source {
+            ValueSource::Constant => "written as a constant".into(),
+            ValueSource::AddressOf(address) => {
                 format!("taken as the address of {}", self.place(AddrRange::new(address, 1), tick))
             }
-            Source::SyscallResult(number) => {
+            ValueSource::SyscallResult(number) => {
                 let name = syscalls::Sysno::new(number as usize).map_or("a", |known| known.name());
                 format!("returned by the {name} system call")
             }
-            Source::Kernel => "written by the kernel".into(),
-            Source::Initial(address) => {
+            ValueSource::Kernel => "written by the kernel".into(),
+            ValueSource::Initial(address) => {
                 format!(
                     "read from {}, which the program had never written to",
                     self.place(AddrRange::new(address, 1), tick)
                 )
             }
-            Source::LeftOver => {
+            ValueSource::UninitialisedStack => {
                 "read from a place on the stack that no open call had set, such as an uninitialised variable"
                     .into()
             }
-            Source::Computed => "computed".into(),
-            Source::Truncated => "cut down from a good pointer to its low 32 bits".into(),
+            ValueSource::Computed => "computed".into(),
+            ValueSource::Truncated => "cut down from a good pointer to its low 32 bits".into(),
             _ => "here already, and could not be followed further".into(),
         })
     }
