@@ -5,7 +5,7 @@ use std::path::Path;
 
 use raconteur_core::model::{AnalysisReport, CancelOnDrop, Progress};
 use raconteur_session::recording::{self, Program, RecordOptions, RecordingError};
-use raconteur_session::{Session, SessionError, SessionOptions};
+use raconteur_session::{Session, SessionError, SessionOptions, Target};
 
 /// Why a program could not be recorded or investigated.
 #[derive(Debug, thiserror::Error)]
@@ -47,12 +47,7 @@ pub async fn record_and_narrate(
 ) -> Result<AnalysisReport, Error> {
     let args: Vec<OsString> = args.into_iter().map(|arg| arg.as_ref().to_owned()).collect();
     let program = Program::find(program.as_ref(), &args)?;
-    let stdio = recording::no_stdio()?;
-    let stop = CancelOnDrop(Progress::default());
-    let progress = stop.0.clone();
-    let recorder = tokio::task::spawn_blocking(move || {
-        recording::record(&program, &RecordOptions::default(), stdio, &progress)
-    });
-    let recording = recorder.await.map_err(|_| SessionError::Cancelled)??;
-    analyze_crash(recording.path).await
+    let CancelOnDrop(stop) = &CancelOnDrop(Progress::default());
+    let trace = recording::record_unattended(program, RecordOptions::default(), stop).await?;
+    Ok(Target::Trace(trace).report(SessionOptions::default(), stop.clone()).await?)
 }

@@ -5,14 +5,13 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
 use color_eyre::Result;
-use raconteur_analysis::investigate::compare::compare;
 use raconteur_core::model::Progress;
 use raconteur_core::symbols::LibraryCode;
-use raconteur_core::trace::Trace;
-use raconteur_session::Replay;
+use raconteur_session::compare_traces;
 
-use super::failure::WrongCall;
+use super::exit::WrongCall;
 use super::output::{Format, print_json, spinner};
+use super::runtime::runtime;
 use super::target::TraceArg;
 
 #[derive(Debug, Args)]
@@ -36,27 +35,12 @@ pub fn run(args: &CompareArgs) -> Result<()> {
     let (good, bad) = (open(&args.good)?, open(&args.bad)?);
     let library_code =
         LibraryCode::with_globs(&args.library_code).map_err(|error| WrongCall(error.to_string()))?;
-    let program = |trace: &Trace, stream| -> Result<Vec<u8>> {
-        Ok(std::fs::read(&trace.file(trace.stream(stream)?.header.executable)?.local)?)
-    };
-    // The process that failed is compared with its like, since a run that passed has none that stands out.
-    let (failed, usual) = (bad.default_stream(), good.default_stream());
-    let wanted = program(&bad, failed)?;
-    let mut candidates = [failed, usual].into_iter().chain(good.streams().iter().map(|stream| stream.id));
-    let Some(passed) = candidates.find(|&stream| program(&good, stream).is_ok_and(|bytes| bytes == wanted))
-    else {
-        return Err(WrongCall(
-            "the traces are of different programs or builds; record both from one executable".into(),
-        )
-        .into());
-    };
-    let comparison = super::block_on(async {
-        let progress = Progress::default();
-        let _spinner = spinner("Comparing", &progress);
-        let (good, bad) =
-            (Replay::open(good, passed, &library_code)?, Replay::open(bad, failed, &library_code)?);
-        Ok(compare(&good, &bad, &progress).await?)
-    })?;
+    let progress = Progress::default();
+    let working = spinner("Comparing", &progress);
+    let comparison = runtime()?.block_on(compare_traces(good, bad, &library_code, &progress))?;
+    drop(working);
+    let unlike = "the traces are of different programs or builds; record both from one executable";
+    let comparison = comparison.ok_or_else(|| WrongCall(unlike.into()))?;
     match args.format {
         Format::Text => writeln!(io::stdout(), "{comparison}")?,
         Format::Json => print_json(&comparison)?,

@@ -1,6 +1,5 @@
 //! `raconteur doctor`: tries each thing that raconteur needs, for real.
 
-use std::fs::{self, File};
 use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 
@@ -8,18 +7,16 @@ use clap::Args;
 use color_eyre::Result;
 use color_eyre::eyre::ensure;
 use raconteur_core::model::Progress;
-use raconteur_core::scratch::ScratchDir;
 use raconteur_core::tools::{self, Tool};
 use raconteur_core::trace::{Trace, create_private_folders};
-use raconteur_engine::EngineError;
-use raconteur_engine::replay::verify;
-use raconteur_session::recording::{self, Program, RecordOptions, RecordingError, Store};
-use raconteur_session::{Session, SessionOptions, Viewpoint};
+use raconteur_session::recording::{self, Store};
+use raconteur_session::{SessionOptions, Target, Viewpoint};
 use serde::Serialize;
 use serde_json::json;
 
-use super::failure::FAILED;
+use super::exit::FAILED;
 use super::output::{Format, SCHEMA_VERSION, print_json, print_table};
+use super::runtime::block_on;
 
 const OLDEST_GDB: u32 = 11;
 
@@ -50,7 +47,7 @@ pub fn run(args: &DoctorArgs) -> Result<ExitCode> {
         detail: finding.unwrap_or_else(|problem| problem),
     };
     let for_demos = |problem| format!("only the demos need it; {problem}");
-    let recorded = record_and_replay();
+    let recorded = recording::try_recorder();
     let trace = recorded.as_ref().ok().map(|(trace, _)| trace);
     let replayed = recorded.as_ref().map(|_| "a program was recorded and replayed".to_owned());
     let for_values =
@@ -78,46 +75,6 @@ pub fn run(args: &DoctorArgs) -> Result<ExitCode> {
     Ok(if ok { ExitCode::SUCCESS } else { FAILED.into() })
 }
 
-/// The trace lasts as long as its folder.
-fn record_and_replay() -> Result<(Trace, ScratchDir), String> {
-    let attempt = || -> Result<_, RecordingError> {
-        let failed = |source| EngineError::System { action: "make a temporary file", source };
-        let folder = ScratchDir::new().map_err(failed)?;
-        let program = Program::find("/bin/sh".as_ref(), &["-c".into(), ":".into()])?;
-        let options = RecordOptions {
-            output: Some(folder.path().join("trace")),
-            unlisted: true,
-            ..RecordOptions::default()
-        };
-        let stdio = [(); 3].map(|()| File::open("/dev/null").ok().map(Into::into));
-        let trace = Trace::open(&recording::record(&program, &options, stdio, &Progress::default())?.path)?;
-        verify(&trace, &mut |_, _| Ok(()), &Progress::default())?;
-        Ok((trace, folder))
-    };
-    attempt().map_err(|error| match error {
-        RecordingError::Engine(EngineError::PtraceForbidden(error)) => {
-            format!("forbidden ({error}): {}", why_ptrace_is_forbidden())
-        }
-        error => error.to_string(),
-    })
-}
-
-/// See ptrace(2), "/proc/sys/kernel/yama/ptrace_scope".
-fn why_ptrace_is_forbidden() -> &'static str {
-    let read = |path| fs::read_to_string(path).unwrap_or_default();
-    let is_traced = read("/proc/self/status")
-        .lines()
-        .any(|line| line.starts_with("TracerPid:") && !line.ends_with("\t0"));
-    match read("/proc/sys/kernel/yama/ptrace_scope").trim() {
-        _ if is_traced => "raconteur is itself being traced; run it outside strace, gdb or another recorder",
-        "2" => "Yama keeps it for root; run: sudo sysctl kernel.yama.ptrace_scope=1",
-        "3" => "Yama has turned it off; set kernel.yama.ptrace_scope=1 in /etc/sysctl.conf and reboot",
-        _ => {
-            "a sandbox denies it; start a container with --cap-add=SYS_PTRACE --security-opt seccomp=unconfined"
-        }
-    }
-}
-
 fn version(tool: &Tool) -> Finding {
     let path = tool.find().map_err(|error| error.to_string())?;
     let output = Command::new(&path).arg("--version").stdin(Stdio::null()).output();
@@ -132,7 +89,7 @@ fn version(tool: &Tool) -> Finding {
 fn rr() -> Finding {
     let line =
         version(&tools::RR).map_err(|_| "not found; the built-in recorder does not need it".to_owned())?;
-    raconteur_engine::rr::try_out().map(|()| line).map_err(|error| error.to_string())
+    recording::try_rr().map(|()| line)
 }
 
 /// With no `trace`, only its version can be checked.
@@ -145,7 +102,7 @@ fn gdb(trace: Option<&Trace>) -> Finding {
         ));
     }
     let Some(trace) = trace else { return Ok(format!("{line}; not tried, since nothing could be recorded")) };
-    match super::block_on(look_through_gdb(trace.clone())) {
+    match block_on(look_through_gdb(trace.clone())) {
         Ok(true) => Ok(line),
         Ok(false) => Ok(format!("{line}; it shows no AVX registers, as when built without Expat")),
         Err(error) => Err(format!("{line} cannot read a recording ({error}); set RACONTEUR_GDB to another")),
@@ -154,7 +111,7 @@ fn gdb(trace: Option<&Trace>) -> Finding {
 
 /// Has gdb read registers and memory of a replay. Gives whether it knows all the registers.
 async fn look_through_gdb(trace: Trace) -> Result<bool> {
-    let mut session = Session::on_trace(trace, SessionOptions::default(), Progress::default()).await?;
+    let mut session = Target::Trace(trace).open(SessionOptions::default(), Progress::default()).await?;
     let innermost = Viewpoint::new(Some(0), None);
     let registers = session.registers(None).await?.registers;
     // They lie near the two ends of the block that gdb is sent.

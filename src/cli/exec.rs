@@ -8,15 +8,15 @@ use clap::{Args, ValueHint};
 use color_eyre::Result;
 use raconteur_core::model::Progress;
 use raconteur_core::text;
-use raconteur_session::recording::Target;
-use raconteur_session::{Operation, Outcome, Session};
+use raconteur_session::{Operation, Outcome, Session, Target};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
-use super::failure::{FAILED, WRONG_CALL, WrongCall};
-use super::interruptions::{Interruptions, killed_by};
+use super::exit::{FAILED, WRONG_CALL, WrongCall, killed_by};
 use super::output::{Format, say, spinner};
-use super::session::SessionArgs;
+use super::runtime::{block_on, until_signal};
+use super::session::{SessionArgs, open_session};
 use super::target::TargetArgs;
+use crate::interruptions::Interruptions;
 use crate::pairing::Export;
 
 #[derive(Debug, Args)]
@@ -56,18 +56,16 @@ pub fn run(args: &ExecArgs) -> Result<ExitCode> {
         }
         lines.extend(operations);
     }
-    let mut target = args.target.clone();
-    if from_stdin
-        && args.session.subject_without_past(&target)?.is_none()
-        && matches!(target.resolve()?, Some(Target::Program(_)))
-    {
+    let mut flags = args.target.clone();
+    let target = args.session.resolve(&flags)?;
+    if from_stdin && matches!(target, Some(Target::Program(_))) {
         // The operations are not the program's input.
-        target.run.stdin.get_or_insert_with(|| "/dev/null".into());
+        flags.run.stdin.get_or_insert_with(|| "/dev/null".into());
     }
     let export = args.export.clone().map(Export::at).transpose()?;
-    let subject = args.session.subject(&target)?;
-    super::block_on(async {
-        let mut session = subject.open(args.session.options(&target), Progress::default()).await?;
+    let target = flags.prepare(target)?;
+    block_on(async {
+        let mut session = open_session(target, args.session.options(&flags), Progress::default()).await?;
         let is_interactive = from_stdin && io::stdin().is_terminal();
         let status = converse(&mut session, feed(lines, from_stdin), is_interactive, export, args).await;
         session.close().await;
@@ -99,7 +97,12 @@ async fn converse(
         if line.is_empty() {
             continue;
         }
-        let (outcome, signal) = execute(session, &line, &mut interruptions).await;
+        let progress = Progress::default();
+        session.set_progress(progress.clone());
+        let working = spinner("working", &progress);
+        let (outcome, signal) =
+            until_signal(session.execute(&line), || progress.cancel(), &mut interruptions).await;
+        drop(working);
         has_run |= Operation::find(&outcome.op).is_some();
         // First, so that whoever reads the answer finds the file current.
         let exported = match export.as_ref().filter(|_| signal.is_none()) {
@@ -120,32 +123,13 @@ async fn converse(
     }
 }
 
-/// Runs one line. A signal cancels it, and is returned.
-async fn execute(
-    session: &mut Session,
-    line: &str,
-    interruptions: &mut Interruptions,
-) -> (Outcome, Option<i32>) {
-    let progress = Progress::default();
-    session.set_progress(progress.clone());
-    let _spinner = spinner("working", &progress);
-    let mut running = std::pin::pin!(session.execute(line));
-    tokio::select! {
-        outcome = &mut running => (outcome, None),
-        signal = interruptions.next() => {
-            progress.cancel();
-            (running.await, Some(signal))
-        }
-    }
-}
-
 fn print(line: &str, outcome: &Outcome, format: Format, is_interactive: bool) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
     if format == Format::Json {
         return writeln!(stdout, "{}", serde_json::to_string(outcome)?);
     }
     if !is_interactive {
-        writeln!(stdout, "> {}", raconteur_session::recording::printable(line))?;
+        writeln!(stdout, "> {}", raconteur_core::prose::printable(line))?;
     }
     match &outcome.error {
         Some(error) => say(error),

@@ -8,8 +8,9 @@ use clap::{Args, ValueEnum, ValueHint};
 use color_eyre::Result;
 use raconteur_core::prose::{count, number};
 
+use super::exit::{BUG_FOUND, NOT_ALL_CHECKED};
 use super::output::{print_json, print_table, say};
-use super::report::{BUG_FOUND, NOT_ALL_CHECKED};
+use super::runtime::block_on;
 use super::ui;
 use crate::triage::{DEFAULT_DB, NotableInput, Presence, Status, TriagedBug, render};
 use crate::tui::Start;
@@ -99,7 +100,7 @@ pub fn run(args: &FindingsArgs) -> Result<ExitCode> {
         args.format.is_none() && args.bug.is_none() && args.merge.is_empty() && !args.store.fail_on_bug;
     match (args.format.unwrap_or_default(), &bugs[..]) {
         (FindingsFormat::Text, []) => say(format_args!("{} holds no bugs", db.display())),
-        _ if only_looks && ui::has_terminal() => super::block_on(ui::show(tui::Options {
+        _ if only_looks && ui::has_terminal() => block_on(ui::show(tui::Options {
             start: Start::Findings(db.clone(), bugs),
             ..Default::default()
         }))?,

@@ -12,11 +12,12 @@ use clap::{Args, ValueHint};
 use color_eyre::Result;
 use raconteur_core::model::Progress;
 
+use super::exit::killed_by;
 use super::findings::{StoreArgs, print_bugs};
-use super::interruptions::killed_by;
 use super::output::{Format, print_json, say, spinner};
-use super::record::parse_seconds;
-use super::triage::{InputFlags, until_interrupted};
+use super::runtime::{block_on, until_interrupted};
+use super::triage::InputFlags;
+use super::values::parse_seconds;
 use crate::triage::{FuzzOptions, FuzzRun, Fuzzer, fuzz};
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(200);
@@ -86,7 +87,7 @@ pub fn run(args: FuzzArgs) -> Result<ExitCode> {
         fuzzer_args: args.fuzzer_arg,
     })?;
     let ((), signal) = until_interrupted(follow(&running), || running.stop())?;
-    let status = super::block_on(async { Ok(running.finish().await?) })?;
+    let status = block_on(async { Ok(running.finish().await?) })?;
     if args.format == Format::Json {
         print_json(&status)?;
     } else {

@@ -9,7 +9,7 @@ use color_eyre::Result;
 use indicatif::{HumanBytes, HumanCount, HumanDuration};
 use raconteur_core::model::Pid;
 use raconteur_core::trace::{Ending, FileRole, StreamInfo, Trace};
-use raconteur_session::recording::{Outcome, command_line};
+use raconteur_session::recording::{Outcome, command_line, cut_short};
 use serde_json::{Value, json};
 
 use super::output::{Format, SCHEMA_VERSION, print_json, print_table};
@@ -30,16 +30,6 @@ pub fn run(args: &InfoArgs) -> Result<()> {
         Format::Text => print_text(&trace),
         Format::Json => Ok(print_json(&describe(&trace)?)?),
     }
-}
-
-/// The ending that makes this trace stop before the run's natural end, if there is one.
-pub fn cut_short(trace: &Trace) -> Option<&Ending> {
-    let lost = trace
-        .streams()
-        .iter()
-        .map(|stream| &stream.ending)
-        .filter(|ending| matches!(ending, Ending::CutShort(_)));
-    [trace.ending()].into_iter().chain(lost).find(|ending| Outcome(ending).is_cut_short())
 }
 
 pub fn ending_json(ending: &Ending) -> Value {

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use clap::{Args, ValueHint};
 use color_eyre::Result;
 use raconteur_core::tools;
-use raconteur_session::recording::Target;
+use raconteur_session::Target;
 
-use super::failure::WrongCall;
+use super::exit::WrongCall;
 use super::output::print_table;
+use super::runtime::block_on;
 use super::ui;
 use crate::tui::lesson::{Finished, Lesson, Material};
 use crate::tui::{Options, Start};
@@ -56,7 +57,7 @@ pub fn run(args: &LearnArgs) -> Result<()> {
         Some(Material::Trace(path)) => Start::Target(Target::Trace(Target::open_trace(path)?)),
         None => Start::Pick,
     };
-    super::block_on(ui::show(Options {
+    block_on(ui::show(Options {
         start,
         blind: args.blind || lesson.blind,
         lesson: Some(lesson),

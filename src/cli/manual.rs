@@ -3,11 +3,9 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use clap::{Args, CommandFactory, ValueHint};
+use clap::{Args, Command, ValueHint};
 use color_eyre::Result;
 use color_eyre::eyre::eyre;
-
-use super::Cli;
 
 #[derive(Debug, Args)]
 pub struct CompletionsArgs {
@@ -22,18 +20,18 @@ pub struct ManArgs {
     output: Option<PathBuf>,
 }
 
-pub fn completions(args: &CompletionsArgs) -> Result<()> {
+pub fn completions(args: &CompletionsArgs, mut root: Command) -> Result<()> {
     // The generator panics if it cannot write.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "raconteur", &mut script);
+    clap_complete::generate(args.shell, &mut root, "raconteur", &mut script);
     Ok(io::stdout().write_all(&script)?)
 }
 
-pub fn man(args: &ManArgs) -> Result<()> {
+pub fn man(args: &ManArgs, root: Command) -> Result<()> {
     let Some(folder) = &args.output else {
-        return Ok(clap_mangen::Man::new(Cli::command()).render(&mut io::stdout())?);
+        return Ok(clap_mangen::Man::new(root).render(&mut io::stdout())?);
     };
     std::fs::create_dir_all(folder)
-        .and_then(|()| clap_mangen::generate_to(Cli::command(), folder))
+        .and_then(|()| clap_mangen::generate_to(root, folder))
         .map_err(|error| eyre!("cannot write to {}: {error}; choose another folder", folder.display()))
 }

@@ -10,10 +10,11 @@ use clap::{Args, ValueHint};
 use color_eyre::Result;
 use raconteur_session::recording::own_folders;
 
-use super::failure::WrongCall;
-use super::interruptions::Interruptions;
+use super::exit::WrongCall;
 use super::output::say;
-use super::record::parse_seconds;
+use super::runtime::runtime;
+use super::values::parse_seconds;
+use crate::interruptions::Interruptions;
 use crate::mcp::{Http, Server, Settings, ToolSet, WhichUi};
 
 #[derive(Debug, Args)]
@@ -59,7 +60,7 @@ pub fn run(args: &McpArgs) -> Result<()> {
         time_limit: args.timeout,
         join: args.join.map(|pid| WhichUi { pid }),
     };
-    let runtime = super::runtime()?;
+    let runtime = runtime()?;
     let served = runtime.block_on(async {
         let mut interruptions = Interruptions::new()?;
         let server = Server::start(settings);

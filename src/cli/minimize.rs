@@ -11,10 +11,11 @@ use color_eyre::Result;
 use raconteur_core::model::Progress;
 use raconteur_core::prose::printable;
 
-use super::interruptions::killed_by;
+use super::exit::killed_by;
 use super::output::{Format, print_json, spinner};
-use super::record::parse_seconds;
-use super::triage::{InputFlags, until_interrupted};
+use super::runtime::until_interrupted;
+use super::triage::InputFlags;
+use super::values::parse_seconds;
 use crate::triage::{MinimizeOptions, minimize};
 
 #[derive(Debug, Args)]

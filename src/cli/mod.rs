@@ -1,13 +1,15 @@
-//! The command line. Each command is a file; this one parses, dispatches and sets the exit status.
+//! The command line. This file parses and dispatches, and each command is a file of its name.
+//!
+//! The commands share `target` and `session` (options that say what to open, and how), `values` (sizes
+//! and times), `output`, `runtime` (async work that a signal can stop) and `exit` (the exit status).
 
 mod compare;
 mod doctor;
 mod exec;
-mod failure;
+mod exit;
 mod findings;
 mod fuzz;
 mod info;
-mod interruptions;
 mod learn;
 mod manual;
 mod mcp;
@@ -17,6 +19,7 @@ mod parse_log;
 mod record;
 mod replay;
 mod report;
+mod runtime;
 mod schema;
 mod serve;
 mod session;
@@ -24,16 +27,17 @@ mod target;
 mod traces;
 mod triage;
 mod ui;
+mod values;
 mod verify;
 
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::builder::{PossibleValue, PossibleValuesParser};
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use color_eyre::Result;
 use raconteur_core::scratch;
-use raconteur_session::recording::Target;
+use raconteur_session::Target;
 
 use crate::demo::DEMOS;
 use target::TargetArgs;
@@ -122,7 +126,7 @@ pub fn run() -> ExitCode {
     let is_record = std::env::args_os().nth(1).is_some_and(|first| first == "record");
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
-        Err(error) => return failure::wrong_usage(error, is_record),
+        Err(error) => return exit::wrong_usage(error, &Cli::command(), is_record),
     };
     // A file size limit should be a failed write, not our death. A handler, unlike SIG_IGN, is
     // not passed on to the program.
@@ -132,7 +136,7 @@ pub fn run() -> ExitCode {
         crate::interruptions::watch();
     }
     scratch::sweep(&std::env::temp_dir());
-    let status = dispatch(cli).unwrap_or_else(|error| failure::explain(&error, is_record));
+    let status = dispatch(cli).unwrap_or_else(|error| exit::explain(&error, is_record));
     // A thread that is still at work may hold a trace open.
     scratch::remove_all();
     status
@@ -162,30 +166,19 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Some(Command::Pack(args)) => traces::pack(&args),
         Some(Command::Rm(args)) => traces::remove(&args),
         Some(Command::Doctor(args)) => return doctor::run(&args),
-        Some(Command::Completions(args)) => manual::completions(&args),
-        Some(Command::Man(args)) => manual::man(&args),
+        Some(Command::Completions(args)) => manual::completions(&args, Cli::command()),
+        Some(Command::Man(args)) => manual::man(&args, Cli::command()),
     };
     done.map(|()| ExitCode::SUCCESS)
 }
 
 fn demo(args: &DemoArgs) -> Result<()> {
     let demo = DEMOS.iter().find(|demo| demo.name == args.name).unwrap_or(&DEMOS[0]);
-    ui::open(Some(Target::Program(demo.build()?)), &TargetArgs::default(), &args.ui)
-}
-
-/// Runs a command's asynchronous part.
-fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    runtime()?.block_on(work)
-}
-
-fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()
+    ui::open_on(Target::Program(demo.build()?), None, &args.ui)
 }
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[test]

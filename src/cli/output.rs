@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use clap::ValueEnum;
 use indicatif::{ProgressBar, ProgressFinish, ProgressState, ProgressStyle, WeakProgressBar};
 use raconteur_core::model::Progress;
-use raconteur_session::recording::printable;
+use raconteur_core::prose::printable;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 

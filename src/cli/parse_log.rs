@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use color_eyre::Result;
 use raconteur_analysis::logs::{LogFinding, parse_log_with};
+use raconteur_core::prose::printable;
 use raconteur_core::symbols::LibraryCode;
-use raconteur_session::recording::printable;
 
-use super::failure::WrongCall;
+use super::exit::WrongCall;
 use super::output::{Format, say};
 
 #[derive(Debug, Args)]

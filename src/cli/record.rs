@@ -13,8 +13,9 @@ use raconteur_core::model::Progress;
 use raconteur_core::trace::{CutReason, Ending};
 use raconteur_session::recording::{self, Outcome, Program, RecordOptions, Recording, Stdio};
 
-use super::failure::{RECORDER_FAILED, WrongCall};
+use super::exit::{RECORDER_FAILED, WrongCall};
 use super::output::say;
+use super::values::{parse_seconds, parse_size};
 
 /// As timeout(1) has it.
 const TIMED_OUT: u8 = 124;
@@ -142,52 +143,5 @@ pub fn tell_of(recording: &Recording, options: &RecordOptions) {
     ));
     if let Some(passed) = &recording.passed {
         say(format_args!("a run that passed is in {}", passed.display()));
-    }
-}
-
-pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
-    const A_YEAR: f64 = 365.0 * 86400.0;
-    let seconds = text.strip_suffix('s').unwrap_or(text).parse::<f64>().ok();
-    let seconds = seconds.filter(|seconds| *seconds > 0.0 && *seconds <= A_YEAR);
-    seconds
-        .map(Duration::from_secs_f64)
-        .ok_or("give a number of seconds above 0 and up to a year, such as 2.5")
-}
-
-/// Suffixes are powers of 1024, with or without `B` or `iB`.
-pub(super) fn parse_size(text: &str) -> Result<u64, &'static str> {
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let unit = unit.to_ascii_uppercase();
-    let unit = unit.strip_suffix("IB").or(unit.strip_suffix('B')).unwrap_or(&unit);
-    let power = ["", "K", "M", "G", "T"].iter().position(|known| *known == unit);
-    let bytes = number.trim().parse::<f64>().ok().zip(power).map(|(n, power)| n * 1024f64.powi(power as i32));
-    bytes
-        .filter(|bytes| *bytes >= 1.0)
-        .map(|bytes| bytes as u64)
-        .ok_or("give a size such as 4096, 500M or 2G")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn sizes_take_the_usual_suffixes() {
-        for (text, bytes) in [("4096", 4096), ("1k", 1024), ("1.5MB", 3 << 19), ("2 GiB", 2 << 30), ("9B", 9)]
-        {
-            assert_eq!(parse_size(text), Ok(bytes), "{text}");
-        }
-        for text in ["", "0", "-1M", "M", "1X", "1e9", "inf", "1MM"] {
-            assert!(parse_size(text).is_err(), "{text}");
-        }
-    }
-
-    #[test]
-    fn time_limits_are_positive_and_finite() {
-        assert_eq!(parse_seconds("0.25"), Ok(Duration::from_millis(250)));
-        assert_eq!(parse_seconds("3s"), Ok(Duration::from_secs(3)));
-        for text in ["0", "-1", "nan", "inf", "1e300", "soon"] {
-            assert!(parse_seconds(text).is_err(), "{text}");
-        }
     }
 }

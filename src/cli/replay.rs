@@ -4,13 +4,13 @@ use std::io::{self, IsTerminal, Write};
 
 use clap::Args;
 use color_eyre::Result;
-use raconteur_core::model::Progress;
+use raconteur_core::prose::printable;
 use raconteur_core::trace::{Channel, Trace};
-use raconteur_engine::replay::verify;
-use raconteur_session::recording::{Outcome, Target, printable};
+use raconteur_session::Target;
+use raconteur_session::recording::{Outcome, cut_short, verify};
 
 use super::output::say;
-use super::target::{TargetArgs, TraceArg};
+use super::target::TraceArg;
 use super::ui::{self, UiArgs};
 
 #[derive(Debug, Args)]
@@ -32,7 +32,7 @@ pub fn run(args: &ReplayArgs) -> Result<()> {
     if args.autopilot {
         return replay_all(&trace);
     }
-    ui::open(Some(Target::Trace(trace)), &TargetArgs { pid: args.pid, ..TargetArgs::default() }, &args.ui)
+    ui::open_on(Target::Trace(trace), args.pid, &args.ui)
 }
 
 fn replay_all(trace: &Trace) -> Result<()> {
@@ -45,11 +45,8 @@ fn replay_all(trace: &Trace) -> Result<()> {
         // The exit status tells whether the replay matched, so it goes on when no one reads.
         written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
     };
-    match trace.is_by_rr() {
-        true => raconteur_engine::rr::verify(trace, &mut print)?,
-        false => drop(verify(trace, &mut print, &Progress::default())?),
-    }
-    if let Some(ending) = super::info::cut_short(trace) {
+    verify(trace, &mut print)?;
+    if let Some(ending) = cut_short(trace) {
         say(format_args!("the replay matches as far as the recording goes, which was {}", Outcome(ending)));
     }
     Ok(())

@@ -7,18 +7,14 @@ use clap::{Args, ValueEnum};
 use color_eyre::Result;
 use raconteur_core::model::{AnalysisReport, Progress};
 use raconteur_core::trace::crashed;
-use raconteur_session::SessionOptions;
-use raconteur_session::recording::Target;
+use raconteur_session::{SessionOptions, Target};
 
-use super::interruptions::interruptible;
+use super::exit::{BUG_FOUND, NOT_ALL_CHECKED};
 use super::output::{print_json, say};
-use super::session::{SessionArgs, Subject};
+use super::runtime::interruptible;
+use super::session::{SessionArgs, open_session};
 use super::target::TargetArgs;
 use crate::pairing::Export;
-
-pub const BUG_FOUND: u8 = 3;
-/// No bug was found, but not everything was checked.
-pub const NOT_ALL_CHECKED: u8 = 4;
 
 #[derive(Debug, Args)]
 pub struct ReportArgs {
@@ -48,11 +44,11 @@ enum ReportFormat {
 }
 
 pub fn run(args: &ReportArgs) -> Result<ExitCode> {
-    let subject = subject(None, &args.target, &args.session)?;
+    let target = args.target.prepare(args.session.resolve(&args.target)?)?;
     let mut options = args.session.options(&args.target);
     // A crash fails the gate however little is checked.
-    options.check_whole_run |= args.fail_on_bug && !has_crashed(&subject);
-    let report = print(subject, options, args.format, None)?;
+    options.check_whole_run |= args.fail_on_bug && !has_crashed(&target);
+    let report = print(target, options, args.format, None)?;
     Ok(match report.incomplete_checks().find_map(|entry| entry.why.as_ref()) {
         _ if !args.fail_on_bug => ExitCode::SUCCESS,
         _ if report.has_bug() => BUG_FOUND.into(),
@@ -64,38 +60,24 @@ pub fn run(args: &ReportArgs) -> Result<ExitCode> {
     })
 }
 
-fn has_crashed(subject: &Subject) -> bool {
-    let Subject::Trace(trace) = subject else { return false };
+fn has_crashed(target: &Target) -> bool {
+    let Target::Trace(trace) = target else { return false };
     trace.stream(trace.default_stream()).is_ok_and(|stream| crashed(&stream.ending))
 }
 
 /// What the commands that open the UI do when there is no terminal.
-pub fn print_text(
-    resolved: Option<Target>,
-    target: &TargetArgs,
-    session: &SessionArgs,
-    export: Option<Export>,
-) -> Result<()> {
-    print(subject(resolved, target, session)?, session.options(target), ReportFormat::Text, export).map(drop)
-}
-
-/// Whatever is wrong with the call is told before a program is run.
-fn subject(resolved: Option<Target>, target: &TargetArgs, session: &SessionArgs) -> Result<Subject> {
-    if let Some(subject) = session.subject_without_past(target)? {
-        return Ok(subject);
-    }
-    let resolved = resolved.map_or_else(|| target.require(), Ok)?;
-    Ok(Subject::Trace(target.open(resolved)?.0))
+pub fn print_text(target: Target, options: SessionOptions, export: Option<Export>) -> Result<()> {
+    print(target, options, ReportFormat::Text, export).map(drop)
 }
 
 fn print(
-    subject: Subject,
+    target: Target,
     options: SessionOptions,
     format: ReportFormat,
     export: Option<Export>,
 ) -> Result<AnalysisReport> {
-    let work = async |progress| investigate(subject, options, progress, export).await;
-    let (report, markdown) = super::block_on(interruptible("Investigating", work))?;
+    let work = async |progress| investigate(target, options, progress, export).await;
+    let (report, markdown) = interruptible("Investigating", work)?;
     match format {
         ReportFormat::Text => io::stdout().write_all(report.to_text().as_bytes())?,
         ReportFormat::Json => print_json(&report)?,
@@ -107,12 +89,12 @@ fn print(
 
 /// The report, and its Markdown, whose sources only the session can find.
 async fn investigate(
-    subject: Subject,
+    target: Target,
     options: SessionOptions,
     progress: Progress,
     export: Option<Export>,
 ) -> Result<(AnalysisReport, String)> {
-    let mut session = subject.open(options, progress).await?;
+    let mut session = open_session(target, options, progress).await?;
     let work = async {
         let report = session.report().await?;
         if let Some(export) = export {

@@ -8,7 +8,7 @@ use raconteur_core::model::schema::{of_input, of_output};
 use raconteur_session::{ClaimList, Operation, Verification};
 use serde_json::{Map, Value as Json, json};
 
-use super::failure::WrongCall;
+use super::exit::WrongCall;
 use super::output::print_json;
 use crate::pairing::Exported;
 use crate::triage::{FuzzStatus, Minimized, TriageSummary, TriagedBug};

@@ -8,7 +8,7 @@ use clap::{ArgGroup, Args};
 use color_eyre::Result;
 use color_eyre::eyre::eyre;
 use raconteur_core::model::Pid;
-use raconteur_engine::Engine;
+use raconteur_session::RemoteStub;
 
 use super::output::say;
 use super::target::TraceArg;
@@ -36,15 +36,15 @@ pub struct ServeArgs {
 pub fn run(args: &ServeArgs) -> Result<()> {
     let trace = args.trace.open()?;
     let stream = args.pid.map_or_else(|| Ok(trace.default_stream()), |pid| trace.stream_of(Pid(pid)))?;
-    let engine = Engine::start(trace, stream)?;
+    let stub = RemoteStub::start(trace, stream)?;
     match args.listen {
-        Some(address) => listen(&engine, address),
-        None => Ok(engine.serve_gdb(io::stdin(), io::stdout().lock())?),
+        Some(address) => listen(&stub, address),
+        None => Ok(stub.serve(io::stdin(), io::stdout().lock())?),
     }
 }
 
 /// Serves one gdb after another. A signal ends it in good order, so that temporary files go.
-fn listen(engine: &Engine, address: SocketAddr) -> Result<()> {
+fn listen(stub: &RemoteStub, address: SocketAddr) -> Result<()> {
     let listener = TcpListener::bind(address).map_err(|error| {
         eyre!("cannot listen on {address}: {error}; choose another, or port 0 for a free one")
     })?;
@@ -56,18 +56,18 @@ fn listen(engine: &Engine, address: SocketAddr) -> Result<()> {
     say(format_args!("waiting for gdb: target remote {}", listener.local_addr()?));
     while !ending.has_come() {
         match listener.accept() {
-            Ok((connection, _)) => converse(engine, &connection, &ending).unwrap_or_else(say),
+            Ok((connection, _)) => converse(stub, &connection, &ending).unwrap_or_else(say),
             Err(_) => thread::sleep(PULSE),
         }
     }
     Ok(())
 }
 
-fn converse(engine: &Engine, connection: &TcpStream, ending: &Interruptions) -> Result<()> {
+fn converse(stub: &RemoteStub, connection: &TcpStream, ending: &Interruptions) -> Result<()> {
     connection.set_nodelay(true)?;
     let input = connection.try_clone()?;
     thread::scope(|scope| {
-        let conversation = scope.spawn(|| engine.serve_gdb(input, connection).unwrap_or_else(say));
+        let conversation = scope.spawn(|| stub.serve(input, connection).unwrap_or_else(say));
         while !conversation.is_finished() && !ending.has_come() {
             thread::sleep(PULSE);
         }

@@ -1,19 +1,17 @@
-//! The options of every command that opens a session, and the targets that have no recording.
+//! The options of every command that opens a session.
 
 use std::ffi::{OsStr, OsString};
 use std::num::NonZeroUsize;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, ValueHint};
 use color_eyre::Result;
 use raconteur_core::model::{Pid, Progress};
-use raconteur_core::trace::Trace;
-use raconteur_session::recording::is_core_file;
-use raconteur_session::{AllocatorSpec, Session, SessionError, SessionOptions};
+use raconteur_session::{AllocatorSpec, Session, SessionError, SessionOptions, Target};
 
-use super::failure::WrongCall;
+use super::exit::WrongCall;
 use super::target::TargetArgs;
 
 #[derive(Clone, Debug, Default, Args)]
@@ -44,7 +42,7 @@ pub struct SessionArgs {
     #[arg(long, value_name = "SYMBOL=ROLE")]
     allocator: Vec<AllocatorSpec>,
     /// Keep the replay's checkpoints within this, such as 2G [default: a quarter of the available memory]
-    #[arg(long, value_name = "SIZE", value_parser = super::record::parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = super::values::parse_size)]
     checkpoint_memory: Option<u64>,
     /// Search the run on this many cores [default: all, up to 16]
     #[arg(long, value_name = "N")]
@@ -54,15 +52,6 @@ pub struct SessionArgs {
     check_whole_run: bool,
 }
 
-/// What a session is opened on.
-#[derive(Clone, Debug)]
-pub enum Subject {
-    Trace(Trace),
-    Core(PathBuf),
-    Process(Pid),
-    Remote(String),
-}
-
 fn folder_pair(text: OsString) -> Result<(PathBuf, PathBuf), &'static str> {
     let mut folders =
         text.as_bytes().splitn(2, |&byte| byte == b'=').map(|name| PathBuf::from(OsStr::from_bytes(name)));
@@ -70,36 +59,27 @@ fn folder_pair(text: OsString) -> Result<(PathBuf, PathBuf), &'static str> {
 }
 
 impl SessionArgs {
-    /// The core file or the live process that the command line names, if it names one.
-    pub fn subject_without_past(&self, target: &TargetArgs) -> Result<Option<Subject>> {
-        let live =
-            self.attach.map(|pid| Subject::Process(Pid(pid))).or(self.remote.clone().map(Subject::Remote));
-        let core = target.target.as_ref().map(Path::new).filter(|path| is_core_file(path));
+    /// Finds the target, checks that the options fit its kind, and records nothing.
+    pub fn resolve(&self, flags: &TargetArgs) -> Result<Option<Target>> {
         let wrong = |why: &str| Err(WrongCall(why.into()).into());
-        match live.or(core.map(|path| Subject::Core(path.into()))) {
-            None if self.exe.is_some() || self.sysroot.is_some() => {
-                wrong("a recording carries its own files; --exe and --sysroot are for cores and live targets")
-            }
-            Some(Subject::Process(_) | Subject::Remote(_)) if target.target.is_some() => {
-                wrong("--attach and --remote take the place of TARGET; name the program with --exe")
-            }
-            Some(_)
-                if !target.args.is_empty() || target.pid.is_some() || target.run != Default::default() =>
-            {
-                wrong(
-                    "a core or a live target is not run by raconteur; leave out the arguments and recording options",
-                )
-            }
-            subject => Ok(subject),
+        let live =
+            self.attach.map(|pid| Target::Process(Pid(pid))).or(self.remote.clone().map(Target::Remote));
+        if live.is_some() && flags.target.is_some() {
+            return wrong("--attach and --remote take the place of TARGET; name the program with --exe");
         }
-    }
-
-    /// Records the target if it is a program. Call it outside an async runtime.
-    pub fn subject(&self, target: &TargetArgs) -> Result<Subject> {
-        if let Some(subject) = self.subject_without_past(target)? {
-            return Ok(subject);
+        let found = if live.is_some() { Ok(live) } else { flags.resolve() };
+        let has_past = !matches!(&found, Ok(Some(target)) if !target.has_past());
+        if has_past && (self.exe.is_some() || self.sysroot.is_some()) {
+            return wrong(
+                "a recording carries its own files; --exe and --sysroot are for cores and live targets",
+            );
         }
-        Ok(Subject::Trace(target.open(target.require()?)?.0))
+        if !has_past && (!flags.args.is_empty() || flags.pid.is_some() || flags.run != Default::default()) {
+            return wrong(
+                "a core or a live target is not run by raconteur; leave out the arguments and recording options",
+            );
+        }
+        found
     }
 
     pub fn options(&self, target: &TargetArgs) -> SessionOptions {
@@ -118,18 +98,11 @@ impl SessionArgs {
     }
 }
 
-impl Subject {
-    pub async fn open(self, options: SessionOptions, progress: Progress) -> Result<Session> {
-        let options = options.with_configured_allocators().map_err(|error| WrongCall(error.to_string()))?;
-        let opened = match self {
-            Subject::Trace(trace) => Session::on_trace(trace, options, progress).await,
-            Subject::Core(path) => Session::open_core(path, options).await,
-            Subject::Process(pid) => Session::attach(pid, options).await,
-            Subject::Remote(address) => Session::connect(&address, options).await,
-        };
-        opened.map_err(|error| match error {
-            SessionError::Invalid(why) => WrongCall(why).into(),
-            other => other.into(),
-        })
-    }
+/// Opens `target` with the configured allocators too. Options that make no sense are a wrong call.
+pub async fn open_session(target: Target, options: SessionOptions, progress: Progress) -> Result<Session> {
+    let opened = async { target.open(options.with_configured_allocators()?, progress).await };
+    opened.await.map_err(|error| match error {
+        SessionError::Invalid(why) => WrongCall(why).into(),
+        other => other.into(),
+    })
 }

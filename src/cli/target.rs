@@ -8,11 +8,11 @@ use std::path::PathBuf;
 use clap::{Args, ValueHint};
 use color_eyre::Result;
 use raconteur_core::model::{Pid, Progress};
-use raconteur_core::trace::{StreamId, Trace, TraceError};
-use raconteur_session::recording::{self, Outcome, Store, Target};
+use raconteur_core::trace::Trace;
+use raconteur_session::Target;
+use raconteur_session::recording::{self, Outcome, Store, cut_short};
 
-use super::failure::WrongCall;
-use super::info::cut_short;
+use super::exit::WrongCall;
 use super::output::say;
 use super::record::{RunFlags, tell_of};
 
@@ -36,44 +36,39 @@ impl TargetArgs {
     /// Finds and checks the target, and records nothing. `-- PROGRAM ARGS` names one too.
     pub fn resolve(&self) -> Result<Option<Target>> {
         let given = self.target.as_ref().map(|name| (name, &self.args[..])).or(self.args.split_first());
-        let target = given.map(|(name, args)| Target::resolve(name, args)).transpose()?;
-        if matches!(target, Some(Target::Trace(_))) && self.run != RunFlags::default() {
-            return Err(
-                WrongCall("a trace is recorded already; leave out the recording options".into()).into()
-            );
+        let wrong = |why| Err(WrongCall(why).into());
+        match given.map(|(name, args)| Target::resolve(name, args)).transpose()? {
+            Some(Target::Trace(_)) if self.run != RunFlags::default() => {
+                wrong("a trace is recorded already; leave out the recording options".into())
+            }
+            Some(Target::Core(path)) if self.target.is_none() => wrong(format!(
+                "{} is a core file, which has no past to replay; record the program instead",
+                path.display()
+            )),
+            target => Ok(target),
         }
-        Ok(target)
     }
 
-    /// As [`TargetArgs::resolve`], for a command that cannot do without.
-    pub fn require(&self) -> Result<Target> {
-        let none = || WrongCall("name a program or a trace, or try `raconteur demo`".into()).into();
-        self.resolve()?.ok_or_else(none)
-    }
-
-    /// Gives the trace and the process to look at. A program is recorded first, with its stdout
-    /// sent to stderr so that ours holds results alone. Call it outside an async runtime.
-    pub fn open(&self, target: Target) -> Result<(Trace, StreamId)> {
+    /// Makes a target ready to open. A program is recorded, with its stdout sent to stderr so that ours
+    /// holds results alone. Call it outside an async runtime.
+    pub fn prepare(&self, target: Option<Target>) -> Result<Target> {
         let trace = match target {
-            Target::Trace(trace) => trace,
-            Target::Program(program) => {
+            None => return Err(WrongCall("name a program or a trace, or try `raconteur demo`".into()).into()),
+            Some(Target::Trace(trace)) => trace,
+            Some(Target::Program(program)) => {
                 let stdio = [None, Some(io::stderr().as_fd().try_clone_to_owned()?), None];
                 let options = self.run.options();
                 let recording = recording::record(&program, &options, stdio, &Progress::default())?;
                 tell_of(&recording, &options);
                 Trace::open(&recording.path)?
             }
+            Some(without_past) => return Ok(without_past),
         };
-        let stream = self.stream(&trace)?;
+        self.pid.map(|pid| trace.stream_of(Pid(pid))).transpose()?;
         if let Some(ending) = cut_short(&trace) {
             say(format_args!("the recording was {}", Outcome(ending)));
         }
-        Ok((trace, stream))
-    }
-
-    /// The process that `--pid` names, or else the one that crashed.
-    pub fn stream(&self, trace: &Trace) -> Result<StreamId, TraceError> {
-        self.pid.map_or_else(|| Ok(trace.default_stream()), |pid| trace.stream_of(Pid(pid)))
+        Ok(Target::Trace(trace))
     }
 }
 

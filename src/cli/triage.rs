@@ -13,11 +13,11 @@ use raconteur_core::model::Progress;
 use raconteur_core::prose::printable;
 use raconteur_session::AllocatorSpec;
 
-use super::failure::WrongCall;
+use super::exit::{WrongCall, killed_by};
 use super::findings::{StoreArgs, print_bugs, say_notable};
-use super::interruptions::{Interruptions, killed_by};
 use super::output::{Format, print_json, progress_bar, say};
-use super::record::{parse_seconds, parse_size};
+use super::runtime::until_interrupted;
+use super::values::{parse_seconds, parse_size};
 use crate::triage::{RunOptions, Shard, TriageOptions, TriageSummary, render, triage};
 
 #[derive(Debug, Args)]
@@ -121,21 +121,6 @@ pub fn run(args: TriageArgs) -> Result<ExitCode> {
         say("stopped; the same command goes on from here");
     }
     Ok(signal.map_or_else(|| store.exit_status(&summary.bugs, summary.unjudged), killed_by))
-}
-
-/// Sees `work` to its end. A signal only calls `stop`, and is given with the result.
-pub fn until_interrupted<T>(work: impl Future<Output = T>, stop: impl FnOnce()) -> Result<(T, Option<i32>)> {
-    super::block_on(async {
-        let mut interruptions = Interruptions::new()?;
-        let mut work = std::pin::pin!(work);
-        tokio::select! {
-            result = &mut work => Ok((result, None)),
-            signal = interruptions.next() => {
-                stop();
-                Ok((work.await, Some(signal)))
-            }
-        }
-    })
 }
 
 fn print_summary(summary: &TriageSummary) -> io::Result<()> {

@@ -7,10 +7,11 @@ use std::path::PathBuf;
 use clap::{Args, ValueHint};
 use color_eyre::Result;
 use raconteur_core::model::Progress;
-use raconteur_session::recording::Target;
+use raconteur_session::Target;
 
 use super::report;
-use super::session::SessionArgs;
+use super::runtime::block_on;
+use super::session::{SessionArgs, open_session};
 use super::target::TargetArgs;
 use crate::pairing::Export;
 use crate::tui::{self, Start, UiError};
@@ -28,29 +29,34 @@ pub struct UiArgs {
     session: SessionArgs,
 }
 
-pub fn run(target: &TargetArgs, ui: &UiArgs) -> Result<()> {
-    let has_past = ui.session.subject_without_past(target)?.is_none();
-    open(if has_past { target.resolve()? } else { None }, target, ui)
+pub fn run(flags: &TargetArgs, ui: &UiArgs) -> Result<()> {
+    open(ui.session.resolve(flags)?, flags, ui)
 }
 
-/// `options` says how to record the target and which process to open.
-pub fn open(target: Option<Target>, options: &TargetArgs, ui: &UiArgs) -> Result<()> {
+/// For a command that names its own target.
+pub fn open_on(target: Target, pid: Option<i32>, ui: &UiArgs) -> Result<()> {
+    let flags = TargetArgs { pid, ..TargetArgs::default() };
+    let live = ui.session.resolve(&flags)?;
+    open(live.filter(|_| !has_terminal()).or(Some(target)), &flags, ui)
+}
+
+fn open(target: Option<Target>, flags: &TargetArgs, ui: &UiArgs) -> Result<()> {
     let export = ui.export.clone().map(Export::at).transpose()?;
+    let session = ui.session.options(flags);
     if !has_terminal() {
-        return report::print_text(target, options, &ui.session, export);
+        return report::print_text(flags.prepare(target)?, session, export);
     }
-    super::block_on(async {
-        let session = ui.session.options(options);
-        let start = match (target, ui.session.subject_without_past(options)?) {
-            (Some(target), _) => Start::Target(target),
-            (None, Some(subject)) => {
-                Start::Session(Box::new(subject.open(session.clone(), Progress::default()).await?))
+    block_on(async {
+        let start = match target {
+            Some(target) if target.has_past() => Start::Target(target),
+            // Its errors are best told before the UI takes the terminal.
+            Some(target) => {
+                Start::Session(Box::new(open_session(target, session.clone(), Progress::default()).await?))
             }
-            (None, None) => Start::Pick,
+            None => Start::Pick,
         };
-        let blind = ui.blind;
-        show(tui::Options { start, record: options.run.options(), session, export, blind, lesson: None })
-            .await
+        let record = flags.run.options();
+        show(tui::Options { start, record, session, export, blind: ui.blind, lesson: None }).await
     })
 }
 

@@ -9,13 +9,12 @@ use clap::{Args, ValueHint};
 use color_eyre::Result;
 use raconteur_core::model::Claim;
 use raconteur_core::tools;
-use raconteur_session::recording::Target;
-use raconteur_session::{Session, SessionError, Verification, claims_in};
+use raconteur_session::{Session, SessionError, Target, Verification, claims_in};
 
-use super::failure::WrongCall;
-use super::interruptions::interruptible;
+use super::exit::WrongCall;
 use super::output::{Format, print_json};
-use super::session::SessionArgs;
+use super::runtime::interruptible;
+use super::session::{SessionArgs, open_session};
 use super::target::TargetArgs;
 
 const NOT_ALL_HOLD: u8 = 3;
@@ -41,22 +40,20 @@ pub struct VerifyArgs {
 
 pub fn run(args: &VerifyArgs) -> Result<ExitCode> {
     let claims = args.file.as_deref().map(read_claims).transpose()?;
-    let target =
+    let flags =
         TargetArgs { target: Some(args.trace.clone().into()), pid: args.pid, ..TargetArgs::default() };
-    if args.session.subject_without_past(&target)?.is_some()
-        || matches!(target.require()?, Target::Program(_))
-    {
+    let target @ Some(Target::Trace(_)) = args.session.resolve(&flags)? else {
         let why = "claims are about one recording; name its trace, which `raconteur traces` lists";
         return Err(WrongCall(why.into()).into());
-    }
+    };
     tools::GDB.find()?;
-    let subject = args.session.subject(&target)?;
-    let verification = super::block_on(interruptible("Checking", async |progress| {
-        let mut session = subject.open(args.session.options(&target), progress).await?;
+    let target = flags.prepare(target)?;
+    let verification = interruptible("Checking", async |progress| {
+        let mut session = open_session(target, args.session.options(&flags), progress).await?;
         let verification = verify(&mut session, claims).await;
         session.close().await;
         Ok(verification?)
-    }))?;
+    })?;
     match args.format {
         Format::Text => write!(io::stdout(), "{verification}")?,
         Format::Json => print_json(&verification)?,

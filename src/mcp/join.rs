@@ -1,16 +1,15 @@
 //! The session that `--join` shares with the person's UI.
 
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use raconteur_session::{Place, Session};
+use raconteur_core::model::Progress;
+use raconteur_session::{Place, Session, Target};
 use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
-use super::target;
-use super::tool::{Call, Result, ToolError};
+use super::tool::{Result, ToolError};
 use crate::pairing::{Guest, JoinError, News, View};
 
 pub const SESSION_ID: &str = "ui";
@@ -56,15 +55,15 @@ impl Joined {
     }
 
     /// Waits for the session's turn, and brings it to wherever the person has moved the shared cursor.
-    pub async fn enter(&self, call: &Call) -> Result<MappedMutexGuard<'_, Link>> {
+    pub async fn enter(&self, progress: &Progress) -> Result<MappedMutexGuard<'_, Link>> {
         let mut turn = self.link.lock().await;
-        call.progress.check()?;
+        progress.check()?;
         let link = match turn.take() {
             None if self.has_idled_out.swap(false, Ordering::Relaxed) => {
                 let why = "the session ended: it was idle, and its breakpoints are gone; the next call joins the UI again";
                 return Err(ToolError(why.into()));
             }
-            None => Link::connect(self.ui.pid, call).await?,
+            None => Link::connect(self.ui.pid, progress).await?,
             Some(mut link) => match link.guest.exchange(None).await {
                 Ok(view) => {
                     let has_moved = view.moves != link.view.moves || link.was_moved;
@@ -77,7 +76,7 @@ impl Joined {
             },
         };
         let mut link = MutexGuard::map(turn, |slot| slot.insert(link));
-        link.session.set_progress(call.progress.clone());
+        link.session.set_progress(progress.clone());
         if link.was_moved {
             link.go_to_person().await?;
         }
@@ -100,13 +99,15 @@ impl Joined {
 }
 
 impl Link {
-    async fn connect(pid: Option<u32>, call: &Call) -> Result<Link> {
+    async fn connect(pid: Option<u32>, progress: &Progress) -> Result<Link> {
         let mut guest = Guest::connect(pid).await?;
         let view = guest.exchange(None).await?;
-        let target = view.target.as_ref().ok_or_else(|| {
+        let path = view.target.clone().ok_or_else(|| {
             ToolError("the UI is on a live process, which takes one debugger at a time; record it".into())
         })?;
-        let mut session = target::open_recorded(call, Path::new(target), view.session_options()).await?;
+        let target = tokio::task::spawn_blocking(move || Target::at(path.as_ref())).await??;
+        let mut session = target.open(view.session_options(), progress.clone()).await?;
+        session.give_to_agent();
         session.go_to(&view.place).await?;
         session.warm_up();
         Ok(Link { guest, session, view, was_moved: false, last_used: Instant::now() })

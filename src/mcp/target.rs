@@ -7,8 +7,8 @@ use std::time::Duration;
 use raconteur_core::model::Pid;
 use raconteur_core::scratch::ScratchDir;
 use raconteur_core::trace::Trace;
-use raconteur_session::recording::{self, Program, RecordOptions, Target, is_core_file};
-use raconteur_session::{Session, SessionOptions};
+use raconteur_session::recording::{self, Program, RecordOptions};
+use raconteur_session::{Session, SessionOptions, Target};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -58,40 +58,18 @@ impl Reading {
 pub async fn open(call: &Call, name: &str, run: Option<Run>, reading: Reading) -> Result<Session> {
     let options = reading.options()?;
     let is_run_described = run.as_ref().is_some_and(|run| *run != Run::default());
-    let already_run = || {
-        ToolError(format!("{name} has run already; leave out args, stdin, stdin_file and timeout_seconds"))
-    };
-    let mut session = if is_core_file(Path::new(name)) {
-        if is_run_described {
-            return Err(already_run());
+    let target = match (resolve(name, run.as_ref()).await?, run) {
+        (Target::Program(program), Some(run)) => Target::Trace(record(call, program, run).await?),
+        (Target::Program(_), None) => {
+            return Err(ToolError(format!("{name} is a program, not a trace; narrate_run records it")));
         }
-        Session::open_core(name, options).await?
-    } else {
-        let trace = match (resolve(name, run.as_ref()).await?, run) {
-            (Target::Program(program), Some(run)) => record(call, program, run).await?,
-            (Target::Program(_), None) => {
-                return Err(ToolError(format!("{name} is a program, not a trace; narrate_run records it")));
-            }
-            _ if is_run_described => return Err(already_run()),
-            (Target::Trace(trace), _) => trace,
-        };
-        Session::on_trace(trace, options, call.progress.clone()).await?
+        _ if is_run_described => {
+            let advice = "leave out args, stdin, stdin_file and timeout_seconds";
+            return Err(ToolError(format!("{name} has run already; {advice}")));
+        }
+        (target, _) => target,
     };
-    session.set_progress(call.progress.clone());
-    session.give_to_agent();
-    Ok(session)
-}
-
-/// Opens the trace or the core file that a UI has open.
-pub async fn open_recorded(call: &Call, path: &Path, options: SessionOptions) -> Result<Session> {
-    let mut session = if is_core_file(path) {
-        Session::open_core(path, options).await?
-    } else {
-        let path = path.to_owned();
-        let trace = tokio::task::spawn_blocking(move || Target::open_trace(&path)).await??;
-        Session::on_trace(trace, options, call.progress.clone()).await?
-    };
-    session.set_progress(call.progress.clone());
+    let mut session = target.open(options, call.progress.clone()).await?;
     session.give_to_agent();
     Ok(session)
 }
@@ -150,13 +128,7 @@ async fn record(call: &Call, program: Program, run: Run) -> Result<Trace> {
         detached: true,
         ..RecordOptions::default()
     };
-    let progress = call.progress.clone();
-    tokio::task::spawn_blocking(move || {
-        let recording = recording::record(&program, &options, recording::no_stdio()?, &progress)?;
-        progress.check()?;
-        Ok(Trace::open(&recording.path)?)
-    })
-    .await?
+    Ok(recording::record_unattended(program, options, &call.progress).await?)
 }
 
 pub fn time_limit(seconds: f64) -> Result<Duration> {

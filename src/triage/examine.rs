@@ -6,18 +6,17 @@ use std::time::Duration;
 
 use raconteur_core::model::{AnalysisReport, BugClass, OtherFinding, Progress, SeverityLevel};
 use raconteur_core::trace::{CutReason, Ending, Trace};
-use raconteur_engine::EngineError;
 use raconteur_session::recording::{self, Outcome, RecordOptions, RecordingError};
-use raconteur_session::{Session, SessionOptions};
+use raconteur_session::{SessionOptions, Target};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
 use super::account::Account;
 use super::error::{Result, TriageError};
+use super::harness::Harness;
 use super::native::{self, End, NativeRun};
 use super::sanitizers::Reporting;
 use super::summary::InputOutcome;
-use super::target::Target;
 
 /// How often an input that failed is run again, to see whether it always does.
 const CONFIRMATIONS: usize = 2;
@@ -107,7 +106,7 @@ impl<'a> Examiner<'a> {
         self.folder.path().join("trace")
     }
 
-    pub fn examine(&self, target: &Target, input: &Path, suspicion: Suspicion) -> Result<Verdict> {
+    pub fn examine(&self, target: &Harness, input: &Path, suspicion: Suspicion) -> Result<Verdict> {
         let (run, mut is_flaky) = self.run_until_sure(target, input, suspicion)?;
         if run.end == End::OutOfMemory {
             return Ok(Verdict::plain(InputOutcome::OutOfMemory, format_args!("It {}.", run.end)));
@@ -182,7 +181,7 @@ impl<'a> Examiner<'a> {
         let has_leak = logged.iter().any(|account| account.bug == BugClass::MEMORY_LEAK);
         let Some(trace) = has_leak.then(|| Trace::open(&self.trace()).ok()).flatten() else { return logged };
         self.runtime.block_on(async {
-            if let Ok(session) = Session::on_trace(trace, options.clone(), self.stop.clone()).await {
+            if let Ok(session) = Target::Trace(trace).open(options.clone(), self.stop.clone()).await {
                 logged.iter_mut().for_each(|account| account.key_by_code(&session));
                 session.close().await;
             }
@@ -193,7 +192,7 @@ impl<'a> Examiner<'a> {
     /// A run that failed if any did, and whether another passed.
     fn run_until_sure(
         &self,
-        target: &Target,
+        target: &Harness,
         input: &Path,
         suspicion: Suspicion,
     ) -> Result<(NativeRun, bool)> {
@@ -220,7 +219,7 @@ impl<'a> Examiner<'a> {
     /// A failure that the first recording misses may hang on the order of threads, so the others vary that.
     fn record_until_seen(
         &self,
-        target: &Target,
+        target: &Harness,
         input: &Path,
         run: &NativeRun,
         is_flaky: bool,
@@ -241,7 +240,7 @@ impl<'a> Examiner<'a> {
         }
     }
 
-    pub fn run(&self, target: &Target, input: &Path) -> Result<NativeRun> {
+    pub fn run(&self, target: &Harness, input: &Path) -> Result<NativeRun> {
         let folder = self.folder.path().join(REPORTS);
         let reporting =
             Reporting { symbolize: false, folder: Some(&folder), ok_exits: &target.options.ok_exits };
@@ -249,7 +248,7 @@ impl<'a> Examiner<'a> {
     }
 
     /// Stderr comes first, since libFuzzer writes there and leaves only its stacks to the sanitizer.
-    fn symbolized_reports(&self, target: &Target, input: &Path) -> Result<Vec<Account>> {
+    fn symbolized_reports(&self, target: &Harness, input: &Path) -> Result<Vec<Account>> {
         let reports = |folder| {
             Ok(self.run_with(target, input, Reporting { symbolize: true, folder, ok_exits: &[] })?.reports)
         };
@@ -258,14 +257,14 @@ impl<'a> Examiner<'a> {
             .and_then(|found: Vec<_>| if found.is_empty() { reports(Some(&folder)) } else { Ok(found) })
     }
 
-    fn run_with(&self, target: &Target, input: &Path, reporting: Reporting<'_>) -> Result<NativeRun> {
+    fn run_with(&self, target: &Harness, input: &Path, reporting: Reporting<'_>) -> Result<NativeRun> {
         self.with_copy(input, |copy| native::run(target, copy, reporting, self.stop))
     }
 
     /// Records and investigates an input whose native run had this `end`.
     pub fn record(
         &self,
-        target: &Target,
+        target: &Harness,
         input: &Path,
         end: End,
         chaotic_tries: Option<u32>,
@@ -293,7 +292,7 @@ impl<'a> Examiner<'a> {
         self.stop.check()?;
         let recording = match recording {
             Ok(recording) => recording,
-            Err(error) if spoils_every_recording(&error) => return Err(error.into()),
+            Err(error) if error.spoils_every_recording() => return Err(error.into()),
             Err(RecordingError::Interrupted { source, .. }) => {
                 return Ok(Recorded::Failed(source.to_string()));
             }
@@ -338,12 +337,7 @@ impl<'a> Examiner<'a> {
     }
 
     fn report_on(&self, trace: Trace, options: &SessionOptions) -> Result<Result<AnalysisReport, String>> {
-        let report = self.runtime.block_on(async {
-            let mut session = Session::on_trace(trace, options.clone(), self.stop.clone()).await?;
-            let report = session.report().await;
-            session.close().await;
-            report
-        });
+        let report = self.runtime.block_on(Target::Trace(trace).report(options.clone(), self.stop.clone()));
         self.stop.check()?;
         Ok(report.map_err(|error| error.to_string()))
     }
@@ -395,14 +389,4 @@ pub fn explains(report: &AnalysisReport, run: &NativeRun) -> bool {
         return false;
     }
     names_a_bug(report) && (report.bug != BugClass::UNKNOWN || run.reports.iter().all(Account::is_vague))
-}
-
-fn spoils_every_recording(error: &RecordingError) -> bool {
-    match error {
-        RecordingError::Engine(EngineError::PtraceForbidden(_)) => true,
-        RecordingError::Trace(trace)
-        | RecordingError::Engine(EngineError::Trace(trace))
-        | RecordingError::Interrupted { source: EngineError::Trace(trace), .. } => trace.is_disk_full(),
-        _ => false,
-    }
 }

@@ -22,6 +22,7 @@ mod error;
 mod examine;
 mod fingerprint;
 mod fuzz;
+mod harness;
 mod inputs;
 mod listing;
 mod minimize;
@@ -34,7 +35,6 @@ mod sanitizers;
 mod sorter;
 mod store;
 mod summary;
-mod target;
 
 pub use bug::{Basis, BugCause, Presence, Status, TriagedBug};
 pub use error::TriageError;

@@ -12,9 +12,9 @@ use raconteur_core::model::{Progress, Signal};
 use super::account::Account;
 use super::background::HEARTBEAT;
 use super::error::{Result, TriageError};
+use super::harness::Harness;
 use super::process::{Process, Role, drop_middle};
 use super::sanitizers::Reporting;
-use super::target::Target;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum End {
@@ -50,7 +50,7 @@ impl NativeRun {
     }
 }
 
-pub fn run(target: &Target, input: &Path, reporting: Reporting<'_>, stop: &Progress) -> Result<NativeRun> {
+pub fn run(target: &Harness, input: &Path, reporting: Reporting<'_>, stop: &Progress) -> Result<NativeRun> {
     let program = target.program_for(input);
     let stdin = match target.reads_stdin() {
         true => File::open(input).map_err(TriageError::io("read", input))?.into(),
@@ -92,7 +92,7 @@ pub fn run(target: &Target, input: &Path, reporting: Reporting<'_>, stop: &Progr
 }
 
 /// Reads and removes the files that sanitizers wrote, one for each process.
-fn take_reports(folder: &Path, target: &Target, stop: &Progress) -> io::Result<Vec<Account>> {
+fn take_reports(folder: &Path, target: &Harness, stop: &Progress) -> io::Result<Vec<Account>> {
     let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     files.sort_unstable();
     let mut reports = Vec::new();
@@ -103,7 +103,7 @@ fn take_reports(folder: &Path, target: &Target, stop: &Progress) -> io::Result<V
     Ok(reports)
 }
 
-fn limit_reached(target: &Target, process: &Process, began: Instant) -> Option<End> {
+fn limit_reached(target: &Harness, process: &Process, began: Instant) -> Option<End> {
     let (elapsed, timeout) = (began.elapsed(), target.options.timeout);
     if process.resident_bytes() > target.options.max_memory {
         Some(End::OutOfMemory)

@@ -13,12 +13,12 @@ use super::bug::TriagedBug;
 use super::error::{Result, TriageError};
 use super::examine::{Examiner, Verdict, names_a_bug, why_not_clean};
 use super::fuzz::Fuzzer;
+use super::harness::Harness;
 use super::inputs::{Digest, Input, may_be_log};
 use super::listing::ranked;
 use super::options::TriageOptions;
 use super::store::{Claim, Known, Store, Subject, TargetId, Workspace};
 use super::summary::{InputOutcome, NotableInput};
-use super::target::Target;
 
 /// After so many processes have died over an input, it is taken to be what kills them.
 const MAX_DEATHS: u32 = 3;
@@ -44,7 +44,7 @@ pub enum Turn {
 }
 
 pub struct Sorter<'a> {
-    pub target: Option<(Target, TargetId)>,
+    pub target: Option<(Harness, TargetId)>,
     pub workspace: Workspace,
     /// The bugs as they stood while another build was the latest.
     pub bugs_before: Vec<TriagedBug>,
@@ -61,7 +61,7 @@ impl<'a> Sorter<'a> {
         if options.name.as_ref().is_some_and(|name| name.is_empty()) {
             return Err(TriageError::invalid("the program's name is empty; give one, or leave it out"));
         }
-        Target::check(&options.run)?;
+        Harness::check(&options.run)?;
         let store = Store::create_or_open(&options.db)?;
         let workspace = store.new_workspace()?;
         let bugs_before = ranked(&store)?;
@@ -69,7 +69,7 @@ impl<'a> Sorter<'a> {
         let no_target = store.use_target("", "", false, options.redo && !has_program)?;
         let mut target = None;
         if has_program {
-            let prepared = Target::prepare(&options.run, fuzzer, workspace.path(), stop)?;
+            let prepared = Harness::prepare(&options.run, fuzzer, workspace.path(), stop)?;
             let name = options.name.clone().unwrap_or_else(|| prepared.default_name());
             let id = store.use_target(&prepared.fingerprint, &name, options.name.is_some(), options.redo)?;
             target = Some((prepared, id));

@@ -27,8 +27,8 @@ mod worker;
 use std::path::PathBuf;
 
 use raconteur_core::trace::{Trace, TraceError};
-use raconteur_session::recording::{RecordOptions, RecordingError, Target};
-use raconteur_session::{Session, SessionError, SessionOptions};
+use raconteur_session::recording::{RecordOptions, RecordingError};
+use raconteur_session::{Session, SessionError, SessionOptions, Target};
 
 use self::app::App;
 use self::frontend::Frontend;
@@ -113,6 +113,10 @@ pub async fn run(options: Options) -> Result<(), UiError> {
             let recording = screens::recorder::record(&mut frontend, program, record).await?;
             app.apply(Update::Said(recording.notices.join(" ")));
             Trace::open(&recording.path)?
+        }
+        without_past => {
+            let open = Box::new(without_past.open(session, Default::default()).await?);
+            return screens::debugger::debug(frontend, app, Subject::Open(open), export).await;
         }
     };
     if trace.exercise()?.blind {

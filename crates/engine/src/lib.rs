@@ -14,11 +14,13 @@ pub mod rr;
 mod syscalls;
 mod tracee;
 mod translate;
+mod verify;
 mod worker;
 
 pub use error::EngineError;
 pub use gdb_server::link_map;
 pub use handle::Engine;
+pub use verify::verify;
 
 /// Whether the shortcuts are on. Ticks and answers are the same without them.
 fn fast_paths() -> bool {

@@ -1,12 +1,34 @@
-//! Lets two replays be compared.
+//! Finds where a failing run first parts from a passing one.
 
 use raconteur_analysis::Run;
-use raconteur_analysis::investigate::compare::Replayed;
+use raconteur_analysis::investigate::compare::{Comparison, Replayed, compare};
 use raconteur_core::Result;
 use raconteur_core::model::{Progress, Tick};
-use raconteur_core::trace::History;
+use raconteur_core::symbols::LibraryCode;
+use raconteur_core::trace::{History, Trace, TraceError};
 
 use crate::backend::{Direction, Replay};
+
+/// Compares the process that failed in `bad` with one of `good` that ran the same executable, if any did.
+pub async fn compare_traces(
+    good: Trace,
+    bad: Trace,
+    library_code: &LibraryCode,
+    progress: &Progress,
+) -> Result<Option<Comparison>> {
+    let executable = |trace: &Trace, stream| {
+        let path = &trace.file(trace.stream(stream)?.header.executable)?.local;
+        std::fs::read(path).map_err(TraceError::io("read", path))
+    };
+    let failed = bad.default_stream();
+    let wanted = executable(&bad, failed)?;
+    let all = good.streams().iter().map(|stream| stream.id);
+    let mut candidates = [failed, good.default_stream()].into_iter().chain(all);
+    let passed = candidates.find(|&stream| executable(&good, stream).is_ok_and(|bytes| bytes == wanted));
+    let Some(passed) = passed else { return Ok(None) };
+    let (good, bad) = (Replay::open(good, passed, library_code)?, Replay::open(bad, failed, library_code)?);
+    compare(&good, &bad, progress).await.map(Some)
+}
 
 impl Replayed for Replay {
     async fn look_back<T: Send + 'static>(

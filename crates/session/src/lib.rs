@@ -8,9 +8,14 @@ mod compare;
 mod gdb;
 pub mod recording;
 mod report;
+mod serve;
 mod session;
+mod target;
 
 pub use raconteur_core::Error as SessionError;
 
+pub use compare::compare_traces;
 pub use report::Dispatcher;
+pub use serve::RemoteStub;
 pub use session::*;
+pub use target::Target;

@@ -55,7 +55,7 @@ async fn run(operation: &Operation, call: Call, mut arguments: JsonObject) -> Re
     let sessions = &call.server.sessions;
     match (arguments.remove("session_id"), &call.server.joined) {
         (id, Some(joined)) if id.as_ref().is_none_or(|id| id == join::SESSION_ID) => {
-            run_beside_person(&mut *joined.enter(&call).await?, operation, arguments).await
+            run_beside_person(&mut *joined.enter(&call.progress).await?, operation, arguments).await
         }
         (Some(Json::String(id)), _) => {
             reply(perform(&mut *sessions.lease(&id, &call.progress).await?, operation, arguments).await)

@@ -99,7 +99,7 @@ async fn tell(session: &mut Session) -> Result<Reply<Story>> {
     let output = session.output(0..0).and_then(last).ok();
     let mut data = String::new();
     for line in output.iter().flat_map(|output| &output.items) {
-        data += &format!("{}: {:.200}\n", line.stream, raconteur_session::recording::printable(&line.text));
+        data += &format!("{}: {:.200}\n", line.stream, raconteur_core::prose::printable(&line.text));
     }
     data += &report.to_string();
     if let Some(cause) = &report.root_cause {

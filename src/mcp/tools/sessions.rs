@@ -1,7 +1,7 @@
 //! The tools that open, list and close sessions, and the one that pages long results.
 
 use raconteur_core::model::Pid;
-use raconteur_session::{Position, Session};
+use raconteur_session::{Position, Target};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -101,13 +101,13 @@ struct More {
 
 async fn open(call: Call, arguments: Open) -> Result<Reply<Opened>> {
     if let (None, None, Some(joined)) = (&arguments.target, arguments.attach, &call.server.joined) {
-        return open_beside_person(&mut *joined.enter(&call).await?).await;
+        return open_beside_person(&mut *joined.enter(&call.progress).await?).await;
     }
     let place = call.server.sessions.reserve()?;
     let mut session = match (arguments.target, arguments.attach) {
         (Some(name), None) => target::open(&call, &name, Some(arguments.run), arguments.reading).await?,
         (None, Some(pid)) if arguments.run == Run::default() => {
-            Session::attach(Pid(pid), arguments.reading.options()?).await?
+            Target::Process(Pid(pid)).open(arguments.reading.options()?, call.progress.clone()).await?
         }
         _ => {
             return Err(ToolError(

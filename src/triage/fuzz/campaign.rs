@@ -17,12 +17,12 @@ use super::{FuzzOptions, FuzzPhase, FuzzStatus, Fuzzer};
 use crate::triage::background::{HEARTBEAT, in_parallel, lock};
 use crate::triage::error::{Result, TriageError};
 use crate::triage::examine::Examiner;
+use crate::triage::harness::Harness;
 use crate::triage::inputs::{Digest, file_name_for};
 use crate::triage::listing::ranked;
 use crate::triage::options::TriageOptions;
 use crate::triage::process::{Process, Role, drop_middle};
 use crate::triage::sorter::{Sorted, Sorter, Turn};
-use crate::triage::target::Target;
 
 const HARVEST_INTERVAL: Duration = Duration::from_millis(250);
 /// How long a fuzzer has to put its things away when it is asked to stop.
@@ -36,7 +36,7 @@ struct Campaign<'a> {
     options: &'a FuzzOptions,
     driver: &'static dyn Driver,
     sorter: &'a Sorter<'a>,
-    target: &'a Target,
+    target: &'a Harness,
     output: PathBuf,
     folders: Mutex<Folders>,
     backlog: Mutex<Backlog>,
@@ -101,7 +101,7 @@ pub fn run(options: &FuzzOptions, status: &Mutex<FuzzStatus>, stop: &Progress) -
     in_parallel(options.jobs.get(), stop, |index| campaign.work(index))
 }
 
-fn choose_fuzzer(target: &Target, asked: Option<Fuzzer>) -> Result<Fuzzer> {
+fn choose_fuzzer(target: &Harness, asked: Option<Fuzzer>) -> Result<Fuzzer> {
     let name = target.program.name();
     match (target.fuzzer, asked) {
         (Some(built), Some(asked)) if built != asked => Err(TriageError::Invalid(format!(

@@ -5,12 +5,12 @@ use std::process::Command;
 
 use super::FuzzOptions;
 use crate::triage::error::Result;
+use crate::triage::harness::Harness;
 use crate::triage::inputs::Digest;
-use crate::triage::target::Target;
 
 /// One start of one fuzzer.
 pub struct Round<'a> {
-    pub target: &'a Target,
+    pub target: &'a Harness,
     pub options: &'a FuzzOptions,
     /// The inputs to start from, which all jobs share.
     pub seeds: &'a Path,

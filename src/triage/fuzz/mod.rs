@@ -24,9 +24,9 @@ use serde::{Deserialize, Serialize};
 
 use super::background::{HEARTBEAT, lock};
 use super::error::{Result, TriageError};
+use super::harness::Harness;
 use super::inputs;
 use super::options::RunOptions;
-use super::target::Target;
 pub use status::{FuzzPhase, FuzzStatus};
 
 const MAX_JOBS: usize = 1024;
@@ -120,7 +120,7 @@ pub fn fuzz(options: FuzzOptions) -> Result<FuzzRun> {
     if options.jobs.get() > MAX_JOBS {
         return Err(TriageError::Invalid(format!("at most {MAX_JOBS} fuzzers run at once; ask for fewer")));
     }
-    Target::check(&options.run)?;
+    Harness::check(&options.run)?;
     options.seeds.iter().chain(&options.dictionary).try_for_each(|path| inputs::check(path).map(drop))?;
     let (status, stop) = (Arc::new(Mutex::new(FuzzStatus::new())), Progress::default());
     let (shared, told) = (status.clone(), stop.clone());

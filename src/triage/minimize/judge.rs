@@ -16,14 +16,14 @@ use crate::triage::account::Account;
 use crate::triage::bug::Basis;
 use crate::triage::error::{Result, TriageError};
 use crate::triage::examine::{Examiner, Recorded, Suspicion, explains};
+use crate::triage::harness::Harness;
 use crate::triage::inputs::Digest;
 use crate::triage::native::{End, NativeRun};
-use crate::triage::target::Target;
 
 /// How candidates are run, and what they must show.
 pub struct Trial<'a> {
     pub examiner: &'a Examiner<'a>,
-    pub target: &'a Target,
+    pub target: &'a Harness,
     pub wanted: &'a Account,
     /// Where each is written.
     pub file: PathBuf,

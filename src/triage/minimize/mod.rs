@@ -22,10 +22,10 @@ use super::bug::{SCHEMA_VERSION, lossy_path};
 use super::error::{Result, TriageError};
 use super::examine::{Examiner, Suspicion};
 use super::fuzz::Fuzzer;
+use super::harness::Harness;
 use super::inputs;
 use super::options::RunOptions;
 use super::summary::InputOutcome;
-use super::target::Target;
 
 const MAX_INPUT_LEN: u64 = 256 << 20;
 
@@ -100,7 +100,7 @@ fn minimize_file(options: &MinimizeOptions, progress: &Progress, stop: &Progress
     let original = read_input(input)?;
     let mut draft = draft_for(output, input)?;
     let folder = ScratchDir::new().map_err(TriageError::io("work in", &std::env::temp_dir()))?;
-    let target = Target::prepare(&options.run, Fuzzer::LibFuzzer, folder.path(), stop)?;
+    let target = Harness::prepare(&options.run, Fuzzer::LibFuzzer, folder.path(), stop)?;
     let examiner = Examiner::new(folder.path(), stop)?;
     let wanted = bug_of(&examiner, &target, input)?;
 
@@ -156,7 +156,7 @@ fn draft_for(output: &Path, input: &Path) -> Result<tempfile::NamedTempFile> {
     draft.map_err(|error| TriageError::io("write", output)(error.kind().into()))
 }
 
-fn bug_of(examiner: &Examiner<'_>, target: &Target, input: &Path) -> Result<Account> {
+fn bug_of(examiner: &Examiner<'_>, target: &Harness, input: &Path) -> Result<Account> {
     let verdict = examiner.examine(target, input, Suspicion { record: true, was_flaky: false })?;
     let problem = match (verdict.outcome, verdict.accounts.into_iter().next()) {
         (InputOutcome::Flaky, _) => {

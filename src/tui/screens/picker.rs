@@ -5,7 +5,8 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use crossterm::event::{Event, MouseButton, MouseEventKind};
 use indicatif::HumanDuration;
-use raconteur_session::recording::{self, Outcome, RecordingError, Store, StoredTrace, Target};
+use raconteur_session::Target;
+use raconteur_session::recording::{self, Outcome, RecordingError, Store, StoredTrace};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};

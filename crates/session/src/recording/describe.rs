@@ -3,8 +3,8 @@
 use std::fmt;
 
 use libc::{SIGHUP, SIGINT, SIGTERM};
-use raconteur_core::prose::quoted_bytes;
-use raconteur_core::trace::{CutReason, Ending};
+use raconteur_core::prose::{printable, quoted_bytes};
+use raconteur_core::trace::{CutReason, Ending, Trace};
 
 /// What an ending means to a person or a script.
 #[derive(Clone, Copy, Debug)]
@@ -71,15 +71,12 @@ pub fn command_line(argv: &[Vec<u8>]) -> String {
     argv.iter().map(quote).collect::<Vec<_>>().join(" ")
 }
 
-/// Escapes control characters, so that text from a trace stays text on a terminal.
-pub fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for letter in text.chars() {
-        if letter.is_control() {
-            shown.extend(letter.escape_default());
-        } else {
-            shown.push(letter);
-        }
-    }
-    shown
+/// The ending that makes this trace stop before the run's natural end, if there is one.
+pub fn cut_short(trace: &Trace) -> Option<&Ending> {
+    let lost = trace
+        .streams()
+        .iter()
+        .map(|stream| &stream.ending)
+        .filter(|ending| matches!(ending, Ending::CutShort(_)));
+    [trace.ending()].into_iter().chain(lost).find(|ending| Outcome(ending).is_cut_short())
 }

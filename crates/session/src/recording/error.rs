@@ -51,6 +51,22 @@ impl RecordingError {
             other => other.into(),
         }
     }
+
+    /// Whether the program exists, but cannot be started.
+    pub fn is_unrunnable(&self) -> bool {
+        matches!(self, Self::CannotRun { .. } | Self::Engine(EngineError::CannotRun { .. }))
+    }
+
+    /// Whether the fault is the machine's, so that recording another run is no use.
+    pub fn spoils_every_recording(&self) -> bool {
+        match self {
+            Self::Engine(EngineError::PtraceForbidden(_)) => true,
+            Self::Trace(trace)
+            | Self::Engine(EngineError::Trace(trace))
+            | Self::Interrupted { source: EngineError::Trace(trace), .. } => trace.is_disk_full(),
+            _ => false,
+        }
+    }
 }
 
 pub type Result<T, E = RecordingError> = std::result::Result<T, E>;

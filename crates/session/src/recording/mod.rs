@@ -1,6 +1,7 @@
-//! From a TARGET to a trace: finds the program, records it, and keeps the result.
+//! From a program to a trace: finds the program, records it, and keeps the result.
 //! It knows nothing of gdb, bug classes or terminals.
 
+mod checks;
 mod describe;
 mod error;
 mod pack;
@@ -9,15 +10,15 @@ mod prune;
 mod run;
 mod sources;
 mod store;
-mod target;
 mod with_rr;
 
-pub use describe::{Outcome, command_line, printable};
+pub use checks::{try_recorder, try_rr, verify};
+pub use describe::{Outcome, command_line, cut_short};
 pub use error::RecordingError;
 pub use pack::{Allowed, PackOptions, pack};
-pub use program::{Program, is_core_file};
+pub use program::Program;
+pub(crate) use program::is_core_file;
 pub use prune::PruneDecision;
-pub use run::{RecordOptions, Recording, Stdio, no_stdio, record};
+pub use run::{RecordOptions, Recording, Stdio, no_stdio, record, record_unattended};
 pub use store::{Store, StoredTrace, own_folders};
-pub use target::Target;
-pub use with_rr::open_trace;
+pub(crate) use with_rr::open_trace;

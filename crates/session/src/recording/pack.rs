@@ -7,8 +7,8 @@ use memchr::memmem;
 use raconteur_core::model::Progress;
 use raconteur_core::symbols::{Bytes, LibraryCode};
 use raconteur_core::trace::{BLANK, Blanker, Exercise, FileRole, PackContents, Secret, StreamInfo, Trace};
-use raconteur_engine::EngineError;
-use raconteur_engine::replay::{CopiedBytes, verify};
+use raconteur_engine::replay::CopiedBytes;
+use raconteur_engine::{EngineError, verify};
 
 use super::error::{RecordingError, Result};
 

@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use raconteur_core::model::Progress;
+use raconteur_core::model::{Cancelled, Progress};
 use raconteur_core::trace::{
     CutReason, Ending, Invocation, Trace, TraceError, TraceWriter, create_private_folders,
 };
@@ -95,6 +95,24 @@ pub fn record(
         }
     }
     recording
+}
+
+/// Records on a thread of its own, with [`no_stdio`], and opens the trace. A cancelled run is an error.
+pub async fn record_unattended(
+    program: Program,
+    options: RecordOptions,
+    progress: &Progress,
+) -> Result<Trace> {
+    let progress = progress.clone();
+    let recorder = tokio::task::spawn_blocking(move || {
+        let recording = record(&program, &options, no_stdio()?, &progress)?;
+        progress.check().map_err(EngineError::from)?;
+        Ok(Trace::open(&recording.path)?)
+    });
+    recorder.await.unwrap_or_else(|ended| match ended.try_into_panic() {
+        Ok(panic) => std::panic::resume_unwind(panic),
+        Err(_) => Err(EngineError::from(Cancelled).into()),
+    })
 }
 
 /// An empty folder will do, as one from `mktemp -d`.

@@ -22,7 +22,7 @@ const LIBFUZZER_MARK: &[u8] = b"ERROR: libFuzzer: deadly signal";
 const AFL_DRIVER_MARKS: [&[u8]; 2] = [b"This binary is built for afl", b"This binary is built for AFL"];
 const AFL_MARK: &[u8] = b"__AFL_SHM_ID";
 
-pub struct Target {
+pub struct Harness {
     /// With the arguments as they were given.
     pub program: Program,
     pub options: RunOptions,
@@ -45,7 +45,7 @@ fn stamp(path: &Path) -> Stamp {
     path.metadata().ok().map(|file| (file.ino(), file.size(), file.mtime(), file.mtime_nsec()))
 }
 
-impl Target {
+impl Harness {
     /// Refuses what is plainly wrong, before anything is made.
     pub fn check(options: &RunOptions) -> Result<()> {
         LibraryCode::with_globs(&options.session.library_code)
@@ -60,8 +60,8 @@ impl Target {
     }
 
     /// Source files are built into `folder`, for `fuzzer` if they are a harness.
-    pub fn prepare(options: &RunOptions, fuzzer: Fuzzer, folder: &Path, stop: &Progress) -> Result<Target> {
-        Target::check(options)?;
+    pub fn prepare(options: &RunOptions, fuzzer: Fuzzer, folder: &Path, stop: &Progress) -> Result<Harness> {
+        Harness::check(options)?;
         let program = match compile::split_sources(&options.command) {
             ([], []) => return Err(TriageError::invalid("name a program or its source files, after `--`")),
             ([], [name, args @ ..]) => Program::find(name, args)?,
@@ -78,7 +78,7 @@ impl Target {
         let fuzzer =
             has(LIBFUZZER_MARK).then_some(Fuzzer::LibFuzzer).or(has(AFL_MARK).then_some(Fuzzer::Afl));
         let is_harness = fuzzer == Some(Fuzzer::LibFuzzer) || AFL_DRIVER_MARKS.into_iter().any(has);
-        Ok(Target {
+        Ok(Harness {
             program,
             options: options.clone(),
             fuzzer,

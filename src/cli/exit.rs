@@ -1,23 +1,23 @@
-//! Turns an error into one line on stderr and an exit status.
+//! The exit statuses, and how an error becomes one of them and a line on stderr.
 
 use std::io;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::CommandFactory;
+use clap::Command;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use color_eyre::Report;
 use raconteur_core::trace::TraceError;
-use raconteur_engine::EngineError;
 use raconteur_session::recording::RecordingError;
 
-use super::Cli;
-use super::interruptions::{Interrupted, killed_by};
 use super::output::say;
 use crate::triage::TriageError;
 
 pub const FAILED: u8 = 1;
 pub const WRONG_CALL: u8 = 2;
+pub const BUG_FOUND: u8 = 3;
+/// No bug was found, but not everything was checked.
+pub const NOT_ALL_CHECKED: u8 = 4;
 // `record` passes on the program's status, so it keeps to those that env(1) uses for its own.
 pub const RECORDER_FAILED: u8 = 125;
 const CANNOT_RUN: u8 = 126;
@@ -28,9 +28,19 @@ const NOT_FOUND: u8 = 127;
 #[error("{0}")]
 pub struct WrongCall(pub String);
 
-pub fn wrong_usage(mut error: clap::Error, is_record: bool) -> ExitCode {
+/// The status that a shell gives for death by `signal`.
+pub fn killed_by(signal: i32) -> ExitCode {
+    ExitCode::from(128 + signal as u8)
+}
+
+/// The command gave up because of this signal.
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted")]
+pub struct Interrupted(pub i32);
+
+pub fn wrong_usage(mut error: clap::Error, root: &Command, is_record: bool) -> ExitCode {
     if error.kind() == ErrorKind::UnknownArgument && error.get(ContextKind::SuggestedArg).is_none() {
-        let tip = match misspelt_command() {
+        let tip = match misspelt_command(root) {
             Some(word) => format!("{word:?} is neither a command nor a program on PATH"),
             None => "a program's own arguments go after `--`".into(),
         };
@@ -45,9 +55,9 @@ pub fn wrong_usage(mut error: clap::Error, is_record: bool) -> ExitCode {
 }
 
 /// A first word that is no command is taken for a TARGET, and then the next word gets the blame.
-fn misspelt_command() -> Option<String> {
+fn misspelt_command(root: &Command) -> Option<String> {
     let word = std::env::args_os().nth(1)?.into_string().ok()?;
-    let is_known = Cli::command().find_subcommand(&word).is_some() || which::which(&word).is_ok();
+    let is_known = root.find_subcommand(&word).is_some() || which::which(&word).is_ok();
     (!is_known && word.chars().all(char::is_alphabetic) && !Path::new(&word).exists()).then_some(word)
 }
 
@@ -71,9 +81,7 @@ pub fn explain(error: &Report, is_record: bool) -> ExitCode {
     };
     let status = match recording {
         Some(RecordingError::NotFound { .. }) => Some(NOT_FOUND),
-        Some(RecordingError::CannotRun { .. } | RecordingError::Engine(EngineError::CannotRun { .. })) => {
-            Some(CANNOT_RUN)
-        }
+        Some(error) if error.is_unrunnable() => Some(CANNOT_RUN),
         _ => None,
     };
     let is_wrong_call = status.is_some()

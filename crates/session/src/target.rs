@@ -1,0 +1,96 @@
+//! The one way from a name that a user gives to an open session.
+//!
+//! [`Target::resolve`] tells what the name is, and runs nothing, so that a front end can refuse a wrong
+//! call first. [`Target::open`] then gives the session. Between the two, a front end that shows a
+//! program's run records it by itself, and opens the resulting [`Target::Trace`].
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use raconteur_core::model::{AnalysisReport, Pid, Progress};
+use raconteur_core::trace::{Trace, TraceError};
+
+use crate::recording::{self, Program, RecordOptions, RecordingError, Store, is_core_file};
+use crate::{Result, Session, SessionOptions};
+
+/// Something to debug.
+#[derive(Clone, Debug)]
+pub enum Target {
+    /// It has yet to be recorded.
+    Program(Program),
+    Trace(Trace),
+    Core(PathBuf),
+    Process(Pid),
+    /// gdbserver or another remote stub, at `HOST:PORT`.
+    Remote(String),
+}
+
+impl Target {
+    /// Takes `name` as a core file, a trace's path, a program, or the name of a trace in the store, in
+    /// that order. A trace or a program is checked. Only a program takes `args`.
+    pub fn resolve(name: &OsStr, args: &[OsString]) -> Result<Target, RecordingError> {
+        let path = Path::new(name);
+        if is_core_file(path) {
+            return Ok(Target::Core(path.into()));
+        }
+        let not_a_program = match Program::find(name, args) {
+            Ok(program) if !args.is_empty() || !Trace::is_at(path) => return Ok(Target::Program(program)),
+            other => other.err(),
+        };
+        match (Store::find_trace(path), not_a_program) {
+            (Ok(_), _) if !args.is_empty() => Err(RecordingError::WrongTarget {
+                target: path.into(),
+                what: "a trace, whose arguments are fixed; leave out those after --",
+            }),
+            (Ok(trace), _) => Target::open_trace(&trace).map(Target::Trace),
+            _ if path.is_dir() => Err(TraceError::NotATrace(path.into()).into()),
+            (Err(error), None) | (_, Some(error)) => Err(error),
+        }
+    }
+
+    /// The core file or the trace at `path`, such as [`Session::target_path`] gave.
+    pub fn at(path: &Path) -> Result<Target, RecordingError> {
+        if is_core_file(path) {
+            Ok(Target::Core(path.into()))
+        } else {
+            Target::open_trace(path).map(Target::Trace)
+        }
+    }
+
+    /// Opens a trace that has been at rest, and so checks its files too.
+    pub fn open_trace(path: &Path) -> Result<Trace, RecordingError> {
+        let trace = recording::open_trace(path, &Progress::default())?;
+        trace.files()?;
+        Ok(trace)
+    }
+
+    /// Whether its session can move back in time. A core file and a live target have only a present.
+    pub fn has_past(&self) -> bool {
+        matches!(self, Target::Program(_) | Target::Trace(_))
+    }
+
+    /// Opens a session that reports to `progress`. A program is first recorded with the default options.
+    pub async fn open(self, options: SessionOptions, progress: Progress) -> Result<Session> {
+        let mut session = match self {
+            Target::Program(program) => {
+                let trace =
+                    recording::record_unattended(program, RecordOptions::default(), &progress).await?;
+                Session::on_trace(trace, options, progress.clone()).await
+            }
+            Target::Trace(trace) => Session::on_trace(trace, options, progress.clone()).await,
+            Target::Core(path) => Session::open_core(path, options).await,
+            Target::Process(pid) => Session::attach(pid, options).await,
+            Target::Remote(address) => Session::connect(&address, options).await,
+        }?;
+        session.set_progress(progress);
+        Ok(session)
+    }
+
+    /// Opens a session for as long as its report takes.
+    pub async fn report(self, options: SessionOptions, progress: Progress) -> Result<AnalysisReport> {
+        let mut session = self.open(options, progress).await?;
+        let report = session.report().await;
+        session.close().await;
+        report
+    }
+}
