@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::{self, Read};
 
 use raconteur_analysis::investigate::key_of_lines;
-use raconteur_analysis::logs::{Culprit, LogFinding, parse_log_with, wrappers_caller};
+use raconteur_analysis::logs::{KnownCause, LogFinding, parse_log_with, wrappers_caller};
 use raconteur_core::model::{
     AnalysisReport, BugClass, Confidence, Keyed, Location, Pid, Progress, Severity, SeverityLevel, Signal,
     Site, Tick, innermost_user_frame,
@@ -35,13 +35,13 @@ pub struct Account {
     /// Who wrote the log.
     pub reporter: Option<String>,
     /// Where its recordings put the root cause, in this build and in earlier ones, whose logs still join it.
-    pub culprits: Vec<Culprit>,
+    pub culprits: Vec<KnownCause>,
 }
 
 impl Account {
     pub fn of_recording(report: &AnalysisReport, options: &SessionOptions) -> Account {
         let report = report.clone();
-        let culprit = Culprit::of(&report.bug, &report.sites, &report.locations);
+        let culprit = KnownCause::of(&report.bug, &report.sites, &report.locations);
         Account {
             culprits: culprit.filter(|_| report.root_cause.is_some()).into_iter().collect(),
             bug: report.bug,
@@ -146,7 +146,7 @@ impl Account {
             innermost_user_frame(&root.stack).into_iter().chain(wrappers_caller(&self.bug, root)).collect();
         if let Some(key) = key_of_lines(&self.bug, &frames, session.symbols()) {
             self.dedup_key = key;
-            self.culprits.extend(Culprit::of(&self.bug, &self.sites, &self.locations));
+            self.culprits.extend(KnownCause::of(&self.bug, &self.sites, &self.locations));
         }
     }
 
@@ -173,7 +173,7 @@ impl Account {
 /// one recording whose cause it shows.
 pub fn join_logs(accounts: &[&Account]) -> Vec<usize> {
     let leader_of = |log: &Account| {
-        let is_shown = |culprit: &Culprit| culprit.is_shown_by(&log.bug, &log.sites, &log.locations);
+        let is_shown = |culprit: &KnownCause| culprit.is_shown_by(&log.bug, &log.sites, &log.locations);
         let mut same = (0..accounts.len()).filter(|&index| accounts[index].culprits.iter().any(is_shown));
         (log.basis == Basis::Log && log.culprits.is_empty())
             .then(|| same.next().filter(|_| same.next().is_none()))

@@ -71,7 +71,7 @@ impl LogFinding {
         // Valgrind prints only twelve frames unless it is told otherwise.
         let may_be_cut = report.is_unfinished() || report.reporter == Reporter::Valgrind;
         let printed = |role| report.stacks.iter().position(|stack| stack.role == role).map(|n| &stacks[n]);
-        let locate = |&(key, role): &(&'static str, Role)| {
+        let locate = |(key, role): (&'static str, Role)| {
             let named = report.place.as_ref().filter(|_| role == Role::Event);
             let named = named.map(|place| place.to_stack_frame(place.has_user_source(library_code), false));
             // A stack that ends before the user's code has no site to give. The log may be cut, or
@@ -81,7 +81,7 @@ impl LogFinding {
             };
             Some((key, place_in(printed(role).filter(is_telling), named, &bug)?))
         };
-        let places: Vec<_> = report.site_roles().iter().filter_map(locate).collect();
+        let places: Vec<_> = report.site_roles().filter_map(locate).collect();
         let sites: Keyed<Site> = places.iter().map(|(key, (site, _))| (*key, site.clone())).collect();
         let locations = places.into_iter().map(|(key, (_, location))| (key, location)).collect();
         LogFinding {

@@ -1,5 +1,6 @@
 //! When two reports are of one bug.
 
+use raconteur_core::model::site_key::{ALLOCATED_AT, RACED_AT};
 use raconteur_core::model::{AnalysisReport, BugClass, Keyed, Location, Site, StackFrame};
 use raconteur_core::{keys, pattern};
 use serde::{Deserialize, Serialize};
@@ -13,14 +14,14 @@ impl LogFinding {
     /// A log that shows only where the program died, as that of a null dereference does, cannot tell.
     pub fn is_same_bug_as(&self, recorded: &AnalysisReport) -> bool {
         recorded.root_cause.is_some()
-            && Culprit::of(&recorded.bug, &recorded.sites, &recorded.locations)
-                .is_some_and(|culprit| culprit.is_shown_by(&self.bug, &self.sites, &self.locations))
+            && KnownCause::of(&recorded.bug, &recorded.sites, &recorded.locations)
+                .is_some_and(|cause| cause.is_shown_by(&self.bug, &self.sites, &self.locations))
     }
 }
 
 /// What a log must show to be of a recording's bug.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Culprit {
+pub struct KnownCause {
     bug: BugClass,
     /// That of the root cause among the sites.
     key: String,
@@ -29,21 +30,21 @@ pub struct Culprit {
     caller: Option<Site>,
 }
 
-impl Culprit {
-    pub fn of(bug: &BugClass, sites: &Keyed<Site>, locations: &Keyed<Location>) -> Option<Culprit> {
-        Culprit::at(sites.iter().next()?.0, bug, sites, locations)
+impl KnownCause {
+    pub fn of(bug: &BugClass, sites: &Keyed<Site>, locations: &Keyed<Location>) -> Option<KnownCause> {
+        KnownCause::at(sites.iter().next()?.0, bug, sites, locations)
     }
 
     pub fn is_shown_by(&self, bug: &BugClass, sites: &Keyed<Site>, locations: &Keyed<Location>) -> bool {
-        let is_same_line = || Culprit::at(&self.key, bug, sites, locations).as_ref() == Some(self);
+        let is_same_line = || KnownCause::at(&self.key, bug, sites, locations).as_ref() == Some(self);
         let delete = locations.get(&self.key).and_then(destructors_caller);
         *bug == self.bug && (is_same_line() || delete.is_some_and(|call| call.site == self.site))
     }
 
-    fn at(key: &str, bug: &BugClass, sites: &Keyed<Site>, locations: &Keyed<Location>) -> Option<Culprit> {
+    fn at(key: &str, bug: &BugClass, sites: &Keyed<Site>, locations: &Keyed<Location>) -> Option<KnownCause> {
         let caller = locations.get(key).and_then(|root| wrappers_caller(bug, root));
         let (site, caller) = (sites.get(key)?.clone(), caller.map(|frame| frame.site.clone()));
-        Some(Culprit { bug: bug.clone(), key: key.into(), site, caller })
+        Some(KnownCause { bug: bug.clone(), key: key.into(), site, caller })
     }
 }
 
@@ -60,7 +61,7 @@ pub fn dedup_key(report: &Report, locations: &Keyed<Location>) -> String {
     let bug = report.class();
     let mut places: Vec<_> = locations.iter().collect();
     // Either access of a race may come second.
-    if let [first, second @ ("raced_at", _), ..] = &mut places[..]
+    if let [first, second @ (RACED_AT, _), ..] = &mut places[..]
         && (&second.1.function, second.1.line) < (&first.1.function, first.1.line)
     {
         std::mem::swap(&mut first.1, &mut second.1);
@@ -75,11 +76,11 @@ pub fn dedup_key(report: &Report, locations: &Keyed<Location>) -> String {
     marks.extend(
         places
             .iter()
-            .filter(|(key, _)| *key == "raced_at")
+            .filter(|(key, _)| *key == RACED_AT)
             .filter_map(|(_, other)| frame_of(other))
             .map(keys::frame_name),
     );
-    if let (Some(root), Some(birth)) = (root, locations.get("allocated_at"))
+    if let (Some(root), Some(birth)) = (root, locations.get(ALLOCATED_AT))
         && let (true, Some(line), Some(born)) = (root.function == birth.function, root.line, birth.line)
     {
         marks.push(format!("{} from the allocation", i64::from(line) - i64::from(born)));
@@ -102,9 +103,7 @@ fn particulars(report: &Report, bug: &BugClass, frame: Option<&StackFrame>) -> V
         _ if *bug == BugClass::NULL_DEREFERENCE => {
             [access, report.address().map(|offset| offset.to_string())]
         }
-        _ if bug.as_str().ends_with("buffer-overflow") && frame.is_some() => {
-            [access, report.variable.clone()]
-        }
+        _ if bug.is_overflow() && frame.is_some() => [access, report.variable.clone()],
         _ if report.message.starts_with(ODR_VIOLATION) => {
             [Some(ODR_VIOLATION.into()), report.variable.clone()]
         }

@@ -25,7 +25,7 @@ use raconteur_core::symbols::LibraryCode;
 
 pub use finding::{LogFinding, LogStack};
 pub use headline::Reporter;
-pub use joining::{Culprit, wrappers_caller};
+pub use joining::{KnownCause, wrappers_caller};
 pub use report::{Report, Role};
 pub use reports::Reports;
 

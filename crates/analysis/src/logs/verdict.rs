@@ -1,6 +1,7 @@
 //! What a report's words mean: its class, its sites and how bad it is.
 
-use raconteur_core::model::{BugClass, PAGE_SIZE, Severity, SeverityLevel};
+use raconteur_core::model::site_key::*;
+use raconteur_core::model::{BugClass, Harm, PAGE_SIZE, Severity, SeverityLevel};
 
 use super::aborts::MALLOC_ASSERTION;
 use super::headline::{PANICKED, Reporter};
@@ -63,33 +64,6 @@ const GLIBC_KINDS: [(&str, BugClass); 12] = [
     ("%N$", BugClass::FORMAT_STRING),
 ];
 
-/// Each class's sites, the root cause first, and the stack that shows each.
-const SITES: [(BugClass, &[(&str, Role)]); 17] = [
-    (
-        BugClass::USE_AFTER_FREE,
-        &[("freed_at", Role::Freed), ("allocated_at", Role::Allocated), ("used_at", Role::Event)],
-    ),
-    (
-        BugClass::DOUBLE_FREE,
-        &[("first_free_at", Role::Freed), ("allocated_at", Role::Allocated), ("second_free_at", Role::Event)],
-    ),
-    (BugClass::INVALID_FREE, &[("freed_at", Role::Event), ("allocated_at", Role::Allocated)]),
-    (BugClass::HEAP_BUFFER_OVERFLOW, &[("overflow_at", Role::Event), ("allocated_at", Role::Allocated)]),
-    (BugClass::STACK_BUFFER_OVERFLOW, &[("overflow_at", Role::Event), ("detected_at", Role::Event)]),
-    (BugClass::GLOBAL_BUFFER_OVERFLOW, &[("overflow_at", Role::Event)]),
-    (BugClass::FORMAT_STRING, &[("called_at", Role::Event)]),
-    (BugClass::STACK_EXHAUSTION, &[("recursion_at", Role::Event)]),
-    (BugClass::ASSERTION_FAILURE, &[("raised_at", Role::Event)]),
-    (BugClass::UNCAUGHT_EXCEPTION, &[("raised_at", Role::Event)]),
-    (BugClass::RUST_PANIC, &[("raised_at", Role::Event)]),
-    (BugClass::ABORT, &[("raised_at", Role::Event)]),
-    (BugClass::DEADLOCK, &[("blocked_at", Role::Event)]),
-    (BugClass::HANG, &[("blocked_at", Role::Event)]),
-    (BugClass::FAILED_EXIT, &[("exited_at", Role::Event)]),
-    (BugClass::MEMORY_LEAK, &[("allocated_at", Role::Event)]),
-    (BugClass::OUT_OF_MEMORY, &[("allocated_at", Role::Event)]),
-];
-
 impl Report {
     pub fn class(&self) -> BugClass {
         let message = self.message.as_str();
@@ -124,25 +98,32 @@ impl Report {
         })
     }
 
-    pub fn site_roles(&self) -> &'static [(&'static str, Role)] {
+    /// The keys of the sites that it can show, the root cause first, and the stack that shows each.
+    pub fn site_roles(&self) -> impl Iterator<Item = (&'static str, Role)> {
         let class = self.class();
-        match (self.reporter, SITES.into_iter().find(|(known, _)| *known == class)) {
-            // ThreadSanitizer takes a free for a write.
-            (Reporter::Thread, _) if class == BugClass::USE_AFTER_FREE => {
-                &[("freed_at", Role::Previous), ("used_at", Role::Event)]
-            }
-            (Reporter::Valgrind, _) if class == BugClass::UNINITIALIZED_READ => {
-                &[("used_at", Role::Event), ("created_at", Role::Created)]
-            }
-            _ if self.message.starts_with(ODR_VIOLATION) => {
-                &[("defined_at", Role::Event), ("also_defined_at", Role::Previous)]
-            }
+        let keys: &[&str] = match self.reporter {
+            Reporter::Thread if class == BugClass::USE_AFTER_FREE => &[FREED_AT, USED_AT],
+            Reporter::Valgrind if class == BugClass::UNINITIALIZED_READ => &[USED_AT, CREATED_AT],
+            _ if self.message.starts_with(ODR_VIOLATION) => &[DEFINED_AT, ALSO_DEFINED_AT],
             // glibc notices damage long after it was done.
-            (Reporter::Glibc, _) if class.as_str().ends_with("overflow") => &[("detected_at", Role::Event)],
-            (_, Some((_, sites))) => sites,
-            _ if class == BugClass::UNKNOWN => &[("crashed_at", Role::Event)],
-            _ => &[("used_at", Role::Event), ("raced_at", Role::Previous), ("allocated_at", Role::Allocated)],
-        }
+            Reporter::Glibc if class.is_overflow() => &[DETECTED_AT],
+            // Only a recording shows where a bad value came from.
+            _ if class.failure_key() == USED_AT && class != BugClass::USE_AFTER_FREE => {
+                &[USED_AT, RACED_AT, ALLOCATED_AT]
+            }
+            _ => class.site_keys(),
+        };
+        let role = move |key| match key {
+            _ if key == class.failure_key() => Role::Event,
+            // ThreadSanitizer takes a free for a write.
+            FREED_AT if self.reporter == Reporter::Thread => Role::Previous,
+            FREED_AT | FIRST_FREE_AT => Role::Freed,
+            ALLOCATED_AT => Role::Allocated,
+            RACED_AT | ALSO_DEFINED_AT => Role::Previous,
+            CREATED_AT => Role::Created,
+            _ => Role::Event,
+        };
+        keys.iter().map(move |&key| (key, role(key)))
     }
 
     /// A sentence on what the class is inferred from, if it is.
@@ -167,40 +148,18 @@ impl Report {
 
     pub fn severity(&self) -> Severity {
         let class = self.class();
-        let is_overflow = class.as_str().ends_with("buffer-overflow");
-        let is_stray = is_overflow || class == BugClass::WILD_POINTER;
-        let is_refusal =
-            ["Fatal glibc", "*** invalid open"].iter().any(|words| self.message.starts_with(words));
-        let is_misfreed = [
-            BugClass::USE_AFTER_FREE,
-            BugClass::USE_AFTER_RETURN,
-            BugClass::DOUBLE_FREE,
-            BugClass::INVALID_FREE,
-        ];
-        let is_unclear = [
-            BugClass::UNINITIALIZED_READ,
-            BugClass::DATA_RACE,
-            BugClass::UNDEFINED_BEHAVIOR,
-            BugClass::UNKNOWN,
-        ];
-        let (level, why) = match self.writes {
-            _ if is_misfreed.contains(&class) => {
-                (SeverityLevel::High, "Left unchecked, this lets two owners share the same memory.")
+        let is_refusal = class == BugClass::ASSERTION_FAILURE
+            || ["Fatal glibc", "*** invalid open"].iter().any(|words| self.message.starts_with(words));
+        let why = match class.harm() {
+            Harm::StrayAccess if self.writes == Some(true) => {
+                "Left unchecked, the write corrupts other memory."
             }
-            Some(true) if is_stray => {
-                (SeverityLevel::High, "Left unchecked, the write corrupts other memory.")
+            harm if harm != Harm::StaleOwner && self.reporter == Reporter::Glibc && !is_refusal => {
+                "glibc found memory corrupted, or about to be."
             }
-            _ if self.reporter == Reporter::Glibc && class != BugClass::ASSERTION_FAILURE && !is_refusal => {
-                (SeverityLevel::High, "glibc found memory corrupted, or about to be.")
-            }
-            _ if is_stray => (SeverityLevel::Medium, "Left unchecked, the access may disclose other memory."),
-            _ if is_unclear.contains(&class) => (
-                SeverityLevel::Medium,
-                "What follows is not defined, so damage to memory cannot be ruled out.",
-            ),
-            _ => (SeverityLevel::Low, "The program stops or wastes memory, with no sign of damage."),
+            _ => return class.default_severity(),
         };
-        Severity::new(level, why)
+        Severity::new(SeverityLevel::High, why)
     }
 
     fn passes_through(&self, function: &str) -> bool {

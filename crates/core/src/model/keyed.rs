@@ -2,11 +2,9 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::fmt;
-use std::marker::PhantomData;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::de::{MapAccess, Visitor};
+use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Values under names such as `freed_at`, in the order in which they were given.
@@ -50,21 +48,9 @@ impl<T: Serialize> Serialize for Keyed<T> {
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Keyed<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct InOrder<T>(PhantomData<T>);
-
-        impl<'de, T: Deserialize<'de>> Visitor<'de> for InOrder<T> {
-            type Value = Keyed<T>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("an object")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Keyed<T>, A::Error> {
-                std::iter::from_fn(|| map.next_entry::<String, T>().transpose()).collect()
-            }
-        }
-
-        deserializer.deserialize_map(InOrder(PhantomData))
+        // serde_json is built with `preserve_order`.
+        let entries = serde_json::Map::deserialize(deserializer)?.into_iter();
+        entries.map(|(key, value)| Ok((key, T::deserialize(value).map_err(D::Error::custom)?))).collect()
     }
 }
 

@@ -1,6 +1,7 @@
 //! The vocabulary that every other layer shares. It knows nothing of gdb, ptrace or files.
 
 mod address;
+mod bug_class;
 mod claim;
 mod coverage;
 mod heap;
@@ -11,11 +12,15 @@ mod progress;
 mod registers;
 mod report;
 pub mod schema;
+mod severity;
 mod signal;
 mod site;
+pub mod site_key;
 mod tick;
 
 pub use address::{AddrRange, GuestAddr, PAGE_SIZE};
+pub(crate) use bug_class::FOLLOW_PATH;
+pub use bug_class::{BugClass, Harm, Weakness};
 pub use claim::Claim;
 pub use coverage::Coverage;
 pub use heap::{AllocEvent, AllocKind, Chunk, HeapContext};
@@ -25,9 +30,9 @@ pub use path_text::lossy_path;
 pub use progress::{CancelOnDrop, Cancelled, Progress};
 pub use registers::{Gpr, Registers};
 pub use report::{
-    AnalysisReport, Basis, BugClass, Confidence, Crash, NarrationLine, OtherFinding, REPORT_SCHEMA_VERSION,
-    RootCause, Severity, SeverityLevel,
+    AnalysisReport, Basis, Confidence, Crash, NarrationLine, OtherFinding, REPORT_SCHEMA_VERSION, RootCause,
 };
+pub use severity::{Severity, SeverityLevel};
 pub use signal::Signal;
 pub use site::{Location, Site, StackFrame, innermost_user_frame};
 pub use tick::Tick;

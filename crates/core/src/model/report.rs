@@ -1,6 +1,5 @@
 //! The report: what went wrong, where, and how that is known.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -8,96 +7,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Claim, Coverage, GuestAddr, HeapContext, Keyed, Location, Pid, Site, StackFrame, ThreadId, Tick,
+    BugClass, Claim, Coverage, GuestAddr, HeapContext, Keyed, Location, Pid, Severity, SeverityLevel, Site,
+    StackFrame, ThreadId, Tick,
 };
 
 /// The version of the report's JSON. Fields may be added without changing it.
 pub const REPORT_SCHEMA_VERSION: u32 = 1;
-
-/// A kind of bug. In JSON it is its name, such as `use-after-free`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(transparent)]
-pub struct BugClass(Cow<'static, str>);
-
-impl BugClass {
-    /// Memory was used after it was freed.
-    pub const USE_AFTER_FREE: BugClass = BugClass::new("use-after-free");
-    /// A local variable was used after its function had returned.
-    pub const USE_AFTER_RETURN: BugClass = BugClass::new("use-after-return");
-    /// A chunk was freed twice.
-    pub const DOUBLE_FREE: BugClass = BugClass::new("double-free");
-    /// Something that no allocator had returned was freed.
-    pub const INVALID_FREE: BugClass = BugClass::new("invalid-free");
-    /// An access ran outside a chunk.
-    pub const HEAP_BUFFER_OVERFLOW: BugClass = BugClass::new("heap-buffer-overflow");
-    /// An access ran outside an array on the stack.
-    pub const STACK_BUFFER_OVERFLOW: BugClass = BugClass::new("stack-buffer-overflow");
-    /// An access ran outside a global.
-    pub const GLOBAL_BUFFER_OVERFLOW: BugClass = BugClass::new("global-buffer-overflow");
-    /// Data was used as the format of a `printf`.
-    pub const FORMAT_STRING: BugClass = BugClass::new("format-string");
-    /// A null pointer was followed.
-    pub const NULL_DEREFERENCE: BugClass = BugClass::new("null-dereference");
-    /// A pointer to nothing usable was followed.
-    pub const WILD_POINTER: BugClass = BugClass::new("wild-pointer");
-    /// An integer was divided by zero.
-    pub const DIVIDE_BY_ZERO: BugClass = BugClass::new("divide-by-zero");
-    /// A thread ran out of stack.
-    pub const STACK_EXHAUSTION: BugClass = BugClass::new("stack-exhaustion");
-    /// An assertion did not hold.
-    pub const ASSERTION_FAILURE: BugClass = BugClass::new("assertion-failure");
-    /// A C++ exception reached `std::terminate`.
-    pub const UNCAUGHT_EXCEPTION: BugClass = BugClass::new("uncaught-exception");
-    /// Rust code panicked.
-    pub const RUST_PANIC: BugClass = BugClass::new("rust-panic");
-    /// Go code panicked, or its runtime gave up, and no other class fits.
-    pub const GO_PANIC: BugClass = BugClass::new("go-panic");
-    /// The program aborted itself.
-    pub const ABORT: BugClass = BugClass::new("abort");
-    /// Threads waited for each other.
-    pub const DEADLOCK: BugClass = BugClass::new("deadlock");
-    /// The program ran into the time limit.
-    pub const HANG: BugClass = BugClass::new("hang");
-    /// Something outside ended the program, and nothing was found.
-    pub const STOPPED: BugClass = BugClass::new("stopped");
-    /// The status was not 0, and nothing else was found.
-    pub const FAILED_EXIT: BugClass = BugClass::new("failed-exit");
-    /// Chunks were lost without being freed.
-    pub const MEMORY_LEAK: BugClass = BugClass::new("memory-leak");
-    /// Two threads touched the same memory with nothing to order them, as a sanitizer reported.
-    pub const DATA_RACE: BugClass = BugClass::new("data-race");
-    /// A value that was never set was used, as a sanitizer reported.
-    pub const UNINITIALIZED_READ: BugClass = BugClass::new("uninitialized-read");
-    /// Something that the language leaves undefined, and that has no class of its own.
-    pub const UNDEFINED_BEHAVIOR: BugClass = BugClass::new("undefined-behavior");
-    /// More memory was asked for than a sanitizer or a fuzzer allows.
-    pub const OUT_OF_MEMORY: BugClass = BugClass::new("out-of-memory");
-    /// The program crashed and no investigator can say why.
-    pub const UNKNOWN: BugClass = BugClass::new("unknown");
-    /// The program exited with 0, and nothing was found.
-    pub const NONE: BugClass = BugClass::new("none");
-
-    /// A class of your own. Names are in kebab case.
-    pub const fn new(name: &'static str) -> BugClass {
-        BugClass(Cow::Borrowed(name))
-    }
-
-    /// The name.
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    /// Whether this says that something is wrong with the program: all but `none` and `stopped`.
-    pub fn is_bug(&self) -> bool {
-        *self != BugClass::NONE && *self != BugClass::STOPPED
-    }
-}
-
-impl fmt::Display for BugClass {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
-    }
-}
 
 /// Everything that the investigation found.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -181,6 +96,12 @@ impl AnalysisReport {
             claims: Vec::new(),
             heap_context: None,
         }
+    }
+
+    /// The finding that the report leads with, in the form of those beside it.
+    pub fn main_finding(&self) -> OtherFinding {
+        let AnalysisReport { bug, summary, sites, ticks, locations, confidence, severity, .. } = self.clone();
+        OtherFinding { bug, summary, sites, ticks, locations, confidence, severity, pid: None }
     }
 
     /// Whether the run has a bug: the report's own, or one in another process that was not meant to die.
@@ -282,51 +203,6 @@ pub struct Crash {
     pub thread: ThreadId,
     /// That thread's call stack, innermost first.
     pub stack: Vec<StackFrame>,
-}
-
-/// How bad a finding is.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Severity {
-    /// The grade.
-    pub level: SeverityLevel,
-    /// One sentence, from the evidence.
-    pub why: String,
-}
-
-impl Severity {
-    pub fn new(level: SeverityLevel, why: impl Into<String>) -> Severity {
-        Severity { level, why: why.into() }
-    }
-}
-
-/// The grades of [`Severity`], mildest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum SeverityLevel {
-    /// Nothing is wrong.
-    None,
-    /// The program stops, and its memory is intact.
-    Low,
-    /// Memory may be disclosed.
-    Medium,
-    /// Memory is corrupted.
-    High,
-    /// Control flow, or the target of a write, can be steered.
-    Critical,
-}
-
-impl fmt::Display for SeverityLevel {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            SeverityLevel::None => "none",
-            SeverityLevel::Low => "low",
-            SeverityLevel::Medium => "medium",
-            SeverityLevel::High => "high",
-            SeverityLevel::Critical => "critical",
-        })
-    }
 }
 
 /// A finding beside the main one.

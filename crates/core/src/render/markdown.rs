@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::model::{AnalysisReport, Coverage, Location};
+use crate::model::{AnalysisReport, Coverage, Location, OtherFinding};
 use crate::prose::{printable, quoted_bytes};
 use crate::trace::Trace;
 
@@ -21,12 +21,8 @@ impl AnalysisReport {
 
     /// The same, with excerpts from whatever `source` finds for a path.
     pub fn to_markdown_from(&self, source: Sources<'_>) -> String {
-        let place = self
-            .sites
-            .iter()
-            .next()
-            .map(|(_, site)| format!(" at {}", code(site.as_str())))
-            .unwrap_or_default();
+        let first = self.sites.iter().next();
+        let place = first.map(|(_, site)| format!(" at {}", code(site.as_str()))).unwrap_or_default();
         let mut blocks = vec![format!("# {}{place}", self.bug), text(&self.summary)];
         let mut facts = Vec::new();
         facts.extend(self.root_cause.iter().map(|root| {
@@ -49,31 +45,20 @@ impl AnalysisReport {
                 blocks.push(stack(location));
             }
         }
-        if !self.evidence.is_empty() {
-            let value =
-                |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-            let rows: Vec<_> = self
-                .evidence
-                .iter()
-                .map(|(key, fact)| format!("- {}: {}", key.replace('_', " "), code(&value(fact))))
-                .collect();
-            blocks.extend(["## Evidence".to_owned(), rows.join("\n")]);
-        }
-        if !self.other_findings.is_empty() {
-            let rows: Vec<_> = self
-                .other_findings
-                .iter()
-                .map(|other| format!("- **{}:** {}", other.bug, text(&other.summary)))
-                .collect();
-            blocks.extend(["## Other findings".to_owned(), rows.join("\n")]);
-        }
+        let mut list = |title: &str, rows: Vec<String>| {
+            blocks.extend((!rows.is_empty()).then(|| format!("## {title}\n\n{}", rows.join("\n"))));
+        };
+        let fact = |(key, value): (&String, &serde_json::Value)| {
+            let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            format!("- {}: {}", key.replace('_', " "), code(&value))
+        };
+        list("Evidence", self.evidence.iter().map(fact).collect());
+        let other = |other: &OtherFinding| format!("- **{}:** {}", other.bug, text(&other.summary));
+        list("Other findings", self.other_findings.iter().map(other).collect());
         let gap = |entry: &Coverage| {
             format!("- **{}:** {}", text(&entry.check), text(entry.why.as_deref().unwrap_or("")))
         };
-        let gaps: Vec<_> = self.incomplete_checks().map(gap).collect();
-        if !gaps.is_empty() {
-            blocks.extend(["## Not checked".to_owned(), gaps.join("\n")]);
-        }
+        list("Not checked", self.incomplete_checks().map(gap).collect());
         let command = match self.trace.to_str() {
             Some(trace) => format!("raconteur replay {}", shlex::try_quote(trace).unwrap_or_default()),
             None => format!("raconteur replay {}", quoted_bytes(self.trace.as_os_str().as_encoded_bytes())),

@@ -52,7 +52,7 @@ fn describe(case: &mut Case<'_>, objection: &Objection) -> Result<Finding> {
     );
     let bearing =
         if objection.is_fatal(&mut case.run)? { Bearing::Symptom } else { Bearing::Aside(scene.tick) };
-    let mut keys = report.site_roles().iter().filter(|(_, role)| *role == Role::Event).map(|(key, _)| *key);
+    let mut keys = report.site_roles().filter(|(_, role)| *role == Role::Event).map(|(key, _)| key);
     let finding = Finding::new(bug.clone(), bearing, summary)
         .root_cause(
             keys.next().unwrap_or("used_at"),

@@ -31,33 +31,23 @@ impl AnalysisReport {
     /// A SARIF log with one result for each finding. A run with no bug has none. Paths are relative to
     /// the repository that the current folder is in.
     pub fn to_sarif(&self) -> Value {
-        let main = self.bug.is_bug().then(|| Alert {
-            bug: &self.bug,
-            summary: &self.summary,
-            severity: self.severity.level,
-            locations: &self.locations,
-            ticks: &self.ticks,
-            dedup_key: Some(&self.dedup_key),
+        let main = self.bug.is_bug().then(|| self.main_finding());
+        let keyed = main.iter().map(|main| (main, Some(self.dedup_key.as_str())));
+        let findings = keyed.chain(self.other_findings.iter().map(|other| (other, None)));
+        let alerts = findings.map(|(finding, dedup_key)| Alert {
+            bug: &finding.bug,
+            summary: &finding.summary,
+            severity: finding.severity.level,
+            locations: &finding.locations,
+            ticks: &finding.ticks,
+            dedup_key,
             subject: &self.trace,
-            extra: json!({ "properties": { "confidence": self.confidence } }),
+            extra: json!({ "properties": { "confidence": finding.confidence } }),
         });
-        let others = self.other_findings.iter().map(|other| Alert {
-            bug: &other.bug,
-            summary: &other.summary,
-            severity: other.severity.level,
-            locations: &other.locations,
-            ticks: &other.ticks,
-            dedup_key: None,
-            subject: &self.trace,
-            extra: json!({ "properties": { "confidence": other.confidence } }),
-        });
-        let mut log = log(&main.into_iter().chain(others).collect::<Vec<_>>());
+        let mut log = log(&alerts.collect::<Vec<_>>());
         let missed = self.incomplete_checks().map(|check| {
-            let text = format!(
-                "The {} check is incomplete. {}",
-                check.check,
-                check.why.as_deref().unwrap_or_default()
-            );
+            let why = check.why.as_deref().unwrap_or_default();
+            let text = format!("The {} check is incomplete. {why}", check.check);
             json!({ "level": "warning", "message": { "text": plain_message(&text) } })
         });
         log["runs"][0]["invocations"] = json!([{ "executionSuccessful": true, "toolExecutionNotifications": missed.collect::<Vec<_>>() }]);
@@ -95,7 +85,7 @@ fn line_hashes(alerts: &[Alert<'_>], checkout: &Checkout) -> Vec<String> {
         alerts.iter().map(|alert| (alert.bug.as_str(), alert.primary(checkout).place)).collect();
     let mut counts = HashMap::new();
     places.iter().for_each(|place| *counts.entry(place).or_insert(0) += 1);
-    let hash = |(alert, key): (&Alert<'_>, &(_, Place<'_>))| {
+    let hash = |(alert, key): (&Alert<'_>, &(_, FileLine<'_>))| {
         let of_line = || line_hash::of(&checkout.read(key.1.file)?, key.1.line?);
         (counts[key] == 1).then(of_line).flatten().unwrap_or_else(|| alert.hash())
     };
@@ -104,16 +94,16 @@ fn line_hashes(alerts: &[Alert<'_>], checkout: &Checkout) -> Vec<String> {
 
 /// A line of a source file, or another file as a whole.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Place<'a> {
+struct FileLine<'a> {
     file: &'a Path,
     line: Option<u32>,
 }
 
 /// One of a finding's sites.
-struct Step<'a> {
+struct FlowStep<'a> {
     key: Option<&'a str>,
     function: Option<&'a str>,
-    place: Place<'a>,
+    place: FileLine<'a>,
 }
 
 impl<'a> Alert<'a> {
@@ -141,23 +131,27 @@ impl<'a> Alert<'a> {
     }
 
     /// The root cause first.
-    fn steps(&self) -> impl Iterator<Item = Step<'a>> {
+    fn steps(&self) -> impl Iterator<Item = FlowStep<'a>> {
         self.locations.iter().map(|(key, location)| {
             let in_source = location.path.as_deref().zip(location.line.filter(|&line| line > 0));
             let module = innermost_user_frame(&location.stack).and_then(|frame| frame.module.as_deref());
             let place = match in_source {
-                Some((path, line)) => Place { file: path.as_ref(), line: Some(line) },
-                None => Place { file: module.map_or(self.subject, Path::new), line: None },
+                Some((path, line)) => FileLine { file: path.as_ref(), line: Some(line) },
+                None => FileLine { file: module.map_or(self.subject, Path::new), line: None },
             };
-            Step { key: Some(key), function: location.function.as_deref(), place }
+            FlowStep { key: Some(key), function: location.function.as_deref(), place }
         })
     }
 
     /// The first site that can be shown best: a line in the repository, any line, or else a file.
-    fn primary(&self, checkout: &Checkout) -> Step<'a> {
+    fn primary(&self, checkout: &Checkout) -> FlowStep<'a> {
         let best =
             self.steps().min_by_key(|step| (step.place.line.is_none(), !checkout.holds(step.place.file)));
-        best.unwrap_or(Step { key: None, function: None, place: Place { file: self.subject, line: None } })
+        best.unwrap_or(FlowStep {
+            key: None,
+            function: None,
+            place: FileLine { file: self.subject, line: None },
+        })
     }
 
     /// It leaves out lines, so that it survives edits.
@@ -172,7 +166,7 @@ impl<'a> Alert<'a> {
     }
 }
 
-impl Step<'_> {
+impl FlowStep<'_> {
     fn location(&self, checkout: &Checkout) -> Value {
         let mut value = json!({ "physicalLocation": {
             "artifactLocation": checkout.artifact_location(self.place.file),
