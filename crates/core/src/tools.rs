@@ -1,6 +1,12 @@
-//! The other programs that raconteur runs, and how to get them.
+//! The other programs that raconteur runs: how to get them, and how to keep them from outliving it.
 
+use std::io;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use nix::sys::signal::Signal;
+use nix::unistd::{getpid, getppid, setsid};
 
 /// A tool was not found. The message says how to get it.
 #[derive(Debug, thiserror::Error)]
@@ -77,4 +83,21 @@ impl Tool {
             () => format!("{sudo}apt-get update && {sudo}apt-get install -y {apt}"),
         }
     }
+}
+
+/// Has the kernel send `signal` to the child when the thread that spawns it ends, even by SIGKILL. With
+/// `own_session`, neither the terminal's signals nor those to our process group reach the child.
+#[allow(unsafe_code)]
+pub fn die_with_parent(command: &mut Command, signal: Signal, own_session: bool) {
+    let parent = getpid();
+    let prepare = move || {
+        if own_session {
+            setsid()?;
+        }
+        nix::sys::prctl::set_pdeathsig(signal)?;
+        // No signal comes for a parent that has died already.
+        if getppid() == parent { Ok(()) } else { Err(io::ErrorKind::NotFound.into()) }
+    };
+    // SAFETY: `prepare` makes only system calls and allocates nothing, as is required after fork.
+    unsafe { command.pre_exec(prepare) };
 }

@@ -10,14 +10,13 @@ mod forks;
 use std::collections::HashMap;
 use std::path::Path;
 
-use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGPIPE, SIGSEGV, SIGSYS, SIGTRAP};
+use libc::SIGPIPE;
 
 use self::forks::{Fork, forks};
-use super::index::find_stream;
-use super::{CutReason, Ending, FileId, History, Origin, StreamId, StreamInfo, Trace};
+use super::index::{find_stream, last_image};
+use super::{CutReason, Ending, FileId, History, Origin, StreamId, StreamInfo, Trace, crashed};
 use crate::symbols::file_holds;
 
-const CRASH_SIGNALS: [i32; 7] = [SIGSEGV, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS];
 const SYSTEM_FOLDERS: [&str; 6] = ["/bin", "/sbin", "/lib", "/usr/bin", "/usr/sbin", "/usr/lib"];
 /// Programs that run others and are often installed outside the system's folders.
 const RUNNERS: [&str; 19] = [
@@ -45,58 +44,47 @@ const SANITIZER_LIBRARIES: [&str; 5] = ["libasan.", "libtsan.", "liblsan.", "lib
 /// Text that every sanitizer's runtime holds, even when it is linked in and stripped.
 pub const SANITIZER_MARK: &str = "SanitizerTool";
 
-/// The program that a process ended as, after any execs.
-pub fn last_image<'a>(streams: &'a [StreamInfo], mut stream: &'a StreamInfo) -> &'a StreamInfo {
-    while let Ending::Exec { next } = stream.ending
-        && let Some(next) = find_stream(streams, next)
-    {
-        stream = next;
-    }
-    stream
-}
-
 /// A child process that has been judged.
 #[derive(Clone, Copy)]
-struct Child<'a> {
+struct JudgedChild<'a> {
     /// The stream that it began as.
     first: &'a StreamInfo,
     process: &'a StreamInfo,
     blamed: &'a StreamInfo,
 }
 
-impl Trace {
-    /// The process that crashed, or else the one that was launched.
-    pub fn default_stream(&self) -> StreamId {
-        *self.culprit().get_or_init(|| Blame::new(self).culprit())
-    }
+/// The process that crashed, or else the one that was launched.
+pub fn default_stream(trace: &Trace) -> StreamId {
+    *trace.blamed().get_or_init(|| Blame::new(trace).culprit())
+}
 
-    /// Whether the stream's program is a shell, a build tool or the like.
-    pub fn runs_tool(&self, stream: &StreamInfo) -> bool {
-        self.original_path(stream.header.executable).is_some_and(is_tool)
-    }
+/// Whether the stream's program is a shell, a build tool or the like.
+pub fn runs_tool(trace: &Trace, stream: &StreamInfo) -> bool {
+    trace.original_path(stream.header.executable).is_some_and(is_tool)
+}
 
-    /// Whether some process had a sanitizer, which may have written a report anywhere.
-    pub fn has_sanitizer(&self) -> bool {
-        let (mut blame, mut files) = (Blame::new(self), (0..).map_while(|id| self.original_path(FileId(id))));
-        let is_linked_in = |stream: &StreamInfo| {
-            !self.runs_tool(stream) && blame.holds(stream.header.executable, SANITIZER_MARK)
-        };
-        files.any(is_sanitizer_library) || self.streams().iter().any(is_linked_in)
-    }
+/// Whether some process had a sanitizer, which may have written a report anywhere.
+pub fn has_sanitizer(trace: &Trace) -> bool {
+    let (mut blame, mut files) = (Blame::new(trace), (0..).map_while(|id| trace.original_path(FileId(id))));
+    let is_linked_in = |stream: &StreamInfo| {
+        !runs_tool(trace, stream) && blame.holds(stream.header.executable, SANITIZER_MARK)
+    };
+    files.any(is_sanitizer_library) || trace.streams().iter().any(is_linked_in)
+}
 
-    /// Whether a child failed where the run's status need not show it: one that the blame falls on, or
-    /// another program that crashed. A copy of its parent that crashed may be a death test.
-    pub fn hides_failure(&self) -> bool {
-        let (streams, blamed) = (self.streams(), self.default_stream());
-        let is_other_program = |stream: &StreamInfo| {
-            let parent = stream.parent().and_then(|parent| find_stream(streams, parent));
-            parent.is_some_and(|parent| parent.header.executable != stream.header.executable)
-        };
-        streams.iter().any(|stream| {
-            (stream.id == blamed && failed(&stream.ending))
-                || (crashed(&stream.ending) && is_other_program(stream))
-        })
-    }
+/// Whether a child failed where the run's status need not show it: one that the blame falls on, or
+/// another program that crashed. Unlike [`Trace::has_crash`], it excuses a copy of its parent that crashed,
+/// which may be a death test.
+pub fn child_failed(trace: &Trace) -> bool {
+    let (streams, blamed) = (trace.streams(), default_stream(trace));
+    let is_other_program = |stream: &StreamInfo| {
+        let parent = stream.parent().and_then(|parent| find_stream(streams, parent));
+        parent.is_some_and(|parent| parent.header.executable != stream.header.executable)
+    };
+    streams.iter().any(|stream| {
+        (stream.id == blamed && failed(&stream.ending))
+            || (crashed(&stream.ending) && is_other_program(stream))
+    })
 }
 
 /// Remembers the answers that take reading a stream or a file.
@@ -115,7 +103,7 @@ impl<'a> Blame<'a> {
     fn culprit(&mut self) -> StreamId {
         let streams = self.trace.streams();
         // Children have higher ids than their parents, so going backward judges them first.
-        let mut children: HashMap<StreamId, Vec<Child>> = HashMap::new();
+        let mut children: HashMap<StreamId, Vec<JudgedChild>> = HashMap::new();
         let mut verdict = streams[0].id;
         for first in streams.iter().rev() {
             let process = last_image(streams, first);
@@ -124,7 +112,8 @@ impl<'a> Blame<'a> {
                 continue;
             }
             let own = children.remove(&process.id).unwrap_or_default();
-            let child = Child { first, process, blamed: self.pass_down(process, own).unwrap_or(process) };
+            let child =
+                JudgedChild { first, process, blamed: self.pass_down(process, own).unwrap_or(process) };
             match parent {
                 Some(parent) => children.entry(last_image(streams, parent).id).or_default().push(child),
                 None => verdict = child.blamed.id,
@@ -134,47 +123,51 @@ impl<'a> Blame<'a> {
     }
 
     /// The descendant that is to blame in place of `parent`, if one is.
-    fn pass_down(&mut self, parent: &StreamInfo, mut children: Vec<Child<'a>>) -> Option<&'a StreamInfo> {
+    fn pass_down(
+        &mut self,
+        parent: &StreamInfo,
+        mut children: Vec<JudgedChild<'a>>,
+    ) -> Option<&'a StreamInfo> {
         let last_to_end = children.iter().map(|child| child.process.end_time).max();
         children.retain(|child| failed(&child.blamed.ending));
         children.retain(|child| match failed(&parent.ending) {
             true => self.explains(child, parent, Some(child.process.end_time) == last_to_end),
-            false => self.trace.runs_tool(parent) && self.is_overlooked(child),
+            false => runs_tool(self.trace, parent) && self.is_overlooked(child),
         });
-        let chosen = children.into_iter().max_by_key(|Child { process, blamed, .. }| {
-            (self.died(blamed), failed(&process.ending), !self.trace.runs_tool(blamed), process.end_time)
+        let chosen = children.into_iter().max_by_key(|JudgedChild { process, blamed, .. }| {
+            (self.died(blamed), failed(&process.ending), !runs_tool(self.trace, blamed), process.end_time)
         });
         chosen.map(|child| child.blamed)
     }
 
-    fn explains(&mut self, child: &Child<'_>, parent: &StreamInfo, is_last: bool) -> bool {
+    fn explains(&mut self, child: &JudgedChild<'_>, parent: &StreamInfo, is_last: bool) -> bool {
         match (&parent.ending, &child.process.ending) {
             // A wrapper such as timeout(1) dies of its child's signal by sending it to itself.
             (Ending::Killed(own), _) if crashed(&parent.ending) => {
                 own.code <= 0
                     && matches!(&child.process.ending, Ending::Killed(its) if its.signal == own.signal)
-                    && (self.trace.runs_tool(parent)
+                    && (runs_tool(self.trace, parent)
                         && parent.header.executable != child.process.header.executable)
             }
             _ if self.is_death_test(child.process) => false,
             _ if self.died(child.blamed) => true,
-            _ if self.trace.runs_tool(parent) && !self.trace.runs_tool(child.blamed) => true,
+            _ if runs_tool(self.trace, parent) && !runs_tool(self.trace, child.blamed) => true,
             (Ending::Exited { status }, Ending::Exited { status: its }) => {
                 status == its
                     && is_last
-                    && (self.trace.runs_tool(parent) || !self.trace.runs_tool(child.blamed))
+                    && (runs_tool(self.trace, parent) || !runs_tool(self.trace, child.blamed))
             }
             _ => false,
         }
     }
 
     /// Whether a failure counts though the tool that ran `child` succeeded.
-    fn is_overlooked(&mut self, child: &Child<'_>) -> bool {
+    fn is_overlooked(&mut self, child: &JudgedChild<'_>) -> bool {
         let has_ended = !matches!(child.blamed.ending, Ending::CutShort(_));
         !failed(&child.process.ending)
             || self.is_ended_by_sanitizer(child.blamed)
             || (has_ended
-                && (crashed(&child.blamed.ending) || !self.trace.runs_tool(child.blamed))
+                && (crashed(&child.blamed.ending) || !runs_tool(self.trace, child.blamed))
                 && self.fork_of(child.first).is_some_and(|fork| fork.feeds_pipeline))
     }
 
@@ -187,11 +180,11 @@ impl<'a> Blame<'a> {
         let (trace, executable) = (self.trace, process.header.executable);
         // A shell's forks are many, and each would cost reading its parent's events again.
         let is_subshell =
-            self.trace.runs_tool(process) && matches!(process.header.origin, Origin::Fork { .. });
+            runs_tool(self.trace, process) && matches!(process.header.origin, Origin::Fork { .. });
         if is_subshell || !matches!(process.ending, Ending::Exited { status } if status != 0) {
             return false;
         }
-        let is_linked_in = !self.trace.runs_tool(process) && self.holds(executable, SANITIZER_MARK);
+        let is_linked_in = !runs_tool(self.trace, process) && self.holds(executable, SANITIZER_MARK);
         *self.sanitized.entry(process.id).or_insert_with(|| {
             let mut files = (0..).map_while(|id| trace.original_path(FileId(id)));
             let exited_from = || {
@@ -214,7 +207,7 @@ impl<'a> Blame<'a> {
     /// GoogleTest runs a death test in a fork, or in its own program again with a flag.
     fn is_death_test(&mut self, process: &StreamInfo) -> bool {
         process.header.argv.iter().any(|word| word.starts_with(b"--gtest_internal_run_death_test="))
-            || (!self.trace.runs_tool(process)
+            || (!runs_tool(self.trace, process)
                 && self.fork_of(process).is_some_and(|fork| fork.is_captured)
                 && self.holds(process.header.executable, "DeathTest"))
     }
@@ -243,10 +236,6 @@ fn failed(ending: &Ending) -> bool {
         Ending::CutShort(reason) => *reason != CutReason::Outlived,
         Ending::Exec { .. } => false,
     }
-}
-
-pub fn crashed(ending: &Ending) -> bool {
-    matches!(ending, Ending::Killed(info) if CRASH_SIGNALS.contains(&info.signal.0))
 }
 
 /// Whether a file lies in one of the system's folders.

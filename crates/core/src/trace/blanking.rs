@@ -14,16 +14,14 @@ use aho_corasick::AhoCorasick;
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use rustc_hash::FxHashMap;
 
+use super::codec::{COMPRESSION_LEVEL, events_in};
 use super::error::{Result, TraceError};
 use super::files::{FILES_FOLDER, private_temporary_folder};
-use super::journal::{Chunk, HEADER_LEN, JournalWriter, Kind};
-use super::reader::events_in;
-use super::secrets::Secret;
-use super::writer::COMPRESSION_LEVEL;
+use super::journal::{ChunkKind, HEADER_LEN, JournalChunk, JournalWriter};
+use super::secrets::{BLANK, Secret};
 use super::{Cause, Effect, Event, StreamId, Trace};
 use crate::model::{Progress, ThreadId};
 
-pub const BLANK: u8 = b'x';
 /// Shorter runs of input match by chance, and blanking those would change the run.
 const FRAGMENT_OF_INPUT: usize = 12;
 /// A saved stack or register is seldom read again, so a chance match there is harmless.
@@ -53,7 +51,7 @@ enum FlowKind {
 }
 
 #[derive(Default)]
-struct Flow {
+struct ByteFlow {
     /// How many bytes of it have gone by.
     offset: usize,
     /// The last of those, with which a fragment may begin.
@@ -62,7 +60,7 @@ struct Flow {
     found: VecDeque<Range<usize>>,
 }
 
-type Flows = FxHashMap<(StreamId, FlowKind), Flow>;
+type Flows = FxHashMap<(StreamId, FlowKind), ByteFlow>;
 
 impl Secret {
     /// The value as programs pass it on: in hex, percent-encoded, and within base64.
@@ -136,7 +134,7 @@ impl Needles {
     }
 }
 
-impl Flow {
+impl ByteFlow {
     fn search(&mut self, bytes: &[u8], needles: &Needles) {
         let (base, mut window) = (self.offset - self.tail.len(), std::mem::take(&mut self.tail));
         window.extend(bytes);
@@ -189,27 +187,21 @@ fn visit_bytes(event: &mut Event, mut visit: impl FnMut(FlowKind, &mut [u8])) {
     }
 }
 
-impl Trace {
-    /// A temporary copy without the secrets. It has no notes, and may not replay.
+impl Blanker {
+    /// A temporary copy of `trace` without the secrets. It has no notes, and may not replay.
     /// `amend` has the last word on each event.
-    pub fn blanked(
-        &self,
-        blanker: &Blanker,
-        amend: &dyn Fn(&mut Event),
-        progress: &Progress,
-    ) -> Result<Trace> {
-        let journal = self.journal();
-        let mut chunks: Vec<Chunk> = Vec::new();
-        while let Some(chunk) = journal.chunk_at(chunks.last().map_or(HEADER_LEN, Chunk::end))? {
+    pub fn copy_of(&self, trace: &Trace, amend: &dyn Fn(&mut Event), progress: &Progress) -> Result<Trace> {
+        let journal = trace.journal();
+        let mut chunks: Vec<JournalChunk> = Vec::new();
+        while let Some(chunk) = journal.chunk_at(chunks.last().map_or(HEADER_LEN, JournalChunk::end))? {
             chunks.push(chunk);
         }
         let mut flows = Flows::default();
-        for chunk in chunks.iter().filter(|chunk| chunk.kind == Kind::EVENTS) {
+        for chunk in chunks.iter().filter(|chunk| chunk.kind == ChunkKind::EVENTS) {
             progress.report(chunk.offset, 2 * journal.len);
             for event in &mut events_in(journal, chunk)? {
                 visit_bytes(event, |kind, bytes| {
-                    let needles =
-                        if kind == FlowKind::SavedState { &blanker.in_state } else { &blanker.in_input };
+                    let needles = if kind == FlowKind::SavedState { &self.in_state } else { &self.in_input };
                     flows.entry((chunk.stream, kind)).or_default().search(bytes, needles);
                 });
             }
@@ -222,10 +214,10 @@ impl Trace {
         for chunk in &chunks {
             progress.report(journal.len + chunk.offset, 2 * journal.len);
             let payload = match chunk.kind {
-                Kind::EVENTS => {
+                ChunkKind::EVENTS => {
                     let mut encoded = Vec::new();
                     for mut event in events_in(journal, chunk)? {
-                        blank_event(&mut event, chunk.stream, &mut flows, blanker);
+                        blank_event(&mut event, chunk.stream, &mut flows, self);
                         amend(&mut event);
                         postcard::to_io(&event, &mut encoded).map_err(|_| TraceError::EventTooLarge)?;
                     }
@@ -233,8 +225,8 @@ impl Trace {
                 }
                 kind => {
                     let mut record = journal.payload(chunk)?;
-                    if kind != Kind::FILE {
-                        blanker.blank(&mut record);
+                    if kind != ChunkKind::FILE {
+                        self.blank(&mut record);
                     }
                     record
                 }
@@ -245,10 +237,10 @@ impl Trace {
             copy.seal()?;
         }
         drop(copy);
-        std::os::unix::fs::symlink(self.folder().join(FILES_FOLDER), folder.path().join(FILES_FOLDER))
+        std::os::unix::fs::symlink(trace.folder().join(FILES_FOLDER), folder.path().join(FILES_FOLDER))
             .map_err(&failed)?;
         drop(failed);
-        Trace::open_with_index(self.path(), folder)
+        Trace::open_with_index(trace.path(), folder)
     }
 }
 

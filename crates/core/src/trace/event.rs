@@ -102,6 +102,14 @@ pub enum Cause {
     Forked { tid: Pid },
 }
 
+impl Cause {
+    /// Whether its event takes a tick.
+    #[inline]
+    pub fn is_step(&self) -> bool {
+        !matches!(self, Cause::Start { .. } | Cause::End { .. })
+    }
+}
+
 /// A signal, with what the kernel said of it (sigaction(2), "The siginfo_t argument").
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SignalInfo {
@@ -126,6 +134,12 @@ pub enum Ending {
     },
     /// Recording stopped while the process was alive.
     CutShort(CutReason),
+}
+
+/// Whether a process died of a signal that a bug raises.
+pub fn crashed(ending: &Ending) -> bool {
+    use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+    matches!(ending, Ending::Killed(info) if [SIGSEGV, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS].contains(&info.signal.0))
 }
 
 /// Why a recording stopped early.

@@ -21,24 +21,24 @@ pub struct StoredFile {
     /// Where the trace's copy lies.
     pub local: PathBuf,
     pub role: FileRole,
-    pub(super) contents: Contents,
+    pub(super) contents: Digest,
 }
 
 /// What identifies a file's bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Contents {
+pub struct Digest {
     pub size: u64,
     pub hash: blake3::Hash,
 }
 
-impl Contents {
+impl Digest {
     /// Reads by position, since the file's offset may be shared with the recorded program.
-    fn of(file: &File, copy: &mut dyn Write) -> io::Result<Contents> {
+    fn of(file: &File, copy: &mut dyn Write) -> io::Result<Digest> {
         let mut hasher = blake3::Hasher::new();
         let mut buffer = vec![0; 1 << 17];
         loop {
             match file.read_at(&mut buffer, hasher.count()) {
-                Ok(0) => return Ok(Contents { size: hasher.count(), hash: hasher.finalize() }),
+                Ok(0) => return Ok(Digest { size: hasher.count(), hash: hasher.finalize() }),
                 Ok(len) => {
                     hasher.update(&buffer[..len]);
                     copy.write_all(&buffer[..len])?;
@@ -55,14 +55,14 @@ impl Contents {
 
     pub fn are_in(&self, path: &Path) -> bool {
         open_plain_file(path)
-            .and_then(|file| Contents::of(&file, &mut io::sink()))
+            .and_then(|file| Digest::of(&file, &mut io::sink()))
             .is_ok_and(|found| found == *self)
     }
 }
 
 impl StoredFile {
     pub(super) fn new(record: FileRecord, trace: &Path) -> StoredFile {
-        let contents = Contents { size: record.size, hash: record.blake3.into() };
+        let contents = Digest { size: record.size, hash: record.blake3.into() };
         let local = contents.path_in(&trace.join(FILES_FOLDER));
         StoredFile { original: record.original, local, role: record.role, contents }
     }
@@ -99,8 +99,8 @@ impl FilePool {
         let _ = fs::remove_dir(&self.0);
     }
 
-    fn link(&self, file: &File, folder: &Path) -> Option<Contents> {
-        let contents = Contents::of(file, &mut io::sink()).ok()?;
+    fn link(&self, file: &File, folder: &Path) -> Option<Digest> {
+        let contents = Digest::of(file, &mut io::sink()).ok()?;
         let pooled = contents.path_in(&self.0);
         // Damage done through one trace's link must not spread to new traces.
         if !contents.are_in(&pooled) {
@@ -110,7 +110,7 @@ impl FilePool {
         fs::hard_link(pooled, contents.path_in(folder)).ok().map(|()| contents)
     }
 
-    fn offer(&self, contents: Contents, folder: &Path) {
+    fn offer(&self, contents: Digest, folder: &Path) {
         if create_private_folders(&self.0).is_ok() {
             let _ = fs::hard_link(contents.path_in(folder), contents.path_in(&self.0));
         }
@@ -118,14 +118,14 @@ impl FilePool {
 }
 
 /// Puts a file's contents into a trace.
-pub fn carry(file: &File, trace: &Path, pool: Option<&FilePool>) -> Result<Contents> {
+pub fn carry(file: &File, trace: &Path, pool: Option<&FilePool>) -> Result<Digest> {
     let folder = trace.join(FILES_FOLDER);
     if let Some(contents) = pool.and_then(|pool| pool.link(file, &folder)) {
         return Ok(contents);
     }
     let failed = TraceError::io("copy a file into", &folder);
     let mut copy = tempfile::NamedTempFile::new_in(&folder).map_err(&failed)?;
-    let contents = Contents::of(file, copy.as_file_mut()).map_err(&failed)?;
+    let contents = Digest::of(file, copy.as_file_mut()).map_err(&failed)?;
     if !contents.path_in(&folder).exists() {
         copy.persist(contents.path_in(&folder)).map_err(|error| failed(error.error))?;
     }

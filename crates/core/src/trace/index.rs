@@ -1,8 +1,8 @@
 //! One pass over the journal: checks every chunk and notes what lies where.
 
+use super::codec::last_event;
 use super::error::{Result, TraceError};
-use super::journal::{Chunk, HEADER_LEN, Journal, Kind};
-use super::reader::last_event;
+use super::journal::{ChunkKind, HEADER_LEN, Journal, JournalChunk};
 use super::records::{ChangedSources, FileRecord, Finish, Invocation, StreamEnd};
 use super::{Cause, CutReason, Ending, Event, Origin, StreamHeader, StreamId};
 use crate::model::Tick;
@@ -17,7 +17,7 @@ pub struct StreamInfo {
     /// When it ended, in nanoseconds since the recording began.
     pub end_time: u64,
     pub ending: Ending,
-    pub(super) chunks: Vec<Chunk>,
+    pub(super) chunks: Vec<JournalChunk>,
     /// Stands in for the `End` that a lost recorder never wrote.
     pub(super) made_up_end: Option<Event>,
 }
@@ -40,7 +40,10 @@ impl StreamInfo {
     }
 }
 
-pub struct Index {
+/// A journal that has been checked, and all that it holds but events.
+#[derive(Debug)]
+pub struct JournalIndex {
+    pub journal: Journal,
     pub invocation: Invocation,
     pub files: Vec<FileRecord>,
     /// In order of id, never empty. A stream that was lost before its first event is left out.
@@ -51,12 +54,12 @@ pub struct Index {
 
 struct FoundStream {
     header: StreamHeader,
-    chunks: Vec<Chunk>,
+    chunks: Vec<JournalChunk>,
     end: Option<StreamEnd>,
 }
 
-impl Index {
-    pub fn read(journal: &Journal) -> Result<Index> {
+impl JournalIndex {
+    pub fn read(journal: Journal) -> Result<JournalIndex> {
         let (mut invocation, mut finish, mut changed_sources) = (None, None, None);
         let mut files = Vec::new();
         let mut found: Vec<FoundStream> = Vec::new();
@@ -66,22 +69,20 @@ impl Index {
             let number = chunk.stream.0 as usize;
             let open_stream = found.get_mut(number).filter(|stream| stream.end.is_none());
             match chunk.kind {
-                Kind::INVOCATION => invocation = Some(journal.record(&chunk)?),
-                Kind::FILE => files.push(journal.record(&chunk)?),
-                Kind::EVENTS => open_stream.ok_or_else(misplaced)?.chunks.push(chunk),
-                Kind::STREAM_END => open_stream.ok_or_else(misplaced)?.end = Some(journal.record(&chunk)?),
-                Kind::STREAM_START if number != found.len() => return Err(misplaced()),
-                Kind::STREAM_START => {
-                    found.push(FoundStream {
-                        header: journal.record(&chunk)?,
-                        chunks: Vec::new(),
-                        end: None,
-                    });
+                ChunkKind::INVOCATION => invocation = Some(journal.record(&chunk)?),
+                ChunkKind::FILE => files.push(journal.record(&chunk)?),
+                ChunkKind::EVENTS => open_stream.ok_or_else(misplaced)?.chunks.push(chunk),
+                ChunkKind::STREAM_END => {
+                    open_stream.ok_or_else(misplaced)?.end = Some(journal.record(&chunk)?)
                 }
-                Kind::FINISH => finish = Some(journal.record(&chunk)?),
-                Kind::CHANGED_SOURCES => changed_sources = Some(journal.record(&chunk)?),
+                ChunkKind::STREAM_START if number != found.len() => return Err(misplaced()),
+                ChunkKind::STREAM_START => {
+                    found.push(FoundStream { header: journal.record(&chunk)?, chunks: vec![], end: None });
+                }
+                ChunkKind::FINISH => finish = Some(journal.record(&chunk)?),
+                ChunkKind::CHANGED_SOURCES => changed_sources = Some(journal.record(&chunk)?),
                 kind if kind.is_optional() => {}
-                Kind(kind) => {
+                ChunkKind(kind) => {
                     let what = format!("it has a record of kind {kind}");
                     return Err(TraceError::Newer { path: journal.name.clone(), what });
                 }
@@ -91,18 +92,33 @@ impl Index {
         if journal.seal.is_some() && offset != journal.len {
             return Err(journal.damaged(format!("the chunk at byte {offset} fails its checksum")));
         }
-        let streams = close_streams(journal, found)?;
+        let streams = close_streams(&journal, found)?;
         match invocation {
             Some(invocation) if !streams.is_empty() => {
-                Ok(Index { invocation, files, streams, finish, changed_sources })
+                Ok(JournalIndex { journal, invocation, files, streams, finish, changed_sources })
             }
-            _ => Err(TraceError::Empty(journal.name.clone())),
+            _ => Err(TraceError::Empty(journal.name)),
         }
+    }
+
+    pub fn stream(&self, id: StreamId) -> Result<&StreamInfo> {
+        find_stream(&self.streams, id)
+            .ok_or_else(|| self.journal.damaged(format!("it has no stream {}", id.0)))
     }
 }
 
 pub fn find_stream(streams: &[StreamInfo], id: StreamId) -> Option<&StreamInfo> {
     streams.binary_search_by_key(&id, |stream| stream.id).ok().map(|position| &streams[position])
+}
+
+/// The program that a process ended as, after any execs.
+pub fn last_image<'a>(streams: &'a [StreamInfo], mut stream: &'a StreamInfo) -> &'a StreamInfo {
+    while let Ending::Exec { next } = stream.ending
+        && let Some(next) = find_stream(streams, next)
+    {
+        stream = next;
+    }
+    stream
 }
 
 fn close_streams(journal: &Journal, found: Vec<FoundStream>) -> Result<Vec<StreamInfo>> {

@@ -23,16 +23,16 @@ const MAX_RECORD_LEN: u32 = 16 << 20;
 
 /// What a chunk holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Kind(pub u32);
+pub struct ChunkKind(pub u32);
 
-impl Kind {
-    pub const INVOCATION: Kind = Kind(1);
-    pub const FILE: Kind = Kind(2);
-    pub const STREAM_START: Kind = Kind(3);
-    pub const EVENTS: Kind = Kind(4);
-    pub const STREAM_END: Kind = Kind(5);
-    pub const FINISH: Kind = Kind(6);
-    pub const CHANGED_SOURCES: Kind = Kind((1 << 31) + 7);
+impl ChunkKind {
+    pub const INVOCATION: ChunkKind = ChunkKind(1);
+    pub const FILE: ChunkKind = ChunkKind(2);
+    pub const STREAM_START: ChunkKind = ChunkKind(3);
+    pub const EVENTS: ChunkKind = ChunkKind(4);
+    pub const STREAM_END: ChunkKind = ChunkKind(5);
+    pub const FINISH: ChunkKind = ChunkKind(6);
+    pub const CHANGED_SOURCES: ChunkKind = ChunkKind((1 << 31) + 7);
 
     /// Whether a reader that does not know this kind may pass over it.
     pub fn is_optional(self) -> bool {
@@ -42,15 +42,15 @@ impl Kind {
 
 /// A chunk's header and place.
 #[derive(Clone, Copy, Debug)]
-pub struct Chunk {
+pub struct JournalChunk {
     pub offset: u64,
-    pub kind: Kind,
+    pub kind: ChunkKind,
     pub stream: StreamId,
     len: u32,
     checksum: u64,
 }
 
-impl Chunk {
+impl JournalChunk {
     pub fn end(&self) -> u64 {
         self.offset + CHUNK_HEADER_LEN + u64::from(self.len)
     }
@@ -106,9 +106,9 @@ impl JournalWriter {
         self.written.len
     }
 
-    pub fn append(&mut self, kind: Kind, stream: StreamId, payload: &[u8]) -> Result<()> {
+    pub fn append(&mut self, kind: ChunkKind, stream: StreamId, payload: &[u8]) -> Result<()> {
         let len = u32::try_from(payload.len()).map_err(|_| TraceError::EventTooLarge)?;
-        let chunk = Chunk { offset: self.written.len, kind, stream, len, checksum: 0 };
+        let chunk = JournalChunk { offset: self.written.len, kind, stream, len, checksum: 0 };
         let mut hasher = chunk.hasher();
         hasher.update(payload);
         let bytes = [&chunk.fields()[..], &hasher.digest().to_le_bytes(), payload].concat();
@@ -200,7 +200,7 @@ impl Journal {
     }
 
     /// The chunk at `offset`, if it is whole and passes its checksum.
-    pub fn chunk_at(&self, offset: u64) -> Result<Option<Chunk>> {
+    pub fn chunk_at(&self, offset: u64) -> Result<Option<JournalChunk>> {
         if offset.saturating_add(CHUNK_HEADER_LEN) > self.len {
             return Ok(None);
         }
@@ -208,7 +208,7 @@ impl Journal {
         self.read(&mut bytes, offset)?;
         let [kind, stream, len] = [0, 4, 8].map(|at| u32::from_le_bytes(field(&bytes, at)));
         let checksum = u64::from_le_bytes(field(&bytes, 12));
-        let chunk = Chunk { offset, kind: Kind(kind), stream: StreamId(stream), len, checksum };
+        let chunk = JournalChunk { offset, kind: ChunkKind(kind), stream: StreamId(stream), len, checksum };
         if chunk.end() > self.len {
             return Ok(None);
         }
@@ -224,7 +224,7 @@ impl Journal {
     }
 
     /// The contents of a chunk that [`Journal::chunk_at`] gave.
-    pub fn payload(&self, chunk: &Chunk) -> Result<Vec<u8>> {
+    pub fn payload(&self, chunk: &JournalChunk) -> Result<Vec<u8>> {
         let mut payload = vec![0; chunk.len as usize];
         self.read(&mut payload, chunk.offset + CHUNK_HEADER_LEN)?;
         let mut hasher = chunk.hasher();
@@ -235,7 +235,7 @@ impl Journal {
         Ok(payload)
     }
 
-    pub fn record<T: DeserializeOwned>(&self, chunk: &Chunk) -> Result<T> {
+    pub fn record<T: DeserializeOwned>(&self, chunk: &JournalChunk) -> Result<T> {
         let unreadable = || self.damaged(format!("the record at byte {} is unreadable", chunk.offset));
         if chunk.len > MAX_RECORD_LEN {
             return Err(unreadable());

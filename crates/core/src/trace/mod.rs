@@ -1,19 +1,26 @@
 //! The recording on disk. It knows nothing of ptrace, source lines or bug classes.
 //!
-//! A trace is a folder with one append-only journal and the files that the run needs.
-//! docs/trace-format.md describes the bytes.
+//! A trace is a folder with one append-only *journal* and the files that the run needs. The journal holds a
+//! *stream* of [`Event`]s for each address space. docs/trace-format.md describes the bytes.
+//!
+//! [`TraceWriter`] makes a trace and [`Trace`] reads one. What is worked out from an open trace is a function
+//! or a type of its own: its [`History`], the process to blame, its secrets, a pack of it.
 
 mod address_map;
+mod archive;
+mod atomic_file;
 mod blame;
 mod blanking;
-mod draft;
+mod codec;
 mod error;
 mod event;
 mod exercise;
 mod files;
+mod folder;
 mod history;
 mod index;
 mod journal;
+mod methods;
 mod modules;
 mod notes;
 mod open;
@@ -25,20 +32,21 @@ mod secrets;
 mod tests;
 mod writer;
 
-pub use address_map::*;
-pub use blame::{SANITIZER_MARK, crashed, is_installed};
-pub use blanking::{BLANK, Blanker};
+pub use address_map::AddressMap;
+pub use blame::{SANITIZER_MARK, child_failed, default_stream, has_sanitizer, is_installed, runs_tool};
+pub use blanking::Blanker;
 pub use error::TraceError;
 pub use event::*;
 pub use exercise::Exercise;
 pub use files::{FilePool, StoredFile, create_private_folders, sync_trace};
-pub use history::*;
+pub use folder::{Summary, is_trace, is_trace_open, move_index, remove_trace, trace_size};
+pub use history::{HandledSignal, History, Input, Output, ThreadLife, is_write};
 pub use index::StreamInfo;
 pub use modules::LoadedModule;
-pub use notes::{MARKS_NOTE, Note};
-pub use open::{Summary, Trace};
-pub use pack::PackContents;
+pub use notes::{MARKS_NOTE, Note, has_finding, has_marks, note_finding};
+pub use open::Trace;
+pub use pack::{PackContents, check_packable, copy_trace, opaque_notes, write_pack};
 pub use reader::{EventCursor, EventReader};
 pub use records::{FileRole, Invocation};
-pub use secrets::Secret;
+pub use secrets::{BLANK, Secret, find_secrets};
 pub use writer::TraceWriter;

@@ -33,7 +33,7 @@ impl LoadedModule {
 
 /// Where an ELF file asks to be put.
 #[derive(Clone, Copy)]
-struct Layout {
+struct LoadLayout {
     first_offset: u64,
     span: AddrRange,
 }
@@ -46,7 +46,7 @@ struct Load {
 
 #[derive(Default)]
 pub struct ModuleTracker {
-    layouts: HashMap<FileId, Option<Layout>>,
+    layouts: HashMap<FileId, Option<LoadLayout>>,
     live: Vec<Load>,
     gone: Vec<Load>,
 }
@@ -102,7 +102,7 @@ impl ModuleTracker {
         }
         let path = &trace.file(file)?.local;
         let layout = self.layouts.entry(file).or_insert_with(|| read_layout(File::open(path).ok()?));
-        if let Some(Layout { span, .. }) = layout.filter(|layout| layout.first_offset == offset) {
+        if let Some(LoadLayout { span, .. }) = layout.filter(|layout| layout.first_offset == offset) {
             let (range, bias) = (AddrRange::new(at, span.len()), at.0.wrapping_sub(span.start.0));
             let module = LoadedModule { file, range, bias, mapped: tick, unmapped: None };
             self.live.push(Load { module, was_executable: false });
@@ -111,7 +111,7 @@ impl ModuleTracker {
     }
 }
 
-fn read_layout(file: File) -> Option<Layout> {
+fn read_layout(file: File) -> Option<LoadLayout> {
     let data = ReadCache::new(file);
     let headers = FileHeader64::parse(&data).ok()?.program_headers(LittleEndian, &data).ok()?;
     let segments = || headers.iter().filter(|header| header.p_type(LittleEndian) == PT_LOAD);
@@ -119,5 +119,5 @@ fn read_layout(file: File) -> Option<Layout> {
     let ends = segments().map(|s| s.p_vaddr(LittleEndian).saturating_add(s.p_memsz(LittleEndian)));
     let start = GuestAddr(first.p_vaddr(LittleEndian)).page_floor();
     let span = AddrRange { start, end: GuestAddr(ends.max()?).page_ceil() };
-    Some(Layout { first_offset: GuestAddr(first.p_offset(LittleEndian)).page_floor().0, span })
+    Some(LoadLayout { first_offset: GuestAddr(first.p_offset(LittleEndian)).page_floor().0, span })
 }

@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::Trace;
 use super::files::{NOTES_FOLDER, create_private_folders, open_plain_file, sync};
 use super::journal::JOURNAL_NAME;
 
@@ -26,39 +25,10 @@ pub struct Note {
     outside: Option<PathBuf>,
 }
 
-impl Trace {
-    pub fn note(&self, name: &str) -> Note {
-        Note::of(self.path(), self.folder(), name)
-    }
-
-    /// Whether the trace in `folder` has marks. A file of them that cannot be read counts.
-    pub fn has_marks(folder: &Path) -> bool {
-        let is_empty = |bytes: &[u8]| {
-            serde_json::from_slice::<serde_json::Value>(bytes).is_ok_and(|note| note["marks"] == json!([]))
-        };
-        !Note::of(folder, folder, MARKS_NOTE).read().is_ok_and(|note| note.is_none_or(|note| is_empty(&note)))
-    }
-
-    /// Notes that `bug` was found in the trace in `folder`, so that `traces --prune` spares it.
-    /// A packed or read-only trace is left as it is.
-    pub fn note_finding(folder: &Path, bug: &str) {
-        let is_writable = |about: Metadata| about.is_dir() && !about.permissions().readonly();
-        if folder.metadata().is_ok_and(is_writable) && !Trace::has_finding(folder) {
-            let note = json!({"version": 1, "bug": bug}).to_string();
-            let _ = replace(&folder.join(NOTES_FOLDER).join(FINDING_NOTE), note.as_bytes());
-        }
-    }
-
-    /// Whether [`Trace::note_finding`] was called on the trace in `folder`.
-    pub fn has_finding(folder: &Path) -> bool {
-        folder.join(NOTES_FOLDER).join(FINDING_NOTE).exists()
-    }
-}
-
 impl Note {
     /// The note outside belongs to this recording and to the note that came with it. So it follows a
     /// file that is renamed, and does not hide the notes of a newer pack.
-    fn of(trace: &Path, folder: &Path, name: &str) -> Note {
+    pub(super) fn of(trace: &Path, folder: &Path, name: &str) -> Note {
         let inside = folder.join(NOTES_FOLDER).join(name);
         let mut hasher = blake3::Hasher::new();
         // A folder keeps its own notes, whatever is noted on a pack of it.
@@ -101,6 +71,29 @@ impl Note {
         }
         replace(self.outside.as_ref().ok_or(io::ErrorKind::NotFound)?, bytes)
     }
+}
+
+/// Whether the trace in `folder` has marks. A file of them that cannot be read counts.
+pub fn has_marks(folder: &Path) -> bool {
+    let is_empty = |bytes: &[u8]| {
+        serde_json::from_slice::<serde_json::Value>(bytes).is_ok_and(|note| note["marks"] == json!([]))
+    };
+    !Note::of(folder, folder, MARKS_NOTE).read().is_ok_and(|note| note.is_none_or(|note| is_empty(&note)))
+}
+
+/// Notes that `bug` was found in the trace in `folder`, so that `traces --prune` spares it.
+/// A packed or read-only trace is left as it is.
+pub fn note_finding(folder: &Path, bug: &str) {
+    let is_writable = |about: Metadata| about.is_dir() && !about.permissions().readonly();
+    if folder.metadata().is_ok_and(is_writable) && !has_finding(folder) {
+        let note = json!({"version": 1, "bug": bug}).to_string();
+        let _ = replace(&folder.join(NOTES_FOLDER).join(FINDING_NOTE), note.as_bytes());
+    }
+}
+
+/// Whether [`note_finding`] was called on the trace in `folder`.
+pub fn has_finding(folder: &Path) -> bool {
+    folder.join(NOTES_FOLDER).join(FINDING_NOTE).exists()
 }
 
 fn replace(file: &Path, bytes: &[u8]) -> io::Result<()> {

@@ -4,45 +4,40 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use super::archive;
 use super::error::{Result, TraceError};
-use super::files::{FILES_FOLDER, NOTES_FOLDER, StoredFile, private_temporary_folder};
-use super::index::{Index, StreamInfo, find_stream};
-use super::journal::{FORMAT, HEADER_LEN, JOURNAL_NAME, Journal, Kind};
-use super::records::{ChangedSources, FileRole, Finish, Invocation};
-use super::{CutReason, Ending, FileId, RecordedCpu, StreamId, blame, pack};
+use super::event::{Ending, FileId, RecordedCpu, StreamId, crashed};
+use super::exercise::Exercise;
+use super::files::{NOTES_FOLDER, StoredFile, private_temporary_folder};
+use super::index::{JournalIndex, StreamInfo, last_image};
+use super::journal::{FORMAT, Journal};
+use super::notes::Note;
+use super::reader::EventReader;
+use super::records::{FileRole, Invocation};
 use crate::model::Pid;
 use crate::scratch::ScratchDir;
 
 /// A recording, open for reading. Clones are cheap and share it.
 #[derive(Clone, Debug)]
-pub struct Trace(Arc<Opened>);
+pub struct Trace(Arc<OpenTrace>);
 
 #[derive(Debug)]
-struct Opened {
+struct OpenTrace {
     path: PathBuf,
-    journal: Journal,
-    invocation: Invocation,
-    streams: Vec<StreamInfo>,
-    finish: Option<Finish>,
-    changed_sources: Option<ChangedSources>,
+    index: Arc<JournalIndex>,
     /// Each with whether it matches its hash, once that has been checked.
     files: Vec<(StoredFile, OnceLock<bool>)>,
     sysroot: OnceLock<ScratchDir>,
-    /// Finding it may read streams and files.
-    culprit: OnceLock<StreamId>,
+    /// The stream that it opens on. Finding that may read streams and files.
+    blamed: OnceLock<StreamId>,
     unpacked: Option<ScratchDir>,
 }
 
 impl Trace {
-    /// Whether `path` is meant as a trace, a folder or a packed one, be it whole or not.
-    pub fn is_at(path: &Path) -> bool {
-        path.join(JOURNAL_NAME).symlink_metadata().is_ok() || pack::is_pack(path)
-    }
-
     /// Opens a trace's folder or a packed trace, and checks its journal. Nothing is written to it.
     pub fn open(name: &Path) -> Result<Trace> {
         let path = fs::canonicalize(name).map_err(TraceError::io("open", name))?;
-        let unpacked = if pack::is_pack(&path) { Some(pack::unpack(name)?) } else { None };
+        let unpacked = if archive::is_pack(&path) { Some(archive::unpack(name)?) } else { None };
         Trace::read(name, path, unpacked)
     }
 
@@ -52,59 +47,15 @@ impl Trace {
         Trace::read(path, path.into(), Some(index))
     }
 
-    /// Moves a finished index into an rr trace's folder. The journal goes last, so it is whole or absent.
-    pub fn move_index(from: &Path, to: &Path) -> Result<()> {
-        let failed = TraceError::io("write to", to);
-        super::create_private_folders(&to.join(FILES_FOLDER))?;
-        for file in fs::read_dir(from.join(FILES_FOLDER)).map_err(&failed)?.flatten() {
-            fs::rename(file.path(), to.join(FILES_FOLDER).join(file.file_name())).map_err(&failed)?;
-        }
-        fs::rename(from.join(JOURNAL_NAME), to.join(JOURNAL_NAME)).map_err(failed)?;
-        super::sync_trace(to)
-    }
-
     fn read(name: &Path, path: PathBuf, unpacked: Option<ScratchDir>) -> Result<Trace> {
         let folder = unpacked.as_ref().map_or(path.as_path(), ScratchDir::path);
         let journal = Journal::open(folder, name)?;
         journal.hold_open();
-        let Index { invocation, files, streams, finish, changed_sources } = Index::read(&journal)?;
-        let files = files.into_iter().map(|file| (StoredFile::new(file, folder), OnceLock::new())).collect();
-        let sysroot = OnceLock::new();
-        Ok(Trace(Arc::new(Opened {
-            path,
-            journal,
-            invocation,
-            streams,
-            finish,
-            changed_sources,
-            files,
-            culprit: OnceLock::new(),
-            sysroot,
-            unpacked,
-        })))
-    }
-
-    /// Whether any raconteur has the trace in `folder` open.
-    pub fn is_open_somewhere(folder: &Path) -> bool {
-        Journal::open(folder, folder).is_ok_and(|journal| journal.is_held_open())
-    }
-
-    /// Removes a trace's own files. Its folder stays if someone has put other things in it.
-    pub fn remove(path: &Path) -> Result<()> {
-        let failed = TraceError::io("remove", path);
-        if !path.is_dir() {
-            return fs::remove_file(path).map_err(failed);
-        }
-        let folder = fs::canonicalize(path).map_err(&failed)?;
-        for part in
-            [FILES_FOLDER, NOTES_FOLDER].map(|part| folder.join(part)).iter().filter(|part| part.exists())
-        {
-            fs::remove_dir_all(part).map_err(&failed)?;
-        }
-        rr_files(&folder).try_for_each(fs::remove_file).map_err(&failed)?;
-        fs::remove_file(folder.join(JOURNAL_NAME)).map_err(failed)?;
-        let _ = fs::remove_dir(folder);
-        Ok(())
+        let index = Arc::new(JournalIndex::read(journal)?);
+        let files =
+            index.files.iter().map(|file| (StoredFile::new(file.clone(), folder), OnceLock::new())).collect();
+        let (sysroot, blamed) = Default::default();
+        Ok(Trace(Arc::new(OpenTrace { path, index, files, sysroot, blamed, unpacked })))
     }
 
     /// The absolute path of the folder or the packed file.
@@ -118,47 +69,55 @@ impl Trace {
     }
 
     pub fn invocation(&self) -> &Invocation {
-        &self.0.invocation
+        &self.0.index.invocation
     }
 
     /// Whether rr recorded it. The journal is then only an index, and the states are in rr's files.
     pub fn is_by_rr(&self) -> bool {
-        self.0.invocation.recorder.ends_with(" with rr")
+        self.0.index.invocation.recorder.ends_with(" with rr")
     }
 
     pub fn cpu(&self) -> &RecordedCpu {
-        &self.0.invocation.cpu
+        &self.0.index.invocation.cpu
     }
 
     /// Sentences on what recording changed, such as a leak check switched off.
     pub fn notices(&self) -> &[String] {
-        self.0.finish.as_ref().map_or(&[], |finish| &finish.notices)
+        self.0.index.finish.as_ref().map_or(&[], |finish| &finish.notices)
     }
 
     /// How the launched process ended, after any execs.
     pub fn ending(&self) -> &Ending {
-        &blame::last_image(self.streams(), &self.0.streams[0]).ending
+        &last_image(self.streams(), &self.0.index.streams[0]).ending
     }
 
     /// In order of creation. There is at least one.
     pub fn streams(&self) -> &[StreamInfo] {
-        &self.0.streams
+        &self.0.index.streams
     }
 
     pub fn stream(&self, id: StreamId) -> Result<&StreamInfo> {
-        find_stream(self.streams(), id)
-            .ok_or_else(|| self.journal().damaged(format!("it has no stream {}", id.0)))
+        self.0.index.stream(id)
+    }
+
+    /// A stream's own events.
+    pub fn events(&self, stream: StreamId) -> Result<EventReader> {
+        EventReader::new(self.0.index.clone(), stream, false)
+    }
+
+    /// A stream's events from its `Start`: a forked child's inherited ones come first.
+    pub fn lineage(&self, stream: StreamId) -> Result<EventReader> {
+        EventReader::new(self.0.index.clone(), stream, true)
     }
 
     /// Whether any process crashed, whatever its parent made of that.
     pub fn has_crash(&self) -> bool {
-        self.streams().iter().any(|stream| blame::crashed(&stream.ending))
+        self.streams().iter().any(|stream| crashed(&stream.ending))
     }
 
     /// The first process that crashed, other than the one that ran `stream`.
     pub fn other_crash(&self, stream: StreamId) -> Option<&StreamInfo> {
-        let crashed =
-            self.streams().iter().filter(|other| other.id != stream && blame::crashed(&other.ending));
+        let crashed = self.streams().iter().filter(|other| other.id != stream && crashed(&other.ending));
         crashed.min_by_key(|other| other.end_time)
     }
 
@@ -168,8 +127,8 @@ impl Trace {
         stream.map(|stream| stream.id).ok_or(TraceError::NoSuchProcess(pid))
     }
 
-    pub(super) fn culprit(&self) -> &OnceLock<StreamId> {
-        &self.0.culprit
+    pub(super) fn blamed(&self) -> &OnceLock<StreamId> {
+        &self.0.blamed
     }
 
     /// Where a file lay when the program ran.
@@ -199,29 +158,25 @@ impl Trace {
         let is_named = |file: &StoredFile| {
             file.role == FileRole::Source && Path::new(&*file.original.to_string_lossy()) == path
         };
-        let id = self
-            .0
-            .files
-            .iter()
-            .position(|(file, _)| is_named(file))
-            .filter(|_| !self.source_had_changed(path))?;
+        let id = self.0.files.iter().position(|(file, _)| is_named(file));
+        let id = id.filter(|_| !self.source_had_changed(path))?;
         self.file(FileId(id as u32)).ok().map(|file| file.local.clone())
     }
 
     /// Whether each source was compared with the build before it was carried. 0.1.0 carried them all.
     pub fn has_checked_sources(&self) -> bool {
-        self.0.changed_sources.is_some()
+        self.0.index.changed_sources.is_some()
     }
 
     /// Whether the source file that a frame's `path` names was, when recorded, not what was compiled.
     pub fn source_had_changed(&self, path: &Path) -> bool {
         let path = path.to_string_lossy();
-        match &self.0.changed_sources {
+        match &self.0.index.changed_sources {
             Some(changed) => changed.paths.iter().any(|other| String::from_utf8_lossy(other) == path),
-            None => self
-                .notices()
-                .iter()
-                .any(|notice| notice.starts_with(&format!("{path} changed after the build"))),
+            // A trace of 0.1.0 says so only in a notice.
+            None => {
+                self.notices().iter().any(|it| it.starts_with(&format!("{path} changed after the build")))
+            }
         }
     }
 
@@ -239,19 +194,16 @@ impl Trace {
         Ok(self.0.sysroot.get_or_init(|| root).path())
     }
 
-    /// The bytes that the trace at `path` takes, whether it opens or not.
-    pub fn size_at(path: &Path) -> u64 {
-        let files =
-            fs::read_dir(path.join(FILES_FOLDER)).into_iter().flatten().flatten().map(|file| file.path());
-        let parts = files
-            .chain(rr_files(path))
-            .chain([path.join(JOURNAL_NAME), path.into()])
-            .filter_map(|part| part.metadata().ok());
-        parts.filter(|part| part.is_file()).map(|part| part.len()).sum()
+    pub(super) fn journal(&self) -> &Journal {
+        &self.0.index.journal
     }
 
-    pub(super) fn journal(&self) -> &Journal {
-        &self.0.journal
+    pub fn note(&self, name: &str) -> Note {
+        Note::of(self.path(), self.folder(), name)
+    }
+
+    pub fn exercise(&self) -> Result<Exercise> {
+        Exercise::read(&self.notes_folder(), self.path())
     }
 
     /// Where marks and the like are kept. It may not exist yet, and is temporary if the trace is packed.
@@ -262,41 +214,5 @@ impl Trace {
     /// The folder that holds the journal: a temporary one if the trace is packed.
     pub(super) fn folder(&self) -> &Path {
         self.0.unpacked.as_ref().map_or(self.path(), ScratchDir::path)
-    }
-}
-
-/// rr's own files, if `folder` holds a trace of rr's.
-pub(super) fn rr_files(folder: &Path) -> impl Iterator<Item = PathBuf> {
-    const NAMES: [&str; 5] = ["version", "events", "mmaps", "tasks", "data"];
-    let is_rrs = NAMES.iter().all(|name| folder.join(name).is_file());
-    let names = is_rrs.then(|| fs::read_dir(folder)).into_iter().flatten().flatten().flatten();
-    let is_part =
-        |name: &str| NAMES.contains(&name) || name.starts_with("mmap_") || name.starts_with("cloned_data_");
-    let parts: Vec<_> = names.filter(|file| is_part(&file.file_name().to_string_lossy())).collect();
-    parts.into_iter().map(|file| file.path())
-}
-
-/// What a list of traces shows. Reading it takes the same time for a trace of any size.
-#[derive(Clone, Debug)]
-pub struct Summary {
-    pub invocation: Invocation,
-    /// How the launched process ended. `None` while it is still being recorded.
-    pub ending: Option<Ending>,
-}
-
-impl Summary {
-    pub fn read(folder: &Path) -> Result<Summary> {
-        let journal = Journal::open(folder, folder)?;
-        let chunk = |offset, kind| match journal.chunk_at(offset)? {
-            Some(chunk) if chunk.kind == kind => Ok(chunk),
-            _ => Err(journal.damaged(format!("the chunk at byte {offset} fails its checksum"))),
-        };
-        let invocation = journal.record(&chunk(HEADER_LEN, Kind::INVOCATION)?)?;
-        let ending = match journal.seal {
-            Some(seal) => Some(journal.record::<Finish>(&chunk(seal.last_chunk, Kind::FINISH)?)?.ending),
-            None if journal.is_being_written() => None,
-            None => Some(Ending::CutShort(CutReason::RecorderLost)),
-        };
-        Ok(Summary { invocation, ending })
     }
 }

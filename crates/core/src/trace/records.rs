@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use super::{Ending, RecordedCpu};
 use crate::model::Tick;
@@ -94,10 +94,10 @@ pub struct Finish {
 /// serde refuses a path that is not UTF-8; Linux does not.
 mod path_bytes {
     use std::ffi::OsString;
-    use std::os::unix::ffi::OsStringExt;
-    use std::path::Path;
+    use std::os::unix::ffi::{OsStrExt, OsStringExt};
+    use std::path::{Path, PathBuf};
 
-    use super::*;
+    use serde::{Deserializer, Serializer};
 
     pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_bytes(path.as_os_str().as_bytes())

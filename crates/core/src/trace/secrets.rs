@@ -8,6 +8,8 @@ use regex::bytes::Regex;
 use super::error::Result;
 use super::{Cause, Effect, Event, Trace};
 
+/// What a secret's bytes are overwritten with.
+pub const BLANK: u8 = b'x';
 /// A name with one of these anywhere in it, as `PGPASSWORD` or `npm_config__authToken`.
 const SECRET_STEMS: &str = "TOKEN|SECRET|PASSW|PASSPHRASE|PASSCODE|CREDENTIAL|(API|ACCESS|PRIVATE|AUTH)KEY\
                             |AUTHORIZATION|COOKIE|WEBHOOK|CONNECTION_?STRING|MNEMONIC|(KEY|PASS|PWD)$";
@@ -47,21 +49,19 @@ pub struct Secret {
     pub lead: Vec<u8>,
 }
 
-impl Trace {
-    /// The secrets in the environment of every program of the run. Variables that are `named` count
-    /// whatever they look like.
-    pub fn secrets(&self, named: &[String]) -> Result<Vec<Secret>> {
-        let mut variables = BTreeSet::new();
-        for stream in self.streams() {
-            if let Some(start @ Event { cause: Cause::Start { .. }, .. }) =
-                self.events(stream.id)?.next_event()?
-            {
-                let lacks = || self.journal().damaged(format!("stream {} has no initial stack", stream.id.0));
-                variables.extend(environment(&start).ok_or_else(lacks)?.into_iter().map(<[u8]>::to_vec));
-            }
+/// The secrets in the environment of every program of the run. Variables that are `named` count
+/// whatever they look like.
+pub fn find_secrets(trace: &Trace, named: &[String]) -> Result<Vec<Secret>> {
+    let mut variables = BTreeSet::new();
+    for stream in trace.streams() {
+        if let Some(start @ Event { cause: Cause::Start { .. }, .. }) =
+            trace.events(stream.id)?.next_event()?
+        {
+            let lacks = || trace.journal().damaged(format!("stream {} has no initial stack", stream.id.0));
+            variables.extend(environment(&start).ok_or_else(lacks)?.into_iter().map(<[u8]>::to_vec));
         }
-        Ok(variables.iter().flat_map(|variable| secrets_in(variable, named)).collect())
     }
+    Ok(variables.iter().flat_map(|variable| secrets_in(variable, named)).collect())
 }
 
 /// Each `NAME=value` on the initial stack: argc, then two lists of pointers that end in null
@@ -99,7 +99,7 @@ fn secrets_in(variable: &[u8], named: &[String]) -> Vec<Secret> {
     };
     let mut secrets: Vec<_> = whole.into_iter().chain(parts).map(secret).collect();
     secrets.dedup();
-    secrets.retain(|secret| secret.value.iter().any(|&byte| byte != super::blanking::BLANK));
+    secrets.retain(|secret| secret.value.iter().any(|&byte| byte != BLANK));
     secrets
 }
 

@@ -8,22 +8,19 @@ use std::time::SystemTime;
 
 use serde::Serialize;
 
+use super::codec::{CHUNK_LEN, COMPRESSION_LEVEL, MAX_EFFECTS, MAX_EVENT_LEN};
 use super::error::{Result, TraceError};
 use super::files::{FILES_FOLDER, FilePool, StoredFile};
-use super::journal::{JOURNAL_NAME, JournalWriter, Kind};
-use super::reader::{MAX_EFFECTS, MAX_EVENT_LEN};
+use super::journal::{ChunkKind, JOURNAL_NAME, JournalWriter};
 use super::records::{ChangedSources, FileRecord, FileRole, Finish, Invocation, StreamEnd};
 use super::{Cause, Ending, Event, FileId, Origin, StreamHeader, StreamId, files};
 
-/// Replay unpacks a whole chunk to seek into it, so chunks stay small.
-pub const CHUNK_LEN: usize = 256 << 10;
 /// What all streams together may hold back.
 const MAX_PENDING: usize = 8 << 20;
-pub const COMPRESSION_LEVEL: i32 = 1;
 
 /// Tells that a file is one already carried, without reading it.
 #[derive(PartialEq, Eq, Hash)]
-struct FileIdentity {
+struct FileVersion {
     original: PathBuf,
     device_and_inode: (u64, u64),
     size: u64,
@@ -42,7 +39,7 @@ pub struct TraceWriter {
     pending_len: usize,
     streams: u32,
     files: Vec<StoredFile>,
-    known_files: HashMap<FileIdentity, FileId>,
+    known_files: HashMap<FileVersion, FileId>,
     executables: HashSet<FileId>,
     files_len: u64,
     /// Whether finishing waits for the disk. A trace that is about to be thrown away need not.
@@ -74,7 +71,7 @@ impl TraceWriter {
             files_len: 0,
             syncs: true,
         };
-        writer.write_record(Kind::INVOCATION, StreamId(0), &invocation)?;
+        writer.write_record(ChunkKind::INVOCATION, StreamId(0), &invocation)?;
         Ok(writer)
     }
 
@@ -85,7 +82,7 @@ impl TraceWriter {
 
     pub fn add_file_as(&mut self, role: FileRole, file: &File, original: &Path) -> Result<FileId> {
         let metadata = file.metadata().map_err(TraceError::io("read", original))?;
-        let identity = FileIdentity {
+        let identity = FileVersion {
             original: original.into(),
             device_and_inode: (metadata.dev(), metadata.ino()),
             size: metadata.size(),
@@ -98,7 +95,7 @@ impl TraceWriter {
         let contents = files::carry(file, &self.folder, self.pool.as_ref())?;
         let record =
             FileRecord { role, original: original.into(), size: contents.size, blake3: contents.hash.into() };
-        self.write_record(Kind::FILE, StreamId(0), &record)?;
+        self.write_record(ChunkKind::FILE, StreamId(0), &record)?;
         let id = FileId(self.files.len() as u32);
         self.files.push(StoredFile::new(record, &self.folder));
         self.known_files.insert(identity, id);
@@ -121,7 +118,7 @@ impl TraceWriter {
     /// Notes that the sources have been compared with the build, and which of them differ.
     pub fn note_changed_sources(&mut self, paths: &[PathBuf]) -> Result<()> {
         let paths = paths.iter().map(|path| path.as_os_str().as_encoded_bytes().to_vec()).collect();
-        self.write_record(Kind::CHANGED_SOURCES, StreamId(0), &ChangedSources { paths })
+        self.write_record(ChunkKind::CHANGED_SOURCES, StreamId(0), &ChangedSources { paths })
     }
 
     /// The id that the next [`TraceWriter::start_stream`] will give.
@@ -136,7 +133,7 @@ impl TraceWriter {
             self.flush_stream(parent)?;
         }
         let id = self.next_stream_id();
-        self.write_record(Kind::STREAM_START, id, &header)?;
+        self.write_record(ChunkKind::STREAM_START, id, &header)?;
         self.streams += 1;
         self.executables.insert(header.executable);
         Ok(id)
@@ -155,7 +152,7 @@ impl TraceWriter {
         if let Cause::End { ending, .. } = &event.cause {
             self.flush_stream(stream)?;
             let end = StreamEnd { tick: event.tick, time: event.time, ending: ending.clone() };
-            self.write_record(Kind::STREAM_END, stream, &end)
+            self.write_record(ChunkKind::STREAM_END, stream, &end)
         } else if pending.len() >= CHUNK_LEN {
             self.flush_stream(stream)
         } else if self.pending_len >= MAX_PENDING {
@@ -182,7 +179,7 @@ impl TraceWriter {
     pub fn finish(mut self, ending: &Ending, notices: &[String]) -> Result<()> {
         self.flush()?;
         let finish = Finish { ending: ending.clone(), notices: notices.to_vec() };
-        self.write_record(Kind::FINISH, StreamId(0), &finish)?;
+        self.write_record(ChunkKind::FINISH, StreamId(0), &finish)?;
         if !self.syncs {
             return self.journal.seal();
         }
@@ -199,14 +196,14 @@ impl TraceWriter {
         if !events.is_empty() {
             let packed =
                 self.compressor.compress(events).map_err(TraceError::io("compress", &self.folder))?;
-            self.journal.append(Kind::EVENTS, stream, &packed)?;
+            self.journal.append(ChunkKind::EVENTS, stream, &packed)?;
         }
         self.pending_len -= events.len();
         self.pending.remove(&stream);
         Ok(())
     }
 
-    fn write_record(&mut self, kind: Kind, stream: StreamId, record: &impl Serialize) -> Result<()> {
+    fn write_record(&mut self, kind: ChunkKind, stream: StreamId, record: &impl Serialize) -> Result<()> {
         let bytes = postcard::to_stdvec(record).map_err(|_| TraceError::EventTooLarge)?;
         self.journal.append(kind, stream, &bytes)
     }

@@ -1,7 +1,5 @@
 //! Runs rr, and turns its complaints into one line.
 
-#![allow(unsafe_code)]
-
 use std::fs::File;
 use std::io::{BufRead, BufReader, ErrorKind, Write};
 use std::net::{Ipv4Addr, TcpStream};
@@ -11,7 +9,6 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use nix::sys::prctl;
 use nix::sys::signal::Signal;
 use raconteur_core::model::{Pid, Progress};
 use raconteur_core::tools;
@@ -45,8 +42,7 @@ impl Reading {
         let stderr = tempfile::tempfile().doing("make a temporary file")?;
         // Ctrl-C at the terminal is for us to pass on.
         command.stdin(Stdio::null()).stderr(stderr.try_clone().doing("run rr")?).process_group(0);
-        // SAFETY: the closure makes one system call and allocates nothing, as is required after fork.
-        unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGKILL)?)) };
+        tools::die_with_parent(command, Signal::SIGKILL, false);
         Ok(Reading { child: command.spawn().doing("run rr")?, stderr })
     }
 

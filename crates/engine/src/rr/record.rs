@@ -1,15 +1,13 @@
 //! Records a program with rr.
 
-#![allow(unsafe_code)]
-
 use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use nix::sys::signal::{Signal, kill};
 use raconteur_core::model::{Pid, Progress};
+use raconteur_core::tools::die_with_parent;
 use raconteur_core::trace::CutReason;
 
 use super::program::{PULSE, USE_BUILT_IN, complaint};
@@ -42,14 +40,8 @@ pub fn record(launch: Launch, folder: &Path, progress: &Progress) -> Result<Reco
     command.args(launch.argv.iter().skip(1));
     let [stdin, stdout, stderr] = launch.stdio.map(|given| given.map_or_else(Stdio::inherit, Stdio::from));
     command.stdin(stdin).stdout(stdout).stderr(stderr);
-    let prepare = move || {
-        if launch.detached {
-            nix::unistd::setsid()?;
-        }
-        Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGTERM)?)
-    };
-    // SAFETY: the closure makes two system calls and allocates nothing, as is required after fork.
-    let mut rr = unsafe { command.pre_exec(prepare) }.spawn().doing("run rr")?;
+    die_with_parent(&mut command, Signal::SIGTERM, launch.detached);
+    let mut rr = command.spawn().doing("run rr")?;
     drop(command);
     let pid = Pid(rr.id() as i32);
     let forwarding =

@@ -13,7 +13,7 @@ fn faults(program: &'static str) -> Process {
     Process(program, killed(SIGSEGV, 1), vec![])
 }
 
-fn run(draft: &mut Draft, stream: StreamId, pid: i32, Process(_, ending, children): Process) {
+fn run(draft: &mut Unfinished, stream: StreamId, pid: i32, Process(_, ending, children): Process) {
     for (child, tick) in children.into_iter().zip(1..) {
         let pid = pid * 10 + tick as i32;
         let executable = draft.file(child.0, child.0.as_bytes());
@@ -28,13 +28,13 @@ fn run(draft: &mut Draft, stream: StreamId, pid: i32, Process(_, ending, childre
 
 #[track_caller]
 fn check(root: Process, expected: &str) {
-    let mut draft = Draft::new();
+    let mut draft = Unfinished::new();
     let executable = draft.file(root.0, root.0.as_bytes());
     let stream = draft.start(1, Origin::Launch, executable);
     run(&mut draft, stream, 1, root);
     let folder = draft.finish();
     let trace = folder.open();
-    let chosen = trace.stream(trace.default_stream()).unwrap();
+    let chosen = trace.stream(default_stream(&trace)).unwrap();
     assert_eq!(trace.file(chosen.header.executable).unwrap().original, Path::new(expected));
 }
 

@@ -6,12 +6,12 @@ use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::trace::journal::{HEADER_LEN, Journal, JournalWriter, Kind};
+use crate::trace::journal::{ChunkKind, HEADER_LEN, Journal, JournalWriter};
 
-type Chunks = Vec<(Kind, StreamId, Vec<u8>)>;
+type Chunks = Vec<(ChunkKind, StreamId, Vec<u8>)>;
 
 /// Writes the journal again with `edit` applied to its unpacked chunks, and valid checksums.
-fn forge(folder: &Written, edit: impl FnOnce(&mut Chunks)) {
+fn forge(folder: &OnDisk, edit: impl FnOnce(&mut Chunks)) {
     let journal = Journal::open(&folder.path(), &folder.path()).unwrap();
     let first = journal.chunk_at(HEADER_LEN).unwrap();
     let mut chunks: Chunks = std::iter::successors(first, |chunk| journal.chunk_at(chunk.end()).unwrap())
@@ -22,7 +22,7 @@ fn forge(folder: &Written, edit: impl FnOnce(&mut Chunks)) {
     fs::remove_file(folder.journal()).unwrap();
     let mut writer = JournalWriter::create(&folder.path()).unwrap();
     for (kind, stream, bytes) in chunks {
-        let bytes = if kind == Kind::EVENTS { zstd::bulk::compress(&bytes, 1).unwrap() } else { bytes };
+        let bytes = if kind == ChunkKind::EVENTS { zstd::bulk::compress(&bytes, 1).unwrap() } else { bytes };
         writer.append(kind, stream, &bytes).unwrap();
     }
     writer.seal().unwrap();
@@ -31,7 +31,7 @@ fn forge(folder: &Written, edit: impl FnOnce(&mut Chunks)) {
 /// Asks everything of a trace that can be asked.
 fn read_all(path: &Path) -> Result<(), TraceError> {
     let trace = Trace::open(path)?;
-    trace.stream(trace.default_stream()).unwrap();
+    trace.stream(default_stream(&trace)).unwrap();
     assert!(!matches!(trace.ending(), Ending::Exec { .. }));
     for stream in trace.streams() {
         let history = History::read(&trace, stream.id)?;
@@ -81,11 +81,11 @@ fn an_unfinished_trace_torn_anywhere_opens_as_far_as_it_goes() {
 #[test]
 fn a_newer_format_or_an_unknown_record_asks_for_an_upgrade() {
     let folder = family().finish();
-    forge(&folder, |chunks| chunks.insert(1, (Kind(1 << 31), StreamId(0), b"optional".to_vec())));
+    forge(&folder, |chunks| chunks.insert(1, (ChunkKind(1 << 31), StreamId(0), b"optional".to_vec())));
     forge(&folder, |chunks| chunks[0].2.extend(b"a field of the future"));
     read_all(&folder.path()).unwrap();
 
-    forge(&folder, |chunks| chunks[1].0 = Kind(99));
+    forge(&folder, |chunks| chunks[1].0 = ChunkKind(99));
     assert!(matches!(folder.refusal(), TraceError::Newer { .. }));
 
     let folder = family().finish();
@@ -103,7 +103,9 @@ fn lengths_that_lie_are_refused_without_allocating_them() {
     let long_write = [&head[..], &[1, 0, 0], &huge].concat();
     for bytes in [many_effects, long_write] {
         let folder = family().finish();
-        forge(&folder, |chunks| chunks.iter_mut().find(|chunk| chunk.0 == Kind::EVENTS).unwrap().2 = bytes);
+        forge(&folder, |chunks| {
+            chunks.iter_mut().find(|chunk| chunk.0 == ChunkKind::EVENTS).unwrap().2 = bytes
+        });
         assert!(matches!(read_all(&folder.path()), Err(TraceError::Damaged { .. })));
     }
 }

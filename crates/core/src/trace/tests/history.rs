@@ -26,7 +26,7 @@ fn map(file: FileId, start: u64, offset: u64, protection: u8) -> Effect {
 
 #[test]
 fn modules_are_loads_of_code_not_mappings() {
-    let mut draft = Draft::new();
+    let mut draft = Unfinished::new();
     let stream = draft.launch();
     let library = draft.file("/lib/plugin.so", &elf());
     let range = AddrRange::new(GuestAddr(0x50_0000), 0x3000);
@@ -48,7 +48,7 @@ fn modules_are_loads_of_code_not_mappings() {
 
 #[test]
 fn history_tells_input_output_threads_and_time() {
-    let mut draft = Draft::new();
+    let mut draft = Unfinished::new();
     let stream = draft.launch();
     let worker = ThreadId(2);
     let input = Effect::Input { path: "data".into(), offset: Some(4) };

@@ -19,24 +19,24 @@ use crate::model::{AddrRange, GuestAddr, Pid, Signal, ThreadId, Tick};
 const PASSED: Ending = Ending::Exited { status: 0 };
 
 /// A trace that is being written, in a temporary folder.
-struct Draft {
+struct Unfinished {
     scratch: TempDir,
     writer: TraceWriter,
     sequence: u64,
 }
 
 /// A trace whose writer is gone.
-struct Written(TempDir);
+struct OnDisk(TempDir);
 
-impl Draft {
-    fn new() -> Draft {
-        Draft::with_pool(None)
+impl Unfinished {
+    fn new() -> Unfinished {
+        Unfinished::with_pool(None)
     }
 
-    fn with_pool(pool: Option<FilePool>) -> Draft {
+    fn with_pool(pool: Option<FilePool>) -> Unfinished {
         let scratch = tempfile::tempdir().unwrap();
         let writer = TraceWriter::create(&scratch.path().join("trace"), Invocation::default(), pool).unwrap();
-        Draft { scratch, writer, sequence: 0 }
+        Unfinished { scratch, writer, sequence: 0 }
     }
 
     fn file(&mut self, original: &str, contents: &[u8]) -> FileId {
@@ -87,18 +87,18 @@ impl Draft {
         self.event(stream, tick, Cause::End { ending, registers: None }, vec![])
     }
 
-    fn finish(self) -> Written {
+    fn finish(self) -> OnDisk {
         self.writer.finish(&PASSED, &[]).unwrap();
-        Written(self.scratch)
+        OnDisk(self.scratch)
     }
 
     /// As if the recorder were killed now.
-    fn abandon(self) -> Written {
-        Written(self.scratch)
+    fn abandon(self) -> OnDisk {
+        OnDisk(self.scratch)
     }
 }
 
-impl Written {
+impl OnDisk {
     fn path(&self) -> PathBuf {
         self.0.path().join("trace")
     }
@@ -117,8 +117,8 @@ impl Written {
 }
 
 /// A parent that forks at tick 20, flushed after each event.
-fn family() -> Draft {
-    let mut draft = Draft::new();
+fn family() -> Unfinished {
+    let mut draft = Unfinished::new();
     let parent = draft.launch();
     let executable = FileId(0);
     let mut child = None;

@@ -2,9 +2,9 @@ use tar::{EntryType, Header};
 
 use super::*;
 
-fn packed(folder: &Written) -> PathBuf {
+fn packed(folder: &OnDisk) -> PathBuf {
     let pack = folder.0.path().join("packed");
-    folder.open().pack(&pack, &PackContents::default()).unwrap();
+    write_pack(&folder.open(), &pack, &PackContents::default()).unwrap();
     pack
 }
 
@@ -14,8 +14,11 @@ fn a_pack_stands_alone_and_carries_notes() {
     fs::create_dir(folder.path().join("notes")).unwrap();
     fs::write(folder.path().join("notes/from-a-later-version.json"), "{}").unwrap();
     let pack = packed(&folder);
-    assert!(matches!(folder.open().pack(&pack, &PackContents::default()), Err(TraceError::Exists(_))));
-    Trace::remove(&folder.path()).unwrap();
+    assert!(matches!(
+        write_pack(&folder.open(), &pack, &PackContents::default()),
+        Err(TraceError::Exists(_))
+    ));
+    remove_trace(&folder.path()).unwrap();
     assert!(!folder.path().exists());
 
     let trace = Trace::open(&pack).unwrap();

@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn events_come_back_as_written_across_chunks_and_cursors() {
-    let mut draft = Draft::new();
+    let mut draft = Unfinished::new();
     let stream = draft.launch();
     let mut written: Vec<_> =
         (1..200).map(|n| draft.syscall(stream, n, vec![write(n, &vec![n as u8; n as usize * 97])])).collect();
@@ -39,7 +39,7 @@ fn a_child_inherits_what_came_before_its_fork() {
 
 #[test]
 fn thousands_of_streams_can_be_open_at_once() {
-    let mut draft = Draft::new();
+    let mut draft = Unfinished::new();
     let parent = draft.launch();
     let children: Vec<_> = (1..5000)
         .map(|n| draft.start(100 + n, Origin::Fork { parent, tick: Tick(n as u64) }, FileId(0)))
@@ -52,7 +52,7 @@ fn thousands_of_streams_can_be_open_at_once() {
 
 #[test]
 fn an_unfinished_trace_ends_after_its_last_flushed_event() {
-    let mut draft = Draft::new();
+    let mut draft = Unfinished::new();
     let stream = draft.launch();
     draft.syscall(stream, 10, vec![]);
     draft.writer.flush().unwrap();
@@ -82,7 +82,7 @@ fn traces_share_pooled_files_but_not_their_damage() {
     let shared = tempfile::tempdir().unwrap();
     let pool = FilePool(shared.path().join("pool"));
     let record = || {
-        let mut draft = Draft::with_pool(Some(pool.clone()));
+        let mut draft = Unfinished::with_pool(Some(pool.clone()));
         draft.launch();
         let folder = draft.finish();
         (folder.open().file(FileId(0)).unwrap().local.clone(), folder)
@@ -103,7 +103,7 @@ fn traces_share_pooled_files_but_not_their_damage() {
 
 #[test]
 fn no_original_path_leads_out_of_the_sysroot() {
-    let mut draft = Draft::new();
+    let mut draft = Unfinished::new();
     draft.launch();
     let outside = draft.scratch.path().join("escaped");
     draft.file(&format!("/../../../..{}", outside.display()), b"dots");

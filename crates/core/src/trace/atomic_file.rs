@@ -13,16 +13,16 @@ use crate::scratch::ScratchDir;
 
 const DRAFT_NAME: &str = "draft";
 
-pub struct Draft {
+pub struct AtomicFile {
     pub file: File,
     destination: PathBuf,
     /// Holds the file, where the file system cannot make one without a name.
     folder: Option<ScratchDir>,
 }
 
-impl Draft {
+impl AtomicFile {
     /// A file with no name (open(2), `O_TMPFILE`) leaves nothing behind, even after SIGKILL.
-    pub fn of(destination: &Path) -> io::Result<Draft> {
+    pub fn new(destination: &Path) -> io::Result<AtomicFile> {
         let mut private = File::options();
         private.write(true).mode(0o600);
         let (file, folder) = match private.clone().custom_flags(libc::O_TMPFILE).open(parent_of(destination))
@@ -33,7 +33,7 @@ impl Draft {
             }
             nameless => (nameless?, None),
         };
-        Ok(Draft { file, destination: destination.into(), folder })
+        Ok(AtomicFile { file, destination: destination.into(), folder })
     }
 
     /// Fails if the name is taken.
@@ -46,14 +46,9 @@ impl Draft {
             }
             Some(folder) => fs::rename(folder.path().join(DRAFT_NAME), &self.destination)?,
             None => {
-                let open = PathBuf::from(format!("/proc/self/fd/{}", self.file.as_raw_fd()));
-                nix::unistd::linkat(
-                    AT_FDCWD,
-                    &open,
-                    AT_FDCWD,
-                    &self.destination,
-                    AtFlags::AT_SYMLINK_FOLLOW,
-                )?;
+                let (open, follow) =
+                    (format!("/proc/self/fd/{}", self.file.as_raw_fd()), AtFlags::AT_SYMLINK_FOLLOW);
+                nix::unistd::linkat(AT_FDCWD, open.as_str(), AT_FDCWD, &self.destination, follow)?;
             }
         }
         sync(parent_of(&self.destination))
