@@ -53,7 +53,6 @@ pub struct StoreArgs {
 enum FindingsFormat {
     /// A table, or one bug in full
     #[default]
-    #[value(alias = "table")]
     Text,
     /// An array
     Json,

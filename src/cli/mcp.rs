@@ -15,7 +15,7 @@ use super::output::say;
 use super::runtime::runtime;
 use super::values::parse_seconds;
 use crate::interruptions::Interruptions;
-use crate::mcp::{Http, Server, Settings, ToolSet, WhichUi};
+use crate::mcp::{Http, Server, Settings, ToolSet, WhichUi, serve_stdio};
 
 #[derive(Debug, Args)]
 pub struct McpArgs {
@@ -81,7 +81,7 @@ async fn serve(server: &Arc<Server>, args: &McpArgs) -> Result<()> {
         if io::stdin().is_terminal() {
             say("this is for an agent to start, and waits for JSON-RPC on stdin; Ctrl-C ends it");
         }
-        return Ok(server.serve_stdio().await?);
+        return Ok(serve_stdio(server).await?);
     };
     let token_file = (args.token_file.clone())
         .or_else(|| Some(own_folders()?.state_dir()?.join("mcp-token")))

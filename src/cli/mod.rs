@@ -1,7 +1,7 @@
 //! The command line. This file parses and dispatches, and each command is a file of its name.
 //!
-//! The commands share `target` and `session` (options that say what to open, and how), `values` (sizes
-//! and times), `output`, `runtime` (async work that a signal can stop) and `exit` (the exit status).
+//! The commands share `target` and `session` (options that say what to open, and how), `values` (times,
+//! sizes, files), `output`, `runtime` (async work that a signal can stop) and `exit` (the exit status).
 
 mod compare;
 mod doctor;

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
+use indicatif::style::ProgressTracker;
 use indicatif::{ProgressBar, ProgressFinish, ProgressState, ProgressStyle, WeakProgressBar};
 use raconteur_core::model::Progress;
 use raconteur_core::prose::printable;
@@ -59,13 +60,16 @@ pub fn spinner(doing: &'static str, progress: &Progress) -> ProgressBar {
             let _ = write!(line, "{:.0}%", fraction * 100.0);
         }
     };
-    let style = ProgressStyle::with_template("{spinner} {msg} {share}")
-        .unwrap_or_else(|_| ProgressStyle::default_spinner())
-        .with_key("share", share);
-    let bar = ProgressBar::new_spinner().with_style(style).with_message(doing);
-    bar.enable_steady_tick(Duration::from_millis(100));
+    let bar = start_bar(doing, "{spinner} {msg} {detail}", share);
     let weak = bar.downgrade();
     std::thread::spawn(move || follow_passes(&weak, &watched));
+    bar
+}
+
+fn start_bar(doing: &'static str, template: &str, detail: impl ProgressTracker + 'static) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner());
+    let bar = ProgressBar::new_spinner().with_style(style.with_key("detail", detail)).with_message(doing);
+    bar.enable_steady_tick(Duration::from_millis(100));
     bar.with_finish(ProgressFinish::AndClear)
 }
 
@@ -89,7 +93,7 @@ fn follow_passes(bar: &WeakProgressBar, progress: &Progress) {
     }
 }
 
-/// The same for work that is counted in things, such as inputs.
+/// A spinner with a bar, for work that is counted in things, such as inputs.
 pub fn progress_bar(doing: &'static str, progress: &Progress) -> ProgressBar {
     const WIDTH: usize = 30;
     let progress = progress.clone();
@@ -99,10 +103,5 @@ pub fn progress_bar(doing: &'static str, progress: &Progress) -> ProgressBar {
             let _ = write!(line, "[{bar:-<WIDTH$}] {}/{} ", progress.done(), progress.total());
         }
     };
-    let style = ProgressStyle::with_template("{spinner} {msg} {filled}{elapsed}")
-        .unwrap_or_else(|_| ProgressStyle::default_spinner())
-        .with_key("filled", filled);
-    let bar = ProgressBar::new_spinner().with_style(style).with_message(doing);
-    bar.enable_steady_tick(Duration::from_millis(100));
-    bar.with_finish(ProgressFinish::AndClear)
+    start_bar(doing, "{spinner} {msg} {detail}{elapsed}", filled)
 }

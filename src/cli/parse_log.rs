@@ -1,8 +1,7 @@
 //! `raconteur parse-log`.
 
-use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
 
 use clap::Args;
 use color_eyre::Result;
@@ -12,6 +11,7 @@ use raconteur_core::symbols::LibraryCode;
 
 use super::exit::WrongCall;
 use super::output::{Format, say};
+use super::values::open_or_stdin;
 
 #[derive(Debug, Args)]
 pub struct ParseLogArgs {
@@ -31,7 +31,7 @@ pub fn run(args: &ParseLogArgs) -> Result<()> {
     let unreadable = |error| WrongCall(format!("cannot read the log {}: {error}", args.file.display()));
     let mut stdout = BufWriter::new(io::stdout().lock());
     let mut is_empty = true;
-    for finding in parse_log_with(open(&args.file).map_err(unreadable)?, library_code) {
+    for finding in parse_log_with(open_or_stdin(&args.file).map_err(unreadable)?, library_code) {
         let finding = finding.map_err(unreadable)?;
         match args.format {
             Format::Text => write_text(&mut stdout, &finding)?,
@@ -53,10 +53,6 @@ pub fn run(args: &ParseLogArgs) -> Result<()> {
         ));
     }
     Ok(stdout.flush()?)
-}
-
-fn open(file: &Path) -> io::Result<Box<dyn Read>> {
-    Ok(if file == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(file)?) })
 }
 
 fn write_text(out: &mut impl Write, finding: &LogFinding) -> io::Result<()> {

@@ -1,5 +1,8 @@
-//! Parses the sizes and times that options take.
+//! The values that options take: times, sizes, and files that may be `-`.
 
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
 use std::time::Duration;
 
 pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
@@ -22,6 +25,10 @@ pub fn parse_size(text: &str) -> Result<u64, &'static str> {
         .filter(|bytes| *bytes >= 1.0)
         .map(|bytes| bytes as u64)
         .ok_or("give a size such as 4096, 500M or 2G")
+}
+
+pub fn open_or_stdin(file: &Path) -> io::Result<Box<dyn Read>> {
+    Ok(if file == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(file)?) })
 }
 
 #[cfg(test)]

@@ -1,6 +1,5 @@
 //! `raconteur verify`.
 
-use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -8,7 +7,7 @@ use std::process::ExitCode;
 use clap::{Args, ValueHint};
 use color_eyre::Result;
 use raconteur_core::model::Claim;
-use raconteur_core::tools;
+use raconteur_core::{text, tools};
 use raconteur_session::{Session, SessionError, Target, Verification, claims_in};
 
 use super::exit::WrongCall;
@@ -16,6 +15,7 @@ use super::output::{Format, print_json};
 use super::runtime::interruptible;
 use super::session::{SessionArgs, open_session};
 use super::target::TargetArgs;
+use super::values::open_or_stdin;
 
 const NOT_ALL_HOLD: u8 = 3;
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -76,15 +76,9 @@ async fn verify(
 
 fn read_claims(path: &Path) -> Result<Vec<(Option<String>, Claim)>, WrongCall> {
     let read = || {
-        let file: Box<dyn Read> =
-            if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-        let mut text = String::new();
-        if raconteur_core::text::decode(file).take(MAX_FILE_BYTES + 1).read_to_string(&mut text)? as u64
-            > MAX_FILE_BYTES
-        {
-            return Err(io::Error::other("it is over the limit of 64 MiB"));
-        }
-        Ok(text)
+        let text = io::read_to_string(text::decode(open_or_stdin(path)?).take(MAX_FILE_BYTES + 1))?;
+        let is_whole = text.len() as u64 <= MAX_FILE_BYTES;
+        if is_whole { Ok(text) } else { Err(io::Error::other("it is over the limit of 64 MiB")) }
     };
     read().map_err(|error| error.to_string()).and_then(|text| claims_in(&text)).map_err(|why| {
         let example = r#"[{"tick": 90977, "expr": "n", "value": "3"}]"#;

@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::tool::{Result, ToolError};
+use super::reply::{Result, ToolError};
 use crate::triage::{FuzzOptions, FuzzRun, fuzz};
 
 const MAX_RUNNING: usize = 4;

@@ -17,7 +17,7 @@ use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, Stream
 use tokio::net::TcpListener;
 
 use super::handler::Handler;
-use super::{MAX_REQUEST_BYTES, Server, ServerError};
+use super::server::{MAX_REQUEST_BYTES, Server, ServerError};
 
 const MIN_TOKEN_CHARS: usize = 16;
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
@@ -56,9 +56,9 @@ impl Http {
             .with_allowed_origins(LOOPBACK.map(|host| format!("http://{host}:*")))
             .with_max_request_body_bytes(MAX_REQUEST_BYTES)
             .with_cancellation_token(server.stopping.child_token());
-        let server = server.clone();
+        let handler = Handler::new(server);
         let connections = Arc::new(LocalSessionManager::default());
-        let service = StreamableHttpService::new(move || Ok(Handler(server.clone())), connections, config);
+        let service = StreamableHttpService::new(move || Ok(handler.clone()), connections, config);
         let router = axum::Router::new()
             .route_service("/mcp", service)
             .fallback(async || (StatusCode::NOT_FOUND, "the endpoint is /mcp\n"))
@@ -88,7 +88,7 @@ fn token_in(file: &Path) -> io::Result<String> {
     if metadata.permissions().mode() & 0o077 != 0 && !metadata.is_dir() {
         return Err(io::Error::other("other users can read or write it; run chmod 600 on it"));
     }
-    let token = std::fs::read_to_string(file)?.trim_start_matches('\u{feff}').trim().to_owned();
+    let token = raconteur_core::text::read_file(file)?.trim().to_owned();
     if token.len() < MIN_TOKEN_CHARS || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
         return Err(io::Error::other(format!(
             "a token is one word of at least {MIN_TOKEN_CHARS} ASCII characters; remove the file to get a new one"

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
-use super::tool::{Result, ToolError};
+use super::reply::{Result, ToolError};
 use crate::pairing::{Guest, JoinError, News, View};
 
 pub const SESSION_ID: &str = "ui";

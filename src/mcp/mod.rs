@@ -1,114 +1,22 @@
 //! The Model Context Protocol server: the investigators and the table of operations, as tools.
+//!
+//! A request comes by `stdio` or `http` to the `handler`, which calls one of the `tools`. A tool works on
+//! the `server`'s state (`sessions`, `join`, `fuzz_runs`), and `paging` cuts its `reply` to size.
 
 mod fuzz_runs;
 mod handler;
 mod http;
 mod join;
 mod paging;
+mod reply;
+mod server;
 mod sessions;
 mod stdio;
 mod target;
 mod tool;
 mod tools;
 
-use std::io;
-use std::net::SocketAddr;
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
-
-use tokio::sync::{RwLock, Semaphore};
-use tokio_util::sync::CancellationToken;
-
 pub use http::Http;
 pub use join::WhichUi;
-pub use tools::ToolSet;
-
-/// The longest request, on either transport.
-const MAX_REQUEST_BYTES: usize = 4 << 20;
-/// Tools that open a target just for one call wait their turn beyond this many.
-const MAX_ONE_OFF_RUNS: usize = 4;
-/// How long stopping waits for cancelled calls. Whatever is left then dies with this process.
-const PATIENCE: Duration = Duration::from_secs(5);
-const IDLE_CHECK: Duration = Duration::from_millis(250);
-
-/// What the command line chooses.
-#[derive(Clone, Debug)]
-pub struct Settings {
-    pub tools: ToolSet,
-    pub max_sessions: usize,
-    pub idle_timeout: Duration,
-    /// For a recorded program whose call names no limit.
-    pub time_limit: Duration,
-    pub join: Option<WhichUi>,
-}
-
-/// Why the server could not start or go on.
-#[derive(Debug, thiserror::Error)]
-pub enum ServerError {
-    #[error("cannot listen on {address}: {source}; give --http another address")]
-    Listen { address: SocketAddr, source: io::Error },
-    #[error("cannot use the token file {}: {why}", path.display())]
-    Token { path: PathBuf, why: String },
-    #[error("the connection to the client failed: {0}")]
-    Connection(#[from] io::Error),
-}
-
-/// What all clients and calls share.
-pub struct Server {
-    settings: Settings,
-    tools: Vec<tool::Tool>,
-    sessions: sessions::Sessions,
-    joined: Option<join::Joined>,
-    fuzz_runs: fuzz_runs::FuzzRuns,
-    long_results: paging::LongResults,
-    one_off_runs: Semaphore,
-    /// Each running call holds this for reading, so that stopping can wait for them all.
-    calls: RwLock<()>,
-    stopping: CancellationToken,
-}
-
-impl Server {
-    /// It must be called inside a tokio runtime.
-    pub fn start(settings: Settings) -> Arc<Server> {
-        let server = Arc::new(Server {
-            tools: tools::offered(&settings),
-            sessions: sessions::Sessions::new(settings.max_sessions),
-            joined: settings.join.map(join::Joined::new),
-            fuzz_runs: fuzz_runs::FuzzRuns::default(),
-            long_results: paging::LongResults::default(),
-            one_off_runs: Semaphore::new(MAX_ONE_OFF_RUNS),
-            calls: RwLock::default(),
-            stopping: CancellationToken::new(),
-            settings,
-        });
-        let shared = server.clone();
-        tokio::spawn(async move { shared.stopping.run_until_cancelled(shared.keep_closing_idle()).await });
-        server
-    }
-
-    async fn keep_closing_idle(&self) {
-        let timeout = self.settings.idle_timeout;
-        loop {
-            tokio::time::sleep(IDLE_CHECK.max(timeout / 100)).await;
-            self.sessions.close_idle(timeout).await;
-            if let Some(joined) = &self.joined {
-                joined.leave_if_idle(timeout).await;
-            }
-        }
-    }
-
-    /// Cancels the calls and closes the sessions.
-    pub async fn stop(&self) {
-        self.stopping.cancel();
-        let _ = tokio::time::timeout(PATIENCE, async {
-            self.fuzz_runs.stop_all().await;
-            let _no_calls = self.calls.write().await;
-            self.sessions.close_all().await;
-            if let Some(joined) = &self.joined {
-                joined.leave().await;
-            }
-        })
-        .await;
-    }
-}
+pub use server::{Server, Settings, ToolSet};
+pub use stdio::serve_stdio;

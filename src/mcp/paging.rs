@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
-use super::tool::{Reply, Result, ToolError};
+use super::reply::{Reply, Result, ToolError};
 
 const MAX_TEXT_CHARS: usize = 8_000;
 const MAX_JSON_BYTES: usize = 24_000;
@@ -49,9 +49,9 @@ pub struct Page {
 
 /// The last few results that were cut, in full.
 #[derive(Default)]
-pub struct LongResults(Mutex<VecDeque<Whole>>);
+pub struct LongResults(Mutex<VecDeque<FullResult>>);
 
-struct Whole {
+struct FullResult {
     id: u64,
     text: Json,
     value: Json,
@@ -87,11 +87,8 @@ impl LongResults {
         let whole = kept.iter().find(|whole| whole.id == id).ok_or_else(|| {
             ToolError(format!("result {id} is not among the last {RESULTS_KEPT} long ones; repeat its call"))
         })?;
-        let (page, len, total) = match if part == TEXT {
-            Some(&whole.text)
-        } else {
-            whole.value.pointer(part)
-        } {
+        let found = if part == TEXT { Some(&whole.text) } else { whole.value.pointer(part) };
+        let (page, len, total) = match found {
             Some(Json::String(text)) => {
                 let page = first_page(&text[prefix(text, offset).len()..]);
                 (page.into(), page.chars().count(), text.chars().count())
@@ -112,7 +109,7 @@ impl LongResults {
     fn keep(&self, text: String, value: Json) -> u64 {
         let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let id = kept.front().map_or(1, |newest| newest.id + 1);
-        kept.push_front(Whole { id, text: text.into(), value });
+        kept.push_front(FullResult { id, text: text.into(), value });
         kept.truncate(RESULTS_KEPT);
         id
     }

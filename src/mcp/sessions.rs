@@ -9,24 +9,24 @@ use raconteur_core::model::Progress;
 use raconteur_session::Session;
 use tokio::sync::{OwnedMappedMutexGuard, OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
 
-use super::tool::{Result, ToolError};
+use super::reply::{Result, ToolError};
 
 const ENDINGS_REMEMBERED: usize = 1024;
 
 /// A session, for the length of one call.
 pub type Lease = OwnedMappedMutexGuard<Option<Session>, Session>;
 
-/// The right to open one session.
-pub struct Place(#[expect(dead_code, reason = "it is given back when dropped")] OwnedSemaphorePermit);
+/// The right to open one session. It is given back when dropped.
+pub type Slot = OwnedSemaphorePermit;
 
 pub struct Sessions {
     limit: usize,
-    places: Arc<Semaphore>,
-    book: Mutex<Book>,
+    slots: Arc<Semaphore>,
+    registry: Mutex<Registry>,
 }
 
 #[derive(Default)]
-struct Book {
+struct Registry {
     open: Vec<Entry>,
     /// Ids, and why each ended.
     ended: VecDeque<(String, String)>,
@@ -40,56 +40,56 @@ struct Entry {
     last_used: Instant,
     /// That of the call that has, or last had, the session.
     progress: Progress,
-    _place: Place,
+    _slot: Slot,
 }
 
 impl Sessions {
     pub fn new(limit: usize) -> Sessions {
-        Sessions { limit, places: Arc::new(Semaphore::new(limit)), book: Mutex::default() }
+        Sessions { limit, slots: Arc::new(Semaphore::new(limit)), registry: Mutex::default() }
     }
 
     /// Asked before a program is recorded, so that a refusal is quick.
-    pub fn reserve(&self) -> Result<Place> {
-        self.places.clone().try_acquire_owned().map(Place).map_err(|_| {
-            let (limit, open) = (self.limit, self.book().summary());
+    pub fn reserve(&self) -> Result<Slot> {
+        self.slots.clone().try_acquire_owned().map_err(|_| {
+            let (limit, open) = (self.limit, self.registry().summary());
             ToolError(format!("the limit of {limit} sessions is reached; end one with rcr_close. {open}"))
         })
     }
 
     /// Gives the session's id. It is random, so that one from before a restart names no other session.
-    pub fn add(&self, place: Place, target: String, session: Session) -> String {
+    pub fn add(&self, slot: Slot, target: String, session: Session) -> String {
         let id = format!("s{:08x}", RandomState::new().hash_one(&target) as u32);
-        self.book().open.push(Entry {
+        self.registry().open.push(Entry {
             id: id.clone(),
             target,
             session: Arc::new(Some(session).into()),
             last_used: Instant::now(),
             progress: Progress::default(),
-            _place: place,
+            _slot: slot,
         });
         id
     }
 
     /// Each open session's id and target.
     pub fn list(&self) -> Vec<(String, String)> {
-        self.book().open.iter().map(|entry| (entry.id.clone(), entry.target.clone())).collect()
+        self.registry().open.iter().map(|entry| (entry.id.clone(), entry.target.clone())).collect()
     }
 
     /// Waits for the session's turn. It then reports to `progress`.
     pub async fn lease(&self, id: &str, progress: &Progress) -> Result<Lease> {
-        let shared = self.book().find(id)?.session.clone();
+        let shared = self.registry().find(id)?.session.clone();
         let turn = shared.lock_owned().await;
         progress.check()?;
-        let mut book = self.book();
-        let mut lease = OwnedMutexGuard::try_map(turn, Option::as_mut).map_err(|_| book.missing(id))?;
-        let entry = book.find(id)?;
+        let mut registry = self.registry();
+        let mut lease = OwnedMutexGuard::try_map(turn, Option::as_mut).map_err(|_| registry.missing(id))?;
+        let entry = registry.find(id)?;
         (entry.progress, entry.last_used) = (progress.clone(), Instant::now());
         lease.set_progress(progress.clone());
         Ok(lease)
     }
 
     pub async fn close(&self, id: &str) -> Result<()> {
-        self.book().find(id)?;
+        self.registry().find(id)?;
         self.end(|entry| entry.id == id, "it was closed with rcr_close").await;
         Ok(())
     }
@@ -110,7 +110,7 @@ impl Sessions {
     }
 
     async fn end(&self, is_due: impl FnMut(&mut Entry) -> bool, why: &str) {
-        let due = self.book().retire(is_due, why);
+        let due = self.registry().retire(is_due, why);
         for entry in due {
             entry.progress.cancel();
             if let Some(session) = entry.session.lock().await.take() {
@@ -120,15 +120,15 @@ impl Sessions {
     }
 
     pub fn summary(&self) -> String {
-        self.book().summary()
+        self.registry().summary()
     }
 
-    fn book(&self) -> MutexGuard<'_, Book> {
-        self.book.lock().unwrap_or_else(PoisonError::into_inner)
+    fn registry(&self) -> MutexGuard<'_, Registry> {
+        self.registry.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Book {
+impl Registry {
     fn find(&mut self, id: &str) -> Result<&mut Entry> {
         let index = self.open.iter().position(|entry| entry.id == id).ok_or_else(|| self.missing(id))?;
         Ok(&mut self.open[index])

@@ -15,22 +15,20 @@ use serde_json::{Value as Json, json};
 use tokio::sync::mpsc;
 
 use super::handler::Handler;
-use super::{MAX_REQUEST_BYTES, Server, ServerError};
+use super::server::{MAX_REQUEST_BYTES, Server, ServerError};
 
-impl Server {
-    /// Serves the client on stdin and stdout, until it closes stdin.
-    pub async fn serve_stdio(self: &Arc<Server>) -> Result<(), ServerError> {
-        let (input, output) = take_standard_streams()?;
-        let (sender, incoming) = mpsc::channel(16);
-        let outgoing = Outgoing(Arc::new(Mutex::new(output)));
-        let complaints = outgoing.clone();
-        std::thread::spawn(move || read_requests(BufReader::new(input), &sender, &complaints));
-        // A client that leaves before its first request has asked for nothing.
-        if let Ok(serving) = Handler(self.clone()).serve(Lines { incoming, outgoing }).await {
-            serving.waiting().await.map_err(io::Error::other)?;
-        }
-        Ok(())
+/// Serves the client on stdin and stdout, until it closes stdin.
+pub async fn serve_stdio(server: &Arc<Server>) -> Result<(), ServerError> {
+    let (input, output) = take_standard_streams()?;
+    let (sender, incoming) = mpsc::channel(16);
+    let outgoing = Outgoing(Arc::new(Mutex::new(output)));
+    let complaints = outgoing.clone();
+    std::thread::spawn(move || read_requests(BufReader::new(input), &sender, &complaints));
+    // A client that leaves before its first request has asked for nothing.
+    if let Ok(serving) = Handler::new(server).serve(Lines { incoming, outgoing }).await {
+        serving.waiting().await.map_err(io::Error::other)?;
     }
+    Ok(())
 }
 
 /// Moves the protocol to descriptors that close on exec, so that no child can read or write it.

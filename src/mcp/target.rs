@@ -12,7 +12,8 @@ use raconteur_session::{Session, SessionOptions, Target};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::tool::{Call, Result, ToolError};
+use super::reply::{Result, ToolError};
+use super::server::Call;
 
 const MAX_TIME_LIMIT: Duration = Duration::from_secs(3600);
 /// A program that prints without end would otherwise fill the disk within its time limit.
@@ -75,7 +76,7 @@ pub async fn open(call: &Call, name: &str, run: Option<Run>, reading: Reading) -
 }
 
 /// Opens a target for the length of one call.
-pub async fn visit<T>(
+pub async fn with_session<T>(
     call: &Call,
     name: &str,
     run: Option<Run>,

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use raconteur_core::model::{Progress, schema};
+use raconteur_core::model::schema;
 use rmcp::model::{JsonObject, ToolAnnotations};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
-use super::Server;
 use super::paging::Truncation;
+use super::reply::{Reply, Result, ToolError};
+use super::server::Call;
 
-pub type Result<T, E = ToolError> = std::result::Result<T, E>;
 type Runner = Box<dyn Fn(Call, JsonObject) -> BoxFuture<'static, Result<Reply<Json>>> + Send + Sync>;
 
 pub struct Tool {
@@ -31,35 +31,6 @@ pub enum Effect {
     Destroys,
     /// It runs a program of the caller's choosing, which may do anything.
     RunsPrograms,
-}
-
-/// One call of a tool.
-#[derive(Clone)]
-pub struct Call {
-    pub server: Arc<Server>,
-    /// It is reported to the client, and cancelled when the client gives up or the server stops.
-    pub progress: Progress,
-}
-
-/// A tool's answer.
-#[derive(Debug)]
-pub struct Reply<T> {
-    /// The `structuredContent`. It must serialise as an object.
-    pub value: T,
-    /// The server's own words, such as what to call next.
-    pub advice: String,
-    /// Whatever holds text of the debugged program. It is marked as data, and paged.
-    pub data: String,
-}
-
-/// Why a call failed, and what to do next. Any error converts to it.
-#[derive(Debug)]
-pub struct ToolError(pub String);
-
-impl<E: std::error::Error> From<E> for ToolError {
-    fn from(error: E) -> ToolError {
-        ToolError(error.to_string())
-    }
 }
 
 impl Tool {

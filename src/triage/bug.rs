@@ -171,6 +171,42 @@ pub enum Status {
     Ignored,
 }
 
+/// What an input came to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum InputOutcome {
+    /// It shows a bug.
+    Bug,
+    /// It ran into the time limit.
+    Hang,
+    /// It fails in some runs and passes in others.
+    Flaky,
+    /// It ran into the memory limit.
+    OutOfMemory,
+    /// The program exited with an error, and no mistake was found.
+    FailedExit,
+    /// Nothing went wrong.
+    Passed,
+    /// It was read as a log, and holds no report.
+    NoReport,
+    /// It could not be read or investigated. The next triage tries it again.
+    Error,
+    /// No bug was found, but not everything was checked. The next triage tries it again.
+    Incomplete,
+}
+
+impl InputOutcome {
+    /// Whether it says that the input shows no bug.
+    pub(super) fn is_pass(self) -> bool {
+        matches!(self, InputOutcome::Passed | InputOutcome::FailedExit | InputOutcome::NoReport)
+    }
+}
+
+pub fn is_stuck(bug: &BugClass) -> bool {
+    [BugClass::HANG, BugClass::DEADLOCK].contains(bug)
+}
+
 macro_rules! display_as_in_json {
     ($($type:ty),*) => {$(
         impl fmt::Display for $type {
@@ -181,7 +217,7 @@ macro_rules! display_as_in_json {
     )*};
 }
 
-display_as_in_json!(Basis, Presence, Status, super::InputOutcome);
+display_as_in_json!(Basis, InputOutcome, Presence, Status);
 
 pub fn lossy_optional_path<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
     path.as_ref().map(|path| path.to_string_lossy()).serialize(serializer)

@@ -10,12 +10,11 @@ use raconteur_core::model::Progress;
 use raconteur_core::tools;
 use regex::bytes::Regex;
 
-use crate::triage::error::{Result, TriageError};
-use crate::triage::fuzz::Fuzzer;
-use crate::triage::inputs;
-use crate::triage::process::run_tool;
+use super::error::{Result, TriageError};
+use super::inputs::{self, CXX_EXTENSIONS, has_extension, is_source_file};
+use super::options::Fuzzer;
+use super::process::run_tool;
 
-const CXX_EXTENSIONS: [&str; 5] = ["cc", "cpp", "cxx", "c++", "C"];
 const LINKED_EXTENSIONS: [&str; 2] = ["o", "a"];
 
 const FLAGS: [&str; 6] = [
@@ -28,15 +27,6 @@ const FLAGS: [&str; 6] = [
     "-fno-sanitize=array-bounds,object-size,null,nonnull-attribute,pointer-overflow,integer-divide-by-zero",
     "-fno-sanitize-recover=all",
 ];
-
-/// Whether `path` is named as C or C++ is.
-pub fn is_source_file(path: &Path) -> bool {
-    has_extension(path, &["c"]) || has_extension(path, &CXX_EXTENSIONS)
-}
-
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension().is_some_and(|own| extensions.iter().any(|extension| own == *extension))
-}
 
 /// The files to build that a command begins with, and the rest of it.
 pub fn split_sources(command: &[OsString]) -> (&[OsString], &[OsString]) {

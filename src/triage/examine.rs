@@ -1,4 +1,9 @@
-//! Decides what one input does to the program: natively first, and under the recorder if it fails.
+//! Decides what one input does to the program.
+//!
+//! A recording costs many native runs, so the input runs natively first. If it fails, it is run again to see
+//! whether it is flaky, and then recorded and investigated. The diagnosis comes from the best evidence
+//! there is: the recording's report, else what a sanitizer printed, else the fatal signal. For example, a
+//! leak that only LeakSanitizer sees is diagnosed from its log.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -11,12 +16,12 @@ use raconteur_session::{SessionOptions, Target};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
-use super::account::Account;
+use super::bug::{InputOutcome, is_stuck};
+use super::build::Build;
+use super::diagnosis::Diagnosis;
 use super::error::{Result, TriageError};
-use super::harness::Harness;
 use super::native::{self, End, NativeRun};
 use super::sanitizers::Reporting;
-use super::summary::InputOutcome;
 
 /// How often an input that failed is run again, to see whether it always does.
 const CONFIRMATIONS: usize = 2;
@@ -34,7 +39,7 @@ const REPORTS: &str = "reports";
 
 /// How hard to look at an input that passes.
 #[derive(Clone, Copy, Default)]
-pub struct Suspicion {
+pub struct Recheck {
     /// Record it all the same: a mistake need not crash.
     pub record: bool,
     /// Run it several times.
@@ -46,39 +51,38 @@ pub struct Verdict {
     /// What a person should know of it, if anything.
     pub detail: String,
     pub was_recorded: bool,
-    pub accounts: Vec<Account>,
-    /// The recording of the first account.
+    pub diagnoses: Vec<Diagnosis>,
+    /// The recording of the first diagnosis.
     pub trace: Option<PathBuf>,
 }
 
 impl Verdict {
     pub fn plain(outcome: InputOutcome, detail: impl ToString) -> Verdict {
-        Verdict {
-            outcome,
-            detail: detail.to_string(),
-            was_recorded: false,
-            accounts: Vec::new(),
-            trace: None,
-        }
+        let detail = detail.to_string();
+        Verdict { outcome, detail, was_recorded: false, diagnoses: Vec::new(), trace: None }
+    }
+
+    pub fn error(detail: impl ToString) -> Verdict {
+        Verdict::plain(InputOutcome::Error, detail)
     }
 
     /// Whether it says if the input shows a bug.
     pub fn is_conclusive(&self) -> bool {
-        self.outcome.is_pass() || !self.accounts.is_empty()
+        self.outcome.is_pass() || !self.diagnoses.is_empty()
     }
 }
 
 /// What came of recording an input.
-pub enum Recorded {
+pub enum Investigation {
     /// The trace lasts until the next recording.
-    Investigated {
+    Done {
         report: Box<AnalysisReport>,
         ending: Ending,
     },
     Failed(String),
 }
 
-/// One thread's place of work.
+/// Runs and records inputs in a folder of its own. Each thread has one.
 pub struct Examiner<'a> {
     folder: TempDir,
     runtime: Runtime,
@@ -106,21 +110,21 @@ impl<'a> Examiner<'a> {
         self.folder.path().join("trace")
     }
 
-    pub fn examine(&self, target: &Harness, input: &Path, suspicion: Suspicion) -> Result<Verdict> {
-        let (run, mut is_flaky) = self.run_until_sure(target, input, suspicion)?;
+    pub fn examine(&self, build: &Build, input: &Path, recheck: Recheck) -> Result<Verdict> {
+        let (run, mut is_flaky) = self.run_until_sure(build, input, recheck)?;
         if run.end == End::OutOfMemory {
             return Ok(Verdict::plain(InputOutcome::OutOfMemory, format_args!("It {}.", run.end)));
         }
-        if !run.has_failed() && !suspicion.record {
+        if !run.has_failed() && !recheck.record {
             return Ok(Verdict::plain(InputOutcome::Passed, ""));
         }
         let (mut report, mut trouble, mut doubt) = (None, None, None);
-        match self.record_until_seen(target, input, &run, is_flaky)? {
-            Recorded::Investigated { report: found, ending } => {
+        match self.record_until_seen(build, input, &run, is_flaky)? {
+            Investigation::Done { report: found, ending } => {
                 is_flaky |= match run.end {
                     // It may only be slow.
                     End::TimedOut if matches!(ending, Ending::CutShort(_)) => false,
-                    End::TimedOut => !self.run(target, input)?.has_failed(),
+                    End::TimedOut => !self.run(build, input)?.has_failed(),
                     End::Passed => matches!(ending, Ending::Killed(_)) && run.reports.is_empty(),
                     _ => false,
                 };
@@ -132,29 +136,26 @@ impl<'a> Examiner<'a> {
                 };
                 report = Some(found).filter(|found| explains(found, &run));
             }
-            Recorded::Failed(why) => trouble = Some(why),
+            Investigation::Failed(why) => trouble = Some(why),
         }
-        let accounts = match (&report, run.end) {
-            (Some(report), _) => vec![Account::of_recording(report, &target.options.session)],
+        let diagnoses = match (&report, run.end) {
+            (Some(report), _) => vec![Diagnosis::of_recording(report, &build.options.session)],
             (None, End::Killed(signal)) if run.reports.is_empty() && !is_flaky => {
-                vec![Account::of_signal(signal)]
+                vec![Diagnosis::of_signal(signal)]
             }
             (None, _) if run.reports.is_empty() => Vec::new(),
             // The log is all there is, so it is worth the time to name its frames.
             (None, _) => {
-                let named = self.symbolized_reports(target, input)?;
-                self.keyed_by_code(
-                    if named.is_empty() { run.reports } else { named },
-                    &target.options.session,
-                )
+                let named = self.symbolized_reports(build, input)?;
+                let logged = if named.is_empty() { run.reports } else { named };
+                self.keyed_by_code(logged, &build.options.session)
             }
         };
-        let is_stuck =
-            accounts.iter().all(|account| [BugClass::HANG, BugClass::DEADLOCK].contains(&account.bug));
+        let is_stuck = diagnoses.iter().all(|diagnosis| is_stuck(&diagnosis.bug));
         let outcome = match run.end {
             _ if is_flaky => InputOutcome::Flaky,
             End::TimedOut if is_stuck => InputOutcome::Hang,
-            _ if !accounts.is_empty() => InputOutcome::Bug,
+            _ if !diagnoses.is_empty() => InputOutcome::Bug,
             _ if trouble.is_some() => InputOutcome::Error,
             _ if doubt.is_some() => InputOutcome::Incomplete,
             End::Passed => InputOutcome::Passed,
@@ -163,26 +164,21 @@ impl<'a> Examiner<'a> {
         let detail = match (trouble, outcome) {
             (Some(why), _) => format!("It {}, and could not be investigated: {why}.", run.end),
             (None, InputOutcome::Flaky) => format!("One run {}, and another did not.", run.end),
-            (None, InputOutcome::Hang) if accounts.is_empty() => format!("It {}.", run.end),
+            (None, InputOutcome::Hang) if diagnoses.is_empty() => format!("It {}.", run.end),
             (None, InputOutcome::Incomplete) => format!("It {}. {}", run.end, doubt.unwrap_or_default()),
             (None, _) => String::new(),
         };
-        Ok(Verdict {
-            outcome,
-            detail,
-            was_recorded: true,
-            accounts,
-            trace: report.map(|report| report.trace),
-        })
+        let trace = report.map(|report| report.trace);
+        Ok(Verdict { outcome, detail, was_recorded: true, diagnoses, trace })
     }
 
     /// With the symbols of the last recording, if there is one.
-    fn keyed_by_code(&self, mut logged: Vec<Account>, options: &SessionOptions) -> Vec<Account> {
-        let has_leak = logged.iter().any(|account| account.bug == BugClass::MEMORY_LEAK);
+    fn keyed_by_code(&self, mut logged: Vec<Diagnosis>, options: &SessionOptions) -> Vec<Diagnosis> {
+        let has_leak = logged.iter().any(|diagnosis| diagnosis.bug == BugClass::MEMORY_LEAK);
         let Some(trace) = has_leak.then(|| Trace::open(&self.trace()).ok()).flatten() else { return logged };
         self.runtime.block_on(async {
             if let Ok(session) = Target::Trace(trace).open(options.clone(), self.stop.clone()).await {
-                logged.iter_mut().for_each(|account| account.key_by_code(&session));
+                logged.iter_mut().for_each(|diagnosis| diagnosis.key_by_code(&session));
                 session.close().await;
             }
         });
@@ -190,16 +186,11 @@ impl<'a> Examiner<'a> {
     }
 
     /// A run that failed if any did, and whether another passed.
-    fn run_until_sure(
-        &self,
-        target: &Harness,
-        input: &Path,
-        suspicion: Suspicion,
-    ) -> Result<(NativeRun, bool)> {
-        let mut run = self.run(target, input)?;
-        if !run.has_failed() && suspicion.was_flaky {
+    fn run_until_sure(&self, build: &Build, input: &Path, recheck: Recheck) -> Result<(NativeRun, bool)> {
+        let mut run = self.run(build, input)?;
+        if !run.has_failed() && recheck.was_flaky {
             for _ in 1..FLAKY_TRIES {
-                run = self.run(target, input)?;
+                run = self.run(build, input)?;
                 if run.has_failed() {
                     return Ok((run, true));
                 }
@@ -208,7 +199,7 @@ impl<'a> Examiner<'a> {
         // Reaching a limit is costly, and a hang is confirmed by its recording.
         if run.has_failed() && !matches!(run.end, End::TimedOut | End::OutOfMemory) {
             for _ in 0..CONFIRMATIONS {
-                if !self.run(target, input)?.has_failed() {
+                if !self.run(build, input)?.has_failed() {
                     return Ok((run, true));
                 }
             }
@@ -219,12 +210,12 @@ impl<'a> Examiner<'a> {
     /// A failure that the first recording misses may hang on the order of threads, so the others vary that.
     fn record_until_seen(
         &self,
-        target: &Harness,
+        build: &Build,
         input: &Path,
         run: &NativeRun,
         is_flaky: bool,
-    ) -> Result<Recorded> {
-        let first = self.record(target, input, run.end, None)?;
+    ) -> Result<Investigation> {
+        let first = self.record(build, input, run.end, None)?;
         let tries = match run.end {
             End::Passed | End::TimedOut => return Ok(first),
             _ if is_flaky => FLAKY_TRIES,
@@ -233,83 +224,83 @@ impl<'a> Examiner<'a> {
             _ => RECORDING_TRIES,
         };
         match &first {
-            Recorded::Investigated { report, .. } if report.bug == BugClass::NONE => {
-                self.record(target, input, run.end, Some(tries - 1))
+            Investigation::Done { report, .. } if report.bug == BugClass::NONE => {
+                self.record(build, input, run.end, Some(tries - 1))
             }
             _ => Ok(first),
         }
     }
 
-    pub fn run(&self, target: &Harness, input: &Path) -> Result<NativeRun> {
+    pub fn run(&self, build: &Build, input: &Path) -> Result<NativeRun> {
         let folder = self.folder.path().join(REPORTS);
         let reporting =
-            Reporting { symbolize: false, folder: Some(&folder), ok_exits: &target.options.ok_exits };
-        self.run_with(target, input, reporting)
+            Reporting { symbolize: false, folder: Some(&folder), ok_exits: &build.options.ok_exits };
+        self.run_with(build, input, reporting)
     }
 
     /// Stderr comes first, since libFuzzer writes there and leaves only its stacks to the sanitizer.
-    fn symbolized_reports(&self, target: &Harness, input: &Path) -> Result<Vec<Account>> {
+    fn symbolized_reports(&self, build: &Build, input: &Path) -> Result<Vec<Diagnosis>> {
         let reports = |folder| {
-            Ok(self.run_with(target, input, Reporting { symbolize: true, folder, ok_exits: &[] })?.reports)
+            Ok(self.run_with(build, input, Reporting { symbolize: true, folder, ok_exits: &[] })?.reports)
         };
         let folder = self.folder.path().join(REPORTS);
         reports(None)
             .and_then(|found: Vec<_>| if found.is_empty() { reports(Some(&folder)) } else { Ok(found) })
     }
 
-    fn run_with(&self, target: &Harness, input: &Path, reporting: Reporting<'_>) -> Result<NativeRun> {
-        self.with_copy(input, |copy| native::run(target, copy, reporting, self.stop))
+    fn run_with(&self, build: &Build, input: &Path, reporting: Reporting<'_>) -> Result<NativeRun> {
+        self.with_copy(input, |copy| native::run(build, copy, reporting, self.stop))
     }
 
     /// Records and investigates an input whose native run had this `end`.
     pub fn record(
         &self,
-        target: &Harness,
+        build: &Build,
         input: &Path,
         end: End,
         chaotic_tries: Option<u32>,
-    ) -> Result<Recorded> {
-        let limit = target.options.timeout;
+    ) -> Result<Investigation> {
+        let limit = build.options.timeout;
+        let timeout =
+            if end == End::TimedOut { limit.max(SHORTEST_HANG) } else { limit * SLOWDOWN + START_UP };
         let recording = self.with_copy(input, |copy| {
             let options = RecordOptions {
                 output: Some(self.room_for_trace()),
                 unlisted: true,
-                stdin: target.reads_stdin().then(|| copy.into()),
+                stdin: build.reads_stdin().then(|| copy.into()),
                 variables: Reporting::default().variables(),
                 detached: true,
-                timeout: Some(if end == End::TimedOut {
-                    limit.max(SHORTEST_HANG)
-                } else {
-                    limit * SLOWDOWN + START_UP
-                }),
+                timeout: Some(timeout),
                 max_size: Some(MAX_TRACE_SIZE),
                 chaos: chaotic_tries.map(|_| 1),
                 until_crash: chaotic_tries,
                 ..RecordOptions::default()
             };
-            Ok(recording::record(&target.program_for(copy), &options, recording::no_stdio()?, self.stop))
+            Ok(recording::record(&build.program_for(copy), &options, recording::no_stdio()?, self.stop))
         })?;
         self.stop.check()?;
         let recording = match recording {
             Ok(recording) => recording,
             Err(error) if error.spoils_every_recording() => return Err(error.into()),
             Err(RecordingError::Interrupted { source, .. }) => {
-                return Ok(Recorded::Failed(source.to_string()));
+                return Ok(Investigation::Failed(source.to_string()));
             }
-            Err(error) => return Ok(Recorded::Failed(error.to_string())),
+            Err(error) => return Ok(Investigation::Failed(error.to_string())),
         };
         recording.passed.iter().for_each(|passed| drop(fs::remove_dir_all(passed)));
         let ending = recording.ending;
         let is_expected = end == End::TimedOut || ending == Ending::CutShort(CutReason::Outlived);
         if matches!(ending, Ending::CutShort(_)) && !is_expected {
-            return Ok(Recorded::Failed(format!("its recording was {}", Outcome(&ending))));
+            return Ok(Investigation::Failed(format!("its recording was {}", Outcome(&ending))));
         }
         let report = match Trace::open(&recording.path) {
-            Ok(trace) => self.investigate(trace, &target.options.session)?,
+            Ok(trace) => self.investigate(trace, &build.options.session)?,
             Err(error) => Err(error.to_string()),
         };
-        Ok(report
-            .map_or_else(Recorded::Failed, |report| Recorded::Investigated { report: report.into(), ending }))
+        Ok(report.map_or_else(Investigation::Failed, |report| Investigation::Done {
+            report: report.into(),
+            ending,
+        }))
     }
 
     /// The report on the process that has the bug. The limits of the checks are lifted only if none is
@@ -388,5 +379,5 @@ pub fn explains(report: &AnalysisReport, run: &NativeRun) -> bool {
         // LeakSanitizer lists every leak, and a report leads with one.
         return false;
     }
-    names_a_bug(report) && (report.bug != BugClass::UNKNOWN || run.reports.iter().all(Account::is_vague))
+    names_a_bug(report) && (report.bug != BugClass::UNKNOWN || run.reports.iter().all(Diagnosis::is_vague))
 }

@@ -6,9 +6,9 @@ use std::{fmt, io};
 
 use raconteur_core::trace::Trace;
 
-use super::compile::is_source_file;
 use super::error::{Result, TriageError};
 
+pub const CXX_EXTENSIONS: [&str; 5] = ["cc", "cpp", "cxx", "c++", "C"];
 /// Files that are read as logs even when there is a program, if they hold a report.
 const LOG_EXTENSIONS: [&str; 5] = ["log", "txt", "out", "err", "stderr"];
 /// libFuzzer names what it saves with one of these and the SHA-1 of the contents.
@@ -57,6 +57,15 @@ impl Input {
     pub fn at(path: PathBuf) -> Input {
         Input { size: path.metadata().map_or(0, |file| file.len()), path }
     }
+}
+
+/// Whether `path` is named as C or C++ is.
+pub fn is_source_file(path: &Path) -> bool {
+    has_extension(path, &["c"]) || has_extension(path, &CXX_EXTENSIONS)
+}
+
+pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension().is_some_and(|own| extensions.iter().any(|extension| own == *extension))
 }
 
 pub fn may_be_log(path: &Path) -> bool {
@@ -155,7 +164,7 @@ pub fn file_name_for(text: &str) -> String {
 }
 
 /// Whether a fuzzer saved it because it failed.
-pub fn is_fuzzers_find(path: &Path) -> bool {
+pub fn is_saved_crash(path: &Path) -> bool {
     let is_in_crashes = path.parent().is_some_and(|folder| name_of(folder).starts_with("crashes"));
     let name = name_of(path);
     // As AFL++ names them under AFL_SHA1_FILENAMES.

@@ -1,28 +1,32 @@
 //! Reads the store as a ranked list of bugs.
+//!
+//! The store has one finding for each `dedup_key`, and an occurrence for each input that showed it. A bug is
+//! a finding, together with the findings of logs that show the same cause under another key. Whether it is
+//! still present follows from what the latest build made of those inputs.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
-use raconteur_core::model::{BugClass, Confidence};
+use raconteur_core::model::Confidence;
 use raconteur_core::trace::Trace;
 
-use super::account::join_logs;
-use super::bug::{Presence, SCHEMA_VERSION, Status, TriagedBug};
+use super::bug::{InputOutcome, Presence, SCHEMA_VERSION, Status, TriagedBug, is_stuck};
+use super::diagnosis::join_logs;
 use super::error::{Result, TriageError};
-use super::store::{Sighting, Store, StoredFinding};
-use super::summary::{InputOutcome, NotableInput};
+use super::store::{FindingsDb, Occurrence, StoredFinding};
+use super::summary::NotableInput;
 
 const MAX_NOTE_BYTES: usize = 1 << 16;
 
 /// The bugs in the store `db`, the most pressing first.
 pub fn findings(db: impl AsRef<Path>) -> Result<Vec<TriagedBug>> {
-    ranked(&Store::open(db.as_ref())?)
+    ranked(&FindingsDb::open(db.as_ref())?)
 }
 
 /// The inputs in the store `db` that neither show a bug in the latest build nor are known to pass it.
 pub fn unjudged(db: impl AsRef<Path>) -> Result<Vec<NotableInput>> {
-    Store::open(db.as_ref())?.unjudged()
+    FindingsDb::open(db.as_ref())?.unjudged()
 }
 
 /// Sets a bug's status or note, and gives the bug as it is then. `which` is its key, a part of the
@@ -36,7 +40,7 @@ pub fn annotate(
     if note.is_some_and(|note| note.len() > MAX_NOTE_BYTES) {
         return Err(TriageError::Invalid(format!("a note holds at most {MAX_NOTE_BYTES} bytes; shorten it")));
     }
-    let store = Store::open(db.as_ref())?;
+    let store = FindingsDb::open(db.as_ref())?;
     let bug = select(ranked(&store)?, which)?;
     store.annotate(&bug.keys().collect::<Vec<_>>(), status, note)?;
     select(ranked(&store)?, &bug.dedup_key)
@@ -46,9 +50,9 @@ pub fn annotate(
 /// be. Gives a sentence for each trace that could not be copied.
 pub fn merge(db: impl AsRef<Path>, others: &[impl AsRef<Path>]) -> Result<Vec<String>> {
     // One that cannot be opened is refused before any is merged. They may be too many to hold open.
-    others.iter().try_for_each(|other| Store::open(other.as_ref()).map(drop))?;
-    let store = Store::create_or_open(db.as_ref())?;
-    let notes = others.iter().map(|other| store.merge(&Store::open(other.as_ref())?));
+    others.iter().try_for_each(|other| FindingsDb::open(other.as_ref()).map(drop))?;
+    let store = FindingsDb::create_or_open(db.as_ref())?;
+    let notes = others.iter().map(|other| store.merge(&FindingsDb::open(other.as_ref())?));
     Ok(notes.collect::<Result<Vec<_>>>()?.concat())
 }
 
@@ -71,25 +75,25 @@ pub fn select(mut bugs: Vec<TriagedBug>, which: &str) -> Result<TriagedBug> {
     Err(TriageError::Invalid(format!("{problem}; `raconteur findings` lists them")))
 }
 
-pub fn ranked(store: &Store) -> Result<Vec<TriagedBug>> {
-    let (findings, sightings) = store.findings_and_sightings()?;
-    let leaders = join_logs(&findings.iter().map(|finding| &finding.account).collect::<Vec<_>>());
+pub fn ranked(store: &FindingsDb) -> Result<Vec<TriagedBug>> {
+    let (findings, occurrences) = store.findings_and_occurrences()?;
+    let leaders = join_logs(&findings.iter().map(|finding| &finding.diagnosis).collect::<Vec<_>>());
     let leader_of: HashMap<_, _> =
-        findings.iter().map(|finding| &finding.account.dedup_key).zip(&leaders).collect();
+        findings.iter().map(|finding| &finding.diagnosis.dedup_key).zip(&leaders).collect();
     let mut groups: Vec<Group> =
-        findings.iter().map(|leader| Group { leader, joined: vec![], sightings: vec![] }).collect();
+        findings.iter().map(|leader| Group { leader, joined: vec![], occurrences: vec![] }).collect();
     for (index, &leader) in leaders.iter().enumerate().filter(|(index, leader)| index != *leader) {
         groups[leader].joined.push(&findings[index]);
     }
-    for sighting in &sightings {
-        if let Some(&&leader) = leader_of.get(&sighting.dedup_key) {
-            groups[leader].sightings.push(sighting);
+    for occurrence in &occurrences {
+        if let Some(&&leader) = leader_of.get(&occurrence.dedup_key) {
+            groups[leader].occurrences.push(occurrence);
         }
     }
     let leading = groups.iter().enumerate().filter(|(index, _)| leaders[*index] == *index);
     let mut bugs: Vec<_> = leading.filter_map(|(_, group)| group.bug()).collect();
     bugs.sort_by_key(|bug| {
-        let is_stuck = [BugClass::HANG, BugClass::DEADLOCK].contains(&bug.bug);
+        let is_stuck = is_stuck(&bug.bug);
         let is_proven = bug.confidence == Some(Confidence::Proven);
         let urgency = (bug.severity.level, bug.basis, !is_stuck, is_proven, !bug.flaky, bug.inputs.len());
         (bug.presence, bug.status == Status::Ignored, Reverse(urgency))
@@ -102,7 +106,7 @@ pub fn ranked(store: &Store) -> Result<Vec<TriagedBug>> {
 struct Group<'a> {
     leader: &'a StoredFinding,
     joined: Vec<&'a StoredFinding>,
-    sightings: Vec<&'a Sighting>,
+    occurrences: Vec<&'a Occurrence>,
 }
 
 impl Group<'_> {
@@ -112,40 +116,40 @@ impl Group<'_> {
         let status =
             all().map(|finding| finding.status).find(|status| *status != Status::New).unwrap_or_default();
         let notes = distinct(all().map(|finding| finding.note.as_str()).filter(|note| !note.is_empty()));
-        if self.sightings.is_empty() && status == Status::New && notes.is_empty() {
+        if self.occurrences.is_empty() && status == Status::New && notes.is_empty() {
             return None;
         }
         let presence = self.presence();
         let shown: Vec<_> =
-            self.sightings.iter().filter(|seen| seen.is_latest || presence != Presence::Present).collect();
+            self.occurrences.iter().filter(|seen| seen.is_latest || presence != Presence::Present).collect();
         let hashes: BTreeSet<_> = shown.iter().filter_map(|seen| seen.stack_hash.clone()).collect();
-        let targets = self.sightings.iter().map(|seen| &seen.target).filter(|name| !name.is_empty());
-        let account = self.leader.account.clone();
+        let targets = self.occurrences.iter().map(|seen| &seen.target).filter(|name| !name.is_empty());
+        let diagnosis = self.leader.diagnosis.clone();
         Some(TriagedBug {
             schema_version: SCHEMA_VERSION,
             rank: 0,
-            bug: account.bug,
-            dedup_key: account.dedup_key,
-            summary: account.summary,
-            root_cause: account.root_cause,
-            severity: account.severity,
-            basis: account.basis,
-            confidence: account.confidence,
-            sites: account.sites,
-            ticks: account.ticks,
-            locations: account.locations,
-            stack_hash: account.stack_hash,
+            bug: diagnosis.bug,
+            dedup_key: diagnosis.dedup_key,
+            summary: diagnosis.summary,
+            root_cause: diagnosis.root_cause,
+            severity: diagnosis.severity,
+            basis: diagnosis.basis,
+            confidence: diagnosis.confidence,
+            sites: diagnosis.sites,
+            ticks: diagnosis.ticks,
+            locations: diagnosis.locations,
+            stack_hash: diagnosis.stack_hash,
             stack_hashes: hashes.into_iter().collect(),
-            joined_keys: self.joined.iter().map(|log| log.account.dedup_key.clone()).collect(),
+            joined_keys: self.joined.iter().map(|log| log.diagnosis.dedup_key.clone()).collect(),
             presence,
             status,
             note: notes.join("\n"),
             targets: distinct(targets.cloned()),
             example: self.leader.example.clone(),
             trace: self.leader.trace.clone().filter(|trace| Trace::is_at(trace)),
-            pid: account.pid,
-            allocators: account.allocators,
-            library_code: account.library_code,
+            pid: diagnosis.pid,
+            allocators: diagnosis.allocators,
+            library_code: diagnosis.library_code,
             flaky: presence == Presence::Present
                 && shown.iter().all(|seen| seen.latest_outcome == InputOutcome::Flaky),
             inputs: distinct(shown.iter().filter_map(|seen| seen.path.clone())),
@@ -155,14 +159,16 @@ impl Group<'_> {
     /// A log or a trace cannot be run again, so where inputs have been judged since it came, those decide.
     fn presence(&self) -> Presence {
         let inputs_judged =
-            self.sightings.iter().filter(|seen| !seen.target.is_empty()).map(|seen| seen.judged).max();
-        let of_one = |seen: &&Sighting| match seen.latest_outcome {
+            self.occurrences.iter().filter(|seen| !seen.target.is_empty()).map(|seen| seen.judged).max();
+        let of_one = |seen: &&Occurrence| match seen.latest_outcome {
             _ if seen.is_latest => Presence::Present,
             InputOutcome::Passed | InputOutcome::FailedExit => Presence::Gone,
             _ => Presence::Changed,
         };
-        let deciding =
-            self.sightings.iter().filter(|seen| !seen.target.is_empty() || Some(seen.judged) > inputs_judged);
+        let deciding = self
+            .occurrences
+            .iter()
+            .filter(|seen| !seen.target.is_empty() || Some(seen.judged) > inputs_judged);
         deciding.map(of_one).min().unwrap_or(Presence::Gone)
     }
 }

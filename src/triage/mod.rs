@@ -1,9 +1,9 @@
-//! From a pile of inputs, logs and traces to a short, ranked list of causes.
+//! From many inputs, logs and traces to a short, ranked list of causes.
 //!
 //! [`triage`] and [`fuzz`] write to a store, which is one SQLite file, and [`findings`] reads it.
 //!
 //! ```no_run
-//! # async fn sort() -> Result<(), raconteur::triage::TriageError> {
+//! # async fn list_bugs() -> Result<(), raconteur::triage::TriageError> {
 //! use raconteur::Progress;
 //! use raconteur::triage::{RunOptions, TriageOptions, triage};
 //!
@@ -14,37 +14,39 @@
 //! # Ok(()) }
 //! ```
 
-mod account;
+// `batch` and `fuzz` hand inputs to `pipeline`. It has `examine` run each through the `build`, and saves
+// the resulting `diagnosis` in the `store`. `listing` ranks what the store holds, and `render` prints it.
+
 mod background;
+mod batch;
 mod bug;
+mod build;
 mod compile;
+mod diagnosis;
 mod error;
 mod examine;
-mod fingerprint;
 mod fuzz;
-mod harness;
 mod inputs;
 mod listing;
 mod minimize;
 mod native;
 mod options;
-mod pile;
+mod pipeline;
 mod process;
 pub(crate) mod render;
 mod sanitizers;
-mod sorter;
 mod store;
 mod summary;
 
-pub use bug::{Basis, BugCause, Presence, Status, TriagedBug};
+pub use batch::triage;
+pub use bug::{Basis, BugCause, InputOutcome, Presence, Status, TriagedBug};
 pub use error::TriageError;
-pub use fuzz::{FuzzOptions, FuzzPhase, FuzzRun, FuzzStatus, Fuzzer, fuzz};
+pub use fuzz::{FuzzPhase, FuzzRun, FuzzStatus, fuzz};
 pub(crate) use listing::select;
 pub use listing::{annotate, findings, merge, unjudged};
 pub use minimize::{MinimizeOptions, Minimized, minimize};
-pub use options::{RunOptions, Shard, TriageOptions};
-pub use pile::triage;
-pub use summary::{InputCounts, InputOutcome, NotableInput, TriageSummary};
+pub use options::{FuzzOptions, Fuzzer, RunOptions, Shard, TriageOptions};
+pub use summary::{InputCounts, NotableInput, TriageSummary};
 
 /// The store that commands and tools use when none is named.
 pub(crate) const DEFAULT_DB: &str = "findings.db";

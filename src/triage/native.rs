@@ -9,10 +9,10 @@ use std::{fmt, io};
 
 use raconteur_core::model::{Progress, Signal};
 
-use super::account::Account;
 use super::background::HEARTBEAT;
+use super::build::Build;
+use super::diagnosis::Diagnosis;
 use super::error::{Result, TriageError};
-use super::harness::Harness;
 use super::process::{Process, Role, drop_middle};
 use super::sanitizers::Reporting;
 
@@ -40,7 +40,7 @@ impl fmt::Display for End {
 pub struct NativeRun {
     pub end: End,
     /// What sanitizers and the like reported.
-    pub reports: Vec<Account>,
+    pub reports: Vec<Diagnosis>,
 }
 
 impl NativeRun {
@@ -50,9 +50,9 @@ impl NativeRun {
     }
 }
 
-pub fn run(target: &Harness, input: &Path, reporting: Reporting<'_>, stop: &Progress) -> Result<NativeRun> {
-    let program = target.program_for(input);
-    let stdin = match target.reads_stdin() {
+pub fn run(build: &Build, input: &Path, reporting: Reporting<'_>, stop: &Progress) -> Result<NativeRun> {
+    let program = build.program_for(input);
+    let stdin = match build.reads_stdin() {
         true => File::open(input).map_err(TriageError::io("read", input))?.into(),
         false => Stdio::null(),
     };
@@ -70,42 +70,42 @@ pub fn run(target: &Harness, input: &Path, reporting: Reporting<'_>, stop: &Prog
         drop_middle(&mut stderr);
         if checked.elapsed() >= HEARTBEAT {
             checked = Instant::now();
-            cut = limit_reached(target, &process, began).filter(|_| !process.has_ended());
+            cut = limit_reached(build, &process, began).filter(|_| !process.has_ended());
         }
     }
     let status = process.finish(&mut stderr).map_err(failed)?;
     let end = cut.unwrap_or(match status.code() {
-        Some(code) if code == 0 || target.options.ok_exits.contains(&code) => End::Passed,
+        Some(code) if code == 0 || build.options.ok_exits.contains(&code) => End::Passed,
         Some(code) => End::Exited(code),
         None => End::Killed(Signal(status.signal().unwrap_or_default())),
     });
     let mut reports =
-        Account::all_in_log(&stderr[..], &target.options, stop).map_err(TriageError::io("read", input))?;
+        Diagnosis::all_in_log(&stderr[..], &build.options, stop).map_err(TriageError::io("read", input))?;
     if let Some(folder) = reporting.folder {
-        reports.extend(take_reports(folder, target, stop).map_err(TriageError::io("read", folder))?);
+        reports.extend(take_reports(folder, build, stop).map_err(TriageError::io("read", folder))?);
     }
     if end == End::Passed {
         // A panic that was caught prints the same words as one that was not.
-        reports.retain(Account::is_from_a_sanitizer);
+        reports.retain(Diagnosis::is_from_a_sanitizer);
     }
     Ok(NativeRun { end, reports })
 }
 
 /// Reads and removes the files that sanitizers wrote, one for each process.
-fn take_reports(folder: &Path, target: &Harness, stop: &Progress) -> io::Result<Vec<Account>> {
+fn take_reports(folder: &Path, build: &Build, stop: &Progress) -> io::Result<Vec<Diagnosis>> {
     let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     files.sort_unstable();
     let mut reports = Vec::new();
     for file in files {
-        reports.extend(Account::all_in_log(File::open(&file)?, &target.options, stop)?);
+        reports.extend(Diagnosis::all_in_log(File::open(&file)?, &build.options, stop)?);
         fs::remove_file(file)?;
     }
     Ok(reports)
 }
 
-fn limit_reached(target: &Harness, process: &Process, began: Instant) -> Option<End> {
-    let (elapsed, timeout) = (began.elapsed(), target.options.timeout);
-    if process.resident_bytes() > target.options.max_memory {
+fn limit_reached(build: &Build, process: &Process, began: Instant) -> Option<End> {
+    let (elapsed, timeout) = (began.elapsed(), build.options.timeout);
+    if process.resident_bytes() > build.options.max_memory {
         Some(End::OutOfMemory)
     } else {
         (elapsed > timeout && elapsed > timeout + process.time_kept_waiting()).then_some(End::TimedOut)

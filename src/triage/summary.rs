@@ -6,41 +6,9 @@ use std::path::PathBuf;
 
 use raconteur_core::prose::{count, number};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::bug::{Presence, SCHEMA_VERSION, TriagedBug, lossy_path};
-
-/// What an input came to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum InputOutcome {
-    /// It shows a bug.
-    Bug,
-    /// It ran into the time limit.
-    Hang,
-    /// It fails in some runs and passes in others.
-    Flaky,
-    /// It ran into the memory limit.
-    OutOfMemory,
-    /// The program exited with an error, and no mistake was found.
-    FailedExit,
-    /// Nothing went wrong.
-    Passed,
-    /// It was read as a log, and holds no report.
-    NoReport,
-    /// It could not be read or investigated. The next triage tries it again.
-    Error,
-    /// No bug was found, but not everything was checked. The next triage tries it again.
-    Incomplete,
-}
-
-impl InputOutcome {
-    /// Whether it says that the input shows no bug.
-    pub(super) fn is_pass(self) -> bool {
-        matches!(self, InputOutcome::Passed | InputOutcome::FailedExit | InputOutcome::NoReport)
-    }
-}
+use super::bug::{InputOutcome, Presence, SCHEMA_VERSION, TriagedBug, lossy_path};
 
 /// How many inputs came to each outcome.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]

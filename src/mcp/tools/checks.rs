@@ -6,8 +6,10 @@ use raconteur_session::{Session, Verification};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::mcp::reply::{Reply, Result};
+use crate::mcp::server::Call;
 use crate::mcp::target::{self, Reading};
-use crate::mcp::tool::{Call, Effect, Reply, Result, Tool};
+use crate::mcp::tool::{Effect, Tool};
 
 const MOST_FINDINGS: usize = 200;
 
@@ -84,7 +86,7 @@ async fn verify(call: Call, Verify { trace, claims, reading }: Verify) -> Result
             Ok(session.verify_known().await?)
         }
     };
-    let value: Verification = target::visit(&call, &trace, None, reading, check).await?;
+    let value: Verification = target::with_session(&call, &trace, None, reading, check).await?;
     let advice = if value.all_hold { "" } else { "Do not repeat a claim that does not hold." }.into();
     Ok(Reply { data: value.to_string(), value, advice })
 }

@@ -9,7 +9,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::triage::{InStore, Running, duration, in_brief, what_next};
-use crate::mcp::tool::{Call, Effect, Reply, Result, Tool, ToolError};
+use crate::mcp::reply::{Reply, Result, ToolError};
+use crate::mcp::server::Call;
+use crate::mcp::tool::{Effect, Tool};
 use crate::triage::{FuzzOptions, FuzzPhase, FuzzRun, FuzzStatus, Fuzzer};
 
 const DEFAULT_WAIT_SECONDS: u32 = 20;

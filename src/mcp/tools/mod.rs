@@ -9,7 +9,7 @@ mod runs;
 mod sessions;
 mod triage;
 
-use super::Settings;
+use super::server::{Settings, ToolSet};
 use super::tool::Tool;
 
 /// Those of `--tools basic`. Small models mistake `analyze_trace` for `narrate_run`, which opens traces too.
@@ -30,28 +30,10 @@ const BASIC: [&str; 10] = [
 const RARELY_NEEDED: [&str; 8] =
     ["allocators", "attach", "hex", "library_code", "pid", "stdin_file", "thread", "timeout_seconds"];
 
-/// Which tools are offered.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum ToolSet {
-    /// Every tool
-    #[default]
-    All,
-    /// The few that matter most, for small models
-    Basic,
-}
-
 /// `narrate_run` is first, since a small model takes the first tool that fits.
 fn all(is_joined: bool) -> impl Iterator<Item = Tool> {
-    [
-        runs::tools(),
-        checks::tools(),
-        sessions::tools(),
-        operations::tools(is_joined),
-        triage::tools(),
-        fuzzing::tools(),
-    ]
-    .into_iter()
-    .flatten()
+    let first = [runs::tools(), checks::tools(), sessions::tools(), operations::tools(is_joined)];
+    first.into_iter().chain([triage::tools(), fuzzing::tools()]).flatten()
 }
 
 pub fn offered(settings: &Settings) -> Vec<Tool> {

@@ -7,7 +7,9 @@ use serde_json::{Value as Json, json};
 
 use super::advice;
 use crate::mcp::join::{self, Link, Person};
-use crate::mcp::tool::{Call, Reply, Result, Tool, ToolError};
+use crate::mcp::reply::{Reply, Result, ToolError};
+use crate::mcp::server::Call;
+use crate::mcp::tool::Tool;
 
 /// `is_joined` says whether the server shares a UI's session, which is then the default one.
 pub fn tools(is_joined: bool) -> Vec<Tool> {

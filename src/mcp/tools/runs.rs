@@ -5,8 +5,10 @@ use raconteur_session::{AllocatorSuggestions, Answer, OutputLines, Session};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::mcp::reply::{Reply, Result};
+use crate::mcp::server::Call;
 use crate::mcp::target::{self, Reading, Run};
-use crate::mcp::tool::{Call, Effect, Reply, Result, Tool};
+use crate::mcp::tool::{Effect, Tool};
 
 const LAST_LINES: usize = 10;
 
@@ -60,7 +62,6 @@ struct AnalyzeTrace {
 #[serde(deny_unknown_fields)]
 struct SuggestAllocators {
     /// A trace, or a program to record first.
-    #[serde(alias = "binary", alias = "trace")]
     target: String,
     #[serde(flatten)]
     run: Run,
@@ -85,11 +86,11 @@ struct Suggestions {
 }
 
 async fn narrate_run(call: Call, arguments: NarrateRun) -> Result<Reply<Story>> {
-    target::visit(&call, &arguments.binary, Some(arguments.run), arguments.reading, tell).await
+    target::with_session(&call, &arguments.binary, Some(arguments.run), arguments.reading, tell).await
 }
 
 async fn analyze_trace(call: Call, arguments: AnalyzeTrace) -> Result<Reply<Story>> {
-    target::visit(&call, &arguments.trace, None, arguments.reading, tell).await
+    target::with_session(&call, &arguments.trace, None, arguments.reading, tell).await
 }
 
 /// The conclusion comes last, as in `raconteur report`, and the output first.
@@ -117,7 +118,7 @@ async fn tell(session: &mut Session) -> Result<Reply<Story>> {
 }
 
 async fn suggest_allocators(call: Call, arguments: SuggestAllocators) -> Result<Reply<Suggestions>> {
-    target::visit(&call, &arguments.target, Some(arguments.run), arguments.reading, suggest).await
+    target::with_session(&call, &arguments.target, Some(arguments.run), arguments.reading, suggest).await
 }
 
 async fn suggest(session: &mut Session) -> Result<Reply<Suggestions>> {

@@ -7,8 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::mcp::join::{self, Link};
 use crate::mcp::paging::{self, Page};
+use crate::mcp::reply::{Reply, Result, ToolError};
+use crate::mcp::server::Call;
 use crate::mcp::target::{self, Reading, Run};
-use crate::mcp::tool::{Call, Effect, Reply, Result, Tool, ToolError};
+use crate::mcp::tool::{Effect, Tool};
 
 pub fn tools() -> Vec<Tool> {
     vec![
@@ -44,7 +46,6 @@ pub fn tools() -> Vec<Tool> {
 #[serde(deny_unknown_fields)]
 struct Open {
     /// A trace, a core file, or a program to record first. Under --join, none means the user's session.
-    #[serde(alias = "binary", alias = "trace")]
     target: Option<String>,
     /// In place of a target, the id of a running process to stop and debug. It has no past.
     attach: Option<i32>,
@@ -103,7 +104,7 @@ async fn open(call: Call, arguments: Open) -> Result<Reply<Opened>> {
     if let (None, None, Some(joined)) = (&arguments.target, arguments.attach, &call.server.joined) {
         return open_beside_person(&mut *joined.enter(&call.progress).await?).await;
     }
-    let place = call.server.sessions.reserve()?;
+    let slot = call.server.sessions.reserve()?;
     let mut session = match (arguments.target, arguments.attach) {
         (Some(name), None) => target::open(&call, &name, Some(arguments.run), arguments.reading).await?,
         (None, Some(pid)) if arguments.run == Run::default() => {
@@ -124,7 +125,7 @@ async fn open(call: Call, arguments: Open) -> Result<Reply<Opened>> {
     let trace = session.target_path().map(|path| path.to_string_lossy().into_owned());
     let position = session.position().clone();
     let title = trace.clone().unwrap_or_else(|| format!("process {}", position.pid));
-    let session_id = call.server.sessions.add(place, title.clone(), session);
+    let session_id = call.server.sessions.add(slot, title.clone(), session);
     let advice = format!("Opened {title}. Give the other rcr_ tools the session_id {session_id:?}.");
     Ok(Reply { data: position.to_string(), advice, value: Opened { session_id, trace, position } })
 }

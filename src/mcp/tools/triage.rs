@@ -1,4 +1,4 @@
-//! The tools that sort many inputs into bugs, and read what they stored.
+//! The tools that group many inputs into bugs, and read what they stored.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -7,8 +7,10 @@ use raconteur_core::prose::printable;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::mcp::reply::{Reply, Result, ToolError};
+use crate::mcp::server::Call;
 use crate::mcp::target::time_limit;
-use crate::mcp::tool::{Call, Effect, Reply, Result, Tool, ToolError};
+use crate::mcp::tool::{Effect, Tool};
 use crate::triage::{
     self, DEFAULT_DB, MinimizeOptions, Minimized, RunOptions, Status, TriageOptions, TriageSummary,
     TriagedBug, render,
@@ -25,7 +27,7 @@ pub fn tools() -> Vec<Tool> {
             "Runs many inputs through a program, and groups those that fail by root cause into a ranked list. It \
              also takes logs and traces. Use it on a fuzzer's crashes, and again after a fix to see which bugs \
              are gone. If it is cancelled, the same call goes on from there.",
-            sort,
+            run_triage,
         ),
         Tool::new(
             "findings",
@@ -174,7 +176,7 @@ struct Bugs {
     bugs: Vec<TriagedBug>,
 }
 
-async fn sort(call: Call, arguments: Triage) -> Result<Reply<TriageSummary>> {
+async fn run_triage(call: Call, arguments: Triage) -> Result<Reply<TriageSummary>> {
     let Triage { inputs, running, store, name, all, redo } = arguments;
     let options =
         TriageOptions { name, all, redo, ..TriageOptions::new(store.path(), inputs, running.options()?) };

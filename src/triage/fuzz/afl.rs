@@ -7,7 +7,7 @@ use std::process::Command;
 
 use raconteur_core::tools;
 
-use super::driver::{Driver, Round, Tally, number_after};
+use super::driver::{Driver, FuzzerStats, Round, number_after};
 use super::folders::{FIRST_SEED, files_in};
 use crate::triage::error::{Result, TriageError};
 use crate::triage::inputs::{Digest, name_of};
@@ -31,7 +31,7 @@ pub struct Afl;
 
 impl Driver for Afl {
     fn command(&self, round: &Round<'_>) -> Result<Command> {
-        let Round { target, options, .. } = round;
+        let Round { build, options, .. } = round;
         // It refuses to start from nothing, or over the output of an earlier round.
         if !files_in(round.seeds).iter().any(|seed| seed.metadata().is_ok_and(|file| file.len() > 0)) {
             let seed = round.seeds.join("newline");
@@ -51,11 +51,7 @@ impl Driver for Afl {
         command.args(["-t", &options.run.timeout.as_millis().clamp(5, u32::MAX.into()).to_string()]);
         command.args(round.seed.iter().flat_map(|seed| ["-s".into(), seed.to_string()]));
         command.args(options.dictionary.iter().flat_map(|path| ["-x".as_ref(), path.as_os_str()]));
-        command
-            .args(&options.fuzzer_args)
-            .arg("--")
-            .arg(&target.program.path)
-            .args(target.fuzzing_arguments());
+        command.args(&options.fuzzer_args).arg("--").arg(&build.program.path).args(build.fuzzing_arguments());
         Ok(command)
     }
 
@@ -71,18 +67,18 @@ impl Driver for Afl {
     }
 
     /// `plot_data` is written every few seconds, and `fuzzer_stats` each minute and at the end.
-    fn tally(&self, round: &Round<'_>, _: &str) -> Tally {
+    fn stats(&self, round: &Round<'_>, _: &str) -> FuzzerStats {
         let [plot, stats] = ["plot_data", "fuzzer_stats"]
             .map(|name| fs::read_to_string(own_folder(round).join(name)).unwrap_or_default());
         let latest =
             |column, field| last_in_column(&plot, column).max(number_after(&stats, field)).unwrap_or(0);
-        Tally {
+        FuzzerStats {
             executions: latest("total_execs", "\nexecs_done"),
             coverage: latest("edges_found", "\nedges_found"),
         }
     }
 
-    fn look(&self, _: &str) -> Option<Digest> {
+    fn signature(&self, _: &str) -> Option<Digest> {
         None
     }
 

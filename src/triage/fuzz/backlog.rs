@@ -1,35 +1,36 @@
 //! The crashes that wait for triage.
 //!
 //! libFuzzer finds a shallow bug again within moments of each start, and triaging every such crash would
-//! leave no time to fuzz. So those that look new come first, and the others when there is time.
+//! leave no time to fuzz. So crashes are bucketed by a signature, a hash of their stacks. The first of each
+//! bucket comes first. The others are likely duplicates, and are triaged when there is time.
 
 use std::collections::{HashMap, VecDeque};
 
 use crate::triage::inputs::{Digest, Input};
 
 #[derive(Default)]
-pub struct Backlog(HashMap<Digest, Alike>);
+pub struct Backlog(HashMap<Digest, Bucket>);
 
 #[derive(Default)]
-struct Alike {
+struct Bucket {
     taken: u64,
     waiting: VecDeque<Input>,
 }
 
 impl Backlog {
-    pub fn add(&mut self, look: Digest, crash: Input) {
-        self.0.entry(look).or_default().waiting.push_back(crash);
+    pub fn add(&mut self, signature: Digest, crash: Input) {
+        self.0.entry(signature).or_default().waiting.push_back(crash);
     }
 
-    /// A crash of the look that has had the fewest turns, and whether it has had any.
-    pub fn take(&mut self, lookalikes_too: bool) -> Option<(Input, bool)> {
+    /// A crash of the bucket that has had the fewest turns, and whether it has had any.
+    pub fn take(&mut self, duplicates_too: bool) -> Option<(Input, bool)> {
         let due = self
             .0
             .values_mut()
-            .filter(|alike| !alike.waiting.is_empty() && (lookalikes_too || alike.taken == 0));
-        let alike = due.min_by_key(|alike| (alike.taken, alike.waiting[0].size))?;
-        alike.taken += 1;
-        Some((alike.waiting.pop_front()?, alike.taken > 1))
+            .filter(|bucket| !bucket.waiting.is_empty() && (duplicates_too || bucket.taken == 0));
+        let bucket = due.min_by_key(|bucket| (bucket.taken, bucket.waiting[0].size))?;
+        bucket.taken += 1;
+        Some((bucket.waiting.pop_front()?, bucket.taken > 1))
     }
 }
 
@@ -40,7 +41,7 @@ mod tests {
     #[test]
     fn a_new_look_comes_before_any_number_of_lookalikes() {
         let ([common, rare], mut backlog) =
-            ([b"a", b"b"].map(|look| Digest::of_bytes(look)), Backlog::default());
+            ([b"a", b"b"].map(|signature| Digest::of_bytes(signature)), Backlog::default());
         let crash = |size| Input { size, path: "crash".into() };
         backlog.add(common, crash(1));
         assert_eq!(backlog.take(false), Some((crash(1), false)));

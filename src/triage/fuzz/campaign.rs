@@ -10,33 +10,33 @@ use raconteur_core::prose::count;
 
 use super::afl::Afl;
 use super::backlog::Backlog;
-use super::driver::{Driver, Round, Tally};
+use super::driver::{Driver, FuzzerStats, Round};
 use super::folders::Folders;
 use super::libfuzzer::LibFuzzer;
-use super::{FuzzOptions, FuzzPhase, FuzzStatus, Fuzzer};
+use super::status::{FuzzPhase, FuzzStatus};
 use crate::triage::background::{HEARTBEAT, in_parallel, lock};
+use crate::triage::build::Build;
 use crate::triage::error::{Result, TriageError};
 use crate::triage::examine::Examiner;
-use crate::triage::harness::Harness;
 use crate::triage::inputs::{Digest, file_name_for};
 use crate::triage::listing::ranked;
-use crate::triage::options::TriageOptions;
+use crate::triage::options::{FuzzOptions, Fuzzer, TriageOptions};
+use crate::triage::pipeline::{IfTaken, Pipeline, Processed};
 use crate::triage::process::{Process, Role, drop_middle};
-use crate::triage::sorter::{Sorted, Sorter, Turn};
 
 const HARVEST_INTERVAL: Duration = Duration::from_millis(250);
 /// How long a fuzzer has to put its things away when it is asked to stop.
 const GRACE: Duration = Duration::from_secs(4);
 /// A fuzzer that dies so often in a row, of inputs that it has died of before, is getting nowhere.
 const MAX_IDLE_ROUNDS: u32 = 100;
-/// A job fuzzes this many times as long as it triages crashes that look like earlier ones.
-const FUZZING_PER_LOOKALIKE: u32 = 3;
+/// A job fuzzes this many times as long as it triages crashes whose signature is not new.
+const FUZZING_PER_DUPLICATE: u32 = 3;
 
 struct Campaign<'a> {
     options: &'a FuzzOptions,
     driver: &'static dyn Driver,
-    sorter: &'a Sorter<'a>,
-    target: &'a Harness,
+    pipeline: &'a Pipeline<'a>,
+    build: &'a Build,
     output: PathBuf,
     folders: Mutex<Folders>,
     backlog: Mutex<Backlog>,
@@ -58,24 +58,24 @@ struct Job<'a> {
     /// Those of its earlier rounds.
     executions: u64,
     time_fuzzed: Duration,
-    time_on_lookalikes: Duration,
+    time_on_duplicates: Duration,
 }
 
 pub fn run(options: &FuzzOptions, status: &Mutex<FuzzStatus>, stop: &Progress) -> Result<()> {
-    let mut sorting = TriageOptions::new(&options.db, [""; 0], options.run.clone());
-    sorting.run.session = sorting.run.session.one_of(options.jobs.get());
-    sorting.name.clone_from(&options.name);
-    let sorter = Sorter::new(&sorting, options.fuzzer.unwrap_or(Fuzzer::LibFuzzer), stop)?;
-    let Some((target, _)) = &sorter.target else { return Ok(()) };
-    let fuzzer = choose_fuzzer(target, options.fuzzer)?;
+    let mut triage = TriageOptions::new(&options.db, [""; 0], options.run.clone());
+    triage.run.session = triage.run.session.one_of(options.jobs.get());
+    triage.name.clone_from(&options.name);
+    let pipeline = Pipeline::new(&triage, options.fuzzer.unwrap_or(Fuzzer::LibFuzzer), stop)?;
+    let Some((build, _)) = &pipeline.build else { return Ok(()) };
+    let fuzzer = choose_fuzzer(build, options.fuzzer)?;
 
-    let name = options.name.clone().unwrap_or_else(|| target.default_name());
+    let name = options.name.clone().unwrap_or_else(|| build.default_name());
     let (home, ours) = {
-        let store = sorter.store();
+        let store = pipeline.store();
         (store.folder().join("fuzz").join(file_name_for(&name)), store.own_files())
     };
-    let mut folders = Folders::new(&home, sorter.workspace.path(), options)?;
-    let too_large = folders.sow(&options.seeds, &ours, stop)?;
+    let mut folders = Folders::new(&home, pipeline.workspace.path(), options)?;
+    let too_large = folders.copy_seeds(&options.seeds, &ours, stop)?;
     {
         let mut status = lock(status);
         (status.phase, status.fuzzer) = (FuzzPhase::Fuzzing, Some(fuzzer));
@@ -87,9 +87,9 @@ pub fn run(options: &FuzzOptions, status: &Mutex<FuzzStatus>, stop: &Progress) -
     let campaign = Campaign {
         options,
         driver: if fuzzer == Fuzzer::Afl { &Afl } else { &LibFuzzer },
-        sorter: &sorter,
-        target,
-        output: sorter.workspace.path().join("output"),
+        pipeline: &pipeline,
+        build,
+        output: pipeline.workspace.path().join("output"),
         folders: folders.into(),
         backlog: Mutex::default(),
         triaged: Mutex::default(),
@@ -101,9 +101,9 @@ pub fn run(options: &FuzzOptions, status: &Mutex<FuzzStatus>, stop: &Progress) -
     in_parallel(options.jobs.get(), stop, |index| campaign.work(index))
 }
 
-fn choose_fuzzer(target: &Harness, asked: Option<Fuzzer>) -> Result<Fuzzer> {
-    let name = target.program.name();
-    match (target.fuzzer, asked) {
+fn choose_fuzzer(build: &Build, asked: Option<Fuzzer>) -> Result<Fuzzer> {
+    let name = build.program.name();
+    match (build.fuzzer, asked) {
         (Some(built), Some(asked)) if built != asked => Err(TriageError::Invalid(format!(
             "{name} is built for {built}, not {asked}; leave out --fuzzer, or name the harness's source files"
         ))),
@@ -117,12 +117,12 @@ fn choose_fuzzer(target: &Harness, asked: Option<Fuzzer>) -> Result<Fuzzer> {
 
 impl Campaign<'_> {
     fn work(&self, index: usize) -> Result<()> {
-        let examiner = self.sorter.examiner()?;
+        let examiner = self.pipeline.examiner()?;
         let mut job = Job {
             index,
             examiner,
             new_crash: None,
-            time_on_lookalikes: Duration::ZERO,
+            time_on_duplicates: Duration::ZERO,
             executions: 0,
             time_fuzzed: Duration::ZERO,
         };
@@ -130,7 +130,7 @@ impl Campaign<'_> {
         // No two rounds of any jobs share a seed.
         for offset in (index as u32..).step_by(self.options.jobs.get()) {
             let round = Round {
-                target: self.target,
+                build: self.build,
                 options: self.options,
                 seeds: &seeds,
                 output: &self.output,
@@ -168,7 +168,8 @@ impl Campaign<'_> {
         let failed = TriageError::io("run", &program);
         command.stdin(std::process::Stdio::null());
         let mut process = Process::spawn(command, Role::Tool).map_err(&failed)?;
-        let mut watch = Watch { began: Instant::now(), said: Vec::new(), logged: 0, tally: Tally::default() };
+        let mut watch =
+            Watch { began: Instant::now(), said: Vec::new(), logged: 0, stats: FuzzerStats::default() };
 
         let watched = self.watch(job, round, &mut process, &mut watch);
         let was_stopped = !process.has_ended();
@@ -176,7 +177,7 @@ impl Campaign<'_> {
         let ended = process.finish(&mut watch.said).map_err(failed)?;
         let finds = self.harvest(job, round, &mut watch, true)?;
         lock(&self.folders).forget(&finds);
-        job.executions += watch.tally.executions;
+        job.executions += watch.stats.executions;
         job.time_fuzzed += watch.began.elapsed();
         watched?;
         if was_stopped || ended.success() || !finds.is_empty() {
@@ -226,18 +227,18 @@ impl Campaign<'_> {
         let (new, repeats) = folders.read_finds(&finds, &queue, has_ended);
         for bytes in &new {
             job.new_crash = Some(job.new_crash.unwrap_or(usize::MAX).min(bytes.len()));
-            let look = self.driver.look(&said).unwrap_or_else(|| Digest::of_bytes(bytes));
+            let signature = self.driver.signature(&said).unwrap_or_else(|| Digest::of_bytes(bytes));
             let crash = folders.keep_crash(bytes)?;
             // Before another job can take it.
             lock(self.status).count_crash();
-            lock(&self.backlog).add(look, crash);
+            lock(&self.backlog).add(signature, crash);
         }
         folders.keep_queue(&queue, has_ended)?;
 
-        let (tally, mut speeds) = (self.driver.tally(round, &said), lock(&self.speeds));
+        let (stats, mut speeds) = (self.driver.stats(round, &said), lock(&self.speeds));
         // A fuzzer may say nothing for a long time, which is no sign that it has slowed.
-        if std::mem::replace(&mut watch.tally, tally) != tally {
-            let executions = job.executions + tally.executions;
+        if std::mem::replace(&mut watch.stats, stats) != stats {
+            let executions = job.executions + stats.executions;
             speeds[job.index] =
                 (executions, executions as f64 / (job.time_fuzzed + watch.began.elapsed()).as_secs_f64());
         }
@@ -245,7 +246,7 @@ impl Campaign<'_> {
         status.elapsed_seconds = self.began.elapsed().as_secs_f64();
         status.executions = speeds.iter().map(|(executions, _)| executions).sum();
         status.executions_per_second = speeds.iter().map(|(_, speed)| speed).sum::<f64>() as u64;
-        status.coverage = status.coverage.max(tally.coverage);
+        status.coverage = status.coverage.max(stats.coverage);
         status.corpus_size = folders.corpus_size();
         status.repeated_crashes += repeats;
         Ok(finds)
@@ -253,20 +254,21 @@ impl Campaign<'_> {
 
     /// False if none is due.
     fn triage_next(&self, job: &mut Job<'_>) -> Result<bool> {
-        let has_time = job.time_on_lookalikes * FUZZING_PER_LOOKALIKE <= job.time_fuzzed && !self.is_over();
+        let has_time = job.time_on_duplicates * FUZZING_PER_DUPLICATE <= job.time_fuzzed && !self.is_over();
         let next = (!self.has_enough()).then(|| lock(&self.backlog).take(has_time)).flatten();
-        let Some((crash, is_lookalike)) = next else { return Ok(false) };
+        let Some((crash, is_duplicate)) = next else { return Ok(false) };
         let began = Instant::now();
-        let Sorted::Done { input, is_judged, .. } = self.sorter.sort(&job.examiner, &crash, Turn::Last)?
+        let Processed::Done { input, is_judged, .. } =
+            self.pipeline.process(&job.examiner, &crash, IfTaken::Wait)?
         else {
             return Ok(true);
         };
-        if is_lookalike {
-            job.time_on_lookalikes += began.elapsed();
+        if is_duplicate {
+            job.time_on_duplicates += began.elapsed();
         }
         let mut triaged = lock(&self.triaged);
         triaged.insert(crash.path);
-        let mut bugs = ranked(&self.sorter.store())?;
+        let mut bugs = ranked(&self.pipeline.store())?;
         bugs.retain(|bug| bug.inputs.iter().any(|path| triaged.contains(path)));
         let mut status = lock(self.status);
         status.inputs.add(input.outcome);
@@ -303,7 +305,7 @@ struct Watch {
     said: Vec<u8>,
     /// How much of that is in the log.
     logged: usize,
-    tally: Tally,
+    stats: FuzzerStats,
 }
 
 fn without_colours(line: &str) -> String {

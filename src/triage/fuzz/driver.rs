@@ -3,14 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::FuzzOptions;
+use crate::triage::build::Build;
 use crate::triage::error::Result;
-use crate::triage::harness::Harness;
 use crate::triage::inputs::Digest;
+use crate::triage::options::FuzzOptions;
 
 /// One start of one fuzzer.
 pub struct Round<'a> {
-    pub target: &'a Harness,
+    pub build: &'a Build,
     pub options: &'a FuzzOptions,
     /// The inputs to start from, which all jobs share.
     pub seeds: &'a Path,
@@ -24,7 +24,7 @@ pub struct Round<'a> {
 
 /// What a fuzzer has said of itself in one round.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub struct FuzzerStats {
     pub executions: u64,
     pub coverage: u64,
 }
@@ -39,10 +39,10 @@ pub trait Driver: Sync {
     /// Its crashes and hangs so far. `said` is what it has printed in this round.
     fn finds(&self, round: &Round<'_>, said: &str) -> Vec<PathBuf>;
 
-    fn tally(&self, round: &Round<'_>, said: &str) -> Tally;
+    fn stats(&self, round: &Round<'_>, said: &str) -> FuzzerStats;
 
-    /// What the crash that it has just printed looks like, unless it saves only those that differ.
-    fn look(&self, said: &str) -> Option<Digest>;
+    /// A hash of the stacks of the crash that it has just printed. None if it saves only crashes that differ.
+    fn signature(&self, said: &str) -> Option<Digest>;
 
     /// Whether a crash ends it.
     fn dies_of_crashes(&self) -> bool;

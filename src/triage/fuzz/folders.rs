@@ -9,9 +9,9 @@ use std::time::Duration;
 use raconteur_core::model::Progress;
 use raconteur_core::trace::create_private_folders;
 
-use super::FuzzOptions;
 use crate::triage::error::{Result, TriageError};
 use crate::triage::inputs::{self, Digest, Input, name_of};
+use crate::triage::options::FuzzOptions;
 
 /// A file that a running fuzzer wrote more lately than this may not be whole.
 const SETTLING: Duration = Duration::from_millis(500);
@@ -51,7 +51,7 @@ impl Folders {
     }
 
     /// Copies the corpus and `more` for the fuzzers, and gives how many files were too large.
-    pub fn sow(&mut self, more: &[PathBuf], ours: &[PathBuf], stop: &Progress) -> Result<u64> {
+    pub fn copy_seeds(&mut self, more: &[PathBuf], ours: &[PathBuf], stop: &Progress) -> Result<u64> {
         let mut too_large = 0;
         for Input { size, path } in
             inputs::find(&[more, std::slice::from_ref(&self.corpus)].concat(), ours)?.inputs

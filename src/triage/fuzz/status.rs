@@ -7,9 +7,9 @@ use raconteur_core::prose::{count, number};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Fuzzer;
 use crate::triage::bug::{SCHEMA_VERSION, TriagedBug, lossy_optional_path};
 use crate::triage::error::{Result, TriageError};
+use crate::triage::options::Fuzzer;
 use crate::triage::summary::InputCounts;
 
 /// What fuzzing is at.

@@ -12,19 +12,19 @@ use std::time::{Duration, Instant};
 use raconteur_core::model::{BugClass, Cancelled, Progress};
 
 use super::shrink::{Judge, shrink};
-use crate::triage::account::Account;
 use crate::triage::bug::Basis;
+use crate::triage::build::Build;
+use crate::triage::diagnosis::Diagnosis;
 use crate::triage::error::{Result, TriageError};
-use crate::triage::examine::{Examiner, Recorded, Suspicion, explains};
-use crate::triage::harness::Harness;
+use crate::triage::examine::{Examiner, Investigation, Recheck, explains};
 use crate::triage::inputs::Digest;
 use crate::triage::native::{End, NativeRun};
 
 /// How candidates are run, and what they must show.
 pub struct Trial<'a> {
     pub examiner: &'a Examiner<'a>,
-    pub target: &'a Harness,
-    pub wanted: &'a Account,
+    pub build: &'a Build,
+    pub wanted: &'a Diagnosis,
     /// Where each is written.
     pub file: PathBuf,
 }
@@ -32,7 +32,7 @@ pub struct Trial<'a> {
 impl Trial<'_> {
     fn run(&self, candidate: &[u8]) -> Result<NativeRun> {
         fs::write(&self.file, candidate).map_err(TriageError::io("write", &self.file))?;
-        self.examiner.run(self.target, &self.file)
+        self.examiner.run(self.build, &self.file)
     }
 }
 
@@ -107,16 +107,16 @@ struct SameKey<'a> {
 impl SameKey<'_> {
     /// Checks the key of a candidate that has just had this `run`, by the same evidence as the original's.
     fn confirm(&mut self, candidate: &[u8], run: &NativeRun) -> Result<bool> {
-        let Trial { examiner, target, wanted, file } = &self.trial;
+        let Trial { examiner, build, wanted, file } = &self.trial;
         let key = &wanted.dedup_key;
         let is_same = match wanted.basis {
             Basis::Recording => matches!(
-                examiner.record(target, file, run.end, None)?,
-                Recorded::Investigated { report, .. } if explains(&report, run) && report.dedup_key == *key
+                examiner.record(build, file, run.end, None)?,
+                Investigation::Done { report, .. } if explains(&report, run) && report.dedup_key == *key
             ),
             Basis::Log | Basis::Signal => {
-                let verdict = examiner.examine(target, file, Suspicion::default())?;
-                verdict.accounts.iter().any(|account| account.dedup_key == *key)
+                let verdict = examiner.examine(build, file, Recheck::default())?;
+                verdict.diagnoses.iter().any(|diagnosis| diagnosis.dedup_key == *key)
             }
         };
         if is_same {

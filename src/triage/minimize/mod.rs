@@ -16,16 +16,14 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use self::judge::{Smallest, Trial, smallest};
-use super::account::Account;
 use super::background::off_thread;
-use super::bug::{SCHEMA_VERSION, lossy_path};
+use super::bug::{InputOutcome, SCHEMA_VERSION, lossy_path};
+use super::build::Build;
+use super::diagnosis::Diagnosis;
 use super::error::{Result, TriageError};
-use super::examine::{Examiner, Suspicion};
-use super::fuzz::Fuzzer;
-use super::harness::Harness;
+use super::examine::{Examiner, Recheck};
 use super::inputs;
-use super::options::RunOptions;
-use super::summary::InputOutcome;
+use super::options::{Fuzzer, RunOptions};
 
 const MAX_INPUT_LEN: u64 = 256 << 20;
 
@@ -100,20 +98,20 @@ fn minimize_file(options: &MinimizeOptions, progress: &Progress, stop: &Progress
     let original = read_input(input)?;
     let mut draft = draft_for(output, input)?;
     let folder = ScratchDir::new().map_err(TriageError::io("work in", &std::env::temp_dir()))?;
-    let target = Harness::prepare(&options.run, Fuzzer::LibFuzzer, folder.path(), stop)?;
+    let build = Build::prepare(&options.run, Fuzzer::LibFuzzer, folder.path(), stop)?;
     let examiner = Examiner::new(folder.path(), stop)?;
-    let wanted = bug_of(&examiner, &target, input)?;
+    let wanted = bug_of(&examiner, &build, input)?;
 
     let candidates = folder.path().join("candidate");
     fs::create_dir(&candidates).map_err(TriageError::io("create", &candidates))?;
     let original_size = original.len() as u64;
     let file = candidates.join(input.file_name().unwrap_or_default());
-    let trial = Trial { examiner: &examiner, target: &target, wanted: &wanted, file };
+    let trial = Trial { examiner: &examiner, build: &build, wanted: &wanted, file };
     let Smallest { bytes, tries, finished } = smallest(trial, original, options.time, progress)?;
-    target.check_unchanged()?;
+    build.check_unchanged()?;
     draft.write_all(&bytes).map_err(TriageError::io("write", output))?;
     draft.persist(output).map_err(|error| TriageError::io("write", output)(error.error))?;
-    let Account { bug, dedup_key, .. } = wanted;
+    let Diagnosis { bug, dedup_key, .. } = wanted;
     let (output, size) = (output.clone(), bytes.len() as u64);
     Ok(Minimized {
         schema_version: SCHEMA_VERSION,
@@ -156,13 +154,13 @@ fn draft_for(output: &Path, input: &Path) -> Result<tempfile::NamedTempFile> {
     draft.map_err(|error| TriageError::io("write", output)(error.kind().into()))
 }
 
-fn bug_of(examiner: &Examiner<'_>, target: &Harness, input: &Path) -> Result<Account> {
-    let verdict = examiner.examine(target, input, Suspicion { record: true, was_flaky: false })?;
-    let problem = match (verdict.outcome, verdict.accounts.into_iter().next()) {
+fn bug_of(examiner: &Examiner<'_>, build: &Build, input: &Path) -> Result<Diagnosis> {
+    let verdict = examiner.examine(build, input, Recheck { record: true, was_flaky: false })?;
+    let problem = match (verdict.outcome, verdict.diagnoses.into_iter().next()) {
         (InputOutcome::Flaky, _) => {
             "fails only in some runs, so no smaller one could be judged; record it with --until-crash".into()
         }
-        (_, Some(account)) => return Ok(account),
+        (_, Some(diagnosis)) => return Ok(diagnosis),
         (InputOutcome::Passed | InputOutcome::FailedExit, None) => {
             "shows no bug in this program; check the build, and that @@ stands where it takes a file".into()
         }

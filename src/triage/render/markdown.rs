@@ -4,7 +4,7 @@ use raconteur_core::prose::count;
 use raconteur_core::render::markdown::{code, excerpt, stack, text};
 use raconteur_core::trace::Trace;
 
-use super::{HEADINGS, facts, row};
+use super::text::{HEADINGS, facts, row};
 use crate::triage::bug::TriagedBug;
 
 /// The facts that are names and paths, not prose.

@@ -10,9 +10,6 @@ use super::bug::{Presence, Status, TriagedBug};
 pub use markdown::markdown;
 pub use text::{HEADINGS, changes, details, facts, row};
 
-/// Of a bug's inputs, the formats for people name this many.
-const INPUTS_SHOWN: usize = 5;
-
 /// One result for each bug that is neither gone nor ignored. Code scanning closes those that it no
 /// longer sees, and takes no notice of `suppressions`.
 pub fn sarif(bugs: &[TriagedBug]) -> Value {

@@ -2,10 +2,11 @@
 
 use raconteur_core::prose::{count, number, printable};
 
-use super::INPUTS_SHOWN;
 use crate::triage::bug::TriagedBug;
 use crate::triage::summary::TriageSummary;
 
+/// Of a bug's inputs, the formats for people name this many.
+const INPUTS_SHOWN: usize = 5;
 pub const HEADINGS: [&str; 8] = ["#", "SEVERITY", "BUG", "CAUSE", "INPUTS", "STACKS", "EVIDENCE", "STATE"];
 
 pub fn row(bug: &TriagedBug) -> [String; 8] {

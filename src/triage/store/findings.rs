@@ -1,4 +1,4 @@
-//! For each key: the best example's story and trace, a status and a note.
+//! For each key: the best example's diagnosis and trace, a status and a note.
 
 use std::fs;
 use std::path::{Component, Path, PathBuf};
@@ -7,16 +7,16 @@ use raconteur_core::trace::{Trace, create_private_folders, sync_trace};
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{OptionalExtension, ToSql, Transaction, params};
 
-use super::{Failure, SqlPath, Store, TargetId, now};
-use crate::triage::account::Account;
+use super::{Failure, FindingsDb, SqlPath, TargetId, now, rows};
 use crate::triage::bug::Status;
+use crate::triage::diagnosis::Diagnosis;
 use crate::triage::error::{Result, TriageError};
 use crate::triage::inputs::{file_name_for, name_of};
 
 const TRACES: &str = "traces";
 
 pub struct StoredFinding {
-    pub account: Account,
+    pub diagnosis: Diagnosis,
     pub(super) target: TargetId,
     pub example: PathBuf,
     /// Absolute. It may have been removed since.
@@ -26,16 +26,24 @@ pub struct StoredFinding {
     pub(super) status_set: i64,
 }
 
-impl Store {
+impl FindingsDb {
     pub(super) fn all_findings(&self, sql: &Transaction) -> rusqlite::Result<Vec<StoredFinding>> {
         let finding = |row: &rusqlite::Row| {
-            let (account, target, SqlPath::<PathBuf>(example), trace, status, note, status_set) =
+            let (diagnosis, target, SqlPath::<PathBuf>(example), trace, status, note, status_set) =
                 row.try_into()?;
             let trace = self.trace_at(trace);
-            Ok(StoredFinding { account, target: TargetId(target), example, trace, status, note, status_set })
+            Ok(StoredFinding {
+                diagnosis,
+                target: TargetId(target),
+                example,
+                trace,
+                status,
+                note,
+                status_set,
+            })
         };
         let query = "SELECT account, target, example, trace, status, note, status_set FROM findings ORDER BY dedup_key";
-        sql.prepare(query)?.query_map([], finding)?.collect()
+        rows(sql, query, [], finding)
     }
 
     /// Sets what is given, for each of `keys`.
@@ -56,51 +64,51 @@ impl Store {
     pub(super) fn offer(
         &self,
         sql: &Transaction,
-        account: &Account,
+        diagnosis: &Diagnosis,
         target: TargetId,
         example: &Path,
         trace: Option<&Path>,
     ) -> Result<Option<PathBuf>, Failure> {
         let query =
             "SELECT account, trace, last_used FROM findings JOIN targets ON target = id WHERE dedup_key = ?";
-        let held: Option<(Account, Option<SqlPath>, i64)> =
-            sql.query_row(query, [&account.dedup_key], |row| row.try_into()).optional()?;
+        let held: Option<(Diagnosis, Option<SqlPath>, i64)> =
+            sql.query_row(query, [&diagnosis.dedup_key], |row| row.try_into()).optional()?;
         let built: i64 =
             sql.query_row("SELECT last_used FROM targets WHERE id = ?", [target.0], |row| row.get(0))?;
-        let (mut account, mut replaced) = (account.clone(), None);
+        let (mut diagnosis, mut replaced) = (diagnosis.clone(), None);
         if let Some((held, held_trace, held_built)) = held {
             replaced = self.trace_at(held_trace);
             let has_trace = replaced.as_deref().is_some_and(Trace::is_at);
-            let merit = |account: &Account, has_trace, built| {
-                (account.basis, has_trace, built, account.severity.level)
+            let merit = |diagnosis: &Diagnosis, has_trace, built| {
+                (diagnosis.basis, has_trace, built, diagnosis.severity.level)
             };
-            if merit(&account, trace.is_some(), built) <= merit(&held, has_trace, held_built) {
+            if merit(&diagnosis, trace.is_some(), built) <= merit(&held, has_trace, held_built) {
                 let update = "UPDATE findings SET account = ?2 WHERE dedup_key = ?1 AND account != ?2";
-                sql.execute(update, params![held.dedup_key, held.remembering(&account)])?;
+                sql.execute(update, params![held.dedup_key, held.with_causes_of(&diagnosis)])?;
                 return Ok(None);
             }
-            account = account.remembering(&held);
+            diagnosis = diagnosis.with_causes_of(&held);
         }
-        let kept = trace.map(|trace| self.keep_trace(trace, &account)).transpose()?;
+        let kept = trace.map(|trace| self.keep_trace(trace, &diagnosis)).transpose()?;
         let upsert =
             "INSERT INTO findings (dedup_key, account, target, example, trace) VALUES (?1, ?2, ?3, ?4, ?5)
                       ON CONFLICT DO UPDATE SET account = ?2, target = ?3, example = ?4, trace = ?5";
         sql.execute(
             upsert,
-            params![account.dedup_key, account, target.0, SqlPath(example), kept.as_deref().map(SqlPath)],
+            params![diagnosis.dedup_key, diagnosis, target.0, SqlPath(example), kept.as_deref().map(SqlPath)],
         )?;
         Ok(replaced.filter(|replaced| kept.is_none_or(|kept| !replaced.ends_with(kept))))
     }
 
     /// Gives its new path, relative to the store's parent, so that the two can be moved together.
-    fn keep_trace(&self, trace: &Path, account: &Account) -> Result<PathBuf> {
+    fn keep_trace(&self, trace: &Path, diagnosis: &Diagnosis) -> Result<PathBuf> {
         let traces = self.folder().join(TRACES);
         create_private_folders(&traces).map_err(TriageError::trace)?;
-        let stem = file_name_for(&account.dedup_key);
+        let stem = file_name_for(&diagnosis.dedup_key);
         let mut names = [stem.clone()].into_iter().chain((2..).map(|n| format!("{stem}-{n}")));
         let path = traces.join(names.find(|name| !traces.join(name).exists()).unwrap_or_default());
         fs::rename(trace, &path).map_err(TriageError::io("keep the trace as", &path))?;
-        Trace::note_finding(&path, account.bug.as_str());
+        Trace::note_finding(&path, diagnosis.bug.as_str());
         sync_trace(&path).map_err(TriageError::trace)?;
         Ok(path.strip_prefix(self.parent()).unwrap_or(&path).into())
     }
@@ -125,7 +133,7 @@ impl Store {
     }
 }
 
-impl ToSql for Account {
+impl ToSql for Diagnosis {
     fn to_sql(&self, place: Assign) -> rusqlite::Result<()> {
         let json = serde_json::to_string(self)
             .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()));
@@ -133,7 +141,7 @@ impl ToSql for Account {
     }
 }
 
-impl FromSql for Account {
+impl FromSql for Diagnosis {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
         serde_json::from_slice(value.as_bytes()?).map_err(FromSqlError::other)
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use raconteur_core::trace::Trace;
 use rusqlite::{Transaction, params};
 
-use super::{Failure, SqlPath, Store, StoredFinding, TargetId, explain};
+use super::{Failure, FindingsDb, SqlPath, StoredFinding, TargetId, explain};
 use crate::triage::error::{Result, TriageError};
 
 /// Their results win where ours found nothing or could not tell.
@@ -36,9 +36,9 @@ const ANNOTATIONS: &str = "
                     ELSE note || char(10) || ?4 END
     WHERE dedup_key = ?1";
 
-impl Store {
+impl FindingsDb {
     /// Gives a sentence for each trace that could not be copied.
-    pub fn merge(&self, other: &Store) -> Result<Vec<String>> {
+    pub fn merge(&self, other: &FindingsDb) -> Result<Vec<String>> {
         if other.path == self.path {
             return Ok(Vec::new());
         }
@@ -52,7 +52,7 @@ impl Store {
                 Some(Ok(())) => finding.trace = Some(copy),
                 Some(Err(error)) if error.is_disk_full() => return Err(TriageError::trace(error)),
                 Some(Err(error)) => {
-                    notes.push(format!("{} has no trace: {error}.", finding.account.dedup_key))
+                    notes.push(format!("{} has no trace: {error}.", finding.diagnosis.dedup_key))
                 }
                 None => {}
             }
@@ -70,11 +70,11 @@ impl Store {
     fn add_attached(&self, sql: &Transaction, findings: &[StoredFinding]) -> Result<Vec<PathBuf>, Failure> {
         sql.execute_batch(RESULTS)?;
         let mut replaced = Vec::new();
-        for StoredFinding { account, target, example, trace, status, note, status_set } in findings {
+        for StoredFinding { diagnosis, target, example, trace, status, note, status_set } in findings {
             let target =
                 sql.query_row("SELECT ours FROM same WHERE target = ?", [target.0], |row| row.get(0))?;
-            replaced.extend(self.offer(sql, account, TargetId(target), example, trace.as_deref())?);
-            sql.execute(ANNOTATIONS, params![account.dedup_key, status, status_set, note])?;
+            replaced.extend(self.offer(sql, diagnosis, TargetId(target), example, trace.as_deref())?);
+            sql.execute(ANNOTATIONS, params![diagnosis.dedup_key, status, status_set, note])?;
         }
         sql.execute_batch(SIGHTINGS)?;
         Ok(replaced)

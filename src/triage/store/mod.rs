@@ -4,9 +4,8 @@
 
 mod findings;
 mod merge;
+mod occurrences;
 mod results;
-mod sightings;
-mod unjudged;
 mod workspace;
 
 use std::ffi::OsStr;
@@ -17,14 +16,14 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use rusqlite::Error::{FromSqlConversionFailure, InvalidColumnType, SqlInputError};
 use rusqlite::types::{Assign, FromSql, FromSqlResult, ValueRef};
-use rusqlite::{Connection, ErrorCode, OpenFlags, ToSql, Transaction, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Params, Row, ToSql, Transaction, TransactionBehavior};
 use tempfile::{NamedTempFile, TempPath};
 
 use super::error::{Result, TriageError};
 use super::inputs::Digest;
 pub use findings::StoredFinding;
-pub use results::{Claim, Known, Subject, TargetId};
-pub use sightings::Sighting;
+pub use occurrences::Occurrence;
+pub use results::{InputKey, Reservation, StoredResult, TargetId};
 pub use workspace::Workspace;
 
 /// `RCTR`, in the file's header.
@@ -35,7 +34,7 @@ const FORMAT: u32 = MIGRATIONS.len() as u32;
 /// How long to wait for another process's write.
 const PATIENCE: Duration = Duration::from_secs(600);
 
-pub struct Store {
+pub struct FindingsDb {
     connection: Connection,
     /// Absolute, with no links in it.
     path: PathBuf,
@@ -43,20 +42,20 @@ pub struct Store {
     copy: Option<TempPath>,
 }
 
-impl Store {
-    pub fn open(path: &Path) -> Result<Store> {
+impl FindingsDb {
+    pub fn open(path: &Path) -> Result<FindingsDb> {
         if !path.exists() {
             let why = format!("there is no store at {}; `raconteur triage` makes one", path.display());
             return Err(TriageError::Invalid(why));
         }
-        Store::create_or_open(path)
+        FindingsDb::create_or_open(path)
     }
 
-    pub fn create_or_open(given: &Path) -> Result<Store> {
+    pub fn create_or_open(given: &Path) -> Result<FindingsDb> {
         let path = resolve(given)?;
         let failed = |error| explain(error, given);
         let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI;
-        let mut store = Store {
+        let mut store = FindingsDb {
             connection: Connection::open_with_flags(&path, flags).map_err(failed)?,
             path,
             copy: None,
@@ -199,6 +198,15 @@ fn migrated_copy(original: &Connection, path: &Path) -> rusqlite::Result<Connect
     copy.pragma_update(None, "query_only", true).map(|()| copy)
 }
 
+fn rows<T>(
+    sql: &Transaction,
+    query: &str,
+    values: impl Params,
+    read: impl FnMut(&Row) -> rusqlite::Result<T>,
+) -> rusqlite::Result<Vec<T>> {
+    sql.prepare(query)?.query_map(values, read)?.collect()
+}
+
 fn now() -> i64 {
     UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64
 }
@@ -250,7 +258,7 @@ mod tests {
     #[test]
     fn a_migration_runs_once_and_one_that_fails_changes_nothing() {
         let folder = tempfile::tempdir().unwrap();
-        let mut store = Store::create_or_open(&folder.path().join("bugs.db")).unwrap();
+        let mut store = FindingsDb::create_or_open(&folder.path().join("bugs.db")).unwrap();
         let with = |last| [&MIGRATIONS[..], &["CREATE TABLE later (n)", last]].concat();
 
         assert!(migrate(&mut store.connection, &with("NOT SQL")).is_err());
@@ -260,7 +268,7 @@ mod tests {
         }
         assert_eq!(store.connection.query_row("SELECT count(*) FROM later", [], |row| row.get(0)), Ok(1));
         assert!(
-            matches!(Store::open(&store.path), Err(TriageError::Newer { format, .. }) if format == FORMAT + 2)
+            matches!(FindingsDb::open(&store.path), Err(TriageError::Newer { format, .. }) if format == FORMAT + 2)
         );
     }
 }

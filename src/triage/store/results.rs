@@ -4,26 +4,27 @@ use std::path::PathBuf;
 
 use rusqlite::{OptionalExtension, Transaction, params};
 
-use super::{Failure, SqlPath, Store, Workspace, now};
+use super::{Failure, FindingsDb, SqlPath, Workspace, now, rows};
+use crate::triage::bug::InputOutcome;
 use crate::triage::error::Result;
-use crate::triage::examine::{Suspicion, Verdict};
+use crate::triage::examine::{Recheck, Verdict};
 use crate::triage::inputs::{Digest, Input};
 use crate::triage::options::RunOptions;
-use crate::triage::summary::InputOutcome;
 
+/// A build's row in the table `targets`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TargetId(pub(super) i64);
 
 /// An input, for one build.
 #[derive(Clone, Copy)]
-pub struct Subject<'a> {
+pub struct InputKey<'a> {
     pub target: TargetId,
     pub input: &'a Input,
     pub digest: Digest,
 }
 
 /// A result from before.
-pub struct Known {
+pub struct StoredResult {
     pub outcome: InputOutcome,
     pub detail: String,
     pub was_recorded: bool,
@@ -34,9 +35,9 @@ pub struct Known {
     pub shows_bug: bool,
 }
 
-/// The answer to asking for an input.
-pub enum Claim {
-    Done(Known),
+/// The answer to asking for an input. The table `claims` holds those that were granted.
+pub enum Reservation {
+    Done(StoredResult),
     /// It is ours until it is saved or released.
     Granted,
     /// A living process has it, perhaps this one.
@@ -45,7 +46,7 @@ pub enum Claim {
     Abandoned(u32),
 }
 
-impl Store {
+impl FindingsDb {
     /// Notes that this build is now the latest of its name. Without `is_renamed`, a known build keeps its name.
     /// `is_redone` sets its results aside as an earlier build's.
     pub fn use_target(
@@ -72,51 +73,47 @@ impl Store {
         })
     }
 
-    /// Notes the input, and claims it unless it has a result that `still_holds`. One that was
-    /// abandoned is claimed only with `take_over`.
-    pub fn claim(
+    /// Notes the input, and reserves it unless it has a result that `still_holds`. One that was
+    /// abandoned is reserved only with `take_over`.
+    pub fn reserve(
         &self,
-        subject: Subject<'_>,
+        key: InputKey<'_>,
         owner: &Workspace,
         take_over: bool,
-        still_holds: impl FnOnce(&Known) -> bool,
-    ) -> Result<Claim> {
-        let Subject { target: TargetId(target), input, digest } = subject;
+        still_holds: impl FnOnce(&StoredResult) -> bool,
+    ) -> Result<Reservation> {
+        let InputKey { target: TargetId(target), input, digest } = key;
         self.write(|sql| {
             let note = "INSERT INTO inputs VALUES (?1, ?2, ?3, ?4)
                         ON CONFLICT DO UPDATE SET digest = ?3, size = ?4 WHERE digest != ?3";
             sql.execute(note, params![target, SqlPath(&*input.path), digest, input.size as i64])?;
-            if let Some(known) = known(sql, subject)?.filter(still_holds) {
-                return Ok(Claim::Done(known));
+            if let Some(known) = known(sql, key)?.filter(still_holds) {
+                return Ok(Reservation::Done(known));
             }
-            let holder: Option<(String, u32)> = sql
-                .query_row(
-                    "SELECT owner, deaths FROM claims WHERE target = ? AND digest = ?",
-                    params![target, digest],
-                    |row| row.try_into(),
-                )
-                .optional()?;
+            let query = "SELECT owner, deaths FROM claims WHERE target = ? AND digest = ?";
+            let holder: Option<(String, u32)> =
+                sql.query_row(query, params![target, digest], |row| row.try_into()).optional()?;
             let deaths = match holder {
                 None => 0,
-                Some((other, _)) if self.is_alive(&other) => return Ok(Claim::Taken),
+                Some((other, _)) if self.is_alive(&other) => return Ok(Reservation::Taken),
                 Some((_, deaths)) if take_over => deaths + 1,
-                Some((_, deaths)) => return Ok(Claim::Abandoned(deaths + 1)),
+                Some((_, deaths)) => return Ok(Reservation::Abandoned(deaths + 1)),
             };
             let take = "INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?)";
             sql.execute(take, params![target, digest, owner.name(), deaths])?;
-            Ok(Claim::Granted)
+            Ok(Reservation::Granted)
         })
     }
 
-    pub fn release(&self, subject: Subject<'_>) -> Result<()> {
-        self.write(|sql| release(sql, subject))
+    pub fn release(&self, key: InputKey<'_>) -> Result<()> {
+        self.write(|sql| release(sql, key))
     }
 
     /// Stores the result with its findings and its trace, all or nothing.
-    pub fn save(&self, subject: Subject<'_>, verdict: &Verdict, limits: &RunOptions) -> Result<()> {
-        let Subject { target: TargetId(target), digest, .. } = subject;
+    pub fn save(&self, key: InputKey<'_>, verdict: &Verdict, limits: &RunOptions) -> Result<()> {
+        let InputKey { target: TargetId(target), digest, .. } = key;
         let replaced = self.write(|sql| {
-            release(sql, subject)?;
+            release(sql, key)?;
             sql.execute("DELETE FROM results WHERE target = ? AND digest = ?", params![target, digest])?;
             let Verdict { outcome, detail, was_recorded, .. } = verdict;
             let (timeout, memory) = limits_as_stored(limits);
@@ -125,12 +122,12 @@ impl Store {
                 params![target, digest, outcome, detail, was_recorded, timeout, memory],
             )?;
             let mut replaced = Vec::new();
-            for (index, account) in verdict.accounts.iter().enumerate() {
+            for (index, diagnosis) in verdict.diagnoses.iter().enumerate() {
                 let trace = verdict.trace.as_deref().filter(|_| index == 0);
-                replaced.extend(self.offer(sql, account, subject.target, &subject.input.path, trace)?);
+                replaced.extend(self.offer(sql, diagnosis, key.target, &key.input.path, trace)?);
                 sql.execute(
                     "INSERT OR IGNORE INTO sightings SELECT id, ?2, ?3, ?4, last_used FROM targets WHERE id = ?1",
-                    params![target, digest, account.dedup_key, account.stack_hash],
+                    params![target, digest, diagnosis.dedup_key, diagnosis.stack_hash],
                 )?;
             }
             Ok(replaced)
@@ -140,14 +137,13 @@ impl Store {
     }
 
     /// What the program's other builds made of these contents.
-    pub fn suspicion(&self, target: TargetId, digest: Digest) -> Result<Suspicion> {
+    pub fn recheck(&self, target: TargetId, digest: Digest) -> Result<Recheck> {
         let query = "SELECT coalesce(max(outcome = 'bug'), 0), coalesce(max(outcome = 'flaky'), 0)
                      FROM results JOIN targets ON target = id
                      WHERE digest = ?2 AND id != ?1 AND name = (SELECT name FROM targets WHERE id = ?1)";
         self.read(|sql| {
-            let suspicion =
-                |row: &rusqlite::Row| Ok(Suspicion { record: row.get(0)?, was_flaky: row.get(1)? });
-            Ok(sql.query_row(query, params![target.0, digest], suspicion)?)
+            let recheck = |row: &rusqlite::Row| Ok(Recheck { record: row.get(0)?, was_flaky: row.get(1)? });
+            Ok(sql.query_row(query, params![target.0, digest], recheck)?)
         })
     }
 
@@ -156,9 +152,7 @@ impl Store {
         let query = "SELECT DISTINCT path FROM sightings JOIN inputs USING (target, digest) JOIN targets ON target = id
                      WHERE name = (SELECT name FROM targets WHERE id = ?)";
         self.read(|sql| {
-            let mut query = sql.prepare(query)?;
-            let paths = query.query_map([target.0], |row| row.get(0).map(|SqlPath::<PathBuf>(path)| path))?;
-            Ok(paths.collect::<Result<_, _>>()?)
+            Ok(rows(sql, query, [target.0], |row| row.get(0).map(|SqlPath::<PathBuf>(path)| path))?)
         })
     }
 
@@ -169,13 +163,11 @@ impl Store {
                      JOIN results ON results.target = own.id AND results.digest = sightings.digest
                      WHERE own.id = ? AND outcome IN ('passed', 'failed-exit') AND other.name NOT IN ('', own.name)
                      AND (SELECT count(*) FROM targets WHERE name = own.name) = 1";
-        self.read(|sql| {
-            Ok(sql.prepare(query)?.query_map([target.0], |row| row.get(0))?.collect::<Result<_, _>>()?)
-        })
+        self.read(|sql| Ok(rows(sql, query, [target.0], |row| row.get(0))?))
     }
 }
 
-impl Known {
+impl StoredResult {
     /// A limit that was reached says nothing of a higher one.
     pub fn holds_under(&self, limits: &RunOptions, must_be_recorded: bool) -> bool {
         let (timeout_ms, max_memory) = limits_as_stored(limits);
@@ -197,20 +189,20 @@ fn limits_as_stored(limits: &RunOptions) -> (i64, i64) {
     )
 }
 
-fn known(sql: &Transaction, subject: Subject<'_>) -> rusqlite::Result<Option<Known>> {
+fn known(sql: &Transaction, key: InputKey<'_>) -> rusqlite::Result<Option<StoredResult>> {
     let query = "SELECT outcome, detail, was_recorded, timeout_ms, max_memory, is_trusted,
                      EXISTS (SELECT * FROM sightings WHERE target = ?1 AND digest = ?2)
                  FROM results WHERE target = ?1 AND digest = ?2";
     let known = |row: &rusqlite::Row| {
         let (outcome, detail, was_recorded, timeout_ms, max_memory, is_trusted, shows_bug) =
             row.try_into()?;
-        Ok(Known { outcome, detail, was_recorded, timeout_ms, max_memory, is_trusted, shows_bug })
+        Ok(StoredResult { outcome, detail, was_recorded, timeout_ms, max_memory, is_trusted, shows_bug })
     };
-    sql.query_row(query, params![subject.target.0, subject.digest], known).optional()
+    sql.query_row(query, params![key.target.0, key.digest], known).optional()
 }
 
-fn release(sql: &Transaction, subject: Subject<'_>) -> Result<(), Failure> {
+fn release(sql: &Transaction, key: InputKey<'_>) -> Result<(), Failure> {
     let delete = "DELETE FROM claims WHERE target = ? AND digest = ?";
-    sql.execute(delete, params![subject.target.0, subject.digest])?;
+    sql.execute(delete, params![key.target.0, key.digest])?;
     Ok(())
 }

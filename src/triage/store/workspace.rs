@@ -6,7 +6,7 @@ use std::path::Path;
 use raconteur_core::trace::create_private_folders;
 use tempfile::TempDir;
 
-use super::Store;
+use super::FindingsDb;
 use crate::triage::error::{Result, TriageError};
 use crate::triage::inputs::name_of;
 
@@ -29,7 +29,7 @@ impl Workspace {
     }
 }
 
-impl Store {
+impl FindingsDb {
     /// Also clears away those of processes that were killed.
     pub fn new_workspace(&self) -> Result<Workspace> {
         let work = self.folder().join(WORK);

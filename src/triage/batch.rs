@@ -1,4 +1,4 @@
-//! Sorts a whole pile, in parallel.
+//! Triages a set of files in parallel, and sums up what changed.
 
 use std::fs;
 use std::num::NonZeroUsize;
@@ -10,15 +10,14 @@ use raconteur_core::prose::count;
 use raconteur_session::recording::command_line;
 
 use super::background::{in_parallel, lock, off_thread};
-use super::bug::Presence;
+use super::bug::{InputOutcome, Presence};
 use super::error::{Result, TriageError};
 use super::examine::Examiner;
-use super::fuzz::Fuzzer;
 use super::inputs::{self, Found, Input};
 use super::listing::ranked;
-use super::options::TriageOptions;
-use super::sorter::{Sorted, Sorter, Turn};
-use super::summary::{InputOutcome, TriageSummary};
+use super::options::{Fuzzer, TriageOptions};
+use super::pipeline::{IfTaken, Pipeline, Processed};
+use super::summary::TriageSummary;
 
 const MANY_FAILED_EXITS: u64 = 20;
 
@@ -29,10 +28,10 @@ const MANY_FAILED_EXITS: u64 = 20;
 pub async fn triage(mut options: TriageOptions, progress: Progress) -> Result<TriageSummary> {
     let jobs = options.jobs.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
     options.run.session = options.run.session.one_of(jobs);
-    off_thread(&progress.clone(), move |stop| sort_pile(&options, jobs, &progress, stop)).await
+    off_thread(&progress.clone(), move |stop| run_batch(&options, jobs, &progress, stop)).await
 }
 
-fn sort_pile(
+fn run_batch(
     options: &TriageOptions,
     jobs: usize,
     progress: &Progress,
@@ -42,23 +41,24 @@ fn sort_pile(
         return Err(TriageError::invalid("name the files or folders to triage, with --inputs"));
     }
     options.inputs.iter().try_for_each(|path| inputs::check(path).map(drop))?;
-    let sorter = Sorter::new(options, Fuzzer::LibFuzzer, stop)?;
-    let Found { inputs, notes, unreadable_folders } = find_inputs(&sorter, options)?;
+    let pipeline = Pipeline::new(options, Fuzzer::LibFuzzer, stop)?;
+    let Found { inputs, notes, unreadable_folders } = find_inputs(&pipeline, options)?;
 
     let summary = Mutex::new(TriageSummary { notes, unjudged: unreadable_folders, ..TriageSummary::new() });
     let (waiting, put_off) = (Mutex::new(inputs.iter()), Mutex::new(Vec::new()));
-    let tame_finds = AtomicU64::new(0);
-    let sort = |examiner: &Examiner<'_>, input: &Input, turn| {
-        let sorted = sorter.sort(examiner, input, turn)?;
+    let passing_crashes = AtomicU64::new(0);
+    let process = |examiner: &Examiner<'_>, input: &Input, if_taken| {
+        let processed = pipeline.process(examiner, input, if_taken)?;
         let mut summary = lock(&summary);
-        match sorted {
-            Sorted::Done { input, was_known, is_judged } => {
-                let is_tame = input.outcome == InputOutcome::Passed && inputs::is_fuzzers_find(&input.path);
-                tame_finds.fetch_add(is_tame.into(), Ordering::Relaxed);
+        match processed {
+            Processed::Done { input, was_known, is_judged } => {
+                let is_passing_crash =
+                    input.outcome == InputOutcome::Passed && inputs::is_saved_crash(&input.path);
+                passing_crashes.fetch_add(is_passing_crash.into(), Ordering::Relaxed);
                 summary.count(input, was_known, is_judged);
             }
-            Sorted::NotOurs => {}
-            Sorted::Later => {
+            Processed::NotOurs => {}
+            Processed::Later => {
                 lock(&put_off).push(input.clone());
                 return Ok(());
             }
@@ -68,46 +68,47 @@ fn sort_pile(
     };
     progress.report(0, inputs.len() as u64);
     in_parallel(jobs.min(inputs.len()), stop, |_| {
-        let examiner = sorter.examiner()?;
-        std::iter::from_fn(|| lock(&waiting).next()).try_for_each(|input| sort(&examiner, input, Turn::First))
+        let examiner = pipeline.examiner()?;
+        std::iter::from_fn(|| lock(&waiting).next())
+            .try_for_each(|input| process(&examiner, input, IfTaken::Defer))
     })?;
     // One at a time: if one of these is what killed an earlier run, it takes no other with it.
     let put_off = std::mem::take(&mut *lock(&put_off));
     in_parallel(1, stop, |_| {
-        let examiner = sorter.examiner()?;
-        put_off.iter().try_for_each(|input| sort(&examiner, input, Turn::Last))
+        let examiner = pipeline.examiner()?;
+        put_off.iter().try_for_each(|input| process(&examiner, input, IfTaken::Wait))
     })?;
 
     let mut summary = std::mem::take(&mut *lock(&summary));
     summary.finished = progress.done() == inputs.len() as u64;
-    summary.compare(&sorter.bugs_before, ranked(&sorter.store())?);
-    advise(&mut summary, &sorter, options, tame_finds.into_inner())?;
+    summary.compare(&pipeline.bugs_before, ranked(&pipeline.store())?);
+    advise(&mut summary, &pipeline, options, passing_crashes.into_inner())?;
     Ok(summary)
 }
 
-/// `tame_finds` are the inputs that a fuzzer saved as crashes, and that pass.
+/// `passing_crashes` are the inputs that a fuzzer saved as crashes, and that pass.
 fn advise(
     summary: &mut TriageSummary,
-    sorter: &Sorter<'_>,
+    pipeline: &Pipeline<'_>,
     options: &TriageOptions,
-    tame_finds: u64,
+    passing_crashes: u64,
 ) -> Result<()> {
     let is_unexplained = !options.all && summary.bugs.iter().all(|bug| bug.presence == Presence::Present);
-    if let (tame @ 1.., true) = (tame_finds, is_unexplained) {
+    if let (tame @ 1.., true) = (passing_crashes, is_unexplained) {
         summary.notes.push(format!(
             "This build passes {} that a fuzzer saved. Give it the fuzzer's sanitizers, or add --all to look for mistakes that do not crash.",
             count(tame, "input")
         ));
     }
-    if let Some((target, id)) = &sorter.target {
-        if target.is_script && summary.already_done == summary.inputs.total && summary.inputs.total > 0 {
+    if let Some((build, id)) = &pipeline.build {
+        if build.is_script && summary.already_done == summary.inputs.total && summary.inputs.total > 0 {
             summary.notes.push(
                 "The script is as it was, so nothing was run. If what it starts has changed, add --redo."
                     .into(),
             );
         }
-        summary.notes.extend(sorter.store().possible_earlier_names(*id)?.into_iter().map(|other| {
-            let (own, other) = (target.program.name(), command_line(&[other.into_bytes()]));
+        summary.notes.extend(pipeline.store().possible_earlier_names(*id)?.into_iter().map(|other| {
+            let (own, other) = (build.program.name(), command_line(&[other.into_bytes()]));
             format!("Inputs that show bugs in {other} pass {own}. If that is a later build of it, add --name {other} to see which are gone.")
         }));
     }
@@ -117,16 +118,16 @@ fn advise(
     Ok(())
 }
 
-fn find_inputs(sorter: &Sorter<'_>, options: &TriageOptions) -> Result<Found> {
-    let program = sorter.target.as_ref().and_then(|(target, _)| fs::canonicalize(&target.program.path).ok());
-    let ours = [&[program.unwrap_or_default()][..], &sorter.store().own_files()].concat();
-    let (Some((_, id)), []) = (&sorter.target, &options.inputs[..]) else {
+fn find_inputs(pipeline: &Pipeline<'_>, options: &TriageOptions) -> Result<Found> {
+    let program = pipeline.build.as_ref().and_then(|(build, _)| fs::canonicalize(&build.program.path).ok());
+    let ours = [&[program.unwrap_or_default()][..], &pipeline.store().own_files()].concat();
+    let (Some((_, id)), []) = (&pipeline.build, &options.inputs[..]) else {
         let mut found = inputs::find(&options.inputs, &ours)?;
         found.notes.extend(found.inputs.is_empty().then(|| "There are no files to triage there.".into()));
         return Ok(found);
     };
     let (known, lost): (Vec<_>, Vec<_>) =
-        sorter.store().inputs_with_bugs(*id)?.into_iter().partition(|path| path.is_file());
+        pipeline.store().inputs_with_bugs(*id)?.into_iter().partition(|path| path.is_file());
     if known.is_empty() {
         return Err(TriageError::invalid(
             "the store has no inputs of this program to run again; name some with --inputs",

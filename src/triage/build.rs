@@ -1,9 +1,12 @@
 //! The program that inputs are run through: found or built, and told from its other builds.
 
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::Read;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use memchr::memmem;
 use raconteur_core::model::Progress;
@@ -11,9 +14,10 @@ use raconteur_core::symbols::LibraryCode;
 use raconteur_session::recording::{Program, command_line};
 
 use super::error::{Result, TriageError};
-use super::fuzz::Fuzzer;
-use super::options::RunOptions;
-use super::{compile, fingerprint, inputs};
+use super::inputs::Digest;
+use super::options::{Fuzzer, RunOptions};
+use super::process::run_tool;
+use super::{compile, inputs};
 
 /// Stands for the input's file, as in AFL++.
 const PLACEHOLDER: &[u8] = b"@@";
@@ -22,16 +26,17 @@ const LIBFUZZER_MARK: &[u8] = b"ERROR: libFuzzer: deadly signal";
 const AFL_DRIVER_MARKS: [&[u8]; 2] = [b"This binary is built for afl", b"This binary is built for AFL"];
 const AFL_MARK: &[u8] = b"__AFL_SHM_ID";
 
-pub struct Harness {
+/// One version of the program, with its arguments.
+pub struct Build {
     /// With the arguments as they were given.
     pub program: Program,
     pub options: RunOptions,
     /// The fuzzer that it is instrumented for.
     pub fuzzer: Option<Fuzzer>,
-    /// Equal for two targets only if they would treat every input alike.
+    /// Equal for two builds only if they would treat every input alike.
     pub fingerprint: String,
     /// A harness's `main` takes inputs as arguments, and with none it starts to fuzz.
-    is_harness: bool,
+    has_fuzzer_main: bool,
     /// What a script starts is no part of its fingerprint.
     pub is_script: bool,
     /// The files that make up the build, as they were at the start.
@@ -45,7 +50,7 @@ fn stamp(path: &Path) -> Stamp {
     path.metadata().ok().map(|file| (file.ino(), file.size(), file.mtime(), file.mtime_nsec()))
 }
 
-impl Harness {
+impl Build {
     /// Refuses what is plainly wrong, before anything is made.
     pub fn check(options: &RunOptions) -> Result<()> {
         LibraryCode::with_globs(&options.session.library_code)
@@ -60,8 +65,8 @@ impl Harness {
     }
 
     /// Source files are built into `folder`, for `fuzzer` if they are a harness.
-    pub fn prepare(options: &RunOptions, fuzzer: Fuzzer, folder: &Path, stop: &Progress) -> Result<Harness> {
-        Harness::check(options)?;
+    pub fn prepare(options: &RunOptions, fuzzer: Fuzzer, folder: &Path, stop: &Progress) -> Result<Build> {
+        Build::check(options)?;
         let program = match compile::split_sources(&options.command) {
             ([], []) => return Err(TriageError::invalid("name a program or its source files, after `--`")),
             ([], [name, args @ ..]) => Program::find(name, args)?,
@@ -70,20 +75,20 @@ impl Harness {
                 Program::find(built.as_os_str(), args)?
             }
         };
-        let parts = fingerprint::parts_of(&program, stop);
+        let parts = parts_of(&program, stop);
         let stamps = parts.iter().map(|part| (part.clone(), stamp(part))).collect();
-        let fingerprint = fingerprint::of(&program, &parts, options)?;
+        let fingerprint = fingerprint(&program, &parts, options)?;
         let code = std::fs::read(&program.path).map_err(TriageError::io("read", &program.path))?;
         let has = |mark: &[u8]| memmem::find(&code, mark).is_some();
         let fuzzer =
             has(LIBFUZZER_MARK).then_some(Fuzzer::LibFuzzer).or(has(AFL_MARK).then_some(Fuzzer::Afl));
-        let is_harness = fuzzer == Some(Fuzzer::LibFuzzer) || AFL_DRIVER_MARKS.into_iter().any(has);
-        Ok(Harness {
+        let has_fuzzer_main = fuzzer == Some(Fuzzer::LibFuzzer) || AFL_DRIVER_MARKS.into_iter().any(has);
+        Ok(Build {
             program,
             options: options.clone(),
             fuzzer,
             fingerprint,
-            is_harness,
+            has_fuzzer_main,
             is_script: code.starts_with(b"#!"),
             stamps,
         })
@@ -97,12 +102,12 @@ impl Harness {
     }
 
     pub fn reads_stdin(&self) -> bool {
-        !self.is_harness && !self.has_placeholder()
+        !self.has_fuzzer_main && !self.has_placeholder()
     }
 
     pub fn program_for(&self, input: &Path) -> Program {
         let mut program = self.program.clone();
-        if self.is_harness && !self.has_placeholder() {
+        if self.has_fuzzer_main && !self.has_placeholder() {
             program.argv.push(input.into());
         } else {
             program.argv[1..].iter_mut().for_each(|argument| *argument = fill_in(argument, input));
@@ -114,7 +119,7 @@ impl Harness {
     pub fn fuzzing_arguments(&self) -> impl Iterator<Item = &OsString> {
         self.program.argv[1..]
             .iter()
-            .filter(|argument| !self.is_harness || argument.as_bytes() != PLACEHOLDER)
+            .filter(|argument| !self.has_fuzzer_main || argument.as_bytes() != PLACEHOLDER)
     }
 
     /// Fails if results would now be put down to the wrong build.
@@ -126,6 +131,48 @@ impl Harness {
     fn has_placeholder(&self) -> bool {
         self.program.argv[1..].iter().any(|argument| memmem::find(argument.as_bytes(), PLACEHOLDER).is_some())
     }
+}
+
+/// The program, those among its arguments (as after `env` or `timeout`), and the libraries that
+/// they are linked with: a fix may lie in any of them.
+fn parts_of(program: &Program, stop: &Progress) -> Vec<PathBuf> {
+    let arguments = program.argv[1..].iter().map(PathBuf::from).filter(|path| is_code(path));
+    let programs = [program.path.clone()].into_iter().chain(arguments);
+    programs.flat_map(|path| [vec![path.clone()], libraries_of(&path, stop)].concat()).collect()
+}
+
+/// Tells one build from another, by contents.
+fn fingerprint(program: &Program, parts: &[PathBuf], options: &RunOptions) -> Result<String> {
+    let mut hasher = blake3::Hasher::new();
+    let mut add = |bytes: &[u8]| {
+        hasher.update(&bytes.len().to_le_bytes()).update(bytes);
+    };
+    add(program.name().as_bytes());
+    program.argv[1..].iter().for_each(|argument| add(argument.as_bytes()));
+    for part in parts {
+        add(Digest::of_file(part).map_err(TriageError::io("read", part))?.to_string().as_bytes());
+    }
+    // These change what is made of a run.
+    options.ok_exits.iter().for_each(|status| add(format!("ok {status}").as_bytes()));
+    options.session.allocators.iter().for_each(|spec| add(format!("allocator {spec}").as_bytes()));
+    options.session.library_code.iter().for_each(|glob| add(format!("library {glob}").as_bytes()));
+    Ok(hasher.finalize().to_string())
+}
+
+fn is_code(path: &Path) -> bool {
+    let mut start = [0; 4];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && (start == object::elf::ELFMAG || start.starts_with(b"#!"))
+}
+
+/// None for a static program or a script, or where there is no ldd.
+fn libraries_of(program: &Path, stop: &Progress) -> Vec<PathBuf> {
+    let mut ldd = Command::new("ldd");
+    ldd.arg("--").arg(program);
+    let listed = run_tool(ldd, stop).map(|(_, listed)| listed).unwrap_or_default();
+    let path_in = |line: &str| Some(PathBuf::from(line.split_once(" => ")?.1.rsplit_once(" (0x")?.0));
+    listed.lines().filter_map(path_in).filter(|path| path.is_file()).collect()
 }
 
 fn fill_in(argument: &OsStr, input: &Path) -> OsString {

@@ -1,10 +1,12 @@
-//! What one recording, log or signal tells of a bug. The store keeps it as JSON, so fields may only be added.
+//! What one recording, log or signal tells of a bug. The store keeps it as JSON in the column `account`, so
+//! what a release has stored there must still be read.
 
 use std::collections::HashSet;
 use std::io::{self, Read};
 
 use raconteur_analysis::investigate::key_of_lines;
 use raconteur_analysis::logs::{KnownCause, LogFinding, parse_log_with, wrappers_caller};
+use raconteur_core::model::site_key::ALLOCATED_AT;
 use raconteur_core::model::{
     AnalysisReport, BugClass, Confidence, Keyed, Location, Pid, Progress, Severity, SeverityLevel, Signal,
     Site, Tick, innermost_user_frame,
@@ -17,7 +19,7 @@ use super::bug::{Basis, BugCause};
 use super::options::RunOptions;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Account {
+pub struct Diagnosis {
     pub bug: BugClass,
     pub dedup_key: String,
     pub summary: String,
@@ -38,11 +40,11 @@ pub struct Account {
     pub culprits: Vec<KnownCause>,
 }
 
-impl Account {
-    pub fn of_recording(report: &AnalysisReport, options: &SessionOptions) -> Account {
+impl Diagnosis {
+    pub fn of_recording(report: &AnalysisReport, options: &SessionOptions) -> Diagnosis {
         let report = report.clone();
         let culprit = KnownCause::of(&report.bug, &report.sites, &report.locations);
-        Account {
+        Diagnosis {
             culprits: culprit.filter(|_| report.root_cause.is_some()).into_iter().collect(),
             bug: report.bug,
             dedup_key: report.dedup_key,
@@ -66,14 +68,14 @@ impl Account {
         }
     }
 
-    fn of_log(log: LogFinding) -> Account {
+    fn of_log(log: LogFinding) -> Diagnosis {
         let first_site = |(key, site): (&str, &Site)| BugCause {
             site: site.clone(),
             tick: None,
             why: format!("This is the log's `{key}`, the nearest that it comes to a cause."),
         };
         let root_cause = log.sites.iter().next().map(first_site);
-        Account {
+        Diagnosis {
             bug: log.bug,
             dedup_key: log.dedup_key,
             summary: log.summary,
@@ -94,8 +96,8 @@ impl Account {
     }
 
     /// All such deaths by one signal are one finding, since nothing tells them apart.
-    pub fn of_signal(signal: Signal) -> Account {
-        Account {
+    pub fn of_signal(signal: Signal) -> Diagnosis {
+        Diagnosis {
             bug: BugClass::UNKNOWN,
             dedup_key: format!("{}:{signal}", BugClass::UNKNOWN),
             summary: format!(
@@ -118,7 +120,7 @@ impl Account {
     }
 
     /// The first report of each key and place. Once `stop` is cancelled, the rest of the log is left unread.
-    pub fn all_in_log(log: impl Read, options: &RunOptions, stop: &Progress) -> io::Result<Vec<Account>> {
+    pub fn all_in_log(log: impl Read, options: &RunOptions, stop: &Progress) -> io::Result<Vec<Diagnosis>> {
         let library_code = LibraryCode::with_globs(&options.session.library_code).unwrap_or_default();
         let (mut seen, mut has_direct_leak) = (HashSet::new(), false);
         let mut is_new = |found: &LogFinding| {
@@ -132,13 +134,13 @@ impl Account {
         };
         parse_log_with(Until(log, stop), library_code)
             .filter(|found| found.as_ref().map_or(true, &mut is_new))
-            .map(|found| found.map(Account::of_log))
+            .map(|found| found.map(Diagnosis::of_log))
             .collect()
     }
 
     /// A leak shows only in a log, whose key cannot tell two lines of a function apart. The build's code can.
     pub fn key_by_code(&mut self, session: &Session) {
-        let Some(root) = self.locations.get("allocated_at").filter(|_| self.bug == BugClass::MEMORY_LEAK)
+        let Some(root) = self.locations.get(ALLOCATED_AT).filter(|_| self.bug == BugClass::MEMORY_LEAK)
         else {
             return;
         };
@@ -159,27 +161,27 @@ impl Account {
         self.reporter.as_ref().is_some_and(|name| name.ends_with("Sanitizer"))
     }
 
-    /// This story, and the culprits of both.
-    pub fn remembering(&self, other: &Account) -> Account {
-        let mut account = self.clone();
-        account
+    /// This diagnosis, with the known causes of both.
+    pub fn with_causes_of(&self, other: &Diagnosis) -> Diagnosis {
+        let mut diagnosis = self.clone();
+        diagnosis
             .culprits
             .extend(other.culprits.iter().filter(|known| !self.culprits.contains(known)).cloned());
-        account
+        diagnosis
     }
 }
 
-/// For each account, the index of the one that it is listed under: its own, or for a log that of the
+/// For each diagnosis, the index of the one that it is listed under: its own, or for a log that of the
 /// one recording whose cause it shows.
-pub fn join_logs(accounts: &[&Account]) -> Vec<usize> {
-    let leader_of = |log: &Account| {
+pub fn join_logs(diagnoses: &[&Diagnosis]) -> Vec<usize> {
+    let leader_of = |log: &Diagnosis| {
         let is_shown = |culprit: &KnownCause| culprit.is_shown_by(&log.bug, &log.sites, &log.locations);
-        let mut same = (0..accounts.len()).filter(|&index| accounts[index].culprits.iter().any(is_shown));
+        let mut same = (0..diagnoses.len()).filter(|&index| diagnoses[index].culprits.iter().any(is_shown));
         (log.basis == Basis::Log && log.culprits.is_empty())
             .then(|| same.next().filter(|_| same.next().is_none()))
             .flatten()
     };
-    accounts.iter().enumerate().map(|(own, account)| leader_of(account).unwrap_or(own)).collect()
+    diagnoses.iter().enumerate().map(|(own, diagnosis)| leader_of(diagnosis).unwrap_or(own)).collect()
 }
 
 /// Ends early when the work is cancelled.

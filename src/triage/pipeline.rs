@@ -1,0 +1,216 @@
+//! Takes one input, log or trace from its file to the store.
+//!
+//! Several processes may share a store, and any of them may be killed, even by the input in its hands. So an
+//! input is first reserved in the store, by its contents and the build. One with a stored result is not run
+//! again. One that another process has reserved is deferred to the end, and taken over if that process has
+//! died. An input that keeps killing its process is in the end stored as an error.
+
+use std::fs::File;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Mutex, MutexGuard};
+
+use raconteur_core::model::{BugClass, Progress};
+use raconteur_core::trace::Trace;
+
+use super::background::{HEARTBEAT, lock};
+use super::bug::{InputOutcome, TriagedBug};
+use super::build::Build;
+use super::diagnosis::Diagnosis;
+use super::error::{Result, TriageError};
+use super::examine::{Examiner, Verdict, names_a_bug, why_not_clean};
+use super::inputs::{Digest, Input, may_be_log};
+use super::listing::ranked;
+use super::options::{Fuzzer, TriageOptions};
+use super::store::{FindingsDb, InputKey, Reservation, StoredResult, TargetId, Workspace};
+use super::summary::NotableInput;
+
+/// After so many processes have died over an input, it is taken to be what kills them.
+const MAX_DEATHS: u32 = 3;
+
+pub enum Processed {
+    Done {
+        input: NotableInput,
+        was_known: bool,
+        /// It shows a bug, or it is known not to.
+        is_judged: bool,
+    },
+    /// Another process has it, or died over it. It is for the end, when it holds up no other.
+    Later,
+    /// It is another shard's.
+    NotOurs,
+}
+
+/// What to do with an input that another process has, or died over.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum IfTaken {
+    Defer,
+    Wait,
+}
+
+pub struct Pipeline<'a> {
+    pub build: Option<(Build, TargetId)>,
+    pub workspace: Workspace,
+    /// The bugs as they stood while another build was the latest.
+    pub bugs_before: Vec<TriagedBug>,
+    store: Mutex<FindingsDb>,
+    /// What logs and traces are filed under.
+    no_target: TargetId,
+    options: &'a TriageOptions,
+    stop: &'a Progress,
+}
+
+impl<'a> Pipeline<'a> {
+    /// Source files are built for `fuzzer`.
+    pub fn new(options: &'a TriageOptions, fuzzer: Fuzzer, stop: &'a Progress) -> Result<Pipeline<'a>> {
+        if options.name.as_ref().is_some_and(|name| name.is_empty()) {
+            return Err(TriageError::invalid("the program's name is empty; give one, or leave it out"));
+        }
+        Build::check(&options.run)?;
+        let store = FindingsDb::create_or_open(&options.db)?;
+        let workspace = store.new_workspace()?;
+        let bugs_before = ranked(&store)?;
+        let has_program = !options.run.command.is_empty();
+        let no_target = store.use_target("", "", false, options.redo && !has_program)?;
+        let mut build = None;
+        if has_program {
+            let prepared = Build::prepare(&options.run, fuzzer, workspace.path(), stop)?;
+            let name = options.name.clone().unwrap_or_else(|| prepared.default_name());
+            let id = store.use_target(&prepared.fingerprint, &name, options.name.is_some(), options.redo)?;
+            build = Some((prepared, id));
+        }
+        Ok(Pipeline { build, workspace, bugs_before, store: store.into(), no_target, options, stop })
+    }
+
+    pub fn store(&self) -> MutexGuard<'_, FindingsDb> {
+        lock(&self.store)
+    }
+
+    pub fn examiner(&self) -> Result<Examiner<'a>> {
+        Examiner::new(self.workspace.path(), self.stop)
+    }
+
+    /// Fails only for what would spoil every other input too.
+    pub fn process(&self, examiner: &Examiner<'_>, input: &Input, if_taken: IfTaken) -> Result<Processed> {
+        self.stop.check()?;
+        let unreadable = |why: String| Ok(done(input, Verdict::error(format!("It cannot be read: {why}."))));
+        if Trace::is_at(&input.path) {
+            return match Trace::open(&input.path) {
+                Ok(trace) => {
+                    let key = InputKey { target: self.no_target, input, digest: Digest::of_trace(&trace) };
+                    self.judge_once(key, if_taken, || self.judge_trace(examiner, trace))
+                }
+                Err(error) => unreadable(error.to_string()),
+            };
+        }
+        let digest = match Digest::of_file(&input.path) {
+            Ok(digest) => digest,
+            Err(error) => return unreadable(error.to_string()),
+        };
+        if self.build.is_none() || may_be_log(&input.path) {
+            let key = InputKey { target: self.no_target, input, digest };
+            match self.judge_once(key, if_taken, || self.judge_log(input))? {
+                Processed::Done { input, .. }
+                    if input.outcome == InputOutcome::NoReport && self.build.is_some() => {}
+                processed => return Ok(processed),
+            }
+        }
+        let Some((build, id)) = &self.build else { return Ok(Processed::NotOurs) };
+        self.judge_once(InputKey { target: *id, input, digest }, if_taken, || {
+            let mut recheck = self.store().recheck(*id, digest)?;
+            recheck.record |= self.options.all;
+            let verdict = examiner.examine(build, &input.path, recheck);
+            build.check_unchanged()?;
+            verdict
+        })
+    }
+
+    /// Calls `judge` unless the result is known, and saves what it says.
+    fn judge_once(
+        &self,
+        key: InputKey<'_>,
+        if_taken: IfTaken,
+        judge: impl FnOnce() -> Result<Verdict>,
+    ) -> Result<Processed> {
+        if self.options.shard.is_some_and(|shard| !shard.holds(key.digest)) {
+            return Ok(Processed::NotOurs);
+        }
+        let still_holds = |known: &StoredResult| known.holds_under(&self.options.run, self.options.all);
+        let mut take_over = false;
+        let verdict = loop {
+            let reservation = self.store().reserve(key, &self.workspace, take_over, still_holds)?;
+            match reservation {
+                Reservation::Done(StoredResult { outcome, detail, shows_bug, .. }) => {
+                    let input = NotableInput { path: key.input.path.clone(), outcome, detail };
+                    let is_judged = shows_bug || outcome.is_pass();
+                    return Ok(Processed::Done { input, was_known: true, is_judged });
+                }
+                Reservation::Granted => break confine_failure(judge, key.input),
+                Reservation::Taken | Reservation::Abandoned(_) if if_taken == IfTaken::Defer => {
+                    return Ok(Processed::Later);
+                }
+                Reservation::Taken => std::thread::sleep(HEARTBEAT),
+                Reservation::Abandoned(deaths) if deaths < MAX_DEATHS => take_over = true,
+                Reservation::Abandoned(deaths) => {
+                    let why = format!("Triage was killed {deaths} times while it was at this input.");
+                    break Ok(Verdict::error(why));
+                }
+            }
+            self.stop.check()?;
+        };
+        // Whatever stops us may have struck the program too, so its result is not to be trusted.
+        let saved = verdict.and_then(|verdict| {
+            self.stop.check()?;
+            self.store().save(key, &verdict, &self.options.run)?;
+            Ok(done(key.input, verdict))
+        });
+        saved.inspect_err(|_| drop(self.store().release(key)))
+    }
+
+    fn judge_log(&self, input: &Input) -> Result<Verdict> {
+        let diagnoses =
+            File::open(&input.path).and_then(|log| Diagnosis::all_in_log(log, &self.options.run, self.stop));
+        Ok(match diagnoses.map_err(TriageError::io("read", &input.path))? {
+            diagnoses if diagnoses.is_empty() => {
+                Verdict::plain(InputOutcome::NoReport, "It holds no report.")
+            }
+            diagnoses => Verdict { diagnoses, ..Verdict::plain(InputOutcome::Bug, "") },
+        })
+    }
+
+    fn judge_trace(&self, examiner: &Examiner<'_>, trace: Trace) -> Result<Verdict> {
+        let report = match examiner.investigate(trace.clone(), &self.options.run.session)? {
+            Ok(report) => report,
+            Err(why) => return Ok(Verdict::error(format!("It could not be investigated: {why}."))),
+        };
+        let mut verdict = Verdict { was_recorded: true, ..Verdict::plain(InputOutcome::Passed, "") };
+        if names_a_bug(&report) {
+            Trace::note_finding(trace.path(), report.bug.as_str());
+            let copy = examiner.room_for_trace();
+            trace.copy(&copy).map_err(TriageError::trace)?;
+            (verdict.outcome, verdict.trace) = (InputOutcome::Bug, Some(copy));
+            verdict.diagnoses.push(Diagnosis::of_recording(&report, &self.options.run.session));
+        } else if let Some(why) = why_not_clean(&report) {
+            (verdict.outcome, verdict.detail) = (InputOutcome::Incomplete, why);
+        } else if report.bug == BugClass::FAILED_EXIT {
+            verdict.outcome = InputOutcome::FailedExit;
+        }
+        Ok(verdict)
+    }
+}
+
+/// Turns a failure that concerns this input alone into its result.
+fn confine_failure(judge: impl FnOnce() -> Result<Verdict>, input: &Input) -> Result<Verdict> {
+    match catch_unwind(AssertUnwindSafe(judge)) {
+        Ok(Err(TriageError::Io { path, action, source })) if path == input.path => {
+            Ok(Verdict::error(format!("Could not {action} it: {source}.")))
+        }
+        Ok(verdict) => verdict,
+        Err(_) => Ok(Verdict::error("raconteur panicked over it; please report that, with the input.")),
+    }
+}
+
+fn done(input: &Input, verdict: Verdict) -> Processed {
+    let is_judged = verdict.is_conclusive();
+    let input = NotableInput { path: input.path.clone(), outcome: verdict.outcome, detail: verdict.detail };
+    Processed::Done { input, was_known: false, is_judged }
+}
