@@ -2,6 +2,7 @@
 
 use raconteur_core::Result;
 use raconteur_core::model::{AddrRange, GuestAddr, ThreadId, Tick};
+use raconteur_core::symbols::runtime_names::PANIC_HOOK;
 use raconteur_core::timeline::{FunctionProbe, Hit, Probes};
 
 use crate::Run;
@@ -31,8 +32,7 @@ pub struct PanicText {
 impl Run<'_> {
     /// In time order.
     pub fn panics(&mut self, before: Tick) -> Result<Vec<Panic>> {
-        let hooks =
-            self.symbols.lookup_where(|name| name.contains("panic_with_hook") && !name.contains("closure"));
+        let hooks = self.symbols.lookup_where(|name| PANIC_HOOK.has(name) && !name.contains("closure"));
         let functions: Vec<_> = hooks.iter().map(|hook| FunctionProbe::at(hook.range.start)).collect();
         let ticks = Tick::ZERO..if functions.is_empty() { Tick::ZERO } else { before };
         let mut panics = Vec::new();

@@ -8,7 +8,8 @@
 use std::ops::ControlFlow;
 
 use raconteur_core::Result;
-use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Registers, Tick};
+use raconteur_core::model::{AddrRange, GuestAddr, Registers, Tick};
+use raconteur_core::symbols::runtime_names::{SANITIZER_WRITE, WRITE};
 use raconteur_core::timeline::{Context, Hit, Probes};
 use raconteur_core::trace::{Cause, Channel, Output, is_write};
 
@@ -18,9 +19,6 @@ use crate::Run;
 const LAST_WRITES: usize = 1 << 14;
 /// Bytes are copied a word at a time, so of a longer write only the end is.
 const LONGEST_WRITE: u64 = 1 << 20;
-/// The functions that make a write and take its arguments. rr buffers most writes, so they are no events.
-const WRITERS_ON_RR: [&str; 3] = ["write", "writev", "_ZN11__sanitizer11WriteToFileEiPKvmPmPi"];
-
 /// One `write` or `writev`.
 #[derive(Clone, Copy, Debug)]
 pub struct WriteCall {
@@ -138,7 +136,7 @@ impl Run<'_> {
             self.scan(from..last + 1, &probes, |hit, context| {
                 match hit {
                     Hit::Executed { registers } => {
-                        let is_vectored = registers[Gpr::Rax] == libc::SYS_writev as u64;
+                        let is_vectored = registers.syscall_number() == libc::SYS_writev as u64;
                         begun = Some(WriteCall::new(registers, context, is_vectored));
                     }
                     Hit::Event(event) => match (&event.cause, begun.take()) {
@@ -165,8 +163,10 @@ impl Run<'_> {
         let entries =
             |name| self.symbols.lookup_linkage_name(name).into_iter().map(|symbol| symbol.range.start);
         let vectored: Vec<_> = entries("writev").collect();
-        let probes =
-            Probes { executed: WRITERS_ON_RR.into_iter().flat_map(entries).collect(), ..Probes::default() };
+        let probes = Probes {
+            executed: WRITE.iter().chain([SANITIZER_WRITE]).flat_map(entries).collect(),
+            ..Probes::default()
+        };
         let mut calls = Vec::new();
         self.scan(since..self.end(), &probes, |hit, context| {
             if let Hit::Executed { registers } = hit {
@@ -208,12 +208,12 @@ impl WriteCall {
     fn new(registers: &Registers, context: &Context<'_>, is_vectored: bool) -> WriteCall {
         /// Stands for the length of a `writev` until its result is known.
         const SOME_LINES: u64 = 1 << 12;
-        let count = registers[Gpr::Rdx];
+        let count = registers.argument(2);
         WriteCall {
             tick: context.tick,
             pc: registers.pc,
-            fd: registers[Gpr::Rdi] as i32,
-            address: GuestAddr(registers[Gpr::Rsi]),
+            fd: registers.argument(0) as i32,
+            address: GuestAddr(registers.argument(1)),
             buffers: is_vectored.then_some(count.min(libc::UIO_MAXIOV as u64)),
             length: if is_vectored { SOME_LINES } else { count },
         }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use raconteur_core::model::{AddrRange, GuestAddr, ThreadId, Tick};
+use raconteur_core::symbols::runtime_names::{LOADER, SANITIZER_STRDUP};
 use raconteur_core::symbols::{Symbol, SymbolKind, Symbols};
 use raconteur_core::timeline::{Frame, FunctionProbe};
 use raconteur_core::{Error, Result};
@@ -63,16 +64,12 @@ impl Allocators {
                 .map(|symbol| Symbol { name: spec.symbol.clone(), ..symbol.clone() });
             for symbol in symbols.lookup_linkage_name(&spec.symbol).into_iter().chain(mangled) {
                 // The loader has a `malloc` of its own for start-up, whose chunks are never freed.
-                if !symbol.module.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"ld-"))
-                {
+                if !LOADER.has_file(&symbol.module) {
                     allocators.add(symbols, symbol, spec.role, false);
                 }
             }
         }
-        for symbol in ["__interceptor_strdup", "__interceptor___strdup"]
-            .iter()
-            .flat_map(|name| symbols.lookup_linkage_name(name))
-        {
+        for symbol in SANITIZER_STRDUP.iter().flat_map(|name| symbols.lookup_linkage_name(name)) {
             // A sanitizer's `strdup` does not call `malloc`.
             allocators.add(
                 symbols,

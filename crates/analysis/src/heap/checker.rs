@@ -1,9 +1,9 @@
 //! The memory check's observer: takes the hits of a scan, and notes the accesses that are wrong.
 
-use iced_x86::Register;
 use raconteur_core::Result;
 use raconteur_core::arch::MemoryOperand;
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Tick};
+use raconteur_core::symbols::runtime_names::StringRead;
 use raconteur_core::timeline::{Context, Hit, StackId};
 use raconteur_core::trace::{Backing, Cause, Effect, Event, Mapping};
 use rustc_hash::FxHashMap;
@@ -13,7 +13,7 @@ use super::calls::Nesting;
 use super::judge::{Judge, Verdict};
 use super::pointers::{Pointers, Ran};
 use super::references::References;
-use super::routines::{Reading, Routine, Routines, reads_its_argument};
+use super::routines::{Routine, Routines, reads_its_argument, reads_past};
 use super::stack_search::StackSearch;
 use super::tag::Tag;
 use super::violations::Violations;
@@ -39,7 +39,7 @@ fn reads_last_word(access: &MemoryAccess, chunk: AddrRange) -> bool {
 struct Measured {
     chunk: ChunkId,
     called: Tick,
-    reading: Reading,
+    reading: StringRead,
     access: MemoryAccess,
 }
 
@@ -162,11 +162,10 @@ impl<'a> Checker<'a> {
         let operand = self.operand_of(&access);
         let tag = operand.map_or(Tag::PLAIN, |operand| self.pointers.tag_behind(&operand));
         // A mask says which bytes are really touched, and it is not known here.
-        let is_masked =
-            |(decoded, _): (usize, Ran)| self.code.by_index(decoded).instruction.op_mask() != Register::None;
+        let is_masked = |(decoded, _): (usize, Ran)| self.code.by_index(decoded).is_masked();
         if self.running.is_some_and(|running| !is_masked(running)) {
-            // `read` and its like have their buffer in rsi.
-            let guess = if access.by_kernel { self.pointers.tag_in(Gpr::Rsi) } else { tag };
+            // `read` and its like take their buffer second.
+            let guess = if access.by_kernel { self.pointers.tag_in(Gpr::SYSCALL_ARGUMENTS[1]) } else { tag };
             self.references.access(access, guess, operand, context);
         }
         tag.chunk()
@@ -206,11 +205,11 @@ impl<'a> Checker<'a> {
         let left_out = strings.len().saturating_sub(most);
         for &Measured { chunk, called, reading, access } in &strings[left_out..] {
             let (registers, bounds) = (run.registers(called)?, self.heap.usable_range(chunk));
-            for start in reading.pointers.iter().map(|&gpr| GuestAddr(registers[gpr])) {
+            for start in reading.pointers.iter().map(|&position| GuestAddr(registers.argument(position))) {
                 let text = AddrRange { start, end: bounds.end };
                 if bounds.contains(start)
                     && text.len() <= LONGEST_STRING
-                    && reading.runs_past(&run.bytes(text, called)?, &registers)
+                    && reads_past(reading, &run.bytes(text, called)?, &registers)
                 {
                     self.violations.note(
                         ViolationKind::OutOfBounds,
@@ -238,7 +237,7 @@ impl<'a> Checker<'a> {
                 true
             }
             // A masked load may take bytes that it then ignores.
-            _ => !access.writes && decoded.instruction.op_mask() != Register::None,
+            _ => !access.writes && decoded.is_masked(),
         };
         routine_may
             || (is_stale

@@ -4,12 +4,13 @@
 //! are gathered into stretches until the call returns. The longest stretch is taken for the buffer.
 //!
 //! Any function that writes through a reference is followed from that write on. Only the functions in
-//! [`COPIES`] are followed when they read, since string routines read ahead on purpose, or when the
+//! [`BUFFER_ARGUMENT`] are followed when they read, since string routines read ahead on purpose, or when the
 //! kernel does the work, since its accesses have no pointer to go by.
 
 use raconteur_core::arch::Decoded;
 use raconteur_core::model::{Gpr, GuestAddr, ThreadId, Tick};
 use raconteur_core::symbols::Symbols;
+use raconteur_core::symbols::runtime_names::{BUFFER_ARGUMENT, BufferArgument};
 use raconteur_core::timeline::Context;
 use rustc_hash::FxHashMap;
 
@@ -21,23 +22,11 @@ const MAX_STRETCHES: usize = 16;
 /// A call that lasts, such as an event loop's, meets ever more references. The oldest are closed.
 const MAX_OPEN: usize = 16;
 
-/// The functions that write one buffer or read one, by the argument that points to it.
-const COPIES: [(Gpr, bool, &str); 4] = [
-    (
-        Gpr::Rdi,
-        true,
-        "memcpy memmove mempcpy memset bzero strcpy stpcpy strncpy strcat strncat wcscpy wcsncpy wcscat sprintf snprintf vsprintf strftime gets fgets fread getcwd getrandom getentropy",
-    ),
-    (Gpr::Rsi, true, "read pread pread64 recv recvfrom readlink"),
-    (Gpr::Rsi, false, "memcpy memmove write pwrite pwrite64 send sendto"),
-    (Gpr::Rdi, false, "fwrite"),
-];
-
 /// An open call, and one reference that it works on.
 struct Copying {
     taken: TakenAddress,
     writes: bool,
-    /// The function is one of [`COPIES`], so what it touches near the reference is the buffer, unless another reference leads there.
+    /// The function is one of [`BUFFER_ARGUMENT`], so what it touches near the reference is the buffer, unless another reference leads there.
     is_listed: bool,
     thread: ThreadId,
     call: Tick,
@@ -50,14 +39,14 @@ struct Copying {
 
 pub struct Copies<'a> {
     symbols: &'a Symbols,
-    /// For each call instruction, the rows of [`COPIES`] that name its function, as bits.
-    rows: FxHashMap<GuestAddr, u8>,
+    /// For each call instruction, the buffers that its function takes.
+    buffers: FxHashMap<GuestAddr, Vec<BufferArgument>>,
     open: Vec<Copying>,
 }
 
 impl<'a> Copies<'a> {
     pub fn new(symbols: &'a Symbols) -> Copies<'a> {
-        Copies { symbols, rows: FxHashMap::default(), open: Vec::new() }
+        Copies { symbols, buffers: FxHashMap::default(), open: Vec::new() }
     }
 
     /// A `call` is about to run. `reference_in` looks into a register.
@@ -67,18 +56,20 @@ impl<'a> Copies<'a> {
         context: &Context<'_>,
         reference_in: impl Fn(Gpr) -> Option<TakenAddress>,
     ) {
-        if [Gpr::Rdi, Gpr::Rsi].iter().all(|&gpr| reference_in(gpr).is_none()) {
+        if Gpr::CALL_ARGUMENTS[..2].iter().all(|&gpr| reference_in(gpr).is_none()) {
             return;
         }
-        let (site, call, symbols) = (GuestAddr(decoded.instruction.ip()), context.tick, self.symbols);
-        let rows = *self.rows.entry(site).or_insert_with(|| {
-            let target = GuestAddr(decoded.instruction.near_branch_target());
-            let name = symbols.callee(site, target, call).filter(|_| !symbols.is_user(target, call));
-            let names = |row: &usize| COPIES[*row].2.split(' ').any(|known| Some(known) == name.as_deref());
-            (0..COPIES.len()).filter(names).map(|row| 1 << row).sum()
+        let (site, call, symbols) = (decoded.pc(), context.tick, self.symbols);
+        let buffers = self.buffers.entry(site).or_insert_with(|| {
+            let target = decoded.target();
+            let name = symbols
+                .callee(site, target, call)
+                .filter(|_| !symbols.is_user(target, call))
+                .unwrap_or_default();
+            BUFFER_ARGUMENT.rows().filter(|(_, names)| names.has(&name)).map(|(buffer, _)| buffer).collect()
         });
-        for (_, (gpr, writes, _)) in COPIES.into_iter().enumerate().filter(|(row, _)| rows >> row & 1 == 1) {
-            self.open.extend(reference_in(gpr).map(|taken| Copying {
+        for &BufferArgument { position, is_written: writes } in &*buffers {
+            self.open.extend(reference_in(Gpr::CALL_ARGUMENTS[position]).map(|taken| Copying {
                 taken,
                 writes,
                 is_listed: true,

@@ -1,23 +1,25 @@
 //! Follows pointers forward through registers and memory, remembering the chunk that each came
 //! from. That tells a stale pointer from a good one with the same value.
 
-use raconteur_core::arch::{DataFlow, Decoded, LANES, MemoryOperand, RegisterSet, Word};
+use raconteur_core::arch::{DataFlow, Decoded, LANES, MemoryOperand, RegisterSet, VECTOR_REGISTERS, Word};
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, ThreadId, Tick};
 use rustc_hash::FxHashSet;
 
-use super::references::{References, fixed_address_in};
+use super::references::References;
 use super::tag::Tag;
 use super::word_map::WordMap;
 use super::{ChunkId, HeapLog};
 
 #[derive(Clone)]
 struct RegisterTags {
-    gprs: [Tag; 16],
-    vectors: [[Tag; LANES as usize]; 32],
+    gprs: [Tag; Gpr::ALL.len()],
+    vectors: [[Tag; LANES as usize]; VECTOR_REGISTERS],
 }
 
-const NO_TAGS: RegisterTags =
-    RegisterTags { gprs: [Tag::PLAIN; 16], vectors: [[Tag::PLAIN; LANES as usize]; 32] };
+const NO_TAGS: RegisterTags = RegisterTags {
+    gprs: [Tag::PLAIN; Gpr::ALL.len()],
+    vectors: [[Tag::PLAIN; LANES as usize]; VECTOR_REGISTERS],
+};
 
 /// An instruction that ran, with the memory that it touched.
 #[derive(Clone, Copy)]
@@ -58,7 +60,7 @@ impl Pointers {
     }
 
     pub fn tag_in(&self, gpr: Gpr) -> Tag {
-        if gpr == Gpr::Rsp { Tag::FRAME } else { self.registers.gprs[gpr as usize] }
+        if gpr == Gpr::STACK_POINTER { Tag::FRAME } else { self.registers.gprs[gpr as usize] }
     }
 
     /// What an address is formed from.
@@ -72,7 +74,7 @@ impl Pointers {
     pub fn hand_out(&mut self, chunk: ChunkId, through: Option<GuestAddr>) {
         match through {
             Some(address) => self.memory.fill(AddrRange::new(address, 8), Tag::pointer(chunk).0),
-            None => self.registers.gprs[Gpr::Rax as usize] = Tag::pointer(chunk),
+            None => self.registers.gprs[Gpr::RETURN_VALUE as usize] = Tag::pointer(chunk),
         }
     }
 
@@ -108,19 +110,19 @@ impl Pointers {
     }
 
     pub fn follow(&mut self, decoded: &Decoded, ran: &Ran, heap: &HeapLog, references: &mut References<'_>) {
-        let pc = GuestAddr(decoded.instruction.ip());
+        let pc = decoded.pc();
         match decoded.data_flow {
             DataFlow::Copy { ref pairs, width } => {
                 let mut tags = [Tag::PLAIN; LANES as usize];
                 for (tag, (to, from)) in tags.iter_mut().zip(pairs) {
                     let mut source = from.map_or(Tag::PLAIN, |from| self.read(from, ran));
                     // The frame pointer is set, saved and restored. Any other copy is of a variable's address.
-                    let keeps_frame =
-                        matches!(to, Word::Gpr(Gpr::Rbp | Gpr::Rsp)) || decoded.saved_register().is_some();
+                    let keeps_frame = matches!(to, Word::Gpr(Gpr::FRAME_POINTER | Gpr::STACK_POINTER))
+                        || decoded.saved_register().is_some();
                     if source == Tag::FRAME && !keeps_frame {
                         source = references.take(pc, ran.tick, None);
                     }
-                    *tag = match fixed_address_in(decoded) {
+                    *tag = match decoded.fixed_address {
                         Some(global) => references.take(pc, ran.tick, Some(global)),
                         None if width == 8 => source,
                         None => source.as_number(),
@@ -136,7 +138,7 @@ impl Pointers {
                     }
                 }
             }
-            DataFlow::Sum { to, first, second, subtracts, scaled } => {
+            DataFlow::Sum { to, first, second, subtracts, scaled, is_narrow } => {
                 let (first, second) =
                     (self.read(first, ran), second.map_or(Tag::PLAIN, |word| self.read(word, ran)));
                 let sum = match (subtracts, scaled) {
@@ -144,21 +146,17 @@ impl Pointers {
                     (_, true) => first.plus(second.as_number()),
                     _ => first.plus(second),
                 };
-                let is_taken = sum == Tag::FRAME && to != Word::Gpr(Gpr::Rsp);
-                let sum = match fixed_address_in(decoded) {
+                let is_taken = sum == Tag::FRAME && to != Word::Gpr(Gpr::STACK_POINTER);
+                let sum = match decoded.fixed_address {
                     _ if is_taken => references.take(pc, ran.tick, None),
                     Some(global) if sum == Tag::PLAIN && !subtracts => {
                         references.take(pc, ran.tick, Some(global))
                     }
                     _ => sum,
                 };
-                let is_narrow = decoded.instruction.op0_register().is_gpr32();
                 self.write(to, if is_narrow { sum.as_number() } else { sum }, ran);
             }
-            DataFlow::Address(to) => {
-                let global = GuestAddr(decoded.instruction.memory_displacement64());
-                self.write(to, references.take(pc, ran.tick, Some(global)), ran);
-            }
+            DataFlow::Address(to, global) => self.write(to, references.take(pc, ran.tick, Some(global)), ran),
             DataFlow::Round(word) if self.read(word, ran) != Tag::PLAIN => {
                 self.write(word, self.read(word, ran).blurred(Tag::PLAIN), ran)
             }
@@ -169,15 +167,14 @@ impl Pointers {
             DataFlow::Compare(left, right) => {
                 self.compare(self.read(left, ran), self.read(right, ran), ran.tick, heap)
             }
-            DataFlow::BlockCopy | DataFlow::BlockFill => {
-                self.block(decoded.data_flow == DataFlow::BlockCopy, ran)
-            }
+            DataFlow::BlockCopy => self.block(true, ran),
+            DataFlow::BlockFill(_) => self.block(false, ran),
             _ => self.compute(decoded, ran),
         }
     }
 
     fn compute(&mut self, decoded: &Decoded, ran: &Ran) {
-        if decoded.writes.0 & 0xffff != 0 {
+        if decoded.writes.gprs().next().is_some() {
             let inputs = decoded.reads.gprs().map(|gpr| self.registers.gprs[gpr as usize]);
             let made = inputs.fold(self.read(Word::Memory(0), ran), Tag::plus).as_number();
             decoded.writes.gprs().for_each(|gpr| self.write(Word::Gpr(gpr), made, ran));
@@ -234,7 +231,7 @@ impl Pointers {
     fn write(&mut self, word: Word, tag: Tag, ran: &Ran) {
         match (word, ran.store) {
             // A coroutine's stack may be a chunk, but its frames are not judged as one.
-            (Word::Gpr(Gpr::Rsp), _) | (Word::Memory(_), None) => {}
+            (Word::Gpr(Gpr::STACK_POINTER), _) | (Word::Memory(_), None) => {}
             (Word::Gpr(gpr), _) => self.registers.gprs[gpr as usize] = tag,
             (Word::Vector(vector, lane), _) => {
                 self.registers.vectors[usize::from(vector)][usize::from(lane)] = tag

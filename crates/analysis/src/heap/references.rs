@@ -4,8 +4,7 @@
 //! Compilers move a loop's base off its array, so the address that was taken does not say which
 //! variable is meant. But one instruction, or one `memcpy`, serves one variable through one reference.
 
-use iced_x86::{Mnemonic, OpKind};
-use raconteur_core::arch::{Decoded, MemoryOperand};
+use raconteur_core::arch::{Decoded, MemoryOperand, may_be_fixed_address};
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Tick};
 use raconteur_core::symbols::{SymbolKind, Symbols};
 use raconteur_core::timeline::{Context, Frame};
@@ -92,25 +91,6 @@ fn own_call(frames: &[Frame]) -> Option<&Frame> {
     frames.iter().rfind(|frame| !frame.tail_jump)
 }
 
-/// Whether a constant in an instruction may be the address of a global, as it is in a program that was
-/// built with `-fno-pie`. Linkers put those from 2 MiB on, and the small code model keeps them below 2 GiB.
-fn is_fixed_address(constant: u64) -> bool {
-    (1 << 21..1 << 31).contains(&constant)
-}
-
-/// The constant that an instruction moves or adds, if it may be the address of a global.
-pub fn fixed_address_in(decoded: &Decoded) -> Option<GuestAddr> {
-    let instruction = &decoded.instruction;
-    let constant = match instruction.mnemonic() {
-        Mnemonic::Lea if !instruction.is_ip_rel_memory_operand() => instruction.memory_displacement64(),
-        _ => match instruction.op1_kind() {
-            OpKind::Immediate32 | OpKind::Immediate32to64 | OpKind::Immediate64 => instruction.immediate(1),
-            _ => return None,
-        },
-    };
-    is_fixed_address(constant).then_some(GuestAddr(constant))
-}
-
 impl Storage {
     fn called(self) -> Option<Tick> {
         if let Storage::Frame { called, .. } = self { Some(called) } else { None }
@@ -158,12 +138,10 @@ impl<'a> References<'a> {
         while let Some((site, buffer)) = self.copies.next_closed(thread, frames.len()) {
             self.visit(site, buffer);
         }
-        match decoded.instruction.mnemonic() {
-            Mnemonic::Ret => self.returning = Some(context.tick),
-            Mnemonic::Call => self
-                .copies
-                .begin(decoded, context, |gpr| tag_in(gpr).as_reference().map(|n| self.addresses[n])),
-            _ => {}
+        if decoded.is_call() {
+            self.copies.begin(decoded, context, |gpr| tag_in(gpr).as_reference().map(|n| self.addresses[n]));
+        } else if decoded.is_return() {
+            self.returning = Some(context.tick);
         }
     }
 
@@ -263,7 +241,7 @@ impl<'a> References<'a> {
         let storage = match pointer {
             Tag::FRAME if operand.index.is_some() => frame,
             Tag::PLAIN
-                if operand.base.or(operand.index).is_some() && is_fixed_address(operand.displacement) =>
+                if operand.base.or(operand.index).is_some() && may_be_fixed_address(operand.displacement) =>
             {
                 self.global_at(GuestAddr(operand.displacement), access.tick)?
             }

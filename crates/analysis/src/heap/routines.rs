@@ -3,6 +3,7 @@
 use raconteur_core::arch::Decoded;
 use raconteur_core::model::{Gpr, GuestAddr, Registers, Tick};
 use raconteur_core::symbols::Symbols;
+use raconteur_core::symbols::runtime_names::{self as names, StringRead};
 use raconteur_core::timeline::{Context, Frame};
 use rustc_hash::FxHashMap;
 
@@ -10,49 +11,6 @@ use super::stack_search::UserCode;
 
 /// A string routine reads through its arguments within this many instructions of its entry.
 const OPENING_TICKS: u64 = 24;
-
-const ALLOCATOR_LIBRARIES: [&str; 3] = ["libjemalloc", "libtcmalloc", "libmimalloc"];
-const ALLOCATOR_PREFIXES: [&str; 6] = ["mi_", "_mi_", "je_", "_rjem_", "tc_", "tcmalloc::"];
-const SANITIZER_LIBRARIES: [&str; 4] = ["libasan", "liblsan", "libtsan", "libclang_rt."];
-const SANITIZER_PREFIXES: [&str; 5] = ["__sanitizer::", "__asan::", "__lsan::", "__msan::", "__tsan::"];
-const COPYING_ROUTINES: [&str; 4] = ["memcpy", "memmove", "mempcpy", "bcopy"];
-const SCANNING_ROUTINES: [&str; 6] = ["str", "stp", "wcs", "mem", "wmem", "rawmem"];
-
-/// How far a string routine reads through each of its `pointers`: to the first of the ends that it has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Reading {
-    pub pointers: &'static [Gpr],
-    pub ends_at_nul: bool,
-    /// The register with the byte that it looks for.
-    pub sought: Option<Gpr>,
-    /// The register with the most bytes that it reads.
-    pub limit: Option<Gpr>,
-}
-
-impl Reading {
-    /// `name` may have the suffix of one of glibc's variants, such as `_avx2`.
-    fn of(name: &str) -> Option<Reading> {
-        use Gpr::{Rdi, Rdx, Rsi};
-        let (pointers, ends_at_nul, sought, limit): (&[Gpr], _, _, _) = match name.split('_').next()? {
-            "strlen" | "strrchr" => (&[Rdi], true, None, None),
-            "strnlen" => (&[Rdi], true, None, Some(Rsi)),
-            "strchr" | "strchrnul" => (&[Rdi], true, Some(Rsi), None),
-            "strcpy" | "stpcpy" | "strcat" => (&[Rsi], true, None, None),
-            "strncpy" | "stpncpy" | "strncat" => (&[Rsi], true, None, Some(Rdx)),
-            "memchr" => (&[Rdi], false, Some(Rsi), Some(Rdx)),
-            "memcmp" | "memcmpeq" | "bcmp" => (&[Rdi, Rsi], false, None, Some(Rdx)),
-            _ => return None,
-        };
-        Some(Reading { pointers, ends_at_nul, sought, limit })
-    }
-
-    /// Whether a call with these `registers` reads on past `bytes`.
-    pub fn runs_past(&self, bytes: &[u8], registers: &Registers) -> bool {
-        self.limit.is_none_or(|limit| registers[limit] > bytes.len() as u64)
-            && !(self.ends_at_nul && bytes.contains(&0))
-            && self.sought.is_none_or(|sought| !bytes.contains(&(registers[sought] as u8)))
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Routine {
@@ -63,7 +21,7 @@ pub enum Routine {
     /// It reads whole words or vectors, past both ends of a string, as libc's `strlen` does.
     Scanning,
     /// The same, and its arguments say how far it means to read.
-    Measuring(Reading),
+    Measuring(StringRead),
     /// An allocator at its own business.
     Allocator,
 }
@@ -98,28 +56,23 @@ fn classify(symbols: &Symbols, pc: GuestAddr, decoded: &Decoded, frames: &[Frame
     let called =
         || frames[innermost..].iter().rev().find_map(|frame| symbols.callee(frame.site, frame.target, tick));
     let name = symbols.symbol_at(pc, tick).map(|symbol| symbol.name).or_else(called).unwrap_or_default();
-    let module =
-        symbols.module_at(pc, tick).and_then(|module| module.original.file_name()?.to_str()).unwrap_or("");
+    let is_in =
+        |library: names::Names| symbols.module_at(pc, tick).is_some_and(|it| library.has_file(&it.original));
     let bare = name.trim_start_matches('_');
-    let starts_with_any =
-        |text: &str, prefixes: &[&str]| prefixes.iter().any(|prefix| text.starts_with(prefix));
     // A sanitizer reads the headers of its chunks, but its `memcpy` works for the program.
     let is_sanitizers = match symbols.symbol_at(pc, tick) {
-        Some(_) => starts_with_any(&name, &SANITIZER_PREFIXES) && !name.contains("::internal_mem"),
-        None => starts_with_any(module, &SANITIZER_LIBRARIES),
+        Some(_) => names::SANITIZER_INTERNAL.has(&name) && !names::SANITIZER_COPY.has(&name),
+        None => is_in(names::SANITIZER_LIBRARY),
     };
-    if is_sanitizers
-        || starts_with_any(module, &ALLOCATOR_LIBRARIES)
-        || starts_with_any(&name, &ALLOCATOR_PREFIXES)
-    {
+    if is_sanitizers || is_in(names::ALLOCATOR_LIBRARY) || names::ALLOCATOR_INTERNAL.has(&name) {
         Routine::Allocator
-    } else if starts_with_any(bare, &COPYING_ROUTINES) {
+    } else if names::COPYING.has(bare) {
         Routine::Copying
-    } else if let Some(reading) = Reading::of(bare) {
+    } else if let Some(reading) = bare.split('_').next().and_then(|stem| names::STRING_READ.get(stem)) {
         Routine::Measuring(reading)
     } else if name.contains("::") {
         Routine::Exact
-    } else if decoded.uses_vectors() || starts_with_any(bare, &SCANNING_ROUTINES) {
+    } else if decoded.uses_vectors() || names::SCANNING.has(bare) {
         Routine::Scanning
     } else {
         Routine::Exact
@@ -129,7 +82,16 @@ fn classify(symbols: &Symbols, pc: GuestAddr, decoded: &Decoded, frames: &[Frame
 /// Whether a scanning routine is reading the very byte that it was pointed at.
 pub fn reads_its_argument(decoded: &Decoded, frames: &[Frame], tick: Tick) -> bool {
     let is_argument = decoded.load.is_some_and(|load| {
-        matches!(load.base, Some(Gpr::Rdi | Gpr::Rsi)) && load.index.is_none() && load.displacement == 0
+        load.base.is_some_and(|base| Gpr::CALL_ARGUMENTS[..2].contains(&base))
+            && load.index.is_none()
+            && load.displacement == 0
     });
     is_argument && frames.last().is_some_and(|frame| tick.since(frame.tick) <= OPENING_TICKS)
+}
+
+/// Whether a call with these `registers` means to read on past `bytes`.
+pub fn reads_past(read: StringRead, bytes: &[u8], registers: &Registers) -> bool {
+    read.limit.is_none_or(|limit| registers.argument(limit) > bytes.len() as u64)
+        && !(read.ends_at_nul && bytes.contains(&0))
+        && read.sought.is_none_or(|sought| !bytes.contains(&(registers.argument(sought) as u8)))
 }

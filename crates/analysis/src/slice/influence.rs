@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use raconteur_core::Result;
-use raconteur_core::arch::{RegisterSet, Word};
+use raconteur_core::arch::RegisterSet;
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Tick};
 use rustc_hash::FxHashSet;
 
@@ -24,8 +24,9 @@ pub fn influences<'a>(
     memory: Option<AddrRange>,
 ) -> Result<Vec<ExecutedStep>> {
     let bytes = |range: AddrRange| range.start.0..range.start.0 + range.len().min(WIDEST_ACCESS);
-    let not_rsp = !RegisterSet::of(Word::Gpr(Gpr::Rsp)).0;
-    let mut live = registers.0 & not_rsp;
+    // Every local is found through the stack pointer, whose history explains nothing.
+    let ignored = RegisterSet::from(Gpr::STACK_POINTER);
+    let mut live = registers.without(ignored);
     let mut live_bytes: FxHashSet<u64> = memory.into_iter().flat_map(bytes).collect();
     let mut loads = Vec::new();
     let thread = run.history.thread_at(tick);
@@ -39,17 +40,21 @@ pub fn influences<'a>(
             Some(store) => bytes(store).for_each(|byte| _ = live_bytes.remove(&byte)),
             None => {}
         }
-        if live & decoded.writes.0 != 0 || live_bytes.len() < wanted {
-            live &= !decoded.writes.0;
+        if live.intersects(decoded.writes) || live_bytes.len() < wanted {
+            live = live.without(decoded.writes);
             if step.kind == StepKind::Instruction {
-                live |= decoded.reads.0 & not_rsp;
+                live |= decoded.reads.without(ignored);
             }
             if let Some(load) = step.load {
                 live_bytes.extend(bytes(load));
                 loads.push(*step);
             }
         }
-        if live == 0 && live_bytes.is_empty() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if live == RegisterSet::NONE && live_bytes.is_empty() {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
     })?;
     Ok(loads)
 }

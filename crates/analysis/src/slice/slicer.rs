@@ -1,7 +1,7 @@
 //! Follows one value backward through its copies, to where it was made.
 
 use raconteur_core::Result;
-use raconteur_core::arch::{DataFlow, MemoryOperand, Word};
+use raconteur_core::arch::{BLOCK_POINTERS, DataFlow, MemoryOperand, RED_ZONE, Word};
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, ThreadId, Tick};
 use raconteur_core::trace::Backing;
 use rustc_hash::FxHashMap;
@@ -18,8 +18,6 @@ const MAX_TRANSFERS: usize = 400_000;
 const MAX_REPLAYS: u64 = 1000;
 const HUNCH_REPLAYS: u64 = 16;
 
-/// What a function may use below its stack pointer (System V ABI, 3.2.2).
-const RED_ZONE: u64 = 128;
 /// This much below the stack pointer is taken to be the stack's still.
 const DEAD_STACK: u64 = 1 << 16;
 
@@ -210,7 +208,7 @@ impl<'t, 'a> Slicer<'t, 'a> {
         let ticks = self.run.reach_back(tick, REGISTER_REACH)..tick;
         let writer = self.walker.find(self.run, thread, ticks, |_, decoded| decoded.writes.has(word))?;
         let Some(step) = writer else { return Ok(Next::End(ValueSource::Lost)) };
-        if word == Word::Gpr(Gpr::Rax) {
+        if word == Word::Gpr(Gpr::RETURN_VALUE) {
             let mut returned =
                 self.heap.before(tick).rev().take_while(|(_, chunk)| chunk.returned > step.tick);
             if let Some((chunk, _)) = returned.find(|(_, chunk)| chunk.allocated.thread == thread) {
@@ -332,8 +330,7 @@ impl<'t, 'a> Slicer<'t, 'a> {
     fn cross(&mut self, transfer: &mut Transfer, word: Word, byte: u8, width: u8) -> Result<Next> {
         let step = transfer.step;
         let decoded = self.walker.code.at(step.pc, step.tick);
-        let (data_flow, is_known, instruction) =
-            (decoded.data_flow.clone(), decoded.is_known(), decoded.instruction);
+        let (data_flow, is_known) = (decoded.data_flow.clone(), decoded.is_known());
         let go = |from: Word, width: u8| match (from, step.load) {
             (Word::Memory(lane), Some(load)) => {
                 let wanted =
@@ -347,7 +344,7 @@ impl<'t, 'a> Slicer<'t, 'a> {
         Ok(match data_flow {
             _ if !is_known => Next::End(ValueSource::Lost),
             DataFlow::Copy { pairs, width: taken } => match pairs.iter().find(|(to, _)| *to == word) {
-                Some((_, Some(Word::Gpr(Gpr::Rsp)))) => {
+                Some((_, Some(Word::Gpr(Gpr::STACK_POINTER)))) => {
                     Next::End(ValueSource::AddressOf(self.run.registers(step.tick)?.sp()))
                 }
                 Some(&(_, Some(from))) if taken == 4 && self.is_cut_pointer(from, &step)? => {
@@ -357,8 +354,8 @@ impl<'t, 'a> Slicer<'t, 'a> {
                 Some(_) => Next::End(ValueSource::Constant),
                 None => Next::End(ValueSource::Computed),
             },
-            DataFlow::BlockCopy | DataFlow::BlockFill if transfer.to.is_none() => match word {
-                Word::Gpr(Gpr::Rsi | Gpr::Rdi) if follows_pointer => go(word, width),
+            DataFlow::BlockCopy | DataFlow::BlockFill(_) if transfer.to.is_none() => match word {
+                _ if follows_pointer && BLOCK_POINTERS.contains(&word) => go(word, width),
                 _ => Next::End(ValueSource::Computed),
             },
             DataFlow::BlockCopy => match (step.load, step.store, transfer.to) {
@@ -368,10 +365,8 @@ impl<'t, 'a> Slicer<'t, 'a> {
                 ))),
                 _ => Next::End(ValueSource::Lost),
             },
-            DataFlow::BlockFill => Next::Go(ValueLocation::gpr(step.thread, Gpr::Rax)),
-            DataFlow::Address(_) => {
-                Next::End(ValueSource::AddressOf(GuestAddr(instruction.memory_displacement64())))
-            }
+            DataFlow::BlockFill(from) => Next::Go(ValueLocation::gpr(step.thread, from)),
+            DataFlow::Address(_, address) => Next::End(ValueSource::AddressOf(address)),
             DataFlow::Select { to, from } => {
                 let changed = self.value(to, &step, step.tick)? != self.value(to, &step, step.tick + 1)?;
                 go(if changed { from } else { to }, width)
@@ -384,9 +379,7 @@ impl<'t, 'a> Slicer<'t, 'a> {
                 transfer.is_arithmetic = true;
                 go(from, width)
             }
-            DataFlow::Sum { to, first, second, subtracts, scaled }
-                if follows_pointer && !instruction.op0_register().is_gpr32() =>
-            {
+            DataFlow::Sum { to, first, second, subtracts, scaled, is_narrow: false } if follows_pointer => {
                 transfer.is_arithmetic = true;
                 match self.term(&step, first, second.filter(|_| !subtracts), scaled)? {
                     None => Next::End(ValueSource::Computed),
@@ -460,11 +453,13 @@ impl<'t, 'a> Slicer<'t, 'a> {
 
     /// rbp is one only in code that keeps a frame pointer, where it points just above rsp.
     fn is_frame_register(&mut self, word: Word, tick: Tick) -> Result<bool> {
-        if word != Word::Gpr(Gpr::Rbp) {
-            return Ok(word == Word::Gpr(Gpr::Rsp));
+        if word != Word::Gpr(Gpr::FRAME_POINTER) {
+            return Ok(word == Word::Gpr(Gpr::STACK_POINTER));
         }
         let registers = self.run.registers(tick)?;
-        Ok(registers[Gpr::Rbp].checked_sub(registers[Gpr::Rsp]).is_some_and(|distance| distance < 8 << 20))
+        Ok(registers[Gpr::FRAME_POINTER]
+            .checked_sub(registers[Gpr::STACK_POINTER])
+            .is_some_and(|distance| distance < 8 << 20))
     }
 
     fn value(&mut self, word: Word, step: &ExecutedStep, tick: Tick) -> Result<u64> {

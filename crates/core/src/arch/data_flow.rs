@@ -1,39 +1,18 @@
 //! Sorts instructions by how their result relates to their inputs.
+//!
+//! The slicer follows a value backward and the memory check follows pointers forward. Both ask the same of
+//! each instruction: does it copy a word, offset one, or make something new? So a thousand mnemonics come
+//! down to the few cases of [`DataFlow`]. `mov rax, [rdi]` copies memory to rax, `lea rax, [rdi+rsi*8]` is
+//! a sum, and whatever is not listed here just computes. Vector moves are followed lane by lane, since
+//! compilers copy structs, and the pointers in them, through vector registers.
 
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 
-use super::gpr_of;
-use crate::model::Gpr;
+use super::operands::{LANES, Operand, Word, gpr_of};
+use crate::model::{Gpr, GuestAddr};
 
-/// The lanes of a ymm register. What lies above them in a zmm register is not followed.
-pub const LANES: u8 = 4;
-
-/// Eight bytes that an instruction reads or writes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Word {
-    Gpr(Gpr),
-    /// A vector register, and a lane of it.
-    Vector(u8, u8),
-    /// A lane of what the instruction loads or stores.
-    Memory(u8),
-}
-
-impl Word {
-    pub fn of(register: Register) -> Option<Word> {
-        match register.is_vector_register() {
-            true => Some(Word::Vector(register.number() as u8, 0)),
-            false => gpr_of(register).map(Word::Gpr),
-        }
-    }
-
-    fn lane(self, lane: u8) -> Word {
-        match self {
-            Word::Gpr(_) => self,
-            Word::Vector(vector, _) => Word::Vector(vector, lane),
-            Word::Memory(_) => Word::Memory(lane),
-        }
-    }
-}
+/// The source and the destination of a block copy or fill, which it advances.
+pub const BLOCK_POINTERS: [Word; 2] = [Word::Gpr(Gpr::Rsi), Word::Gpr(Gpr::Rdi)];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum DataFlow {
@@ -50,9 +29,11 @@ pub enum DataFlow {
         second: Option<Word>,
         subtracts: bool,
         scaled: bool,
+        /// The result has 32 bits, too few for a pointer.
+        is_narrow: bool,
     },
     /// An address that is known from the instruction alone.
-    Address(Word),
+    Address(Word, GuestAddr),
     /// The source times a constant.
     Scale {
         to: Word,
@@ -68,23 +49,18 @@ pub enum DataFlow {
     Compare(Word, Word),
     /// `movs`: what is loaded is stored, however long it is.
     BlockCopy,
-    /// `stos`: rax is stored over and over.
-    BlockFill,
+    /// `stos`: this register is stored over and over.
+    BlockFill(Gpr),
     /// Anything else: what is written is made from what is read.
     Compute,
 }
 
-pub fn data_flow_of(instruction: &Instruction) -> DataFlow {
+pub(super) fn data_flow_of(instruction: &Instruction) -> DataFlow {
     scalar(instruction).or_else(|| vector(instruction)).unwrap_or(DataFlow::Compute)
 }
 
 fn operand(instruction: &Instruction, n: u32) -> Option<Word> {
-    match instruction.op_kind(n) {
-        _ if n >= instruction.op_count() => None,
-        OpKind::Register => Word::of(instruction.op_register(n)),
-        OpKind::Memory => Some(Word::Memory(0)),
-        _ => None,
-    }
+    Operand::of(instruction, n)?.word()
 }
 
 fn size(instruction: &Instruction, n: u32) -> u8 {
@@ -103,7 +79,7 @@ fn scalar(instruction: &Instruction) -> Option<DataFlow> {
     if instruction.is_string_instruction() {
         return match instruction.mnemonic() {
             Movsb | Movsw | Movsd | Movsq => Some(DataFlow::BlockCopy),
-            Stosb | Stosw | Stosd | Stosq => Some(DataFlow::BlockFill),
+            Stosb | Stosw | Stosd | Stosq => Some(DataFlow::BlockFill(Gpr::Rax)),
             _ => Some(DataFlow::Compute),
         };
     }
@@ -123,6 +99,7 @@ fn scalar(instruction: &Instruction) -> Option<DataFlow> {
             second,
             subtracts: instruction.mnemonic() == Sub,
             scaled: false,
+            is_narrow: instruction.op0_register().is_gpr32(),
         },
         Lea => address(instruction, first?),
         And if immediate.is_some_and(|mask| mask < 0) && size(instruction, 0) == 8 => DataFlow::Round(first?),
@@ -140,7 +117,7 @@ fn address(instruction: &Instruction, to: Word) -> DataFlow {
     let [base, index] =
         [instruction.memory_base(), instruction.memory_index()].map(|r| gpr_of(r).map(Word::Gpr));
     match (base, index) {
-        (None, None) => DataFlow::Address(to),
+        (None, None) => DataFlow::Address(to, GuestAddr(instruction.memory_displacement64())),
         (None, Some(from)) => DataFlow::Scale { to, from },
         (Some(from), _) if base == index => DataFlow::Scale { to, from },
         (Some(first), second) => DataFlow::Sum {
@@ -149,6 +126,7 @@ fn address(instruction: &Instruction, to: Word) -> DataFlow {
             second,
             subtracts: false,
             scaled: instruction.memory_index_scale() > 1,
+            is_narrow: instruction.op0_register().is_gpr32(),
         },
     }
 }
@@ -205,7 +183,6 @@ fn vector(instruction: &Instruction) -> Option<DataFlow> {
 mod tests {
     use super::super::Decoded;
     use super::*;
-    use crate::model::GuestAddr;
 
     fn data_flow(bytes: &[u8]) -> DataFlow {
         Decoded::new(bytes, GuestAddr(0x1000)).data_flow

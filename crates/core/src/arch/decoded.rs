@@ -1,91 +1,83 @@
-//! What one instruction accesses, worked out from the registers before it.
+//! One instruction, and what it does.
+
+use std::fmt;
 
 use iced_x86::{
-    Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind,
-    Register, UsedMemory,
+    Decoder, DecoderOptions, FlowControl, Formatter, Instruction, InstructionInfoFactory, IntelFormatter,
+    Mnemonic, OpAccess, OpKind, Register,
 };
 
-use super::data_flow::{DataFlow, Word, data_flow_of};
-use super::operands::{MemoryOperand, RegisterSet};
-use crate::model::{AddrRange, Gpr, GuestAddr, Registers};
+use super::abi::may_be_fixed_address;
+use super::data_flow::{DataFlow, data_flow_of};
+use super::operands::{MemoryOperand, Operand, RegisterSet, Word, gpr_of, is_write};
+use crate::model::{Gpr, GuestAddr};
 
 pub const LONGEST_INSTRUCTION: usize = 15;
-const DIRECTION_FLAG: u64 = 1 << 10;
 
-/// An instruction, and what it uses.
+/// An instruction. Bytes that are none decode too: see [`Decoded::is_known`].
 #[derive(Clone, Debug)]
 pub struct Decoded {
+    /// For the engine, which has to know encodings. Other layers ask the methods.
     pub instruction: Instruction,
     pub data_flow: DataFlow,
     /// Those that form addresses are included.
     pub reads: RegisterSet,
     pub writes: RegisterSet,
+    /// All that it uses, with what is only implied, such as the slot that a `push` fills.
+    pub memory: Vec<MemoryOperand>,
+    /// The last of them that it reads, and the last that it writes.
     pub load: Option<MemoryOperand>,
     pub store: Option<MemoryOperand>,
-    memory: Vec<UsedMemory>,
+    /// The constant that it moves or adds, if that may be the address of a global.
+    pub fixed_address: Option<GuestAddr>,
 }
 
 impl Decoded {
+    /// The instruction that `bytes` begin with, if they lie at `pc`.
     pub fn new(bytes: &[u8], pc: GuestAddr) -> Decoded {
-        let instruction = Decoder::with_ip(64, bytes, pc.0, DecoderOptions::NONE).decode();
-        let none = RegisterSet::default();
-        let mut decoded = Decoded {
-            instruction,
-            data_flow: DataFlow::Compute,
-            reads: none,
-            writes: none,
-            load: None,
-            store: None,
-            memory: Vec::new(),
-        };
-        if instruction.is_invalid() {
-            // Code with no file behind it, such as the vDSO, is trusted to keep to the ABI.
-            decoded.writes = RegisterSet::SCRATCH;
-            return decoded;
-        }
-        // It leaves the low lanes alone, and nothing is kept in the high ones across it.
-        if instruction.mnemonic() != Mnemonic::Vzeroupper {
-            decoded.note_uses();
-            decoded.data_flow = data_flow_of(&instruction);
-        }
-        if instruction.mnemonic() == Mnemonic::Syscall {
-            decoded.writes.add(Register::RAX);
-        }
-        decoded
+        Decoded::of(Decoder::with_ip(64, bytes, pc.0, DecoderOptions::NONE).decode())
     }
 
-    fn note_uses(&mut self) {
-        use OpAccess::*;
-        let reads = |access| matches!(access, Read | CondRead | ReadWrite | ReadCondWrite | CondWrite);
-        let writes = |access| matches!(access, Write | CondWrite | ReadWrite | ReadCondWrite);
+    /// All the instructions of `bytes`, one after the other.
+    pub fn all(bytes: &[u8], pc: GuestAddr) -> impl Iterator<Item = Decoded> {
+        Decoder::with_ip(64, bytes, pc.0, DecoderOptions::NONE).into_iter().map(Decoded::of)
+    }
+
+    fn of(instruction: Instruction) -> Decoded {
         let mut factory = InstructionInfoFactory::new();
-        let info = factory.info(&self.instruction);
+        let info = factory.info(&instruction);
+        let flags = |bits: u32| if bits == 0 { RegisterSet::NONE } else { RegisterSet::FLAGS };
+        let (mut reads, mut writes) =
+            (flags(instruction.rflags_read()), flags(instruction.rflags_modified()));
         for used in info.used_registers() {
-            if reads(used.access()) {
-                self.reads.add(used.register());
+            let register = Word::of(used.register()).map_or(RegisterSet::NONE, RegisterSet::of);
+            // A conditional write may keep the old value, and so reads it.
+            if !matches!(used.access(), OpAccess::None | OpAccess::NoMemAccess | OpAccess::Write) {
+                reads |= register;
             }
-            if writes(used.access()) {
-                self.writes.add(used.register());
+            if is_write(used.access()) {
+                writes |= register;
             }
         }
-        self.reads.0 |= if self.instruction.rflags_read() != 0 { RegisterSet::FLAGS.0 } else { 0 };
-        self.writes.0 |= if self.instruction.rflags_modified() != 0 { RegisterSet::FLAGS.0 } else { 0 };
-        self.memory = info.used_memory().to_vec();
-        for used in info.used_memory() {
-            let operand = MemoryOperand {
-                base: gpr_of(used.base()),
-                index: gpr_of(used.index()),
-                scale: used.scale() as u8,
-                displacement: used.displacement(),
-                size: used.memory_size().size().max(self.instruction.memory_size().size()).max(1) as u64,
-                is_thread_local: used.segment() == Register::FS,
-            };
-            if reads(used.access()) && used.access() != CondWrite {
-                self.load = Some(operand);
-            }
-            if writes(used.access()) {
-                self.store = Some(operand);
-            }
+        match instruction.mnemonic() {
+            // Code with no file behind it, such as the vDSO, is trusted to keep to the ABI.
+            Mnemonic::INVALID => writes = RegisterSet::SCRATCH,
+            // It leaves the low lanes alone, and nothing is kept in the high ones across it.
+            Mnemonic::Vzeroupper => (reads, writes) = (RegisterSet::NONE, RegisterSet::NONE),
+            Mnemonic::Syscall => writes |= Gpr::RETURN_VALUE.into(),
+            _ => {}
+        }
+        let memory: Vec<_> =
+            info.used_memory().iter().map(|&used| MemoryOperand::new(&instruction, used)).collect();
+        Decoded {
+            instruction,
+            data_flow: data_flow_of(&instruction),
+            reads,
+            writes,
+            load: memory.iter().copied().rfind(MemoryOperand::reads),
+            store: memory.iter().copied().rfind(MemoryOperand::writes),
+            memory,
+            fixed_address: wide_constant(&instruction).filter(|&it| may_be_fixed_address(it)).map(GuestAddr),
         }
     }
 
@@ -93,32 +85,163 @@ impl Decoded {
         !self.instruction.is_invalid()
     }
 
+    #[inline]
+    pub fn pc(&self) -> GuestAddr {
+        GuestAddr(self.instruction.ip())
+    }
+
+    pub fn next_pc(&self) -> GuestAddr {
+        GuestAddr(self.instruction.next_ip())
+    }
+
+    /// In Intel's syntax as gdb has it, with numbers such as `0x1f`. `Display` gives `1Fh`.
+    pub fn listing(&self) -> String {
+        let (mut formatter, mut text) = (IntelFormatter::new(), String::new());
+        let options = formatter.options_mut();
+        options.set_hex_prefix("0x");
+        options.set_hex_suffix("");
+        options.set_uppercase_hex(false);
+        options.set_branch_leading_zeros(false);
+        options.set_show_branch_size(false);
+        options.set_space_after_operand_separator(true);
+        formatter.format(&self.instruction, &mut text);
+        text
+    }
+}
+
+/// Where it goes next.
+impl Decoded {
+    #[inline]
+    pub fn is_call(&self) -> bool {
+        self.instruction.mnemonic() == Mnemonic::Call
+    }
+
+    #[inline]
     pub fn is_return(&self) -> bool {
         self.instruction.flow_control() == FlowControl::Return
     }
 
-    pub fn is_call(&self) -> bool {
-        matches!(self.instruction.mnemonic(), Mnemonic::Call)
+    /// A jump of any kind, but not a call or a return.
+    pub fn is_jump(&self) -> bool {
+        use FlowControl::*;
+        matches!(self.instruction.flow_control(), UnconditionalBranch | ConditionalBranch | IndirectBranch)
     }
 
     pub fn is_conditional_branch(&self) -> bool {
         self.instruction.flow_control() == FlowControl::ConditionalBranch
     }
 
+    /// A jump, a call or a return whose target is in a register or in memory.
     pub fn is_indirect_branch(&self) -> bool {
         use FlowControl::*;
         matches!(self.instruction.flow_control(), IndirectBranch | IndirectCall | Return)
     }
 
-    /// The callee-saved register that this pushes.
-    pub fn saved_register(&self) -> Option<Gpr> {
-        self.callee_saved_operand().filter(|_| self.instruction.mnemonic() == Mnemonic::Push)
+    pub fn is_syscall(&self) -> bool {
+        self.instruction.mnemonic() == Mnemonic::Syscall
     }
 
-    /// The callee-saved register that this pops.
+    /// What compilers put where the program must never get.
+    pub fn is_trap(&self) -> bool {
+        self.instruction.mnemonic() == Mnemonic::Ud2
+    }
+
+    /// It only marks a place to which an indirect branch may go.
+    pub fn is_landing_pad(&self) -> bool {
+        self.instruction.mnemonic() == Mnemonic::Endbr64
+    }
+
+    /// Where a direct jump or call goes. For any other instruction, the null address.
+    pub fn target(&self) -> GuestAddr {
+        GuestAddr(self.instruction.near_branch_target())
+    }
+}
+
+/// What it works on.
+impl Decoded {
+    /// As they are written, the destination first.
+    pub fn operands(&self) -> impl Iterator<Item = Operand> {
+        (0..self.instruction.op_count()).filter_map(|n| self.operand(n))
+    }
+
+    pub fn operand(&self, position: u32) -> Option<Operand> {
+        Operand::of(&self.instruction, position)
+    }
+
+    /// The first operand of a division or of an indirect branch: the divisor, or the target.
+    pub fn first_operand(&self) -> Option<Word> {
+        match self.operand(0) {
+            Some(Operand::Register { word, .. }) => Some(word),
+            _ => self.load.map(|_| Word::Memory(0)),
+        }
+    }
+
+    pub fn writes_first_operand(&self) -> bool {
+        is_write(InstructionInfoFactory::new().info(&self.instruction).op0_access())
+    }
+
+    /// The constant part of the address that it names, whether it accesses that or only computes it.
+    pub fn displacement(&self) -> u64 {
+        self.instruction.memory_displacement64()
+    }
+
+    /// The address that it names by its distance from the pc: a global, or a slot of the GOT.
+    pub fn pc_relative_address(&self) -> Option<GuestAddr> {
+        let instruction = &self.instruction;
+        instruction.is_ip_rel_memory_operand().then(|| GuestAddr(instruction.ip_rel_memory_address()))
+    }
+
+    pub fn divides(&self) -> bool {
+        matches!(self.instruction.mnemonic(), Mnemonic::Div | Mnemonic::Idiv)
+    }
+
+    pub fn stores(&self) -> bool {
+        self.store.is_some()
+    }
+
+    /// Whether it changes memory that it names, and that is not a fixed place in its own frame.
+    pub fn assigns_outside_frame(&self) -> bool {
+        let instruction = &self.instruction;
+        let in_frame = matches!(instruction.memory_base(), Register::RSP | Register::RBP)
+            && instruction.memory_index() == Register::None;
+        instruction.op_count() == 2
+            && self.operand(0) == Some(Operand::Memory)
+            && !matches!(instruction.mnemonic(), Mnemonic::Cmp | Mnemonic::Test)
+            && !in_frame
+    }
+
+    /// Whether it sets the stack pointer from another register, as `alloca` does.
+    pub fn sizes_frame_at_run_time(&self) -> bool {
+        self.instruction.op0_register() == Register::RSP && self.instruction.op1_register().is_gpr64()
+    }
+
+    /// A string instruction with a `rep` prefix.
+    pub fn repeats(&self) -> bool {
+        let instruction = &self.instruction;
+        instruction.is_string_instruction()
+            && (instruction.has_rep_prefix() || instruction.has_repne_prefix())
+    }
+
+    /// Whether a mask register says which elements it really touches.
+    #[inline]
+    pub fn is_masked(&self) -> bool {
+        self.instruction.op_mask() != Register::None
+    }
+
+    pub fn uses_vectors(&self) -> bool {
+        (self.reads | self.writes).vectors().next().is_some()
+    }
+
+    /// The callee-saved register that it pushes.
+    #[inline]
+    pub fn saved_register(&self) -> Option<Gpr> {
+        (self.instruction.mnemonic() == Mnemonic::Push).then(|| self.callee_saved_operand())?
+    }
+
+    /// The callee-saved register that it pops.
     pub fn restored_register(&self) -> Option<Gpr> {
         match self.instruction.mnemonic() {
-            Mnemonic::Leave => Some(Gpr::Rbp),
+            Mnemonic::Leave => Some(Gpr::FRAME_POINTER),
             Mnemonic::Pop => self.callee_saved_operand(),
             _ => None,
         }
@@ -127,138 +250,20 @@ impl Decoded {
     fn callee_saved_operand(&self) -> Option<Gpr> {
         gpr_of(self.instruction.op0_register()).filter(|&gpr| !RegisterSet::SCRATCH.has(Word::Gpr(gpr)))
     }
-
-    pub fn uses_vectors(&self) -> bool {
-        RegisterSet(self.reads.0 | self.writes.0).vectors().next().is_some()
-    }
-
-    /// The first operand of a division or of an indirect branch: the divisor, or the target.
-    pub fn first_operand(&self) -> Option<Word> {
-        match self.instruction.op0_kind() {
-            OpKind::Register if !self.is_return() => Word::of(self.instruction.op0_register()),
-            _ => self.load.map(|_| Word::Memory(0)),
-        }
-    }
 }
 
-/// One access to memory.
-#[derive(Clone, Copy)]
-pub struct Touch {
-    pub range: AddrRange,
-    pub reads: bool,
-    pub writes: bool,
+/// The constant of at least 32 bits that an instruction moves or adds.
+fn wide_constant(instruction: &Instruction) -> Option<u64> {
+    use OpKind::*;
+    if instruction.mnemonic() == Mnemonic::Lea && !instruction.is_ip_rel_memory_operand() {
+        return Some(instruction.memory_displacement64());
+    }
+    matches!(instruction.op1_kind(), Immediate32 | Immediate32to64 | Immediate64)
+        .then(|| instruction.immediate(1))
 }
 
-impl Decoded {
-    pub fn is_jump(&self) -> bool {
-        use FlowControl::*;
-        matches!(self.instruction.flow_control(), UnconditionalBranch | ConditionalBranch | IndirectBranch)
-    }
-
-    pub fn stores(&self) -> bool {
-        self.memory.iter().any(|used| is_write(used.access()))
-    }
-
-    pub fn repeats(&self) -> bool {
-        let instruction = &self.instruction;
-        instruction.is_string_instruction()
-            && (instruction.has_rep_prefix() || instruction.has_repne_prefix())
-    }
-
-    /// From the first element of `range` that `mask` selects to the last.
-    pub fn under_mask(&self, range: AddrRange, mask: u64) -> Option<AddrRange> {
-        let element = self.instruction.memory_size().element_size().max(1) as u64;
-        let elements = (range.len() / element).clamp(1, 64);
-        let mask = if elements == 1 { 1 } else { mask & u64::MAX >> (64 - elements) };
-        let (first, last) = (mask.trailing_zeros(), mask.checked_ilog2()?);
-        Some(AddrRange::new(range.start + u64::from(first) * element, u64::from(last + 1 - first) * element))
-    }
-
-    /// All that `code` can write, in any order and any number of times, from `state` on. `None` if an
-    /// address depends on a register that it changes, or the extent of a store is not known.
-    pub fn fixed_stores(code: &[impl AsRef<Decoded>], state: &Registers) -> Option<Vec<AddrRange>> {
-        let (mut factory, mut changed) = (InstructionInfoFactory::new(), Vec::new());
-        for decoded in code {
-            let used = factory.info(&decoded.as_ref().instruction).used_registers().iter();
-            changed.extend(used.filter(|it| is_write(it.access())).map(|it| it.register().full_register()));
-        }
-        let mut stores = Vec::new();
-        for decoded in code.iter().map(AsRef::as_ref) {
-            let written = || decoded.memory.iter().filter(|used| is_write(used.access()));
-            let mut registers = written().flat_map(|used| [used.base(), used.index()]);
-            let touches: Vec<_> = decoded.touches(state, 0).filter(|touch| touch.writes).collect();
-            if decoded.instruction.is_invalid()
-                || touches.len() != written().count()
-                || registers.any(|register| changed.contains(&register.full_register()))
-            {
-                return None;
-            }
-            stores.extend(touches.iter().map(|touch| touch.range));
-        }
-        Some(stores)
-    }
-
-    /// What it was about to access when it faulted in `state`.
-    pub fn attempts(&self, state: &Registers) -> impl Iterator<Item = Touch> {
-        self.touches(state, state[Gpr::Rcx].saturating_sub(1))
-    }
-
-    /// What it accesses when run from `before`. `left` is rcx afterwards, for one that repeats.
-    pub fn touches(&self, before: &Registers, left: u64) -> impl Iterator<Item = Touch> {
-        let value = |register, _, _| match register {
-            Register::FS => Some(before.fs_base),
-            Register::GS => Some(before.gs_base),
-            _ if register.is_segment_register() => Some(0),
-            _ => gpr_of(register).map(|gpr| before[gpr]),
-        };
-        self.memory.iter().filter_map(move |used| {
-            let (mut start, mut len) = (used.virtual_address(0, value)?, used.memory_size().size() as u64);
-            if self.repeats() {
-                let element = self.instruction.memory_size().size() as u64;
-                len = before[Gpr::Rcx].saturating_sub(left).saturating_mul(element);
-                if before.flags & DIRECTION_FLAG != 0 {
-                    start = start.wrapping_sub(len.saturating_sub(element));
-                }
-            }
-            let (reads, writes) = match used.access() {
-                OpAccess::Read | OpAccess::CondRead => (true, false),
-                OpAccess::Write | OpAccess::CondWrite => (false, true),
-                OpAccess::ReadWrite | OpAccess::ReadCondWrite => (true, true),
-                _ => return None,
-            };
-            (len > 0).then(|| Touch { range: AddrRange::new(GuestAddr(start), len), reads, writes })
-        })
-    }
-}
-
-/// The general-purpose register of which `register` is a part.
-pub fn gpr_of(register: Register) -> Option<Gpr> {
-    register.is_gpr().then(|| Gpr::ALL[register.full_register().number()])
-}
-
-fn is_write(access: OpAccess) -> bool {
-    use OpAccess::*;
-    matches!(access, Write | CondWrite | ReadWrite | ReadCondWrite)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_store_is_fixed_unless_the_code_changes_its_address() {
-        const ADD_TO_LOCAL: &[u8] = &[0x83, 0x45, 0xfc, 0x01]; // add dword [rbp-4], 1
-        const STORE_AT_RAX: &[u8] = &[0x89, 0x10]; // mov [rax], edx
-        const LOAD_EAX: &[u8] = &[0x8b, 0x45, 0xf8]; // mov eax, [rbp-8]
-        const PUSH: &[u8] = &[0x50];
-        let mut state = Registers::default();
-        state[Gpr::Rbp] = 0x1000;
-        let stores = |code: &[&[u8]]| {
-            let code: Vec<_> = code.iter().map(|bytes| Box::new(Decoded::new(bytes, GuestAddr(0)))).collect();
-            Decoded::fixed_stores(&code, &state)
-        };
-        assert_eq!(stores(&[LOAD_EAX, ADD_TO_LOCAL]), Some(vec![AddrRange::new(GuestAddr(0xffc), 4)]));
-        assert_eq!(stores(&[LOAD_EAX, STORE_AT_RAX]), None);
-        assert_eq!(stores(&[PUSH]), None);
+impl fmt::Display for Decoded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.instruction.fmt(f)
     }
 }

@@ -30,12 +30,6 @@ impl Gpr {
         use Gpr::*;
         [Rax, Rcx, Rdx, Rbx, Rsp, Rbp, Rsi, Rdi, R8, R9, R10, R11, R12, R13, R14, R15]
     };
-
-    /// Where a function finds its integer arguments (System V ABI, 3.2.3).
-    pub const CALL_ARGUMENTS: [Gpr; 6] = [Gpr::Rdi, Gpr::Rsi, Gpr::Rdx, Gpr::Rcx, Gpr::R8, Gpr::R9];
-
-    /// Where the kernel finds a syscall's arguments (syscall(2)).
-    pub const SYSCALL_ARGUMENTS: [Gpr; 6] = [Gpr::Rdi, Gpr::Rsi, Gpr::Rdx, Gpr::R10, Gpr::R8, Gpr::R9];
 }
 
 /// The integer state of one thread, as the program sees it.
@@ -46,20 +40,6 @@ pub struct Registers {
     pub flags: u64,
     pub fs_base: u64,
     pub gs_base: u64,
-}
-
-impl Registers {
-    pub fn sp(&self) -> GuestAddr {
-        GuestAddr(self[Gpr::Rsp])
-    }
-
-    /// The state after the `syscall` instruction at the pc has returned `result`.
-    pub fn after_syscall(mut self, result: i64, flags: u64) -> Registers {
-        self.pc = self.pc + 2;
-        self.flags = flags;
-        (self[Gpr::Rax], self[Gpr::Rcx], self[Gpr::R11]) = (result as u64, self.pc.0, flags);
-        self
-    }
 }
 
 impl Index<Gpr> for Registers {

@@ -10,13 +10,9 @@ use gimli::{
 
 use crate::model::{Gpr, GuestAddr, Registers};
 
-/// DWARF's numbers for the registers (System V ABI, figure 3.36). The return address follows.
-const NUMBERED: [Gpr; 16] = {
-    use Gpr::*;
-    [Rax, Rdx, Rcx, Rbx, Rsi, Rdi, Rbp, Rsp, R8, R9, R10, R11, R12, R13, R14, R15]
-};
-const SP: usize = 7;
-const PC: usize = 16;
+/// DWARF's numbers for the stack pointer and the return address.
+const SP: usize = Gpr::STACK_POINTER.dwarf_number();
+const PC: usize = Gpr::BY_DWARF_NUMBER.len();
 /// An expression of a damaged table may loop.
 const MOST_EXPRESSION_STEPS: u32 = 256;
 
@@ -43,14 +39,15 @@ pub struct FrameRegisters([Option<u64>; PC + 1]);
 
 impl FrameRegisters {
     pub fn of(registers: &Registers) -> FrameRegisters {
-        let value = |number| Some(NUMBERED.get(number).map_or(registers.pc.0, |&gpr| registers[gpr]));
+        let value =
+            |number| Some(Gpr::BY_DWARF_NUMBER.get(number).map_or(registers.pc.0, |&gpr| registers[gpr]));
         FrameRegisters(std::array::from_fn(value))
     }
 
     /// With those of `callee` for any that are not known. `None` if the pc is not.
     pub fn completed_by(&self, callee: &Registers) -> Option<Registers> {
         let mut registers = Registers { pc: GuestAddr(self.pc()?), ..*callee };
-        for (gpr, value) in NUMBERED.into_iter().zip(self.0) {
+        for (gpr, value) in Gpr::BY_DWARF_NUMBER.into_iter().zip(self.0) {
             registers[gpr] = value.unwrap_or(callee[gpr]);
         }
         Some(registers)

@@ -14,9 +14,9 @@ use rustc_hash::FxHashMap;
 use super::bytes::Bytes;
 use super::debug_files::{DebugFile, DebugSearch, Elf};
 use super::dwarf::{DebugInfo, Scope};
-use super::library_code::is_runtime_function;
 use super::line_table::LineTable;
 use super::names::demangle;
+use super::runtime_names::{LIBC_START, is_runtime_function};
 use super::symbol_table::{SymbolKind, SymbolTable};
 use super::{DebugInfoGap, LibraryCode, ModuleSpec};
 use crate::model::PAGE_SIZE;
@@ -157,9 +157,8 @@ impl Image {
         let in_glue =
             self.layout().is_some_and(|layout| layout.glue.iter().any(|range| range.contains(&address)));
         // The linker puts a static libc after the user's objects, starting with what `_start` calls.
-        let static_libc =
-            ["__libc_start_call_main", "__libc_start_main"].map(|name| self.symbols().named(name).next());
-        let in_static_libc = static_libc.iter().flatten().any(|first| address >= first.address);
+        let mut static_libc = LIBC_START.iter().filter_map(|name| self.symbols().named(name).next());
+        let in_static_libc = static_libc.any(|first| address >= first.address);
         !in_glue && !in_static_libc && !name.is_some_and(is_runtime_function)
     }
 

@@ -4,6 +4,8 @@ use std::path::Path;
 
 use globset::{Glob, GlobSet, GlobSetBuilder};
 
+use super::runtime_names::is_runtime_library;
+
 /// A `--library-code` pattern that is not a glob.
 #[derive(Debug, thiserror::Error)]
 #[error("{pattern:?} is not a glob ({reason}); write it like 'vendor/**' or 'libfoo*'")]
@@ -20,39 +22,6 @@ pub struct LibraryCode {
 
 const SYSTEM_LIBRARY_FOLDERS: &[&str] =
     &["/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/usr/local/lib64", "/nix/store"];
-
-/// Runtimes, wherever they are installed.
-const RUNTIME_LIBRARIES: &[&str] = &[
-    "ld-linux",
-    "ld-musl",
-    "libc.",
-    "libc-2",
-    "libm.",
-    "libpthread",
-    "libdl.",
-    "librt.",
-    "libgcc_s",
-    "libstdc++",
-    "libc++",
-    "libunwind",
-    "libstd-",
-    "libasan",
-    "libubsan",
-    "libtsan",
-    "liblsan",
-    "libclang_rt",
-    "libjemalloc",
-    "libtcmalloc",
-    "libmimalloc",
-    "libgtest",
-    "libgmock",
-    "libCatch2",
-    "librrpreload",
-    "librrpage",
-    "librraudit",
-    "linux-vdso",
-    "[vdso]",
-];
 
 const SYSTEM_SOURCE_FOLDERS: &[&str] =
     &["/usr/include", "/usr/local/include", "/usr/local/go", "/rustc", "/rust/deps"];
@@ -93,54 +62,6 @@ const TOOLCHAIN_SOURCES: &[&str] = &[
     "/doctest/parts/",
 ];
 
-const RUNTIME_PREFIXES: &[&str] = &[
-    "std::",
-    "core::",
-    "alloc::",
-    "test::",
-    "fuzzer::",
-    "hashbrown::",
-    "panic_unwind::",
-    "operator new",
-    "operator delete",
-    "pthread_",
-    "je_",
-    "mi_",
-    "tc_",
-    "tcmalloc::",
-    "rust_",
-    "runtime.",
-    "asan.module_",
-    "msan.module_",
-    "tsan.module_",
-    "sancov.module_",
-    "testing::",
-    "Catch::",
-    "doctest::",
-];
-
-/// What the C runtime links into every program, and what a sanitizer or a static libc puts before
-/// the user's code.
-const RUNTIME_FUNCTIONS: &[&str] = &[
-    "frame_dummy",
-    "register_tm_clones",
-    "deregister_tm_clones",
-    "abort",
-    "raise",
-    "exit",
-    "malloc",
-    "calloc",
-    "realloc",
-    "free",
-    "memcpy",
-    "memmove",
-    "memset",
-    "strlen",
-    "strcpy",
-    "strcat",
-    "printf",
-];
-
 impl LibraryCode {
     /// Adds the source files and modules that match one of `globs`. A relative glob matches at any depth.
     pub fn with_globs(globs: &[String]) -> Result<LibraryCode, BadGlob> {
@@ -162,10 +83,7 @@ impl LibraryCode {
 
     /// Whether a shared library is wholly someone else's.
     pub fn has_module(&self, path: &Path) -> bool {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        is_under(path, SYSTEM_LIBRARY_FOLDERS)
-            || RUNTIME_LIBRARIES.iter().any(|runtime| name.starts_with(runtime))
-            || self.extra.is_match(path)
+        is_under(path, SYSTEM_LIBRARY_FOLDERS) || is_runtime_library(path) || self.extra.is_match(path)
     }
 
     pub fn has_source(&self, path: &Path) -> bool {
@@ -175,15 +93,6 @@ impl LibraryCode {
             || TOOLCHAIN_SOURCES.iter().any(|part| text.contains(part))
             || self.extra.is_match(path)
     }
-}
-
-/// Judges a function with no debug info by its demangled name. C reserves names that begin with
-/// an underscore for the implementation (C17 7.1.3).
-pub fn is_runtime_function(name: &str) -> bool {
-    let name = name.trim_start_matches(['<', '&']);
-    name.starts_with('_')
-        || RUNTIME_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
-        || RUNTIME_FUNCTIONS.contains(&name)
 }
 
 fn is_under(path: &Path, folders: &[&str]) -> bool {

@@ -15,6 +15,7 @@ mod image;
 mod library_code;
 mod line_table;
 mod names;
+pub mod runtime_names;
 mod split_dwarf;
 mod symbol_table;
 #[cfg(test)]
@@ -26,18 +27,19 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use iced_x86::{Decoder, DecoderOptions};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::arch::{self, Decoded, LONGEST_INSTRUCTION};
 use crate::model::{AddrRange, GuestAddr, Site, StackFrame, Tick, innermost_user_frame};
 pub use built_sources::{BuiltSource, is_newer_than_build};
 pub use bytes::{Bytes, file_holds};
 pub use debug_files::{DebugFile, DebugFileKind, under};
 pub use gaps::{DebugInfoGap, UnknownVariables};
 use image::Image;
-pub use library_code::{LibraryCode, is_runtime_function};
+pub use library_code::LibraryCode;
 pub use line_table::LineSpan;
 pub use names::{demangle, without_template_arguments};
+pub use runtime_names::is_runtime_function;
 pub use split_dwarf::rename_split_units;
 use symbol_table::Entry;
 pub use symbol_table::SymbolKind;
@@ -240,15 +242,13 @@ impl Symbols {
         let as_written = || {
             let module = self.find(site, tick)?;
             let (address, symbols) = (module.to_file(site), module.image.symbols());
-            let call =
-                Decoder::with_ip(64, module.image.loaded_bytes(address, 15)?, address, DecoderOptions::NONE)
-                    .decode();
-            match call.is_ip_rel_memory_operand() {
-                true => symbols.in_slot(call.ip_rel_memory_address()),
-                false => symbols
-                    .at(call.near_branch_target())
-                    .filter(|e| e.kind == SymbolKind::Stub)
-                    .map(|e| &*e.name),
+            let call = Decoded::new(
+                module.image.loaded_bytes(address, LONGEST_INSTRUCTION as u64)?,
+                GuestAddr(address),
+            );
+            match call.pc_relative_address() {
+                Some(slot) => symbols.in_slot(slot.0),
+                None => symbols.at(call.target().0).filter(|e| e.kind == SymbolKind::Stub).map(|e| &*e.name),
             }
         };
         as_written().map(demangle).or_else(|| Some(self.symbol_at(target, tick)?.name))
@@ -351,11 +351,9 @@ impl Symbols {
 
     /// Whether the function at `pc` keeps a frame pointer, and all its variables in its frame.
     pub fn is_unoptimised(&self, pc: GuestAddr, tick: Tick) -> bool {
-        const ENDBR64: &[u8] = b"\xf3\x0f\x1e\xfa";
-        const PUSH_AND_SET_RBP: &[u8] = b"\x55\x48\x89\xe5";
         let look = |module: &Module| {
-            let opening = self.file_bytes(self.symbol_at(pc, tick)?.range, tick)?;
-            opening.strip_prefix(ENDBR64).unwrap_or(opening).strip_prefix(PUSH_AND_SET_RBP)?;
+            self.file_bytes(self.symbol_at(pc, tick)?.range, tick)
+                .filter(|code| arch::sets_frame_pointer(code))?;
             module.image.debug_info()?.with_functions(module.to_file(pc), |functions| {
                 variables::all_stay_in_place(functions.last()?)
             })

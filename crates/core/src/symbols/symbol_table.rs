@@ -1,11 +1,12 @@
 //! The functions and variables of one ELF file.
 
-use iced_x86::{Decoder, DecoderOptions, Mnemonic};
 use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 use rustc_hash::FxHashMap;
 
 use super::debug_files::Elf;
 use super::names::{demangle, is_cold_part, is_known_as};
+use crate::arch::Decoded;
+use crate::model::GuestAddr;
 
 /// What a symbol names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -136,16 +137,14 @@ fn stubs(elf: &Elf<'_>, slots: &FxHashMap<u64, Box<str>>) -> Vec<Entry> {
     let mut stubs = Vec::new();
     for section in [".plt", ".plt.sec", ".plt.got"].iter().filter_map(|name| elf.section_by_name(name)) {
         let mut start = None;
-        for instruction in
-            Decoder::with_ip(64, section.data().unwrap_or(&[]), section.address(), DecoderOptions::NONE)
-        {
-            let address = start.take().unwrap_or(instruction.ip());
-            if instruction.mnemonic() == Mnemonic::Endbr64 {
+        for decoded in Decoded::all(section.data().unwrap_or(&[]), GuestAddr(section.address())) {
+            let address = start.take().unwrap_or(decoded.pc().0);
+            if decoded.is_landing_pad() {
                 start = Some(address);
-            } else if instruction.is_jmp_near_indirect()
-                && let Some(name) = slots.get(&instruction.ip_rel_memory_address())
+            } else if decoded.is_jump()
+                && let Some(name) = decoded.pc_relative_address().and_then(|slot| slots.get(&slot.0))
             {
-                let size = instruction.next_ip() - address;
+                let size = decoded.next_pc().0 - address;
                 stubs.push(Entry {
                     address,
                     size,

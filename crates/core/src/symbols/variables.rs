@@ -111,11 +111,9 @@ pub fn declared_line(entry: &Entry<'_>) -> Option<u64> {
 }
 
 fn frame_register(register: gimli::Register) -> Option<Gpr> {
-    match register {
-        gimli::X86_64::RBP => Some(Gpr::Rbp),
-        gimli::X86_64::RSP => Some(Gpr::Rsp),
-        _ => None,
-    }
+    [Gpr::FRAME_POINTER, Gpr::STACK_POINTER]
+        .into_iter()
+        .find(|gpr| gpr.dwarf_number() == usize::from(register.0))
 }
 
 fn only_operation(entry: &Entry<'_>, name: gimli::DwAt) -> Option<Operation<Reader>> {

@@ -16,6 +16,7 @@ use self::forks::{Fork, forks};
 use super::index::{find_stream, last_image};
 use super::{CutReason, Ending, FileId, History, Origin, StreamId, StreamInfo, Trace, crashed};
 use crate::symbols::file_holds;
+use crate::symbols::runtime_names::{SANITIZER_LIBRARY, SANITIZER_MARK};
 
 const SYSTEM_FOLDERS: [&str; 6] = ["/bin", "/sbin", "/lib", "/usr/bin", "/usr/sbin", "/usr/lib"];
 /// Programs that run others and are often installed outside the system's folders.
@@ -40,10 +41,6 @@ const RUNNERS: [&str; 19] = [
     "node",
     "bash",
 ];
-const SANITIZER_LIBRARIES: [&str; 5] = ["libasan.", "libtsan.", "liblsan.", "libubsan.", "libclang_rt."];
-/// Text that every sanitizer's runtime holds, even when it is linked in and stripped.
-pub const SANITIZER_MARK: &str = "SanitizerTool";
-
 /// A child process that has been judged.
 #[derive(Clone, Copy)]
 struct JudgedChild<'a> {
@@ -69,7 +66,7 @@ pub fn has_sanitizer(trace: &Trace) -> bool {
     let is_linked_in = |stream: &StreamInfo| {
         !runs_tool(trace, stream) && blame.holds(stream.header.executable, SANITIZER_MARK)
     };
-    files.any(is_sanitizer_library) || trace.streams().iter().any(is_linked_in)
+    files.any(|path| SANITIZER_LIBRARY.has_file(path)) || trace.streams().iter().any(is_linked_in)
 }
 
 /// Whether a child failed where the run's status need not show it: one that the blame falls on, or
@@ -196,10 +193,12 @@ impl<'a> Blame<'a> {
                     .find(|module| module.unmapped.is_none() && module.range.contains(pc))
                     .copied()
             };
-            (is_linked_in || files.any(is_sanitizer_library))
+            (is_linked_in || files.any(|path| SANITIZER_LIBRARY.has_file(path)))
                 && exited_from().is_some_and(|module| {
                     (is_linked_in && module.file == executable)
-                        || trace.original_path(module.file).is_some_and(is_sanitizer_library)
+                        || trace
+                            .original_path(module.file)
+                            .is_some_and(|path| SANITIZER_LIBRARY.has_file(path))
                 })
         })
     }
@@ -222,11 +221,6 @@ impl<'a> Blame<'a> {
         let read = || self.trace.file(file).is_ok_and(|file| file_holds(&file.local, text));
         *self.marks.entry((file, text)).or_insert_with(read)
     }
-}
-
-fn is_sanitizer_library(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    SANITIZER_LIBRARIES.iter().any(|start| name.starts_with(start))
 }
 
 fn failed(ending: &Ending) -> bool {

@@ -33,7 +33,7 @@ mod tests;
 mod writer;
 
 pub use address_map::AddressMap;
-pub use blame::{SANITIZER_MARK, child_failed, default_stream, has_sanitizer, is_installed, runs_tool};
+pub use blame::{child_failed, default_stream, has_sanitizer, is_installed, runs_tool};
 pub use blanking::Blanker;
 pub use error::TraceError;
 pub use event::*;

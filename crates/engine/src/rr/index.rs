@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::Stdio;
 
 use object::Object;
-use raconteur_core::arch::Decoded;
+use raconteur_core::arch::{Decoded, is_canonical};
 use raconteur_core::model::{GuestAddr, Pid, Progress, Registers, ThreadId, Tick};
 use raconteur_core::symbols::Bytes;
 use raconteur_core::trace::{
@@ -303,12 +303,11 @@ fn fault_of(info: SignalInfo, state: &Registers, map: &AddressMap, files: &[Mapp
         let bytes = Bytes::map(files[file.0 as usize].path())?;
         let decoded =
             Decoded::new(bytes.get((offset + state.pc.offset_from(code.range.start)) as usize..)?, state.pc);
-        decoded.attempts(state).find_map(|touch| {
+        decoded.first_refused_byte(state, |touch| {
             let allows = |mapping: &Mapping| {
                 mapping.protection.writable() || (!touch.writes && mapping.protection.readable())
             };
-            let allowed = map.extent(touch.range.start, touch.range.len(), allows);
-            (allowed < touch.range.len()).then(|| touch.range.start + allowed)
+            map.extent(touch.range.start, touch.range.len(), allows)
         })
     };
     let address = match code {
@@ -316,7 +315,7 @@ fn fault_of(info: SignalInfo, state: &Registers, map: &AddressMap, files: &[Mapp
         _ => Some(state.pc),
     };
     // The kernel names no address that is not canonical.
-    match address.filter(|address| (address.0 as i64) << 16 >> 16 == address.0 as i64) {
+    match address.filter(|&address| is_canonical(address)) {
         Some(address) => SignalInfo { address: Some(address), ..info },
         None => SignalInfo { address: Some(GuestAddr(0)), code: libc::SI_KERNEL, ..info },
     }

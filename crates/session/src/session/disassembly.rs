@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
+use raconteur_core::arch::{Decoded, LONGEST_INSTRUCTION};
 use raconteur_core::model::{AddrRange, GuestAddr, Site, Tick, innermost_user_frame};
 use raconteur_core::prose::counted;
 use raconteur_core::symbols::SymbolKind;
@@ -11,7 +11,6 @@ use serde::Serialize;
 
 use super::{Answer, Result, Session, SessionError, Viewpoint};
 
-const LONGEST_INSTRUCTION: u64 = 15;
 const MAX_INSTRUCTIONS: usize = 10_000;
 /// From how far back a function's start is used to find where instructions begin.
 const MAX_RUN_UP: u64 = 64 << 10;
@@ -88,35 +87,23 @@ impl Session {
         let function =
             self.symbols().symbol_at(address, tick).map(|symbol| address.offset_from(symbol.range.start));
         let run_up =
-            function.filter(|&offset| offset <= MAX_RUN_UP).unwrap_or(before as u64 * LONGEST_INSTRUCTION);
+            function.filter(|&offset| offset <= MAX_RUN_UP).unwrap_or((before * LONGEST_INSTRUCTION) as u64);
         let lead = AddrRange { start: GuestAddr(address.0.saturating_sub(run_up)), end: address };
         let lead_bytes = self.backend.read_memory(tick, lead, &self.progress).await?;
         let mut decoded = leading_up_to(&lead_bytes, lead);
         decoded.drain(..decoded.len().saturating_sub(before));
-        let rest = AddrRange::new(address, count as u64 * LONGEST_INSTRUCTION);
+        let rest = AddrRange::new(address, (count * LONGEST_INSTRUCTION) as u64);
         let rest_bytes = self.backend.read_memory(tick, rest, &self.progress).await?;
         decoded.extend(decode(&rest_bytes, address).take(count));
 
-        let mut formatter = IntelFormatter::new();
-        let options = formatter.options_mut();
-        options.set_hex_prefix("0x");
-        options.set_hex_suffix("");
-        options.set_uppercase_hex(false);
-        options.set_branch_leading_zeros(false);
-        options.set_show_branch_size(false);
-        options.set_space_after_operand_separator(true);
-        let describe = |(instruction, bytes): (iced_x86::Instruction, &[u8])| {
-            let (address, mut text) = (GuestAddr(instruction.ip()), String::new());
-            formatter.format(&instruction, &mut text);
-            let target = match instruction.is_ip_rel_memory_operand() {
-                true => instruction.ip_rel_memory_address(),
-                false => instruction.near_branch_target(),
-            };
+        let describe = |(instruction, bytes): (Decoded, &[u8])| {
+            let (address, target) =
+                (instruction.pc(), instruction.pc_relative_address().unwrap_or(instruction.target()));
             Instruction {
                 address,
                 bytes: bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
-                text,
-                target: self.name_address(GuestAddr(target), tick),
+                text: instruction.listing(),
+                target: self.name_address(target, tick),
                 symbol: self.name_address(address, tick),
                 site: innermost_user_frame(&self.symbols().frames(address, tick))
                     .map(|frame| frame.site.clone()),
@@ -126,21 +113,22 @@ impl Session {
     }
 }
 
-fn decode(bytes: &[u8], address: GuestAddr) -> impl Iterator<Item = (iced_x86::Instruction, &[u8])> {
-    Decoder::with_ip(64, bytes, address.0, DecoderOptions::NONE).into_iter().map(move |instruction| {
-        let offset = instruction.ip().wrapping_sub(address.0) as usize;
-        (instruction, &bytes[offset..offset + instruction.len()])
+fn decode(bytes: &[u8], address: GuestAddr) -> impl Iterator<Item = (Decoded, &[u8])> {
+    Decoded::all(bytes, address).map(move |instruction| {
+        let offset = |place: GuestAddr| place.0.wrapping_sub(address.0) as usize;
+        let own = &bytes[offset(instruction.pc())..offset(instruction.next_pc())];
+        (instruction, own)
     })
 }
 
 /// Instructions cannot be decoded backward, so this tries each start until one ends exactly.
-fn leading_up_to(bytes: &[u8], range: AddrRange) -> Vec<(iced_x86::Instruction, &[u8])> {
+fn leading_up_to(bytes: &[u8], range: AddrRange) -> Vec<(Decoded, &[u8])> {
     if bytes.len() as u64 != range.len() {
         return Vec::new();
     }
     let from = |skip: usize| decode(&bytes[skip..], range.start + skip as u64).collect::<Vec<_>>();
-    let mut runs = (0..bytes.len().min(2 * LONGEST_INSTRUCTION as usize)).map(from);
-    runs.find(|run| run.iter().all(|(instruction, _)| !instruction.is_invalid())).unwrap_or_default()
+    let mut runs = (0..bytes.len().min(2 * LONGEST_INSTRUCTION)).map(from);
+    runs.find(|run| run.iter().all(|(instruction, _)| instruction.is_known())).unwrap_or_default()
 }
 
 impl Answer for Disassembly {

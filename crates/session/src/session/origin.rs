@@ -98,7 +98,7 @@ impl Session {
 }
 
 fn register_named(name: &str) -> Option<Gpr> {
-    Gpr::ALL.into_iter().find(|gpr| format!("${gpr:?}").eq_ignore_ascii_case(name))
+    Gpr::ALL.into_iter().find(|gpr| format!("${}", gpr.name()).eq_ignore_ascii_case(name))
 }
 
 /// A trail has one word at most, and of that only what the last write covered.

@@ -8,12 +8,6 @@ use raconteur_core::timeline::{Binary, Op, Predicate};
 use super::Inspector;
 use crate::gdb::{Command, GdbError, UserText};
 
-/// gdb's numbering.
-const REGISTERS: [Gpr; 16] = {
-    use Gpr::*;
-    [Rax, Rbx, Rcx, Rdx, Rsi, Rdi, Rbp, Rsp, R8, R9, R10, R11, R12, R13, R14, R15]
-};
-
 impl Inspector {
     /// The condition at each instruction of a location. There are none for one that is more than
     /// integers, registers and memory.
@@ -59,7 +53,7 @@ fn parse(listing: &str) -> Option<Predicate> {
         let bits = || operand.filter(|bits| (1..=64).contains(bits)).map(|bits| bits as u32);
         Some(match name {
             "const8" | "const16" | "const32" | "const64" => Op::Constant(operand?),
-            "reg" => Op::Register(*REGISTERS.get(operand? as usize)?),
+            "reg" => Op::Register(*Gpr::BY_GDB_NUMBER.get(operand? as usize)?),
             "ref8" | "ref16" | "ref32" | "ref64" => Op::Load(name[3..].parse::<u32>().ok()? / 8),
             "ext" | "zero_ext" => Op::Extend(bits()?, name == "ext"),
             "log_not" => Op::IsZero,

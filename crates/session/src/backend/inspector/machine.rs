@@ -1,7 +1,8 @@
 //! Registers and memory, for backends that have no way to them but gdb.
 
 use raconteur_core::Result;
-use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Registers, ThreadId, Tick};
+use raconteur_core::arch::PC_NAME;
+use raconteur_core::model::{AddrRange, GuestAddr, Registers, ThreadId, Tick};
 
 use super::{Inspector, Scope};
 use crate::gdb::{Command, GdbError, MiValue, UserText};
@@ -22,14 +23,7 @@ impl Inspector {
                 .find(|entry| entry.number("number") == Some(number))?
                 .address("value")
         };
-        let word = |name: &str| value(name).unwrap_or_default().0;
-        Ok(Registers {
-            gprs: Gpr::ALL.map(|register| word(&format!("{register:?}").to_lowercase())),
-            pc: value("rip").ok_or(GdbError::Unexpected("rip"))?,
-            flags: word("eflags"),
-            fs_base: word("fs_base"),
-            gs_base: word("gs_base"),
-        })
+        Ok(Registers::from_names(|name| Some(value(name)?.0)).ok_or(GdbError::Unexpected(PC_NAME))?)
     }
 
     /// The bytes of `range`, up to the first that cannot be read.

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use raconteur_core::Result;
+use raconteur_core::arch::{RETURNED_DOUBLE, RETURNED_FLOAT, RETURNED_INTEGER};
 use raconteur_core::model::{AddrRange, GuestAddr};
 use rustc_hash::FxHashSet;
 
@@ -128,9 +129,9 @@ impl Inspector {
         let size = ask(format!("sizeof({})", cast("0"))).await?;
         let is_float = ask(cast("0.5")).await?.as_deref() == Some("0.5");
         let value = match (size.as_deref(), is_float) {
-            (Some("4"), true) => ask("$xmm0.v4_float[0]".into()).await?,
-            (Some("8"), true) => ask("$xmm0.v2_double[0]".into()).await?,
-            (Some("1" | "2" | "4" | "8"), false) => ask(cast("$rax")).await?,
+            (Some("4"), true) => ask(RETURNED_FLOAT.into()).await?,
+            (Some("8"), true) => ask(RETURNED_DOUBLE.into()).await?,
+            (Some("1" | "2" | "4" | "8"), false) => ask(cast(RETURNED_INTEGER)).await?,
             _ => None,
         };
         Ok(value.filter(|text| !text.contains('{') || leading_address(text).is_some()))

@@ -1,0 +1,300 @@
+//! The names of libc's and other runtimes' functions and libraries, by the role that they play.
+//!
+//! Analyses decide from what code does wherever they can. What can only be known by its name is here,
+//! so that another libc, allocator or sanitizer is taught in one place. The allocators whose calls are
+//! logged are apart, in the public `presets`.
+//!
+//! A list is patterns with white space between them. A `*` at either end of a pattern stands for any
+//! text, so `pthread_*` is every name that begins so. Functions are demangled, with no parameters.
+
+use std::path::Path;
+
+/// The names that have one role.
+#[derive(Clone, Copy)]
+pub struct Names(&'static str);
+
+/// Names that have one role, each with a detail such as the position (from 0) of an argument.
+pub struct NameMap<T: 'static>(&'static [(T, &'static str)]);
+
+impl Names {
+    pub fn has(self, name: &str) -> bool {
+        self.iter().any(|pattern| match (pattern.strip_prefix('*'), pattern.strip_suffix('*')) {
+            (Some(_), Some(_)) => name.contains(pattern.trim_matches('*')),
+            (Some(end), None) => name.ends_with(end),
+            (None, Some(start)) => name.starts_with(start),
+            (None, None) => name == pattern,
+        })
+    }
+
+    /// Whether it has the last part of `path`.
+    pub fn has_file(self, path: &Path) -> bool {
+        path.file_name().is_some_and(|name| self.has(&name.to_string_lossy()))
+    }
+
+    /// The patterns. Those with no `*` can be looked up as symbols.
+    pub fn iter(self) -> impl Iterator<Item = &'static str> {
+        self.0.split_ascii_whitespace()
+    }
+}
+
+impl<T: Copy> NameMap<T> {
+    /// The detail of the first row that has `name`.
+    pub fn get(&self, name: &str) -> Option<T> {
+        self.rows().find(|(_, names)| names.has(name)).map(|(detail, _)| detail)
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = (T, Names)> {
+        self.0.iter().map(|&(detail, names)| (detail, Names(names)))
+    }
+
+    /// Each pattern with its detail, in order.
+    pub fn iter(&self) -> impl Iterator<Item = (&'static str, T)> {
+        self.rows().flat_map(|(detail, names)| names.iter().map(move |name| (name, detail)))
+    }
+}
+
+// Shared libraries, by file name.
+
+pub const LOADER: Names = Names("ld-*");
+pub const LIBC: Names = Names("libc.* libc-* libpthread* ld-musl*");
+/// The files that define glibc's `malloc`.
+pub const GLIBC_MALLOC: Names = Names("libc.so* ld-*");
+pub const SANITIZER_LIBRARY: Names = Names("libasan* liblsan* libtsan* libubsan* libclang_rt*");
+pub const ALLOCATOR_LIBRARY: Names = Names("libjemalloc* libtcmalloc* libmimalloc*");
+const OTHER_RUNTIME_LIBRARY: Names = Names(
+    "ld-linux* ld-musl* libc.* libc-2* libm.* libpthread* libdl.* librt.* libgcc_s* libstdc++* libc++* libunwind*
+     libstd-* libgtest* libgmock* libCatch2* librrpreload* librrpage* librraudit* linux-vdso* [vdso]*",
+);
+
+/// Whether a shared library is a runtime, wherever it is installed.
+pub fn is_runtime_library(path: &Path) -> bool {
+    [SANITIZER_LIBRARY, ALLOCATOR_LIBRARY, OTHER_RUNTIME_LIBRARY].iter().any(|names| names.has_file(path))
+}
+
+// Text by which a runtime is known when it is linked into a stripped program.
+
+pub const SANITIZER_MARK: &str = "SanitizerTool";
+pub const ASAN_MARK: &str = "ASAN_OPTIONS=alloc_dealloc_mismatch";
+pub const GO_MARK: &str = " Go buildinf:";
+pub const LIBFUZZER_MARK: &str = "ERROR: libFuzzer: deadly signal";
+pub const AFL_MARK: &str = "__AFL_SHM_ID";
+/// AFL++'s driver for a libFuzzer harness.
+pub const AFL_DRIVER_MARKS: [&str; 2] = ["This binary is built for afl", "This binary is built for AFL"];
+
+// Code that is not the user's.
+
+/// C reserves names that begin with an underscore for the implementation (C17 7.1.3). The plain names
+/// are what the C runtime links into every program, and what a sanitizer or a static libc puts before
+/// the user's code.
+const RUNTIME_FUNCTION: Names = Names(
+    "_* std::* core::* alloc::* test::* hashbrown::* panic_unwind::* rust_* runtime.* pthread_* fuzzer::*
+     je_* mi_* tc_* tcmalloc::* asan.module_* msan.module_* tsan.module_* sancov.module_*
+     testing::* Catch::* doctest::* frame_dummy register_tm_clones deregister_tm_clones
+     abort raise exit malloc calloc realloc free memcpy memmove memset strlen strcpy strcat printf",
+);
+pub const OPERATOR_NEW: &str = "operator new";
+pub const OPERATOR_DELETE: &str = "operator delete";
+
+/// Judges a function with no debug info by its name.
+pub fn is_runtime_function(name: &str) -> bool {
+    let name = name.trim_start_matches(['<', '&']);
+    RUNTIME_FUNCTION.has(name) || name.starts_with(OPERATOR_NEW) || name.starts_with(OPERATOR_DELETE)
+}
+
+/// What `_start` calls.
+pub const LIBC_START: Names = Names("__libc_start_call_main __libc_start_main");
+pub const WINDOWS_START: Names =
+    Names("invoke_main mainCRTStartup wmainCRTStartup WinMainCRTStartup wWinMainCRTStartup");
+/// What a C++ compiler writes to construct globals.
+pub const STATIC_INITIALISER: Names = Names("_GLOBAL__* __static_init* __cxx_*");
+/// The C++ library and the sanitizers, where a log prints a frame's file with no folder to tell by.
+pub const CXX_RUNTIME: Names = Names(
+    "std::* __gnu_cxx::* __gnu_debug::* __cxxabiv1::* __asan::* __sanitizer::* __cxa_* __libcpp_* __interceptor_*",
+);
+/// Allocators at their own business, such as keeping their free lists.
+pub const ALLOCATOR_INTERNAL: Names = Names("mi_* _mi_* je_* _rjem_* tc_* tcmalloc::*");
+
+/// A library function's name as a program would write it: `strlen` for `__strlen_avx2` or
+/// `strlen@plt`, and `memcpy` for `__memcpy_chk` or `__interceptor_memcpy`.
+pub fn public_name(name: &str) -> &str {
+    let name = name.strip_suffix("@plt").unwrap_or(name);
+    let variant = ["_avx", "_sse", "_ssse", "_evex", "_erms"].iter().filter_map(|mark| name.find(mark)).min();
+    if let (Some(end), true) = (variant, name.starts_with("__")) {
+        return name[..end].trim_start_matches('_');
+    }
+    let fortified = name.strip_prefix("__").and_then(|rest| rest.strip_suffix("_chk"));
+    let aliases = ["__interceptor_", "__isoc99_", "__isoc23_", "__GI___libc_", "__GI_", "__libc_"];
+    fortified.or_else(|| aliases.iter().find_map(|prefix| name.strip_prefix(prefix))).unwrap_or(name)
+}
+
+// Sanitizers.
+
+/// Every sanitizer's runtime defines this.
+pub const SANITIZER_SYMBOL: &str = "__sanitizer_set_report_path";
+pub const ASAN_INIT: &str = "__asan_init";
+/// The sanitizers that replace the allocator and watch the heap themselves.
+pub const HEAP_SANITIZER_INIT: Names = Names("__asan_init __msan_init __tsan_init");
+pub const LEAK_CHECK: Names = Names("__lsan::DoLeakCheck*");
+pub const SANITIZER_INTERNAL: Names = Names("__sanitizer::* __asan::* __lsan::* __msan::* __tsan::*");
+/// Those of them that work for the program: the `memcpy` and `memset` behind the interceptors.
+pub const SANITIZER_COPY: Names = Names("*::internal_mem*");
+/// It allocates without calling `malloc`.
+pub const SANITIZER_STRDUP: Names = Names("__interceptor_strdup __interceptor___strdup");
+/// `__sanitizer::WriteToFile`, mangled. It takes the arguments of `write`, and makes the syscall itself.
+pub const SANITIZER_WRITE: &str = "_ZN11__sanitizer11WriteToFileEiPKvmPmPi";
+
+// How a program ends.
+
+pub const EXIT: Names = Names("exit _exit _Exit quick_exit");
+pub const ABORT: Names = Names("abort raise");
+pub const SEND_SIGNAL: Names = Names("raise kill");
+pub const CANARY_FAILURE: Names = Names("__stack_chk_fail __stack_chk_fail_local");
+pub const FORTIFY_FAILURE: Names = Names("__chk_fail");
+/// What `assert` and its relatives call, with the argument that is the condition's text.
+pub const ASSERTION_FAILURE: NameMap<Option<usize>> = NameMap(&[
+    (Some(0), "__assert_fail __assert"),
+    (None, "__assert_perror_fail"),
+    (Some(3), "std::__glibcxx_assert_fail"),
+    (Some(4), "g_assertion_message_expr"),
+    (None, "g_assertion_message"),
+]);
+/// libc++'s hardened modes print a failed assertion from here. Each vendor names the namespace.
+pub const VERBOSE_ABORT: Names = Names("*::__libcpp_verbose_abort");
+pub const THROW: Names = Names("__cxa_throw __cxa_rethrow std::rethrow_exception");
+/// The one of them that throws a new exception.
+pub const FIRST_THROW: &str = "__cxa_throw";
+pub const END_CATCH: &str = "__cxa_end_catch";
+/// They are open when no handler was found for an exception.
+pub const TERMINATE: Names = Names("std::terminate __cxa_call_terminate __gxx_personality_v0");
+pub const START_UNWINDING: &str = "_Unwind_RaiseException";
+/// Every Rust panic enters it. The pattern fits its mangled name too.
+pub const PANIC_HOOK: Names = Names("*panic_with_hook*");
+/// They are open while a Rust panic aborts.
+pub const PANIC_HANDLER: Names = Names("*core::panicking::* *rust_panic* *panic_with_hook*");
+
+/// Why a program aborted, as far as its last stack alone tells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AbortCause {
+    Canary,
+    Assertion,
+    Exception,
+    Panic,
+    /// The C library found its heap damaged, or was given a bad pointer or size.
+    LibcCheck,
+}
+
+/// The most telling first. A debugger gives glibc's internal names, such as `__GI___libc_free`.
+pub const ABORT_CAUSE: NameMap<AbortCause> = NameMap(&[
+    (AbortCause::Canary, "*__stack_chk_fail"),
+    (AbortCause::Assertion, "*__assert_fail"),
+    (AbortCause::Exception, "*__cxa_throw *__cxa_rethrow"),
+    (AbortCause::Panic, "*rust_panic *panic_fmt"),
+    (AbortCause::LibcCheck, "*free *malloc *realloc *calloc *__chk_fail"),
+]);
+
+// Threads and output.
+
+pub const MUTEX_LOCK: Names = Names("*pthread_mutex_lock* *mtx_lock*");
+pub const THREAD_JOIN: Names = Names("*pthread_join*");
+pub const WRITE: Names = Names("write writev");
+
+// Strings and buffers.
+
+/// They touch exactly the bytes that they are told to. This list and the next two are for names with
+/// no leading underscores, which may have the suffix of one of glibc's variants, such as `_avx2`.
+pub const COPYING: Names = Names("memcpy* memmove* mempcpy* bcopy*");
+/// They may read whole words or vectors, past both ends of a string.
+pub const SCANNING: Names = Names("str* stp* wcs* mem* wmem* rawmem*");
+
+/// How far a string routine means to read through each of its `pointers`: to the first of the ends that
+/// it has. The numbers are positions of arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StringRead {
+    pub pointers: &'static [usize],
+    pub ends_at_nul: bool,
+    /// The byte that it looks for.
+    pub sought: Option<usize>,
+    /// The most bytes that it reads.
+    pub limit: Option<usize>,
+}
+
+const TO_NUL: StringRead = StringRead { pointers: &[0], ends_at_nul: true, sought: None, limit: None };
+const TO_LIMIT: StringRead = StringRead { ends_at_nul: false, limit: Some(2), ..TO_NUL };
+
+/// By what comes before any suffix.
+pub const STRING_READ: NameMap<StringRead> = NameMap(&[
+    (TO_NUL, "strlen strrchr"),
+    (StringRead { limit: Some(1), ..TO_NUL }, "strnlen"),
+    (StringRead { sought: Some(1), ..TO_NUL }, "strchr strchrnul"),
+    (StringRead { pointers: &[1], ..TO_NUL }, "strcpy stpcpy strcat"),
+    (StringRead { pointers: &[1], limit: Some(2), ..TO_NUL }, "strncpy stpncpy strncat"),
+    (StringRead { sought: Some(1), ..TO_LIMIT }, "memchr"),
+    (StringRead { pointers: &[0, 1], ..TO_LIMIT }, "memcmp memcmpeq bcmp"),
+]);
+
+/// A buffer that a function works through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BufferArgument {
+    pub position: usize,
+    pub is_written: bool,
+}
+
+/// A function that copies is in two rows.
+pub const BUFFER_ARGUMENT: NameMap<BufferArgument> = NameMap(&[
+    (
+        BufferArgument { position: 0, is_written: true },
+        "memcpy memmove mempcpy memset bzero strcpy stpcpy strncpy strcat strncat wcscpy wcsncpy wcscat
+         sprintf snprintf vsprintf strftime gets fgets fread getcwd getrandom getentropy",
+    ),
+    (BufferArgument { position: 1, is_written: true }, "read pread pread64 recv recvfrom readlink"),
+    (BufferArgument { position: 1, is_written: false }, "memcpy memmove write pwrite pwrite64 send sendto"),
+    (BufferArgument { position: 0, is_written: false }, "fwrite"),
+]);
+/// The families that fill one buffer, for where a guess will do.
+pub const FILLS_BUFFER: Names = Names("*cpy *cat *memmove *memset *sprintf *gets *read *recv");
+/// For the `FUNCTION` of `__FUNCTION_chk`, the argument that is its buffer, if it has one.
+pub const FORTIFIED_BUFFER: NameMap<Option<usize>> = NameMap(&[
+    (
+        None,
+        "fdelt longjmp syslog vsyslog printf vprintf fprintf vfprintf dprintf vdprintf asprintf vasprintf
+         wprintf vwprintf fwprintf vfwprintf obstack_*",
+    ),
+    (Some(1), "read pread pread64 recv recvfrom readlink realpath confstr getgroups ttyname_r ptsname_r"),
+    (Some(2), "readlinkat inet_ntop inet_pton"),
+    (Some(0), "*"),
+]);
+/// The `printf` family, with the argument that is the format. Those with a `v` take a `va_list` after it.
+pub const FORMAT_ARGUMENT: NameMap<usize> = NameMap(&[
+    (0, "printf vprintf warn warnx vwarn vwarnx"),
+    (
+        1,
+        "fprintf vfprintf sprintf vsprintf dprintf vdprintf asprintf vasprintf syslog vsyslog err errx verr verrx
+         __printf_chk __vprintf_chk",
+    ),
+    (
+        2,
+        "snprintf vsnprintf error __fprintf_chk __vfprintf_chk __dprintf_chk __vdprintf_chk __asprintf_chk
+         __vasprintf_chk __syslog_chk __vsyslog_chk",
+    ),
+    (3, "__sprintf_chk __vsprintf_chk"),
+    (4, "__snprintf_chk __vsnprintf_chk"),
+]);
+pub const TAKES_FORMAT: Names = Names("*printf *scanf");
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_star_stands_for_any_text_at_its_own_end_only() {
+        let names = Names("exact start* *end *part*");
+        for name in ["exact", "start", "started", "the_end", "a_part_of"] {
+            assert!(names.has(name), "{name}");
+        }
+        for name in ["", "exactly", "restart", "ended"] {
+            assert!(!names.has(name), "{name}");
+        }
+        assert_eq!(FORTIFIED_BUFFER.get("printf"), Some(None));
+        assert_eq!(FORTIFIED_BUFFER.get("sprintf"), Some(Some(0)));
+    }
+}
