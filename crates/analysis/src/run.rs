@@ -1,15 +1,20 @@
-//! The whole run, for analyses that ask many small questions of it. They run on the replayer's
-//! thread, so nothing here is async.
+//! The one way to ask about a recorded run: any register, byte or stack at any tick, and searches over ticks.
+//!
+//! A [`Run`] wraps a [`Timeline`] with what every caller would add: the process's history and symbols, progress,
+//! and a time limit. It lives on the replay's thread, so nothing here is async.
 
+use std::collections::BTreeMap;
 use std::ops::{ControlFlow, Range};
 use std::time::{Duration, Instant};
 
-use raconteur_core::model::{AddrRange, GuestAddr, Progress, Registers, ThreadId, Tick};
+use raconteur_core::model::{
+    AddrRange, Direction, GuestAddr, Moment, Progress, Registers, StackFrame, ThreadId, Tick,
+};
 use raconteur_core::symbols::Symbols;
 use raconteur_core::timeline::{
-    Allocating, Context, Frame, Hit, Probes, ShadowStack, StackTable, Timeline, Watch,
+    Allocating, Context, Frame, Hit, Probes, ShadowStack, SparseTicks, StackTable, Timeline, Watch,
 };
-use raconteur_core::trace::{History, Mapping};
+use raconteur_core::trace::{AddressMap, History, Mapping};
 use raconteur_core::{Error, Result};
 
 use crate::unwritten::Unwritten;
@@ -154,22 +159,69 @@ impl<'a> Run<'a> {
     ) -> Result<Option<Tick>> {
         self.check_deadline()?;
         self.replays += 1;
-        let mut predicate = |hit: Hit<'_>, context: &mut Context<'_>| match wanted(hit, context) {
-            true => ControlFlow::Break(()),
-            false => ControlFlow::Continue(()),
-        };
         let progress = self.scan_progress();
-        let found = self.timeline.scan_back(range, probes, &mut predicate, &progress);
+        let found = self.timeline.scan_back(
+            range,
+            probes,
+            &mut |hit, context| break_if(wanted(hit, context)),
+            &progress,
+        );
         found.or_else(|error| self.check_deadline().and(Err(error)))
     }
 
-    /// See [`Timeline::calls_about`].
+    /// The first `count` hits from one end of `range` that `pick` makes something of, nearest first.
+    /// Going backward, `pick` must not rely on the order in which it is asked.
+    pub fn find<T>(
+        &mut self,
+        (range, direction): (Range<Tick>, Direction),
+        probes: &Probes,
+        count: usize,
+        mut pick: impl FnMut(Hit<'_>, &mut Context<'_>) -> Option<T>,
+    ) -> Result<Vec<T>> {
+        let (mut found, mut order) = (BTreeMap::new(), 0u64..);
+        let mut has_enough = |hit: Hit<'_>, context: &mut Context<'_>| {
+            found.extend(pick(hit, context).map(|it| ((context.tick, order.next()), it)));
+            // A backward search finishes its piece, in which each hit is nearer than the one before.
+            if found.len() > count {
+                found.pop_first();
+            }
+            found.len() == count
+        };
+        if direction == Direction::Backward {
+            self.latest(range, probes, has_enough)?;
+            return Ok(found.into_values().rev().collect());
+        }
+        self.check_deadline()?;
+        self.replays += 1;
+        let progress = self.scan_progress();
+        self.timeline.search(
+            range,
+            probes,
+            &mut |hit, context| break_if(has_enough(hit, context)),
+            &progress,
+        )?;
+        Ok(found.into_values().collect())
+    }
+
+    /// See [`AllocationSearch`](raconteur_core::timeline::AllocationSearch). Without it, the stretch is the whole run.
     pub fn calls_about(
         &mut self,
         allocators: &Allocating<'_>,
         addresses: &[GuestAddr],
     ) -> Result<Vec<Range<Tick>>> {
-        self.timeline.calls_about(allocators, addresses, &self.progress)
+        match self.timeline.allocation_search() {
+            Some(search) => search.calls_about(allocators, addresses, &self.progress),
+            None => Ok(Vec::from([Tick::ZERO..self.end()])),
+        }
+    }
+
+    pub fn sparse_ticks(&mut self) -> Option<&mut dyn SparseTicks> {
+        self.timeline.sparse_ticks()
+    }
+
+    /// The tick of the state that `tick` stands for.
+    pub fn settle(&mut self, tick: Tick) -> Result<Tick> {
+        self.timeline.sparse_ticks().map_or(Ok(tick), |sparse| sparse.settle(tick, &self.progress))
     }
 
     pub fn last_write(&mut self, range: AddrRange, ticks: Range<Tick>) -> Result<Option<Tick>> {
@@ -188,7 +240,7 @@ impl<'a> Run<'a> {
             if let Hit::Access { pc, range, writes: true, .. } = hit {
                 found.push(MemoryWrite { tick: context.tick, pc, range });
             }
-            if found.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            break_if(found.len() >= limit)
         })?;
         Ok(found)
     }
@@ -200,17 +252,28 @@ impl<'a> Run<'a> {
 
     pub fn registers_of(&mut self, thread: ThreadId, tick: Tick) -> Result<Registers> {
         self.count_visit(tick)?;
-        let last = self.history.final_registers.filter(|_| tick >= self.end());
-        let gone = || Error::Invalid(format!("thread {thread} does not exist at tick {tick}"));
-        self.timeline.registers_at(tick, thread, &self.progress)?.or(last).ok_or_else(gone)
+        if let Some(last) = self.history.final_registers_at(Moment { tick, thread }) {
+            return Ok(last);
+        }
+        // A thread that has just exited is current for one more tick, and has no registers left.
+        let has_exited = self.history.life_of(thread).end == tick;
+        let registers = self.timeline.registers_at(tick.back(has_exited.into()), thread, &self.progress)?;
+        registers.ok_or_else(|| {
+            Error::Invalid(format!("there is no thread {thread} at tick {tick}; `threads` lists them"))
+        })
+    }
+
+    /// Seeks, and gives the state there.
+    pub fn state_at(&mut self, tick: Tick) -> Result<&dyn Timeline> {
+        self.count_visit(tick)?;
+        self.timeline.seek(tick, &self.progress)?;
+        Ok(self.timeline)
     }
 
     /// The bytes of `range`, up to the first that cannot be read.
     pub fn bytes(&mut self, range: AddrRange, tick: Tick) -> Result<Vec<u8>> {
-        self.count_visit(tick)?;
-        self.timeline.seek(tick, &self.progress)?;
         let mut bytes = vec![0; range.len() as usize];
-        let readable = self.timeline.read_memory(range.start, &mut bytes);
+        let readable = self.state_at(tick)?.read_memory(range.start, &mut bytes);
         bytes.truncate(readable);
         Ok(bytes)
     }
@@ -234,9 +297,13 @@ impl<'a> Run<'a> {
         Ok(bytes)
     }
 
-    pub fn mapping(&mut self, address: GuestAddr, tick: Tick) -> Result<Option<Mapping>> {
+    pub fn mappings(&mut self, tick: Tick) -> Result<&AddressMap> {
         self.count_visit(tick)?;
-        Ok(self.timeline.mappings_at(tick, &self.progress)?.find(address).copied())
+        self.timeline.mappings_at(tick, &self.progress)
+    }
+
+    pub fn mapping(&mut self, address: GuestAddr, tick: Tick) -> Result<Option<Mapping>> {
+        Ok(self.mappings(tick)?.find(address).copied())
     }
 
     pub fn is_readable(&mut self, address: GuestAddr, tick: Tick) -> Result<bool> {
@@ -253,12 +320,42 @@ impl<'a> Run<'a> {
         Ok(ShadowStack { tick, calls: self.calls(tick)?, pc: self.registers(tick)?.pc })
     }
 
+    /// As [`Run::calls`], but quick on every timeline: a frame's tick is exact only after [`Run::date`].
+    pub fn undated_calls(&mut self, tick: Tick) -> Result<Vec<Frame>> {
+        match self.timeline.unwound_stacks() {
+            Some(stacks) => stacks.undated_frames_at(tick, &self.progress),
+            None => self.calls(tick),
+        }
+    }
+
+    /// When one of [`Run::undated_calls`] was made.
+    pub fn date(&mut self, call: &Frame) -> Result<Tick> {
+        self.timeline.unwound_stacks().map_or(Ok(call.tick), |stacks| stacks.date(call, &self.progress))
+    }
+
+    /// The stack of any thread, with undated calls.
+    pub fn stack_of(&mut self, at: Moment) -> Result<ShadowStack> {
+        let pc = self.registers_of(at.thread, at.tick)?.pc;
+        let calls = self.history.turn_at_or_before(at).map(|tick| self.undated_calls(tick)).transpose()?;
+        Ok(ShadowStack { tick: at.tick, pc, calls: calls.unwrap_or_default() })
+    }
+
+    /// The frame that names the site of `tick`, with its number: the innermost of the user's.
+    pub fn site_frame(&mut self, tick: Tick) -> Result<(usize, StackFrame)> {
+        let at = self.history.moment(tick);
+        let mut innermost = self.symbols.frames(self.registers(at.tick)?.pc, at.tick);
+        if let Some(index) = innermost.iter().position(|frame| frame.is_user) {
+            return Ok((index, innermost.swap_remove(index)));
+        }
+        let stack = self.stack_of(at)?;
+        let user = stack.rows(self.symbols).map(|row| row.frame).enumerate().find(|(_, frame)| frame.is_user);
+        Ok(user.unwrap_or_else(|| (0, innermost.swap_remove(0))))
+    }
+
     /// The first tick after the last turn that `thread` had before `tick`, or `tick` within a turn.
     pub fn end_of_turn(&self, thread: ThreadId, tick: Tick) -> Option<Tick> {
-        let schedule = &self.history.schedule;
-        let begun = &schedule[..schedule.partition_point(|&(from, _)| from < tick)];
-        let turn = begun.iter().rposition(|&(_, running)| running == thread)?;
-        Some(begun.get(turn + 1).map_or(tick, |&(next, _)| next))
+        let before = Moment { tick: Tick(tick.0.checked_sub(1)?), thread };
+        self.history.turn_at_or_before(before).map(|last| last + 1)
     }
 
     fn count_visit(&mut self, tick: Tick) -> Result<()> {
@@ -282,7 +379,11 @@ impl<'a> Run<'a> {
     }
 }
 
-fn writes_to(range: AddrRange) -> Probes {
+pub fn break_if(is_done: bool) -> ControlFlow<()> {
+    if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+}
+
+pub fn writes_to(range: AddrRange) -> Probes {
     Probes { watches: vec![Watch { range, reads: false, writes: true }], ..Probes::default() }
 }
 

@@ -21,6 +21,8 @@ struct Running {
     socket: PrivateSocket,
     server: GdbServer,
     worker: Worker,
+    name: &'static str,
+    has_sparse_ticks: bool,
 }
 
 impl Engine {
@@ -29,11 +31,26 @@ impl Engine {
         let worker = Worker::start(trace.clone(), stream)?;
         let server = GdbServer::new(trace, stream, worker.jobs().clone());
         let socket = PrivateSocket::open(server.clone())?;
-        Ok(Engine(Arc::new(Running { socket, server, worker })))
+        let (name, has_sparse_ticks) =
+            worker.jobs().call(|timeline| Ok((timeline.name(), timeline.sparse_ticks().is_some())))?;
+        Ok(Engine(Arc::new(Running { socket, server, worker, name, has_sparse_ticks })))
+    }
+
+    /// See [`Timeline::name`]. Unlike a job, this does not wait for the replay.
+    pub fn name(&self) -> &'static str {
+        self.0.name
+    }
+
+    /// See [`Timeline::sparse_ticks`]. This does not wait either.
+    pub fn has_sparse_ticks(&self) -> bool {
+        self.0.has_sparse_ticks
     }
 
     pub fn allow(&self, allowance: Allowance) {
-        self.0.worker.jobs().send(move |replayer| replayer.allow(allowance));
+        self.0
+            .worker
+            .jobs()
+            .send(move |replayer| replayer.checkpointing().into_iter().for_each(|it| it.allow(allowance)));
     }
 
     /// Runs a job on the replay's thread, after those sent before it. Dropping the future does not

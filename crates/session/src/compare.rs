@@ -3,11 +3,12 @@
 use raconteur_analysis::Run;
 use raconteur_analysis::investigate::compare::{Comparison, Replayed, compare};
 use raconteur_core::Result;
-use raconteur_core::model::{Progress, Tick};
+use raconteur_core::model::{Direction, Progress, Tick};
 use raconteur_core::symbols::LibraryCode;
 use raconteur_core::trace::{History, Trace, TraceError};
 
-use crate::backend::{Direction, Replay};
+use crate::backend::Replay;
+use crate::backend::stepping::nearest_user_code;
 
 /// Compares the process that failed in `bad` with one of `good` that ran the same executable, if any did.
 pub async fn compare_traces(
@@ -44,6 +45,6 @@ impl Replayed for Replay {
     }
 
     async fn first_user_tick(&self, progress: &Progress) -> Result<Option<Tick>> {
-        self.nearest_user_code(Tick::ZERO, Direction::Forward, progress).await
+        self.look_back(progress, |mut run| nearest_user_code(&mut run, Tick::ZERO, Direction::Forward)).await
     }
 }

@@ -1,50 +1,36 @@
 //! What may be asked of a recorded run, whichever recorder made it.
+//!
+//! A [`Timeline`] answers two kinds of question. One is about a moment: seek to a tick, then read registers
+//! and memory. The other is a *scan*: replay a range of ticks with [`Probes`] in place, and show an observer
+//! each [`Hit`]. To learn who last wrote `x`, scan backward with a watch on `x`, and break at the first write.
+//!
+//! Recorders differ greatly in what a scan costs and in what a tick counts. So callers never subtract ticks
+//! to get a distance, nor ask which recorder they have: they ask [`Timeline::reach_back`] and
+//! [`Timeline::sees_everything`].
 
+mod abilities;
 pub mod kernel_reads;
 mod predicate;
 mod probes;
 mod shadow_stack;
 mod stacks;
 
-use std::num::NonZeroUsize;
 use std::ops::Range;
 
 use crate::Result;
 use crate::model::{GuestAddr, Pid, Progress, Registers, ThreadId, Tick};
 use crate::trace::AddressMap;
+pub use abilities::{Allocating, AllocationSearch, Allowance, Checkpointing, SparseTicks, UnwoundStacks};
 pub use predicate::{Binary, Op, Predicate};
 pub use probes::{Context, FunctionProbe, Hit, Observer, Probes, Watch};
 pub use shadow_stack::{Row, ShadowStack};
 pub use stacks::{Frame, StackId, StackTable};
 
-/// What a replay may use of the machine.
-#[derive(Clone, Copy, Debug)]
-pub struct Allowance {
-    /// Bytes for checkpoints.
-    pub memory: u64,
-    /// Stretches to search at once, if not one for each core.
-    pub jobs: Option<NonZeroUsize>,
-}
-
-impl Allowance {
-    /// The share of each of that many replays of the memory.
-    pub fn divided_by(self, replays: u64) -> Allowance {
-        Allowance { memory: self.memory / replays, ..self }
-    }
-}
-
-/// Reads a size or a pointer from the arguments of the function with this entry.
-type ReadArgument<'a> = &'a dyn Fn(GuestAddr, &[u64; 6]) -> Option<u64>;
-
-/// Functions that hand out memory and take it back.
-pub struct Allocating<'a> {
-    pub entries: &'a [GuestAddr],
-    pub requested: ReadArgument<'a>,
-    pub released: ReadArgument<'a>,
-}
-
 /// One process of a trace, at one moment at a time. It must stay on the thread that opened it.
 pub trait Timeline {
+    /// What users call this kind of recording.
+    fn name(&self) -> &'static str;
+
     /// The position. Only a seek changes it.
     fn tick(&self) -> Tick;
 
@@ -106,9 +92,6 @@ pub trait Timeline {
         self.scan(ticks, probes, observer, progress)
     }
 
-    /// Limits what it uses of the machine from now on.
-    fn allow(&mut self, _: Allowance) {}
-
     /// Whether it is quick to watch all of memory, or every instruction, over the whole run. Where it
     /// is not, such a scan fails at a limit, and questions should name one address.
     fn sees_everything(&self) -> bool {
@@ -142,29 +125,19 @@ pub trait Timeline {
         Ok(self.mappings())
     }
 
-    /// The tick of the state that `tick` stands for, where not every number is a state of its own.
-    fn settle(&mut self, tick: Tick, _: &Progress) -> Result<Tick> {
-        Ok(tick)
+    fn checkpointing(&mut self) -> Option<&mut dyn Checkpointing> {
+        None
     }
 
-    /// As [`Timeline::frames_at`], but where it is costly to find when each call was made, a
-    /// frame's tick may be any at which it is open, and tail calls may be missing.
-    fn undated_frames_at(&mut self, tick: Tick, progress: &Progress) -> Result<Vec<Frame>> {
-        self.frames_at(tick, progress)
+    fn sparse_ticks(&mut self) -> Option<&mut dyn SparseTicks> {
+        None
     }
 
-    /// Stretches, in order, that hold every call which hands out or takes back the memory at `addresses`.
-    fn calls_about(
-        &mut self,
-        _: &Allocating<'_>,
-        _addresses: &[GuestAddr],
-        _: &Progress,
-    ) -> Result<Vec<Range<Tick>>> {
-        Ok(Vec::from([Tick::ZERO..self.end()]))
+    fn unwound_stacks(&mut self) -> Option<&mut dyn UnwoundStacks> {
+        None
     }
 
-    /// When one of [`Timeline::undated_frames_at`] was opened.
-    fn date(&mut self, frame: &Frame, _: &Progress) -> Result<Tick> {
-        Ok(frame.tick)
+    fn allocation_search(&mut self) -> Option<&mut dyn AllocationSearch> {
+        None
     }
 }

@@ -1,12 +1,13 @@
 //! What a stream's events tell by themselves, with no replay.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::error::Result;
 use super::modules::{LoadedModule, ModuleTracker};
 use super::{AddressMap, Cause, Channel, Effect, Ending, Event, Mapping, SignalInfo, StreamId, Trace};
-use crate::model::{AddrRange, GuestAddr, Pid, Registers, ThreadId, Tick};
+use crate::model::{AddrRange, GuestAddr, Moment, Pid, Registers, ThreadId, Tick};
 
 /// The clock keeps one sample for this many nanoseconds, however many events there are.
 const CLOCK_RESOLUTION: u64 = 200_000;
@@ -128,6 +129,41 @@ impl History {
     pub fn thread_at(&self, tick: Tick) -> ThreadId {
         let later = self.schedule.partition_point(|&(from, _)| from <= tick);
         self.schedule[..later].last().map_or(ThreadId::MAIN, |&(_, thread)| thread)
+    }
+
+    /// The thread that runs at `tick`, at that tick.
+    pub fn moment(&self, tick: Tick) -> Moment {
+        let tick = tick.min(self.end);
+        Moment { tick, thread: self.thread_at(tick) }
+    }
+
+    /// The registers that the recorder kept, if `at` is the end.
+    pub fn final_registers_at(&self, at: Moment) -> Option<Registers> {
+        self.final_registers.filter(|_| at.tick >= self.end && at.thread == self.thread_at(self.end))
+    }
+
+    /// The ticks at which a thread exists. The end is past the recording's if it never exits.
+    pub fn life_of(&self, thread: ThreadId) -> Range<Tick> {
+        let life = self.threads.iter().find(|life| life.id == thread);
+        life.map_or(Tick::ZERO..Tick::ZERO, |life| life.started..life.ended.unwrap_or(self.end + 1))
+    }
+
+    /// The last tick up to `at` at which its thread is the current one.
+    pub fn turn_at_or_before(&self, at: Moment) -> Option<Tick> {
+        let schedule = &self.schedule;
+        let begun = &schedule[..schedule.partition_point(|&(from, _)| from <= at.tick)];
+        let turn = begun.iter().rposition(|&(_, thread)| thread == at.thread)?;
+        Some(begun.get(turn + 1).map_or(at.tick, |&(next, _)| next.back(1)))
+    }
+
+    /// The first tick from `at` on at which its thread is the current one.
+    pub fn turn_at_or_after(&self, at: Moment) -> Option<Tick> {
+        if self.thread_at(at.tick) == at.thread {
+            return Some(at.tick).filter(|&tick| tick <= self.end);
+        }
+        let schedule = &self.schedule;
+        let later = &schedule[schedule.partition_point(|&(from, _)| from <= at.tick)..];
+        later.iter().find(|&&(_, thread)| thread == at.thread).map(|&(from, _)| from)
     }
 
     /// The tick that was reached `time` after tick 0, interpolated between two events. A time past

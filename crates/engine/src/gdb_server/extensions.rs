@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use raconteur_core::model::{GuestAddr, Pid};
 
-use super::registers::Layout;
-use super::target::Debuggee;
+use super::debuggee::Debuggee;
+use super::registers::RegisterLayout;
 use super::wire::Replies;
 use super::{signals, wire};
 
@@ -40,7 +40,7 @@ fn observe(text: &str, debuggee: &mut Debuggee, replies: &mut Replies<impl Write
         replies.add_to_next(FEATURES);
         // A gdb that was built without Expat leaves this out (gdb manual, "qSupported").
         if !text.contains("xmlRegisters=") {
-            debuggee.layout = Layout::assumed();
+            debuggee.layout = RegisterLayout::assumed();
         }
     } else if text == "QStartNoAckMode" {
         replies.stop_acknowledging();

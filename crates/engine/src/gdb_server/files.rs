@@ -1,46 +1,33 @@
 //! The files that gdb may read through the connection: those that the trace carries, and the
 //! process's `maps`. No name that gdb sends is ever looked up on this machine.
 
-use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use gdbstub::target::ext::host_io::*;
 use raconteur_core::Result;
 use raconteur_core::trace::{Backing, Mapping};
 
-use super::target::Debuggee;
+use super::debuggee::{Debuggee, ServedFile};
 use super::wire::copy_part;
 
 /// gdb keeps one descriptor for each library and each debug file.
 const MAX_OPEN: usize = 1 << 14;
 
-#[derive(Default)]
-pub struct OpenFiles {
-    by_descriptor: HashMap<u32, Contents>,
-    last_descriptor: u32,
-}
-
-enum Contents {
-    /// Opened for each read, so that hundreds of libraries don't use up our descriptors.
-    Stored(PathBuf),
-    Text(String),
-}
-
 impl Debuggee {
-    fn contents_of(&self, path: &Path) -> Result<Option<Contents>> {
+    fn contents_of(&self, path: &Path) -> Result<Option<ServedFile>> {
         let process = Path::new("/proc").join(self.pid.to_string());
         if path.starts_with(process) && path.ends_with("maps") {
-            return Ok(Some(Contents::Text(self.maps()?)));
+            return Ok(Some(ServedFile::Text(self.maps()?)));
         }
         let stored = match self.modules.file_named(path)? {
             Some(loaded) => Some(self.trace.file(loaded)?),
             None => self.trace.files()?.into_iter().rfind(|file| file.original == path),
         };
-        Ok(stored.map(|file| Contents::Stored(file.local.clone())))
+        Ok(stored.map(|file| ServedFile::Stored(file.local.clone())))
     }
 
     /// As in proc(5). gdb reads it to find the vDSO, and for `info proc mappings`.
@@ -64,7 +51,7 @@ impl Debuggee {
         mappings.iter().map(line).collect()
     }
 
-    fn open_file(&self, descriptor: u32) -> HostIoResult<&Contents, Self> {
+    fn open_file(&self, descriptor: u32) -> HostIoResult<&ServedFile, Self> {
         self.files.by_descriptor.get(&descriptor).ok_or(HostIoError::Errno(HostIoErrno::EBADF))
     }
 }
@@ -123,8 +110,8 @@ impl HostIoPread for Debuggee {
     ) -> HostIoResult<usize, Self> {
         let count = count.min(buf.len());
         match self.open_file(descriptor)? {
-            Contents::Stored(path) => Ok(File::open(path)?.read_at(&mut buf[..count], offset)?),
-            Contents::Text(text) => Ok(copy_part(text.as_bytes(), offset, count, buf)),
+            ServedFile::Stored(path) => Ok(File::open(path)?.read_at(&mut buf[..count], offset)?),
+            ServedFile::Text(text) => Ok(copy_part(text.as_bytes(), offset, count, buf)),
         }
     }
 }
@@ -132,8 +119,8 @@ impl HostIoPread for Debuggee {
 impl HostIoFstat for Debuggee {
     fn fstat(&mut self, descriptor: u32) -> HostIoResult<HostIoStat, Self> {
         let size = match self.open_file(descriptor)? {
-            Contents::Stored(path) => path.metadata()?.len(),
-            Contents::Text(text) => text.len() as u64,
+            ServedFile::Stored(path) => path.metadata()?.len(),
+            ServedFile::Text(text) => text.len() as u64,
         };
         Ok(HostIoStat {
             st_dev: 0,

@@ -3,6 +3,7 @@
 //! gdbstub speaks the protocol, but for the few packets in `extensions`. Every answer comes from
 //! the replay's state at that moment, so others may move it between two packets.
 
+mod debuggee;
 mod extensions;
 mod files;
 mod link_map;
@@ -14,6 +15,7 @@ mod resume;
 mod signals;
 mod socket;
 mod target;
+mod threads;
 mod wire;
 
 use std::io::{self, Read, Write};
@@ -25,13 +27,10 @@ use raconteur_core::{Error, Result};
 
 use super::error::{Doing, EngineError};
 use super::worker::Jobs;
+use debuggee::Debuggee;
 pub use link_map::link_map;
 pub use socket::PrivateSocket;
-use target::Debuggee;
-use wire::{Interrupt, Packet, Replies};
-
-/// gdb reads whole libraries through the connection, in packets of up to this size.
-const PACKET_SIZE: usize = 1 << 17;
+use wire::{Interrupt, PACKET_SIZE, Packet, Replies};
 
 /// Serves one stream of a trace.
 #[derive(Clone)]
@@ -51,40 +50,40 @@ impl GdbServer {
     pub fn serve(&self, input: impl Read + Send + 'static, output: impl Write) -> Result<()> {
         let interrupt = Interrupt::default();
         let packets = wire::read_packets(input, interrupt.clone()).doing("read from gdb")?;
-        let mut debuggee = Debuggee::new(self, interrupt)?;
+        let mut debuggee = Debuggee::new(&self.trace, self.stream, &self.jobs, interrupt)?;
         let builder = GdbStub::builder(Replies::new(output)).packet_buffer_size(PACKET_SIZE);
         let stub = builder.build().map_err(protocol_error)?;
         let mut stub = stub.run_state_machine(&mut debuggee).map_err(protocol_error)?;
         for packet in packets {
             match answer(stub, &mut debuggee, &packet) {
-                Ok(Stub::Disconnected(_)) | Err(Failure::Closed) => break,
+                Ok(Stub::Disconnected(_)) | Err(ServeError::Closed) => break,
                 Ok(next) => stub = next,
-                Err(Failure::Other(error)) => return Err(error),
+                Err(ServeError::Other(error)) => return Err(error),
             }
         }
         Ok(())
     }
 }
 
-enum Failure {
+enum ServeError {
     /// gdb went away, which is how most conversations end.
     Closed,
     Other(Error),
 }
 
-impl From<io::Error> for Failure {
-    fn from(_: io::Error) -> Failure {
-        Failure::Closed
+impl From<io::Error> for ServeError {
+    fn from(_: io::Error) -> ServeError {
+        ServeError::Closed
     }
 }
 
-impl From<gdbstub::stub::GdbStubError<Error, io::Error>> for Failure {
-    fn from(error: gdbstub::stub::GdbStubError<Error, io::Error>) -> Failure {
+impl From<gdbstub::stub::GdbStubError<Error, io::Error>> for ServeError {
+    fn from(error: gdbstub::stub::GdbStubError<Error, io::Error>) -> ServeError {
         if error.is_connection_error() {
-            return Failure::Closed;
+            return ServeError::Closed;
         }
         let fallback = protocol_error(&error);
-        Failure::Other(error.into_target_error().unwrap_or(fallback))
+        ServeError::Other(error.into_target_error().unwrap_or(fallback))
     }
 }
 
@@ -93,7 +92,7 @@ fn answer<'a, W: Write>(
     mut stub: Stub<'a, Debuggee, Replies<W>>,
     debuggee: &mut Debuggee,
     packet: &Packet,
-) -> Result<Stub<'a, Debuggee, Replies<W>>, Failure> {
+) -> Result<Stub<'a, Debuggee, Replies<W>>, ServeError> {
     if let Stub::Idle(idle) = &mut stub
         && extensions::intercept(packet.body(), debuggee, idle.borrow_conn())?
     {
@@ -111,7 +110,7 @@ fn answer<'a, W: Write>(
     let mut note = String::new();
     let reason = debuggee.make_requested_move(&mut note).or_else(|error| {
         note = format!("raconteur: {error}\n");
-        debuggee.plain_stop().map_err(Failure::Other)
+        debuggee.plain_stop().map_err(ServeError::Other)
     })?;
     if !note.is_empty() {
         running.borrow_conn().print(&note)?;

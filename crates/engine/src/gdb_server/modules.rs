@@ -22,7 +22,7 @@ use raconteur_core::timeline::Timeline;
 use raconteur_core::trace::{Backing, FileId, Mapping, Trace};
 
 use super::link_map::{LinkMapEntry, auxiliary, link_map, r_debug, words};
-use super::target::find_thread;
+use super::threads::find_thread;
 use crate::worker::Jobs;
 
 /// glibc's thread control block points to a vector with an entry for each module, and the entry
@@ -50,14 +50,14 @@ struct Headers {
 }
 
 /// A loaded file. gdb knows it by its start, in place of the address of a `link_map`.
-struct Module {
+struct ServedModule {
     file: FileId,
     start: GuestAddr,
     bias: u64,
     headers: Rc<Headers>,
 }
 
-impl Module {
+impl ServedModule {
     fn is_listed_as(&self, entry: &LinkMapEntry) -> bool {
         entry.dynamic.0 == self.bias.wrapping_add(self.headers.dynamic)
     }
@@ -88,9 +88,9 @@ impl Modules {
         let namespace = self.jobs.call(|replayer| Ok(r_debug(replayer)))?.unwrap_or_default();
         // gdb 17 and later find thread-local blocks by counting libraries, so the order is the loader's.
         let (listed, mut named) = (self.link_map()?, self.named()?);
-        let place = |module: &Module| listed.iter().position(|entry| module.is_listed_as(entry));
+        let place = |module: &ServedModule| listed.iter().position(|entry| module.is_listed_as(entry));
         named.sort_by_key(|(_, module)| place(module).unwrap_or(usize::MAX));
-        for (name, Module { file, start, bias, headers }) in named {
+        for (name, ServedModule { file, start, bias, headers }) in named {
             if file == self.executable {
                 main = format!(r#" main-lm="{start}""#);
             } else {
@@ -106,7 +106,7 @@ impl Modules {
     /// The loaded file that gdb knows by this name: ours, or the loader's if it reads no XML.
     pub fn file_named(&self, path: &Path) -> Result<Option<FileId>> {
         let listed = self.link_map()?.into_iter().find(|entry| entry.name == path);
-        let is_meant = |(name, module): &(PathBuf, Module)| {
+        let is_meant = |(name, module): &(PathBuf, ServedModule)| {
             Path::new(&*name.to_string_lossy()) == path
                 || name == path
                 || listed.as_ref().is_some_and(|entry| module.is_listed_as(entry))
@@ -128,7 +128,7 @@ impl Modules {
         let modules = self.loaded().ok()?;
         let listed = self.link_map().ok()?.into_iter().find(|entry| entry.address == start);
         // gdb has no name for the only module of a static executable.
-        let is_meant = |module: &&Module| {
+        let is_meant = |module: &&ServedModule| {
             module.start == start
                 || start.0 == 0 && modules.len() == 1
                 || listed.as_ref().is_some_and(|entry| module.is_listed_as(entry))
@@ -144,10 +144,10 @@ impl Modules {
 
     /// The interpreter keeps the name that the executable gives it: gdb opens it by that name
     /// first, and would unload it, with its breakpoints, if the list called it something else.
-    fn named(&self) -> Result<Vec<(PathBuf, Module)>> {
+    fn named(&self) -> Result<Vec<(PathBuf, ServedModule)>> {
         let interpreter = self.headers(self.executable).and_then(|headers| headers.interpreter.clone());
         let base = self.jobs.call(|replayer| Ok(auxiliary(replayer, libc::AT_BASE)))?;
-        let name = |module: Module| match &interpreter {
+        let name = |module: ServedModule| match &interpreter {
             Some(name) if base == Some(module.start.0) => Ok((name.clone(), module)),
             _ => Ok((self.trace.file(module.file)?.original.clone(), module)),
         };
@@ -155,7 +155,7 @@ impl Modules {
     }
 
     /// From the top down, which is roughly the order of loading.
-    fn loaded(&self) -> Result<Vec<Module>> {
+    fn loaded(&self) -> Result<Vec<ServedModule>> {
         let mappings = self.jobs.call(|replayer| Ok(replayer.mappings().clone()))?;
         let mut modules = Vec::new();
         let mut covered = GuestAddr(0);
@@ -173,7 +173,7 @@ impl Modules {
             };
             if mappings.within(range).any(runs) {
                 covered = range.end;
-                modules.push(Module { file, start, bias, headers });
+                modules.push(ServedModule { file, start, bias, headers });
             }
         }
         modules.reverse();

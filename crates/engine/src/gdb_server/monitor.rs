@@ -8,7 +8,7 @@ use raconteur_core::model::Tick;
 use raconteur_core::trace::FileRole;
 use raconteur_core::{Error, Result};
 
-use super::target::Debuggee;
+use super::debuggee::Debuggee;
 
 const HELP: &str = "\
 monitor when                    print the current tick

@@ -15,7 +15,7 @@ const LEG: u64 = 1 << 29;
 
 /// What gdb wants to stop for.
 #[derive(Clone, Default)]
-pub struct Stops {
+pub struct StopSettings {
     /// With whether gdb asked for a hardware one.
     pub breakpoints: Vec<(GuestAddr, bool)>,
     pub watchpoints: Vec<(AddrRange, WatchKind)>,
@@ -29,7 +29,7 @@ pub struct Stops {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Request {
+pub struct MoveRequest {
     pub backward: bool,
     /// The thread to move by one instruction. The others run as they were recorded.
     pub step: Option<ThreadId>,
@@ -38,7 +38,7 @@ pub struct Request {
 }
 
 #[derive(Clone, Copy)]
-pub enum Reason {
+pub enum StopCause {
     Stepped,
     Breakpoint {
         hardware: bool,
@@ -52,7 +52,7 @@ pub enum Reason {
     Interrupted,
 }
 
-type Stop = (Tick, Reason);
+type Stop = (Tick, StopCause);
 
 /// The ticks over which one thread was stepped while gdb would hear of no other.
 ///
@@ -68,10 +68,10 @@ pub struct Skipped {
 /// Moves the replay, and says why it stopped where it did.
 pub fn make(
     replayer: &mut dyn Timeline,
-    stops: &Stops,
-    request: Request,
+    stops: &StopSettings,
+    request: MoveRequest,
     progress: &Progress,
-) -> Result<Reason> {
+) -> Result<StopCause> {
     let start = replayer.tick();
     let rules = Rules { stops, request, start, except: None };
     let goes_on = |skipped: &Skipped| {
@@ -79,19 +79,19 @@ pub fn make(
     };
     let mut stop = None;
     if let Some(Skipped { from, to, thread }) = stops.skipped.filter(goes_on) {
-        let request = Request { step: None, ..request };
+        let request = MoveRequest { step: None, ..request };
         stop =
             find_stop(replayer, Rules { request, start: from, except: Some(thread), stops }, to, progress)?;
     }
     let (limit, boundary) =
-        if request.backward { (Tick::ZERO, Reason::Beginning) } else { (replayer.end(), Reason::End) };
+        if request.backward { (Tick::ZERO, StopCause::Beginning) } else { (replayer.end(), StopCause::End) };
     if stop.is_none() {
         stop = find_stop(replayer, rules, limit, progress)?;
     }
     let (tick, reason) = stop.unwrap_or((limit, boundary));
     replayer.seek(tick, &Progress::default())?;
     Ok(match reason {
-        Reason::End => rules.at_end(replayer),
+        StopCause::End => rules.at_end(replayer),
         other => other,
     })
 }
@@ -114,17 +114,17 @@ fn find_stop(
         ..Probes::default()
     };
     let mut search =
-        Search { thread: replayer.thread(), replayer, rules, probes, progress, reached: rules.start };
+        StopSearch { thread: replayer.thread(), replayer, rules, probes, progress, reached: rules.start };
     match if rules.request.backward { search.backward(limit) } else { search.forward(limit) } {
-        Err(Error::Cancelled) => Ok(Some((search.reached, Reason::Interrupted))),
+        Err(Error::Cancelled) => Ok(Some((search.reached, StopCause::Interrupted))),
         other => other,
     }
 }
 
 #[derive(Clone, Copy)]
 struct Rules<'a> {
-    stops: &'a Stops,
-    request: Request,
+    stops: &'a StopSettings,
+    request: MoveRequest,
     start: Tick,
     /// A thread whose stops gdb has heard of already.
     except: Option<ThreadId>,
@@ -149,21 +149,21 @@ impl Rules<'_> {
                 Some((after, self.watchpoint_on(range, reads, writes)?))
             }
             Hit::Event(&Event { cause: Cause::Signal(info), .. }) if self.wants(info, context) => {
-                Some((tick, Reason::Signal(info)))
+                Some((tick, StopCause::Signal(info)))
             }
             _ => None,
         }
     }
 
-    fn breakpoint_at(&self, pc: GuestAddr) -> Option<Reason> {
+    fn breakpoint_at(&self, pc: GuestAddr) -> Option<StopCause> {
         let &(_, hardware) = self.stops.breakpoints.iter().find(|(address, _)| *address == pc)?;
-        Some(Reason::Breakpoint { hardware })
+        Some(StopCause::Breakpoint { hardware })
     }
 
-    fn watchpoint_on(&self, access: AddrRange, reads: bool, writes: bool) -> Option<Reason> {
+    fn watchpoint_on(&self, access: AddrRange, reads: bool, writes: bool) -> Option<StopCause> {
         self.stops.watchpoints.iter().find_map(|&(range, kind)| {
             let triggers = reads && kind != WatchKind::Write || writes && kind != WatchKind::Read;
-            Some(Reason::Watchpoint(range.intersect(access).filter(|_| triggers)?.start, kind))
+            Some(StopCause::Watchpoint(range.intersect(access).filter(|_| triggers)?.start, kind))
         })
     }
 
@@ -181,16 +181,16 @@ impl Rules<'_> {
 
     /// The last instruction never ran, so no probe saw it. Each resume tells one more thing: a
     /// breakpoint on it, the fatal signal, and the end of the recording.
-    fn at_end(&self, replayer: &dyn Timeline) -> Reason {
+    fn at_end(&self, replayer: &dyn Timeline) -> StopCause {
         let pc = replayer.registers(replayer.thread()).map(|registers| registers.pc);
         let breakpoint = pc.and_then(|pc| self.breakpoint_at(pc)).filter(|_| self.start < replayer.end());
         let signal = self.stops.fatal_signal.filter(|_| !self.was_announced(replayer.end()));
-        breakpoint.or(signal.map(Reason::Signal)).unwrap_or(Reason::End)
+        breakpoint.or(signal.map(StopCause::Signal)).unwrap_or(StopCause::End)
     }
 }
 
 /// Looks for the stop with scans, which leave the position alone.
-struct Search<'a> {
+struct StopSearch<'a> {
     replayer: &'a mut dyn Timeline,
     rules: Rules<'a>,
     probes: Probes,
@@ -212,7 +212,7 @@ struct OneTick {
     exits: bool,
 }
 
-impl Search<'_> {
+impl StopSearch<'_> {
     fn forward(&mut self, end: Tick) -> Result<Option<Stop>> {
         let rules = self.rules;
         while self.reached < end {
@@ -221,10 +221,12 @@ impl Search<'_> {
                 let tick = self.look_at(self.reached)?;
                 match tick {
                     OneTick { stop: Some(stop), .. } => return Ok(Some(stop)),
-                    OneTick { exits: true, .. } => return Ok(Some((self.reached + 1, Reason::ThreadEnded))),
+                    OneTick { exits: true, .. } => {
+                        return Ok(Some((self.reached + 1, StopCause::ThreadEnded)));
+                    }
                     OneTick { switch: Some((_, to)), .. } => self.thread = to,
                     OneTick { external: true, .. } => {}
-                    _ => return Ok(Some((self.reached + 1, Reason::Stepped))),
+                    _ => return Ok(Some((self.reached + 1, StopCause::Stepped))),
                 }
                 self.reached = self.reached + 1;
                 continue;
@@ -255,7 +257,7 @@ impl Search<'_> {
                     OneTick { stop: Some(stop), .. } => return Ok(Some(stop)),
                     OneTick { switch: Some((from, _)), .. } => self.thread = from,
                     OneTick { external: true, .. } => {}
-                    _ => return Ok(Some((before, Reason::Stepped))),
+                    _ => return Ok(Some((before, StopCause::Stepped))),
                 }
                 self.reached = before;
                 continue;
@@ -266,7 +268,7 @@ impl Search<'_> {
                 let stepped = rules.request.step;
                 let born = stepped.is_some_and(|thread| spawns(hit, thread));
                 let stop =
-                    rules.judge(hit, context).or(born.then(|| (context.tick + 1, Reason::ThreadEnded)));
+                    rules.judge(hit, context).or(born.then(|| (context.tick + 1, StopCause::ThreadEnded)));
                 if stop.is_none() && switch(hit).is_none_or(|(from, _)| stepped != Some(from)) {
                     return ControlFlow::Continue(());
                 }

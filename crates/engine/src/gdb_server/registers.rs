@@ -60,19 +60,19 @@ pub enum X86_64 {}
 
 impl Arch for X86_64 {
     type Usize = u64;
-    type Registers = RegisterFile;
+    type Registers = GdbRegisters;
     type BreakpointKind = usize;
     type RegId = ();
 }
 
 /// The bytes of a `g` packet. `None` is unavailable.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct RegisterFile {
+pub struct GdbRegisters {
     pc: u64,
     bytes: Vec<Option<u8>>,
 }
 
-impl gdbstub::arch::Registers for RegisterFile {
+impl gdbstub::arch::Registers for GdbRegisters {
     type ProgramCounter = u64;
 
     fn pc(&self) -> u64 {
@@ -93,11 +93,11 @@ struct Register {
     name: String,
     len: usize,
     kind: &'static str,
-    value: Value,
+    value: RegisterValue,
 }
 
 #[derive(Clone, Copy)]
-enum Value {
+enum RegisterValue {
     General(Gpr),
     Integer(fn(&Registers) -> u64),
     /// This many bytes at this offset of the XSAVE area, widened with zeros.
@@ -106,18 +106,18 @@ enum Value {
 }
 
 /// The registers of the processor that the program was shown.
-pub struct Layout(Vec<(&'static str, Vec<Register>)>);
+pub struct RegisterLayout(Vec<(&'static str, Vec<Register>)>);
 
-impl Layout {
+impl RegisterLayout {
     /// What gdb assumes on Linux when it cannot read a description: all that comes before AVX.
-    pub fn assumed() -> Layout {
-        Layout::new(0)
+    pub fn assumed() -> RegisterLayout {
+        RegisterLayout::new(0)
     }
 
-    pub fn new(xcr0: u64) -> Layout {
-        let integer = |name: &str, read| Register::new(name, 8, "int", Value::Integer(read));
+    pub fn new(xcr0: u64) -> RegisterLayout {
+        let integer = |name: &str, read| Register::new(name, 8, "int", RegisterValue::Integer(read));
         let mut sse = series("xmm#", 0..16, 16, "vec128", XMM, 16);
-        sse.push(Register::new("mxcsr", 4, "i386_mxcsr", Value::Saved(MXCSR, 4)));
+        sse.push(Register::new("mxcsr", 4, "i386_mxcsr", RegisterValue::Saved(MXCSR, 4)));
         let mut features = vec![
             ("core", core()),
             ("sse", sse),
@@ -137,7 +137,7 @@ impl Layout {
             ];
             features.push(("avx512", groups.into_iter().flatten().collect()));
         }
-        Layout(features)
+        RegisterLayout(features)
     }
 
     pub fn description(&self) -> String {
@@ -156,25 +156,27 @@ impl Layout {
     }
 
     /// Without the vector state, its registers are unavailable.
-    pub fn fill(&self, registers: &Registers, vector_state: Option<Vec<u8>>) -> RegisterFile {
+    pub fn fill(&self, registers: &Registers, vector_state: Option<Vec<u8>>) -> GdbRegisters {
         let saved = vector_state.map(with_initial_values);
         let mut bytes = Vec::new();
         for register in self.0.iter().flat_map(|(_, registers)| registers) {
             let known = match register.value {
-                Value::General(gpr) => Some(registers[gpr].to_le_bytes().to_vec()),
-                Value::Integer(read) => Some(read(registers).to_le_bytes().to_vec()),
-                Value::Saved(offset, len) => saved.as_ref().map(|area| area[offset..offset + len].to_vec()),
-                Value::TagWord => saved.as_ref().map(|area| tag_word(area).to_le_bytes().to_vec()),
+                RegisterValue::General(gpr) => Some(registers[gpr].to_le_bytes().to_vec()),
+                RegisterValue::Integer(read) => Some(read(registers).to_le_bytes().to_vec()),
+                RegisterValue::Saved(offset, len) => {
+                    saved.as_ref().map(|area| area[offset..offset + len].to_vec())
+                }
+                RegisterValue::TagWord => saved.as_ref().map(|area| tag_word(area).to_le_bytes().to_vec()),
             };
             let byte = |index| known.as_ref().map(|value| value.get(index).copied().unwrap_or(0));
             bytes.extend((0..register.len).map(byte));
         }
-        RegisterFile { pc: registers.pc.0, bytes }
+        GdbRegisters { pc: registers.pc.0, bytes }
     }
 }
 
 impl Register {
-    fn new(name: &str, len: usize, kind: &'static str, value: Value) -> Register {
+    fn new(name: &str, len: usize, kind: &'static str, value: RegisterValue) -> Register {
         Register { name: name.to_owned(), len, kind, value }
     }
 }
@@ -190,7 +192,7 @@ fn series(
 ) -> Vec<Register> {
     let register = |(index, number): (usize, usize)| {
         let name = pattern.replace('#', &number.to_string());
-        Register::new(&name, len, kind, Value::Saved(offset + index * stride, len))
+        Register::new(&name, len, kind, RegisterValue::Saved(offset + index * stride, len))
     };
     numbers.enumerate().map(register).collect()
 }
@@ -199,27 +201,28 @@ fn core() -> Vec<Register> {
     use Gpr::*;
     let general = [Rax, Rbx, Rcx, Rdx, Rsi, Rdi, Rbp, Rsp, R8, R9, R10, R11, R12, R13, R14, R15].map(|gpr| {
         let kind = if matches!(gpr, Rbp | Rsp) { "data_ptr" } else { "int64" };
-        Register::new(&format!("{gpr:?}").to_lowercase(), 8, kind, Value::General(gpr))
+        Register::new(&format!("{gpr:?}").to_lowercase(), 8, kind, RegisterValue::General(gpr))
     });
     let mut registers = Vec::from(general);
     registers.extend([
-        Register::new("rip", 8, "code_ptr", Value::Integer(|r| r.pc.0)),
-        Register::new("eflags", 4, "i386_eflags", Value::Integer(|r| r.flags)),
-        Register::new("cs", 4, "int32", Value::Integer(|_| USER_CS)),
-        Register::new("ss", 4, "int32", Value::Integer(|_| USER_SS)),
+        Register::new("rip", 8, "code_ptr", RegisterValue::Integer(|r| r.pc.0)),
+        Register::new("eflags", 4, "i386_eflags", RegisterValue::Integer(|r| r.flags)),
+        Register::new("cs", 4, "int32", RegisterValue::Integer(|_| USER_CS)),
+        Register::new("ss", 4, "int32", RegisterValue::Integer(|_| USER_SS)),
     ]);
-    registers
-        .extend(["ds", "es", "fs", "gs"].map(|name| Register::new(name, 4, "int32", Value::Integer(|_| 0))));
+    registers.extend(
+        ["ds", "es", "fs", "gs"].map(|name| Register::new(name, 4, "int32", RegisterValue::Integer(|_| 0))),
+    );
     registers.extend(series("st#", 0..8, 10, "i387_ext", ST, 16));
     let control = [
-        ("fctrl", Value::Saved(FCW, 2)),
-        ("fstat", Value::Saved(FSW, 2)),
-        ("ftag", Value::TagWord),
-        ("fiseg", Value::Saved(FIP + 4, 4)),
-        ("fioff", Value::Saved(FIP, 4)),
-        ("foseg", Value::Saved(FDP + 4, 4)),
-        ("fooff", Value::Saved(FDP, 4)),
-        ("fop", Value::Saved(FOP, 2)),
+        ("fctrl", RegisterValue::Saved(FCW, 2)),
+        ("fstat", RegisterValue::Saved(FSW, 2)),
+        ("ftag", RegisterValue::TagWord),
+        ("fiseg", RegisterValue::Saved(FIP + 4, 4)),
+        ("fioff", RegisterValue::Saved(FIP, 4)),
+        ("foseg", RegisterValue::Saved(FDP + 4, 4)),
+        ("fooff", RegisterValue::Saved(FDP, 4)),
+        ("fop", RegisterValue::Saved(FOP, 2)),
     ];
     registers.extend(control.map(|(name, value)| Register::new(name, 4, "int", value)));
     registers

@@ -7,28 +7,20 @@ use gdbstub::target::ext::base::multithread::*;
 use gdbstub::target::ext::base::reverse_exec::*;
 use gdbstub::target::ext::breakpoints::*;
 use raconteur_core::Result;
-use raconteur_core::model::{AddrRange, GuestAddr, Pid};
+use raconteur_core::model::{AddrRange, GuestAddr};
 use raconteur_core::trace::SignalInfo;
 
-use super::moves::{Reason, Request, Skipped};
-use super::target::{Debuggee, find_thread, from_tid, reported_thread, to_tid};
+use super::debuggee::{Debuggee, ResumeAction};
+use super::moves::{MoveRequest, Skipped, StopCause};
+use super::threads::{find_thread, from_tid, reported_thread, to_tid};
 use super::{moves, signals};
-
-/// A [`Request`], with the threads as gdb names them.
-#[derive(Clone, Copy, Default)]
-pub struct Wish {
-    backward: bool,
-    step: bool,
-    thread: Option<Pid>,
-    alone: bool,
-}
 
 impl Debuggee {
     /// Moves, and gives the stop reply. `note` may get a line for gdb's console.
     pub fn make_requested_move(&mut self, note: &mut String) -> Result<StopReply<u64>> {
-        let (wish, stops, progress) = (self.wish, self.stops.clone(), self.interrupt.progress());
+        let (action, stops, progress) = (self.action, self.stops.clone(), self.interrupt.progress());
         self.vanished = None;
-        if let Some(tid) = wish.thread.filter(|_| wish.alone && wish.step)
+        if let Some(tid) = action.thread.filter(|_| action.alone && action.step)
             && self.jobs.call(move |replayer| Ok(find_thread(replayer, tid).is_none()))?
         {
             // A seek took the thread away, and gdb 13 crashes if another answers for it.
@@ -36,14 +28,15 @@ impl Debuggee {
             return Ok(StopReply::SignalWithThread { tid: to_tid(tid), signal: Signal::SIGTRAP });
         }
         let (reason, tick, thread, skipped) = self.jobs.call(move |replayer| {
-            let named = wish.thread.and_then(|tid| find_thread(replayer, tid));
-            let step = wish.step.then(|| named.unwrap_or(replayer.thread()));
-            let request = Request { backward: wish.backward, step, only: named.filter(|_| wish.alone) };
+            let named = action.thread.and_then(|tid| find_thread(replayer, tid));
+            let step = action.step.then(|| named.unwrap_or(replayer.thread()));
+            let request =
+                MoveRequest { backward: action.backward, step, only: named.filter(|_| action.alone) };
             let from = replayer.tick();
             let reason = moves::make(replayer, &stops, request, &progress)?;
             let to = replayer.tick();
             let skipped = request.only.and(step).map(|thread| Skipped { from, to, thread });
-            let unborn = step.filter(|_| wish.backward && matches!(reason, Reason::ThreadEnded));
+            let unborn = step.filter(|_| action.backward && matches!(reason, StopCause::ThreadEnded));
             Ok((reason, to, reported_thread(replayer, unborn.or(request.only)), skipped))
         })?;
         self.stops.skipped = skipped.filter(|skipped| skipped.from.0.abs_diff(tick.0) > 1);
@@ -52,7 +45,7 @@ impl Debuggee {
         let tid = to_tid(thread);
         let signalled = |signal| StopReply::SignalWithThread { tid, signal };
         let mut boundary = |pos| {
-            if !(wish.alone && wish.step) {
+            if !(action.alone && action.step) {
                 return StopReply::ReplayLog { tid: Some(tid), pos };
             }
             // Told of a boundary while it steps over a breakpoint, gdb 13 never resumes again.
@@ -60,19 +53,19 @@ impl Debuggee {
             signalled(Signal::SIGZERO)
         };
         Ok(match reason {
-            Reason::Stepped => signalled(Signal::SIGTRAP),
-            Reason::Breakpoint { hardware: false } => StopReply::SwBreak(tid),
-            Reason::Breakpoint { hardware: true } => StopReply::HwBreak(tid),
-            Reason::Watchpoint(addr, kind) => StopReply::Watch { tid, kind, addr: addr.0 },
-            Reason::Signal(info) => {
+            StopCause::Stepped => signalled(Signal::SIGTRAP),
+            StopCause::Breakpoint { hardware: false } => StopReply::SwBreak(tid),
+            StopCause::Breakpoint { hardware: true } => StopReply::HwBreak(tid),
+            StopCause::Watchpoint(addr, kind) => StopReply::Watch { tid, kind, addr: addr.0 },
+            StopCause::Signal(info) => {
                 self.stops.announced = Some((tick, info));
                 signalled(signals::to_gdb(info.signal))
             }
-            Reason::ThreadEnded if wish.backward => boundary(ReplayLogPosition::Begin),
-            Reason::ThreadEnded => signalled(Signal::SIGZERO),
-            Reason::Beginning => boundary(ReplayLogPosition::Begin),
-            Reason::End => boundary(ReplayLogPosition::End),
-            Reason::Interrupted => {
+            StopCause::ThreadEnded if action.backward => boundary(ReplayLogPosition::Begin),
+            StopCause::ThreadEnded => signalled(Signal::SIGZERO),
+            StopCause::Beginning => boundary(ReplayLogPosition::Begin),
+            StopCause::End => boundary(ReplayLogPosition::End),
+            StopCause::Interrupted => {
                 self.interrupt.clear();
                 signalled(Signal::SIGINT)
             }
@@ -92,10 +85,10 @@ impl Debuggee {
         announced.or(self.stops.fatal_signal.filter(|_| tick == end))
     }
 
-    fn wish_backward(&mut self, step: bool) -> Result<()> {
+    fn resume_backward(&mut self, step: bool) -> Result<()> {
         // These packets name no thread. Unless gdb resumes one alone, it is the one it last read.
         let thread = self.resumed_alone.or(self.inspected);
-        self.wish = Wish { backward: true, step, thread, alone: self.resumed_alone.is_some() };
+        self.action = ResumeAction { backward: true, step, thread, alone: self.resumed_alone.is_some() };
         Ok(())
     }
 }
@@ -107,12 +100,12 @@ impl MultiThreadResume for Debuggee {
     }
 
     fn clear_resume_actions(&mut self) -> Result<()> {
-        self.wish = Wish::default();
+        self.action = ResumeAction::default();
         Ok(())
     }
 
     fn set_resume_action_continue(&mut self, tid: Tid, _: Option<Signal>) -> Result<()> {
-        self.wish.thread.get_or_insert(from_tid(tid));
+        self.action.thread.get_or_insert(from_tid(tid));
         Ok(())
     }
 
@@ -135,27 +128,27 @@ impl MultiThreadResume for Debuggee {
 
 impl MultiThreadSingleStep for Debuggee {
     fn set_resume_action_step(&mut self, tid: Tid, _: Option<Signal>) -> Result<()> {
-        self.wish = Wish { step: true, thread: Some(from_tid(tid)), ..self.wish };
+        self.action = ResumeAction { step: true, thread: Some(from_tid(tid)), ..self.action };
         Ok(())
     }
 }
 
 impl MultiThreadSchedulerLocking for Debuggee {
     fn set_resume_action_scheduler_lock(&mut self) -> Result<()> {
-        self.wish.alone = true;
+        self.action.alone = true;
         Ok(())
     }
 }
 
 impl ReverseStep<Tid> for Debuggee {
     fn reverse_step(&mut self, _: Tid) -> Result<()> {
-        self.wish_backward(true)
+        self.resume_backward(true)
     }
 }
 
 impl ReverseCont<Tid> for Debuggee {
     fn reverse_cont(&mut self) -> Result<()> {
-        self.wish_backward(false)
+        self.resume_backward(false)
     }
 }
 

@@ -16,12 +16,12 @@ use crate::error::Doing;
 /// Serves one gdb after another, until it is dropped.
 pub struct PrivateSocket {
     path: PathBuf,
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<ListenerState>>,
     thread: Option<JoinHandle<()>>,
     _folder: ScratchDir,
 }
 
-enum State {
+enum ListenerState {
     Waiting,
     Serving(UnixStream),
     Closed,
@@ -32,7 +32,7 @@ impl PrivateSocket {
         // A socket's path holds at most 107 bytes, which $TMPDIR alone may exceed.
         let bound = bind_under(&std::env::temp_dir()).or_else(|_| bind_under(Path::new("/tmp")));
         let (folder, path, listener) = bound.doing("make a socket for gdb in the temporary folder")?;
-        let state = Arc::new(Mutex::new(State::Waiting));
+        let state = Arc::new(Mutex::new(ListenerState::Waiting));
         let shared = Arc::clone(&state);
         let accept = move || drop(serve_each(&listener, &server, &shared));
         let thread = thread::Builder::new().name("gdb-server".into()).spawn(accept).doing("serve gdb")?;
@@ -46,7 +46,9 @@ impl PrivateSocket {
 
 impl Drop for PrivateSocket {
     fn drop(&mut self) {
-        if let State::Serving(connection) = std::mem::replace(&mut *lock(&self.state), State::Closed) {
+        if let ListenerState::Serving(connection) =
+            std::mem::replace(&mut *lock(&self.state), ListenerState::Closed)
+        {
             let _ = connection.shutdown(Shutdown::Both);
         }
         // Connecting wakes the thread. If the socket was removed it cannot be woken, nor waited for.
@@ -63,12 +65,12 @@ fn bind_under(parent: &Path) -> io::Result<(ScratchDir, PathBuf, UnixListener)> 
     Ok((folder, path, listener))
 }
 
-fn serve_each(listener: &UnixListener, server: &GdbServer, state: &Mutex<State>) -> io::Result<()> {
+fn serve_each(listener: &UnixListener, server: &GdbServer, state: &Mutex<ListenerState>) -> io::Result<()> {
     loop {
         let (connection, _) = listener.accept()?;
         match &mut *lock(state) {
-            State::Closed => return Ok(()),
-            open => *open = State::Serving(connection.try_clone()?),
+            ListenerState::Closed => return Ok(()),
+            open => *open = ListenerState::Serving(connection.try_clone()?),
         }
         // A failure closes the connection, and gdb's client reports that.
         let _ = server.serve(connection.try_clone()?, &connection);
@@ -76,6 +78,6 @@ fn serve_each(listener: &UnixListener, server: &GdbServer, state: &Mutex<State>)
     }
 }
 
-fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
+fn lock(state: &Mutex<ListenerState>) -> MutexGuard<'_, ListenerState> {
     state.lock().unwrap_or_else(PoisonError::into_inner)
 }

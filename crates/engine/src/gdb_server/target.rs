@@ -9,63 +9,18 @@ use gdbstub::target::ext::extended_mode::*;
 use gdbstub::target::ext::target_description_xml_override::*;
 use gdbstub::target::ext::{auxv, breakpoints, exec_file, host_io, libraries, monitor_cmd};
 use gdbstub::target::{Target, TargetError, TargetResult};
-use raconteur_core::model::{GuestAddr, Pid, Progress, ThreadId, Tick};
+use raconteur_core::model::{GuestAddr, Progress, Tick};
 use raconteur_core::timeline::Timeline;
-use raconteur_core::trace::{Ending, Trace};
 use raconteur_core::{Error, Result};
 
-use super::GdbServer;
-use super::files::OpenFiles;
-use super::modules::Modules;
-use super::moves::Stops;
-use super::registers::{Layout, RegisterFile, X86_64};
-use super::resume::Wish;
-use super::wire::{Interrupt, copy_part};
-use crate::worker::Jobs;
+use super::debuggee::Debuggee;
+use super::registers::{GdbRegisters, X86_64};
+use super::threads::{find_thread, from_tid, to_tid};
+use super::wire::copy_part;
 
 const READ_ONLY: TargetError<Error> = TargetError::Errno(libc::EROFS as u8);
 
-/// The state of one conversation with gdb.
-pub struct Debuggee {
-    pub trace: Trace,
-    pub pid: Pid,
-    pub jobs: Jobs,
-    pub interrupt: Interrupt,
-    pub modules: Modules,
-    pub files: OpenFiles,
-    pub stops: Stops,
-    /// The move that gdb has asked for.
-    pub wish: Wish,
-    /// The thread that gdb last read, or was last told of.
-    pub inspected: Option<Pid>,
-    /// The thread of the last `Hc` packet, if that named one.
-    pub resumed_alone: Option<Pid>,
-    /// A thread that is gone, but for which the current one must answer until the next move.
-    pub vanished: Option<Pid>,
-    pub layout: Layout,
-}
-
 impl Debuggee {
-    pub fn new(server: &GdbServer, interrupt: Interrupt) -> Result<Debuggee> {
-        let GdbServer { trace, stream, jobs } = server;
-        let stream = trace.stream(*stream)?;
-        let fatal_signal = if let Ending::Killed(info) = stream.ending { Some(info) } else { None };
-        Ok(Debuggee {
-            trace: trace.clone(),
-            pid: stream.header.pid,
-            jobs: jobs.clone(),
-            interrupt,
-            modules: Modules::new(trace.clone(), stream.header.executable, jobs.clone()),
-            files: OpenFiles::default(),
-            stops: Stops { fatal_signal, ..Stops::default() },
-            wish: Wish::default(),
-            inspected: None,
-            resumed_alone: None,
-            vanished: None,
-            layout: Layout::new(trace.cpu().xcr0),
-        })
-    }
-
     /// A job whose failure is an error of that one packet.
     fn ask<T: Send + 'static>(
         &self,
@@ -78,24 +33,6 @@ impl Debuggee {
         self.stops.announced = None;
         self.jobs.call(|replayer| replayer.seek(Tick::ZERO, &Progress::default()))
     }
-}
-
-pub fn to_tid(pid: Pid) -> Tid {
-    Tid::new(pid.0 as usize).unwrap_or(Tid::MIN)
-}
-
-pub fn from_tid(tid: Tid) -> Pid {
-    Pid(tid.get() as i32)
-}
-
-pub fn find_thread(replayer: &dyn Timeline, tid: Pid) -> Option<ThreadId> {
-    replayer.threads().into_iter().find(|&(_, its)| its == tid).map(|(thread, _)| thread)
-}
-
-/// The kernel's id of `preferred`, or else of the current thread, or else of any.
-pub fn reported_thread(replayer: &dyn Timeline, preferred: Option<ThreadId>) -> Pid {
-    let (wanted, threads) = (preferred.unwrap_or(replayer.thread()), replayer.threads());
-    threads.iter().find(|&&(thread, _)| thread == wanted).or(threads.first()).map_or(Pid(1), |&(_, tid)| tid)
 }
 
 impl Target for Debuggee {
@@ -154,7 +91,7 @@ impl Target for Debuggee {
 }
 
 impl MultiThreadBase for Debuggee {
-    fn read_registers(&mut self, file: &mut RegisterFile, tid: Tid) -> TargetResult<(), Self> {
+    fn read_registers(&mut self, file: &mut GdbRegisters, tid: Tid) -> TargetResult<(), Self> {
         let has_vanished = self.vanished == Some(from_tid(tid));
         let state = self.ask(move |replayer| {
             let stand_in = has_vanished.then(|| replayer.thread());
@@ -166,7 +103,7 @@ impl MultiThreadBase for Debuggee {
         Ok(())
     }
 
-    fn write_registers(&mut self, _: &RegisterFile, _: Tid) -> TargetResult<(), Self> {
+    fn write_registers(&mut self, _: &GdbRegisters, _: Tid) -> TargetResult<(), Self> {
         Err(READ_ONLY)
     }
 

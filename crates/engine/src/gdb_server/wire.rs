@@ -6,7 +6,8 @@ use std::thread;
 
 use raconteur_core::model::Progress;
 
-use super::PACKET_SIZE;
+/// gdb reads whole libraries through the connection, in packets of up to this size.
+pub const PACKET_SIZE: usize = 1 << 17;
 
 const CTRL_C: u8 = 3;
 /// `#` and two hex digits.

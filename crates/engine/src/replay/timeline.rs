@@ -5,7 +5,9 @@ use std::ops::{ControlFlow, Range};
 
 use raconteur_core::Result;
 use raconteur_core::model::{GuestAddr, Pid, Progress, Registers, ThreadId, Tick};
-use raconteur_core::timeline::{Allowance, Context, Frame, Hit, Observer, Probes, StackTable, Timeline};
+use raconteur_core::timeline::{
+    Allowance, Checkpointing, Context, Frame, Hit, Observer, Probes, StackTable, Timeline,
+};
 use raconteur_core::trace::AddressMap;
 
 use super::Replayer;
@@ -14,6 +16,10 @@ use crate::error::Doing;
 use crate::probes::Scan;
 
 impl Timeline for Replayer {
+    fn name(&self) -> &'static str {
+        "builtin"
+    }
+
     fn tick(&self) -> Tick {
         self.cursor.tick()
     }
@@ -117,9 +123,8 @@ impl Timeline for Replayer {
         Ok(None)
     }
 
-    fn allow(&mut self, allowance: Allowance) {
-        self.checkpoints.budget = allowance.memory;
-        self.jobs = allowance.jobs.map_or(self.jobs, NonZeroUsize::get);
+    fn checkpointing(&mut self) -> Option<&mut dyn Checkpointing> {
+        Some(self)
     }
 
     fn search(
@@ -140,5 +145,12 @@ impl Timeline for Replayer {
             self.scan(piece, probes, &mut note, progress)?;
         }
         Ok(())
+    }
+}
+
+impl Checkpointing for Replayer {
+    fn allow(&mut self, allowance: Allowance) {
+        self.checkpoints.budget = allowance.memory;
+        self.jobs = allowance.jobs.map_or(self.jobs, NonZeroUsize::get);
     }
 }

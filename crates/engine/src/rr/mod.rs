@@ -28,13 +28,14 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use raconteur_core::model::{GuestAddr, Pid, Progress, Registers, ThreadId, Tick};
-use raconteur_core::timeline::{Allocating, Frame, Observer, Probes, StackTable, Timeline};
+use raconteur_core::timeline::{
+    Allocating, AllocationSearch, Frame, Observer, Probes, SparseTicks, StackTable, Timeline, UnwoundStacks,
+};
 use raconteur_core::trace::{AddressMap, History, StreamId, ThreadLife, Trace};
 
 use super::error::{EngineError, Result};
 pub use index::{holds_trace, write_index};
 use link::Connect;
-pub use loops::{STEPS_BEFORE_LEAP, hidden_by_gap};
 pub use outputs::verify;
 pub use record::{Recorded, record, try_out};
 use spans::{SLOT, Spans};
@@ -96,6 +97,10 @@ impl RrReplay {
 }
 
 impl Timeline for RrReplay {
+    fn name(&self) -> &'static str {
+        "rr"
+    }
+
     fn tick(&self) -> Tick {
         self.cursor
     }
@@ -214,14 +219,44 @@ impl Timeline for RrReplay {
         Ok(self.walker(progress).map_at(tick.0 / SLOT))
     }
 
+    fn sparse_ticks(&mut self) -> Option<&mut dyn SparseTicks> {
+        Some(self)
+    }
+
+    fn unwound_stacks(&mut self) -> Option<&mut dyn UnwoundStacks> {
+        Some(self)
+    }
+
+    fn allocation_search(&mut self) -> Option<&mut dyn AllocationSearch> {
+        Some(self)
+    }
+}
+
+impl SparseTicks for RrReplay {
     fn settle(&mut self, tick: Tick, progress: &Progress) -> raconteur_core::Result<Tick> {
         Ok(self.walker(progress).state(tick)?.0)
     }
 
+    fn steps_before_gap(&self) -> u64 {
+        loops::STEPS_BEFORE_LEAP as u64
+    }
+
+    fn hidden_by_gap(&self, tick: Tick) -> raconteur_core::Error {
+        loops::hidden_by_gap(tick).into()
+    }
+}
+
+impl UnwoundStacks for RrReplay {
     fn undated_frames_at(&mut self, tick: Tick, progress: &Progress) -> raconteur_core::Result<Vec<Frame>> {
         Ok(self.walker(progress).frames(tick)?)
     }
 
+    fn date(&mut self, frame: &Frame, progress: &Progress) -> raconteur_core::Result<Tick> {
+        Ok(self.walker(progress).date(frame)?)
+    }
+}
+
+impl AllocationSearch for RrReplay {
     fn calls_about(
         &mut self,
         allocators: &Allocating<'_>,
@@ -229,9 +264,5 @@ impl Timeline for RrReplay {
         progress: &Progress,
     ) -> raconteur_core::Result<Vec<Range<Tick>>> {
         Ok(self.walker(progress).calls_about(allocators, addresses)?)
-    }
-
-    fn date(&mut self, frame: &Frame, progress: &Progress) -> raconteur_core::Result<Tick> {
-        Ok(self.walker(progress).date(frame)?)
     }
 }

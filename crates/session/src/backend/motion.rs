@@ -2,30 +2,13 @@
 
 use std::ops::Range;
 
-use raconteur_core::model::{GuestAddr, Site, Tick};
+use raconteur_core::model::{GuestAddr, Moment, Site, Tick};
+use raconteur_core::timeline::Predicate;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Moment, Pinned, Predicate};
+use super::Pinned;
 use crate::gdb::UserText;
-
-/// Which way time goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
-    /// Toward the end.
-    Forward,
-    /// Toward the start.
-    Backward,
-}
-
-impl Direction {
-    pub fn reversed(self) -> Direction {
-        match self {
-            Direction::Forward => Direction::Backward,
-            Direction::Backward => Direction::Forward,
-        }
-    }
-}
 
 /// How far a move goes, unless a breakpoint or an end of the recording comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,7 +48,7 @@ pub struct Stopper {
     pub trigger: Trigger,
     pub condition: Option<UserText>,
     /// For a watchpoint on writes, the condition, if it may depend on the watched memory alone.
-    pub sieve: Option<Predicate>,
+    pub predicate: Option<Predicate>,
 }
 
 #[derive(Clone, Debug)]

@@ -3,13 +3,13 @@
 use std::fmt::{self, Display};
 use std::path::Path;
 
-use raconteur_core::model::{AddrRange, Chunk, GuestAddr, Site, Tick};
+use raconteur_core::model::{AddrRange, Chunk, GuestAddr, Moment, Site, Tick};
 use raconteur_core::prose::counted;
 use raconteur_core::symbols::{Symbol, SymbolKind};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Answer, Moment, Result, Session, SessionError};
+use super::{Answer, Result, Session, SessionError};
 use crate::backend::Region;
 
 /// The address space.

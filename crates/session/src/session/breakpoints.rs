@@ -1,100 +1,14 @@
 //! Breakpoints and watchpoints. They stop every move, in both directions.
 
 use std::collections::BTreeSet;
-use std::fmt::{self, Display};
+use std::fmt;
 
-use raconteur_core::model::{AddrRange, GuestAddr, StackFrame, innermost_user_frame};
+use raconteur_core::model::{GuestAddr, StackFrame, innermost_user_frame};
 use raconteur_core::prose::counted;
-use schemars::JsonSchema;
-use serde::Serialize;
 
-use super::{Access, Answer, Result, Session, SessionError, Viewpoint};
-use crate::backend::{CodePoint, Pinned, Predicate, Stopper, StopperHits, Trigger};
+use super::{Access, Breakpoint, Breakpoints, Result, Session, SessionError, Viewpoint};
+use crate::backend::{CodePoint, Pinned, StopperHits, Trigger};
 use crate::gdb::UserText;
-
-/// A breakpoint, or with `access` a watchpoint.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Breakpoint {
-    /// Its number, from 1.
-    pub id: u32,
-    /// The location or the watched expression, as it was given.
-    pub what: String,
-    /// It stops only where this is true.
-    pub condition: Option<String>,
-    /// A breakpoint's instructions.
-    pub places: Vec<StackFrame>,
-    /// What a watchpoint stops for.
-    pub access: Option<Access>,
-    /// The memory that it watches.
-    pub memory: Option<AddrRange>,
-}
-
-/// Some breakpoints and watchpoints.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Breakpoints {
-    /// In order of creation.
-    pub breakpoints: Vec<Breakpoint>,
-}
-
-#[derive(Default)]
-pub(super) struct BreakpointList {
-    entries: Vec<(Breakpoint, Stopper)>,
-    made: u32,
-}
-
-impl BreakpointList {
-    pub fn stoppers(&self) -> Vec<Stopper> {
-        self.entries.iter().map(|(_, stopper)| stopper.clone()).collect()
-    }
-
-    pub fn clear(&mut self) {
-        self.entries.clear();
-    }
-
-    fn add(
-        &mut self,
-        mut shown: Breakpoint,
-        trigger: Trigger,
-        condition: Option<UserText>,
-        sieve: Option<Predicate>,
-    ) -> Breakpoint {
-        self.made += 1;
-        shown.id = self.made;
-        self.entries.push((shown.clone(), Stopper { id: shown.id, trigger, condition, sieve }));
-        shown
-    }
-}
-
-impl Breakpoint {
-    fn new(what: &str, condition: Option<&str>) -> Breakpoint {
-        let condition = condition.map(str::to_owned);
-        Breakpoint { id: 0, what: what.to_owned(), condition, places: Vec::new(), access: None, memory: None }
-    }
-
-    fn describe(&self) -> String {
-        let Breakpoint { id, what, .. } = self;
-        let condition =
-            self.condition.as_ref().map_or_else(String::new, |condition| format!(" if {condition}"));
-        match (self.memory, self.access, &self.places[..]) {
-            (Some(memory), Some(access), _) => {
-                let access = match access {
-                    Access::Write => "writes to",
-                    Access::Read => "reads of",
-                    Access::Access => "reads and writes of",
-                };
-                let bytes = counted(memory.len() as usize, "byte");
-                format!("watchpoint {id} on {access} {what} ({bytes} at {}){condition}", memory.start)
-            }
-            (_, _, [only]) if only.site.as_str() == what => format!("breakpoint {id} at {what}{condition}"),
-            (_, _, [only]) => format!("breakpoint {id} at {what} ({}){condition}", only.site),
-            (_, _, places) => {
-                format!("breakpoint {id} at {what} ({}){condition}", counted(places.len(), "place"))
-            }
-        }
-    }
-}
 
 impl Session {
     /// Sets a breakpoint at `FILE:LINE`, `LINE`, `FUNCTION`, `*ADDRESS` or `MODULE+0xOFFSET`.
@@ -120,7 +34,7 @@ impl Session {
         let object = self.pin(expression, from).await?;
         let rewritten = condition.map(|text| replace_operand(text, expression.trim(), object.alias.as_str()));
         let checked = rewritten.as_deref().map(UserText::new).transpose()?;
-        let mut sieve = None;
+        let mut predicate = None;
         if let Some((checked, condition)) = checked.as_ref().zip(condition) {
             let scope = self.scope(from).await?;
             let inspector = self.backend.inspector(scope.tick, &self.progress).await?;
@@ -130,7 +44,7 @@ impl Session {
                 let by_address = format!("({{{type_name}}} {})", object.range.start);
                 if let Ok(fixed) = UserText::new(&replace_operand(condition, expression.trim(), &by_address))
                 {
-                    sieve = inspector.compile_for_any_frame(&fixed).await?;
+                    predicate = inspector.compile_for_any_frame(&fixed).await?;
                 }
             }
         }
@@ -139,7 +53,7 @@ impl Session {
             memory: Some(object.range),
             ..Breakpoint::new(expression, condition)
         };
-        let added = self.breakpoints.add(shown, Trigger::Data(object, access), checked, sieve);
+        let added = self.breakpoints.add(shown, Trigger::Data(object, access), checked, predicate);
         Ok(self.tell(added))
     }
 
@@ -267,30 +181,6 @@ fn replace_operand(text: &str, operand: &str, replacement: &str) -> String {
         }
     }
     replaced + &text[copied..]
-}
-
-impl Answer for Breakpoint {
-    fn sentence(&self) -> String {
-        format!("Set {}.", self.describe())
-    }
-}
-
-impl Display for Breakpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}", self.describe())
-    }
-}
-
-impl Answer for Breakpoints {
-    fn sentence(&self) -> String {
-        format!("Listed {}.", counted(self.breakpoints.len(), "breakpoint"))
-    }
-}
-
-impl Display for Breakpoints {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.breakpoints.iter().try_for_each(|breakpoint| breakpoint.fmt(f))
-    }
 }
 
 #[cfg(test)]

@@ -1,17 +1,19 @@
 //! The calls that the process made.
 
 use std::fmt::{self, Display};
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 
-use raconteur_core::model::{GuestAddr, Site, ThreadId, Tick};
+use raconteur_analysis::Run;
+use raconteur_core::model::{Direction, GuestAddr, Moment, Site, ThreadId, Tick};
 use raconteur_core::prose::counted;
 use raconteur_core::symbols::{Symbol, SymbolKind, Symbols};
 use raconteur_core::timeline::{Context, FunctionProbe, Hit, Probes};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::narration::brief;
+use super::answer::brief;
 use super::{Answer, Result, Session, SessionError};
+use crate::backend::stepping::after_prologue;
 
 const MAX_PAGE: usize = 1000;
 const ARGUMENT_REGISTERS: [&str; 6] = ["rdi", "rsi", "rdx", "rcx", "r8", "r9"];
@@ -87,15 +89,15 @@ impl Session {
         }
         let entries = self.entries_of(function).await?;
         let functions = entries.iter().copied().map(FunctionProbe::at).collect();
-        let (symbols, calls) =
-            (replay.symbols().clone(), Calls { function: function.to_owned(), total: 0, items: Vec::new() });
-        let observer = move |calls: &mut Calls, hit: Hit<'_>, context: &mut Context<'_>| {
-            calls.observe(hit, context, &page, &symbols);
-            ControlFlow::Continue(())
+        let mut calls = Calls { function: function.to_owned(), total: 0, items: Vec::new() };
+        let list = move |mut run: Run<'_>| {
+            let (symbols, probes) = (run.symbols, Probes { functions, ..Probes::default() });
+            run.each(Tick::ZERO..run.end(), &probes, |hit, context| {
+                calls.observe(hit, context, &page, symbols)
+            })?;
+            Ok(calls)
         };
-        let probes = Probes { functions, ..Probes::default() };
-        let mut calls =
-            replay.scan(Tick::ZERO..replay.end(), probes, &self.progress, calls, observer).await?;
+        let mut calls = replay.look_back(&self.progress, list).await?;
         for call in &mut calls.items {
             self.add_types(call).await?;
         }
@@ -104,33 +106,12 @@ impl Session {
 
     /// The selected thread's last `count` calls before the position that the user's code made or took.
     pub async fn recent_calls(&mut self, count: usize) -> Result<RecentCalls> {
-        let (replay, thread) = (self.replay("`recent_calls`")?, self.position.thread);
+        let replay = self.replay("`recent_calls`")?;
         if count > MAX_PAGE {
             return Err(SessionError::invalid("at most 1000 calls are listed at once; ask for fewer"));
         }
-        let symbols = replay.symbols().clone();
-        let pick = move |hit: Hit<'_>, context: &mut Context<'_>| {
-            let (Hit::Call { pc, target }, tick) = (hit, context.tick) else { return None };
-            let is_users =
-                context.thread == thread && (symbols.is_user(pc, tick) || symbols.is_user(target, tick));
-            is_users.then_some((tick, target))
-        };
-        let probes = Probes { calls: true, ..Probes::default() };
-        let mut calls = Vec::new();
-        for (tick, target) in replay
-            .latest(Tick::ZERO..self.position.tick, probes, count, &self.progress, pick)
-            .await?
-            .into_iter()
-            .rev()
-        {
-            let named = replay.symbols().symbol_at(target, tick).map(|symbol| symbol.name);
-            let function =
-                named.or_else(|| Some(replay.symbols().frames(target, tick).pop()?.site.to_string()));
-            let caller = replay.site_frame(tick, &self.progress).await?.1.site;
-            calls.push(RecentCall { tick, function: function.unwrap_or_default(), caller });
-        }
-        calls.reverse();
-        Ok(RecentCalls { calls })
+        let now = self.position.moment();
+        replay.look_back(&self.progress, move |mut run| calls_before(&mut run, now, count)).await
     }
 
     /// What the run chose for a function that has a version for each processor, such as `strlen`.
@@ -146,7 +127,8 @@ impl Session {
             _ => None,
         };
         let (count, probes) = (functions.len(), Probes { functions, ..Probes::default() });
-        replay.earliest(Tick::ZERO..replay.end(), probes, count, &self.progress, pick).await
+        let whole = (Tick::ZERO..replay.end(), Direction::Forward);
+        replay.look_back(&self.progress, move |mut run| run.find(whole, &probes, count, pick)).await
     }
 
     async fn entries_of(&self, function: &str) -> Result<Vec<GuestAddr>> {
@@ -175,8 +157,10 @@ impl Session {
         if !replay.symbols().is_user(entry, entered) || replay.symbols().line_at(entry, entered).is_none() {
             return Ok(());
         }
-        let at = replay.moment(replay.after_prologue(entered, &self.progress).await?);
-        let pc = replay.registers_at(at, &self.progress).await?.pc;
+        let at = replay.moment(
+            replay.look_back(&self.progress, move |mut run| after_prologue(&mut run, entered)).await?,
+        );
+        let pc = self.backend.registers(at, &self.progress).await?.pc;
         let scope =
             self.backend.scope(at, replay.symbols().frames(pc, at.tick).len() - 1, &self.progress).await?;
         let variables = self.backend.inspector(scope.tick, &self.progress).await?.variables(scope).await?;
@@ -188,6 +172,32 @@ impl Session {
         }
         Ok(())
     }
+}
+
+fn calls_before(run: &mut Run<'_>, now: Moment, count: usize) -> Result<RecentCalls> {
+    let symbols = run.symbols;
+    let pick = |hit: Hit<'_>, context: &mut Context<'_>| {
+        let (Hit::Call { pc, target }, tick) = (hit, context.tick) else { return None };
+        let is_users =
+            context.thread == now.thread && (symbols.is_user(pc, tick) || symbols.is_user(target, tick));
+        is_users.then_some((tick, target))
+    };
+    let probes = Probes { calls: true, ..Probes::default() };
+    let mut calls = Vec::new();
+    // Oldest first, so that the replay only runs forward.
+    for (tick, target) in
+        run.find((Tick::ZERO..now.tick, Direction::Backward), &probes, count, pick)?.into_iter().rev()
+    {
+        let named = symbols.symbol_at(target, tick).map(|symbol| symbol.name);
+        let function = named.or_else(|| Some(symbols.frames(target, tick).pop()?.site.to_string()));
+        calls.push(RecentCall {
+            tick,
+            function: function.unwrap_or_default(),
+            caller: run.site_frame(tick)?.1.site,
+        });
+    }
+    calls.reverse();
+    Ok(RecentCalls { calls })
 }
 
 impl Calls {

@@ -7,7 +7,7 @@ use raconteur_core::model::{AddrRange, GuestAddr, Site, StackFrame, Tick};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::position::place;
+use super::state::place;
 use super::{Answer, Disassembly, Memory, RegisterValues, Result, Session, Stack};
 
 const TOP_FRAMES: usize = 16;

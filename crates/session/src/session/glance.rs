@@ -11,7 +11,7 @@ impl Session {
     /// stack and source files: the frames' numbers may yet change.
     pub async fn glance_at(trace: Trace, options: SessionOptions, progress: Progress) -> Result<Session> {
         let stream = options.stream_in(&trace)?;
-        let backend = options.builtin(trace, stream)?.at_a_glance();
+        let backend = options.replay_backend(trace, stream)?.at_a_glance();
         Session::on_backend(Box::new(backend), options, progress).await
     }
 
@@ -21,8 +21,7 @@ impl Session {
         if was_glancing {
             // The replay is there now, and a position with a stale frame must not be left behind.
             let at = self.position.moment();
-            self.position =
-                super::position::locate(&mut *self.backend, at, None, &Progress::default()).await?;
+            self.position = super::state::locate(&mut *self.backend, at, None, &Progress::default()).await?;
         }
         Ok(was_glancing)
     }

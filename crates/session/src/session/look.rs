@@ -8,8 +8,8 @@ use raconteur_core::prose::counted;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::narration::brief;
-use super::position::place;
+use super::answer::brief;
+use super::state::place;
 use super::{Answer, Children, Result, Session, SessionError, Value, ValuePath, Viewpoint};
 use crate::backend::Scope;
 use crate::gdb::UserText;

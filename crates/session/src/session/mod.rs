@@ -6,6 +6,7 @@
 
 mod addresses;
 mod allocators;
+mod answer;
 mod breakpoints;
 mod calls;
 mod change;
@@ -22,18 +23,19 @@ mod moves;
 mod narration;
 mod opening;
 pub mod operations;
+mod options;
 mod origin;
 mod output;
-mod position;
 mod processes;
 mod returned;
 mod seek;
+mod selection;
 mod sharing;
 mod source;
+mod state;
 mod twin;
 mod writes;
 
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -42,102 +44,40 @@ pub use raconteur_analysis::heap::{AllocatorRole, AllocatorSpec, BadAllocatorSpe
 pub use raconteur_analysis::slice::{InputSource, OriginStep};
 pub use raconteur_core::Result;
 use raconteur_core::model::{AnalysisReport, NarrationLine, Pid, Progress};
-use raconteur_core::symbols::{LibraryCode, Symbols};
-use raconteur_core::timeline::Allowance;
-use raconteur_core::trace::{StreamId, Trace};
-use raconteur_engine::replay::default_budget;
+pub use raconteur_core::model::{Direction, Moment};
+use raconteur_core::symbols::Symbols;
+use raconteur_core::trace::Trace;
 
 use crate::SessionError;
 pub use crate::backend::{
-    Access, Availability, Capabilities, Children, Direction, Moment, Motion, Replay, StopReason, StopperHits,
-    Value, ValuePath,
+    Access, Availability, Capabilities, Children, Motion, Replay, StopReason, StopperHits, Value, ValuePath,
 };
-use crate::backend::{Backend, Builtin, Files, Present};
+use crate::backend::{Backend, GdbTarget};
 pub use addresses::{
     AddressClass, AddressKind, ChunkState, MappedRange, Mappings, SymbolMatch, SymbolMatches,
 };
 pub use allocators::AllocatorSuggestions;
-pub use breakpoints::{Breakpoint, Breakpoints};
+pub use answer::Answer;
 pub use calls::{Argument, Call, Calls, RecentCall, RecentCalls};
-pub use claims::{Check, CheckedClaim, ClaimList, Truth, Verification, claims_in};
+pub use claims::{CheckedClaim, ClaimList, Verification, claims_in};
 pub use crash::CrashContext;
 pub use disassembly::{Disassembly, Instruction};
 pub use heap_history::HeapHistory;
 pub use look::{Locals, NumberedFrame, RegisterValues, Stack};
-pub use marks::{Mark, Marks};
 pub use memory::{Matches, Memory};
 pub use moves::Stop;
-pub use narration::{Answer, Narration};
+pub use narration::Narration;
 pub use operations::{Operation, Outcome};
+pub use options::SessionOptions;
 pub use origin::Origin;
 pub use output::{OutputLine, OutputLines};
-pub use position::{Position, Viewpoint};
 pub use processes::{Process, Processes, Thread, Threads};
 pub use seek::SeekTarget;
 pub use sharing::Place;
 pub use source::{SourceExcerpt, SourceFile, SourceLine};
+pub use state::{Breakpoint, Breakpoints, Check, Mark, Marks, Position, Truth, Viewpoint};
+use state::{BreakpointList, MarkBook, Visited, locate};
 pub use writes::{WriteEvent, Writes};
-
-/// How to open a session.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct SessionOptions {
-    /// The process of a trace to open, if not the one that crashed.
-    pub pid: Option<Pid>,
-    /// Globs of source files and modules that are not the user's code.
-    pub library_code: Vec<String>,
-    /// Allocators to follow besides the presets.
-    pub allocators: Vec<AllocatorSpec>,
-    /// Folders that have moved since the build: where they were, and where they are.
-    pub source_map: Vec<(PathBuf, PathBuf)>,
-    /// More folders in which to look for separate debug files.
-    pub debug_dirs: Vec<PathBuf>,
-    /// The program of a core file or a live target, if it is not where it was.
-    pub executable: Option<PathBuf>,
-    /// A folder with the files of the machine that a core file or a live target is from.
-    pub sysroot: Option<PathBuf>,
-    /// The bytes that a replay's checkpoints may take, if not a quarter of the available memory.
-    pub checkpoint_memory: Option<u64>,
-    /// How many cores a search of the run may use, if not all.
-    pub jobs: Option<NonZeroUsize>,
-    /// Whether a report follows pointers over all of a long run, however long that takes.
-    pub check_whole_run: bool,
-}
-
-impl SessionOptions {
-    /// For each of so many sessions that work side by side: one core, and its share of the memory.
-    pub fn one_of(&self, sessions: usize) -> SessionOptions {
-        let memory = self.allowance().divided_by(sessions.max(1) as u64).memory;
-        SessionOptions { checkpoint_memory: Some(memory), jobs: Some(NonZeroUsize::MIN), ..self.clone() }
-    }
-
-    fn stream_in(&self, trace: &Trace) -> Result<StreamId> {
-        Ok(self.pid.map_or(Ok(trace.default_stream()), |pid| trace.stream_of(pid))?)
-    }
-
-    fn builtin(&self, trace: Trace, stream: StreamId) -> Result<Builtin> {
-        let replay = Replay::with_debug_dirs(trace, stream, &self.library_code()?, &self.debug_dirs)?;
-        replay.allow(self.allowance());
-        Builtin::new(replay)
-    }
-
-    fn allowance(&self) -> Allowance {
-        Allowance { memory: self.checkpoint_memory.unwrap_or_else(default_budget), jobs: self.jobs }
-    }
-
-    fn files(&self) -> Result<Files> {
-        Ok(Files {
-            executable: self.executable.clone(),
-            sysroot: self.sysroot.clone(),
-            library_code: self.library_code()?,
-            debug_dirs: self.debug_dirs.clone(),
-        })
-    }
-
-    fn library_code(&self) -> Result<LibraryCode> {
-        LibraryCode::with_globs(&self.library_code).map_err(|error| SessionError::Invalid(error.to_string()))
-    }
-}
 
 /// A target being debugged. An operation that fails or is cancelled leaves the position as it was.
 ///
@@ -149,9 +89,9 @@ pub struct Session {
     position: Position,
     /// The last position whose frame was asked for, and not just the default.
     chosen_frame: Option<Position>,
-    trail: seek::Trail,
-    breakpoints: breakpoints::BreakpointList,
-    marks: marks::MarkBook,
+    visited: Visited,
+    breakpoints: BreakpointList,
+    marks: MarkBook,
     narration: Vec<NarrationLine>,
     heap: Option<Arc<HeapLog>>,
     pub(crate) core_path: Option<PathBuf>,
@@ -168,26 +108,26 @@ impl Session {
     /// The same for a trace that is open already. It needs no gdb.
     pub async fn on_trace(trace: Trace, options: SessionOptions, progress: Progress) -> Result<Session> {
         let stream = options.stream_in(&trace)?;
-        let backend = options.builtin(trace, stream)?;
+        let backend = options.replay_backend(trace, stream)?;
         Session::on_backend(Box::new(backend), options, progress).await
     }
 
     /// Opens a core file, at the thread that was struck.
     pub async fn open_core(core: impl AsRef<Path>, options: SessionOptions) -> Result<Session> {
-        let backend = Present::open_core(core.as_ref(), options.files()?).await?;
+        let backend = GdbTarget::open_core(core.as_ref(), options.files()?).await?;
         let session = Session::on_backend(Box::new(backend), options, Progress::default()).await?;
         Ok(Session { core_path: core.as_ref().canonicalize().ok(), ..session })
     }
 
     /// Stops a running process, until [`Session::close`].
     pub async fn attach(pid: Pid, options: SessionOptions) -> Result<Session> {
-        let backend = Present::attach(pid, options.files()?).await?;
+        let backend = GdbTarget::attach(pid, options.files()?).await?;
         Session::on_backend(Box::new(backend), options, Progress::default()).await
     }
 
     /// Connects to gdbserver or another remote stub at `HOST:PORT`, until [`Session::close`].
     pub async fn connect(address: &str, options: SessionOptions) -> Result<Session> {
-        let backend = Present::connect_remote(address, options.files()?).await?;
+        let backend = GdbTarget::connect_remote(address, options.files()?).await?;
         Session::on_backend(Box::new(backend), options, Progress::default()).await
     }
 
@@ -197,7 +137,7 @@ impl Session {
         progress: Progress,
     ) -> Result<Session> {
         let at = opening::opening(&mut *backend, &progress).await?;
-        let position = position::locate(&mut *backend, at, None, &progress).await?;
+        let position = locate(&mut *backend, at, None, &progress).await?;
         Ok(Session::at(backend, options, progress, position))
     }
 
@@ -208,14 +148,14 @@ impl Session {
         position: Position,
     ) -> Session {
         Session {
-            marks: marks::MarkBook::of(backend.replay().map(Replay::trace)),
+            marks: MarkBook::of(backend.replay().map(Replay::trace)),
             backend,
             options,
             progress,
             position,
             chosen_frame: None,
-            trail: seek::Trail::default(),
-            breakpoints: breakpoints::BreakpointList::default(),
+            visited: Visited::default(),
+            breakpoints: BreakpointList::default(),
             narration: Vec::new(),
             heap: None,
             core_path: None,

@@ -2,12 +2,13 @@
 
 use std::fmt::{self, Display};
 
+use raconteur_core::model::Direction;
 use raconteur_core::symbols::without_template_arguments;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::narration::brief;
-use super::{Answer, Direction, Motion, Position, Result, Session, SessionError, StopReason};
+use super::answer::brief;
+use super::{Answer, Motion, Position, Result, Session, SessionError, StopReason};
 use crate::backend::{Arrival, Stopper, Trigger};
 
 const MAX_COUNT: u32 = 1_000_000;
@@ -63,7 +64,7 @@ impl Session {
         let points = self.resolve(location, None).await?;
         let trigger = Trigger::Code(points.clone());
         let mut stoppers = self.breakpoints.stoppers();
-        stoppers.insert(0, Stopper { id: UNTIL, trigger, condition: None, sieve: None });
+        stoppers.insert(0, Stopper { id: UNTIL, trigger, condition: None, predicate: None });
         let from = self.position.clone();
         let (position, reason) = self.move_once(&from, (Motion::Continue, direction), &stoppers).await?;
         let ran = action(Motion::Continue, direction, 1, &from);
@@ -107,7 +108,7 @@ impl Session {
         }
         // A live process has moved for good, so finding where is not to be cancelled.
         let progress = if self.capabilities().past { self.progress.clone() } else { Default::default() };
-        Ok((super::position::locate(&mut *self.backend, at, frame, &progress).await?, reason))
+        Ok((super::state::locate(&mut *self.backend, at, frame, &progress).await?, reason))
     }
 
     /// Takes up a new position, remembering the old one for `back`.
@@ -115,7 +116,7 @@ impl Session {
         // The report of a live process is of the moment that it has now left.
         self.report.take_if(|_| self.backend.replay().is_none());
         let left = std::mem::replace(&mut self.position, stop.position.clone());
-        self.trail.leave(left, &self.position);
+        self.visited.leave(left, &self.position);
         self.chosen_frame = None;
         self.tell(stop)
     }

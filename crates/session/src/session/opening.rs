@@ -4,10 +4,10 @@
 use raconteur_analysis::fatal_signal::handled_crashes;
 use raconteur_analysis::runtimes::has_sanitizer;
 use raconteur_analysis::{Run, go};
-use raconteur_core::model::{Progress, Tick};
+use raconteur_core::model::{Moment, Progress, Tick};
 use raconteur_core::trace::Ending;
 
-use super::{Moment, Result, SessionError};
+use super::{Result, SessionError};
 use crate::backend::{Backend, Fatal};
 
 pub async fn opening(backend: &mut dyn Backend, progress: &Progress) -> Result<Moment> {

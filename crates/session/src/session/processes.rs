@@ -2,14 +2,14 @@
 
 use std::fmt::{self, Display};
 
-use raconteur_core::model::{Pid, Site, ThreadId, Tick};
+use raconteur_core::model::{Moment, Pid, Site, ThreadId, Tick};
 use raconteur_core::prose::counted;
 use raconteur_core::trace::{Ending, StreamId, StreamInfo};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::position::{locate, place};
-use super::{Answer, Moment, Position, Result, Session, SessionError};
+use super::state::{locate, place};
+use super::{Answer, Position, Result, Session, SessionError};
 
 /// The threads that exist at the position.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -108,7 +108,7 @@ impl Session {
 
     pub(super) async fn enter_stream(&mut self, stream: StreamId, at: Option<Moment>) -> Result<Position> {
         let trace = self.replay("choosing a process")?.trace().clone();
-        let mut backend = self.options.builtin(trace, stream)?;
+        let mut backend = self.options.replay_backend(trace, stream)?;
         let at = match at {
             Some(at) => at,
             None => super::opening::opening(&mut backend, &self.progress).await?,
@@ -116,7 +116,7 @@ impl Session {
         self.position = locate(&mut backend, at, None, &self.progress).await?;
         self.backend = Box::new(backend);
         self.breakpoints.clear();
-        self.trail = Default::default();
+        self.visited = Default::default();
         self.chosen_frame = None;
         self.heap = None;
         self.report = None;

@@ -1,8 +1,8 @@
 //! What a function returned.
 
-use raconteur_core::model::GuestAddr;
+use raconteur_core::model::{GuestAddr, Moment};
 
-use super::{Moment, Position, Result, Session, SessionError};
+use super::{Position, Result, Session, SessionError};
 
 impl Session {
     /// What the function at `left` returned, seen at `after`. It is an extra: with no gdb, or for an
@@ -17,7 +17,8 @@ impl Session {
         };
         if let Some(replay) = self.backend.replay() {
             // An exception or a longjmp leaves a function with no value.
-            let last = replay.registers_at(replay.moment(after.tick.back(1)), &self.progress).await?.pc;
+            let before = replay.moment(after.tick.back(1));
+            let last = self.backend.registers(before, &self.progress).await?.pc;
             let opcode =
                 self.symbols().file_bytes(raconteur_core::model::AddrRange::new(last, 2), after.tick);
             if !matches!(opcode, Some([0xc3, ..] | [0xf3, 0xc3])) {

@@ -3,9 +3,11 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use raconteur_core::model::Tick;
+use raconteur_core::model::{Direction, Moment, Tick};
 
-use super::{Direction, Moment, Position, Result, Session, SessionError, Stop, StopReason};
+use super::state::Visited;
+use super::{Position, Result, Session, SessionError, Stop, StopReason};
+use crate::backend::stepping::nearest_user_code;
 
 /// Where to jump. It parses from `1200`, `50%`, `2.5s`, `40ms`, `start`, `end`, `crash` or a name.
 #[derive(Clone, Debug, PartialEq)]
@@ -54,22 +56,6 @@ impl FromStr for SeekTarget {
     }
 }
 
-/// The positions behind and ahead, as in a browser.
-#[derive(Default)]
-pub(super) struct Trail {
-    behind: Vec<Position>,
-    ahead: Vec<Position>,
-}
-
-impl Trail {
-    pub fn leave(&mut self, left: Position, reached: &Position) {
-        if left.tick != reached.tick {
-            self.behind.push(left);
-            self.ahead.clear();
-        }
-    }
-}
-
 impl Session {
     /// Jumps to a moment.
     pub async fn seek(&mut self, target: &SeekTarget) -> Result<Stop> {
@@ -95,7 +81,11 @@ impl Session {
     pub async fn scrub(&mut self, tick: Tick, snap: Option<Direction>) -> Result<Position> {
         let replay = self.replay("scrubbing")?;
         let nearest = match snap {
-            Some(direction) => replay.nearest_user_code(tick, direction, &self.progress).await?,
+            Some(direction) => {
+                replay
+                    .look_back(&self.progress, move |mut run| nearest_user_code(&mut run, tick, direction))
+                    .await?
+            }
             None => None,
         };
         self.position = self.locate(replay.moment(nearest.unwrap_or(tick)), None).await?;
@@ -105,7 +95,7 @@ impl Session {
     /// Goes `count` places back or forward through those visited.
     pub async fn retrace(&mut self, direction: Direction, count: u32) -> Result<Stop> {
         self.replay("returning to an earlier place")?;
-        let Trail { behind, ahead } = &mut self.trail;
+        let Visited { behind, ahead } = &mut self.visited;
         let (from, to, action, none) = match direction {
             Direction::Backward => (behind, ahead, "Returned to", "no earlier place has been visited"),
             Direction::Forward => {

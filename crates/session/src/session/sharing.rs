@@ -1,11 +1,11 @@
 //! What lets two sessions on one recording, a person's and an agent's, keep in step.
 
-use raconteur_core::model::{Site, ThreadId, Tick};
+use raconteur_core::model::{Moment, Site, ThreadId, Tick};
 use raconteur_core::trace::StreamId;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Moment, Result, Session, SessionError, SessionOptions};
+use super::{Result, Session, SessionError, SessionOptions};
 
 /// A position that another session can go to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -45,7 +45,7 @@ impl Session {
         }
         let reached = self.locate(at, Some(place.frame)).await?;
         let left = std::mem::replace(&mut self.position, reached);
-        self.trail.leave(left, &self.position);
+        self.visited.leave(left, &self.position);
         self.chosen_frame = None;
         Ok(())
     }

@@ -3,7 +3,7 @@
 use raconteur_core::trace::StreamId;
 
 use super::{AllocatorSpec, Replay, Result, Session};
-use crate::backend::{Backend, Builtin};
+use crate::backend::{Backend, ReplayBackend};
 
 impl Session {
     /// Nothing, unless the target is a recording. The two share the memory for checkpoints.
@@ -12,7 +12,7 @@ impl Session {
         let (second, half) = (replay.twin()?, self.options.allowance().divided_by(2));
         replay.allow(half);
         second.allow(half);
-        let backend = Box::new(Builtin::new(second)?);
+        let backend = Box::new(ReplayBackend::new(second)?);
         let twin = Session::at(backend, self.options.clone(), self.progress.clone(), self.position.clone());
         Ok(Some(Session { heap: self.heap.clone(), ..twin }))
     }
@@ -22,7 +22,7 @@ impl Session {
         let mut options = self.options.clone();
         options.allocators = options.allocators.into_iter().map(AllocatorSpec::optional).collect();
         let backend: Box<dyn Backend> =
-            Box::new(options.builtin(self.replay("a report")?.trace().clone(), stream)?);
+            Box::new(options.replay_backend(self.replay("a report")?.trace().clone(), stream)?);
         Ok(Session::at(backend, options, self.progress.clone(), self.position.clone()))
     }
 

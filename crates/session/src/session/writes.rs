@@ -2,15 +2,16 @@
 
 use std::fmt::{self, Display};
 
-use raconteur_core::model::{AddrRange, GuestAddr, Site, ThreadId, Tick};
+use raconteur_analysis::{Run, writes_to};
+use raconteur_core::model::{AddrRange, Direction, GuestAddr, Site, ThreadId, Tick};
 use raconteur_core::prose::counted;
 use raconteur_core::symbols::without_template_arguments;
-use raconteur_core::timeline::{Context, Hit, Probes, Watch};
+use raconteur_core::timeline::{Context, Hit};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::narration::brief;
-use super::position::place;
+use super::answer::brief;
+use super::state::place;
 use super::{Answer, Result, Session, SessionError, Viewpoint};
 use crate::backend::{MAX_SHOWN_BYTES, Pinned, show_bytes};
 
@@ -61,7 +62,7 @@ pub struct Writes {
     pub more: bool,
 }
 
-struct Found {
+struct FoundWrite {
     tick: Tick,
     range: AddrRange,
     by_kernel: bool,
@@ -129,33 +130,30 @@ impl Session {
         }
     }
 
-    async fn last_writes(&self, range: AddrRange, count: usize) -> Result<Vec<Found>> {
-        let probes =
-            Probes { watches: vec![Watch { range, reads: false, writes: true }], ..Probes::default() };
+    async fn last_writes(&self, range: AddrRange, count: usize) -> Result<Vec<FoundWrite>> {
         let pick = |hit: Hit<'_>, context: &mut Context<'_>| match hit {
             Hit::Access { range, writes: true, by_kernel, .. } => {
-                Some(Found { tick: context.tick, range, by_kernel })
+                Some(FoundWrite { tick: context.tick, range, by_kernel })
             }
             _ => None,
         };
-        self.replay("finding writes")?
-            .latest(Tick::ZERO..self.position.tick, probes, count, &self.progress, pick)
-            .await
+        let before = (Tick::ZERO..self.position.tick, Direction::Backward);
+        let search = move |mut run: Run<'_>| run.find(before, &writes_to(range), count, pick);
+        self.replay("finding writes")?.look_back(&self.progress, search).await
     }
 
     /// Whether `range` now holds other bytes than the write at `tick` left there.
-    async fn has_changed_since(&self, tick: Tick, range: AddrRange) -> Result<bool> {
-        let replay = self.replay("finding writes")?;
+    async fn has_changed_since(&mut self, tick: Tick, range: AddrRange) -> Result<bool> {
         let range = AddrRange::new(range.start, range.len().min(COMPARED_BYTES));
-        let left = replay.memory_at(tick + 1, range, &self.progress).await?;
-        let now = replay.memory_at(self.position.tick, range, &self.progress).await?;
+        let left = self.backend.read_memory(tick + 1, range, &self.progress).await?;
+        let now = self.backend.read_memory(self.position.tick, range, &self.progress).await?;
         Ok(left.iter().zip(&now).any(|(left, now)| left != now))
     }
 
     async fn describe_write(
         &mut self,
         expr: &str,
-        found: &Found,
+        found: &FoundWrite,
         object: Option<&Pinned>,
         shown: AddrRange,
     ) -> Result<WriteEvent> {
@@ -170,7 +168,7 @@ impl Session {
                 Some(object) => self.backend.show(object, at, &self.progress).await?,
                 None => {
                     let rest = if range == shown { "" } else { " …" };
-                    show_bytes(&replay.memory_at(at.tick, range, &self.progress).await?) + rest
+                    show_bytes(&self.backend.read_memory(at.tick, range, &self.progress).await?) + rest
                 }
             };
         }

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::ops::{ControlFlow, Range};
 
 use raconteur_core::model::{AddrRange, Progress, ThreadId, Tick};
-use raconteur_core::timeline::{Allowance, Context, Hit, Probes, Timeline, Watch};
+use raconteur_core::timeline::{Allowance, Checkpointing, Context, Hit, Probes, Timeline, Watch};
 
 use super::Fixture;
 use crate::replay::Replayer;

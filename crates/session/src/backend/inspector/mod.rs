@@ -59,7 +59,8 @@ pub struct Inspector {
     pub(super) progress: Progress,
     /// gdb's numbers for our threads. One that is not listed has the same number in gdb.
     pub(super) thread_numbers: FxHashMap<ThreadId, u32>,
-    printers: printers::Loaded,
+    has_cxx_printers: bool,
+    has_rust_printers: bool,
     debug_index: Option<raconteur_core::scratch::ScratchDir>,
 }
 
@@ -73,7 +74,8 @@ impl Inspector {
             gdb,
             progress: Progress::default(),
             thread_numbers: FxHashMap::default(),
-            printers: printers::Loaded::default(),
+            has_cxx_printers: false,
+            has_rust_printers: false,
             debug_index: None,
         })
     }

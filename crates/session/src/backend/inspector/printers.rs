@@ -16,24 +16,18 @@ const LOAD_CXX: &str = "import sys; sys.path.insert(0, folder); \
 const LOAD_RUST: &str = "import sys; sys.path.insert(0, folder); \
     import gdb_lookup; gdb_lookup.register_printers(gdb.current_progspace())";
 
-#[derive(Debug, Default)]
-pub struct Loaded {
-    cxx: bool,
-    rust: bool,
-}
-
 impl Inspector {
     /// Loads the printers that a module's languages call for. With no Python, values are plain.
     pub(in crate::backend) async fn load_printers_for(&mut self, module: &Path) -> Result<()> {
         let (cxx, rust) = languages(module).unwrap_or_default();
         if cxx
-            && !std::mem::replace(&mut self.printers.cxx, true)
+            && !std::mem::replace(&mut self.has_cxx_printers, true)
             && let Some(folder) = cxx_printers()
         {
             self.tolerate(Command::python_with_folder(LOAD_CXX, &folder)).await?;
         }
         if rust
-            && !std::mem::replace(&mut self.printers.rust, true)
+            && !std::mem::replace(&mut self.has_rust_printers, true)
             && let Some(folder) = rust_printers().await
         {
             self.tolerate(Command::python_with_folder(LOAD_RUST, &folder)).await?;

@@ -2,13 +2,11 @@
 
 use std::fmt::{self, Display};
 
-use raconteur_core::Result;
 use raconteur_core::prose::counted;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Operation;
-use crate::SessionError;
 use crate::session::Answer;
 
 /// Some operations.
@@ -28,29 +26,12 @@ struct Entry {
 }
 
 impl Help {
-    pub fn on(name: Option<&str>) -> Result<Help> {
-        let unknown =
-            |name| SessionError::Invalid(format!("there is no operation `{name}`; `help` lists them"));
-        let operations = match name {
-            Some(name) => std::slice::from_ref(Operation::find(name).ok_or_else(|| unknown(name))?),
-            None => Operation::all(),
-        };
+    pub fn on(operations: &[Operation]) -> Help {
         let entry = |operation: &Operation| {
             let &Operation { name, aliases, group, usage, help, .. } = operation;
             Entry { name, aliases, group, usage, options: operation.options(), help }
         };
-        Ok(Help { operations: operations.iter().map(entry).collect() })
-    }
-}
-
-impl Operation {
-    /// The arguments that have no place in the usage, as `--name`.
-    pub(super) fn options(&self) -> Vec<String> {
-        let schema = self.arguments_schema();
-        let names = schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
-        let has_place =
-            |name: &&String| self.usage.split([' ', '[', ']', '=']).any(|word| word == name.to_uppercase());
-        names.filter(|name| !has_place(name)).map(|name| format!("--{}", name.replace('_', "-"))).collect()
+        Help { operations: operations.iter().map(entry).collect() }
     }
 }
 

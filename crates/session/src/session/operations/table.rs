@@ -1,8 +1,10 @@
 //! The rows. To add an operation, add one here: its names, usage, arguments and what it calls.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use raconteur_core::Result;
+use raconteur_core::model::Direction::{Backward, Forward};
 use raconteur_core::model::{AddrRange, Pid, ThreadId};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -10,7 +12,6 @@ use serde::Deserialize;
 use super::Operation;
 use super::help::Help;
 use crate::SessionError;
-use crate::session::Direction::{Backward, Forward};
 use crate::session::memory::{from_hex, needle};
 use crate::session::{Access, Motion, Narration, ValuePath, Viewpoint};
 
@@ -38,7 +39,27 @@ macro_rules! motion {
     };
 }
 
-pub fn rows() -> Vec<Operation> {
+static TABLE: LazyLock<Vec<Operation>> = LazyLock::new(rows);
+
+impl Operation {
+    /// Every operation, group by group.
+    pub fn all() -> &'static [Operation] {
+        &TABLE
+    }
+
+    /// The operation with this name or alias.
+    pub fn find(name: &str) -> Option<&'static Operation> {
+        TABLE.iter().find(|operation| operation.name == name || operation.aliases.contains(&name))
+    }
+
+    pub(super) fn named(name: &str) -> Result<&'static Operation> {
+        Operation::find(name).ok_or_else(|| {
+            SessionError::Invalid(format!("there is no operation `{name}`; `help` lists them"))
+        })
+    }
+}
+
+fn rows() -> Vec<Operation> {
     let groups = [
         ("move", moves()),
         ("stop", stops()),
@@ -308,7 +329,7 @@ fn looks() -> Vec<Operation> {
         operation! {
             /// Lists the operations, or explains one.
             "help" | "h" | "?", "[NAME]",
-            |_session, name: Option<String>| Help::on(name.as_deref())
+            |_session, name: Option<String>| Ok(Help::on(match name { Some(name) => std::slice::from_ref(Operation::named(&name)?), None => Operation::all() }))
         },
     ]
 }

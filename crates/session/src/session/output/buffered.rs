@@ -27,21 +27,25 @@ pub struct LineStart {
 }
 
 /// The tick at which each line was printed. `starts` are in the order of the run.
-pub fn printed_at(past: &mut Run<'_>, starts: &[LineStart]) -> Result<Vec<Tick>> {
-    let (outputs, symbols) = (&past.history.outputs, past.symbols);
+pub fn printed_at(run: &mut Run<'_>, starts: &[LineStart]) -> Result<Vec<Tick>> {
+    let (outputs, symbols) = (&run.history.outputs, run.symbols);
     let mut ticks: Vec<Tick> = starts.iter().map(|start| outputs[start.output].tick).collect();
+    // Such a timeline watches only a few bytes in one replay.
+    if !run.sees_everything() && starts.len() > 1 {
+        return Ok(ticks);
+    }
     // For each syscall, the lines that it sent, and the addresses of their first bytes.
     let mut sent: FxHashMap<Tick, Vec<(usize, GuestAddr)>> = FxHashMap::default();
     let mut stored: BTreeMap<GuestAddr, Option<Tick>> = BTreeMap::new();
     let is_called_by_user = |calls: &[Frame]| {
         calls.iter().rfind(|call| !call.tail_jump).is_some_and(|call| symbols.is_user(call.site, call.tick))
     };
-    let (mut window, mut line) = (past.end()..Tick::ZERO, 0);
+    let (mut window, mut line) = (run.end()..Tick::ZERO, 0);
     for group in starts.chunk_by(|one, next| one.output == next.output) {
         let (earlier, output) = (&outputs[..group[0].output], &outputs[group[0].output]);
-        // On rr an event comes with no stack, so that is asked for here.
-        let is_direct = !past.sees_everything() && is_called_by_user(&past.calls(output.tick)?);
-        let buffers = if is_direct { Vec::new() } else { buffers_of(past, output.tick, output.bytes.len())? };
+        // Where stacks are costly an event comes with none, so it is asked for here.
+        let is_direct = !run.sees_everything() && is_called_by_user(&run.calls(output.tick)?);
+        let buffers = if is_direct { Vec::new() } else { buffers_of(run, output.tick, output.bytes.len())? };
         for start in group {
             if let Some(address) = address_in(&buffers, start.offset) {
                 sent.entry(output.tick).or_default().push((line, address));
@@ -56,11 +60,11 @@ pub fn printed_at(past: &mut Run<'_>, starts: &[LineStart]) -> Result<Vec<Tick>>
     }
     let probes = Probes {
         watches: watches_over(&stored),
-        stacks: past.sees_everything(),
+        stacks: run.sees_everything(),
         allows_gaps: true,
         ..Probes::default()
     };
-    past.each(window, &probes, |hit, context| match hit {
+    run.each(window, &probes, |hit, context| match hit {
         Hit::Access { pc, range, writes: true, by_kernel, .. } => {
             for (_, store) in stored.range_mut(range.start..range.end) {
                 *store = (!by_kernel && !symbols.is_user(pc, context.tick)).then_some(context.tick);
@@ -81,14 +85,14 @@ pub fn printed_at(past: &mut Run<'_>, starts: &[LineStart]) -> Result<Vec<Tick>>
 }
 
 /// The memory that the syscall at `tick` sent, in order, and whether each part outlives the open calls.
-fn buffers_of(past: &mut Run<'_>, tick: Tick, len: usize) -> Result<Vec<(AddrRange, bool)>> {
-    let registers = past.registers(tick)?;
+fn buffers_of(run: &mut Run<'_>, tick: Tick, len: usize) -> Result<Vec<(AddrRange, bool)>> {
+    let registers = run.registers(tick)?;
     let number = registers[Gpr::Rax] as u32;
     if !kernel_reads::needs_memory(number) && i64::from(number) != libc::SYS_write {
         return Ok(Vec::new());
     }
-    let past = std::cell::RefCell::new(past);
-    let read_word = |address| past.borrow_mut().word(address, tick).ok().flatten();
+    let run = std::cell::RefCell::new(run);
+    let read_word = |address| run.borrow_mut().word(address, tick).ok().flatten();
     let lasts = |range: AddrRange| (range, range.start.0.wrapping_sub(registers.sp().0) > OPEN_FRAMES);
     Ok(kernel_reads::ranges(number, len as i64, &registers, &read_word).into_iter().map(lasts).collect())
 }

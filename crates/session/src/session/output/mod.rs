@@ -58,10 +58,6 @@ impl Session {
     pub async fn printed_output(&self, page: Range<usize>) -> Result<OutputLines> {
         let replay = self.replay("`output`")?;
         let (mut lines, starts) = lines_of(&replay.history().outputs, page);
-        // rr watches only a few bytes in one replay.
-        if replay.is_by_rr() && starts.len() > 1 {
-            return Ok(lines);
-        }
         let printed = replay.look_back(&self.progress, move |mut run| printed_at(&mut run, &starts));
         for (line, tick) in lines.items.iter_mut().zip(printed.await?) {
             (line.tick, line.thread) = (tick, replay.moment(tick).thread);

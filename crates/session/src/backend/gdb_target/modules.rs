@@ -8,7 +8,7 @@ use raconteur_core::Result;
 use raconteur_core::model::{AddrRange, Tick};
 use raconteur_core::symbols::{ModuleSpec, Symbols};
 
-use super::{Files, Present};
+use super::{Files, GdbTarget};
 use crate::SessionError;
 use crate::backend::Region;
 use crate::gdb::Command;
@@ -22,7 +22,7 @@ pub struct Mapped {
     pub offset: u64,
 }
 
-impl Present {
+impl GdbTarget {
     /// Takes up new mappings. A file that is not the one that was loaded gives no symbols, since
     /// they would be wrong.
     pub(super) async fn set_mappings(

@@ -22,14 +22,14 @@ struct Level {
 }
 
 /// One instruction of the user's.
-pub struct Place {
+pub struct InlineStack {
     /// The functions that it belongs to, outermost first.
     levels: Vec<Level>,
     /// It begins a statement, and its function's arguments are in place.
     pub begins_statement: bool,
 }
 
-impl Place {
+impl InlineStack {
     pub fn depth(&self) -> usize {
         self.levels.len()
     }
@@ -46,7 +46,7 @@ impl Place {
     }
 
     /// How many levels, at most `depth`, are the same inlined calls here as at `other`.
-    pub fn shared_depth(&self, other: &Place, depth: usize) -> usize {
+    pub fn shared_depth(&self, other: &InlineStack, depth: usize) -> usize {
         let pairs = self.levels.windows(2).zip(other.levels.windows(2));
         let same = pairs.take_while(|(a, b)| a[0].line == b[0].line && a[1].function == b[1].function);
         (1 + same.count()).min(depth)
@@ -63,21 +63,21 @@ struct Body {
     marks_statements: bool,
 }
 
-pub struct Places {
+pub struct Statements {
     symbols: Symbols,
     user_code: Vec<AddrRange>,
-    known: FxHashMap<GuestAddr, Option<Rc<Place>>>,
+    known: FxHashMap<GuestAddr, Option<Rc<InlineStack>>>,
     bodies: FxHashMap<GuestAddr, Body>,
 }
 
-impl Places {
-    pub fn new(symbols: Symbols) -> Places {
+impl Statements {
+    pub fn new(symbols: Symbols) -> Statements {
         let user_code = symbols.user_modules().map(|module| module.range).collect();
-        Places { symbols, user_code, known: FxHashMap::default(), bodies: FxHashMap::default() }
+        Statements { symbols, user_code, known: FxHashMap::default(), bodies: FxHashMap::default() }
     }
 
     /// `None` outside the user's code.
-    pub fn get(&mut self, pc: GuestAddr, tick: Tick) -> Option<Rc<Place>> {
+    pub fn get(&mut self, pc: GuestAddr, tick: Tick) -> Option<Rc<InlineStack>> {
         if !self.user_code.iter().any(|range| range.contains(pc)) {
             return None;
         }
@@ -89,7 +89,7 @@ impl Places {
         place
     }
 
-    fn read(&mut self, pc: GuestAddr, tick: Tick) -> Place {
+    fn read(&mut self, pc: GuestAddr, tick: Tick) -> InlineStack {
         let frames = self.symbols.frames(pc, tick);
         let levels = frames.iter().rev().map(|frame| Level {
             function: hash(&frame.function),
@@ -100,7 +100,7 @@ impl Places {
         let mut rows = self.symbols.lines_in(AddrRange::new(pc, 1), tick);
         rows.retain(|row| row.range.start == pc && row.is_statement && row.line != 0);
         let is_marked = rows.iter().any(|row| row.is_user || !body.marks_statements);
-        Place { levels: levels.collect(), begins_statement: is_marked && pc >= body.start }
+        InlineStack { levels: levels.collect(), begins_statement: is_marked && pc >= body.start }
     }
 
     /// As in gdb, where the compiler does not say, the prologue is the function's first row.

@@ -4,24 +4,24 @@ use std::path::{Path, PathBuf};
 
 use raconteur_core::Result;
 use raconteur_core::arch::{Decoded, LONGEST_INSTRUCTION};
-use raconteur_core::model::{AddrRange, GuestAddr, Pid, Progress, Signal, ThreadId, Tick};
+use raconteur_core::model::{AddrRange, GuestAddr, Moment, Pid, Progress, Signal, ThreadId, Tick};
 use raconteur_core::trace::Protection;
 
 use super::modules::Mapped;
-use super::{Files, Present};
+use super::{Files, GdbTarget};
 use crate::SessionError;
 use crate::backend::{
-    Access, Arrival, Backend, Fatal, Inspector, Moment, Motion, Region, Scope, StopReason, Stopper, Trigger,
+    Access, Arrival, Backend, Fatal, Inspector, Motion, Region, Scope, StopReason, Stopper, Trigger,
 };
 use crate::gdb::{Command, Fields, GdbError, Launch, UserText};
 
-impl Present {
-    pub async fn attach(pid: Pid, files: Files) -> Result<Present> {
+impl GdbTarget {
+    pub async fn attach(pid: Pid, files: Files) -> Result<GdbTarget> {
         let number = u64::try_from(pid.0).ok().filter(|_| Path::new("/proc").join(pid.to_string()).exists());
         let number = number
             .ok_or_else(|| SessionError::Invalid(format!("there is no process {pid}; `ps` lists them")))?;
         let advice = "it must be your own, not traced already, and `raconteur doctor` checks ptrace";
-        Present::connect(
+        GdbTarget::connect(
             Command::new("-target-attach").number(number),
             files,
             &format!("attach to process {pid}"),
@@ -30,7 +30,7 @@ impl Present {
         .await
     }
 
-    pub async fn connect_remote(address: &str, mut files: Files) -> Result<Present> {
+    pub async fn connect_remote(address: &str, mut files: Files) -> Result<GdbTarget> {
         let host =
             address.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map(|(host, _)| host);
         let host =
@@ -40,7 +40,7 @@ impl Present {
             files.sysroot.get_or_insert_with(|| "/".into());
         }
         let advice = "check that gdbserver or another stub listens there";
-        Present::connect(
+        GdbTarget::connect(
             Command::new("-target-select remote").bare(address)?,
             files,
             &format!("connect to {address}"),
@@ -49,7 +49,7 @@ impl Present {
         .await
     }
 
-    async fn connect(command: Command, files: Files, what: &str, advice: &str) -> Result<Present> {
+    async fn connect(command: Command, files: Files, what: &str, advice: &str) -> Result<GdbTarget> {
         let files = files.made_absolute()?;
         let mut inspector = Inspector::start(Launch { live: true, ..Launch::new()? }).await?;
         inspector.gdb.run(Command::new("-gdb-set tcp connect-timeout 3")).await?;
@@ -66,7 +66,7 @@ impl Present {
             other => other.into(),
         })?;
         inspector.gdb.wait_for_stop(&Progress::default()).await?;
-        let mut present = Present::new(inspector, files, None);
+        let mut present = GdbTarget::new(inspector, files, None);
         match present.look_again().await {
             Ok(()) => Ok(present),
             Err(error) => {

@@ -17,7 +17,7 @@ use crate::SessionError;
 use crate::backend::{CodePoint, Inspector};
 use crate::gdb::{Command, GdbError, Launch};
 
-pub struct View {
+pub struct GdbView {
     pub inspector: Inspector,
     is_connected: bool,
     shown: Option<Tick>,
@@ -29,14 +29,14 @@ pub struct View {
 }
 
 /// A gdb that is reading symbols in the background. Dropping this ends it.
-pub struct Starting(JoinHandle<Result<View>>);
+pub struct Starting(JoinHandle<Result<GdbView>>);
 
 impl Starting {
     pub fn new(replay: Replay) -> Starting {
-        Starting(tokio::spawn(async move { View::start(&replay).await }))
+        Starting(tokio::spawn(async move { GdbView::start(&replay).await }))
     }
 
-    pub async fn finish(&mut self) -> Result<View> {
+    pub async fn finish(&mut self) -> Result<GdbView> {
         (&mut self.0).await.map_err(|_| SessionError::Cancelled)?
     }
 }
@@ -47,9 +47,9 @@ impl Drop for Starting {
     }
 }
 
-impl View {
+impl GdbView {
     /// Does all that needs no replayer, which may be busy.
-    async fn start(replay: &Replay) -> Result<View> {
+    async fn start(replay: &Replay) -> Result<GdbView> {
         // gdb takes a socket's path for a host if it holds a colon, so it is given the name alone.
         let folder = replay.engine.socket().parent().map_or_else(|| "/".into(), PathBuf::from);
         let mut inspector = Inspector::start(Launch { folder, ..Launch::new()? }).await?;
@@ -66,7 +66,7 @@ impl View {
             true => None,
             false => Some(LibraryLinks::offer_to(&mut inspector).await?),
         };
-        Ok(View {
+        Ok(GdbView {
             inspector,
             is_connected: false,
             shown: None,
@@ -78,7 +78,7 @@ impl View {
 
     /// Moves the replayer to `tick` and shows that to gdb.
     pub async fn show(&mut self, replay: &Replay, tick: Tick, progress: &Progress) -> Result<()> {
-        let threads = replay.at(tick, progress, |replayer| replayer.threads()).await?;
+        let threads = replay.look_back(progress, move |mut run| Ok(run.state_at(tick)?.threads())).await?;
         self.inspector.progress = progress.clone();
         if self.shown == Some(tick) {
             return Ok(());
@@ -140,17 +140,5 @@ impl View {
         let times: Vec<_> =
             loads.map(|module| module.mapped..module.unmapped.unwrap_or(Tick(u64::MAX))).collect();
         if times.is_empty() { vec![CodePoint::always(address).during] } else { times }
-    }
-}
-
-impl Replay {
-    /// Under the sysroot, a file's separate debug info lies where gdb looks for it. But a path that
-    /// held several files has only the last there.
-    pub(super) fn path_for_gdb(&self, id: raconteur_core::trace::FileId) -> Result<PathBuf> {
-        let file = self.trace().file(id)?;
-        let rooted = self.trace().sysroot()?.join(file.original.strip_prefix("/").unwrap_or(&file.original));
-        let is_shared =
-            self.symbols().modules().any(|other| other.original == file.original && other.file != file.local);
-        Ok(if is_shared || !rooted.is_file() { file.local.clone() } else { rooted })
     }
 }

@@ -1,56 +1,53 @@
-//! The backend for recordings, raconteur's own and rr's. Moves and stacks come from the engine's scans, so
+//! The backend for recordings, raconteur's own and rr's. Moves and stacks come from the timeline, so
 //! gdb starts only when a value is asked for.
 
+mod conditional_writes;
+mod gdb_view;
 mod hits;
 mod levels;
 mod library_links;
-mod moves;
-mod places;
-mod replay;
-mod search;
-mod sieve;
-mod stoppers;
-mod stops;
-mod view;
-mod waypoints;
+mod stoppoints;
 
 use std::path::PathBuf;
 
 use async_trait::async_trait;
-use raconteur_core::model::{AddrRange, Pid, Progress, Registers, StackFrame, ThreadId, Tick};
+use raconteur_core::Result;
+use raconteur_core::model::{
+    AddrRange, Direction, GuestAddr, Moment, Pid, Progress, Registers, StackFrame, ThreadId, Tick,
+};
 use raconteur_core::symbols::Symbols;
 use raconteur_core::timeline::Row;
 use raconteur_core::trace::{Backing, Ending, Mapping};
 
 use super::{
-    Arrival, Backend, Capabilities, CodePoint, Direction, Fatal, Inspector, Moment, Motion, Region, Result,
-    Scope, SessionError, Stopper, StopperHits,
+    Arrival, Backend, Capabilities, CodePoint, Fatal, Inspector, Motion, Region, Replay, Scope, Stopper,
+    StopperHits, stepping,
 };
+use crate::SessionError;
 use crate::gdb::UserText;
-pub use replay::Replay;
-use view::{Starting, View};
+use gdb_view::{GdbView, Starting};
 
-pub struct Builtin {
+pub struct ReplayBackend {
     replay: Replay,
     pid: Pid,
     starting: Option<Starting>,
-    view: Option<View>,
+    view: Option<GdbView>,
     gdb_restarts: u32,
     is_glancing: bool,
 }
 
-impl Builtin {
-    pub fn new(replay: Replay) -> Result<Builtin> {
+impl ReplayBackend {
+    pub fn new(replay: Replay) -> Result<ReplayBackend> {
         let pid = replay.trace().stream(replay.stream())?.header.pid;
-        Ok(Builtin { replay, pid, starting: None, view: None, gdb_restarts: 0, is_glancing: false })
+        Ok(ReplayBackend { replay, pid, starting: None, view: None, gdb_restarts: 0, is_glancing: false })
     }
 
     /// Until [`Backend::settle`], the stack at the end is the one that needs no replay.
-    pub fn at_a_glance(self) -> Builtin {
-        Builtin { is_glancing: self.replay.history().final_stack.is_some(), ..self }
+    pub fn at_a_glance(self) -> ReplayBackend {
+        ReplayBackend { is_glancing: self.replay.history().final_stack.is_some(), ..self }
     }
 
-    async fn view(&mut self, tick: Tick, progress: &Progress) -> Result<&mut View> {
+    async fn view(&mut self, tick: Tick, progress: &Progress) -> Result<&mut GdbView> {
         if self.view.take_if(|view| !view.inspector.gdb.is_alive()).is_some() {
             self.gdb_restarts += 1;
         }
@@ -68,6 +65,30 @@ impl Builtin {
         Ok(view)
     }
 
+    async fn settle_tick(&self, tick: Tick, progress: &Progress) -> Result<Tick> {
+        match self.replay.engine.has_sparse_ticks() {
+            true => self.replay.look_back(progress, move |mut run| run.settle(tick)).await,
+            false => Ok(tick),
+        }
+    }
+
+    /// At most `limit` frames at the end, unwound from what the recorder kept. It needs no replay,
+    /// but lacks the frames that tail calls replaced, and ends where the stack is smashed.
+    fn final_stack(&self, limit: usize) -> Option<Vec<StackFrame>> {
+        let (history, symbols) = (self.replay.history(), self.replay.symbols());
+        let (registers, (start, bytes)) = history.final_registers.zip(history.final_stack.as_ref())?;
+        let read = |address: GuestAddr| {
+            let word = bytes.get(address.0.checked_sub(start.0)? as usize..)?.first_chunk()?;
+            Some(u64::from_le_bytes(*word))
+        };
+        let places = symbols.unwind(registers, read, history.end);
+        let mut frames: Vec<_> = places.flat_map(|pc| symbols.frames(pc, history.end)).take(limit).collect();
+        if let Some(main) = frames.iter().rposition(|frame| frame.function.as_deref() == Some("main")) {
+            frames.truncate(main + 1);
+        }
+        Some(frames)
+    }
+
     fn name_of(&self, mapping: &Mapping) -> Option<PathBuf> {
         Some(match mapping.backing {
             Backing::Anonymous => return None,
@@ -82,10 +103,9 @@ impl Builtin {
 }
 
 #[async_trait]
-impl Backend for Builtin {
+impl Backend for ReplayBackend {
     fn capabilities(&self) -> Capabilities {
-        let backend = if self.replay.is_by_rr() { "rr" } else { "builtin" };
-        Capabilities { backend, forward: true, past: true, write: false }
+        Capabilities { backend: self.replay.engine.name(), forward: true, past: true, write: false }
     }
 
     fn pid(&self) -> Pid {
@@ -119,7 +139,9 @@ impl Backend for Builtin {
 
     async fn opening(&mut self, progress: &Progress) -> Result<Moment> {
         let tick = match self.replay.history().ending {
-            Ending::Exited { .. } | Ending::Exec { .. } => self.replay.end_of_user_code(progress).await,
+            Ending::Exited { .. } | Ending::Exec { .. } => {
+                self.replay.look_back(progress, |mut run| stepping::end_of_user_code(&mut run)).await
+            }
             Ending::Killed(_) | Ending::CutShort(_) => Ok(self.replay.end()),
         };
         let tick = tick.or_else(|error| {
@@ -130,13 +152,13 @@ impl Backend for Builtin {
 
     async fn settle(&mut self, progress: &Progress) -> Result<bool> {
         if self.is_glancing {
-            self.replay.frames_at(self.replay.end(), progress).await?;
+            self.replay.look_back(progress, |mut run| run.undated_calls(run.end())).await?;
         }
         Ok(std::mem::take(&mut self.is_glancing))
     }
 
     async fn exact(&mut self, at: Moment, progress: &Progress) -> Result<Moment> {
-        let tick = self.replay.settle(at.tick, progress).await?;
+        let tick = self.settle_tick(at.tick, progress).await?;
         Ok(if at == self.replay.moment(at.tick) { self.replay.moment(tick) } else { Moment { tick, ..at } })
     }
 
@@ -147,18 +169,20 @@ impl Backend for Builtin {
     }
 
     async fn registers(&mut self, at: Moment, progress: &Progress) -> Result<Registers> {
-        self.replay.registers_at(at, progress).await
+        match self.replay.history().final_registers_at(at) {
+            Some(last) => Ok(last),
+            None => {
+                self.replay.look_back(progress, move |mut run| run.registers_of(at.thread, at.tick)).await
+            }
+        }
     }
 
     async fn read_memory(&mut self, tick: Tick, range: AddrRange, progress: &Progress) -> Result<Vec<u8>> {
-        self.replay.memory_at(tick, range, progress).await
+        self.replay.look_back(progress, move |mut run| run.bytes(range, tick)).await
     }
 
     async fn regions(&mut self, tick: Tick, progress: &Progress) -> Result<Vec<Region>> {
-        let mappings = self
-            .replay
-            .run(progress, move |replayer, progress| Ok(replayer.mappings_at(tick, progress)?.clone()));
-        let mappings = mappings.await?;
+        let mappings = self.replay.look_back(progress, move |mut run| run.mappings(tick).cloned()).await?;
         let region = |mapping: &Mapping| Region {
             range: mapping.range,
             protection: mapping.protection,
@@ -169,20 +193,27 @@ impl Backend for Builtin {
 
     async fn stack(&mut self, at: Moment, limit: usize, progress: &Progress) -> Result<Vec<StackFrame>> {
         let is_at_end = at == self.replay.moment(self.replay.end());
-        match (self.is_glancing && is_at_end).then(|| self.replay.final_stack(limit)).flatten() {
-            Some(frames) => Ok(frames),
-            None => self.replay.stack_at(at, limit, progress).await,
+        if let Some(frames) = (self.is_glancing && is_at_end).then(|| self.final_stack(limit)).flatten() {
+            return Ok(frames);
         }
+        let pc = self.registers(at, progress).await?.pc;
+        let mut innermost = self.symbols().frames(pc, at.tick);
+        if innermost.len() >= limit {
+            innermost.truncate(limit);
+            return Ok(innermost);
+        }
+        let stack = self.replay.look_back(progress, move |mut run| run.stack_of(at)).await?;
+        Ok(stack.rows(self.symbols()).take(limit).map(|row| row.frame).collect())
     }
 
     async fn scope(&mut self, at: Moment, frame: usize, progress: &Progress) -> Result<Scope> {
         // gdb cannot be shown a thread that has just exited.
-        let at = Moment { tick: at.tick.min(self.replay.life_of(at.thread).end.back(1)), ..at };
+        let at = Moment { tick: at.tick.min(self.replay.history().life_of(at.thread).end.back(1)), ..at };
         let here = |level| Scope { tick: at.tick, thread: at.thread, level };
         if frame == 0 {
             return Ok(here(0));
         }
-        let stack = self.replay.shadow_stack(at, progress).await?;
+        let stack = self.replay.look_back(progress, move |mut run| run.stack_of(at)).await?;
         let rows: Vec<Row> = stack.rows(self.symbols()).take(frame + 1).collect();
         let row = rows.get(frame).ok_or_else(|| crate::backend::no_such_frame(frame, rows.len()))?;
         let inspector = self.inspector(at.tick, progress).await?;
@@ -246,7 +277,10 @@ impl Backend for Builtin {
         stoppers: &[Stopper],
         progress: &Progress,
     ) -> Result<Arrival> {
-        let mut destination = self.replay.destination(from, motion, progress).await?;
+        let mut destination = self
+            .replay
+            .look_back(progress, move |mut run| stepping::destination(&mut run, from, motion))
+            .await?;
         destination.at = self.exact(destination.at, progress).await?;
         let sooner =
             self.first_stop((from.0.tick, destination.at.tick), motion.1, stoppers, progress).await?;

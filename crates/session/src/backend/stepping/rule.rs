@@ -4,13 +4,14 @@
 use std::rc::Rc;
 
 use raconteur_core::model::{GuestAddr, Tick};
+use raconteur_core::symbols::Symbols;
 use raconteur_core::timeline::Frame;
 
-use super::places::{Line, Place, Places};
+use super::statements::{InlineStack, Line, Statements};
 
 /// What counts as a stop. "Outward" means in the origin's activation or one of its callers'.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Goal {
+pub enum StepGoal {
     /// The start of a line of the user's.
     Line,
     /// The same, outward.
@@ -25,7 +26,7 @@ pub enum Goal {
 
 /// The frame that a move starts in.
 #[derive(Clone, Debug, Default)]
-pub struct Origin {
+pub struct StartFrame {
     /// The calls that are open in it, outermost first.
     pub calls: Vec<Frame>,
     pub pc: GuestAddr,
@@ -42,7 +43,7 @@ fn activation(calls: &[Frame]) -> Activation {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Stop {
+pub struct StepStop {
     pub tick: Tick,
     /// The frame that the stop's line belongs to, where inlined ones lie inside it.
     pub frame: Option<usize>,
@@ -50,32 +51,33 @@ pub struct Stop {
     pub is_origins_line: bool,
 }
 
-pub enum Verdict {
+pub enum Decision {
     /// No stop can lie in this code.
     Foreign,
     Pass,
     /// A statement begins, and what came before it has not been seen.
     Undecided,
-    Stop(Stop),
+    Stop(StepStop),
 }
 
 /// Follows one thread, an instruction at a time.
-pub struct Judge {
-    goal: Goal,
-    origin: Origin,
-    places: Places,
+pub struct StopRule {
+    goal: StepGoal,
+    origin: StartFrame,
+    places: Statements,
     /// The activation of the last instruction, and the sites of its open calls.
     current: Option<Activation>,
     sites: Vec<GuestAddr>,
     /// The line that this activation is in. The outer `None` is "not known".
     line: Option<Option<Line>>,
     /// The instruction that put it in that line.
-    line_place: Option<Rc<Place>>,
+    line_place: Option<Rc<InlineStack>>,
 }
 
-impl Judge {
-    pub fn new(goal: Goal, origin: Origin, places: Places) -> Judge {
-        Judge { goal, origin, places, current: None, sites: Vec::new(), line: None, line_place: None }
+impl StopRule {
+    pub fn new(goal: StepGoal, origin: StartFrame, symbols: &Symbols) -> StopRule {
+        let places = Statements::new(symbols.clone());
+        StopRule { goal, origin, places, current: None, sites: Vec::new(), line: None, line_place: None }
     }
 
     /// The next instruction does not follow the last.
@@ -92,10 +94,10 @@ impl Judge {
     /// Whether a stop could lie in the code at `pc`, run with these calls open.
     pub fn is_of_interest(&mut self, pc: GuestAddr, tick: Tick, calls: &[Frame]) -> bool {
         match self.goal {
-            Goal::Line | Goal::UserCode => self.places.get(pc, tick).is_some(),
-            Goal::OutwardLine => self.is_outward(calls) && self.places.get(pc, tick).is_some(),
-            Goal::OutwardInstruction => self.is_outward(calls),
-            Goal::Caller => {
+            StepGoal::Line | StepGoal::UserCode => self.places.get(pc, tick).is_some(),
+            StepGoal::OutwardLine => self.is_outward(calls) && self.places.get(pc, tick).is_some(),
+            StepGoal::OutwardInstruction => self.is_outward(calls),
+            StepGoal::Caller => {
                 self.is_outward(calls) && (calls.len() < self.origin.calls.len() || self.origin_is_inlined())
             }
         }
@@ -103,52 +105,56 @@ impl Judge {
 
     /// The tick of the outermost of `calls` in which no stop can lie.
     pub fn foreign_since(&self, calls: &[Frame]) -> Option<Tick> {
-        if matches!(self.goal, Goal::Line | Goal::UserCode) {
+        if matches!(self.goal, StepGoal::Line | StepGoal::UserCode) {
             return None;
         }
         let shared = calls.iter().zip(&self.origin.calls).take_while(|(a, b)| a.tick == b.tick).count();
         calls.get(shared).map(|call| call.tick)
     }
 
-    pub fn judge(&mut self, pc: GuestAddr, tick: Tick, calls: &[Frame]) -> Verdict {
+    pub fn check(&mut self, pc: GuestAddr, tick: Tick, calls: &[Frame]) -> Decision {
         self.follow(tick, calls);
         if !self.is_of_interest(pc, tick, calls) {
-            return Verdict::Foreign;
+            return Decision::Foreign;
         }
-        let stop = Stop { tick, frame: None, is_origins_line: false };
+        let stop = StepStop { tick, frame: None, is_origins_line: false };
         match self.goal {
-            Goal::UserCode | Goal::OutwardInstruction => Verdict::Stop(stop),
-            Goal::Caller if calls.len() < self.origin.calls.len() => Verdict::Stop(stop),
-            Goal::Caller => self.judge_leaving_inlined(pc, stop),
-            Goal::Line | Goal::OutwardLine => self.judge_line(pc, calls, stop),
+            StepGoal::UserCode | StepGoal::OutwardInstruction => Decision::Stop(stop),
+            StepGoal::Caller if calls.len() < self.origin.calls.len() => Decision::Stop(stop),
+            StepGoal::Caller => self.check_leaving_inlined(pc, stop),
+            StepGoal::Line | StepGoal::OutwardLine => self.check_line(pc, calls, stop),
         }
     }
 
-    fn judge_line(&mut self, pc: GuestAddr, calls: &[Frame], stop: Stop) -> Verdict {
+    fn check_line(&mut self, pc: GuestAddr, calls: &[Frame], stop: StepStop) -> Decision {
         let Some(place) = self.places.get(pc, stop.tick).filter(|place| place.begins_statement) else {
-            return Verdict::Pass;
+            return Decision::Pass;
         };
-        let Some(line) = self.line_of(pc, stop.tick, calls.len()) else { return Verdict::Pass };
+        let Some(line) = self.line_of(pc, stop.tick, calls.len()) else { return Decision::Pass };
         // Coming out of an inlined call is like returning from a real one: the line goes on.
         let goes_on = self.line_place.replace(place.clone()).is_some_and(|last| last.is_called_by(line));
         match self.line.replace(Some(line)) {
-            None => Verdict::Undecided,
-            Some(previous) if previous == Some(line) || goes_on => Verdict::Pass,
+            None => Decision::Undecided,
+            Some(previous) if previous == Some(line) || goes_on => Decision::Pass,
             Some(_) => {
                 let is_origins_line = activation(calls) == activation(&self.origin.calls)
                     && self.line_of(self.origin.pc, self.origin.tick, calls.len()) == Some(line);
-                Verdict::Stop(Stop { frame: Some(place.depth() - 1 - line.level), is_origins_line, ..stop })
+                Decision::Stop(StepStop {
+                    frame: Some(place.depth() - 1 - line.level),
+                    is_origins_line,
+                    ..stop
+                })
             }
         }
     }
 
-    fn judge_leaving_inlined(&mut self, pc: GuestAddr, stop: Stop) -> Verdict {
+    fn check_leaving_inlined(&mut self, pc: GuestAddr, stop: StepStop) -> Decision {
         let anchor = self.anchor(self.origin.calls.len());
         match (self.places.get(pc, stop.tick), anchor) {
             (Some(place), Some((anchor, depth))) if place.shared_depth(&anchor, depth) == depth => {
-                Verdict::Pass
+                Decision::Pass
             }
-            _ => Verdict::Stop(stop),
+            _ => Decision::Stop(stop),
         }
     }
 
@@ -176,7 +182,7 @@ impl Judge {
     /// Stepping over calls also steps over inlined ones, which count as the line that makes them.
     fn line_of(&mut self, pc: GuestAddr, tick: Tick, depth: usize) -> Option<Line> {
         let place = self.places.get(pc, tick)?;
-        if self.goal == Goal::Line {
+        if self.goal == StepGoal::Line {
             return place.line_within(usize::MAX);
         }
         place
@@ -185,8 +191,8 @@ impl Judge {
 
     /// Where the origin's stack is in the activation with `depth` open calls, and how many levels of
     /// inlining it is inside there.
-    fn anchor(&mut self, depth: usize) -> Option<(Rc<Place>, usize)> {
-        let Origin { calls, pc, tick, inner } = &self.origin;
+    fn anchor(&mut self, depth: usize) -> Option<(Rc<InlineStack>, usize)> {
+        let StartFrame { calls, pc, tick, inner } = &self.origin;
         let (pc, inner) = calls.get(depth).map_or((*pc, *inner), |call| (call.site, 0));
         let place = self.places.get(pc, *tick)?;
         let levels = place.depth().saturating_sub(inner);

@@ -9,14 +9,14 @@ use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian as Le, ReadCache};
 use raconteur_core::Result;
-use raconteur_core::model::{AddrRange, GuestAddr, Pid, Signal, ThreadId, Tick};
+use raconteur_core::model::{AddrRange, GuestAddr, Moment, Pid, Signal, ThreadId, Tick};
 use raconteur_core::scratch::ScratchDir;
 use raconteur_core::trace::Protection;
 
 use super::modules::Mapped;
-use super::{Files, Present};
+use super::{Files, GdbTarget};
 use crate::SessionError;
-use crate::backend::{Fatal, Inspector, Moment, Region};
+use crate::backend::{Fatal, Inspector, Region};
 use crate::gdb::{Command, Launch};
 
 /// The kernel starts the program break at most this far past the executable.
@@ -33,8 +33,8 @@ struct Notes {
     segments: Vec<(AddrRange, Protection)>,
 }
 
-impl Present {
-    pub async fn open_core(path: &Path, files: Files) -> Result<Present> {
+impl GdbTarget {
+    pub async fn open_core(path: &Path, files: Files) -> Result<GdbTarget> {
         let unusable =
             |why: &str| SessionError::Invalid(format!("cannot use {} as a core file: {why}", path.display()));
         let core = path.canonicalize().map_err(|error| unusable(&format!("{error}; check the path")))?;
@@ -63,7 +63,7 @@ impl Present {
         inspector.load_executable(&executable).await?;
         inspector.gdb.run(Command::new("-target-select core core")).await?;
 
-        let mut present = Present::new(inspector, files, Some(folder));
+        let mut present = GdbTarget::new(inspector, files, Some(folder));
         let (mut threads, current) = present.inspector.threads().await?;
         present.pid = notes.pid.or(threads.first().and_then(|thread| thread.tid)).unwrap_or(Pid(0));
         threads.sort_by_key(|thread| (thread.tid != Some(present.pid), thread.tid));

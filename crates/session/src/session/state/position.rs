@@ -2,13 +2,14 @@
 
 use std::fmt::{self, Display};
 
-use raconteur_core::model::{GuestAddr, Pid, Progress, Site, StackFrame, ThreadId, Tick};
+use raconteur_core::Result;
+use raconteur_core::model::{GuestAddr, Moment, Pid, Progress, Site, StackFrame, ThreadId, Tick};
 use raconteur_core::symbols::without_template_arguments;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Answer, Moment, Result, Session, SessionError};
-use crate::backend::{Backend, Scope};
+use crate::backend::Backend;
+use crate::session::Answer;
 
 /// Depths to which a stack is searched for the user's code. The first needs no unwinding.
 const SEARCH_DEPTHS: [usize; 3] = [1, 32, 2048];
@@ -60,12 +61,12 @@ impl Position {
     }
 
     /// `uaf.c:18 in freer`
-    pub(super) fn place(&self) -> String {
+    pub(crate) fn place(&self) -> String {
         place(&self.site, self.function.as_deref())
     }
 }
 
-pub(super) fn place(site: &Site, function: Option<&str>) -> String {
+pub fn place(site: &Site, function: Option<&str>) -> String {
     function.map_or_else(
         || site.to_string(),
         |function| format!("{site} in {}", without_template_arguments(function)),
@@ -73,7 +74,7 @@ pub(super) fn place(site: &Site, function: Option<&str>) -> String {
 }
 
 /// Describes `frame` of `at`, by default the innermost of the user's.
-pub(super) async fn locate(
+pub async fn locate(
     backend: &mut dyn Backend,
     at: Moment,
     frame: Option<usize>,
@@ -103,57 +104,6 @@ pub(super) async fn locate(
         line,
         address,
     })
-}
-
-impl Session {
-    /// Where the session is.
-    pub fn position(&self) -> &Position {
-        &self.position
-    }
-
-    /// Selects a frame, for looks and for the next move.
-    pub async fn select_frame(&mut self, frame: usize) -> Result<Position> {
-        self.position = self.locate(self.position.moment(), Some(frame)).await?;
-        self.chosen_frame = Some(self.position.clone());
-        self.narrate(self.position.tick, format!("Selected frame {frame}: {}.", self.position.place()));
-        Ok(self.position.clone())
-    }
-
-    /// Selects a thread, for looks and for the next move. The tick stays.
-    pub async fn select_thread(&mut self, thread: ThreadId) -> Result<Position> {
-        self.position = self.seen_from(Viewpoint::new(None, Some(thread))).await?;
-        self.narrate(
-            self.position.tick,
-            format!("Selected thread {thread}, which is at {}.", self.position.place()),
-        );
-        Ok(self.position.clone())
-    }
-
-    pub(super) async fn locate(&mut self, at: Moment, frame: Option<usize>) -> Result<Position> {
-        locate(&mut *self.backend, at, frame, &self.progress).await
-    }
-
-    pub(super) async fn seen_from(&mut self, from: Viewpoint) -> Result<Position> {
-        let Position { tick, thread, .. } = self.position;
-        if from == Viewpoint::default() {
-            return Ok(self.position.clone());
-        }
-        if let Some(other) = from.thread.filter(|&other| other != thread)
-            && !self.backend.threads(tick).await?.iter().any(|&(id, _)| id == other)
-        {
-            return Err(SessionError::Invalid(format!(
-                "there is no thread {other} at this moment; `threads` lists them"
-            )));
-        }
-        self.locate(Moment { tick, thread: from.thread.unwrap_or(thread) }, from.frame).await
-    }
-
-    /// Where gdb looks up names for a viewpoint, always in the present.
-    pub(super) async fn scope(&mut self, from: Viewpoint) -> Result<Scope> {
-        let position = self.seen_from(from).await?;
-        let scope = self.backend.scope(position.moment(), position.frame, &self.progress).await?;
-        Ok(if scope.level == 0 && position.frame == 0 { scope } else { scope.at_tick(position.tick) })
-    }
 }
 
 impl Answer for Position {

@@ -1,13 +1,12 @@
 //! Every moment of the run at which the breakpoints and watchpoints would stop a move.
 
-use std::ops::ControlFlow;
-
+use raconteur_analysis::Run;
 use raconteur_core::Result;
 use raconteur_core::model::{Progress, Registers, Tick};
 use raconteur_core::timeline::{Context, Hit};
 
-use super::Builtin;
-use super::stoppers::{probes_for, sets_off};
+use super::ReplayBackend;
+use super::stoppoints::{probes_for, sets_off};
 use crate::SessionError;
 use crate::backend::{Stopper, StopperHits, Trigger};
 
@@ -18,18 +17,18 @@ const MOST_ASKED: usize = 100;
 
 /// What a scan has found. Stoppers are named by their index.
 #[derive(Default)]
-struct Tally {
+struct HitTally {
     spacing: u64,
     certain: Vec<Tick>,
     undecided: Vec<(Tick, usize)>,
-    /// For each stopper with a sieve, its last write, which is judged when the next one comes.
+    /// For each stopper with a predicate, its last write, which is judged when the next one comes.
     unjudged: Vec<Option<Tick>>,
 }
 
-impl Tally {
+impl HitTally {
     fn observe(&mut self, index: usize, stopper: &Stopper, hit: Hit<'_>, context: &Context<'_>) {
         let now = context.tick;
-        match (&stopper.trigger, &stopper.sieve, hit) {
+        match (&stopper.trigger, &stopper.predicate, hit) {
             _ if stopper.condition.is_none() => self.add(now, index, Some(true)),
             (Trigger::Code(points), _, Hit::Executed { registers }) => {
                 let point =
@@ -38,11 +37,11 @@ impl Tally {
                 let read = |address| context.read_word(address);
                 self.add(now, index, predicate.and_then(|predicate| predicate.holds(registers, read)));
             }
-            (Trigger::Data(object, _), Some(sieve), _) => {
+            (Trigger::Data(object, _), Some(predicate), _) => {
                 if let Some(write) = self.unjudged[index].replace(now).filter(|&write| write != now) {
                     let read =
                         |address| object.range.contains(address).then(|| context.read_word(address))?;
-                    self.add(write, index, sieve.holds(&Registers::default(), read));
+                    self.add(write, index, predicate.holds(&Registers::default(), read));
                 }
             }
             _ => self.add(now, index, None),
@@ -65,13 +64,15 @@ impl Tally {
     }
 }
 
-impl Builtin {
+impl ReplayBackend {
     pub(super) async fn all_hits(
         &mut self,
         stoppers: &[Stopper],
         progress: &Progress,
     ) -> Result<StopperHits> {
-        let Tally { mut certain, mut undecided, unjudged, .. } = self.tally(stoppers, progress).await?;
+        let owned = stoppers.to_vec();
+        let HitTally { mut certain, mut undecided, unjudged, .. } =
+            self.replay.look_back(progress, move |mut run| tally(&mut run, &owned)).await?;
         undecided.extend(unjudged.into_iter().enumerate().filter_map(|(index, write)| Some((write?, index))));
         undecided.sort_unstable();
         for (tick, index) in undecided.split_off(undecided.len().saturating_sub(MOST_ASKED)) {
@@ -87,24 +88,19 @@ impl Builtin {
         certain.sort_unstable();
         Ok(StopperHits { certain, possible: undecided.into_iter().map(|(tick, _)| tick).collect() })
     }
+}
 
-    async fn tally(&self, stoppers: &[Stopper], progress: &Progress) -> Result<Tally> {
-        let (end, stoppers) = (self.replay.end(), stoppers.to_vec());
-        let mut probes = probes_for(&stoppers);
-        probes.pause |= stoppers.iter().any(|stopper| stopper.sieve.is_some());
-        let tally = Tally {
-            spacing: end.0 / ALL_KEPT as u64,
-            unjudged: vec![None; stoppers.len()],
-            ..Tally::default()
-        };
-        let observer = move |tally: &mut Tally, hit: Hit<'_>, context: &mut Context<'_>| {
-            for (index, stopper) in stoppers.iter().enumerate() {
-                if sets_off(&stopper.trigger, hit, context) {
-                    tally.observe(index, stopper, hit, context);
-                }
+fn tally(run: &mut Run<'_>, stoppers: &[Stopper]) -> Result<HitTally> {
+    let mut probes = probes_for(stoppers);
+    probes.pause |= stoppers.iter().any(|stopper| stopper.predicate.is_some());
+    let (spacing, unjudged) = (run.end().0 / ALL_KEPT as u64, vec![None; stoppers.len()]);
+    let mut tally = HitTally { spacing, unjudged, ..HitTally::default() };
+    run.each(Tick::ZERO..run.end(), &probes, |hit, context| {
+        for (index, stopper) in stoppers.iter().enumerate() {
+            if sets_off(&stopper.trigger, hit, context) {
+                tally.observe(index, stopper, hit, context);
             }
-            ControlFlow::Continue(())
-        };
-        self.replay.scan(Tick::ZERO..end, probes, progress, tally, observer).await
-    }
+        }
+    })?;
+    Ok(tally)
 }

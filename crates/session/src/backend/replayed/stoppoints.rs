@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use raconteur_analysis::Run;
 use raconteur_core::Result;
-use raconteur_core::model::{GuestAddr, Progress, Tick};
-use raconteur_core::timeline::{Context, Hit, Probes, Watch};
+use raconteur_core::model::{Direction, GuestAddr, Progress, Tick};
+use raconteur_core::timeline::{Context, Hit, Predicate, Probes, Watch};
 
-use super::Builtin;
+use super::{ReplayBackend, conditional_writes};
 use crate::SessionError;
-use crate::backend::{Access, Arrival, Backend, Direction, Predicate, StopReason, Stopper, Trigger};
+use crate::backend::{Access, Arrival, Backend, StopReason, Stopper, Trigger};
 use crate::gdb::UserText;
 
 /// Hits are fetched in growing batches, so that a condition that is often false costs few scans.
@@ -20,7 +21,7 @@ const LARGEST_BATCH: usize = 1024;
 /// The tick of an instruction, and the indices of the stoppers that it sets off.
 type Candidate = (Tick, Vec<usize>);
 
-impl Builtin {
+impl ReplayBackend {
     /// The first stop on the way from `from` to `to`, if there is one.
     pub(super) async fn first_stop(
         &mut self,
@@ -29,17 +30,17 @@ impl Builtin {
         stoppers: &[Stopper],
         progress: &Progress,
     ) -> Result<Option<Arrival>> {
-        let (sifted, plain): (Vec<_>, Vec<_>) =
-            stoppers.iter().cloned().partition(|stopper| stopper.sieve.is_some());
+        let (compiled, plain): (Vec<_>, Vec<_>) =
+            stoppers.iter().cloned().partition(|stopper| stopper.predicate.is_some());
         let mut first = self.first_stop_of((from, to), direction, &plain, progress).await?;
-        for stopper in sifted.chunks(1) {
+        for stopper in compiled.chunks(1) {
             let to = first.as_ref().map_or(to, |stop| stop.at.tick);
             first = self.first_stop_of((from, to), direction, stopper, progress).await?.or(first);
         }
         Ok(first)
     }
 
-    /// `stoppers` is one with a sieve, or any number with none.
+    /// `stoppers` is one with a predicate, or any number with none.
     async fn first_stop_of(
         &mut self,
         (from, to): (Tick, Tick),
@@ -54,21 +55,14 @@ impl Builtin {
         };
         let mut batch = 1;
         while !range.is_empty() && !stoppers.is_empty() {
-            let (candidates, is_full) = match stoppers {
-                [Stopper { trigger: Trigger::Data(object, _), sieve: Some(sieve), .. }] => {
-                    let found = self
-                        .replay
-                        .sift_writes(range.clone(), direction, (object.range, sieve), progress)
-                        .await?;
-                    (Vec::from_iter(found.map(|tick| (tick, vec![0]))), found.is_some())
-                }
-                _ => self.batch(range.clone(), direction, &shared, batch, progress).await?,
-            };
+            let (ticks, shared) = (range.clone(), shared.clone());
+            let next = move |mut run: Run<'_>| next_batch(&mut run, (ticks, direction), &shared, batch);
+            let (candidates, is_full) = self.replay.look_back(progress, next).await?;
             for (tick, indices) in &candidates {
                 for stopper in indices.iter().map(|&index| &stoppers[index]) {
                     let is_data = matches!(stopper.trigger, Trigger::Data(..));
                     let rest = *tick + u64::from(is_data && direction == Direction::Forward);
-                    let rest = self.replay.settle(rest, progress).await?;
+                    let rest = self.settle_tick(rest, progress).await?;
                     if rest == from || rest > from.max(to) {
                         continue;
                     }
@@ -85,46 +79,6 @@ impl Builtin {
             batch = (batch * 4).min(LARGEST_BATCH);
         }
         Ok(None)
-    }
-
-    /// About `count` candidates, nearest first, and whether there may be more.
-    async fn batch(
-        &self,
-        range: Range<Tick>,
-        direction: Direction,
-        stoppers: &Arc<[Stopper]>,
-        count: usize,
-        progress: &Progress,
-    ) -> Result<(Vec<Candidate>, bool)> {
-        let mut found = self.candidates(range, direction, stoppers, count, progress).await?;
-        let is_full = found.len() == count;
-        // One instruction can be several hits, and the count may have come between them.
-        if let Some(&(last, _)) = found.last().filter(|_| is_full && stoppers.len() > 1) {
-            found.retain(|&(tick, _)| tick != last);
-            found.extend(self.candidates(last..last + 1, direction, stoppers, usize::MAX, progress).await?);
-        }
-        Ok((found, is_full))
-    }
-
-    async fn candidates(
-        &self,
-        range: Range<Tick>,
-        direction: Direction,
-        stoppers: &Arc<[Stopper]>,
-        count: usize,
-        progress: &Progress,
-    ) -> Result<Vec<Candidate>> {
-        let (probes, stoppers) = (probes_for(stoppers), stoppers.clone());
-        let pick = move |hit: Hit<'_>, context: &mut Context<'_>| {
-            let indices: Vec<_> = (0..stoppers.len())
-                .filter(|&index| sets_off(&stoppers[index].trigger, hit, context))
-                .collect();
-            (!indices.is_empty()).then_some((context.tick, indices))
-        };
-        match direction {
-            Direction::Forward => self.replay.earliest(range, probes, count, progress, pick).await,
-            Direction::Backward => self.replay.latest(range, probes, count, progress, pick).await,
-        }
     }
 
     /// Why `stopper`, set off by the instruction at `tick`, stops the move, unless its condition is
@@ -149,7 +103,7 @@ impl Builtin {
         let Trigger::Data(object, _) = &stopper.trigger else {
             return Ok(Some(StopReason::Breakpoint { id, condition_error }));
         };
-        let loc = self.replay.site_frame(tick, progress).await?.1.site;
+        let loc = self.replay.look_back(progress, move |mut run| run.site_frame(tick)).await?.1.site;
         let old_value = self.show(object, self.replay.moment(tick), progress).await?;
         let new_value = self.show(object, self.replay.moment(tick + 1), progress).await?;
         Ok(Some(StopReason::Watchpoint { id, access_tick: tick, loc, old_value, new_value, condition_error }))
@@ -163,10 +117,41 @@ impl Builtin {
         progress: &Progress,
     ) -> Result<bool> {
         let at = self.replay.moment(tick);
-        let frame = if in_user_frame { self.replay.site_frame(tick, progress).await?.0 } else { 0 };
+        let frame = if in_user_frame {
+            self.replay.look_back(progress, move |mut run| run.site_frame(tick)).await?.0
+        } else {
+            0
+        };
         let scope = self.scope(at, frame, progress).await?.at_tick(at.tick);
         self.inspector(at.tick, progress).await?.is_true(scope, condition).await
     }
+}
+
+/// About `count` candidates, nearest first, and whether there may be more.
+fn next_batch(
+    run: &mut Run<'_>,
+    (range, direction): (Range<Tick>, Direction),
+    stoppers: &[Stopper],
+    count: usize,
+) -> Result<(Vec<Candidate>, bool)> {
+    if let [Stopper { trigger: Trigger::Data(object, _), predicate: Some(predicate), .. }] = stoppers {
+        let found = conditional_writes::nearest(run, (range, direction), object.range, predicate)?;
+        return Ok((Vec::from_iter(found.map(|tick| (tick, vec![0]))), found.is_some()));
+    }
+    let probes = probes_for(stoppers);
+    let pick = |hit: Hit<'_>, context: &mut Context<'_>| {
+        let indices: Vec<_> =
+            (0..stoppers.len()).filter(|&index| sets_off(&stoppers[index].trigger, hit, context)).collect();
+        (!indices.is_empty()).then_some((context.tick, indices))
+    };
+    let mut found = run.find((range, direction), &probes, count, pick)?;
+    let is_full = found.len() == count;
+    // One instruction can be several hits, and the count may have come between them.
+    if let Some(&(last, _)) = found.last().filter(|_| is_full && stoppers.len() > 1) {
+        found.retain(|&(tick, _)| tick != last);
+        found.extend(run.find((last..last + 1, direction), &probes, usize::MAX, pick)?);
+    }
+    Ok((found, is_full))
 }
 
 pub(super) fn probes_for(stoppers: &[Stopper]) -> Probes {

@@ -7,17 +7,16 @@ mod modules;
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
+use raconteur_core::Result;
 use raconteur_core::model::{
-    AddrRange, GuestAddr, Pid, Progress, Registers, Site, StackFrame, ThreadId, Tick,
+    AddrRange, Direction, GuestAddr, Moment, Pid, Progress, Registers, Site, StackFrame, ThreadId, Tick,
 };
 use raconteur_core::scratch::ScratchDir;
 use raconteur_core::symbols::{LibraryCode, Symbols};
 
 use super::inspector::Unwound;
-use super::{
-    Arrival, Backend, Capabilities, CodePoint, Direction, Fatal, Inspector, Moment, Motion, Region, Result,
-    Scope, SessionError, Stopper,
-};
+use super::{Arrival, Backend, Capabilities, CodePoint, Fatal, Inspector, Motion, Region, Scope, Stopper};
+use crate::SessionError;
 use crate::gdb::{Command, UserText};
 
 /// Where the files of a target with no recording are.
@@ -30,7 +29,7 @@ pub struct Files {
     pub debug_dirs: Vec<PathBuf>,
 }
 
-pub struct Present {
+pub struct GdbTarget {
     inspector: Inspector,
     files: Files,
     pid: Pid,
@@ -64,9 +63,9 @@ impl Files {
     }
 }
 
-impl Present {
-    fn new(inspector: Inspector, files: Files, core_folder: Option<ScratchDir>) -> Present {
-        Present {
+impl GdbTarget {
+    fn new(inspector: Inspector, files: Files, core_folder: Option<ScratchDir>) -> GdbTarget {
+        GdbTarget {
             symbols: Symbols::new(Vec::new(), None, &files.library_code),
             inspector,
             files,
@@ -118,7 +117,7 @@ impl Present {
 }
 
 #[async_trait]
-impl Backend for Present {
+impl Backend for GdbTarget {
     fn capabilities(&self) -> Capabilities {
         let is_live = self.is_live();
         Capabilities {

@@ -1,0 +1,167 @@
+//! Finds the nearest stop in either direction. Instructions are examined one by one only near code
+//! where a stop can lie; long stretches elsewhere are crossed by their calls and returns alone.
+
+use std::ops::{ControlFlow, Range};
+
+use raconteur_analysis::{Run, break_if};
+use raconteur_core::Result;
+use raconteur_core::model::{ThreadId, Tick};
+use raconteur_core::timeline::{Context, Hit, Probes};
+
+use super::rule::{Decision, StepStop, StopRule};
+
+/// How many foreign instructions are worth examining before a new scan is cheaper.
+const PATIENCE: u64 = 20_000;
+const FIRST_WINDOW: u64 = 2_000;
+
+pub struct ByInstruction {
+    pub rule: StopRule,
+    pub thread: Option<ThreadId>,
+}
+
+/// What one window of a backward search showed.
+#[derive(Default)]
+struct WindowStops {
+    /// The last two stops, oldest first.
+    stops: Vec<StepStop>,
+    undecided: Option<Tick>,
+    /// The window begins inside a call, made at this tick, in which no stop can lie.
+    inside_call: Option<Tick>,
+    saw_thread: bool,
+    saw_interest: bool,
+}
+
+fn steps() -> Probes {
+    Probes { steps: true, stacks: true, ..Probes::default() }
+}
+
+fn calls() -> Probes {
+    Probes { calls: true, ..Probes::default() }
+}
+
+impl ByInstruction {
+    pub fn forward(&mut self, run: &mut Run<'_>, range: Range<Tick>) -> Result<Option<StepStop>> {
+        let mut start = range.start;
+        loop {
+            let (rule, thread) = (&mut self.rule, self.thread);
+            let (mut found, mut gave_up_at, mut foreign, mut is_first) = (None, None, 0, true);
+            rule.lose_track();
+            let observer = |hit: Hit<'_>, context: &mut Context<'_>| {
+                let (Hit::Step { pc }, true) = (hit, thread.is_none_or(|thread| thread == context.thread))
+                else {
+                    return ControlFlow::Continue(());
+                };
+                if std::mem::take(&mut is_first) {
+                    rule.assume_within(pc, context.tick, context.frames());
+                    return ControlFlow::Continue(());
+                }
+                match rule.check(pc, context.tick, context.frames()) {
+                    Decision::Stop(stop) => found = Some(stop),
+                    Decision::Foreign if foreign == PATIENCE => gave_up_at = Some(context.tick),
+                    Decision::Foreign => foreign += 1,
+                    Decision::Pass | Decision::Undecided => foreign = 0,
+                }
+                break_if(found.is_some() || gave_up_at.is_some())
+            };
+            run.scan(start..range.end, &steps(), observer)?;
+            match gave_up_at {
+                Some(tick) => start = self.cross_forward(run, tick..range.end)?,
+                None => return Ok(found),
+            }
+        }
+    }
+
+    /// The thread's last call or return before it is back in code of interest.
+    fn cross_forward(&mut self, run: &mut Run<'_>, range: Range<Tick>) -> Result<Tick> {
+        let (rule, thread) = (&mut self.rule, self.thread);
+        let mut last_foreign = range.start;
+        let observer = |hit: Hit<'_>, context: &mut Context<'_>| {
+            let (pc, target, returns) = match hit {
+                _ if thread.is_some_and(|thread| thread != context.thread) => {
+                    return ControlFlow::Continue(());
+                }
+                Hit::Call { pc, target } => (pc, target, false),
+                Hit::Return { pc, target, .. } => (pc, target, true),
+                _ => return ControlFlow::Continue(()),
+            };
+            let calls = context.frames();
+            if rule.is_of_interest(pc, context.tick, calls) {
+                return ControlFlow::Break(());
+            }
+            last_foreign = context.tick;
+            let caller = calls.iter().rposition(|call| !call.tail_jump).unwrap_or(0);
+            let comes_back = returns && rule.is_of_interest(target, context.tick, &calls[..caller]);
+            break_if(comes_back)
+        };
+        run.scan(range, &calls(), observer)?;
+        Ok(last_foreign)
+    }
+
+    pub fn backward(
+        &mut self,
+        run: &mut Run<'_>,
+        range: Range<Tick>,
+        mut accept: impl FnMut(&StepStop) -> bool,
+    ) -> Result<Option<StepStop>> {
+        let (mut end, mut width) = (range.end, FIRST_WINDOW);
+        while end > range.start {
+            let start = end.back(width).max(range.start);
+            let window = self.examine(run, start..end)?;
+            if let Some(stop) = window.stops.iter().rev().find(|stop| accept(stop)) {
+                return Ok(Some(*stop));
+            }
+            if start == range.start {
+                break;
+            }
+            (end, width) = match (window.undecided, window.inside_call) {
+                (Some(tick), _) => (tick + 1, width.saturating_mul(4)),
+                (None, Some(call)) => (call + 1, FIRST_WINDOW),
+                (None, None) if window.saw_interest || width < PATIENCE => (start, width.saturating_mul(4)),
+                (None, None) => (self.cross_backward(run, range.start..start)?, PATIENCE),
+            };
+        }
+        Ok(None)
+    }
+
+    fn examine(&mut self, run: &mut Run<'_>, range: Range<Tick>) -> Result<WindowStops> {
+        let (rule, thread, mut window) = (&mut self.rule, self.thread, WindowStops::default());
+        rule.lose_track();
+        let observer = |hit: Hit<'_>, context: &mut Context<'_>| {
+            let (Hit::Step { pc }, true) = (hit, thread.is_none_or(|thread| thread == context.thread)) else {
+                return ControlFlow::Continue(());
+            };
+            if !std::mem::replace(&mut window.saw_thread, true) {
+                window.inside_call = rule.foreign_since(context.frames());
+            }
+            match rule.check(pc, context.tick, context.frames()) {
+                Decision::Foreign => return ControlFlow::Continue(()),
+                Decision::Pass => {}
+                Decision::Undecided => window.undecided = Some(context.tick),
+                Decision::Stop(stop) => {
+                    window.stops.drain(..window.stops.len().saturating_sub(1));
+                    window.stops.push(stop);
+                }
+            }
+            window.saw_interest = true;
+            ControlFlow::Continue(())
+        };
+        run.scan(range, &steps(), observer)?;
+        Ok(window)
+    }
+
+    /// Just past the thread's last call or return in, or just after a tail jump from, code of interest.
+    fn cross_backward(&mut self, run: &mut Run<'_>, range: Range<Tick>) -> Result<Tick> {
+        let (rule, thread) = (&mut self.rule, self.thread);
+        let is_wanted = |hit: Hit<'_>, context: &mut Context<'_>| {
+            let (Hit::Call { pc, .. } | Hit::Return { pc, .. }) = hit else { return false };
+            let calls = context.frames();
+            let jumps = calls.iter().enumerate().rev().take_while(|(_, call)| call.tail_jump);
+            let mut places =
+                [(calls.len(), pc)].into_iter().chain(jumps.map(|(depth, call)| (depth, call.site)));
+            thread.is_none_or(|thread| thread == context.thread)
+                && places.any(|(depth, pc)| rule.is_of_interest(pc, context.tick, &calls[..depth]))
+        };
+        let found = run.latest(range.clone(), &calls(), is_wanted)?;
+        Ok(found.map_or(range.start, |tick| tick + 1))
+    }
+}

@@ -1,0 +1,13 @@
+//! What a session remembers between operations. Nothing here knows of `Session`.
+
+mod breakpoints;
+mod check;
+mod marks;
+mod position;
+mod visited;
+
+pub use breakpoints::{Breakpoint, BreakpointList, Breakpoints};
+pub use check::{Check, Truth};
+pub use marks::{Mark, MarkBook, Marks};
+pub use position::{Position, Viewpoint, locate, place};
+pub use visited::Visited;
