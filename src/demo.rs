@@ -4,9 +4,9 @@ use std::fs;
 use std::process::Command;
 
 use raconteur_core::scratch::ScratchDir;
-use raconteur_core::tools;
 use raconteur_core::trace::{TraceError, create_private_folders};
-use raconteur_session::recording::{self, Program, RecordingError};
+use raconteur_core::{config, tools};
+use raconteur_session::recording::{Program, RecordingError};
 
 /// A program with one bug, whose source is in the binary.
 #[derive(Clone, Copy, Debug)]
@@ -60,7 +60,7 @@ impl Demo {
     pub fn build(&self) -> Result<Program, RecordingError> {
         let compiler =
             if self.file.ends_with(".c") { tools::C_COMPILER } else { tools::CXX_COMPILER }.find()?;
-        let cache = recording::own_folders().ok_or(RecordingError::NoStore)?;
+        let cache = config::own_folders().ok_or(RecordingError::NoStore)?;
         let folder = cache.cache_dir().join("demos");
         create_private_folders(&folder).map_err(RecordingError::moved_by("XDG_CACHE_HOME"))?;
 

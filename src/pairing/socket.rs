@@ -7,8 +7,8 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::PathBuf;
 
 use nix::unistd::geteuid;
+use raconteur_core::config;
 use raconteur_core::trace::create_private_folders;
-use raconteur_session::recording::own_folders;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -25,8 +25,7 @@ pub struct Folder {
 
 impl Folder {
     pub fn open() -> io::Result<Folder> {
-        let path = own_folders().and_then(|own| Some(own.state_dir()?.join("ui")));
-        let path = path.ok_or_else(|| io::Error::other("there is no home folder"))?;
+        let path = config::state_path("ui").ok_or_else(|| io::Error::other("there is no home folder"))?;
         create_private_folders(&path).map_err(io::Error::other)?;
         let folder = File::open(&path)?;
         if folder.metadata()?.uid() != geteuid().as_raw() {

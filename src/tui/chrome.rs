@@ -111,7 +111,7 @@ pub fn status(area: Rect, state: &State, news: &str, style: Style, theme: &Theme
             let room = usize::from(area.width) / if news.is_empty() { 3 } else { 5 };
             line.push_span(Span::styled(format!(" in {}", text::function(function, room)), theme.dim));
         }
-        if state.run.turns.len() > 1 {
+        if state.run.overview.turns.len() > 1 {
             line.push_span(Span::styled(format!(" · thread {}", scene.thread), theme.dim));
         }
         if let Some(Agent { is_followed, site }) = &state.notes.agent {

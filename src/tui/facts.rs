@@ -1,12 +1,9 @@
 //! What the worker has found out, in the form in which the panes show it.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use raconteur_core::model::{Chunk, GuestAddr, NarrationLine, Pid, StackFrame, ThreadId, Tick};
-use raconteur_session::{Breakpoint, Mark, OutputLine};
-
-use super::window::{Samples, Window};
+use raconteur_session::{Breakpoint, CallDepth, Mark, OutputLine, RunOverview, Samples, TickRange};
 
 /// What holds for the whole of one process.
 #[derive(Debug, Default)]
@@ -17,24 +14,10 @@ pub struct Run {
     pub is_live: bool,
     /// The first tick of the user's code, once it is known.
     pub user_start: Tick,
-    pub end: Tick,
-    /// `was killed by SIGSEGV`
-    pub ending: Option<String>,
-    /// When each thread ran, in time order.
-    pub turns: BTreeMap<ThreadId, Vec<Window>>,
-    pub signals: Vec<Tick>,
+    pub overview: RunOverview,
     pub output: Vec<OutputLine>,
     /// Every process of the trace, with its command line.
     pub processes: Vec<(Pid, String)>,
-}
-
-impl Run {
-    pub fn runs_in(&self, thread: ThreadId, slice: Window) -> bool {
-        let turns = self.turns.get(&thread).map_or(&[][..], Vec::as_slice);
-        turns
-            .get(turns.partition_point(|turn| turn.last < slice.first))
-            .is_some_and(|turn| turn.first <= slice.last)
-    }
 }
 
 /// Why a live process is no longer running.
@@ -153,40 +136,27 @@ impl HeapView {
     }
 }
 
-/// How deep the calls go in a stretch of time, and whether the user's code runs in it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Depth {
-    pub depth: u32,
-    pub user: bool,
-}
-
-impl Depth {
-    pub fn merge(self, other: Depth) -> Depth {
-        Depth { depth: self.depth.max(other.depth), user: self.user || other.user }
-    }
-}
-
 /// The call depth, from the last few scans, so that zooming shows something at once.
 #[derive(Debug, Default)]
-pub struct Shape(Vec<Samples<Depth>>);
+pub struct Shape(Vec<Samples<CallDepth>>);
 
 impl Shape {
     const SCANS_KEPT: usize = 8;
 
     /// Keeps the finest first, and always the coarsest, which cost the most.
-    pub fn add(&mut self, scan: Samples<Depth>) {
+    pub fn add(&mut self, scan: Samples<CallDepth>) {
         if self.0.len() == Shape::SCANS_KEPT {
             self.0.remove(0);
         }
-        self.0.insert(self.0.partition_point(|known| known.window.ticks() < scan.window.ticks()), scan);
+        self.0.insert(self.0.partition_point(|known| known.range.ticks() < scan.range.ticks()), scan);
     }
 
-    pub fn over(&self, slice: Window) -> Option<Depth> {
-        self.0.iter().find_map(|scan| scan.over(slice))?.iter().copied().reduce(Depth::merge)
+    pub fn over(&self, slice: TickRange) -> Option<CallDepth> {
+        self.0.iter().find_map(|scan| scan.over(slice))?.iter().copied().reduce(CallDepth::merge)
     }
 
     /// Whether some scan is fine enough for every column of `window`.
-    pub fn resolves(&self, window: Window, columns: usize) -> bool {
+    pub fn resolves(&self, window: TickRange, columns: usize) -> bool {
         let needed = window.ticks().min(2 * columns as u64);
         self.0.iter().filter_map(|scan| scan.over(window)).any(|buckets| buckets.len() as u64 >= needed)
     }

@@ -5,15 +5,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use raconteur_core::model::{AnalysisReport, Claim, GuestAddr, Tick};
-use raconteur_session::{Direction, StopperHits};
+use raconteur_session::{CallDepth, Direction, Samples, StopperHits, TickRange};
 use serde_json::Value as Json;
 
-use super::facts::{Answer, Depth, Details, HeapView, LiveStop, Name, Notes, Run, Scene};
+use super::facts::{Answer, Details, HeapView, LiveStop, Name, Notes, Run, Scene};
 use super::look::highlight::Tokens;
 use super::overlays::Failure;
 use super::sources::Lines;
 use super::story::Moment;
-use super::window::{Samples, Window};
 use crate::pairing::News;
 
 /// More steps than this are a key held down, and must not run on after it is let go.
@@ -93,11 +92,11 @@ pub enum Job {
     Investigate,
     Names,
     Heap {
-        window: Window,
+        window: TickRange,
         filter: String,
         page: usize,
     },
-    Shape(Window),
+    Shape(TickRange),
     /// The breakpoints, by their numbers.
     Hits(Vec<u32>),
     /// The claims of the marks that have no outcome yet.
@@ -148,7 +147,7 @@ pub enum Update {
     Highlighted(PathBuf, usize, Vec<Tokens>),
     Names(Vec<Name>),
     Heap(HeapView),
-    Shape(Samples<Depth>),
+    Shape(Samples<CallDepth>),
     Hits(StopperHits),
     Answer(Answer),
     /// The operation of this name succeeded.

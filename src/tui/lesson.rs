@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use raconteur_core::config::{self, ConfigError, Mistake};
 use raconteur_session::Operation;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
-use super::settings::{self, Mistake, SettingsError};
 use crate::demo::Demo;
 
 const VERSION: u32 = 1;
@@ -81,10 +81,10 @@ impl Lesson {
         BUILT_IN.iter().filter_map(|(name, text)| Lesson::parse(name, text).ok()).collect()
     }
 
-    pub fn read(path: &Path) -> Result<Lesson, SettingsError> {
+    pub fn read(path: &Path) -> Result<Lesson, ConfigError> {
         let whole =
-            path.canonicalize().map_err(|cause| SettingsError::Unreadable { path: path.into(), cause })?;
-        let mut lesson = settings::parse_file(path, |text| Lesson::parse(&whole.to_string_lossy(), text))?;
+            path.canonicalize().map_err(|cause| ConfigError::Unreadable { path: path.into(), cause })?;
+        let mut lesson = config::parse_file(path, |text| Lesson::parse(&whole.to_string_lossy(), text))?;
         lesson.trace = lesson.trace.map(|trace| whole.with_file_name("").join(trace));
         Ok(lesson)
     }
@@ -111,7 +111,7 @@ impl Lesson {
         }
         let lesson = Lesson { name: name.into(), ..toml::from_str(text)? };
         if lesson.material().is_none() {
-            let why = "set either `demo`, to a name that `raconteur demo --help` lists, or `trace`".into();
+            let why = "set either `demo`, to a name that `raconteur demo --help` lists, or `trace`";
             return Err(match &lesson.demo {
                 Some(demo) => Mistake::at(demo, why),
                 None => Mistake::at(&lesson.version, why),
@@ -121,12 +121,12 @@ impl Lesson {
             if *step.goal() == Goal::default() {
                 return Err(Mistake::at(
                     &step.done,
-                    "`done` needs a line, function, moment, expression or operation".into(),
+                    "`done` needs a line, function, moment, expression or operation",
                 ));
             }
             if lesson.blind && step.goal().moment.as_ref().is_some_and(|name| name.ends_with("_at")) {
                 let why = "a blind lesson has no report to take that moment from; use `line` or a mark";
-                return Err(Mistake::at(&step.done, why.into()));
+                return Err(Mistake::at(&step.done, why));
             }
             if let Some(unknown) =
                 step.goal().operation.as_ref().filter(|name| Operation::find(name).is_none())
@@ -178,11 +178,11 @@ pub struct Finished {
 
 impl Finished {
     pub fn load() -> Finished {
-        settings::state_path(PROGRESS_FILE).and_then(|path| Finished::read(&path).ok()).unwrap_or_default()
+        config::state_path(PROGRESS_FILE).and_then(|path| Finished::read(&path).ok()).unwrap_or_default()
     }
 
     pub fn add(lesson: &Lesson) -> io::Result<()> {
-        Finished::add_at(&settings::state_path(PROGRESS_FILE).ok_or(io::ErrorKind::NotFound)?, &lesson.name)
+        Finished::add_at(&config::state_path(PROGRESS_FILE).ok_or(io::ErrorKind::NotFound)?, &lesson.name)
     }
 
     fn read(path: &Path) -> io::Result<Finished> {

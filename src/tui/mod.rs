@@ -21,11 +21,12 @@ mod sources;
 mod state;
 mod story;
 mod terminal;
-mod window;
 mod worker;
+mod zoom;
 
 use std::path::PathBuf;
 
+use raconteur_core::config::{self, ConfigError};
 use raconteur_core::trace::{Trace, TraceError};
 use raconteur_session::recording::{RecordOptions, RecordingError};
 use raconteur_session::{Session, SessionError, SessionOptions, Target};
@@ -35,7 +36,7 @@ use self::frontend::Frontend;
 use self::jobs::Update;
 use self::lesson::Lesson;
 use self::overlays::History;
-use self::settings::{Settings, SettingsError};
+use self::settings::Settings;
 use self::worker::Subject;
 use crate::pairing::Export;
 use crate::triage::TriagedBug;
@@ -44,7 +45,7 @@ use crate::triage::TriagedBug;
 #[derive(Debug, thiserror::Error)]
 pub enum UiError {
     #[error(transparent)]
-    Settings(#[from] SettingsError),
+    Settings(#[from] ConfigError),
     #[error(transparent)]
     Recording(#[from] RecordingError),
     #[error(transparent)]
@@ -86,10 +87,10 @@ pub struct Options {
 
 /// Takes the terminal until the user quits.
 pub async fn run(options: Options) -> Result<(), UiError> {
-    let Options { start, record, mut session, export, blind, lesson } = options;
+    let Options { start, record, session, export, blind, lesson } = options;
     let settings = Settings::load()?;
-    session.allocators.extend(settings.allocators.iter().map(|spec| spec.clone().optional()));
-    let mut app = App::new(settings.clone(), History::load(settings::state_path("history")));
+    let session = session.with_configured_allocators()?;
+    let mut app = App::new(settings.clone(), History::load(config::state_path("history")));
     if blind {
         app.blindfold();
     }

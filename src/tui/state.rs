@@ -5,14 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use raconteur_core::model::{AnalysisReport, GuestAddr, StackFrame, Tick};
-use raconteur_session::StopperHits;
+use raconteur_session::{StopperHits, TickRange};
 
 use super::facts::{Answer, Details, HeapView, Name, Notes, Run, Scene, Shape, ValueRow};
 use super::jobs::Place;
 use super::lesson::Course;
 use super::sources::Sources;
 use super::story::Moment;
-use super::window::Window;
 
 #[derive(Debug, Default)]
 pub enum Verdict {
@@ -50,7 +49,7 @@ pub struct State {
 
     /// Where the user is, or has asked to be.
     pub cursor: Tick,
-    pub window: Window,
+    pub window: TickRange,
     pub open_file: Option<PathBuf>,
     /// Columns of source that are scrolled off to the left.
     pub pan: usize,

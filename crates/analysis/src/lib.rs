@@ -17,5 +17,5 @@ pub mod runtimes;
 pub mod slice;
 mod unwritten;
 
-pub use run::{MemoryWrite, Run, break_if, writes_to};
 use run::{ALL_MEMORY, every_step};
+pub use run::{MemoryWrite, Run, break_if, writes_to};

@@ -4,6 +4,7 @@
 //! This crate is a part of `raconteur`, and only what that crate re-exports is stable.
 
 pub mod arch;
+pub mod config;
 mod error;
 pub mod keys;
 pub mod model;

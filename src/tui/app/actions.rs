@@ -50,7 +50,7 @@ impl App {
             Action::LeapBack => self.scrub(Backward, LEAP_COLUMNS),
             Action::LeapForward => self.scrub(Forward, LEAP_COLUMNS),
             Action::Start => self.seek(Tick::ZERO),
-            Action::End => self.seek(self.state.run.end),
+            Action::End => self.seek(self.state.run.overview.end),
             Action::Play => self.play(was_playing.xor(Some(Forward))),
             Action::ReversePlay => self.play(Some(Backward).filter(|_| was_playing != Some(Backward))),
             Action::PreviousMark => self.tour(Backward),

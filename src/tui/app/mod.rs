@@ -177,7 +177,7 @@ impl App {
         let state = &self.state;
         let needs = Needs {
             moments: state.moments.len().clamp(3, 9) as u16,
-            threads: state.run.turns.len().min(64) as u16,
+            threads: state.run.overview.turns.len().min(64) as u16,
             heap_matters: state.guilty_allocation().is_some(),
             has_past: !state.lacks_past(),
             lesson_rows: state.course.as_ref().map(|course| lesson::height(course, self.screen.width)),

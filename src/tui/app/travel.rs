@@ -1,7 +1,7 @@
 //! Moves the cursor and the window. The cursor goes at once, and the session follows.
 
 use raconteur_core::model::Tick;
-use raconteur_session::Direction;
+use raconteur_session::{Direction, TickRange};
 use serde_json::json;
 
 use super::App;
@@ -10,7 +10,7 @@ use crate::tui::panes::Pane;
 use crate::tui::panes::list::Door;
 use crate::tui::panes::track::time_area;
 use crate::tui::state::Verdict;
-use crate::tui::window::Window;
+use crate::tui::zoom;
 
 impl App {
     /// Plays on by one column, once the screen has caught up with the last.
@@ -88,7 +88,7 @@ impl App {
         let width = time_area(self.area_of(Pane::Timeline).union(self.area_of(Pane::Heap))).width;
         let distance = columns * self.state.window.ticks().div_ceil(u64::from(width.max(60)));
         let tick = match direction {
-            Direction::Forward => (self.state.cursor + distance).min(self.state.run.end),
+            Direction::Forward => (self.state.cursor + distance).min(self.state.run.overview.end),
             Direction::Backward => self.state.cursor.back(distance),
         };
         self.scrub_to(tick, direction);
@@ -102,15 +102,16 @@ impl App {
     }
 
     pub(super) fn place_cursor(&mut self, tick: Tick) {
-        self.state.cursor = tick.min(self.state.run.end);
-        self.state.window = self.state.window.following(self.state.cursor, self.state.run.end);
+        self.state.cursor = tick.min(self.state.run.overview.end);
+        self.state.window =
+            zoom::following(self.state.window, self.state.cursor, self.state.run.overview.end);
     }
 
     pub(super) fn zoom(&mut self, inward: bool) {
         self.has_zoomed = true;
         let window = self.state.window;
         let ticks = if inward { window.ticks() / 2 } else { window.ticks().saturating_mul(2) };
-        self.state.window = window.resized(ticks, self.state.cursor, self.state.run.end);
+        self.state.window = zoom::resized(window, ticks, self.state.cursor, self.state.run.overview.end);
     }
 
     pub(super) fn fit_story_unless_zoomed(&mut self) {
@@ -126,13 +127,13 @@ impl App {
         let (shown, slack) = (self.state.window, story.ticks() / 8);
         let shows_story =
             shown.first.0.abs_diff(story.first.0).max(shown.last.0.abs_diff(story.last.0)) <= slack;
-        let whole = Window::whole(self.state.run.end);
+        let whole = TickRange::whole(self.state.run.overview.end);
         self.state.window = if shows_story && shown != whole { whole } else { story };
     }
 
     /// The moments and the cursor. A short story gets some of what led up to it, and with none, the
     /// window begins where the user's code does.
-    pub(super) fn story_window(&self) -> Window {
+    pub(super) fn story_window(&self) -> TickRange {
         const SHORT: u64 = 200;
         const LEAD_UP: u64 = 2000;
         let state = &self.state;
@@ -142,9 +143,9 @@ impl App {
                     first if first + SHORT < last.tick => first,
                     first => first.back(LEAD_UP).max(state.run.user_start).min(first),
                 };
-                Window::around(first.min(state.cursor), last.tick.max(state.cursor), state.run.end)
+                zoom::around(first.min(state.cursor), last.tick.max(state.cursor), state.run.overview.end)
             }
-            _ => Window::around(state.run.user_start, state.run.end, state.run.end),
+            _ => zoom::around(state.run.user_start, state.run.overview.end, state.run.overview.end),
         }
     }
 }

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use raconteur_core::config::Mistake;
 use ratatui::style::{Color, Modifier, Style};
 use toml::Spanned;
-
-use crate::tui::settings::Mistake;
 
 /// The embedded themes, by name. The first is the default.
 pub const BUILT_IN: [(&str, &str); 5] = [

@@ -32,7 +32,7 @@ pub fn caption(view: &View) -> String {
 
 pub fn rows(view: &View) -> Vec<Row> {
     let after_ending = |words: &str| {
-        let ending = view.state.run.ending.iter().map(|ending| format!("The program {ending}.\n"));
+        let ending = view.state.run.overview.ending.iter().map(|ending| format!("The program {ending}.\n"));
         view.notice(&(ending.collect::<String>() + words))
     };
     let report = match &view.state.verdict {

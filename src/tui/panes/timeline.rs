@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use raconteur_core::model::{ThreadId, Tick};
+use raconteur_session::TickRange;
 use ratatui::style::Style;
 use ratatui::text::Line;
 
@@ -11,13 +12,12 @@ use super::report::moment_style;
 use super::track::{Track, bar, time_area};
 use crate::tui::look::text;
 use crate::tui::look::theme::badge;
-use crate::tui::window::Window;
 
 /// A shorter pane has no row to spare for the overview.
 const ROWS_FOR_OVERVIEW: usize = 3;
 
 pub fn caption(view: &View) -> String {
-    let (shown, whole) = (view.state.window, Window::whole(view.state.run.end));
+    let (shown, whole) = (view.state.window, TickRange::whole(view.state.run.overview.end));
     let total = text::count(whole.ticks());
     if shown == whole {
         return format!("all {total} ticks");
@@ -56,7 +56,7 @@ pub fn tick_under(view: &View, x: u16, y: u16) -> (Tick, bool) {
     let (state, columns) = (view.state, columns(view));
     let column = usize::from(x.saturating_sub(time_area(view.area).x)).min(columns.saturating_sub(1));
     if has_overview(view) && y == view.area.y {
-        return (Window::whole(state.run.end).slice(column, columns).first, false);
+        return (TickRange::whole(state.run.overview.end).slice(column, columns).first, false);
     }
     let slice = state.window.slice(column, columns);
     let label = labels(view).into_iter().find(|(_, span)| span.contains(&column));
@@ -78,7 +78,7 @@ fn has_overview(view: &View) -> bool {
 
 fn overview(view: &View) -> Track {
     let (theme, state, columns) = (view.theme, view.state, columns(view));
-    let whole = Window::whole(state.run.end);
+    let whole = TickRange::whole(state.run.overview.end);
     let mut track = Track::filled(columns, '·', theme.border);
     let (first, last) = (whole.column(state.window.first, columns), whole.column(state.window.last, columns));
     track.write(first, &"━".repeat(last - first + 1), theme.accent);
@@ -116,17 +116,19 @@ fn depth(view: &View, rows: usize) -> Vec<(String, Style, Track)> {
 /// With too little room, the current thread keeps its lane, and then those that run in the window.
 fn lanes(view: &View, room: usize) -> Vec<(String, Style, Track)> {
     let (theme, state, columns) = (view.theme, view.state, columns(view));
-    if state.run.turns.len() < 2 {
+    if state.run.overview.turns.len() < 2 {
         return Vec::new();
     }
     let current = state.scene.as_ref().map(|scene| scene.thread);
-    let mut threads: Vec<ThreadId> = state.run.turns.keys().copied().collect();
-    threads.sort_by_cached_key(|&thread| (Some(thread) != current, !state.run.runs_in(thread, state.window)));
+    let mut threads: Vec<ThreadId> = state.run.overview.turns.keys().copied().collect();
+    threads.sort_by_cached_key(|&thread| {
+        (Some(thread) != current, !state.run.overview.runs_in(thread, state.window))
+    });
     threads.truncate(room);
     threads.sort();
     let lane = |thread: ThreadId| {
         let style = if Some(thread) == current { theme.accent } else { theme.dim };
-        let cell = |column| match state.run.runs_in(thread, state.window.slice(column, columns)) {
+        let cell = |column| match state.run.overview.runs_in(thread, state.window.slice(column, columns)) {
             true => ('━', style),
             false => ('·', theme.border),
         };
@@ -136,7 +138,7 @@ fn lanes(view: &View, room: usize) -> Vec<(String, Style, Track)> {
 }
 
 /// The most notable event in `slice`, with its symbol.
-fn events(view: &View, slice: Window) -> Option<(Tick, char, Style)> {
+fn events(view: &View, slice: TickRange) -> Option<(Tick, char, Style)> {
     let (theme, state) = (view.theme, view.state);
     let mark = state
         .notes
@@ -147,7 +149,7 @@ fn events(view: &View, slice: Window) -> Option<(Tick, char, Style)> {
         .find(|&tick| slice.contains(tick));
     let first_of = |ticks: &[Tick]| slice.first_of(ticks, |&tick| tick);
     (mark.map(|tick| (tick, '◆', theme.success)))
-        .or_else(|| first_of(&state.run.signals).map(|tick| (tick, '!', theme.warning)))
+        .or_else(|| first_of(&state.run.overview.signals).map(|tick| (tick, '!', theme.warning)))
         .or_else(|| first_of(&state.breakpoint_hits.certain).map(|tick| (tick, '●', theme.danger)))
         .or_else(|| first_of(&state.breakpoint_hits.possible).map(|tick| (tick, '○', theme.dim)))
         .or_else(|| slice.first_of(&state.run.output, |line| line.tick).map(|tick| (tick, '»', theme.text)))

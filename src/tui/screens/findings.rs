@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crossterm::event::{Event, MouseButton, MouseEventKind};
+use raconteur_core::config;
 use raconteur_core::model::SeverityLevel;
 use raconteur_core::prose::count;
 use raconteur_core::trace::Trace;
@@ -22,8 +23,8 @@ use crate::tui::look::theme::Theme;
 use crate::tui::overlays::{Failure, History};
 use crate::tui::panes::list::{ListState, Row, Rows};
 use crate::tui::panes::track::draw_lines;
+use crate::tui::settings::Settings;
 use crate::tui::settings::keymap::Action;
-use crate::tui::settings::{self, Settings};
 use crate::tui::worker::Subject;
 
 const PAGE: isize = 10;
@@ -50,7 +51,7 @@ pub async fn browse(
 ) -> Result<(), UiError> {
     let mut browser = Browser { db, bugs, list: ListState::default(), failure: None };
     while let Some(trace) = browser.choose(&mut frontend).await? {
-        let app = App::new(frontend.settings.clone(), History::load(settings::state_path("history")));
+        let app = App::new(frontend.settings.clone(), History::load(config::state_path("history")));
         let options = browser.selected().session_options(options.clone());
         match debugger::debug(&mut frontend, app, Subject::Trace(trace, options.into()), None).await {
             Err(error @ (UiError::Session(_) | UiError::Trace(_))) => browser.fail("open", error),

@@ -4,46 +4,16 @@ pub mod keymap;
 mod keys;
 
 use std::collections::BTreeMap;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use raconteur_core::config::{self, ConfigError, Mistake};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use toml::Spanned;
 
 use self::keymap::{BINDINGS, Keymap};
 use super::look::filter::Capabilities;
 use super::look::theme::{BUILT_IN, Theme};
-
-/// A configuration file that cannot be used.
-#[derive(Debug, thiserror::Error)]
-pub enum SettingsError {
-    #[error("cannot read {}: {cause}; fix or remove it", path.display())]
-    Unreadable { path: PathBuf, cause: std::io::Error },
-    #[error("{}, line {line}: {why}", path.display())]
-    Mistaken { path: PathBuf, line: usize, why: String },
-}
-
-/// What is wrong in a file, and at which byte.
-#[derive(Debug)]
-pub struct Mistake {
-    offset: usize,
-    why: String,
-}
-
-impl Mistake {
-    pub fn at<T>(value: &Spanned<T>, why: String) -> Mistake {
-        Mistake { offset: value.span().start, why }
-    }
-}
-
-impl From<toml::de::Error> for Mistake {
-    fn from(error: toml::de::Error) -> Mistake {
-        Mistake {
-            offset: error.span().map_or(0, |span| span.start),
-            why: error.message().replace('\n', "; "),
-        }
-    }
-}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -51,8 +21,9 @@ struct ConfigFile {
     theme: Option<Spanned<String>>,
     ascii: Option<bool>,
     mouse: Option<bool>,
-    #[serde(default)]
-    allocators: Vec<Spanned<String>>,
+    /// The session reads these.
+    #[serde(default, rename = "allocators")]
+    _allocators: IgnoredAny,
     #[serde(default)]
     keys: BTreeMap<String, Spanned<KeyNames>>,
 }
@@ -71,7 +42,6 @@ pub struct Settings {
     pub keymap: Keymap,
     pub capabilities: Capabilities,
     pub mouse: bool,
-    pub allocators: Vec<crate::AllocatorSpec>,
 }
 
 impl Default for Settings {
@@ -81,14 +51,13 @@ impl Default for Settings {
             keymap: Keymap::default(),
             capabilities: Capabilities { unicode: true, true_colour: true },
             mouse: true,
-            allocators: Vec::new(),
         }
     }
 }
 
 impl Settings {
     /// Defaults that suit the terminal, then the user's files, then `NO_COLOR`.
-    pub fn load() -> Result<Settings, SettingsError> {
+    pub fn load() -> Result<Settings, ConfigError> {
         let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
         let mut settings = Settings::default();
         let terminal = variable("TERM").unwrap_or_default();
@@ -103,7 +72,7 @@ impl Settings {
                 .is_none_or(|locale| locale.to_ascii_lowercase().contains("utf")),
             true_colour: variable("COLORTERM").is_some_and(|depth| depth == "truecolor" || depth == "24bit"),
         };
-        if let Some(folders) = folders() {
+        if let Some(folders) = config::own_folders() {
             settings.read_folder(folders.config_dir())?;
         }
         if variable("NO_COLOR").is_some() {
@@ -127,14 +96,14 @@ impl Settings {
         index.is_some()
     }
 
-    fn read_folder(&mut self, folder: &Path) -> Result<(), SettingsError> {
+    fn read_folder(&mut self, folder: &Path) -> Result<(), ConfigError> {
         let entries = std::fs::read_dir(folder.join("themes")).into_iter().flatten().flatten();
         let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
         paths.retain(|path| path.extension().is_some_and(|extension| extension == "toml"));
         paths.sort();
         for path in paths {
             let name = path.file_stem().unwrap_or_default().to_string_lossy();
-            read(&path, |text| {
+            config::parse_if_present(&path, |text| {
                 let theme = Theme::parse(&name, text)?;
                 match self.themes.iter_mut().find(|known| known.name == name) {
                     Some(known) => *known = theme,
@@ -143,7 +112,7 @@ impl Settings {
                 Ok(())
             })?;
         }
-        read(&folder.join("config.toml"), |text| self.configure(toml::from_str(text)?))
+        config::read_config(folder, |file| self.configure(file))
     }
 
     fn configure(&mut self, file: ConfigFile) -> Result<(), Mistake> {
@@ -153,10 +122,6 @@ impl Settings {
         }
         self.capabilities.unicode = file.ascii.map_or(self.capabilities.unicode, |ascii| !ascii);
         self.mouse = file.mouse.unwrap_or(self.mouse);
-        for text in &file.allocators {
-            let parsed = text.get_ref().parse::<crate::AllocatorSpec>();
-            self.allocators.push(parsed.map_err(|why| Mistake::at(text, why.to_string()))?);
-        }
         for (name, value) in &file.keys {
             let binding = BINDINGS.iter().find(|binding| binding.name == name).ok_or_else(|| {
                 Mistake::at(value, format!("`{name}` is no action; docs/ui.md lists them under Keys"))
@@ -172,36 +137,6 @@ impl Settings {
     }
 }
 
-/// Where something is kept between runs.
-pub fn state_path(name: &str) -> Option<PathBuf> {
-    Some(folders()?.state_dir()?.join(name))
-}
-
-fn folders() -> Option<directories::ProjectDirs> {
-    directories::ProjectDirs::from("", "", "raconteur")
-}
-
-/// As [`parse_file`], for a file that need not be there.
-fn read(path: &Path, apply: impl FnOnce(&str) -> Result<(), Mistake>) -> Result<(), SettingsError> {
-    match parse_file(path, apply) {
-        Err(SettingsError::Unreadable { cause, .. }) if cause.kind() == ErrorKind::NotFound => Ok(()),
-        outcome => outcome,
-    }
-}
-
-/// Hands the text of a file to `apply`, and gives a mistake its line.
-pub fn parse_file<T>(
-    path: &Path,
-    apply: impl FnOnce(&str) -> Result<T, Mistake>,
-) -> Result<T, SettingsError> {
-    let text = raconteur_core::text::read_file(path)
-        .map_err(|cause| SettingsError::Unreadable { path: path.into(), cause })?;
-    apply(&text).map_err(|Mistake { offset, why }| {
-        let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
-        SettingsError::Mistaken { path: path.into(), line, why }
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use crossterm::event::KeyCode;
@@ -209,7 +144,7 @@ mod tests {
     use super::keymap::Action;
     use super::*;
 
-    fn load(config: &str, theme: &str) -> Result<Settings, SettingsError> {
+    fn load(config: &str, theme: &str) -> Result<Settings, ConfigError> {
         let folder = tempfile::tempdir().unwrap();
         std::fs::create_dir(folder.path().join("themes")).unwrap();
         std::fs::write(folder.path().join("themes/mine.toml"), theme).unwrap();
@@ -237,7 +172,6 @@ mod tests {
             ("\n\ncolour = 1", "", "config.toml, line 3: unknown field `colour`"),
             ("[keys]\nnext = 'hyper-n'", "", "config.toml, line 2: `hyper-n` is no key"),
             ("[keys]\n\nfly = 'n'", "", "config.toml, line 3: `fly` is no action"),
-            ("allocators = [\n'nonsense']", "", "config.toml, line 2: "),
             ("\ntheme = ", "", "config.toml, line 2: "),
             ("", "\ndim = 'sparkly'", "mine.toml, line 2: `sparkly` is no colour"),
         ] {

@@ -56,7 +56,7 @@ pub async fn look(session: &mut Session, inquiry: &Inquiry) -> Result<Details> {
     Ok(details)
 }
 
-fn unless_cancelled<T>(result: Result<T>) -> Result<Result<T>> {
+pub fn unless_cancelled<T>(result: Result<T>) -> Result<Result<T>> {
     if let Err(SessionError::Cancelled) = result { Err(SessionError::Cancelled) } else { Ok(result) }
 }
 

@@ -2,63 +2,49 @@
 
 use std::sync::Arc;
 
-use raconteur_core::Result;
-use raconteur_core::model::{AnalysisReport, Progress};
+use raconteur_core::model::AnalysisReport;
 use raconteur_session::Session;
 
 use super::Worker;
 use crate::tui::jobs::Update;
 use crate::tui::story::{self, Moment};
 
-/// The report, or why there is none.
-pub type Conclusion = Result<Arc<AnalysisReport>, String>;
+/// The report with its moments, or why there is none.
+pub type Conclusion = Result<(Arc<AnalysisReport>, Vec<Moment>), String>;
 
 impl Worker {
     /// The screen hears of the end directly, since the worker may be deep in another job by then.
     pub(super) async fn investigate(&mut self) {
-        let Ok(Some(mut twin)) = self.session.twin() else {
-            let (conclusion, update) = conclude(&mut self.session).await;
-            self.report = Some(conclusion);
-            return self.send(update);
-        };
-        let (outbox, (finished, handed_over)) = (self.outbox.clone(), tokio::sync::oneshot::channel());
-        self.investigation = Some(handed_over);
-        tokio::spawn(async move {
-            let (conclusion, update) = conclude(&mut twin).await;
-            finished.send((conclusion, twin)).is_ok() && outbox.send(update).is_ok()
-        });
+        let outbox = self.outbox.clone();
+        let tell = move |conclusion| drop(outbox.send(update_for(conclusion)));
+        self.investigation = self.session.spawn(|session| Box::pin(conclude(session)), tell.clone());
+        if self.investigation.is_none() {
+            tell(self.report.insert(conclude(&mut self.session).await).clone());
+        }
     }
 
     /// Takes over what an investigation has found, if one has ended.
     pub(super) fn catch_up(&mut self) {
-        if let Some((conclusion, twin)) =
-            self.investigation.as_mut().and_then(|waiting| waiting.try_recv().ok())
-        {
+        if let Some(conclusion) = self.investigation.as_mut().and_then(|job| self.session.try_join(job)) {
             (self.report, self.investigation) = (Some(conclusion), None);
-            self.session.learn_from(twin);
             self.tell_notes();
         }
     }
 }
 
-async fn conclude(session: &mut Session) -> (Conclusion, Update) {
-    let report = match settled_report(session).await {
-        Ok(report) => Arc::new(report),
-        Err(error) => return (Err(error.to_string()), Update::NoReport(error.to_string())),
-    };
+fn update_for(conclusion: Conclusion) -> Update {
+    conclusion.map_or_else(Update::NoReport, |(report, moments)| Update::Report(report, moments))
+}
+
+async fn conclude(session: &mut Session) -> Conclusion {
+    session.settle().await.map_err(|error| error.to_string())?;
+    let report = session.report().await.map_err(|error| error.to_string())?;
     let mut asides = Vec::new();
     for (verb, tick) in story::asides(&report) {
-        if let Ok(replay) = session.replay("")
-            && let Ok((_, frame)) = replay.site_frame(tick, &Progress::default()).await
-        {
-            asides.push(Moment::in_frame(verb, tick, replay.moment(tick).thread, &frame));
+        if let Ok((thread, frame)) = session.site_at(tick).await {
+            asides.push(Moment::in_frame(verb, tick, thread, &frame));
         }
     }
     let moments = story::moments(&report, asides);
-    (Ok(report.clone()), Update::Report(report, moments))
-}
-
-async fn settled_report(session: &mut Session) -> Result<AnalysisReport> {
-    session.settle().await?;
-    session.report().await
+    Ok((Arc::new(report), moments))
 }

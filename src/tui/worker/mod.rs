@@ -1,11 +1,9 @@
 //! Owns the session, and does one job at a time away from the screen.
 
 mod details;
-mod heap;
 mod investigation;
 mod pairing;
 mod requests;
-mod scans;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,12 +11,12 @@ use std::sync::Arc;
 
 use raconteur_core::Result;
 use raconteur_core::model::{Progress, Tick};
-use raconteur_core::trace::{Ending, StreamId, Trace};
-use raconteur_session::{Direction, Replay, Session, SessionError, SessionOptions};
+use raconteur_core::trace::Trace;
+use raconteur_session::{
+    BackgroundJob, ChunkList, ChunkQuery, Session, SessionError, SessionOptions, TickRange,
+};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
-use tokio::sync::oneshot;
 
-use self::heap::{Listing, Selection};
 use self::investigation::Conclusion;
 use self::pairing::Pairing;
 use super::UiError;
@@ -27,7 +25,6 @@ use super::jobs::{Job, Update};
 use super::look::text;
 use super::overlays::Failure;
 use super::panes::stack;
-use super::window::Window;
 use crate::pairing::Export;
 
 /// The last lines of output that are listed.
@@ -45,11 +42,10 @@ struct Worker {
     export: Option<Export>,
     pairing: Pairing,
     report: Option<Conclusion>,
-    /// One that is under way, and the twin session that it hands back.
-    investigation: Option<oneshot::Receiver<(Conclusion, Session)>>,
-    heap: Option<Listing>,
-    /// The process that the screen was last told of.
-    stream: Option<StreamId>,
+    investigation: Option<BackgroundJob<Conclusion>>,
+    chunks: Option<ChunkList>,
+    /// Which of the trace's programs the screen was last told of.
+    program: u32,
     /// How many frames the screen wants.
     depth: usize,
     /// A live process has exited, and there is nothing left to look at.
@@ -71,13 +67,13 @@ pub async fn serve(
     session.warm_up();
     let mut worker = Worker {
         pairing: Pairing::open(&session, outbox.clone()),
+        program: session.place().program,
         session,
         outbox,
         export,
         report: None,
         investigation: None,
-        heap: None,
-        stream: None,
+        chunks: None,
         depth: stack::FIRST_DEPTH,
         has_ended: false,
     };
@@ -113,7 +109,6 @@ impl Worker {
     }
 
     async fn work(&mut self, job: Job) -> Result<()> {
-        let progress = self.session.progress().clone();
         let update = match job {
             Job::Open => return self.tell_scene().await,
             Job::Settle => {
@@ -163,10 +158,13 @@ impl Worker {
             }
             Job::Names => Update::Names(self.names()),
             Job::Heap { window, filter, page } => Update::Heap(
-                self.heap_page(Selection { window, filter, told: self.chunks_told() }, page).await?,
+                self.heap_page(ChunkQuery { range: window, filter, pinned: self.chunks_told() }, page)
+                    .await?,
             ),
             Job::Shape(window) => {
-                Update::Shape(scans::shape(self.session.replay("the timeline")?, window, &progress).await?)
+                // As much again on each side is ready for scrubbing there.
+                let (first, last) = (window.first.back(window.ticks()), window.last + window.ticks());
+                Update::Shape(self.session.call_depth(TickRange { first, last }).await?)
             }
             Job::Hits(_) => Update::Hits(self.session.breakpoint_hits().await?),
         };
@@ -177,9 +175,9 @@ impl Worker {
     /// Tells the screen where the session is, and what has been noted.
     async fn tell_scene(&mut self) -> Result<()> {
         self.pairing.show(&self.session);
-        let stream = self.session.replay("").ok().map(Replay::stream);
-        if std::mem::replace(&mut self.stream, stream).is_some_and(|before| Some(before) != stream) {
-            self.heap = None;
+        let program = self.session.place().program;
+        if std::mem::replace(&mut self.program, program) != program {
+            self.chunks = None;
             self.send(Update::Run(self.run()?));
             self.tell_user_start().await?;
         }
@@ -202,11 +200,7 @@ impl Worker {
     }
 
     async fn tell_user_start(&self) -> Result<()> {
-        if let Ok(replay) = self.session.replay("") {
-            let start =
-                replay.nearest_user_code(Tick::ZERO, Direction::Forward, self.session.progress()).await?;
-            self.send(Update::UserStart(start.unwrap_or_default()));
-        }
+        self.send(Update::UserStart(self.session.first_user_tick().await?));
         Ok(())
     }
 
@@ -220,48 +214,36 @@ impl Worker {
         }));
     }
 
-    async fn heap_page(&mut self, selection: Selection, page: usize) -> Result<HeapView> {
-        let log = match self.session.heap_log().await {
-            Ok(log) => log,
-            Err(SessionError::Cancelled) => return Err(SessionError::Cancelled),
-            Err(error) => return Ok(HeapView { failure: Some(error.to_string()), ..HeapView::default() }),
+    /// That page, or the last, with its two neighbours.
+    async fn heap_page(&mut self, query: ChunkQuery, page: usize) -> Result<HeapView> {
+        let list = match self.chunks.take().filter(|list| list.query == query) {
+            Some(list) => list,
+            None => match details::unless_cancelled(self.session.list_chunks(query).await)? {
+                Ok(list) => list,
+                Err(error) => {
+                    return Ok(HeapView { failure: Some(error.to_string()), ..HeapView::default() });
+                }
+            },
         };
-        let listing = match self.heap.take().filter(|listing| listing.selection == selection) {
-            Some(listing) => listing,
-            None => Listing::of(&log, selection, self.session.progress())?,
-        };
-        Ok(self.heap.insert(listing).view(&log, page))
+        let list = self.chunks.insert(list);
+        let first = page.min(list.total() / HeapView::PAGE).saturating_sub(1) * HeapView::PAGE;
+        let chunks = list.page(first..first + 3 * HeapView::PAGE);
+        Ok(HeapView { total: list.total(), chunks, first, live: list.live_bytes.clone(), failure: None })
     }
 
-    /// It needs no replay.
     fn run(&self) -> Result<Run> {
         let pid = Some(self.session.position().pid);
-        let Ok(replay) = self.session.replay("") else {
+        let Some(overview) = self.session.overview() else {
             return Ok(Run { pid, is_live: self.is_live(), ..Run::default() });
         };
-        let history = replay.history();
         let lines = self.session.output(0..0)?.total;
+        let output = self.session.output(lines.saturating_sub(MOST_OUTPUT_LINES)..lines)?.items;
         // A process is listed once, as the last program that it ran.
-        let programs = self.session.processes().processes;
-        let ending = programs.iter().find(|program| program.selected).and_then(|own| own.ending.clone());
-        let is_passive = matches!(history.ending, Ending::Killed(_) | Ending::CutShort(_));
+        let programs = self.session.processes().processes.into_iter();
         let processes: BTreeMap<_, _> =
-            programs.into_iter().map(|program| (program.pid, program.argv.join(" "))).collect();
-        let mut run = Run {
-            pid,
-            has_past: true,
-            end: history.end,
-            ending: ending.map(|ending| if is_passive { format!("was {ending}") } else { ending }),
-            signals: history.signals.iter().map(|signal| signal.tick).collect(),
-            output: self.session.output(lines.saturating_sub(MOST_OUTPUT_LINES)..lines)?.items,
-            processes: processes.into_iter().collect(),
-            ..Run::default()
-        };
-        for (index, &(first, thread)) in history.schedule.iter().enumerate() {
-            let last = history.schedule.get(index + 1).map_or(history.end, |(next, _)| next.back(1));
-            run.turns.entry(thread).or_default().push(Window { first, last });
-        }
-        Ok(run)
+            programs.map(|program| (program.pid, program.argv.join(" "))).collect();
+        let processes = processes.into_iter().collect();
+        Ok(Run { pid, has_past: true, overview, output, processes, ..Run::default() })
     }
 
     fn is_live(&self) -> bool {
@@ -288,7 +270,7 @@ impl Worker {
 
     /// The ticks that allocated the chunks of the story.
     fn chunks_told(&self) -> Vec<Tick> {
-        let Some(Ok(report)) = &self.report else { return Vec::new() };
+        let Some(Ok((report, _))) = &self.report else { return Vec::new() };
         match &report.heap_context {
             _ if report.pid != self.session.position().pid => Vec::new(),
             Some(heap) => {
@@ -301,7 +283,8 @@ impl Worker {
 
     async fn export(&mut self) -> Result<()> {
         let Some(export) = &self.export else { return Ok(()) };
-        let report = self.report.as_ref().and_then(|report| report.as_deref().ok());
+        let report =
+            self.report.as_ref().and_then(|report| report.as_ref().ok()).map(|(report, _)| &**report);
         if let Err(error) = export.write(&mut self.session, report).await? {
             self.fail("--export", error);
         }

@@ -113,13 +113,13 @@ impl Worker {
 
     /// Never replaces a file: the name was typed with no chance to see what is there.
     fn save_report(&self, path: &Path) -> io::Result<()> {
-        let Some(Ok(report)) = &self.report else {
+        let Some(Ok((report, _))) = &self.report else {
             return Err(io::Error::other("there is no report; type :report"));
         };
         let text = match path.extension().and_then(|extension| extension.to_str()) {
             Some("json") => serde_json::to_string_pretty(&**report)? + "\n",
             Some("txt") => report.to_text(),
-            _ => report.to_markdown_from(&|path| Some(self.session.source_file(path)?.bytes)),
+            _ => self.session.to_markdown(report),
         };
         std::fs::File::create_new(path)?.write_all(text.as_bytes())
     }

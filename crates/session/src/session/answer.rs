@@ -1,6 +1,6 @@
 //! What every operation gives back.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 
 use schemars::JsonSchema;
 use serde::Serialize;

@@ -1,7 +1,6 @@
 //! Breakpoints and watchpoints. They stop every move, in both directions.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use raconteur_core::model::{GuestAddr, StackFrame, innermost_user_frame};
 use raconteur_core::prose::counted;

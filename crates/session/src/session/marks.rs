@@ -1,7 +1,5 @@
 //! Making, changing and listing marks.
 
-use std::fmt;
-
 use raconteur_core::model::Claim;
 
 use super::{Mark, Marks, Result, SeekTarget, Session, SessionError};

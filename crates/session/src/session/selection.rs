@@ -1,7 +1,5 @@
 //! Choosing the thread and the frame to look from.
 
-use std::fmt;
-
 use raconteur_core::model::{Moment, ThreadId};
 
 use super::state::locate;

@@ -4,19 +4,18 @@ use std::sync::Arc;
 
 use crossterm::event::{Event, KeyCode, MouseEvent, MouseEventKind};
 use raconteur_core::model::{AnalysisReport, GuestAddr, Pid, ThreadId, Tick};
-use raconteur_session::OutputLine;
+use raconteur_session::{CallDepth, OutputLine, RunOverview, Samples, TickRange};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use serde_json::{Value, from_value, json};
 
 use crate::tui::app::App;
-use crate::tui::facts::{Depth, Details, HeapView, Notes, Run, Scene, Target, ValueRow};
+use crate::tui::facts::{Details, HeapView, Notes, Run, Scene, Target, ValueRow};
 use crate::tui::jobs::{Job, Request, Update};
 use crate::tui::look::{filter, text};
 use crate::tui::overlays::History;
 use crate::tui::settings::Settings;
 use crate::tui::story;
-use crate::tui::window::{Samples, Window};
 
 pub const FREE: Tick = Tick(90_900);
 pub const CRASH: Tick = Tick(91_200);
@@ -148,7 +147,7 @@ impl Fixture {
                     failure: None,
                 })]
             }
-            Job::Shape(window) => vec![Update::Shape(sampled(window, |tick| Depth {
+            Job::Shape(window) => vec![Update::Shape(sampled(window, |tick| CallDepth {
                 depth: 2 + (tick / 90 % 5) as u32,
                 user: false,
             }))],
@@ -157,17 +156,18 @@ impl Fixture {
     }
 }
 
-fn sampled<T>(window: Window, at: impl Fn(u64) -> T) -> Samples<T> {
+fn sampled<T>(window: TickRange, at: impl Fn(u64) -> T) -> Samples<T> {
     let count = window.ticks().min(1000) as usize;
-    Samples { window, buckets: (0..count).map(|bucket| at(window.tick_at(bucket, count).0)).collect() }
+    Samples { range: window, buckets: (0..count).map(|bucket| at(window.tick_at(bucket, count).0)).collect() }
 }
 
 fn run() -> Run {
     let output =
         vec![OutputLine::new(Tick(90_700), ThreadId::MAIN, "stdout", "\x1b]0;owned\x07hello".into())];
-    let turns = [(ThreadId::MAIN, vec![Window::whole(CRASH)])].into();
+    let turns = [(ThreadId::MAIN, vec![TickRange::whole(CRASH)])].into();
     let ending = Some("was killed by SIGSEGV".into());
-    Run { pid: Some(Pid(7)), has_past: true, end: CRASH, ending, turns, output, ..Run::default() }
+    let overview = RunOverview { end: CRASH, ending, turns, signals: Vec::new() };
+    Run { pid: Some(Pid(7)), has_past: true, overview, output, ..Run::default() }
 }
 
 fn frame(function: &str, line: u32) -> Value {

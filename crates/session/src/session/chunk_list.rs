@@ -1,0 +1,138 @@
+//! Lists the heap's chunks that are live in a stretch of the run, and plots the bytes that they hold.
+//!
+//! One pass over the heap's log keeps the numbers of the chunks that match, so that turning a page costs no
+//! second pass. A chunk must match every word of the filter. `freed >4096 parser.c` lists the chunks of over
+//! 4096 bytes that get freed, and that were allocated or freed in parser.c.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use raconteur_analysis::heap::{ChunkRecord, HeapLog};
+use raconteur_core::Result;
+use raconteur_core::model::{Chunk, Tick};
+use raconteur_core::timeline::StackId;
+use rustc_hash::FxHashMap;
+
+use super::Session;
+use super::samples::{Samples, TickRange};
+
+const BUCKETS: u64 = 2048;
+const CHECK_EVERY: u32 = 1 << 16;
+
+/// Whether a stack's site holds a word. Millions of chunks share a few stacks.
+type SiteMatches<'a> = FxHashMap<(StackId, &'a str), bool>;
+
+/// Which chunks to list.
+#[derive(Debug, PartialEq)]
+pub struct ChunkQuery {
+    pub range: TickRange,
+    /// Words: `0xADDRESS`, `>SIZE`, `<SIZE`, `freed`, `leaked`, or a part of a site.
+    pub filter: String,
+    /// The ticks that allocated the chunks to list first, even if they are not live in the range.
+    pub pinned: Vec<Tick>,
+}
+
+/// The chunks of a query: the pinned ones, then those allocated or freed in its range, then the rest.
+pub struct ChunkList {
+    pub query: ChunkQuery,
+    pub live_bytes: Samples<u64>,
+    log: Arc<HeapLog>,
+    /// Indices into the log.
+    order: Vec<u32>,
+}
+
+impl ChunkList {
+    pub fn total(&self) -> usize {
+        self.order.len()
+    }
+
+    pub fn page(&self, page: Range<usize>) -> Vec<Chunk> {
+        let listed = self.order.iter().take(page.end).skip(page.start);
+        listed.map(|&index| self.log.describe(&self.log.records()[index as usize])).collect()
+    }
+}
+
+impl Session {
+    /// The chunks that `query` asks for. The first question about the heap replays the run.
+    pub async fn list_chunks(&mut self, query: ChunkQuery) -> Result<ChunkList> {
+        let log = self.heap_log().await?;
+        let ChunkQuery { range, filter, pinned } = &query;
+        let (words, mut sites): (Vec<&str>, _) =
+            (filter.split_whitespace().collect(), SiteMatches::default());
+        let ranks: FxHashMap<Tick, usize> = pinned.iter().copied().zip(0..).collect();
+        let mut live = LiveBytes::new(*range);
+        let (mut leading, mut changing, mut lasting) = (Vec::new(), Vec::new(), Vec::new());
+        for (record, index) in log.records().iter().zip(0u32..) {
+            if index % CHECK_EVERY == 0 {
+                self.progress.check()?;
+            }
+            let (allocated, freed) = (record.allocated.tick, record.freed.map(|call| call.tick));
+            let (rank, overlaps) =
+                (ranks.get(&allocated), allocated <= range.last && !record.is_freed_by(range.first));
+            if !(overlaps || rank.is_some())
+                || !words.iter().all(|word| matches(&log, record, word, &mut sites))
+            {
+                continue;
+            }
+            if overlaps {
+                live.add(record.size, allocated, freed);
+            }
+            match rank {
+                Some(&rank) => leading.push((rank, index)),
+                None if range.contains(allocated) || freed.is_some_and(|tick| range.contains(tick)) => {
+                    changing.push(index)
+                }
+                None => lasting.push(index),
+            }
+        }
+        leading.sort_unstable();
+        let order = leading.into_iter().map(|(_, index)| index).chain(changing).chain(lasting).collect();
+        Ok(ChunkList { query, live_bytes: live.finish(), log, order })
+    }
+}
+
+fn matches<'a>(log: &HeapLog, record: &ChunkRecord, word: &'a str, sites: &mut SiteMatches<'a>) -> bool {
+    let number = |prefix, radix| u64::from_str_radix(word.strip_prefix(prefix)?, radix).ok();
+    if let Some(address) = number("0x", 16) {
+        address.wrapping_sub(record.address.0) < record.size.max(1)
+    } else if let Some(size) = number(">", 10) {
+        record.size > size
+    } else if let Some(size) = number("<", 10) {
+        record.size < size
+    } else if word == "freed" || word == "leaked" {
+        record.freed.is_some() == (word == "freed")
+    } else {
+        let mut calls = record.freed.iter().chain([&record.allocated]);
+        calls.any(|call| {
+            *sites.entry((call.stack, word)).or_insert_with(|| log.site(call).as_str().contains(word))
+        })
+    }
+}
+
+/// The bytes that are live at the end of each bucket, as differences until the last step.
+struct LiveBytes {
+    range: TickRange,
+    changes: Vec<u64>,
+}
+
+impl LiveBytes {
+    fn new(range: TickRange) -> LiveBytes {
+        LiveBytes { range, changes: vec![0; range.ticks().min(BUCKETS) as usize] }
+    }
+
+    fn add(&mut self, size: u64, allocated: Tick, freed: Option<Tick>) {
+        let freed = freed.filter(|&tick| tick <= self.range.last).map(|tick| (tick, size.wrapping_neg()));
+        for (tick, change) in freed.into_iter().chain([(allocated, size)]) {
+            let bucket = self.range.column(tick, self.changes.len());
+            self.changes[bucket] = self.changes[bucket].wrapping_add(change);
+        }
+    }
+
+    fn finish(self) -> Samples<u64> {
+        let running = |sum: &mut u64, change: u64| {
+            *sum = sum.wrapping_add(change);
+            Some(*sum)
+        };
+        Samples { range: self.range, buckets: self.changes.into_iter().scan(0, running).collect() }
+    }
+}

@@ -1,0 +1,74 @@
+//! What a front end needs in order to show a whole run. Nothing here moves the position.
+
+use std::collections::BTreeMap;
+
+use raconteur_core::Result;
+use raconteur_core::model::{AnalysisReport, Direction, Progress, StackFrame, ThreadId, Tick};
+use raconteur_core::trace::Ending;
+
+use super::Session;
+use super::samples::TickRange;
+use crate::backend::stepping::nearest_user_code;
+
+/// The course of one recorded process.
+#[derive(Debug, Default)]
+pub struct RunOverview {
+    pub end: Tick,
+    /// To follow "The program": `was killed by SIGSEGV`.
+    pub ending: Option<String>,
+    /// When each thread ran, in time order.
+    pub turns: BTreeMap<ThreadId, Vec<TickRange>>,
+    pub signals: Vec<Tick>,
+}
+
+impl RunOverview {
+    pub fn runs_in(&self, thread: ThreadId, range: TickRange) -> bool {
+        let turns = self.turns.get(&thread).map_or(&[][..], Vec::as_slice);
+        let next = turns.get(turns.partition_point(|turn| turn.last < range.first));
+        next.is_some_and(|turn| turn.first <= range.last)
+    }
+}
+
+impl Session {
+    /// The course of this process, if it is recorded. It replays nothing.
+    pub fn overview(&self) -> Option<RunOverview> {
+        let history = self.backend.replay()?.history();
+        let own = self.processes().processes.into_iter().find(|process| process.selected);
+        let verb =
+            if matches!(history.ending, Ending::Killed(_) | Ending::CutShort(_)) { "was " } else { "" };
+        let mut turns = BTreeMap::<_, Vec<_>>::new();
+        for (index, &(first, thread)) in history.schedule.iter().enumerate() {
+            let last = history.schedule.get(index + 1).map_or(history.end, |(next, _)| next.back(1));
+            turns.entry(thread).or_default().push(TickRange { first, last });
+        }
+        Some(RunOverview {
+            end: history.end,
+            ending: own.and_then(|own| own.ending).map(|ending| format!("{verb}{ending}")),
+            turns,
+            signals: history.signals.iter().map(|signal| signal.tick).collect(),
+        })
+    }
+
+    /// The first tick of the user's code, or 0 if none runs or the target has no past.
+    pub async fn first_user_tick(&self) -> Result<Tick> {
+        let Some(replay) = self.backend.replay() else { return Ok(Tick::ZERO) };
+        Ok(replay
+            .look_back(&self.progress, |mut run| nearest_user_code(&mut run, Tick::ZERO, Direction::Forward))
+            .await?
+            .unwrap_or_default())
+    }
+
+    /// The thread that runs at `tick`, and its innermost frame of the user's. It cannot be cancelled.
+    pub async fn site_at(&self, tick: Tick) -> Result<(ThreadId, StackFrame)> {
+        let replay = self.replay("another tick")?;
+        Ok((
+            replay.moment(tick).thread,
+            replay.look_back(&Progress::default(), move |mut run| run.site_frame(tick)).await?.1,
+        ))
+    }
+
+    /// The report as Markdown, quoting the source files as this session finds them.
+    pub fn to_markdown(&self, report: &AnalysisReport) -> String {
+        report.to_markdown_from(&|path| Some(self.source_file(path)?.bytes))
+    }
+}
