@@ -3,6 +3,7 @@
 
 #![warn(missing_docs)]
 
+pub mod analysis;
 mod cli;
 mod demo;
 mod interruptions;
@@ -14,8 +15,9 @@ mod tui;
 
 #[doc(hidden)]
 pub use cli::run as run_command_line;
+pub use raconteur_analysis::finding::{Bearing, Finding, Scene};
 pub use raconteur_analysis::heap::presets;
-pub use raconteur_analysis::investigate::{Bearing, Case, Finding, FunctionCall, Investigator, Scene};
+pub use raconteur_analysis::investigate::{Case, FunctionCall, Investigator};
 pub use raconteur_analysis::logs::{LogFinding, LogStack, parse_log};
 pub use raconteur_core::model::{
     AddrRange, AllocEvent, AllocKind, AnalysisReport, Basis, BugClass, Cancelled, Chunk, Claim, Confidence,

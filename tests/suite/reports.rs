@@ -3,7 +3,8 @@
 
 use std::path::Path;
 
-use raconteur::{Case, Dispatcher, Finding, Investigator, SessionError};
+use raconteur::analysis::{Analysis, HeapErrors};
+use raconteur::{Bearing, BugClass, Case, Coverage, Dispatcher, Finding, Investigator, SessionError, Tick};
 use serde_json::Value;
 
 use crate::support::{Run, Sandbox, has_or_skip};
@@ -217,6 +218,64 @@ async fn an_outside_investigator_answers_although_another_fails() {
     assert_eq!(report.bug.as_str(), "closed-twice");
     assert_eq!(report.root_cause.as_ref().unwrap().site.as_str(), "closer.c:4");
     assert!(report.to_string().contains("The broken investigator could not finish"), "{report}");
+}
+
+/// An analysis from outside, built on one of ours.
+struct MisusedBytes {
+    bytes: u64,
+    coverage: [Coverage; 1],
+    narration: [(Tick, String); 1],
+}
+
+impl Analysis for MisusedBytes {
+    fn compute(case: &mut Case<'_>) -> Result<MisusedBytes, SessionError> {
+        let (found, end) = (case.analysis::<HeapErrors>()?, case.final_tick());
+        let bytes = found.errors.iter().map(|error| case.heap().get(error.violation.chunk).size).sum();
+        let narration = [(end, "Added up the misused chunks.".into())];
+        Ok(MisusedBytes { bytes, coverage: [Coverage::whole("misused-bytes", end)], narration })
+    }
+
+    fn coverage(&self) -> &[Coverage] {
+        &self.coverage
+    }
+
+    fn narration(&self) -> &[(Tick, String)] {
+        &self.narration
+    }
+}
+
+struct Accountant;
+
+impl Investigator for Accountant {
+    fn name(&self) -> &str {
+        "accountant"
+    }
+
+    fn matches(&self, case: &Case<'_>) -> bool {
+        !case.heap().records().is_empty()
+    }
+
+    fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>, SessionError> {
+        let summary = format!("{} bytes were misused.", case.analysis::<MisusedBytes>()?.bytes);
+        Ok(vec![Finding::new(BugClass::new("account"), Bearing::Remark, summary)])
+    }
+}
+
+#[tokio::test]
+async fn outside_investigators_share_our_analyses_and_their_own() {
+    let sandbox = Sandbox::new();
+    let code = "#include <stdlib.h>\nint main(void) {\nchar *p = malloc(48);\nfree(p);\np[40] = 1;\n}\n";
+    let trace = sandbox.record(sandbox.build_c("stale", code, &[]), &[]);
+    let mut dispatcher = Dispatcher::default();
+    dispatcher.register_investigator(Accountant).register_investigator(Accountant);
+    let report = dispatcher.analyze(&mut raconteur::load(&trace).await.unwrap()).await.unwrap();
+    assert_eq!(report.bug, BugClass::USE_AFTER_FREE);
+    assert_eq!(report.other_findings[0].summary, "48 bytes were misused.");
+    let checks: Vec<_> = report.coverage.iter().map(|entry| &entry.check).collect();
+    assert_eq!(checks, ["heap", "pointers", "stack", "misused-bytes"]);
+    for once in ["Checked every access", "Added up the misused chunks."] {
+        assert_eq!(report.to_string().matches(once).count(), 1, "{report}");
+    }
 }
 
 #[test]

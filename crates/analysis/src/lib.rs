@@ -6,6 +6,7 @@
 mod decode_cache;
 pub mod failed_tests;
 pub mod fatal_signal;
+pub mod finding;
 pub mod go;
 pub mod heap;
 pub mod investigate;

@@ -1,4 +1,8 @@
 //! Where two runs of one program first take different paths through the user's code.
+//!
+//! Both are replayed a window at a time, and each thread's instructions in the user's code are matched with
+//! those of its counterpart. Libraries are left out, since their paths vary with addresses and the environment.
+//! The last instruction that both share is the branch, and the one that set its flags has the values to show.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
@@ -12,9 +16,9 @@ use raconteur_core::{Result, prose};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::Scene;
-use super::finale::decode_at;
+use super::case::decode_at;
 use crate::Run;
+use crate::finding::Scene;
 use crate::slice::BackwardWalker;
 
 /// The ticks that are replayed at a time, on each side.
@@ -75,18 +79,18 @@ pub trait Replayed {
     fn first_user_tick(&self, progress: &Progress) -> impl Future<Output = Result<Option<Tick>>>;
 }
 
-/// One run's visits that have not been compared yet.
-struct Path<'a, R> {
+/// How far one run has been read, and its visits that have not been compared yet.
+struct Cursor<'a, R> {
     replay: &'a R,
     read_until: Tick,
     waiting: BTreeMap<ThreadId, VecDeque<Visit>>,
     last_shared: BTreeMap<ThreadId, Visit>,
 }
 
-impl<'a, R: Replayed> Path<'a, R> {
-    async fn new(replay: &'a R, progress: &Progress) -> Result<Path<'a, R>> {
+impl<'a, R: Replayed> Cursor<'a, R> {
+    async fn new(replay: &'a R, progress: &Progress) -> Result<Cursor<'a, R>> {
         let read_until = replay.first_user_tick(progress).await?.unwrap_or(Tick::ZERO);
-        Ok(Path { replay, read_until, waiting: BTreeMap::new(), last_shared: BTreeMap::new() })
+        Ok(Cursor { replay, read_until, waiting: BTreeMap::new(), last_shared: BTreeMap::new() })
     }
 
     fn is_read(&self) -> bool {
@@ -141,7 +145,7 @@ impl<'a, R: Replayed> Path<'a, R> {
 
 /// Threads are matched in order of creation, and each is compared with its counterpart alone.
 pub async fn compare<R: Replayed>(good: &R, bad: &R, progress: &Progress) -> Result<Comparison> {
-    let (mut good, mut bad) = (Path::new(good, progress).await?, Path::new(bad, progress).await?);
+    let (mut good, mut bad) = (Cursor::new(good, progress).await?, Cursor::new(bad, progress).await?);
     let thread = loop {
         let threads: Vec<ThreadId> = good.waiting.keys().chain(bad.waiting.keys()).copied().collect();
         let mut parted = Vec::new();
@@ -155,7 +159,7 @@ pub async fn compare<R: Replayed>(good: &R, bad: &R, progress: &Progress) -> Res
                 bad.advance(thread);
             }
         }
-        let is_over = |path: &Path<'_, R>| path.is_read() && path.backlog() == 0;
+        let is_over = |path: &Cursor<'_, R>| path.is_read() && path.backlog() == 0;
         let nothing_to_match = (good.is_read() && bad.is_read())
             || (is_over(&good) && bad.backlog() > 0)
             || (is_over(&bad) && good.backlog() > 0);
@@ -207,7 +211,7 @@ pub async fn compare<R: Replayed>(good: &R, bad: &R, progress: &Progress) -> Res
 
 /// One side of the parting, with its scene, its branch and its test.
 async fn look_at(
-    path: &Path<'_, impl Replayed>,
+    path: &Cursor<'_, impl Replayed>,
     thread: ThreadId,
     progress: &Progress,
 ) -> Result<(Side, (Scene, String, Option<String>))> {

@@ -1,29 +1,26 @@
-//! Finds the root cause. An investigator reads the recording through a [`Case`] and answers with
-//! [`Finding`]s; it knows nothing of gdb.
+//! Finds the root cause of a recorded run. Each part uses only those above it:
+//!
+//! | part | is |
+//! |---|---|
+//! | `case` | the run, how it ended, and the cache of its analyses |
+//! | `analyses` | facts that are worked out once: the failure's slice, the errors on the heap, ... |
+//! | `classes` | the investigators, which tell those facts as [`Finding`](crate::finding::Finding)s |
+//! | `report` | what orders the findings, and writes the narration, the key and the claims |
+//! | `dispatcher` | what asks each investigator in turn, within its time |
 
-mod bad_frees;
+pub mod analyses;
 mod case;
-mod claims;
 mod classes;
 pub mod compare;
-mod compose;
 pub mod coverage;
-mod culprit;
 mod dispatcher;
-mod excursions;
-mod finale;
-mod finding;
-mod heap_errors;
-mod heap_story;
-mod key;
-mod overrun;
-mod sanitized;
-mod scene;
+mod investigator;
+mod report;
 
-pub use case::{Case, FunctionCall};
+pub use case::{
+    Analysis, Case, Fault, FaultKind, FinalState, FunctionCall, SanitizerOutput, SanitizerReport, Variable,
+};
 pub use classes::built_in;
-pub use compose::{Subject, assemble};
-pub use dispatcher::{HEAP_READ, Investigator, investigate};
-pub use finding::{Bearing, Finding};
-pub use key::key_of_lines;
-pub use scene::Scene;
+pub use dispatcher::{HEAP_READ, investigate};
+pub use investigator::Investigator;
+pub use report::{ProcessIdentity, key_of_lines, report_without_past};

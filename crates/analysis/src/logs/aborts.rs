@@ -2,7 +2,7 @@
 
 use raconteur_core::pattern;
 
-use super::frame::Frame;
+use super::frame::PrintedFrame;
 use super::headline::{Headline, Reporter};
 use super::signature::last_path;
 
@@ -49,7 +49,7 @@ fn assertion(text: &str) -> Option<Headline> {
         Some((_, path)) if reporter == Reporter::Glibc => path,
         _ => last_path(&found[1]),
     };
-    let place = Frame::at(path, &found[2], None).in_function(found.get(3).or(found.get(4))?.as_str());
+    let place = PrintedFrame::at(path, &found[2], None).in_function(found.get(3).or(found.get(4))?.as_str());
     Some(Headline {
         place: Some(place),
         ..Headline::new(reporter, &format!("Assertion `{}' failed", &found[6]))
@@ -61,7 +61,7 @@ fn hardening(text: &str) -> Option<Headline> {
     let found =
         pattern!(r"^(.*?):([0-9]+): (?:libc\+\+ Hardening )?assertion (.+?) failed: (.+)").captures(text)?;
     let message = format!("Assertion `{}' failed: {}", &found[3], &found[4]);
-    let place = Frame::at(last_path(&found[1]), &found[2], None);
+    let place = PrintedFrame::at(last_path(&found[1]), &found[2], None);
     Some(Headline { place: Some(place), ..Headline::new(Reporter::CxxRuntime, &message) })
 }
 

@@ -1,23 +1,12 @@
 //! When two reports are of one bug.
 
 use raconteur_core::model::site_key::{ALLOCATED_AT, RACED_AT};
-use raconteur_core::model::{AnalysisReport, BugClass, Keyed, Location, Site, StackFrame};
+use raconteur_core::model::{BugClass, Keyed, Location, Site, StackFrame};
 use raconteur_core::{keys, pattern};
 use serde::{Deserialize, Serialize};
 
-use super::finding::LogFinding;
 use super::headline::Reporter;
-use super::report::{ODR_VIOLATION, Report, Role};
-
-impl LogFinding {
-    /// Whether the log shows the root cause that `recorded` found, in a build of the same sources.
-    /// A log that shows only where the program died, as that of a null dereference does, cannot tell.
-    pub fn is_same_bug_as(&self, recorded: &AnalysisReport) -> bool {
-        recorded.root_cause.is_some()
-            && KnownCause::of(&recorded.bug, &recorded.sites, &recorded.locations)
-                .is_some_and(|cause| cause.is_shown_by(&self.bug, &self.sites, &self.locations))
-    }
-}
+use super::report::{ODR_VIOLATION, Report, StackRole};
 
 /// What a log must show to be of a recording's bug.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,24 +62,20 @@ pub fn dedup_key(report: &Report, locations: &Keyed<Location>) -> String {
         .extend(frame.filter(|frame| frame.line.is_none() && frame.function.is_none()).map(keys::frame_name));
     marks.extend(root.and_then(|root| wrappers_caller(&bug, root)).map(keys::frame_name));
     marks.extend(root.and_then(destructors_caller).map(keys::frame_name));
-    marks.extend(
-        places
-            .iter()
-            .filter(|(key, _)| *key == RACED_AT)
-            .filter_map(|(_, other)| frame_of(other))
-            .map(keys::frame_name),
-    );
-    if let (Some(root), Some(birth)) = (root, locations.get(ALLOCATED_AT))
-        && let (true, Some(line), Some(born)) = (root.function == birth.function, root.line, birth.line)
+    let raced = places.iter().filter(|(key, _)| *key == RACED_AT);
+    marks.extend(raced.filter_map(|(_, other)| frame_of(other)).map(keys::frame_name));
+    if let (Some(root), Some(allocation)) = (root, locations.get(ALLOCATED_AT))
+        && let (true, Some(line), Some(allocated)) =
+            (root.function == allocation.function, root.line, allocation.line)
     {
-        marks.push(format!("{} from the allocation", i64::from(line) - i64::from(born)));
+        marks.push(format!("{} from the allocation", i64::from(line) - i64::from(allocated)));
     }
     marks.extend(particulars(report, &bug, frame));
     keys::dedup_key(&bug, frame, &marks)
 }
 
 fn particulars(report: &Report, bug: &BugClass, frame: Option<&StackFrame>) -> Vec<String> {
-    let access = report.writes.map(|writes| if writes { "write" } else { "read" }.to_owned());
+    let access = report.access_kind().map(str::to_owned);
     // The values in a message differ from run to run.
     let wording = || pattern!(r"-?(?:0x[0-9a-f]+|[0-9][0-9.e+]*)").replace_all(report.complaint(), "N");
     let column =
@@ -109,7 +94,7 @@ fn particulars(report: &Report, bug: &BugClass, frame: Option<&StackFrame>) -> V
         }
         // The stack ends before the user's code, so only the library's frames tell one error from another.
         Reporter::Valgrind if frame.is_none() => {
-            let frames = report.stack(Role::Event).into_iter().flat_map(|stack| &stack.frames);
+            let frames = report.stack(StackRole::Event).into_iter().flat_map(|stack| &stack.frames);
             [Some(frames.map(|frame| keys::frame_name(&frame.to_stack_frame(false, false))).collect()), None]
         }
         _ if frame.is_none() || *bug == BugClass::UNDEFINED_BEHAVIOR => [Some(wording().into_owned()), None],

@@ -7,7 +7,7 @@ use raconteur_core::text::{self, Decoded};
 /// Of a longer line only the end is kept, since a report may follow output that had no line break.
 const LONGEST_LINE: usize = 1 << 16;
 
-pub struct Line<'a> {
+pub struct LogLine<'a> {
     pub bytes: &'a [u8],
     /// From 1, as an editor counts: a carriage return starts a line only in a log with no line feeds.
     pub number: u64,
@@ -15,26 +15,26 @@ pub struct Line<'a> {
     pub is_whole: bool,
 }
 
-pub struct Lines<R> {
+pub struct LogLines<R> {
     decoded: BufReader<Decoded<R>>,
     bytes: Vec<u8>,
     line_feeds: u64,
     carriage_returns: u64,
 }
 
-impl<R: Read> Lines<R> {
-    pub fn new(log: R) -> Lines<R> {
+impl<R: Read> LogLines<R> {
+    pub fn new(log: R) -> LogLines<R> {
         let decoded = BufReader::with_capacity(LONGEST_LINE, text::decode(log));
-        Lines { decoded, bytes: Vec::new(), line_feeds: 0, carriage_returns: 0 }
+        LogLines { decoded, bytes: Vec::new(), line_feeds: 0, carriage_returns: 0 }
     }
 
-    pub fn read(&mut self) -> io::Result<Option<Line<'_>>> {
+    pub fn read(&mut self) -> io::Result<Option<LogLine<'_>>> {
         self.bytes.clear();
         let (line_feeds, carriage_returns) = (self.line_feeds, self.carriage_returns);
         let is_whole = self.read_text()?;
         self.read_line_break()?;
         let number = 1 + if self.line_feeds == 0 { carriage_returns } else { line_feeds };
-        Ok((is_whole || !self.bytes.is_empty()).then_some(Line { bytes: &self.bytes, number, is_whole }))
+        Ok((is_whole || !self.bytes.is_empty()).then_some(LogLine { bytes: &self.bytes, number, is_whole }))
     }
 
     /// Up to the line break, or false at the end of the log. NUL is dropped, as a terminal drops it.

@@ -1,8 +1,8 @@
 //! Reads what sanitizers, Valgrind, glibc, libFuzzer and Rust print when a program fails. It knows nothing
 //! of recordings.
 //!
-//! `lines` splits the text and `margin` strips what CI put around it. `headline`, `aborts`, `frame` and
-//! `valgrind` read single lines, and `reports` gathers them. `ownership` tells the user's frames from
+//! `lines` splits the text and `margin` strips what CI put around it. `recognize`, `aborts`, `frame` and
+//! `valgrind` read single lines, and `reader` gathers them. `ownership` tells the user's frames from
 //! libraries', and `verdict` and `finding` say what a report means.
 
 mod aborts;
@@ -13,8 +13,9 @@ mod joining;
 mod lines;
 mod margin;
 mod ownership;
+mod reader;
+mod recognize;
 mod report;
-mod reports;
 mod signature;
 mod valgrind;
 mod verdict;
@@ -26,8 +27,8 @@ use raconteur_core::symbols::LibraryCode;
 pub use finding::{LogFinding, LogStack};
 pub use headline::Reporter;
 pub use joining::{KnownCause, wrappers_caller};
-pub use report::{Report, Role};
-pub use reports::Reports;
+pub use reader::ReportReader;
+pub use report::{Report, StackRole};
 
 /// The findings in a log of sanitizers' and Valgrind's reports, glibc's last words, libFuzzer's reports
 /// and Rust panics, in the log's order. It reads as it goes, so the log may be of any size.
@@ -47,5 +48,5 @@ pub fn parse_log_with(
     log: impl Read,
     library_code: LibraryCode,
 ) -> impl Iterator<Item = io::Result<LogFinding>> {
-    Reports::new(log).map(move |report| Ok(LogFinding::new(&report?, &library_code)))
+    ReportReader::new(log).map(move |report| Ok(LogFinding::new(&report?, &library_code)))
 }

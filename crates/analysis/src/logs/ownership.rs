@@ -9,7 +9,7 @@ use std::path::Path;
 use raconteur_core::pattern;
 use raconteur_core::symbols::{LibraryCode, is_runtime_function};
 
-use super::frame::{Frame, base_name};
+use super::frame::{PrintedFrame, base_name};
 
 /// glibc's debug info names its files from its own root, as in `nptl/./nptl/pthread_kill.c`.
 const GLIBC_FOLDERS: [&str; 7] = ["assert", "csu", "libio", "malloc", "nptl", "stdio-common", "stdlib"];
@@ -23,12 +23,12 @@ const FIRST_LIBRARY: u64 = 0x480_0000;
 const GLIBC_SIZE: u64 = 2 << 20;
 
 /// For each frame of a stack, innermost first, whether it has a source line of the user's.
-pub fn user_sources(frames: &[Frame], library_code: &LibraryCode) -> Vec<bool> {
+pub fn user_sources(frames: &[PrintedFrame], library_code: &LibraryCode) -> Vec<bool> {
     let mut verdicts = vec![false; frames.len()];
     // The caller, if it is a library's, and if that library is glibc.
-    let (mut library, mut glibc): (Option<&Frame>, Option<&Frame>) = (None, None);
+    let (mut library, mut glibc): (Option<&PrintedFrame>, Option<&PrintedFrame>) = (None, None);
     for (frame, is_user) in frames.iter().zip(&mut verdicts).rev() {
-        let is_near = |caller: &Frame| caller.address.0.abs_diff(frame.address.0) < GLIBC_SIZE;
+        let is_near = |caller: &PrintedFrame| caller.address.0.abs_diff(frame.address.0) < GLIBC_SIZE;
         let is_glibc = frame.is_glibc_by_name() || glibc.is_some_and(is_near);
         let is_inner = library.is_some() && frame.may_be_standard_library();
         *is_user = frame.has_user_source(library_code) && !is_glibc && !is_inner;
@@ -38,7 +38,7 @@ pub fn user_sources(frames: &[Frame], library_code: &LibraryCode) -> Vec<bool> {
     verdicts
 }
 
-impl Frame {
+impl PrintedFrame {
     /// As far as the frame alone tells.
     pub fn has_user_source(&self, library_code: &LibraryCode) -> bool {
         let is_users = |(path, _): &(String, u32)| {

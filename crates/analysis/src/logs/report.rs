@@ -3,9 +3,8 @@
 use raconteur_core::model::{AddrRange, BugClass, GuestAddr, ThreadId};
 use raconteur_core::pattern;
 
-use super::frame::{Frame, base_name, hex};
-use super::headline::{Headline, PANICKED, Reporter};
-use super::valgrind::TERMINATING;
+use super::frame::{PrintedFrame, base_name, hex};
+use super::headline::{Headline, PANICKED, Reporter, TERMINATING};
 
 /// Sanitizers print at most 256 frames of a stack.
 pub(super) const MAX_FRAMES: usize = 256;
@@ -16,7 +15,7 @@ const SHORT_PATIENCE: usize = 12;
 
 /// What a stack shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum StackRole {
     /// What the report objects to.
     Event,
     Freed,
@@ -29,12 +28,12 @@ pub enum Role {
 }
 
 #[derive(Clone, Debug)]
-pub struct Stack {
-    pub role: Role,
+pub struct PrintedStack {
+    pub role: StackRole,
     /// The line above it.
     pub title: String,
     pub thread: ThreadId,
-    pub frames: Vec<Frame>,
+    pub frames: Vec<PrintedFrame>,
 }
 
 #[derive(Clone, Debug)]
@@ -43,8 +42,8 @@ pub struct Report {
     pub message: String,
     /// The line of the log that it starts on, from 1.
     pub line: u64,
-    pub place: Option<Frame>,
-    pub stacks: Vec<Stack>,
+    pub place: Option<PrintedFrame>,
+    pub stacks: Vec<PrintedStack>,
     pub access: Option<AddrRange>,
     /// `None` if it does not say.
     pub writes: Option<bool>,
@@ -65,7 +64,7 @@ pub struct Report {
     /// Why that class is not certain.
     pub(super) inference: Option<&'static str>,
     /// What the next stack will be.
-    pub(super) upcoming: Option<Stack>,
+    pub(super) upcoming: Option<PrintedStack>,
     unrelated_lines: usize,
 }
 
@@ -73,7 +72,7 @@ impl Report {
     pub(super) fn new(headline: Headline, line: u64) -> Report {
         let Headline { reporter, message, place } = headline;
         Report {
-            upcoming: Some(Stack::titled(Role::Event, &message)),
+            upcoming: Some(PrintedStack::titled(StackRole::Event, &message)),
             reporter,
             message,
             line,
@@ -94,7 +93,7 @@ impl Report {
         }
     }
 
-    pub fn stack(&self, role: Role) -> Option<&Stack> {
+    pub fn stack(&self, role: StackRole) -> Option<&PrintedStack> {
         self.stacks.iter().find(|stack| stack.role == role)
     }
 
@@ -115,6 +114,11 @@ impl Report {
             r"(?: on (?:unknown )?address|:| on) 0x[0-9a-f]+ (?:at pc|\(pc|in thread).*| on unknown address.*| \(pid=.*| on 0x[0-9a-f]+$"
         );
         noise.find(&self.message).map_or(&self.message, |found| &self.message[..found.start()])
+    }
+
+    /// `read` or `write`, if it says.
+    pub fn access_kind(&self) -> Option<&'static str> {
+        self.writes.map(|writes| if writes { "write" } else { "read" })
     }
 
     /// The address of a fault.
@@ -146,8 +150,8 @@ impl Report {
         if is_first_leak {
             *self = Report { is_repeated: self.is_repeated, ..Report::new(headline.clone(), self.line) };
         } else if is_own_abort || is_own_signal {
-            let role = if self.stacks.is_empty() { Role::Event } else { Role::Other };
-            self.upcoming = Some(Stack::titled(role, &headline.message));
+            let role = if self.stacks.is_empty() { StackRole::Event } else { StackRole::Other };
+            self.upcoming = Some(PrintedStack::titled(role, &headline.message));
             self.unrelated_lines = 0;
         }
         is_first_leak || is_own_abort || is_own_signal
@@ -167,18 +171,20 @@ impl Report {
 
     fn absorb_frame(&mut self, text: &str) -> bool {
         let in_backtrace = self.reporter == Reporter::Rust
-            && self.upcoming.as_ref().or(self.stacks.last()).is_some_and(Stack::is_backtrace);
+            && self.upcoming.as_ref().or(self.stacks.last()).is_some_and(PrintedStack::is_backtrace);
         if in_backtrace
             && let Some(found) = pattern!(r"(?:^|\s)at (.+?):([0-9]+)(?::[0-9]+)?$").captures(text)
             && let Some(frame) = self.stacks.last_mut().and_then(|stack| stack.frames.last_mut())
         {
-            frame.source = Frame::at(&found[1], &found[2], None).source;
+            frame.source = PrintedFrame::at(&found[1], &found[2], None).source;
             return true;
         }
-        let numbered = if in_backtrace { Frame::of_backtrace(text) } else { Frame::numbered(text) };
+        let numbered =
+            if in_backtrace { PrintedFrame::of_backtrace(text) } else { PrintedFrame::numbered(text) };
         let Some((number, frame)) = numbered else { return false };
         if (number == 0 || self.upcoming.is_some()) && self.stacks.len() < MAX_STACKS {
-            self.stacks.push(self.upcoming.take().unwrap_or_else(|| Stack::titled(Role::Other, "")));
+            self.stacks
+                .push(self.upcoming.take().unwrap_or_else(|| PrintedStack::titled(StackRole::Other, "")));
         }
         if let Some(stack) = self.stacks.last_mut().filter(|stack| stack.frames.len() < MAX_FRAMES) {
             stack.frames.push(frame);
@@ -195,18 +201,18 @@ impl Report {
         else {
             return false;
         };
-        let (role, name) = (if &found[1] == "1" { Role::Event } else { Role::Previous }, &found[2]);
-        let frame = Frame { function: Some(name.to_owned()), ..Frame::placed(&found[3]) };
-        if role == Role::Event {
+        let (role, name) = (if &found[1] == "1" { StackRole::Event } else { StackRole::Previous }, &found[2]);
+        let frame = PrintedFrame { function: Some(name.to_owned()), ..PrintedFrame::placed(&found[3]) };
+        if role == StackRole::Event {
             self.message = format!("{ODR_VIOLATION} of '{name}'");
         }
         match frame.source {
             Some(_) if self.stack(role).is_none() => {
-                self.stacks.push(Stack { frames: vec![frame], ..Stack::titled(role, text) });
+                self.stacks.push(PrintedStack { frames: vec![frame], ..PrintedStack::titled(role, text) });
             }
             // Recent releases of clang name the file alone, which makes no site.
             None if !self.message.contains(" and in ") => {
-                let joint = if role == Role::Event { "in" } else { "and in" };
+                let joint = if role == StackRole::Event { "in" } else { "and in" };
                 self.message = format!("{} {joint} {}", self.message, base_name(&found[3]));
             }
             _ => {}
@@ -218,10 +224,13 @@ impl Report {
     fn absorb_remark(&mut self, text: &str) -> bool {
         let access =
             pattern!(r"(?i-u)(previous )?(?:atomic )?(read|write) of size ([0-9]+) at 0x([0-9a-f]+)");
-        let has_event = self.stack(Role::Event).is_some();
+        let has_event = self.stack(StackRole::Event).is_some();
         if let Some(found) = access.captures(text) {
             let is_previous = found.get(1).is_some() || has_event;
-            self.upcoming = Some(Stack::titled(if is_previous { Role::Previous } else { Role::Event }, text));
+            self.upcoming = Some(PrintedStack::titled(
+                if is_previous { StackRole::Previous } else { StackRole::Event },
+                text,
+            ));
             if !is_previous {
                 let range = hex(&found[4]).zip(found[3].parse().ok());
                 self.access = range.map(|(start, size)| AddrRange::new(GuestAddr(start), size));
@@ -244,7 +253,7 @@ impl Report {
         } else if let Some(role) = role_of_title(text) {
             let is_first_lock = !has_event && self.message.starts_with("lock-order");
             let is_event = is_first_lock || text.ends_with(BACKTRACE);
-            self.upcoming = Some(Stack::titled(if is_event { Role::Event } else { role }, text));
+            self.upcoming = Some(PrintedStack::titled(if is_event { StackRole::Event } else { role }, text));
         } else {
             return false;
         }
@@ -260,7 +269,7 @@ pub(super) fn is_bad_address(message: &str) -> bool {
     message.starts_with("SEGV") || message.starts_with("access-violation")
 }
 
-fn role_of_title(text: &str) -> Option<Role> {
+fn role_of_title(text: &str) -> Option<StackRole> {
     let titles = pattern!(
         r"(?x) (freed\x20by\x20thread)
         | (allocated\x20by\x20(?:main\x20)?thread | created\x20by\x20a\x20heap\x20allocation)
@@ -269,19 +278,19 @@ fn role_of_title(text: &str) -> Option<Role> {
     );
     let found = titles.captures(text)?;
     Some(match (found.get(1), found.get(2)) {
-        (Some(_), _) => Role::Freed,
-        (_, Some(_)) => Role::Allocated,
-        _ => Role::Other,
+        (Some(_), _) => StackRole::Freed,
+        (_, Some(_)) => StackRole::Allocated,
+        _ => StackRole::Other,
     })
 }
 
-impl Stack {
-    pub(super) fn titled(role: Role, title: &str) -> Stack {
+impl PrintedStack {
+    pub(super) fn titled(role: StackRole, title: &str) -> PrintedStack {
         // Sanitizers number threads from 0, in order of creation.
         let named = pattern!(r"(?:by|thread|sp 0x[0-9a-f]+) T([0-9]{1,6})(?:[ :)]|$)").captures(title);
         let number = named.and_then(|found| found[1].parse::<u32>().ok()).unwrap_or(0);
         let title = title.trim().trim_end_matches(':').to_owned();
-        Stack { role, title, thread: ThreadId(number + 1), frames: Vec::new() }
+        PrintedStack { role, title, thread: ThreadId(number + 1), frames: Vec::new() }
     }
 
     fn is_backtrace(&self) -> bool {

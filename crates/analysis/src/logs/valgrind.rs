@@ -6,9 +6,9 @@
 use raconteur_core::model::{AddrRange, BugClass, GuestAddr, PAGE_SIZE, ThreadId};
 use raconteur_core::pattern;
 
-use super::frame::{Frame, hex};
-use super::headline::{Headline, Reporter};
-use super::report::{MAX_FRAMES, MAX_STACKS, Report, Role, Stack};
+use super::frame::{PrintedFrame, hex};
+use super::headline::{Headline, Reporter, TERMINATING};
+use super::report::{MAX_FRAMES, MAX_STACKS, PrintedStack, Report, StackRole};
 
 /// Words of a headline, and its class until a remark says more.
 const KINDS: [(&str, BugClass); 17] = [
@@ -31,7 +31,6 @@ const KINDS: [(&str, BugClass); 17] = [
     ("with size 0", BugClass::UNDEFINED_BEHAVIOR),
 ];
 
-pub const TERMINATING: &str = "Process terminating";
 /// A stack of Valgrind's usual 12 frames that repeats one call this often is taken for a recursion.
 const RECURSION: usize = 4;
 
@@ -43,7 +42,7 @@ pub fn split(text: &str) -> Option<(&str, &str)> {
 
 /// What a process has said between its errors.
 #[derive(Default)]
-pub struct Process {
+pub struct ProcessState {
     /// It is named only when it is another than the last error's.
     thread: Option<ThreadId>,
     /// `-s` and `-v` list each error once more at the end.
@@ -52,7 +51,7 @@ pub struct Process {
     has_overflowed: bool,
 }
 
-impl Process {
+impl ProcessState {
     /// The report that `words` begin, if they begin one.
     pub fn read(&mut self, words: &str, line: u64) -> Option<Report> {
         let headline = pattern!(
@@ -98,7 +97,7 @@ impl Process {
         if let Some(found) = pattern!(r"^Thread ([0-9]+)(?: .*)?:$").captures(words) {
             self.thread = found[1].parse().ok().map(ThreadId);
         } else if words.starts_with("Command: ") || words.starts_with("ERROR SUMMARY") {
-            *self = Process::default();
+            *self = ProcessState::default();
         }
         self.is_listing |= words.contains(" errors in context ");
         self.has_overflowed |= words.starts_with("Stack overflow in thread");
@@ -115,10 +114,10 @@ impl Report {
         if words.starts_with("This conflicts with a previous") {
             // Helgrind leaves an empty line before the other access of a race.
             self.has_summary = false;
-            self.expect_stack(Role::Previous, words);
+            self.expect_stack(StackRole::Previous, words);
         } else if self.has_summary || words.is_empty() {
             self.has_summary = true;
-        } else if let Some(frame) = Frame::of_valgrind(words) {
+        } else if let Some(frame) = PrintedFrame::of_valgrind(words) {
             let has_room = self.stacks.len() < MAX_STACKS;
             self.stacks.extend(self.upcoming.take().filter(|_| has_room));
             if let Some(stack) = self.stacks.last_mut().filter(|stack| stack.frames.len() < MAX_FRAMES) {
@@ -126,9 +125,9 @@ impl Report {
             }
             self.notice_recursion();
         } else if words.contains("Block was alloc'd") {
-            self.expect_stack(Role::Allocated, words);
+            self.expect_stack(StackRole::Allocated, words);
         } else if words.contains("Uninitialised value was created") {
-            self.expect_stack(Role::Created, words);
+            self.expect_stack(StackRole::Created, words);
         } else if let Some(found) =
             pattern!(r"^ *(?:Address|.* at address) 0x([0-9A-Fa-f]+)(.*)").captures(words)
         {
@@ -142,9 +141,10 @@ impl Report {
         }
     }
 
-    fn expect_stack(&mut self, role: Role, title: &str) {
+    fn expect_stack(&mut self, role: StackRole, title: &str) {
         let thread = thread_named(title).unwrap_or(ThreadId::MAIN);
-        self.upcoming = Some(Stack { role, title: title.trim().to_owned(), thread, frames: Vec::new() });
+        self.upcoming =
+            Some(PrintedStack { role, title: title.trim().to_owned(), thread, frames: Vec::new() });
     }
 
     /// `place` is what follows the address, such as ` is 8 bytes inside a block of size 24 free'd`.
@@ -175,7 +175,7 @@ impl Report {
                     _ => address.0.wrapping_add(distance),
                 };
                 self.region = Some(AddrRange::new(GuestAddr(start), size));
-                self.expect_stack(if is_freed { Role::Freed } else { Role::Allocated }, words);
+                self.expect_stack(if is_freed { StackRole::Freed } else { StackRole::Allocated }, words);
                 if is_freed && address.0 == start && self.message.starts_with("Invalid free") {
                     self.stated = Some(BugClass::DOUBLE_FREE);
                 }
@@ -201,7 +201,7 @@ impl Report {
     fn notice_recursion(&mut self) {
         let is_stray = self.message.starts_with(TERMINATING) && self.stated == Some(BugClass::WILD_POINTER);
         let frames = self.stacks.last().map_or(&[][..], |stack| &stack.frames);
-        let is_like_last = |frame: &&Frame| frames.last() == Some(frame);
+        let is_like_last = |frame: &&PrintedFrame| frames.last() == Some(frame);
         if is_stray && frames.iter().filter(is_like_last).count() >= RECURSION {
             self.stated = Some(BugClass::STACK_EXHAUSTION);
             self.inference = Some("The class is inferred from the recursion in the stack.");

@@ -5,7 +5,7 @@ use raconteur_core::model::{BugClass, Harm, PAGE_SIZE, Severity, SeverityLevel};
 
 use super::aborts::MALLOC_ASSERTION;
 use super::headline::{PANICKED, Reporter};
-use super::report::{ODR_VIOLATION, Report, Role, is_bad_address};
+use super::report::{ODR_VIOLATION, Report, StackRole, is_bad_address};
 
 /// The start of a message, and its class.
 const KINDS: [(&str, BugClass); 37] = [
@@ -85,7 +85,7 @@ impl Report {
             _ if message.contains(" null pointer of type") => BugClass::NULL_DEREFERENCE,
             // An access that begins inside its chunk and is not aligned gets no better name.
             _ if message.starts_with("unknown-crash") && self.region.is_some() => {
-                match self.stack(Role::Freed) {
+                match self.stack(StackRole::Freed) {
                     Some(_) => BugClass::USE_AFTER_FREE,
                     None => BugClass::HEAP_BUFFER_OVERFLOW,
                 }
@@ -99,7 +99,7 @@ impl Report {
     }
 
     /// The keys of the sites that it can show, the root cause first, and the stack that shows each.
-    pub fn site_roles(&self) -> impl Iterator<Item = (&'static str, Role)> {
+    pub fn site_roles(&self) -> impl Iterator<Item = (&'static str, StackRole)> {
         let class = self.class();
         let keys: &[&str] = match self.reporter {
             Reporter::Thread if class == BugClass::USE_AFTER_FREE => &[FREED_AT, USED_AT],
@@ -114,14 +114,14 @@ impl Report {
             _ => class.site_keys(),
         };
         let role = move |key| match key {
-            _ if key == class.failure_key() => Role::Event,
+            _ if key == class.failure_key() => StackRole::Event,
             // ThreadSanitizer takes a free for a write.
-            FREED_AT if self.reporter == Reporter::Thread => Role::Previous,
-            FREED_AT | FIRST_FREE_AT => Role::Freed,
-            ALLOCATED_AT => Role::Allocated,
-            RACED_AT | ALSO_DEFINED_AT => Role::Previous,
-            CREATED_AT => Role::Created,
-            _ => Role::Event,
+            FREED_AT if self.reporter == Reporter::Thread => StackRole::Previous,
+            FREED_AT | FIRST_FREE_AT => StackRole::Freed,
+            ALLOCATED_AT => StackRole::Allocated,
+            RACED_AT | ALSO_DEFINED_AT => StackRole::Previous,
+            CREATED_AT => StackRole::Created,
+            _ => StackRole::Event,
         };
         keys.iter().map(move |&key| (key, role(key)))
     }
@@ -163,7 +163,7 @@ impl Report {
     }
 
     fn passes_through(&self, function: &str) -> bool {
-        let mut frames = self.stack(Role::Event).into_iter().flat_map(|stack| &stack.frames);
+        let mut frames = self.stack(StackRole::Event).into_iter().flat_map(|stack| &stack.frames);
         frames.any(|frame| frame.function.as_deref().is_some_and(|name| name.ends_with(function)))
     }
 }

@@ -65,15 +65,9 @@ pub struct AnalysisReport {
 }
 
 impl AnalysisReport {
-    /// A verdict, with no sites, evidence or narration yet.
-    pub fn new(
-        trace: PathBuf,
-        pid: Pid,
-        bug: BugClass,
-        summary: String,
-        confidence: Confidence,
-        severity: Severity,
-    ) -> AnalysisReport {
+    /// A report that leads with `main`, and has no evidence or narration yet.
+    pub fn new(trace: PathBuf, pid: Pid, main: OtherFinding) -> AnalysisReport {
+        let OtherFinding { bug, summary, sites, ticks, locations, confidence, severity, .. } = main;
         AnalysisReport {
             schema_version: REPORT_SCHEMA_VERSION,
             trace,
@@ -82,9 +76,9 @@ impl AnalysisReport {
             summary,
             confidence,
             severity,
-            sites: Keyed::default(),
-            ticks: Keyed::default(),
-            locations: Keyed::default(),
+            sites,
+            ticks,
+            locations,
             root_cause: None,
             dedup_key: String::new(),
             stack_hash: None,

@@ -1,17 +1,18 @@
 //! Gets a session its report: from the investigators for a recording, or else from the final state.
 
-mod final_state;
+mod one_process;
 mod other_processes;
+mod without_past;
 
 use std::sync::Arc;
 
-use raconteur_analysis::Run;
-use raconteur_analysis::investigate::{HEAP_READ, Investigator, Subject, built_in, investigate};
+use raconteur_analysis::investigate::{Investigator, built_in};
 use raconteur_core::Result;
-use raconteur_core::model::{AnalysisReport, Progress};
+use raconteur_core::model::AnalysisReport;
 use raconteur_core::trace::{Ending, Trace};
 
 use crate::{Answer, Session};
+use one_process::analyze_process;
 use other_processes::OtherProcesses;
 
 /// The investigators to ask. The default has the built-in ones.
@@ -27,7 +28,7 @@ impl Default for Dispatcher {
 }
 
 impl Dispatcher {
-    /// Adds an investigator. Its findings lead over the built-in ones of the same [`Bearing`](raconteur_analysis::investigate::Bearing).
+    /// Adds an investigator. Its findings lead over the built-in ones of the same [`Bearing`](raconteur_analysis::finding::Bearing).
     pub fn register_investigator(&mut self, investigator: impl Investigator + 'static) -> &mut Dispatcher {
         self.investigators.insert(0, Arc::new(investigator));
         self
@@ -40,7 +41,7 @@ impl Dispatcher {
     pub async fn analyze(&self, session: &mut Session) -> Result<AnalysisReport> {
         let report = match session.capabilities().past {
             true => self.analyze_run(session).await,
-            false => final_state::report(session).await,
+            false => without_past::report(session).await,
         };
         session.progress().end_passes();
         report.inspect(|report| session.adopt_report(report.clone()))
@@ -48,21 +49,8 @@ impl Dispatcher {
 
     async fn analyze_run(&self, session: &mut Session) -> Result<AnalysisReport> {
         let others = OtherProcesses::of(session)?;
-        let report = self.analyze_process(session, others.progress_of_first()).await?;
-        others.add_to(report, session, self).await
-    }
-
-    async fn analyze_process(&self, session: &mut Session, progress: Progress) -> Result<AnalysisReport> {
-        let end = session.replay("a report")?.end();
-        progress.begin_pass("reading the heap's history", 0.0..HEAP_READ, end.0);
-        let heap = session.heap_log_about(None).await?;
-        progress.begin_pass("reading the ending", HEAP_READ..HEAP_READ, 0);
-        let (replay, is_whole_run) = (session.replay("a report")?, session.options().check_whole_run);
-        let (subject, investigators) =
-            (Subject::of(replay.trace(), replay.stream())?, self.investigators.clone());
-        let job =
-            move |run: Run<'_>| investigate(run, &subject, heap, &investigators, is_whole_run, &progress);
-        replay.look_back(session.progress(), job).await
+        let report = analyze_process(&self.investigators, session, others.progress_of_first()).await?;
+        others.add_to(report, session, &self.investigators).await
     }
 }
 

@@ -2,7 +2,9 @@
 //! whatever its children did wrong, so "no bug" is said only once they have been looked at too.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use raconteur_analysis::investigate::Investigator;
 use raconteur_analysis::investigate::coverage::{RUN, TO_CHECK_ALL};
 use raconteur_core::model::{
     AnalysisReport, BugClass, Confidence, Coverage, NarrationLine, OtherFinding, Pid, Progress, Severity,
@@ -11,7 +13,7 @@ use raconteur_core::model::{
 use raconteur_core::trace::{Ending, History, Origin, StreamId, Trace, crashed, is_installed};
 use raconteur_core::{Result, prose};
 
-use super::Dispatcher;
+use super::one_process::analyze_process;
 use crate::SessionError;
 use crate::backend::Replay;
 use crate::session::Session;
@@ -67,7 +69,7 @@ impl OtherProcesses {
         self,
         mut report: AnalysisReport,
         session: &mut Session,
-        dispatcher: &Dispatcher,
+        investigators: &[Arc<dyn Investigator>],
     ) -> Result<AnalysisReport> {
         if self.others.is_empty() {
             return Ok(report);
@@ -83,7 +85,9 @@ impl OtherProcesses {
             }
             looked_at += 1;
             let examined = match session.beside(other.stream) {
-                Ok(mut beside) => dispatcher.analyze_process(&mut beside, self.progress_of(looked_at)).await,
+                Ok(mut beside) => {
+                    analyze_process(investigators, &mut beside, self.progress_of(looked_at)).await
+                }
                 Err(error) => Err(error),
             };
             match examined {
@@ -191,16 +195,14 @@ fn list(report: &mut AnalysisReport, mut found: Vec<(&Other, AnalysisReport)>, g
                 let sentence =
                     format!("That is true of process {} alone. {name} has a case of {}", report.pid, its.bug);
                 caveat = caveat.or(Some(format!("{sentence}; --pid {pid} investigates it.")));
-                its.severity
+                its.severity.clone()
             }
         };
         let summary = format!("{name}: {}", its.summary);
         let text = prose::printable(&format!("Also found ({}): {summary}", its.bug));
         report.narration.push(NarrationLine::new(conclusion.n, conclusion.tick, text));
         conclusion.n += 1;
-        let AnalysisReport { bug, sites, ticks, locations, confidence, .. } = its;
-        let finding =
-            OtherFinding { bug, summary, sites, ticks, locations, confidence, severity, pid: Some(pid) };
+        let finding = OtherFinding { summary, severity, pid: Some(pid), ..its.main_finding() };
         report.other_findings.push(finding);
     }
     if let Some(caveat) = caveat.or(gap).filter(|_| !report.bug.is_bug()) {

@@ -4,7 +4,9 @@ use raconteur_core::model::{BugClass, Gpr, GuestAddr};
 use raconteur_core::timeline::Frame;
 use raconteur_core::{Result, prose};
 
-use crate::investigate::{Bearing, Case, Finding, Investigator};
+use crate::finding::{Bearing, Finding};
+use crate::investigate::case::Case;
+use crate::investigate::investigator::Investigator;
 
 /// The functions that `assert` and its relatives call, with the register that holds the condition's text.
 const HANDLERS: [(&str, Option<Gpr>); 6] = [
@@ -28,7 +30,7 @@ impl Investigator for Assertion {
     }
 
     fn matches(&self, case: &Case<'_>) -> bool {
-        case.has_failed()
+        case.final_state.has_failed()
     }
 
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
@@ -44,7 +46,7 @@ impl Investigator for Assertion {
         );
         Ok(vec![
             Finding::new(BugClass::ASSERTION_FAILURE, Bearing::Symptom, summary)
-                .root_cause("raised_at", &scene, format!("{subject} fails here."))
+                .blame(&scene, format!("{subject} fails here."))
                 .evidence("condition", condition)
                 .tell(call.tick, format!("The abort was raised by an assertion {scene}.")),
         ])
@@ -53,16 +55,16 @@ impl Investigator for Assertion {
 
 /// The open call that reports an assertion, and the condition's text.
 fn failed_assertion(case: &mut Case<'_>) -> Result<Option<(Frame, Option<String>)>> {
-    let finale = case.finale.clone();
+    let state = case.final_state.clone();
     if let Some((call, text)) =
-        HANDLERS.iter().find_map(|&(name, text)| Some((finale.call_to(&[name])?, text)))
+        HANDLERS.iter().find_map(|&(name, text)| Some((state.call_to(&[name])?, text)))
     {
         let registers = case.run.registers(call.tick)?;
         let condition =
             text.map(|gpr| case.run.string(GuestAddr(registers[gpr]), 1024, call.tick)).transpose()?;
         return Ok(Some((call, condition.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))));
     }
-    let Some(&(_, call)) = finale.named_calls.iter().find(|(name, _)| name.ends_with(VERBOSE_ABORT)) else {
+    let Some(&(_, call)) = state.named_calls.iter().find(|(name, _)| name.ends_with(VERBOSE_ABORT)) else {
         return Ok(None);
     };
     let words = case.run.last_words(call.tick)?.unwrap_or_default();

@@ -5,8 +5,10 @@ use raconteur_core::model::{Basis, BugClass, PAGE_SIZE, SeverityLevel};
 use raconteur_core::trace::Mapping;
 use raconteur_core::{Result, prose};
 
-use crate::investigate::finale::{Fault, FaultKind};
-use crate::investigate::{Bearing, Case, Finding, Investigator};
+use crate::finding::{Bearing, Finding};
+use crate::investigate::analyses::FailureSlice;
+use crate::investigate::case::{Case, Fault, FaultKind};
+use crate::investigate::investigator::Investigator;
 use crate::slice::{Slice, ValueLocation, ValueSource};
 
 /// Linux maps nothing below this, by default (vm.mmap_min_addr).
@@ -24,18 +26,18 @@ impl Investigator for BadValue {
 
     fn matches(&self, case: &Case<'_>) -> bool {
         // An allocator that faults has been misled, and the pointer is its own.
-        case.finale.fault.is_some() && case.fatal_allocator_call().is_none()
+        case.final_state.fault.is_some() && case.final_state.allocator_call.is_none()
     }
 
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
-        let (finale, culprit) = (case.finale.clone(), case.culprit()?);
-        let (Some(fault), Some(slice)) = (&finale.fault, &culprit.slice) else { return Ok(vec![]) };
-        let Some(verdict) = judge(case, fault, slice)? else { return Ok(vec![]) };
-        Ok(vec![describe(case, fault, slice, verdict)?])
+        let (state, failure) = (case.final_state.clone(), case.analysis::<FailureSlice>()?);
+        let (Some(fault), Some(slice)) = (&state.fault, &failure.slice) else { return Ok(vec![]) };
+        let Some(bad_use) = judge(case, fault, slice)? else { return Ok(vec![]) };
+        Ok(vec![describe(case, fault, slice, bad_use)?])
     }
 }
 
-struct Verdict {
+struct BadUse {
     bug: BugClass,
     /// `A null pointer`.
     subject: String,
@@ -44,11 +46,11 @@ struct Verdict {
     severity: (SeverityLevel, &'static str),
 }
 
-fn judge(case: &mut Case<'_>, fault: &Fault, slice: &Slice) -> Result<Option<Verdict>> {
+fn judge(case: &mut Case<'_>, fault: &Fault, slice: &Slice) -> Result<Option<BadUse>> {
     let (address, verb) = match fault.kind {
         FaultKind::Division { divisor: 0, .. } => {
             let severity = (SeverityLevel::Low, "The program stops, and its memory is intact.");
-            return Ok(Some(Verdict {
+            return Ok(Some(BadUse {
                 bug: BugClass::DIVIDE_BY_ZERO,
                 subject: "A zero".into(),
                 use_of_it: "used as a divisor".into(),
@@ -62,10 +64,11 @@ fn judge(case: &mut Case<'_>, fault: &Fault, slice: &Slice) -> Result<Option<Ver
         }
     };
     // An access that straddles two pages may be refused for the second.
-    let refused = case.finale.fault_address().unwrap_or(address);
-    let (mapping, code) = (case.run.mapping(refused, fault.tick)?, case.finale.signal.map(|info| info.code));
+    let refused = case.final_state.fault_address().unwrap_or(address);
+    let (mapping, code) =
+        (case.run.mapping(refused, fault.tick)?, case.final_state.signal.map(|info| info.code));
     // A file that is shorter than its mapping faults under a perfectly good pointer.
-    if case.finale.is_signal(libc::SIGBUS) && mapping.is_some() {
+    if case.final_state.is_signal(libc::SIGBUS) && mapping.is_some() {
         return Ok(None);
     }
     let is_null = match made_value(case, fault, slice)? {
@@ -81,7 +84,7 @@ fn judge(case: &mut Case<'_>, fault: &Fault, slice: &Slice) -> Result<Option<Ver
             false => (SeverityLevel::Medium, "The offset from null is large enough to reach mapped memory."),
         };
         let use_of_it = format!("{verb}{offset}");
-        return Ok(Some(Verdict {
+        return Ok(Some(BadUse {
             bug: BugClass::NULL_DEREFERENCE,
             subject: "A null pointer".into(),
             use_of_it,
@@ -125,13 +128,13 @@ fn judge(case: &mut Case<'_>, fault: &Fault, slice: &Slice) -> Result<Option<Ver
         ),
         false => (format!("A pointer to {}, {place},", prose::word(address.0)), verb.to_owned()),
     };
-    Ok(Some(Verdict { bug: BugClass::WILD_POINTER, subject, use_of_it, severity }))
+    Ok(Some(BadUse { bug: BugClass::WILD_POINTER, subject, use_of_it, severity }))
 }
 
 /// Whether the stack of the faulting thread begins where `guard` ends.
 fn is_below_a_stack(case: &mut Case<'_>, guard: Mapping, fault: &Fault) -> Result<bool> {
     let above = case.run.mapping(guard.range.end, fault.tick)?;
-    Ok(above.is_some_and(|above| above.range.contains(case.finale.registers.sp())))
+    Ok(above.is_some_and(|above| above.range.contains(case.final_state.registers.sp())))
 }
 
 /// The value before anything was added to it.
@@ -150,7 +153,7 @@ fn made_value(case: &mut Case<'_>, fault: &Fault, slice: &Slice) -> Result<Optio
     })
 }
 
-fn describe(case: &mut Case<'_>, fault: &Fault, slice: &Slice, verdict: Verdict) -> Result<Finding> {
+fn describe(case: &mut Case<'_>, fault: &Fault, slice: &Slice, bad_use: BadUse) -> Result<Finding> {
     let heap = case.heap.clone();
     let steps = slice.tell(&mut case.run, &heap, fault.tick)?;
     let used = case.scene(fault.tick)?;
@@ -174,11 +177,10 @@ fn describe(case: &mut Case<'_>, fault: &Fault, slice: &Slice, verdict: Verdict)
         1..=4 => format!(" It was passed along through {}.", prose::list(&between)),
         many => format!(" It was passed along through {many} other lines."),
     };
-    let Verdict { bug, subject, use_of_it, severity } = verdict;
+    let BadUse { bug, subject, use_of_it, severity } = bad_use;
     let signal = case.fatal_signal().map(|signal| signal.to_string()).unwrap_or_default();
     let summary = format!(
-        "{subject} came into being {origin}, where it was {making}.{way} It was then {use_of_it} {used}{}, which crashed the program with {signal}.",
-        used.inside()
+        "{subject} came into being {origin}, where it was {making}.{way} It was then {use_of_it} {used:#}, which crashed the program with {signal}."
     );
     let narrated =
         steps.iter().enumerate().filter(|(index, _)| *index < MAX_NARRATED_STEPS || index + 1 == steps.len());
@@ -190,7 +192,7 @@ fn describe(case: &mut Case<'_>, fault: &Fault, slice: &Slice, verdict: Verdict)
         ValueSource::Lost => {
             Some("The value could not be followed further back, so it may have been made earlier.")
         }
-        _ if case.finale.is_inferred => Some(
+        _ if case.final_state.is_inferred => Some(
             "A handler caught the signal and jumped out; that it ended the run is inferred from the failure just after.",
         ),
         _ => None,
@@ -200,18 +202,14 @@ fn describe(case: &mut Case<'_>, fault: &Fault, slice: &Slice, verdict: Verdict)
         _ => None,
     };
     Ok(Finding::new(bug, Bearing::Symptom, summary)
-        .root_cause(
-            "origin_at",
-            &origin,
-            format!("The value that crashes the program at {} is {making} here.", used.site()),
-        )
+        .blame(&origin, format!("The value that crashes the program at {} is {making} here.", used.site()))
         // Where a null or a zero is made is often right, and the mistake is that nothing tests for it.
         .basis(if steps.is_empty() { Basis::Symptom } else { Basis::Suspected })
-        .site("used_at", &used)
+        .shows_at(&used)
         .severity(severity.0, severity.1)
         .evidence(
             "address",
-            case.finale.fault_address().filter(|_| !matches!(fault.kind, FaultKind::Division { .. })),
+            case.final_state.fault_address().filter(|_| !matches!(fault.kind, FaultKind::Division { .. })),
         )
         .evidence("access", access.map(|(kind, _)| kind))
         .evidence("access_size", access.map(|(_, size)| size))

@@ -5,8 +5,9 @@ use raconteur_core::trace::Ending;
 use raconteur_core::{Result, prose};
 use serde_json::json;
 
-use crate::investigate::finale::decode_at;
-use crate::investigate::{Bearing, Case, Finding, Investigator, Scene};
+use crate::finding::{Bearing, Finding, Scene};
+use crate::investigate::case::{Case, Variable, decode_at};
+use crate::investigate::investigator::Investigator;
 
 /// Where glibc's `pthread_mutex_t` keeps the kernel's id of its owner.
 const OWNER_OFFSET: u64 = 8;
@@ -28,7 +29,8 @@ impl Investigator for Deadlock {
     }
 
     fn matches(&self, case: &Case<'_>) -> bool {
-        !case.finale.is_crash() && matches!(case.run.history.ending, Ending::CutShort(_) | Ending::Killed(_))
+        !case.final_state.is_crash()
+            && matches!(case.run.history.ending, Ending::CutShort(_) | Ending::Killed(_))
     }
 
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
@@ -54,8 +56,7 @@ impl Investigator for Deadlock {
 
         let (mut sentences, mut threads) = (Vec::new(), Vec::new());
         for wait in stuck.iter().take(8) {
-            let name = case
-                .variable_at(wait.lock, wait.scene.tick)?
+            let name = Variable::at(&mut case.run, wait.lock, wait.scene.tick)?
                 .filter(|variable| variable.range.start == wait.lock);
             let name = name.map_or_else(
                 || format!("the lock at {}", wait.lock),
@@ -63,7 +64,7 @@ impl Investigator for Deadlock {
             );
             let owner_set = case.run.last_write(
                 AddrRange::new(wait.lock + OWNER_OFFSET, 4),
-                case.heap.loaded..case.finale.tick,
+                case.heap.loaded..case.final_tick(),
             )?;
             let taken = wait.holder.and(owner_set).map(|tick| case.user_scene(tick)).transpose()?;
             let held = match (wait.holder, &taken) {
@@ -89,19 +90,15 @@ impl Investigator for Deadlock {
         }
         let story: Vec<&str> = sentences.iter().map(|(_, sentence)| sentence.as_str()).collect();
         let summary =
-            format!("{} None of them can go on, and the program {}.", story.join(" "), case.ending()?);
+            format!("{} None of them can go on, and the program {}.", story.join(" "), case.ending());
         let doubt = "Who holds the lock is not recorded in it, so this rests on every thread being blocked with no time limit.";
         Ok(vec![
             Finding::new(BugClass::DEADLOCK, Bearing::Symptom, summary)
-                .root_cause(
-                    "blocked_at",
-                    &first.scene,
-                    "This wait is for a lock whose holder can never release it.",
-                )
+                .blame(&first.scene, "This wait is for a lock whose holder can never release it.")
                 .basis(Basis::Suspected)
                 .evidence("threads", threads)
                 .tell(
-                    case.finale.tick,
+                    case.final_tick(),
                     format!(
                         "Looked at what each of {} was waiting for.",
                         prose::count(alive.len() as u64, "thread")
@@ -114,7 +111,7 @@ impl Investigator for Deadlock {
 }
 
 fn wait_of(case: &mut Case<'_>, thread: ThreadId) -> Result<Option<Wait>> {
-    let end = case.finale.tick;
+    let end = case.final_tick();
     let Some(turn_end) = case.run.end_of_turn(thread, end + 1) else { return Ok(None) };
     let registers = case.run.registers_of(thread, end)?;
     let is_syscall =

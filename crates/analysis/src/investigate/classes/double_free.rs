@@ -3,9 +3,15 @@
 use raconteur_core::model::{BugClass, SeverityLevel};
 use raconteur_core::{Result, prose};
 
+use super::chunk_story::{
+    Allocation, allocator_message, free_scene, freed_by, heap_context, tcache_bin, wrappers_of,
+};
+use super::wording::aftermath;
+use crate::finding::{Bearing, Finding};
 use crate::heap::ViolationKind;
-use crate::investigate::bad_frees::{SecondFree, WrongFree};
-use crate::investigate::{Bearing, Case, Finding, Investigator};
+use crate::investigate::analyses::{BadFrees, HeapErrors, SecondFree, WrongFree, stale_free_of};
+use crate::investigate::case::Case;
+use crate::investigate::investigator::Investigator;
 
 pub struct DoubleFree;
 
@@ -20,18 +26,18 @@ impl Investigator for DoubleFree {
 
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
         let mut frees: Vec<(SecondFree, bool)> = Vec::new();
-        for (_, wrong, is_fatal) in case.wrong_frees()? {
+        for &(bad, wrong) in &case.analysis::<BadFrees>()?.0 {
             if let WrongFree::Second(second) = wrong {
-                frees.push((second, is_fatal));
+                frees.push((second, case.final_state.allocator_call == Some(bad.call)));
             }
         }
-        for error in case.heap_errors()?.iter() {
+        for error in case.analysis::<HeapErrors>()?.errors.iter() {
             let (chunk, tick) = (error.violation.chunk, error.violation.first.tick);
             let second = match error.violation.kind {
                 ViolationKind::DoubleFree => {
-                    Some(case.stale_free_of(chunk)?.unwrap_or(SecondFree { chunk, tick }))
+                    Some(stale_free_of(case, chunk)?.unwrap_or(SecondFree { chunk, tick }))
                 }
-                ViolationKind::UseAfterFree => case.stale_free_of(chunk)?,
+                ViolationKind::UseAfterFree => stale_free_of(case, chunk)?,
                 ViolationKind::OutOfBounds | ViolationKind::InOtherChunk => None,
             };
             frees.extend(second.map(|second| (second, error.explains_ending)));
@@ -46,27 +52,27 @@ impl Investigator for DoubleFree {
 }
 
 fn describe(case: &mut Case<'_>, again: SecondFree, explains_ending: bool) -> Result<Option<Finding>> {
-    let birth = case.birth(again.chunk)?;
-    let Some(free) = birth.record.freed else { return Ok(None) };
-    let (first, second) = (case.free_scene(free.tick)?, case.free_scene(again.tick)?);
-    let context = case.heap_context(&birth, &first, second.tick);
+    let allocation = Allocation::of(case, again.chunk)?;
+    let Some(free) = allocation.record.freed else { return Ok(None) };
+    let (first, second) = (free_scene(case, free.tick)?, free_scene(case, again.tick)?);
+    let context = heap_context(case, &allocation, &first, second.tick);
     let reclaimer = context.reallocs_spanning_gap.last().cloned();
-    let was_caught = case.fatal_allocator_call().is_some_and(|open| open.tick == again.tick);
-    let (by, gap) = (case.freed_by(&first), prose::count(context.free_to_use_ticks, "tick"));
-    let aftermath = match (was_caught, case.allocator_message()) {
+    let was_caught = case.final_state.allocator_call.is_some_and(|open| open.tick == again.tick);
+    let (by, gap) = (freed_by(&first), prose::count(context.free_to_use_ticks, "tick"));
+    let aftermath = match (was_caught, allocator_message(case)) {
         (true, Some(message)) => {
             format!("The allocator noticed, and aborted with {}.", prose::quote(&message))
         }
-        _ => case.aftermath(again.tick, explains_ending)?,
+        _ => aftermath(case, again.tick, explains_ending),
     };
     let reclaimed =
         reclaimer.as_ref().map(|event| format!(" Its address was then handed out again at {}.", event.site));
     let summary = format!(
         "{} and freed{by} {}.{} The old pointer was kept, and {gap} later it was freed again{} {}. {aftermath}",
-        birth.told(),
+        allocation.told(),
         first.with_caller(),
         reclaimed.unwrap_or_default(),
-        case.freed_by(&second),
+        freed_by(&second),
         second.with_caller(),
     );
     let why =
@@ -86,13 +92,13 @@ fn describe(case: &mut Case<'_>, again: SecondFree, explains_ending: bool) -> Re
     let reclaim_told = reclaimer.iter().map(|event| {
         (event.tick, format!("{} handed the same address out again at {}.", event.function, event.site))
     });
-    let finding = birth
-        .attach(finding.root_cause("first_free_at", &first, why))
-        .site("second_free_at", &second)
+    let finding = allocation
+        .attach(finding.blame(&first, why))
+        .shows_at(&second)
         .severity(level, reason)
         .evidence("caught_by_allocator", was_caught)
-        .evidence("allocator_message", case.allocator_message())
-        .evidence("tcache_bin", case.tcache_bin(&birth.record))
+        .evidence("allocator_message", allocator_message(case))
+        .evidence("tcache_bin", tcache_bin(case, &allocation.record))
         .evidence("reclaimed_by", &reclaimer)
         .tell(first.tick, format!("The chunk was first freed{by} {}.", first.with_caller()))
         .tell_all(reclaim_told)
@@ -100,5 +106,5 @@ fn describe(case: &mut Case<'_>, again: SecondFree, explains_ending: bool) -> Re
             second.tick,
             format!("A pointer from that same allocation was freed again {}.", second.with_caller()),
         );
-    Ok(Some(finding.with_heap(context).behind_wrappers(case.wrappers_of(&first)?)))
+    Ok(Some(finding.with_heap(context).behind_wrappers(wrappers_of(case, &first)?)))
 }

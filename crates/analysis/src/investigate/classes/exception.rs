@@ -5,7 +5,9 @@ use raconteur_core::symbols::demangle;
 use raconteur_core::trace::Channel;
 use raconteur_core::{Result, prose};
 
-use crate::investigate::{Bearing, Case, Finding, Investigator};
+use crate::finding::{Bearing, Finding};
+use crate::investigate::case::Case;
+use crate::investigate::investigator::Investigator;
 
 const THROWS: [&str; 3] = ["__cxa_throw", "__cxa_rethrow", "std::rethrow_exception"];
 const GIVES_UP: [&str; 3] = ["std::terminate", "__cxa_call_terminate", "__gxx_personality_v0"];
@@ -18,15 +20,15 @@ impl Investigator for UncaughtException {
     }
 
     fn matches(&self, case: &Case<'_>) -> bool {
-        case.has_failed() && case.finale.call_to(&[THROWS, GIVES_UP].concat()).is_some()
+        case.final_state.has_failed() && case.final_state.call_to(&[THROWS, GIVES_UP].concat()).is_some()
     }
 
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
         // The default handler throws the exception again to print it, after `std::terminate` is called.
-        let given_up = case.finale.call_to(&GIVES_UP).map_or(case.finale.tick, |call| call.tick);
-        let in_flight = case.finale.call_to(&THROWS).filter(|call| call.tick < given_up);
+        let given_up = case.final_state.call_to(&GIVES_UP).map_or(case.final_tick(), |call| call.tick);
+        let in_flight = case.final_state.call_to(&THROWS).filter(|call| call.tick < given_up);
         let (thread, throws, ends) =
-            (case.finale.thread, case.entries_of("__cxa_throw"), case.entries_of("__cxa_end_catch"));
+            (case.final_state.thread, case.entries_of("__cxa_throw"), case.entries_of("__cxa_end_catch"));
         let throws = case.calls_at(&throws, given_up)?;
         // One that is thrown again may have been thrown first on another thread.
         let Some(throw) = throws.iter().rfind(|call| call.thread == thread).or(in_flight.and(throws.last()))
@@ -56,7 +58,7 @@ impl Investigator for UncaughtException {
         );
         Ok(vec![
             Finding::new(BugClass::UNCAUGHT_EXCEPTION, Bearing::Symptom, summary)
-                .root_cause("raised_at", &scene, format!("The {name} that is thrown here is never handled."))
+                .blame(&scene, format!("The {name} that is thrown here is never handled."))
                 .evidence("type", name)
                 .evidence("what", what)
                 .tell(

@@ -4,7 +4,10 @@ use raconteur_core::model::{Basis, BugClass};
 use raconteur_core::{Result, prose};
 
 use crate::failed_tests::{FailedTest, Failure, has_test_framework};
-use crate::investigate::{Bearing, Case, Finding, Investigator, Scene};
+use crate::finding::{Bearing, Finding, Scene};
+use crate::investigate::analyses::FailedTests;
+use crate::investigate::case::Case;
+use crate::investigate::investigator::Investigator;
 
 /// The mistakes that can give a check a wrong value with no crash.
 const MEMORY_MISTAKES: [BugClass; 7] = [
@@ -17,9 +20,9 @@ const MEMORY_MISTAKES: [BugClass; 7] = [
     BugClass::UNINITIALIZED_READ,
 ];
 
-pub struct FailedTests;
+pub struct TestFailure;
 
-impl Investigator for FailedTests {
+impl Investigator for TestFailure {
     fn name(&self) -> &str {
         "failed-test"
     }
@@ -29,7 +32,7 @@ impl Investigator for FailedTests {
     }
 
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
-        case.failed_tests()?.iter().map(|test| describe(case, test)).collect()
+        case.analysis::<FailedTests>()?.0.iter().map(|test| describe(case, test)).collect()
     }
 }
 
@@ -58,7 +61,7 @@ fn describe(case: &mut Case<'_>, test: &FailedTest) -> Result<Finding> {
     let place = if is_in_tests_body(&scene) { format!("at {}", scene.site()) } else { scene.with_caller() };
     let finding =
         Finding::new(bug, Bearing::Aside(scene.tick), format!("{subject} {event} {place}{saying}."))
-            .root_cause("raised_at", &scene, why)
+            .blame(&scene, why)
             .basis(Basis::Symptom)
             .evidence("test", &test.name)
             .evidence("message", message)
@@ -69,8 +72,8 @@ fn describe(case: &mut Case<'_>, test: &FailedTest) -> Result<Finding> {
                 ),
             );
     // A framework can be told to trap or abort at the first failure.
-    let is_fatal =
-        case.finale.signal.is_some() && case.finale.calls.iter().any(|call| call.tick == scene.tick);
+    let is_fatal = case.final_state.signal.is_some()
+        && case.final_state.calls.iter().any(|call| call.tick == scene.tick);
     let bearing = if is_fatal { Bearing::Symptom } else { finding.bearing };
     Ok(Finding { bearing, test_started: Some(test.started), ..finding })
 }
@@ -101,9 +104,9 @@ pub fn lead_with_failed_test(findings: &mut [Finding]) {
     let test = findings[first].clone();
     let is_in_test = |finding: &&mut Finding| {
         MEMORY_MISTAKES.contains(&finding.bug)
-            && finding.sites.iter().map(|(_, scene)| scene).max_by_key(|scene| scene.tick).is_some_and(
-                |scene| (started..=failed).contains(&scene.tick) && scene.thread == test.sites[0].1.thread,
-            )
+            && finding.last_scene().is_some_and(|scene| {
+                (started..=failed).contains(&scene.tick) && scene.thread == test.sites[0].1.thread
+            })
     };
     match findings.iter_mut().filter(is_in_test).min_by_key(|finding| finding.bearing) {
         Some(mistake) => {

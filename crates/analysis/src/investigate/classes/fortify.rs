@@ -3,7 +3,10 @@
 use raconteur_core::model::{BugClass, Gpr, GuestAddr, SeverityLevel};
 use raconteur_core::{Result, pattern, prose};
 
-use crate::investigate::{Bearing, Case, Finding, Investigator};
+use super::chunk_story::Allocation;
+use crate::finding::{Bearing, Finding};
+use crate::investigate::case::{Case, Variable};
+use crate::investigate::investigator::Investigator;
 
 /// The checked functions of glibc whose buffer is their second argument, and their third.
 const BUFFER_SECOND: [&str; 11] = [
@@ -40,13 +43,13 @@ impl Investigator for Fortify {
     }
 
     fn matches(&self, case: &Case<'_>) -> bool {
-        case.finale.call_to(&["__chk_fail"]).is_some()
+        case.final_state.call_to(&["__chk_fail"]).is_some()
     }
 
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
-        let finale = case.finale.clone();
+        let state = case.final_state.clone();
         // A static build calls `__memcpy_chk_avx_unaligned` by that name.
-        let checked = finale.named_calls.iter().find_map(|(name, call)| {
+        let checked = state.named_calls.iter().find_map(|(name, call)| {
             let (function, _) = name.strip_prefix("__")?.split_once("_chk")?;
             Some((name, call, function, buffer_argument(function)?))
         });
@@ -57,10 +60,13 @@ impl Investigator for Fortify {
             .heap
             .owner_of(buffer, call.tick)
             .filter(|&chunk| !case.heap.get(chunk).is_freed_by(call.tick));
-        let birth = chunk.map(|chunk| case.birth(chunk)).transpose()?;
-        let variable = if birth.is_some() { None } else { case.variable_at(buffer, call.tick)? };
-        let (bug, place) = match &birth {
-            Some(birth) => (BugClass::HEAP_BUFFER_OVERFLOW, format!("the chunk allocated {}", birth.scene)),
+        let allocation = chunk.map(|chunk| Allocation::of(case, chunk)).transpose()?;
+        let variable =
+            if allocation.is_some() { None } else { Variable::at(&mut case.run, buffer, call.tick)? };
+        let (bug, place) = match &allocation {
+            Some(allocation) => {
+                (BugClass::HEAP_BUFFER_OVERFLOW, format!("the chunk allocated {}", allocation.scene))
+            }
             None if case.run.symbols.module_at(buffer, call.tick).is_some() => {
                 (BugClass::GLOBAL_BUFFER_OVERFLOW, "a global".into())
             }
@@ -76,7 +82,7 @@ impl Investigator for Fortify {
             "A call to {function} {scene} was given more to write than fits in {target}. The check that _FORTIFY_SOURCE added saw that, and aborted the program before the buffer ran over."
         );
         let mut finding = Finding::new(bug.clone(), Bearing::Cause(call.tick), summary)
-            .root_cause("overflow_at", &scene, format!("This call to {function} does not fit in its buffer."))
+            .blame(&scene, format!("This call to {function} does not fit in its buffer."))
             .severity(SeverityLevel::Medium, "The fortified call stops the program in time, but a build without that check is overwritten.")
             .evidence("unsafe_call", function)
             .evidence("stopped_by", "_FORTIFY_SOURCE")
@@ -85,8 +91,8 @@ impl Investigator for Fortify {
             .evidence("corrupted_function", variable.and_then(|variable| variable.function))
             .tell(call.tick, format!("The abort came from {name}, whose destination, {buffer}, is {target}."));
         if bug == BugClass::STACK_BUFFER_OVERFLOW {
-            finding = finding.site("detected_at", &case.scene(finale.tick)?);
+            finding = finding.shows_at(&case.scene(state.tick)?);
         }
-        Ok(vec![birth.iter().fold(finding, |finding, birth| birth.attach(finding))])
+        Ok(vec![allocation.iter().fold(finding, |finding, allocation| allocation.attach(finding))])
     }
 }

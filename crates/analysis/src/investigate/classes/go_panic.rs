@@ -3,15 +3,17 @@
 use raconteur_core::model::BugClass;
 use raconteur_core::{Result, prose};
 
+use crate::finding::{Bearing, Finding};
 use crate::go;
-use crate::investigate::{Bearing, Case, Finding, Investigator};
+use crate::investigate::case::Case;
+use crate::investigate::investigator::Investigator;
 
-/// Words of the runtime's that have a class of their own, and the key of its site.
-const KINDS: [(&str, BugClass, &str); 4] = [
-    ("runtime error: integer divide by zero", BugClass::DIVIDE_BY_ZERO, "used_at"),
-    ("runtime error: invalid memory address or nil pointer", BugClass::NULL_DEREFERENCE, "used_at"),
-    ("stack overflow", BugClass::STACK_EXHAUSTION, "recursion_at"),
-    ("all goroutines are asleep", BugClass::DEADLOCK, "blocked_at"),
+/// Words of the runtime's that have a class of their own.
+const KINDS: [(&str, BugClass); 4] = [
+    ("runtime error: integer divide by zero", BugClass::DIVIDE_BY_ZERO),
+    ("runtime error: invalid memory address or nil pointer", BugClass::NULL_DEREFERENCE),
+    ("stack overflow", BugClass::STACK_EXHAUSTION),
+    ("all goroutines are asleep", BugClass::DEADLOCK),
 ];
 
 pub struct GoPanic;
@@ -22,18 +24,18 @@ impl Investigator for GoPanic {
     }
 
     fn matches(&self, case: &Case<'_>) -> bool {
-        case.has_failed() && case.finale.fault.is_none()
+        case.final_state.has_failed() && case.final_state.fault.is_none()
     }
 
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
         let Some(death) = go::death(&mut case.run)? else { return Ok(vec![]) };
         let known = KINDS.into_iter().find(|(words, ..)| death.message.starts_with(words));
-        let (bug, key) = known.map_or((BugClass::GO_PANIC, "raised_at"), |(_, bug, key)| (bug, key));
+        let bug = known.map_or(BugClass::GO_PANIC, |(_, bug)| bug);
+        let key = bug.failure_key();
         let scene = death.raised.map(|tick| case.scene(tick)).transpose()?;
         let event = if death.is_panic { "The program panicked" } else { "Go's runtime gave up" };
         let place = scene.as_ref().map(|scene| format!(" {scene}")).unwrap_or_default();
-        let summary =
-            format!("{event}{place}: {}. It then {}.", prose::quote(&death.message), case.ending()?);
+        let summary = format!("{event}{place}: {}. It then {}.", prose::quote(&death.message), case.ending());
         let finding = Finding::new(bug, Bearing::Symptom, summary).evidence("message", &death.message);
         Ok(vec![match scene {
             Some(scene) => finding

@@ -3,10 +3,13 @@
 use raconteur_core::model::{BugClass, SeverityLevel};
 use raconteur_core::{Result, prose};
 
+use super::chunk_story::{Allocation, access_scene, allocator_message};
+use super::wording::{aftermath, noun, participle};
+use crate::finding::{Bearing, Finding};
 use crate::heap::{ChunkRecord, ViolationKind};
-use crate::investigate::heap_errors::HeapError;
-use crate::investigate::heap_story::{noun, participle};
-use crate::investigate::{Bearing, Case, Finding, Investigator};
+use crate::investigate::analyses::{HeapError, HeapErrors};
+use crate::investigate::case::Case;
+use crate::investigate::investigator::Investigator;
 
 pub struct HeapOverflow;
 
@@ -20,8 +23,8 @@ impl Investigator for HeapOverflow {
     }
 
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
-        let errors = case.heap_errors()?;
-        let outside = errors.iter().filter(|error| {
+        let found = case.analysis::<HeapErrors>()?;
+        let outside = found.errors.iter().filter(|error| {
             matches!(error.violation.kind, ViolationKind::OutOfBounds | ViolationKind::InOtherChunk)
         });
         outside.map(|error| describe(case, error)).collect()
@@ -30,8 +33,8 @@ impl Investigator for HeapOverflow {
 
 fn describe(case: &mut Case<'_>, error: &HeapError) -> Result<Finding> {
     let (violation, access) = (&error.violation, &error.violation.first);
-    let (birth, scene) = (case.birth(violation.chunk)?, case.access_scene(access)?);
-    let bounds = birth.record.range();
+    let (allocation, scene) = (Allocation::of(case, violation.chunk)?, access_scene(case, access)?);
+    let bounds = allocation.record.range();
     let wrong = if access.writes { violation.written } else { violation.read }.unwrap_or(access.range);
     let (side, distance, first_wrong) = match access.range.start < bounds.start {
         true => ("before its start", bounds.start.offset_from(wrong.start), access.range.start),
@@ -52,22 +55,22 @@ fn describe(case: &mut Case<'_>, error: &HeapError) -> Result<Finding> {
     let into =
         neighbour.as_ref().map(|chunk| format!(", into the chunk allocated at {}", chunk.allocated_at));
     let summary = format!(
-        "{}. It was {} out of bounds {scene}{}, at offset {offset}, and up to {} {side}{}. {}",
-        birth.told(),
+        "{}. It was {} out of bounds {scene:#}, at offset {offset}, and up to {} {side}{}. {}",
+        allocation.told(),
         participle(access),
-        scene.inside(),
         prose::size(distance),
         into.unwrap_or_default(),
-        case.aftermath(
-            if violation.last.tick == case.finale.tick { violation.last.tick } else { access.tick },
+        aftermath(
+            case,
+            if violation.last.tick == case.final_tick() { violation.last.tick } else { access.tick },
             error.explains_ending
-        )?,
+        ),
     );
     let why = format!(
         "This {} goes outside the {} allocated at {}.",
         noun(access),
         prose::size(bounds.len()),
-        birth.scene.site()
+        allocation.scene.site()
     );
     let (level, reason) = match (violation.written.is_some(), neighbour.is_some()) {
         (true, true) => (SeverityLevel::Critical, "The write reaches another live object."),
@@ -77,18 +80,14 @@ fn describe(case: &mut Case<'_>, error: &HeapError) -> Result<Finding> {
         ),
         (false, _) => (SeverityLevel::Medium, "The read can disclose whatever lies beside the chunk."),
     };
-    let told = format!(
-        "The first access outside it is a {} at offset {offset}, {scene}{}.",
-        noun(access),
-        scene.inside()
-    );
+    let told = format!("The first access outside it is a {} at offset {offset}, {scene:#}.", noun(access));
     let finding = Finding::new(
         BugClass::HEAP_BUFFER_OVERFLOW,
         Bearing::of_mistake(access.tick, error.explains_ending),
         summary,
     );
-    Ok(birth
-        .attach(finding.root_cause("overflow_at", &scene, why))
+    Ok(allocation
+        .attach(finding.blame(&scene, why))
         .severity(level, reason)
         .evidence("access", noun(access))
         .evidence("access_size", access.range.len())
@@ -96,7 +95,7 @@ fn describe(case: &mut Case<'_>, error: &HeapError) -> Result<Finding> {
         .evidence("bytes_out_of_bounds", distance)
         .evidence("unsafe_call", &scene.callee)
         .evidence("reaches_chunk", neighbour)
-        .evidence("allocator_message", case.allocator_message())
+        .evidence("allocator_message", allocator_message(case))
         .tell(scene.tick, told)
         .likely_if(error.doubt))
 }

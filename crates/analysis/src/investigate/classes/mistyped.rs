@@ -5,8 +5,10 @@ use raconteur_core::Result;
 use raconteur_core::arch::Word;
 use raconteur_core::model::{BugClass, Gpr, GuestAddr, SeverityLevel};
 
-use crate::investigate::finale::FaultKind;
-use crate::investigate::{Bearing, Case, Finding, Investigator};
+use crate::finding::{Bearing, Finding};
+use crate::investigate::analyses::FailureSlice;
+use crate::investigate::case::Case;
+use crate::investigate::investigator::Investigator;
 use crate::slice::ValueSource;
 
 pub struct Mistyped;
@@ -17,13 +19,12 @@ impl Investigator for Mistyped {
     }
 
     fn matches(&self, case: &Case<'_>) -> bool {
-        case.finale.fault.as_ref().is_some_and(|fault| matches!(fault.kind, FaultKind::Access { .. }))
-            && case.fatal_allocator_call().is_none()
+        case.final_state.is_refused_access() && case.final_state.allocator_call.is_none()
     }
 
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
-        let (culprit, used) = (case.culprit()?, case.scene(case.finale.tick)?);
-        let Some((slice, callee)) = culprit.slice.as_ref().zip(used.callee.as_ref()) else {
+        let (failure, used) = (case.analysis::<FailureSlice>()?, case.scene(case.final_tick())?);
+        let Some((slice, callee)) = failure.slice.as_ref().zip(used.callee.as_ref()) else {
             return Ok(vec![]);
         };
         let passing = slice.transfers.iter().position(|transfer| transfer.step.tick < used.user_tick);
@@ -47,18 +48,14 @@ impl Investigator for Mistyped {
         let summary = format!(
             "The call to {callee} {call} passes the 32-bit integer {number} where {} a pointer. It was used as an address, and the program {}.",
             if has_format { "its format asks for" } else { "the function takes" },
-            case.ending()?
+            case.ending()
         );
         let why = format!("This call passes an integer where {callee} needs a pointer.");
         let finding = match has_format {
-            true => Finding::new(BugClass::FORMAT_STRING, Bearing::Symptom, summary).root_cause(
-                "called_at",
-                &call,
-                why,
-            ),
+            true => Finding::new(BugClass::FORMAT_STRING, Bearing::Symptom, summary).blame(&call, why),
             false => Finding::new(BugClass::WILD_POINTER, Bearing::Symptom, summary)
-                .root_cause("origin_at", &call, why)
-                .site("used_at", &used),
+                .blame(&call, why)
+                .shows_at(&used),
         };
         Ok(vec![
             finding

@@ -4,8 +4,9 @@ use raconteur_core::model::{BugClass, Gpr, SeverityLevel, Tick};
 use raconteur_core::trace::{CutReason, Ending};
 use raconteur_core::{Result, prose};
 
-use crate::investigate::finale::{FaultKind, decode_at};
-use crate::investigate::{Bearing, Case, Finding, Investigator, Scene};
+use crate::finding::{Bearing, Finding, Scene};
+use crate::investigate::case::{Case, FaultKind, decode_at};
+use crate::investigate::investigator::Investigator;
 use crate::slice::{SliceMode, ValueLocation};
 
 /// A call that has lasted less than this part of the run is not what keeps it from ending.
@@ -25,16 +26,16 @@ impl Investigator for PlainEnding {
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
         let is_stop = [libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGKILL, libc::SIGQUIT]
             .iter()
-            .any(|&n| case.finale.is_signal(n));
-        let is_sent = case.finale.is_from_outside(case.run.history);
+            .any(|&n| case.final_state.is_signal(n));
+        let is_sent = case.final_state.is_from_outside(case.run.history);
         Ok(vec![match &case.run.history.ending {
             Ending::Exited { status: 1.. } | Ending::Killed(_)
-                if case.sanitizer_failure.is_some() && case.finale.fault.is_none() && !is_stop =>
+                if case.sanitizer.own_failure.is_some() && case.final_state.fault.is_none() && !is_stop =>
             {
                 broken_sanitizer(case)?
             }
-            _ if case.finale.is_signal(libc::SIGABRT) && !is_sent => abort(case)?,
-            _ if case.finale.signal.is_some() && !is_stop => unknown(case)?,
+            _ if case.final_state.is_signal(libc::SIGABRT) && !is_sent => abort(case)?,
+            _ if case.final_state.signal.is_some() && !is_stop => unknown(case)?,
             Ending::CutShort(CutReason::Timeout) => hang(case)?,
             Ending::CutShort(_) | Ending::Killed(_) => stopped(case)?,
             Ending::Exited { status: 0 } | Ending::Exec { .. } => none(case)?,
@@ -48,12 +49,12 @@ fn saying(words: Option<&String>) -> String {
 }
 
 /// A place in a library is where the run ended, and no cause.
-fn at(finding: Finding, key: &str, scene: &Scene, why: &str) -> Finding {
-    if scene.frame().is_user { finding.root_cause(key, scene, why) } else { finding.site(key, scene) }
+fn at(finding: Finding, scene: &Scene, why: &str) -> Finding {
+    if scene.frame().is_user { finding.blame(scene, why) } else { finding.shows_at(scene) }
 }
 
 fn abort(case: &mut Case<'_>) -> Result<Finding> {
-    let scene = case.user_scene(case.finale.tick)?;
+    let scene = case.user_scene(case.final_tick())?;
     let words = case.run.last_words(Tick::ZERO)?;
     let story = match scene.callee.as_deref() {
         Some("abort" | "raise") | None => format!("The program aborted itself {}.", scene.with_caller()),
@@ -63,9 +64,8 @@ fn abort(case: &mut Case<'_>) -> Result<Finding> {
     };
     let finding =
         Finding::new(BugClass::ABORT, Bearing::Symptom, format!("{story}{}", saying(words.as_ref())));
-    let finding =
-        at(finding, "raised_at", &scene, "The abort is raised from here.").evidence("message", words);
-    Ok(match case.fatal_allocator_call() {
+    let finding = at(finding, &scene, "The abort is raised from here.").evidence("message", words);
+    Ok(match case.final_state.allocator_call {
         Some(_) => finding.severity(
             SeverityLevel::Medium,
             "The allocator gave up, which points to damage that the memory check could not see.",
@@ -75,66 +75,63 @@ fn abort(case: &mut Case<'_>) -> Result<Finding> {
 }
 
 fn unknown(case: &mut Case<'_>) -> Result<Finding> {
-    let (finale, scene) = (case.finale.clone(), case.scene(case.finale.tick)?);
-    let decoded = decode_at(&mut case.run, finale.registers.pc, finale.tick)?;
-    let detail = match finale.fault.as_ref().map(|fault| &fault.kind) {
+    let (state, scene) = (case.final_state.clone(), case.scene(case.final_tick())?);
+    let decoded = decode_at(&mut case.run, state.registers.pc, state.tick)?;
+    let detail = match state.fault.as_ref().map(|fault| &fault.kind) {
         Some(FaultKind::Division { .. }) => return overflowing_division(case, &scene),
-        _ if finale.is_from_outside(case.run.history) => " Another process sent that signal.",
+        _ if state.is_from_outside(case.run.history) => " Another process sent that signal.",
         Some(FaultKind::Access { range, .. })
-            if finale.is_signal(libc::SIGBUS) && case.run.mapping(range.start, finale.tick)?.is_some() =>
+            if state.is_signal(libc::SIGBUS) && case.run.mapping(range.start, state.tick)?.is_some() =>
         {
             " The address is mapped, which happens when a mapped file is shorter than its mapping."
         }
-        _ if finale.is_signal(libc::SIGILL) && decoded.instruction.mnemonic() == iced_x86::Mnemonic::Ud2 => {
+        _ if state.is_signal(libc::SIGILL) && decoded.instruction.mnemonic() == iced_x86::Mnemonic::Ud2 => {
             " The instruction is a trap, which compilers put where the program must never get."
         }
-        _ if finale.is_signal(libc::SIGPIPE) && finale.call_to(&["raise", "kill"]).is_none() => {
+        _ if state.is_signal(libc::SIGPIPE) && state.call_to(&["raise", "kill"]).is_none() => {
             " It wrote to a pipe or socket that nobody was reading."
         }
         _ => "",
     };
     let summary =
-        format!("The program {}.{detail} No investigator found a mistake behind it.", case.ending()?);
+        format!("The program {}.{detail} No investigator found a mistake behind it.", case.ending());
     Ok(Finding::new(BugClass::UNKNOWN, Bearing::Symptom, summary)
-        .site("crashed_at", &scene)
+        .shows_at(&scene)
         .severity(SeverityLevel::Medium, "The cause is not known, so damage to memory cannot be ruled out.")
         .evidence(
             "instruction",
-            (finale.is_crash() && decoded.is_known()).then(|| decoded.instruction.to_string()),
+            (state.is_crash() && decoded.is_known()).then(|| decoded.instruction.to_string()),
         ))
 }
 
 fn overflowing_division(case: &mut Case<'_>, scene: &Scene) -> Result<Finding> {
     let summary = format!(
         "The program {}. The divisor is not zero: the quotient does not fit, as that of the lowest integer and -1 does not.",
-        case.ending()?
+        case.ending()
     );
-    Ok(Finding::new(BugClass::UNDEFINED_BEHAVIOR, Bearing::Symptom, summary).root_cause(
-        "used_at",
-        scene,
-        "This division overflows.",
-    ))
+    Ok(Finding::new(BugClass::UNDEFINED_BEHAVIOR, Bearing::Symptom, summary)
+        .blame(scene, "This division overflows."))
 }
 
 fn hang(case: &mut Case<'_>) -> Result<Finding> {
-    let finale = case.finale.clone();
-    let is_syscall = decode_at(&mut case.run, finale.registers.pc, finale.tick)?.instruction.mnemonic()
+    let state = case.final_state.clone();
+    let is_syscall = decode_at(&mut case.run, state.registers.pc, state.tick)?.instruction.mnemonic()
         == iced_x86::Mnemonic::Syscall;
     let syscall = is_syscall
-        .then(|| syscalls::Sysno::new(finale.registers[Gpr::Rax] as usize))
+        .then(|| syscalls::Sysno::new(state.registers[Gpr::Rax] as usize))
         .flatten()
         .map(|known| known.name());
     // A loop that calls helpers may be stopped in any of them, so the calls that have only just begun are passed over.
-    let is_brief = |tick: &Tick| finale.tick.since(*tick) < finale.tick.0 / BRIEF_CALLS_IN_A_RUN;
+    let is_brief = |tick: &Tick| state.tick.since(*tick) < state.tick.0 / BRIEF_CALLS_IN_A_RUN;
     // On rr even `main` may seem brief, since a loop may take no ticks.
-    let brief_call = (finale.calls.iter().map(|call| call.tick).find(is_brief))
-        .filter(|&tick| syscall.is_none() && finale.calls.first().is_some_and(|first| first.tick < tick));
-    let scene = case.scene(brief_call.unwrap_or(finale.tick))?;
+    let brief_call = (state.calls.iter().map(|call| call.tick).find(is_brief))
+        .filter(|&tick| syscall.is_none() && state.calls.first().is_some_and(|first| first.tick < tick));
+    let scene = case.scene(brief_call.unwrap_or(state.tick))?;
     let doing = match syscall {
         Some(name) => format!("waiting in the {name} system call {}{}", scene.with_caller(), scene.inside()),
         None => {
-            let call = finale.calls.iter().rfind(|call| call.tick < scene.user_tick);
-            let running = prose::count(finale.tick.since(call.map_or(Tick::ZERO, |call| call.tick)), "tick");
+            let call = state.calls.iter().rfind(|call| call.tick < scene.user_tick);
+            let running = prose::count(state.tick.since(call.map_or(Tick::ZERO, |call| call.tick)), "tick");
             format!("still running {}, in a call that had lasted {running}", scene.with_caller())
         }
     };
@@ -143,38 +140,36 @@ fn hang(case: &mut Case<'_>) -> Result<Finding> {
         Bearing::Symptom,
         format!("When the time limit ran out, the program was {doing}."),
     )
-    .root_cause("blocked_at", &scene, "This is where the program was when its time ran out.")
+    .blame(&scene, "This is where the program was when its time ran out.")
     .evidence("syscall", syscall))
 }
 
 fn stopped(case: &mut Case<'_>) -> Result<Finding> {
-    let scene = case.scene(case.finale.tick)?;
-    let place = if case.finale.signal.is_some() { String::new() } else { format!(" {scene}") };
-    let summary = format!("The program {}{place}. Nothing wrong was found up to there.", case.ending()?);
-    let finding = Finding::new(BugClass::STOPPED, Bearing::LastResort, summary).site("stopped_at", &scene);
+    let scene = case.scene(case.final_tick())?;
+    let place = if case.final_state.signal.is_some() { String::new() } else { format!(" {scene}") };
+    let summary = format!("The program {}{place}. Nothing wrong was found up to there.", case.ending());
+    let finding = Finding::new(BugClass::STOPPED, Bearing::LastResort, summary).shows_at(&scene);
     Ok(finding.severity(SeverityLevel::None, "The program was stopped before it could end."))
 }
 
 /// The run failed all the same, and the program may have damaged the runtime, so it is no pass.
 fn broken_sanitizer(case: &mut Case<'_>) -> Result<Finding> {
-    let (scene, words) = (case.scene(case.finale.tick)?, case.sanitizer_failure.clone().unwrap_or_default());
+    let (scene, words) =
+        (case.scene(case.final_tick())?, case.sanitizer.own_failure.clone().unwrap_or_default());
     let summary = format!(
         "The program {} because its sanitizer could not do its work, and said {}.",
-        case.ending()?,
+        case.ending(),
         prose::quote(&words)
     );
-    let (bug, key) = match case.exit_status() {
-        Some(_) => (BugClass::FAILED_EXIT, "exited_at"),
-        None => (BugClass::ABORT, "raised_at"),
-    };
+    let bug = if case.exit_status().is_some() { BugClass::FAILED_EXIT } else { BugClass::ABORT };
     Ok(Finding::new(bug, Bearing::LastResort, summary)
-        .site(key, &scene)
+        .shows_at(&scene)
         .evidence("message", words)
         .evidence("status", case.exit_status()))
 }
 
 fn none(case: &mut Case<'_>) -> Result<Finding> {
-    let summary = format!("The program {}, and no bug was found in this run.", case.ending()?);
+    let summary = format!("The program {}, and no bug was found in this run.", case.ending());
     Ok(Finding::new(BugClass::NONE, Bearing::LastResort, summary)
         .severity(SeverityLevel::None, "Nothing went wrong."))
 }
@@ -191,20 +186,20 @@ fn failed_exit(case: &mut Case<'_>, status: i32) -> Result<Finding> {
         saying(words.as_ref())
     );
     let finding = Finding::new(BugClass::FAILED_EXIT, Bearing::LastResort, summary);
-    Ok(at(finding, "exited_at", &scene, &format!("The status {status} comes from here."))
+    Ok(at(finding, &scene, &format!("The status {status} comes from here."))
         .evidence("status", status)
         .evidence("message", words))
 }
 
 /// The call to `exit`, or else the `return` of `main` that gave the status.
 fn exit_scene(case: &mut Case<'_>) -> Result<Scene> {
-    let (finale, symbols) = (case.finale.clone(), case.run.symbols);
-    let scene = case.user_scene(finale.tick)?;
+    let (state, symbols) = (case.final_state.clone(), case.run.symbols);
+    let scene = case.user_scene(state.tick)?;
     if scene.frame().is_user {
         return Ok(scene);
     }
     let slice =
-        case.slicer(SliceMode::Value).follow(ValueLocation::gpr(finale.thread, Gpr::Rdi), finale.tick)?;
+        case.slicer(SliceMode::Value).follow(ValueLocation::gpr(state.thread, Gpr::Rdi), state.tick)?;
     let in_user_code: Vec<_> = slice
         .transfers
         .iter()

@@ -5,7 +5,10 @@ use raconteur_core::trace::Channel;
 use raconteur_core::{Result, prose};
 
 use crate::failed_tests::has_test_framework;
-use crate::investigate::{Bearing, Case, Finding, Investigator};
+use crate::finding::{Bearing, Finding};
+use crate::investigate::analyses::FailedTests;
+use crate::investigate::case::Case;
+use crate::investigate::investigator::Investigator;
 use crate::panics::PanicText;
 
 /// What `main` exits with after a panic.
@@ -22,32 +25,31 @@ impl Investigator for RustPanic {
     }
 
     fn matches(&self, case: &Case<'_>) -> bool {
-        case.has_failed() && case.finale.fault.is_none()
+        case.final_state.has_failed() && case.final_state.fault.is_none()
     }
 
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
-        let finale = case.finale.clone();
-        let all = case.run.panics(finale.tick)?;
+        let state = case.final_state.clone();
+        let all = case.run.panics(state.tick)?;
         let panics = &all[all.len().saturating_sub(MAX_PANICS)..];
         let Some((first, last)) = panics.first().zip(panics.last()) else { return Ok(vec![]) };
         // An abort is a panic's doing only if it comes from the handling of one.
-        let is_in_hook = finale.calls.iter().any(|call| call.tick + 1 == last.tick);
+        let is_in_hook = state.calls.iter().any(|call| call.tick + 1 == last.tick);
         let is_handler = |name: &str| HANDLERS.iter().any(|handler| name.contains(handler));
-        let is_open = is_in_hook || finale.named_calls.iter().any(|(name, _)| is_handler(name));
-        if !is_open && (finale.signal.is_some() || !case.failed_tests()?.is_empty()) {
+        let is_open = is_in_hook || state.named_calls.iter().any(|(name, _)| is_handler(name));
+        if !is_open && (state.signal.is_some() || !case.analysis::<FailedTests>()?.0.is_empty()) {
             return Ok(vec![]);
         }
         let printed = case.run.printed(Channel::Stderr, first.tick)?;
         // The hook has said all when the unwinding starts.
-        let unwinds =
-            case.run.entries(&case.entries_of("_Unwind_RaiseException"), first.tick..finale.tick)?;
+        let unwinds = case.run.entries(&case.entries_of("_Unwind_RaiseException"), first.tick..state.tick)?;
         let mut told = Vec::new();
         for panic in panics {
             let unwind =
                 unwinds.iter().find(|unwind| unwind.thread == panic.thread && unwind.tick > panic.tick);
             let mut own = None;
             for text in PanicText::all_in(
-                &printed.during(panic.tick..unwind.map_or(finale.tick, |unwind| unwind.tick)),
+                &printed.during(panic.tick..unwind.map_or(state.tick, |unwind| unwind.tick)),
             ) {
                 if own.is_none() && case.run.is_told_by(panic, &text)? {
                     own = Some(text);
@@ -60,7 +62,7 @@ impl Investigator for RustPanic {
         let (scene, message) = (case.user_scene(panic.tick)?, text.as_ref().map(|text| &text.message));
         let saying = message.map(|message| format!(": {}", prose::quote_lines(message))).unwrap_or_default();
         let summary =
-            format!("The program panicked {}{saying}. It then {}.", scene.with_caller(), case.ending()?);
+            format!("The program panicked {}{saying}. It then {}.", scene.with_caller(), case.ending());
         let doubt = match case.exit_status() {
             _ if is_open => None,
             Some(PANIC_STATUS) if !has_test_framework(case.run.symbols) => None,
@@ -72,7 +74,7 @@ impl Investigator for RustPanic {
         let count = prose::count(all.len() as u64, "panic");
         Ok(vec![
             Finding::new(BugClass::RUST_PANIC, Bearing::Symptom, summary)
-                .root_cause("raised_at", &scene, "The panic that fails the run begins here.")
+                .blame(&scene, "The panic that fails the run begins here.")
                 .evidence("message", message)
                 .evidence("panics", all.len())
                 .tell(

@@ -3,9 +3,12 @@
 use raconteur_core::model::{Basis, BugClass};
 use raconteur_core::{Result, prose};
 
-use crate::investigate::sanitized::{Objection, has_sanitized_heap};
-use crate::investigate::{Bearing, Case, Finding, Investigator};
-use crate::logs::Role;
+use super::chunk_story::Allocation;
+use crate::finding::{Bearing, Finding};
+use crate::investigate::analyses::HeapErrors;
+use crate::investigate::case::{Case, SanitizerReport, has_sanitized_heap};
+use crate::investigate::investigator::Investigator;
+use crate::logs::StackRole;
 
 pub struct Sanitizer;
 
@@ -15,47 +18,41 @@ impl Investigator for Sanitizer {
     }
 
     fn matches(&self, case: &Case<'_>) -> bool {
-        !case.objections.is_empty()
+        !case.sanitizer.reports.is_empty()
     }
 
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
         // A signal has an investigator of its own.
-        let signalled = case.finale.signal.map(|_| case.finale.tick);
-        let is_own = |objection: &&Objection| signalled.is_none_or(|tick| objection.tick <= tick);
+        let signalled = case.final_state.signal.map(|_| case.final_tick());
+        let is_own = |report: &&SanitizerReport| signalled.is_none_or(|tick| report.tick <= tick);
         // So have a leak, and an access that the heap's log can tell the story of.
         let told: Vec<_> = match has_sanitized_heap(case.run.symbols) {
-            true => case.heap_errors()?.iter().map(|error| error.violation.first.tick).collect(),
+            true => {
+                case.analysis::<HeapErrors>()?.errors.iter().map(|error| error.violation.first.tick).collect()
+            }
             false => Vec::new(),
         };
-        let is_untold = |objection: &&Objection| {
-            objection.report.class() != BugClass::MEMORY_LEAK && !told.contains(&objection.tick)
-        };
-        let objections = case.objections.clone();
-        objections
-            .iter()
-            .filter(is_own)
-            .filter(is_untold)
-            .map(|objection| describe(case, objection))
-            .collect()
+        let is_untold = |report: &&SanitizerReport| !report.is_leak() && !told.contains(&report.tick);
+        let output = case.sanitizer.clone();
+        output.reports.iter().filter(is_own).filter(is_untold).map(|report| describe(case, report)).collect()
     }
 }
 
-fn describe(case: &mut Case<'_>, objection: &Objection) -> Result<Finding> {
-    let Objection { tick, report } = objection;
+fn describe(case: &mut Case<'_>, placed: &SanitizerReport) -> Result<Finding> {
+    let SanitizerReport { tick, printed: report } = placed;
     let (bug, sanitizer, severity) = (report.class(), report.reporter, report.severity());
     let scene = case.user_scene(*tick)?;
     let summary = format!(
         "{sanitizer} reported {} {}. The program then {}.",
         prose::quote(report.complaint()),
         scene.with_caller(),
-        case.ending()?
+        case.ending()
     );
-    let bearing =
-        if objection.is_fatal(&mut case.run)? { Bearing::Symptom } else { Bearing::Aside(scene.tick) };
-    let mut keys = report.site_roles().filter(|(_, role)| *role == Role::Event).map(|(key, _)| key);
+    let bearing = if placed.is_fatal(&mut case.run)? { Bearing::Symptom } else { Bearing::Aside(scene.tick) };
+    let mut keys = report.site_roles().filter(|(_, role)| *role == StackRole::Event).map(|(key, _)| key);
     let finding = Finding::new(bug.clone(), bearing, summary)
         .root_cause(
-            keys.next().unwrap_or("used_at"),
+            keys.next().unwrap_or(bug.failure_key()),
             &scene,
             format!("{sanitizer} objects to what is done here."),
         )
@@ -66,7 +63,7 @@ fn describe(case: &mut Case<'_>, objection: &Objection) -> Result<Finding> {
         .severity(severity.level, severity.why)
         .evidence("sanitizer", sanitizer.to_string())
         .evidence("message", report.complaint())
-        .evidence("access", report.writes.map(|writes| if writes { "write" } else { "read" }))
+        .evidence("access", report.access_kind())
         .evidence("access_size", report.access.map(|range| range.len()))
         .tell(
             scene.tick,
@@ -75,12 +72,12 @@ fn describe(case: &mut Case<'_>, objection: &Objection) -> Result<Finding> {
     let finding = keys.fold(finding, |finding, key| finding.site(key, &scene));
     let chunk = report.access.and_then(|range| case.heap.owner_of(range.start, *tick));
     Ok(match chunk.filter(|_| bug == BugClass::DATA_RACE) {
-        Some(chunk) => case.birth(chunk)?.attach(finding),
+        Some(chunk) => Allocation::of(case, chunk)?.attach(finding),
         None => finding,
     })
 }
 
-/// A sanitizer sees the wrong deed. It does not see who made the index, the pointer or the unset value.
+/// A sanitizer sees the wrong access. It does not see who made the index, the pointer or the unset value.
 fn basis_of(bug: &BugClass) -> Basis {
     let is_only_use = [
         BugClass::UNINITIALIZED_READ,

@@ -3,11 +3,17 @@
 use raconteur_core::model::{BugClass, SeverityLevel, Tick};
 use raconteur_core::{Result, prose};
 
+use super::chunk_story::{
+    Allocation, access_scene, allocator_message, free_scene, freed_by, heap_context, tcache_bin, wrappers_of,
+};
+use super::wording::{aftermath, noun, participle};
+use crate::finding::{Bearing, Finding, Scene};
 use crate::heap::{BadFree, Violation, ViolationKind};
-use crate::investigate::bad_frees::WrongFree;
-use crate::investigate::heap_errors::HeapError;
-use crate::investigate::heap_story::{noun, participle};
-use crate::investigate::{Bearing, Case, Finding, Investigator, Scene};
+use crate::investigate::analyses::{
+    BadFrees, HeapError, HeapErrors, WrongFree, pointer_slice, stale_free_of,
+};
+use crate::investigate::case::Case;
+use crate::investigate::investigator::Investigator;
 
 pub struct UseAfterFree;
 
@@ -22,11 +28,15 @@ impl Investigator for UseAfterFree {
 
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
         let mut findings = Vec::new();
-        for error in
-            case.heap_errors()?.iter().filter(|error| error.violation.kind == ViolationKind::UseAfterFree)
+        for error in case
+            .analysis::<HeapErrors>()?
+            .errors
+            .iter()
+            .filter(|error| error.violation.kind == ViolationKind::UseAfterFree)
         {
             // The owner of a chunk that someone else's second free took away has made no mistake.
-            if case.stale_free_of(error.violation.chunk)?.is_none() && !is_on_way_to_second_free(case, error)?
+            if stale_free_of(case, error.violation.chunk)?.is_none()
+                && !is_on_way_to_second_free(case, error)?
             {
                 findings.extend(describe(case, error)?);
             }
@@ -42,30 +52,29 @@ fn is_on_way_to_second_free(case: &mut Case<'_>, error: &HeapError) -> Result<bo
         return Ok(false);
     };
     let is_second =
-        |(bad, wrong, _): &(BadFree, _, _)| bad.call.tick == free && matches!(wrong, WrongFree::Second(_));
+        |(bad, wrong): &(BadFree, _)| bad.call.tick == free && matches!(wrong, WrongFree::Second(_));
     Ok(case.scene(used)?.user_tick == case.scene(free)?.user_tick
-        && case.wrong_frees()?.iter().any(is_second))
+        && case.analysis::<BadFrees>()?.0.iter().any(is_second))
 }
 
 fn describe(case: &mut Case<'_>, error: &HeapError) -> Result<Option<Finding>> {
     let (violation, access) = (&error.violation, &error.violation.first);
-    let birth = case.birth(violation.chunk)?;
-    let Some(free) = birth.record.freed else { return Ok(None) };
-    let (freed, used) = (case.free_scene(free.tick)?, case.access_scene(access)?);
-    let context = case.heap_context(&birth, &freed, used.tick);
+    let allocation = Allocation::of(case, violation.chunk)?;
+    let Some(free) = allocation.record.freed else { return Ok(None) };
+    let (freed, used) = (free_scene(case, free.tick)?, access_scene(case, access)?);
+    let context = heap_context(case, &allocation, &freed, used.tick);
     let reclaimer = context.reallocs_spanning_gap.last().cloned();
-    let (by, offset) = (case.freed_by(&freed), access.range.start.offset_from(birth.record.address));
+    let (by, offset) = (freed_by(&freed), access.range.start.offset_from(allocation.record.address));
     let gap = prose::count(context.free_to_use_ticks, "tick");
     let reclaimed =
         reclaimer.as_ref().map(|event| format!(" Its memory was then handed out again at {}.", event.site));
     let summary = format!(
-        "{} and freed{by} {}.{} A pointer to it was kept, and {gap} after the free the chunk was {} at offset {offset} {used}{}. {}",
-        birth.told(),
+        "{} and freed{by} {}.{} A pointer to it was kept, and {gap} after the free the chunk was {} at offset {offset} {used:#}. {}",
+        allocation.told(),
         freed.with_caller(),
         reclaimed.unwrap_or_default(),
         participle(access),
-        used.inside(),
-        case.aftermath(access.tick, error.explains_ending)?,
+        aftermath(case, access.tick, error.explains_ending),
     );
     let why =
         format!("The chunk is freed here while a pointer to it lives on, to be used at {}.", used.site());
@@ -78,10 +87,9 @@ fn describe(case: &mut Case<'_>, error: &HeapError) -> Result<Option<Finding>> {
         summary,
     );
     let use_told = format!(
-        "The first use after that is a {} of {} at offset {offset}, {used}{}, {gap} later.",
+        "The first use after that is a {} of {} at offset {offset}, {used:#}, {gap} later.",
         noun(access),
-        prose::size(access.range.len()),
-        used.inside()
+        prose::size(access.range.len())
     );
     let reclaim_told = reclaimer.iter().map(|event| {
         (
@@ -94,9 +102,9 @@ fn describe(case: &mut Case<'_>, error: &HeapError) -> Result<Option<Finding>> {
             ),
         )
     });
-    let finding = birth
-        .attach(finding.root_cause("freed_at", &freed, why))
-        .site("used_at", &used)
+    let finding = allocation
+        .attach(finding.blame(&freed, why))
+        .shows_at(&used)
         .severity(level, reason)
         .evidence("access", noun(access))
         .evidence("access_size", access.range.len())
@@ -105,23 +113,23 @@ fn describe(case: &mut Case<'_>, error: &HeapError) -> Result<Option<Finding>> {
         .evidence("stale_accesses", violation.count)
         .evidence("pointer_kept_at", kept.as_ref().map(Scene::site))
         .evidence("reclaimed_by", &reclaimer)
-        .evidence("tcache_bin", case.tcache_bin(&birth.record))
-        .evidence("allocator_message", case.allocator_message())
+        .evidence("tcache_bin", tcache_bin(case, &allocation.record))
+        .evidence("allocator_message", allocator_message(case))
         .tell_all(kept.iter().map(|kept| {
             (kept.tick, format!("The copy of the pointer that outlives the chunk was stored {kept}."))
         }))
         .tell(freed.tick, format!("The chunk was freed{by} {}.", freed.with_caller()))
         .tell_all(reclaim_told)
         .tell(used.tick, use_told);
-    Ok(Some(finding.likely_if(error.doubt).with_heap(context).behind_wrappers(case.wrappers_of(&freed)?)))
+    Ok(Some(finding.likely_if(error.doubt).with_heap(context).behind_wrappers(wrappers_of(case, &freed)?)))
 }
 
 /// The store of the copy that was in memory while the chunk was freed: the one that was not cleared.
 fn where_kept(case: &mut Case<'_>, violation: &Violation, freed: Tick) -> Result<Option<Scene>> {
-    if !case.objections.is_empty() {
+    if !case.sanitizer.reports.is_empty() {
         return Ok(None);
     }
-    let Some(slice) = case.pointer_slice(&violation.first)? else { return Ok(None) };
+    let Some(slice) = pointer_slice(case, &violation.first)? else { return Ok(None) };
     let Some(transfer) =
         slice.transfers.iter().find(|transfer| transfer.step.tick < freed && transfer.to.is_some())
     else {
@@ -132,7 +140,7 @@ fn where_kept(case: &mut Case<'_>, violation: &Violation, freed: Tick) -> Result
 }
 
 fn severity(case: &Case<'_>, error: &HeapError, was_reclaimed: bool) -> (SeverityLevel, &'static str) {
-    let jumped = case.finale.fault.as_ref().is_some_and(|fault| fault.is_for_call);
+    let jumped = case.final_state.fault.as_ref().is_some_and(|fault| fault.is_for_call);
     match (error.explains_ending && jumped, error.violation.written.is_some(), was_reclaimed) {
         (true, ..) => (
             SeverityLevel::Critical,

@@ -1,11 +1,15 @@
 //! A local variable that was used after its function had returned.
 
+use raconteur_core::model::site_key::RETURNED_AT;
 use raconteur_core::model::{BugClass, SeverityLevel};
 use raconteur_core::{Result, prose};
 
+use super::wording::{aftermath, noun, participle};
+use crate::finding::{Bearing, Finding};
 use crate::heap::AccessAfterReturn;
-use crate::investigate::heap_story::{noun, participle};
-use crate::investigate::{Bearing, Case, Finding, Investigator};
+use crate::investigate::analyses::{CheckedMemory, fed_ending};
+use crate::investigate::case::{Case, Variable};
+use crate::investigate::investigator::Investigator;
 
 /// Each costs a few seeks.
 const MAX_DESCRIBED: usize = 16;
@@ -22,9 +26,9 @@ impl Investigator for UseAfterReturn {
     }
 
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
-        case.heap_errors()?;
-        let after_return = std::mem::take(&mut case.after_return);
-        after_return.iter().rev().take(MAX_DESCRIBED).map(|late| describe(case, late)).collect()
+        let memory = case.analysis::<CheckedMemory>()?;
+        let accesses = memory.check.iter().flat_map(|check| &check.after_return);
+        accesses.rev().take(MAX_DESCRIBED).map(|late| describe(case, late)).collect()
     }
 }
 
@@ -32,16 +36,15 @@ fn describe(case: &mut Case<'_>, late: &AccessAfterReturn) -> Result<Finding> {
     let AccessAfterReturn { span, returned, has_written } = late;
     let (access, taken) = (span.first, case.scene(span.taken.tick)?);
     let (returned, used) = (case.scene(*returned)?, case.scene(access.tick)?);
-    let variable = case.variable_at(access.range.start, taken.tick)?.map(|variable| variable.name);
+    let variable = Variable::at(&mut case.run, access.range.start, taken.tick)?.map(|variable| variable.name);
     let local = variable.as_ref().map_or("a local variable".to_owned(), |name| format!("the local `{name}`"));
-    let explains = case.fed_ending(span, span.extent, *has_written)?;
+    let explains = fed_ending(case, span, span.extent, *has_written)?;
     let summary = format!(
-        "The address of {local} was taken {taken}, and outlived it: its function returned at {}. {} later the variable was {} {used}{}. {}",
+        "The address of {local} was taken {taken}, and outlived it: its function returned at {}. {} later the variable was {} {used:#}. {}",
         returned.site(),
         prose::count(access.tick.since(returned.tick), "tick"),
         participle(&access),
-        used.inside(),
-        case.aftermath(access.tick, explains)?,
+        aftermath(case, access.tick, explains),
     );
     let why = format!(
         "The address of {local} is taken here, and used at {} after its function has returned.",
@@ -52,9 +55,9 @@ fn describe(case: &mut Case<'_>, late: &AccessAfterReturn) -> Result<Finding> {
         false => "The read takes whatever later calls have left in that part of the stack.",
     };
     Ok(Finding::new(BugClass::USE_AFTER_RETURN, Bearing::of_mistake(access.tick, explains), summary)
-        .root_cause("escaped_at", &taken, why)
-        .site("returned_at", &returned)
-        .site("used_at", &used)
+        .blame(&taken, why)
+        .site(RETURNED_AT, &returned)
+        .shows_at(&used)
         .severity(SeverityLevel::High, reason)
         .evidence("variable", variable)
         .evidence("access", noun(&access))
@@ -62,5 +65,5 @@ fn describe(case: &mut Case<'_>, late: &AccessAfterReturn) -> Result<Finding> {
         .evidence("used_in", &used.callee)
         .tell(taken.tick, format!("Followed the address of {local} from where it was taken, {taken}."))
         .tell(returned.tick, format!("Its frame ended with the return {returned}."))
-        .tell(used.tick, format!("The first use after that is a {} {used}{}.", noun(&access), used.inside())))
+        .tell(used.tick, format!("The first use after that is a {} {used:#}.", noun(&access))))
 }

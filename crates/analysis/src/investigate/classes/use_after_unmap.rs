@@ -1,12 +1,16 @@
 //! A pointer that was good until `munmap` or `dlclose` took its memory away.
 
 use raconteur_core::Result;
+use raconteur_core::model::site_key::ALLOCATED_AT;
 use raconteur_core::model::{BugClass, GuestAddr, SeverityLevel, Tick};
 use raconteur_core::timeline::{Hit, Probes};
 use raconteur_core::trace::Effect;
 
-use crate::investigate::finale::FaultKind;
-use crate::investigate::{Bearing, Case, Finding, Investigator};
+use super::wording::aftermath;
+use crate::finding::{Bearing, Finding};
+use crate::investigate::analyses::FailureSlice;
+use crate::investigate::case::{Case, FaultKind};
+use crate::investigate::investigator::Investigator;
 use crate::slice::{Slice, ValueSource};
 
 pub struct UseAfterUnmap;
@@ -20,15 +24,14 @@ impl Investigator for UseAfterUnmap {
     fn matches(&self, case: &Case<'_>) -> bool {
         let was_mapped = |address| {
             case.run.history.mappings.iter().any(|(_, mapping)| mapping.range.contains(address))
-                && case.heap.owner_of(address, case.finale.tick).is_none()
+                && case.heap.owner_of(address, case.final_tick()).is_none()
         };
-        case.finale.fault.is_some() && case.finale.fault_address().is_some_and(was_mapped)
+        case.final_state.fault.is_some() && case.final_state.fault_address().is_some_and(was_mapped)
     }
 
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
-        let (finale, culprit) = (case.finale.clone(), case.culprit()?);
-        let (Some(fault), Some(address), Some(slice)) =
-            (&finale.fault, finale.fault_address(), &culprit.slice)
+        let (state, failure) = (case.final_state.clone(), case.analysis::<FailureSlice>()?);
+        let (Some(fault), Some(address), Some(slice)) = (&state.fault, state.fault_address(), &failure.slice)
         else {
             return Ok(vec![]);
         };
@@ -56,12 +59,11 @@ impl Investigator for UseAfterUnmap {
         let by =
             |callee: &Option<String>| callee.as_ref().map(|name| format!(" by {name}")).unwrap_or_default();
         let summary = format!(
-            "The memory at {address} was mapped{} {made}, and unmapped{} {}. A pointer into it was kept, and it was {verb} {used}{}. {}",
+            "The memory at {address} was mapped{} {made}, and unmapped{} {}. A pointer into it was kept, and it was {verb} {used:#}. {}",
             by(&made.callee),
             by(&freed.callee),
             freed.with_caller(),
-            used.inside(),
-            case.aftermath(finale.tick, true)?
+            aftermath(case, state.tick, true)
         );
         let why = format!(
             "The memory is unmapped here while a pointer into it lives on, to be used at {}.",
@@ -69,9 +71,9 @@ impl Investigator for UseAfterUnmap {
         );
         Ok(vec![
             Finding::new(BugClass::USE_AFTER_FREE, Bearing::Cause(fault.tick), summary)
-                .root_cause("freed_at", &freed, why)
-                .site("allocated_at", &made)
-                .site("used_at", &used)
+                .blame(&freed, why)
+                .site(ALLOCATED_AT, &made)
+                .shows_at(&used)
                 .severity(
                     SeverityLevel::High,
                     "A later mapping may take the address, and then the access succeeds.",

@@ -1,9 +1,15 @@
-//! What an investigator has to say.
+//! The one form in which a bug is told, whether an investigator, a core file or a log shows it.
 
-use raconteur_core::model::{Basis, BugClass, Confidence, HeapContext, Severity, SeverityLevel, Tick};
+mod scene;
+
+use raconteur_core::model::site_key::ALLOCATED_AT;
+use raconteur_core::model::{
+    Basis, BugClass, Confidence, HeapContext, Keyed, OtherFinding, Severity, SeverityLevel, Tick,
+};
 use serde::Serialize;
 
-use super::Scene;
+pub use scene::Scene;
+pub(crate) use scene::plain_name;
 
 /// How a finding bears on the way that the run ended. The report leads with the first of these
 /// that there is.
@@ -32,21 +38,21 @@ impl Bearing {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Finding {
-    pub(super) bug: BugClass,
-    pub(super) bearing: Bearing,
-    pub(super) summary: String,
-    pub(super) sites: Vec<(String, Scene)>,
-    pub(super) why: Option<String>,
-    pub(super) basis: Basis,
-    pub(super) confidence: Confidence,
-    pub(super) severity: Severity,
-    pub(super) evidence: serde_json::Map<String, serde_json::Value>,
-    pub(super) heap_context: Option<HeapContext>,
-    pub(super) steps: Vec<(Tick, String)>,
+    pub(crate) bug: BugClass,
+    pub(crate) bearing: Bearing,
+    pub(crate) summary: String,
+    pub(crate) sites: Vec<(String, Scene)>,
+    pub(crate) why: Option<String>,
+    pub(crate) basis: Basis,
+    pub(crate) confidence: Confidence,
+    pub(crate) severity: Severity,
+    pub(crate) evidence: serde_json::Map<String, serde_json::Value>,
+    pub(crate) heap_context: Option<HeapContext>,
+    pub(crate) steps: Vec<(Tick, String)>,
     /// How many of the innermost functions at the root cause only do their caller's bidding.
-    pub(super) wrappers: usize,
+    pub(crate) wrappers: usize,
     /// For a test that failed, when it began.
-    pub(super) test_started: Option<Tick>,
+    pub(crate) test_started: Option<Tick>,
 }
 
 impl Finding {
@@ -80,6 +86,18 @@ impl Finding {
         self.sites.insert(0, (key.to_owned(), scene.clone()));
         self.why = Some(why.into());
         self
+    }
+
+    /// The same, under the key that a built-in class has for its root cause.
+    pub fn blame(self, scene: &Scene, why: impl Into<String>) -> Finding {
+        let key = self.bug.cause_key();
+        self.root_cause(key, scene, why)
+    }
+
+    /// The site where the bug shows, under the key that a built-in class has for that.
+    pub fn shows_at(self, scene: &Scene) -> Finding {
+        let key = self.bug.failure_key();
+        self.site(key, scene)
     }
 
     /// How far to trust the root cause. It starts out as a symptom for an ending, and as suspected for a mistake.
@@ -137,17 +155,40 @@ impl Finding {
         Finding { wrappers, ..self }
     }
 
+    pub(crate) fn last_scene(&self) -> Option<&Scene> {
+        self.sites.iter().map(|(_, scene)| scene).max_by_key(|scene| scene.tick)
+    }
+
+    /// The form in which it is stored and printed.
+    pub(crate) fn stated(&self) -> OtherFinding {
+        OtherFinding {
+            bug: self.bug.clone(),
+            summary: self.summary.clone(),
+            sites: self.keyed(|scene| scene.site().clone()),
+            ticks: self.keyed(Scene::tick),
+            locations: self.keyed(Scene::location),
+            confidence: self.confidence,
+            severity: self.severity.clone(),
+            pid: None,
+        }
+    }
+
+    fn keyed<T>(&self, value: impl Fn(&Scene) -> T) -> Keyed<T> {
+        self.sites.iter().map(|(key, scene)| (key.as_str(), value(scene))).collect()
+    }
+
     /// Whether both tell the same mistake, as each turn of a loop does, or the same chunk's fate.
-    pub(super) fn repeats(&self, other: &Finding) -> bool {
+    pub(crate) fn repeats(&self, other: &Finding) -> bool {
         let same_site = |((_, a), (_, b)): (&(String, Scene), &(String, Scene))| a.site() == b.site();
         // Two tests may fail at one check.
         if self.test_started.is_some() || other.test_started.is_some() {
             return false;
         }
         let is_stale = |finding: &Finding| finding.heap_context.is_some();
-        let births = [self, other].map(|finding| finding.sites.iter().find(|(key, _)| key == "allocated_at"));
+        let allocations =
+            [self, other].map(|finding| finding.sites.iter().find(|(key, _)| key == ALLOCATED_AT));
         let same_free = self.sites.first().zip(other.sites.first()).is_some_and(same_site);
-        match births {
+        match allocations {
             [Some(ours), Some(theirs)] if is_stale(self) && is_stale(other) => {
                 ours.1.tick == theirs.1.tick || (same_free && same_site((ours, theirs)))
             }

@@ -5,13 +5,14 @@ use iced_x86::{
     Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind,
     Register, UsedMemory,
 };
+use raconteur_core::model::site_key::*;
 use raconteur_core::model::{
     AddrRange, AnalysisReport, Claim, Gpr, GuestAddr, Registers, Site, ThreadId, Tick,
 };
 use raconteur_core::{Error, Result};
 use serde::de::DeserializeOwned;
 
-use super::Case;
+use crate::investigate::case::Case;
 
 const LONGEST_INSTRUCTION: u64 = 15;
 /// As much of a long write as is searched for the slot that it smashed.
@@ -24,7 +25,7 @@ const LONGEST_RUN: usize = 9;
 type Fact = (String, String, String);
 
 /// One of the report's moments, as the processor saw it.
-struct Witness<'r> {
+struct SiteState<'r> {
     report: &'r AnalysisReport,
     key: &'r str,
     site: &'r Site,
@@ -48,13 +49,13 @@ pub fn of(report: &AnalysisReport, case: &mut Case<'_>) -> Result<Vec<Claim>> {
     let mut claims = Vec::new();
     for (key, site, tick) in report.moments() {
         let Some(thread) = report.locations.get(key).map(|location| location.thread) else { continue };
-        let mut testify = || {
+        let mut of_site = || {
             let registers = case.run.registers_of(thread, tick)?;
             let code = case.run.bytes(AddrRange::new(registers.pc, LONGEST_INSTRUCTION), tick)?;
             let instruction = Decoder::with_ip(64, &code, registers.pc.0, DecoderOptions::NONE).decode();
-            Witness { report, key, site, tick, thread, registers, instruction }.testify(case)
+            SiteState { report, key, site, tick, thread, registers, instruction }.claims(case)
         };
-        match testify() {
+        match of_site() {
             // A moment that cannot be looked at must not cost the report.
             Err(Error::Invalid(_)) => {}
             other => claims.extend(other?),
@@ -64,16 +65,16 @@ pub fn of(report: &AnalysisReport, case: &mut Case<'_>) -> Result<Vec<Claim>> {
     Ok(claims)
 }
 
-impl Witness<'_> {
-    fn testify(&self, case: &mut Case<'_>) -> Result<Vec<Claim>> {
+impl SiteState<'_> {
+    fn claims(&self, case: &mut Case<'_>) -> Result<Vec<Claim>> {
         let before = match self.key {
-            "allocated_at" => self.argument(self.evidence("chunk_size"), "asks for this many bytes"),
-            "freed_at" | "first_free_at" | "second_free_at" => {
+            ALLOCATED_AT => self.argument(self.evidence("chunk_size"), "asks for this many bytes"),
+            FREED_AT | FIRST_FREE_AT | SECOND_FREE_AT => {
                 let pointer = self.address("address").or(self.address("chunk_address"));
                 self.argument(pointer.map(|pointer| pointer.0), "frees this pointer")
             }
-            "called_at" => self.format(case)?,
-            "used_at" | "overflow_at" | "detected_at" | "crashed_at" => self.use_of_operand(case)?,
+            CALLED_AT => self.format(case)?,
+            USED_AT | OVERFLOW_AT | DETECTED_AT | CRASHED_AT => self.use_of_operand(case)?,
             _ => None,
         };
         let place = || {
@@ -83,9 +84,9 @@ impl Witness<'_> {
         let here = self.claim(self.tick, before.unwrap_or_else(place));
         let mut claims = vec![Claim { site: Some(self.site.clone()), ..here }];
         match self.key {
-            "allocated_at" => claims.extend(self.handed_out(case)?),
-            "overflow_at" => claims.extend(self.smashed_slot(case)?),
-            "origin_at" => claims.extend(self.result(case)?),
+            ALLOCATED_AT => claims.extend(self.handed_out(case)?),
+            OVERFLOW_AT => claims.extend(self.smashed_slot(case)?),
+            ORIGIN_AT => claims.extend(self.result(case)?),
             _ => {}
         }
         Ok(claims)
@@ -119,7 +120,7 @@ impl Witness<'_> {
     fn argument(&self, value: Option<u64>, does: &str) -> Option<Fact> {
         let value = value.filter(|_| self.is_call())?;
         let register = Gpr::CALL_ARGUMENTS.into_iter().find(|&register| self.registers[register] == value)?;
-        let shown = if self.key == "allocated_at" { value.to_string() } else { format!("{value:#x}") };
+        let shown = if self.key == ALLOCATED_AT { value.to_string() } else { format!("{value:#x}") };
         Some((name_of(register), shown, format!("The call at {} {does}.", self.site)))
     }
 

@@ -9,15 +9,16 @@ use raconteur_core::timeline::ShadowStack;
 /// Of a deeper stack, only the innermost frames are kept.
 const MAX_FRAMES: usize = 64;
 
-/// A moment of the run. It displays as `in parse at request.c:20`.
+/// A moment of the run. It displays as `in parse at request.c:20`, and `{:#}` adds `, inside strlen`.
 #[derive(Clone, Debug)]
 pub struct Scene {
     pub tick: Tick,
     pub thread: ThreadId,
     /// Innermost first, and never empty.
     pub stack: Vec<StackFrame>,
-    /// The index of the frame that gives the site.
-    pub(super) user: usize,
+    /// The frame that gives the site, and its index.
+    frame: StackFrame,
+    pub(crate) user: usize,
     /// When that frame's instruction ran: the call, if the moment lies in a library.
     pub user_tick: Tick,
     /// The library function that the user's code had called.
@@ -50,6 +51,7 @@ impl Scene {
         Scene {
             tick: shadow.tick,
             thread,
+            frame: rows[user].frame.clone(),
             user,
             user_tick: rows[user].tick,
             callee: callee.map(|name| plain_name(&name)),
@@ -61,7 +63,12 @@ impl Scene {
     pub fn of_frames(stack: Vec<StackFrame>, tick: Tick, thread: ThreadId) -> Scene {
         let user = stack.iter().position(|frame| frame.is_user).unwrap_or(0);
         let callee = user.checked_sub(1).and_then(|inside| stack[inside].function.as_deref()).map(plain_name);
-        Scene { tick, thread, stack, user, user_tick: tick, callee }
+        Scene { tick, thread, frame: stack[user].clone(), stack, user, user_tick: tick, callee }
+    }
+
+    /// A place that a log names. It has no tick, and `frame` need not be in the printed `stack`.
+    pub(crate) fn logged(frame: StackFrame, stack: Vec<StackFrame>, thread: ThreadId) -> Scene {
+        Scene { tick: Tick::ZERO, thread, frame, stack, user: 0, user_tick: Tick::ZERO, callee: None }
     }
 
     /// The moment.
@@ -80,7 +87,7 @@ impl Scene {
     }
 
     pub fn frame(&self) -> &StackFrame {
-        &self.stack[self.user]
+        &self.frame
     }
 
     /// The next frame of the user's.
@@ -115,7 +122,7 @@ impl Scene {
 }
 
 /// `__strcpy_chk` and `__isoc99_sscanf` as the programmer wrote them.
-pub(super) fn plain_name(name: &str) -> String {
+pub(crate) fn plain_name(name: &str) -> String {
     let name = name.strip_suffix("@plt").unwrap_or(name);
     // glibc's variants for each processor, such as `__strlen_avx2`, where the call was through a pointer.
     let variant = ["_avx", "_sse", "_ssse", "_evex", "_erms"].iter().filter_map(|mark| name.find(mark)).min();
@@ -140,6 +147,6 @@ impl fmt::Display for Scene {
         if self.thread != ThreadId::MAIN {
             write!(f, " on thread {}", self.thread)?;
         }
-        Ok(())
+        if f.alternate() { f.write_str(&self.inside()) } else { Ok(()) }
     }
 }

@@ -1,9 +1,10 @@
 //! The report for a core file or a live process, which has one moment to go by.
 
-use raconteur_analysis::investigate::coverage::unchecked_memory;
-use raconteur_analysis::investigate::{Bearing, Finding, Scene, Subject, assemble};
+use raconteur_analysis::finding::{Bearing, Finding, Scene};
+use raconteur_analysis::investigate::report_without_past;
 use raconteur_core::Result;
-use raconteur_core::model::{AnalysisReport, BugClass, Crash, PAGE_SIZE, SeverityLevel, Tick};
+use raconteur_core::model::site_key::{RAISED_AT, RECURSION_AT};
+use raconteur_core::model::{AnalysisReport, BugClass, Crash, Harm, PAGE_SIZE, SeverityLevel, Tick};
 
 use crate::session::{AddressKind, Answer, CrashContext, Session};
 
@@ -12,34 +13,24 @@ const STACK_REACH: u64 = 64 << 10;
 const BASIS: &str = "This is inferred from the final state alone, and an earlier mistake may lie behind it: \
     record the program to find the cause.";
 
-/// A class, the key of its site, and what the state shows.
-type Verdict = (BugClass, &'static str, &'static str);
+/// A class, and what the state shows.
+type Verdict = (BugClass, &'static str);
 
 /// What an abort means if one of these library functions is on the way to it.
 const ABORTS: [(&[&str], Verdict); 5] = [
-    (
-        &["__stack_chk_fail"],
-        (BugClass::STACK_BUFFER_OVERFLOW, "detected_at", "its stack canary had been overwritten"),
-    ),
-    (&["__assert_fail"], (BugClass::ASSERTION_FAILURE, "raised_at", "an assertion failed")),
-    (
-        &["__cxa_throw", "__cxa_rethrow"],
-        (BugClass::UNCAUGHT_EXCEPTION, "raised_at", "nothing caught an exception"),
-    ),
-    (&["rust_panic", "panic_fmt"], (BugClass::RUST_PANIC, "raised_at", "it panicked")),
+    (&["__stack_chk_fail"], (BugClass::STACK_BUFFER_OVERFLOW, "its stack canary had been overwritten")),
+    (&["__assert_fail"], (BugClass::ASSERTION_FAILURE, "an assertion failed")),
+    (&["__cxa_throw", "__cxa_rethrow"], (BugClass::UNCAUGHT_EXCEPTION, "nothing caught an exception")),
+    (&["rust_panic", "panic_fmt"], (BugClass::RUST_PANIC, "it panicked")),
     (
         &["free", "malloc", "realloc", "calloc", "__chk_fail"],
-        (
-            BugClass::UNKNOWN,
-            "crashed_at",
-            "the C library found its heap damaged, or was handed a bad pointer or size",
-        ),
+        (BugClass::UNKNOWN, "the C library found its heap damaged, or was handed a bad pointer or size"),
     ),
 ];
 
 pub async fn report(session: &mut Session) -> Result<AnalysisReport> {
     let context = session.crash_context().await?;
-    let (bug, key, shown) = judge(session, &context).await?;
+    let (bug, shown) = judge(session, &context).await?;
     let stack: Vec<_> = context.stack.frames.iter().map(|row| row.frame.clone()).collect();
     let (tick, thread) = (Tick::ZERO, context.stack.thread);
     let scene = Scene::of_frames(stack.clone(), tick, thread);
@@ -47,39 +38,32 @@ pub async fn report(session: &mut Session) -> Result<AnalysisReport> {
     let mut finding =
         Finding::new(bug.clone(), Bearing::Symptom, format!("The process {event} {scene}: {shown}."))
             .likely(BASIS);
-    finding = match key {
-        "raised_at" | "recursion_at" => finding.root_cause(key, &scene, format!("This is where {shown}.")),
-        _ => finding.site(key, &scene),
+    finding = match bug.failure_key() {
+        RAISED_AT | RECURSION_AT => finding.blame(&scene, format!("This is where {shown}.")),
+        _ => finding.shows_at(&scene),
     };
-    if [BugClass::WILD_POINTER, BugClass::STACK_BUFFER_OVERFLOW, BugClass::UNKNOWN].contains(&bug) {
+    if matches!(bug.harm(), Harm::StrayAccess | Harm::Undefined) {
         finding = finding
             .severity(SeverityLevel::Medium, "Memory may be damaged, and one moment cannot show how far.");
     }
     let pid = session.position().pid;
-    let opening = [
-        (tick, format!("Looked at the final state of process {pid}, which has no recording.")),
-        (tick, context.sentence()),
-    ];
+    let opening =
+        [format!("Looked at the final state of process {pid}, which has no recording."), context.sentence()];
     let crash = context.signal.map(|signal| Crash { signal, address: context.address, tick, thread, stack });
-    let subject = Subject::without_past(session.core_path.clone().unwrap_or_default(), pid);
-    let coverage = unchecked_memory("There is no recording, so no access could be checked.").into();
-    Ok(assemble(&subject, (finding, Vec::new()), crash, coverage, &opening, session.symbols()))
+    let core = session.core_path.clone().unwrap_or_default();
+    Ok(report_without_past((&core, pid), finding, crash, &opening, session.symbols()))
 }
 
 async fn judge(session: &mut Session, context: &CrashContext) -> Result<Verdict> {
-    let unknown = (BugClass::UNKNOWN, "crashed_at", "nothing in its state says why");
+    let unknown = (BugClass::UNKNOWN, "nothing in its state says why");
     Ok(match (context.signal.as_deref(), context.address) {
-        (None | Some("SIGTERM" | "SIGINT" | "SIGQUIT"), _) => {
-            (BugClass::STOPPED, "stopped_at", "it had not crashed")
-        }
+        (None | Some("SIGTERM" | "SIGINT" | "SIGQUIT"), _) => (BugClass::STOPPED, "it had not crashed"),
         (Some("SIGABRT"), _) => judge_abort(context),
-        (Some("SIGFPE"), Some(_)) => {
-            (BugClass::DIVIDE_BY_ZERO, "used_at", "a division failed, as one by zero does")
-        }
+        (Some("SIGFPE"), Some(_)) => (BugClass::DIVIDE_BY_ZERO, "a division failed, as one by zero does"),
         // The kernel gives 0 for an address that is not canonical, too.
         (Some("SIGSEGV"), Some(address)) if address.0 == 0 && has_wild_operand(context) => unknown,
         (Some("SIGSEGV"), Some(address)) if address.0 < PAGE_SIZE => {
-            (BugClass::NULL_DEREFERENCE, "used_at", "it went through a null pointer")
+            (BugClass::NULL_DEREFERENCE, "it went through a null pointer")
         }
         (Some("SIGSEGV"), Some(address)) => {
             let class = session.classify_address(address).await?;
@@ -88,13 +72,11 @@ async fn judge(session: &mut Session, context: &CrashContext) -> Result<Verdict>
                 address.0.abs_diff(context.stack_bytes.address.0) < STACK_REACH && !is_accessible;
             match class.kind {
                 _ if is_at_stack_end && context.stack.more => {
-                    (BugClass::STACK_EXHAUSTION, "recursion_at", "its stack ran out")
+                    (BugClass::STACK_EXHAUSTION, "its stack ran out")
                 }
-                AddressKind::Unmapped if !is_at_stack_end => (
-                    BugClass::WILD_POINTER,
-                    "used_at",
-                    "it went through a pointer to where nothing is mapped",
-                ),
+                AddressKind::Unmapped if !is_at_stack_end => {
+                    (BugClass::WILD_POINTER, "it went through a pointer to where nothing is mapped")
+                }
                 _ => unknown,
             }
         }
@@ -108,7 +90,7 @@ fn judge_abort(context: &CrashContext) -> Verdict {
         frames.take_while(|frame| !frame.is_user).filter_map(|frame| frame.function.as_deref()).collect();
     let is_on_the_way = |name: &&str| library.iter().any(|function| function.ends_with(name));
     let known = ABORTS.into_iter().find(|(names, _)| names.iter().any(is_on_the_way));
-    known.map_or((BugClass::ABORT, "raised_at", "it called abort"), |(_, verdict)| verdict)
+    known.map_or((BugClass::ABORT, "it called abort"), |(_, verdict)| verdict)
 }
 
 /// Whether the faulting instruction may have used an address outside the 47 bits of user space.

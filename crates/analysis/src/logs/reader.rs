@@ -1,15 +1,20 @@
 //! Gathers a log's lines into reports.
+//!
+//! A CI log interleaves several programs, so the lines of one report need not be adjacent. Each line has a
+//! *speaker*: the job, test or process that its margin names, such as the `3:` of `ctest -V`. A headline opens
+//! a report for its speaker, and that speaker's later lines go to it, until a summary or the next headline.
 
 use std::collections::{HashMap, VecDeque};
 use std::io::{self, Read};
 
 use raconteur_core::model::GuestAddr;
 
-use super::frame::Frame;
-use super::headline::{Headline, Reporter, may_matter};
-use super::lines::{Line, Lines};
+use super::frame::PrintedFrame;
+use super::headline::{Headline, Reporter, TERMINATING};
+use super::lines::{LogLine, LogLines};
 use super::margin::{Unwrapped, unwrap};
-use super::report::{Report, Role, Stack};
+use super::recognize::{may_matter, read_headline, read_summary};
+use super::report::{PrintedStack, Report, StackRole};
 use super::valgrind;
 
 /// Reports come out in the order in which they began. One whose speaker has fallen silent holds up
@@ -19,20 +24,20 @@ const LONGEST_SILENCE: u64 = 20_000;
 /// How many of logcat's headlines, and of Valgrind's processes, are kept in mind.
 const REMEMBERED: usize = 1024;
 
-pub struct Reports<R> {
-    lines: Option<Lines<R>>,
+pub struct ReportReader<R> {
+    lines: Option<LogLines<R>>,
     /// How many lines were read, and the number of the last.
     count: u64,
     line: u64,
-    drafts: VecDeque<Draft>,
+    drafts: VecDeque<PendingReport>,
     /// The last line that was looked at, and its count.
     previous: Option<(u64, Unwrapped)>,
     /// Logcat's latest headlines, with those who have said each.
     logged: VecDeque<(String, Vec<String>)>,
-    processes: HashMap<String, valgrind::Process>,
+    processes: HashMap<String, valgrind::ProcessState>,
 }
 
-struct Draft {
+struct PendingReport {
     report: Report,
     speaker: String,
     last_line: u64,
@@ -41,10 +46,10 @@ struct Draft {
     follows: Option<GuestAddr>,
 }
 
-impl<R: Read> Reports<R> {
-    pub fn new(log: R) -> Reports<R> {
-        Reports {
-            lines: Some(Lines::new(log)),
+impl<R: Read> ReportReader<R> {
+    pub fn new(log: R) -> ReportReader<R> {
+        ReportReader {
+            lines: Some(LogLines::new(log)),
             count: 0,
             line: 0,
             drafts: VecDeque::new(),
@@ -68,8 +73,8 @@ impl<R: Read> Reports<R> {
         {
             self.count += 1;
             match lines.read()? {
-                Some(Line { bytes, .. }) if self.drafts.is_empty() && !may_matter(bytes) => {}
-                Some(Line { bytes, number, is_whole }) => {
+                Some(LogLine { bytes, .. }) if self.drafts.is_empty() && !may_matter(bytes) => {}
+                Some(LogLine { bytes, number, is_whole }) => {
                     let line = unwrap(bytes);
                     self.line = number;
                     self.take(line, is_whole);
@@ -80,7 +85,7 @@ impl<R: Read> Reports<R> {
         Ok(())
     }
 
-    fn open_draft(&mut self, speaker: &str) -> Option<&mut Draft> {
+    fn open_draft(&mut self, speaker: &str) -> Option<&mut PendingReport> {
         self.drafts.iter_mut().rfind(|draft| draft.is_open && draft.speaker == speaker)
     }
 
@@ -97,7 +102,7 @@ impl<R: Read> Reports<R> {
 
     fn take_any(&mut self, line: &Unwrapped, is_whole: bool) {
         let (Unwrapped { speaker, text, is_logcat }, count) = (line, self.count);
-        let (headline, is_open) = match (Headline::read(text), self.open_draft(speaker)) {
+        let (headline, is_open) = match (read_headline(text), self.open_draft(speaker)) {
             (Some(headline), Some(draft)) => {
                 if draft.report.continue_with(&headline) {
                     return;
@@ -106,7 +111,7 @@ impl<R: Read> Reports<R> {
                 (headline, true)
             }
             (Some(headline), None) => (headline, true),
-            (None, open) => match (may_matter(text.as_bytes()).then(|| Headline::read_summary(text)), open) {
+            (None, open) => match (may_matter(text.as_bytes()).then(|| read_summary(text)), open) {
                 (Some(Some(summary)), Some(draft)) => return draft.end_with(summary),
                 (Some(Some(summary)), None) => (summary, false),
                 (_, Some(draft)) => return draft.absorb(text, count, is_whole),
@@ -116,13 +121,8 @@ impl<R: Read> Reports<R> {
         let is_repeated = *is_logcat && self.is_echo(speaker, &headline);
         let mut report = Report::new(headline, self.line);
         (report.is_partial, report.is_repeated) = (!is_open, is_repeated);
-        self.drafts.push_back(Draft {
-            report,
-            speaker: speaker.clone(),
-            last_line: count,
-            is_open,
-            follows: None,
-        });
+        let speaker = speaker.clone();
+        self.drafts.push_back(PendingReport { report, speaker, last_line: count, is_open, follows: None });
     }
 
     /// On Android a sanitizer writes to the log and to stderr, which `wrap.sh` sends to the log as well.
@@ -144,7 +144,7 @@ impl<R: Read> Reports<R> {
     fn take_valgrinds(&mut self, line: &Unwrapped) -> bool {
         let Some((pid, words)) = valgrind::split(&line.text) else { return false };
         // libFuzzer, and gcc's oldest sanitizers, begin their lines the same way.
-        if Headline::read(words).is_some() {
+        if read_headline(words).is_some() {
             return false;
         }
         if self.processes.len() > REMEMBERED {
@@ -156,7 +156,7 @@ impl<R: Read> Reports<R> {
             draft.absorb_valgrind(words, count);
             return true;
         };
-        let is_signal = report.message.starts_with(valgrind::TERMINATING);
+        let is_signal = report.message.starts_with(TERMINATING);
         let follows = self.open_draft(&speaker).and_then(|last| {
             last.is_open = false;
             last.report.fault.and(last.first_address()).filter(|_| is_signal)
@@ -166,19 +166,26 @@ impl<R: Read> Reports<R> {
             Some(last_words)
                 if report.message.ends_with("(SIGABRT)") && !last_words.report.reporter.is_sanitizer() =>
             {
-                let role = if last_words.report.stacks.is_empty() { Role::Event } else { Role::Other };
-                last_words.report.upcoming = Some(Stack::titled(role, &report.message));
+                let role =
+                    if last_words.report.stacks.is_empty() { StackRole::Event } else { StackRole::Other };
+                last_words.report.upcoming = Some(PrintedStack::titled(role, &report.message));
                 last_words.speaker = speaker;
             }
-            _ => self.drafts.push_back(Draft { report, speaker, last_line: count, is_open: true, follows }),
+            _ => self.drafts.push_back(PendingReport {
+                report,
+                speaker,
+                last_line: count,
+                is_open: true,
+                follows,
+            }),
         }
         true
     }
 }
 
-impl Draft {
+impl PendingReport {
     fn absorb(&mut self, text: &str, line: u64, is_whole: bool) {
-        if let Some((_, frame)) = Frame::numbered(text).filter(|_| !is_whole) {
+        if let Some((_, frame)) = PrintedFrame::numbered(text).filter(|_| !is_whole) {
             // Its line number may have lost digits, and with no place at all its name may be cut too.
             self.report.is_partial = frame.column.is_none() && frame.module.is_none();
             if frame.source.is_none() && frame.module.is_none() {
@@ -197,7 +204,7 @@ impl Draft {
     }
 
     fn first_address(&self) -> Option<GuestAddr> {
-        Some(self.report.stack(Role::Event)?.frames.first()?.address)
+        Some(self.report.stack(StackRole::Event)?.frames.first()?.address)
     }
 
     fn end_with(&mut self, summary: Headline) {
@@ -205,9 +212,9 @@ impl Draft {
         self.is_open = summary.reporter == Reporter::UndefinedBehavior && self.report.place.is_some();
         self.report.has_summary = true;
         // Nothing marks the start of the headline's path, so it may have lost the words before a space.
-        let path = |place: &Option<Frame>| Some(place.as_ref()?.source.as_ref()?.0.clone());
+        let path = |place: &Option<PrintedFrame>| Some(place.as_ref()?.source.as_ref()?.0.clone());
         match (path(&self.report.place), path(&summary.place), &mut self.report.place) {
-            (Some(part), Some(whole), Some(Frame { source: Some((path, _)), .. }))
+            (Some(part), Some(whole), Some(PrintedFrame { source: Some((path, _)), .. }))
                 if whole.ends_with(&format!(" {part}")) =>
             {
                 *path = whole;
@@ -217,7 +224,7 @@ impl Draft {
     }
 }
 
-impl<R: Read> Iterator for Reports<R> {
+impl<R: Read> Iterator for ReportReader<R> {
     type Item = io::Result<Report>;
 
     fn next(&mut self) -> Option<io::Result<Report>> {

@@ -1,4 +1,9 @@
-//! Finds a canary, a return address or a saved register that something overwrote.
+//! Finds a canary, a return address or a saved register that something overwrote. It needs no debug info.
+//!
+//! Each of these slots is filled once, as its function begins, and must hold the same when it is used. Three
+//! signs point to one that did not: a call to `__stack_chk_fail`, an open call whose return address is not the
+//! one that it pushed, and a `ret` or a `pop` near the end whose slot was last written through a pointer.
+//! That function's call is then replayed with a watch on the slot, and the write after the filling is to blame.
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
@@ -9,25 +14,28 @@ use raconteur_core::timeline::Frame;
 use raconteur_core::trace::Backing;
 use serde::Serialize;
 
+use super::failure_slice::FailureSlice;
 use crate::MemoryWrite;
-use crate::investigate::Case;
+use crate::investigate::case::{Analysis, Case};
 use crate::slice::{ExecutedStep, StepKind};
 
 /// Frames that returned longer ago than this are not examined.
 const REACH: u64 = 250_000;
 const MAX_OPEN_FRAMES: usize = 256;
 
+/// What a slot of a frame holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Slot {
+pub enum SlotKind {
     Canary,
     ReturnAddress,
     SavedRegister,
 }
 
+/// A slot of a frame, and the write that overwrote it.
 #[derive(Clone, Copy)]
-pub struct Smash {
-    pub slot: Slot,
+pub struct SmashedSlot {
+    pub slot: SlotKind,
     pub range: AddrRange,
     /// The entry of the function whose frame it is.
     pub owner: GuestAddr,
@@ -40,37 +48,46 @@ pub struct Smash {
     pub doubt: Option<&'static str>,
 }
 
-pub fn find_smash(case: &mut Case<'_>) -> Result<Option<Smash>> {
-    if let Some(failure) = case.finale.call_to(&["__stack_chk_fail", "__stack_chk_fail_local"]) {
+/// The overwritten slot that says most, if the run has one.
+pub struct StackSmash(pub Option<SmashedSlot>);
+
+impl Analysis for StackSmash {
+    fn compute(case: &mut Case<'_>) -> Result<StackSmash> {
+        find_smash(case).map(StackSmash)
+    }
+}
+
+fn find_smash(case: &mut Case<'_>) -> Result<Option<SmashedSlot>> {
+    if let Some(failure) = case.final_state.call_to(&["__stack_chk_fail", "__stack_chk_fail_local"]) {
         return canary(case, &failure);
     }
     // Coroutines reuse stacks of their own, so with no crash only the main thread's is believed.
     let mappings = &case.run.history.final_mappings;
-    let on_main_stack = |smash: &Smash| {
+    let on_main_stack = |smash: &SmashedSlot| {
         mappings.find(smash.range.start).is_some_and(|mapping| mapping.backing == Backing::Stack)
     };
-    let open = open_frame(case)?.filter(|smash| case.finale.is_crash() || on_main_stack(smash));
+    let open = open_frame(case)?.filter(|smash| case.final_state.is_crash() || on_main_stack(smash));
     // One overflow takes the saved registers on its way to the return address, which says more.
-    let is_earlier = |closed: &Smash| open.is_none_or(|open| closed.detected < open.write.tick);
+    let is_earlier = |closed: &SmashedSlot| open.is_none_or(|open| closed.detected < open.write.tick);
     Ok(closed_frame(case)?.filter(is_earlier).or(open))
 }
 
 /// The last thing that a function reads before it calls `__stack_chk_fail`, other than the
 /// thread's reference value, is its canary.
-fn canary(case: &mut Case<'_>, failure: &Frame) -> Result<Option<Smash>> {
+fn canary(case: &mut Case<'_>, failure: &Frame) -> Result<Option<SmashedSlot>> {
     let ticks = case.run.reach_back(failure.tick, 32)..failure.tick;
-    let check = case.walker.find(&mut case.run, case.finale.thread, ticks, |_, decoded| {
+    let check = case.walker.find(&mut case.run, case.final_state.thread, ticks, |_, decoded| {
         decoded.load.is_some_and(|load| !load.is_thread_local && load.size == 8)
     })?;
     match check.and_then(|step| step.load) {
-        Some(range) => smash_of(case, Slot::Canary, range, failure.tick),
+        Some(range) => smash_of(case, SlotKind::Canary, range, failure.tick),
         None => Ok(None),
     }
 }
 
 /// A call that has not returned, and whose return address is no longer the one that it pushed.
-fn open_frame(case: &mut Case<'_>) -> Result<Option<Smash>> {
-    let tick = case.finale.fault.as_ref().map_or(case.finale.tick, |fault| fault.tick);
+fn open_frame(case: &mut Case<'_>) -> Result<Option<SmashedSlot>> {
+    let tick = case.final_state.fault.as_ref().map_or(case.final_tick(), |fault| fault.tick);
     let (calls, sp) = (case.run.calls(tick)?, case.run.registers(tick)?.sp());
     for call in calls.iter().rev().take(MAX_OPEN_FRAMES) {
         let decoded = case.walker.code.at(call.site, call.tick);
@@ -79,18 +96,24 @@ fn open_frame(case: &mut Case<'_>) -> Result<Option<Smash>> {
             && call.return_slot >= sp
             && case.run.word(call.return_slot, tick)?.is_some_and(|word| word != expected)
         {
-            return overwritten(case, Slot::ReturnAddress, AddrRange::new(call.return_slot, 8), call, tick);
+            return overwritten(
+                case,
+                SlotKind::ReturnAddress,
+                AddrRange::new(call.return_slot, 8),
+                call,
+                tick,
+            );
         }
     }
     Ok(None)
 }
 
 /// A `ret` or a `pop` that took something other than what the matching `call` or `push` had put there.
-fn closed_frame(case: &mut Case<'_>) -> Result<Option<Smash>> {
+fn closed_frame(case: &mut Case<'_>) -> Result<Option<SmashedSlot>> {
     let mut taken: BTreeMap<GuestAddr, (ExecutedStep, Option<Gpr>)> = BTreeMap::new();
     let mut spoiled: Vec<(ExecutedStep, Option<Gpr>)> = Vec::new();
-    let ticks = case.run.reach_back(case.finale.tick, REACH)..case.finale.tick;
-    case.walker.walk::<()>(&mut case.run, case.finale.thread, ticks, |step, decoded| {
+    let ticks = case.run.reach_back(case.final_tick(), REACH)..case.final_tick();
+    case.walker.walk::<()>(&mut case.run, case.final_state.thread, ticks, |step, decoded| {
         let is_instruction = step.kind == StepKind::Instruction;
         let restored = decoded.restored_register();
         match (step.load, step.store) {
@@ -116,11 +139,11 @@ fn closed_frame(case: &mut Case<'_>) -> Result<Option<Smash>> {
     spoiled.retain(|(step, _)| case.run.symbols.is_user(step.pc, step.tick));
     spoiled.sort_by_key(|(step, register)| (register.is_some(), step.tick));
     for (step, register) in spoiled.into_iter().take(8) {
-        let slot = if register.is_some() { Slot::SavedRegister } else { Slot::ReturnAddress };
+        let slot = if register.is_some() { SlotKind::SavedRegister } else { SlotKind::ReturnAddress };
         let Some(range) = step.load else { continue };
         if let Some(mut smash) = smash_of(case, slot, range, step.tick)? {
-            let fed_crash = case.culprit()?.loads.iter().any(|load| load.tick == step.tick);
-            if case.finale.is_crash() && slot == Slot::SavedRegister && !fed_crash {
+            let fed_crash = case.analysis::<FailureSlice>()?.loads.iter().any(|load| load.tick == step.tick);
+            if case.final_state.is_crash() && slot == SlotKind::SavedRegister && !fed_crash {
                 smash.doubt =
                     Some("That the crash followed from this is inferred from how soon after it came.");
             }
@@ -131,10 +154,15 @@ fn closed_frame(case: &mut Case<'_>) -> Result<Option<Smash>> {
 }
 
 /// `range` is a slot of the function that runs at `used`.
-fn smash_of(case: &mut Case<'_>, slot: Slot, range: AddrRange, used: Tick) -> Result<Option<Smash>> {
+fn smash_of(
+    case: &mut Case<'_>,
+    slot: SlotKind,
+    range: AddrRange,
+    used: Tick,
+) -> Result<Option<SmashedSlot>> {
     let calls = case.run.calls(used)?;
     match calls.iter().rfind(|call| !call.tail_jump) {
-        Some(call) if slot != Slot::ReturnAddress || call.return_slot == range.start => {
+        Some(call) if slot != SlotKind::ReturnAddress || call.return_slot == range.start => {
             overwritten(case, slot, range, call, used)
         }
         _ => Ok(None),
@@ -143,11 +171,11 @@ fn smash_of(case: &mut Case<'_>, slot: Slot, range: AddrRange, used: Tick) -> Re
 
 fn overwritten(
     case: &mut Case<'_>,
-    slot: Slot,
+    slot: SlotKind,
     range: AddrRange,
     call: &Frame,
     detected: Tick,
-) -> Result<Option<Smash>> {
+) -> Result<Option<SmashedSlot>> {
     let writes = case.run.writes(range, call.tick..detected, 64)?;
     // A function that was reached by a tail jump may find the slot used by the one before it.
     let is_filling = |write: &MemoryWrite, case: &mut Case<'_>| {
@@ -155,7 +183,7 @@ fn overwritten(
         write.range == range && (decoded.is_call() || decoded.saved_register().is_some())
     };
     let filled = match slot {
-        Slot::Canary => last_canary_store(case, &writes, range)?,
+        SlotKind::Canary => last_canary_store(case, &writes, range)?,
         _ => writes.iter().rposition(|write| is_filling(write, case)),
     };
     let Some((intact, &write)) =
@@ -167,21 +195,14 @@ fn overwritten(
     let calls = case.run.calls(write.tick)?;
     let owner = calls.iter().rfind(|open| open.return_slot == call.return_slot).unwrap_or(call).target;
     let has_changed = case.run.word(range.start, intact)? != case.run.word(range.start, detected)?;
-    Ok(has_changed.then_some(Smash {
-        slot,
-        range,
-        owner,
-        return_slot: call.return_slot,
-        intact,
-        write,
-        detected,
-        doubt: None,
-    }))
+    let return_slot = call.return_slot;
+    let smash = SmashedSlot { slot, range, owner, return_slot, intact, write, detected, doubt: None };
+    Ok(has_changed.then_some(smash))
 }
 
 /// The write that put the thread's reference value, at fs:0x28, into the slot.
 fn last_canary_store(case: &mut Case<'_>, writes: &[MemoryWrite], range: AddrRange) -> Result<Option<usize>> {
-    let reference = case.run.word(GuestAddr(case.finale.registers.fs_base) + 0x28, case.finale.tick)?;
+    let reference = case.run.word(GuestAddr(case.final_state.registers.fs_base) + 0x28, case.final_tick())?;
     for (index, write) in writes.iter().enumerate().filter(|(_, write)| write.range == range) {
         if case.run.word(range.start, write.tick + 1)? == reference {
             return Ok(Some(index));

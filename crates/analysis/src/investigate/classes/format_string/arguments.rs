@@ -6,15 +6,35 @@ use raconteur_core::Result;
 use raconteur_core::arch::{RegisterSet, Word};
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Tick};
 
-use super::format_string::FormatCall;
-use crate::investigate::Case;
+use crate::investigate::case::Case;
 
 /// Arguments are set up within this many instructions of their call.
 const SET_UP_TICKS: u64 = 2_000;
 
+/// One call to a function of the `printf` family. `position` is that of its format among the arguments.
+#[derive(Clone, Copy)]
+pub struct FormatCall {
+    pub function: &'static str,
+    pub position: usize,
+    pub arguments: [u64; 6],
+    pub tick: Tick,
+    pub entered: Tick,
+    pub returned: Option<Tick>,
+}
+
+impl FormatCall {
+    pub fn format(&self) -> GuestAddr {
+        GuestAddr(self.arguments[self.position])
+    }
+
+    fn takes_list(&self) -> bool {
+        self.function.trim_start_matches('_').starts_with('v')
+    }
+}
+
 /// The call that supplied a format's arguments: the same one, or the call to a wrapper.
 #[derive(Clone, Copy)]
-pub struct Supply {
+pub struct PassedArguments {
     pub tick: Tick,
     /// At most this many integers and pointers were passed. `None` if some may be on the stack.
     pub passed: Option<u32>,
@@ -23,8 +43,8 @@ pub struct Supply {
     pub probably_passed: Option<u32>,
 }
 
-pub fn supply(case: &mut Case<'_>, call: &FormatCall) -> Result<Option<Supply>> {
-    let unknown = |tick| Ok(Some(Supply { tick, passed: None, probably_passed: None }));
+pub fn passed_arguments(case: &mut Case<'_>, call: &FormatCall) -> Result<Option<PassedArguments>> {
+    let unknown = |tick| Ok(Some(PassedArguments { tick, passed: None, probably_passed: None }));
     let (mut tick, mut first) = (call.tick, call.position + 1);
     if call.takes_list() {
         // A `va_list` holds how many argument registers are used up, and where the stack's
@@ -66,5 +86,5 @@ pub fn supply(case: &mut Case<'_>, call: &FormatCall) -> Result<Option<Supply>> 
         reached_library.and(variadic.iter().position(|&gpr| ends(gpr))).map(|count| count as u32)
     };
     let probably_passed = count_until(&|gpr| is_unset(gpr) || is_repeat(gpr) || is_spent(gpr));
-    Ok(Some(Supply { tick, passed: count_until(&is_unset), probably_passed }))
+    Ok(Some(PassedArguments { tick, passed: count_until(&is_unset), probably_passed }))
 }

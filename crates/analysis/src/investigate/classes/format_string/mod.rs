@@ -1,17 +1,28 @@
 //! A format that asks for arguments which its caller never passed, as data used for a format does.
+//!
+//! One replay collects the calls to `printf` and its kin whose format lies in writable memory. For each,
+//! the arguments that the format asks for are held against the argument registers that the caller had set.
+//! So `printf(line)` is found when `line` is "%x %x", though nothing crashes.
+
+mod arguments;
+mod conversions;
 
 use std::collections::VecDeque;
 
-use raconteur_core::model::{AddrRange, BugClass, GuestAddr, SeverityLevel, Tick};
+use raconteur_core::model::{AddrRange, BugClass, GuestAddr, SeverityLevel};
 use raconteur_core::timeline::{FunctionProbe, Hit, Probes, StackId};
 use raconteur_core::{Result, prose};
 use rustc_hash::FxHashMap;
 
-use super::conversions::{Conversion, conversions};
-use super::supply::{Supply, supply};
+use super::wording::aftermath;
+use crate::finding::{Bearing, Finding};
 use crate::heap::call_tick;
-use crate::investigate::{Bearing, Case, Finding, Investigator};
+use crate::investigate::analyses::FailureSlice;
+use crate::investigate::case::Case;
+use crate::investigate::investigator::Investigator;
 use crate::slice::{InputSource, SliceMode, ValueLocation};
+use arguments::{FormatCall, PassedArguments, passed_arguments};
+use conversions::{Conversion, conversions};
 
 /// The functions, by the position of their format. Those with a `v` take a `va_list` after it.
 const FAMILY: [&str; 5] = [
@@ -30,26 +41,6 @@ const MAX_LISTED_CONVERSIONS: usize = 32;
 
 pub struct FormatString;
 
-#[derive(Clone, Copy)]
-pub struct FormatCall {
-    function: &'static str,
-    pub position: usize,
-    pub arguments: [u64; 6],
-    pub tick: Tick,
-    entered: Tick,
-    returned: Option<Tick>,
-}
-
-impl FormatCall {
-    fn format(&self) -> GuestAddr {
-        GuestAddr(self.arguments[self.position])
-    }
-
-    pub fn takes_list(&self) -> bool {
-        self.function.trim_start_matches('_').starts_with('v')
-    }
-}
-
 impl Investigator for FormatString {
     fn name(&self) -> &str {
         "format-string"
@@ -63,12 +54,12 @@ impl Investigator for FormatString {
         let mut findings = Vec::new();
         for calls in collect(case)? {
             let Some(last) = calls.back().copied() else { continue };
-            let Some(supply) = supply(case, &last)? else { continue };
+            let Some(arguments) = passed_arguments(case, &last)? else { continue };
             // A site that passes arguments means its format to have conversions; one look is enough.
-            let looks = if supply.probably_passed == Some(0) { calls.len() } else { 1 };
+            let looks = if arguments.probably_passed == Some(0) { calls.len() } else { 1 };
             let mut harmless = None;
             for call in calls.iter().rev().take(looks) {
-                match examine(case, call, &supply)? {
+                match examine(case, call, &arguments)? {
                     Some(finding) if matches!(finding.bearing, Bearing::Cause(_)) => findings.push(finding),
                     Some(finding) => harmless = Some(finding),
                     None => {}
@@ -111,7 +102,7 @@ fn collect(case: &mut Case<'_>) -> Result<Vec<VecDeque<FormatCall>>> {
     let probes = Probes { functions: probes, ..Probes::default() };
     // A sanitizer spends far longer on printing its report than most programs run.
     let end =
-        case.objections.first().map_or(case.finale.tick, |objection| objection.tick.min(case.finale.tick));
+        case.sanitizer.reports.first().map_or(case.final_tick(), |report| report.tick.min(case.final_tick()));
     case.run.each(case.heap.loaded..end, &probes, |hit, context| match hit {
         Hit::Entered { entry, arguments } if !open.contains_key(&context.thread) => {
             if let Some(&(function, position)) = functions.get(&entry) {
@@ -129,7 +120,7 @@ fn collect(case: &mut Case<'_>) -> Result<Vec<VecDeque<FormatCall>>> {
         }
         _ => {}
     })?;
-    if let Some((call, stack)) = open.remove(&case.finale.thread) {
+    if let Some((call, stack)) = open.remove(&case.final_state.thread) {
         keep(call, stack);
     }
     let mut groups: Vec<_> = by_stack.into_values().collect();
@@ -138,18 +129,18 @@ fn collect(case: &mut Case<'_>) -> Result<Vec<VecDeque<FormatCall>>> {
     Ok(groups)
 }
 
-fn examine(case: &mut Case<'_>, call: &FormatCall, supply: &Supply) -> Result<Option<Finding>> {
+fn examine(case: &mut Case<'_>, call: &FormatCall, arguments: &PassedArguments) -> Result<Option<Finding>> {
     let format = case.run.string(call.format(), LONGEST_FORMAT, call.tick)?;
     let conversions = conversions(&format);
     let Some(wanted) = conversions.iter().filter_map(|conversion| conversion.integer_argument).max() else {
         return Ok(None);
     };
-    let is_fatal = call.returned.is_none() && case.has_failed();
-    let passed = if is_fatal { supply.probably_passed } else { supply.passed };
+    let is_fatal = call.returned.is_none() && case.final_state.has_failed();
+    let passed = if is_fatal { arguments.probably_passed } else { arguments.passed };
     let is_short = passed.is_some_and(|passed| wanted > passed);
     // `printf(1)` and interpreters take formats from input on purpose, but pass arguments and allow no `%n`.
-    let is_suspicious = (is_fatal && case.finale.is_crash())
-        || supply.probably_passed.is_some_and(|passed| wanted > passed)
+    let is_suspicious = (is_fatal && case.final_state.is_crash())
+        || arguments.probably_passed.is_some_and(|passed| wanted > passed)
         || conversions.iter().any(|conversion| conversion.text.ends_with('n'));
     if !is_short && !is_suspicious {
         return Ok(None);
@@ -180,10 +171,10 @@ fn examine(case: &mut Case<'_>, call: &FormatCall, supply: &Supply) -> Result<Op
 fn wrote_what_crashed(case: &mut Case<'_>, call: &FormatCall, conversions: &[Conversion]) -> Result<bool> {
     let can_write = conversions.iter().any(|conversion| conversion.text.ends_with('n'))
         || call.function.contains("sprintf");
-    if !can_write || !case.finale.is_crash() {
+    if !can_write || !case.final_state.is_crash() {
         return Ok(false);
     }
-    for step in case.culprit()?.loads.iter().take(16) {
+    for step in case.analysis::<FailureSlice>()?.loads.iter().take(16) {
         let Some(load) = step.load else { continue };
         let written = case.run.last_write(load, call.tick..step.tick)?;
         if written.is_some_and(|tick| call.tick < tick && Some(tick) < call.returned) {
@@ -203,7 +194,7 @@ fn describe(
     explains_ending: bool,
 ) -> Result<Finding> {
     let inner = case.scene(call.tick)?;
-    let supplied = supply(case, call)?.map_or(call.tick, |supply| supply.tick);
+    let supplied = passed_arguments(case, call)?.map_or(call.tick, |arguments| arguments.tick);
     let scene = case.scene(supplied)?;
     let function = call.function.trim_start_matches('_').trim_end_matches("_chk");
     let calls = case.run.calls(call.tick)?;
@@ -252,14 +243,14 @@ fn describe(
     let summary = format!(
         "The program called {called} with {origin} as the format: {}. It asks for {wanted}{given}, and for a missing one {function} takes whatever lies in the registers or on the stack. {}",
         prose::quote(format),
-        case.aftermath(call.tick, explains_ending)?
+        aftermath(case, call.tick, explains_ending)
     );
     let why = match is_constant {
         true => "This call passes fewer arguments than its format asks for.",
         false => "Data is passed here as the format, where \"%s\" and the data were meant.",
     };
     Ok(Finding::new(BugClass::FORMAT_STRING, Bearing::of_mistake(call.tick, explains_ending), summary)
-        .root_cause("called_at", &scene, why)
+        .blame(&scene, why)
         .severity(level, reason)
         .evidence("function", function)
         .evidence("format", format)

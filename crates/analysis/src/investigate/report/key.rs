@@ -10,14 +10,14 @@ use raconteur_core::keys;
 use raconteur_core::model::{AddrRange, BugClass, GuestAddr, StackFrame, Tick};
 use raconteur_core::symbols::Symbols;
 
-use super::Finding;
+use crate::finding::{Finding, plain_name};
 
 /// Of a function that was inlined in more places, these many copies are read.
 const MAX_COPIES: usize = 32;
 const STORES: &str = "*";
 
 /// The functions that a line calls, or with none whether it stores outside its frame.
-type Deeds = BTreeSet<String>;
+type LineActions = BTreeSet<String>;
 
 pub fn dedup_key(finding: &Finding, symbols: &Symbols) -> String {
     let Some((_, scene)) = finding.sites.first() else { return finding.bug.to_string() };
@@ -52,9 +52,9 @@ fn place(frame: &StackFrame, tick: Tick, symbols: &Symbols) -> String {
     let function = keys::function_name(frame).unwrap_or_default();
     match (frame.line, symbols.symbol_at(frame.address, tick)) {
         (Some(line), _) => {
-            let mut lines = deeds_by_line(frame, line, tick, symbols);
+            let mut lines = actions_by_line(frame, line, tick, symbols);
             let own = lines.remove(&line).unwrap_or_default();
-            let rank = lines.values().filter(|deeds| **deeds == own).count();
+            let rank = lines.values().filter(|actions| **actions == own).count();
             format!("{function} {} #{rank}", Vec::from_iter(own).join(" "))
         }
         (None, Some(symbol)) => format!("{function}+{:#x}", frame.address.offset_from(symbol.range.start)),
@@ -63,10 +63,15 @@ fn place(frame: &StackFrame, tick: Tick, symbols: &Symbols) -> String {
 }
 
 /// The lines of the frame's function that have code, up to `last`.
-fn deeds_by_line(frame: &StackFrame, last: u32, tick: Tick, symbols: &Symbols) -> BTreeMap<u32, Deeds> {
+fn actions_by_line(
+    frame: &StackFrame,
+    last: u32,
+    tick: Tick,
+    symbols: &Symbols,
+) -> BTreeMap<u32, LineActions> {
     let first = symbols.first_line_of(frame, tick).filter(|&first| first <= last).unwrap_or(0);
     let function = keys::function_name(frame);
-    let mut lines: BTreeMap<u32, Deeds> = BTreeMap::new();
+    let mut lines: BTreeMap<u32, LineActions> = BTreeMap::new();
     for code in copies(frame, first, last, tick, symbols) {
         let bytes = symbols.file_bytes(code, tick).unwrap_or_default();
         for instruction in Decoder::with_ip(64, bytes, code.start.0, DecoderOptions::NONE) {
@@ -77,16 +82,16 @@ fn deeds_by_line(frame: &StackFrame, last: u32, tick: Tick, symbols: &Symbols) -
             // A function's first line holds its prologue, which says nothing of the source.
             let is_wanted = |&line: &u32| (line > first && line < last) || line == last;
             let Some(line) = frames[depth].line.filter(is_wanted) else { continue };
-            let deed = match depth.checked_sub(1) {
+            let action = match depth.checked_sub(1) {
                 Some(inlined) => keys::function_name(&frames[inlined]),
-                None => deed_of(&instruction, tick, symbols),
+                None => action_of(&instruction, tick, symbols),
             };
             // What the compiler adds by itself has reserved names.
-            lines.entry(line).or_default().extend(deed.filter(|name| !name.starts_with('_')));
+            lines.entry(line).or_default().extend(action.filter(|name| !name.starts_with('_')));
         }
     }
-    for deeds in lines.values_mut().filter(|deeds| deeds.len() > 1) {
-        deeds.remove(STORES);
+    for actions in lines.values_mut().filter(|actions| actions.len() > 1) {
+        actions.remove(STORES);
     }
     lines
 }
@@ -107,14 +112,14 @@ fn copies(frame: &StackFrame, first: u32, last: u32, tick: Tick, symbols: &Symbo
     copies
 }
 
-fn deed_of(instruction: &Instruction, tick: Tick, symbols: &Symbols) -> Option<String> {
+fn action_of(instruction: &Instruction, tick: Tick, symbols: &Symbols) -> Option<String> {
     let (pc, target) = (GuestAddr(instruction.ip()), GuestAddr(instruction.near_branch_target()));
     let is_tail_call = || {
         let name = |address| symbols.symbol_at(address, tick).map(|symbol| symbol.name);
         instruction.flow_control() == FlowControl::UnconditionalBranch && name(target) != name(pc)
     };
     if instruction.mnemonic() == Mnemonic::Call || is_tail_call() {
-        return symbols.callee(pc, target, tick).map(|name| super::scene::plain_name(&name));
+        return symbols.callee(pc, target, tick).map(|name| plain_name(&name));
     }
     let in_frame = matches!(instruction.memory_base(), Register::RSP | Register::RBP)
         && instruction.memory_index() == Register::None;

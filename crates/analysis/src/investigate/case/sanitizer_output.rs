@@ -8,12 +8,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use raconteur_core::Result;
-use raconteur_core::model::{GuestAddr, Tick};
+use raconteur_core::model::{BugClass, GuestAddr, Tick};
 use raconteur_core::symbols::Symbols;
 use raconteur_core::trace::{Channel, Ending};
 
 use crate::Run;
-use crate::logs::{Report, Reporter, Reports, Role};
+use crate::logs::{Report, ReportReader, Reporter, StackRole};
 use crate::printed::{Printed, WriteCall};
 use crate::runtimes::{executable_holds, has_sanitizer};
 
@@ -34,16 +34,29 @@ const OWN_FAILURES: [&str; 9] = [
     "ERROR: Can't open file",
 ];
 
+/// One report of a sanitizer's, placed in the run.
 #[derive(Clone, Debug)]
-pub struct Objection {
+pub struct SanitizerReport {
     /// A tick at which the report is being made, with the offending code still on the stack.
     pub tick: Tick,
-    pub report: Report,
+    pub printed: Report,
 }
 
-impl Objection {
+impl SanitizerReport {
+    pub fn is_leak(&self) -> bool {
+        self.printed.class() == BugClass::MEMORY_LEAK
+    }
+
+    /// The addresses of its stack without the first, which is in the sanitizer's allocator.
+    pub(crate) fn callers(&self) -> Vec<GuestAddr> {
+        let frames = self.printed.stack(StackRole::Event).into_iter().flat_map(|stack| &stack.frames);
+        let mut callers: Vec<_> = frames.map(|frame| frame.address).collect();
+        callers.dedup();
+        callers.into_iter().skip(1).collect()
+    }
+
     /// Whether the call by which the user's code entered the runtime never returned.
-    pub fn is_fatal(&self, run: &mut Run<'_>) -> Result<bool> {
+    pub(crate) fn is_fatal(&self, run: &mut Run<'_>) -> Result<bool> {
         let stack = run.shadow_stack(self.tick)?;
         let entered = stack.rows(run.symbols).find(|row| row.frame.is_user).map(|row| row.tick);
         // The check for leaks runs inside `exit`, which none of the user's code need have called.
@@ -56,36 +69,42 @@ impl Objection {
 #[derive(Default)]
 pub struct SanitizerOutput {
     /// In time order, but for AddressSanitizer's, which come first since they usually end the run.
-    pub objections: Vec<Objection>,
+    pub reports: Vec<SanitizerReport>,
     /// The line in which a runtime says that it could not do its work.
     pub own_failure: Option<String>,
 }
 
-pub fn sanitizer_output(run: &mut Run<'_>) -> Result<SanitizerOutput> {
-    let mut output = SanitizerOutput::default();
-    if !has_sanitizer(run.symbols) {
-        return Ok(output);
-    }
-    let mut reports = Vec::new();
-    for printed in own_writes(run)? {
-        let is_wanted = |report: &Report| report.reporter.is_sanitizer() && !report.is_partial;
-        let found = Reports::new(&printed.bytes[..]).flatten().filter(is_wanted);
-        reports.extend(found.filter_map(|report| Some((printed.tick_of_line(report.line)?, report))));
-        let text = printed.text();
-        let failure = text.lines().find(|line| OWN_FAILURES.iter().any(|words| line.contains(words)));
-        let failure = failure
-            .map(|line| line.trim_start_matches(|letter: char| letter == '=' || letter.is_ascii_digit()));
-        output.own_failure = output.own_failure.or(failure.map(str::to_owned));
-    }
-    reports.sort_by_key(|(tick, report)| (report.reporter != Reporter::Address, *tick));
-    // The last may be the one that ended the run.
-    let last = reports.iter().map(|(tick, _)| *tick).max();
-    for (index, (tick, report)) in reports.into_iter().enumerate() {
-        if index < MAX_REPORTS || (Some(tick) == last && report.reporter != Reporter::Leak) {
-            output.objections.push(place(run, tick, report)?);
+impl SanitizerOutput {
+    pub(super) fn read(run: &mut Run<'_>) -> Result<SanitizerOutput> {
+        let mut output = SanitizerOutput::default();
+        if !has_sanitizer(run.symbols) {
+            return Ok(output);
         }
+        let mut reports = Vec::new();
+        for printed in own_writes(run)? {
+            let is_wanted = |report: &Report| report.reporter.is_sanitizer() && !report.is_partial;
+            let found = ReportReader::new(&printed.bytes[..]).flatten().filter(is_wanted);
+            reports.extend(found.filter_map(|report| Some((printed.tick_of_line(report.line)?, report))));
+            let text = printed.text();
+            let failure = text.lines().find(|line| OWN_FAILURES.iter().any(|words| line.contains(words)));
+            let failure = failure
+                .map(|line| line.trim_start_matches(|letter: char| letter == '=' || letter.is_ascii_digit()));
+            output.own_failure = output.own_failure.or(failure.map(str::to_owned));
+        }
+        reports.sort_by_key(|(tick, report)| (report.reporter != Reporter::Address, *tick));
+        // The last may be the one that ended the run.
+        let last = reports.iter().map(|(tick, _)| *tick).max();
+        for (index, (tick, report)) in reports.into_iter().enumerate() {
+            if index < MAX_REPORTS || (Some(tick) == last && report.reporter != Reporter::Leak) {
+                output.reports.push(place(run, tick, report)?);
+            }
+        }
+        Ok(output)
     }
-    Ok(output)
+
+    pub fn was_stopped_by_asan(&self) -> bool {
+        self.reports.iter().any(|report| report.printed.reporter == Reporter::Address)
+    }
 }
 
 /// One text for each descriptor, since a runtime talks to its symbolizer in the middle of a report.
@@ -126,14 +145,14 @@ fn is_in_libc(symbols: &Symbols, pc: GuestAddr, tick: Tick) -> bool {
             .is_some_and(|symbol| ["write", "writev"].contains(&symbol.name.as_str()))
 }
 
-fn place(run: &mut Run<'_>, written: Tick, report: Report) -> Result<Objection> {
+fn place(run: &mut Run<'_>, written: Tick, report: Report) -> Result<SanitizerReport> {
     let (stack, symbols) = (run.shadow_stack(written)?, run.symbols);
     // A runtime that is linked in and stripped looks like the user's code, but its report knows better.
     let is_unnamed = symbols.is_user(stack.pc, written) && symbols.symbol_at(stack.pc, written).is_none();
-    let frames = report.stack(Role::Event).filter(|_| is_unnamed).map_or(&[][..], |stack| &stack.frames);
+    let frames = report.stack(StackRole::Event).filter(|_| is_unnamed).map_or(&[][..], |stack| &stack.frames);
     let reported =
         stack.calls.iter().rfind(|call| frames.iter().any(|frame| is_call_at(call.site, frame.address)));
-    Ok(Objection { tick: reported.map_or(written, |call| call.tick), report })
+    Ok(SanitizerReport { tick: reported.map_or(written, |call| call.tick), printed: report })
 }
 
 /// Whether a frame that a report gives as `reported` is the call instruction at `site`.

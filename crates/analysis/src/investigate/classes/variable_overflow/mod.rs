@@ -1,37 +1,45 @@
-//! An access that ran out of a buffer on the stack.
+//! An access that ran out of a buffer on the stack, or out of a global. It can show in three ways: as an
+//! overwritten canary or return address, as a neighbour that the crash depended on, or to the memory check.
+
+mod out_of_bounds;
+mod overrun;
 
 use raconteur_core::model::{AddrRange, Basis, BugClass, GuestAddr, SeverityLevel};
 use raconteur_core::{Result, prose};
 
-use super::out_of_variable::add_excursions;
-use super::smashed_slots::{Slot, Smash, find_smash};
+use super::wording::aftermath;
 use crate::MemoryWrite;
-use crate::investigate::overrun::{Overrun, Variable};
-use crate::investigate::{Bearing, Case, Finding, Investigator, Scene};
+use crate::finding::{Bearing, Finding, Scene};
+use crate::investigate::analyses::{SlotKind, SmashedSlot, StackSmash};
+use crate::investigate::case::{Case, Variable};
+use crate::investigate::investigator::Investigator;
 use crate::slice::{InputSource, SliceMode, ValueLocation};
+use out_of_bounds::{add_out_of_bounds, basis_of_overflow};
+use overrun::{Overrun, extent_of, fatal_overrun};
 
-pub struct StackOverflow;
+/// Looks for one class: the overflow of a variable on the stack, or that of a global.
+pub struct VariableOverflow(pub BugClass);
 
-impl Investigator for StackOverflow {
+impl Investigator for VariableOverflow {
     fn name(&self) -> &str {
-        "stack-buffer-overflow"
+        self.0.as_str()
     }
 
     fn matches(&self, case: &Case<'_>) -> bool {
-        !case.was_stopped_by_asan()
+        !case.sanitizer.was_stopped_by_asan()
     }
 
     fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
-        let bug = BugClass::STACK_BUFFER_OVERFLOW;
-        let damage = match find_smash(case)? {
-            Some(smash) => Some(describe_smash(case, &smash)?),
-            None if case.finale.is_crash() => case
-                .fatal_overrun(true)?
-                .map(|overrun| describe_overrun(case, &overrun, bug.clone()))
-                .transpose()?,
-            None => None,
-        };
-        add_excursions(case, &bug, damage.into_iter().collect())
+        let on_stack = self.0 == BugClass::STACK_BUFFER_OVERFLOW;
+        let mut damage = Vec::new();
+        if on_stack && let Some(smash) = &case.analysis::<StackSmash>()?.0 {
+            damage.push(describe_smash(case, smash)?);
+        } else if case.final_state.is_crash()
+            && let Some(overrun) = fatal_overrun(case, on_stack)?
+        {
+            damage.push(describe_overrun(case, &overrun, self.0.clone())?);
+        }
+        add_out_of_bounds(case, &self.0, damage)
     }
 }
 
@@ -66,11 +74,11 @@ fn input_behind(case: &mut Case<'_>, write: &MemoryWrite, damaged: AddrRange) ->
     Ok(case.slicer(SliceMode::Value).follow(place, write.tick + 1)?.input(&case.run))
 }
 
-fn describe_smash(case: &mut Case<'_>, smash: &Smash) -> Result<Finding> {
-    let Smash { write, slot, range, return_slot, .. } = *smash;
+fn describe_smash(case: &mut Case<'_>, smash: &SmashedSlot) -> Result<Finding> {
+    let SmashedSlot { write, slot, range, return_slot, .. } = *smash;
     let (scene, detected) = (case.scene(write.tick)?, case.scene(smash.detected)?);
-    let extent = case.extent_of(&write)?;
-    let buffer = case.variable_at(extent.start, write.tick)?;
+    let extent = extent_of(case, &write)?;
+    let buffer = Variable::at(&mut case.run, extent.start, write.tick)?;
     let input = input_behind(case, &write, range)?;
     let function = case.run.symbols.frames(smash.owner, write.tick).pop();
     let owner = function.map(|frame| frame.function.unwrap_or(frame.site.to_string())).unwrap_or_default();
@@ -80,23 +88,19 @@ fn describe_smash(case: &mut Case<'_>, smash: &Smash) -> Result<Finding> {
     };
     let ([before, after], returns) = (change(range.start)?, change(return_slot)?);
     let what = match slot {
-        Slot::Canary if returns[0] != returns[1] => "the stack canary and the return address",
-        Slot::Canary => "the stack canary",
-        Slot::ReturnAddress => "the return address",
-        Slot::SavedRegister => "a saved register",
+        SlotKind::Canary if returns[0] != returns[1] => "the stack canary and the return address",
+        SlotKind::Canary => "the stack canary",
+        SlotKind::ReturnAddress => "the return address",
+        SlotKind::SavedRegister => "a saved register",
     };
-    let explains = case.finale.is_crash();
+    let (explains, fault) = (case.final_state.is_crash(), case.final_state.fault.as_ref());
     let aftermath = match slot {
-        Slot::Canary => format!(
+        SlotKind::Canary => format!(
             "As {owner} returned, at {}, the canary's check failed and aborted the program.",
             detected.site()
         ),
-        Slot::ReturnAddress
-            if case
-                .finale
-                .fault
-                .as_ref()
-                .is_some_and(|fault| fault.tick == smash.detected && fault.decoded.is_return()) =>
+        SlotKind::ReturnAddress
+            if fault.is_some_and(|fault| fault.tick == smash.detected && fault.decoded.is_return()) =>
         {
             format!(
                 "When {owner} returned, at {}, it jumped to {} and crashed.",
@@ -104,33 +108,29 @@ fn describe_smash(case: &mut Case<'_>, smash: &Smash) -> Result<Finding> {
                 prose::word(after.0)
             )
         }
-        _ => case.aftermath(write.tick, explains)?,
+        _ => aftermath(case, write.tick, explains),
     };
     let writing = writing(&scene, extent, buffer.as_ref(), input.as_ref());
     let summary = format!("{writing}, and overwrote {what} of {owner}. {aftermath}");
     let (level, reason) = match slot {
-        Slot::Canary => (
+        SlotKind::Canary => (
             SeverityLevel::High,
             "The frame is overwritten, though the canary stops the program before the return address is used.",
         ),
-        Slot::ReturnAddress => {
+        SlotKind::ReturnAddress => {
             (SeverityLevel::Critical, "The return address is overwritten, and no canary guards it.")
         }
-        Slot::SavedRegister => (
+        SlotKind::SavedRegister => (
             SeverityLevel::Critical,
             "The caller goes on with an overwritten register, and no canary guards it.",
         ),
     };
-    let canary = (slot == Slot::Canary).then_some([before, after]);
-    let name = if slot == Slot::Canary { "the stack canary" } else { what };
+    let canary = (slot == SlotKind::Canary).then_some([before, after]);
+    let name = if slot == SlotKind::Canary { "the stack canary" } else { what };
     let finding =
         Finding::new(BugClass::STACK_BUFFER_OVERFLOW, Bearing::of_mistake(write.tick, explains), summary)
-            .root_cause(
-                "overflow_at",
-                &scene,
-                format!("This write runs out of its buffer and over {what} of {owner}."),
-            )
-            .site("detected_at", &detected)
+            .blame(&scene, format!("This write runs out of its buffer and over {what} of {owner}."))
+            .shows_at(&detected)
             .severity(level, reason)
             .evidence("corrupted_function", &owner)
             .evidence("overwritten", slot)
@@ -148,16 +148,13 @@ fn describe_smash(case: &mut Case<'_>, smash: &Smash) -> Result<Finding> {
             )
             .tell(
                 write.tick,
-                format!(
-                    "Replayed {owner} while watching that slot: it was overwritten {scene}{}.",
-                    scene.inside()
-                ),
+                format!("Replayed {owner} while watching that slot: it was overwritten {scene:#}."),
             );
     Ok(with_buffer(finding, &scene, extent, buffer.as_ref(), input).likely_if(smash.doubt))
 }
 
 /// An overflow out of one variable into its neighbour, on the stack or among the globals.
-pub fn describe_overrun(case: &mut Case<'_>, overrun: &Overrun, bug: BugClass) -> Result<Finding> {
+fn describe_overrun(case: &mut Case<'_>, overrun: &Overrun, bug: BugClass) -> Result<Finding> {
     let Overrun { write, extent, buffer, victim, is_inferred } = overrun;
     let scene = case.scene(write.tick)?;
     let input = input_behind(case, write, victim.as_ref().map_or(write.range, |victim| victim.range))?;
@@ -167,30 +164,23 @@ pub fn describe_overrun(case: &mut Case<'_>, overrun: &Overrun, bug: BugClass) -
     let source =
         buffer.as_ref().map_or("a buffer of variable size".to_owned(), |buffer| format!("`{}`", buffer.name));
     let function = buffer.as_ref().or(victim.as_ref()).and_then(|variable| variable.function.as_ref());
-    let summary = format!("{writing}, and overwrote {damaged}. {}", case.aftermath(write.tick, true)?);
+    let summary = format!("{writing}, and overwrote {damaged}. {}", aftermath(case, write.tick, true));
     let mut finding = Finding::new(bug, Bearing::Cause(write.tick), summary)
-        .root_cause("overflow_at", &scene, format!("This write runs out of {source} and into {damaged}."))
+        .blame(&scene, format!("This write runs out of {source} and into {damaged}."))
         .severity(
             SeverityLevel::High,
             "The write changes a neighbouring variable that the program then trusts.",
         )
         .evidence("corrupted_function", function)
         .evidence("corrupted_variable", victim.as_ref().map(|victim| &victim.name))
-        .tell(write.tick, format!("The value behind the crash was last written {scene}{}.", scene.inside()))
+        .tell(write.tick, format!("The value behind the crash was last written {scene:#}."))
         .tell(write.tick, format!("That write was meant for {source}."));
     if function.is_some() {
-        finding = finding.site("detected_at", &case.scene(case.finale.tick)?);
+        finding = finding.shows_at(&case.scene(case.final_tick())?);
     }
     let doubt =
         "That the write was meant for that array is inferred from the address that it was indexed from.";
     Ok(with_buffer(finding, &scene, *extent, buffer.as_ref(), input).likely_if(is_inferred.then_some(doubt)))
-}
-
-/// A function that runs over an array of its own is wrong whatever it was given. One that is handed a
-/// buffer, or a lone index, may have been handed the mistake with it.
-pub fn basis_of_overflow(scene: &Scene, buffer: &Variable, extent: AddrRange) -> Basis {
-    let is_own = buffer.function.is_some() && buffer.function == scene.frame().function;
-    if is_own && buffer.range.overlaps(extent) { Basis::Shown } else { Basis::Suspected }
 }
 
 fn with_buffer(

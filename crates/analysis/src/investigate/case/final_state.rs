@@ -1,27 +1,37 @@
-//! How the run really ended. A crash handler that prints and exits is not the ending: the fault is.
+//! How the run really ended, and which instruction the processor refused.
+//!
+//! The end of the recording may be later than that. A crash handler that prints and exits is not the
+//! ending: the fault that it caught is. And a call through a bad pointer faults where it lands, so the
+//! instruction to explain is the one before.
 
 use iced_x86::Mnemonic;
 use raconteur_core::Result;
 use raconteur_core::arch::{Decoded, LONGEST_INSTRUCTION, MemoryOperand, RegisterSet, Word};
 use raconteur_core::model::{AddrRange, GuestAddr, Registers, ThreadId, Tick};
 use raconteur_core::timeline::Frame;
-use raconteur_core::trace::{Ending, History, SignalInfo};
+use raconteur_core::trace::{CutReason, Ending, History, SignalInfo};
 
 use crate::Run;
 use crate::fatal_signal::is_fault;
+use crate::finding::Scene;
+use crate::heap::{AllocatorCall, HeapLog};
 use crate::slice::ValueLocation;
 
 /// Only this many of the innermost calls are searched by name.
 const NAMED_CALLS: usize = 96;
 /// The instructions that may lie between loading a function's address and calling it.
 const CALL_SET_UP: usize = 12;
+/// A function may touch this much below its stack pointer: the red zone, or a stack probe.
+const BELOW_POINTER: u64 = 1 << 16;
 
-pub struct Finale {
+/// The moment at which the run crashed, exited or was cut short.
+pub struct FinalState {
     pub tick: Tick,
     pub thread: ThreadId,
     pub registers: Registers,
     /// The signal that ended the run, itself or through its handler.
     pub signal: Option<SignalInfo>,
+    pub exit_status: Option<i32>,
     pub was_handled: bool,
     /// The handler left by a jump, so that it ended the run is an inference.
     pub is_inferred: bool,
@@ -30,6 +40,10 @@ pub struct Finale {
     pub calls: Vec<Frame>,
     /// The name of what each of the innermost calls called, outermost first.
     pub named_calls: Vec<(String, Frame)>,
+    /// The call to an allocator in which the run failed, and the last line that was printed in it.
+    pub allocator_call: Option<AllocatorCall>,
+    pub allocator_words: Option<String>,
+    pub(super) description: String,
 }
 
 /// An instruction that the processor refused.
@@ -48,8 +62,8 @@ pub enum FaultKind {
     Division { divisor: u64, from: ValueLocation },
 }
 
-impl Finale {
-    pub fn find(run: &mut Run<'_>) -> Result<Finale> {
+impl FinalState {
+    pub(super) fn find(run: &mut Run<'_>, heap: &HeapLog) -> Result<FinalState> {
         let history = run.history;
         let handled = run.fatal_handled_signal()?;
         let (tick, signal) = match (&handled, &history.ending) {
@@ -65,8 +79,76 @@ impl Finale {
         let calls = run.calls(tick)?;
         let name = |call: &Frame| Some((run.symbols.callee(call.site, call.target, call.tick)?, *call));
         let named_calls = calls[calls.len().saturating_sub(NAMED_CALLS)..].iter().filter_map(name).collect();
-        let (was_handled, is_inferred) = (handled.is_some(), handled.is_some_and(|(_, is_open)| !is_open));
-        Ok(Finale { tick, thread, registers, signal, was_handled, is_inferred, fault, calls, named_calls })
+        let mut state = FinalState {
+            tick,
+            thread,
+            registers,
+            signal,
+            exit_status: if let Ending::Exited { status } = history.ending { Some(status) } else { None },
+            was_handled: handled.is_some(),
+            is_inferred: handled.is_some_and(|(_, is_open)| !is_open),
+            fault,
+            calls,
+            named_calls,
+            allocator_call: None,
+            allocator_words: None,
+            description: String::new(),
+        };
+        let open = heap.unfinished.iter().find(|open| open.thread == thread && open.tick < tick);
+        if let Some(&open) = open.filter(|_| state.has_failed()) {
+            (state.allocator_call, state.allocator_words) = (Some(open), run.last_words(open.tick)?);
+        }
+        Ok(FinalState { description: state.describe(run)?, ..state })
+    }
+
+    fn describe(&self, run: &mut Run<'_>) -> Result<String> {
+        if let Some(info) = self.signal {
+            let verb = if self.is_crash() { "crashed with" } else { "was ended by" };
+            return Ok(format!("{verb} {} {:#}", info.signal, self.scene(run, self.tick)?));
+        }
+        Ok(match &run.history.ending {
+            Ending::Exited { status } => format!("exited with status {status}"),
+            Ending::Exec { .. } => "went on as another program".into(),
+            Ending::CutShort(CutReason::Timeout) => "ran into the time limit".into(),
+            Ending::CutShort(CutReason::SizeLimit) => "was stopped at the trace's size limit".into(),
+            Ending::CutShort(CutReason::Outlived) => {
+                "was still running when the recorded program ended".into()
+            }
+            Ending::CutShort(CutReason::Unsupported(what)) => {
+                format!("was stopped at {what}, which cannot be recorded")
+            }
+            Ending::CutShort(CutReason::RecorderLost) => {
+                "was still running when its recorder was lost".into()
+            }
+            Ending::CutShort(CutReason::Stopped) | Ending::Killed(_) => "was stopped".into(),
+        })
+    }
+
+    /// After a jump to nowhere, the place to show for the last tick is the jump.
+    pub(super) fn scene(&self, run: &mut Run<'_>, tick: Tick) -> Result<Scene> {
+        let tick = self.fault.as_ref().filter(|_| tick == self.tick).map_or(tick, |fault| fault.tick);
+        Ok(Scene::new(&run.shadow_stack(tick)?, run.history.thread_at(tick), run.symbols))
+    }
+
+    /// Whether a signal ended it, or a status other than 0.
+    pub fn has_failed(&self) -> bool {
+        self.signal.is_some() || self.exit_status.is_some_and(|status| status != 0)
+    }
+
+    /// Whether the processor refused a load or a store.
+    pub fn is_refused_access(&self) -> bool {
+        self.fault.as_ref().is_some_and(|fault| matches!(fault.kind, FaultKind::Access { .. }))
+    }
+
+    /// Whether the refused address lies between the stack pointer and the innermost return address.
+    pub fn is_out_of_stack(&self) -> bool {
+        let (Some(address), Some(call)) = (self.fault_address(), self.calls.last()) else { return false };
+        let sp = self.registers.sp();
+        self.is_refused_access()
+            && sp <= call.return_slot
+            && call.return_slot.offset_from(sp) < 1 << 40
+            && sp <= address + BELOW_POINTER
+            && address <= call.return_slot
     }
 
     /// The outermost open call to a function with one of `names`.

@@ -1,0 +1,165 @@
+//! Runs the memory check, and says how much of the run it saw.
+
+use std::ops::Range;
+
+use raconteur_core::model::{BugClass, Coverage, Tick};
+use raconteur_core::timeline::Frame;
+use raconteur_core::trace::{CutReason, Ending, is_installed};
+use raconteur_core::{Result, prose};
+
+use crate::heap::{CheckScope, MemoryAccess, MemoryCheck, Violation, ViolationKind};
+use crate::investigate::case::{Analysis, Case, FaultKind, SanitizerReport};
+use crate::investigate::coverage::{HEAP, POINTERS, STACK, TO_CHECK_ALL, unchecked_memory};
+use crate::slice::ValueLocation;
+
+/// What the memory check saw, before any of it is confirmed. Its coverage is that of `heap`, `pointers` and `stack`.
+#[derive(Default)]
+pub struct CheckedMemory {
+    /// `None` if a sanitizer's report was read in its place.
+    pub check: Option<MemoryCheck>,
+    /// The access to a chunk that this report is about.
+    pub reported: Option<Violation>,
+    coverage: Vec<Coverage>,
+}
+
+impl Analysis for CheckedMemory {
+    fn compute(case: &mut Case<'_>) -> Result<CheckedMemory> {
+        let reported = reported_violation(case);
+        if let Some(first) = case.sanitizer.reports.first()
+            && (reported.is_some() || case.sanitizer.was_stopped_by_asan())
+        {
+            let why =
+                format!("The report of {} was read in place of the memory check.", first.printed.reporter);
+            return Ok(CheckedMemory { check: None, reported, coverage: unchecked_memory(&why).into() });
+        }
+        let (end, fault, scope) = (case.final_tick(), refused_access(case), scope(case));
+        let until = fatal_leak_check(case).unwrap_or(end);
+        let mut check =
+            MemoryCheck::run(&mut case.run, &case.heap, (until, fault), scope, &case.limits.progress)?;
+        check.extend(until, end);
+        // What it saw is worth looking into, even if it ran out of time.
+        case.run.allow(case.limits.time);
+        Ok(CheckedMemory { coverage: coverage_of(case, &check), check: Some(check), reported })
+    }
+
+    fn fallback() -> Option<CheckedMemory> {
+        Some(CheckedMemory::default())
+    }
+
+    fn coverage(&self) -> &[Coverage] {
+        &self.coverage
+    }
+}
+
+fn scope(case: &Case<'_>) -> CheckScope {
+    let has_hung = case.run.history.ending == Ending::CutShort(CutReason::Timeout);
+    match case.limits.is_whole_run {
+        true => CheckScope::WholeRun,
+        // A recursion without end explains itself, and may have taken billions of ticks.
+        false if case.final_state.is_out_of_stack() => CheckScope::Minimal,
+        false if case.final_state.is_crash() || has_hung => CheckScope::Tail,
+        false => CheckScope::HeadAndTail,
+    }
+}
+
+/// When LeakSanitizer began the check that ended the run. None of the program's code runs after
+/// that, and naming a leak's frames can take more ticks than the program did.
+fn fatal_leak_check(case: &Case<'_>) -> Option<Tick> {
+    let symbols = case.run.symbols;
+    let is_check = |call: &&Frame| {
+        symbols
+            .symbol_at(call.target, call.tick)
+            .is_some_and(|symbol| symbol.name.starts_with("__lsan::DoLeakCheck"))
+    };
+    case.final_state
+        .calls
+        .iter()
+        .find(is_check)
+        .map(|call| call.tick)
+        .filter(|_| case.final_state.fault.is_none())
+}
+
+pub(super) fn refused_access(case: &Case<'_>) -> Option<MemoryAccess> {
+    let fault = case.final_state.fault.as_ref()?;
+    let (range, writes) = match fault.kind {
+        FaultKind::Access { range, writes, .. } => (range, writes),
+        // A call through memory to an address that is not canonical is refused after its load.
+        FaultKind::Jump { from: ValueLocation::Memory(range), .. } if fault.tick == case.final_tick() => {
+            (range, false)
+        }
+        _ => return None,
+    };
+    Some(MemoryAccess { tick: fault.tick, pc: fault.pc(), range, writes, by_kernel: false })
+}
+
+/// The access that a sanitizer's first report is about, if it was to a known chunk.
+fn reported_violation(case: &Case<'_>) -> Option<Violation> {
+    let &SanitizerReport { tick, printed: ref report } = case.sanitizer.reports.first()?;
+    let kind = match report.class() {
+        class if class == BugClass::USE_AFTER_FREE => ViolationKind::UseAfterFree,
+        class if class == BugClass::HEAP_BUFFER_OVERFLOW => ViolationKind::OutOfBounds,
+        _ => return None,
+    };
+    let (range, chunk) = (report.access?, case.heap.owner_of(report.region?.start, tick)?);
+    let (pc, writes) = (case.final_state.registers.pc, report.writes?);
+    let access = MemoryAccess { tick, pc, range, writes, by_kernel: false };
+    Some(Violation::new(kind, chunk, true, access, range))
+}
+
+fn coverage_of(case: &Case<'_>, check: &MemoryCheck) -> Vec<Coverage> {
+    if case.heap.is_narrowed {
+        let why = match case.run.progress.is_wrapping_up() {
+            true => "The report was stopped early, before memory was checked.",
+            false => {
+                "Memory was not checked, since rr cannot follow so many allocations; the built-in recorder can."
+            }
+        };
+        return unchecked_memory(why).into();
+    }
+    let (end, symbols) = (case.final_tick(), case.run.symbols);
+    let head = Tick::ZERO..check.followed_until;
+    let length = |ticks: &Range<Tick>| ticks.end.since(ticks.start);
+    let followed = check.tail.clone().filter(|tail| length(tail) >= length(&head)).unwrap_or(head);
+    let why = why_partial(case, check);
+    let entry = |name, seen: Range<Tick>| match seen == (Tick::ZERO..end) && check.failure.is_none() {
+        true => Coverage::whole(name, end),
+        false => Coverage::partial(name, seen, &why),
+    };
+    let mut coverage = vec![entry(HEAP, check.judged.clone()), entry(POINTERS, followed.clone())];
+    if case.heap.allocators.iter().next().is_none() && symbols.user_functions().is_empty() {
+        let why =
+            "The heap was not checked, since the program has no symbols by which to find its allocator.";
+        for entry in coverage.iter_mut().filter(|entry| entry.complete) {
+            *entry = Coverage::skipped(&entry.check, why);
+        }
+    }
+    // Nobody expects the variables of a shell or of the system's Python to be known.
+    let unknown = symbols.unknown_variables().into_iter().find(|unknown| !is_installed(&unknown.module));
+    coverage.push(match unknown {
+        _ if !case.run.sees_everything() => Coverage::skipped(
+            STACK,
+            "On rr the stack and the globals are not checked; the built-in recorder checks them.",
+        ),
+        Some(unknown) => Coverage::partial(STACK, followed, unknown.to_string()),
+        None => entry(STACK, followed),
+    });
+    coverage
+}
+
+pub(super) fn why_partial(case: &Case<'_>, check: &MemoryCheck) -> String {
+    let resumed = check.tail.as_ref().map_or(case.final_tick(), |tail| tail.start);
+    let [stopped, from, to] =
+        [check.judged.end, check.followed_until, resumed].map(|tick| prose::number(tick.0));
+    match &check.failure {
+        Some(failure) => format!("The memory check ended at tick {stopped}, since {failure}."),
+        None if check.judged.start > Tick::ZERO => {
+            format!("Memory was checked only from tick {to}; {TO_CHECK_ALL}.")
+        }
+        None if case.run.sees_everything() => {
+            format!("Pointers were not followed from tick {from} to tick {to}; {TO_CHECK_ALL}.")
+        }
+        None => format!(
+            "On rr the heap is checked only near the end, here from tick {to}, and not in long loops; the built-in recorder checks all of it."
+        ),
+    }
+}

@@ -1,0 +1,23 @@
+//! The built-in analyses. Each is a type that implements [`Analysis`](super::Analysis), and says what
+//! happened without putting it into a finding.
+
+mod bad_frees;
+mod checked_memory;
+mod failed_tests;
+mod failure_slice;
+mod heap_errors;
+mod leaks;
+mod smashed_slot;
+mod variable_errors;
+
+pub(super) use bad_frees::stale_free_of;
+pub use bad_frees::{BadFrees, SecondFree, WrongFree};
+pub use checked_memory::CheckedMemory;
+pub use failed_tests::FailedTests;
+pub use failure_slice::FailureSlice;
+pub(super) use heap_errors::pointer_slice;
+pub use heap_errors::{HeapError, HeapErrors};
+pub use leaks::{LostChunks, ReportedLeaks};
+pub use smashed_slot::{SlotKind, SmashedSlot, StackSmash};
+pub(super) use variable_errors::fed_ending;
+pub use variable_errors::{OutOfBounds, VariableErrors};

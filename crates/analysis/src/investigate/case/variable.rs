@@ -1,0 +1,48 @@
+//! Which variable lay at an address.
+
+use raconteur_core::Result;
+use raconteur_core::model::{AddrRange, GuestAddr, Tick};
+use raconteur_core::symbols::SymbolKind;
+
+use crate::Run;
+
+/// How many of a thread's innermost frames are searched for a variable.
+const MAX_FRAMES: usize = 256;
+
+/// A global, or a variable on the stack.
+#[derive(Clone, Debug)]
+pub struct Variable {
+    pub name: String,
+    pub range: AddrRange,
+    /// The function that it belongs to, if it is on the stack.
+    pub function: Option<String>,
+}
+
+impl Variable {
+    /// Variables of different blocks may share a place, and then the largest is taken.
+    pub(crate) fn at(run: &mut Run<'_>, address: GuestAddr, tick: Tick) -> Result<Option<Variable>> {
+        let symbols = run.symbols;
+        if let Some(symbol) =
+            symbols.symbol_at(address, tick).filter(|symbol| symbol.kind == SymbolKind::Variable)
+        {
+            return Ok(Some(Variable { name: symbol.name, range: symbol.range, function: None }));
+        }
+        let calls = run.calls(tick)?;
+        let mut innermost = calls.iter().enumerate().rev().take(MAX_FRAMES);
+        let Some((depth, owner)) = innermost.find(|(_, call)| call.return_slot > address) else {
+            return Ok(None);
+        };
+        let last_ran = calls.get(depth + 1).map_or(tick, |inner| inner.tick);
+        let registers = run.registers(last_ran)?;
+        let function = symbols.frames(registers.pc, last_ran).pop().and_then(|frame| frame.function);
+        let function = function.or(Some("its function".into()));
+        let variables = symbols.stack_variables(registers.pc, last_ran).into_iter().map(|variable| {
+            let base = variable.base.map_or(owner.return_slot + 8, |gpr| GuestAddr(registers[gpr]));
+            let range = AddrRange::new(base + variable.offset as u64, variable.size);
+            Variable { name: variable.name, range, function: function.clone() }
+        });
+        Ok(variables
+            .filter(|variable| variable.range.contains(address))
+            .max_by_key(|variable| variable.range.len()))
+    }
+}

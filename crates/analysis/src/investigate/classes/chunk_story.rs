@@ -1,0 +1,165 @@
+//! The parts of a chunk's story that every heap bug tells.
+
+use raconteur_core::model::site_key::ALLOCATED_AT;
+use raconteur_core::model::{AllocKind, Chunk, Gpr, GuestAddr, HeapContext, Tick};
+use raconteur_core::{Result, keys, prose};
+
+use crate::finding::{Finding, Scene};
+use crate::heap::{ChunkId, ChunkRecord, MemoryAccess};
+use crate::investigate::case::Case;
+use crate::slice::Transfer;
+
+const LONGEST_HISTORY: usize = 32;
+/// glibc's tcache has 64 bins, for chunks from 32 bytes up in steps of 16.
+const TCACHE_BINS: u64 = 64;
+
+/// A chunk, with the scene of its allocation.
+pub struct Allocation {
+    pub id: ChunkId,
+    pub record: ChunkRecord,
+    pub scene: Scene,
+    pub allocator: String,
+}
+
+impl Allocation {
+    pub fn of(case: &mut Case<'_>, id: ChunkId) -> Result<Allocation> {
+        let mut record = *case.heap.get(id);
+        let region = case.sanitizer.reports.first().and_then(|report| report.printed.region);
+        if let Some(region) = region.filter(|region| region.start == record.address) {
+            record.size = region.len();
+        }
+        let allocator = case.heap.allocator(&record.allocated).name.clone();
+        Ok(Allocation { id, record, scene: case.scene(record.allocated.tick)?, allocator })
+    }
+
+    /// `A chunk of 48 bytes was allocated in main at a.c:3`.
+    pub fn told(&self) -> String {
+        format!("A chunk of {} was allocated {}", prose::size(self.record.size), self.scene)
+    }
+
+    pub fn attach(&self, finding: Finding) -> Finding {
+        let Allocation { record, scene, allocator, .. } = self;
+        let sentence = format!(
+            "{allocator} handed out the chunk at {}, {}, {scene}.",
+            record.address,
+            prose::size(record.size)
+        );
+        finding
+            .site(ALLOCATED_AT, scene)
+            .evidence("chunk_address", record.address)
+            .evidence("chunk_size", record.size)
+            .evidence("allocator", allocator)
+            .tell(scene.tick, sentence)
+    }
+}
+
+/// Under a sanitizer an access is known by its report, and the user's code is where it called out.
+pub fn access_scene(case: &mut Case<'_>, access: &MemoryAccess) -> Result<Scene> {
+    if !case.sanitizer.reports.iter().any(|report| report.tick == access.tick) {
+        return case.scene(access.tick);
+    }
+    let mut scene = case.user_scene(access.tick)?;
+    scene.callee.take_if(|name| name.starts_with("__"));
+    Ok(scene)
+}
+
+/// A `delete` of an object with a virtual destructor is at the `delete`, not in the destructor.
+pub fn free_scene(case: &mut Case<'_>, tick: Tick) -> Result<Scene> {
+    let (mut scene, symbols) = (case.scene(tick)?, case.run.symbols);
+    let pc = scene.frame().address;
+    if scene.user_tick != tick {
+        return Ok(scene);
+    }
+    scene.callee = scene.callee.take().or_else(|| symbols.callee(pc, GuestAddr(0), tick));
+    if scene.frame().inlined
+        || scene.callee.as_deref() != Some("operator delete")
+        || !symbols.is_in_deleting_destructor(pc, tick)
+    {
+        return Ok(scene);
+    }
+    case.run.calls(tick)?.last().map_or(Ok(scene), |delete| case.scene(delete.tick))
+}
+
+/// How many of the user's functions at a free only passed on the pointer that they were given.
+pub fn wrappers_of(case: &mut Case<'_>, free: &Scene) -> Result<usize> {
+    let callers: Vec<_> = free.stack.iter().filter(|frame| frame.is_user).collect();
+    let named = callers.iter().take_while(|frame| keys::is_named_for_releasing(frame)).count();
+    if named == 0 {
+        return Ok(0);
+    }
+    let (heap, symbols) = (case.heap.clone(), case.run.symbols);
+    let call = heap.records().iter().filter_map(|record| record.freed).find(|call| call.tick == free.tick);
+    let gpr = call.and_then(|call| heap.allocator(&call).role.released_register()).unwrap_or(Gpr::Rdi);
+    let slice = case.slice_pointer(free.thread, gpr, free.tick)?;
+    let mut wrappers = 0;
+    for Transfer { step, from, .. } in slice.transfers {
+        let frames = symbols.frames(step.pc, step.tick);
+        let function = frames.iter().find(|frame| frame.is_user).map(|frame| &frame.function);
+        let depth = callers.iter().position(|caller| Some(&caller.function) == function);
+        wrappers = wrappers.max(depth.unwrap_or(0));
+        // The function that takes the pointer out of an object or a global is the one that owns it.
+        let is_kept =
+            |at| heap.owner_of(at, step.tick).is_some() || symbols.module_at(at, step.tick).is_some();
+        if wrappers >= named || from.is_some_and(|range| is_kept(range.start)) {
+            return Ok(wrappers.min(named));
+        }
+    }
+    Ok(named)
+}
+
+/// ` by realloc`, or ` by std::vector::push_back`, where the user did not write the free.
+pub fn freed_by(scene: &Scene) -> String {
+    match &scene.callee {
+        Some(callee) if !callee.starts_with("operator delete") && !callee.ends_with("free") => {
+            format!(" by {callee}")
+        }
+        _ => String::new(),
+    }
+}
+
+/// The bin of glibc's per-thread cache that a chunk of this size goes to.
+pub fn tcache_bin(case: &Case<'_>, record: &ChunkRecord) -> Option<u64> {
+    let symbols = case.run.symbols;
+    let in_glibc = |module: &str| module.contains("/libc.so") || module.contains("/ld-");
+    let is_glibc =
+        symbols.lookup_linkage_name("malloc").iter().all(|symbol| in_glibc(&symbol.module.to_string_lossy()));
+    let bin = (record.size.saturating_add(23) / 16).saturating_sub(2);
+    (is_glibc && !case.heap.allocator(&record.allocated).is_custom && bin < TCACHE_BINS).then_some(bin)
+}
+
+pub fn allocator_message(case: &Case<'_>) -> Option<String> {
+    case.final_state.allocator_words.clone().filter(|_| case.sanitizer.reports.is_empty())
+}
+
+pub fn heap_context(case: &Case<'_>, allocation: &Allocation, free: &Scene, used: Tick) -> HeapContext {
+    let (heap, record) = (&case.heap, &allocation.record);
+    let freed = free.tick;
+    let site = heap.site(&record.allocated);
+    let mut is_sibling = heap.is_at(site.as_str());
+    let siblings: Vec<ChunkId> =
+        heap.iter().filter(|(_, other)| is_sibling(&other.allocated)).map(|(id, _)| id).collect();
+    let centre = siblings.partition_point(|&id| id < allocation.id);
+    let first =
+        centre.saturating_sub(LONGEST_HISTORY / 2).min(siblings.len().saturating_sub(LONGEST_HISTORY));
+
+    let in_gap = heap.before(used).rev().take_while(|(_, other)| other.returned > freed);
+    let reclaiming = in_gap.filter(|(_, other)| other.range().overlaps(record.range())).take(LONGEST_HISTORY);
+    let mut reallocs_spanning_gap: Vec<_> =
+        reclaiming.map(|(_, other)| heap.event(AllocKind::Alloc, other, &other.allocated)).collect();
+    reallocs_spanning_gap.reverse();
+    HeapContext {
+        dangling_chunk: Chunk {
+            freed_at: Some(free.site().clone()),
+            freed_tick: Some(freed),
+            ..heap.describe(record)
+        },
+        alloc_site_history: siblings[first..]
+            .iter()
+            .take(LONGEST_HISTORY)
+            .map(|&id| heap.describe(heap.get(id)))
+            .collect(),
+        alloc_site_total: siblings.len() as u64,
+        free_to_use_ticks: used.since(freed),
+        reallocs_spanning_gap,
+    }
+}

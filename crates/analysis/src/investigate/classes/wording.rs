@@ -1,0 +1,37 @@
+//! Phrases that the stories of several classes share.
+
+use raconteur_core::model::Tick;
+use raconteur_core::prose;
+
+use crate::heap::MemoryAccess;
+use crate::investigate::case::Case;
+
+/// A sentence that ends the story of a mistake made at `tick`.
+pub fn aftermath(case: &Case<'_>, tick: Tick, explains_ending: bool) -> String {
+    let (ending, state) = (case.ending(), &case.final_state);
+    match (explains_ending, state.signal, case.sanitizer.reports.first()) {
+        (true, None, Some(report)) => {
+            format!("{} stopped the program there.", report.printed.reporter)
+        }
+        (true, Some(info), _) if tick == state.tick => {
+            format!("That access crashed the program with {}.", info.signal)
+        }
+        (true, ..) => {
+            let delay = prose::count(state.tick.since(tick), "tick");
+            let said = state.allocator_words.as_ref();
+            let said = said.map(|words| format!(", saying {}", prose::quote(words))).unwrap_or_default();
+            format!("As a result, {delay} later the program {ending}{said}.")
+        }
+        (false, ..) if state.is_crash() => "No link from this to the crash was found.".into(),
+        (false, ..) => format!("Nothing caught it, and the program {ending}."),
+    }
+}
+
+/// `read` or `written`.
+pub fn participle(access: &MemoryAccess) -> &'static str {
+    if access.writes { "written" } else { "read" }
+}
+
+pub fn noun(access: &MemoryAccess) -> &'static str {
+    if access.writes { "write" } else { "read" }
+}

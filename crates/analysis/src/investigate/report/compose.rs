@@ -1,0 +1,130 @@
+//! Puts the findings in order, and writes the report around the one that leads.
+//!
+//! They are sorted by their [`Bearing`]. Say an overflow damages a header, and `free` later aborts: the
+//! overflow is a cause and leads, the abort is a symptom and is dropped, and a leak is listed beside them.
+
+use std::path::Path;
+
+use raconteur_core::model::{AnalysisReport, BugClass, Crash, NarrationLine, Pid, RootCause, Tick};
+use raconteur_core::symbols::Symbols;
+use raconteur_core::{Error, Result, keys, prose};
+
+use super::notes::Notes;
+use super::opening::ProcessIdentity;
+use super::{claims, key};
+use crate::finding::{Bearing, Finding};
+use crate::investigate::case::Case;
+use crate::investigate::coverage::unchecked_memory;
+
+const MAX_OTHER_FINDINGS: usize = 16;
+
+pub fn compose(
+    case: &mut Case<'_>,
+    process: &ProcessIdentity,
+    notes: Notes,
+    mut findings: Vec<Finding>,
+) -> Result<AnalysisReport> {
+    findings.sort_by_key(|finding| finding.bearing);
+    let mut findings = findings.into_iter();
+    let Some(mut main) = findings.next().filter(|finding| finding.bearing != Bearing::Remark) else {
+        let last = notes.narration.last().map(|(_, note)| note.as_str()).unwrap_or_default();
+        return Err(Error::Invalid(format!(
+            "no investigator could finish, so check the trace with `raconteur replay -a`. {last}"
+        )));
+    };
+    let (gaps, unfinished) = (notes.gaps().join(" "), prose::list(&notes.unfinished));
+    if main.bearing == Bearing::LastResort && !gaps.is_empty() {
+        main = main
+            .likely(&format!("A mistake cannot be ruled out, since not all of the run was checked. {gaps}"));
+    } else if case.heap.is_narrowed {
+        main = main
+            .likely("An earlier mistake on the heap cannot be ruled out, since most of it went unchecked.");
+    } else if !notes.unfinished.is_empty() && !matches!(main.bearing, Bearing::Cause(_)) {
+        main = main.likely(&format!(
+            "An earlier mistake cannot be ruled out, since these did not finish: {unfinished}."
+        ));
+    }
+    let mut others: Vec<Finding> = Vec::new();
+    for finding in
+        findings.filter(|finding| !matches!(finding.bearing, Bearing::Symptom | Bearing::LastResort))
+    {
+        if others.len() == MAX_OTHER_FINDINGS
+            || others.iter().chain([&main]).any(|known| known.repeats(&finding))
+        {
+            continue;
+        }
+        // A later link in the same chain is part of the story, and no bug of its own.
+        match finding.bearing {
+            Bearing::Cause(tick) => {
+                let sentence = format!(
+                    "On the way from there to the end, the run also shows a case of {}, at tick {tick}.",
+                    finding.bug
+                );
+                if !main.steps.iter().any(|(_, told)| told.contains(&format!("case of {},", finding.bug))) {
+                    main = main.tell(tick, sentence);
+                }
+            }
+            _ => others.push(finding),
+        }
+    }
+    let crash = match case.final_state.signal {
+        Some(info) if main.bug != BugClass::STOPPED => Some(Crash {
+            signal: info.signal.to_string(),
+            address: case.final_state.fault_address(),
+            tick: case.final_tick(),
+            thread: case.final_state.thread,
+            stack: case.scene(case.final_tick())?.stack,
+        }),
+        _ => None,
+    };
+    let mut report = assemble((&process.trace, process.pid), main, &others, crash, notes, case.run.symbols);
+    report.claims = claims::of(&report, case)?;
+    Ok(report)
+}
+
+/// The report on a core file or a live process, whose one moment shows `finding`.
+pub fn report_without_past(
+    process: (&Path, Pid),
+    finding: Finding,
+    crash: Option<Crash>,
+    opening: &[String],
+    symbols: &Symbols,
+) -> AnalysisReport {
+    let mut notes = Notes::default();
+    opening.iter().for_each(|sentence| notes.narrate(Tick::ZERO, sentence));
+    notes.coverage = unchecked_memory("There is no recording, so no access could be checked.").into();
+    assemble(process, finding, &[], crash, notes, symbols)
+}
+
+fn assemble(
+    (trace, pid): (&Path, Pid),
+    main: Finding,
+    others: &[Finding],
+    crash: Option<Crash>,
+    notes: Notes,
+    symbols: &Symbols,
+) -> AnalysisReport {
+    let root = main.sites.first().zip(main.why.clone());
+    let last_stack = crash.as_ref().map(|crash| &crash.stack).or(main.last_scene().map(|scene| &scene.stack));
+    let mut report = AnalysisReport::new(trace.to_owned(), pid, main.stated());
+    report.root_cause =
+        root.map(|((_, scene), why)| RootCause::new(scene.site().clone(), scene.tick, main.basis, why));
+    report.dedup_key = key::dedup_key(&main, symbols);
+    report.stack_hash = last_stack.and_then(|stack| keys::stack_hash(stack));
+    report.narration = narration(&notes.narration, &main, others);
+    report.other_findings = others.iter().map(Finding::stated).collect();
+    (report.crash, report.coverage) = (crash, notes.coverage);
+    (report.evidence, report.heap_context) = (main.evidence, main.heap_context);
+    report
+}
+
+fn narration(opening: &[(Tick, String)], main: &Finding, others: &[Finding]) -> Vec<NarrationLine> {
+    let end = opening.first().map_or(Tick::ZERO, |&(tick, _)| tick);
+    let tick_of = |finding: &Finding| finding.sites.first().map_or(end, |(_, scene)| scene.tick);
+    let asides =
+        others.iter().map(|other| (tick_of(other), format!("Also found ({}): {}", other.bug, other.summary)));
+    let verdict = if main.bug == BugClass::NONE { String::new() } else { format!("{}. ", main.bug) };
+    let conclusion = (tick_of(main), format!("Conclusion: {verdict}{}", main.summary));
+    let lines = opening.iter().chain(&main.steps).cloned().chain(asides).chain([conclusion]);
+    lines.zip(1..).map(|((tick, text), n)| NarrationLine::new(n, tick, prose::printable(&text))).collect()
+}

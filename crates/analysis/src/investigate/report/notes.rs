@@ -1,0 +1,66 @@
+//! Gathers the narration and the coverage, so that a report never passes a run that was not looked at.
+
+use raconteur_core::model::{Coverage, Progress, Tick};
+use raconteur_core::prose;
+
+use crate::investigate::case::Case;
+
+/// What has been said and seen so far.
+#[derive(Default)]
+pub struct Notes {
+    pub(super) narration: Vec<(Tick, String)>,
+    pub(super) coverage: Vec<Coverage>,
+    /// The names of the investigators that failed.
+    pub(super) unfinished: Vec<String>,
+    /// How many of the case's analyses are in here.
+    gathered: usize,
+    /// Whoever waits for the report sees each sentence at once.
+    progress: Progress,
+}
+
+impl Notes {
+    pub fn new(progress: Progress) -> Notes {
+        Notes { progress, ..Notes::default() }
+    }
+
+    /// Takes up the analyses that have finished since the last call.
+    pub fn gather(&mut self, case: &Case<'_>) {
+        for analysis in &case.analyses()[self.gathered..] {
+            analysis.coverage().iter().for_each(|entry| self.cover(entry.clone()));
+            analysis.narration().iter().for_each(|(tick, sentence)| self.narrate(*tick, sentence));
+        }
+        self.gathered = case.analyses().len();
+    }
+
+    pub fn note_failure(&mut self, investigator: &str, failure: &str, end: Tick) {
+        let sentence = format!("The {investigator} investigator could not finish: {failure}.");
+        self.unfinished.push(investigator.to_owned());
+        self.cover(Coverage::skipped(investigator, &sentence));
+        self.narrate(end, &sentence);
+    }
+
+    pub(super) fn narrate(&mut self, tick: Tick, sentence: &str) {
+        self.progress.tell(prose::printable(sentence));
+        self.narration.push((tick, sentence.to_owned()));
+    }
+
+    /// Of two entries for one check, the first that is incomplete stands.
+    fn cover(&mut self, entry: Coverage) {
+        match self.coverage.iter_mut().find(|known| known.check == entry.check) {
+            Some(known) if known.complete => *known = entry,
+            Some(_) => {}
+            None => self.coverage.push(entry),
+        }
+    }
+
+    /// The reasons for which checks are incomplete, each once.
+    pub(super) fn gaps(&self) -> Vec<&str> {
+        let mut gaps = Vec::new();
+        for why in self.coverage.iter().filter_map(|entry| entry.why.as_deref()) {
+            if !gaps.contains(&why) {
+                gaps.push(why);
+            }
+        }
+        gaps
+    }
+}

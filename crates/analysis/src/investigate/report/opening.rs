@@ -1,0 +1,82 @@
+//! What a report says before any investigator has looked.
+
+use std::path::PathBuf;
+
+use raconteur_core::model::{Coverage, Pid, Tick};
+use raconteur_core::trace::{CutReason, Ending, SignalInfo, StreamId, Trace};
+use raconteur_core::{Result, prose};
+
+use super::notes::Notes;
+use crate::investigate::case::Case;
+use crate::investigate::coverage::RUN;
+
+/// Which process of which trace.
+pub struct ProcessIdentity {
+    pub(super) trace: PathBuf,
+    pub(super) pid: Pid,
+    program: String,
+    /// A sentence on another process of the trace that crashed.
+    other_crash: Option<String>,
+}
+
+impl ProcessIdentity {
+    pub fn of(trace: &Trace, stream: StreamId) -> Result<ProcessIdentity> {
+        let header = &trace.stream(stream)?.header;
+        let executable = trace.file(header.executable)?;
+        let program = executable.original.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let other_crash = trace.other_crash(stream).and_then(|other| match other.ending {
+            Ending::Killed(SignalInfo { signal, .. }) => {
+                let pid = other.header.pid;
+                Some(format!(
+                    "Another process of this run, {pid}, was killed by {signal}; --pid {pid} investigates it."
+                ))
+            }
+            _ => None,
+        });
+        Ok(ProcessIdentity { trace: trace.path().to_owned(), pid: header.pid, program, other_crash })
+    }
+
+    pub(crate) fn introduce(&self, case: &Case<'_>, notes: &mut Notes) {
+        let (end, heap) = (case.final_tick(), &case.heap);
+        let mut say = |sentence: &str| notes.narrate(end, sentence);
+        let length = prose::count(end.0, "tick");
+        say(&format!("Opened the recording of {}: after {length} it {}.", self.program, case.ending()));
+        self.other_crash.iter().for_each(|sentence| say(sentence));
+        if case.final_state.was_handled {
+            say(
+                "A handler caught that signal, but the run failed right after, so the signal is what needs explaining.",
+            );
+        }
+        let frees =
+            heap.records().iter().filter(|record| record.freed.is_some()).count() + heap.bad_frees.len();
+        let (allocations, frees) =
+            (prose::count(heap.records().len() as u64, "allocation"), prose::count(frees as u64, "free"));
+        match heap.allocators.iter().next() {
+            Some(_) if heap.is_narrowed && case.run.progress.is_wrapping_up() => {
+                say("Was stopped before the heap's history had been read.")
+            }
+            Some(_) if heap.is_narrowed => say(&format!(
+                "It has too many allocations for rr to follow, so only those at the address in question were: {allocations} and {frees}."
+            )),
+            Some(_) => say(&format!("Replayed it while watching its allocators: {allocations} and {frees}.")),
+            None => {
+                say("Found no allocator by name, so the heap could not be checked; --allocator names one.")
+            }
+        }
+        notes.coverage.extend(recording_gap(case));
+    }
+}
+
+/// Whether the recording lacks some of what the program would have done.
+fn recording_gap(case: &Case<'_>) -> Option<Coverage> {
+    let why = match &case.run.history.ending {
+        Ending::CutShort(CutReason::SizeLimit | CutReason::Unsupported(_) | CutReason::RecorderLost) => {
+            "The recording ends before the program would have."
+        }
+        Ending::Killed(info) if info.signal.0 == libc::SIGKILL => {
+            "The program was killed before it was done, as the kernel kills one that takes too much memory."
+        }
+        _ => return None,
+    };
+    Some(Coverage::partial(RUN, Tick::ZERO..case.final_tick(), why))
+}
