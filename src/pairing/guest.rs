@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::net::UnixStream;
 
-use super::socket::{Folder, Line};
+use super::socket::{JsonLines, SocketFolder};
 use super::{News, VERSION, View};
 
 /// A UI answers at once, unless it is suspended.
@@ -28,15 +28,15 @@ pub enum JoinError {
     Unreachable(#[from] io::Error),
 }
 
-pub struct Guest(Line);
+pub struct Guest(JsonLines);
 
 impl Guest {
     /// Connects to the UI of that process, or else to the newest.
     pub async fn connect(pid: Option<u32>) -> Result<Guest, JoinError> {
-        let folder = Folder::open()?;
+        let folder = SocketFolder::open()?;
         for owner in folder.owners()?.into_iter().filter(|&owner| pid.is_none_or(|pid| pid == owner)) {
             match UnixStream::connect(folder.socket_of(owner)).await {
-                Ok(stream) => return Ok(Guest(Line::over(stream)?)),
+                Ok(stream) => return Ok(Guest(JsonLines::over(stream)?)),
                 // A UI that is killed leaves its socket behind.
                 Err(error) if error.kind() == ErrorKind::ConnectionRefused => {
                     let _ = std::fs::remove_file(folder.socket_of(owner));

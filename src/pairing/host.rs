@@ -9,19 +9,19 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::socket::{Folder, Line};
-use super::{News, Options, VERSION, View};
+use super::socket::{JsonLines, SocketFolder};
+use super::{News, SharedOptions, VERSION, View};
 
 /// Dropping it removes the socket and ends the connections.
 pub struct Host {
-    folder: Folder,
+    folder: SocketFolder,
     view: watch::Sender<View>,
     _accepting: JoinSet<()>,
 }
 
 impl Host {
     pub fn open(session: &Session, hear: impl Fn(News) + Clone + Send + 'static) -> io::Result<Host> {
-        let folder = Folder::open()?;
+        let folder = SocketFolder::open()?;
         let socket = folder.socket_of(std::process::id());
         let _ = fs::remove_file(&socket);
         let listener = UnixListener::bind(&socket)?;
@@ -29,7 +29,7 @@ impl Host {
         let (view, shown) = watch::channel(View {
             version: VERSION,
             target: session.target_path().map(Into::into),
-            options: Options::of(session.options()),
+            options: SharedOptions::of(session.options()),
             place: session.place(),
             moves: 0,
             following: true,
@@ -78,7 +78,7 @@ impl Drop for Host {
 }
 
 async fn converse(stream: UnixStream, view: watch::Receiver<View>, hear: impl Fn(News)) -> io::Result<()> {
-    let mut line = Line::over(stream)?;
+    let mut line = JsonLines::over(stream)?;
     loop {
         if let Some(news) = line.receive().await? {
             hear(news);

@@ -37,7 +37,7 @@ pub struct View {
     version: u32,
     /// The trace or the core file. A live process has none.
     pub target: Option<OsString>,
-    options: Options,
+    options: SharedOptions,
     pub place: Place,
     /// Grows with each move that the person makes.
     pub moves: u64,
@@ -47,7 +47,7 @@ pub struct View {
 
 /// What the agent's session needs in order to see the run as the person's does.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Options {
+struct SharedOptions {
     library_code: Vec<String>,
     allocators: Vec<String>,
     // serde refuses a `PathBuf` that is not UTF-8.
@@ -57,12 +57,12 @@ struct Options {
     sysroot: Option<OsString>,
 }
 
-impl Options {
+impl SharedOptions {
     /// The agent's server runs in another folder.
-    fn of(options: &SessionOptions) -> Options {
+    fn of(options: &SessionOptions) -> SharedOptions {
         let absolute =
             |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone()).into_os_string();
-        Options {
+        SharedOptions {
             library_code: options.library_code.clone(),
             allocators: options.allocators.iter().map(ToString::to_string).collect(),
             source_map: options.source_map.iter().map(|(from, to)| (from.into(), absolute(to))).collect(),
@@ -75,7 +75,7 @@ impl Options {
 
 impl View {
     pub fn session_options(&self) -> SessionOptions {
-        let Options { library_code, allocators, source_map, debug_dirs, executable, sysroot } =
+        let SharedOptions { library_code, allocators, source_map, debug_dirs, executable, sysroot } =
             self.options.clone();
         let mut options = SessionOptions::default();
         options.allocators = allocators.iter().filter_map(|spec| spec.parse().ok()).collect();

@@ -18,13 +18,13 @@ const MAX_LINE_BYTES: u64 = 1 << 20;
 
 /// It holds `PID.sock` for each UI. It lies under the home folder, since MCP clients start their
 /// servers without `XDG_RUNTIME_DIR` or `TMPDIR`.
-pub struct Folder {
+pub struct SocketFolder {
     pub path: PathBuf,
     open: File,
 }
 
-impl Folder {
-    pub fn open() -> io::Result<Folder> {
+impl SocketFolder {
+    pub fn open() -> io::Result<SocketFolder> {
         let path = config::state_path("ui").ok_or_else(|| io::Error::other("there is no home folder"))?;
         create_private_folders(&path).map_err(io::Error::other)?;
         let folder = File::open(&path)?;
@@ -32,7 +32,7 @@ impl Folder {
             return Err(io::Error::other(format!("{} belongs to another user", path.display())));
         }
         folder.set_permissions(PermissionsExt::from_mode(0o700))?;
-        Ok(Folder { path, open: folder })
+        Ok(SocketFolder { path, open: folder })
     }
 
     /// A socket's address holds at most 107 bytes (unix(7)), which a home folder's path may exceed.
@@ -57,14 +57,14 @@ impl Folder {
 }
 
 /// One JSON message on each line, to a process of the same user.
-pub struct Line(BufReader<UnixStream>);
+pub struct JsonLines(BufReader<UnixStream>);
 
-impl Line {
-    pub fn over(stream: UnixStream) -> io::Result<Line> {
+impl JsonLines {
+    pub fn over(stream: UnixStream) -> io::Result<JsonLines> {
         if stream.peer_cred()?.uid() != geteuid().as_raw() {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
-        Ok(Line(BufReader::new(stream)))
+        Ok(JsonLines(BufReader::new(stream)))
     }
 
     pub async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {

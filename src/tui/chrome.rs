@@ -10,12 +10,12 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Widget};
 use unicode_width::UnicodeWidthStr;
 
-use super::facts::Agent;
-use super::layout::Slot;
-use super::look::text;
-use super::look::theme::{Theme, badge};
+use super::appearance::text;
+use super::appearance::theme::{Theme, badge};
+use super::layout::PaneSlot;
 use super::panes::Pane;
-use super::state::State;
+use super::state::UiState;
+use super::view_model::Agent;
 
 /// How often a spinner turns, and so how often a busy screen is drawn.
 pub const BEAT: Duration = Duration::from_millis(100);
@@ -24,8 +24,9 @@ pub fn spinner(elapsed: Duration) -> char {
     ['◐', '◓', '◑', '◒'][(elapsed.as_millis() / BEAT.as_millis() / 2 % 4) as usize]
 }
 
-pub fn borders(slots: &[Slot], focus: Pane, theme: &Theme, buffer: &mut Buffer) {
-    let (focused, others): (Vec<&Slot>, Vec<&Slot>) = slots.iter().partition(|slot| slot.shown == focus);
+pub fn borders(slots: &[PaneSlot], focus: Pane, theme: &Theme, buffer: &mut Buffer) {
+    let (focused, others): (Vec<&PaneSlot>, Vec<&PaneSlot>) =
+        slots.iter().partition(|slot| slot.shown == focus);
     let plain = theme.text.patch(theme.border);
     let lit = theme.text.remove_modifier(theme.border.add_modifier).patch(theme.focus);
     for (slots, style) in [(others, plain), (focused, lit)] {
@@ -38,7 +39,7 @@ pub fn borders(slots: &[Slot], focus: Pane, theme: &Theme, buffer: &mut Buffer) 
 }
 
 /// Where each tab's name lies on the slot's top border. If not all fit, the shown one does.
-pub fn tabs(slot: &Slot) -> Vec<(Pane, Rect)> {
+pub fn tabs(slot: &PaneSlot) -> Vec<(Pane, Rect)> {
     let width = |pane: &Pane| pane.name().len() as u16 + 2;
     let mut shown = &slot.tabs[..];
     while shown.len() > 1 && shown.iter().map(width).sum::<u16>() + 3 > slot.area.width {
@@ -52,7 +53,7 @@ pub fn tabs(slot: &Slot) -> Vec<(Pane, Rect)> {
     shown.iter().map(place).collect()
 }
 
-pub fn title(slot: &Slot, caption: &str, focus: Pane, theme: &Theme, buffer: &mut Buffer) {
+pub fn title(slot: &PaneSlot, caption: &str, focus: Pane, theme: &Theme, buffer: &mut Buffer) {
     let tabs = tabs(slot);
     for &(pane, area) in &tabs {
         let style = match pane {
@@ -73,7 +74,7 @@ pub fn title(slot: &Slot, caption: &str, focus: Pane, theme: &Theme, buffer: &mu
 }
 
 /// Arrows on the right border for rows that are scrolled out of sight.
-pub fn more(slot: &Slot, (above, below): (bool, bool), theme: &Theme, buffer: &mut Buffer) {
+pub fn more(slot: &PaneSlot, (above, below): (bool, bool), theme: &Theme, buffer: &mut Buffer) {
     let inner = slot.inner();
     for (shown, y, arrow) in [(above, inner.y, "↑"), (below, inner.bottom().saturating_sub(1), "↓")] {
         if let Some(cell) = buffer.cell_mut((inner.right(), y)).filter(|_| shown) {
@@ -100,19 +101,19 @@ pub fn hints(frame: Rect, hints: &[(String, &str)], always: usize, theme: &Theme
 }
 
 /// The last row: where the cursor is, and then what is happening or has just happened.
-pub fn status(area: Rect, state: &State, news: &str, style: Style, theme: &Theme, buffer: &mut Buffer) {
+pub fn status(area: Rect, state: &UiState, message: &str, style: Style, theme: &Theme, buffer: &mut Buffer) {
     let mut line = Line::default();
-    if let Some(scene) = &state.scene {
+    if let Some(position) = &state.position {
         line.push_span(Span::styled(format!(" tick {} ", state.cursor), badge(theme.accent)));
         // While a seek is under way the tick is already the new one, and the place is not.
-        let place = if scene.tick == state.cursor { theme.title } else { theme.dim };
-        line.push_span(Span::styled(format!(" {}", text::clean(&scene.site)), place));
-        if let Some(function) = &scene.function {
-            let room = usize::from(area.width) / if news.is_empty() { 3 } else { 5 };
+        let place = if position.tick == state.cursor { theme.title } else { theme.dim };
+        line.push_span(Span::styled(format!(" {}", text::clean(&position.site)), place));
+        if let Some(function) = &position.function {
+            let room = usize::from(area.width) / if message.is_empty() { 3 } else { 5 };
             line.push_span(Span::styled(format!(" in {}", text::function(function, room)), theme.dim));
         }
         if state.run.overview.turns.len() > 1 {
-            line.push_span(Span::styled(format!(" · thread {}", scene.thread), theme.dim));
+            line.push_span(Span::styled(format!(" · thread {}", position.thread), theme.dim));
         }
         if let Some(Agent { is_followed, site }) = &state.notes.agent {
             let place = if *is_followed { "with you".into() } else { format!("at {}", text::clean(site)) };
@@ -120,23 +121,19 @@ pub fn status(area: Rect, state: &State, news: &str, style: Style, theme: &Theme
         }
     }
     let room = usize::from(area.width).saturating_sub(line.width() + 3);
-    if news.width() > room && area.y > 0 {
+    if message.width() > room && area.y > 0 {
         // It takes the place of the hints, until the next key.
-        let words = format!(" {} ", text::cut(news, usize::from(area.width).saturating_sub(6)));
+        let words = format!(" {} ", text::cut(message, usize::from(area.width).saturating_sub(6)));
         let border =
             Rect::new(area.x + 2, area.y - 1, area.width.saturating_sub(4), 1).intersection(buffer.area);
         let rest = "─".repeat(usize::from(border.width).saturating_sub(words.width()));
-        on_border(
-            border,
-            Line::from(vec![Span::styled(words, style), Span::styled(rest, theme.border)]),
-            theme,
-            buffer,
-        );
+        let spans = vec![Span::styled(words, style), Span::styled(rest, theme.border)];
+        on_border(border, spans.into(), theme, buffer);
         return line.render(area, buffer);
     }
-    let news = text::cut(news, room);
-    line.push_span(" ".repeat(room - news.width().min(room) + 2));
-    line.push_span(Span::styled(news, style));
+    let message = text::cut(message, room);
+    line.push_span(" ".repeat(room - message.width().min(room) + 2));
+    line.push_span(Span::styled(message, style));
     line.render(area, buffer);
 }
 

@@ -6,20 +6,20 @@ use crossterm::event::{Event, KeyEventKind, MouseEventKind};
 use ratatui::buffer::Buffer;
 use tokio::sync::mpsc;
 
-use super::UiError;
-use super::look::filter;
-use super::settings::Settings;
+use super::appearance::filter;
+use super::settings::UiSettings;
 use super::terminal::Terminal;
 use crate::interruptions::Interruptions;
+use crate::tui::error::UiError;
 
 pub struct Frontend {
     pub terminal: Terminal,
-    pub settings: Settings,
+    pub settings: UiSettings,
     inputs: mpsc::UnboundedReceiver<Result<Event, UiError>>,
 }
 
 impl Frontend {
-    pub fn start(settings: Settings) -> io::Result<Frontend> {
+    pub fn start(settings: UiSettings) -> io::Result<Frontend> {
         let (sender, inputs) = mpsc::unbounded_channel();
         let (mut interruptions, signalled) = (Interruptions::new()?, sender.clone());
         tokio::spawn(async move {
@@ -56,7 +56,7 @@ impl Frontend {
         !self.inputs.is_empty()
     }
 
-    pub fn draw(&mut self, paint: impl FnOnce(&mut Buffer, &Settings)) -> Result<(), UiError> {
+    pub fn draw(&mut self, paint: impl FnOnce(&mut Buffer, &UiSettings)) -> Result<(), UiError> {
         if !self.terminal.is_ours() {
             return Err(UiError::Panicked);
         }

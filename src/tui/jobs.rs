@@ -8,36 +8,23 @@ use raconteur_core::model::{AnalysisReport, Claim, GuestAddr, Tick};
 use raconteur_session::{CallDepth, Direction, Samples, StopperHits, TickRange};
 use serde_json::Value as Json;
 
-use super::facts::{Answer, Details, HeapView, LiveStop, Name, Notes, Run, Scene};
-use super::look::highlight::Tokens;
-use super::overlays::Failure;
+use super::appearance::highlight::Tokens;
 use super::sources::Lines;
-use super::story::Moment;
+use super::story::StoryMoment;
+use super::view_model::{
+    Details, ErrorNotice, HeapView, LiveStop, PositionInfo, QueryResult, RunInfo, SessionNotes, SourceName,
+};
 use crate::pairing::News;
+
+/// How many frames of a stack are fetched at first.
+pub const FIRST_DEPTH: usize = 200;
 
 /// More steps than this are a key held down, and must not run on after it is let go.
 const MOST_REPEATS_WAITING: usize = 10;
 
-/// A place to stop at.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Place {
-    Line(PathBuf, u32),
-    Instruction(GuestAddr),
-}
-
-impl Place {
-    /// As the operations take it.
-    pub fn location(&self) -> String {
-        match self {
-            Place::Line(path, line) => format!("{}:{line}", path.display()),
-            Place::Instruction(address) => format!("*{address}"),
-        }
-    }
-}
-
 /// Something that the user asked for.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Request {
+pub enum UiRequest {
     /// A line for the table of operations.
     Operation(String),
     /// An operation that needs no argument, from a key.
@@ -61,9 +48,15 @@ pub enum Request {
     UndoAgent,
 }
 
+impl UiRequest {
+    pub fn is_seek(&self) -> bool {
+        matches!(self, UiRequest::Seek(_) | UiRequest::Scrub(..))
+    }
+}
+
 /// Which details the screen shows.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Inquiry {
+pub struct DetailsQuery {
     pub depth: usize,
     /// The text of the current line.
     pub code: String,
@@ -81,14 +74,15 @@ pub struct Inquiry {
     pub claim: Option<String>,
 }
 
+/// One piece of work for the worker. It answers with updates, the last of which is [`Update::Done`].
 #[derive(Clone, Debug, PartialEq)]
-pub enum Job {
+pub enum UiJob {
     Open,
     /// Replays up to the first position. Only the stack and the source can be shown before.
     Settle,
-    Request(Request),
+    Request(UiRequest),
     Source(PathBuf),
-    Look(Inquiry),
+    Details(DetailsQuery),
     Investigate,
     Names,
     Heap {
@@ -96,36 +90,36 @@ pub enum Job {
         filter: String,
         page: usize,
     },
-    Shape(TickRange),
+    CallDepth(TickRange),
     /// The breakpoints, by their numbers.
     Hits(Vec<u32>),
     /// The claims of the marks that have no outcome yet.
     Claims(Vec<Claim>),
 }
 
-impl Job {
-    /// Whether it only adorns the screen, and so gives way to anything that the user asks for.
+impl UiJob {
+    /// Whether it only fills in a plot or a check, and so is cancelled for anything that the user asks for.
     pub fn gives_way(&self) -> bool {
-        matches!(self, Job::Heap { .. } | Job::Shape(_) | Job::Hits(_) | Job::Claims(_))
+        matches!(self, UiJob::Heap { .. } | UiJob::CallDepth(_) | UiJob::Hits(_) | UiJob::Claims(_))
     }
 
     /// Whether nothing else can be done until it is, so that there is no point in cancelling it.
     pub fn is_essential(&self) -> bool {
-        matches!(self, Job::Open | Job::Settle)
+        matches!(self, UiJob::Open | UiJob::Settle)
     }
 
     pub fn activity(&self) -> &'static str {
         match self {
-            Job::Open => "opening the recording",
-            Job::Settle => "replaying",
-            Job::Investigate => "investigating",
-            Job::Request(Request::Seek(_) | Request::Scrub(..)) => "seeking",
-            Job::Request(Request::Move(_)) => "running",
-            Job::Request(_) => "working",
-            Job::Source(_) | Job::Look(_) | Job::Names => "reading",
-            Job::Claims(_) => "checking claims",
-            Job::Heap { .. } => "reading the heap",
-            Job::Shape(_) | Job::Hits(_) => "drawing the timeline",
+            UiJob::Open => "opening the recording",
+            UiJob::Settle => "replaying",
+            UiJob::Investigate => "investigating",
+            UiJob::Request(request) if request.is_seek() => "seeking",
+            UiJob::Request(UiRequest::Move(_)) => "running",
+            UiJob::Request(_) => "working",
+            UiJob::Source(_) | UiJob::Details(_) | UiJob::Names => "reading",
+            UiJob::Claims(_) => "checking claims",
+            UiJob::Heap { .. } => "reading the heap",
+            UiJob::CallDepth(_) | UiJob::Hits(_) => "drawing the timeline",
         }
     }
 }
@@ -133,59 +127,55 @@ impl Job {
 #[derive(Debug)]
 pub enum Update {
     /// The session has opened, or has gone to another process.
-    Run(Run),
+    Run(RunInfo),
     /// The first tick of the user's code.
     UserStart(Tick),
     /// A live process has run on, so its report no longer holds.
     Ran(LiveStop),
-    Scene(Scene),
-    Notes(Notes),
+    Position(PositionInfo),
+    Notes(SessionNotes),
     Details(Details),
-    Report(Arc<AnalysisReport>, Vec<Moment>),
+    Report(Arc<AnalysisReport>, Vec<StoryMoment>),
     NoReport(String),
     Source(PathBuf, Option<Lines>),
     Highlighted(PathBuf, usize, Vec<Tokens>),
-    Names(Vec<Name>),
+    Names(Vec<SourceName>),
     Heap(HeapView),
-    Shape(Samples<CallDepth>),
+    CallDepth(Samples<CallDepth>),
     Hits(StopperHits),
-    Answer(Answer),
+    Answer(QueryResult),
     /// The operation of this name succeeded.
     Performed(String),
+    /// A sentence for the status line.
     Said(String),
     /// An agent that has joined did something.
     Agent(News),
-    Failed(Failure),
+    Failed(ErrorNotice),
     /// The job is over, and the worker is free.
     Done,
 }
 
 /// The requests that wait while a job runs.
 #[derive(Debug, Default)]
-pub struct Queue(VecDeque<Request>);
+pub struct Queue(VecDeque<UiRequest>);
 
 impl Queue {
     /// A seek makes the moves just before it pointless, so the newest wins. Steps all count.
-    pub fn push(&mut self, request: Request) {
-        use Request::{Move, Scrub, Seek};
-        match request {
-            Seek(_) | Scrub(..) => {
-                while self.0.pop_back_if(|last| matches!(last, Seek(_) | Scrub(..) | Move(_))).is_some() {}
-            }
-            _ if self.0.iter().rev().take_while(|last| **last == request).count() >= MOST_REPEATS_WAITING => {
-                return;
-            }
-            _ => {}
+    pub fn push(&mut self, request: UiRequest) {
+        if request.is_seek() {
+            while self.0.pop_back_if(|last| last.is_seek() || matches!(last, UiRequest::Move(_))).is_some() {}
+        } else if self.0.iter().rev().take_while(|last| **last == request).count() >= MOST_REPEATS_WAITING {
+            return;
         }
         self.0.push_back(request);
     }
 
-    /// What an agent has done cannot be called off.
-    pub fn drop_the_users(&mut self) {
-        self.0.retain(|request| matches!(request, Request::HearAgent(_)));
+    /// Drops the user's requests. What an agent has done cannot be called off.
+    pub fn drop_users_requests(&mut self) {
+        self.0.retain(|request| matches!(request, UiRequest::HearAgent(_)));
     }
 
-    pub fn pop(&mut self) -> Option<Request> {
+    pub fn pop(&mut self) -> Option<UiRequest> {
         self.0.pop_front()
     }
 
@@ -194,20 +184,20 @@ impl Queue {
     }
 
     pub fn starts_with_seek(&self) -> bool {
-        matches!(self.0.front(), Some(Request::Seek(_) | Request::Scrub(..)))
+        self.0.front().is_some_and(UiRequest::is_seek)
     }
 
     pub fn has_seek(&self) -> bool {
-        self.0.iter().any(|request| matches!(request, Request::Seek(_) | Request::Scrub(..)))
+        self.0.iter().any(UiRequest::is_seek)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Request::*;
+    use super::UiRequest::*;
     use super::*;
 
-    fn waiting(requests: impl IntoIterator<Item = Request>) -> Vec<Request> {
+    fn waiting(requests: impl IntoIterator<Item = UiRequest>) -> Vec<UiRequest> {
         let mut queue = Queue::default();
         requests.into_iter().for_each(|request| queue.push(request));
         queue.0.into()

@@ -15,21 +15,21 @@ const SMALLEST: (u16, u16) = (50, 17);
 
 /// A framed part of the screen that shows one of its tabs.
 #[derive(Clone, Debug)]
-pub struct Slot {
+pub struct PaneSlot {
     /// With its border.
     pub area: Rect,
     pub tabs: Vec<Pane>,
     pub shown: Pane,
 }
 
-impl Slot {
+impl PaneSlot {
     pub fn inner(&self) -> Rect {
         self.area.inner(Margin::new(1, 1))
     }
 }
 
 /// What the layout depends on, besides the size. None of it changes with a step, so nothing jumps.
-pub struct Needs<'a> {
+pub struct LayoutNeeds<'a> {
     pub moments: u16,
     pub threads: u16,
     /// Whether a chunk is part of the story.
@@ -44,8 +44,14 @@ pub struct Needs<'a> {
     pub recent: &'a [Pane],
 }
 
+/// All but the last row of the screen, and that row, which is the status line.
+pub fn split_off_status(screen: Rect) -> (Rect, Rect) {
+    let frame = Rect { height: screen.height.saturating_sub(1), ..screen };
+    (frame, Rect { y: frame.bottom(), height: 1, ..frame }.intersection(screen))
+}
+
 /// The slots, in the order in which the focus visits them.
-pub fn arrange(area: Rect, needs: &Needs) -> Vec<Slot> {
+pub fn arrange(area: Rect, needs: &LayoutNeeds) -> Vec<PaneSlot> {
     let cramped = area.width < SMALLEST.0
         || area.height < SMALLEST.1 + needs.lesson_rows.map_or(0, |rows| rows.min(3) + 1);
     let slots = tile(if cramped { Rect::new(0, 0, 80, 40) } else { area }, needs);
@@ -53,19 +59,19 @@ pub fn arrange(area: Rect, needs: &Needs) -> Vec<Slot> {
         return slots;
     }
     // The others stay in the list with no room, so that Tab still reaches them.
-    let has_focus = |slot: &Slot| needs.recent.first() == Some(&slot.shown);
+    let has_focus = |slot: &PaneSlot| needs.recent.first() == Some(&slot.shown);
     slots
         .into_iter()
-        .map(|slot| Slot { area: if has_focus(&slot) { area } else { Rect::ZERO }, ..slot })
+        .map(|slot| PaneSlot { area: if has_focus(&slot) { area } else { Rect::ZERO }, ..slot })
         .collect()
 }
 
-fn tile(area: Rect, needs: &Needs) -> Vec<Slot> {
+fn tile(area: Rect, needs: &LayoutNeeds) -> Vec<PaneSlot> {
     use Pane::*;
     let slot = |area: Rect, tabs: &[Pane]| {
         let tabs: Vec<Pane> = tabs.iter().copied().filter(|&tab| tab != Answer || needs.has_answer).collect();
         let shown = needs.recent.iter().copied().find(|pane| tabs.contains(pane)).unwrap_or(tabs[0]);
-        Slot { area, tabs, shown }
+        PaneSlot { area, tabs, shown }
     };
     let journal = [Narration, Output, Marks, Answer];
     let (lesson, area) = match needs.lesson_rows {

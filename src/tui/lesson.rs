@@ -37,22 +37,22 @@ pub struct Lesson {
     #[serde(default)]
     pub closing: String,
     #[serde(rename = "step")]
-    pub steps: Vec<Step>,
+    pub steps: Vec<LessonStep>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Step {
+pub struct LessonStep {
     pub task: String,
     #[serde(default)]
     pub hints: Vec<String>,
-    done: Spanned<Goal>,
+    done: Spanned<StepGoal>,
 }
 
 /// All that is set must hold.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Goal {
+pub struct StepGoal {
     /// A part of the current line's text.
     pub line: Option<String>,
     pub function: Option<String>,
@@ -70,8 +70,23 @@ pub enum Material<'a> {
     Trace(&'a Path),
 }
 
-impl Step {
-    pub fn goal(&self) -> &Goal {
+impl StepGoal {
+    /// Fails with the reason why no student could reach it.
+    fn check(&self, is_blind: bool) -> Result<(), String> {
+        if *self == StepGoal::default() {
+            Err("`done` needs a line, function, moment, expression or operation".into())
+        } else if is_blind && self.moment.as_ref().is_some_and(|name| name.ends_with("_at")) {
+            Err("a blind lesson has no report to take that moment from; use `line` or a mark".into())
+        } else if let Some(unknown) = self.operation.as_ref().filter(|name| Operation::find(name).is_none()) {
+            Err(format!("`{unknown}` is no operation; docs/operations.md lists them"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl LessonStep {
+    pub fn goal(&self) -> &StepGoal {
         self.done.get_ref()
     }
 }
@@ -104,10 +119,8 @@ impl Lesson {
         }
         let Versioned { version } = toml::from_str(text)?;
         if *version.get_ref() != VERSION {
-            return Err(Mistake::at(
-                &version,
-                format!("this raconteur reads lessons of version {VERSION}; update it"),
-            ));
+            let why = format!("this raconteur reads lessons of version {VERSION}; update it");
+            return Err(Mistake::at(&version, why));
         }
         let lesson = Lesson { name: name.into(), ..toml::from_str(text)? };
         if lesson.material().is_none() {
@@ -118,24 +131,7 @@ impl Lesson {
             });
         }
         for step in &lesson.steps {
-            if *step.goal() == Goal::default() {
-                return Err(Mistake::at(
-                    &step.done,
-                    "`done` needs a line, function, moment, expression or operation",
-                ));
-            }
-            if lesson.blind && step.goal().moment.as_ref().is_some_and(|name| name.ends_with("_at")) {
-                let why = "a blind lesson has no report to take that moment from; use `line` or a mark";
-                return Err(Mistake::at(&step.done, why));
-            }
-            if let Some(unknown) =
-                step.goal().operation.as_ref().filter(|name| Operation::find(name).is_none())
-            {
-                return Err(Mistake::at(
-                    &step.done,
-                    format!("`{unknown}` is no operation; docs/operations.md lists them"),
-                ));
-            }
+            step.goal().check(lesson.blind).map_err(|why| Mistake::at(&step.done, why))?;
         }
         Ok(lesson)
     }
@@ -143,7 +139,7 @@ impl Lesson {
 
 /// A lesson that is being taken.
 #[derive(Debug)]
-pub struct Course {
+pub struct LessonRun {
     pub lesson: Lesson,
     pub step: usize,
     /// How often a hint was asked for in this step.
@@ -152,13 +148,13 @@ pub struct Course {
     pub performed: BTreeSet<String>,
 }
 
-impl Course {
-    pub fn new(lesson: Lesson) -> Course {
-        Course { lesson, step: 0, hints_asked: 0, performed: BTreeSet::new() }
+impl LessonRun {
+    pub fn new(lesson: Lesson) -> LessonRun {
+        LessonRun { lesson, step: 0, hints_asked: 0, performed: BTreeSet::new() }
     }
 
     /// Nothing, once the lesson is done.
-    pub fn current(&self) -> Option<&Step> {
+    pub fn current(&self) -> Option<&LessonStep> {
         self.lesson.steps.get(self.step)
     }
 

@@ -1,18 +1,25 @@
-//! The terminal UI. It sees only the session, the report and recordings: no gdb, no ptrace.
+//! The terminal UI. It sees only the session, the report and recordings: no gdb, no probes.
 //!
-//! `app` turns keys into jobs and state into frames, and never waits. `worker` owns the session
-//! and does one job at a time. `screens` joins the two to the terminal.
+//! A question to the session may take seconds, and a key must show at once. So the debugger has two halves:
+//!
+//! - `app` holds the `state`. It turns keys into `jobs`, and has the `panes` draw the state. It never waits.
+//! - `worker` owns the session and does one job at a time. It answers with updates, which carry the plain
+//!   data of `view_model`.
+//!
+//! `screens` joins the two to the terminal. A press of `n`, for example, queues the request `next`. The worker
+//! steps and sends the new position, the app sees that its variables are stale, and the next job reads them.
 
 mod app;
+mod appearance;
 mod chrome;
+mod error;
 mod expressions;
-mod facts;
 mod frontend;
 mod fuzzy;
+mod gdb_equivalents;
 mod jobs;
 mod layout;
 pub mod lesson;
-mod look;
 mod overlays;
 mod panes;
 mod screens;
@@ -21,44 +28,26 @@ mod sources;
 mod state;
 mod story;
 mod terminal;
+mod view_model;
 mod worker;
 mod zoom;
 
 use std::path::PathBuf;
 
-use raconteur_core::config::{self, ConfigError};
-use raconteur_core::trace::{Trace, TraceError};
-use raconteur_session::recording::{RecordOptions, RecordingError};
-use raconteur_session::{Session, SessionError, SessionOptions, Target};
+use raconteur_core::trace::Trace;
+use raconteur_session::recording::RecordOptions;
+use raconteur_session::{Session, SessionOptions, Target};
 
 use self::app::App;
+pub use self::error::UiError;
 use self::frontend::Frontend;
 use self::jobs::Update;
 use self::lesson::Lesson;
-use self::overlays::History;
-use self::settings::Settings;
-use self::worker::Subject;
+use self::overlays::history::PromptHistory;
+use self::settings::UiSettings;
+use self::worker::SessionSource;
 use crate::pairing::Export;
 use crate::triage::TriagedBug;
-
-/// Why the UI ended other than by being quit. By then the terminal is restored.
-#[derive(Debug, thiserror::Error)]
-pub enum UiError {
-    #[error(transparent)]
-    Settings(#[from] ConfigError),
-    #[error(transparent)]
-    Recording(#[from] RecordingError),
-    #[error(transparent)]
-    Trace(#[from] TraceError),
-    #[error(transparent)]
-    Session(#[from] SessionError),
-    #[error("cannot use the terminal: {0}; `raconteur report` needs none")]
-    Terminal(#[from] std::io::Error),
-    #[error("the UI stopped because of the panic above")]
-    Panicked,
-    #[error("ended by signal {0}")]
-    Signalled(i32),
-}
 
 /// What the UI begins with.
 #[derive(Default)]
@@ -88,18 +77,18 @@ pub struct Options {
 /// Takes the terminal until the user quits.
 pub async fn run(options: Options) -> Result<(), UiError> {
     let Options { start, record, session, export, blind, lesson } = options;
-    let settings = Settings::load()?;
+    let settings = UiSettings::load()?;
     let session = session.with_configured_allocators()?;
-    let mut app = App::new(settings.clone(), History::load(config::state_path("history")));
+    let mut app = App::new(settings.clone(), PromptHistory::load());
     if blind {
-        app.blindfold();
+        app.withhold_report();
     }
     lesson.into_iter().for_each(|lesson| app.teach(lesson));
 
     let mut frontend = Frontend::start(settings)?;
     let target = match start {
         Start::Session(open) => {
-            return screens::debugger::debug(frontend, app, Subject::Open(open), export).await;
+            return screens::debugger::debug(frontend, app, SessionSource::Open(open), export).await;
         }
         Start::Findings(db, bugs) => return screens::findings::browse(frontend, db, bugs, session).await,
         Start::Target(target) => target,
@@ -117,11 +106,11 @@ pub async fn run(options: Options) -> Result<(), UiError> {
         }
         without_past => {
             let open = Box::new(without_past.open(session, Default::default()).await?);
-            return screens::debugger::debug(frontend, app, Subject::Open(open), export).await;
+            return screens::debugger::debug(frontend, app, SessionSource::Open(open), export).await;
         }
     };
     if trace.exercise()?.blind {
-        app.blindfold();
+        app.withhold_report();
     }
-    screens::debugger::debug(frontend, app, Subject::Trace(trace, Box::new(session)), export).await
+    screens::debugger::debug(frontend, app, SessionSource::Trace(trace, Box::new(session)), export).await
 }

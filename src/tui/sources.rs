@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::look::highlight::{BLOCK, Tokens};
+use super::appearance::highlight::{BLOCK, Tokens};
 
 /// The cleaned lines of a file.
 pub type Lines = Arc<[String]>;

@@ -7,14 +7,16 @@ use std::sync::Arc;
 use raconteur_core::model::{AnalysisReport, GuestAddr, StackFrame, Tick};
 use raconteur_session::{StopperHits, TickRange};
 
-use super::facts::{Answer, Details, HeapView, Name, Notes, Run, Scene, Shape, ValueRow};
-use super::jobs::Place;
-use super::lesson::Course;
+use super::lesson::LessonRun;
 use super::sources::Sources;
-use super::story::Moment;
+use super::story::{self, StoryMoment};
+use super::view_model::{
+    CodePlace, DepthPlot, Details, HeapView, PositionInfo, QueryResult, RunInfo, SessionNotes, SourceName,
+    ValueRow,
+};
 
 #[derive(Debug, Default)]
-pub enum Verdict {
+pub enum ReportStatus {
     #[default]
     Pending,
     /// The user wants to find the bug unaided.
@@ -26,26 +28,26 @@ pub enum Verdict {
 }
 
 #[derive(Debug, Default)]
-pub struct State {
-    pub run: Run,
-    pub verdict: Verdict,
+pub struct UiState {
+    pub run: RunInfo,
+    pub report: ReportStatus,
     /// What a pending report has found.
     pub known_so_far: Vec<String>,
-    pub moments: Vec<Moment>,
-    pub scene: Option<Scene>,
-    pub notes: Notes,
+    pub moments: Vec<StoryMoment>,
+    pub position: Option<PositionInfo>,
+    pub notes: SessionNotes,
     pub details: Details,
-    /// The scene that `details` belong to. They stay on the screen until newer ones come.
-    pub details_scene: Option<Scene>,
+    /// The position that `details` belong to. They stay on the screen until newer ones come.
+    pub details_position: Option<PositionInfo>,
     /// The values at the position before, by key.
     pub earlier_values: HashMap<String, String>,
     pub breakpoint_hits: StopperHits,
-    pub shape: Shape,
+    pub depth_plot: DepthPlot,
     pub heap: Option<HeapView>,
-    pub answer: Option<Answer>,
-    pub names: Option<Vec<Name>>,
+    pub answer: Option<QueryResult>,
+    pub names: Option<Vec<SourceName>>,
     pub sources: Sources,
-    pub course: Option<Course>,
+    pub course: Option<LessonRun>,
 
     /// Where the user is, or has asked to be.
     pub cursor: Tick,
@@ -61,7 +63,7 @@ pub struct State {
     pub examined: Option<GuestAddr>,
 }
 
-impl State {
+impl UiState {
     /// Whether it is known that the target is a core file or a live process.
     pub fn lacks_past(&self) -> bool {
         self.run.pid.is_some() && !self.run.has_past
@@ -73,8 +75,8 @@ impl State {
     }
 
     pub fn report(&self) -> Option<&AnalysisReport> {
-        match &self.verdict {
-            Verdict::Ready(report) => Some(report),
+        match &self.report {
+            ReportStatus::Ready(report) => Some(report),
             _ => None,
         }
     }
@@ -84,24 +86,20 @@ impl State {
         self.report().filter(|report| Some(report.pid) == self.run.pid)
     }
 
-    pub fn moments_here(&self) -> &[Moment] {
+    pub fn moments_here(&self) -> &[StoryMoment] {
         if self.report_here().is_some() { &self.moments } else { &[] }
     }
 
     /// The tick that allocated the chunk which the story is about.
     pub fn guilty_allocation(&self) -> Option<Tick> {
-        let report = self.report_here()?;
-        let dangling = report.heap_context.as_ref().map(|heap| heap.dangling_chunk.allocated_tick);
-        dangling.or(report.ticks.get("allocated_at").copied())
+        story::allocations(self.report_here()?).next()
     }
 
     /// The moment that the cursor is at. A crash inside a library call counts as that call's.
     pub fn current_moment(&self) -> Option<usize> {
         if self.lacks_past() {
-            return self
-                .moments
-                .iter()
-                .position(|moment| Some(&moment.site) == self.frame().map(|frame| &frame.site));
+            let site = &self.frame()?.site;
+            return self.moments.iter().position(|moment| moment.site == *site);
         }
         let exact = self.moments_here().iter().position(|moment| moment.tick == self.cursor);
         let crash = self.report_here()?.crash.as_ref().filter(|crash| crash.tick == self.cursor);
@@ -115,8 +113,8 @@ impl State {
     }
 
     pub fn frame(&self) -> Option<&StackFrame> {
-        let scene = self.scene.as_ref()?;
-        scene.frames.get(scene.frame)
+        let position = self.position.as_ref()?;
+        position.frames.get(position.frame)
     }
 
     pub fn current_line(&self) -> Option<(&Path, u32)> {
@@ -124,16 +122,21 @@ impl State {
         Some((Path::new(frame.path.as_ref()?), frame.line?))
     }
 
+    /// The text of the current line, if it has been read.
+    pub fn current_code(&self) -> &str {
+        self.current_line().and_then(|(path, line)| self.sources.line(path, line)).unwrap_or_default()
+    }
+
     /// Whether it is known that there is no source to show.
     pub fn lacks_source(&self) -> bool {
         match &self.open_file {
             Some(path) => self.sources.was_sought(path) && self.sources.lines(path).is_none(),
-            None => self.scene.is_some(),
+            None => self.position.is_some(),
         }
     }
 
     pub fn details_are_current(&self) -> bool {
-        self.details_scene == self.scene
+        self.details_position == self.position
     }
 
     pub fn has_changed(&self, value: &ValueRow) -> bool {
@@ -144,15 +147,13 @@ impl State {
         self.unfolded.contains(key)
     }
 
-    pub fn breakpoint_on(&self, place: &Place) -> Option<u32> {
+    pub fn breakpoint_on(&self, place: &CodePlace) -> Option<u32> {
         let is_there = |frame: &StackFrame| match place {
-            Place::Line(path, line) => frame.line == Some(*line) && frame.path.as_deref() == path.to_str(),
-            Place::Instruction(address) => frame.address == *address,
+            CodePlace::Line(path, line) => {
+                frame.line == Some(*line) && frame.path.as_deref() == path.to_str()
+            }
+            CodePlace::Instruction(address) => frame.address == *address,
         };
-        self.notes
-            .breakpoints
-            .iter()
-            .find(|breakpoint| breakpoint.places.iter().any(is_there))
-            .map(|found| found.id)
+        self.notes.breakpoints.iter().find(|it| it.places.iter().any(is_there)).map(|found| found.id)
     }
 }

@@ -1,7 +1,9 @@
-//! The report as numbered moments.
+//! The report as a story: the few moments that matter, numbered in time order, under a one-line headline.
+//! For a use after free they are `1 allocated`, `2 freed` (the root cause), `3 reused` and `4 used`.
 
 use std::path::PathBuf;
 
+use raconteur_core::model::site_key::{ALLOCATED_AT, ORIGIN_AT};
 use raconteur_core::model::{
     AnalysisReport, Keyed, Location, Site, StackFrame, ThreadId, Tick, innermost_user_frame,
 };
@@ -10,7 +12,7 @@ use serde_json::Value;
 
 /// One step of the story.
 #[derive(Clone, Debug)]
-pub struct Moment {
+pub struct StoryMoment {
     /// What happened, in a word or two: `freed`, `second free`.
     pub verb: String,
     pub tick: Tick,
@@ -18,11 +20,11 @@ pub struct Moment {
     pub function: Option<String>,
     pub thread: Option<ThreadId>,
     pub line: Option<(PathBuf, u32)>,
-    pub role: Role,
+    pub role: MomentRole,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum MomentRole {
     Background,
     RootCause,
     /// The last moment, where the mistake showed.
@@ -50,16 +52,16 @@ const HEADLINES: [(&str, &str); 16] = [
     ("failed-exit", "{exited_at} chose to exit with status {status}."),
 ];
 
-impl Moment {
-    pub fn in_frame(verb: &str, tick: Tick, thread: ThreadId, frame: &StackFrame) -> Moment {
-        Moment {
+impl StoryMoment {
+    pub fn in_frame(verb: &str, tick: Tick, thread: ThreadId, frame: &StackFrame) -> StoryMoment {
+        StoryMoment {
             verb: verb.into(),
             tick,
             site: frame.site.clone(),
             function: frame.function.clone(),
             thread: Some(thread),
             line: frame.path.as_ref().map(PathBuf::from).zip(frame.line),
-            role: Role::Background,
+            role: MomentRole::Background,
         }
     }
 }
@@ -86,7 +88,15 @@ pub fn headline(report: &AnalysisReport) -> Option<String> {
     pattern.split(['{', '}']).enumerate().map(part).collect()
 }
 
-/// What belongs to the story and is no site: the last reuse of a freed chunk before its use, and
+/// The ticks that allocated the story's chunks: the guilty one, then those that reused its memory, newest first.
+pub fn allocations(report: &AnalysisReport) -> impl Iterator<Item = Tick> {
+    let heap = report.heap_context.as_ref();
+    let guilty = heap.map(|heap| heap.dangling_chunk.allocated_tick);
+    let reuses = heap.into_iter().flat_map(|heap| heap.reallocs_spanning_gap.iter().rev());
+    guilty.or(report.ticks.get(ALLOCATED_AT).copied()).into_iter().chain(reuses.map(|reuse| reuse.tick))
+}
+
+/// The moments that are not among the report's sites: the last reuse of a freed chunk before its use, and
 /// each lock and wait of a deadlock.
 pub fn asides(report: &AnalysisReport) -> Vec<(&'static str, Tick)> {
     let reuse = report.heap_context.as_ref().and_then(|heap| heap.reallocs_spanning_gap.last());
@@ -99,11 +109,12 @@ pub fn asides(report: &AnalysisReport) -> Vec<(&'static str, Tick)> {
 }
 
 /// The moments in time order: the report's sites, its [`asides`], and the crash.
-pub fn moments(report: &AnalysisReport, asides: Vec<Moment>) -> Vec<Moment> {
+pub fn moments(report: &AnalysisReport, asides: Vec<StoryMoment>) -> Vec<StoryMoment> {
     let mut moments = from_sites(&report.sites, &report.ticks, &report.locations);
     for aside in asides {
-        let is_told =
-            |told: &Moment| (&told.verb, told.thread, &told.site) == (&aside.verb, aside.thread, &aside.site);
+        let is_told = |told: &StoryMoment| {
+            (&told.verb, told.thread, &told.site) == (&aside.verb, aside.thread, &aside.site)
+        };
         if !moments.iter().any(is_told) {
             moments.push(aside);
         }
@@ -113,37 +124,33 @@ pub fn moments(report: &AnalysisReport, asides: Vec<Moment>) -> Vec<Moment> {
         && let Some(frame) = innermost_user_frame(&crash.stack)
         && moments.last().is_none_or(|last| last.site != frame.site && last.tick < crash.tick)
     {
-        moments.push(Moment::in_frame("crashed", crash.tick, crash.thread, frame));
+        moments.push(StoryMoment::in_frame("crashed", crash.tick, crash.thread, frame));
     }
     if let Some(last) = moments.last_mut() {
-        last.role = Role::Outcome;
+        last.role = MomentRole::Outcome;
     }
     let cause = report.root_cause.as_ref().map(|cause| (cause.tick, &cause.site));
     if let Some(guilty) = moments.iter_mut().find(|moment| Some((moment.tick, &moment.site)) == cause) {
-        guilty.role = Role::RootCause;
+        guilty.role = MomentRole::RootCause;
     }
     moments
 }
 
 /// The sites of one finding, in time order.
-pub fn from_sites(sites: &Keyed<Site>, ticks: &Keyed<Tick>, locations: &Keyed<Location>) -> Vec<Moment> {
+pub fn from_sites(sites: &Keyed<Site>, ticks: &Keyed<Tick>, locations: &Keyed<Location>) -> Vec<StoryMoment> {
     let moment = |(key, site): (&str, &Site)| {
         let location = locations.get(key);
-        Some(Moment {
-            verb: if key == "origin_at" {
-                "made".into()
-            } else {
-                key.trim_end_matches("_at").replace('_', " ")
-            },
+        Some(StoryMoment {
+            verb: if key == ORIGIN_AT { "made" } else { key.trim_end_matches("_at") }.replace('_', " "),
             thread: location.map(|location| location.thread),
             tick: *ticks.get(key)?,
             site: site.clone(),
             function: location.and_then(|location| location.function.clone()),
             line: location.and_then(|location| location.path.as_ref().map(PathBuf::from).zip(location.line)),
-            role: Role::Background,
+            role: MomentRole::Background,
         })
     };
-    let mut moments: Vec<Moment> = sites.iter().filter_map(moment).collect();
+    let mut moments: Vec<StoryMoment> = sites.iter().filter_map(moment).collect();
     moments.sort_by_key(|moment| moment.tick);
     moments
 }

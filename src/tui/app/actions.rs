@@ -1,142 +1,136 @@
 //! What each action does, given the focus.
 
 use raconteur_core::model::{AnalysisReport, Tick};
-use raconteur_session::Direction::{self, Backward, Forward};
+use raconteur_session::Direction;
 use serde_json::json;
 
-use super::{App, Effect, Overlay};
-use crate::tui::jobs::{Place, Request};
+use super::{App, Overlay, TerminalEffect};
+use crate::tui::jobs::UiRequest;
 use crate::tui::overlays::prompt::Purpose;
-use crate::tui::panes::list::{Door, Subject};
+use crate::tui::panes::list::{RowItem, RowLink};
 use crate::tui::panes::{Pane, source};
 use crate::tui::settings::keymap::Action;
+use crate::tui::view_model::CodePlace;
 
 const LEAP_COLUMNS: u64 = 8;
 const PAN_COLUMNS: usize = 16;
 
 impl App {
-    pub(super) fn act(&mut self, action: Action) -> Option<Effect> {
+    pub(super) fn act(&mut self, action: Action) -> Option<TerminalEffect> {
+        use Action::*;
         if self.act_on_help(action) {
             return None;
         }
         if let Some(why) = self.refusal(action) {
-            self.news = why;
+            self.message = why;
             return None;
         }
         let was_playing = self.playing;
-        if !matches!(action, Action::ZoomIn | Action::ZoomOut | Action::FocusNext | Action::NextTab) {
+        if !matches!(action, ZoomIn | ZoomOut | FocusNext | NextTab) {
             self.playing = None;
         }
         let focus = self.focus();
         let page = self.area_of(focus).height.max(2) as isize - 1;
         match action {
-            Action::Next => self.request(Request::Move("next")),
-            Action::ReverseNext => self.request(Request::Move("rnext")),
-            Action::Step => self.request(Request::Move("step")),
-            Action::ReverseStep => self.request(Request::Move("rstep")),
-            Action::Finish => self.request(Request::Move("finish")),
-            Action::ReverseFinish => self.request(Request::Move("rfinish")),
-            Action::Continue => self.request(Request::Move("cont")),
-            Action::ReverseContinue => self.request(Request::Move("rcont")),
-            Action::Instruction => self.request(Request::Move("stepi")),
-            Action::ReverseInstruction => self.request(Request::Move("rstepi")),
-            Action::Back => self.request(Request::Move("back")),
-            Action::Forward => self.request(Request::Move("forward")),
-            Action::RunToCursor => self.run_to_selection(Forward),
-            Action::ReverseRunToCursor => self.run_to_selection(Backward),
+            // These have the names of their operations.
+            Next | ReverseNext | Step | ReverseStep | Finish | ReverseFinish | Continue | ReverseContinue
+            | Instruction | ReverseInstruction | Back | Forward => {
+                self.request(UiRequest::Move(action.name()))
+            }
+            RunToCursor => self.run_to_selection(Direction::Forward),
+            ReverseRunToCursor => self.run_to_selection(Direction::Backward),
 
-            Action::ScrubBack => self.scrub(Backward, 1),
-            Action::ScrubForward => self.scrub(Forward, 1),
-            Action::LeapBack => self.scrub(Backward, LEAP_COLUMNS),
-            Action::LeapForward => self.scrub(Forward, LEAP_COLUMNS),
-            Action::Start => self.seek(Tick::ZERO),
-            Action::End => self.seek(self.state.run.overview.end),
-            Action::Play => self.play(was_playing.xor(Some(Forward))),
-            Action::ReversePlay => self.play(Some(Backward).filter(|_| was_playing != Some(Backward))),
-            Action::PreviousMark => self.tour(Backward),
-            Action::NextMark => self.tour(Forward),
-            Action::FollowAgent => self.request(Request::FollowAgent),
-            Action::UndoAgent => self.request(Request::UndoAgent),
-            Action::ZoomIn => self.zoom(true),
-            Action::ZoomOut => self.zoom(false),
-            Action::ZoomFit => self.zoom_to_fit(),
-            Action::UserCodeOnly => {
-                self.scrub_user_code_only ^= true;
-                let rests =
-                    if self.scrub_user_code_only { "on your code" } else { "anywhere, libraries too" };
-                self.news = format!("Scrubbing rests {rests}.");
+            ScrubBack => self.scrub(Direction::Backward, 1),
+            ScrubForward => self.scrub(Direction::Forward, 1),
+            LeapBack => self.scrub(Direction::Backward, LEAP_COLUMNS),
+            LeapForward => self.scrub(Direction::Forward, LEAP_COLUMNS),
+            Start => self.seek(Tick::ZERO),
+            End => self.seek(self.state.run.overview.end),
+            Play => self.play(was_playing.xor(Some(Direction::Forward))),
+            ReversePlay => self.play(Some(Direction::Backward).filter(|&it| was_playing != Some(it))),
+            PreviousMark => self.tour(Direction::Backward),
+            NextMark => self.tour(Direction::Forward),
+            FollowAgent => self.request(UiRequest::FollowAgent),
+            UndoAgent => self.request(UiRequest::UndoAgent),
+            ZoomIn => self.zoom(true),
+            ZoomOut => self.zoom(false),
+            ZoomFit => self.zoom_to_fit(),
+            UserCodeOnly => {
+                self.scrubs_in_libraries ^= true;
+                let rests = if self.scrubs_in_libraries { "anywhere, libraries too" } else { "on your code" };
+                self.message = format!("Scrubbing rests {rests}.");
             }
 
-            Action::LastWrite => self.ask_about_value("find_last_write"),
-            Action::Origin => self.ask_about_value("origin"),
-            Action::Calls => self.list_calls(),
-            Action::Examine => self.examine(),
-            Action::Breakpoint => self.toggle_breakpoint(),
-            Action::Delete => self.delete_selection(),
-            Action::AddWatch => self.open_prompt(Purpose::Watch, ""),
-            Action::Mark => self.open_prompt(Purpose::Mark, ""),
-            Action::Edit => match self.subject() {
-                Some(Subject::Mark { name, note }) => self.open_prompt(Purpose::Note { mark: name }, &note),
-                _ => self.news = "Select a mark, under Marks, to edit its note.".into(),
+            LastWrite => self.ask_about_value("find_last_write"),
+            Origin => self.ask_about_value("origin"),
+            Calls => self.list_calls(),
+            Examine => self.examine(),
+            Breakpoint => self.toggle_breakpoint(),
+            Delete => self.delete_selection(),
+            AddWatch => self.open_prompt(Purpose::Watch, ""),
+            Mark => self.open_prompt(Purpose::Mark, ""),
+            Edit => match self.item() {
+                Some(RowItem::Mark { name, note }) => self.open_prompt(Purpose::Note { mark: name }, &note),
+                _ => self.message = "Select a mark, under Marks, to edit its note.".into(),
             },
-            Action::Search if focus == Pane::Heap => {
+            Search if focus == Pane::Heap => {
                 self.open_prompt(Purpose::HeapFilter, &self.state.heap_filter.clone())
             }
-            Action::Search => self.open_prompt(Purpose::Search, ""),
-            Action::Find => self.open_prompt(Purpose::Find, ""),
-            Action::Prompt => self.open_prompt(Purpose::Operation, ""),
-            Action::ExportReport => self.open_prompt(Purpose::ExportReport, ""),
+            Search => self.open_prompt(Purpose::Search, ""),
+            Find => self.open_prompt(Purpose::Find, ""),
+            Prompt => self.open_prompt(Purpose::Operation, ""),
+            ExportReport => self.open_prompt(Purpose::ExportReport, ""),
 
-            Action::FocusNext => self.cycle_focus(true),
-            Action::FocusPrevious => self.cycle_focus(false),
-            Action::NextTab => self.cycle_tab(true),
-            Action::PreviousTab => self.cycle_tab(false),
-            Action::Open => self.open_selection(),
-            Action::Up | Action::Down if focus == Pane::Timeline => self.zoom(action == Action::Up),
-            Action::Up => self.move_selection(focus, -1),
-            Action::Down => self.move_selection(focus, 1),
-            Action::PageUp => self.move_selection(focus, -page),
-            Action::PageDown => self.move_selection(focus, page),
-            Action::Top => self.move_selection(focus, isize::MIN),
-            Action::Bottom => self.move_selection(focus, isize::MAX),
-            Action::PanLeft => self.state.pan = self.state.pan.saturating_sub(PAN_COLUMNS),
-            Action::PanRight => self.state.pan += PAN_COLUMNS,
-            Action::Maximize => self.maximized ^= true,
-            Action::Disassembly => {
+            FocusNext => self.cycle_focus(true),
+            FocusPrevious => self.cycle_focus(false),
+            NextTab => self.cycle_tab(true),
+            PreviousTab => self.cycle_tab(false),
+            Open => self.open_selection(),
+            Up | Down if focus == Pane::Timeline => self.zoom(action == Up),
+            Up => self.move_selection(focus, -1),
+            Down => self.move_selection(focus, 1),
+            PageUp => self.move_selection(focus, -page),
+            PageDown => self.move_selection(focus, page),
+            Top => self.move_selection(focus, isize::MIN),
+            Bottom => self.move_selection(focus, isize::MAX),
+            PanLeft => self.state.pan = self.state.pan.saturating_sub(PAN_COLUMNS),
+            PanRight => self.state.pan += PAN_COLUMNS,
+            Maximize => self.maximized ^= true,
+            Disassembly => {
                 self.disassembly_beside ^= true;
                 if focus == Pane::Disassembly {
                     self.raise(Pane::Source);
                 }
             }
 
-            Action::Copy => return self.copy("the row", self.selected_row(focus).map(|row| row.text())),
-            Action::CopyReport => {
+            Copy => return self.copy("the row", self.selected_row(focus).map(|row| row.text())),
+            CopyReport => {
                 return self.copy("the report", self.state.report().map(AnalysisReport::to_markdown));
             }
-            Action::Hint => self.give_hint(),
-            Action::GdbCommands => {
+            Hint => self.give_hint(),
+            GdbCommands => {
                 self.shows_gdb_commands ^= true;
                 let shows = if self.shows_gdb_commands { "shows" } else { "no longer shows" };
-                self.news = format!("Each action {shows} its gdb command.");
+                self.message = format!("Each action {shows} its gdb command.");
             }
-            Action::Theme => {
+            Theme => {
                 self.settings.next_theme();
-                self.news = format!("Theme: {}", self.settings.theme().name);
+                self.message = format!("Theme: {}", self.settings.theme().name);
             }
             // An Esc that was meant for a pane must not throw away a long investigation.
-            Action::Cancel
+            Cancel
                 if was_playing.is_none()
                     && (self.maximized || focus == Pane::Answer)
                     && !self.schedule.has_request() =>
             {
                 self.back_out()
             }
-            Action::Cancel if was_playing.is_some() || self.schedule.cancel() => {}
-            Action::Cancel => self.back_out(),
-            Action::Help => self.overlay = Some(Overlay::Help { scroll: 0 }),
-            Action::Suspend => return Some(Effect::Suspend),
-            Action::Redraw => return Some(Effect::Redraw),
-            Action::Quit => return Some(Effect::Quit),
+            Cancel if was_playing.is_some() || self.schedule.cancel() => {}
+            Cancel => self.back_out(),
+            Help => self.overlay = Some(Overlay::Help { scroll: 0 }),
+            Suspend => return Some(TerminalEffect::Suspend),
+            Redraw => return Some(TerminalEffect::Redraw),
+            Quit => return Some(TerminalEffect::Quit),
         }
         None
     }
@@ -223,46 +217,50 @@ impl App {
 
     pub(super) fn open_selection(&mut self) {
         let focus = self.focus();
-        if let Some(door) =
-            self.selected_row(focus).and_then(|row| row.door).or_else(|| self.moment_of_selected_line())
+        if let Some(link) =
+            self.selected_row(focus).and_then(|row| row.link).or_else(|| self.moment_of_selected_line())
         {
-            self.go_through(door, focus);
+            self.follow_link(link, focus);
         }
     }
 
     /// A line with several moments leads to each in turn.
-    fn moment_of_selected_line(&self) -> Option<Door> {
-        let Some(Place::Line(path, number)) = self.selected_place().filter(|_| self.focus() == Pane::Source)
+    fn moment_of_selected_line(&self) -> Option<RowLink> {
+        let Some(CodePlace::Line(path, number)) =
+            self.selected_place().filter(|_| self.focus() == Pane::Source)
         else {
             return None;
         };
         let line = Some((path, number));
         let mut ticks =
             self.state.moments_here().iter().filter(|moment| moment.line == line).map(|moment| moment.tick);
-        ticks.clone().find(|&tick| tick > self.state.cursor).or_else(|| ticks.next()).map(Door::Moment)
+        ticks.clone().find(|&tick| tick > self.state.cursor).or_else(|| ticks.next()).map(RowLink::Tick)
     }
 
-    fn subject(&self) -> Option<Subject> {
-        self.selected_row(self.focus())?.subject
+    fn item(&self) -> Option<RowItem> {
+        self.selected_row(self.focus())?.item
     }
 
-    fn selected_place(&self) -> Option<Place> {
+    fn selected_place(&self) -> Option<CodePlace> {
         let pane = if self.focus() == Pane::Disassembly { Pane::Disassembly } else { Pane::Source };
-        match self.selected_row(pane)?.subject {
-            Some(Subject::Instruction(address)) => Some(Place::Instruction(address)),
-            _ => Some(Place::Line(self.state.open_file.clone()?, self.selected_index(pane) as u32 + 1)),
+        match self.selected_row(pane)?.item {
+            Some(RowItem::Instruction(address)) => Some(CodePlace::Instruction(address)),
+            _ => Some(CodePlace::Line(self.state.open_file.clone()?, self.selected_index(pane) as u32 + 1)),
         }
     }
 
     fn run_to_selection(&mut self, direction: Direction) {
         if let Some(place) = self.selected_place() {
-            self.call("run_until", json!({"loc": place.location(), "reverse": direction == Backward}));
+            self.call(
+                "run_until",
+                json!({"loc": place.location(), "reverse": direction == Direction::Backward}),
+            );
         }
     }
 
     /// Away from a value, the prompt opens with the likeliest one of the selected line.
     fn ask_about_value(&mut self, operation: &'static str) {
-        if let Some(Subject::Value { expression, .. }) = self.subject() {
+        if let Some(RowItem::Value { expression, .. }) = self.item() {
             return self.call(operation, json!({"expr": expression}));
         }
         let code = self.selected_row(Pane::Source).map(|row| row.text()).unwrap_or_default();
@@ -273,8 +271,8 @@ impl App {
     }
 
     fn list_calls(&mut self) {
-        let function = match self.subject() {
-            Some(Subject::Function(name)) => Some(name),
+        let function = match self.item() {
+            Some(RowItem::Function(name)) => Some(name),
             _ => self.state.frame().and_then(|frame| frame.function.clone()),
         };
         match function {
@@ -284,8 +282,8 @@ impl App {
     }
 
     fn examine(&mut self) {
-        self.state.examined = match self.subject() {
-            Some(Subject::Value { points_to, .. }) => points_to,
+        self.state.examined = match self.item() {
+            Some(RowItem::Value { points_to, .. }) => points_to,
             _ => None,
         };
         self.lists.remove(&Pane::Memory);
@@ -293,9 +291,9 @@ impl App {
     }
 
     fn toggle_breakpoint(&mut self) {
-        match (self.subject(), self.selected_place()) {
-            (Some(Subject::Value { expression, .. }), _) => self.call("watch", json!({"expr": expression})),
-            (Some(Subject::Breakpoint(_)), _) => self.delete_selection(),
+        match (self.item(), self.selected_place()) {
+            (Some(RowItem::Value { expression, .. }), _) => self.call("watch", json!({"expr": expression})),
+            (Some(RowItem::Breakpoint(_)), _) => self.delete_selection(),
             (_, Some(place)) => match self.state.breakpoint_on(&place) {
                 Some(id) => self.call("delete", json!({"id": id})),
                 None => self.call("break", json!({"loc": place.location()})),
@@ -305,19 +303,19 @@ impl App {
     }
 
     fn delete_selection(&mut self) {
-        match self.subject() {
-            Some(Subject::Mark { name, .. }) => self.call("unmark", json!({"name": name})),
-            Some(Subject::Breakpoint(id)) => self.call("delete", json!({"id": id})),
-            Some(Subject::Value { expression, .. }) => {
+        match self.item() {
+            Some(RowItem::Mark { name, .. }) => self.call("unmark", json!({"name": name})),
+            Some(RowItem::Breakpoint(id)) => self.call("delete", json!({"id": id})),
+            Some(RowItem::Value { expression, .. }) => {
                 self.state.watches.retain(|watch| *watch != expression)
             }
             _ => {}
         }
     }
 
-    fn copy(&mut self, what: &str, text: Option<String>) -> Option<Effect> {
-        self.news =
+    fn copy(&mut self, what: &str, text: Option<String>) -> Option<TerminalEffect> {
+        self.message =
             if text.is_some() { format!("Copied {what}.") } else { "There is nothing to copy.".into() };
-        text.map(Effect::Copy)
+        text.map(TerminalEffect::Copy)
     }
 }

@@ -2,7 +2,9 @@
 
 mod actions;
 mod draw;
+mod input;
 mod mouse;
+mod planner;
 mod prompting;
 mod schedule;
 mod teaching;
@@ -13,24 +15,23 @@ mod updates;
 
 use std::collections::HashMap;
 
-use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use raconteur_core::model::Tick;
 use raconteur_session::Direction;
 use ratatui::layout::Rect;
 
 use self::schedule::Schedule;
-use super::layout::{self, Needs, Slot};
+use super::layout::{self, LayoutNeeds, PaneSlot};
+use super::overlays::history::PromptHistory;
 use super::overlays::prompt::Prompt;
-use super::overlays::{Failure, History};
-use super::panes::list::{ListState, Row};
-use super::panes::{Pane, View, lesson};
-use super::settings::Settings;
-use super::settings::keymap::Action;
-use super::state::{State, Verdict};
+use super::panes::list::{ListRow, ListState};
+use super::panes::{Pane, PaneView, lesson};
+use super::settings::UiSettings;
+use super::state::{ReportStatus, UiState};
+use crate::tui::view_model::ErrorNotice;
 
 /// What only the owner of the terminal can do.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Effect {
+pub enum TerminalEffect {
     Quit,
     Suspend,
     Redraw,
@@ -42,11 +43,12 @@ enum Overlay {
     Prompt(Box<Prompt>),
 }
 
+#[derive(Default)]
 pub struct App {
-    pub settings: Settings,
-    state: State,
+    pub settings: UiSettings,
+    state: UiState,
     schedule: Schedule,
-    history: History,
+    history: PromptHistory,
     screen: Rect,
     /// Panes by when they last had the focus, the focused one first.
     recent: Vec<Pane>,
@@ -54,12 +56,12 @@ pub struct App {
     passing: Option<(Pane, Pane)>,
     lists: HashMap<Pane, ListState>,
     overlay: Option<Overlay>,
-    failure: Option<Failure>,
+    failure: Option<ErrorNotice>,
     /// A line for the status line, until the next key.
-    news: String,
+    message: String,
     maximized: bool,
     disassembly_beside: bool,
-    scrub_user_code_only: bool,
+    scrubs_in_libraries: bool,
     shows_gdb_commands: bool,
     /// That of the last action, until the next key.
     gdb_command: Option<String>,
@@ -79,84 +81,8 @@ pub struct App {
 }
 
 impl App {
-    pub fn new(settings: Settings, history: History) -> App {
-        App {
-            settings,
-            state: State::default(),
-            schedule: Schedule::default(),
-            history,
-            screen: Rect::ZERO,
-            recent: vec![Pane::Report],
-            passing: None,
-            lists: HashMap::new(),
-            overlay: None,
-            failure: None,
-            news: String::new(),
-            maximized: false,
-            disassembly_beside: false,
-            scrub_user_code_only: true,
-            shows_gdb_commands: false,
-            gdb_command: None,
-            playing: None,
-            played_from: None,
-            dragging: None,
-            line_to_show: None,
-            moment_wanted: None,
-            has_asked: false,
-            has_zoomed: false,
-        }
-    }
-
-    pub fn handle(&mut self, event: Event) -> Option<Effect> {
-        match (event, &mut self.overlay) {
-            (Event::Key(key), _) => return self.press(key),
-            (Event::Mouse(mouse), _) => self.point(mouse),
-            (Event::Resize(width, height), _) => self.screen = Rect::new(0, 0, width, height),
-            (Event::Paste(text), Some(Overlay::Prompt(prompt))) => {
-                prompt.paste(&text);
-                self.suggest();
-            }
-            _ => {}
-        }
-        None
-    }
-
-    fn press(&mut self, key: KeyEvent) -> Option<Effect> {
-        self.news.clear();
-        self.gdb_command = None;
-        let had_failure = self.failure.take().is_some();
-        if let Some(Overlay::Prompt(_)) = self.overlay {
-            // Esc and the next key, typed quickly, arrive as that key with Alt. Readline's own Alt keys stay.
-            let is_editing = matches!(key.code, KeyCode::Char('b' | 'd' | 'f') | KeyCode::Backspace);
-            if is_editing || !key.modifiers.contains(KeyModifiers::ALT) {
-                return self.type_in_prompt(key);
-            }
-        }
-        let action = match self.settings.keymap.action(key) {
-            Some(action) => action,
-            None if key == KeyEvent::new(KeyCode::Char('c'), KeyModifiers::CONTROL) => {
-                if !self.schedule.is_working_for_user() {
-                    return self.act(Action::Quit);
-                }
-                self.playing = None;
-                self.schedule.cancel();
-                return None;
-            }
-            None if key.modifiers.contains(KeyModifiers::ALT) => {
-                self.press(KeyCode::Esc.into());
-                return self.press(KeyEvent::new(key.code, key.modifiers - KeyModifiers::ALT));
-            }
-            None => {
-                if let KeyCode::Char(digit @ '1'..='9') = key.code {
-                    self.go_to_moment(digit as usize - '1' as usize);
-                }
-                return None;
-            }
-        };
-        if had_failure && action == Action::Cancel {
-            return None;
-        }
-        self.act(action)
+    pub fn new(settings: UiSettings, history: PromptHistory) -> App {
+        App { settings, history, recent: vec![Pane::Report], ..App::default() }
     }
 
     fn focus(&self) -> Pane {
@@ -168,36 +94,31 @@ impl App {
         self.recent.insert(0, pane);
     }
 
-    /// All but the status line.
-    fn frame(&self) -> Rect {
-        Rect { height: self.screen.height.saturating_sub(1), ..self.screen }
-    }
-
-    fn slots(&self) -> Vec<Slot> {
+    fn slots(&self) -> Vec<PaneSlot> {
         let state = &self.state;
-        let needs = Needs {
+        let needs = LayoutNeeds {
             moments: state.moments.len().clamp(3, 9) as u16,
             threads: state.run.overview.turns.len().min(64) as u16,
             heap_matters: state.guilty_allocation().is_some(),
             has_past: !state.lacks_past(),
             lesson_rows: state.course.as_ref().map(|course| lesson::height(course, self.screen.width)),
-            is_report_withheld: matches!(state.verdict, Verdict::Withheld),
+            is_report_withheld: matches!(state.report, ReportStatus::Withheld),
             has_answer: state.answer.is_some(),
             disassembly_beside: self.disassembly_beside,
             maximized: self.maximized,
             recent: &self.recent,
         };
-        layout::arrange(self.frame(), &needs)
+        layout::arrange(layout::split_off_status(self.screen).0, &needs)
     }
 
     /// The room inside a pane, which is empty if it does not show.
     fn area_of(&self, pane: Pane) -> Rect {
-        self.slots().iter().find(|slot| slot.shown == pane).map_or(Rect::ZERO, Slot::inner)
+        self.slots().iter().find(|slot| slot.shown == pane).map_or(Rect::ZERO, PaneSlot::inner)
     }
 
-    fn view(&self, pane: Pane) -> View<'_> {
+    fn view(&self, pane: Pane) -> PaneView<'_> {
         let (theme, keymap) = (self.settings.theme(), &self.settings.keymap);
-        View { state: &self.state, theme, keymap, area: self.area_of(pane) }
+        PaneView { state: &self.state, theme, keymap, area: self.area_of(pane) }
     }
 
     fn list(&mut self, pane: Pane) -> &mut ListState {
@@ -208,7 +129,7 @@ impl App {
         self.lists.get(&pane.content(&self.state)).map_or(0, |list| list.selected)
     }
 
-    fn selected_row(&self, pane: Pane) -> Option<Row> {
+    fn selected_row(&self, pane: Pane) -> Option<ListRow> {
         let view = self.view(pane);
         let rows = pane.content(&self.state).rows(&view);
         rows.get(self.selected_index(pane).min(rows.len.saturating_sub(1)))

@@ -6,14 +6,14 @@ use crossterm::event::KeyEvent;
 use raconteur_session::Operation;
 use serde_json::json;
 
-use super::{App, Effect, Overlay};
-use crate::tui::facts::Name;
+use super::{App, Overlay, TerminalEffect};
 use crate::tui::fuzzy;
-use crate::tui::jobs::Request;
-use crate::tui::overlays::prompt::{Outcome, Prompt, Purpose, Suggestion};
-use crate::tui::panes::list::Door;
+use crate::tui::jobs::UiRequest;
+use crate::tui::overlays::prompt::{Prompt, PromptEvent, Purpose, Suggestion};
+use crate::tui::panes::list::RowLink;
 use crate::tui::panes::{Pane, source};
-use crate::tui::state::{State, Verdict};
+use crate::tui::state::{ReportStatus, UiState};
+use crate::tui::view_model::SourceName;
 
 const MOST_SUGGESTIONS: usize = 200;
 
@@ -23,22 +23,20 @@ impl App {
         self.suggest();
     }
 
-    pub(super) fn type_in_prompt(&mut self, key: KeyEvent) -> Option<Effect> {
+    pub(super) fn type_in_prompt(&mut self, key: KeyEvent) -> Option<TerminalEffect> {
         let Some(Overlay::Prompt(prompt)) = &mut self.overlay else { return None };
         match prompt.press(key, &self.history) {
-            Outcome::Edited => self.suggest(),
-            Outcome::Unchanged => {}
-            Outcome::Dismissed => self.overlay = None,
-            Outcome::Submitted
+            PromptEvent::Edited => self.suggest(),
+            PromptEvent::Unchanged => {}
+            PromptEvent::Dismissed => self.overlay = None,
+            PromptEvent::Submitted => {
+                let Some(Overlay::Prompt(prompt)) = self.overlay.take() else { return None };
                 if prompt.purpose == Purpose::Operation
-                    && ["q", "quit", "exit"].contains(&prompt.line().trim()) =>
-            {
-                return Some(Effect::Quit);
-            }
-            Outcome::Submitted => {
-                if let Some(Overlay::Prompt(prompt)) = self.overlay.take() {
-                    self.submit(&prompt);
+                    && ["q", "quit", "exit"].contains(&prompt.line().trim())
+                {
+                    return Some(TerminalEffect::Quit);
                 }
+                self.submit(&prompt);
             }
         }
         None
@@ -60,29 +58,29 @@ impl App {
     fn submit(&mut self, prompt: &Prompt) {
         let line = prompt.line().trim().to_owned();
         match &prompt.purpose {
-            Purpose::Find => prompt
-                .chosen()
-                .and_then(|chosen| chosen.door.clone())
-                .into_iter()
-                .for_each(|door| self.go_through(door, Pane::Source)),
+            Purpose::Find => {
+                if let Some(link) = prompt.chosen().and_then(|chosen| chosen.link.clone()) {
+                    self.follow_link(link, Pane::Source);
+                }
+            }
             Purpose::Search => self.search(line),
             Purpose::HeapFilter => {
                 self.state.heap_filter = line;
                 self.lists.remove(&Pane::Heap);
             }
-            Purpose::Note { mark } => self.request(Request::Annotate { mark: mark.clone(), note: line }),
+            Purpose::Note { mark } => self.request(UiRequest::Annotate { mark: mark.clone(), note: line }),
             _ if line.is_empty() => {}
             Purpose::Operation => {
                 self.history.add(&line);
                 if line == "report" {
                     self.raise(Pane::Report);
                     if self.schedule.was_cut_short
-                        || !matches!(self.state.verdict, Verdict::Ready(_) | Verdict::Pending)
+                        || !matches!(self.state.report, ReportStatus::Ready(_) | ReportStatus::Pending)
                     {
-                        (self.state.verdict, self.has_zoomed) = (Verdict::Pending, false);
+                        (self.state.report, self.has_zoomed) = (ReportStatus::Pending, false);
                     }
                 } else {
-                    self.request(Request::Operation(line));
+                    self.request(UiRequest::Operation(line));
                 }
             }
             Purpose::Watch => {
@@ -95,7 +93,7 @@ impl App {
                     line.split_once(' ').map_or((&*line, None), |(name, note)| (name, Some(note.trim())));
                 self.call("mark", json!({"name": name, "note": note}));
             }
-            Purpose::ExportReport => self.request(Request::ExportReport(line.into())),
+            Purpose::ExportReport => self.request(UiRequest::ExportReport(line.into())),
         }
     }
 
@@ -103,7 +101,7 @@ impl App {
         let Some(lines) =
             self.state.open_file.as_ref().and_then(|path| self.state.sources.lines(path)).cloned()
         else {
-            return self.news = "There is no source to search.".into();
+            return self.message = "There is no source to search.".into();
         };
         self.raise(Pane::Source);
         if let Some(number) = wanted.parse::<usize>().ok().filter(|number| (1..=lines.len()).contains(number))
@@ -117,7 +115,7 @@ impl App {
         let mut order = (0..lines.len()).map(|offset| (from + offset) % lines.len());
         match order.find(|&index| !source::find_all(&lines[index], search).is_empty()) {
             Some(index) => self.list(Pane::Source).center(index),
-            None => self.news = format!("“{search}” is not in this file."),
+            None => self.message = format!("“{search}” is not in this file."),
         }
     }
 }
@@ -133,13 +131,13 @@ fn operations(typed: &str) -> Vec<Suggestion> {
     let suggestion = |known: &Operation| Suggestion {
         text: format!("{} ", known.name()),
         detail: known.help().into(),
-        door: None,
+        link: None,
     };
     known.into_iter().map(suggestion).collect()
 }
 
 /// The variables, marks, functions and files that start with `typed`.
-fn words(state: &State, typed: &str) -> Vec<Suggestion> {
+fn words(state: &UiState, typed: &str) -> Vec<Suggestion> {
     let values =
         state.details.values.iter().filter_map(|value| Some((value.expression.as_ref()?, &*value.type_name)));
     let marks = state.notes.marks.iter().map(|mark| (&mark.name, "mark"));
@@ -149,23 +147,23 @@ fn words(state: &State, typed: &str) -> Vec<Suggestion> {
     let matching =
         values.chain(marks).chain(names).filter(|(word, _)| word.starts_with(typed) && seen.insert(*word));
     let suggestion =
-        |(word, kind): (&String, &str)| Suggestion { text: word.clone(), detail: kind.into(), door: None };
+        |(word, kind): (&String, &str)| Suggestion { text: word.clone(), detail: kind.into(), link: None };
     matching.take(MOST_SUGGESTIONS).map(suggestion).collect()
 }
 
-fn places(state: &State, typed: &str) -> Vec<Suggestion> {
+fn places(state: &UiState, typed: &str) -> Vec<Suggestion> {
     let names = state.names.iter().flatten();
-    let mut ranked: Vec<(usize, &Name)> =
+    let mut ranked: Vec<(usize, &SourceName)> =
         names.filter_map(|name| Some((fuzzy::penalty(typed.trim(), &name.name)?, name))).collect();
     ranked.sort_by_key(|(penalty, _)| *penalty);
-    let suggestion = |(_, name): (usize, &Name)| {
+    let suggestion = |(_, name): (usize, &SourceName)| {
         let (path, line) = name.line.clone()?;
         let detail = if name.is_file {
             path.display().to_string()
         } else {
             format!("{}:{line}", path.file_name()?.display())
         };
-        Some(Suggestion { text: name.name.clone(), detail, door: Some(Door::Line(path, line)) })
+        Some(Suggestion { text: name.name.clone(), detail, link: Some(RowLink::Line(path, line)) })
     };
     ranked.into_iter().filter_map(suggestion).take(MOST_SUGGESTIONS).collect()
 }

@@ -5,11 +5,11 @@ use raconteur_session::{Direction, TickRange};
 use serde_json::json;
 
 use super::App;
-use crate::tui::jobs::Request;
+use crate::tui::jobs::UiRequest;
 use crate::tui::panes::Pane;
-use crate::tui::panes::list::Door;
+use crate::tui::panes::list::RowLink;
 use crate::tui::panes::track::time_area;
-use crate::tui::state::Verdict;
+use crate::tui::state::ReportStatus;
 use crate::tui::zoom;
 
 impl App {
@@ -27,20 +27,20 @@ impl App {
         (self.playing, self.played_from) = (direction, None);
     }
 
-    pub(super) fn go_through(&mut self, door: Door, from: Pane) {
-        match door {
-            Door::Moment(tick) if from == Pane::Report => self.seek_in_story(tick),
-            Door::Moment(tick) => self.seek(tick),
-            Door::Printed(from_end) => self.request(Request::SeekPrinted(from_end)),
-            Door::Mark(name) => self.call("seek", json!({"target": name})),
-            Door::Frame(index) => self.call("frame", json!({"n": index})),
-            Door::Thread(thread) => self.call("thread", json!({"n": thread})),
-            Door::Process(pid) => self.call("process", json!({"pid": pid})),
-            Door::Line(path, line) => {
+    pub(super) fn follow_link(&mut self, link: RowLink, from: Pane) {
+        match link {
+            RowLink::Tick(tick) if from == Pane::Report => self.seek_in_story(tick),
+            RowLink::Tick(tick) => self.seek(tick),
+            RowLink::Printed(from_end) => self.request(UiRequest::SeekPrinted(from_end)),
+            RowLink::Mark(name) => self.call("seek", json!({"target": name})),
+            RowLink::Frame(index) => self.call("frame", json!({"n": index})),
+            RowLink::Thread(thread) => self.call("thread", json!({"n": thread})),
+            RowLink::Process(pid) => self.call("process", json!({"pid": pid})),
+            RowLink::Line(path, line) => {
                 self.raise(Pane::Source);
                 self.show_line(path, line);
             }
-            Door::Fold(key) => {
+            RowLink::Fold(key) => {
                 if !self.state.unfolded.remove(&key) {
                     self.state.unfolded.insert(key);
                     self.list(from).reveal();
@@ -54,8 +54,8 @@ impl App {
         self.overlay = None;
         match self.state.moments.get(index) {
             Some(moment) => self.seek_in_story(moment.tick),
-            None if matches!(self.state.verdict, Verdict::Pending) => self.moment_wanted = Some(index),
-            None => self.news = format!("The story has no moment {}.", index + 1),
+            None if matches!(self.state.report, ReportStatus::Pending) => self.moment_wanted = Some(index),
+            None => self.message = format!("The story has no moment {}.", index + 1),
         }
     }
 
@@ -76,9 +76,9 @@ impl App {
     pub(super) fn seek(&mut self, tick: Tick) {
         self.place_cursor(tick);
         if self.state.run.has_past {
-            self.request(Request::Seek(tick));
+            self.request(UiRequest::Seek(tick));
         }
-        // The scene may be the same, and the source still be elsewhere after a search.
+        // The position may be the same, and the source still be elsewhere after a search.
         if let Some((path, line)) = self.state.current_line() {
             self.show_line(path.into(), line);
         }
@@ -97,7 +97,7 @@ impl App {
     pub(super) fn scrub_to(&mut self, tick: Tick, direction: Direction) {
         if tick != self.state.cursor {
             self.place_cursor(tick);
-            self.request(Request::Scrub(tick, self.scrub_user_code_only.then_some(direction)));
+            self.request(UiRequest::Scrub(tick, (!self.scrubs_in_libraries).then_some(direction)));
         }
     }
 

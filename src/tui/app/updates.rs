@@ -4,15 +4,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use raconteur_core::model::AnalysisReport;
+use raconteur_core::model::site_key::RAISED_AT;
 
 use super::App;
-use crate::tui::facts::{Details, LiveStop, Notes, Run, Scene, Shape};
-use crate::tui::jobs::{Request, Update};
+use crate::tui::jobs::{UiRequest, Update};
 use crate::tui::panes::report::FIRST_MOMENT_ROW;
 use crate::tui::panes::{Pane, stack};
 use crate::tui::settings::keymap::Action;
-use crate::tui::state::Verdict;
-use crate::tui::story::Moment;
+use crate::tui::state::ReportStatus;
+use crate::tui::story::StoryMoment;
+use crate::tui::view_model::{DepthPlot, Details, LiveStop, PositionInfo, RunInfo, SessionNotes};
 
 impl App {
     pub fn apply(&mut self, update: Update) {
@@ -23,7 +24,7 @@ impl App {
                 self.fit_story_unless_zoomed();
             }
             Update::Ran(stop) => self.follow_live_process(stop),
-            Update::Scene(scene) => self.enter_scene(scene),
+            Update::Position(position) => self.enter_position(position),
             Update::Notes(notes) => self.take_notes(notes),
             Update::Details(details) => {
                 self.show_details(details);
@@ -35,7 +36,7 @@ impl App {
             Update::Report(report, moments) => self.tell(report, moments),
             Update::NoReport(why) => {
                 self.schedule.finish_investigation();
-                self.state.verdict = Verdict::Failed(why);
+                self.state.report = ReportStatus::Failed(why);
             }
             Update::Source(path, lines) => self.state.sources.insert(path, lines),
             Update::Highlighted(path, block, tokens) => self.state.sources.insert_block(path, block, tokens),
@@ -44,17 +45,17 @@ impl App {
                 self.suggest();
             }
             Update::Heap(heap) => self.state.heap = Some(heap),
-            Update::Shape(scan) => self.state.shape.add(scan),
+            Update::CallDepth(scan) => self.state.depth_plot.add(scan),
             Update::Hits(hits) => self.state.breakpoint_hits = hits,
             Update::Answer(answer) => {
-                let first_door = answer.lines.iter().position(|(_, tick)| tick.is_some());
+                let first_link = answer.lines.iter().position(|(_, tick)| tick.is_some());
                 self.state.answer = Some(answer);
                 self.lists.remove(&Pane::Answer);
-                self.list(Pane::Answer).select(first_door.unwrap_or(0));
+                self.list(Pane::Answer).select(first_link.unwrap_or(0));
                 self.raise(Pane::Answer);
             }
-            Update::Agent(news) => self.schedule.queue.push(Request::HearAgent(news)),
-            Update::Said(news) => self.news = news,
+            Update::Agent(message) => self.schedule.queue.push(UiRequest::HearAgent(message)),
+            Update::Said(message) => self.message = message,
             Update::Failed(failure) => {
                 self.playing = None;
                 self.failure = Some(failure);
@@ -88,7 +89,7 @@ impl App {
     }
 
     fn settle_cursor(&mut self) {
-        if let Some(tick) = self.state.scene.as_ref().map(|scene| scene.tick)
+        if let Some(tick) = self.state.position.as_ref().map(|position| position.tick)
             && !self.schedule.queue.has_seek()
             && tick != self.state.cursor
         {
@@ -96,7 +97,7 @@ impl App {
         }
     }
 
-    fn take_notes(&mut self, notes: Notes) {
+    fn take_notes(&mut self, notes: SessionNotes) {
         let told = self.state.report().map_or(&[][..], |report| &report.narration);
         let (known, now) = (self.state.notes.narration.len(), notes.narration.len());
         // The report's sentences end in its summary, which shows already, so they are read from the top.
@@ -106,48 +107,48 @@ impl App {
         if now > known && self.focus() != Pane::Narration {
             self.list(Pane::Narration).select(if is_report { known } else { usize::MAX });
         }
-        if self.state.scene.is_none() && !notes.marks.is_empty() && self.news.is_empty() {
+        if self.state.position.is_none() && !notes.marks.is_empty() && self.message.is_empty() {
             let key = self.settings.keymap.label(Action::NextMark);
-            self.news = format!("This trace has marks: {key} goes on a tour of them.");
+            self.message = format!("This trace has marks: {key} goes on a tour of them.");
         }
         self.state.notes = notes;
     }
 
-    fn enter_process(&mut self, run: Run) {
+    fn enter_process(&mut self, run: RunInfo) {
         self.state.run = run;
         self.state.window = self.story_window();
-        self.state.shape = Shape::default();
+        self.state.depth_plot = DepthPlot::default();
         self.state.heap = None;
         self.state.names = None;
         self.state.breakpoint_hits = Default::default();
-        self.schedule.start_over();
+        self.schedule.optional_asked.clear();
     }
 
     fn follow_live_process(&mut self, stop: LiveStop) {
         let state = &mut self.state;
         // Its tick is always 0, and a loop brings it to the same place with other values.
-        state.details_scene = None;
+        state.details_position = None;
         state.moments.clear();
-        if let (LiveStop::Ended(_), Some(scene)) = (&stop, &mut state.scene) {
-            (scene.site, scene.function) = ("the process has ended".into(), None);
-            (scene.frames, scene.has_more_frames) = (Vec::new(), false);
+        if let (LiveStop::Ended(_), Some(position)) = (&stop, &mut state.position) {
+            (position.site, position.function) = ("the process has ended".into(), None);
+            (position.frames, position.has_more_frames) = (Vec::new(), false);
         }
-        state.verdict = match stop {
-            _ if matches!(state.verdict, Verdict::Withheld) => Verdict::Withheld,
-            LiveStop::Signalled => Verdict::Pending,
+        state.report = match stop {
+            _ if matches!(state.report, ReportStatus::Withheld) => ReportStatus::Withheld,
+            LiveStop::Signalled => ReportStatus::Pending,
             LiveStop::Paused => {
-                Verdict::Outdated("The process is paused. If it crashes, the report shows here.".into())
+                ReportStatus::Outdated("The process is paused. If it crashes, the report shows here.".into())
             }
-            LiveStop::Ended(how) => Verdict::Outdated(format!("The process {how}.")),
+            LiveStop::Ended(how) => ReportStatus::Outdated(format!("The process {how}.")),
         };
     }
 
-    fn enter_scene(&mut self, scene: Scene) {
-        if self.state.scene.as_ref() == Some(&scene) {
+    fn enter_position(&mut self, position: PositionInfo) {
+        if self.state.position.as_ref() == Some(&position) {
             return;
         }
-        let tick = scene.tick;
-        if self.state.scene.replace(scene).is_some_and(|left| left.tick != tick) {
+        let tick = position.tick;
+        if self.state.position.replace(position).is_some_and(|left| left.tick != tick) {
             stack::forget_depth(&mut self.state);
         }
         self.settle_cursor();
@@ -170,28 +171,28 @@ impl App {
     fn show_details(&mut self, details: Details) {
         let state = &mut self.state;
         let earlier = std::mem::replace(&mut state.details, details);
-        let tick = |scene: &Option<Scene>| scene.as_ref().map(|scene| scene.tick);
-        if tick(&state.details_scene) != tick(&state.scene) {
+        let tick = |position: &Option<PositionInfo>| position.as_ref().map(|position| position.tick);
+        if tick(&state.details_position) != tick(&state.position) {
             let values = earlier.values.into_iter().chain(earlier.registers);
             state.earlier_values = values.map(|value| (value.key, value.value)).collect();
         }
-        state.details_scene = state.scene.clone();
+        state.details_position = state.position.clone();
         let pc = state.frame().map(|frame| frame.address);
         if let Some(row) = state.details.instructions.iter().position(|row| Some(row.address) == pc) {
             self.list(Pane::Disassembly).center(row);
         }
     }
 
-    fn tell(&mut self, report: Arc<AnalysisReport>, moments: Vec<Moment>) {
+    fn tell(&mut self, report: Arc<AnalysisReport>, moments: Vec<StoryMoment>) {
         // A panic is no crash, and the user's code ends with the clean-up after it.
-        let panic = report.ticks.get("raised_at").copied().filter(|_| report.crash.is_none());
+        let panic = report.ticks.get(RAISED_AT).copied().filter(|_| report.crash.is_none());
         self.state.moments = moments;
         self.schedule.finish_investigation();
-        self.state.verdict = Verdict::Ready(report);
-        self.schedule.start_over();
+        self.state.report = ReportStatus::Ready(report);
+        self.schedule.optional_asked.clear();
         if let Some(tick) = panic.filter(|_| !self.has_asked && !self.state.moments_here().is_empty()) {
             self.place_cursor(tick);
-            self.schedule.queue.push(Request::Scrub(tick, None));
+            self.schedule.queue.push(UiRequest::Scrub(tick, None));
         }
         self.fit_story_unless_zoomed();
         if let Some(index) = self.state.current_moment() {

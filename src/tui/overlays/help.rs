@@ -5,10 +5,10 @@ use ratatui::layout::{Constraint, Rect};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 
-use super::popup;
-use crate::tui::look::text;
-use crate::tui::panes::track::draw_lines;
-use crate::tui::settings::Settings;
+use super::popup::popup;
+use crate::tui::appearance::text;
+use crate::tui::panes::list::draw_lines;
+use crate::tui::settings::UiSettings;
 use crate::tui::settings::keymap::{BINDINGS, Binding};
 
 const KEYS_WIDTH: usize = 9;
@@ -20,7 +20,7 @@ const INTRODUCTION: &str = "The whole run is recorded, so you can go to any mome
 const LEGEND: &str = "On the timeline:  ┃ you are here   ◆ mark   ● break or watch   ○ if its condition holds   ! signal   » output";
 
 /// Draws the help from line `scroll` on, and keeps `scroll` within it.
-pub fn draw(area: Rect, scroll: &mut usize, settings: &Settings, buffer: &mut Buffer) {
+pub fn draw(area: Rect, scroll: &mut usize, settings: &UiSettings, buffer: &mut Buffer) {
     let theme = settings.theme();
     let columns = (area.width.saturating_sub(4) / COLUMN_WIDTH).clamp(1, 3);
     let width = columns * COLUMN_WIDTH;
@@ -38,7 +38,7 @@ pub fn draw(area: Rect, scroll: &mut usize, settings: &Settings, buffer: &mut Bu
 }
 
 /// The groups of keys, each put into the column that is shortest so far.
-fn side_by_side(settings: &Settings, count: usize) -> Vec<Line<'static>> {
+fn side_by_side(settings: &UiSettings, count: usize) -> Vec<Line<'static>> {
     let mut columns: Vec<Vec<Line>> = vec![Vec::new(); count];
     for group in BINDINGS.chunk_by(|a, b| a.group == b.group) {
         if let Some(column) = columns.iter_mut().min_by_key(|column| column.len()) {
@@ -61,7 +61,7 @@ fn side_by_side(settings: &Settings, count: usize) -> Vec<Line<'static>> {
     (0..height).map(joined).collect()
 }
 
-fn entry(binding: &Binding, settings: &Settings) -> Line<'static> {
+fn entry(binding: &Binding, settings: &UiSettings) -> Line<'static> {
     let keys: Vec<String> = settings.keymap.keys(binding.action).map(|key| key.to_string()).collect();
     let keys = Some(keys.join(" ")).filter(|all| all.chars().count() <= KEYS_WIDTH);
     let keys = keys.unwrap_or_else(|| settings.keymap.label(binding.action));

@@ -7,18 +7,19 @@ use std::path::PathBuf;
 const KEPT: usize = 1000;
 
 #[derive(Debug, Default)]
-pub struct History {
+pub struct PromptHistory {
     /// Oldest first.
     pub lines: Vec<String>,
     path: Option<PathBuf>,
 }
 
-impl History {
-    pub fn load(path: Option<PathBuf>) -> History {
+impl PromptHistory {
+    pub fn load() -> PromptHistory {
+        let path = raconteur_core::config::state_path("history");
         let bytes = path.as_ref().and_then(|path| std::fs::read(path).ok()).unwrap_or_default();
         let mut lines: Vec<String> = String::from_utf8_lossy(&bytes).lines().map(str::to_owned).collect();
         lines.drain(..lines.len().saturating_sub(KEPT));
-        History { lines, path }
+        PromptHistory { lines, path }
     }
 
     pub fn add(&mut self, line: &str) {

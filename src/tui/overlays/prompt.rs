@@ -9,24 +9,27 @@ use ratatui::widgets::Widget;
 use tui_textarea::{CursorMove, TextArea};
 use unicode_width::UnicodeWidthStr;
 
-use super::{History, along_bottom, popup};
-use crate::tui::look::text;
-use crate::tui::look::theme::Theme;
-use crate::tui::panes::list::Door;
-use crate::tui::panes::track::draw_lines;
+use super::history::PromptHistory;
+use super::popup::{along_bottom, popup};
+use crate::tui::appearance::text;
+use crate::tui::appearance::theme::Theme;
+use crate::tui::panes::list::{RowLink, draw_lines};
 
 const SUGGESTIONS_SHOWN: usize = 8;
 
 /// What the line is for.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Purpose {
+    #[default]
     Operation,
     Find,
     Search,
     HeapFilter,
     Watch,
     Mark,
-    Note { mark: String },
+    Note {
+        mark: String,
+    },
     ExportReport,
 }
 
@@ -50,10 +53,10 @@ impl Purpose {
 pub struct Suggestion {
     pub text: String,
     pub detail: String,
-    pub door: Option<Door>,
+    pub link: Option<RowLink>,
 }
 
-pub enum Outcome {
+pub enum PromptEvent {
     /// The text changed, so the suggestions are out of date.
     Edited,
     Unchanged,
@@ -61,6 +64,7 @@ pub enum Outcome {
     Dismissed,
 }
 
+#[derive(Default)]
 pub struct Prompt {
     pub purpose: Purpose,
     input: TextArea<'static>,
@@ -74,15 +78,7 @@ pub struct Prompt {
 
 impl Prompt {
     pub fn new(purpose: Purpose, line: &str) -> Prompt {
-        let input = TextArea::default();
-        let mut prompt = Prompt {
-            purpose,
-            input,
-            suggestions: Vec::new(),
-            stem: String::new(),
-            chosen: None,
-            recalled: None,
-        };
+        let mut prompt = Prompt { purpose, ..Prompt::default() };
         prompt.set_line(line);
         prompt
     }
@@ -106,27 +102,27 @@ impl Prompt {
         self.input.insert_str(pasted.trim_end().replace(text::is_unsafe, " "));
     }
 
-    pub fn press(&mut self, key: KeyEvent, history: &History) -> Outcome {
+    pub fn press(&mut self, key: KeyEvent, history: &PromptHistory) -> PromptEvent {
         let control = key.modifiers.contains(KeyModifiers::CONTROL);
         let browsing = self.chosen.is_some() || self.purpose != Purpose::Operation;
         match key.code {
-            KeyCode::Enter => return Outcome::Submitted,
-            KeyCode::Char('m' | 'j') if control => return Outcome::Submitted,
-            KeyCode::Esc => return Outcome::Dismissed,
-            KeyCode::Char('c') if control => return Outcome::Dismissed,
-            KeyCode::Backspace if self.line().is_empty() => return Outcome::Dismissed,
+            KeyCode::Enter => return PromptEvent::Submitted,
+            KeyCode::Char('m' | 'j') if control => return PromptEvent::Submitted,
+            KeyCode::Esc => return PromptEvent::Dismissed,
+            KeyCode::Char('c') if control => return PromptEvent::Dismissed,
+            KeyCode::Backspace if self.line().is_empty() => return PromptEvent::Dismissed,
             KeyCode::Tab => self.choose(true),
             KeyCode::BackTab => self.choose(false),
             KeyCode::Up | KeyCode::Down if browsing => self.choose(key.code == KeyCode::Down),
             KeyCode::Up | KeyCode::Down => self.recall(key.code == KeyCode::Up, history),
             KeyCode::Char('u') if control => {
                 self.input.delete_line_by_head();
-                return Outcome::Edited;
+                return PromptEvent::Edited;
             }
-            _ if self.input.input(key) => return Outcome::Edited,
+            _ if self.input.input(key) => return PromptEvent::Edited,
             _ => {}
         }
-        Outcome::Unchanged
+        PromptEvent::Unchanged
     }
 
     pub fn draw(&mut self, area: Rect, theme: &Theme, buffer: &mut Buffer) {
@@ -148,10 +144,8 @@ impl Prompt {
                 format!("  {}  ", text::pad(&suggestion.text, names.min(usize::from(inner.width / 2))));
             let detail = text::pad(&suggestion.detail, usize::from(inner.width).saturating_sub(name.width()));
             let style = if self.chosen == Some(index) { theme.selection } else { Style::new() };
-            lines.push(
-                Line::from(vec![Span::styled(name, theme.accent), Span::styled(detail, theme.dim)])
-                    .style(style),
-            );
+            let spans = vec![Span::styled(name, theme.accent), Span::styled(detail, theme.dim)];
+            lines.push(Line::from(spans).style(style));
         }
         lines.push(Line::styled(if self.purpose == Purpose::Operation { ":" } else { "›" }, theme.focus));
         draw_lines(&lines, inner, buffer);
@@ -159,12 +153,7 @@ impl Prompt {
         self.input.set_cursor_line_style(Style::new());
         self.input.set_placeholder_text(hint);
         self.input.set_placeholder_style(theme.dim);
-        let field = Rect {
-            x: inner.x + 2,
-            y: inner.y + rows as u16,
-            width: inner.width.saturating_sub(2),
-            height: 1,
-        };
+        let field = Rect::new(inner.x + 2, inner.y + rows as u16, inner.width.saturating_sub(2), 1);
         let field = field.intersection(inner);
         if !field.is_empty() {
             self.input.render(field, buffer);
@@ -192,7 +181,7 @@ impl Prompt {
         }
     }
 
-    fn recall(&mut self, older: bool, history: &History) {
+    fn recall(&mut self, older: bool, history: &PromptHistory) {
         let (back, typed) = self.recalled.take().unwrap_or_else(|| (0, self.line().to_owned()));
         let back = if older { (back + 1).min(history.lines.len()) } else { back.saturating_sub(1) };
         self.set_line(history.lines.get(history.lines.len() - back).unwrap_or(&typed));

@@ -4,13 +4,13 @@ use raconteur_core::model::{Chunk, Tick};
 use ratatui::style::Style;
 use ratatui::text::Line;
 
-use super::View;
-use super::list::{Door, Row, Rows, Subject};
-use super::track::{Track, bar, label_width, time_area};
-use crate::tui::facts::HeapView;
-use crate::tui::look::text;
+use super::list::{ListRow, ListRows, RowItem, RowLink};
+use super::track::{Track, bar, label_width};
+use super::view::PaneView;
+use crate::tui::appearance::text;
+use crate::tui::view_model::HeapView;
 
-pub fn caption(view: &View) -> String {
+pub fn caption(view: &PaneView) -> String {
     let Some(heap) = &view.state.heap else { return String::new() };
     let filter = match view.state.heap_filter.as_str() {
         "" => String::new(),
@@ -25,8 +25,8 @@ pub fn caption(view: &View) -> String {
 }
 
 /// The most bytes that are live in each column.
-fn levels(view: &View) -> Vec<Option<u64>> {
-    let (state, columns) = (view.state, usize::from(time_area(view.area).width));
+fn levels(view: &PaneView) -> Vec<Option<u64>> {
+    let (state, columns) = (view.state, view.time_columns());
     let level =
         |column| state.heap.as_ref()?.live.over(state.window.slice(column, columns))?.iter().copied().max();
     (0..columns).map(level).collect()
@@ -39,7 +39,7 @@ fn extremes(levels: &[Option<u64>]) -> Option<(u64, u64)> {
 
 /// The row of live bytes, if the chunks can spare one. It runs from the lowest level in view, or a
 /// small change would not show on a large heap.
-pub fn header(view: &View) -> Option<Line<'static>> {
+pub fn header(view: &PaneView) -> Option<Line<'static>> {
     view.state.heap.as_ref().filter(|heap| view.height() > heap.total.min(2))?;
     let levels = levels(view);
     let (low, peak) = extremes(&levels)?;
@@ -52,19 +52,19 @@ pub fn header(view: &View) -> Option<Line<'static>> {
     Some(track.line(view.area, "live bytes", view.theme.dim))
 }
 
-pub fn rows<'a>(view: &'a View) -> Rows<'a> {
+pub fn rows<'a>(view: &'a PaneView) -> ListRows<'a> {
     match &view.state.heap {
-        None => view.notice("Chunks show here once the heap has been read.").into(),
-        Some(HeapView { failure: Some(why), .. }) => view.notice(why).into(),
-        Some(heap) if heap.total == 0 => view.notice("No chunks in this stretch of the run.").into(),
-        Some(heap) => Rows::new(heap.total, |index| match heap.chunk(index) {
+        None => view.notice("Chunks show here once the heap has been read."),
+        Some(HeapView { failure: Some(why), .. }) => view.notice(why),
+        Some(heap) if heap.total == 0 => view.notice("No chunks in this stretch of the run."),
+        Some(heap) => ListRows::new(heap.total, |index| match heap.chunk(index) {
             Some(chunk) => row(view, chunk),
-            None => Row::new(Line::styled(" …", view.theme.dim)),
+            None => ListRow::new(Line::styled(" …", view.theme.dim)),
         }),
     }
 }
 
-fn row(view: &View, chunk: &Chunk) -> Row {
+fn row(view: &PaneView, chunk: &Chunk) -> ListRow {
     let (theme, state) = (view.theme, view.state);
     let context = state.report_here().and_then(|report| report.heap_context.as_ref());
     let is_guilty = state.guilty_allocation() == Some(chunk.allocated_tick);
@@ -77,28 +77,16 @@ fn row(view: &View, chunk: &Chunk) -> Row {
         () if chunk.is_live_at(state.cursor) => (theme.user_code, ""),
         () => (theme.dim, ""),
     };
-    let mut track = Track::filled(usize::from(time_area(view.area).width), ' ', Style::new());
+    let mut track = Track::filled(view.time_columns(), ' ', Style::new());
     if let Some((freed, heap)) = chunk.freed_tick.zip(context).filter(|_| is_guilty) {
-        stretch(
-            view,
-            &mut track,
-            [freed, freed + heap.free_to_use_ticks],
-            ["╌", "╌", "✗"],
-            &["dangling"],
-            style,
-        );
+        let dangling = [freed, freed + heap.free_to_use_ticks];
+        stretch(view, &mut track, dangling, ["╌", "╌", "✗"], &["dangling"], style);
     }
     let address = chunk.address.to_string();
     let described = if role.is_empty() { address.clone() } else { format!("{role}, {address}") };
     let life = [chunk.allocated_tick, chunk.freed_tick.unwrap_or(Tick(u64::MAX))];
-    stretch(
-        view,
-        &mut track,
-        life,
-        ["┣", "━", "┫"],
-        &[&described, role, if is_guilty { "guilty" } else { "" }],
-        style,
-    );
+    let labels = [&*described, role, if is_guilty { "guilty" } else { "" }];
+    stretch(view, &mut track, life, ["┣", "━", "┫"], &labels, style);
     add_cursor(view, &mut track);
 
     let size = text::bytes(chunk.size);
@@ -107,15 +95,15 @@ fn row(view: &View, chunk: &Chunk) -> Row {
     let label = format!("{size} {site}");
     let next =
         chunk.freed_tick.filter(|_| state.cursor == chunk.allocated_tick).unwrap_or(chunk.allocated_tick);
-    Row::new(track.line(view.area, &label, style))
-        .door(Door::Moment(next))
-        .subject(Subject::word_at(chunk.address, Some(chunk.address)))
+    ListRow::new(track.line(view.area, &label, style))
+        .link(RowLink::Tick(next))
+        .item(RowItem::word_at(chunk.address, Some(chunk.address)))
         .copy(address)
 }
 
 /// Draws a bar from tick to tick, with the first of `labels` that fits inside it.
 fn stretch(
-    view: &View,
+    view: &PaneView,
     track: &mut Track,
     [from, to]: [Tick; 2],
     [start, body, end]: [&str; 3],
@@ -139,7 +127,7 @@ fn stretch(
     }
 }
 
-fn add_cursor(view: &View, track: &mut Track) {
+fn add_cursor(view: &PaneView, track: &mut Track) {
     let state = view.state;
     let column = state.window.column(state.cursor, track.0.len());
     let is_plain = |symbol: char| !symbol.is_ascii_graphic() && !"┣┫╋✗".contains(symbol);

@@ -1,46 +1,46 @@
-//! Lists of things that were said, each a door to its moment: narration, output, marks and answers.
+//! Lists of things that were said, each a link to its moment: narration, output, marks and answers.
 
 use raconteur_session::Truth;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::View;
-use super::list::{Door, Row, Rows, Subject};
-use crate::tui::look::text;
+use super::list::{ListRow, ListRows, RowItem, RowLink};
+use super::view::PaneView;
+use crate::tui::appearance::text;
 use crate::tui::settings::keymap::Action;
 
-pub fn narration<'a>(view: &'a View) -> Rows<'a> {
+pub fn narration<'a>(view: &'a PaneView) -> ListRows<'a> {
     let narration = &view.state.notes.narration;
     if narration.is_empty() {
-        return view.notice("Each thing that you do is told here, and leads back to its moment.").into();
+        return view.notice("Each thing that you do is told here, and leads back to its moment.");
     }
     let digits = narration.last().map_or(1, |line| line.n.to_string().len());
-    Rows::new(narration.len(), move |index| {
+    ListRows::new(narration.len(), move |index| {
         let line = &narration[index];
         let style = if index + 1 == narration.len() { Style::new() } else { view.theme.dim };
         let number = Span::styled(format!(" {:>digits$}. ", line.n), view.theme.accent);
-        hanging(view, number, &line.text, style).door(Door::Moment(line.tick))
+        hanging(view, number, &line.text, style).link(RowLink::Tick(line.tick))
     })
 }
 
 /// What the program has yet to write at the cursor is faint.
-pub fn output<'a>(view: &'a View) -> Rows<'a> {
+pub fn output<'a>(view: &'a PaneView) -> ListRows<'a> {
     let (theme, output) = (view.theme, &view.state.run.output);
     if output.is_empty() {
-        return view.notice("The program wrote nothing to stdout or stderr.").into();
+        return view.notice("The program wrote nothing to stdout or stderr.");
     }
-    Rows::new(output.len(), move |index| {
+    ListRows::new(output.len(), move |index| {
         let line = &output[index];
         let is_written = line.tick < view.state.cursor;
         let (symbol, style) =
             if line.stream == "stderr" { ('!', theme.warning) } else { ('»', theme.accent) };
         let gutter = Span::styled(format!(" {} ", if is_written { symbol } else { '·' }), style);
         hanging(view, gutter, &line.text, if is_written { Style::new() } else { theme.dim })
-            .door(Door::Printed(output.len() - index))
+            .link(RowLink::Printed(output.len() - index))
     })
 }
 
-pub fn marks(view: &View) -> Vec<Row> {
+pub fn marks(view: &PaneView) -> ListRows<'static> {
     let (theme, notes) = (view.theme, &view.state.notes);
     if notes.marks.is_empty() && notes.breakpoints.is_empty() {
         let [mark, breakpoint] = [Action::Mark, Action::Breakpoint].map(|action| view.keymap.label(action));
@@ -65,8 +65,8 @@ pub fn marks(view: &View) -> Vec<Row> {
             Some(_) => Span::styled(" ? ", theme.warning),
         };
         hanging(view, gutter, words.trim_end(), Style::new())
-            .door(Door::Mark(mark.name.clone()))
-            .subject(Subject::Mark { name: mark.name.clone(), note })
+            .link(RowLink::Mark(mark.name.clone()))
+            .item(RowItem::Mark { name: mark.name.clone(), note })
     });
     let breakpoints = notes.breakpoints.iter().map(|breakpoint| {
         let place = breakpoint.places.first();
@@ -75,20 +75,20 @@ pub fn marks(view: &View) -> Vec<Row> {
         let words =
             breakpoint.condition.iter().fold(what, |what, condition| format!("{what} if {condition}"));
         hanging(view, Span::styled(format!(" ● {} ", breakpoint.id), theme.danger), &words, Style::new())
-            .door(place.and_then(|frame| Some(Door::Line(frame.path.clone()?.into(), frame.line?))))
-            .subject(Subject::Breakpoint(breakpoint.id))
+            .link(place.and_then(|frame| Some(RowLink::Line(frame.path.clone()?.into(), frame.line?))))
+            .item(RowItem::Breakpoint(breakpoint.id))
     });
-    marks.chain(breakpoints).collect()
+    Vec::from_iter(marks.chain(breakpoints)).into()
 }
 
-pub fn question(view: &View) -> Option<Line<'static>> {
+pub fn question(view: &PaneView) -> Option<Line<'static>> {
     let question = text::cut(&view.state.answer.as_ref()?.question, view.width().saturating_sub(3));
     Some(Line::styled(format!(" : {question}"), view.theme.accent))
 }
 
-pub fn answer<'a>(view: &'a View) -> Rows<'a> {
+pub fn answer<'a>(view: &'a PaneView) -> ListRows<'a> {
     let lines = view.state.answer.as_ref().map_or(&[][..], |answer| &answer.lines);
-    Rows::new(lines.len(), move |index| {
+    ListRows::new(lines.len(), move |index| {
         let (words, tick) = &lines[index];
         let gutter = match *tick {
             Some(tick) if tick == view.state.cursor => " ▶ ",
@@ -96,17 +96,17 @@ pub fn answer<'a>(view: &'a View) -> Rows<'a> {
             None => " ",
         };
         hanging(view, Span::styled(gutter, view.theme.accent), words, Style::new())
-            .door(tick.map(Door::Moment))
+            .link(tick.map(RowLink::Tick))
     })
 }
 
 /// `words`, wrapped to the right of `gutter`.
-fn hanging(view: &View, gutter: Span<'static>, words: &str, style: Style) -> Row {
+fn hanging(view: &PaneView, gutter: Span<'static>, words: &str, style: Style) -> ListRow {
     let mut wrapped = text::wrap(words, view.width().saturating_sub(gutter.width() + 1));
     wrapped.resize(wrapped.len().max(1), String::new());
     let line = |(index, words): (usize, String)| {
         let left = if index == 0 { gutter.clone() } else { " ".repeat(gutter.width()).into() };
         Line::from(vec![left, Span::styled(words, style)])
     };
-    Row::tall(wrapped.into_iter().enumerate().map(line).collect()).copy(words)
+    ListRow::tall(wrapped.into_iter().enumerate().map(line).collect()).copy(words)
 }

@@ -1,4 +1,5 @@
-//! Most panes are lists of rows, and most rows are doors to somewhere.
+//! The scrolling list that most panes are. A row may have several lines, a link that Enter or a click
+//! follows, and an item that other keys act on. Rows are made only when they show, so a list may have millions.
 
 use std::path::PathBuf;
 
@@ -7,12 +8,12 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
 
-use crate::tui::look::theme::Theme;
+use crate::tui::appearance::theme::Theme;
 
 /// Where Enter or a click leads.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Door {
-    Moment(Tick),
+pub enum RowLink {
+    Tick(Tick),
     /// Where a line of output was printed, counting from 1 for the last.
     Printed(usize),
     Mark(String),
@@ -26,7 +27,7 @@ pub enum Door {
 
 /// What the keys that ask or remove act on.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Subject {
+pub enum RowItem {
     Value { expression: String, points_to: Option<GuestAddr> },
     Function(String),
     Mark { name: String, note: String },
@@ -34,47 +35,47 @@ pub enum Subject {
     Instruction(GuestAddr),
 }
 
-impl Subject {
+impl RowItem {
     /// The eight bytes at `address`.
-    pub fn word_at(address: GuestAddr, points_to: Option<GuestAddr>) -> Subject {
-        Subject::Value { expression: format!("*(long *){address}"), points_to }
+    pub fn word_at(address: GuestAddr, points_to: Option<GuestAddr>) -> RowItem {
+        RowItem::Value { expression: format!("*(long *){address}"), points_to }
     }
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Row {
+pub struct ListRow {
     pub lines: Vec<Line<'static>>,
-    pub door: Option<Door>,
-    pub subject: Option<Subject>,
+    pub link: Option<RowLink>,
+    pub item: Option<RowItem>,
     /// What copying gives, if not the text shown.
     pub copy: Option<String>,
     /// The one line to highlight when the row is selected, if the others only head it.
     pub lit: Option<usize>,
 }
 
-impl Row {
-    pub fn new(line: impl Into<Line<'static>>) -> Row {
-        Row::tall(vec![line.into()])
+impl ListRow {
+    pub fn new(line: impl Into<Line<'static>>) -> ListRow {
+        ListRow::tall(vec![line.into()])
     }
 
-    pub fn tall(lines: Vec<Line<'static>>) -> Row {
-        Row { lines, ..Row::default() }
+    pub fn tall(lines: Vec<Line<'static>>) -> ListRow {
+        ListRow { lines, ..ListRow::default() }
     }
 
-    pub fn door(self, door: impl Into<Option<Door>>) -> Row {
-        Row { door: door.into(), ..self }
+    pub fn link(self, link: impl Into<Option<RowLink>>) -> ListRow {
+        ListRow { link: link.into(), ..self }
     }
 
-    pub fn subject(self, subject: impl Into<Option<Subject>>) -> Row {
-        Row { subject: subject.into(), ..self }
+    pub fn item(self, item: impl Into<Option<RowItem>>) -> ListRow {
+        ListRow { item: item.into(), ..self }
     }
 
-    pub fn copy(self, text: impl Into<String>) -> Row {
-        Row { copy: Some(text.into()), ..self }
+    pub fn copy(self, text: impl Into<String>) -> ListRow {
+        ListRow { copy: Some(text.into()), ..self }
     }
 
-    pub fn lit(self, line: usize) -> Row {
-        Row { lit: Some(line), ..self }
+    pub fn lit(self, line: usize) -> ListRow {
+        ListRow { lit: Some(line), ..self }
     }
 
     pub fn text(&self) -> String {
@@ -84,24 +85,28 @@ impl Row {
 }
 
 /// Rows made on demand, so that a frame costs only those that show.
-pub struct Rows<'a> {
+pub struct ListRows<'a> {
     pub len: usize,
-    make: Box<dyn Fn(usize) -> Row + 'a>,
+    make: Box<dyn Fn(usize) -> ListRow + 'a>,
 }
 
-impl<'a> Rows<'a> {
-    pub fn new(len: usize, make: impl Fn(usize) -> Row + 'a) -> Rows<'a> {
-        Rows { len, make: Box::new(make) }
+impl<'a> ListRows<'a> {
+    pub fn new(len: usize, make: impl Fn(usize) -> ListRow + 'a) -> ListRows<'a> {
+        ListRows { len, make: Box::new(make) }
     }
 
-    pub fn get(&self, index: usize) -> Option<Row> {
+    pub fn none() -> ListRows<'a> {
+        Vec::new().into()
+    }
+
+    pub fn get(&self, index: usize) -> Option<ListRow> {
         (index < self.len).then(|| (self.make)(index))
     }
 }
 
-impl From<Vec<Row>> for Rows<'_> {
-    fn from(rows: Vec<Row>) -> Self {
-        Rows::new(rows.len(), move |index| rows[index].clone())
+impl From<Vec<ListRow>> for ListRows<'_> {
+    fn from(rows: Vec<ListRow>) -> Self {
+        ListRows::new(rows.len(), move |index| rows[index].clone())
     }
 }
 
@@ -158,7 +163,7 @@ impl ListState {
     /// Draws the rows that fit, and returns whether there are more above and below.
     pub fn draw(
         &mut self,
-        rows: &Rows,
+        rows: &ListRows,
         area: Rect,
         buffer: &mut Buffer,
         theme: &Theme,
@@ -196,7 +201,7 @@ impl ListState {
         self.skipped = self.skipped.min(self.overflow);
 
         let numbered = |index: usize| {
-            let Row { lines, lit, .. } = (rows.make)(index);
+            let ListRow { lines, lit, .. } = (rows.make)(index);
             let is_lit =
                 move |number, line: &Line| lit.map_or(line.width() > 0 || number == 0, |lit| lit == number);
             lines.into_iter().enumerate().map(move |(number, line)| (index, is_lit(number, &line), line))
@@ -206,18 +211,21 @@ impl ListState {
             buffer.set_line(strip.x, strip.y, &line, strip.width);
             if focused && is_lit && index == self.selected {
                 // Faint text would be lost on the highlight.
-                for at in strip.positions().filter(|_| theme.dim.fg.is_some()) {
-                    let cell = &mut buffer[at];
-                    cell.fg = if Some(cell.fg) == theme.dim.fg {
-                        theme.text.fg.unwrap_or_default()
-                    } else {
-                        cell.fg
-                    };
+                for at in strip.positions() {
+                    if Some(buffer[at].fg) == theme.dim.fg {
+                        buffer[at].fg = theme.text.fg.unwrap_or_default();
+                    }
                 }
                 buffer.set_style(strip, theme.selection);
             }
             self.drawn.push((strip.y, index));
         }
         (self.first + self.skipped > 0, lines.next().is_some())
+    }
+}
+
+pub fn draw_lines(lines: &[Line], area: Rect, buffer: &mut Buffer) {
+    for (strip, line) in area.rows().zip(lines) {
+        buffer.set_line(strip.x, strip.y, line, strip.width);
     }
 }

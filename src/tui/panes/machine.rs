@@ -4,24 +4,24 @@ use raconteur_core::model::GuestAddr;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::View;
-use super::list::{Row, Rows, Subject};
-use crate::tui::jobs::Place;
-use crate::tui::look::text;
+use super::list::{ListRow, ListRows, RowItem};
+use super::view::PaneView;
+use crate::tui::appearance::text;
+use crate::tui::view_model::CodePlace;
 
 const WORD: usize = 8;
 
-pub fn disassembly<'a>(view: &'a View) -> Rows<'a> {
+pub fn disassembly<'a>(view: &'a PaneView) -> ListRows<'a> {
     let (theme, state) = (view.theme, view.state);
     let instructions = &state.details.instructions;
     let pc = state.frame().map(|frame| frame.address);
     if let Some(pc) = pc.filter(|_| instructions.is_empty() && state.details_are_current()) {
-        return view.notice(&format!("There is no code at {pc}. Step back to see what jumped here.")).into();
+        return view.notice(&format!("There is no code at {pc}. Step back to see what jumped here."));
     }
-    Rows::new(instructions.len(), move |index| {
+    ListRows::new(instructions.len(), move |index| {
         let instruction = &instructions[index];
         let is_current = Some(instruction.address) == pc;
-        let has_breakpoint = state.breakpoint_on(&Place::Instruction(instruction.address)).is_some();
+        let has_breakpoint = state.breakpoint_on(&CodePlace::Instruction(instruction.address)).is_some();
         let words = text::clean(&instruction.text);
         let (mnemonic, operands) = words.split_once(' ').unwrap_or((&words, ""));
         let address = match view.width() {
@@ -40,19 +40,19 @@ pub fn disassembly<'a>(view: &'a View) -> Rows<'a> {
             .iter()
             .map(|name| Line::styled(format!(" {}:", text::clean(name)), theme.function));
         let line = line.style(if is_current { theme.current_line } else { Style::new() });
-        Row::tall(heading.chain([line]).collect())
+        ListRow::tall(heading.chain([line]).collect())
             .lit(instruction.function.iter().len())
-            .subject(Subject::Instruction(instruction.address))
+            .item(RowItem::Instruction(instruction.address))
     })
 }
 
 /// One word to a row, so that each can be asked about.
-pub fn memory<'a>(view: &'a View) -> Rows<'a> {
-    let Some((start, bytes)) = &view.state.details.memory else { return Vec::new().into() };
+pub fn memory<'a>(view: &'a PaneView) -> ListRows<'a> {
+    let Some((start, bytes)) = &view.state.details.memory else { return ListRows::none() };
     if bytes.is_empty() {
-        return view.notice(&format!("Nothing is mapped at {start} at this moment.")).into();
+        return view.notice(&format!("Nothing is mapped at {start} at this moment."));
     }
-    Rows::new(bytes.len().div_ceil(WORD), move |index| {
+    ListRows::new(bytes.len().div_ceil(WORD), move |index| {
         let address = *start + (index * WORD) as u64;
         let word = &bytes[index * WORD..bytes.len().min((index + 1) * WORD)];
         let (label, gap) = match view.width() {
@@ -67,7 +67,7 @@ pub fn memory<'a>(view: &'a View) -> Rows<'a> {
             word.iter().map(|&byte| if (b' '..=b'~').contains(&byte) { char::from(byte) } else { '.' });
         line.push_span(Span::styled(format!(" {}", letters.collect::<String>()), view.theme.string));
         let value = GuestAddr(word.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)));
-        let subject = Subject::word_at(address, Some(value));
-        Row::new(line).subject(subject).copy(value.to_string())
+        let item = RowItem::word_at(address, Some(value));
+        ListRow::new(line).item(item).copy(value.to_string())
     })
 }

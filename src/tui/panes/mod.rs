@@ -1,4 +1,6 @@
 //! The panes. Each turns the state into lines, and knows nothing of the session or the keyboard.
+//!
+//! A pane is a variant of [`Pane`], a function that gives its rows, its key hints, and a place in `layout`.
 
 mod heap;
 mod journal;
@@ -11,16 +13,15 @@ pub mod stack;
 pub mod timeline;
 pub mod track;
 mod values;
+mod view;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use ratatui::text::Line;
 
-use self::list::{ListState, Row, Rows};
-use super::look::text;
-use super::look::theme::Theme;
-use super::settings::keymap::{Action, Keymap};
-use super::state::State;
+use self::list::{ListRows, ListState};
+pub use self::view::PaneView;
+use super::settings::keymap::{Action, KeyHint};
+use super::state::UiState;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Pane {
@@ -40,33 +41,6 @@ pub enum Pane {
     Heap,
 }
 
-/// What a pane draws from, and the room that it has.
-pub struct View<'a> {
-    pub state: &'a State,
-    pub theme: &'a Theme,
-    pub keymap: &'a Keymap,
-    pub area: Rect,
-}
-
-impl View<'_> {
-    fn width(&self) -> usize {
-        self.area.width.into()
-    }
-
-    fn height(&self) -> usize {
-        self.area.height.into()
-    }
-
-    /// What an empty pane says.
-    fn notice(&self, words: &str) -> Vec<Row> {
-        let lines = text::wrap(words, self.width().saturating_sub(2)).into_iter();
-        vec![Row::tall(lines.map(|line| Line::styled(format!(" {line}"), self.theme.dim)).collect())]
-    }
-}
-
-/// The keys of some actions, and what they do.
-pub type KeyHint = (&'static [Action], &'static str);
-
 /// These stand in for the pairs of keys, whose backward halves need a past.
 pub const LIVE_HINTS: [KeyHint; 4] = [
     (&[Action::Continue], "continue"),
@@ -81,11 +55,11 @@ impl Pane {
     }
 
     /// The pane whose rows this one shows: with no source, disassembly takes its place.
-    pub fn content(self, state: &State) -> Pane {
+    pub fn content(self, state: &UiState) -> Pane {
         if self == Pane::Source && state.lacks_source() { Pane::Disassembly } else { self }
     }
 
-    pub fn caption(self, view: &View) -> String {
+    pub fn caption(self, view: &PaneView) -> String {
         match self {
             Pane::Lesson => lesson::caption(view),
             Pane::Report => report::caption(view),
@@ -96,10 +70,10 @@ impl Pane {
         }
     }
 
-    pub fn rows<'a>(self, view: &'a View) -> Rows<'a> {
+    pub fn rows<'a>(self, view: &'a PaneView) -> ListRows<'a> {
         match self {
-            Pane::Lesson => lesson::rows(view).into(),
-            Pane::Report => report::rows(view).into(),
+            Pane::Lesson => lesson::rows(view),
+            Pane::Report => report::rows(view),
             Pane::Source => source::rows(view),
             Pane::Disassembly => machine::disassembly(view),
             Pane::Stack => stack::rows(view),
@@ -107,19 +81,25 @@ impl Pane {
             Pane::Registers => values::registers(view),
             Pane::Memory => machine::memory(view),
             Pane::Narration => journal::narration(view),
-            Pane::Marks => journal::marks(view).into(),
+            Pane::Marks => journal::marks(view),
             Pane::Answer => journal::answer(view),
             Pane::Timeline | Pane::Heap | Pane::Output if view.state.lacks_past() => {
-                view.notice(&view.state.why_no_past()).into()
+                view.notice(&view.state.why_no_past())
             }
             Pane::Output => journal::output(view),
-            Pane::Timeline => Vec::new().into(),
+            Pane::Timeline => ListRows::none(),
             Pane::Heap => heap::rows(view),
         }
     }
 
     /// Returns whether rows are hidden above and below.
-    pub fn draw(self, view: &View, list: &mut ListState, focused: bool, buffer: &mut Buffer) -> (bool, bool) {
+    pub fn draw(
+        self,
+        view: &PaneView,
+        list: &mut ListState,
+        focused: bool,
+        buffer: &mut Buffer,
+    ) -> (bool, bool) {
         let header = match self {
             Pane::Timeline if view.state.run.has_past => timeline::lines(view),
             Pane::Heap => heap::header(view).into_iter().collect(),
@@ -127,7 +107,7 @@ impl Pane {
             Pane::Answer => journal::question(view).into_iter().collect(),
             _ => Vec::new(),
         };
-        track::draw_lines(&header, view.area, buffer);
+        list::draw_lines(&header, view.area, buffer);
         let used = (header.len() as u16).min(view.area.height);
         let rest = Rect { y: view.area.y + used, height: view.area.height - used, ..view.area };
         list.draw(&self.rows(view), rest, buffer, view.theme, focused)

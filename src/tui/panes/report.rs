@@ -6,47 +6,43 @@ use ratatui::text::{Line, Span};
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
-use super::View;
-use super::list::{Door, Row};
-use crate::tui::look::text;
-use crate::tui::look::theme::{Theme, badge};
-use crate::tui::state::Verdict;
-use crate::tui::story::{self, Moment, Role};
+use super::list::{ListRow, ListRows, RowLink};
+use super::view::PaneView;
+use crate::tui::appearance::text;
+use crate::tui::appearance::theme::badge;
+use crate::tui::state::ReportStatus;
+use crate::tui::story::{self, MomentRole, StoryMoment};
 
 /// The verdict's row comes before the moments'.
 pub const FIRST_MOMENT_ROW: usize = 1;
 
-pub fn moment_style(role: Role, theme: &Theme) -> Style {
-    match role {
-        Role::Background => theme.accent,
-        Role::RootCause => theme.danger,
-        Role::Outcome => theme.warning,
-    }
-}
-
-pub fn caption(view: &View) -> String {
+pub fn caption(view: &PaneView) -> String {
     let Some(report) = view.state.report().filter(|report| report.bug.is_bug()) else { return String::new() };
     let signal = report.crash.as_ref().map(|crash| format!("{} · ", crash.signal)).unwrap_or_default();
     format!("{signal}{} · severity {}", report.confidence, report.severity.level)
 }
 
-pub fn rows(view: &View) -> Vec<Row> {
+pub fn rows(view: &PaneView) -> ListRows<'static> {
     let after_ending = |words: &str| {
         let ending = view.state.run.overview.ending.iter().map(|ending| format!("The program {ending}.\n"));
         view.notice(&(ending.collect::<String>() + words))
     };
-    let report = match &view.state.verdict {
-        Verdict::Outdated(words) => return view.notice(words),
-        Verdict::Pending if view.state.lacks_past() => return view.notice("Looking for what went wrong…"),
-        Verdict::Pending if !view.state.known_so_far.is_empty() => {
+    let report = match &view.state.report {
+        ReportStatus::Outdated(words) => return view.notice(words),
+        ReportStatus::Pending if view.state.lacks_past() => {
+            return view.notice("Looking for what went wrong…");
+        }
+        ReportStatus::Pending if !view.state.known_so_far.is_empty() => {
             return view.notice(&(view.state.known_so_far.join("\n") + "\nReading on…"));
         }
-        Verdict::Pending => return after_ending("Reading the recording to find what went wrong…"),
-        Verdict::Withheld => {
+        ReportStatus::Pending => return after_ending("Reading the recording to find what went wrong…"),
+        ReportStatus::Withheld => {
             return after_ending("The report is kept back, for you to find the bug. Type :report to see it.");
         }
-        Verdict::Failed(why) => return view.notice(&format!("No report: {why}. Type :report to try again.")),
-        Verdict::Ready(report) => report,
+        ReportStatus::Failed(why) => {
+            return view.notice(&format!("No report: {why}. Type :report to try again."));
+        }
+        ReportStatus::Ready(report) => report,
     };
     let mut story = moment_rows(view, &view.state.moments, true);
     let room = view.height().saturating_sub(story.len());
@@ -61,17 +57,14 @@ pub fn rows(view: &View) -> Vec<Row> {
     }
     let mut rows = vec![verdict];
     rows.extend(story);
-    if headline.is_some() {
-        let lines = text::wrap(&report.summary, view.width().saturating_sub(2)).into_iter();
-        rows.push(Row::tall(lines.map(|line| Line::styled(format!(" {line}"), view.theme.dim)).collect()));
-    }
+    rows.extend(headline.map(|_| view.paragraph(&report.summary, view.theme.dim)));
     if let Some(cause) = &report.root_cause {
         let label = match cause.basis {
             Basis::Shown => "The mistake",
             Basis::Symptom => "Where it showed",
             _ => "Look first",
         };
-        rows.push(labelled(view, " ", label, &cause.why).door(Door::Moment(cause.tick)));
+        rows.push(labelled(view, " ", label, &cause.why).link(RowLink::Tick(cause.tick)));
     }
     if report.bug.is_bug() {
         fold(view, &mut rows, "Evidence", || evidence(view, report));
@@ -84,11 +77,11 @@ pub fn rows(view: &View) -> Vec<Row> {
         let gap = |entry: &Coverage| labelled(view, "   ", &entry.check, entry.why.as_deref().unwrap_or(""));
         fold(view, &mut rows, "Not checked", || report.incomplete_checks().map(gap).collect());
     }
-    rows
+    rows.into()
 }
 
 /// The class as a label, then as much of `words` as leaves the moments in view.
-fn verdict(view: &View, report: &AnalysisReport, words: &str, room: usize) -> Row {
+fn verdict(view: &PaneView, report: &AnalysisReport, words: &str, room: usize) -> ListRow {
     let theme = view.theme;
     let label = if report.bug == BugClass::NONE { "no bug found" } else { report.bug.as_str() };
     let label = format!(" {} ", text::clean(label));
@@ -109,29 +102,28 @@ fn verdict(view: &View, report: &AnalysisReport, words: &str, room: usize) -> Ro
                 _ => theme.warning,
             };
             let words = words.trim_start_matches('#').to_owned();
-            Line::from(vec![
-                " ".into(),
-                Span::styled(label.clone(), badge(style)),
-                Span::styled(words, weight),
-            ])
+            let label = Span::styled(label.clone(), badge(style));
+            Line::from(vec![" ".into(), label, Span::styled(words, weight)])
         }
         _ => Line::styled(format!(" {words}"), weight),
     };
-    Row::tall(wrapped.iter().enumerate().map(line).collect()).door(Door::Fold("Summary".into())).copy(summary)
+    ListRow::tall(wrapped.iter().enumerate().map(line).collect())
+        .link(RowLink::Fold("Summary".into()))
+        .copy(summary)
 }
 
-fn moment_rows(view: &View, moments: &[Moment], numbered: bool) -> Vec<Row> {
+fn moment_rows(view: &PaneView, moments: &[StoryMoment], numbered: bool) -> Vec<ListRow> {
     let theme = view.theme;
     let widest =
-        |part: fn(&Moment) -> &str| moments.iter().map(|moment| part(moment).width()).max().unwrap_or(0);
+        |part: fn(&StoryMoment) -> &str| moments.iter().map(|moment| part(moment).width()).max().unwrap_or(0);
     let verbs = widest(|moment| &moment.verb);
     let sites = widest(|moment| moment.site.as_str()).min(view.width() / 3);
     let function =
-        |moment: &Moment| text::function(moment.function.as_deref().unwrap_or(""), view.width() / 6);
+        |moment: &StoryMoment| text::function(moment.function.as_deref().unwrap_or(""), view.width() / 6);
     let functions = moments.iter().map(|moment| function(moment).width()).max().unwrap_or(0);
     let crosses_threads = moments.iter().any(|moment| moment.thread != moments[0].thread);
-    let row = |(index, moment): (usize, &Moment)| {
-        let style = moment_style(moment.role, theme);
+    let row = |(index, moment): (usize, &StoryMoment)| {
+        let style = view.moment_style(moment.role);
         let here = numbered && view.state.current_moment() == Some(index);
         let mut line = Line::from(vec![
             Span::styled(if here { "▶" } else { " " }, style),
@@ -145,27 +137,27 @@ fn moment_rows(view: &View, moments: &[Moment], numbered: bool) -> Vec<Row> {
         if view.width() >= if crosses_threads { 84 } else { 74 } {
             line.push_span(Span::styled(text::pad(&function(moment), functions) + "  ", theme.function));
         }
-        let tag = if moment.role == Role::RootCause { " ◀ root cause" } else { "" };
+        let tag = if moment.role == MomentRole::RootCause { " ◀ root cause" } else { "" };
         let code = moment.line.as_ref().and_then(|(path, line)| view.state.sources.line(path, *line));
         let room = view.width().saturating_sub(line.width() + tag.width() + 1);
         line.push_span(Span::styled(text::cut(code.unwrap_or("").trim(), room), theme.dim));
         line.push_span(Span::styled(tag, style).bold());
-        Row::new(line).door(Door::Moment(moment.tick))
+        ListRow::new(line).link(RowLink::Tick(moment.tick))
     };
     moments.iter().enumerate().map(row).collect()
 }
 
-fn fold(view: &View, rows: &mut Vec<Row>, title: &str, contents: impl FnOnce() -> Vec<Row>) {
+fn fold(view: &PaneView, rows: &mut Vec<ListRow>, title: &str, contents: impl FnOnce() -> Vec<ListRow>) {
     let open = view.state.is_unfolded(title);
     let heading = Span::styled(format!(" {} {title}", if open { '▾' } else { '▸' }), view.theme.accent);
-    rows.push(Row::new(heading).door(Door::Fold(title.into())));
+    rows.push(ListRow::new(heading).link(RowLink::Fold(title.into())));
     if open {
         rows.extend(contents());
     }
 }
 
 /// `label: words`, wrapped, with the label faint.
-fn labelled(view: &View, indent: &str, label: &str, words: &str) -> Row {
+fn labelled(view: &PaneView, indent: &str, label: &str, words: &str) -> ListRow {
     let label = format!("{}:", text::clean(label));
     let wrapped = text::wrap(&format!("{label} {words}"), view.width().saturating_sub(indent.len() + 1));
     let line = |(index, line): (usize, String)| match line.strip_prefix(&label).filter(|_| index == 0) {
@@ -174,22 +166,22 @@ fn labelled(view: &View, indent: &str, label: &str, words: &str) -> Row {
         }
         None => Line::from(format!("{indent}{line}")),
     };
-    Row::tall(wrapped.into_iter().enumerate().map(line).collect())
+    ListRow::tall(wrapped.into_iter().enumerate().map(line).collect())
 }
 
-fn evidence(view: &View, report: &AnalysisReport) -> Vec<Row> {
+fn evidence(view: &PaneView, report: &AnalysisReport) -> Vec<ListRow> {
     let fact = |label: &str, words: &str| labelled(view, "   ", label, words);
     let mut rows = vec![fact(&format!("severity {}", report.severity.level), &report.severity.why)];
     if let Some(crash) = &report.crash {
         let address = crash.address.map(|address| format!(" at {address}")).unwrap_or_default();
         let words = format!("{}{address} in thread {}", crash.signal, crash.thread);
-        rows.push(fact("crash", &words).door(Door::Moment(crash.tick)));
+        rows.push(fact("crash", &words).link(RowLink::Tick(crash.tick)));
     }
     if let Some(heap) = &report.heap_context {
         rows.push(fact("from free to use", &format!("{} ticks", heap.free_to_use_ticks)));
         for reuse in &heap.reallocs_spanning_gap {
             let words = format!("{} of {} at {}", reuse.function, text::bytes(reuse.size), reuse.site);
-            rows.push(fact("reused by", &words).door(Door::Moment(reuse.tick)));
+            rows.push(fact("reused by", &words).link(RowLink::Tick(reuse.tick)));
         }
     }
     for (key, value) in &report.evidence {
@@ -197,19 +189,19 @@ fn evidence(view: &View, report: &AnalysisReport) -> Vec<Row> {
         match value {
             // Each step of a trail leads to its own moment.
             Value::Array(items) if items.iter().any(|item| item["tick"].is_u64()) => {
-                rows.extend(items.iter().map(|item| fact(&label, &plain(item)).door(door_to(&item["tick"]))))
+                rows.extend(items.iter().map(|item| fact(&label, &plain(item)).link(link_to(&item["tick"]))))
             }
             _ => {
                 let tick = if key.ends_with("tick") { value } else { &value["tick"] };
-                rows.push(fact(&label, &plain(value)).door(door_to(tick)));
+                rows.push(fact(&label, &plain(value)).link(link_to(tick)));
             }
         }
     }
     rows
 }
 
-fn door_to(tick: &Value) -> Option<Door> {
-    tick.as_u64().map(|tick| Door::Moment(Tick(tick)))
+fn link_to(tick: &Value) -> Option<RowLink> {
+    tick.as_u64().map(|tick| RowLink::Tick(Tick(tick)))
 }
 
 fn plain(value: &Value) -> String {
@@ -225,7 +217,7 @@ fn plain(value: &Value) -> String {
     }
 }
 
-fn other_findings(view: &View, report: &AnalysisReport) -> Vec<Row> {
+fn other_findings(view: &PaneView, report: &AnalysisReport) -> Vec<ListRow> {
     let mut rows = Vec::new();
     for finding in &report.other_findings {
         rows.push(labelled(view, "   ", finding.bug.as_str(), &finding.summary));
@@ -233,7 +225,7 @@ fn other_findings(view: &View, report: &AnalysisReport) -> Vec<Row> {
             moment_rows(view, &story::from_sites(&finding.sites, &finding.ticks, &finding.locations), false);
         // Another process's ticks mean nothing in this one.
         rows.extend(moments.into_iter().map(|row| match finding.pid {
-            Some(pid) => row.door(Door::Process(pid)),
+            Some(pid) => row.link(RowLink::Process(pid)),
             None => row,
         }));
     }

@@ -6,18 +6,16 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
-use super::View;
-use super::list::{Row, Rows};
-use super::report::moment_style;
+use super::list::{ListRow, ListRows};
+use super::view::PaneView;
+use crate::tui::appearance::text;
+use crate::tui::appearance::theme::badge;
 use crate::tui::expressions;
-use crate::tui::facts::ValueRow;
-use crate::tui::jobs::Place;
-use crate::tui::look::text;
-use crate::tui::look::theme::badge;
-use crate::tui::state::State;
-use crate::tui::story::Role;
+use crate::tui::state::UiState;
+use crate::tui::story::MomentRole;
+use crate::tui::view_model::{CodePlace, ValueRow};
 
-pub fn caption(view: &View) -> String {
+pub fn caption(view: &PaneView) -> String {
     let name = view.state.open_file.as_deref().and_then(Path::file_name);
     match name.map(|name| name.to_string_lossy()) {
         Some(name) if view.state.lacks_source() => format!("{name} is missing or changed: disassembly"),
@@ -27,32 +25,30 @@ pub fn caption(view: &View) -> String {
     }
 }
 
-pub fn rows<'a>(view: &'a View) -> Rows<'a> {
+pub fn rows<'a>(view: &'a PaneView) -> ListRows<'a> {
     let file = view.state.open_file.as_deref().and_then(|path| Some((path, view.state.sources.lines(path)?)));
-    let Some((path, lines)) = file else { return Vec::new().into() };
+    let Some((path, lines)) = file else { return ListRows::none() };
     let digits = lines.len().to_string().len().max(2);
-    Rows::new(lines.len(), move |index| {
-        Row::new(line(view, path, index, &lines[index], digits)).copy(&lines[index])
+    ListRows::new(lines.len(), move |index| {
+        ListRow::new(line(view, path, index, &lines[index], digits)).copy(&lines[index])
     })
 }
 
 /// The known values that `code` names, bad pointers first.
-pub fn values_named<'a>(state: &'a State, code: &str) -> Vec<&'a ValueRow> {
+pub fn values_named<'a>(state: &'a UiState, code: &str) -> Vec<&'a ValueRow> {
     let known = |name: &str| state.details.values.iter().find(|value| value.depth == 0 && value.name == name);
     let mut named: Vec<_> = expressions::named_in(code).into_iter().filter_map(known).collect();
     named.sort_by_key(|value| value.alarm().is_none());
     named
 }
 
-fn line(view: &View, path: &Path, index: usize, code: &str, digits: usize) -> Line<'static> {
+fn line(view: &PaneView, path: &Path, index: usize, code: &str, digits: usize) -> Line<'static> {
     let (theme, state) = (view.theme, view.state);
     let number = index as u32 + 1;
     let is_current = state.current_line() == Some((path, number));
+    let has_breakpoint = state.breakpoint_on(&CodePlace::Line(path.into(), number)).is_some();
     let mut line = Line::from(vec![
-        Span::styled(
-            if state.breakpoint_on(&Place::Line(path.into(), number)).is_some() { "●" } else { " " },
-            theme.danger,
-        ),
+        Span::styled(if has_breakpoint { "●" } else { " " }, theme.danger),
         Span::styled(format!("{number:>digits$}"), if is_current { theme.focus } else { theme.dim }),
         Span::styled(if is_current { " ▶ " } else { "   " }, theme.focus),
     ]);
@@ -100,13 +96,13 @@ enum Detail {
     Number,
 }
 
-fn note(view: &View, path: &Path, number: u32, detail: Detail) -> Line<'static> {
+fn note(view: &PaneView, path: &Path, number: u32, detail: Detail) -> Line<'static> {
     let mut note = Line::default();
     for (index, moment) in view.state.moments.iter().enumerate() {
         if moment.line.as_ref().is_some_and(|(file, line)| *line == number && file == path) {
-            let style = moment_style(moment.role, view.theme);
+            let style = view.moment_style(moment.role);
             let words = match detail {
-                Detail::Full if moment.role == Role::RootCause => {
+                Detail::Full if moment.role == MomentRole::RootCause => {
                     format!(" {} here: the root cause", moment.verb)
                 }
                 Detail::Full => format!(" {} here", moment.verb),
@@ -114,11 +110,8 @@ fn note(view: &View, path: &Path, number: u32, detail: Detail) -> Line<'static> 
                 Detail::Number => String::new(),
             };
             let gap = if detail == Detail::Full { "  " } else { " " };
-            note.extend([
-                gap.into(),
-                Span::styled(format!(" {} ", index + 1), badge(style)),
-                Span::styled(words, style),
-            ]);
+            let number = Span::styled(format!(" {} ", index + 1), badge(style));
+            note.extend([gap.into(), number, Span::styled(words, style)]);
         }
     }
     note
@@ -126,7 +119,7 @@ fn note(view: &View, path: &Path, number: u32, detail: Detail) -> Line<'static> 
 
 /// The bytes `shown` of a line, styled by its tokens and by the matches of the search.
 fn highlighted(
-    view: &View,
+    view: &PaneView,
     path: &Path,
     index: usize,
     code: &str,

@@ -7,14 +7,14 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
-use super::View;
-use super::list::{Door, Row, Rows, Subject};
-use crate::tui::facts::Scene;
-use crate::tui::look::text;
-use crate::tui::state::State;
+use super::list::{ListRow, ListRows, RowItem, RowLink};
+use super::view::PaneView;
+use crate::tui::appearance::text;
+use crate::tui::jobs::FIRST_DEPTH;
+use crate::tui::state::UiState;
+use crate::tui::view_model::PositionInfo;
 
-/// So many frames are fetched at first, and [`GROWTH`] times as many each time that more are asked for.
-pub const FIRST_DEPTH: usize = 200;
+/// So many times as many frames are fetched each time that more are asked for.
 const GROWTH: usize = 40;
 
 /// A recursion is folded if it goes through at most so many frames, and repeats at least so many.
@@ -24,13 +24,13 @@ const RECURSION_KEY: &str = "recursion";
 const DEEPER_KEY: &str = "frames past ";
 
 /// How many frames to fetch.
-pub fn depth_wanted(state: &State) -> usize {
+pub fn depth_wanted(state: &UiState) -> usize {
     let mut depths = std::iter::successors(Some(FIRST_DEPTH), |depth| depth.checked_mul(GROWTH));
     depths.find(|&depth| !state.is_unfolded(&deeper_key(depth))).unwrap_or(FIRST_DEPTH)
 }
 
 /// Goes back to the first frames, so that a step need not fetch a huge stack again.
-pub fn forget_depth(state: &mut State) {
+pub fn forget_depth(state: &mut UiState) {
     state.unfolded.retain(|key| !key.starts_with(DEEPER_KEY));
 }
 
@@ -38,7 +38,7 @@ fn deeper_key(depth: usize) -> String {
     format!("{DEEPER_KEY}{depth}")
 }
 
-enum Entry {
+enum StackEntry {
     Frame(usize),
     /// Library frames, shown as the outermost: the one that the user's code called.
     Folded {
@@ -54,17 +54,17 @@ enum Entry {
 }
 
 /// The row of the selected frame.
-pub fn selected_row(state: &State) -> Option<usize> {
-    let scene = state.scene.as_ref()?;
-    entries(state, scene)
+pub fn selected_row(state: &UiState) -> Option<usize> {
+    let position = state.position.as_ref()?;
+    entries(state, position)
         .iter()
-        .position(|entry| matches!(entry, Entry::Frame(index) if *index == scene.frame))
+        .position(|entry| matches!(entry, StackEntry::Frame(index) if *index == position.frame))
 }
 
-pub fn rows<'a>(view: &'a View) -> Rows<'a> {
-    let Some(scene) = &view.state.scene else { return Vec::new().into() };
-    let entries = entries(view.state, scene);
-    Rows::new(entries.len(), move |index| row(view, scene, &entries[index]))
+pub fn rows<'a>(view: &'a PaneView) -> ListRows<'a> {
+    let Some(position) = &view.state.position else { return ListRows::none() };
+    let entries = entries(view.state, position);
+    ListRows::new(entries.len(), move |index| row(view, position, &entries[index]))
 }
 
 /// The length of the cycle that `frames` begin with, and how many frames then repeat it.
@@ -76,110 +76,90 @@ fn recursion(frames: &[StackFrame]) -> Option<(usize, usize)> {
     })
 }
 
-fn add_frames(
-    state: &State,
-    scene: &Scene,
-    Range { mut start, end }: Range<usize>,
-    entries: &mut Vec<Entry>,
-) {
-    for run in scene.frames[start..end].chunk_by(|a, b| a.is_user == b.is_user) {
+fn add_frames(state: &UiState, position: &PositionInfo, range: Range<usize>, entries: &mut Vec<StackEntry>) {
+    let Range { mut start, end } = range;
+    for run in position.frames[start..end].chunk_by(|a, b| a.is_user == b.is_user) {
         let indices = start..start + run.len();
         start = indices.end;
         if run[0].is_user
             || run.len() == 1
-            || indices.contains(&scene.frame)
+            || indices.contains(&position.frame)
             || state.is_unfolded("library frames")
         {
-            entries.extend(indices.map(Entry::Frame));
+            entries.extend(indices.map(StackEntry::Frame));
         } else {
-            entries.push(Entry::Folded { outermost: indices.end - 1, count: run.len() });
+            entries.push(StackEntry::Folded { outermost: indices.end - 1, count: run.len() });
         }
     }
 }
 
-fn entries(state: &State, scene: &Scene) -> Vec<Entry> {
+fn entries(state: &UiState, position: &PositionInfo) -> Vec<StackEntry> {
     let (mut entries, mut listed, mut index) = (Vec::new(), 0, 0);
-    while index < scene.frames.len() && !state.is_unfolded(RECURSION_KEY) {
-        let (cycle, repeated) = recursion(&scene.frames[index..]).unwrap_or((1, 0));
+    while index < position.frames.len() && !state.is_unfolded(RECURSION_KEY) {
+        let (cycle, repeated) = recursion(&position.frames[index..]).unwrap_or((1, 0));
         let repeats = index + cycle..index + cycle + repeated;
-        if repeated > 0 && !repeats.contains(&scene.frame) {
-            add_frames(state, scene, listed..repeats.start, &mut entries);
-            entries.push(Entry::Repeats(repeated));
+        if repeated > 0 && !repeats.contains(&position.frame) {
+            add_frames(state, position, listed..repeats.start, &mut entries);
+            entries.push(StackEntry::Repeats(repeated));
             listed = repeats.end;
         }
         index = repeats.end;
     }
-    add_frames(state, scene, listed..scene.frames.len(), &mut entries);
-    entries.extend(scene.has_more_frames.then_some(Entry::Deeper));
+    add_frames(state, position, listed..position.frames.len(), &mut entries);
+    entries.extend(position.has_more_frames.then_some(StackEntry::Deeper));
     if state.details.threads.len() > 1 {
-        entries.push(Entry::Heading("Threads"));
-        entries.extend((0..state.details.threads.len()).map(Entry::Thread));
+        entries.push(StackEntry::Heading("Threads"));
+        entries.extend((0..state.details.threads.len()).map(StackEntry::Thread));
     }
     if state.run.processes.len() > 1 {
-        entries.push(Entry::Heading("Processes"));
-        entries.extend((0..state.run.processes.len()).map(Entry::Process));
+        entries.push(StackEntry::Heading("Processes"));
+        entries.extend((0..state.run.processes.len()).map(StackEntry::Process));
     }
     entries
 }
 
-fn row(view: &View, scene: &Scene, entry: &Entry) -> Row {
+fn row(view: &PaneView, position: &PositionInfo, entry: &StackEntry) -> ListRow {
     let (theme, state) = (view.theme, view.state);
     let function = |index: usize, beside: &str| {
         let room = view.width().saturating_sub(5);
-        let name = scene.frames[index].function.as_deref().unwrap_or("?");
+        let name = position.frames[index].function.as_deref().unwrap_or("?");
         text::function(name, room.saturating_sub(beside.width()).max(room / 2))
     };
     match *entry {
-        Entry::Frame(index) => {
-            let frame = &scene.frames[index];
+        StackEntry::Frame(index) => {
+            let frame = &position.frames[index];
             let style = if frame.is_user { theme.function } else { theme.dim };
             let number = if view.width() >= 36 { format!("{index} ") } else { String::new() };
-            Row::new(two_sided(
-                view,
-                pointer(index == scene.frame),
-                &format!("{number}{}", function(index, &format!("{number}{}", frame.site))),
-                style,
-                frame.site.as_str(),
-            ))
-            .door(Door::Frame(index))
-            .subject(frame.function.clone().map(Subject::Function))
+            let name = format!("{number}{}", function(index, &format!("{number}{}", frame.site)));
+            two_sided(view, pointer(index == position.frame), &name, style, frame.site.as_str())
+                .link(RowLink::Frame(index))
+                .item(frame.function.clone().map(RowItem::Function))
         }
-        Entry::Folded { outermost, count } => {
+        StackEntry::Folded { outermost, count } => {
             let folded = format!("{count} {}frames", if view.width() >= 36 { "library " } else { "" });
             // Nothing of the user's called the outermost frames.
-            let is_start = outermost + 1 == scene.frames.len() && !scene.has_more_frames;
+            let is_start = outermost + 1 == position.frames.len() && !position.has_more_frames;
             let name = if is_start { "start-up".into() } else { function(outermost, &folded) };
-            Row::new(two_sided(view, '▸', &name, theme.dim, &folded))
-                .door(Door::Fold("library frames".into()))
+            two_sided(view, '▸', &name, theme.dim, &folded).link(RowLink::Fold("library frames".into()))
         }
-        Entry::Repeats(count) => {
-            Row::new(two_sided(view, '▸', "recursion", theme.dim, &format!("{count} frames")))
-                .door(Door::Fold(RECURSION_KEY.into()))
+        StackEntry::Repeats(count) => {
+            two_sided(view, '▸', "recursion", theme.dim, &format!("{count} frames"))
+                .link(RowLink::Fold(RECURSION_KEY.into()))
         }
-        Entry::Deeper => Row::new(Line::styled(" ▸ more frames", theme.dim))
-            .door(Door::Fold(deeper_key(depth_wanted(state)))),
-        Entry::Heading(words) => Row::new(Line::styled(format!(" {words}"), theme.title)),
-        Entry::Thread(index) => {
+        StackEntry::Deeper => ListRow::new(Line::styled(" ▸ more frames", theme.dim))
+            .link(RowLink::Fold(deeper_key(depth_wanted(state)))),
+        StackEntry::Heading(words) => ListRow::new(Line::styled(format!(" {words}"), theme.title)),
+        StackEntry::Thread(index) => {
             let (thread, place) = &state.details.threads[index];
-            let line = two_sided(
-                view,
-                pointer(*thread == scene.thread),
-                &format!("thread {thread}"),
-                Style::new(),
-                &text::function(place, view.width().saturating_sub(15)),
-            );
-            Row::new(line).door(Door::Thread(*thread))
+            let (name, place) =
+                (format!("thread {thread}"), text::function(place, view.width().saturating_sub(15)));
+            two_sided(view, pointer(*thread == position.thread), &name, Style::new(), &place)
+                .link(RowLink::Thread(*thread))
         }
-        Entry::Process(index) => {
+        StackEntry::Process(index) => {
             let (pid, command) = &state.run.processes[index];
-            let line = two_sided(
-                view,
-                pointer(Some(*pid) == state.run.pid),
-                command,
-                Style::new(),
-                &pid.to_string(),
-            );
-            Row::new(line).door(Door::Process(*pid))
+            two_sided(view, pointer(Some(*pid) == state.run.pid), command, Style::new(), &pid.to_string())
+                .link(RowLink::Process(*pid))
         }
     }
 }
@@ -188,11 +168,11 @@ fn pointer(is_current: bool) -> char {
     if is_current { '▶' } else { ' ' }
 }
 
-fn two_sided(view: &View, symbol: char, left: &str, style: Style, right: &str) -> Line<'static> {
+fn two_sided(view: &PaneView, symbol: char, left: &str, style: Style, right: &str) -> ListRow {
     let (room, current) = (view.width().saturating_sub(5), symbol == pointer(true));
     let right = text::cut_start(right, room.saturating_sub(left.width()).max(room / 2));
     let left = Span::styled(text::pad(left, room.saturating_sub(right.width())), style);
-    Line::from(vec![
+    ListRow::new(vec![
         Span::styled(format!(" {symbol} "), if current { view.theme.focus } else { view.theme.dim }),
         if current { left.bold() } else { left },
         Span::styled(format!(" {right}"), view.theme.dim),

@@ -7,16 +7,15 @@ use raconteur_session::TickRange;
 use ratatui::style::Style;
 use ratatui::text::Line;
 
-use super::View;
-use super::report::moment_style;
 use super::track::{Track, bar, time_area};
-use crate::tui::look::text;
-use crate::tui::look::theme::badge;
+use super::view::PaneView;
+use crate::tui::appearance::text;
+use crate::tui::appearance::theme::badge;
 
 /// A shorter pane has no row to spare for the overview.
 const ROWS_FOR_OVERVIEW: usize = 3;
 
-pub fn caption(view: &View) -> String {
+pub fn caption(view: &PaneView) -> String {
     let (shown, whole) = (view.state.window, TickRange::whole(view.state.run.overview.end));
     let total = text::count(whole.ticks());
     if shown == whole {
@@ -30,9 +29,9 @@ pub fn caption(view: &View) -> String {
     format!("{map}{} of {total} ticks", text::count(shown.ticks()))
 }
 
-pub fn lines(view: &View) -> Vec<Line<'static>> {
+pub fn lines(view: &PaneView) -> Vec<Line<'static>> {
     let (theme, state) = (view.theme, view.state);
-    let columns = columns(view);
+    let columns = view.time_columns();
     let mut lines = Vec::new();
     if has_overview(view) {
         lines.push(overview(view).line(view.area, "whole run", theme.dim));
@@ -52,8 +51,8 @@ pub fn lines(view: &View) -> Vec<Line<'static>> {
 }
 
 /// The tick under the mouse, and whether it is that of a moment or a mark and not just nearby.
-pub fn tick_under(view: &View, x: u16, y: u16) -> (Tick, bool) {
-    let (state, columns) = (view.state, columns(view));
+pub fn tick_under(view: &PaneView, x: u16, y: u16) -> (Tick, bool) {
+    let (state, columns) = (view.state, view.time_columns());
     let column = usize::from(x.saturating_sub(time_area(view.area).x)).min(columns.saturating_sub(1));
     if has_overview(view) && y == view.area.y {
         return (TickRange::whole(state.run.overview.end).slice(column, columns).first, false);
@@ -68,16 +67,12 @@ pub fn tick_under(view: &View, x: u16, y: u16) -> (Tick, bool) {
     }
 }
 
-fn columns(view: &View) -> usize {
-    usize::from(time_area(view.area).width)
-}
-
-fn has_overview(view: &View) -> bool {
+fn has_overview(view: &PaneView) -> bool {
     view.height() >= ROWS_FOR_OVERVIEW
 }
 
-fn overview(view: &View) -> Track {
-    let (theme, state, columns) = (view.theme, view.state, columns(view));
+fn overview(view: &PaneView) -> Track {
+    let (theme, state, columns) = (view.theme, view.state, view.time_columns());
     let whole = TickRange::whole(state.run.overview.end);
     let mut track = Track::filled(columns, '·', theme.border);
     let (first, last) = (whole.column(state.window.first, columns), whole.column(state.window.last, columns));
@@ -88,10 +83,10 @@ fn overview(view: &View) -> Track {
     track
 }
 
-fn depth(view: &View, rows: usize) -> Vec<(String, Style, Track)> {
-    let (theme, state, columns) = (view.theme, view.state, columns(view));
+fn depth(view: &PaneView, rows: usize) -> Vec<(String, Style, Track)> {
+    let (theme, state, columns) = (view.theme, view.state, view.time_columns());
     let samples: Vec<_> =
-        (0..columns).map(|column| state.shape.over(state.window.slice(column, columns))).collect();
+        (0..columns).map(|column| state.depth_plot.over(state.window.slice(column, columns))).collect();
     let depths = || samples.iter().flatten().map(|sample| sample.depth as usize);
     let (floor, deepest) = (depths().min().unwrap_or(0).saturating_sub(1), depths().max().unwrap_or(0));
     // A deep recursion must not flatten everything else.
@@ -114,12 +109,12 @@ fn depth(view: &View, rows: usize) -> Vec<(String, Style, Track)> {
 }
 
 /// With too little room, the current thread keeps its lane, and then those that run in the window.
-fn lanes(view: &View, room: usize) -> Vec<(String, Style, Track)> {
-    let (theme, state, columns) = (view.theme, view.state, columns(view));
+fn lanes(view: &PaneView, room: usize) -> Vec<(String, Style, Track)> {
+    let (theme, state, columns) = (view.theme, view.state, view.time_columns());
     if state.run.overview.turns.len() < 2 {
         return Vec::new();
     }
-    let current = state.scene.as_ref().map(|scene| scene.thread);
+    let current = state.position.as_ref().map(|position| position.thread);
     let mut threads: Vec<ThreadId> = state.run.overview.turns.keys().copied().collect();
     threads.sort_by_cached_key(|&thread| {
         (Some(thread) != current, !state.run.overview.runs_in(thread, state.window))
@@ -138,15 +133,10 @@ fn lanes(view: &View, room: usize) -> Vec<(String, Style, Track)> {
 }
 
 /// The most notable event in `slice`, with its symbol.
-fn events(view: &View, slice: TickRange) -> Option<(Tick, char, Style)> {
+fn events(view: &PaneView, slice: TickRange) -> Option<(Tick, char, Style)> {
     let (theme, state) = (view.theme, view.state);
-    let mark = state
-        .notes
-        .marks
-        .iter()
-        .filter(|mark| Some(mark.pid) == state.run.pid)
-        .map(|mark| mark.tick)
-        .find(|&tick| slice.contains(tick));
+    let marks = state.notes.marks.iter().filter(|mark| Some(mark.pid) == state.run.pid);
+    let mark = marks.map(|mark| mark.tick).find(|&tick| slice.contains(tick));
     let first_of = |ticks: &[Tick]| slice.first_of(ticks, |&tick| tick);
     (mark.map(|tick| (tick, '◆', theme.success)))
         .or_else(|| first_of(&state.run.overview.signals).map(|tick| (tick, '!', theme.warning)))
@@ -155,8 +145,8 @@ fn events(view: &View, slice: TickRange) -> Option<(Tick, char, Style)> {
         .or_else(|| slice.first_of(&state.run.output, |line| line.tick).map(|tick| (tick, '»', theme.text)))
 }
 
-fn axis(view: &View) -> Track {
-    let (theme, state, columns) = (view.theme, view.state, columns(view));
+fn axis(view: &PaneView) -> Track {
+    let (theme, state, columns) = (view.theme, view.state, view.time_columns());
     let mut track = Track::filled(columns, '─', theme.border);
     let mut last_event = None;
     for column in 0..columns {
@@ -169,14 +159,11 @@ fn axis(view: &View) -> Track {
     let labels = labels(view);
     for (position, (index, span)) in labels.iter().enumerate() {
         let moment = &state.moments[*index];
-        let style = moment_style(moment.role, theme);
+        let style = view.moment_style(moment.role);
         let number = index + 1;
         if !state.window.contains(moment.tick) {
-            let pointer = if moment.tick < state.window.first {
-                format!("‹{number} ")
-            } else {
-                format!(" {number}›")
-            };
+            let is_before = moment.tick < state.window.first;
+            let pointer = if is_before { format!("‹{number} ") } else { format!(" {number}›") };
             track.write(span.start, &pointer, style);
             continue;
         }
@@ -198,9 +185,9 @@ fn axis(view: &View) -> Track {
 }
 
 /// The columns of each moment's number, pushed apart where they would cover each other.
-fn labels(view: &View) -> Vec<(usize, Range<usize>)> {
+fn labels(view: &PaneView) -> Vec<(usize, Range<usize>)> {
     const WIDTH: usize = 3;
-    let (state, columns) = (view.state, columns(view));
+    let (state, columns) = (view.state, view.time_columns());
     let count = state.moments_here().len().min(9).min(columns / WIDTH);
     let mut free = 0;
     let place = |index: usize| {

@@ -1,11 +1,10 @@
 //! What the timeline and the heap share: a label on the left, and columns of time on the right.
 
-use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use crate::tui::look::text;
+use crate::tui::appearance::text;
 
 const BLOCKS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
@@ -43,11 +42,5 @@ impl Track {
             line.push_span(Span::styled(run.iter().map(|cell| cell.0).collect::<String>(), run[0].1));
         }
         line
-    }
-}
-
-pub fn draw_lines(lines: &[Line], area: Rect, buffer: &mut Buffer) {
-    for (strip, line) in area.rows().zip(lines) {
-        buffer.set_line(strip.x, strip.y, line, strip.width);
     }
 }

@@ -4,42 +4,39 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
-use super::View;
-use super::list::{Door, Row, Rows, Subject};
-use crate::tui::facts::ValueRow;
-use crate::tui::look::text;
+use super::list::{ListRow, ListRows, RowItem, RowLink};
+use super::view::PaneView;
+use crate::tui::appearance::text;
+use crate::tui::view_model::ValueRow;
 
-pub fn locals<'a>(view: &'a View) -> Rows<'a> {
+pub fn locals<'a>(view: &'a PaneView) -> ListRows<'a> {
     let state = view.state;
     match &state.details.values[..] {
-        [] if state.frame().is_none() => Vec::new().into(),
-        [] if state.details_scene.is_none() => view.notice("Values are on their way…").into(),
-        [] if state.frame().is_some_and(|frame| !frame.is_user) => {
-            view.notice("This is a library's code.").into()
-        }
+        [] if state.frame().is_none() => ListRows::none(),
+        [] if state.details_position.is_none() => view.notice("Values are on their way…"),
+        [] if state.frame().is_some_and(|frame| !frame.is_user) => view.notice("This is a library's code."),
         [] if state.current_line().is_none() => {
-            view.notice("No debug info here. Build with -g to see variables.").into()
+            view.notice("No debug info here. Build with -g to see variables.")
         }
-        [] => view.notice("No variables here.").into(),
-        values => Rows::new(values.len(), move |index| row(view, &values[index], 0)),
+        [] => view.notice("No variables here."),
+        values => ListRows::new(values.len(), move |index| row(view, &values[index], 0)),
     }
 }
 
 /// Says so if the variables are not those of now.
-pub fn caveat(view: &View) -> Option<Line<'static>> {
+pub fn caveat(view: &PaneView) -> Option<Line<'static>> {
     let words = format!("as they were at tick {}", view.state.details.as_of?);
     Some(Line::styled(format!(" {}", text::cut(&words, view.width().saturating_sub(1))), view.theme.warning))
 }
 
-pub fn registers<'a>(view: &'a View) -> Rows<'a> {
+pub fn registers<'a>(view: &'a PaneView) -> ListRows<'a> {
     let registers = &view.state.details.registers;
-    Rows::new(registers.len(), move |index| row(view, &registers[index], 3))
+    ListRows::new(registers.len(), move |index| row(view, &registers[index], 3))
 }
 
-fn row(view: &View, value: &ValueRow, name_width: usize) -> Row {
+fn row(view: &PaneView, value: &ValueRow, name_width: usize) -> ListRow {
     if value.is_notice {
-        let notice = view.notice(&format!("No variables: {}", value.value));
-        return Row::tall(notice.into_iter().flat_map(|row| row.lines).collect()).copy(&value.value);
+        return view.paragraph(&format!("No variables: {}", value.value), view.theme.dim).copy(&value.value);
     }
     let (theme, state) = (view.theme, view.state);
     let changed = state.has_changed(value);
@@ -84,11 +81,11 @@ fn row(view: &View, value: &ValueRow, name_width: usize) -> Row {
     if let Some(gap) = room(&lines[0]).checked_sub(type_name.width() + 1).filter(|&gap| gap >= 2) {
         lines[0].push_span(Span::styled(" ".repeat(gap) + &type_name, theme.dim));
     }
-    let subject =
-        value.expression.clone().map(|expression| Subject::Value { expression, points_to: value.points_to });
-    Row::tall(lines)
-        .door(value.unfolds.then(|| Door::Fold(value.key.clone())))
-        .subject(subject)
+    let item =
+        value.expression.clone().map(|expression| RowItem::Value { expression, points_to: value.points_to });
+    ListRow::tall(lines)
+        .link(value.unfolds.then(|| RowLink::Fold(value.key.clone())))
+        .item(item)
         .copy(&value.value)
 }
 

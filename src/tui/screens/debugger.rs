@@ -7,13 +7,13 @@ use tokio::sync::mpsc;
 use tokio::time::MissedTickBehavior;
 
 use crate::pairing::Export;
-use crate::tui::UiError;
-use crate::tui::app::{App, Effect};
+use crate::tui::app::{App, TerminalEffect};
+use crate::tui::appearance::highlight;
 use crate::tui::chrome::BEAT;
+use crate::tui::error::UiError;
 use crate::tui::frontend::Frontend;
 use crate::tui::jobs::Update;
-use crate::tui::look::highlight;
-use crate::tui::worker::{self, Subject};
+use crate::tui::worker::{self, SessionSource};
 
 /// How long quitting waits for the session to close in good order.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -22,13 +22,13 @@ const PATIENCE: Duration = Duration::from_secs(5);
 pub async fn debug(
     mut held: impl BorrowMut<Frontend>,
     mut app: App,
-    subject: Subject,
+    source: SessionSource,
     export: Option<Export>,
 ) -> Result<(), UiError> {
     let frontend = held.borrow_mut();
     let (jobs, inbox) = mpsc::unbounded_channel();
     let (outbox, mut updates) = mpsc::unbounded_channel();
-    let mut worker = tokio::spawn(worker::serve(subject, export, inbox, outbox.clone()));
+    let mut worker = tokio::spawn(worker::serve(source, export, inbox, outbox.clone()));
     let mut beat = tokio::time::interval(BEAT);
     beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
 
@@ -50,10 +50,10 @@ pub async fn debug(
             }
             tokio::select! {
                 input = frontend.input() => match app.handle(input?) {
-                    Some(Effect::Quit) => return Ok(()),
-                    Some(Effect::Suspend) => frontend.terminal.suspend()?,
-                    Some(Effect::Redraw) => frontend.terminal.forget_screen()?,
-                    Some(Effect::Copy(text)) => frontend.terminal.copy(&text)?,
+                    Some(TerminalEffect::Quit) => return Ok(()),
+                    Some(TerminalEffect::Suspend) => frontend.terminal.suspend()?,
+                    Some(TerminalEffect::Redraw) => frontend.terminal.forget_screen()?,
+                    Some(TerminalEffect::Copy(text)) => frontend.terminal.copy(&text)?,
                     None => {}
                 },
                 Some(update) = updates.recv() => app.apply(update),

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use crossterm::event::{Event, MouseButton, MouseEventKind};
-use raconteur_core::config;
 use raconteur_core::model::SeverityLevel;
 use raconteur_core::prose::count;
 use raconteur_core::trace::Trace;
@@ -13,20 +12,30 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
-use super::{CTRL_C, debugger, page};
+use super::debugger;
+use super::page::page;
 use crate::triage::{self, Presence, Status, TriagedBug, render};
-use crate::tui::UiError;
 use crate::tui::app::App;
+use crate::tui::appearance::text;
+use crate::tui::appearance::theme::Theme;
+use crate::tui::error::UiError;
 use crate::tui::frontend::Frontend;
-use crate::tui::look::text;
-use crate::tui::look::theme::Theme;
-use crate::tui::overlays::{Failure, History};
-use crate::tui::panes::list::{ListState, Row, Rows};
-use crate::tui::panes::track::draw_lines;
-use crate::tui::settings::Settings;
-use crate::tui::settings::keymap::Action;
-use crate::tui::worker::Subject;
+use crate::tui::overlays::history::PromptHistory;
+use crate::tui::overlays::popup::draw_failure;
+use crate::tui::panes::list::{ListRow, ListRows, ListState, draw_lines};
+use crate::tui::settings::UiSettings;
+use crate::tui::settings::keymap::{Action, KeyHint};
+use crate::tui::settings::keys::CTRL_C;
+use crate::tui::view_model::ErrorNotice;
+use crate::tui::worker::SessionSource;
 
+const HINTS: &[KeyHint] = &[
+    (&[Action::Up, Action::Down], "choose"),
+    (&[Action::Open], "open the recording"),
+    (&[Action::Mark], "status"),
+    (&[Action::Copy], "copy"),
+    (&[Action::Quit], "quit"),
+];
 const PAGE: isize = 10;
 /// The columns of [`render::row`] that get a colour, that give way, and that a narrow screen leaves out.
 const SEVERITY: usize = 1;
@@ -39,7 +48,7 @@ struct Browser {
     db: PathBuf,
     bugs: Vec<TriagedBug>,
     list: ListState,
-    failure: Option<Failure>,
+    failure: Option<ErrorNotice>,
 }
 
 /// There must be at least one bug. Quitting a recording comes back to the list.
@@ -51,9 +60,9 @@ pub async fn browse(
 ) -> Result<(), UiError> {
     let mut browser = Browser { db, bugs, list: ListState::default(), failure: None };
     while let Some(trace) = browser.choose(&mut frontend).await? {
-        let app = App::new(frontend.settings.clone(), History::load(config::state_path("history")));
+        let app = App::new(frontend.settings.clone(), PromptHistory::load());
         let options = browser.selected().session_options(options.clone());
-        match debugger::debug(&mut frontend, app, Subject::Trace(trace, options.into()), None).await {
+        match debugger::debug(&mut frontend, app, SessionSource::Trace(trace, options.into()), None).await {
             Err(error @ (UiError::Session(_) | UiError::Trace(_))) => browser.fail("open", error),
             other => other?,
         }
@@ -63,7 +72,7 @@ pub async fn browse(
 
 impl Browser {
     fn fail(&mut self, what: &str, why: impl ToString) {
-        self.failure = Some(Failure { what: what.into(), why: why.to_string() });
+        self.failure = Some(ErrorNotice::new(what, why));
     }
 
     /// The recording that the user opens, or nothing if they quit.
@@ -124,15 +133,8 @@ impl Browser {
         }
     }
 
-    fn draw(&mut self, buffer: &mut Buffer, settings: &Settings) {
-        let (theme, label) = (settings.theme(), |action| settings.keymap.label(action));
-        let hints = [
-            (format!("{}/{}", label(Action::Up), label(Action::Down)), "choose"),
-            (label(Action::Open), "open the recording"),
-            (label(Action::Mark), "status"),
-            (label(Action::Copy), "copy"),
-            (label(Action::Quit), "quit"),
-        ];
+    fn draw(&mut self, buffer: &mut Buffer, settings: &UiSettings) {
+        let (theme, hints) = (settings.theme(), settings.keymap.hints(HINTS));
         let status = format!(" {} in {}", count(self.bugs.len() as u64, "bug"), self.db.display());
         let inner = page("Findings", &hints, Line::styled(text::clean(&status), theme.dim), theme, buffer);
         let rows = self.bugs.len().min(usize::from(inner.height / 3).max(1)) as u16;
@@ -147,26 +149,24 @@ impl Browser {
         let row = |index: usize| {
             let (bug, mut spans) = (&self.bugs[index], spans(&cells[index], widths));
             if bug.presence != Presence::Present || bug.status == Status::Ignored {
-                return Row::new(Line::from(spans).style(theme.dim));
+                return ListRow::new(Line::from(spans).style(theme.dim));
             }
             spans[SEVERITY].style =
                 if bug.severity.level >= SeverityLevel::High { theme.danger } else { theme.warning };
-            Row::new(spans)
+            ListRow::new(spans)
         };
-        self.list.draw(&Rows::new(cells.len(), row), list, buffer, theme, true);
+        self.list.draw(&ListRows::new(cells.len(), row), list, buffer, theme, true);
         draw_lines(&story_of(self.selected(), story, theme), story, buffer);
         if let Some(failure) = &self.failure {
-            failure.draw(inner, theme, buffer);
+            draw_failure(failure, inner, theme, buffer);
         }
     }
 }
 
 fn widths<'a>(rows: impl Iterator<Item = &'a [String; 8]> + Clone, room: usize) -> [usize; 8] {
     let widest = |column: usize| rows.clone().map(|row| row[column].width()).max().unwrap_or(0);
-    let mut widths =
-        std::array::from_fn(
-            |column| if room < NARROW && OPTIONAL.contains(&column) { 0 } else { widest(column) + 2 },
-        );
+    let is_left_out = |column| room < NARROW && OPTIONAL.contains(&column);
+    let mut widths = std::array::from_fn(|column| if is_left_out(column) { 0 } else { widest(column) + 2 });
     let excess = widths.iter().sum::<usize>().saturating_sub(room);
     widths[CAUSE] = widths[CAUSE].saturating_sub(excess).max(widths[CAUSE].min(room / 4));
     widths

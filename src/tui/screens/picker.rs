@@ -11,28 +11,31 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
-use super::{CTRL_C, page};
+use super::page::page;
 use crate::demo::DEMOS;
-use crate::tui::UiError;
+use crate::tui::appearance::text;
+use crate::tui::appearance::theme::Theme;
+use crate::tui::error::UiError;
 use crate::tui::frontend::Frontend;
-use crate::tui::look::text;
-use crate::tui::look::theme::Theme;
-use crate::tui::overlays::Failure;
-use crate::tui::panes::list::{ListState, Row};
-use crate::tui::panes::track::draw_lines;
-use crate::tui::settings::Settings;
-use crate::tui::settings::keymap::Action;
+use crate::tui::overlays::popup::draw_failure;
+use crate::tui::panes::list::{ListRow, ListState, draw_lines};
+use crate::tui::settings::UiSettings;
+use crate::tui::settings::keymap::{Action, KeyHint};
+use crate::tui::settings::keys::CTRL_C;
+use crate::tui::view_model::ErrorNotice;
 
+const HINTS: &[KeyHint] =
+    &[(&[Action::Up, Action::Down], "choose"), (&[Action::Open], "open"), (&[Action::Quit], "quit")];
 const RECENT: usize = 8;
 
 #[derive(Clone)]
-enum Source {
+enum Pickable {
     Trace(PathBuf),
     Demo(usize),
 }
 
 struct Choice {
-    source: Source,
+    source: Pickable,
     name: String,
     about: String,
 }
@@ -42,14 +45,14 @@ struct Picker {
     choices: Vec<Choice>,
     list: ListState,
     status: String,
-    failure: Option<Failure>,
+    failure: Option<ErrorNotice>,
 }
 
 /// The user's choice, or nothing if they quit.
 pub async fn pick(frontend: &mut Frontend) -> Result<Option<Target>, UiError> {
     let traces = Store::locate().map(|store| store.traces()).unwrap_or_default();
     let demos = DEMOS.iter().enumerate().map(|(index, demo)| Choice {
-        source: Source::Demo(index),
+        source: Pickable::Demo(index),
         name: demo.name.into(),
         about: demo.description.into(),
     });
@@ -83,7 +86,7 @@ pub async fn pick(frontend: &mut Frontend) -> Result<Option<Target>, UiError> {
                 frontend.draw(|buffer, settings| picker.draw(buffer, settings))?;
                 match tokio::task::spawn_blocking(|| prepare(source)).await.map_err(|_| UiError::Panicked)? {
                     Ok(target) => return Ok(Some(target)),
-                    Err(error) => picker.failure = Some(Failure { what, why: error.to_string() }),
+                    Err(error) => picker.failure = Some(ErrorNotice::new(&what, error)),
                 }
             }
             _ => {}
@@ -91,10 +94,10 @@ pub async fn pick(frontend: &mut Frontend) -> Result<Option<Target>, UiError> {
     }
 }
 
-fn prepare(source: Source) -> Result<Target, RecordingError> {
+fn prepare(source: Pickable) -> Result<Target, RecordingError> {
     match source {
-        Source::Trace(path) => Target::open_trace(&path).map(Target::Trace),
-        Source::Demo(index) => DEMOS[index].build().map(Target::Program),
+        Pickable::Trace(path) => Target::open_trace(&path).map(Target::Trace),
+        Pickable::Demo(index) => DEMOS[index].build().map(Target::Program),
     }
 }
 
@@ -106,33 +109,28 @@ fn recent(trace: StoredTrace) -> Option<Choice> {
     let age = (UNIX_EPOCH + Duration::from_nanos(summary.invocation.started)).elapsed().unwrap_or_default();
     let about = format!("{} ago, {}: {command}", HumanDuration(age), Outcome(&summary.ending?));
     let name = trace.path.file_name()?.to_string_lossy().into_owned();
-    Some(Choice { source: Source::Trace(trace.path), name, about })
+    Some(Choice { source: Pickable::Trace(trace.path), name, about })
 }
 
 impl Picker {
-    fn draw(&mut self, buffer: &mut Buffer, settings: &Settings) {
-        let (theme, label) = (settings.theme(), |action| settings.keymap.label(action));
-        let hints = [
-            (format!("{}/{}", label(Action::Up), label(Action::Down)), "choose"),
-            (label(Action::Open), "open"),
-            (label(Action::Quit), "quit"),
-        ];
+    fn draw(&mut self, buffer: &mut Buffer, settings: &UiSettings) {
+        let (theme, hints) = (settings.theme(), settings.keymap.hints(HINTS));
         let inner = page("raconteur", &hints, Line::styled(self.status.clone(), theme.dim), theme, buffer);
         let motto = "Records a crash, tells its cause, and moves through it both ways in time.";
         draw_lines(&[Line::from(text::cut(motto, inner.width.into()))], inner, buffer);
 
         let area = Rect { y: inner.y + 2, height: inner.height.saturating_sub(2), ..inner };
-        let rows: Vec<Row> =
+        let rows: Vec<ListRow> =
             (0..self.choices.len()).map(|index| self.row(index, area.width.into(), theme)).collect();
         self.list.draw(&rows.into(), area, buffer, theme, true);
         if let Some(failure) = &self.failure {
-            failure.draw(inner, theme, buffer);
+            draw_failure(failure, inner, theme, buffer);
         }
     }
 
-    fn row(&self, index: usize, width: usize, theme: &Theme) -> Row {
+    fn row(&self, index: usize, width: usize, theme: &Theme) -> ListRow {
         let heading =
-            |choice: &Choice| if let Source::Trace(_) = choice.source { "Recent traces" } else { "Demos" };
+            |choice: &Choice| if let Pickable::Trace(_) = choice.source { "Recent traces" } else { "Demos" };
         let choice = &self.choices[index];
         let mut lines = match index.checked_sub(1).map(|before| heading(&self.choices[before])) {
             None => vec![Line::styled(heading(choice), theme.title)],
@@ -147,6 +145,6 @@ impl Picker {
             text::cut(&choice.about, width.saturating_sub(names + 3)).into(),
         ]));
         let last = lines.len() - 1;
-        Row::tall(lines).lit(last)
+        ListRow::tall(lines).lit(last)
     }
 }

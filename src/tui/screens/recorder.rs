@@ -11,13 +11,14 @@ use ratatui::layout::Size;
 use ratatui::text::{Line, Span};
 
 use super::console::Console;
-use super::{CTRL_C, page};
-use crate::tui::UiError;
+use super::page::page;
+use crate::tui::appearance::text;
+use crate::tui::appearance::theme::badge;
 use crate::tui::chrome::{BEAT, spinner};
+use crate::tui::error::UiError;
 use crate::tui::frontend::Frontend;
-use crate::tui::look::text;
-use crate::tui::look::theme::badge;
 use crate::tui::settings::keymap::Action;
+use crate::tui::settings::keys::CTRL_C;
 
 const STALLED: Duration = Duration::from_secs(3);
 
@@ -84,10 +85,8 @@ async fn attend(
                     .into(),
                 Span::styled(advice, theme.dim),
             ]);
-            console.draw(
-                page(command, &[(stop.into(), "stop and open the recording")], status, theme, buffer),
-                buffer,
-            );
+            let hints = [(stop.into(), "stop and open the recording")];
+            console.draw(page(command, &hints, status, theme, buffer), buffer);
         })?;
         let Ok(input) = tokio::time::timeout(BEAT / 2, frontend.input()).await else { continue };
         match input? {

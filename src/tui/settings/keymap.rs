@@ -106,6 +106,15 @@ actions! {
     }
 }
 
+/// The keys of some actions, and what they do.
+pub type KeyHint = (&'static [Action], &'static str);
+
+impl Action {
+    pub fn name(self) -> &'static str {
+        BINDINGS[self as usize].name
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Keymap(Vec<(Key, Action)>);
 
@@ -130,6 +139,13 @@ impl Keymap {
     /// The action's first key, as a hint shows it.
     pub fn label(&self, action: Action) -> String {
         self.keys(action).next().map(|key| key.to_string()).unwrap_or_default()
+    }
+
+    /// Each hint with its keys spelled out: `n/N`.
+    pub fn hints<'a>(&self, hints: impl IntoIterator<Item = &'a KeyHint>) -> Vec<(String, &'static str)> {
+        let keys =
+            |actions: &[Action]| actions.iter().map(|&it| self.label(it)).collect::<Vec<_>>().join("/");
+        hints.into_iter().map(|&(actions, what)| (keys(actions), what)).collect()
     }
 
     /// Gives `action` exactly these keys, taking them from whatever had them.

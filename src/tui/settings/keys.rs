@@ -5,6 +5,9 @@ use std::str::FromStr;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
+/// It interrupts or quits on every screen.
+pub const CTRL_C: KeyEvent = KeyEvent::new(KeyCode::Char('c'), KeyModifiers::CONTROL);
+
 const NAMED: [(&str, &str, KeyCode); 15] = [
     ("left", "←", KeyCode::Left),
     ("right", "→", KeyCode::Right),

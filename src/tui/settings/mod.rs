@@ -1,7 +1,7 @@
 //! The user's configuration: `config.toml` and `themes/*.toml` in the configuration folder.
 
 pub mod keymap;
-mod keys;
+pub mod keys;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -12,8 +12,8 @@ use serde::de::IgnoredAny;
 use toml::Spanned;
 
 use self::keymap::{BINDINGS, Keymap};
-use super::look::filter::Capabilities;
-use super::look::theme::{BUILT_IN, Theme};
+use super::appearance::filter::TerminalFeatures;
+use super::appearance::theme::{BUILT_IN, Theme};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -36,35 +36,35 @@ enum KeyNames {
 }
 
 #[derive(Clone, Debug)]
-pub struct Settings {
+pub struct UiSettings {
     /// The first is in use.
     themes: Vec<Theme>,
     pub keymap: Keymap,
-    pub capabilities: Capabilities,
+    pub capabilities: TerminalFeatures,
     pub mouse: bool,
 }
 
-impl Default for Settings {
-    fn default() -> Settings {
-        Settings {
+impl Default for UiSettings {
+    fn default() -> UiSettings {
+        UiSettings {
             themes: BUILT_IN.iter().filter_map(|(name, _)| Theme::built_in(name)).collect(),
             keymap: Keymap::default(),
-            capabilities: Capabilities { unicode: true, true_colour: true },
+            capabilities: TerminalFeatures { unicode: true, true_colour: true },
             mouse: true,
         }
     }
 }
 
-impl Settings {
+impl UiSettings {
     /// Defaults that suit the terminal, then the user's files, then `NO_COLOR`.
-    pub fn load() -> Result<Settings, ConfigError> {
+    pub fn load() -> Result<UiSettings, ConfigError> {
         let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let mut settings = Settings::default();
+        let mut settings = UiSettings::default();
         let terminal = variable("TERM").unwrap_or_default();
         if ["linux", "ansi", "vt100", "vt220"].contains(&terminal.as_str()) {
             settings.choose_theme("ansi");
         }
-        settings.capabilities = Capabilities {
+        settings.capabilities = TerminalFeatures {
             // With no locale at all, as in most containers, the terminal is still a modern one.
             unicode: ["LC_ALL", "LC_CTYPE", "LANG"]
                 .into_iter()
@@ -144,12 +144,12 @@ mod tests {
     use super::keymap::Action;
     use super::*;
 
-    fn load(config: &str, theme: &str) -> Result<Settings, ConfigError> {
+    fn load(config: &str, theme: &str) -> Result<UiSettings, ConfigError> {
         let folder = tempfile::tempdir().unwrap();
         std::fs::create_dir(folder.path().join("themes")).unwrap();
         std::fs::write(folder.path().join("themes/mine.toml"), theme).unwrap();
         std::fs::write(folder.path().join("config.toml"), config).unwrap();
-        let mut settings = Settings::default();
+        let mut settings = UiSettings::default();
         settings.read_folder(folder.path()).map(|()| settings)
     }
 

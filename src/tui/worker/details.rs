@@ -1,14 +1,21 @@
-//! Looks at the current position: values, threads, registers, instructions and memory.
+//! Reads what the panes show at the current position: values, threads, registers, instructions and memory.
+//!
+//! The values are a tree, flattened into rows. A row's key is its path, such as `main/list/head`, and only
+//! the rows whose keys the user has unfolded have their parts read. A chain of fields that the current line
+//! names gets a row of its own: at `n = list->head->value` with a null `head`, that is `list->head`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use raconteur_core::Result;
 use raconteur_core::model::{GuestAddr, Tick};
-use raconteur_core::symbols::StackVariable;
+use raconteur_core::symbols::{StackVariable, Symbols};
 use raconteur_session::{AddressKind, Availability, Session, SessionError, Value, Viewpoint};
 
+use crate::tui::appearance::text;
 use crate::tui::expressions;
-use crate::tui::facts::{Details, InstructionRow, Target, ValueRow};
-use crate::tui::jobs::Inquiry;
-use crate::tui::look::text;
+use crate::tui::jobs::DetailsQuery;
+use crate::tui::view_model::{Details, InstructionRow, Pointee, SourceName, ValueRow};
 
 /// The elements of an array come this many at a time.
 const PAGE: usize = 50;
@@ -20,35 +27,32 @@ const MEMORY_BYTES: u64 = 2048;
 const LOWEST_ADDRESS: u64 = 0x10000;
 
 /// What cannot be read is left out or shown as such: only a cancel fails the whole look.
-pub async fn look(session: &mut Session, inquiry: &Inquiry) -> Result<Details> {
-    let (values, as_of) = values(session, inquiry).await?;
+pub async fn look(session: &mut Session, query: &DetailsQuery) -> Result<Details> {
+    let (values, as_of) = values(session, query).await?;
     let mut details = Details { values, as_of, ..Details::default() };
     if let Ok(found) = unless_cancelled(session.threads().await)? {
         let place = |function: Option<String>, site| function.unwrap_or_else(|| format!("{site}"));
-        details.threads = found
-            .threads
-            .into_iter()
-            .map(|thread| (thread.id, place(thread.function, thread.site)))
-            .collect();
+        let threads = found.threads.into_iter();
+        details.threads = threads.map(|thread| (thread.id, place(thread.function, thread.site))).collect();
     }
-    if inquiry.registers {
-        details.registers = unless_cancelled(registers(session, inquiry).await)?.unwrap_or_default();
+    if query.registers {
+        details.registers = unless_cancelled(registers(session, query).await)?.unwrap_or_default();
     }
-    if inquiry.disassembly {
+    if query.disassembly {
         details.instructions = unless_cancelled(instructions(session).await)?.unwrap_or_default();
     }
-    if inquiry.memory {
+    if query.memory {
         let top_of_stack = session.registers(None).await?.registers.get("rsp").copied();
-        let address = inquiry.examined.or(top_of_stack).unwrap_or_default();
+        let address = query.examined.or(top_of_stack).unwrap_or_default();
         let memory = unless_cancelled(session.read_memory(address, MEMORY_BYTES).await)?;
         details.memory = Some((address, memory.map(|memory| memory.bytes).unwrap_or_default()));
     }
-    if let Some(claim) = &inquiry.claim {
+    if let Some(claim) = &query.claim {
         let value = unless_cancelled(session.evaluate(claim, Viewpoint::default()).await)?;
         details.true_claim =
             value.is_ok_and(|value| ["1", "true"].contains(&value.value.as_str())).then(|| claim.clone());
     }
-    if inquiry.blind {
+    if query.blind {
         for row in details.values.iter_mut().chain(&mut details.registers) {
             row.target.take_if(|target| target.is_alarming);
         }
@@ -66,13 +70,13 @@ fn unavailable(name: &str, error: &SessionError) -> ValueRow {
 
 /// The watches, then what the line names besides variables, then the variables, with the tick
 /// that those are from if it is an earlier one.
-async fn values(session: &mut Session, inquiry: &Inquiry) -> Result<(Vec<ValueRow>, Option<Tick>)> {
+async fn values(session: &mut Session, query: &DetailsQuery) -> Result<(Vec<ValueRow>, Option<Tick>)> {
     let here = Viewpoint::default();
     let mut rows = Vec::new();
-    for watch in &inquiry.watches {
+    for watch in &query.watches {
         let first = rows.len();
         match unless_cancelled(session.evaluate(watch, here).await)? {
-            Ok(value) => add_tree(session, inquiry, "watch", value, &mut rows).await?,
+            Ok(value) => add_tree(session, query, "watch", value, &mut rows).await?,
             Err(error) => rows.push(ValueRow { key: format!("watch/{watch}"), ..unavailable(watch, &error) }),
         }
         (rows[first].is_watch, rows[first].expression) = (true, Some(watch.clone()));
@@ -86,14 +90,14 @@ async fn values(session: &mut Session, inquiry: &Inquiry) -> Result<(Vec<ValueRo
     };
     let (variables, undeclared) = split_off_undeclared(session, variables, as_of).await?;
     let mut roots: Vec<Value> = Vec::new();
-    for chain in expressions::named_in(&inquiry.code).into_iter().take(MOST_NAMED_IN_A_LINE) {
+    for chain in expressions::named_in(&query.code).into_iter().take(MOST_NAMED_IN_A_LINE) {
         let root = expressions::links(chain).last().unwrap_or(chain);
         if variables.iter().all(|variable| variable.name != root) && is_librarys(session, root).await? {
             continue;
         }
         // Where a chain breaks, its last good link is the value that matters.
         for name in expressions::links(chain) {
-            let mut shown = roots.iter().chain(&variables).map(|value| &value.name).chain(&inquiry.watches);
+            let mut shown = roots.iter().chain(&variables).map(|value| &value.name).chain(&query.watches);
             if shown.any(|known| known == name) {
                 break;
             }
@@ -105,7 +109,7 @@ async fn values(session: &mut Session, inquiry: &Inquiry) -> Result<(Vec<ValueRo
     }
     let function = session.position().function.clone().unwrap_or_default();
     for value in roots.into_iter().chain(variables) {
-        add_tree(session, inquiry, &function, value, &mut rows).await?;
+        add_tree(session, query, &function, value, &mut rows).await?;
     }
     let to_come =
         |value: Value| ValueRow { name: value.name, value: "not declared yet".into(), ..ValueRow::default() };
@@ -149,7 +153,7 @@ fn is_data(value: &Value) -> bool {
 /// Adds the row of `root`, and those of its parts as far as they are unfolded.
 async fn add_tree(
     session: &mut Session,
-    inquiry: &Inquiry,
+    query: &DetailsQuery,
     scope: &str,
     root: Value,
     rows: &mut Vec<ValueRow>,
@@ -157,7 +161,7 @@ async fn add_tree(
     let mut waiting = vec![(row(scope, 0, &root), root.children)];
     while let Some((mut next, parts)) = waiting.pop() {
         if let Some(address) = next.points_to {
-            next.target = target(session, inquiry, address).await?;
+            next.target = target(session, query, address).await?;
             // gdb explains at length why it could not read a string there.
             if let Some((address, _)) =
                 next.value.split_once(' ').filter(|(_, rest)| rest.starts_with("<error: "))
@@ -165,25 +169,16 @@ async fn add_tree(
                 next.value = address.into();
             }
         }
-        if let Some(parts) = parts.filter(|_| inquiry.unfolded.contains(&next.key)) {
+        if let Some(parts) = parts.filter(|_| query.unfolded.contains(&next.key)) {
             let (depth, more) = (next.depth + 1, |pages: usize| format!("{}/after {pages}", next.key));
-            let pages = (1..).find(|&pages| !inquiry.unfolded.contains(&more(pages))).unwrap_or(1);
+            let pages = (1..).find(|&pages| !query.unfolded.contains(&more(pages))).unwrap_or(1);
             match unless_cancelled(session.children(&parts, 0..pages * PAGE, Viewpoint::default()).await)? {
                 Ok(page) => {
-                    let rest = ValueRow {
-                        key: more(pages),
-                        depth,
-                        name: "more…".into(),
-                        unfolds: true,
-                        ..ValueRow::default()
-                    };
+                    let (key, name) = (more(pages), "more…".into());
+                    let rest = ValueRow { key, depth, name, unfolds: true, ..ValueRow::default() };
                     waiting.extend(page.more.then_some((rest, None)));
-                    waiting.extend(
-                        page.items
-                            .into_iter()
-                            .rev()
-                            .map(|part| (row(&next.key, depth, &part), part.children)),
-                    );
+                    let parts = page.items.into_iter().rev();
+                    waiting.extend(parts.map(|part| (row(&next.key, depth, &part), part.children)));
                 }
                 Err(error) => waiting.push((ValueRow { depth, ..unavailable("…", &error) }, None)),
             }
@@ -212,8 +207,8 @@ fn row(parent: &str, depth: usize, value: &Value) -> ValueRow {
     }
 }
 
-async fn target(session: &mut Session, inquiry: &Inquiry, address: GuestAddr) -> Result<Option<Target>> {
-    if address.0 == 0 || !inquiry.targets {
+async fn target(session: &mut Session, query: &DetailsQuery, address: GuestAddr) -> Result<Option<Pointee>> {
+    if address.0 == 0 || !query.targets {
         return Ok(None);
     }
     let Ok(class) = unless_cancelled(session.classify_address(address).await)? else { return Ok(None) };
@@ -228,14 +223,14 @@ async fn target(session: &mut Session, inquiry: &Inquiry, address: GuestAddr) ->
         (None, _) if class.symbol.is_some() => return Ok(None),
         (None, _) => (class.module.unwrap_or_else(|| "mapped memory".into()), false),
     };
-    Ok(Some(Target { words, is_alarming }))
+    Ok(Some(Pointee { words, is_alarming }))
 }
 
-async fn registers(session: &mut Session, inquiry: &Inquiry) -> Result<Vec<ValueRow>> {
+async fn registers(session: &mut Session, query: &DetailsQuery) -> Result<Vec<ValueRow>> {
     let found = session.registers(None).await?;
     let mut rows = Vec::new();
     for (name, &value) in found.registers.iter() {
-        let target = if value.0 < LOWEST_ADDRESS { None } else { target(session, inquiry, value).await? };
+        let target = if value.0 < LOWEST_ADDRESS { None } else { target(session, query, value).await? };
         let flags = if name == "eflags" { format!(" {}", found.flags.join(" ")) } else { String::new() };
         rows.push(ValueRow {
             key: format!("${name}"),
@@ -269,4 +264,21 @@ async fn instructions(session: &mut Session) -> Result<Vec<InstructionRow>> {
         }
     };
     Ok(listing.instructions.into_iter().map(row).collect())
+}
+
+/// The user's functions and files, for the prompt.
+pub fn names(symbols: &Symbols) -> Vec<SourceName> {
+    let file = |path: Arc<Path>| {
+        let name = path.file_name()?.to_string_lossy().into_owned();
+        Some(SourceName { name, is_file: true, line: Some((PathBuf::from(&*path), 1)) })
+    };
+    let is_written =
+        |name: &str| !["_GLOBAL__", "__static_init", "__cxx_"].iter().any(|made| name.starts_with(made));
+    let functions = symbols.user_functions().into_iter().filter(|function| is_written(&function.name));
+    let functions = functions.map(|function| SourceName {
+        name: function.name,
+        is_file: false,
+        line: function.source.map(|(path, line)| (PathBuf::from(&*path), line)),
+    });
+    functions.chain(symbols.user_source_files().into_iter().filter_map(file)).collect()
 }

@@ -1,39 +1,51 @@
-//! Investigates on a twin of the session, while the user goes on moving.
+//! Makes the report in the background, while the user goes on moving.
 
 use std::sync::Arc;
 
 use raconteur_core::model::AnalysisReport;
-use raconteur_session::Session;
+use raconteur_session::{BackgroundJob, Session};
+use tokio::sync::mpsc::UnboundedSender;
 
-use super::Worker;
 use crate::tui::jobs::Update;
-use crate::tui::story::{self, Moment};
+use crate::tui::story::{self, StoryMoment};
 
 /// The report with its moments, or why there is none.
-pub type Conclusion = Result<(Arc<AnalysisReport>, Vec<Moment>), String>;
+type Conclusion = Result<(Arc<AnalysisReport>, Vec<StoryMoment>), String>;
 
-impl Worker {
-    /// The screen hears of the end directly, since the worker may be deep in another job by then.
-    pub(super) async fn investigate(&mut self) {
-        let outbox = self.outbox.clone();
-        let tell = move |conclusion| drop(outbox.send(update_for(conclusion)));
-        self.investigation = self.session.spawn(|session| Box::pin(conclude(session)), tell.clone());
-        if self.investigation.is_none() {
-            tell(self.report.insert(conclude(&mut self.session).await).clone());
-        }
-    }
-
-    /// Takes over what an investigation has found, if one has ended.
-    pub(super) fn catch_up(&mut self) {
-        if let Some(conclusion) = self.investigation.as_mut().and_then(|job| self.session.try_join(job)) {
-            (self.report, self.investigation) = (Some(conclusion), None);
-            self.tell_notes();
-        }
-    }
+#[derive(Default)]
+pub struct Investigation {
+    job: Option<BackgroundJob<Conclusion>>,
+    /// That of the last one to end.
+    conclusion: Option<Conclusion>,
 }
 
-fn update_for(conclusion: Conclusion) -> Update {
-    conclusion.map_or_else(Update::NoReport, |(report, moments)| Update::Report(report, moments))
+impl Investigation {
+    /// The screen hears of the end directly, since the worker may be deep in another job by then.
+    pub async fn start(&mut self, session: &mut Session, outbox: UnboundedSender<Update>) {
+        let tell = move |conclusion: Conclusion| {
+            let update = conclusion.map(|(report, moments)| Update::Report(report, moments));
+            let _ = outbox.send(update.unwrap_or_else(Update::NoReport));
+        };
+        self.job = session.spawn(|session| Box::pin(conclude(session)), tell.clone());
+        if self.job.is_none() {
+            tell(self.conclusion.insert(conclude(session).await).clone());
+        }
+    }
+
+    /// Whether it has just ended. If so, `session` takes over what it found.
+    pub fn try_join(&mut self, session: &mut Session) -> bool {
+        let Some(conclusion) = self.job.as_mut().and_then(|job| session.try_join(job)) else { return false };
+        *self = Investigation { job: None, conclusion: Some(conclusion) };
+        true
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.conclusion.is_some()
+    }
+
+    pub fn report(&self) -> Option<&AnalysisReport> {
+        Some(&self.conclusion.as_ref()?.as_ref().ok()?.0)
+    }
 }
 
 async fn conclude(session: &mut Session) -> Conclusion {
@@ -42,7 +54,7 @@ async fn conclude(session: &mut Session) -> Conclusion {
     let mut asides = Vec::new();
     for (verb, tick) in story::asides(&report) {
         if let Ok((thread, frame)) = session.site_at(tick).await {
-            asides.push(Moment::in_frame(verb, tick, thread, &frame));
+            asides.push(StoryMoment::in_frame(verb, tick, thread, &frame));
         }
     }
     let moments = story::moments(&report, asides);

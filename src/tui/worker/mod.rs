@@ -6,43 +6,37 @@ mod pairing;
 mod requests;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use raconteur_core::Result;
-use raconteur_core::model::{Progress, Tick};
+use raconteur_core::model::Progress;
 use raconteur_core::trace::Trace;
-use raconteur_session::{
-    BackgroundJob, ChunkList, ChunkQuery, Session, SessionError, SessionOptions, TickRange,
-};
+use raconteur_session::{ChunkList, ChunkQuery, Session, SessionError, SessionOptions, TickRange};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
-use self::investigation::Conclusion;
+use self::investigation::Investigation;
 use self::pairing::Pairing;
-use super::UiError;
-use super::facts::{Details, HeapView, Name, Notes, Run, Scene};
-use super::jobs::{Job, Update};
-use super::look::text;
-use super::overlays::Failure;
-use super::panes::stack;
+use super::appearance::text;
+use super::jobs::{FIRST_DEPTH, UiJob, Update};
+use super::story;
+use super::view_model::{Details, ErrorNotice, HeapView, PositionInfo, RunInfo, SessionNotes};
 use crate::pairing::Export;
+use crate::tui::error::UiError;
 
 /// The last lines of output that are listed.
 const MOST_OUTPUT_LINES: usize = 1_000_000;
 
 /// What the worker begins with.
-pub enum Subject {
+pub enum SessionSource {
     Trace(Trace, Box<SessionOptions>),
     Open(Box<Session>),
 }
 
-struct Worker {
+struct SessionWorker {
     session: Session,
     outbox: UnboundedSender<Update>,
     export: Option<Export>,
     pairing: Pairing,
-    report: Option<Conclusion>,
-    investigation: Option<BackgroundJob<Conclusion>>,
+    investigation: Investigation,
     chunks: Option<ChunkList>,
     /// Which of the trace's programs the screen was last told of.
     program: u32,
@@ -54,35 +48,36 @@ struct Worker {
 
 /// Does the jobs until there are no more. Only a session that does not open is an error.
 pub async fn serve(
-    subject: Subject,
+    source: SessionSource,
     export: Option<Export>,
-    mut inbox: UnboundedReceiver<(Job, Progress)>,
+    mut inbox: UnboundedReceiver<(UiJob, Progress)>,
     outbox: UnboundedSender<Update>,
 ) -> Result<(), UiError> {
     let Some((_, progress)) = inbox.recv().await else { return Ok(()) };
-    let mut session = match subject {
-        Subject::Trace(trace, options) => Session::glance_at(trace, *options, progress).await?,
-        Subject::Open(session) => *session,
+    let mut session = match source {
+        SessionSource::Trace(trace, options) => Session::glance_at(trace, *options, progress).await?,
+        SessionSource::Open(session) => *session,
     };
     session.warm_up();
-    let mut worker = Worker {
+    let mut worker = SessionWorker {
         pairing: Pairing::open(&session, outbox.clone()),
         program: session.place().program,
         session,
         outbox,
         export,
-        report: None,
-        investigation: None,
+        investigation: Investigation::default(),
         chunks: None,
-        depth: stack::FIRST_DEPTH,
+        depth: FIRST_DEPTH,
         has_ended: false,
     };
     worker.send(Update::Run(worker.run()?));
-    worker.tell_scene().await?;
+    worker.send_position().await?;
     worker.send(Update::Done);
 
     while let Some((job, progress)) = inbox.recv().await {
-        worker.catch_up();
+        if worker.investigation.try_join(&mut worker.session) {
+            worker.send_notes();
+        }
         worker.session.set_progress(progress);
         let (activity, restarts) = (job.activity(), worker.session.gdb_restarts());
         match worker.work(job).await {
@@ -90,7 +85,7 @@ pub async fn serve(
             Err(error) => worker.fail(activity, error),
         }
         if worker.session.gdb_restarts() > restarts {
-            worker.send(Update::Said("gdb died, and was restarted at this tick.".into()));
+            worker.say("gdb died, and was restarted at this tick.");
         }
         worker.send(Update::Done);
     }
@@ -98,96 +93,101 @@ pub async fn serve(
     Ok(())
 }
 
-impl Worker {
+impl SessionWorker {
     fn send(&self, update: Update) {
         // The screen closes before the worker does.
         let _ = self.outbox.send(update);
     }
 
     fn fail(&self, what: &str, why: impl ToString) {
-        self.send(Update::Failed(Failure { what: what.into(), why: why.to_string() }));
+        self.send(Update::Failed(ErrorNotice::new(what, why)));
     }
 
-    async fn work(&mut self, job: Job) -> Result<()> {
+    fn say(&self, sentence: impl Into<String>) {
+        self.send(Update::Said(sentence.into()));
+    }
+
+    async fn work(&mut self, job: UiJob) -> Result<()> {
         let update = match job {
-            Job::Open => return self.tell_scene().await,
-            Job::Settle => {
+            UiJob::Open => return self.send_position().await,
+            UiJob::Settle => {
                 if self.session.settle().await? {
-                    self.tell_scene().await?;
+                    self.send_position().await?;
                 }
-                return self.tell_user_start().await;
+                return self.send_user_start().await;
             }
-            Job::Request(request) => {
+            UiJob::Request(request) => {
                 let from = self.session.position().tick;
                 let done = self.perform(request).await;
                 if self.session.position().tick != from {
-                    self.depth = stack::FIRST_DEPTH;
+                    self.depth = FIRST_DEPTH;
                 }
                 // The session may have moved just before a cancel, and the screen must know.
                 self.session.set_progress(Progress::default());
-                return self.tell_scene().await.and(done);
+                return self.send_position().await.and(done);
             }
-            Job::Look(_) if self.has_ended => Update::Details(Details::default()),
-            Job::Look(inquiry) => {
-                if std::mem::replace(&mut self.depth, inquiry.depth) != inquiry.depth {
-                    self.tell_scene().await?;
+            UiJob::Details(_) if self.has_ended => Update::Details(Details::default()),
+            UiJob::Details(query) => {
+                if std::mem::replace(&mut self.depth, query.depth) != query.depth {
+                    self.send_position().await?;
                 }
                 let restarts = self.session.gdb_restarts();
-                let mut details = details::look(&mut self.session, &inquiry).await?;
+                let mut details = details::look(&mut self.session, &query).await?;
                 // The value that gdb was asked for as it died shows only that.
                 if self.session.gdb_restarts() > restarts {
-                    details = details::look(&mut self.session, &inquiry).await?;
+                    details = details::look(&mut self.session, &query).await?;
                 }
                 self.send(Update::Details(details));
                 // A reader should not meet a file with no report just because it was quick.
-                return if self.report.is_some() || inquiry.blind { self.export().await } else { Ok(()) };
+                return if self.investigation.has_ended() || query.blind {
+                    self.export().await
+                } else {
+                    Ok(())
+                };
             }
-            Job::Investigate => {
-                self.investigate().await;
-                self.tell_notes();
+            UiJob::Investigate => {
+                self.investigation.start(&mut self.session, self.outbox.clone()).await;
+                self.send_notes();
                 return Ok(());
             }
-            Job::Source(path) => {
+            UiJob::Source(path) => {
                 let file = self.session.source_file(&path);
                 Update::Source(path, file.map(|file| text::lines_of(&file.bytes).into()))
             }
-            Job::Claims(_) => {
+            UiJob::Claims(_) => {
                 self.session.check_new_claims().await?;
-                self.tell_notes();
+                self.send_notes();
                 return Ok(());
             }
-            Job::Names => Update::Names(self.names()),
-            Job::Heap { window, filter, page } => Update::Heap(
-                self.heap_page(ChunkQuery { range: window, filter, pinned: self.chunks_told() }, page)
-                    .await?,
-            ),
-            Job::Shape(window) => {
+            UiJob::Names => Update::Names(details::names(self.session.symbols())),
+            UiJob::Heap { window, filter, page } => Update::Heap(self.heap_page(window, filter, page).await?),
+            UiJob::CallDepth(window) => {
                 // As much again on each side is ready for scrubbing there.
                 let (first, last) = (window.first.back(window.ticks()), window.last + window.ticks());
-                Update::Shape(self.session.call_depth(TickRange { first, last }).await?)
+                Update::CallDepth(self.session.call_depth(TickRange { first, last }).await?)
             }
-            Job::Hits(_) => Update::Hits(self.session.breakpoint_hits().await?),
+            UiJob::Hits(_) => Update::Hits(self.session.breakpoint_hits().await?),
         };
         self.send(update);
         Ok(())
     }
 
     /// Tells the screen where the session is, and what has been noted.
-    async fn tell_scene(&mut self) -> Result<()> {
+    async fn send_position(&mut self) -> Result<()> {
         self.pairing.show(&self.session);
         let program = self.session.place().program;
         if std::mem::replace(&mut self.program, program) != program {
             self.chunks = None;
             self.send(Update::Run(self.run()?));
-            self.tell_user_start().await?;
+            self.send_user_start().await?;
         }
-        self.tell_notes();
+        self.send_notes();
         if self.has_ended {
             return Ok(());
         }
         let position = self.session.position().clone();
         let stack = self.session.stack(self.depth.max(position.frame + 1), None).await?;
-        self.send(Update::Scene(Scene {
+        self.send(Update::Position(PositionInfo {
             tick: position.tick,
             thread: position.thread,
             site: position.site.to_string(),
@@ -199,13 +199,13 @@ impl Worker {
         Ok(())
     }
 
-    async fn tell_user_start(&self) -> Result<()> {
+    async fn send_user_start(&self) -> Result<()> {
         self.send(Update::UserStart(self.session.first_user_tick().await?));
         Ok(())
     }
 
-    fn tell_notes(&self) {
-        self.send(Update::Notes(Notes {
+    fn send_notes(&self) {
+        self.send(Update::Notes(SessionNotes {
             narration: self.session.narration().to_vec(),
             // Marks that cannot be read are reported when the user asks for one.
             marks: self.session.marks().map(|book| book.marks).unwrap_or_default(),
@@ -215,7 +215,10 @@ impl Worker {
     }
 
     /// That page, or the last, with its two neighbours.
-    async fn heap_page(&mut self, query: ChunkQuery, page: usize) -> Result<HeapView> {
+    async fn heap_page(&mut self, range: TickRange, filter: String, page: usize) -> Result<HeapView> {
+        let report = self.investigation.report().filter(|report| report.pid == self.session.position().pid);
+        let query =
+            ChunkQuery { range, filter, pinned: report.into_iter().flat_map(story::allocations).collect() };
         let list = match self.chunks.take().filter(|list| list.query == query) {
             Some(list) => list,
             None => match details::unless_cancelled(self.session.list_chunks(query).await)? {
@@ -231,10 +234,10 @@ impl Worker {
         Ok(HeapView { total: list.total(), chunks, first, live: list.live_bytes.clone(), failure: None })
     }
 
-    fn run(&self) -> Result<Run> {
+    fn run(&self) -> Result<RunInfo> {
         let pid = Some(self.session.position().pid);
         let Some(overview) = self.session.overview() else {
-            return Ok(Run { pid, is_live: self.is_live(), ..Run::default() });
+            return Ok(RunInfo { pid, is_live: self.is_live(), ..RunInfo::default() });
         };
         let lines = self.session.output(0..0)?.total;
         let output = self.session.output(lines.saturating_sub(MOST_OUTPUT_LINES)..lines)?.items;
@@ -243,7 +246,7 @@ impl Worker {
         let processes: BTreeMap<_, _> =
             programs.map(|program| (program.pid, program.argv.join(" "))).collect();
         let processes = processes.into_iter().collect();
-        Ok(Run { pid, has_past: true, overview, output, processes, ..Run::default() })
+        Ok(RunInfo { pid, has_past: true, overview, output, processes, ..RunInfo::default() })
     }
 
     fn is_live(&self) -> bool {
@@ -251,41 +254,9 @@ impl Worker {
         capabilities.forward && !capabilities.past
     }
 
-    fn names(&self) -> Vec<Name> {
-        let symbols = self.session.symbols();
-        let file = |path: Arc<Path>| {
-            let name = path.file_name()?.to_string_lossy().into_owned();
-            Some(Name { name, is_file: true, line: Some((PathBuf::from(&*path), 1)) })
-        };
-        let is_written =
-            |name: &str| !["_GLOBAL__", "__static_init", "__cxx_"].iter().any(|made| name.starts_with(made));
-        let functions = symbols.user_functions().into_iter().filter(|function| is_written(&function.name));
-        let functions = functions.map(|function| Name {
-            name: function.name,
-            is_file: false,
-            line: function.source.map(|(path, line)| (PathBuf::from(&*path), line)),
-        });
-        functions.chain(symbols.user_source_files().into_iter().filter_map(file)).collect()
-    }
-
-    /// The ticks that allocated the chunks of the story.
-    fn chunks_told(&self) -> Vec<Tick> {
-        let Some(Ok((report, _))) = &self.report else { return Vec::new() };
-        match &report.heap_context {
-            _ if report.pid != self.session.position().pid => Vec::new(),
-            Some(heap) => {
-                let reuses = heap.reallocs_spanning_gap.iter().rev().map(|reuse| reuse.tick);
-                std::iter::once(heap.dangling_chunk.allocated_tick).chain(reuses).collect()
-            }
-            None => report.ticks.get("allocated_at").copied().into_iter().collect(),
-        }
-    }
-
     async fn export(&mut self) -> Result<()> {
         let Some(export) = &self.export else { return Ok(()) };
-        let report =
-            self.report.as_ref().and_then(|report| report.as_ref().ok()).map(|(report, _)| &**report);
-        if let Err(error) = export.write(&mut self.session, report).await? {
+        if let Err(error) = export.write(&mut self.session, self.investigation.report()).await? {
             self.fail("--export", error);
         }
         Ok(())

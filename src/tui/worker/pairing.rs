@@ -4,14 +4,14 @@ use raconteur_core::Result;
 use raconteur_session::{Place, Session, SessionError};
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::Worker;
 use crate::pairing::{Host, News};
-use crate::tui::facts::Agent;
 use crate::tui::jobs::Update;
+use crate::tui::view_model::Agent;
 
 pub struct Pairing {
     /// Or why no agent can join.
     host: std::io::Result<Host>,
+    outbox: UnboundedSender<Update>,
     /// Where the agent was last heard of.
     agent: Option<Place>,
     /// Where the cursor was before each of the agent's moves.
@@ -20,8 +20,9 @@ pub struct Pairing {
 
 impl Pairing {
     pub fn open(session: &Session, outbox: UnboundedSender<Update>) -> Pairing {
-        let host = Host::open(session, move |news| drop(outbox.send(Update::Agent(news))));
-        Pairing { host, agent: None, before_moves: Vec::new() }
+        let inbound = outbox.clone();
+        let host = Host::open(session, move |news| drop(inbound.send(Update::Agent(news))));
+        Pairing { host, outbox, agent: None, before_moves: Vec::new() }
     }
 
     pub fn show(&self, session: &Session) {
@@ -36,59 +37,64 @@ impl Pairing {
     fn host(&self) -> Result<&Host> {
         self.host.as_ref().map_err(|why| SessionError::Invalid(format!("no agent can join: {why}")))
     }
-}
 
-impl Worker {
-    pub(super) async fn hear_agent(&mut self, News { place, moved, sentence }: News) -> Result<()> {
-        self.pairing.agent = Some(place.clone());
-        if moved && self.pairing.host()?.is_following() {
-            self.go_to_agent(&place).await?;
+    fn say(&self, sentence: String) {
+        let _ = self.outbox.send(Update::Said(sentence));
+    }
+
+    pub async fn hear_agent(&mut self, session: &mut Session, news: News) -> Result<()> {
+        let News { place, moved, sentence } = news;
+        self.agent = Some(place.clone());
+        if moved && self.host()?.is_following() {
+            self.go_to_agent(session, &place).await?;
         }
         if let Some(sentence) = sentence {
             // The ticks of another process lead nowhere in this one.
-            let here = self.session.place();
+            let here = session.place();
             let tick = if here.program == place.program { place.tick } else { here.tick };
-            self.session.narrate(tick, format!("Agent: {sentence}"));
-            self.send(Update::Said(format!("Agent: {sentence}")));
+            session.narrate(tick, format!("Agent: {sentence}"));
+            self.say(format!("Agent: {sentence}"));
         }
         Ok(())
     }
 
-    pub(super) async fn toggle_following(&mut self) -> Result<()> {
-        let host = self.pairing.host()?;
+    pub async fn toggle_following(&mut self, session: &mut Session) -> Result<()> {
+        let host = self.host()?;
         let follows = !host.is_following();
         host.set_following(follows);
-        let said = match (follows, self.pairing.agent.clone()) {
-            (true, Some(place)) => self.go_to_agent(&place).await.map(|()| "You follow the agent.")?,
+        let said = match (follows, self.agent.clone()) {
+            (true, Some(place)) => {
+                self.go_to_agent(session, &place).await.map(|()| "You follow the agent.")?
+            }
             (true, None) => "You will follow an agent that joins with `raconteur mcp --join`.",
             (false, _) => "You and the agent now move apart.",
         };
-        self.send(Update::Said(said.into()));
+        self.say(said.into());
         Ok(())
     }
 
-    pub(super) async fn undo_agents_move(&mut self) -> Result<()> {
-        let Some(place) = self.pairing.before_moves.last().cloned() else {
-            self.send(Update::Said("No agent has moved the cursor.".into()));
+    pub async fn undo_agents_move(&mut self, session: &mut Session) -> Result<()> {
+        let Some(place) = self.before_moves.last().cloned() else {
+            self.say("No agent has moved the cursor.".into());
             return Ok(());
         };
-        self.session.go_to(&place).await?;
-        self.pairing.before_moves.pop();
+        session.go_to(&place).await?;
+        self.before_moves.pop();
         let sentence = format!("Undid the agent's move, back to {} (tick {}).", place.site, place.tick);
-        self.session.narrate(place.tick, &sentence);
-        self.send(Update::Said(sentence));
+        session.narrate(place.tick, &sentence);
+        self.say(sentence);
         Ok(())
     }
 
-    async fn go_to_agent(&mut self, place: &Place) -> Result<()> {
-        let left = self.session.place();
+    async fn go_to_agent(&mut self, session: &mut Session, place: &Place) -> Result<()> {
+        let left = session.place();
         if left != *place {
-            if let Err(error) = self.session.go_to(place).await {
-                self.pairing.host()?.call_agent_back();
+            if let Err(error) = session.go_to(place).await {
+                self.host()?.call_agent_back();
                 return Err(error);
             }
-            self.pairing.before_moves.push(left);
-            self.pairing.host()?.show_agents_move(self.session.place());
+            self.before_moves.push(left);
+            self.host()?.show_agents_move(session.place());
         }
         Ok(())
     }

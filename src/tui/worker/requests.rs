@@ -8,52 +8,46 @@ use raconteur_core::model::Tick;
 use raconteur_session::{Direction, Operation, Outcome, SeekTarget};
 use serde_json::{Value as Json, json};
 
-use super::Worker;
-use crate::tui::facts::{Answer, LiveStop};
-use crate::tui::jobs::{Request, Update};
+use super::SessionWorker;
+use crate::tui::jobs::{UiRequest, Update};
+use crate::tui::view_model::{LiveStop, QueryResult};
 
 /// Operations whose sentence says all that there is to say.
 const TOLD_IN_A_SENTENCE: [&str; 7] = ["break", "watch", "delete", "mark", "claim", "unmark", "rename_mark"];
 
-impl Worker {
-    pub(super) async fn perform(&mut self, request: Request) -> Result<()> {
-        let (question, outcome) = match request {
-            Request::Seek(tick) => return self.session.seek(&SeekTarget::Tick(tick)).await.map(drop),
-            Request::SeekPrinted(from_end) => return self.seek_printed(from_end).await,
-            Request::Scrub(tick, rest) => return self.scrub(tick, rest).await,
-            Request::Annotate { mark, note } => {
-                self.session.annotate_mark(&mark, Some(&*note).filter(|note| !note.is_empty()))?;
-                self.send(Update::Said(
-                    self.session.narration().last().map(|line| line.text.clone()).unwrap_or_default(),
-                ));
-                return Ok(());
+impl SessionWorker {
+    pub(super) async fn perform(&mut self, request: UiRequest) -> Result<()> {
+        let session = &mut self.session;
+        match request {
+            UiRequest::Seek(tick) => drop(session.seek(&SeekTarget::Tick(tick)).await?),
+            UiRequest::SeekPrinted(from_end) => self.seek_printed(from_end).await?,
+            UiRequest::Scrub(tick, rest) => self.scrub(tick, rest).await?,
+            UiRequest::Annotate { mark, note } => {
+                session.annotate_mark(&mark, Some(&*note).filter(|note| !note.is_empty()))?;
+                self.say(self.session.narration().last().map_or("", |line| &line.text));
             }
-            Request::HearAgent(news) => return self.hear_agent(news).await,
-            Request::FollowAgent => return self.toggle_following().await,
-            Request::UndoAgent => return self.undo_agents_move().await,
-            Request::ExportReport(path) => {
-                match self.save_report(&path) {
-                    Ok(()) => self.send(Update::Said(format!("Saved the report to {}.", path.display()))),
-                    Err(error) => self.fail(&format!("saving {}", path.display()), error),
-                }
-                return Ok(());
+            UiRequest::HearAgent(news) => self.pairing.hear_agent(session, news).await?,
+            UiRequest::FollowAgent => self.pairing.toggle_following(session).await?,
+            UiRequest::UndoAgent => self.pairing.undo_agents_move(session).await?,
+            UiRequest::ExportReport(path) => match self.save_report(&path) {
+                Ok(()) => self.say(format!("Saved the report to {}.", path.display())),
+                Err(error) => self.fail(&format!("saving {}", path.display()), error),
+            },
+            UiRequest::Move(name) => self.call(name, json!({})).await,
+            UiRequest::Call(name, arguments) => self.call(name, arguments).await,
+            UiRequest::Operation(line) => {
+                let outcome = session.execute(&line).await;
+                self.show(line, outcome);
             }
-            Request::Move(name) => (name.to_owned(), self.session.call(name, json!({})).await),
-            Request::Call(name, arguments) => {
-                let words =
-                    arguments.as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str());
-                (
-                    words.fold(name.to_owned(), |line, word| line + " " + word),
-                    self.session.call(name, arguments).await,
-                )
-            }
-            Request::Operation(line) => (line.clone(), self.session.execute(&line).await),
-        };
-        if self.is_live() {
-            self.follow_live_process(&outcome);
         }
-        self.show(question, outcome);
         Ok(())
+    }
+
+    async fn call(&mut self, name: &str, arguments: Json) {
+        let words = arguments.as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str());
+        let question = words.fold(name.to_owned(), |line, word| line + " " + word);
+        let outcome = self.session.call(name, arguments).await;
+        self.show(question, outcome);
     }
 
     async fn seek_printed(&mut self, from_end: usize) -> Result<()> {
@@ -72,7 +66,7 @@ impl Worker {
             Some("exited") => LiveStop::Ended(result["how"].as_str().unwrap_or("has ended").into()),
             Some(_) => LiveStop::Paused,
         };
-        (self.report, self.has_ended) = (None, matches!(stop, LiveStop::Ended(_)));
+        (self.investigation, self.has_ended) = (Default::default(), matches!(stop, LiveStop::Ended(_)));
         self.send(Update::Ran(stop));
     }
 
@@ -86,38 +80,40 @@ impl Worker {
         Ok(())
     }
 
-    fn show(&self, question: String, outcome: Outcome) {
+    fn show(&mut self, question: String, outcome: Outcome) {
+        if self.is_live() {
+            self.follow_live_process(&outcome);
+        }
         let is_move = is_move(&outcome);
         let sentence = outcome.narration.unwrap_or_default();
         if outcome.ok {
             self.send(Update::Performed(outcome.op.clone()));
         }
         if !outcome.ok && self.session.progress().check().is_err() {
-            self.send(Update::Said("Cancelled.".into()));
+            self.say("Cancelled.");
         } else if let Some(why) = outcome.error {
             self.fail(&question, why);
         } else if is_move {
             // The status line shows where a move went, so only a surprise is worth words.
             if is_eventful(&outcome.result.unwrap_or_default()) {
-                self.send(Update::Said(sentence));
+                self.say(sentence);
             }
         } else if TOLD_IN_A_SENTENCE.contains(&outcome.op.as_str()) {
-            self.send(Update::Said(sentence));
+            self.say(sentence);
         } else {
             // One write reads better as a sentence than as the row of a list.
             let text = if outcome.op == "find_last_write" { &sentence } else { &outcome.text };
             let lines = text.lines().map(|line| (line.to_owned(), tick_named_in(line))).collect();
-            self.send(Update::Answer(Answer { question, lines }));
+            self.send(Update::Answer(QueryResult { question, lines }));
         }
     }
 
     /// Never replaces a file: the name was typed with no chance to see what is there.
     fn save_report(&self, path: &Path) -> io::Result<()> {
-        let Some(Ok((report, _))) = &self.report else {
-            return Err(io::Error::other("there is no report; type :report"));
-        };
+        let report = self.investigation.report();
+        let report = report.ok_or_else(|| io::Error::other("there is no report; type :report"))?;
         let text = match path.extension().and_then(|extension| extension.to_str()) {
-            Some("json") => serde_json::to_string_pretty(&**report)? + "\n",
+            Some("json") => serde_json::to_string_pretty(report)? + "\n",
             Some("txt") => report.to_text(),
             _ => self.session.to_markdown(report),
         };

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use raconteur_analysis::Run;
 use raconteur_core::Result;
 use raconteur_core::model::{AnalysisReport, Direction, Progress, StackFrame, ThreadId, Tick};
 use raconteur_core::trace::Ending;
@@ -52,19 +53,15 @@ impl Session {
     /// The first tick of the user's code, or 0 if none runs or the target has no past.
     pub async fn first_user_tick(&self) -> Result<Tick> {
         let Some(replay) = self.backend.replay() else { return Ok(Tick::ZERO) };
-        Ok(replay
-            .look_back(&self.progress, |mut run| nearest_user_code(&mut run, Tick::ZERO, Direction::Forward))
-            .await?
-            .unwrap_or_default())
+        let first = |mut run: Run<'_>| nearest_user_code(&mut run, Tick::ZERO, Direction::Forward);
+        Ok(replay.look_back(&self.progress, first).await?.unwrap_or_default())
     }
 
     /// The thread that runs at `tick`, and its innermost frame of the user's. It cannot be cancelled.
     pub async fn site_at(&self, tick: Tick) -> Result<(ThreadId, StackFrame)> {
         let replay = self.replay("another tick")?;
-        Ok((
-            replay.moment(tick).thread,
-            replay.look_back(&Progress::default(), move |mut run| run.site_frame(tick)).await?.1,
-        ))
+        let (_, frame) = replay.look_back(&Progress::default(), move |mut run| run.site_frame(tick)).await?;
+        Ok((replay.moment(tick).thread, frame))
     }
 
     /// The report as Markdown, quoting the source files as this session finds them.

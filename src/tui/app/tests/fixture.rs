@@ -10,12 +10,12 @@ use ratatui::layout::Rect;
 use serde_json::{Value, from_value, json};
 
 use crate::tui::app::App;
-use crate::tui::facts::{Details, HeapView, Notes, Run, Scene, Target, ValueRow};
-use crate::tui::jobs::{Job, Request, Update};
-use crate::tui::look::{filter, text};
-use crate::tui::overlays::History;
-use crate::tui::settings::Settings;
+use crate::tui::appearance::{filter, text};
+use crate::tui::jobs::{UiJob, UiRequest, Update};
+use crate::tui::overlays::history::PromptHistory;
+use crate::tui::settings::UiSettings;
 use crate::tui::story;
+use crate::tui::view_model::{Details, HeapView, Pointee, PositionInfo, RunInfo, SessionNotes, ValueRow};
 
 pub const FREE: Tick = Tick(90_900);
 pub const CRASH: Tick = Tick(91_200);
@@ -33,39 +33,42 @@ int main(void) {
 }
 ";
 
-pub struct Fixture {
+pub struct AppFixture {
     pub app: App,
     pub source: Vec<u8>,
     /// What the worker was asked, in order.
-    pub requests: Vec<Request>,
+    pub requests: Vec<UiRequest>,
 }
 
-impl Fixture {
-    pub fn new(width: u16, height: u16) -> Fixture {
-        Fixture::with_source(width, height, SOURCE.into())
+impl AppFixture {
+    pub fn new(width: u16, height: u16) -> AppFixture {
+        AppFixture::with_source(width, height, SOURCE.into())
     }
 
-    pub fn with_source(width: u16, height: u16, source: Vec<u8>) -> Fixture {
-        let mut fixture = Fixture::unopened(width, height, source);
+    pub fn with_source(width: u16, height: u16, source: Vec<u8>) -> AppFixture {
+        let mut fixture = AppFixture::unopened(width, height, source);
         fixture.settle();
         fixture
     }
 
     /// As it is while the replay is on its way to the crash, with the investigation beside it.
-    pub fn replaying() -> Fixture {
-        let mut fixture = Fixture::unopened(80, 24, SOURCE.into());
-        while let Some((job, _)) = fixture.app.next_job().filter(|(job, _)| *job != Job::Settle) {
-            assert!(matches!(job, Job::Open | Job::Source(_) | Job::Investigate), "{job:?} needs the replay");
-            let updates = if job == Job::Investigate { Vec::new() } else { fixture.answer(job) };
+    pub fn replaying() -> AppFixture {
+        let mut fixture = AppFixture::unopened(80, 24, SOURCE.into());
+        while let Some((job, _)) = fixture.app.next_job().filter(|(job, _)| *job != UiJob::Settle) {
+            assert!(
+                matches!(job, UiJob::Open | UiJob::Source(_) | UiJob::Investigate),
+                "{job:?} needs the replay"
+            );
+            let updates = if job == UiJob::Investigate { Vec::new() } else { fixture.answer(job) };
             updates.into_iter().chain([Update::Done]).for_each(|update| fixture.app.apply(update));
         }
         fixture
     }
 
-    fn unopened(width: u16, height: u16, source: Vec<u8>) -> Fixture {
-        let mut app = App::new(Settings::default(), History::default());
+    fn unopened(width: u16, height: u16, source: Vec<u8>) -> AppFixture {
+        let mut app = App::new(UiSettings::default(), PromptHistory::default());
         app.handle(Event::Resize(width, height));
-        Fixture { app, source, requests: Vec::new() }
+        AppFixture { app, source, requests: Vec::new() }
     }
 
     /// Presses keys while the worker is too busy to answer.
@@ -117,27 +120,29 @@ impl Fixture {
         buffer.area.rows().map(row).collect::<Vec<_>>().join("\n")
     }
 
-    fn answer(&mut self, job: Job) -> Vec<Update> {
+    fn answer(&mut self, job: UiJob) -> Vec<Update> {
         match job {
-            Job::Open => vec![Update::Run(run()), Update::Scene(scene(CRASH))],
-            Job::Request(request) => {
+            UiJob::Open => vec![Update::Run(run()), Update::Position(position(CRASH))],
+            UiJob::Request(request) => {
                 self.requests.push(request.clone());
                 match request {
-                    Request::Seek(tick) | Request::Scrub(tick, _) => vec![Update::Scene(scene(tick))],
+                    UiRequest::Seek(tick) | UiRequest::Scrub(tick, _) => {
+                        vec![Update::Position(position(tick))]
+                    }
                     _ => Vec::new(),
                 }
             }
-            Job::Source(path) => vec![Update::Source(path, Some(text::lines_of(&self.source).into()))],
-            Job::Look(_) => vec![Update::Details(details(self.app.state.cursor))],
-            Job::Investigate => {
-                let notes = Notes { narration: report().narration, ..Notes::default() };
+            UiJob::Source(path) => vec![Update::Source(path, Some(text::lines_of(&self.source).into()))],
+            UiJob::Details(_) => vec![Update::Details(details(self.app.state.cursor))],
+            UiJob::Investigate => {
+                let notes = SessionNotes { narration: report().narration, ..SessionNotes::default() };
                 vec![
                     Update::Report(Arc::new(report()), story::moments(&report(), Vec::new())),
                     Update::Notes(notes),
                 ]
             }
-            Job::Names => vec![Update::Names(Vec::new())],
-            Job::Heap { window, .. } => {
+            UiJob::Names => vec![Update::Names(Vec::new())],
+            UiJob::Heap { window, .. } => {
                 let live = sampled(window, |tick| u64::from((90_300..FREE.0).contains(&tick)) << 20);
                 vec![Update::Heap(HeapView {
                     chunks: vec![from_value(chunk()).unwrap()],
@@ -147,11 +152,11 @@ impl Fixture {
                     failure: None,
                 })]
             }
-            Job::Shape(window) => vec![Update::Shape(sampled(window, |tick| CallDepth {
+            UiJob::CallDepth(window) => vec![Update::CallDepth(sampled(window, |tick| CallDepth {
                 depth: 2 + (tick / 90 % 5) as u32,
                 user: false,
             }))],
-            Job::Settle | Job::Hits(_) | Job::Claims(_) => Vec::new(),
+            UiJob::Settle | UiJob::Hits(_) | UiJob::Claims(_) => Vec::new(),
         }
     }
 }
@@ -161,13 +166,13 @@ fn sampled<T>(window: TickRange, at: impl Fn(u64) -> T) -> Samples<T> {
     Samples { range: window, buckets: (0..count).map(|bucket| at(window.tick_at(bucket, count).0)).collect() }
 }
 
-fn run() -> Run {
+fn run() -> RunInfo {
     let output =
         vec![OutputLine::new(Tick(90_700), ThreadId::MAIN, "stdout", "\x1b]0;owned\x07hello".into())];
     let turns = [(ThreadId::MAIN, vec![TickRange::whole(CRASH)])].into();
     let ending = Some("was killed by SIGSEGV".into());
     let overview = RunOverview { end: CRASH, ending, turns, signals: Vec::new() };
-    Run { pid: Some(Pid(7)), has_past: true, overview, output, ..Run::default() }
+    RunInfo { pid: Some(Pid(7)), has_past: true, overview, output, ..RunInfo::default() }
 }
 
 fn frame(function: &str, line: u32) -> Value {
@@ -175,12 +180,12 @@ fn frame(function: &str, line: u32) -> Value {
            "address": "0x1000", "module": "uaf", "inlined": false, "is_user": true})
 }
 
-fn scene(tick: Tick) -> Scene {
+fn position(tick: Tick) -> PositionInfo {
     let frames =
         if tick == FREE { json!([frame("freer", 4), frame("main", 9)]) } else { json!([frame("main", 10)]) };
     let (site, function) =
         (frames[0]["site"].as_str().unwrap().into(), frames[0]["function"].as_str().map(Into::into));
-    Scene {
+    PositionInfo {
         tick,
         thread: ThreadId::MAIN,
         site,
@@ -201,7 +206,7 @@ fn details(tick: Tick) -> Details {
         is_available: true,
         expression: Some("p".into()),
         points_to: Some(GuestAddr(0x7f00_0000_0010)),
-        target: Some(Target { words: words.into(), is_alarming: tick > FREE }),
+        target: Some(Pointee { words: words.into(), is_alarming: tick > FREE }),
         ..ValueRow::default()
     };
     Details { values: vec![pointer], ..Details::default() }

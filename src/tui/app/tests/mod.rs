@@ -5,22 +5,22 @@ use proptest::prelude::*;
 use raconteur_session::Direction;
 use serde_json::json;
 
-use self::fixture::{CRASH, FREE, Fixture};
-use super::Effect;
-use crate::tui::jobs::{Job, Request, Update};
-use crate::tui::overlays::Failure;
+use self::fixture::{AppFixture, CRASH, FREE};
+use super::TerminalEffect;
+use crate::tui::jobs::{UiJob, UiRequest, Update};
 use crate::tui::panes::Pane;
 use crate::tui::settings::keymap::BINDINGS;
-use crate::tui::state::Verdict;
+use crate::tui::state::ReportStatus;
+use crate::tui::view_model::ErrorNotice;
 
 const SIZES: [(u16, u16); 3] = [(80, 24), (120, 36), (200, 60)];
 
-fn status(fixture: &mut Fixture) -> String {
+fn status(fixture: &mut AppFixture) -> String {
     fixture.screen().lines().last().unwrap().to_owned()
 }
 
 /// The column and row at which `words` first show.
-fn find(fixture: &mut Fixture, words: &str) -> (u16, u16) {
+fn find(fixture: &mut AppFixture, words: &str) -> (u16, u16) {
     let screen = fixture.screen();
     let place =
         |(row, line): (usize, &str)| Some((line[..line.find(words)?].chars().count() as u16, row as u16));
@@ -30,7 +30,7 @@ fn find(fixture: &mut Fixture, words: &str) -> (u16, u16) {
 #[test]
 fn the_first_screen_at_three_sizes() {
     for (width, height) in SIZES {
-        let screen = Fixture::new(width, height).screen();
+        let screen = AppFixture::new(width, height).screen();
         for name in ["Source", "Stack", "Locals", "Heap", "Narration", "Report"] {
             assert!(screen.contains(name), "no {name} in\n{screen}");
         }
@@ -40,7 +40,7 @@ fn the_first_screen_at_three_sizes() {
 
 #[test]
 fn the_crash_shows_before_the_replay_gets_there_and_keys_wait_for_it() {
-    let mut fixture = Fixture::replaying();
+    let mut fixture = AppFixture::replaying();
     let screen = fixture.screen();
     for words in ["was killed by SIGSEGV", "10 ▶     return p[0];", "▶ main", "on their way"] {
         assert!(screen.contains(words), "no {words} in\n{screen}");
@@ -48,12 +48,12 @@ fn the_crash_shows_before_the_replay_gets_there_and_keys_wait_for_it() {
     fixture.press_quickly([KeyCode::Char('N')]);
     assert!(fixture.app.next_job().is_none());
     fixture.app.apply(Update::Done);
-    assert_eq!(fixture.app.next_job().unwrap().0, Job::Request(Request::Move("rnext")));
+    assert_eq!(fixture.app.next_job().unwrap().0, UiJob::Request(UiRequest::Move("rnext")));
 }
 
 #[test]
 fn the_help_lists_every_key() {
-    let mut fixture = Fixture::new(120, 50);
+    let mut fixture = AppFixture::new(120, 50);
     fixture.type_keys("?");
     let screen = fixture.screen();
     assert!(BINDINGS.iter().all(|binding| screen.contains(binding.help)), "{screen}");
@@ -61,7 +61,7 @@ fn the_help_lists_every_key() {
 
 #[test]
 fn ascii_mode_draws_nothing_else() {
-    let mut fixture = Fixture::new(120, 36);
+    let mut fixture = AppFixture::new(120, 36);
     fixture.app.settings.capabilities.unicode = false;
     let screen = fixture.screen();
     assert!(screen.is_ascii(), "{screen}");
@@ -70,20 +70,20 @@ fn ascii_mode_draws_nothing_else() {
 
 #[test]
 fn a_held_arrow_moves_the_cursor_at_once_and_seeks_only_to_the_newest() {
-    let mut fixture = Fixture::new(80, 24);
+    let mut fixture = AppFixture::new(80, 24);
     fixture.press_quickly([KeyCode::Left; 30]);
     let cursor = fixture.app.state.cursor;
     assert!(cursor < FREE && status(&mut fixture).contains(&format!("tick {cursor}")));
     fixture.settle();
-    assert_eq!(fixture.requests, [Request::Scrub(cursor, Some(Direction::Backward))]);
+    assert_eq!(fixture.requests, [UiRequest::Scrub(cursor, Some(Direction::Backward))]);
 }
 
 #[test]
 fn esc_cancels_the_running_job_and_the_cursor_returns() {
-    let mut fixture = Fixture::new(80, 24);
+    let mut fixture = AppFixture::new(80, 24);
     fixture.press_quickly([KeyCode::Char('2')]);
     let (job, progress) = fixture.app.next_job().unwrap();
-    assert_eq!(job, Job::Request(Request::Seek(FREE)));
+    assert_eq!(job, UiJob::Request(UiRequest::Seek(FREE)));
     fixture.press_quickly([KeyCode::Char('n'), KeyCode::Esc]);
     assert!(progress.check().is_err());
     fixture.app.apply(Update::Done);
@@ -93,7 +93,7 @@ fn esc_cancels_the_running_job_and_the_cursor_returns() {
 
 #[test]
 fn drawing_the_timeline_gives_way_to_the_user() {
-    let mut fixture = Fixture::new(80, 24);
+    let mut fixture = AppFixture::new(80, 24);
     fixture.press_quickly([KeyCode::Char('0')]);
     let (job, progress) = fixture.app.next_job().unwrap();
     assert!(job.gives_way());
@@ -103,14 +103,14 @@ fn drawing_the_timeline_gives_way_to_the_user() {
 
 #[test]
 fn a_settled_screen_needs_no_timer() {
-    let mut fixture = Fixture::new(120, 36);
+    let mut fixture = AppFixture::new(120, 36);
     fixture.type_keys("2+-");
     assert!(!fixture.app.is_animated());
 }
 
 #[test]
 fn clicks_on_the_report_the_axis_and_the_gutter() {
-    let mut fixture = Fixture::new(120, 36);
+    let mut fixture = AppFixture::new(120, 36);
     let click = MouseEventKind::Down(MouseButton::Left);
     let (x, y) = find(&mut fixture, "root cause");
     fixture.point(click, x, y);
@@ -119,19 +119,19 @@ fn clicks_on_the_report_the_axis_and_the_gutter() {
     fixture.point(click, x + 6, y);
     let (_, y) = find(&mut fixture, "freer(p);");
     fixture.point(click, 1, y);
-    let breakpoint = Request::Call("break", json!({"loc": "/src/uaf.c:9"}));
-    assert_eq!(fixture.requests, [Request::Seek(FREE), Request::Seek(CRASH), breakpoint]);
+    let breakpoint = UiRequest::Call("break", json!({"loc": "/src/uaf.c:9"}));
+    assert_eq!(fixture.requests, [UiRequest::Seek(FREE), UiRequest::Seek(CRASH), breakpoint]);
 }
 
 #[test]
 fn the_prompt_completes_remembers_and_shows_errors() {
-    let mut fixture = Fixture::new(80, 24);
+    let mut fixture = AppFixture::new(80, 24);
     fixture.type_keys(":find_l\t\t\n");
     fixture.type_keys(":find_l\tp\n:");
     fixture.press_quickly([KeyCode::Up, KeyCode::Enter]);
     fixture.settle();
-    assert_eq!(fixture.requests[1..], vec![Request::Operation("find_last_write p".into()); 2]);
-    fixture.app.apply(Update::Failed(Failure { what: "p q".into(), why: "No symbol q".into() }));
+    assert_eq!(fixture.requests[1..], vec![UiRequest::Operation("find_last_write p".into()); 2]);
+    fixture.app.apply(Update::Failed(ErrorNotice { what: "p q".into(), why: "No symbol q".into() }));
     assert!(fixture.screen().contains("No symbol q"));
     fixture.type_keys("\x1b");
     assert!(!fixture.screen().contains("No symbol q"));
@@ -139,17 +139,17 @@ fn the_prompt_completes_remembers_and_shows_errors() {
 
 #[test]
 fn one_key_asks_about_the_selected_value_and_one_copies_it() {
-    let mut fixture = Fixture::new(80, 24);
+    let mut fixture = AppFixture::new(80, 24);
     let (x, y) = find(&mut fixture, "Locals");
     fixture.point(MouseEventKind::Down(MouseButton::Left), x, y);
     fixture.type_keys("wo");
     assert_eq!(
         fixture.requests,
-        ["find_last_write", "origin"].map(|name| Request::Call(name, json!({"expr": "p"})))
+        ["find_last_write", "origin"].map(|name| UiRequest::Call(name, json!({"expr": "p"})))
     );
     assert_eq!(
         fixture.app.handle(Event::Key(KeyCode::Char('y').into())),
-        Some(Effect::Copy("0x7f0000000010".into()))
+        Some(TerminalEffect::Copy("0x7f0000000010".into()))
     );
 }
 
@@ -157,7 +157,7 @@ fn one_key_asks_about_the_selected_value_and_one_copies_it() {
 fn a_huge_file_of_awkward_lines_shows_and_is_searched() {
     let mut source = b"\tcaf\xe9 \x1b[2J\r\n".repeat(100_000);
     source.extend(format!("日本語 needle {}", "x".repeat(1 << 20)).bytes());
-    let mut fixture = Fixture::with_source(80, 24, source);
+    let mut fixture = AppFixture::with_source(80, 24, source);
     fixture.type_keys("/NEEDLE\n");
     assert!(status(&mut fixture).contains("is not in this file"));
     fixture.type_keys("/needle\n");
@@ -167,21 +167,21 @@ fn a_huge_file_of_awkward_lines_shows_and_is_searched() {
 
 #[test]
 fn moves_do_not_wait_for_the_investigation_and_esc_ends_the_move_first() {
-    let mut fixture = Fixture::new(80, 24);
-    fixture.app.state.verdict = Verdict::Pending;
+    let mut fixture = AppFixture::new(80, 24);
+    fixture.app.state.report = ReportStatus::Pending;
     let (job, investigation) = fixture.app.next_job().unwrap();
-    assert_eq!(job, Job::Investigate);
+    assert_eq!(job, UiJob::Investigate);
     fixture.app.apply(Update::Done);
     fixture.press_quickly([KeyCode::Char('N')]);
     let (job, step) = fixture.app.next_job().unwrap();
-    assert_eq!(job, Job::Request(Request::Move("rnext")));
+    assert_eq!(job, UiJob::Request(UiRequest::Move("rnext")));
     fixture.press_quickly([KeyCode::Esc]);
     assert!(step.check().is_err() && investigation.check().is_ok());
 }
 
 #[test]
 fn tab_passes_through_a_hidden_pane_and_leaves_the_report_showing() {
-    let mut fixture = Fixture::new(80, 24);
+    let mut fixture = AppFixture::new(80, 24);
     fixture.type_keys("\t");
     assert!(fixture.screen().contains("2. Conclusion"));
     fixture.type_keys("\t");
@@ -194,22 +194,22 @@ fn tab_passes_through_a_hidden_pane_and_leaves_the_report_showing() {
 
 #[test]
 fn what_is_unfolded_scrolls_into_view() {
-    let mut fixture = Fixture::new(80, 24);
+    let mut fixture = AppFixture::new(80, 24);
     fixture.type_keys("G\n");
     assert!(fixture.screen().contains("access: read"));
 }
 
 #[test]
 fn one_key_goes_from_the_story_to_the_whole_run_wherever_the_cursor_is() {
-    let mut fixture = Fixture::new(120, 36);
+    let mut fixture = AppFixture::new(120, 36);
     fixture.type_keys("<0");
     assert!(fixture.screen().contains("all 91.2k ticks"));
 }
 
 #[test]
 fn an_investigation_outlives_an_esc_for_a_pane_and_leaves_the_users_zoom() {
-    let mut fixture = Fixture::new(120, 36);
-    let Verdict::Ready(report) = std::mem::take(&mut fixture.app.state.verdict) else { panic!() };
+    let mut fixture = AppFixture::new(120, 36);
+    let ReportStatus::Ready(report) = std::mem::take(&mut fixture.app.state.report) else { panic!() };
     let (_, investigation) = fixture.app.next_job().unwrap();
     fixture.app.apply(Update::Done);
     fixture.app.schedule.age();
@@ -222,7 +222,7 @@ fn an_investigation_outlives_an_esc_for_a_pane_and_leaves_the_users_zoom() {
 
 #[test]
 fn a_slow_seek_gives_way_to_a_newer_one() {
-    let mut fixture = Fixture::new(80, 24);
+    let mut fixture = AppFixture::new(80, 24);
     fixture.press_quickly([KeyCode::Home]);
     let (_, seek) = fixture.app.next_job().unwrap();
     fixture.app.schedule.age();
@@ -233,12 +233,12 @@ fn a_slow_seek_gives_way_to_a_newer_one() {
 
 #[test]
 fn a_drag_keeps_its_direction_when_the_cursor_rests_beyond_the_mouse() {
-    let mut fixture = Fixture::new(120, 36);
+    let mut fixture = AppFixture::new(120, 36);
     let (_, y) = find(&mut fixture, "call depth");
     fixture.point(MouseEventKind::Down(MouseButton::Left), 90, y);
     fixture.app.state.cursor = fixture.app.state.window.first;
     fixture.point(MouseEventKind::Drag(MouseButton::Left), 80, y);
-    assert!(matches!(fixture.requests[..], [_, Request::Scrub(_, Some(Direction::Backward))]));
+    assert!(matches!(fixture.requests[..], [_, UiRequest::Scrub(_, Some(Direction::Backward))]));
 }
 
 proptest! {
@@ -251,7 +251,7 @@ proptest! {
         keys in r"[nNsS1-4<>+0zd?:/Oamxgjk\[\]\t\n\x1blhT-]{0,24}",
         (x, y) in (0..220u16, 0..50u16),
     ) {
-        let mut fixture = Fixture::new(width, height);
+        let mut fixture = AppFixture::new(width, height);
         fixture.type_keys(&keys);
         for kind in [MouseEventKind::Down(MouseButton::Left), MouseEventKind::Drag(MouseButton::Left), MouseEventKind::ScrollUp] {
             fixture.point(kind, x % width.max(1), y % height.max(1));

@@ -7,7 +7,7 @@ use raconteur_session::{Breakpoint, CallDepth, Mark, OutputLine, RunOverview, Sa
 
 /// What holds for the whole of one process.
 #[derive(Debug, Default)]
-pub struct Run {
+pub struct RunInfo {
     pub pid: Option<Pid>,
     /// False for a core file or a live process, which is always at tick 0.
     pub has_past: bool,
@@ -31,7 +31,7 @@ pub enum LiveStop {
 
 /// Where the session is.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Scene {
+pub struct PositionInfo {
     pub tick: Tick,
     pub thread: ThreadId,
     pub site: String,
@@ -45,7 +45,7 @@ pub struct Scene {
 
 /// What the user has added, and what has been said.
 #[derive(Debug, Default)]
-pub struct Notes {
+pub struct SessionNotes {
     pub narration: Vec<NarrationLine>,
     pub marks: Vec<Mark>,
     pub breakpoints: Vec<Breakpoint>,
@@ -59,7 +59,7 @@ pub struct Agent {
     pub site: String,
 }
 
-/// What there is to see at a scene. Only what shows is asked for.
+/// What there is to see at a position. Only what shows is asked for.
 #[derive(Debug, Default)]
 pub struct Details {
     pub values: Vec<ValueRow>,
@@ -69,7 +69,7 @@ pub struct Details {
     pub registers: Vec<ValueRow>,
     pub instructions: Vec<InstructionRow>,
     pub memory: Option<(GuestAddr, Vec<u8>)>,
-    /// The inquiry's claim, if it is true here.
+    /// The query's claim, if it is true here.
     pub true_claim: Option<String>,
 }
 
@@ -89,7 +89,7 @@ pub struct ValueRow {
     pub unfolds: bool,
     pub expression: Option<String>,
     pub points_to: Option<GuestAddr>,
-    pub target: Option<Target>,
+    pub target: Option<Pointee>,
 }
 
 impl ValueRow {
@@ -101,7 +101,7 @@ impl ValueRow {
 
 /// What a pointer points into.
 #[derive(Clone, Debug)]
-pub struct Target {
+pub struct Pointee {
     pub words: String,
     /// Whether following the pointer would be a bug.
     pub is_alarming: bool,
@@ -138,14 +138,14 @@ impl HeapView {
 
 /// The call depth, from the last few scans, so that zooming shows something at once.
 #[derive(Debug, Default)]
-pub struct Shape(Vec<Samples<CallDepth>>);
+pub struct DepthPlot(Vec<Samples<CallDepth>>);
 
-impl Shape {
+impl DepthPlot {
     const SCANS_KEPT: usize = 8;
 
     /// Keeps the finest first, and always the coarsest, which cost the most.
     pub fn add(&mut self, scan: Samples<CallDepth>) {
-        if self.0.len() == Shape::SCANS_KEPT {
+        if self.0.len() == DepthPlot::SCANS_KEPT {
             self.0.remove(0);
         }
         self.0.insert(self.0.partition_point(|known| known.range.ticks() < scan.range.ticks()), scan);
@@ -164,7 +164,7 @@ impl Shape {
 
 /// The result of a question.
 #[derive(Debug)]
-pub struct Answer {
+pub struct QueryResult {
     pub question: String,
     /// Each with the moment that it speaks of.
     pub lines: Vec<(String, Option<Tick>)>,
@@ -172,8 +172,38 @@ pub struct Answer {
 
 /// A function or a file of the user's.
 #[derive(Debug)]
-pub struct Name {
+pub struct SourceName {
     pub name: String,
     pub is_file: bool,
     pub line: Option<(PathBuf, u32)>,
+}
+
+/// A place to stop at.
+#[derive(Clone, Debug, PartialEq)]
+pub enum CodePlace {
+    Line(PathBuf, u32),
+    Instruction(GuestAddr),
+}
+
+impl CodePlace {
+    /// As the operations take it.
+    pub fn location(&self) -> String {
+        match self {
+            CodePlace::Line(path, line) => format!("{}:{line}", path.display()),
+            CodePlace::Instruction(address) => format!("*{address}"),
+        }
+    }
+}
+
+/// What failed, and why, for a popup.
+#[derive(Clone, Debug)]
+pub struct ErrorNotice {
+    pub what: String,
+    pub why: String,
+}
+
+impl ErrorNotice {
+    pub fn new(what: &str, why: impl ToString) -> ErrorNotice {
+        ErrorNotice { what: what.into(), why: why.to_string() }
+    }
 }

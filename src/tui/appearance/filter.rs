@@ -7,13 +7,13 @@ use super::text;
 
 /// What the terminal can show.
 #[derive(Clone, Copy, Debug)]
-pub struct Capabilities {
+pub struct TerminalFeatures {
     pub unicode: bool,
     pub true_colour: bool,
 }
 
 /// Panes clean their own text; checking again here means that forgetting to is never harmful.
-pub fn apply(buffer: &mut Buffer, capabilities: Capabilities) {
+pub fn apply(buffer: &mut Buffer, capabilities: TerminalFeatures) {
     for cell in &mut buffer.content {
         let first = cell.symbol().chars().next().unwrap_or(' ');
         if cell.symbol().chars().any(text::is_unsafe) {

@@ -1,0 +1,55 @@
+//! What every pane is given.
+
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::Line;
+
+use super::list::{ListRow, ListRows};
+use super::track::time_area;
+use crate::tui::appearance::text;
+use crate::tui::appearance::theme::Theme;
+use crate::tui::settings::keymap::Keymap;
+use crate::tui::state::UiState;
+use crate::tui::story::MomentRole;
+
+/// What a pane draws from, and the room that it has.
+pub struct PaneView<'a> {
+    pub state: &'a UiState,
+    pub theme: &'a Theme,
+    pub keymap: &'a Keymap,
+    pub area: Rect,
+}
+
+impl PaneView<'_> {
+    pub fn width(&self) -> usize {
+        self.area.width.into()
+    }
+
+    pub fn height(&self) -> usize {
+        self.area.height.into()
+    }
+
+    /// How many columns stand for time, in a pane that has the timeline's axis.
+    pub fn time_columns(&self) -> usize {
+        time_area(self.area).width.into()
+    }
+
+    /// `words`, wrapped to the pane, as one row.
+    pub fn paragraph(&self, words: &str, style: Style) -> ListRow {
+        let lines = text::wrap(words, self.width().saturating_sub(2)).into_iter();
+        ListRow::tall(lines.map(|line| Line::styled(format!(" {line}"), style)).collect())
+    }
+
+    /// What an empty pane says.
+    pub fn notice(&self, words: &str) -> ListRows<'static> {
+        vec![self.paragraph(words, self.theme.dim)].into()
+    }
+
+    pub fn moment_style(&self, role: MomentRole) -> Style {
+        match role {
+            MomentRole::Background => self.theme.accent,
+            MomentRole::RootCause => self.theme.danger,
+            MomentRole::Outcome => self.theme.warning,
+        }
+    }
+}
