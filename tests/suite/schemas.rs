@@ -1,4 +1,7 @@
-//! Real output conforms to `raconteur schema`, and no field that was ever released is lost.
+//! Real output conforms to `raconteur schema`, and the JSON does not change unnoticed.
+//!
+//! A program that follows a release's user docs keeps working. So a documented field goes or changes only
+//! where users gain, with the upgrade step in CHANGELOG.md. Any other may change: update the lock.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -9,6 +12,11 @@ use crate::mcp::Agent;
 use crate::support::{Run, Sandbox, assert_conforms, repository};
 
 const LOCK: &str = "tests/schemas.lock";
+const HEADER: &str = "\
+# Every field of the JSON and of the MCP tools, so that a change shows in review. A field that a release's
+# user docs show is broken only where users gain, with the upgrade step in CHANGELOG.md. The others change
+# freely. Whatever users stored with a release must still open whole.
+";
 const UPDATE: &str = "UPDATE_SCHEMAS=1 cargo test --test suite schemas::";
 
 /// For each object's path, words such as `tick:integer`, `note:null`, `claim:absent` or `outcome="holds"`.
@@ -50,10 +58,20 @@ fn real_output_conforms() {
 }
 
 #[test]
-fn no_field_is_lost() {
+fn the_lock_has_every_field() {
     let (locked, now) = (read_lock(), fields_of_the_product());
+    if std::env::var_os("UPDATE_SCHEMAS").is_some() {
+        let line = |(path, words): (&String, &BTreeSet<String>)| {
+            words.iter().fold(path.clone(), |line, word| line + " " + word) + "\n"
+        };
+        let lines: String = now.iter().map(line).collect();
+        return fs::write(repository(LOCK), format!("{HEADER}{lines}")).unwrap();
+    }
+    let advice = format!(
+        "if a release's docs show them, restore them or put the upgrade step in CHANGELOG.md; then run `{UPDATE}`"
+    );
     let lost = missing_from(&now, &locked);
-    assert!(lost.is_empty(), "scripts and agents rely on these, so bring them back: {lost:#?}");
+    assert!(lost.is_empty(), "these are gone; {advice}: {lost:#?}");
 
     let added = missing_from(&locked, &now);
     let loosens = |(path, word): &&(&str, &str)| {
@@ -64,16 +82,8 @@ fn no_field_is_lost() {
         was_known && !path.starts_with("input.") && ["null", "absent"].contains(&kind)
     };
     let loosened: Vec<_> = added.iter().filter(loosens).collect();
-    assert!(loosened.is_empty(), "these were always there, and must stay so: {loosened:#?}");
-
-    if std::env::var_os("UPDATE_SCHEMAS").is_some() {
-        let line = |(path, words): (&String, &BTreeSet<String>)| {
-            words.iter().fold(path.clone(), |line, word| line + " " + word) + "\n"
-        };
-        fs::write(repository(LOCK), now.iter().map(line).collect::<String>()).unwrap();
-    } else {
-        assert!(added.is_empty(), "lock the new fields with `{UPDATE}`: {added:#?}");
-    }
+    assert!(loosened.is_empty(), "these are no longer always there; {advice}: {loosened:#?}");
+    assert!(added.is_empty(), "lock the new fields with `{UPDATE}`: {added:#?}");
 }
 
 fn missing_from<'a>(these: &Fields, those: &'a Fields) -> Vec<(&'a str, &'a str)> {
@@ -87,7 +97,8 @@ fn read_lock() -> Fields {
         let mut words = line.split(' ').map(String::from);
         (words.next().unwrap(), words.collect())
     };
-    fs::read_to_string(repository(LOCK)).unwrap().lines().map(entry).collect()
+    let lock = fs::read_to_string(repository(LOCK)).unwrap();
+    lock.lines().filter(|line| !line.starts_with('#')).map(entry).collect()
 }
 
 fn fields_of_the_product() -> Fields {

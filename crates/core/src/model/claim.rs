@@ -15,7 +15,6 @@ pub struct Claim {
     /// The moment.
     pub tick: Tick,
     /// An expression, as `eval` takes it.
-    #[serde(alias = "expression")]
     pub expr: String,
     /// Its value as `eval` shows it, or the same number written another way.
     #[serde(deserialize_with = "scalar_as_text")]

@@ -37,7 +37,7 @@ fn gather(document: &Json, found: &mut Vec<(Option<String>, Claim)>) -> Result<(
         found.push((mark.as_str().map(str::to_owned), claim));
         Ok::<(), String>(())
     };
-    if document.get("expr").or(document.get("expression")).is_some() {
+    if document.get("expr").is_some() {
         return add(&Json::Null, document);
     }
     for list in [document, &document["claims"], &document["report"]["claims"]] {
