@@ -93,5 +93,5 @@ async fn serve(server: &Arc<Server>, args: &McpArgs) -> Result<()> {
         );
     }
     say(format_args!("serving {} with the bearer token in {}", http.url()?, token_file.display()));
-    Ok(http.serve(server).await?)
+    http.serve(server).await
 }

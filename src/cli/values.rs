@@ -16,15 +16,9 @@ pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
 
 /// Suffixes are powers of 1024, with or without `B` or `iB`.
 pub fn parse_size(text: &str) -> Result<u64, &'static str> {
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let unit = unit.to_ascii_uppercase();
-    let unit = unit.strip_suffix("IB").or(unit.strip_suffix('B')).unwrap_or(&unit);
-    let power = ["", "K", "M", "G", "T"].iter().position(|known| *known == unit);
-    let bytes = number.trim().parse::<f64>().ok().zip(power).map(|(n, power)| n * 1024f64.powi(power as i32));
-    bytes
-        .filter(|bytes| *bytes >= 1.0)
-        .map(|bytes| bytes as u64)
-        .ok_or("give a size such as 4096, 500M or 2G")
+    let bytes = parse_size::Config::new().with_binary().parse_size(text).ok();
+    // `1e9` and `1E`, for exbibytes, are too easily taken for each other.
+    bytes.filter(|&bytes| bytes > 0 && !text.contains(['e', 'E'])).ok_or("give a size such as 4096, 500M or 2G")
 }
 
 pub fn open_or_stdin(file: &Path) -> io::Result<Box<dyn Read>> {

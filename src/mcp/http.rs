@@ -1,5 +1,7 @@
 //! The streamable HTTP transport. Whoever gets past its checks can run programs as this user.
 
+use std::convert::Infallible;
+use std::time::Duration;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::net::SocketAddr;
@@ -7,10 +9,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
-use axum::http::{StatusCode, header};
-use axum::middleware::{self, Next};
-use axum::response::{IntoResponse, Response};
+use http_body_util::combinators::BoxBody;
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Bytes, Incoming};
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
 use raconteur_core::trace::create_private_folders;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
@@ -50,7 +56,8 @@ impl Http {
         Ok(format!("http://{}/mcp", self.listener.local_addr()?))
     }
 
-    pub async fn serve(self, server: &Arc<Server>) -> Result<(), ServerError> {
+    /// Goes on until it is dropped.
+    pub async fn serve(self, server: &Arc<Server>) -> ! {
         let config = StreamableHttpServerConfig::default()
             .with_allowed_hosts(LOOPBACK.map(String::from).into_iter().chain(self.other_hosts))
             .with_allowed_origins(LOOPBACK.map(|host| format!("http://{host}:*")))
@@ -59,24 +66,37 @@ impl Http {
         let handler = Handler::new(server);
         let connections = Arc::new(LocalSessionManager::default());
         let service = StreamableHttpService::new(move || Ok(handler.clone()), connections, config);
-        let router = axum::Router::new()
-            .route_service("/mcp", service)
-            .fallback(async || (StatusCode::NOT_FOUND, "the endpoint is /mcp\n"))
-            .layer(middleware::from_fn_with_state(self.token, require_token));
-        Ok(axum::serve(self.listener, router).await?)
+        loop {
+            let Ok((connection, _)) = self.listener.accept().await else {
+                // A lack of descriptors passes when other connections end.
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
+            };
+            let (service, token) = (service.clone(), self.token);
+            let answer = service_fn(move |request| answer(service.clone(), token, request));
+            tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(connection), answer));
+        }
     }
 }
 
-async fn require_token(State(token): State<blake3::Hash>, request: Request, next: Next) -> Response {
-    let given = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+async fn answer(
+    service: StreamableHttpService<Handler, LocalSessionManager>,
+    token: blake3::Hash,
+    request: Request<Incoming>,
+) -> Result<Response<BoxBody<Bytes, Infallible>>, hyper::http::Error> {
+    let refusal = |status| Response::builder().status(status).header(CONTENT_TYPE, "text/plain; charset=utf-8");
+    let given = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
     let is_right = |(scheme, given): (&str, &str)| {
         scheme.eq_ignore_ascii_case("bearer") && blake3::hash(given.trim().as_bytes()) == token
     };
-    if given.and_then(|value| value.split_once(' ')).is_some_and(is_right) {
-        return next.run(request).await;
+    if !given.and_then(|value| value.split_once(' ')).is_some_and(is_right) {
+        let why = "send the header `Authorization: Bearer TOKEN`, with the token in the server's token file\n";
+        refusal(StatusCode::UNAUTHORIZED).header(WWW_AUTHENTICATE, "Bearer").body(Full::from(why).boxed())
+    } else if request.uri().path() != "/mcp" {
+        refusal(StatusCode::NOT_FOUND).body(Full::from("the endpoint is /mcp\n").boxed())
+    } else {
+        Ok(service.handle(request).await)
     }
-    let why = "send the header `Authorization: Bearer TOKEN`, with the token in the server's token file\n";
-    (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], why).into_response()
 }
 
 /// The token is in a file because the environment goes to each recorded program, and into its trace.

@@ -15,8 +15,7 @@ pub fn count(n: u64, noun: &str) -> String {
     format!("{} {noun}{}", number(n), if n == 1 { "" } else { "s" })
 }
 
-/// `no frames`, `1 frame`, `2 matches`.
-/// `no frames`, `1 frame`, `2 frames`.
+/// `no frames`, `1 frame`, `2000 matches`: unlike [`count`], a word for none and no separators.
 pub fn counted(count: usize, noun: &str) -> String {
     let ending = if noun.ends_with(['s', 'h']) { "es" } else { "s" };
     match count {
@@ -50,6 +49,7 @@ pub fn quote_lines(text: &str) -> String {
     quote(&text.split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
+/// Escapes control characters, so that text from a trace stays text on a terminal.
 pub fn printable(text: &str) -> String {
     let mut plain = String::with_capacity(text.len());
     for letter in text.chars() {
