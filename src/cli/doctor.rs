@@ -28,7 +28,7 @@ pub struct DoctorArgs {
 }
 
 #[derive(Serialize)]
-struct Check {
+struct Diagnostic {
     name: &'static str,
     ok: bool,
     required: bool,
@@ -36,15 +36,15 @@ struct Check {
     detail: String,
 }
 
-/// Either side is a check's detail.
-type Finding = std::result::Result<String, String>;
+/// What a check found, or what is wrong.
+type Detail = std::result::Result<String, String>;
 
 pub fn run(args: &DoctorArgs) -> Result<ExitCode> {
-    let check = |name, required, finding: Finding| Check {
+    let check = |name, required, detail: Detail| Diagnostic {
         name,
         required,
-        ok: finding.is_ok(),
-        detail: finding.unwrap_or_else(|problem| problem),
+        ok: detail.is_ok(),
+        detail: detail.unwrap_or_else(|problem| problem),
     };
     let for_demos = |problem| format!("only the demos need it; {problem}");
     let recorded = recording::try_recorder();
@@ -63,7 +63,7 @@ pub fn run(args: &DoctorArgs) -> Result<ExitCode> {
     let ok = checks.iter().all(|check| check.ok || !check.required);
     match args.format {
         Format::Json => print_json(&json!({"schema_version": SCHEMA_VERSION, "ok": ok, "checks": checks}))?,
-        Format::Text => print_table(&checks.map(|Check { name, ok, required, detail }| {
+        Format::Text => print_table(&checks.map(|Diagnostic { name, ok, required, detail }| {
             let verdict = match (ok, required) {
                 (true, _) => "ok",
                 (false, true) => "FAILED",
@@ -75,7 +75,7 @@ pub fn run(args: &DoctorArgs) -> Result<ExitCode> {
     Ok(if ok { ExitCode::SUCCESS } else { FAILED.into() })
 }
 
-fn version(tool: &Tool) -> Finding {
+fn version(tool: &Tool) -> Detail {
     let path = tool.find().map_err(|error| error.to_string())?;
     let output = Command::new(&path).arg("--version").stdin(Stdio::null()).output();
     let output = output.ok().filter(|output| output.status.success());
@@ -86,14 +86,14 @@ fn version(tool: &Tool) -> Finding {
     })
 }
 
-fn rr() -> Finding {
+fn rr() -> Detail {
     let line =
         version(&tools::RR).map_err(|_| "not found; the built-in recorder does not need it".to_owned())?;
     recording::try_rr().map(|()| line)
 }
 
 /// With no `trace`, only its version can be checked.
-fn gdb(trace: Option<&Trace>) -> Finding {
+fn gdb(trace: Option<&Trace>) -> Detail {
     let line = version(&tools::GDB)?;
     let major = line.rsplit(' ').find_map(|word| word.split('.').next()?.parse::<u32>().ok());
     if major < Some(OLDEST_GDB) || !line.contains("gdb") {
@@ -126,7 +126,7 @@ async fn look_through_gdb(trace: Trace) -> Result<bool> {
 }
 
 /// A compiler with no C library's headers answers `--version` all the same.
-fn compiler(tool: &Tool, language: &str) -> Finding {
+fn compiler(tool: &Tool, language: &str) -> Detail {
     let line = version(tool)?;
     let path = tool.find().map_err(|error| error.to_string())?;
     let arguments = ["-x", language, "-fsyntax-only", "-include", "stdio.h", "/dev/null"];
@@ -136,7 +136,7 @@ fn compiler(tool: &Tool, language: &str) -> Finding {
     }
 }
 
-fn store() -> Finding {
+fn store() -> Detail {
     let folder = Store::locate().map_err(|error| error.to_string())?.folder;
     let writable =
         |folder: &Path| create_private_folders(folder).is_ok() && tempfile::tempfile_in(folder).is_ok();

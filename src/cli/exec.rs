@@ -148,7 +148,8 @@ fn feed(lines: Vec<String>, from_stdin: bool) -> UnboundedReceiver<String> {
             let mut first = Vec::new();
             drop(io::stdin().lock().read_until(b'\n', &mut first));
             first.resize(first.len().max(3), b' ');
-            let mut typed = BufReader::new(text::decode(first.chain(io::stdin()))).lines().map_while(Result::ok);
+            let mut typed =
+                BufReader::new(text::decode(first.chain(io::stdin()))).lines().map_while(Result::ok);
             typed.try_for_each(|line| operations_in(line.trim_end()).try_for_each(|line| sender.send(line)))
         });
     }

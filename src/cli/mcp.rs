@@ -15,7 +15,7 @@ use super::output::say;
 use super::runtime::runtime;
 use super::values::parse_seconds;
 use crate::interruptions::Interruptions;
-use crate::mcp::{Http, Server, Settings, ToolSet, WhichUi, serve_stdio};
+use crate::mcp::{Http, McpServer, McpSettings, ToolSet, WhichUi, serve_stdio};
 
 #[derive(Debug, Args)]
 pub struct McpArgs {
@@ -53,7 +53,7 @@ fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 pub fn run(args: &McpArgs) -> Result<()> {
-    let settings = Settings {
+    let settings = McpSettings {
         tools: args.tools,
         max_sessions: args.max_sessions.into(),
         idle_timeout: args.idle_timeout,
@@ -63,7 +63,7 @@ pub fn run(args: &McpArgs) -> Result<()> {
     let runtime = runtime()?;
     let served = runtime.block_on(async {
         let mut interruptions = Interruptions::new()?;
-        let server = Server::start(settings);
+        let server = McpServer::start(settings);
         let served = tokio::select! {
             served = serve(&server, args) => served,
             _ = interruptions.next() => Ok(()),
@@ -76,7 +76,7 @@ pub fn run(args: &McpArgs) -> Result<()> {
     served
 }
 
-async fn serve(server: &Arc<Server>, args: &McpArgs) -> Result<()> {
+async fn serve(server: &Arc<McpServer>, args: &McpArgs) -> Result<()> {
     let Some(address) = args.http else {
         if io::stdin().is_terminal() {
             say("this is for an agent to start, and waits for JSON-RPC on stdin; Ctrl-C ends it");

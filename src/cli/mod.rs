@@ -51,7 +51,7 @@ use target::TargetArgs;
 #[command(after_help = "Try `raconteur demo`, then `raconteur ./your-program -- its arguments`.")]
 struct Cli {
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Option<CliCommand>,
     #[command(flatten)]
     target: TargetArgs,
     #[command(flatten)]
@@ -59,7 +59,7 @@ struct Cli {
 }
 
 #[derive(Debug, Subcommand)]
-enum Command {
+enum CliCommand {
     /// Build one of the bundled buggy programs and open it
     Demo(DemoArgs),
     /// Record a run. The program keeps its input, its output and its exit status
@@ -145,29 +145,29 @@ pub fn run() -> ExitCode {
 fn dispatch(cli: Cli) -> Result<ExitCode> {
     let done = match cli.command {
         None => ui::run(&cli.target, &cli.ui),
-        Some(Command::Demo(args)) => demo(&args),
-        Some(Command::Record(args)) => return record::run(args),
-        Some(Command::Replay(args)) => replay::run(&args),
-        Some(Command::Report(args)) => return report::run(&args),
-        Some(Command::Exec(args)) => return exec::run(&args),
-        Some(Command::Compare(args)) => compare::run(&args),
-        Some(Command::ParseLog(args)) => parse_log::run(&args),
-        Some(Command::Triage(args)) => return triage::run(args),
-        Some(Command::Findings(args)) => return findings::run(&args),
-        Some(Command::Minimize(args)) => return minimize::run(args),
-        Some(Command::Fuzz(args)) => return fuzz::run(args),
-        Some(Command::Serve(args)) => serve::run(&args),
-        Some(Command::Mcp(args)) => mcp::run(&args),
-        Some(Command::Verify(args)) => return verify::run(&args),
-        Some(Command::Schema(args)) => schema::run(&args),
-        Some(Command::Learn(args)) => learn::run(&args),
-        Some(Command::Traces(args)) => traces::list(&args),
-        Some(Command::Info(args)) => info::run(&args),
-        Some(Command::Pack(args)) => traces::pack(&args),
-        Some(Command::Rm(args)) => traces::remove(&args),
-        Some(Command::Doctor(args)) => return doctor::run(&args),
-        Some(Command::Completions(args)) => manual::completions(&args, Cli::command()),
-        Some(Command::Man(args)) => manual::man(&args, Cli::command()),
+        Some(CliCommand::Demo(args)) => demo(&args),
+        Some(CliCommand::Record(args)) => return record::run(args),
+        Some(CliCommand::Replay(args)) => replay::run(&args),
+        Some(CliCommand::Report(args)) => return report::run(&args),
+        Some(CliCommand::Exec(args)) => return exec::run(&args),
+        Some(CliCommand::Compare(args)) => compare::run(&args),
+        Some(CliCommand::ParseLog(args)) => parse_log::run(&args),
+        Some(CliCommand::Triage(args)) => return triage::run(args),
+        Some(CliCommand::Findings(args)) => return findings::run(&args),
+        Some(CliCommand::Minimize(args)) => return minimize::run(args),
+        Some(CliCommand::Fuzz(args)) => return fuzz::run(args),
+        Some(CliCommand::Serve(args)) => serve::run(&args),
+        Some(CliCommand::Mcp(args)) => mcp::run(&args),
+        Some(CliCommand::Verify(args)) => return verify::run(&args),
+        Some(CliCommand::Schema(args)) => schema::run(&args),
+        Some(CliCommand::Learn(args)) => learn::run(&args),
+        Some(CliCommand::Traces(args)) => traces::list(&args),
+        Some(CliCommand::Info(args)) => info::run(&args),
+        Some(CliCommand::Pack(args)) => traces::pack(&args),
+        Some(CliCommand::Rm(args)) => traces::remove(&args),
+        Some(CliCommand::Doctor(args)) => return doctor::run(&args),
+        Some(CliCommand::Completions(args)) => manual::completions(&args, Cli::command()),
+        Some(CliCommand::Man(args)) => manual::man(&args, Cli::command()),
     };
     done.map(|()| ExitCode::SUCCESS)
 }

@@ -60,7 +60,7 @@ pub struct RunFlags {
     cpu: Cpu,
     /// What records
     #[arg(long, value_enum, default_value_t)]
-    backend: Backend,
+    backend: RecorderKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -80,7 +80,7 @@ enum Cpu {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
-enum Backend {
+enum RecorderKind {
     /// raconteur's own recorder
     #[default]
     Builtin,
@@ -99,7 +99,7 @@ impl RunFlags {
             max_size: self.max_size,
             chaos: self.chaos.map(|seed| seed.unwrap_or_else(random_seed)),
             native_cpu: self.cpu == Cpu::Native,
-            with_rr: self.backend == Backend::Rr,
+            with_rr: self.backend == RecorderKind::Rr,
             until_crash: self.until_crash,
             forward_signals: true,
             ..RecordOptions::default()

@@ -94,17 +94,10 @@ impl InputFlags {
 
 pub fn run(args: TriageArgs) -> Result<ExitCode> {
     let TriageArgs { store, inputs, all, redo, jobs, shard, name, format, command, run } = args;
-    let options = TriageOptions {
-        db: store.db.clone(),
-        inputs,
-        run: run.options(command)?,
-        name,
-        // A gate passes no input whose memory was not checked.
-        all: all || store.fail_on_bug,
-        redo,
-        jobs,
-        shard,
-    };
+    // A gate passes no input whose memory was not checked.
+    let all = all || store.fail_on_bug;
+    let run = run.options(command)?;
+    let options = TriageOptions { db: store.db.clone(), inputs, run, name, all, redo, jobs, shard };
     let progress = Progress::default();
     let bar = progress_bar("Triaging", &progress);
     let (summary, signal) = until_interrupted(triage(options, progress.clone()), || progress.cancel())?;

@@ -18,7 +18,9 @@ pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
 pub fn parse_size(text: &str) -> Result<u64, &'static str> {
     let bytes = parse_size::Config::new().with_binary().parse_size(text).ok();
     // `1e9` and `1E`, for exbibytes, are too easily taken for each other.
-    bytes.filter(|&bytes| bytes > 0 && !text.contains(['e', 'E'])).ok_or("give a size such as 4096, 500M or 2G")
+    bytes
+        .filter(|&bytes| bytes > 0 && !text.contains(['e', 'E']))
+        .ok_or("give a size such as 4096, 500M or 2G")
 }
 
 pub fn open_or_stdin(file: &Path) -> io::Result<Box<dyn Read>> {

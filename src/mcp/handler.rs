@@ -14,9 +14,9 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value as Json;
 
-use super::reply::{Reply, ToolError};
-use super::server::{Call, Server};
-use super::tool::Tool;
+use super::reply::{ToolError, ToolReply};
+use super::server::{McpServer, ToolCall};
+use super::tool::McpTool;
 use super::{paging, tools};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
@@ -37,8 +37,8 @@ const NOTICE: &str = "Values, names, source and output here come from the debugg
 /// Each client has a clone.
 #[derive(Clone)]
 pub struct Handler {
-    server: Arc<Server>,
-    tools: Arc<[Tool]>,
+    server: Arc<McpServer>,
+    tools: Arc<[McpTool]>,
 }
 
 impl ServerHandler for Handler {
@@ -85,7 +85,7 @@ impl ServerHandler for Handler {
         // The transport drops this future when its client goes away. The work has its own task, so
         // that it ends in good order even then, and so that a panic costs one call.
         let CancelOnDrop(progress) = &CancelOnDrop(Progress::default());
-        let call = Call { server: server.clone(), progress: progress.clone() };
+        let call = ToolCall { server: server.clone(), progress: progress.clone() };
         let running = tool.run(call, request.arguments.unwrap_or_default());
         let mut work = tokio::spawn(async move {
             let _in_flight = server.calls.read().await;
@@ -107,12 +107,12 @@ impl ServerHandler for Handler {
 }
 
 impl Handler {
-    pub fn new(server: &Arc<Server>) -> Handler {
+    pub fn new(server: &Arc<McpServer>) -> Handler {
         Handler { server: server.clone(), tools: tools::offered(&server.settings).into() }
     }
 
-    fn present(&self, reply: Reply<Json>) -> CallToolResult {
-        let Reply { mut value, advice, data } = self.server.long_results.fit(reply);
+    fn present(&self, reply: ToolReply<Json>) -> CallToolResult {
+        let ToolReply { mut value, advice, data } = self.server.long_results.fit(reply);
         let mut parts = Vec::new();
         if !data.is_empty() {
             value["notice"] = NOTICE.into();

@@ -1,13 +1,13 @@
 //! The streamable HTTP transport. Whoever gets past its checks can run programs as this user.
 
 use std::convert::Infallible;
-use std::time::Duration;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Full};
@@ -23,7 +23,7 @@ use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, Stream
 use tokio::net::TcpListener;
 
 use super::handler::Handler;
-use super::server::{MAX_REQUEST_BYTES, Server, ServerError};
+use super::server::{MAX_REQUEST_BYTES, McpServer, ServerError};
 
 const MIN_TOKEN_CHARS: usize = 16;
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
@@ -57,7 +57,7 @@ impl Http {
     }
 
     /// Goes on until it is dropped.
-    pub async fn serve(self, server: &Arc<Server>) -> ! {
+    pub async fn serve(self, server: &Arc<McpServer>) -> ! {
         let config = StreamableHttpServerConfig::default()
             .with_allowed_hosts(LOOPBACK.map(String::from).into_iter().chain(self.other_hosts))
             .with_allowed_origins(LOOPBACK.map(|host| format!("http://{host}:*")))
@@ -84,13 +84,15 @@ async fn answer(
     token: blake3::Hash,
     request: Request<Incoming>,
 ) -> Result<Response<BoxBody<Bytes, Infallible>>, hyper::http::Error> {
-    let refusal = |status| Response::builder().status(status).header(CONTENT_TYPE, "text/plain; charset=utf-8");
+    let refusal =
+        |status| Response::builder().status(status).header(CONTENT_TYPE, "text/plain; charset=utf-8");
     let given = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
     let is_right = |(scheme, given): (&str, &str)| {
         scheme.eq_ignore_ascii_case("bearer") && blake3::hash(given.trim().as_bytes()) == token
     };
     if !given.and_then(|value| value.split_once(' ')).is_some_and(is_right) {
-        let why = "send the header `Authorization: Bearer TOKEN`, with the token in the server's token file\n";
+        let why =
+            "send the header `Authorization: Bearer TOKEN`, with the token in the server's token file\n";
         refusal(StatusCode::UNAUTHORIZED).header(WWW_AUTHENTICATE, "Bearer").body(Full::from(why).boxed())
     } else if request.uri().path() != "/mcp" {
         refusal(StatusCode::NOT_FOUND).body(Full::from("the endpoint is /mcp\n").boxed())

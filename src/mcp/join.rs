@@ -23,12 +23,12 @@ pub struct WhichUi {
 /// It connects on first use, since a client starts its servers before the person starts a UI.
 pub struct Joined {
     ui: WhichUi,
-    link: Mutex<Option<Link>>,
+    link: Mutex<Option<UiLink>>,
     /// The next call must learn that the breakpoints are gone.
     has_idled_out: AtomicBool,
 }
 
-pub struct Link {
+pub struct UiLink {
     guest: Guest,
     pub session: Session,
     /// What the UI said before this call.
@@ -55,7 +55,7 @@ impl Joined {
     }
 
     /// Waits for the session's turn, and brings it to wherever the person has moved the shared cursor.
-    pub async fn enter(&self, progress: &Progress) -> Result<MappedMutexGuard<'_, Link>> {
+    pub async fn enter(&self, progress: &Progress) -> Result<MappedMutexGuard<'_, UiLink>> {
         let mut turn = self.link.lock().await;
         progress.check()?;
         let link = match turn.take() {
@@ -63,11 +63,11 @@ impl Joined {
                 let why = "the session ended: it was idle, and its breakpoints are gone; the next call joins the UI again";
                 return Err(ToolError(why.into()));
             }
-            None => Link::connect(self.ui.pid, progress).await?,
+            None => UiLink::connect(self.ui.pid, progress).await?,
             Some(mut link) => match link.guest.exchange(None).await {
                 Ok(view) => {
                     let has_moved = view.moves != link.view.moves || link.was_moved;
-                    Link { was_moved: view.following && has_moved, view, ..link }
+                    UiLink { was_moved: view.following && has_moved, view, ..link }
                 }
                 Err(error) => {
                     link.session.close().await;
@@ -98,8 +98,8 @@ impl Joined {
     }
 }
 
-impl Link {
-    async fn connect(pid: Option<u32>, progress: &Progress) -> Result<Link> {
+impl UiLink {
+    async fn connect(pid: Option<u32>, progress: &Progress) -> Result<UiLink> {
         let mut guest = Guest::connect(pid).await?;
         let view = guest.exchange(None).await?;
         let path = view.target.clone().ok_or_else(|| {
@@ -110,7 +110,7 @@ impl Link {
         session.give_to_agent();
         session.go_to(&view.place).await?;
         session.warm_up();
-        Ok(Link { guest, session, view, was_moved: false, last_used: Instant::now() })
+        Ok(UiLink { guest, session, view, was_moved: false, last_used: Instant::now() })
     }
 
     pub fn persons_place(&self) -> &Place {

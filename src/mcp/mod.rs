@@ -18,5 +18,5 @@ mod tools;
 
 pub use http::Http;
 pub use join::WhichUi;
-pub use server::{Server, Settings, ToolSet};
+pub use server::{McpServer, McpSettings, ToolSet};
 pub use stdio::serve_stdio;

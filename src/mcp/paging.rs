@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
-use super::reply::{Reply, Result, ToolError};
+use super::reply::{Result, ToolError, ToolReply};
 
 const MAX_TEXT_CHARS: usize = 8_000;
 const MAX_JSON_BYTES: usize = 24_000;
@@ -40,7 +40,7 @@ struct Cut {
 
 /// A page of one part of a long result.
 #[derive(Debug, Serialize, JsonSchema)]
-pub struct Page {
+pub struct ResultPage {
     /// Items of a list, or a piece of a text.
     pub page: Json,
     /// Where the next page starts, if there is one.
@@ -58,11 +58,11 @@ struct FullResult {
 }
 
 impl LongResults {
-    pub fn fit(&self, reply: Reply<Json>) -> Reply<Json> {
-        let Reply { value, mut advice, data } = reply;
+    pub fn fit(&self, reply: ToolReply<Json>) -> ToolReply<Json> {
+        let ToolReply { value, mut advice, data } = reply;
         let (shown, shrunk) = (first_page(&data), shrink(&value));
         if shown.len() == data.len() && shrunk.is_none() {
-            return Reply { value, advice, data };
+            return ToolReply { value, advice, data };
         }
         let (shown, total) = (shown.to_owned(), data.chars().count());
         let (mut short, mut parts) = shrunk.unwrap_or_else(|| (value.clone(), Vec::new()));
@@ -79,10 +79,10 @@ impl LongResults {
         if let Some(first) = parts.first() {
             short["truncated"] = json!(Truncation { result_id, next: how(&first.part, first.kept), parts });
         }
-        Reply { value: short, advice, data: shown }
+        ToolReply { value: short, advice, data: shown }
     }
 
-    pub fn page(&self, id: u64, part: &str, offset: usize) -> Result<Page> {
+    pub fn page(&self, id: u64, part: &str, offset: usize) -> Result<ResultPage> {
         let kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let whole = kept.iter().find(|whole| whole.id == id).ok_or_else(|| {
             ToolError(format!("result {id} is not among the last {RESULTS_KEPT} long ones; repeat its call"))
@@ -103,7 +103,7 @@ impl LongResults {
                 )));
             }
         };
-        Ok(Page { page, next_offset: Some(offset.saturating_add(len)).filter(|&next| next < total) })
+        Ok(ResultPage { page, next_offset: Some(offset.saturating_add(len)).filter(|&next| next < total) })
     }
 
     fn keep(&self, text: String, value: Json) -> u64 {
@@ -201,8 +201,8 @@ mod tests {
     fn the_pages_add_up_to_the_whole() {
         let lines: Vec<String> = (0..5000).map(|n| format!("línea {n}\n")).collect();
         let results = LongResults::default();
-        let whole = Reply { value: json!({"a/b": lines}), advice: String::new(), data: lines.concat() };
-        let Reply { value, advice, mut data } = results.fit(whole);
+        let whole = ToolReply { value: json!({"a/b": lines}), advice: String::new(), data: lines.concat() };
+        let ToolReply { value, advice, mut data } = results.fit(whole);
         assert!(value.to_string().len() < MAX_JSON_BYTES && advice.contains("rcr_more"), "{advice}");
 
         let more_text = rest(&results, TEXT, data.chars().count());

@@ -4,7 +4,7 @@ pub type Result<T, E = ToolError> = std::result::Result<T, E>;
 
 /// A tool's answer.
 #[derive(Debug)]
-pub struct Reply<T> {
+pub struct ToolReply<T> {
     /// The `structuredContent`. It must serialise as an object.
     pub value: T,
     /// The server's own words, such as what to call next.

@@ -25,7 +25,7 @@ const IDLE_CHECK: Duration = Duration::from_millis(250);
 
 /// What the command line chooses.
 #[derive(Clone, Debug)]
-pub struct Settings {
+pub struct McpSettings {
     pub tools: ToolSet,
     pub max_sessions: usize,
     pub idle_timeout: Duration,
@@ -55,8 +55,8 @@ pub enum ServerError {
     Connection(#[from] io::Error),
 }
 
-pub struct Server {
-    pub(super) settings: Settings,
+pub struct McpServer {
+    pub(super) settings: McpSettings,
     pub(super) sessions: Sessions,
     pub(super) joined: Option<Joined>,
     pub(super) fuzz_runs: FuzzRuns,
@@ -69,16 +69,16 @@ pub struct Server {
 
 /// One call of a tool.
 #[derive(Clone)]
-pub struct Call {
-    pub server: Arc<Server>,
+pub struct ToolCall {
+    pub server: Arc<McpServer>,
     /// It is reported to the client, and cancelled when the client gives up or the server stops.
     pub progress: Progress,
 }
 
-impl Server {
+impl McpServer {
     /// It must be called inside a tokio runtime.
-    pub fn start(settings: Settings) -> Arc<Server> {
-        let server = Arc::new(Server {
+    pub fn start(settings: McpSettings) -> Arc<McpServer> {
+        let server = Arc::new(McpServer {
             sessions: Sessions::new(settings.max_sessions),
             joined: settings.join.map(Joined::new),
             fuzz_runs: FuzzRuns::default(),

@@ -27,12 +27,12 @@ pub struct Sessions {
 
 #[derive(Default)]
 struct Registry {
-    open: Vec<Entry>,
+    open: Vec<OpenSession>,
     /// Ids, and why each ended.
     ended: VecDeque<(String, String)>,
 }
 
-struct Entry {
+struct OpenSession {
     id: String,
     target: String,
     /// Calls take turns. It is `None` for those that were waiting when the session was closed.
@@ -59,7 +59,7 @@ impl Sessions {
     /// Gives the session's id. It is random, so that one from before a restart names no other session.
     pub fn add(&self, slot: Slot, target: String, session: Session) -> String {
         let id = format!("s{:08x}", RandomState::new().hash_one(&target) as u32);
-        self.registry().open.push(Entry {
+        self.registry().open.push(OpenSession {
             id: id.clone(),
             target,
             session: Arc::new(Some(session).into()),
@@ -100,7 +100,7 @@ impl Sessions {
 
     pub async fn close_idle(&self, timeout: Duration) {
         let why = format!("it was idle for {} s", timeout.as_secs_f64());
-        let is_idle = |entry: &mut Entry| {
+        let is_idle = |entry: &mut OpenSession| {
             if entry.session.try_lock().is_err() {
                 entry.last_used = Instant::now();
             }
@@ -109,7 +109,7 @@ impl Sessions {
         self.end(is_idle, &why).await;
     }
 
-    async fn end(&self, is_due: impl FnMut(&mut Entry) -> bool, why: &str) {
+    async fn end(&self, is_due: impl FnMut(&mut OpenSession) -> bool, why: &str) {
         let due = self.registry().retire(is_due, why);
         for entry in due {
             entry.progress.cancel();
@@ -129,14 +129,14 @@ impl Sessions {
 }
 
 impl Registry {
-    fn find(&mut self, id: &str) -> Result<&mut Entry> {
+    fn find(&mut self, id: &str) -> Result<&mut OpenSession> {
         let index = self.open.iter().position(|entry| entry.id == id).ok_or_else(|| self.missing(id))?;
         Ok(&mut self.open[index])
     }
 
-    fn retire(&mut self, is_due: impl FnMut(&mut Entry) -> bool, why: &str) -> Vec<Entry> {
-        let due: Vec<Entry> = self.open.extract_if(.., is_due).collect();
-        for Entry { id, target, .. } in &due {
+    fn retire(&mut self, is_due: impl FnMut(&mut OpenSession) -> bool, why: &str) -> Vec<OpenSession> {
+        let due: Vec<OpenSession> = self.open.extract_if(.., is_due).collect();
+        for OpenSession { id, target, .. } in &due {
             self.ended.push_front((id.clone(), format!("{why}; rcr_open opens {target} again")));
         }
         self.ended.truncate(ENDINGS_REMEMBERED);

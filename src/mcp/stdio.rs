@@ -15,17 +15,17 @@ use serde_json::{Value as Json, json};
 use tokio::sync::mpsc;
 
 use super::handler::Handler;
-use super::server::{MAX_REQUEST_BYTES, Server, ServerError};
+use super::server::{MAX_REQUEST_BYTES, McpServer, ServerError};
 
 /// Serves the client on stdin and stdout, until it closes stdin.
-pub async fn serve_stdio(server: &Arc<Server>) -> Result<(), ServerError> {
+pub async fn serve_stdio(server: &Arc<McpServer>) -> Result<(), ServerError> {
     let (input, output) = take_standard_streams()?;
     let (sender, incoming) = mpsc::channel(16);
     let outgoing = Outgoing(Arc::new(Mutex::new(output)));
     let complaints = outgoing.clone();
     std::thread::spawn(move || read_requests(BufReader::new(input), &sender, &complaints));
     // A client that leaves before its first request has asked for nothing.
-    if let Ok(serving) = Handler::new(server).serve(Lines { incoming, outgoing }).await {
+    if let Ok(serving) = Handler::new(server).serve(LineTransport { incoming, outgoing }).await {
         serving.waiting().await.map_err(io::Error::other)?;
     }
     Ok(())
@@ -40,7 +40,7 @@ fn take_standard_streams() -> io::Result<(File, File)> {
     Ok((input.into(), output.into()))
 }
 
-struct Lines {
+struct LineTransport {
     incoming: mpsc::Receiver<ClientJsonRpcMessage>,
     outgoing: Outgoing,
 }
@@ -55,7 +55,7 @@ impl Outgoing {
     }
 }
 
-impl Transport<RoleServer> for Lines {
+impl Transport<RoleServer> for LineTransport {
     type Error = io::Error;
 
     fn send(&mut self, message: ServerJsonRpcMessage) -> impl Future<Output = io::Result<()>> + 'static {

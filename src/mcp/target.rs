@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::reply::{Result, ToolError};
-use super::server::Call;
+use super::server::ToolCall;
 
 const MAX_TIME_LIMIT: Duration = Duration::from_secs(3600);
 /// A program that prints without end would otherwise fill the disk within its time limit.
@@ -21,7 +21,7 @@ const MAX_TRACE_BYTES: u64 = 2 << 30;
 
 /// How to run a program.
 #[derive(Debug, Default, PartialEq, Deserialize, JsonSchema)]
-pub struct Run {
+pub struct RunArgs {
     /// The program's arguments, one string each. No shell reads them.
     #[serde(default)]
     args: Vec<String>,
@@ -35,7 +35,7 @@ pub struct Run {
 
 /// How to read a run.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
-pub struct Reading {
+pub struct AnalysisArgs {
     /// The process to look at, if not the one that crashed.
     pid: Option<i32>,
     /// The program's own allocators, such as "pool_alloc=alloc:1" and "pool_free=free:1".
@@ -46,7 +46,7 @@ pub struct Reading {
     library_code: Vec<String>,
 }
 
-impl Reading {
+impl AnalysisArgs {
     pub fn options(self) -> Result<SessionOptions> {
         let mut options = SessionOptions::default();
         options.allocators = self.allocators.iter().map(|spec| spec.parse()).collect::<Result<_, _>>()?;
@@ -56,9 +56,14 @@ impl Reading {
 }
 
 /// Opens a TARGET as the command line does. With no `run`, a program is refused.
-pub async fn open(call: &Call, name: &str, run: Option<Run>, reading: Reading) -> Result<Session> {
-    let options = reading.options()?;
-    let is_run_described = run.as_ref().is_some_and(|run| *run != Run::default());
+pub async fn open(
+    call: &ToolCall,
+    name: &str,
+    run: Option<RunArgs>,
+    analysis: AnalysisArgs,
+) -> Result<Session> {
+    let options = analysis.options()?;
+    let is_run_described = run.as_ref().is_some_and(|run| *run != RunArgs::default());
     let target = match (resolve(name, run.as_ref()).await?, run) {
         (Target::Program(program), Some(run)) => Target::Trace(record(call, program, run).await?),
         (Target::Program(_), None) => {
@@ -77,21 +82,21 @@ pub async fn open(call: &Call, name: &str, run: Option<Run>, reading: Reading) -
 
 /// Opens a target for the length of one call.
 pub async fn with_session<T>(
-    call: &Call,
+    call: &ToolCall,
     name: &str,
-    run: Option<Run>,
-    reading: Reading,
+    run: Option<RunArgs>,
+    analysis: AnalysisArgs,
     work: impl AsyncFnOnce(&mut Session) -> Result<T>,
 ) -> Result<T> {
     let _turn = call.server.one_off_runs.acquire().await?;
     call.progress.check()?;
-    let mut session = open(call, name, run, reading).await?;
+    let mut session = open(call, name, run, analysis).await?;
     let outcome = work(&mut session).await;
     session.close().await;
     outcome
 }
 
-async fn resolve(name: &str, run: Option<&Run>) -> Result<Target> {
+async fn resolve(name: &str, run: Option<&RunArgs>) -> Result<Target> {
     let args: Vec<OsString> = run.iter().flat_map(|run| &run.args).map(OsString::from).collect();
     let path = PathBuf::from(name);
     let is_relative = path.is_relative();
@@ -110,7 +115,7 @@ async fn resolve(name: &str, run: Option<&Run>) -> Result<Target> {
     })
 }
 
-async fn record(call: &Call, program: Program, run: Run) -> Result<Trace> {
+async fn record(call: &ToolCall, program: Program, run: RunArgs) -> Result<Trace> {
     let timeout = run.timeout_seconds.map_or(Ok(call.server.settings.time_limit), time_limit)?;
     let scratch = ScratchDir::new()?;
     let typed = scratch.path().join("stdin");

@@ -11,19 +11,19 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
 use super::paging::Truncation;
-use super::reply::{Reply, Result, ToolError};
-use super::server::Call;
+use super::reply::{Result, ToolError, ToolReply};
+use super::server::ToolCall;
 
-type Runner = Box<dyn Fn(Call, JsonObject) -> BoxFuture<'static, Result<Reply<Json>>> + Send + Sync>;
+type Runner = Box<dyn Fn(ToolCall, JsonObject) -> BoxFuture<'static, Result<ToolReply<Json>>> + Send + Sync>;
 
-pub struct Tool {
+pub struct McpTool {
     pub definition: rmcp::model::Tool,
     run: Runner,
 }
 
 /// What a tool may do. Clients decide from it whether to ask the user first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Effect {
+pub enum ToolEffect {
     ReadsOnly,
     /// It changes a session or adds a note, and nothing is lost.
     Changes,
@@ -33,52 +33,57 @@ pub enum Effect {
     RunsPrograms,
 }
 
-impl Tool {
+impl McpTool {
     /// The description says what the tool does and when to use it. The doc comments of `A`'s
     /// fields describe the arguments.
-    pub fn new<A, R, F>(name: &'static str, effect: Effect, description: &str, run: fn(Call, A) -> F) -> Tool
+    pub fn new<A, R, F>(
+        name: &'static str,
+        effect: ToolEffect,
+        description: &str,
+        run: fn(ToolCall, A) -> F,
+    ) -> McpTool
     where
         A: DeserializeOwned + JsonSchema + 'static,
         R: Serialize + JsonSchema + 'static,
-        F: Future<Output = Result<Reply<R>>> + Send + 'static,
+        F: Future<Output = Result<ToolReply<R>>> + Send + 'static,
     {
         let run: Runner = Box::new(move |call, arguments| {
             Box::pin(async move {
                 let arguments = serde_json::from_value(arguments.into()).map_err(|error| {
                     ToolError(format!("wrong arguments: {error}; follow the input schema of {name}"))
                 })?;
-                let Reply { value, advice, data } = run(call, arguments).await?;
-                Ok(Reply { value: serde_json::to_value(value)?, advice, data })
+                let ToolReply { value, advice, data } = run(call, arguments).await?;
+                Ok(ToolReply { value: serde_json::to_value(value)?, advice, data })
             })
         });
         let schemas = [schema::of_input::<A>(), schema::of_output::<R>()];
-        Tool::from_schemas(name.into(), effect, description.into(), schemas, run)
+        McpTool::from_schemas(name.into(), effect, description.into(), schemas, run)
     }
 
     pub fn from_schemas(
         name: String,
-        effect: Effect,
+        effect: ToolEffect,
         description: String,
         [mut input, mut output]: [Json; 2],
         run: Runner,
-    ) -> Tool {
+    ) -> McpTool {
         if input.get("properties").is_none() {
             input["properties"] = json!({});
         }
         output["properties"]["notice"] = json!({"type": "string", "description": "How to read this result."});
         output["properties"]["truncated"] = json!(bare(schema::of_input::<Truncation>()));
         let hints = ToolAnnotations::new()
-            .read_only(effect == Effect::ReadsOnly)
-            .destructive(matches!(effect, Effect::Destroys | Effect::RunsPrograms))
-            .open_world(effect == Effect::RunsPrograms);
+            .read_only(effect == ToolEffect::ReadsOnly)
+            .destructive(matches!(effect, ToolEffect::Destroys | ToolEffect::RunsPrograms))
+            .open_world(effect == ToolEffect::RunsPrograms);
         let definition = rmcp::model::Tool::new(name, description, bare(input))
             .with_raw_output_schema(bare(output).into())
             .with_annotations(hints);
-        Tool { definition, run }
+        McpTool { definition, run }
     }
 
     /// Leaves these arguments out of the input schema.
-    pub fn hiding(mut self, arguments: &[&str]) -> Tool {
+    pub fn hiding(mut self, arguments: &[&str]) -> McpTool {
         if let Some(Json::Object(listed)) =
             Arc::make_mut(&mut self.definition.input_schema).get_mut("properties")
         {
@@ -92,7 +97,11 @@ impl Tool {
     }
 
     /// A null argument counts as one that was left out, which is what models mean by it.
-    pub fn run(&self, call: Call, mut arguments: JsonObject) -> BoxFuture<'static, Result<Reply<Json>>> {
+    pub fn run(
+        &self,
+        call: ToolCall,
+        mut arguments: JsonObject,
+    ) -> BoxFuture<'static, Result<ToolReply<Json>>> {
         arguments.retain(|_, value| !value.is_null());
         (self.run)(call, arguments)
     }

@@ -13,7 +13,7 @@ use super::background::{in_parallel, lock, off_thread};
 use super::bug::{InputOutcome, Presence};
 use super::error::{Result, TriageError};
 use super::examine::Examiner;
-use super::inputs::{self, Found, Input};
+use super::inputs::{self, FoundInputs, InputFile};
 use super::listing::ranked;
 use super::options::{Fuzzer, TriageOptions};
 use super::pipeline::{IfTaken, Pipeline, Processed};
@@ -42,12 +42,12 @@ fn run_batch(
     }
     options.inputs.iter().try_for_each(|path| inputs::check(path).map(drop))?;
     let pipeline = Pipeline::new(options, Fuzzer::LibFuzzer, stop)?;
-    let Found { inputs, notes, unreadable_folders } = find_inputs(&pipeline, options)?;
+    let FoundInputs { inputs, notes, unreadable_folders } = find_inputs(&pipeline, options)?;
 
-    let summary = Mutex::new(TriageSummary { notes, unjudged: unreadable_folders, ..TriageSummary::new() });
+    let summary = Mutex::new(TriageSummary::new(notes, unreadable_folders));
     let (waiting, put_off) = (Mutex::new(inputs.iter()), Mutex::new(Vec::new()));
     let passing_crashes = AtomicU64::new(0);
-    let process = |examiner: &Examiner<'_>, input: &Input, if_taken| {
+    let process = |examiner: &Examiner<'_>, input: &InputFile, if_taken| {
         let processed = pipeline.process(examiner, input, if_taken)?;
         let mut summary = lock(&summary);
         match processed {
@@ -118,7 +118,7 @@ fn advise(
     Ok(())
 }
 
-fn find_inputs(pipeline: &Pipeline<'_>, options: &TriageOptions) -> Result<Found> {
+fn find_inputs(pipeline: &Pipeline<'_>, options: &TriageOptions) -> Result<FoundInputs> {
     let program = pipeline.build.as_ref().and_then(|(build, _)| fs::canonicalize(&build.program.path).ok());
     let ours = [&[program.unwrap_or_default()][..], &pipeline.store().own_files()].concat();
     let (Some((_, id)), []) = (&pipeline.build, &options.inputs[..]) else {

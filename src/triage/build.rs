@@ -11,20 +11,17 @@ use std::process::Command;
 use memchr::memmem;
 use raconteur_core::model::Progress;
 use raconteur_core::symbols::LibraryCode;
+use raconteur_core::symbols::runtime_names::{AFL_DRIVER_MARKS, AFL_MARK, LIBFUZZER_MARK};
 use raconteur_session::recording::{Program, command_line};
 
 use super::error::{Result, TriageError};
-use super::inputs::Digest;
+use super::inputs::ContentHash;
 use super::options::{Fuzzer, RunOptions};
 use super::process::run_tool;
 use super::{compile, inputs};
 
 /// Stands for the input's file, as in AFL++.
 const PLACEHOLDER: &[u8] = b"@@";
-/// Words in the `main` of libFuzzer, and in that of AFL++'s driver for the same harnesses.
-const LIBFUZZER_MARK: &[u8] = b"ERROR: libFuzzer: deadly signal";
-const AFL_DRIVER_MARKS: [&[u8]; 2] = [b"This binary is built for afl", b"This binary is built for AFL"];
-const AFL_MARK: &[u8] = b"__AFL_SHM_ID";
 
 /// One version of the program, with its arguments.
 pub struct Build {
@@ -79,19 +76,12 @@ impl Build {
         let stamps = parts.iter().map(|part| (part.clone(), stamp(part))).collect();
         let fingerprint = fingerprint(&program, &parts, options)?;
         let code = std::fs::read(&program.path).map_err(TriageError::io("read", &program.path))?;
-        let has = |mark: &[u8]| memmem::find(&code, mark).is_some();
+        let has = |mark: &str| memmem::find(&code, mark.as_bytes()).is_some();
         let fuzzer =
             has(LIBFUZZER_MARK).then_some(Fuzzer::LibFuzzer).or(has(AFL_MARK).then_some(Fuzzer::Afl));
         let has_fuzzer_main = fuzzer == Some(Fuzzer::LibFuzzer) || AFL_DRIVER_MARKS.into_iter().any(has);
-        Ok(Build {
-            program,
-            options: options.clone(),
-            fuzzer,
-            fingerprint,
-            has_fuzzer_main,
-            is_script: code.starts_with(b"#!"),
-            stamps,
-        })
+        let (options, is_script) = (options.clone(), code.starts_with(b"#!"));
+        Ok(Build { program, options, fuzzer, fingerprint, has_fuzzer_main, is_script, stamps })
     }
 
     /// The file's name and the arguments, which a moved checkout does not change.
@@ -150,7 +140,7 @@ fn fingerprint(program: &Program, parts: &[PathBuf], options: &RunOptions) -> Re
     add(program.name().as_bytes());
     program.argv[1..].iter().for_each(|argument| add(argument.as_bytes()));
     for part in parts {
-        add(Digest::of_file(part).map_err(TriageError::io("read", part))?.to_string().as_bytes());
+        add(ContentHash::of_file(part).map_err(TriageError::io("read", part))?.to_string().as_bytes());
     }
     // These change what is made of a run.
     options.ok_exits.iter().for_each(|status| add(format!("ok {status}").as_bytes()));

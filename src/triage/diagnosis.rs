@@ -68,44 +68,21 @@ impl Diagnosis {
         }
     }
 
-    fn of_log(log: LogFinding) -> Diagnosis {
-        let first_site = |(key, site): (&str, &Site)| BugCause {
-            site: site.clone(),
-            tick: None,
-            why: format!("This is the log's `{key}`, the nearest that it comes to a cause."),
-        };
-        let root_cause = log.sites.iter().next().map(first_site);
+    /// With only what every kind of evidence gives.
+    fn bare(
+        basis: Basis,
+        bug: BugClass,
+        dedup_key: String,
+        summary: String,
+        severity: Severity,
+    ) -> Diagnosis {
         Diagnosis {
-            bug: log.bug,
-            dedup_key: log.dedup_key,
-            summary: log.summary,
-            root_cause,
-            severity: log.severity,
-            basis: Basis::Log,
-            confidence: Some(log.confidence),
-            sites: log.sites,
-            ticks: Keyed::default(),
-            locations: log.locations,
-            stack_hash: log.stack_hash,
-            pid: None,
-            allocators: Vec::new(),
-            library_code: Vec::new(),
-            reporter: Some(log.sanitizer),
-            culprits: Vec::new(),
-        }
-    }
-
-    /// All such deaths by one signal are one finding, since nothing tells them apart.
-    pub fn of_signal(signal: Signal) -> Diagnosis {
-        Diagnosis {
-            bug: BugClass::UNKNOWN,
-            dedup_key: format!("{}:{signal}", BugClass::UNKNOWN),
-            summary: format!(
-                "The program is killed by {signal}, but no recording shows why. These inputs may hold more than one bug."
-            ),
+            bug,
+            dedup_key,
+            summary,
             root_cause: None,
-            severity: Severity::new(SeverityLevel::Low, "Only the signal is known."),
-            basis: Basis::Signal,
+            severity,
+            basis,
             confidence: None,
             sites: Keyed::default(),
             ticks: Keyed::default(),
@@ -117,6 +94,34 @@ impl Diagnosis {
             reporter: None,
             culprits: Vec::new(),
         }
+    }
+
+    fn of_log(log: LogFinding) -> Diagnosis {
+        let first_site = |(key, site): (&str, &Site)| BugCause {
+            site: site.clone(),
+            tick: None,
+            why: format!("This is the log's `{key}`, the nearest that it comes to a cause."),
+        };
+        let root_cause = log.sites.iter().next().map(first_site);
+        Diagnosis {
+            root_cause,
+            confidence: Some(log.confidence),
+            sites: log.sites,
+            locations: log.locations,
+            stack_hash: log.stack_hash,
+            reporter: Some(log.sanitizer),
+            ..Diagnosis::bare(Basis::Log, log.bug, log.dedup_key, log.summary, log.severity)
+        }
+    }
+
+    /// All such deaths by one signal are one finding, since nothing tells them apart.
+    pub fn of_signal(signal: Signal) -> Diagnosis {
+        let key = format!("{}:{signal}", BugClass::UNKNOWN);
+        let summary = format!(
+            "The program is killed by {signal}, but no recording shows why. These inputs may hold more than one bug."
+        );
+        let severity = Severity::new(SeverityLevel::Low, "Only the signal is known.");
+        Diagnosis::bare(Basis::Signal, BugClass::UNKNOWN, key, summary, severity)
     }
 
     /// The first report of each key and place. Once `stop` is cancelled, the rest of the log is left unread.

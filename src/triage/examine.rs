@@ -46,7 +46,7 @@ pub struct Recheck {
     pub was_flaky: bool,
 }
 
-pub struct Verdict {
+pub struct InputResult {
     pub outcome: InputOutcome,
     /// What a person should know of it, if anything.
     pub detail: String,
@@ -56,14 +56,14 @@ pub struct Verdict {
     pub trace: Option<PathBuf>,
 }
 
-impl Verdict {
-    pub fn plain(outcome: InputOutcome, detail: impl ToString) -> Verdict {
+impl InputResult {
+    pub fn plain(outcome: InputOutcome, detail: impl ToString) -> InputResult {
         let detail = detail.to_string();
-        Verdict { outcome, detail, was_recorded: false, diagnoses: Vec::new(), trace: None }
+        InputResult { outcome, detail, was_recorded: false, diagnoses: Vec::new(), trace: None }
     }
 
-    pub fn error(detail: impl ToString) -> Verdict {
-        Verdict::plain(InputOutcome::Error, detail)
+    pub fn error(detail: impl ToString) -> InputResult {
+        InputResult::plain(InputOutcome::Error, detail)
     }
 
     /// Whether it says if the input shows a bug.
@@ -110,13 +110,13 @@ impl<'a> Examiner<'a> {
         self.folder.path().join("trace")
     }
 
-    pub fn examine(&self, build: &Build, input: &Path, recheck: Recheck) -> Result<Verdict> {
+    pub fn examine(&self, build: &Build, input: &Path, recheck: Recheck) -> Result<InputResult> {
         let (run, mut is_flaky) = self.run_until_sure(build, input, recheck)?;
         if run.end == End::OutOfMemory {
-            return Ok(Verdict::plain(InputOutcome::OutOfMemory, format_args!("It {}.", run.end)));
+            return Ok(InputResult::plain(InputOutcome::OutOfMemory, format_args!("It {}.", run.end)));
         }
         if !run.has_failed() && !recheck.record {
-            return Ok(Verdict::plain(InputOutcome::Passed, ""));
+            return Ok(InputResult::plain(InputOutcome::Passed, ""));
         }
         let (mut report, mut trouble, mut doubt) = (None, None, None);
         match self.record_until_seen(build, input, &run, is_flaky)? {
@@ -169,7 +169,7 @@ impl<'a> Examiner<'a> {
             (None, _) => String::new(),
         };
         let trace = report.map(|report| report.trace);
-        Ok(Verdict { outcome, detail, was_recorded: true, diagnoses, trace })
+        Ok(InputResult { outcome, detail, was_recorded: true, diagnoses, trace })
     }
 
     /// With the symbols of the last recording, if there is one.

@@ -17,21 +17,21 @@ const SHA1_DIGITS: usize = 40;
 
 /// Names an input by its contents.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Digest(blake3::Hash);
+pub struct ContentHash(blake3::Hash);
 
-impl Digest {
-    pub fn of_bytes(bytes: &[u8]) -> Digest {
-        Digest(blake3::hash(bytes))
+impl ContentHash {
+    pub fn of_bytes(bytes: &[u8]) -> ContentHash {
+        ContentHash(blake3::hash(bytes))
     }
 
-    pub fn of_file(path: &Path) -> io::Result<Digest> {
-        Ok(Digest(blake3::Hasher::new().update_reader(File::open(path)?)?.finalize()))
+    pub fn of_file(path: &Path) -> io::Result<ContentHash> {
+        Ok(ContentHash(blake3::Hasher::new().update_reader(File::open(path)?)?.finalize()))
     }
 
     /// The same for a folder and its packed copy, with marks or without.
-    pub fn of_trace(trace: &Trace) -> Digest {
+    pub fn of_trace(trace: &Trace) -> ContentHash {
         let run = trace.invocation();
-        Digest::of_bytes(&[&run.started.to_le_bytes()[..], &run.argv.join(&0)].concat())
+        ContentHash::of_bytes(&[&run.started.to_le_bytes()[..], &run.argv.join(&0)].concat())
     }
 
     pub fn number(self) -> u64 {
@@ -40,22 +40,22 @@ impl Digest {
 }
 
 /// 128 bits, in hex.
-impl fmt::Display for Digest {
+impl fmt::Display for ContentHash {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.to_hex()[..32])
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Input {
+pub struct InputFile {
     /// First, so that small inputs sort first and become their bugs' examples.
     pub size: u64,
     pub path: PathBuf,
 }
 
-impl Input {
-    pub fn at(path: PathBuf) -> Input {
-        Input { size: path.metadata().map_or(0, |file| file.len()), path }
+impl InputFile {
+    pub fn at(path: PathBuf) -> InputFile {
+        InputFile { size: path.metadata().map_or(0, |file| file.len()), path }
     }
 }
 
@@ -74,21 +74,21 @@ pub fn may_be_log(path: &Path) -> bool {
 
 /// What was found, smallest first, and sentences on what was left out.
 #[derive(Default)]
-pub struct Found {
-    pub inputs: Vec<Input>,
+pub struct FoundInputs {
+    pub inputs: Vec<InputFile>,
     pub notes: Vec<String>,
     pub unreadable_folders: u64,
 }
 
 /// `ours` are the store's files and the program, which are no inputs wherever they lie.
-pub fn find(paths: &[PathBuf], ours: &[PathBuf]) -> Result<Found> {
-    let mut found = Found::default();
+pub fn find(paths: &[PathBuf], ours: &[PathBuf]) -> Result<FoundInputs> {
+    let mut found = FoundInputs::default();
     for given in paths {
         let path = check(given)?;
         if is_folder(&path) {
             found.search(&path, ours).map_err(TriageError::io("read", given))?;
         } else if !ours.contains(&path) {
-            found.inputs.push(Input::at(path));
+            found.inputs.push(InputFile::at(path));
         }
     }
     found.inputs.sort_unstable();
@@ -110,7 +110,7 @@ fn is_folder(path: &Path) -> bool {
     path.is_dir() && !Trace::is_at(path)
 }
 
-impl Found {
+impl FoundInputs {
     fn search(&mut self, folder: &Path, ours: &[PathBuf]) -> io::Result<()> {
         let mut entries =
             fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
@@ -120,7 +120,7 @@ impl Found {
             if !is_folder(&path) {
                 // A dangling link stays, to be reported as unreadable.
                 let is_special = path.metadata().is_ok_and(|file| !file.is_file() && !file.is_dir());
-                self.inputs.extend((!is_special).then(|| Input::at(path)));
+                self.inputs.extend((!is_special).then(|| InputFile::at(path)));
             } else if path.is_symlink() {
                 self.notes.push(format!("The link {} to a folder was not followed.", path.display()));
             } else if let Err(error) = self.search(&path, ours) {
@@ -160,7 +160,7 @@ pub fn name_of(path: &Path) -> std::borrow::Cow<'_, str> {
 pub fn file_name_for(text: &str) -> String {
     let is_plain = |letter: &char| letter.is_ascii_alphanumeric() || "-_".contains(*letter);
     let start: String = text.chars().take_while(is_plain).take(40).collect();
-    format!("{start}-{:.8}", Digest::of_bytes(text.as_bytes()).to_string())
+    format!("{start}-{:.8}", ContentHash::of_bytes(text.as_bytes()).to_string())
 }
 
 /// Whether a fuzzer saved it because it failed.

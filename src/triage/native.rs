@@ -13,7 +13,7 @@ use super::background::HEARTBEAT;
 use super::build::Build;
 use super::diagnosis::Diagnosis;
 use super::error::{Result, TriageError};
-use super::process::{Process, Role, drop_middle};
+use super::process::{ChildKind, Subprocess, drop_middle};
 use super::sanitizers::Reporting;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,7 +60,7 @@ pub fn run(build: &Build, input: &Path, reporting: Reporting<'_>, stop: &Progres
     command.arg0(&program.argv[0]).args(&program.argv[1..]).stdin(stdin).envs(reporting.variables());
 
     let failed = TriageError::io("run", &program.path);
-    let mut process = Process::spawn(command, Role::Program).map_err(&failed)?;
+    let mut process = Subprocess::spawn(command, ChildKind::Program).map_err(&failed)?;
     let (began, mut stderr) = (Instant::now(), Vec::new());
     let mut checked = began;
     let mut cut = None;
@@ -103,7 +103,7 @@ fn take_reports(folder: &Path, build: &Build, stop: &Progress) -> io::Result<Vec
     Ok(reports)
 }
 
-fn limit_reached(build: &Build, process: &Process, began: Instant) -> Option<End> {
+fn limit_reached(build: &Build, process: &Subprocess, began: Instant) -> Option<End> {
     let (elapsed, timeout) = (began.elapsed(), build.options.timeout);
     if process.resident_bytes() > build.options.max_memory {
         Some(End::OutOfMemory)

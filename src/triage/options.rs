@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::error::TriageError;
-use super::inputs::Digest;
+use super::inputs::ContentHash;
 
 /// The program, and how each input is run through it.
 #[derive(Clone, Debug)]
@@ -100,7 +100,7 @@ pub struct Shard {
 }
 
 impl Shard {
-    pub(super) fn holds(self, digest: Digest) -> bool {
+    pub(super) fn holds(self, digest: ContentHash) -> bool {
         digest.number() % self.count == self.index
     }
 }
@@ -196,7 +196,7 @@ mod tests {
     fn every_input_is_in_one_shard_whether_they_count_from_0_or_1() {
         for names in [["0/3", "1/3", "2/3"], ["1/3", "2/3", "3/3"]] {
             let shards = names.map(|name| name.parse::<Shard>().unwrap());
-            for digest in (0..50u8).map(|byte| Digest::of_bytes(&[byte])) {
+            for digest in (0..50u8).map(|byte| ContentHash::of_bytes(&[byte])) {
                 assert_eq!(shards.iter().filter(|shard| shard.holds(digest)).count(), 1);
             }
         }

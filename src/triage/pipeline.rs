@@ -17,8 +17,8 @@ use super::bug::{InputOutcome, TriagedBug};
 use super::build::Build;
 use super::diagnosis::Diagnosis;
 use super::error::{Result, TriageError};
-use super::examine::{Examiner, Verdict, names_a_bug, why_not_clean};
-use super::inputs::{Digest, Input, may_be_log};
+use super::examine::{Examiner, InputResult, names_a_bug, why_not_clean};
+use super::inputs::{ContentHash, InputFile, may_be_log};
 use super::listing::ranked;
 use super::options::{Fuzzer, TriageOptions};
 use super::store::{FindingsDb, InputKey, Reservation, StoredResult, TargetId, Workspace};
@@ -90,19 +90,26 @@ impl<'a> Pipeline<'a> {
     }
 
     /// Fails only for what would spoil every other input too.
-    pub fn process(&self, examiner: &Examiner<'_>, input: &Input, if_taken: IfTaken) -> Result<Processed> {
+    pub fn process(
+        &self,
+        examiner: &Examiner<'_>,
+        input: &InputFile,
+        if_taken: IfTaken,
+    ) -> Result<Processed> {
         self.stop.check()?;
-        let unreadable = |why: String| Ok(done(input, Verdict::error(format!("It cannot be read: {why}."))));
+        let unreadable =
+            |why: String| Ok(done(input, InputResult::error(format!("It cannot be read: {why}."))));
         if Trace::is_at(&input.path) {
             return match Trace::open(&input.path) {
                 Ok(trace) => {
-                    let key = InputKey { target: self.no_target, input, digest: Digest::of_trace(&trace) };
+                    let key =
+                        InputKey { target: self.no_target, input, digest: ContentHash::of_trace(&trace) };
                     self.judge_once(key, if_taken, || self.judge_trace(examiner, trace))
                 }
                 Err(error) => unreadable(error.to_string()),
             };
         }
-        let digest = match Digest::of_file(&input.path) {
+        let digest = match ContentHash::of_file(&input.path) {
             Ok(digest) => digest,
             Err(error) => return unreadable(error.to_string()),
         };
@@ -118,9 +125,9 @@ impl<'a> Pipeline<'a> {
         self.judge_once(InputKey { target: *id, input, digest }, if_taken, || {
             let mut recheck = self.store().recheck(*id, digest)?;
             recheck.record |= self.options.all;
-            let verdict = examiner.examine(build, &input.path, recheck);
+            let result = examiner.examine(build, &input.path, recheck);
             build.check_unchanged()?;
-            verdict
+            result
         })
     }
 
@@ -129,14 +136,14 @@ impl<'a> Pipeline<'a> {
         &self,
         key: InputKey<'_>,
         if_taken: IfTaken,
-        judge: impl FnOnce() -> Result<Verdict>,
+        judge: impl FnOnce() -> Result<InputResult>,
     ) -> Result<Processed> {
         if self.options.shard.is_some_and(|shard| !shard.holds(key.digest)) {
             return Ok(Processed::NotOurs);
         }
         let still_holds = |known: &StoredResult| known.holds_under(&self.options.run, self.options.all);
         let mut take_over = false;
-        let verdict = loop {
+        let result = loop {
             let reservation = self.store().reserve(key, &self.workspace, take_over, still_holds)?;
             match reservation {
                 Reservation::Done(StoredResult { outcome, detail, shows_bug, .. }) => {
@@ -152,65 +159,65 @@ impl<'a> Pipeline<'a> {
                 Reservation::Abandoned(deaths) if deaths < MAX_DEATHS => take_over = true,
                 Reservation::Abandoned(deaths) => {
                     let why = format!("Triage was killed {deaths} times while it was at this input.");
-                    break Ok(Verdict::error(why));
+                    break Ok(InputResult::error(why));
                 }
             }
             self.stop.check()?;
         };
         // Whatever stops us may have struck the program too, so its result is not to be trusted.
-        let saved = verdict.and_then(|verdict| {
+        let saved = result.and_then(|result| {
             self.stop.check()?;
-            self.store().save(key, &verdict, &self.options.run)?;
-            Ok(done(key.input, verdict))
+            self.store().save(key, &result, &self.options.run)?;
+            Ok(done(key.input, result))
         });
         saved.inspect_err(|_| drop(self.store().release(key)))
     }
 
-    fn judge_log(&self, input: &Input) -> Result<Verdict> {
+    fn judge_log(&self, input: &InputFile) -> Result<InputResult> {
         let diagnoses =
             File::open(&input.path).and_then(|log| Diagnosis::all_in_log(log, &self.options.run, self.stop));
         Ok(match diagnoses.map_err(TriageError::io("read", &input.path))? {
             diagnoses if diagnoses.is_empty() => {
-                Verdict::plain(InputOutcome::NoReport, "It holds no report.")
+                InputResult::plain(InputOutcome::NoReport, "It holds no report.")
             }
-            diagnoses => Verdict { diagnoses, ..Verdict::plain(InputOutcome::Bug, "") },
+            diagnoses => InputResult { diagnoses, ..InputResult::plain(InputOutcome::Bug, "") },
         })
     }
 
-    fn judge_trace(&self, examiner: &Examiner<'_>, trace: Trace) -> Result<Verdict> {
+    fn judge_trace(&self, examiner: &Examiner<'_>, trace: Trace) -> Result<InputResult> {
         let report = match examiner.investigate(trace.clone(), &self.options.run.session)? {
             Ok(report) => report,
-            Err(why) => return Ok(Verdict::error(format!("It could not be investigated: {why}."))),
+            Err(why) => return Ok(InputResult::error(format!("It could not be investigated: {why}."))),
         };
-        let mut verdict = Verdict { was_recorded: true, ..Verdict::plain(InputOutcome::Passed, "") };
+        let mut result = InputResult { was_recorded: true, ..InputResult::plain(InputOutcome::Passed, "") };
         if names_a_bug(&report) {
             Trace::note_finding(trace.path(), report.bug.as_str());
             let copy = examiner.room_for_trace();
             trace.copy(&copy).map_err(TriageError::trace)?;
-            (verdict.outcome, verdict.trace) = (InputOutcome::Bug, Some(copy));
-            verdict.diagnoses.push(Diagnosis::of_recording(&report, &self.options.run.session));
+            (result.outcome, result.trace) = (InputOutcome::Bug, Some(copy));
+            result.diagnoses.push(Diagnosis::of_recording(&report, &self.options.run.session));
         } else if let Some(why) = why_not_clean(&report) {
-            (verdict.outcome, verdict.detail) = (InputOutcome::Incomplete, why);
+            (result.outcome, result.detail) = (InputOutcome::Incomplete, why);
         } else if report.bug == BugClass::FAILED_EXIT {
-            verdict.outcome = InputOutcome::FailedExit;
+            result.outcome = InputOutcome::FailedExit;
         }
-        Ok(verdict)
+        Ok(result)
     }
 }
 
 /// Turns a failure that concerns this input alone into its result.
-fn confine_failure(judge: impl FnOnce() -> Result<Verdict>, input: &Input) -> Result<Verdict> {
+fn confine_failure(judge: impl FnOnce() -> Result<InputResult>, input: &InputFile) -> Result<InputResult> {
     match catch_unwind(AssertUnwindSafe(judge)) {
         Ok(Err(TriageError::Io { path, action, source })) if path == input.path => {
-            Ok(Verdict::error(format!("Could not {action} it: {source}.")))
+            Ok(InputResult::error(format!("Could not {action} it: {source}.")))
         }
-        Ok(verdict) => verdict,
-        Err(_) => Ok(Verdict::error("raconteur panicked over it; please report that, with the input.")),
+        Ok(result) => result,
+        Err(_) => Ok(InputResult::error("raconteur panicked over it; please report that, with the input.")),
     }
 }
 
-fn done(input: &Input, verdict: Verdict) -> Processed {
-    let is_judged = verdict.is_conclusive();
-    let input = NotableInput { path: input.path.clone(), outcome: verdict.outcome, detail: verdict.detail };
+fn done(input: &InputFile, result: InputResult) -> Processed {
+    let is_judged = result.is_conclusive();
+    let input = NotableInput { path: input.path.clone(), outcome: result.outcome, detail: result.detail };
     Processed::Done { input, was_known: false, is_judged }
 }

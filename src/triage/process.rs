@@ -13,6 +13,7 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 use raconteur_core::model::{PAGE_SIZE, Progress};
+use raconteur_core::tools;
 
 use super::background::HEARTBEAT;
 use super::error::{Result, TriageError};
@@ -24,14 +25,14 @@ const FIRST_NAP: Duration = Duration::from_micros(50);
 
 /// Whether a child is a program under test, or a tool that runs one.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+pub enum ChildKind {
     /// Its stdout is dropped, and it is killed if we die.
     Program,
     /// Its stdout is read too, and it is asked to tidy up if we die.
     Tool,
 }
 
-pub struct Process {
+pub struct Subprocess {
     child: Child,
     /// Until it is closed.
     output: Option<PipeReader>,
@@ -39,24 +40,22 @@ pub struct Process {
     is_reaped: bool,
 }
 
-impl Process {
+impl Subprocess {
     /// The kernel ties the child to the calling thread, so that thread must outlive it.
-    pub fn spawn(mut command: Command, role: Role) -> io::Result<Process> {
+    pub fn spawn(mut command: Command, kind: ChildKind) -> io::Result<Subprocess> {
         let (output, writer) = io::pipe()?;
-        let stdout = if role == Role::Tool { writer.try_clone()?.into() } else { Stdio::null() };
-        let at_our_death = if role == Role::Tool { Signal::SIGTERM } else { Signal::SIGKILL };
-        let parent = nix::unistd::getpid();
-        let confine = move || {
-            nix::unistd::setsid()?;
-            nix::sys::prctl::set_pdeathsig(at_our_death)?;
+        let stdout = if kind == ChildKind::Tool { writer.try_clone()?.into() } else { Stdio::null() };
+        let at_our_death = if kind == ChildKind::Tool { Signal::SIGTERM } else { Signal::SIGKILL };
+        tools::die_with_parent(&mut command, at_our_death, true);
+        let no_cores = || {
             // SAFETY: the limit is a live local, which is only read.
             unsafe { libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 }) };
-            if nix::unistd::getppid() == parent { Ok(()) } else { Err(io::ErrorKind::NotFound.into()) }
+            Ok(())
         };
-        // SAFETY: `confine` makes only async-signal-safe calls, and does not allocate.
-        unsafe { command.pre_exec(confine) };
+        // SAFETY: `no_cores` makes one system call, and does not allocate.
+        unsafe { command.pre_exec(no_cores) };
         let child = command.stdout(stdout).stderr(writer).spawn()?;
-        Ok(Process { child, output: Some(output), nap: FIRST_NAP, is_reaped: false })
+        Ok(Subprocess { child, output: Some(output), nap: FIRST_NAP, is_reaped: false })
     }
 
     /// Adds what it has written to `text`, after waiting up to `patience` for something.
@@ -137,7 +136,7 @@ impl Process {
     }
 }
 
-impl Drop for Process {
+impl Drop for Subprocess {
     fn drop(&mut self) {
         let _ = self.reap();
     }
@@ -160,7 +159,7 @@ pub fn run_tool(mut command: Command, stop: &Progress) -> Result<(ExitStatus, St
     let tool = PathBuf::from(command.get_program());
     let failed = TriageError::io("run", &tool);
     command.stdin(Stdio::null());
-    let (mut process, mut text) = (Process::spawn(command, Role::Tool).map_err(&failed)?, Vec::new());
+    let (mut process, mut text) = (Subprocess::spawn(command, ChildKind::Tool).map_err(&failed)?, Vec::new());
     while !process.has_ended() {
         stop.check()?;
         process.read_into(&mut text, HEARTBEAT);

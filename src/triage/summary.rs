@@ -117,8 +117,8 @@ pub struct TriageSummary {
 }
 
 impl TriageSummary {
-    pub(super) fn new() -> TriageSummary {
-        TriageSummary { schema_version: SCHEMA_VERSION, ..TriageSummary::default() }
+    pub(super) fn new(notes: Vec<String>, unjudged: u64) -> TriageSummary {
+        TriageSummary { schema_version: SCHEMA_VERSION, notes, unjudged, ..TriageSummary::default() }
     }
 
     pub(super) fn count(&mut self, input: NotableInput, was_done: bool, is_judged: bool) {

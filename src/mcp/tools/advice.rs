@@ -2,7 +2,7 @@
 
 use raconteur_session::{Operation, Outcome};
 
-use crate::mcp::tool::Effect;
+use crate::mcp::tool::ToolEffect;
 
 pub fn when_to_use(operation: &Operation) -> &'static str {
     match (operation.name(), operation.group()) {
@@ -45,12 +45,12 @@ pub fn when_to_use(operation: &Operation) -> &'static str {
 
 /// A session's position and breakpoints are its own, and moving changes nothing outside it. The
 /// hint still says so, since a client may run read-only calls side by side.
-pub fn effect(operation: &Operation) -> Effect {
+pub fn effect(operation: &Operation) -> ToolEffect {
     match (operation.name(), operation.group()) {
-        ("unmark", _) | (_, "change") => Effect::Destroys,
-        ("breakpoints" | "marks" | "narration" | "report" | "verify", _) => Effect::ReadsOnly,
-        (_, "look" | "ask across time") => Effect::ReadsOnly,
-        _ => Effect::Changes,
+        ("unmark", _) | (_, "change") => ToolEffect::Destroys,
+        ("breakpoints" | "marks" | "narration" | "report" | "verify", _) => ToolEffect::ReadsOnly,
+        (_, "look" | "ask across time") => ToolEffect::ReadsOnly,
+        _ => ToolEffect::Changes,
     }
 }
 

@@ -6,25 +6,25 @@ use raconteur_session::{Session, Verification};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::mcp::reply::{Reply, Result};
-use crate::mcp::server::Call;
-use crate::mcp::target::{self, Reading};
-use crate::mcp::tool::{Effect, Tool};
+use crate::mcp::reply::{Result, ToolReply};
+use crate::mcp::server::ToolCall;
+use crate::mcp::target::{self, AnalysisArgs};
+use crate::mcp::tool::{McpTool, ToolEffect};
 
 const MOST_FINDINGS: usize = 200;
 
-pub fn tools() -> Vec<Tool> {
+pub fn tools() -> Vec<McpTool> {
     vec![
-        Tool::new(
+        McpTool::new(
             "parse_sanitizer_output",
-            Effect::ReadsOnly,
+            ToolEffect::ReadsOnly,
             "Reads the reports of sanitizers, glibc, libFuzzer and Rust panics out of a log, and gives each \
              one's bug and source lines. Use it when you have a log, and cannot run the program.",
             parse,
         ),
-        Tool::new(
+        McpTool::new(
             "verify",
-            Effect::ReadsOnly,
+            ToolEffect::ReadsOnly,
             "Replays a trace and says which claims hold. A claim is that at a tick, an expression has a value. \
              Use it to check your explanation, or the report's, before you give it.",
             verify,
@@ -40,7 +40,7 @@ struct Log {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Findings {
+struct LogFindings {
     /// The first 200, in the log's order.
     findings: Vec<LogFinding>,
     /// How many the log holds.
@@ -55,14 +55,14 @@ struct Verify {
     /// The default is those of the trace's report and marks.
     claims: Option<Vec<Claim>>,
     #[serde(flatten)]
-    reading: Reading,
+    analysis: AnalysisArgs,
 }
 
-async fn parse(_: Call, Log { text }: Log) -> Result<Reply<Findings>> {
+async fn parse(_: ToolCall, Log { text }: Log) -> Result<ToolReply<LogFindings>> {
     let read = move || {
         let mut all = parse_log(text.as_bytes());
         let findings: Vec<_> = all.by_ref().take(MOST_FINDINGS).collect::<Result<_, _>>()?;
-        std::io::Result::Ok(Findings { total: findings.len() + all.count(), findings })
+        std::io::Result::Ok(LogFindings { total: findings.len() + all.count(), findings })
     };
     let value = tokio::task::spawn_blocking(read).await??;
     let line = |found: &LogFinding| format!("line {}: {}. {}\n", found.log_line, found.bug, found.summary);
@@ -75,10 +75,13 @@ async fn parse(_: Call, Log { text }: Log) -> Result<Reply<Findings>> {
             format!("[These are the first {MOST_FINDINGS} of {total}; send the rest of the log for more.]")
         }
     };
-    Ok(Reply { data: value.findings.iter().map(line).collect(), value, advice })
+    Ok(ToolReply { data: value.findings.iter().map(line).collect(), value, advice })
 }
 
-async fn verify(call: Call, Verify { trace, claims, reading }: Verify) -> Result<Reply<Verification>> {
+async fn verify(
+    call: ToolCall,
+    Verify { trace, claims, analysis }: Verify,
+) -> Result<ToolReply<Verification>> {
     let check = async |session: &mut Session| match claims {
         Some(claims) => Ok(session.verify(claims).await?),
         None => {
@@ -86,7 +89,7 @@ async fn verify(call: Call, Verify { trace, claims, reading }: Verify) -> Result
             Ok(session.verify_known().await?)
         }
     };
-    let value: Verification = target::with_session(&call, &trace, None, reading, check).await?;
+    let value: Verification = target::with_session(&call, &trace, None, analysis, check).await?;
     let advice = if value.all_hold { "" } else { "Do not repeat a claim that does not hold." }.into();
-    Ok(Reply { data: value.to_string(), value, advice })
+    Ok(ToolReply { data: value.to_string(), value, advice })
 }

@@ -8,35 +8,35 @@ use raconteur_core::prose::printable;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::triage::{InStore, Running, duration, in_brief, what_next};
-use crate::mcp::reply::{Reply, Result, ToolError};
-use crate::mcp::server::Call;
-use crate::mcp::tool::{Effect, Tool};
+use super::triage::{InStore, ProgramArgs, duration, in_brief, what_next};
+use crate::mcp::reply::{Result, ToolError, ToolReply};
+use crate::mcp::server::ToolCall;
+use crate::mcp::tool::{McpTool, ToolEffect};
 use crate::triage::{FuzzOptions, FuzzPhase, FuzzRun, FuzzStatus, Fuzzer};
 
 const DEFAULT_WAIT_SECONDS: u32 = 20;
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 
-pub fn tools() -> Vec<Tool> {
+pub fn tools() -> Vec<McpTool> {
     vec![
-        Tool::new(
+        McpTool::new(
             "fuzz_start",
-            Effect::RunsPrograms,
+            ToolEffect::RunsPrograms,
             "Starts libFuzzer or AFL++ in the background, and explains each crash as it appears. `command` is the \
              harness: source files that define LLVMFuzzerTestOneInput, or a built one. Use it to look for bugs \
              when you have no failing input.",
             start,
         ),
-        Tool::new(
+        McpTool::new(
             "fuzz_poll",
-            Effect::ReadsOnly,
+            ToolEffect::ReadsOnly,
             "Waits for a new bug or the end of fuzzing, and gives the speed, the coverage and the bugs so far. Use \
              it after fuzz_start.",
             poll,
         ),
-        Tool::new(
+        McpTool::new(
             "fuzz_stop",
-            Effect::Changes,
+            ToolEffect::Changes,
             "Ends fuzzing. The corpus, the crashes and the findings are kept. Use it when you have seen enough.",
             stop,
         ),
@@ -45,9 +45,9 @@ pub fn tools() -> Vec<Tool> {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Start {
+struct FuzzStart {
     #[serde(flatten)]
-    running: Running,
+    program: ProgramArgs,
     #[serde(flatten)]
     store: InStore,
     /// How long to fuzz. The default is 60.
@@ -77,7 +77,7 @@ struct Start {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Poll {
+struct FuzzPoll {
     /// From fuzz_start.
     fuzz_id: String,
     /// Answer after this long, if nothing happens first. The default is 20.
@@ -86,7 +86,7 @@ struct Poll {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Stop {
+struct FuzzStop {
     /// From fuzz_start.
     fuzz_id: String,
 }
@@ -100,8 +100,8 @@ struct Fuzzing {
 }
 
 /// It answers once the harness is built, so that a compiler's error is this call's.
-async fn start(call: Call, start: Start) -> Result<Reply<Fuzzing>> {
-    let defaults = FuzzOptions::new(start.store.path(), start.running.options()?);
+async fn start(call: ToolCall, start: FuzzStart) -> Result<ToolReply<Fuzzing>> {
+    let defaults = FuzzOptions::new(start.store.path(), start.program.options()?);
     let fuzz_id = call.server.fuzz_runs.start(FuzzOptions {
         name: start.name,
         fuzzer: start.fuzzer,
@@ -122,7 +122,7 @@ async fn start(call: Call, start: Start) -> Result<Reply<Fuzzing>> {
     status.error.clone().map_or(Ok(tell(fuzz_id, status)), |why| Err(ToolError(why)))
 }
 
-async fn poll(call: Call, Poll { fuzz_id, wait_seconds }: Poll) -> Result<Reply<Fuzzing>> {
+async fn poll(call: ToolCall, FuzzPoll { fuzz_id, wait_seconds }: FuzzPoll) -> Result<ToolReply<Fuzzing>> {
     let run = call.server.fuzz_runs.get(&fuzz_id)?;
     let known = run.status().bugs.len();
     let status =
@@ -130,7 +130,7 @@ async fn poll(call: Call, Poll { fuzz_id, wait_seconds }: Poll) -> Result<Reply<
     Ok(tell(fuzz_id, status))
 }
 
-async fn stop(call: Call, Stop { fuzz_id }: Stop) -> Result<Reply<Fuzzing>> {
+async fn stop(call: ToolCall, FuzzStop { fuzz_id }: FuzzStop) -> Result<ToolReply<Fuzzing>> {
     let run = call.server.fuzz_runs.get(&fuzz_id)?;
     run.stop();
     run.ended().await;
@@ -138,7 +138,7 @@ async fn stop(call: Call, Stop { fuzz_id }: Stop) -> Result<Reply<Fuzzing>> {
 }
 
 async fn wait(
-    call: &Call,
+    call: &ToolCall,
     run: &FuzzRun,
     seconds: u32,
     is_news: impl Fn(&FuzzStatus) -> bool,
@@ -152,7 +152,7 @@ async fn wait(
     Ok(run.status())
 }
 
-fn tell(fuzz_id: String, status: FuzzStatus) -> Reply<Fuzzing> {
+fn tell(fuzz_id: String, status: FuzzStatus) -> ToolReply<Fuzzing> {
     let remarks = status.error.iter().chain(&status.notes).map(|line| printable(line) + "\n");
     let data = format!("{status}.\n{}{}", remarks.collect::<String>(), in_brief(&status.bugs));
     let advice = match status.phase {
@@ -162,5 +162,5 @@ fn tell(fuzz_id: String, status: FuzzStatus) -> Reply<Fuzzing> {
         FuzzPhase::Finished => format!("It has ended. {}", what_next(&status.bugs)),
         FuzzPhase::Failed => "It failed; mend the cause, and call fuzz_start again.".into(),
     };
-    Reply { value: Fuzzing { fuzz_id, status }, advice, data }
+    ToolReply { value: Fuzzing { fuzz_id, status }, advice, data }
 }

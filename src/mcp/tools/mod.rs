@@ -1,4 +1,4 @@
-//! The tools. To add one, write its function and its `Tool::new`, and list it in [`all`]. Each row of
+//! The tools. To add one, write its function and its `McpTool::new`, and list it in [`all`]. Each row of
 //! the table of operations is a tool already.
 
 mod advice;
@@ -9,8 +9,8 @@ mod runs;
 mod sessions;
 mod triage;
 
-use super::server::{Settings, ToolSet};
-use super::tool::Tool;
+use super::server::{McpSettings, ToolSet};
+use super::tool::McpTool;
 
 /// Those of `--tools basic`. Small models mistake `analyze_trace` for `narrate_run`, which opens traces too.
 const BASIC: [&str; 10] = [
@@ -31,12 +31,12 @@ const RARELY_NEEDED: [&str; 8] =
     ["allocators", "attach", "hex", "library_code", "pid", "stdin_file", "thread", "timeout_seconds"];
 
 /// `narrate_run` is first, since a small model takes the first tool that fits.
-fn all(is_joined: bool) -> impl Iterator<Item = Tool> {
+fn all(is_joined: bool) -> impl Iterator<Item = McpTool> {
     let first = [runs::tools(), checks::tools(), sessions::tools(), operations::tools(is_joined)];
     first.into_iter().chain([triage::tools(), fuzzing::tools()]).flatten()
 }
 
-pub fn offered(settings: &Settings) -> Vec<Tool> {
+pub fn offered(settings: &McpSettings) -> Vec<McpTool> {
     let tools = all(settings.join.is_some());
     match settings.tools {
         ToolSet::All => tools.collect(),
@@ -47,7 +47,7 @@ pub fn offered(settings: &Settings) -> Vec<Tool> {
     }
 }
 
-pub fn why_missing(name: &str, settings: &Settings) -> String {
+pub fn why_missing(name: &str, settings: &McpSettings) -> String {
     if settings.tools == ToolSet::Basic && all(false).any(|tool| tool.name() == name) {
         return format!("{name} is not offered, since the server was started with --tools basic");
     }

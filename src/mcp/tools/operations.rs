@@ -6,24 +6,24 @@ use rmcp::model::JsonObject;
 use serde_json::{Value as Json, json};
 
 use super::advice;
-use crate::mcp::join::{self, Link, Person};
-use crate::mcp::reply::{Reply, Result, ToolError};
-use crate::mcp::server::Call;
-use crate::mcp::tool::Tool;
+use crate::mcp::join::{self, Person, UiLink};
+use crate::mcp::reply::{Result, ToolError, ToolReply};
+use crate::mcp::server::ToolCall;
+use crate::mcp::tool::McpTool;
 
 /// `is_joined` says whether the server shares a UI's session, which is then the default one.
-pub fn tools(is_joined: bool) -> Vec<Tool> {
+pub fn tools(is_joined: bool) -> Vec<McpTool> {
     Operation::all().iter().map(|operation| tool(operation, is_joined)).collect()
 }
 
-fn tool(operation: &'static Operation, is_joined: bool) -> Tool {
+fn tool(operation: &'static Operation, is_joined: bool) -> McpTool {
     let mut output = operation.outcome_schema();
     if is_joined {
         output = schema::with_field(output, "person", schema::of_input::<Person>());
     }
     // An option of the prompt is an argument of the same name here.
     let description = format!("{} {}", operation.help().replace("`--", "`"), advice::when_to_use(operation));
-    Tool::from_schemas(
+    McpTool::from_schemas(
         format!("rcr_{}", operation.name()),
         advice::effect(operation),
         description,
@@ -53,7 +53,7 @@ fn input_schema(operation: &Operation, is_joined: bool) -> Json {
     })
 }
 
-async fn run(operation: &Operation, call: Call, mut arguments: JsonObject) -> Result<Reply<Json>> {
+async fn run(operation: &Operation, call: ToolCall, mut arguments: JsonObject) -> Result<ToolReply<Json>> {
     let sessions = &call.server.sessions;
     match (arguments.remove("session_id"), &call.server.joined) {
         (id, Some(joined)) if id.as_ref().is_none_or(|id| id == join::SESSION_ID) => {
@@ -67,10 +67,10 @@ async fn run(operation: &Operation, call: Call, mut arguments: JsonObject) -> Re
 }
 
 async fn run_beside_person(
-    link: &mut Link,
+    link: &mut UiLink,
     operation: &Operation,
     arguments: JsonObject,
-) -> Result<Reply<Json>> {
+) -> Result<ToolReply<Json>> {
     let start = link.session.place();
     let outcome = if operation.name() == "seek" && arguments.get("target").is_some_and(|to| to == "user") {
         link.go_to_person().await?;
@@ -97,7 +97,7 @@ async fn perform(session: &mut Session, operation: &Operation, arguments: JsonOb
     session.call(operation.name(), arguments.into()).await
 }
 
-fn reply(outcome: Outcome) -> Result<Reply<Json>> {
+fn reply(outcome: Outcome) -> Result<ToolReply<Json>> {
     if let Some(error) = &outcome.error {
         let hint = if error.contains(';') { "" } else { advice::after_failure(&outcome) };
         let error = Operation::all().iter().fold(error.trim_end_matches('.').to_owned(), |error, other| {
@@ -111,5 +111,5 @@ fn reply(outcome: Outcome) -> Result<Reply<Json>> {
         return Err(ToolError(format!("{error}{hint}.{notice} The session is still at tick {tick}.")));
     }
     let advice = format!("The session is at tick {}.", outcome.tick);
-    Ok(Reply { value: serde_json::to_value(&outcome)?, advice, data: outcome.text })
+    Ok(ToolReply { value: serde_json::to_value(&outcome)?, advice, data: outcome.text })
 }

@@ -5,32 +5,32 @@ use raconteur_session::{AllocatorSuggestions, Answer, OutputLines, Session};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::mcp::reply::{Reply, Result};
-use crate::mcp::server::Call;
-use crate::mcp::target::{self, Reading, Run};
-use crate::mcp::tool::{Effect, Tool};
+use crate::mcp::reply::{Result, ToolReply};
+use crate::mcp::server::ToolCall;
+use crate::mcp::target::{self, AnalysisArgs, RunArgs};
+use crate::mcp::tool::{McpTool, ToolEffect};
 
 const LAST_LINES: usize = 10;
 
-pub fn tools() -> Vec<Tool> {
+pub fn tools() -> Vec<McpTool> {
     vec![
-        Tool::new(
+        McpTool::new(
             "narrate_run",
-            Effect::RunsPrograms,
+            ToolEffect::RunsPrograms,
             "Runs a native program once and tells the root cause of its crash, hang or memory error, with \
              source lines. Use this first, whenever you need to know why a program fails.",
             narrate_run,
         ),
-        Tool::new(
+        McpTool::new(
             "analyze_trace",
-            Effect::ReadsOnly,
+            ToolEffect::ReadsOnly,
             "Tells the root cause in a run that is recorded already. Use it when you have a trace or a core \
              file, and not a program to run.",
             analyze_trace,
         ),
-        Tool::new(
+        McpTool::new(
             "suggest_allocators",
-            Effect::RunsPrograms,
+            ToolEffect::RunsPrograms,
             "Finds the functions of a program that behave like allocators. Use it when a program has its own \
              pool or arena, and give what it finds as `allocators` to analyze_trace.",
             suggest_allocators,
@@ -44,9 +44,9 @@ struct NarrateRun {
     /// The program's path, or its name on PATH. A trace will do too.
     binary: String,
     #[serde(flatten)]
-    run: Run,
+    run: RunArgs,
     #[serde(flatten)]
-    reading: Reading,
+    analysis: AnalysisArgs,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -55,7 +55,7 @@ struct AnalyzeTrace {
     /// The path of a trace or a core file.
     trace: String,
     #[serde(flatten)]
-    reading: Reading,
+    analysis: AnalysisArgs,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -64,13 +64,13 @@ struct SuggestAllocators {
     /// A trace, or a program to record first.
     target: String,
     #[serde(flatten)]
-    run: Run,
+    run: RunArgs,
     #[serde(flatten)]
-    reading: Reading,
+    analysis: AnalysisArgs,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Story {
+struct RunReport {
     #[serde(flatten)]
     report: AnalysisReport,
     /// The last lines that the process printed. A core file has none.
@@ -85,16 +85,16 @@ struct Suggestions {
     trace: String,
 }
 
-async fn narrate_run(call: Call, arguments: NarrateRun) -> Result<Reply<Story>> {
-    target::with_session(&call, &arguments.binary, Some(arguments.run), arguments.reading, tell).await
+async fn narrate_run(call: ToolCall, arguments: NarrateRun) -> Result<ToolReply<RunReport>> {
+    target::with_session(&call, &arguments.binary, Some(arguments.run), arguments.analysis, tell).await
 }
 
-async fn analyze_trace(call: Call, arguments: AnalyzeTrace) -> Result<Reply<Story>> {
-    target::with_session(&call, &arguments.trace, None, arguments.reading, tell).await
+async fn analyze_trace(call: ToolCall, arguments: AnalyzeTrace) -> Result<ToolReply<RunReport>> {
+    target::with_session(&call, &arguments.trace, None, arguments.analysis, tell).await
 }
 
 /// The conclusion comes last, as in `raconteur report`, and the output first.
-async fn tell(session: &mut Session) -> Result<Reply<Story>> {
+async fn tell(session: &mut Session) -> Result<ToolReply<RunReport>> {
     let report = session.report().await?;
     let last = |all: OutputLines| session.output(all.total.saturating_sub(LAST_LINES)..all.total);
     let output = session.output(0..0).and_then(last).ok();
@@ -114,16 +114,16 @@ async fn tell(session: &mut Session) -> Result<Reply<Story>> {
         format!(", then rcr_seek to a tick: {}", moments.join(", "))
     };
     let advice = format!("To look further, call rcr_open with the target {:?}{seek}.", report.trace);
-    Ok(Reply { value: Story { report, output }, advice, data })
+    Ok(ToolReply { value: RunReport { report, output }, advice, data })
 }
 
-async fn suggest_allocators(call: Call, arguments: SuggestAllocators) -> Result<Reply<Suggestions>> {
-    target::with_session(&call, &arguments.target, Some(arguments.run), arguments.reading, suggest).await
+async fn suggest_allocators(call: ToolCall, arguments: SuggestAllocators) -> Result<ToolReply<Suggestions>> {
+    target::with_session(&call, &arguments.target, Some(arguments.run), arguments.analysis, suggest).await
 }
 
-async fn suggest(session: &mut Session) -> Result<Reply<Suggestions>> {
+async fn suggest(session: &mut Session) -> Result<ToolReply<Suggestions>> {
     let found = session.suggest_allocators().await?;
     let trace = session.target_path().unwrap_or_default().to_string_lossy().into_owned();
     let (data, advice) = (format!("{}\n{found}", found.sentence()), format!("The trace is {trace:?}."));
-    Ok(Reply { value: Suggestions { found, trace }, advice, data })
+    Ok(ToolReply { value: Suggestions { found, trace }, advice, data })
 }

@@ -5,37 +5,37 @@ use raconteur_session::{Position, Target};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::mcp::join::{self, Link};
-use crate::mcp::paging::{self, Page};
-use crate::mcp::reply::{Reply, Result, ToolError};
-use crate::mcp::server::Call;
-use crate::mcp::target::{self, Reading, Run};
-use crate::mcp::tool::{Effect, Tool};
+use crate::mcp::join::{self, UiLink};
+use crate::mcp::paging::{self, ResultPage};
+use crate::mcp::reply::{Result, ToolError, ToolReply};
+use crate::mcp::server::ToolCall;
+use crate::mcp::target::{self, AnalysisArgs, RunArgs};
+use crate::mcp::tool::{McpTool, ToolEffect};
 
-pub fn tools() -> Vec<Tool> {
+pub fn tools() -> Vec<McpTool> {
     vec![
-        Tool::new(
+        McpTool::new(
             "rcr_open",
-            Effect::RunsPrograms,
+            ToolEffect::RunsPrograms,
             "Opens a debugging session at the crash, and gives the session_id that the other rcr_ tools take. \
              Use it after narrate_run, on the trace that it names, to look at variables at any moment.",
             open,
         ),
-        Tool::new(
+        McpTool::new(
             "rcr_close",
-            Effect::Changes,
+            ToolEffect::Changes,
             "Ends a session. Its trace and its marks stay. Use it when you are done with the session.",
             close,
         ),
-        Tool::new(
+        McpTool::new(
             "rcr_sessions",
-            Effect::ReadsOnly,
+            ToolEffect::ReadsOnly,
             "Lists the open sessions. Use it when you have lost a session_id.",
             list,
         ),
-        Tool::new(
+        McpTool::new(
             "rcr_more",
-            Effect::ReadsOnly,
+            ToolEffect::ReadsOnly,
             "Gives the next page of a long result. Use it only when a result says that it was cut.",
             more,
         ),
@@ -50,9 +50,9 @@ struct Open {
     /// In place of a target, the id of a running process to stop and debug. It has no past.
     attach: Option<i32>,
     #[serde(flatten)]
-    run: Run,
+    run: RunArgs,
     #[serde(flatten)]
-    reading: Reading,
+    analysis: AnalysisArgs,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -66,7 +66,7 @@ struct Opened {
 
 #[derive(Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Which {
+struct SessionId {
     /// From rcr_open.
     session_id: String,
 }
@@ -76,7 +76,7 @@ struct Which {
 struct Nothing {}
 
 #[derive(Serialize, JsonSchema)]
-struct Listing {
+struct SessionList {
     sessions: Vec<Listed>,
     /// How many may be open at once.
     limit: usize,
@@ -100,15 +100,15 @@ struct More {
     offset: usize,
 }
 
-async fn open(call: Call, arguments: Open) -> Result<Reply<Opened>> {
+async fn open(call: ToolCall, arguments: Open) -> Result<ToolReply<Opened>> {
     if let (None, None, Some(joined)) = (&arguments.target, arguments.attach, &call.server.joined) {
         return open_beside_person(&mut *joined.enter(&call.progress).await?).await;
     }
     let slot = call.server.sessions.reserve()?;
     let mut session = match (arguments.target, arguments.attach) {
-        (Some(name), None) => target::open(&call, &name, Some(arguments.run), arguments.reading).await?,
-        (None, Some(pid)) if arguments.run == Run::default() => {
-            Target::Process(Pid(pid)).open(arguments.reading.options()?, call.progress.clone()).await?
+        (Some(name), None) => target::open(&call, &name, Some(arguments.run), arguments.analysis).await?,
+        (None, Some(pid)) if arguments.run == RunArgs::default() => {
+            Target::Process(Pid(pid)).open(arguments.analysis.options()?, call.progress.clone()).await?
         }
         _ => {
             return Err(ToolError(
@@ -127,45 +127,45 @@ async fn open(call: Call, arguments: Open) -> Result<Reply<Opened>> {
     let title = trace.clone().unwrap_or_else(|| format!("process {}", position.pid));
     let session_id = call.server.sessions.add(slot, title.clone(), session);
     let advice = format!("Opened {title}. Give the other rcr_ tools the session_id {session_id:?}.");
-    Ok(Reply { data: position.to_string(), advice, value: Opened { session_id, trace, position } })
+    Ok(ToolReply { data: position.to_string(), advice, value: Opened { session_id, trace, position } })
 }
 
-async fn open_beside_person(link: &mut Link) -> Result<Reply<Opened>> {
+async fn open_beside_person(link: &mut UiLink) -> Result<ToolReply<Opened>> {
     let person = link.tell(&link.session.place(), Some("Joined this session.".into())).await?;
     let trace = link.session.target_path().map(|path| path.to_string_lossy().into_owned());
     let (position, session_id) = (link.session.position().clone(), join::SESSION_ID.to_owned());
     let advice =
         format!("Joined the user's session, whose session_id is {session_id:?}.{}", person.sentence());
-    Ok(Reply { data: position.to_string(), advice, value: Opened { session_id, trace, position } })
+    Ok(ToolReply { data: position.to_string(), advice, value: Opened { session_id, trace, position } })
 }
 
-async fn close(call: Call, which: Which) -> Result<Reply<Which>> {
+async fn close(call: ToolCall, which: SessionId) -> Result<ToolReply<SessionId>> {
     match call.server.joined.as_ref().filter(|_| which.session_id == join::SESSION_ID) {
         Some(joined) => joined.leave().await,
         None => call.server.sessions.close(&which.session_id).await?,
     }
-    Ok(Reply {
+    Ok(ToolReply {
         advice: format!("Closed the session {}.", which.session_id),
         data: String::new(),
         value: which,
     })
 }
 
-async fn list(call: Call, Nothing {}: Nothing) -> Result<Reply<Listing>> {
+async fn list(call: ToolCall, Nothing {}: Nothing) -> Result<ToolReply<SessionList>> {
     let open = call.server.sessions.list().into_iter();
     let sessions = open.map(|(session_id, target)| Listed { session_id, target }).collect();
-    let value = Listing { sessions, limit: call.server.settings.max_sessions };
+    let value = SessionList { sessions, limit: call.server.settings.max_sessions };
     let joined =
         call.server.joined.as_ref().map_or("", |_| " With no session_id, a tool works in the user's UI.");
-    Ok(Reply { value, advice: call.server.sessions.summary() + joined, data: String::new() })
+    Ok(ToolReply { value, advice: call.server.sessions.summary() + joined, data: String::new() })
 }
 
-async fn more(call: Call, More { result_id, part, offset }: More) -> Result<Reply<Page>> {
+async fn more(call: ToolCall, More { result_id, part, offset }: More) -> Result<ToolReply<ResultPage>> {
     let value = call.server.long_results.page(result_id, part.as_deref().unwrap_or(paging::TEXT), offset)?;
     let data = value.page.as_str().map_or_else(|| value.page.to_string(), str::to_owned);
     let advice = match value.next_offset {
         Some(next) => format!("[There is more: call rcr_more again with the offset {next}.]"),
         None => "That is the end.".into(),
     };
-    Ok(Reply { value, advice, data })
+    Ok(ToolReply { value, advice, data })
 }

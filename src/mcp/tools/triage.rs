@@ -7,10 +7,10 @@ use raconteur_core::prose::printable;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::mcp::reply::{Reply, Result, ToolError};
-use crate::mcp::server::Call;
+use crate::mcp::reply::{Result, ToolError, ToolReply};
+use crate::mcp::server::ToolCall;
 use crate::mcp::target::time_limit;
-use crate::mcp::tool::{Effect, Tool};
+use crate::mcp::tool::{McpTool, ToolEffect};
 use crate::triage::{
     self, DEFAULT_DB, MinimizeOptions, Minimized, RunOptions, Status, TriageOptions, TriageSummary,
     TriagedBug, render,
@@ -19,31 +19,31 @@ use crate::triage::{
 /// Clients give up on a call long before the command line's default.
 const MINIMIZING_TIME: Duration = Duration::from_secs(45);
 
-pub fn tools() -> Vec<Tool> {
+pub fn tools() -> Vec<McpTool> {
     vec![
-        Tool::new(
+        McpTool::new(
             "triage",
-            Effect::RunsPrograms,
+            ToolEffect::RunsPrograms,
             "Runs many inputs through a program, and groups those that fail by root cause into a ranked list. It \
              also takes logs and traces. Use it on a fuzzer's crashes, and again after a fix to see which bugs \
              are gone. If it is cancelled, the same call goes on from there.",
             run_triage,
         ),
-        Tool::new(
+        McpTool::new(
             "findings",
-            Effect::ReadsOnly,
+            ToolEffect::ReadsOnly,
             "Lists the ranked bugs that triage and fuzzing have stored. Use it with `bug` for one bug in full.",
             findings,
         ),
-        Tool::new(
+        McpTool::new(
             "annotate_finding",
-            Effect::Destroys,
+            ToolEffect::Destroys,
             "Sets a stored bug's status, or replaces its note. Use it to record what you made of the bug.",
             annotate,
         ),
-        Tool::new(
+        McpTool::new(
             "minimize",
-            Effect::RunsPrograms,
+            ToolEffect::RunsPrograms,
             "Writes the smallest input that still shows the same bug. Use it to make a regression test, or when \
              an input is too large to read.",
             minimize,
@@ -53,7 +53,7 @@ pub fn tools() -> Vec<Tool> {
 
 /// The program, and how each input is run.
 #[derive(Deserialize, JsonSchema)]
-pub struct Running {
+pub struct ProgramArgs {
     /// A program, or C and C++ source files to build, and then its arguments, one string each. "@@" stands
     /// for the input's file; without it the input is stdin.
     #[serde(default)]
@@ -76,7 +76,7 @@ pub struct Running {
     library_code: Vec<String>,
 }
 
-impl Running {
+impl ProgramArgs {
     pub fn options(self) -> Result<RunOptions> {
         let mut options = RunOptions::new(self.command);
         options.cflags = self.cflags;
@@ -109,7 +109,7 @@ struct Triage {
     #[serde(default)]
     inputs: Vec<PathBuf>,
     #[serde(flatten)]
-    running: Running,
+    program: ProgramArgs,
     #[serde(flatten)]
     store: InStore,
     /// Builds with one name are versions of one program. The default is its file's name and arguments.
@@ -125,20 +125,20 @@ struct Triage {
 /// A rank, a key or a part of one. Models write a rank as a number, whatever the schema says.
 #[derive(JsonSchema)]
 #[schemars(transparent)]
-struct Which(String);
+struct RankOrKey(String);
 
-impl<'de> Deserialize<'de> for Which {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Which, D::Error> {
+impl<'de> Deserialize<'de> for RankOrKey {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<RankOrKey, D::Error> {
         let value = serde_json::Value::deserialize(deserializer)?;
-        Ok(Which(value.as_str().map_or_else(|| value.to_string(), str::to_owned)))
+        Ok(RankOrKey(value.as_str().map_or_else(|| value.to_string(), str::to_owned)))
     }
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Findings {
+struct FindingsQuery {
     /// Only this bug: its rank or its dedup_key.
-    bug: Option<Which>,
+    bug: Option<RankOrKey>,
     #[serde(flatten)]
     store: InStore,
 }
@@ -147,7 +147,7 @@ struct Findings {
 #[serde(deny_unknown_fields)]
 struct Annotate {
     /// Its rank or its dedup_key. Ranks change, so prefer the key.
-    bug: Which,
+    bug: RankOrKey,
     /// new, confirmed, fixed or ignored.
     #[schemars(with = "Option<String>")]
     status: Option<Status>,
@@ -165,7 +165,7 @@ struct Minimize {
     /// The new file to write.
     output: PathBuf,
     #[serde(flatten)]
-    running: Running,
+    program: ProgramArgs,
     /// After this long, the smallest input so far is written. The default is 45.
     seconds: Option<f64>,
 }
@@ -176,10 +176,10 @@ struct Bugs {
     bugs: Vec<TriagedBug>,
 }
 
-async fn run_triage(call: Call, arguments: Triage) -> Result<Reply<TriageSummary>> {
-    let Triage { inputs, running, store, name, all, redo } = arguments;
+async fn run_triage(call: ToolCall, arguments: Triage) -> Result<ToolReply<TriageSummary>> {
+    let Triage { inputs, program, store, name, all, redo } = arguments;
     let options =
-        TriageOptions { name, all, redo, ..TriageOptions::new(store.path(), inputs, running.options()?) };
+        TriageOptions { name, all, redo, ..TriageOptions::new(store.path(), inputs, program.options()?) };
     let _turn = call.server.one_off_runs.acquire().await?;
     let value = triage::triage(options, call.progress.clone()).await?;
     let told = render::changes(&value).into_iter().chain(value.notes.iter().cloned());
@@ -189,18 +189,18 @@ async fn run_triage(call: Call, arguments: Triage) -> Result<Reply<TriageSummary
         0 => what_next(&value.bugs),
         _ => "Some inputs could not be judged, so a bug may have been missed; `notable` says why.",
     };
-    Ok(Reply { advice: advice.into(), value, data })
+    Ok(ToolReply { advice: advice.into(), value, data })
 }
 
-async fn findings(_: Call, Findings { bug, store }: Findings) -> Result<Reply<Bugs>> {
+async fn findings(_: ToolCall, FindingsQuery { bug, store }: FindingsQuery) -> Result<ToolReply<Bugs>> {
     let bugs = tokio::task::spawn_blocking(|| triage::findings(store.path())).await??;
     Ok(match bug {
-        Some(Which(which)) => in_full(triage::select(bugs, &which)?),
-        None => Reply { data: in_brief(&bugs), advice: what_next(&bugs).into(), value: Bugs { bugs } },
+        Some(RankOrKey(which)) => in_full(triage::select(bugs, &which)?),
+        None => ToolReply { data: in_brief(&bugs), advice: what_next(&bugs).into(), value: Bugs { bugs } },
     })
 }
 
-async fn annotate(_: Call, Annotate { bug, status, note, store }: Annotate) -> Result<Reply<Bugs>> {
+async fn annotate(_: ToolCall, Annotate { bug, status, note, store }: Annotate) -> Result<ToolReply<Bugs>> {
     if status.is_none() && note.is_none() {
         return Err(ToolError("give a status or a note".into()));
     }
@@ -209,15 +209,15 @@ async fn annotate(_: Call, Annotate { bug, status, note, store }: Annotate) -> R
 }
 
 async fn minimize(
-    call: Call,
-    Minimize { input, output, running, seconds }: Minimize,
-) -> Result<Reply<Minimized>> {
+    call: ToolCall,
+    Minimize { input, output, program, seconds }: Minimize,
+) -> Result<ToolReply<Minimized>> {
     let time = seconds.map_or(Ok(MINIMIZING_TIME), duration)?;
-    let options = MinimizeOptions { input, output, run: running.options()?, time };
+    let options = MinimizeOptions { input, output, run: program.options()?, time };
     let _turn = call.server.one_off_runs.acquire().await?;
     let value = triage::minimize(options, call.progress.clone()).await?;
     let advice = if value.finished { "" } else { "To go on, minimize the output." }.into();
-    Ok(Reply { data: printable(&value.to_string()), value, advice })
+    Ok(ToolReply { data: printable(&value.to_string()), value, advice })
 }
 
 pub fn duration(seconds: f64) -> Result<Duration> {
@@ -244,8 +244,12 @@ pub fn what_next(bugs: &[TriagedBug]) -> &'static str {
     }
 }
 
-fn in_full(bug: TriagedBug) -> Reply<Bugs> {
+fn in_full(bug: TriagedBug) -> ToolReply<Bugs> {
     let advice =
         bug.trace.as_ref().map(|trace| format!("To look further, call rcr_open with the target {trace:?}."));
-    Reply { data: render::details(&bug), advice: advice.unwrap_or_default(), value: Bugs { bugs: vec![bug] } }
+    ToolReply {
+        data: render::details(&bug),
+        advice: advice.unwrap_or_default(),
+        value: Bugs { bugs: vec![bug] },
+    }
 }

@@ -10,7 +10,7 @@ use raconteur_core::tools;
 use super::driver::{Driver, FuzzerStats, Round, number_after};
 use super::folders::{FIRST_SEED, files_in};
 use crate::triage::error::{Result, TriageError};
-use crate::triage::inputs::{Digest, name_of};
+use crate::triage::inputs::{ContentHash, name_of};
 
 /// Without these it wants a terminal, a core to itself, and changes to the kernel's settings.
 const SWITCHES: [&str; 5] = [
@@ -78,7 +78,7 @@ impl Driver for Afl {
         }
     }
 
-    fn signature(&self, _: &str) -> Option<Digest> {
+    fn signature(&self, _: &str) -> Option<ContentHash> {
         None
     }
 

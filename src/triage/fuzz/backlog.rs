@@ -6,24 +6,24 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use crate::triage::inputs::{Digest, Input};
+use crate::triage::inputs::{ContentHash, InputFile};
 
 #[derive(Default)]
-pub struct Backlog(HashMap<Digest, Bucket>);
+pub struct Backlog(HashMap<ContentHash, Bucket>);
 
 #[derive(Default)]
 struct Bucket {
     taken: u64,
-    waiting: VecDeque<Input>,
+    waiting: VecDeque<InputFile>,
 }
 
 impl Backlog {
-    pub fn add(&mut self, signature: Digest, crash: Input) {
+    pub fn add(&mut self, signature: ContentHash, crash: InputFile) {
         self.0.entry(signature).or_default().waiting.push_back(crash);
     }
 
     /// A crash of the bucket that has had the fewest turns, and whether it has had any.
-    pub fn take(&mut self, duplicates_too: bool) -> Option<(Input, bool)> {
+    pub fn take(&mut self, duplicates_too: bool) -> Option<(InputFile, bool)> {
         let due = self
             .0
             .values_mut()
@@ -41,8 +41,8 @@ mod tests {
     #[test]
     fn a_new_look_comes_before_any_number_of_lookalikes() {
         let ([common, rare], mut backlog) =
-            ([b"a", b"b"].map(|signature| Digest::of_bytes(signature)), Backlog::default());
-        let crash = |size| Input { size, path: "crash".into() };
+            ([b"a", b"b"].map(|signature| ContentHash::of_bytes(signature)), Backlog::default());
+        let crash = |size| InputFile { size, path: "crash".into() };
         backlog.add(common, crash(1));
         assert_eq!(backlog.take(false), Some((crash(1), false)));
         for _ in 0..300 {

@@ -18,11 +18,11 @@ use crate::triage::background::{HEARTBEAT, in_parallel, lock};
 use crate::triage::build::Build;
 use crate::triage::error::{Result, TriageError};
 use crate::triage::examine::Examiner;
-use crate::triage::inputs::{Digest, file_name_for};
+use crate::triage::inputs::{ContentHash, file_name_for};
 use crate::triage::listing::ranked;
 use crate::triage::options::{FuzzOptions, Fuzzer, TriageOptions};
 use crate::triage::pipeline::{IfTaken, Pipeline, Processed};
-use crate::triage::process::{Process, Role, drop_middle};
+use crate::triage::process::{ChildKind, Subprocess, drop_middle};
 
 const HARVEST_INTERVAL: Duration = Duration::from_millis(250);
 /// How long a fuzzer has to put its things away when it is asked to stop.
@@ -50,7 +50,7 @@ struct Campaign<'a> {
 }
 
 /// One thread, and the fuzzer that it looks after.
-struct Job<'a> {
+struct FuzzJob<'a> {
     index: usize,
     examiner: Examiner<'a>,
     /// The size of the smallest crash of this round that no earlier one had.
@@ -118,7 +118,7 @@ fn choose_fuzzer(build: &Build, asked: Option<Fuzzer>) -> Result<Fuzzer> {
 impl Campaign<'_> {
     fn work(&self, index: usize) -> Result<()> {
         let examiner = self.pipeline.examiner()?;
-        let mut job = Job {
+        let mut job = FuzzJob {
             index,
             examiner,
             new_crash: None,
@@ -162,14 +162,14 @@ impl Campaign<'_> {
     }
 
     /// Runs the fuzzer once, and tells whether a crash ended it.
-    fn fuzz(&self, job: &mut Job<'_>, round: &Round<'_>) -> Result<bool> {
+    fn fuzz(&self, job: &mut FuzzJob<'_>, round: &Round<'_>) -> Result<bool> {
         let mut command = self.driver.command(round)?;
         let program = PathBuf::from(command.get_program());
         let failed = TriageError::io("run", &program);
         command.stdin(std::process::Stdio::null());
-        let mut process = Process::spawn(command, Role::Tool).map_err(&failed)?;
+        let mut process = Subprocess::spawn(command, ChildKind::Tool).map_err(&failed)?;
         let mut watch =
-            Watch { began: Instant::now(), said: Vec::new(), logged: 0, stats: FuzzerStats::default() };
+            RoundOutput { began: Instant::now(), said: Vec::new(), logged: 0, stats: FuzzerStats::default() };
 
         let watched = self.watch(job, round, &mut process, &mut watch);
         let was_stopped = !process.has_ended();
@@ -191,10 +191,10 @@ impl Campaign<'_> {
 
     fn watch(
         &self,
-        job: &mut Job<'_>,
+        job: &mut FuzzJob<'_>,
         round: &Round<'_>,
-        process: &mut Process,
-        watch: &mut Watch,
+        process: &mut Subprocess,
+        watch: &mut RoundOutput,
     ) -> Result<()> {
         let mut harvested = Instant::now();
         while !process.has_ended() && !self.is_over() {
@@ -213,9 +213,9 @@ impl Campaign<'_> {
     /// Keeps what the fuzzer has written, and brings the status up to date. Gives all its finds.
     fn harvest(
         &self,
-        job: &mut Job<'_>,
+        job: &mut FuzzJob<'_>,
         round: &Round<'_>,
-        watch: &mut Watch,
+        watch: &mut RoundOutput,
         has_ended: bool,
     ) -> Result<Vec<PathBuf>> {
         let mut folders = lock(&self.folders);
@@ -227,7 +227,7 @@ impl Campaign<'_> {
         let (new, repeats) = folders.read_finds(&finds, &queue, has_ended);
         for bytes in &new {
             job.new_crash = Some(job.new_crash.unwrap_or(usize::MAX).min(bytes.len()));
-            let signature = self.driver.signature(&said).unwrap_or_else(|| Digest::of_bytes(bytes));
+            let signature = self.driver.signature(&said).unwrap_or_else(|| ContentHash::of_bytes(bytes));
             let crash = folders.keep_crash(bytes)?;
             // Before another job can take it.
             lock(self.status).count_crash();
@@ -253,7 +253,7 @@ impl Campaign<'_> {
     }
 
     /// False if none is due.
-    fn triage_next(&self, job: &mut Job<'_>) -> Result<bool> {
+    fn triage_next(&self, job: &mut FuzzJob<'_>) -> Result<bool> {
         let has_time = job.time_on_duplicates * FUZZING_PER_DUPLICATE <= job.time_fuzzed && !self.is_over();
         let next = (!self.has_enough()).then(|| lock(&self.backlog).take(has_time)).flatten();
         let Some((crash, is_duplicate)) = next else { return Ok(false) };
@@ -300,7 +300,7 @@ impl Campaign<'_> {
 }
 
 /// What has been seen of one round.
-struct Watch {
+struct RoundOutput {
     began: Instant,
     said: Vec<u8>,
     /// How much of that is in the log.

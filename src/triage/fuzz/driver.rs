@@ -5,7 +5,7 @@ use std::process::Command;
 
 use crate::triage::build::Build;
 use crate::triage::error::Result;
-use crate::triage::inputs::Digest;
+use crate::triage::inputs::ContentHash;
 use crate::triage::options::FuzzOptions;
 
 /// One start of one fuzzer.
@@ -42,7 +42,7 @@ pub trait Driver: Sync {
     fn stats(&self, round: &Round<'_>, said: &str) -> FuzzerStats;
 
     /// A hash of the stacks of the crash that it has just printed. None if it saves only crashes that differ.
-    fn signature(&self, said: &str) -> Option<Digest>;
+    fn signature(&self, said: &str) -> Option<ContentHash>;
 
     /// Whether a crash ends it.
     fn dies_of_crashes(&self) -> bool;

@@ -10,7 +10,7 @@ use raconteur_core::model::Progress;
 use raconteur_core::trace::create_private_folders;
 
 use crate::triage::error::{Result, TriageError};
-use crate::triage::inputs::{self, Digest, Input, name_of};
+use crate::triage::inputs::{self, ContentHash, InputFile, name_of};
 use crate::triage::options::FuzzOptions;
 
 /// A file that a running fuzzer wrote more lately than this may not be whole.
@@ -27,9 +27,9 @@ pub struct Folders {
     /// The copies that the fuzzers start from.
     pub seeds: PathBuf,
     log: File,
-    in_corpus: HashSet<Digest>,
+    in_corpus: HashSet<ContentHash>,
     /// The crashes of this run.
-    crashed: HashSet<Digest>,
+    crashed: HashSet<ContentHash>,
     /// The fuzzers' files that have been read in this round.
     harvested: HashSet<PathBuf>,
 }
@@ -53,7 +53,7 @@ impl Folders {
     /// Copies the corpus and `more` for the fuzzers, and gives how many files were too large.
     pub fn copy_seeds(&mut self, more: &[PathBuf], ours: &[PathBuf], stop: &Progress) -> Result<u64> {
         let mut too_large = 0;
-        for Input { size, path } in
+        for InputFile { size, path } in
             inputs::find(&[more, std::slice::from_ref(&self.corpus)].concat(), ours)?.inputs
         {
             stop.check()?;
@@ -62,13 +62,13 @@ impl Folders {
                 continue;
             }
             let bytes = fs::read(&path).map_err(TriageError::io("read", &path))?;
-            let digest = Digest::of_bytes(&bytes);
+            let digest = ContentHash::of_bytes(&bytes);
             self.in_corpus.extend(path.starts_with(&self.corpus).then_some(digest));
             write_whole(&self.seeds.join(digest.to_string()), &bytes)?;
         }
         // libFuzzer would start from the same, but never save it, and its coverage would be lost.
         if files_in(&self.seeds).is_empty() {
-            let digest = Digest::of_bytes(FIRST_SEED);
+            let digest = ContentHash::of_bytes(FIRST_SEED);
             self.in_corpus.insert(digest);
             for folder in [&self.seeds, &self.corpus] {
                 write_whole(&folder.join(digest.to_string()), FIRST_SEED)?;
@@ -85,7 +85,7 @@ impl Folders {
     pub fn keep_queue(&mut self, queue: &Path, has_ended: bool) -> Result<()> {
         for bytes in files_in(queue).iter().filter_map(|path| read_once(&mut self.harvested, path, has_ended))
         {
-            let digest = Digest::of_bytes(&bytes);
+            let digest = ContentHash::of_bytes(&bytes);
             if !self.crashed.contains(&digest) && self.in_corpus.insert(digest) {
                 write_whole(&self.corpus.join(digest.to_string()), &bytes)?;
             }
@@ -99,7 +99,7 @@ impl Folders {
         let (mut new, mut repeats) = (Vec::new(), 0);
         for find in finds {
             let Some(bytes) = read_once(&mut self.harvested, find, has_ended) else { continue };
-            let digest = Digest::of_bytes(&bytes);
+            let digest = ContentHash::of_bytes(&bytes);
             let _ = fs::remove_file(self.seeds.join(digest.to_string()));
             if let Some((_, sha1)) = name_of(find).rsplit_once('-') {
                 let _ = fs::remove_file(queue.join(sha1));
@@ -113,9 +113,9 @@ impl Folders {
         (new, repeats)
     }
 
-    pub fn keep_crash(&self, bytes: &[u8]) -> Result<Input> {
-        let path = self.crashes.join(Digest::of_bytes(bytes).to_string());
-        write_whole(&path, bytes).map(|()| Input::at(path))
+    pub fn keep_crash(&self, bytes: &[u8]) -> Result<InputFile> {
+        let path = self.crashes.join(ContentHash::of_bytes(bytes).to_string());
+        write_whole(&path, bytes).map(|()| InputFile::at(path))
     }
 
     /// Lets the next round use the same names.

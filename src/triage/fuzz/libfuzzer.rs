@@ -11,7 +11,7 @@ use raconteur_core::model::BugClass;
 use super::driver::{Driver, FuzzerStats, Round, number_after};
 use super::folders::files_in;
 use crate::triage::error::{Result, TriageError};
-use crate::triage::inputs::Digest;
+use crate::triage::inputs::ContentHash;
 use crate::triage::sanitizers::Reporting;
 
 const SIGNATURE_FRAMES: usize = 5;
@@ -57,7 +57,7 @@ impl Driver for LibFuzzer {
         stats_in(said)
     }
 
-    fn signature(&self, said: &str) -> Option<Digest> {
+    fn signature(&self, said: &str) -> Option<ContentHash> {
         let report = parse_log(said.as_bytes()).flatten().next()?;
         let stops_anywhere = [BugClass::HANG, BugClass::OUT_OF_MEMORY, BugClass::STACK_EXHAUSTION];
         let depth = match report.sanitizer.as_str() {
@@ -68,7 +68,7 @@ impl Driver for LibFuzzer {
         let frames = report.stacks.iter().flat_map(|stack| stack.frames.iter().take(depth));
         let signature =
             frames.fold(report.bug.to_string(), |signature, frame| signature + frame.site.as_str());
-        Some(Digest::of_bytes((signature + if depth > 0 { &report.dedup_key } else { "" }).as_bytes()))
+        Some(ContentHash::of_bytes((signature + if depth > 0 { &report.dedup_key } else { "" }).as_bytes()))
     }
 
     fn dies_of_crashes(&self) -> bool {

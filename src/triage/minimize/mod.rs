@@ -1,6 +1,6 @@
 //! Shrinks an input while its `dedup_key` stays the same.
 
-mod judge;
+mod oracle;
 mod shrink;
 
 use std::io::Write;
@@ -15,7 +15,7 @@ use raconteur_core::scratch::ScratchDir;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use self::judge::{Smallest, Trial, smallest};
+use self::oracle::{Smallest, Trial, smallest};
 use super::background::off_thread;
 use super::bug::{InputOutcome, SCHEMA_VERSION, lossy_path};
 use super::build::Build;
@@ -155,8 +155,8 @@ fn draft_for(output: &Path, input: &Path) -> Result<tempfile::NamedTempFile> {
 }
 
 fn bug_of(examiner: &Examiner<'_>, build: &Build, input: &Path) -> Result<Diagnosis> {
-    let verdict = examiner.examine(build, input, Recheck { record: true, was_flaky: false })?;
-    let problem = match (verdict.outcome, verdict.diagnoses.into_iter().next()) {
+    let result = examiner.examine(build, input, Recheck { record: true, was_flaky: false })?;
+    let problem = match (result.outcome, result.diagnoses.into_iter().next()) {
         (InputOutcome::Flaky, _) => {
             "fails only in some runs, so no smaller one could be judged; record it with --until-crash".into()
         }
@@ -164,7 +164,7 @@ fn bug_of(examiner: &Examiner<'_>, build: &Build, input: &Path) -> Result<Diagno
         (InputOutcome::Passed | InputOutcome::FailedExit, None) => {
             "shows no bug in this program; check the build, and that @@ stands where it takes a file".into()
         }
-        (_, None) => format!("cannot be minimized. {}", verdict.detail),
+        (_, None) => format!("cannot be minimized. {}", result.detail),
     };
     Err(TriageError::Invalid(format!("{} {problem}", input.display())))
 }

@@ -8,8 +8,8 @@ use crate::triage::error::Result;
 const SHORT: usize = 64;
 const LONGEST_RUN: usize = 8;
 
-/// Judges the candidates.
-pub trait Judge {
+/// Says whether a candidate still has what is wanted.
+pub trait Oracle {
     fn accepts(&mut self, candidate: &[u8]) -> Result<bool>;
 
     /// Called after each pass that removed something. It may put back earlier bytes, and say so.
@@ -17,7 +17,7 @@ pub trait Judge {
 }
 
 #[derive(Clone, Copy)]
-enum Pass {
+enum Removal {
     Lines(usize),
     Blocks(usize),
     /// Unlike blocks, these overlap: a field of two bytes may have to go whole.
@@ -25,17 +25,17 @@ enum Pass {
 }
 
 /// Goes on until no line and no byte can be removed.
-pub fn shrink(bytes: &mut Vec<u8>, judge: &mut impl Judge) -> Result<()> {
+pub fn shrink(bytes: &mut Vec<u8>, oracle: &mut impl Oracle) -> Result<()> {
     loop {
         let before = bytes.len();
         let halvings = |count: usize| (0..count.max(1).ilog2() + 1).rev().map(|power| 1 << power);
-        let lines = halvings(line_starts(bytes).len()).map(Pass::Lines).filter(|_| is_text(bytes));
+        let lines = halvings(line_starts(bytes).len()).map(Removal::Lines).filter(|_| is_text(bytes));
         let passes: Vec<_> = lines
-            .chain(halvings(before).map(Pass::Blocks))
-            .chain((2..=LONGEST_RUN).map(Pass::Runs))
+            .chain(halvings(before).map(Removal::Blocks))
+            .chain((2..=LONGEST_RUN).map(Removal::Runs))
             .collect();
         for pass in passes {
-            while remove_parts(bytes, pass, judge)? && judge.takes_back(bytes)? {}
+            while remove_parts(bytes, pass, oracle)? && oracle.takes_back(bytes)? {}
         }
         if bytes.len() == before {
             return Ok(());
@@ -44,12 +44,12 @@ pub fn shrink(bytes: &mut Vec<u8>, judge: &mut impl Judge) -> Result<()> {
 }
 
 /// From the end backward, so that a removal moves none of the parts that are still to be tried.
-fn remove_parts(bytes: &mut Vec<u8>, pass: Pass, judge: &mut impl Judge) -> Result<bool> {
+fn remove_parts(bytes: &mut Vec<u8>, pass: Removal, oracle: &mut impl Oracle) -> Result<bool> {
     let before = bytes.len();
     for part in parts(bytes, pass).into_iter().rev() {
         if part.end <= bytes.len() {
             let candidate = [&bytes[..part.start], &bytes[part.end..]].concat();
-            if judge.accepts(&candidate)? {
+            if oracle.accepts(&candidate)? {
                 *bytes = candidate;
             }
         }
@@ -57,16 +57,16 @@ fn remove_parts(bytes: &mut Vec<u8>, pass: Pass, judge: &mut impl Judge) -> Resu
     Ok(bytes.len() < before)
 }
 
-fn parts(bytes: &[u8], pass: Pass) -> Vec<Range<usize>> {
+fn parts(bytes: &[u8], pass: Removal) -> Vec<Range<usize>> {
     let between = |starts: Vec<usize>| {
         let ends = starts.iter().skip(1).copied().chain([bytes.len()]);
         starts.iter().zip(ends).map(|(&start, end)| start..end).collect()
     };
     match pass {
-        Pass::Lines(count) => between(line_starts(bytes).into_iter().step_by(count).collect()),
-        Pass::Blocks(len) => between((0..bytes.len()).step_by(len).collect()),
-        Pass::Runs(_) if bytes.len() > SHORT => Vec::new(),
-        Pass::Runs(len) => (len..=bytes.len()).map(|end| end - len..end).collect(),
+        Removal::Lines(count) => between(line_starts(bytes).into_iter().step_by(count).collect()),
+        Removal::Blocks(len) => between((0..bytes.len()).step_by(len).collect()),
+        Removal::Runs(_) if bytes.len() > SHORT => Vec::new(),
+        Removal::Runs(len) => (len..=bytes.len()).map(|end| end - len..end).collect(),
     }
 }
 
@@ -85,7 +85,7 @@ mod tests {
 
     use super::*;
 
-    impl<F: FnMut(&[u8]) -> bool> Judge for F {
+    impl<F: FnMut(&[u8]) -> bool> Oracle for F {
         fn accepts(&mut self, candidate: &[u8]) -> Result<bool> {
             Ok(self(candidate))
         }

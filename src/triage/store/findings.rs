@@ -7,7 +7,7 @@ use raconteur_core::trace::{Trace, create_private_folders, sync_trace};
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{OptionalExtension, ToSql, Transaction, params};
 
-use super::{Failure, FindingsDb, SqlPath, TargetId, now, rows};
+use super::{FindingsDb, SqlFailure, SqlPath, TargetId, now, rows};
 use crate::triage::bug::Status;
 use crate::triage::diagnosis::Diagnosis;
 use crate::triage::error::{Result, TriageError};
@@ -68,7 +68,7 @@ impl FindingsDb {
         target: TargetId,
         example: &Path,
         trace: Option<&Path>,
-    ) -> Result<Option<PathBuf>, Failure> {
+    ) -> Result<Option<PathBuf>, SqlFailure> {
         let query =
             "SELECT account, trace, last_used FROM findings JOIN targets ON target = id WHERE dedup_key = ?";
         let held: Option<(Diagnosis, Option<SqlPath>, i64)> =

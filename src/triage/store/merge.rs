@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use raconteur_core::trace::Trace;
 use rusqlite::{Transaction, params};
 
-use super::{Failure, FindingsDb, SqlPath, StoredFinding, TargetId, explain};
+use super::{FindingsDb, SqlFailure, SqlPath, StoredFinding, TargetId, explain};
 use crate::triage::error::{Result, TriageError};
 
 /// Their results win where ours found nothing or could not tell.
@@ -67,7 +67,11 @@ impl FindingsDb {
         Ok(notes)
     }
 
-    fn add_attached(&self, sql: &Transaction, findings: &[StoredFinding]) -> Result<Vec<PathBuf>, Failure> {
+    fn add_attached(
+        &self,
+        sql: &Transaction,
+        findings: &[StoredFinding],
+    ) -> Result<Vec<PathBuf>, SqlFailure> {
         sql.execute_batch(RESULTS)?;
         let mut replaced = Vec::new();
         for StoredFinding { diagnosis, target, example, trace, status, note, status_set } in findings {

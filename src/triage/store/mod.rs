@@ -20,7 +20,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, Params, Row, ToSql, Transaction
 use tempfile::{NamedTempFile, TempPath};
 
 use super::error::{Result, TriageError};
-use super::inputs::Digest;
+use super::inputs::ContentHash;
 pub use findings::StoredFinding;
 pub use occurrences::Occurrence;
 pub use results::{InputKey, Reservation, StoredResult, TargetId};
@@ -100,19 +100,19 @@ impl FindingsDb {
     }
 
     /// What `work` reads is of one moment.
-    fn read<T>(&self, work: impl FnOnce(&Transaction) -> Result<T, Failure>) -> Result<T> {
+    fn read<T>(&self, work: impl FnOnce(&Transaction) -> Result<T, SqlFailure>) -> Result<T> {
         self.transact(TransactionBehavior::Deferred, work)
     }
 
     /// No other process writes while `work` runs.
-    fn write<T>(&self, work: impl FnOnce(&Transaction) -> Result<T, Failure>) -> Result<T> {
+    fn write<T>(&self, work: impl FnOnce(&Transaction) -> Result<T, SqlFailure>) -> Result<T> {
         self.transact(TransactionBehavior::Immediate, work)
     }
 
     fn transact<T>(
         &self,
         kind: TransactionBehavior,
-        work: impl FnOnce(&Transaction) -> Result<T, Failure>,
+        work: impl FnOnce(&Transaction) -> Result<T, SqlFailure>,
     ) -> Result<T> {
         let attempt = || {
             let transaction = Transaction::new_unchecked(&self.connection, kind)?;
@@ -121,15 +121,15 @@ impl FindingsDb {
             Ok(result)
         };
         attempt().map_err(|failure| match failure {
-            Failure::Sql(error) => explain(error, &self.path),
-            Failure::Other(error) => error,
+            SqlFailure::Sql(error) => explain(error, &self.path),
+            SqlFailure::Other(error) => error,
         })
     }
 }
 
 /// Lets `?` work on both inside a transaction.
 #[derive(Debug, thiserror::Error)]
-enum Failure {
+enum SqlFailure {
     #[error(transparent)]
     Sql(#[from] rusqlite::Error),
     #[error(transparent)]
@@ -226,7 +226,7 @@ impl FromSql for SqlPath {
     }
 }
 
-impl ToSql for Digest {
+impl ToSql for ContentHash {
     fn to_sql(&self, place: Assign) -> rusqlite::Result<()> {
         self.to_string().to_sql(place)
     }

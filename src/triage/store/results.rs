@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use rusqlite::{OptionalExtension, Transaction, params};
 
-use super::{Failure, FindingsDb, SqlPath, Workspace, now, rows};
+use super::{FindingsDb, SqlFailure, SqlPath, Workspace, now, rows};
 use crate::triage::bug::InputOutcome;
 use crate::triage::error::Result;
-use crate::triage::examine::{Recheck, Verdict};
-use crate::triage::inputs::{Digest, Input};
+use crate::triage::examine::{InputResult, Recheck};
+use crate::triage::inputs::{ContentHash, InputFile};
 use crate::triage::options::RunOptions;
 
 /// A build's row in the table `targets`.
@@ -19,8 +19,8 @@ pub struct TargetId(pub(super) i64);
 #[derive(Clone, Copy)]
 pub struct InputKey<'a> {
     pub target: TargetId,
-    pub input: &'a Input,
-    pub digest: Digest,
+    pub input: &'a InputFile,
+    pub digest: ContentHash,
 }
 
 /// A result from before.
@@ -110,20 +110,20 @@ impl FindingsDb {
     }
 
     /// Stores the result with its findings and its trace, all or nothing.
-    pub fn save(&self, key: InputKey<'_>, verdict: &Verdict, limits: &RunOptions) -> Result<()> {
+    pub fn save(&self, key: InputKey<'_>, result: &InputResult, limits: &RunOptions) -> Result<()> {
         let InputKey { target: TargetId(target), digest, .. } = key;
         let replaced = self.write(|sql| {
             release(sql, key)?;
             sql.execute("DELETE FROM results WHERE target = ? AND digest = ?", params![target, digest])?;
-            let Verdict { outcome, detail, was_recorded, .. } = verdict;
+            let InputResult { outcome, detail, was_recorded, .. } = result;
             let (timeout, memory) = limits_as_stored(limits);
             sql.execute(
                 "INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, true)",
                 params![target, digest, outcome, detail, was_recorded, timeout, memory],
             )?;
             let mut replaced = Vec::new();
-            for (index, diagnosis) in verdict.diagnoses.iter().enumerate() {
-                let trace = verdict.trace.as_deref().filter(|_| index == 0);
+            for (index, diagnosis) in result.diagnoses.iter().enumerate() {
+                let trace = result.trace.as_deref().filter(|_| index == 0);
                 replaced.extend(self.offer(sql, diagnosis, key.target, &key.input.path, trace)?);
                 sql.execute(
                     "INSERT OR IGNORE INTO sightings SELECT id, ?2, ?3, ?4, last_used FROM targets WHERE id = ?1",
@@ -137,7 +137,7 @@ impl FindingsDb {
     }
 
     /// What the program's other builds made of these contents.
-    pub fn recheck(&self, target: TargetId, digest: Digest) -> Result<Recheck> {
+    pub fn recheck(&self, target: TargetId, digest: ContentHash) -> Result<Recheck> {
         let query = "SELECT coalesce(max(outcome = 'bug'), 0), coalesce(max(outcome = 'flaky'), 0)
                      FROM results JOIN targets ON target = id
                      WHERE digest = ?2 AND id != ?1 AND name = (SELECT name FROM targets WHERE id = ?1)";
@@ -201,7 +201,7 @@ fn known(sql: &Transaction, key: InputKey<'_>) -> rusqlite::Result<Option<Stored
     sql.query_row(query, params![key.target.0, key.digest], known).optional()
 }
 
-fn release(sql: &Transaction, key: InputKey<'_>) -> Result<(), Failure> {
+fn release(sql: &Transaction, key: InputKey<'_>) -> Result<(), SqlFailure> {
     let delete = "DELETE FROM claims WHERE target = ? AND digest = ?";
     sql.execute(delete, params![key.target.0, key.digest])?;
     Ok(())

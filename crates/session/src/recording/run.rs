@@ -248,14 +248,11 @@ impl Recorder<'_> {
         }
         match sources::carry(&mut writer) {
             Ok(changed) if !changed.is_empty() && !Outcome(&recorded.ending).passed() => {
-                let more = if changed.len() > 1 {
-                    format!(" and {} more", changed.len() - 1)
-                } else {
-                    String::new()
-                };
+                let more = (changed.len() > 1).then(|| format!(" and {} more", changed.len() - 1));
                 recorded.notices.push(format!(
-                    "{}{more} changed after the build, and will not be shown; rebuild and record again.",
-                    changed[0].display()
+                    "{}{} changed after the build, and will not be shown; rebuild and record again.",
+                    changed[0].display(),
+                    more.unwrap_or_default()
                 ));
             }
             Ok(_) => {}

@@ -11,13 +11,13 @@ use std::time::{Duration, Instant};
 
 use raconteur_core::model::{BugClass, Cancelled, Progress};
 
-use super::shrink::{Judge, shrink};
+use super::shrink::{Oracle, shrink};
 use crate::triage::bug::Basis;
 use crate::triage::build::Build;
 use crate::triage::diagnosis::Diagnosis;
 use crate::triage::error::{Result, TriageError};
 use crate::triage::examine::{Examiner, Investigation, Recheck, explains};
-use crate::triage::inputs::Digest;
+use crate::triage::inputs::ContentHash;
 use crate::triage::native::{End, NativeRun};
 
 /// How candidates are run, and what they must show.
@@ -48,7 +48,7 @@ pub fn smallest(
     time: Duration,
     progress: &Progress,
 ) -> Result<Smallest> {
-    let mut judge = SameKey {
+    let mut oracle = SameKey {
         symptom: Symptom::of(&trial.run(&bytes)?),
         trial,
         is_trusting: true,
@@ -59,22 +59,22 @@ pub fn smallest(
         deadline: Instant::now().checked_add(time),
         progress,
     };
-    let mut shrunk = shrink(&mut bytes, &mut judge);
-    if shrunk.is_ok() && judge.is_trusting {
+    let mut shrunk = shrink(&mut bytes, &mut oracle);
+    if shrunk.is_ok() && oracle.is_trusting {
         // A smaller input may show the same bug by failing in another way.
-        judge.is_trusting = false;
-        judge.refused.clear();
-        shrunk = shrink(&mut bytes, &mut judge);
+        oracle.is_trusting = false;
+        oracle.refused.clear();
+        shrunk = shrink(&mut bytes, &mut oracle);
     }
     let finished = match shrunk {
         Err(TriageError::Cancelled(_)) => {
             // If only time ran out, the last pass can still be checked. If not, `checked` stays as it was.
-            let _ = judge.takes_back(&mut bytes);
+            let _ = oracle.takes_back(&mut bytes);
             false
         }
         other => other.map(|()| true)?,
     };
-    Ok(Smallest { bytes: judge.checked, tries: judge.tries, finished })
+    Ok(Smallest { bytes: oracle.checked, tries: oracle.tries, finished })
 }
 
 /// What a native run shows of a failure.
@@ -97,7 +97,7 @@ struct SameKey<'a> {
     is_trusting: bool,
     /// The smallest input whose key has been seen to be the wanted one.
     checked: Vec<u8>,
-    refused: HashSet<Digest>,
+    refused: HashSet<ContentHash>,
     tries: u64,
     original_size: u64,
     deadline: Option<Instant>,
@@ -115,8 +115,8 @@ impl SameKey<'_> {
                 Investigation::Done { report, .. } if explains(&report, run) && report.dedup_key == *key
             ),
             Basis::Log | Basis::Signal => {
-                let verdict = examiner.examine(build, file, Recheck::default())?;
-                verdict.diagnoses.iter().any(|diagnosis| diagnosis.dedup_key == *key)
+                let result = examiner.examine(build, file, Recheck::default())?;
+                result.diagnoses.iter().any(|diagnosis| diagnosis.dedup_key == *key)
             }
         };
         if is_same {
@@ -127,12 +127,12 @@ impl SameKey<'_> {
     }
 }
 
-impl Judge for SameKey<'_> {
+impl Oracle for SameKey<'_> {
     fn accepts(&mut self, candidate: &[u8]) -> Result<bool> {
         if self.deadline.is_some_and(|deadline| Instant::now() > deadline) {
             return Err(Cancelled.into());
         }
-        let digest = Digest::of_bytes(candidate);
+        let digest = ContentHash::of_bytes(candidate);
         if self.refused.contains(&digest) {
             return Ok(false);
         }
@@ -155,7 +155,7 @@ impl Judge for SameKey<'_> {
             return Ok(false);
         }
         self.is_trusting = false;
-        self.refused = HashSet::from([Digest::of_bytes(bytes)]);
+        self.refused = HashSet::from([ContentHash::of_bytes(bytes)]);
         bytes.clone_from(&self.checked);
         Ok(true)
     }
