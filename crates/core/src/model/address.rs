@@ -13,6 +13,11 @@ pub const PAGE_SIZE: u64 = 4096;
 pub struct GuestAddr(pub u64);
 
 impl GuestAddr {
+    /// Reads `0x1f40`.
+    pub fn from_hex(text: &str) -> Option<GuestAddr> {
+        u64::from_str_radix(text.strip_prefix("0x")?, 16).ok().map(GuestAddr)
+    }
+
     /// The number of bytes from `base` up to here, or 0 if `base` is higher.
     pub fn offset_from(self, base: GuestAddr) -> u64 {
         self.0.saturating_sub(base.0)
@@ -64,9 +69,7 @@ impl<'de> Deserialize<'de> for GuestAddr {
             return u64::deserialize(deserializer).map(GuestAddr);
         }
         let text = String::deserialize(deserializer)?;
-        text.strip_prefix("0x")
-            .and_then(|digits| u64::from_str_radix(digits, 16).ok())
-            .map(GuestAddr)
+        GuestAddr::from_hex(&text)
             .ok_or_else(|| serde::de::Error::custom(format!("{text:?} is not an address like 0x1f40")))
     }
 }

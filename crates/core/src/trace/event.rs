@@ -303,6 +303,14 @@ impl Protection {
     }
 }
 
+/// As in proc(5): `r-x`.
+impl std::fmt::Display for Protection {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let letters = [(self.readable(), "r"), (self.writable(), "w"), (self.executable(), "x")];
+        letters.into_iter().try_for_each(|(is_set, letter)| f.write_str(if is_set { letter } else { "-" }))
+    }
+}
+
 /// The processor that the program was shown.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RecordedCpu {

@@ -41,12 +41,9 @@ impl Debuggee {
                 Backing::Vdso => (0, "[vdso]".into()),
                 Backing::Anonymous | Backing::Data | Backing::Shared { .. } => (0, "".into()),
             };
-            let flag = |set, letter| if set { letter } else { '-' };
-            let (r, w) = (flag(protection.readable(), 'r'), flag(protection.writable(), 'w'));
-            let x = flag(protection.executable(), 'x');
             let sharing = if matches!(backing, Backing::Shared { .. }) { 's' } else { 'p' };
             let (start, end, name) = (range.start.0, range.end.0, name.replace('\n', "\\012"));
-            Ok(format!("{start:08x}-{end:08x} {r}{w}{x}{sharing} {offset:08x} 00:00 0 {name}\n"))
+            Ok(format!("{start:08x}-{end:08x} {protection}{sharing} {offset:08x} 00:00 0 {name}\n"))
         };
         mappings.iter().map(line).collect()
     }

@@ -13,8 +13,8 @@ use raconteur_engine::Engine;
 
 /// One process of a trace, being replayed.
 ///
-/// Clones share one replayer, which is also what gdb reads. So a clone may be used between a
-/// session's operations, but not during one: work in the background takes a [`Replay::twin`].
+/// Clones share one replay, which is also what gdb reads. So a clone may be used between a
+/// session's operations, but not during one: work in the background uses [`Replay::reopen`].
 #[derive(Clone)]
 pub struct Replay {
     pub(super) engine: Engine,
@@ -55,8 +55,8 @@ impl Replay {
         Ok(Replay { engine, trace, stream, history: Arc::new(history), symbols })
     }
 
-    /// The same process with a replayer of its own, for work in the background.
-    pub fn twin(&self) -> Result<Replay> {
+    /// The same process with a replay of its own, for work in the background.
+    pub fn reopen(&self) -> Result<Replay> {
         Ok(Replay { engine: Engine::start(self.trace.clone(), self.stream)?, ..self.clone() })
     }
 

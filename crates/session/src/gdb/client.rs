@@ -15,9 +15,9 @@ use tokio::time::{Instant, timeout};
 
 use super::command::Command;
 use super::error::{GdbError, Result};
-use super::launch::Launch;
+use super::launch::GdbLaunch;
 use super::parse::parse_line;
-use super::record::{Fields, Record};
+use super::record::{Fields, MiRecord};
 
 /// How often a wait looks for a cancellation. Most answers come sooner, and are not interrupted.
 const POLL: Duration = Duration::from_millis(200);
@@ -28,7 +28,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 /// The answer to a command that succeeded.
 #[derive(Debug, Default)]
-pub struct Reply {
+pub struct MiReply {
     pub fields: Fields,
     /// What it printed on gdb's console.
     pub console: String,
@@ -51,7 +51,7 @@ pub struct Gdb {
 
 impl Gdb {
     /// Starts gdb and returns at once. Commands queue until it is ready.
-    pub fn start(launch: &Launch) -> Result<Gdb> {
+    pub fn start(launch: &GdbLaunch) -> Result<Gdb> {
         let (mut child, stderr) = launch.spawn()?;
         let (Some(input), Some(output)) = (child.stdin.take(), child.stdout.take()) else {
             return Err(GdbError::Died("it has no pipes".into()));
@@ -74,12 +74,12 @@ impl Gdb {
     }
 
     /// Runs a command that is not worth cancelling.
-    pub async fn run(&mut self, command: Command) -> Result<Reply> {
+    pub async fn run(&mut self, command: Command) -> Result<MiReply> {
         self.ask(command, &Progress::default()).await
     }
 
     /// Runs a command, and interrupts gdb if it is cancelled or takes too long.
-    pub async fn ask(&mut self, command: Command, progress: &Progress) -> Result<Reply> {
+    pub async fn ask(&mut self, command: Command, progress: &Progress) -> Result<MiReply> {
         self.token += 1;
         if self.input.write_all(format!("{}{command}\n", self.token).as_bytes()).await.is_err() {
             return Err(self.obituary().await);
@@ -88,7 +88,7 @@ impl Gdb {
         let mut console = String::new();
         let why = loop {
             if let Ok(answer) = timeout(POLL, self.answer(&mut console)).await {
-                return answer.map(|fields| Reply { fields, console });
+                return answer.map(|fields| MiReply { fields, console });
             }
             if let Err(cancelled) = progress.check() {
                 break cancelled.into();
@@ -146,27 +146,27 @@ impl Gdb {
     async fn answer(&mut self, console: &mut String) -> Result<Fields> {
         loop {
             match self.next_record().await? {
-                Record::Console(text) => console.push_str(&text),
-                Record::Result { token, class, fields } if token == Some(self.token) => {
+                MiRecord::Console(text) => console.push_str(&text),
+                MiRecord::Result { token, class, fields } if token == Some(self.token) => {
                     if class != "error" {
                         return Ok(fields);
                     }
                     let words: Vec<_> = fields.require("msg")?.split_whitespace().collect();
                     return Err(GdbError::Refused(words.join(" ")));
                 }
-                Record::Result { .. } => console.clear(),
+                MiRecord::Result { .. } => console.clear(),
                 _ => {}
             }
         }
     }
 
-    async fn next_record(&mut self) -> Result<Record> {
+    async fn next_record(&mut self) -> Result<MiRecord> {
         loop {
             if !matches!(self.output.read_until(b'\n', &mut self.line).await, Ok(1..)) {
                 return Err(self.obituary().await);
             }
             let Some(record) = parse_line(&std::mem::take(&mut self.line)) else { continue };
-            if let Record::Async { class, fields } = &record
+            if let MiRecord::Async { class, fields } = &record
                 && class == "stopped"
             {
                 self.stops.push_back(fields.clone());
@@ -202,7 +202,7 @@ mod tests {
     use crate::gdb::UserText;
 
     fn start() -> Gdb {
-        Gdb::start(&Launch::new().unwrap()).unwrap()
+        Gdb::start(&GdbLaunch::new().unwrap()).unwrap()
     }
 
     async fn evaluate(gdb: &mut Gdb, text: &str) -> Result<String> {

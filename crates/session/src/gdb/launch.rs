@@ -38,7 +38,7 @@ const READ_ONLY: &[&str] = &["set may-write-memory off", "set may-write-register
 
 /// How to start gdb.
 #[derive(Clone, Debug)]
-pub struct Launch {
+pub struct GdbLaunch {
     pub program: PathBuf,
     /// gdb's working folder.
     pub folder: PathBuf,
@@ -46,10 +46,10 @@ pub struct Launch {
     pub live: bool,
 }
 
-impl Launch {
+impl GdbLaunch {
     /// A gdb that can only look.
-    pub fn new() -> Result<Launch> {
-        Ok(Launch {
+    pub fn new() -> Result<GdbLaunch> {
+        Ok(GdbLaunch {
             program: raconteur_core::tools::GDB
                 .find()
                 .map_err(|missing| GdbError::Missing(missing.to_string()))?,

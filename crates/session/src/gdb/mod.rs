@@ -7,8 +7,8 @@ mod launch;
 mod parse;
 mod record;
 
-pub use client::{Gdb, Reply};
+pub use client::{Gdb, MiReply};
 pub use command::{Command, UserText};
 pub use error::GdbError;
-pub use launch::Launch;
+pub use launch::GdbLaunch;
 pub use record::{Fields, MiValue};

@@ -8,7 +8,7 @@ use winnow::error::EmptyError;
 use winnow::prelude::*;
 use winnow::token::{any, take_till, take_while};
 
-use super::record::{Fields, MiValue, Record};
+use super::record::{Fields, MiRecord, MiValue};
 
 type Parsed<T> = winnow::Result<T, EmptyError>;
 
@@ -16,18 +16,18 @@ type Parsed<T> = winnow::Result<T, EmptyError>;
 const MAX_DEPTH: u32 = 64;
 
 /// Parses one line. `None` if it is not MI: Python and shell wrappers can write to gdb's stdout.
-pub fn parse_line(line: &[u8]) -> Option<Record> {
+pub fn parse_line(line: &[u8]) -> Option<MiRecord> {
     record.parse(line.trim_ascii_end()).ok()
 }
 
-fn record(input: &mut &[u8]) -> Parsed<Record> {
+fn record(input: &mut &[u8]) -> Parsed<MiRecord> {
     let token = opt(digit1.parse_to::<u64>()).parse_next(input)?;
     dispatch! {any;
-        b'^' => (name, trailing_fields).map(|(class, fields)| Record::Result { token, class, fields }),
-        b'*' | b'+' | b'=' => (name, trailing_fields).map(|(class, fields)| Record::Async { class, fields }),
-        b'~' => c_string.map(Record::Console),
-        b'@' | b'&' => c_string.map(Record::Log),
-        b'(' => "gdb)".value(Record::Prompt),
+        b'^' => (name, trailing_fields).map(|(class, fields)| MiRecord::Result { token, class, fields }),
+        b'*' | b'+' | b'=' => (name, trailing_fields).map(|(class, fields)| MiRecord::Async { class, fields }),
+        b'~' => c_string.map(MiRecord::Console),
+        b'@' | b'&' => c_string.map(MiRecord::Log),
+        b'(' => "gdb)".value(MiRecord::Prompt),
         _ => fail,
     }
     .parse_next(input)
@@ -106,19 +106,19 @@ mod tests {
 
     fn result_fields(line: &str) -> Fields {
         match parse_line(line.as_bytes()) {
-            Some(Record::Result { fields, .. }) => fields,
+            Some(MiRecord::Result { fields, .. }) => fields,
             other => panic!("{line} gave {other:?}"),
         }
     }
 
     #[test]
     fn reads_each_kind_of_record() {
-        let done = Record::Result { token: Some(12), class: "done".into(), fields: Fields::default() };
+        let done = MiRecord::Result { token: Some(12), class: "done".into(), fields: Fields::default() };
         assert_eq!(parse_line(b"12^done\r\n"), Some(done));
-        assert_eq!(parse_line(b"(gdb) \n"), Some(Record::Prompt));
-        assert_eq!(parse_line(br#"~"a\tb\n""#), Some(Record::Console("a\tb\n".into())));
-        assert_eq!(parse_line(br#"&"warning""#), Some(Record::Log("warning".into())));
-        let Some(Record::Async { class, fields }) = parse_line(br#"*stopped,frame={line="7"}"#) else {
+        assert_eq!(parse_line(b"(gdb) \n"), Some(MiRecord::Prompt));
+        assert_eq!(parse_line(br#"~"a\tb\n""#), Some(MiRecord::Console("a\tb\n".into())));
+        assert_eq!(parse_line(br#"&"warning""#), Some(MiRecord::Log("warning".into())));
+        let Some(MiRecord::Async { class, fields }) = parse_line(br#"*stopped,frame={line="7"}"#) else {
             panic!("not an async record");
         };
         assert_eq!((&*class, fields.tuple("frame").unwrap().number("line")), ("stopped", Some(7)));

@@ -8,7 +8,7 @@ use super::error::{GdbError, Result};
 
 /// One line of gdb's output.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Record {
+pub enum MiRecord {
     /// `^done` and the like: the answer to the command that carried `token`.
     Result {
         token: Option<u64>,
@@ -57,7 +57,7 @@ impl Fields {
     }
 
     pub fn address(&self, name: &str) -> Option<GuestAddr> {
-        u64::from_str_radix(self.text(name)?.strip_prefix("0x")?, 16).ok().map(GuestAddr)
+        GuestAddr::from_hex(self.text(name)?)
     }
 
     pub fn tuple(&self, name: &str) -> Option<&Fields> {

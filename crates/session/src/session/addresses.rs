@@ -147,9 +147,7 @@ impl Session {
     /// The functions and variables called `name`, or the one that holds the address `0x...`.
     pub fn lookup_symbol(&self, name: &str) -> Result<SymbolMatches> {
         let symbols = self.symbols();
-        let literal =
-            name.strip_prefix("0x").and_then(|digits| u64::from_str_radix(digits, 16).ok()).map(GuestAddr);
-        let found = match literal.or_else(|| self.module_offset(name)) {
+        let found = match self.literal_address(name) {
             Some(address) => Vec::from_iter(symbols.symbol_at(address, self.position.tick)),
             None => symbols.lookup(name),
         };
@@ -171,6 +169,17 @@ impl Session {
             }
         };
         Ok(SymbolMatches { symbols: found.into_iter().map(describe).collect() })
+    }
+
+    /// `MODULE+0xOFFSET`, in which the offset is the address that `objdump` shows.
+    pub(super) fn module_offset(&self, text: &str) -> Option<GuestAddr> {
+        let (name, digits) = text.rsplit_once("+0x")?;
+        self.symbols().address_in(name, u64::from_str_radix(digits, 16).ok()?, self.position.tick)
+    }
+
+    /// `0x1f40` or `MODULE+0xOFFSET`.
+    pub(super) fn literal_address(&self, text: &str) -> Option<GuestAddr> {
+        GuestAddr::from_hex(text).or_else(|| self.module_offset(text))
     }
 
     /// `main` or `main+0x1c`.
@@ -210,11 +219,9 @@ pub(super) fn base_name(path: &Path) -> String {
 
 impl MappedRange {
     fn new(region: &Region) -> MappedRange {
-        let allowed = region.protection;
-        let letters = [(allowed.readable(), 'r'), (allowed.writable(), 'w'), (allowed.executable(), 'x')];
         MappedRange {
             range: region.range,
-            permissions: letters.iter().map(|&(is_set, letter)| if is_set { letter } else { '-' }).collect(),
+            permissions: region.protection.to_string(),
             name: region.name.as_ref().map(|name| name.to_string_lossy().into_owned()),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use raconteur_core::model::{GuestAddr, StackFrame, innermost_user_frame};
+use raconteur_core::model::{StackFrame, innermost_user_frame};
 use raconteur_core::prose::counted;
 
 use super::{Access, Breakpoint, Breakpoints, Result, Session, SessionError, Viewpoint};
@@ -36,7 +36,7 @@ impl Session {
         let mut predicate = None;
         if let Some((checked, condition)) = checked.as_ref().zip(condition) {
             let scope = self.scope(from).await?;
-            let inspector = self.backend.inspector(scope.tick, &self.progress).await?;
+            let inspector = self.inspector(scope).await?;
             inspector.evaluate(scope, checked).await?;
             if access == Access::Write {
                 let type_name = inspector.evaluate(scope, &object.alias).await?.type_name;
@@ -91,7 +91,7 @@ impl Session {
     pub(super) async fn pin(&mut self, expression: &str, from: Viewpoint) -> Result<Pinned> {
         let expression = UserText::new(expression)?;
         let scope = self.scope(from).await?;
-        self.backend.inspector(scope.tick, &self.progress).await?.pin(scope, &expression).await
+        self.inspector(scope).await?.pin(scope, &expression).await
     }
 
     /// The instructions of a location.
@@ -122,12 +122,6 @@ impl Session {
             )));
         }
         Ok(found)
-    }
-
-    /// `MODULE+0xOFFSET`, in which the offset is the address that `objdump` shows.
-    pub(super) fn module_offset(&self, text: &str) -> Option<GuestAddr> {
-        let (name, digits) = text.rsplit_once("+0x")?;
-        self.symbols().address_in(name, u64::from_str_radix(digits, 16).ok()?, self.position.tick)
     }
 
     /// The user's Rust functions that `name` may mean, since gdb knows those only by their paths.

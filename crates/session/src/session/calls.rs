@@ -163,7 +163,7 @@ impl Session {
         let pc = self.backend.registers(at, &self.progress).await?.pc;
         let scope =
             self.backend.scope(at, replay.symbols().frames(pc, at.tick).len() - 1, &self.progress).await?;
-        let variables = self.backend.inspector(scope.tick, &self.progress).await?.variables(scope).await?;
+        let variables = self.inspector(scope).await?.variables(scope).await?;
         let arguments = variables.into_iter().filter(|variable| variable.is_argument);
         call.arguments =
             arguments.map(|variable| Argument { name: variable.name, value: variable.value }).collect();

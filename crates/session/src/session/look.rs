@@ -96,7 +96,7 @@ impl Session {
         }
         let scope = self.backend.scope(position.moment(), position.frame, &self.progress).await?;
         locals.as_of = Some(scope.tick).filter(|&tick| tick != position.tick);
-        locals.variables = self.backend.inspector(scope.tick, &self.progress).await?.variables(scope).await?;
+        locals.variables = self.inspector(scope).await?.variables(scope).await?;
         locals.variables.sort_by_key(|variable| !variable.is_argument);
         for path in locals.variables.iter_mut().filter_map(|variable| variable.children.as_mut()) {
             path.as_of = locals.as_of;
@@ -117,7 +117,7 @@ impl Session {
     ) -> Result<Value> {
         let expression = UserText::new(expression)?;
         let scope = self.scope(from).await?;
-        let inspector = self.backend.inspector(scope.tick, &self.progress).await?;
+        let inspector = self.inspector(scope).await?;
         inspector.evaluate_in_radix(scope, &expression, radix).await
     }
 
@@ -139,7 +139,7 @@ impl Session {
         } else {
             self.scope(from).await?
         };
-        self.backend.inspector(scope.tick, &self.progress).await?.children(scope, of, page).await
+        self.inspector(scope).await?.children(scope, of, page).await
     }
 
     /// A thread's integer registers. Expressions reach the others, such as `$xmm0`.

@@ -43,13 +43,11 @@ impl Session {
     /// The address that a number, `MODULE+0xOFFSET` or an expression stands for.
     pub async fn address_of(&mut self, expression: &str, from: Viewpoint) -> Result<GuestAddr> {
         let expression = UserText::new(expression)?;
-        let literal =
-            expression.as_str().strip_prefix("0x").and_then(|digits| u64::from_str_radix(digits, 16).ok());
-        if let Some(address) = literal.map(GuestAddr).or_else(|| self.module_offset(expression.as_str())) {
+        if let Some(address) = self.literal_address(expression.as_str()) {
             return Ok(address);
         }
         let scope = self.scope(from).await?;
-        self.backend.inspector(scope.tick, &self.progress).await?.address(scope, &expression).await
+        self.inspector(scope).await?.address(scope, &expression).await
     }
 
     /// Up to 1 MiB of memory, as far as it can be read.

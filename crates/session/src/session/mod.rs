@@ -38,7 +38,6 @@ mod selection;
 mod sharing;
 mod source;
 mod state;
-mod twin;
 mod writes;
 
 use std::path::{Path, PathBuf};
@@ -55,9 +54,9 @@ use raconteur_core::trace::Trace;
 
 use crate::SessionError;
 pub use crate::backend::{
-    Access, Availability, Capabilities, Children, Motion, Replay, StopReason, StopperHits, Value, ValuePath,
+    Access, Availability, Capabilities, Children, Motion, StopReason, StopperHits, Value, ValuePath,
 };
-use crate::backend::{Backend, GdbTarget};
+use crate::backend::{Backend, GdbTarget, Replay};
 pub use addresses::{
     AddressClass, AddressKind, ChunkState, MappedRange, Mappings, SymbolMatch, SymbolMatches,
 };
@@ -212,9 +211,9 @@ impl Session {
         self.backend.symbols()
     }
 
-    /// The recording: its trace, history and replayer. Nothing done with it moves the position.
+    /// The recording: its trace, history and timeline. Nothing done with it moves the position.
     /// `purpose` begins the error for a target that has none.
-    pub fn replay(&self, purpose: &str) -> Result<&Replay> {
+    pub(crate) fn replay(&self, purpose: &str) -> Result<&Replay> {
         self.backend.replay().ok_or_else(|| SessionError::needs_recording(purpose))
     }
 }

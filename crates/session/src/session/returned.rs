@@ -38,6 +38,6 @@ impl Session {
             return Ok(None);
         };
         let scope = self.backend.scope(at, 0, &self.progress).await?;
-        self.backend.inspector(scope.tick, &self.progress).await?.return_value(scope, &name, entry).await
+        self.inspector(scope).await?.return_value(scope, &name, entry).await
     }
 }

@@ -4,7 +4,7 @@ use raconteur_core::model::{Moment, ThreadId};
 
 use super::state::locate;
 use super::{Position, Result, Session, SessionError, Viewpoint};
-use crate::backend::Scope;
+use crate::backend::{Inspector, Scope};
 
 impl Session {
     /// Where the session is.
@@ -54,5 +54,10 @@ impl Session {
         let position = self.seen_from(from).await?;
         let scope = self.backend.scope(position.moment(), position.frame, &self.progress).await?;
         Ok(if scope.level == 0 && position.frame == 0 { scope } else { scope.at_tick(position.tick) })
+    }
+
+    /// gdb, showing the moment of `scope`.
+    pub(super) async fn inspector(&mut self, scope: Scope) -> Result<&mut Inspector> {
+        self.backend.inspector(scope.tick, &self.progress).await
     }
 }

@@ -13,17 +13,17 @@ use raconteur_core::model::{AddrRange, GuestAddr, Moment, Pid, Signal, ThreadId,
 use raconteur_core::scratch::ScratchDir;
 use raconteur_core::trace::Protection;
 
-use super::modules::Mapped;
+use super::modules::ListedMapping;
 use super::{Files, GdbTarget};
 use crate::SessionError;
 use crate::backend::{Fatal, Inspector, Region};
-use crate::gdb::{Command, Launch};
+use crate::gdb::{Command, GdbLaunch};
 
 /// The kernel starts the program break at most this far past the executable.
 const BREAK_REACH: u64 = (1 << 30) + (32 << 20);
 
 #[derive(Default)]
-struct Notes {
+struct CoreNotes {
     pid: Option<Pid>,
     /// Of the first thread, which is the one that was struck.
     signal: Option<Signal>,
@@ -38,7 +38,7 @@ impl GdbTarget {
         let unusable =
             |why: &str| SessionError::Invalid(format!("cannot use {} as a core file: {why}", path.display()));
         let core = path.canonicalize().map_err(|error| unusable(&format!("{error}; check the path")))?;
-        let notes = Notes::read(&core)
+        let notes = CoreNotes::read(&core)
             .ok_or_else(|| unusable("it is cut short, or not of an x86-64 Linux process; get a whole one"))?;
         let files = files.made_absolute()?;
         let original = notes.executable().map(Path::to_owned);
@@ -58,39 +58,39 @@ impl GdbTarget {
         });
         let folder = linked.map_err(|error| unusable(&format!("{error}; check TMPDIR")))?;
         let mut inspector =
-            Inspector::start(Launch { folder: folder.path().into(), ..Launch::new()? }).await?;
+            Inspector::start(GdbLaunch { folder: folder.path().into(), ..GdbLaunch::new()? }).await?;
         inspector.gdb.run(Command::console_setting("set sysroot", &files.local(Path::new("/")))?).await?;
         inspector.load_executable(&executable).await?;
         inspector.gdb.run(Command::new("-target-select core core")).await?;
 
-        let mut present = GdbTarget::new(inspector, files, Some(folder));
-        let (mut threads, current) = present.inspector.threads().await?;
-        present.pid = notes.pid.or(threads.first().and_then(|thread| thread.tid)).unwrap_or(Pid(0));
-        threads.sort_by_key(|thread| (thread.tid != Some(present.pid), thread.tid));
+        let mut target = GdbTarget::new(inspector, files, Some(folder));
+        let (mut threads, current) = target.inspector.threads().await?;
+        target.pid = notes.pid.or(threads.first().and_then(|thread| thread.tid)).unwrap_or(Pid(0));
+        threads.sort_by_key(|thread| (thread.tid != Some(target.pid), thread.tid));
         for (id, thread) in (1..).map(ThreadId).zip(threads) {
-            present.threads.push((id, thread.tid.unwrap_or(present.pid)));
-            present.inspector.thread_numbers.insert(id, thread.number);
+            target.threads.push((id, thread.tid.unwrap_or(target.pid)));
+            target.inspector.thread_numbers.insert(id, thread.number);
             if Some(thread.number) == current {
-                present.current = id;
+                target.current = id;
             }
         }
-        let at = Moment { tick: Tick::ZERO, thread: present.current };
+        let at = Moment { tick: Tick::ZERO, thread: target.current };
         // A debugger that dumps a healthy process has stopped it with one of these.
         let killer = notes.signal.filter(|signal| ![0, libc::SIGSTOP].contains(&signal.0));
-        present.fatal = killer.map(|signal| Fatal { signal, address: notes.fault, at });
-        present.set_mappings(notes.mappings(), original.as_deref()).await?;
-        Ok(present)
+        target.fatal = killer.map(|signal| Fatal { signal, address: notes.fault, at });
+        target.set_mappings(notes.mappings(), original.as_deref()).await?;
+        Ok(target)
     }
 }
 
-impl Notes {
-    fn read(path: &Path) -> Option<Notes> {
+impl CoreNotes {
+    fn read(path: &Path) -> Option<CoreNotes> {
         let data = &ReadCache::new(File::open(path).ok()?);
         let header = FileHeader64::<Le>::parse(data).ok()?;
         if header.e_type(Le) != elf::ET_CORE || header.e_machine(Le) != elf::EM_X86_64 {
             return None;
         }
-        let mut notes = Notes::default();
+        let mut notes = CoreNotes::default();
         for segment in header.program_headers(Le, data).ok()? {
             if segment.p_type(Le) == elf::PT_LOAD {
                 let bits = [
@@ -155,13 +155,13 @@ impl Notes {
         self.files.iter().find(|(range, ..)| range.contains(entry)).map(|(.., path)| path.as_path())
     }
 
-    fn mappings(&self) -> Vec<Mapped> {
+    fn mappings(&self) -> Vec<ListedMapping> {
         let protection = |range: &AddrRange| {
             self.segments.iter().find(|(dumped, _)| dumped.start == range.start).map(|&(_, allowed)| allowed)
         };
         // gdb's own cores have no segment for code that it can read from a file.
         let unchanged = Protection((libc::PROT_READ | libc::PROT_EXEC) as u8);
-        let of_file = |(range, offset, path): &(AddrRange, u64, PathBuf)| Mapped {
+        let of_file = |(range, offset, path): &(AddrRange, u64, PathBuf)| ListedMapping {
             region: Region {
                 range: *range,
                 protection: protection(range).unwrap_or(unchanged),
@@ -169,7 +169,7 @@ impl Notes {
             },
             offset: *offset,
         };
-        let mut mappings: Vec<Mapped> = self.files.iter().map(of_file).collect();
+        let mut mappings: Vec<ListedMapping> = self.files.iter().map(of_file).collect();
         let program = self.files.iter().filter(|(.., path)| Some(path.as_path()) == self.executable());
         let program_end = program.map(|(range, ..)| range.end).max().unwrap_or_default();
         let anonymous = self
@@ -181,7 +181,7 @@ impl Notes {
             anonymous.clone().map(|(range, _)| range.start).filter(|&start| break_area.contains(start)).max();
         for &(range, protection) in anonymous {
             let name = (Some(range.start) == heap).then(|| "[heap]".into());
-            mappings.push(Mapped { region: Region { range, protection, name }, offset: 0 });
+            mappings.push(ListedMapping { region: Region { range, protection, name }, offset: 0 });
         }
         mappings.sort_by_key(|mapped| mapped.region.range.start);
         mappings

@@ -7,13 +7,13 @@ use raconteur_core::arch::{Decoded, LONGEST_INSTRUCTION};
 use raconteur_core::model::{AddrRange, GuestAddr, Moment, Pid, Progress, Signal, ThreadId, Tick};
 use raconteur_core::trace::Protection;
 
-use super::modules::Mapped;
+use super::modules::ListedMapping;
 use super::{Files, GdbTarget};
 use crate::SessionError;
 use crate::backend::{
     Access, Arrival, Backend, Fatal, Inspector, Motion, Region, Scope, StopReason, Stopper, Trigger,
 };
-use crate::gdb::{Command, Fields, GdbError, Launch, UserText};
+use crate::gdb::{Command, Fields, GdbError, GdbLaunch, UserText};
 
 impl GdbTarget {
     pub async fn attach(pid: Pid, files: Files) -> Result<GdbTarget> {
@@ -51,7 +51,7 @@ impl GdbTarget {
 
     async fn connect(command: Command, files: Files, what: &str, advice: &str) -> Result<GdbTarget> {
         let files = files.made_absolute()?;
-        let mut inspector = Inspector::start(Launch { live: true, ..Launch::new()? }).await?;
+        let mut inspector = Inspector::start(GdbLaunch { live: true, ..GdbLaunch::new()? }).await?;
         inspector.gdb.run(Command::new("-gdb-set tcp connect-timeout 3")).await?;
         if let Some(sysroot) = &files.sysroot {
             inspector.gdb.run(Command::console_setting("set sysroot", sysroot)?).await?;
@@ -66,11 +66,11 @@ impl GdbTarget {
             other => other.into(),
         })?;
         inspector.gdb.wait_for_stop(&Progress::default()).await?;
-        let mut present = GdbTarget::new(inspector, files, None);
-        match present.look_again().await {
-            Ok(()) => Ok(present),
+        let mut target = GdbTarget::new(inspector, files, None);
+        match target.look_again().await {
+            Ok(()) => Ok(target),
             Err(error) => {
-                present.close().await;
+                target.close().await;
                 Err(error)
             }
         }
@@ -265,7 +265,7 @@ fn how_it_exited(stopped: &Fields) -> Option<String> {
 }
 
 /// `START END SIZE OFFSET [PERMS] [NAME]`. gdb 11 gives no permissions.
-fn parse_mapping(line: &str) -> Option<Mapped> {
+fn parse_mapping(line: &str) -> Option<ListedMapping> {
     let mut rest = line.trim();
     let mut number = || {
         let (word, after) = rest.split_once(' ').unwrap_or((rest, ""));
@@ -283,7 +283,7 @@ fn parse_mapping(line: &str) -> Option<Mapped> {
             .sum(),
     );
     let name = Some(name.trim()).filter(|name| !name.is_empty()).map(PathBuf::from);
-    Some(Mapped {
+    Some(ListedMapping {
         region: Region {
             range: AddrRange { start: GuestAddr(start), end: GuestAddr(end) },
             protection,

@@ -14,7 +14,7 @@ use raconteur_core::model::{
 use raconteur_core::scratch::ScratchDir;
 use raconteur_core::symbols::{LibraryCode, Symbols};
 
-use super::inspector::Unwound;
+use super::inspector::GdbFrame;
 use super::{Arrival, Backend, Capabilities, CodePoint, Fatal, Inspector, Motion, Region, Scope, Stopper};
 use crate::SessionError;
 use crate::gdb::{Command, UserText};
@@ -84,7 +84,7 @@ impl GdbTarget {
 
     /// Our own symbols name a frame if they agree with gdb on its inlined functions, so that sites
     /// are spelled alike on every backend.
-    fn describe(&self, unwound: &[Unwound]) -> Vec<StackFrame> {
+    fn describe(&self, unwound: &[GdbFrame]) -> Vec<StackFrame> {
         let mut frames = Vec::new();
         for run in unwound.chunk_by(|a, b| a.pc == b.pc) {
             // A return address may lie in the line after the call.
@@ -102,7 +102,7 @@ impl GdbTarget {
         frames
     }
 
-    fn as_gdb_has_it(&self, frame: &Unwound, own: &StackFrame) -> StackFrame {
+    fn as_gdb_has_it(&self, frame: &GdbFrame, own: &StackFrame) -> StackFrame {
         let source = frame.path.as_deref().map(Path::new).zip(frame.line);
         StackFrame {
             function: frame.function.clone(),

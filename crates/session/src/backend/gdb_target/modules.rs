@@ -17,7 +17,7 @@ use crate::gdb::Command;
 const TELLING_BYTES: std::ops::Range<usize> = 64..1024;
 
 /// A region, with where in its file it begins.
-pub struct Mapped {
+pub struct ListedMapping {
     pub region: Region,
     pub offset: u64,
 }
@@ -27,7 +27,7 @@ impl GdbTarget {
     /// they would be wrong.
     pub(super) async fn set_mappings(
         &mut self,
-        mappings: Vec<Mapped>,
+        mappings: Vec<ListedMapping>,
         executable: Option<&Path>,
     ) -> Result<()> {
         let mut modules = Vec::new();

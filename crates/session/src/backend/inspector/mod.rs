@@ -16,7 +16,7 @@ use raconteur_core::model::{GuestAddr, Pid, Progress, ThreadId, Tick};
 use rustc_hash::FxHashMap;
 
 use crate::SessionError;
-use crate::gdb::{Command, Fields, Gdb, GdbError, Launch, Reply, UserText};
+use crate::gdb::{Command, Fields, Gdb, GdbError, GdbLaunch, MiReply, UserText};
 pub use value::{Availability, Children, Value, ValuePath, show_bytes};
 pub use variables::Pinned;
 
@@ -38,7 +38,7 @@ impl Scope {
 
 /// One frame of gdb's unwinding.
 #[derive(Clone, Debug)]
-pub struct Unwound {
+pub struct GdbFrame {
     /// The pc, or in an outer frame the return address. Inlined frames repeat it.
     pub pc: GuestAddr,
     pub function: Option<String>,
@@ -65,7 +65,7 @@ pub struct Inspector {
 }
 
 impl Inspector {
-    pub async fn start(launch: Launch) -> Result<Inspector> {
+    pub async fn start(launch: GdbLaunch) -> Result<Inspector> {
         // gdb dies with the thread that started it, and the runtime's own threads last longest.
         let started = tokio::spawn(async move { Gdb::start(&launch) }).await;
         let mut gdb = started.map_err(|_| SessionError::Cancelled)??;
@@ -90,7 +90,7 @@ impl Inspector {
         Ok(!self.gdb.run(Command::console("show configuration")).await?.console.contains("--without-expat"))
     }
 
-    pub(super) async fn ask(&mut self, command: Command) -> Result<Reply, GdbError> {
+    pub(super) async fn ask(&mut self, command: Command) -> Result<MiReply, GdbError> {
         self.gdb.ask(command, &self.progress).await
     }
 
@@ -133,11 +133,11 @@ impl Inspector {
     }
 
     /// At most `limit` frames, innermost first. A stack that cannot be unwound is merely short.
-    pub(super) async fn unwind(&mut self, thread: ThreadId, limit: usize) -> Result<Vec<Unwound>> {
+    pub(super) async fn unwind(&mut self, thread: ThreadId, limit: usize) -> Result<Vec<GdbFrame>> {
         let command = self.on_thread("-stack-list-frames", thread).word("--no-frame-filters");
         let reply = self.try_ask(command.number(0).number(limit.saturating_sub(1) as u64)).await?;
         let frame = |fields: &Fields| {
-            Some(Unwound {
+            Some(GdbFrame {
                 pc: fields.address("addr")?,
                 function: fields.text("func").filter(|&name| name != "??").map(str::to_owned),
                 path: fields.text("fullname").map(str::to_owned),

@@ -1,6 +1,6 @@
 //! Keeps a gdb in step with the replay.
 //!
-//! gdb never resumes it. The replayer seeks, and gdb is told to forget what it has read, so gdb
+//! gdb never resumes it. The replay seeks, and gdb is told to forget what it has read, so gdb
 //! cannot change a replay or hide an inlined frame as it does after a stop.
 
 use std::ops::Range;
@@ -15,7 +15,7 @@ use super::Replay;
 use super::library_links::LibraryLinks;
 use crate::SessionError;
 use crate::backend::{CodePoint, Inspector};
-use crate::gdb::{Command, GdbError, Launch};
+use crate::gdb::{Command, GdbError, GdbLaunch};
 
 pub struct GdbView {
     pub inspector: Inspector,
@@ -48,11 +48,11 @@ impl Drop for Starting {
 }
 
 impl GdbView {
-    /// Does all that needs no replayer, which may be busy.
+    /// Does all that needs no replay, which may be busy.
     async fn start(replay: &Replay) -> Result<GdbView> {
         // gdb takes a socket's path for a host if it holds a colon, so it is given the name alone.
         let folder = replay.engine.socket().parent().map_or_else(|| "/".into(), PathBuf::from);
-        let mut inspector = Inspector::start(Launch { folder, ..Launch::new()? }).await?;
+        let mut inspector = Inspector::start(GdbLaunch { folder, ..GdbLaunch::new()? }).await?;
         let sysroot = replay.trace().sysroot()?;
 
         inspector.gdb.run(Command::console_setting("set sysroot", sysroot)?).await?;
@@ -76,7 +76,7 @@ impl GdbView {
         })
     }
 
-    /// Moves the replayer to `tick` and shows that to gdb.
+    /// Moves the replay to `tick` and shows that to gdb.
     pub async fn show(&mut self, replay: &Replay, tick: Tick, progress: &Progress) -> Result<()> {
         let threads = replay.look_back(progress, move |mut run| Ok(run.state_at(tick)?.threads())).await?;
         self.inspector.progress = progress.clone();

@@ -3,7 +3,7 @@
 use raconteur_core::arch::LONGEST_INSTRUCTION;
 use raconteur_core::timeline::{Row, ShadowStack};
 
-use crate::backend::inspector::Unwound;
+use crate::backend::inspector::GdbFrame;
 
 /// gdb lists a few frames that no call made: signal trampolines, and libraries' inlined functions.
 const MAX_UNMATCHED: usize = 16;
@@ -14,13 +14,13 @@ pub fn unwinding_needed(rows: &[Row]) -> usize {
 }
 
 /// gdb's number for the last of `rows`, if its unwinding gets there.
-pub fn level_in(stack: &ShadowStack, rows: &[Row], unwound: &[Unwound]) -> Option<usize> {
+pub fn level_in(stack: &ShadowStack, rows: &[Row], unwound: &[GdbFrame]) -> Option<usize> {
     let (mut cursor, mut level) = (0, None);
     for group in rows.chunk_by(|a, b| a.depth == b.depth) {
         let (first, last) = (group.first()?, group.last()?);
         let site = first.frame.address;
         let returns_here =
-            |frame: &Unwound| frame.pc >= site && frame.pc.offset_from(site) <= LONGEST_INSTRUCTION as u64;
+            |frame: &GdbFrame| frame.pc >= site && frame.pc.offset_from(site) <= LONGEST_INSTRUCTION as u64;
         // The caller of a tail jump has no frame left, and gdb at most makes one up.
         let is_replaced = stack.calls.get(first.depth).is_some_and(|call| call.tail_jump);
         let reach = if is_replaced { 1 } else { MAX_UNMATCHED };

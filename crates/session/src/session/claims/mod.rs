@@ -192,7 +192,7 @@ impl Session {
             }
             Some(language) => {
                 let (expression, scope) = (UserText::new(&claim.expr)?, self.scope(from).await?);
-                let inspector = self.backend.inspector(scope.tick, &self.progress).await?;
+                let inspector = self.inspector(scope).await?;
                 let text = inspector.print_in_language(scope, &expression, language).await?;
                 let is_available = !text.starts_with('<');
                 (text, is_available)

@@ -10,16 +10,16 @@ use super::Operation;
 use crate::SessionError;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
+enum ArgumentKind {
     Number,
     Flag,
     Text,
 }
 
 /// A word of the usage: `[N]`, `EXPR` or `[ACCESS=write|read]`.
-struct Slot {
+struct UsageWord {
     name: String,
-    kind: Kind,
+    kind: ArgumentKind,
     choices: Vec<&'static str>,
 }
 
@@ -52,11 +52,11 @@ pub fn parse(operation: &Operation, line: &str) -> Result<Json> {
             .split_once('=')
             .map_or((word, Vec::new()), |(name, choices)| (name, choices.split('|').collect()));
         let name = name.to_lowercase();
-        Some(Slot { kind: kind_of(&name)?, name, choices })
+        Some(UsageWord { kind: kind_of(&name)?, name, choices })
     };
-    let mut slots: Vec<Slot> = usage.split_whitespace().filter_map(slot).collect();
+    let mut slots: Vec<UsageWord> = usage.split_whitespace().filter_map(slot).collect();
     slots.retain(|slot| !arguments.contains_key(&slot.name));
-    let free = slots.iter().rposition(|slot| slot.kind == Kind::Text && slot.choices.is_empty());
+    let free = slots.iter().rposition(|slot| slot.kind == ArgumentKind::Text && slot.choices.is_empty());
     for slot in &slots[..free.unwrap_or(slots.len())] {
         let (word, after) = split_name(rest);
         if !word.is_empty() {
@@ -94,7 +94,7 @@ pub fn parse(operation: &Operation, line: &str) -> Result<Json> {
 pub fn accept_numbers_as_text(operation: &Operation, arguments: &mut Json) {
     let schema = operation.arguments_schema();
     for (name, value) in arguments.as_object_mut().into_iter().flatten() {
-        if value.is_number() && kind(&schema["properties"][name]) == Kind::Text {
+        if value.is_number() && kind(&schema["properties"][name]) == ArgumentKind::Text {
             *value = value.to_string().into();
         }
     }
@@ -104,7 +104,7 @@ pub fn accept_numbers_as_text(operation: &Operation, arguments: &mut Json) {
 /// `--` is left, since it may be C.
 fn take_options(
     line: &str,
-    kind_of: &dyn Fn(&str) -> Option<Kind>,
+    kind_of: &dyn Fn(&str) -> Option<ArgumentKind>,
     arguments: &mut Map<String, Json>,
 ) -> Result<String, String> {
     let (mut kept, mut rest) = (String::new(), line);
@@ -122,7 +122,7 @@ fn take_options(
         };
         let (value, after) = match value {
             Some(value) => (value, after),
-            None if kind == Kind::Flag => ("true", after),
+            None if kind == ArgumentKind::Flag => ("true", after),
             None if after.is_empty() => return Err(format!("{word} needs a value")),
             None => split_name(after),
         };
@@ -138,13 +138,13 @@ fn ends_an_operand(text: &str) -> bool {
     text.ends_with(|c: char| c.is_alphanumeric() || "_)]'\"".contains(c)) && !text.ends_with("*)")
 }
 
-fn convert(word: &str, kind: Kind) -> Result<Json, String> {
+fn convert(word: &str, kind: ArgumentKind) -> Result<Json, String> {
     match kind {
-        Kind::Text => Ok(word.into()),
-        Kind::Flag => {
+        ArgumentKind::Text => Ok(word.into()),
+        ArgumentKind::Flag => {
             word.parse::<bool>().map(Json::from).map_err(|_| format!("`{word}` is not true or false"))
         }
-        Kind::Number => {
+        ArgumentKind::Number => {
             let number = word
                 .strip_prefix("0x")
                 .map_or_else(|| word.parse(), |digits| u64::from_str_radix(digits, 16));
@@ -153,14 +153,14 @@ fn convert(word: &str, kind: Kind) -> Result<Json, String> {
     }
 }
 
-fn kind(property: &Json) -> Kind {
+fn kind(property: &Json) -> ArgumentKind {
     let is = |name: &str| {
         property["type"] == name || property["type"].as_array().is_some_and(|all| all.contains(&name.into()))
     };
     match () {
-        () if is("integer") => Kind::Number,
-        () if is("boolean") => Kind::Flag,
-        () => Kind::Text,
+        () if is("integer") => ArgumentKind::Number,
+        () if is("boolean") => ArgumentKind::Flag,
+        () => ArgumentKind::Text,
     }
 }
 
