@@ -3,8 +3,6 @@
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::{ModuleSpec, Symbols};
-
 /// Reproducible builds date their files 1970 or 1980, which says nothing of when they were made.
 const EARLIEST_BUILD: Duration = Duration::from_secs(20 * 365 * 86400);
 
@@ -29,11 +27,4 @@ impl BuiltSource {
 /// Whether a file that was last written at `modified` cannot be what was compiled at `built`.
 pub fn is_newer_than_build(modified: SystemTime, built: SystemTime) -> bool {
     built > UNIX_EPOCH + EARLIEST_BUILD && modified > built
-}
-
-impl Symbols {
-    /// The files that have code in the user's modules, once for each module.
-    pub fn built_sources(&self) -> impl Iterator<Item = (&ModuleSpec, &BuiltSource)> {
-        self.user().flat_map(|module| module.image.lines().sources().map(|source| (&module.spec, source)))
-    }
 }

@@ -11,7 +11,7 @@ use gimli::{
 use crate::model::{Gpr, GuestAddr, Registers};
 
 /// DWARF's numbers for the stack pointer and the return address.
-const SP: usize = Gpr::STACK_POINTER.dwarf_number();
+pub(super) const SP: usize = Gpr::STACK_POINTER.dwarf_number();
 const PC: usize = Gpr::BY_DWARF_NUMBER.len();
 /// An expression of a damaged table may loop.
 const MOST_EXPRESSION_STEPS: u32 = 256;

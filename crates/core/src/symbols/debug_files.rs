@@ -1,17 +1,14 @@
 //! Finds the debug info that lies outside its ELF file (gdb manual, "Debugging Information in
 //! Separate Files"). A file is taken only if its build id, its CRC or its DWO id says that it belongs.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use gimli::Reader as _;
 use object::{Object, ObjectSection};
 
 use super::bytes::Bytes;
-use super::dwarf::normalize;
-
-pub type Elf<'a> = object::read::elf::ElfFile64<'a, object::LittleEndian>;
+use super::paths::{as_path, normalize, under};
+use super::sections::Elf;
 
 const DEBUG_ROOT: &str = "/usr/lib/debug";
 
@@ -70,11 +67,19 @@ pub struct DebugSearch {
     /// Where the module was when the program ran.
     pub module: PathBuf,
     /// Every path is tried under this first, and then on this machine.
-    pub sysroot: Option<PathBuf>,
-    pub debug_dirs: Vec<PathBuf>,
+    sysroot: Option<PathBuf>,
+    debug_dirs: Vec<PathBuf>,
 }
 
 impl DebugSearch {
+    pub fn new(module: &Path, sysroot: Option<&Path>, debug_dirs: &[PathBuf]) -> DebugSearch {
+        DebugSearch {
+            module: module.into(),
+            sysroot: sysroot.map(Path::to_owned),
+            debug_dirs: debug_dirs.into(),
+        }
+    }
+
     /// The file that a stripped module's debug info went to.
     pub fn separate_file(&self, elf: &Elf<'_>) -> Option<(DebugFile, Bytes)> {
         if elf.section_by_name(".debug_info").is_some() {
@@ -192,16 +197,6 @@ fn debug_sup<'a>(elf: &Elf<'a>) -> Option<(&'a [u8], &'a [u8])> {
     let name = rest.read_null_terminated_slice().ok()?;
     let length = rest.read_uleb128().ok()?;
     Some((name.slice(), rest.slice().get(..length as usize)?))
-}
-
-fn as_path(name: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(name))
-}
-
-/// Where `root` has the file that was at `path`.
-pub fn under(root: &Path, path: &Path) -> PathBuf {
-    let absolute = normalize(&Path::new("/").join(path));
-    root.join(absolute.strip_prefix("/").unwrap_or(&absolute))
 }
 
 fn build_id_name(build_id: &[u8]) -> Option<PathBuf> {

@@ -1,21 +1,21 @@
 //! The inlined functions and lines at an address, from DWARF.
 
-use std::borrow::Cow;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use addr2line::{LookupContinuation, LookupResult};
-use gimli::{SectionId, constants as dw};
-use object::{Object, ObjectSection};
+use gimli::constants as dw;
+use object::Object;
 
 use super::bytes::{Bytes, Reader};
-use super::debug_files::{DebugFile, DebugSearch, Elf};
-use super::entries::{Dwarf, Entry, UnitIndex, unit_headers};
+use super::debug_files::{DebugFile, DebugSearch};
+use super::entries::{Die, UnitIndex};
+use super::gaps::DebugInfoGap;
+use super::library_code::LibraryCode;
 use super::names::demangle;
+use super::paths::{join, normalize};
+use super::sections::{Dwarf, Elf, load_dwarf, units};
 use super::split_dwarf::{Skeleton, SplitUnits};
-use super::{DebugInfoGap, LibraryCode};
 
 /// How far back to look for a line when an instruction has none. clang gives line 0 to
 /// instructions that it merged from several lines.
@@ -43,10 +43,10 @@ impl DebugInfo {
     pub fn read(file: &Bytes, original: &Path, search: &DebugSearch) -> Option<DebugInfo> {
         let elf = Elf::parse(&**file).ok()?;
         elf.section_by_name(".debug_info")?;
-        let mut sections = load(file)?;
+        let mut sections = load_dwarf(file)?;
         let supplement = search.supplement(&elf, original).map(|found| {
             let (supplement, bytes) = found?;
-            sections.sup = load(&bytes).map(Arc::new);
+            sections.sup = load_dwarf(&bytes).map(Arc::new);
             Ok(supplement)
         });
         let sections = Arc::new(sections);
@@ -84,7 +84,7 @@ impl DebugInfo {
     }
 
     /// The entries of the functions at `address`, innermost first.
-    pub fn with_functions<T>(&self, address: u64, look: impl FnOnce(&[Entry<'_>]) -> Option<T>) -> Option<T> {
+    pub fn with_functions<T>(&self, address: u64, look: impl FnOnce(&[Die<'_>]) -> Option<T>) -> Option<T> {
         let context = self.context()?;
         let mut frames = self.finish(context.find_frames(address)).ok()?;
         let unit = self.finish(context.find_dwarf_and_unit(address))?;
@@ -93,12 +93,12 @@ impl DebugInfo {
             Some(split) => &split.index,
             None => self.index.get_or_init(|| UnitIndex::of_file(&self.sections)),
         };
-        let next = || Entry::at(index, unit, frames.next().ok()??.dw_die_offset?);
+        let next = || Die::at(index, unit, frames.next().ok()??.dw_die_offset?);
         look(&std::iter::from_fn(next).collect::<Vec<_>>())
     }
 
     pub fn units(&self) -> impl Iterator<Item = gimli::Unit<Reader>> {
-        unit_headers(&self.sections).filter_map(|header| self.sections.unit(header).ok())
+        units(&self.sections)
     }
 
     /// Whether any of the user's code was compiled with debug info.
@@ -171,40 +171,4 @@ fn has_types(unit: &gimli::Unit<Reader>) -> bool {
         Some(entry.has_attr(dw::DW_AT_type) || entry.has_attr(dw::DW_AT_prototyped))
     })
     .any(|is_typed| is_typed)
-}
-
-fn load(file: &Bytes) -> Option<Dwarf> {
-    let elf = Elf::parse(&**file).ok()?;
-    Dwarf::load(|id| read_section(file, &elf, id, Some(id.name()))).ok()
-}
-
-/// The section `id`, which this file calls `name`. It is empty if the file has none.
-pub fn read_section(file: &Bytes, elf: &Elf<'_>, id: SectionId, name: Option<&str>) -> gimli::Result<Reader> {
-    // Location lists are large and often compressed, and gdb is the one that reads them. A package's
-    // index points into them, though.
-    let unused = matches!(id, SectionId::DebugLoc | SectionId::DebugLocLists) && name == Some(id.name());
-    let first = name.filter(|_| !unused).and_then(|name| elf.section_by_name(name));
-    // A `.dwo` file is never linked, so it keeps a section of the same name for each type unit.
-    let parts = elf.sections().filter(|part| first.as_ref().is_some_and(|first| part.name() == first.name()));
-    let mut parts: Vec<_> = parts.filter_map(|part| part.uncompressed_data().ok()).collect();
-    Ok(file.reader(if parts.len() == 1 { parts.swap_remove(0) } else { Cow::Owned(parts.concat()) }))
-}
-
-/// Joins the parts of a path in DWARF, of which each may be absolute.
-pub fn join(parts: impl IntoIterator<Item = Option<Reader>>) -> PathBuf {
-    let parts = parts.into_iter().flatten().map(|part| OsStr::from_bytes(&part).to_owned());
-    normalize(&parts.collect::<PathBuf>())
-}
-
-/// Removes `.` and `..` without asking the file system, since the file may not be on this machine.
-pub fn normalize(path: &Path) -> PathBuf {
-    let mut normal = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::CurDir => {}
-            Component::ParentDir if normal.file_name().is_some() => drop(normal.pop()),
-            other => normal.push(other),
-        }
-    }
-    normal
 }

@@ -1,4 +1,4 @@
-//! Entries of debug info, and the references between them, wherever those lead.
+//! Entries of debug info (DIEs), and the references between them, wherever those lead.
 //!
 //! A plain build keeps a variable and its type in one unit. With `-flto` its name and type are in
 //! another unit of the file. `dwz` moves them to a partial unit, which may be in a supplementary
@@ -10,8 +10,8 @@ use gimli::{AttributeValue, DebugTypeSignature, DwAt, UnitOffset, UnitRef, UnitT
 use rustc_hash::FxHashMap;
 
 use super::bytes::Reader;
+use super::sections::{Dwarf, unit_headers};
 
-pub type Dwarf = gimli::Dwarf<Reader>;
 type RawEntry = gimli::DebuggingInformationEntry<Reader>;
 
 /// References between entries are followed no further than this, since a damaged file may loop.
@@ -70,40 +70,35 @@ impl UnitIndex {
         index
     }
 
-    fn at_offset(&self, offset: gimli::DebugInfoOffset) -> Option<Entry<'_>> {
+    fn at_offset(&self, offset: gimli::DebugInfoOffset) -> Option<Die<'_>> {
         let before = self.by_offset.partition_point(|unit| unit.header.debug_info_offset() <= Some(offset));
         let unit = self.by_offset[..before].last()?;
-        Entry::at(self, unit.get()?, offset.to_unit_offset(&unit.header)?)
+        Die::at(self, unit.get()?, offset.to_unit_offset(&unit.header)?)
     }
-}
-
-pub fn unit_headers(sections: &Dwarf) -> impl Iterator<Item = gimli::UnitHeader<Reader>> + use<> {
-    let mut headers = sections.units();
-    std::iter::from_fn(move || headers.next().ok()?)
 }
 
 /// An entry, with what is needed to read its attributes and to follow them.
 #[derive(Clone)]
-pub struct Entry<'a> {
+pub struct Die<'a> {
     index: &'a UnitIndex,
     pub unit: UnitRef<'a, Reader>,
     pub raw: RawEntry,
 }
 
-impl<'a> Entry<'a> {
-    pub fn at(index: &'a UnitIndex, unit: UnitRef<'a, Reader>, offset: UnitOffset) -> Option<Entry<'a>> {
-        Some(Entry { index, unit, raw: unit.entry(offset).ok()? })
+impl<'a> Die<'a> {
+    pub fn at(index: &'a UnitIndex, unit: UnitRef<'a, Reader>, offset: UnitOffset) -> Option<Die<'a>> {
+        Some(Die { index, unit, raw: unit.entry(offset).ok()? })
     }
 
     /// All that lies inside it, in order, each with how deeply: 1 for a child.
-    pub fn descendants(&self) -> impl Iterator<Item = (usize, Entry<'a>)> + use<'a> {
+    pub fn descendants(&self) -> impl Iterator<Item = (usize, Die<'a>)> + use<'a> {
         let (index, unit) = (self.index, self.unit);
         let mut cursor = unit.unit.entries_at_offset(self.raw.offset()).ok();
         let top = cursor.as_mut().and_then(|cursor| Some(cursor.next_dfs().ok()??.depth()));
         std::iter::from_fn(move || {
             let raw = cursor.as_mut()?.next_dfs().ok()??;
             let depth = usize::try_from(raw.depth() - top?).ok().filter(|&depth| depth > 0)?;
-            Some((depth, Entry { index, unit, raw: raw.clone() }))
+            Some((depth, Die { index, unit, raw: raw.clone() }))
         })
     }
 
@@ -116,14 +111,14 @@ impl<'a> Entry<'a> {
     }
 
     /// The entry that the attribute `name` refers to.
-    pub fn follow(&self, name: DwAt) -> Option<Entry<'a>> {
+    pub fn follow(&self, name: DwAt) -> Option<Die<'a>> {
         match self.raw.attr_value(name)? {
-            AttributeValue::UnitRef(offset) => Entry::at(self.index, self.unit, offset),
+            AttributeValue::UnitRef(offset) => Die::at(self.index, self.unit, offset),
             AttributeValue::DebugInfoRef(offset) => self.index.at_offset(offset),
             AttributeValue::DebugInfoRefSup(offset) => self.index.supplement.as_ref()?.at_offset(offset),
             AttributeValue::DebugTypesRef(signature) => {
                 let (unit, offset) = self.index.by_signature.get(&signature)?;
-                Entry::at(self.index, unit.get()?, *offset)
+                Die::at(self.index, unit.get()?, *offset)
             }
             _ => None,
         }
@@ -131,8 +126,8 @@ impl<'a> Entry<'a> {
 
     /// What `read` gets of it, or else of its original: an inlined or optimised copy leaves its name
     /// and type to that (DWARF 5, 3.3.8).
-    pub fn inherited<T>(&self, read: impl Fn(&Entry<'a>) -> Option<T>) -> Option<T> {
-        let original = |entry: &Entry<'a>| {
+    pub fn inherited<T>(&self, read: impl Fn(&Die<'a>) -> Option<T>) -> Option<T> {
+        let original = |entry: &Die<'a>| {
             entry.follow(dw::DW_AT_abstract_origin).or_else(|| entry.follow(dw::DW_AT_specification))
         };
         read(self).or_else(|| {

@@ -2,23 +2,24 @@
 //!
 //! A file that cannot be read or parsed has no symbols, which is an answer and not an error.
 
-use std::ffi::OsStr;
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use object::{Object, ObjectSection, ObjectSegment};
+use object::{Object, ObjectSegment};
 use rustc_hash::FxHashMap;
 
 use super::bytes::Bytes;
-use super::debug_files::{DebugFile, DebugSearch, Elf};
+use super::debug_files::{DebugFile, DebugSearch};
 use super::dwarf::{DebugInfo, Scope};
+use super::gaps::DebugInfoGap;
+use super::library_code::LibraryCode;
 use super::line_table::LineTable;
 use super::names::demangle;
+use super::paths::as_path;
 use super::runtime_names::{LIBC_START, is_runtime_function};
+use super::sections::{Elf, PLT, extents};
 use super::symbol_table::{SymbolKind, SymbolTable};
-use super::{DebugInfoGap, LibraryCode, ModuleSpec};
 use crate::model::PAGE_SIZE;
 
 pub struct Image {
@@ -26,7 +27,7 @@ pub struct Image {
     search: DebugSearch,
     library_code: LibraryCode,
     is_library: bool,
-    layout: OnceLock<Option<Layout>>,
+    layout: OnceLock<Option<ElfLayout>>,
     debug_file: OnceLock<Option<(DebugFile, Bytes)>>,
     symbols: OnceLock<SymbolTable>,
     debug_info: OnceLock<Option<DebugInfo>>,
@@ -35,7 +36,7 @@ pub struct Image {
     scopes: Mutex<FxHashMap<u64, Arc<[Scope]>>>,
 }
 
-struct Layout {
+struct ElfLayout {
     bytes: Bytes,
     segments: Vec<Segment>,
     /// Code that the linker made: PLT stubs, `.init` and `.fini`.
@@ -49,20 +50,12 @@ struct Segment {
 }
 
 impl Image {
-    pub fn new(
-        spec: &ModuleSpec,
-        sysroot: Option<&Path>,
-        debug_dirs: &[PathBuf],
-        library_code: LibraryCode,
-    ) -> Image {
+    /// `search` knows where the file was when the program ran.
+    pub fn new(file: &Path, search: DebugSearch, is_executable: bool, library_code: LibraryCode) -> Image {
         Image {
-            file: spec.file.clone(),
-            search: DebugSearch {
-                module: spec.original.clone(),
-                sysroot: sysroot.map(Path::to_owned),
-                debug_dirs: debug_dirs.to_vec(),
-            },
-            is_library: !spec.is_executable && library_code.has_module(&spec.original),
+            file: file.to_owned(),
+            is_library: !is_executable && library_code.has_module(&search.module),
+            search,
             library_code,
             layout: OnceLock::new(),
             debug_file: OnceLock::new(),
@@ -111,15 +104,8 @@ impl Image {
     }
 
     pub fn is_ordinary_data(&self, address: u64) -> bool {
-        let Some(elf) = self.elf() else { return false };
-        let mut sections = [".data", ".bss", ".rodata", ".data.rel.ro"]
-            .into_iter()
-            .filter_map(|name| elf.section_by_name(name));
-        sections.any(|section| address.wrapping_sub(section.address()) < section.size())
-    }
-
-    pub fn user_files(&self) -> Vec<Arc<Path>> {
-        self.lines().user_files()
+        let sections = self.elf().map(|elf| extents(&elf, &[".data", ".bss", ".rodata", ".data.rel.ro"]));
+        sections.iter().flatten().any(|section| section.contains(&address))
     }
 
     /// The functions at `address`, innermost first. Never empty.
@@ -184,9 +170,7 @@ impl Image {
             return info.gap(&self.library_code);
         }
         Some(match self.elf().and_then(|elf| elf.gnu_debuglink().ok()?) {
-            Some((name, _)) => {
-                DebugInfoGap::MissingFile(self.search.module.with_file_name(OsStr::from_bytes(name)))
-            }
+            Some((name, _)) => DebugInfoGap::MissingFile(self.search.module.with_file_name(as_path(name))),
             None => DebugInfoGap::Absent,
         })
     }
@@ -199,13 +183,13 @@ impl Image {
         Elf::parse(&*self.layout()?.bytes).ok()
     }
 
-    fn layout(&self) -> Option<&Layout> {
-        self.layout.get_or_init(|| Layout::read(Bytes::map(&self.file)?)).as_ref()
+    fn layout(&self) -> Option<&ElfLayout> {
+        self.layout.get_or_init(|| ElfLayout::read(Bytes::map(&self.file)?)).as_ref()
     }
 }
 
-impl Layout {
-    fn read(bytes: Bytes) -> Option<Layout> {
+impl ElfLayout {
+    fn read(bytes: Bytes) -> Option<ElfLayout> {
         let elf = Elf::parse(&*bytes).ok()?;
         let span = |start: u64, size: u64| start..start.saturating_add(size);
         let segments = elf.segments().map(|segment| {
@@ -213,10 +197,7 @@ impl Layout {
             Segment { addresses: span(segment.address(), segment.size()), file_offset, file_size }
         });
         let segments = segments.collect();
-        let glue = [".plt", ".plt.sec", ".plt.got", ".init", ".fini"]
-            .iter()
-            .filter_map(|name| elf.section_by_name(name));
-        let glue = glue.map(|section| span(section.address(), section.size())).collect();
-        Some(Layout { bytes, segments, glue })
+        let glue = [extents(&elf, &PLT), extents(&elf, &[".init", ".fini"])].concat();
+        Some(ElfLayout { bytes, segments, glue })
     }
 }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::LibraryCode;
 use super::built_sources::BuiltSource;
 use super::bytes::Reader;
-use super::dwarf::{DebugInfo, join};
+use super::dwarf::DebugInfo;
+use super::library_code::LibraryCode;
+use super::paths::join;
 use crate::model::{AddrRange, GuestAddr};
 
 /// Instructions that the compiler attributes to one line. With inlining, it is the innermost line.
@@ -30,18 +31,18 @@ pub struct LineSpan {
 #[derive(Default)]
 pub struct LineTable {
     /// By address, and at one address in the compiler's order.
-    rows: Vec<Row>,
-    files: Vec<File>,
+    rows: Vec<LineRow>,
+    files: Vec<SourceFile>,
 }
 
-struct File {
+struct SourceFile {
     /// As frames name it: bytes that are not UTF-8 are replaced.
     path: Arc<Path>,
     source: BuiltSource,
 }
 
 #[derive(Clone, Copy)]
-struct Row {
+struct LineRow {
     start: u64,
     length: u32,
     file: u32,
@@ -50,7 +51,7 @@ struct Row {
     ends_prologue: bool,
 }
 
-impl Row {
+impl LineRow {
     fn end(&self) -> u64 {
         self.start.saturating_add(self.length.into())
     }
@@ -66,7 +67,7 @@ impl LineTable {
                 let index = *indices.entry(path.clone()).or_insert_with(|| {
                     let (shown, is_user) =
                         (Path::new(&*path.to_string_lossy()).into(), !library_code.has_source(&path));
-                    files.push(File {
+                    files.push(SourceFile {
                         path: shown,
                         source: BuiltSource { path, is_user, checksums: Vec::new() },
                     });
@@ -109,7 +110,7 @@ impl LineTable {
             .collect()
     }
 
-    fn span(&self, row: &Row, bias: u64) -> LineSpan {
+    fn span(&self, row: &LineRow, bias: u64) -> LineSpan {
         let file = &self.files[row.file as usize];
         LineSpan {
             range: AddrRange::new(GuestAddr(row.start) + bias, row.length.into()),
@@ -125,11 +126,11 @@ impl LineTable {
 fn read_unit(
     unit: gimli::UnitRef<'_, Reader>,
     intern: &mut dyn FnMut(PathBuf, Option<[u8; 16]>) -> u32,
-    table: &mut Vec<Row>,
+    table: &mut Vec<LineRow>,
 ) {
     let Some(mut rows) = unit.line_program.clone().map(|program| program.rows()) else { return };
     let mut files: FxHashMap<u64, u32> = FxHashMap::default();
-    let mut sequence: Vec<Row> = Vec::new();
+    let mut sequence: Vec<LineRow> = Vec::new();
     while let Ok(Some((header, row))) = rows.next_row() {
         if let Some(previous) = sequence.last_mut() {
             previous.length = row.address().saturating_sub(previous.start) as u32;
@@ -149,7 +150,7 @@ fn read_unit(
             let checksum = Some(*entry.md5()).filter(|checksum| *checksum != [0; 16]);
             intern(join([unit.comp_dir.clone()].into_iter().chain(parts)), checksum)
         });
-        sequence.push(Row {
+        sequence.push(LineRow {
             start: row.address(),
             length: 0,
             file,

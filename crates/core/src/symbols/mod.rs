@@ -1,6 +1,10 @@
 //! From addresses to functions, lines and sites, and back. It reads files and knows nothing of a
 //! running program.
 //!
+//! A *module* is one load of an ELF file, and an *image* is the file itself, which several loads share. A
+//! question finds the module that holds an address at a tick, takes off the module's load bias, and asks
+//! the image: its symbol table, or its DWARF, which may lie in other files.
+//!
 //! Everything is read on first use. A library's DWARF is never read: its frames are named from its
 //! symbol table.
 
@@ -14,8 +18,11 @@ mod gaps;
 mod image;
 mod library_code;
 mod line_table;
+mod module;
 mod names;
+mod paths;
 pub mod runtime_names;
+mod sections;
 mod split_dwarf;
 mod symbol_table;
 #[cfg(test)]
@@ -23,7 +30,6 @@ mod tests;
 mod unwind;
 mod variables;
 
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -33,44 +39,20 @@ use crate::arch::{self, Decoded, LONGEST_INSTRUCTION};
 use crate::model::{AddrRange, GuestAddr, Site, StackFrame, Tick, innermost_user_frame};
 pub use built_sources::{BuiltSource, is_newer_than_build};
 pub use bytes::{Bytes, file_holds};
-pub use debug_files::{DebugFile, DebugFileKind, under};
+use debug_files::DebugSearch;
+pub use debug_files::{DebugFile, DebugFileKind};
 pub use gaps::{DebugInfoGap, UnknownVariables};
 use image::Image;
 pub use library_code::LibraryCode;
 pub use line_table::LineSpan;
+use module::Module;
+pub use module::{ModuleSpec, Symbol};
 pub use names::{demangle, without_template_arguments};
+pub use paths::under;
 pub use runtime_names::is_runtime_function;
 pub use split_dwarf::rename_split_units;
-use symbol_table::Entry;
 pub use symbol_table::SymbolKind;
 pub use variables::StackVariable;
-
-/// An ELF file as one process had it loaded.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ModuleSpec {
-    /// Where its contents can be read now.
-    pub file: PathBuf,
-    /// Where it was when the program ran.
-    pub original: PathBuf,
-    /// From the address of its first byte (file offset 0) to the end of its last mapping.
-    pub range: AddrRange,
-    pub alive: Range<Tick>,
-    /// The program itself, which is the user's wherever it is installed.
-    pub is_executable: bool,
-}
-
-/// A function or a variable of a loaded module.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Symbol {
-    /// Demangled, without parameters.
-    pub name: String,
-    pub range: AddrRange,
-    pub kind: SymbolKind,
-    /// Calling its address gives the address of the real function, chosen for the processor.
-    pub is_indirect: bool,
-    pub module: PathBuf,
-    pub alive: Range<Tick>,
-}
 
 /// One of the user's functions.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -85,43 +67,6 @@ pub struct UserFunction {
 /// Questions take a tick because libraries come and go, and two may use one address in turn.
 #[derive(Clone)]
 pub struct Symbols(Arc<[Module]>);
-
-struct Module {
-    spec: ModuleSpec,
-    image: Arc<Image>,
-}
-
-impl Module {
-    /// What to add to an address in the file to get the address in the process.
-    fn bias(&self) -> u64 {
-        self.spec.range.start.0.wrapping_sub(self.image.link_base())
-    }
-
-    fn to_file(&self, address: GuestAddr) -> u64 {
-        address.0.wrapping_sub(self.bias())
-    }
-
-    fn to_process(&self, address: u64) -> GuestAddr {
-        GuestAddr(address) + self.bias()
-    }
-
-    /// The last mapping of the file may be followed by anonymous pages of `.bss`.
-    fn contains(&self, address: GuestAddr) -> bool {
-        self.spec.range.contains(address)
-            || (address >= self.spec.range.end && self.to_file(address) < self.image.link_end())
-    }
-
-    fn symbol(&self, entry: &Entry) -> Symbol {
-        Symbol {
-            name: demangle(&entry.name),
-            range: AddrRange::new(self.to_process(entry.address), entry.size),
-            kind: entry.kind,
-            is_indirect: entry.is_indirect,
-            module: self.spec.original.clone(),
-            alive: self.spec.alive.clone(),
-        }
-    }
-}
 
 impl Symbols {
     /// Separate debug files are looked for under `sysroot` first, then on this machine.
@@ -138,7 +83,9 @@ impl Symbols {
     ) -> Symbols {
         let mut images: FxHashMap<PathBuf, Arc<Image>> = FxHashMap::default();
         let module = |spec: ModuleSpec| {
-            let new_image = || Arc::new(Image::new(&spec, sysroot, debug_dirs, library_code.clone()));
+            let search = DebugSearch::new(&spec.original, sysroot, debug_dirs);
+            let new_image =
+                || Arc::new(Image::new(&spec.file, search, spec.is_executable, library_code.clone()));
             Module { image: images.entry(spec.file.clone()).or_insert_with(new_image).clone(), spec }
         };
         Symbols(modules.into_iter().map(module).collect())
@@ -318,10 +265,15 @@ impl Symbols {
 
     /// The user's source files that have code in some module, sorted.
     pub fn user_source_files(&self) -> Vec<Arc<Path>> {
-        let mut files: Vec<_> = self.user().flat_map(|module| module.image.user_files()).collect();
+        let mut files: Vec<_> = self.user().flat_map(|module| module.image.lines().user_files()).collect();
         files.sort();
         files.dedup();
         files
+    }
+
+    /// The files that have code in the user's modules, once for each module.
+    pub fn built_sources(&self) -> impl Iterator<Item = (&ModuleSpec, &BuiltSource)> {
+        self.user().flat_map(|module| module.image.lines().sources().map(|source| (&module.spec, source)))
     }
 
     /// The row of the line table that covers `pc`. Libraries have none.
@@ -407,13 +359,13 @@ pub fn user_source_files(
     is_executable: bool,
     library_code: &LibraryCode,
 ) -> Vec<BuiltSource> {
-    let image = Image::new(&unloaded(file, original, is_executable), None, &[], library_code.clone());
+    let image = Image::new(file, DebugSearch::new(original, None, &[]), is_executable, library_code.clone());
     image.lines().sources().filter(|source| source.is_user).cloned().collect()
 }
 
 /// The other files, on this machine, that hold the debug info of an ELF file of the user's.
 pub fn find_debug_files(file: &Path, original: &Path, debug_dirs: &[PathBuf]) -> Vec<DebugFile> {
-    Image::new(&unloaded(file, original, true), None, debug_dirs, LibraryCode::default()).debug_files()
+    Image::new(file, DebugSearch::new(original, None, debug_dirs), true, LibraryCode::default()).debug_files()
 }
 
 /// Those of them that only `debug_dirs` have, each after a name by which it is found again.
@@ -422,14 +374,4 @@ pub fn find_in_debug_dirs(file: &Path, original: &Path, debug_dirs: &[PathBuf]) 
     let given =
         found.into_iter().filter(|found| debug_dirs.iter().any(|folder| found.file.starts_with(folder)));
     given.filter_map(|found| Some((found.flat_name()?, found.file))).collect()
-}
-
-fn unloaded(file: &Path, original: &Path, is_executable: bool) -> ModuleSpec {
-    ModuleSpec {
-        file: file.to_owned(),
-        original: original.to_owned(),
-        range: AddrRange::new(GuestAddr(0), 0),
-        alive: Tick::ZERO..Tick::ZERO,
-        is_executable,
-    }
 }

@@ -3,8 +3,6 @@
 
 mod unpack;
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -13,9 +11,10 @@ use object::{Object, ObjectSection};
 use rustc_hash::FxHashMap;
 
 use super::bytes::{Bytes, Reader};
-use super::debug_files::{DebugFile, DebugFileKind, DebugSearch, Elf};
-use super::dwarf::{join, read_section};
-use super::entries::{Dwarf, UnitIndex, unit_headers};
+use super::debug_files::{DebugFile, DebugFileKind, DebugSearch};
+use super::entries::UnitIndex;
+use super::paths::{as_path, join};
+use super::sections::{Dwarf, Elf, load_dwarf, read_section, units};
 
 /// What a module says of one of its split units.
 pub struct Skeleton {
@@ -117,9 +116,7 @@ impl SplitUnits {
 
 /// addr2line takes a file's first unit, which may be a type's or, after `-flto`, another source's.
 fn only_unit(whole: &Dwarf, id: DwoId) -> Option<Dwarf> {
-    let unit = unit_headers(whole)
-        .filter_map(|header| whole.unit(header).ok())
-        .find(|unit| unit.dwo_id == Some(id))?;
+    let unit = units(whole).find(|unit| unit.dwo_id == Some(id))?;
     let start = unit.header.debug_info_offset()?.0;
     Some(Dwarf {
         debug_info: whole
@@ -158,11 +155,11 @@ pub struct Renamed {
 pub fn rename_split_units(file: &Path) -> Option<Renamed> {
     let bytes = Bytes::map(file)?;
     let elf = Elf::parse(&*bytes).ok()?;
-    let sections = Dwarf::load(|id| read_section(&bytes, &elf, id, Some(id.name()))).ok()?;
+    let sections = load_dwarf(&bytes)?;
     let old_strings = sections.debug_str.reader();
     let mut strings = old_strings.to_vec();
     let mut places = Vec::new();
-    for unit in unit_headers(&sections).filter_map(|header| sections.unit(header).ok()) {
+    for unit in units(&sections) {
         let Some((id, name)) = unit.dwo_id.zip(split_name(unit.unit_ref(&sections))) else { continue };
         let Some(start) = old_strings.lookup_offset_id(name.offset_id()) else { continue };
         let place = start..start + name.len();
@@ -175,8 +172,7 @@ pub fn rename_split_units(file: &Path) -> Option<Renamed> {
         }
         places.push((id.0, place));
     }
-    let names =
-        places.into_iter().map(|(id, place)| (id, OsStr::from_bytes(&strings[place]).into())).collect();
+    let names = places.into_iter().map(|(id, place)| (id, as_path(&strings[place]).into())).collect();
     Some(Renamed { contents: with_section(&bytes, &elf, ".debug_str", &strings)?, names })
 }
 

@@ -3,8 +3,8 @@
 use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 use rustc_hash::FxHashMap;
 
-use super::debug_files::Elf;
 use super::names::{demangle, is_cold_part, is_known_as};
+use super::sections::{Elf, PLT, extents};
 use crate::arch::Decoded;
 use crate::model::GuestAddr;
 
@@ -18,7 +18,7 @@ pub enum SymbolKind {
 }
 
 #[derive(Debug)]
-pub struct Entry {
+pub struct ElfSymbol {
     pub address: u64,
     pub size: u64,
     pub name: Box<str>,
@@ -31,7 +31,7 @@ pub struct Entry {
 #[derive(Debug, Default)]
 pub struct SymbolTable {
     /// By address; among aliases, the best-known name first.
-    entries: Vec<Entry>,
+    entries: Vec<ElfSymbol>,
     /// Indices of the definitions, by name.
     by_name: Vec<u32>,
     /// The symbol that the loader puts in each slot of the GOT.
@@ -41,7 +41,7 @@ pub struct SymbolTable {
 impl SymbolTable {
     pub fn read(elf: &Elf<'_>, debug: Option<&Elf<'_>>) -> SymbolTable {
         let symbols = elf.dynamic_symbols().chain(elf.symbols());
-        let mut entries: Vec<Entry> = symbols.filter_map(entry).collect();
+        let mut entries: Vec<ElfSymbol> = symbols.filter_map(entry).collect();
         entries.extend(debug.into_iter().flat_map(|debug| debug.symbols()).filter_map(entry));
         entries.sort_unstable_by(|a, b| a.address.cmp(&b.address).then_with(|| rank(a).cmp(&rank(b))));
         entries.dedup_by(|a, b| a.address == b.address && a.name == b.name);
@@ -55,7 +55,7 @@ impl SymbolTable {
         SymbolTable { entries, by_name, slots }
     }
 
-    pub fn at(&self, address: u64) -> Option<&Entry> {
+    pub fn at(&self, address: u64) -> Option<&ElfSymbol> {
         let below = &self.entries[..self.entries.partition_point(|entry| entry.address <= address)];
         let start = below.last()?.address;
         let aliases = &below[below.partition_point(|entry| entry.address < start)..];
@@ -66,14 +66,14 @@ impl SymbolTable {
         self.slots.get(&slot).map(|name| &**name)
     }
 
-    pub fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Entry> {
+    pub fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a ElfSymbol> {
         let entry = |&index: &u32| &self.entries[index as usize];
         let first = self.by_name.partition_point(|index| &*entry(index).name < name);
         self.by_name[first..].iter().map(entry).take_while(move |entry| &*entry.name == name)
     }
 
     /// The cold half of a function is no entry to it.
-    pub fn known_as<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Entry> {
+    pub fn known_as<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a ElfSymbol> {
         // Mangling keeps identifiers whole, so most names are ruled out without demangling them.
         let is_plain = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
         let last_word = name.rsplit([':', '.']).next().filter(|word| word.chars().all(is_plain));
@@ -84,12 +84,12 @@ impl SymbolTable {
         })
     }
 
-    pub fn definitions(&self) -> impl Iterator<Item = &Entry> {
+    pub fn definitions(&self) -> impl Iterator<Item = &ElfSymbol> {
         self.entries.iter().filter(|entry| entry.kind != SymbolKind::Stub)
     }
 }
 
-fn entry<'data>(symbol: impl ObjectSymbol<'data>) -> Option<Entry> {
+fn entry<'data>(symbol: impl ObjectSymbol<'data>) -> Option<ElfSymbol> {
     let kind = match symbol.kind() {
         object::SymbolKind::Text => SymbolKind::Function,
         object::SymbolKind::Data => SymbolKind::Variable,
@@ -98,7 +98,7 @@ fn entry<'data>(symbol: impl ObjectSymbol<'data>) -> Option<Entry> {
     symbol.section_index()?;
     let name = symbol.name().ok()?.split('@').next().filter(|name| !name.is_empty())?.into();
     let is_indirect = matches!(symbol.flags(), object::SymbolFlags::Elf { st_info, .. } if st_info.st_type() == object::elf::STT_GNU_IFUNC);
-    Some(Entry {
+    Some(ElfSymbol {
         address: symbol.address(),
         size: symbol.size(),
         name,
@@ -109,12 +109,12 @@ fn entry<'data>(symbol: impl ObjectSymbol<'data>) -> Option<Entry> {
 }
 
 /// glibc has `free`, `cfree`, `__libc_free` and `__GI___libc_free` at one address.
-fn rank(entry: &Entry) -> (usize, usize, &str, bool) {
+fn rank(entry: &ElfSymbol) -> (usize, usize, &str, bool) {
     let underscores = entry.name.bytes().take_while(|&byte| byte == b'_').count();
     (underscores, entry.name.len(), &entry.name, !entry.is_global)
 }
 
-fn slots(elf: &Elf<'_>, sorted: &[Entry]) -> FxHashMap<u64, Box<str>> {
+fn slots(elf: &Elf<'_>, sorted: &[ElfSymbol]) -> FxHashMap<u64, Box<str>> {
     let imports = elf.dynamic_symbol_table();
     let name_of = |relocation: &object::Relocation| match relocation.target() {
         RelocationTarget::Symbol(index) => imports.as_ref()?.symbol_by_index(index).ok()?.name().ok(),
@@ -125,17 +125,16 @@ fn slots(elf: &Elf<'_>, sorted: &[Entry]) -> FxHashMap<u64, Box<str>> {
             (entry.address == resolver && entry.kind == SymbolKind::Function).then_some(&*entry.name)
         }
     };
-    let tables = [".got", ".got.plt"].map(|name| elf.section_by_name(name));
-    let in_table =
-        |slot: u64| tables.iter().flatten().any(|table| slot.wrapping_sub(table.address()) < table.size());
+    let tables = extents(elf, &[".got", ".got.plt"]);
+    let in_table = |slot: u64| tables.iter().any(|table| table.contains(&slot));
     let relocations = elf.dynamic_relocations().into_iter().flatten().filter(|&(slot, _)| in_table(slot));
     relocations.filter_map(|(slot, relocation)| Some((slot, name_of(&relocation)?.into()))).collect()
 }
 
 /// Names each PLT entry after the GOT slot that it jumps through.
-fn stubs(elf: &Elf<'_>, slots: &FxHashMap<u64, Box<str>>) -> Vec<Entry> {
+fn stubs(elf: &Elf<'_>, slots: &FxHashMap<u64, Box<str>>) -> Vec<ElfSymbol> {
     let mut stubs = Vec::new();
-    for section in [".plt", ".plt.sec", ".plt.got"].iter().filter_map(|name| elf.section_by_name(name)) {
+    for section in PLT.iter().filter_map(|name| elf.section_by_name(name)) {
         let mut start = None;
         for decoded in Decoded::all(section.data().unwrap_or(&[]), GuestAddr(section.address())) {
             let address = start.take().unwrap_or(decoded.pc().0);
@@ -145,7 +144,7 @@ fn stubs(elf: &Elf<'_>, slots: &FxHashMap<u64, Box<str>>) -> Vec<Entry> {
                 && let Some(name) = decoded.pc_relative_address().and_then(|slot| slots.get(&slot.0))
             {
                 let size = decoded.next_pc().0 - address;
-                stubs.push(Entry {
+                stubs.push(ElfSymbol {
                     address,
                     size,
                     name: name.clone(),

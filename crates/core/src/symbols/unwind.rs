@@ -2,12 +2,13 @@
 
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, LittleEndian, UnwindContext, UnwindSection,
-    UnwindTableRow, X86_64,
+    UnwindTableRow,
 };
 use object::{Object, ObjectSection};
 
-use super::call_frames::{FrameRegisters, ReadWord};
-use super::{Module, Symbols};
+use super::Symbols;
+use super::call_frames::{FrameRegisters, ReadWord, SP};
+use super::module::Module;
 use crate::model::{GuestAddr, Registers, Tick};
 
 #[derive(Clone, Copy)]
@@ -44,7 +45,9 @@ impl Symbols {
     /// How far below its frame's return address the stack pointer is at `pc`, if that is a constant.
     pub fn stack_depth(&self, pc: GuestAddr, tick: Tick) -> Option<u64> {
         with_row(self.find(pc, tick)?, pc, |row, _, _| match *row.cfa() {
-            CfaRule::RegisterAndOffset { register: X86_64::RSP, offset } => u64::try_from(offset - 8).ok(),
+            CfaRule::RegisterAndOffset { register, offset } if usize::from(register.0) == SP => {
+                u64::try_from(offset - 8).ok()
+            }
             _ => None,
         })
     }

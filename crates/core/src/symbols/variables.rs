@@ -3,7 +3,7 @@
 use gimli::{Operation, Reader as _, constants as dw};
 
 use super::bytes::Reader;
-use super::entries::{Entry, MAX_REFERENCES};
+use super::entries::{Die, MAX_REFERENCES};
 use crate::model::Gpr;
 
 /// A variable with a fixed place in its function's frame.
@@ -29,7 +29,7 @@ impl StackVariable {
 
 /// The variables of a function, of its blocks, and of the functions inlined into it. `lines` are
 /// those of the functions at `address`, outermost first.
-pub fn on_stack(function: &Entry<'_>, address: u64, lines: &[u32]) -> Option<Vec<StackVariable>> {
+pub fn on_stack(function: &Die<'_>, address: u64, lines: &[u32]) -> Option<Vec<StackVariable>> {
     let frame_base = match only_operation(function, dw::DW_AT_frame_base)? {
         Operation::CallFrameCFA => None,
         Operation::Register { register } => Some(frame_register(register)?),
@@ -54,7 +54,7 @@ pub fn on_stack(function: &Entry<'_>, address: u64, lines: &[u32]) -> Option<Vec
                 }
                 _ => return None,
             };
-            let name = entry.inherited(Entry::name)?;
+            let name = entry.inherited(Die::name)?;
             let (size, is_array) = size_of(entry.inherited(|entry| entry.follow(dw::DW_AT_type))?)?;
             let declared = declared_line(&entry);
             let is_live = is_open && declared <= lines.get(inlining).map(|&line| line.into());
@@ -74,7 +74,7 @@ pub fn on_stack(function: &Entry<'_>, address: u64, lines: &[u32]) -> Option<Vec
 }
 
 /// Whether every variable of the function stays in one place, which an optimiser hardly ever leaves so.
-pub fn all_stay_in_place(function: &Entry<'_>) -> Option<bool> {
+pub fn all_stay_in_place(function: &Die<'_>) -> Option<bool> {
     let mut has_local = false;
     for (_, entry) in own_entries(function) {
         if matches!(entry.raw.tag(), dw::DW_TAG_variable | dw::DW_TAG_formal_parameter) {
@@ -90,7 +90,7 @@ pub fn all_stay_in_place(function: &Entry<'_>) -> Option<bool> {
 }
 
 /// What lies inside a function, less the functions in it. gcc puts a lambda there, which has its own frame.
-fn own_entries<'a>(function: &Entry<'a>) -> impl Iterator<Item = (usize, Entry<'a>)> + use<'a> {
+fn own_entries<'a>(function: &Die<'a>) -> impl Iterator<Item = (usize, Die<'a>)> + use<'a> {
     let mut inner_function = None;
     function.descendants().filter(move |(depth, entry)| {
         inner_function.take_if(|outer| *depth <= *outer);
@@ -101,12 +101,12 @@ fn own_entries<'a>(function: &Entry<'a>) -> impl Iterator<Item = (usize, Entry<'
     })
 }
 
-fn holds(scope: &Entry<'_>, address: u64) -> bool {
+fn holds(scope: &Die<'_>, address: u64) -> bool {
     let Ok(mut ranges) = scope.unit.die_ranges(&scope.raw) else { return false };
     std::iter::from_fn(|| ranges.next().ok()?).any(|range| (range.begin..range.end).contains(&address))
 }
 
-pub fn declared_line(entry: &Entry<'_>) -> Option<u64> {
+pub fn declared_line(entry: &Die<'_>) -> Option<u64> {
     entry.inherited(|entry| entry.number(dw::DW_AT_decl_line))
 }
 
@@ -116,14 +116,14 @@ fn frame_register(register: gimli::Register) -> Option<Gpr> {
         .find(|gpr| gpr.dwarf_number() == usize::from(register.0))
 }
 
-fn only_operation(entry: &Entry<'_>, name: gimli::DwAt) -> Option<Operation<Reader>> {
+fn only_operation(entry: &Die<'_>, name: gimli::DwAt) -> Option<Operation<Reader>> {
     let mut operations = entry.raw.attr_value(name)?.exprloc_value()?.operations(entry.unit.encoding());
     let first = operations.next().ok()??;
     operations.next().ok()?.is_none().then_some(first)
 }
 
 /// With whether it is an array.
-fn size_of(mut type_: Entry<'_>) -> Option<(u64, bool)> {
+fn size_of(mut type_: Die<'_>) -> Option<(u64, bool)> {
     let (mut count, mut is_array) = (1u64, false);
     for _ in 0..MAX_REFERENCES {
         let is_std_array = type_.name().is_some_and(|name| name.starts_with(b"array<"));
@@ -144,7 +144,7 @@ fn size_of(mut type_: Entry<'_>) -> Option<(u64, bool)> {
     None
 }
 
-fn elements(array: &Entry<'_>) -> Option<u64> {
+fn elements(array: &Die<'_>) -> Option<u64> {
     array.descendants().filter(|&(depth, _)| depth == 1).try_fold(1u64, |count, (_, dimension)| {
         let from_bound = || dimension.number(dw::DW_AT_upper_bound)?.checked_add(1);
         count.checked_mul(dimension.number(dw::DW_AT_count).or_else(from_bound)?)

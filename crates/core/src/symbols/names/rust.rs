@@ -4,7 +4,7 @@
 //! names each instance, `<app::Pool<u8>>::get::<u16>::{closure#0}`. Keys are made from names, and must
 //! not change with a compiler's flag, so v0's are respelled as the legacy ones.
 
-use super::without_template_arguments;
+use super::templates::without_template_arguments;
 use crate::pattern;
 
 /// v0 does not hold the names of generic parameters. These are the standard library's that are not `T`.

@@ -5,7 +5,8 @@ use gimli::{IndexSectionId, LittleEndian};
 use object::{Object, ObjectSection, elf};
 
 use crate::symbols::bytes::Bytes;
-use crate::symbols::debug_files::{DebugFile, Elf};
+use crate::symbols::debug_files::DebugFile;
+use crate::symbols::sections::Elf;
 
 const FILE_HEADER_SIZE: usize = 64;
 const SECTION_HEADER_SIZE: u16 = 64;
