@@ -24,38 +24,39 @@ pub fn handled_crashes(history: &History) -> impl Iterator<Item = &HandledSignal
         .filter(|signal| is_fault(&signal.info) || signal.info.signal.0 == libc::SIGABRT)
 }
 
-impl Run<'_> {
-    /// The caught fault or abort that the run ended with, and whether that is certain. It is if the
-    /// program never left the handler, whatever status it gave from there.
-    pub fn fatal_handled_signal(&mut self) -> Result<Option<(HandledSignal, bool)>> {
-        let history = self.history;
-        let has_ended = matches!(history.ending, Ending::Exited { .. } | Ending::Killed(_));
-        let Some(&last) = handled_crashes(history).next().filter(|_| has_ended) else { return Ok(None) };
-        if go::has_died(self) {
-            return Ok(go::fatal_fault(self)?.map(|fault| (fault, true)));
-        }
-        let calls = self.calls(history.end)?;
-        let was_delivered =
-            |call: &Frame| handled_crashes(history).take(8).find(|signal| signal.tick == call.tick);
-        if let Some(&open) = calls.iter().find_map(was_delivered) {
-            return Ok(Some((open, true)));
-        }
-        if history.end >= self.reach_on(last.tick, HANDLER_REACH) {
+/// The caught fault or abort that the run ended with, and whether that is certain. It is if the
+/// program never left the handler, whatever status it gave from there.
+pub fn fatal_handled_signal(run: &mut Run<'_>) -> Result<Option<(HandledSignal, bool)>> {
+    let history = run.history;
+    let has_ended = matches!(history.ending, Ending::Exited { .. } | Ending::Killed(_));
+    let Some(&last) = handled_crashes(history).next().filter(|_| has_ended) else { return Ok(None) };
+    if go::has_died(run) {
+        let Some(fault) = history.signals.iter().rfind(|signal| is_fault(&signal.info)) else {
             return Ok(None);
-        }
-        Ok(match history.ending {
-            // The handler raised the signal again, to be delivered as it returned.
-            Ending::Killed(info) if info.signal == last.info.signal && !is_fault(&info) => Some((last, true)),
-            Ending::Exited { status } if status != 0 && !self.returned_from(&last)? => Some((last, false)),
-            _ => None,
-        })
+        };
+        return Ok(go::died_of(run, fault)?.then_some((*fault, true)));
     }
+    let calls = run.calls(history.end)?;
+    let was_delivered =
+        |call: &Frame| handled_crashes(history).take(8).find(|signal| signal.tick == call.tick);
+    if let Some(&open) = calls.iter().find_map(was_delivered) {
+        return Ok(Some((open, true)));
+    }
+    if history.end >= run.reach_on(last.tick, HANDLER_REACH) {
+        return Ok(None);
+    }
+    Ok(match history.ending {
+        // The handler raised the signal again, to be delivered as it returned.
+        Ending::Killed(info) if info.signal == last.info.signal && !is_fault(&info) => Some((last, true)),
+        Ending::Exited { status } if status != 0 && !returned_from(run, &last)? => Some((last, false)),
+        _ => None,
+    })
+}
 
-    fn returned_from(&mut self, signal: &HandledSignal) -> Result<bool> {
-        let is_return = |cause: &Cause| matches!(*cause, Cause::Syscall { number, .. } if i64::from(number) == libc::SYS_rt_sigreturn);
-        let returned = self.latest(signal.tick..self.end(), &Probes::default(), |hit, context| {
-            context.thread == signal.thread && matches!(hit, Hit::Event(event) if is_return(&event.cause))
-        })?;
-        Ok(returned.is_some())
-    }
+fn returned_from(run: &mut Run<'_>, signal: &HandledSignal) -> Result<bool> {
+    let is_return = |cause: &Cause| matches!(*cause, Cause::Syscall { number, .. } if i64::from(number) == libc::SYS_rt_sigreturn);
+    let returned = run.latest(signal.tick..run.end(), &Probes::default(), |hit, context| {
+        context.thread == signal.thread && matches!(hit, Hit::Event(event) if is_return(&event.cause))
+    })?;
+    Ok(returned.is_some())
 }

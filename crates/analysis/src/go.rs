@@ -7,7 +7,8 @@ use raconteur_core::model::Tick;
 use raconteur_core::trace::{Channel, Ending, HandledSignal};
 
 use crate::Run;
-use crate::fatal_signal::is_fault;
+use crate::executions::last_run_of;
+use crate::printed::printed;
 use crate::runtimes::is_go;
 
 /// The status after a panic or a fatal error. Under `GOTRACEBACK=crash` it aborts.
@@ -35,24 +36,22 @@ pub fn has_died(run: &Run<'_>) -> bool {
     is_runtimes_ending && is_go(run.symbols)
 }
 
-/// The fault that the runtime names in its last words. One that the program recovered from is not named.
-pub fn fatal_fault(run: &mut Run<'_>) -> Result<Option<HandledSignal>> {
-    let last = run.history.signals.iter().rfind(|signal| is_fault(&signal.info));
-    let Some(&last) = last else { return Ok(None) };
-    let pc = run.registers(last.tick)?.pc.0;
-    let printed = run.printed(Channel::Stderr, last.tick)?.text();
+/// Whether the runtime names `fault` in its last words. One that the program recovered from is not named.
+pub fn died_of(run: &mut Run<'_>, fault: &HandledSignal) -> Result<bool> {
+    let pc = run.registers(fault.tick)?.pc.0;
+    let printed = printed(run, Channel::Stderr, fault.tick)?.text();
     // The second form is for a fault in C code.
     let (in_go, in_c) = (format!(" pc={pc:#x}]"), format!("PC={pc:#x} "));
     let is_named =
         |line: &str| (line.starts_with("[signal ") && line.ends_with(&in_go)) || line.starts_with(&in_c);
-    Ok(printed.lines().any(is_named).then_some(last))
+    Ok(printed.lines().any(is_named))
 }
 
 pub fn death(run: &mut Run<'_>) -> Result<Option<GoDeath>> {
     if !has_died(run) {
         return Ok(None);
     }
-    let printed = run.printed(Channel::Stderr, Tick::ZERO)?;
+    let printed = printed(run, Channel::Stderr, Tick::ZERO)?;
     let starts_of = |opening: &'static str| {
         let starts = memchr::memmem::find_iter(&printed.bytes, opening).filter(|&start| {
             // A later panic in the same chain is indented.
@@ -77,7 +76,7 @@ pub fn death(run: &mut Run<'_>) -> Result<Option<GoDeath>> {
         // Other goroutines may run the same line. One that panics almost always dies on the same thread.
         for thread in [is_panic.then(|| run.history.thread_at(tick)), None] {
             if raised.is_none() {
-                raised = run.last_run_of((&file, line), thread, Tick::ZERO..tick)?;
+                raised = last_run_of(run, (&file, line), thread, Tick::ZERO..tick)?;
             }
         }
     }

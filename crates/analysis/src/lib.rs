@@ -4,6 +4,7 @@
 //! This crate is a part of `raconteur`, and only what that crate re-exports is stable.
 
 mod decode_cache;
+mod executions;
 pub mod failed_tests;
 pub mod fatal_signal;
 pub mod finding;
@@ -14,6 +15,7 @@ pub mod logs;
 mod panics;
 mod printed;
 mod run;
+mod run_methods;
 pub mod runtimes;
 pub mod slice;
 mod unwritten;

@@ -29,39 +29,37 @@ pub struct PanicText {
     pub message: String,
 }
 
-impl Run<'_> {
-    /// In time order.
-    pub fn panics(&mut self, before: Tick) -> Result<Vec<Panic>> {
-        let hooks = self.symbols.lookup_where(|name| PANIC_HOOK.has(name) && !name.contains("closure"));
-        let functions: Vec<_> = hooks.iter().map(|hook| FunctionProbe::at(hook.range.start)).collect();
-        let ticks = Tick::ZERO..if functions.is_empty() { Tick::ZERO } else { before };
-        let mut panics = Vec::new();
-        self.each(ticks, &Probes { functions, ..Probes::default() }, |hit, context| {
-            if let Hit::Entered { arguments: [_, _, third, fourth, ..], .. } = hit {
-                let calls =
-                    context.frames().iter().take(OUTER_CALLS).map(|call| (call.site, call.tick)).collect();
-                panics.push(Panic {
-                    tick: context.tick,
-                    thread: context.thread,
-                    calls,
-                    locations: [third, fourth],
-                });
-            }
-        })?;
-        Ok(panics)
-    }
-
-    /// Whether `panic` was raised at the place that `text` names.
-    pub fn is_told_by(&mut self, panic: &Panic, text: &PanicText) -> Result<bool> {
-        // A `Location` is a constant: its file's name, then its line and column.
-        let wanted = u64::from(text.place.1) << 32 | u64::from(text.place.0);
-        for location in panic.locations {
-            if self.number(AddrRange::new(GuestAddr(location) + 16, 8), self.end())? == Some(wanted) {
-                return Ok(true);
-            }
+/// In time order.
+pub fn panics(run: &mut Run<'_>, before: Tick) -> Result<Vec<Panic>> {
+    let hooks = run.symbols.lookup_where(|name| PANIC_HOOK.has(name) && !name.contains("closure"));
+    let functions: Vec<_> = hooks.iter().map(|hook| FunctionProbe::at(hook.range.start)).collect();
+    let ticks = Tick::ZERO..if functions.is_empty() { Tick::ZERO } else { before };
+    let mut panics = Vec::new();
+    run.each(ticks, &Probes { functions, ..Probes::default() }, |hit, context| {
+        if let Hit::Entered { arguments: [_, _, third, fourth, ..], .. } = hit {
+            let calls =
+                context.frames().iter().take(OUTER_CALLS).map(|call| (call.site, call.tick)).collect();
+            panics.push(Panic {
+                tick: context.tick,
+                thread: context.thread,
+                calls,
+                locations: [third, fourth],
+            });
         }
-        Ok(false)
+    })?;
+    Ok(panics)
+}
+
+/// Whether `panic` was raised at the place that `text` names.
+pub fn is_told_by(run: &mut Run<'_>, panic: &Panic, text: &PanicText) -> Result<bool> {
+    // A `Location` is a constant: its file's name, then its line and column.
+    let wanted = u64::from(text.place.1) << 32 | u64::from(text.place.0);
+    for location in panic.locations {
+        if run.number(AddrRange::new(GuestAddr(location) + 16, 8), run.end())? == Some(wanted) {
+            return Ok(true);
+        }
     }
+    Ok(false)
 }
 
 impl PanicText {

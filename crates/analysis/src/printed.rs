@@ -8,12 +8,13 @@
 use std::ops::ControlFlow;
 
 use raconteur_core::Result;
-use raconteur_core::model::{AddrRange, GuestAddr, Registers, Tick};
+use raconteur_core::model::{GuestAddr, Registers, Tick};
 use raconteur_core::symbols::runtime_names::{SANITIZER_WRITE, WRITE};
 use raconteur_core::timeline::{Context, Hit, Probes};
-use raconteur_core::trace::{Cause, Channel, Output, is_write};
+use raconteur_core::trace::{Cause, Channel, History, Output, is_write};
 
 use crate::Run;
+use crate::executions::bytes_from;
 
 /// A program's last words are looked for in this many of its last writes.
 const LAST_WRITES: usize = 1 << 14;
@@ -80,127 +81,126 @@ impl Printed {
     }
 }
 
-impl Run<'_> {
-    /// The end of what the process wrote to its own stdout or stderr from `since` on, wherever that led.
-    pub fn printed(&mut self, channel: Channel, since: Tick) -> Result<Printed> {
-        let history = self.history;
-        let recent = history.writes.len().checked_sub(LAST_WRITES).map(|first| history.writes[first]);
-        let since = since.max(recent.unwrap_or(Tick::ZERO));
-        let outputs = &history.outputs[history.outputs.partition_point(|output| output.tick < since)..];
-        let recorded = || outputs.iter().filter(|output| output.channel == channel);
-        let is_recorded = |tick: Tick| {
-            let found = outputs.binary_search_by_key(&tick, |output| output.tick);
-            found.is_ok_and(|index| outputs[index].channel == channel)
-        };
-        let has_all = match self.sees_everything() {
-            true => self.writes_since(since).iter().all(|&tick| is_recorded(tick)),
-            false => recorded().next().is_some(),
-        };
-        if has_all {
-            return Ok(Printed::of_outputs(recorded()));
-        }
-        let mut calls = self.write_calls(since)?;
-        calls.retain(|call| call.fd == channel as i32 + 1 || is_recorded(call.tick));
-        self.copy_written(&calls)
+/// The end of what the process wrote to its own stdout or stderr from `since` on, wherever that led.
+pub fn printed(run: &mut Run<'_>, channel: Channel, since: Tick) -> Result<Printed> {
+    let history = run.history;
+    let recent = history.writes.len().checked_sub(LAST_WRITES).map(|first| history.writes[first]);
+    let since = since.max(recent.unwrap_or(Tick::ZERO));
+    let outputs = &history.outputs[history.outputs.partition_point(|output| output.tick < since)..];
+    let recorded = || outputs.iter().filter(|output| output.channel == channel);
+    let is_recorded = |tick: Tick| {
+        let found = outputs.binary_search_by_key(&tick, |output| output.tick);
+        found.is_ok_and(|index| outputs[index].channel == channel)
+    };
+    let has_all = match run.sees_everything() {
+        true => writes_since(run.history, since).iter().all(|&tick| is_recorded(tick)),
+        false => recorded().next().is_some(),
+    };
+    if has_all {
+        return Ok(Printed::of_outputs(recorded()));
     }
+    let mut calls = write_calls(run, since)?;
+    calls.retain(|call| call.fd == channel as i32 + 1 || is_recorded(call.tick));
+    copy_written(run, &calls)
+}
 
-    /// The last line written to stderr from `since` on.
-    pub fn last_words(&mut self, since: Tick) -> Result<Option<String>> {
-        let printed = self.printed(Channel::Stderr, since)?.text();
-        Ok(printed.lines().map(str::trim).rfind(|line| !line.is_empty()).map(str::to_owned))
+/// The last line written to stderr from `since` on.
+pub fn last_words(run: &mut Run<'_>, since: Tick) -> Result<Option<String>> {
+    let text = printed(run, Channel::Stderr, since)?.text();
+    Ok(text.lines().map(str::trim).rfind(|line| !line.is_empty()).map(str::to_owned))
+}
+
+fn writes_since(history: &History, since: Tick) -> &[Tick] {
+    &history.writes[history.writes.partition_point(|&tick| tick < since)..]
+}
+
+/// Every write from `since` on. Where stops are slow, there are none if they are too many to stop at.
+pub fn write_calls(run: &mut Run<'_>, since: Tick) -> Result<Vec<WriteCall>> {
+    match run.sees_everything() {
+        true => write_syscalls(run, since),
+        false => calls_to_writers(run, since),
     }
+}
 
-    fn writes_since(&self, since: Tick) -> &[Tick] {
-        &self.history.writes[self.history.writes.partition_point(|&tick| tick < since)..]
-    }
-
-    /// Every write from `since` on. On rr there are none if they are too many to stop at.
-    pub fn write_calls(&mut self, since: Tick) -> Result<Vec<WriteCall>> {
-        match self.sees_everything() {
-            true => self.write_syscalls(since),
-            false => self.calls_to_writers(since),
-        }
-    }
-
-    /// Only a probed instruction shows its registers. A program writes from a handful of `syscall`
-    /// instructions, so the scan starts again with one more probe at each write that it had none for.
-    fn write_syscalls(&mut self, since: Tick) -> Result<Vec<WriteCall>> {
-        let ticks = self.writes_since(since);
-        let (mut unprobed, Some(&last)) = (ticks.first().copied(), ticks.last()) else {
-            return Ok(Vec::new());
-        };
-        let (mut calls, mut probes) = (Vec::new(), Probes::default());
-        while let Some(from) = unprobed.take() {
-            probes.executed.push(self.registers(from)?.pc);
-            let mut begun = None;
-            self.scan(from..last + 1, &probes, |hit, context| {
-                match hit {
-                    Hit::Executed { registers } => {
-                        let is_vectored = registers.syscall_number() == libc::SYS_writev as u64;
-                        begun = Some(WriteCall::new(registers, context, is_vectored));
-                    }
-                    Hit::Event(event) => match (&event.cause, begun.take()) {
-                        (&Cause::Syscall { number, result, .. }, Some(call)) if is_write(number) => {
-                            calls.extend(call.ended_with(result));
-                        }
-                        (&Cause::Syscall { number, .. }, None) if is_write(number) && event.tick > from => {
-                            unprobed = Some(event.tick);
-                            return ControlFlow::Break(());
-                        }
-                        _ => {}
-                    },
-                    _ => {}
+/// Only a probed instruction shows its registers. A program writes from a handful of `syscall`
+/// instructions, so the scan starts again with one more probe at each write that it had none for.
+fn write_syscalls(run: &mut Run<'_>, since: Tick) -> Result<Vec<WriteCall>> {
+    let ticks = writes_since(run.history, since);
+    let (mut unprobed, Some(&last)) = (ticks.first().copied(), ticks.last()) else {
+        return Ok(Vec::new());
+    };
+    let (mut calls, mut probes) = (Vec::new(), Probes::default());
+    while let Some(from) = unprobed.take() {
+        probes.executed.push(run.registers(from)?.pc);
+        let mut begun = None;
+        run.scan(from..last + 1, &probes, |hit, context| {
+            match hit {
+                Hit::Executed { registers } => {
+                    let is_vectored = registers.syscall_number() == libc::SYS_writev as u64;
+                    begun = Some(WriteCall::new(registers, context, is_vectored));
                 }
-                ControlFlow::Continue(())
-            })?;
+                Hit::Event(event) => match (&event.cause, begun.take()) {
+                    (&Cause::Syscall { number, result, .. }, Some(call)) if is_write(number) => {
+                        calls.extend(call.ended_with(result));
+                    }
+                    (&Cause::Syscall { number, .. }, None) if is_write(number) && event.tick > from => {
+                        unprobed = Some(event.tick);
+                        return ControlFlow::Break(());
+                    }
+                    _ => {}
+                },
+                _ => {}
+            }
+            ControlFlow::Continue(())
+        })?;
+    }
+    Ok(calls)
+}
+
+/// A backend that is slow to stop may also buffer most writes, so that they are no events. The functions
+/// that make them are probed instead.
+fn calls_to_writers(run: &mut Run<'_>, since: Tick) -> Result<Vec<WriteCall>> {
+    /// Each costs two stops.
+    const MOST_CALLS: usize = 2_000;
+    let entries = |name| run.symbols.lookup_linkage_name(name).into_iter().map(|symbol| symbol.range.start);
+    let vectored: Vec<_> = entries("writev").collect();
+    let probes = Probes {
+        executed: WRITE.iter().chain([SANITIZER_WRITE]).flat_map(entries).collect(),
+        ..Probes::default()
+    };
+    let mut calls = Vec::new();
+    run.scan(since..run.end(), &probes, |hit, context| {
+        if let Hit::Executed { registers } = hit {
+            calls.push(WriteCall::new(registers, context, vectored.contains(&registers.pc)));
         }
-        Ok(calls)
-    }
+        if calls.len() < MOST_CALLS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    })?;
+    Ok(if calls.len() < MOST_CALLS { calls } else { Vec::new() })
+}
 
-    fn calls_to_writers(&mut self, since: Tick) -> Result<Vec<WriteCall>> {
-        /// Each costs rr two stops.
-        const MOST_CALLS: usize = 2_000;
-        let entries =
-            |name| self.symbols.lookup_linkage_name(name).into_iter().map(|symbol| symbol.range.start);
-        let vectored: Vec<_> = entries("writev").collect();
-        let probes = Probes {
-            executed: WRITE.iter().chain([SANITIZER_WRITE]).flat_map(entries).collect(),
-            ..Probes::default()
-        };
-        let mut calls = Vec::new();
-        self.scan(since..self.end(), &probes, |hit, context| {
-            if let Hit::Executed { registers } = hit {
-                calls.push(WriteCall::new(registers, context, vectored.contains(&registers.pc)));
-            }
-            if calls.len() < MOST_CALLS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        })?;
-        Ok(if calls.len() < MOST_CALLS { calls } else { Vec::new() })
-    }
-
-    /// The bytes of the last of `calls`, which are in time order.
-    pub fn copy_written(&mut self, calls: &[WriteCall]) -> Result<Printed> {
-        let mut total = 0;
-        let too_early = calls.iter().rposition(|call| {
-            total += call.length.min(LONGEST_WRITE);
-            total > 2 * LONGEST_WRITE
-        });
-        let calls = &calls[too_early.map_or(0, |index| index + 1)..];
-        let (mut printed, Some((first, last))) = (Printed::default(), calls.first().zip(calls.last())) else {
-            return Ok(Printed::default());
-        };
-        let mut executed: Vec<_> = calls.iter().map(|call| call.pc).collect();
-        executed.sort();
-        executed.dedup();
-        let probes = Probes { executed, pause: true, ..Probes::default() };
-        self.each(first.tick..last.tick + 1, &probes, |hit, context| {
-            if let (Hit::Executed { .. }, Ok(index)) =
-                (hit, calls.binary_search_by_key(&context.tick, |call| call.tick))
-            {
-                printed.push(context.tick, &calls[index].bytes(context));
-            }
-        })?;
-        Ok(printed)
-    }
+/// The bytes of the last of `calls`, which are in time order.
+pub fn copy_written(run: &mut Run<'_>, calls: &[WriteCall]) -> Result<Printed> {
+    let mut total = 0;
+    let too_early = calls.iter().rposition(|call| {
+        total += call.length.min(LONGEST_WRITE);
+        total > 2 * LONGEST_WRITE
+    });
+    let calls = &calls[too_early.map_or(0, |index| index + 1)..];
+    let (mut printed, Some((first, last))) = (Printed::default(), calls.first().zip(calls.last())) else {
+        return Ok(Printed::default());
+    };
+    let mut executed: Vec<_> = calls.iter().map(|call| call.pc).collect();
+    executed.sort();
+    executed.dedup();
+    let probes = Probes { executed, pause: true, ..Probes::default() };
+    run.each(first.tick..last.tick + 1, &probes, |hit, context| {
+        if let (Hit::Executed { .. }, Ok(index)) =
+            (hit, calls.binary_search_by_key(&context.tick, |call| call.tick))
+        {
+            printed.push(context.tick, &calls[index].bytes(context));
+        }
+    })?;
+    Ok(printed)
 }
 
 impl WriteCall {
@@ -239,15 +239,8 @@ impl WriteCall {
             let length = length.min(unsent);
             unsent -= length;
             let skipped = length.saturating_sub(LONGEST_WRITE);
-            bytes.extend(read(context, AddrRange::new(start + skipped, length - skipped)));
+            bytes.extend(bytes_from(context, start + skipped).take((length - skipped) as usize));
         }
         bytes
     }
-}
-
-/// By aligned words, which never reach into a page that `range` has no part in.
-fn read<'c>(context: &'c Context<'_>, range: AddrRange) -> impl Iterator<Item = u8> + 'c {
-    let words =
-        (range.start.0 & !7..range.end.0).step_by(8).map_while(|word| context.read_word(GuestAddr(word)));
-    words.flat_map(u64::to_le_bytes).skip(range.start.0 as usize % 8).take(range.len() as usize)
 }

@@ -6,12 +6,15 @@ use raconteur_core::Result;
 use raconteur_core::model::{GuestAddr, Tick};
 use raconteur_core::symbols::Symbols;
 
-use super::{CxxString, Entry, FailedTest, Failure, MAX_FAILED_TESTS, functions, starts};
+use super::failure::{
+    FailedTest, FailureKind, MAX_FAILED_TESTS, check_behind, functions, prefixed, reporter_methods,
+    throw_behind,
+};
+use super::strings::{CxxString, text, text_behind, word_or_zero};
 use crate::Run;
+use crate::executions::{FunctionEntry, entries_where, return_of};
 
 const RUN_TEST: &str = "_ZN5Catch10RunContext7runTestE";
-/// A linker may fold every function that is no longer than `endbr64; xor; ret` into one.
-const LONGEST_EMPTY_FUNCTION: u64 = 8;
 /// `ResultWas::ThrewException`, `DidntThrowException` and `FatalErrorCondition`.
 const THREW: u32 = 0x111;
 const DID_NOT_THROW: u32 = 0x112;
@@ -26,45 +29,39 @@ const EXPRESSION: u64 = 32;
 const STRINGS: u64 = 56;
 
 #[derive(Clone, Copy)]
-struct Layout {
+struct StatsLayout {
     strings: CxxString,
     is_version_2: bool,
 }
 
-impl Layout {
+impl StatsLayout {
     /// In version 2 an `AssertionStats` begins with a pointer to its vtable.
-    fn result(self, entry: &Entry) -> GuestAddr {
+    fn result(self, entry: &FunctionEntry) -> GuestAddr {
         GuestAddr(entry.arguments[1]) + if self.is_version_2 { 8 } else { 0 }
     }
 
     /// After the strings and a `LazyExpression`.
-    fn result_type(self, entry: &Entry) -> GuestAddr {
+    fn result_type(self, entry: &FunctionEntry) -> GuestAddr {
         self.result(entry) + STRINGS + 2 * self.strings.size() + 16
     }
 
     /// After the result's type, a vector of messages, in version 2 an error code, and the total that passed.
-    fn total_failed(self, entry: &Entry) -> GuestAddr {
+    fn total_failed(self, entry: &FunctionEntry) -> GuestAddr {
         self.result_type(entry) + 8 + 24 + if self.is_version_2 { 8 } else { 0 } + 8
     }
 }
 
 pub fn is_in(symbols: &Symbols) -> bool {
-    !functions(symbols, |name| name.starts_with(RUN_TEST)).is_empty()
+    !prefixed(symbols, RUN_TEST).is_empty()
 }
 
 pub fn failures(run: &mut Run<'_>) -> Result<Vec<FailedTest>> {
     let symbols = run.symbols;
-    if !is_in(symbols) {
-        return Ok(Vec::new());
-    }
-    let runs = starts(&functions(symbols, |name| name.starts_with(RUN_TEST)));
-    let mut reporters = functions(symbols, |name| {
-        name.starts_with("_ZN")
-            && name.contains("14assertionEndedERKN")
-            && name.ends_with("14AssertionStatsE")
+    let runs = prefixed(symbols, RUN_TEST);
+    let reporters = reporter_methods(symbols, |name| {
+        name.contains("14assertionEndedERKN") && name.ends_with("14AssertionStatsE")
     });
-    reporters.retain(|function| function.range.len() > LONGEST_EMPTY_FUNCTION);
-    let layout = Layout {
+    let layout = StatsLayout {
         strings: CxxString::used_by(symbols, "_ZN5Catch"),
         is_version_2: functions(symbols, |name| {
             name.starts_with(RUN_TEST) && name.contains("TestCaseHandle")
@@ -72,8 +69,8 @@ pub fn failures(run: &mut Run<'_>) -> Result<Vec<FailedTest>> {
         .is_empty(),
     };
     let (mut test, mut total, mut tests) = (None, 0, Vec::new());
-    let probed = [starts(&reporters), runs.clone()].concat();
-    let results = run.entries_where(&probed, Tick::ZERO..run.end(), |entry, context| {
+    let probed = [reporters, runs.clone()].concat();
+    let results = entries_where(run, &probed, Tick::ZERO..run.end(), |entry, context| {
         if runs.contains(&entry.function) {
             test = Some(*entry);
             return false;
@@ -87,23 +84,28 @@ pub fn failures(run: &mut Run<'_>) -> Result<Vec<FailedTest>> {
     failed.map(|(result, test)| describe(run, layout, result, test)).collect()
 }
 
-fn describe(run: &mut Run<'_>, layout: Layout, entry: &Entry, test: &Entry) -> Result<FailedTest> {
+fn describe(
+    run: &mut Run<'_>,
+    layout: StatsLayout,
+    entry: &FunctionEntry,
+    test: &FunctionEntry,
+) -> Result<FailedTest> {
     // The values are turned into text only when the reporter asks for them.
-    let (result, told, strings) = (layout.result(entry), run.return_of(entry)?, layout.strings);
+    let (result, told, strings) = (layout.result(entry), return_of(run, entry)?, layout.strings);
     let mut string_ref = |offset: u64| {
         let (start, length) =
-            (run.word_or_zero(result + offset, told)?, run.word_or_zero(result + offset + 8, told)?);
-        run.text(start, length, told)
+            (word_or_zero(run, result + offset, told)?, word_or_zero(run, result + offset + 8, told)?);
+        text(run, start, length, told)
     };
     let (macro_name, expression) = (string_ref(MACRO)?, string_ref(EXPRESSION)?);
     let words = strings.read(run, result + STRINGS, told)?;
     let values = strings.read(run, result + STRINGS + strings.size(), told)?;
-    let (file, line) = (run.text_behind(result + FILE, told)?, run.word_or_zero(result + LINE, told)?);
-    let kind = run.word_or_zero(layout.result_type(entry), told)? as u32;
+    let (file, line) = (text_behind(run, result + FILE, told)?, word_or_zero(run, result + LINE, told)?);
+    let kind = word_or_zero(run, layout.result_type(entry), told)? as u32;
     // A `TestCaseInfo` begins with its name. Version 3 passes a handle that points to it.
     let mut info = GuestAddr(test.arguments[2]);
     if !layout.is_version_2 {
-        info = GuestAddr(run.word_or_zero(info, test.tick)?);
+        info = GuestAddr(word_or_zero(run, info, test.tick)?);
     }
     let name = strings.read(run, info, test.tick)?;
 
@@ -112,10 +114,10 @@ fn describe(run: &mut Run<'_>, layout: Layout, entry: &Entry, test: &Entry) -> R
     lines.extend((!values.is_empty() && values != expression).then(|| format!("with expansion: {values}")));
     lines.extend((kind == DID_NOT_THROW).then(|| "no exception was thrown".to_owned()));
     lines.extend((!words.is_empty()).then_some(words));
-    let throw = if kind == THREW { run.throw_behind(entry, test.tick)? } else { None };
+    let throw = if kind == THREW { throw_behind(run, entry, test.tick)? } else { None };
     let (how, tick) = match throw {
-        Some(throw) => (Failure::Exception, throw),
-        None => (Failure::Check, run.check_behind(entry, (&file, line as u32), test.tick)?),
+        Some(throw) => (FailureKind::Exception, throw),
+        None => (FailureKind::Check, check_behind(run, entry, (&file, line as u32), test.tick)?),
     };
     Ok(FailedTest { name: Some(name), how, message: lines.join("\n"), tick, started: test.tick })
 }

@@ -5,11 +5,13 @@ use raconteur_core::Result;
 use raconteur_core::model::{GuestAddr, Tick};
 use raconteur_core::symbols::Symbols;
 
-use super::{Entry, FailedTest, Failure, MAX_FAILED_TESTS, functions, starts};
+use super::failure::{
+    FailedTest, FailureKind, MAX_FAILED_TESTS, check_behind, reporter_methods, throw_behind,
+};
+use super::strings::{text, text_behind, word_or_zero};
 use crate::Run;
+use crate::executions::{FunctionEntry, entries_where};
 
-/// A linker may fold every function that is no longer than `endbr64; xor; ret` into one.
-const LONGEST_EMPTY_FUNCTION: u64 = 8;
 /// `CurrentTestCaseStats::failure_flags`, and those of them that mean a crash or a failure that was allowed.
 const FAILURE_FLAGS: u64 = 16;
 const EXCUSED: u32 = 4 | 64 | 256 | 512;
@@ -39,11 +41,7 @@ mod message {
 }
 
 fn reporters(symbols: &Symbols, method: &str) -> Vec<GuestAddr> {
-    let mut found = functions(symbols, |name| {
-        name.starts_with("_ZN") && name.contains(method) && name.contains("7doctest")
-    });
-    found.retain(|function| function.range.len() > LONGEST_EMPTY_FUNCTION);
-    starts(&found)
+    reporter_methods(symbols, |name| name.contains(method) && name.contains("7doctest"))
 }
 
 pub fn is_in(symbols: &Symbols) -> bool {
@@ -51,14 +49,11 @@ pub fn is_in(symbols: &Symbols) -> bool {
 }
 
 pub fn failures(run: &mut Run<'_>) -> Result<Vec<FailedTest>> {
-    if !is_in(run.symbols) {
-        return Ok(Vec::new());
-    }
     let [begins, ends] =
         ["15test_case_startE", "13test_case_endE"].map(|method| reporters(run.symbols, method));
     let (mut test, mut tests) = (None, Vec::new());
     let probed = [&begins[..], &ends].concat();
-    let failed_ends = run.entries_where(&probed, Tick::ZERO..run.end(), |entry, context| {
+    let failed_ends = entries_where(run, &probed, Tick::ZERO..run.end(), |entry, context| {
         if begins.contains(&entry.function) {
             test = Some(*entry);
             return false;
@@ -71,11 +66,11 @@ pub fn failures(run: &mut Run<'_>) -> Result<Vec<FailedTest>> {
 }
 
 /// `None` if no check failed, as in a test that took too long.
-fn describe(run: &mut Run<'_>, test: &Entry, ended: Tick) -> Result<Option<FailedTest>> {
+fn describe(run: &mut Run<'_>, test: &FunctionEntry, ended: Tick) -> Result<Option<FailedTest>> {
     let [asserts, messages, exceptions] = ["10log_assertE", "11log_messageE", "19test_case_exceptionE"]
         .map(|method| reporters(run.symbols, method));
     let probed = [&asserts[..], &messages, &exceptions].concat();
-    let failures = run.entries_where(&probed, test.tick..ended, |entry, context| {
+    let failures = entries_where(run, &probed, test.tick..ended, |entry, context| {
         let field = |offset| context.read_word(GuestAddr(entry.arguments[1]) + offset).unwrap_or(0);
         match entry.function {
             at if asserts.contains(&at) => {
@@ -90,7 +85,7 @@ fn describe(run: &mut Run<'_>, test: &Entry, ended: Tick) -> Result<Option<Faile
     let (message, place) = if asserts.contains(&entry.function) {
         let (values, thrown) =
             (string(run, data + assert::VALUES, tick)?, string(run, data + assert::EXCEPTION, tick)?);
-        let mut lines = vec![run.text_behind(data + assert::EXPRESSION, tick)?];
+        let mut lines = vec![text_behind(run, data + assert::EXPRESSION, tick)?];
         lines.extend((!values.is_empty()).then(|| format!("values: {values}")));
         lines.extend((!thrown.is_empty()).then(|| format!("threw: {thrown}")));
         (lines.join("\n"), Some((assert::FILE, assert::LINE)))
@@ -102,18 +97,18 @@ fn describe(run: &mut Run<'_>, test: &Entry, ended: Tick) -> Result<Option<Faile
     };
     let (how, tick) = match place {
         Some((file, line)) => {
-            let (file, line) = (run.text_behind(data + file, tick)?, run.word_or_zero(data + line, tick)?);
-            (Failure::Check, run.check_behind(entry, (&file, line as u32), test.tick)?)
+            let (file, line) = (text_behind(run, data + file, tick)?, word_or_zero(run, data + line, tick)?);
+            (FailureKind::Check, check_behind(run, entry, (&file, line as u32), test.tick)?)
         }
-        None => (Failure::Exception, run.throw_behind(entry, test.tick)?.unwrap_or(tick)),
+        None => (FailureKind::Exception, throw_behind(run, entry, test.tick)?.unwrap_or(tick)),
     };
-    let name = run.text_behind(GuestAddr(test.arguments[1]) + TEST_NAME, test.tick)?;
+    let name = text_behind(run, GuestAddr(test.arguments[1]) + TEST_NAME, test.tick)?;
     Ok(Some(FailedTest { name: Some(name), how, message, tick, started: test.tick }))
 }
 
 fn string(run: &mut Run<'_>, address: GuestAddr, tick: Tick) -> Result<String> {
-    match run.word_or_zero(address + (STRING - 8), tick)? >> 63 {
-        0 => run.text(address.0, STRING, tick),
-        _ => run.text_behind(address, tick),
+    match word_or_zero(run, address + (STRING - 8), tick)? >> 63 {
+        0 => text(run, address.0, STRING, tick),
+        _ => text_behind(run, address, tick),
     }
 }

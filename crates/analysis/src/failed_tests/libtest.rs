@@ -7,10 +7,11 @@ use raconteur_core::model::{GuestAddr, Tick};
 use raconteur_core::symbols::Symbols;
 use raconteur_core::trace::{Channel, Ending};
 
-use super::{Entry, FailedTest, Failure, MAX_FAILED_TESTS, functions, starts};
+use super::failure::{FailedTest, FailureKind, MAX_FAILED_TESTS, functions, starts};
 use crate::Run;
-use crate::panics::{Panic, PanicText};
-use crate::printed::Printed;
+use crate::executions::{FunctionEntry, entries, return_of};
+use crate::panics::{Panic, PanicText, is_told_by, panics};
+use crate::printed::{Printed, printed};
 use crate::slice::BackwardWalker;
 
 /// How many instructions a test may spend dropping its variables after its last line.
@@ -21,12 +22,12 @@ pub fn is_in(symbols: &Symbols) -> bool {
 }
 
 pub fn failures(run: &mut Run<'_>) -> Result<Vec<FailedTest>> {
-    if run.history.ending == (Ending::Exited { status: 0 }) || !is_in(run.symbols) {
+    if run.history.ending == (Ending::Exited { status: 0 }) {
         return Ok(Vec::new());
     }
-    let printed = run.printed(Channel::Stdout, Tick::ZERO)?.text();
-    let Some((sections, list)) = printed.rsplit_once("\nfailures:\n") else { return Ok(Vec::new()) };
-    let panics = run.panics(run.end())?;
+    let stdout = printed(run, Channel::Stdout, Tick::ZERO)?.text();
+    let Some((sections, list)) = stdout.rsplit_once("\nfailures:\n") else { return Ok(Vec::new()) };
+    let panics = panics(run, run.end())?;
     let (mut failed, mut uncaptured) = (Vec::new(), None);
     for name in list.lines().map_while(|line| line.strip_prefix("    ")).take(MAX_FAILED_TESTS) {
         let section =
@@ -37,7 +38,7 @@ pub fn failures(run: &mut Run<'_>) -> Result<Vec<FailedTest>> {
             panics.iter().filter(|panic| start_of(run.symbols, name, panic).is_some()).collect();
         // With `--nocapture`, as nextest runs it, the hook and an `Err` print to stderr.
         if texts.is_empty() && uncaptured.is_none() {
-            uncaptured = Some(run.printed(Channel::Stderr, Tick::ZERO)?);
+            uncaptured = Some(printed(run, Channel::Stderr, Tick::ZERO)?);
         }
         if let Some(stderr) = uncaptured.as_ref().filter(|_| texts.is_empty()) {
             texts = PanicText::all_in(&stderr.text());
@@ -86,6 +87,10 @@ fn of_panic(
     panics: &[Panic],
 ) -> Result<Option<FailedTest>> {
     let symbols = run.symbols;
+    let failed = |panic: &Panic, message: &str, started| {
+        let (name, message) = (Some(name.to_owned()), message.to_owned());
+        FailedTest { name, how: FailureKind::Panic, message, tick: panic.tick, started }
+    };
     // A test that passed may have panicked at the same place, so its own stack decides.
     let mut candidates: Vec<_> = panics.iter().map(|panic| (panic, start_of(symbols, name, panic))).collect();
     candidates.sort_by_key(|(_, started)| started.is_some());
@@ -93,30 +98,14 @@ fn of_panic(
     texts.sort_by_key(|text| !text.passes_another_on());
     for text in texts.into_iter().rev() {
         for &(panic, started) in candidates.iter().rev() {
-            if run.is_told_by(panic, text)? {
-                let (name, message) = (Some(name.to_owned()), text.message.clone());
+            if is_told_by(run, panic, text)? {
                 let started = started.unwrap_or(panic.calls.first().map_or(panic.tick, |&(_, tick)| tick));
-                return Ok(Some(FailedTest {
-                    name,
-                    how: Failure::Panic,
-                    message,
-                    tick: panic.tick,
-                    started,
-                }));
+                return Ok(Some(failed(panic, &text.message, started)));
             }
         }
     }
     // A hook of the program's own prints what it likes.
-    Ok(candidates.last().and_then(|&(panic, started)| {
-        let name = Some(name.to_owned());
-        Some(FailedTest {
-            name,
-            how: Failure::Panic,
-            message: String::new(),
-            tick: panic.tick,
-            started: started?,
-        })
-    }))
+    Ok(candidates.last().and_then(|&(panic, started)| Some(failed(panic, "", started?))))
 }
 
 /// A test that failed with no panic.
@@ -138,8 +127,8 @@ fn of_result(
             rows.iter().any(|row| is_in_test(symbols, name, row.range.start, run.end()))
         });
     }
-    let Some(&entry) = run.entries(&starts(&own), Tick::ZERO..run.end())?.first() else { return Ok(None) };
-    let returned = run.return_of(&entry)?;
+    let Some(&entry) = entries(run, &starts(&own), Tick::ZERO..run.end())?.first() else { return Ok(None) };
+    let returned = return_of(run, &entry)?;
     // An optimiser may leave nothing of the test but the closure that calls it.
     let tick = match last_line(run, &entry, returned, |function| {
         is_test(function, name) && function.ends_with(name)
@@ -151,13 +140,13 @@ fn of_result(
     let uncaptured = later.lines().find_map(error_in).filter(|_| section.trim().is_empty());
     let message = error_in(section).or(uncaptured).unwrap_or(section.trim());
     let (name, message) = (Some(name.to_owned()), message.trim_start_matches("note: ").to_owned());
-    Ok(Some(FailedTest { name, how: Failure::Result, message, tick, started: entry.tick }))
+    Ok(Some(FailedTest { name, how: FailureKind::Result, message, tick, started: entry.tick }))
 }
 
 /// The last line before the closing brace that a function which `is_wanted` ran during a call.
 fn last_line(
     run: &mut Run<'_>,
-    call: &Entry,
+    call: &FunctionEntry,
     returned: Tick,
     is_wanted: impl Fn(&str) -> bool,
 ) -> Result<Option<Tick>> {

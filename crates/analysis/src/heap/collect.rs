@@ -14,6 +14,7 @@ use super::{
     AllocatorCall, AllocatorRole, AllocatorSpec, Allocators, BadFree, ChunkId, ChunkRecord, HeapLog,
 };
 use crate::Run;
+use crate::executions::bytes_from;
 
 const MAX_BAD_FREES: usize = 64;
 /// Of an address that is handed out again and again, a narrowed log has the last calls.
@@ -106,13 +107,6 @@ pub fn call_tick(context: &Context<'_>) -> Tick {
     context.frames().last().map_or(context.tick, |frame| frame.tick)
 }
 
-/// With its terminator.
-fn string_size(start: GuestAddr, context: &Context<'_>) -> u64 {
-    let words = (start.0 & !7..).step_by(8).map_while(|word| context.read_word(GuestAddr(word)));
-    let bytes = words.flat_map(u64::to_le_bytes).skip(start.0 as usize % 8);
-    bytes.take_while(|&byte| byte != 0).count() as u64 + 1
-}
-
 struct Collector<'a> {
     log: HeapLog,
     nesting: Nesting,
@@ -128,7 +122,8 @@ struct Collector<'a> {
 impl Collector<'_> {
     fn enter(&mut self, entry: GuestAddr, mut arguments: [u64; 6], context: &mut Context<'_>) {
         if self.log.allocators.copies_string(entry, context.tick) {
-            arguments[usize::from(MEASURED_SIZE)] = string_size(GuestAddr(arguments[0]), context);
+            let length = bytes_from(context, GuestAddr(arguments[0])).take_while(|&byte| byte != 0).count();
+            arguments[usize::from(MEASURED_SIZE)] = length as u64 + 1;
         }
         let entered =
             self.nesting.enter(&self.log.allocators, context.thread, entry, context.tick, arguments);
