@@ -13,7 +13,7 @@ use super::output::{print_json, print_table, say};
 use super::runtime::block_on;
 use super::ui;
 use crate::triage::{DEFAULT_DB, NotableInput, Presence, Status, TriagedBug, render};
-use crate::tui::Start;
+use crate::tui::FirstScreen;
 use crate::{triage, tui};
 
 const NOTABLE_SHOWN: usize = 10;
@@ -99,8 +99,8 @@ pub fn run(args: &FindingsArgs) -> Result<ExitCode> {
         args.format.is_none() && args.bug.is_none() && args.merge.is_empty() && !args.store.fail_on_bug;
     match (args.format.unwrap_or_default(), &bugs[..]) {
         (FindingsFormat::Text, []) => say(format_args!("{} holds no bugs", db.display())),
-        _ if only_looks && ui::has_terminal() => block_on(ui::show(tui::Options {
-            start: Start::Findings(db.clone(), bugs),
+        _ if only_looks && ui::has_terminal() => block_on(ui::show(tui::UiOptions {
+            start: FirstScreen::Findings(db.clone(), bugs),
             ..Default::default()
         }))?,
         (FindingsFormat::Text, [bug]) if args.bug.is_some() => {

@@ -11,8 +11,8 @@ use super::exit::WrongCall;
 use super::output::print_table;
 use super::runtime::block_on;
 use super::ui;
-use crate::tui::lesson::{Finished, Lesson, Material};
-use crate::tui::{Options, Start};
+use crate::tui::lesson::{FinishedLessons, Lesson, Material};
+use crate::tui::{FirstScreen, UiOptions};
 
 #[derive(Debug, Args)]
 pub struct LearnArgs {
@@ -28,7 +28,7 @@ pub struct LearnArgs {
 }
 
 pub fn run(args: &LearnArgs) -> Result<()> {
-    let (lessons, finished) = (Lesson::built_in(), Finished::load().lessons);
+    let (lessons, finished) = (Lesson::built_in(), FinishedLessons::load().lessons);
     let chosen = match &args.lesson {
         None if args.list || !ui::has_terminal() => None,
         None => lessons.iter().find(|lesson| !finished.contains(&lesson.name)).cloned(),
@@ -53,14 +53,14 @@ pub fn run(args: &LearnArgs) -> Result<()> {
     }
     tools::GDB.find()?;
     let start = match lesson.material() {
-        Some(Material::Demo(demo)) => Start::Target(Target::Program(demo.build()?)),
-        Some(Material::Trace(path)) => Start::Target(Target::Trace(Target::open_trace(path)?)),
-        None => Start::Pick,
+        Some(Material::Demo(demo)) => FirstScreen::Target(Target::Program(demo.build()?)),
+        Some(Material::Trace(path)) => FirstScreen::Target(Target::Trace(Target::open_trace(path)?)),
+        None => FirstScreen::Pick,
     };
-    block_on(ui::show(Options {
+    block_on(ui::show(UiOptions {
         start,
         blind: args.blind || lesson.blind,
         lesson: Some(lesson),
-        ..Options::default()
+        ..UiOptions::default()
     }))
 }

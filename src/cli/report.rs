@@ -100,7 +100,7 @@ async fn investigate(
         if let Some(export) = export {
             export.write(&mut session, Some(&report)).await??;
         }
-        let markdown = report.to_markdown_from(&|path| Some(session.source_file(path)?.bytes));
+        let markdown = session.to_markdown(&report);
         Ok((report, markdown))
     };
     let report = work.await;

@@ -14,7 +14,7 @@ use super::runtime::block_on;
 use super::session::{SessionArgs, open_session};
 use super::target::TargetArgs;
 use crate::pairing::Export;
-use crate::tui::{self, Start, UiError};
+use crate::tui::{self, FirstScreen, UiError};
 
 /// The options of every command that opens the UI.
 #[derive(Clone, Debug, Default, Args)]
@@ -48,19 +48,19 @@ fn open(target: Option<Target>, flags: &TargetArgs, ui: &UiArgs) -> Result<()> {
     }
     block_on(async {
         let start = match target {
-            Some(target) if target.has_past() => Start::Target(target),
+            Some(target) if target.has_past() => FirstScreen::Target(target),
             // Its errors are best told before the UI takes the terminal.
-            Some(target) => {
-                Start::Session(Box::new(open_session(target, session.clone(), Progress::default()).await?))
-            }
-            None => Start::Pick,
+            Some(target) => FirstScreen::Session(Box::new(
+                open_session(target, session.clone(), Progress::default()).await?,
+            )),
+            None => FirstScreen::Pick,
         };
         let record = flags.run.options();
-        show(tui::Options { start, record, session, export, blind: ui.blind, lesson: None }).await
+        show(tui::UiOptions { start, record, session, export, blind: ui.blind, lesson: None }).await
     })
 }
 
-pub async fn show(options: tui::Options) -> Result<()> {
+pub async fn show(options: tui::UiOptions) -> Result<()> {
     match tui::run(options).await {
         // Everything is put away by now, so the signal may take its usual course.
         Err(UiError::Signalled(signal)) => crate::interruptions::die_of(signal),

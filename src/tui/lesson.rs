@@ -46,13 +46,13 @@ pub struct LessonStep {
     pub task: String,
     #[serde(default)]
     pub hints: Vec<String>,
-    done: Spanned<StepGoal>,
+    done: Spanned<LessonGoal>,
 }
 
 /// All that is set must hold.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct StepGoal {
+pub struct LessonGoal {
     /// A part of the current line's text.
     pub line: Option<String>,
     pub function: Option<String>,
@@ -70,10 +70,10 @@ pub enum Material<'a> {
     Trace(&'a Path),
 }
 
-impl StepGoal {
+impl LessonGoal {
     /// Fails with the reason why no student could reach it.
     fn check(&self, is_blind: bool) -> Result<(), String> {
-        if *self == StepGoal::default() {
+        if *self == LessonGoal::default() {
             Err("`done` needs a line, function, moment, expression or operation".into())
         } else if is_blind && self.moment.as_ref().is_some_and(|name| name.ends_with("_at")) {
             Err("a blind lesson has no report to take that moment from; use `line` or a mark".into())
@@ -86,7 +86,7 @@ impl StepGoal {
 }
 
 impl LessonStep {
-    pub fn goal(&self) -> &StepGoal {
+    pub fn goal(&self) -> &LessonGoal {
         self.done.get_ref()
     }
 }
@@ -167,24 +167,29 @@ impl LessonRun {
 
 /// The lessons that have been played to their end.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Finished {
+pub struct FinishedLessons {
     version: u32,
     pub lessons: BTreeSet<String>,
 }
 
-impl Finished {
-    pub fn load() -> Finished {
-        config::state_path(PROGRESS_FILE).and_then(|path| Finished::read(&path).ok()).unwrap_or_default()
+impl FinishedLessons {
+    pub fn load() -> FinishedLessons {
+        config::state_path(PROGRESS_FILE)
+            .and_then(|path| FinishedLessons::read(&path).ok())
+            .unwrap_or_default()
     }
 
     pub fn add(lesson: &Lesson) -> io::Result<()> {
-        Finished::add_at(&config::state_path(PROGRESS_FILE).ok_or(io::ErrorKind::NotFound)?, &lesson.name)
+        FinishedLessons::add_at(
+            &config::state_path(PROGRESS_FILE).ok_or(io::ErrorKind::NotFound)?,
+            &lesson.name,
+        )
     }
 
-    fn read(path: &Path) -> io::Result<Finished> {
+    fn read(path: &Path) -> io::Result<FinishedLessons> {
         let unusable = |why: &str| io::Error::other(format!("{} {why}", path.display()));
         let stored: serde_json::Value = match std::fs::read(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Finished::default()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(FinishedLessons::default()),
             bytes => serde_json::from_slice(&bytes?).unwrap_or_default(),
         };
         if stored["version"].as_u64() > Some(VERSION.into()) {
@@ -195,7 +200,7 @@ impl Finished {
 
     /// A file that cannot be read is left as it is.
     fn add_at(path: &Path, name: &str) -> io::Result<()> {
-        let mut finished = Finished { version: VERSION, ..Finished::read(path)? };
+        let mut finished = FinishedLessons { version: VERSION, ..FinishedLessons::read(path)? };
         finished.lessons.insert(name.into());
         std::fs::create_dir_all(path.with_file_name(""))?;
         let draft = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
@@ -220,11 +225,11 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join(PROGRESS_FILE);
         std::fs::write(&path, r#"{"version":1,"lessons":["heap"]}"#).unwrap();
-        Finished::add_at(&path, "race").unwrap();
-        assert_eq!(Vec::from_iter(Finished::read(&path).unwrap().lessons), ["heap", "race"]);
+        FinishedLessons::add_at(&path, "race").unwrap();
+        assert_eq!(Vec::from_iter(FinishedLessons::read(&path).unwrap().lessons), ["heap", "race"]);
 
         std::fs::write(&path, r#"{"version":2}"#).unwrap();
-        assert!(Finished::add_at(&path, "race").unwrap_err().to_string().contains("newer raconteur"));
+        assert!(FinishedLessons::add_at(&path, "race").unwrap_err().to_string().contains("newer raconteur"));
         assert_eq!(std::fs::read_to_string(&path).unwrap(), r#"{"version":2}"#);
     }
 

@@ -44,6 +44,8 @@ use self::frontend::Frontend;
 use self::jobs::Update;
 use self::lesson::Lesson;
 use self::overlays::history::PromptHistory;
+use self::screens::debugger::debug;
+use self::screens::{findings, picker, recorder};
 use self::settings::UiSettings;
 use self::worker::SessionSource;
 use crate::pairing::Export;
@@ -51,7 +53,7 @@ use crate::triage::TriagedBug;
 
 /// What the UI begins with.
 #[derive(Default)]
-pub enum Start {
+pub enum FirstScreen {
     /// The user picks a recent trace or a demo.
     #[default]
     Pick,
@@ -64,8 +66,8 @@ pub enum Start {
 
 /// What to open, and how.
 #[derive(Default)]
-pub struct Options {
-    pub start: Start,
+pub struct UiOptions {
+    pub start: FirstScreen,
     pub record: RecordOptions,
     pub session: SessionOptions,
     pub export: Option<Export>,
@@ -75,8 +77,8 @@ pub struct Options {
 }
 
 /// Takes the terminal until the user quits.
-pub async fn run(options: Options) -> Result<(), UiError> {
-    let Options { start, record, session, export, blind, lesson } = options;
+pub async fn run(options: UiOptions) -> Result<(), UiError> {
+    let UiOptions { start, record, session, export, blind, lesson } = options;
     let settings = UiSettings::load()?;
     let session = session.with_configured_allocators()?;
     let mut app = App::new(settings.clone(), PromptHistory::load());
@@ -87,30 +89,25 @@ pub async fn run(options: Options) -> Result<(), UiError> {
 
     let mut frontend = Frontend::start(settings)?;
     let target = match start {
-        Start::Session(open) => {
-            return screens::debugger::debug(frontend, app, SessionSource::Open(open), export).await;
-        }
-        Start::Findings(db, bugs) => return screens::findings::browse(frontend, db, bugs, session).await,
-        Start::Target(target) => target,
-        Start::Pick => match screens::picker::pick(&mut frontend).await? {
-            Some(target) => target,
-            None => return Ok(()),
-        },
+        FirstScreen::Session(open) => return debug(frontend, app, SessionSource::Open(open), export).await,
+        FirstScreen::Findings(db, bugs) => return findings::browse(frontend, db, bugs, session).await,
+        FirstScreen::Target(target) => Some(target),
+        FirstScreen::Pick => picker::pick(&mut frontend).await?,
     };
-    let trace = match target {
-        Target::Trace(trace) => trace,
-        Target::Program(program) => {
-            let recording = screens::recorder::record(&mut frontend, program, record).await?;
+    let source = match target {
+        None => return Ok(()),
+        Some(Target::Trace(trace)) => SessionSource::Trace(trace, session.into()),
+        Some(Target::Program(program)) => {
+            let recording = recorder::record(&mut frontend, program, record).await?;
             app.apply(Update::Said(recording.notices.join(" ")));
-            Trace::open(&recording.path)?
+            SessionSource::Trace(Trace::open(&recording.path)?, session.into())
         }
-        without_past => {
-            let open = Box::new(without_past.open(session, Default::default()).await?);
-            return screens::debugger::debug(frontend, app, SessionSource::Open(open), export).await;
+        Some(without_past) => {
+            SessionSource::Open(without_past.open(session, Default::default()).await?.into())
         }
     };
-    if trace.exercise()?.blind {
+    if matches!(&source, SessionSource::Trace(trace, _) if trace.exercise()?.blind) {
         app.withhold_report();
     }
-    screens::debugger::debug(frontend, app, SessionSource::Trace(trace, Box::new(session)), export).await
+    debug(frontend, app, source, export).await
 }

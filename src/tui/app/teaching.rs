@@ -4,7 +4,7 @@ use raconteur_session::{Direction, Mark, Operation};
 use serde_json::json;
 
 use super::App;
-use crate::tui::lesson::{Finished, Lesson, LessonRun, StepGoal};
+use crate::tui::lesson::{FinishedLessons, Lesson, LessonGoal, LessonRun};
 use crate::tui::panes::Pane;
 use crate::tui::state::{ReportStatus, UiState};
 use crate::tui::view_model::ErrorNotice;
@@ -33,7 +33,7 @@ impl App {
             self.message = format!("✓ Step {} is done.", course.step);
         }
         if course.current().is_none()
-            && let Err(error) = Finished::add(&course.lesson)
+            && let Err(error) = FinishedLessons::add(&course.lesson)
         {
             self.failure = Some(ErrorNotice::new("saving your progress", error));
         }
@@ -66,7 +66,7 @@ impl App {
     }
 }
 
-fn is_met(goal: &StepGoal, course: &LessonRun, state: &UiState) -> bool {
+fn is_met(goal: &LessonGoal, course: &LessonRun, state: &UiState) -> bool {
     let (code, tick) = (state.current_code(), state.position.as_ref().map(|position| position.tick));
     let function = state.frame().and_then(|frame| frame.function.as_ref());
     let was_performed =

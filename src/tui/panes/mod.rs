@@ -125,6 +125,13 @@ impl Pane {
         const FILL: KeyHint = (&[Maximize], "enlarge");
         const PANE: KeyHint = (&[FocusNext], "pane");
         const VIEW: KeyHint = (&[PreviousTab, NextTab], "view");
+        const BREAK: KeyHint = (&[Breakpoint], "break");
+        const ON_WRITE: KeyHint = (&[Breakpoint], "break on write");
+        const RUN_HERE: KeyHint = (&[RunToCursor, ReverseRunToCursor], "run here");
+        const OUT: KeyHint = (&[Finish, ReverseFinish], "out");
+        const STEPI: KeyHint = (&[Instruction, ReverseInstruction], "instruction");
+        const MEMORY: KeyHint = (&[Examine], "memory");
+        const COPY: KeyHint = (&[Copy], "copy");
         const PROMPT: KeyHint = (&[Prompt], "prompt");
         match self {
             Pane::Lesson => &[(&[Hint], "hint"), PANE, FILL, PROMPT],
@@ -141,21 +148,15 @@ impl Pane {
             Pane::Source => &[
                 STEP,
                 (&[Step, ReverseStep], "in"),
-                (&[Finish, ReverseFinish], "out"),
-                (&[Breakpoint], "break"),
-                (&[RunToCursor, ReverseRunToCursor], "run here"),
+                OUT,
+                BREAK,
+                RUN_HERE,
                 (&[Continue, ReverseContinue], "continue"),
                 (&[Search], "search"),
                 (&[Find], "find"),
                 (&[Disassembly], "disassembly"),
             ],
-            Pane::Disassembly => &[
-                (&[Instruction, ReverseInstruction], "instruction"),
-                (&[Breakpoint], "break"),
-                (&[RunToCursor, ReverseRunToCursor], "run here"),
-                SCRUB,
-                (&[Finish, ReverseFinish], "out"),
-            ],
+            Pane::Disassembly => &[STEPI, BREAK, RUN_HERE, SCRUB, OUT],
             Pane::Stack => &[
                 (&[Open], "select"),
                 (&[Finish, ReverseFinish], "to return/call"),
@@ -164,29 +165,14 @@ impl Pane {
                 PANE,
                 FILL,
             ],
-            Pane::Locals => &[
-                (&[Open], "unfold"),
-                WROTE,
-                ORIGIN,
-                (&[Examine], "memory"),
-                (&[AddWatch], "watch"),
-                VIEW,
-                (&[Breakpoint], "break on write"),
-                (&[Copy], "copy"),
-            ],
-            Pane::Registers => &[
-                ORIGIN,
-                (&[Examine], "memory"),
-                (&[Instruction, ReverseInstruction], "instruction"),
-                VIEW,
-                (&[Copy], "copy"),
-            ],
-            Pane::Memory => {
-                &[WROTE, ORIGIN, (&[Examine], "follow pointer"), VIEW, (&[Breakpoint], "break on write")]
+            Pane::Locals => {
+                &[(&[Open], "unfold"), WROTE, ORIGIN, MEMORY, (&[AddWatch], "watch"), VIEW, ON_WRITE, COPY]
             }
+            Pane::Registers => &[ORIGIN, MEMORY, STEPI, VIEW, COPY],
+            Pane::Memory => &[WROTE, ORIGIN, (&[Examine], "follow pointer"), VIEW, ON_WRITE],
             Pane::Marks => &[GO, (&[Mark], "mark"), (&[Edit], "edit note"), (&[Delete], "remove"), VIEW],
             Pane::Narration | Pane::Output | Pane::Answer => {
-                &[GO, VIEW, (&[Back], "go back"), FILL, (&[Copy], "copy"), PANE, PROMPT]
+                &[GO, VIEW, (&[Back], "go back"), FILL, COPY, PANE, PROMPT]
             }
             Pane::Timeline => &[
                 SCRUB,
@@ -197,14 +183,9 @@ impl Pane {
                 (&[UserCodeOnly], "libraries"),
                 (&[Start, End], "ends"),
             ],
-            Pane::Heap => &[
-                (&[Open], "allocation, then free"),
-                (&[Search], "filter"),
-                ZOOM,
-                FILL,
-                (&[Examine], "memory"),
-                SCRUB,
-            ],
+            Pane::Heap => {
+                &[(&[Open], "allocation, then free"), (&[Search], "filter"), ZOOM, FILL, MEMORY, SCRUB]
+            }
         }
     }
 }

@@ -13,13 +13,13 @@ use crate::tui::story::{self, StoryMoment};
 type Conclusion = Result<(Arc<AnalysisReport>, Vec<StoryMoment>), String>;
 
 #[derive(Default)]
-pub struct Investigation {
+pub struct ReportJob {
     job: Option<BackgroundJob<Conclusion>>,
     /// That of the last one to end.
     conclusion: Option<Conclusion>,
 }
 
-impl Investigation {
+impl ReportJob {
     /// The screen hears of the end directly, since the worker may be deep in another job by then.
     pub async fn start(&mut self, session: &mut Session, outbox: UnboundedSender<Update>) {
         let tell = move |conclusion: Conclusion| {
@@ -35,7 +35,7 @@ impl Investigation {
     /// Whether it has just ended. If so, `session` takes over what it found.
     pub fn try_join(&mut self, session: &mut Session) -> bool {
         let Some(conclusion) = self.job.as_mut().and_then(|job| session.try_join(job)) else { return false };
-        *self = Investigation { job: None, conclusion: Some(conclusion) };
+        *self = ReportJob { job: None, conclusion: Some(conclusion) };
         true
     }
 

@@ -13,7 +13,7 @@ use raconteur_core::trace::Trace;
 use raconteur_session::{ChunkList, ChunkQuery, Session, SessionError, SessionOptions, TickRange};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
-use self::investigation::Investigation;
+use self::investigation::ReportJob;
 use self::pairing::Pairing;
 use super::appearance::text;
 use super::jobs::{FIRST_DEPTH, UiJob, Update};
@@ -36,7 +36,7 @@ struct SessionWorker {
     outbox: UnboundedSender<Update>,
     export: Option<Export>,
     pairing: Pairing,
-    investigation: Investigation,
+    investigation: ReportJob,
     chunks: Option<ChunkList>,
     /// Which of the trace's programs the screen was last told of.
     program: u32,
@@ -65,7 +65,7 @@ pub async fn serve(
         session,
         outbox,
         export,
-        investigation: Investigation::default(),
+        investigation: ReportJob::default(),
         chunks: None,
         depth: FIRST_DEPTH,
         has_ended: false,
@@ -76,7 +76,7 @@ pub async fn serve(
 
     while let Some((job, progress)) = inbox.recv().await {
         if worker.investigation.try_join(&mut worker.session) {
-            worker.send_notes();
+            worker.send(worker.notes());
         }
         worker.session.set_progress(progress);
         let (activity, restarts) = (job.activity(), worker.session.gdb_restarts());
@@ -114,7 +114,7 @@ impl SessionWorker {
                 if self.session.settle().await? {
                     self.send_position().await?;
                 }
-                return self.send_user_start().await;
+                Update::UserStart(self.session.first_user_tick().await?)
             }
             UiJob::Request(request) => {
                 let from = self.session.position().tick;
@@ -139,16 +139,12 @@ impl SessionWorker {
                 }
                 self.send(Update::Details(details));
                 // A reader should not meet a file with no report just because it was quick.
-                return if self.investigation.has_ended() || query.blind {
-                    self.export().await
-                } else {
-                    Ok(())
-                };
+                let is_complete = self.investigation.has_ended() || query.blind;
+                return if is_complete { self.export().await } else { Ok(()) };
             }
             UiJob::Investigate => {
                 self.investigation.start(&mut self.session, self.outbox.clone()).await;
-                self.send_notes();
-                return Ok(());
+                self.notes()
             }
             UiJob::Source(path) => {
                 let file = self.session.source_file(&path);
@@ -156,8 +152,7 @@ impl SessionWorker {
             }
             UiJob::Claims(_) => {
                 self.session.check_new_claims().await?;
-                self.send_notes();
-                return Ok(());
+                self.notes()
             }
             UiJob::Names => Update::Names(details::names(self.session.symbols())),
             UiJob::Heap { window, filter, page } => Update::Heap(self.heap_page(window, filter, page).await?),
@@ -179,9 +174,9 @@ impl SessionWorker {
         if std::mem::replace(&mut self.program, program) != program {
             self.chunks = None;
             self.send(Update::Run(self.run()?));
-            self.send_user_start().await?;
+            self.send(Update::UserStart(self.session.first_user_tick().await?));
         }
-        self.send_notes();
+        self.send(self.notes());
         if self.has_ended {
             return Ok(());
         }
@@ -199,19 +194,14 @@ impl SessionWorker {
         Ok(())
     }
 
-    async fn send_user_start(&self) -> Result<()> {
-        self.send(Update::UserStart(self.session.first_user_tick().await?));
-        Ok(())
-    }
-
-    fn send_notes(&self) {
-        self.send(Update::Notes(SessionNotes {
+    fn notes(&self) -> Update {
+        Update::Notes(SessionNotes {
             narration: self.session.narration().to_vec(),
             // Marks that cannot be read are reported when the user asks for one.
             marks: self.session.marks().map(|book| book.marks).unwrap_or_default(),
             breakpoints: self.session.breakpoints().breakpoints,
             agent: self.pairing.agent(),
-        }));
+        })
     }
 
     /// That page, or the last, with its two neighbours.

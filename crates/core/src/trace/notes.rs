@@ -36,7 +36,7 @@ impl Note {
         for (path, most) in [(&folder.join(JOURNAL_NAME), IDENTIFYING_BYTES), (&inside, MAX_NOTE_BYTES)] {
             let _ = open_plain_file(path).and_then(|file| hasher.update_reader(file.take(most)).map(drop));
         }
-        let outside = directories::ProjectDirs::from("", "", "raconteur")
+        let outside = crate::config::own_folders()
             .map(|own| own.data_dir().join("notes").join(&hasher.finalize().to_hex()[..32]).join(name));
         Note { trace: trace.into(), inside, outside }
     }

@@ -47,9 +47,7 @@ fn sample(run: &mut Run<'_>, TickRange { first, last }: TickRange) -> Result<Sam
     // A scan asks about the same few addresses millions of times.
     let (symbols, mut known) = (run.symbols, FxHashMap::<GuestAddr, bool>::default());
     let mut is_user = |pc, tick| *known.entry(pc).or_insert_with(|| symbols.is_user(pc, tick));
-    // A thread that has just exited is current for one more tick, and has no registers left.
-    let pc = run.registers(first).or_else(|_| run.registers(first.back(1)))?.pc;
-    let depth = run.calls(first)?.len() as u32;
+    let (pc, depth) = (run.registers(first)?.pc, run.calls(first)?.len() as u32);
     let mut profile = Profile::new(range, CallDepth { depth, user: is_user(pc, first) });
     run.each(first..range.last, &Probes { calls: true, ..Probes::default() }, |hit, context| {
         let open = context.frames();
@@ -79,13 +77,8 @@ struct Profile {
 
 impl Profile {
     fn new(range: TickRange, now: CallDepth) -> Profile {
-        Profile {
-            range,
-            count: range.ticks().min(BUCKETS) as usize,
-            buckets: Vec::new(),
-            now,
-            boundary: range.first,
-        }
+        let count = range.ticks().min(BUCKETS) as usize;
+        Profile { range, count, buckets: Vec::new(), now, boundary: range.first }
     }
 
     fn change(&mut self, tick: Tick, next: CallDepth) {

@@ -60,7 +60,7 @@ impl Session {
         let (words, mut sites): (Vec<&str>, _) =
             (filter.split_whitespace().collect(), SiteMatches::default());
         let ranks: FxHashMap<Tick, usize> = pinned.iter().copied().zip(0..).collect();
-        let mut live = LiveBytes::new(*range);
+        let mut changes = vec![0u64; range.ticks().min(BUCKETS) as usize];
         let (mut leading, mut changing, mut lasting) = (Vec::new(), Vec::new(), Vec::new());
         for (record, index) in log.records().iter().zip(0u32..) {
             if index % CHECK_EVERY == 0 {
@@ -75,7 +75,12 @@ impl Session {
                 continue;
             }
             if overlaps {
-                live.add(record.size, allocated, freed);
+                let fall =
+                    freed.filter(|&tick| tick <= range.last).map(|tick| (tick, record.size.wrapping_neg()));
+                for (tick, change) in fall.into_iter().chain([(allocated, record.size)]) {
+                    let bucket = range.column(tick, changes.len());
+                    changes[bucket] = changes[bucket].wrapping_add(change);
+                }
             }
             match rank {
                 Some(&rank) => leading.push((rank, index)),
@@ -87,7 +92,8 @@ impl Session {
         }
         leading.sort_unstable();
         let order = leading.into_iter().map(|(_, index)| index).chain(changing).chain(lasting).collect();
-        Ok(ChunkList { query, live_bytes: live.finish(), log, order })
+        let live_bytes = Samples { range: *range, buckets: running_sums(changes) };
+        Ok(ChunkList { query, live_bytes, log, order })
     }
 }
 
@@ -109,30 +115,11 @@ fn matches<'a>(log: &HeapLog, record: &ChunkRecord, word: &'a str, sites: &mut S
     }
 }
 
-/// The bytes that are live at the end of each bucket, as differences until the last step.
-struct LiveBytes {
-    range: TickRange,
-    changes: Vec<u64>,
-}
-
-impl LiveBytes {
-    fn new(range: TickRange) -> LiveBytes {
-        LiveBytes { range, changes: vec![0; range.ticks().min(BUCKETS) as usize] }
-    }
-
-    fn add(&mut self, size: u64, allocated: Tick, freed: Option<Tick>) {
-        let freed = freed.filter(|&tick| tick <= self.range.last).map(|tick| (tick, size.wrapping_neg()));
-        for (tick, change) in freed.into_iter().chain([(allocated, size)]) {
-            let bucket = self.range.column(tick, self.changes.len());
-            self.changes[bucket] = self.changes[bucket].wrapping_add(change);
-        }
-    }
-
-    fn finish(self) -> Samples<u64> {
-        let running = |sum: &mut u64, change: u64| {
-            *sum = sum.wrapping_add(change);
-            Some(*sum)
-        };
-        Samples { range: self.range, buckets: self.changes.into_iter().scan(0, running).collect() }
-    }
+/// The bytes that are live at the end of each bucket, from how much they change in each.
+fn running_sums(changes: Vec<u64>) -> Vec<u64> {
+    let add = |sum: &mut u64, change: u64| {
+        *sum = sum.wrapping_add(change);
+        Some(*sum)
+    };
+    changes.into_iter().scan(0, add).collect()
 }
