@@ -1,221 +1,200 @@
-//! Which functions hand memory out and take it back.
+//! Finds a process's allocators, and follows the calls to them through their layers.
 
-use std::fmt;
-use std::str::FromStr;
+use std::ops::Range;
 
-use raconteur_core::model::Gpr;
+use raconteur_core::model::{AddrRange, GuestAddr, ThreadId, Tick};
+use raconteur_core::symbols::runtime_names::{LOADER, SANITIZER_STRDUP};
+use raconteur_core::symbols::{Symbol, SymbolKind, Symbols};
+use raconteur_core::timeline::{Frame, FunctionProbe};
+use raconteur_core::{Error, Result};
+use rustc_hash::FxHashMap;
 
-/// What an allocator's function does, with the positions (from 0) of its integer arguments.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum AllocatorRole {
-    /// Returns a chunk, as `malloc` does.
-    Alloc {
-        /// The size in bytes.
-        size: u8,
-    },
-    /// Returns an array, as `calloc` does.
-    AllocArray {
-        /// The number of elements.
-        count: u8,
-        /// The size of one.
-        size: u8,
-    },
-    /// Stores a chunk's address, as `posix_memalign` does.
-    AllocThrough {
-        /// Where the address is stored.
-        out: u8,
-        /// The size in bytes.
-        size: u8,
-    },
-    /// Takes a chunk and returns one, as `realloc` does.
-    Realloc {
-        /// The old chunk.
-        pointer: u8,
-        /// The new size in bytes.
-        size: u8,
-    },
-    /// The same for an array, as `reallocarray` does.
-    ReallocArray {
-        /// The old chunk.
-        pointer: u8,
-        /// The number of elements.
-        count: u8,
-        /// The size of one.
-        size: u8,
-    },
-    /// Takes a chunk back, as `free` does.
-    Free {
-        /// The chunk.
-        pointer: u8,
-    },
-    /// Tells how many bytes of a chunk may be used, as `malloc_usable_size` does.
-    UsableSize {
-        /// The chunk.
-        pointer: u8,
-    },
-    /// Looks at the allocator's own data, as `malloc_trim` does.
-    Internal,
-}
+use super::{AllocatorRole, AllocatorSpec, presets};
 
-/// One function of an allocator. It parses from `SYMBOL=ROLE` or `SYMBOL=ROLE:POSITIONS`, such as
-/// `pool_alloc=alloc:1` for `pool_alloc(pool, size)`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct AllocatorSpec {
-    /// The function's name, mangled or not.
-    pub symbol: String,
-    /// What it does.
+/// No argument of `strdup` gives its size, so the string is measured, and its size put in this one.
+pub const MEASURED_SIZE: u8 = 5;
+
+/// An allocator's function in the recorded process.
+#[derive(Clone, Debug)]
+pub struct Allocator {
+    pub name: String,
     pub role: AllocatorRole,
-    pub(super) is_optional: bool,
+    pub entry: GuestAddr,
+    /// The user named it, so it may be a pool that lives inside another allocator's chunk.
+    pub is_custom: bool,
+    /// It is a library's, and carries none of the program's pointers from one place to another.
+    pub is_opaque: bool,
+    code: AddrRange,
+    alive: Range<Tick>,
 }
 
-impl AllocatorSpec {
-    /// Says that `symbol` has `role`.
-    pub fn new(symbol: impl Into<String>, role: AllocatorRole) -> AllocatorSpec {
-        AllocatorSpec { symbol: symbol.into(), role, is_optional: false }
-    }
-
-    /// The same, for a program that need not have the function.
-    pub fn optional(self) -> AllocatorSpec {
-        AllocatorSpec { is_optional: true, ..self }
-    }
-}
-
-/// Text that is not an [`AllocatorSpec`].
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error(
-    "{0:?} is not an allocator; write SYMBOL=ROLE[:POSITIONS], such as pool_alloc=alloc:1, where ROLE is alloc, calloc, alloc-through, realloc, reallocarray, free, usable-size or internal, and positions run from 0 to 5"
-)]
-pub struct BadAllocatorSpec(String);
-
-impl FromStr for AllocatorSpec {
-    type Err = BadAllocatorSpec;
-
-    fn from_str(text: &str) -> Result<AllocatorSpec, BadAllocatorSpec> {
-        let parse = || {
-            let (symbol, role) = text.rsplit_once('=').filter(|(symbol, _)| !symbol.trim().is_empty())?;
-            Some(AllocatorSpec::new(symbol.trim(), parse_role(role.trim())?))
-        };
-        parse().ok_or_else(|| BadAllocatorSpec(text.to_owned()))
+impl Allocator {
+    fn copies_string(&self) -> bool {
+        !self.is_custom && self.role == AllocatorRole::Alloc { size: MEASURED_SIZE }
     }
 }
 
-fn parse_role(text: &str) -> Option<AllocatorRole> {
-    use AllocatorRole::*;
-    let (name, given) = text.split_once(':').map_or((text, None), |(name, given)| (name, Some(given)));
-    let position = |word: &str| word.trim().parse().ok().filter(|&position: &u8| position < 6);
-    let positions: Vec<u8> = match (given, name) {
-        (Some(given), _) => given.split(',').map(position).collect::<Option<_>>()?,
-        (None, "internal") => vec![],
-        (None, "calloc" | "realloc" | "alloc-through") => vec![0, 1],
-        (None, "reallocarray") => vec![0, 1, 2],
-        (None, _) => vec![0],
-    };
-    Some(match (name, &positions[..]) {
-        ("alloc" | "malloc", &[size]) => Alloc { size },
-        ("calloc", &[count, size]) => AllocArray { count, size },
-        ("alloc-through", &[out, size]) => AllocThrough { out, size },
-        ("realloc", &[pointer, size]) => Realloc { pointer, size },
-        ("reallocarray", &[pointer, count, size]) => ReallocArray { pointer, count, size },
-        ("free", &[pointer]) => Free { pointer },
-        ("usable-size", &[pointer]) => UsableSize { pointer },
-        ("internal", []) => Internal,
-        _ => return None,
-    })
+#[derive(Clone, Debug, Default)]
+pub struct Allocators {
+    functions: Vec<Allocator>,
+    by_entry: FxHashMap<GuestAddr, u16>,
 }
 
-impl fmt::Display for AllocatorSpec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        use AllocatorRole::*;
-        write!(f, "{}=", self.symbol)?;
-        match self.role {
-            Alloc { size } => write!(f, "alloc:{size}"),
-            AllocArray { count, size } => write!(f, "calloc:{count},{size}"),
-            AllocThrough { out, size } => write!(f, "alloc-through:{out},{size}"),
-            Realloc { pointer, size } => write!(f, "realloc:{pointer},{size}"),
-            ReallocArray { pointer, count, size } => write!(f, "reallocarray:{pointer},{count},{size}"),
-            Free { pointer } => write!(f, "free:{pointer}"),
-            UsableSize { pointer } => write!(f, "usable-size:{pointer}"),
-            Internal => f.write_str("internal"),
-        }
-    }
-}
-
-impl AllocatorRole {
-    /// The chunk that a call gives back.
-    pub(crate) fn released(self, arguments: &[u64; 6]) -> Option<u64> {
-        self.released_position().map(|position| argument(arguments, position)).filter(|&address| address != 0)
-    }
-
-    pub fn released_register(self) -> Option<Gpr> {
-        Gpr::CALL_ARGUMENTS.get(usize::from(self.released_position()?)).copied()
-    }
-
-    fn released_position(self) -> Option<u8> {
-        use AllocatorRole::*;
-        match self {
-            Realloc { pointer, .. } | ReallocArray { pointer, .. } | Free { pointer } => Some(pointer),
-            _ => None,
-        }
-    }
-
-    /// The bytes that a call asks for.
-    pub(crate) fn requested(self, arguments: &[u64; 6]) -> Option<u64> {
-        use AllocatorRole::*;
-        match self {
-            Alloc { size } | AllocThrough { size, .. } | Realloc { size, .. } => {
-                Some(argument(arguments, size))
+impl Allocators {
+    /// The presets that the process has, and `custom`, which it must have.
+    pub fn find(symbols: &Symbols, custom: &[AllocatorSpec]) -> Result<Allocators> {
+        let mut allocators = Allocators::default();
+        for spec in custom {
+            let found = symbols.lookup(&spec.symbol);
+            if !spec.is_optional && !found.iter().any(|symbol| symbol.kind == SymbolKind::Function) {
+                return Err(Error::Invalid(format!(
+                    "the program has no function {:?} to use as an allocator; it may be inlined or stripped, and `suggest_allocators` lists the candidates",
+                    spec.symbol
+                )));
             }
-            AllocArray { count, size } | ReallocArray { count, size, .. } => {
-                Some(argument(arguments, count).saturating_mul(argument(arguments, size)))
-            }
-            _ => None,
+            found.into_iter().for_each(|symbol| allocators.add(symbols, symbol, spec.role, true));
         }
-    }
-
-    /// How many of a call's arguments, from the first, take in all that matter.
-    pub(crate) fn arity(self) -> u8 {
-        use AllocatorRole::*;
-        let last = match self {
-            Internal => 0,
-            Alloc { size: only } | Free { pointer: only } | UsableSize { pointer: only } => only,
-            AllocThrough { out: other, size }
-            | AllocArray { count: other, size }
-            | Realloc { pointer: other, size } => other.max(size),
-            ReallocArray { pointer, count, size } => pointer.max(count).max(size),
-        };
-        last.min(5) + 1
-    }
-
-    pub(crate) fn resizes(self) -> bool {
-        matches!(self, AllocatorRole::Realloc { .. } | AllocatorRole::ReallocArray { .. })
-    }
-}
-
-pub(super) fn argument(arguments: &[u64; 6], position: u8) -> u64 {
-    arguments.get(usize::from(position)).copied().unwrap_or(0)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::heap::presets;
-
-    #[test]
-    fn every_preset_parses_back_from_its_text() {
+        // Since 1.88, rustc mangles `__rust_alloc` and its siblings.
+        let mangled_rust = symbols.lookup_where(|name| name.starts_with("_R") && name.contains("___rust_"));
         for spec in presets::all() {
-            assert_eq!(spec.to_string().parse(), Ok(spec));
+            let is_rust = |symbol: &&Symbol| symbol.name.strip_prefix("__rustc::") == Some(&spec.symbol);
+            let mangled = mangled_rust
+                .iter()
+                .filter(is_rust)
+                .map(|symbol| Symbol { name: spec.symbol.clone(), ..symbol.clone() });
+            for symbol in symbols.lookup_linkage_name(&spec.symbol).into_iter().chain(mangled) {
+                // The loader has a `malloc` of its own for start-up, whose chunks are never freed.
+                if !LOADER.has_file(&symbol.module) {
+                    allocators.add(symbols, symbol, spec.role, false);
+                }
+            }
+        }
+        for symbol in SANITIZER_STRDUP.iter().flat_map(|name| symbols.lookup_linkage_name(name)) {
+            // A sanitizer's `strdup` does not call `malloc`.
+            allocators.add(
+                symbols,
+                Symbol { name: "strdup".into(), ..symbol },
+                AllocatorRole::Alloc { size: MEASURED_SIZE },
+                false,
+            );
+        }
+        Ok(allocators)
+    }
+
+    fn add(&mut self, symbols: &Symbols, symbol: Symbol, role: AllocatorRole, is_custom: bool) {
+        let (entry, index) = (symbol.range.start, u16::try_from(self.functions.len()));
+        if let (SymbolKind::Function, Ok(index), None) = (symbol.kind, index, self.by_entry.get(&entry)) {
+            self.by_entry.insert(entry, index);
+            self.functions.push(Allocator {
+                name: symbol.name,
+                role,
+                entry,
+                is_custom,
+                is_opaque: !role.resizes() && !is_custom && !symbols.is_user(entry, symbol.alive.start),
+                code: symbol.range,
+                alive: symbol.alive,
+            });
         }
     }
 
-    #[test]
-    fn positions_have_defaults_and_limits() {
-        let role = |text: &str| text.parse::<AllocatorSpec>().ok().map(|spec| spec.role);
-        assert_eq!(role("Pool::put=free"), Some(AllocatorRole::Free { pointer: 0 }));
-        assert_eq!(role("grow=realloc:1,3"), Some(AllocatorRole::Realloc { pointer: 1, size: 3 }));
-        for bad in ["get", "=alloc", "get=take", "get=alloc:6", "get=alloc:0,1", "get=calloc:0"] {
-            assert_eq!(role(bad), None, "{bad}");
+    pub fn get(&self, index: u16) -> &Allocator {
+        &self.functions[usize::from(index)]
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Allocator> {
+        self.functions.iter()
+    }
+
+    pub fn probes(&self) -> Vec<FunctionProbe> {
+        let probe = |function: &Allocator| FunctionProbe {
+            entry: function.entry,
+            result_through: match function.role {
+                AllocatorRole::AllocThrough { out, .. } => Some(out.into()),
+                _ => None,
+            },
+            arguments: function.role.arity(),
+            pauses: function.copies_string(),
+        };
+        self.functions.iter().map(probe).collect()
+    }
+
+    pub fn opaque(&self) -> Vec<GuestAddr> {
+        // A library that is loaded for a while may leave its addresses to other code.
+        let stays =
+            |function: &&Allocator| self.functions.iter().all(|other| other.alive.end <= function.alive.end);
+        self.functions
+            .iter()
+            .filter(|function| function.is_opaque)
+            .filter(stays)
+            .map(|function| function.entry)
+            .collect()
+    }
+
+    pub fn hold(&self, pc: GuestAddr, tick: Tick) -> bool {
+        self.functions.iter().any(|function| function.code.contains(pc) && function.alive.contains(&tick))
+    }
+
+    /// Whether the call is to one of them, or is made by one that was reached by a conditional jump.
+    pub fn take_part_in(&self, call: &Frame) -> bool {
+        self.at(call.target, call.tick).is_some() || self.hold(call.site, call.tick)
+    }
+
+    pub fn copies_string(&self, entry: GuestAddr, tick: Tick) -> bool {
+        self.at(entry, tick).is_some_and(|index| self.get(index).copies_string())
+    }
+
+    fn at(&self, entry: GuestAddr, tick: Tick) -> Option<u16> {
+        self.by_entry.get(&entry).copied().filter(|&index| self.get(index).alive.contains(&tick))
+    }
+}
+
+/// A call to an allocator that has not returned.
+#[derive(Clone, Copy, Debug)]
+pub struct OpenAllocatorCall {
+    pub function: u16,
+    pub entered: Tick,
+    pub arguments: [u64; 6],
+}
+
+/// Each thread's open calls, outermost first.
+#[derive(Default)]
+pub struct Nesting(Vec<Vec<OpenAllocatorCall>>);
+
+impl Nesting {
+    /// Gives the call and the number of calls around it.
+    pub fn enter(
+        &mut self,
+        allocators: &Allocators,
+        thread: ThreadId,
+        entry: GuestAddr,
+        entered: Tick,
+        arguments: [u64; 6],
+    ) -> Option<(OpenAllocatorCall, usize)> {
+        let call = OpenAllocatorCall { function: allocators.at(entry, entered)?, entered, arguments };
+        let index = thread.0 as usize;
+        if self.0.len() <= index {
+            self.0.resize_with(index + 1, Vec::new);
         }
+        self.0[index].push(call);
+        Some((call, self.0[index].len() - 1))
+    }
+
+    /// Gives the call and the number of calls around it. Layers that are joined by tail jumps
+    /// return together, and whichever is reported first closes those inside it.
+    pub fn leave(&mut self, thread: ThreadId, entered: Tick) -> Option<(OpenAllocatorCall, usize)> {
+        let open = self.0.get_mut(thread.0 as usize)?;
+        let depth = open.iter().rposition(|call| call.entered == entered)?;
+        let call = open[depth];
+        open.truncate(depth);
+        Some((call, depth))
+    }
+
+    pub fn outermost(&self, thread: ThreadId) -> Option<&OpenAllocatorCall> {
+        self.0.get(thread.0 as usize)?.first()
+    }
+
+    pub fn is_in_opaque(&self, allocators: &Allocators, thread: ThreadId) -> bool {
+        let is_opaque = |call: &OpenAllocatorCall| allocators.get(call.function).is_opaque;
+        self.0.get(thread.0 as usize).is_some_and(|open| open.iter().any(is_opaque))
     }
 }

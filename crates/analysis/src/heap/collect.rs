@@ -1,4 +1,8 @@
-//! Builds the heap's log in one replay.
+//! Builds the heap's log in one replay, with a probe on the entry and the return of each allocator.
+//!
+//! Allocators come in layers: `operator new` calls `malloc`, and a pool takes its arena from it. Only a
+//! thread's outermost call makes or frees a chunk, so `new Node` is one chunk and not two. A free counts from
+//! its entry, since a bad one may never return, and an allocation from its return.
 
 use std::ops::Range;
 
@@ -7,8 +11,8 @@ use raconteur_core::model::{AddrRange, GuestAddr, Tick};
 use raconteur_core::timeline::{Allocating, Context, Hit, Probes};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::allocators::argument;
-use super::calls::{MEASURED_SIZE, Nesting, OpenCall};
+use super::allocators::{MEASURED_SIZE, Nesting, OpenAllocatorCall};
+use super::specs::argument;
 use super::stack_search::UserCode;
 use super::{
     AllocatorCall, AllocatorRole, AllocatorSpec, Allocators, BadFree, ChunkId, ChunkRecord, HeapLog,
@@ -127,7 +131,7 @@ impl Collector<'_> {
         }
         let entered =
             self.nesting.enter(&self.log.allocators, context.thread, entry, context.tick, arguments);
-        let Some((OpenCall { function, .. }, depth)) = entered else { return };
+        let Some((OpenAllocatorCall { function, .. }, depth)) = entered else { return };
         let allocator = self.log.allocators.get(function);
         let (released, is_custom) = (allocator.role.released(&arguments), allocator.is_custom);
         if depth > 0 {

@@ -71,8 +71,8 @@ pub struct HeapLog {
     /// The tick at which the loader handed over, if none of the user's code can have run before.
     /// Slices stop there: the loader's instructions outnumber those of a small program.
     pub loaded: Tick,
-    /// It has only the chunks at the addresses in question, since rr could not follow every call or
-    /// the user would not wait.
+    /// It has only the chunks at the addresses in question, since following every call was too slow
+    /// or the user would not wait.
     pub is_narrowed: bool,
     /// Of a narrowed log with too many calls even so, the tick before which it has none.
     pub cut_before: Option<Tick>,
@@ -99,14 +99,14 @@ impl HeapLog {
 
     /// The chunks that had been returned by `tick`.
     pub fn before(&self, tick: Tick) -> impl DoubleEndedIterator<Item = (ChunkId, &ChunkRecord)> {
-        let born = self.records.partition_point(|record| record.returned < tick);
-        self.records[..born].iter().enumerate().map(|(index, record)| (ChunkId(index as u32), record))
+        let returned = self.records.partition_point(|record| record.returned < tick);
+        self.records[..returned].iter().enumerate().map(|(index, record)| (ChunkId(index as u32), record))
     }
 
     /// The first chunk that was returned at `tick` or later.
     pub fn next_after(&self, tick: Tick) -> Option<ChunkId> {
-        let born = self.records.partition_point(|record| record.returned < tick);
-        (born < self.records.len()).then_some(ChunkId(born as u32))
+        let returned = self.records.partition_point(|record| record.returned < tick);
+        (returned < self.records.len()).then_some(ChunkId(returned as u32))
     }
 
     /// The last chunk to hold `address` by `tick`, live or freed.

@@ -1,28 +1,23 @@
-//! The heap: every chunk of a run, and a check of every access against them.
+//! The heap: a log of every chunk of a run, and a check of every access against it.
+//!
+//! A *chunk* is one block that an allocator handed out. `specs` and `presets` say which functions are
+//! allocators, `allocators` finds them in the process, and `collect` replays the run once to list their
+//! calls in a [`HeapLog`]. The memory `check` then replays it again, knowing every chunk's life.
 
 mod allocators;
-mod calls;
 mod check;
-mod checker;
 mod collect;
-mod copies;
-mod judge;
 mod log;
-mod pointers;
 pub mod presets;
-mod references;
-mod routines;
+mod specs;
 mod stack_search;
 mod suggest;
-mod tag;
-mod violations;
-mod word_map;
 
-pub use allocators::{AllocatorRole, AllocatorSpec, BadAllocatorSpec};
-pub use calls::{Allocator, Allocators};
-pub use check::{CheckScope, MemoryCheck};
-pub use collect::call_tick;
+pub use allocators::{Allocator, Allocators};
+pub use check::{
+    AccessAfterReturn, AccessSpan, CheckScope, MemoryAccess, MemoryCheck, Storage, Violation, ViolationKind,
+};
+pub(crate) use collect::call_tick;
 pub use log::{AllocatorCall, BadFree, ChunkId, ChunkRecord, HeapLog};
-pub use references::{AccessAfterReturn, AccessSpan, Storage};
+pub use specs::{AllocatorRole, AllocatorSpec, BadAllocatorSpec};
 pub use suggest::suggest_allocators;
-pub use violations::{MemoryAccess, Violation, ViolationKind};

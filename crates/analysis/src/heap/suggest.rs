@@ -22,7 +22,13 @@ const LARGEST_SIZE: u64 = 1 << 22;
 struct Candidate {
     name: String,
     takes: bool,
-    calls: Vec<(Tick, [u64; 6], Option<u64>)>,
+    calls: Vec<Sample>,
+}
+
+struct Sample {
+    tick: Tick,
+    arguments: [u64; 6],
+    result: Option<u64>,
 }
 
 /// Also gives the tick at which the search stopped, if the run had too many calls to look at.
@@ -55,14 +61,14 @@ fn observe(run: &mut Run<'_>, heap: &HeapLog) -> Result<(Vec<Candidate>, Option<
                 if let Some(candidate) =
                     candidates.get_mut(&entry).filter(|candidate| candidate.calls.len() < SAMPLES)
                 {
-                    candidate.calls.push((context.tick, arguments, None));
+                    candidate.calls.push(Sample { tick: context.tick, arguments, result: None });
                 }
             }
             Hit::Left { entry, entered, result } => {
                 if let Some(Candidate { calls, .. }) = candidates.get_mut(&entry)
-                    && let Ok(index) = calls.binary_search_by_key(&entered, |&(tick, ..)| tick)
+                    && let Ok(index) = calls.binary_search_by_key(&entered, |call| call.tick)
                 {
-                    calls[index].2 = result;
+                    calls[index].result = result;
                 }
             }
             _ => {}
@@ -77,13 +83,17 @@ fn observe(run: &mut Run<'_>, heap: &HeapLog) -> Result<(Vec<Candidate>, Option<
 fn suggest(candidates: &[Candidate], heap: &HeapLog) -> Vec<AllocatorSpec> {
     let mut specs = Vec::new();
     for giver in candidates.iter().filter(|candidate| !candidate.takes) {
-        let results: FxHashSet<u64> =
-            giver.calls.iter().filter_map(|call| call.2).filter(|&result| result >= LARGEST_SIZE).collect();
+        let results: FxHashSet<u64> = giver
+            .calls
+            .iter()
+            .filter_map(|call| call.result)
+            .filter(|&result| result >= LARGEST_SIZE)
+            .collect();
         let is_size = |&position: &u8| {
-            giver.calls.iter().all(|call| (1..LARGEST_SIZE).contains(&call.1[usize::from(position)]))
+            giver.calls.iter().all(|call| (1..LARGEST_SIZE).contains(&call.arguments[usize::from(position)]))
         };
         // A wrapper hands on the chunk that it has just been given, which is followed anyway.
-        let is_wrapper = giver.calls.iter().all(|&(tick, _, result)| {
+        let is_wrapper = giver.calls.iter().all(|&Sample { tick, result, .. }| {
             heap.next_after(tick).is_some_and(|chunk| Some(heap.get(chunk).address.0) == result)
         });
         let Some(size) = (0..3).find(is_size).filter(|_| !is_wrapper) else { continue };
@@ -92,7 +102,7 @@ fn suggest(candidates: &[Candidate], heap: &HeapLog) -> Vec<AllocatorSpec> {
                 let given = taker
                     .calls
                     .iter()
-                    .filter(|call| results.contains(&call.1[usize::from(position)]))
+                    .filter(|call| results.contains(&call.arguments[usize::from(position)]))
                     .count();
                 given * 2 > taker.calls.len()
             };

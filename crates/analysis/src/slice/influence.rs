@@ -1,4 +1,8 @@
 //! Everything in memory that a value depended on: operands, and the pointers that led to them.
+//!
+//! This is a full backward data slice, over a short stretch. It keeps the registers and bytes that are *live*,
+//! which means still to be explained. An instruction that writes a live one makes its own inputs live instead.
+//! After `x = a[i] + b`, a slice for `x` finds the loads of `a[i]`, `a`, `i` and `b`.
 
 use std::ops::ControlFlow;
 
@@ -10,7 +14,7 @@ use rustc_hash::FxHashSet;
 use super::{BackwardWalker, ExecutedStep, StepKind};
 use crate::Run;
 
-/// How far back dependencies are followed. Further back, only the value's own trail is.
+/// How far back dependencies are followed. Further back, only the value's own slice is.
 const REACH: u64 = 60_000;
 /// Of a longer access, only the first bytes are followed.
 const WIDEST_ACCESS: u64 = 256;

@@ -1,11 +1,16 @@
 //! Where values come from: backward slices over the instructions that ran.
+//!
+//! A *slice* is the earlier instructions that a value depends on. [`Slicer`] follows one value along its
+//! copies, however far back, and `influences` finds all that fed it, but only lately.
 
 mod influence;
 mod slicer;
-mod telling;
+mod values;
 mod walker;
+mod wording;
 
-pub use influence::influences;
-pub use slicer::{Slice, SliceMode, Slicer, Transfer, ValueLocation, ValueSource};
-pub use telling::{InputSource, OriginStep};
+pub(crate) use influence::influences;
+pub use slicer::Slicer;
+pub use values::{Slice, SliceMode, Transfer, ValueLocation, ValueSource};
 pub use walker::{BackwardWalker, ExecutedStep, StepKind};
+pub use wording::{InputSource, OriginStep};

@@ -1,4 +1,19 @@
 //! Follows one value backward through its copies, to where it was made.
+//!
+//! It repeats one move: find the last instruction that wrote the value's place, and ask that instruction's
+//! [`DataFlow`] where it took the value from. For a null that crashed, newest first:
+//!
+//! ```text
+//! mov eax, [rdi]       faults: follow rdi
+//! mov rdi, [rbx+8]     a copy: follow those 8 bytes
+//! mov [rax+8], rdx     their last write: follow rdx
+//! xor edx, edx         a constant: the source
+//! ```
+//!
+//! A full slice would branch at arithmetic. This one stays a chain: by its [`SliceMode`] it ends there, or
+//! goes on with the one term that matters, which it picks by the values that the terms had.
+
+use std::ops::ControlFlow::{self, Break, Continue};
 
 use raconteur_core::Result;
 use raconteur_core::arch::{BLOCK_POINTERS, DataFlow, MemoryOperand, RED_ZONE, Word};
@@ -6,101 +21,24 @@ use raconteur_core::model::{AddrRange, Gpr, GuestAddr, ThreadId, Tick};
 use raconteur_core::trace::Backing;
 use rustc_hash::FxHashMap;
 
+use super::values::{Slice, SliceMode, Transfer, ValueLocation, ValueSource};
 use super::{BackwardWalker, ExecutedStep, StepKind};
 use crate::Run;
 use crate::heap::{AllocatorRole, ChunkId, HeapLog};
 
 /// A register that stays untouched for longer than this is given up on.
 const REGISTER_REACH: u64 = 8 << 20;
-/// A pointer that a loop advances has a few hops for each turn.
+/// A pointer that a loop advances has a few transfers for each turn.
 const MAX_TRANSFERS: usize = 400_000;
-/// The replays that a trail may take before it is given up, and those of one that is only a hunch.
+/// The replays that a slice may take before it is given up, and those of one that is only a try.
 const MAX_REPLAYS: u64 = 1000;
-const HUNCH_REPLAYS: u64 = 16;
+const BRIEF_REPLAYS: u64 = 16;
 
 /// This much below the stack pointer is taken to be the stack's still.
 const DEAD_STACK: u64 = 1 << 16;
 
-/// Where a value is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ValueLocation {
-    /// `byte` is where in the cell the value starts.
-    Register {
-        thread: ThreadId,
-        word: Word,
-        byte: u8,
-        width: u8,
-    },
-    Memory(AddrRange),
-}
-
-impl ValueLocation {
-    pub fn gpr(thread: ThreadId, gpr: Gpr) -> ValueLocation {
-        ValueLocation::Register { thread, word: Word::Gpr(gpr), byte: 0, width: 8 }
-    }
-}
-
-/// What to do at arithmetic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SliceMode {
-    /// Stop: that is where the value was made.
-    Value,
-    /// Go on with the pointer that was offset, to the object that it points into.
-    Object,
-    /// Go on with whichever part spoiled the address: the base, or else the index.
-    BadAddress,
-}
-
-/// One instruction that the value passed through.
-#[derive(Clone, Copy, Debug)]
-pub struct Transfer {
-    pub step: ExecutedStep,
-    /// The memory that the value was read from, and written to.
-    pub from: Option<AddrRange>,
-    pub to: Option<AddrRange>,
-    pub is_arithmetic: bool,
-}
-
-/// Where a trail ends. Unless it says otherwise, that is at the last hop.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ValueSource {
-    Constant,
-    Computed,
-    /// It is the low half of a good pointer.
-    Truncated,
-    /// The address of a global or of a stack slot was taken.
-    AddressOf(GuestAddr),
-    SyscallResult(u32),
-    /// The kernel wrote it, as `read` does.
-    Kernel,
-    /// An allocator returned it.
-    Allocation(ChunkId),
-    /// It was read from a chunk that the program had not written there yet.
-    UninitialisedHeap(ChunkId, GuestAddr),
-    /// It was read from memory that nothing had written since it was mapped.
-    Initial(GuestAddr),
-    /// It was read from a stack frame that had not written it: it is left over from an earlier call.
-    UninitialisedStack,
-    Lost,
-}
-
-#[derive(Clone, Debug)]
-pub struct Slice {
-    /// Newest first.
-    pub transfers: Vec<Transfer>,
-    pub source: ValueSource,
-    /// An address was rounded to an alignment on the way.
-    pub was_rounded: bool,
-    /// The trail left a good pointer, to follow what was added to it.
-    pub follows_index: bool,
-    /// Where and when the value was, before the oldest arithmetic on the trail.
-    pub before_arithmetic: Option<(ValueLocation, Tick)>,
-}
-
-enum Next {
-    Go(ValueLocation),
-    End(ValueSource),
-}
+/// Where the value was before, or how it was made.
+type Earlier = ControlFlow<ValueSource, ValueLocation>;
 
 pub struct Slicer<'t, 'a> {
     run: &'t mut Run<'a>,
@@ -120,27 +58,13 @@ impl<'t, 'a> Slicer<'t, 'a> {
         heap: &'t HeapLog,
         mode: SliceMode,
     ) -> Self {
-        let slice = Slice {
-            transfers: Vec::new(),
-            source: ValueSource::Lost,
-            was_rounded: false,
-            follows_index: false,
-            before_arithmetic: None,
-        };
-        Slicer {
-            run,
-            walker,
-            heap,
-            mode,
-            slice,
-            allowed_replays: MAX_REPLAYS,
-            pointer_terms: FxHashMap::default(),
-        }
+        let (slice, pointer_terms) = Default::default();
+        Slicer { run, walker, heap, mode, slice, allowed_replays: MAX_REPLAYS, pointer_terms }
     }
 
-    /// Gives up early, for a caller that tries many trails of which most lead nowhere.
+    /// Gives up early, for a caller that tries many slices of which most lead nowhere.
     pub fn briefly(self) -> Self {
-        Slicer { allowed_replays: HUNCH_REPLAYS, ..self }
+        Slicer { allowed_replays: BRIEF_REPLAYS, ..self }
     }
 
     /// Follows what `place` holds at `tick`.
@@ -157,9 +81,9 @@ impl<'t, 'a> Slicer<'t, 'a> {
                 }
             };
             match (next, self.slice.transfers.last()) {
-                (Next::Go(earlier), Some(transfer)) => (place, tick) = (earlier, transfer.step.tick),
-                (Next::Go(_), None) => break,
-                (Next::End(source), _) => return Ok(Slice { source, ..self.slice }),
+                (Continue(earlier), Some(transfer)) => (place, tick) = (earlier, transfer.step.tick),
+                (Continue(_), None) => break,
+                (Break(source), _) => return Ok(Slice { source, ..self.slice }),
             }
         }
         Ok(self.slice)
@@ -175,7 +99,7 @@ impl<'t, 'a> Slicer<'t, 'a> {
             .or(operand.base.filter(|_| is_absolute))
             .map(|gpr| (Word::Gpr(gpr), registers[gpr]));
         let chosen = match (base, index) {
-            (Some(base), Some(index)) => Some(self.choose(base, index, operand.scale > 1, tick)?),
+            (Some(base), Some(index)) => Some(self.choose_term(base, index, operand.scale > 1, tick)?),
             (Some((base, _)), None) => Some(base),
             (None, Some((index, _))) if self.mode == SliceMode::BadAddress => {
                 self.slice.follows_index = true;
@@ -197,6 +121,7 @@ impl<'t, 'a> Slicer<'t, 'a> {
         Ok(Slice { source, ..self.slice })
     }
 
+    /// Finds what last wrote the register. An allocator that returned since then is where its result was made.
     fn leave_register(
         &mut self,
         thread: ThreadId,
@@ -204,35 +129,36 @@ impl<'t, 'a> Slicer<'t, 'a> {
         byte: u8,
         width: u8,
         tick: Tick,
-    ) -> Result<Next> {
+    ) -> Result<Earlier> {
         let ticks = self.run.reach_back(tick, REGISTER_REACH)..tick;
         let writer = self.walker.find(self.run, thread, ticks, |_, decoded| decoded.writes.has(word))?;
-        let Some(step) = writer else { return Ok(Next::End(ValueSource::Lost)) };
+        let Some(step) = writer else { return Ok(Break(ValueSource::Lost)) };
         if word == Word::Gpr(Gpr::RETURN_VALUE) {
             let mut returned =
                 self.heap.before(tick).rev().take_while(|(_, chunk)| chunk.returned > step.tick);
             if let Some((chunk, _)) = returned.find(|(_, chunk)| chunk.allocated.thread == thread) {
-                return Ok(Next::End(ValueSource::Allocation(chunk)));
+                return Ok(Break(ValueSource::Allocation(chunk)));
             }
         }
         self.pass(step, word, byte, width, None)
     }
 
-    fn leave_memory(&mut self, range: AddrRange, tick: Tick) -> Result<Next> {
+    /// Finds what last wrote `range`, unless that write belongs to an earlier frame, chunk or mapping.
+    fn leave_memory(&mut self, range: AddrRange, tick: Tick) -> Result<Earlier> {
         let writer = self.walker.last_write(self.run, range, tick)?;
         let written = writer.map_or(Tick::ZERO, |step| step.tick);
         if self.is_left_over(range.start, writer.as_ref(), tick)? {
-            return Ok(Next::End(ValueSource::UninitialisedStack));
+            return Ok(Break(ValueSource::UninitialisedStack));
         }
         if let Some(source) = self.newer_than_write(range.start, written, tick) {
-            return Ok(Next::End(source));
+            return Ok(Break(source));
         }
         let Some((step, store)) = writer.and_then(|step| Some((step, step.store?))) else {
-            return Ok(Next::End(ValueSource::Initial(range.start)));
+            return Ok(Break(ValueSource::Initial(range.start)));
         };
         let part = range.intersect(store).unwrap_or(range);
         if let Some(chunk) = self.stored_result(&step, part)? {
-            return Ok(Next::End(ValueSource::Allocation(chunk)));
+            return Ok(Break(ValueSource::Allocation(chunk)));
         }
         let offset = part.start.offset_from(store.start);
         let (lane, byte) = ((offset / 8).min(u8::MAX.into()) as u8, (offset % 8) as u8);
@@ -305,7 +231,7 @@ impl<'t, 'a> Slicer<'t, 'a> {
         Ok((stores && self.run.number(part, step.tick + 1)? == Some(chunk.address.0)).then_some(id))
     }
 
-    /// Crosses `step`, which wrote the value to `cell`.
+    /// Crosses `step`, which wrote the value to `word`.
     fn pass(
         &mut self,
         step: ExecutedStep,
@@ -313,21 +239,22 @@ impl<'t, 'a> Slicer<'t, 'a> {
         byte: u8,
         width: u8,
         to: Option<AddrRange>,
-    ) -> Result<Next> {
+    ) -> Result<Earlier> {
         let mut transfer = Transfer { step, from: None, to, is_arithmetic: false };
         let next = match step.kind {
             StepKind::Instruction => self.cross(&mut transfer, word, byte, width)?,
-            StepKind::Syscall(number) if to.is_none() => Next::End(ValueSource::SyscallResult(number)),
-            _ => Next::End(ValueSource::Kernel),
+            StepKind::Syscall(number) if to.is_none() => Break(ValueSource::SyscallResult(number)),
+            _ => Break(ValueSource::Kernel),
         };
-        if let Next::Go(ValueLocation::Memory(range)) = next {
+        if let Continue(ValueLocation::Memory(range)) = next {
             transfer.from = Some(range);
         }
         self.slice.transfers.push(transfer);
         Ok(next)
     }
 
-    fn cross(&mut self, transfer: &mut Transfer, word: Word, byte: u8, width: u8) -> Result<Next> {
+    /// Which input of an instruction became `width` bytes at `byte` of its output `word`.
+    fn cross(&mut self, transfer: &mut Transfer, word: Word, byte: u8, width: u8) -> Result<Earlier> {
         let step = transfer.step;
         let decoded = self.walker.code.at(step.pc, step.tick);
         let (data_flow, is_known) = (decoded.data_flow.clone(), decoded.is_known());
@@ -335,38 +262,38 @@ impl<'t, 'a> Slicer<'t, 'a> {
             (Word::Memory(lane), Some(load)) => {
                 let wanted =
                     AddrRange::new(load.start + (u64::from(lane) * 8 + u64::from(byte)), width.into());
-                Next::Go(ValueLocation::Memory(wanted.intersect(load).unwrap_or(load)))
+                Continue(ValueLocation::Memory(wanted.intersect(load).unwrap_or(load)))
             }
-            (Word::Memory(_), None) => Next::End(ValueSource::Lost),
-            (word, _) => Next::Go(ValueLocation::Register { thread: step.thread, word, byte, width }),
+            (Word::Memory(_), None) => Break(ValueSource::Lost),
+            (word, _) => Continue(ValueLocation::Register { thread: step.thread, word, byte, width }),
         };
         let follows_pointer = self.mode != SliceMode::Value && !self.slice.follows_index;
         Ok(match data_flow {
-            _ if !is_known => Next::End(ValueSource::Lost),
+            _ if !is_known => Break(ValueSource::Lost),
             DataFlow::Copy { pairs, width: taken } => match pairs.iter().find(|(to, _)| *to == word) {
                 Some((_, Some(Word::Gpr(Gpr::STACK_POINTER)))) => {
-                    Next::End(ValueSource::AddressOf(self.run.registers(step.tick)?.sp()))
+                    Break(ValueSource::AddressOf(self.run.registers(step.tick)?.sp()))
                 }
                 Some(&(_, Some(from))) if taken == 4 && self.is_cut_pointer(from, &step)? => {
-                    Next::End(ValueSource::Truncated)
+                    Break(ValueSource::Truncated)
                 }
                 Some(&(_, Some(from))) if byte < taken => go(from, width.min(taken - byte)),
-                Some(_) => Next::End(ValueSource::Constant),
-                None => Next::End(ValueSource::Computed),
+                Some(_) => Break(ValueSource::Constant),
+                None => Break(ValueSource::Computed),
             },
             DataFlow::BlockCopy | DataFlow::BlockFill(_) if transfer.to.is_none() => match word {
                 _ if follows_pointer && BLOCK_POINTERS.contains(&word) => go(word, width),
-                _ => Next::End(ValueSource::Computed),
+                _ => Break(ValueSource::Computed),
             },
             DataFlow::BlockCopy => match (step.load, step.store, transfer.to) {
-                (Some(load), Some(store), Some(to)) => Next::Go(ValueLocation::Memory(AddrRange::new(
+                (Some(load), Some(store), Some(to)) => Continue(ValueLocation::Memory(AddrRange::new(
                     load.start + to.start.offset_from(store.start),
                     to.len(),
                 ))),
-                _ => Next::End(ValueSource::Lost),
+                _ => Break(ValueSource::Lost),
             },
-            DataFlow::BlockFill(from) => Next::Go(ValueLocation::gpr(step.thread, from)),
-            DataFlow::Address(_, address) => Next::End(ValueSource::AddressOf(address)),
+            DataFlow::BlockFill(from) => Continue(ValueLocation::gpr(step.thread, from)),
+            DataFlow::Address(_, address) => Break(ValueSource::AddressOf(address)),
             DataFlow::Select { to, from } => {
                 let changed = self.value(to, &step, step.tick)? != self.value(to, &step, step.tick + 1)?;
                 go(if changed { from } else { to }, width)
@@ -381,15 +308,15 @@ impl<'t, 'a> Slicer<'t, 'a> {
             }
             DataFlow::Sum { to, first, second, subtracts, scaled, is_narrow: false } if follows_pointer => {
                 transfer.is_arithmetic = true;
-                match self.term(&step, first, second.filter(|_| !subtracts), scaled)? {
-                    None => Next::End(ValueSource::Computed),
+                match self.term_to_follow(&step, first, second.filter(|_| !subtracts), scaled)? {
+                    None => Break(ValueSource::Computed),
                     Some(term) if self.is_frame_register(term, step.tick)? => {
-                        Next::End(ValueSource::AddressOf(GuestAddr(self.value(to, &step, step.tick + 1)?)))
+                        Break(ValueSource::AddressOf(GuestAddr(self.value(to, &step, step.tick + 1)?)))
                     }
                     Some(term) => go(term, width),
                 }
             }
-            _ => Next::End(ValueSource::Computed),
+            _ => Break(ValueSource::Computed),
         })
     }
 
@@ -403,7 +330,7 @@ impl<'t, 'a> Slicer<'t, 'a> {
     }
 
     /// The term of a sum to go on with. `None` if a good address was spoiled right here.
-    fn term(
+    fn term_to_follow(
         &mut self,
         step: &ExecutedStep,
         first: Word,
@@ -416,7 +343,7 @@ impl<'t, 'a> Slicer<'t, 'a> {
         let term = match second {
             Some(second) => {
                 let terms = (self.value(first, step, step.tick)?, self.value(second, step, step.tick)?);
-                self.choose((first, terms.0), (second, terms.1), scaled, step.tick)?
+                self.choose_term((first, terms.0), (second, terms.1), scaled, step.tick)?
             }
             None if self.mode == SliceMode::BadAddress => {
                 let before = GuestAddr(self.value(first, step, step.tick)?);
@@ -431,7 +358,15 @@ impl<'t, 'a> Slicer<'t, 'a> {
         Ok(Some(term))
     }
 
-    fn choose(&mut self, first: (Word, u64), second: (Word, u64), scaled: bool, tick: Tick) -> Result<Word> {
+    /// Which of two terms, each with its value, is the pointer: the one that points to memory, or else the
+    /// larger. For a bad address whose pointer was good, it is the other, since the offset is at fault.
+    fn choose_term(
+        &mut self,
+        first: (Word, u64),
+        second: (Word, u64),
+        scaled: bool,
+        tick: Tick,
+    ) -> Result<Word> {
         let mut is_good = |(_, value): (Word, u64)| -> Result<bool> {
             Ok(self.run.is_readable(GuestAddr(value), tick)?
                 || (self.mode == SliceMode::Object && self.heap.owner_of(GuestAddr(value), tick).is_some()))
@@ -451,7 +386,7 @@ impl<'t, 'a> Slicer<'t, 'a> {
         Ok(pointer)
     }
 
-    /// rbp is one only in code that keeps a frame pointer, where it points just above rsp.
+    /// The frame pointer is one only in code that keeps it, where it points just above the stack pointer.
     fn is_frame_register(&mut self, word: Word, tick: Tick) -> Result<bool> {
         if word != Word::Gpr(Gpr::FRAME_POINTER) {
             return Ok(word == Word::Gpr(Gpr::STACK_POINTER));

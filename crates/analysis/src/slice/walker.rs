@@ -1,4 +1,8 @@
-//! Walks backward over the instructions that ran, a window of ticks at a time.
+//! Walks backward over the instructions that ran.
+//!
+//! A replay only runs forward. So a window of ticks is replayed with every instruction and access logged,
+//! and the log is read from its end. A walk that leaves the window gets the one before it, four times as
+//! wide. The last write to memory may lie far back, so outside the window a watchpoint looks for it.
 
 use std::ops::{ControlFlow, Range};
 
@@ -149,7 +153,7 @@ impl<'a> BackwardWalker<'a> {
         self.window = Tick::ZERO..Tick::ZERO;
         self.steps.clear();
         let steps = &mut self.steps;
-        // On rr, stacks would cost a search for each open call.
+        // Where not everything is seen, stacks would cost a search for each open call.
         let probes = Probes { stacks: run.sees_everything(), ..every_step() };
         run.each(window.clone(), &probes, |hit, context| {
             let (tick, thread) = (context.tick, context.thread);

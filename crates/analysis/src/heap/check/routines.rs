@@ -1,4 +1,8 @@
-//! What kind of code an access was made by, which decides how strictly it is judged.
+//! What kind of code an access was made by, which decides how strictly it is checked.
+//!
+//! libc's `strlen` reads 32 bytes at a time, past the end of a chunk of 5, and is right to. An allocator
+//! writes to freed chunks. Such code is known by its name, or in a stripped libc by the name that it was
+//! called by or by its use of vectors.
 
 use raconteur_core::arch::Decoded;
 use raconteur_core::model::{Gpr, GuestAddr, Registers, Tick};
@@ -7,7 +11,7 @@ use raconteur_core::symbols::runtime_names::{self as names, StringRead};
 use raconteur_core::timeline::{Context, Frame};
 use rustc_hash::FxHashMap;
 
-use super::stack_search::UserCode;
+use crate::heap::stack_search::UserCode;
 
 /// A string routine reads through its arguments within this many instructions of its entry.
 const OPENING_TICKS: u64 = 24;

@@ -3,7 +3,7 @@
 //! A library reaches a buffer with many instructions, from both ends and out of order, so its accesses
 //! are gathered into stretches until the call returns. The longest stretch is taken for the buffer.
 //!
-//! Any function that writes through a reference is followed from that write on. Only the functions in
+//! Any function that writes through such an address is followed from that write on. Only the functions in
 //! [`BUFFER_ARGUMENT`] are followed when they read, since string routines read ahead on purpose, or when the
 //! kernel does the work, since its accesses have no pointer to go by.
 
@@ -14,19 +14,20 @@ use raconteur_core::symbols::runtime_names::{BUFFER_ARGUMENT, BufferArgument};
 use raconteur_core::timeline::Context;
 use rustc_hash::FxHashMap;
 
-use super::MemoryAccess;
-use super::references::{AccessSpan, REACH, Storage, TakenAddress};
+use super::spans::{AccessSpan, LARGEST_FRAME, Storage, TakenAddress};
+use super::violations::MemoryAccess;
 
 /// A copy touches a few stretches at once: its head, its tail, and what lies between.
 const MAX_STRETCHES: usize = 16;
-/// A call that lasts, such as an event loop's, meets ever more references. The oldest are closed.
+/// A call that lasts, such as an event loop's, meets ever more variables. The oldest are closed.
 const MAX_OPEN: usize = 16;
 
-/// An open call, and one reference that it works on.
-struct Copying {
+/// An open call, and one taken address that it works on.
+struct BufferCall {
     taken: TakenAddress,
     writes: bool,
-    /// The function is one of [`BUFFER_ARGUMENT`], so what it touches near the reference is the buffer, unless another reference leads there.
+    /// The function is one of [`BUFFER_ARGUMENT`], so what it touches near the address is the
+    /// buffer, unless another taken address leads there.
     is_listed: bool,
     thread: ThreadId,
     call: Tick,
@@ -37,26 +38,26 @@ struct Copying {
     stretches: Vec<AccessSpan>,
 }
 
-pub struct Copies<'a> {
+pub struct LibraryCalls<'a> {
     symbols: &'a Symbols,
     /// For each call instruction, the buffers that its function takes.
     buffers: FxHashMap<GuestAddr, Vec<BufferArgument>>,
-    open: Vec<Copying>,
+    open: Vec<BufferCall>,
 }
 
-impl<'a> Copies<'a> {
-    pub fn new(symbols: &'a Symbols) -> Copies<'a> {
-        Copies { symbols, buffers: FxHashMap::default(), open: Vec::new() }
+impl<'a> LibraryCalls<'a> {
+    pub fn new(symbols: &'a Symbols) -> LibraryCalls<'a> {
+        LibraryCalls { symbols, buffers: FxHashMap::default(), open: Vec::new() }
     }
 
-    /// A `call` is about to run. `reference_in` looks into a register.
+    /// A `call` is about to run. `address_in` looks into a register.
     pub fn begin(
         &mut self,
         decoded: &Decoded,
         context: &Context<'_>,
-        reference_in: impl Fn(Gpr) -> Option<TakenAddress>,
+        address_in: impl Fn(Gpr) -> Option<TakenAddress>,
     ) {
-        if Gpr::CALL_ARGUMENTS[..2].iter().all(|&gpr| reference_in(gpr).is_none()) {
+        if Gpr::CALL_ARGUMENTS[..2].iter().all(|&gpr| address_in(gpr).is_none()) {
             return;
         }
         let (site, call, symbols) = (decoded.pc(), context.tick, self.symbols);
@@ -69,7 +70,7 @@ impl<'a> Copies<'a> {
             BUFFER_ARGUMENT.rows().filter(|(_, names)| names.has(&name)).map(|(buffer, _)| buffer).collect()
         });
         for &BufferArgument { position, is_written: writes } in &*buffers {
-            self.open.extend(reference_in(Gpr::CALL_ARGUMENTS[position]).map(|taken| Copying {
+            self.open.extend(address_in(Gpr::CALL_ARGUMENTS[position]).map(|taken| BufferCall {
                 taken,
                 writes,
                 is_listed: true,
@@ -83,14 +84,14 @@ impl<'a> Copies<'a> {
         }
     }
 
-    /// A library writes through `reference`, within the user's open call at `depth`.
+    /// A library writes through `taken`, within the user's open call at `depth`.
     pub fn adopt(&mut self, taken: TakenAddress, access: MemoryAccess, depth: usize, context: &Context<'_>) {
         let (thread, frame) = (context.thread, context.frames()[depth]);
-        let is_open = |open: &Copying| {
+        let is_open = |open: &BufferCall| {
             open.writes && open.thread == thread && open.taken == taken && open.depth >= depth
         };
         if !self.open.iter().any(is_open) {
-            let mut copying = Copying {
+            let mut open = BufferCall {
                 taken,
                 writes: true,
                 is_listed: false,
@@ -101,18 +102,18 @@ impl<'a> Copies<'a> {
                 floor: Some(frame.return_slot),
                 stretches: Vec::new(),
             };
-            copying.note(access, Some(taken));
-            self.open.push(copying);
+            open.note(access, Some(taken));
+            self.open.push(open);
         }
     }
 
-    /// `through` is the reference that the access's pointer is known to have come from.
+    /// `through` is the taken address that the access's pointer is known to have come from.
     pub fn note(&mut self, access: MemoryAccess, thread: ThreadId, through: Option<TakenAddress>) {
-        for copying in &mut self.open {
-            if copying.call == access.tick {
-                copying.floor = copying.floor.or(access.writes.then_some(access.range.start));
-            } else if copying.thread == thread && copying.writes == access.writes {
-                copying.note(access, through);
+        for open in &mut self.open {
+            if open.call == access.tick {
+                open.floor = open.floor.or(access.writes.then_some(access.range.start));
+            } else if open.thread == thread && open.writes == access.writes {
+                open.note(access, through);
             }
         }
     }
@@ -130,11 +131,11 @@ impl<'a> Copies<'a> {
 
     /// The same for all that are open.
     pub fn close_all(&mut self) -> Vec<(GuestAddr, AccessSpan)> {
-        self.open.drain(..).filter_map(Copying::buffer).collect()
+        self.open.drain(..).filter_map(BufferCall::buffer).collect()
     }
 }
 
-impl Copying {
+impl BufferCall {
     fn buffer(self) -> Option<(GuestAddr, AccessSpan)> {
         Some((self.site, self.stretches.into_iter().max_by_key(|stretch| stretch.extent.len())?))
     }
@@ -143,16 +144,18 @@ impl Copying {
         let range = access.range;
         // The function has frames of its own below the caller's, and globals of its own.
         let is_near = match self.taken.storage {
-            Storage::Global(address) => range.start >= address && range.start.offset_from(address) < REACH,
+            Storage::Global(address) => {
+                range.start >= address && range.start.offset_from(address) < LARGEST_FRAME
+            }
             Storage::Frame { return_slot, .. } => {
-                return_slot.0.abs_diff(range.start.0) < REACH
+                return_slot.0.abs_diff(range.start.0) < LARGEST_FRAME
                     && self.floor.is_some_and(|floor| range.start > floor)
             }
         };
         let touches =
             |stretch: &AccessSpan| stretch.extent.start <= range.end && range.start <= stretch.extent.end;
         // `sscanf` may fill two neighbours, and `fgets` a buffer that `setvbuf` gave its stream. A pointer
-        // that was rounded, as `memcpy`'s is, has lost its reference.
+        // that was rounded, as `memcpy`'s is, has lost its provenance.
         let is_for_buffer = match through {
             _ if access.by_kernel && !self.is_listed => false,
             Some(taken) => taken == self.taken,

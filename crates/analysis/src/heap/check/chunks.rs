@@ -1,39 +1,37 @@
-//! Decides whether one access is right, from the chunk that lies there and, if it is known, the
-//! chunk that the pointer came from.
+//! Decides whether one access to the heap is right.
+//!
+//! If the pointer's provenance is a chunk, the access must lie in that chunk while it is live. Otherwise
+//! only the address tells, by a shadow map of the last chunk to lie at each word. An access that fits a live
+//! chunk is then right, and one that lies in a freed chunk is a use after free. Any other is blamed on the
+//! nearest live chunk: a write at 0x1010 on the chunk of 16 bytes at 0x1000.
 
 use raconteur_core::model::{AddrRange, GuestAddr, Tick};
 
-use super::word_map::WordMap;
-use super::{ChunkId, HeapLog, MemoryAccess, ViolationKind};
+use super::shadow_memory::ShadowMemory;
+use super::violations::{MemoryAccess, Misuse, ViolationKind};
+use crate::heap::{ChunkId, HeapLog};
 
 /// How far from a chunk an access can start and still be blamed on it by its address alone.
-const NEAR: u64 = 64;
+const NEAR: i64 = 64;
 /// A write that follows an overflow by this much at most is taken to continue it.
 const STRIDE: u64 = 256;
 
-#[derive(Clone, Copy)]
-pub struct Verdict {
-    pub kind: ViolationKind,
-    pub chunk: ChunkId,
-    pub is_tracked: bool,
-}
-
-pub struct Judge<'a> {
+pub struct ChunkMap<'a> {
     heap: &'a HeapLog,
     /// The last chunk to lie at each word, as its id plus 1. Pages with no entry are not the heap's.
-    owners: WordMap,
+    owners: ShadowMemory,
     /// The program break, which is the heap's even where no chunk has been yet.
     brk: Option<AddrRange>,
     /// The latest write that ran off the end of a chunk.
     overflow: Option<(ChunkId, MemoryAccess)>,
 }
 
-impl<'a> Judge<'a> {
-    pub fn new(heap: &'a HeapLog, brk: Option<AddrRange>) -> Judge<'a> {
-        Judge { heap, owners: WordMap::default(), brk, overflow: None }
+impl<'a> ChunkMap<'a> {
+    pub fn new(heap: &'a HeapLog, brk: Option<AddrRange>) -> ChunkMap<'a> {
+        ChunkMap { heap, owners: ShadowMemory::default(), brk, overflow: None }
     }
 
-    pub fn note_birth(&mut self, chunk: ChunkId) {
+    pub fn note_allocation(&mut self, chunk: ChunkId) {
         let usable = self.heap.usable_range(chunk);
         self.owners.fill(AddrRange::new(usable.start, usable.len().max(1)), chunk.0 + 1);
     }
@@ -48,23 +46,22 @@ impl<'a> Judge<'a> {
     }
 
     /// `None` if the access is fine, or is not to the heap.
-    pub fn judge(&self, access: &MemoryAccess, pointer: Option<ChunkId>) -> Option<Verdict> {
+    pub fn check(&self, access: &MemoryAccess, pointer: Option<ChunkId>) -> Option<Misuse> {
         match pointer {
             Some(chunk) => self.by_pointer(access, chunk),
             None => self.by_address(access),
         }
     }
 
-    fn by_pointer(&self, access: &MemoryAccess, mut chunk: ChunkId) -> Option<Verdict> {
+    fn by_pointer(&self, access: &MemoryAccess, mut chunk: ChunkId) -> Option<Misuse> {
         let MemoryAccess { range, tick, .. } = *access;
         if self.heap.get(chunk).is_freed_by(tick) {
             chunk = self.heap.resized_by(chunk, tick);
         }
-        let (record, verdict) =
-            (self.heap.get(chunk), |kind| Some(Verdict { kind, chunk, is_tracked: true }));
+        let (record, misuse) = (self.heap.get(chunk), |kind| Some(Misuse { kind, chunk, is_tracked: true }));
         if record.is_freed_by(tick) {
             return if record.range().overlaps(range) {
-                verdict(ViolationKind::UseAfterFree)
+                misuse(ViolationKind::UseAfterFree)
             } else {
                 self.by_address(access)
             };
@@ -74,17 +71,18 @@ impl<'a> Judge<'a> {
         }
         match self.owner(range.start) {
             Some(other) if !self.heap.get(other).is_freed_by(tick) && self.fits(access, other) => {
-                verdict(ViolationKind::InOtherChunk)
+                misuse(ViolationKind::InOtherChunk)
             }
-            _ if self.is_heap(range.start) => verdict(ViolationKind::OutOfBounds),
-            _ => verdict(ViolationKind::InOtherChunk),
+            _ if self.is_heap(range.start) => misuse(ViolationKind::OutOfBounds),
+            _ => misuse(ViolationKind::InOtherChunk),
         }
     }
 
-    fn by_address(&self, access: &MemoryAccess) -> Option<Verdict> {
+    fn by_address(&self, access: &MemoryAccess) -> Option<Misuse> {
         let MemoryAccess { range, tick, .. } = *access;
-        let guess = |kind, chunk| Some(Verdict { kind, chunk, is_tracked: false });
+        let guess = |kind, chunk| Some(Misuse { kind, chunk, is_tracked: false });
         let owner = self.owners.get(range.start)?.checked_sub(1).map(ChunkId);
+        // A loop that has run off one chunk would look right again as it enters the next.
         if let Some((chunk, earlier)) = self.overflow
             && access.writes
             && earlier.pc == access.pc
@@ -98,7 +96,7 @@ impl<'a> Judge<'a> {
             return None;
         }
         // A pool's chunks need not be aligned, so two of them may share a word.
-        let below = self.live_below(range.start, tick);
+        let below = self.nearest_live(range.start, -8, tick);
         if below.is_some_and(|chunk| self.fits(access, chunk)) {
             return None;
         }
@@ -107,7 +105,9 @@ impl<'a> Judge<'a> {
             (None, Some(chunk)) if self.heap.get(chunk).range().overlaps(range) => {
                 guess(ViolationKind::UseAfterFree, chunk)
             }
-            _ => guess(ViolationKind::OutOfBounds, below.or_else(|| self.live_above(range.start, tick))?),
+            _ => {
+                guess(ViolationKind::OutOfBounds, below.or_else(|| self.nearest_live(range.start, 8, tick))?)
+            }
         }
     }
 
@@ -124,13 +124,9 @@ impl<'a> Judge<'a> {
         self.owners.get(address)?.checked_sub(1).map(ChunkId)
     }
 
-    fn live_below(&self, address: GuestAddr, tick: Tick) -> Option<ChunkId> {
-        let words = (1..=NEAR / 8).map(|n| GuestAddr(address.0.wrapping_sub(n * 8)));
-        words.filter_map(|word| self.owner(word)).find(|&chunk| !self.heap.get(chunk).is_freed_by(tick))
-    }
-
-    fn live_above(&self, address: GuestAddr, tick: Tick) -> Option<ChunkId> {
-        let words = (1..=NEAR / 8).map(|n| address + n * 8);
+    /// The first live chunk from `address` on, in steps of `stride` bytes.
+    fn nearest_live(&self, address: GuestAddr, stride: i64, tick: Tick) -> Option<ChunkId> {
+        let words = (1..=NEAR / 8).map(|n| GuestAddr(address.0.wrapping_add_signed(n * stride)));
         words.filter_map(|word| self.owner(word)).find(|&chunk| !self.heap.get(chunk).is_freed_by(tick))
     }
 }

@@ -1,25 +1,28 @@
-//! The memory check's observer: takes the hits of a scan, and notes the accesses that are wrong.
+//! The memory check's observer: hands each hit of a scan to the part that needs it.
+//!
+//! An instruction comes as a step and then its accesses. Those are checked with the tags that the registers
+//! had before it, and its own effect on the tags is applied when the next tick begins. Nothing is checked
+//! inside an allocator, and one that is *opaque* (a library's, which moves no pointers) is not even followed.
 
 use raconteur_core::Result;
-use raconteur_core::arch::MemoryOperand;
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Tick};
 use raconteur_core::symbols::runtime_names::StringRead;
 use raconteur_core::timeline::{Context, Hit, StackId};
 use raconteur_core::trace::{Backing, Cause, Effect, Event, Mapping};
 use rustc_hash::FxHashMap;
 
-use super::allocators::argument;
-use super::calls::Nesting;
-use super::judge::{Judge, Verdict};
-use super::pointers::{Pointers, Ran};
-use super::references::References;
+use super::chunks::ChunkMap;
+use super::pointers::{Execution, PointerTracker};
+use super::provenance::Provenance;
 use super::routines::{Routine, Routines, reads_its_argument, reads_past};
-use super::stack_search::StackSearch;
-use super::tag::Tag;
-use super::violations::Violations;
-use super::{AllocatorRole, ChunkId, HeapLog, MemoryAccess, ViolationKind, call_tick};
+use super::variables::VariableTracker;
+use super::violations::{MemoryAccess, Misuse, ViolationKind, Violations};
 use crate::Run;
 use crate::decode_cache::DecodeCache;
+use crate::heap::allocators::Nesting;
+use crate::heap::specs::argument;
+use crate::heap::stack_search::StackSearch;
+use crate::heap::{AllocatorRole, ChunkId, HeapLog, call_tick};
 
 /// The bytes at the start of a freed chunk in which allocators keep their lists.
 const FREE_LIST_LINKS: u64 = 16;
@@ -36,49 +39,49 @@ fn reads_last_word(access: &MemoryAccess, chunk: AddrRange) -> bool {
 }
 
 /// A call to the likes of `strlen` that read past the end of a chunk.
-struct Measured {
+struct StringOverread {
     chunk: ChunkId,
     called: Tick,
     reading: StringRead,
     access: MemoryAccess,
 }
 
-pub struct Checker<'a> {
+pub struct CheckObserver<'a> {
     heap: &'a HeapLog,
-    judge: Judge<'a>,
+    chunks: ChunkMap<'a>,
     code: DecodeCache<'a>,
     routines: Routines<'a>,
-    pointers: Pointers,
-    pub references: References<'a>,
+    pointers: PointerTracker,
+    pub variables: VariableTracker<'a>,
     nesting: Nesting,
     allocator_calls: StackSearch,
     pub violations: Violations,
-    strings: FxHashMap<StackId, Measured>,
+    strings: FxHashMap<StackId, StringOverread>,
     /// The number of chunks that have been returned.
-    born: u32,
-    /// Whether rr left out some instructions.
+    allocated: u32,
+    /// Whether the replay left out some instructions.
     pub has_gaps: bool,
     /// The instructions that have been followed.
     pub followed: u64,
-    /// The current instruction's flow. It is followed once all its accesses are known.
-    running: Option<(usize, Ran)>,
+    /// The current instruction, by its index in `code`. It is followed once all its accesses are known.
+    running: Option<(usize, Execution)>,
 }
 
-impl<'a> Checker<'a> {
-    pub fn new<'p: 'a>(run: &Run<'p>, heap: &'a HeapLog) -> Checker<'a> {
+impl<'a> CheckObserver<'a> {
+    pub fn new<'p: 'a>(run: &Run<'p>, heap: &'a HeapLog) -> CheckObserver<'a> {
         let brk = run.history.mappings.iter().filter(|(_, mapping)| mapping.backing == Backing::Heap);
-        Checker {
+        CheckObserver {
             heap,
-            judge: Judge::new(heap, brk.map(|(_, mapping)| mapping.range).reduce(AddrRange::hull)),
+            chunks: ChunkMap::new(heap, brk.map(|(_, mapping)| mapping.range).reduce(AddrRange::hull)),
             code: DecodeCache::new(run.symbols),
             routines: Routines::new(run.symbols),
-            pointers: Pointers::new(),
-            references: References::new(run.symbols),
+            pointers: PointerTracker::new(),
+            variables: VariableTracker::new(run.symbols),
             nesting: Nesting::default(),
             allocator_calls: StackSearch::default(),
             violations: Violations::default(),
             strings: FxHashMap::default(),
-            born: 0,
+            allocated: 0,
             has_gaps: false,
             followed: 0,
             running: None,
@@ -92,13 +95,13 @@ impl<'a> Checker<'a> {
         match hit {
             Hit::Step { .. } if self.nesting.is_in_opaque(&self.heap.allocators, context.thread) => {}
             Hit::Step { pc } => {
-                if self.references.needs_sweep() {
-                    self.references.sweep(self.pointers.tags());
+                if self.variables.needs_sweep() {
+                    self.variables.sweep(self.pointers.tags());
                 }
                 self.followed += 1;
                 let decoded = self.code.index_of(pc, tick);
-                self.running = Some((decoded, Ran { tick, load: None, store: None }));
-                self.references.step(self.code.by_index(decoded), context, |gpr| self.pointers.tag_in(gpr));
+                self.running = Some((decoded, Execution { tick, load: None, store: None }));
+                self.variables.step(self.code.by_index(decoded), context, |gpr| self.pointers.tag_in(gpr));
             }
             Hit::Access { pc, range, reads, writes, by_kernel } => {
                 if by_kernel && writes {
@@ -124,7 +127,7 @@ impl<'a> Checker<'a> {
 
     fn retire_before(&mut self, tick: Tick) {
         if let Some((decoded, ran)) = self.running.take_if(|(_, ran)| ran.tick < tick) {
-            self.pointers.follow(self.code.by_index(decoded), &ran, self.heap, &mut self.references);
+            self.pointers.follow(self.code.by_index(decoded), &ran, self.heap, &mut self.variables);
         }
     }
 
@@ -132,7 +135,7 @@ impl<'a> Checker<'a> {
     fn forget_pointers(&mut self) {
         self.running = None;
         self.pointers.forget_all();
-        self.references.close_copies();
+        self.variables.close_library_calls();
     }
 
     /// A scan ended before the run did, so the returns of the calls that are open will not be seen.
@@ -145,44 +148,40 @@ impl<'a> Checker<'a> {
         self.allocator_calls.innermost(context, |call| self.heap.allocators.take_part_in(call)).is_some()
     }
 
-    fn note_births_before(&mut self, tick: Tick) {
-        while self.heap.records().get(self.born as usize).is_some_and(|next| next.returned < tick) {
-            self.judge.note_birth(ChunkId(self.born));
-            self.born += 1;
+    fn note_allocations_before(&mut self, tick: Tick) {
+        while self.heap.records().get(self.allocated as usize).is_some_and(|next| next.returned < tick) {
+            self.chunks.note_allocation(ChunkId(self.allocated));
+            self.allocated += 1;
         }
     }
 
-    fn operand_of(&self, access: &MemoryAccess) -> Option<MemoryOperand> {
-        let decoded = self.code.by_index(self.running.filter(|_| !access.by_kernel)?.0);
-        if access.writes { decoded.store } else { decoded.load }
-    }
-
-    /// The chunk that the access's pointer came from. If that was a variable, the references hear of it.
+    /// The chunk that the access's pointer came from. If that was a variable, it is noted there.
     fn trace_pointer(&mut self, access: MemoryAccess, context: &Context<'_>) -> Option<ChunkId> {
-        let operand = self.operand_of(&access);
-        let tag = operand.map_or(Tag::PLAIN, |operand| self.pointers.tag_behind(&operand));
+        let decoded = self.code.by_index(self.running?.0);
+        let operand = if access.writes { &decoded.store } else { &decoded.load };
+        let operand = operand.as_ref().filter(|_| !access.by_kernel);
+        let tag = operand.map_or(Provenance::NONE, |operand| self.pointers.tag_of_address(operand));
         // A mask says which bytes are really touched, and it is not known here.
-        let is_masked = |(decoded, _): (usize, Ran)| self.code.by_index(decoded).is_masked();
-        if self.running.is_some_and(|running| !is_masked(running)) {
+        if !decoded.is_masked() {
             // `read` and its like take their buffer second.
             let guess = if access.by_kernel { self.pointers.tag_in(Gpr::SYSCALL_ARGUMENTS[1]) } else { tag };
-            self.references.access(access, guess, operand, context);
+            self.variables.access(access, guess, operand, context);
         }
         tag.chunk()
     }
 
     fn access(&mut self, access: MemoryAccess, context: &mut Context<'_>) {
-        self.note_births_before(access.tick);
+        self.note_allocations_before(access.tick);
         let pointer = self.trace_pointer(access, context);
-        let Some(verdict) = self.judge.judge(&access, pointer) else { return };
+        let Some(misuse) = self.chunks.check(&access, pointer) else { return };
         // Calls to allocators are seen only where pointers are followed.
         if self.is_in_allocator(context) || self.heap.allocators.hold(access.pc, access.tick) {
             return;
         }
-        if !self.is_excused(&access, verdict, context) {
-            self.accuse(access, verdict);
-        } else if verdict.is_tracked && verdict.kind != ViolationKind::UseAfterFree && !access.writes {
-            self.note_string(access, verdict.chunk, context);
+        if !self.is_exempt(&access, misuse, context) {
+            self.report(access, misuse);
+        } else if misuse.is_tracked && misuse.kind != ViolationKind::UseAfterFree && !access.writes {
+            self.note_string(access, misuse.chunk, context);
         }
     }
 
@@ -193,17 +192,17 @@ impl<'a> Checker<'a> {
         if let Routine::Measuring(reading) = self.routines.at(pc, decoded, context.frames(), tick) {
             let (called, stack) = (call_tick(context), context.stack());
             if self.strings.get(&stack).is_none_or(|known| known.called != called) {
-                self.strings.insert(stack, Measured { chunk, called, reading, access });
+                self.strings.insert(stack, StringOverread { chunk, called, reading, access });
             }
         }
     }
 
     /// Looks where the latest `most` of those calls had to end, at a seek each, and gives the number left out.
-    pub fn judge_strings(&mut self, run: &mut Run<'_>, most: usize) -> Result<usize> {
+    pub fn check_strings(&mut self, run: &mut Run<'_>, most: usize) -> Result<usize> {
         let mut strings: Vec<_> = std::mem::take(&mut self.strings).into_values().collect();
         strings.sort_by_key(|string| string.called);
         let left_out = strings.len().saturating_sub(most);
-        for &Measured { chunk, called, reading, access } in &strings[left_out..] {
+        for &StringOverread { chunk, called, reading, access } in &strings[left_out..] {
             let (registers, bounds) = (run.registers(called)?, self.heap.usable_range(chunk));
             for start in reading.pointers.iter().map(|&position| GuestAddr(registers.argument(position))) {
                 let text = AddrRange { start, end: bounds.end };
@@ -211,29 +210,25 @@ impl<'a> Checker<'a> {
                     && text.len() <= LONGEST_STRING
                     && reads_past(reading, &run.bytes(text, called)?, &registers)
                 {
-                    self.violations.note(
-                        ViolationKind::OutOfBounds,
-                        chunk,
-                        true,
-                        access,
-                        AddrRange::new(bounds.end, 1),
-                    );
+                    let misuse = Misuse { kind: ViolationKind::OutOfBounds, chunk, is_tracked: true };
+                    self.violations.note(misuse, access, AddrRange::new(bounds.end, 1));
                 }
             }
         }
         Ok(left_out)
     }
 
-    fn is_excused(&mut self, access: &MemoryAccess, verdict: Verdict, context: &Context<'_>) -> bool {
+    /// Whether an access that looks wrong was made on purpose, or not on the user's behalf.
+    fn is_exempt(&mut self, access: &MemoryAccess, misuse: Misuse, context: &Context<'_>) -> bool {
         let (MemoryAccess { pc, tick, .. }, frames) = (*access, context.frames());
         let decoded = self.code.at(pc, tick);
-        let is_stale = verdict.kind == ViolationKind::UseAfterFree;
+        let is_stale = misuse.kind == ViolationKind::UseAfterFree;
         let routine_may = match self.routines.at(pc, decoded, frames, tick) {
             Routine::Allocator => true,
             Routine::Scanning | Routine::Measuring(_) if !access.writes => {
-                !(is_stale && (verdict.is_tracked || reads_its_argument(decoded, frames, tick)))
+                !(is_stale && (misuse.is_tracked || reads_its_argument(decoded, frames, tick)))
             }
-            Routine::Exact if !is_stale && reads_last_word(access, self.heap.usable_range(verdict.chunk)) => {
+            Routine::Exact if !is_stale && reads_last_word(access, self.heap.usable_range(misuse.chunk)) => {
                 true
             }
             // A masked load may take bytes that it then ignores.
@@ -241,47 +236,48 @@ impl<'a> Checker<'a> {
         };
         routine_may
             || (is_stale
-                && verdict.is_tracked
-                && self.pointers.aliased.contains(&verdict.chunk)
-                && self.judge.judge(access, None).is_none())
+                && misuse.is_tracked
+                && self.pointers.aliased.contains(&misuse.chunk)
+                && self.chunks.check(access, None).is_none())
             || !self.routines.runs_for_user(pc, context)
     }
 
-    fn accuse(&mut self, access: MemoryAccess, Verdict { kind, chunk, is_tracked }: Verdict) {
+    fn report(&mut self, access: MemoryAccess, misuse @ Misuse { kind, chunk, .. }: Misuse) {
         let (bounds, mut wrong) = (self.heap.get(chunk).range(), access.range);
         if kind == ViolationKind::OutOfBounds && bounds.contains(wrong.start) {
             wrong.start = bounds.end;
         }
         if kind == ViolationKind::OutOfBounds && access.writes && wrong.start >= bounds.end {
-            self.judge.note_overflow(chunk, access);
+            self.chunks.note_overflow(chunk, access);
         }
-        self.violations.note(kind, chunk, is_tracked, access, wrong);
+        self.violations.note(misuse, access, wrong);
     }
 
-    /// Judges the access that the processor refused, which no scan shows.
-    pub fn judge_fault(&mut self, fault: MemoryAccess, context: &Context<'_>) {
+    /// Checks the access that the processor refused, which no scan shows.
+    pub fn check_fault(&mut self, fault: MemoryAccess, context: &Context<'_>) {
         let thread = context.thread;
         self.retire_before(fault.tick);
         self.pointers.switch_to(thread);
-        self.note_births_before(fault.tick);
+        self.note_allocations_before(fault.tick);
         if self.heap.unfinished.iter().all(|call| call.thread != thread || call.tick > fault.tick)
             && self.nesting.outermost(thread).is_none()
         {
-            let ran = Ran { tick: fault.tick, load: None, store: None };
+            let ran = Execution { tick: fault.tick, load: None, store: None };
             self.running = Some((self.code.index_of(fault.pc, fault.tick), ran));
             let pointer = self.trace_pointer(fault, context);
-            if let Some(verdict) = self.judge.judge(&fault, pointer) {
-                self.accuse(fault, verdict);
+            if let Some(misuse) = self.chunks.check(&fault, pointer) {
+                self.report(fault, misuse);
             }
         }
     }
 
+    /// Finds the second free of a chunk whose address has a new owner, which the heap's log cannot tell.
     fn enter(&mut self, entry: GuestAddr, arguments: [u64; 6], context: &mut Context<'_>) {
         let entered =
             self.nesting.enter(&self.heap.allocators, context.thread, entry, context.tick, arguments);
         let Some((call, 0)) = entered else { return };
         let role = self.heap.allocators.get(call.function).role;
-        let Some(chunk) = role.released_register().and_then(|gpr| self.pointers.chunk_in(gpr)) else {
+        let Some(chunk) = role.released_register().and_then(|gpr| self.pointers.tag_in(gpr).chunk()) else {
             return;
         };
         let tick = call_tick(context);
@@ -294,10 +290,15 @@ impl<'a> Checker<'a> {
         {
             let range = record.range();
             let access = MemoryAccess { tick, pc: entry, range, writes: true, by_kernel: false };
-            self.violations.note(ViolationKind::DoubleFree, chunk, true, access, range);
+            self.violations.note(
+                Misuse { kind: ViolationKind::DoubleFree, chunk, is_tracked: true },
+                access,
+                range,
+            );
         }
     }
 
+    /// Drops the tags that an unseen allocator may have overwritten, and tags its result.
     fn leave(&mut self, entered: Tick, context: &Context<'_>) {
         let Some((call, depth)) = self.nesting.leave(context.thread, entered) else { return };
         let allocator = self.heap.allocators.get(call.function);
@@ -310,21 +311,22 @@ impl<'a> Checker<'a> {
         if depth > 0 {
             return;
         }
-        self.note_births_before(context.tick);
-        if self.heap.records().get(self.born as usize).is_some_and(|next| next.returned == context.tick) {
+        self.note_allocations_before(context.tick);
+        if self.heap.records().get(self.allocated as usize).is_some_and(|next| next.returned == context.tick)
+        {
             let through = match allocator.role {
                 AllocatorRole::AllocThrough { out, .. } => Some(GuestAddr(argument(&call.arguments, out))),
                 _ => None,
             };
             if allocator.is_opaque {
-                self.pointers.forget_memory(self.heap.get(ChunkId(self.born)).range());
+                self.pointers.forget_memory(self.heap.get(ChunkId(self.allocated)).range());
             }
-            self.pointers.hand_out(ChunkId(self.born), through);
+            self.pointers.note_allocation(ChunkId(self.allocated), through);
         }
     }
 
     fn event(&mut self, event: &Event, context: &Context<'_>) {
-        self.note_births_before(event.tick);
+        self.note_allocations_before(event.tick);
         if matches!(event.cause, Cause::Signal(_)) {
             self.pointers.forget_registers();
         }
@@ -336,7 +338,7 @@ impl<'a> Checker<'a> {
                 Effect::Map(Mapping { range, .. }) | Effect::Remap { to: range, .. } => {
                     self.pointers.forget_pages(range);
                     if self.nesting.outermost(event.thread).is_none() && !self.is_in_allocator(context) {
-                        self.judge.note_foreign(range);
+                        self.chunks.note_foreign(range);
                     }
                 }
                 _ => {}

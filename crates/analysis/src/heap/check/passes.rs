@@ -1,9 +1,8 @@
-//! The memory check: replays the run and judges its accesses.
+//! Divides a run between the check's two depths.
 //!
-//! It has two depths. *By address*, an access to the heap is held against the chunk that lies there.
-//! *By pointer*, every instruction is followed, so that each pointer is known by the chunk or the
-//! variable that it came from. Only that finds a stale pointer into a reused chunk, or a mistake on
-//! the stack, but it costs about ten times as much for each tick. So a long run is divided:
+//! *By address*, only the accesses to the heap are seen, and each is held against the chunk that lies
+//! there. *By pointer*, every instruction is followed. Only that finds a stale pointer into a reused chunk,
+//! or a mistake on the stack, but it costs about ten times as much for each tick. So a long run is divided:
 //!
 //! ```text
 //! crashed:   | by address ............................ | by pointer |
@@ -20,9 +19,10 @@ use raconteur_core::model::{AddrRange, Progress, Tick};
 use raconteur_core::timeline::{Context, Hit, Probes, Watch};
 use raconteur_core::{Error, Result};
 
-use super::checker::Checker;
-use super::references::{AccessAfterReturn, AccessSpan};
-use super::{HeapLog, MemoryAccess, Violation};
+use super::observer::CheckObserver;
+use super::spans::{AccessAfterReturn, AccessSpan};
+use super::violations::{MemoryAccess, Violation};
+use crate::heap::HeapLog;
 use crate::{Run, every_step};
 
 /// Pointers are always followed over this many of the last ticks.
@@ -30,7 +30,7 @@ const TAIL_TICKS: u64 = 16_000_000;
 /// The instructions that are followed from the start of a run that did not crash. Those inside
 /// `malloc` and `free` are passed over, and do not count.
 const HEAD_INSTRUCTIONS: u64 = 200_000_000;
-/// The most ticks that the least effort judges by address.
+/// The most ticks that [`CheckScope::Minimal`] checks by address.
 const FEW_TICKS: u64 = 500_000_000;
 /// How many ticks are judged by address in the time that one is followed. It only paces the progress shown.
 const COST_OF_FOLLOWING: u64 = 10;
@@ -54,6 +54,7 @@ pub enum CheckScope {
 #[derive(Default)]
 pub struct MemoryCheck {
     pub violations: Vec<Violation>,
+    /// What was touched of the stack and the globals, to be held against the variables' bounds.
     pub spans: Vec<AccessSpan>,
     pub after_return: Vec<AccessAfterReturn>,
     /// The ticks whose accesses to the heap were all judged.
@@ -69,10 +70,10 @@ pub struct MemoryCheck {
 }
 
 /// A check under way.
-struct Passes<'c, 'p> {
+struct Checking<'c, 'p> {
     run: &'c mut Run<'p>,
     heap: &'c HeapLog,
-    checker: Checker<'c>,
+    observer: CheckObserver<'c>,
     progress: &'c Progress,
     check: MemoryCheck,
     /// The tick of the latest hit.
@@ -89,22 +90,22 @@ impl MemoryCheck {
         scope: CheckScope,
         progress: &Progress,
     ) -> Result<MemoryCheck> {
-        let checker = Checker::new(run, heap);
-        let mut passes =
-            Passes { run, heap, checker, progress, check: MemoryCheck::default(), reached: Tick::ZERO };
-        let scanned = match passes.run.sees_everything() {
+        let observer = CheckObserver::new(run, heap);
+        let mut checking =
+            Checking { run, heap, observer, progress, check: MemoryCheck::default(), reached: Tick::ZERO };
+        let scanned = match checking.run.sees_everything() {
             _ if heap.is_narrowed => Ok(()),
-            true => passes.scan(end, scope),
-            false => passes.scan_on_rr(end),
+            true => checking.divide_and_scan(end, scope),
+            false => checking.follow_steppable_part(end),
         };
-        match scanned.and_then(|()| passes.judge_the_rest(fault, scope)) {
+        match scanned.and_then(|()| checking.check_the_rest(fault, scope)) {
             Err(Error::Cancelled) => return Err(Error::Cancelled),
-            judged => passes.check.failure = judged.err().map(|error| error.to_string()),
+            judged => checking.check.failure = judged.err().map(|error| error.to_string()),
         }
-        let Passes { checker, mut check, .. } = passes;
-        check.passed_over += checker.violations.dropped;
-        (check.spans, check.after_return) = checker.references.finish();
-        Ok(MemoryCheck { violations: checker.violations.into_vec(), ..check })
+        let Checking { observer, mut check, .. } = checking;
+        check.passed_over += observer.violations.dropped;
+        (check.spans, check.after_return) = observer.variables.finish();
+        Ok(MemoryCheck { violations: observer.violations.into_vec(), ..check })
     }
 
     /// Counts the ticks from `until` to `end`, which need no check, with whatever reached them.
@@ -118,12 +119,12 @@ impl MemoryCheck {
     }
 }
 
-impl Passes<'_, '_> {
+impl Checking<'_, '_> {
     fn first_allocation(&self, end: Tick) -> Tick {
         self.heap.records().first().map_or(end, |first| first.allocated.tick.min(end))
     }
 
-    fn scan(&mut self, end: Tick, scope: CheckScope) -> Result<()> {
+    fn divide_and_scan(&mut self, end: Tick, scope: CheckScope) -> Result<()> {
         let (first, tail) = (self.first_allocation(end), end.back(TAIL_TICKS));
         let start = self.heap.loaded.min(first);
         let budget = match scope {
@@ -140,9 +141,8 @@ impl Passes<'_, '_> {
             if skips_middle { 0 } else { rest },
             rest.min(TAIL_TICKS) * COST_OF_FOLLOWING,
         ];
-        let share = |passes: usize| {
-            costs[..passes].iter().sum::<u64>() as f64 / costs.iter().sum::<u64>().max(1) as f64
-        };
+        let share =
+            |done: usize| costs[..done].iter().sum::<u64>() as f64 / costs.iter().sum::<u64>().max(1) as f64;
 
         self.reached = start;
         let followed =
@@ -151,11 +151,11 @@ impl Passes<'_, '_> {
         if followed.is_err() || self.reached == end {
             return followed;
         }
-        self.checker.end_scan();
+        self.observer.end_scan();
         if skips_middle {
             (self.check.judged.start, self.reached) = (tail, tail);
         } else {
-            let judged = self.judge_addresses(self.reached.max(first.min(tail))..tail, share(1)..share(2));
+            let judged = self.check_addresses(self.reached.max(first.min(tail))..tail, share(1)..share(2));
             self.check.judged.end = self.reached;
             judged?;
         }
@@ -164,19 +164,20 @@ impl Passes<'_, '_> {
         followed
     }
 
-    fn scan_on_rr(&mut self, end: Tick) -> Result<()> {
+    /// Where it is too slow to watch all of memory, only the end that can be stepped through is checked.
+    fn follow_steppable_part(&mut self, end: Tick) -> Result<()> {
         let (first, tail) = (self.first_allocation(end), self.run.steppable_from(end));
         let is_short = tail <= self.heap.loaded;
         let start = if is_short { self.heap.loaded.min(first) } else { first.max(tail) };
         match self.follow(start..end, 0.0..1.0, u64::MAX, end) {
             Err(Error::TooSlow(_)) => {
-                self.checker.end_scan();
-                self.checker.has_gaps = true;
+                self.observer.end_scan();
+                self.observer.has_gaps = true;
             }
             followed => followed?,
         }
         self.check.tail = Some(start..self.reached.max(start));
-        if start <= first && !self.checker.has_gaps {
+        if start <= first && !self.observer.has_gaps {
             (self.check.judged.end, self.check.followed_until, self.check.tail) = (end, end, None);
         }
         Ok(())
@@ -191,41 +192,42 @@ impl Passes<'_, '_> {
         self.run.scan(ticks, &probes, |hit, context| {
             self.reached = context.tick;
             if matches!(hit, Hit::Step { .. })
-                && self.checker.followed.is_multiple_of(INSTRUCTIONS_BETWEEN_REPORTS)
+                && self.observer.followed.is_multiple_of(INSTRUCTIONS_BETWEEN_REPORTS)
             {
-                self.progress.advance_pass(self.checker.followed as f64 / budget as f64);
-                is_spent = self.checker.followed >= budget && context.tick < tail;
+                self.progress.advance_pass(self.observer.followed as f64 / budget as f64);
+                is_spent = self.observer.followed >= budget && context.tick < tail;
                 if is_spent {
                     return ControlFlow::Break(());
                 }
             }
-            self.checker.observe(hit, context);
+            self.observer.observe(hit, context);
             ControlFlow::Continue(())
         })?;
         self.reached = if is_spent { self.reached } else { end };
         Ok(())
     }
 
-    fn judge_addresses(&mut self, ticks: Range<Tick>, share: Range<f64>) -> Result<()> {
+    fn check_addresses(&mut self, ticks: Range<Tick>, share: Range<f64>) -> Result<()> {
         self.progress.begin_pass("checking the heap", share, ticks.end.since(ticks.start));
         let opaque = self.heap.allocators.opaque();
         let (probes, end) =
             (Probes { opaque, watches: watches(self.heap), stacks: true, ..Probes::default() }, ticks.end);
         self.run.each(ticks, &probes, |hit, context| {
             self.reached = context.tick;
-            self.checker.observe(hit, context)
+            self.observer.observe(hit, context)
         })?;
         self.reached = end;
         Ok(())
     }
 
-    fn judge_the_rest(&mut self, fault: Option<MemoryAccess>, scope: CheckScope) -> Result<()> {
+    /// What no scan shows: the access that faulted, and whether strings ended inside their chunks.
+    fn check_the_rest(&mut self, fault: Option<MemoryAccess>, scope: CheckScope) -> Result<()> {
         if let Some(fault) = fault {
             let (thread, stacks) = (self.run.history.thread_at(fault.tick), self.run.stacks());
-            self.checker.judge_fault(fault, &Context::new(fault.tick, thread, &mut [], &stacks, &|_| None));
+            self.observer.check_fault(fault, &Context::new(fault.tick, thread, &mut [], &stacks, &|_| None));
         }
         let most = if scope == CheckScope::WholeRun { usize::MAX } else { MAX_STRINGS };
-        self.check.passed_over = self.checker.judge_strings(self.run, most)?;
+        self.check.passed_over = self.observer.check_strings(self.run, most)?;
         Ok(())
     }
 }

@@ -1,5 +1,6 @@
-//! A trail in words: one step for each copy of the value, and for each other line of the user's that
-//! it passed through.
+//! A slice in words: one step for each copy of the value, and for each other line of the user's that it
+//! passed through. A line such as `node->next = p` takes several instructions, of which the weightiest
+//! speaks for it. What a library did is told at the user's line that called it.
 
 use raconteur_core::Result;
 use raconteur_core::model::{AddrRange, GuestAddr, Site, Tick};
@@ -14,7 +15,7 @@ use crate::Run;
 use crate::decode_cache::DecodeCache;
 use crate::heap::HeapLog;
 
-/// Of a longer trail, a report tells the newest and the oldest hops. One in a library costs a seek.
+/// Of a longer slice, a report tells the newest and the oldest transfers. One in a library costs a seek.
 const REPORTED_TRANSFERS: usize = 160;
 /// Below this distance from a call's return address, memory is taken for the callee's own frames.
 const CALLEE_FRAMES: u64 = 1 << 16;
@@ -69,12 +70,12 @@ impl Slice {
         }
     }
 
-    /// Newest first. The last step is where the value was made. A trail with no hops starts at `tick`.
+    /// Newest first. The last step is where the value was made. A slice with no transfers starts at `tick`.
     pub fn tell(&self, run: &mut Run<'_>, heap: &HeapLog, tick: Tick) -> Result<Vec<OriginStep>> {
         Ok(self.tell_within(REPORTED_TRANSFERS, run, heap, tick)?.0)
     }
 
-    /// The same, from at most `limit` hops. If copies in the middle are left out, one step stands for
+    /// The same, from at most `limit` transfers. If copies in the middle are left out, one step stands for
     /// them, and their number comes with the steps.
     pub fn tell_within(
         &self,
@@ -83,7 +84,7 @@ impl Slice {
         heap: &HeapLog,
         tick: Tick,
     ) -> Result<(Vec<OriginStep>, usize)> {
-        let mut teller = Teller {
+        let mut narrator = Narrator {
             code: DecodeCache::new(run.symbols),
             run,
             heap,
@@ -95,11 +96,11 @@ impl Slice {
         let (middle, oldest) = rest.split_at(rest.len().saturating_sub(limit / 2));
         let mut reached_user = true;
         for transfer in newest {
-            reached_user = teller.transfer(transfer)?;
+            reached_user = narrator.transfer(transfer)?;
         }
-        let omitted = teller.skip(middle)?;
+        let omitted = narrator.skip(middle)?;
         for transfer in oldest {
-            reached_user = teller.transfer(transfer)?;
+            reached_user = narrator.transfer(transfer)?;
         }
         let last = self.transfers.last().map_or(tick, |transfer| transfer.step.tick);
         let (made, what) = match self.source {
@@ -117,21 +118,21 @@ impl Slice {
                 )
             }
             _ if !reached_user => (last, "made by the C runtime or a library as the program started".into()),
-            _ => (last, teller.making(self, last)?),
+            _ => (last, narrator.making(self, last)?),
         };
-        match teller.steps.last_mut() {
+        match narrator.steps.last_mut() {
             Some(oldest) if !reached_user && made == last => {
                 oldest.what = format!("{}; it was {what}", oldest.what)
             }
             _ => {
                 // The making takes the place of the first store, but not of a later or repeated one.
                 let is_apart =
-                    teller.repeats > 1 || matches!(self.source, ValueSource::UninitialisedHeap(..));
-                let role = if is_apart && teller.copy.is_some() { Role::Apart } else { Role::Making };
-                teller.add(made, what, role)?;
+                    narrator.repeats > 1 || matches!(self.source, ValueSource::UninitialisedHeap(..));
+                let weight = if is_apart && narrator.copy.is_some() { Weight::Apart } else { Weight::Making };
+                narrator.add(made, what, weight)?;
             }
         }
-        Ok((teller.steps, omitted))
+        Ok((narrator.steps, omitted))
     }
 }
 
@@ -143,9 +144,9 @@ fn is_start_up_string(run: &Run<'_>, address: GuestAddr) -> bool {
     })
 }
 
-/// What a hop is to the step before it, if both are on one line.
+/// How a transfer weighs against the step before it, if both are on one line.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
+enum Weight {
     /// A move between registers, which adds nothing.
     Passing,
     /// A load, or a library's store to its own frame. It is told unless the step is a copy.
@@ -158,7 +159,7 @@ enum Role {
     Apart,
 }
 
-struct Teller<'t, 'a> {
+struct Narrator<'t, 'a> {
     run: &'t mut Run<'a>,
     heap: &'t HeapLog,
     code: DecodeCache<'a>,
@@ -169,25 +170,25 @@ struct Teller<'t, 'a> {
     repeats: usize,
 }
 
-impl Teller<'_, '_> {
+impl Narrator<'_, '_> {
     /// A function that saves and restores a register does not handle the value in it.
     fn is_bookkeeping(&mut self, transfer: &Transfer) -> bool {
         let decoded = self.code.at(transfer.step.pc, transfer.step.tick);
         decoded.saved_register().is_some() || decoded.restored_register().is_some()
     }
 
-    /// Whether the hop lies under some code of the user's.
+    /// Whether the transfer lies under some code of the user's.
     fn transfer(&mut self, transfer: &Transfer) -> Result<bool> {
         if self.is_bookkeeping(transfer) {
             return Ok(true);
         }
         let tick = transfer.step.tick;
-        let (what, role) = match (transfer.from, transfer.to) {
-            (None, None) if transfer.is_arithmetic => ("offset".to_owned(), Role::Passing),
-            _ if transfer.is_arithmetic => ("offset".to_owned(), Role::Access),
-            (_, Some(to)) => (format!("stored in {}", self.place(to, tick)), Role::Copy(to)),
-            (Some(from), None) => (format!("read from {}", self.place(from, tick)), Role::Access),
-            (None, None) => ("passed on in a register".to_owned(), Role::Passing),
+        let (what, weight) = match (transfer.from, transfer.to) {
+            (None, None) if transfer.is_arithmetic => ("offset".to_owned(), Weight::Passing),
+            _ if transfer.is_arithmetic => ("offset".to_owned(), Weight::Access),
+            (_, Some(to)) => (format!("stored in {}", self.place(to, tick)), Weight::Copy(to)),
+            (Some(from), None) => (format!("read from {}", self.place(from, tick)), Weight::Access),
+            (None, None) => ("passed on in a register".to_owned(), Weight::Passing),
         };
         let known = self
             .run
@@ -195,14 +196,14 @@ impl Teller<'_, '_> {
             .is_user(transfer.step.pc, tick)
             .then(|| self.run.symbols.site([transfer.step.pc], tick));
         match known.flatten() {
-            Some(site) => self.push(OriginStep { site, tick, what }, role),
-            None if role != Role::Passing => return self.add(tick, what, role),
+            Some(site) => self.push(OriginStep { site, tick, what }, weight),
+            None if weight != Weight::Passing => return self.add(tick, what, weight),
             None => {}
         }
         Ok(true)
     }
 
-    /// Adds one step for all the copies among `hops`, at the newest, and gives their number.
+    /// Adds one step for all the copies among `transfers`, at the newest, and gives their number.
     fn skip(&mut self, transfers: &[Transfer]) -> Result<usize> {
         let copies =
             transfers.iter().filter(|transfer| transfer.to.is_some() && !self.is_bookkeeping(transfer));
@@ -210,16 +211,16 @@ impl Teller<'_, '_> {
         if let (Some(&newest), Some(oldest)) = (ticks.first(), ticks.last()) {
             let times = counted(ticks.len(), "more time");
             let what = format!("copied {times}, here and back to tick {oldest}; those are not listed");
-            self.add(newest, what, Role::Apart)?;
+            self.add(newest, what, Weight::Apart)?;
         }
         Ok(ticks.len())
     }
 
-    fn add(&mut self, tick: Tick, what: String, role: Role) -> Result<bool> {
+    fn add(&mut self, tick: Tick, what: String, weight: Weight) -> Result<bool> {
         let stack = self.run.shadow_stack(tick)?;
         let rows = || stack.rows(self.run.symbols);
         let user = rows().find(|row| row.frame.is_user);
-        let is_needed = self.steps.is_empty() || role == Role::Apart;
+        let is_needed = self.steps.is_empty() || weight == Weight::Apart;
         let Some(row) = user.clone().or_else(|| rows().next().filter(|_| is_needed)) else {
             return Ok(false);
         };
@@ -228,32 +229,34 @@ impl Teller<'_, '_> {
             Some(callee) => format!("{what}, inside {}", without_template_arguments(&callee)),
             None => what,
         };
-        let role = match (role, call) {
-            (Role::Copy(to), Some(call))
+        let weight = match (weight, call) {
+            (Weight::Copy(to), Some(call))
                 if (1..CALLEE_FRAMES).contains(&call.return_slot.offset_from(to.start)) =>
             {
-                Role::Access
+                Weight::Access
             }
-            _ => role,
+            _ => weight,
         };
-        self.push(OriginStep { site: row.frame.site, tick, what }, role);
+        self.push(OriginStep { site: row.frame.site, tick, what }, weight);
         Ok(user.is_some())
     }
 
-    fn push(&mut self, step: OriginStep, role: Role) {
+    fn push(&mut self, step: OriginStep, weight: Weight) {
         let is_open = self.repeats > 0;
-        match (self.steps.last_mut().filter(|last| is_open && last.site == step.site), role, self.copy) {
-            (Some(_), Role::Passing, _) | (Some(_), Role::Access, Some(_)) => return,
-            (Some(last), Role::Copy(to), Some(copy)) if to == copy => {
+        match (self.steps.last_mut().filter(|last| is_open && last.site == step.site), weight, self.copy) {
+            (Some(_), Weight::Passing, _) | (Some(_), Weight::Access, Some(_)) => return,
+            (Some(last), Weight::Copy(to), Some(copy)) if to == copy => {
                 self.repeats += 1;
                 last.what = format!("{}, {} times in a row", step.what, self.repeats);
                 return;
             }
-            (Some(last), Role::Making, _) | (Some(last), Role::Access | Role::Copy(_), None) => *last = step,
+            (Some(last), Weight::Making, _) | (Some(last), Weight::Access | Weight::Copy(_), None) => {
+                *last = step
+            }
             _ => self.steps.push(step),
         }
-        self.copy = if let Role::Copy(to) = role { Some(to) } else { None };
-        self.repeats = usize::from(role != Role::Apart);
+        self.copy = if let Weight::Copy(to) = weight { Some(to) } else { None };
+        self.repeats = usize::from(weight != Weight::Apart);
     }
 
     fn making(&mut self, slice: &Slice, tick: Tick) -> Result<String> {

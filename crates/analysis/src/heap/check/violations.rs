@@ -1,11 +1,11 @@
-//! The accesses that the memory check objects to, grouped by chunk.
+//! The accesses to the heap that were wrong, grouped by chunk.
 
 use raconteur_core::model::{AddrRange, GuestAddr, Tick};
 use rustc_hash::FxHashMap;
 
-use super::ChunkId;
+use crate::heap::ChunkId;
 
-/// A bug in a loop has a suspect for each turn. The earliest and the latest are kept.
+/// A bug in a loop has a violation for each turn. The earliest and the latest are kept.
 const MAX_VIOLATIONS: usize = 2048;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,7 +30,15 @@ pub struct MemoryAccess {
     pub by_kernel: bool,
 }
 
-/// All the accesses that commit one offence against one chunk.
+/// What is wrong with one access. The fields are those of [`Violation`].
+#[derive(Clone, Copy)]
+pub struct Misuse {
+    pub kind: ViolationKind,
+    pub chunk: ChunkId,
+    pub is_tracked: bool,
+}
+
+/// All the accesses that misuse one chunk in one way.
 #[derive(Clone, Copy, Debug)]
 pub struct Violation {
     pub kind: ViolationKind,
@@ -54,20 +62,9 @@ impl Violation {
         access: MemoryAccess,
         wrong: AddrRange,
     ) -> Violation {
-        let (first, last) = (access, access);
-        let mut violation = Violation {
-            kind,
-            chunk,
-            is_tracked,
-            first,
-            first_write: None,
-            last,
-            count: 0,
-            read: None,
-            written: None,
-        };
-        violation.add(access, wrong);
-        violation
+        let (first, last, first_write) = (access, access, access.writes.then_some(access));
+        let (read, written) = if access.writes { (None, Some(wrong)) } else { (Some(wrong), None) };
+        Violation { kind, chunk, is_tracked, first, first_write, last, count: 1, read, written }
     }
 
     fn add(&mut self, access: MemoryAccess, wrong: AddrRange) {
@@ -95,15 +92,14 @@ pub struct Violations {
 }
 
 impl Violations {
-    /// `wrong` is the part of the access that offends.
+    /// `wrong` is the part of the access that is at fault.
     pub fn note(
         &mut self,
-        kind: ViolationKind,
-        chunk: ChunkId,
-        is_tracked: bool,
+        Misuse { kind, chunk, is_tracked }: Misuse,
         access: MemoryAccess,
         wrong: AddrRange,
     ) {
+        // An overflow that goes on into the next chunk is the same overflow.
         let overran = kind == ViolationKind::InOtherChunk
             && self.indices.contains_key(&(ViolationKind::OutOfBounds, chunk));
         let kind = if overran { ViolationKind::OutOfBounds } else { kind };

@@ -1,37 +1,38 @@
-//! A number for each aligned 8 bytes of the address space, stored by page.
+//! Shadow memory: a number for each aligned 8 bytes of the address space. It is stored by page, and a page
+//! whose words are all alike takes one number, so that a huge chunk costs little.
 
 use raconteur_core::model::{AddrRange, GuestAddr, PAGE_SIZE};
 use rustc_hash::FxHashMap;
 
 const WORDS: usize = PAGE_SIZE as usize / 8;
 
-enum Page {
+enum ShadowPage {
     Uniform(u32),
     Words(Box<[u32; WORDS]>),
 }
 
 /// The words of a page that has just come to exist hold 0.
 #[derive(Default)]
-pub struct WordMap(FxHashMap<u64, Page>);
+pub struct ShadowMemory(FxHashMap<u64, ShadowPage>);
 
 fn word_in_page(address: u64) -> usize {
     (address % PAGE_SIZE / 8) as usize
 }
 
-impl WordMap {
+impl ShadowMemory {
     /// `None` if nothing was ever set in the page.
     pub fn get(&self, address: GuestAddr) -> Option<u32> {
         Some(match self.0.get(&(address.0 / PAGE_SIZE))? {
-            Page::Uniform(value) => *value,
-            Page::Words(words) => words[word_in_page(address.0)],
+            ShadowPage::Uniform(value) => *value,
+            ShadowPage::Words(words) => words[word_in_page(address.0)],
         })
     }
 
     /// Every number that some word holds, at least once.
     pub fn values(&self) -> impl Iterator<Item = u32> {
         let pages = self.0.values().flat_map(|page| match page {
-            Page::Uniform(value) => std::slice::from_ref(value),
-            Page::Words(words) => &words[..],
+            ShadowPage::Uniform(value) => std::slice::from_ref(value),
+            ShadowPage::Words(words) => &words[..],
         });
         pages.copied()
     }
@@ -44,10 +45,10 @@ impl WordMap {
             let stop = end.min((number + 1).saturating_mul(PAGE_SIZE));
             let page = match value {
                 0 => self.0.get_mut(&number),
-                _ => Some(self.0.entry(number).or_insert(Page::Uniform(0))),
+                _ => Some(self.0.entry(number).or_insert(ShadowPage::Uniform(0))),
             };
             match page {
-                Some(page) if stop - start == PAGE_SIZE => *page = Page::Uniform(value),
+                Some(page) if stop - start == PAGE_SIZE => *page = ShadowPage::Uniform(value),
                 Some(page) => page.words()[word_in_page(start)..=word_in_page(stop - 1)].fill(value),
                 None => {}
             }
@@ -66,12 +67,12 @@ impl WordMap {
     }
 }
 
-impl Page {
+impl ShadowPage {
     fn words(&mut self) -> &mut [u32; WORDS] {
         match self {
-            Page::Words(words) => words,
-            Page::Uniform(value) => {
-                *self = Page::Words(Box::new([*value; WORDS]));
+            ShadowPage::Words(words) => words,
+            ShadowPage::Uniform(value) => {
+                *self = ShadowPage::Words(Box::new([*value; WORDS]));
                 self.words()
             }
         }
@@ -84,7 +85,7 @@ mod tests {
 
     #[test]
     fn a_fill_covers_whole_words_across_pages() {
-        let mut map = WordMap::default();
+        let mut map = ShadowMemory::default();
         map.fill(AddrRange::new(GuestAddr(0x1ff4), 0x100d), 7);
         map.fill(AddrRange::new(GuestAddr(0x2800), 1), 0);
         let at = |address| map.get(GuestAddr(address));
