@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use clap::{Args, ValueHint};
 use color_eyre::Result;
-use raconteur_session::recording::own_folders;
+use raconteur_core::config;
 
 use super::exit::WrongCall;
 use super::output::say;
@@ -84,7 +84,7 @@ async fn serve(server: &Arc<McpServer>, args: &McpArgs) -> Result<()> {
         return Ok(serve_stdio(server).await?);
     };
     let token_file = (args.token_file.clone())
-        .or_else(|| Some(own_folders()?.state_dir()?.join("mcp-token")))
+        .or_else(|| config::state_path("mcp-token"))
         .ok_or_else(|| WrongCall("there is no home folder to keep a token in; give --token-file".into()))?;
     let http = Http::bind(address, &token_file, args.allow_host.clone()).await?;
     if !address.ip().is_loopback() {

@@ -10,7 +10,7 @@ use serde::Serialize;
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::reply::{Result, ToolError};
-use crate::pairing::{Guest, JoinError, News, View};
+use crate::pairing::{AgentNews, JoinError, UiConnection, UiView};
 
 pub const SESSION_ID: &str = "ui";
 
@@ -29,10 +29,10 @@ pub struct Joined {
 }
 
 pub struct UiLink {
-    guest: Guest,
+    guest: UiConnection,
     pub session: Session,
     /// What the UI said before this call.
-    view: View,
+    view: UiView,
     /// Whether the person's move brought the session along, just before this call.
     was_moved: bool,
     last_used: Instant,
@@ -100,7 +100,7 @@ impl Joined {
 
 impl UiLink {
     async fn connect(pid: Option<u32>, progress: &Progress) -> Result<UiLink> {
-        let mut guest = Guest::connect(pid).await?;
+        let mut guest = UiConnection::connect(pid).await?;
         let view = guest.exchange(None).await?;
         let path = view.target.clone().ok_or_else(|| {
             ToolError("the UI is on a live process, which takes one debugger at a time; record it".into())
@@ -126,7 +126,7 @@ impl UiLink {
         self.last_used = Instant::now();
         let place = self.session.place();
         let moved = place != *start;
-        let view = self.guest.exchange(Some(News { place: place.clone(), moved, sentence })).await?;
+        let view = self.guest.exchange(Some(AgentNews { place: place.clone(), moved, sentence })).await?;
         if moved {
             // The shared cursor comes here, whatever the person did during the call.
             self.view.moves = view.moves;

@@ -10,23 +10,23 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use super::socket::{JsonLines, SocketFolder};
-use super::{News, SharedOptions, VERSION, View};
+use super::{AgentNews, SharedOptions, UiView, VERSION};
 
 /// Dropping it removes the socket and ends the connections.
 pub struct Host {
     folder: SocketFolder,
-    view: watch::Sender<View>,
+    view: watch::Sender<UiView>,
     _accepting: JoinSet<()>,
 }
 
 impl Host {
-    pub fn open(session: &Session, hear: impl Fn(News) + Clone + Send + 'static) -> io::Result<Host> {
+    pub fn open(session: &Session, hear: impl Fn(AgentNews) + Clone + Send + 'static) -> io::Result<Host> {
         let folder = SocketFolder::open()?;
         let socket = folder.socket_of(std::process::id());
         let _ = fs::remove_file(&socket);
         let listener = UnixListener::bind(&socket)?;
         fs::set_permissions(&socket, PermissionsExt::from_mode(0o600))?;
-        let (view, shown) = watch::channel(View {
+        let (view, shown) = watch::channel(UiView {
             version: VERSION,
             target: session.target_path().map(Into::into),
             options: SharedOptions::of(session.options()),
@@ -77,7 +77,11 @@ impl Drop for Host {
     }
 }
 
-async fn converse(stream: UnixStream, view: watch::Receiver<View>, hear: impl Fn(News)) -> io::Result<()> {
+async fn converse(
+    stream: UnixStream,
+    view: watch::Receiver<UiView>,
+    hear: impl Fn(AgentNews),
+) -> io::Result<()> {
     let mut line = JsonLines::over(stream)?;
     loop {
         if let Some(news) = line.receive().await? {

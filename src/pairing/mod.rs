@@ -4,8 +4,8 @@
 //! hold up the screen and its breakpoints never stop the person. Only places and sentences cross the
 //! socket. Marks cross by the trace's notes.
 
+mod connection;
 mod export;
-mod guest;
 mod host;
 mod socket;
 
@@ -15,8 +15,8 @@ use std::path::PathBuf;
 use raconteur_session::{Place, SessionOptions};
 use serde::{Deserialize, Serialize};
 
+pub use connection::{JoinError, UiConnection};
 pub use export::{Export, Exported};
-pub use guest::{Guest, JoinError};
 pub use host::Host;
 
 /// Fields may be added to the messages without changing it.
@@ -24,7 +24,7 @@ const VERSION: u32 = 1;
 
 /// What the agent has just done.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct News {
+pub struct AgentNews {
     pub place: Place,
     /// Whether it was the agent's own move that led there.
     pub moved: bool,
@@ -33,7 +33,7 @@ pub struct News {
 
 /// The UI's answer to each line that the agent sends, which is news or `null`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct View {
+pub struct UiView {
     version: u32,
     /// The trace or the core file. A live process has none.
     pub target: Option<OsString>,
@@ -73,7 +73,7 @@ impl SharedOptions {
     }
 }
 
-impl View {
+impl UiView {
     pub fn session_options(&self) -> SessionOptions {
         let SharedOptions { library_code, allocators, source_map, debug_dirs, executable, sysroot } =
             self.options.clone();

@@ -14,7 +14,7 @@ use super::story::StoryMoment;
 use super::view_model::{
     Details, ErrorNotice, HeapView, LiveStop, PositionInfo, QueryResult, RunInfo, SessionNotes, SourceName,
 };
-use crate::pairing::News;
+use crate::pairing::AgentNews;
 
 /// How many frames of a stack are fetched at first.
 pub const FIRST_DEPTH: usize = 200;
@@ -42,7 +42,7 @@ pub enum UiRequest {
         note: String,
     },
     ExportReport(PathBuf),
-    HearAgent(News),
+    HearAgent(AgentNews),
     /// Follows the agent, or stops.
     FollowAgent,
     UndoAgent,
@@ -149,7 +149,7 @@ pub enum Update {
     /// A sentence for the status line.
     Said(String),
     /// An agent that has joined did something.
-    Agent(News),
+    Agent(AgentNews),
     Failed(ErrorNotice),
     /// The job is over, and the worker is free.
     Done,

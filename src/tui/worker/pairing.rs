@@ -4,7 +4,7 @@ use raconteur_core::Result;
 use raconteur_session::{Place, Session, SessionError};
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::pairing::{Host, News};
+use crate::pairing::{AgentNews, Host};
 use crate::tui::jobs::Update;
 use crate::tui::view_model::Agent;
 
@@ -42,8 +42,8 @@ impl Pairing {
         let _ = self.outbox.send(Update::Said(sentence));
     }
 
-    pub async fn hear_agent(&mut self, session: &mut Session, news: News) -> Result<()> {
-        let News { place, moved, sentence } = news;
+    pub async fn hear_agent(&mut self, session: &mut Session, news: AgentNews) -> Result<()> {
+        let AgentNews { place, moved, sentence } = news;
         self.agent = Some(place.clone());
         if moved && self.host()?.is_following() {
             self.go_to_agent(session, &place).await?;

@@ -20,5 +20,5 @@ pub use program::Program;
 pub(crate) use program::is_core_file;
 pub use prune::PruneDecision;
 pub use run::{RecordOptions, Recording, Stdio, no_stdio, record, record_unattended};
-pub use store::{Store, StoredTrace, own_folders};
+pub use store::{Store, StoredTrace};
 pub(crate) use with_rr::open_trace;

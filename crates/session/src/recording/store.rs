@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 
+use raconteur_core::config::own_folders;
 use raconteur_core::trace::{FilePool, Summary, Trace, TraceError, create_private_folders};
 
 use super::error::{RecordingError, Result};
@@ -12,11 +13,6 @@ use super::error::{RecordingError, Result};
 const POOL: &str = ".pool";
 /// A link to the trace that was recorded last, wherever it is.
 const LATEST: &str = ".latest";
-
-/// raconteur's folders in the user's home, if there is one.
-pub fn own_folders() -> Option<directories::ProjectDirs> {
-    directories::ProjectDirs::from("", "", "raconteur")
-}
 
 /// The default place for traces.
 #[derive(Clone, Debug)]

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::net::UnixStream;
 
 use super::socket::{JsonLines, SocketFolder};
-use super::{News, VERSION, View};
+use super::{AgentNews, UiView, VERSION};
 
 /// A UI answers at once, unless it is suspended.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -28,15 +28,15 @@ pub enum JoinError {
     Unreachable(#[from] io::Error),
 }
 
-pub struct Guest(JsonLines);
+pub struct UiConnection(JsonLines);
 
-impl Guest {
+impl UiConnection {
     /// Connects to the UI of that process, or else to the newest.
-    pub async fn connect(pid: Option<u32>) -> Result<Guest, JoinError> {
+    pub async fn connect(pid: Option<u32>) -> Result<UiConnection, JoinError> {
         let folder = SocketFolder::open()?;
         for owner in folder.owners()?.into_iter().filter(|&owner| pid.is_none_or(|pid| pid == owner)) {
             match UnixStream::connect(folder.socket_of(owner)).await {
-                Ok(stream) => return Ok(Guest(JsonLines::over(stream)?)),
+                Ok(stream) => return Ok(UiConnection(JsonLines::over(stream)?)),
                 // A UI that is killed leaves its socket behind.
                 Err(error) if error.kind() == ErrorKind::ConnectionRefused => {
                     let _ = std::fs::remove_file(folder.socket_of(owner));
@@ -50,10 +50,10 @@ impl Guest {
 
     /// Tells the news, if there is any, and learns where the person is. After an error the
     /// connection is of no more use.
-    pub async fn exchange(&mut self, news: Option<News>) -> Result<View, JoinError> {
+    pub async fn exchange(&mut self, news: Option<AgentNews>) -> Result<UiView, JoinError> {
         let answer = tokio::time::timeout(PATIENCE, async {
             self.0.send(&news).await?;
-            self.0.receive::<View>().await
+            self.0.receive::<UiView>().await
         });
         match answer.await.map_err(|_| JoinError::Silent)? {
             Ok(view) if view.version == VERSION => Ok(view),
