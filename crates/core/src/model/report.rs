@@ -45,7 +45,6 @@ pub struct AnalysisReport {
     /// The facts behind the verdict. The keys depend on the class.
     pub evidence: serde_json::Map<String, serde_json::Value>,
     /// The same events as claims that a replay can check. A target with no past has none.
-    #[serde(default)]
     pub claims: Vec<Claim>,
     /// The heap around a dangling pointer.
     pub heap_context: Option<HeapContext>,
@@ -56,7 +55,6 @@ pub struct AnalysisReport {
     /// Equal for runs that hit the same mistake, also after a rebuild and edits elsewhere.
     pub dedup_key: String,
     /// A hash of the innermost functions at the crash: how other tools would group this run.
-    #[serde(default)]
     pub stack_hash: Option<String>,
     /// Findings that do not explain how the run ended.
     pub other_findings: Vec<OtherFinding>,
