@@ -5,11 +5,13 @@
 //! signal.
 
 use std::io;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex};
 
 use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::{Handle, Signals};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+use crate::sync::lock;
 
 static LISTENERS: Mutex<Vec<UnboundedSender<i32>>> = Mutex::new(Vec::new());
 static WATCHER: LazyLock<Result<Handle, io::ErrorKind>> =
@@ -21,7 +23,7 @@ pub struct Interruptions(UnboundedReceiver<i32>);
 impl Interruptions {
     pub fn new() -> io::Result<Interruptions> {
         let (sender, receiver) = unbounded_channel();
-        listeners().push(sender);
+        lock(&LISTENERS).push(sender);
         // A script starts its background jobs with SIGINT ignored, and may stop a server by it all the same.
         WATCHER.clone()?.add_signal(SIGINT)?;
         Ok(Interruptions(receiver))
@@ -57,7 +59,7 @@ fn start_watcher() -> io::Result<Handle> {
     let handle = signals.handle();
     std::thread::Builder::new().name("signals".into()).spawn(move || {
         for signal in &mut signals {
-            let mut listeners = listeners();
+            let mut listeners = lock(&LISTENERS);
             listeners.retain(|listener| listener.send(signal).is_ok());
             if listeners.is_empty() {
                 die_of(signal);
@@ -73,8 +75,4 @@ fn ignored_signals() -> u64 {
     let status = String::from_utf8_lossy(&status);
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
     mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0)
-}
-
-fn listeners() -> MutexGuard<'static, Vec<UnboundedSender<i32>>> {
-    LISTENERS.lock().unwrap_or_else(PoisonError::into_inner)
 }

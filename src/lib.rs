@@ -10,6 +10,7 @@ mod interruptions;
 mod library;
 mod mcp;
 mod pairing;
+mod sync;
 pub mod triage;
 mod tui;
 

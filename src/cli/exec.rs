@@ -14,7 +14,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use super::exit::{FAILED, WRONG_CALL, WrongCall, killed_by};
 use super::output::{Format, say, spinner};
 use super::runtime::{block_on, until_signal};
-use super::session::{SessionArgs, open_session};
+use super::session::{SessionArgs, with_session};
 use super::target::TargetArgs;
 use crate::interruptions::Interruptions;
 use crate::pairing::Export;
@@ -64,13 +64,11 @@ pub fn run(args: &ExecArgs) -> Result<ExitCode> {
     }
     let export = args.export.clone().map(Export::at).transpose()?;
     let target = flags.prepare(target)?;
-    block_on(async {
-        let mut session = open_session(target, args.session.options(&flags), Progress::default()).await?;
+    let work = async |session: &mut Session| {
         let is_interactive = from_stdin && io::stdin().is_terminal();
-        let status = converse(&mut session, feed(lines, from_stdin), is_interactive, export, args).await;
-        session.close().await;
-        status
-    })
+        converse(session, feed(lines, from_stdin), is_interactive, export, args).await
+    };
+    block_on(with_session(target, args.session.options(&flags), Progress::default(), work))
 }
 
 async fn converse(

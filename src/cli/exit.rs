@@ -28,6 +28,10 @@ const NOT_FOUND: u8 = 127;
 #[error("{0}")]
 pub struct WrongCall(pub String);
 
+pub fn wrong_call<T>(why: impl Into<String>) -> Result<T, Report> {
+    Err(WrongCall(why.into()).into())
+}
+
 /// The status that a shell gives for death by `signal`.
 pub fn killed_by(signal: i32) -> ExitCode {
     ExitCode::from(128 + signal as u8)

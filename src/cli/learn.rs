@@ -7,7 +7,7 @@ use color_eyre::Result;
 use raconteur_core::tools;
 use raconteur_session::Target;
 
-use super::exit::WrongCall;
+use super::exit::{WrongCall, wrong_call};
 use super::output::print_table;
 use super::runtime::block_on;
 use super::ui;
@@ -49,7 +49,7 @@ pub fn run(args: &LearnArgs) -> Result<()> {
         return Ok(print_table(&lessons.into_iter().map(row).collect::<Vec<_>>())?);
     };
     if !ui::has_terminal() {
-        return Err(WrongCall("a lesson is played in the UI; run this in a terminal".into()).into());
+        return wrong_call("a lesson is played in the UI; run this in a terminal");
     }
     tools::GDB.find()?;
     let start = match lesson.material() {

@@ -5,14 +5,14 @@ use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 use color_eyre::Result;
-use raconteur_core::model::{AnalysisReport, Progress};
+use raconteur_core::model::AnalysisReport;
 use raconteur_core::trace::crashed;
-use raconteur_session::{SessionOptions, Target};
+use raconteur_session::{Session, SessionOptions, Target};
 
 use super::exit::{BUG_FOUND, NOT_ALL_CHECKED};
 use super::output::{print_json, say};
 use super::runtime::interruptible;
-use super::session::{SessionArgs, open_session};
+use super::session::{SessionArgs, with_session};
 use super::target::TargetArgs;
 use crate::pairing::Export;
 
@@ -31,7 +31,7 @@ pub struct ReportArgs {
 }
 
 #[derive(Clone, Copy, Debug, Default, ValueEnum)]
-enum ReportFormat {
+pub enum ReportFormat {
     /// The numbered narration, then the report on one line after `JSON: `
     #[default]
     Text,
@@ -65,19 +65,23 @@ fn has_crashed(target: &Target) -> bool {
     trace.stream(trace.default_stream()).is_ok_and(|stream| crashed(&stream.ending))
 }
 
-/// What the commands that open the UI do when there is no terminal.
-pub fn print_text(target: Target, options: SessionOptions, export: Option<Export>) -> Result<()> {
-    print(target, options, ReportFormat::Text, export).map(drop)
-}
-
-fn print(
+/// The commands that open the UI do this too, when there is no terminal.
+pub fn print(
     target: Target,
     options: SessionOptions,
     format: ReportFormat,
     export: Option<Export>,
 ) -> Result<AnalysisReport> {
-    let work = async |progress| investigate(target, options, progress, export).await;
-    let (report, markdown) = interruptible("Investigating", work)?;
+    let investigate = async |session: &mut Session| {
+        let report = session.report().await?;
+        if let Some(export) = export {
+            export.write(session, Some(&report)).await??;
+        }
+        // Only the session can find the sources that Markdown quotes.
+        Ok((session.to_markdown(&report), report))
+    };
+    let (markdown, report) =
+        interruptible("Investigating", |progress| with_session(target, options, progress, investigate))?;
     match format {
         ReportFormat::Text => io::stdout().write_all(report.to_text().as_bytes())?,
         ReportFormat::Json => print_json(&report)?,
@@ -85,25 +89,4 @@ fn print(
         ReportFormat::Sarif => print_json(&report.to_sarif())?,
     }
     Ok(report)
-}
-
-/// The report, and its Markdown, whose sources only the session can find.
-async fn investigate(
-    target: Target,
-    options: SessionOptions,
-    progress: Progress,
-    export: Option<Export>,
-) -> Result<(AnalysisReport, String)> {
-    let mut session = open_session(target, options, progress).await?;
-    let work = async {
-        let report = session.report().await?;
-        if let Some(export) = export {
-            export.write(&mut session, Some(&report)).await??;
-        }
-        let markdown = session.to_markdown(&report);
-        Ok((report, markdown))
-    };
-    let report = work.await;
-    session.close().await;
-    report
 }

@@ -37,7 +37,10 @@ pub fn until_interrupted<T>(work: impl Future<Output = T>, stop: impl FnOnce()) 
 }
 
 /// Runs `work` under a spinner. A signal cancels it, and is the error.
-pub fn interruptible<T>(activity: &'static str, work: impl AsyncFnOnce(Progress) -> Result<T>) -> Result<T> {
+pub fn interruptible<T, F: Future<Output = Result<T>>>(
+    activity: &'static str,
+    work: impl FnOnce(Progress) -> F,
+) -> Result<T> {
     let progress = Progress::default();
     let _spinner = spinner(activity, &progress);
     let (done, signal) = until_interrupted(work(progress.clone()), || progress.cancel())?;

@@ -11,7 +11,7 @@ use color_eyre::Result;
 use raconteur_core::model::{Pid, Progress};
 use raconteur_session::{AllocatorSpec, Session, SessionError, SessionOptions, Target};
 
-use super::exit::WrongCall;
+use super::exit::{WrongCall, wrong_call};
 use super::target::TargetArgs;
 
 #[derive(Clone, Debug, Default, Args)]
@@ -61,21 +61,20 @@ fn folder_pair(text: OsString) -> Result<(PathBuf, PathBuf), &'static str> {
 impl SessionArgs {
     /// Finds the target, checks that the options fit its kind, and records nothing.
     pub fn resolve(&self, flags: &TargetArgs) -> Result<Option<Target>> {
-        let wrong = |why: &str| Err(WrongCall(why.into()).into());
         let live =
             self.attach.map(|pid| Target::Process(Pid(pid))).or(self.remote.clone().map(Target::Remote));
         if live.is_some() && flags.target.is_some() {
-            return wrong("--attach and --remote take the place of TARGET; name the program with --exe");
+            return wrong_call("--attach and --remote take the place of TARGET; name the program with --exe");
         }
         let found = if live.is_some() { Ok(live) } else { flags.resolve() };
         let has_past = !matches!(&found, Ok(Some(target)) if !target.has_past());
         if has_past && (self.exe.is_some() || self.sysroot.is_some()) {
-            return wrong(
+            return wrong_call(
                 "a recording carries its own files; --exe and --sysroot are for cores and live targets",
             );
         }
         if !has_past && (!flags.args.is_empty() || flags.pid.is_some() || flags.run != Default::default()) {
-            return wrong(
+            return wrong_call(
                 "a core or a live target is not run by raconteur; leave out the arguments and recording options",
             );
         }
@@ -105,4 +104,17 @@ pub async fn open_session(target: Target, options: SessionOptions, progress: Pro
         SessionError::Invalid(why) => WrongCall(why).into(),
         other => other.into(),
     })
+}
+
+/// Holds such a session open for the length of `work`.
+pub async fn with_session<T>(
+    target: Target,
+    options: SessionOptions,
+    progress: Progress,
+    work: impl AsyncFnOnce(&mut Session) -> Result<T>,
+) -> Result<T> {
+    let mut session = open_session(target, options, progress).await?;
+    let done = work(&mut session).await;
+    session.close().await;
+    done
 }

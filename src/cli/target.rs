@@ -12,7 +12,7 @@ use raconteur_core::trace::Trace;
 use raconteur_session::Target;
 use raconteur_session::recording::{self, Outcome, Store, cut_short};
 
-use super::exit::WrongCall;
+use super::exit::wrong_call;
 use super::output::say;
 use super::record::{RunFlags, tell_of};
 
@@ -36,12 +36,11 @@ impl TargetArgs {
     /// Finds and checks the target, and records nothing. `-- PROGRAM ARGS` names one too.
     pub fn resolve(&self) -> Result<Option<Target>> {
         let given = self.target.as_ref().map(|name| (name, &self.args[..])).or(self.args.split_first());
-        let wrong = |why| Err(WrongCall(why).into());
         match given.map(|(name, args)| Target::resolve(name, args)).transpose()? {
             Some(Target::Trace(_)) if self.run != RunFlags::default() => {
-                wrong("a trace is recorded already; leave out the recording options".into())
+                wrong_call("a trace is recorded already; leave out the recording options")
             }
-            Some(Target::Core(path)) if self.target.is_none() => wrong(format!(
+            Some(Target::Core(path)) if self.target.is_none() => wrong_call(format!(
                 "{} is a core file, which has no past to replay; record the program instead",
                 path.display()
             )),
@@ -53,7 +52,7 @@ impl TargetArgs {
     /// holds results alone. Call it outside an async runtime.
     pub fn prepare(&self, target: Option<Target>) -> Result<Target> {
         let trace = match target {
-            None => return Err(WrongCall("name a program or a trace, or try `raconteur demo`".into()).into()),
+            None => return wrong_call("name a program or a trace, or try `raconteur demo`"),
             Some(Target::Trace(trace)) => trace,
             Some(Target::Program(program)) => {
                 let stdio = [None, Some(io::stderr().as_fd().try_clone_to_owned()?), None];

@@ -9,7 +9,7 @@ use color_eyre::Result;
 use raconteur_core::model::Progress;
 use raconteur_session::Target;
 
-use super::report;
+use super::report::{self, ReportFormat};
 use super::runtime::block_on;
 use super::session::{SessionArgs, open_session};
 use super::target::TargetArgs;
@@ -33,7 +33,7 @@ pub fn run(flags: &TargetArgs, ui: &UiArgs) -> Result<()> {
     open(ui.session.resolve(flags)?, flags, ui)
 }
 
-/// For a command that names its own target.
+/// For a command that names its own target. Only in a report does a live target take its place.
 pub fn open_on(target: Target, pid: Option<i32>, ui: &UiArgs) -> Result<()> {
     let flags = TargetArgs { pid, ..TargetArgs::default() };
     let live = ui.session.resolve(&flags)?;
@@ -44,7 +44,7 @@ fn open(target: Option<Target>, flags: &TargetArgs, ui: &UiArgs) -> Result<()> {
     let export = ui.export.clone().map(Export::at).transpose()?;
     let session = ui.session.options(flags);
     if !has_terminal() {
-        return report::print_text(flags.prepare(target)?, session, export);
+        return report::print(flags.prepare(target)?, session, ReportFormat::Text, export).map(drop);
     }
     block_on(async {
         let start = match target {

@@ -8,12 +8,12 @@ use clap::{Args, ValueHint};
 use color_eyre::Result;
 use raconteur_core::model::Claim;
 use raconteur_core::{text, tools};
-use raconteur_session::{Session, SessionError, Target, Verification, claims_in};
+use raconteur_session::{Session, Target, claims_in};
 
-use super::exit::WrongCall;
+use super::exit::{WrongCall, wrong_call};
 use super::output::{Format, print_json};
 use super::runtime::interruptible;
-use super::session::{SessionArgs, open_session};
+use super::session::{SessionArgs, with_session};
 use super::target::TargetArgs;
 use super::values::open_or_stdin;
 
@@ -44,34 +44,24 @@ pub fn run(args: &VerifyArgs) -> Result<ExitCode> {
         TargetArgs { target: Some(args.trace.clone().into()), pid: args.pid, ..TargetArgs::default() };
     let target @ Some(Target::Trace(_)) = args.session.resolve(&flags)? else {
         let why = "claims are about one recording; name its trace, which `raconteur traces` lists";
-        return Err(WrongCall(why.into()).into());
+        return wrong_call(why);
     };
     tools::GDB.find()?;
     let target = flags.prepare(target)?;
-    let verification = interruptible("Checking", async |progress| {
-        let mut session = open_session(target, args.session.options(&flags), progress).await?;
-        let verification = verify(&mut session, claims).await;
-        session.close().await;
-        Ok(verification?)
-    })?;
+    let verify = async |session: &mut Session| match claims {
+        Some(claims) => Ok(session.verify_named(claims).await?),
+        None => {
+            session.report().await?;
+            Ok(session.verify_known().await?)
+        }
+    };
+    let options = args.session.options(&flags);
+    let verification = interruptible("Checking", |progress| with_session(target, options, progress, verify))?;
     match args.format {
         Format::Text => write!(io::stdout(), "{verification}")?,
         Format::Json => print_json(&verification)?,
     }
     Ok(if verification.all_hold { ExitCode::SUCCESS } else { NOT_ALL_HOLD.into() })
-}
-
-async fn verify(
-    session: &mut Session,
-    claims: Option<Vec<(Option<String>, Claim)>>,
-) -> Result<Verification, SessionError> {
-    match claims {
-        Some(claims) => session.verify_named(claims).await,
-        None => {
-            session.report().await?;
-            session.verify_known().await
-        }
-    }
 }
 
 fn read_claims(path: &Path) -> Result<Vec<(Option<String>, Claim)>, WrongCall> {

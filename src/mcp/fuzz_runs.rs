@@ -1,9 +1,10 @@
 //! The fuzzing that agents have started. It goes on between their calls, and ends with the server.
 
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::reply::{Result, ToolError};
+use crate::sync::lock;
 use crate::triage::{FuzzOptions, FuzzRun, fuzz};
 
 const MAX_RUNNING: usize = 4;
@@ -17,7 +18,7 @@ pub struct FuzzRuns(Mutex<Vec<(String, Arc<FuzzRun>)>>);
 impl FuzzRuns {
     /// Gives the id. It is random, so that one from before a restart names no other run.
     pub fn start(&self, options: FuzzOptions) -> Result<String> {
-        let mut runs = self.runs();
+        let mut runs = lock(&self.0);
         let running: Vec<_> =
             runs.iter().filter(|(_, run)| !run.has_ended()).map(|(id, _)| id.as_str()).collect();
         if running.len() >= MAX_RUNNING {
@@ -37,7 +38,7 @@ impl FuzzRuns {
     }
 
     pub fn get(&self, id: &str) -> Result<Arc<FuzzRun>> {
-        let run = self.runs().iter().find(|(own, _)| own == id).map(|(_, run)| run.clone());
+        let run = lock(&self.0).iter().find(|(own, _)| own == id).map(|(_, run)| run.clone());
         run.ok_or_else(|| {
             ToolError(format!(
                 "there is no fuzzing {id:?}; fuzz_start gives an id, and findings lists what was found"
@@ -46,14 +47,10 @@ impl FuzzRuns {
     }
 
     pub async fn stop_all(&self) {
-        let runs = std::mem::take(&mut *self.runs());
+        let runs = std::mem::take(&mut *lock(&self.0));
         runs.iter().for_each(|(_, run)| run.stop());
         for (_, run) in runs {
             run.ended().await;
         }
-    }
-
-    fn runs(&self) -> MutexGuard<'_, Vec<(String, Arc<FuzzRun>)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,13 +1,14 @@
 //! Keeps results short enough for a model's context, and keeps what was cut for `rcr_more`.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
 use super::reply::{Result, ToolError, ToolReply};
+use crate::sync::lock;
 
 const MAX_TEXT_CHARS: usize = 8_000;
 const MAX_JSON_BYTES: usize = 24_000;
@@ -83,7 +84,7 @@ impl LongResults {
     }
 
     pub fn page(&self, id: u64, part: &str, offset: usize) -> Result<ResultPage> {
-        let kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept = lock(&self.0);
         let whole = kept.iter().find(|whole| whole.id == id).ok_or_else(|| {
             ToolError(format!("result {id} is not among the last {RESULTS_KEPT} long ones; repeat its call"))
         })?;
@@ -107,7 +108,7 @@ impl LongResults {
     }
 
     fn keep(&self, text: String, value: Json) -> u64 {
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = lock(&self.0);
         let id = kept.front().map_or(1, |newest| newest.id + 1);
         kept.push_front(FullResult { id, text: text.into(), value });
         kept.truncate(RESULTS_KEPT);

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use raconteur_core::model::Progress;
@@ -10,6 +10,7 @@ use raconteur_session::Session;
 use tokio::sync::{OwnedMappedMutexGuard, OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
 
 use super::reply::{Result, ToolError};
+use crate::sync::lock;
 
 const ENDINGS_REMEMBERED: usize = 1024;
 
@@ -51,7 +52,7 @@ impl Sessions {
     /// Asked before a program is recorded, so that a refusal is quick.
     pub fn reserve(&self) -> Result<Slot> {
         self.slots.clone().try_acquire_owned().map_err(|_| {
-            let (limit, open) = (self.limit, self.registry().summary());
+            let (limit, open) = (self.limit, lock(&self.registry).summary());
             ToolError(format!("the limit of {limit} sessions is reached; end one with rcr_close. {open}"))
         })
     }
@@ -59,7 +60,7 @@ impl Sessions {
     /// Gives the session's id. It is random, so that one from before a restart names no other session.
     pub fn add(&self, slot: Slot, target: String, session: Session) -> String {
         let id = format!("s{:08x}", RandomState::new().hash_one(&target) as u32);
-        self.registry().open.push(OpenSession {
+        lock(&self.registry).open.push(OpenSession {
             id: id.clone(),
             target,
             session: Arc::new(Some(session).into()),
@@ -72,15 +73,15 @@ impl Sessions {
 
     /// Each open session's id and target.
     pub fn list(&self) -> Vec<(String, String)> {
-        self.registry().open.iter().map(|entry| (entry.id.clone(), entry.target.clone())).collect()
+        lock(&self.registry).open.iter().map(|entry| (entry.id.clone(), entry.target.clone())).collect()
     }
 
     /// Waits for the session's turn. It then reports to `progress`.
     pub async fn lease(&self, id: &str, progress: &Progress) -> Result<Lease> {
-        let shared = self.registry().find(id)?.session.clone();
+        let shared = lock(&self.registry).find(id)?.session.clone();
         let turn = shared.lock_owned().await;
         progress.check()?;
-        let mut registry = self.registry();
+        let mut registry = lock(&self.registry);
         let mut lease = OwnedMutexGuard::try_map(turn, Option::as_mut).map_err(|_| registry.missing(id))?;
         let entry = registry.find(id)?;
         (entry.progress, entry.last_used) = (progress.clone(), Instant::now());
@@ -89,7 +90,7 @@ impl Sessions {
     }
 
     pub async fn close(&self, id: &str) -> Result<()> {
-        self.registry().find(id)?;
+        lock(&self.registry).find(id)?;
         self.end(|entry| entry.id == id, "it was closed with rcr_close").await;
         Ok(())
     }
@@ -110,7 +111,7 @@ impl Sessions {
     }
 
     async fn end(&self, is_due: impl FnMut(&mut OpenSession) -> bool, why: &str) {
-        let due = self.registry().retire(is_due, why);
+        let due = lock(&self.registry).retire(is_due, why);
         for entry in due {
             entry.progress.cancel();
             if let Some(session) = entry.session.lock().await.take() {
@@ -120,11 +121,7 @@ impl Sessions {
     }
 
     pub fn summary(&self) -> String {
-        self.registry().summary()
-    }
-
-    fn registry(&self) -> MutexGuard<'_, Registry> {
-        self.registry.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.registry).summary()
     }
 }
 

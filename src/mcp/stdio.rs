@@ -5,7 +5,7 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::AsFd;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rmcp::model::{ClientJsonRpcMessage, ErrorCode, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
@@ -16,6 +16,7 @@ use tokio::sync::mpsc;
 
 use super::handler::Handler;
 use super::server::{MAX_REQUEST_BYTES, McpServer, ServerError};
+use crate::sync::lock;
 
 /// Serves the client on stdin and stdout, until it closes stdin.
 pub async fn serve_stdio(server: &Arc<McpServer>) -> Result<(), ServerError> {
@@ -51,7 +52,7 @@ struct Outgoing(Arc<Mutex<File>>);
 impl Outgoing {
     fn write(&self, message: &impl Serialize) -> io::Result<()> {
         let line = serde_json::to_string(message)? + "\n";
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).write_all(line.as_bytes())
+        lock(&self.0).write_all(line.as_bytes())
     }
 }
 

@@ -1,6 +1,5 @@
 //! Runs blocking work for an asynchronous caller.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use raconteur_core::model::{CancelOnDrop, Cancelled, Progress};
@@ -49,9 +48,4 @@ pub fn in_parallel(count: usize, stop: &Progress, work: impl Fn(usize) -> Result
         };
         threads.into_iter().try_for_each(join)
     })
-}
-
-/// What a lock guards here is whole between any two statements, so a panic elsewhere does not spoil it.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

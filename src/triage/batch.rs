@@ -9,7 +9,7 @@ use raconteur_core::model::Progress;
 use raconteur_core::prose::count;
 use raconteur_session::recording::command_line;
 
-use super::background::{in_parallel, lock, off_thread};
+use super::background::{in_parallel, off_thread};
 use super::bug::{InputOutcome, Presence};
 use super::error::{Result, TriageError};
 use super::examine::Examiner;
@@ -18,6 +18,7 @@ use super::listing::ranked;
 use super::options::{Fuzzer, TriageOptions};
 use super::pipeline::{IfTaken, Pipeline, Processed};
 use super::summary::TriageSummary;
+use crate::sync::lock;
 
 const MANY_FAILED_EXITS: u64 = 20;
 

@@ -12,7 +12,7 @@ use std::sync::{Mutex, MutexGuard};
 use raconteur_core::model::{BugClass, Progress};
 use raconteur_core::trace::Trace;
 
-use super::background::{HEARTBEAT, lock};
+use super::background::HEARTBEAT;
 use super::bug::{InputOutcome, TriagedBug};
 use super::build::Build;
 use super::diagnosis::Diagnosis;
@@ -23,6 +23,7 @@ use super::listing::ranked;
 use super::options::{Fuzzer, TriageOptions};
 use super::store::{FindingsDb, InputKey, Reservation, StoredResult, TargetId, Workspace};
 use super::summary::NotableInput;
+use crate::sync::lock;
 
 /// After so many processes have died over an input, it is taken to be what kills them.
 const MAX_DEATHS: u32 = 3;

@@ -14,7 +14,8 @@ use super::driver::{Driver, FuzzerStats, Round};
 use super::folders::Folders;
 use super::libfuzzer::LibFuzzer;
 use super::status::{FuzzPhase, FuzzStatus};
-use crate::triage::background::{HEARTBEAT, in_parallel, lock};
+use crate::sync::lock;
+use crate::triage::background::{HEARTBEAT, in_parallel};
 use crate::triage::build::Build;
 use crate::triage::error::{Result, TriageError};
 use crate::triage::examine::Examiner;
@@ -147,14 +148,12 @@ impl Campaign<'_> {
                 break;
             }
             if has_empty_input || idle_rounds >= MAX_IDLE_ROUNDS {
-                let which = if has_empty_input {
-                    "the empty input, which is always tried first"
-                } else {
-                    "the same inputs"
-                };
-                lock(self.status).note(format!(
+                let empty = "the empty input, which is always tried first";
+                let which = if has_empty_input { empty } else { "the same inputs" };
+                let note = format!(
                     "Fuzzing ended early, since the harness fails on {which}; fix that bug to go on."
-                ));
+                );
+                lock(self.status).note(note);
                 break;
             }
         }

@@ -16,11 +16,12 @@ use std::thread::JoinHandle;
 
 use raconteur_core::model::{CancelOnDrop, Progress};
 
-use super::background::{HEARTBEAT, lock};
+use super::background::HEARTBEAT;
 use super::build::Build;
 use super::error::{Result, TriageError};
 use super::inputs;
 use super::options::FuzzOptions;
+use crate::sync::lock;
 pub use status::{FuzzPhase, FuzzStatus};
 
 const MAX_JOBS: usize = 1024;

@@ -102,11 +102,8 @@ impl FuzzStatus {
 impl fmt::Display for FuzzStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some(fuzzer) = self.fuzzer else {
-            return f.write_str(if self.phase == FuzzPhase::Building {
-                "Building the harness"
-            } else {
-                "Nothing was fuzzed"
-            });
+            let is_building = self.phase == FuzzPhase::Building;
+            return f.write_str(if is_building { "Building the harness" } else { "Nothing was fuzzed" });
         };
         let repeats = match self.repeated_crashes {
             0 => String::new(),

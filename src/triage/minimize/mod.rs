@@ -126,16 +126,12 @@ fn minimize_file(options: &MinimizeOptions, progress: &Progress, stop: &Progress
 }
 
 fn read_input(input: &Path) -> Result<Vec<u8>> {
+    let refuse = |why: &str| Err(TriageError::Invalid(format!("{} {why}", input.display())));
     let file = inputs::check(input)?.metadata().map_err(TriageError::io("read", input))?;
     match file.len() {
-        _ if file.is_dir() => {
-            Err(TriageError::Invalid(format!("{} is a folder; name one input", input.display())))
-        }
+        _ if file.is_dir() => refuse("is a folder; name one input"),
         ..=MAX_INPUT_LEN => fs::read(input).map_err(TriageError::io("read", input)),
-        _ => Err(TriageError::Invalid(format!(
-            "{} is over 256 MiB, too large to minimize; cut it down first",
-            input.display()
-        ))),
+        _ => refuse("is over 256 MiB, too large to minimize; cut it down first"),
     }
 }
 
