@@ -11,6 +11,8 @@ use serde::Serialize;
 pub use scene::Scene;
 pub(crate) use scene::plain_name;
 
+const UNDAMAGED: &str = "The program stops, with no sign of damage to its memory.";
+
 /// How a finding bears on the way that the run ended. The report leads with the first of these
 /// that there is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,12 +28,6 @@ pub enum Bearing {
     LastResort,
     /// Worth a mention, but never the main finding.
     Remark,
-}
-
-impl Bearing {
-    pub(crate) fn of_mistake(tick: Tick, explains_ending: bool) -> Bearing {
-        if explains_ending { Bearing::Cause(tick) } else { Bearing::Aside(tick) }
-    }
 }
 
 /// One bug. It starts out proven and of low severity.
@@ -69,16 +65,18 @@ impl Finding {
                 Bearing::Cause(_) | Bearing::Aside(_) | Bearing::Remark => Basis::Suspected,
             },
             confidence: Confidence::Proven,
-            severity: Severity::new(
-                SeverityLevel::Low,
-                "The program stops, with no sign of damage to its memory.",
-            ),
+            severity: Severity::new(SeverityLevel::Low, UNDAMAGED),
             evidence: serde_json::Map::new(),
             heap_context: None,
             steps: Vec::new(),
             wrappers: 0,
             test_started: None,
         }
+    }
+
+    /// A mistake that was made at `tick`, and that the ending depended on or not.
+    pub(crate) fn mistake(bug: BugClass, tick: Tick, explains_ending: bool, summary: String) -> Finding {
+        Finding::new(bug, if explains_ending { Bearing::Cause(tick) } else { Bearing::Aside(tick) }, summary)
     }
 
     /// The site to look at first, under a key such as `freed_at`, and one sentence on why.
@@ -143,16 +141,12 @@ impl Finding {
         self
     }
 
+    pub(crate) fn access(self, writes: bool, size: u64) -> Finding {
+        self.evidence("access", if writes { "write" } else { "read" }).evidence("access_size", size)
+    }
+
     pub(crate) fn likely_if(self, basis: Option<&str>) -> Finding {
         basis.into_iter().fold(self, Finding::likely)
-    }
-
-    pub(crate) fn with_heap(self, heap_context: HeapContext) -> Finding {
-        Finding { heap_context: Some(heap_context), ..self }
-    }
-
-    pub(crate) fn behind_wrappers(self, wrappers: usize) -> Finding {
-        Finding { wrappers, ..self }
     }
 
     pub(crate) fn last_scene(&self) -> Option<&Scene> {

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use raconteur_core::model::{Location, Site, StackFrame, ThreadId, Tick};
+use raconteur_core::symbols::runtime_names::public_name;
 use raconteur_core::symbols::{Symbols, without_template_arguments};
 use raconteur_core::timeline::ShadowStack;
 
@@ -123,17 +124,7 @@ impl Scene {
 
 /// `__strcpy_chk` and `__isoc99_sscanf` as the programmer wrote them.
 pub(crate) fn plain_name(name: &str) -> String {
-    let name = name.strip_suffix("@plt").unwrap_or(name);
-    // glibc's variants for each processor, such as `__strlen_avx2`, where the call was through a pointer.
-    let variant = ["_avx", "_sse", "_ssse", "_evex", "_erms"].iter().filter_map(|mark| name.find(mark)).min();
-    if let (Some(end), true) = (variant, name.starts_with("__")) {
-        return name[..end].trim_start_matches('_').to_owned();
-    }
-    let fortified = name.strip_prefix("__").and_then(|rest| rest.strip_suffix("_chk"));
-    let aliased = ["__interceptor_", "__isoc99_", "__isoc23_", "__GI___libc_", "__GI_", "__libc_"]
-        .iter()
-        .find_map(|prefix| name.strip_prefix(prefix));
-    without_template_arguments(fortified.or(aliased).unwrap_or(name))
+    without_template_arguments(public_name(name))
         .replace("std::__cxx11::", "std::")
         .replace("[abi:cxx11]", "")
 }

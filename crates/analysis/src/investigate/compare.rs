@@ -7,8 +7,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 
-use iced_x86::OpKind;
-use raconteur_core::arch::{Decoded, RegisterSet, Word};
+use raconteur_core::arch::{Decoded, Operand, RegisterSet, Word};
 use raconteur_core::model::{GuestAddr, Progress, REPORT_SCHEMA_VERSION, Site, ThreadId, Tick};
 use raconteur_core::timeline::{Hit, Probes};
 use raconteur_core::trace::History;
@@ -135,10 +134,9 @@ impl<'a, R: Replayed> Cursor<'a, R> {
             }
             Ok(visits)
         });
-        visits
-            .await?
-            .into_iter()
-            .for_each(|(thread, visit)| self.waiting.entry(thread).or_default().push_back(visit));
+        for (thread, visit) in visits.await? {
+            self.waiting.entry(thread).or_default().push_back(visit);
+        }
         Ok(())
     }
 }
@@ -189,14 +187,10 @@ pub async fn compare<R: Replayed>(good: &R, bad: &R, progress: &Progress) -> Res
     let (good, _) = look_at(&good, thread, progress).await?;
     let (bad, (scene, branch, test)) = look_at(&bad, thread, progress).await?;
     let tell = |name: &str, side: &Side| {
-        let values = if side.values.is_empty() {
-            String::new()
-        } else {
-            format!(" had {}, and", prose::list(&side.values))
-        };
+        let values = (!side.values.is_empty()).then(|| format!(" had {}, and", prose::list(&side.values)));
         let next =
             side.next_site.as_ref().map_or("got no further".to_owned(), |site| format!("went on to {site}"));
-        format!("At tick {} the {name} run{values} {next}.", side.tick)
+        format!("At tick {} the {name} run{} {next}.", side.tick, values.unwrap_or_default())
     };
     let deciding = test.as_ref().map(|test| format!(", decided by `{test}`")).unwrap_or_default();
     let summary = format!(
@@ -223,22 +217,19 @@ async fn look_at(
         let lead_up = run.reach_back(tick, FLAGS_REACH)..tick;
         let branch = decode_at(&mut run, scene.stack[0].address, tick)?;
         let mut walker = BackwardWalker::new(&run, Tick::ZERO);
-        let sets_flags = |_: &_, decoded: &Decoded| decoded.writes.0 & RegisterSet::FLAGS.0 != 0;
+        let sets_flags = |_: &_, decoded: &Decoded| decoded.writes.intersects(RegisterSet::FLAGS);
         let test = match branch.is_conditional_branch() {
             true => walker.find(&mut run, thread, lead_up, sets_flags)?,
             false => None,
         };
         let values = operands(&mut run, test.map_or(tick, |step| step.tick))?;
-        let test = test.map(|step| walker.code.at(step.pc, step.tick).instruction.to_string());
+        let test = test.map(|step| walker.code.at(step.pc, step.tick).to_string());
         // The first instructions after a branch often belong to the same line still.
         let sites = || onward.iter().filter_map(|visit| run.symbols.site([visit.pc], visit.tick));
         let next_site = sites().find(|site| site != scene.site()).or_else(|| sites().next());
-        let mnemonic = branch.instruction.to_string();
-        let branch = if branch.is_conditional_branch() {
-            mnemonic.split(' ').next().unwrap_or_default().to_owned()
-        } else {
-            mnemonic
-        };
+        let text = branch.to_string();
+        let mnemonic = text.split(' ').next().filter(|_| branch.is_conditional_branch());
+        let branch = mnemonic.unwrap_or(&text).to_owned();
         Ok((Side { tick, values, next_site }, (scene, branch, test)))
     };
     path.replay.look_back(progress, look).await
@@ -248,16 +239,16 @@ async fn look_at(
 fn operands(run: &mut Run<'_>, tick: Tick) -> Result<Vec<String>> {
     let registers = run.registers(tick)?;
     let decoded = decode_at(run, registers.pc, tick)?;
-    let (instruction, mut values) = (decoded.instruction, Vec::new());
-    for n in 0..instruction.op_count() {
-        let register = instruction.op_register(n);
-        let value = match (instruction.op_kind(n), Word::of(register), decoded.load) {
-            (OpKind::Register, _, _) if n > 0 && register == instruction.op0_register() => None,
-            (OpKind::Register, Some(Word::Gpr(gpr)), _) => Some((registers[gpr], register.size() as u64)),
-            (OpKind::Memory, _, Some(load)) => {
-                run.number(load.range(&registers), tick)?.map(|value| (value, load.size.min(8)))
+    let mut values = Vec::new();
+    for (n, operand) in decoded.operands().enumerate() {
+        let value = match (operand, decoded.load) {
+            (Operand::Register { .. }, _) if n > 0 && Some(operand) == decoded.operand(0) => None,
+            (Operand::Register { word: Word::Gpr(gpr), size, .. }, _) => Some((registers[gpr], size.into())),
+            (Operand::Memory, Some(load)) => {
+                run.number(load.range(&registers), tick)?.zip(Some(load.size.min(8)))
             }
-            _ => instruction.try_immediate(n).ok().map(|value| (value, 8)),
+            (Operand::Constant(value), _) => Some((value, 8)),
+            _ => None,
         };
         values.extend(value.map(|(value, size)| {
             let unused = 64 - 8 * size as u32;

@@ -7,7 +7,7 @@
 use std::path::Path;
 
 use raconteur_core::pattern;
-use raconteur_core::symbols::{LibraryCode, is_runtime_function};
+use raconteur_core::symbols::{LibraryCode, runtime_names as names};
 
 use super::frame::{PrintedFrame, base_name};
 
@@ -33,7 +33,7 @@ pub fn user_sources(frames: &[PrintedFrame], library_code: &LibraryCode) -> Vec<
         let is_inner = library.is_some() && frame.may_be_standard_library();
         *is_user = frame.has_user_source(library_code) && !is_glibc && !is_inner;
         library = Some(frame).filter(|_| !*is_user && !is_glibc && frame.source.is_some());
-        glibc = Some(frame).filter(|frame| is_glibc && !frame.calls_back());
+        glibc = Some(frame).filter(|frame| is_glibc && !names::CALLS_BACK.has(frame.name()));
     }
     verdicts
 }
@@ -55,27 +55,23 @@ impl PrintedFrame {
         self.source.is_none()
             && (self.module.is_some() || self.function.is_some())
             && !self.is_in_library(library_code)
-            && !self.function.as_deref().is_some_and(is_runtime_function)
-            && !pattern!(r"^(?:invoke_main|w?(?:main|WinMain)CRTStartup)$").is_match(self.name())
+            && !self.function.as_deref().is_some_and(names::is_runtime_function)
+            && !names::WINDOWS_START.has(self.name())
     }
 
     fn is_in_library(&self, library_code: &LibraryCode) -> bool {
-        let runtimes = pattern!(
-            r"(?xi) ^(?: clang_rt\. | ucrtbase | vcruntime[0-9] | msvc[pr][0-9t] | (?:kernel32|kernelbase|ntdll)\.dll
-              | (?:lib)?dyld\b | libsystem[_.] | libobjc\b | libdispatch\b | libswift | (?:Core)?Foundation: | lib_*rustc.*_rt\.
-              | vgpreload_ )"
-        );
         self.module.as_ref().is_some_and(|(module, _)| {
             let path = module.replace('\\', "/");
             library_code.has_module(Path::new(&path))
                 || is_other_systems(&path)
-                || runtimes.is_match(base_name(&path))
+                || names::is_foreign_runtime_library(base_name(&path))
         })
     }
 
     fn is_in_glibc(&self, path: &str) -> bool {
         let folder = path.trim_start_matches(['.', '/']).split_once('/').map_or("", |(folder, _)| folder);
-        let is_internal = path.contains("/./") || self.function.as_deref().is_some_and(is_runtime_function);
+        let is_internal =
+            path.contains("/./") || self.function.as_deref().is_some_and(names::is_runtime_function);
         match path.starts_with('/') {
             true => path.contains("/glibc-"),
             false => GLIBC_FOLDERS.contains(&folder) || (is_internal && COMMON_FOLDERS.contains(&folder)),
@@ -104,19 +100,14 @@ impl PrintedFrame {
               | tuple|type_traits|unordered_map|unordered_set|utility|variant|vector|[io]?[fs]?stream|streambuf )$"
         );
         let name = self.name();
-        let functions = match file.ends_with(".rs") {
-            true => pattern!(
-                r"^<?(?:&|mut )*(?:std|core|alloc|hashbrown|__rustc)::|^__r(?:ust|dl)_|^rust_|^<(?:[A-Z]|\[T\]|usize|str|&[A-Z]) as (?:std|core|alloc)::"
-            ),
-            false => pattern!(
-                r"^(?:std|__gnu_cxx|__gnu_debug|__cxxabiv1|__asan|__sanitizer)::|^__(?:cxa|libcpp|interceptor)_"
-            ),
+        let is_librarys = if file.ends_with(".rs") {
+            names::is_rust_library_function(name)
+        } else {
+            names::CXX_RUNTIME.has(name)
         };
         // A program specialises these for its own types.
         let is_specialised = pattern!(r"^std::(?:__\w+::)?(?:hash|formatter)<").is_match(name);
-        files.is_match(file)
-            || (functions.is_match(name) && !is_specialised)
-            || self.is_inlined_from_libstdcxx()
+        files.is_match(file) || (is_librarys && !is_specialised) || self.is_inlined_from_libstdcxx()
     }
 
     /// Valgrind prints an inlined function without its namespace.
@@ -149,28 +140,10 @@ impl PrintedFrame {
     /// Valgrind needs glibc's debug info, so glibc's frames have source lines.
     fn is_glibc_by_name(&self) -> bool {
         let Some(file) = self.bare_file().filter(|_| self.is_valgrinds) else { return false };
-        let functions = pattern!(
-            r"(?x) ^(?: __\w+ | _(?:IO|dl|nl|nss|int|itoa|exit|Exit|start)(?:_\w+)? | pthread_\w+ | sem_\w+ | dl(?:open|sym|close)\w*
-              | v?(?:as|d|f|s|sn|sw|w|fw)?printf | v?[fs]?scanf | f?(?:put|get)(?:s|c|char) | getline | getdelim | perror | v?syslog
-              | f(?:open|dopen|reopen|memopen|close|read|write|flush|seeko?|tello?|eof|error|ileno)(?:64)? | p(?:open|close) | setvbuf
-              | (?:p?read|p?write|open|openat|close|[fl]?stat|fstatat|lseek|mmap|munmap|readdir|scandir)(?:v|64)? | opendir | closedir
-              | send(?:to|m?msg)? | recv(?:from|m?msg)? | bind | connect | accept4? | [gs]etsockopt | getaddrinfo | freeaddrinfo
-              | ioctl | fcntl(?:64)? | p?poll | p?select | epoll_\w+ | syscall | sigaction | kill | raise | abort | exit | clone3?
-              | access | unlink | mkdir | rename | chdir | readlink | realpath | getcwd | exec[lv]p?e? | system | fork | wait(?:pid)?
-              | (?:str|wcs)(?:n?dup|to[a-z]+|tok_r|n?(?:len|cmp|cpy|cat|casecmp)|r?chr|str|sep|ftime|coll|error) | ato[ifl]l?
-              | mem(?:cpy|move|set|cmp|r?chr|mem) | (?:get|set|put)env | (?:local|gm|mk|c)time(?:_r)? | tzset | setlocale | nanosleep
-              | reg(?:comp|exec|free) | iconv(?:_open)? | getpw(?:nam|uid)(?:_r)? | glob | qsort(?:_r)? | bsearch | msort_with_tmp
-              | malloc | calloc | realloc(?:array)? | free | start_thread | call_init | allocate_(?:dtv|stack) )$"
-        );
+
         let is_loader =
             pattern!(r"^(?:dl-[\w-]+\.[ch]|rtld[\w-]*\.[ch]|libc[-_]start\w*\.[ch])$").is_match(file);
-        is_loader || (self.address.0 >= FIRST_LIBRARY && functions.is_match(self.name()))
-    }
-
-    /// Whether what this function of glibc's calls may be the user's.
-    fn calls_back(&self) -> bool {
-        pattern!(r"start|sort|search|once|exit|init|fini|finalize|dtors|cookie|nftw|clone|context|restore_rt")
-            .is_match(self.name())
+        is_loader || (self.address.0 >= FIRST_LIBRARY && names::is_glibc_function(self.name()))
     }
 }
 

@@ -62,6 +62,11 @@ impl Registers {
         GuestAddr(self[Gpr::FRAME_POINTER])
     }
 
+    /// Where the thread keeps the value that its functions' stack canaries are copied from.
+    pub fn canary_address(&self) -> GuestAddr {
+        GuestAddr(self.fs_base) + 0x28
+    }
+
     /// At a call, or at a function's entry, its integer argument at `position` (from 0).
     pub fn argument(&self, position: usize) -> u64 {
         self[Gpr::CALL_ARGUMENTS[position]]

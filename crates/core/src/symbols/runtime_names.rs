@@ -9,6 +9,8 @@
 
 use std::path::Path;
 
+use crate::pattern;
+
 /// The names that have one role.
 #[derive(Clone, Copy)]
 pub struct Names(&'static str);
@@ -111,6 +113,8 @@ pub const STATIC_INITIALISER: Names = Names("_GLOBAL__* __static_init* __cxx_*")
 pub const CXX_RUNTIME: Names = Names(
     "std::* __gnu_cxx::* __gnu_debug::* __cxxabiv1::* __asan::* __sanitizer::* __cxa_* __libcpp_* __interceptor_*",
 );
+/// They are open while a test of GoogleTest's runs.
+pub const GTEST_FRAME: Names = Names("testing::* *::TestBody");
 /// Allocators at their own business, such as keeping their free lists.
 pub const ALLOCATOR_INTERNAL: Names = Names("mi_* _mi_* je_* _rjem_* tc_* tcmalloc::*");
 
@@ -126,6 +130,38 @@ pub fn public_name(name: &str) -> &str {
     let aliases = ["__interceptor_", "__isoc99_", "__isoc23_", "__GI___libc_", "__GI_", "__libc_"];
     fortified.or_else(|| aliases.iter().find_map(|prefix| name.strip_prefix(prefix))).unwrap_or(name)
 }
+
+// What a log prints, perhaps on another system. These are too many, or too irregular, for a list.
+
+pub fn is_foreign_runtime_library(file: &str) -> bool {
+    pattern!(r"(?xi) ^(?: clang_rt\. | ucrtbase | vcruntime[0-9] | msvc[pr][0-9t] | (?:kernel32|kernelbase|ntdll)\.dll
+          | (?:lib)?dyld\b | libsystem[_.] | libobjc\b | libdispatch\b | libswift | (?:Core)?Foundation: | lib_*rustc.*_rt\.
+          | vgpreload_ )").is_match(file)
+}
+
+pub fn is_rust_library_function(name: &str) -> bool {
+    pattern!(r"^<?(?:&|mut )*(?:std|core|alloc|hashbrown|__rustc)::|^__r(?:ust|dl)_|^rust_|^<(?:[A-Z]|\[T\]|usize|str|&[A-Z]) as (?:std|core|alloc)::").is_match(name)
+}
+
+pub fn is_glibc_function(name: &str) -> bool {
+    pattern!(r"(?x) ^(?: __\w+ | _(?:IO|dl|nl|nss|int|itoa|exit|Exit|start)(?:_\w+)? | pthread_\w+ | sem_\w+ | dl(?:open|sym|close)\w*
+          | v?(?:as|d|f|s|sn|sw|w|fw)?printf | v?[fs]?scanf | f?(?:put|get)(?:s|c|char) | getline | getdelim | perror | v?syslog
+          | f(?:open|dopen|reopen|memopen|close|read|write|flush|seeko?|tello?|eof|error|ileno)(?:64)? | p(?:open|close) | setvbuf
+          | (?:p?read|p?write|open|openat|close|[fl]?stat|fstatat|lseek|mmap|munmap|readdir|scandir)(?:v|64)? | opendir | closedir
+          | send(?:to|m?msg)? | recv(?:from|m?msg)? | bind | connect | accept4? | [gs]etsockopt | getaddrinfo | freeaddrinfo
+          | ioctl | fcntl(?:64)? | p?poll | p?select | epoll_\w+ | syscall | sigaction | kill | raise | abort | exit | clone3?
+          | access | unlink | mkdir | rename | chdir | readlink | realpath | getcwd | exec[lv]p?e? | system | fork | wait(?:pid)?
+          | (?:str|wcs)(?:n?dup|to[a-z]+|tok_r|n?(?:len|cmp|cpy|cat|casecmp)|r?chr|str|sep|ftime|coll|error) | ato[ifl]l?
+          | mem(?:cpy|move|set|cmp|r?chr|mem) | (?:get|set|put)env | (?:local|gm|mk|c)time(?:_r)? | tzset | setlocale | nanosleep
+          | reg(?:comp|exec|free) | iconv(?:_open)? | getpw(?:nam|uid)(?:_r)? | glob | qsort(?:_r)? | bsearch | msort_with_tmp
+          | malloc | calloc | realloc(?:array)? | free | start_thread | call_init | allocate_(?:dtv|stack) )$").is_match(name)
+}
+
+/// The functions of glibc's that may call the user's code.
+pub const CALLS_BACK: Names = Names(
+    "*start* *sort* *search* *once* *exit* *init* *fini* *finalize* *dtors*
+     *cookie* *nftw* *clone* *context* *restore_rt*",
+);
 
 // Sanitizers.
 
@@ -195,6 +231,8 @@ pub const ABORT_CAUSE: NameMap<AbortCause> = NameMap(&[
 // Threads and output.
 
 pub const MUTEX_LOCK: Names = Names("*pthread_mutex_lock* *mtx_lock*");
+/// A wait for another kind of lock, which does not record its holder: glibc's, or Rust's.
+pub const LOCK_WAIT: Names = Names("*rwlock* *lock_contended* *write_contended* *read_contended*");
 pub const THREAD_JOIN: Names = Names("*pthread_join*");
 pub const WRITE: Names = Names("write writev");
 

@@ -10,6 +10,7 @@ use raconteur_core::model::{
     AnalysisReport, BugClass, Confidence, Coverage, NarrationLine, OtherFinding, Pid, Progress, Severity,
     SeverityLevel, Tick,
 };
+use raconteur_core::symbols::runtime_names::GTEST_FRAME;
 use raconteur_core::trace::{Ending, History, Origin, StreamId, Trace, crashed, is_installed};
 use raconteur_core::{Result, prose};
 
@@ -130,13 +131,12 @@ impl Other {
         format!("Process {} ({})", self.pid, self.program)
     }
 
-    /// Whether GoogleTest ran it and went on, so meant it to die.
+    /// Whether GoogleTest ran it and went on, so meant it to die. This goes by where it died. The choice of a
+    /// trace's default process has no stacks to look at, and goes by how the child was started.
     fn is_death_test(&self, its: &AnalysisReport) -> bool {
         let frames = its.locations.iter().flat_map(|(_, location)| &location.stack);
         let mut functions = frames.filter_map(|frame| frame.function.as_deref());
-        self.is_own_child
-            && self.has_failed
-            && functions.any(|function| function.starts_with("testing::") || function.ends_with("::TestBody"))
+        self.is_own_child && self.has_failed && functions.any(|function| GTEST_FRAME.has(function))
     }
 }
 

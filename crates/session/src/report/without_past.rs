@@ -3,8 +3,11 @@
 use raconteur_analysis::finding::{Bearing, Finding, Scene};
 use raconteur_analysis::investigate::report_without_past;
 use raconteur_core::Result;
+use raconteur_core::arch::{PC_NAME, is_user_space};
+use raconteur_core::model::SeverityLevel::Medium;
 use raconteur_core::model::site_key::{RAISED_AT, RECURSION_AT};
-use raconteur_core::model::{AnalysisReport, BugClass, Crash, Harm, PAGE_SIZE, SeverityLevel, Tick};
+use raconteur_core::model::{AnalysisReport, BugClass, Crash, Harm, PAGE_SIZE, Tick};
+use raconteur_core::symbols::runtime_names::{ABORT_CAUSE, AbortCause};
 
 use crate::session::{AddressKind, Answer, CrashContext, Session};
 
@@ -15,18 +18,6 @@ const BASIS: &str = "This is inferred from the final state alone, and an earlier
 
 /// A class, and what the state shows.
 type Verdict = (BugClass, &'static str);
-
-/// What an abort means if one of these library functions is on the way to it.
-const ABORTS: [(&[&str], Verdict); 5] = [
-    (&["__stack_chk_fail"], (BugClass::STACK_BUFFER_OVERFLOW, "its stack canary had been overwritten")),
-    (&["__assert_fail"], (BugClass::ASSERTION_FAILURE, "an assertion failed")),
-    (&["__cxa_throw", "__cxa_rethrow"], (BugClass::UNCAUGHT_EXCEPTION, "nothing caught an exception")),
-    (&["rust_panic", "panic_fmt"], (BugClass::RUST_PANIC, "it panicked")),
-    (
-        &["free", "malloc", "realloc", "calloc", "__chk_fail"],
-        (BugClass::UNKNOWN, "the C library found its heap damaged, or was handed a bad pointer or size"),
-    ),
-];
 
 pub async fn report(session: &mut Session) -> Result<AnalysisReport> {
     let context = session.crash_context().await?;
@@ -43,8 +34,7 @@ pub async fn report(session: &mut Session) -> Result<AnalysisReport> {
         _ => finding.shows_at(&scene),
     };
     if matches!(bug.harm(), Harm::StrayAccess | Harm::Undefined) {
-        finding = finding
-            .severity(SeverityLevel::Medium, "Memory may be damaged, and one moment cannot show how far.");
+        finding = finding.severity(Medium, "Memory may be damaged, and one moment cannot show how far.");
     }
     let pid = session.position().pid;
     let opening =
@@ -88,19 +78,29 @@ fn judge_abort(context: &CrashContext) -> Verdict {
     let frames = context.stack.frames.iter().map(|row| &row.frame);
     let library: Vec<_> =
         frames.take_while(|frame| !frame.is_user).filter_map(|frame| frame.function.as_deref()).collect();
-    let is_on_the_way = |name: &&str| library.iter().any(|function| function.ends_with(name));
-    let known = ABORTS.into_iter().find(|(names, _)| names.iter().any(is_on_the_way));
-    known.map_or((BugClass::ABORT, "it called abort"), |(_, verdict)| verdict)
+    let known = ABORT_CAUSE.rows().find(|(_, names)| library.iter().any(|function| names.has(function)));
+    match known.map(|(cause, _)| cause) {
+        Some(AbortCause::Canary) => {
+            (BugClass::STACK_BUFFER_OVERFLOW, "its stack canary had been overwritten")
+        }
+        Some(AbortCause::Assertion) => (BugClass::ASSERTION_FAILURE, "an assertion failed"),
+        Some(AbortCause::Exception) => (BugClass::UNCAUGHT_EXCEPTION, "nothing caught an exception"),
+        Some(AbortCause::Panic) => (BugClass::RUST_PANIC, "it panicked"),
+        Some(AbortCause::LibcCheck) => {
+            (BugClass::UNKNOWN, "the C library found its heap damaged, or was handed a bad pointer or size")
+        }
+        None => (BugClass::ABORT, "it called abort"),
+    }
 }
 
-/// Whether the faulting instruction may have used an address outside the 47 bits of user space.
+/// Whether the faulting instruction may have used an address outside user space.
 fn has_wild_operand(context: &CrashContext) -> bool {
-    let pc = context.registers.get("rip").copied();
+    let pc = context.registers.get(PC_NAME).copied();
     let Some(faulting) = context.disassembly.iter().find(|instruction| Some(instruction.address) == pc)
     else {
         return false;
     };
     let is_used = |name: &str| faulting.text.contains(name);
     faulting.text.starts_with("ret")
-        || context.registers.iter().any(|(name, value)| is_used(name) && value.0 >> 47 != 0)
+        || context.registers.iter().any(|(name, value)| is_used(name) && !is_user_space(*value))
 }

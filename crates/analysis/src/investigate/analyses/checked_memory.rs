@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use raconteur_core::model::{BugClass, Coverage, Tick};
+use raconteur_core::symbols::runtime_names::LEAK_CHECK;
 use raconteur_core::timeline::Frame;
 use raconteur_core::trace::{CutReason, Ending, is_installed};
 use raconteur_core::{Result, prose};
@@ -66,11 +67,8 @@ fn scope(case: &Case<'_>) -> CheckScope {
 /// that, and naming a leak's frames can take more ticks than the program did.
 fn fatal_leak_check(case: &Case<'_>) -> Option<Tick> {
     let symbols = case.run.symbols;
-    let is_check = |call: &&Frame| {
-        symbols
-            .symbol_at(call.target, call.tick)
-            .is_some_and(|symbol| symbol.name.starts_with("__lsan::DoLeakCheck"))
-    };
+    let name = |call: &Frame| symbols.symbol_at(call.target, call.tick).map(|symbol| symbol.name);
+    let is_check = |call: &&Frame| name(call).is_some_and(|name| LEAK_CHECK.has(&name));
     case.final_state
         .calls
         .iter()
@@ -89,7 +87,7 @@ pub(super) fn refused_access(case: &Case<'_>) -> Option<MemoryAccess> {
         }
         _ => return None,
     };
-    Some(MemoryAccess { tick: fault.tick, pc: fault.pc(), range, writes, by_kernel: false })
+    Some(MemoryAccess { tick: fault.tick, pc: fault.decoded.pc(), range, writes, by_kernel: false })
 }
 
 /// The access that a sanitizer's first report is about, if it was to a known chunk.

@@ -15,7 +15,7 @@
 use std::ops::ControlFlow;
 
 use raconteur_core::Result;
-use raconteur_core::arch::{RegisterSet, Word};
+use raconteur_core::arch::RegisterSet;
 use raconteur_core::model::{AddrRange, Tick};
 
 use crate::heap::AllocatorCall;
@@ -60,19 +60,20 @@ impl FailureSlice {
 }
 
 fn behind_fault(case: &mut Case<'_>, fault: &Fault) -> Result<FailureSlice> {
-    let slice = match fault.kind {
+    let (mode, from) = match fault.kind {
         FaultKind::Access { operand, .. } => {
-            case.slicer(SliceMode::BadAddress).follow_address(&operand, fault.tick)?
+            let slice = case.slicer(SliceMode::BadAddress).follow_address(&operand, fault.tick)?;
+            let loads = influences(&mut case.run, &mut case.walker, fault.tick, operand.registers(), None)?;
+            return Ok(FailureSlice { slice: Some(slice), loads });
         }
-        FaultKind::Jump { from, .. } => case.slicer(SliceMode::BadAddress).follow(from, fault.tick)?,
-        FaultKind::Division { from, .. } => case.slicer(SliceMode::Value).follow(from, fault.tick)?,
+        FaultKind::Jump { from, .. } => (SliceMode::BadAddress, from),
+        FaultKind::Division { from, .. } => (SliceMode::Value, from),
     };
-    let (registers, place) = fault.inputs();
-    let load =
-        place.and_then(|place| if let ValueLocation::Memory(range) = place { Some(range) } else { None });
-    let mut loads = influences(&mut case.run, &mut case.walker, fault.tick, registers, load)?;
+    let slice = case.slicer(mode).follow(from, fault.tick)?;
+    let load = if let ValueLocation::Memory(range) = from { Some(range) } else { None };
+    let mut loads = influences(&mut case.run, &mut case.walker, fault.tick, fault.decoded.reads, load)?;
     if load.is_some() {
-        let (tick, thread, pc) = (fault.tick, case.final_state.thread, fault.pc());
+        let (tick, thread, pc) = (fault.tick, case.final_state.thread, fault.decoded.pc());
         loads.insert(0, ExecutedStep { tick, thread, pc, load, store: None, kind: StepKind::Instruction });
     }
     Ok(FailureSlice { slice: Some(slice), loads })
@@ -83,7 +84,7 @@ fn behind_allocator(case: &mut Case<'_>, call: AllocatorCall) -> Result<FailureS
     let mut failure = FailureSlice::default();
     if let Some(gpr) = case.heap.allocator(&call).role.released_register() {
         failure.slice = Some(case.slice_pointer(call.thread, gpr, call.tick)?);
-        let pointer = RegisterSet::of(Word::Gpr(gpr));
+        let pointer = RegisterSet::from(gpr);
         failure.loads = influences(&mut case.run, &mut case.walker, call.tick, pointer, None)?;
     }
     let ticks = call.tick..case.final_tick().min(case.run.reach_on(call.tick, REACH));

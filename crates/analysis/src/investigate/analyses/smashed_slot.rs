@@ -10,6 +10,7 @@ use std::ops::ControlFlow;
 
 use raconteur_core::Result;
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Tick};
+use raconteur_core::symbols::runtime_names::CANARY_FAILURE;
 use raconteur_core::timeline::Frame;
 use raconteur_core::trace::Backing;
 use serde::Serialize;
@@ -58,7 +59,7 @@ impl Analysis for StackSmash {
 }
 
 fn find_smash(case: &mut Case<'_>) -> Result<Option<SmashedSlot>> {
-    if let Some(failure) = case.final_state.call_to(&["__stack_chk_fail", "__stack_chk_fail_local"]) {
+    if let Some(failure) = case.final_state.call_to(CANARY_FAILURE) {
         return canary(case, &failure);
     }
     // Coroutines reuse stacks of their own, so with no crash only the main thread's is believed.
@@ -91,7 +92,7 @@ fn open_frame(case: &mut Case<'_>) -> Result<Option<SmashedSlot>> {
     let (calls, sp) = (case.run.calls(tick)?, case.run.registers(tick)?.sp());
     for call in calls.iter().rev().take(MAX_OPEN_FRAMES) {
         let decoded = case.walker.code.at(call.site, call.tick);
-        let (is_call, expected) = (decoded.is_call(), decoded.instruction.next_ip());
+        let (is_call, expected) = (decoded.is_call(), decoded.next_pc().0);
         if is_call
             && call.return_slot >= sp
             && case.run.word(call.return_slot, tick)?.is_some_and(|word| word != expected)
@@ -123,7 +124,9 @@ fn closed_frame(case: &mut Case<'_>) -> Result<Option<SmashedSlot>> {
             // Pushes and spills put a slot there; only a write through a pointer or an index runs over one.
             (_, Some(store))
                 if is_instruction
-                    && decoded.store.is_some_and(|to| to.base == Some(Gpr::Rsp) && to.index.is_none()) =>
+                    && decoded
+                        .store
+                        .is_some_and(|to| to.base == Some(Gpr::STACK_POINTER) && to.index.is_none()) =>
             {
                 taken.remove(&store.start);
             }
@@ -200,9 +203,9 @@ fn overwritten(
     Ok(has_changed.then_some(smash))
 }
 
-/// The write that put the thread's reference value, at fs:0x28, into the slot.
+/// The write that put the thread's reference value into the slot.
 fn last_canary_store(case: &mut Case<'_>, writes: &[MemoryWrite], range: AddrRange) -> Result<Option<usize>> {
-    let reference = case.run.word(GuestAddr(case.final_state.registers.fs_base) + 0x28, case.final_tick())?;
+    let reference = case.run.word(case.final_state.registers.canary_address(), case.final_tick())?;
     for (index, write) in writes.iter().enumerate().filter(|(_, write)| write.range == range) {
         if case.run.word(range.start, write.tick + 1)? == reference {
             return Ok(Some(index));

@@ -15,6 +15,7 @@ use std::rc::Rc;
 
 use raconteur_core::Result;
 use raconteur_core::model::{AddrRange, Coverage, Gpr, GuestAddr, Tick};
+use raconteur_core::symbols::runtime_names::ASAN_INIT;
 use raconteur_core::symbols::{StackVariable, SymbolKind, file_holds};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -184,10 +185,12 @@ fn out_of_array(
     {
         return Ok(None);
     }
-    let displacement = case.walker.code.at(taken.pc, first.tick).instruction.memory_displacement64();
+    let displacement = case.walker.code.at(taken.pc, first.tick).displacement();
     let judge = |rbp: GuestAddr, rsp: GuestAddr| {
         let place = |variable: &StackVariable| {
-            let base = variable.base.map_or(return_slot + 8, |gpr| if gpr == Gpr::Rbp { rbp } else { rsp });
+            let base = variable
+                .base
+                .map_or(return_slot + 8, |gpr| if gpr == Gpr::FRAME_POINTER { rbp } else { rsp });
             AddrRange::new(base + variable.offset as u64, variable.size)
         };
         // The start of one array may be the end of another.
@@ -199,17 +202,14 @@ fn out_of_array(
         let walked = || {
             let holds_all = |variable| !span.leaves(place(variable));
             let is_excused = !span.is_many() || layout.variables.iter().any(holds_all);
-            layout
-                .variables
-                .iter()
-                .filter(is_buffer)
-                .find(|array| !is_excused && place(array).contains(span.anchor()))
+            let mut buffers = layout.variables.iter().filter(is_buffer);
+            buffers.find(|array| !is_excused && place(array).contains(span.anchor()))
         };
         let array = named.or_else(walked).filter(|array| span.leaves(place(array)))?;
         Some((array.name.clone(), place(array)))
     };
     // A guess at the frame pointer, and the unwind table's word on the stack pointer, spare nearly every seek.
-    let needs_rsp = layout.variables.iter().any(|variable| variable.base == Some(Gpr::Rsp));
+    let needs_rsp = layout.variables.iter().any(|variable| variable.base == Some(Gpr::STACK_POINTER));
     let depth = needs_rsp.then(|| case.run.symbols.stack_depth(taken.pc, first.tick)).flatten();
     let [rbp, rsp] = [8, depth.unwrap_or(0)].map(|below| GuestAddr(return_slot.0.wrapping_sub(below)));
     if needs_rsp && depth.is_none() {
@@ -223,7 +223,7 @@ fn out_of_array(
     frames.measured += usize::from(needs_rsp && depth.is_none());
     let registers = case.run.registers(if is_direct { first.tick } else { taken.tick })?;
     let function = case.run.symbols.frames(taken.pc, first.tick).pop().and_then(|frame| frame.function);
-    Ok(judge(GuestAddr(registers[Gpr::Rbp]), registers.sp()).map(|(name, range)| OutOfBounds {
+    Ok(judge(registers.frame_pointer(), registers.sp()).map(|(name, range)| OutOfBounds {
         span,
         buffer: Variable { name, range, function: function.or(Some("its function".into())) },
         is_inferred: !layout.is_unoptimised,
@@ -271,10 +271,8 @@ impl FrameLayouts {
         let read = || {
             // AddressSanitizer guards variables itself, and reaches all of a frame's through one address.
             let is_guarded = symbols.module_at(pc, tick).is_some_and(|module| {
-                *self
-                    .is_guarded
-                    .entry(module.range.start)
-                    .or_insert_with(|| file_holds(&module.file, "__asan_init"))
+                let known = self.is_guarded.entry(module.range.start);
+                *known.or_insert_with(|| file_holds(&module.file, ASAN_INIT))
             });
             // rustc builds one value inside another, and checks its own indices.
             let is_rust =

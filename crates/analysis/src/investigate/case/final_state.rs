@@ -4,10 +4,10 @@
 //! ending: the fault that it caught is. And a call through a bad pointer faults where it lands, so the
 //! instruction to explain is the one before.
 
-use iced_x86::Mnemonic;
 use raconteur_core::Result;
-use raconteur_core::arch::{Decoded, LONGEST_INSTRUCTION, MemoryOperand, RegisterSet, Word};
+use raconteur_core::arch::{Decoded, LONGEST_INSTRUCTION, MemoryOperand, Operand, Word};
 use raconteur_core::model::{AddrRange, GuestAddr, Registers, ThreadId, Tick};
+use raconteur_core::symbols::runtime_names::Names;
 use raconteur_core::timeline::Frame;
 use raconteur_core::trace::{CutReason, Ending, History, SignalInfo};
 
@@ -152,8 +152,8 @@ impl FinalState {
     }
 
     /// The outermost open call to a function with one of `names`.
-    pub fn call_to(&self, names: &[&str]) -> Option<Frame> {
-        self.named_calls.iter().find(|(name, _)| names.contains(&name.as_str())).map(|&(_, call)| call)
+    pub fn call_to(&self, names: Names) -> Option<Frame> {
+        self.named_calls.iter().find(|(name, _)| names.has(name)).map(|&(_, call)| call)
     }
 
     pub fn is_signal(&self, number: i32) -> bool {
@@ -192,9 +192,7 @@ impl Fault {
         let decoded = decode_at(run, registers.pc, tick)?;
         let first = place_of_first_operand(&decoded, registers, run.history.thread_at(tick));
         let kind = match (info.signal.0, first) {
-            (libc::SIGFPE, Some(from))
-                if matches!(decoded.instruction.mnemonic(), Mnemonic::Div | Mnemonic::Idiv) =>
-            {
+            (libc::SIGFPE, Some(from)) if decoded.divides() => {
                 Some(FaultKind::Division { divisor: value_at(run, from, registers, tick)?, from })
             }
             (libc::SIGSEGV | libc::SIGBUS, _) => {
@@ -217,30 +215,8 @@ impl Fault {
         let registers = run.registers(tick)?;
         let decoded = decode_at(run, registers.pc, tick)?;
         let from = place_of_first_operand(&decoded, &registers, run.history.thread_at(tick));
-        let from = from.filter(|_| decoded.is_indirect_branch());
-        Ok(from.map(|from| Fault {
-            tick,
-            decoded,
-            kind: FaultKind::Jump { target, from },
-            is_for_call: true,
-        }))
-    }
-
-    pub fn pc(&self) -> GuestAddr {
-        GuestAddr(self.decoded.instruction.ip())
-    }
-
-    /// What the refused value was made from.
-    pub fn inputs(&self) -> (RegisterSet, Option<ValueLocation>) {
-        match self.kind {
-            FaultKind::Access { operand, .. } => {
-                let registers = [operand.base, operand.index].into_iter().flatten();
-                (RegisterSet(registers.fold(0, |set, gpr| set | RegisterSet::of(Word::Gpr(gpr)).0)), None)
-            }
-            FaultKind::Jump { from, .. } | FaultKind::Division { from, .. } => {
-                (self.decoded.reads, Some(from))
-            }
-        }
+        let kind = from.filter(|_| decoded.is_indirect_branch()).map(|from| FaultKind::Jump { target, from });
+        Ok(kind.map(|kind| Fault { tick, decoded, kind, is_for_call: true }))
     }
 }
 
@@ -250,14 +226,14 @@ pub fn decode_at(run: &mut Run<'_>, pc: GuestAddr, tick: Tick) -> Result<Decoded
 
 /// Whether the code that follows `load` calls the register that it fills.
 fn loads_call_target(run: &mut Run<'_>, load: &Decoded, tick: Tick) -> Result<bool> {
-    let mut pc = GuestAddr(load.instruction.next_ip());
+    let mut pc = load.next_pc();
     for _ in 0..CALL_SET_UP {
         let next = decode_at(run, pc, tick)?;
-        if next.is_indirect_branch() || next.is_call() || next.writes.0 & load.writes.0 != 0 {
+        if next.is_indirect_branch() || next.is_call() || next.writes.intersects(load.writes) {
             return Ok(next.is_indirect_branch()
                 && next.first_operand().is_some_and(|target| load.writes.has(target)));
         }
-        pc = GuestAddr(next.instruction.next_ip());
+        pc = next.next_pc();
     }
     Ok(false)
 }
@@ -267,14 +243,11 @@ fn place_of_first_operand(
     registers: &Registers,
     thread: ThreadId,
 ) -> Option<ValueLocation> {
-    Some(match decoded.first_operand()? {
-        Word::Memory(_) => ValueLocation::Memory(decoded.load?.range(registers)),
-        word => ValueLocation::Register {
-            thread,
-            word,
-            byte: 0,
-            width: decoded.instruction.op0_register().size() as u8,
-        },
+    Some(match decoded.operand(0) {
+        Some(Operand::Register { word, size, .. }) => {
+            ValueLocation::Register { thread, word, byte: 0, width: size }
+        }
+        _ => ValueLocation::Memory(decoded.load?.range(registers)),
     })
 }
 

@@ -157,6 +157,11 @@ impl<'a> Case<'a> {
         self.run.bytes(AddrRange::new(address, length.into()), tick)
     }
 
+    /// The global, or the variable on the running thread's stack, that lay at `address` at `tick`.
+    pub fn variable_at(&mut self, address: GuestAddr, tick: Tick) -> Result<Option<Variable>> {
+        Variable::at(&mut self.run, address, tick)
+    }
+
     pub(super) fn entries_of(&self, name: &str) -> Vec<GuestAddr> {
         let functions =
             self.run.symbols.lookup(name).into_iter().filter(|symbol| symbol.kind == SymbolKind::Function);

@@ -10,6 +10,7 @@ use std::path::Path;
 use raconteur_core::Result;
 use raconteur_core::model::{BugClass, GuestAddr, Tick};
 use raconteur_core::symbols::Symbols;
+use raconteur_core::symbols::runtime_names::{ASAN_MARK, HEAP_SANITIZER_INIT, LIBC, WRITE};
 use raconteur_core::trace::{Channel, Ending};
 
 use crate::Run;
@@ -136,13 +137,8 @@ fn is_part_of_report(bytes: &[u8]) -> bool {
 }
 
 fn is_in_libc(symbols: &Symbols, pc: GuestAddr, tick: Tick) -> bool {
-    let module = symbols.module_at(pc, tick).and_then(|module| module.original.file_name()?.to_str());
-    let is_libc =
-        |name: &str| ["libc.", "libc-", "libpthread", "ld-musl"].iter().any(|start| name.starts_with(start));
-    module.is_some_and(is_libc)
-        || symbols
-            .symbol_at(pc, tick)
-            .is_some_and(|symbol| ["write", "writev"].contains(&symbol.name.as_str()))
+    symbols.module_at(pc, tick).is_some_and(|module| LIBC.has_file(&module.original))
+        || symbols.symbol_at(pc, tick).is_some_and(|symbol| WRITE.has(&symbol.name))
 }
 
 fn place(run: &mut Run<'_>, written: Tick, report: Report) -> Result<SanitizerReport> {
@@ -165,7 +161,7 @@ pub fn has_sanitized_heap(symbols: &Symbols) -> bool {
     let defines = |name| symbols.lookup_linkage_name(name);
     let is_executable =
         |path: &Path| symbols.modules().any(|module| module.is_executable && module.original == path);
-    ["__asan_init", "__msan_init", "__tsan_init"].into_iter().any(|name| !defines(name).is_empty())
+    HEAP_SANITIZER_INIT.iter().any(|name| !defines(name).is_empty())
         || (defines("malloc").iter().any(|malloc| is_executable(&malloc.module))
-            && executable_holds(symbols, "ASAN_OPTIONS=alloc_dealloc_mismatch"))
+            && executable_holds(symbols, ASAN_MARK))
 }

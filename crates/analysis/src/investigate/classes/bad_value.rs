@@ -1,14 +1,14 @@
 //! A null pointer, a wild pointer or a zero divisor, followed back to where it was made.
 
 use raconteur_core::arch::Word;
-use raconteur_core::model::{Basis, BugClass, PAGE_SIZE, SeverityLevel};
+use raconteur_core::model::SeverityLevel::{self, Critical, High, Low, Medium};
+use raconteur_core::model::{Basis, BugClass, PAGE_SIZE};
 use raconteur_core::trace::Mapping;
 use raconteur_core::{Result, prose};
 
 use crate::finding::{Bearing, Finding};
 use crate::investigate::analyses::FailureSlice;
 use crate::investigate::case::{Case, Fault, FaultKind};
-use crate::investigate::investigator::Investigator;
 use crate::slice::{Slice, ValueLocation, ValueSource};
 
 /// Linux maps nothing below this, by default (vm.mmap_min_addr).
@@ -17,45 +17,26 @@ const LOWEST_MAPPING: u64 = 1 << 16;
 const SEGV_MAPERR: i32 = 1;
 const MAX_NARRATED_STEPS: usize = 8;
 
-pub struct BadValue;
-
-impl Investigator for BadValue {
-    fn name(&self) -> &str {
-        "bad-value"
-    }
-
-    fn matches(&self, case: &Case<'_>) -> bool {
-        // An allocator that faults has been misled, and the pointer is its own.
-        case.final_state.fault.is_some() && case.final_state.allocator_call.is_none()
-    }
-
-    fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
-        let (state, failure) = (case.final_state.clone(), case.analysis::<FailureSlice>()?);
-        let (Some(fault), Some(slice)) = (&state.fault, &failure.slice) else { return Ok(vec![]) };
-        let Some(bad_use) = judge(case, fault, slice)? else { return Ok(vec![]) };
-        Ok(vec![describe(case, fault, slice, bad_use)?])
-    }
+pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
+    let (state, failure) = (case.final_state.clone(), case.analysis::<FailureSlice>()?);
+    let (Some(fault), Some(slice)) = (&state.fault, &failure.slice) else { return Ok(vec![]) };
+    let Some(bad_use) = judge(case, fault, slice)? else { return Ok(vec![]) };
+    Ok(vec![describe(case, fault, slice, bad_use)?])
 }
 
 struct BadUse {
     bug: BugClass,
-    /// `A null pointer`.
-    subject: String,
-    /// `was read through`.
-    use_of_it: String,
+    /// `A null pointer`, and `read through`.
+    words: (String, String),
     severity: (SeverityLevel, &'static str),
 }
 
 fn judge(case: &mut Case<'_>, fault: &Fault, slice: &Slice) -> Result<Option<BadUse>> {
     let (address, verb) = match fault.kind {
         FaultKind::Division { divisor: 0, .. } => {
-            let severity = (SeverityLevel::Low, "The program stops, and its memory is intact.");
-            return Ok(Some(BadUse {
-                bug: BugClass::DIVIDE_BY_ZERO,
-                subject: "A zero".into(),
-                use_of_it: "used as a divisor".into(),
-                severity,
-            }));
+            let severity = (Low, "The program stops, and its memory is intact.");
+            let words = ("A zero".into(), "used as a divisor".into());
+            return Ok(Some(BadUse { bug: BugClass::DIVIDE_BY_ZERO, words, severity }));
         }
         FaultKind::Division { .. } => return Ok(None),
         FaultKind::Jump { target, .. } => (target, "called"),
@@ -78,18 +59,11 @@ fn judge(case: &mut Case<'_>, fault: &Fault, slice: &Slice) -> Result<Option<Bad
     if is_null {
         let offset = if address.0 == 0 { String::new() } else { format!(", at offset {},", address.0) };
         let severity = match address.0 < LOWEST_MAPPING {
-            true => {
-                (SeverityLevel::Low, "Nothing can be mapped so near to address 0, so the program only stops.")
-            }
-            false => (SeverityLevel::Medium, "The offset from null is large enough to reach mapped memory."),
+            true => (Low, "Nothing can be mapped so near to address 0, so the program only stops."),
+            false => (Medium, "The offset from null is large enough to reach mapped memory."),
         };
-        let use_of_it = format!("{verb}{offset}");
-        return Ok(Some(BadUse {
-            bug: BugClass::NULL_DEREFERENCE,
-            subject: "A null pointer".into(),
-            use_of_it,
-            severity,
-        }));
+        let words = ("A null pointer".into(), format!("{verb}{offset}"));
+        return Ok(Some(BadUse { bug: BugClass::NULL_DEREFERENCE, words, severity }));
     }
     let place = match (mapping, &fault.kind) {
         (None, _) => "where nothing is mapped",
@@ -112,23 +86,20 @@ fn judge(case: &mut Case<'_>, fault: &Fault, slice: &Slice) -> Result<Option<Bad
         _ => "where the access was refused",
     };
     let severity = match verb {
-        "called" => (SeverityLevel::Critical, "The program jumps to an address that it never meant to."),
+        "called" => (Critical, "The program jumps to an address that it never meant to."),
         "written through" if mapping.is_none() => {
-            (SeverityLevel::High, "With another value, the write would land in live memory.")
+            (High, "With another value, the write would land in live memory.")
         }
-        _ => (
-            SeverityLevel::Medium,
-            "With another value, the access would succeed on memory that was not meant.",
-        ),
+        _ => (Medium, "With another value, the access would succeed on memory that was not meant."),
     };
-    let (subject, use_of_it) = match slice.follows_index {
+    let words = match slice.follows_index {
         true => (
             "A bad index".to_owned(),
             format!("added to a good pointer to give {address}, {place}, and that was {verb}"),
         ),
         false => (format!("A pointer to {}, {place},", prose::word(address.0)), verb.to_owned()),
     };
-    Ok(Some(BadUse { bug: BugClass::WILD_POINTER, subject, use_of_it, severity }))
+    Ok(Some(BadUse { bug: BugClass::WILD_POINTER, words, severity }))
 }
 
 /// Whether the stack of the faulting thread begins where `guard` ends.
@@ -177,7 +148,7 @@ fn describe(case: &mut Case<'_>, fault: &Fault, slice: &Slice, bad_use: BadUse) 
         1..=4 => format!(" It was passed along through {}.", prose::list(&between)),
         many => format!(" It was passed along through {many} other lines."),
     };
-    let BadUse { bug, subject, use_of_it, severity } = bad_use;
+    let BadUse { bug, words: (subject, use_of_it), severity } = bad_use;
     let signal = case.fatal_signal().map(|signal| signal.to_string()).unwrap_or_default();
     let summary = format!(
         "{subject} came into being {origin}, where it was {making}.{way} It was then {use_of_it} {used:#}, which crashed the program with {signal}."
@@ -201,16 +172,15 @@ fn describe(case: &mut Case<'_>, fault: &Fault, slice: &Slice, bad_use: BadUse) 
         FaultKind::Access { range, writes, .. } => Some((if writes { "write" } else { "read" }, range.len())),
         _ => None,
     };
+    let address =
+        case.final_state.fault_address().filter(|_| !matches!(fault.kind, FaultKind::Division { .. }));
     Ok(Finding::new(bug, Bearing::Symptom, summary)
         .blame(&origin, format!("The value that crashes the program at {} is {making} here.", used.site()))
         // Where a null or a zero is made is often right, and the mistake is that nothing tests for it.
         .basis(if steps.is_empty() { Basis::Symptom } else { Basis::Suspected })
         .shows_at(&used)
         .severity(severity.0, severity.1)
-        .evidence(
-            "address",
-            case.final_state.fault_address().filter(|_| !matches!(fault.kind, FaultKind::Division { .. })),
-        )
+        .evidence("address", address)
         .evidence("access", access.map(|(kind, _)| kind))
         .evidence("access_size", access.map(|(_, size)| size))
         .evidence("used_in", &used.callee)

@@ -1,11 +1,12 @@
 //! The parts of a chunk's story that every heap bug tells.
 
 use raconteur_core::model::site_key::ALLOCATED_AT;
-use raconteur_core::model::{AllocKind, Chunk, Gpr, GuestAddr, HeapContext, Tick};
+use raconteur_core::model::{AllocEvent, AllocKind, Chunk, Gpr, GuestAddr, HeapContext, Tick};
+use raconteur_core::symbols::runtime_names::{GLIBC_MALLOC, OPERATOR_DELETE};
 use raconteur_core::{Result, keys, prose};
 
 use crate::finding::{Finding, Scene};
-use crate::heap::{ChunkId, ChunkRecord, MemoryAccess};
+use crate::heap::{AllocatorCall, ChunkId, ChunkRecord, MemoryAccess};
 use crate::investigate::case::Case;
 use crate::slice::Transfer;
 
@@ -72,7 +73,7 @@ pub fn free_scene(case: &mut Case<'_>, tick: Tick) -> Result<Scene> {
     }
     scene.callee = scene.callee.take().or_else(|| symbols.callee(pc, GuestAddr(0), tick));
     if scene.frame().inlined
-        || scene.callee.as_deref() != Some("operator delete")
+        || scene.callee.as_deref() != Some(OPERATOR_DELETE)
         || !symbols.is_in_deleting_destructor(pc, tick)
     {
         return Ok(scene);
@@ -80,8 +81,73 @@ pub fn free_scene(case: &mut Case<'_>, tick: Tick) -> Result<Scene> {
     case.run.calls(tick)?.last().map_or(Ok(scene), |delete| case.scene(delete.tick))
 }
 
+/// ` by realloc`, or ` by std::vector::push_back`, where the user did not write the free.
+pub fn freed_by(scene: &Scene) -> String {
+    match &scene.callee {
+        Some(callee) if !callee.starts_with(OPERATOR_DELETE) && !callee.ends_with("free") => {
+            format!(" by {callee}")
+        }
+        _ => String::new(),
+    }
+}
+
+pub fn allocator_message(case: &Case<'_>) -> Option<String> {
+    case.final_state.allocator_words.clone().filter(|_| case.sanitizer.reports.is_empty())
+}
+
+/// A chunk that was freed, and then used or freed again.
+pub struct StaleChunk {
+    pub allocation: Allocation,
+    pub free: AllocatorCall,
+    pub freed: Scene,
+    /// The last allocation that took some of its memory in between.
+    pub reclaimer: Option<AllocEvent>,
+    /// The time in between, as `12 ticks`.
+    pub gap: String,
+    context: HeapContext,
+}
+
+impl StaleChunk {
+    /// `None` if the chunk was never freed.
+    pub fn of(case: &mut Case<'_>, id: ChunkId, used: Tick) -> Result<Option<StaleChunk>> {
+        let allocation = Allocation::of(case, id)?;
+        let Some(free) = allocation.record.freed else { return Ok(None) };
+        let freed = free_scene(case, free.tick)?;
+        let context = heap_context(case, &allocation, &freed, used);
+        let reclaimer = context.reallocs_spanning_gap.last().cloned();
+        let gap = prose::count(context.free_to_use_ticks, "tick");
+        Ok(Some(StaleChunk { allocation, free, freed, reclaimer, gap, context }))
+    }
+
+    /// Its life until it is misused. `part` is the word for what may have been handed out again.
+    pub fn told(&self, part: &str) -> String {
+        let again = |event: &AllocEvent| format!(" Its {part} was then handed out again at {}.", event.site);
+        let reclaimed = self.reclaimer.as_ref().map(again).unwrap_or_default();
+        format!("{} and {}.{reclaimed}", self.allocation.told(), self.freeing())
+    }
+
+    /// `freed by realloc in grow at a.c:9 (called from a.c:20)`.
+    pub fn freeing(&self) -> String {
+        format!("freed{} {}", freed_by(&self.freed), self.freed.with_caller())
+    }
+
+    /// Makes the free the root cause of `finding`.
+    pub fn blame(&self, case: &mut Case<'_>, finding: Finding, why: String) -> Result<Finding> {
+        let (heap_context, wrappers) = (Some(self.context.clone()), wrappers_of(case, &self.freed)?);
+        Ok(self.allocation.attach(Finding { heap_context, wrappers, ..finding }.blame(&self.freed, why)))
+    }
+
+    /// The bin of glibc's per-thread cache that a chunk of this size goes to.
+    pub fn tcache_bin(&self, case: &Case<'_>) -> Option<u64> {
+        let (record, mallocs) = (&self.allocation.record, case.run.symbols.lookup_linkage_name("malloc"));
+        let is_glibc = mallocs.iter().all(|symbol| GLIBC_MALLOC.has_file(&symbol.module));
+        let bin = (record.size.saturating_add(23) / 16).saturating_sub(2);
+        (is_glibc && !case.heap.allocator(&record.allocated).is_custom && bin < TCACHE_BINS).then_some(bin)
+    }
+}
+
 /// How many of the user's functions at a free only passed on the pointer that they were given.
-pub fn wrappers_of(case: &mut Case<'_>, free: &Scene) -> Result<usize> {
+fn wrappers_of(case: &mut Case<'_>, free: &Scene) -> Result<usize> {
     let callers: Vec<_> = free.stack.iter().filter(|frame| frame.is_user).collect();
     let named = callers.iter().take_while(|frame| keys::is_named_for_releasing(frame)).count();
     if named == 0 {
@@ -89,7 +155,9 @@ pub fn wrappers_of(case: &mut Case<'_>, free: &Scene) -> Result<usize> {
     }
     let (heap, symbols) = (case.heap.clone(), case.run.symbols);
     let call = heap.records().iter().filter_map(|record| record.freed).find(|call| call.tick == free.tick);
-    let gpr = call.and_then(|call| heap.allocator(&call).role.released_register()).unwrap_or(Gpr::Rdi);
+    let gpr = call
+        .and_then(|call| heap.allocator(&call).role.released_register())
+        .unwrap_or(Gpr::CALL_ARGUMENTS[0]);
     let slice = case.slice_pointer(free.thread, gpr, free.tick)?;
     let mut wrappers = 0;
     for Transfer { step, from, .. } in slice.transfers {
@@ -107,31 +175,7 @@ pub fn wrappers_of(case: &mut Case<'_>, free: &Scene) -> Result<usize> {
     Ok(named)
 }
 
-/// ` by realloc`, or ` by std::vector::push_back`, where the user did not write the free.
-pub fn freed_by(scene: &Scene) -> String {
-    match &scene.callee {
-        Some(callee) if !callee.starts_with("operator delete") && !callee.ends_with("free") => {
-            format!(" by {callee}")
-        }
-        _ => String::new(),
-    }
-}
-
-/// The bin of glibc's per-thread cache that a chunk of this size goes to.
-pub fn tcache_bin(case: &Case<'_>, record: &ChunkRecord) -> Option<u64> {
-    let symbols = case.run.symbols;
-    let in_glibc = |module: &str| module.contains("/libc.so") || module.contains("/ld-");
-    let is_glibc =
-        symbols.lookup_linkage_name("malloc").iter().all(|symbol| in_glibc(&symbol.module.to_string_lossy()));
-    let bin = (record.size.saturating_add(23) / 16).saturating_sub(2);
-    (is_glibc && !case.heap.allocator(&record.allocated).is_custom && bin < TCACHE_BINS).then_some(bin)
-}
-
-pub fn allocator_message(case: &Case<'_>) -> Option<String> {
-    case.final_state.allocator_words.clone().filter(|_| case.sanitizer.reports.is_empty())
-}
-
-pub fn heap_context(case: &Case<'_>, allocation: &Allocation, free: &Scene, used: Tick) -> HeapContext {
+fn heap_context(case: &Case<'_>, allocation: &Allocation, free: &Scene, used: Tick) -> HeapContext {
     let (heap, record) = (&case.heap, &allocation.record);
     let freed = free.tick;
     let site = heap.site(&record.allocated);
@@ -141,6 +185,7 @@ pub fn heap_context(case: &Case<'_>, allocation: &Allocation, free: &Scene, used
     let centre = siblings.partition_point(|&id| id < allocation.id);
     let first =
         centre.saturating_sub(LONGEST_HISTORY / 2).min(siblings.len().saturating_sub(LONGEST_HISTORY));
+    let history = siblings[first..].iter().take(LONGEST_HISTORY).map(|&id| heap.describe(heap.get(id)));
 
     let in_gap = heap.before(used).rev().take_while(|(_, other)| other.returned > freed);
     let reclaiming = in_gap.filter(|(_, other)| other.range().overlaps(record.range())).take(LONGEST_HISTORY);
@@ -153,11 +198,7 @@ pub fn heap_context(case: &Case<'_>, allocation: &Allocation, free: &Scene, used
             freed_tick: Some(freed),
             ..heap.describe(record)
         },
-        alloc_site_history: siblings[first..]
-            .iter()
-            .take(LONGEST_HISTORY)
-            .map(|&id| heap.describe(heap.get(id)))
-            .collect(),
+        alloc_site_history: history.collect(),
         alloc_site_total: siblings.len() as u64,
         free_to_use_ticks: used.since(freed),
         reallocs_spanning_gap,

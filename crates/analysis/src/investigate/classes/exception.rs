@@ -2,72 +2,56 @@
 
 use raconteur_core::model::{BugClass, GuestAddr};
 use raconteur_core::symbols::demangle;
+use raconteur_core::symbols::runtime_names::{END_CATCH, FIRST_THROW, TERMINATE, THROW};
 use raconteur_core::trace::Channel;
 use raconteur_core::{Result, prose};
 
 use crate::finding::{Bearing, Finding};
 use crate::investigate::case::Case;
-use crate::investigate::investigator::Investigator;
 
-const THROWS: [&str; 3] = ["__cxa_throw", "__cxa_rethrow", "std::rethrow_exception"];
-const GIVES_UP: [&str; 3] = ["std::terminate", "__cxa_call_terminate", "__gxx_personality_v0"];
+pub fn applies(case: &Case<'_>) -> bool {
+    let state = &case.final_state;
+    state.has_failed() && state.call_to(THROW).or(state.call_to(TERMINATE)).is_some()
+}
 
-pub struct UncaughtException;
-
-impl Investigator for UncaughtException {
-    fn name(&self) -> &str {
-        "uncaught-exception"
+pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
+    // The default handler throws the exception again to print it, after `std::terminate` is called.
+    let given_up = case.final_state.call_to(TERMINATE).map_or(case.final_tick(), |call| call.tick);
+    let in_flight = case.final_state.call_to(THROW).filter(|call| call.tick < given_up);
+    let (thread, throws, ends) =
+        (case.final_state.thread, case.entries_of(FIRST_THROW), case.entries_of(END_CATCH));
+    let throws = case.calls_at(&throws, given_up)?;
+    // One that is thrown again may have been thrown first on another thread.
+    let Some(throw) = throws.iter().rfind(|call| call.thread == thread).or(in_flight.and(throws.last()))
+    else {
+        return Ok(vec![]);
+    };
+    if in_flight.is_none()
+        && case.calls_at(&ends, given_up)?.iter().any(|end| end.thread == thread && end.tick > throw.tick)
+    {
+        return Ok(vec![]);
     }
-
-    fn matches(&self, case: &Case<'_>) -> bool {
-        case.final_state.has_failed() && case.final_state.call_to(&[THROWS, GIVES_UP].concat()).is_some()
-    }
-
-    fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
-        // The default handler throws the exception again to print it, after `std::terminate` is called.
-        let given_up = case.final_state.call_to(&GIVES_UP).map_or(case.final_tick(), |call| call.tick);
-        let in_flight = case.final_state.call_to(&THROWS).filter(|call| call.tick < given_up);
-        let (thread, throws, ends) =
-            (case.final_state.thread, case.entries_of("__cxa_throw"), case.entries_of("__cxa_end_catch"));
-        let throws = case.calls_at(&throws, given_up)?;
-        // One that is thrown again may have been thrown first on another thread.
-        let Some(throw) = throws.iter().rfind(|call| call.thread == thread).or(in_flight.and(throws.last()))
-        else {
-            return Ok(vec![]);
-        };
-        if in_flight.is_none()
-            && case.calls_at(&ends, given_up)?.iter().any(|end| end.thread == thread && end.tick > throw.tick)
-        {
-            return Ok(vec![]);
-        }
-        let scene = case.scene(throw.tick)?;
-        // A `type_info` is a vtable pointer and then the mangled name (Itanium C++ ABI, 2.9.5).
-        let name = case.run.word(GuestAddr(throw.arguments[1]) + 8, throw.tick)?.unwrap_or(0);
-        let name = String::from_utf8_lossy(&case.run.string(GuestAddr(name), 1024, throw.tick)?).into_owned();
-        let name = demangle(&format!("_ZTS{}", name.trim_start_matches('*')));
-        let name = name.strip_prefix("typeinfo name for ").unwrap_or("an unknown type");
-        let printed = case.run.printed(Channel::Stderr, throw.tick)?.text();
-        // libstdc++ prints `what():  TEXT`, and libc++ `exception of type NAME: TEXT`.
-        let what = printed.rsplit_once("what():").or_else(|| printed.rsplit_once(&format!("type {name}:")));
-        let what = what.and_then(|(_, rest)| rest.lines().next()).map(str::trim);
-        let saying = what.map(|what| format!(" saying {}", prose::quote(what))).unwrap_or_default();
-        let summary = format!(
-            "An exception of type {name}{saying} was thrown {}{}. No handler took it, so std::terminate ended the program.",
-            scene.with_caller(),
-            scene.inside()
-        );
-        Ok(vec![
-            Finding::new(BugClass::UNCAUGHT_EXCEPTION, Bearing::Symptom, summary)
-                .blame(&scene, format!("The {name} that is thrown here is never handled."))
-                .evidence("type", name)
-                .evidence("what", what)
-                .tell(
-                    throw.tick,
-                    format!(
-                        "The abort came from std::terminate; the last of {} was {scene}.",
-                        prose::count(throws.len() as u64, "throw")
-                    ),
-                ),
-        ])
-    }
+    let scene = case.scene(throw.tick)?;
+    // A `type_info` is a vtable pointer and then the mangled name (Itanium C++ ABI, 2.9.5).
+    let name = case.run.word(GuestAddr(throw.arguments[1]) + 8, throw.tick)?.unwrap_or(0);
+    let name = String::from_utf8_lossy(&case.run.string(GuestAddr(name), 1024, throw.tick)?).into_owned();
+    let name = demangle(&format!("_ZTS{}", name.trim_start_matches('*')));
+    let name = name.strip_prefix("typeinfo name for ").unwrap_or("an unknown type");
+    let printed = case.run.printed(Channel::Stderr, throw.tick)?.text();
+    // libstdc++ prints `what():  TEXT`, and libc++ `exception of type NAME: TEXT`.
+    let what = printed.rsplit_once("what():").or_else(|| printed.rsplit_once(&format!("type {name}:")));
+    let what = what.and_then(|(_, rest)| rest.lines().next()).map(str::trim);
+    let saying = what.map(|what| format!(" saying {}", prose::quote(what))).unwrap_or_default();
+    let summary = format!(
+        "An exception of type {name}{saying} was thrown {}{}. No handler took it, so std::terminate ended the program.",
+        scene.with_caller(),
+        scene.inside()
+    );
+    let count = prose::count(throws.len() as u64, "throw");
+    let finding = Finding::new(BugClass::UNCAUGHT_EXCEPTION, Bearing::Symptom, summary)
+        .blame(&scene, format!("The {name} that is thrown here is never handled."))
+        .evidence("type", name)
+        .evidence("what", what)
+        .tell(throw.tick, format!("The abort came from std::terminate; the last of {count} was {scene}."));
+    Ok(vec![finding])
 }

@@ -3,11 +3,10 @@
 use raconteur_core::model::{Basis, BugClass};
 use raconteur_core::{Result, prose};
 
-use crate::failed_tests::{FailedTest, Failure, has_test_framework};
+use crate::failed_tests::{FailedTest, Failure};
 use crate::finding::{Bearing, Finding, Scene};
 use crate::investigate::analyses::FailedTests;
 use crate::investigate::case::Case;
-use crate::investigate::investigator::Investigator;
 
 /// The mistakes that can give a check a wrong value with no crash.
 const MEMORY_MISTAKES: [BugClass; 7] = [
@@ -20,28 +19,14 @@ const MEMORY_MISTAKES: [BugClass; 7] = [
     BugClass::UNINITIALIZED_READ,
 ];
 
-pub struct TestFailure;
-
-impl Investigator for TestFailure {
-    fn name(&self) -> &str {
-        "failed-test"
-    }
-
-    fn matches(&self, case: &Case<'_>) -> bool {
-        has_test_framework(case.run.symbols)
-    }
-
-    fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
-        case.analysis::<FailedTests>()?.0.iter().map(|test| describe(case, test)).collect()
-    }
+pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
+    case.analysis::<FailedTests>()?.0.iter().map(|test| describe(case, test)).collect()
 }
 
 fn describe(case: &mut Case<'_>, test: &FailedTest) -> Result<Finding> {
     let scene = case.user_scene(test.tick)?;
-    let subject = test
-        .name
-        .as_ref()
-        .map_or("A check outside any test".into(), |name| format!("The test {}", prose::quote(name)));
+    let named = |name: &String| format!("The test {}", prose::quote(name));
+    let subject = test.name.as_ref().map_or("A check outside any test".into(), named);
     let (bug, event, why) = match test.how {
         Failure::Check => (BugClass::ASSERTION_FAILURE, "failed", "This check does not hold."),
         Failure::Exception => (
@@ -59,18 +44,15 @@ fn describe(case: &mut Case<'_>, test: &FailedTest) -> Result<Finding> {
     let message = Some(&test.message).filter(|message| !message.is_empty());
     let saying = message.map(|message| format!(": {}", prose::quote_lines(message))).unwrap_or_default();
     let place = if is_in_tests_body(&scene) { format!("at {}", scene.site()) } else { scene.with_caller() };
-    let finding =
-        Finding::new(bug, Bearing::Aside(scene.tick), format!("{subject} {event} {place}{saying}."))
-            .blame(&scene, why)
-            .basis(Basis::Symptom)
-            .evidence("test", &test.name)
-            .evidence("message", message)
-            .tell(
-                scene.tick,
-                format!(
-                    "Replayed the run and watched its test framework: the first test to fail did so {scene}."
-                ),
-            );
+    let told =
+        format!("Replayed the run and watched its test framework: the first test to fail did so {scene}.");
+    let summary = format!("{subject} {event} {place}{saying}.");
+    let finding = Finding::new(bug, Bearing::Aside(scene.tick), summary)
+        .blame(&scene, why)
+        .basis(Basis::Symptom)
+        .evidence("test", &test.name)
+        .evidence("message", message)
+        .tell(scene.tick, told);
     // A framework can be told to trap or abort at the first failure.
     let is_fatal = case.final_state.signal.is_some()
         && case.final_state.calls.iter().any(|call| call.tick == scene.tick);

@@ -1,98 +1,58 @@
 //! An overflow that `_FORTIFY_SOURCE` stopped. Its class follows from where the buffer lies.
 
-use raconteur_core::model::{BugClass, Gpr, GuestAddr, SeverityLevel};
-use raconteur_core::{Result, pattern, prose};
+use raconteur_core::model::SeverityLevel::Medium;
+use raconteur_core::model::{BugClass, GuestAddr};
+use raconteur_core::symbols::runtime_names::FORTIFIED_BUFFER;
+use raconteur_core::{Result, prose};
 
 use super::chunk_story::Allocation;
 use crate::finding::{Bearing, Finding};
-use crate::investigate::case::{Case, Variable};
-use crate::investigate::investigator::Investigator;
+use crate::investigate::case::Case;
 
-/// The checked functions of glibc whose buffer is their second argument, and their third.
-const BUFFER_SECOND: [&str; 11] = [
-    "read",
-    "pread",
-    "pread64",
-    "recv",
-    "recvfrom",
-    "readlink",
-    "realpath",
-    "confstr",
-    "getgroups",
-    "ttyname_r",
-    "ptsname_r",
-];
-const BUFFER_THIRD: [&str; 3] = ["readlinkat", "inet_ntop", "inet_pton"];
-
-/// The register in which `__FUNCTION_chk` is given its buffer, if it is given one.
-fn buffer_argument(function: &str) -> Option<Gpr> {
-    let has_none = pattern!(r"^(?:fdelt|longjmp|v?syslog|(?:obstack_)?v?(?:f|d|as|w|fw)?printf)$");
-    match function {
-        _ if has_none.is_match(function) => None,
-        _ if BUFFER_SECOND.contains(&function) => Some(Gpr::Rsi),
-        _ if BUFFER_THIRD.contains(&function) => Some(Gpr::Rdx),
-        _ => Some(Gpr::Rdi),
-    }
-}
-
-pub struct Fortify;
-
-impl Investigator for Fortify {
-    fn name(&self) -> &str {
-        "fortify"
-    }
-
-    fn matches(&self, case: &Case<'_>) -> bool {
-        case.final_state.call_to(&["__chk_fail"]).is_some()
-    }
-
-    fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
-        let state = case.final_state.clone();
-        // A static build calls `__memcpy_chk_avx_unaligned` by that name.
-        let checked = state.named_calls.iter().find_map(|(name, call)| {
-            let (function, _) = name.strip_prefix("__")?.split_once("_chk")?;
-            Some((name, call, function, buffer_argument(function)?))
-        });
-        let Some((name, call, function, argument)) = checked else { return Ok(vec![]) };
-        let (registers, scene) = (case.run.registers(call.tick)?, case.scene(call.tick)?);
-        let buffer = GuestAddr(registers[argument]);
-        let chunk = case
-            .heap
-            .owner_of(buffer, call.tick)
-            .filter(|&chunk| !case.heap.get(chunk).is_freed_by(call.tick));
-        let allocation = chunk.map(|chunk| Allocation::of(case, chunk)).transpose()?;
-        let variable =
-            if allocation.is_some() { None } else { Variable::at(&mut case.run, buffer, call.tick)? };
-        let (bug, place) = match &allocation {
-            Some(allocation) => {
-                (BugClass::HEAP_BUFFER_OVERFLOW, format!("the chunk allocated {}", allocation.scene))
-            }
-            None if case.run.symbols.module_at(buffer, call.tick).is_some() => {
-                (BugClass::GLOBAL_BUFFER_OVERFLOW, "a global".into())
-            }
-            None if buffer >= registers.sp() && case.run.is_readable(buffer, call.tick)? => {
-                (BugClass::STACK_BUFFER_OVERFLOW, "a buffer on the stack".into())
-            }
-            None => return Ok(vec![]),
-        };
-        let target = variable.as_ref().map_or(place.clone(), |variable| {
-            format!("`{}`, {place} of {}", variable.name, prose::size(variable.range.len()))
-        });
-        let summary = format!(
-            "A call to {function} {scene} was given more to write than fits in {target}. The check that _FORTIFY_SOURCE added saw that, and aborted the program before the buffer ran over."
-        );
-        let mut finding = Finding::new(bug.clone(), Bearing::Cause(call.tick), summary)
-            .blame(&scene, format!("This call to {function} does not fit in its buffer."))
-            .severity(SeverityLevel::Medium, "The fortified call stops the program in time, but a build without that check is overwritten.")
-            .evidence("unsafe_call", function)
-            .evidence("stopped_by", "_FORTIFY_SOURCE")
-            .evidence("buffer", variable.as_ref().map(|variable| &variable.name))
-            .evidence("buffer_size", variable.as_ref().map(|variable| variable.range.len()))
-            .evidence("corrupted_function", variable.and_then(|variable| variable.function))
-            .tell(call.tick, format!("The abort came from {name}, whose destination, {buffer}, is {target}."));
-        if bug == BugClass::STACK_BUFFER_OVERFLOW {
-            finding = finding.shows_at(&case.scene(state.tick)?);
+pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
+    let state = case.final_state.clone();
+    // A static build calls `__memcpy_chk_avx_unaligned` by that name.
+    let checked = state.named_calls.iter().find_map(|(name, call)| {
+        let (function, _) = name.strip_prefix("__")?.split_once("_chk")?;
+        Some((name, call, function, FORTIFIED_BUFFER.get(function)??))
+    });
+    let Some((name, call, function, argument)) = checked else { return Ok(vec![]) };
+    let (registers, scene) = (case.run.registers(call.tick)?, case.scene(call.tick)?);
+    let buffer = GuestAddr(registers.argument(argument));
+    let is_live = |&chunk: &_| !case.heap.get(chunk).is_freed_by(call.tick);
+    let chunk = case.heap.owner_of(buffer, call.tick).filter(is_live);
+    let allocation = chunk.map(|chunk| Allocation::of(case, chunk)).transpose()?;
+    let variable = if allocation.is_some() { None } else { case.variable_at(buffer, call.tick)? };
+    let (bug, place) = match &allocation {
+        Some(chunk) => (BugClass::HEAP_BUFFER_OVERFLOW, format!("the chunk allocated {}", chunk.scene)),
+        None if case.run.symbols.module_at(buffer, call.tick).is_some() => {
+            (BugClass::GLOBAL_BUFFER_OVERFLOW, "a global".into())
         }
-        Ok(vec![allocation.iter().fold(finding, |finding, allocation| allocation.attach(finding))])
+        None if buffer >= registers.sp() && case.run.is_readable(buffer, call.tick)? => {
+            (BugClass::STACK_BUFFER_OVERFLOW, "a buffer on the stack".into())
+        }
+        None => return Ok(vec![]),
+    };
+    let target = variable.as_ref().map_or(place.clone(), |variable| {
+        format!("`{}`, {place} of {}", variable.name, prose::size(variable.range.len()))
+    });
+    let summary = format!(
+        "A call to {function} {scene} was given more to write than fits in {target}. The check that _FORTIFY_SOURCE added saw that, and aborted the program before the buffer ran over."
+    );
+    let mut finding = Finding::new(bug.clone(), Bearing::Cause(call.tick), summary)
+        .blame(&scene, format!("This call to {function} does not fit in its buffer."))
+        .severity(
+            Medium,
+            "The fortified call stops the program in time, but a build without that check is overwritten.",
+        )
+        .evidence("unsafe_call", function)
+        .evidence("stopped_by", "_FORTIFY_SOURCE")
+        .evidence("buffer", variable.as_ref().map(|variable| &variable.name))
+        .evidence("buffer_size", variable.as_ref().map(|variable| variable.range.len()))
+        .evidence("corrupted_function", variable.and_then(|variable| variable.function))
+        .tell(call.tick, format!("The abort came from {name}, whose destination, {buffer}, is {target}."));
+    if bug == BugClass::STACK_BUFFER_OVERFLOW {
+        finding = finding.shows_at(&case.scene(state.tick)?);
     }
+    Ok(vec![allocation.iter().fold(finding, |finding, allocation| allocation.attach(finding))])
 }

@@ -6,7 +6,6 @@ use raconteur_core::{Result, prose};
 use crate::finding::{Bearing, Finding};
 use crate::go;
 use crate::investigate::case::Case;
-use crate::investigate::investigator::Investigator;
 
 /// Words of the runtime's that have a class of their own.
 const KINDS: [(&str, BugClass); 4] = [
@@ -16,39 +15,18 @@ const KINDS: [(&str, BugClass); 4] = [
     ("all goroutines are asleep", BugClass::DEADLOCK),
 ];
 
-pub struct GoPanic;
-
-impl Investigator for GoPanic {
-    fn name(&self) -> &str {
-        "go-panic"
-    }
-
-    fn matches(&self, case: &Case<'_>) -> bool {
-        case.final_state.has_failed() && case.final_state.fault.is_none()
-    }
-
-    fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
-        let Some(death) = go::death(&mut case.run)? else { return Ok(vec![]) };
-        let known = KINDS.into_iter().find(|(words, ..)| death.message.starts_with(words));
-        let bug = known.map_or(BugClass::GO_PANIC, |(_, bug)| bug);
-        let key = bug.failure_key();
-        let scene = death.raised.map(|tick| case.scene(tick)).transpose()?;
-        let event = if death.is_panic { "The program panicked" } else { "Go's runtime gave up" };
-        let place = scene.as_ref().map(|scene| format!(" {scene}")).unwrap_or_default();
-        let summary = format!("{event}{place}: {}. It then {}.", prose::quote(&death.message), case.ending());
-        let finding = Finding::new(bug, Bearing::Symptom, summary).evidence("message", &death.message);
-        Ok(vec![match scene {
-            Some(scene) => finding
-                .root_cause(
-                    key,
-                    &scene,
-                    "This is the innermost line of the user's in the runtime's traceback.",
-                )
-                .tell(
-                    scene.tick,
-                    format!("Read the runtime's traceback, and went to the last run of its line {scene}."),
-                ),
-            None => finding.site(key, &case.scene(death.tick)?),
-        }])
-    }
+pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
+    let Some(death) = go::death(&mut case.run)? else { return Ok(vec![]) };
+    let known = KINDS.into_iter().find(|(words, ..)| death.message.starts_with(words));
+    let bug = known.map_or(BugClass::GO_PANIC, |(_, bug)| bug);
+    let key = bug.failure_key();
+    let scene = death.raised.map(|tick| case.scene(tick)).transpose()?;
+    let event = if death.is_panic { "The program panicked" } else { "Go's runtime gave up" };
+    let place = scene.as_ref().map(|scene| format!(" {scene}")).unwrap_or_default();
+    let summary = format!("{event}{place}: {}. It then {}.", prose::quote(&death.message), case.ending());
+    let finding = Finding::new(bug, Bearing::Symptom, summary).evidence("message", &death.message);
+    let Some(scene) = scene else { return Ok(vec![finding.shows_at(&case.scene(death.tick)?)]) };
+    let why = "This is the innermost line of the user's in the runtime's traceback.";
+    let told = format!("Read the runtime's traceback, and went to the last run of its line {scene}.");
+    Ok(vec![finding.root_cause(key, &scene, why).tell(scene.tick, told)])
 }

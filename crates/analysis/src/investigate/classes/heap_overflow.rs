@@ -1,34 +1,22 @@
 //! An access outside the chunk that its pointer came from.
 
-use raconteur_core::model::{BugClass, SeverityLevel};
+use raconteur_core::model::BugClass;
+use raconteur_core::model::SeverityLevel::{Critical, High, Medium};
 use raconteur_core::{Result, prose};
 
 use super::chunk_story::{Allocation, access_scene, allocator_message};
 use super::wording::{aftermath, noun, participle};
-use crate::finding::{Bearing, Finding};
+use crate::finding::Finding;
 use crate::heap::{ChunkRecord, ViolationKind};
 use crate::investigate::analyses::{HeapError, HeapErrors};
 use crate::investigate::case::Case;
-use crate::investigate::investigator::Investigator;
 
-pub struct HeapOverflow;
-
-impl Investigator for HeapOverflow {
-    fn name(&self) -> &str {
-        "heap-buffer-overflow"
-    }
-
-    fn matches(&self, case: &Case<'_>) -> bool {
-        !case.heap.records().is_empty()
-    }
-
-    fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
-        let found = case.analysis::<HeapErrors>()?;
-        let outside = found.errors.iter().filter(|error| {
-            matches!(error.violation.kind, ViolationKind::OutOfBounds | ViolationKind::InOtherChunk)
-        });
-        outside.map(|error| describe(case, error)).collect()
-    }
+pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
+    let found = case.analysis::<HeapErrors>()?;
+    let outside = found.errors.iter().filter(|error| {
+        matches!(error.violation.kind, ViolationKind::OutOfBounds | ViolationKind::InOtherChunk)
+    });
+    outside.map(|error| describe(case, error)).collect()
 }
 
 fn describe(case: &mut Case<'_>, error: &HeapError) -> Result<Finding> {
@@ -46,51 +34,35 @@ fn describe(case: &mut Case<'_>, error: &HeapError) -> Result<Finding> {
             && other.range().overlaps(wrong)
             && !other.is_freed_by(violation.last.tick)
     };
-    let neighbour = case
-        .heap
-        .before(violation.last.tick)
-        .map(|(_, other)| other)
-        .find(is_neighbour)
-        .map(|other| case.heap.describe(other));
+    let neighbour = case.heap.before(violation.last.tick).map(|(_, other)| other).find(is_neighbour);
+    let neighbour = neighbour.map(|other| case.heap.describe(other));
     let into =
         neighbour.as_ref().map(|chunk| format!(", into the chunk allocated at {}", chunk.allocated_at));
+    let tick = if violation.last.tick == case.final_tick() { violation.last.tick } else { access.tick };
     let summary = format!(
         "{}. It was {} out of bounds {scene:#}, at offset {offset}, and up to {} {side}{}. {}",
         allocation.told(),
         participle(access),
         prose::size(distance),
         into.unwrap_or_default(),
-        aftermath(
-            case,
-            if violation.last.tick == case.final_tick() { violation.last.tick } else { access.tick },
-            error.explains_ending
-        ),
+        aftermath(case, tick, error.explains_ending),
     );
-    let why = format!(
-        "This {} goes outside the {} allocated at {}.",
-        noun(access),
-        prose::size(bounds.len()),
-        allocation.scene.site()
-    );
+    let (size, site) = (prose::size(bounds.len()), allocation.scene.site());
+    let why = format!("This {} goes outside the {size} allocated at {site}.", noun(access));
     let (level, reason) = match (violation.written.is_some(), neighbour.is_some()) {
-        (true, true) => (SeverityLevel::Critical, "The write reaches another live object."),
-        (true, false) => (
-            SeverityLevel::High,
-            "The write lands beside the chunk, where the allocator keeps its bookkeeping.",
-        ),
-        (false, _) => (SeverityLevel::Medium, "The read can disclose whatever lies beside the chunk."),
+        (true, true) => (Critical, "The write reaches another live object."),
+        (true, false) => {
+            (High, "The write lands beside the chunk, where the allocator keeps its bookkeeping.")
+        }
+        (false, _) => (Medium, "The read can disclose whatever lies beside the chunk."),
     };
     let told = format!("The first access outside it is a {} at offset {offset}, {scene:#}.", noun(access));
-    let finding = Finding::new(
-        BugClass::HEAP_BUFFER_OVERFLOW,
-        Bearing::of_mistake(access.tick, error.explains_ending),
-        summary,
-    );
+    let finding =
+        Finding::mistake(BugClass::HEAP_BUFFER_OVERFLOW, access.tick, error.explains_ending, summary);
     Ok(allocation
         .attach(finding.blame(&scene, why))
         .severity(level, reason)
-        .evidence("access", noun(access))
-        .evidence("access_size", access.range.len())
+        .access(access.writes, access.range.len())
         .evidence("offset", offset)
         .evidence("bytes_out_of_bounds", distance)
         .evidence("unsafe_call", &scene.callee)

@@ -16,7 +16,6 @@ mod invalid_free;
 mod leaks;
 mod mistyped;
 mod plain_ending;
-mod reported_leaks;
 mod rust_panic;
 mod sanitizer;
 mod stack_exhaustion;
@@ -28,36 +27,82 @@ mod wording;
 
 use std::sync::Arc;
 
-use raconteur_core::model::BugClass;
+use raconteur_core::Result;
+use raconteur_core::symbols::runtime_names::FORTIFY_FAILURE;
 
+use super::case::Case;
 use super::investigator::Investigator;
+use crate::failed_tests::has_test_framework;
+use crate::finding::Finding;
 pub use failed_test::lead_with_failed_test;
 
-/// Of two findings with the same bearing, the one from earlier in this list leads.
+/// An investigator that is a row of the table below.
+#[derive(Clone, Copy)]
+struct BuiltIn(&'static str, fn(&Case<'_>) -> bool, fn(&mut Case<'_>) -> Result<Vec<Finding>>);
+
+/// Each one's name, the runs that it looks at, and its inquiry. Of two findings with the same bearing, the
+/// one from the earlier row leads.
+const BUILT_IN: &[BuiltIn] = &[
+    BuiltIn("use-after-free", has_chunks, use_after_free::investigate),
+    BuiltIn("double-free", has_chunks, double_free::investigate),
+    BuiltIn("invalid-free", |case| !case.heap.bad_frees.is_empty(), invalid_free::investigate),
+    BuiltIn("heap-buffer-overflow", has_chunks, heap_overflow::investigate),
+    BuiltIn("use-after-return", |_| true, use_after_return::investigate),
+    BuiltIn("use-after-unmap", use_after_unmap::applies, use_after_unmap::investigate),
+    BuiltIn("format-string", |_| true, format_string::investigate),
+    BuiltIn("fortify", |case| case.final_state.call_to(FORTIFY_FAILURE).is_some(), fortify::investigate),
+    BuiltIn("stack-buffer-overflow", has_no_asan_report, variable_overflow::on_stack),
+    BuiltIn("global-buffer-overflow", has_no_asan_report, variable_overflow::among_globals),
+    BuiltIn("stack-exhaustion", |case| case.final_state.is_out_of_stack(), stack_exhaustion::investigate),
+    BuiltIn("sanitizer", has_reports, sanitizer::investigate),
+    BuiltIn("mistyped-argument", is_own_fault, mistyped::investigate),
+    BuiltIn("bad-value", is_own_fault, bad_value::investigate),
+    BuiltIn("assertion-failure", |case| case.final_state.has_failed(), assertion::investigate),
+    BuiltIn("uncaught-exception", exception::applies, exception::investigate),
+    BuiltIn("rust-panic", gave_up, rust_panic::investigate),
+    BuiltIn("go-panic", gave_up, go_panic::investigate),
+    BuiltIn("failed-test", |case| has_test_framework(case.run.symbols), failed_test::investigate),
+    BuiltIn("deadlock", deadlock::applies, deadlock::investigate),
+    BuiltIn("leak-sanitizer", has_reports, leaks::reported),
+    BuiltIn("memory-leak", leaks::applies, leaks::investigate),
+    BuiltIn("ending", |_| true, plain_ending::investigate),
+];
+
 pub fn built_in() -> Vec<Arc<dyn Investigator>> {
-    vec![
-        Arc::new(use_after_free::UseAfterFree),
-        Arc::new(double_free::DoubleFree),
-        Arc::new(invalid_free::InvalidFree),
-        Arc::new(heap_overflow::HeapOverflow),
-        Arc::new(use_after_return::UseAfterReturn),
-        Arc::new(use_after_unmap::UseAfterUnmap),
-        Arc::new(format_string::FormatString),
-        Arc::new(fortify::Fortify),
-        Arc::new(variable_overflow::VariableOverflow(BugClass::STACK_BUFFER_OVERFLOW)),
-        Arc::new(variable_overflow::VariableOverflow(BugClass::GLOBAL_BUFFER_OVERFLOW)),
-        Arc::new(stack_exhaustion::StackExhaustion),
-        Arc::new(sanitizer::Sanitizer),
-        Arc::new(mistyped::Mistyped),
-        Arc::new(bad_value::BadValue),
-        Arc::new(assertion::Assertion),
-        Arc::new(exception::UncaughtException),
-        Arc::new(rust_panic::RustPanic),
-        Arc::new(go_panic::GoPanic),
-        Arc::new(failed_test::TestFailure),
-        Arc::new(deadlock::Deadlock),
-        Arc::new(reported_leaks::LeakSanitizer),
-        Arc::new(leaks::Leaks),
-        Arc::new(plain_ending::PlainEnding),
-    ]
+    BUILT_IN.iter().map(|&row| Arc::new(row) as _).collect()
+}
+
+impl Investigator for BuiltIn {
+    fn name(&self) -> &str {
+        self.0
+    }
+
+    fn matches(&self, case: &Case<'_>) -> bool {
+        self.1(case)
+    }
+
+    fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
+        self.2(case)
+    }
+}
+
+fn has_chunks(case: &Case<'_>) -> bool {
+    !case.heap.records().is_empty()
+}
+
+fn has_reports(case: &Case<'_>) -> bool {
+    !case.sanitizer.reports.is_empty()
+}
+
+fn has_no_asan_report(case: &Case<'_>) -> bool {
+    !case.sanitizer.was_stopped_by_asan()
+}
+
+/// An allocator that faults has been misled, and the pointer is its own.
+fn is_own_fault(case: &Case<'_>) -> bool {
+    case.final_state.fault.is_some() && case.final_state.allocator_call.is_none()
+}
+
+fn gave_up(case: &Case<'_>) -> bool {
+    case.final_state.has_failed() && case.final_state.fault.is_none()
 }

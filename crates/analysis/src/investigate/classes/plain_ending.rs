@@ -1,47 +1,35 @@
 //! What can be said of any ending by itself: an abort, a hang, a stop, an exit, or a crash unexplained.
 
-use raconteur_core::model::{BugClass, Gpr, SeverityLevel, Tick};
+use raconteur_core::model::SeverityLevel::{self, Medium};
+use raconteur_core::model::{BugClass, Gpr, Tick};
+use raconteur_core::symbols::runtime_names::{ABORT, EXIT, SEND_SIGNAL};
 use raconteur_core::trace::{CutReason, Ending};
 use raconteur_core::{Result, prose};
 
 use crate::finding::{Bearing, Finding, Scene};
 use crate::investigate::case::{Case, FaultKind, decode_at};
-use crate::investigate::investigator::Investigator;
 use crate::slice::{SliceMode, ValueLocation};
 
 /// A call that has lasted less than this part of the run is not what keeps it from ending.
 const BRIEF_CALLS_IN_A_RUN: u64 = 100;
 
-pub struct PlainEnding;
-
-impl Investigator for PlainEnding {
-    fn name(&self) -> &str {
-        "ending"
-    }
-
-    fn matches(&self, _: &Case<'_>) -> bool {
-        true
-    }
-
-    fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
-        let is_stop = [libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGKILL, libc::SIGQUIT]
-            .iter()
-            .any(|&n| case.final_state.is_signal(n));
-        let is_sent = case.final_state.is_from_outside(case.run.history);
-        Ok(vec![match &case.run.history.ending {
-            Ending::Exited { status: 1.. } | Ending::Killed(_)
-                if case.sanitizer.own_failure.is_some() && case.final_state.fault.is_none() && !is_stop =>
-            {
-                broken_sanitizer(case)?
-            }
-            _ if case.final_state.is_signal(libc::SIGABRT) && !is_sent => abort(case)?,
-            _ if case.final_state.signal.is_some() && !is_stop => unknown(case)?,
-            Ending::CutShort(CutReason::Timeout) => hang(case)?,
-            Ending::CutShort(_) | Ending::Killed(_) => stopped(case)?,
-            Ending::Exited { status: 0 } | Ending::Exec { .. } => none(case)?,
-            Ending::Exited { status } => failed_exit(case, *status)?,
-        }])
-    }
+pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
+    let stops = [libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGKILL, libc::SIGQUIT];
+    let is_stop = stops.into_iter().any(|signal| case.final_state.is_signal(signal));
+    let is_sent = case.final_state.is_from_outside(case.run.history);
+    Ok(vec![match &case.run.history.ending {
+        Ending::Exited { status: 1.. } | Ending::Killed(_)
+            if case.sanitizer.own_failure.is_some() && case.final_state.fault.is_none() && !is_stop =>
+        {
+            broken_sanitizer(case)?
+        }
+        _ if case.final_state.is_signal(libc::SIGABRT) && !is_sent => abort(case)?,
+        _ if case.final_state.signal.is_some() && !is_stop => unknown(case)?,
+        Ending::CutShort(CutReason::Timeout) => hang(case)?,
+        Ending::CutShort(_) | Ending::Killed(_) => stopped(case)?,
+        Ending::Exited { status: 0 } | Ending::Exec { .. } => none(case)?,
+        Ending::Exited { status } => failed_exit(case, *status)?,
+    }])
 }
 
 fn saying(words: Option<&String>) -> String {
@@ -55,23 +43,16 @@ fn at(finding: Finding, scene: &Scene, why: &str) -> Finding {
 
 fn abort(case: &mut Case<'_>) -> Result<Finding> {
     let scene = case.user_scene(case.final_tick())?;
-    let words = case.run.last_words(Tick::ZERO)?;
-    let story = match scene.callee.as_deref() {
-        Some("abort" | "raise") | None => format!("The program aborted itself {}.", scene.with_caller()),
-        Some(callee) => {
-            format!("The program was aborted inside {callee}, which it called {}.", scene.with_caller())
-        }
+    let (words, place) = (case.run.last_words(Tick::ZERO)?, scene.with_caller());
+    let story = match scene.callee.as_deref().filter(|callee| !ABORT.has(callee)) {
+        None => format!("The program aborted itself {place}."),
+        Some(callee) => format!("The program was aborted inside {callee}, which it called {place}."),
     };
     let finding =
         Finding::new(BugClass::ABORT, Bearing::Symptom, format!("{story}{}", saying(words.as_ref())));
     let finding = at(finding, &scene, "The abort is raised from here.").evidence("message", words);
-    Ok(match case.final_state.allocator_call {
-        Some(_) => finding.severity(
-            SeverityLevel::Medium,
-            "The allocator gave up, which points to damage that the memory check could not see.",
-        ),
-        None => finding,
-    })
+    let why = "The allocator gave up, which points to damage that the memory check could not see.";
+    Ok(if case.final_state.allocator_call.is_some() { finding.severity(Medium, why) } else { finding })
 }
 
 fn unknown(case: &mut Case<'_>) -> Result<Finding> {
@@ -85,10 +66,10 @@ fn unknown(case: &mut Case<'_>) -> Result<Finding> {
         {
             " The address is mapped, which happens when a mapped file is shorter than its mapping."
         }
-        _ if state.is_signal(libc::SIGILL) && decoded.instruction.mnemonic() == iced_x86::Mnemonic::Ud2 => {
+        _ if state.is_signal(libc::SIGILL) && decoded.is_trap() => {
             " The instruction is a trap, which compilers put where the program must never get."
         }
-        _ if state.is_signal(libc::SIGPIPE) && state.call_to(&["raise", "kill"]).is_none() => {
+        _ if state.is_signal(libc::SIGPIPE) && state.call_to(SEND_SIGNAL).is_none() => {
             " It wrote to a pipe or socket that nobody was reading."
         }
         _ => "",
@@ -97,11 +78,8 @@ fn unknown(case: &mut Case<'_>) -> Result<Finding> {
         format!("The program {}.{detail} No investigator found a mistake behind it.", case.ending());
     Ok(Finding::new(BugClass::UNKNOWN, Bearing::Symptom, summary)
         .shows_at(&scene)
-        .severity(SeverityLevel::Medium, "The cause is not known, so damage to memory cannot be ruled out.")
-        .evidence(
-            "instruction",
-            (state.is_crash() && decoded.is_known()).then(|| decoded.instruction.to_string()),
-        ))
+        .severity(Medium, "The cause is not known, so damage to memory cannot be ruled out.")
+        .evidence("instruction", (state.is_crash() && decoded.is_known()).then(|| decoded.to_string())))
 }
 
 fn overflowing_division(case: &mut Case<'_>, scene: &Scene) -> Result<Finding> {
@@ -115,12 +93,9 @@ fn overflowing_division(case: &mut Case<'_>, scene: &Scene) -> Result<Finding> {
 
 fn hang(case: &mut Case<'_>) -> Result<Finding> {
     let state = case.final_state.clone();
-    let is_syscall = decode_at(&mut case.run, state.registers.pc, state.tick)?.instruction.mnemonic()
-        == iced_x86::Mnemonic::Syscall;
-    let syscall = is_syscall
-        .then(|| syscalls::Sysno::new(state.registers[Gpr::Rax] as usize))
-        .flatten()
-        .map(|known| known.name());
+    let is_syscall = decode_at(&mut case.run, state.registers.pc, state.tick)?.is_syscall();
+    let syscall = syscalls::Sysno::new(state.registers.syscall_number() as usize);
+    let syscall = syscall.filter(|_| is_syscall).map(|known| known.name());
     // A loop that calls helpers may be stopped in any of them, so the calls that have only just begun are passed over.
     let is_brief = |tick: &Tick| state.tick.since(*tick) < state.tick.0 / BRIEF_CALLS_IN_A_RUN;
     // On rr even `main` may seem brief, since a loop may take no ticks.
@@ -135,13 +110,10 @@ fn hang(case: &mut Case<'_>) -> Result<Finding> {
             format!("still running {}, in a call that had lasted {running}", scene.with_caller())
         }
     };
-    Ok(Finding::new(
-        BugClass::HANG,
-        Bearing::Symptom,
-        format!("When the time limit ran out, the program was {doing}."),
-    )
-    .blame(&scene, "This is where the program was when its time ran out.")
-    .evidence("syscall", syscall))
+    let summary = format!("When the time limit ran out, the program was {doing}.");
+    Ok(Finding::new(BugClass::HANG, Bearing::Symptom, summary)
+        .blame(&scene, "This is where the program was when its time ran out.")
+        .evidence("syscall", syscall))
 }
 
 fn stopped(case: &mut Case<'_>) -> Result<Finding> {
@@ -176,11 +148,10 @@ fn none(case: &mut Case<'_>) -> Result<Finding> {
 
 fn failed_exit(case: &mut Case<'_>, status: i32) -> Result<Finding> {
     let (scene, words) = (exit_scene(case)?, case.run.last_words(Tick::ZERO)?);
-    let place = match (scene.frame().is_user, scene.callee.as_deref()) {
-        (false, _) => String::new(),
-        (true, None | Some("exit" | "_exit" | "_Exit" | "quick_exit")) => format!(" {}", scene.with_caller()),
-        (true, Some(_)) => format!(" {}{}", scene.with_caller(), scene.inside()),
-    };
+    let inside =
+        if scene.callee.as_deref().is_some_and(|callee| EXIT.has(callee)) { "" } else { &scene.inside() };
+    let place =
+        if scene.frame().is_user { format!(" {}{inside}", scene.with_caller()) } else { String::new() };
     let summary = format!(
         "The program exited with status {status}{place}. No investigator found a mistake behind that.{}",
         saying(words.as_ref())
@@ -198,13 +169,9 @@ fn exit_scene(case: &mut Case<'_>) -> Result<Scene> {
     if scene.frame().is_user {
         return Ok(scene);
     }
-    let slice =
-        case.slicer(SliceMode::Value).follow(ValueLocation::gpr(state.thread, Gpr::Rdi), state.tick)?;
-    let in_user_code: Vec<_> = slice
-        .transfers
-        .iter()
-        .filter(|transfer| symbols.is_user(transfer.step.pc, transfer.step.tick))
-        .collect();
+    let status = ValueLocation::gpr(state.thread, Gpr::SYSCALL_ARGUMENTS[0]);
+    let mut in_user_code = case.slicer(SliceMode::Value).follow(status, state.tick)?.transfers;
+    in_user_code.retain(|transfer| symbols.is_user(transfer.step.pc, transfer.step.tick));
     // Unoptimised code gathers every `return` in one slot, and loads it at the closing brace.
     let returned = match in_user_code[..] {
         [load, store, ..]

@@ -1,6 +1,7 @@
 //! A Rust panic behind a failed run, also when a `join` caught it. Those of tests are in `failed_test`.
 
 use raconteur_core::model::BugClass;
+use raconteur_core::symbols::runtime_names::{PANIC_HANDLER, START_UNWINDING};
 use raconteur_core::trace::Channel;
 use raconteur_core::{Result, prose};
 
@@ -8,80 +9,60 @@ use crate::failed_tests::has_test_framework;
 use crate::finding::{Bearing, Finding};
 use crate::investigate::analyses::FailedTests;
 use crate::investigate::case::Case;
-use crate::investigate::investigator::Investigator;
 use crate::panics::PanicText;
 
 /// What `main` exits with after a panic.
 const PANIC_STATUS: i32 = 101;
 const MAX_PANICS: usize = 32;
-/// Parts of the names of the functions that are open while a panic aborts.
-const HANDLERS: [&str; 3] = ["core::panicking::", "rust_panic", "panic_with_hook"];
 
-pub struct RustPanic;
+pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
+    let state = case.final_state.clone();
+    let all = case.run.panics(state.tick)?;
+    let panics = &all[all.len().saturating_sub(MAX_PANICS)..];
+    let Some((first, last)) = panics.first().zip(panics.last()) else { return Ok(vec![]) };
+    // An abort is a panic's doing only if it comes from the handling of one.
+    let is_in_hook = state.calls.iter().any(|call| call.tick + 1 == last.tick);
 
-impl Investigator for RustPanic {
-    fn name(&self) -> &str {
-        "rust-panic"
+    let is_open = is_in_hook || state.call_to(PANIC_HANDLER).is_some();
+    if !is_open && (state.signal.is_some() || !case.analysis::<FailedTests>()?.0.is_empty()) {
+        return Ok(vec![]);
     }
-
-    fn matches(&self, case: &Case<'_>) -> bool {
-        case.final_state.has_failed() && case.final_state.fault.is_none()
-    }
-
-    fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
-        let state = case.final_state.clone();
-        let all = case.run.panics(state.tick)?;
-        let panics = &all[all.len().saturating_sub(MAX_PANICS)..];
-        let Some((first, last)) = panics.first().zip(panics.last()) else { return Ok(vec![]) };
-        // An abort is a panic's doing only if it comes from the handling of one.
-        let is_in_hook = state.calls.iter().any(|call| call.tick + 1 == last.tick);
-        let is_handler = |name: &str| HANDLERS.iter().any(|handler| name.contains(handler));
-        let is_open = is_in_hook || state.named_calls.iter().any(|(name, _)| is_handler(name));
-        if !is_open && (state.signal.is_some() || !case.analysis::<FailedTests>()?.0.is_empty()) {
-            return Ok(vec![]);
-        }
-        let printed = case.run.printed(Channel::Stderr, first.tick)?;
-        // The hook has said all when the unwinding starts.
-        let unwinds = case.run.entries(&case.entries_of("_Unwind_RaiseException"), first.tick..state.tick)?;
-        let mut told = Vec::new();
-        for panic in panics {
-            let unwind =
-                unwinds.iter().find(|unwind| unwind.thread == panic.thread && unwind.tick > panic.tick);
-            let mut own = None;
-            for text in PanicText::all_in(
-                &printed.during(panic.tick..unwind.map_or(state.tick, |unwind| unwind.tick)),
-            ) {
-                if own.is_none() && case.run.is_told_by(panic, &text)? {
-                    own = Some(text);
-                }
+    let printed = case.run.printed(Channel::Stderr, first.tick)?;
+    // The hook has said all when the unwinding starts.
+    let unwinds = case.run.entries(&case.entries_of(START_UNWINDING), first.tick..state.tick)?;
+    let mut told = Vec::new();
+    for panic in panics {
+        let unwind = unwinds.iter().find(|unwind| unwind.thread == panic.thread && unwind.tick > panic.tick);
+        let mut own = None;
+        for text in
+            PanicText::all_in(&printed.during(panic.tick..unwind.map_or(state.tick, |unwind| unwind.tick)))
+        {
+            if own.is_none() && case.run.is_told_by(panic, &text)? {
+                own = Some(text);
             }
-            told.push((panic, own));
         }
-        let chosen = told.iter().rfind(|(_, text)| !text.as_ref().is_some_and(PanicText::passes_another_on));
-        let Some((panic, text)) = chosen.or(told.last()) else { return Ok(vec![]) };
-        let (scene, message) = (case.user_scene(panic.tick)?, text.as_ref().map(|text| &text.message));
-        let saying = message.map(|message| format!(": {}", prose::quote_lines(message))).unwrap_or_default();
-        let summary =
-            format!("The program panicked {}{saying}. It then {}.", scene.with_caller(), case.ending());
-        let doubt = match case.exit_status() {
-            _ if is_open => None,
-            Some(PANIC_STATUS) if !has_test_framework(case.run.symbols) => None,
-            Some(PANIC_STATUS) => Some(
-                "The harness's list of failures could not be read, so a test may have expected this panic.",
-            ),
-            _ => Some("The panic was caught, and that it made the run fail is inferred from the status."),
-        };
-        let count = prose::count(all.len() as u64, "panic");
-        Ok(vec![
-            Finding::new(BugClass::RUST_PANIC, Bearing::Symptom, summary)
-                .blame(&scene, "The panic that fails the run begins here.")
-                .evidence("message", message)
-                .evidence("panics", all.len())
-                .tell(
-                    scene.tick,
-                    format!("Replayed the run and saw {count}; the one that failed it began {scene}."),
-                )
-                .likely_if(doubt),
-        ])
+        told.push((panic, own));
     }
+    let chosen = told.iter().rfind(|(_, text)| !text.as_ref().is_some_and(PanicText::passes_another_on));
+    let Some((panic, text)) = chosen.or(told.last()) else { return Ok(vec![]) };
+    let (scene, message) = (case.user_scene(panic.tick)?, text.as_ref().map(|text| &text.message));
+    let saying = message.map(|message| format!(": {}", prose::quote_lines(message))).unwrap_or_default();
+    let summary = format!("The program panicked {}{saying}. It then {}.", scene.with_caller(), case.ending());
+    let doubt = match case.exit_status() {
+        _ if is_open => None,
+        Some(PANIC_STATUS) if !has_test_framework(case.run.symbols) => None,
+        Some(PANIC_STATUS) => {
+            Some("The harness's list of failures could not be read, so a test may have expected this panic.")
+        }
+        _ => Some("The panic was caught, and that it made the run fail is inferred from the status."),
+    };
+    let count = prose::count(all.len() as u64, "panic");
+    let told = format!("Replayed the run and saw {count}; the one that failed it began {scene}.");
+    let finding = Finding::new(BugClass::RUST_PANIC, Bearing::Symptom, summary)
+        .blame(&scene, "The panic that fails the run begins here.")
+        .evidence("message", message)
+        .evidence("panics", all.len())
+        .tell(scene.tick, told)
+        .likely_if(doubt);
+    Ok(vec![finding])
 }

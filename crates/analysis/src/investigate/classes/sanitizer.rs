@@ -7,35 +7,19 @@ use super::chunk_story::Allocation;
 use crate::finding::{Bearing, Finding};
 use crate::investigate::analyses::HeapErrors;
 use crate::investigate::case::{Case, SanitizerReport, has_sanitized_heap};
-use crate::investigate::investigator::Investigator;
 use crate::logs::StackRole;
 
-pub struct Sanitizer;
-
-impl Investigator for Sanitizer {
-    fn name(&self) -> &str {
-        "sanitizer"
-    }
-
-    fn matches(&self, case: &Case<'_>) -> bool {
-        !case.sanitizer.reports.is_empty()
-    }
-
-    fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
-        // A signal has an investigator of its own.
-        let signalled = case.final_state.signal.map(|_| case.final_tick());
-        let is_own = |report: &&SanitizerReport| signalled.is_none_or(|tick| report.tick <= tick);
-        // So have a leak, and an access that the heap's log can tell the story of.
-        let told: Vec<_> = match has_sanitized_heap(case.run.symbols) {
-            true => {
-                case.analysis::<HeapErrors>()?.errors.iter().map(|error| error.violation.first.tick).collect()
-            }
-            false => Vec::new(),
-        };
-        let is_untold = |report: &&SanitizerReport| !report.is_leak() && !told.contains(&report.tick);
-        let output = case.sanitizer.clone();
-        output.reports.iter().filter(is_own).filter(is_untold).map(|report| describe(case, report)).collect()
-    }
+pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
+    // A signal has an investigator of its own.
+    let signalled = case.final_state.signal.map(|_| case.final_tick());
+    let is_own = |report: &&SanitizerReport| signalled.is_none_or(|tick| report.tick <= tick);
+    // So have a leak, and an access that the heap's log can tell the story of.
+    let found = has_sanitized_heap(case.run.symbols).then(|| case.analysis::<HeapErrors>()).transpose()?;
+    let errors = found.iter().flat_map(|found| &found.errors);
+    let told: Vec<_> = errors.map(|error| error.violation.first.tick).collect();
+    let is_untold = |report: &&SanitizerReport| !report.is_leak() && !told.contains(&report.tick);
+    let output = case.sanitizer.clone();
+    output.reports.iter().filter(is_own).filter(is_untold).map(|report| describe(case, report)).collect()
 }
 
 fn describe(case: &mut Case<'_>, placed: &SanitizerReport) -> Result<Finding> {
@@ -50,11 +34,13 @@ fn describe(case: &mut Case<'_>, placed: &SanitizerReport) -> Result<Finding> {
     );
     let bearing = if placed.is_fatal(&mut case.run)? { Bearing::Symptom } else { Bearing::Aside(scene.tick) };
     let mut keys = report.site_roles().filter(|(_, role)| *role == StackRole::Event).map(|(key, _)| key);
+    let why = format!("{sanitizer} objects to what is done here.");
+    let told = format!("Went to the moment at which {sanitizer} wrote its report: the program was {scene}.");
     let finding = Finding::new(bug.clone(), bearing, summary)
         .root_cause(
             keys.next().unwrap_or(bug.failure_key()),
             &scene,
-            format!("{sanitizer} objects to what is done here."),
+            why,
         )
         .basis(basis_of(&bug))
         .likely_if((bug == BugClass::DEADLOCK).then_some(
@@ -67,7 +53,7 @@ fn describe(case: &mut Case<'_>, placed: &SanitizerReport) -> Result<Finding> {
         .evidence("access_size", report.access.map(|range| range.len()))
         .tell(
             scene.tick,
-            format!("Went to the moment at which {sanitizer} wrote its report: the program was {scene}."),
+            told,
         );
     let finding = keys.fold(finding, |finding, key| finding.site(key, &scene));
     let chunk = report.access.and_then(|range| case.heap.owner_of(range.start, *tick));

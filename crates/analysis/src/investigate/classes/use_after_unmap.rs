@@ -1,8 +1,9 @@
 //! A pointer that was good until `munmap` or `dlclose` took its memory away.
 
 use raconteur_core::Result;
+use raconteur_core::model::SeverityLevel::High;
 use raconteur_core::model::site_key::ALLOCATED_AT;
-use raconteur_core::model::{BugClass, GuestAddr, SeverityLevel, Tick};
+use raconteur_core::model::{BugClass, GuestAddr, Tick};
 use raconteur_core::timeline::{Hit, Probes};
 use raconteur_core::trace::Effect;
 
@@ -10,83 +11,63 @@ use super::wording::aftermath;
 use crate::finding::{Bearing, Finding};
 use crate::investigate::analyses::FailureSlice;
 use crate::investigate::case::{Case, FaultKind};
-use crate::investigate::investigator::Investigator;
 use crate::slice::{Slice, ValueSource};
 
-pub struct UseAfterUnmap;
+/// What an allocator unmaps is the heap's log's to tell.
+pub fn applies(case: &Case<'_>) -> bool {
+    let was_mapped = |address| {
+        case.run.history.mappings.iter().any(|(_, mapping)| mapping.range.contains(address))
+            && case.heap.owner_of(address, case.final_tick()).is_none()
+    };
+    case.final_state.fault.is_some() && case.final_state.fault_address().is_some_and(was_mapped)
+}
 
-impl Investigator for UseAfterUnmap {
-    fn name(&self) -> &str {
-        "use-after-unmap"
+pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
+    let (state, failure) = (case.final_state.clone(), case.analysis::<FailureSlice>()?);
+    let (Some(fault), Some(address), Some(slice)) = (&state.fault, state.fault_address(), &failure.slice)
+    else {
+        return Ok(vec![]);
+    };
+    let Some(mapped) = mapped_at(case, slice, address) else { return Ok(vec![]) };
+    if case.run.mapping(address, fault.tick)?.is_some() {
+        return Ok(vec![]);
     }
-
-    /// What an allocator unmaps is the heap's log's to tell.
-    fn matches(&self, case: &Case<'_>) -> bool {
-        let was_mapped = |address| {
-            case.run.history.mappings.iter().any(|(_, mapping)| mapping.range.contains(address))
-                && case.heap.owner_of(address, case.final_tick()).is_none()
-        };
-        case.final_state.fault.is_some() && case.final_state.fault_address().is_some_and(was_mapped)
-    }
-
-    fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
-        let (state, failure) = (case.final_state.clone(), case.analysis::<FailureSlice>()?);
-        let (Some(fault), Some(address), Some(slice)) = (&state.fault, state.fault_address(), &failure.slice)
-        else {
-            return Ok(vec![]);
-        };
-        let Some(mapped) = mapped_at(case, slice, address) else { return Ok(vec![]) };
-        if case.run.mapping(address, fault.tick)?.is_some() {
-            return Ok(vec![]);
-        }
-        let takes_it = |effect: &Effect| match *effect {
-            Effect::Unmap(range) | Effect::Remap { from: range, .. } => range.contains(address),
-            _ => false,
-        };
-        let unmapped = case.run.latest(
-            mapped..fault.tick,
-            &Probes::default(),
-            |hit, _| matches!(hit, Hit::Event(event) if event.effects.iter().any(takes_it)),
-        )?;
-        let Some(unmapped) = unmapped else { return Ok(vec![]) };
-        let (made, freed, used) =
-            (case.user_scene(mapped)?, case.user_scene(unmapped)?, case.scene(fault.tick)?);
-        let verb = match fault.kind {
-            FaultKind::Access { writes: true, .. } => "written",
-            FaultKind::Access { .. } => "read",
-            _ => "called",
-        };
-        let by =
-            |callee: &Option<String>| callee.as_ref().map(|name| format!(" by {name}")).unwrap_or_default();
-        let summary = format!(
-            "The memory at {address} was mapped{} {made}, and unmapped{} {}. A pointer into it was kept, and it was {verb} {used:#}. {}",
-            by(&made.callee),
-            by(&freed.callee),
-            freed.with_caller(),
-            aftermath(case, state.tick, true)
-        );
-        let why = format!(
-            "The memory is unmapped here while a pointer into it lives on, to be used at {}.",
-            used.site()
-        );
-        Ok(vec![
-            Finding::new(BugClass::USE_AFTER_FREE, Bearing::Cause(fault.tick), summary)
-                .blame(&freed, why)
-                .site(ALLOCATED_AT, &made)
-                .shows_at(&used)
-                .severity(
-                    SeverityLevel::High,
-                    "A later mapping may take the address, and then the access succeeds.",
-                )
-                .evidence("address", address)
-                .evidence("unmapped_by", &freed.callee)
-                .tell(
-                    made.tick,
-                    format!("Followed the refused address back to a mapping that was made {made}."),
-                )
-                .tell(freed.tick, format!("That mapping was removed {freed}.")),
-        ])
-    }
+    let takes_it = |effect: &Effect| match *effect {
+        Effect::Unmap(range) | Effect::Remap { from: range, .. } => range.contains(address),
+        _ => false,
+    };
+    let is_it = |hit: Hit<'_>| matches!(hit, Hit::Event(event) if event.effects.iter().any(takes_it));
+    let unmapped = case.run.latest(mapped..fault.tick, &Probes::default(), |hit, _| is_it(hit))?;
+    let Some(unmapped) = unmapped else { return Ok(vec![]) };
+    let (made, freed, used) = (case.user_scene(mapped)?, case.user_scene(unmapped)?, case.scene(fault.tick)?);
+    let verb = match fault.kind {
+        FaultKind::Access { writes: true, .. } => "written",
+        FaultKind::Access { .. } => "read",
+        _ => "called",
+    };
+    let by = |callee: &Option<String>| callee.as_ref().map(|name| format!(" by {name}")).unwrap_or_default();
+    let summary = format!(
+        "The memory at {address} was mapped{} {made}, and unmapped{} {}. A pointer into it was kept, and it was {verb} {used:#}. {}",
+        by(&made.callee),
+        by(&freed.callee),
+        freed.with_caller(),
+        aftermath(case, state.tick, true)
+    );
+    let why = format!(
+        "The memory is unmapped here while a pointer into it lives on, to be used at {}.",
+        used.site()
+    );
+    let told = format!("Followed the refused address back to a mapping that was made {made}.");
+    let finding = Finding::new(BugClass::USE_AFTER_FREE, Bearing::Cause(fault.tick), summary)
+        .blame(&freed, why)
+        .site(ALLOCATED_AT, &made)
+        .shows_at(&used)
+        .severity(High, "A later mapping may take the address, and then the access succeeds.")
+        .evidence("address", address)
+        .evidence("unmapped_by", &freed.callee)
+        .tell(made.tick, told)
+        .tell(freed.tick, format!("That mapping was removed {freed}."));
+    Ok(vec![finding])
 }
 
 /// When the mapping was made that the pointer came from, if that held `address`. A pointer that ran

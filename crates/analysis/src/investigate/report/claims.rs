@@ -1,10 +1,7 @@
 //! Restates the report's evidence as claims about registers and memory. They are C expressions that
 //! need no debug info, so `verify`, or plain gdb, can check them without any of our analyses.
 
-use iced_x86::{
-    Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind,
-    Register, UsedMemory,
-};
+use raconteur_core::arch::{Decoded, MemoryOperand, Operand, SP_NAME, Word};
 use raconteur_core::model::site_key::*;
 use raconteur_core::model::{
     AddrRange, AnalysisReport, Claim, Gpr, GuestAddr, Registers, Site, ThreadId, Tick,
@@ -12,9 +9,9 @@ use raconteur_core::model::{
 use raconteur_core::{Error, Result};
 use serde::de::DeserializeOwned;
 
-use crate::investigate::case::Case;
+use crate::investigate::case::{Case, decode_at};
 
-const LONGEST_INSTRUCTION: u64 = 15;
+const PC: &str = "(unsigned long) $pc";
 /// As much of a long write as is searched for the slot that it smashed.
 const MOST_SEARCHED_BYTES: u64 = 4096;
 /// gdb shows no more of a string, and abbreviates a longer run of one character.
@@ -32,16 +29,7 @@ struct SiteState<'r> {
     tick: Tick,
     thread: ThreadId,
     registers: Registers,
-    instruction: Instruction,
-}
-
-/// A memory operand.
-struct Operand {
-    /// Its address, in terms of the registers.
-    expression: String,
-    address: GuestAddr,
-    size: usize,
-    writes: bool,
+    instruction: Decoded,
 }
 
 /// At least one claim for each site of the main finding, in time order.
@@ -51,8 +39,7 @@ pub fn of(report: &AnalysisReport, case: &mut Case<'_>) -> Result<Vec<Claim>> {
         let Some(thread) = report.locations.get(key).map(|location| location.thread) else { continue };
         let mut of_site = || {
             let registers = case.run.registers_of(thread, tick)?;
-            let code = case.run.bytes(AddrRange::new(registers.pc, LONGEST_INSTRUCTION), tick)?;
-            let instruction = Decoder::with_ip(64, &code, registers.pc.0, DecoderOptions::NONE).decode();
+            let instruction = decode_at(&mut case.run, registers.pc, tick)?;
             SiteState { report, key, site, tick, thread, registers, instruction }.claims(case)
         };
         match of_site() {
@@ -79,7 +66,7 @@ impl SiteState<'_> {
         };
         let place = || {
             let says = format!("The program reaches the report's {}.", self.key);
-            ("(unsigned long) $pc".into(), self.registers.pc.to_string(), says)
+            (PC.into(), self.registers.pc.to_string(), says)
         };
         let here = self.claim(self.tick, before.unwrap_or_else(place));
         let mut claims = vec![Claim { site: Some(self.site.clone()), ..here }];
@@ -112,8 +99,8 @@ impl SiteState<'_> {
     }
 
     fn is_call(&self) -> bool {
-        use FlowControl::{Call, IndirectBranch, IndirectCall, UnconditionalBranch};
-        matches!(self.instruction.flow_control(), Call | IndirectCall | UnconditionalBranch | IndirectBranch)
+        let it = &self.instruction;
+        it.is_call() || it.is_syscall() || (it.is_jump() && !it.is_conditional_branch())
     }
 
     /// The argument of a call that has the value which the report names.
@@ -128,11 +115,14 @@ impl SiteState<'_> {
         let (heap, chunk) = (case.heap.clone(), self.address("chunk_address"));
         let mut later = heap.records()[heap.before(self.tick).count()..].iter();
         let Some(record) = later.find(|record| Some(record.address) == chunk) else { return Ok(None) };
-        if case.run.registers_of(record.allocated.thread, record.returned)?[Gpr::Rax] != record.address.0 {
+        if case.run.registers_of(record.allocated.thread, record.returned)?[Gpr::RETURN_VALUE]
+            != record.address.0
+        {
             return Ok(None);
         }
         let says = format!("{} returns the chunk.", heap.allocator(&record.allocated).name);
-        let claim = self.claim(record.returned, (name_of(Gpr::Rax), record.address.to_string(), says));
+        let claim =
+            self.claim(record.returned, (name_of(Gpr::RETURN_VALUE), record.address.to_string(), says));
         Ok(Some(Claim { thread: Some(record.allocated.thread), ..claim }))
     }
 
@@ -157,42 +147,36 @@ impl SiteState<'_> {
     fn use_of_operand(&self, case: &mut Case<'_>) -> Result<Option<Fact>> {
         let instruction = &self.instruction;
         let is_last = self.tick + 1 >= case.final_tick();
-        let (value, does) = match (instruction.mnemonic(), instruction.flow_control()) {
-            (Mnemonic::Div | Mnemonic::Idiv, _) => (self.first_operand(case, self.tick)?, "divides by this"),
-            (_, FlowControl::Return) => {
-                let address = case.run.word(self.registers.sp(), self.tick)?;
-                (
-                    address.map(|address| ("*(unsigned long *) $rsp".into(), address)),
-                    "returns to this address",
-                )
-            }
-            (_, FlowControl::IndirectCall | FlowControl::IndirectBranch) if is_last => {
-                (self.first_operand(case, self.tick)?, "jumps to this address")
-            }
-            _ => (None, ""),
+        let (value, does) = if instruction.divides() {
+            (self.first_operand(case, self.tick)?, "divides by this")
+        } else if instruction.is_return() {
+            let address = case.run.word(self.registers.sp(), self.tick)?;
+            (Some(format!("*(unsigned long *) ${SP_NAME}")).zip(address), "returns to this address")
+        } else if instruction.is_indirect_branch() && is_last {
+            (self.first_operand(case, self.tick)?, "jumps to this address")
+        } else {
+            (None, "")
         };
         if let Some((expression, value)) = value {
             let says = format!("The instruction at {} {does}.", self.site);
             return Ok(Some((expression, format!("{value:#x}"), says)));
         }
-        let Some(Operand { expression, address, writes, .. }) = self.telling_operand() else {
-            return Ok(None);
-        };
+        let Some(operand) = self.telling_operand() else { return Ok(None) };
+        let address = operand.range(&self.registers).start;
         let within =
             self.address("chunk_address").zip(self.evidence::<u64>("chunk_size")).map(|(chunk, size)| {
                 let offset = address.0.wrapping_sub(chunk.0).cast_signed();
                 format!(", at offset {offset} of the chunk of {size} bytes")
             });
-        let verb = if writes { "writes to" } else { "reads" };
+        let verb = if operand.writes() { "writes to" } else { "reads" };
         let says = format!("The instruction {verb} this address{}.", within.unwrap_or_default());
-        Ok(Some((expression, address.to_string(), says)))
+        Ok(Some((self.address_of(operand), address.to_string(), says)))
     }
 
     /// Of an instruction's two operands, as in a copy, the one that the report speaks of.
-    fn telling_operand(&self) -> Option<Operand> {
+    fn telling_operand(&self) -> Option<&MemoryOperand> {
         let writes = self.evidence::<String>("access").is_none_or(|access| access == "write");
-        let operands = self.operands().into_iter().filter(|_| !self.is_call());
-        operands.min_by_key(|operand| operand.writes != writes)
+        self.operands().filter(|_| !self.is_call()).min_by_key(|operand| operand.writes() != writes)
     }
 
     /// The word that an overflow changes, before the write and after it.
@@ -200,7 +184,8 @@ impl SiteState<'_> {
         let canary = self.address("canary_before").map(|word| (word, "canary"));
         let slot = canary.or(self.address("return_address_before").map(|word| (word, "return address")));
         let Some(((word, name), write)) = slot.zip(self.telling_operand()) else { return Ok(Vec::new()) };
-        let searched = AddrRange::new(GuestAddr(write.address.0 & !7), MOST_SEARCHED_BYTES);
+        let searched =
+            AddrRange::new(GuestAddr(write.range(&self.registers).start.0 & !7), MOST_SEARCHED_BYTES);
         let (before, after) =
             (case.run.bytes(searched, self.tick)?, case.run.bytes(searched, self.tick + 1)?);
         let mut words = before.as_chunks::<8>().0.iter().zip(after.as_chunks::<8>().0).zip((0..).step_by(8));
@@ -218,8 +203,7 @@ impl SiteState<'_> {
 
     /// What the instruction that makes a bad value leaves behind.
     fn result(&self, case: &mut Case<'_>) -> Result<Option<Claim>> {
-        let access = InstructionInfoFactory::new().info(&self.instruction).op0_access();
-        if !is_write(access) || self.tick >= case.final_tick() {
+        if !self.instruction.writes_first_operand() || self.tick >= case.final_tick() {
             return Ok(None);
         }
         let says = format!("The instruction at {} makes this value.", self.site);
@@ -236,70 +220,44 @@ impl SiteState<'_> {
             8 => Some("unsigned long"),
             _ => None,
         };
-        if self.instruction.op0_kind() == OpKind::Memory {
-            let Some(Operand { address, size, .. }) = self.operands().into_iter().next() else {
-                return Ok(None);
-            };
-            let value = case.run.number(AddrRange::new(address, size as u64), tick)?;
-            return Ok(unsigned(size).map(|name| format!("*({name} *) {address}")).zip(value));
-        }
-        let register = self.instruction.op0_register();
-        let is_high_byte = [Register::AH, Register::BH, Register::CH, Register::DH].contains(&register);
-        let Some((whole, name)) = gpr(register).zip(unsigned(register.size())).filter(|_| !is_high_byte)
-        else {
-            return Ok(None);
-        };
-        let value =
-            case.run.registers_of(self.thread, tick)?[whole] & (u64::MAX >> (64 - 8 * register.size()));
-        Ok(Some((format!("({name}) {}", name_of(whole)), value)))
-    }
-
-    fn operands(&self) -> Vec<Operand> {
-        let mut factory = InstructionInfoFactory::new();
-        factory.info(&self.instruction).used_memory().iter().filter_map(|used| self.operand(used)).collect()
-    }
-
-    /// `None` for the rare forms: a segment, a vector of indices, or 32-bit registers.
-    fn operand(&self, used: &UsedMemory) -> Option<Operand> {
-        if [Register::FS, Register::GS].contains(&used.segment()) {
-            return None;
-        }
-        let (mut terms, mut address) = (Vec::new(), GuestAddr(used.displacement()));
-        for (register, scale) in [(used.base(), 1), (used.index(), used.scale())] {
-            if register != Register::None {
-                let register = gpr(register).filter(|_| register.is_gpr64())?;
-                address = address + self.registers[register].wrapping_mul(scale.into());
-                let times = if scale == 1 { String::new() } else { format!(" * {scale}") };
-                terms.push(format!("(unsigned long) {}{times}", name_of(register)));
+        Ok(match (self.instruction.operand(0), self.operands().next()) {
+            (Some(Operand::Memory), Some(operand)) => {
+                let range = operand.range(&self.registers);
+                let place = unsigned(operand.size).map(|name| format!("*({name} *) {}", range.start));
+                place.zip(case.run.number(range, tick)?)
             }
-        }
-        let mut displacement = used.displacement();
-        if terms.is_empty() {
-            terms.push("(unsigned long) $pc".into());
-            displacement = displacement.wrapping_sub(self.registers.pc.0);
-        }
-        let expression = match displacement.cast_signed() {
-            0 => terms.join(" + "),
-            ..0 => format!("{} - {}", terms.join(" + "), displacement.wrapping_neg()),
-            _ => format!("{} + {displacement}", terms.join(" + ")),
-        };
-        Some(Operand {
-            expression,
-            address,
-            size: used.memory_size().size(),
-            writes: is_write(used.access()),
+            (Some(Operand::Register { word: Word::Gpr(gpr), size, is_high_byte: false }), _) => {
+                let value = case.run.registers_of(self.thread, tick)?[gpr] & (u64::MAX >> (64 - 8 * size));
+                unsigned(size.into()).map(|name| (format!("({name}) {}", name_of(gpr)), value))
+            }
+            _ => None,
         })
     }
-}
 
-fn is_write(access: OpAccess) -> bool {
-    matches!(access, OpAccess::Write | OpAccess::CondWrite | OpAccess::ReadWrite | OpAccess::ReadCondWrite)
-}
+    /// Its operands in memory, without the rare forms that a sum of registers cannot give.
+    fn operands(&self) -> impl Iterator<Item = &MemoryOperand> {
+        self.instruction.memory.iter().filter(|operand| operand.is_plain())
+    }
 
-fn gpr(register: Register) -> Option<Gpr> {
-    register.is_gpr().then(|| Gpr::ALL[register.full_register().number()])
+    /// An expression for the operand's address, in terms of the registers.
+    fn address_of(&self, operand: &MemoryOperand) -> String {
+        let term = |(gpr, scale): (Option<Gpr>, u8)| {
+            let times = if scale == 1 { String::new() } else { format!(" * {scale}") };
+            Some(format!("(unsigned long) {}{times}", name_of(gpr?)))
+        };
+        let terms = [(operand.base, 1), (operand.index, operand.scale)].into_iter().filter_map(term);
+        let (sum, displacement) = match terms.collect::<Vec<_>>().join(" + ") {
+            sum if sum.is_empty() => (PC.into(), operand.displacement.wrapping_sub(self.registers.pc.0)),
+            sum => (sum, operand.displacement),
+        };
+        match displacement.cast_signed() {
+            0 => sum,
+            ..0 => format!("{sum} - {}", displacement.wrapping_neg()),
+            _ => format!("{sum} + {displacement}"),
+        }
+    }
 }
 
 fn name_of(register: Gpr) -> String {
-    format!("${register:?}").to_lowercase()
+    format!("${}", register.name())
 }

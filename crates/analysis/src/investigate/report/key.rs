@@ -5,9 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
+use raconteur_core::arch::Decoded;
 use raconteur_core::keys;
-use raconteur_core::model::{AddrRange, BugClass, GuestAddr, StackFrame, Tick};
+use raconteur_core::model::{AddrRange, BugClass, StackFrame, Tick};
 use raconteur_core::symbols::Symbols;
 
 use crate::finding::{Finding, plain_name};
@@ -74,8 +74,8 @@ fn actions_by_line(
     let mut lines: BTreeMap<u32, LineActions> = BTreeMap::new();
     for code in copies(frame, first, last, tick, symbols) {
         let bytes = symbols.file_bytes(code, tick).unwrap_or_default();
-        for instruction in Decoder::with_ip(64, bytes, code.start.0, DecoderOptions::NONE) {
-            let frames = symbols.frames(GuestAddr(instruction.ip()), tick);
+        for instruction in Decoded::all(bytes, code.start) {
+            let frames = symbols.frames(instruction.pc(), tick);
             let is_ours =
                 |other: &StackFrame| other.path == frame.path && keys::function_name(other) == function;
             let Some(depth) = frames.iter().position(is_ours) else { continue };
@@ -112,19 +112,13 @@ fn copies(frame: &StackFrame, first: u32, last: u32, tick: Tick, symbols: &Symbo
     copies
 }
 
-fn action_of(instruction: &Instruction, tick: Tick, symbols: &Symbols) -> Option<String> {
-    let (pc, target) = (GuestAddr(instruction.ip()), GuestAddr(instruction.near_branch_target()));
-    let is_tail_call = || {
-        let name = |address| symbols.symbol_at(address, tick).map(|symbol| symbol.name);
-        instruction.flow_control() == FlowControl::UnconditionalBranch && name(target) != name(pc)
-    };
-    if instruction.mnemonic() == Mnemonic::Call || is_tail_call() {
+fn action_of(instruction: &Decoded, tick: Tick, symbols: &Symbols) -> Option<String> {
+    let (pc, target) = (instruction.pc(), instruction.target());
+    let name = |address| symbols.symbol_at(address, tick).map(|symbol| symbol.name);
+    let is_goto =
+        instruction.is_jump() && !instruction.is_conditional_branch() && !instruction.is_indirect_branch();
+    if instruction.is_call() || (is_goto && name(target) != name(pc)) {
         return symbols.callee(pc, target, tick).map(|name| plain_name(&name));
     }
-    let in_frame = matches!(instruction.memory_base(), Register::RSP | Register::RBP)
-        && instruction.memory_index() == Register::None;
-    let is_store = instruction.op_count() == 2
-        && instruction.op0_kind() == OpKind::Memory
-        && !matches!(instruction.mnemonic(), Mnemonic::Cmp | Mnemonic::Test);
-    (is_store && !in_frame).then(|| STORES.to_owned())
+    instruction.assigns_outside_frame().then(|| STORES.to_owned())
 }

@@ -70,10 +70,10 @@ pub fn passed_arguments(case: &mut Case<'_>, call: &FormatCall) -> Result<Option
         if !symbols.is_user(step.pc, step.tick) && symbols.line_at(step.pc, step.tick).is_none() {
             return ControlFlow::Break(());
         }
-        set.0 |= decoded.writes.0;
+        set |= decoded.writes;
         if step.tick > entered {
-            set_here.0 |= decoded.writes.0;
-            read_here.0 |= decoded.reads.0;
+            set_here |= decoded.writes;
+            read_here |= decoded.reads;
         }
         ControlFlow::Continue(())
     })?;

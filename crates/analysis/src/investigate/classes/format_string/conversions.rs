@@ -13,6 +13,13 @@ pub struct Conversion {
     pub integer_argument: Option<u32>,
 }
 
+impl Conversion {
+    /// Whether it is a `%n`.
+    pub fn writes(&self) -> bool {
+        self.text.ends_with('n')
+    }
+}
+
 pub fn conversions(format: &[u8]) -> Vec<Conversion> {
     let (mut found, mut rest) = (Vec::new(), format);
     let (mut arguments, mut integers) = (0, 0);

@@ -9,7 +9,9 @@ mod conversions;
 
 use std::collections::VecDeque;
 
-use raconteur_core::model::{AddrRange, BugClass, GuestAddr, SeverityLevel};
+use raconteur_core::model::SeverityLevel::{Critical, High, Medium};
+use raconteur_core::model::{AddrRange, BugClass, GuestAddr};
+use raconteur_core::symbols::runtime_names::FORMAT_ARGUMENT;
 use raconteur_core::timeline::{FunctionProbe, Hit, Probes, StackId};
 use raconteur_core::{Result, prose};
 use rustc_hash::FxHashMap;
@@ -19,19 +21,10 @@ use crate::finding::{Bearing, Finding};
 use crate::heap::call_tick;
 use crate::investigate::analyses::FailureSlice;
 use crate::investigate::case::Case;
-use crate::investigate::investigator::Investigator;
 use crate::slice::{InputSource, SliceMode, ValueLocation};
 use arguments::{FormatCall, PassedArguments, passed_arguments};
 use conversions::{Conversion, conversions};
 
-/// The functions, by the position of their format. Those with a `v` take a `va_list` after it.
-const FAMILY: [&str; 5] = [
-    "printf vprintf warn warnx vwarn vwarnx",
-    "fprintf vfprintf sprintf vsprintf dprintf vdprintf asprintf vasprintf syslog vsyslog err errx verr verrx __printf_chk __vprintf_chk",
-    "snprintf vsnprintf error __fprintf_chk __vfprintf_chk __dprintf_chk __vdprintf_chk __asprintf_chk __vasprintf_chk __syslog_chk __vsyslog_chk",
-    "__sprintf_chk __vsprintf_chk",
-    "__snprintf_chk __vsnprintf_chk",
-];
 const LONGEST_FORMAT: u64 = 4096;
 /// For each call stack, this many of the first calls are kept, and as many of the last.
 const KEPT_CALLS: usize = 24;
@@ -39,52 +32,35 @@ const KEPT_CALLS: usize = 24;
 const MAX_STACKS: usize = 32;
 const MAX_LISTED_CONVERSIONS: usize = 32;
 
-pub struct FormatString;
-
-impl Investigator for FormatString {
-    fn name(&self) -> &str {
-        "format-string"
-    }
-
-    fn matches(&self, _: &Case<'_>) -> bool {
-        true
-    }
-
-    fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
-        let mut findings = Vec::new();
-        for calls in collect(case)? {
-            let Some(last) = calls.back().copied() else { continue };
-            let Some(arguments) = passed_arguments(case, &last)? else { continue };
-            // A site that passes arguments means its format to have conversions; one look is enough.
-            let looks = if arguments.probably_passed == Some(0) { calls.len() } else { 1 };
-            let mut harmless = None;
-            for call in calls.iter().rev().take(looks) {
-                match examine(case, call, &arguments)? {
-                    Some(finding) if matches!(finding.bearing, Bearing::Cause(_)) => findings.push(finding),
-                    Some(finding) => harmless = Some(finding),
-                    None => {}
-                }
+pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    for calls in collect(case)? {
+        let Some(last) = calls.back().copied() else { continue };
+        let Some(arguments) = passed_arguments(case, &last)? else { continue };
+        // A site that passes arguments means its format to have conversions; one look is enough.
+        let looks = if arguments.probably_passed == Some(0) { calls.len() } else { 1 };
+        let mut harmless = None;
+        for call in calls.iter().rev().take(looks) {
+            match examine(case, call, &arguments)? {
+                Some(finding) if matches!(finding.bearing, Bearing::Cause(_)) => findings.push(finding),
+                Some(finding) => harmless = Some(finding),
+                None => {}
             }
-            findings.extend(harmless);
         }
-        Ok(findings)
+        findings.extend(harmless);
     }
+    Ok(findings)
 }
 
 /// The user's calls whose format could have been written to, and any that never returned, by call stack.
 fn collect(case: &mut Case<'_>) -> Result<Vec<VecDeque<FormatCall>>> {
     let (symbols, history) = (case.run.symbols, case.run.history);
     let mut functions: FxHashMap<GuestAddr, (&'static str, usize)> = FxHashMap::default();
-    for (position, name) in
-        FAMILY.iter().enumerate().flat_map(|(at, names)| names.split(' ').map(move |name| (at, name)))
-    {
+    for (name, position) in FORMAT_ARGUMENT.iter() {
         let entries = symbols.lookup_linkage_name(name).into_iter().map(|symbol| symbol.range.start);
         // Programs have functions of their own called `error` and `warn`.
-        functions.extend(
-            entries
-                .filter(|&entry| !symbols.is_user(entry, history.end))
-                .map(|entry| (entry, (name, position))),
-        );
+        let entries = entries.filter(|&entry| !symbols.is_user(entry, history.end));
+        functions.extend(entries.map(|entry| (entry, (name, position))));
     }
     let probes = functions.keys().copied().map(FunctionProbe::at).collect();
     let is_constant = |call: &FormatCall| {
@@ -141,36 +117,25 @@ fn examine(case: &mut Case<'_>, call: &FormatCall, arguments: &PassedArguments) 
     // `printf(1)` and interpreters take formats from input on purpose, but pass arguments and allow no `%n`.
     let is_suspicious = (is_fatal && case.final_state.is_crash())
         || arguments.probably_passed.is_some_and(|passed| wanted > passed)
-        || conversions.iter().any(|conversion| conversion.text.ends_with('n'));
+        || conversions.iter().any(Conversion::writes);
     if !is_short && !is_suspicious {
         return Ok(None);
     }
     let percent = format.iter().rposition(|&byte| byte == b'%').unwrap_or(0) as u64;
-    let slice = case
-        .slicer(SliceMode::Value)
-        .follow(ValueLocation::Memory(AddrRange::new(call.format() + percent, 1)), call.tick)?;
-    let input = slice.input(&case.run);
+    let last_percent = ValueLocation::Memory(AddrRange::new(call.format() + percent, 1));
+    let input = case.slicer(SliceMode::Value).follow(last_percent, call.tick)?.input(&case.run);
     if !is_short && input.is_none() {
         return Ok(None);
     }
     let explains = is_fatal || wrote_what_crashed(case, call, &conversions)?;
-    let finding = describe(
-        case,
-        call,
-        &String::from_utf8_lossy(&format),
-        &conversions,
-        passed.filter(|_| is_short),
-        input,
-        explains,
-    )?;
+    let finding = describe(case, call, &format, passed.filter(|_| is_short), input, explains)?;
     let doubt = "How many arguments were passed could not be told, so this rests on the format having come from input.";
     Ok(Some(finding.likely_if((!is_short).then_some(doubt))))
 }
 
 /// A `%n`, or a padded conversion into a buffer, does its damage during the call and shows it later.
 fn wrote_what_crashed(case: &mut Case<'_>, call: &FormatCall, conversions: &[Conversion]) -> Result<bool> {
-    let can_write = conversions.iter().any(|conversion| conversion.text.ends_with('n'))
-        || call.function.contains("sprintf");
+    let can_write = conversions.iter().any(Conversion::writes) || call.function.contains("sprintf");
     if !can_write || !case.final_state.is_crash() {
         return Ok(false);
     }
@@ -187,28 +152,23 @@ fn wrote_what_crashed(case: &mut Case<'_>, call: &FormatCall, conversions: &[Con
 fn describe(
     case: &mut Case<'_>,
     call: &FormatCall,
-    format: &str,
-    conversions: &[Conversion],
+    format: &[u8],
     passed: Option<u32>,
     input: Option<InputSource>,
     explains_ending: bool,
 ) -> Result<Finding> {
-    let inner = case.scene(call.tick)?;
+    let (conversions, format) = (conversions(format), &*String::from_utf8_lossy(format));
+    let (inner, quoted) = (case.scene(call.tick)?, prose::quote(format));
     let supplied = passed_arguments(case, call)?.map_or(call.tick, |arguments| arguments.tick);
     let scene = case.scene(supplied)?;
     let function = call.function.trim_start_matches('_').trim_end_matches("_chk");
     let calls = case.run.calls(call.tick)?;
     let wrapper = calls.iter().find(|open| open.tick == supplied);
     let wrapper = wrapper.and_then(|open| case.run.symbols.callee(open.site, open.target, open.tick));
+    let wrapper = wrapper.as_deref().unwrap_or("a wrapper");
     let called = match supplied == call.tick {
         true => format!("{function} {scene}"),
-        false => {
-            format!(
-                "{} {scene}, which hands its format to {function} at {},",
-                wrapper.as_deref().unwrap_or("a wrapper"),
-                inner.site()
-            )
-        }
+        false => format!("{wrapper} {scene}, which hands its format to {function} at {},", inner.site()),
     };
     let is_constant =
         case.run.mapping(call.format(), call.tick)?.is_some_and(|mapping| !mapping.protection.writable());
@@ -217,39 +177,34 @@ fn describe(
         None if is_constant => "the constant".to_owned(),
         None => "text that was put together at run time".to_owned(),
     };
-    let wanted = prose::count(
-        conversions.iter().map(|conversion| conversion.argument).max().unwrap_or(0).into(),
-        "argument",
-    );
+    let wanted = conversions.iter().map(|conversion| conversion.argument).max().unwrap_or(0);
+    let wanted = prose::count(wanted.into(), "argument");
     let given = match passed {
         Some(0) => " and the call passes none".to_owned(),
         Some(passed) => format!(" and the call passes at most {passed}"),
         None => String::new(),
     };
-    let has = |letter: char| conversions.iter().any(|conversion| conversion.text.ends_with(letter));
-    let (level, reason) = match (has('n'), is_constant) {
-        (true, _) => {
-            (SeverityLevel::Critical, "The format has a %n, which writes through whatever pointer it finds.")
+
+    let (level, reason) = match (conversions.iter().any(Conversion::writes), is_constant) {
+        (true, _) => (Critical, "The format has a %n, which writes through whatever pointer it finds."),
+        (false, false) => {
+            (High, "Whoever supplies the text can read the stack, and with %n write to memory.")
         }
-        (false, false) => (
-            SeverityLevel::High,
-            "Whoever supplies the text can read the stack, and with %n write to memory.",
-        ),
-        (false, true) => (
-            SeverityLevel::Medium,
-            "The missing arguments are taken from whatever the registers and the stack hold.",
-        ),
+        (false, true) => {
+            (Medium, "The missing arguments are taken from whatever the registers and the stack hold.")
+        }
     };
     let summary = format!(
-        "The program called {called} with {origin} as the format: {}. It asks for {wanted}{given}, and for a missing one {function} takes whatever lies in the registers or on the stack. {}",
-        prose::quote(format),
+        "The program called {called} with {origin} as the format: {quoted}. It asks for {wanted}{given}, and for a missing one {function} takes whatever lies in the registers or on the stack. {}",
         aftermath(case, call.tick, explains_ending)
     );
     let why = match is_constant {
         true => "This call passes fewer arguments than its format asks for.",
         false => "Data is passed here as the format, where \"%s\" and the data were meant.",
     };
-    Ok(Finding::new(BugClass::FORMAT_STRING, Bearing::of_mistake(call.tick, explains_ending), summary)
+    let site = scene.site();
+    let compared = format!("Compared it with the arguments set up at {site}: it asks for {wanted}{given}.");
+    Ok(Finding::mistake(BugClass::FORMAT_STRING, call.tick, explains_ending, summary)
         .blame(&scene, why)
         .severity(level, reason)
         .evidence("function", function)
@@ -258,16 +213,7 @@ fn describe(
         .evidence("input", &input)
         .evidence("conversions", &conversions[..conversions.len().min(MAX_LISTED_CONVERSIONS)])
         .evidence("arguments_passed", passed)
-        .tell(
-            call.tick,
-            format!("Read the format that {function} was given {inner}: {}.", prose::quote(format)),
-        )
-        .tell(
-            supplied,
-            format!(
-                "Compared it with the arguments set up at {}: it asks for {wanted}{given}.",
-                scene.site()
-            ),
-        )
+        .tell(call.tick, format!("Read the format that {function} was given {inner}: {quoted}."))
+        .tell(supplied, compared)
         .tell_all(input.map(|input| (call.tick, format!("Followed its conversions back to {input}.")))))
 }

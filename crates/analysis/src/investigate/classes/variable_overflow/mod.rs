@@ -4,43 +4,44 @@
 mod out_of_bounds;
 mod overrun;
 
-use raconteur_core::model::{AddrRange, Basis, BugClass, GuestAddr, SeverityLevel};
+use raconteur_core::model::SeverityLevel::{Critical, High};
+use raconteur_core::model::{AddrRange, Basis, BugClass, GuestAddr};
 use raconteur_core::{Result, prose};
 
 use super::wording::aftermath;
 use crate::MemoryWrite;
 use crate::finding::{Bearing, Finding, Scene};
-use crate::investigate::analyses::{SlotKind, SmashedSlot, StackSmash};
+use crate::investigate::analyses::{SlotKind, SmashedSlot, StackSmash, VariableErrors};
 use crate::investigate::case::{Case, Variable};
-use crate::investigate::investigator::Investigator;
 use crate::slice::{InputSource, SliceMode, ValueLocation};
-use out_of_bounds::{add_out_of_bounds, basis_of_overflow};
+use out_of_bounds::{basis_of_overflow, describe_stray};
 use overrun::{Overrun, extent_of, fatal_overrun};
 
-/// Looks for one class: the overflow of a variable on the stack, or that of a global.
-pub struct VariableOverflow(pub BugClass);
+pub fn on_stack(case: &mut Case<'_>) -> Result<Vec<Finding>> {
+    let smash = case.analysis::<StackSmash>()?.0.map(|smash| describe_smash(case, &smash)).transpose()?;
+    investigate(case, BugClass::STACK_BUFFER_OVERFLOW, smash)
+}
 
-impl Investigator for VariableOverflow {
-    fn name(&self) -> &str {
-        self.0.as_str()
+pub fn among_globals(case: &mut Case<'_>) -> Result<Vec<Finding>> {
+    investigate(case, BugClass::GLOBAL_BUFFER_OVERFLOW, None)
+}
+
+fn investigate(case: &mut Case<'_>, bug: BugClass, smash: Option<Finding>) -> Result<Vec<Finding>> {
+    let (on_stack, mut findings) = (bug == BugClass::STACK_BUFFER_OVERFLOW, Vec::from_iter(smash));
+    if findings.is_empty()
+        && case.final_state.is_crash()
+        && let Some(overrun) = fatal_overrun(case, on_stack)?
+    {
+        findings.push(describe_overrun(case, &overrun, bug.clone())?);
     }
-
-    fn matches(&self, case: &Case<'_>) -> bool {
-        !case.sanitizer.was_stopped_by_asan()
-    }
-
-    fn investigate(&self, case: &mut Case<'_>) -> Result<Vec<Finding>> {
-        let on_stack = self.0 == BugClass::STACK_BUFFER_OVERFLOW;
-        let mut damage = Vec::new();
-        if on_stack && let Some(smash) = &case.analysis::<StackSmash>()?.0 {
-            damage.push(describe_smash(case, smash)?);
-        } else if case.final_state.is_crash()
-            && let Some(overrun) = fatal_overrun(case, on_stack)?
-        {
-            damage.push(describe_overrun(case, &overrun, self.0.clone())?);
+    let found = case.analysis::<VariableErrors>()?;
+    for stray in found.errors.iter().filter(|stray| stray.buffer.function.is_some() == on_stack) {
+        let finding = describe_stray(case, stray, bug.clone())?;
+        if !findings.iter().any(|known| known.sites[0].1.site() == finding.sites[0].1.site()) {
+            findings.push(finding);
         }
-        add_out_of_bounds(case, &self.0, damage)
     }
+    Ok(findings)
 }
 
 /// `strcpy, called in greet at a.c:7, wrote 55 bytes into the 16 bytes of name`.
@@ -78,7 +79,7 @@ fn describe_smash(case: &mut Case<'_>, smash: &SmashedSlot) -> Result<Finding> {
     let SmashedSlot { write, slot, range, return_slot, .. } = *smash;
     let (scene, detected) = (case.scene(write.tick)?, case.scene(smash.detected)?);
     let extent = extent_of(case, &write)?;
-    let buffer = Variable::at(&mut case.run, extent.start, write.tick)?;
+    let buffer = case.variable_at(extent.start, write.tick)?;
     let input = input_behind(case, &write, range)?;
     let function = case.run.symbols.frames(smash.owner, write.tick).pop();
     let owner = function.map(|frame| frame.function.unwrap_or(frame.site.to_string())).unwrap_or_default();
@@ -94,19 +95,14 @@ fn describe_smash(case: &mut Case<'_>, smash: &SmashedSlot) -> Result<Finding> {
         SlotKind::SavedRegister => "a saved register",
     };
     let (explains, fault) = (case.final_state.is_crash(), case.final_state.fault.as_ref());
+    let (site, became) = (detected.site(), prose::word(after.0));
+    let has_jumped = fault.is_some_and(|fault| fault.tick == smash.detected && fault.decoded.is_return());
     let aftermath = match slot {
-        SlotKind::Canary => format!(
-            "As {owner} returned, at {}, the canary's check failed and aborted the program.",
-            detected.site()
-        ),
-        SlotKind::ReturnAddress
-            if fault.is_some_and(|fault| fault.tick == smash.detected && fault.decoded.is_return()) =>
-        {
-            format!(
-                "When {owner} returned, at {}, it jumped to {} and crashed.",
-                detected.site(),
-                prose::word(after.0)
-            )
+        SlotKind::Canary => {
+            format!("As {owner} returned, at {site}, the canary's check failed and aborted the program.")
+        }
+        SlotKind::ReturnAddress if has_jumped => {
+            format!("When {owner} returned, at {site}, it jumped to {became} and crashed.")
         }
         _ => aftermath(case, write.tick, explains),
     };
@@ -114,42 +110,31 @@ fn describe_smash(case: &mut Case<'_>, smash: &SmashedSlot) -> Result<Finding> {
     let summary = format!("{writing}, and overwrote {what} of {owner}. {aftermath}");
     let (level, reason) = match slot {
         SlotKind::Canary => (
-            SeverityLevel::High,
+            High,
             "The frame is overwritten, though the canary stops the program before the return address is used.",
         ),
-        SlotKind::ReturnAddress => {
-            (SeverityLevel::Critical, "The return address is overwritten, and no canary guards it.")
+        SlotKind::ReturnAddress => (Critical, "The return address is overwritten, and no canary guards it."),
+        SlotKind::SavedRegister => {
+            (Critical, "The caller goes on with an overwritten register, and no canary guards it.")
         }
-        SlotKind::SavedRegister => (
-            SeverityLevel::Critical,
-            "The caller goes on with an overwritten register, and no canary guards it.",
-        ),
     };
     let canary = (slot == SlotKind::Canary).then_some([before, after]);
     let name = if slot == SlotKind::Canary { "the stack canary" } else { what };
-    let finding =
-        Finding::new(BugClass::STACK_BUFFER_OVERFLOW, Bearing::of_mistake(write.tick, explains), summary)
-            .blame(&scene, format!("This write runs out of its buffer and over {what} of {owner}."))
-            .shows_at(&detected)
-            .severity(level, reason)
-            .evidence("corrupted_function", &owner)
-            .evidence("overwritten", slot)
-            .evidence("canary_before", canary.map(|[before, _]| before))
-            .evidence("canary_after", canary.map(|[_, after]| after))
-            .evidence("return_address_before", returns[0])
-            .evidence("return_address_after", returns[1])
-            .tell(
-                detected.tick,
-                format!(
-                    "Looked at {name} of {owner}, at {}: it was {before} and has become {}.",
-                    range.start,
-                    prose::word(after.0)
-                ),
-            )
-            .tell(
-                write.tick,
-                format!("Replayed {owner} while watching that slot: it was overwritten {scene:#}."),
-            );
+    let looked =
+        format!("Looked at {name} of {owner}, at {}: it was {before} and has become {became}.", range.start);
+    let watched = format!("Replayed {owner} while watching that slot: it was overwritten {scene:#}.");
+    let finding = Finding::mistake(BugClass::STACK_BUFFER_OVERFLOW, write.tick, explains, summary)
+        .blame(&scene, format!("This write runs out of its buffer and over {what} of {owner}."))
+        .shows_at(&detected)
+        .severity(level, reason)
+        .evidence("corrupted_function", &owner)
+        .evidence("overwritten", slot)
+        .evidence("canary_before", canary.map(|[before, _]| before))
+        .evidence("canary_after", canary.map(|[_, after]| after))
+        .evidence("return_address_before", returns[0])
+        .evidence("return_address_after", returns[1])
+        .tell(detected.tick, looked)
+        .tell(write.tick, watched);
     Ok(with_buffer(finding, &scene, extent, buffer.as_ref(), input).likely_if(smash.doubt))
 }
 
@@ -167,10 +152,7 @@ fn describe_overrun(case: &mut Case<'_>, overrun: &Overrun, bug: BugClass) -> Re
     let summary = format!("{writing}, and overwrote {damaged}. {}", aftermath(case, write.tick, true));
     let mut finding = Finding::new(bug, Bearing::Cause(write.tick), summary)
         .blame(&scene, format!("This write runs out of {source} and into {damaged}."))
-        .severity(
-            SeverityLevel::High,
-            "The write changes a neighbouring variable that the program then trusts.",
-        )
+        .severity(High, "The write changes a neighbouring variable that the program then trusts.")
         .evidence("corrupted_function", function)
         .evidence("corrupted_variable", victim.as_ref().map(|victim| &victim.name))
         .tell(write.tick, format!("The value behind the crash was last written {scene:#}."))

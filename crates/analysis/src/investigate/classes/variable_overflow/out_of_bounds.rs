@@ -2,35 +2,18 @@
 
 use std::ops::ControlFlow;
 
-use raconteur_core::model::{AddrRange, Basis, BugClass, GuestAddr, SeverityLevel};
+use raconteur_core::model::SeverityLevel::{High, Medium};
+use raconteur_core::model::{AddrRange, Basis, BugClass, GuestAddr};
 use raconteur_core::timeline::{Hit, Probes, Watch};
 use raconteur_core::{Result, prose};
 
-use crate::finding::{Bearing, Finding, Scene};
+use crate::finding::{Finding, Scene};
 use crate::heap::{AccessSpan, MemoryAccess};
-use crate::investigate::analyses::{OutOfBounds, VariableErrors};
+use crate::investigate::analyses::OutOfBounds;
 use crate::investigate::case::{Case, Variable};
 use crate::investigate::classes::wording::{aftermath, noun, participle};
 
-/// Adds the findings of `bug` on lines that `findings` has nothing to say of.
-pub fn add_out_of_bounds(
-    case: &mut Case<'_>,
-    bug: &BugClass,
-    mut findings: Vec<Finding>,
-) -> Result<Vec<Finding>> {
-    let on_stack = *bug == BugClass::STACK_BUFFER_OVERFLOW;
-    for stray in
-        case.analysis::<VariableErrors>()?.errors.iter().filter(|it| it.buffer.function.is_some() == on_stack)
-    {
-        let finding = describe(case, stray, bug.clone())?;
-        if !findings.iter().any(|known| known.sites[0].1.site() == finding.sites[0].1.site()) {
-            findings.push(finding);
-        }
-    }
-    Ok(findings)
-}
-
-fn describe(case: &mut Case<'_>, stray: &OutOfBounds, bug: BugClass) -> Result<Finding> {
+pub fn describe_stray(case: &mut Case<'_>, stray: &OutOfBounds, bug: BugClass) -> Result<Finding> {
     let OutOfBounds { span, buffer, is_inferred, explains_ending, .. } = stray;
     let (bounds, extent, name) = (buffer.range, span.extent, &buffer.name);
     let (wrong, side) = match extent.end > bounds.end {
@@ -44,10 +27,9 @@ fn describe(case: &mut Case<'_>, stray: &OutOfBounds, bug: BugClass) -> Result<F
     let distance = wrong.end.offset_from(bounds.end).max(bounds.start.offset_from(wrong.start));
     let mut victim = None;
     for address in (wrong.start.0..wrong.end.0).take(64).step_by(4) {
-        victim = victim.map_or_else(
-            || Variable::at(&mut case.run, GuestAddr(address), access.tick),
-            |it| Ok(Some(it)),
-        )?;
+        if victim.is_none() {
+            victim = case.variable_at(GuestAddr(address), access.tick)?;
+        }
     }
     let explains = *explains_ending;
     let owner =
@@ -61,15 +43,15 @@ fn describe(case: &mut Case<'_>, stray: &OutOfBounds, bug: BugClass) -> Result<F
         aftermath(case, access.tick, explains),
     );
     let (level, reason) = match access.writes {
-        true => (SeverityLevel::High, "The write changes whatever the compiler put beside the variable."),
-        false => (SeverityLevel::Medium, "The read can disclose whatever lies beside the variable."),
+        true => (High, "The write changes whatever the compiler put beside the variable."),
+        false => (Medium, "The read can disclose whatever lies beside the variable."),
     };
     let why = format!("This {} goes outside the {} of `{name}`.", noun(&access), prose::size(bounds.len()));
     let told = format!(
         "Followed the address of `{name}` to its uses: the first one outside it is a {} at offset {offset}, {scene:#}.",
         noun(&access)
     );
-    let mut finding = Finding::new(bug, Bearing::of_mistake(access.tick, explains), summary)
+    let mut finding = Finding::mistake(bug, access.tick, explains, summary)
         .blame(&scene, why)
         .basis(if *is_inferred { Basis::Suspected } else { basis_of_overflow(&scene, buffer, extent) })
         .severity(level, reason)

@@ -15,11 +15,13 @@ use std::ops::ControlFlow;
 use raconteur_core::Result;
 use raconteur_core::arch::MemoryOperand;
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr};
-use raconteur_core::timeline::{Hit, Probes, Watch};
+use raconteur_core::symbols::runtime_names::FILLS_BUFFER;
+use raconteur_core::timeline::{Hit, Probes};
 
 use crate::MemoryWrite;
 use crate::investigate::analyses::FailureSlice;
 use crate::investigate::case::{Case, Variable, decode_at};
+use crate::run::writes_to;
 use crate::slice::{Slice, SliceMode, StepKind, ValueSource};
 
 /// How far to each side of a write, in bytes and in ticks, the rest of its run is looked for.
@@ -28,9 +30,6 @@ const REACH: u64 = 1 << 20;
 const LOOP_STRIDE: u64 = 64;
 /// How many of the loads behind the ending are examined.
 const MAX_LOADS: usize = 20;
-
-/// The ends of the names of the library functions that fill one buffer.
-const COPIES: [&str; 8] = ["cpy", "cat", "memmove", "memset", "sprintf", "gets", "read", "recv"];
 
 /// A write that left one variable and changed something that the ending depended on.
 pub struct Overrun {
@@ -54,9 +53,8 @@ pub fn extent_of(case: &mut Case<'_>, write: &MemoryWrite) -> Result<AddrRange> 
         true => GuestAddr(write.range.start.0.saturating_sub(REACH)),
         false => call.return_slot + 8,
     };
-    let watch =
-        Watch { range: AddrRange { start: floor, end: write.range.end + REACH }, reads: false, writes: true };
-    let probes = Probes { watches: vec![watch], stacks: true, ..Probes::default() };
+    let probes =
+        Probes { stacks: true, ..writes_to(AddrRange { start: floor, end: write.range.end + REACH }) };
     let ticks = call.tick.max(case.run.reach_back(write.tick, REACH))
         ..case.final_tick().min(case.run.reach_on(write.tick, REACH));
     let mut written = vec![write.range];
@@ -83,10 +81,9 @@ pub fn fatal_overrun(case: &mut Case<'_>, on_stack: bool) -> Result<Option<Overr
         Some(_) => !on_stack && symbols.symbol_at(address, tick).is_some(),
         None => on_stack && address >= GuestAddr(case.final_state.registers.sp().0.saturating_sub(REACH)),
     };
-    let loads = failure.loaded();
-    let loads: Vec<_> = loads.filter(|&(load, tick)| is_wanted(load.start, tick)).take(MAX_LOADS).collect();
+    let loads = failure.loaded().filter(|&(load, tick)| is_wanted(load.start, tick)).take(MAX_LOADS);
     let (mut examined, mut earliest) = (Vec::new(), None::<Overrun>);
-    for (load, tick) in loads {
+    for (load, tick) in Vec::from_iter(loads) {
         let Some(step) = case.walker.last_write(&mut case.run, load, tick)? else { continue };
         let (Some(range), false) = (step.store, examined.contains(&step.tick)) else { continue };
         examined.push(step.tick);
@@ -112,20 +109,18 @@ fn overrun(
     operand: Option<MemoryOperand>,
     damaged: GuestAddr,
 ) -> Result<Option<Overrun>> {
-    let base = match operand
-        .map(|operand| case.slicer(SliceMode::Object).briefly().follow_address(&operand, write.tick))
-        .transpose()?
-    {
+    let follow = |operand| case.slicer(SliceMode::Object).briefly().follow_address(&operand, write.tick);
+    let base = match operand.map(follow).transpose()? {
         None => write.range.start,
         Some(Slice { source: ValueSource::AddressOf(base), .. }) => base,
         Some(_) => return overrun_from_below(case, write, damaged),
     };
-    let buffer = match Variable::at(&mut case.run, base, write.tick)? {
+    let buffer = match case.variable_at(base, write.tick)? {
         Some(buffer) if buffer.range.end <= damaged => buffer,
         Some(_) => return Ok(None),
         None => return overrun_from_below(case, write, damaged),
     };
-    let (extent, victim) = (extent_of(case, &write)?, Variable::at(&mut case.run, damaged, write.tick)?);
+    let (extent, victim) = (extent_of(case, &write)?, case.variable_at(damaged, write.tick)?);
     let is_inferred = !buffer.range.contains(extent.start);
     // Compilers bias the base of an indexed loop, but hardly ever onto the very start of another
     // array. And one store that fills two small neighbours is their doing too.
@@ -143,26 +138,21 @@ fn overrun_from_below(
     write: MemoryWrite,
     damaged: GuestAddr,
 ) -> Result<Option<Overrun>> {
-    let is_copy = |callee: String| COPIES.iter().any(|name| callee.ends_with(name));
+    let is_copy = |callee: String| FILLS_BUFFER.has(&callee);
     if case.run.symbols.module_at(damaged, write.tick).is_some()
         || !case.scene(write.tick)?.callee.is_some_and(is_copy)
     {
         return Ok(None);
     }
     let extent = extent_of(case, &write)?;
-    if extent.start >= damaged || Variable::at(&mut case.run, extent.start, write.tick)?.is_some() {
+    if extent.start >= damaged || case.variable_at(extent.start, write.tick)?.is_some() {
         return Ok(None);
     }
     let near = (damaged.0.saturating_sub(128)..damaged.0 + 128).step_by(4).map(GuestAddr);
     for address in near.filter(|&address| extent.contains(address)) {
-        if let Some(victim) = Variable::at(&mut case.run, address, write.tick)? {
-            return Ok(Some(Overrun {
-                write,
-                extent,
-                buffer: None,
-                victim: Some(victim),
-                is_inferred: false,
-            }));
+        if let Some(victim) = case.variable_at(address, write.tick)? {
+            let (buffer, victim) = (None, Some(victim));
+            return Ok(Some(Overrun { write, extent, buffer, victim, is_inferred: false }));
         }
     }
     Ok(None)
@@ -170,8 +160,10 @@ fn overrun_from_below(
 
 /// A store to a fixed place in the frame or the module is an assignment, and cannot run over.
 fn names_its_place(operand: &MemoryOperand) -> bool {
-    let is_below_frame_pointer = operand.base == Some(Gpr::Rbp) && (operand.displacement as i64) < 0;
-    operand.index.is_none() && (matches!(operand.base, None | Some(Gpr::Rsp)) || is_below_frame_pointer)
+    let is_below_frame_pointer =
+        operand.base == Some(Gpr::FRAME_POINTER) && (operand.displacement as i64) < 0;
+    operand.index.is_none()
+        && (matches!(operand.base, None | Some(Gpr::STACK_POINTER)) || is_below_frame_pointer)
 }
 
 /// The stretch of `written` that holds `seed`, where gaps of up to `stride` do not count.
