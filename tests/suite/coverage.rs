@@ -343,6 +343,20 @@ async fn a_check_that_is_cut_short_keeps_what_it_saw() {
     assert_eq!(report.bug.as_str(), "use-after-free");
 }
 
+#[tokio::test]
+async fn a_wrap_up_is_given_as_the_reason_for_an_unchecked_child() {
+    let sandbox = Sandbox::new();
+    let code = "#include <unistd.h>\n#include <sys/wait.h>\nint main(void) { if (fork()) wait(0); }\n";
+    let trace = sandbox.record(sandbox.build_c("forks", code, &[]), &[]);
+    let (mut session, progress) = (raconteur::load(&trace).await.unwrap(), Progress::default());
+    session.set_progress(progress.clone());
+    progress.wrap_up();
+    let report = session.report().await.unwrap();
+    let processes = report.coverage.iter().find(|entry| entry.check == "processes").unwrap();
+    let why = "The run has 1 other program that went unchecked; the report was stopped early.";
+    assert_eq!(processes.why.as_deref(), Some(why));
+}
+
 #[test]
 fn the_ui_names_the_pass_shows_what_is_known_and_keeps_it_on_esc() {
     let sandbox = Sandbox::new();

@@ -106,7 +106,11 @@ impl OtherProcesses {
         }
         let gap = gap.or((looked_at < self.others.len()).then(|| {
             let left = prose::count((self.others.len() - looked_at) as u64, "other program");
-            let next = if has_failed { "--pid investigates one" } else { TO_CHECK_ALL };
+            let next = match has_failed {
+                true => "--pid investigates one",
+                false if self.progress.is_wrapping_up() => "the report was stopped early",
+                false => TO_CHECK_ALL,
+            };
             format!("The run has {left} that went unchecked; {next}.")
         }));
 
