@@ -2,7 +2,7 @@
 
 use raconteur_core::Result;
 
-use crate::failed_tests::FailedTest;
+use crate::failed_tests::{FailedTest, failed_tests};
 use crate::investigate::case::{Analysis, Case};
 
 /// The tests that failed in a test program, in time order.
@@ -10,6 +10,6 @@ pub struct FailedTests(pub Vec<FailedTest>);
 
 impl Analysis for FailedTests {
     fn compute(case: &mut Case<'_>) -> Result<FailedTests> {
-        case.run.failed_tests().map(FailedTests)
+        failed_tests(&mut case.run).map(FailedTests)
     }
 }

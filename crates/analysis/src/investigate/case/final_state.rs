@@ -12,9 +12,10 @@ use raconteur_core::timeline::Frame;
 use raconteur_core::trace::{CutReason, Ending, History, SignalInfo};
 
 use crate::Run;
-use crate::fatal_signal::is_fault;
+use crate::fatal_signal::{fatal_handled_signal, is_fault};
 use crate::finding::Scene;
 use crate::heap::{AllocatorCall, HeapLog};
+use crate::printed::last_words;
 use crate::slice::ValueLocation;
 
 /// Only this many of the innermost calls are searched by name.
@@ -65,7 +66,7 @@ pub enum FaultKind {
 impl FinalState {
     pub(super) fn find(run: &mut Run<'_>, heap: &HeapLog) -> Result<FinalState> {
         let history = run.history;
-        let handled = run.fatal_handled_signal()?;
+        let handled = fatal_handled_signal(run)?;
         let (tick, signal) = match (&handled, &history.ending) {
             (Some((handled, _)), _) => (handled.tick, Some(handled.info)),
             (None, Ending::Killed(info)) => (history.end, Some(*info)),
@@ -96,7 +97,7 @@ impl FinalState {
         };
         let open = heap.unfinished.iter().find(|open| open.thread == thread && open.tick < tick);
         if let Some(&open) = open.filter(|_| state.has_failed()) {
-            (state.allocator_call, state.allocator_words) = (Some(open), run.last_words(open.tick)?);
+            (state.allocator_call, state.allocator_words) = (Some(open), last_words(run, open.tick)?);
         }
         Ok(FinalState { description: state.describe(run)?, ..state })
     }

@@ -15,7 +15,7 @@ use raconteur_core::trace::{Channel, Ending};
 
 use crate::Run;
 use crate::logs::{Report, ReportReader, Reporter, StackRole};
-use crate::printed::{Printed, WriteCall};
+use crate::printed::{Printed, WriteCall, copy_written, write_calls};
 use crate::runtimes::{executable_holds, has_sanitizer};
 
 /// Of a run that goes on after its reports, this many are looked into.
@@ -121,12 +121,12 @@ fn own_writes(run: &mut Run<'_>) -> Result<Vec<Printed>> {
     }
     let mut is_libcs = BTreeMap::new();
     let mut by_descriptor: BTreeMap<i32, Vec<WriteCall>> = BTreeMap::new();
-    for call in run.write_calls(Tick::ZERO)? {
+    for call in write_calls(run, Tick::ZERO)? {
         if !*is_libcs.entry(call.pc).or_insert_with(|| is_in_libc(symbols, call.pc, call.tick)) {
             by_descriptor.entry(call.fd).or_default().push(call);
         }
     }
-    by_descriptor.values().map(|calls| run.copy_written(calls)).collect()
+    by_descriptor.values().map(|calls| copy_written(run, calls)).collect()
 }
 
 /// A runtime that complains begins its lines with the process's id, as `==12==`.

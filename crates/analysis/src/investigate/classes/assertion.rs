@@ -7,6 +7,7 @@ use raconteur_core::{Result, prose};
 
 use crate::finding::{Bearing, Finding};
 use crate::investigate::case::Case;
+use crate::printed::last_words;
 
 pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
     let Some((call, condition)) = failed_assertion(case)? else { return Ok(vec![]) };
@@ -35,7 +36,7 @@ fn failed_assertion(case: &mut Case<'_>) -> Result<Option<(Frame, Option<String>
     }
     // libc++ prints `FILE:LINE: assertion CONDITION failed: WHY`.
     let Some(call) = state.call_to(VERBOSE_ABORT) else { return Ok(None) };
-    let words = case.run.last_words(call.tick)?.unwrap_or_default();
+    let words = last_words(&mut case.run, call.tick)?.unwrap_or_default();
     let condition = words.split_once(" assertion ").and_then(|(_, rest)| rest.split_once(" failed"));
     Ok(condition.map(|(condition, _)| (call, Some(condition.to_owned()))))
 }

@@ -8,6 +8,7 @@ use raconteur_core::{Result, prose};
 
 use crate::finding::{Bearing, Finding};
 use crate::investigate::case::Case;
+use crate::printed::printed;
 
 pub fn applies(case: &Case<'_>) -> bool {
     let state = &case.final_state;
@@ -37,7 +38,7 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
     let name = String::from_utf8_lossy(&case.run.string(GuestAddr(name), 1024, throw.tick)?).into_owned();
     let name = demangle(&format!("_ZTS{}", name.trim_start_matches('*')));
     let name = name.strip_prefix("typeinfo name for ").unwrap_or("an unknown type");
-    let printed = case.run.printed(Channel::Stderr, throw.tick)?.text();
+    let printed = printed(&mut case.run, Channel::Stderr, throw.tick)?.text();
     // libstdc++ prints `what():  TEXT`, and libc++ `exception of type NAME: TEXT`.
     let what = printed.rsplit_once("what():").or_else(|| printed.rsplit_once(&format!("type {name}:")));
     let what = what.and_then(|(_, rest)| rest.lines().next()).map(str::trim);

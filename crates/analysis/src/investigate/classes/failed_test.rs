@@ -3,7 +3,7 @@
 use raconteur_core::model::{Basis, BugClass};
 use raconteur_core::{Result, prose};
 
-use crate::failed_tests::{FailedTest, Failure};
+use crate::failed_tests::{FailedTest, FailureKind};
 use crate::finding::{Bearing, Finding, Scene};
 use crate::investigate::analyses::FailedTests;
 use crate::investigate::case::Case;
@@ -28,14 +28,16 @@ fn describe(case: &mut Case<'_>, test: &FailedTest) -> Result<Finding> {
     let named = |name: &String| format!("The test {}", prose::quote(name));
     let subject = test.name.as_ref().map_or("A check outside any test".into(), named);
     let (bug, event, why) = match test.how {
-        Failure::Check => (BugClass::ASSERTION_FAILURE, "failed", "This check does not hold."),
-        Failure::Exception => (
+        FailureKind::Check => (BugClass::ASSERTION_FAILURE, "failed", "This check does not hold."),
+        FailureKind::Exception => (
             BugClass::UNCAUGHT_EXCEPTION,
             "failed on an exception that was thrown",
             "The test does not expect the exception that is thrown here.",
         ),
-        Failure::Panic => (BugClass::RUST_PANIC, "panicked", "The panic that fails the test begins here."),
-        Failure::Result => (
+        FailureKind::Panic => {
+            (BugClass::RUST_PANIC, "panicked", "The panic that fails the test begins here.")
+        }
+        FailureKind::Result => (
             BugClass::ASSERTION_FAILURE,
             "failed by returning",
             "The test returns from here, and that fails it.",

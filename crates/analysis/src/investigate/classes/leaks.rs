@@ -7,6 +7,7 @@ use raconteur_core::model::{BugClass, GuestAddr, Site, Tick};
 use raconteur_core::symbols::runtime_names::LOADER;
 use raconteur_core::{Result, prose};
 
+use crate::executions::entries;
 use crate::finding::{Bearing, Finding};
 use crate::heap::ChunkRecord;
 use crate::investigate::analyses::{LostChunks, ReportedLeaks};
@@ -107,7 +108,7 @@ fn last_call(
     before: Tick,
 ) -> Result<(Option<Tick>, Option<&'static str>)> {
     let Some(&caller) = callers.first() else { return Ok((None, None)) };
-    let returns = case.run.entries(&[caller + 1], Tick::ZERO..before)?;
+    let returns = entries(&mut case.run, &[caller + 1], Tick::ZERO..before)?;
     let Some(last) = returns.last() else { return Ok((None, None)) };
     let calls = case.run.calls(last.tick.back(1))?;
     let doubt = "That line ran more than once, and its last run is taken for one that leaked.";

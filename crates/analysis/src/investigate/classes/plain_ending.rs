@@ -8,6 +8,7 @@ use raconteur_core::{Result, prose};
 
 use crate::finding::{Bearing, Finding, Scene};
 use crate::investigate::case::{Case, FaultKind, decode_at};
+use crate::printed::last_words;
 use crate::slice::{SliceMode, ValueLocation};
 
 /// A call that has lasted less than this part of the run is not what keeps it from ending.
@@ -43,7 +44,7 @@ fn at(finding: Finding, scene: &Scene, why: &str) -> Finding {
 
 fn abort(case: &mut Case<'_>) -> Result<Finding> {
     let scene = case.user_scene(case.final_tick())?;
-    let (words, place) = (case.run.last_words(Tick::ZERO)?, scene.with_caller());
+    let (words, place) = (last_words(&mut case.run, Tick::ZERO)?, scene.with_caller());
     let story = match scene.callee.as_deref().filter(|callee| !ABORT.has(callee)) {
         None => format!("The program aborted itself {place}."),
         Some(callee) => format!("The program was aborted inside {callee}, which it called {place}."),
@@ -147,7 +148,7 @@ fn none(case: &mut Case<'_>) -> Result<Finding> {
 }
 
 fn failed_exit(case: &mut Case<'_>, status: i32) -> Result<Finding> {
-    let (scene, words) = (exit_scene(case)?, case.run.last_words(Tick::ZERO)?);
+    let (scene, words) = (exit_scene(case)?, last_words(&mut case.run, Tick::ZERO)?);
     let inside =
         if scene.callee.as_deref().is_some_and(|callee| EXIT.has(callee)) { "" } else { &scene.inside() };
     let place =

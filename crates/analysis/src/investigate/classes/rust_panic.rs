@@ -5,11 +5,13 @@ use raconteur_core::symbols::runtime_names::{PANIC_HANDLER, START_UNWINDING};
 use raconteur_core::trace::Channel;
 use raconteur_core::{Result, prose};
 
+use crate::executions::entries;
 use crate::failed_tests::has_test_framework;
 use crate::finding::{Bearing, Finding};
 use crate::investigate::analyses::FailedTests;
 use crate::investigate::case::Case;
-use crate::panics::PanicText;
+use crate::panics::{PanicText, is_told_by, panics};
+use crate::printed::printed;
 
 /// What `main` exits with after a panic.
 const PANIC_STATUS: i32 = 101;
@@ -17,7 +19,7 @@ const MAX_PANICS: usize = 32;
 
 pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
     let state = case.final_state.clone();
-    let all = case.run.panics(state.tick)?;
+    let all = panics(&mut case.run, state.tick)?;
     let panics = &all[all.len().saturating_sub(MAX_PANICS)..];
     let Some((first, last)) = panics.first().zip(panics.last()) else { return Ok(vec![]) };
     // An abort is a panic's doing only if it comes from the handling of one.
@@ -27,9 +29,10 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
     if !is_open && (state.signal.is_some() || !case.analysis::<FailedTests>()?.0.is_empty()) {
         return Ok(vec![]);
     }
-    let printed = case.run.printed(Channel::Stderr, first.tick)?;
+    let printed = printed(&mut case.run, Channel::Stderr, first.tick)?;
     // The hook has said all when the unwinding starts.
-    let unwinds = case.run.entries(&case.entries_of(START_UNWINDING), first.tick..state.tick)?;
+    let unwinder = case.entries_of(START_UNWINDING);
+    let unwinds = entries(&mut case.run, &unwinder, first.tick..state.tick)?;
     let mut told = Vec::new();
     for panic in panics {
         let unwind = unwinds.iter().find(|unwind| unwind.thread == panic.thread && unwind.tick > panic.tick);
@@ -37,7 +40,7 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
         for text in
             PanicText::all_in(&printed.during(panic.tick..unwind.map_or(state.tick, |unwind| unwind.tick)))
         {
-            if own.is_none() && case.run.is_told_by(panic, &text)? {
+            if own.is_none() && is_told_by(&mut case.run, panic, &text)? {
                 own = Some(text);
             }
         }
