@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use raconteur_core::Result;
+use raconteur_core::arch::{FLAGS_NAME, SP_NAME};
 use raconteur_core::model::{GuestAddr, Tick};
+use raconteur_core::symbols::runtime_names::STATIC_INITIALISER;
 use raconteur_core::symbols::{StackVariable, Symbols};
 use raconteur_session::{AddressKind, Availability, Session, SessionError, Value, Viewpoint};
 
@@ -42,7 +44,7 @@ pub async fn look(session: &mut Session, query: &DetailsQuery) -> Result<Details
         details.instructions = unless_cancelled(instructions(session).await)?.unwrap_or_default();
     }
     if query.memory {
-        let top_of_stack = session.registers(None).await?.registers.get("rsp").copied();
+        let top_of_stack = session.registers(None).await?.registers.get(SP_NAME).copied();
         let address = query.examined.or(top_of_stack).unwrap_or_default();
         let memory = unless_cancelled(session.read_memory(address, MEMORY_BYTES).await)?;
         details.memory = Some((address, memory.map(|memory| memory.bytes).unwrap_or_default()));
@@ -231,7 +233,7 @@ async fn registers(session: &mut Session, query: &DetailsQuery) -> Result<Vec<Va
     let mut rows = Vec::new();
     for (name, &value) in found.registers.iter() {
         let target = if value.0 < LOWEST_ADDRESS { None } else { target(session, query, value).await? };
-        let flags = if name == "eflags" { format!(" {}", found.flags.join(" ")) } else { String::new() };
+        let flags = if name == FLAGS_NAME { format!(" {}", found.flags.join(" ")) } else { String::new() };
         rows.push(ValueRow {
             key: format!("${name}"),
             name: name.into(),
@@ -272,8 +274,7 @@ pub fn names(symbols: &Symbols) -> Vec<SourceName> {
         let name = path.file_name()?.to_string_lossy().into_owned();
         Some(SourceName { name, is_file: true, line: Some((PathBuf::from(&*path), 1)) })
     };
-    let is_written =
-        |name: &str| !["_GLOBAL__", "__static_init", "__cxx_"].iter().any(|made| name.starts_with(made));
+    let is_written = |name: &str| !STATIC_INITIALISER.has(name);
     let functions = symbols.user_functions().into_iter().filter(|function| is_written(&function.name));
     let functions = functions.map(|function| SourceName {
         name: function.name,

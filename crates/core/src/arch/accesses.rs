@@ -83,6 +83,16 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_fault_is_at_the_first_byte_that_is_not_allowed() {
+        let copy = Decoded::new(&[0xf3, 0x48, 0xa5], GuestAddr(0)); // rep movsq
+        let mut state = Registers::default();
+        (state[Gpr::Rsi], state[Gpr::Rdi], state[Gpr::Rcx]) = (0x1000, 0x2ffd, 9);
+        let below = |end: u64| move |touch: Touch| end.saturating_sub(touch.range.start.0);
+        assert_eq!(copy.first_refused_byte(&state, below(0x3000)), Some(GuestAddr(0x3000)));
+        assert_eq!(copy.first_refused_byte(&state, below(0x3005)), None);
+    }
+
+    #[test]
     fn a_store_is_fixed_unless_the_code_changes_its_address() {
         const ADD_TO_LOCAL: &[u8] = &[0x83, 0x45, 0xfc, 0x01]; // add dword [rbp-4], 1
         const STORE_AT_RAX: &[u8] = &[0x89, 0x10]; // mov [rax], edx

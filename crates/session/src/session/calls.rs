@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::ops::Range;
 
 use raconteur_analysis::Run;
-use raconteur_core::model::{Direction, GuestAddr, Moment, Site, ThreadId, Tick};
+use raconteur_core::model::{Direction, Gpr, GuestAddr, Moment, Site, ThreadId, Tick};
 use raconteur_core::prose::counted;
 use raconteur_core::symbols::{Symbol, SymbolKind, Symbols};
 use raconteur_core::timeline::{Context, FunctionProbe, Hit, Probes};
@@ -16,8 +16,6 @@ use super::{Answer, Result, Session, SessionError};
 use crate::backend::stepping::after_prologue;
 
 const MAX_PAGE: usize = 1000;
-const ARGUMENT_REGISTERS: [&str; 6] = ["rdi", "rsi", "rdx", "rcx", "r8", "r9"];
-
 /// A page of one function's calls.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
@@ -236,7 +234,7 @@ impl Call {
             caller: symbols
                 .site(callers.map(|call| call.site), context.tick)
                 .unwrap_or_else(|| Site::at_address(entry)),
-            arguments: ARGUMENT_REGISTERS.into_iter().zip(registers).map(argument).collect(),
+            arguments: Gpr::CALL_ARGUMENTS.map(Gpr::name).into_iter().zip(registers).map(argument).collect(),
             result: None,
             returned_tick: None,
             entry: (entry, context.tick),

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 
+use raconteur_core::arch::PC_NAME;
 use raconteur_core::keys;
 use raconteur_core::model::{AddrRange, GuestAddr, Site, StackFrame, Tick};
 use schemars::JsonSchema;
@@ -116,7 +117,7 @@ impl Answer for CrashContext {
 impl Display for CrashContext {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}\n\n{}", self.sentence(), self.stack)?;
-        let address = self.registers.get("rip").copied().unwrap_or_default();
+        let address = self.registers.get(PC_NAME).copied().unwrap_or_default();
         writeln!(f, "{}", Disassembly { address, instructions: self.disassembly.clone() })?;
         let registers: Vec<_> =
             self.registers.iter().map(|(name, value)| format!("{name:<8}{value:<20}")).collect();

@@ -3,7 +3,8 @@
 use std::fmt::{self, Display};
 use std::ops::Range;
 
-use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Keyed, Registers, Site, StackFrame, ThreadId, Tick};
+use raconteur_core::arch::{PC_NAME, SP_NAME};
+use raconteur_core::model::{AddrRange, GuestAddr, Keyed, Registers, Site, StackFrame, ThreadId, Tick};
 use raconteur_core::prose::counted;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -17,8 +18,6 @@ use crate::gdb::UserText;
 const MAX_CHILDREN: usize = 1000;
 /// An element is reached by counting, and gdb counts with an `int`.
 const MAX_INDEX: usize = i32::MAX as usize - MAX_CHILDREN;
-const FLAG_BITS: [(u32, &str); 7] =
-    [(0, "CF"), (2, "PF"), (4, "AF"), (6, "ZF"), (7, "SF"), (10, "DF"), (11, "OF")];
 
 /// A frame with the number by which it is selected.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -164,19 +163,10 @@ impl Stack {
 
 impl RegisterValues {
     pub(super) fn new(thread: ThreadId, state: &Registers) -> RegisterValues {
-        let general = Gpr::ALL.map(|register| (format!("{register:?}").to_lowercase(), state[register]));
-        let special = [
-            ("rip", state.pc.0),
-            ("eflags", state.flags),
-            ("fs_base", state.fs_base),
-            ("gs_base", state.gs_base),
-        ];
-        let all = general.into_iter().chain(special.map(|(name, value)| (name.to_owned(), value)));
-        let flags = FLAG_BITS.iter().filter(|(bit, _)| state.flags >> bit & 1 == 1).map(|&(_, name)| name);
         RegisterValues {
             thread,
-            registers: all.map(|(name, value)| (name, GuestAddr(value))).collect(),
-            flags: flags.collect(),
+            registers: state.named().map(|(name, value)| (name.to_owned(), GuestAddr(value))).collect(),
+            flags: state.set_flags().collect(),
         }
     }
 }
@@ -264,7 +254,7 @@ impl Display for Children {
 impl Answer for RegisterValues {
     fn sentence(&self) -> String {
         let value = |name| self.registers.get(name).copied().unwrap_or_default();
-        format!("Thread {} has rip {} and rsp {}.", self.thread, value("rip"), value("rsp"))
+        format!("Thread {} has {PC_NAME} {} and {SP_NAME} {}.", self.thread, value(PC_NAME), value(SP_NAME))
     }
 }
 

@@ -1,7 +1,8 @@
 //! Where a session opens. The last line that a failed program ran is often far from its failure: a crash
 //! handler, a runtime or a test framework had the last word.
 
-use raconteur_analysis::fatal_signal::handled_crashes;
+use raconteur_analysis::failed_tests::failed_tests;
+use raconteur_analysis::fatal_signal::{fatal_handled_signal, handled_crashes};
 use raconteur_analysis::runtimes::has_sanitizer;
 use raconteur_analysis::{Run, go};
 use raconteur_core::model::{Moment, Progress, Tick};
@@ -31,7 +32,7 @@ pub async fn fatal(backend: &mut dyn Backend, progress: &Progress) -> Result<Opt
         (None, Some(replay)) => replay,
         (killed, _) => return Ok(killed),
     };
-    let handled = replay.look_back(progress, |mut run| run.fatal_handled_signal()).await?;
+    let handled = replay.look_back(progress, |mut run| fatal_handled_signal(&mut run)).await?;
     Ok(handled.map(|(handled, _)| Fatal {
         signal: handled.info.signal,
         address: handled.info.address.filter(|_| handled.info.code != libc::SI_KERNEL),
@@ -40,7 +41,7 @@ pub async fn fatal(backend: &mut dyn Backend, progress: &Progress) -> Result<Opt
 }
 
 fn failure(run: &mut Run<'_>) -> Result<Option<Tick>> {
-    if let Some((handled, _)) = run.fatal_handled_signal()? {
+    if let Some((handled, _)) = fatal_handled_signal(run)? {
         return Ok(Some(handled.tick));
     }
     if let Some(death) = go::death(run)? {
@@ -54,7 +55,7 @@ fn failure(run: &mut Run<'_>) -> Result<Option<Tick>> {
             return Ok(Some(row.tick));
         }
     }
-    run.failed_tests()?.first().map(|test| user_tick(run, test.tick)).transpose()
+    failed_tests(run)?.first().map(|test| user_tick(run, test.tick)).transpose()
 }
 
 /// When the user's innermost frame at `tick` made its call.

@@ -1,5 +1,6 @@
 //! A running process, attached to or reached through a remote stub.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use raconteur_core::Result;
@@ -237,15 +238,11 @@ impl GdbTarget {
         if code.is_empty() {
             return Ok(Some(state.pc));
         }
-        let ranges: Vec<_> =
-            Decoded::new(&code, state.pc).attempts(&state).map(|touch| touch.range).collect();
-        for range in ranges {
-            let readable = self.inspector.read_memory(range).await?.len() as u64;
-            if readable < range.len() {
-                return Ok(Some(range.start + readable));
-            }
+        let (decoded, mut readable) = (Decoded::new(&code, state.pc), HashMap::new());
+        for touch in decoded.attempts(&state) {
+            readable.insert(touch.range, self.inspector.read_memory(touch.range).await?.len() as u64);
         }
-        Ok(None)
+        Ok(decoded.first_refused_byte(&state, |touch| readable[&touch.range]))
     }
 }
 

@@ -3,9 +3,9 @@
 
 use std::ops::{ControlFlow, Range};
 
-use iced_x86::{Decoder, DecoderOptions};
 use raconteur_analysis::Run;
 use raconteur_core::Result;
+use raconteur_core::arch::{Decoded, LONGEST_INSTRUCTION};
 use raconteur_core::model::{AddrRange, GuestAddr, ThreadId, Tick};
 use raconteur_core::symbols::Symbols;
 use raconteur_core::timeline::{Context, Frame, Hit, Probes};
@@ -156,9 +156,8 @@ impl ByBreakpoint {
 
 /// The instruction after the one at `pc`.
 fn after(pc: GuestAddr, symbols: &Symbols, tick: Tick) -> Option<GuestAddr> {
-    let bytes = symbols.file_bytes(AddrRange::new(pc, 15), tick)?;
-    let instruction = Decoder::with_ip(64, bytes, pc.0, DecoderOptions::NONE).decode();
-    (!instruction.is_invalid()).then(|| GuestAddr(instruction.next_ip()))
+    let bytes = symbols.file_bytes(AddrRange::new(pc, LONGEST_INSTRUCTION as u64), tick)?;
+    Some(Decoded::new(bytes, pc)).filter(Decoded::is_known).map(|decoded| decoded.next_pc())
 }
 
 fn hidden_by_gap(run: &mut Run<'_>, gap: Option<Tick>) -> Result<()> {

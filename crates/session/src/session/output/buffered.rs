@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 use raconteur_analysis::Run;
 use raconteur_core::Result;
-use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Tick};
+use raconteur_core::model::{AddrRange, GuestAddr, Tick};
 use raconteur_core::timeline::{Frame, Hit, Probes, Watch, kernel_reads};
 use rustc_hash::FxHashMap;
 
@@ -87,7 +87,7 @@ pub fn printed_at(run: &mut Run<'_>, starts: &[LineStart]) -> Result<Vec<Tick>> 
 /// The memory that the syscall at `tick` sent, in order, and whether each part outlives the open calls.
 fn buffers_of(run: &mut Run<'_>, tick: Tick, len: usize) -> Result<Vec<(AddrRange, bool)>> {
     let registers = run.registers(tick)?;
-    let number = registers[Gpr::Rax] as u32;
+    let number = registers.syscall_number() as u32;
     if !kernel_reads::needs_memory(number) && i64::from(number) != libc::SYS_write {
         return Ok(Vec::new());
     }
