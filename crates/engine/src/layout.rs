@@ -9,6 +9,9 @@ use raconteur_core::model::{AddrRange, Gpr, GuestAddr, PAGE_SIZE, Registers};
 
 const MIB: u64 = 1 << 20;
 
+/// The filter of watched memory tests only an access's first byte, so its spans start this much early.
+pub const WIDEST_FILTERED_ACCESS: u64 = 64;
+
 /// An address in the recorder's area. The program never sees one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CacheAddr(pub u64);
@@ -66,6 +69,9 @@ pub enum Slot {
     Muted,
     Frame(Field),
 }
+
+/// The address of a slot, and a value for it.
+pub type SlotWrite = (GuestAddr, [u8; 8]);
 
 /// A word of the frame, where a routine that handles a syscall keeps the program's state.
 #[derive(Clone, Copy, Debug)]
@@ -157,7 +163,7 @@ impl Area {
     pub const UPPER_HALVES: Range<u32> = 0x5510..0x5550;
     /// The lower half of the addresses of the first cache's routines.
     pub const ROUTINES: Range<u32> = {
-        let start = (Area::FIRST_REGION + Region::TABLE_LEN) as u32;
+        let start = (Area::FIRST_REGION + CacheRegion::TABLE_LEN) as u32;
         start..start + PAGE_SIZE as u32
     };
 
@@ -177,6 +183,10 @@ impl Area {
 
     pub fn slot(self, slot: Slot) -> CacheAddr {
         self.base + slot.index() as u64 * 8
+    }
+
+    pub fn slot_writes(self, values: &[(Slot, u64)]) -> Vec<SlotWrite> {
+        values.iter().map(|&(slot, value)| (self.slot(slot).in_process(), value.to_le_bytes())).collect()
     }
 
     /// The routine through which translated code calls the supervisor. It has a page of its own,
@@ -219,8 +229,8 @@ impl Area {
         self.base + MIB
     }
 
-    pub fn region(self, index: usize) -> Region {
-        Region { area: self, table: self.base + Area::FIRST_REGION + index as u64 * Region::LEN }
+    pub fn region(self, index: usize) -> CacheRegion {
+        CacheRegion { area: self, table: self.base + Area::FIRST_REGION + index as u64 * CacheRegion::LEN }
     }
 
     /// While recording: where blocking syscalls write. It takes the place of replay's other caches.
@@ -231,24 +241,24 @@ impl Area {
 
 /// The memory of one code cache.
 #[derive(Clone, Copy, Debug)]
-pub struct Region {
+pub struct CacheRegion {
     pub area: Area,
     /// For indirect branches: a 32-bit code offset for each value of an address's low 16 bits.
     pub table: CacheAddr,
 }
 
-impl Region {
+impl CacheRegion {
     pub const TABLE_LEN: u64 = 4 << 16;
     pub const CODE_LEN: u64 = 52 * MIB;
     pub const STUBS_LEN: u64 = 10 * MIB;
     const LEN: u64 = 63 * MIB;
 
     pub fn code(self) -> CacheAddr {
-        self.table + Region::TABLE_LEN
+        self.table + CacheRegion::TABLE_LEN
     }
 
     /// Exit stubs lie apart, so that they don't dilute the instruction cache.
     pub fn stubs(self) -> CacheAddr {
-        self.code() + Region::CODE_LEN
+        self.code() + CacheRegion::CODE_LEN
     }
 }

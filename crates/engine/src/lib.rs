@@ -4,6 +4,8 @@ mod cache;
 mod check;
 pub mod cpu;
 mod error;
+mod fast_paths;
+mod functions;
 mod gdb_server;
 mod handle;
 mod layout;
@@ -21,11 +23,3 @@ pub use error::EngineError;
 pub use gdb_server::link_map;
 pub use handle::Engine;
 pub use verify::verify;
-
-/// Whether the shortcuts are on. Ticks and answers are the same without them.
-fn fast_paths() -> bool {
-    static ON: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
-        std::env::var_os("RACONTEUR_NO_FAST_PATHS").is_none_or(|value| value.is_empty())
-    });
-    *ON
-}

@@ -121,6 +121,13 @@ pub struct SignalInfo {
     pub sender: Option<Pid>,
 }
 
+impl SignalInfo {
+    /// With no address and no sender.
+    pub fn bare(signal: Signal, code: i32) -> SignalInfo {
+        SignalInfo { signal, code, address: None, sender: None }
+    }
+}
+
 /// How a stream ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ending {

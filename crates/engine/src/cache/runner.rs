@@ -5,9 +5,10 @@ use std::ops::Index;
 
 use raconteur_core::model::{Gpr, GuestAddr, Registers, Tick};
 
-use super::{CodeCache, Uploaded, syscall_gate};
-use crate::layout::{Area, CacheAddr, Field, Slot};
-use crate::tracee::{FIXED_FLAGS, PROGRAM_FLAGS, ProcessMemory, Tracee};
+use super::blocks::{CodeCache, Uploaded};
+use super::runtime::syscall_gate;
+use crate::layout::{CacheAddr, Field, Slot};
+use crate::tracee::{FIXED_FLAGS, PROGRAM_FLAGS, Tracee};
 use crate::translate::{CHECK_DISTANCE, Exit, Guest, MAX_BLOCK, Phase};
 
 /// The counter's top byte must stay all ones while there is budget.
@@ -43,12 +44,13 @@ pub struct Paused {
     /// The result of the syscall at the pc, if that has been made inside the cache already.
     pub returned: Option<i64>,
     pub slots: Slots,
-    host: Registers,
+    /// The processor's own.
+    pub host: Registers,
 }
 
 /// Where a thread is to start, and how far it may go.
 #[derive(Clone, Copy, Debug)]
-pub struct Start<'a> {
+pub struct RunStart<'a> {
     pub registers: &'a Registers,
     pub tick: Tick,
     /// It will stop at this tick or before, if the cache checks budgets. It must be later than `tick`.
@@ -65,7 +67,7 @@ impl Runner {
         has: &mut Uploaded,
         tracee: Tracee,
         guest: Guest<'_>,
-        start: Start<'_>,
+        start: RunStart<'_>,
     ) -> io::Result<Runner> {
         let remaining = start.limit.map_or(NO_LIMIT, |limit| limit.since(start.tick).min(NO_LIMIT));
         // A check sees the counter already raised for its block, and the next may be some way off.
@@ -77,7 +79,7 @@ impl Runner {
         let runner = Runner { zero: start.tick.0.wrapping_add(remaining).wrapping_sub(CHECK_DISTANCE) };
         let own = [(Slot::Saved(Gpr::R11), start.registers[Gpr::R11]), (Slot::CounterZero, runner.zero)];
         let slots = [start.slots, &own].concat();
-        with_slot_writes(cache.out.region.area, &slots, |writes| cache.upload(guest.memory, has, writes))?;
+        cache.upload(guest.memory, has, &cache.output().region.area.slot_writes(&slots))?;
 
         let mut host = Registers { pc: entry.in_process(), ..*start.registers };
         host[Gpr::R11] = start.tick.0.wrapping_sub(runner.zero);
@@ -85,14 +87,14 @@ impl Runner {
         Ok(runner)
     }
 
-    /// The tick for a value of the counter and a mark's correction.
+    /// The tick for a value of the counter and a state map's correction.
     pub fn tick(self, counter: u64, correction: i8) -> Tick {
         Tick(self.zero.wrapping_add(counter).wrapping_add_signed(correction.into()))
     }
 
     /// Reads the state of a thread that has stopped, for whatever reason, since [`Runner::enter`].
     pub fn recover(self, cache: &CodeCache, tracee: Tracee, guest: Guest<'_>) -> io::Result<Paused> {
-        let area = cache.out.region.area;
+        let area = cache.output().region.area;
         let mut host = tracee.registers()?;
         let mut bytes = [0; Slot::COUNT * 8];
         guest.memory.read_exact(area.slot(Slot::Saved(Gpr::Rax)).in_process(), &mut bytes)?;
@@ -101,8 +103,8 @@ impl Runner {
 
         let (here, gate) = (CacheAddr(host.pc.0), syscall_gate(area));
         let trapped = here == gate + 2;
-        let taken = cache.out.exits.get(slots[Slot::Exit] as usize).copied();
-        let mark = if (area.trap()..=gate + 2).contains(&here) {
+        let taken = cache.output().exits.get(slots[Slot::Exit] as usize).copied();
+        let state = if (area.trap()..=gate + 2).contains(&here) {
             if here >= gate {
                 host[Gpr::Rax] = slots[Slot::TrapRax];
             }
@@ -110,29 +112,30 @@ impl Runner {
                 host[Gpr::Rcx] = slots[Slot::TrapRcx];
                 host[Gpr::R11] = slots[Slot::TrapR11];
             }
-            taken.map(|(_, mark)| mark)
+            taken.map(|(_, state)| state)
         } else {
-            cache.out.mark_at(here)
+            cache.output().state_at(here)
         };
-        let mark = mark.ok_or_else(|| io::Error::other(format!("it left the code cache, at {}", host.pc)))?;
+        let state =
+            state.ok_or_else(|| io::Error::other(format!("it left the code cache, at {}", host.pc)))?;
 
-        let mut registers = Registers { pc: mark.pc.unwrap_or(GuestAddr(slots[Slot::Target])), ..host };
-        for register in Gpr::ALL.into_iter().filter(|&register| mark.is_borrowed(register)) {
+        let mut registers = Registers { pc: state.pc.unwrap_or(GuestAddr(slots[Slot::Target])), ..host };
+        for register in Gpr::ALL.into_iter().filter(|&register| state.is_borrowed(register)) {
             registers[register] = slots[Slot::Saved(register)];
         }
-        let mut counter = if mark.is_borrowed(Gpr::R11) { host[Gpr::R11] } else { slots[Slot::Ticks] };
-        if mark.phase != Phase::Outside {
+        let mut counter = if state.is_borrowed(Gpr::R11) { host[Gpr::R11] } else { slots[Slot::Ticks] };
+        if state.phase != Phase::Outside {
             registers = Field::registers(|field| slots[Slot::Frame(field)], &host);
             registers.flags = registers.flags & PROGRAM_FLAGS | FIXED_FLAGS;
             counter = slots[Slot::Frame(Field::Counter)];
         }
-        let returned = (mark.phase == Phase::AfterSyscall).then_some(host[Gpr::Rax] as i64);
+        let returned = (state.phase == Phase::AfterSyscall).then_some(host[Gpr::Rax] as i64);
         let exit = taken.filter(|_| trapped).map(|(exit, _)| match exit {
             // Translating ahead can reach memory before it is made executable.
             Exit::Invalid if !guest.instruction_at(registers.pc).is_invalid() => Exit::Stale,
             exit => exit,
         });
-        Ok(Paused { registers, tick: self.tick(counter, mark.ticks), exit, returned, slots, host })
+        Ok(Paused { registers, tick: self.tick(counter, state.ticks), exit, returned, slots, host })
     }
 }
 
@@ -140,37 +143,14 @@ impl CodeCache {
     /// If what faulted was a probe's test, prepares the thread to go on as if that were true.
     pub fn skip_faulted_test(&self, tracee: Tracee) -> io::Result<bool> {
         let host = tracee.registers()?;
-        let Some(resume) = self.out.after_test(CacheAddr(host.pc.0)) else { return Ok(false) };
+        let Some(resume) = self.output().after_test(CacheAddr(host.pc.0)) else { return Ok(false) };
         tracee.set_registers(&Registers { pc: resume.in_process(), ..host }, None).map(|()| true)
     }
 }
 
 impl Paused {
-    /// Prepares the thread to go on from a probe's exit, so that the probe does not run again.
-    pub fn reenter(
-        &self,
-        tracee: Tracee,
-        memory: &ProcessMemory,
-        area: Area,
-        slots: &[(Slot, u64)],
-        resume: CacheAddr,
-    ) -> io::Result<()> {
-        with_slot_writes(area, slots, |writes| memory.write_all(writes))?;
-        tracee.set_registers(&Registers { pc: resume.in_process(), ..self.host }, None)
-    }
-
     /// The program's address of the indirect branch that has just been taken.
     pub fn branch_source(&self, cache: &CodeCache) -> Option<GuestAddr> {
-        cache.out.mark_at(cache.out.address_of(self.slots[Slot::Source] as u32))?.pc
+        cache.output().state_at(cache.output().address_of(self.slots[Slot::Source] as u32))?.pc
     }
-}
-
-fn with_slot_writes<T>(
-    area: Area,
-    slots: &[(Slot, u64)],
-    write: impl FnOnce(&[(GuestAddr, &[u8])]) -> T,
-) -> T {
-    let words: Vec<_> =
-        slots.iter().map(|&(slot, value)| (area.slot(slot).in_process(), value.to_le_bytes())).collect();
-    write(&words.iter().map(|(addr, bytes)| (*addr, &bytes[..])).collect::<Vec<_>>())
 }

@@ -29,7 +29,7 @@ pub fn install(tracee: Tracee, memory: &ProcessMemory, area: Area, xcr0: u64) ->
     mapped?;
     let masks: Vec<u8> = (0..=u8::MAX).map(|components| components & xcr0 as u8).collect();
     let trap = trap_routine(area).map_err(io::Error::other)?;
-    memory.write_all(&[(area.trap().in_process(), &trap), (area.xsave_masks().in_process(), &masks)])
+    memory.write_all(&[(area.trap().in_process(), trap), (area.xsave_masks().in_process(), masks)])
 }
 
 fn map_area(tracee: Tracee, gate: GuestAddr, area: Area) -> io::Result<()> {

@@ -3,13 +3,14 @@
 //! Only listed features are shown. That hides the ones whose behaviour cannot be replayed (RTM,
 //! protection keys, shadow stacks, user-level waits, AMX) and any that is newer than this list.
 
-pub mod xsave;
+pub(crate) mod xsave;
 
 use std::arch::x86_64::__cpuid_count;
 
 use raconteur_core::trace::RecordedCpu;
 
 use super::EngineError;
+use xsave::XSAVE_LEAF;
 
 /// A register of a `cpuid` leaf: leaf, subleaf, and the index in eax, ebx, ecx, edx.
 type Word = (u32, u32, usize);
@@ -52,8 +53,6 @@ const HINTS: &[(Word, u32)] = &[
     (AMD_ECX, 1 << 1 | 1 << 22),
 ];
 
-const XSAVE_LEAF: u32 = 0xd;
-
 /// This machine's processor as a program will see it: whole if `native`, else x86-64-v3 at most.
 pub fn recorded_cpu(native: bool) -> RecordedCpu {
     let listed = V3.iter().chain(if native { BEYOND_V3 } else { &[] });
@@ -64,7 +63,7 @@ pub fn recorded_cpu(native: bool) -> RecordedCpu {
 }
 
 /// Fails unless this machine can run whatever a program that was shown `cpu` may have run.
-pub fn require(cpu: &RecordedCpu) -> Result<(), EngineError> {
+pub(crate) fn require(cpu: &RecordedCpu) -> Result<(), EngineError> {
     let host = recorded_cpu(true);
     match cpu.features.iter().find(|&feature| !host.features.contains(feature)) {
         Some(missing) => Err(EngineError::MissingCpuFeature(missing.clone())),
@@ -73,7 +72,7 @@ pub fn require(cpu: &RecordedCpu) -> Result<(), EngineError> {
 }
 
 /// What `cpuid` answers on `cpu`: eax, ebx, ecx and edx.
-pub fn cpuid(cpu: &RecordedCpu, leaf: u32, subleaf: u32) -> [u32; 4] {
+pub(crate) fn cpuid(cpu: &RecordedCpu, leaf: u32, subleaf: u32) -> [u32; 4] {
     let mut answer = host_cpuid(leaf, subleaf);
     let shown = |word: Word| {
         let features = V3

@@ -1,10 +1,11 @@
 //! Vector state in the one layout that traces use. Processors place its components differently.
 
+use std::arch::x86_64::__cpuid_count;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use super::{XSAVE_LEAF, host_cpuid};
-
+/// The leaf of `cpuid` that describes the components.
+pub const XSAVE_LEAF: u32 = 0xd;
 /// x87, SSE and AVX, as bits of XCR0.
 pub const V3_COMPONENTS: u64 = 0b111;
 /// Those and the three of AVX-512.
@@ -29,18 +30,13 @@ const EXTENDED: [(u32, usize, usize); 4] =
 
 /// `cpuid` leaves a virtual machine, so ask once.
 static HOST_OFFSETS: LazyLock<[usize; 4]> =
-    LazyLock::new(|| EXTENDED.map(|(number, ..)| host_cpuid(XSAVE_LEAF, number)[1] as usize));
-static HOST_COMPONENTS: LazyLock<u64> = LazyLock::new(|| {
-    use std::arch::is_x86_feature_detected as has;
-    match (has!("avx512f"), has!("avx")) {
+    LazyLock::new(|| EXTENDED.map(|(number, ..)| __cpuid_count(XSAVE_LEAF, number).ebx as usize));
+pub fn host_components() -> u64 {
+    match (is_x86_feature_detected!("avx512f"), is_x86_feature_detected!("avx")) {
         (true, _) => KNOWN_COMPONENTS,
         (_, true) => V3_COMPONENTS,
         _ => 0b11,
     }
-});
-
-pub fn host_components() -> u64 {
-    *HOST_COMPONENTS
 }
 
 /// The host offset, portable offset and size of each extended component among `components`.
@@ -97,8 +93,6 @@ pub fn vector_register(state: &[u8], number: usize) -> [u8; 64] {
 
 /// Register k`number` of a portable state.
 pub fn mask_register(state: &[u8], number: usize) -> u64 {
-    state
-        .get(OPMASKS + number * 8..)
-        .and_then(|rest| rest.first_chunk())
-        .map_or(0, |bytes| u64::from_le_bytes(*bytes))
+    let bytes = state.get(OPMASKS + number * 8..).and_then(|rest| rest.first_chunk());
+    bytes.map_or(0, |bytes| u64::from_le_bytes(*bytes))
 }

@@ -1,12 +1,14 @@
 //! Questions compiled into the replay. Probes never change the ticks or what the program sees.
+//!
+//! A *scan* replays a range of ticks with probes translated in: this address is executed, that memory is
+//! written, a function is entered. A probe appends a record to a log in the replayed process, and does not
+//! stop it. The supervisor reads the log in bulk, keeps the call stacks from it, and gives each *hit* to an
+//! observer.
 
-mod functions;
 mod scan;
 mod selective;
 mod shadow;
 mod watches;
 
-pub use functions::FunctionMap;
-pub use scan::{Scan, Subject};
+pub use scan::{ProcessView, Scan};
 pub use shadow::ShadowStacks;
-pub use watches::WIDEST_FILTERED_ACCESS;

@@ -7,8 +7,9 @@ use raconteur_core::trace::{AddressMap, Cause, Effect, Event};
 use rustc_hash::FxHashMap;
 
 use super::watches::Watches;
-use super::{FunctionMap, ShadowStacks, selective};
+use super::{ShadowStacks, selective};
 use crate::fast_paths;
+use crate::functions::FunctionMap;
 use crate::layout::{Area, Field, Slot};
 use crate::translate::{Mode, Points, ProbeSite, SiteKind};
 
@@ -57,7 +58,9 @@ enum Jump {
 }
 
 /// The replayed process, as far as a scan needs it.
-pub struct Subject<'a> {
+pub struct ProcessView<'a> {
+    /// That of the record or the event that is being reported.
+    pub tick: Tick,
     pub thread: ThreadId,
     pub registers: &'a Registers,
     pub shadow: &'a mut ShadowStacks,
@@ -73,7 +76,7 @@ impl<'a, 'o> Scan<'a, 'o> {
         for &pc in &probes.executed {
             points.entry(pc).or_default().executed = true;
         }
-        for (pc, test) in probes.unless_false.iter().filter(|_| fast_paths()) {
+        for (pc, test) in probes.unless_false.iter().filter(|_| fast_paths::enabled()) {
             points.entry(*pc).or_default().test = Some(test.clone());
         }
         for function in &probes.functions {
@@ -84,18 +87,20 @@ impl<'a, 'o> Scan<'a, 'o> {
         for &entry in &probes.opaque {
             points.entry(entry).or_default().mutes = true;
         }
+        let result_through =
+            probes.functions.iter().filter_map(|it| Some((it.entry, it.result_through?))).collect();
         let mode = Mode {
             replaying: true,
+            fast_syscalls: fast_paths::enabled(),
             budget: true,
             stacks: probes.needs_stacks(),
-            cancel_calls: probes.needs_stacks() && !probes.calls && fast_paths(),
+            cancel_calls: probes.needs_stacks() && !probes.calls && fast_paths::enabled(),
             steps: probes.steps,
             // Scans of every step share one translation, whether or not they mute.
-            mutes: (probes.steps || !probes.opaque.is_empty()) && fast_paths(),
+            mutes: (probes.steps || !probes.opaque.is_empty()) && fast_paths::enabled(),
             reads: watches.any_reads(),
             writes: watches.any_writes(),
             everywhere: watches.are_everywhere(),
-            ..Mode::default()
         };
         Scan {
             mode,
@@ -103,11 +108,7 @@ impl<'a, 'o> Scan<'a, 'o> {
             watches,
             calls: probes.calls,
             pause: probes.pause,
-            result_through: probes
-                .functions
-                .iter()
-                .filter_map(|probe| Some((probe.entry, probe.result_through?)))
-                .collect(),
+            result_through,
             budget: if observer.is_some() { 1 } else { MOST_RECORDS },
             observer,
             table,
@@ -130,7 +131,7 @@ impl<'a, 'o> Scan<'a, 'o> {
 
     /// Whether the replay may fill another log while this one is being reported.
     pub fn may_run_ahead(&self) -> bool {
-        self.budget == MOST_RECORDS && !self.halted && !self.stops_at_each_hit() && fast_paths()
+        self.budget == MOST_RECORDS && !self.halted && !self.stops_at_each_hit() && fast_paths::enabled()
     }
 
     fn stops_at_each_hit(&self) -> bool {
@@ -159,7 +160,7 @@ impl<'a, 'o> Scan<'a, 'o> {
         sites: &[ProbeSite],
         area: Area,
         tick_of: impl Fn(u64, i8) -> Tick,
-        subject: &mut Subject<'_>,
+        view: &mut ProcessView<'_>,
     ) -> Option<(Tick, Registers)> {
         loop {
             let (header, rest) = words.split_first()?;
@@ -167,104 +168,84 @@ impl<'a, 'o> Scan<'a, 'o> {
             let site = sites.get((header >> 32) as usize)?;
             let (payload, next) = rest.split_at_checked(site.kind.payload_words())?;
             *words = next;
-            let tick = tick_of(header as i32 as u64, site.ticks);
+            view.tick = tick_of(header as i32 as u64, site.ticks);
             let word = |index: usize| u64::from_le_bytes(payload[index]);
             if site.kind == SiteKind::Syscall {
-                return Some((tick, Field::registers(|field| word(field.index()), subject.registers)));
+                return Some((view.tick, Field::registers(|field| word(field.index()), view.registers)));
             }
-            self.on_record(site, tick, word, area, subject);
+            self.on_record(site, word, area, view);
         }
     }
 
     fn on_record(
         &mut self,
         site: &ProbeSite,
-        tick: Tick,
         word: impl Fn(usize) -> u64,
         area: Area,
-        subject: &mut Subject<'_>,
+        view: &mut ProcessView<'_>,
     ) {
         let pc = site.pc;
         match site.kind {
             SiteKind::Syscall => {}
-            SiteKind::Step => self.report(Hit::Step { pc }, tick, subject),
+            SiteKind::Step => self.report(Hit::Step { pc }, view),
             SiteKind::Executed => {
                 const LAHF_FLAGS: u64 = 0xd7;
                 let flags = (word(0) >> 8 & LAHF_FLAGS) | (word(0) & 1) << 11 | 0x200;
                 let gprs = std::array::from_fn(|index| word(index + 1));
-                let registers = Registers { gprs, pc, flags, ..*subject.registers };
-                self.report(Hit::Executed { registers: &registers }, tick, subject);
+                let registers = Registers { gprs, pc, flags, ..*view.registers };
+                self.report(Hit::Executed { registers: &registers }, view);
             }
             SiteKind::Entered { arguments } => {
                 let argument = |index| if index < arguments.into() { word(index + 1) } else { 0 };
-                self.on_entry(pc, std::array::from_fn(argument), GuestAddr(word(0)), tick, subject)
+                self.on_entry(pc, std::array::from_fn(argument), GuestAddr(word(0)), view)
             }
             SiteKind::Access { size, reads, writes } => {
                 let range = AddrRange::new(self.watches.address(word(0)), size.into());
-                self.on_access(pc, range, (reads, writes), tick, subject);
+                self.on_access(pc, range, (reads, writes), view);
             }
             SiteKind::Repeat { element, reads, writes } => {
                 let len = word(3).saturating_mul(element.into());
                 let goes_down = word(0) < area.slot(Slot::Saved(Gpr::Rax)).0;
                 let below = if goes_down { len.saturating_sub(element.into()) } else { 0 };
                 let from = |pointer: u64| AddrRange::new(GuestAddr(pointer.wrapping_sub(below)), len);
-                self.on_access(pc, from(word(1)), (reads, false), tick, subject);
-                self.on_access(pc, from(word(2)), (false, writes), tick, subject);
+                self.on_access(pc, from(word(1)), (reads, false), view);
+                self.on_access(pc, from(word(2)), (false, writes), view);
             }
-            SiteKind::Call => self.on_call(pc, GuestAddr(word(0)), GuestAddr(word(1)), tick, subject),
-            SiteKind::Jump => self.on_jump(pc, GuestAddr(word(0)), GuestAddr(word(1)), tick, subject),
-            SiteKind::Return => {
-                self.on_return(pc, GuestAddr(word(0)), GuestAddr(word(1)), word(2), tick, subject)
-            }
+            SiteKind::Call => self.on_call(pc, GuestAddr(word(0)), GuestAddr(word(1)), view),
+            SiteKind::Jump => self.on_jump(pc, GuestAddr(word(0)), GuestAddr(word(1)), view),
+            SiteKind::Return => self.on_return(pc, GuestAddr(word(0)), GuestAddr(word(1)), word(2), view),
         }
     }
 
     /// Reports the accesses of an instruction that translated code could not work out.
-    pub fn inspect(
-        &mut self,
-        instruction: &Instruction,
-        vectors: &[u8],
-        tick: Tick,
-        subject: &mut Subject<'_>,
-    ) {
-        for (range, kind) in selective::accesses(instruction, subject.registers, vectors) {
-            self.on_access(subject.registers.pc, range, kind, tick, subject);
+    pub fn inspect(&mut self, instruction: &Instruction, vectors: &[u8], view: &mut ProcessView<'_>) {
+        for (range, kind) in selective::accesses(instruction, view.registers, vectors) {
+            self.on_access(view.registers.pc, range, kind, view);
         }
     }
 
     /// Reports an event that is about to be applied.
-    pub fn before_event(&mut self, event: &Event, subject: &mut Subject<'_>) {
-        let (registers, tick) = (subject.registers, event.tick);
-        let pc = registers.pc;
+    pub fn before_event(&mut self, event: &Event, view: &mut ProcessView<'_>) {
+        view.tick = event.tick;
+        let (registers, pc) = (view.registers, view.registers.pc);
         // These have no probes of their own, since a thread may wait at one while others run.
         if matches!(event.cause, Cause::Syscall { .. } | Cause::Instruction { .. } | Cause::Forked { .. }) {
             let point = self.points.get(&pc).cloned().unwrap_or_default();
             if self.mode.steps {
-                self.report(Hit::Step { pc }, tick, subject);
+                self.report(Hit::Step { pc }, view);
             }
             if point.executed {
-                self.report(Hit::Executed { registers }, tick, subject);
+                self.report(Hit::Executed { registers }, view);
             }
             if point.entered.is_some() {
-                self.on_entry(
-                    pc,
-                    Gpr::CALL_ARGUMENTS.map(|argument| registers[argument]),
-                    registers.sp(),
-                    tick,
-                    subject,
-                );
+                let arguments = Gpr::CALL_ARGUMENTS.map(|argument| registers[argument]);
+                self.on_entry(pc, arguments, registers.sp(), view);
             }
         }
-        self.report(Hit::Event(event), tick, subject);
+        self.report(Hit::Event(event), view);
         if let (Cause::Syscall { number, result, .. }, true) = (&event.cause, self.mode.reads) {
-            for range in kernel_reads::ranges(*number, *result, registers, subject.read_word) {
-                if self.watches.sees(range, true, false) {
-                    self.report(
-                        Hit::Access { pc, range, reads: true, writes: false, by_kernel: true },
-                        tick,
-                        subject,
-                    );
-                }
+            for range in kernel_reads::ranges(*number, *result, registers, view.read_word) {
+                self.on_kernel_access(range, true, view);
             }
         }
         for effect in &event.effects {
@@ -273,34 +254,35 @@ impl<'a, 'o> Scan<'a, 'o> {
                 Effect::Zero(range) => range,
                 _ => continue,
             };
-            if self.watches.sees(range, false, true) {
-                self.report(
-                    Hit::Access { pc, range, reads: false, writes: true, by_kernel: true },
-                    tick,
-                    subject,
-                );
-            }
+            self.on_kernel_access(range, false, view);
         }
         if self.mode.stacks {
-            self.follow_event(event, subject);
+            self.follow_event(event, view);
         }
     }
 
-    fn follow_event(&mut self, event: &Event, subject: &mut Subject<'_>) {
+    fn on_kernel_access(&mut self, range: AddrRange, reads: bool, view: &mut ProcessView<'_>) {
+        let (pc, writes) = (view.registers.pc, !reads);
+        if self.watches.sees(range, reads, writes) {
+            self.report(Hit::Access { pc, range, reads, writes, by_kernel: true }, view);
+        }
+    }
+
+    fn follow_event(&mut self, event: &Event, view: &mut ProcessView<'_>) {
         if let Cause::Switch { to, .. } = event.cause {
-            subject.shadow.switch(subject.thread, to);
+            view.shadow.switch(view.thread, to);
             let resumed = self.open_in_other_threads.remove(&to).unwrap_or_default();
-            self.open_in_other_threads.insert(subject.thread, std::mem::replace(&mut self.open, resumed));
+            self.open_in_other_threads.insert(view.thread, std::mem::replace(&mut self.open, resumed));
         }
         for effect in &event.effects {
             match (effect, &event.cause) {
                 (Effect::Registers(handler), Cause::Signal(_)) => {
-                    subject.shadow.push(subject.registers.pc, handler.pc, handler.sp(), event.tick);
+                    view.shadow.push(view.registers.pc, handler.pc, handler.sp(), event.tick);
                 }
                 (Effect::SpawnThread { thread, registers, .. }, _)
-                    if registers.sp() == subject.registers.sp() =>
+                    if registers.sp() == view.registers.sp() =>
                 {
-                    subject.shadow.share_with(*thread);
+                    view.shadow.share_with(*thread);
                 }
                 (Effect::Map(mapping), _) if mapping.protection.executable() => self.jumps.clear(),
                 _ => {}
@@ -308,69 +290,42 @@ impl<'a, 'o> Scan<'a, 'o> {
         }
     }
 
-    fn on_access(
-        &mut self,
-        pc: GuestAddr,
-        range: AddrRange,
-        (reads, writes): (bool, bool),
-        tick: Tick,
-        subject: &mut Subject<'_>,
-    ) {
+    fn on_access(&mut self, pc: GuestAddr, range: AddrRange, kind: (bool, bool), view: &mut ProcessView<'_>) {
+        let (reads, writes) = kind;
         if self.watches.sees(range, reads, writes) {
-            self.report(Hit::Access { pc, range, reads, writes, by_kernel: false }, tick, subject);
+            self.report(Hit::Access { pc, range, reads, writes, by_kernel: false }, view);
         }
     }
 
-    fn on_entry(
-        &mut self,
-        entry: GuestAddr,
-        arguments: [u64; 6],
-        sp: GuestAddr,
-        tick: Tick,
-        subject: &mut Subject<'_>,
-    ) {
-        subject.shadow.unwind_to(sp);
-        self.close_unwound(tick, subject);
-        let depth = subject.shadow.depth();
+    fn on_entry(&mut self, entry: GuestAddr, arguments: [u64; 6], sp: GuestAddr, view: &mut ProcessView<'_>) {
+        view.shadow.unwind_to(sp);
+        self.close_unwound(view);
+        let depth = view.shadow.depth();
         // A loop that starts at a function's first instruction is not another call.
         if self.open.last().is_some_and(|call| (call.entry, call.depth) == (entry, depth)) {
             return;
         }
         let through = self.result_through.iter().find(|&&(function, _)| function == entry);
         let result_at = through.and_then(|&(_, index)| arguments.get(index)).copied().map(GuestAddr);
-        self.open.push(OpenCall { entry, entered: tick, depth, result_at });
-        self.report(Hit::Entered { entry, arguments }, tick, subject);
+        self.open.push(OpenCall { entry, entered: view.tick, depth, result_at });
+        self.report(Hit::Entered { entry, arguments }, view);
     }
 
-    fn on_call(
-        &mut self,
-        pc: GuestAddr,
-        target: GuestAddr,
-        sp: GuestAddr,
-        tick: Tick,
-        subject: &mut Subject<'_>,
-    ) {
-        subject.shadow.unwind_to(sp);
-        self.close_unwound(tick, subject);
+    fn on_call(&mut self, pc: GuestAddr, target: GuestAddr, sp: GuestAddr, view: &mut ProcessView<'_>) {
+        view.shadow.unwind_to(sp);
+        self.close_unwound(view);
         if self.calls {
-            self.report(Hit::Call { pc, target }, tick, subject);
+            self.report(Hit::Call { pc, target }, view);
         }
-        subject.shadow.push(pc, target, GuestAddr(sp.0.wrapping_sub(8)), tick);
-        self.stacks_changed_at = Some(tick);
+        view.shadow.push(pc, target, GuestAddr(sp.0.wrapping_sub(8)), view.tick);
+        self.stacks_changed_at = Some(view.tick);
     }
 
-    fn on_jump(
-        &mut self,
-        pc: GuestAddr,
-        target: GuestAddr,
-        sp: GuestAddr,
-        tick: Tick,
-        subject: &mut Subject<'_>,
-    ) {
-        subject.shadow.unwind_to(sp);
-        self.close_unwound(tick, subject);
-        let Some(frame) = subject.shadow.bare_frame(sp) else { return };
-        let (functions, map) = (subject.functions, subject.map);
+    fn on_jump(&mut self, pc: GuestAddr, target: GuestAddr, sp: GuestAddr, view: &mut ProcessView<'_>) {
+        view.shadow.unwind_to(sp);
+        self.close_unwound(view);
+        let Some(frame) = view.shadow.bare_frame(sp) else { return };
+        let (functions, map) = (view.functions, view.map);
         let jump = *self.jumps.entry([frame.target, pc, target]).or_insert_with(|| {
             if functions.is_stub(map, frame.target) {
                 Jump::OutOfStub
@@ -382,10 +337,10 @@ impl<'a, 'o> Scan<'a, 'o> {
         });
         match jump {
             Jump::OutOfStub => frame.target = target,
-            Jump::TailCall => subject.shadow.push_tail(pc, target, sp, tick),
+            Jump::TailCall => view.shadow.push_tail(pc, target, sp, view.tick),
             Jump::Inner => {}
         }
-        self.stacks_changed_at = Some(tick);
+        self.stacks_changed_at = Some(view.tick);
     }
 
     fn on_return(
@@ -394,41 +349,34 @@ impl<'a, 'o> Scan<'a, 'o> {
         target: GuestAddr,
         sp: GuestAddr,
         rax: u64,
-        tick: Tick,
-        subject: &mut Subject<'_>,
+        view: &mut ProcessView<'_>,
     ) {
-        subject.shadow.prepare_return(sp);
-        self.close_unwound(tick, subject);
-        let depth = subject.shadow.depth();
+        view.shadow.prepare_return(sp);
+        self.close_unwound(view);
+        let depth = view.shadow.depth();
         while let Some(call) = self.open.pop_if(|call| call.depth == depth) {
             // As with posix_memalign, a status other than 0 means that nothing was stored.
-            let stored =
-                |pointer| if rax as u32 == 0 { (subject.read_word)(pointer).unwrap_or(0) } else { 0 };
+            let stored = |pointer| if rax as u32 == 0 { (view.read_word)(pointer).unwrap_or(0) } else { 0 };
             let result = Some(call.result_at.map_or(rax, stored));
-            self.report(Hit::Left { entry: call.entry, entered: call.entered, result }, tick, subject);
+            self.report(Hit::Left { entry: call.entry, entered: call.entered, result }, view);
         }
         if self.calls {
-            self.report(Hit::Return { pc, target }, tick, subject);
+            self.report(Hit::Return { pc, target }, view);
         }
-        subject.shadow.pop();
-        self.stacks_changed_at = Some(tick);
+        view.shadow.pop();
+        self.stacks_changed_at = Some(view.tick);
     }
 
-    fn close_unwound(&mut self, tick: Tick, subject: &mut Subject<'_>) {
-        while let Some(call) = self.open.pop_if(|call| call.depth > subject.shadow.frames().len()) {
-            self.report(Hit::Left { entry: call.entry, entered: call.entered, result: None }, tick, subject);
+    fn close_unwound(&mut self, view: &mut ProcessView<'_>) {
+        while let Some(call) = self.open.pop_if(|call| call.depth > view.shadow.frames().len()) {
+            self.report(Hit::Left { entry: call.entry, entered: call.entered, result: None }, view);
         }
     }
 
-    fn report(&mut self, hit: Hit<'_>, tick: Tick, subject: &mut Subject<'_>) {
+    fn report(&mut self, hit: Hit<'_>, view: &mut ProcessView<'_>) {
         if let Some(observer) = self.observer.as_mut().filter(|_| !self.halted) {
-            let mut context = Context::new(
-                tick,
-                subject.thread,
-                subject.shadow.frames_mut(),
-                self.table,
-                subject.read_word,
-            );
+            let ProcessView { tick, thread, read_word, .. } = *view;
+            let mut context = Context::new(tick, thread, view.shadow.frames_mut(), self.table, read_word);
             self.halted = observer(hit, &mut context).is_break();
         }
     }

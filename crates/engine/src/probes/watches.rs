@@ -3,10 +3,7 @@
 use raconteur_core::model::{AddrRange, GuestAddr};
 use raconteur_core::timeline::Watch;
 
-use crate::layout::Slot;
-
-/// The filter tests only an access's first byte, so its spans start this much early.
-pub const WIDEST_FILTERED_ACCESS: u64 = 64;
+use crate::layout::{Slot, WIDEST_FILTERED_ACCESS};
 
 #[derive(Debug, Default)]
 pub struct Watches {

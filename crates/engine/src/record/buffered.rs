@@ -1,24 +1,33 @@
-//! The syscalls that are made and logged inside the cache: which they are, and their events.
+//! Syscall buffering: the commonest syscalls are made and logged inside the code cache, with no stop.
 //!
-//! The events are the same as those of the slow path, so nothing else can tell the two apart.
+//! A traced syscall costs two ptrace stops, a hundred times more than a `getpid` or a small `read` itself. So
+//! a `syscall` instruction jumps to a routine in the cache (`translate/buffering.rs`), whose own syscalls the
+//! seccomp filter lets through. The routine looks the call up in a table of *rules*, which is made here. If the
+//! rule admits it, the routine makes the call and appends the registers, the result and the bytes written to a
+//! log in the process. At the thread's next stop, the supervisor turns that log into the same events that the
+//! slow path would have made.
+//!
+//! A call may be buffered only if it cannot wait for another thread, and the supervisor has nothing more to
+//! log. For `read` and `write` that depends on the descriptor. So the first `read(3, ...)` takes the slow path,
+//! which finds a regular file and marks 3 in a table of descriptors. The next ones are buffered, until `close`,
+//! `dup2` or the mapping of a file clears the mark.
 
-use std::os::unix::fs::MetadataExt;
 use std::{fs, io};
 
 use libc::*;
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Registers};
 use raconteur_core::trace::Effect;
-use rustc_hash::FxHashMap;
 
-use super::shared::Identity;
-use super::supervisor::{Focus, Supervisor};
-use super::task::{Kind, Pending, syscall_in};
-use super::{Handled, instruction};
+use super::error::Handled;
+use super::files::Identity;
+use super::instruction;
+use super::supervisor::{StopHandler, Supervisor};
+use super::task::{CallKind, Pending, syscall_in};
 use crate::cache::{Paused, Runner};
 use crate::layout::{Area, Field, Slot};
 use crate::syscalls::{self, Plan};
 use crate::tracee::{ProcessMemory, Stop, is_restart, procfs};
-use crate::translate::Rule;
+use crate::translate::BufferRule;
 
 /// Classes of rule. These never wait.
 const PLAIN: u8 = 1;
@@ -31,17 +40,17 @@ const ALONE: u8 = 4;
 const READABLE: u8 = 1;
 const WRITABLE: u8 = 2;
 
-fn rule(number: c_long) -> Rule {
+fn rule(number: c_long) -> BufferRule {
     let argument = |index: usize| Some(Gpr::SYSCALL_ARGUMENTS[index]);
-    let plain = Rule { class: PLAIN, ..Rule::default() };
-    let fills = |index, size| Rule { buffer: argument(index), size, ..plain };
-    let counts = |index| Rule { buffer: argument(index), capacity: argument(index + 1), ..plain };
+    let plain = BufferRule { class: PLAIN, ..BufferRule::default() };
+    let fills = |index, size| BufferRule { buffer: argument(index), size, ..plain };
+    let counts = |index| BufferRule { buffer: argument(index), capacity: argument(index + 1), ..plain };
     #[allow(non_upper_case_globals, reason = "libc's names")]
     match number {
         SYS_getpid | SYS_getppid | SYS_gettid | SYS_getuid | SYS_geteuid | SYS_getgid | SYS_getegid => plain,
         SYS_lseek | SYS_access | SYS_faccessat | SYS_faccessat2 | SYS_fchdir => plain,
-        SYS_fcntl => Rule { small_second_argument: true, ..plain },
-        SYS_gettimeofday => Rule { small_second_argument: true, ..fills(0, 16) },
+        SYS_fcntl => BufferRule { small_second_argument: true, ..plain },
+        SYS_gettimeofday => BufferRule { small_second_argument: true, ..fills(0, 16) },
         SYS_clock_gettime => fills(1, 16),
         SYS_time => fills(0, 8),
         SYS_rt_sigprocmask => fills(2, 8),
@@ -52,26 +61,18 @@ fn rule(number: c_long) -> Rule {
         SYS_statfs | SYS_fstatfs => fills(1, 120),
         SYS_getdents64 | SYS_readlink => counts(1),
         SYS_readlinkat => counts(2),
-        SYS_read => Rule { class: FILES, descriptor: READABLE, notes_position: true, ..counts(1) },
-        SYS_pread64 => Rule { class: FILES, descriptor: READABLE, ..counts(1) },
-        SYS_write | SYS_pwrite64 => Rule { class: FILES, descriptor: WRITABLE, ..plain },
-        SYS_close => Rule { class: FILES, descriptor: u8::MAX, closes: true, ..plain },
-        SYS_open | SYS_openat => Rule { class: ALONE, ..plain },
-        _ => Rule::default(),
+        SYS_read => BufferRule { class: FILES, descriptor: READABLE, notes_position: true, ..counts(1) },
+        SYS_pread64 => BufferRule { class: FILES, descriptor: READABLE, ..counts(1) },
+        SYS_write | SYS_pwrite64 => BufferRule { class: FILES, descriptor: WRITABLE, ..plain },
+        SYS_close => BufferRule { class: FILES, descriptor: u8::MAX, closes: true, ..plain },
+        SYS_open | SYS_openat => BufferRule { class: ALONE, ..plain },
+        _ => BufferRule::default(),
     }
 }
 
 pub fn install_rules(memory: &ProcessMemory, area: Area) -> io::Result<()> {
     let rules: Vec<[u8; 8]> = (0..Area::RULES as c_long).map(|number| rule(number).to_bytes()).collect();
     memory.write(area.rules().in_process(), rules.as_flattened())
-}
-
-/// The descriptors that the table in the process vouches for.
-#[derive(Clone, Default)]
-pub struct KnownFiles {
-    paths: FxHashMap<i32, (String, u8)>,
-    /// The descriptors are not one table for just this address space.
-    pub unreliable: bool,
 }
 
 impl Supervisor<'_> {
@@ -86,13 +87,13 @@ impl Supervisor<'_> {
     }
 }
 
-impl Focus<'_, '_> {
+impl StopHandler<'_, '_> {
     /// The slots with which a run starts.
     pub fn buffering_slots(&self) -> [(Slot, u64); 2] {
         let files = if self.can_know_files() { FILES } else { 0 };
         let alone = if self.is_contended() { 0 } else { ALONE };
         // While a signal is held back, the mask is not the program's. A filter must see every call.
-        let must_stop = self.task.storm.is_holding_back() || !self.task.confinement.is_none();
+        let must_stop = self.task.throttle.holding.is_some() || !self.task.confinement.is_none();
         let classes = if must_stop { 0 } else { PLAIN | files | alone };
         [(Slot::LogNext, self.space.area.log().0), (Slot::Classes, classes.into())]
     }
@@ -117,8 +118,7 @@ impl Focus<'_, '_> {
         let Some(path) = fs::read_link(&link).ok().filter(|path| !path.starts_with("/proc")) else {
             return Ok(());
         };
-        let is_shared =
-            |file: &fs::Metadata| self.all.shared_objects.has(Identity::File(file.dev(), file.ino()));
+        let is_shared = |file: &fs::Metadata| self.all.shared_objects.has(Identity::of(file));
         if fs::metadata(&link).is_ok_and(|file| file.is_file() && !is_shared(&file)) {
             let (_, uses) =
                 self.space.known_files.paths.entry(fd).or_insert((path.to_string_lossy().into_owned(), 0));
@@ -148,7 +148,7 @@ impl Focus<'_, '_> {
             return Ok(());
         }
         let log = self.space.memory.contents(AddrRange::new(start, len));
-        let clock = self.all.journal.clock_at(instruction::time_stamp());
+        let clock = self.all.events.clock_at(instruction::time_stamp());
         let mut rest = &log[..];
         while let Some((frame, after)) = rest.split_first_chunk::<{ Field::COUNT * 8 }>() {
             let field = |field: Field| u64::from_le_bytes(frame.as_chunks().0[field.index()]);
@@ -160,7 +160,7 @@ impl Focus<'_, '_> {
             let (number, result) = (registers[Gpr::Rax] as c_long, field(Field::Result) as i64);
             let effects = self.buffered_effects(&registers, bytes, field(Field::Position));
             (self.space.tick, self.space.registers) = (tick, registers);
-            self.all.journal.backdated = Some(clock(field(Field::Time)));
+            self.all.events.backdated = Some(clock(field(Field::Time)));
             self.log_syscall(number, result, effects)?;
         }
         Ok(())
@@ -189,7 +189,7 @@ impl Focus<'_, '_> {
         let Plan::Run(call) = syscalls::plan(number as u64, arguments, self.space) else {
             return Err(io::Error::other("a syscall was buffered that the table does not list").into());
         };
-        let mut pending = Pending::of(&returned, Kind::Listed(call));
+        let mut pending = Pending::of(&returned, CallKind::Listed(call));
         returned[Gpr::Rax] = result as u64;
         if !is_restart(result) {
             self.finish_syscall(*pending, &returned)?;
@@ -209,7 +209,7 @@ mod tests {
 
     struct Ones;
 
-    impl syscalls::Memory for Ones {
+    impl syscalls::GuestMemory for Ones {
         fn read(&self, _: GuestAddr, buffer: &mut [u8]) -> usize {
             buffer.fill(1);
             buffer.len()

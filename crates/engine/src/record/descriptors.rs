@@ -3,15 +3,13 @@
 use std::fs::{self, File};
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 
 use raconteur_core::model::{AddrRange, GuestAddr, Pid};
 use raconteur_core::trace::{Channel, Effect};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::image::read_up_to;
-use super::shared::Identity;
-use crate::syscalls::{ReadFrom, Source, Written};
+use super::files::{Identity, read_up_to};
+use crate::syscalls::{DataSource, ReadFrom, WriteTo};
 use crate::tracee::{ProcessMemory, Tracee, procfs};
 
 /// The run's stdout and stderr. A descriptor's file is looked up at each write, which also covers
@@ -40,10 +38,10 @@ pub struct WrittenFile {
 /// A write to stdout or stderr.
 pub struct Destination {
     pub channel: Channel,
-    bytes: Bytes,
+    bytes: OutputBytes,
 }
 
-enum Bytes {
+enum OutputBytes {
     Memory(Vec<AddrRange>),
     File(File, u64),
     /// They pass from a pipe or a socket inside the kernel.
@@ -53,9 +51,10 @@ enum Bytes {
 impl Outputs {
     /// `given` must stay open for as long as this is used. `None` stands for our own.
     pub fn new(given: [Option<BorrowedFd<'_>>; 2], root: Pid) -> Outputs {
+        let identity_of = |path: &str| fs::metadata(path).ok().as_ref().map(Identity::of);
         let own = [0, 1].map(|index| {
             let fd = given[index].map_or(index as RawFd + 1, |fd| fd.as_raw_fd());
-            (fd, identity_of(format!("/proc/self/fd/{fd}")))
+            (fd, identity_of(&format!("/proc/self/fd/{fd}")))
         });
         let proc_device = fs::metadata("/proc/self").ok().map(|metadata| metadata.dev());
         let stderr_copies = FxHashMap::from_iter([(root, FxHashSet::from_iter([libc::STDERR_FILENO]))]);
@@ -84,11 +83,11 @@ impl Outputs {
         self.stderr_copies.remove(&process);
     }
 
-    pub fn inspect(&self, tracee: Tracee, process: Pid, written: Written) -> Option<WrittenFile> {
+    pub fn inspect(&self, tracee: Tracee, process: Pid, written: &WriteTo) -> Option<WrittenFile> {
         let metadata = fs::metadata(procfs::fd_path(tracee.0, written.fd)).ok()?;
-        let identity = Identity::File(metadata.dev(), metadata.ino());
+        let identity = Identity::of(&metadata);
         let is_in_proc = Some(metadata.dev()) == self.proc_device;
-        let memory = is_in_proc.then(|| memory_behind(tracee.0, &written)).flatten();
+        let memory = is_in_proc.then(|| memory_behind(tracee.0, written)).flatten();
         let leads_to = |channel: Channel| {
             let (own, file) = self.own[channel as usize];
             // Anyone may open /dev/null, and that is not the run's output.
@@ -103,13 +102,9 @@ impl Outputs {
         };
         let channel = order.into_iter().find(|&channel| leads_to(channel));
         let destination = channel
-            .and_then(|channel| Some(Destination { channel, bytes: locate(tracee.0, written.source)? }));
-        Some(WrittenFile {
-            identity,
-            size: metadata.is_file().then_some(metadata.len()),
-            destination,
-            memory,
-        })
+            .and_then(|channel| Some(Destination { channel, bytes: locate(tracee.0, &written.source)? }));
+        let size = metadata.is_file().then_some(metadata.len());
+        Some(WrittenFile { identity, size, destination, memory })
     }
 
     pub fn is_busy(&self, channel: Channel) -> bool {
@@ -131,37 +126,37 @@ impl Outputs {
 
 impl Destination {
     pub fn can_be_logged(&self) -> bool {
-        !matches!(self.bytes, Bytes::Unseen)
+        !matches!(self.bytes, OutputBytes::Unseen)
     }
 
     /// After a call that wrote `count` bytes.
-    pub fn output(self, memory: &ProcessMemory, count: u64) -> Effect {
-        let bytes = match self.bytes {
-            Bytes::Memory(ranges) => memory.gather(&ranges, count),
-            Bytes::File(file, offset) => read_up_to(&file, offset, count).unwrap_or_default(),
-            Bytes::Unseen => Vec::new(),
+    pub fn output(&self, memory: &ProcessMemory, count: u64) -> Effect {
+        let bytes = match &self.bytes {
+            OutputBytes::Memory(ranges) => memory.gather(ranges, count),
+            OutputBytes::File(file, offset) => read_up_to(file, *offset, count).unwrap_or_default(),
+            OutputBytes::Unseen => Vec::new(),
         };
         Effect::Output { channel: self.channel, bytes }
     }
 }
 
-fn memory_behind(tid: Pid, written: &Written) -> Option<(Pid, GuestAddr)> {
+fn memory_behind(tid: Pid, written: &WriteTo) -> Option<(Pid, GuestAddr)> {
     let path = fs::read_link(procfs::fd_path(tid, written.fd)).ok().filter(|path| path.ends_with("mem"))?;
     let owner = path.parent()?.file_name()?.to_str()?.parse().ok()?;
     Some((Pid(owner), GuestAddr(written.offset.or_else(|| procfs::fd_position(tid, written.fd))?)))
 }
 
-fn locate(tid: Pid, source: Source) -> Option<Bytes> {
-    Some(match source {
-        Source::None => return None,
-        Source::Memory(ranges) => Bytes::Memory(ranges),
-        Source::File { fd, offset } => {
+fn locate(tid: Pid, source: &DataSource) -> Option<OutputBytes> {
+    Some(match *source {
+        DataSource::None => return None,
+        DataSource::Memory(ref ranges) => OutputBytes::Memory(ranges.clone()),
+        DataSource::File { fd, offset } => {
             let link = procfs::fd_path(tid, fd);
             // Files in /proc have no size, and other contents at each read.
             let is_plain = fs::metadata(&link).is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0);
             let file = is_plain.then(|| File::open(&link).ok()).flatten();
             file.zip(offset.or_else(|| procfs::fd_position(tid, fd)))
-                .map_or(Bytes::Unseen, |(file, offset)| Bytes::File(file, offset))
+                .map_or(OutputBytes::Unseen, |(file, offset)| OutputBytes::File(file, offset))
         }
     })
 }
@@ -172,8 +167,4 @@ pub fn input(tid: Pid, source: ReadFrom, count: u64) -> Option<Effect> {
     let position = || procfs::fd_position(tid, source.fd)?.checked_sub(count);
     let offset = source.offset.or_else(|| path.is_absolute().then(position).flatten());
     Some(Effect::Input { path: path.to_string_lossy().into_owned(), offset })
-}
-
-fn identity_of(path: impl AsRef<Path>) -> Option<Identity> {
-    fs::metadata(path).ok().map(|metadata| Identity::File(metadata.dev(), metadata.ino()))
 }

@@ -10,8 +10,8 @@ use raconteur_core::model::{AddrRange, GuestAddr, PAGE_SIZE, Pid};
 use raconteur_core::trace::{Backing, Effect};
 use rustc_hash::FxHashMap;
 
+use super::error::{Handled, StopError};
 use super::space::{Space, differences};
-use super::{Handled, Trouble};
 use crate::syscalls;
 use crate::tracee::procfs::{self, KernelMapping};
 
@@ -34,7 +34,7 @@ impl Snapshot {
     pub fn changes(&self, space: &Space, tid: Pid, number: i64) -> Handled<Vec<Effect>> {
         if mappings_but_stack(tid)? != self.mappings {
             let name = syscalls::name(number as u64);
-            return Err(Trouble::Unsupported(format!("{name}, which changed the program's mappings")));
+            return Err(StopError::Unsupported(format!("{name}, which changed the program's mappings")));
         }
         let change_of =
             |page| match (self.pages.get(&page), space.map.find(page).map(|mapping| mapping.backing)) {
@@ -55,19 +55,15 @@ fn contents(space: &Space, page: GuestAddr) -> Vec<u8> {
 /// The writable pages that have ever been touched.
 fn used_pages(space: &Space, tid: Pid) -> io::Result<Vec<GuestAddr>> {
     let pagemap = File::open(format!("/proc/{tid}/pagemap"))?;
-    let searched = space
-        .map
-        .iter()
-        .filter(|mapping| mapping.protection.writable() && mapping.range.len() <= LARGEST_SEARCHED);
+    let writable = space.map.iter().filter(|mapping| mapping.protection.writable());
+    let searched = writable.filter(|mapping| mapping.range.len() <= LARGEST_SEARCHED);
     let mut pages = Vec::new();
     for piece in searched.flat_map(|mapping| mapping.range.pieces(1 << 30)) {
         let mut entries = vec![[0; 8]; (piece.len() / PAGE_SIZE) as usize];
         pagemap.read_exact_at(entries.as_flattened_mut(), piece.start.0 / PAGE_SIZE * 8)?;
-        let used = piece
-            .pieces(PAGE_SIZE)
-            .zip(entries)
-            .filter(|&(_, entry)| u64::from_le_bytes(entry) & PRESENT_OR_SWAPPED != 0);
-        pages.extend(used.map(|(page, _)| page.start));
+        let is_used = |entry| u64::from_le_bytes(entry) & PRESENT_OR_SWAPPED != 0;
+        let entries = piece.pieces(PAGE_SIZE).zip(entries);
+        pages.extend(entries.filter_map(|(page, entry)| is_used(entry).then_some(page.start)));
     }
     Ok(pages)
 }

@@ -2,19 +2,19 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use raconteur_core::model::{AddrRange, GuestAddr, Pid, ThreadId, Tick};
 use raconteur_core::trace::{AddressMap, Backing, Cause, Effect, Mapping, Origin, StreamHeader};
 
+use super::error::{Handled, StopError};
+use super::files::{is_x86_64, read_up_to};
 use super::scratch::Scratch;
 use super::space::{Space, differences};
 use super::supervisor::Supervisor;
 use super::task::Task;
-use super::{Handled, Trouble, buffered, vdso};
+use super::{buffered, vdso};
 use crate::cache::{self, CodeCache, Uploaded, syscall_gate};
-use crate::cpu::xsave;
 use crate::layout::Area;
 use crate::tracee::procfs::{self, KernelMapping};
 use crate::tracee::{ProcessMemory, Tracee};
@@ -40,19 +40,20 @@ impl Supervisor<'_> {
         let executable_path = fs::read_link(&executable_link).map_err(unreadable)?;
         let executable = File::open(&executable_link).map_err(unreadable)?;
         if !is_x86_64(&executable) {
-            return Err(Trouble::Unsupported(format!("the 32-bit program {}", executable_path.display())));
+            return Err(StopError::Unsupported(format!("the 32-bit program {}", executable_path.display())));
         }
         let (registers, memory, mappings) =
             (tracee.registers()?, ProcessMemory::open(pid)?, procfs::mappings(pid)?);
         let area = Area::candidates()
             .find(|area| !mappings.iter().any(|mapping| mapping.range.overlaps(area.range())));
-        let area = area
-            .ok_or_else(|| Trouble::Unsupported("a program that leaves no room for the code cache".into()))?;
+        let area = area.ok_or_else(|| {
+            StopError::Unsupported("a program that leaves no room for the code cache".into())
+        })?;
 
         let mask = tracee.swap_signal_mask(u64::MAX)?;
         cache::install(tracee, &memory, area, self.cpu.xcr0).map_err(|error| match error.kind() {
             io::ErrorKind::OutOfMemory => {
-                Trouble::Unsupported("a program whose `ulimit -v` leaves no room for the code cache".into())
+                StopError::Unsupported("a program whose `ulimit -v` leaves no room for the code cache".into())
             }
             _ => error.into(),
         })?;
@@ -72,16 +73,16 @@ impl Supervisor<'_> {
             effects.extend(self.initial_effects(mapping, file.ok(), &memory)?);
         }
         effects.push(Effect::Registers(Box::new(registers)));
-        effects.push(Effect::VectorState(xsave::to_portable(&tracee.xsave_area()?)));
-        let executable = self.journal.writer.add_file(&executable, &executable_path)?;
+        effects.push(Effect::VectorState(tracee.vector_state()?));
+        let executable = self.events.writer.add_file(&executable, &executable_path)?;
         let header = StreamHeader { pid, origin, executable, argv, reserved: area.range() };
         let mut space = Box::new(Space {
-            stream: self.journal.writer.start_stream(header.clone())?,
+            stream: self.events.writer.start_stream(header.clone())?,
             header,
             area,
             memory,
             map: AddressMap::default(),
-            cache: CodeCache::new(area.region(0), Mode::default()),
+            cache: CodeCache::new(area.region(0), Mode::recording()),
             uploaded: Uploaded::default(),
             scratch: Scratch::new(area.scratch()),
             program_break: GuestAddr(program_break),
@@ -104,7 +105,7 @@ impl Supervisor<'_> {
             is_undumpable: false,
             ending: None,
         });
-        space.log(&mut self.journal, Cause::Start { auxv }, effects)?;
+        space.log(&mut self.events, Cause::Start { auxv }, effects)?;
         let task = Task::new(tracee, pid, space.stream, ThreadId::MAIN, registers);
         Ok((space, task))
     }
@@ -130,22 +131,19 @@ impl Supervisor<'_> {
                 // The kernel has zeroed the start of .bss, in the last page that comes from the file.
                 let on_disk =
                     protection.writable().then(|| read_up_to(&file, offset, range.len())).transpose()?;
-                (Backing::File { file: self.journal.writer.add_file(&file, &mapping.name)?, offset }, on_disk)
+                (Backing::File { file: self.events.writer.add_file(&file, &mapping.name)?, offset }, on_disk)
             }
         };
         let changes = on_disk.map(|on_disk| differences(range.start, &on_disk, &memory.contents(range)));
-        Ok([Effect::Map(Mapping { range, protection, backing })]
-            .into_iter()
-            .chain(changes.into_iter().flatten())
-            .collect())
+        Ok([vec![Effect::Map(Mapping { range, protection, backing })], changes.unwrap_or_default()].concat())
     }
 }
 
 /// The kernel hides a process from its tracer when it runs a file that its user may not read.
-fn unreadable(error: io::Error) -> Trouble {
+fn unreadable(error: io::Error) -> StopError {
     match error.kind() {
         io::ErrorKind::PermissionDenied => {
-            Trouble::Unsupported("a program that may be run but not read".into())
+            StopError::Unsupported("a program that may be run but not read".into())
         }
         _ => error.into(),
     }
@@ -192,26 +190,4 @@ fn loader_base(auxv: &[u8]) -> Option<GuestAddr> {
     let mut entries =
         auxv.as_chunks::<8>().0.as_chunks().0.iter().map(|entry: &[_; 2]| entry.map(u64::from_le_bytes));
     entries.find(|&[key, value]| key == libc::AT_BASE && value != 0).map(|[_, value]| GuestAddr(value))
-}
-
-/// The first bytes of an ELF header: magic, class, and at 16 the type and the machine.
-fn elf_identity(file: &File) -> Option<(u8, u8, u8)> {
-    let mut header = [0; 20];
-    file.read_exact_at(&mut header, 0).ok()?;
-    header.starts_with(&object::elf::ELFMAG).then_some((header[4], header[16], header[18]))
-}
-
-fn is_x86_64(file: &File) -> bool {
-    matches!(elf_identity(file), Some((2, _, 62)))
-}
-
-/// Whether it is a program or a library that this machine could run.
-pub fn is_loadable(file: &File) -> bool {
-    matches!(elf_identity(file), Some((2, 2 | 3, 62)))
-}
-
-pub fn read_up_to(file: &File, offset: u64, len: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![0; file.metadata()?.len().saturating_sub(offset).min(len) as usize];
-    file.read_exact_at(&mut bytes, offset)?;
-    Ok(bytes)
 }

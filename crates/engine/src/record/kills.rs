@@ -11,15 +11,15 @@ use libc::{SIGCHLD, SIGCONT, SIGKILL, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG
 use nix::unistd::getpgrp;
 use raconteur_core::model::{Pid, Signal};
 
-use super::Handled;
+use super::error::Handled;
 use super::lifecycle::LONGEST_DEATH;
-use super::supervisor::Focus;
-use super::task::{Kind, Next, Pending, State, Task};
+use super::supervisor::StopHandler;
+use super::task::{CallKind, NextTurn, Pending, Task, TaskState};
 use crate::tracee::{Death, Stop, Tracee, ignoring, procfs};
 
 /// How a signal reaches the recorder.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Reach {
+enum KillRoute {
     No,
     Directly,
     ByGroup,
@@ -41,7 +41,7 @@ pub fn is_fatal_by_default(signal: Signal) -> bool {
     !matches!(signal.0, SIGCHLD | SIGCONT | SIGURG | SIGWINCH | SIGSTOP | SIGTSTP | SIGTTIN | SIGTTOU)
 }
 
-impl Focus<'_, '_> {
+impl StopHandler<'_, '_> {
     pub fn begin_kill(&mut self, pending: Box<Pending>, argument: usize) -> Handled {
         let (signal, arguments) = (Signal(pending.arguments[argument] as i32), pending.arguments);
         if signal.0 == SIGKILL {
@@ -49,23 +49,23 @@ impl Focus<'_, '_> {
         }
         // A stop of the whole job must stop the recorder too, or the shell would never see it.
         let is_fatal = (1..=libc::SIGRTMAX()).contains(&signal.0) && is_fatal_by_default(signal);
-        if !is_fatal || self.reach_of(&pending) == Reach::No {
+        if !is_fatal || self.route_of(&pending) == KillRoute::No {
             return self.issue(pending, arguments);
         }
         ignoring(signal, || self.issue_and_wait(pending, arguments))
     }
 
-    fn reach_of(&self, pending: &Pending) -> Reach {
+    fn route_of(&self, pending: &Pending) -> KillRoute {
         let (target, our_group) = (pending.arguments[0] as i32, getpgrp().as_raw());
         let has_our_ids = || procfs::own_id(self.task.tid()) == Some(self.task.tid());
         match (pending.number, target) {
-            (libc::SYS_pidfd_send_signal, _) | (libc::SYS_kill, -1) => Reach::Perhaps,
+            (libc::SYS_pidfd_send_signal, _) | (libc::SYS_kill, -1) => KillRoute::Perhaps,
             (libc::SYS_kill, 0) if procfs::group_of(self.task.process) == Some(Pid(our_group)) => {
-                Reach::ByGroup
+                KillRoute::ByGroup
             }
-            (libc::SYS_kill, ..0) if target == -our_group && has_our_ids() => Reach::ByGroup,
-            _ if target as u32 == std::process::id() && has_our_ids() => Reach::Directly,
-            _ => Reach::No,
+            (libc::SYS_kill, ..0) if target == -our_group && has_our_ids() => KillRoute::ByGroup,
+            _ if target as u32 == std::process::id() && has_our_ids() => KillRoute::Directly,
+            _ => KillRoute::No,
         }
     }
 
@@ -73,17 +73,17 @@ impl Focus<'_, '_> {
         // One process could be reading the robust futexes of another.
         if !self.space.sharing && self.all.spaces.values().filter(|other| other.sharing).count() > 1 {
             self.space.sharing = true;
-            return self.wait_for_turn(Next::WriteShared);
+            return self.wait_for_turn(NextTurn::WriteShared);
         }
-        let (reach, mut issued) = (self.reach_of(&pending), pending.arguments);
-        if matches!(reach, Reach::Directly | Reach::ByGroup) {
+        let (route, mut issued) = (self.route_of(&pending), pending.arguments);
+        if matches!(route, KillRoute::Directly | KillRoute::ByGroup) {
             // It cannot be ignored. Signal 0 gives the same result, and sends nothing.
             issued[argument] = 0;
         }
         // No turn is given while a stop is postponed.
         self.release_turn(true)?;
         self.issue_and_wait(pending, issued)?;
-        if reach == Reach::ByGroup {
+        if route == KillRoute::ByGroup {
             kill_rest_of_group(self.task.tid());
         }
         self.wait_for_the_dying();
@@ -115,7 +115,7 @@ impl Focus<'_, '_> {
         for task in std::iter::once(&*self.task).chain(others) {
             // The parent of a vfork waits as if for a disk.
             let is_vforking =
-                matches!(&task.state, State::InSyscall(call) if matches!(call.kind, Kind::Clone));
+                matches!(&task.state, TaskState::InSyscall(call) if matches!(call.kind, CallKind::Clone));
             task.tracee.wait_while(|state| {
                 (state == 'R' || (state == 'D' && !is_vforking)) && Instant::now() < deadline
             });

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Pid, Registers, ThreadId};
 use raconteur_core::trace::{Cause, Effect, Ending, Origin, SignalInfo, StreamHeader};
 
-use super::Handled;
+use super::error::Handled;
 use super::scratch::Scratch;
 use super::space::Space;
-use super::supervisor::Focus;
-use super::task::{Kind, Pending, State, Task};
+use super::supervisor::StopHandler;
+use super::task::{CallKind, Pending, Task, TaskState};
 use crate::tracee::{Death, ProcessMemory, Tracee, procfs};
 
 /// The kernel gives up on a robust list after this many (`ROBUST_LIST_LIMIT`).
@@ -27,13 +27,18 @@ impl Pending {
         flags & flag != 0
     }
 
+    /// What a clone has written for the thread that it made in `space`.
+    fn word_for_child(&self, space: &Space) -> Option<Effect> {
+        space.write_of(self.clone_word(libc::CLONE_CHILD_SETTID, 3)?)
+    }
+
     /// The thread id that argument `index` points to, if one of `flags` says that it is used.
     fn clone_word(&self, flags: i32, index: usize) -> Option<AddrRange> {
         self.has_clone_flag(flags).then(|| AddrRange::new(GuestAddr(self.arguments[index]), 4))
     }
 }
 
-impl Focus<'_, '_> {
+impl StopHandler<'_, '_> {
     pub fn begin_clone(&mut self, pending: Box<Pending>) -> Handled {
         let mut issued = pending.arguments;
         issued[0] &= !(libc::CLONE_UNTRACED as u64);
@@ -57,11 +62,8 @@ impl Focus<'_, '_> {
             false => pending.has_clone_flag(libc::CLONE_THREAD),
         };
         let born = child.registers()?;
-        let mut registers = Registers {
-            fs_base: born.fs_base,
-            ..self.space.registers.after_syscall(0, self.space.registers.flags)
-        };
-        registers[Gpr::Rsp] = born[Gpr::Rsp];
+        let mut registers = self.space.registers.after_syscall(0, self.space.registers.flags);
+        (registers.fs_base, registers[Gpr::Rsp]) = (born.fs_base, born[Gpr::Rsp]);
         let mut task = match pending.has_clone_flag(libc::CLONE_VM) {
             true => self.add_thread(child, registers, pending)?,
             false => self.fork_space(child, registers, pending)?,
@@ -83,10 +85,8 @@ impl Focus<'_, '_> {
         self.space.needs_budget |= !pending.has_clone_flag(libc::CLONE_VFORK);
         let mut effects = vec![Effect::SpawnThread { thread, tid: child.0, registers: Box::new(registers) }];
         effects.extend(self.words_for_creator(pending));
-        effects.extend(
-            pending.clone_word(libc::CLONE_CHILD_SETTID, 3).and_then(|word| self.space.write_of(word)),
-        );
-        self.space.log(&mut self.all.journal, Cause::External, effects)?;
+        effects.extend(pending.word_for_child(self.space));
+        self.log(Cause::External, effects)?;
         let process = if pending.has_clone_flag(libc::CLONE_THREAD) { self.task.process } else { child.0 };
         Ok(Task::new(child, process, self.space.stream, thread, registers))
     }
@@ -102,7 +102,7 @@ impl Focus<'_, '_> {
             effects.extend(procfs::ranges_flagged(self.task.tid(), "wf")?.into_iter().map(Effect::Zero));
         }
         let mut space = Box::new(Space {
-            stream: self.all.journal.writer.start_stream(header.clone())?,
+            stream: self.all.events.writer.start_stream(header.clone())?,
             header,
             memory,
             map: parent.map.clone(),
@@ -119,8 +119,8 @@ impl Focus<'_, '_> {
             at_syscall: false,
             ..*parent
         });
-        effects.extend(pending.clone_word(libc::CLONE_CHILD_SETTID, 3).and_then(|word| space.write_of(word)));
-        space.log(&mut self.all.journal, Cause::Forked { tid: child.0 }, effects)?;
+        effects.extend(pending.word_for_child(&space));
+        space.log(&mut self.all.events, Cause::Forked { tid: child.0 }, effects)?;
         space.registers = registers;
         space.remember_shared()?;
         let task = Task::new(child, child.0, space.stream, self.task.thread, registers);
@@ -160,17 +160,14 @@ impl Focus<'_, '_> {
         self.log_syscall(number, 0, self.effects_of_exit(self.task))?;
         self.release_turn(false)?;
         self.drop_member(self.task.tid());
-        self.task.state = State::Gone;
+        self.task.state = TaskState::Gone;
         Ok(())
     }
 
     /// Of a thread that has left the space, however it did: the kernel has written some words for it.
     fn effects_of_exit(&self, task: &Task) -> Vec<Effect> {
-        let words = task
-            .robust_list
-            .into_iter()
-            .flat_map(|head| self.robust_futexes(head))
-            .chain(task.cleared_at_exit);
+        let futexes = task.robust_list.map_or(Vec::new(), |head| self.robust_futexes(head));
+        let words = futexes.into_iter().chain(task.cleared_at_exit);
         let writes = words.filter_map(|word| self.space.write_of(AddrRange::new(word, 4)));
         writes.chain([Effect::ExitThread(task.thread)]).collect()
     }
@@ -189,19 +186,16 @@ impl Focus<'_, '_> {
     /// The thread died with no syscall and no signal's stop first: by SIGKILL, or by another's exec.
     pub fn on_unannounced_death(&mut self, death: Death) -> Handled {
         let holder = self.space.holder.and_then(|holder| self.all.tasks.get(&holder));
-        let is_exec =
-            |state: &State| matches!(state, State::InSyscall(pending) if matches!(pending.kind, Kind::Exec));
+        let is_exec = |state: &TaskState| matches!(state, TaskState::InSyscall(pending) if matches!(pending.kind, CallKind::Exec));
         if death.signal.is_none()
             && holder.is_some_and(|holder| holder.process == self.task.process && is_exec(&holder.state))
         {
             self.drop_member(self.task.tid());
-            self.task.state = State::Gone;
+            self.task.state = TaskState::Gone;
             return Ok(());
         }
         self.end_process(match death.signal {
-            Some(signal) => {
-                Ending::Killed(SignalInfo { signal, code: libc::SI_KERNEL, address: None, sender: None })
-            }
+            Some(signal) => Ending::Killed(SignalInfo::bare(signal, libc::SI_KERNEL)),
             None => Ending::Exited { status: death.status },
         })
     }
@@ -229,7 +223,7 @@ impl Focus<'_, '_> {
     fn leave_space(&mut self, syscall: Option<i64>) -> Handled {
         let siblings: Vec<_> = self.siblings().iter().filter_map(|tid| self.all.tasks.remove(tid)).collect();
         siblings.iter().for_each(|sibling| self.all.forget(sibling.tid()));
-        self.task.state = State::Gone;
+        self.task.state = TaskState::Gone;
         self.all.forget(self.task.tid());
         let tasks = &self.all.tasks;
         self.space.members.retain(|tid| tasks.contains_key(tid));
@@ -237,13 +231,13 @@ impl Focus<'_, '_> {
         if self.space.members.is_empty() {
             self.all.shared_turn.take_if(|stream| *stream == self.space.stream);
             let ending = self.space.ending.take().unwrap_or(Ending::Exited { status: 0 });
-            return self.space.log_end(&mut self.all.journal, ending);
+            return self.space.log_end(&mut self.all.events, ending);
         }
         let gone = std::iter::once(&*self.task).chain(siblings.iter().map(Box::as_ref));
         let leaving = gone.flat_map(|task| self.effects_of_exit(task)).collect();
         match syscall {
             Some(number) => self.log_syscall(number, 0, leaving)?,
-            None => self.space.log(&mut self.all.journal, Cause::External, leaving)?,
+            None => self.log(Cause::External, leaving)?,
         }
         if self.space.holder.is_some_and(|holder| !self.space.members.contains(&holder)) {
             self.release_turn(false)?;

@@ -9,29 +9,19 @@ use std::ops::Range;
 use raconteur_core::model::AddrRange;
 use raconteur_core::trace::{Backing, Cause, Effect};
 
-use super::Handled;
 use super::descriptors::WrittenFile;
-use super::shared::Identity;
-use super::supervisor::Focus;
+use super::error::Handled;
+use super::files::{Identity, MappedWrite};
+use super::supervisor::StopHandler;
 use super::task::Pending;
-use crate::syscalls::{Source, Written};
+use crate::syscalls::{DataSource, WriteTo};
 use crate::tracee::procfs;
 
-/// A change to a file that some recorded process has mapped. Unless it must wait for a pipe, the
-/// thread keeps its turn, and no other sees the bytes arrive.
-#[derive(Clone, Copy)]
-pub struct MappedWrite {
-    identity: Identity,
-    fd: i32,
-    offset: Option<u64>,
-    size_before: u64,
-}
-
-impl Focus<'_, '_> {
-    pub fn mapped_write(&self, written: &Written, file: &WrittenFile) -> Option<MappedWrite> {
+impl StopHandler<'_, '_> {
+    pub fn mapped_write(&self, written: &WriteTo, file: &WrittenFile) -> Option<MappedWrite> {
         let (objects, identity) = (&self.all.shared_objects, file.identity);
         // Other changes to a shared mapping are found by comparing it.
-        let is_from_memory = matches!(written.source, Source::Memory(_));
+        let is_from_memory = matches!(written.source, DataSource::Memory(_));
         let write = MappedWrite { identity, fd: written.fd, offset: written.offset, size_before: file.size? };
         (objects.mapped_privately.contains_key(&identity) || (is_from_memory && objects.has(identity)))
             .then_some(write)
@@ -64,11 +54,7 @@ impl Focus<'_, '_> {
         let changed = std::mem::take(&mut self.space.changed_files).into_iter();
         let effects: Vec<_> =
             changed.flat_map(|(identity, offsets)| self.shown_of(identity, offsets)).collect();
-        if effects.is_empty() {
-            Ok(())
-        } else {
-            self.space.log(&mut self.all.journal, Cause::External, effects)
-        }
+        if effects.is_empty() { Ok(()) } else { self.log(Cause::External, effects) }
     }
 
     fn shown_of(&self, identity: Identity, changed: Range<u64>) -> Vec<Effect> {
@@ -103,21 +89,15 @@ impl Focus<'_, '_> {
     fn contents_of(&self, range: AddrRange) -> Vec<Effect> {
         let mut bytes = vec![0; range.len() as usize];
         let read = self.space.memory.read_protected(range.start, &mut bytes);
-        let is_private = self
-            .space
-            .map
-            .find(range.start)
-            .is_some_and(|mapping| !matches!(mapping.backing, Backing::Shared { .. }));
+        let mapping = self.space.map.find(range.start);
+        let is_private = mapping.is_some_and(|mapping| !matches!(mapping.backing, Backing::Shared { .. }));
         let lost = AddrRange { start: (range.start + read as u64).page_floor(), end: range.end.page_ceil() };
         let zeroed = (is_private && read < bytes.len()).then_some(Effect::Zero(lost));
         if zeroed.is_some() {
             bytes.truncate(read);
         }
-        (!bytes.is_empty())
-            .then_some(Effect::Write { addr: range.start, bytes })
-            .into_iter()
-            .chain(zeroed)
-            .collect()
+        let write = (!bytes.is_empty()).then_some(Effect::Write { addr: range.start, bytes });
+        write.into_iter().chain(zeroed).collect()
     }
 
     /// Each mapping of a file, with the offset at which it starts.
@@ -127,11 +107,9 @@ impl Focus<'_, '_> {
             && objects.mapped_privately.contains_key(&identity)
         {
             // The trace does not say which file a private mapping is of.
-            let mappings = procfs::mappings(self.task.tid()).unwrap_or_default().into_iter();
-            return mappings
-                .filter(|view| view.inode == inode)
-                .map(|view| (view.range, view.offset))
-                .collect();
+            let views =
+                procfs::mappings(self.task.tid()).into_iter().flatten().filter(|view| view.inode == inode);
+            return views.map(|view| (view.range, view.offset)).collect();
         }
         let views = self.space.map.iter().filter_map(|mapping| match mapping.backing {
             Backing::Shared { object, offset } if objects.find(identity) == Some(object) => {

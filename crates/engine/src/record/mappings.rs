@@ -1,16 +1,17 @@
 //! The syscalls that change the address space.
 
+use std::cmp::Ordering;
 use std::collections::hash_map::Entry;
 use std::fs::{self, File};
-use std::os::unix::fs::MetadataExt;
 
 use raconteur_core::model::{AddrRange, GuestAddr};
 use raconteur_core::trace::{Backing, Effect, Mapping, Protection};
 
-use super::shared::Identity;
-use super::supervisor::Focus;
+use super::error::{Handled, StopError};
+use super::files::{Identity, is_loadable};
+use super::image;
+use super::supervisor::StopHandler;
 use super::task::Pending;
-use super::{Handled, Trouble, image};
 use crate::syscalls;
 use crate::tracee::{errno_of, procfs};
 
@@ -23,6 +24,9 @@ const GROWTH: u64 = 8 << 20;
 const SYSTEM_FOLDERS: [&str; 6] =
     ["/usr/lib", "/usr/lib64", "/usr/share", "/lib", "/var/cache/fontconfig", "/nix/store"];
 
+/// What a finished call did, and the ranges that it filled from a file.
+type Change = (Vec<Effect>, Vec<AddrRange>);
+
 pub fn changes_mappings(number: i64) -> bool {
     use libc::{SYS_brk, SYS_madvise, SYS_mmap, SYS_mprotect, SYS_mremap, SYS_munmap, SYS_shmat, SYS_shmdt};
     [SYS_mmap, SYS_munmap, SYS_mprotect, SYS_mremap, SYS_brk, SYS_madvise, SYS_shmat, SYS_shmdt]
@@ -33,7 +37,7 @@ fn pages(start: u64, len: u64) -> AddrRange {
     AddrRange { start: GuestAddr(start), end: GuestAddr(start.saturating_add(len)).page_ceil() }
 }
 
-impl Focus<'_, '_> {
+impl StopHandler<'_, '_> {
     /// Refuses a call that would damage the code cache, and gives the arguments to issue it with.
     pub fn check_mapping_call(&mut self, number: i64, mut arguments: [u64; 6]) -> Handled<[u64; 6]> {
         let [addr, len, third, flags, fifth, _] = arguments;
@@ -46,7 +50,7 @@ impl Focus<'_, '_> {
         // The kernel turns away a range that goes past the user's half, such as one of length -1.
         if replaced.is_some_and(|range| range.overlaps(self.space.area.range()) && range.end.0 <= 1 << 47) {
             let (name, start) = (syscalls::name(number as u64), self.space.area.range().start);
-            return Err(Trouble::Unsupported(format!(
+            return Err(StopError::Unsupported(format!(
                 "a call of {name} over {start}, where the recorder keeps its code"
             )));
         }
@@ -54,17 +58,11 @@ impl Focus<'_, '_> {
         self.space.has_fork_advice |=
             number == libc::SYS_mmap && flags as i32 & libc::MAP_TYPE == MAP_DROPPABLE;
         if number == libc::SYS_madvise {
+            let is_anonymous =
+                || self.space.map.within(pages(addr, len)).all(|it| starts_as_zeros(it.backing));
             match third as i32 {
                 // It would drop the pages at a moment of the kernel's choosing.
-                libc::MADV_FREE
-                    if self
-                        .space
-                        .map
-                        .within(pages(addr, len))
-                        .all(|mapping| starts_as_zeros(mapping.backing)) =>
-                {
-                    arguments[2] = libc::MADV_DONTNEED as u64
-                }
+                libc::MADV_FREE if is_anonymous() => arguments[2] = libc::MADV_DONTNEED as u64,
                 libc::MADV_DONTFORK | libc::MADV_WIPEONFORK => self.space.has_fork_advice = true,
                 _ => {}
             }
@@ -72,13 +70,7 @@ impl Focus<'_, '_> {
         Ok(arguments)
     }
 
-    /// What a finished call did, and the ranges that it filled from a file.
-    pub fn mapping_effects(
-        &mut self,
-        number: i64,
-        arguments: [u64; 6],
-        result: i64,
-    ) -> Handled<(Vec<Effect>, Vec<AddrRange>)> {
+    pub fn mapping_effects(&mut self, number: i64, arguments: [u64; 6], result: i64) -> Handled<Change> {
         let [addr, len, third, ..] = arguments;
         // Where part of its range is not mapped, madvise does the rest, and mprotect what comes before.
         let mapped = || self.space.map.extent(GuestAddr(addr), len, |_| true);
@@ -133,11 +125,8 @@ impl Focus<'_, '_> {
         filled.iter().try_for_each(|&range| self.log_filled(range))
     }
 
-    fn mmap_effects(
-        &mut self,
-        [_, len, protection, flags, fd, offset]: [u64; 6],
-        start: u64,
-    ) -> Handled<(Vec<Effect>, Vec<AddrRange>)> {
+    fn mmap_effects(&mut self, arguments: [u64; 6], start: u64) -> Handled<Change> {
+        let [_, len, protection, flags, fd, offset] = arguments;
         let mut range = pages(start, len);
         if flags as i32 & libc::MAP_GROWSDOWN != 0 {
             // It grows with no event, so the trace maps the room under it from the start.
@@ -148,53 +137,39 @@ impl Focus<'_, '_> {
         let is_shared = flags as i32 & libc::MAP_SHARED != 0;
         let backing = match (flags as i32 & libc::MAP_ANONYMOUS != 0, is_shared) {
             (true, false) => Backing::Anonymous,
-            (true, true) => Backing::Shared { object: self.all.shared_objects.id(None), offset: 0 },
-            (false, _) => self.file_backing(fd as i32, offset, is_shared, protection)?,
+            (true, true) => self.all.shared_objects.backing(None, 0),
+            (false, _) => self.file_backing(fd as i32, offset, is_shared, protection.writable())?,
         };
         let filled = matches!(backing, Backing::Data | Backing::Shared { .. }).then_some(range);
         Ok((vec![Effect::Map(Mapping { range, protection, backing })], Vec::from_iter(filled)))
     }
 
-    fn file_backing(
-        &mut self,
-        fd: i32,
-        offset: u64,
-        is_shared: bool,
-        protection: Protection,
-    ) -> Handled<Backing> {
+    fn file_backing(&mut self, fd: i32, offset: u64, is_shared: bool, writable: bool) -> Handled<Backing> {
         let link = procfs::fd_path(self.task.tid(), fd);
         let (path, metadata) = (fs::read_link(&link)?, fs::metadata(&link)?);
         if !metadata.is_file() {
             return match (path.to_str(), is_shared) {
                 (Some("/dev/zero"), false) => Ok(Backing::Anonymous),
-                (Some("/dev/zero"), true) => {
-                    Ok(Backing::Shared { object: self.all.shared_objects.id(None), offset })
-                }
-                _ => Err(Trouble::Unsupported(format!("a mapping of the device {}", path.display()))),
+                (Some("/dev/zero"), true) => Ok(self.all.shared_objects.backing(None, offset)),
+                _ => Err(StopError::Unsupported(format!("a mapping of the device {}", path.display()))),
             };
         }
-        let identity = Identity::File(metadata.dev(), metadata.ino());
-        if is_shared
-            && (protection.writable() || !SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder)))
-        {
+        let identity = Identity::of(&metadata);
+        if is_shared && (writable || !SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))) {
             self.all.forget_known_files();
-            return Ok(Backing::Shared { object: self.all.shared_objects.id(Some(identity)), offset });
+            return Ok(self.all.shared_objects.backing(Some(identity), offset));
         }
         if let Entry::Vacant(new) = self.all.shared_objects.mapped_privately.entry(identity) {
             new.insert(metadata.len());
             self.all.forget_known_files();
         }
-        Ok(match File::open(&link).ok().filter(image::is_loadable) {
-            Some(file) => Backing::File { file: self.all.journal.writer.add_file(&file, &path)?, offset },
+        Ok(match File::open(&link).ok().filter(is_loadable) {
+            Some(file) => Backing::File { file: self.all.events.writer.add_file(&file, &path)?, offset },
             None => Backing::Data,
         })
     }
 
-    fn mremap_effects(
-        &self,
-        [addr, len, new_len, flags, ..]: [u64; 6],
-        start: u64,
-    ) -> (Vec<Effect>, Vec<AddrRange>) {
+    fn mremap_effects(&self, [addr, len, new_len, flags, ..]: [u64; 6], start: u64) -> Change {
         let (from, to) = (pages(addr, len), pages(start, new_len));
         let mut effects = vec![Effect::Remap { from, to }];
         let Some(source) = self.space.map.within(AddrRange::new(from.start, 1)).next() else {
@@ -209,12 +184,10 @@ impl Focus<'_, '_> {
         (effects, filled)
     }
 
-    fn madvise_effects(&self, range: AddrRange, advice: i32) -> (Vec<Effect>, Vec<AddrRange>) {
+    fn madvise_effects(&self, range: AddrRange, advice: i32) -> Change {
         let (mut effects, mut filled) = (Vec::new(), Vec::new());
-        let drops_pages = matches!(
-            advice,
-            libc::MADV_DONTNEED | libc::MADV_FREE | MADV_DONTNEED_LOCKED | MADV_GUARD_INSTALL
-        );
+        let drops_pages = [libc::MADV_DONTNEED, libc::MADV_FREE, MADV_DONTNEED_LOCKED, MADV_GUARD_INSTALL]
+            .contains(&advice);
         for Mapping { range, backing, .. } in self.space.map.within(range) {
             match backing {
                 Backing::Shared { .. } if advice == libc::MADV_REMOVE => {
@@ -232,33 +205,26 @@ impl Focus<'_, '_> {
         (effects, filled)
     }
 
-    fn shmat_effects(&mut self, segment: i32, start: GuestAddr) -> Handled<(Vec<Effect>, Vec<AddrRange>)> {
+    fn shmat_effects(&mut self, segment: i32, start: GuestAddr) -> Handled<Change> {
         let attached =
             procfs::mappings(self.task.tid())?.into_iter().find(|mapping| mapping.range.start == start);
         let Some(procfs::KernelMapping { range, protection, .. }) = attached else {
             return Ok(Default::default());
         };
-        let backing = Backing::Shared {
-            object: self.all.shared_objects.id(Some(Identity::Segment(segment))),
-            offset: 0,
-        };
+        let backing = self.all.shared_objects.backing(Some(Identity::Segment(segment)), 0);
         Ok((vec![Effect::Map(Mapping { range, protection, backing })], vec![range]))
     }
 
     fn brk_effects(&mut self, new_break: GuestAddr) -> Vec<Effect> {
         let (old, new) =
             (std::mem::replace(&mut self.space.program_break, new_break).page_ceil(), new_break.page_ceil());
+        let (protection, backing) = (Protection::READ_WRITE, Backing::Heap);
         match new.cmp(&old) {
-            std::cmp::Ordering::Greater => {
-                let range = AddrRange { start: old, end: new };
-                vec![Effect::Map(Mapping {
-                    range,
-                    protection: Protection::READ_WRITE,
-                    backing: Backing::Heap,
-                })]
+            Ordering::Greater => {
+                vec![Effect::Map(Mapping { range: AddrRange { start: old, end: new }, protection, backing })]
             }
-            std::cmp::Ordering::Less => vec![Effect::Unmap(AddrRange { start: new, end: old })],
-            std::cmp::Ordering::Equal => Vec::new(),
+            Ordering::Less => vec![Effect::Unmap(AddrRange { start: new, end: old })],
+            Ordering::Equal => Vec::new(),
         }
     }
 }

@@ -1,45 +1,53 @@
-//! Runs a program under the translator and writes what replay will need.
+//! Runs a program under the translator, and logs what replay cannot compute: the results of syscalls,
+//! signals, instructions such as `rdtsc`, and the order of threads.
 //!
-//! One supervisor follows every process. The threads of an address space take turns, so that their
-//! order is all there is to log; address spaces run in parallel unless they share memory.
+//! One *supervisor* traces every process. A *task* is a thread, and a *space* is an address space, which has one
+//! stream in the trace. The supervisor waits until some task stops, and has a `StopHandler` log what happened
+//! and let it go on. Each file of handlers adds the methods for one subject to that type. A `read` that waits
+//! goes through `running` (the code cache is left), `syscall` (the call is made), `scheduler` (another thread
+//! runs meanwhile) and `syscall` again (the result is logged).
 
+// What a recording keeps track of. These know nothing of the handlers.
 mod bpf;
-mod buffered;
 mod chaos;
 mod descriptors;
-mod disguise;
+mod error;
 mod fallback;
-mod ignored;
-mod image;
+mod files;
 mod instruction;
-mod job;
+mod launch;
+mod scratch;
+mod space;
+mod supervisor;
+mod task;
+mod vdso;
+
+// The loop, and the handlers of stops.
+mod buffered;
+mod event_loop;
+mod ignored_signals;
+mod image;
+mod job_control;
 mod kills;
 mod lifecycle;
 mod mapped_files;
 mod mappings;
-mod options;
 mod ptrace;
 mod running;
-mod scratch;
+mod scheduler;
 mod seccomp;
 mod shared;
 mod signals;
-mod space;
-mod storms;
-mod supervisor;
 mod syscall;
-mod task;
-mod turns;
-mod vdso;
-
-use std::io;
+mod timer_throttle;
+mod transparency;
 
 use raconteur_core::model::Progress;
-use raconteur_core::trace::{TraceError, TraceWriter};
+use raconteur_core::trace::TraceWriter;
 
-use super::error::Result;
-pub use super::tracee::HeldSignals;
-pub use options::*;
+use crate::error::Result;
+pub use crate::tracee::HeldSignals;
+pub use launch::{Launch, Recorded};
 use supervisor::Supervisor;
 
 /// Records until the program ends, a limit is reached or `progress` is cancelled.
@@ -48,17 +56,3 @@ use supervisor::Supervisor;
 pub fn record(launch: Launch, writer: &mut TraceWriter, progress: &Progress) -> Result<Recorded> {
     Supervisor::launch(&launch, writer, progress)?.run()
 }
-
-/// Why a stop could not be handled.
-#[derive(Debug, thiserror::Error)]
-enum Trouble {
-    #[error(transparent)]
-    Io(#[from] io::Error),
-    #[error(transparent)]
-    Trace(#[from] TraceError),
-    /// The text completes "cannot record".
-    #[error("{0}")]
-    Unsupported(String),
-}
-
-type Handled<T = ()> = Result<T, Trouble>;

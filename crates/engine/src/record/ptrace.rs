@@ -10,10 +10,10 @@ use libc::{EFAULT, EINVAL, EIO, EPERM, ESRCH};
 use raconteur_core::model::{GuestAddr, Pid, Registers, Signal};
 use raconteur_core::trace::Effect;
 
-use super::supervisor::Focus;
-use super::task::{Kind, Next, State, Task};
-use super::{Handled, Trouble};
-use crate::syscalls::Memory;
+use super::error::{Handled, StopError};
+use super::supervisor::StopHandler;
+use super::task::{Attachment, CallKind, NextTurn, Task, TaskState};
+use crate::syscalls::GuestMemory;
 use crate::tracee::{NT_X86_XSTATE, Tracee, procfs, user_registers};
 
 const NOTICE: &str = "The program called ptrace, which fails under the recorder except as LeakSanitizer \
@@ -23,21 +23,10 @@ const STOPPED: i32 = libc::SIGSTOP << 8 | 0x7f;
 /// `NT_FPREGSET` is the start of the XSAVE area.
 const FXSAVE_LEN: usize = 512;
 
-/// A thread that another task of the program has stopped. Its state cannot change meanwhile.
-pub struct Attachment {
-    pub tracer: Pid,
-    /// The thread's id in the tracer's pid namespace.
-    known_as: Pid,
-    /// A `wait4` has told of its stop.
-    reported: bool,
-    registers: Registers,
-    xsave_area: Option<Vec<u8>>,
-}
-
 /// What a call writes, or its error number.
 type Answer = Result<Vec<(GuestAddr, Vec<u8>)>, i32>;
 
-impl Focus<'_, '_> {
+impl StopHandler<'_, '_> {
     pub fn emulate_ptrace(&mut self, [request, id, addr, data, ..]: [u64; 6]) -> Handled {
         let (request, id, data) = (request as u32, Pid(id as i32), GuestAddr(data));
         let answer = match (request, self.attached_as(id)) {
@@ -97,16 +86,12 @@ impl Focus<'_, '_> {
         }
         let registers = registers_seen_by_tracer(target);
         // The kernel gives the vector registers of a stopped thread only. A real attach interrupts too.
-        if matches!(&target.state, State::InSyscall(pending) if matches!(pending.kind, Kind::Listed(_))) {
+        if matches!(&target.state, TaskState::InSyscall(pending) if matches!(pending.kind, CallKind::Listed(_)))
+        {
             self.postpone(tracee, tracee.interrupt().and_then(|()| tracee.wait()));
         }
-        let attachment = Attachment {
-            tracer: self.task.tid(),
-            known_as: id,
-            reported: false,
-            registers,
-            xsave_area: tracee.xsave_area().ok(),
-        };
+        let (tracer, xsave_area) = (self.task.tid(), tracee.xsave_area().ok());
+        let attachment = Attachment { tracer, known_as: id, reported: false, registers, xsave_area };
         self.all.attachments.insert(tracee.0, attachment);
         // It may have been writing, and the tracer may print before it lets go.
         self.all.outputs.release(tracee.0);
@@ -134,7 +119,7 @@ impl Focus<'_, '_> {
     /// The usual way to start under a debugger is `PTRACE_TRACEME`, then SIGSTOP. The parent would wait for ever.
     pub fn refuse_stop_for_tracer(&self, signal: Signal) -> Handled {
         if signal.0 == libc::SIGSTOP && self.task.failed_ptrace == Some(libc::PTRACE_TRACEME) {
-            return Err(Trouble::Unsupported("a SIGSTOP after ptrace(PTRACE_TRACEME)".into()));
+            return Err(StopError::Unsupported("a SIGSTOP after ptrace(PTRACE_TRACEME)".into()));
         }
         Ok(())
     }
@@ -152,10 +137,10 @@ impl Focus<'_, '_> {
         };
         let writes = match answer {
             Ok(writes) if writes.iter().all(fits) => writes,
-            Ok(_) => return self.decline(number, EFAULT),
-            Err(errno) => return self.decline(number, errno),
+            Ok(_) => return self.fail_syscall(number, EFAULT),
+            Err(errno) => return self.fail_syscall(number, errno),
         };
-        writes.iter().try_for_each(|(addr, bytes)| self.space.memory.write(*addr, bytes))?;
+        self.space.memory.write_all(&writes)?;
         let effects = writes.into_iter().map(|(addr, bytes)| Effect::Write { addr, bytes }).collect();
         self.log_syscall(number, result, effects)?;
         self.run(false)
@@ -166,7 +151,7 @@ impl Focus<'_, '_> {
 /// r11, and a stale pointer in either would hide a leak.
 fn registers_seen_by_tracer(task: &Task) -> Registers {
     match task.state {
-        State::Ready(Next::Run) | State::Suspended => task.registers,
+        TaskState::Ready(NextTurn::Run) | TaskState::Suspended => task.registers,
         _ => task.registers.after_syscall(-i64::from(libc::EINTR), task.registers.flags),
     }
 }

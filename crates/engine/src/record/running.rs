@@ -4,19 +4,20 @@ use iced_x86::{Formatter, IntelFormatter};
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Signal};
 use raconteur_core::trace::{Cause, Effect};
 
-use super::supervisor::Focus;
-use super::task::{Next, State};
-use super::{Handled, Trouble, instruction};
-use crate::cache::{Paused, Runner, Start};
+use super::error::{Handled, StopError};
+use super::instruction;
+use super::supervisor::StopHandler;
+use super::task::{NextTurn, TaskState};
+use crate::cache::{Paused, RunStart, Runner};
 use crate::tracee::Stop;
 use crate::translate::{Exit, Guest, Mode, decode};
 
-impl Focus<'_, '_> {
+impl StopHandler<'_, '_> {
     /// Runs the program on from the space's registers. `indirect`: an indirect branch led there.
     pub fn run(&mut self, indirect: bool) -> Handled {
         let lacks_shared_turn = self.space.sharing && self.all.shared_turn != Some(self.space.stream);
         if lacks_shared_turn || (self.space.cache.mode().budget && self.space.tick >= self.space.slice_end) {
-            return self.wait_for_turn(Next::Run);
+            return self.wait_for_turn(NextTurn::Run);
         }
         self.enter_cache(indirect)?;
         Ok(self.task.tracee.resume()?)
@@ -29,20 +30,21 @@ impl Focus<'_, '_> {
         // A thread that nobody waits for runs with no budget checks at all.
         let must_yield = space.needs_budget || (space.sharing && !self.all.spaces.is_empty());
         if must_yield && !space.cache.mode().budget {
-            space.cache.restart(Mode { budget: true, ..Mode::default() });
+            space.cache.restart(Mode { budget: true, ..Mode::recording() });
         }
         let limit = space.cache.mode().budget.then(|| space.slice_end.max(space.tick + 1));
         let guest = Guest { memory: &space.memory, map: &space.map, functions: None };
-        let start = Start { registers: &space.registers, tick: space.tick, limit, indirect, slots: &slots };
+        let start =
+            RunStart { registers: &space.registers, tick: space.tick, limit, indirect, slots: &slots };
         let runner = Runner::enter(&mut space.cache, &mut space.uploaded, self.task.tracee, guest, start)?;
         space.at_syscall = false;
-        self.task.state = State::Running(runner);
+        self.task.state = TaskState::Running(runner);
         Ok(())
     }
 
     pub fn on_stop_in_cache(&mut self, runner: Runner, stop: Stop) -> Handled {
         let paused = self.recover(runner)?;
-        self.end_respite()?;
+        self.unblock_held_signal()?;
         if let Some(result) = paused.returned {
             return self.on_stop_after_buffered_call(result, stop);
         }
@@ -66,22 +68,17 @@ impl Focus<'_, '_> {
         self.all.ticks += paused.tick.since(self.space.tick);
         self.log_buffered(runner, &paused)?;
         (self.space.tick, self.space.registers) = (paused.tick, paused.registers);
-        if paused.exit.is_none()
-            && decode::is_repeated(&self.space.guest().instruction_at(paused.registers.pc))
-        {
-            let cause = Cause::PartialRepeat { remaining: paused.registers[Gpr::Rcx] };
-            self.space.log(
-                &mut self.all.journal,
-                cause,
-                vec![Effect::Registers(Box::new(paused.registers))],
-            )?;
+        let Paused { registers, exit, .. } = paused;
+        if exit.is_none() && decode::is_repeated(&self.space.guest().instruction_at(registers.pc)) {
+            let cause = Cause::PartialRepeat { remaining: registers[Gpr::Rcx] };
+            self.log(cause, vec![Effect::Registers(Box::new(registers))])?;
         }
         Ok(paused)
     }
 
     /// Stops the thread for good, wherever it is.
     pub fn halt(&mut self) -> Handled {
-        if let State::Running(runner) = std::mem::replace(&mut self.task.state, State::Stopped) {
+        if let TaskState::Running(runner) = std::mem::replace(&mut self.task.state, TaskState::Stopped) {
             self.task.tracee.interrupt()?;
             self.task.tracee.wait()?;
             self.recover(runner)?;
@@ -104,11 +101,8 @@ impl Focus<'_, '_> {
             // One more instruction makes the flags right. Only chaos needs the slice to be exact.
             Exit::Budget if self.all.chaos.is_none() => self.space.slice_end = self.space.tick + 1,
             Exit::Yield => self.space.slice_end = self.space.tick,
-            Exit::Budget
-            | Exit::Continue
-            | Exit::IndirectMiss
-            | Exit::LogFull { .. }
-            | Exit::Inspect { .. } => {}
+            Exit::Budget | Exit::Continue | Exit::IndirectMiss => {}
+            Exit::LogFull { .. } | Exit::Inspect { .. } => {}
         }
         self.run(exit == Exit::IndirectMiss)
     }
@@ -119,11 +113,7 @@ impl Focus<'_, '_> {
             return self.fault_in_place();
         };
         let effects = instruction::effects(&self.space.registers, &after);
-        self.space.log(
-            &mut self.all.journal,
-            Cause::Instruction { length: instruction.len() as u8 },
-            effects,
-        )?;
+        self.log(Cause::Instruction { length: instruction.len() as u8 }, effects)?;
         self.space.registers = after;
         self.charge_for_stop();
         self.run(false)
@@ -148,7 +138,7 @@ impl Focus<'_, '_> {
         tracee.wait()?;
         tracee.step(None)?;
         match tracee.wait()? {
-            Stop::Trap => Err(Trouble::Unsupported("a call to the obsolete vsyscall page".into())),
+            Stop::Trap => Err(StopError::Unsupported("a call to the obsolete vsyscall page".into())),
             Stop::Signal(Signal(libc::SIGTRAP)) if tracee.siginfo()?.code > 0 => {
                 Err(self.unsupported_instruction())
             }
@@ -156,18 +146,18 @@ impl Focus<'_, '_> {
         }
     }
 
-    fn unsupported_instruction(&self) -> Trouble {
+    fn unsupported_instruction(&self) -> StopError {
         let pc = self.space.registers.pc;
         let instruction = self.space.guest().instruction_at(pc);
         if instruction.is_invalid() {
-            return Trouble::Unsupported(format!("the unknown instruction at {pc}"));
+            return StopError::Unsupported(format!("the unknown instruction at {pc}"));
         }
         let mut text = String::new();
         let mut formatter = IntelFormatter::new();
         formatter.options_mut().set_hex_prefix("0x");
         formatter.options_mut().set_hex_suffix("");
         formatter.format(&instruction, &mut text);
-        Trouble::Unsupported(format!("the instruction `{text}` at {pc}"))
+        StopError::Unsupported(format!("the instruction `{text}` at {pc}"))
     }
 }
 

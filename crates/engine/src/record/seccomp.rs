@@ -9,10 +9,10 @@ use libc::*;
 use raconteur_core::model::{GuestAddr, Signal};
 use raconteur_core::trace::{Backing, Ending, SignalInfo};
 
-use super::Handled;
 use super::bpf::Filter;
-use super::supervisor::Focus;
-use crate::syscalls::Memory;
+use super::error::Handled;
+use super::supervisor::StopHandler;
+use crate::syscalls::GuestMemory;
 use crate::tracee::seccomp::{AUDIT_ARCH_X86_64, KILLING_SYSCALL, TRAPPING_SYSCALL};
 use crate::tracee::{Stop, procfs};
 
@@ -24,33 +24,7 @@ const KNOWN_FLAGS: u64 = SECCOMP_FILTER_FLAG_TSYNC
     | SECCOMP_FILTER_FLAG_LOG
     | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
 
-/// What a thread has confined itself to. Its children inherit that, and an exec keeps it.
-#[derive(Clone, Default)]
-pub struct Confinement {
-    is_strict: bool,
-    /// Oldest first.
-    filters: Vec<Rc<Filter>>,
-}
-
-impl Confinement {
-    pub fn is_none(&self) -> bool {
-        !self.is_strict && self.filters.is_empty()
-    }
-
-    /// The gravest action wins, and of equals the newest.
-    fn verdict(&self, number: i64, arguments: [u64; 6], after: GuestAddr) -> u32 {
-        if self.is_strict && ![SYS_read, SYS_write, SYS_exit, SYS_rt_sigreturn].contains(&number) {
-            return SECCOMP_RET_KILL_THREAD;
-        }
-        let halves =
-            [after.0].into_iter().chain(arguments).flat_map(|word| [word as u32, (word >> 32) as u32]);
-        let data: Vec<u32> = [number as u32, AUDIT_ARCH_X86_64].into_iter().chain(halves).collect();
-        let verdicts = self.filters.iter().rev().map(|filter| filter.run(&data));
-        verdicts.min_by_key(|verdict| (verdict & SECCOMP_RET_ACTION_FULL) as i32).unwrap_or(SECCOMP_RET_ALLOW)
-    }
-}
-
-impl Focus<'_, '_> {
+impl StopHandler<'_, '_> {
     /// The result of a call that is about seccomp itself, unless the kernel is to give it.
     #[allow(non_upper_case_globals, reason = "libc's names")]
     pub fn emulate_seccomp(&mut self, number: i64, [first, second, third, ..]: [u64; 6]) -> Option<i64> {
@@ -108,9 +82,9 @@ impl Focus<'_, '_> {
         let data = verdict & SECCOMP_RET_DATA;
         match verdict & SECCOMP_RET_ACTION_FULL {
             SECCOMP_RET_ALLOW | SECCOMP_RET_LOG => return Ok(false),
-            SECCOMP_RET_ERRNO => self.decline(number, data.min(MAX_ERRNO) as i32),
+            SECCOMP_RET_ERRNO => self.fail_syscall(number, data.min(MAX_ERRNO) as i32),
             // There is no tracer and no listener.
-            SECCOMP_RET_TRACE | SECCOMP_RET_USER_NOTIF => self.decline(number, ENOSYS),
+            SECCOMP_RET_TRACE | SECCOMP_RET_USER_NOTIF => self.fail_syscall(number, ENOSYS),
             SECCOMP_RET_TRAP => self.trap_call(number, data as i32),
             SECCOMP_RET_KILL_THREAD if !self.siblings().is_empty() => self.begin_exit(SYS_exit, 0),
             _ => self.kill_for_call(),
@@ -146,11 +120,6 @@ impl Focus<'_, '_> {
             self.task.tracee.resume()?;
             (SIGSYS, SYS_SECCOMP)
         };
-        self.end_process(Ending::Killed(SignalInfo {
-            signal: Signal(signal),
-            code,
-            address: None,
-            sender: None,
-        }))
+        self.end_process(Ending::Killed(SignalInfo::bare(Signal(signal), code)))
     }
 }

@@ -1,64 +1,22 @@
 //! Memory that other processes can change. Processes that have any take turns, and each logs what
 //! changed while it was not running.
 
-use raconteur_core::model::{AddrRange, GuestAddr};
-use raconteur_core::trace::{Backing, Cause, SharedId};
-use rustc_hash::FxHashMap;
+use raconteur_core::model::AddrRange;
+use raconteur_core::trace::{Backing, Cause};
 
-use super::space::{Space, differences};
-use super::supervisor::Focus;
-use super::{Handled, Trouble};
+use super::error::{Handled, StopError};
+use super::space::{SharedSnapshot, Space, differences};
+use super::supervisor::StopHandler;
 
 const LIMIT: usize = 1 << 30;
 /// A process that is alone compares this much at each turn, for writers outside the recording.
 const ALWAYS_COMPARED: u64 = 1 << 20;
 const READ_AT_ONCE: u64 = 1 << 20;
 
-/// What a shared object is known by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Identity {
-    /// Device and inode.
-    File(u64, u64),
-    /// A System V segment.
-    Segment(i32),
-}
-
-#[derive(Default)]
-pub struct SharedObjects {
-    known: FxHashMap<Identity, SharedId>,
-    count: u32,
-    /// Files that have been mapped, but not as shared objects.
-    /// Each has the size that it was last seen with.
-    pub mapped_privately: FxHashMap<Identity, u64>,
-}
-
-impl SharedObjects {
-    /// With no identity, a new object.
-    pub fn id(&mut self, identity: Option<Identity>) -> SharedId {
-        self.count += 1;
-        identity.map_or(SharedId(self.count), |identity| {
-            *self.known.entry(identity).or_insert(SharedId(self.count))
-        })
-    }
-
-    pub fn find(&self, identity: Identity) -> Option<SharedId> {
-        self.known.get(&identity).copied()
-    }
-
-    pub fn has(&self, identity: Identity) -> bool {
-        self.known.contains_key(&identity)
-    }
-}
-
-/// Each shared mapping, as far as its file goes.
-pub struct SharedSnapshot(Vec<(GuestAddr, Vec<u8>)>);
-
 impl Space {
     fn shared_ranges(&self) -> impl Iterator<Item = AddrRange> {
-        self.map
-            .iter()
-            .filter(|mapping| matches!(mapping.backing, Backing::Shared { .. }))
-            .map(|mapping| mapping.range)
+        let shared = self.map.iter().filter(|mapping| matches!(mapping.backing, Backing::Shared { .. }));
+        shared.map(|mapping| mapping.range)
     }
 
     fn read_shared(&self) -> Handled<SharedSnapshot> {
@@ -68,13 +26,11 @@ impl Space {
             for piece in range.pieces(READ_AT_ONCE) {
                 let start = bytes.len();
                 bytes.resize(start + piece.len() as usize, 0);
-                let quickly = self.memory.read(piece.start, &mut bytes[start..]);
-                let read = quickly
-                    + self.memory.read_protected(piece.start + quickly as u64, &mut bytes[start + quickly..]);
+                let read = self.memory.read_any(piece.start, &mut bytes[start..]);
                 bytes.truncate(start + read);
                 total += read;
                 if total > LIMIT {
-                    return Err(Trouble::Unsupported(
+                    return Err(StopError::Unsupported(
                         "a process with more than 1 GiB of shared memory".into(),
                     ));
                 }
@@ -94,7 +50,7 @@ impl Space {
     }
 }
 
-impl Focus<'_, '_> {
+impl StopHandler<'_, '_> {
     /// After the mappings have changed.
     pub fn note_sharing(&mut self) {
         let is_sharing = self.space.shared_ranges().count() > 0;
@@ -111,7 +67,7 @@ impl Focus<'_, '_> {
     pub fn log_filled(&mut self, range: AddrRange) -> Handled {
         match self.space.shared_snapshot {
             Some(_) => Ok(()),
-            None => self.space.log_contents(&mut self.all.journal, range),
+            None => self.space.log_contents(&mut self.all.events, range),
         }
     }
 
@@ -134,10 +90,6 @@ impl Focus<'_, '_> {
             now.resize(now.len().max(old.len()), 0);
             writes.extend(differences(start, old, &now));
         }
-        if writes.is_empty() {
-            Ok(())
-        } else {
-            self.space.log(&mut self.all.journal, Cause::External, writes)
-        }
+        if writes.is_empty() { Ok(()) } else { self.log(Cause::External, writes) }
     }
 }

@@ -1,14 +1,15 @@
 //! Signals. The program's true registers are put in place and the kernel builds the frame, so a
 //! handler sees nothing of the cache; replay only writes the frame back.
 
+use std::io;
+
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Pid, Registers, Signal};
 use raconteur_core::trace::{Cause, Effect, Ending, SignalInfo};
 
+use super::error::{Handled, StopError};
 use super::kills::is_fatal_by_default;
-use super::supervisor::Focus;
-use super::task::{Next, Pending, State};
-use super::{Handled, Trouble};
-use crate::cpu::xsave;
+use super::supervisor::StopHandler;
+use super::task::{NextTurn, Pending, TaskState};
 use crate::tracee::procfs::{self, SignalAction};
 use crate::tracee::{Siginfo, Stop};
 
@@ -21,14 +22,14 @@ const FXSAVE_LEN: u64 = 512;
 
 /// What a signal will do.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Outcome {
+enum SignalEffect {
     /// Nothing, or a stop: the program's state stays as it is.
     Unseen,
     Handler,
     Death,
 }
 
-impl Focus<'_, '_> {
+impl StopHandler<'_, '_> {
     /// The thread is between two instructions, and has the turn.
     pub fn on_signal(&mut self, signal: Signal) -> Handled {
         self.refuse_stop_for_tracer(signal)?;
@@ -36,8 +37,8 @@ impl Focus<'_, '_> {
             return Ok(());
         }
         let outcome = self.outcome_of(signal)?;
-        if outcome == Outcome::Unseen {
-            self.task.storm.last_signal_over = Some(self.space.tick);
+        if outcome == SignalEffect::Unseen {
+            self.task.throttle.last_signal_over = Some(self.space.tick);
             self.enter_cache(false)?;
             return Ok(self.task.tracee.resume_with(signal)?);
         }
@@ -47,42 +48,42 @@ impl Focus<'_, '_> {
     /// A signal has interrupted the thread's syscall, and it has the turn.
     pub fn on_signal_in_syscall(&mut self, pending: Box<Pending>, signal: Signal) -> Handled {
         match (self.outcome_of(signal)?, pending.interrupted) {
-            (Outcome::Handler, Some(restart)) => {
+            (SignalEffect::Handler, Some(restart)) => {
                 let number = pending.number as u64;
                 let mut returned = self.space.registers;
                 returned[Gpr::Rax] = restart as u64;
                 self.finish_syscall(*pending, &returned)?;
                 // The kernel decides between EINTR and a restart, and the frame shows which.
-                self.deliver(Outcome::Handler, Some(number))
+                self.deliver(SignalEffect::Handler, Some(number))
             }
-            (Outcome::Unseen, _) => {
+            (SignalEffect::Unseen, _) => {
                 if self.is_contended() {
                     self.release_turn(false)?;
                 }
-                self.task.state = State::InSyscall(pending);
+                self.task.state = TaskState::InSyscall(pending);
                 Ok(self.task.tracee.resume_with(signal)?)
             }
             (outcome, _) => self.deliver(outcome, None),
         }
     }
 
-    fn outcome_of(&self, signal: Signal) -> Handled<Outcome> {
+    fn outcome_of(&self, signal: Signal) -> Handled<SignalEffect> {
         Ok(match procfs::signal_action(self.task.tid(), signal)? {
-            SignalAction::Handler => Outcome::Handler,
-            SignalAction::Ignore => Outcome::Unseen,
-            _ if !is_fatal_by_default(signal) => Outcome::Unseen,
+            SignalAction::Handler => SignalEffect::Handler,
+            SignalAction::Ignore => SignalEffect::Unseen,
+            _ if !is_fatal_by_default(signal) => SignalEffect::Unseen,
             _ if procfs::is_init(self.task.tid()) && !is_fault(&self.task.tracee.siginfo()?) => {
-                Outcome::Unseen
+                SignalEffect::Unseen
             }
-            _ => Outcome::Death,
+            _ => SignalEffect::Death,
         })
     }
 
-    fn deliver(&mut self, outcome: Outcome, interrupted_syscall: Option<u64>) -> Handled {
+    fn deliver(&mut self, outcome: SignalEffect, interrupted_syscall: Option<u64>) -> Handled {
         let tracee = self.task.tracee;
         let mut raw = tracee.siginfo()?;
         if (raw.signal, raw.code) == (libc::SIGTRAP, libc::TRAP_TRACE) {
-            return Err(Trouble::Unsupported("a program that sets the trap flag to step itself".into()));
+            return Err(StopError::Unsupported("a program that sets the trap flag to step itself".into()));
         }
         if is_fault(&raw) && self.space.area.range().contains(GuestAddr(raw.subject)) {
             raw.subject = self.space.registers.pc.0;
@@ -90,7 +91,7 @@ impl Focus<'_, '_> {
         }
         let info = describe(&raw);
         tracee.set_registers(&self.space.registers, interrupted_syscall)?;
-        if outcome == Outcome::Death {
+        if outcome == SignalEffect::Death {
             if self.task.process == self.space.header.pid {
                 self.space.keep_final_stack();
             }
@@ -108,12 +109,10 @@ impl Focus<'_, '_> {
             _ => return self.run(false),
         }
         let handler = tracee.registers()?;
-        let frame = self
-            .space
-            .write_of(self.frame_at(&handler))
-            .ok_or_else(|| std::io::Error::from_raw_os_error(libc::ESRCH))?;
+        let frame =
+            self.space.write_of(self.frame_at(&handler)).ok_or(io::Error::from_raw_os_error(libc::ESRCH))?;
         let effects = vec![frame, Effect::Registers(Box::new(handler)), self.vector_state()?];
-        self.space.log(&mut self.all.journal, Cause::Signal(info), effects)?;
+        self.log(Cause::Signal(info), effects)?;
         self.space.registers = handler;
         self.space.at_syscall = false;
         self.run(false)
@@ -147,7 +146,7 @@ impl Focus<'_, '_> {
     }
 
     pub fn vector_state(&self) -> Handled<Effect> {
-        Ok(Effect::VectorState(xsave::to_portable(&self.task.tracee.xsave_area()?)))
+        Ok(Effect::VectorState(self.task.tracee.vector_state()?))
     }
 
     /// Job control has stopped the process. Its other threads learn so when they next run.
@@ -158,9 +157,9 @@ impl Focus<'_, '_> {
 
     pub fn on_stop_while_suspended(&mut self, stop: Stop) -> Handled {
         if stop != Stop::JobControl {
-            return self.wait_for_turn(Next::Run);
+            return self.wait_for_turn(NextTurn::Run);
         }
-        self.task.state = State::Suspended;
+        self.task.state = TaskState::Suspended;
         Ok(self.task.tracee.listen()?)
     }
 }

@@ -7,10 +7,9 @@ use raconteur_core::model::{AddrRange, GuestAddr, PAGE_SIZE, Pid, Registers, Thr
 use raconteur_core::trace::{AddressMap, Cause, Effect, Ending, Event, StreamHeader, StreamId, TraceWriter};
 use rustc_hash::FxHashMap;
 
-use super::Handled;
-use super::buffered::KnownFiles;
+use super::error::Handled;
+use super::files::Identity;
 use super::scratch::Scratch;
-use super::shared::{Identity, SharedSnapshot};
 use crate::cache::{CodeCache, Uploaded, code_changed_by};
 use crate::check::fingerprint;
 use crate::layout::Area;
@@ -22,7 +21,7 @@ use crate::translate::Guest;
 const CONTENTS_PER_EVENT: u64 = 4 << 20;
 
 /// The trace, and what orders its events.
-pub struct Journal<'a> {
+pub struct EventLog<'a> {
     pub writer: &'a mut TraceWriter,
     pub began: Instant,
     pub sequence: u64,
@@ -32,7 +31,7 @@ pub struct Journal<'a> {
     pub backdated: Option<u64>,
 }
 
-impl Journal<'_> {
+impl EventLog<'_> {
     fn now(&self) -> u64 {
         self.began.elapsed().as_nanos() as u64
     }
@@ -45,6 +44,19 @@ impl Journal<'_> {
     }
 }
 
+/// The descriptors that the table in the process vouches for.
+#[derive(Clone, Default)]
+pub struct KnownFiles {
+    /// Each with its name, and what may be done with it inside the cache.
+    pub paths: FxHashMap<i32, (String, u8)>,
+    /// The descriptors are not one table for just this address space.
+    pub unreliable: bool,
+}
+
+/// Each shared mapping, as far as its file goes.
+pub struct SharedSnapshot(pub Vec<(GuestAddr, Vec<u8>)>);
+
+/// Memory that some threads have in common: a process, with its vfork child if it has one.
 pub struct Space {
     pub stream: StreamId,
     pub header: StreamHeader,
@@ -94,17 +106,16 @@ impl Space {
 
     /// Logs an event at the present tick, and follows its effects on the code and the mappings.
     /// The caller then updates the registers.
-    pub fn log(&mut self, journal: &mut Journal<'_>, cause: Cause, effects: Vec<Effect>) -> Handled {
+    pub fn log(&mut self, events: &mut EventLog<'_>, cause: Cause, effects: Vec<Effect>) -> Handled {
         for effect in &effects {
             code_changed_by(effect, &self.map).into_iter().for_each(|range| self.cache.forget(range));
             self.map.apply(effect);
         }
-        let is_step = !matches!(cause, Cause::Start { .. } | Cause::End { .. });
         // Replay comes to a repeat before it has begun, and the recorder sees it half done.
         let is_checked = !matches!(cause, Cause::Start { .. } | Cause::PartialRepeat { .. });
-        self.time = journal.backdated.take().unwrap_or_else(|| journal.now()).max(self.time);
+        self.time = events.backdated.take().unwrap_or_else(|| events.now()).max(self.time);
         let event = Event {
-            sequence: journal.sequence,
+            sequence: events.sequence,
             time: self.time,
             tick: self.tick,
             thread: self.current.0,
@@ -112,19 +123,19 @@ impl Space {
             cause,
             effects,
         };
-        journal.sequence += 1;
-        self.tick = self.tick + u64::from(is_step);
-        Ok(journal.writer.append(self.stream, &event)?)
+        events.sequence += 1;
+        self.tick = self.tick + u64::from(event.cause.is_step());
+        Ok(events.writer.append(self.stream, &event)?)
     }
 
     /// Logs what a file has put in `range`, which replay has as zeros.
-    pub fn log_contents(&mut self, journal: &mut Journal<'_>, range: AddrRange) -> Handled {
+    pub fn log_contents(&mut self, events: &mut EventLog<'_>, range: AddrRange) -> Handled {
         for piece in range.pieces(CONTENTS_PER_EVENT) {
             let mut bytes = vec![0; piece.len() as usize];
             let read = self.memory.read_protected(piece.start, &mut bytes);
             let writes = differences(piece.start, &[], &bytes[..read]);
             if !writes.is_empty() {
-                self.log(journal, Cause::External, writes)?;
+                self.log(events, Cause::External, writes)?;
             }
             if read < bytes.len() {
                 // The file ends here.
@@ -134,9 +145,9 @@ impl Space {
         Ok(())
     }
 
-    pub fn log_end(&mut self, journal: &mut Journal<'_>, ending: Ending) -> Handled {
+    pub fn log_end(&mut self, events: &mut EventLog<'_>, ending: Ending) -> Handled {
         let effects = self.final_stack.take().into_iter().collect();
-        self.log(journal, Cause::End { ending, registers: Some(Box::new(self.registers)) }, effects)
+        self.log(events, Cause::End { ending, registers: Some(Box::new(self.registers)) }, effects)
     }
 
     /// Keeps the top of the current thread's stack, so that a trace can show its end with no replay.
@@ -158,7 +169,7 @@ impl Space {
     }
 }
 
-impl syscalls::Memory for Space {
+impl syscalls::GuestMemory for Space {
     fn read(&self, addr: GuestAddr, buffer: &mut [u8]) -> usize {
         self.memory.read(addr, buffer)
     }
@@ -179,10 +190,8 @@ pub fn differences(start: GuestAddr, before: &[u8], after: &[u8]) -> Vec<Effect>
         .filter_map(|(page, (new, old))| {
             let differs = |&index: &usize| new[index] != old.get(index).copied().unwrap_or(0);
             let (first, last) = ((0..new.len()).find(differs)?, (0..new.len()).rfind(differs)?);
-            Some(Effect::Write {
-                addr: start + (page * PAGE + first) as u64,
-                bytes: new[first..=last].to_vec(),
-            })
+            let addr = start + (page * PAGE + first) as u64;
+            Some(Effect::Write { addr, bytes: new[first..=last].to_vec() })
         })
         .collect()
 }

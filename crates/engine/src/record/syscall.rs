@@ -3,30 +3,16 @@
 use raconteur_core::model::{Gpr, GuestAddr, Registers};
 use raconteur_core::trace::{Cause, Effect};
 
+use super::error::{Handled, StopError};
 use super::fallback::Snapshot;
-use super::supervisor::Focus;
-use super::task::{Kind, Next, Pending, State, syscall_in};
-use super::{Handled, Trouble, descriptors, kills, mappings};
+use super::supervisor::StopHandler;
+use super::task::{CallKind, NextTurn, Pending, TaskState, syscall_in};
+use super::{descriptors, kills, mappings};
 use crate::cache::syscall_gate;
-use crate::syscalls::{self, Plan};
+use crate::syscalls::{self, ListedCall, Plan};
 use crate::tracee::{Stop, is_restart, procfs};
 
-/// After one of these, the kernel may no longer show us the process's descriptors.
-const CHANGES_IDS: [i64; 8] = {
-    use libc::*;
-    [
-        SYS_setuid,
-        SYS_setgid,
-        SYS_setreuid,
-        SYS_setregid,
-        SYS_setresuid,
-        SYS_setresgid,
-        SYS_setfsuid,
-        SYS_setfsgid,
-    ]
-};
-
-impl Focus<'_, '_> {
+impl StopHandler<'_, '_> {
     /// The thread is at the seccomp stop of a `syscall` instruction's trap, and has the turn.
     pub fn begin_syscall(&mut self) -> Handled {
         self.space.at_syscall = true;
@@ -44,29 +30,29 @@ impl Focus<'_, '_> {
         let call = match number {
             libc::SYS_exit | libc::SYS_exit_group => return self.begin_exit(number, arguments[0] as u8),
             libc::SYS_clone | libc::SYS_fork | libc::SYS_vfork => {
-                return self.begin_clone(pending(Kind::Clone));
+                return self.begin_clone(pending(CallKind::Clone));
             }
-            libc::SYS_execve | libc::SYS_execveat => return self.issue(pending(Kind::Exec), arguments),
+            libc::SYS_execve | libc::SYS_execveat => return self.issue(pending(CallKind::Exec), arguments),
             libc::SYS_ptrace => return self.emulate_ptrace(arguments),
             libc::SYS_wait4 if self.emulate_wait(arguments)? => return Ok(()),
-            libc::SYS_rt_sigreturn => return self.issue(pending(Kind::SignalReturn), arguments),
+            libc::SYS_rt_sigreturn => return self.issue(pending(CallKind::SignalReturn), arguments),
             // The first would break the mappings up unseen. The second resumes only the kernel's calls.
-            libc::SYS_remap_file_pages => return self.turn_down(number, libc::ENOSYS),
-            libc::SYS_restart_syscall => return self.decline(number, libc::EINTR),
+            libc::SYS_remap_file_pages => return self.decline(number, libc::ENOSYS),
+            libc::SYS_restart_syscall => return self.fail_syscall(number, libc::EINTR),
             libc::SYS_process_vm_writev if arguments[0] as i32 != self.task.process.0 => {
-                return self.turn_down(number, libc::EPERM);
+                return self.decline(number, libc::EPERM);
             }
             _ if mappings::changes_mappings(number) => {
                 let issued = self.check_mapping_call(number, arguments)?;
-                return self.issue(pending(Kind::Mapping), issued);
+                return self.issue(pending(CallKind::Mapping), issued);
             }
             _ => match syscalls::plan(number as u64, arguments, self.space) {
                 Plan::Run(call) => call,
-                Plan::Decline { errno } => return self.turn_down(number, errno),
-                Plan::Refuse(what) => return Err(Trouble::Unsupported(what.into())),
+                Plan::Decline { errno } => return self.decline(number, errno),
+                Plan::Refuse(what) => return Err(StopError::Unsupported(what.into())),
                 Plan::Unlisted => {
                     let snapshot = Snapshot::take(self.space, self.task.tid())?;
-                    return self.issue(pending(Kind::Unlisted(snapshot)), arguments);
+                    return self.issue(pending(CallKind::Unlisted(snapshot)), arguments);
                 }
             },
         };
@@ -75,38 +61,35 @@ impl Focus<'_, '_> {
         } else if number == libc::SYS_set_robust_list {
             self.task.robust_list = Some(GuestAddr(arguments[0])).filter(|head| head.0 != 0);
         } else if let Some(argument) = kills::signal_argument(number) {
-            return self.begin_kill(pending(Kind::Listed(call)), argument);
+            return self.begin_kill(pending(CallKind::Listed(call)), argument);
         }
-        self.begin_listed(pending(Kind::Listed(call)))
+        self.begin_listed(pending(CallKind::Listed(call)))
     }
 
     fn begin_listed(&mut self, mut pending: Box<Pending>) -> Handled {
-        let Kind::Listed(call) = &mut pending.kind else { return Ok(()) };
-        let written = call
-            .written_to()
-            .and_then(|written| self.all.outputs.inspect(self.task.tracee, self.task.process, written));
+        let CallKind::Listed(call) = &mut pending.kind else { return Ok(()) };
+        let target = call.written_to();
+        let written = target.and_then(|it| self.all.outputs.inspect(self.task.tracee, self.task.process, it));
         let is_to_disk = written.as_ref().is_some_and(|file| file.size.is_some());
         let identity = written.as_ref().map(|file| file.identity);
         let writes_shared = identity.is_some_and(|identity| self.all.shared_objects.has(identity));
         if writes_shared && !self.space.sharing && self.all.spaces.values().any(|other| other.sharing) {
             self.space.sharing = true;
-            return self.wait_for_turn(Next::WriteShared);
+            return self.wait_for_turn(NextTurn::WriteShared);
         }
-        pending.mapped_write = call
-            .written_to()
-            .zip(written.as_ref())
-            .and_then(|(written, file)| self.mapped_write(&written, file));
+        pending.mapped_write =
+            target.zip(written.as_ref()).and_then(|(it, file)| self.mapped_write(it, file));
         let changes_shared = self.space.sharing && (writes_shared || call.may_truncate());
         match written.as_ref().and_then(|file| file.memory) {
             Some((owner, start)) if owner == self.task.process || self.space.members.contains(&owner) => {
                 call.lands_in_memory(start);
             }
-            Some(_) => return self.turn_down(pending.number, libc::EIO),
+            Some(_) => return self.decline(pending.number, libc::EIO),
             None => {}
         }
         if let Some(destination) = written.and_then(|file| file.destination) {
             if !destination.can_be_logged() {
-                return self.turn_down(pending.number, libc::EINVAL);
+                return self.decline(pending.number, libc::EINVAL);
             }
             if !self.claim_output(destination.channel)? {
                 return Ok(());
@@ -129,15 +112,14 @@ impl Focus<'_, '_> {
 
     /// Lets other threads run while the call waits.
     fn issue_without_turn(&mut self, mut pending: Box<Pending>, changes_shared: bool) -> Handled {
-        let Kind::Listed(call) = &mut pending.kind else { return Ok(()) };
+        let CallKind::Listed(call) = &mut pending.kind else { return Ok(()) };
         let mut issued = pending.arguments;
         // Should scratch memory run out, the kernel writes in place. Only a thread that reads the
         // buffer meanwhile could tell, and replay would stop there.
         pending.scratch = self.space.scratch.allocate(call.scratch_len());
         if let Some(scratch) = pending.scratch {
             let redirect = call.redirect(scratch.start, self.space);
-            let writes: Vec<_> = redirect.writes.iter().map(|(addr, bytes)| (*addr, &bytes[..])).collect();
-            self.space.memory.write_all(&writes)?;
+            self.space.memory.write_all(&redirect.writes)?;
             issued = redirect.args;
         }
         let in_place = call.in_place();
@@ -149,14 +131,14 @@ impl Focus<'_, '_> {
         self.issue(pending, issued)?;
         self.task.tracee.wait_until_still();
         let marked = in_place.into_iter().filter_map(|range| self.space.write_of(range)).collect();
-        self.space.log(&mut self.all.journal, Cause::External, marked)?;
+        self.log(Cause::External, marked)?;
         self.release_turn(changes_shared)
     }
 
     /// Lets the kernel run the call, with `issued` in place of its arguments.
     pub fn issue(&mut self, pending: Box<Pending>, issued: [u64; 6]) -> Handled {
         self.load_syscall(pending.number, issued)?;
-        self.task.state = State::InSyscall(pending);
+        self.task.state = TaskState::InSyscall(pending);
         Ok(self.task.tracee.run_syscall()?)
     }
 
@@ -175,15 +157,15 @@ impl Focus<'_, '_> {
     }
 
     /// Fails a call that a plain run could have made.
-    fn turn_down(&mut self, number: i64, errno: i32) -> Handled {
+    fn decline(&mut self, number: i64, errno: i32) -> Handled {
         // The C library tries these in every program, and does as well without.
         if ![libc::SYS_rseq, libc::SYS_clone3, libc::SYS_arch_prctl].contains(&number) {
             self.all.declined.insert(syscalls::name(number as u64));
         }
-        self.decline(number, errno)
+        self.fail_syscall(number, errno)
     }
 
-    pub fn decline(&mut self, number: i64, errno: i32) -> Handled {
+    pub fn fail_syscall(&mut self, number: i64, errno: i32) -> Handled {
         self.skip_syscall(number, -i64::from(errno))
     }
 
@@ -199,10 +181,10 @@ impl Focus<'_, '_> {
                 let mut returned = tracee.registers()?;
                 self.restart_unless_handled(&mut pending, &mut returned)?;
                 let result = returned[Gpr::Rax] as i64;
-                if !is_restart(result) || matches!(pending.kind, Kind::SignalReturn) {
+                if !is_restart(result) || matches!(pending.kind, CallKind::SignalReturn) {
                     return match self.has_turn() {
                         true => self.return_from_syscall(*pending, &returned),
-                        false => self.wait_for_turn(Next::FinishSyscall(pending, returned)),
+                        false => self.wait_for_turn(NextTurn::FinishSyscall(pending, returned)),
                     };
                 }
                 // The kernel will now deliver a signal or make the call again. No code runs first.
@@ -210,15 +192,15 @@ impl Focus<'_, '_> {
                 tracee.resume()?;
             }
             Stop::Signal(signal) if self.has_turn() => return self.on_signal_in_syscall(pending, signal),
-            Stop::Signal(signal) => return self.wait_for_turn(Next::TakeSignal(pending, signal)),
+            Stop::Signal(signal) => return self.wait_for_turn(NextTurn::TakeSignal(pending, signal)),
             Stop::Execed => return self.on_exec(pending.number),
             Stop::Cloned => {
                 self.on_clone(&pending)?;
                 tracee.run_syscall()?;
             }
             // The kernel makes the call again. Only a listed one may run without the turn.
-            Stop::Trap if !self.has_turn() && !matches!(pending.kind, Kind::Listed(_)) => {
-                return self.wait_for_turn(Next::Restart(pending));
+            Stop::Trap if !self.has_turn() && !matches!(pending.kind, CallKind::Listed(_)) => {
+                return self.wait_for_turn(NextTurn::Restart(pending));
             }
             Stop::Trap => {
                 self.before_restart(&mut pending)?;
@@ -234,7 +216,7 @@ impl Focus<'_, '_> {
             }
             Stop::Woken => tracee.resume()?,
         }
-        self.task.state = State::InSyscall(pending);
+        self.task.state = TaskState::InSyscall(pending);
         Ok(())
     }
 
@@ -252,45 +234,14 @@ impl Focus<'_, '_> {
         let expected = self.space.registers.after_syscall(result, self.space.registers.flags);
         let mut after = Registers { fs_base: returned.fs_base, gs_base: returned.gs_base, ..expected };
         match &pending.kind {
-            Kind::Listed(call) => {
-                let count = u64::try_from(result).ok().filter(|&count| count > 0);
-                let input = call
-                    .read_from()
-                    .zip(count)
-                    .and_then(|(source, count)| descriptors::input(tid, source, count));
-                let mut outputs = call.outputs(result, self.space);
-                if self.disguise(&pending, input.as_ref(), &mut outputs) || pending.scratch.is_some() {
-                    let writes: Vec<_> = outputs.iter().map(|(addr, bytes)| (*addr, &bytes[..])).collect();
-                    // This fails only if another thread has unmapped the buffer.
-                    let _ = self.space.memory.write_all(&writes);
-                }
-                let still_mapped = |(addr, bytes): &(GuestAddr, Vec<u8>)| {
-                    pending.scratch.is_none()
-                        || self.space.map.extent(*addr, bytes.len() as u64, |_| true) == bytes.len() as u64
-                };
-                effects.extend(
-                    outputs
-                        .into_iter()
-                        .filter(still_mapped)
-                        .map(|(addr, bytes)| Effect::Write { addr, bytes }),
-                );
-                effects.extend(self.stack_growth(&pending));
-                effects.extend(self.mapped_write_effects(&pending, result));
-                effects.extend(input);
-                effects.extend(
-                    pending
-                        .destination
-                        .zip(count)
-                        .map(|(destination, count)| destination.output(&self.space.memory, count)),
-                );
-            }
-            Kind::Unlisted(snapshot) => effects = snapshot.changes(self.space, tid, pending.number)?,
-            Kind::Mapping => {
+            CallKind::Listed(call) => effects = self.listed_effects(&pending, call, result),
+            CallKind::Unlisted(snapshot) => effects = snapshot.changes(self.space, tid, pending.number)?,
+            CallKind::Mapping => {
                 (effects, filled) = self.mapping_effects(pending.number, pending.arguments, result)?
             }
-            Kind::Clone if result > 0 => effects.extend(self.words_for_creator(&pending)),
-            Kind::Clone | Kind::Exec => {}
-            Kind::SignalReturn => {
+            CallKind::Clone if result > 0 => effects.extend(self.words_for_creator(&pending)),
+            CallKind::Clone | CallKind::Exec => {}
+            CallKind::SignalReturn => {
                 after = *returned;
                 effects.push(self.vector_state()?);
             }
@@ -302,26 +253,55 @@ impl Focus<'_, '_> {
         }
         self.log_syscall(pending.number, result, effects)?;
         self.space.registers = after;
-        if matches!(pending.kind, Kind::Mapping) {
+        if matches!(pending.kind, CallKind::Mapping) {
             self.follow_mapping_call(&filled)?;
         }
         self.log_changed_files()?;
-        if CHANGES_IDS.contains(&pending.number) && procfs::is_forbidden(tid) {
+        if changes_ids(pending.number) && procfs::is_forbidden(tid) {
             let what = "a program that changes its user or group without CAP_SYS_PTRACE (in Docker, add --cap-add=SYS_PTRACE)";
-            return Err(Trouble::Unsupported(what.into()));
+            return Err(StopError::Unsupported(what.into()));
         }
         Ok(())
+    }
+
+    fn listed_effects(&mut self, pending: &Pending, call: &ListedCall, result: i64) -> Vec<Effect> {
+        let (tid, count) = (self.task.tid(), u64::try_from(result).ok().filter(|&count| count > 0));
+        let input = call.read_from().and_then(|source| descriptors::input(tid, source, count?));
+        let mut outputs = call.outputs(result, self.space);
+        if self.hide_recorder(pending, input.as_ref(), &mut outputs) || pending.scratch.is_some() {
+            // This fails only if another thread has unmapped the buffer.
+            let _ = self.space.memory.write_all(&outputs);
+        }
+        outputs.retain(|(addr, bytes)| {
+            let len = bytes.len() as u64;
+            pending.scratch.is_none() || self.space.map.extent(*addr, len, |_| true) == len
+        });
+        let mut effects =
+            Vec::from_iter(outputs.into_iter().map(|(addr, bytes)| Effect::Write { addr, bytes }));
+        effects.extend(self.stack_growth(pending));
+        effects.extend(self.mapped_write_effects(pending, result));
+        effects.extend(input);
+        effects
+            .extend(pending.destination.as_ref().and_then(|to| Some(to.output(&self.space.memory, count?))));
+        effects
     }
 
     pub fn log_syscall(&mut self, number: i64, result: i64, effects: Vec<Effect>) -> Handled {
         let flags = self.space.registers.flags;
         self.all.outputs.follow(self.task.process, syscall_in(&self.space.registers), result);
         let cause = Cause::Syscall { number: number as u32, result, flags: flags as u32 };
-        self.space.log(&mut self.all.journal, cause, effects)?;
+        self.log(cause, effects)?;
         self.space.registers = self.space.registers.after_syscall(result, flags);
         self.space.at_syscall = false;
-        self.task.storm.last_signal_over = (number == libc::SYS_rt_sigreturn).then_some(self.space.tick);
+        self.task.throttle.last_signal_over = (number == libc::SYS_rt_sigreturn).then_some(self.space.tick);
         self.charge_for_stop();
         Ok(())
     }
+}
+
+/// After such a call, the kernel may no longer show us the process's descriptors.
+fn changes_ids(number: i64) -> bool {
+    use libc::*;
+    [SYS_setuid, SYS_setreuid, SYS_setresuid, SYS_setfsuid].contains(&number)
+        || [SYS_setgid, SYS_setregid, SYS_setresgid, SYS_setfsgid].contains(&number)
 }

@@ -5,13 +5,12 @@ use std::time::Instant;
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Pid, Registers, Signal, ThreadId, Tick};
 use raconteur_core::trace::{Channel, StreamId};
 
+use super::bpf::Confinement;
 use super::descriptors::Destination;
 use super::fallback::Snapshot;
-use super::mapped_files::MappedWrite;
-use super::seccomp::Confinement;
-use super::storms::Storm;
+use super::files::MappedWrite;
 use crate::cache::Runner;
-use crate::syscalls::Call;
+use crate::syscalls::ListedCall;
 use crate::tracee::Tracee;
 
 pub struct Task {
@@ -21,7 +20,7 @@ pub struct Task {
     pub thread: ThreadId,
     /// Its registers while another thread is current. The current thread's are in the space.
     pub registers: Registers,
-    pub state: State,
+    pub state: TaskState,
     /// The word that the kernel clears when it exits (set_tid_address(2)).
     pub cleared_at_exit: Option<GuestAddr>,
     /// Where its list of robust futexes starts (set_robust_list(2)).
@@ -31,7 +30,7 @@ pub struct Task {
     pub failed_ptrace: Option<u32>,
     /// Under chaos, other threads go first until then.
     pub starved_until: Tick,
-    pub storm: Storm,
+    pub throttle: Throttle,
 }
 
 impl Task {
@@ -42,7 +41,7 @@ impl Task {
         thread: ThreadId,
         registers: Registers,
     ) -> Task {
-        let state = State::Ready(Next::Run);
+        let state = TaskState::Ready(NextTurn::Run);
         Task {
             tracee,
             process,
@@ -55,7 +54,7 @@ impl Task {
             confinement: Confinement::default(),
             failed_ptrace: None,
             starved_until: Tick::ZERO,
-            storm: Storm::default(),
+            throttle: Throttle::default(),
         }
     }
 
@@ -64,9 +63,9 @@ impl Task {
     }
 }
 
-pub enum State {
+pub enum TaskState {
     /// Stopped, and waiting for its turn.
-    Ready(Next),
+    Ready(NextTurn),
     /// In the code cache. It has the turn.
     Running(Runner),
     /// In the kernel, with or without the turn.
@@ -80,7 +79,7 @@ pub enum State {
 }
 
 /// What a thread does when its turn comes.
-pub enum Next {
+pub enum NextTurn {
     Run,
     /// Its syscall may change memory that other processes share.
     WriteShared,
@@ -99,7 +98,7 @@ pub enum Next {
 pub struct Pending {
     pub number: i64,
     pub arguments: [u64; 6],
-    pub kind: Kind,
+    pub kind: CallKind,
     pub began: Instant,
     /// The `ERESTART*` code with which it last came back.
     pub interrupted: Option<i64>,
@@ -112,7 +111,7 @@ pub struct Pending {
 
 impl Pending {
     /// The call that a thread with these registers is about to make.
-    pub fn of(registers: &Registers, kind: Kind) -> Box<Pending> {
+    pub fn of(registers: &Registers, kind: CallKind) -> Box<Pending> {
         let (number, arguments) = syscall_in(registers);
         Box::new(Pending {
             number,
@@ -133,11 +132,36 @@ pub fn syscall_in(registers: &Registers) -> (i64, [u64; 6]) {
     ((registers[Gpr::Rax] as u32).into(), Gpr::SYSCALL_ARGUMENTS.map(|register| registers[register]))
 }
 
-pub enum Kind {
-    Listed(Call),
+/// How the effects of a syscall are found.
+pub enum CallKind {
+    /// From its row in the table.
+    Listed(ListedCall),
+    /// By comparing memory with this.
     Unlisted(Snapshot),
     Mapping,
     Clone,
     Exec,
     SignalReturn,
+}
+
+/// How often timers have been interrupting a thread. See `timer_throttle.rs`.
+#[derive(Default)]
+pub struct Throttle {
+    /// When it was done with its last signal, if it has made no syscall since.
+    pub last_signal_over: Option<Tick>,
+    /// For how many ticks the next signal is held back.
+    pub delay: u64,
+    /// While a signal is held back: the program's own mask, and since when.
+    pub holding: Option<(u64, Instant)>,
+}
+
+/// A thread that another task of the program has stopped. Its state cannot change meanwhile.
+pub struct Attachment {
+    pub tracer: Pid,
+    /// The thread's id in the tracer's pid namespace.
+    pub known_as: Pid,
+    /// A `wait4` has told of its stop.
+    pub reported: bool,
+    pub registers: Registers,
+    pub xsave_area: Option<Vec<u8>>,
 }

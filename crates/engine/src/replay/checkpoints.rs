@@ -1,5 +1,21 @@
-//! Stopped copies of the process: spread over the whole run, dense where the user is, and within a
-//! budget of memory.
+//! Checkpoints: stopped forks of the replayed process, from which any tick is a short run away.
+//!
+//! A replay can only run forward, so going back is forking the nearest earlier checkpoint and running from
+//! there. More checkpoints make that quicker, but each costs a fork, and then the pages that it stops sharing.
+//!
+//! - *Regular* ones are left at each 1/256 of the run as a replay passes. After one whose fork and copied pages
+//!   were costly, the next few are left out.
+//! - Others are left just before each tick that is sought, and where the position was, since the next question
+//!   is usually nearby.
+//!
+//! When there are too many, or they take more memory than their budget, the one of least *worth* goes. Its
+//! worth is the gap that it would leave, divided by its distance from the *focus*, where the user is. So they
+//! thin out with distance. Say the focus is at tick 1,000, with checkpoints at 0, 500, 900, 990 and 1,000. The
+//! one at 990 is worth 100/10, that at 900 is worth 490/100, and that at 500 is worth 900/500, and goes first.
+//! Distance counts only up to one interval, which keeps the far ones evenly spread.
+//!
+//! A checkpoint that has followed calls *has stacks*. It can stand in for one that has not, but not the
+//! other way round.
 
 use std::ops::Range;
 
@@ -20,7 +36,7 @@ const TICKS_FOR_A_COPIED_PAGE: u64 = 12_000;
 
 pub struct Checkpoints {
     /// In order of tick, no two at one. The first is at tick 0, has stacks, and stays.
-    kept: Vec<Kept>,
+    kept: Vec<Checkpoint>,
     interval: u64,
     end: Tick,
     /// The bytes that they may take, besides one copy of the program.
@@ -29,11 +45,11 @@ pub struct Checkpoints {
     estimate: u64,
 }
 
-struct Kept {
+struct Checkpoint {
     machine: Machine,
     footprint: Footprint,
     /// The ticks after it in which another would cost more time than it is worth.
-    respite: u64,
+    min_gap: u64,
 }
 
 pub fn default_budget() -> u64 {
@@ -43,7 +59,7 @@ pub fn default_budget() -> u64 {
 impl Checkpoints {
     pub fn new(first: Machine, end: Tick) -> Checkpoints {
         Checkpoints {
-            kept: vec![Kept { footprint: first.footprint(), machine: first, respite: 0 }],
+            kept: vec![Checkpoint { footprint: first.footprint(), machine: first, min_gap: 0 }],
             interval: (end.0 / INTERVALS).max(SHORTEST_INTERVAL),
             end,
             budget: default_budget(),
@@ -58,7 +74,7 @@ impl Checkpoints {
     /// The first tick after `tick` at which a regular checkpoint belongs.
     pub fn next_regular(&self, tick: Tick) -> Tick {
         let last = self.latest(tick);
-        let earliest = tick.max(last.machine.tick() + last.respite);
+        let earliest = tick.max(last.machine.tick() + last.min_gap);
         Tick(earliest.0 - earliest.0 % self.interval) + self.interval
     }
 
@@ -79,9 +95,8 @@ impl Checkpoints {
     pub fn nearest<'a>(&'a self, tick: Tick, stacks: bool, other: &'a Machine) -> &'a Machine {
         let usable = |machine: &&Machine| machine.tick() <= tick && (machine.has_stacks() || !stacks);
         let candidates = self.kept.iter().map(|kept| &kept.machine).chain([other]).filter(usable);
-        candidates
-            .max_by_key(|machine| (machine.tick(), machine.has_stacks()))
-            .unwrap_or(&self.kept[0].machine)
+        let latest = candidates.max_by_key(|machine| (machine.tick(), machine.has_stacks()));
+        latest.unwrap_or(&self.kept[0].machine)
     }
 
     /// Keeps a fork of a machine that has been running, unless there is one as good.
@@ -126,7 +141,7 @@ impl Checkpoints {
     }
 
     fn count(&mut self, machine: &Machine) -> Footprint {
-        // A run with no regular checkpoints has no use for their respite.
+        // A run with no regular checkpoints has no use for an exact `min_gap`.
         let is_short = self.end.0 < self.interval;
         let footprint =
             if is_short { Footprint::at_most(machine.process.pid()) } else { machine.footprint() };
@@ -137,9 +152,9 @@ impl Checkpoints {
     fn insert(&mut self, machine: Machine, footprint: Footprint, focus: Tick) {
         let grown = footprint.resident.saturating_sub(self.latest(machine.tick()).footprint.resident);
         let copied = footprint.own.saturating_sub(grown);
-        let respite =
+        let min_gap =
             (footprint.resident * TICKS_FOR_A_FORKED_PAGE + copied * TICKS_FOR_A_COPIED_PAGE) / PAGE_SIZE;
-        let kept = Kept { machine, footprint, respite };
+        let kept = Checkpoint { machine, footprint, min_gap };
         match self.position(kept.machine.tick()) {
             Ok(index) => self.kept[index] = kept,
             Err(index) => self.kept.insert(index, kept),
@@ -187,7 +202,7 @@ impl Checkpoints {
         self.kept.binary_search_by_key(&tick, |kept| kept.machine.tick())
     }
 
-    fn latest(&self, tick: Tick) -> &Kept {
+    fn latest(&self, tick: Tick) -> &Checkpoint {
         &self.kept[self.position(tick).unwrap_or_else(|after| after - 1)]
     }
 
@@ -195,8 +210,8 @@ impl Checkpoints {
     /// `focus`, up to `far`.
     fn worth(&self, index: usize, focus: Tick, far: u64) -> f64 {
         let machine = &self.kept[index].machine;
-        let could_stand_in = |other: &&Kept| other.machine.has_stacks() || !machine.has_stacks();
-        let tick = |kept: &Kept| kept.machine.tick();
+        let could_stand_in = |other: &&Checkpoint| other.machine.has_stacks() || !machine.has_stacks();
+        let tick = |kept: &Checkpoint| kept.machine.tick();
         let before = self.kept[..index].iter().rfind(could_stand_in).map_or(Tick::ZERO, tick);
         let after = self.kept[index + 1..].iter().find(could_stand_in).map_or(self.end, tick);
         after.since(before) as f64 / machine.tick().0.abs_diff(focus.0).clamp(1, far) as f64

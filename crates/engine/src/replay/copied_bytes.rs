@@ -9,20 +9,18 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic};
+use raconteur_core::arch::gpr_of;
 use raconteur_core::model::{Gpr, Progress, Registers, Tick};
 use raconteur_core::trace::{Cause, Event, Trace};
 use rustc_hash::FxHashMap;
 
+use super::machine::RegisterCheck;
 use super::verify::replay_streams;
 use crate::check::fingerprint;
 use crate::error::Result;
 
 /// The registers of each are held in memory.
 const MOST_DIFFERING_EVENTS: usize = 1 << 20;
-
-/// Judges the registers at each event in place of the fingerprint, and says whether the replay may go
-/// on. The last argument decodes the instruction at the pc.
-pub type RegisterCheck = Arc<dyn Fn(&Event, &Registers, &dyn Fn() -> Instruction) -> bool + Send + Sync>;
 
 /// The changed trace's registers, at the events where they are not the original's.
 #[derive(Default)]
@@ -75,10 +73,7 @@ fn only_copied(original: &Registers, changed: &Registers, filler: u8, instructio
     let is_used = |register: Gpr| match instruction.mnemonic() {
         // Its number, and its first argument, which may be the exit status.
         Mnemonic::Syscall => matches!(register, Gpr::Rax | Gpr::Rdi),
-        _ => used
-            .iter()
-            .map(|used| used.register().full_register())
-            .any(|used| used.is_gpr64() && used.number() == register as usize),
+        _ => used.iter().any(|used| gpr_of(used.register()) == Some(register)),
     };
     original.pc == changed.pc
         && Gpr::ALL.into_iter().filter(|&register| original[register] != changed[register]).all(|register| {

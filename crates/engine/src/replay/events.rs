@@ -8,13 +8,11 @@ use raconteur_core::model::{AddrRange, Gpr, Registers, ThreadId};
 use raconteur_core::symbols::Bytes;
 use raconteur_core::trace::{Backing, Cause, Effect, Mapping};
 
-use super::machine::{Machine, Shared, Thread, diverged};
+use super::machine::{Advance, Machine, Shared, ThreadState, diverged};
 use crate::cache::code_changed_by;
 use crate::check::fingerprint;
 use crate::error::{Doing, Result};
-use crate::probes::Scan;
-use crate::syscalls::{self, Plan, Source, Written};
-use crate::translate::Guest;
+use crate::syscalls::{self, DataSource, Plan, WriteTo};
 
 impl Machine {
     /// At the next event's tick.
@@ -26,8 +24,7 @@ impl Machine {
         let matches = match &self.state.register_check {
             None => event.check.is_none_or(|recorded| recorded == fingerprint(self.registers())),
             Some(check) => {
-                let guest = Guest { memory: &self.process.memory, map: &self.state.map, functions: None };
-                check(event, self.registers(), &|| guest.instruction_at(self.registers().pc))
+                check(event, self.registers(), &|| self.guest().instruction_at(self.registers().pc))
             }
         };
         if !matches {
@@ -45,8 +42,8 @@ impl Machine {
         };
         let arguments = Gpr::SYSCALL_ARGUMENTS.map(|register| self.registers()[register]);
         if let Plan::Run(call) = syscalls::plan((*number).into(), arguments, memory)
-            && let Some(Written { source: Source::Memory(ranges), .. }) = call.written_to()
-            && memory.gather(&ranges, recorded.len() as u64) != recorded
+            && let Some(WriteTo { source: DataSource::Memory(ranges), .. }) = call.written_to()
+            && memory.gather(ranges, recorded.len() as u64) != recorded
         {
             return Err(diverged(event.tick, "it wrote other output"));
         }
@@ -63,12 +60,7 @@ impl Machine {
     }
 
     /// Does what the next event's cause implies.
-    pub(super) fn apply_cause(
-        &mut self,
-        shared: &mut Shared,
-        cache: usize,
-        scan: &mut Scan<'_, '_>,
-    ) -> Result<()> {
+    pub(super) fn apply_cause(&mut self, run: Advance) -> Result<()> {
         let event = self.state.next.clone();
         let registers = &mut self.current_mut().registers;
         match event.cause {
@@ -84,7 +76,7 @@ impl Machine {
                 let Registers { pc, .. } = *registers;
                 let done = registers[Gpr::Rcx].checked_sub(remaining);
                 registers[Gpr::Rcx] = done.ok_or_else(|| diverged(event.tick, "a repeat count differs"))?;
-                self.run_interrupted_instruction(shared, cache, scan)?;
+                self.run_interrupted_instruction(run)?;
                 let registers = &mut self.current_mut().registers;
                 (registers.pc, registers[Gpr::Rcx]) = (pc, remaining);
             }
@@ -106,10 +98,10 @@ impl Machine {
             self.state.threads.remove(&self.state.current);
         } else {
             self.current_mut().vectors =
-                Some(self.process.vector_state().doing("save the vector registers")?.into());
+                Some(self.process.tracee.vector_state().doing("save the vector registers")?.into());
         }
         self.state.current = to;
-        self.process.set_vector_state(&vectors).doing("restore the vector registers")
+        self.process.tracee.set_vector_state(&vectors).doing("restore the vector registers")
     }
 
     /// Applies the next event's effects, and says what code they replaced.
@@ -154,15 +146,11 @@ impl Machine {
             Effect::Remap { from, to } => self.process.remap(*from, *to)?,
             Effect::Register(register, value) => self.current_mut().registers[*register] = *value,
             Effect::Registers(registers) => self.current_mut().registers = **registers,
-            Effect::VectorState(state) => self.process.set_vector_state(state)?,
+            Effect::VectorState(state) => self.process.tracee.set_vector_state(state)?,
             Effect::SpawnThread { thread, tid, registers } => {
-                let vectors = Some(self.process.vector_state()?.into());
-                self.state.threads.entry(*thread).or_insert(Thread {
-                    tid: *tid,
-                    registers: **registers,
-                    vectors,
-                    exited: false,
-                });
+                let vectors = Some(self.process.tracee.vector_state()?.into());
+                let spawned = ThreadState { tid: *tid, registers: **registers, vectors, exited: false };
+                self.state.threads.entry(*thread).or_insert(spawned);
             }
             Effect::ExitThread(thread) if *thread == self.state.current => self.current_mut().exited = true,
             Effect::ExitThread(thread) => drop(self.state.threads.remove(thread)),

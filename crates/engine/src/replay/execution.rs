@@ -1,13 +1,15 @@
 //! Runs a machine's instructions, from one event that needs the supervisor to the next.
 
-use raconteur_core::model::{AddrRange, Signal, Tick};
+use std::io;
+
+use raconteur_core::model::{AddrRange, Registers, Signal, Tick};
 use raconteur_core::trace::Cause;
 
 use super::feed::Feed;
-use super::machine::{Heartbeat, Machine, Shared, diverged};
-use crate::cache::{Paused, Runner, Start};
+use super::machine::{Advance, Heartbeat, Machine, Shared, diverged};
+use crate::cache::{Paused, RunStart, Runner};
 use crate::error::{Doing, Result};
-use crate::layout::{Area, Slot};
+use crate::layout::{Area, CacheAddr, Slot};
 use crate::probes::Scan;
 use crate::tracee::Stop;
 use crate::translate::{Exit, Guest};
@@ -19,7 +21,6 @@ const SLACK: u64 = 128;
 
 /// A stretch of instructions in one cache, during which the code does not change.
 struct Stretch<'h> {
-    cache: usize,
     began: Tick,
     goal: Tick,
     slack: u64,
@@ -29,48 +30,21 @@ struct Stretch<'h> {
 
 impl Machine {
     /// Runs toward `goal`, and stops before any event that the cache cannot replay by itself.
-    pub(super) fn run_instructions(
-        &mut self,
-        shared: &mut Shared,
-        cache: usize,
-        goal: Tick,
-        scan: &mut Scan<'_, '_>,
-        heartbeat: Heartbeat<'_>,
-    ) -> Result<()> {
+    pub(super) fn run_instructions(&mut self, run: Advance, goal: Tick, heartbeat: Heartbeat) -> Result<()> {
         let goal = goal.min(self.tick() + QUANTUM);
-        let (feed, event) = self.write_feed(shared, goal, scan)?;
+        let (feed, event) = self.write_feed(run.shared, goal, run.scan)?;
         let slack = if event.tick <= goal && stops_by_itself(&event.cause) { SLACK } else { 0 };
-        let stretch =
-            Stretch { cache, began: self.tick(), goal: goal.min(event.tick), slack, feed, heartbeat };
-        self.execute(shared, stretch, scan)
+        self.execute(run, Stretch { began: self.tick(), goal: goal.min(event.tick), slack, feed, heartbeat })
     }
 
     /// Runs the instruction at which the next event is, whether or not the scan has halted.
-    pub(super) fn run_interrupted_instruction(
-        &mut self,
-        shared: &mut Shared,
-        cache: usize,
-        scan: &mut Scan<'_, '_>,
-    ) -> Result<()> {
-        let began = self.tick();
-        let stretch = Stretch {
-            cache,
-            began,
-            goal: began + 1,
-            slack: 0,
-            feed: Feed::default(),
-            heartbeat: &|_| Ok(()),
-        };
-        self.execute(shared, stretch, scan)
+    pub(super) fn run_interrupted_instruction(&mut self, run: Advance) -> Result<()> {
+        let (began, feed) = (self.tick(), Feed::default());
+        self.execute(run, Stretch { began, goal: began + 1, slack: 0, feed, heartbeat: &|_| Ok(()) })
     }
 
-    fn execute(
-        &mut self,
-        shared: &mut Shared,
-        mut stretch: Stretch<'_>,
-        scan: &mut Scan<'_, '_>,
-    ) -> Result<()> {
-        let (mut feed_next, mut indirect) = (shared.area.feed().0, false);
+    fn execute(&mut self, mut run: Advance, mut stretch: Stretch) -> Result<()> {
+        let (mut feed_next, mut indirect) = (run.shared.area.feed().0, false);
         while self.tick() < stretch.goal {
             let registers = *self.registers();
             let own = [
@@ -80,24 +54,18 @@ impl Machine {
                 // It may be another thread's turn, or a signal handler's.
                 (Slot::Muted, 0),
             ];
-            let slots = [&scan.log_slots(shared.area)[..], &scan.watch_slots(), &own].concat();
+            let slots = [&run.scan.log_slots(run.shared.area)[..], &run.scan.watch_slots(), &own].concat();
             let limit = Some(stretch.goal + stretch.slack);
-            let start = Start { registers: &registers, tick: self.tick(), limit, indirect, slots: &slots };
+            let start = RunStart { registers: &registers, tick: self.tick(), limit, indirect, slots: &slots };
+            let (process, uploaded) = (&self.process, &mut self.state.uploaded[run.cache]);
             let guest = Guest {
-                memory: &self.process.memory,
+                memory: &process.memory,
                 map: &self.state.map,
-                functions: Some(&shared.functions),
+                functions: Some(&run.shared.functions),
             };
-            let cache = shared.caches.valid_at(stretch.cache, stretch.began);
-            let runner = Runner::enter(
-                cache,
-                &mut self.state.uploaded[stretch.cache],
-                self.process.tracee,
-                guest,
-                start,
-            );
-            let paused =
-                self.run_through_probes(shared, &mut stretch, runner.doing("enter the code cache")?, scan)?;
+            let cache = run.shared.caches.valid_at(run.cache, stretch.began);
+            let runner = Runner::enter(cache, uploaded, process.tracee, guest, start);
+            let paused = self.run_probes(&mut run, &mut stretch, runner.doing("enter the code cache")?)?;
             (feed_next, indirect) = (paused.slots[Slot::FeedNext], paused.exit == Some(Exit::IndirectMiss));
             match paused.exit {
                 _ if paused.tick > stretch.goal => {
@@ -108,24 +76,20 @@ impl Machine {
                 Some(Exit::Syscall | Exit::Unrepeatable | Exit::Invalid | Exit::Unsupported)
                     if paused.tick < stretch.goal =>
                 {
-                    return Err(diverged(
-                        paused.tick,
-                        "it reached an instruction for which nothing was recorded",
-                    ));
+                    let what = "it reached an instruction for which nothing was recorded";
+                    return Err(diverged(paused.tick, what));
                 }
                 Some(Exit::Stale) => {
-                    shared
-                        .caches
-                        .valid_at(stretch.cache, stretch.began)
-                        .forget(AddrRange::new(paused.registers.pc, 1));
+                    let cache = run.shared.caches.valid_at(run.cache, stretch.began);
+                    cache.forget(AddrRange::new(paused.registers.pc, 1));
                 }
                 // One more instruction makes the flags right.
-                Some(Exit::Budget) if scan.halted => (stretch.goal, stretch.slack) = (paused.tick + 1, 0),
-                _ if self.may_halt(scan) => break,
+                Some(Exit::Budget) if run.scan.halted => (stretch.goal, stretch.slack) = (paused.tick + 1, 0),
+                _ if self.may_halt(run.scan) => break,
                 _ => {}
             }
         }
-        if scan.stacks_changed_at == Some(self.tick()) {
+        if run.scan.stacks_changed_at == Some(self.tick()) {
             // It stopped between an instruction's probe and the instruction.
             self.state.shadow = None;
         }
@@ -139,13 +103,7 @@ impl Machine {
     }
 
     /// Lets the process run until it stops for something other than its probes, or the scan halts.
-    fn run_through_probes(
-        &mut self,
-        shared: &mut Shared,
-        stretch: &mut Stretch<'_>,
-        runner: Runner,
-        scan: &mut Scan<'_, '_>,
-    ) -> Result<Paused> {
+    fn run_probes(&mut self, run: &mut Advance, stretch: &mut Stretch, runner: Runner) -> Result<Paused> {
         let (tracee, mut is_running) = (self.process.tracee, false);
         loop {
             if !std::mem::take(&mut is_running) {
@@ -157,20 +115,22 @@ impl Machine {
                 Stop::Signal(signal) if signal != Signal(libc::SIGSTOP) => Some(signal),
                 _ => continue,
             };
-            let cache = shared.caches.valid_at(stretch.cache, stretch.began);
+            let cache = run.shared.caches.valid_at(run.cache, stretch.began);
             if fault.is_some() && cache.skip_faulted_test(tracee).doing("resume the replay")? {
                 continue;
             }
             let paused = runner.recover(cache, tracee, self.guest()).doing("read the replay's state")?;
-            let logged = self.fetch_log(shared, &paused)?;
-            let (area, was_full) = (shared.area, paused.slots[Slot::LogBudget] == 0);
-            if let (Some(Exit::LogFull { resume }), true) = (paused.exit, was_full && scan.may_run_ahead()) {
-                let reentered =
-                    paused.reenter(tracee, &self.process.memory, area, &scan.log_slots(area), resume);
-                reentered.and_then(|()| tracee.resume()).doing("resume the replay")?;
+            let logged = self.fetch_log(run.shared, &paused)?;
+            let was_full = paused.slots[Slot::LogBudget] == 0;
+            if let (Some(Exit::LogFull { resume }), true) =
+                (paused.exit, was_full && run.scan.may_run_ahead())
+            {
+                self.reenter(run, &paused, resume)
+                    .and_then(|()| tracee.resume())
+                    .doing("resume the replay")?;
                 is_running = true;
             }
-            self.report_log(shared, logged, stretch, runner, scan)?;
+            self.report_log(run, logged, &mut stretch.feed, runner)?;
             if let Some(signal) = fault {
                 let what = format!("it got {signal} at {}, as the recording did not", paused.registers.pc);
                 return Err(diverged(paused.tick, &what));
@@ -181,24 +141,27 @@ impl Machine {
                 Some(Exit::LogFull { resume }) => resume,
                 Some(Exit::Inspect { resume }) => {
                     let instruction = self.guest().instruction_at(paused.registers.pc);
-                    let vectors = self.process.vector_state().doing("read the vector registers")?;
-                    self.observe(shared, |subject| {
-                        scan.inspect(&instruction, &vectors, paused.tick, subject)
-                    });
+                    let vectors = self.process.tracee.vector_state().doing("read the vector registers")?;
+                    self.observe(run.shared, |view| run.scan.inspect(&instruction, &vectors, view));
                     resume
                 }
                 _ => return Ok(paused),
             };
-            if !is_running && self.may_halt(scan) {
+            if !is_running && self.may_halt(run.scan) {
                 return Ok(paused);
             }
             (stretch.heartbeat)(paused.tick)?;
             if !is_running {
-                let reentered =
-                    paused.reenter(tracee, &self.process.memory, area, &scan.log_slots(area), resume);
-                reentered.doing("resume the replay")?;
+                self.reenter(run, &paused, resume).doing("resume the replay")?;
             }
         }
+    }
+
+    /// Prepares the process to go on from a probe's exit, with an empty log. The probe does not run again.
+    fn reenter(&self, run: &Advance, paused: &Paused, resume: CacheAddr) -> io::Result<()> {
+        let area = run.shared.area;
+        self.process.memory.write_all(&area.slot_writes(&run.scan.log_slots(area)))?;
+        self.process.tracee.set_registers(&Registers { pc: resume.in_process(), ..paused.host }, None)
     }
 
     /// Copies the log out of the process, and gives its length.
@@ -213,29 +176,20 @@ impl Machine {
         Ok(len)
     }
 
-    fn report_log(
-        &mut self,
-        shared: &Shared,
-        len: usize,
-        stretch: &mut Stretch<'_>,
-        runner: Runner,
-        scan: &mut Scan<'_, '_>,
-    ) -> Result<()> {
-        let (mut words, sites) = (shared.log[..len].as_chunks().0, shared.caches.sites(stretch.cache));
+    fn report_log(&mut self, run: &mut Advance, len: usize, feed: &mut Feed, runner: Runner) -> Result<()> {
+        let (shared, scan) = (&*run.shared, &mut *run.scan);
+        let (mut words, sites) = (shared.log[..len].as_chunks().0, shared.caches.sites(run.cache));
         let tick_of = |counter, correction| runner.tick(counter, correction);
         while let Some(syscall) =
-            self.observe(shared, |subject| scan.read_log(&mut words, sites, shared.area, tick_of, subject))
+            self.observe(shared, |view| scan.read_log(&mut words, sites, shared.area, tick_of, view))
         {
-            self.on_fed_syscall(syscall, &mut stretch.feed, shared, scan)?;
+            let event = self.on_fed_syscall(syscall, feed)?;
+            self.observe(shared, |view| scan.before_event(&event, view));
         }
         if len > 0 {
             scan.grow_budget();
         }
         Ok(())
-    }
-
-    fn guest(&self) -> Guest<'_> {
-        Guest { memory: &self.process.memory, map: &self.state.map, functions: None }
     }
 }
 

@@ -1,4 +1,5 @@
-//! Reads ahead in the trace, for the syscalls that the cache can replay with no stop.
+//! Replays plain syscalls with no stop. Their recorded results are written ahead into the process, as a
+//! *feed* that translated code takes them from.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -12,7 +13,6 @@ use crate::cache::code_changed_by;
 use crate::error::{Doing, Result};
 use crate::layout::Area;
 use crate::probes::Scan;
-use crate::tracee::{FIXED_FLAGS, PROGRAM_FLAGS};
 use crate::translate::{FEED_END, append_feed_entry};
 
 /// Larger writes are quicker made once, by the supervisor.
@@ -44,21 +44,13 @@ impl Machine {
             && let Some(following) =
                 shared.events.next_event()?.filter(|following| following.tick > event.tick)
         {
-            append_feed_entry(
-                &mut bytes,
-                event.tick,
-                result,
-                u64::from(flags) & PROGRAM_FLAGS | FIXED_FLAGS,
-                write,
-            );
+            append_feed_entry(&mut bytes, event.tick, result, flags, write);
             event = Arc::new(following);
             feed.0.push_back((event.clone(), shared.events.cursor()));
         }
         bytes.extend(FEED_END);
-        self.process
-            .memory
-            .write(shared.area.feed().in_process(), &bytes)
-            .doing("write ahead for the replay")?;
+        let place = shared.area.feed().in_process();
+        self.process.memory.write(place, &bytes).doing("write ahead for the replay")?;
         Ok((feed, event))
     }
 
@@ -76,21 +68,18 @@ impl Machine {
         }
     }
 
-    /// Checks and reports a syscall that was replayed from the feed.
+    /// Checks a syscall that was replayed from the feed, moves past its event, and gives that.
     pub(super) fn on_fed_syscall(
         &mut self,
-        (tick, registers): (Tick, Registers),
+        logged: (Tick, Registers),
         feed: &mut Feed,
-        shared: &Shared,
-        scan: &mut Scan<'_, '_>,
-    ) -> Result<()> {
-        let event = self.state.next.clone();
+    ) -> Result<Arc<Event>> {
+        let ((tick, registers), event) = (logged, self.state.next.clone());
         let following = feed.0.pop_front().filter(|_| tick == event.tick);
         let following = following.ok_or_else(|| diverged(tick, "it made a syscall that was not recorded"))?;
         self.current_mut().registers = registers;
         self.check_arrival()?;
-        self.observe(shared, |subject| scan.before_event(&event, subject));
         (self.state.next, self.state.after_next) = following;
-        Ok(())
+        Ok(event)
     }
 }

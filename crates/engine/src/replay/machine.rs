@@ -1,8 +1,10 @@
-//! A replayed process at one tick.
+//! A *machine* is a replayed process at one tick. All the threads of the program run on its one thread, by
+//! swapping registers.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use iced_x86::Instruction;
 use raconteur_core::model::{Cancelled, Pid, Registers, ThreadId, Tick};
 use raconteur_core::symbols::Bytes;
 use raconteur_core::timeline::Frame;
@@ -12,17 +14,22 @@ use raconteur_core::trace::{
 use rustc_hash::FxHashMap;
 
 use super::caches::Caches;
-use super::copied_bytes::RegisterCheck;
-use super::process::Process;
+use super::process::ReplayProcess;
 use crate::cache::Uploaded;
 use crate::cpu;
 use crate::error::{Doing, EngineError, Result};
+use crate::functions::FunctionMap;
 use crate::layout::Area;
-use crate::probes::{FunctionMap, Scan, ShadowStacks, Subject};
+use crate::probes::{ProcessView, Scan, ShadowStacks};
 use crate::tracee::Footprint;
+use crate::translate::Guest;
 
 /// Told how far a run has come. It may cancel it.
 pub type Heartbeat<'a> = &'a dyn Fn(Tick) -> Result<(), Cancelled>;
+
+/// Judges the registers at each event in place of the fingerprint, and says whether the replay may go
+/// on. The last argument decodes the instruction at the pc.
+pub type RegisterCheck = Arc<dyn Fn(&Event, &Registers, &dyn Fn() -> Instruction) -> bool + Send + Sync>;
 
 /// What all the machines of one replay share.
 pub struct Shared {
@@ -50,6 +57,14 @@ impl Shared {
     }
 }
 
+/// One call of [`Machine::advance`].
+pub struct Advance<'r, 'a, 'o> {
+    pub shared: &'r mut Shared,
+    /// The number of the cache that has the scan's probes.
+    pub cache: usize,
+    pub scan: &'r mut Scan<'a, 'o>,
+}
+
 /// A machine on its way to another thread.
 pub struct InTransit(Machine);
 
@@ -61,16 +76,16 @@ impl InTransit {
 }
 
 pub struct Machine {
-    pub process: Process,
-    pub state: State,
+    pub process: ReplayProcess,
+    pub state: MachineState,
 }
 
 /// The part of a machine that the supervisor holds.
 #[derive(Clone)]
-pub struct State {
+pub struct MachineState {
     pub tick: Tick,
     pub current: ThreadId,
-    pub threads: BTreeMap<ThreadId, Thread>,
+    pub threads: BTreeMap<ThreadId, ThreadState>,
     pub map: Arc<AddressMap>,
     /// The next event, and the place after it.
     pub next: Arc<Event>,
@@ -82,7 +97,7 @@ pub struct State {
 }
 
 #[derive(Clone)]
-pub struct Thread {
+pub struct ThreadState {
     pub tid: Pid,
     pub registers: Registers,
     /// The current thread's are in the process.
@@ -105,9 +120,13 @@ impl Machine {
         let Cause::Start { auxv } = next.cause.clone() else {
             return Err(diverged(Tick::ZERO, "the recording ends before the program's first instruction"));
         };
-        let main =
-            Thread { tid: root.header.pid, registers: Registers::default(), vectors: None, exited: false };
-        let state = State {
+        let main = ThreadState {
+            tid: root.header.pid,
+            registers: Registers::default(),
+            vectors: None,
+            exited: false,
+        };
+        let state = MachineState {
             tick: Tick::ZERO,
             current: next.thread,
             threads: BTreeMap::from([(next.thread, main)]),
@@ -127,7 +146,7 @@ impl Machine {
             area,
             log: Vec::new(),
         };
-        let mut machine = Machine { process: Process::empty(area, trace.cpu().xcr0)?, state };
+        let mut machine = Machine { process: ReplayProcess::empty(area, trace.cpu().xcr0)?, state };
         machine.apply_effects(&mut shared)?;
         machine.read_next(&mut shared)?;
         Ok((shared, machine, auxv))
@@ -167,7 +186,7 @@ impl Machine {
         &self.state.threads[&self.state.current].registers
     }
 
-    pub fn current_mut(&mut self) -> &mut Thread {
+    pub fn current_mut(&mut self) -> &mut ThreadState {
         self.state.threads.get_mut(&self.state.current).expect("a switch checks that its thread exists")
     }
 
@@ -187,12 +206,12 @@ impl Machine {
             heartbeat(self.tick())?;
             let event = self.state.next.clone();
             if self.tick() < event.tick {
-                self.run_instructions(shared, cache, goal, scan, heartbeat)?;
+                self.run_instructions(Advance { shared, cache, scan }, goal, heartbeat)?;
             } else {
                 self.check_arrival()?;
                 self.check_output()?;
-                self.observe(shared, |subject| scan.before_event(&event, subject));
-                self.apply_cause(shared, cache, scan)?;
+                self.observe(shared, |view| scan.before_event(&event, view));
+                self.apply_cause(Advance { shared, cache, scan })?;
                 let changed = self.apply_effects(shared)?;
                 shared.caches.note_step(event.tick, changed);
                 self.state.tick = event.tick + 1;
@@ -202,9 +221,14 @@ impl Machine {
         if self.tick() == self.state.next.tick { self.check_arrival() } else { Ok(()) }
     }
 
-    pub(super) fn observe<T>(&mut self, shared: &Shared, look: impl FnOnce(&mut Subject<'_>) -> T) -> T {
+    pub fn guest(&self) -> Guest<'_> {
+        Guest { memory: &self.process.memory, map: &self.state.map, functions: None }
+    }
+
+    pub(super) fn observe<T>(&mut self, shared: &Shared, look: impl FnOnce(&mut ProcessView<'_>) -> T) -> T {
         let mut no_stacks = ShadowStacks::default();
-        look(&mut Subject {
+        look(&mut ProcessView {
+            tick: self.state.tick,
             thread: self.state.current,
             registers: &self.state.threads[&self.state.current].registers,
             shadow: self.state.shadow.as_mut().unwrap_or(&mut no_stacks),

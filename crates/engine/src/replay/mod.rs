@@ -1,7 +1,11 @@
 //! Rebuilds a recorded process and moves it to any tick.
 //!
-//! Going backward is forking the nearest earlier checkpoint and running forward. Every operation
-//! works on a fork, so the position changes only when a seek has succeeded.
+//! The trace's first event builds the address space in an empty process. From there the program's own
+//! instructions run, translated, up to the tick of the next event, whose effects are then applied. No syscall
+//! is made. At each event a hash of the registers is compared with the recorded one, and a difference is an
+//! error, never a position.
+//!
+//! Every operation works on a fork of a checkpoint, so the position changes only when a seek has succeeded.
 
 mod caches;
 mod checkpoints;
@@ -10,8 +14,8 @@ mod events;
 mod execution;
 mod feed;
 mod machine;
+mod prescan;
 mod process;
-mod scouts;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -30,6 +34,7 @@ use checkpoints::Checkpoints;
 pub use checkpoints::default_budget;
 pub use copied_bytes::CopiedBytes;
 use machine::{Machine, Shared};
+pub(crate) use verify::give_output;
 pub use verify::verify;
 
 /// On the way to a tick, checkpoints are left this far before it, so that stepping back is quick.
@@ -89,11 +94,8 @@ impl Replayer {
         let base = self.checkpoints.nearest(tick, stacks, &self.cursor);
         let mut machine = base.fork()?;
         let distance = tick.since(machine.tick()).saturating_sub(self.checkpoints.price_of_fork(tick));
-        let stops: Vec<Tick> = APPROACH
-            .iter()
-            .filter(|&&before| distance > 4 * before)
-            .map(|&before| tick.back(before))
-            .collect();
+        let far_enough = APPROACH.into_iter().filter(|before| distance > 4 * before);
+        let stops: Vec<Tick> = far_enough.map(|before| tick.back(before)).collect();
         let table = self.table.clone();
         let mut scan = Scan::new(&Probes { stacks, ..Probes::default() }, None, &table);
         self.run(&mut machine, tick, &stops, &mut scan, progress)?;

@@ -10,10 +10,9 @@ use std::path::Path;
 use raconteur_core::model::{AddrRange, GuestAddr, PAGE_SIZE, Pid};
 use raconteur_core::trace::{AddressMap, Backing, SharedId};
 
-use crate::cpu::xsave;
 use crate::error::{Doing, Result};
 use crate::layout::Area;
-use crate::tracee::{Child, ProcessMemory, Tracee, procfs, seccomp};
+use crate::tracee::{ProcessMemory, Spawn, Tracee, procfs, seccomp};
 use crate::{cache, tracee};
 
 /// What the supervisor may make it do, and the trap's own call, which is never made. Even these
@@ -24,30 +23,25 @@ const READ_WRITE: u64 = (libc::PROT_READ | libc::PROT_WRITE) as u64;
 const ANONYMOUS: i32 = libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
 const MOVE_TO: u64 = (libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED) as u64;
 
-pub struct Process {
+pub struct ReplayProcess {
     pub tracee: Tracee,
     pub memory: ProcessMemory,
     area: Area,
 }
 
-impl Process {
+impl ReplayProcess {
     /// Any program will do, since it is unmapped before its first instruction; this one is at hand.
-    pub fn empty(area: Area, xcr0: u64) -> Result<Process> {
+    pub fn empty(area: Area, xcr0: u64) -> Result<ReplayProcess> {
         let (program, argv) = (Path::new("/proc/self/exe"), ["raconteur-replay".into()]);
-        let tracee = tracee::spawn(&Child {
-            program,
-            argv: &argv,
-            environment: &[],
-            stdio: [None; 3],
-            detached: true,
-        })?;
-        let process = Process::adopt(tracee, area);
+        let spawn = Spawn { program, argv: &argv, environment: &[], stdio: [None; 3], detached: true };
+        let tracee = tracee::spawn(&spawn)?;
+        let process = ReplayProcess::adopt(tracee, area);
         process.clear(xcr0).doing("prepare a process for the replay")?;
         Ok(process)
     }
 
-    fn adopt(tracee: Tracee, area: Area) -> Process {
-        Process { tracee, memory: ProcessMemory::of_stopped(tracee.0), area }
+    fn adopt(tracee: Tracee, area: Area) -> ReplayProcess {
+        ReplayProcess { tracee, memory: ProcessMemory::of_stopped(tracee.0), area }
     }
 
     fn clear(&self, xcr0: u64) -> io::Result<()> {
@@ -72,13 +66,13 @@ impl Process {
         self.tracee.0
     }
 
-    pub fn fork(&self) -> io::Result<Process> {
+    pub fn fork(&self) -> io::Result<ReplayProcess> {
         // As our own child it can be reaped at once, and its parent may go first.
         let flags = (libc::CLONE_PARENT | libc::SIGCHLD) as u64;
         let (_, child) = self.tracee.inject(self.gate(), libc::SYS_clone, &[flags])?;
         let child = child.ok_or_else(|| io::Error::other("the fork was not traced"))?;
         child.wait()?;
-        Ok(Process::adopt(child, self.area))
+        Ok(ReplayProcess::adopt(child, self.area))
     }
 
     /// Stops tracing it, so that another thread can start to.
@@ -113,12 +107,7 @@ impl Process {
             || self.syscall(libc::SYS_mremap, &[from.start.0, kept.len(), kept.len(), MOVE_TO, to.start.0]);
         if from.start != to.start && !kept.is_empty() && moved().is_err() {
             self.map(AddrRange::new(to.start, kept.len()))?;
-            for piece in kept.pieces(1 << 20) {
-                self.write_pages(
-                    to.start + piece.start.offset_from(from.start),
-                    &self.memory.contents(piece),
-                )?;
-            }
+            self.copy_pages(kept, to.start)?;
         }
         let dropped =
             AddrRange { start: if from.start == to.start { kept.end } else { from.start }, end: from.end };
@@ -150,12 +139,7 @@ impl Process {
             let object = self.syscall(libc::SYS_mmap, &[0, len, READ_WRITE, flags, u64::MAX])?;
             for (offset, range) in views {
                 let place = GuestAddr(object) + (offset - first);
-                for piece in range.pieces(1 << 20) {
-                    self.write_pages(
-                        place + piece.start.offset_from(range.start),
-                        &self.memory.contents(piece),
-                    )?;
-                }
+                self.copy_pages(range, place)?;
                 // With an old length of 0, mremap(2) makes a second view.
                 self.syscall(libc::SYS_mremap, &[place.0, 0, range.len(), MOVE_TO, range.start.0])?;
             }
@@ -164,22 +148,14 @@ impl Process {
         Ok(())
     }
 
-    /// Writes the pages that are not all zeros.
-    fn write_pages(&self, addr: GuestAddr, bytes: &[u8]) -> io::Result<()> {
-        let pages = (0..).map(|index| addr + index * PAGE_SIZE).zip(bytes.chunks(PAGE_SIZE as usize));
-        self.memory
-            .write_all(&pages.filter(|(_, page)| page.iter().any(|&byte| byte != 0)).collect::<Vec<_>>())
-    }
-
-    pub fn vector_state(&self) -> io::Result<Vec<u8>> {
-        Ok(xsave::to_portable(&self.tracee.xsave_area()?))
-    }
-
-    pub fn set_vector_state(&self, state: &[u8]) -> io::Result<()> {
-        let mut area = self.tracee.xsave_area()?;
-        xsave::load_portable(&mut area, state)
-            .ok_or_else(|| io::Error::other("the vector state is cut short"))?;
-        self.tracee.set_xsave_area(&area)
+    /// Copies the pages that are not all zeros.
+    fn copy_pages(&self, from: AddrRange, to: GuestAddr) -> io::Result<()> {
+        from.pieces(1 << 20).try_for_each(|piece| {
+            let (start, bytes) = (to + piece.start.offset_from(from.start), self.memory.contents(piece));
+            let pages = (0..).map(|index| start + index * PAGE_SIZE).zip(bytes.chunks(PAGE_SIZE as usize));
+            let used: Vec<_> = pages.filter(|(_, page)| page.iter().any(|&byte| byte != 0)).collect();
+            self.memory.write_all(&used)
+        })
     }
 
     fn keep_clear_of_area(&self, range: AddrRange) -> io::Result<()> {
@@ -198,7 +174,7 @@ impl Process {
     }
 }
 
-impl Drop for Process {
+impl Drop for ReplayProcess {
     fn drop(&mut self) {
         self.tracee.destroy();
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use raconteur_core::model::{Progress, Tick};
 use raconteur_core::timeline::Probes;
 
-use super::{Replayer, scouts};
+use super::{Replayer, prescan};
 use crate::error::Result;
 use crate::fast_paths;
 
@@ -64,34 +64,34 @@ impl Replayer {
         }
         let has_begun = std::mem::replace(&mut sweep.has_begun, true);
         let is_far = sweep.window > self.checkpoints.interval() / 4;
-        let posts = self.posts(sweep);
-        if !(is_far && self.jobs > 1 && probes.are_sparse() && fast_paths())
-            || posts.len() <= FEWEST_STRETCHES
+        let bounds = self.bounds(sweep);
+        if !(is_far && self.jobs > 1 && probes.are_sparse() && fast_paths::enabled())
+            || bounds.len() <= FEWEST_STRETCHES
         {
             return Ok(Some(sweep.take_window()));
         }
         let near_end = if sweep.is_backward { sweep.left.end } else { sweep.left.start };
-        if posts[0] != near_end || !has_begun {
-            return Ok(Some(sweep.take_to(posts[usize::from(posts[0] == near_end)])));
+        if bounds[0] != near_end || !has_begun {
+            return Ok(Some(sweep.take_to(bounds[usize::from(bounds[0] == near_end)])));
         }
         let stretch = |pair: &[Tick]| pair[0].min(pair[1])..pair[0].max(pair[1]);
-        let stretches: Vec<_> = posts.windows(2).map(stretch).collect();
-        let quiet = scouts::count_quiet(self, &stretches, probes, progress)?;
-        sweep.take_to(posts[quiet]);
-        match posts.get(quiet + 1) {
-            Some(&post) => Ok(Some(sweep.take_to(post))),
+        let stretches: Vec<_> = bounds.windows(2).map(stretch).collect();
+        let skipped = prescan::count_without_hits(self, &stretches, probes, progress)?;
+        sweep.take_to(bounds[skipped]);
+        match bounds.get(skipped + 1) {
+            Some(&bound) => Ok(Some(sweep.take_to(bound))),
             None => self.next_piece(sweep, probes, progress),
         }
     }
 
     /// The ticks of checkpoints that are well apart, from the near end on.
-    fn posts(&self, sweep: &Sweep) -> Vec<Tick> {
+    fn bounds(&self, sweep: &Sweep) -> Vec<Tick> {
         let ticks = self.checkpoints.within(sweep.left.start..sweep.left.end + 1);
-        let mut posts: Vec<Tick> = ticks.map(|machine| machine.tick()).collect();
+        let mut bounds: Vec<Tick> = ticks.map(|machine| machine.tick()).collect();
         if sweep.is_backward {
-            posts.reverse();
+            bounds.reverse();
         }
-        posts.dedup_by(|next, last| next.0.abs_diff(last.0) < self.checkpoints.interval() / 2);
-        posts
+        bounds.dedup_by(|next, last| next.0.abs_diff(last.0) < self.checkpoints.interval() / 2);
+        bounds
     }
 }

@@ -43,7 +43,7 @@ impl Timeline for Replayer {
     fn vector_state(&self, thread: ThreadId) -> Result<Vec<u8>> {
         match self.cursor.state.threads.get(&thread).and_then(|thread| thread.vectors.as_ref()) {
             Some(saved) => Ok(saved.to_vec()),
-            None => Ok(self.cursor.process.vector_state().doing("read the vector registers")?),
+            None => Ok(self.cursor.process.tracee.vector_state().doing("read the vector registers")?),
         }
     }
 

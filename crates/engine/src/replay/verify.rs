@@ -6,8 +6,7 @@ use raconteur_core::model::{Progress, Tick};
 use raconteur_core::timeline::{Probes, StackTable};
 use raconteur_core::trace::{Channel, Event, EventCursor, Origin, StreamId, Trace};
 
-use super::copied_bytes::RegisterCheck;
-use super::machine::{Machine, Shared};
+use super::machine::{Machine, RegisterCheck, Shared};
 use crate::error::{Doing, Result};
 use crate::probes::Scan;
 
@@ -18,7 +17,7 @@ pub type OutputSink<'a> = &'a mut dyn FnMut(Channel, &[u8]) -> io::Result<()>;
 /// in which it was written.
 pub fn verify(trace: &Trace, output: OutputSink<'_>, progress: &Progress) -> Result<()> {
     replay_streams(trace, None, progress)?;
-    give_output(trace, output)
+    give_output(trace, |channel, bytes| output(channel, bytes).doing("print the recorded output"))
 }
 
 pub(super) fn replay_streams(trace: &Trace, check: Option<RegisterCheck>, progress: &Progress) -> Result<()> {
@@ -80,7 +79,7 @@ impl Verifier<'_> {
 }
 
 /// Output may be far larger than memory, so only its places are sorted.
-fn give_output(trace: &Trace, output: OutputSink<'_>) -> Result<()> {
+pub fn give_output(trace: &Trace, mut print: impl FnMut(Channel, &[u8]) -> Result<()>) -> Result<()> {
     let mut places: Vec<(u64, StreamId, EventCursor)> = Vec::new();
     for stream in trace.streams() {
         let mut events = trace.events(stream.id)?;
@@ -94,7 +93,7 @@ fn give_output(trace: &Trace, output: OutputSink<'_>) -> Result<()> {
         for &(.., place) in run {
             events.seek(place);
             for (channel, bytes) in events.next_event()?.iter().flat_map(Event::outputs) {
-                output(channel, bytes).doing("print the recorded output")?;
+                print(channel, bytes)?;
             }
         }
     }

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::unwind::Image;
 use super::walker::Walker;
-use crate::probes::FunctionMap;
+use crate::functions::FunctionMap;
 
 /// A place in a mapped file.
 pub struct InFile {

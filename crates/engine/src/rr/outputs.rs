@@ -9,6 +9,7 @@ use raconteur_core::trace::{Channel, Trace};
 use super::outline::Written;
 use super::program::{self, PULSE, Reading, contents};
 use crate::error::{Doing, Result};
+use crate::replay::give_output;
 
 /// Where each of `writes` went, and its bytes, if that was stdout or stderr.
 pub type Outputs = Vec<Option<(Channel, Vec<u8>)>>;
@@ -71,13 +72,5 @@ pub fn verify(trace: &Trace, print: &mut dyn FnMut(Channel, &[u8]) -> io::Result
     if !rr.child.wait().doing("wait for rr")?.success() {
         return Err(rr.failure("replay this trace"));
     }
-    let mut outputs = Vec::new();
-    for stream in trace.streams() {
-        let mut events = trace.events(stream.id)?;
-        while let Some(event) = events.next_event()? {
-            outputs.extend(event.outputs().map(|(channel, bytes)| (event.sequence, channel, bytes.to_vec())));
-        }
-    }
-    outputs.sort_by_key(|&(sequence, ..)| sequence);
-    outputs.iter().try_for_each(|(_, channel, bytes)| print(*channel, bytes)).doing("print the output")
+    give_output(trace, |channel, bytes| print(channel, bytes).doing("print the output"))
 }

@@ -4,8 +4,6 @@ use std::ops::Range;
 
 use raconteur_core::model::{AddrRange, GuestAddr, PAGE_SIZE};
 
-use super::Memory;
-
 /// Buffers up to this size keep their contents when redirected, so that padding which the kernel
 /// skips is copied back unchanged.
 const PREFILL_LIMIT: u64 = PAGE_SIZE;
@@ -15,9 +13,38 @@ const RESTART_CODES: Range<i64> = 512..517;
 
 const MAX_ERRNO: i64 = 4095;
 
+/// The memory of the process that makes the call.
+pub trait GuestMemory {
+    /// Reads until the first byte that cannot be read, and returns how many were.
+    fn read(&self, addr: GuestAddr, buf: &mut [u8]) -> usize;
+
+    /// How many of the `len` bytes at `addr` the kernel could write before it faulted. Unless
+    /// overridden, whatever can be read is taken to be writable.
+    fn writable(&self, addr: GuestAddr, len: u64) -> u64 {
+        let mut done = 0;
+        while done < len && self.read(addr + done, &mut [0]) == 1 {
+            done += PAGE_SIZE - (addr + done).0 % PAGE_SIZE;
+        }
+        done.min(len)
+    }
+}
+
+/// What to do about a syscall that is about to be made.
+#[derive(Debug)]
+pub enum Plan {
+    /// Make it: its outputs are known.
+    Run(ListedCall),
+    /// Don't make it, and return `-errno`, so that the program takes its other path.
+    Decline { errno: i32 },
+    /// It can be neither recorded nor declined. The text completes "cannot record".
+    Refuse(&'static str),
+    /// Its outputs are not known, so they must be found by comparing memory.
+    Unlisted,
+}
+
 /// One syscall, with the buffers that it may write.
 #[derive(Clone, Debug, Default)]
-pub struct Call {
+pub struct ListedCall {
     pub(super) args: [u64; 6],
     pub(super) may_block: bool,
     pub(super) may_truncate: bool,
@@ -25,7 +52,7 @@ pub struct Call {
     pub(super) may_discard: bool,
     /// A buffer comes after the one that points to it.
     pub(super) buffers: Vec<Buffer>,
-    pub(super) written_to: Option<Written>,
+    pub(super) written_to: Option<WriteTo>,
     pub(super) read_from: Option<ReadFrom>,
 }
 
@@ -39,16 +66,16 @@ pub struct Redirect {
 
 /// The descriptor whose file a call writes or changes.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Written {
+pub struct WriteTo {
     pub fd: i32,
     /// Where a positioned write goes.
     pub offset: Option<u64>,
-    pub source: Source,
+    pub source: DataSource,
 }
 
 /// Where written bytes come from. The call's result says how many there were.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Source {
+pub enum DataSource {
     /// These ranges, one after the other.
     Memory(Vec<AddrRange>),
     /// Another descriptor: from `offset`, or else from its position before the call.
@@ -79,14 +106,14 @@ pub(super) struct Buffer {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Pointer {
     Argument(usize),
-    Field(Field),
+    BufferField(BufferField),
     /// The address itself has a meaning, so the buffer cannot be moved.
     Fixed,
 }
 
 /// A place in another buffer of the call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Field {
+pub(super) struct BufferField {
     pub buffer: usize,
     pub offset: u64,
 }
@@ -122,10 +149,10 @@ pub(super) enum Extent {
 pub(super) enum Count {
     Result,
     /// A 32-bit number that the kernel stores.
-    Stored(Field),
+    Stored(BufferField),
 }
 
-impl Call {
+impl ListedCall {
     /// Whether it may wait for another thread or process, or for long.
     pub fn may_block(&self) -> bool {
         self.may_block
@@ -136,7 +163,7 @@ impl Call {
         self.may_truncate
     }
 
-    /// The bytes that [`Call::redirect`] needs.
+    /// The bytes that [`ListedCall::redirect`] needs.
     pub fn scratch_len(&self) -> u64 {
         let movable = self.buffers.iter().filter(|buffer| buffer.pointer != Pointer::Fixed);
         movable.map(|buffer| buffer.range.len() + buffer.alignment()).sum()
@@ -144,7 +171,7 @@ impl Call {
 
     /// Sends the outputs to `scratch`, so that threads which run meanwhile don't see them arrive.
     /// A buffer on which the kernel would fault stays where it is, and still gives `EFAULT`.
-    pub fn redirect(&mut self, scratch: GuestAddr, memory: &dyn Memory) -> Redirect {
+    pub fn redirect(&mut self, scratch: GuestAddr, memory: &dyn GuestMemory) -> Redirect {
         let mut args = self.args;
         let mut free = scratch;
         for index in 0..self.buffers.len() {
@@ -156,10 +183,10 @@ impl Call {
             let place = GuestAddr(free.0.next_multiple_of(buffer.alignment()));
             match buffer.pointer {
                 Pointer::Argument(argument) => args[argument] = place.0,
-                Pointer::Field(field) if earlier[field.buffer].scratch.is_some() => {
+                Pointer::BufferField(field) if earlier[field.buffer].scratch.is_some() => {
                     earlier[field.buffer].set_pointer(field.offset, place);
                 }
-                Pointer::Field(_) | Pointer::Fixed => continue,
+                Pointer::BufferField(_) | Pointer::Fixed => continue,
             }
             if buffer.before.is_some() || buffer.range.len() <= PREFILL_LIMIT {
                 buffer.before = Some(read_up_to(memory, buffer.range));
@@ -172,7 +199,7 @@ impl Call {
     }
 
     /// After the call: the program's own addresses, and the bytes that they must now hold.
-    pub fn outputs(&self, result: i64, memory: &dyn Memory) -> Vec<(GuestAddr, Vec<u8>)> {
+    pub fn outputs(&self, result: i64, memory: &dyn GuestMemory) -> Vec<(GuestAddr, Vec<u8>)> {
         let mut outputs = Vec::new();
         for buffer in &self.buffers {
             for offsets in self.written_offsets(buffer, result, memory) {
@@ -194,7 +221,7 @@ impl Call {
 
     /// Notes that the file it writes is the process's own memory, from `start` on.
     pub fn lands_in_memory(&mut self, start: GuestAddr) {
-        let Some(Written { source: Source::Memory(parts), .. }) = &self.written_to else { return };
+        let Some(WriteTo { source: DataSource::Memory(parts), .. }) = &self.written_to else { return };
         let range = AddrRange::new(start, parts.iter().map(|part| part.len()).fold(0, u64::saturating_add));
         let (pointer, when) = (Pointer::Fixed, When::AtLeast(0));
         let extent = Extent::Counted { count: Count::Result, unit: 1, bias: 0 };
@@ -202,15 +229,15 @@ impl Call {
         self.may_block = false;
     }
 
-    pub fn written_to(&self) -> Option<Written> {
-        self.written_to.clone()
+    pub fn written_to(&self) -> Option<&WriteTo> {
+        self.written_to.as_ref()
     }
 
     pub fn read_from(&self) -> Option<ReadFrom> {
         self.read_from
     }
 
-    fn written_offsets(&self, buffer: &Buffer, result: i64, memory: &dyn Memory) -> Vec<Range<u64>> {
+    fn written_offsets(&self, buffer: &Buffer, result: i64, memory: &dyn GuestMemory) -> Vec<Range<u64>> {
         let first = |len: u64| Vec::from_iter(Some(0..len.min(buffer.range.len())));
         let faulted = result == -i64::from(libc::EFAULT);
         match &buffer.extent {
@@ -230,10 +257,10 @@ impl Call {
         }
     }
 
-    fn count(&self, count: Count, result: i64, memory: &dyn Memory) -> u64 {
+    fn count(&self, count: Count, result: i64, memory: &dyn GuestMemory) -> u64 {
         match count {
             Count::Result => result as u64,
-            Count::Stored(Field { buffer, offset }) => {
+            Count::Stored(BufferField { buffer, offset }) => {
                 let mut stored = [0; 4];
                 memory.read(self.buffers[buffer].place() + offset, &mut stored);
                 u32::from_le_bytes(stored).into()
@@ -258,7 +285,7 @@ impl Buffer {
         natural.min(self.range.len().next_power_of_two()).max(8)
     }
 
-    fn is_accessible(&self, memory: &dyn Memory) -> bool {
+    fn is_accessible(&self, memory: &dyn GuestMemory) -> bool {
         let len = self.range.len();
         self.known_len() == len
             && (matches!(self.extent, Extent::Nothing) || memory.writable(self.range.start, len) == len)
@@ -272,7 +299,7 @@ impl Buffer {
     }
 
     /// The runs of bytes that are not what they were, if that is known.
-    fn changes(&self, memory: &dyn Memory) -> Vec<Range<u64>> {
+    fn changes(&self, memory: &dyn GuestMemory) -> Vec<Range<u64>> {
         let Some(before) = &self.before else { return Vec::new() };
         let after = read_up_to(memory, AddrRange::new(self.place(), before.len() as u64));
         let mut runs: Vec<Range<u64>> = Vec::new();
@@ -300,7 +327,7 @@ impl When {
 }
 
 /// As much of the range's start as can be read.
-pub(super) fn read_up_to(memory: &dyn Memory, range: AddrRange) -> Vec<u8> {
+pub(super) fn read_up_to(memory: &dyn GuestMemory, range: AddrRange) -> Vec<u8> {
     let mut bytes = vec![0; range.len() as usize];
     if !bytes.is_empty() {
         let read = memory.read(range.start, &mut bytes);

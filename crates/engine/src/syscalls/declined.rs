@@ -4,10 +4,10 @@
 use syscalls::Sysno;
 use syscalls::Sysno::*;
 
-use super::Plan;
-use super::draft::Draft;
+use super::builder::CallBuilder;
+use super::call::Plan;
 
-pub fn plan(syscall: Sysno, _: Draft) -> Plan {
+pub fn plan(syscall: Sysno, _: CallBuilder) -> Plan {
     let errno = match syscall {
         // The kernel would write memory, or move the program counter, after the call has returned.
         io_uring_setup | io_uring_enter | io_uring_register | rseq | userfaultfd => libc::ENOSYS,
@@ -23,11 +23,9 @@ pub fn plan(syscall: Sysno, _: Draft) -> Plan {
         modify_ldt | set_thread_area | get_thread_area => libc::ENOSYS,
         iopl | ioperm => libc::EPERM,
         // No kernel has these, so there is no need to compare memory around them.
-        _sysctl | create_module | get_kernel_syms | query_module | nfsservctl | lookup_dcookie => {
-            libc::ENOSYS
-        }
+        _sysctl | create_module | get_kernel_syms | query_module | nfsservctl => libc::ENOSYS,
         getpmsg | putpmsg | afs_syscall | tuxcall | security | vserver => libc::ENOSYS,
-        epoll_ctl_old | epoll_wait_old => libc::ENOSYS,
+        epoll_ctl_old | epoll_wait_old | lookup_dcookie => libc::ENOSYS,
         _ => return Plan::Unlisted,
     };
     Plan::Decline { errno }

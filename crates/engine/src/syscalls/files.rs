@@ -3,9 +3,8 @@
 use syscalls::Sysno;
 use syscalls::Sysno::*;
 
-use super::Plan;
-use super::call::{Count, Extent, Field, When};
-use super::draft::{Draft, INT, LONG};
+use super::builder::{CallBuilder, INT, LONG};
+use super::call::{BufferField, Count, Extent, Plan, When};
 
 const STAT: u64 = 144;
 const STATX: u64 = 256;
@@ -25,7 +24,7 @@ const F_CREATED_QUERY: i32 = 1028;
 const F_GET_RW_HINT: i32 = 1035;
 const F_SET_RW_HINT: i32 = 1036;
 
-pub fn plan(syscall: Sysno, call: Draft) -> Plan {
+pub fn plan(syscall: Sysno, call: CallBuilder) -> Plan {
     match syscall {
         // Opening waits for a FIFO's other end or for a lease, and closing for a lingering socket.
         open | openat | open_by_handle_at => {
@@ -34,10 +33,7 @@ pub fn plan(syscall: Sysno, call: Draft) -> Plan {
         }
         openat2 | creat | truncate => call.truncates_if(true).blocks(),
         close | close_range => call.blocks(),
-        flock => {
-            let waits = !call.has_flag(1, libc::LOCK_NB | libc::LOCK_UN);
-            call.blocks_if(waits)
-        }
+        flock => call.blocks_if(!call.has_flag(1, libc::LOCK_NB | libc::LOCK_UN)),
         fcntl => return control(call),
         pipe | pipe2 => call.out(0, 2 * INT),
 
@@ -47,10 +43,7 @@ pub fn plan(syscall: Sysno, call: Draft) -> Plan {
         statfs | fstatfs => call.out(1, STATFS),
         ustat => call.out(1, USTAT),
         cachestat => call.out(2, CACHESTAT),
-        file_getattr => {
-            let size = call.arg(3);
-            call.out(2, size)
-        }
+        file_getattr => call.out(2, call.arg(3)),
         getcwd => call.out_bytes(0),
         readlink => counted_by_int(call, 1),
         readlinkat => counted_by_int(call, 2),
@@ -81,22 +74,21 @@ pub fn plan(syscall: Sysno, call: Draft) -> Plan {
     .run()
 }
 
-fn counted_by_int(call: Draft, argument: usize) -> Draft {
-    let capacity = u64::from(call.arg(argument + 1) as u32);
-    call.out_items(argument, capacity, 1)
+fn counted_by_int(call: CallBuilder, argument: usize) -> CallBuilder {
+    call.out_items(argument, u64::from(call.arg(argument + 1) as u32), 1)
 }
 
 /// `struct xattr_args` holds the buffer's address, then its size.
-fn attribute_behind_arguments(mut call: Draft) -> Draft {
+fn attribute_behind_arguments(call: CallBuilder) -> CallBuilder {
     if let Some(buffer) = call.add_in_out(call.at(4), XATTR_ARGS, When::Always, Extent::Nothing) {
         let capacity = call.load_count(call.at(4).addr + LONG);
         let extent = Extent::Counted { count: Count::Result, unit: 1, bias: 0 };
-        call.add_output(call.behind(Field { buffer, offset: 0 }), capacity, When::AtLeast(0), extent);
+        call.add_output(call.behind(BufferField { buffer, offset: 0 }), capacity, When::AtLeast(0), extent);
     }
     call
 }
 
-fn control(call: Draft) -> Plan {
+fn control(call: CallBuilder) -> Plan {
     use libc::{
         F_ADD_SEALS, F_DUPFD, F_DUPFD_CLOEXEC, F_GET_SEALS, F_GETFD, F_GETFL, F_GETLEASE, F_GETLK, F_GETOWN,
         F_GETPIPE_SZ, F_NOTIFY, F_OFD_GETLK, F_OFD_SETLK, F_OFD_SETLKW, F_SETFD, F_SETFL, F_SETLEASE,

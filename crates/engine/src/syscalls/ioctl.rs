@@ -8,9 +8,8 @@ use std::ops::RangeInclusive;
 use libc::*;
 use syscalls::Sysno;
 
-use super::call::{Count, Extent, Field, When};
-use super::draft::{Draft, INT, LONG, TIMESPEC};
-use super::{Plan, Source};
+use super::builder::{CallBuilder, INT, LONG, TIMESPEC};
+use super::call::{BufferField, Count, DataSource, Extent, Plan, When};
 
 const TERMIOS: u64 = 36;
 const TERMIOS2: u64 = 44;
@@ -44,7 +43,7 @@ const RNDGETENTCNT: u32 = 0x8004_5200;
 const USERFAULTFD_IOC_NEW: u32 = 0xaa00;
 const KVM_RUN: u32 = 0xae80;
 
-pub fn plan(syscall: Sysno, call: Draft) -> Plan {
+pub fn plan(syscall: Sysno, call: CallBuilder) -> Plan {
     if syscall != Sysno::ioctl {
         return Plan::Unlisted;
     }
@@ -69,14 +68,14 @@ pub fn plan(syscall: Sysno, call: Draft) -> Plan {
         FIOQSIZE => call.out(2, LONG),
         // Their numbers say `long`, but an `int` is stored.
         FS_IOC_GETFLAGS | FS_IOC_GETVERSION => call.out(2, INT),
-        FICLONE | FICLONERANGE => call.writes(0, Source::None),
+        FICLONE | FICLONERANGE => call.writes(0, DataSource::None),
         BLKSSZGET | BLKPBSZGET | BLKIOMIN | BLKIOOPT => call.out(2, INT),
         _ => return interface(request, call),
     }
     .run()
 }
 
-fn interface(request: u32, call: Draft) -> Plan {
+fn interface(request: u32, call: CallBuilder) -> Plan {
     match c_ulong::from(request) {
         SIOCGIFCONF => interface_list(call),
         SIOCGIFNAME | SIOCGIFINDEX | SIOCGIFFLAGS | SIOCGIFMTU | SIOCGIFMETRIC | SIOCGIFTXQLEN
@@ -91,7 +90,7 @@ fn interface(request: u32, call: Draft) -> Plan {
     .run()
 }
 
-fn other(request: u32, call: Draft) -> Plan {
+fn other(request: u32, call: CallBuilder) -> Plan {
     match request {
         USERFAULTFD_IOC_NEW => return Plan::Decline { errno: EPERM },
         KVM_RUN => return Plan::Refuse("a virtual machine (KVM_RUN)"),
@@ -113,12 +112,18 @@ fn other(request: u32, call: Draft) -> Plan {
 }
 
 /// `struct ifconf` holds the buffer's size, which the kernel replaces, and then its address.
-fn interface_list(mut call: Draft) -> Draft {
+fn interface_list(call: CallBuilder) -> CallBuilder {
     let capacity = call.load_count(call.at(2).addr);
     let size_field = Extent::Fields(Vec::from_iter(Some(0..INT)));
     if let Some(buffer) = call.add_in_out(call.at(2), IFCONF, When::AtLeast(0), size_field) {
-        let extent = Extent::Counted { count: Count::Stored(Field { buffer, offset: 0 }), unit: 1, bias: 0 };
-        call.add_output(call.behind(Field { buffer, offset: LONG }), capacity, When::AtLeast(0), extent);
+        let extent =
+            Extent::Counted { count: Count::Stored(BufferField { buffer, offset: 0 }), unit: 1, bias: 0 };
+        call.add_output(
+            call.behind(BufferField { buffer, offset: LONG }),
+            capacity,
+            When::AtLeast(0),
+            extent,
+        );
     }
     call
 }

@@ -4,9 +4,8 @@ use raconteur_core::model::{AddrRange, GuestAddr};
 use syscalls::Sysno;
 use syscalls::Sysno::*;
 
-use super::Plan;
-use super::call::{Count, Extent, When};
-use super::draft::{Draft, INT, LONG};
+use super::builder::{CallBuilder, INT, LONG};
+use super::call::{Count, Extent, Plan, When};
 
 const SHMID_DS: u64 = 112;
 const SHMINFO: u64 = 72;
@@ -30,15 +29,12 @@ const SHM_INFO: i32 = 14;
 const SHM_STAT_ANY: i32 = 15;
 const MSG_STAT_ANY: i32 = 13;
 
-pub fn plan(syscall: Sysno, call: Draft) -> Plan {
+pub fn plan(syscall: Sysno, call: CallBuilder) -> Plan {
     match syscall {
         futex => return futex_operation(call),
-        futex_wait => node_of_futex(call).blocks(),
-        futex_wake => node_of_futex(call),
-        futex_waitv => {
-            let count = call.count(1).min(MOST_WAITERS);
-            nodes_of_waiters(call, count).blocks()
-        }
+        futex_wait => with_node(call, call.arg(0), call.arg(3)).blocks(),
+        futex_wake => with_node(call, call.arg(0), call.arg(3)),
+        futex_waitv => nodes_of_waiters(call, call.count(1).min(MOST_WAITERS)).blocks(),
         futex_requeue => nodes_of_waiters(call, 2),
         membarrier => call,
 
@@ -60,10 +56,7 @@ pub fn plan(syscall: Sysno, call: Draft) -> Plan {
             libc::IPC_STAT | libc::SEM_STAT | libc::SEM_STAT_ANY => call.out(3, SEMID_DS),
             libc::IPC_INFO | libc::SEM_INFO => call.out(3, SEMINFO),
             // Only the kernel knows how many the set has.
-            libc::GETALL => {
-                let values = AddrRange::new(call.at(3).addr, ALL_SEMAPHORES);
-                call.may_change_in_place(values)
-            }
+            libc::GETALL => call.may_change_in_place(AddrRange::new(call.at(3).addr, ALL_SEMAPHORES)),
             _ => call,
         },
 
@@ -77,30 +70,24 @@ pub fn plan(syscall: Sysno, call: Draft) -> Plan {
 }
 
 /// The result counts the message's text, which follows its type.
-fn typed_message(mut call: Draft) -> Draft {
+fn typed_message(call: CallBuilder) -> CallBuilder {
     let extent = Extent::Counted { count: Count::Result, unit: 1, bias: LONG as i64 };
     call.add_output(call.at(1), call.arg(2).saturating_add(LONG), When::AtLeast(0), extent);
     call
 }
 
-fn node_of_futex(call: Draft) -> Draft {
-    let (futex_word, flags) = (call.arg(0), call.arg(3));
-    with_node(call, futex_word, flags)
-}
-
-fn nodes_of_waiters(call: Draft, count: u64) -> Draft {
+fn nodes_of_waiters(call: CallBuilder, count: u64) -> CallBuilder {
     (0..count).fold(call, |call, index| {
         let field = |offset| call.load_u64(call.at(0).addr + index * WAITER + offset).unwrap_or(0);
-        let (futex_word, flags) = (field(LONG), field(2 * LONG));
-        with_node(call, futex_word, flags)
+        with_node(call, field(LONG), field(2 * LONG))
     })
 }
 
-fn with_node(call: Draft, futex_word: u64, flags: u64) -> Draft {
+fn with_node(call: CallBuilder, futex_word: u64, flags: u64) -> CallBuilder {
     if flags & FUTEX2_NUMA == 0 { call } else { call.futex_word_at(GuestAddr(futex_word) + INT) }
 }
 
-fn futex_operation(call: Draft) -> Plan {
+fn futex_operation(call: CallBuilder) -> Plan {
     match call.int(1) & libc::FUTEX_CMD_MASK {
         libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET => call.blocks(),
         libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET | libc::FUTEX_REQUEUE | libc::FUTEX_CMP_REQUEUE => call,

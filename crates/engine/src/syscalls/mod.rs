@@ -1,12 +1,20 @@
 //! The table that says what each syscall writes, and whether it may wait.
 //!
-//! It is pure logic over [`Memory`]. Syscalls that change the mappings, the threads or the
-//! registers are the recorder's own business, and are [`Plan::Unlisted`] here. Sizes are those of
-//! the kernel's x86-64 structures, which are not always glibc's.
+//! Replay makes no syscall, so the recorder must log every byte that the kernel wrote. Each file here has the
+//! rows of one family. A row names the buffers by the position of their argument, from 0:
+//!
+//! ```text
+//! fstat => call.out(1, STAT),                         // on success, 144 bytes at argument 1
+//! rt_sigtimedwait => call.out(1, SIGINFO).blocks(),   // other threads run while it waits
+//! ```
+//!
+//! `builder.rs` has all the words for rows. A syscall with no row is recorded by comparing memory, which is
+//! slow. Those that change the mappings, the threads or the registers have none either: they are the
+//! recorder's own business. Sizes are those of the kernel's x86-64 structures, which are not always glibc's.
 
+mod builder;
 mod call;
 mod declined;
-mod draft;
 mod files;
 mod ioctl;
 mod ipc;
@@ -21,43 +29,15 @@ mod tests;
 mod time;
 mod transfer;
 
-use raconteur_core::model::{GuestAddr, PAGE_SIZE};
+use std::cell::RefCell;
+
 use syscalls::Sysno;
 
-pub use call::{Call, ReadFrom, Source, Written};
-use draft::Draft;
-
-/// The memory of the process that makes the call.
-pub trait Memory {
-    /// Reads until the first byte that cannot be read, and returns how many were.
-    fn read(&self, addr: GuestAddr, buf: &mut [u8]) -> usize;
-
-    /// How many of the `len` bytes at `addr` the kernel could write before it faulted. Unless
-    /// overridden, whatever can be read is taken to be writable.
-    fn writable(&self, addr: GuestAddr, len: u64) -> u64 {
-        let mut done = 0;
-        while done < len && self.read(addr + done, &mut [0]) == 1 {
-            done += PAGE_SIZE - (addr + done).0 % PAGE_SIZE;
-        }
-        done.min(len)
-    }
-}
-
-/// What to do about a syscall that is about to be made.
-#[derive(Debug)]
-pub enum Plan {
-    /// Make it: its outputs are known.
-    Run(Call),
-    /// Don't make it, and return `-errno`, so that the program takes its other path.
-    Decline { errno: i32 },
-    /// It can be neither recorded nor declined. The text completes "cannot record".
-    Refuse(&'static str),
-    /// Its outputs are not known, so they must be found by comparing memory.
-    Unlisted,
-}
+use builder::CallBuilder;
+pub use call::{DataSource, GuestMemory, ListedCall, Plan, ReadFrom, WriteTo};
 
 /// Each family answers [`Plan::Unlisted`] for the syscalls of the others.
-const FAMILIES: [fn(Sysno, Draft) -> Plan; 12] = [
+const FAMILIES: [fn(Sysno, CallBuilder) -> Plan; 12] = [
     transfer::plan,
     files::plan,
     ipc::plan,
@@ -76,18 +56,17 @@ const FAMILIES: [fn(Sysno, Draft) -> Plan; 12] = [
 const X32_SYSCALL_BIT: u32 = 0x4000_0000;
 
 /// Looks a syscall up, before it is made.
-pub fn plan(number: u64, args: [u64; 6], memory: &dyn Memory) -> Plan {
+pub fn plan(number: u64, args: [u64; 6], memory: &dyn GuestMemory) -> Plan {
     // The kernel looks at eax alone.
     let number = number as u32;
     if number >= X32_SYSCALL_BIT {
         return Plan::Decline { errno: libc::ENOSYS };
     }
     let Some(syscall) = Sysno::new(number as usize) else { return Plan::Unlisted };
-    FAMILIES
+    let mut plans = FAMILIES
         .iter()
-        .map(|family| family(syscall, Draft::new(args, memory)))
-        .find(|plan| !matches!(plan, Plan::Unlisted))
-        .unwrap_or(Plan::Unlisted)
+        .map(|family| family(syscall, CallBuilder { args, memory, call: &RefCell::default() }));
+    plans.find(|plan| !matches!(plan, Plan::Unlisted)).unwrap_or(Plan::Unlisted)
 }
 
 /// The syscall's name, as in its man page.

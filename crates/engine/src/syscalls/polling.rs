@@ -3,8 +3,8 @@
 use syscalls::Sysno;
 use syscalls::Sysno::*;
 
-use super::Plan;
-use super::draft::{Draft, LONG, TIMESPEC};
+use super::builder::{CallBuilder, LONG, TIMESPEC};
+use super::call::Plan;
 
 const POLLFD: u64 = 8;
 const REVENTS_OFFSET: u64 = 6;
@@ -13,12 +13,9 @@ const EPOLL_EVENT: u64 = 12;
 /// The default limit of descriptors in a process (proc(5), nr_open).
 const MAX_DESCRIPTORS: u64 = 1 << 20;
 
-pub fn plan(syscall: Sysno, call: Draft) -> Plan {
+pub fn plan(syscall: Sysno, call: CallBuilder) -> Plan {
     match syscall {
-        poll => {
-            let waits = call.int(2) != 0;
-            poll_array(call).blocks_if(waits)
-        }
+        poll => poll_array(call).blocks_if(call.int(2) != 0),
         // The kernel stores the time that is left, also when interrupted; glibc hides that.
         ppoll => poll_array(call).may_change(2, TIMESPEC).blocks(),
         select | pselect6 => descriptor_sets(call).may_change(4, TIMESPEC).blocks(),
@@ -32,13 +29,13 @@ pub fn plan(syscall: Sysno, call: Draft) -> Plan {
     .run()
 }
 
-fn poll_array(call: Draft) -> Draft {
+fn poll_array(call: CallBuilder) -> CallBuilder {
     let entries = call.count(1).min(MAX_DESCRIPTORS);
     let revents = (0..entries).map(|entry| entry * POLLFD + REVENTS_OFFSET..(entry + 1) * POLLFD).collect();
     call.in_out_fields(0, entries * POLLFD, revents)
 }
 
-fn descriptor_sets(call: Draft) -> Draft {
+fn descriptor_sets(call: CallBuilder) -> CallBuilder {
     let descriptors = call.count(0).min(MAX_DESCRIPTORS);
     let len = descriptors.div_ceil(64) * LONG;
     // The kernel stops at the size of the descriptor table, so `select(getdtablesize(), ...)`

@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 
 use syscalls::Sysno;
 
-use super::Plan;
-use super::draft::{Draft, INT, LONG};
+use super::builder::{CallBuilder, INT, LONG};
+use super::call::Plan;
 
 const TASK_NAME: u64 = 16;
 
@@ -22,7 +22,7 @@ const ARCH_SET_CPUID: i32 = 0x1012;
 /// Everything newer: AMX state, moving the vDSO, CET, tagged addresses and shadow stacks.
 const ARCH_EXTENSIONS: RangeInclusive<i32> = 0x1021..=0x5fff;
 
-pub fn plan(syscall: Sysno, call: Draft) -> Plan {
+pub fn plan(syscall: Sysno, call: CallBuilder) -> Plan {
     match syscall {
         Sysno::prctl => generic(call),
         Sysno::arch_prctl => architectural(call),
@@ -30,7 +30,7 @@ pub fn plan(syscall: Sysno, call: Draft) -> Plan {
     }
 }
 
-fn generic(call: Draft) -> Plan {
+fn generic(call: CallBuilder) -> Plan {
     use libc::*;
     match call.int(0) {
         // These would take the tracer's translated code or its syscalls away.
@@ -58,7 +58,7 @@ fn generic(call: Draft) -> Plan {
     .run()
 }
 
-fn architectural(call: Draft) -> Plan {
+fn architectural(call: CallBuilder) -> Plan {
     match call.int(0) {
         ARCH_GET_FS | ARCH_GET_GS => call.out(1, LONG).run(),
         ARCH_SET_FS | ARCH_SET_GS | ARCH_GET_CPUID => call.run(),

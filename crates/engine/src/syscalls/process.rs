@@ -4,9 +4,8 @@ use raconteur_core::model::PAGE_SIZE;
 use syscalls::Sysno;
 use syscalls::Sysno::*;
 
-use super::Plan;
-use super::call::{Extent, When};
-use super::draft::{Draft, INT, LONG, TIMESPEC};
+use super::builder::{CallBuilder, INT, LONG, TIMESPEC};
+use super::call::{Extent, Plan, When};
 
 const RUSAGE: u64 = 144;
 const RLIMIT: u64 = 16;
@@ -16,7 +15,7 @@ const CAPABILITY_DATA: u64 = 24;
 /// The start of a `siginfo_t`, up to and including `si_status`.
 const CHILD_SIGINFO: u64 = 28;
 
-pub fn plan(syscall: Sysno, call: Draft) -> Plan {
+pub fn plan(syscall: Sysno, call: CallBuilder) -> Plan {
     match syscall {
         wait4 => {
             let (waits, reaped) = (!call.has_flag(2, libc::WNOHANG), When::AtLeast(1));
@@ -27,14 +26,10 @@ pub fn plan(syscall: Sysno, call: Draft) -> Plan {
 
         getpid | getppid | gettid | getuid | geteuid | getgid | getegid => call,
         getpgrp | getpgid | getsid | setpgid | setsid => call,
-        setuid | setgid | setreuid | setregid | setresuid | setresgid | setfsuid | setfsgid | setgroups => {
-            call
-        }
+        setuid | setreuid | setresuid | setfsuid => call,
+        setgid | setregid | setresgid | setfsgid | setgroups => call,
         getresuid | getresgid => call.out(0, INT).out(1, INT).out(2, INT),
-        getgroups => {
-            let capacity = call.count(0);
-            call.out_items(1, capacity, INT)
-        }
+        getgroups => call.out_items(1, call.count(0), INT),
         // A header with an unknown version is given the kernel's.
         capget => call.may_change(0, CAPABILITY_HEADER).may_change(1, CAPABILITY_DATA),
         capset => call.may_change(0, CAPABILITY_HEADER),
@@ -51,32 +46,20 @@ pub fn plan(syscall: Sysno, call: Draft) -> Plan {
         getcpu => call.out(0, INT).out(1, INT),
         sched_getparam => call.out(1, INT),
         sched_rr_get_interval => call.out(1, TIMESPEC),
-        sched_getaffinity => {
-            let capacity = call.count(1);
-            call.out_items(2, capacity, 1)
-        }
-        sched_getattr => {
-            let size = call.count(2);
-            call.may_change(1, size)
-        }
+        sched_getaffinity => call.out_items(2, call.count(1), 1),
+        sched_getattr => call.may_change(1, call.count(2)),
         // With E2BIG, the size that the kernel expects is stored.
         sched_setattr => call.may_change(1, INT),
         sched_setparam | sched_setscheduler | sched_getscheduler | sched_setaffinity => call,
         sched_get_priority_max | sched_get_priority_min => call,
 
         // It may fail on a hole, after the pages before that.
-        mincore => {
-            let pages = call.arg(1).div_ceil(PAGE_SIZE);
-            call.in_out(2, pages)
-        }
+        mincore => call.in_out(2, call.arg(1).div_ceil(PAGE_SIZE)),
         get_mempolicy => {
             let mask = call.arg(2).saturating_sub(1).div_ceil(64) * LONG;
             call.out(0, INT).in_out(1, mask)
         }
-        move_pages => {
-            let statuses = call.arg(1).saturating_mul(INT);
-            call.may_change(4, statuses)
-        }
+        move_pages => call.may_change(4, call.arg(1).saturating_mul(INT)),
         mlock | mlock2 | munlock | mlockall | munlockall => call,
         mbind | set_mempolicy | set_mempolicy_home_node | migrate_pages => call,
         _ => return Plan::Unlisted,
@@ -85,9 +68,8 @@ pub fn plan(syscall: Sysno, call: Draft) -> Plan {
 }
 
 /// Six fields of the `siginfo_t` are stored whatever the result, and the usage only for a child.
-fn wait_for_id(mut call: Draft) -> Draft {
+fn wait_for_id(call: CallBuilder) -> CallBuilder {
     let fields = Extent::Fields(vec![0..12, 16..CHILD_SIGINFO]);
     call.add_output(call.at(2), CHILD_SIGINFO, When::Always, fields);
-    let waits = !call.has_flag(3, libc::WNOHANG);
-    call.may_change(4, RUSAGE).blocks_if(waits)
+    call.may_change(4, RUSAGE).blocks_if(!call.has_flag(3, libc::WNOHANG))
 }

@@ -3,22 +3,19 @@
 use syscalls::Sysno;
 use syscalls::Sysno::*;
 
-use super::Plan;
-use super::draft::Draft;
+use super::builder::CallBuilder;
+use super::call::Plan;
 
 const SIGSET: u64 = 8;
 const SIGACTION: u64 = 32;
 const SIGINFO: u64 = 128;
 const STACK_T: u64 = 24;
 
-pub fn plan(syscall: Sysno, call: Draft) -> Plan {
+pub fn plan(syscall: Sysno, call: CallBuilder) -> Plan {
     match syscall {
         rt_sigaction => call.out(2, SIGACTION),
         rt_sigprocmask => call.out(2, SIGSET),
-        rt_sigpending => {
-            let len = call.arg(1).min(SIGSET);
-            call.out(0, len)
-        }
+        rt_sigpending => call.out(0, call.arg(1).min(SIGSET)),
         sigaltstack => call.out(1, STACK_T),
         rt_sigtimedwait => call.out(1, SIGINFO).blocks(),
         pause | rt_sigsuspend => call.blocks(),

@@ -6,9 +6,8 @@ use raconteur_core::model::{AddrRange, GuestAddr};
 use syscalls::Sysno;
 use syscalls::Sysno::*;
 
-use super::call::{Count, Extent, Field, When};
-use super::draft::{Draft, INT, TIMESPEC};
-use super::{Plan, Source};
+use super::builder::{CallBuilder, INT, TIMESPEC};
+use super::call::{BufferField, Count, DataSource, Extent, Plan, When};
 
 // The fields of `struct msghdr`, and the one that `struct mmsghdr` adds.
 const NAME: u64 = 0;
@@ -32,7 +31,7 @@ const PACKET_TX_RING: i32 = 13;
 /// iptables, ip6tables, arptables and ebtables, whose requests point to further buffers.
 const NETFILTER_OPTIONS: [i32; 5] = [64, 96, 128, 129, 131];
 
-pub fn plan(syscall: Sysno, call: Draft) -> Plan {
+pub fn plan(syscall: Sysno, call: CallBuilder) -> Plan {
     match syscall {
         // Its rings are written by the kernel at any time.
         socket if call.int(0) == libc::AF_XDP => return Plan::Decline { errno: libc::EAFNOSUPPORT },
@@ -44,15 +43,12 @@ pub fn plan(syscall: Sysno, call: Draft) -> Plan {
         getsockopt => return get_option(call),
         setsockopt => return set_option(call),
 
-        sendto => {
-            let source = call.bytes_at(1);
-            waits(call, 3).writes(0, source)
+        sendto => waits(call, 3).writes(0, call.bytes_at(1)),
+        sendmsg => waits(call, 2).writes(0, DataSource::Memory(message_parts(call, call.at(1).addr))),
+        sendmmsg => {
+            add_headers(call);
+            waits(call, 3).writes(0, DataSource::None)
         }
-        sendmsg => {
-            let source = Source::Memory(message_parts(&call, call.at(1).addr));
-            waits(call, 2).writes(0, source)
-        }
-        sendmmsg => waits(send_many(call), 3).writes(0, Source::None),
         recvfrom => receives(address(call.out_bytes(1), 4), 3).reads(None),
         recvmsg => receives(receive_one(call), 2).reads(None),
         recvmmsg => receives(receive_many(call), 3).may_change(4, TIMESPEC).reads(None),
@@ -61,23 +57,21 @@ pub fn plan(syscall: Sysno, call: Draft) -> Plan {
     .run()
 }
 
-fn waits(call: Draft, flags: usize) -> Draft {
-    let waits = !call.has_flag(flags, libc::MSG_DONTWAIT);
-    call.blocks_if(waits)
+fn waits(call: CallBuilder, flags: usize) -> CallBuilder {
+    call.blocks_if(!call.has_flag(flags, libc::MSG_DONTWAIT))
 }
 
 /// With `MSG_TRUNC`, TCP drops the bytes that it counts (tcp(7)).
-fn receives(call: Draft, flags: usize) -> Draft {
-    let may_discard = call.has_flag(flags, libc::MSG_TRUNC);
-    waits(call, flags).discards_if(may_discard)
+fn receives(call: CallBuilder, flags: usize) -> CallBuilder {
+    waits(call, flags).discards_if(call.has_flag(flags, libc::MSG_TRUNC))
 }
 
 /// Without a buffer for the address, its length is not written either.
-fn address(call: Draft, argument: usize) -> Draft {
+fn address(call: CallBuilder, argument: usize) -> CallBuilder {
     if call.arg(argument) == 0 { call } else { call.out_value_result(argument, 1) }
 }
 
-fn get_option(call: Draft) -> Plan {
+fn get_option(call: CallBuilder) -> Plan {
     match (call.int(1), call.int(2)) {
         (libc::SOL_SOCKET, SO_GET_FILTER) => call.out_value_result(3, SOCK_FILTER).run(),
         // It maps pages.
@@ -89,7 +83,7 @@ fn get_option(call: Draft) -> Plan {
     }
 }
 
-fn set_option(call: Draft) -> Plan {
+fn set_option(call: CallBuilder) -> Plan {
     match (call.int(1), call.int(2)) {
         (libc::SOL_PACKET, PACKET_RX_RING | PACKET_TX_RING) => Plan::Decline { errno: libc::ENOPROTOOPT },
         (libc::SOL_IP | libc::SOL_IPV6, option) if NETFILTER_OPTIONS.contains(&option) => Plan::Unlisted,
@@ -97,48 +91,43 @@ fn set_option(call: Draft) -> Plan {
     }
 }
 
-fn message_parts(call: &Draft, header: GuestAddr) -> Vec<AddrRange> {
+fn message_parts(call: CallBuilder, header: GuestAddr) -> Vec<AddrRange> {
     let field = |offset| call.load_u64(header + offset).unwrap_or(0);
     call.iovecs(GuestAddr(field(IOV)), field(IOV_LEN))
 }
 
-fn receive_one(mut call: Draft) -> Draft {
-    let fields = Extent::Fields(received_fields(&call, call.at(1).addr));
+fn receive_one(call: CallBuilder) -> CallBuilder {
+    let fields = Extent::Fields(received_fields(call, call.at(1).addr));
     if let Some(buffer) = call.add_in_out(call.at(1), MSGHDR, When::AtLeast(0), fields) {
-        add_message(&mut call, Field { buffer, offset: 0 }, When::AtLeast(0), Count::Result);
+        add_message(call, BufferField { buffer, offset: 0 }, When::AtLeast(0), Count::Result);
     }
     call
 }
 
-fn send_many(mut call: Draft) -> Draft {
-    add_headers(&mut call);
-    call
-}
-
-fn receive_many(mut call: Draft) -> Draft {
-    let Some((buffer, messages)) = add_headers(&mut call) else { return call };
+fn receive_many(call: CallBuilder) -> CallBuilder {
+    let Some((buffer, messages)) = add_headers(call) else { return call };
     for index in 0..messages {
         let offset = index * MMSGHDR;
-        let received = Count::Stored(Field { buffer, offset: offset + MESSAGE_LEN.start });
-        add_message(&mut call, Field { buffer, offset }, When::AtLeast(index as i64 + 1), received);
+        let received = Count::Stored(BufferField { buffer, offset: offset + MESSAGE_LEN.start });
+        add_message(call, BufferField { buffer, offset }, When::AtLeast(index as i64 + 1), received);
     }
     call
 }
 
 /// Adds an array of `mmsghdr`, and returns its index and its length.
-fn add_headers(call: &mut Draft) -> Option<(usize, u64)> {
+fn add_headers(call: CallBuilder) -> Option<(usize, u64)> {
     let messages = u64::from(call.arg(2) as u32).min(MAX_MESSAGES);
     Some((call.add_in_out(call.at(1), messages * MMSGHDR, When::Always, Extent::Changed)?, messages))
 }
 
-fn received_fields(call: &Draft, header: GuestAddr) -> Vec<Range<u64>> {
+fn received_fields(call: CallBuilder, header: GuestAddr) -> Vec<Range<u64>> {
     let has_name = call.load_u64(header + NAME).is_some_and(|name| name != 0);
     has_name.then_some(NAME_LEN).into_iter().chain([CONTROL_LEN, FLAGS]).collect()
 }
 
 /// Adds the three buffers that a `msghdr` points to.
-fn add_message(call: &mut Draft, header: Field, when: When, received: Count) {
-    let field = |offset| Field { offset: header.offset + offset, ..header };
+fn add_message(call: CallBuilder, header: BufferField, when: When, received: Count) {
+    let field = |offset| BufferField { offset: header.offset + offset, ..header };
     for (pointer, length) in [(NAME, field(NAME_LEN.start)), (CONTROL, field(CONTROL_LEN.start))] {
         let capacity = call.load_count(call.address_of(length));
         let extent = Extent::Counted { count: Count::Stored(length), unit: 1, bias: 0 };

@@ -3,8 +3,8 @@
 use syscalls::Sysno;
 use syscalls::Sysno::*;
 
-use super::Plan;
-use super::draft::{Draft, INT, LONG};
+use super::builder::{CallBuilder, INT, LONG};
+use super::call::Plan;
 
 const UTSNAME: u64 = 390;
 const SYSINFO: u64 = 112;
@@ -13,15 +13,14 @@ const SYSLOG_READ: i32 = 2;
 const SYSLOG_READ_ALL: i32 = 3;
 const SYSLOG_READ_CLEAR: i32 = 4;
 
-pub fn plan(syscall: Sysno, call: Draft) -> Plan {
+pub fn plan(syscall: Sysno, call: CallBuilder) -> Plan {
     match syscall {
         uname => call.out(0, UTSNAME),
         sysinfo => call.out(0, SYSINFO),
         getrandom => call.out_bytes(0),
         syslog => match call.int(0) {
             action @ (SYSLOG_READ | SYSLOG_READ_ALL | SYSLOG_READ_CLEAR) => {
-                let capacity = call.count(2);
-                call.out_items(1, capacity, 1).blocks_if(action == SYSLOG_READ)
+                call.out_items(1, call.count(2), 1).blocks_if(action == SYSLOG_READ)
             }
             _ => call,
         },
@@ -32,14 +31,8 @@ pub fn plan(syscall: Sysno, call: Draft) -> Plan {
         mount | umount2 => call.blocks(),
         pivot_root | open_tree | open_tree_attr | move_mount | mount_setattr => call,
         fsopen | fsconfig | fsmount | fspick => call,
-        statmount => {
-            let size = call.arg(2);
-            call.may_change(1, size)
-        }
-        listmount => {
-            let capacity = call.arg(2);
-            call.out_items(1, capacity, LONG)
-        }
+        statmount => call.may_change(1, call.arg(2)),
+        listmount => call.out_items(1, call.arg(2), LONG),
 
         // The recorder keeps filters itself, and passes on only the questions.
         seccomp => call,
@@ -55,19 +48,16 @@ pub fn plan(syscall: Sysno, call: Draft) -> Plan {
 }
 
 /// The next argument points to the buffer's size, which is replaced even if that is too small.
-fn sized_list(call: Draft, argument: usize) -> Draft {
+fn sized_list(call: CallBuilder, argument: usize) -> CallBuilder {
     let capacity = call.load_count(call.at(argument + 1).addr);
     call.may_change(argument, capacity).in_out(argument + 1, INT)
 }
 
-fn key_operation(call: Draft) -> Plan {
+fn key_operation(call: CallBuilder) -> Plan {
     use libc::*;
     match call.arg(0) as u32 {
         // The result is the size needed, and a buffer that is smaller may be left alone.
-        KEYCTL_DESCRIBE | KEYCTL_READ | KEYCTL_GET_SECURITY => {
-            let capacity = call.arg(3);
-            call.may_change(2, capacity).run()
-        }
+        KEYCTL_DESCRIBE | KEYCTL_READ | KEYCTL_GET_SECURITY => call.may_change(2, call.arg(3)).run(),
         KEYCTL_GET_KEYRING_ID..=KEYCTL_GET_PERSISTENT => call.run(),
         _ => Plan::Unlisted,
     }

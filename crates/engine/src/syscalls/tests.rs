@@ -3,7 +3,7 @@
 
 use std::cell::RefCell;
 
-use raconteur_core::model::AddrRange;
+use raconteur_core::model::{AddrRange, GuestAddr, PAGE_SIZE};
 use syscalls::Sysno;
 
 use super::*;
@@ -16,7 +16,7 @@ const ERESTART_RESTARTBLOCK: i64 = -516;
 
 struct Flat(RefCell<Vec<u8>>);
 
-impl Memory for Flat {
+impl GuestMemory for Flat {
     fn read(&self, addr: GuestAddr, buf: &mut [u8]) -> usize {
         let bytes = self.0.borrow();
         let rest = addr.0.checked_sub(BASE).and_then(|at| bytes.get(at as usize..)).unwrap_or_default();
@@ -49,7 +49,7 @@ impl Flat {
         u64::from_le_bytes(bytes)
     }
 
-    fn call(&self, syscall: Sysno, given: &[u64]) -> Call {
+    fn call(&self, syscall: Sysno, given: &[u64]) -> ListedCall {
         let args = std::array::from_fn(|index| given.get(index).copied().unwrap_or(0));
         match plan(syscall.id() as u64, args, self) {
             Plan::Run(call) => call,
@@ -57,7 +57,7 @@ impl Flat {
         }
     }
 
-    fn redirect(&self, call: &mut Call) -> [u64; 6] {
+    fn redirect(&self, call: &mut ListedCall) -> [u64; 6] {
         let redirect = call.redirect(GuestAddr(SCRATCH), self);
         for (addr, bytes) in &redirect.writes {
             assert!(addr.0 >= SCRATCH && addr.0 + bytes.len() as u64 <= SCRATCH + call.scratch_len());
@@ -67,7 +67,7 @@ impl Flat {
     }
 
     /// The outputs as offsets from `BASE` and lengths.
-    fn extents(&self, call: &Call, result: i64) -> Vec<(u64, usize)> {
+    fn extents(&self, call: &ListedCall, result: i64) -> Vec<(u64, usize)> {
         call.outputs(result, self).iter().map(|(addr, bytes)| (addr.0 - BASE, bytes.len())).collect()
     }
 }
@@ -174,8 +174,8 @@ fn a_copy_names_its_source_before_the_offset_moves() {
     let memory = Flat::new();
     memory.put_words(BASE, &[77]);
     let call = memory.call(Sysno::sendfile, &[1, 5, BASE, 10]);
-    let source = Source::File { fd: 5, offset: Some(77) };
-    assert_eq!(call.written_to(), Some(Written { fd: 1, offset: None, source }));
+    let source = DataSource::File { fd: 5, offset: Some(77) };
+    assert_eq!(call.written_to(), Some(&WriteTo { fd: 1, offset: None, source }));
 }
 
 #[test]

@@ -3,9 +3,8 @@
 use syscalls::Sysno;
 use syscalls::Sysno::*;
 
-use super::Plan;
-use super::call::When;
-use super::draft::{Draft, INT, LONG, TIMESPEC};
+use super::builder::{CallBuilder, INT, LONG, TIMESPEC};
+use super::call::{Plan, When};
 
 /// Also the size of an `itimerval`.
 const ITIMERSPEC: u64 = 2 * TIMESPEC;
@@ -13,7 +12,7 @@ const TIMEZONE: u64 = 8;
 const TIMEX: u64 = 208;
 const TMS: u64 = 32;
 
-pub fn plan(syscall: Sysno, call: Draft) -> Plan {
+pub fn plan(syscall: Sysno, call: CallBuilder) -> Plan {
     match syscall {
         time => call.out(0, LONG),
         gettimeofday => call.out(0, TIMESPEC).out(1, TIMEZONE),

@@ -3,12 +3,13 @@
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32};
-use std::sync::{Mutex, PoisonError};
 
 use libc::*;
 use raconteur_core::model::{Pid, Signal};
 
-use super::{Tracee, inherited};
+use super::disposition::with_disposition;
+use super::inherited;
+use super::ptrace::Tracee;
 
 const ASKS_TO_STOP: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
 /// These may also come of a bug in the recorder.
@@ -139,31 +140,4 @@ extern "C" fn forward(number: i32, info: &siginfo_t, _: *mut c_void) {
         }
         *__errno_location() = errno;
     }
-}
-
-/// Does `work` with `signal` ignored, so that the kernel drops one that is sent to us meanwhile. A
-/// handler could run too late: on another thread, after it has been taken away.
-pub fn ignoring<T>(signal: Signal, work: impl FnOnce() -> T) -> T {
-    with_disposition(signal, SIG_IGN, work)
-}
-
-fn with_disposition<T>(signal: Signal, disposition: sighandler_t, work: impl FnOnce() -> T) -> T {
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    let _alone = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-    let usual = swap_action(signal, Some([disposition, 0, 0, 0]));
-    let outcome = work();
-    swap_action(signal, Some(usual));
-    outcome
-}
-
-/// The kernel's `struct sigaction`, which starts with the handler.
-type Action = [usize; 4];
-
-/// Sets an action that has no handler or that this gave, and gives the old one. The C library's
-/// `sigaction` refuses the two signals that it keeps for itself.
-pub(super) fn swap_action(signal: Signal, new: Option<Action>) -> Action {
-    let (new, mut old) = (new.as_ref().map_or(std::ptr::null(), std::ptr::from_ref), [0; 4]);
-    // SAFETY: the pointers are to live actions, or null. The call is async-signal-safe.
-    unsafe { syscall(SYS_rt_sigaction, signal.0, new, &raw mut old, size_of::<u64>()) };
-    old
 }

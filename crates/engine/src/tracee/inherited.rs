@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use raconteur_core::model::Signal;
 
-use super::forwarding::swap_action;
+use super::disposition::swap_action;
 
 static IGNORED_SIGNALS: AtomicU64 = AtomicU64::new(0);
 static CLOSED_DESCRIPTORS: AtomicU64 = AtomicU64::new(0);

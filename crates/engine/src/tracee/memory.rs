@@ -1,6 +1,6 @@
 //! Reading and writing another process's memory.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
@@ -37,8 +37,7 @@ impl ProcessMemory {
 
     fn file(&self) -> io::Result<&File> {
         if let (None, Some(pid)) = (self.file.get(), self.via) {
-            let _ =
-                self.file.set(OpenOptions::new().read(true).write(true).open(format!("/proc/{pid}/mem"))?);
+            let _ = self.file.set(File::options().read(true).write(true).open(format!("/proc/{pid}/mem"))?);
         }
         self.file.get().ok_or_else(|| io::Error::from_raw_os_error(libc::ESRCH))
     }
@@ -81,11 +80,16 @@ impl ProcessMemory {
         Err(io::Error::from_raw_os_error(libc::ESRCH))
     }
 
+    /// The same as [`ProcessMemory::read_protected`], but quicker for much memory that is readable.
+    pub fn read_any(&self, addr: GuestAddr, buffer: &mut [u8]) -> usize {
+        let done = self.read(addr, buffer);
+        done + self.read_protected(addr + done as u64, &mut buffer[done..])
+    }
+
     /// The contents of `range`, whatever the protection, with zeros from where there are none.
     pub fn contents(&self, range: AddrRange) -> Vec<u8> {
         let mut bytes = vec![0; range.len() as usize];
-        let done = self.read(range.start, &mut bytes);
-        self.read_protected(range.start + done as u64, &mut bytes[done..]);
+        self.read_any(range.start, &mut bytes);
         bytes
     }
 
@@ -125,14 +129,16 @@ impl ProcessMemory {
     }
 
     /// Makes many writes, in order, with few syscalls.
-    pub fn write_all(&self, writes: &[(GuestAddr, &[u8])]) -> io::Result<()> {
+    pub fn write_all(&self, writes: &[(GuestAddr, impl AsRef<[u8]>)]) -> io::Result<()> {
         for batch in writes.chunks(IOV_MAX) {
             if !self.via.is_some_and(|pid| write_directly(pid, batch)) {
                 for (addr, bytes) in batch {
-                    self.file()?.write_all_at(bytes, addr.0).map_err(|error| match error.kind() {
-                        // The file takes no more bytes once the process has gone.
-                        io::ErrorKind::WriteZero => io::Error::from_raw_os_error(libc::ESRCH),
-                        _ => error,
+                    self.file()?.write_all_at(bytes.as_ref(), addr.0).map_err(|error| {
+                        match error.kind() {
+                            // The file takes no more bytes once the process has gone.
+                            io::ErrorKind::WriteZero => io::Error::from_raw_os_error(libc::ESRCH),
+                            _ => error,
+                        }
                     })?;
                 }
             }
@@ -141,25 +147,19 @@ impl ProcessMemory {
     }
 }
 
-impl syscalls::Memory for ProcessMemory {
+impl syscalls::GuestMemory for ProcessMemory {
     fn read(&self, addr: GuestAddr, buffer: &mut [u8]) -> usize {
         ProcessMemory::read(self, addr, buffer)
     }
 }
 
-fn write_directly(pid: Pid, writes: &[(GuestAddr, &[u8])]) -> bool {
-    let (local, remote): (Vec<iovec>, Vec<iovec>) = writes
-        .iter()
-        .map(|(addr, bytes)| {
-            let iov_len = bytes.len();
-            (
-                iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len },
-                iovec { iov_base: addr.0 as *mut _, iov_len },
-            )
-        })
-        .unzip();
+fn write_directly(pid: Pid, writes: &[(GuestAddr, impl AsRef<[u8]>)]) -> bool {
+    let span =
+        |base: *const u8, bytes: &[u8]| iovec { iov_base: base.cast_mut().cast(), iov_len: bytes.len() };
+    let pair = |addr: &GuestAddr, bytes: &[u8]| (span(bytes.as_ptr(), bytes), span(addr.0 as _, bytes));
+    let (local, remote): (Vec<_>, Vec<_>) = writes.iter().map(|(addr, it)| pair(addr, it.as_ref())).unzip();
     let count = writes.len() as u64;
     // SAFETY: `local` points into `writes`, which is only read; `remote` is in another process.
     let written = unsafe { libc::process_vm_writev(pid.0, local.as_ptr(), count, remote.as_ptr(), count, 0) };
-    usize::try_from(written) == Ok(writes.iter().map(|(_, bytes)| bytes.len()).sum())
+    usize::try_from(written) == Ok(local.iter().map(|span| span.iov_len).sum())
 }

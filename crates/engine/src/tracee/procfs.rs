@@ -1,10 +1,12 @@
-//! What `/proc` says of a tracee (proc(5)).
+//! What `/proc` says of a tracee (proc(5)). It is read as bytes, since neither a mapped path nor the name
+//! of a thread need be UTF-8.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use raconteur_core::model::{AddrRange, GuestAddr, Pid, Signal};
 use raconteur_core::trace::Protection;
@@ -66,6 +68,12 @@ fn value_in(text: &[u8], name: &str) -> io::Result<String> {
         .ok_or_else(|| io::Error::from_raw_os_error(libc::ESRCH))
 }
 
+/// The numbers on the line `name:` of `status`.
+fn numbers<T: FromStr>(pid: Pid, name: &str) -> Vec<T> {
+    let line = field(pid, "status", name).unwrap_or_default();
+    line.split_whitespace().map_while(|number| number.parse().ok()).collect()
+}
+
 /// The letter that `ps` shows, if it has not been reaped.
 pub fn state(pid: Pid) -> Option<char> {
     field(pid, "status", "State").ok()?.chars().next()
@@ -79,12 +87,12 @@ pub fn is_forbidden(pid: Pid) -> bool {
 
 /// Whether its process is the first of a pid namespace, which no signal kills by default.
 pub fn is_init(pid: Pid) -> bool {
-    field(pid, "status", "NStgid").is_ok_and(|ids| ids.split_whitespace().next_back() == Some("1"))
+    numbers(pid, "NStgid").pop() == Some(1)
 }
 
 /// Its id in its own pid namespace, which is the one that the program knows.
 pub fn own_id(pid: Pid) -> Option<Pid> {
-    field(pid, "status", "NSpid").ok()?.split_whitespace().next_back()?.parse().ok().map(Pid)
+    numbers(pid, "NSpid").pop().map(Pid)
 }
 
 /// Every process that we can see.
@@ -94,22 +102,17 @@ pub fn processes() -> impl Iterator<Item = Pid> {
 }
 
 pub fn group_of(pid: Pid) -> Option<Pid> {
-    field(pid, "status", "NSpgid").ok()?.split_whitespace().next()?.parse().ok().map(Pid)
+    numbers(pid, "NSpgid").first().copied().map(Pid)
 }
 
 /// Its real, effective and saved user.
 pub fn user_ids(pid: Pid) -> Option<[u32; 3]> {
-    let ids = field(pid, "status", "Uid").ok()?;
-    let mut ids = ids.split_whitespace().map_while(|id| id.parse().ok());
-    Some([ids.next()?, ids.next()?, ids.next()?])
+    numbers(pid, "Uid").first_chunk().copied()
 }
 
 /// The mode that a program which we start would be in, without our filter.
 pub fn own_seccomp_mode() -> i64 {
-    field(Pid(std::process::id() as i32), "status", "Seccomp")
-        .ok()
-        .and_then(|mode| mode.parse().ok())
-        .unwrap_or(0)
+    numbers(Pid(std::process::id() as i32), "Seccomp").pop().unwrap_or(0)
 }
 
 /// Whether it has exited, reaped or not.
@@ -174,9 +177,7 @@ pub fn fd_position(pid: Pid, fd: i32) -> Option<u64> {
 /// How far the main stack may grow, if there is a limit.
 pub fn stack_limit(pid: Pid) -> Option<u64> {
     let limits = fs::read_to_string(format!("/proc/{pid}/limits")).ok()?;
-    limits
-        .lines()
-        .find_map(|line| line.strip_prefix("Max stack size")?.split_whitespace().next()?.parse().ok())
+    limits.split_once("Max stack size")?.1.split_whitespace().next()?.parse().ok()
 }
 
 #[cfg(test)]

@@ -9,21 +9,14 @@ use std::path::Path;
 use libc::c_char;
 use raconteur_core::model::{Gpr, Pid, Signal};
 
-use super::forwarding::swap_action;
-use super::{Death, Stop, Tracee, errno_of, inherited, seccomp};
+use super::disposition::swap_action;
+use super::ptrace::{Tracee, errno_of};
+use super::wait::{Death, Stop};
+use super::{inherited, seccomp};
 use crate::error::{Doing, EngineError, Result};
 
-/// EXITKILL is what keeps a tracee from outliving a tracer that was killed.
-pub(super) const OPTIONS: i32 = libc::PTRACE_O_EXITKILL
-    | libc::PTRACE_O_TRACESYSGOOD
-    | libc::PTRACE_O_TRACESECCOMP
-    | libc::PTRACE_O_TRACEEXEC
-    | libc::PTRACE_O_TRACECLONE
-    | libc::PTRACE_O_TRACEFORK
-    | libc::PTRACE_O_TRACEVFORK;
-
 /// What to start.
-pub struct Child<'a> {
+pub struct Spawn<'a> {
     pub program: &'a Path,
     pub argv: &'a [OsString],
     /// `NAME=value` entries.
@@ -35,7 +28,7 @@ pub struct Child<'a> {
 }
 
 /// Starts `child`, and returns it stopped at the end of its exec.
-pub fn spawn(child: &Child<'_>) -> Result<Tracee> {
+pub fn spawn(child: &Spawn<'_>) -> Result<Tracee> {
     let cannot_run = |source| EngineError::CannotRun { program: child.program.to_owned(), source };
     let program = c_string(child.program.as_os_str()).map_err(cannot_run)?;
     let argv = CStrings::new(child.argv).map_err(cannot_run)?;
@@ -56,10 +49,8 @@ pub fn spawn(child: &Child<'_>) -> Result<Tracee> {
         },
         id => Tracee(Pid(id)),
     };
-    let started = tracee
-        .request(libc::PTRACE_SEIZE, 0, OPTIONS as usize)
-        .and_then(|()| tell_attached.write_all(&[0]))
-        .and_then(|()| run_exec(tracee));
+    let started =
+        tracee.attach().and_then(|()| tell_attached.write_all(&[0])).and_then(|()| run_exec(tracee));
     let error = match started {
         Ok(None) => return Ok(tracee),
         Ok(Some(errno)) => cannot_run(io::Error::from_raw_os_error(errno)),

@@ -1,11 +1,12 @@
-//! Waiting for tracees, and what their stops mean.
+//! What the stops of a tracee mean, and the operations that wait for one.
 
 use std::io;
 use std::time::Instant;
 
-use raconteur_core::model::{Pid, Signal};
+use raconteur_core::model::{Gpr, GuestAddr, Pid, Signal};
 
-use super::{Tracee, procfs};
+use super::procfs;
+use super::ptrace::{Tracee, errno_of, is_restart};
 
 /// Why a tracee stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,6 +74,59 @@ impl Tracee {
     pub fn wait_while(self, goes_on: impl Fn(char) -> bool) {
         while procfs::state(self.0).is_some_and(&goes_on) {
             std::thread::sleep(std::time::Duration::from_micros(20));
+        }
+    }
+
+    /// Leaves it stopped and untraced, for another thread to [`Tracee::take_over`].
+    pub fn let_go(self) -> io::Result<()> {
+        self.send(Signal(libc::SIGSTOP));
+        self.detach()
+    }
+
+    /// It may be on its way to the stop still, and then reports the signal instead.
+    pub fn take_over(self) -> io::Result<()> {
+        self.attach()?;
+        self.wait().map(drop)
+    }
+
+    /// Makes it run one syscall, through the `syscall` instruction at `gate`. Its registers are
+    /// lost. Also gives the process that the call forked, if it did.
+    pub fn inject(self, gate: GuestAddr, number: i64, args: &[u64]) -> io::Result<(u64, Option<Tracee>)> {
+        let mut registers = self.registers()?;
+        registers.pc = gate;
+        registers[Gpr::Rax] = number as u64;
+        for (index, register) in Gpr::SYSCALL_ARGUMENTS.into_iter().enumerate() {
+            registers[register] = args.get(index).copied().unwrap_or(0);
+        }
+        self.set_registers(&registers, None)?;
+        self.resume()?;
+        let (mut forked, mut held_stop) = (None, false);
+        let result = loop {
+            match self.wait()? {
+                Stop::Trap => self.run_syscall()?,
+                Stop::Cloned => {
+                    forked = Some(self.event_subject()?);
+                    self.run_syscall()?;
+                }
+                Stop::SyscallDone => match self.registers()?[Gpr::Rax] as i64 {
+                    result if is_restart(result) => self.resume()?,
+                    result => break result,
+                },
+                // Callers block all other signals, so any other is a fault of the gate itself.
+                Stop::Signal(Signal(libc::SIGSTOP)) => {
+                    held_stop = true;
+                    self.resume()?;
+                }
+                Stop::Signal(signal) => return Err(io::Error::other(format!("it got {signal}"))),
+                Stop::Execed | Stop::JobControl | Stop::Woken => self.resume()?,
+            }
+        };
+        if held_stop {
+            self.send(Signal(libc::SIGSTOP));
+        }
+        match errno_of(result) {
+            Some(errno) => Err(io::Error::from_raw_os_error(errno)),
+            None => Ok((result as u64, forked)),
         }
     }
 

@@ -5,7 +5,7 @@
 use iced_x86::{Code, ConditionCode, Encoder, IcedError, Instruction, MemoryOperand, Register};
 use raconteur_core::model::{Gpr, GuestAddr};
 
-use super::output::{Exit, Link, Mark, Output};
+use super::output::{CodeBuffer, Exit, Link, StateMap};
 use crate::layout::{CacheAddr, Field, Slot};
 
 pub const JMP_REL32: u8 = 0xe9;
@@ -28,13 +28,8 @@ pub fn absolute(addr: CacheAddr) -> MemoryOperand {
 }
 
 pub fn sum(base: Gpr, index: Gpr, scale: u32, displacement: i64) -> MemoryOperand {
-    MemoryOperand::with_base_index_scale_displ_size(
-        full(base),
-        full(index),
-        scale,
-        displacement,
-        u32::from(displacement != 0),
-    )
+    let width = u32::from(displacement != 0);
+    MemoryOperand::with_base_index_scale_displ_size(full(base), full(index), scale, displacement, width)
 }
 
 /// A jump to code that has not been emitted yet.
@@ -42,16 +37,16 @@ pub fn sum(base: Gpr, index: Gpr, scale: u32, displacement: i64) -> MemoryOperan
 pub struct Forward(usize);
 
 pub struct Asm<'a> {
-    pub out: &'a mut Output,
+    pub out: &'a mut CodeBuffer,
     /// The program's state before the next host instruction.
-    pub state: Mark,
+    pub state: StateMap,
     encoder: Encoder,
     links: Vec<(GuestAddr, Link)>,
     error: Option<IcedError>,
 }
 
 impl<'a> Asm<'a> {
-    pub fn new(out: &'a mut Output, state: Mark) -> Asm<'a> {
+    pub fn new(out: &'a mut CodeBuffer, state: StateMap) -> Asm<'a> {
         Asm { out, state, encoder: Encoder::new(64), links: Vec::new(), error: None }
     }
 
@@ -77,8 +72,8 @@ impl<'a> Asm<'a> {
     }
 
     pub fn raw(&mut self, bytes: &[u8]) {
-        if self.out.marks.last().is_none_or(|&(_, mark)| mark != self.state) {
-            self.out.marks.push((self.offset(), self.state));
+        if self.out.states.last().is_none_or(|&(_, state)| state != self.state) {
+            self.out.states.push((self.offset(), self.state));
         }
         self.out.code.extend_from_slice(bytes);
     }
@@ -168,7 +163,7 @@ impl<'a> Asm<'a> {
         stubs.extend(self.encoder.take_buffer());
         stubs.push(JMP_REL32);
         stubs.extend(displacement(region.stubs() + stubs.len() as u64 + 4, region.area.trap()));
-        stubs.resize(start + Output::STUB_LEN, 0);
+        stubs.resize(start + CodeBuffer::STUB_LEN, 0);
         addr
     }
 
@@ -191,6 +186,24 @@ impl<'a> Asm<'a> {
     /// Skips the five-byte jump that comes next if rcx is zero. No other test leaves the flags alone.
     pub fn skip_jump_if_rcx_zero(&mut self) {
         self.raw(&[JRCXZ, 5]);
+    }
+
+    pub fn jump_unless_rcx_zero(&mut self) -> Forward {
+        self.skip_jump_if_rcx_zero();
+        self.jump_forward(None)
+    }
+
+    /// Takes `value` from rcx, with no change to the flags. It uses up rax.
+    pub fn subtract_from_rcx(&mut self, value: u64) {
+        self.set(Gpr::Rax, value.wrapping_neg());
+        self.lea(Gpr::Rcx, sum(Gpr::Rcx, Gpr::Rax, 1, 0));
+    }
+
+    /// Makes rcx 0 if rsp is `below` bytes under the stack pointer that `saved` holds.
+    pub fn compare_rsp(&mut self, saved: MemoryOperand, below: i64) {
+        self.load(Gpr::Rcx, saved);
+        self.emit(Instruction::with1(Code::Not_rm64, Register::RCX));
+        self.lea(Gpr::Rcx, sum(Gpr::Rsp, Gpr::Rcx, 1, 1 + below));
     }
 
     /// Skips the few instructions of `body` if rcx is zero.

@@ -1,10 +1,10 @@
-//! While recording: makes the commonest syscalls inside the cache and logs them there, since two
-//! ptrace stops cost a hundred times more than the call.
+//! While recording: the routine that makes and logs a syscall inside the cache. `record/buffered.rs` says why
+//! and which.
 
 use iced_x86::{Code, ConditionCode, Instruction, MemoryOperand, Register};
 use raconteur_core::model::Gpr::{self, R12, R13, R14, Rax, Rbp, Rbx, Rcx, Rdi, Rdx, Rsi};
 
-use super::asm::{Asm, absolute, at, low_half, sum};
+use super::asm::{Asm, Forward, absolute, at, full, low_half, sum};
 use super::output::{Exit, Phase};
 use super::syscall_frame;
 use crate::layout::{Area, Field, Slot};
@@ -15,7 +15,7 @@ const LOG_LIMIT: u64 = 512 << 10;
 
 /// How the routine treats one syscall number. The default leaves it to the supervisor.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Rule {
+pub struct BufferRule {
     /// It is made only if this shares a bit with [`Slot::Classes`].
     pub class: u8,
     /// It is made only if this is 0, or shares a bit with its first argument's byte in the table of
@@ -46,7 +46,7 @@ const CLOSES: u8 = 1;
 const NOTES_POSITION: u8 = 2;
 const SMALL_SECOND_ARGUMENT: u8 = 4;
 
-impl Rule {
+impl BufferRule {
     pub fn to_bytes(self) -> [u8; 8] {
         let number = |register: Option<Gpr>| register.map_or(0, |register| register as u8);
         let options = u8::from(self.closes) * CLOSES
@@ -154,7 +154,7 @@ fn emit_log_record(asm: &mut Asm<'_>) {
     asm.copy(R14, R12);
     asm.copy(Rcx, R12);
     asm.lea(Rdi, at(R13, Field::COUNT as i64 * 8));
-    syscall_frame::emit_move_bytes(asm);
+    asm.emit(Instruction::with_rep_movsb(64));
     for jump in [failed, no_buffer, null_buffer] {
         asm.land(jump);
     }
@@ -167,7 +167,7 @@ fn emit_log_record(asm: &mut Asm<'_>) {
 }
 
 /// Loads the argument that the rule names at `offset`. The jump is taken if it names none.
-fn load_argument(asm: &mut Asm<'_>, into: Gpr, offset: i64) -> super::asm::Forward {
+fn load_argument(asm: &mut Asm<'_>, into: Gpr, offset: i64) -> Forward {
     load_byte(asm, Rcx, at(Rbx, offset));
     compare(asm, Rcx, 0);
     let none = asm.jump_forward(Some(ConditionCode::e));
@@ -181,5 +181,5 @@ fn load_byte(asm: &mut Asm<'_>, register: Gpr, from: MemoryOperand) {
 }
 
 fn compare(asm: &mut Asm<'_>, register: Gpr, value: i32) {
-    asm.emit(Instruction::with2(Code::Cmp_rm64_imm32, super::asm::full(register), value));
+    asm.emit(Instruction::with2(Code::Cmp_rm64_imm32, full(register), value));
 }

@@ -4,7 +4,7 @@ use iced_x86::{Code, ConditionCode, Instruction, Register};
 use raconteur_core::model::Gpr::{R11, Rax, Rcx};
 use raconteur_core::model::GuestAddr;
 
-use super::asm::{Asm, at, sum};
+use super::asm::{Asm, at};
 use super::output::Exit;
 
 /// Exits unless the counter is negative.
@@ -51,8 +51,7 @@ pub fn emit_code_check(asm: &mut Asm<'_>, pc: GuestAddr, expected: &[u8]) {
         word[..width].copy_from_slice(&expected[start..][..width]);
         asm.set(Rax, pc.0 + start as u64);
         asm.emit(Instruction::with2(load, into, at(Rax, 0)));
-        asm.set(Rax, u64::from_le_bytes(word).wrapping_neg());
-        asm.lea(Rcx, sum(Rcx, Rax, 1, 0));
+        asm.subtract_from_rcx(u64::from_le_bytes(word));
         asm.skip_jump_if_rcx_zero();
         asm.jump(None, stale);
         start += width;

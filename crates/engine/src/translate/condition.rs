@@ -14,7 +14,7 @@ use crate::layout::Slot;
 const SCRATCH: [Gpr; 3] = [Rax, Rcx, Rdx];
 
 /// Gives the jump that is taken if the test is false. Either way the program's state is as before.
-pub(super) fn emit_test(asm: &mut Asm<'_>, test: &Predicate) -> Forward {
+pub fn emit_test(asm: &mut Asm<'_>, test: &Predicate) -> Forward {
     asm.r11_for_ticks();
     SCRATCH.into_iter().for_each(|register| asm.borrow(register));
     save_flags(asm);
@@ -68,7 +68,7 @@ fn set_from_flags(asm: &mut Asm<'_>, set: Code) {
     asm.emit(Instruction::with2(Code::Movzx_r32_rm8, Register::EAX, Register::AL));
 }
 
-fn emit_value(asm: &mut Asm<'_>, op: Op, depth: usize, untold: &mut Vec<Forward>) {
+fn emit_value(asm: &mut Asm<'_>, op: Op, depth: usize, unknown: &mut Vec<Forward>) {
     if matches!(op, Op::Constant(_) | Op::Register(_) | Op::Pick(_)) {
         asm.store(below(asm, depth + 1), Rax);
     }
@@ -101,7 +101,7 @@ fn emit_value(asm: &mut Asm<'_>, op: Op, depth: usize, untold: &mut Vec<Forward>
             asm.copy(Rcx, Rax);
             asm.load(Rax, below(asm, depth));
             match op {
-                Op::Binary(binary) => emit_binary(asm, binary, untold),
+                Op::Binary(binary) => emit_binary(asm, binary, unknown),
                 _ => asm.store(below(asm, depth), Rcx),
             }
         }
@@ -110,10 +110,10 @@ fn emit_value(asm: &mut Asm<'_>, op: Op, depth: usize, untold: &mut Vec<Forward>
 }
 
 /// `rax = rax OP rcx`
-fn emit_binary(asm: &mut Asm<'_>, binary: Binary, untold: &mut Vec<Forward>) {
+fn emit_binary(asm: &mut Asm<'_>, binary: Binary, unknown: &mut Vec<Forward>) {
     let mut shift = |asm: &mut Asm<'_>, code| {
         asm.emit(Instruction::with2(Code::Cmp_rm64_imm8, Register::RCX, 64));
-        untold.push(asm.jump_forward(Some(ConditionCode::ae)));
+        unknown.push(asm.jump_forward(Some(ConditionCode::ae)));
         compute(asm, code, Register::CL);
     };
     let compare = |asm: &mut Asm<'_>, set| {
@@ -139,10 +139,8 @@ fn emit_binary(asm: &mut Asm<'_>, binary: Binary, untold: &mut Vec<Forward>) {
             } else {
                 asm.set(Rdx, 0);
             }
-            asm.emit(Instruction::with1(
-                if signed { Code::Idiv_rm64 } else { Code::Div_rm64 },
-                Register::RCX,
-            ));
+            let divide = if signed { Code::Idiv_rm64 } else { Code::Div_rm64 };
+            asm.emit(Instruction::with1(divide, Register::RCX));
             if matches!(binary, Binary::Remainder { .. }) {
                 asm.copy(Rax, Rdx);
             }

@@ -9,6 +9,7 @@ use super::asm::{Asm, at, sum};
 use super::output::{Exit, ProbeSite, SiteKind};
 use super::{log, syscall_frame};
 use crate::layout::{Field, Slot};
+use crate::tracee::{FIXED_FLAGS, PROGRAM_FLAGS};
 
 /// Offsets in an entry of the feed. The bytes to write follow, padded to a whole word.
 const TICK: i64 = 0;
@@ -21,16 +22,10 @@ const BYTES: i64 = 40;
 /// Ends a feed: no syscall has this tick.
 pub const FEED_END: [u8; 8] = u64::MAX.to_le_bytes();
 
-pub fn append_feed_entry(
-    feed: &mut Vec<u8>,
-    tick: Tick,
-    result: i64,
-    flags: u64,
-    (addr, bytes): (GuestAddr, &[u8]),
-) {
-    feed.extend(
-        [tick.0, result as u64, flags, addr.0, bytes.len() as u64].map(u64::to_le_bytes).as_flattened(),
-    );
+pub fn append_feed_entry(feed: &mut Vec<u8>, tick: Tick, result: i64, flags: u32, write: (GuestAddr, &[u8])) {
+    let ((addr, bytes), flags) = (write, u64::from(flags) & PROGRAM_FLAGS | FIXED_FLAGS);
+    let header = [tick.0, result as u64, flags, addr.0, bytes.len() as u64];
+    feed.extend(header.map(u64::to_le_bytes).as_flattened());
     feed.extend(bytes);
     feed.resize(feed.len().next_multiple_of(8), 0);
 }
@@ -57,7 +52,7 @@ pub fn emit_feeding_routine(asm: &mut Asm<'_>) {
     asm.lea(Rsi, at(Rbx, BYTES));
     asm.load(Rdi, at(Rbx, ADDRESS));
     asm.load(Rcx, at(Rbx, LEN));
-    syscall_frame::emit_move_bytes(asm);
+    asm.emit(Instruction::with_rep_movsb(64));
     asm.lea(Rsi, at(Rsi, 7));
     asm.emit(Instruction::with2(Code::And_rm64_imm8, Register::RSI, -8));
     asm.store(asm.slot(Slot::FeedNext), Rsi);

@@ -5,7 +5,7 @@ use raconteur_core::model::{AddrRange, GuestAddr};
 use raconteur_core::trace::{AddressMap, Backing, Mapping};
 
 use super::decode::{self, MAX_INSTRUCTION_LEN};
-use crate::probes::FunctionMap;
+use crate::functions::FunctionMap;
 use crate::tracee::ProcessMemory;
 
 /// A process, for reading its code.

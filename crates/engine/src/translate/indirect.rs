@@ -10,11 +10,11 @@ use raconteur_core::model::GuestAddr;
 
 use super::asm::{Asm, absolute, at, sum};
 use super::decode::Kind;
-use super::output::{Exit, Mark};
-use super::{Request, Step};
-use crate::layout::{CacheAddr, Region, Slot};
+use super::output::{Exit, StateMap};
+use super::request::{BlockRequest, Step};
+use crate::layout::{CacheAddr, CacheRegion, Slot};
 
-pub(super) fn emit_indirect_branch(asm: &mut Asm<'_>, request: &Request<'_>, step: &Step<'_>) {
+pub fn emit_indirect_branch(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_>) {
     let source = asm.offset();
     asm.borrow(Rcx);
     load_target(asm, step);
@@ -37,16 +37,16 @@ pub(super) fn emit_indirect_branch(asm: &mut Asm<'_>, request: &Request<'_>, ste
 }
 
 /// The target is in its slot and in rcx, and rax is borrowed too.
-pub(super) fn emit_table_jump(asm: &mut Asm<'_>) {
+pub fn emit_table_jump(asm: &mut Asm<'_>) {
     asm.emit(Instruction::with2(Code::Movzx_r32_rm16, Register::ECX, Register::CX));
     asm.lea(Rax, absolute(asm.out.region.table));
     asm.emit(Instruction::with2(Code::Mov_r32_rm32, Register::ECX, sum(Rax, Rcx, 4, 0)));
-    asm.lea(Rax, sum(Rax, Rcx, 1, Region::TABLE_LEN as i64));
+    asm.lea(Rax, sum(Rax, Rcx, 1, CacheRegion::TABLE_LEN as i64));
     asm.emit(Instruction::with1(Code::Jmp_rm64, Register::RAX));
 }
 
 /// Loads where a branch goes into rcx, which is borrowed but still holds the program's value.
-pub(super) fn load_target(asm: &mut Asm<'_>, step: &Step<'_>) {
+pub fn load_target(asm: &mut Asm<'_>, step: &Step<'_>) {
     let instruction = &step.instruction;
     let operands = [instruction.op0_register(), instruction.memory_base(), instruction.memory_index()];
     if operands.into_iter().any(|register| gpr_of(register) == Some(R11)) {
@@ -67,7 +67,7 @@ pub(super) fn load_target(asm: &mut Asm<'_>, step: &Step<'_>) {
 }
 
 /// The instruction's memory operand, made to work from the cache. It may use up rcx.
-pub(super) fn memory_operand(asm: &mut Asm<'_>, instruction: &Instruction) -> MemoryOperand {
+pub fn memory_operand(asm: &mut Asm<'_>, instruction: &Instruction) -> MemoryOperand {
     let segment_prefix = instruction.segment_prefix();
     if instruction.is_ip_rel_memory_operand() {
         asm.set(Rcx, instruction.ip_rel_memory_address());
@@ -86,10 +86,9 @@ pub(super) fn memory_operand(asm: &mut Asm<'_>, instruction: &Instruction) -> Me
 
 /// Emits the entry that accepts branches to `target`, and passes others on to `otherwise`.
 pub fn emit_indirect_entry(asm: &mut Asm<'_>, target: GuestAddr, otherwise: CacheAddr) {
-    asm.state = Mark::looking_up();
+    asm.state = StateMap::looking_up();
     asm.load(Rcx, asm.slot(Slot::Target));
-    asm.set(Rax, target.0.wrapping_neg());
-    asm.lea(Rcx, sum(Rcx, Rax, 1, 0));
+    asm.subtract_from_rcx(target.0);
     asm.skip_jump_if_rcx_zero();
     asm.jump(None, otherwise);
     asm.give_back(Rcx);

@@ -11,13 +11,13 @@ use super::asm::{Asm, Forward, sum};
 use super::decode::Kind;
 use super::log::{log, mute, restore_flags, save_flags, unless_muted, with_scratch};
 use super::output::{Exit, SiteKind};
-use super::{Mode, Point, Request, Step, condition, decode, transfers};
+use super::request::{BlockRequest, Mode, Point, Step};
+use super::{condition, decode, transfers};
 use crate::cpu::xsave;
-use crate::layout::Slot;
-use crate::probes::WIDEST_FILTERED_ACCESS;
+use crate::layout::{Slot, WIDEST_FILTERED_ACCESS};
 
 /// Whether a probe could come before this instruction, if it is no branch.
-pub(super) fn may_probe(request: &Request<'_>, step: &Step<'_>) -> bool {
+pub fn may_probe(request: &BlockRequest<'_>, step: &Step<'_>) -> bool {
     let mode = request.mode;
     let has_memory_operand = || step.instruction.op_kinds().any(|kind| kind == OpKind::Memory);
     mode.steps
@@ -25,7 +25,7 @@ pub(super) fn may_probe(request: &Request<'_>, step: &Step<'_>) -> bool {
         || ((mode.reads || mode.writes) && has_memory_operand())
 }
 
-pub(super) fn emit_probes(asm: &mut Asm<'_>, request: &Request<'_>, step: &Step<'_>, info: &InstructionInfo) {
+pub fn emit_probes(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_>, info: &InstructionInfo) {
     // The supervisor reports these itself: a thread may wait at one while others run.
     if matches!(step.kind, Kind::Exit(_)) {
         return;
@@ -85,7 +85,12 @@ fn access_size(instruction: &Instruction, used: &UsedMemory) -> usize {
     }
 }
 
-fn emit_access_probes(asm: &mut Asm<'_>, request: &Request<'_>, step: &Step<'_>, info: &InstructionInfo) {
+fn emit_access_probes(
+    asm: &mut Asm<'_>,
+    request: &BlockRequest<'_>,
+    step: &Step<'_>,
+    info: &InstructionInfo,
+) {
     let instruction = &step.instruction;
     let is_wanted = |used: &&UsedMemory| {
         let (reads, writes) = decode::reads_and_writes(used.access());
@@ -189,13 +194,9 @@ fn load_address(asm: &mut Asm<'_>, used: &UsedMemory) {
         }
         let displacement = i64::from(used.displacement() as i32);
         let width = if used.address_size() == CodeSize::Code32 { 4 } else { 8 };
-        let address = MemoryOperand::with_base_index_scale_displ_size(
-            used.base(),
-            used.index(),
-            used.scale(),
-            displacement,
-            width,
-        );
+        let (base, index, scale) = (used.base(), used.index(), used.scale());
+        let address =
+            MemoryOperand::with_base_index_scale_displ_size(base, index, scale, displacement, width);
         asm.lea(Rcx, address);
         asm.r11_for_ticks();
     }

@@ -3,13 +3,13 @@
 use iced_x86::{Code, Instruction, MemoryOperand, Register};
 use raconteur_core::model::Gpr::{self, Rax, Rcx, Rsp};
 
-use super::asm::{Asm, absolute, at, sum};
+use super::asm::{Asm, absolute, at};
 use super::output::{Exit, ProbeSite, SiteKind};
-use super::{Mode, Step};
+use super::request::{Mode, Step};
 use crate::layout::Slot;
 
 /// Runs `body` with rax and rcx free, and the counter in r11.
-pub(super) fn with_scratch(asm: &mut Asm<'_>, body: impl FnOnce(&mut Asm<'_>)) {
+pub fn with_scratch(asm: &mut Asm<'_>, body: impl FnOnce(&mut Asm<'_>)) {
     asm.r11_for_ticks();
     asm.borrow(Rax);
     asm.borrow(Rcx);
@@ -19,14 +19,13 @@ pub(super) fn with_scratch(asm: &mut Asm<'_>, body: impl FnOnce(&mut Asm<'_>)) {
 }
 
 /// The same, but nothing is done while the log is muted.
-pub(super) fn unless_muted(asm: &mut Asm<'_>, mode: Mode, body: impl FnOnce(&mut Asm<'_>)) {
+pub fn unless_muted(asm: &mut Asm<'_>, mode: Mode, body: impl FnOnce(&mut Asm<'_>)) {
     with_scratch(asm, |asm| {
         if !mode.mutes {
             return body(asm);
         }
         asm.load(Rcx, asm.slot(Slot::Muted));
-        asm.skip_jump_if_rcx_zero();
-        let is_muted = asm.jump_forward(None);
+        let is_muted = asm.jump_unless_rcx_zero();
         asm.load(Rcx, asm.slot(Slot::Saved(Rcx)));
         body(asm);
         asm.land(is_muted);
@@ -34,56 +33,53 @@ pub(super) fn unless_muted(asm: &mut Asm<'_>, mode: Mode, body: impl FnOnce(&mut
 }
 
 /// On entering a function: until it returns.
-pub(super) fn mute(asm: &mut Asm<'_>, mode: Mode) {
+pub fn mute(asm: &mut Asm<'_>, mode: Mode) {
     if mode.mutes {
         asm.store(asm.slot(Slot::Muted), Rsp);
     }
 }
 
-pub(super) fn unmute(asm: &mut Asm<'_>, mode: Mode) {
+pub fn unmute(asm: &mut Asm<'_>, mode: Mode) {
     if mode.mutes {
         asm.emit(Instruction::with2(Code::Mov_rm64_imm32, asm.slot(Slot::Muted), 0));
     }
 }
 
 /// Before a `ret`: unmutes if it ends the function that muted. It uses up rcx.
-pub(super) fn unmute_if_leaving(asm: &mut Asm<'_>, mode: Mode) {
+pub fn unmute_if_leaving(asm: &mut Asm<'_>, mode: Mode) {
     if mode.mutes {
-        asm.load(Rcx, asm.slot(Slot::Muted));
-        asm.emit(Instruction::with1(Code::Not_rm64, Register::RCX));
-        asm.lea(Rcx, sum(Rsp, Rcx, 1, 1));
-        asm.skip_jump_if_rcx_zero();
-        let is_inner = asm.jump_forward(None);
+        asm.compare_rsp(asm.slot(Slot::Muted), 0);
+        let is_inner = asm.jump_unless_rcx_zero();
         unmute(asm, mode);
         asm.land(is_inner);
     }
 }
 
 /// Into ax.
-pub(super) fn save_flags(asm: &mut Asm<'_>) {
+pub fn save_flags(asm: &mut Asm<'_>) {
     asm.emit(Ok(Instruction::with(Code::Lahf)));
     asm.emit(Instruction::with1(Code::Seto_rm8, Register::AL));
 }
 
-pub(super) fn restore_flags(asm: &mut Asm<'_>) {
+pub fn restore_flags(asm: &mut Asm<'_>) {
     // This overflows just when al is 1.
     asm.emit(Instruction::with2(Code::Add_AL_imm8, Register::AL, 0x7f));
     asm.emit(Ok(Instruction::with(Code::Sahf)));
 }
 
 /// A word of the payload of the record at rax.
-pub(super) fn payload(index: usize) -> MemoryOperand {
+pub fn payload(index: usize) -> MemoryOperand {
     at(Rax, 8 * (1 + index as i64))
 }
 
 /// One word: the low half of the counter, which is never far from zero in a replay, then the site.
-pub(super) fn store_header(asm: &mut Asm<'_>, record: Gpr, site: u32) {
+pub fn store_header(asm: &mut Asm<'_>, record: Gpr, site: u32) {
     asm.emit(Instruction::with2(Code::Mov_rm32_r32, at(record, 0), Register::R11D));
     asm.store_number(at(record, 4), site);
 }
 
 /// Appends a record. If its kind has one word more than `registers`, the first is rcx as it is now.
-pub(super) fn log(asm: &mut Asm<'_>, step: &Step<'_>, kind: SiteKind, registers: &[Gpr]) {
+pub fn log(asm: &mut Asm<'_>, step: &Step<'_>, kind: SiteKind, registers: &[Gpr]) {
     append(asm, step, kind, |asm| {
         let first = kind.payload_words() - registers.len();
         if first > 0 {
@@ -102,7 +98,7 @@ pub(super) fn log(asm: &mut Asm<'_>, step: &Step<'_>, kind: SiteKind, registers:
 }
 
 /// Appends a record whose payload `fill` writes. rcx reaches it as it is now.
-pub(super) fn append(asm: &mut Asm<'_>, step: &Step<'_>, kind: SiteKind, fill: impl FnOnce(&mut Asm<'_>)) {
+pub fn append(asm: &mut Asm<'_>, step: &Step<'_>, kind: SiteKind, fill: impl FnOnce(&mut Asm<'_>)) {
     let number = asm.out.sites.len() as u32;
     asm.out.sites.push(ProbeSite { pc: step.pc(), ticks: asm.state.ticks, kind });
     asm.load(Rax, asm.slot(Slot::LogNext));
@@ -117,14 +113,14 @@ pub(super) fn append(asm: &mut Asm<'_>, step: &Step<'_>, kind: SiteKind, fill: i
 }
 
 /// Leaves the new budget in rcx.
-pub(super) fn change_budget(asm: &mut Asm<'_>, records: i64) {
+pub fn change_budget(asm: &mut Asm<'_>, records: i64) {
     asm.load(Rcx, asm.slot(Slot::LogBudget));
     asm.lea(Rcx, at(Rcx, records));
     asm.store(asm.slot(Slot::LogBudget), Rcx);
 }
 
 /// The calls that are in the log now must stay there.
-pub(super) fn keep_open_calls(asm: &mut Asm<'_>, scratch: Gpr) {
+pub fn keep_open_calls(asm: &mut Asm<'_>, scratch: Gpr) {
     asm.lea(scratch, absolute(asm.out.region.area.no_call()));
     asm.store(asm.slot(Slot::OpenCall), scratch);
 }

@@ -1,7 +1,28 @@
-//! Copies the program's code, x86-64 to x86-64, adding a count of instructions in r11.
+//! A dynamic binary translator from x86-64 to x86-64, which makes a program count its own instructions.
 //!
-//! A block has one entry and runs on through conditional branches. The program's code, stack and
-//! return addresses stay as they are, and so do its flags and its red zone.
+//! Replay must stop at the very instruction where a signal or a thread switch came, and virtual machines
+//! seldom have hardware counters. So the program runs as a copy that keeps a count, the *tick*, in r11. Its own
+//! code, stack, return addresses, flags and red zone stay as they are.
+//!
+//! The unit is a *block*, which has one entry and runs on through conditional branches. Most instructions are
+//! copied unchanged. The count is raised once for each run of instructions up to a branch:
+//!
+//! ```text
+//! the program          its translation
+//!                      lea r11, [r11+3]   ; lea leaves the flags alone
+//! mov eax, [rdi]       mov eax, [rdi]
+//! test eax, eax        test eax, eax
+//! jz done              jz <the translation of done>
+//! ```
+//!
+//! A branch whose target has no translation yet, and anything that cannot be copied, leads to an *exit*: a call
+//! of the supervisor. Where the program uses r11 itself, or a rewritten instruction needs a register, the
+//! program's value waits in a slot of memory: the register is *borrowed*.
+//!
+//! A fault or a signal can land on any host instruction, so each has a [`StateMap`] that leads back to the
+//! program's state. If the `mov` above faults, its state map gives the program's pc and takes 3 off the count.
+//!
+//! In a replay, *probes* are compiled in too. They append to a log what an analysis has asked to see.
 
 mod asm;
 mod buffering;
@@ -14,23 +35,23 @@ mod indirect;
 mod instrument;
 mod log;
 mod output;
+mod request;
 mod rewrite;
 mod syscall_frame;
 mod transfers;
 
-use iced_x86::{IcedError, Instruction, InstructionInfoFactory};
+use iced_x86::{IcedError, InstructionInfoFactory};
 use raconteur_core::model::{Gpr, GuestAddr};
-use raconteur_core::timeline::Predicate;
-use rustc_hash::FxHashMap;
 
-use crate::fast_paths;
 pub use asm::{Asm, JMP_REL32, displacement};
-pub use buffering::Rule;
+pub use buffering::BufferRule;
 use decode::Kind;
 pub use feeding::{FEED_END, append_feed_entry};
 pub use guest::Guest;
 pub use indirect::emit_indirect_entry;
-pub use output::{Exit, Link, Mark, Output, Phase, ProbeSite, SiteKind};
+pub use output::{CodeBuffer, Exit, Link, Phase, ProbeSite, SiteKind, StateMap};
+use request::Step;
+pub use request::{BlockRequest, Mode, Points};
 
 /// The most instructions in a block.
 pub const MAX_BLOCK: u8 = 32;
@@ -40,71 +61,6 @@ pub const MAX_BLOCK_BYTES: usize = MAX_BLOCK as usize * decode::MAX_INSTRUCTION_
 const CHECK_WITHIN: usize = 8;
 /// More than the most instructions that can run from one budget check to the next.
 pub const CHECK_DISTANCE: u64 = MAX_BLOCK as u64 + CHECK_WITHIN as u64 + 1;
-
-/// What is compiled into every block of a cache.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Mode {
-    pub replaying: bool,
-    /// Handle the commonest syscalls without the supervisor.
-    pub fast_syscalls: bool,
-    /// Stop when the counter is no longer negative.
-    pub budget: bool,
-    /// Log calls, returns and jumps that may leave a function.
-    pub stacks: bool,
-    /// Take a call back out of the log if it returns before anything else is logged.
-    pub cancel_calls: bool,
-    pub steps: bool,
-    /// Log no steps or accesses from a point that mutes until a return or a jump stays in the log.
-    pub mutes: bool,
-    /// Log reads, or writes, that may touch the watched spans.
-    pub reads: bool,
-    pub writes: bool,
-    /// The spans are all of memory.
-    pub everywhere: bool,
-}
-
-impl Default for Mode {
-    fn default() -> Mode {
-        Mode {
-            replaying: false,
-            fast_syscalls: fast_paths(),
-            budget: false,
-            stacks: false,
-            cancel_calls: false,
-            steps: false,
-            mutes: false,
-            reads: false,
-            writes: false,
-            everywhere: false,
-        }
-    }
-}
-
-/// What is compiled in at one instruction.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Point {
-    pub executed: bool,
-    /// `executed` is not logged while this is false.
-    pub test: Option<Predicate>,
-    /// It begins a probed function, of whose arguments this many are logged.
-    pub entered: Option<u8>,
-    pub mutes: bool,
-    /// The supervisor wants to see the log at once.
-    pub stop: bool,
-}
-
-pub type Points = FxHashMap<GuestAddr, Point>;
-
-/// One block to translate.
-pub struct Request<'a> {
-    pub guest: Guest<'a>,
-    pub mode: Mode,
-    pub points: &'a Points,
-    pub pc: GuestAddr,
-    /// Run at most this many instructions, then always call the supervisor.
-    pub exactly: Option<u8>,
-    pub is_translated: &'a dyn Fn(GuestAddr) -> bool,
-}
 
 /// A translated block.
 pub struct Block {
@@ -118,30 +74,9 @@ pub struct Block {
     pub volatile: bool,
 }
 
-/// One instruction of the program.
-struct Step<'a> {
-    instruction: Instruction,
-    kind: Kind,
-    bytes: &'a [u8],
-}
-
-impl Step<'_> {
-    fn pc(&self) -> GuestAddr {
-        GuestAddr(self.instruction.ip())
-    }
-
-    fn next(&self) -> GuestAddr {
-        GuestAddr(self.instruction.next_ip())
-    }
-
-    fn target(&self) -> GuestAddr {
-        GuestAddr(self.instruction.near_branch_target())
-    }
-}
-
 /// Emits the routines with which every cache starts.
-pub fn emit_routines(mode: Mode, out: &mut Output) -> Result<(), IcedError> {
-    let mut asm = Asm::new(out, Mark::looking_up());
+pub fn emit_routines(mode: Mode, out: &mut CodeBuffer) -> Result<(), IcedError> {
+    let mut asm = Asm::new(out, StateMap::looking_up());
     // The table of indirect branches starts as zeros, so every chain ends here.
     asm.exit(Exit::IndirectMiss);
     if mode.fast_syscalls {
@@ -155,13 +90,13 @@ pub fn emit_routines(mode: Mode, out: &mut Output) -> Result<(), IcedError> {
     asm.finish().map(drop)
 }
 
-pub fn translate(request: &Request<'_>, out: &mut Output) -> Result<Block, IcedError> {
+pub fn translate(request: &BlockRequest<'_>, out: &mut CodeBuffer) -> Result<Block, IcedError> {
     let fetched = request.guest.fetch(request.pc, MAX_BLOCK_BYTES);
     let mut infos = InstructionInfoFactory::new();
     let steps = decode_block(request, &fetched.bytes, fetched.volatile, &mut infos);
     let len = steps.iter().map(|step| step.bytes.len()).sum();
 
-    let mut asm = Asm::new(out, Mark::at(request.pc));
+    let mut asm = Asm::new(out, StateMap::at(request.pc));
     let entry = asm.offset();
     if fetched.volatile {
         checks::emit_code_check(&mut asm, request.pc, &fetched.bytes[..len]);
@@ -199,17 +134,12 @@ pub fn translate(request: &Request<'_>, out: &mut Output) -> Result<Block, IcedE
     let links = asm.finish()?;
     // An instruction that cannot be fetched has no bytes, but the block is about its address too.
     let len = len + usize::from(steps.last().is_some_and(|last| last.bytes.is_empty()));
-    Ok(Block {
-        entry,
-        len: len as u32,
-        links,
-        return_address: call.map(Step::next),
-        volatile: fetched.volatile,
-    })
+    let return_address = call.map(Step::next);
+    Ok(Block { entry, len: len as u32, links, return_address, volatile: fetched.volatile })
 }
 
 fn decode_block<'a>(
-    request: &Request<'_>,
+    request: &BlockRequest<'_>,
     bytes: &'a [u8],
     volatile: bool,
     infos: &mut InstructionInfoFactory,

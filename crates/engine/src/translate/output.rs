@@ -4,15 +4,15 @@ use std::ops::Range;
 
 use raconteur_core::model::{Gpr, GuestAddr};
 
-use crate::layout::{CacheAddr, Region};
+use crate::layout::{CacheAddr, CacheRegion};
 
 /// How to find the program's state when the processor is at some point of translated code.
 ///
 /// Every host instruction has one, so a signal may land anywhere. A program instruction becomes a
-/// sequence in which a single host instruction commits it: before that one the mark names the
+/// sequence in which a single host instruction commits it: before that one the state map names the
 /// program's instruction, and after it, the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Mark {
+pub struct StateMap {
     /// `None` during an indirect branch, whose target is in its slot.
     pub pc: Option<GuestAddr>,
     /// What to add to the counter, which is raised for a whole run of instructions at its start.
@@ -31,18 +31,18 @@ pub enum Phase {
     AfterSyscall,
 }
 
-impl Mark {
+impl StateMap {
     /// The state between blocks.
-    pub fn at(pc: GuestAddr) -> Mark {
-        Mark { pc: Some(pc), ticks: 0, borrowed: 1 << Gpr::R11 as u16, phase: Phase::Outside }
+    pub fn at(pc: GuestAddr) -> StateMap {
+        StateMap { pc: Some(pc), ticks: 0, borrowed: 1 << Gpr::R11 as u16, phase: Phase::Outside }
     }
 
     /// The state in which an indirect branch looks for its target.
-    pub fn looking_up() -> Mark {
-        let mut mark = Mark { pc: None, ..Mark::at(GuestAddr(0)) };
-        mark.set_borrowed(Gpr::Rax, true);
-        mark.set_borrowed(Gpr::Rcx, true);
-        mark
+    pub fn looking_up() -> StateMap {
+        let mut state = StateMap { pc: None, ..StateMap::at(GuestAddr(0)) };
+        state.set_borrowed(Gpr::Rax, true);
+        state.set_borrowed(Gpr::Rcx, true);
+        state
     }
 
     pub fn is_borrowed(self, register: Gpr) -> bool {
@@ -88,7 +88,7 @@ pub enum Exit {
 #[derive(Clone, Copy, Debug)]
 pub struct ProbeSite {
     pub pc: GuestAddr,
-    /// As in [`Mark::ticks`].
+    /// As in [`StateMap::ticks`].
     pub ticks: i8,
     pub kind: SiteKind,
 }
@@ -153,14 +153,14 @@ pub struct Link {
 
 /// The contents of one code cache. Everything is only appended to, but for links.
 #[derive(Clone, Debug)]
-pub struct Output {
-    pub region: Region,
+pub struct CodeBuffer {
+    pub region: CacheRegion,
     pub code: Vec<u8>,
     /// By code offset. Each holds until the next.
-    pub marks: Vec<(u32, Mark)>,
-    /// One stub of [`Output::STUB_LEN`] bytes for each exit.
+    pub states: Vec<(u32, StateMap)>,
+    /// One stub of [`CodeBuffer::STUB_LEN`] bytes for each exit.
     pub stubs: Vec<u8>,
-    pub exits: Vec<(Exit, Mark)>,
+    pub exits: Vec<(Exit, StateMap)>,
     pub sites: Vec<ProbeSite>,
     /// The code of tests, which may fault. If one does, it goes on at the end of its range.
     pub tests: Vec<Range<u32>>,
@@ -168,14 +168,14 @@ pub struct Output {
     pub syscall_routine: Option<CacheAddr>,
 }
 
-impl Output {
+impl CodeBuffer {
     pub const STUB_LEN: usize = 16;
 
-    pub fn new(region: Region) -> Output {
-        Output {
+    pub fn new(region: CacheRegion) -> CodeBuffer {
+        CodeBuffer {
             region,
             code: vec![],
-            marks: vec![],
+            states: vec![],
             stubs: vec![],
             exits: vec![],
             sites: vec![],
@@ -194,14 +194,14 @@ impl Output {
         self.tests.iter().find(|test| test.contains(&offset)).map(|test| self.address_of(test.end))
     }
 
-    /// The mark in force at an address of the code or of the stubs.
-    pub fn mark_at(&self, addr: CacheAddr) -> Option<Mark> {
+    /// The state map in force at an address of the code or of the stubs.
+    pub fn state_at(&self, addr: CacheAddr) -> Option<StateMap> {
         if let Some(offset) = addr.0.checked_sub(self.region.stubs().0) {
-            return self.exits.get(offset as usize / Output::STUB_LEN).map(|&(_, mark)| mark);
+            return self.exits.get(offset as usize / CodeBuffer::STUB_LEN).map(|&(_, state)| state);
         }
         let offset =
             addr.0.checked_sub(self.region.code().0).filter(|&offset| offset < self.code.len() as u64)?;
-        let after = self.marks.partition_point(|&(start, _)| u64::from(start) <= offset);
-        self.marks.get(after.checked_sub(1)?).map(|&(_, mark)| mark)
+        let after = self.states.partition_point(|&(start, _)| u64::from(start) <= offset);
+        self.states.get(after.checked_sub(1)?).map(|&(_, state)| state)
     }
 }

@@ -7,12 +7,13 @@ use raconteur_core::model::GuestAddr;
 
 use super::asm::{Asm, absolute, at, full, sum};
 use super::decode::Kind;
-use super::output::{Exit, Mark};
-use super::{Request, Step, indirect, transfers};
+use super::output::{Exit, StateMap};
+use super::request::{BlockRequest, Step};
+use super::{indirect, transfers};
 use crate::cpu::xsave;
 use crate::layout::Slot;
 
-pub(super) fn emit_step(asm: &mut Asm<'_>, request: &Request<'_>, step: &Step<'_>, info: &InstructionInfo) {
+pub fn emit_step(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_>, info: &InstructionInfo) {
     let uses = |register| info.used_registers().iter().any(|used| gpr_of(used.register()) == Some(register));
     match step.kind {
         // r11 is handed back only when it must be, since its uses come in runs.
@@ -68,9 +69,9 @@ pub(super) fn emit_step(asm: &mut Asm<'_>, request: &Request<'_>, step: &Step<'_
 }
 
 /// Goes on to `target`, with the counter exact.
-pub(super) fn leave(
+pub fn leave(
     asm: &mut Asm<'_>,
-    request: &Request<'_>,
+    request: &BlockRequest<'_>,
     condition: Option<ConditionCode>,
     target: GuestAddr,
 ) {
@@ -78,7 +79,7 @@ pub(super) fn leave(
     if request.exactly.is_none() {
         return asm.link(condition, target);
     }
-    let before = std::mem::replace(&mut asm.state, Mark::at(target));
+    let before = std::mem::replace(&mut asm.state, StateMap::at(target));
     let stub = asm.stub(Exit::Continue);
     asm.state = before;
     asm.jump(condition, stub);
@@ -118,7 +119,7 @@ fn emit_rip_relative(asm: &mut Asm<'_>, step: &Step<'_>, uses: impl Fn(Gpr) -> b
     }
 }
 
-fn emit_branch(asm: &mut Asm<'_>, request: &Request<'_>, step: &Step<'_>) {
+fn emit_branch(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_>) {
     if request.mode.stacks && request.guest.leaves_function(step.pc(), step.target()) {
         let mut opposite = step.instruction;
         opposite.negate_condition_code();
@@ -133,13 +134,13 @@ fn emit_branch(asm: &mut Asm<'_>, request: &Request<'_>, step: &Step<'_>) {
 }
 
 /// The short branch hops over the jump that stands for falling through.
-fn emit_count_branch(asm: &mut Asm<'_>, request: &Request<'_>, step: &Step<'_>) {
+fn emit_count_branch(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_>) {
     let mut hop = step.bytes.to_vec();
     hop.pop();
     hop.push(5);
     asm.raw(&hop);
     for target in [step.next(), step.target()] {
-        asm.state = Mark::at(target);
+        asm.state = StateMap::at(target);
         leave(asm, request, None, target);
     }
 }

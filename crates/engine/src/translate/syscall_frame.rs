@@ -9,12 +9,12 @@ use raconteur_core::model::GuestAddr;
 
 use super::asm::{Asm, at};
 use super::indirect;
-use super::output::{Mark, Phase};
+use super::output::{Phase, StateMap};
 use crate::layout::{Field, Slot};
 use crate::tracee::{FIXED_FLAGS, PROGRAM_FLAGS};
 
-pub(super) fn emit_save(asm: &mut Asm<'_>) {
-    asm.state = Mark::at(GuestAddr(0));
+pub fn emit_save(asm: &mut Asm<'_>) {
+    asm.state = StateMap::at(GuestAddr(0));
     asm.state.pc = None;
     for register in Gpr::ALL.into_iter().filter(|&register| register != R11) {
         asm.store(asm.field(Field::Register(register)), register);
@@ -35,7 +35,7 @@ pub(super) fn emit_save(asm: &mut Asm<'_>) {
 }
 
 /// Copies the first `words` of the frame to rdi.
-pub(super) fn emit_copy(asm: &mut Asm<'_>, words: usize) {
+pub fn emit_copy(asm: &mut Asm<'_>, words: usize) {
     // For so few words this is several times quicker than `rep movs`.
     asm.lea(Rsi, asm.field(Field::Register(Rax)));
     for offset in (0..words as i64).map(|index| index * 8) {
@@ -44,13 +44,8 @@ pub(super) fn emit_copy(asm: &mut Asm<'_>, words: usize) {
     }
 }
 
-/// Copies rcx bytes from rsi to rdi.
-pub(super) fn emit_move_bytes(asm: &mut Asm<'_>) {
-    asm.emit(Instruction::with_rep_movsb(64));
-}
-
 /// Goes on after the `syscall` instruction, with the result in rax. The frame stays as it was.
-pub(super) fn emit_return(asm: &mut Asm<'_>) {
+pub fn emit_return(asm: &mut Asm<'_>) {
     asm.store(asm.slot(Slot::Saved(Rax)), Rax);
     asm.load(Rcx, asm.field(Field::Flags));
     asm.store(asm.slot(Slot::Saved(R11)), Rcx);
@@ -65,6 +60,6 @@ pub(super) fn emit_return(asm: &mut Asm<'_>) {
     for register in Gpr::ALL.into_iter().filter(|register| ![Rax, Rcx, R11].contains(register)) {
         asm.load(register, asm.field(Field::Register(register)));
     }
-    asm.state = Mark::looking_up();
+    asm.state = StateMap::looking_up();
     indirect::emit_table_jump(asm);
 }

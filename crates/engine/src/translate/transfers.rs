@@ -7,14 +7,15 @@ use iced_x86::{Code, ConditionCode, Instruction, Register};
 use raconteur_core::model::AddrRange;
 use raconteur_core::model::Gpr::{Rax, Rcx, Rsp};
 
-use super::asm::{Asm, Forward, sum};
+use super::asm::{Asm, Forward};
 use super::decode::Kind;
+use super::indirect;
 use super::log::{
     append, change_budget, keep_open_calls, log, payload, restore_flags, save_flags, unmute,
     unmute_if_leaving, with_scratch,
 };
 use super::output::SiteKind;
-use super::{Request, Step, indirect};
+use super::request::{BlockRequest, Step};
 use crate::layout::Slot;
 
 /// The words of a call's payload. A jump's has the first two.
@@ -22,7 +23,7 @@ const TARGET: usize = 0;
 const SP: usize = 1;
 const OUTER_CALL: usize = 2;
 
-pub(super) fn emit_probe(asm: &mut Asm<'_>, request: &Request<'_>, step: &Step<'_>) {
+pub fn emit_probe(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_>) {
     with_scratch(asm, |asm| match step.kind {
         Kind::Call | Kind::IndirectCall => emit_call(asm, step),
         Kind::Return => emit_return(asm, request, step),
@@ -41,11 +42,10 @@ fn emit_call(asm: &mut Asm<'_>, step: &Step<'_>) {
     });
 }
 
-fn emit_return(asm: &mut Asm<'_>, request: &Request<'_>, step: &Step<'_>) {
+fn emit_return(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_>) {
     let cancelled = request.mode.cancel_calls.then(|| {
         compare_with_open_call(asm);
-        asm.skip_jump_if_rcx_zero();
-        let is_other = asm.jump_forward(None);
+        let is_other = asm.jump_unless_rcx_zero();
         asm.store(asm.slot(Slot::LogNext), Rax);
         asm.load(Rcx, payload(OUTER_CALL));
         asm.store(asm.slot(Slot::OpenCall), Rcx);
@@ -64,7 +64,7 @@ fn emit_return(asm: &mut Asm<'_>, request: &Request<'_>, step: &Step<'_>) {
 }
 
 /// A tail jump goes when its call does. Any other, such as `longjmp`'s, keeps the calls before it.
-fn emit_jump(asm: &mut Asm<'_>, request: &Request<'_>, step: &Step<'_>) {
+fn emit_jump(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_>) {
     let is_stub = step.instruction.is_ip_rel_memory_operand() && request.guest.is_stub(step.pc());
     let redirected = (is_stub && request.mode.cancel_calls).then(|| redirect_open_call(asm, step));
     indirect::load_target(asm, step);
@@ -88,10 +88,8 @@ fn redirect_open_call(asm: &mut Asm<'_>, step: &Step<'_>) -> Forward {
     const ENTRY_LEN: u64 = 16;
     asm.load(Rax, asm.slot(Slot::OpenCall));
     asm.load(Rcx, payload(TARGET));
-    asm.set(Rax, (step.pc().0 / ENTRY_LEN * ENTRY_LEN).wrapping_neg());
-    asm.lea(Rcx, sum(Rcx, Rax, 1, 0));
-    asm.skip_jump_if_rcx_zero();
-    let went_elsewhere = asm.jump_forward(None);
+    asm.subtract_from_rcx(step.pc().0 / ENTRY_LEN * ENTRY_LEN);
+    let went_elsewhere = asm.jump_unless_rcx_zero();
     indirect::load_target(asm, step);
     asm.load(Rax, asm.slot(Slot::OpenCall));
     asm.store(payload(TARGET), Rcx);
@@ -103,19 +101,13 @@ fn redirect_open_call(asm: &mut Asm<'_>, step: &Step<'_>) -> Forward {
 /// Puts the open call's record in rax, and makes rcx 0 if rsp is at its return address.
 fn compare_with_open_call(asm: &mut Asm<'_>) {
     asm.load(Rax, asm.slot(Slot::OpenCall));
-    asm.load(Rcx, payload(SP));
-    asm.emit(Instruction::with1(Code::Not_rm64, Register::RCX));
-    asm.lea(Rcx, sum(Rsp, Rcx, 1, 1 + 8));
+    asm.compare_rsp(payload(SP), 8);
 }
 
 /// Jumps if the target in rcx lies in `function`, as that of a `switch` or of an interpreter does.
 fn skip_if_within(asm: &mut Asm<'_>, function: AddrRange) -> Option<Forward> {
     let len = i32::try_from(function.len()).ok()?;
-    let add = |asm: &mut Asm<'_>, value| {
-        asm.set(Rax, value);
-        asm.lea(Rcx, sum(Rcx, Rax, 1, 0));
-    };
-    add(asm, function.start.0.wrapping_neg());
+    asm.subtract_from_rcx(function.start.0);
     save_flags(asm);
     asm.emit(Instruction::with2(Code::Cmp_rm64_imm32, Register::RCX, len));
     let leaves = asm.jump_forward(Some(ConditionCode::ae));
@@ -123,6 +115,6 @@ fn skip_if_within(asm: &mut Asm<'_>, function: AddrRange) -> Option<Forward> {
     let stays = asm.jump_forward(None);
     asm.land(leaves);
     restore_flags(asm);
-    add(asm, function.start.0);
+    asm.subtract_from_rcx(function.start.0.wrapping_neg());
     Some(stays)
 }

@@ -50,7 +50,7 @@ fn single_step_natively(fixture: &Fixture, corner_cases: AddrRange) -> Vec<Momen
         let guest = Guest { memory: &machine.process.memory, map: &machine.state.map, functions: None };
         let instruction = guest.instruction_at(registers.pc);
         let vectors = is_sampled(tick, registers.pc, corner_cases)
-            .then(|| ymm_registers(&machine.process.vector_state().unwrap()));
+            .then(|| ymm_registers(&machine.process.tracee.vector_state().unwrap()));
         let is_instruction = tick < machine.state.next.tick || machine.state.next.cause != Cause::External;
         let writes = first_byte_written(&instruction, &registers).filter(|_| is_instruction);
         moments.push(Moment { registers, is_instruction, vectors, writes });

@@ -1,4 +1,5 @@
-//! Threads that replay stretches side by side, to learn which of them hold no hit.
+//! Replays the stretches between checkpoints side by side, to learn which of them hold no hit. A search then
+//! scans only the first that does.
 
 use std::ops::{ControlFlow, Range};
 use std::sync::atomic::AtomicUsize;
@@ -15,19 +16,19 @@ use crate::error::{Doing, Result};
 use crate::probes::Scan;
 
 /// A stretch, by its number, and a machine at its start.
-type Errand = (usize, InTransit);
+type Assignment = (usize, InTransit);
 
-struct Survey<'a> {
+struct Prescan<'a> {
     stretches: &'a [Range<Tick>],
     probes: Probes,
     /// The first stretch that is known to hold a hit. Those after it no longer matter.
-    first_loud: AtomicUsize,
+    first_hit: AtomicUsize,
     progress: &'a Progress,
 }
 
 /// How many of `stretches`, from the first, hold no hit. Each starts at a checkpoint. One that a
-/// scout fails on counts as holding a hit, so the caller's own scan meets the error.
-pub fn count_quiet(
+/// thread fails on counts as holding a hit, so the caller's own scan meets the error.
+pub fn count_without_hits(
     replayer: &mut Replayer,
     stretches: &[Range<Tick>],
     probes: &Probes,
@@ -36,45 +37,48 @@ pub fn count_quiet(
     let probes = Probes { stacks: false, pause: false, ..probes.clone() };
     let wanted = Scan::new(&probes, None, &replayer.table);
     let cache = replayer.shared.caches.choose(wanted.mode, &wanted.points);
-    let survey = Survey { stretches, probes, first_loud: stretches.len().into(), progress };
+    let prescan = Prescan { stretches, probes, first_hit: stretches.len().into(), progress };
     // With no buffer, a fork is made only when the one before has been taken.
-    let (send, errands) = mpsc::sync_channel::<Errand>(0);
-    let errands = Mutex::new(errands);
+    let (send, queue) = mpsc::sync_channel::<Assignment>(0);
+    let queue = Mutex::new(queue);
     thread::scope(|scope| -> Result<()> {
         let send = send;
         for _ in 0..replayer.jobs.min(stretches.len()) {
-            let (mut shared, survey, errands) =
-                (replayer.shared.for_another_thread(cache), &survey, &errands);
-            let next = move || errands.lock().unwrap_or_else(PoisonError::into_inner).recv().ok();
-            let scout = move || std::iter::from_fn(next).for_each(|errand| survey.run(errand, &mut shared));
-            thread::Builder::new().name("scout".into()).spawn_scoped(scope, scout).doing("start a thread")?;
+            let (mut shared, prescan, queue) = (replayer.shared.for_another_thread(cache), &prescan, &queue);
+            let next = move || queue.lock().unwrap_or_else(PoisonError::into_inner).recv().ok();
+            let work =
+                move || std::iter::from_fn(next).for_each(|assignment| prescan.run(assignment, &mut shared));
+            thread::Builder::new()
+                .name("prescan".into())
+                .spawn_scoped(scope, work)
+                .doing("start a thread")?;
         }
         for (index, stretch) in stretches.iter().enumerate() {
-            if index >= survey.first_loud.load(Relaxed) {
+            if index >= prescan.first_hit.load(Relaxed) {
                 break;
             }
             progress.report(index as u64, stretches.len() as u64);
             let machine = replayer.checkpoints.at(stretch.start).and_then(|machine| machine.fork().ok());
             let sent = machine.and_then(|machine| send.send((index, machine.send_off().ok()?)).ok());
             if sent.is_none() {
-                survey.first_loud.fetch_min(index, Relaxed);
+                prescan.first_hit.fetch_min(index, Relaxed);
             }
         }
         Ok(())
     })?;
     progress.check()?;
-    Ok(survey.first_loud.into_inner())
+    Ok(prescan.first_hit.into_inner())
 }
 
-impl Survey<'_> {
-    fn run(&self, (index, machine): Errand, shared: &mut Shared) {
-        let is_quiet = machine.receive().and_then(|machine| self.is_quiet(index, machine, shared));
-        if !matches!(is_quiet, Ok(true)) {
-            self.first_loud.fetch_min(index, Relaxed);
+impl Prescan<'_> {
+    fn run(&self, (index, machine): Assignment, shared: &mut Shared) {
+        let has_no_hit = machine.receive().and_then(|machine| self.has_no_hit(index, machine, shared));
+        if !matches!(has_no_hit, Ok(true)) {
+            self.first_hit.fetch_min(index, Relaxed);
         }
     }
 
-    fn is_quiet(&self, index: usize, mut machine: Machine, shared: &mut Shared) -> Result<bool> {
+    fn has_no_hit(&self, index: usize, mut machine: Machine, shared: &mut Shared) -> Result<bool> {
         let mut observer = |hit: Hit<'_>, _: &mut Context<'_>| match hit {
             Hit::Event(_) => ControlFlow::Continue(()),
             _ => ControlFlow::Break(()),
@@ -82,7 +86,7 @@ impl Survey<'_> {
         let table = StackTable::default();
         let mut scan = Scan::new(&self.probes, Some(&mut observer), &table);
         let heartbeat =
-            |_| if index < self.first_loud.load(Relaxed) { self.progress.check() } else { Err(Cancelled) };
+            |_| if index < self.first_hit.load(Relaxed) { self.progress.check() } else { Err(Cancelled) };
         machine.advance(shared, self.stretches[index].end, &mut scan, &heartbeat)?;
         Ok(!scan.halted)
     }

@@ -17,12 +17,12 @@ use rustc_hash::FxHashMap;
 #[derive(Clone, Debug)]
 pub struct FunctionMap {
     trace: Trace,
-    files: RefCell<FxHashMap<FileId, Arc<Outline>>>,
+    files: RefCell<FxHashMap<FileId, Arc<FileFunctions>>>,
 }
 
 /// One file's functions, by file offset.
 #[derive(Debug, Default)]
-struct Outline {
+struct FileFunctions {
     starts: Vec<u64>,
     linkage_tables: Vec<Range<u64>>,
 }
@@ -34,11 +34,11 @@ impl FunctionMap {
 
     /// Whether a jump from `pc` to `target` enters another function, or a stub that leads to one.
     pub fn is_tail_jump(&self, map: &AddressMap, pc: GuestAddr, target: GuestAddr) -> bool {
-        let Some((outline, offset)) = self.locate(map, target) else { return false };
-        match outline.starts.binary_search(&offset) {
-            _ if outline.is_stub(offset) => true,
+        let Some((functions, offset)) = self.locate(map, target) else { return false };
+        match functions.starts.binary_search(&offset) {
+            _ if functions.is_stub(offset) => true,
             Ok(index) => {
-                let len = outline.starts.get(index + 1).map_or(0, |next| next - offset);
+                let len = functions.starts.get(index + 1).map_or(0, |next| next - offset);
                 !(target..target + len).contains(&pc)
             }
             Err(_) => false,
@@ -47,30 +47,31 @@ impl FunctionMap {
 
     /// From the start of the function that holds `pc` to the start of the next. A stub is in none.
     pub fn around(&self, map: &AddressMap, pc: GuestAddr) -> Option<AddrRange> {
-        let (outline, offset) = self.locate(map, pc).filter(|(outline, offset)| !outline.is_stub(*offset))?;
-        let (before, after) =
-            outline.starts.split_at(outline.starts.partition_point(|&start| start <= offset));
+        let (functions, offset) =
+            self.locate(map, pc).filter(|(functions, offset)| !functions.is_stub(*offset))?;
+        let starts = &functions.starts;
+        let (before, after) = starts.split_at(starts.partition_point(|&start| start <= offset));
         let (start, end) = (before.last()?, after.first()?);
         Some(AddrRange::new(GuestAddr(pc.0.checked_sub(offset - start)?), end - start))
     }
 
     /// Whether `addr` is in a procedure linkage table.
     pub fn is_stub(&self, map: &AddressMap, addr: GuestAddr) -> bool {
-        self.locate(map, addr).is_some_and(|(outline, offset)| outline.is_stub(offset))
+        self.locate(map, addr).is_some_and(|(functions, offset)| functions.is_stub(offset))
     }
 
-    fn locate(&self, map: &AddressMap, addr: GuestAddr) -> Option<(Arc<Outline>, u64)> {
+    fn locate(&self, map: &AddressMap, addr: GuestAddr) -> Option<(Arc<FileFunctions>, u64)> {
         let mapping = map.find(addr)?;
         let Backing::File { file, offset } = mapping.backing else { return None };
-        let read = || Outline::read(&Bytes::map(&self.trace.file(file).ok()?.local)?);
-        let outline =
+        let read = || FileFunctions::read(&Bytes::map(&self.trace.file(file).ok()?.local)?);
+        let functions =
             self.files.borrow_mut().entry(file).or_insert_with(|| read().unwrap_or_default().into()).clone();
-        Some((outline, offset.wrapping_add(addr.offset_from(mapping.range.start))))
+        Some((functions, offset.wrapping_add(addr.offset_from(mapping.range.start))))
     }
 }
 
-impl Outline {
-    fn read(bytes: &[u8]) -> Option<Outline> {
+impl FileFunctions {
+    fn read(bytes: &[u8]) -> Option<FileFunctions> {
         let elf = object::File::parse(bytes).ok()?;
         let is_linkage_table = |name: &str| name.starts_with(".plt") || name == ".iplt";
         let linkage_tables = (elf.sections())
@@ -88,7 +89,7 @@ impl Outline {
         let mut starts: Vec<u64> =
             unwind_starts(&elf).unwrap_or_default().into_iter().filter_map(to_offset).collect();
         starts.sort_unstable();
-        Some(Outline { starts, linkage_tables })
+        Some(FileFunctions { starts, linkage_tables })
     }
 
     fn is_stub(&self, offset: u64) -> bool {

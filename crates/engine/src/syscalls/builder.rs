@@ -1,11 +1,14 @@
 //! The words in which the table's rows are written.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
 use raconteur_core::model::{AddrRange, GuestAddr};
 
-use super::call::{Buffer, Count, Extent, Field, Pointer, When, read_up_to};
-use super::{Call, Memory, Plan, ReadFrom, Source, Written};
+use super::call::{
+    Buffer, BufferField, Count, DataSource, Extent, GuestMemory, ListedCall, Plan, Pointer, ReadFrom, When,
+    WriteTo, read_up_to,
+};
 
 pub const INT: u64 = 4;
 pub const LONG: u64 = 8;
@@ -23,29 +26,27 @@ const PLAUSIBLE_LEN: u64 = 1 << 20;
 
 /// A pointer that the program passed, and where the kernel finds it.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct UserPointer {
     pub addr: GuestAddr,
     pub pointer: Pointer,
 }
 
-/// A [`Call`] being described. Methods name arguments by their position, from 0, and ignore null
-/// pointers.
-pub struct Draft<'a> {
-    call: Call,
-    memory: &'a dyn Memory,
+/// Describes a [`ListedCall`]. Methods name arguments by their position, from 0, and ignore null pointers. Its
+/// copies all describe the same call, so a row can look at the arguments as it goes.
+#[derive(Clone, Copy)]
+pub struct CallBuilder<'a> {
+    pub args: [u64; 6],
+    pub memory: &'a dyn GuestMemory,
+    pub call: &'a RefCell<ListedCall>,
 }
 
-impl<'a> Draft<'a> {
-    pub fn new(args: [u64; 6], memory: &'a dyn Memory) -> Draft<'a> {
-        Draft { call: Call { args, ..Call::default() }, memory }
-    }
-
+impl CallBuilder<'_> {
     pub fn run(self) -> Plan {
-        Plan::Run(self.call)
+        Plan::Run(ListedCall { args: self.args, ..self.call.take() })
     }
 
     pub fn arg(&self, argument: usize) -> u64 {
-        self.call.args[argument]
+        self.args[argument]
     }
 
     /// An `int` argument: the upper half of its register is ignored.
@@ -74,22 +75,22 @@ impl<'a> Draft<'a> {
         if read { i32::from_le_bytes(bytes).max(0) as u64 } else { 0 }
     }
 
-    pub fn at(&self, argument: usize) -> Place {
-        Place { addr: GuestAddr(self.arg(argument)), pointer: Pointer::Argument(argument) }
+    pub fn at(&self, argument: usize) -> UserPointer {
+        UserPointer { addr: GuestAddr(self.arg(argument)), pointer: Pointer::Argument(argument) }
     }
 
     /// The pointer that a field holds.
-    pub fn behind(&self, field: Field) -> Place {
+    pub fn behind(&self, field: BufferField) -> UserPointer {
         let addr = self.load_u64(self.address_of(field)).unwrap_or(0);
-        Place { addr: GuestAddr(addr), pointer: Pointer::Field(field) }
+        UserPointer { addr: GuestAddr(addr), pointer: Pointer::BufferField(field) }
     }
 
-    pub fn address_of(&self, field: Field) -> GuestAddr {
-        self.call.buffers[field.buffer].range.start + field.offset
+    pub fn address_of(&self, field: BufferField) -> GuestAddr {
+        self.call.borrow().buffers[field.buffer].range.start + field.offset
     }
 
     /// Adds a buffer that the kernel only writes, and returns its index.
-    pub fn add_output(&mut self, place: Place, len: u64, when: When, extent: Extent) -> Option<usize> {
+    pub fn add_output(&self, place: UserPointer, len: u64, when: When, extent: Extent) -> Option<usize> {
         if place.addr.0 == 0 || len == 0 {
             return None;
         }
@@ -102,44 +103,43 @@ impl<'a> Draft<'a> {
             }
         }
         let range = AddrRange::new(place.addr, len);
-        self.call.buffers.push(Buffer { range, pointer, when, extent, before: None, scratch: None });
-        Some(self.call.buffers.len() - 1)
+        let buffers = &mut self.call.borrow_mut().buffers;
+        buffers.push(Buffer { range, pointer, when, extent, before: None, scratch: None });
+        Some(buffers.len() - 1)
     }
 
     /// Adds a buffer that the kernel also reads, and returns its index. What changes in it is
     /// found even if the call fails.
-    pub fn add_in_out(&mut self, place: Place, len: u64, when: When, extent: Extent) -> Option<usize> {
+    pub fn add_in_out(&self, place: UserPointer, len: u64, when: When, extent: Extent) -> Option<usize> {
         let index = self.add_output(place, len, when, extent)?;
-        self.keep_contents(index);
+        self.keep_contents(&mut self.call.borrow_mut().buffers[index]);
         Some(index)
     }
 
-    fn keep_contents(&mut self, index: usize) {
-        let buffer = &mut self.call.buffers[index];
+    fn keep_contents(&self, buffer: &mut Buffer) {
         let kept = AddrRange::new(buffer.range.start, buffer.range.len().min(MAX_SNAPSHOT));
         buffer.before = Some(read_up_to(self.memory, kept));
     }
 
     /// The buffers that have been added may be left alone, whatever the result says.
-    pub fn discards_if(mut self, condition: bool) -> Self {
-        self.call.may_discard = condition;
-        if condition {
-            (0..self.call.buffers.len()).for_each(|index| self.keep_contents(index));
-        }
+    pub fn discards_if(self, condition: bool) -> Self {
+        let mut call = self.call.borrow_mut();
+        call.may_discard = condition;
+        call.buffers.iter_mut().filter(|_| condition).for_each(|buffer| self.keep_contents(buffer));
         self
     }
 
     /// Adds an array of `iovec`s, over which `count` bytes are spread in order.
-    pub fn add_vector(&mut self, place: Place, entries: u64, when: When, count: Count) {
+    pub fn add_vector(&self, place: UserPointer, entries: u64, when: When, count: Count) {
         let parts = self.iovecs(place.addr, entries);
         let len = parts.len() as u64 * IOVEC;
         let Some(array) = self.add_in_out(place, len, when, Extent::Nothing) else { return };
         let mut earlier = 0;
         for (index, part) in (0..).zip(parts) {
-            let pointer = Pointer::Field(Field { buffer: array, offset: index * IOVEC });
+            let pointer = Pointer::BufferField(BufferField { buffer: array, offset: index * IOVEC });
             let len = part.len().min(MAX_TRANSFER - earlier);
             let extent = Extent::Counted { count, unit: 1, bias: -(earlier as i64) };
-            self.add_output(Place { addr: part.start, pointer }, len, when, extent);
+            self.add_output(UserPointer { addr: part.start, pointer }, len, when, extent);
             earlier += len;
         }
     }
@@ -161,13 +161,13 @@ impl<'a> Draft<'a> {
         self.blocks_if(true)
     }
 
-    pub fn blocks_if(mut self, condition: bool) -> Self {
-        self.call.may_block = condition;
+    pub fn blocks_if(self, condition: bool) -> Self {
+        self.call.borrow_mut().may_block = condition;
         self
     }
 
-    pub fn truncates_if(mut self, condition: bool) -> Self {
-        self.call.may_truncate = condition;
+    pub fn truncates_if(self, condition: bool) -> Self {
+        self.call.borrow_mut().may_truncate = condition;
         self
     }
 
@@ -176,13 +176,13 @@ impl<'a> Draft<'a> {
         self.out_when(When::AtLeast(0), argument, len)
     }
 
-    pub fn out_when(mut self, when: When, argument: usize, len: u64) -> Self {
+    pub fn out_when(self, when: When, argument: usize, len: u64) -> Self {
         self.add_output(self.at(argument), len, when, Extent::Whole);
         self
     }
 
     /// The result counts the items of `unit` bytes that were written, of at most `capacity`.
-    pub fn out_items(mut self, argument: usize, capacity: u64, unit: u64) -> Self {
+    pub fn out_items(self, argument: usize, capacity: u64, unit: u64) -> Self {
         let extent = Extent::Counted { count: Count::Result, unit, bias: 0 };
         self.add_output(self.at(argument), capacity.saturating_mul(unit), When::AtLeast(0), extent);
         self
@@ -190,12 +190,11 @@ impl<'a> Draft<'a> {
 
     /// The result counts the bytes that were written, and the next argument is the buffer's size.
     pub fn out_bytes(self, argument: usize) -> Self {
-        let capacity = self.arg(argument + 1);
-        self.out_items(argument, capacity, 1)
+        self.out_items(argument, self.arg(argument + 1), 1)
     }
 
     /// The result counts the bytes written through these `iovec`s. The next argument counts those.
-    pub fn out_vector(mut self, argument: usize) -> Self {
+    pub fn out_vector(self, argument: usize) -> Self {
         let entries = u64::from(self.arg(argument + 1) as u32);
         self.add_vector(self.at(argument), entries, When::AtLeast(0), Count::Result);
         self
@@ -203,37 +202,38 @@ impl<'a> Draft<'a> {
 
     /// The next argument points to the buffer's size, which the kernel replaces with the size of
     /// the value, in items of `unit` bytes. A value that does not fit is cut.
-    pub fn out_value_result(mut self, argument: usize, unit: u64) -> Self {
+    pub fn out_value_result(self, argument: usize, unit: u64) -> Self {
         let length = self.at(argument + 1);
         let capacity = self.load_count(length.addr) * unit;
         if let Some(buffer) = self.add_in_out(length, INT, When::AtLeast(0), Extent::Whole) {
-            let extent = Extent::Counted { count: Count::Stored(Field { buffer, offset: 0 }), unit, bias: 0 };
+            let extent =
+                Extent::Counted { count: Count::Stored(BufferField { buffer, offset: 0 }), unit, bias: 0 };
             self.add_output(self.at(argument), capacity, When::AtLeast(0), extent);
         }
         self
     }
 
     /// All `len` bytes are read, and on success written.
-    pub fn in_out(mut self, argument: usize, len: u64) -> Self {
+    pub fn in_out(self, argument: usize, len: u64) -> Self {
         self.add_in_out(self.at(argument), len, When::AtLeast(0), Extent::Whole);
         self
     }
 
     /// All `len` bytes are read, and on success these fields are written.
-    pub fn in_out_fields(mut self, argument: usize, len: u64, fields: Vec<Range<u64>>) -> Self {
+    pub fn in_out_fields(self, argument: usize, len: u64, fields: Vec<Range<u64>>) -> Self {
         self.add_in_out(self.at(argument), len, When::AtLeast(0), Extent::Fields(fields));
         self
     }
 
     /// Any of the `len` bytes may be written, whatever the result.
-    pub fn may_change(mut self, argument: usize, len: u64) -> Self {
+    pub fn may_change(self, argument: usize, len: u64) -> Self {
         self.add_in_out(self.at(argument), len, When::Always, Extent::Changed);
         self
     }
 
     /// The same, for memory that cannot be redirected.
-    pub fn may_change_in_place(mut self, range: AddrRange) -> Self {
-        let place = Place { addr: range.start, pointer: Pointer::Fixed };
+    pub fn may_change_in_place(self, range: AddrRange) -> Self {
+        let place = UserPointer { addr: range.start, pointer: Pointer::Fixed };
         self.add_in_out(place, range.len(), When::Always, Extent::Changed);
         self
     }
@@ -241,33 +241,32 @@ impl<'a> Draft<'a> {
     /// A futex word, which the kernel knows by its address. It is always reported: other threads
     /// may have changed it meanwhile, so its earlier value proves nothing.
     pub fn futex_word(self, argument: usize) -> Self {
-        let addr = self.at(argument).addr;
-        self.futex_word_at(addr)
+        self.futex_word_at(self.at(argument).addr)
     }
 
-    pub fn futex_word_at(mut self, addr: GuestAddr) -> Self {
-        self.add_output(Place { addr, pointer: Pointer::Fixed }, INT, When::Always, Extent::Whole);
+    pub fn futex_word_at(self, addr: GuestAddr) -> Self {
+        self.add_output(UserPointer { addr, pointer: Pointer::Fixed }, INT, When::Always, Extent::Whole);
         self
     }
 
     /// The call reads the descriptor in its first argument.
-    pub fn reads(mut self, offset: Option<u64>) -> Self {
-        self.call.read_from = Some(ReadFrom { fd: self.int(0), offset });
+    pub fn reads(self, offset: Option<u64>) -> Self {
+        self.call.borrow_mut().read_from = Some(ReadFrom { fd: self.int(0), offset });
         self
     }
 
     /// The call writes or changes the file of this descriptor.
-    pub fn writes(self, argument: usize, source: Source) -> Self {
+    pub fn writes(self, argument: usize, source: DataSource) -> Self {
         self.writes_at(argument, None, source)
     }
 
-    pub fn writes_at(mut self, argument: usize, offset: Option<u64>, source: Source) -> Self {
-        self.call.written_to = Some(Written { fd: self.int(argument), offset, source });
+    pub fn writes_at(self, argument: usize, offset: Option<u64>, source: DataSource) -> Self {
+        self.call.borrow_mut().written_to = Some(WriteTo { fd: self.int(argument), offset, source });
         self
     }
 
     /// The bytes at this argument, whose number the next one gives.
-    pub fn bytes_at(&self, argument: usize) -> Source {
-        Source::Memory(vec![AddrRange::new(self.at(argument).addr, self.arg(argument + 1))])
+    pub fn bytes_at(&self, argument: usize) -> DataSource {
+        DataSource::Memory(vec![AddrRange::new(self.at(argument).addr, self.arg(argument + 1))])
     }
 }

@@ -1,14 +1,33 @@
-//! Who runs when. Only the thread that has its space's turn may change the program's state.
+//! Decides which thread runs when.
+//!
+//! If two threads wrote the same memory at once, replay could not know who came first. So each address space
+//! has one *turn*, and only the thread that holds it may change the program's state. The order of threads is
+//! then all there is to log: a `Switch` event at each tick where the turn changes hands. Address spaces run
+//! in parallel, except those with shared memory, which need the one *shared turn* as well.
+//!
+//! A thread gives up its turn in three ways:
+//!
+//! - Its *slice* ends. Translated code counts ticks against a budget, so no timer has to interrupt it. The
+//!   check is compiled in only once someone could be waiting.
+//! - It runs `pause`, as a spin lock does.
+//! - It makes a syscall that may block. The kernel then writes to scratch memory, which is copied to the
+//!   program's buffers when the thread next has the turn.
+//!
+//! Threads that want a turn wait in one queue, and the first that may run is taken. Under `--chaos` the choice
+//! and the length of each slice are random.
+//!
+//! Say A blocks in `read` at tick 900 while B waits. The log has a switch to B at 900. When the data comes, A
+//! joins the queue. B's slice ends at tick 5,000, say: the log has a switch to A there, and the `read` at 5,001.
 
 use raconteur_core::model::Pid;
 use raconteur_core::trace::{Cause, Channel};
 
-use super::Handled;
-use super::supervisor::{Focus, Supervisor};
-use super::task::{Next, State, Task};
+use super::error::Handled;
+use super::supervisor::{StopHandler, Supervisor};
+use super::task::{NextTurn, Task, TaskState};
 use crate::tracee::Stop;
 
-/// About a millisecond. Slices are counted in ticks, so that no timer has to interrupt a thread.
+/// About a millisecond.
 const SLICE: u64 = 1 << 22;
 /// What a syscall or an emulated instruction takes from a slice: less than its true time, so that
 /// switches stay rare beside them.
@@ -19,18 +38,17 @@ impl Supervisor<'_> {
     pub fn give_turns(&mut self) -> Handled {
         while let Some(index) = self.choose() {
             let Some(tid) = self.ready.remove(index) else { break };
-            self.with_task(tid, |focus| focus.take_turn())?;
+            self.with_task(tid, |handler| handler.take_turn())?;
         }
         Ok(())
     }
 
-    /// A place in the queue.
+    /// The place in the queue of the thread that runs next, if any may.
     fn choose(&mut self) -> Option<usize> {
         let (tasks, spaces) = (&self.tasks, &self.spaces);
         let may_run = |task: &Task| {
             let space = spaces.get(&task.stream)?;
-            let waits_for_output =
-                matches!(task.state, State::Ready(Next::Write(channel)) if self.outputs.is_busy(channel));
+            let waits_for_output = matches!(task.state, TaskState::Ready(NextTurn::Write(channel)) if self.outputs.is_busy(channel));
             let waits_for_sharers = space.sharing && self.shared_turn.is_some();
             let is_stopped = self.attachments.contains_key(&task.tid());
             (space.holder.is_none() && !waits_for_output && !waits_for_sharers && !is_stopped)
@@ -57,7 +75,7 @@ impl Supervisor<'_> {
     }
 }
 
-impl Focus<'_, '_> {
+impl StopHandler<'_, '_> {
     pub fn has_turn(&self) -> bool {
         self.space.holder == Some(self.task.tid())
     }
@@ -68,11 +86,7 @@ impl Focus<'_, '_> {
         self.space.memory.reach_through(Some(tid));
         if self.space.current.0 != self.task.thread {
             let blocked = std::mem::replace(&mut self.space.at_syscall, false);
-            self.space.log(
-                &mut self.all.journal,
-                Cause::Switch { to: self.task.thread, blocked },
-                Vec::new(),
-            )?;
+            self.log(Cause::Switch { to: self.task.thread, blocked }, Vec::new())?;
             if let Some(left) =
                 self.all.tasks.get_mut(&self.space.current.1).filter(|left| left.stream == self.space.stream)
             {
@@ -87,16 +101,18 @@ impl Focus<'_, '_> {
         }
         let tick = self.space.tick;
         self.space.slice_end = tick + self.all.chaos.as_mut().map_or(SLICE, |chaos| chaos.slice(tick));
-        match std::mem::replace(&mut self.task.state, State::Stopped) {
-            State::Ready(Next::Write(_) | Next::WriteShared) => self.begin_syscall(),
-            State::Ready(Next::FinishSyscall(pending, returned)) => {
+        match std::mem::replace(&mut self.task.state, TaskState::Stopped) {
+            TaskState::Ready(NextTurn::Write(_) | NextTurn::WriteShared) => self.begin_syscall(),
+            TaskState::Ready(NextTurn::FinishSyscall(pending, returned)) => {
                 self.return_from_syscall(*pending, &returned)
             }
-            State::Ready(Next::Restart(pending)) => {
+            TaskState::Ready(NextTurn::Restart(pending)) => {
                 self.space.at_syscall = true;
                 self.on_stop_in_syscall(pending, Stop::Trap)
             }
-            State::Ready(Next::TakeSignal(pending, signal)) => self.on_signal_in_syscall(pending, signal),
+            TaskState::Ready(NextTurn::TakeSignal(pending, signal)) => {
+                self.on_signal_in_syscall(pending, signal)
+            }
             _ => self.run(false),
         }
     }
@@ -120,11 +136,11 @@ impl Focus<'_, '_> {
     }
 
     /// Goes to the back of the queue.
-    pub fn wait_for_turn(&mut self, next: Next) -> Handled {
+    pub fn wait_for_turn(&mut self, next: NextTurn) -> Handled {
         if self.has_turn() {
             self.release_turn(false)?;
         }
-        self.task.state = State::Ready(next);
+        self.task.state = TaskState::Ready(next);
         self.all.ready.push_back(self.task.tid());
         Ok(())
     }
@@ -133,7 +149,7 @@ impl Focus<'_, '_> {
     /// once, the trace could not tell which came first.
     pub fn claim_output(&mut self, channel: Channel) -> Handled<bool> {
         if self.all.outputs.is_busy(channel) {
-            return self.wait_for_turn(Next::Write(channel)).map(|()| false);
+            return self.wait_for_turn(NextTurn::Write(channel)).map(|()| false);
         }
         self.all.outputs.claim(channel, self.task.tid());
         Ok(true)

@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use raconteur_core::model::{Pid, Signal};
+use raconteur_core::model::Pid;
 
 use super::supervisor::Supervisor;
 use crate::tracee::{SignalForwarding, Stop, Tracee};
@@ -12,13 +12,6 @@ use crate::tracee::{SignalForwarding, Stop, Tracee};
 const STOP_DELAY: Duration = Duration::from_millis(100);
 /// How long after a signal to the group our own copy of it may arrive.
 const ECHO_DELAY: Duration = Duration::from_millis(500);
-
-/// What has lately happened to the launched process.
-#[derive(Default)]
-pub struct Job {
-    stopped_since: Option<Instant>,
-    signalled_from_outside: Option<(Signal, Instant)>,
-}
 
 impl Supervisor<'_> {
     /// Notes a stop of the launched process, and gives it as it is to be handled. A signal to the

@@ -1,17 +1,18 @@
-//! Where the kernel would tell the program of the recorder, it gets the answer of a plain run.
+//! Transparency: where the kernel would tell the program of the recorder, it gets the answer of a plain run.
 
 use libc::RLIM_INFINITY;
 use memchr::memmem;
+use nix::sys::resource::Resource::{RLIMIT_AS, RLIMIT_DATA};
 use raconteur_core::model::{GuestAddr, Pid};
 use raconteur_core::trace::Effect;
 
-use super::Handled;
-use super::supervisor::Focus;
+use super::error::Handled;
+use super::supervisor::StopHandler;
 use super::task::Pending;
 use crate::layout::Area;
 use crate::tracee::inherits_limit;
 
-impl Focus<'_, '_> {
+impl StopHandler<'_, '_> {
     /// The result of a `prctl` that is not to be made. Without "dumpable", the recorder is locked out.
     pub fn pretend_prctl(&mut self, [option, value, ..]: [u64; 6]) -> Option<i64> {
         match (option as i32, value) {
@@ -53,13 +54,12 @@ impl Focus<'_, '_> {
             _ => return false,
         };
         let is_recorded = pid == 0 || pid == self.task.tid().0 || self.all.tasks.contains_key(&Pid(pid));
-        matches!(resource as u32, libc::RLIMIT_AS | libc::RLIMIT_DATA)
-            && is_recorded
-            && !inherits_limit(resource as u32)
+        let limit = [RLIMIT_AS, RLIMIT_DATA].into_iter().find(|&limit| limit as u32 == resource as u32);
+        is_recorded && limit.is_some_and(|limit| !inherits_limit(limit))
     }
 
     /// Changes what a call has written, having read `input`, and says whether it did.
-    pub fn disguise(
+    pub fn hide_recorder(
         &self,
         pending: &Pending,
         input: Option<&Effect>,

@@ -3,17 +3,17 @@
 //! short, and the few calls that are never restarted would fail with `EINTR`.
 //!
 //! A call that is known to be at risk is made with the ignored signals blocked. That takes a look at
-//! `/proc`, too dear for every `epoll_wait` and every read of a socket, so those are restarted by hand.
+//! `/proc`, too costly for every `epoll_wait` and every read of a socket, so those are restarted by hand.
 
 use std::os::unix::fs::FileTypeExt;
 
 use libc::*;
 use raconteur_core::model::{Gpr, Registers};
 
-use super::Handled;
-use super::supervisor::Focus;
-use super::task::{Kind, Pending};
-use crate::syscalls::Source;
+use super::error::Handled;
+use super::supervisor::StopHandler;
+use super::task::{CallKind, Pending};
+use crate::syscalls::DataSource;
 use crate::tracee::procfs;
 
 /// Becomes `EINTR` if a handler runs, and a restart otherwise (include/linux/errno.h).
@@ -25,7 +25,7 @@ impl Pending {
     /// Whether a wakeup would lose part of its work, or of its time limit.
     #[allow(non_upper_case_globals, reason = "libc's names")]
     pub fn must_not_be_woken(&self) -> bool {
-        let Kind::Listed(call) = &self.kind else { return false };
+        let CallKind::Listed(call) = &self.kind else { return false };
         match (self.number, self.arguments) {
             (SYS_rt_sigtimedwait, [_, _, limit, ..])
             | (SYS_semtimedop, [_, _, _, limit, ..])
@@ -35,8 +35,8 @@ impl Pending {
             }
             (SYS_getrandom, [_, len, ..]) => len > WHOLE_RANDOM,
             (SYS_recvmmsg | SYS_sendmmsg | SYS_sendfile | SYS_splice, _) => true,
-            _ => call.written_to().is_some_and(|written| match written.source {
-                Source::Memory(parts) => {
+            _ => call.written_to().is_some_and(|written| match &written.source {
+                DataSource::Memory(parts) => {
                     parts.iter().map(|part| part.len()).fold(0, u64::saturating_add) > PIPE_BUF as u64
                 }
                 _ => false,
@@ -45,7 +45,7 @@ impl Pending {
     }
 }
 
-impl Focus<'_, '_> {
+impl StopHandler<'_, '_> {
     /// Until the call comes back.
     pub fn block_ignored_signals(&self, pending: &mut Pending) -> Handled {
         let ignored = procfs::ignored_signals(self.task.tid())?;
@@ -87,7 +87,7 @@ impl Focus<'_, '_> {
     }
 
     fn is_on_socket(&self, pending: &Pending) -> bool {
-        let Kind::Listed(call) = &pending.kind else { return false };
+        let CallKind::Listed(call) = &pending.kind else { return false };
         let transfers = call.read_from().is_some() || call.written_to().is_some();
         let link = procfs::fd_path(self.task.tid(), pending.arguments[0] as i32);
         (transfers || [SYS_accept, SYS_accept4, SYS_connect].contains(&pending.number))

@@ -1,0 +1,84 @@
+//! What the translator is asked for.
+
+use iced_x86::Instruction;
+use raconteur_core::model::GuestAddr;
+use raconteur_core::timeline::Predicate;
+use rustc_hash::FxHashMap;
+
+use super::decode::Kind;
+use super::guest::Guest;
+
+/// What is compiled into every block of a cache.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Mode {
+    pub replaying: bool,
+    /// Handle the commonest syscalls without the supervisor.
+    pub fast_syscalls: bool,
+    /// Stop when the counter is no longer negative.
+    pub budget: bool,
+    /// Log calls, returns and jumps that may leave a function.
+    pub stacks: bool,
+    /// Take a call back out of the log if it returns before anything else is logged.
+    pub cancel_calls: bool,
+    pub steps: bool,
+    /// Log no steps or accesses from a point that mutes until a return or a jump stays in the log.
+    pub mutes: bool,
+    /// Log reads, or writes, that may touch the watched spans.
+    pub reads: bool,
+    pub writes: bool,
+    /// The spans are all of memory.
+    pub everywhere: bool,
+}
+
+impl Mode {
+    pub fn recording() -> Mode {
+        Mode { fast_syscalls: crate::fast_paths::enabled(), ..Mode::default() }
+    }
+}
+
+/// What is compiled in at one instruction.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Point {
+    pub executed: bool,
+    /// `executed` is not logged while this is false.
+    pub test: Option<Predicate>,
+    /// It begins a probed function, of whose arguments this many are logged.
+    pub entered: Option<u8>,
+    pub mutes: bool,
+    /// The supervisor wants to see the log at once.
+    pub stop: bool,
+}
+
+pub type Points = FxHashMap<GuestAddr, Point>;
+
+/// One block to translate.
+pub struct BlockRequest<'a> {
+    pub guest: Guest<'a>,
+    pub mode: Mode,
+    pub points: &'a Points,
+    pub pc: GuestAddr,
+    /// Run at most this many instructions, then always call the supervisor.
+    pub exactly: Option<u8>,
+    pub is_translated: &'a dyn Fn(GuestAddr) -> bool,
+}
+
+/// One instruction of the program.
+pub struct Step<'a> {
+    pub instruction: Instruction,
+    pub kind: Kind,
+    pub bytes: &'a [u8],
+}
+
+impl Step<'_> {
+    pub fn pc(&self) -> GuestAddr {
+        GuestAddr(self.instruction.ip())
+    }
+
+    pub fn next(&self) -> GuestAddr {
+        GuestAddr(self.instruction.next_ip())
+    }
+
+    pub fn target(&self) -> GuestAddr {
+        GuestAddr(self.instruction.near_branch_target())
+    }
+}
