@@ -259,7 +259,7 @@ pub enum Channel {
 }
 
 /// A range of pages with one protection and one source.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Mapping {
     pub range: AddrRange,
     pub protection: Protection,
@@ -267,7 +267,7 @@ pub struct Mapping {
 }
 
 /// What a mapping holds when it is made. All but `File` and `Shared` start as zeros.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Backing {
     Anonymous,
     /// The program break.
@@ -290,7 +290,7 @@ pub enum Backing {
 }
 
 /// The `PROT_*` bits of mmap(2).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Protection(pub u8);
 

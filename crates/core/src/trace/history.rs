@@ -111,8 +111,7 @@ impl History {
         let mut modules = ModuleTracker::default();
         let mut events = trace.lineage(stream)?;
         while let Some(event) = events.next_event()? {
-            let is_step = !matches!(event.cause, Cause::Start { .. } | Cause::End { .. });
-            let after = event.tick + u64::from(is_step);
+            let after = event.tick + u64::from(event.cause.is_step());
             history.note_time(&event);
             history.note_cause(&event, after, info.header.pid);
             for effect in &event.effects {

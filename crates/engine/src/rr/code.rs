@@ -9,13 +9,12 @@ use raconteur_core::model::{AddrRange, GuestAddr, Registers};
 use raconteur_core::trace::{AddressMap, Backing, FileId, Trace};
 use rustc_hash::FxHashMap;
 
-use super::unwind::Image;
-use super::walker::Walker;
+use super::cfi::UnwindImage;
 use crate::functions::FunctionMap;
 
 /// A place in a mapped file.
 pub struct InFile {
-    pub image: Rc<Image>,
+    pub image: Rc<UnwindImage>,
     pub offset: u64,
     /// Added to an address in the file, this gives the address in memory.
     pub bias: u64,
@@ -24,27 +23,49 @@ pub struct InFile {
 pub struct Code {
     trace: Trace,
     pub functions: FunctionMap,
-    images: FxHashMap<FileId, Option<Rc<Image>>>,
+    images: FxHashMap<FileId, Option<Rc<UnwindImage>>>,
     decoded: FxHashMap<(GuestAddr, Option<FileId>), Rc<Decoded>>,
     calls: FxHashMap<(GuestAddr, Option<FileId>), Option<Instruction>>,
 }
 
 impl Code {
     pub fn new(trace: Trace) -> Code {
-        Code {
-            functions: FunctionMap::new(trace.clone()),
-            trace,
-            images: FxHashMap::default(),
-            decoded: FxHashMap::default(),
-            calls: FxHashMap::default(),
-        }
+        let (images, decoded, calls) = Default::default();
+        Code { functions: FunctionMap::new(trace.clone()), trace, images, decoded, calls }
     }
 
     pub fn locate(&mut self, map: &AddressMap, addr: GuestAddr) -> Option<InFile> {
         let (file, offset) = file_at(map, addr)?;
-        let read = || Image::read(self.trace.file(file).ok()?).map(Rc::new);
+        let read = || UnwindImage::read(self.trace.file(file).ok()?).map(Rc::new);
         let image = self.images.entry(file).or_insert_with(read).clone()?;
         Some(InFile { bias: addr.0.wrapping_sub(image.address_of(offset)?), image, offset })
+    }
+
+    /// The instruction at `pc`. Code with no file is fetched with `read`, which says how much it got.
+    pub fn instruction(
+        &mut self,
+        map: &AddressMap,
+        pc: GuestAddr,
+        read: impl FnOnce(&mut [u8]) -> usize,
+    ) -> Rc<Decoded> {
+        let key = (pc, file_at(map, pc).map(|(file, _)| file));
+        if let Some(known) = self.decoded.get(&key) {
+            return known.clone();
+        }
+        let decoded = Rc::new(match self.locate(map, pc) {
+            Some(InFile { image, offset, .. }) => {
+                Decoded::new(image.bytes.get(offset as usize..).unwrap_or_default(), pc)
+            }
+            None => {
+                let mut bytes = [0; LONGEST_INSTRUCTION];
+                let len = read(&mut bytes);
+                Decoded::new(&bytes[..len], pc)
+            }
+        });
+        if !decoded.instruction.is_invalid() {
+            self.decoded.insert(key, decoded.clone());
+        }
+        decoded
     }
 
     /// The function around `pc`, as the unwind tables have it.
@@ -72,10 +93,8 @@ impl Code {
         }
         // Decoding backward is ambiguous, and a breakpoint inside an instruction would spoil the replay.
         let call = self.sweep(map, inside).into_iter().flatten().find(|found| found.next_ip() == address.0);
-        *self
-            .calls
-            .entry(key)
-            .or_insert(call.filter(|call| call.is_call_near() || call.is_call_near_indirect()))
+        let call = call.filter(|call| call.is_call_near() || call.is_call_near_indirect());
+        *self.calls.entry(key).or_insert(call)
     }
 
     /// Whether the instruction that led to `after` may have written to memory. It errs toward yes.
@@ -105,28 +124,4 @@ fn file_at(map: &AddressMap, addr: GuestAddr) -> Option<(FileId, u64)> {
     let mapping = map.find(addr)?;
     let Backing::File { file, offset } = mapping.backing else { return None };
     Some((file, offset + addr.offset_from(mapping.range.start)))
-}
-
-impl Walker {
-    /// The instruction at `pc` during `slot`. Code with no file is taken as the replay has it now.
-    pub fn instruction(&mut self, pc: GuestAddr, slot: u64) -> Rc<Decoded> {
-        let key = (pc, file_at(self.map_at(slot), pc).map(|(file, _)| file));
-        if let Some(known) = self.code.decoded.get(&key) {
-            return known.clone();
-        }
-        let decoded = Rc::new(match self.code.locate(&self.map, pc) {
-            Some(InFile { image, offset, .. }) => {
-                Decoded::new(image.bytes.get(offset as usize..).unwrap_or_default(), pc)
-            }
-            None => {
-                let mut bytes = [0; LONGEST_INSTRUCTION];
-                let len = self.link().and_then(|link| link.read(pc, &mut bytes)).unwrap_or(0);
-                Decoded::new(&bytes[..len], pc)
-            }
-        });
-        if !decoded.instruction.is_invalid() {
-            self.code.decoded.insert(key, decoded.clone());
-        }
-        decoded
-    }
 }

@@ -12,22 +12,22 @@ pub const OPTIONS: [&str; 4] = ["-b", "-e", "-m", "-p"];
 
 /// One of rr's events.
 #[derive(Debug, Default)]
-pub struct Record {
+pub struct DumpedEvent {
     pub number: u64,
     pub seconds: f64,
     pub tid: i32,
     pub branches: u64,
-    pub kind: Kind,
+    pub kind: EventKind,
     pub registers: Registers,
     pub syscall: i64,
     pub tasks: Vec<TaskEvent>,
-    pub maps: Vec<Mapped>,
+    pub maps: Vec<DumpedMapping>,
     pub protections: Vec<(AddrRange, Protection)>,
     pub writes: Vec<AddrRange>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Kind {
+pub enum EventKind {
     SyscallEntry,
     SyscallExit,
     /// The thread ran until it was taken off the processor.
@@ -66,7 +66,7 @@ pub enum TaskEvent {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct Mapped {
+pub struct DumpedMapping {
     pub range: AddrRange,
     pub protection: Protection,
     /// `<ZERO>` for anonymous memory.
@@ -80,9 +80,9 @@ pub struct Mapped {
 /// Gives each event to `take`, until that fails.
 pub fn read<E>(
     text: impl BufRead,
-    mut take: impl FnMut(Record) -> Result<(), E>,
+    mut take: impl FnMut(DumpedEvent) -> Result<(), E>,
 ) -> io::Result<Result<(), E>> {
-    let mut record = Record::default();
+    let mut record = DumpedEvent::default();
     for line in text.split(b'\n') {
         let line = line?;
         let line = String::from_utf8_lossy(&line);
@@ -98,7 +98,7 @@ pub fn read<E>(
     Ok(Ok(()))
 }
 
-impl Record {
+impl DumpedEvent {
     /// `None` for a line of a known kind that cannot be read.
     fn read_line(&mut self, line: &str) -> Option<()> {
         let number = |name| number(field(line, name)?);
@@ -158,32 +158,32 @@ impl Record {
 }
 
 /// From "SYSCALL: read' (state:ENTERING_SYSCALL) ..." and the like.
-fn kind(text: &str) -> Option<Kind> {
+fn kind(text: &str) -> Option<EventKind> {
     Some(match text.split([':', '\'']).next()? {
-        "SYSCALL" if text.contains("state:EXITING") => Kind::SyscallExit,
-        "SYSCALL" => Kind::SyscallEntry,
-        "SCHED" => Kind::Preemption,
+        "SYSCALL" if text.contains("state:EXITING") => EventKind::SyscallExit,
+        "SYSCALL" => EventKind::SyscallEntry,
+        "SCHED" => EventKind::Preemption,
         "SIGNAL" => {
             let name = text.split_once(": ")?.1.split('(').next()?;
             let known = name.parse::<nix::sys::signal::Signal>().map(|known| known as i32);
             let signal = Signal(known.ok().or_else(|| name.strip_prefix("SIGRT")?.parse().ok()).unwrap_or(0));
-            Kind::Signal { signal, is_fault: text.contains("(det)") }
+            EventKind::Signal { signal, is_fault: text.contains("(det)") }
         }
-        "SIGNAL_DELIVERY" => Kind::Delivery,
-        "SIGNAL_HANDLER" => Kind::Handler,
-        "INSTRUCTION_TRAP" | "PATCH_SYSCALL" => Kind::Trap,
-        "SYSCALLBUF_FLUSH" => Kind::Buffered,
-        "GROW_MAP" => Kind::StackGrowth,
-        _ => Kind::Other,
+        "SIGNAL_DELIVERY" => EventKind::Delivery,
+        "SIGNAL_HANDLER" => EventKind::Handler,
+        "INSTRUCTION_TRAP" | "PATCH_SYSCALL" => EventKind::Trap,
+        "SYSCALLBUF_FLUSH" => EventKind::Buffered,
+        "GROW_MAP" => EventKind::StackGrowth,
+        _ => EventKind::Other,
     })
 }
 
 /// rr does not escape names, so the fields are found from the right.
-fn mapped(text: &str) -> Option<Mapped> {
+fn mapped(text: &str) -> Option<DumpedMapping> {
     let (text, sizes) = text.rsplit_once("\", data_offset:")?;
     let (text, kept) = text.rsplit_once(" data_file:\"")?;
     let (name, fields) = text.rsplit_once("\", addr:")?;
-    Some(Mapped {
+    Some(DumpedMapping {
         range: AddrRange::new(GuestAddr(number(field(fields, "")?)?), number(field(fields, "length:")?)?),
         protection: protection(field(fields, "prot_flags:")?),
         name: name.into(),
@@ -206,11 +206,6 @@ fn number(text: &str) -> Option<u64> {
 }
 
 fn protection(letters: &str) -> Protection {
-    Protection(
-        [('r', 1), ('w', 2), ('x', 4)]
-            .iter()
-            .filter(|(letter, _)| letters.contains(*letter))
-            .map(|(_, bit)| bit)
-            .sum(),
-    )
+    let bit = |letter, bit| if letters.contains(letter) { bit } else { 0 };
+    Protection(bit('r', 1) | bit('w', 2) | bit('x', 4))
 }

@@ -9,15 +9,15 @@ use std::process::Stdio;
 
 use object::Object;
 use raconteur_core::arch::{Decoded, is_canonical};
-use raconteur_core::model::{GuestAddr, Pid, Progress, Registers, ThreadId, Tick};
+use raconteur_core::model::{AddrRange, GuestAddr, Pid, Progress, Registers, ThreadId, Tick};
 use raconteur_core::symbols::Bytes;
 use raconteur_core::trace::{
     AddressMap, Backing, Cause, CutReason, Effect, Ending, Event, FileId, Invocation, Mapping, Origin,
     SignalInfo, SpanEnd, StreamHeader, StreamId, TraceWriter,
 };
 
-use super::outline::{Birth, MappedFile, Outline, Process, has_handler};
-use super::program::Reading;
+use super::outline::{MappedFile, Outline, ProcessOrigin, ProcessOutline, has_handler};
+use super::program::RrProcess;
 use super::{dump, outputs, program};
 use crate::error::{Doing, EngineError, Result};
 
@@ -36,7 +36,7 @@ pub fn write_index(
     progress: &Progress,
 ) -> Result<(TraceWriter, Ending)> {
     let mut rr =
-        Reading::start(program::command("dump")?.args(dump::OPTIONS).arg(trace).stdout(Stdio::piped()))?;
+        RrProcess::start(program::command("dump")?.args(dump::OPTIONS).arg(trace).stdout(Stdio::piped()))?;
     let text = rr.child.stdout.take().ok_or_else(|| rr.failure("read this trace"))?;
     let mut outline = read_outline(BufReader::new(text), cut, progress)?;
     if !rr.child.wait().doing("wait for rr")?.success() {
@@ -58,8 +58,9 @@ pub(super) fn read_outline(
     cut: Option<CutReason>,
     progress: &Progress,
 ) -> Result<Outline> {
-    let mut outline = Outline::cut_short_by(cut);
-    let take = |record: dump::Record| {
+    let mut outline = Outline::default();
+    outline.cut = cut;
+    let take = |record: dump::DumpedEvent| {
         progress.report(record.number, 0);
         outline.take(record);
         progress.check()
@@ -100,8 +101,11 @@ pub(super) fn write(
     invocation.recorder = format!("{} with rr", env!("CARGO_PKG_VERSION"));
     invocation.cpu.xcr0 = crate::cpu::xsave::V3_COMPONENTS;
     let first_argv = invocation.argv.clone();
-    let mut index =
-        Index { writer: TraceWriter::create(folder, invocation, None)?, files: &files, ids: Vec::new() };
+    let mut index = IndexWriter {
+        writer: TraceWriter::create(folder, invocation, None)?,
+        files: &files,
+        ids: Vec::new(),
+    };
     index.carry_files()?;
 
     // A process that was killed before it ran is left out.
@@ -135,14 +139,14 @@ pub(super) fn write(
     Ok((index.writer, ending.unwrap_or(unfinished)))
 }
 
-struct Index<'a> {
+struct IndexWriter<'a> {
     writer: TraceWriter,
     files: &'a [MappedFile],
     /// The index's ids for the outline's files. Only ELF files have one.
     ids: Vec<Option<FileId>>,
 }
 
-impl Index<'_> {
+impl IndexWriter<'_> {
     fn carry_files(&mut self) -> Result<()> {
         for file in self.files {
             let carried = file.open().map(|opened| self.writer.add_file(&opened, &file.name));
@@ -153,23 +157,23 @@ impl Index<'_> {
 
     fn header(
         &self,
-        process: &Process,
-        all: &[Process],
+        process: &ProcessOutline,
+        all: &[ProcessOutline],
         ids: &[Option<StreamId>],
         headers: &[Option<StreamHeader>],
     ) -> Option<StreamHeader> {
         let own = || self.ids[executable(process, self.files)?.0.0 as usize];
         let (origin, executable) = match process.birth {
-            Birth::Exec { parent: None, .. } => (Origin::Launch, own()),
-            Birth::Exec { parent: Some(parent), .. } => {
+            ProcessOrigin::Exec { parent: None, .. } => (Origin::Launch, own()),
+            ProcessOrigin::Exec { parent: Some(parent), .. } => {
                 (Origin::Exec { parent: ids[parent]?, tick: all[parent].steps.last()?.1.tick }, own())
             }
-            Birth::Fork { parent, tick, .. } => (
+            ProcessOrigin::Fork { parent, tick, .. } => (
                 Origin::Fork { parent: ids[parent]?, tick },
                 headers[parent].as_ref().map(|it| it.executable),
             ),
         };
-        let reserved = raconteur_core::model::AddrRange::new(GuestAddr(0), 0);
+        let reserved = AddrRange::new(GuestAddr(0), 0);
         // A program whose file is gone borrows the first, so that its descendants keep their numbers.
         let executable = executable.unwrap_or(FileId(0));
         Some(StreamHeader { pid: process.pid, origin, executable, argv: Vec::new(), reserved })
@@ -179,7 +183,7 @@ impl Index<'_> {
         &mut self,
         stream: StreamId,
         number: usize,
-        all: &[Process],
+        all: &[ProcessOutline],
         ending: Ending,
     ) -> Result<()> {
         let process = &all[number];
@@ -188,13 +192,13 @@ impl Index<'_> {
         };
         let bare = |like: &Event, tick, cause| Event { tick, cause, effects: Vec::new(), ..*like };
         match &process.birth {
-            Birth::Exec { maps, .. } => {
+            ProcessOrigin::Exec { maps, .. } => {
                 let entry = executable(process, self.files).map_or(0, |(_, entry)| entry.0);
                 let auxv = [libc::AT_ENTRY, entry, 0, 0].map(u64::to_le_bytes).concat();
                 let start = bare(first, Tick::ZERO, Cause::Start { auxv });
                 self.append(stream, Event { effects: maps.clone(), thread: ThreadId::MAIN, ..start })?;
             }
-            &Birth::Fork { tick, thread, .. } => {
+            &ProcessOrigin::Fork { tick, thread, .. } => {
                 for cause in
                     [Cause::Switch { to: thread, blocked: false }, Cause::Forked { tid: process.pid }]
                 {
@@ -252,8 +256,8 @@ impl MappedFile {
 
 /// The file of an exec'd program, and its entry point. The kernel maps the program itself below its
 /// interpreter, and rr's own page is no program.
-fn executable(process: &Process, files: &[MappedFile]) -> Option<(FileId, GuestAddr)> {
-    let Birth::Exec { maps, first_state, .. } = &process.birth else { return None };
+fn executable(process: &ProcessOutline, files: &[MappedFile]) -> Option<(FileId, GuestAddr)> {
+    let ProcessOrigin::Exec { maps, first_state, .. } = &process.birth else { return None };
     let programs = maps.iter().filter_map(|effect| {
         let Effect::Map(Mapping { range, backing: Backing::File { file, offset: 0 }, .. }) = *effect else {
             return None;
@@ -277,18 +281,18 @@ fn command_of(pid: Pid, listed: &str) -> Vec<Vec<u8>> {
 }
 
 /// The mappings of a process just before `tick`.
-fn map_of(number: usize, tick: Tick, all: &[Process]) -> AddressMap {
+fn map_of(number: usize, tick: Tick, all: &[ProcessOutline]) -> AddressMap {
     let mut map = AddressMap::default();
     match all[number].birth {
-        Birth::Exec { ref maps, .. } => maps.iter().for_each(|effect| map.apply(effect)),
-        Birth::Fork { parent, tick, .. } => map = map_of(parent, tick, all),
+        ProcessOrigin::Exec { ref maps, .. } => maps.iter().for_each(|effect| map.apply(effect)),
+        ProcessOrigin::Fork { parent, tick, .. } => map = map_of(parent, tick, all),
     }
     let earlier = all[number].steps.iter().take_while(|(_, event)| event.tick < tick);
     earlier.flat_map(|(_, event)| &event.effects).for_each(|effect| map.apply(effect));
     map
 }
 
-fn explain(info: SignalInfo, number: usize, all: &[Process], files: &[MappedFile]) -> SignalInfo {
+fn explain(info: SignalInfo, number: usize, all: &[ProcessOutline], files: &[MappedFile]) -> SignalInfo {
     let last = all[number].steps.last();
     last.map_or(info, |(span, event)| {
         fault_of(info, &span.registers, &map_of(number, event.tick, all), files)

@@ -1,23 +1,40 @@
 //! Recordings by rr, behind the same [`Timeline`] as the built-in ones.
 //!
-//! An rr trace gets an index, in the built-in format, of all that `rr dump` tells. States come from
-//! `rr replay`, which is driven by the gdb remote protocol, with breakpoints and single steps.
+//! A timeline names every instruction by a tick and answers probes. rr offers a list of its events, and a
+//! replay that a debugger can drive. Two parts close the gap.
+//!
+//! The *index* is made once, from what `rr dump` prints, and is a journal in the built-in format: processes,
+//! threads, mappings, signals and output (`dump`, `outline`, `outputs`, `index`). Whatever needs no register
+//! or memory reads only that.
+//!
+//! States come from `rr replay`, over the gdb remote protocol. Each layer uses those before it:
+//!
+//! | file | job |
+//! |---|---|
+//! | `spans` | Lays rr's counts of branches out as ticks. Read it first: it explains *span* and *slot*. |
+//! | `client`, `inferior` | The protocol, and the process behind it. |
+//! | `stepping`, `walker` | Find the states of a slot, and go to a tick. |
+//! | `search` | Finds the slots in which a breakpoint or a watchpoint hits. |
+//! | `frames`, `scan`, `allocations` | Call stacks, probes, and the calls of an allocator. |
 
+mod allocations;
+mod cfi;
+mod client;
 mod code;
 mod dump;
 mod frames;
-mod hunt;
 mod index;
+mod inferior;
 pub mod leak_check;
-mod link;
 mod loops;
-mod narrow;
 mod outline;
 mod outputs;
 mod program;
 mod record;
 mod scan;
+mod search;
 mod spans;
+mod stepping;
 #[cfg(test)]
 mod tests;
 mod unwind;
@@ -34,10 +51,13 @@ use raconteur_core::timeline::{
 use raconteur_core::trace::{AddressMap, History, StreamId, ThreadLife, Trace};
 
 use super::error::{EngineError, Result};
+use client::Connect;
+use frames::StackCache;
 pub use index::{holds_trace, write_index};
-use link::Connect;
+use inferior::Inferior;
 pub use outputs::verify;
-pub use record::{Recorded, record, try_out};
+pub use record::{RrRecorded, record, try_out};
+use scan::RrScan;
 use spans::{SLOT, Spans};
 use walker::Walker;
 
@@ -48,6 +68,7 @@ const STEPPED_SLOTS: u64 = 3_000;
 pub struct RrReplay {
     /// A scan leaves it elsewhere, so even a look may have to move it.
     walker: RefCell<Walker>,
+    stacks: StackCache,
     spans: Rc<Spans>,
     lives: Vec<ThreadLife>,
     cursor: Tick,
@@ -65,10 +86,11 @@ impl RrReplay {
 
     fn over(connect: Box<Connect>, trace: &Trace, stream: StreamId) -> Result<RrReplay> {
         let spans = Rc::new(Spans::read(trace, stream)?);
-        let mut walker = Walker::new(connect, spans.clone(), trace.clone());
-        let (auxv, map) = (walker.auxv()?, walker.map_at(0).clone());
+        let mut walker = Walker::new(Inferior::new(connect, spans.clone(), trace.clone()));
+        let (auxv, map) = (walker.rr.auxv()?, walker.rr.map_at(0).clone());
         Ok(RrReplay {
             walker: RefCell::new(walker),
+            stacks: StackCache::default(),
             spans,
             lives: History::read(trace, stream)?.threads,
             cursor: Tick::ZERO,
@@ -78,15 +100,9 @@ impl RrReplay {
         })
     }
 
-    fn walker(&mut self, progress: &Progress) -> &mut Walker {
-        let walker = self.walker.get_mut();
-        walker.progress = progress.clone();
-        walker
-    }
-
     fn look<T>(&self, look: impl FnOnce(&mut Walker) -> Result<T>) -> Result<T> {
         let mut walker = self.walker.borrow_mut();
-        walker.progress = Progress::default();
+        walker.rr.progress = Progress::default();
         walker.go_to(self.cursor)?;
         look(&mut walker)
     }
@@ -94,6 +110,11 @@ impl RrReplay {
     fn tid_of(&self, thread: ThreadId) -> Option<Pid> {
         self.threads().into_iter().find(|&(id, _)| id == thread).map(|(_, tid)| tid)
     }
+}
+
+fn with_progress<'a>(walker: &'a mut RefCell<Walker>, progress: &Progress) -> &'a mut Walker {
+    walker.get_mut().rr.progress = progress.clone();
+    walker.get_mut()
 }
 
 impl Timeline for RrReplay {
@@ -127,19 +148,19 @@ impl Timeline for RrReplay {
         let tid = self.tid_of(thread)?;
         let resting = self.spans.resting_registers(thread, self.cursor);
         resting.or_else(|| {
-            self.look(|walker| walker.link()?.register_file(tid)).ok().map(|file| file.integers())
+            self.look(|walker| walker.rr.client()?.register_file(tid)).ok().map(|file| file.integers())
         })
     }
 
     fn vector_state(&self, thread: ThreadId) -> raconteur_core::Result<Vec<u8>> {
         let tid =
             self.tid_of(thread).ok_or_else(|| EngineError::Rr(format!("there is no thread {thread}")))?;
-        Ok(self.look(|walker| walker.link()?.register_file(tid))?.vector_state())
+        Ok(self.look(|walker| walker.rr.client()?.register_file(tid))?.vector_state())
     }
 
     fn read_memory(&self, addr: GuestAddr, buffer: &mut [u8]) -> usize {
         let len = self.map.extent(addr, buffer.len() as u64, |_| true) as usize;
-        self.look(|walker| walker.link()?.read(addr, &mut buffer[..len])).unwrap_or(0)
+        self.look(|walker| walker.rr.client()?.read(addr, &mut buffer[..len])).unwrap_or(0)
     }
 
     fn mappings(&self) -> &AddressMap {
@@ -155,15 +176,15 @@ impl Timeline for RrReplay {
     }
 
     fn seek(&mut self, tick: Tick, progress: &Progress) -> raconteur_core::Result<()> {
-        let walker = self.walker(progress);
+        let walker = with_progress(&mut self.walker, progress);
         let tick = walker.go_to(tick)?;
-        self.map = walker.map_at(tick.0 / SLOT).clone();
+        self.map = walker.rr.map_at(tick.0 / SLOT).clone();
         self.cursor = tick;
         Ok(())
     }
 
     fn frames_at(&mut self, tick: Tick, progress: &Progress) -> raconteur_core::Result<Vec<Frame>> {
-        Ok(self.walker(progress).dated_frames(tick)?)
+        Ok(self.stacks.dated_frames(with_progress(&mut self.walker, progress), tick)?)
     }
 
     fn scan(
@@ -173,8 +194,8 @@ impl Timeline for RrReplay {
         observer: &mut Observer<'_>,
         progress: &Progress,
     ) -> raconteur_core::Result<()> {
-        let table = self.stacks();
-        Ok(scan::Scan::new(self.walker(progress), ticks, probes, &table, observer).forward()?)
+        let walker = with_progress(&mut self.walker, progress);
+        Ok(RrScan::new(walker, &mut self.stacks, ticks, probes, &self.table, observer).forward()?)
     }
 
     /// The hits come newest first.
@@ -185,8 +206,8 @@ impl Timeline for RrReplay {
         observer: &mut Observer<'_>,
         progress: &Progress,
     ) -> raconteur_core::Result<Option<Tick>> {
-        let table = self.stacks();
-        Ok(scan::Scan::new(self.walker(progress), ticks, probes, &table, observer).backward()?)
+        let walker = with_progress(&mut self.walker, progress);
+        Ok(RrScan::new(walker, &mut self.stacks, ticks, probes, &self.table, observer).backward()?)
     }
 
     fn sees_everything(&self) -> bool {
@@ -207,7 +228,7 @@ impl Timeline for RrReplay {
         thread: ThreadId,
         progress: &Progress,
     ) -> raconteur_core::Result<Option<Registers>> {
-        let (tick, registers) = self.walker(progress).state(tick)?;
+        let (tick, registers) = with_progress(&mut self.walker, progress).state(tick)?;
         if self.spans.at(tick).event.thread == thread {
             return Ok(Some(registers));
         }
@@ -216,7 +237,7 @@ impl Timeline for RrReplay {
     }
 
     fn mappings_at(&mut self, tick: Tick, progress: &Progress) -> raconteur_core::Result<&AddressMap> {
-        Ok(self.walker(progress).map_at(tick.0 / SLOT))
+        Ok(with_progress(&mut self.walker, progress).rr.map_at(tick.0 / SLOT))
     }
 
     fn sparse_ticks(&mut self) -> Option<&mut dyn SparseTicks> {
@@ -234,11 +255,11 @@ impl Timeline for RrReplay {
 
 impl SparseTicks for RrReplay {
     fn settle(&mut self, tick: Tick, progress: &Progress) -> raconteur_core::Result<Tick> {
-        Ok(self.walker(progress).state(tick)?.0)
+        Ok(with_progress(&mut self.walker, progress).state(tick)?.0)
     }
 
     fn steps_before_gap(&self) -> u64 {
-        loops::STEPS_BEFORE_LEAP as u64
+        loops::STEPS_BEFORE_SKIP as u64
     }
 
     fn hidden_by_gap(&self, tick: Tick) -> raconteur_core::Error {
@@ -248,11 +269,11 @@ impl SparseTicks for RrReplay {
 
 impl UnwoundStacks for RrReplay {
     fn undated_frames_at(&mut self, tick: Tick, progress: &Progress) -> raconteur_core::Result<Vec<Frame>> {
-        Ok(self.walker(progress).frames(tick)?)
+        Ok(self.stacks.frames(with_progress(&mut self.walker, progress), tick)?)
     }
 
     fn date(&mut self, frame: &Frame, progress: &Progress) -> raconteur_core::Result<Tick> {
-        Ok(self.walker(progress).date(frame)?)
+        Ok(self.stacks.date(with_progress(&mut self.walker, progress), frame)?)
     }
 }
 
@@ -263,6 +284,6 @@ impl AllocationSearch for RrReplay {
         addresses: &[GuestAddr],
         progress: &Progress,
     ) -> raconteur_core::Result<Vec<Range<Tick>>> {
-        Ok(self.walker(progress).calls_about(allocators, addresses)?)
+        Ok(allocations::calls_about(with_progress(&mut self.walker, progress), allocators, addresses)?)
     }
 }

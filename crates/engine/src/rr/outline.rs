@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Pid, Registers, Signal, ThreadId, Tick};
 use raconteur_core::trace::{
     Backing, Cause, CutReason, Effect, Ending, Event, FileId, Mapping, Protection, RrSpan, SignalInfo,
-    SpanEnd,
+    SpanEnd, StreamId,
 };
 
-use super::dump::{Kind, Mapped, Record, TaskEvent};
+use super::dump::{DumpedEvent, DumpedMapping, EventKind, TaskEvent};
 use super::spans::tick_of;
 
 /// A file that was mapped. Its `FileId` is its position, until the index gives it one.
@@ -22,9 +22,9 @@ pub struct MappedFile {
 
 /// One program of one process.
 #[derive(Debug)]
-pub struct Process {
+pub struct ProcessOutline {
     pub pid: Pid,
-    pub birth: Birth,
+    pub birth: ProcessOrigin,
     pub steps: Vec<(RrSpan, Event)>,
     pub ending: Option<Ending>,
     /// The first slot that no span has taken.
@@ -36,7 +36,7 @@ pub struct Process {
 }
 
 #[derive(Debug)]
-pub enum Birth {
+pub enum ProcessOrigin {
     /// By the process with this index, or else by rr.
     Exec {
         parent: Option<usize>,
@@ -50,7 +50,7 @@ pub enum Birth {
     },
 }
 
-struct Task {
+struct ThreadOutline {
     /// `None` before the first exec.
     process: Option<usize>,
     thread: ThreadId,
@@ -61,9 +61,15 @@ struct Task {
     last: Option<usize>,
 }
 
+impl ThreadOutline {
+    fn new(process: Option<usize>, thread: ThreadId) -> ThreadOutline {
+        ThreadOutline { process, thread, branches: 0, buffered: None, last: None }
+    }
+}
+
 /// A write that may have reached the run's stdout or stderr.
 #[derive(Debug)]
-pub struct Written {
+pub struct OutputWrite {
     pub pid: Pid,
     /// The event that entered the syscall.
     pub event: u64,
@@ -74,28 +80,23 @@ pub struct Written {
 
 #[derive(Default)]
 pub struct Outline {
-    pub processes: Vec<Process>,
+    pub processes: Vec<ProcessOutline>,
     pub files: Vec<MappedFile>,
-    pub writes: Vec<Written>,
+    pub writes: Vec<OutputWrite>,
     /// Why rr was told to stop, which it does with SIGTERM.
     pub cut: Option<CutReason>,
-    tasks: HashMap<i32, Task>,
+    tasks: HashMap<i32, ThreadOutline>,
     start: Option<f64>,
     is_cut: bool,
 }
 
 impl Outline {
-    pub fn cut_short_by(cut: Option<CutReason>) -> Outline {
-        Outline { cut, ..Outline::default() }
-    }
-
-    pub fn take(&mut self, record: Record) {
+    pub fn take(&mut self, record: DumpedEvent) {
         if self.is_cut {
             return;
         }
         self.start.get_or_insert(record.seconds);
-        let unborn = Task { process: None, thread: ThreadId::MAIN, branches: 0, buffered: None, last: None };
-        let task = self.tasks.entry(record.tid).or_insert(unborn);
+        let task = self.tasks.entry(record.tid).or_insert(ThreadOutline::new(None, ThreadId::MAIN));
         let is_running = task.process.is_some_and(|process| !self.processes[process].is_over);
         let is_exec = record.tasks.iter().any(|event| matches!(event, TaskEvent::Exec { .. }));
         if is_running && !is_exec {
@@ -111,47 +112,49 @@ impl Outline {
         }
     }
 
-    fn follow(&mut self, record: &Record) -> Option<()> {
+    fn follow(&mut self, record: &DumpedEvent) -> Option<()> {
         let mut registers = record.registers;
         match record.kind {
-            Kind::Buffered => _ = self.tasks.get_mut(&record.tid)?.buffered.get_or_insert(record.number),
-            Kind::SyscallEntry => {
+            EventKind::Buffered => _ = self.tasks.get_mut(&record.tid)?.buffered.get_or_insert(record.number),
+            EventKind::SyscallEntry => {
                 (registers.pc, registers[Gpr::Rax]) = (GuestAddr(registers.pc.0 - 2), record.syscall as u64);
                 self.close_span(record, SpanEnd::Blocked, registers)?;
                 let process = self.tasks[&record.tid].process?;
                 self.processes[process].is_over = record.syscall == libc::SYS_exit_group;
             }
-            Kind::SyscallExit => return self.finish_syscall(record),
-            Kind::Signal { signal, .. } if self.cut.is_some() && signal.0 == libc::SIGTERM => {
+            EventKind::SyscallExit => return self.finish_syscall(record),
+            EventKind::Signal { signal, .. } if self.cut.is_some() && signal.0 == libc::SIGTERM => {
                 self.stop(record)?
             }
-            Kind::Signal { signal, is_fault } => {
+            EventKind::Signal { signal, is_fault } => {
                 self.close_span(record, SpanEnd::Interrupt, registers)?;
                 // `rr dump` leaves out the siginfo. A positive code says that the kernel raised it.
-                let info = SignalInfo { signal, code: is_fault.into(), address: None, sender: None };
+                let info = SignalInfo::bare(signal, is_fault.into());
                 self.last_step(record.tid)?.1.cause = Cause::Signal(info);
             }
-            Kind::Handler => self.last_step(record.tid)?.1.effects.push(Effect::Registers(registers.into())),
-            Kind::Preemption => self.close_span(record, SpanEnd::Interrupt, registers)?,
-            Kind::Trap => self.close_span(record, SpanEnd::Trap, registers)?,
-            Kind::Delivery | Kind::StackGrowth | Kind::Other => {}
+            EventKind::Handler => {
+                self.last_step(record.tid)?.1.effects.push(Effect::Registers(registers.into()))
+            }
+            EventKind::Preemption => self.close_span(record, SpanEnd::Interrupt, registers)?,
+            EventKind::Trap => self.close_span(record, SpanEnd::Trap, registers)?,
+            EventKind::Delivery | EventKind::StackGrowth | EventKind::Other => {}
         }
         // Memory that rr maps between two spans is there from the end of the first.
-        let is_stack = record.kind == Kind::StackGrowth;
+        let is_stack = record.kind == EventKind::StackGrowth;
         let mut effects = self.mappings(record, is_stack.then_some(Backing::Stack));
-        if record.kind == Kind::Handler {
+        if record.kind == EventKind::Handler {
             effects.extend(record.writes.iter().copied().map(Effect::Written));
         }
         let process = &mut self.processes[self.tasks[&record.tid].process?];
         match (process.steps.last_mut(), &mut process.birth) {
             (Some((_, event)), _) => event.effects.extend(effects),
-            (None, Birth::Exec { maps, .. }) => maps.extend(effects),
-            (None, Birth::Fork { .. }) => {}
+            (None, ProcessOrigin::Exec { maps, .. }) => maps.extend(effects),
+            (None, ProcessOrigin::Fork { .. }) => {}
         }
         Some(())
     }
 
-    fn close_span(&mut self, record: &Record, end: SpanEnd, registers: Registers) -> Option<()> {
+    fn close_span(&mut self, record: &DumpedEvent, end: SpanEnd, registers: Registers) -> Option<()> {
         let task = self.tasks.get_mut(&record.tid)?;
         let process = &mut self.processes[task.process?];
         let buffered = task.buffered.take();
@@ -188,7 +191,7 @@ impl Outline {
     }
 
     /// A syscall is the step that follows its entry, or one of its own if other threads ran first.
-    fn finish_syscall(&mut self, record: &Record) -> Option<()> {
+    fn finish_syscall(&mut self, record: &DumpedEvent) -> Option<()> {
         let (process, last) = (self.tasks[&record.tid].process?, self.tasks[&record.tid].last?);
         let (entry, _) = self.processes[process].steps[last].clone();
         if entry.end != SpanEnd::Blocked {
@@ -216,10 +219,8 @@ impl Outline {
                 effects = vec![Effect::Remap { from: pages(first, second), to: pages(result as u64, third) }]
             }
             libc::SYS_mprotect | libc::SYS_pkey_mprotect => {
-                effects.push(Effect::Protect {
-                    range: pages(first, second),
-                    protection: Protection(third as u8 & 7),
-                });
+                let protection = Protection(third as u8 & 7);
+                effects.push(Effect::Protect { range: pages(first, second), protection });
             }
             libc::SYS_brk => {
                 let now = GuestAddr(result as u64).page_ceil();
@@ -233,14 +234,8 @@ impl Outline {
                 effects.push(Effect::Input { path, offset: None });
             }
             libc::SYS_write | libc::SYS_writev if result > 0 => {
-                let step = self.processes[process].steps.len() - 1;
-                self.writes.push(Written {
-                    pid: entry.pid,
-                    event: entry.last_event,
-                    len: result as usize,
-                    process,
-                    step,
-                });
+                let (step, len) = (self.processes[process].steps.len() - 1, result as usize);
+                self.writes.push(OutputWrite { pid: entry.pid, event: entry.last_event, len, process, step });
             }
             libc::SYS_rt_sigreturn => effects.push(Effect::Registers(record.registers.into())),
             _ => {}
@@ -251,18 +246,18 @@ impl Outline {
         Some(())
     }
 
-    fn mappings(&mut self, record: &Record, backing: Option<Backing>) -> Vec<Effect> {
+    fn mappings(&mut self, record: &DumpedEvent, backing: Option<Backing>) -> Vec<Effect> {
         let maps = record.maps.iter().filter(|mapped| !mapped.range.is_empty()).map(|mapped| {
             let backing = backing.unwrap_or_else(|| self.backing_of(mapped));
             Effect::Map(Mapping { range: mapped.range, protection: mapped.protection, backing })
         });
         let protect = |&(range, protection)| Effect::Protect { range, protection };
-        let buffered = record.protections.iter().filter(|_| record.kind == Kind::Buffered);
+        let buffered = record.protections.iter().filter(|_| record.kind == EventKind::Buffered);
         maps.chain(buffered.map(protect)).collect()
     }
 
-    fn backing_of(&mut self, mapped: &Mapped) -> Backing {
-        let Mapped { name, file_size: size, offset, .. } = mapped;
+    fn backing_of(&mut self, mapped: &DumpedMapping) -> Backing {
+        let DumpedMapping { name, file_size: size, offset, .. } = mapped;
         match name.to_str() {
             Some("[stack]") => return Backing::Stack,
             Some("[heap]") => return Backing::Heap,
@@ -270,35 +265,31 @@ impl Outline {
             _ if !name.is_absolute() => return Backing::Anonymous,
             _ => {}
         }
-        let index =
-            self.files.iter().position(|file| (&file.name, file.size) == (name, *size)).unwrap_or_else(
-                || {
-                    self.files.push(MappedFile { name: name.clone(), kept: None, size: *size });
-                    self.files.len() - 1
-                },
-            );
+        let known = self.files.iter().position(|file| (&file.name, file.size) == (name, *size));
+        let index = known.unwrap_or_else(|| {
+            self.files.push(MappedFile { name: name.clone(), kept: None, size: *size });
+            self.files.len() - 1
+        });
         if mapped.kept.is_some() {
             self.files[index].kept.clone_from(&mapped.kept);
         }
         Backing::File { file: FileId(index as u32), offset: *offset }
     }
 
-    fn exec(&mut self, record: &Record, tid: Pid) {
+    fn exec(&mut self, record: &DumpedEvent, tid: Pid) {
         let (parent, next) = (self.tasks.get(&tid.0).and_then(|task| task.process), self.processes.len());
         let mut pid = Pid(record.tid);
         if let Some(old) = parent.map(|parent| &mut self.processes[parent]) {
-            old.ending = Some(Ending::Exec { next: raconteur_core::trace::StreamId(next as u32) });
+            old.ending = Some(Ending::Exec { next: StreamId(next as u32) });
             (old.is_over, pid) = (true, old.pid);
         }
         let maps = self.mappings(record, None);
-        let birth = Birth::Exec { parent, maps, first_state: record.registers.into() };
-        self.processes.push(Process::new(pid, birth));
-        let task =
-            Task { process: Some(next), thread: ThreadId::MAIN, branches: 0, buffered: None, last: None };
-        self.tasks.insert(pid.0, task);
+        let birth = ProcessOrigin::Exec { parent, maps, first_state: record.registers.into() };
+        self.processes.push(ProcessOutline::new(pid, birth));
+        self.tasks.insert(pid.0, ThreadOutline::new(Some(next), ThreadId::MAIN));
     }
 
-    fn spawn(&mut self, record: &Record, tid: Pid, is_thread: bool) -> Option<()> {
+    fn spawn(&mut self, record: &DumpedEvent, tid: Pid, is_thread: bool) -> Option<()> {
         let (mut process, mut thread) = (self.tasks[&record.tid].process?, self.tasks[&record.tid].thread);
         let parent = &mut self.processes[process];
         let (span, event) = parent.steps.last_mut()?;
@@ -308,23 +299,19 @@ impl Outline {
             event.effects.push(Effect::SpawnThread { thread, tid, registers: span.registers.into() });
         } else {
             span.forks = true;
-            let birth = Birth::Fork { parent: process, tick: event.tick + 1, thread };
-            let Process { next_slot, next_thread, program_break, .. } = *parent;
+            let birth = ProcessOrigin::Fork { parent: process, tick: event.tick + 1, thread };
+            let ProcessOutline { next_slot, next_thread, program_break, .. } = *parent;
             process = self.processes.len();
-            self.processes.push(Process {
-                next_slot,
-                next_thread,
-                program_break,
-                ..Process::new(tid, birth)
-            });
+            let child =
+                ProcessOutline { next_slot, next_thread, program_break, ..ProcessOutline::new(tid, birth) };
+            self.processes.push(child);
         }
-        self.tasks
-            .insert(tid.0, Task { process: Some(process), thread, branches: 0, buffered: None, last: None });
+        self.tasks.insert(tid.0, ThreadOutline::new(Some(process), thread));
         Some(())
     }
 
     fn exit(&mut self, tid: Pid, status: i32) -> Option<()> {
-        let Task { process, thread, last, .. } = self.tasks.remove(&tid.0)?;
+        let ThreadOutline { process, thread, last, .. } = self.tasks.remove(&tid.0)?;
         let is_last = self.tasks.values().all(|task| task.process != process);
         let process = &mut self.processes[process?];
         let exited = |(span, _): &&mut (RrSpan, Event)| {
@@ -343,7 +330,7 @@ impl Outline {
     }
 
     /// The recording ends before the signal with which rr was stopped.
-    fn stop(&mut self, record: &Record) -> Option<()> {
+    fn stop(&mut self, record: &DumpedEvent) -> Option<()> {
         self.is_cut = true;
         let process = self.tasks[&record.tid].process?;
         let was_waiting = self.last_step(record.tid).is_some_and(|(span, event)| {
@@ -362,9 +349,9 @@ impl Outline {
     }
 }
 
-impl Process {
-    fn new(pid: Pid, birth: Birth) -> Process {
-        Process {
+impl ProcessOutline {
+    fn new(pid: Pid, birth: ProcessOrigin) -> ProcessOutline {
+        ProcessOutline {
             pid,
             birth,
             steps: Vec::new(),
@@ -382,8 +369,7 @@ impl Process {
             self.ending = Some(Ending::Exited { status: libc::WEXITSTATUS(status) });
             return;
         }
-        let mut info =
-            SignalInfo { signal: Signal(libc::WTERMSIG(status)), code: 0, address: None, sender: None };
+        let mut info = SignalInfo::bare(Signal(libc::WTERMSIG(status)), 0);
         let fatal = self.steps.iter().enumerate().rev().find_map(|(index, (_, event))| match event.cause {
             Cause::Signal(sent) if sent.signal == info.signal && !has_handler(event) => Some((index, sent)),
             _ => None,

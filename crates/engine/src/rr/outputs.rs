@@ -6,8 +6,8 @@ use std::path::Path;
 use raconteur_core::model::Progress;
 use raconteur_core::trace::{Channel, Trace};
 
-use super::outline::Written;
-use super::program::{self, PULSE, Reading, contents};
+use super::outline::OutputWrite;
+use super::program::{self, PULSE, RrProcess, contents};
 use crate::error::{Doing, Result};
 use crate::replay::give_output;
 
@@ -15,12 +15,12 @@ use crate::replay::give_output;
 pub type Outputs = Vec<Option<(Channel, Vec<u8>)>>;
 
 /// Replays as far as the last write.
-pub fn of(trace: &Path, writes: &[Written], progress: &Progress) -> Result<Outputs> {
+pub fn of(trace: &Path, writes: &[OutputWrite], progress: &Progress) -> Result<Outputs> {
     let Some(last) = writes.last() else { return Ok(Vec::new()) };
     let stdout = tempfile::tempfile().doing("make a temporary file")?;
     let mut command = program::command("replay")?;
     command.args(["--mark-stdio", "-a"]).arg(trace).stdout(stdout.try_clone().doing("run rr")?);
-    let mut rr = Reading::start(&mut command)?;
+    let mut rr = RrProcess::start(&mut command)?;
     let mut pause = PULSE;
     loop {
         let status = rr.child.try_wait().doing("wait for rr")?;
@@ -39,8 +39,8 @@ pub fn of(trace: &Path, writes: &[Written], progress: &Progress) -> Result<Outpu
 }
 
 /// rr puts a mark before each write. Their lengths are known, so the program's own text cannot pass for one.
-pub(super) fn sort_out(writes: &[Written], mut printed: [&[u8]; 2]) -> Outputs {
-    let mut take = |write: &Written| {
+pub(super) fn sort_out(writes: &[OutputWrite], mut printed: [&[u8]; 2]) -> Outputs {
+    let mut take = |write: &OutputWrite| {
         let mark = format!("[rr {} {}]", write.pid, write.event);
         printed.iter_mut().zip([Channel::Stdout, Channel::Stderr]).find_map(|(rest, channel)| {
             *rest = from_mark_of(write.event, rest)?;
@@ -68,7 +68,7 @@ fn from_mark_of(event: u64, printed: &[u8]) -> Option<&[u8]> {
 pub fn verify(trace: &Trace, print: &mut dyn FnMut(Channel, &[u8]) -> io::Result<()>) -> Result<()> {
     let mut command = program::command("replay")?;
     let mut rr =
-        Reading::start(command.args(["-a", "-q"]).arg(trace.path()).stdout(std::process::Stdio::null()))?;
+        RrProcess::start(command.args(["-a", "-q"]).arg(trace.path()).stdout(std::process::Stdio::null()))?;
     if !rr.child.wait().doing("wait for rr")?.success() {
         return Err(rr.failure("replay this trace"));
     }

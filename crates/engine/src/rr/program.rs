@@ -13,7 +13,7 @@ use nix::sys::signal::Signal;
 use raconteur_core::model::{Pid, Progress};
 use raconteur_core::tools;
 
-use super::link::Wire;
+use super::client::Wire;
 use crate::error::{Doing, EngineError, Result};
 
 /// How often a wait looks whether it has been cancelled.
@@ -32,18 +32,18 @@ pub fn command(subcommand: &str) -> Result<Command> {
 }
 
 /// An rr that only reads a trace. It ends when this is dropped, and with the thread that started it.
-pub struct Reading {
+pub struct RrProcess {
     pub child: Child,
     pub stderr: File,
 }
 
-impl Reading {
-    pub fn start(command: &mut Command) -> Result<Reading> {
+impl RrProcess {
+    pub fn start(command: &mut Command) -> Result<RrProcess> {
         let stderr = tempfile::tempfile().doing("make a temporary file")?;
         // Ctrl-C at the terminal is for us to pass on.
         command.stdin(Stdio::null()).stderr(stderr.try_clone().doing("run rr")?).process_group(0);
         tools::die_with_parent(command, Signal::SIGKILL, false);
-        Ok(Reading { child: command.spawn().doing("run rr")?, stderr })
+        Ok(RrProcess { child: command.spawn().doing("run rr")?, stderr })
     }
 
     pub fn said(&self) -> String {
@@ -56,7 +56,7 @@ impl Reading {
     }
 }
 
-impl Drop for Reading {
+impl Drop for RrProcess {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();
@@ -94,7 +94,7 @@ pub fn complaint(said: &str) -> String {
 pub fn serve(trace: &Path, pid: Pid, event: u64, progress: &Progress) -> Result<Box<dyn Wire>> {
     let mut command = command("replay")?;
     command.args(["-q", "-s", "0", "-f", &pid.to_string(), "-g", &event.to_string()]).arg(trace);
-    let mut rr = Reading::start(command.stdout(Stdio::null()))?;
+    let mut rr = RrProcess::start(command.stdout(Stdio::null()))?;
     let port = loop {
         if let Some(port) = announced_port(&rr.said()) {
             break port;
@@ -107,7 +107,7 @@ pub fn serve(trace: &Path, pid: Pid, event: u64, progress: &Progress) -> Result<
     };
     let socket = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).doing("connect to rr")?;
     socket.set_nodelay(true).and_then(|()| socket.set_read_timeout(Some(PULSE))).doing("connect to rr")?;
-    Ok(Box::new(Server { socket: BufReader::new(socket), rr }))
+    Ok(Box::new(TcpWire { socket: BufReader::new(socket), rr }))
 }
 
 /// rr prints a command line for gdb, whose quoting differs between versions.
@@ -116,12 +116,12 @@ pub(super) fn announced_port(said: &str) -> Option<u16> {
     address.rsplit(':').next()?.parse().ok()
 }
 
-struct Server {
+struct TcpWire {
     socket: BufReader<TcpStream>,
-    rr: Reading,
+    rr: RrProcess,
 }
 
-impl Server {
+impl TcpWire {
     /// The body of the next packet. The checksum of the one before is passed over.
     fn receive(&mut self, progress: &Progress) -> Result<Vec<u8>> {
         let mut packet = Vec::new();
@@ -138,7 +138,7 @@ impl Server {
     }
 }
 
-impl Wire for Server {
+impl Wire for TcpWire {
     /// One at a time: rr holds a reply back until the one before is acknowledged, for 15 ms or more.
     fn ask(&mut self, packet: &str, progress: &Progress) -> Result<Vec<u8>> {
         let framed = format!("${packet}#{:02x}", packet.bytes().fold(0, u8::wrapping_add));

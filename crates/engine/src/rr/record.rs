@@ -17,14 +17,14 @@ use crate::record::Launch;
 use crate::tracee::SignalForwarding;
 
 /// How a recording by rr went.
-pub struct Recorded {
+pub struct RrRecorded {
     /// Why rr was told to stop, if it was.
     pub cut: Option<CutReason>,
     pub asked_to_stop: bool,
 }
 
 /// Records into `folder`, which must not exist yet.
-pub fn record(launch: Launch, folder: &Path, progress: &Progress) -> Result<Recorded> {
+pub fn record(launch: Launch, folder: &Path, progress: &Progress) -> Result<RrRecorded> {
     try_out()?;
     let mut command = recorder(folder)?;
     if launch.chaos.is_some() {
@@ -66,7 +66,7 @@ pub fn record(launch: Launch, folder: &Path, progress: &Progress) -> Result<Reco
     if !super::holds_trace(folder) {
         return Err(EngineError::Rr(format!("rr left no whole trace, and says why above; {USE_BUILT_IN}")));
     }
-    Ok(Recorded { cut, asked_to_stop: forwarding.is_some_and(|forwarding| forwarding.asked_to_stop()) })
+    Ok(RrRecorded { cut, asked_to_stop: forwarding.is_some_and(|forwarding| forwarding.asked_to_stop()) })
 }
 
 /// With no syscall buffer each syscall is an event, so the index knows what the kernel wrote and when.

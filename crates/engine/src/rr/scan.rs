@@ -1,4 +1,5 @@
-//! Probes, answered by breakpoints and watchpoints, or else by stepping through everything.
+//! Answers probes on rr. A search finds the slots with hits, and their states are reported one by one. Where
+//! no breakpoints would do, the scan is *dense*: it steps through every slot.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -9,9 +10,12 @@ use raconteur_core::timeline::{Context, Frame, Hit, Observer, Probes, StackTable
 use raconteur_core::trace::{Cause, Effect};
 use rustc_hash::FxHashMap;
 
-use super::hunt::{Catch, Hunt, MOST_WATCHED, Quarry, Retreat, slots_of, with_ticks};
-use super::loops::{Leap, hidden_by_gap};
+use super::frames::{StackCache, roll};
+use super::inferior::Inferior;
+use super::loops::{SkippedLoop, hidden_by_gap};
+use super::search::{BackwardSearch, ForwardSearch, MOST_WATCHED, SlotHit, Triggers, slots_of, with_ticks};
 use super::spans::{SLOT, Span, tick_of};
+use super::unwind::unwind;
 use super::walker::{States, Walker};
 use crate::error::{EngineError, Result};
 
@@ -23,7 +27,7 @@ const MOST_CALLS: u32 = 1_000;
 const COUNTED_FROM: u64 = 20_000;
 
 /// A probed function that has been entered and not left.
-struct OpenCall {
+struct EnteredCall {
     thread: ThreadId,
     entry: GuestAddr,
     entered: Tick,
@@ -33,8 +37,9 @@ struct OpenCall {
     frames: Vec<Frame>,
 }
 
-pub struct Scan<'a, 'o> {
+pub struct RrScan<'a, 'o> {
     walker: &'a mut Walker,
+    stacks: &'a mut StackCache,
     ticks: Range<Tick>,
     probes: &'a Probes,
     table: &'a StackTable,
@@ -42,12 +47,12 @@ pub struct Scan<'a, 'o> {
     executed: BTreeSet<GuestAddr>,
     /// The probed functions, each with the argument through which it gives its result.
     entries: FxHashMap<GuestAddr, Option<usize>>,
-    quarry: Quarry,
+    triggers: Triggers,
     /// No breakpoints would do, so every instruction is stepped through.
     is_dense: bool,
     /// In a dense scan forward, each thread's stack, followed through its calls and returns.
     followed: FxHashMap<ThreadId, Vec<Frame>>,
-    open: Vec<OpenCall>,
+    open: Vec<EnteredCall>,
     /// How many instructions lead from a call's site to a function's entry.
     leads: FxHashMap<(GuestAddr, GuestAddr), u64>,
     steps: u64,
@@ -56,9 +61,10 @@ pub struct Scan<'a, 'o> {
     halted: Option<Tick>,
 }
 
-impl<'a, 'o> Scan<'a, 'o> {
+impl<'a, 'o> RrScan<'a, 'o> {
     pub fn new(
         walker: &'a mut Walker,
+        stacks: &'a mut StackCache,
         ticks: Range<Tick>,
         probes: &'a Probes,
         table: &'a StackTable,
@@ -68,22 +74,23 @@ impl<'a, 'o> Scan<'a, 'o> {
             probes.functions.iter().map(|function| (function.entry, function.result_through)).collect();
         let executed: BTreeSet<_> = probes.executed.iter().copied().collect();
         let watched = probes.watches.iter().map(|watch| watch.range.len()).fold(0, u64::saturating_add);
-        let quarry = Quarry {
+        let triggers = Triggers {
             code: executed.iter().chain(entries.keys()).copied().collect(),
             sp: None,
             watched: probes.watches.iter().map(|watch| watch.range).collect(),
             reads: probes.watches.iter().any(|watch| watch.reads),
         };
-        Scan {
+        RrScan {
             ticks: ticks.start..ticks.end.min(walker.spans.end()),
             is_dense: probes.steps || probes.calls || watched > MOST_WATCHED,
             walker,
+            stacks,
             probes,
             table,
             observer,
             executed,
             entries,
-            quarry,
+            triggers,
             followed: FxHashMap::default(),
             open: Vec::new(),
             leads: FxHashMap::default(),
@@ -97,31 +104,31 @@ impl<'a, 'o> Scan<'a, 'o> {
         let slots = slots_of(&self.ticks);
         // rr cannot be stopped at a count, so a short way is quicker to step through.
         let is_short = slots.end - slots.start <= 4;
-        let is_hunted = !self.is_dense && !is_short;
-        if is_hunted && !self.entries.is_empty() && slots.end - slots.start > COUNTED_FROM {
-            let entries = Quarry::code(self.entries.keys().copied(), None);
+        let is_searched = !self.is_dense && !is_short;
+        if is_searched && !self.entries.is_empty() && slots.end - slots.start > COUNTED_FROM {
+            let entries = Triggers::code(self.entries.keys().copied(), None);
             // A hit takes two stops, and some more go to following the mappings.
-            self.walker.slots_with(&entries, slots.clone(), 3 * MOST_CALLS)?.map_err(|_| too_many_calls())?;
+            entries.slots_with(self.walker, slots.clone(), 3 * MOST_CALLS)?.map_err(|_| too_many_calls())?;
         }
-        let planned = match is_hunted && !self.quarry.takes_one_pass() {
-            true => self.walker.slots_with(&self.quarry, slots.clone(), u32::MAX)?.ok(),
+        let planned = match is_searched && !self.triggers.takes_one_pass() {
+            true => self.triggers.slots_with(self.walker, slots.clone(), u32::MAX)?.ok(),
             false => None,
         };
-        let mut hunt = is_hunted.then(|| Hunt::new(&self.quarry));
+        let mut search = is_searched.then(|| ForwardSearch::new(&self.triggers));
         let mut from = slots.start;
         while from < slots.end && self.halted.is_none() {
-            let whole = |slot| Catch { slot, is_at_hit: false };
-            let catch = match (&planned, &mut hunt) {
+            let whole = |slot| SlotHit { slot, is_at_hit: false };
+            let found = match (&planned, &mut search) {
                 (Some(planned), _) => planned.range(from..).next().copied().map(whole),
-                (_, Some(_)) if self.quarry.code.is_empty() && self.quarry.watched.is_empty() => None,
-                (_, Some(hunt)) if self.walker.known(from).is_none() => {
+                (_, Some(_)) if self.triggers.is_empty() => None,
+                (_, Some(search)) if self.walker.known(from).is_none() => {
                     self.walker.enter(from)?;
-                    hunt.next(self.walker, &self.quarry, from..slots.end)?
+                    search.next(self.walker, &self.triggers, from..slots.end)?
                 }
                 _ => Some(whole(from)),
             };
-            let states = catch.as_ref().map(|catch| self.states(catch)).transpose()?;
-            let slot = catch.map_or(slots.end, |catch| catch.slot);
+            let states = found.as_ref().map(|found| self.states(found)).transpose()?;
+            let slot = found.map_or(slots.end, |found| found.slot);
             for span in spans_ending_in(&self.walker.spans.clone().all, from..slot) {
                 self.report_event(span)?;
             }
@@ -129,8 +136,8 @@ impl<'a, 'o> Scan<'a, 'o> {
             for (index, (tick, state)) in with_ticks(slot, &states).enumerate() {
                 self.report_state(tick, state, states.get(index + 1), true)?;
             }
-            self.walker.progress.check()?;
-            self.walker.progress.report(slot - slots.start, slots.end - slots.start);
+            self.walker.rr.progress.check()?;
+            self.walker.rr.progress.report(slot - slots.start, slots.end - slots.start);
             from = slot + 1;
         }
         Ok(())
@@ -138,13 +145,13 @@ impl<'a, 'o> Scan<'a, 'o> {
 
     pub fn backward(mut self) -> Result<Option<Tick>> {
         let (slots, spans) = (slots_of(&self.ticks), self.walker.spans.clone());
-        let mut search = Retreat::new(slots, self.is_dense);
-        while let Some((window, mut hits)) = search.next(self.walker, &self.quarry)? {
+        let mut search = BackwardSearch::new(slots, self.is_dense);
+        while let Some((window, mut hits)) = search.next(self.walker, &self.triggers)? {
             let with_states = hits.clone();
             hits.extend(spans_ending_in(&spans.all, window).map(Span::last_slot));
             for slot in hits.into_iter().rev() {
                 if with_states.contains(&slot) {
-                    let states = self.states(&Catch { slot, is_at_hit: false })?;
+                    let states = self.states(&SlotHit { slot, is_at_hit: false })?;
                     for (index, state) in states.iter().enumerate().rev() {
                         let tick = tick_of(slot, states.len() - 1 - index);
                         self.report_state(tick, state, states.get(index + 1), false)?;
@@ -161,30 +168,30 @@ impl<'a, 'o> Scan<'a, 'o> {
     }
 
     /// Stacks are unwound on the way, since going back for one costs a seek.
-    fn states(&mut self, &Catch { slot, is_at_hit }: &Catch) -> Result<States> {
+    fn states(&mut self, &SlotHit { slot, is_at_hit }: &SlotHit) -> Result<States> {
         let (mut unwound, mut index) = (Vec::new(), 0);
         let (entries, executed, is_dense) = (&self.entries, &self.executed, self.is_dense);
         let with_stacks = self.probes.stacks;
-        let mut visit = |walker: &mut Walker| {
-            let pc = walker.link()?.sight.registers.pc;
+        let mut visit = |rr: &mut Inferior| {
+            let pc = rr.client()?.stop.registers.pc;
             if !is_dense && (entries.contains_key(&pc) || (with_stacks && executed.contains(&pc))) {
-                unwound.push((index, walker.unwind()?));
+                unwound.push((index, unwind(rr)?));
             }
             index += 1;
             Ok(())
         };
         let states = match self.walker.known(slot) {
-            _ if is_at_hit && self.quarry.watched.is_empty() => {
+            _ if is_at_hit && self.triggers.watched.is_empty() => {
                 match self.walker.walk_on(slot, &mut visit)? {
                     Some(rest) => rest,
-                    None => return self.states(&Catch { slot, is_at_hit: false }),
+                    None => return self.states(&SlotHit { slot, is_at_hit: false }),
                 }
             }
             Some(known) => known,
             None => self.walker.walk(slot, &mut visit)?,
         };
         for (index, stack) in unwound {
-            self.walker.remember(tick_of(slot, states.len() - 1 - index), stack);
+            self.stacks.remember(tick_of(slot, states.len() - 1 - index), stack);
         }
         self.steps += states.len() as u64;
         if self.is_dense && self.steps > MOST_STEPS {
@@ -209,10 +216,10 @@ impl<'a, 'o> Scan<'a, 'o> {
         let (span, pc) = (spans.at(tick), state.pc);
         let follows = self.is_dense && is_forward && self.probes.needs_stacks();
         if follows && !self.followed.contains_key(&span.event.thread) {
-            self.followed.insert(span.event.thread, self.walker.dated_frames(tick)?);
+            self.followed.insert(span.event.thread, self.stacks.dated_frames(self.walker, tick)?);
         }
-        if let Some(leap) = self.walker.leaps.get(&tick).cloned() {
-            self.report_leap(tick, &leap)?;
+        if let Some(skipped) = self.walker.skipped_loops.get(&tick).cloned() {
+            self.report_skipped_loop(tick, &skipped)?;
         } else if span.runs_at(tick) {
             self.report_returns(tick, state)?;
             if self.probes.steps {
@@ -232,9 +239,11 @@ impl<'a, 'o> Scan<'a, 'o> {
         if tick == span.event.tick { self.report_event(span) } else { Ok(()) }
     }
 
-    fn report_leap(&mut self, tick: Tick, leap: &Leap) -> Result<()> {
-        let Quarry { code, watched, reads, .. } = &self.quarry;
-        if self.is_dense || leap.may_run(code) || self.walker.leap_touches(tick, leap, watched, *reads)? {
+    fn report_skipped_loop(&mut self, tick: Tick, skipped: &SkippedLoop) -> Result<()> {
+        if self.is_dense
+            || skipped.may_run(&self.triggers.code)
+            || self.triggers.may_access_in(self.walker, tick, skipped)?
+        {
             if !self.probes.allows_gaps {
                 return Err(hidden_by_gap(tick));
             }
@@ -248,7 +257,7 @@ impl<'a, 'o> Scan<'a, 'o> {
         if self.probes.watches.is_empty() {
             return Ok(());
         }
-        let decoded = self.walker.instruction(state.pc, tick.0 / SLOT);
+        let decoded = self.walker.rr.instruction(state.pc, tick.0 / SLOT);
         for touch in decoded.touches(state, next.map_or(0, |next| next[Gpr::Rcx])) {
             let mask = self.walker.masks.get(&tick);
             let Some(range) = mask.map_or(Some(touch.range), |&mask| decoded.under_mask(touch.range, mask))
@@ -278,7 +287,7 @@ impl<'a, 'o> Scan<'a, 'o> {
     }
 
     fn report_branch(&mut self, tick: Tick, state: &Registers, next: Option<&Registers>) -> Result<()> {
-        let (decoded, pc) = (self.walker.instruction(state.pc, tick.0 / SLOT), state.pc);
+        let (decoded, pc) = (self.walker.rr.instruction(state.pc, tick.0 / SLOT), state.pc);
         let is_call_or_return = decoded.is_call() || decoded.is_return();
         let target = match next {
             Some(next) => next.pc,
@@ -290,7 +299,7 @@ impl<'a, 'o> Scan<'a, 'o> {
             self.report(hit, tick, None)?;
         }
         if let Some(frames) = self.followed.get_mut(&self.walker.spans.at(tick).event.thread) {
-            self.walker.roll(frames, (tick, *state), target);
+            roll(&mut self.walker.rr, frames, tick, state, target);
         }
         Ok(())
     }
@@ -312,25 +321,20 @@ impl<'a, 'o> Scan<'a, 'o> {
         let arguments = Gpr::CALL_ARGUMENTS.map(|argument| state[argument]);
         self.report(Hit::Entered { entry, arguments }, tick, Some(&mut frames))?;
         let call = frames.iter().rfind(|frame| !frame.tail_jump).filter(|call| call.return_slot == sp);
-        let returns_to = call
-            .map(|call| GuestAddr(self.walker.instruction(call.site, tick.0 / SLOT).instruction.next_ip()));
-        self.quarry.code.extend(returns_to);
-        let result_at = self.entries[&entry].and_then(|index| arguments.get(index)).copied().map(GuestAddr);
-        self.open.push(OpenCall {
-            thread,
-            entry,
-            entered: tick,
-            return_slot: sp,
-            returns_to,
-            result_at,
-            frames,
+        let returns_to = call.map(|call| {
+            GuestAddr(self.walker.rr.instruction(call.site, tick.0 / SLOT).instruction.next_ip())
         });
+        self.triggers.code.extend(returns_to);
+        let result_at = self.entries[&entry].and_then(|index| arguments.get(index)).copied().map(GuestAddr);
+        let call =
+            EnteredCall { thread, entry, entered: tick, return_slot: sp, returns_to, result_at, frames };
+        self.open.push(call);
         Ok(())
     }
 
     /// Only the innermost call gets its own tick.
     fn frames_on_entry(&mut self, tick: Tick, entry: GuestAddr) -> Result<Vec<Frame>> {
-        let mut frames = self.walker.frames(tick)?;
+        let mut frames = self.stacks.frames(self.walker, tick)?;
         let Some(mut call) = frames.pop() else { return Ok(frames) };
         let is_near = |called: Tick| called.0 / SLOT == tick.0 / SLOT && tick.since(called) <= 4;
         let is_spans_start = self.walker.spans.at(tick).slots.start == tick.0 / SLOT;
@@ -339,7 +343,7 @@ impl<'a, 'o> Scan<'a, 'o> {
             frames.push(call);
             return Ok(frames);
         }
-        let opened = self.walker.date_with_jumps(call, entry, tick)?;
+        let opened = self.stacks.date_with_jumps(self.walker, call, entry, tick)?;
         if let [call] = opened[..]
             && is_near(call.tick)
         {
@@ -357,7 +361,12 @@ impl<'a, 'o> Scan<'a, 'o> {
         let thread = self.walker.spans.at(tick).event.thread;
         while let Some(index) = self.open.iter().rposition(|call| call.thread == thread)
             && self.open[index].return_slot < state.sp()
-            && self.walker.code.locate(&self.walker.map, state.pc).is_some_and(|found| !found.image.is_rrs)
+            && self
+                .walker
+                .rr
+                .code
+                .locate(&self.walker.rr.map, state.pc)
+                .is_some_and(|found| !found.image.is_rr_library)
         {
             let mut call = self.open.remove(index);
             let has_returned = call.returns_to == Some(state.pc) && state.sp() == call.return_slot + 8;
@@ -365,14 +374,16 @@ impl<'a, 'o> Scan<'a, 'o> {
                 _ if !has_returned => None,
                 // As with posix_memalign, a status other than 0 means that nothing was stored.
                 Some(_) if state[Gpr::Rax] as u32 != 0 => Some(0),
-                Some(pointer) => self.walker.go_to(tick).and_then(|_| self.walker.link()?.word(pointer))?,
+                Some(pointer) => {
+                    self.walker.go_to(tick).and_then(|_| self.walker.rr.client()?.word(pointer))?
+                }
                 None => Some(state[Gpr::Rax]),
             };
             if let Some(address) = call.returns_to.filter(|address| !self.executed.contains(address))
                 && !self.entries.contains_key(&address)
                 && self.open.iter().all(|other| other.returns_to != Some(address))
             {
-                self.quarry.code.remove(&address);
+                self.triggers.code.remove(&address);
             }
             let hit = Hit::Left { entry: call.entry, entered: call.entered, result };
             self.report(hit, tick.back(has_returned.into()), Some(&mut call.frames))?;
@@ -386,7 +397,7 @@ impl<'a, 'o> Scan<'a, 'o> {
             return Ok(());
         }
         self.report(Hit::Event(event), event.tick, Some(&mut []))?;
-        if let (Cause::Syscall { number, result, .. }, true) = (&event.cause, self.quarry.reads) {
+        if let (Cause::Syscall { number, result, .. }, true) = (&event.cause, self.triggers.reads) {
             // The buffers of a `writev` are left out, since finding them would take a seek.
             for range in kernel_reads::ranges(*number, *result, state, &|_| None) {
                 self.report_access(state.pc, range, (true, false), true, event.tick)?;
@@ -417,7 +428,7 @@ impl<'a, 'o> Scan<'a, 'o> {
             (None, Some(followed)) => followed,
             (None, None) => {
                 if self.probes.stacks {
-                    unwound = self.walker.frames(tick)?;
+                    unwound = self.stacks.frames(self.walker, tick)?;
                 }
                 &mut unwound
             }
@@ -425,7 +436,7 @@ impl<'a, 'o> Scan<'a, 'o> {
         let walker = RefCell::new(&mut *self.walker);
         let read_word = |address| {
             let mut walker = walker.borrow_mut();
-            walker.go_to(tick).and_then(|_| walker.link()?.word(address)).ok().flatten()
+            walker.go_to(tick).and_then(|_| walker.rr.client()?.word(address)).ok().flatten()
         };
         if (self.observer)(hit, &mut Context::new(tick, thread, frames, self.table, &read_word)).is_break() {
             self.halted = Some(tick);

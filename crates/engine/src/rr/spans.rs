@@ -4,13 +4,15 @@
 //! *span*, and those of a span that share a count are a *slot*. Each slot has [`SLOT`] ticks, and its
 //! states take the last of them. Counted from the end, the tick of a breakpoint's hit is found by
 //! stepping on to the next branch, with no going back.
+//!
+//! Say slot 7 has three instructions. Their ticks are 799,997 to 799,999, and 700,000 to 799,996 are unused.
 
 use std::ops::Range;
 
 use raconteur_core::model::{Registers, ThreadId, Tick};
-use raconteur_core::trace::{Effect, Event, RrSpan, SpanEnd, StreamId, Trace};
+use raconteur_core::trace::{Cause, Effect, Event, RrSpan, SpanEnd, StreamId, Trace};
 
-use super::link::Sight;
+use super::client::StopState;
 use crate::error::{EngineError, Result};
 
 pub const SLOT: u64 = 100_000;
@@ -95,7 +97,7 @@ impl Spans {
                     all.push(Span { rr: *rr, slots, event, switch: None });
                 }
                 (_, None) => start.extend(event.effects),
-                (_, Some(span)) if matches!(event.cause, raconteur_core::trace::Cause::Switch { .. }) => {
+                (_, Some(span)) if matches!(event.cause, Cause::Switch { .. }) => {
                     span.switch = Some(event);
                 }
                 _ => {}
@@ -121,11 +123,11 @@ impl Spans {
     }
 
     /// `u64::MAX` past the end.
-    pub fn slot_of(&self, sight: &Sight) -> u64 {
-        match self.all.get(self.all.partition_point(|span| span.rr.last_event < sight.event)) {
-            Some(span) if sight.event < span.rr.first_event => span.slots.start,
+    pub fn slot_of(&self, stop: &StopState) -> u64 {
+        match self.all.get(self.all.partition_point(|span| span.rr.last_event < stop.event)) {
+            Some(span) if stop.event < span.rr.first_event => span.slots.start,
             Some(span) => {
-                span.slots.start + sight.branches.saturating_sub(span.rr.first_branch).min(span.rr.branches)
+                span.slots.start + stop.branches.saturating_sub(span.rr.first_branch).min(span.rr.branches)
             }
             None => u64::MAX,
         }

@@ -18,8 +18,8 @@ use raconteur_core::timeline::{FunctionProbe, Hit, Watch};
 use raconteur_core::trace::{Channel, Ending, Invocation};
 use serde::{Deserialize, Serialize};
 
-use super::link::{Trap, Wire};
-use super::outline::Written;
+use super::client::{Trap, Wire};
+use super::outline::OutputWrite;
 use super::*;
 
 /// All that rr said of one recording.
@@ -220,14 +220,14 @@ fn the_port_is_found_in_each_versions_banner() {
 
 #[test]
 fn the_mark_of_an_empty_write_hides_no_later_output() {
-    let write = |event| Written { pid: Pid(7), event, len: 2, process: 0, step: 0 };
+    let write = |event| OutputWrite { pid: Pid(7), event, len: 2, process: 0, step: 0 };
     let found = outputs::sort_out(&[1, 3].map(write), [b"[rr 7 1]aa[rr 7 2][rr 7 3]cc", b""]);
     assert_eq!(found, [b"aa", b"cc"].map(|text| Some((Channel::Stdout, text.to_vec()))));
 }
 
 #[test]
 fn a_write_that_was_redirected_takes_no_other_writes_text() {
-    let write = |event| Written { pid: Pid(7), event, len: 2, process: 0, step: 0 };
+    let write = |event| OutputWrite { pid: Pid(7), event, len: 2, process: 0, step: 0 };
     let found = outputs::sort_out(&[1, 2, 3].map(write), [b"[rr 7 3]cc", b"a warning\n[rr 7 1]aa"]);
     assert_eq!(
         found,

@@ -1,115 +1,90 @@
-//! Finds a frame's caller by a file's call frame information (DWARF 5, 6.4).
+//! Unwinds the stack of the replay as it is now.
 
-use std::cell::RefCell;
-use std::ops::Range;
-use std::rc::Rc;
+use raconteur_core::model::{GuestAddr, Registers, Tick};
+use raconteur_core::timeline::Frame;
 
-use gimli::{
-    BaseAddresses, EhFrame, EhFrameOffset, LittleEndian, RegisterRule, UnwindContext, UnwindSection,
-    UnwindTableRow, X86_64,
-};
-use object::{Object, ObjectSection, ObjectSegment};
-use raconteur_core::model::{GuestAddr, Registers};
-use raconteur_core::symbols::Bytes;
-use raconteur_core::symbols::call_frames::{self, FrameRegisters, ReadWord, Table};
-use raconteur_core::trace::StoredFile;
-use rustc_hash::FxHashMap;
+use super::cfi::Caller;
+use super::code::InFile;
+use super::inferior::Inferior;
+use crate::error::Result;
 
-pub enum Caller {
-    Found {
-        registers: Registers,
-        return_slot: GuestAddr,
-    },
-    /// The frame is a thread's first.
-    Outermost,
+const MOST_FRAMES: usize = 1 << 20;
+
+/// As much of a stack as could be unwound.
+pub struct Backtrace {
+    /// Innermost first.
+    pub frames: Vec<Frame>,
+    pub flaw: Option<Flaw>,
 }
 
-struct Rule {
-    row: UnwindTableRow<usize>,
-    is_signal_frame: bool,
+#[derive(Clone, Copy)]
+pub enum Flaw {
+    /// This slot should hold a return address.
+    Overwritten(GuestAddr),
+    /// The next frame cannot even be found.
+    Lost,
 }
 
-/// An ELF file. Addresses are those in the file.
-pub struct Image {
-    pub bytes: Bytes,
-    /// It is rr's own library, which enters and leaves by jumps that look like calls.
-    pub is_rrs: bool,
-    /// Each segment's place in the file, and its address.
-    segments: Vec<(Range<u64>, u64)>,
-    table: Range<usize>,
-    bases: BaseAddresses,
-    /// In order of address, each with its entry in the table.
-    functions: Vec<(Range<u64>, usize)>,
-    rules: RefCell<FxHashMap<u64, Option<Rc<Rule>>>>,
+impl Backtrace {
+    pub fn outermost_first(&self, tick: Tick) -> Vec<Frame> {
+        let dated = |frame: &Frame| Frame::call(frame.site, frame.target, frame.return_slot, tick);
+        self.frames.iter().rev().map(dated).collect()
+    }
 }
 
-impl Image {
-    pub fn read(file: &StoredFile) -> Option<Image> {
-        let bytes = Bytes::map(&file.local)?;
-        let elf = object::File::parse(&*bytes).ok()?;
-        let placed = |(start, len): (u64, u64)| start..start.saturating_add(len);
-        let segments =
-            elf.segments().map(|segment| (placed(segment.file_range()), segment.address())).collect();
-        let section = elf.section_by_name(".eh_frame");
-        let table = section.as_ref().and_then(ObjectSection::file_range).map_or(0..0, placed);
-        let mut image = Image {
-            bases: BaseAddresses::default().set_eh_frame(section.map_or(0, |section| section.address())),
-            is_rrs: file
-                .original
-                .file_name()
-                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"librrp")),
-            bytes: bytes.clone(),
-            segments,
-            table: table.start as usize..table.end as usize,
-            functions: Vec::new(),
-            rules: RefCell::default(),
+/// Unwinds from where the replay is. The frames have no ticks yet.
+pub fn unwind(rr: &mut Inferior) -> Result<Backtrace> {
+    let mut registers = rr.client()?.stop.registers;
+    let mut frames = Vec::new();
+    // A return address may lie past the end of its function.
+    let mut code = registers.pc;
+    let flaw = loop {
+        let (mut caller, return_slot) = match find_caller(rr, code, &registers)? {
+            Some(Caller::Found { registers, return_slot }) => (registers, return_slot),
+            Some(Caller::Outermost) => break None,
+            None => break Some(Flaw::Lost),
         };
-        image.functions = call_frames::functions(&image.table(), &image.bases);
-        Some(image)
-    }
-
-    fn table(&self) -> Table<'_> {
-        EhFrame::new(self.bytes.get(self.table.clone()).unwrap_or_default(), LittleEndian)
-    }
-
-    pub fn address_of(&self, offset: u64) -> Option<u64> {
-        let (range, address) = self.segments.iter().find(|(range, _)| range.contains(&offset))?;
-        Some(address.wrapping_add(offset - range.start))
-    }
-
-    fn entry(&self, address: u64) -> Option<&(Range<u64>, usize)> {
-        let begun = &self.functions[..self.functions.partition_point(|(range, _)| range.start <= address)];
-        begun.last().filter(|(range, _)| range.contains(&address))
-    }
-
-    pub fn function(&self, address: u64) -> Option<Range<u64>> {
-        self.entry(address).map(|(range, _)| range.clone())
-    }
-
-    fn rule(&self, address: u64) -> Option<Rc<Rule>> {
-        let read = || {
-            let (table, offset) = (self.table(), EhFrameOffset(self.entry(address)?.1));
-            let function = table.fde_from_offset(&self.bases, offset, EhFrame::cie_from_offset).ok()?;
-            let mut context = UnwindContext::new();
-            let row =
-                function.unwind_info_for_address(&table, &self.bases, &mut context, address).ok()?.clone();
-            Some(Rc::new(Rule { row, is_signal_frame: function.is_signal_trampoline() }))
-        };
-        self.rules.borrow_mut().entry(address).or_insert_with(read).clone()
-    }
-
-    /// Whether `address` is in the code that a signal's handler returns to.
-    pub fn is_signal_frame(&self, address: u64) -> bool {
-        self.rule(address).is_some_and(|rule| rule.is_signal_frame)
-    }
-
-    /// The caller of the frame at `address`. `None` if the table or the stack does not tell.
-    pub fn caller(&self, address: u64, callee: &Registers, read: &mut ReadWord<'_>) -> Option<Caller> {
-        let Rule { row, .. } = &*self.rule(address)?;
-        if matches!(row.register(X86_64::RA), None | Some(RegisterRule::Undefined)) {
-            return Some(Caller::Outermost);
+        let before = GuestAddr(caller.pc.0.wrapping_sub(1));
+        let entry = rr.code.function(&rr.map, code).map_or(code, |function| function.start);
+        let is_rr_library = |found: InFile| found.image.is_rr_library;
+        if frames.len() == MOST_FRAMES {
+            break None;
+        } else if is_signal_frame(rr, before) {
+            let Some(Caller::Found { registers, .. }) = find_caller(rr, before, &caller)? else {
+                break Some(Flaw::Lost);
+            };
+            (caller, code) = (registers, registers.pc);
+            frames.push(Frame::call(code, entry, return_slot, Tick::ZERO));
+        } else if caller.sp() <= registers.sp() && !rr.code.locate(&rr.map, code).is_some_and(is_rr_library) {
+            break Some(Flaw::Lost);
+        } else if let Some(call) = rr.code.call_before(&rr.map, caller.pc) {
+            let named = GuestAddr(call.near_branch_target());
+            let is_plain = call.is_call_near() && !rr.code.functions.is_stub(&rr.map, named);
+            let target = if is_plain { named } else { entry };
+            frames.push(Frame::call(GuestAddr(call.ip()), target, return_slot, Tick::ZERO));
+            code = before;
+        } else if rr.code.locate(&rr.map, code).is_some_and(is_rr_library) && caller != registers {
+            code = caller.pc;
+        } else if let Some(&root) = rr.roots.get(&(return_slot, caller.pc)) {
+            frames.push(root);
+            break None;
+        } else {
+            break Some(Flaw::Overwritten(return_slot));
         }
-        let (caller, return_slot) = FrameRegisters::of(callee).caller(row, &self.table(), read)?;
-        Some(Caller::Found { registers: caller.completed_by(callee)?, return_slot })
-    }
+        registers = caller;
+    };
+    Ok(Backtrace { frames, flaw })
+}
+
+fn find_caller(rr: &mut Inferior, code: GuestAddr, registers: &Registers) -> Result<Option<Caller>> {
+    let Some(InFile { image, bias, .. }) = rr.code.locate(&rr.map, code) else { return Ok(None) };
+    let (client, mut failure) = (rr.client()?, None);
+    let mut read = |address| client.word(address).map_err(|error| failure = Some(error)).ok().flatten();
+    let caller = image.caller(code.0.wrapping_sub(bias), registers, &mut read);
+    failure.map_or(Ok(caller), Err)
+}
+
+fn is_signal_frame(rr: &mut Inferior, code: GuestAddr) -> bool {
+    let found = rr.code.locate(&rr.map, code);
+    found.is_some_and(|found| found.image.is_signal_frame(code.0.wrapping_sub(found.bias)))
 }

@@ -36,7 +36,7 @@ pub(super) fn record(
     progress: &Progress,
 ) -> Result<Recorded> {
     let _ = std::fs::remove_dir(path);
-    let rr::Recorded { cut, asked_to_stop } = rr::record(launch, path, progress)?;
+    let rr::RrRecorded { cut, asked_to_stop } = rr::record(launch, path, progress)?;
     let index = ScratchDir::new_in(path).map_err(TraceError::io("index", path))?;
     // A cancellation has stopped the program, and must not also cost its trace.
     let (ending, notices) = write_index(path, index.path(), Some(invocation), cut, &Progress::default())?;

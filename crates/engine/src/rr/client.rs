@@ -22,7 +22,7 @@ pub type Connect = dyn FnMut(Pid, u64, &Progress) -> Result<Box<dyn Wire>>;
 
 /// Why the replay stopped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Halt {
+pub enum StopCause {
     /// A step, a breakpoint or a seek.
     #[default]
     Trap,
@@ -34,8 +34,8 @@ pub enum Halt {
 
 /// Where the replay stopped.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Sight {
-    pub halt: Halt,
+pub struct StopState {
+    pub cause: StopCause,
     /// The first event that is not completed.
     pub event: u64,
     /// The thread's count of branches, which rr calls ticks.
@@ -51,11 +51,11 @@ pub enum Trap {
     Data(GuestAddr, u64),
 }
 
-pub struct Link {
+pub struct RemoteClient {
     wire: Box<dyn Wire>,
     pub pid: Pid,
     pub progress: Progress,
-    pub sight: Sight,
+    pub stop: StopState,
     /// Each seek leaves a checkpoint in rr, which cannot be deleted.
     pub seeks: u32,
     /// An exchange failed or was cancelled, so replies no longer match requests.
@@ -67,13 +67,13 @@ pub struct Link {
     is_old: bool,
 }
 
-impl Link {
-    pub fn open(wire: Box<dyn Wire>, pid: Pid, progress: Progress) -> Result<Link> {
-        let mut link = Link {
+impl RemoteClient {
+    pub fn open(wire: Box<dyn Wire>, pid: Pid, progress: Progress) -> Result<RemoteClient> {
+        let mut client = RemoteClient {
             wire,
             pid,
             progress,
-            sight: Sight::default(),
+            stop: StopState::default(),
             seeks: 0,
             is_broken: false,
             thread: pid,
@@ -81,11 +81,11 @@ impl Link {
             pages: FxHashMap::default(),
             is_old: false,
         };
-        link.ask("QStartNoAckMode".into())?;
-        link.ask("qSupported:multiprocess+".into())?;
-        link.is_old = last_number(&link.ask(link.rr_command("when"))?).is_none();
-        link.resume("?".into())?;
-        Ok(link)
+        client.ask("QStartNoAckMode".into())?;
+        client.ask("qSupported:multiprocess+".into())?;
+        client.is_old = last_number(&client.ask(client.rr_command("when"))?).is_none();
+        client.resume("?".into())?;
+        Ok(client)
     }
 
     pub fn auxv(&mut self) -> Result<Vec<u8>> {
@@ -116,13 +116,13 @@ impl Link {
         }
         // The resumption that follows a restart only reports where it led.
         self.resume("vCont;c".into())?;
-        self.sight.halt = Halt::Trap;
+        self.stop.cause = StopCause::Trap;
         Ok(())
     }
 
     /// Runs one instruction of `thread`, after whatever other threads do first.
     pub fn step(&mut self, thread: Pid) -> Result<()> {
-        let here = Trap::Code(self.sight.registers.pc);
+        let here = Trap::Code(self.stop.registers.pc);
         if self.traps.remove(&here) {
             self.ask(here.packet('z'))?;
         }
@@ -141,9 +141,7 @@ impl Link {
         {
             return Err(self.confused(&match refused {
                 Trap::Code(address) => format!("rr would not set a breakpoint at {address}"),
-                Trap::Data(address, _) => {
-                    format!("rr would not set a watchpoint at {address}")
-                }
+                Trap::Data(address, _) => format!("rr would not set a watchpoint at {address}"),
             }));
         }
         self.resume("vCont;c".into())
@@ -152,32 +150,32 @@ impl Link {
     fn resume(&mut self, packet: String) -> Result<()> {
         self.progress.check()?;
         self.pages.clear();
-        let stop = String::from_utf8_lossy(&self.ask(packet)?).into_owned();
+        let reply = String::from_utf8_lossy(&self.ask(packet)?).into_owned();
         let thread =
-            stop.split_once("thread:").and_then(|(_, rest)| rest.split(';').next()?.rsplit('.').next());
+            reply.split_once("thread:").and_then(|(_, rest)| rest.split(';').next()?.rsplit('.').next());
         let Some(thread) = thread.and_then(|thread| i32::from_str_radix(thread, 16).ok()) else {
-            return Err(self.confused(&format!("rr's replay ended early ({stop:?})")));
+            return Err(self.confused(&format!("rr's replay ended early ({reply:?})")));
         };
         self.thread = Pid(thread);
-        let halt = match stop.get(1..3) {
-            _ if stop.contains("watch:") => Halt::Watch,
-            Some("00" | "05") => Halt::Trap,
-            Some("09") => Halt::End,
-            _ => Halt::Signal,
+        let cause = match reply.get(1..3) {
+            _ if reply.contains("watch:") => StopCause::Watch,
+            Some("00" | "05") => StopCause::Trap,
+            Some("09") => StopCause::End,
+            _ => StopCause::Signal,
         };
         let replies = self.exchange(&[self.rr_command("when"), self.rr_command("when-ticks"), "g".into()])?;
         let (Some(event), Some(branches)) = (last_number(&replies[0]), last_number(&replies[1])) else {
             return Err(self.confused("rr does not tell where its replay is"));
         };
         let event = event + u64::from(from_hex(&replies[0]).starts_with(b"Completed"));
-        self.sight = Sight { halt, event, branches, registers: RegisterFile(&replies[2]).integers() };
+        self.stop = StopState { cause, event, branches, registers: RegisterReply(&replies[2]).integers() };
         Ok(())
     }
 
-    pub fn register_file(&mut self, thread: Pid) -> Result<RegisterFile<Vec<u8>>> {
+    pub fn register_file(&mut self, thread: Pid) -> Result<RegisterReply<Vec<u8>>> {
         let select = |thread: Pid| format!("Hgp{:x}.{:x}", self.pid.0, thread.0);
         let mut replies = self.exchange(&[select(thread), "g".into(), select(self.thread)])?;
-        Ok(RegisterFile(replies.swap_remove(1)))
+        Ok(RegisterReply(replies.swap_remove(1)))
     }
 
     /// Reads as far as it can, and says how far that was.
@@ -250,9 +248,9 @@ impl Trap {
 }
 
 /// The reply to `g`, in hex, in the order of gdb's description of amd64 on Linux.
-pub struct RegisterFile<B>(B);
+pub struct RegisterReply<B>(B);
 
-impl<B: AsRef<[u8]>> RegisterFile<B> {
+impl<B: AsRef<[u8]>> RegisterReply<B> {
     const PC: usize = 128;
     const FLAGS: usize = 136;
     const X87: usize = 164;
