@@ -31,115 +31,83 @@ impl Add<u64> for CacheAddr {
     }
 }
 
-/// A word that translated code and the supervisor share.
+/// A word that translated code and the supervisor share, by its index.
 #[derive(Clone, Copy, Debug)]
-pub enum Slot {
-    /// The program's value of a register that translated code has borrowed.
-    Saved(Gpr),
+pub struct Slot(pub usize);
+
+impl Slot {
     /// The tick counter, while r11 holds the program's value.
-    Ticks,
+    pub const TICKS: Slot = Slot(16);
     /// Where the indirect branch under way is going, and the code offset that it came from.
-    Target,
-    Source,
+    pub const TARGET: Slot = Slot(17);
+    pub const SOURCE: Slot = Slot(18);
     /// The number of the exit being taken.
-    Exit,
+    pub const EXIT: Slot = Slot(19);
     /// What the trap's own syscall overwrites.
-    TrapRax,
-    TrapRcx,
-    TrapR11,
+    pub const TRAP_RAX: Slot = Slot(20);
+    pub const TRAP_RCX: Slot = Slot(21);
+    pub const TRAP_R11: Slot = Slot(22);
     /// Where the next probe record goes, and how many more may be written before a stop.
-    LogNext,
-    LogBudget,
-    FsBase,
-    GsBase,
+    pub const LOG_NEXT: Slot = Slot(23);
+    pub const LOG_BUDGET: Slot = Slot(24);
+    pub const FS_BASE: Slot = Slot(25);
+    pub const GS_BASE: Slot = Slot(26);
     /// Two watched spans: the first's start and length, then the second's distance and length.
-    WatchStart,
-    WatchLen,
-    WatchGap,
-    WatchSecondLen,
+    pub const WATCH_START: Slot = Slot(27);
+    pub const WATCH_LEN: Slot = Slot(28);
+    pub const WATCH_GAP: Slot = Slot(29);
+    pub const WATCH_SECOND_LEN: Slot = Slot(30);
     /// The tick at which the counter reaches zero.
-    CounterZero,
+    pub const COUNTER_ZERO: Slot = Slot(31);
     /// While replaying: the next entry of the feed.
-    FeedNext,
+    pub const FEED_NEXT: Slot = Slot(32);
     /// While recording: the classes of syscall that may be made inside the cache now.
-    Classes,
+    pub const CLASSES: Slot = Slot(33);
     /// The record of the innermost call that can still be taken out of the log, or `Area::no_call`.
-    OpenCall,
+    pub const OPEN_CALL: Slot = Slot(34);
     /// The stack pointer on entry to a function whose steps and accesses are left out of the log, or 0.
-    Muted,
-    Frame(Field),
+    pub const MUTED: Slot = Slot(35);
+    const FRAME: usize = 36;
+    pub const COUNT: usize = Slot::FRAME + Field::COUNT;
+
+    /// The program's value of a register that translated code has borrowed.
+    pub fn saved(register: Gpr) -> Slot {
+        Slot(register as usize)
+    }
+
+    pub fn frame(field: Field) -> Slot {
+        Slot(Slot::FRAME + field.0)
+    }
 }
 
 /// The address of a slot, and a value for it.
 pub type SlotWrite = (GuestAddr, [u8; 8]);
 
-/// A word of the frame, where a routine that handles a syscall keeps the program's state.
+/// A word of the frame, where a routine that handles a syscall keeps the program's state, by its index.
 #[derive(Clone, Copy, Debug)]
-pub enum Field {
-    Register(Gpr),
-    Pc,
-    Flags,
-    Counter,
-    Result,
-    /// The descriptor's position before the call.
-    Position,
-    /// What `rdtsc` gave before the call.
-    Time,
-    /// How many bytes the call wrote.
-    Len,
-}
+pub struct Field(pub usize);
 
 impl Field {
+    pub const PC: Field = Field(16);
+    pub const FLAGS: Field = Field(17);
+    pub const COUNTER: Field = Field(18);
+    pub const RESULT: Field = Field(19);
+    /// The descriptor's position before the call.
+    pub const POSITION: Field = Field(20);
+    /// What `rdtsc` gave before the call.
+    pub const TIME: Field = Field(21);
+    /// How many bytes the call wrote.
+    pub const LEN: Field = Field(22);
     pub const COUNT: usize = 23;
 
-    pub fn index(self) -> usize {
-        match self {
-            Field::Register(register) => register as usize,
-            Field::Pc => 16,
-            Field::Flags => 17,
-            Field::Counter => 18,
-            Field::Result => 19,
-            Field::Position => 20,
-            Field::Time => 21,
-            Field::Len => 22,
-        }
+    pub fn register(register: Gpr) -> Field {
+        Field(register as usize)
     }
 
     /// The registers in a frame, with the segment bases of `thread`.
     pub fn registers(frame: impl Fn(Field) -> u64, thread: &Registers) -> Registers {
-        let gprs = Gpr::ALL.map(|register| frame(Field::Register(register)));
-        Registers { gprs, pc: GuestAddr(frame(Field::Pc)), flags: frame(Field::Flags), ..*thread }
-    }
-}
-
-impl Slot {
-    pub const COUNT: usize = 36 + Field::COUNT;
-
-    pub fn index(self) -> usize {
-        match self {
-            Slot::Saved(register) => register as usize,
-            Slot::Ticks => 16,
-            Slot::Target => 17,
-            Slot::Source => 18,
-            Slot::Exit => 19,
-            Slot::TrapRax => 20,
-            Slot::TrapRcx => 21,
-            Slot::TrapR11 => 22,
-            Slot::LogNext => 23,
-            Slot::LogBudget => 24,
-            Slot::FsBase => 25,
-            Slot::GsBase => 26,
-            Slot::WatchStart => 27,
-            Slot::WatchLen => 28,
-            Slot::WatchGap => 29,
-            Slot::WatchSecondLen => 30,
-            Slot::CounterZero => 31,
-            Slot::FeedNext => 32,
-            Slot::Classes => 33,
-            Slot::OpenCall => 34,
-            Slot::Muted => 35,
-            Slot::Frame(field) => 36 + field.index(),
-        }
+        let gprs = Gpr::ALL.map(|register| frame(Field::register(register)));
+        Registers { gprs, pc: GuestAddr(frame(Field::PC)), flags: frame(Field::FLAGS), ..*thread }
     }
 }
 
@@ -182,7 +150,7 @@ impl Area {
     }
 
     pub fn slot(self, slot: Slot) -> CacheAddr {
-        self.base + slot.index() as u64 * 8
+        self.base + slot.0 as u64 * 8
     }
 
     pub fn slot_writes(self, values: &[(Slot, u64)]) -> Vec<SlotWrite> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Backing, Effect, Mapping};
+use super::{Backing, Effect, FileId, Mapping};
 use crate::model::{AddrRange, GuestAddr};
 
 /// Mappings that do not overlap, in address order.
@@ -19,6 +19,13 @@ impl AddressMap {
     pub fn find(&self, addr: GuestAddr) -> Option<&Mapping> {
         let (_, mapping) = self.by_start.range(..=addr).next_back()?;
         mapping.range.contains(addr).then_some(mapping)
+    }
+
+    /// The carried file that is mapped at `addr`, and the offset there.
+    pub fn file_at(&self, addr: GuestAddr) -> Option<(FileId, u64)> {
+        let mapping = self.find(addr)?;
+        let Backing::File { file, offset } = mapping.backing else { return None };
+        Some((file, offset.wrapping_add(addr.offset_from(mapping.range.start))))
     }
 
     /// The parts of mappings that lie inside `range`.
@@ -108,7 +115,7 @@ impl Mapping {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::trace::{FileId, Protection};
+    use crate::trace::Protection;
 
     fn range(start: u64, end: u64) -> AddrRange {
         AddrRange { start: GuestAddr(start), end: GuestAddr(end) }

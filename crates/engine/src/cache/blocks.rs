@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use crate::layout::{CacheAddr, CacheRegion, SlotWrite};
 use crate::tracee::ProcessMemory;
 use crate::translate::{
-    self, Asm, BlockRequest, CodeBuffer, Exit, Guest, JMP_REL32, Link, Mode, Points, StateMap,
+    self, Asm, BlockRequest, CodeBuffer, Exit, GuestCode, JMP_REL32, Link, Mode, Points, StateMap,
 };
 
 /// Blocks translated for each miss. Starting Python takes twice as long with 1, and no less with more.
@@ -124,7 +124,7 @@ impl CodeCache {
     /// instructions. With `indirect`, indirect branches will find it from now on.
     pub(super) fn entry(
         &mut self,
-        guest: Guest<'_>,
+        guest: GuestCode<'_>,
         pc: GuestAddr,
         exactly: Option<u8>,
         indirect: bool,

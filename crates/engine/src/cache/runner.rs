@@ -9,7 +9,7 @@ use super::blocks::{CodeCache, Uploaded};
 use super::runtime::syscall_gate;
 use crate::layout::{CacheAddr, Field, Slot};
 use crate::tracee::{FIXED_FLAGS, PROGRAM_FLAGS, Tracee};
-use crate::translate::{CHECK_DISTANCE, Exit, Guest, MAX_BLOCK, Phase};
+use crate::translate::{CHECK_DISTANCE, Exit, GuestCode, MAX_BLOCK, Phase};
 
 /// The counter's top byte must stay all ones while there is budget.
 const NO_LIMIT: u64 = 1 << 55;
@@ -29,7 +29,7 @@ impl Index<Slot> for Slots {
     type Output = u64;
 
     fn index(&self, slot: Slot) -> &u64 {
-        &self.0[slot.index()]
+        &self.0[slot.0]
     }
 }
 
@@ -66,7 +66,7 @@ impl Runner {
         cache: &mut CodeCache,
         has: &mut Uploaded,
         tracee: Tracee,
-        guest: Guest<'_>,
+        guest: GuestCode<'_>,
         start: RunStart<'_>,
     ) -> io::Result<Runner> {
         let remaining = start.limit.map_or(NO_LIMIT, |limit| limit.since(start.tick).min(NO_LIMIT));
@@ -77,7 +77,7 @@ impl Runner {
             cache.entry(guest, start.registers.pc, exactly, start.indirect).map_err(io::Error::other)?;
 
         let runner = Runner { zero: start.tick.0.wrapping_add(remaining).wrapping_sub(CHECK_DISTANCE) };
-        let own = [(Slot::Saved(Gpr::R11), start.registers[Gpr::R11]), (Slot::CounterZero, runner.zero)];
+        let own = [(Slot::saved(Gpr::R11), start.registers[Gpr::R11]), (Slot::COUNTER_ZERO, runner.zero)];
         let slots = [start.slots, &own].concat();
         cache.upload(guest.memory, has, &cache.output().region.area.slot_writes(&slots))?;
 
@@ -93,24 +93,24 @@ impl Runner {
     }
 
     /// Reads the state of a thread that has stopped, for whatever reason, since [`Runner::enter`].
-    pub fn recover(self, cache: &CodeCache, tracee: Tracee, guest: Guest<'_>) -> io::Result<Paused> {
+    pub fn recover(self, cache: &CodeCache, tracee: Tracee, guest: GuestCode<'_>) -> io::Result<Paused> {
         let area = cache.output().region.area;
         let mut host = tracee.registers()?;
         let mut bytes = [0; Slot::COUNT * 8];
-        guest.memory.read_exact(area.slot(Slot::Saved(Gpr::Rax)).in_process(), &mut bytes)?;
+        guest.memory.read_exact(area.slot(Slot::saved(Gpr::Rax)).in_process(), &mut bytes)?;
         let words = bytes.as_chunks::<8>().0;
         let slots = Slots(std::array::from_fn(|index| u64::from_le_bytes(words[index])));
 
         let (here, gate) = (CacheAddr(host.pc.0), syscall_gate(area));
         let trapped = here == gate + 2;
-        let taken = cache.output().exits.get(slots[Slot::Exit] as usize).copied();
+        let taken = cache.output().exits.get(slots[Slot::EXIT] as usize).copied();
         let state = if (area.trap()..=gate + 2).contains(&here) {
             if here >= gate {
-                host[Gpr::Rax] = slots[Slot::TrapRax];
+                host[Gpr::Rax] = slots[Slot::TRAP_RAX];
             }
             if trapped {
-                host[Gpr::Rcx] = slots[Slot::TrapRcx];
-                host[Gpr::R11] = slots[Slot::TrapR11];
+                host[Gpr::Rcx] = slots[Slot::TRAP_RCX];
+                host[Gpr::R11] = slots[Slot::TRAP_R11];
             }
             taken.map(|(_, state)| state)
         } else {
@@ -119,15 +119,15 @@ impl Runner {
         let state =
             state.ok_or_else(|| io::Error::other(format!("it left the code cache, at {}", host.pc)))?;
 
-        let mut registers = Registers { pc: state.pc.unwrap_or(GuestAddr(slots[Slot::Target])), ..host };
+        let mut registers = Registers { pc: state.pc.unwrap_or(GuestAddr(slots[Slot::TARGET])), ..host };
         for register in Gpr::ALL.into_iter().filter(|&register| state.is_borrowed(register)) {
-            registers[register] = slots[Slot::Saved(register)];
+            registers[register] = slots[Slot::saved(register)];
         }
-        let mut counter = if state.is_borrowed(Gpr::R11) { host[Gpr::R11] } else { slots[Slot::Ticks] };
+        let mut counter = if state.is_borrowed(Gpr::R11) { host[Gpr::R11] } else { slots[Slot::TICKS] };
         if state.phase != Phase::Outside {
-            registers = Field::registers(|field| slots[Slot::Frame(field)], &host);
+            registers = Field::registers(|field| slots[Slot::frame(field)], &host);
             registers.flags = registers.flags & PROGRAM_FLAGS | FIXED_FLAGS;
-            counter = slots[Slot::Frame(Field::Counter)];
+            counter = slots[Slot::frame(Field::COUNTER)];
         }
         let returned = (state.phase == Phase::AfterSyscall).then_some(host[Gpr::Rax] as i64);
         let exit = taken.filter(|_| trapped).map(|(exit, _)| match exit {
@@ -151,6 +151,6 @@ impl CodeCache {
 impl Paused {
     /// The program's address of the indirect branch that has just been taken.
     pub fn branch_source(&self, cache: &CodeCache) -> Option<GuestAddr> {
-        cache.output().state_at(cache.output().address_of(self.slots[Slot::Source] as u32))?.pc
+        cache.output().state_at(cache.output().address_of(self.slots[Slot::SOURCE] as u32))?.pc
     }
 }

@@ -49,9 +49,9 @@ fn trap_routine(area: Area) -> Result<Vec<u8>, IcedError> {
         Instruction::with2(Code::Mov_rm64_r64, place, register)
     };
     let routine = [
-        save(Slot::TrapRax, Register::RAX)?,
-        save(Slot::TrapRcx, Register::RCX)?,
-        save(Slot::TrapR11, Register::R11)?,
+        save(Slot::TRAP_RAX, Register::RAX)?,
+        save(Slot::TRAP_RCX, Register::RCX)?,
+        save(Slot::TRAP_R11, Register::R11)?,
         // The call is never made, but a container's own filter must let it through to ours.
         Instruction::with2(Code::Mov_r32_imm32, Register::EAX, libc::SYS_getpid as u32)?,
         Instruction::with(Code::Syscall),

@@ -28,8 +28,8 @@ pub struct Scan<'a, 'o> {
     observer: Option<&'a mut Observer<'o>>,
     table: &'a StackTable,
     /// Probed functions that have been entered and not left, innermost last.
-    open: Vec<OpenCall>,
-    open_in_other_threads: FxHashMap<ThreadId, Vec<OpenCall>>,
+    open: Vec<ProbedCall>,
+    open_in_other_threads: FxHashMap<ThreadId, Vec<ProbedCall>>,
     /// What jumps have turned out to be, by their frame's target, their place and their own target.
     jumps: FxHashMap<[GuestAddr; 3], Jump>,
     /// It starts at one record and grows, so that a scan that ends early has not run far past.
@@ -41,7 +41,7 @@ pub struct Scan<'a, 'o> {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct OpenCall {
+struct ProbedCall {
     entry: GuestAddr,
     entered: Tick,
     depth: usize,
@@ -123,9 +123,9 @@ impl<'a, 'o> Scan<'a, 'o> {
     /// The slots that start an empty log.
     pub fn log_slots(&self, area: Area) -> [(Slot, u64); 3] {
         [
-            (Slot::LogNext, area.log().0),
-            (Slot::LogBudget, if self.stops_at_each_hit() { 1 } else { self.budget }),
-            (Slot::OpenCall, area.no_call().0),
+            (Slot::LOG_NEXT, area.log().0),
+            (Slot::LOG_BUDGET, if self.stops_at_each_hit() { 1 } else { self.budget }),
+            (Slot::OPEN_CALL, area.no_call().0),
         ]
     }
 
@@ -171,7 +171,7 @@ impl<'a, 'o> Scan<'a, 'o> {
             view.tick = tick_of(header as i32 as u64, site.ticks);
             let word = |index: usize| u64::from_le_bytes(payload[index]);
             if site.kind == SiteKind::Syscall {
-                return Some((view.tick, Field::registers(|field| word(field.index()), view.registers)));
+                return Some((view.tick, Field::registers(|field| word(field.0), view.registers)));
             }
             self.on_record(site, word, area, view);
         }
@@ -205,7 +205,7 @@ impl<'a, 'o> Scan<'a, 'o> {
             }
             SiteKind::Repeat { element, reads, writes } => {
                 let len = word(3).saturating_mul(element.into());
-                let goes_down = word(0) < area.slot(Slot::Saved(Gpr::Rax)).0;
+                let goes_down = word(0) < area.slot(Slot::saved(Gpr::Rax)).0;
                 let below = if goes_down { len.saturating_sub(element.into()) } else { 0 };
                 let from = |pointer: u64| AddrRange::new(GuestAddr(pointer.wrapping_sub(below)), len);
                 self.on_access(pc, from(word(1)), (reads, false), view);
@@ -307,7 +307,7 @@ impl<'a, 'o> Scan<'a, 'o> {
         }
         let through = self.result_through.iter().find(|&&(function, _)| function == entry);
         let result_at = through.and_then(|&(_, index)| arguments.get(index)).copied().map(GuestAddr);
-        self.open.push(OpenCall { entry, entered: view.tick, depth, result_at });
+        self.open.push(ProbedCall { entry, entered: view.tick, depth, result_at });
         self.report(Hit::Entered { entry, arguments }, view);
     }
 

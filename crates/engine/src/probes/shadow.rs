@@ -22,10 +22,6 @@ impl ShadowStacks {
         &self.current
     }
 
-    pub fn frames_of_other(&self, thread: ThreadId) -> &[Frame] {
-        self.other_threads.get(&thread).map_or(&[], Vec::as_slice)
-    }
-
     pub(super) fn frames_mut(&mut self) -> &mut [Frame] {
         &mut self.current
     }

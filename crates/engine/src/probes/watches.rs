@@ -49,10 +49,10 @@ impl Watches {
     pub fn slots(&self) -> [(Slot, u64); 4] {
         let [(start, len), (second, second_len)] = self.spans;
         [
-            (Slot::WatchStart, start),
-            (Slot::WatchLen, len),
-            (Slot::WatchGap, second.wrapping_sub(start)),
-            (Slot::WatchSecondLen, second_len),
+            (Slot::WATCH_START, start),
+            (Slot::WATCH_LEN, len),
+            (Slot::WATCH_GAP, second.wrapping_sub(start)),
+            (Slot::WATCH_SECOND_LEN, second_len),
         ]
     }
 

@@ -26,7 +26,7 @@ use super::task::{CallKind, Pending, syscall_in};
 use crate::cache::{Paused, Runner};
 use crate::layout::{Area, Field, Slot};
 use crate::syscalls::{self, Plan};
-use crate::tracee::{ProcessMemory, Stop, is_restart, procfs};
+use crate::tracee::{ProcessMemory, PtraceStop, is_restart, procfs};
 use crate::translate::BufferRule;
 
 /// Classes of rule. These never wait.
@@ -95,7 +95,7 @@ impl StopHandler<'_, '_> {
         // While a signal is held back, the mask is not the program's. A filter must see every call.
         let must_stop = self.task.throttle.holding.is_some() || !self.task.confinement.is_none();
         let classes = if must_stop { 0 } else { PLAIN | files | alone };
-        [(Slot::LogNext, self.space.area.log().0), (Slot::Classes, classes.into())]
+        [(Slot::LOG_NEXT, self.space.area.log().0), (Slot::CLASSES, classes.into())]
     }
 
     fn can_know_files(&self) -> bool {
@@ -143,7 +143,7 @@ impl StopHandler<'_, '_> {
     /// Logs the calls that were made in the cache before `paused`.
     pub fn log_buffered(&mut self, runner: Runner, paused: &Paused) -> Handled {
         let start = self.space.area.log().in_process();
-        let len = paused.slots[Slot::LogNext].saturating_sub(start.0).min(Area::LOG_LEN);
+        let len = paused.slots[Slot::LOG_NEXT].saturating_sub(start.0).min(Area::LOG_LEN);
         if len == 0 {
             return Ok(());
         }
@@ -151,16 +151,16 @@ impl StopHandler<'_, '_> {
         let clock = self.all.events.clock_at(instruction::time_stamp());
         let mut rest = &log[..];
         while let Some((frame, after)) = rest.split_first_chunk::<{ Field::COUNT * 8 }>() {
-            let field = |field: Field| u64::from_le_bytes(frame.as_chunks().0[field.index()]);
-            let (tick, len) = (runner.tick(field(Field::Counter), 0), field(Field::Len) as usize);
+            let field = |field: Field| u64::from_le_bytes(frame.as_chunks().0[field.0]);
+            let (tick, len) = (runner.tick(field(Field::COUNTER), 0), field(Field::LEN) as usize);
             // The thread may have been stopped on its way out of the routine. That call is not over.
             let Some(bytes) = after.get(..len).filter(|_| tick < paused.tick) else { break };
             rest = after.get(len.next_multiple_of(8)..).unwrap_or_default();
             let registers = Field::registers(field, &paused.registers);
-            let (number, result) = (registers[Gpr::Rax] as c_long, field(Field::Result) as i64);
-            let effects = self.buffered_effects(&registers, bytes, field(Field::Position));
+            let (number, result) = (registers[Gpr::Rax] as c_long, field(Field::RESULT) as i64);
+            let effects = self.buffered_effects(&registers, bytes, field(Field::POSITION));
             (self.space.tick, self.space.registers) = (tick, registers);
-            self.all.events.backdated = Some(clock(field(Field::Time)));
+            self.all.events.backdated = Some(clock(field(Field::TIME)));
             self.log_syscall(number, result, effects)?;
         }
         Ok(())
@@ -183,7 +183,7 @@ impl StopHandler<'_, '_> {
     }
 
     /// The thread has stopped in the routine after its call gave `result`. The slow path takes over.
-    pub fn on_stop_after_buffered_call(&mut self, result: i64, stop: Stop) -> Handled {
+    pub fn on_stop_after_buffered_call(&mut self, result: i64, stop: PtraceStop) -> Handled {
         let mut returned = self.space.registers;
         let (number, arguments) = syscall_in(&returned);
         let Plan::Run(call) = syscalls::plan(number as u64, arguments, self.space) else {

@@ -11,7 +11,9 @@ use super::launch::Recorded;
 use super::supervisor::{StopHandler, Supervisor};
 use super::task::TaskState;
 use crate::error::{Doing, Result};
-use crate::tracee::{self, Death, MoreDescriptors, SignalForwarding, Stop, Tracee, WakeupTimer, procfs};
+use crate::tracee::{
+    self, Death, MoreDescriptors, PtraceStop, SignalForwarding, Tracee, WakeupTimer, procfs,
+};
 
 /// How often limits and cancellation are looked at.
 const WAKEUP_PERIOD: Duration = Duration::from_millis(20);
@@ -99,11 +101,12 @@ impl<'a> Supervisor<'a> {
         Ok(Some(CutReason::Outlived))
     }
 
-    fn on_stop(&mut self, tracee: Tracee, stop: Stop) -> Handled {
+    fn on_stop(&mut self, tracee: Tracee, stop: PtraceStop) -> Handled {
         // A thread that execs takes over the id of its process.
-        let tid = if stop == Stop::Execed { tracee.event_subject().unwrap_or(tracee).0 } else { tracee.0 };
+        let tid =
+            if stop == PtraceStop::Execed { tracee.event_subject().unwrap_or(tracee).0 } else { tracee.0 };
         // Any other stop of an unknown thread is that of one whose death is in the trace, and under way.
-        if matches!(stop, Stop::Woken | Stop::JobControl) && !self.tasks.contains_key(&tid) {
+        if matches!(stop, PtraceStop::Woken | PtraceStop::JobControl) && !self.tasks.contains_key(&tid) {
             self.newborn.insert(tid);
         }
         let is_root = self.tasks.get(&tid).is_some_and(|task| task.process == self.root);

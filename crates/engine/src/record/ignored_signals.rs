@@ -35,7 +35,7 @@ impl Pending {
             }
             (SYS_getrandom, [_, len, ..]) => len > WHOLE_RANDOM,
             (SYS_recvmmsg | SYS_sendmmsg | SYS_sendfile | SYS_splice, _) => true,
-            _ => call.written_to().is_some_and(|written| match &written.source {
+            _ => call.written_to.as_ref().is_some_and(|written| match &written.source {
                 DataSource::Memory(parts) => {
                     parts.iter().map(|part| part.len()).fold(0, u64::saturating_add) > PIPE_BUF as u64
                 }
@@ -88,7 +88,7 @@ impl StopHandler<'_, '_> {
 
     fn is_on_socket(&self, pending: &Pending) -> bool {
         let CallKind::Listed(call) = &pending.kind else { return false };
-        let transfers = call.read_from().is_some() || call.written_to().is_some();
+        let transfers = call.read_from.is_some() || call.written_to.is_some();
         let link = procfs::fd_path(self.task.tid(), pending.arguments[0] as i32);
         (transfers || [SYS_accept, SYS_accept4, SYS_connect].contains(&pending.number))
             && link.metadata().is_ok_and(|file| file.file_type().is_socket())

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use raconteur_core::model::Pid;
 
 use super::supervisor::Supervisor;
-use crate::tracee::{SignalForwarding, Stop, Tracee};
+use crate::tracee::{PtraceStop, SignalForwarding, Tracee};
 
 /// Time for the program's other processes to act on Ctrl-Z too, which they cannot once we have stopped.
 const STOP_DELAY: Duration = Duration::from_millis(100);
@@ -17,18 +17,18 @@ impl Supervisor<'_> {
     /// Notes a stop of the launched process, and gives it as it is to be handled. A signal to the
     /// group reaches that process twice, since we cannot tell it from one to us alone and pass it
     /// on. Our copy is dropped here: a second SIGINT often means "quit at once".
-    pub fn follow_job(&mut self, tracee: Tracee, stop: Stop) -> Stop {
+    pub fn follow_job(&mut self, tracee: Tracee, stop: PtraceStop) -> PtraceStop {
         match stop {
-            Stop::JobControl => self.job.stopped_since = Some(Instant::now()),
-            Stop::Woken => self.job.stopped_since = None,
-            Stop::Signal(signal) => {
+            PtraceStop::JobControl => self.job.stopped_since = Some(Instant::now()),
+            PtraceStop::Woken => self.job.stopped_since = None,
+            PtraceStop::Signal(signal) => {
                 let Some(info) = tracee.siginfo().ok().filter(|info| info.code == libc::SI_USER) else {
                     return stop;
                 };
                 let (sender, last) = (Pid(info.subject as i32), &mut self.job.signalled_from_outside);
                 if sender.0 as u32 == std::process::id() {
                     if last.take_if(|(sent, when)| *sent == signal && when.elapsed() < ECHO_DELAY).is_some() {
-                        return Stop::Woken;
+                        return PtraceStop::Woken;
                     }
                 } else if !self.tasks.contains_key(&sender) {
                     *last = Some((signal, Instant::now()));

@@ -15,7 +15,7 @@ use super::error::Handled;
 use super::lifecycle::LONGEST_DEATH;
 use super::supervisor::StopHandler;
 use super::task::{CallKind, NextTurn, Pending, Task, TaskState};
-use crate::tracee::{Death, Stop, Tracee, ignoring, procfs};
+use crate::tracee::{Death, PtraceStop, Tracee, ignoring, procfs};
 
 /// How a signal reaches the recorder.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -98,7 +98,7 @@ impl StopHandler<'_, '_> {
     }
 
     /// Has the main loop handle what a wait gave. A wait that failed is left for it to repeat.
-    pub fn postpone(&mut self, tracee: Tracee, waited: io::Result<Stop>) {
+    pub fn postpone(&mut self, tracee: Tracee, waited: io::Result<PtraceStop>) {
         let outcome = waited.map_or_else(|error| Death::behind(&error).map(Err), |stop| Some(Ok(stop)));
         self.all.postponed.extend(outcome.map(|outcome| (tracee, outcome)));
     }

@@ -155,7 +155,7 @@ impl StopHandler<'_, '_> {
         }
         tracee.resume()?;
         // By the time it is a zombie, the kernel has written all that it will.
-        tracee.wait_until_zombie();
+        tracee.wait_until_zombie(None);
         self.space.memory.reach_through(None);
         self.log_syscall(number, 0, self.effects_of_exit(self.task))?;
         self.release_turn(false)?;
@@ -206,7 +206,7 @@ impl StopHandler<'_, '_> {
             // Each thread's death marks its robust futexes and clears its id, which others may be reading.
             let deadline = Instant::now() + LONGEST_DEATH;
             for tid in self.siblings().into_iter().chain([self.task.tid()]) {
-                Tracee(tid).wait_until_zombie_or(deadline);
+                Tracee(tid).wait_until_zombie(Some(deadline));
             }
         }
         self.all.outputs.forget_process(self.task.process);

@@ -9,8 +9,8 @@ use super::instruction;
 use super::supervisor::StopHandler;
 use super::task::{NextTurn, TaskState};
 use crate::cache::{Paused, RunStart, Runner};
-use crate::tracee::Stop;
-use crate::translate::{Exit, Guest, Mode, decode};
+use crate::tracee::PtraceStop;
+use crate::translate::{Exit, GuestCode, Mode, decode};
 
 impl StopHandler<'_, '_> {
     /// Runs the program on from the space's registers. `indirect`: an indirect branch led there.
@@ -33,7 +33,7 @@ impl StopHandler<'_, '_> {
             space.cache.restart(Mode { budget: true, ..Mode::recording() });
         }
         let limit = space.cache.mode().budget.then(|| space.slice_end.max(space.tick + 1));
-        let guest = Guest { memory: &space.memory, map: &space.map, functions: None };
+        let guest = GuestCode { memory: &space.memory, map: &space.map, functions: None };
         let start =
             RunStart { registers: &space.registers, tick: space.tick, limit, indirect, slots: &slots };
         let runner = Runner::enter(&mut space.cache, &mut space.uploaded, self.task.tracee, guest, start)?;
@@ -42,22 +42,22 @@ impl StopHandler<'_, '_> {
         Ok(())
     }
 
-    pub fn on_stop_in_cache(&mut self, runner: Runner, stop: Stop) -> Handled {
+    pub fn on_stop_in_cache(&mut self, runner: Runner, stop: PtraceStop) -> Handled {
         let paused = self.recover(runner)?;
         self.unblock_held_signal()?;
         if let Some(result) = paused.returned {
             return self.on_stop_after_buffered_call(result, stop);
         }
         match (stop, paused.exit) {
-            (Stop::Trap, Some(exit)) => self.on_exit(exit, &paused),
+            (PtraceStop::Trap, Some(exit)) => self.on_exit(exit, &paused),
             _ => self.on_stop_between_instructions(stop),
         }
     }
 
-    pub fn on_stop_between_instructions(&mut self, stop: Stop) -> Handled {
+    pub fn on_stop_between_instructions(&mut self, stop: PtraceStop) -> Handled {
         match stop {
-            Stop::Signal(signal) => self.on_signal(signal),
-            Stop::JobControl => self.suspend(),
+            PtraceStop::Signal(signal) => self.on_signal(signal),
+            PtraceStop::JobControl => self.suspend(),
             _ => self.run(false),
         }
     }
@@ -138,8 +138,8 @@ impl StopHandler<'_, '_> {
         tracee.wait()?;
         tracee.step(None)?;
         match tracee.wait()? {
-            Stop::Trap => Err(StopError::Unsupported("a call to the obsolete vsyscall page".into())),
-            Stop::Signal(Signal(libc::SIGTRAP)) if tracee.siginfo()?.code > 0 => {
+            PtraceStop::Trap => Err(StopError::Unsupported("a call to the obsolete vsyscall page".into())),
+            PtraceStop::Signal(Signal(libc::SIGTRAP)) if tracee.siginfo()?.code > 0 => {
                 Err(self.unsupported_instruction())
             }
             stop => self.on_stop_between_instructions(stop),

@@ -25,7 +25,7 @@ use raconteur_core::trace::{Cause, Channel};
 use super::error::Handled;
 use super::supervisor::{StopHandler, Supervisor};
 use super::task::{NextTurn, Task, TaskState};
-use crate::tracee::Stop;
+use crate::tracee::PtraceStop;
 
 /// About a millisecond.
 const SLICE: u64 = 1 << 22;
@@ -108,7 +108,7 @@ impl StopHandler<'_, '_> {
             }
             TaskState::Ready(NextTurn::Restart(pending)) => {
                 self.space.at_syscall = true;
-                self.on_stop_in_syscall(pending, Stop::Trap)
+                self.on_stop_in_syscall(pending, PtraceStop::Trap)
             }
             TaskState::Ready(NextTurn::TakeSignal(pending, signal)) => {
                 self.on_signal_in_syscall(pending, signal)

@@ -14,7 +14,7 @@ use super::error::Handled;
 use super::supervisor::StopHandler;
 use crate::syscalls::GuestMemory;
 use crate::tracee::seccomp::{AUDIT_ARCH_X86_64, KILLING_SYSCALL, TRAPPING_SYSCALL};
-use crate::tracee::{Stop, procfs};
+use crate::tracee::{PtraceStop, procfs};
 
 /// `si_code` of a filter's SIGSYS.
 const SYS_SECCOMP: i32 = 1;
@@ -99,7 +99,7 @@ impl StopHandler<'_, '_> {
         let stop = tracee.wait()?;
         // The handler finds the call's number where its result would be.
         self.log_syscall(number, number, Vec::new())?;
-        if stop == Stop::Signal(Signal(SIGSYS)) {
+        if stop == PtraceStop::Signal(Signal(SIGSYS)) {
             let mut info = tracee.siginfo()?;
             (info.errno, info.subject) = (data, self.space.registers.pc.0);
             info.rest[0] = number as u64 | u64::from(AUDIT_ARCH_X86_64) << 32;

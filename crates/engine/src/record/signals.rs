@@ -11,7 +11,7 @@ use super::kills::is_fatal_by_default;
 use super::supervisor::StopHandler;
 use super::task::{NextTurn, Pending, TaskState};
 use crate::tracee::procfs::{self, SignalAction};
-use crate::tracee::{Siginfo, Stop};
+use crate::tracee::{PtraceStop, Siginfo};
 
 /// In the kernel's `struct rt_sigframe`: the pointer to the vector state, which ends the frame.
 const FRAME_FPSTATE: u64 = 232;
@@ -103,9 +103,9 @@ impl StopHandler<'_, '_> {
         }
         tracee.step(Some(info.signal))?;
         match tracee.wait()? {
-            Stop::Signal(Signal(libc::SIGTRAP)) => {}
+            PtraceStop::Signal(Signal(libc::SIGTRAP)) => {}
             // There was no room for the frame, so the kernel sends SIGSEGV instead.
-            Stop::Signal(signal) => return self.on_signal(signal),
+            PtraceStop::Signal(signal) => return self.on_signal(signal),
             _ => return self.run(false),
         }
         let handler = tracee.registers()?;
@@ -152,11 +152,11 @@ impl StopHandler<'_, '_> {
     /// Job control has stopped the process. Its other threads learn so when they next run.
     pub fn suspend(&mut self) -> Handled {
         self.release_turn(false)?;
-        self.on_stop_while_suspended(Stop::JobControl)
+        self.on_stop_while_suspended(PtraceStop::JobControl)
     }
 
-    pub fn on_stop_while_suspended(&mut self, stop: Stop) -> Handled {
-        if stop != Stop::JobControl {
+    pub fn on_stop_while_suspended(&mut self, stop: PtraceStop) -> Handled {
+        if stop != PtraceStop::JobControl {
             return self.wait_for_turn(NextTurn::Run);
         }
         self.task.state = TaskState::Suspended;

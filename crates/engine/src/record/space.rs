@@ -15,7 +15,7 @@ use crate::check::fingerprint;
 use crate::layout::Area;
 use crate::syscalls;
 use crate::tracee::ProcessMemory;
-use crate::translate::Guest;
+use crate::translate::GuestCode;
 
 /// Large contents are logged in events of this size, so that memory use stays flat.
 const CONTENTS_PER_EVENT: u64 = 4 << 20;
@@ -100,8 +100,8 @@ pub struct Space {
 }
 
 impl Space {
-    pub fn guest(&self) -> Guest<'_> {
-        Guest { memory: &self.memory, map: &self.map, functions: None }
+    pub fn guest(&self) -> GuestCode<'_> {
+        GuestCode { memory: &self.memory, map: &self.map, functions: None }
     }
 
     /// Logs an event at the present tick, and follows its effects on the code and the mappings.

@@ -18,7 +18,7 @@ use super::launch::Launch;
 use super::space::{EventLog, Space};
 use super::task::{Attachment, Task};
 use crate::error::Result;
-use crate::tracee::{Death, Spawn, Stop, Tracee};
+use crate::tracee::{Death, PtraceStop, Spawn, Tracee};
 use crate::{cpu, tracee};
 
 /// What has lately happened to the launched process.
@@ -40,7 +40,7 @@ pub struct Supervisor<'a> {
     /// Threads that get no turn, because a tracer of the program's own has stopped them.
     pub attachments: FxHashMap<Pid, Attachment>,
     /// What a handler learned by waiting for a thread other than its own.
-    pub postponed: VecDeque<(Tracee, Result<Stop, Death>)>,
+    pub postponed: VecDeque<(Tracee, Result<PtraceStop, Death>)>,
     /// Of the spaces that share memory, the one that may run.
     pub shared_turn: Option<StreamId>,
     pub shared_objects: SharedObjects,

@@ -10,7 +10,7 @@ use super::task::{CallKind, NextTurn, Pending, TaskState, syscall_in};
 use super::{descriptors, kills, mappings};
 use crate::cache::syscall_gate;
 use crate::syscalls::{self, ListedCall, Plan};
-use crate::tracee::{Stop, is_restart, procfs};
+use crate::tracee::{PtraceStop, is_restart, procfs};
 
 impl StopHandler<'_, '_> {
     /// The thread is at the seccomp stop of a `syscall` instruction's trap, and has the turn.
@@ -68,7 +68,7 @@ impl StopHandler<'_, '_> {
 
     fn begin_listed(&mut self, mut pending: Box<Pending>) -> Handled {
         let CallKind::Listed(call) = &mut pending.kind else { return Ok(()) };
-        let target = call.written_to();
+        let target = call.written_to.as_ref();
         let written = target.and_then(|it| self.all.outputs.inspect(self.task.tracee, self.task.process, it));
         let is_to_disk = written.as_ref().is_some_and(|file| file.size.is_some());
         let identity = written.as_ref().map(|file| file.identity);
@@ -79,7 +79,7 @@ impl StopHandler<'_, '_> {
         }
         pending.mapped_write =
             target.zip(written.as_ref()).and_then(|(it, file)| self.mapped_write(it, file));
-        let changes_shared = self.space.sharing && (writes_shared || call.may_truncate());
+        let changes_shared = self.space.sharing && (writes_shared || call.may_truncate);
         match written.as_ref().and_then(|file| file.memory) {
             Some((owner, start)) if owner == self.task.process || self.space.members.contains(&owner) => {
                 call.lands_in_memory(start);
@@ -99,7 +99,7 @@ impl StopHandler<'_, '_> {
         let mut issued = pending.arguments;
         // A splice waits for its pipe.
         let is_prompt = pending.mapped_write.is_some() && pending.number != libc::SYS_splice;
-        let keeps_turn = is_prompt || !(self.is_contended() && (call.may_block() || changes_shared));
+        let keeps_turn = is_prompt || !(self.is_contended() && (call.may_block || changes_shared));
         if !is_to_disk && pending.must_not_be_woken() {
             self.block_ignored_signals(&mut pending)?;
         }
@@ -174,10 +174,10 @@ impl StopHandler<'_, '_> {
         self.run(false)
     }
 
-    pub fn on_stop_in_syscall(&mut self, mut pending: Box<Pending>, stop: Stop) -> Handled {
+    pub fn on_stop_in_syscall(&mut self, mut pending: Box<Pending>, stop: PtraceStop) -> Handled {
         let tracee = self.task.tracee;
         match stop {
-            Stop::SyscallDone => {
+            PtraceStop::SyscallDone => {
                 let mut returned = tracee.registers()?;
                 self.restart_unless_handled(&mut pending, &mut returned)?;
                 let result = returned[Gpr::Rax] as i64;
@@ -191,22 +191,24 @@ impl StopHandler<'_, '_> {
                 pending.interrupted = Some(result);
                 tracee.resume()?;
             }
-            Stop::Signal(signal) if self.has_turn() => return self.on_signal_in_syscall(pending, signal),
-            Stop::Signal(signal) => return self.wait_for_turn(NextTurn::TakeSignal(pending, signal)),
-            Stop::Execed => return self.on_exec(pending.number),
-            Stop::Cloned => {
+            PtraceStop::Signal(signal) if self.has_turn() => {
+                return self.on_signal_in_syscall(pending, signal);
+            }
+            PtraceStop::Signal(signal) => return self.wait_for_turn(NextTurn::TakeSignal(pending, signal)),
+            PtraceStop::Execed => return self.on_exec(pending.number),
+            PtraceStop::Cloned => {
                 self.on_clone(&pending)?;
                 tracee.run_syscall()?;
             }
             // The kernel makes the call again. Only a listed one may run without the turn.
-            Stop::Trap if !self.has_turn() && !matches!(pending.kind, CallKind::Listed(_)) => {
+            PtraceStop::Trap if !self.has_turn() && !matches!(pending.kind, CallKind::Listed(_)) => {
                 return self.wait_for_turn(NextTurn::Restart(pending));
             }
-            Stop::Trap => {
+            PtraceStop::Trap => {
                 self.before_restart(&mut pending)?;
                 tracee.run_syscall()?;
             }
-            Stop::JobControl => {
+            PtraceStop::JobControl => {
                 // It may stay stopped until another has written.
                 self.all.outputs.release(self.task.tid());
                 if self.has_turn() {
@@ -214,7 +216,7 @@ impl StopHandler<'_, '_> {
                 }
                 tracee.listen()?;
             }
-            Stop::Woken => tracee.resume()?,
+            PtraceStop::Woken => tracee.resume()?,
         }
         self.task.state = TaskState::InSyscall(pending);
         Ok(())
@@ -266,7 +268,7 @@ impl StopHandler<'_, '_> {
 
     fn listed_effects(&mut self, pending: &Pending, call: &ListedCall, result: i64) -> Vec<Effect> {
         let (tid, count) = (self.task.tid(), u64::try_from(result).ok().filter(|&count| count > 0));
-        let input = call.read_from().and_then(|source| descriptors::input(tid, source, count?));
+        let input = call.read_from.and_then(|source| descriptors::input(tid, source, count?));
         let mut outputs = call.outputs(result, self.space);
         if self.hide_recorder(pending, input.as_ref(), &mut outputs) || pending.scratch.is_some() {
             // This fails only if another thread has unmapped the buffer.

@@ -8,7 +8,7 @@ use raconteur_core::model::{AddrRange, Gpr, Registers, ThreadId};
 use raconteur_core::symbols::Bytes;
 use raconteur_core::trace::{Backing, Cause, Effect, Mapping};
 
-use super::machine::{Advance, Machine, Shared, ThreadState, diverged};
+use super::machine::{Advance, Machine, SharedState, ThreadState, diverged};
 use crate::cache::code_changed_by;
 use crate::check::fingerprint;
 use crate::error::{Doing, Result};
@@ -42,7 +42,7 @@ impl Machine {
         };
         let arguments = Gpr::SYSCALL_ARGUMENTS.map(|register| self.registers()[register]);
         if let Plan::Run(call) = syscalls::plan((*number).into(), arguments, memory)
-            && let Some(WriteTo { source: DataSource::Memory(ranges), .. }) = call.written_to()
+            && let Some(WriteTo { source: DataSource::Memory(ranges), .. }) = call.written_to.as_ref()
             && memory.gather(ranges, recorded.len() as u64) != recorded
         {
             return Err(diverged(event.tick, "it wrote other output"));
@@ -50,7 +50,7 @@ impl Machine {
         Ok(())
     }
 
-    pub(super) fn read_next(&mut self, shared: &mut Shared) -> Result<()> {
+    pub(super) fn read_next(&mut self, shared: &mut SharedState) -> Result<()> {
         shared.events.seek(self.state.after_next);
         let next = shared.events.next_event()?.filter(|next| next.tick >= self.tick());
         self.state.next =
@@ -105,7 +105,7 @@ impl Machine {
     }
 
     /// Applies the next event's effects, and says what code they replaced.
-    pub(super) fn apply_effects(&mut self, shared: &mut Shared) -> Result<Vec<AddrRange>> {
+    pub(super) fn apply_effects(&mut self, shared: &mut SharedState) -> Result<Vec<AddrRange>> {
         let event = self.state.next.clone();
         let (mut changed, mut maps_shared) = (Vec::new(), false);
         for effect in &event.effects {
@@ -137,7 +137,7 @@ impl Machine {
         Ok(changed)
     }
 
-    fn apply_effect(&mut self, effect: &Effect, shared: &Shared) -> io::Result<()> {
+    fn apply_effect(&mut self, effect: &Effect, shared: &SharedState) -> io::Result<()> {
         match effect {
             Effect::Write { addr, bytes } => self.process.write(*addr, bytes)?,
             Effect::Zero(range) => self.process.map(*range)?,
@@ -160,7 +160,7 @@ impl Machine {
         Ok(())
     }
 
-    fn map(&self, &Mapping { range, backing, .. }: &Mapping, shared: &Shared) -> io::Result<()> {
+    fn map(&self, &Mapping { range, backing, .. }: &Mapping, shared: &SharedState) -> io::Result<()> {
         self.process.map(range)?;
         let Backing::File { file, offset } = backing else { return Ok(()) };
         let contents =

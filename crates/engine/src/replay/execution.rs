@@ -6,13 +6,13 @@ use raconteur_core::model::{AddrRange, Registers, Signal, Tick};
 use raconteur_core::trace::Cause;
 
 use super::feed::Feed;
-use super::machine::{Advance, Heartbeat, Machine, Shared, diverged};
+use super::machine::{Advance, Heartbeat, Machine, SharedState, diverged};
 use crate::cache::{Paused, RunStart, Runner};
 use crate::error::{Doing, Result};
 use crate::layout::{Area, CacheAddr, Slot};
 use crate::probes::Scan;
-use crate::tracee::Stop;
-use crate::translate::{Exit, Guest};
+use crate::tracee::PtraceStop;
+use crate::translate::{Exit, GuestCode};
 
 /// The longest run with no chance to cancel: a few hundredths of a second.
 const QUANTUM: u64 = 1 << 26;
@@ -48,17 +48,17 @@ impl Machine {
         while self.tick() < stretch.goal {
             let registers = *self.registers();
             let own = [
-                (Slot::FsBase, registers.fs_base),
-                (Slot::GsBase, registers.gs_base),
-                (Slot::FeedNext, feed_next),
+                (Slot::FS_BASE, registers.fs_base),
+                (Slot::GS_BASE, registers.gs_base),
+                (Slot::FEED_NEXT, feed_next),
                 // It may be another thread's turn, or a signal handler's.
-                (Slot::Muted, 0),
+                (Slot::MUTED, 0),
             ];
             let slots = [&run.scan.log_slots(run.shared.area)[..], &run.scan.watch_slots(), &own].concat();
             let limit = Some(stretch.goal + stretch.slack);
             let start = RunStart { registers: &registers, tick: self.tick(), limit, indirect, slots: &slots };
             let (process, uploaded) = (&self.process, &mut self.state.uploaded[run.cache]);
-            let guest = Guest {
+            let guest = GuestCode {
                 memory: &process.memory,
                 map: &self.state.map,
                 functions: Some(&run.shared.functions),
@@ -66,7 +66,7 @@ impl Machine {
             let cache = run.shared.caches.valid_at(run.cache, stretch.began);
             let runner = Runner::enter(cache, uploaded, process.tracee, guest, start);
             let paused = self.run_probes(&mut run, &mut stretch, runner.doing("enter the code cache")?)?;
-            (feed_next, indirect) = (paused.slots[Slot::FeedNext], paused.exit == Some(Exit::IndirectMiss));
+            (feed_next, indirect) = (paused.slots[Slot::FEED_NEXT], paused.exit == Some(Exit::IndirectMiss));
             match paused.exit {
                 _ if paused.tick > stretch.goal => {
                     return Err(diverged(stretch.goal, "it ran past a recorded event"));
@@ -110,9 +110,9 @@ impl Machine {
                 tracee.resume().doing("run the replay")?;
             }
             let fault = match tracee.wait().doing("run the replay")? {
-                Stop::Trap => None,
+                PtraceStop::Trap => None,
                 // Every signal that can be blocked is, so only faults and SIGSTOP arrive.
-                Stop::Signal(signal) if signal != Signal(libc::SIGSTOP) => Some(signal),
+                PtraceStop::Signal(signal) if signal != Signal(libc::SIGSTOP) => Some(signal),
                 _ => continue,
             };
             let cache = run.shared.caches.valid_at(run.cache, stretch.began);
@@ -121,7 +121,7 @@ impl Machine {
             }
             let paused = runner.recover(cache, tracee, self.guest()).doing("read the replay's state")?;
             let logged = self.fetch_log(run.shared, &paused)?;
-            let was_full = paused.slots[Slot::LogBudget] == 0;
+            let was_full = paused.slots[Slot::LOG_BUDGET] == 0;
             if let (Some(Exit::LogFull { resume }), true) =
                 (paused.exit, was_full && run.scan.may_run_ahead())
             {
@@ -165,9 +165,9 @@ impl Machine {
     }
 
     /// Copies the log out of the process, and gives its length.
-    fn fetch_log(&self, shared: &mut Shared, paused: &Paused) -> Result<usize> {
+    fn fetch_log(&self, shared: &mut SharedState, paused: &Paused) -> Result<usize> {
         let start = shared.area.log();
-        let len = paused.slots[Slot::LogNext].saturating_sub(start.0).min(Area::LOG_LEN) as usize;
+        let len = paused.slots[Slot::LOG_NEXT].saturating_sub(start.0).min(Area::LOG_LEN) as usize;
         if len > 0 {
             shared.log.resize(shared.log.len().max(len), 0);
             let read = self.process.memory.read_exact(start.in_process(), &mut shared.log[..len]);

@@ -8,7 +8,7 @@ use raconteur_core::model::{AddrRange, GuestAddr, Registers, Tick};
 use raconteur_core::timeline::kernel_reads;
 use raconteur_core::trace::{Cause, Effect, Event, EventCursor, is_write};
 
-use super::machine::{Machine, Shared, diverged};
+use super::machine::{Machine, SharedState, diverged};
 use crate::cache::code_changed_by;
 use crate::error::{Doing, Result};
 use crate::layout::Area;
@@ -26,7 +26,7 @@ impl Machine {
     /// Writes a feed of the next events before `goal`, and gives the first that is not in it.
     pub(super) fn write_feed(
         &self,
-        shared: &mut Shared,
+        shared: &mut SharedState,
         goal: Tick,
         scan: &Scan<'_, '_>,
     ) -> Result<(Feed, Arc<Event>)> {

@@ -22,7 +22,7 @@ use crate::functions::FunctionMap;
 use crate::layout::Area;
 use crate::probes::{ProcessView, Scan, ShadowStacks};
 use crate::tracee::Footprint;
-use crate::translate::Guest;
+use crate::translate::GuestCode;
 
 /// Told how far a run has come. It may cancel it.
 pub type Heartbeat<'a> = &'a dyn Fn(Tick) -> Result<(), Cancelled>;
@@ -32,7 +32,7 @@ pub type Heartbeat<'a> = &'a dyn Fn(Tick) -> Result<(), Cancelled>;
 pub type RegisterCheck = Arc<dyn Fn(&Event, &Registers, &dyn Fn() -> Instruction) -> bool + Send + Sync>;
 
 /// What all the machines of one replay share.
-pub struct Shared {
+pub struct SharedState {
     pub trace: Trace,
     pub events: EventReader,
     pub caches: Caches,
@@ -42,10 +42,10 @@ pub struct Shared {
     pub log: Vec<u8>,
 }
 
-impl Shared {
+impl SharedState {
     /// A copy that has the translations of one cache. Machines that run on it must not come back.
-    pub fn for_another_thread(&self, cache: usize) -> Shared {
-        Shared {
+    pub fn for_another_thread(&self, cache: usize) -> SharedState {
+        SharedState {
             trace: self.trace.clone(),
             events: self.events.clone(),
             caches: self.caches.with_only(cache),
@@ -59,7 +59,7 @@ impl Shared {
 
 /// One call of [`Machine::advance`].
 pub struct Advance<'r, 'a, 'o> {
-    pub shared: &'r mut Shared,
+    pub shared: &'r mut SharedState,
     /// The number of the cache that has the scan's probes.
     pub cache: usize,
     pub scan: &'r mut Scan<'a, 'o>,
@@ -108,7 +108,7 @@ pub struct ThreadState {
 
 impl Machine {
     /// The machine at tick 0, and the auxiliary vector.
-    pub fn start(trace: &Trace, stream: StreamId) -> Result<(Shared, Machine, Vec<u8>)> {
+    pub fn start(trace: &Trace, stream: StreamId) -> Result<(SharedState, Machine, Vec<u8>)> {
         cpu::require(trace.cpu())?;
         let mut root = trace.stream(stream)?;
         while let Origin::Fork { parent, .. } = root.header.origin {
@@ -137,7 +137,7 @@ impl Machine {
             uploaded: Default::default(),
             register_check: None,
         };
-        let mut shared = Shared {
+        let mut shared = SharedState {
             trace: trace.clone(),
             events,
             caches: Caches::new(area),
@@ -175,11 +175,9 @@ impl Machine {
         self.state.shadow.is_some()
     }
 
-    /// A thread's open calls, by default the current one's, if they have been followed.
-    pub fn frames(&self, thread: Option<ThreadId>) -> Option<Vec<Frame>> {
-        let shadow = self.state.shadow.as_ref()?;
-        let other = thread.filter(|&thread| thread != self.state.current);
-        Some(other.map_or(shadow.frames(), |thread| shadow.frames_of_other(thread)).to_vec())
+    /// The current thread's open calls, if they have been followed.
+    pub fn frames(&self) -> Option<&[Frame]> {
+        self.state.shadow.as_ref().map(ShadowStacks::frames)
     }
 
     pub fn registers(&self) -> &Registers {
@@ -193,7 +191,7 @@ impl Machine {
     /// Runs to `goal`, or until the scan halts. After an error the machine is of no use.
     pub fn advance(
         &mut self,
-        shared: &mut Shared,
+        shared: &mut SharedState,
         goal: Tick,
         scan: &mut Scan<'_, '_>,
         heartbeat: Heartbeat<'_>,
@@ -221,11 +219,15 @@ impl Machine {
         if self.tick() == self.state.next.tick { self.check_arrival() } else { Ok(()) }
     }
 
-    pub fn guest(&self) -> Guest<'_> {
-        Guest { memory: &self.process.memory, map: &self.state.map, functions: None }
+    pub fn guest(&self) -> GuestCode<'_> {
+        GuestCode { memory: &self.process.memory, map: &self.state.map, functions: None }
     }
 
-    pub(super) fn observe<T>(&mut self, shared: &Shared, look: impl FnOnce(&mut ProcessView<'_>) -> T) -> T {
+    pub(super) fn observe<T>(
+        &mut self,
+        shared: &SharedState,
+        look: impl FnOnce(&mut ProcessView<'_>) -> T,
+    ) -> T {
         let mut no_stacks = ShadowStacks::default();
         look(&mut ProcessView {
             tick: self.state.tick,

@@ -24,8 +24,8 @@ mod verify;
 
 use std::num::NonZeroUsize;
 
-use raconteur_core::model::{Progress, ThreadId, Tick};
-use raconteur_core::timeline::{Frame, Probes, StackTable};
+use raconteur_core::model::{Progress, Tick};
+use raconteur_core::timeline::{Probes, StackTable};
 use raconteur_core::trace::{StreamId, Trace};
 
 use super::error::Result;
@@ -33,7 +33,7 @@ use super::probes::Scan;
 use checkpoints::Checkpoints;
 pub use checkpoints::default_budget;
 pub use copied_bytes::CopiedBytes;
-use machine::{Machine, Shared};
+use machine::{Machine, SharedState};
 pub(crate) use verify::give_output;
 pub use verify::verify;
 
@@ -44,7 +44,7 @@ const MOST_JOBS: usize = 16;
 
 /// One process of a trace, replayed. It must stay on the thread that opened it.
 pub struct Replayer {
-    shared: Shared,
+    shared: SharedState,
     /// The position. It never runs.
     cursor: Machine,
     checkpoints: Checkpoints,
@@ -69,24 +69,6 @@ impl Replayer {
             end,
             jobs: std::thread::available_parallelism().map_or(1, NonZeroUsize::get).min(MOST_JOBS),
         })
-    }
-
-    /// The open calls at `tick` of `thread`, or of the current one, outermost first.
-    pub fn thread_frames_at(
-        &mut self,
-        tick: Tick,
-        thread: Option<ThreadId>,
-        progress: &Progress,
-    ) -> Result<Vec<Frame>> {
-        let tick = tick.min(self.end);
-        let nearest = self.checkpoints.nearest(tick, true, &self.cursor);
-        if let Some(frames) = (nearest.tick() == tick).then(|| nearest.frames(thread)).flatten() {
-            return Ok(frames);
-        }
-        let machine = self.approach(tick, true, progress)?;
-        let frames = machine.frames(thread).unwrap_or_default();
-        self.checkpoints.keep(machine, &self.cursor);
-        Ok(frames)
     }
 
     /// A new machine at `tick`.

@@ -11,7 +11,7 @@ use raconteur_core::model::{Cancelled, Progress, Tick};
 use raconteur_core::timeline::{Context, Hit, Probes, StackTable};
 
 use super::Replayer;
-use super::machine::{InTransit, Machine, Shared};
+use super::machine::{InTransit, Machine, SharedState};
 use crate::error::{Doing, Result};
 use crate::probes::Scan;
 
@@ -71,14 +71,14 @@ pub fn count_without_hits(
 }
 
 impl Prescan<'_> {
-    fn run(&self, (index, machine): Assignment, shared: &mut Shared) {
+    fn run(&self, (index, machine): Assignment, shared: &mut SharedState) {
         let has_no_hit = machine.receive().and_then(|machine| self.has_no_hit(index, machine, shared));
         if !matches!(has_no_hit, Ok(true)) {
             self.first_hit.fetch_min(index, Relaxed);
         }
     }
 
-    fn has_no_hit(&self, index: usize, mut machine: Machine, shared: &mut Shared) -> Result<bool> {
+    fn has_no_hit(&self, index: usize, mut machine: Machine, shared: &mut SharedState) -> Result<bool> {
         let mut observer = |hit: Hit<'_>, _: &mut Context<'_>| match hit {
             Hit::Event(_) => ControlFlow::Continue(()),
             _ => ControlFlow::Break(()),

@@ -77,7 +77,15 @@ impl Timeline for Replayer {
     }
 
     fn frames_at(&mut self, tick: Tick, progress: &Progress) -> Result<Vec<Frame>> {
-        Ok(self.thread_frames_at(tick, None, progress)?)
+        let tick = tick.min(self.end);
+        let nearest = self.checkpoints.nearest(tick, true, &self.cursor);
+        if let Some(frames) = nearest.frames().filter(|_| nearest.tick() == tick) {
+            return Ok(frames.to_vec());
+        }
+        let machine = self.approach(tick, true, progress)?;
+        let frames = machine.frames().unwrap_or_default().to_vec();
+        self.checkpoints.keep(machine, &self.cursor);
+        Ok(frames)
     }
 
     fn scan(

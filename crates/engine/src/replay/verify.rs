@@ -6,7 +6,7 @@ use raconteur_core::model::{Progress, Tick};
 use raconteur_core::timeline::{Probes, StackTable};
 use raconteur_core::trace::{Channel, Event, EventCursor, Origin, StreamId, Trace};
 
-use super::machine::{Machine, RegisterCheck, Shared};
+use super::machine::{Machine, RegisterCheck, SharedState};
 use crate::error::{Doing, Result};
 use crate::probes::Scan;
 
@@ -50,7 +50,7 @@ struct Verifier<'a> {
 
 impl Verifier<'_> {
     /// A forked child carries on from a fork of the machine, so no history is replayed twice.
-    fn run(&mut self, stream: StreamId, mut machine: Machine, shared: &mut Shared) -> Result<()> {
+    fn run(&mut self, stream: StreamId, mut machine: Machine, shared: &mut SharedState) -> Result<()> {
         for (tick, child) in std::mem::take(&mut self.forks[stream.0 as usize]) {
             self.advance(&mut machine, tick, shared)?;
             let own_events = shared.trace.events(child)?;
@@ -65,7 +65,7 @@ impl Verifier<'_> {
         self.advance(&mut machine, shared.trace.stream(stream)?.end, shared)
     }
 
-    fn advance(&mut self, machine: &mut Machine, goal: Tick, shared: &mut Shared) -> Result<()> {
+    fn advance(&mut self, machine: &mut Machine, goal: Tick, shared: &mut SharedState) -> Result<()> {
         let (table, start) = (StackTable::default(), machine.tick());
         let mut scan = Scan::new(&Probes::default(), None, &table);
         let heartbeat = |tick: Tick| {

@@ -22,7 +22,7 @@ pub type Connect = dyn FnMut(Pid, u64, &Progress) -> Result<Box<dyn Wire>>;
 
 /// Why the replay stopped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum StopCause {
+pub enum RrStopKind {
     /// A step, a breakpoint or a seek.
     #[default]
     Trap,
@@ -34,8 +34,8 @@ pub enum StopCause {
 
 /// Where the replay stopped.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct StopState {
-    pub cause: StopCause,
+pub struct RrStop {
+    pub cause: RrStopKind,
     /// The first event that is not completed.
     pub event: u64,
     /// The thread's count of branches, which rr calls ticks.
@@ -55,7 +55,7 @@ pub struct RemoteClient {
     wire: Box<dyn Wire>,
     pub pid: Pid,
     pub progress: Progress,
-    pub stop: StopState,
+    pub stop: RrStop,
     /// Each seek leaves a checkpoint in rr, which cannot be deleted.
     pub seeks: u32,
     /// An exchange failed or was cancelled, so replies no longer match requests.
@@ -73,7 +73,7 @@ impl RemoteClient {
             wire,
             pid,
             progress,
-            stop: StopState::default(),
+            stop: RrStop::default(),
             seeks: 0,
             is_broken: false,
             thread: pid,
@@ -116,7 +116,7 @@ impl RemoteClient {
         }
         // The resumption that follows a restart only reports where it led.
         self.resume("vCont;c".into())?;
-        self.stop.cause = StopCause::Trap;
+        self.stop.cause = RrStopKind::Trap;
         Ok(())
     }
 
@@ -158,17 +158,17 @@ impl RemoteClient {
         };
         self.thread = Pid(thread);
         let cause = match reply.get(1..3) {
-            _ if reply.contains("watch:") => StopCause::Watch,
-            Some("00" | "05") => StopCause::Trap,
-            Some("09") => StopCause::End,
-            _ => StopCause::Signal,
+            _ if reply.contains("watch:") => RrStopKind::Watch,
+            Some("00" | "05") => RrStopKind::Trap,
+            Some("09") => RrStopKind::End,
+            _ => RrStopKind::Signal,
         };
         let replies = self.exchange(&[self.rr_command("when"), self.rr_command("when-ticks"), "g".into()])?;
         let (Some(event), Some(branches)) = (last_number(&replies[0]), last_number(&replies[1])) else {
             return Err(self.confused("rr does not tell where its replay is"));
         };
         let event = event + u64::from(from_hex(&replies[0]).starts_with(b"Completed"));
-        self.stop = StopState { cause, event, branches, registers: RegisterReply(&replies[2]).integers() };
+        self.stop = RrStop { cause, event, branches, registers: RegisterReply(&replies[2]).integers() };
         Ok(())
     }
 

@@ -2,60 +2,81 @@
 
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use iced_x86::{Decoder, DecoderOptions, Instruction};
 use raconteur_core::arch::{Decoded, LONGEST_INSTRUCTION};
 use raconteur_core::model::{AddrRange, GuestAddr, Registers};
-use raconteur_core::trace::{AddressMap, Backing, FileId, Trace};
+use raconteur_core::trace::{AddressMap, FileId, Trace};
 use rustc_hash::FxHashMap;
 
-use super::cfi::UnwindImage;
-use crate::functions::FunctionMap;
+use super::cfi::UnwindRow;
+use crate::functions::{ElfCode, FunctionMap};
 
 /// A place in a mapped file.
-pub struct InFile {
-    pub image: Rc<UnwindImage>,
-    pub offset: u64,
-    /// Added to an address in the file, this gives the address in memory.
-    pub bias: u64,
+struct InFile {
+    elf: Arc<ElfCode>,
+    offset: usize,
+    address: u64,
 }
 
 pub struct Code {
-    trace: Trace,
-    pub functions: FunctionMap,
-    images: FxHashMap<FileId, Option<Rc<UnwindImage>>>,
+    /// The mappings at the moment in question.
+    pub map: AddressMap,
+    functions: FunctionMap,
     decoded: FxHashMap<(GuestAddr, Option<FileId>), Rc<Decoded>>,
     calls: FxHashMap<(GuestAddr, Option<FileId>), Option<Instruction>>,
+    rows: FxHashMap<(FileId, u64), Option<Rc<UnwindRow>>>,
 }
 
 impl Code {
     pub fn new(trace: Trace) -> Code {
-        let (images, decoded, calls) = Default::default();
-        Code { functions: FunctionMap::new(trace.clone()), trace, images, decoded, calls }
+        let (map, decoded, calls, rows) = Default::default();
+        Code { map, functions: FunctionMap::new(trace), decoded, calls, rows }
     }
 
-    pub fn locate(&mut self, map: &AddressMap, addr: GuestAddr) -> Option<InFile> {
-        let (file, offset) = file_at(map, addr)?;
-        let read = || UnwindImage::read(self.trace.file(file).ok()?).map(Rc::new);
-        let image = self.images.entry(file).or_insert_with(read).clone()?;
-        Some(InFile { bias: addr.0.wrapping_sub(image.address_of(offset)?), image, offset })
+    fn locate(&self, addr: GuestAddr) -> Option<InFile> {
+        let (elf, offset) = self.functions.locate(&self.map, addr)?;
+        Some(InFile { address: elf.address_of(offset)?, elf, offset: offset as usize })
+    }
+
+    pub fn is_executable(&self, pc: GuestAddr) -> bool {
+        self.map.find(pc).is_some_and(|found| found.protection.executable())
+    }
+
+    /// Whether `pc` is in a procedure linkage table.
+    pub fn is_stub(&self, pc: GuestAddr) -> bool {
+        self.functions.is_stub(&self.map, pc)
+    }
+
+    pub fn is_tail_jump(&self, pc: GuestAddr, target: GuestAddr) -> bool {
+        self.functions.is_tail_jump(&self.map, pc, target)
+    }
+
+    /// Whether `pc` is in rr's own library, which enters and leaves by jumps that look like calls. `None` if
+    /// it is in no file.
+    pub fn is_in_rr(&self, pc: GuestAddr) -> Option<bool> {
+        let (file, _) = self.locate(pc).and(self.map.file_at(pc))?;
+        let name = self.functions.trace.original_path(file)?.file_name().unwrap_or_default();
+        Some(name.as_encoded_bytes().starts_with(b"librrp"))
+    }
+
+    pub fn unwind_row(&mut self, pc: GuestAddr) -> Option<Rc<UnwindRow>> {
+        let InFile { elf, address, .. } = self.locate(pc)?;
+        self.rows
+            .entry(self.map.file_at(pc)?)
+            .or_insert_with(|| UnwindRow::read(elf, address).map(Rc::new))
+            .clone()
     }
 
     /// The instruction at `pc`. Code with no file is fetched with `read`, which says how much it got.
-    pub fn instruction(
-        &mut self,
-        map: &AddressMap,
-        pc: GuestAddr,
-        read: impl FnOnce(&mut [u8]) -> usize,
-    ) -> Rc<Decoded> {
-        let key = (pc, file_at(map, pc).map(|(file, _)| file));
+    pub fn instruction(&mut self, pc: GuestAddr, read: impl FnOnce(&mut [u8]) -> usize) -> Rc<Decoded> {
+        let key = (pc, self.map.file_at(pc).map(|(file, _)| file));
         if let Some(known) = self.decoded.get(&key) {
             return known.clone();
         }
-        let decoded = Rc::new(match self.locate(map, pc) {
-            Some(InFile { image, offset, .. }) => {
-                Decoded::new(image.bytes.get(offset as usize..).unwrap_or_default(), pc)
-            }
+        let decoded = Rc::new(match self.locate(pc) {
+            Some(InFile { elf, offset, .. }) => Decoded::new(elf.bytes.get(offset..).unwrap_or_default(), pc),
             None => {
                 let mut bytes = [0; LONGEST_INSTRUCTION];
                 let len = read(&mut bytes);
@@ -69,40 +90,39 @@ impl Code {
     }
 
     /// The function around `pc`, as the unwind tables have it.
-    pub fn function(&mut self, map: &AddressMap, pc: GuestAddr) -> Option<Range<GuestAddr>> {
-        let InFile { image, bias, .. } = self.locate(map, pc)?;
-        let function = image.function(pc.0.wrapping_sub(bias))?;
+    pub fn function(&self, pc: GuestAddr) -> Option<Range<GuestAddr>> {
+        let InFile { elf, address, .. } = self.locate(pc)?;
+        let ((function, _), bias) = (elf.function(address)?, pc.0.wrapping_sub(address));
         Some(GuestAddr(function.start.wrapping_add(bias))..GuestAddr(function.end.wrapping_add(bias)))
     }
 
     /// The instructions of the function around `pc`.
-    pub fn sweep(&mut self, map: &AddressMap, pc: GuestAddr) -> Option<Vec<Instruction>> {
-        let function = self.function(map, pc)?;
-        let InFile { image, offset, .. } = self.locate(map, function.start)?;
-        let bytes =
-            image.bytes.get(offset as usize..)?.get(..function.end.offset_from(function.start) as usize)?;
+    pub fn sweep(&self, pc: GuestAddr) -> Option<Vec<Instruction>> {
+        let function = self.function(pc)?;
+        let InFile { elf, offset, .. } = self.locate(function.start)?;
+        let bytes = elf.bytes.get(offset..)?.get(..function.end.offset_from(function.start) as usize)?;
         Some(Decoder::with_ip(64, bytes, function.start.0, DecoderOptions::NONE).into_iter().collect())
     }
 
     /// The call that returns to `address`, if there is one.
-    pub fn call_before(&mut self, map: &AddressMap, address: GuestAddr) -> Option<Instruction> {
+    pub fn call_before(&mut self, address: GuestAddr) -> Option<Instruction> {
         let inside = GuestAddr(address.0.wrapping_sub(1));
-        let key = (address, file_at(map, inside).map(|(file, _)| file));
+        let key = (address, self.map.file_at(inside).map(|(file, _)| file));
         if let Some(known) = self.calls.get(&key) {
             return *known;
         }
         // Decoding backward is ambiguous, and a breakpoint inside an instruction would spoil the replay.
-        let call = self.sweep(map, inside).into_iter().flatten().find(|found| found.next_ip() == address.0);
+        let call = self.sweep(inside).into_iter().flatten().find(|found| found.next_ip() == address.0);
         let call = call.filter(|call| call.is_call_near() || call.is_call_near_indirect());
         *self.calls.entry(key).or_insert(call)
     }
 
     /// Whether the instruction that led to `after` may have written to memory. It errs toward yes.
-    pub fn may_have_written(&mut self, map: &AddressMap, after: &Registers, watched: &[AddrRange]) -> bool {
+    pub fn may_have_written(&self, after: &Registers, watched: &[AddrRange]) -> bool {
         let is_watched = |range: AddrRange| watched.iter().any(|watch| watch.overlaps(range));
-        let Some(InFile { image, offset, .. }) = self.locate(map, after.pc) else { return true };
+        let Some(InFile { elf, offset, .. }) = self.locate(after.pc) else { return true };
         let ending_here = |len: usize| {
-            let bytes = image.bytes.get((offset as usize).checked_sub(len)?..offset as usize)?;
+            let bytes = elf.bytes.get(offset.checked_sub(len)?..offset)?;
             let decoded = Decoded::new(bytes, GuestAddr(after.pc.0 - len as u64));
             (!decoded.instruction.is_invalid() && decoded.instruction.len() == len).then_some(decoded)
         };
@@ -113,15 +133,9 @@ impl Code {
                     .touches(after, 0)
                     .any(|touch| touch.writes && (touch.reads || is_watched(touch.range)))
         };
-        let next = Decoded::new(image.bytes.get(offset as usize..).unwrap_or_default(), after.pc);
+        let next = Decoded::new(elf.bytes.get(offset..).unwrap_or_default(), after.pc);
         is_watched(AddrRange::new(after.sp(), 8))
             || next.repeats()
             || (1..=LONGEST_INSTRUCTION).filter_map(ending_here).any(writes)
     }
-}
-
-fn file_at(map: &AddressMap, addr: GuestAddr) -> Option<(FileId, u64)> {
-    let mapping = map.find(addr)?;
-    let Backing::File { file, offset } = mapping.backing else { return None };
-    Some((file, offset + addr.offset_from(mapping.range.start)))
 }

@@ -120,12 +120,8 @@ impl StackCache {
         let reached =
             self.date_with_jumps(walker, call, inside, tick)?.pop().map_or(call.target, |last| last.target);
         walker.rr.map_at(tick.0 / SLOT);
-        Ok(walker.rr.code.functions.is_stub(&walker.rr.map, reached)
-            || walker
-                .rr
-                .code
-                .function(&walker.rr.map, inside)
-                .is_none_or(|function| function.contains(&reached)))
+        Ok(walker.rr.code.is_stub(reached)
+            || walker.rr.code.function(inside).is_none_or(|function| function.contains(&reached)))
     }
 
     /// Follows the calls and returns from a little earlier, as after a jump to nowhere.
@@ -179,18 +175,18 @@ impl StackCache {
         call.target = self.callee(walker, &call, until)?.unwrap_or(call.target);
         let mut opened = vec![call];
         walker.rr.map_at(until.0 / SLOT);
-        let Some(goal) = walker.rr.code.function(&walker.rr.map, inside) else { return Ok(opened) };
+        let Some(goal) = walker.rr.code.function(inside) else { return Ok(opened) };
         while let Some(&Frame { target, return_slot, tick, .. }) = opened.last()
             && !goal.contains(&target)
             && opened.len() <= MOST_TAIL_JUMPS
-            && let Some(function) = walker.rr.code.function(&walker.rr.map, target)
+            && let Some(function) = walker.rr.code.function(target)
         {
             let leaves = |jump: &iced_x86::Instruction| {
                 jump.is_jmp_near_indirect()
                     || ((jump.is_jmp_short_or_near() || jump.is_jcc_short_or_near())
                         && !function.contains(&GuestAddr(jump.near_branch_target())))
             };
-            let jumps = walker.rr.code.sweep(&walker.rr.map, target).into_iter().flatten().filter(leaves);
+            let jumps = walker.rr.code.sweep(target).into_iter().flatten().filter(leaves);
             let triggers = Triggers::code(jumps.map(|jump| GuestAddr(jump.ip())), Some(return_slot));
             let found =
                 triggers.last_state(walker, tick + 1..until, |_, _, state| triggers.stops_at(state))?;
@@ -220,10 +216,10 @@ impl StackCache {
     fn past_stub(&mut self, walker: &mut Walker, target: GuestAddr, tick: Tick) -> Result<Option<GuestAddr>> {
         let slot = tick.0 / SLOT;
         walker.rr.map_at(slot);
-        if !walker.rr.code.functions.is_stub(&walker.rr.map, target) {
+        if !walker.rr.code.is_stub(target) {
             return Ok(Some(target));
         }
-        let key = (target, walker.rr.map.find(target).copied());
+        let key = (target, walker.rr.code.map.find(target).copied());
         if let Some(bound) = self.bindings.get(&key) {
             return Ok(Some(*bound));
         }
@@ -236,7 +232,7 @@ impl StackCache {
         }
         walker.go_to(tick)?;
         let bound = walker.rr.client()?.word(GuestAddr(jump.ip_rel_memory_address()))?.map(GuestAddr);
-        let bound = bound.filter(|&bound| !walker.rr.code.functions.is_stub(&walker.rr.map, bound));
+        let bound = bound.filter(|&bound| !walker.rr.code.is_stub(bound));
         self.bindings.extend(bound.map(|bound| (key, bound)));
         Ok(bound)
     }
@@ -274,12 +270,12 @@ pub fn roll(rr: &mut Inferior, frames: &mut Vec<Frame>, tick: Tick, state: &Regi
     }
     let lowest = if decoded.is_return() { sp + 1 } else { sp };
     while frames.pop_if(|frame| frame.return_slot < lowest).is_some() {}
-    let functions = &rr.code.functions;
+
     let jumps = frames.iter().rev().take_while(|frame| frame.tail_jump).count();
     match frames.last_mut().filter(|frame| decoded.is_jump() && frame.return_slot == sp) {
         // The PLT and the lazy resolver are part of the call that went through them.
-        Some(frame) if functions.is_stub(&rr.map, frame.target) => frame.target = next,
-        Some(_) if jumps < MOST_TAIL_JUMPS && functions.is_tail_jump(&rr.map, state.pc, next) => {
+        Some(frame) if rr.code.is_stub(frame.target) => frame.target = next,
+        Some(_) if jumps < MOST_TAIL_JUMPS && rr.code.is_tail_jump(state.pc, next) => {
             frames.push(Frame::jump(state.pc, next, sp, tick));
         }
         _ if decoded.is_call() => {

@@ -23,8 +23,7 @@ pub struct Inferior {
     pub code: Code,
     /// The slot that the replay is in and how many steps it has made there, if that is known.
     pub place: Option<(u64, usize)>,
-    /// The mappings in the span whose index is `mapped`.
-    pub map: AddressMap,
+    /// The index of the span whose mappings `code` has.
     mapped: Option<usize>,
     /// Outermost calls from code with no unwind table, as the loader's of its constructors, by their
     /// return slot and address.
@@ -35,8 +34,8 @@ pub struct Inferior {
 
 impl Inferior {
     pub fn new(connect: Box<Connect>, spans: Rc<Spans>, trace: Trace) -> Inferior {
-        let (progress, place, map, mapped, roots, client) = Default::default();
-        Inferior { progress, spans, code: Code::new(trace), place, map, mapped, roots, connect, client }
+        let (progress, place, mapped, roots, client) = Default::default();
+        Inferior { progress, spans, code: Code::new(trace), place, mapped, roots, connect, client }
     }
 
     pub fn client(&mut self) -> Result<&mut RemoteClient> {
@@ -77,24 +76,20 @@ impl Inferior {
     pub fn map_at(&mut self, slot: u64) -> &AddressMap {
         let index = self.spans.index_of(slot);
         let from = self.mapped.filter(|&mapped| mapped <= index).unwrap_or_else(|| {
-            self.map = AddressMap::default();
-            self.spans.start.iter().for_each(|effect| self.map.apply(effect));
+            self.code.map = AddressMap::default();
+            self.spans.start.iter().for_each(|effect| self.code.map.apply(effect));
             0
         });
         let effects = self.spans.all[from..index].iter().flat_map(|span| &span.event.effects);
-        effects.for_each(|effect| self.map.apply(effect));
+        effects.for_each(|effect| self.code.map.apply(effect));
         self.mapped = Some(index);
-        &self.map
-    }
-
-    pub fn is_code(&self, pc: GuestAddr) -> bool {
-        self.map.find(pc).is_some_and(|found| found.protection.executable())
+        &self.code.map
     }
 
     /// The instruction at `pc` during `slot`. Code with no file is taken as the replay has it now.
     pub fn instruction(&mut self, pc: GuestAddr, slot: u64) -> Rc<Decoded> {
         self.map_at(slot);
-        self.code.instruction(&self.map, pc, |bytes| {
+        self.code.instruction(pc, |bytes| {
             working(&mut self.client, &self.progress).and_then(|client| client.read(pc, bytes)).unwrap_or(0)
         })
     }

@@ -13,7 +13,7 @@ use raconteur_core::model::{AddrRange, GuestAddr, Registers, Tick};
 use raconteur_core::timeline::Frame;
 use raconteur_core::trace::SpanEnd;
 
-use super::client::{StopCause, Trap};
+use super::client::{RrStopKind, Trap};
 use super::inferior::Inferior;
 use super::unwind::unwind;
 use crate::error::{EngineError, Result};
@@ -69,7 +69,10 @@ impl SkippedLoop {
         };
         let loads = code.iter().filter(|it| !may_stray && !it.stores()).map(|it| it.instruction.next_ip());
         let after_loads = loads.filter(|&pc| !is_entered_by_store(pc)).map(GuestAddr).collect();
-        let exits = successors.into_iter().map(GuestAddr).filter(|&pc| !body.contains(&pc) && rr.is_code(pc));
+        let exits = successors
+            .into_iter()
+            .map(GuestAddr)
+            .filter(|&pc| !body.contains(&pc) && rr.code.is_executable(pc));
         Ok(Rc::new(SkippedLoop {
             exits: exits.map(Trap::Code).collect(),
             body,
@@ -85,9 +88,9 @@ impl SkippedLoop {
         let (span, client) = (spans.of(slot), rr.client()?);
         client.run(&self.exits)?;
         let is_interrupted = slot == span.last_slot() && span.rr.end == SpanEnd::Interrupt;
-        match spans.slot_of(&client.stop) == slot && client.stop.cause != StopCause::End {
+        match spans.slot_of(&client.stop) == slot && client.stop.cause != RrStopKind::End {
             true => Ok(()),
-            false if is_interrupted && client.stop.cause == StopCause::Signal => Ok(()),
+            false if is_interrupted && client.stop.cause == RrStopKind::Signal => Ok(()),
             // rr does not stop where it preempted the thread.
             false if is_interrupted => client.seek_event(span.rr.last_event),
             false => Err(uncounted("a loop that could not be followed to its end")),
@@ -95,7 +98,7 @@ impl SkippedLoop {
     }
 }
 
-/// The error for a question whose answer may lie in the leap from `tick`.
+/// The error for a question whose answer may lie in the turns that are skipped after `tick`.
 pub fn hidden_by_gap(tick: Tick) -> EngineError {
     uncounted(&format!("the loop that goes on from tick {tick}"))
 }

@@ -361,12 +361,7 @@ impl<'a, 'o> RrScan<'a, 'o> {
         let thread = self.walker.spans.at(tick).event.thread;
         while let Some(index) = self.open.iter().rposition(|call| call.thread == thread)
             && self.open[index].return_slot < state.sp()
-            && self
-                .walker
-                .rr
-                .code
-                .locate(&self.walker.rr.map, state.pc)
-                .is_some_and(|found| !found.image.is_rr_library)
+            && self.walker.rr.code.is_in_rr(state.pc) == Some(false)
         {
             let mut call = self.open.remove(index);
             let has_returned = call.returns_to == Some(state.pc) && state.sp() == call.return_slot + 8;

@@ -16,7 +16,7 @@ use std::ops::Range;
 use raconteur_core::model::{AddrRange, GuestAddr, Registers, Tick};
 use raconteur_core::trace::{Effect, Mapping, SpanEnd};
 
-use super::client::{StopCause, Trap};
+use super::client::{RrStopKind, Trap};
 use super::loops::SkippedLoop;
 use super::spans::{SLOT, Span, tick_of};
 use super::walker::{States, Walker};
@@ -97,7 +97,7 @@ impl Triggers {
         Ok(Ok(found))
     }
 
-    /// The last state in `ticks` that is `wanted`, which has to be a hit of `quarry`.
+    /// The last state in `ticks` that is `wanted`, which has to be a hit.
     pub fn last_state(
         &self,
         walker: &mut Walker,
@@ -138,14 +138,14 @@ impl Triggers {
                 let client = walker.rr.leave()?;
                 client.run(&traps)?;
                 let stop = client.stop;
-                if stop.cause != StopCause::Watch || spans.slot_of(&stop) != tick.0 / SLOT {
+                if stop.cause != RrStopKind::Watch || spans.slot_of(&stop) != tick.0 / SLOT {
                     break;
                 }
                 reads_seen += 1;
                 if reads
                     || reads_seen > MOST_READS
                     || !skipped.after_loads.contains(&stop.registers.pc)
-                        && walker.rr.code.may_have_written(&walker.rr.map, &stop.registers, ranges)
+                        && walker.rr.code.may_have_written(&stop.registers, ranges)
                 {
                     return Ok(true);
                 }
@@ -193,7 +193,7 @@ impl ForwardSearch {
             let fence = leg.iter().find(|span| ends_a_leg(span, triggers, slots.end)).or(leg.last());
             let Some(fence) = fence else { return Ok(None) };
             walker.rr.map_at(leg[0].slots.start);
-            let is_code = |&pc: &GuestAddr| walker.rr.is_code(pc);
+            let is_code = |&pc: &GuestAddr| walker.rr.code.is_executable(pc);
             // That syscall may lie in code that is yet to be mapped, and then an earlier one has to do.
             let reachable = leg.iter().take_while(|span| span.slots.end <= fence.slots.end);
             let fence = match is_code(&fence.rr.registers.pc) || !ends_in_syscall(fence) {
@@ -210,14 +210,14 @@ impl ForwardSearch {
                 let client = walker.rr.leave()?;
                 let (stop, slot) = (client.stop, spans.slot_of(&client.stop));
                 let is_fenced = slot == fence.last_slot() && fence.ends_with(&stop.registers);
-                if slot >= slots.end || stop.cause == StopCause::End {
+                if slot >= slots.end || stop.cause == RrStopKind::End {
                     return Ok(None);
                 }
                 if slots.contains(&slot) && triggers.stops_at(&stop.registers) {
                     let is_inside = stop.event >= spans.of(slot).rr.first_event;
                     return Ok(Some(SlotHit {
                         slot,
-                        is_at_hit: is_inside && stop.cause != StopCause::Signal,
+                        is_at_hit: is_inside && stop.cause != RrStopKind::Signal,
                     }));
                 }
                 if is_fenced || slot > fence.last_slot() {
@@ -237,13 +237,9 @@ impl ForwardSearch {
                     )));
                 }
                 walker.rr.progress.report(slot.min(slots.end), slots.end);
-                let is_access = stop.cause == StopCause::Watch
+                let is_access = stop.cause == RrStopKind::Watch
                     && (triggers.reads
-                        || walker.rr.code.may_have_written(
-                            &walker.rr.map,
-                            &stop.registers,
-                            &triggers.watched,
-                        ));
+                        || walker.rr.code.may_have_written(&stop.registers, &triggers.watched));
                 stops_in_slot =
                     if std::mem::replace(&mut last_slot, slot) == slot { stops_in_slot + 1 } else { 0 };
                 let is_looping = stops_in_slot >= LOOPING;

@@ -12,7 +12,7 @@ use std::ops::Range;
 use raconteur_core::model::{Registers, ThreadId, Tick};
 use raconteur_core::trace::{Cause, Effect, Event, RrSpan, SpanEnd, StreamId, Trace};
 
-use super::client::StopState;
+use super::client::RrStop;
 use crate::error::{EngineError, Result};
 
 pub const SLOT: u64 = 100_000;
@@ -123,7 +123,7 @@ impl Spans {
     }
 
     /// `u64::MAX` past the end.
-    pub fn slot_of(&self, stop: &StopState) -> u64 {
+    pub fn slot_of(&self, stop: &RrStop) -> u64 {
         match self.all.get(self.all.partition_point(|span| span.rr.last_event < stop.event)) {
             Some(span) if stop.event < span.rr.first_event => span.slots.start,
             Some(span) => {

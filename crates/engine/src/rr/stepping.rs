@@ -6,7 +6,7 @@ use raconteur_core::model::Registers;
 use raconteur_core::trace::SpanEnd;
 use rustc_hash::FxHashSet;
 
-use super::client::StopCause;
+use super::client::RrStopKind;
 use super::inferior::Inferior;
 use super::loops::{STEPS_BEFORE_SKIP, SkippedLoop};
 use super::spans::MOST_STATES;
@@ -41,7 +41,7 @@ pub fn step_through(
     loop {
         let stop = rr.leave()?.stop;
         let now = spans.slot_of(&stop);
-        if now != slot || stop.cause == StopCause::End {
+        if now != slot || stop.cause == RrStopKind::End {
             rr.place = Some((now, 0)).filter(|_| now == slot + 1 && !is_last);
             if is_last && (states.is_empty() || span.rr.end == SpanEnd::Interrupt) {
                 states.push(span.rr.registers);

@@ -4,7 +4,6 @@ use raconteur_core::model::{GuestAddr, Registers, Tick};
 use raconteur_core::timeline::Frame;
 
 use super::cfi::Caller;
-use super::code::InFile;
 use super::inferior::Inferior;
 use crate::error::Result;
 
@@ -45,25 +44,25 @@ pub fn unwind(rr: &mut Inferior) -> Result<Backtrace> {
             None => break Some(Flaw::Lost),
         };
         let before = GuestAddr(caller.pc.0.wrapping_sub(1));
-        let entry = rr.code.function(&rr.map, code).map_or(code, |function| function.start);
-        let is_rr_library = |found: InFile| found.image.is_rr_library;
+        let entry = rr.code.function(code).map_or(code, |function| function.start);
+        let is_in_rr = rr.code.is_in_rr(code) == Some(true);
         if frames.len() == MOST_FRAMES {
             break None;
-        } else if is_signal_frame(rr, before) {
+        } else if rr.code.unwind_row(before).is_some_and(|row| row.is_signal_frame) {
             let Some(Caller::Found { registers, .. }) = find_caller(rr, before, &caller)? else {
                 break Some(Flaw::Lost);
             };
             (caller, code) = (registers, registers.pc);
             frames.push(Frame::call(code, entry, return_slot, Tick::ZERO));
-        } else if caller.sp() <= registers.sp() && !rr.code.locate(&rr.map, code).is_some_and(is_rr_library) {
+        } else if caller.sp() <= registers.sp() && !is_in_rr {
             break Some(Flaw::Lost);
-        } else if let Some(call) = rr.code.call_before(&rr.map, caller.pc) {
+        } else if let Some(call) = rr.code.call_before(caller.pc) {
             let named = GuestAddr(call.near_branch_target());
-            let is_plain = call.is_call_near() && !rr.code.functions.is_stub(&rr.map, named);
+            let is_plain = call.is_call_near() && !rr.code.is_stub(named);
             let target = if is_plain { named } else { entry };
             frames.push(Frame::call(GuestAddr(call.ip()), target, return_slot, Tick::ZERO));
             code = before;
-        } else if rr.code.locate(&rr.map, code).is_some_and(is_rr_library) && caller != registers {
+        } else if is_in_rr && caller != registers {
             code = caller.pc;
         } else if let Some(&root) = rr.roots.get(&(return_slot, caller.pc)) {
             frames.push(root);
@@ -77,14 +76,9 @@ pub fn unwind(rr: &mut Inferior) -> Result<Backtrace> {
 }
 
 fn find_caller(rr: &mut Inferior, code: GuestAddr, registers: &Registers) -> Result<Option<Caller>> {
-    let Some(InFile { image, bias, .. }) = rr.code.locate(&rr.map, code) else { return Ok(None) };
+    let Some(row) = rr.code.unwind_row(code) else { return Ok(None) };
     let (client, mut failure) = (rr.client()?, None);
     let mut read = |address| client.word(address).map_err(|error| failure = Some(error)).ok().flatten();
-    let caller = image.caller(code.0.wrapping_sub(bias), registers, &mut read);
+    let caller = row.caller(registers, &mut read);
     failure.map_or(Ok(caller), Err)
-}
-
-fn is_signal_frame(rr: &mut Inferior, code: GuestAddr) -> bool {
-    let found = rr.code.locate(&rr.map, code);
-    found.is_some_and(|found| found.image.is_signal_frame(code.0.wrapping_sub(found.bias)))
 }

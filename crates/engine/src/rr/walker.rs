@@ -10,7 +10,7 @@ use std::rc::Rc;
 use raconteur_core::model::{Registers, Tick};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::client::{StopCause, Trap};
+use super::client::{RrStopKind, Trap};
 use super::inferior::Inferior;
 use super::loops::{SkippedLoop, uncounted};
 use super::spans::{MOST_STATES, SLOT, Spans, looks_ahead, tick_of};
@@ -147,7 +147,7 @@ impl Walker {
                 // rr counts in its current thread, and looks for the count from its current event.
                 let at = spans.of(spans.slot_of(&client.stop));
                 let is_inside = (at.rr.first_event..=at.rr.last_event).contains(&client.stop.event);
-                if !(is_inside && at.rr.tid == span.rr.tid && client.stop.cause != StopCause::End) {
+                if !(is_inside && at.rr.tid == span.rr.tid && client.stop.cause != RrStopKind::End) {
                     client.seek_event(span.rr.first_event - 1)?;
                 }
                 client.seek_branches(span.rr.first_branch + (slot - span.slots.start))?;
@@ -169,8 +169,8 @@ impl Walker {
         let last = self.states(before.last_slot())?.len() - 1;
         self.reach(before.last_slot(), last)?;
         let client = self.rr.leave()?;
-        while client.stop.cause != StopCause::End
-            && (client.stop.event <= before.rr.last_event || client.stop.cause == StopCause::Signal)
+        while client.stop.cause != RrStopKind::End
+            && (client.stop.event <= before.rr.last_event || client.stop.cause == RrStopKind::Signal)
         {
             client.step(span.rr.tid)?;
         }

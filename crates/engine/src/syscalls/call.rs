@@ -46,14 +46,16 @@ pub enum Plan {
 #[derive(Clone, Debug, Default)]
 pub struct ListedCall {
     pub(super) args: [u64; 6],
-    pub(super) may_block: bool,
-    pub(super) may_truncate: bool,
+    /// It may wait for another thread or process, or for long.
+    pub may_block: bool,
+    /// It may cut a file that it names by a path.
+    pub may_truncate: bool,
     /// Its result may count bytes that it threw away.
     pub(super) may_discard: bool,
     /// A buffer comes after the one that points to it.
     pub(super) buffers: Vec<Buffer>,
-    pub(super) written_to: Option<WriteTo>,
-    pub(super) read_from: Option<ReadFrom>,
+    pub written_to: Option<WriteTo>,
+    pub read_from: Option<ReadFrom>,
 }
 
 /// How to make a call so that its outputs go to scratch memory.
@@ -153,16 +155,6 @@ pub(super) enum Count {
 }
 
 impl ListedCall {
-    /// Whether it may wait for another thread or process, or for long.
-    pub fn may_block(&self) -> bool {
-        self.may_block
-    }
-
-    /// Whether it may cut a file that it names by a path.
-    pub fn may_truncate(&self) -> bool {
-        self.may_truncate
-    }
-
     /// The bytes that [`ListedCall::redirect`] needs.
     pub fn scratch_len(&self) -> u64 {
         let movable = self.buffers.iter().filter(|buffer| buffer.pointer != Pointer::Fixed);
@@ -227,14 +219,6 @@ impl ListedCall {
         let extent = Extent::Counted { count: Count::Result, unit: 1, bias: 0 };
         self.buffers.push(Buffer { range, pointer, when, extent, before: Some(Vec::new()), scratch: None });
         self.may_block = false;
-    }
-
-    pub fn written_to(&self) -> Option<&WriteTo> {
-        self.written_to.as_ref()
-    }
-
-    pub fn read_from(&self) -> Option<ReadFrom> {
-        self.read_from
     }
 
     fn written_offsets(&self, buffer: &Buffer, result: i64, memory: &dyn GuestMemory) -> Vec<Range<u64>> {

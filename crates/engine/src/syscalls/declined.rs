@@ -1,8 +1,7 @@
 //! What cannot be recorded, with the answer of a kernel or a sandbox that lacks it. Programs are
 //! written to expect those answers, and take their other path.
 
-use syscalls::Sysno;
-use syscalls::Sysno::*;
+use syscalls::Sysno::{self, *};
 
 use super::builder::CallBuilder;
 use super::call::Plan;

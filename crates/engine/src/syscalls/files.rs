@@ -1,7 +1,6 @@
 //! Descriptors, paths, folders, metadata and extended attributes.
 
-use syscalls::Sysno;
-use syscalls::Sysno::*;
+use syscalls::Sysno::{self, *};
 
 use super::builder::{CallBuilder, INT, LONG};
 use super::call::{BufferField, Count, Extent, Plan, When};

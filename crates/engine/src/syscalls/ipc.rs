@@ -1,8 +1,7 @@
 //! Futexes, System V objects and POSIX message queues.
 
 use raconteur_core::model::{AddrRange, GuestAddr};
-use syscalls::Sysno;
-use syscalls::Sysno::*;
+use syscalls::Sysno::{self, *};
 
 use super::builder::{CallBuilder, INT, LONG};
 use super::call::{Count, Extent, Plan, When};

@@ -1,7 +1,6 @@
 //! Waiting for descriptors: poll, select and epoll.
 
-use syscalls::Sysno;
-use syscalls::Sysno::*;
+use syscalls::Sysno::{self, *};
 
 use super::builder::{CallBuilder, LONG, TIMESPEC};
 use super::call::Plan;

@@ -1,8 +1,7 @@
 //! A process's identity, limits, scheduling and memory policy, and waiting for its children.
 
 use raconteur_core::model::PAGE_SIZE;
-use syscalls::Sysno;
-use syscalls::Sysno::*;
+use syscalls::Sysno::{self, *};
 
 use super::builder::{CallBuilder, INT, LONG, TIMESPEC};
 use super::call::{Extent, Plan, When};

@@ -1,7 +1,6 @@
 //! Sending, handling and waiting for signals.
 
-use syscalls::Sysno;
-use syscalls::Sysno::*;
+use syscalls::Sysno::{self, *};
 
 use super::builder::CallBuilder;
 use super::call::Plan;

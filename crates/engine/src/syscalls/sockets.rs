@@ -3,8 +3,7 @@
 use std::ops::Range;
 
 use raconteur_core::model::{AddrRange, GuestAddr};
-use syscalls::Sysno;
-use syscalls::Sysno::*;
+use syscalls::Sysno::{self, *};
 
 use super::builder::{CallBuilder, INT, TIMESPEC};
 use super::call::{BufferField, Count, DataSource, Extent, Plan, When};

@@ -1,7 +1,6 @@
 //! The machine as a whole: its name, randomness, mounts, modules, keys and security modules.
 
-use syscalls::Sysno;
-use syscalls::Sysno::*;
+use syscalls::Sysno::{self, *};
 
 use super::builder::{CallBuilder, INT, LONG};
 use super::call::Plan;

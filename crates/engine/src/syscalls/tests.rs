@@ -79,7 +79,7 @@ fn a_read_writes_as_much_as_its_result_says() {
     assert_eq!(memory.extents(&call, 7), [(0, 7)]);
     assert_eq!(memory.extents(&call, 0), []);
     assert_eq!(memory.extents(&call, -i64::from(libc::EAGAIN)), []);
-    assert_eq!(call.read_from(), Some(ReadFrom { fd: 3, offset: None }));
+    assert_eq!(call.read_from, Some(ReadFrom { fd: 3, offset: None }));
 }
 
 #[test]
@@ -151,7 +151,7 @@ fn poll_writes_revents_alone() {
     let memory = Flat::new();
     let call = memory.call(Sysno::poll, &[BASE, 2, 0]);
     assert_eq!(memory.extents(&call, 1), [(6, 2), (14, 2)]);
-    assert!(!call.may_block());
+    assert!(!call.may_block);
 }
 
 #[test]
@@ -175,7 +175,7 @@ fn a_copy_names_its_source_before_the_offset_moves() {
     memory.put_words(BASE, &[77]);
     let call = memory.call(Sysno::sendfile, &[1, 5, BASE, 10]);
     let source = DataSource::File { fd: 5, offset: Some(77) };
-    assert_eq!(call.written_to(), Some(&WriteTo { fd: 1, offset: None, source }));
+    assert_eq!(call.written_to, Some(WriteTo { fd: 1, offset: None, source }));
 }
 
 #[test]

@@ -1,7 +1,6 @@
 //! Clocks, timers and sleeps.
 
-use syscalls::Sysno;
-use syscalls::Sysno::*;
+use syscalls::Sysno::{self, *};
 
 use super::builder::{CallBuilder, INT, LONG, TIMESPEC};
 use super::call::{Plan, When};

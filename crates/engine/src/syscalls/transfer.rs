@@ -1,8 +1,7 @@
 //! Reading, writing and copying between descriptors. Any of them may be a pipe, so all may block.
 
 use raconteur_core::model::AddrRange;
-use syscalls::Sysno;
-use syscalls::Sysno::*;
+use syscalls::Sysno::{self, *};
 
 use super::builder::{CallBuilder, LONG};
 use super::call::{DataSource, Plan};

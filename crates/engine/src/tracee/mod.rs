@@ -21,5 +21,5 @@ pub use limits::{MoreDescriptors, inherits_limit};
 pub use memory::ProcessMemory;
 pub use ptrace::*;
 pub use spawn::{Spawn, spawn};
-pub use wait::{Death, Stop, wait_for_any};
+pub use wait::{Death, PtraceStop, wait_for_any};
 pub use wakeups::WakeupTimer;

@@ -11,7 +11,7 @@ use raconteur_core::model::{Gpr, Pid, Signal};
 
 use super::disposition::swap_action;
 use super::ptrace::{Tracee, errno_of};
-use super::wait::{Death, Stop};
+use super::wait::{Death, PtraceStop};
 use super::{inherited, seccomp};
 use crate::error::{Doing, EngineError, Result};
 
@@ -70,8 +70,8 @@ pub fn spawn(child: &Spawn<'_>) -> Result<Tracee> {
 fn run_exec(tracee: Tracee) -> io::Result<Option<i32>> {
     loop {
         match tracee.wait()? {
-            Stop::Trap | Stop::Execed => tracee.run_syscall()?,
-            Stop::SyscallDone => return Ok(errno_of(tracee.registers()?[Gpr::Rax] as i64)),
+            PtraceStop::Trap | PtraceStop::Execed => tracee.run_syscall()?,
+            PtraceStop::SyscallDone => return Ok(errno_of(tracee.registers()?[Gpr::Rax] as i64)),
             _ => tracee.resume()?,
         }
     }

@@ -10,7 +10,7 @@ use super::ptrace::{Tracee, errno_of, is_restart};
 
 /// Why a tracee stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stop {
+pub enum PtraceStop {
     /// It is about to make a syscall: the seccomp filter sends every one here.
     Trap,
     SyscallDone,
@@ -43,7 +43,7 @@ impl Death {
 
 impl Tracee {
     /// Waits for its next stop. If it dies instead, the error holds the [`Death`].
-    pub fn wait(self) -> io::Result<Stop> {
+    pub fn wait(self) -> io::Result<PtraceStop> {
         loop {
             match wait_for(self.0.0) {
                 Ok((_, outcome)) => return outcome.map_err(io::Error::other),
@@ -60,14 +60,9 @@ impl Tracee {
         self.wait_while(|state| matches!(state, 'R' | 'D'));
     }
 
-    /// Waits until it has exited. `waitpid` would not tell that of a leader that leaves threads.
-    pub fn wait_until_zombie(self) {
-        self.wait_while(|state| !matches!(state, 'Z' | 'X'));
-    }
-
-    /// The same, but gives up at `deadline`.
-    pub fn wait_until_zombie_or(self, deadline: Instant) {
-        self.wait_while(|state| !matches!(state, 'Z' | 'X') && Instant::now() < deadline);
+    /// Waits until it has exited, or `deadline`. `waitpid` would not tell that of a leader that leaves threads.
+    pub fn wait_until_zombie(self, deadline: Option<Instant>) {
+        self.wait_while(|state| !matches!(state, 'Z' | 'X') && deadline.is_none_or(|it| Instant::now() < it));
     }
 
     /// Waits, without reaping it, while its state is one that `goes_on`.
@@ -103,22 +98,22 @@ impl Tracee {
         let (mut forked, mut held_stop) = (None, false);
         let result = loop {
             match self.wait()? {
-                Stop::Trap => self.run_syscall()?,
-                Stop::Cloned => {
+                PtraceStop::Trap => self.run_syscall()?,
+                PtraceStop::Cloned => {
                     forked = Some(self.event_subject()?);
                     self.run_syscall()?;
                 }
-                Stop::SyscallDone => match self.registers()?[Gpr::Rax] as i64 {
+                PtraceStop::SyscallDone => match self.registers()?[Gpr::Rax] as i64 {
                     result if is_restart(result) => self.resume()?,
                     result => break result,
                 },
                 // Callers block all other signals, so any other is a fault of the gate itself.
-                Stop::Signal(Signal(libc::SIGSTOP)) => {
+                PtraceStop::Signal(Signal(libc::SIGSTOP)) => {
                     held_stop = true;
                     self.resume()?;
                 }
-                Stop::Signal(signal) => return Err(io::Error::other(format!("it got {signal}"))),
-                Stop::Execed | Stop::JobControl | Stop::Woken => self.resume()?,
+                PtraceStop::Signal(signal) => return Err(io::Error::other(format!("it got {signal}"))),
+                PtraceStop::Execed | PtraceStop::JobControl | PtraceStop::Woken => self.resume()?,
             }
         };
         if held_stop {
@@ -144,11 +139,11 @@ impl Tracee {
 }
 
 /// Waits for any tracee of this thread. Children of the process's other threads are left alone.
-pub fn wait_for_any() -> io::Result<(Tracee, Result<Stop, Death>)> {
+pub fn wait_for_any() -> io::Result<(Tracee, Result<PtraceStop, Death>)> {
     wait_for(-1)
 }
 
-fn wait_for(id: i32) -> io::Result<(Tracee, Result<Stop, Death>)> {
+fn wait_for(id: i32) -> io::Result<(Tracee, Result<PtraceStop, Death>)> {
     let mut status = 0;
     // SAFETY: `status` is a live int.
     let tracee = match unsafe { libc::waitpid(id, &raw mut status, libc::__WALL | libc::__WNOTHREAD) } {
@@ -161,13 +156,15 @@ fn wait_for(id: i32) -> io::Result<(Tracee, Result<Stop, Death>)> {
     }
     // ptrace(2), "Stopped states".
     let stop = match (status >> 16, libc::WSTOPSIG(status)) {
-        (libc::PTRACE_EVENT_SECCOMP, _) => Stop::Trap,
-        (libc::PTRACE_EVENT_CLONE | libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK, _) => Stop::Cloned,
-        (libc::PTRACE_EVENT_EXEC, _) => Stop::Execed,
-        (libc::PTRACE_EVENT_STOP, libc::SIGTRAP) => Stop::Woken,
-        (libc::PTRACE_EVENT_STOP, _) => Stop::JobControl,
-        (_, signal) if signal == libc::SIGTRAP | 0x80 => Stop::SyscallDone,
-        (_, signal) => Stop::Signal(Signal(signal)),
+        (libc::PTRACE_EVENT_SECCOMP, _) => PtraceStop::Trap,
+        (libc::PTRACE_EVENT_CLONE | libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK, _) => {
+            PtraceStop::Cloned
+        }
+        (libc::PTRACE_EVENT_EXEC, _) => PtraceStop::Execed,
+        (libc::PTRACE_EVENT_STOP, libc::SIGTRAP) => PtraceStop::Woken,
+        (libc::PTRACE_EVENT_STOP, _) => PtraceStop::JobControl,
+        (_, signal) if signal == libc::SIGTRAP | 0x80 => PtraceStop::SyscallDone,
+        (_, signal) => PtraceStop::Signal(Signal(signal)),
     };
     Ok((tracee, Ok(stop)))
 }

@@ -68,7 +68,7 @@ impl<'a> Asm<'a> {
     }
 
     pub fn field(&self, field: Field) -> MemoryOperand {
-        self.slot(Slot::Frame(field))
+        self.slot(Slot::frame(field))
     }
 
     pub fn raw(&mut self, bytes: &[u8]) {
@@ -117,19 +117,19 @@ impl<'a> Asm<'a> {
 
     /// Puts the program's value of a register away, so that the register is free.
     pub fn borrow(&mut self, register: Gpr) {
-        self.store(self.slot(Slot::Saved(register)), register);
+        self.store(self.slot(Slot::saved(register)), register);
         self.state.set_borrowed(register, true);
     }
 
     pub fn give_back(&mut self, register: Gpr) {
-        self.load(register, self.slot(Slot::Saved(register)));
+        self.load(register, self.slot(Slot::saved(register)));
         self.state.set_borrowed(register, false);
     }
 
     /// Makes r11 the program's, if it is not.
     pub fn r11_for_program(&mut self) {
         if self.state.is_borrowed(Gpr::R11) {
-            self.store(self.slot(Slot::Ticks), Gpr::R11);
+            self.store(self.slot(Slot::TICKS), Gpr::R11);
             self.give_back(Gpr::R11);
         }
     }
@@ -137,8 +137,8 @@ impl<'a> Asm<'a> {
     /// Makes r11 the tick counter, if it is not.
     pub fn r11_for_ticks(&mut self) {
         if !self.state.is_borrowed(Gpr::R11) {
-            self.store(self.slot(Slot::Saved(Gpr::R11)), Gpr::R11);
-            self.load(Gpr::R11, self.slot(Slot::Ticks));
+            self.store(self.slot(Slot::saved(Gpr::R11)), Gpr::R11);
+            self.load(Gpr::R11, self.slot(Slot::TICKS));
             self.state.set_borrowed(Gpr::R11, true);
         }
     }
@@ -156,7 +156,7 @@ impl<'a> Asm<'a> {
         let addr = region.stubs() + start as u64;
         let number = self.out.exits.len() as u32;
         self.out.exits.push((exit, self.state));
-        let encoded = Instruction::with2(Code::Mov_rm32_imm32, self.slot(Slot::Exit), number)
+        let encoded = Instruction::with2(Code::Mov_rm32_imm32, self.slot(Slot::EXIT), number)
             .and_then(|instruction| self.encoder.encode(&instruction, addr.0));
         self.error = self.error.take().or(encoded.err());
         let stubs = &mut self.out.stubs;

@@ -16,7 +16,7 @@ const LOG_LIMIT: u64 = 512 << 10;
 /// How the routine treats one syscall number. The default leaves it to the supervisor.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct BufferRule {
-    /// It is made only if this shares a bit with [`Slot::Classes`].
+    /// It is made only if this shares a bit with [`Slot::CLASSES`].
     pub class: u8,
     /// It is made only if this is 0, or shares a bit with its first argument's byte in the table of
     /// descriptors.
@@ -65,9 +65,9 @@ pub fn emit_buffering_routine(asm: &mut Asm<'_>) {
     asm.emit(Ok(Instruction::with(Code::Rdtsc)));
     asm.emit(Instruction::with2(Code::Shl_rm64_imm8, Register::RDX, 32));
     asm.lea(Rax, sum(Rax, Rdx, 1, 0));
-    asm.store(asm.field(Field::Time), Rax);
+    asm.store(asm.field(Field::TIME), Rax);
     for register in [Rax, Rdx, Rsi] {
-        asm.load(register, asm.field(Field::Register(register)));
+        asm.load(register, asm.field(Field::register(register)));
     }
     asm.emit(Ok(Instruction::with(Code::Syscall)));
     asm.state.phase = Phase::AfterSyscall;
@@ -95,7 +95,7 @@ fn emit_admission(asm: &mut Asm<'_>) {
     asm.lea(Rbx, absolute(area.rules()));
     asm.lea(Rbx, sum(Rbx, Rax, 8, 0));
     load_byte(asm, Rcx, at(Rbx, CLASS));
-    asm.emit(Instruction::with2(Code::Test_rm64_r64, asm.slot(Slot::Classes), Register::RCX));
+    asm.emit(Instruction::with2(Code::Test_rm64_r64, asm.slot(Slot::CLASSES), Register::RCX));
     slow_if(asm, ConditionCode::e);
 
     let any_second = unless_option(asm, SMALL_SECOND_ARGUMENT);
@@ -111,7 +111,7 @@ fn emit_admission(asm: &mut Asm<'_>) {
     compare(asm, R12, LARGEST);
     slow_if(asm, ConditionCode::a);
     asm.land(fixed_size);
-    asm.load(R13, asm.slot(Slot::LogNext));
+    asm.load(R13, asm.slot(Slot::LOG_NEXT));
     asm.lea(Rcx, absolute(area.log() + LOG_LIMIT));
     asm.emit(Instruction::with2(Code::Cmp_r64_rm64, Register::R13, Register::RCX));
     slow_if(asm, ConditionCode::a);
@@ -134,7 +134,7 @@ fn emit_admission(asm: &mut Asm<'_>) {
         asm.set(register, value as u64);
     }
     asm.emit(Ok(Instruction::with(Code::Syscall)));
-    asm.store(asm.field(Field::Position), Rax);
+    asm.store(asm.field(Field::POSITION), Rax);
     for jump in [no_descriptor, closed, no_position] {
         asm.land(jump);
     }
@@ -142,7 +142,7 @@ fn emit_admission(asm: &mut Asm<'_>) {
 
 /// The last store makes the record count. rax keeps the result throughout.
 fn emit_log_record(asm: &mut Asm<'_>) {
-    asm.store(asm.field(Field::Result), Rax);
+    asm.store(asm.field(Field::RESULT), Rax);
     asm.set(R14, 0);
     compare(asm, Rax, 0);
     let failed = asm.jump_forward(Some(ConditionCode::l));
@@ -158,12 +158,12 @@ fn emit_log_record(asm: &mut Asm<'_>) {
     for jump in [failed, no_buffer, null_buffer] {
         asm.land(jump);
     }
-    asm.store(asm.field(Field::Len), R14);
+    asm.store(asm.field(Field::LEN), R14);
     asm.copy(Rdi, R13);
     syscall_frame::emit_copy(asm, Field::COUNT);
     asm.lea(R13, sum(R13, R14, 1, Field::COUNT as i64 * 8 + 7));
     asm.emit(Instruction::with2(Code::And_rm64_imm8, Register::R13, -8));
-    asm.store(asm.slot(Slot::LogNext), R13);
+    asm.store(asm.slot(Slot::LOG_NEXT), R13);
 }
 
 /// Loads the argument that the rule names at `offset`. The jump is taken if it names none.
@@ -171,7 +171,7 @@ fn load_argument(asm: &mut Asm<'_>, into: Gpr, offset: i64) -> Forward {
     load_byte(asm, Rcx, at(Rbx, offset));
     compare(asm, Rcx, 0);
     let none = asm.jump_forward(Some(ConditionCode::e));
-    asm.lea(Rbp, asm.field(Field::Register(Rax)));
+    asm.lea(Rbp, asm.field(Field::register(Rax)));
     asm.load(into, sum(Rbp, Rcx, 8, 0));
     none
 }

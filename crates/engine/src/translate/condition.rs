@@ -75,7 +75,7 @@ fn emit_value(asm: &mut Asm<'_>, op: Op, depth: usize, unknown: &mut Vec<Forward
     match op {
         Op::Constant(value) => asm.set(Rax, value),
         Op::Register(register) if asm.state.is_borrowed(register) => {
-            asm.load(Rax, asm.slot(Slot::Saved(register)));
+            asm.load(Rax, asm.slot(Slot::saved(register)));
         }
         Op::Register(register) => asm.copy(Rax, register),
         Op::Pick(under) => asm.load(Rax, below(asm, depth + 1 - under)),

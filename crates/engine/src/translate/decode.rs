@@ -7,10 +7,8 @@ use raconteur_core::model::GuestAddr;
 
 use super::output::Exit;
 
-pub const MAX_INSTRUCTION_LEN: usize = 15;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum InsnKind {
     /// Copied, with its registers and rip-relative operand seen to.
     Plain,
     /// Counted, but not emitted.
@@ -32,10 +30,10 @@ pub enum Kind {
     Exit(Exit),
 }
 
-impl Kind {
+impl InsnKind {
     /// Whether a block may go on with the instruction after it.
     pub fn falls_through(self) -> bool {
-        matches!(self, Kind::Plain | Kind::Nop | Kind::VectorStateTransfer | Kind::Branch)
+        matches!(self, InsnKind::Plain | InsnKind::Nop | InsnKind::VectorStateTransfer | InsnKind::Branch)
     }
 }
 
@@ -43,40 +41,40 @@ pub fn decoder(bytes: &[u8], pc: GuestAddr) -> Decoder<'_> {
     Decoder::with_ip(64, bytes, pc.0, DecoderOptions::NONE)
 }
 
-pub fn classify(instruction: &Instruction) -> Kind {
+pub fn classify(instruction: &Instruction) -> InsnKind {
     use Mnemonic::*;
     match instruction.code() {
-        Code::INVALID => return Kind::Exit(Exit::Invalid),
-        Code::Jmp_rel8_64 | Code::Jmp_rel32_64 => return Kind::Jump,
-        Code::Call_rel32_64 => return Kind::Call,
-        Code::Fnstenv_m28byte | Code::Fnsave_m108byte => return Kind::VectorStateTransfer,
-        Code::Jmp_rm64 => return Kind::IndirectJump,
-        Code::Call_rm64 => return Kind::IndirectCall,
-        Code::Retnq | Code::Retnq_imm16 => return Kind::Return,
+        Code::INVALID => return InsnKind::Exit(Exit::Invalid),
+        Code::Jmp_rel8_64 | Code::Jmp_rel32_64 => return InsnKind::Jump,
+        Code::Call_rel32_64 => return InsnKind::Call,
+        Code::Fnstenv_m28byte | Code::Fnsave_m108byte => return InsnKind::VectorStateTransfer,
+        Code::Jmp_rm64 => return InsnKind::IndirectJump,
+        Code::Call_rm64 => return InsnKind::IndirectCall,
+        Code::Retnq | Code::Retnq_imm16 => return InsnKind::Return,
         _ => {}
     }
     match instruction.mnemonic() {
-        Nop | Reservednop | Endbr64 => Kind::Nop,
-        Pause => Kind::Pause,
-        Syscall => Kind::Exit(Exit::Syscall),
-        Cpuid | Rdtsc | Rdtscp | Rdrand | Rdseed | Rdpid | Xgetbv => Kind::Exit(Exit::Unrepeatable),
+        Nop | Reservednop | Endbr64 => InsnKind::Nop,
+        Pause => InsnKind::Pause,
+        Syscall => InsnKind::Exit(Exit::Syscall),
+        Cpuid | Rdtsc | Rdtscp | Rdrand | Rdseed | Rdpid | Xgetbv => InsnKind::Exit(Exit::Unrepeatable),
         Xsave | Xsave64 | Xsaveopt | Xsaveopt64 | Xsavec | Xsavec64 | Xrstor | Xrstor64 => {
-            Kind::VectorStateTransfer
+            InsnKind::VectorStateTransfer
         }
-        Fxsave | Fxsave64 => Kind::VectorStateTransfer,
-        Int3 | Int1 => Kind::Breakpoint,
+        Fxsave | Fxsave64 => InsnKind::VectorStateTransfer,
+        Int3 | Int1 => InsnKind::Breakpoint,
         Int => match instruction.immediate8() {
-            3 | 4 => Kind::Breakpoint,
-            0x80 => Kind::Exit(Exit::Unsupported),
-            _ => Kind::Plain,
+            3 | 4 => InsnKind::Breakpoint,
+            0x80 => InsnKind::Exit(Exit::Unsupported),
+            _ => InsnKind::Plain,
         },
         // These differ between runs too, and no program that keeps to `cpuid` uses them.
-        Lsl | Rdpru | Tpause | Umwait | Mwaitx | Wrpkru => Kind::Exit(Exit::Unsupported),
-        _ if instruction.is_jcc_short_or_near() => Kind::Branch,
+        Lsl | Rdpru | Tpause | Umwait | Mwaitx | Wrpkru => InsnKind::Exit(Exit::Unsupported),
+        _ if instruction.is_jcc_short_or_near() => InsnKind::Branch,
         _ => match instruction.flow_control() {
-            FlowControl::Next | FlowControl::Exception => Kind::Plain,
-            FlowControl::ConditionalBranch => Kind::CountBranch,
-            _ => Kind::Exit(Exit::Unsupported),
+            FlowControl::Next | FlowControl::Exception => InsnKind::Plain,
+            FlowControl::ConditionalBranch => InsnKind::CountBranch,
+            _ => InsnKind::Exit(Exit::Unsupported),
         },
     }
 }

@@ -33,20 +33,20 @@ pub fn append_feed_entry(feed: &mut Vec<u8>, tick: Tick, result: i64, flags: u32
 pub fn emit_feeding_routine(asm: &mut Asm<'_>) {
     syscall_frame::emit_save(asm);
     let slow = asm.stub(Exit::Syscall);
-    asm.load(Rbx, asm.slot(Slot::FeedNext));
-    asm.load(Rax, asm.slot(Slot::CounterZero));
+    asm.load(Rbx, asm.slot(Slot::FEED_NEXT));
+    asm.load(Rax, asm.slot(Slot::COUNTER_ZERO));
     asm.lea(Rax, sum(Rax, R11, 1, 0));
     asm.emit(Instruction::with2(Code::Cmp_r64_rm64, Register::RAX, at(Rbx, TICK)));
     asm.jump(Some(ConditionCode::ne), slow);
 
     let number = asm.out.sites.len() as u32;
     asm.out.sites.push(ProbeSite { pc: GuestAddr(0), ticks: 0, kind: SiteKind::Syscall });
-    asm.load(Rdi, asm.slot(Slot::LogNext));
+    asm.load(Rdi, asm.slot(Slot::LOG_NEXT));
     log::store_header(asm, Rdi, number);
     asm.lea(Rdi, at(Rdi, 8));
     syscall_frame::emit_copy(asm, SiteKind::Syscall.payload_words());
     asm.lea(Rdi, at(Rdi, SiteKind::Syscall.payload_words() as i64 * 8));
-    asm.store(asm.slot(Slot::LogNext), Rdi);
+    asm.store(asm.slot(Slot::LOG_NEXT), Rdi);
     log::keep_open_calls(asm, Rdi);
 
     asm.lea(Rsi, at(Rbx, BYTES));
@@ -55,9 +55,9 @@ pub fn emit_feeding_routine(asm: &mut Asm<'_>) {
     asm.emit(Instruction::with_rep_movsb(64));
     asm.lea(Rsi, at(Rsi, 7));
     asm.emit(Instruction::with2(Code::And_rm64_imm8, Register::RSI, -8));
-    asm.store(asm.slot(Slot::FeedNext), Rsi);
+    asm.store(asm.slot(Slot::FEED_NEXT), Rsi);
     asm.load(Rax, at(Rbx, FLAGS));
-    asm.store(asm.field(Field::Flags), Rax);
+    asm.store(asm.field(Field::FLAGS), Rax);
     asm.load(Rax, at(Rbx, RESULT));
     syscall_frame::emit_return(asm);
 }

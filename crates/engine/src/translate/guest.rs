@@ -1,16 +1,17 @@
 //! The program's code, as the translator reads it.
 
 use iced_x86::Instruction;
+use raconteur_core::arch::LONGEST_INSTRUCTION;
 use raconteur_core::model::{AddrRange, GuestAddr};
 use raconteur_core::trace::{AddressMap, Backing, Mapping};
 
-use super::decode::{self, MAX_INSTRUCTION_LEN};
+use super::decode;
 use crate::functions::FunctionMap;
 use crate::tracee::ProcessMemory;
 
 /// A process, for reading its code.
 #[derive(Clone, Copy)]
-pub struct Guest<'a> {
+pub struct GuestCode<'a> {
     pub memory: &'a ProcessMemory,
     pub map: &'a AddressMap,
     /// Needed only to keep call stacks.
@@ -24,7 +25,7 @@ pub struct Fetched {
     pub volatile: bool,
 }
 
-impl Guest<'_> {
+impl GuestCode<'_> {
     /// Up to `len` bytes at `pc`, as far as they are executable.
     pub fn fetch(&self, pc: GuestAddr, len: usize) -> Fetched {
         let len = self.map.extent(pc, len as u64, |mapping| mapping.protection.executable());
@@ -40,7 +41,7 @@ impl Guest<'_> {
 
     /// The instruction at `pc`, which is invalid if there is none.
     pub fn instruction_at(&self, pc: GuestAddr) -> Instruction {
-        decode::decoder(&self.fetch(pc, MAX_INSTRUCTION_LEN).bytes, pc).decode()
+        decode::decoder(&self.fetch(pc, LONGEST_INSTRUCTION).bytes, pc).decode()
     }
 
     /// The function that holds `pc`, if the unwind tables tell.

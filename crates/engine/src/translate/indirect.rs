@@ -9,7 +9,7 @@ use raconteur_core::model::Gpr::{R11, Rax, Rcx, Rsp};
 use raconteur_core::model::GuestAddr;
 
 use super::asm::{Asm, absolute, at, sum};
-use super::decode::Kind;
+use super::decode::InsnKind;
 use super::output::{Exit, StateMap};
 use super::request::{BlockRequest, Step};
 use crate::layout::{CacheAddr, CacheRegion, Slot};
@@ -18,10 +18,10 @@ pub fn emit_indirect_branch(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step:
     let source = asm.offset();
     asm.borrow(Rcx);
     load_target(asm, step);
-    asm.store(asm.slot(Slot::Target), Rcx);
-    asm.store_number(asm.slot(Slot::Source), source);
-    let push = (step.kind == Kind::IndirectCall).then(|| asm.push_constant());
-    if step.kind == Kind::Return {
+    asm.store(asm.slot(Slot::TARGET), Rcx);
+    asm.store_number(asm.slot(Slot::SOURCE), source);
+    let push = (step.kind == InsnKind::IndirectCall).then(|| asm.push_constant());
+    if step.kind == InsnKind::Return {
         asm.lea(Rsp, at(Rsp, step.instruction.stack_pointer_increment().into()));
     }
     asm.commit(None);
@@ -53,8 +53,8 @@ pub fn load_target(asm: &mut Asm<'_>, step: &Step<'_>) {
         asm.r11_for_program();
     }
     match step.kind {
-        Kind::Return => asm.load(Rcx, at(Rsp, 0)),
-        Kind::Call | Kind::Jump | Kind::Branch => asm.set(Rcx, step.target().0),
+        InsnKind::Return => asm.load(Rcx, at(Rsp, 0)),
+        InsnKind::Call | InsnKind::Jump | InsnKind::Branch => asm.set(Rcx, step.target().0),
         _ if instruction.op0_kind() == OpKind::Register => {
             asm.emit(Instruction::with2(Code::Mov_r64_rm64, Register::RCX, instruction.op0_register()));
         }
@@ -87,7 +87,7 @@ pub fn memory_operand(asm: &mut Asm<'_>, instruction: &Instruction) -> MemoryOpe
 /// Emits the entry that accepts branches to `target`, and passes others on to `otherwise`.
 pub fn emit_indirect_entry(asm: &mut Asm<'_>, target: GuestAddr, otherwise: CacheAddr) {
     asm.state = StateMap::looking_up();
-    asm.load(Rcx, asm.slot(Slot::Target));
+    asm.load(Rcx, asm.slot(Slot::TARGET));
     asm.subtract_from_rcx(target.0);
     asm.skip_jump_if_rcx_zero();
     asm.jump(None, otherwise);

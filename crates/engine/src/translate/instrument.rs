@@ -8,7 +8,7 @@ use raconteur_core::arch::gpr_of;
 use raconteur_core::model::Gpr::{self, R11, Rax, Rcx, Rdi, Rsi, Rsp};
 
 use super::asm::{Asm, Forward, sum};
-use super::decode::Kind;
+use super::decode::InsnKind;
 use super::log::{log, mute, restore_flags, save_flags, unless_muted, with_scratch};
 use super::output::{Exit, SiteKind};
 use super::request::{BlockRequest, Mode, Point, Step};
@@ -27,7 +27,7 @@ pub fn may_probe(request: &BlockRequest<'_>, step: &Step<'_>) -> bool {
 
 pub fn emit_probes(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_>, info: &InstructionInfo) {
     // The supervisor reports these itself: a thread may wait at one while others run.
-    if matches!(step.kind, Kind::Exit(_)) {
+    if matches!(step.kind, InsnKind::Exit(_)) {
         return;
     }
     let mode = request.mode;
@@ -41,8 +41,8 @@ pub fn emit_probes(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_
         emit_access_probes(asm, request, step, info);
     }
     let is_transfer = match step.kind {
-        Kind::Call | Kind::IndirectCall | Kind::IndirectJump | Kind::Return => mode.stacks,
-        Kind::Jump => mode.stacks && request.guest.leaves_function(step.pc(), step.target()),
+        InsnKind::Call | InsnKind::IndirectCall | InsnKind::IndirectJump | InsnKind::Return => mode.stacks,
+        InsnKind::Jump => mode.stacks && request.guest.leaves_function(step.pc(), step.target()),
         _ => false,
     };
     if is_transfer {
@@ -78,7 +78,7 @@ fn emit_point(asm: &mut Asm<'_>, mode: Mode, step: &Step<'_>, point: &Point) {
 fn access_size(instruction: &Instruction, used: &UsedMemory) -> usize {
     match used.memory_size().size() {
         0 if instruction.is_string_instruction() => instruction.memory_size().size(),
-        0 if decode::classify(instruction) == Kind::VectorStateTransfer => {
+        0 if decode::classify(instruction) == InsnKind::VectorStateTransfer => {
             xsave::size(xsave::V3_COMPONENTS) as usize
         }
         size => size,
@@ -129,7 +129,7 @@ fn emit_repeat_probe(asm: &mut Asm<'_>, step: &Step<'_>, info: &InstructionInfo)
     with_scratch(asm, |asm| {
         // Only `pushf` could read the direction flag, and that would need a stack.
         asm.borrow(Rsi);
-        asm.lea(Rsi, asm.slot(Slot::Saved(Rax)));
+        asm.lea(Rsi, asm.slot(Slot::saved(Rax)));
         asm.emit(Instruction::with_lodsb(64, Register::None, iced_x86::RepPrefixKind::None));
         asm.copy(Rcx, Rsi);
         asm.give_back(Rsi);
@@ -167,18 +167,18 @@ fn emit_access_probe(asm: &mut Asm<'_>, mode: Mode, step: &Step<'_>, used: &Used
 fn filter(asm: &mut Asm<'_>, size: u64) -> Vec<Forward> {
     let compute =
         |asm: &mut Asm<'_>, code, slot| asm.emit(Instruction::with2(code, Register::RCX, asm.slot(slot)));
-    compute(asm, Code::Sub_r64_rm64, Slot::WatchStart);
+    compute(asm, Code::Sub_r64_rm64, Slot::WATCH_START);
     let Some(lead) = WIDEST_FILTERED_ACCESS.checked_sub(size) else { return Vec::new() };
     let ends_too_soon = |asm: &mut Asm<'_>| {
         asm.emit(Instruction::with2(Code::Cmp_rm64_imm8, Register::RCX, lead as i32));
         asm.jump_forward(Some(ConditionCode::be))
     };
-    compute(asm, Code::Cmp_r64_rm64, Slot::WatchLen);
+    compute(asm, Code::Cmp_r64_rm64, Slot::WATCH_LEN);
     let in_first = asm.jump_forward(Some(ConditionCode::b));
-    compute(asm, Code::Sub_r64_rm64, Slot::WatchGap);
-    compute(asm, Code::Cmp_r64_rm64, Slot::WatchSecondLen);
+    compute(asm, Code::Sub_r64_rm64, Slot::WATCH_GAP);
+    compute(asm, Code::Cmp_r64_rm64, Slot::WATCH_SECOND_LEN);
     let mut outside = vec![asm.jump_forward(Some(ConditionCode::ae)), ends_too_soon(asm)];
-    compute(asm, Code::Add_r64_rm64, Slot::WatchGap);
+    compute(asm, Code::Add_r64_rm64, Slot::WATCH_GAP);
     asm.land(in_first);
     outside.push(ends_too_soon(asm));
     outside
@@ -201,8 +201,8 @@ fn load_address(asm: &mut Asm<'_>, used: &UsedMemory) {
         asm.r11_for_ticks();
     }
     let base = match used.segment() {
-        Register::FS => Slot::FsBase,
-        Register::GS => Slot::GsBase,
+        Register::FS => Slot::FS_BASE,
+        Register::GS => Slot::GS_BASE,
         _ => return,
     };
     asm.load(Rax, asm.slot(base));

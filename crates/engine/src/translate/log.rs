@@ -24,9 +24,9 @@ pub fn unless_muted(asm: &mut Asm<'_>, mode: Mode, body: impl FnOnce(&mut Asm<'_
         if !mode.mutes {
             return body(asm);
         }
-        asm.load(Rcx, asm.slot(Slot::Muted));
+        asm.load(Rcx, asm.slot(Slot::MUTED));
         let is_muted = asm.jump_unless_rcx_zero();
-        asm.load(Rcx, asm.slot(Slot::Saved(Rcx)));
+        asm.load(Rcx, asm.slot(Slot::saved(Rcx)));
         body(asm);
         asm.land(is_muted);
     });
@@ -35,20 +35,20 @@ pub fn unless_muted(asm: &mut Asm<'_>, mode: Mode, body: impl FnOnce(&mut Asm<'_
 /// On entering a function: until it returns.
 pub fn mute(asm: &mut Asm<'_>, mode: Mode) {
     if mode.mutes {
-        asm.store(asm.slot(Slot::Muted), Rsp);
+        asm.store(asm.slot(Slot::MUTED), Rsp);
     }
 }
 
 pub fn unmute(asm: &mut Asm<'_>, mode: Mode) {
     if mode.mutes {
-        asm.emit(Instruction::with2(Code::Mov_rm64_imm32, asm.slot(Slot::Muted), 0));
+        asm.emit(Instruction::with2(Code::Mov_rm64_imm32, asm.slot(Slot::MUTED), 0));
     }
 }
 
 /// Before a `ret`: unmutes if it ends the function that muted. It uses up rcx.
 pub fn unmute_if_leaving(asm: &mut Asm<'_>, mode: Mode) {
     if mode.mutes {
-        asm.compare_rsp(asm.slot(Slot::Muted), 0);
+        asm.compare_rsp(asm.slot(Slot::MUTED), 0);
         let is_inner = asm.jump_unless_rcx_zero();
         unmute(asm, mode);
         asm.land(is_inner);
@@ -87,7 +87,7 @@ pub fn log(asm: &mut Asm<'_>, step: &Step<'_>, kind: SiteKind, registers: &[Gpr]
         }
         for (index, &register) in (first..).zip(registers) {
             if asm.state.is_borrowed(register) {
-                asm.load(Rcx, asm.slot(Slot::Saved(register)));
+                asm.load(Rcx, asm.slot(Slot::saved(register)));
                 asm.store(payload(index), Rcx);
             } else {
                 asm.store(payload(index), register);
@@ -101,11 +101,11 @@ pub fn log(asm: &mut Asm<'_>, step: &Step<'_>, kind: SiteKind, registers: &[Gpr]
 pub fn append(asm: &mut Asm<'_>, step: &Step<'_>, kind: SiteKind, fill: impl FnOnce(&mut Asm<'_>)) {
     let number = asm.out.sites.len() as u32;
     asm.out.sites.push(ProbeSite { pc: step.pc(), ticks: asm.state.ticks, kind });
-    asm.load(Rax, asm.slot(Slot::LogNext));
+    asm.load(Rax, asm.slot(Slot::LOG_NEXT));
     store_header(asm, Rax, number);
     fill(asm);
     asm.lea(Rax, payload(kind.payload_words()));
-    asm.store(asm.slot(Slot::LogNext), Rax);
+    asm.store(asm.slot(Slot::LOG_NEXT), Rax);
     change_budget(asm, -1);
     // jrcxz to the exit; otherwise a short jmp over it.
     asm.raw(&[0xe3, 2, 0xeb, 5]);
@@ -114,13 +114,13 @@ pub fn append(asm: &mut Asm<'_>, step: &Step<'_>, kind: SiteKind, fill: impl FnO
 
 /// Leaves the new budget in rcx.
 pub fn change_budget(asm: &mut Asm<'_>, records: i64) {
-    asm.load(Rcx, asm.slot(Slot::LogBudget));
+    asm.load(Rcx, asm.slot(Slot::LOG_BUDGET));
     asm.lea(Rcx, at(Rcx, records));
-    asm.store(asm.slot(Slot::LogBudget), Rcx);
+    asm.store(asm.slot(Slot::LOG_BUDGET), Rcx);
 }
 
 /// The calls that are in the log now must stay there.
 pub fn keep_open_calls(asm: &mut Asm<'_>, scratch: Gpr) {
     asm.lea(scratch, absolute(asm.out.region.area.no_call()));
-    asm.store(asm.slot(Slot::OpenCall), scratch);
+    asm.store(asm.slot(Slot::OPEN_CALL), scratch);
 }

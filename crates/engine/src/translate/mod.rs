@@ -41,13 +41,14 @@ mod syscall_frame;
 mod transfers;
 
 use iced_x86::{IcedError, InstructionInfoFactory};
+use raconteur_core::arch::LONGEST_INSTRUCTION;
 use raconteur_core::model::{Gpr, GuestAddr};
 
 pub use asm::{Asm, JMP_REL32, displacement};
 pub use buffering::BufferRule;
-use decode::Kind;
+use decode::InsnKind;
 pub use feeding::{FEED_END, append_feed_entry};
-pub use guest::Guest;
+pub use guest::GuestCode;
 pub use indirect::emit_indirect_entry;
 pub use output::{CodeBuffer, Exit, Link, Phase, ProbeSite, SiteKind, StateMap};
 use request::Step;
@@ -56,7 +57,7 @@ pub use request::{BlockRequest, Mode, Points};
 /// The most instructions in a block.
 pub const MAX_BLOCK: u8 = 32;
 /// The most bytes of the program that a block covers.
-pub const MAX_BLOCK_BYTES: usize = MAX_BLOCK as usize * decode::MAX_INSTRUCTION_LEN;
+pub const MAX_BLOCK_BYTES: usize = MAX_BLOCK as usize * LONGEST_INSTRUCTION;
 /// A block checks the budget before one of its first this many instructions.
 const CHECK_WITHIN: usize = 8;
 /// More than the most instructions that can run from one budget check to the next.
@@ -105,15 +106,15 @@ pub fn translate(request: &BlockRequest<'_>, out: &mut CodeBuffer) -> Result<Blo
     let cheap_check = steps
         .iter()
         .take(CHECK_WITHIN)
-        .take_while(|step| matches!(step.kind, Kind::Plain | Kind::Nop))
+        .take_while(|step| matches!(step.kind, InsnKind::Plain | InsnKind::Nop))
         .find(|step| decode::overwrites_flags(&step.instruction) && !instrument::may_probe(request, step))
         .filter(|_| needs_budget_check)
         .map(Step::pc);
     if needs_budget_check && cheap_check.is_none() {
         checks::emit_budget_check(&mut asm);
     }
-    for run in steps.split_inclusive(|step| step.kind == Kind::Branch) {
-        let count = run.iter().filter(|step| !matches!(step.kind, Kind::Exit(_))).count();
+    for run in steps.split_inclusive(|step| step.kind == InsnKind::Branch) {
+        let count = run.iter().filter(|step| !matches!(step.kind, InsnKind::Exit(_))).count();
         if count > 0 {
             asm.lea(Gpr::R11, asm::at(Gpr::R11, count as i64));
             asm.state.ticks = -(count as i8);
@@ -130,7 +131,7 @@ pub fn translate(request: &BlockRequest<'_>, out: &mut CodeBuffer) -> Result<Blo
     if let Some(last) = steps.last().filter(|last| last.kind.falls_through()) {
         rewrite::leave(&mut asm, request, None, last.next());
     }
-    let call = steps.last().filter(|last| matches!(last.kind, Kind::Call | Kind::IndirectCall));
+    let call = steps.last().filter(|last| matches!(last.kind, InsnKind::Call | InsnKind::IndirectCall));
     let links = asm.finish()?;
     // An instruction that cannot be fetched has no bytes, but the block is about its address too.
     let len = len + usize::from(steps.last().is_some_and(|last| last.bytes.is_empty()));
@@ -153,7 +154,7 @@ fn decode_block<'a>(
         let step = Step { instruction, kind, bytes: &bytes[start..decoder.position()] };
         let is_last = !kind.falls_through()
             || steps.len() + 1 == usize::from(request.exactly.unwrap_or(MAX_BLOCK))
-            || (request.exactly.is_none() && kind == Kind::Branch && (request.is_translated)(step.next()))
+            || (request.exactly.is_none() && kind == InsnKind::Branch && (request.is_translated)(step.next()))
             // A store may rewrite the very next instruction.
             || (volatile && decode::may_write_code(infos.info(&instruction)));
         steps.push(step);

@@ -5,8 +5,8 @@ use raconteur_core::model::GuestAddr;
 use raconteur_core::timeline::Predicate;
 use rustc_hash::FxHashMap;
 
-use super::decode::Kind;
-use super::guest::Guest;
+use super::decode::InsnKind;
+use super::guest::GuestCode;
 
 /// What is compiled into every block of a cache.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -53,7 +53,7 @@ pub type Points = FxHashMap<GuestAddr, Point>;
 
 /// One block to translate.
 pub struct BlockRequest<'a> {
-    pub guest: Guest<'a>,
+    pub guest: GuestCode<'a>,
     pub mode: Mode,
     pub points: &'a Points,
     pub pc: GuestAddr,
@@ -65,7 +65,7 @@ pub struct BlockRequest<'a> {
 /// One instruction of the program.
 pub struct Step<'a> {
     pub instruction: Instruction,
-    pub kind: Kind,
+    pub kind: InsnKind,
     pub bytes: &'a [u8],
 }
 

@@ -6,7 +6,7 @@ use raconteur_core::model::Gpr::{self, R11, Rax, Rbx, Rcx, Rdi, Rdx, Rsi};
 use raconteur_core::model::GuestAddr;
 
 use super::asm::{Asm, absolute, at, full, sum};
-use super::decode::Kind;
+use super::decode::InsnKind;
 use super::output::{Exit, StateMap};
 use super::request::{BlockRequest, Step};
 use super::{indirect, transfers};
@@ -17,48 +17,48 @@ pub fn emit_step(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_>,
     let uses = |register| info.used_registers().iter().any(|used| gpr_of(used.register()) == Some(register));
     match step.kind {
         // r11 is handed back only when it must be, since its uses come in runs.
-        Kind::Plain | Kind::VectorStateTransfer if uses(R11) => asm.r11_for_program(),
-        Kind::Plain | Kind::VectorStateTransfer | Kind::Nop => {}
+        InsnKind::Plain | InsnKind::VectorStateTransfer if uses(R11) => asm.r11_for_program(),
+        InsnKind::Plain | InsnKind::VectorStateTransfer | InsnKind::Nop => {}
         _ => asm.r11_for_ticks(),
     }
     match step.kind {
-        Kind::Plain if step.instruction.is_ip_rel_memory_operand() => emit_rip_relative(asm, step, uses),
-        Kind::Plain => emit_copy(asm, step),
-        Kind::Nop => asm.commit(Some(step.next())),
-        Kind::VectorStateTransfer => emit_vector_state_transfer(asm, step),
-        Kind::Pause | Kind::Breakpoint if request.mode.replaying => {
+        InsnKind::Plain if step.instruction.is_ip_rel_memory_operand() => emit_rip_relative(asm, step, uses),
+        InsnKind::Plain => emit_copy(asm, step),
+        InsnKind::Nop => asm.commit(Some(step.next())),
+        InsnKind::VectorStateTransfer => emit_vector_state_transfer(asm, step),
+        InsnKind::Pause | InsnKind::Breakpoint if request.mode.replaying => {
             asm.commit(Some(step.next()));
             leave(asm, request, None, step.next());
         }
-        Kind::Pause if request.mode.budget => {
+        InsnKind::Pause if request.mode.budget => {
             asm.commit(Some(step.next()));
             asm.exit(Exit::Yield);
         }
-        Kind::Pause | Kind::Breakpoint => {
+        InsnKind::Pause | InsnKind::Breakpoint => {
             emit_copy(asm, step);
             leave(asm, request, None, step.next());
         }
-        Kind::Jump => {
+        InsnKind::Jump => {
             asm.commit(Some(step.target()));
             leave(asm, request, None, step.target());
         }
-        Kind::Branch => emit_branch(asm, request, step),
-        Kind::CountBranch => emit_count_branch(asm, request, step),
-        Kind::Call => {
+        InsnKind::Branch => emit_branch(asm, request, step),
+        InsnKind::CountBranch => emit_count_branch(asm, request, step),
+        InsnKind::Call => {
             let push = asm.push_constant();
             asm.commit(Some(step.target()));
             leave(asm, request, None, step.target());
             asm.place_constant(push, step.next().0);
         }
-        Kind::IndirectJump | Kind::IndirectCall | Kind::Return => {
+        InsnKind::IndirectJump | InsnKind::IndirectCall | InsnKind::Return => {
             indirect::emit_indirect_branch(asm, request, step)
         }
-        Kind::Exit(exit) => {
+        InsnKind::Exit(exit) => {
             match asm.out.syscall_routine.filter(|_| exit == Exit::Syscall && request.exactly.is_none()) {
                 Some(routine) => {
                     asm.borrow(Rcx);
                     asm.set(Rcx, step.pc().0);
-                    asm.store(asm.slot(Slot::Target), Rcx);
+                    asm.store(asm.slot(Slot::TARGET), Rcx);
                     asm.give_back(Rcx);
                     asm.jump(None, routine);
                 }

@@ -8,7 +8,7 @@ use raconteur_core::model::AddrRange;
 use raconteur_core::model::Gpr::{Rax, Rcx, Rsp};
 
 use super::asm::{Asm, Forward};
-use super::decode::Kind;
+use super::decode::InsnKind;
 use super::indirect;
 use super::log::{
     append, change_budget, keep_open_calls, log, payload, restore_flags, save_flags, unmute,
@@ -25,8 +25,8 @@ const OUTER_CALL: usize = 2;
 
 pub fn emit_probe(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_>) {
     with_scratch(asm, |asm| match step.kind {
-        Kind::Call | Kind::IndirectCall => emit_call(asm, step),
-        Kind::Return => emit_return(asm, request, step),
+        InsnKind::Call | InsnKind::IndirectCall => emit_call(asm, step),
+        InsnKind::Return => emit_return(asm, request, step),
         _ => emit_jump(asm, request, step),
     });
 }
@@ -36,9 +36,9 @@ fn emit_call(asm: &mut Asm<'_>, step: &Step<'_>) {
     append(asm, step, SiteKind::Call, |asm| {
         asm.store(payload(TARGET), Rcx);
         asm.store(payload(SP), Rsp);
-        asm.load(Rcx, asm.slot(Slot::OpenCall));
+        asm.load(Rcx, asm.slot(Slot::OPEN_CALL));
         asm.store(payload(OUTER_CALL), Rcx);
-        asm.store(asm.slot(Slot::OpenCall), Rax);
+        asm.store(asm.slot(Slot::OPEN_CALL), Rax);
     });
 }
 
@@ -46,9 +46,9 @@ fn emit_return(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_>) {
     let cancelled = request.mode.cancel_calls.then(|| {
         compare_with_open_call(asm);
         let is_other = asm.jump_unless_rcx_zero();
-        asm.store(asm.slot(Slot::LogNext), Rax);
+        asm.store(asm.slot(Slot::LOG_NEXT), Rax);
         asm.load(Rcx, payload(OUTER_CALL));
-        asm.store(asm.slot(Slot::OpenCall), Rcx);
+        asm.store(asm.slot(Slot::OPEN_CALL), Rcx);
         change_budget(asm, 1);
         unmute_if_leaving(asm, request.mode);
         let cancelled = asm.jump_forward(None);
@@ -68,7 +68,7 @@ fn emit_jump(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_>) {
     let is_stub = step.instruction.is_ip_rel_memory_operand() && request.guest.is_stub(step.pc());
     let redirected = (is_stub && request.mode.cancel_calls).then(|| redirect_open_call(asm, step));
     indirect::load_target(asm, step);
-    let function = request.guest.function_at(step.pc()).filter(|_| step.kind == Kind::IndirectJump);
+    let function = request.guest.function_at(step.pc()).filter(|_| step.kind == InsnKind::IndirectJump);
     let stays = function.and_then(|function| skip_if_within(asm, function));
     append(asm, step, SiteKind::Jump, |asm| {
         asm.store(payload(TARGET), Rcx);
@@ -86,12 +86,12 @@ fn emit_jump(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_>) {
 /// needs no record. It jumps if so.
 fn redirect_open_call(asm: &mut Asm<'_>, step: &Step<'_>) -> Forward {
     const ENTRY_LEN: u64 = 16;
-    asm.load(Rax, asm.slot(Slot::OpenCall));
+    asm.load(Rax, asm.slot(Slot::OPEN_CALL));
     asm.load(Rcx, payload(TARGET));
     asm.subtract_from_rcx(step.pc().0 / ENTRY_LEN * ENTRY_LEN);
     let went_elsewhere = asm.jump_unless_rcx_zero();
     indirect::load_target(asm, step);
-    asm.load(Rax, asm.slot(Slot::OpenCall));
+    asm.load(Rax, asm.slot(Slot::OPEN_CALL));
     asm.store(payload(TARGET), Rcx);
     let redirected = asm.jump_forward(None);
     asm.land(went_elsewhere);
@@ -100,7 +100,7 @@ fn redirect_open_call(asm: &mut Asm<'_>, step: &Step<'_>) -> Forward {
 
 /// Puts the open call's record in rax, and makes rcx 0 if rsp is at its return address.
 fn compare_with_open_call(asm: &mut Asm<'_>) {
-    asm.load(Rax, asm.slot(Slot::OpenCall));
+    asm.load(Rax, asm.slot(Slot::OPEN_CALL));
     asm.compare_rsp(payload(SP), 8);
 }
 

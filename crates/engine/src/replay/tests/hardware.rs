@@ -15,12 +15,12 @@ use crate::cpu::xsave;
 use crate::layout::Area;
 use crate::probes::Scan;
 use crate::replay::machine::Machine;
-use crate::tracee::Stop;
-use crate::translate::Guest;
-use crate::translate::decode::{self, Kind};
+use crate::tracee::PtraceStop;
+use crate::translate::GuestCode;
+use crate::translate::decode::{self, InsnKind};
 
 /// One tick of the native run.
-struct Moment {
+struct Sample {
     registers: Registers,
     is_instruction: bool,
     /// ymm0 to ymm15, at sampled ticks.
@@ -38,7 +38,7 @@ fn ymm_registers(state: &[u8]) -> Vec<u8> {
     (0..16).flat_map(|number| xsave::vector_register(state, number).into_iter().take(32)).collect()
 }
 
-fn single_step_natively(fixture: &Fixture, corner_cases: AddrRange) -> Vec<Moment> {
+fn single_step_natively(fixture: &Fixture, corner_cases: AddrRange) -> Vec<Sample> {
     let (mut shared, mut machine, _) = Machine::start(&fixture.trace, StreamId(0)).unwrap();
     let stream = fixture.trace.stream(StreamId(0)).unwrap();
     let (area, table, tracee) =
@@ -47,15 +47,16 @@ fn single_step_natively(fixture: &Fixture, corner_cases: AddrRange) -> Vec<Momen
     make_code_executable(&machine, area);
     while machine.tick() < stream.end {
         let (tick, registers) = (machine.tick(), *machine.registers());
-        let guest = Guest { memory: &machine.process.memory, map: &machine.state.map, functions: None };
+        let guest = GuestCode { memory: &machine.process.memory, map: &machine.state.map, functions: None };
         let instruction = guest.instruction_at(registers.pc);
         let vectors = is_sampled(tick, registers.pc, corner_cases)
             .then(|| ymm_registers(&machine.process.tracee.vector_state().unwrap()));
         let is_instruction = tick < machine.state.next.tick || machine.state.next.cause != Cause::External;
         let writes = first_byte_written(&instruction, &registers).filter(|_| is_instruction);
-        moments.push(Moment { registers, is_instruction, vectors, writes });
+        moments.push(Sample { registers, is_instruction, vectors, writes });
         // What `xsave` stores is changed on purpose, so it is taken from the translation.
-        if tick == machine.state.next.tick || decode::classify(&instruction) == Kind::VectorStateTransfer {
+        if tick == machine.state.next.tick || decode::classify(&instruction) == InsnKind::VectorStateTransfer
+        {
             let maps = machine.state.next.effects.iter().any(|effect| matches!(effect, Effect::Map(_)));
             // This also checks the native registers against the recording's.
             let mut scan = Scan::new(&Probes::default(), None, &table);
@@ -70,7 +71,7 @@ fn single_step_natively(fixture: &Fixture, corner_cases: AddrRange) -> Vec<Momen
         tracee.set_registers(&registers, None).unwrap();
         machine.current_mut().registers = loop {
             tracee.step(None).unwrap();
-            assert_eq!(tracee.wait().unwrap(), Stop::Signal(Signal(libc::SIGTRAP)), "at tick {tick}");
+            assert_eq!(tracee.wait().unwrap(), PtraceStop::Signal(Signal(libc::SIGTRAP)), "at tick {tick}");
             let after = tracee.registers().unwrap();
             // The processor traps after each repeat, and all of them are one tick. The kernel may
             // also count leaving the supervisor's syscall as a step. No test program jumps in place.
@@ -85,7 +86,7 @@ fn single_step_natively(fixture: &Fixture, corner_cases: AddrRange) -> Vec<Momen
 }
 
 /// Says where the replay and the processor part, by bisection.
-fn first_difference(fixture: &Fixture, native: &[Moment]) -> String {
+fn first_difference(fixture: &Fixture, native: &[Sample]) -> String {
     let mut replayer = fixture.replayer();
     let mut translated = |tick: usize| {
         replayer.seek(Tick(tick as u64), &Progress::default()).unwrap();
