@@ -1,16 +1,16 @@
 //! Syscall buffering: the commonest syscalls are made and logged inside the code cache, with no stop.
 //!
-//! A traced syscall costs two ptrace stops, a hundred times more than a `getpid` or a small `read` itself. So
-//! a `syscall` instruction jumps to a routine in the cache (`translate/buffering.rs`), whose own syscalls the
-//! seccomp filter lets through. The routine looks the call up in a table of *rules*, which is made here. If the
-//! rule admits it, the routine makes the call and appends the registers, the result and the bytes written to a
-//! log in the process. At the thread's next stop, the supervisor turns that log into the same events that the
-//! slow path would have made.
+//! A traced syscall costs two ptrace stops, a hundred times more than a `getpid` or a small `read` itself.
+//! So a `syscall` instruction jumps to a routine in the cache (`translate/buffering.rs`), whose own
+//! syscalls the seccomp filter lets through. The routine looks the call up in a table of *rules*, which is
+//! made here. If the rule admits it, the routine makes the call and appends the registers, the result and
+//! the bytes written to a log in the process. At the thread's next stop, the supervisor turns that log into
+//! the same events that the slow path would have made.
 //!
 //! A call may be buffered only if it cannot wait for another thread, and the supervisor has nothing more to
-//! log. For `read` and `write` that depends on the descriptor. So the first `read(3, ...)` takes the slow path,
-//! which finds a regular file and marks 3 in a table of descriptors. The next ones are buffered, until `close`,
-//! `dup2` or the mapping of a file clears the mark.
+//! log. For `read` and `write` that depends on the descriptor. So the first `read(3, ...)` takes the slow
+//! path, which finds a regular file and marks 3 in a table of descriptors. The next ones are buffered,
+//! until `close`, `dup2` or the mapping of a file clears the mark.
 
 use std::{fs, io};
 

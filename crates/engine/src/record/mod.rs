@@ -1,11 +1,11 @@
 //! Runs a program under the translator, and logs what replay cannot compute: the results of syscalls,
 //! signals, instructions such as `rdtsc`, and the order of threads.
 //!
-//! One *supervisor* traces every process. A *task* is a thread, and a *space* is an address space, which has one
-//! stream in the trace. The supervisor waits until some task stops, and has a `StopHandler` log what happened
-//! and let it go on. Each file of handlers adds the methods for one subject to that type. A `read` that waits
-//! goes through `running` (the code cache is left), `syscall` (the call is made), `scheduler` (another thread
-//! runs meanwhile) and `syscall` again (the result is logged).
+//! One *supervisor* traces every process. A *task* is a thread, and a *space* is an address space, which
+//! has one stream in the trace. The supervisor waits until some task stops, and has a `StopHandler` log
+//! what happened and let it go on. Each file of handlers adds the methods for one subject to that type. A
+//! `read` that waits goes through `running` (the code cache is left), `syscall` (the call is made),
+//! `scheduler` (another thread runs meanwhile) and `syscall` again (the result is logged).
 
 // What a recording keeps track of. These know nothing of the handlers.
 mod bpf;

@@ -116,7 +116,8 @@ impl StopHandler<'_, '_> {
         Ok(vec![(iovec + 8, (bytes.len() as u64).to_le_bytes().to_vec()), (GuestAddr(word(iovec)?), bytes)])
     }
 
-    /// The usual way to start under a debugger is `PTRACE_TRACEME`, then SIGSTOP. The parent would wait for ever.
+    /// The usual way to start under a debugger is `PTRACE_TRACEME`, then SIGSTOP. The parent would wait for
+    /// ever.
     pub fn refuse_stop_for_tracer(&self, signal: Signal) -> Handled {
         if signal.0 == libc::SIGSTOP && self.task.failed_ptrace == Some(libc::PTRACE_TRACEME) {
             return Err(StopError::Unsupported("a SIGSTOP after ptrace(PTRACE_TRACEME)".into()));

@@ -13,11 +13,12 @@
 //! - It makes a syscall that may block. The kernel then writes to scratch memory, which is copied to the
 //!   program's buffers when the thread next has the turn.
 //!
-//! Threads that want a turn wait in one queue, and the first that may run is taken. Under `--chaos` the choice
-//! and the length of each slice are random.
+//! Threads that want a turn wait in one queue, and the first that may run is taken. Under `--chaos` the
+//! choice and the length of each slice are random.
 //!
-//! Say A blocks in `read` at tick 900 while B waits. The log has a switch to B at 900. When the data comes, A
-//! joins the queue. B's slice ends at tick 5,000, say: the log has a switch to A there, and the `read` at 5,001.
+//! Say A blocks in `read` at tick 900 while B waits. The log has a switch to B at 900. When the data comes,
+//! A joins the queue. B's slice ends at tick 5,000, say: the log has a switch to A there, and the `read` at
+//! 5,001.
 
 use raconteur_core::model::Pid;
 use raconteur_core::trace::{Cause, Channel};

@@ -1,18 +1,19 @@
 //! Checkpoints: stopped forks of the replayed process, from which any tick is a short run away.
 //!
 //! A replay can only run forward, so going back is forking the nearest earlier checkpoint and running from
-//! there. More checkpoints make that quicker, but each costs a fork, and then the pages that it stops sharing.
+//! there. More checkpoints make that quicker, but each costs a fork, and then the pages that it stops
+//! sharing.
 //!
-//! - *Regular* ones are left at each 1/256 of the run as a replay passes. After one whose fork and copied pages
-//!   were costly, the next few are left out.
-//! - Others are left just before each tick that is sought, and where the position was, since the next question
-//!   is usually nearby.
+//! - *Regular* ones are left at each 1/256 of the run as a replay passes. After one whose fork and copied
+//!   pages were costly, the next few are left out.
+//! - Others are left just before each tick that is sought, and where the position was, since the next
+//!   question is usually nearby.
 //!
 //! When there are too many, or they take more memory than their budget, the one of least *worth* goes. Its
-//! worth is the gap that it would leave, divided by its distance from the *focus*, where the user is. So they
-//! thin out with distance. Say the focus is at tick 1,000, with checkpoints at 0, 500, 900, 990 and 1,000. The
-//! one at 990 is worth 100/10, that at 900 is worth 490/100, and that at 500 is worth 900/500, and goes first.
-//! Distance counts only up to one interval, which keeps the far ones evenly spread.
+//! worth is the gap that it would leave, divided by its distance from the *focus*, where the user is. So
+//! they thin out with distance. Say the focus is at tick 1,000, with checkpoints at 0, 500, 900, 990 and
+//! 1,000. The one at 990 is worth 100/10, that at 900 is worth 490/100, and that at 500 is worth 900/500,
+//! and goes first. Distance counts only up to one interval, which keeps the far ones evenly spread.
 //!
 //! A checkpoint that has followed calls *has stacks*. It can stand in for one that has not, but not the
 //! other way round.

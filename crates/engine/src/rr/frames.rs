@@ -3,8 +3,8 @@
 //!
 //! - A frame is *dated*, that is, given the tick of its call, by finding the last time that its call site ran
 //!   with its stack pointer.
-//! - A tail jump leaves no frame. If the called function is not the one that is running, the last jump out of it
-//!   is searched for in the same way.
+//! - A tail jump leaves no frame. If the called function is not the one that is running, the last jump out
+//!   of it is searched for in the same way.
 //! - A stack is *repaired* where a return address has been overwritten. The last call that wrote that word
 //!   made the frame, and the stack at that call has the rest.
 

@@ -1,14 +1,14 @@
 //! Finds, with breakpoints and watchpoints, the slots in which something of interest happens.
 //!
-//! rr runs at full speed to the next stop, and says its event and count of branches, which name the slot. Only
-//! slots with a hit are then stepped through, to learn the ticks.
+//! rr runs at full speed to the next stop, and says its event and count of branches, which name the slot.
+//! Only slots with a hit are then stepped through, to learn the ticks.
 //!
-//! rr cannot be told to stop at a count, and takes breakpoints only in code that is mapped. So a run goes in
-//! *legs*. Each ends at a *fence*: a breakpoint on a syscall that the index says is coming, be it the first past
-//! the goal, a fork, or one that changes the mappings of the code that is sought.
+//! rr cannot be told to stop at a count, and takes breakpoints only in code that is mapped. So a run goes
+//! in *legs*. Each ends at a *fence*: a breakpoint on a syscall that the index says is coming, be it the
+//! first past the goal, a fork, or one that changes the mappings of the code that is sought.
 //!
-//! Backward there is only searching forward through earlier windows. To find the last write to `x` before slot
-//! 9,000, it steps through slot 8,999, then watches the 32 slots before that, then 256, and so on.
+//! Backward there is only searching forward through earlier windows. To find the last write to `x` before
+//! slot 9,000, it steps through slot 8,999, then watches the 32 slots before that, then 256, and so on.
 
 use std::collections::BTreeSet;
 use std::ops::Range;

@@ -1,8 +1,8 @@
 //! Moves rr's replay to any tick, and remembers the states that it has stepped through.
 //!
-//! rr can seek only to an event or to a count of branches, which is the start of a slot. So a tick is reached
-//! by *entering* its slot and stepping on from there, or by a breakpoint where that is far. Which state a tick
-//! names depends on how many the slot has, so a slot is first *walked* to its end, once.
+//! rr can seek only to an event or to a count of branches, which is the start of a slot. So a tick is
+//! reached by *entering* its slot and stepping on from there, or by a breakpoint where that is far. Which
+//! state a tick names depends on how many the slot has, so a slot is first *walked* to its end, once.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;

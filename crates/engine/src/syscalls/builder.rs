@@ -31,8 +31,8 @@ pub struct UserPointer {
     pub pointer: Pointer,
 }
 
-/// Describes a [`ListedCall`]. Methods name arguments by their position, from 0, and ignore null pointers. Its
-/// copies all describe the same call, so a row can look at the arguments as it goes.
+/// Describes a [`ListedCall`]. Methods name arguments by their position, from 0, and ignore null pointers.
+/// Its copies all describe the same call, so a row can look at the arguments as it goes.
 #[derive(Clone, Copy)]
 pub struct CallBuilder<'a> {
     pub args: [u64; 6],

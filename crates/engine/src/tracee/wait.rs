@@ -60,7 +60,8 @@ impl Tracee {
         self.wait_while(|state| matches!(state, 'R' | 'D'));
     }
 
-    /// Waits until it has exited, or `deadline`. `waitpid` would not tell that of a leader that leaves threads.
+    /// Waits until it has exited, or `deadline`. `waitpid` would not tell that of a leader that leaves
+    /// threads.
     pub fn wait_until_zombie(self, deadline: Option<Instant>) {
         self.wait_while(|state| !matches!(state, 'Z' | 'X') && deadline.is_none_or(|it| Instant::now() < it));
     }

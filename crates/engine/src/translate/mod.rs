@@ -1,8 +1,8 @@
 //! A dynamic binary translator from x86-64 to x86-64, which makes a program count its own instructions.
 //!
 //! Replay must stop at the very instruction where a signal or a thread switch came, and virtual machines
-//! seldom have hardware counters. So the program runs as a copy that keeps a count, the *tick*, in r11. Its own
-//! code, stack, return addresses, flags and red zone stay as they are.
+//! seldom have hardware counters. So the program runs as a copy that keeps a count, the *tick*, in r11. Its
+//! own code, stack, return addresses, flags and red zone stay as they are.
 //!
 //! The unit is a *block*, which has one entry and runs on through conditional branches. Most instructions are
 //! copied unchanged. The count is raised once for each run of instructions up to a branch:
@@ -15,12 +15,13 @@
 //! jz done              jz <the translation of done>
 //! ```
 //!
-//! A branch whose target has no translation yet, and anything that cannot be copied, leads to an *exit*: a call
-//! of the supervisor. Where the program uses r11 itself, or a rewritten instruction needs a register, the
-//! program's value waits in a slot of memory: the register is *borrowed*.
+//! A branch whose target has no translation yet, and anything that cannot be copied, leads to an *exit*: a
+//! call of the supervisor. Where the program uses r11 itself, or a rewritten instruction needs a register,
+//! the program's value waits in a slot of memory: the register is *borrowed*.
 //!
 //! A fault or a signal can land on any host instruction, so each has a [`StateMap`] that leads back to the
-//! program's state. If the `mov` above faults, its state map gives the program's pc and takes 3 off the count.
+//! program's state. If the `mov` above faults, its state map gives the program's pc and takes 3 off the
+//! count.
 //!
 //! In a replay, *probes* are compiled in too. They append to a log what an analysis has asked to see.
 
