@@ -9,7 +9,7 @@ use color_eyre::Result;
 use indicatif::{HumanBytes, HumanCount, HumanDuration};
 use raconteur_core::model::Pid;
 use raconteur_core::trace::{Ending, FileRole, StreamInfo, Trace};
-use raconteur_session::recording::{Outcome, command_line, cut_short};
+use raconteur_session::recording::{RunOutcome, command_line, cut_short};
 use serde_json::{Value, json};
 
 use super::output::{Format, SCHEMA_VERSION, print_json, print_table};
@@ -38,7 +38,7 @@ pub fn ending_json(ending: &Ending) -> Value {
         Ending::Killed(info) => (None, Some(info.signal.to_string())),
         _ => (None, None),
     };
-    let outcome = Outcome(ending);
+    let outcome = RunOutcome(ending);
     json!({"status": outcome.status(), "code": code, "signal": signal, "text": outcome.to_string()})
 }
 
@@ -120,7 +120,7 @@ fn print_text(trace: &Trace) -> Result<()> {
         ("Command", command_line(&invocation.argv)),
         ("Folder", invocation.cwd.display().to_string()),
         ("Recorded", format!("{} ago by raconteur {}", HumanDuration(invocation.age()), invocation.recorder)),
-        ("Ended", Outcome(trace.ending()).to_string()),
+        ("Ended", RunOutcome(trace.ending()).to_string()),
         (
             "Length",
             format!("{} ticks in {:.2} s", HumanCount(total_ticks(trace)), duration(trace).as_secs_f64()),
@@ -135,7 +135,7 @@ fn print_text(trace: &Trace) -> Result<()> {
     ];
     facts.extend(invocation.chaos.map(|seed| ("Chaos seed", seed.to_string())));
     let early = cut_short(trace).filter(|ending| *ending != trace.ending());
-    facts.extend(early.map(|ending| ("Note", format!("A process was {}.", Outcome(ending)))));
+    facts.extend(early.map(|ending| ("Note", format!("A process was {}.", RunOutcome(ending)))));
     facts.extend(trace.notices().iter().map(|notice| ("Note", notice.clone())));
     print_table(&facts.into_iter().map(|(label, text)| [label.into(), text]).collect::<Vec<_>>())?;
     writeln!(io::stdout())?;
@@ -148,7 +148,7 @@ fn print_text(trace: &Trace) -> Result<()> {
             stream.header.pid.to_string(),
             parent.map_or("-".into(), |pid| pid.to_string()),
             stream.end.to_string(),
-            Outcome(&stream.ending).to_string(),
+            RunOutcome(&stream.ending).to_string(),
             command_line(&stream.header.argv),
         ]
     }));

@@ -11,7 +11,7 @@ use clap::{Args, ValueEnum, ValueHint};
 use color_eyre::Result;
 use raconteur_core::model::Progress;
 use raconteur_core::trace::{CutReason, Ending};
-use raconteur_session::recording::{self, Outcome, Program, RecordOptions, Recording, Stdio};
+use raconteur_session::recording::{self, Program, RecordOptions, Recording, RunOutcome, Stdio};
 
 use super::exit::{RECORDER_FAILED, WrongCall};
 use super::output::say;
@@ -116,7 +116,7 @@ pub fn run(args: RecordArgs) -> Result<ExitCode> {
     tell_of(&recording, &options);
 
     // Under a test runner, stderr stays the program's unless there is something to know.
-    let outcome = Outcome(&recording.ending);
+    let outcome = RunOutcome(&recording.ending);
     let is_news = outcome.is_cut_short() || (!outcome.passed() && options.output.is_none());
     if !(outcome.passed() && keep_only_failed) && (is_news || io::stderr().is_terminal()) {
         let trace = recording::command_line(&[recording.path.as_os_str().as_encoded_bytes().to_vec()]);
@@ -132,7 +132,7 @@ pub fn run(args: RecordArgs) -> Result<ExitCode> {
 pub fn tell_of(recording: &Recording, options: &RecordOptions) {
     recording.notices.iter().for_each(say);
     let Some(limit) = options.until_crash else { return };
-    let (tries, outcome) = (recording.tries, Outcome(&recording.ending));
+    let (tries, outcome) = (recording.tries, RunOutcome(&recording.ending));
     if outcome.passed() {
         return say(format_args!("none of {tries} runs failed"));
     }

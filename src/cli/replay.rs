@@ -7,7 +7,7 @@ use color_eyre::Result;
 use raconteur_core::prose::printable;
 use raconteur_core::trace::{Channel, Trace};
 use raconteur_session::Target;
-use raconteur_session::recording::{Outcome, cut_short, verify};
+use raconteur_session::recording::{RunOutcome, cut_short, verify};
 
 use super::output::say;
 use super::target::TraceArg;
@@ -47,7 +47,10 @@ fn replay_all(trace: &Trace) -> Result<()> {
     };
     verify(trace, &mut print)?;
     if let Some(ending) = cut_short(trace) {
-        say(format_args!("the replay matches as far as the recording goes, which was {}", Outcome(ending)));
+        say(format_args!(
+            "the replay matches as far as the recording goes, which was {}",
+            RunOutcome(ending)
+        ));
     }
     Ok(())
 }

@@ -10,7 +10,7 @@ use color_eyre::Result;
 use raconteur_core::model::{Pid, Progress};
 use raconteur_core::trace::Trace;
 use raconteur_session::Target;
-use raconteur_session::recording::{self, Outcome, Store, cut_short};
+use raconteur_session::recording::{self, RunOutcome, Store, cut_short};
 
 use super::exit::wrong_call;
 use super::output::say;
@@ -65,7 +65,7 @@ impl TargetArgs {
         };
         self.pid.map(|pid| trace.stream_of(Pid(pid))).transpose()?;
         if let Some(ending) = cut_short(&trace) {
-            say(format_args!("the recording was {}", Outcome(ending)));
+            say(format_args!("the recording was {}", RunOutcome(ending)));
         }
         Ok(Target::Trace(trace))
     }

@@ -11,7 +11,7 @@ use raconteur_core::model::Progress;
 use raconteur_core::symbols::find_in_debug_dirs;
 use raconteur_core::trace::{Exercise, StoredFile, Summary};
 use raconteur_session::recording::{
-    self, Allowed, Outcome, PackOptions, PruneDecision, Store, StoredTrace, command_line,
+    self, Allowed, PackOptions, PruneDecision, RunOutcome, Store, StoredTrace, command_line,
 };
 use serde_json::{Value, json};
 
@@ -103,7 +103,8 @@ fn row(trace: &StoredTrace) -> [String; 5] {
     let size = HumanBytes(trace.size()).to_string();
     match &trace.summary {
         Ok(Summary { invocation, ending }) => {
-            let ended = ending.as_ref().map_or("being recorded".into(), |ending| Outcome(ending).to_string());
+            let ended =
+                ending.as_ref().map_or("being recorded".into(), |ending| RunOutcome(ending).to_string());
             let when = format!("{} ago", HumanDuration(invocation.age()));
             [trace.name(), when, size, ended, command_line(&invocation.argv)]
         }

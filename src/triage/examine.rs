@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use raconteur_core::model::{AnalysisReport, BugClass, OtherFinding, Progress, SeverityLevel};
 use raconteur_core::trace::{CutReason, Ending, Trace};
-use raconteur_session::recording::{self, Outcome, RecordOptions, RecordingError};
+use raconteur_session::recording::{self, RecordOptions, RecordingError, RunOutcome};
 use raconteur_session::{SessionOptions, Target};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
@@ -291,7 +291,7 @@ impl<'a> Examiner<'a> {
         let ending = recording.ending;
         let is_expected = end == End::TimedOut || ending == Ending::CutShort(CutReason::Outlived);
         if matches!(ending, Ending::CutShort(_)) && !is_expected {
-            return Ok(Investigation::Failed(format!("its recording was {}", Outcome(&ending))));
+            return Ok(Investigation::Failed(format!("its recording was {}", RunOutcome(&ending))));
         }
         let report = match Trace::open(&recording.path) {
             Ok(trace) => self.investigate(trace, &build.options.session)?,

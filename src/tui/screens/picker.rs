@@ -6,7 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use crossterm::event::{Event, MouseButton, MouseEventKind};
 use indicatif::HumanDuration;
 use raconteur_session::Target;
-use raconteur_session::recording::{self, Outcome, RecordingError, Store, StoredTrace};
+use raconteur_session::recording::{self, RecordingError, RunOutcome, Store, StoredTrace};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
@@ -107,7 +107,7 @@ fn recent(trace: StoredTrace) -> Option<Choice> {
     *argv.first_mut()? = summary.invocation.program.file_name()?.as_encoded_bytes().into();
     let command = recording::command_line(&argv);
     let age = (UNIX_EPOCH + Duration::from_nanos(summary.invocation.started)).elapsed().unwrap_or_default();
-    let about = format!("{} ago, {}: {command}", HumanDuration(age), Outcome(&summary.ending?));
+    let about = format!("{} ago, {}: {command}", HumanDuration(age), RunOutcome(&summary.ending?));
     let name = trace.path.file_name()?.to_string_lossy().into_owned();
     Some(Choice { source: Pickable::Trace(trace.path), name, about })
 }

@@ -8,9 +8,9 @@ use raconteur_core::trace::{CutReason, Ending, Trace};
 
 /// What an ending means to a person or a script.
 #[derive(Clone, Copy, Debug)]
-pub struct Outcome<'a>(pub &'a Ending);
+pub struct RunOutcome<'a>(pub &'a Ending);
 
-impl Outcome<'_> {
+impl RunOutcome<'_> {
     pub fn passed(self) -> bool {
         *self.0 == Ending::Exited { status: 0 }
     }
@@ -34,7 +34,7 @@ impl Outcome<'_> {
     }
 }
 
-impl fmt::Display for Outcome<'_> {
+impl fmt::Display for RunOutcome<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
             Ending::Exited { status } => write!(f, "exited with {status}"),
@@ -78,5 +78,5 @@ pub fn cut_short(trace: &Trace) -> Option<&Ending> {
         .iter()
         .map(|stream| &stream.ending)
         .filter(|ending| matches!(ending, Ending::CutShort(_)));
-    [trace.ending()].into_iter().chain(lost).find(|ending| Outcome(ending).is_cut_short())
+    [trace.ending()].into_iter().chain(lost).find(|ending| RunOutcome(ending).is_cut_short())
 }

@@ -13,7 +13,7 @@ mod store;
 mod with_rr;
 
 pub use checks::{try_recorder, try_rr, verify};
-pub use describe::{Outcome, command_line, cut_short};
+pub use describe::{RunOutcome, command_line, cut_short};
 pub use error::RecordingError;
 pub use pack::{Allowed, PackOptions, pack};
 pub use program::Program;

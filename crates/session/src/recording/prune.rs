@@ -7,7 +7,7 @@ use std::time::Duration;
 use raconteur_analysis::logs::parse_log;
 use raconteur_core::trace::{Summary, Trace, TraceError};
 
-use super::{Outcome, Store, StoredTrace};
+use super::{RunOutcome, Store, StoredTrace};
 
 /// What `--until-crash` adds to the name of a failure, for the run that passed.
 const PASSED_SUFFIX: &str = "-passed";
@@ -43,7 +43,7 @@ fn decide(trace: &StoredTrace, old: Duration, staying: &HashSet<PathBuf>) -> Opt
     use PruneDecision::{Remove, Spare};
     let Ok(Summary { invocation, ending: Some(ending) }) = &trace.summary else { return None };
     let (path, is_old) = (&trace.path, invocation.age() >= old);
-    if !is_old && !Outcome(ending).passed() {
+    if !is_old && !RunOutcome(ending).passed() {
         return None;
     }
     let failure = trace.name().strip_suffix(PASSED_SUFFIX).map(|name| path.with_file_name(name));
@@ -67,7 +67,7 @@ fn hidden_failure(trace: &Trace) -> Result<Option<&'static str>, TraceError> {
     if trace.has_crash() {
         return Ok(Some("a child process crashed"));
     }
-    if !Outcome(&trace.stream(trace.default_stream())?.ending).passed() {
+    if !RunOutcome(&trace.stream(trace.default_stream())?.ending).passed() {
         return Ok(Some("a child process failed"));
     }
     for stream in trace.streams() {

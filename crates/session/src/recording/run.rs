@@ -15,7 +15,7 @@ use raconteur_engine::EngineError;
 use raconteur_engine::record::{HeldSignals, Launch, Recorded};
 
 use super::error::{RecordingError, Result};
-use super::{Outcome, Program, Store, sources};
+use super::{Program, RunOutcome, Store, sources};
 
 /// The program's stdin, stdout and stderr. `None` passes on the recorder's own.
 pub type Stdio = [Option<OwnedFd>; 3];
@@ -157,7 +157,7 @@ impl Recorder<'_> {
             let keep_a_pass = !keep_only_failed && (is_last || passed.is_none());
             let Recorded { ending, notices, asked_to_stop } =
                 self.record_once(&self.path, chaos, keep_a_pass)?;
-            let outcome = Outcome(&ending);
+            let outcome = RunOutcome(&ending);
             if outcome.passed() && !is_last && !asked_to_stop {
                 if Trace::is_at(&self.path) {
                     let aside = self.path_for_a_pass();
@@ -179,7 +179,7 @@ impl Recorder<'_> {
     /// When chaos strikes at the first try, a run without it is the likeliest to pass.
     fn record_a_plain_pass(&self) -> Option<PathBuf> {
         let path = self.path_for_a_pass();
-        if self.record_once(&path, None, true).is_ok_and(|plain| Outcome(&plain.ending).passed()) {
+        if self.record_once(&path, None, true).is_ok_and(|plain| RunOutcome(&plain.ending).passed()) {
             return Some(path);
         }
         let _ = Trace::remove(&path);
@@ -247,7 +247,7 @@ impl Recorder<'_> {
                 .push(format!("The run exited with 0, but a child process failed, so {path} is kept."));
         }
         match sources::carry(&mut writer) {
-            Ok(changed) if !changed.is_empty() && !Outcome(&recorded.ending).passed() => {
+            Ok(changed) if !changed.is_empty() && !RunOutcome(&recorded.ending).passed() => {
                 let more = (changed.len() > 1).then(|| format!(" and {} more", changed.len() - 1));
                 recorded.notices.push(format!(
                     "{}{} changed after the build, and will not be shown; rebuild and record again.",
@@ -264,7 +264,7 @@ impl Recorder<'_> {
 
     fn keeps(&self, path: &Path, recorded: &Recorded, keep_a_pass: bool) -> bool {
         let is_last_of_a_search = recorded.asked_to_stop && !self.options.keep_only_failed;
-        !Outcome(&recorded.ending).passed() || keep_a_pass || is_last_of_a_search || is_wanted(path)
+        !RunOutcome(&recorded.ending).passed() || keep_a_pass || is_last_of_a_search || is_wanted(path)
     }
 
     fn launch(&self, chaos: Option<u64>) -> Result<Launch> {
