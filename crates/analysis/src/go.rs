@@ -27,7 +27,7 @@ pub struct GoDeath {
 }
 
 /// Whether it is a Go program that ended as its runtime ends one.
-pub fn has_died(run: &Run<'_>) -> bool {
+pub(crate) fn has_died(run: &Run<'_>) -> bool {
     let is_runtimes_ending = match run.history.ending {
         Ending::Exited { status } => status == PANIC_STATUS,
         Ending::Killed(info) => info.signal.0 == libc::SIGABRT,
@@ -37,7 +37,7 @@ pub fn has_died(run: &Run<'_>) -> bool {
 }
 
 /// Whether the runtime names `fault` in its last words. One that the program recovered from is not named.
-pub fn died_of(run: &mut Run<'_>, fault: &HandledSignal) -> Result<bool> {
+pub(crate) fn died_of(run: &mut Run<'_>, fault: &HandledSignal) -> Result<bool> {
     let pc = run.registers(fault.tick)?.pc.0;
     let printed = printed(run, Channel::Stderr, fault.tick)?.text();
     // The second form is for a fault in C code.

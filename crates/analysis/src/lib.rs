@@ -15,7 +15,6 @@ pub mod logs;
 mod panics;
 mod printed;
 mod run;
-mod run_methods;
 pub mod runtimes;
 pub mod slice;
 mod unwritten;

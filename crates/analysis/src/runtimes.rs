@@ -7,10 +7,10 @@ pub fn has_sanitizer(symbols: &Symbols) -> bool {
     !symbols.lookup_linkage_name(SANITIZER_SYMBOL).is_empty() || executable_holds(symbols, SANITIZER_MARK)
 }
 
-pub fn is_go(symbols: &Symbols) -> bool {
+pub(crate) fn is_go(symbols: &Symbols) -> bool {
     executable_holds(symbols, GO_MARK)
 }
 
-pub fn executable_holds(symbols: &Symbols, text: &str) -> bool {
+pub(crate) fn executable_holds(symbols: &Symbols, text: &str) -> bool {
     symbols.modules().any(|module| module.is_executable && file_holds(&module.file, text))
 }

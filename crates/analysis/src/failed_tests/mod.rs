@@ -15,7 +15,7 @@ use raconteur_core::Result;
 use raconteur_core::symbols::Symbols;
 
 use crate::Run;
-pub use failure::{FailedTest, FailureKind, FailureKind as Failure};
+pub use failure::{FailedTest, FailureKind};
 
 /// Whether a process has a framework, and if so which of its tests failed.
 type Framework = (fn(&Symbols) -> bool, fn(&mut Run<'_>) -> Result<Vec<FailedTest>>);

@@ -105,7 +105,7 @@ impl Allocators {
         self.functions.iter()
     }
 
-    pub fn probes(&self) -> Vec<FunctionProbe> {
+    pub(crate) fn probes(&self) -> Vec<FunctionProbe> {
         let probe = |function: &Allocator| FunctionProbe {
             entry: function.entry,
             result_through: match function.role {
@@ -118,7 +118,7 @@ impl Allocators {
         self.functions.iter().map(probe).collect()
     }
 
-    pub fn opaque(&self) -> Vec<GuestAddr> {
+    pub(crate) fn opaque(&self) -> Vec<GuestAddr> {
         // A library that is loaded for a while may leave its addresses to other code.
         let stays =
             |function: &&Allocator| self.functions.iter().all(|other| other.alive.end <= function.alive.end);
@@ -130,16 +130,16 @@ impl Allocators {
             .collect()
     }
 
-    pub fn hold(&self, pc: GuestAddr, tick: Tick) -> bool {
+    pub(crate) fn hold(&self, pc: GuestAddr, tick: Tick) -> bool {
         self.functions.iter().any(|function| function.code.contains(pc) && function.alive.contains(&tick))
     }
 
     /// Whether the call is to one of them, or is made by one that was reached by a conditional jump.
-    pub fn take_part_in(&self, call: &Frame) -> bool {
+    pub(crate) fn take_part_in(&self, call: &Frame) -> bool {
         self.at(call.target, call.tick).is_some() || self.hold(call.site, call.tick)
     }
 
-    pub fn copies_string(&self, entry: GuestAddr, tick: Tick) -> bool {
+    pub(crate) fn copies_string(&self, entry: GuestAddr, tick: Tick) -> bool {
         self.at(entry, tick).is_some_and(|index| self.get(index).copies_string())
     }
 

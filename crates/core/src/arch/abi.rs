@@ -34,7 +34,7 @@ impl Gpr {
     pub const SYSCALL_ARGUMENTS: [Gpr; 6] = [Rdi, Rsi, Rdx, R10, R8, R9];
 
     /// In the order of DWARF's numbers (System V ABI, figure 3.36). The return address follows.
-    pub const BY_DWARF_NUMBER: [Gpr; 16] =
+    pub(crate) const BY_DWARF_NUMBER: [Gpr; 16] =
         [Rax, Rdx, Rcx, Rbx, Rsi, Rdi, Rbp, Rsp, R8, R9, R10, R11, R12, R13, R14, R15];
     pub const BY_GDB_NUMBER: [Gpr; 16] =
         [Rax, Rbx, Rcx, Rdx, Rsi, Rdi, Rbp, Rsp, R8, R9, R10, R11, R12, R13, R14, R15];

@@ -147,7 +147,7 @@ impl Decoded {
     }
 
     /// It only marks a place to which an indirect branch may go.
-    pub fn is_landing_pad(&self) -> bool {
+    pub(crate) fn is_landing_pad(&self) -> bool {
         self.instruction.mnemonic() == Mnemonic::Endbr64
     }
 

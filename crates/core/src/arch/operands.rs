@@ -21,7 +21,7 @@ pub enum Word {
 }
 
 impl Word {
-    pub fn of(register: Register) -> Option<Word> {
+    pub(super) fn of(register: Register) -> Option<Word> {
         match register.is_vector_register() {
             true => Some(Word::Vector(register.number() as u8, 0)),
             false => gpr_of(register).map(Word::Gpr),
@@ -153,7 +153,7 @@ pub(super) fn is_write(access: OpAccess) -> bool {
 
 /// Bits 0 to 15 are the general registers, 16 to 47 the vector registers, and 48 the flags.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct RegisterSet(pub u64);
+pub struct RegisterSet(u64);
 
 impl RegisterSet {
     pub const NONE: RegisterSet = RegisterSet(0);

@@ -32,10 +32,10 @@ pub struct LineSpan {
 pub struct LineTable {
     /// By address, and at one address in the compiler's order.
     rows: Vec<LineRow>,
-    files: Vec<SourceFile>,
+    files: Vec<LineFile>,
 }
 
-struct SourceFile {
+struct LineFile {
     /// As frames name it: bytes that are not UTF-8 are replaced.
     path: Arc<Path>,
     source: BuiltSource,
@@ -67,7 +67,7 @@ impl LineTable {
                 let index = *indices.entry(path.clone()).or_insert_with(|| {
                     let (shown, is_user) =
                         (Path::new(&*path.to_string_lossy()).into(), !library_code.has_source(&path));
-                    files.push(SourceFile {
+                    files.push(LineFile {
                         path: shown,
                         source: BuiltSource { path, is_user, checksums: Vec::new() },
                     });

@@ -49,7 +49,6 @@ use module::Module;
 pub use module::{ModuleSpec, Symbol};
 pub use names::{demangle, without_template_arguments};
 pub use paths::under;
-pub use runtime_names::is_runtime_function;
 pub use split_dwarf::rename_split_units;
 pub use symbol_table::SymbolKind;
 pub use variables::StackVariable;
@@ -69,13 +68,8 @@ pub struct UserFunction {
 pub struct Symbols(Arc<[Module]>);
 
 impl Symbols {
-    /// Separate debug files are looked for under `sysroot` first, then on this machine.
-    pub fn new(modules: Vec<ModuleSpec>, sysroot: Option<&Path>, library_code: &LibraryCode) -> Symbols {
-        Symbols::with_debug_dirs(modules, sysroot, library_code, &[])
-    }
-
-    /// The same, with more folders in which to look for separate debug files.
-    pub fn with_debug_dirs(
+    /// Separate debug files are looked for under `sysroot` first, then on this machine and in `debug_dirs`.
+    pub fn new(
         modules: Vec<ModuleSpec>,
         sysroot: Option<&Path>,
         library_code: &LibraryCode,

@@ -69,7 +69,7 @@ const OTHER_RUNTIME_LIBRARY: Names = Names(
 );
 
 /// Whether a shared library is a runtime, wherever it is installed.
-pub fn is_runtime_library(path: &Path) -> bool {
+pub(crate) fn is_runtime_library(path: &Path) -> bool {
     [SANITIZER_LIBRARY, ALLOCATOR_LIBRARY, OTHER_RUNTIME_LIBRARY].iter().any(|names| names.has_file(path))
 }
 
@@ -94,7 +94,7 @@ const RUNTIME_FUNCTION: Names = Names(
      testing::* Catch::* doctest::* frame_dummy register_tm_clones deregister_tm_clones
      abort raise exit malloc calloc realloc free memcpy memmove memset strlen strcpy strcat printf",
 );
-pub const OPERATOR_NEW: &str = "operator new";
+const OPERATOR_NEW: &str = "operator new";
 pub const OPERATOR_DELETE: &str = "operator delete";
 
 /// Judges a function with no debug info by its name.
@@ -104,7 +104,7 @@ pub fn is_runtime_function(name: &str) -> bool {
 }
 
 /// What `_start` calls.
-pub const LIBC_START: Names = Names("__libc_start_call_main __libc_start_main");
+pub(crate) const LIBC_START: Names = Names("__libc_start_call_main __libc_start_main");
 pub const WINDOWS_START: Names =
     Names("invoke_main mainCRTStartup wmainCRTStartup WinMainCRTStartup wWinMainCRTStartup");
 /// What a C++ compiler writes to construct globals.

@@ -25,7 +25,7 @@ fn build(script: &str) -> (TempDir, Symbols) {
     let range = AddrRange::new(LOAD, 0x1000);
     let module =
         ModuleSpec { original: file.clone(), file, range, alive: Tick(1)..Tick(9), is_executable: true };
-    (folder, Symbols::new(vec![module], None, &LibraryCode::default()))
+    (folder, Symbols::new(vec![module], None, &LibraryCode::default(), &[]))
 }
 
 fn sites_of_main(symbols: &Symbols) -> Vec<Vec<StackFrame>> {

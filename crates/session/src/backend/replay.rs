@@ -50,7 +50,7 @@ impl Replay {
         let modules = history.modules.iter().map(spec).collect::<Result<_>>()?;
         // `pack --debug-dir` puts what it finds among the notes.
         let debug_dirs = [debug_dirs, &[trace.notes_folder()]].concat();
-        let symbols = Symbols::with_debug_dirs(modules, Some(trace.sysroot()?), library_code, &debug_dirs);
+        let symbols = Symbols::new(modules, Some(trace.sysroot()?), library_code, &debug_dirs);
         let engine = Engine::start(trace.clone(), stream)?;
         Ok(Replay { engine, trace, stream, history: Arc::new(history), symbols })
     }

@@ -179,8 +179,7 @@ impl PointerTracker {
             DataFlow::Compare(left, right) => {
                 self.compare(self.read(left, ran), self.read(right, ran), ran.tick, heap)
             }
-            DataFlow::BlockCopy => self.block(true, ran),
-            DataFlow::BlockFill(_) => self.block(false, ran),
+            DataFlow::BlockCopy | DataFlow::BlockFill(_) => self.copy_block(ran),
             _ => self.compute(decoded, ran),
         }
     }
@@ -197,15 +196,11 @@ impl PointerTracker {
         ran.store.inspect(|&store| self.forget_memory(store));
     }
 
-    fn block(&mut self, copies: bool, ran: &Execution) {
+    /// A fill loads nothing, and so only clears tags.
+    fn copy_block(&mut self, ran: &Execution) {
         let Some(store) = ran.store else { return };
-        let aligned =
-            |load: &AddrRange| copies && load.start.0.is_multiple_of(8) && store.start.0.is_multiple_of(8);
-        let words = ran
-            .load
-            .filter(aligned)
-            .into_iter()
-            .flat_map(|load| (0..load.len() / 8).map(move |n| (load, n * 8)));
+        let load = ran.load.filter(|load| load.start.0.is_multiple_of(8) && store.start.0.is_multiple_of(8));
+        let words = load.into_iter().flat_map(|load| (0..load.len() / 8).map(move |n| (load, n * 8)));
         let tags = words.filter_map(|(load, offset)| Some((offset, self.memory.get(load.start + offset)?)));
         let tags: Vec<(u64, u32)> = tags.filter(|&(_, tag)| tag != Provenance::NONE.0).collect();
         self.forget_memory(store);

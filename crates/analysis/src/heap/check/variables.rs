@@ -16,7 +16,7 @@
 use raconteur_core::arch::{Decoded, MemoryOperand, may_be_fixed_address};
 use raconteur_core::model::{Gpr, GuestAddr, Tick};
 use raconteur_core::symbols::{SymbolKind, Symbols};
-use raconteur_core::timeline::{Context, Frame};
+use raconteur_core::timeline::Context;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::library_calls::LibraryCalls;
@@ -47,7 +47,7 @@ pub struct VariableTracker<'a> {
     /// For each call in whose frame an address was taken, when it returned.
     returns: FxHashMap<Tick, Option<Tick>>,
     /// The innermost frame, as of the instruction that is running.
-    storage: Option<Storage>,
+    frame: Option<Storage>,
     /// The tick of the latest `ret`.
     returning: Option<Tick>,
     is_global: FxHashMap<GuestAddr, bool>,
@@ -56,10 +56,6 @@ pub struct VariableTracker<'a> {
     spans: FxHashMap<(GuestAddr, GuestAddr, bool), SiteSpans>,
     /// For each place that takes an address, its first use after a return and its latest.
     after_return: FxHashMap<GuestAddr, [AccessAfterReturn; 2]>,
-}
-
-fn own_call(frames: &[Frame]) -> Option<&Frame> {
-    frames.iter().rfind(|frame| !frame.tail_jump)
 }
 
 impl<'a> VariableTracker<'a> {
@@ -71,7 +67,7 @@ impl<'a> VariableTracker<'a> {
             vacant: Vec::new(),
             takes_until_sweep: SWEEP_INTERVAL,
             returns: FxHashMap::default(),
-            storage: None,
+            frame: None,
             returning: None,
             is_global: FxHashMap::default(),
             library_calls: LibraryCalls::new(symbols),
@@ -83,14 +79,14 @@ impl<'a> VariableTracker<'a> {
     /// The instruction is about to run. `tag_in` looks into a register.
     pub fn step(&mut self, decoded: &Decoded, context: &Context<'_>, tag_in: impl Fn(Gpr) -> Provenance) {
         let (frames, thread) = (context.frames(), context.thread);
-        let call = own_call(frames);
-        self.storage = call.map(|call| Storage::Frame { called: call.tick, return_slot: call.return_slot });
+        let call = frames.iter().rfind(|frame| !frame.tail_jump);
+        self.frame = call.map(|call| Storage::Frame { called: call.tick, return_slot: call.return_slot });
         while let Some((site, buffer)) = self.library_calls.next_closed(thread, frames.len()) {
             self.add_span(site, buffer);
         }
         if decoded.is_call() {
-            self.library_calls
-                .begin(decoded, context, |gpr| tag_in(gpr).variable().map(|n| self.addresses[n]));
+            let address_in = |gpr| tag_in(gpr).variable().map(|n| self.addresses[n]);
+            self.library_calls.begin(decoded, context, address_in);
         } else if decoded.is_return() {
             self.returning = Some(context.tick);
         }
@@ -102,7 +98,7 @@ impl<'a> VariableTracker<'a> {
         let storage = match global {
             _ if !self.user_code.has(pc, tick) => None,
             Some(address) => self.global_at(address, tick),
-            None => self.storage,
+            None => self.frame,
         };
         let Some(storage) = storage else { return anonymous };
         if let Storage::Frame { called, .. } = storage {
@@ -135,8 +131,8 @@ impl<'a> VariableTracker<'a> {
             is_used[n] = true;
         }
         self.vacant = (0..is_used.len()).filter(|&n| !is_used[n]).collect();
-        let storages = self.addresses.iter().zip(&is_used).filter(|(_, is_used)| **is_used);
-        let calls: FxHashSet<Tick> = storages.filter_map(|(taken, _)| taken.storage.called()).collect();
+        let kept = self.addresses.iter().zip(&is_used).filter(|(_, is_used)| **is_used);
+        let calls: FxHashSet<Tick> = kept.filter_map(|(taken, _)| taken.storage.called()).collect();
         self.returns.retain(|called, _| calls.contains(called));
         self.takes_until_sweep = SWEEP_INTERVAL.max(searched / 8);
     }
@@ -151,7 +147,7 @@ impl<'a> VariableTracker<'a> {
     ) {
         // A `ret` that takes its address from elsewhere switches stacks, and the frame lives on.
         if self.returning == Some(access.tick)
-            && let Some(Storage::Frame { called, return_slot }) = self.storage
+            && let Some(Storage::Frame { called, return_slot }) = self.frame
             && return_slot == access.range.start
             && let Some(returned) = self.returns.get_mut(&called)
         {
@@ -188,7 +184,7 @@ impl<'a> VariableTracker<'a> {
         pointer: Provenance,
         operand: &MemoryOperand,
     ) -> Option<TakenAddress> {
-        let frame = self.storage?;
+        let frame = self.frame?;
         let storage = match pointer {
             Provenance::FRAME if operand.index.is_some() => frame,
             Provenance::NONE

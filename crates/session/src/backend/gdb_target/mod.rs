@@ -66,7 +66,7 @@ impl Files {
 impl GdbTarget {
     fn new(inspector: Inspector, files: Files, core_folder: Option<ScratchDir>) -> GdbTarget {
         GdbTarget {
-            symbols: Symbols::new(Vec::new(), None, &files.library_code),
+            symbols: Symbols::new(Vec::new(), None, &files.library_code, &[]),
             inspector,
             files,
             pid: Pid(0),

@@ -70,7 +70,7 @@ impl GdbTarget {
                 self.inspector.load_printers_for(&module.file).await?;
             }
             let Files { sysroot, library_code, debug_dirs, .. } = &self.files;
-            self.symbols = Symbols::with_debug_dirs(modules, sysroot.as_deref(), library_code, debug_dirs);
+            self.symbols = Symbols::new(modules, sysroot.as_deref(), library_code, debug_dirs);
             if !debug_dirs.is_empty() && self.inspector.offer_debug_files(&self.symbols, None).await? {
                 self.reload_symbols().await?;
             }
