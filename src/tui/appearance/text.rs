@@ -1,6 +1,7 @@
 //! Text for the screen: cleaned of control characters, measured in columns, cut and wrapped.
 
 use raconteur_core::symbols::without_template_arguments;
+use textwrap::{Options, WordSplitter};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 const TAB_WIDTH: usize = 4;
@@ -87,22 +88,9 @@ pub fn pad(text: &str, columns: usize) -> String {
 
 /// Cleans `text` and breaks it into lines of at most `columns`, at spaces where it can.
 pub fn wrap(text: &str, columns: usize) -> Vec<String> {
-    let mut lines = Vec::new();
-    for paragraph in text.lines().map(clean) {
-        let mut rest = paragraph.as_str();
-        loop {
-            let fits = fitting(rest, columns.max(2));
-            if fits == rest.len() {
-                lines.push(rest.to_owned());
-                break;
-            }
-            let space = if rest[fits..].starts_with(' ') { Some(fits) } else { rest[..fits].rfind(' ') };
-            let (line, next) = rest.split_at(space.filter(|&at| at > 0).unwrap_or(fits));
-            lines.push(line.to_owned());
-            rest = next.trim_start_matches(' ');
-        }
-    }
-    lines
+    let options = Options::new(columns.max(2)).word_splitter(WordSplitter::NoHyphenation);
+    let paragraphs: Vec<String> = text.lines().map(clean).collect();
+    paragraphs.iter().flat_map(|paragraph| textwrap::wrap(paragraph, &options)).map(String::from).collect()
 }
 
 /// A size as people say it: `24 B`, `1 MiB`, `1.5 GiB`.
