@@ -8,7 +8,7 @@ use clap::Args;
 use color_eyre::Result;
 use indicatif::{HumanBytes, HumanCount, HumanDuration};
 use raconteur_core::model::Pid;
-use raconteur_core::trace::{Ending, FileRole, StreamInfo, Trace};
+use raconteur_core::trace::{Ending, FileRole, StreamInfo, Trace, default_stream, trace_size};
 use raconteur_session::recording::{RunOutcome, command_line, cut_short};
 use serde_json::{Value, json};
 
@@ -66,7 +66,7 @@ fn total_ticks(trace: &Trace) -> u64 {
 }
 
 fn describe(trace: &Trace) -> Result<Value> {
-    let (invocation, opened) = (trace.invocation(), trace.stream(trace.default_stream())?);
+    let (invocation, opened) = (trace.invocation(), trace.stream(default_stream(trace))?);
     let process = |(stream, parent): (&StreamInfo, _)| {
         Ok(json!({
             "pid": stream.header.pid,
@@ -94,7 +94,7 @@ fn describe(trace: &Trace) -> Result<Value> {
         "cwd": invocation.cwd.to_string_lossy(),
         "recorded_at": Duration::from_nanos(invocation.started).as_secs(),
         "duration_ms": duration(trace).as_millis() as u64,
-        "size": Trace::size_at(trace.path()),
+        "size": trace_size(trace.path()),
         "exit": ending_json(trace.ending()),
         "cut_short": cut_short(trace).is_some(),
         "pid": opened.header.pid,
@@ -129,7 +129,7 @@ fn print_text(trace: &Trace) -> Result<()> {
             "Size",
             format!(
                 "{} (binaries: {binaries}, source files: {sources})",
-                HumanBytes(Trace::size_at(trace.path()))
+                HumanBytes(trace_size(trace.path()))
             ),
         ),
     ];
@@ -140,7 +140,7 @@ fn print_text(trace: &Trace) -> Result<()> {
     print_table(&facts.into_iter().map(|(label, text)| [label.into(), text]).collect::<Vec<_>>())?;
     writeln!(io::stdout())?;
 
-    let opened = trace.default_stream();
+    let opened = default_stream(trace);
     let mut rows = vec![["", "PID", "PARENT", "TICKS", "ENDED", "COMMAND"].map(String::from)];
     rows.extend(processes(trace).into_iter().map(|(stream, parent)| {
         [

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::{Args, ValueEnum};
 use color_eyre::Result;
 use raconteur_core::model::AnalysisReport;
-use raconteur_core::trace::crashed;
+use raconteur_core::trace::{crashed, default_stream};
 use raconteur_session::{Session, SessionOptions, Target};
 
 use super::exit::{BUG_FOUND, NOT_ALL_CHECKED};
@@ -62,7 +62,7 @@ pub fn run(args: &ReportArgs) -> Result<ExitCode> {
 
 fn has_crashed(target: &Target) -> bool {
     let Target::Trace(trace) = target else { return false };
-    trace.stream(trace.default_stream()).is_ok_and(|stream| crashed(&stream.ending))
+    trace.stream(default_stream(trace)).is_ok_and(|stream| crashed(&stream.ending))
 }
 
 /// The commands that open the UI do this too, when there is no terminal.

@@ -8,6 +8,7 @@ use clap::{ArgGroup, Args};
 use color_eyre::Result;
 use color_eyre::eyre::eyre;
 use raconteur_core::model::Pid;
+use raconteur_core::trace::default_stream;
 use raconteur_session::RemoteStub;
 
 use super::output::say;
@@ -35,7 +36,7 @@ pub struct ServeArgs {
 
 pub fn run(args: &ServeArgs) -> Result<()> {
     let trace = args.trace.open()?;
-    let stream = args.pid.map_or_else(|| Ok(trace.default_stream()), |pid| trace.stream_of(Pid(pid)))?;
+    let stream = args.pid.map_or_else(|| Ok(default_stream(&trace)), |pid| trace.stream_of(Pid(pid)))?;
     let stub = RemoteStub::start(trace, stream)?;
     match args.listen {
         Some(address) => listen(&stub, address),

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
-use raconteur_core::trace::Trace;
+use raconteur_core::trace::{Trace, is_trace};
 
 use super::error::{Result, TriageError};
 
@@ -107,7 +107,7 @@ pub fn check(given: &Path) -> Result<PathBuf> {
 }
 
 fn is_folder(path: &Path) -> bool {
-    path.is_dir() && !Trace::is_at(path)
+    path.is_dir() && !is_trace(path)
 }
 
 impl FoundInputs {
@@ -144,8 +144,7 @@ impl FoundInputs {
             entries.retain(|path| name_of(path) != "README.txt");
         } else if is_worked_in && any(&is_libfuzzer_artifact) {
             let is_log = |path: &Path| path.extension().is_some_and(|extension| extension == "log");
-            entries
-                .retain(|path| is_libfuzzer_artifact(&name_of(path)) || is_log(path) || Trace::is_at(path));
+            entries.retain(|path| is_libfuzzer_artifact(&name_of(path)) || is_log(path) || is_trace(path));
             self.notes
                 .push(format!("libFuzzer ran in {}, so its finds and logs were taken.", folder.display()));
         }

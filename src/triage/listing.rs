@@ -9,7 +9,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
 use raconteur_core::model::Confidence;
-use raconteur_core::trace::Trace;
+use raconteur_core::trace::is_trace;
 
 use super::bug::{InputOutcome, Presence, SCHEMA_VERSION, Status, TriagedBug, is_stuck};
 use super::diagnosis::join_logs;
@@ -146,7 +146,7 @@ impl Group<'_> {
             note: notes.join("\n"),
             targets: distinct(targets.cloned()),
             example: self.leader.example.clone(),
-            trace: self.leader.trace.clone().filter(|trace| Trace::is_at(trace)),
+            trace: self.leader.trace.clone().filter(|trace| is_trace(trace)),
             pid: diagnosis.pid,
             allocators: diagnosis.allocators,
             library_code: diagnosis.library_code,

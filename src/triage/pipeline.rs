@@ -10,7 +10,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, MutexGuard};
 
 use raconteur_core::model::{BugClass, Progress};
-use raconteur_core::trace::Trace;
+use raconteur_core::trace::{Trace, copy_trace, is_trace, note_finding};
 
 use super::background::HEARTBEAT;
 use super::bug::{InputOutcome, TriagedBug};
@@ -100,7 +100,7 @@ impl<'a> Pipeline<'a> {
         self.stop.check()?;
         let unreadable =
             |why: String| Ok(done(input, InputResult::error(format!("It cannot be read: {why}."))));
-        if Trace::is_at(&input.path) {
+        if is_trace(&input.path) {
             return match Trace::open(&input.path) {
                 Ok(trace) => {
                     let key =
@@ -192,9 +192,9 @@ impl<'a> Pipeline<'a> {
         };
         let mut result = InputResult { was_recorded: true, ..InputResult::plain(InputOutcome::Passed, "") };
         if names_a_bug(&report) {
-            Trace::note_finding(trace.path(), report.bug.as_str());
+            note_finding(trace.path(), report.bug.as_str());
             let copy = examiner.room_for_trace();
-            trace.copy(&copy).map_err(TriageError::trace)?;
+            copy_trace(&trace, &copy).map_err(TriageError::trace)?;
             (result.outcome, result.trace) = (InputOutcome::Bug, Some(copy));
             result.diagnoses.push(Diagnosis::of_recording(&report, &self.options.run.session));
         } else if let Some(why) = why_not_clean(&report) {

@@ -5,7 +5,7 @@ use raconteur_analysis::investigate::compare::{Comparison, Replayed, compare};
 use raconteur_core::Result;
 use raconteur_core::model::{Direction, Progress, Tick};
 use raconteur_core::symbols::LibraryCode;
-use raconteur_core::trace::{History, Trace, TraceError};
+use raconteur_core::trace::{History, Trace, TraceError, default_stream};
 
 use crate::backend::Replay;
 use crate::backend::stepping::nearest_user_code;
@@ -21,10 +21,10 @@ pub async fn compare_traces(
         let path = &trace.file(trace.stream(stream)?.header.executable)?.local;
         std::fs::read(path).map_err(TraceError::io("read", path))
     };
-    let failed = bad.default_stream();
+    let failed = default_stream(&bad);
     let wanted = executable(&bad, failed)?;
     let all = good.streams().iter().map(|stream| stream.id);
-    let mut candidates = [failed, good.default_stream()].into_iter().chain(all);
+    let mut candidates = [failed, default_stream(&good)].into_iter().chain(all);
     let passed = candidates.find(|&stream| executable(&good, stream).is_ok_and(|bytes| bytes == wanted));
     let Some(passed) = passed else { return Ok(None) };
     let (good, bad) = (Replay::open(good, passed, library_code)?, Replay::open(bad, failed, library_code)?);

@@ -8,10 +8,10 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use raconteur_core::model::{AnalysisReport, Pid, Progress};
-use raconteur_core::trace::{Trace, TraceError};
+use raconteur_core::trace::{Trace, TraceError, is_trace};
 
-use crate::recording::{self, Program, RecordOptions, RecordingError, Store, is_core_file};
-use crate::{Result, Session, SessionOptions};
+use crate::recording::{Program, RecordOptions, RecordingError, Store, is_core_file};
+use crate::{Result, Session, SessionOptions, recording};
 
 /// Something to debug.
 #[derive(Clone, Debug)]
@@ -34,7 +34,7 @@ impl Target {
             return Ok(Target::Core(path.into()));
         }
         let not_a_program = match Program::find(name, args) {
-            Ok(program) if !args.is_empty() || !Trace::is_at(path) => return Ok(Target::Program(program)),
+            Ok(program) if !args.is_empty() || !is_trace(path) => return Ok(Target::Program(program)),
             other => other.err(),
         };
         match (Store::find_trace(path), not_a_program) {

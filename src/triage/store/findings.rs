@@ -3,7 +3,9 @@
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use raconteur_core::trace::{Trace, create_private_folders, sync_trace};
+use raconteur_core::trace::{
+    create_private_folders, has_marks, is_trace, note_finding, remove_trace, sync_trace,
+};
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{OptionalExtension, ToSql, Transaction, params};
 
@@ -78,7 +80,7 @@ impl FindingsDb {
         let (mut diagnosis, mut replaced) = (diagnosis.clone(), None);
         if let Some((held, held_trace, held_built)) = held {
             replaced = self.trace_at(held_trace);
-            let has_trace = replaced.as_deref().is_some_and(Trace::is_at);
+            let has_trace = replaced.as_deref().is_some_and(is_trace);
             let merit = |diagnosis: &Diagnosis, has_trace, built| {
                 (diagnosis.basis, has_trace, built, diagnosis.severity.level)
             };
@@ -108,7 +110,7 @@ impl FindingsDb {
         let mut names = [stem.clone()].into_iter().chain((2..).map(|n| format!("{stem}-{n}")));
         let path = traces.join(names.find(|name| !traces.join(name).exists()).unwrap_or_default());
         fs::rename(trace, &path).map_err(TriageError::io("keep the trace as", &path))?;
-        Trace::note_finding(&path, diagnosis.bug.as_str());
+        note_finding(&path, diagnosis.bug.as_str());
         sync_trace(&path).map_err(TriageError::trace)?;
         Ok(path.strip_prefix(self.parent()).unwrap_or(&path).into())
     }
@@ -127,8 +129,8 @@ impl FindingsDb {
 
     /// Leaves one that holds a person's marks, or that lies with another store's.
     pub(super) fn discard_trace(&self, path: &Path) {
-        if path.starts_with(self.folder()) && !path.is_symlink() && !Trace::has_marks(path) {
-            let _ = Trace::remove(path);
+        if path.starts_with(self.folder()) && !path.is_symlink() && !has_marks(path) {
+            let _ = remove_trace(path);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use raconteur_core::trace::Trace;
+use raconteur_core::trace::{Trace, copy_trace};
 use rusqlite::{Transaction, params};
 
 use super::{FindingsDb, SqlFailure, SqlPath, StoredFinding, TargetId, explain};
@@ -48,7 +48,7 @@ impl FindingsDb {
         // Copied first, so that other writers need not wait for it.
         for (index, finding) in findings.iter_mut().enumerate() {
             let copy = workspace.path().join(index.to_string());
-            match finding.trace.take().map(|trace| Trace::open(&trace)?.copy(&copy)) {
+            match finding.trace.take().map(|trace| copy_trace(&Trace::open(&trace)?, &copy)) {
                 Some(Ok(())) => finding.trace = Some(copy),
                 Some(Err(error)) if error.is_disk_full() => return Err(TriageError::trace(error)),
                 Some(Err(error)) => {

@@ -14,7 +14,7 @@ use libc::SIGPIPE;
 
 use self::forks::{Fork, forks};
 use super::index::{find_stream, last_image};
-use super::{CutReason, Ending, FileId, History, Origin, StreamId, StreamInfo, Trace, crashed};
+use super::{CutReason, Ending, FileId, History, StreamId, StreamInfo, StreamOrigin, Trace, crashed};
 use crate::symbols::file_holds;
 use crate::symbols::runtime_names::{SANITIZER_LIBRARY, SANITIZER_MARK};
 
@@ -177,7 +177,7 @@ impl<'a> Blame<'a> {
         let (trace, executable) = (self.trace, process.header.executable);
         // A shell's forks are many, and each would cost reading its parent's events again.
         let is_subshell =
-            runs_tool(self.trace, process) && matches!(process.header.origin, Origin::Fork { .. });
+            runs_tool(self.trace, process) && matches!(process.header.origin, StreamOrigin::Fork { .. });
         if is_subshell || !matches!(process.ending, Ending::Exited { status } if status != 0) {
             return false;
         }
@@ -212,7 +212,7 @@ impl<'a> Blame<'a> {
     }
 
     fn fork_of(&mut self, stream: &StreamInfo) -> Option<&Fork> {
-        let Origin::Fork { parent, tick } = stream.header.origin else { return None };
+        let StreamOrigin::Fork { parent, tick } = stream.header.origin else { return None };
         let forks = self.forks.entry(parent).or_insert_with(|| forks(self.trace, parent));
         forks.binary_search_by_key(&tick, |fork| fork.tick).ok().map(|index| &forks[index])
     }

@@ -24,7 +24,7 @@ pub struct SharedId(pub u32);
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StreamHeader {
     pub pid: Pid,
-    pub origin: Origin,
+    pub origin: StreamOrigin,
     pub executable: FileId,
     /// The arguments, the program's name first, as bytes.
     pub argv: Vec<Vec<u8>>,
@@ -34,7 +34,7 @@ pub struct StreamHeader {
 
 /// How a stream came to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Origin {
+pub enum StreamOrigin {
     /// The program that the recorder started. Ticks start at 0.
     Launch,
     /// An exec made at `tick` of `parent`. Ticks start at 0.

@@ -4,7 +4,7 @@ use super::codec::last_event;
 use super::error::{Result, TraceError};
 use super::journal::{ChunkKind, HEADER_LEN, Journal, JournalChunk};
 use super::records::{ChangedSources, FileRecord, Finish, Invocation, StreamEnd};
-use super::{Cause, CutReason, Ending, Event, Origin, StreamHeader, StreamId};
+use super::{Cause, CutReason, Ending, Event, StreamHeader, StreamId, StreamOrigin};
 use crate::model::Tick;
 
 /// A stream, as a whole.
@@ -26,15 +26,15 @@ impl StreamInfo {
     /// The stream that forked or exec'd this one.
     pub fn parent(&self) -> Option<StreamId> {
         match self.header.origin {
-            Origin::Launch => None,
-            Origin::Exec { parent, .. } | Origin::Fork { parent, .. } => Some(parent),
+            StreamOrigin::Launch => None,
+            StreamOrigin::Exec { parent, .. } | StreamOrigin::Fork { parent, .. } => Some(parent),
         }
     }
 
     /// The ticks that this stream ran itself, without those it inherited.
     pub fn own_ticks(&self) -> u64 {
         match self.header.origin {
-            Origin::Fork { tick, .. } => self.end.since(tick),
+            StreamOrigin::Fork { tick, .. } => self.end.since(tick),
             _ => self.end.0,
         }
     }

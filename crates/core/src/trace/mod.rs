@@ -20,7 +20,6 @@ mod folder;
 mod history;
 mod index;
 mod journal;
-mod methods;
 mod modules;
 mod notes;
 mod open;

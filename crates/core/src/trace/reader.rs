@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::codec::{decode, unpack};
 use super::error::Result;
 use super::index::JournalIndex;
-use super::{Cause, Event, Origin, StreamId};
+use super::{Cause, Event, StreamId, StreamOrigin};
 use crate::model::Tick;
 
 /// A place between two events. It is valid for any reader that was made in the same way.
@@ -39,7 +39,7 @@ impl EventReader {
     pub(super) fn new(index: Arc<JournalIndex>, stream: StreamId, inherited: bool) -> Result<EventReader> {
         let mut parts = vec![Part { stream, before: None }];
         let mut origin = index.stream(stream)?.header.origin;
-        while inherited && let Origin::Fork { parent, tick } = origin {
+        while inherited && let StreamOrigin::Fork { parent, tick } = origin {
             parts.push(Part { stream: parent, before: Some(tick) });
             origin = index.stream(parent)?.header.origin;
         }

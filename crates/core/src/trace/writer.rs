@@ -13,7 +13,7 @@ use super::error::{Result, TraceError};
 use super::files::{FILES_FOLDER, FilePool, StoredFile};
 use super::journal::{ChunkKind, JOURNAL_NAME, JournalWriter};
 use super::records::{ChangedSources, FileRecord, FileRole, Finish, Invocation, StreamEnd};
-use super::{Cause, Ending, Event, FileId, Origin, StreamHeader, StreamId, files};
+use super::{Cause, Ending, Event, FileId, StreamHeader, StreamId, StreamOrigin, files};
 
 /// What all streams together may hold back.
 const MAX_PENDING: usize = 8 << 20;
@@ -129,7 +129,7 @@ impl TraceWriter {
     /// Starts a stream. A fork's parent must have been given all its events before the fork.
     pub fn start_stream(&mut self, header: StreamHeader) -> Result<StreamId> {
         // A child must never reach the disk before the past that it inherits.
-        if let Origin::Fork { parent, .. } | Origin::Exec { parent, .. } = header.origin {
+        if let StreamOrigin::Fork { parent, .. } | StreamOrigin::Exec { parent, .. } = header.origin {
             self.flush_stream(parent)?;
         }
         let id = self.next_stream_id();

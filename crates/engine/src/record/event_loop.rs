@@ -4,7 +4,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use raconteur_core::model::Pid;
-use raconteur_core::trace::{CutReason, Ending, Origin};
+use raconteur_core::trace::{CutReason, Ending, StreamOrigin};
 
 use super::error::{Handled, StopError};
 use super::launch::Recorded;
@@ -29,7 +29,7 @@ impl<'a> Supervisor<'a> {
         let forwarding =
             self.launch.forward_signals.then(|| SignalForwarding::to(self.root)?.with_job_control());
         let forwarding = forwarding.transpose().doing("handle signals")?;
-        self.start_image(Tracee(self.root), Origin::Launch)?;
+        self.start_image(Tracee(self.root), StreamOrigin::Launch)?;
         let cut = match self.follow() {
             Err(StopError::Unsupported(what)) => Some(CutReason::Unsupported(what)),
             outcome => outcome?,

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use raconteur_core::model::{AddrRange, GuestAddr, Pid, ThreadId, Tick};
-use raconteur_core::trace::{AddressMap, Backing, Cause, Effect, Mapping, Origin, StreamHeader};
+use raconteur_core::trace::{AddressMap, Backing, Cause, Effect, Mapping, StreamHeader, StreamOrigin};
 
 use super::error::{Handled, StopError};
 use super::files::{is_x86_64, read_up_to};
@@ -26,7 +26,7 @@ const UNLIMITED_STACK: u64 = 16 << 30;
 const LONGEST_ARGUMENT: usize = 128 << 10;
 
 impl Supervisor<'_> {
-    pub fn start_image(&mut self, tracee: Tracee, origin: Origin) -> Handled {
+    pub fn start_image(&mut self, tracee: Tracee, origin: StreamOrigin) -> Handled {
         let (space, task) = self.build_image(tracee, origin)?;
         self.spaces.insert(space.stream, space);
         self.adopt(task);
@@ -34,7 +34,7 @@ impl Supervisor<'_> {
     }
 
     /// Starts the stream of a process that is stopped before its first instruction.
-    pub fn build_image(&mut self, tracee: Tracee, origin: Origin) -> Handled<(Box<Space>, Task)> {
+    pub fn build_image(&mut self, tracee: Tracee, origin: StreamOrigin) -> Handled<(Box<Space>, Task)> {
         let pid = tracee.0;
         let executable_link = format!("/proc/{pid}/exe");
         let executable_path = fs::read_link(&executable_link).map_err(unreadable)?;

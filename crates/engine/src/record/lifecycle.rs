@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Pid, Registers, ThreadId};
-use raconteur_core::trace::{Cause, Effect, Ending, Origin, SignalInfo, StreamHeader};
+use raconteur_core::trace::{Cause, Effect, Ending, SignalInfo, StreamHeader, StreamOrigin};
 
 use super::error::Handled;
 use super::scratch::Scratch;
@@ -93,7 +93,7 @@ impl StopHandler<'_, '_> {
 
     fn fork_space(&mut self, child: Tracee, registers: Registers, pending: &Pending) -> Handled<Task> {
         let parent = &*self.space;
-        let origin = Origin::Fork { parent: parent.stream, tick: parent.tick };
+        let origin = StreamOrigin::Fork { parent: parent.stream, tick: parent.tick };
         let header = StreamHeader { pid: child.0, origin, ..parent.header.clone() };
         let memory = ProcessMemory::open(child.0)?;
         let mut effects = vec![Effect::Registers(Box::new(registers))];
@@ -134,7 +134,7 @@ impl StopHandler<'_, '_> {
         tracee.run_syscall()?;
         tracee.wait()?;
         self.all.newborn.insert(tracee.0);
-        let (space, mut task) = self.all.build_image(tracee, Origin::Exec { parent: stream, tick })?;
+        let (space, mut task) = self.all.build_image(tracee, StreamOrigin::Exec { parent: stream, tick })?;
         task.confinement = self.task.confinement.clone();
         let next = space.stream;
         if self.task.process == self.space.header.pid {

@@ -9,7 +9,7 @@ use raconteur_core::model::{Cancelled, Pid, Registers, ThreadId, Tick};
 use raconteur_core::symbols::Bytes;
 use raconteur_core::timeline::Frame;
 use raconteur_core::trace::{
-    AddressMap, Cause, Event, EventCursor, EventReader, FileId, Origin, StreamId, Trace,
+    AddressMap, Cause, Event, EventCursor, EventReader, FileId, StreamId, StreamOrigin, Trace,
 };
 use rustc_hash::FxHashMap;
 
@@ -111,7 +111,7 @@ impl Machine {
     pub fn start(trace: &Trace, stream: StreamId) -> Result<(SharedState, Machine, Vec<u8>)> {
         cpu::require(trace.cpu())?;
         let mut root = trace.stream(stream)?;
-        while let Origin::Fork { parent, .. } = root.header.origin {
+        while let StreamOrigin::Fork { parent, .. } = root.header.origin {
             root = trace.stream(parent)?;
         }
         let area = Area::at(root.header.reserved.start);

@@ -4,7 +4,7 @@ use std::io;
 
 use raconteur_core::model::{Progress, Tick};
 use raconteur_core::timeline::{Probes, StackTable};
-use raconteur_core::trace::{Channel, Event, EventCursor, Origin, StreamId, Trace};
+use raconteur_core::trace::{Channel, Event, EventCursor, StreamId, StreamOrigin, Trace};
 
 use super::machine::{Machine, RegisterCheck, SharedState};
 use crate::error::{Doing, Result};
@@ -25,13 +25,14 @@ pub(super) fn replay_streams(trace: &Trace, check: Option<RegisterCheck>, progre
     let mut total = 0;
     for stream in trace.streams() {
         total += stream.end.0;
-        if let Origin::Fork { parent, tick } = stream.header.origin {
+        if let StreamOrigin::Fork { parent, tick } = stream.header.origin {
             forks[parent.0 as usize].push((tick, stream.id));
             total -= tick.0.min(stream.end.0);
         }
     }
     let mut verifier = Verifier { forks, progress, done: 0, total };
-    for stream in trace.streams().iter().filter(|stream| !matches!(stream.header.origin, Origin::Fork { .. }))
+    for stream in
+        trace.streams().iter().filter(|stream| !matches!(stream.header.origin, StreamOrigin::Fork { .. }))
     {
         let (mut shared, mut machine, _) = Machine::start(trace, stream.id)?;
         machine.state.register_check = check.clone();

@@ -12,8 +12,8 @@ use raconteur_core::arch::{Decoded, is_canonical};
 use raconteur_core::model::{AddrRange, GuestAddr, Pid, Progress, Registers, ThreadId, Tick};
 use raconteur_core::symbols::Bytes;
 use raconteur_core::trace::{
-    AddressMap, Backing, Cause, CutReason, Effect, Ending, Event, FileId, Invocation, Mapping, Origin,
-    SignalInfo, SpanEnd, StreamHeader, StreamId, TraceWriter,
+    AddressMap, Backing, Cause, CutReason, Effect, Ending, Event, FileId, Invocation, Mapping, SignalInfo,
+    SpanEnd, StreamHeader, StreamId, StreamOrigin, TraceWriter,
 };
 
 use super::outline::{MappedFile, Outline, ProcessOrigin, ProcessOutline, has_handler};
@@ -164,12 +164,12 @@ impl IndexWriter<'_> {
     ) -> Option<StreamHeader> {
         let own = || self.ids[executable(process, self.files)?.0.0 as usize];
         let (origin, executable) = match process.birth {
-            ProcessOrigin::Exec { parent: None, .. } => (Origin::Launch, own()),
+            ProcessOrigin::Exec { parent: None, .. } => (StreamOrigin::Launch, own()),
             ProcessOrigin::Exec { parent: Some(parent), .. } => {
-                (Origin::Exec { parent: ids[parent]?, tick: all[parent].steps.last()?.1.tick }, own())
+                (StreamOrigin::Exec { parent: ids[parent]?, tick: all[parent].steps.last()?.1.tick }, own())
             }
             ProcessOrigin::Fork { parent, tick, .. } => (
-                Origin::Fork { parent: ids[parent]?, tick },
+                StreamOrigin::Fork { parent: ids[parent]?, tick },
                 headers[parent].as_ref().map(|it| it.executable),
             ),
         };

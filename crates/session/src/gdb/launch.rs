@@ -1,14 +1,12 @@
 //! Starts a gdb that runs nothing but what we send it, and that cannot outlive us.
 
-#![allow(unsafe_code)]
-
 use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 use std::process::Stdio;
 
-use nix::sys::prctl;
 use nix::sys::signal::Signal;
+use raconteur_core::tools::die_with_parent;
 use tokio::process::{Child, Command};
 
 use super::error::{GdbError, Result};
@@ -84,8 +82,7 @@ impl GdbLaunch {
             .kill_on_drop(!self.live);
         // SIGTERM lets gdb take its breakpoints out of a live process first.
         let farewell = if self.live { Signal::SIGTERM } else { Signal::SIGKILL };
-        // SAFETY: the closure makes one system call and allocates nothing, as is required after fork.
-        unsafe { command.pre_exec(move || Ok(prctl::set_pdeathsig(farewell)?)) };
+        die_with_parent(command.as_std_mut(), farewell, false);
         Ok((command.spawn()?, stderr))
     }
 }

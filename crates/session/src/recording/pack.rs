@@ -6,7 +6,10 @@ use std::path::{Path, PathBuf};
 use memchr::memmem;
 use raconteur_core::model::Progress;
 use raconteur_core::symbols::{Bytes, LibraryCode};
-use raconteur_core::trace::{BLANK, Blanker, Exercise, FileRole, PackContents, Secret, StreamInfo, Trace};
+use raconteur_core::trace::{
+    BLANK, Blanker, Exercise, FileRole, PackContents, Secret, StreamInfo, Trace, check_packable,
+    find_secrets, opaque_notes, write_pack,
+};
 use raconteur_engine::replay::CopiedBytes;
 use raconteur_engine::{EngineError, verify};
 
@@ -39,11 +42,11 @@ pub struct PackOptions {
 
 /// Gives sentences on what became of the secrets.
 pub fn pack(trace: &Trace, output: &Path, options: &PackOptions, progress: &Progress) -> Result<Vec<String>> {
-    trace.check_packable(output)?;
+    check_packable(trace, output)?;
     let PackOptions { exercise, keep_marks, ref debug_files, .. } = *options;
     let contents = PackContents { exercise, keep_marks, debug_files, blanked: None };
     let (carried, secrets): (Vec<_>, Vec<_>) =
-        trace.secrets(&options.also_secret)?.into_iter().partition(|secret| match &options.allowed {
+        find_secrets(trace, &options.also_secret)?.into_iter().partition(|secret| match &options.allowed {
             Allowed::All => true,
             Allowed::Named(names) => names.contains(&secret.name),
         });
@@ -52,7 +55,7 @@ pub fn pack(trace: &Trace, output: &Path, options: &PackOptions, progress: &Prog
         notices.push(format!("not blanked, as you allowed: {}", names(&carried)));
     }
     if secrets.is_empty() {
-        trace.pack(output, &contents)?;
+        write_pack(trace, output, &contents)?;
         return Ok(notices);
     }
     let words = words_among(&secrets, trace, debug_files)?;
@@ -61,7 +64,7 @@ pub fn pack(trace: &Trace, output: &Path, options: &PackOptions, progress: &Prog
         RecordingError::Engine(error) => refusal(trace, &secrets, &words, error, progress),
         other => other,
     })?;
-    trace.pack(output, &PackContents { blanked: Some((&blanked, &blanker)), ..contents })?;
+    write_pack(trace, output, &PackContents { blanked: Some((&blanked, &blanker)), ..contents })?;
     notices.push(format!("blanked {}; the replay still matches", names(&secrets)));
     if !words.is_empty() {
         notices.push(format!(
@@ -85,7 +88,7 @@ fn words_among<'a>(
         let is_the_systems = file.role == FileRole::Mapped && library_code.has_module(&file.original);
         files.push((file.local.clone(), file.original.clone(), is_the_systems));
     }
-    let added = trace.opaque_notes()?.into_iter().chain(debug_files.iter().map(|(_, path)| path.clone()));
+    let added = opaque_notes(trace)?.into_iter().chain(debug_files.iter().map(|(_, path)| path.clone()));
     files.extend(added.map(|path| (path.clone(), path, false)));
     // What a library has is a word in the user's files too.
     files.sort_by_key(|&(.., is_the_systems)| !is_the_systems);
@@ -112,13 +115,13 @@ fn words_among<'a>(
 
 /// A copy without the secrets, which has been replayed and is the same run.
 fn blank(trace: &Trace, blanker: &Blanker, progress: &Progress) -> Result<Trace> {
-    let blanked = trace.blanked(blanker, &|_| {}, progress)?;
+    let blanked = blanker.copy_of(trace, &|_| {}, progress)?;
     let copied = CopiedBytes::find(trace, &blanked, BLANK, progress)?;
     if copied.is_empty() {
         return Ok(blanked);
     }
     drop(blanked);
-    let amended = trace.blanked(blanker, &|event| copied.amend(event), progress)?;
+    let amended = blanker.copy_of(trace, &|event| copied.amend(event), progress)?;
     replay(&amended, progress)?;
     Ok(amended)
 }

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use raconteur_analysis::logs::parse_log;
-use raconteur_core::trace::{Summary, Trace, TraceError};
+use raconteur_core::trace::{
+    Summary, Trace, TraceError, default_stream, has_finding, has_marks, has_sanitizer, is_trace_open,
+};
 
 use super::{RunOutcome, Store, StoredTrace};
 
@@ -47,11 +49,11 @@ fn decide(trace: &StoredTrace, old: Duration, staying: &HashSet<PathBuf>) -> Opt
         return None;
     }
     let failure = trace.name().strip_suffix(PASSED_SUFFIX).map(|name| path.with_file_name(name));
-    Some(if Trace::has_marks(path) {
+    Some(if has_marks(path) {
         Spare("it has marks")
-    } else if Trace::has_finding(path) {
+    } else if has_finding(path) {
         Spare("it has a finding")
-    } else if Trace::is_open_somewhere(path) {
+    } else if is_trace_open(path) {
         Spare("it is open")
     } else if failure.is_some_and(|failure| staying.contains(&failure)) {
         Spare("it is the passing twin of a trace that stays")
@@ -67,7 +69,7 @@ fn hidden_failure(trace: &Trace) -> Result<Option<&'static str>, TraceError> {
     if trace.has_crash() {
         return Ok(Some("a child process crashed"));
     }
-    if !RunOutcome(&trace.stream(trace.default_stream())?.ending).passed() {
+    if !RunOutcome(&trace.stream(default_stream(trace))?.ending).passed() {
         return Ok(Some("a child process failed"));
     }
     for stream in trace.streams() {
@@ -81,5 +83,5 @@ fn hidden_failure(trace: &Trace) -> Result<Option<&'static str>, TraceError> {
             return Ok(Some("it printed the report of a bug"));
         }
     }
-    Ok(trace.has_sanitizer().then_some("a sanitizer may have reported a bug"))
+    Ok(has_sanitizer(trace).then_some("a sanitizer may have reported a bug"))
 }

@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use raconteur_core::model::{Cancelled, Progress};
 use raconteur_core::trace::{
-    CutReason, Ending, Invocation, Trace, TraceError, TraceWriter, create_private_folders,
+    CutReason, Ending, Invocation, Trace, TraceError, TraceWriter, child_failed, create_private_folders,
+    has_finding, has_marks, is_trace, remove_trace,
 };
 use raconteur_engine::EngineError;
 use raconteur_engine::record::{HeldSignals, Launch, Recorded};
@@ -88,7 +89,7 @@ pub fn record(
     let recorder = Recorder { program, options, stdio, progress, path, store, stdin_start };
     let recording = recorder.record_until_failure();
     if let Some(store) = &recorder.store {
-        if Trace::is_at(&recorder.path) {
+        if is_trace(&recorder.path) {
             store.set_latest(&recorder.path);
         } else {
             store.tidy();
@@ -128,7 +129,7 @@ fn prepare_output(output: &Path) -> Result<PathBuf> {
 
 /// A trace can be opened while it is recorded, and what was then noted on it must not go with it.
 fn is_wanted(trace: &Path) -> bool {
-    Trace::has_marks(trace) || Trace::has_finding(trace)
+    has_marks(trace) || has_finding(trace)
 }
 
 fn own_stdin() -> io::Result<File> {
@@ -159,7 +160,7 @@ impl Recorder<'_> {
                 self.record_once(&self.path, chaos, keep_a_pass)?;
             let outcome = RunOutcome(&ending);
             if outcome.passed() && !is_last && !asked_to_stop {
-                if Trace::is_at(&self.path) {
+                if is_trace(&self.path) {
                     let aside = self.path_for_a_pass();
                     fs::rename(&self.path, &aside).map_err(TraceError::io("rename", &self.path))?;
                     passed = Some(aside);
@@ -168,7 +169,7 @@ impl Recorder<'_> {
                 continue;
             }
             if outcome.passed() {
-                passed.take_if(|twin| !is_wanted(twin)).as_deref().map(Trace::remove).transpose()?;
+                passed.take_if(|twin| !is_wanted(twin)).as_deref().map(remove_trace).transpose()?;
             } else if tries == 1 && !is_last && chaos.is_some() && keep_a_pass && !outcome.is_cut_short() {
                 passed = self.record_a_plain_pass();
             }
@@ -182,7 +183,7 @@ impl Recorder<'_> {
         if self.record_once(&path, None, true).is_ok_and(|plain| RunOutcome(&plain.ending).passed()) {
             return Some(path);
         }
-        let _ = Trace::remove(&path);
+        let _ = remove_trace(&path);
         None
     }
 
@@ -202,7 +203,7 @@ impl Recorder<'_> {
         if self.options.with_rr {
             let recorded = super::with_rr::record(launch, invocation, path, self.progress)?;
             if !self.keeps(path, &recorded, keep_a_pass) {
-                Trace::remove(path)?;
+                remove_trace(path)?;
             }
             return Ok(recorded);
         }
@@ -212,7 +213,7 @@ impl Recorder<'_> {
         let pool = self.store.as_ref().filter(|_| self.options.output.is_none()).map(Store::pool);
         let mut writer = TraceWriter::create(path, invocation, pool).inspect_err(|error| {
             if error.is_disk_full() {
-                let _ = Trace::remove(path).or_else(|_| fs::remove_dir(path));
+                let _ = remove_trace(path).or_else(|_| fs::remove_dir(path));
             }
         })?;
         writer.syncs = !self.options.unlisted;
@@ -235,10 +236,10 @@ impl Recorder<'_> {
             let has_children = writer.next_stream_id().0 > 1 && self.options.until_crash.is_none();
             if !(has_children
                 && writer.flush().is_ok()
-                && Trace::open(path).is_ok_and(|it| it.hides_failure()))
+                && Trace::open(path).is_ok_and(|it| child_failed(&it)))
             {
                 drop(writer);
-                Trace::remove(path)?;
+                remove_trace(path)?;
                 return Ok(recorded);
             }
             let path = path.display();
@@ -310,6 +311,6 @@ fn salvage(mut writer: TraceWriter, path: &Path, source: EngineError) -> Recordi
     if Trace::open(path).is_ok() {
         return RecordingError::Interrupted { source, trace: path.into() };
     }
-    let _ = Trace::remove(path);
+    let _ = remove_trace(path);
     source.into()
 }

@@ -6,7 +6,9 @@ use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 
 use raconteur_core::config::own_folders;
-use raconteur_core::trace::{FilePool, Summary, Trace, TraceError, create_private_folders};
+use raconteur_core::trace::{
+    FilePool, Summary, TraceError, create_private_folders, is_trace, remove_trace, trace_size,
+};
 
 use super::error::{RecordingError, Result};
 
@@ -35,7 +37,7 @@ impl StoredTrace {
 
     /// Files that it shares with other traces count in full.
     pub fn size(&self) -> u64 {
-        Trace::size_at(&self.path)
+        trace_size(&self.path)
     }
 }
 
@@ -57,7 +59,7 @@ impl Store {
         [Some(name.to_owned()), stored]
             .into_iter()
             .flatten()
-            .find(|path| Trace::is_at(path) || raconteur_engine::rr::holds_trace(path))
+            .find(|path| is_trace(path) || raconteur_engine::rr::holds_trace(path))
             .ok_or_else(|| {
                 // An unreadable folder would otherwise pass for one that is no trace.
                 match name.read_dir().map_err(|error| (error.kind(), error)) {
@@ -75,7 +77,7 @@ impl Store {
     pub fn traces(&self) -> Vec<StoredTrace> {
         let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
         let mut traces: Vec<_> = entries
-            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()) && Trace::is_at(&entry.path()))
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()) && is_trace(&entry.path()))
             .map(|entry| StoredTrace { summary: Summary::read(&entry.path()), path: entry.path() })
             .collect();
         traces.sort_by_key(|trace| {
@@ -86,7 +88,7 @@ impl Store {
 
     /// The trace that was recorded last, in the store or not.
     pub fn latest(&self) -> Result<PathBuf> {
-        let linked = fs::read_link(self.folder.join(LATEST)).ok().filter(|path| Trace::is_at(path));
+        let linked = fs::read_link(self.folder.join(LATEST)).ok().filter(|path| is_trace(path));
         linked
             .or_else(|| self.traces().into_iter().next().map(|trace| trace.path))
             .ok_or_else(|| RecordingError::NoTraces(self.folder.clone()))
@@ -94,13 +96,13 @@ impl Store {
 
     /// Removes a trace, damaged or not, and nothing that is no trace.
     pub fn remove(path: &Path) -> Result<()> {
-        if !Trace::is_at(path) {
+        if !is_trace(path) {
             return Err(TraceError::NotATrace(path.into()).into());
         }
         if Summary::read(path).is_ok_and(|summary| summary.ending.is_none()) {
             return Err(RecordingError::InUse(path.into()));
         }
-        Ok(Trace::remove(path)?)
+        Ok(remove_trace(path)?)
     }
 
     /// Frees what only removed traces used.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use raconteur_core::model::Progress;
 use raconteur_core::scratch::ScratchDir;
-use raconteur_core::trace::{CutReason, Ending, Invocation, Trace, TraceError};
+use raconteur_core::trace::{CutReason, Ending, Invocation, Trace, TraceError, is_trace, move_index};
 use raconteur_engine::record::{Launch, Recorded};
 use raconteur_engine::rr;
 
@@ -13,7 +13,7 @@ use super::sources;
 
 /// Opens a trace of either kind. One of rr's is indexed the first time.
 pub fn open_trace(path: &Path, progress: &Progress) -> Result<Trace> {
-    if Trace::is_at(path) || !rr::holds_trace(path) {
+    if is_trace(path) || !rr::holds_trace(path) {
         return Ok(Trace::open(path)?);
     }
     let path = path.canonicalize().map_err(TraceError::io("open", path))?;
@@ -24,7 +24,7 @@ pub fn open_trace(path: &Path, progress: &Progress) -> Result<Trace> {
     if !is_writable {
         return Ok(Trace::open_with_index(&path, index)?);
     }
-    Trace::move_index(index.path(), &path)?;
+    move_index(index.path(), &path)?;
     Ok(Trace::open(&path)?)
 }
 
@@ -40,7 +40,7 @@ pub(super) fn record(
     let index = ScratchDir::new_in(path).map_err(TraceError::io("index", path))?;
     // A cancellation has stopped the program, and must not also cost its trace.
     let (ending, notices) = write_index(path, index.path(), Some(invocation), cut, &Progress::default())?;
-    Trace::move_index(index.path(), path)?;
+    move_index(index.path(), path)?;
     Ok(Recorded { ending, notices, asked_to_stop })
 }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use raconteur_analysis::investigate::{Investigator, built_in};
 use raconteur_core::Result;
 use raconteur_core::model::AnalysisReport;
-use raconteur_core::trace::{Ending, Trace};
+use raconteur_core::trace::{Ending, note_finding};
 
 use crate::{Answer, Session};
 use one_process::analyze_process;
@@ -71,7 +71,7 @@ impl Session {
         if let (Ok(replay), Some(bug)) = (self.replay(""), found)
             && *replay.trace().ending() == (Ending::Exited { status: 0 })
         {
-            Trace::note_finding(replay.trace().path(), bug.as_str());
+            note_finding(replay.trace().path(), bug.as_str());
         }
         self.report = Some(report);
     }

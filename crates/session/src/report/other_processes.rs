@@ -11,7 +11,9 @@ use raconteur_core::model::{
     SeverityLevel, Tick,
 };
 use raconteur_core::symbols::runtime_names::GTEST_FRAME;
-use raconteur_core::trace::{Ending, History, Origin, StreamId, Trace, crashed, is_installed};
+use raconteur_core::trace::{
+    Ending, History, StreamId, StreamOrigin, Trace, crashed, default_stream, is_installed, runs_tool,
+};
 use raconteur_core::{Result, prose};
 
 use super::one_process::analyze_process;
@@ -49,7 +51,7 @@ impl OtherProcesses {
     /// None, if the user chose the session's process.
     pub fn of(session: &Session) -> Result<OtherProcesses> {
         let replay = session.replay("a report")?;
-        let is_chosen = session.options().pid.is_some() || replay.stream() != replay.trace().default_stream();
+        let is_chosen = session.options().pid.is_some() || replay.stream() != default_stream(replay.trace());
         let others = if is_chosen { Vec::new() } else { worth_a_look(replay)? };
         let examined =
             if session.options().check_whole_run { others.len() } else { others.len().min(MAX_EXAMINED) };
@@ -77,7 +79,7 @@ impl OtherProcesses {
         }
         let replay = session.replay("a report")?;
         let (end, is_runner) =
-            (replay.end(), replay.trace().runs_tool(replay.trace().stream(replay.stream())?));
+            (replay.end(), runs_tool(replay.trace(), replay.trace().stream(replay.stream())?));
         let has_failed = report.bug.is_bug() && replay.history().ending != (Ending::Exited { status: 0 });
         let (mut found, mut gap, mut looked_at) = (Vec::new(), None, 0);
         for other in self.others.iter().take(if has_failed { 0 } else { self.examined }) {
@@ -148,8 +150,8 @@ fn worth_a_look(replay: &Replay) -> Result<Vec<Other>> {
     let (trace, mut has_users_code, mut others) = (replay.trace(), BTreeSet::new(), Vec::new());
     for stream in trace.streams().iter().filter(|_| trace.streams().len() > 1) {
         let is_users = match stream.header.origin {
-            Origin::Fork { parent, .. } => has_users_code.contains(&parent),
-            _ => !trace.runs_tool(stream) || has_users_sources(trace, stream.id)?,
+            StreamOrigin::Fork { parent, .. } => has_users_code.contains(&parent),
+            _ => !runs_tool(trace, stream) || has_users_sources(trace, stream.id)?,
         };
         has_users_code.extend(is_users.then_some(stream.id));
         if stream.id == replay.stream() || !(is_users || crashed(&stream.ending)) {

@@ -8,7 +8,7 @@ use raconteur_core::Result;
 use raconteur_core::model::Pid;
 use raconteur_core::symbols::LibraryCode;
 use raconteur_core::timeline::Allowance;
-use raconteur_core::trace::{StreamId, Trace};
+use raconteur_core::trace::{StreamId, Trace, default_stream};
 use raconteur_engine::replay::default_budget;
 
 use crate::SessionError;
@@ -48,7 +48,7 @@ impl SessionOptions {
     }
 
     pub(super) fn stream_in(&self, trace: &Trace) -> Result<StreamId> {
-        Ok(self.pid.map_or(Ok(trace.default_stream()), |pid| trace.stream_of(pid))?)
+        Ok(self.pid.map_or(Ok(default_stream(trace)), |pid| trace.stream_of(pid))?)
     }
 
     pub(super) fn replay_backend(&self, trace: Trace, stream: StreamId) -> Result<ReplayBackend> {

@@ -60,9 +60,9 @@ fn variants_keep_their_numbers() {
         ]);
     }
     check_order(&[
-        Origin::Launch,
-        Origin::Exec { parent: stream, tick },
-        Origin::Fork { parent: stream, tick },
+        StreamOrigin::Launch,
+        StreamOrigin::Exec { parent: stream, tick },
+        StreamOrigin::Fork { parent: stream, tick },
     ]);
     check_order(&[FileRole::Mapped, FileRole::Source, FileRole::DebugInfo]);
     check_order(&[Channel::Stdout, Channel::Stderr]);

@@ -46,12 +46,14 @@ impl Unfinished {
     }
 
     /// Starts a stream and gives it its first event.
-    fn start(&mut self, pid: i32, origin: Origin, executable: FileId) -> StreamId {
+    fn start(&mut self, pid: i32, origin: StreamOrigin, executable: FileId) -> StreamId {
         let reserved = AddrRange::new(GuestAddr(0x7000_0000), 0x1000);
         let header = StreamHeader { pid: Pid(pid), origin, executable, argv: vec![b"x".to_vec()], reserved };
         let stream = self.writer.start_stream(header).unwrap();
         match origin {
-            Origin::Fork { tick, .. } => self.event(stream, tick.0, Cause::Forked { tid: Pid(pid) }, vec![]),
+            StreamOrigin::Fork { tick, .. } => {
+                self.event(stream, tick.0, Cause::Forked { tid: Pid(pid) }, vec![])
+            }
             _ => self.event(stream, 0, Cause::Start { auxv: vec![1, 2] }, vec![]),
         };
         stream
@@ -59,7 +61,7 @@ impl Unfinished {
 
     fn launch(&mut self) -> StreamId {
         let executable = self.file("/home/user/program", b"program");
-        self.start(100, Origin::Launch, executable)
+        self.start(100, StreamOrigin::Launch, executable)
     }
 
     /// Each event comes a millisecond after the one before.
@@ -126,7 +128,7 @@ fn family() -> Unfinished {
         draft.writer.flush().unwrap();
         draft.syscall(parent, tick, vec![write(tick, b"some bytes")]);
         if tick == 20 {
-            child = Some(draft.start(101, Origin::Fork { parent, tick: Tick(tick) }, executable));
+            child = Some(draft.start(101, StreamOrigin::Fork { parent, tick: Tick(tick) }, executable));
         }
     }
     draft.end(child.unwrap(), 25, killed(libc::SIGSEGV, 1));

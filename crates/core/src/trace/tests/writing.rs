@@ -42,7 +42,7 @@ fn thousands_of_streams_can_be_open_at_once() {
     let mut draft = Unfinished::new();
     let parent = draft.launch();
     let children: Vec<_> = (1..5000)
-        .map(|n| draft.start(100 + n, Origin::Fork { parent, tick: Tick(n as u64) }, FileId(0)))
+        .map(|n| draft.start(100 + n, StreamOrigin::Fork { parent, tick: Tick(n as u64) }, FileId(0)))
         .collect();
     for stream in children.into_iter().chain([parent]) {
         draft.end(stream, 9000, PASSED);

@@ -20,7 +20,7 @@ use crate::translate::GuestCode;
 use crate::translate::decode::{self, InsnKind};
 
 /// One tick of the native run.
-struct Sample {
+struct SteppedState {
     registers: Registers,
     is_instruction: bool,
     /// ymm0 to ymm15, at sampled ticks.
@@ -38,7 +38,7 @@ fn ymm_registers(state: &[u8]) -> Vec<u8> {
     (0..16).flat_map(|number| xsave::vector_register(state, number).into_iter().take(32)).collect()
 }
 
-fn single_step_natively(fixture: &Fixture, corner_cases: AddrRange) -> Vec<Sample> {
+fn single_step_natively(fixture: &Fixture, corner_cases: AddrRange) -> Vec<SteppedState> {
     let (mut shared, mut machine, _) = Machine::start(&fixture.trace, StreamId(0)).unwrap();
     let stream = fixture.trace.stream(StreamId(0)).unwrap();
     let (area, table, tracee) =
@@ -53,7 +53,7 @@ fn single_step_natively(fixture: &Fixture, corner_cases: AddrRange) -> Vec<Sampl
             .then(|| ymm_registers(&machine.process.tracee.vector_state().unwrap()));
         let is_instruction = tick < machine.state.next.tick || machine.state.next.cause != Cause::External;
         let writes = first_byte_written(&instruction, &registers).filter(|_| is_instruction);
-        moments.push(Sample { registers, is_instruction, vectors, writes });
+        moments.push(SteppedState { registers, is_instruction, vectors, writes });
         // What `xsave` stores is changed on purpose, so it is taken from the translation.
         if tick == machine.state.next.tick || decode::classify(&instruction) == InsnKind::VectorStateTransfer
         {
@@ -86,7 +86,7 @@ fn single_step_natively(fixture: &Fixture, corner_cases: AddrRange) -> Vec<Sampl
 }
 
 /// Says where the replay and the processor part, by bisection.
-fn first_difference(fixture: &Fixture, native: &[Sample]) -> String {
+fn first_difference(fixture: &Fixture, native: &[SteppedState]) -> String {
     let mut replayer = fixture.replayer();
     let mut translated = |tick: usize| {
         replayer.seek(Tick(tick as u64), &Progress::default()).unwrap();
