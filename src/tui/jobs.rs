@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use raconteur_core::model::{AnalysisReport, Claim, GuestAddr, Tick};
-use raconteur_session::{CallDepth, Direction, Samples, StopperHits, TickRange};
+use raconteur_session::{CallDepth, Direction, Samples, StoppointHits, TickRange};
 use serde_json::Value as Json;
 
 use super::appearance::highlight::Tokens;
@@ -142,7 +142,7 @@ pub enum Update {
     Names(Vec<SourceName>),
     Heap(HeapView),
     CallDepth(Samples<CallDepth>),
-    Hits(StopperHits),
+    Hits(StoppointHits),
     Answer(QueryResult),
     /// The operation of this name succeeded.
     Performed(String),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use raconteur_core::model::{AnalysisReport, GuestAddr, StackFrame, Tick};
-use raconteur_session::{StopperHits, TickRange};
+use raconteur_session::{StoppointHits, TickRange};
 
 use super::lesson::LessonRun;
 use super::sources::Sources;
@@ -41,7 +41,7 @@ pub struct UiState {
     pub details_position: Option<PositionInfo>,
     /// The values at the position before, by key.
     pub earlier_values: HashMap<String, String>,
-    pub breakpoint_hits: StopperHits,
+    pub breakpoint_hits: StoppointHits,
     pub depth_plot: DepthPlot,
     pub heap: Option<HeapView>,
     pub answer: Option<QueryResult>,

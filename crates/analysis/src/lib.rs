@@ -3,9 +3,11 @@
 //!
 //! This crate is a part of `raconteur`, and only what that crate re-exports is stable.
 
+pub mod buffered_output;
 mod decode_cache;
 mod executions;
 pub mod failed_tests;
+pub mod failure_tick;
 pub mod fatal_signal;
 pub mod finding;
 pub mod go;

@@ -8,6 +8,7 @@ mod allocators;
 mod check;
 mod collect;
 mod log;
+mod narrow;
 pub mod presets;
 mod specs;
 mod stack_search;
@@ -19,5 +20,6 @@ pub use check::{
 };
 pub(crate) use collect::call_tick;
 pub use log::{AllocatorCall, BadFree, ChunkId, ChunkRecord, HeapLog};
+pub use narrow::narrowed_log;
 pub use specs::{AllocatorRole, AllocatorSpec, BadAllocatorSpec};
 pub use suggest::suggest_allocators;

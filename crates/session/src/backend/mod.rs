@@ -13,7 +13,7 @@ mod target;
 
 pub use gdb_target::{Files, GdbTarget};
 pub use inspector::{Availability, Children, Inspector, Pinned, Scope, Value, ValuePath, show_bytes};
-pub use motion::{Access, Arrival, CodePoint, Motion, StopReason, Stopper, StopperHits, Trigger};
+pub use motion::{Access, Arrival, CodePoint, Motion, StopReason, Stoppoint, StoppointHits, Trigger};
 pub use replay::Replay;
 pub use replayed::ReplayBackend;
 pub use target::{Backend, Capabilities, Fatal, MAX_SHOWN_BYTES, Region, no_such_frame};

@@ -41,9 +41,9 @@ pub enum Access {
     Access,
 }
 
-/// A breakpoint or a watchpoint.
+/// A breakpoint or a watchpoint. The word is lldb's.
 #[derive(Clone, Debug)]
-pub struct Stopper {
+pub struct Stoppoint {
     pub id: u32,
     pub trigger: Trigger,
     pub condition: Option<UserText>,
@@ -57,9 +57,9 @@ pub enum Trigger {
     Data(Pinned, Access),
 }
 
-/// The instructions that set off some stoppers, in time order.
+/// The instructions that set off some stoppoints, in time order.
 #[derive(Clone, Debug, Default)]
-pub struct StopperHits {
+pub struct StoppointHits {
     pub certain: Vec<Tick>,
     /// Those whose condition was not tried.
     pub possible: Vec<Tick>,

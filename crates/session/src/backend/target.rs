@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::inspector::{Inspector, Pinned, Scope, show_bytes};
-use super::motion::{Arrival, CodePoint, Motion, Stopper, StopperHits};
+use super::motion::{Arrival, CodePoint, Motion, Stoppoint, StoppointHits};
 use super::replay::Replay;
 use crate::SessionError;
 use crate::gdb::UserText;
@@ -116,18 +116,18 @@ pub trait Backend: Send + Sync {
         progress: &Progress,
     ) -> Result<Vec<CodePoint>>;
 
-    /// Makes one move from `frame` of `from`, or stops sooner at one of `stoppers`.
+    /// Makes one move from `frame` of `from`, or stops sooner at one of `stoppoints`.
     async fn travel(
         &mut self,
         from: (Moment, usize),
         motion: (Motion, Direction),
-        stoppers: &[Stopper],
+        stoppoints: &[Stoppoint],
         progress: &Progress,
     ) -> Result<Arrival>;
 
-    /// Where in the whole run `stoppers` are hit, for a backend that can tell without moving.
-    async fn hits(&mut self, _stoppers: &[Stopper], _progress: &Progress) -> Result<StopperHits> {
-        Ok(StopperHits::default())
+    /// Where in the whole run `stoppoints` are hit, for a backend that can tell without moving.
+    async fn hits(&mut self, _stoppoints: &[Stoppoint], _progress: &Progress) -> Result<StoppointHits> {
+        Ok(StoppointHits::default())
     }
 
     /// The value of `object`: as its type, or as bytes if gdb has forgotten that.

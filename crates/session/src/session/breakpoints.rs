@@ -6,7 +6,7 @@ use raconteur_core::model::{StackFrame, innermost_user_frame};
 use raconteur_core::prose::counted;
 
 use super::{Access, Breakpoint, Breakpoints, Result, Session, SessionError, Viewpoint};
-use crate::backend::{CodePoint, Pinned, StopperHits, Trigger};
+use crate::backend::{CodePoint, Pinned, StoppointHits, Trigger};
 use crate::gdb::UserText;
 
 impl Session {
@@ -80,10 +80,10 @@ impl Session {
     }
 
     /// When in the whole run the breakpoints and watchpoints are hit.
-    pub async fn breakpoint_hits(&mut self) -> Result<StopperHits> {
-        match &self.breakpoints.stoppers()[..] {
-            [] => Ok(StopperHits::default()),
-            stoppers => self.backend.hits(stoppers, &self.progress).await,
+    pub async fn breakpoint_hits(&mut self) -> Result<StoppointHits> {
+        match &self.breakpoints.stoppoints()[..] {
+            [] => Ok(StoppointHits::default()),
+            stoppoints => self.backend.hits(stoppoints, &self.progress).await,
         }
     }
 

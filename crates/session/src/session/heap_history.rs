@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use raconteur_analysis::Run;
-use raconteur_analysis::heap::{AllocatorSpec, Allocators, ChunkId, HeapLog};
+use raconteur_analysis::heap::{ChunkId, HeapLog, narrowed_log};
 use raconteur_core::Result;
 use raconteur_core::model::{AllocEvent, AllocKind, GuestAddr, Tick};
 use raconteur_core::prose::counted;
@@ -44,8 +44,7 @@ impl Session {
         Ok(self.heap.insert(Arc::new(log)).clone())
     }
 
-    /// The same, or if rr cannot follow so many calls, only the chunks at `address`. With none, those
-    /// at the address that crashed the process or that it was freeing as it ended. After a wrap-up it has no chunks.
+    /// The same, or if the recording cannot follow so many calls, only the chunks that [`narrowed_log`] picks.
     pub(crate) async fn heap_log_about(&mut self, address: Option<GuestAddr>) -> Result<Arc<HeapLog>> {
         match self.heap_log().await {
             Err(error) if matches!(error, SessionError::TooSlow(_)) || self.progress.is_wrapping_up() => {}
@@ -53,19 +52,7 @@ impl Session {
         }
         let (replay, custom) = (self.replay("the heap's history")?, self.options.allocators.clone());
         let fault = self.backend.fatal().and_then(|fatal| fatal.address);
-        let narrow = move |mut run: Run<'_>| {
-            let addresses = match address {
-                _ if run.progress.is_wrapping_up() => Vec::new(),
-                Some(address) => vec![address],
-                None => fault.into_iter().chain(being_freed(&mut run, &custom)?).collect(),
-            };
-            match HeapLog::narrowed(&mut run, &custom, &addresses) {
-                Err(error) if matches!(error, SessionError::TooSlow(_)) && address.is_none() => {
-                    HeapLog::narrowed(&mut run, &custom, &[])
-                }
-                log => log,
-            }
-        };
+        let narrow = move |mut run: Run<'_>| narrowed_log(&mut run, &custom, address, fault);
         Ok(Arc::new(replay.look_back(&self.progress, narrow).await?))
     }
 
@@ -120,16 +107,6 @@ fn sorted_page<T: Ord>(mut items: &mut [T], page: Range<usize>) -> &[T] {
     }
     items.sort_unstable();
     items
-}
-
-/// The pointer that was given to an allocator's call in which the run ended.
-fn being_freed(run: &mut Run<'_>, custom: &[AllocatorSpec]) -> Result<Option<GuestAddr>> {
-    let (allocators, calls) = (Allocators::find(run.symbols, custom)?, run.calls(run.end())?);
-    let open = calls.iter().find_map(|call| {
-        let allocator = allocators.iter().find(|allocator| allocator.entry == call.target)?;
-        Some((call.tick, allocator.role.released_register()?))
-    });
-    open.map(|(tick, register)| Ok(GuestAddr(run.registers(tick)?[register]))).transpose()
 }
 
 impl HeapHistory {

@@ -54,7 +54,7 @@ use raconteur_core::trace::Trace;
 
 use crate::SessionError;
 pub use crate::backend::{
-    Access, Availability, Capabilities, Children, Motion, StopReason, StopperHits, Value, ValuePath,
+    Access, Availability, Capabilities, Children, Motion, StopReason, StoppointHits, Value, ValuePath,
 };
 use crate::backend::{Backend, GdbTarget, Replay};
 pub use addresses::{

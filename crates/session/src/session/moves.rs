@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::answer::brief;
 use super::{Answer, Motion, Position, Result, Session, SessionError, StopReason};
-use crate::backend::{Arrival, Stopper, Trigger};
+use crate::backend::{Arrival, Stoppoint, Trigger};
 
 const MAX_COUNT: u32 = 1_000_000;
 /// Breakpoints are numbered from 1.
@@ -42,10 +42,10 @@ impl Session {
         }
         let start =
             if motion == Motion::Finish { self.frame_to_finish().await? } else { self.position.clone() };
-        let stoppers = self.breakpoints.stoppers();
+        let stoppoints = self.breakpoints.stoppoints();
         let (mut left, mut made) = (start.clone(), 1);
         let (position, reason) = loop {
-            let (position, reason) = self.move_once(&left, (motion, direction), &stoppers).await?;
+            let (position, reason) = self.move_once(&left, (motion, direction), &stoppoints).await?;
             let passes = matches!(reason, StopReason::Breakpoint { .. } | StopReason::Watchpoint { .. });
             if made == count || !(reason == StopReason::Arrived || passes && motion == Motion::Continue) {
                 break (position, reason);
@@ -63,10 +63,10 @@ impl Session {
     pub async fn run_until(&mut self, location: &str, direction: Direction) -> Result<Stop> {
         let points = self.resolve(location, None).await?;
         let trigger = Trigger::Code(points.clone());
-        let mut stoppers = self.breakpoints.stoppers();
-        stoppers.insert(0, Stopper { id: UNTIL, trigger, condition: None, predicate: None });
+        let mut stoppoints = self.breakpoints.stoppoints();
+        stoppoints.insert(0, Stoppoint { id: UNTIL, trigger, condition: None, predicate: None });
         let from = self.position.clone();
-        let (position, reason) = self.move_once(&from, (Motion::Continue, direction), &stoppers).await?;
+        let (position, reason) = self.move_once(&from, (Motion::Continue, direction), &stoppoints).await?;
         let ran = action(Motion::Continue, direction, 1, &from);
         let (reason, action) = match reason {
             StopReason::Breakpoint { id: UNTIL, .. } => (StopReason::Arrived, ran),
@@ -95,14 +95,14 @@ impl Session {
         &mut self,
         from: &Position,
         motion: (Motion, Direction),
-        stoppers: &[Stopper],
+        stoppoints: &[Stoppoint],
     ) -> Result<(Position, StopReason)> {
         if motion.1 == Direction::Backward {
             self.replay("moving backward")?;
         }
         self.progress.check()?;
         let Arrival { at, frame, reason } =
-            self.backend.travel((from.moment(), from.frame), motion, stoppers, &self.progress).await?;
+            self.backend.travel((from.moment(), from.frame), motion, stoppoints, &self.progress).await?;
         if matches!(reason, StopReason::Exited { .. }) {
             return Ok((from.clone(), reason));
         }

@@ -12,7 +12,7 @@ use super::modules::ListedMapping;
 use super::{Files, GdbTarget};
 use crate::SessionError;
 use crate::backend::{
-    Access, Arrival, Backend, Fatal, Inspector, Motion, Region, Scope, StopReason, Stopper, Trigger,
+    Access, Arrival, Backend, Fatal, Inspector, Motion, Region, Scope, StopReason, Stoppoint, Trigger,
 };
 use crate::gdb::{Command, Fields, GdbError, GdbLaunch, UserText};
 
@@ -106,13 +106,15 @@ impl GdbTarget {
         &mut self,
         from: Scope,
         motion: Motion,
-        stoppers: &[Stopper],
+        stoppoints: &[Stoppoint],
         progress: &Progress,
     ) -> Result<Arrival> {
         let mut ids = Vec::new();
         let stopped = async {
-            for stopper in stoppers {
-                ids.extend(self.insert(stopper, from).await?.into_iter().map(|number| (number, stopper.id)));
+            for stoppoint in stoppoints {
+                ids.extend(
+                    self.insert(stoppoint, from).await?.into_iter().map(|number| (number, stoppoint.id)),
+                );
             }
             let command = match motion {
                 Motion::Continue => "-exec-continue",
@@ -141,9 +143,9 @@ impl GdbTarget {
         Ok(Arrival { at, frame: None, reason })
     }
 
-    /// gdb's numbers for what it made of `stopper`.
-    async fn insert(&mut self, stopper: &Stopper, scope: Scope) -> Result<Vec<u64>> {
-        let commands = match &stopper.trigger {
+    /// gdb's numbers for what it made of `stoppoint`.
+    async fn insert(&mut self, stoppoint: &Stoppoint, scope: Scope) -> Result<Vec<u64>> {
+        let commands = match &stoppoint.trigger {
             Trigger::Code(points) => {
                 let at =
                     |address| Ok(Command::new("-break-insert").text(&UserText::new(&format!("*{address}"))?));
@@ -162,8 +164,8 @@ impl GdbTarget {
         let mut numbers = Vec::new();
         for command in commands {
             let reply = self.inspector.gdb.run(command).await?.fields;
-            let number = stopper_number(&reply).ok_or(GdbError::Unexpected("number"))?;
-            if let Some(condition) = &stopper.condition {
+            let number = stoppoint_number(&reply).ok_or(GdbError::Unexpected("number"))?;
+            if let Some(condition) = &stoppoint.condition {
                 self.inspector
                     .gdb
                     .run(self.inspector.in_scope("-break-condition", scope).number(number).text(condition))
@@ -181,7 +183,7 @@ impl GdbTarget {
         ids: &[(u64, u32)],
         was_cancelled: bool,
     ) -> Result<StopReason> {
-        let number = stopped.number("bkptno").or_else(|| stopper_number(stopped));
+        let number = stopped.number("bkptno").or_else(|| stoppoint_number(stopped));
         let id = ids.iter().find(|&&(known, _)| Some(known) == number).map(|&(_, id)| id);
         let signal = stopped.text("signal-name").filter(|&name| name != "0");
         Ok(match (id, stopped.tuple("value"), signal) {
@@ -246,7 +248,7 @@ impl GdbTarget {
     }
 }
 
-fn stopper_number(fields: &Fields) -> Option<u64> {
+fn stoppoint_number(fields: &Fields) -> Option<u64> {
     ["bkpt", "wpt", "hw-rwpt", "hw-awpt"].iter().find_map(|kind| fields.tuple(kind)?.number("number"))
 }
 

@@ -15,7 +15,7 @@ use raconteur_core::scratch::ScratchDir;
 use raconteur_core::symbols::{LibraryCode, Symbols};
 
 use super::inspector::GdbFrame;
-use super::{Arrival, Backend, Capabilities, CodePoint, Fatal, Inspector, Motion, Region, Scope, Stopper};
+use super::{Arrival, Backend, Capabilities, CodePoint, Fatal, Inspector, Motion, Region, Scope, Stoppoint};
 use crate::SessionError;
 use crate::gdb::{Command, UserText};
 
@@ -203,15 +203,20 @@ impl Backend for GdbTarget {
         &mut self,
         (from, frame): (Moment, usize),
         (motion, direction): (Motion, Direction),
-        stoppers: &[Stopper],
+        stoppoints: &[Stoppoint],
         progress: &Progress,
     ) -> Result<Arrival> {
         if direction == Direction::Backward || !self.is_live() {
             return Err(SessionError::needs_recording("moving"));
         }
         self.inspector(from.tick, progress).await?;
-        self.resume(Scope { tick: from.tick, thread: from.thread, level: frame }, motion, stoppers, progress)
-            .await
+        self.resume(
+            Scope { tick: from.tick, thread: from.thread, level: frame },
+            motion,
+            stoppoints,
+            progress,
+        )
+        .await
     }
 
     async fn close(&mut self) {

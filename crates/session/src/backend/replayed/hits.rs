@@ -8,28 +8,28 @@ use raconteur_core::timeline::{Context, Hit};
 use super::ReplayBackend;
 use super::stoppoints::{probes_for, sets_off};
 use crate::SessionError;
-use crate::backend::{Stopper, StopperHits, Trigger};
+use crate::backend::{Stoppoint, StoppointHits, Trigger};
 
 /// Beyond this many hits, those too close to tell apart are thinned out.
 const ALL_KEPT: usize = 1_000_000;
 /// Asking gdb about a condition costs a seek, so it is asked about this many hits, the latest.
 const MOST_ASKED: usize = 100;
 
-/// What a scan has found. Stoppers are named by their index.
+/// What a scan has found. Stoppoints are named by their index.
 #[derive(Default)]
 struct HitTally {
     spacing: u64,
     certain: Vec<Tick>,
     undecided: Vec<(Tick, usize)>,
-    /// For each stopper with a predicate, its last write, which is judged when the next one comes.
+    /// For each stoppoint with a predicate, its last write, which is judged when the next one comes.
     unjudged: Vec<Option<Tick>>,
 }
 
 impl HitTally {
-    fn observe(&mut self, index: usize, stopper: &Stopper, hit: Hit<'_>, context: &Context<'_>) {
+    fn observe(&mut self, index: usize, stoppoint: &Stoppoint, hit: Hit<'_>, context: &Context<'_>) {
         let now = context.tick;
-        match (&stopper.trigger, &stopper.predicate, hit) {
-            _ if stopper.condition.is_none() => self.add(now, index, Some(true)),
+        match (&stoppoint.trigger, &stoppoint.predicate, hit) {
+            _ if stoppoint.condition.is_none() => self.add(now, index, Some(true)),
             (Trigger::Code(points), _, Hit::Executed { registers }) => {
                 let point =
                     points.iter().find(|point| point.address == registers.pc && point.during.contains(&now));
@@ -67,16 +67,16 @@ impl HitTally {
 impl ReplayBackend {
     pub(super) async fn all_hits(
         &mut self,
-        stoppers: &[Stopper],
+        stoppoints: &[Stoppoint],
         progress: &Progress,
-    ) -> Result<StopperHits> {
-        let owned = stoppers.to_vec();
+    ) -> Result<StoppointHits> {
+        let owned = stoppoints.to_vec();
         let HitTally { mut certain, mut undecided, unjudged, .. } =
             self.replay.look_back(progress, move |mut run| tally(&mut run, &owned)).await?;
         undecided.extend(unjudged.into_iter().enumerate().filter_map(|(index, write)| Some((write?, index))));
         undecided.sort_unstable();
         for (tick, index) in undecided.split_off(undecided.len().saturating_sub(MOST_ASKED)) {
-            let Stopper { trigger, condition: Some(condition), .. } = &stoppers[index] else { continue };
+            let Stoppoint { trigger, condition: Some(condition), .. } = &stoppoints[index] else { continue };
             let is_data = matches!(trigger, Trigger::Data(..));
             match self.holds(condition, tick + u64::from(is_data), is_data, progress).await {
                 Ok(false) => {}
@@ -86,19 +86,19 @@ impl ReplayBackend {
             }
         }
         certain.sort_unstable();
-        Ok(StopperHits { certain, possible: undecided.into_iter().map(|(tick, _)| tick).collect() })
+        Ok(StoppointHits { certain, possible: undecided.into_iter().map(|(tick, _)| tick).collect() })
     }
 }
 
-fn tally(run: &mut Run<'_>, stoppers: &[Stopper]) -> Result<HitTally> {
-    let mut probes = probes_for(stoppers);
-    probes.pause |= stoppers.iter().any(|stopper| stopper.predicate.is_some());
-    let (spacing, unjudged) = (run.end().0 / ALL_KEPT as u64, vec![None; stoppers.len()]);
+fn tally(run: &mut Run<'_>, stoppoints: &[Stoppoint]) -> Result<HitTally> {
+    let mut probes = probes_for(stoppoints);
+    probes.pause |= stoppoints.iter().any(|stoppoint| stoppoint.predicate.is_some());
+    let (spacing, unjudged) = (run.end().0 / ALL_KEPT as u64, vec![None; stoppoints.len()]);
     let mut tally = HitTally { spacing, unjudged, ..HitTally::default() };
     run.each(Tick::ZERO..run.end(), &probes, |hit, context| {
-        for (index, stopper) in stoppers.iter().enumerate() {
-            if sets_off(&stopper.trigger, hit, context) {
-                tally.observe(index, stopper, hit, context);
+        for (index, stoppoint) in stoppoints.iter().enumerate() {
+            if sets_off(&stoppoint.trigger, hit, context) {
+                tally.observe(index, stoppoint, hit, context);
             }
         }
     })?;

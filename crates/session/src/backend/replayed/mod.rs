@@ -20,8 +20,8 @@ use raconteur_core::timeline::Row;
 use raconteur_core::trace::{Backing, Ending, Mapping};
 
 use super::{
-    Arrival, Backend, Capabilities, CodePoint, Fatal, Inspector, Motion, Region, Replay, Scope, Stopper,
-    StopperHits, stepping,
+    Arrival, Backend, Capabilities, CodePoint, Fatal, Inspector, Motion, Region, Replay, Scope, Stoppoint,
+    StoppointHits, stepping,
 };
 use crate::SessionError;
 use crate::gdb::UserText;
@@ -274,7 +274,7 @@ impl Backend for ReplayBackend {
         &mut self,
         from: (Moment, usize),
         motion: (Motion, Direction),
-        stoppers: &[Stopper],
+        stoppoints: &[Stoppoint],
         progress: &Progress,
     ) -> Result<Arrival> {
         let mut destination = self
@@ -283,11 +283,11 @@ impl Backend for ReplayBackend {
             .await?;
         destination.at = self.exact(destination.at, progress).await?;
         let sooner =
-            self.first_stop((from.0.tick, destination.at.tick), motion.1, stoppers, progress).await?;
+            self.first_stop((from.0.tick, destination.at.tick), motion.1, stoppoints, progress).await?;
         Ok(sooner.unwrap_or(destination))
     }
 
-    async fn hits(&mut self, stoppers: &[Stopper], progress: &Progress) -> Result<StopperHits> {
-        self.all_hits(stoppers, progress).await
+    async fn hits(&mut self, stoppoints: &[Stoppoint], progress: &Progress) -> Result<StoppointHits> {
+        self.all_hits(stoppoints, progress).await
     }
 }

@@ -12,13 +12,13 @@ use raconteur_core::timeline::{Context, Hit, Predicate, Probes, Watch};
 
 use super::{ReplayBackend, conditional_writes};
 use crate::SessionError;
-use crate::backend::{Access, Arrival, Backend, StopReason, Stopper, Trigger};
+use crate::backend::{Access, Arrival, Backend, StopReason, Stoppoint, Trigger};
 use crate::gdb::UserText;
 
 /// Hits are fetched in growing batches, so that a condition that is often false costs few scans.
 const LARGEST_BATCH: usize = 1024;
 
-/// The tick of an instruction, and the indices of the stoppers that it sets off.
+/// The tick of an instruction, and the indices of the stoppoints that it sets off.
 type Candidate = (Tick, Vec<usize>);
 
 impl ReplayBackend {
@@ -27,46 +27,46 @@ impl ReplayBackend {
         &mut self,
         (from, to): (Tick, Tick),
         direction: Direction,
-        stoppers: &[Stopper],
+        stoppoints: &[Stoppoint],
         progress: &Progress,
     ) -> Result<Option<Arrival>> {
         let (compiled, plain): (Vec<_>, Vec<_>) =
-            stoppers.iter().cloned().partition(|stopper| stopper.predicate.is_some());
+            stoppoints.iter().cloned().partition(|stoppoint| stoppoint.predicate.is_some());
         let mut first = self.first_stop_of((from, to), direction, &plain, progress).await?;
-        for stopper in compiled.chunks(1) {
+        for stoppoint in compiled.chunks(1) {
             let to = first.as_ref().map_or(to, |stop| stop.at.tick);
-            first = self.first_stop_of((from, to), direction, stopper, progress).await?.or(first);
+            first = self.first_stop_of((from, to), direction, stoppoint, progress).await?.or(first);
         }
         Ok(first)
     }
 
-    /// `stoppers` is one with a predicate, or any number with none.
+    /// `stoppoints` is one with a predicate, or any number with none.
     async fn first_stop_of(
         &mut self,
         (from, to): (Tick, Tick),
         direction: Direction,
-        stoppers: &[Stopper],
+        stoppoints: &[Stoppoint],
         progress: &Progress,
     ) -> Result<Option<Arrival>> {
-        let shared: Arc<[Stopper]> = stoppers.into();
+        let shared: Arc<[Stoppoint]> = stoppoints.into();
         let mut range = match direction {
             Direction::Forward => from..(to + 1).min(self.replay.end()),
             Direction::Backward => to..from,
         };
         let mut batch = 1;
-        while !range.is_empty() && !stoppers.is_empty() {
+        while !range.is_empty() && !stoppoints.is_empty() {
             let (ticks, shared) = (range.clone(), shared.clone());
             let next = move |mut run: Run<'_>| next_batch(&mut run, (ticks, direction), &shared, batch);
             let (candidates, is_full) = self.replay.look_back(progress, next).await?;
             for (tick, indices) in &candidates {
-                for stopper in indices.iter().map(|&index| &stoppers[index]) {
-                    let is_data = matches!(stopper.trigger, Trigger::Data(..));
+                for stoppoint in indices.iter().map(|&index| &stoppoints[index]) {
+                    let is_data = matches!(stoppoint.trigger, Trigger::Data(..));
                     let rest = *tick + u64::from(is_data && direction == Direction::Forward);
                     let rest = self.settle_tick(rest, progress).await?;
                     if rest == from || rest > from.max(to) {
                         continue;
                     }
-                    if let Some(reason) = self.confirm(stopper, *tick, progress).await? {
+                    if let Some(reason) = self.confirm(stoppoint, *tick, progress).await? {
                         return Ok(Some(Arrival { at: self.replay.moment(rest), frame: None, reason }));
                     }
                 }
@@ -81,17 +81,17 @@ impl ReplayBackend {
         Ok(None)
     }
 
-    /// Why `stopper`, set off by the instruction at `tick`, stops the move, unless its condition is
+    /// Why `stoppoint`, set off by the instruction at `tick`, stops the move, unless its condition is
     /// false. A watchpoint's is judged after the access, whichever way the move goes.
     async fn confirm(
         &mut self,
-        stopper: &Stopper,
+        stoppoint: &Stoppoint,
         tick: Tick,
         progress: &Progress,
     ) -> Result<Option<StopReason>> {
         let mut condition_error = None;
-        if let Some(condition) = &stopper.condition {
-            let is_data = matches!(stopper.trigger, Trigger::Data(..));
+        if let Some(condition) = &stoppoint.condition {
+            let is_data = matches!(stoppoint.trigger, Trigger::Data(..));
             match self.holds(condition, tick + u64::from(is_data), is_data, progress).await {
                 Ok(true) => {}
                 Ok(false) => return Ok(None),
@@ -99,8 +99,8 @@ impl ReplayBackend {
                 Err(other) => return Err(other),
             }
         }
-        let id = stopper.id;
-        let Trigger::Data(object, _) = &stopper.trigger else {
+        let id = stoppoint.id;
+        let Trigger::Data(object, _) = &stoppoint.trigger else {
             return Ok(Some(StopReason::Breakpoint { id, condition_error }));
         };
         let loc = self.replay.look_back(progress, move |mut run| run.site_frame(tick)).await?.1.site;
@@ -131,34 +131,35 @@ impl ReplayBackend {
 fn next_batch(
     run: &mut Run<'_>,
     (range, direction): (Range<Tick>, Direction),
-    stoppers: &[Stopper],
+    stoppoints: &[Stoppoint],
     count: usize,
 ) -> Result<(Vec<Candidate>, bool)> {
-    if let [Stopper { trigger: Trigger::Data(object, _), predicate: Some(predicate), .. }] = stoppers {
+    if let [Stoppoint { trigger: Trigger::Data(object, _), predicate: Some(predicate), .. }] = stoppoints {
         let found = conditional_writes::nearest(run, (range, direction), object.range, predicate)?;
         return Ok((Vec::from_iter(found.map(|tick| (tick, vec![0]))), found.is_some()));
     }
-    let probes = probes_for(stoppers);
+    let probes = probes_for(stoppoints);
     let pick = |hit: Hit<'_>, context: &mut Context<'_>| {
-        let indices: Vec<_> =
-            (0..stoppers.len()).filter(|&index| sets_off(&stoppers[index].trigger, hit, context)).collect();
+        let indices: Vec<_> = (0..stoppoints.len())
+            .filter(|&index| sets_off(&stoppoints[index].trigger, hit, context))
+            .collect();
         (!indices.is_empty()).then_some((context.tick, indices))
     };
     let mut found = run.find((range, direction), &probes, count, pick)?;
     let is_full = found.len() == count;
     // One instruction can be several hits, and the count may have come between them.
-    if let Some(&(last, _)) = found.last().filter(|_| is_full && stoppers.len() > 1) {
+    if let Some(&(last, _)) = found.last().filter(|_| is_full && stoppoints.len() > 1) {
         found.retain(|&(tick, _)| tick != last);
         found.extend(run.find((last..last + 1, direction), &probes, usize::MAX, pick)?);
     }
     Ok((found, is_full))
 }
 
-pub(super) fn probes_for(stoppers: &[Stopper]) -> Probes {
+pub(super) fn probes_for(stoppoints: &[Stoppoint]) -> Probes {
     let mut probes = Probes::default();
     let mut tests: BTreeMap<GuestAddr, Vec<Option<&Predicate>>> = BTreeMap::new();
-    for stopper in stoppers {
-        match &stopper.trigger {
+    for stoppoint in stoppoints {
+        match &stoppoint.trigger {
             Trigger::Code(points) => {
                 for point in points {
                     tests.entry(point.address).or_default().push(point.predicate.as_ref());

@@ -8,7 +8,7 @@ use raconteur_core::timeline::Predicate;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::backend::{Access, Stopper, Trigger};
+use crate::backend::{Access, Stoppoint, Trigger};
 use crate::gdb::UserText;
 use crate::session::Answer;
 
@@ -40,13 +40,13 @@ pub struct Breakpoints {
 
 #[derive(Default)]
 pub struct BreakpointList {
-    pub entries: Vec<(Breakpoint, Stopper)>,
+    pub entries: Vec<(Breakpoint, Stoppoint)>,
     made: u32,
 }
 
 impl BreakpointList {
-    pub fn stoppers(&self) -> Vec<Stopper> {
-        self.entries.iter().map(|(_, stopper)| stopper.clone()).collect()
+    pub fn stoppoints(&self) -> Vec<Stoppoint> {
+        self.entries.iter().map(|(_, stoppoint)| stoppoint.clone()).collect()
     }
 
     pub fn clear(&mut self) {
@@ -62,7 +62,7 @@ impl BreakpointList {
     ) -> Breakpoint {
         self.made += 1;
         shown.id = self.made;
-        self.entries.push((shown.clone(), Stopper { id: shown.id, trigger, condition, predicate }));
+        self.entries.push((shown.clone(), Stoppoint { id: shown.id, trigger, condition, predicate }));
         shown
     }
 }

@@ -8,11 +8,12 @@
 
 use std::collections::BTreeMap;
 
-use raconteur_analysis::Run;
 use raconteur_core::Result;
 use raconteur_core::model::{AddrRange, GuestAddr, Tick};
 use raconteur_core::timeline::{Frame, Hit, Probes, Watch, kernel_reads};
 use rustc_hash::FxHashMap;
+
+use crate::Run;
 
 /// Memory this far above the stack pointer is an open call's, and keeps no text from call to call.
 const OPEN_FRAMES: u64 = 1 << 16;

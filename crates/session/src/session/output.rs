@@ -1,10 +1,9 @@
 //! What the process printed, line by line.
 
-mod buffered;
-
 use std::fmt::{self, Display};
 use std::ops::Range;
 
+use raconteur_analysis::buffered_output::{LineStart, printed_at};
 use raconteur_core::model::{ThreadId, Tick};
 use raconteur_core::prose::counted;
 use raconteur_core::trace::{Channel, Output};
@@ -12,7 +11,6 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Answer, Result, Session};
-use buffered::{LineStart, printed_at};
 
 /// A page of the process's output.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
