@@ -79,17 +79,17 @@ pub trait Replayed {
 }
 
 /// How far one run has been read, and its visits that have not been compared yet.
-struct Cursor<'a, R> {
+struct VisitQueue<'a, R> {
     replay: &'a R,
     read_until: Tick,
     waiting: BTreeMap<ThreadId, VecDeque<Visit>>,
     last_shared: BTreeMap<ThreadId, Visit>,
 }
 
-impl<'a, R: Replayed> Cursor<'a, R> {
-    async fn new(replay: &'a R, progress: &Progress) -> Result<Cursor<'a, R>> {
+impl<'a, R: Replayed> VisitQueue<'a, R> {
+    async fn new(replay: &'a R, progress: &Progress) -> Result<VisitQueue<'a, R>> {
         let read_until = replay.first_user_tick(progress).await?.unwrap_or(Tick::ZERO);
-        Ok(Cursor { replay, read_until, waiting: BTreeMap::new(), last_shared: BTreeMap::new() })
+        Ok(VisitQueue { replay, read_until, waiting: BTreeMap::new(), last_shared: BTreeMap::new() })
     }
 
     fn is_read(&self) -> bool {
@@ -143,7 +143,7 @@ impl<'a, R: Replayed> Cursor<'a, R> {
 
 /// Threads are matched in order of creation, and each is compared with its counterpart alone.
 pub async fn compare<R: Replayed>(good: &R, bad: &R, progress: &Progress) -> Result<Comparison> {
-    let (mut good, mut bad) = (Cursor::new(good, progress).await?, Cursor::new(bad, progress).await?);
+    let (mut good, mut bad) = (VisitQueue::new(good, progress).await?, VisitQueue::new(bad, progress).await?);
     let thread = loop {
         let threads: Vec<ThreadId> = good.waiting.keys().chain(bad.waiting.keys()).copied().collect();
         let mut parted = Vec::new();
@@ -157,7 +157,7 @@ pub async fn compare<R: Replayed>(good: &R, bad: &R, progress: &Progress) -> Res
                 bad.advance(thread);
             }
         }
-        let is_over = |path: &Cursor<'_, R>| path.is_read() && path.backlog() == 0;
+        let is_over = |path: &VisitQueue<'_, R>| path.is_read() && path.backlog() == 0;
         let nothing_to_match = (good.is_read() && bad.is_read())
             || (is_over(&good) && bad.backlog() > 0)
             || (is_over(&bad) && good.backlog() > 0);
@@ -205,7 +205,7 @@ pub async fn compare<R: Replayed>(good: &R, bad: &R, progress: &Progress) -> Res
 
 /// One side of the parting, with its scene, its branch and its test.
 async fn look_at(
-    path: &Cursor<'_, impl Replayed>,
+    path: &VisitQueue<'_, impl Replayed>,
     thread: ThreadId,
     progress: &Progress,
 ) -> Result<(Side, (Scene, String, Option<String>))> {

@@ -7,11 +7,11 @@ use raconteur_core::model::{Coverage, Progress};
 use crate::Run;
 
 /// Accesses to the heap, judged by their addresses.
-pub const HEAP: &str = "heap";
+pub(crate) const HEAP: &str = "heap";
 /// The same, judged by the chunks that their pointers came from.
-pub const POINTERS: &str = "pointers";
+pub(crate) const POINTERS: &str = "pointers";
 /// Accesses to variables on the stack and to globals.
-pub const STACK: &str = "stack";
+pub(crate) const STACK: &str = "stack";
 /// The recording itself.
 pub const RUN: &str = "run";
 

@@ -25,10 +25,10 @@ use std::io::{self, Read};
 use raconteur_core::symbols::LibraryCode;
 
 pub use finding::{LogFinding, LogStack};
-pub use headline::Reporter;
+pub(crate) use headline::Reporter;
 pub use joining::{KnownCause, wrappers_caller};
-pub use reader::ReportReader;
-pub use report::{Report, StackRole};
+pub(crate) use reader::ReportReader;
+pub(crate) use report::{Report, StackRole};
 
 /// The findings in a log of sanitizers' and Valgrind's reports, glibc's last words, libFuzzer's reports
 /// and Rust panics, in the log's order. It reads as it goes, so the log may be of any size.

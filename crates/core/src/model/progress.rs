@@ -12,14 +12,14 @@ pub struct Cancelled;
 /// Clones share their state.
 #[derive(Clone, Debug)]
 pub struct Progress {
-    shared: Arc<Shared>,
+    shared: Arc<SharedProgress>,
     /// The part of the whole that passes begun through this handle divide among themselves.
     part: Range<f64>,
     stops_on_wrap_up: bool,
 }
 
 #[derive(Debug, Default)]
-struct Shared {
+struct SharedProgress {
     done: AtomicU64,
     total: AtomicU64,
     cancelled: AtomicBool,

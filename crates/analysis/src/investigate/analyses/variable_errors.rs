@@ -100,8 +100,8 @@ pub fn fed_ending(
         return Ok(false);
     }
     let (failure, crashed) = (case.analysis::<FailureSlice>()?, case.final_tick());
-    let mut loads = failure.loaded();
-    Ok(span.last.tick == crashed || loads.any(|(load, tick)| load.overlaps(range) && is_during(tick)))
+    let was_fed = failure.loaded().any(|(load, tick)| load.overlaps(range) && is_during(tick));
+    Ok(was_fed || span.last.tick == crashed)
 }
 
 /// The same instruction may have gone out of bounds through other references too, as in each turn of a loop.
@@ -117,10 +117,9 @@ fn is_behind_ending(case: &mut Case<'_>, OutOfBounds { span, buffer, .. }: &OutO
         return fed_ending(case, span, wrong.unwrap_or(extent), false);
     }
     let failure = case.analysis::<FailureSlice>()?;
-    let loads = failure.loaded();
     let is_near =
         |&(load, _): &(AddrRange, _)| load.overlaps(bounds.hull(extent)) && bounds.hull(load) != bounds;
-    for (load, tick) in loads.filter(is_near).take(MAX_FOUND) {
+    for (load, tick) in failure.loaded().filter(is_near).take(MAX_FOUND) {
         let writer = case.walker.last_write(&mut case.run, load, tick)?;
         let is_part = |step: ExecutedStep| match span.call {
             Some(_) => (span.first.tick..=span.last.tick).contains(&step.tick),

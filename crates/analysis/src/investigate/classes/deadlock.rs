@@ -1,4 +1,8 @@
 //! Threads that wait for each other's locks.
+//!
+//! A blocked thread rests in `futex`, whose first argument is the lock, and glibc's mutex records its holder.
+//! So each waiting thread points to another. It is a deadlock if that leads in a circle, as when thread 2
+//! waits for a lock of thread 3's and 3 for one of 2's, or to a thread that has ended.
 
 use raconteur_core::model::{AddrRange, Basis, BugClass, GuestAddr, ThreadId};
 use raconteur_core::symbols::runtime_names::{LOCK_WAIT, MUTEX_LOCK, Names, THREAD_JOIN};

@@ -1,5 +1,5 @@
-//! The built-in investigators, one to a file. Each turns the results of analyses into the findings of its
-//! classes. `chunk_story` and `wording` hold what several of them say.
+//! The built-in investigators. Each file turns the results of analyses into the findings of its classes,
+//! and has a row in [`BUILT_IN`]. `chunk_story` and `wording` hold what several of them say.
 
 mod assertion;
 mod bad_value;

@@ -1,5 +1,8 @@
 //! Restates the report's evidence as claims about registers and memory. They are C expressions that
 //! need no debug info, so `verify`, or plain gdb, can check them without any of our analyses.
+//!
+//! Each site's instruction is decoded, and the claim is about the operand that the story rests on. For a
+//! stale read by `mov eax, [rdx+8]`, it is that `(unsigned long) $rdx + 8` is an address in the freed chunk.
 
 use raconteur_core::arch::{Decoded, MemoryOperand, Operand, SP_NAME, Word};
 use raconteur_core::model::site_key::*;

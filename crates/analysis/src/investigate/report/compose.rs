@@ -32,39 +32,24 @@ pub fn compose(
             "no investigator could finish, so check the trace with `raconteur replay -a`. {last}"
         )));
     };
-    let (gaps, unfinished) = (notes.gaps().join(" "), prose::list(&notes.unfinished));
-    if main.bearing == Bearing::LastResort && !gaps.is_empty() {
-        main = main
-            .likely(&format!("A mistake cannot be ruled out, since not all of the run was checked. {gaps}"));
-    } else if case.heap.is_narrowed {
-        main = main
-            .likely("An earlier mistake on the heap cannot be ruled out, since most of it went unchecked.");
-    } else if !notes.unfinished.is_empty() && !matches!(main.bearing, Bearing::Cause(_)) {
-        main = main.likely(&format!(
-            "An earlier mistake cannot be ruled out, since these did not finish: {unfinished}."
-        ));
-    }
+    let doubt = doubt_about(&main, case, &notes);
+    main = main.likely_if(doubt.as_deref());
     let mut others: Vec<Finding> = Vec::new();
-    for finding in
-        findings.filter(|finding| !matches!(finding.bearing, Bearing::Symptom | Bearing::LastResort))
-    {
-        if others.len() == MAX_OTHER_FINDINGS
-            || others.iter().chain([&main]).any(|known| known.repeats(&finding))
-        {
+    for finding in findings {
+        if others.len() == MAX_OTHER_FINDINGS || others.iter().chain([&main]).any(|it| it.repeats(&finding)) {
             continue;
         }
-        // A later link in the same chain is part of the story, and no bug of its own.
         match finding.bearing {
+            Bearing::Symptom | Bearing::LastResort => {}
+            // A later link in the same chain is part of the story, and no bug of its own.
             Bearing::Cause(tick) => {
-                let sentence = format!(
-                    "On the way from there to the end, the run also shows a case of {}, at tick {tick}.",
-                    finding.bug
-                );
-                if !main.steps.iter().any(|(_, told)| told.contains(&format!("case of {},", finding.bug))) {
-                    main = main.tell(tick, sentence);
+                let link = format!("case of {},", finding.bug);
+                if !main.steps.iter().any(|(_, told)| told.contains(&link)) {
+                    let opening = "On the way from there to the end, the run also shows a";
+                    main = main.tell(tick, format!("{opening} {link} at tick {tick}."));
                 }
             }
-            _ => others.push(finding),
+            Bearing::Aside(_) | Bearing::Remark => others.push(finding),
         }
     }
     let crash = match case.final_state.signal {
@@ -80,6 +65,20 @@ pub fn compose(
     let mut report = assemble((&process.trace, process.pid), main, &others, crash, notes, case.run.symbols);
     report.claims = claims::of(&report, case)?;
     Ok(report)
+}
+
+/// What may have been missed, if that could change which finding leads.
+fn doubt_about(main: &Finding, case: &Case<'_>, notes: &Notes) -> Option<String> {
+    let (gaps, unfinished) = (notes.gaps().join(" "), prose::list(&notes.unfinished));
+    if main.bearing == Bearing::LastResort && !gaps.is_empty() {
+        Some(format!("A mistake cannot be ruled out, since not all of the run was checked. {gaps}"))
+    } else if case.heap.is_narrowed {
+        Some("An earlier mistake on the heap cannot be ruled out, since most of it went unchecked.".into())
+    } else if !notes.unfinished.is_empty() && !matches!(main.bearing, Bearing::Cause(_)) {
+        Some(format!("An earlier mistake cannot be ruled out, since these did not finish: {unfinished}."))
+    } else {
+        None
+    }
 }
 
 /// The report on a core file or a live process, whose one moment shows `finding`.
