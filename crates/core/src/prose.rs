@@ -61,6 +61,20 @@ pub fn printable(text: &str) -> String {
     plain
 }
 
+/// At most `limit` characters on one line, and then `…` if there were more.
+pub fn shorten(text: &str, limit: usize) -> String {
+    let mut kept: String = text.chars().take(limit).map(|c| if c.is_control() { ' ' } else { c }).collect();
+    if text.chars().nth(limit).is_some() {
+        kept.push('…');
+    }
+    kept
+}
+
+/// Two digits for each byte.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// A word in hex, and as text too if it is made of letters, as the bytes of an overflow often are.
 pub fn word(value: u64) -> String {
     let bytes = value.to_le_bytes();
@@ -88,6 +102,12 @@ mod tests {
         assert_eq!([size(1), size(12_345), size(2 << 20)], ["1 byte", "12,345 bytes", "2 MiB"]);
         assert_eq!(word(u64::from_le_bytes(*b"overflow")), "0x776f6c667265766f (the text \"overflow\")");
         assert_eq!(word(0x5555_5555_5555), "0x555555555555");
+    }
+
+    #[test]
+    fn a_cut_is_marked_and_falls_between_letters() {
+        assert_eq!(shorten("éé\né", 3), "éé …");
+        assert_eq!(shorten("ééé", 3), "ééé");
     }
 
     #[test]

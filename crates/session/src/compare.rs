@@ -27,7 +27,8 @@ pub async fn compare_traces(
     let mut candidates = [failed, default_stream(&good)].into_iter().chain(all);
     let passed = candidates.find(|&stream| executable(&good, stream).is_ok_and(|bytes| bytes == wanted));
     let Some(passed) = passed else { return Ok(None) };
-    let (good, bad) = (Replay::open(good, passed, library_code)?, Replay::open(bad, failed, library_code)?);
+    let good = Replay::open(good, passed, library_code, &[])?;
+    let bad = Replay::open(bad, failed, library_code, &[])?;
     compare(&good, &bad, progress).await.map(Some)
 }
 

@@ -3,6 +3,16 @@
 //!
 //! This crate is a part of `raconteur`, and only what that crate re-exports is stable.
 
+/// A [`SessionError::Invalid`], with its message written as for `format!`.
+macro_rules! invalid {
+    ($($message:tt)*) => { $crate::SessionError::Invalid(format!($($message)*)) };
+}
+
+/// Returns that error.
+macro_rules! bail {
+    ($($message:tt)*) => { return Err(invalid!($($message)*)) };
+}
+
 mod backend;
 mod compare;
 mod gdb;

@@ -31,7 +31,11 @@ impl HeapLog {
     }
 
     /// A log of only the chunks at `addresses`.
-    pub fn narrowed(run: &mut Run<'_>, custom: &[AllocatorSpec], addresses: &[GuestAddr]) -> Result<HeapLog> {
+    pub(super) fn narrowed(
+        run: &mut Run<'_>,
+        custom: &[AllocatorSpec],
+        addresses: &[GuestAddr],
+    ) -> Result<HeapLog> {
         let allocators = Allocators::find(run.symbols, custom)?;
         let role =
             |entry| allocators.iter().find(|allocator| allocator.entry == entry).map(|found| found.role);

@@ -37,13 +37,13 @@ pub fn intercept(
 
 fn observe(text: &str, debuggee: &mut Debuggee, replies: &mut Replies<impl Write>) {
     if text.starts_with("qSupported") {
-        replies.add_to_next(FEATURES);
+        replies.addition = Some(FEATURES);
         // A gdb that was built without Expat leaves this out (gdb manual, "qSupported").
         if !text.contains("xmlRegisters=") {
             debuggee.layout = RegisterLayout::assumed();
         }
     } else if text == "QStartNoAckMode" {
-        replies.stop_acknowledging();
+        replies.acknowledges = false;
     } else if let Some(thread) = text.strip_prefix("Hg") {
         debuggee.inspected = parse_thread(thread);
     } else if let Some(thread) = text.strip_prefix("Hc") {

@@ -54,20 +54,11 @@ impl Debuggee {
 }
 
 impl HostIo for Debuggee {
-    fn support_open(&mut self) -> Option<HostIoOpenOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_close(&mut self) -> Option<HostIoCloseOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_pread(&mut self) -> Option<HostIoPreadOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_fstat(&mut self) -> Option<HostIoFstatOps<'_, Self>> {
-        Some(self)
+    supports! {
+        support_open -> HostIoOpenOps<'_, Self>;
+        support_close -> HostIoCloseOps<'_, Self>;
+        support_pread -> HostIoPreadOps<'_, Self>;
+        support_fstat -> HostIoFstatOps<'_, Self>;
     }
 }
 
@@ -80,11 +71,9 @@ impl HostIoOpen for Debuggee {
         if self.files.by_descriptor.len() >= MAX_OPEN {
             return Err(HostIoError::Errno(HostIoErrno::EMFILE));
         }
-        let contents = match self.contents_of(Path::new(OsStr::from_bytes(name))) {
-            Ok(Some(contents)) => contents,
-            Ok(None) => return Err(HostIoError::Errno(HostIoErrno::ENOENT)),
-            Err(_) => return Err(HostIoError::Errno(HostIoErrno::EIO)),
-        };
+        let found = self.contents_of(Path::new(OsStr::from_bytes(name)));
+        let found = found.map_err(|_| HostIoError::Errno(HostIoErrno::EIO))?;
+        let contents = found.ok_or(HostIoError::Errno(HostIoErrno::ENOENT))?;
         self.files.last_descriptor = self.files.last_descriptor.wrapping_add(1);
         self.files.by_descriptor.insert(self.files.last_descriptor, contents);
         Ok(self.files.last_descriptor)

@@ -3,6 +3,15 @@
 //! gdbstub speaks the protocol, but for the few packets in `extensions`. Every answer comes from
 //! the replay's state at that moment, so others may move it between two packets.
 
+/// Tells gdbstub that [`Debuggee`] has these extensions: each row is a `support_` method and its type.
+macro_rules! supports {
+    ($($method:ident -> $extension:ty;)*) => {$(
+        fn $method(&mut self) -> Option<$extension> {
+            Some(self)
+        }
+    )*};
+}
+
 mod debuggee;
 mod extensions;
 mod files;

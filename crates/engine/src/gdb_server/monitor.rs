@@ -56,10 +56,8 @@ impl Debuggee {
         let sources = self.trace.files()?.into_iter().filter(|file| file.role == FileRole::Source);
         let folders: BTreeSet<_> = sources.filter_map(|file| file.original.parent()).collect();
         let rule = |folder: &Path| {
-            format!(
-                "set substitute-path {folder:?} {:?}",
-                root.join(folder.strip_prefix("/").unwrap_or(folder))
-            )
+            let recorded = root.join(folder.strip_prefix("/").unwrap_or(folder));
+            format!("set substitute-path {folder:?} {recorded:?}")
         };
         Ok(folders.into_iter().map(rule).collect::<Vec<_>>().join("\n"))
     }

@@ -218,17 +218,15 @@ impl StopSearch<'_> {
         while self.reached < end {
             self.progress.check()?;
             if rules.request.step == Some(self.thread) {
-                let tick = self.look_at(self.reached)?;
-                match tick {
+                let after = self.reached + 1;
+                match self.look_at(self.reached)? {
                     OneTick { stop: Some(stop), .. } => return Ok(Some(stop)),
-                    OneTick { exits: true, .. } => {
-                        return Ok(Some((self.reached + 1, StopCause::ThreadEnded)));
-                    }
+                    OneTick { exits: true, .. } => return Ok(Some((after, StopCause::ThreadEnded))),
                     OneTick { switch: Some((_, to)), .. } => self.thread = to,
                     OneTick { external: true, .. } => {}
-                    _ => return Ok(Some((self.reached + 1, StopCause::Stepped))),
+                    _ => return Ok(Some((after, StopCause::Stepped))),
                 }
-                self.reached = self.reached + 1;
+                self.reached = after;
                 continue;
             }
             let leg = self.reached..end.min(self.reached + LEG);

@@ -6,6 +6,8 @@ use std::fmt::Write;
 use gdbstub::arch::Arch;
 use raconteur_core::model::{Gpr, Registers};
 
+use RegisterValue::{General, Integer, Saved, TagWord};
+
 // Offsets in a standard XSAVE area (Intel SDM, volume 1, 13.4).
 const FCW: usize = 0;
 const FSW: usize = 2;
@@ -115,9 +117,9 @@ impl RegisterLayout {
     }
 
     pub fn new(xcr0: u64) -> RegisterLayout {
-        let integer = |name: &str, read| Register::new(name, 8, "int", RegisterValue::Integer(read));
+        let integer = |name: &str, read| Register::new(name, 8, "int", Integer(read));
         let mut sse = series("xmm#", 0..16, 16, "vec128", XMM, 16);
-        sse.push(Register::new("mxcsr", 4, "i386_mxcsr", RegisterValue::Saved(MXCSR, 4)));
+        sse.push(Register::new("mxcsr", 4, "i386_mxcsr", Saved(MXCSR, 4)));
         let mut features = vec![
             ("core", core()),
             ("sse", sse),
@@ -161,12 +163,10 @@ impl RegisterLayout {
         let mut bytes = Vec::new();
         for register in self.0.iter().flat_map(|(_, registers)| registers) {
             let known = match register.value {
-                RegisterValue::General(gpr) => Some(registers[gpr].to_le_bytes().to_vec()),
-                RegisterValue::Integer(read) => Some(read(registers).to_le_bytes().to_vec()),
-                RegisterValue::Saved(offset, len) => {
-                    saved.as_ref().map(|area| area[offset..offset + len].to_vec())
-                }
-                RegisterValue::TagWord => saved.as_ref().map(|area| tag_word(area).to_le_bytes().to_vec()),
+                General(gpr) => Some(registers[gpr].to_le_bytes().to_vec()),
+                Integer(read) => Some(read(registers).to_le_bytes().to_vec()),
+                Saved(offset, len) => saved.as_ref().map(|area| area[offset..offset + len].to_vec()),
+                TagWord => saved.as_ref().map(|area| tag_word(area).to_le_bytes().to_vec()),
             };
             let byte = |index| known.as_ref().map(|value| value.get(index).copied().unwrap_or(0));
             bytes.extend((0..register.len).map(byte));
@@ -192,37 +192,34 @@ fn series(
 ) -> Vec<Register> {
     let register = |(index, number): (usize, usize)| {
         let name = pattern.replace('#', &number.to_string());
-        Register::new(&name, len, kind, RegisterValue::Saved(offset + index * stride, len))
+        Register::new(&name, len, kind, Saved(offset + index * stride, len))
     };
     numbers.enumerate().map(register).collect()
 }
 
 fn core() -> Vec<Register> {
-    use Gpr::*;
-    let general = [Rax, Rbx, Rcx, Rdx, Rsi, Rdi, Rbp, Rsp, R8, R9, R10, R11, R12, R13, R14, R15].map(|gpr| {
-        let kind = if matches!(gpr, Rbp | Rsp) { "data_ptr" } else { "int64" };
-        Register::new(&format!("{gpr:?}").to_lowercase(), 8, kind, RegisterValue::General(gpr))
+    let general = Gpr::BY_GDB_NUMBER.map(|gpr| {
+        let kind = if matches!(gpr, Gpr::Rbp | Gpr::Rsp) { "data_ptr" } else { "int64" };
+        Register::new(gpr.name(), 8, kind, General(gpr))
     });
     let mut registers = Vec::from(general);
     registers.extend([
-        Register::new("rip", 8, "code_ptr", RegisterValue::Integer(|r| r.pc.0)),
-        Register::new("eflags", 4, "i386_eflags", RegisterValue::Integer(|r| r.flags)),
-        Register::new("cs", 4, "int32", RegisterValue::Integer(|_| USER_CS)),
-        Register::new("ss", 4, "int32", RegisterValue::Integer(|_| USER_SS)),
+        Register::new("rip", 8, "code_ptr", Integer(|r| r.pc.0)),
+        Register::new("eflags", 4, "i386_eflags", Integer(|r| r.flags)),
+        Register::new("cs", 4, "int32", Integer(|_| USER_CS)),
+        Register::new("ss", 4, "int32", Integer(|_| USER_SS)),
     ]);
-    registers.extend(
-        ["ds", "es", "fs", "gs"].map(|name| Register::new(name, 4, "int32", RegisterValue::Integer(|_| 0))),
-    );
+    registers.extend(["ds", "es", "fs", "gs"].map(|name| Register::new(name, 4, "int32", Integer(|_| 0))));
     registers.extend(series("st#", 0..8, 10, "i387_ext", ST, 16));
     let control = [
-        ("fctrl", RegisterValue::Saved(FCW, 2)),
-        ("fstat", RegisterValue::Saved(FSW, 2)),
-        ("ftag", RegisterValue::TagWord),
-        ("fiseg", RegisterValue::Saved(FIP + 4, 4)),
-        ("fioff", RegisterValue::Saved(FIP, 4)),
-        ("foseg", RegisterValue::Saved(FDP + 4, 4)),
-        ("fooff", RegisterValue::Saved(FDP, 4)),
-        ("fop", RegisterValue::Saved(FOP, 2)),
+        ("fctrl", Saved(FCW, 2)),
+        ("fstat", Saved(FSW, 2)),
+        ("ftag", TagWord),
+        ("fiseg", Saved(FIP + 4, 4)),
+        ("fioff", Saved(FIP, 4)),
+        ("foseg", Saved(FDP + 4, 4)),
+        ("fooff", Saved(FDP, 4)),
+        ("fop", Saved(FOP, 2)),
     ];
     registers.extend(control.map(|(name, value)| Register::new(name, 4, "int", value)));
     registers

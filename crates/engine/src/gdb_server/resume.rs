@@ -109,20 +109,11 @@ impl MultiThreadResume for Debuggee {
         Ok(())
     }
 
-    fn support_single_step(&mut self) -> Option<MultiThreadSingleStepOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_reverse_step(&mut self) -> Option<ReverseStepOps<'_, Tid, Self>> {
-        Some(self)
-    }
-
-    fn support_reverse_cont(&mut self) -> Option<ReverseContOps<'_, Tid, Self>> {
-        Some(self)
-    }
-
-    fn support_scheduler_locking(&mut self) -> Option<MultiThreadSchedulerLockingOps<'_, Self>> {
-        Some(self)
+    supports! {
+        support_single_step -> MultiThreadSingleStepOps<'_, Self>;
+        support_reverse_step -> ReverseStepOps<'_, Tid, Self>;
+        support_reverse_cont -> ReverseContOps<'_, Tid, Self>;
+        support_scheduler_locking -> MultiThreadSchedulerLockingOps<'_, Self>;
     }
 }
 
@@ -153,16 +144,10 @@ impl ReverseCont<Tid> for Debuggee {
 }
 
 impl Breakpoints for Debuggee {
-    fn support_sw_breakpoint(&mut self) -> Option<SwBreakpointOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_hw_breakpoint(&mut self) -> Option<HwBreakpointOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_hw_watchpoint(&mut self) -> Option<HwWatchpointOps<'_, Self>> {
-        Some(self)
+    supports! {
+        support_sw_breakpoint -> SwBreakpointOps<'_, Self>;
+        support_hw_breakpoint -> HwBreakpointOps<'_, Self>;
+        support_hw_watchpoint -> HwWatchpointOps<'_, Self>;
     }
 }
 

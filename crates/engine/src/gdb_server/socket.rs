@@ -46,9 +46,8 @@ impl PrivateSocket {
 
 impl Drop for PrivateSocket {
     fn drop(&mut self) {
-        if let ListenerState::Serving(connection) =
-            std::mem::replace(&mut *lock(&self.state), ListenerState::Closed)
-        {
+        let state = std::mem::replace(&mut *lock(&self.state), ListenerState::Closed);
+        if let ListenerState::Serving(connection) = state {
             let _ = connection.shutdown(Shutdown::Both);
         }
         // Connecting wakes the thread. If the socket was removed it cannot be woken, nor waited for.

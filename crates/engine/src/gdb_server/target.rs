@@ -55,38 +55,15 @@ impl Target for Debuggee {
         false
     }
 
-    fn support_breakpoints(&mut self) -> Option<breakpoints::BreakpointsOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_monitor_cmd(&mut self) -> Option<monitor_cmd::MonitorCmdOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_extended_mode(&mut self) -> Option<ExtendedModeOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_target_description_xml_override(
-        &mut self,
-    ) -> Option<TargetDescriptionXmlOverrideOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_host_io(&mut self) -> Option<host_io::HostIoOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_exec_file(&mut self) -> Option<exec_file::ExecFileOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_auxv(&mut self) -> Option<auxv::AuxvOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_libraries_svr4(&mut self) -> Option<libraries::LibrariesSvr4Ops<'_, Self>> {
-        Some(self)
+    supports! {
+        support_breakpoints -> breakpoints::BreakpointsOps<'_, Self>;
+        support_monitor_cmd -> monitor_cmd::MonitorCmdOps<'_, Self>;
+        support_extended_mode -> ExtendedModeOps<'_, Self>;
+        support_target_description_xml_override -> TargetDescriptionXmlOverrideOps<'_, Self>;
+        support_host_io -> host_io::HostIoOps<'_, Self>;
+        support_exec_file -> exec_file::ExecFileOps<'_, Self>;
+        support_auxv -> auxv::AuxvOps<'_, Self>;
+        support_libraries_svr4 -> libraries::LibrariesSvr4Ops<'_, Self>;
     }
 }
 
@@ -134,9 +111,7 @@ impl MultiThreadBase for Debuggee {
         Ok(())
     }
 
-    fn support_resume(&mut self) -> Option<MultiThreadResumeOps<'_, Self>> {
-        Some(self)
-    }
+    supports! { support_resume -> MultiThreadResumeOps<'_, Self>; }
 }
 
 /// As in rr, `run` starts the replay again. This also lets gdb see the recorded pid.
@@ -162,9 +137,7 @@ impl ExtendedMode for Debuggee {
         self.rewind()
     }
 
-    fn support_current_active_pid(&mut self) -> Option<CurrentActivePidOps<'_, Self>> {
-        Some(self)
-    }
+    supports! { support_current_active_pid -> CurrentActivePidOps<'_, Self>; }
 }
 
 impl CurrentActivePid for Debuggee {

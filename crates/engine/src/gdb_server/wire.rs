@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
 
 use raconteur_core::model::Progress;
+use raconteur_core::prose::hex;
 
 /// gdb reads whole libraries through the connection, in packets of up to this size.
 pub const PACKET_SIZE: usize = 1 << 17;
@@ -74,22 +75,14 @@ pub fn read_packets(
 pub struct Replies<W> {
     output: W,
     pending: Vec<u8>,
-    acknowledges: bool,
+    pub acknowledges: bool,
     /// To be added to the body of gdbstub's next packet.
-    addition: Option<&'static str>,
+    pub addition: Option<&'static str>,
 }
 
 impl<W: Write> Replies<W> {
     pub fn new(output: W) -> Replies<W> {
         Replies { output, pending: Vec::new(), acknowledges: true, addition: None }
-    }
-
-    pub fn stop_acknowledging(&mut self) {
-        self.acknowledges = false;
-    }
-
-    pub fn add_to_next(&mut self, text: &'static str) {
-        self.addition = Some(text);
     }
 
     /// Answers a packet that gdbstub has not seen.
@@ -101,8 +94,7 @@ impl<W: Write> Replies<W> {
 
     /// Shows text in gdb's console. Only allowed while gdb waits for a stop.
     pub fn print(&mut self, text: &str) -> io::Result<()> {
-        let digits: String = text.bytes().map(|byte| format!("{byte:02x}")).collect();
-        self.push_packet(format!("O{digits}").as_bytes());
+        self.push_packet(format!("O{}", hex(text.as_bytes())).as_bytes());
         self.send_pending()
     }
 
@@ -141,13 +133,10 @@ impl<W: Write> gdbstub::conn::Connection for Replies<W> {
 
 /// Binary data as a packet carries it.
 pub fn escape(bytes: &[u8]) -> impl Iterator<Item = u8> {
-    bytes
-        .iter()
-        .flat_map(|&byte| match byte {
-            b'#' | b'$' | b'}' | b'*' => [Some(b'}'), Some(byte ^ 0x20)],
-            _ => [Some(byte), None],
-        })
-        .flatten()
+    bytes.iter().flat_map(|&byte| match byte {
+        b'#' | b'$' | b'}' | b'*' => vec![b'}', byte ^ 0x20],
+        _ => vec![byte],
+    })
 }
 
 /// Copies the part of an object that gdb asked for, and returns its length.

@@ -12,8 +12,8 @@ pub mod stepping;
 mod target;
 
 pub use gdb_target::{Files, GdbTarget};
-pub use inspector::{Availability, Children, Inspector, Pinned, Scope, Value, ValuePath, show_bytes};
+pub use inspector::{Availability, Children, Inspector, Pinned, Scope, Value, ValuePath};
 pub use motion::{Access, Arrival, CodePoint, Motion, StopReason, Stoppoint, StoppointHits, Trigger};
 pub use replay::Replay;
 pub use replayed::ReplayBackend;
-pub use target::{Backend, Capabilities, Fatal, MAX_SHOWN_BYTES, Region, no_such_frame};
+pub use target::{Backend, Capabilities, Fatal, Region, no_such_frame};

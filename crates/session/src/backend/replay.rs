@@ -25,11 +25,7 @@ pub struct Replay {
 }
 
 impl Replay {
-    pub fn open(trace: Trace, stream: StreamId, library_code: &LibraryCode) -> Result<Replay> {
-        Replay::with_debug_dirs(trace, stream, library_code, &[])
-    }
-
-    pub fn with_debug_dirs(
+    pub fn open(
         trace: Trace,
         stream: StreamId,
         library_code: &LibraryCode,

@@ -8,7 +8,7 @@ use raconteur_core::model::{
     AddrRange, Direction, GuestAddr, Moment, Pid, Progress, Registers, Signal, StackFrame, ThreadId, Tick,
 };
 use raconteur_core::symbols::Symbols;
-use raconteur_core::trace::Protection;
+use raconteur_core::trace::{Protection, SignalInfo};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -19,7 +19,7 @@ use crate::SessionError;
 use crate::gdb::UserText;
 
 /// The most bytes that are shown of a value of no known type.
-pub const MAX_SHOWN_BYTES: u64 = 64;
+const MAX_SHOWN_BYTES: u64 = 64;
 
 /// What a kind of target can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -41,6 +41,13 @@ pub struct Fatal {
     pub signal: Signal,
     pub address: Option<GuestAddr>,
     pub at: Moment,
+}
+
+impl Fatal {
+    pub fn new(info: SignalInfo, at: Moment) -> Fatal {
+        // The 0 of a general protection fault is no address.
+        Fatal { signal: info.signal, address: info.address.filter(|_| info.code != libc::SI_KERNEL), at }
+    }
 }
 
 /// A range of pages.
@@ -133,14 +140,17 @@ pub trait Backend: Send + Sync {
     /// The value of `object`: as its type, or as bytes if gdb has forgotten that.
     async fn show(&mut self, object: &Pinned, at: Moment, progress: &Progress) -> Result<String> {
         let scope = self.scope(at, 0, progress).await?;
-        if let Some(text) =
-            self.inspector(scope.tick, progress).await?.try_print(scope, &object.alias).await?
-        {
-            return Ok(text);
+        match self.inspector(scope.tick, progress).await?.try_print(scope, &object.alias).await? {
+            Some(text) => Ok(text),
+            None => self.show_memory(object.range, at.tick, progress).await,
         }
-        let range = AddrRange::new(object.range.start, object.range.len().min(MAX_SHOWN_BYTES));
-        let rest = if range == object.range { "" } else { " …" };
-        Ok(show_bytes(&self.read_memory(at.tick, range, progress).await?) + rest)
+    }
+
+    /// The first bytes of memory of no known type.
+    async fn show_memory(&mut self, range: AddrRange, tick: Tick, progress: &Progress) -> Result<String> {
+        let shown = AddrRange::new(range.start, range.len().min(MAX_SHOWN_BYTES));
+        let rest = if shown == range { "" } else { " …" };
+        Ok(show_bytes(&self.read_memory(tick, shown, progress).await?) + rest)
     }
 
     /// Lets go of the target. A live one runs on.
@@ -148,7 +158,5 @@ pub trait Backend: Send + Sync {
 }
 
 pub fn no_such_frame(frame: usize, frames: usize) -> SessionError {
-    SessionError::Invalid(format!(
-        "there is no frame {frame}: the stack has {frames}, and `where` lists them"
-    ))
+    invalid!("there is no frame {frame}: the stack has {frames}, and `where` lists them")
 }

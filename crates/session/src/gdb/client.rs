@@ -56,17 +56,8 @@ impl Gdb {
         let (Some(input), Some(output)) = (child.stdin.take(), child.stdout.take()) else {
             return Err(GdbError::Died("it has no pipes".into()));
         };
-        let output = BufReader::new(output);
-        Ok(Gdb {
-            child,
-            input,
-            output,
-            stderr,
-            line: Vec::new(),
-            token: 0,
-            stops: VecDeque::new(),
-            patience: PATIENCE,
-        })
+        let (output, line, stops) = (BufReader::new(output), Vec::new(), VecDeque::new());
+        Ok(Gdb { child, input, output, stderr, line, token: 0, stops, patience: PATIENCE })
     }
 
     pub fn is_alive(&mut self) -> bool {
@@ -82,7 +73,7 @@ impl Gdb {
     pub async fn ask(&mut self, command: Command, progress: &Progress) -> Result<MiReply> {
         self.token += 1;
         if self.input.write_all(format!("{}{command}\n", self.token).as_bytes()).await.is_err() {
-            return Err(self.obituary().await);
+            return Err(self.death().await);
         }
         let deadline = Instant::now() + self.patience;
         let mut console = String::new();
@@ -163,7 +154,7 @@ impl Gdb {
     async fn next_record(&mut self) -> Result<MiRecord> {
         loop {
             if !matches!(self.output.read_until(b'\n', &mut self.line).await, Ok(1..)) {
-                return Err(self.obituary().await);
+                return Err(self.death().await);
             }
             let Some(record) = parse_line(&std::mem::take(&mut self.line)) else { continue };
             if let MiRecord::Async { class, fields } = &record
@@ -183,7 +174,7 @@ impl Gdb {
     }
 
     /// How gdb ended, with the last thing that it wrote on stderr.
-    async fn obituary(&mut self) -> GdbError {
+    async fn death(&mut self) -> GdbError {
         _ = self.child.start_kill();
         let mut cause =
             self.child.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string());
@@ -202,7 +193,7 @@ mod tests {
     use crate::gdb::UserText;
 
     fn start() -> Gdb {
-        Gdb::start(&GdbLaunch::new().unwrap()).unwrap()
+        Gdb::start(&GdbLaunch { folder: "/".into(), live: false }).unwrap()
     }
 
     async fn evaluate(gdb: &mut Gdb, text: &str) -> Result<String> {

@@ -58,10 +58,8 @@ impl Command {
 
     /// Runs a line of Python in which `folder` is the given path.
     pub fn python_with_folder(literal: &'static str, folder: &Path) -> Command {
-        let line = format!(
-            "python import os; folder = os.fsdecode(bytes({:?})); {literal}",
-            folder.as_os_str().as_bytes()
-        );
+        let bytes = folder.as_os_str().as_bytes();
+        let line = format!("python import os; folder = os.fsdecode(bytes({bytes:?})); {literal}");
         Command::console_bytes(line.as_bytes())
     }
 

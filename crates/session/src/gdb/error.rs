@@ -38,6 +38,14 @@ pub enum GdbError {
 
 pub type Result<T, E = GdbError> = std::result::Result<T, E>;
 
+/// `None` in place of a refusal.
+pub fn unless_refused<T>(answer: Result<T>) -> Result<Option<T>> {
+    match answer {
+        Err(GdbError::Refused(_)) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
 impl From<GdbError> for SessionError {
     fn from(error: GdbError) -> SessionError {
         match error {

@@ -2,11 +2,11 @@
 
 use std::fs::File;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use nix::sys::signal::Signal;
-use raconteur_core::tools::die_with_parent;
+use raconteur_core::tools::{GDB, die_with_parent};
 use tokio::process::{Child, Command};
 
 use super::error::{GdbError, Result};
@@ -37,33 +37,22 @@ const READ_ONLY: &[&str] = &["set may-write-memory off", "set may-write-register
 /// How to start gdb.
 #[derive(Clone, Debug)]
 pub struct GdbLaunch {
-    pub program: PathBuf,
     /// gdb's working folder.
     pub folder: PathBuf,
-    /// gdb will control a running process, which it may change and must let go of unharmed.
+    /// gdb will control a running process, which it may change and must let go of unharmed. Otherwise it only looks.
     pub live: bool,
 }
 
 impl GdbLaunch {
-    /// A gdb that can only look.
-    pub fn new() -> Result<GdbLaunch> {
-        Ok(GdbLaunch {
-            program: raconteur_core::tools::GDB
-                .find()
-                .map_err(|missing| GdbError::Missing(missing.to_string()))?,
-            folder: "/".into(),
-            live: false,
-        })
-    }
-
     /// Returns the process and the file that takes its stderr.
     pub(super) fn spawn(&self) -> Result<(Child, File)> {
-        self.try_spawn().map_err(|error| GdbError::CannotStart(self.program.clone(), error))
+        let program = GDB.find().map_err(|missing| GdbError::Missing(missing.to_string()))?;
+        self.try_spawn(&program).map_err(|error| GdbError::CannotStart(program, error))
     }
 
-    fn try_spawn(&self) -> io::Result<(Child, File)> {
+    fn try_spawn(&self, program: &Path) -> io::Result<(Child, File)> {
         let stderr = tempfile::tempfile()?;
-        let mut command = Command::new(std::path::absolute(&self.program)?);
+        let mut command = Command::new(std::path::absolute(program)?);
         command.args(["--nx", "--quiet", "--interpreter=mi3"]);
         for setting in SETTINGS.iter().chain(if self.live { &[] } else { READ_ONLY }) {
             command.args(["-iex", setting]);

@@ -9,6 +9,6 @@ mod record;
 
 pub use client::{Gdb, MiReply};
 pub use command::{Command, UserText};
-pub use error::GdbError;
+pub use error::{GdbError, unless_refused};
 pub use launch::GdbLaunch;
 pub use record::{Fields, MiValue};

@@ -46,9 +46,8 @@ pub fn try_recorder() -> Result<(Trace, ScratchDir), String> {
 /// See ptrace(2), "/proc/sys/kernel/yama/ptrace_scope".
 fn why_ptrace_is_forbidden() -> &'static str {
     let read = |path| read_to_string(path).unwrap_or_default();
-    let is_traced = read("/proc/self/status")
-        .lines()
-        .any(|line| line.starts_with("TracerPid:") && !line.ends_with("\t0"));
+    let status = read("/proc/self/status");
+    let is_traced = status.lines().any(|line| line.starts_with("TracerPid:") && !line.ends_with("\t0"));
     match read("/proc/sys/kernel/yama/ptrace_scope").trim() {
         _ if is_traced => "raconteur is itself being traced; run it outside strace, gdb or another recorder",
         "2" => "Yama keeps it for root; run: sudo sysctl kernel.yama.ptrace_scope=1",

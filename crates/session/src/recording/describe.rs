@@ -73,10 +73,7 @@ pub fn command_line(argv: &[Vec<u8>]) -> String {
 
 /// The ending that makes this trace stop before the run's natural end, if there is one.
 pub fn cut_short(trace: &Trace) -> Option<&Ending> {
-    let lost = trace
-        .streams()
-        .iter()
-        .map(|stream| &stream.ending)
-        .filter(|ending| matches!(ending, Ending::CutShort(_)));
+    let endings = trace.streams().iter().map(|stream| &stream.ending);
+    let lost = endings.filter(|ending| matches!(ending, Ending::CutShort(_)));
     [trace.ending()].into_iter().chain(lost).find(|ending| RunOutcome(ending).is_cut_short())
 }

@@ -234,18 +234,15 @@ impl Recorder<'_> {
         }
         if !self.keeps(path, &recorded, keep_a_pass) {
             let has_children = writer.next_stream_id().0 > 1 && self.options.until_crash.is_none();
-            if !(has_children
-                && writer.flush().is_ok()
-                && Trace::open(path).is_ok_and(|it| child_failed(&it)))
-            {
+            let can_open = has_children && writer.flush().is_ok();
+            if !(can_open && Trace::open(path).is_ok_and(|trace| child_failed(&trace))) {
                 drop(writer);
                 remove_trace(path)?;
                 return Ok(recorded);
             }
-            let path = path.display();
-            recorded
-                .notices
-                .push(format!("The run exited with 0, but a child process failed, so {path} is kept."));
+            let notice =
+                format!("The run exited with 0, but a child process failed, so {} is kept.", path.display());
+            recorded.notices.push(notice);
         }
         match sources::carry(&mut writer) {
             Ok(changed) if !changed.is_empty() && !RunOutcome(&recorded.ending).passed() => {

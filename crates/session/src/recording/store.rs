@@ -56,21 +56,19 @@ impl Store {
     pub fn find_trace(name: &Path) -> Result<PathBuf> {
         let is_bare = name.file_name() == Some(name.as_os_str());
         let stored = Store::locate().ok().filter(|_| is_bare).map(|store| store.folder.join(name));
-        [Some(name.to_owned()), stored]
-            .into_iter()
-            .flatten()
-            .find(|path| is_trace(path) || raconteur_engine::rr::holds_trace(path))
-            .ok_or_else(|| {
-                // An unreadable folder would otherwise pass for one that is no trace.
-                match name.read_dir().map_err(|error| (error.kind(), error)) {
-                    Err((ErrorKind::PermissionDenied, error)) => TraceError::io("read", name)(error).into(),
-                    Err((ErrorKind::NotFound, _)) => {
-                        let why = "no such trace; `raconteur traces` lists those you have".into();
-                        RecordingError::NotFound { name: name.into(), why }
-                    }
-                    _ => TraceError::NotATrace(name.into()).into(),
-                }
-            })
+        let mut places = [name.to_owned()].into_iter().chain(stored);
+        if let Some(path) = places.find(|path| is_trace(path) || raconteur_engine::rr::holds_trace(path)) {
+            return Ok(path);
+        }
+        // An unreadable folder would otherwise pass for one that is no trace.
+        Err(match name.read_dir().map_err(|error| (error.kind(), error)) {
+            Err((ErrorKind::PermissionDenied, error)) => TraceError::io("read", name)(error).into(),
+            Err((ErrorKind::NotFound, _)) => {
+                let why = "no such trace; `raconteur traces` lists those you have".into();
+                RecordingError::NotFound { name: name.into(), why }
+            }
+            _ => TraceError::NotATrace(name.into()).into(),
+        })
     }
 
     /// The traces in the store, newest first and unreadable ones last.

@@ -179,7 +179,7 @@ fn has_users_sources(trace: &Trace, stream: StreamId) -> Result<bool> {
     let modules = History::read(trace, stream)?.modules;
     let is_systems = modules.iter().all(|module| trace.original_path(module.file).is_none_or(is_installed));
     Ok(!is_systems
-        && !Replay::open(trace.clone(), stream, &Default::default())?
+        && !Replay::open(trace.clone(), stream, &Default::default(), &[])?
             .symbols()
             .user_source_files()
             .is_empty())

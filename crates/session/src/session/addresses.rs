@@ -9,7 +9,7 @@ use raconteur_core::symbols::{Symbol, SymbolKind};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Answer, Result, Session, SessionError};
+use super::{Answer, Result, Session};
 use crate::backend::Region;
 
 /// The address space.
@@ -134,14 +134,8 @@ impl Session {
             }
             Some(_) => AddressKind::Mapped,
         };
-        Ok(AddressClass {
-            address,
-            kind,
-            module,
-            symbol: self.name_address(address, tick),
-            mapping: region.map(MappedRange::new),
-            chunk,
-        })
+        let (symbol, mapping) = (self.name_address(address, tick), region.map(MappedRange::new));
+        Ok(AddressClass { address, kind, module, symbol, mapping, chunk })
     }
 
     /// The functions and variables called `name`, or the one that holds the address `0x...`.
@@ -152,9 +146,7 @@ impl Session {
             None => symbols.lookup(name),
         };
         if found.is_empty() {
-            return Err(SessionError::Invalid(format!(
-                "no module has a symbol for `{name}`; for a local variable, use `eval`"
-            )));
+            bail!("no module has a symbol for `{name}`; for a local variable, use `eval`");
         }
         let describe = |symbol: Symbol| {
             let is_function = symbol.kind != SymbolKind::Variable;
@@ -236,13 +228,8 @@ impl Answer for Mappings {
 impl Display for Mappings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.mappings.iter().try_for_each(|MappedRange { range, permissions, name }| {
-            writeln!(
-                f,
-                "{:>14} {:>14} {permissions} {}",
-                range.start,
-                range.end,
-                name.as_deref().unwrap_or_default()
-            )
+            let name = name.as_deref().unwrap_or_default();
+            writeln!(f, "{:>14} {:>14} {permissions} {name}", range.start, range.end)
         })
     }
 }

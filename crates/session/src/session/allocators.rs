@@ -36,11 +36,8 @@ impl Session {
         let replay = self.replay("`suggest_allocators`")?;
         let search = move |mut run: Run<'_>| suggest_allocators(&mut run, &heap);
         let (found, stopped_at) = replay.look_back(&self.progress, search).await?;
-        Ok(self.tell(AllocatorSuggestions {
-            in_use,
-            suggestions: found.iter().map(ToString::to_string).collect(),
-            stopped_at,
-        }))
+        let suggestions = found.iter().map(ToString::to_string).collect();
+        Ok(self.tell(AllocatorSuggestions { in_use, suggestions, stopped_at }))
     }
 }
 
@@ -54,14 +51,10 @@ impl Answer for AllocatorSuggestions {
 
 impl Display for AllocatorSuggestions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
-            f,
-            "followed: {}",
-            if self.in_use.is_empty() { "none".into() } else { self.in_use.join(", ") }
-        )?;
+        let followed = if self.in_use.is_empty() { "none".into() } else { self.in_use.join(", ") };
+        writeln!(f, "followed: {followed}")?;
         self.suggestions.iter().try_for_each(|spec| writeln!(f, "try: --allocator '{spec}'"))?;
-        self.stopped_at
-            .iter()
-            .try_for_each(|tick| writeln!(f, "(calls after tick {tick} were not looked at)"))
+        let Some(tick) = self.stopped_at else { return Ok(()) };
+        writeln!(f, "(calls after tick {tick} were not looked at)")
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use raconteur_core::prose::shorten;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -14,26 +15,7 @@ pub trait Answer: Serialize + JsonSchema + Display {
     fn sentence(&self) -> String;
 }
 
-pub(super) fn shorten(text: &str, limit: usize) -> String {
-    let mut kept: String = text.chars().take(limit).map(|c| if c.is_control() { ' ' } else { c }).collect();
-    if text.chars().nth(limit).is_some() {
-        kept.push('…');
-    }
-    kept
-}
-
 /// As much of a value as belongs in a sentence.
 pub(super) fn brief(value: &str) -> String {
     shorten(value, MAX_QUOTED_CHARS)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_cut_is_marked_and_falls_between_letters() {
-        assert_eq!(shorten("éé\né", 3), "éé …");
-        assert_eq!(shorten("ééé", 3), "ééé");
-    }
 }

@@ -6,7 +6,7 @@ use raconteur_core::trace::StreamId;
 use tokio::sync::oneshot;
 
 use super::{AllocatorSpec, Result, Session};
-use crate::backend::{Backend, Replay, ReplayBackend};
+use crate::backend::{Replay, ReplayBackend};
 
 /// A job that [`Session::spawn`] has started. The session's progress at that time cancels it.
 pub struct BackgroundJob<T>(oneshot::Receiver<(T, Session)>);
@@ -51,8 +51,7 @@ impl Session {
     pub(crate) fn beside(&self, stream: StreamId) -> Result<Session> {
         let mut options = self.options.clone();
         options.allocators = options.allocators.into_iter().map(AllocatorSpec::optional).collect();
-        let backend: Box<dyn Backend> =
-            Box::new(options.replay_backend(self.replay("a report")?.trace().clone(), stream)?);
+        let backend = Box::new(options.replay_backend(self.replay("a report")?.trace().clone(), stream)?);
         Ok(Session::at(backend, options, self.progress.clone(), self.position.clone()))
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use raconteur_core::model::{StackFrame, innermost_user_frame};
 use raconteur_core::prose::counted;
 
-use super::{Access, Breakpoint, Breakpoints, Result, Session, SessionError, Viewpoint};
+use super::{Access, Breakpoint, Breakpoints, Result, Session, Viewpoint};
 use crate::backend::{CodePoint, Pinned, StoppointHits, Trigger};
 use crate::gdb::UserText;
 
@@ -47,11 +47,8 @@ impl Session {
                 }
             }
         }
-        let shown = Breakpoint {
-            access: Some(access),
-            memory: Some(object.range),
-            ..Breakpoint::new(expression, condition)
-        };
+        let memory = Some(object.range);
+        let shown = Breakpoint { access: Some(access), memory, ..Breakpoint::new(expression, condition) };
         let added = self.breakpoints.add(shown, Trigger::Data(object, access), checked, predicate);
         Ok(self.tell(added))
     }
@@ -62,11 +59,7 @@ impl Session {
         let deleted: Vec<_> =
             entries.extract_if(.., |(shown, _)| id.is_none_or(|id| id == shown.id)).collect();
         let what = match (id, &deleted[..]) {
-            (Some(id), []) => {
-                return Err(SessionError::Invalid(format!(
-                    "there is no breakpoint {id}; `breakpoints` lists them"
-                )));
-            }
+            (Some(id), []) => bail!("there is no breakpoint {id}; `breakpoints` lists them"),
             (_, [(only, _)]) => only.describe(),
             _ => counted(deleted.len(), "breakpoint"),
         };
@@ -112,14 +105,11 @@ impl Session {
         let mut found = Vec::new();
         let full_names = self.full_names(location);
         for spelling in if full_names.is_empty() { [spelled].into() } else { full_names } {
-            found.extend(
-                self.backend.resolve(scope, &UserText::new(&spelling)?, condition, &self.progress).await?,
-            );
+            let spelling = UserText::new(&spelling)?;
+            found.extend(self.backend.resolve(scope, &spelling, condition, &self.progress).await?);
         }
         if found.is_empty() {
-            return Err(SessionError::Invalid(format!(
-                "`{location}` has no code; try a line near it, or a function"
-            )));
+            bail!("`{location}` has no code; try a line near it, or a function");
         }
         Ok(found)
     }
@@ -127,13 +117,10 @@ impl Session {
     /// The user's Rust functions that `name` may mean, since gdb knows those only by their paths.
     fn full_names(&self, name: &str) -> BTreeSet<String> {
         let symbols = self.symbols();
-        let frames = symbols
-            .lookup(name)
-            .into_iter()
-            .filter_map(|symbol| symbols.frames(symbol.range.start, symbol.alive.start).pop());
-        let in_rust = frames
-            .filter(|frame| frame.is_user && frame.path.as_ref().is_some_and(|path| path.ends_with(".rs")));
-        in_rust.filter_map(|frame| frame.function).collect()
+        let found = symbols.lookup(name).into_iter();
+        let frames = found.filter_map(|symbol| symbols.frames(symbol.range.start, symbol.alive.start).pop());
+        let is_rust = |frame: &StackFrame| frame.path.as_ref().is_some_and(|path| path.ends_with(".rs"));
+        frames.filter(|frame| frame.is_user && is_rust(frame)).filter_map(|frame| frame.function).collect()
     }
 
     /// gdb needs a file's name quoted, a star before an address, and the file of a bare line.

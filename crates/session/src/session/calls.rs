@@ -12,10 +12,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::answer::brief;
-use super::{Answer, Result, Session, SessionError};
+use super::{Answer, Result, Session};
 use crate::backend::stepping::after_prologue;
 
 const MAX_PAGE: usize = 1000;
+
 /// A page of one function's calls.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
@@ -83,7 +84,7 @@ impl Session {
     pub async fn calls(&mut self, function: &str, page: Range<usize>) -> Result<Calls> {
         let replay = self.replay("`calls`")?.clone();
         if page.len() > MAX_PAGE {
-            return Err(SessionError::invalid("a page holds at most 1000 calls; give a smaller --limit"));
+            bail!("a page holds at most 1000 calls; give a smaller --limit");
         }
         let entries = self.entries_of(function).await?;
         let functions = entries.iter().copied().map(FunctionProbe::at).collect();
@@ -106,7 +107,7 @@ impl Session {
     pub async fn recent_calls(&mut self, count: usize) -> Result<RecentCalls> {
         let replay = self.replay("`recent_calls`")?;
         if count > MAX_PAGE {
-            return Err(SessionError::invalid("at most 1000 calls are listed at once; ask for fewer"));
+            bail!("at most 1000 calls are listed at once; ask for fewer");
         }
         let now = self.position.moment();
         replay.look_back(&self.progress, move |mut run| calls_before(&mut run, now, count)).await
@@ -142,9 +143,9 @@ impl Session {
         entries.sort();
         entries.dedup();
         if found.is_empty() {
-            return Err(SessionError::Invalid(format!(
+            bail!(
                 "no module has a function `{function}`; if it was always inlined, `break {function}` finds its copies"
-            )));
+            );
         }
         Ok(entries)
     }
@@ -155,9 +156,8 @@ impl Session {
         if !replay.symbols().is_user(entry, entered) || replay.symbols().line_at(entry, entered).is_none() {
             return Ok(());
         }
-        let at = replay.moment(
-            replay.look_back(&self.progress, move |mut run| after_prologue(&mut run, entered)).await?,
-        );
+        let body = replay.look_back(&self.progress, move |mut run| after_prologue(&mut run, entered));
+        let at = replay.moment(body.await?);
         let pc = self.backend.registers(at, &self.progress).await?.pc;
         let scope =
             self.backend.scope(at, replay.symbols().frames(pc, at.tick).len() - 1, &self.progress).await?;
@@ -181,18 +181,14 @@ fn calls_before(run: &mut Run<'_>, now: Moment, count: usize) -> Result<RecentCa
         is_users.then_some((tick, target))
     };
     let probes = Probes { calls: true, ..Probes::default() };
+    let found = run.find((Tick::ZERO..now.tick, Direction::Backward), &probes, count, pick)?;
     let mut calls = Vec::new();
     // Oldest first, so that the replay only runs forward.
-    for (tick, target) in
-        run.find((Tick::ZERO..now.tick, Direction::Backward), &probes, count, pick)?.into_iter().rev()
-    {
+    for (tick, target) in found.into_iter().rev() {
         let named = symbols.symbol_at(target, tick).map(|symbol| symbol.name);
         let function = named.or_else(|| Some(symbols.frames(target, tick).pop()?.site.to_string()));
-        calls.push(RecentCall {
-            tick,
-            function: function.unwrap_or_default(),
-            caller: run.site_frame(tick)?.1.site,
-        });
+        let caller = run.site_frame(tick)?.1.site;
+        calls.push(RecentCall { tick, function: function.unwrap_or_default(), caller });
     }
     calls.reverse();
     Ok(RecentCalls { calls })
@@ -221,19 +217,15 @@ impl Calls {
 impl Call {
     fn new(entry: GuestAddr, registers: [u64; 6], context: &Context<'_>, symbols: &Symbols) -> Call {
         // The jump through the PLT is not the call.
-        let callers = context
-            .frames()
-            .iter()
-            .rev()
-            .skip_while(|call| call.tail_jump && !symbols.is_user(call.site, call.tick));
+        let open = context.frames().iter().rev();
+        let callers = open.skip_while(|call| call.tail_jump && !symbols.is_user(call.site, call.tick));
+        let caller = symbols.site(callers.clone().map(|call| call.site), context.tick);
         let argument =
             |(name, value): (&str, u64)| Argument { name: name.to_owned(), value: format!("{value:#x}") };
         Call {
             tick: callers.clone().next().map_or(context.tick, |call| call.tick),
             thread: context.thread,
-            caller: symbols
-                .site(callers.map(|call| call.site), context.tick)
-                .unwrap_or_else(|| Site::at_address(entry)),
+            caller: caller.unwrap_or_else(|| Site::at_address(entry)),
             arguments: Gpr::CALL_ARGUMENTS.map(Gpr::name).into_iter().zip(registers).map(argument).collect(),
             result: None,
             returned_tick: None,
@@ -245,10 +237,9 @@ impl Call {
 /// Says so if a page is not the whole.
 pub(super) fn write_page_note(f: &mut fmt::Formatter<'_>, shown: usize, total: usize) -> fmt::Result {
     if shown == total {
-        Ok(())
-    } else {
-        writeln!(f, "({shown} of {total}; --offset and --limit choose the page)")
+        return Ok(());
     }
+    writeln!(f, "({shown} of {total}; --offset and --limit choose the page)")
 }
 
 impl Answer for Calls {
@@ -267,14 +258,8 @@ impl Display for Calls {
                 (None, Some(_)) => String::new(),
                 (None, None) => " (never returned)".to_owned(),
             };
-            writeln!(
-                f,
-                "tick {}, {}: {}({}){result}",
-                call.tick,
-                call.caller,
-                self.function,
-                arguments.join(", ")
-            )?;
+            let (function, arguments) = (&self.function, arguments.join(", "));
+            writeln!(f, "tick {}, {}: {function}({arguments}){result}", call.tick, call.caller)?;
         }
         write_page_note(f, self.items.len(), self.total)
     }
@@ -282,17 +267,11 @@ impl Display for Calls {
 
 impl Answer for RecentCalls {
     fn sentence(&self) -> String {
-        match self.calls.first() {
-            Some(last) => {
-                format!(
-                    "Listed the last {}; the newest is of {}, from {}.",
-                    counted(self.calls.len(), "call"),
-                    last.function,
-                    last.caller
-                )
-            }
-            None => "The user's code has made no calls yet.".to_owned(),
-        }
+        let Some(RecentCall { function, caller, .. }) = self.calls.first() else {
+            return "The user's code has made no calls yet.".to_owned();
+        };
+        let calls = counted(self.calls.len(), "call");
+        format!("Listed the last {calls}; the newest is of {function}, from {caller}.")
     }
 }
 

@@ -9,11 +9,8 @@ impl Session {
     /// Writes to a live process's memory, and reads it back.
     pub async fn write_memory(&mut self, address: GuestAddr, bytes: &[u8]) -> Result<Memory> {
         self.check_writable()?;
-        self.backend
-            .inspector(self.position.tick, &self.progress)
-            .await?
-            .write_memory(address, bytes)
-            .await?;
+        let inspector = self.backend.inspector(self.position.tick, &self.progress).await?;
+        inspector.write_memory(address, bytes).await?;
         self.narrate(self.position.tick, format!("Wrote {} at {address}.", counted(bytes.len(), "byte")));
         self.read_memory(address, bytes.len() as u64).await
     }
@@ -23,9 +20,7 @@ impl Session {
         self.check_writable()?;
         let name = name.strip_prefix('$').unwrap_or(name);
         if self.registers(None).await?.registers.get(name).is_none() {
-            return Err(SessionError::Invalid(format!(
-                "there is no register `{name}`; `registers` lists them"
-            )));
+            bail!("there is no register `{name}`; `registers` lists them");
         }
         let value = self.address_of(value, Viewpoint::default()).await?;
         self.evaluate(&format!("${name} = {value}"), Viewpoint::new(Some(0), None)).await?;

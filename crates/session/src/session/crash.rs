@@ -60,10 +60,8 @@ impl Session {
         let frames = self.backend.stack(at, hashed.max(shown + 1), &self.progress).await?;
         let stack_hash = self.stack_hash(&frames[..frames.len().min(hashed)]).await?;
         let state = self.backend.registers(at, &self.progress).await?;
-        let bytes = self
-            .backend
-            .read_memory(at.tick, AddrRange::new(state.sp(), STACK_BYTES), &self.progress)
-            .await?;
+        let top = AddrRange::new(state.sp(), STACK_BYTES);
+        let bytes = self.backend.read_memory(at.tick, top, &self.progress).await?;
         Ok(CrashContext {
             signal: fatal.map(|fatal| fatal.signal.to_string()),
             address: fatal.and_then(|fatal| fatal.address),

@@ -4,12 +4,12 @@ use std::fmt::{self, Display};
 
 use raconteur_core::arch::{Decoded, LONGEST_INSTRUCTION};
 use raconteur_core::model::{AddrRange, GuestAddr, Site, Tick, innermost_user_frame};
-use raconteur_core::prose::counted;
+use raconteur_core::prose::{counted, hex};
 use raconteur_core::symbols::SymbolKind;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Answer, Result, Session, SessionError, Viewpoint};
+use super::{Answer, Result, Session, Viewpoint};
 
 const MAX_INSTRUCTIONS: usize = 10_000;
 /// From how far back a function's start is used to find where instructions begin.
@@ -62,13 +62,10 @@ impl Session {
             None if location.starts_with(['*', '$']) || location.starts_with("0x") => {
                 self.address_of(location.strip_prefix('*').unwrap_or(location), Viewpoint::default()).await
             }
-            None => Ok(self
-                .resolve(location, None)
-                .await?
-                .iter()
-                .map(|point| point.address)
-                .min()
-                .unwrap_or_default()),
+            None => {
+                let points = self.resolve(location, None).await?;
+                Ok(points.iter().map(|point| point.address).min().unwrap_or_default())
+            }
         }
     }
 
@@ -80,9 +77,7 @@ impl Session {
         count: usize,
     ) -> Result<Disassembly> {
         if before.saturating_add(count) > MAX_INSTRUCTIONS {
-            return Err(SessionError::invalid(
-                "at most 10000 instructions are decoded at once; ask for fewer",
-            ));
+            bail!("at most 10000 instructions are decoded at once; ask for fewer");
         }
         let function =
             self.symbols().symbol_at(address, tick).map(|symbol| address.offset_from(symbol.range.start));
@@ -101,7 +96,7 @@ impl Session {
                 (instruction.pc(), instruction.pc_relative_address().unwrap_or(instruction.target()));
             Instruction {
                 address,
-                bytes: bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
+                bytes: hex(bytes),
                 text: instruction.listing(),
                 target: self.name_address(target, tick),
                 symbol: self.name_address(address, tick),
@@ -133,16 +128,10 @@ fn leading_up_to(bytes: &[u8], range: AddrRange) -> Vec<(Decoded, &[u8])> {
 
 impl Answer for Disassembly {
     fn sentence(&self) -> String {
-        match self.instructions.iter().find(|instruction| instruction.address == self.address) {
-            Some(asked) => {
-                format!(
-                    "Decoded {}; the one at {} is `{}`.",
-                    counted(self.instructions.len(), "instruction"),
-                    self.address,
-                    asked.text
-                )
-            }
-            None => format!("There is no code to read at {}.", self.address),
+        let (address, decoded) = (self.address, counted(self.instructions.len(), "instruction"));
+        match self.instructions.iter().find(|instruction| instruction.address == address) {
+            Some(asked) => format!("Decoded {decoded}; the one at {address} is `{}`.", asked.text),
+            None => format!("There is no code to read at {address}."),
         }
     }
 }

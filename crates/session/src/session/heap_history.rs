@@ -65,7 +65,7 @@ impl Session {
         page: Range<usize>,
     ) -> Result<HeapHistory> {
         if page.len() > MAX_PAGE {
-            return Err(SessionError::invalid("a page holds at most 1000 events; give a smaller --limit"));
+            bail!("a page holds at most 1000 events; give a smaller --limit");
         }
         let heap = match address {
             Some(_) => self.heap_log_about(address).await?,
@@ -118,11 +118,8 @@ impl HeapHistory {
 
 impl Answer for HeapHistory {
     fn sentence(&self) -> String {
-        format!(
-            "Went through the heap's history and found {}{}.",
-            counted(self.total, "event"),
-            self.caveat()
-        )
+        let events = counted(self.total, "event");
+        format!("Went through the heap's history and found {events}{}.", self.caveat())
     }
 }
 

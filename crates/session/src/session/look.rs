@@ -4,14 +4,14 @@ use std::fmt::{self, Display};
 use std::ops::Range;
 
 use raconteur_core::arch::{PC_NAME, SP_NAME};
-use raconteur_core::model::{AddrRange, GuestAddr, Keyed, Registers, Site, StackFrame, ThreadId, Tick};
+use raconteur_core::model::{GuestAddr, Keyed, Registers, Site, StackFrame, ThreadId, Tick};
 use raconteur_core::prose::counted;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::answer::brief;
 use super::state::place;
-use super::{Answer, Children, Result, Session, SessionError, Value, ValuePath, Viewpoint};
+use super::{Answer, Children, Result, Session, Value, ValuePath, Viewpoint};
 use crate::backend::Scope;
 use crate::gdb::UserText;
 
@@ -116,8 +116,7 @@ impl Session {
     ) -> Result<Value> {
         let expression = UserText::new(expression)?;
         let scope = self.scope(from).await?;
-        let inspector = self.inspector(scope).await?;
-        inspector.evaluate_in_radix(scope, &expression, radix).await
+        self.inspector(scope).await?.evaluate_in_radix(scope, &expression, radix).await
     }
 
     /// A page of the fields, the elements or the target of a value.
@@ -128,9 +127,7 @@ impl Session {
         from: Viewpoint,
     ) -> Result<Children> {
         if page.len() > MAX_CHILDREN || of.path.iter().chain([&page.start]).any(|&index| index > MAX_INDEX) {
-            return Err(SessionError::invalid(
-                "a page holds at most 1000 elements, from an index under 2^31",
-            ));
+            bail!("a page holds at most 1000 elements, from an index under 2^31");
         }
         let scope: Scope = if of.as_of.is_some() {
             let position = self.seen_from(from).await?;
@@ -145,11 +142,6 @@ impl Session {
     pub async fn registers(&mut self, thread: Option<ThreadId>) -> Result<RegisterValues> {
         let at = self.seen_from(Viewpoint::new(None, thread)).await?.moment();
         Ok(RegisterValues::new(at.thread, &self.backend.registers(at, &self.progress).await?))
-    }
-
-    /// The memory that an expression names, such as a variable's.
-    pub(crate) async fn memory_of(&mut self, expression: &str, from: Viewpoint) -> Result<AddrRange> {
-        Ok(self.pin(expression, from).await?.range)
     }
 }
 
@@ -236,11 +228,8 @@ impl Display for Value {
 
 impl Answer for Children {
     fn sentence(&self) -> String {
-        format!(
-            "Expanded a value into {}{}.",
-            counted(self.items.len(), "part"),
-            if self.more { " and more" } else { "" }
-        )
+        let more = if self.more { " and more" } else { "" };
+        format!("Expanded a value into {}{more}.", counted(self.items.len(), "part"))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use raconteur_core::model::Claim;
 
-use super::{Mark, Marks, Result, SeekTarget, Session, SessionError};
+use super::{Mark, Marks, Result, SeekTarget, Session};
 
 const MAX_NAME_CHARS: usize = 64;
 const MAX_NOTE_BYTES: usize = 16 << 10;
@@ -35,17 +35,13 @@ impl Session {
         let (mut marks, _lock) = self.marks.read_to_change()?;
         let old = marks.extract_if(.., |mark| mark.name == name).next();
         if let Some(old) = old.as_ref().filter(|old| (old.program, old.tick) != (program, tick)) {
-            return Err(SessionError::Invalid(format!(
-                "{name} marks tick {} already; `unmark {name}` first",
-                old.tick
-            )));
+            bail!("{name} marks tick {} already; `unmark {name}` first", old.tick);
         }
         let checked = claim.as_ref().and_then(|claim| Some((claim, self.marks.checks.get(claim)?)));
         let claimed = checked.map(|(claim, check)| format!(", claiming that {claim} ({check})"));
         let noted = note.map(|note| format!(": {}", note.trim_end_matches('.')));
-        let sentence = [claimed, noted].into_iter().flatten();
-        let sentence =
-            sentence.fold(format!("Marked tick {tick}, at {site}, as {name}"), |all, part| all + &part);
+        let (claimed, noted) = (claimed.unwrap_or_default(), noted.unwrap_or_default());
+        let sentence = format!("Marked tick {tick}, at {site}, as {name}{claimed}{noted}");
         let (old_note, old_claim) = old.map(|old| (old.note, old.claim)).unwrap_or_default();
         let (note, claim) = (note.map(str::to_owned).or(old_note), claim.or(old_claim));
         let (name, by) = (name.to_owned(), self.marks.author.clone());
@@ -66,9 +62,7 @@ impl Session {
         let (mut marks, _lock) = self.marks.read_to_change()?;
         let index = index_of(&marks, name)?;
         if index_of(&marks, new_name).is_ok() {
-            return Err(SessionError::Invalid(format!(
-                "there is a mark named {new_name} already; choose another name"
-            )));
+            bail!("there is a mark named {new_name} already; choose another name");
         }
         new_name.clone_into(&mut marks[index].name);
         self.keep_marks(marks, &format!("Renamed the mark {name} to {new_name}"))
@@ -85,10 +79,9 @@ impl Session {
 
     fn keep_marks(&mut self, marks: Vec<Mark>, done: &str) -> Result<Marks> {
         self.marks.write(marks);
-        let caveat = if self.marks.unsaved.is_some() {
-            ", for this session only: neither the trace nor your data folder can be written"
-        } else {
-            ""
+        let caveat = match self.marks.unsaved {
+            Some(_) => ", for this session only: neither the trace nor your data folder can be written",
+            None => "",
         };
         self.narrate(self.position.tick, format!("{done}{caveat}."));
         self.marks()
@@ -97,12 +90,12 @@ impl Session {
 
 fn index_of(marks: &[Mark], name: &str) -> Result<usize> {
     let index = marks.iter().position(|mark| mark.name == name);
-    index.ok_or_else(|| SessionError::Invalid(format!("there is no mark named `{name}`; `marks` lists them")))
+    index.ok_or_else(|| invalid!("there is no mark named `{name}`; `marks` lists them"))
 }
 
 fn check_note(note: Option<&str>) -> Result<()> {
     if note.is_some_and(|note| note.len() > MAX_NOTE_BYTES) {
-        return Err(SessionError::invalid("a note holds at most 16384 bytes; shorten it"));
+        bail!("a note holds at most 16384 bytes; shorten it");
     }
     Ok(())
 }
@@ -110,10 +103,8 @@ fn check_note(note: Option<&str>) -> Result<()> {
 fn check_name(name: &str) -> Result<()> {
     let is_word = (1..=MAX_NAME_CHARS).contains(&name.chars().count())
         && !name.contains(|c: char| c.is_whitespace() || c.is_control());
-    if is_word && matches!(name.parse(), Ok(SeekTarget::Named(_))) {
-        return Ok(());
+    if !is_word || !matches!(name.parse(), Ok(SeekTarget::Named(_))) {
+        bail!("a mark's name is one word of at most 64 letters that is not a number, start, end or crash");
     }
-    Err(SessionError::invalid(
-        "a mark's name is one word of at most 64 letters that is not a number, start, end or crash",
-    ))
+    Ok(())
 }

@@ -3,11 +3,11 @@
 use std::fmt::{self, Display};
 
 use raconteur_core::model::{AddrRange, GuestAddr};
-use raconteur_core::prose::counted;
+use raconteur_core::prose::{counted, hex};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Answer, Result, Session, SessionError, Viewpoint};
+use super::{Answer, Result, Session, Viewpoint};
 use crate::gdb::UserText;
 
 const MAX_READ: u64 = 1 << 20;
@@ -53,16 +53,12 @@ impl Session {
     /// Up to 1 MiB of memory, as far as it can be read.
     pub async fn read_memory(&mut self, address: GuestAddr, len: u64) -> Result<Memory> {
         if len > MAX_READ {
-            return Err(SessionError::invalid("at most 1048576 bytes are read at once; ask for fewer"));
+            bail!("at most 1048576 bytes are read at once; ask for fewer");
         }
-        let bytes = self
-            .backend
-            .read_memory(self.position.tick, AddrRange::new(address, len), &self.progress)
-            .await?;
+        let range = AddrRange::new(address, len);
+        let bytes = self.backend.read_memory(self.position.tick, range, &self.progress).await?;
         if bytes.is_empty() && len > 0 {
-            return Err(SessionError::Invalid(format!(
-                "{address} cannot be read; `classify_addr {address}` says what is there"
-            )));
+            bail!("{address} cannot be read; `classify_addr {address}` says what is there");
         }
         Ok(Memory { address, bytes })
     }
@@ -75,7 +71,7 @@ impl Session {
         limit: usize,
     ) -> Result<Matches> {
         if needle.is_empty() {
-            return Err(SessionError::invalid("the pattern is empty; give some text or a number"));
+            bail!("the pattern is empty; give some text or a number");
         }
         let tick = self.position.tick;
         let regions = self.backend.regions(tick, &self.progress).await?;
@@ -84,14 +80,10 @@ impl Session {
         let (skipped, ranges): (Vec<_>, Vec<_>) =
             ranges.partition(|range| within.is_none() && range.len() > MAX_SEARCHED_REGION);
         let mut addresses = Vec::new();
-        let starts = ranges.iter().flat_map(|range| {
-            (range.start.0..range.end.0).step_by(SEARCH_BLOCK as usize).zip(std::iter::repeat(range.end.0))
-        });
-        for (start, end) in starts {
+        for piece in ranges.iter().flat_map(|range| range.pieces(SEARCH_BLOCK)) {
             self.progress.check()?;
             // Blocks overlap, so that a match may cross into the next block or the next mapping.
-            let block =
-                AddrRange::new(GuestAddr(start), (end - start).min(SEARCH_BLOCK) + needle.len() as u64 - 1);
+            let block = AddrRange::new(piece.start, piece.len() + needle.len() as u64 - 1);
             let Some(block) = block.intersect(within.unwrap_or(block)) else { continue };
             let bytes = self.backend.read_memory(tick, block, &self.progress).await?;
             addresses
@@ -120,14 +112,14 @@ pub(super) fn needle(pattern: &str, is_hex: bool) -> Result<Vec<u8>> {
 
 pub(super) fn from_hex(text: &str) -> Result<Vec<u8>> {
     let digits: Option<Vec<u32>> = text.chars().filter(|c| *c != ' ').map(|c| c.to_digit(16)).collect();
-    let digits = digits.filter(|digits| digits.len().is_multiple_of(2)).ok_or_else(|| {
-        SessionError::Invalid(format!("`{text}` is not bytes in hex; write two digits for each"))
-    })?;
+    let Some(digits) = digits.filter(|digits| digits.len().is_multiple_of(2)) else {
+        bail!("`{text}` is not bytes in hex; write two digits for each");
+    };
     Ok(digits.chunks(2).map(|pair| (pair[0] << 4 | pair[1]) as u8).collect())
 }
 
 fn as_hex<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>())
+    serializer.serialize_str(&hex(bytes))
 }
 
 impl Answer for Memory {
@@ -140,10 +132,8 @@ impl Display for Memory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (row, bytes) in self.bytes.chunks(16).enumerate() {
             let hex: String = bytes.iter().map(|byte| format!("{byte:02x} ")).collect();
-            let text: String = bytes
-                .iter()
-                .map(|&byte| if (b' '..=b'~').contains(&byte) { byte.into() } else { '.' })
-                .collect();
+            let letter = |&byte: &u8| if (b' '..=b'~').contains(&byte) { char::from(byte) } else { '.' };
+            let text: String = bytes.iter().map(letter).collect();
             writeln!(f, "{}  {hex:<48} {text}", self.address + row as u64 * 16)?;
         }
         Ok(())
@@ -152,11 +142,8 @@ impl Display for Memory {
 
 impl Answer for Matches {
     fn sentence(&self) -> String {
-        format!(
-            "Searched memory and found {}{}.",
-            if self.more { "over " } else { "" },
-            counted(self.addresses.len(), "match")
-        )
+        let over = if self.more { "over " } else { "" };
+        format!("Searched memory and found {over}{}.", counted(self.addresses.len(), "match"))
     }
 }
 

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::answer::brief;
-use super::{Answer, Motion, Position, Result, Session, SessionError, StopReason};
+use super::{Answer, Motion, Position, Result, Session, StopReason};
 use crate::backend::{Arrival, Stoppoint, Trigger};
 
 const MAX_COUNT: u32 = 1_000_000;
@@ -33,12 +33,18 @@ pub struct Stop {
     pub(super) action: String,
 }
 
+impl Stop {
+    pub(super) fn arrived(position: Position, action: String) -> Stop {
+        Stop { position, reason: StopReason::Arrived, returned: None, action }
+    }
+}
+
 impl Session {
     /// Makes a move `count` times, or until a breakpoint or an end of the recording comes first.
     /// Continuing `count` times passes that many breakpoints.
     pub async fn travel(&mut self, motion: Motion, direction: Direction, count: u32) -> Result<Stop> {
         if !(1..=MAX_COUNT).contains(&count) {
-            return Err(SessionError::invalid("a count is from 1 to 1000000; to go further, use `seek`"));
+            bail!("a count is from 1 to 1000000; to go further, use `seek`");
         }
         let start =
             if motion == Motion::Finish { self.frame_to_finish().await? } else { self.position.clone() };
@@ -111,14 +117,21 @@ impl Session {
         Ok((super::state::locate(&mut *self.backend, at, frame, &progress).await?, reason))
     }
 
-    /// Takes up a new position, remembering the old one for `back`.
     pub(super) fn arrive(&mut self, stop: Stop) -> Stop {
         // The report of a live process is of the moment that it has now left.
         self.report.take_if(|_| self.backend.replay().is_none());
-        let left = std::mem::replace(&mut self.position, stop.position.clone());
-        self.visited.leave(left, &self.position);
-        self.chosen_frame = None;
+        self.move_to(stop.position.clone());
         self.tell(stop)
+    }
+
+    /// Takes up a new position, remembering the old one for `back`.
+    pub(super) fn move_to(&mut self, position: Position) {
+        let left = std::mem::replace(&mut self.position, position);
+        if left.tick != self.position.tick {
+            self.visited.behind.push(left);
+            self.visited.ahead.clear();
+        }
+        self.chosen_frame = None;
     }
 }
 
@@ -146,10 +159,9 @@ impl Answer for Stop {
     fn sentence(&self) -> String {
         let Stop { position, action, .. } = self;
         let place = format!("{} (tick {})", position.place(), position.tick);
-        let doubt = |error: &Option<String>| {
-            error.as_ref().map_or_else(String::new, |why| {
-                format!("; its condition failed: {}", why.trim_end_matches('.'))
-            })
+        let doubt = |error: &Option<String>| match error {
+            Some(why) => format!("; its condition failed: {}", why.trim_end_matches('.')),
+            None => String::new(),
         };
         match &self.reason {
             StopReason::Arrived => match &self.returned {

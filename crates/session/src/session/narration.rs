@@ -3,14 +3,14 @@
 use std::fmt::{self, Display};
 
 use raconteur_core::model::{NarrationLine, Tick};
-use raconteur_core::prose::counted;
+use raconteur_core::prose::{counted, shorten};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::answer::shorten;
 use super::{Answer, Session};
 
 const MAX_SENTENCE_CHARS: usize = 600;
+
 /// The story so far.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]

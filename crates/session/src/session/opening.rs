@@ -30,9 +30,5 @@ pub async fn fatal(backend: &mut dyn Backend, progress: &Progress) -> Result<Opt
         (killed, _) => return Ok(killed),
     };
     let handled = replay.look_back(progress, |mut run| fatal_handled_signal(&mut run)).await?;
-    Ok(handled.map(|(handled, _)| Fatal {
-        signal: handled.info.signal,
-        address: handled.info.address.filter(|_| handled.info.code != libc::SI_KERNEL),
-        at: replay.moment(handled.tick),
-    }))
+    Ok(handled.map(|(handled, _)| Fatal::new(handled.info, replay.moment(handled.tick))))
 }

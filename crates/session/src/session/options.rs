@@ -52,7 +52,7 @@ impl SessionOptions {
     }
 
     pub(super) fn replay_backend(&self, trace: Trace, stream: StreamId) -> Result<ReplayBackend> {
-        let replay = Replay::with_debug_dirs(trace, stream, &self.library_code()?, &self.debug_dirs)?;
+        let replay = Replay::open(trace, stream, &self.library_code()?, &self.debug_dirs)?;
         replay.allow(self.allowance());
         ReplayBackend::new(replay)
     }

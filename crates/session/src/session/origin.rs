@@ -12,6 +12,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::SessionError;
+use crate::backend::Pinned;
 use crate::session::{Answer, Session, Viewpoint};
 
 /// Of a longer trail, the newest and the oldest hops are told. A copy takes about two.
@@ -41,8 +42,8 @@ impl Session {
         let (now, thread) = (self.position.tick, from.thread.unwrap_or(self.position.thread));
         let (place, object) = match register_named(expression.trim()) {
             Some(gpr) => (ValueLocation::gpr(thread, gpr), None),
-            None => match self.memory_of(expression, from).await {
-                Ok(range) => {
+            None => match self.pin(expression, from).await {
+                Ok(Pinned { range, .. }) => {
                     (ValueLocation::Memory(AddrRange::new(range.start, range.len().min(8))), Some(range))
                 }
                 Err(SessionError::Invalid(why)) => {
@@ -60,10 +61,8 @@ impl Session {
                 (place, run.end_of_turn(thread, now + 1))
             {
                 let stack = run.shadow_stack(turn_end.back(1))?;
-                let row = stack
-                    .rows(run.symbols)
-                    .enumerate()
-                    .find(|(n, row)| frame.map_or(row.frame.is_user, |wanted| wanted == *n));
+                let mut rows = stack.rows(run.symbols).enumerate();
+                let row = rows.find(|(n, row)| frame.map_or(row.frame.is_user, |wanted| wanted == *n));
                 tick = row.map_or(now, |(_, row)| row.tick);
             }
             let mut walker = BackwardWalker::new(&run, heap.loaded);
@@ -90,9 +89,9 @@ impl Session {
             self.evaluate(&format!("&({expression})"), from).await.err().map(|error| error.to_string());
         let register = refusal.iter().flat_map(|text| text.split([' ', '.', '\n'])).find_map(register_named);
         register.ok_or_else(|| {
-            SessionError::Invalid(format!(
+            invalid!(
                 "`{expression}` is computed or optimised out here, so it has no place to follow; ask about a variable in it, or a register such as $rdi"
-            ))
+            )
         })
     }
 }
@@ -117,14 +116,10 @@ fn partly_followed(object: AddrRange, slice: &Slice) -> Option<String> {
 
 impl Answer for Origin {
     fn sentence(&self) -> String {
-        let made = self
-            .steps
-            .last()
-            .map(|step| format!(": at {} it was {}", step.site, step.what))
-            .unwrap_or_default();
+        let made = self.steps.last().map(|step| format!(": at {} it was {}", step.site, step.what));
         let places = counted(self.steps.len() + self.omitted.saturating_sub(1), "place");
         let part = if self.caveat.is_some() { "a part of " } else { "" };
-        format!("Followed {part}`{}` backward through {places}{made}.", self.expr)
+        format!("Followed {part}`{}` backward through {places}{}.", self.expr, made.unwrap_or_default())
     }
 }
 

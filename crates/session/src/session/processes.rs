@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::state::{locate, place};
-use super::{Answer, Position, Result, Session, SessionError};
+use super::{Answer, Position, Result, Session};
 
 /// The threads that exist at the position.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -98,9 +98,7 @@ impl Session {
     /// code. Its addresses and ticks are its own, so breakpoints and the places visited are dropped.
     pub async fn select_process(&mut self, pid: Pid) -> Result<Position> {
         let stream = self.replay("choosing a process")?.trace().stream_of(pid);
-        let stream = stream.map_err(|_| {
-            SessionError::Invalid(format!("there is no process {pid}; `processes` lists them"))
-        })?;
+        let stream = stream.map_err(|_| invalid!("there is no process {pid}; `processes` lists them"))?;
         let position = self.enter_stream(stream, None).await?;
         self.narrate(position.tick, format!("Went to process {pid}, at {}.", position.place()));
         Ok(position)
@@ -115,7 +113,7 @@ impl Session {
         };
         self.position = locate(&mut backend, at, None, &self.progress).await?;
         self.backend = Box::new(backend);
-        self.breakpoints.clear();
+        self.breakpoints.entries.clear();
         self.visited = Default::default();
         self.chosen_frame = None;
         self.heap = None;

@@ -3,10 +3,12 @@
 use std::str::FromStr;
 use std::time::Duration;
 
+use raconteur_analysis::Run;
 use raconteur_core::model::{Direction, Moment, Tick};
+use raconteur_core::trace::StreamId;
 
 use super::state::Visited;
-use super::{Position, Result, Session, SessionError, Stop, StopReason};
+use super::{Position, Result, Session, SessionError, Stop};
 use crate::backend::stepping::nearest_user_code;
 
 /// Where to jump. It parses from `1200`, `50%`, `2.5s`, `40ms`, `start`, `end`, `crash` or a name.
@@ -49,9 +51,7 @@ impl FromStr for SeekTarget {
                 .or_else(|| time(amount("s")?)),
         };
         target.ok_or_else(|| {
-            SessionError::Invalid(format!(
-                "cannot seek to `{text}`; give a tick, 0% to 100%, 2.5s, start, end, crash or a mark"
-            ))
+            invalid!("cannot seek to `{text}`; give a tick, 0% to 100%, 2.5s, start, end, crash or a mark")
         })
     }
 }
@@ -62,9 +62,7 @@ impl Session {
         let replay = self.replay("`seek`")?.clone();
         let end = replay.end();
         let (tick, action) = match target {
-            SeekTarget::Tick(tick) if *tick > end => {
-                return Err(SessionError::Invalid(format!("tick {tick} is past the end; the last is {end}")));
-            }
+            SeekTarget::Tick(tick) if *tick > end => bail!("tick {tick} is past the end; the last is {end}"),
             SeekTarget::Tick(tick) => (*tick, "Jumped to"),
             SeekTarget::Percent(share) => (Tick((end.0 as f64 * share / 100.0) as u64), "Jumped to"),
             SeekTarget::Time(time) => (replay.history().tick_at(*time), "Jumped to"),
@@ -78,17 +76,13 @@ impl Session {
 
     /// Jumps without a sentence or an entry for `back`. With `snap`, it rests on the nearest moment
     /// in the user's code, looking that way first.
-    pub async fn scrub(&mut self, tick: Tick, snap: Option<Direction>) -> Result<Position> {
+    pub async fn scrub(&mut self, mut tick: Tick, snap: Option<Direction>) -> Result<Position> {
         let replay = self.replay("scrubbing")?;
-        let nearest = match snap {
-            Some(direction) => {
-                replay
-                    .look_back(&self.progress, move |mut run| nearest_user_code(&mut run, tick, direction))
-                    .await?
-            }
-            None => None,
-        };
-        self.position = self.locate(replay.moment(nearest.unwrap_or(tick)), None).await?;
+        if let Some(direction) = snap {
+            let search = move |mut run: Run<'_>| nearest_user_code(&mut run, tick, direction);
+            tick = replay.look_back(&self.progress, search).await?.unwrap_or(tick);
+        }
+        self.position = self.locate(replay.moment(tick), None).await?;
         Ok(self.position.clone())
     }
 
@@ -108,44 +102,35 @@ impl Session {
         for position in from.drain(from.len().saturating_sub(count as usize)..).rev() {
             to.push(std::mem::replace(&mut self.position, position));
         }
-        let position = self.position.clone();
-        Ok(self.tell(Stop {
-            position,
-            reason: StopReason::Arrived,
-            returned: None,
-            action: action.to_owned(),
-        }))
+        Ok(self.tell(Stop::arrived(self.position.clone(), action.to_owned())))
     }
 
     async fn seek_named(&mut self, name: &str) -> Result<Stop> {
         if let Some(mark) = self.marks()?.marks.into_iter().find(|mark| mark.name == name) {
             let at = Moment { tick: mark.tick, thread: mark.thread };
             let action = format!("Jumped to the mark {name}, at");
-            if mark.stream() == self.replay("`seek`")?.stream() {
+            if StreamId(mark.program) == self.replay("`seek`")?.stream() {
                 return self.jump(at, action).await;
             }
-            let position = self.enter_stream(mark.stream(), Some(at)).await?;
-            return Ok(self.tell(Stop { position, reason: StopReason::Arrived, returned: None, action }));
+            let position = self.enter_stream(StreamId(mark.program), Some(at)).await?;
+            return Ok(self.tell(Stop::arrived(position, action)));
         }
-        let tick =
-            self.report.as_ref().and_then(|report| report.ticks.get(name)).copied().ok_or_else(|| {
-                SessionError::Invalid(format!("there is no mark named `{name}`; `marks` lists them"))
-            })?;
+        let Some(&tick) = self.report.as_ref().and_then(|report| report.ticks.get(name)) else {
+            bail!("there is no mark named `{name}`; `marks` lists them");
+        };
         self.jump(self.replay("`seek`")?.moment(tick), format!("Jumped to the report's {name}, at")).await
     }
 
     async fn jump(&mut self, at: Moment, action: String) -> Result<Stop> {
         let position = self.locate(at, None).await?;
-        Ok(self.arrive(Stop { position, reason: StopReason::Arrived, returned: None, action }))
+        Ok(self.arrive(Stop::arrived(position, action)))
     }
 
     async fn crash_tick(&mut self) -> Result<Tick> {
-        let fatal = super::opening::fatal(&mut *self.backend, &self.progress).await?;
-        fatal.map(|fatal| fatal.at.tick).ok_or_else(|| {
-            SessionError::invalid(
-                "no signal killed this process; try `seek end`, or `report` for what went wrong",
-            )
-        })
+        match super::opening::fatal(&mut *self.backend, &self.progress).await? {
+            Some(fatal) => Ok(fatal.at.tick),
+            None => bail!("no signal killed this process; try `seek end`, or `report` for what went wrong"),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use raconteur_core::model::{Moment, ThreadId};
 
 use super::state::locate;
-use super::{Position, Result, Session, SessionError, Viewpoint};
+use super::{Position, Result, Session, Viewpoint};
 use crate::backend::{Inspector, Scope};
 
 impl Session {
@@ -23,10 +23,8 @@ impl Session {
     /// Selects a thread, for looks and for the next move. The tick stays.
     pub async fn select_thread(&mut self, thread: ThreadId) -> Result<Position> {
         self.position = self.seen_from(Viewpoint::new(None, Some(thread))).await?;
-        self.narrate(
-            self.position.tick,
-            format!("Selected thread {thread}, which is at {}.", self.position.place()),
-        );
+        let place = self.position.place();
+        self.narrate(self.position.tick, format!("Selected thread {thread}, which is at {place}."));
         Ok(self.position.clone())
     }
 
@@ -42,9 +40,7 @@ impl Session {
         if let Some(other) = from.thread.filter(|&other| other != thread)
             && !self.backend.threads(tick).await?.iter().any(|&(id, _)| id == other)
         {
-            return Err(SessionError::Invalid(format!(
-                "there is no thread {other} at this moment; `threads` lists them"
-            )));
+            bail!("there is no thread {other} at this moment; `threads` lists them");
         }
         self.locate(Moment { tick, thread: from.thread.unwrap_or(thread) }, from.frame).await
     }

@@ -5,7 +5,7 @@ use raconteur_core::trace::StreamId;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Result, Session, SessionError, SessionOptions};
+use super::{Result, Session, SessionOptions};
 
 /// A position that another session can go to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -41,12 +41,10 @@ impl Session {
             self.enter_stream(StreamId(place.program), None).await?;
         }
         if self.backend.replay().is_some_and(|replay| place.tick > replay.end()) {
-            return Err(SessionError::Invalid(format!("tick {} is past the end", place.tick)));
+            bail!("tick {} is past the end", place.tick);
         }
         let reached = self.locate(at, Some(place.frame)).await?;
-        let left = std::mem::replace(&mut self.position, reached);
-        self.visited.leave(left, &self.position);
-        self.chosen_frame = None;
+        self.move_to(reached);
         Ok(())
     }
 }

@@ -116,13 +116,9 @@ impl Session {
         from: Viewpoint,
     ) -> Result<SourceExcerpt> {
         let position = self.seen_from(from).await?;
-        let here = || {
-            position.path.as_ref().map(PathBuf::from).ok_or_else(|| {
-                SessionError::Invalid(format!(
-                    "{} has no debug info; try `disassemble`, or rebuild with -g",
-                    position.site
-                ))
-            })
+        let here = || match &position.path {
+            Some(path) => Ok(PathBuf::from(path)),
+            None => bail!("{} has no debug info; try `disassemble`, or rebuild with -g", position.site),
         };
         let (path, line) = match location.map(|text| (text, text.parse::<u32>())) {
             None => (here()?, position.line.unwrap_or(1)),
@@ -143,11 +139,7 @@ impl Session {
         let numbered = (1..).zip(text.lines()).skip(first as usize - 1).take(count as usize);
         let lines: Vec<_> = numbered.map(|(line, text)| SourceLine { line, text: text.to_owned() }).collect();
         if lines.is_empty() {
-            let length = text.lines().count();
-            return Err(SessionError::Invalid(format!(
-                "{} has {length} lines; ask for some of those",
-                base_name(&path)
-            )));
+            bail!("{} has {} lines; ask for some of those", base_name(&path), text.lines().count());
         }
         Ok(SourceExcerpt { path: path.to_string_lossy().into_owned(), line, recorded: file.recorded, lines })
     }
@@ -165,9 +157,7 @@ impl Session {
             starts.find_map(|frame| Some((frame.path?.into(), frame.line?)))
         };
         file.map(|path| (path.to_path_buf(), line)).or_else(function).ok_or_else(|| {
-            SessionError::Invalid(format!(
-                "`{name}` is none of the program's source files or functions; give FILE:LINE"
-            ))
+            invalid!("`{name}` is none of the program's source files or functions; give FILE:LINE")
         })
     }
 }

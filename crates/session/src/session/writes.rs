@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use raconteur_analysis::{Run, writes_to};
-use raconteur_core::model::{AddrRange, Direction, GuestAddr, Site, ThreadId, Tick};
+use raconteur_core::model::{AddrRange, Direction, GuestAddr, Moment, Site, ThreadId, Tick};
 use raconteur_core::prose::counted;
 use raconteur_core::symbols::without_template_arguments;
 use raconteur_core::timeline::{Context, Hit};
@@ -13,7 +13,7 @@ use serde::Serialize;
 use super::answer::brief;
 use super::state::place;
 use super::{Answer, Result, Session, SessionError, Viewpoint};
-use crate::backend::{MAX_SHOWN_BYTES, Pinned, show_bytes};
+use crate::backend::Pinned;
 
 const MAX_WRITES: usize = 1000;
 /// Of a larger object, this much is compared with what its last write left.
@@ -74,10 +74,10 @@ impl Session {
         self.replay("`find_last_write`")?;
         let object = self.pin(expression, from).await?;
         let Some(found) = self.last_writes(object.range, 1).await?.pop() else {
-            return Err(SessionError::Invalid(format!(
+            bail!(
                 "nothing wrote `{expression}` before tick {}: it has the value that its memory began with",
                 self.position.tick
-            )));
+            );
         };
         let mut write = self.describe_write(expression, &found, Some(&object), object.range).await?;
         write.changed_since = self.has_changed_since(found.tick, object.range).await?;
@@ -96,7 +96,7 @@ impl Session {
     ) -> Result<Writes> {
         self.replay("`find_writes_to`")?;
         if count > MAX_WRITES || len == Some(0) {
-            return Err(SessionError::invalid("ask for at most 1000 writes, to at least one byte"));
+            bail!("ask for at most 1000 writes, to at least one byte");
         }
         let start = self.address_of(address, from).await?;
         let object = if len.is_none() { self.pointee(address, start, from).await? } else { None };
@@ -161,18 +161,11 @@ impl Session {
         let (before, after) = (replay.moment(found.tick), replay.moment(found.tick + 1));
         let position = self.locate(before, None).await?;
         let innermost = self.locate(before, Some(0)).await?;
-        let mut values = [String::new(), String::new()];
-        for (value, at) in values.iter_mut().zip([before, after]) {
-            let range = AddrRange::new(shown.start, shown.len().min(MAX_SHOWN_BYTES));
-            *value = match object {
-                Some(object) => self.backend.show(object, at, &self.progress).await?,
-                None => {
-                    let rest = if range == shown { "" } else { " …" };
-                    show_bytes(&self.backend.read_memory(at.tick, range, &self.progress).await?) + rest
-                }
-            };
-        }
-        let [old_value, new_value] = values;
+        let mut value_at = async |at: Moment| match object {
+            Some(object) => self.backend.show(object, at, &self.progress).await,
+            None => self.backend.show_memory(shown, at.tick, &self.progress).await,
+        };
+        let (old_value, new_value) = (value_at(before).await?, value_at(after).await?);
         Ok(WriteEvent {
             expr: expr.to_owned(),
             via: (position.frame > 0)
@@ -213,37 +206,23 @@ impl WriteEvent {
 impl Answer for WriteEvent {
     fn sentence(&self) -> String {
         let (old, new) = (brief(&self.old_value), brief(&self.new_value));
-        format!(
-            "{} was last written at {} (tick {}): it went from {old} to {new}{}.",
-            brief(&self.expr),
-            self.writer(),
-            self.tick,
-            self.caveat()
-        )
+        let (expr, writer, tick, caveat) = (brief(&self.expr), self.writer(), self.tick, self.caveat());
+        format!("{expr} was last written at {writer} (tick {tick}): it went from {old} to {new}{caveat}.")
     }
 }
 
 impl Display for WriteEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
-            f,
-            "tick {}, thread {}, {}: {} -> {}{}",
-            self.tick,
-            self.thread,
-            self.writer(),
-            self.old_value,
-            self.new_value,
-            self.caveat()
-        )
+        let WriteEvent { tick, thread, old_value, new_value, .. } = self;
+        let (writer, caveat) = (self.writer(), self.caveat());
+        writeln!(f, "tick {tick}, thread {thread}, {writer}: {old_value} -> {new_value}{caveat}")
     }
 }
 
 impl Answer for Writes {
     fn sentence(&self) -> String {
-        let newest = self
-            .writes
-            .first()
-            .map_or_else(String::new, |write| format!(", the newest at {}", write.writer()));
+        let newest = self.writes.first().map(|write| format!(", the newest at {}", write.writer()));
+        let newest = newest.unwrap_or_default();
         let which = if self.more { "the last " } else { "" };
         format!("Found {which}{} to {}{newest}.", counted(self.writes.len(), "write"), self.address)
     }

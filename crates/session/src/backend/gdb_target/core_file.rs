@@ -5,7 +5,7 @@ use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use object::elf::{self, FileHeader64};
+use object::elf::{self, FileHeader64, PF_R, PF_W, PF_X};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian as Le, ReadCache};
 use raconteur_core::Result;
@@ -15,7 +15,6 @@ use raconteur_core::trace::Protection;
 
 use super::modules::ListedMapping;
 use super::{Files, GdbTarget};
-use crate::SessionError;
 use crate::backend::{Fatal, Inspector, Region};
 use crate::gdb::{Command, GdbLaunch};
 
@@ -35,19 +34,14 @@ struct CoreNotes {
 
 impl GdbTarget {
     pub async fn open_core(path: &Path, files: Files) -> Result<GdbTarget> {
-        let unusable =
-            |why: &str| SessionError::Invalid(format!("cannot use {} as a core file: {why}", path.display()));
+        let unusable = |why: &str| invalid!("cannot use {} as a core file: {why}", path.display());
         let core = path.canonicalize().map_err(|error| unusable(&format!("{error}; check the path")))?;
         let notes = CoreNotes::read(&core)
             .ok_or_else(|| unusable("it is cut short, or not of an x86-64 Linux process; get a whole one"))?;
         let files = files.made_absolute()?;
         let original = notes.executable().map(Path::to_owned);
-        let executable = files
-            .executable
-            .clone()
-            .or_else(|| Some(files.local(original.as_ref()?)))
-            .filter(|path| path.is_file());
-        let executable = executable.ok_or_else(|| {
+        let executable = files.executable.clone().or_else(|| Some(files.local(original.as_ref()?)));
+        let executable = executable.filter(|path| path.is_file()).ok_or_else(|| {
             let name = original.as_deref().unwrap_or(Path::new("which it does not name")).display();
             unusable(&format!("its program, {name}, is not here; give it with --exe"))
         })?;
@@ -57,8 +51,7 @@ impl GdbTarget {
             std::os::unix::fs::symlink(&core, folder.path().join("core")).map(|()| folder)
         });
         let folder = linked.map_err(|error| unusable(&format!("{error}; check TMPDIR")))?;
-        let mut inspector =
-            Inspector::start(GdbLaunch { folder: folder.path().into(), ..GdbLaunch::new()? }).await?;
+        let mut inspector = Inspector::start(GdbLaunch { folder: folder.path().into(), live: false }).await?;
         inspector.gdb.run(Command::console_setting("set sysroot", &files.local(Path::new("/")))?).await?;
         inspector.load_executable(&executable).await?;
         inspector.gdb.run(Command::new("-target-select core core")).await?;
@@ -93,19 +86,10 @@ impl CoreNotes {
         let mut notes = CoreNotes::default();
         for segment in header.program_headers(Le, data).ok()? {
             if segment.p_type(Le) == elf::PT_LOAD {
-                let bits = [
-                    (elf::PF_R, libc::PROT_READ),
-                    (elf::PF_W, libc::PROT_WRITE),
-                    (elf::PF_X, libc::PROT_EXEC),
-                ];
-                let allowed = bits
-                    .iter()
-                    .filter(|&&(flag, _)| segment.p_flags(Le).contains(flag))
-                    .map(|&(_, bit)| bit as u8);
-                notes.segments.push((
-                    AddrRange::new(GuestAddr(segment.p_vaddr(Le)), segment.p_memsz(Le)),
-                    Protection(allowed.sum()),
-                ));
+                let bits = [(PF_R, libc::PROT_READ), (PF_W, libc::PROT_WRITE), (PF_X, libc::PROT_EXEC)];
+                let allowed = bits.iter().filter(|&&(flag, _)| segment.p_flags(Le).contains(flag));
+                let range = AddrRange::new(GuestAddr(segment.p_vaddr(Le)), segment.p_memsz(Le));
+                notes.segments.push((range, Protection(allowed.map(|&(_, bit)| bit as u8).sum())));
             }
             let Some(mut entries) = segment.notes(Le, data).ok()? else { continue };
             while let Some(note) = entries.next().ok()? {
@@ -126,9 +110,9 @@ impl CoreNotes {
             elf::NT_PRSTATUS if self.signal.is_none() => self.signal = Some(Signal(int(12)? & 0xffff)),
             elf::NT_PRPSINFO => self.pid = Some(Pid(int(24)?)),
             elf::NT_SIGINFO if self.fault.is_none() => {
+                // A general protection fault, which is SI_KERNEL, has no address.
                 let is_fault = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL].contains(&int(0)?)
-                    // A general protection fault, which is SI_KERNEL, has no address.
-&& (1..libc::SI_KERNEL).contains(&int(8)?);
+                    && (1..libc::SI_KERNEL).contains(&int(8)?);
                 self.fault = Some(GuestAddr(word(2)?)).filter(|_| is_fault);
             }
             elf::NT_AUXV => {
@@ -161,21 +145,15 @@ impl CoreNotes {
         };
         // gdb's own cores have no segment for code that it can read from a file.
         let unchanged = Protection((libc::PROT_READ | libc::PROT_EXEC) as u8);
-        let of_file = |(range, offset, path): &(AddrRange, u64, PathBuf)| ListedMapping {
-            region: Region {
-                range: *range,
-                protection: protection(range).unwrap_or(unchanged),
-                name: Some(path.clone()),
-            },
-            offset: *offset,
+        let of_file = |&(range, offset, ref path): &(AddrRange, u64, PathBuf)| {
+            let protection = protection(&range).unwrap_or(unchanged);
+            ListedMapping { region: Region { range, protection, name: Some(path.clone()) }, offset }
         };
         let mut mappings: Vec<ListedMapping> = self.files.iter().map(of_file).collect();
         let program = self.files.iter().filter(|(.., path)| Some(path.as_path()) == self.executable());
         let program_end = program.map(|(range, ..)| range.end).max().unwrap_or_default();
-        let anonymous = self
-            .segments
-            .iter()
-            .filter(|(range, _)| !self.files.iter().any(|(file, ..)| file.overlaps(*range)));
+        let is_of_file = |range| self.files.iter().any(|(file, ..)| file.overlaps(range));
+        let anonymous = self.segments.iter().filter(|&&(range, _)| !is_of_file(range));
         let break_area = AddrRange::new(program_end, BREAK_REACH);
         let heap =
             anonymous.clone().map(|(range, _)| range.start).filter(|&start| break_area.contains(start)).max();

@@ -14,45 +14,33 @@ use crate::SessionError;
 use crate::backend::{
     Access, Arrival, Backend, Fatal, Inspector, Motion, Region, Scope, StopReason, Stoppoint, Trigger,
 };
-use crate::gdb::{Command, Fields, GdbError, GdbLaunch, UserText};
+use crate::gdb::{Command, Fields, GdbError, GdbLaunch, UserText, unless_refused};
 
 impl GdbTarget {
     pub async fn attach(pid: Pid, files: Files) -> Result<GdbTarget> {
         let number = u64::try_from(pid.0).ok().filter(|_| Path::new("/proc").join(pid.to_string()).exists());
-        let number = number
-            .ok_or_else(|| SessionError::Invalid(format!("there is no process {pid}; `ps` lists them")))?;
+        let Some(number) = number else { bail!("there is no process {pid}; `ps` lists them") };
+        let command = Command::new("-target-attach").number(number);
         let advice = "it must be your own, not traced already, and `raconteur doctor` checks ptrace";
-        GdbTarget::connect(
-            Command::new("-target-attach").number(number),
-            files,
-            &format!("attach to process {pid}"),
-            advice,
-        )
-        .await
+        GdbTarget::connect(command, files, &format!("attach to process {pid}"), advice).await
     }
 
     pub async fn connect_remote(address: &str, mut files: Files) -> Result<GdbTarget> {
-        let host =
-            address.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map(|(host, _)| host);
-        let host =
-            host.ok_or_else(|| SessionError::invalid("an address is HOST:PORT, such as localhost:1234"))?;
+        let Some((host, _)) = address.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()) else {
+            bail!("an address is HOST:PORT, such as localhost:1234");
+        };
         // Elsewhere gdb fetches each library through the stub, which is slow.
         if ["", "localhost", "127.0.0.1", "[::1]"].contains(&host) {
             files.sysroot.get_or_insert_with(|| "/".into());
         }
         let advice = "check that gdbserver or another stub listens there";
-        GdbTarget::connect(
-            Command::new("-target-select remote").bare(address)?,
-            files,
-            &format!("connect to {address}"),
-            advice,
-        )
-        .await
+        let command = Command::new("-target-select remote").bare(address)?;
+        GdbTarget::connect(command, files, &format!("connect to {address}"), advice).await
     }
 
     async fn connect(command: Command, files: Files, what: &str, advice: &str) -> Result<GdbTarget> {
         let files = files.made_absolute()?;
-        let mut inspector = Inspector::start(GdbLaunch { live: true, ..GdbLaunch::new()? }).await?;
+        let mut inspector = Inspector::start(GdbLaunch { folder: "/".into(), live: true }).await?;
         inspector.gdb.run(Command::new("-gdb-set tcp connect-timeout 3")).await?;
         if let Some(sysroot) = &files.sysroot {
             inspector.gdb.run(Command::console_setting("set sysroot", sysroot)?).await?;
@@ -62,19 +50,17 @@ impl GdbTarget {
         }
         inspector.gdb.run(command).await.map_err(|error| match error {
             GdbError::Refused(why) => {
-                SessionError::Invalid(format!("cannot {what}: {}; {advice}", why.trim_end_matches('.')))
+                invalid!("cannot {what}: {}; {advice}", why.trim_end_matches('.'))
             }
             other => other.into(),
         })?;
         inspector.gdb.wait_for_stop(&Progress::default()).await?;
         let mut target = GdbTarget::new(inspector, files, None);
-        match target.look_again().await {
-            Ok(()) => Ok(target),
-            Err(error) => {
-                target.close().await;
-                Err(error)
-            }
+        if let Err(error) = target.look_again().await {
+            target.close().await;
+            return Err(error);
         }
+        Ok(target)
     }
 
     /// Threads and mappings may have changed while the process ran.
@@ -95,10 +81,8 @@ impl GdbTarget {
 
     /// Empty if the target cannot say, as a bare machine cannot.
     async fn console(&mut self, command: &'static str) -> Result<String> {
-        match self.inspector.gdb.run(Command::console(command)).await {
-            Err(GdbError::Refused(_)) => Ok(String::new()),
-            other => Ok(other?.console),
-        }
+        let reply = unless_refused(self.inspector.gdb.run(Command::console(command)).await)?;
+        Ok(reply.unwrap_or_default().console)
     }
 
     /// gdb has the breakpoints only while the process runs, so none can be left behind.
@@ -166,10 +150,8 @@ impl GdbTarget {
             let reply = self.inspector.gdb.run(command).await?.fields;
             let number = stoppoint_number(&reply).ok_or(GdbError::Unexpected("number"))?;
             if let Some(condition) = &stoppoint.condition {
-                self.inspector
-                    .gdb
-                    .run(self.inspector.in_scope("-break-condition", scope).number(number).text(condition))
-                    .await?;
+                let command = self.inspector.in_scope("-break-condition", scope).number(number);
+                self.inspector.gdb.run(command.text(condition)).await?;
             }
             numbers.push(number);
         }
@@ -196,14 +178,8 @@ impl GdbTarget {
                 let callers = stack.iter().map(|frame| frame.address).filter(|&address| address != pc);
                 let loc = self.symbols.site([pc + u64::MAX].into_iter().chain(callers), at.tick);
                 let loc = loc.unwrap_or_else(|| stack[0].site.clone());
-                StopReason::Watchpoint {
-                    id,
-                    access_tick: at.tick,
-                    loc,
-                    old_value,
-                    new_value,
-                    condition_error: None,
-                }
+                let (access_tick, condition_error) = (at.tick, None);
+                StopReason::Watchpoint { id, access_tick, loc, old_value, new_value, condition_error }
             }
             (Some(id), None, _) => StopReason::Breakpoint { id, condition_error: None },
             (None, _, None | Some("SIGINT")) if was_cancelled => StopReason::Interrupted,
@@ -273,23 +249,11 @@ fn parse_mapping(line: &str) -> Option<ListedMapping> {
     };
     let (start, end, _, offset) = (number()?, number()?, number()?, number()?);
     let (allowed, name) = if rest.starts_with(['r', '-']) { rest.split_at_checked(4)? } else { ("r", rest) };
-    let protection = Protection(
-        "rwx"
-            .chars()
-            .zip([1, 2, 4])
-            .filter(|&(letter, _)| allowed.contains(letter))
-            .map(|(_, bit)| bit)
-            .sum(),
-    );
+    let bits = "rwx".chars().zip([1, 2, 4]).filter(|&(letter, _)| allowed.contains(letter));
+    let protection = Protection(bits.map(|(_, bit)| bit).sum());
     let name = Some(name.trim()).filter(|name| !name.is_empty()).map(PathBuf::from);
-    Some(ListedMapping {
-        region: Region {
-            range: AddrRange { start: GuestAddr(start), end: GuestAddr(end) },
-            protection,
-            name,
-        },
-        offset,
-    })
+    let range = AddrRange { start: GuestAddr(start), end: GuestAddr(end) };
+    Some(ListedMapping { region: Region { range, protection, name }, offset })
 }
 
 #[cfg(test)]

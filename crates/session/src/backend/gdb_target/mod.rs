@@ -51,14 +51,11 @@ impl Files {
 
     /// gdb has its own working folder.
     fn made_absolute(self) -> Result<Files> {
-        let find = |path: Option<PathBuf>| {
-            let found = |path: PathBuf| {
-                path.canonicalize().map_err(|error| {
-                    SessionError::Invalid(format!("cannot use {}: {error}; check the path", path.display()))
-                })
-            };
-            path.map(found).transpose()
+        let found = |path: PathBuf| {
+            path.canonicalize()
+                .map_err(|error| invalid!("cannot use {}: {error}; check the path", path.display()))
         };
+        let find = |path: Option<PathBuf>| path.map(found).transpose();
         Ok(Files { executable: find(self.executable)?, sysroot: find(self.sysroot)?, ..self })
     }
 }
@@ -120,12 +117,8 @@ impl GdbTarget {
 impl Backend for GdbTarget {
     fn capabilities(&self) -> Capabilities {
         let is_live = self.is_live();
-        Capabilities {
-            backend: if is_live { "live" } else { "core" },
-            forward: is_live,
-            past: false,
-            write: is_live,
-        }
+        let backend = if is_live { "live" } else { "core" };
+        Capabilities { backend, forward: is_live, past: false, write: is_live }
     }
 
     fn pid(&self) -> Pid {
@@ -179,9 +172,7 @@ impl Backend for GdbTarget {
 
     async fn inspector(&mut self, _: Tick, progress: &Progress) -> Result<&mut Inspector> {
         if self.threads.is_empty() {
-            return Err(SessionError::invalid(
-                "the process is gone; to look at its past, run it under `raconteur record`",
-            ));
+            bail!("the process is gone; to look at its past, run it under `raconteur record`");
         }
         self.inspector.progress = progress.clone();
         Ok(&mut self.inspector)

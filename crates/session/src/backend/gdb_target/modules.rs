@@ -9,7 +9,6 @@ use raconteur_core::model::{AddrRange, Tick};
 use raconteur_core::symbols::{ModuleSpec, Symbols};
 
 use super::{Files, GdbTarget};
-use crate::SessionError;
 use crate::backend::Region;
 use crate::gdb::Command;
 
@@ -30,37 +29,24 @@ impl GdbTarget {
         mappings: Vec<ListedMapping>,
         executable: Option<&Path>,
     ) -> Result<()> {
-        let mut modules = Vec::new();
+        let mut modules: Vec<ModuleSpec> = Vec::new();
         for (index, first) in mappings.iter().enumerate().filter(|(_, mapped)| mapped.offset == 0) {
             let Some(original) = first.region.name.as_ref().filter(|name| name.is_absolute()) else {
                 continue;
             };
-            if modules
-                .last()
-                .is_some_and(|module: &ModuleSpec| module.range.contains(first.region.range.start))
-            {
+            let start = first.region.range.start;
+            if modules.last().is_some_and(|module| module.range.contains(start)) {
                 continue;
             }
-            let parts = mappings[index..]
-                .iter()
-                .take_while(|mapped| mapped.region.name.as_ref().is_none_or(|name| name == original));
-            let end =
-                parts.filter(|mapped| mapped.region.name.is_some()).last().unwrap_or(first).region.range.end;
-            let range = AddrRange { start: first.region.range.start, end };
+            let regions = mappings[index..].iter().map(|mapped| &mapped.region);
+            let parts = regions.filter(|region| region.name.is_some());
+            let last = parts.take_while(|region| region.name == first.region.name).last();
+            let range = AddrRange { start, end: last.unwrap_or(&first.region).range.end };
             let is_executable = Some(original.as_path()) == executable;
-            let file = self
-                .files
-                .executable
-                .clone()
-                .filter(|_| is_executable)
-                .unwrap_or_else(|| self.files.local(original));
-            let module = ModuleSpec {
-                file,
-                original: original.clone(),
-                range,
-                alive: Tick::ZERO..Tick::ZERO,
-                is_executable,
-            };
+            let given = self.files.executable.clone().filter(|_| is_executable);
+            let file = given.unwrap_or_else(|| self.files.local(original));
+            let alive = Tick::ZERO..Tick::ZERO;
+            let module = ModuleSpec { file, original: original.clone(), range, alive, is_executable };
             if self.symbols.modules().any(|known| *known == module) || self.is_loaded(&module).await? {
                 modules.push(module);
             }
@@ -99,10 +85,8 @@ impl GdbTarget {
             self.inspector.read_memory(AddrRange::new(module.range.start, TELLING_BYTES.end as u64)).await?;
         let is_same = loaded.get(TELLING_BYTES).is_none_or(|loaded| *loaded == on_disk[TELLING_BYTES]);
         if !is_same && module.is_executable && (self.files.executable.is_some() || !self.is_live()) {
-            return Err(SessionError::Invalid(format!(
-                "{} is not the build that this process ran; give that one with --exe",
-                module.file.display()
-            )));
+            let file = module.file.display();
+            bail!("{file} is not the build that this process ran; give that one with --exe");
         }
         Ok(is_same)
     }

@@ -6,7 +6,7 @@ use raconteur_core::model::{Gpr, GuestAddr};
 use raconteur_core::timeline::{Binary, Op, Predicate};
 
 use super::Inspector;
-use crate::gdb::{Command, GdbError, UserText};
+use crate::gdb::{Command, UserText, unless_refused};
 
 impl Inspector {
     /// The condition at each instruction of a location. There are none for one that is more than
@@ -17,10 +17,7 @@ impl Inspector {
         condition: &UserText,
     ) -> Result<Vec<(GuestAddr, Predicate)>> {
         let listings =
-            match self.ask(Command::console_at("maintenance agent-eval", location, condition)).await {
-                Err(GdbError::Refused(_)) => return Ok(Vec::new()),
-                other => other?.console,
-            };
+            self.listing(Command::console_at("maintenance agent-eval", location, condition)).await?;
         let compiled = |listing: &str| {
             let (address, rest) = listing.split_once('\n')?;
             Some((GuestAddr(u64::from_str_radix(address, 16).ok()?), parse(rest)?))
@@ -31,11 +28,13 @@ impl Inspector {
     /// A condition that needs no registers, and so means the same in every frame.
     pub async fn compile_for_any_frame(&mut self, condition: &UserText) -> Result<Option<Predicate>> {
         let listing =
-            match self.ask(Command::console_on_expression("maintenance agent-eval", condition)).await {
-                Err(GdbError::Refused(_)) => return Ok(None),
-                other => other?.console,
-            };
+            self.listing(Command::console_on_expression("maintenance agent-eval", condition)).await?;
         Ok(parse(&listing).filter(|predicate| !predicate.reads_registers()))
+    }
+
+    /// Empty if gdb cannot compile it.
+    async fn listing(&mut self, command: Command) -> Result<String> {
+        Ok(unless_refused(self.ask(command).await)?.unwrap_or_default().console)
     }
 }
 

@@ -37,12 +37,13 @@ impl Inspector {
 fn make_index(modules: &[(&ModuleSpec, Vec<DebugFile>)], sysroot: Option<&Path>) -> io::Result<ScratchDir> {
     let index = ScratchDir::new()?;
     for (module, files) in modules {
-        let has_split_units = files
-            .iter()
-            .any(|file| matches!(file.kind, DebugFileKind::SplitUnit { .. } | DebugFileKind::Package));
+        let is_split =
+            |file: &DebugFile| matches!(file.kind, DebugFileKind::SplitUnit { .. } | DebugFileKind::Package);
         let skeletons = sysroot.and_then(|root| file_for_gdb(module, files, root, index.path()));
         let mut renamed = None;
-        if has_split_units && let Some((file, place)) = skeletons {
+        if files.iter().any(is_split)
+            && let Some((file, place)) = skeletons
+        {
             renamed = rename_split_units(file);
             renamed.iter().try_for_each(|copy| replace(&place, &copy.contents))?;
         }
@@ -77,9 +78,8 @@ fn make_index(modules: &[(&ModuleSpec, Vec<DebugFile>)], sysroot: Option<&Path>)
 /// Says whether the package's units are now in `index`, each under its name among `names`.
 fn unpack(package: &DebugFile, names: &FxHashMap<u64, PathBuf>, index: &Path) -> bool {
     // A name that is too long only costs gdb that unit.
-    package
-        .unpack(names.keys().copied(), |id, contents| _ = replace(&index.join(&names[&id]), contents))
-        .is_some()
+    let write = |id, contents: &[u8]| _ = replace(&index.join(&names[&id]), contents);
+    package.unpack(names.keys().copied(), write).is_some()
 }
 
 /// The file that has a module's own debug info, and the private place from which gdb reads that.

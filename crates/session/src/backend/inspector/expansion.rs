@@ -6,7 +6,6 @@ use std::ops::Range;
 use raconteur_core::Result;
 
 use super::{Children, Inspector, Scope, Value, ValuePath};
-use crate::SessionError;
 use crate::gdb::{Command, Fields, UserText};
 
 /// More children than any struct has fields.
@@ -26,23 +25,16 @@ impl Inspector {
                 continue;
             }
             let child = self.list(&node, index..index.saturating_add(1)).await?.0.pop();
-            node = child.ok_or_else(|| {
-                SessionError::Invalid(format!(
-                    "`{}` has no part {index} there; expand it afresh",
-                    of.expression
-                ))
-            })?;
+            let whole = &of.expression;
+            node = child.ok_or_else(|| invalid!("`{whole}` has no part {index} there; expand it afresh"))?;
         }
         let mut items = Vec::new();
         if let Some(array) = self.long_array(&node).await? {
             let length = node.number("numchild").unwrap_or(0);
             for index in page.start..page.end.min(length) {
                 let value = self.evaluate(scope, &element(&array, index)?).await?;
-                items.push(Value {
-                    name: format!("[{index}]"),
-                    children: value.children.as_ref().map(|_| of.child(index)),
-                    ..value
-                });
+                let children = value.children.as_ref().map(|_| of.child(index));
+                items.push(Value { name: format!("[{index}]"), children, ..value });
             }
             return Ok(Children { items, more: page.end < length });
         }
@@ -52,12 +44,9 @@ impl Inspector {
         }
         if node.text("displayhint") == Some("map") {
             for item in &mut items {
-                let is_key = item
-                    .name
-                    .trim_matches(['[', ']'])
-                    .parse()
-                    .is_ok_and(|index: usize| index.is_multiple_of(2));
-                item.name = if is_key { "key" } else { "value" }.to_owned();
+                let index = item.name.trim_matches(['[', ']']).parse::<usize>();
+                item.name =
+                    if index.is_ok_and(|index| index.is_multiple_of(2)) { "key" } else { "value" }.into();
             }
         }
         Ok(Children { items, more })
@@ -119,12 +108,8 @@ impl Inspector {
             index if index.parse::<usize>().is_ok() => format!("[{index}]"),
             name => name.to_owned(),
         };
-        let value = Value::new(
-            &name,
-            node.text("type").unwrap_or_default(),
-            &text,
-            has_children(node).then_some(path),
-        );
+        let children = has_children(node).then_some(path);
+        let value = Value::new(&name, node.text("type").unwrap_or_default(), &text, children);
         Ok(Value { expression: expression.map(|text| text.as_str().to_owned()), ..value })
     }
 }

@@ -3,6 +3,7 @@
 use raconteur_core::Result;
 use raconteur_core::arch::PC_NAME;
 use raconteur_core::model::{AddrRange, GuestAddr, Registers, ThreadId, Tick};
+use raconteur_core::prose::hex;
 
 use super::{Inspector, Scope};
 use crate::gdb::{Command, GdbError, MiValue, UserText};
@@ -12,16 +13,12 @@ impl Inspector {
         let names = self.ask(Command::new("-data-list-register-names")).await?.fields;
         let names: Vec<_> = names.list("register-names").iter().filter_map(MiValue::as_text).collect();
         let innermost = Scope { tick: Tick::ZERO, thread, level: 0 };
-        let values = self
-            .ask(self.in_scope("-data-list-register-values", innermost).word("--skip-unavailable x"))
-            .await?
-            .fields;
+        let command = self.in_scope("-data-list-register-values", innermost).word("--skip-unavailable x");
+        let values = self.ask(command).await?.fields;
         let value = |name: &str| {
             let number = names.iter().position(|&known| known == name)?;
-            values
-                .tuples("register-values")
-                .find(|entry| entry.number("number") == Some(number))?
-                .address("value")
+            let mut entries = values.tuples("register-values");
+            entries.find(|entry| entry.number("number") == Some(number))?.address("value")
         };
         Ok(Registers::from_names(|name| Some(value(name)?.0)).ok_or(GdbError::Unexpected(PC_NAME))?)
     }
@@ -42,7 +39,7 @@ impl Inspector {
     }
 
     pub async fn write_memory(&mut self, address: GuestAddr, bytes: &[u8]) -> Result<()> {
-        let digits = UserText::new(&bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>())?;
+        let digits = UserText::new(&hex(bytes))?;
         self.gdb.run(Command::new("-data-write-memory-bytes").number(address.0).text(&digits)).await?;
         Ok(())
     }

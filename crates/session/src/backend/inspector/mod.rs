@@ -16,7 +16,7 @@ use raconteur_core::model::{GuestAddr, Pid, Progress, ThreadId, Tick};
 use rustc_hash::FxHashMap;
 
 use crate::SessionError;
-use crate::gdb::{Command, Fields, Gdb, GdbError, GdbLaunch, MiReply, UserText};
+use crate::gdb::{Command, Fields, Gdb, GdbError, GdbLaunch, MiReply, UserText, unless_refused};
 pub use value::{Availability, Children, Value, ValuePath, show_bytes};
 pub use variables::Pinned;
 
@@ -96,19 +96,12 @@ impl Inspector {
 
     /// Runs a command to its end, whether or not gdb refuses it.
     pub(super) async fn tolerate(&mut self, command: Command) -> Result<()> {
-        match self.gdb.run(command).await {
-            Ok(_) | Err(GdbError::Refused(_)) => Ok(()),
-            Err(error) => Err(error.into()),
-        }
+        Ok(unless_refused(self.gdb.run(command).await).map(drop)?)
     }
 
     /// Asks something that gdb may well refuse.
     async fn try_ask(&mut self, command: Command) -> Result<Option<Fields>> {
-        match self.ask(command).await {
-            Ok(reply) => Ok(Some(reply.fields)),
-            Err(GdbError::Refused(_)) => Ok(None),
-            Err(error) => Err(error.into()),
-        }
+        Ok(unless_refused(self.ask(command).await)?.map(|reply| reply.fields))
     }
 
     pub(super) fn on_thread(&self, command: &'static str, thread: ThreadId) -> Command {
@@ -124,10 +117,8 @@ impl Inspector {
     pub(super) async fn threads(&mut self) -> Result<(Vec<GdbThread>, Option<u32>)> {
         let reply = self.gdb.run(Command::new("-thread-info")).await?.fields;
         let thread = |fields: &Fields| {
-            Some(GdbThread {
-                number: fields.number("id")?,
-                tid: fields.text("target-id").and_then(kernel_id),
-            })
+            let tid = fields.text("target-id").and_then(kernel_id);
+            Some(GdbThread { number: fields.number("id")?, tid })
         };
         Ok((reply.tuples("threads").filter_map(thread).collect(), reply.number("current-thread-id")))
     }

@@ -1,6 +1,7 @@
 //! Values, as front ends see them.
 
 use raconteur_core::model::{GuestAddr, Tick};
+use raconteur_core::prose::shorten;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -96,7 +97,7 @@ impl Value {
         Value {
             name: name.to_owned(),
             type_name: type_name.to_owned(),
-            value: if text.is_empty() { "<unreadable>".to_owned() } else { one_line(text) },
+            value: if text.is_empty() { "<unreadable>".to_owned() } else { shorten(text, MAX_VALUE_CHARS) },
             availability,
             is_argument: false,
             points_to,
@@ -126,15 +127,6 @@ pub fn show_bytes(bytes: &[u8]) -> String {
         }
         _ => bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" "),
     }
-}
-
-fn one_line(text: &str) -> String {
-    let mut line: String =
-        text.chars().take(MAX_VALUE_CHARS).map(|c| if c.is_control() { ' ' } else { c }).collect();
-    if text.chars().nth(MAX_VALUE_CHARS).is_some() {
-        line.push('…');
-    }
-    line
 }
 
 #[cfg(test)]

@@ -42,7 +42,7 @@ impl Inspector {
             "c" => "--language c",
             "c++" => "--language c++",
             "rust" => "--language rust",
-            _ => return Err(SessionError::invalid("the language must be c, c++ or rust")),
+            _ => bail!("the language must be c, c++ or rust"),
         };
         self.ask_for_value(self.in_scope("-data-evaluate-expression", scope).word(option).text(expression))
             .await
@@ -140,7 +140,7 @@ impl Inspector {
     pub async fn is_true(&mut self, scope: Scope, condition: &UserText) -> Result<bool> {
         let text = self.print(scope, condition).await?;
         if text == "<optimized out>" {
-            return Err(SessionError::invalid("value has been optimized out"));
+            bail!("value has been optimized out");
         }
         Ok(!matches!(text.split(' ').next(), Some("0" | "0x0" | "false")))
     }
@@ -153,10 +153,10 @@ impl Inspector {
         if let Some(address) = leading_address(&text).or(number) {
             return Ok(address);
         }
-        let place = self.try_print(scope, &UserText::new(&format!("&({})", expression.as_str()))?).await?;
-        place.as_deref().and_then(leading_address).ok_or_else(|| {
-            SessionError::Invalid(format!("`{}` is {text}, which is not an address", expression.as_str()))
-        })
+        let source = expression.as_str();
+        let place = self.try_print(scope, &UserText::new(&format!("&({source})"))?).await?;
+        let address = place.as_deref().and_then(leading_address);
+        address.ok_or_else(|| invalid!("`{source}` is {text}, which is not an address"))
     }
 
     /// Finds the memory of the object that `expression` names.
@@ -170,11 +170,11 @@ impl Inspector {
             }
             other => leading_address(&other?),
         };
-        let address = address.ok_or_else(|| {
-            SessionError::Invalid(format!(
+        let Some(address) = address else {
+            bail!(
                 "`{source}` is not in memory here: it is computed, in a register or optimised out; try `origin {source}`"
-            ))
-        })?;
+            );
+        };
         self.print(scope, &UserText::new(&format!("{pointer} = &({source})"))?).await?;
         let alias = UserText::new(&format!("(*{pointer})"))?;
         let size = self.print(scope, &UserText::new(&format!("sizeof{}", alias.as_str()))?).await?;
@@ -214,10 +214,8 @@ fn reword(refusal: &str) -> String {
     } else if refusal.starts_with("Writing to") && refusal.contains("not allowed") {
         "the past cannot be changed; to compare, write `==`".into()
     } else if refusal.starts_with("No symbol \"") {
-        format!(
-            "{}; `locals` lists this frame's variables, and `frame N` selects another",
-            refusal.trim_end_matches('.')
-        )
+        let refusal = refusal.trim_end_matches('.');
+        format!("{refusal}; `locals` lists this frame's variables, and `frame N` selects another")
     } else {
         refusal.into()
     }

@@ -48,11 +48,11 @@ impl Drop for Starting {
 }
 
 impl GdbView {
-    /// Does all that needs no replay, which may be busy.
+    /// Reads the symbols. It does not connect yet, since the replay may be busy.
     async fn start(replay: &Replay) -> Result<GdbView> {
         // gdb takes a socket's path for a host if it holds a colon, so it is given the name alone.
         let folder = replay.engine.socket().parent().map_or_else(|| "/".into(), PathBuf::from);
-        let mut inspector = Inspector::start(GdbLaunch { folder, ..GdbLaunch::new()? }).await?;
+        let mut inspector = Inspector::start(GdbLaunch { folder, live: false }).await?;
         let sysroot = replay.trace().sysroot()?;
 
         inspector.gdb.run(Command::console_setting("set sysroot", sysroot)?).await?;
@@ -66,14 +66,8 @@ impl GdbView {
             true => None,
             false => Some(LibraryLinks::offer_to(&mut inspector).await?),
         };
-        Ok(GdbView {
-            inspector,
-            is_connected: false,
-            shown: None,
-            threads: Vec::new(),
-            modules: Vec::new(),
-            links,
-        })
+        let (threads, modules) = (Vec::new(), Vec::new());
+        Ok(GdbView { inspector, is_connected: false, shown: None, threads, modules, links })
     }
 
     /// Moves the replay to `tick` and shows that to gdb.
@@ -84,7 +78,7 @@ impl GdbView {
             return Ok(());
         }
         self.shown = None;
-        // Reading a library's symbols again is slow, so going back to before it came leaves it be.
+        // Reading a library's symbols again is slow, so gdb keeps them at ticks before the library was loaded.
         let loaded = || replay.history().modules.iter().filter(|module| module.is_loaded_at(tick));
         let new_modules = match &self.links {
             _ if loaded().all(|module| self.knows(module)) => None,
@@ -130,13 +124,10 @@ impl GdbView {
         self.modules.iter().any(|known| (known.file, known.bias) == (module.file, module.bias))
     }
 
-    /// When `address` holds the code that gdb takes it to hold.
+    /// When the module that gdb has at `address` is loaded there. Outside any module, that is always.
     pub fn times_of(&self, replay: &Replay, address: GuestAddr) -> Vec<Range<Tick>> {
-        let loads = replay
-            .history()
-            .modules
-            .iter()
-            .filter(|module| module.range.contains(address) && self.knows(module));
+        let modules = replay.history().modules.iter();
+        let loads = modules.filter(|module| module.range.contains(address) && self.knows(module));
         let times: Vec<_> =
             loads.map(|module| module.mapped..module.unmapped.unwrap_or(Tick(u64::MAX))).collect();
         if times.is_empty() { vec![CodePoint::always(address).during] } else { times }

@@ -18,10 +18,11 @@ const MOST_ASKED: usize = 100;
 /// What a scan has found. Stoppoints are named by their index.
 #[derive(Default)]
 struct HitTally {
+    /// How far apart the hits beyond [`ALL_KEPT`] must lie.
     spacing: u64,
     certain: Vec<Tick>,
     undecided: Vec<(Tick, usize)>,
-    /// For each stoppoint with a predicate, its last write, which is judged when the next one comes.
+    /// For each watchpoint with a compiled condition, its last write. Only the next write shows what that one left.
     unjudged: Vec<Option<Tick>>,
 }
 
@@ -52,12 +53,11 @@ impl HitTally {
         let is_distinct = |kept: usize, last: Option<Tick>| {
             kept < ALL_KEPT || last.is_none_or(|last| tick.0.abs_diff(last.0) > self.spacing)
         };
+        let (certain, undecided) = (&mut self.certain, &mut self.undecided);
         match holds {
-            Some(true) if is_distinct(self.certain.len(), self.certain.last().copied()) => {
-                self.certain.push(tick)
-            }
-            None if is_distinct(self.undecided.len(), self.undecided.last().map(|last| last.0)) => {
-                self.undecided.push((tick, index))
+            Some(true) if is_distinct(certain.len(), certain.last().copied()) => certain.push(tick),
+            None if is_distinct(undecided.len(), undecided.last().map(|last| last.0)) => {
+                undecided.push((tick, index))
             }
             _ => {}
         }
@@ -76,9 +76,7 @@ impl ReplayBackend {
         undecided.extend(unjudged.into_iter().enumerate().filter_map(|(index, write)| Some((write?, index))));
         undecided.sort_unstable();
         for (tick, index) in undecided.split_off(undecided.len().saturating_sub(MOST_ASKED)) {
-            let Stoppoint { trigger, condition: Some(condition), .. } = &stoppoints[index] else { continue };
-            let is_data = matches!(trigger, Trigger::Data(..));
-            match self.holds(condition, tick + u64::from(is_data), is_data, progress).await {
+            match self.holds(&stoppoints[index], tick, progress).await {
                 Ok(false) => {}
                 // A condition that cannot be evaluated stops a move too.
                 Ok(true) | Err(SessionError::Invalid(_)) => certain.push(tick),

@@ -11,6 +11,7 @@ mod stoppoints;
 use std::path::PathBuf;
 
 use async_trait::async_trait;
+use raconteur_analysis::Run;
 use raconteur_core::Result;
 use raconteur_core::model::{
     AddrRange, Direction, GuestAddr, Moment, Pid, Progress, Registers, StackFrame, ThreadId, Tick,
@@ -42,7 +43,7 @@ impl ReplayBackend {
         Ok(ReplayBackend { replay, pid, starting: None, view: None, gdb_restarts: 0, is_glancing: false })
     }
 
-    /// Until [`Backend::settle`], the stack at the end is the one that needs no replay.
+    /// Until [`Backend::settle`], the stack at the end is unwound from what the recorder kept, which needs no replay.
     pub fn at_a_glance(self) -> ReplayBackend {
         ReplayBackend { is_glancing: self.replay.history().final_stack.is_some(), ..self }
     }
@@ -117,10 +118,8 @@ impl Backend for ReplayBackend {
     }
 
     fn fatal(&self) -> Option<Fatal> {
-        let Ending::Killed(info) = &self.replay.history().ending else { return None };
-        // The 0 of a general protection fault is no address.
-        let address = info.address.filter(|_| info.code != libc::SI_KERNEL);
-        Some(Fatal { signal: info.signal, address, at: self.replay.moment(self.replay.end()) })
+        let Ending::Killed(info) = self.replay.history().ending else { return None };
+        Some(Fatal::new(info, self.replay.moment(self.replay.end())))
     }
 
     fn replay(&self) -> Option<&Replay> {
@@ -144,10 +143,10 @@ impl Backend for ReplayBackend {
             }
             Ending::Killed(_) | Ending::CutShort(_) => Ok(self.replay.end()),
         };
-        let tick = tick.or_else(|error| {
-            matches!(error, SessionError::TooSlow(_)).then(|| self.replay.end()).ok_or(error)
-        })?;
-        Ok(self.replay.moment(tick))
+        match tick {
+            Err(SessionError::TooSlow(_)) => Ok(self.replay.moment(self.replay.end())),
+            tick => Ok(self.replay.moment(tick?)),
+        }
     }
 
     async fn settle(&mut self, progress: &Progress) -> Result<bool> {
@@ -169,12 +168,11 @@ impl Backend for ReplayBackend {
     }
 
     async fn registers(&mut self, at: Moment, progress: &Progress) -> Result<Registers> {
-        match self.replay.history().final_registers_at(at) {
-            Some(last) => Ok(last),
-            None => {
-                self.replay.look_back(progress, move |mut run| run.registers_of(at.thread, at.tick)).await
-            }
+        // The end needs no replay, which may be busy.
+        if let Some(last) = self.replay.history().final_registers_at(at) {
+            return Ok(last);
         }
+        self.replay.look_back(progress, move |mut run| run.registers_of(at.thread, at.tick)).await
     }
 
     async fn read_memory(&mut self, tick: Tick, range: AddrRange, progress: &Progress) -> Result<Vec<u8>> {
@@ -228,14 +226,13 @@ impl Backend for ReplayBackend {
 
     async fn resolve(
         &mut self,
-        scope: Scope,
+        mut scope: Scope,
         location: &UserText,
         condition: Option<&UserText>,
         progress: &Progress,
     ) -> Result<Vec<CodePoint>> {
-        let (replay, mut points, mut refusal) = (self.replay.clone(), Vec::new(), None);
+        let (replay, mut points, mut refusal) = (self.replay.clone(), Vec::<CodePoint>::new(), None);
         let mut unseen = replay.history().modules.clone();
-        let mut scope = scope;
         // gdb knows one moment's libraries at a time, so it is asked at enough moments to see all.
         loop {
             let view = self.view(scope.tick, progress).await?;
@@ -251,13 +248,9 @@ impl Backend for ReplayBackend {
                 None => Vec::new(),
             };
             for address in found {
-                let predicate =
-                    predicates.iter().find(|(at, _)| *at == address).map(|(_, predicate)| predicate);
+                let predicate = predicates.iter().find(|(at, _)| *at == address).map(|(_, test)| test);
                 for during in view.times_of(&replay, address) {
-                    if !points
-                        .iter()
-                        .any(|known: &CodePoint| known.address == address && known.during == during)
-                    {
+                    if !points.iter().any(|known| known.address == address && known.during == during) {
                         points.push(CodePoint { address, during, predicate: predicate.cloned() });
                     }
                 }
@@ -277,10 +270,8 @@ impl Backend for ReplayBackend {
         stoppoints: &[Stoppoint],
         progress: &Progress,
     ) -> Result<Arrival> {
-        let mut destination = self
-            .replay
-            .look_back(progress, move |mut run| stepping::destination(&mut run, from, motion))
-            .await?;
+        let search = move |mut run: Run<'_>| stepping::destination(&mut run, from, motion);
+        let mut destination = self.replay.look_back(progress, search).await?;
         destination.at = self.exact(destination.at, progress).await?;
         let sooner =
             self.first_stop((from.0.tick, destination.at.tick), motion.1, stoppoints, progress).await?;

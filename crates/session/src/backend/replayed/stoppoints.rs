@@ -13,7 +13,6 @@ use raconteur_core::timeline::{Context, Hit, Predicate, Probes, Watch};
 use super::{ReplayBackend, conditional_writes};
 use crate::SessionError;
 use crate::backend::{Access, Arrival, Backend, StopReason, Stoppoint, Trigger};
-use crate::gdb::UserText;
 
 /// Hits are fetched in growing batches, so that a condition that is often false costs few scans.
 const LARGEST_BATCH: usize = 1024;
@@ -40,7 +39,7 @@ impl ReplayBackend {
         Ok(first)
     }
 
-    /// `stoppoints` is one with a predicate, or any number with none.
+    /// `stoppoints` is either one watchpoint with a compiled condition, which has a search of its own, or any others.
     async fn first_stop_of(
         &mut self,
         (from, to): (Tick, Tick),
@@ -61,13 +60,13 @@ impl ReplayBackend {
             for (tick, indices) in &candidates {
                 for stoppoint in indices.iter().map(|&index| &stoppoints[index]) {
                     let is_data = matches!(stoppoint.trigger, Trigger::Data(..));
-                    let rest = *tick + u64::from(is_data && direction == Direction::Forward);
-                    let rest = self.settle_tick(rest, progress).await?;
-                    if rest == from || rest > from.max(to) {
+                    let stop = *tick + u64::from(is_data && direction == Direction::Forward);
+                    let stop = self.settle_tick(stop, progress).await?;
+                    if stop == from || stop > from.max(to) {
                         continue;
                     }
                     if let Some(reason) = self.confirm(stoppoint, *tick, progress).await? {
-                        return Ok(Some(Arrival { at: self.replay.moment(rest), frame: None, reason }));
+                        return Ok(Some(Arrival { at: self.replay.moment(stop), frame: None, reason }));
                     }
                 }
             }
@@ -81,24 +80,19 @@ impl ReplayBackend {
         Ok(None)
     }
 
-    /// Why `stoppoint`, set off by the instruction at `tick`, stops the move, unless its condition is
-    /// false. A watchpoint's is judged after the access, whichever way the move goes.
+    /// Why `stoppoint`, set off by the instruction at `tick`, stops the move, unless its condition is false.
     async fn confirm(
         &mut self,
         stoppoint: &Stoppoint,
         tick: Tick,
         progress: &Progress,
     ) -> Result<Option<StopReason>> {
-        let mut condition_error = None;
-        if let Some(condition) = &stoppoint.condition {
-            let is_data = matches!(stoppoint.trigger, Trigger::Data(..));
-            match self.holds(condition, tick + u64::from(is_data), is_data, progress).await {
-                Ok(true) => {}
-                Ok(false) => return Ok(None),
-                Err(SessionError::Invalid(why)) => condition_error = Some(why),
-                Err(other) => return Err(other),
-            }
-        }
+        let condition_error = match self.holds(stoppoint, tick, progress).await {
+            Ok(true) => None,
+            Ok(false) => return Ok(None),
+            Err(SessionError::Invalid(why)) => Some(why),
+            Err(other) => return Err(other),
+        };
         let id = stoppoint.id;
         let Trigger::Data(object, _) = &stoppoint.trigger else {
             return Ok(Some(StopReason::Breakpoint { id, condition_error }));
@@ -109,19 +103,20 @@ impl ReplayBackend {
         Ok(Some(StopReason::Watchpoint { id, access_tick: tick, loc, old_value, new_value, condition_error }))
     }
 
+    /// Asks gdb whether the condition is true for the instruction at `tick`. A watchpoint's is evaluated after the
+    /// access, whichever way the move goes, and in the user's frame.
     pub(super) async fn holds(
         &mut self,
-        condition: &UserText,
+        stoppoint: &Stoppoint,
         tick: Tick,
-        in_user_frame: bool,
         progress: &Progress,
     ) -> Result<bool> {
-        let at = self.replay.moment(tick);
-        let frame = if in_user_frame {
-            self.replay.look_back(progress, move |mut run| run.site_frame(tick)).await?.0
-        } else {
-            0
-        };
+        let Some(condition) = &stoppoint.condition else { return Ok(true) };
+        let (mut at, mut frame) = (self.replay.moment(tick), 0);
+        if let Trigger::Data(..) = stoppoint.trigger {
+            at = self.replay.moment(tick + 1);
+            frame = self.replay.look_back(progress, move |mut run| run.site_frame(tick + 1)).await?.0;
+        }
         let scope = self.scope(at, frame, progress).await?.at_tick(at.tick);
         self.inspector(at.tick, progress).await?.is_true(scope, condition).await
     }

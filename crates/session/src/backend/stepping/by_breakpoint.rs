@@ -3,7 +3,7 @@
 
 use std::ops::{ControlFlow, Range};
 
-use raconteur_analysis::Run;
+use raconteur_analysis::{Run, break_if};
 use raconteur_core::Result;
 use raconteur_core::arch::{Decoded, LONGEST_INSTRUCTION};
 use raconteur_core::model::{AddrRange, GuestAddr, ThreadId, Tick};
@@ -11,7 +11,7 @@ use raconteur_core::symbols::Symbols;
 use raconteur_core::timeline::{Context, Frame, Hit, Probes};
 use rustc_hash::FxHashSet;
 
-use super::rule::{Decision, StartFrame, StepGoal, StepStop, StopRule};
+use super::rule::{Accept, Decision, StartFrame, StepGoal, StepStop, StopRule, StopSearch};
 
 pub struct ByBreakpoint {
     rule: StopRule,
@@ -29,8 +29,8 @@ struct BreakpointHit {
     calls: Vec<Frame>,
 }
 
-/// The rule knows a call by its tick, which an unwound stack does not tell. The place of its return address and
-/// its site do as well, and like ticks they grow with the depth.
+/// Gives each call a stand-in for its tick, by which the rule tells calls apart, and which an unwound stack lacks.
+/// It is made of where the return address lies and of the call's site, so like a tick it grows with the depth.
 fn identify(calls: &[Frame]) -> Vec<Frame> {
     let mut calls = calls.to_vec();
     for call in &mut calls {
@@ -86,55 +86,50 @@ impl ByBreakpoint {
         }
         places.extend(&entries);
         let probes = Probes { executed: places, stacks: true, allows_gaps: true, ..Probes::default() };
-        Ok(ByBreakpoint {
-            rule: StopRule::new(goal, origin.clone(), symbols),
-            thread,
-            probes,
-            entries,
-            origin,
-        })
+        let rule = StopRule::new(goal, origin.clone(), symbols);
+        Ok(ByBreakpoint { rule, thread, probes, entries, origin })
     }
+}
 
-    pub fn forward(&mut self, run: &mut Run<'_>, range: Range<Tick>) -> Result<Option<StepStop>> {
+impl StopSearch for ByBreakpoint {
+    fn forward(&mut self, run: &mut Run<'_>, range: Range<Tick>) -> Result<Option<StepStop>> {
         let (rule, entries, thread, mut found) = (&mut self.rule, &self.entries, self.thread, None);
         let StartFrame { pc, tick, calls, .. } = &self.origin;
         rule.lose_track();
         rule.assume_within(*pc, *tick, calls);
         let (mut gap, shown) = (None, run.sparse_ticks().map_or(0, |sparse| sparse.steps_before_gap()));
         let observer = |hit: Hit<'_>, context: &mut Context<'_>| {
-            // If many turns of a loop had no stop, nor have the rest.
+            // A gap is the unseen rest of a long loop. If many turns had no stop, the rest is taken to have none.
+            // A move that began near the gap has seen too few to tell.
             if matches!(hit, Hit::Gap) && context.tick.since(range.start) < shown / 2 {
                 gap = Some(context.tick);
                 return ControlFlow::Break(());
             }
-            let reached =
-                BreakpointHit::of(hit, context).filter(|_| thread.is_none_or(|it| it == context.thread));
-            match reached.map(|reached| reached.show(rule, entries)) {
-                Some(Decision::Stop(stop)) => found = Some(stop),
-                _ => return ControlFlow::Continue(()),
-            }
-            ControlFlow::Break(())
+            let reached = BreakpointHit::of(hit, context, thread);
+            found = reached.and_then(|reached| reached.show(rule, entries).stop());
+            break_if(found.is_some())
         };
         run.scan(range.start + 1..range.end, &self.probes, observer)?;
         hidden_by_gap(run, gap).and(Ok(found))
     }
 
-    /// Whether a statement begins a line shows only with the breakpoint before it.
-    pub fn backward(
+    /// Hits come newest first. Whether a statement begins a line depends on the hit before it, so it waits as
+    /// `undecided` until that one comes.
+    fn backward(
         &mut self,
         run: &mut Run<'_>,
         range: Range<Tick>,
-        mut accept: impl FnMut(&StepStop) -> bool,
+        accept: Accept<'_>,
     ) -> Result<Option<StepStop>> {
         let (rule, entries, thread, mut found) = (&mut self.rule, &self.entries, self.thread, None);
         let (mut undecided, mut gap): (Option<BreakpointHit>, _) = (None, None);
         let observer = |hit: Hit<'_>, context: &mut Context<'_>| {
-            let reached =
-                BreakpointHit::of(hit, context).filter(|_| thread.is_none_or(|it| it == context.thread));
+            let reached = BreakpointHit::of(hit, context, thread);
             rule.lose_track();
             if matches!(hit, Hit::Gap) {
-                // What a loop leads out to begins a line.
-                found = undecided.take().and_then(|after| after.show_afresh(rule).stop()).filter(&mut accept);
+                // The hit before is hidden in the loop, so the first statement after it is taken to begin a line.
+                found =
+                    undecided.take().and_then(|after| after.show_afresh(rule).stop()).filter(&mut *accept);
                 gap = Some(context.tick);
                 return true;
             }
@@ -146,7 +141,7 @@ impl ByBreakpoint {
             if matches!(own, Decision::Undecided) {
                 undecided = Some(reached);
             }
-            found = later.into_iter().chain([own]).find_map(|verdict| verdict.stop().filter(&mut accept));
+            found = later.into_iter().chain([own]).find_map(|decision| decision.stop().filter(&mut *accept));
             found.is_some()
         };
         run.latest(range, &self.probes, observer)?;
@@ -160,14 +155,17 @@ fn after(pc: GuestAddr, symbols: &Symbols, tick: Tick) -> Option<GuestAddr> {
     Some(Decoded::new(bytes, pc)).filter(Decoded::is_known).map(|decoded| decoded.next_pc())
 }
 
+/// An error, if the search ended at a gap.
 fn hidden_by_gap(run: &mut Run<'_>, gap: Option<Tick>) -> Result<()> {
     gap.zip(run.sparse_ticks()).map_or(Ok(()), |(tick, sparse)| Err(sparse.hidden_by_gap(tick)))
 }
 
 impl BreakpointHit {
-    fn of(hit: Hit<'_>, context: &Context<'_>) -> Option<BreakpointHit> {
+    fn of(hit: Hit<'_>, context: &Context<'_>, thread: Option<ThreadId>) -> Option<BreakpointHit> {
         let Hit::Executed { registers } = hit else { return None };
-        Some(BreakpointHit { pc: registers.pc, tick: context.tick, calls: identify(context.frames()) })
+        let reached =
+            || BreakpointHit { pc: registers.pc, tick: context.tick, calls: identify(context.frames()) };
+        thread.is_none_or(|thread| thread == context.thread).then(reached)
     }
 
     fn show(&self, rule: &mut StopRule, entries: &FxHashSet<GuestAddr>) -> Decision {

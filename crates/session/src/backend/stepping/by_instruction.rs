@@ -8,10 +8,11 @@ use raconteur_core::Result;
 use raconteur_core::model::{ThreadId, Tick};
 use raconteur_core::timeline::{Context, Hit, Probes};
 
-use super::rule::{Decision, StepStop, StopRule};
+use super::rule::{Accept, Decision, StepStop, StopRule, StopSearch};
 
-/// How many foreign instructions are worth examining before a new scan is cheaper.
+/// After this many instructions in which no stop can lie, a new scan of calls and returns alone is cheaper.
 const PATIENCE: u64 = 20_000;
+/// A backward search examines this many ticks, then four times as many before them, and so on.
 const FIRST_WINDOW: u64 = 2_000;
 
 pub struct ByInstruction {
@@ -39,8 +40,8 @@ fn calls() -> Probes {
     Probes { calls: true, ..Probes::default() }
 }
 
-impl ByInstruction {
-    pub fn forward(&mut self, run: &mut Run<'_>, range: Range<Tick>) -> Result<Option<StepStop>> {
+impl StopSearch for ByInstruction {
+    fn forward(&mut self, run: &mut Run<'_>, range: Range<Tick>) -> Result<Option<StepStop>> {
         let mut start = range.start;
         loop {
             let (rule, thread) = (&mut self.rule, self.thread);
@@ -71,37 +72,11 @@ impl ByInstruction {
         }
     }
 
-    /// The thread's last call or return before it is back in code of interest.
-    fn cross_forward(&mut self, run: &mut Run<'_>, range: Range<Tick>) -> Result<Tick> {
-        let (rule, thread) = (&mut self.rule, self.thread);
-        let mut last_foreign = range.start;
-        let observer = |hit: Hit<'_>, context: &mut Context<'_>| {
-            let (pc, target, returns) = match hit {
-                _ if thread.is_some_and(|thread| thread != context.thread) => {
-                    return ControlFlow::Continue(());
-                }
-                Hit::Call { pc, target } => (pc, target, false),
-                Hit::Return { pc, target, .. } => (pc, target, true),
-                _ => return ControlFlow::Continue(()),
-            };
-            let calls = context.frames();
-            if rule.is_of_interest(pc, context.tick, calls) {
-                return ControlFlow::Break(());
-            }
-            last_foreign = context.tick;
-            let caller = calls.iter().rposition(|call| !call.tail_jump).unwrap_or(0);
-            let comes_back = returns && rule.is_of_interest(target, context.tick, &calls[..caller]);
-            break_if(comes_back)
-        };
-        run.scan(range, &calls(), observer)?;
-        Ok(last_foreign)
-    }
-
-    pub fn backward(
+    fn backward(
         &mut self,
         run: &mut Run<'_>,
         range: Range<Tick>,
-        mut accept: impl FnMut(&StepStop) -> bool,
+        accept: Accept<'_>,
     ) -> Result<Option<StepStop>> {
         let (mut end, mut width) = (range.end, FIRST_WINDOW);
         while end > range.start {
@@ -121,6 +96,32 @@ impl ByInstruction {
             };
         }
         Ok(None)
+    }
+}
+
+impl ByInstruction {
+    /// The thread's last call or return before it is back in code where a stop can lie.
+    fn cross_forward(&mut self, run: &mut Run<'_>, range: Range<Tick>) -> Result<Tick> {
+        let (rule, thread) = (&mut self.rule, self.thread);
+        let mut last_foreign = range.start;
+        let observer = |hit: Hit<'_>, context: &mut Context<'_>| {
+            let (Hit::Call { pc, target } | Hit::Return { pc, target }) = hit else {
+                return ControlFlow::Continue(());
+            };
+            if thread.is_some_and(|thread| thread != context.thread) {
+                return ControlFlow::Continue(());
+            }
+            let calls = context.frames();
+            if rule.is_of_interest(pc, context.tick, calls) {
+                return ControlFlow::Break(());
+            }
+            last_foreign = context.tick;
+            let caller = calls.iter().rposition(|call| !call.tail_jump).unwrap_or(0);
+            let returns = matches!(hit, Hit::Return { .. });
+            break_if(returns && rule.is_of_interest(target, context.tick, &calls[..caller]))
+        };
+        run.scan(range, &calls(), observer)?;
+        Ok(last_foreign)
     }
 
     fn examine(&mut self, run: &mut Run<'_>, range: Range<Tick>) -> Result<WindowStops> {
@@ -149,7 +150,8 @@ impl ByInstruction {
         Ok(window)
     }
 
-    /// Just past the thread's last call or return in, or just after a tail jump from, code of interest.
+    /// The tick after the thread's last call or return in code where a stop can lie, or in code that such code
+    /// reached by a tail jump.
     fn cross_backward(&mut self, run: &mut Run<'_>, range: Range<Tick>) -> Result<Tick> {
         let (rule, thread) = (&mut self.rule, self.thread);
         let is_wanted = |hit: Hit<'_>, context: &mut Context<'_>| {

@@ -13,19 +13,16 @@ mod by_instruction;
 mod rule;
 mod statements;
 
-use std::ops::Range;
-
 use raconteur_analysis::Run;
 use raconteur_core::Result;
 use raconteur_core::model::{Direction, Moment, ThreadId, Tick};
 use raconteur_core::timeline::Row;
 use raconteur_core::trace::Ending;
 
-use crate::SessionError;
 use crate::backend::{Arrival, Motion, StopReason};
 use by_breakpoint::ByBreakpoint;
 use by_instruction::ByInstruction;
-use rule::{StartFrame, StepGoal, StepStop, StopRule};
+use rule::{StartFrame, StepGoal, StepStop, StopRule, StopSearch};
 
 /// How far up the stack a move looks for the user's code.
 const MAX_LIBRARY_FRAMES: usize = 1000;
@@ -45,28 +42,19 @@ pub fn destination(
     let Some(selected) = rows.first() else { return Ok(end_of_thread(run, from.thread, direction)) };
     let (goal, row) = match (motion, rows.iter().find(|row| row.frame.is_user)) {
         (Motion::Finish, _) => {
-            let caller = rows.get(1);
-            match (
-                caller.filter(|_| !selected.frame.inlined),
-                stack.calls[..selected.depth].last(),
-                direction,
-            ) {
-                (_, None, _) if caller.is_none() => {
-                    return Err(SessionError::invalid("this is the outermost frame, so nothing called it"));
+            // Going back out of a real call needs no search: the stack says when it was made.
+            let tick = match (rows.get(1), stack.calls[..selected.depth].last(), direction) {
+                (None, None, _) => bail!("this is the outermost frame, so nothing called it"),
+                (None, Some(call), Direction::Backward) => Some(run.date(call)?),
+                (Some(caller), _, Direction::Backward) if !selected.frame.inlined => {
+                    Some(stack.calls.get(caller.depth).map_or(Ok(caller.tick), |call| run.date(call))?)
                 }
-                (Some(caller), _, Direction::Backward) => {
-                    let tick = match stack.calls.get(caller.depth) {
-                        Some(call) => run.date(call)?,
-                        None => caller.tick,
-                    };
-                    return Ok(arrived(run, tick, None));
-                }
-                (None, Some(call), Direction::Backward) if caller.is_none() => {
-                    let tick = run.date(call)?;
-                    return Ok(arrived(run, tick, None));
-                }
-                _ => (StepGoal::Caller, selected),
+                _ => None,
+            };
+            if let Some(tick) = tick {
+                return Ok(arrived(run, tick, None));
             }
+            (StepGoal::Caller, selected)
         }
         (Motion::NextInstruction, _) => (StepGoal::OutwardInstruction, selected),
         // With no lines to go by, an instruction is the next best thing.
@@ -79,23 +67,21 @@ pub fn destination(
     };
     let calls = stack.calls[..row.depth].to_vec();
     let origin = StartFrame { calls, pc: row.frame.address, tick: from.tick, inner: row.inner };
-    let (life, mut search) =
-        (run.history.life_of(from.thread), StopSearch::new(run, goal, origin, Some(from.thread))?);
+    let life = run.history.life_of(from.thread);
+    let mut search = stop_search(run, goal, origin, Some(from.thread))?;
     let stop = match direction {
         Direction::Forward => search.forward(run, from.tick..life.end.min(run.end()))?,
         Direction::Backward => {
             // From the middle of a line, its own start is passed over: a person expects the line before.
             let mut is_newest = true;
-            let accept = |stop: &StepStop| {
+            let mut accept = |stop: &StepStop| {
                 !(std::mem::take(&mut is_newest) && (stop.tick == from.tick || stop.is_origins_line))
             };
-            search.backward(run, life.start..(from.tick + 1).min(run.end()), accept)?
+            search.backward(run, life.start..(from.tick + 1).min(run.end()), &mut accept)?
         }
     };
-    Ok(stop.map_or_else(
-        || end_of_thread(run, from.thread, direction),
-        |stop| arrived(run, stop.tick, stop.frame),
-    ))
+    let Some(stop) = stop else { return Ok(end_of_thread(run, from.thread, direction)) };
+    Ok(arrived(run, stop.tick, stop.frame))
 }
 
 /// The nearest tick at which the user's code runs: `tick` itself, or else in `direction` if there is one that way.
@@ -105,10 +91,10 @@ pub fn nearest_user_code(run: &mut Run<'_>, tick: Tick, direction: Direction) ->
         return Ok(Some(tick));
     }
     let mut search =
-        StopSearch::new(run, StepGoal::UserCode, StartFrame { tick, ..StartFrame::default() }, None)?;
+        stop_search(run, StepGoal::UserCode, StartFrame { tick, ..StartFrame::default() }, None)?;
     let mut toward = |direction| match direction {
         Direction::Forward => search.forward(run, tick..run.end()),
-        Direction::Backward => search.backward(run, Tick::ZERO..tick, |_| true),
+        Direction::Backward => search.backward(run, Tick::ZERO..tick, &mut |_| true),
     };
     let stop = toward(direction)?.map_or_else(|| toward(direction.reversed()), |stop| Ok(Some(stop)))?;
     Ok(stop.map(|stop| stop.tick))
@@ -121,61 +107,30 @@ pub fn end_of_user_code(run: &mut Run<'_>) -> Result<Tick> {
         return Ok(last);
     }
     let mut search =
-        StopSearch::new(run, StepGoal::Line, StartFrame::default(), Some(run.history.thread_at(last)))?;
-    let stop = search.backward(run, Tick::ZERO..(last + 1).min(run.end()), |_| true)?;
+        stop_search(run, StepGoal::Line, StartFrame::default(), Some(run.history.thread_at(last)))?;
+    let stop = search.backward(run, Tick::ZERO..(last + 1).min(run.end()), &mut |_| true)?;
     Ok(stop.map_or(last, |stop| stop.tick))
 }
 
 /// The first tick at which the function entered at `entered` has its arguments in place.
 pub fn after_prologue(run: &mut Run<'_>, entered: Tick) -> Result<Tick> {
     let mut search =
-        StopSearch::new(run, StepGoal::Line, StartFrame::default(), Some(run.history.thread_at(entered)))?;
+        stop_search(run, StepGoal::Line, StartFrame::default(), Some(run.history.thread_at(entered)))?;
     Ok(search.forward(run, entered.back(1)..run.end())?.map_or(entered, |stop| stop.tick))
 }
 
-/// The method that this run can afford.
-enum StopSearch {
-    Instructions(ByInstruction),
-    Breakpoints(Box<ByBreakpoint>),
-}
-
-impl StopSearch {
-    /// With no `thread` it follows whichever runs, which only suits a search for the user's code.
-    fn new(
-        run: &mut Run<'_>,
-        goal: StepGoal,
-        origin: StartFrame,
-        thread: Option<ThreadId>,
-    ) -> Result<StopSearch> {
-        Ok(match run.sees_everything() {
-            true => StopSearch::Instructions(ByInstruction {
-                rule: StopRule::new(goal, origin, run.symbols),
-                thread,
-            }),
-            false => StopSearch::Breakpoints(Box::new(ByBreakpoint::new(run, goal, origin, thread)?)),
-        })
-    }
-
-    /// The first stop in `range` after the thread's first instruction there.
-    fn forward(&mut self, run: &mut Run<'_>, range: Range<Tick>) -> Result<Option<StepStop>> {
-        match self {
-            StopSearch::Instructions(search) => search.forward(run, range),
-            StopSearch::Breakpoints(search) => search.forward(run, range),
-        }
-    }
-
-    /// The last stop in `range` that `accept` takes. It is shown them newest first, and may turn down only the newest.
-    fn backward(
-        &mut self,
-        run: &mut Run<'_>,
-        range: Range<Tick>,
-        accept: impl FnMut(&StepStop) -> bool,
-    ) -> Result<Option<StepStop>> {
-        match self {
-            StopSearch::Instructions(search) => search.backward(run, range, accept),
-            StopSearch::Breakpoints(search) => search.backward(run, range, accept),
-        }
-    }
+/// The search that this run can afford. With no `thread` it follows whichever runs, which only suits a search
+/// for the user's code.
+fn stop_search(
+    run: &mut Run<'_>,
+    goal: StepGoal,
+    origin: StartFrame,
+    thread: Option<ThreadId>,
+) -> Result<Box<dyn StopSearch>> {
+    Ok(match run.sees_everything() {
+        true => Box::new(ByInstruction { rule: StopRule::new(goal, origin, run.symbols), thread }),
+        false => Box::new(ByBreakpoint::new(run, goal, origin, thread)?),
+    })
 }
 
 fn has_lines(run: &Run<'_>, row: &Row) -> bool {

@@ -1,15 +1,19 @@
 //! Which instructions a move may stop at. Both directions apply this one rule to the same run of
 //! instructions, which is why a reverse move undoes a forward one.
 
+use std::ops::Range;
 use std::rc::Rc;
 
+use raconteur_analysis::Run;
+use raconteur_core::Result;
 use raconteur_core::model::{GuestAddr, Tick};
 use raconteur_core::symbols::Symbols;
 use raconteur_core::timeline::Frame;
 
 use super::statements::{InlineStack, Line, Statements};
 
-/// What counts as a stop. "Outward" means in the origin's activation or one of its callers'.
+/// What counts as a stop. The *origin* is the frame that the move starts in, and "outward" means in that same
+/// call of its function, or in one of its callers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StepGoal {
     /// The start of a line of the user's.
@@ -54,17 +58,35 @@ pub struct StepStop {
 pub enum Decision {
     /// No stop can lie in this code.
     Foreign,
+    /// A stop could lie in this code, but this instruction is none.
     Pass,
     /// A statement begins, and what came before it has not been seen.
     Undecided,
     Stop(StepStop),
 }
 
+/// Decides whether a backward search takes a stop. It is shown them newest first, and may refuse only the newest.
+pub type Accept<'a> = &'a mut dyn FnMut(&StepStop) -> bool;
+
+/// A way of showing a run's instructions to a [`StopRule`].
+pub trait StopSearch {
+    /// The first stop in `range` after the thread's first instruction there.
+    fn forward(&mut self, run: &mut Run<'_>, range: Range<Tick>) -> Result<Option<StepStop>>;
+
+    /// The last stop in `range` that is accepted.
+    fn backward(
+        &mut self,
+        run: &mut Run<'_>,
+        range: Range<Tick>,
+        accept: Accept<'_>,
+    ) -> Result<Option<StepStop>>;
+}
+
 /// Follows one thread, an instruction at a time.
 pub struct StopRule {
     goal: StepGoal,
     origin: StartFrame,
-    places: Statements,
+    statements: Statements,
     /// The activation of the last instruction, and the sites of its open calls.
     current: Option<Activation>,
     sites: Vec<GuestAddr>,
@@ -76,11 +98,11 @@ pub struct StopRule {
 
 impl StopRule {
     pub fn new(goal: StepGoal, origin: StartFrame, symbols: &Symbols) -> StopRule {
-        let places = Statements::new(symbols.clone());
-        StopRule { goal, origin, places, current: None, sites: Vec::new(), line: None, line_place: None }
+        let statements = Statements::new(symbols.clone());
+        StopRule { goal, origin, statements, current: None, sites: Vec::new(), line: None, line_place: None }
     }
 
-    /// The next instruction does not follow the last.
+    /// Forgets the instructions so far, because the next one to be shown did not run straight after them.
     pub fn lose_track(&mut self) {
         (self.current, self.line) = (None, None);
     }
@@ -94,8 +116,8 @@ impl StopRule {
     /// Whether a stop could lie in the code at `pc`, run with these calls open.
     pub fn is_of_interest(&mut self, pc: GuestAddr, tick: Tick, calls: &[Frame]) -> bool {
         match self.goal {
-            StepGoal::Line | StepGoal::UserCode => self.places.get(pc, tick).is_some(),
-            StepGoal::OutwardLine => self.is_outward(calls) && self.places.get(pc, tick).is_some(),
+            StepGoal::Line | StepGoal::UserCode => self.statements.get(pc, tick).is_some(),
+            StepGoal::OutwardLine => self.is_outward(calls) && self.statements.get(pc, tick).is_some(),
             StepGoal::OutwardInstruction => self.is_outward(calls),
             StepGoal::Caller => {
                 self.is_outward(calls) && (calls.len() < self.origin.calls.len() || self.origin_is_inlined())
@@ -127,7 +149,7 @@ impl StopRule {
     }
 
     fn check_line(&mut self, pc: GuestAddr, calls: &[Frame], stop: StepStop) -> Decision {
-        let Some(place) = self.places.get(pc, stop.tick).filter(|place| place.begins_statement) else {
+        let Some(place) = self.statements.get(pc, stop.tick).filter(|place| place.begins_statement) else {
             return Decision::Pass;
         };
         let Some(line) = self.line_of(pc, stop.tick, calls.len()) else { return Decision::Pass };
@@ -139,18 +161,15 @@ impl StopRule {
             Some(_) => {
                 let is_origins_line = activation(calls) == activation(&self.origin.calls)
                     && self.line_of(self.origin.pc, self.origin.tick, calls.len()) == Some(line);
-                Decision::Stop(StepStop {
-                    frame: Some(place.depth() - 1 - line.level),
-                    is_origins_line,
-                    ..stop
-                })
+                let frame = Some(place.depth() - 1 - line.level);
+                Decision::Stop(StepStop { frame, is_origins_line, ..stop })
             }
         }
     }
 
     fn check_leaving_inlined(&mut self, pc: GuestAddr, stop: StepStop) -> Decision {
         let anchor = self.anchor(self.origin.calls.len());
-        match (self.places.get(pc, stop.tick), anchor) {
+        match (self.statements.get(pc, stop.tick), anchor) {
             (Some(place), Some((anchor, depth))) if place.shared_depth(&anchor, depth) == depth => {
                 Decision::Pass
             }
@@ -176,25 +195,25 @@ impl StopRule {
 
     fn enter_line(&mut self, pc: Option<GuestAddr>, tick: Tick, depth: usize) {
         self.line = Some(pc.and_then(|pc| self.line_of(pc, tick, depth)));
-        self.line_place = pc.and_then(|pc| self.places.get(pc, tick));
+        self.line_place = pc.and_then(|pc| self.statements.get(pc, tick));
     }
 
     /// Stepping over calls also steps over inlined ones, which count as the line that makes them.
     fn line_of(&mut self, pc: GuestAddr, tick: Tick, depth: usize) -> Option<Line> {
-        let place = self.places.get(pc, tick)?;
+        let place = self.statements.get(pc, tick)?;
         if self.goal == StepGoal::Line {
             return place.line_within(usize::MAX);
         }
-        place
-            .line_within(self.anchor(depth).map_or(1, |(anchor, levels)| place.shared_depth(&anchor, levels)))
+        let shared = self.anchor(depth).map_or(1, |(anchor, levels)| place.shared_depth(&anchor, levels));
+        place.line_within(shared)
     }
 
-    /// Where the origin's stack is in the activation with `depth` open calls, and how many levels of
-    /// inlining it is inside there.
+    /// The instruction of the origin's stack that has `depth` open calls: the origin's own, or a call that led to
+    /// it. With it comes the number of functions, one real and the rest inlined, that the move starts inside there.
     fn anchor(&mut self, depth: usize) -> Option<(Rc<InlineStack>, usize)> {
         let StartFrame { calls, pc, tick, inner } = &self.origin;
         let (pc, inner) = calls.get(depth).map_or((*pc, *inner), |call| (call.site, 0));
-        let place = self.places.get(pc, *tick)?;
+        let place = self.statements.get(pc, *tick)?;
         let levels = place.depth().saturating_sub(inner);
         Some((place, levels))
     }

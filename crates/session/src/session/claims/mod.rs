@@ -71,9 +71,7 @@ impl Session {
         }
         let check = self.check(&claim).await?;
         if let (Truth::Unknown, Some(why)) = (check.outcome, &check.why) {
-            return Err(SessionError::Invalid(format!(
-                "no replay could check a claim about {expression}: {why}"
-            )));
+            bail!("no replay could check a claim about {expression}: {why}");
         }
         self.marks.remember(&claim, &check);
         self.mark_with(name, note, Some(claim))
@@ -89,9 +87,7 @@ impl Session {
     /// Replays to each claim's tick and evaluates it there. The position stays.
     pub async fn verify(&mut self, claims: Vec<Claim>) -> Result<Verification> {
         if claims.is_empty() {
-            return Err(SessionError::invalid(
-                "the list of claims is empty; give one, or leave the list out",
-            ));
+            bail!("the list of claims is empty; give one, or leave the list out");
         }
         self.verify_named(claims.into_iter().map(|claim| (None, claim)).collect()).await
     }
@@ -106,7 +102,7 @@ impl Session {
 
     pub async fn verify_named(&mut self, claims: Vec<(Option<String>, Claim)>) -> Result<Verification> {
         if claims.len() > MAX_CLAIMS {
-            return Err(SessionError::Invalid(format!("at most {MAX_CLAIMS} claims are checked at once")));
+            bail!("at most {MAX_CLAIMS} claims are checked at once");
         }
         self.replay("checking a claim")?;
         let (mut checked, mut visitor) = (Vec::new(), None);
@@ -129,9 +125,8 @@ impl Session {
             let other = match visitor {
                 Some(other) => other,
                 None => {
-                    let trace = self.replay("")?.trace().clone();
-                    visitor
-                        .insert(Session::on_trace(trace, self.options.clone(), self.progress.clone()).await?)
+                    let (trace, options) = (self.replay("")?.trace().clone(), self.options.clone());
+                    visitor.insert(Session::on_trace(trace, options, self.progress.clone()).await?)
                 }
             };
             if stream != other.replay("")?.stream() {
@@ -151,23 +146,24 @@ impl Session {
 
     fn stream_of(&self, claim: &Claim) -> Result<StreamId> {
         let replay = self.replay("")?;
-        let mut streams = replay.trace().streams().iter();
-        let found = match (claim.program, claim.pid) {
-            (None, None) => return Ok(replay.stream()),
-            (program, pid) => streams.rfind(|stream| {
-                program.is_none_or(|n| n == stream.id.0) && pid.is_none_or(|pid| pid == stream.header.pid)
-            }),
+        if claim.program.is_none() && claim.pid.is_none() {
+            return Ok(replay.stream());
+        }
+        let found = replay.trace().streams().iter().rfind(|stream| {
+            claim.program.is_none_or(|n| n == stream.id.0)
+                && claim.pid.is_none_or(|pid| pid == stream.header.pid)
+        });
+        let Some(stream) = found else {
+            bail!("the trace has no such process; is the claim about another run?")
         };
-        let missing =
-            || SessionError::invalid("the trace has no such process; is the claim about another run?");
-        found.map(|stream| stream.id).ok_or_else(missing)
+        Ok(stream.id)
     }
 
     /// It is an error if the expression cannot be evaluated at all.
     async fn check(&mut self, claim: &Claim) -> Result<Check> {
         let replay = self.replay("checking a claim")?;
         if claim.tick > replay.end() {
-            return Err(SessionError::Invalid(format!("the run ends at tick {}", replay.end())));
+            bail!("the run ends at tick {}", replay.end());
         }
         let there = self.locate(replay.moment(claim.tick), None).await?;
         let here = std::mem::replace(&mut self.position, there);
@@ -212,13 +208,11 @@ impl Answer for Verification {
     fn sentence(&self) -> String {
         let count = |truth| self.claims.iter().filter(|checked| checked.check.outcome == truth).count();
         let [holding, wrong, unknown] = [Truth::Holds, Truth::False, Truth::Unknown].map(count);
-        match self.claims.len() {
-            0 => "There are no claims to check; `claim` makes one.".into(),
-            all => format!(
-                "Checked {}: {holding} true, {wrong} false, {unknown} unknown.",
-                counted(all, "claim")
-            ),
+        if self.claims.is_empty() {
+            return "There are no claims to check; `claim` makes one.".into();
         }
+        let claims = counted(self.claims.len(), "claim");
+        format!("Checked {claims}: {holding} true, {wrong} false, {unknown} unknown.")
     }
 }
 

@@ -45,10 +45,9 @@ impl Display for Help {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let [Entry { name, aliases, usage, options, help, .. }] = &self.operations[..] {
             writeln!(f, "{name} {usage}\n{help}")?;
-            let mut lists = [("options", options.join(" ")), ("also", aliases.join(" "))].into_iter();
-            return lists.try_for_each(
-                |(title, list)| if list.is_empty() { Ok(()) } else { writeln!(f, "{title}: {list}") },
-            );
+            let lists = [("options", options.join(" ")), ("also", aliases.join(" "))];
+            let mut given = lists.iter().filter(|(_, list)| !list.is_empty());
+            return given.try_for_each(|(title, list)| writeln!(f, "{title}: {list}"));
         }
         for group in self.operations.chunk_by(|a, b| a.group == b.group) {
             let names: Vec<_> = group.iter().map(|entry| entry.name).collect();

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
-use crate::session::{Answer, Result, Session, SessionError};
+use crate::session::{Answer, Result, Session};
 
 pub(super) type Running<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + Send + 'a>>;
 
@@ -77,14 +77,10 @@ impl Operation {
         let run: Runner = Box::new(move |session, arguments| {
             Box::pin(async move {
                 let arguments = serde_json::from_value(arguments).map_err(|error| {
-                    SessionError::Invalid(format!(
-                        "{error}; the usage is `{}`",
-                        format!("{name} {usage}").trim_end()
-                    ))
+                    invalid!("{error}; the usage is `{}`", format!("{name} {usage}").trim_end())
                 })?;
                 let answer = run(session, arguments).await?;
-                let json = serde_json::to_value(&answer)
-                    .map_err(|error| SessionError::Invalid(error.to_string()))?;
+                let json = serde_json::to_value(&answer).map_err(|error| invalid!("{error}"))?;
                 Ok(ErasedAnswer { json, text: answer.to_string(), sentence: answer.sentence() })
             })
         });

@@ -7,7 +7,6 @@ use raconteur_core::Result;
 use serde_json::{Map, Value as Json};
 
 use super::Operation;
-use crate::SessionError;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum ArgumentKind {
@@ -31,10 +30,7 @@ pub fn parse(operation: &Operation, line: &str) -> Result<Json> {
     let schema = operation.arguments_schema();
     let kind_of = |name: &str| schema["properties"].get(name).map(kind);
     let wrong = |why: String| {
-        SessionError::Invalid(format!(
-            "{why}; the usage is `{}`",
-            format!("{} {}", operation.name, operation.usage).trim_end()
-        ))
+        invalid!("{why}; the usage is `{}`", format!("{} {}", operation.name, operation.usage).trim_end())
     };
     let mut arguments = Map::new();
     let line = take_options(line, &kind_of, &mut arguments).map_err(wrong)?;

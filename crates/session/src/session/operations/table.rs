@@ -5,15 +5,14 @@ use std::sync::LazyLock;
 
 use raconteur_core::Result;
 use raconteur_core::model::Direction::{Backward, Forward};
-use raconteur_core::model::{AddrRange, Pid, ThreadId};
+use raconteur_core::model::{AddrRange, GuestAddr, Pid, ThreadId};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Operation;
 use super::help::Help;
-use crate::SessionError;
 use crate::session::memory::{from_hex, needle};
-use crate::session::{Access, Motion, Narration, ValuePath, Viewpoint};
+use crate::session::{Access, Motion, Narration, Session, ValuePath, Viewpoint};
 
 /// `operation! { /// Help. "name" | "alias", "USAGE", |session, argument: Type| answer }`
 macro_rules! operation {
@@ -53,9 +52,7 @@ impl Operation {
     }
 
     pub(super) fn named(name: &str) -> Result<&'static Operation> {
-        Operation::find(name).ok_or_else(|| {
-            SessionError::Invalid(format!("there is no operation `{name}`; `help` lists them"))
-        })
+        Operation::find(name).ok_or_else(|| invalid!("there is no operation `{name}`; `help` lists them"))
     }
 }
 
@@ -68,10 +65,9 @@ fn rows() -> Vec<Operation> {
         ("change", changes()),
         ("remember", memories()),
     ];
-    groups
-        .into_iter()
-        .flat_map(|(group, rows)| rows.into_iter().map(move |row| Operation { group, ..row }))
-        .collect()
+    let name =
+        |(group, rows): (_, Vec<Operation>)| rows.into_iter().map(move |row| Operation { group, ..row });
+    groups.into_iter().flat_map(name).collect()
 }
 
 fn moves() -> Vec<Operation> {
@@ -284,11 +280,8 @@ fn looks() -> Vec<Operation> {
             "search_memory" | "find", "PATTERN",
             |session, pattern: String, #[serde(default)] hex: bool, addr: Option<String>, len: Option<u64>,
                 limit: Option<usize>| {
-                let within = match addr {
-                    Some(addr) => Some(session.address_of(&addr, Viewpoint::default()).await?),
-                    None => None,
-                };
-                let within = within.map(|start| AddrRange::new(start, len.unwrap_or(1 << 30)));
+                let start = optional_address(session, addr).await?;
+                let within = start.map(|start| AddrRange::new(start, len.unwrap_or(1 << 30)));
                 session.search_memory(&needle(&pattern, hex)?, within, limit.unwrap_or(100)).await
             }
         },
@@ -358,10 +351,7 @@ fn questions() -> Vec<Operation> {
             /// Lists the run's allocations and frees, or those of one address or one site.
             "heap_history", "[ADDR]",
             |session, addr: Option<String>, site: Option<String>, offset: Option<usize>, limit: Option<usize>| {
-                let address = match addr {
-                    Some(addr) => Some(session.address_of(&addr, Viewpoint::default()).await?),
-                    None => None,
-                };
+                let address = optional_address(session, addr).await?;
                 session.heap_history(address, site.as_deref(), page(offset, limit, 50)).await
             }
         },
@@ -453,6 +443,11 @@ fn from(frame: Option<usize>, thread: Option<u32>) -> Viewpoint {
     Viewpoint::new(frame, thread.map(ThreadId))
 }
 
+async fn optional_address(session: &mut Session, text: Option<String>) -> Result<Option<GuestAddr>> {
+    let Some(text) = text else { return Ok(None) };
+    session.address_of(&text, Viewpoint::default()).await.map(Some)
+}
+
 fn page(offset: Option<usize>, limit: Option<usize>, default_limit: usize) -> Range<usize> {
     let start = offset.unwrap_or(0);
     start..start.saturating_add(limit.unwrap_or(default_limit))
@@ -460,7 +455,5 @@ fn page(offset: Option<usize>, limit: Option<usize>, default_limit: usize) -> Ra
 
 fn indices(path: Option<&str>) -> Result<Vec<usize>> {
     let indices = path.into_iter().flat_map(|path| path.split('.')).map(str::parse);
-    indices
-        .collect::<Result<_, _>>()
-        .map_err(|_| SessionError::invalid("a path is numbers and dots, such as 2.0"))
+    indices.collect::<Result<_, _>>().map_err(|_| invalid!("a path is numbers and dots, such as 2.0"))
 }

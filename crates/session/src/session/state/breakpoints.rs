@@ -49,10 +49,6 @@ impl BreakpointList {
         self.entries.iter().map(|(_, stoppoint)| stoppoint.clone()).collect()
     }
 
-    pub fn clear(&mut self) {
-        self.entries.clear();
-    }
-
     pub fn add(
         &mut self,
         mut shown: Breakpoint,

@@ -6,13 +6,12 @@ use std::fs::File;
 use raconteur_core::Result;
 use raconteur_core::model::{Claim, Pid, Site, ThreadId, Tick};
 use raconteur_core::prose::counted;
-use raconteur_core::trace::{MARKS_NOTE, Note, StreamId, Trace};
+use raconteur_core::trace::{MARKS_NOTE, Note, Trace};
 use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Check;
-use crate::SessionError;
 use crate::session::Answer;
 
 const VERSION: u32 = 1;
@@ -73,12 +72,6 @@ pub struct MarkBook {
     pub checks: FxHashMap<Claim, Check>,
 }
 
-impl Mark {
-    pub(crate) fn stream(&self) -> StreamId {
-        StreamId(self.program)
-    }
-}
-
 impl MarkBook {
     pub fn of(trace: Option<&Trace>) -> MarkBook {
         MarkBook { file: trace.map(|trace| trace.note(MARKS_NOTE)), ..MarkBook::default() }
@@ -92,9 +85,8 @@ impl MarkBook {
         let Some(file) = self.file.as_ref().filter(|_| self.unsaved.is_none()) else {
             return Ok(self.unsaved.clone().unwrap_or_default());
         };
-        let unusable = |why: String| {
-            SessionError::Invalid(format!("cannot use {}: {why}; mend or remove it", file.path().display()))
-        };
+        let unusable =
+            |why: String| invalid!("cannot use {}: {why}; mend or remove it", file.path().display());
         let Some(bytes) = file.read().map_err(|error| unusable(error.to_string()))? else {
             return Ok(Vec::new());
         };

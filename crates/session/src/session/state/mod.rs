@@ -4,10 +4,8 @@ mod breakpoints;
 mod check;
 mod marks;
 mod position;
-mod visited;
 
 pub use breakpoints::{Breakpoint, BreakpointList, Breakpoints};
 pub use check::{Check, Truth};
 pub use marks::{Mark, MarkBook, Marks};
-pub use position::{Position, Viewpoint, locate, place};
-pub use visited::Visited;
+pub use position::{Position, Viewpoint, Visited, locate, place};

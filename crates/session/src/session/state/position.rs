@@ -38,6 +38,13 @@ pub struct Position {
     pub address: GuestAddr,
 }
 
+/// The positions that `back` and `forward` return to, as in a browser.
+#[derive(Default)]
+pub struct Visited {
+    pub behind: Vec<Position>,
+    pub ahead: Vec<Position>,
+}
+
 /// From where to look. The default is the selected thread and frame.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -67,10 +74,8 @@ impl Position {
 }
 
 pub fn place(site: &Site, function: Option<&str>) -> String {
-    function.map_or_else(
-        || site.to_string(),
-        |function| format!("{site} in {}", without_template_arguments(function)),
-    )
+    let Some(function) = function else { return site.to_string() };
+    format!("{site} in {}", without_template_arguments(function))
 }
 
 /// Describes `frame` of `at`, by default the innermost of the user's.
@@ -93,17 +98,8 @@ pub async fn locate(
     let (frame, frames) = (chosen.unwrap_or(0), stack.len());
     let StackFrame { site, function, path, line, address, .. } =
         stack.into_iter().nth(frame).ok_or_else(|| crate::backend::no_such_frame(frame, frames))?;
-    Ok(Position {
-        tick: at.tick,
-        pid: backend.pid(),
-        thread: at.thread,
-        frame,
-        site,
-        function,
-        path,
-        line,
-        address,
-    })
+    let Moment { tick, thread } = at;
+    Ok(Position { tick, pid: backend.pid(), thread, frame, site, function, path, line, address })
 }
 
 impl Answer for Position {
