@@ -53,6 +53,7 @@ impl From<EngineError> for raconteur_core::Error {
         match error {
             EngineError::Cancelled(_) => Self::Cancelled,
             EngineError::TooSlowOnRr(why) => Self::TooSlow(why),
+            EngineError::Trace(error) => Self::Trace(error),
             other => Self::Engine(other.into()),
         }
     }

@@ -1,4 +1,6 @@
-//! The built-in recorder and replayer, and the driver of rr. It knows nothing of source lines or bug classes.
+//! The built-in recorder and replayer, and the driver of rr.
+//!
+//! This crate is a part of `raconteur`, and only what that crate re-exports is stable.
 
 mod cache;
 mod check;
@@ -11,8 +13,8 @@ mod handle;
 mod layout;
 mod probes;
 pub mod record;
-pub mod replay;
-pub mod rr;
+mod replay;
+mod rr;
 mod syscalls;
 mod tracee;
 mod translate;
@@ -22,4 +24,6 @@ mod worker;
 pub use error::EngineError;
 pub use gdb_server::link_map;
 pub use handle::Engine;
+pub use replay::{CopiedBytes, default_budget};
+pub use rr::{can_open, open_trace, record_with_rr, try_out as try_rr};
 pub use verify::verify;

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use raconteur_core::model::{AnalysisReport, Pid, Progress};
 use raconteur_core::trace::{Trace, TraceError, is_trace};
+use raconteur_engine::EngineError;
 
 use crate::recording::{Program, RecordOptions, RecordingError, Store, is_core_file};
 use crate::{Result, Session, SessionOptions, recording};
@@ -59,7 +60,11 @@ impl Target {
 
     /// Opens a trace that has been at rest, and so checks its files too.
     pub fn open_trace(path: &Path) -> Result<Trace, RecordingError> {
-        let trace = recording::open_trace(path, &Progress::default())?;
+        let trace =
+            raconteur_engine::open_trace(path, &Progress::default()).map_err(|error| match error {
+                EngineError::Trace(error) => RecordingError::Trace(error),
+                other => other.into(),
+            })?;
         trace.files()?;
         Ok(trace)
     }

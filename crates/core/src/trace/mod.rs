@@ -27,6 +27,7 @@ mod pack;
 mod reader;
 mod records;
 mod secrets;
+mod sources;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -48,4 +49,5 @@ pub use pack::{PackContents, check_packable, copy_trace, opaque_notes, write_pac
 pub use reader::{EventCursor, EventReader};
 pub use records::{FileRole, Invocation};
 pub use secrets::{BLANK, Secret, find_secrets};
+pub use sources::carry_sources;
 pub use writer::TraceWriter;

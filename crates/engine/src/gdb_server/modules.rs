@@ -65,7 +65,7 @@ impl ServedModule {
 
 /// A slot of the GOT that the loader filled in for a module's own thread-local variable.
 #[derive(Clone, Copy)]
-enum Slot {
+enum TlsSlot {
     /// It holds the distance from the thread pointer to this offset in the block.
     Distance { offset: u64 },
     /// It holds the module's index in the thread's vector.
@@ -210,7 +210,7 @@ fn read_headers(file: &Elf<'_>) -> Option<Headers> {
 }
 
 /// A relocation with no symbol is surely the module's own, so it is preferred.
-fn own_slot(file: &Elf<'_>) -> Option<(u64, Slot)> {
+fn own_slot(file: &Elf<'_>) -> Option<(u64, TlsSlot)> {
     let symbols = file.dynamic_symbol_table()?;
     let slots = file.dynamic_relocations()?.filter_map(|(address, relocation)| {
         let RelocationFlags::Elf { r_type } = relocation.flags() else { return None };
@@ -224,7 +224,8 @@ fn own_slot(file: &Elf<'_>) -> Option<(u64, Slot)> {
             _ => None,
         };
         let offset = symbol.unwrap_or(0).wrapping_add_signed(relocation.addend());
-        let slot = if r_type == elf::R_X86_64_TPOFF64 { Slot::Distance { offset } } else { Slot::Index };
+        let slot =
+            if r_type == elf::R_X86_64_TPOFF64 { TlsSlot::Distance { offset } } else { TlsSlot::Index };
         Some((symbol.is_some(), address, slot))
     });
     slots.min_by_key(|&(has_symbol, ..)| has_symbol).map(|(_, address, slot)| (address, slot))
@@ -234,14 +235,14 @@ fn follow(
     replayer: &dyn Timeline,
     thread_pointer: GuestAddr,
     address: GuestAddr,
-    slot: Slot,
+    slot: TlsSlot,
 ) -> Option<GuestAddr> {
     let load = |address| words(replayer, address).map(|[word]| word);
     // Zero: the module has not been relocated yet.
     let value = load(address).filter(|&value| value != 0)?;
     match slot {
-        Slot::Distance { offset } => Some(thread_pointer + value.wrapping_sub(offset)),
-        Slot::Index => {
+        TlsSlot::Distance { offset } => Some(thread_pointer + value.wrapping_sub(offset)),
+        TlsSlot::Index => {
             let vector = GuestAddr(load(thread_pointer + DTV_POINTER)?);
             let index =
                 Some(value).filter(|&index| Some(index) <= load(vector + DTV_ENTRY.wrapping_neg()))?;

@@ -114,7 +114,7 @@ fn find_stop(
         ..Probes::default()
     };
     let mut search =
-        StopSearch { thread: replayer.thread(), replayer, rules, probes, progress, reached: rules.start };
+        MoveSearch { thread: replayer.thread(), replayer, rules, probes, progress, reached: rules.start };
     match if rules.request.backward { search.backward(limit) } else { search.forward(limit) } {
         Err(Error::Cancelled) => Ok(Some((search.reached, StopCause::Interrupted))),
         other => other,
@@ -190,7 +190,7 @@ impl Rules<'_> {
 }
 
 /// Looks for the stop with scans, which leave the position alone.
-struct StopSearch<'a> {
+struct MoveSearch<'a> {
     replayer: &'a mut dyn Timeline,
     rules: Rules<'a>,
     probes: Probes,
@@ -212,7 +212,7 @@ struct OneTick {
     exits: bool,
 }
 
-impl StopSearch<'_> {
+impl MoveSearch<'_> {
     fn forward(&mut self, end: Tick) -> Result<Option<Stop>> {
         let rules = self.rules;
         while self.reached < end {

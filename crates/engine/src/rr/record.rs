@@ -63,7 +63,7 @@ pub fn record(launch: Launch, folder: &Path, progress: &Progress) -> Result<RrRe
         }
         std::thread::sleep(PULSE);
     }
-    if !super::holds_trace(folder) {
+    if !super::index::holds_trace(folder) {
         return Err(EngineError::Rr(format!("rr left no whole trace, and says why above; {USE_BUILT_IN}")));
     }
     Ok(RrRecorded { cut, asked_to_stop: forwarding.is_some_and(|forwarding| forwarding.asked_to_stop()) })

@@ -20,7 +20,7 @@ pub fn verify(
 
 /// Has rr record a small program. The error says what is wrong.
 pub fn try_rr() -> Result<(), String> {
-    raconteur_engine::rr::try_out().map_err(|error| error.to_string())
+    raconteur_engine::try_rr().map_err(|error| error.to_string())
 }
 
 /// Records and replays a small program. Its trace lasts as long as the folder.

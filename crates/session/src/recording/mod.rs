@@ -8,9 +8,7 @@ mod pack;
 mod program;
 mod prune;
 mod run;
-mod sources;
 mod store;
-mod with_rr;
 
 pub use checks::{try_recorder, try_rr, verify};
 pub use describe::{RunOutcome, command_line, cut_short};
@@ -21,4 +19,3 @@ pub(crate) use program::is_core_file;
 pub use prune::PruneDecision;
 pub use run::{RecordOptions, Recording, Stdio, no_stdio, record, record_unattended};
 pub use store::{Store, StoredTrace};
-pub(crate) use with_rr::open_trace;

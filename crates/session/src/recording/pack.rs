@@ -10,8 +10,7 @@ use raconteur_core::trace::{
     BLANK, Blanker, Exercise, FileRole, PackContents, Secret, StreamInfo, Trace, check_packable,
     find_secrets, opaque_notes, write_pack,
 };
-use raconteur_engine::replay::CopiedBytes;
-use raconteur_engine::{EngineError, verify};
+use raconteur_engine::{CopiedBytes, EngineError, verify};
 
 use super::error::{RecordingError, Result};
 

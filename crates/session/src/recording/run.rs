@@ -9,14 +9,14 @@ use std::time::Duration;
 
 use raconteur_core::model::{Cancelled, Progress};
 use raconteur_core::trace::{
-    CutReason, Ending, Invocation, Trace, TraceError, TraceWriter, child_failed, create_private_folders,
-    has_finding, has_marks, is_trace, remove_trace,
+    CutReason, Ending, Invocation, Trace, TraceError, TraceWriter, carry_sources, child_failed,
+    create_private_folders, has_finding, has_marks, is_trace, remove_trace,
 };
 use raconteur_engine::EngineError;
 use raconteur_engine::record::{HeldSignals, Launch, Recorded};
 
 use super::error::{RecordingError, Result};
-use super::{Program, RunOutcome, Store, sources};
+use super::{Program, RunOutcome, Store};
 
 /// The program's stdin, stdout and stderr. `None` passes on the recorder's own.
 pub type Stdio = [Option<OwnedFd>; 3];
@@ -201,7 +201,7 @@ impl Recorder<'_> {
         let program = std::path::absolute(&launch.program).unwrap_or_else(|_| launch.program.clone());
         let invocation = Invocation { chaos, ..Invocation::new(program, &launch.argv, cpu) };
         if self.options.with_rr {
-            let recorded = super::with_rr::record(launch, invocation, path, self.progress)?;
+            let recorded = raconteur_engine::record_with_rr(launch, invocation, path, self.progress)?;
             if !self.keeps(path, &recorded, keep_a_pass) {
                 remove_trace(path)?;
             }
@@ -244,7 +244,7 @@ impl Recorder<'_> {
                 format!("The run exited with 0, but a child process failed, so {} is kept.", path.display());
             recorded.notices.push(notice);
         }
-        match sources::carry(&mut writer) {
+        match carry_sources(&mut writer) {
             Ok(changed) if !changed.is_empty() && !RunOutcome(&recorded.ending).passed() => {
                 let more = (changed.len() > 1).then(|| format!(" and {} more", changed.len() - 1));
                 recorded.notices.push(format!(
@@ -299,7 +299,7 @@ impl Recorder<'_> {
 /// Keeps what a failed recorder wrote, if that is enough to open.
 fn salvage(mut writer: TraceWriter, path: &Path, source: EngineError) -> RecordingError {
     // The disk may be full, and then the trace stays as it is: unfinished, but readable.
-    let _ = writer.flush().and_then(|()| sources::carry(&mut writer));
+    let _ = writer.flush().and_then(|()| carry_sources(&mut writer));
     let reason = match &source {
         EngineError::Unsupported(what) => CutReason::Unsupported(what.clone()),
         _ => CutReason::RecorderLost,

@@ -57,7 +57,7 @@ impl Store {
         let is_bare = name.file_name() == Some(name.as_os_str());
         let stored = Store::locate().ok().filter(|_| is_bare).map(|store| store.folder.join(name));
         let mut places = [name.to_owned()].into_iter().chain(stored);
-        if let Some(path) = places.find(|path| is_trace(path) || raconteur_engine::rr::holds_trace(path)) {
+        if let Some(path) = places.find(|path| raconteur_engine::can_open(path)) {
             return Ok(path);
         }
         // An unreadable folder would otherwise pass for one that is no trace.

@@ -9,7 +9,7 @@ use raconteur_core::model::Pid;
 use raconteur_core::symbols::LibraryCode;
 use raconteur_core::timeline::Allowance;
 use raconteur_core::trace::{StreamId, Trace, default_stream};
-use raconteur_engine::replay::default_budget;
+use raconteur_engine::default_budget;
 
 use crate::SessionError;
 use crate::backend::{Files, Replay, ReplayBackend};

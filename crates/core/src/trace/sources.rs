@@ -6,16 +6,14 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use raconteur_core::symbols::{
-    BuiltSource, LibraryCode, find_debug_files, is_newer_than_build, user_source_files,
-};
-use raconteur_core::trace::{FileRole, TraceError, TraceWriter};
+use super::{FileRole, TraceError, TraceWriter};
+use crate::symbols::{BuiltSource, LibraryCode, find_debug_files, is_newer_than_build, user_source_files};
 
 /// Debug info may name any file as a source. One larger than this is no use to a reader.
 const MAX_SOURCE_LEN: u64 = 32 << 20;
 
 /// Leaves out files that are missing or unreadable, and sources that changed after the build. Gives those.
-pub fn carry(writer: &mut TraceWriter) -> Result<Vec<PathBuf>, TraceError> {
+pub fn carry_sources(writer: &mut TraceWriter) -> Result<Vec<PathBuf>, TraceError> {
     let library_code = LibraryCode::default();
     let mut sources = BTreeMap::<PathBuf, bool>::new();
     for (file, is_executable) in writer.files() {
