@@ -1,5 +1,6 @@
 //! Runs blocking work for an asynchronous caller.
 
+use std::panic::resume_unwind;
 use std::time::Duration;
 
 use raconteur_core::model::{CancelOnDrop, Cancelled, Progress};
@@ -24,28 +25,24 @@ pub async fn off_thread<T: Send + 'static>(
         }
         if let Ok(ended) = tokio::time::timeout(HEARTBEAT, &mut task).await {
             return ended.unwrap_or_else(|error| match error.try_into_panic() {
-                Ok(panic) => std::panic::resume_unwind(panic),
+                Ok(panic) => resume_unwind(panic),
                 Err(_) => Err(Cancelled.into()),
             });
         }
     }
 }
 
+/// Being stopped is no failure.
+pub fn unless_stopped(ended: Result<()>) -> Result<()> {
+    if matches!(ended, Err(TriageError::Cancelled(_))) { Ok(()) } else { ended }
+}
+
 /// Runs `work(0)` to `work(count - 1)`, each on a thread. The first failure stops the others, and
-/// is the result. Being stopped is no failure.
+/// is the result.
 pub fn in_parallel(count: usize, stop: &Progress, work: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
-    let work = |index| match work(index) {
-        Ok(()) | Err(TriageError::Cancelled(_)) => Ok(()),
-        Err(error) => {
-            stop.cancel();
-            Err(error)
-        }
-    };
+    let work = |index| unless_stopped(work(index)).inspect_err(|_| stop.cancel());
     std::thread::scope(|scope| {
         let threads: Vec<_> = (0..count).map(|index| scope.spawn(move || work(index))).collect();
-        let join = |thread: std::thread::ScopedJoinHandle<'_, _>| {
-            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        };
-        threads.into_iter().try_for_each(join)
+        threads.into_iter().try_for_each(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
     })
 }

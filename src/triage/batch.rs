@@ -43,7 +43,7 @@ fn run_batch(
     }
     options.inputs.iter().try_for_each(|path| inputs::check(path).map(drop))?;
     let pipeline = Pipeline::new(options, Fuzzer::LibFuzzer, stop)?;
-    let FoundInputs { inputs, notes, unreadable_folders } = find_inputs(&pipeline, options)?;
+    let FoundInputs { inputs, notes, unreadable_folders } = find_inputs(&pipeline)?;
 
     let summary = Mutex::new(TriageSummary::new(notes, unreadable_folders));
     let (waiting, put_off) = (Mutex::new(inputs.iter()), Mutex::new(Vec::new()));
@@ -83,30 +83,22 @@ fn run_batch(
     let mut summary = std::mem::take(&mut *lock(&summary));
     summary.finished = progress.done() == inputs.len() as u64;
     summary.compare(&pipeline.bugs_before, ranked(&pipeline.store())?);
-    advise(&mut summary, &pipeline, options, passing_crashes.into_inner())?;
+    advise(&mut summary, &pipeline, passing_crashes.into_inner())?;
     Ok(summary)
 }
 
 /// `passing_crashes` are the inputs that a fuzzer saved as crashes, and that pass.
-fn advise(
-    summary: &mut TriageSummary,
-    pipeline: &Pipeline<'_>,
-    options: &TriageOptions,
-    passing_crashes: u64,
-) -> Result<()> {
-    let is_unexplained = !options.all && summary.bugs.iter().all(|bug| bug.presence == Presence::Present);
-    if let (tame @ 1.., true) = (passing_crashes, is_unexplained) {
-        summary.notes.push(format!(
-            "This build passes {} that a fuzzer saved. Give it the fuzzer's sanitizers, or add --all to look for mistakes that do not crash.",
-            count(tame, "input")
-        ));
+fn advise(summary: &mut TriageSummary, pipeline: &Pipeline<'_>, passing_crashes: u64) -> Result<()> {
+    let none_is_gone = summary.bugs.iter().all(|bug| bug.presence == Presence::Present);
+    if passing_crashes > 0 && none_is_gone && !pipeline.options.all {
+        let saved = count(passing_crashes, "input");
+        let advice = "Give it the fuzzer's sanitizers, or add --all to look for mistakes that do not crash.";
+        summary.notes.push(format!("This build passes {saved} that a fuzzer saved. {advice}"));
     }
     if let Some((build, id)) = &pipeline.build {
         if build.is_script && summary.already_done == summary.inputs.total && summary.inputs.total > 0 {
-            summary.notes.push(
-                "The script is as it was, so nothing was run. If what it starts has changed, add --redo."
-                    .into(),
-            );
+            let advice = "If what it starts has changed, add --redo.";
+            summary.notes.push(format!("The script is as it was, so nothing was run. {advice}"));
         }
         summary.notes.extend(pipeline.store().possible_earlier_names(*id)?.into_iter().map(|other| {
             let (own, other) = (build.program.name(), command_line(&[other.into_bytes()]));
@@ -119,20 +111,19 @@ fn advise(
     Ok(())
 }
 
-fn find_inputs(pipeline: &Pipeline<'_>, options: &TriageOptions) -> Result<FoundInputs> {
+fn find_inputs(pipeline: &Pipeline<'_>) -> Result<FoundInputs> {
     let program = pipeline.build.as_ref().and_then(|(build, _)| fs::canonicalize(&build.program.path).ok());
     let ours = [&[program.unwrap_or_default()][..], &pipeline.store().own_files()].concat();
-    let (Some((_, id)), []) = (&pipeline.build, &options.inputs[..]) else {
-        let mut found = inputs::find(&options.inputs, &ours)?;
+    let (Some((_, id)), []) = (&pipeline.build, &pipeline.options.inputs[..]) else {
+        let mut found = inputs::find(&pipeline.options.inputs, &ours)?;
         found.notes.extend(found.inputs.is_empty().then(|| "There are no files to triage there.".into()));
         return Ok(found);
     };
     let (known, lost): (Vec<_>, Vec<_>) =
         pipeline.store().inputs_with_bugs(*id)?.into_iter().partition(|path| path.is_file());
     if known.is_empty() {
-        return Err(TriageError::invalid(
-            "the store has no inputs of this program to run again; name some with --inputs",
-        ));
+        let why = "the store has no inputs of this program to run again; name some with --inputs";
+        return Err(TriageError::invalid(why));
     }
     let mut found = inputs::find(&known, &ours)?;
     if !lost.is_empty() {

@@ -83,10 +83,9 @@ impl TriagedBug {
     /// Adds to `options` what makes its trace tell the same story again.
     pub(crate) fn session_options(&self, mut options: SessionOptions) -> SessionOptions {
         options.pid = self.pid;
+        let allocators = self.allocators.iter().filter_map(|spec| spec.parse().ok());
         // Those from the config file need not be in the program.
-        options
-            .allocators
-            .extend(self.allocators.iter().filter_map(|spec| spec.parse().ok().map(AllocatorSpec::optional)));
+        options.allocators.extend(allocators.map(AllocatorSpec::optional));
         options.library_code.extend(self.library_code.iter().cloned());
         options
     }
@@ -105,15 +104,14 @@ impl TriagedBug {
 
     /// `confirmed, gone`: its status, and what else sets it apart.
     pub(crate) fn state(&self) -> String {
-        let words = [
-            (self.status != Status::New || self.presence == Presence::Present)
-                .then(|| self.status.to_string()),
-            (self.status == Status::Fixed && self.presence == Presence::Present)
-                .then(|| "still present".into()),
-            (self.presence != Presence::Present).then(|| self.presence.to_string()),
-            self.flaky.then(|| "flaky".into()),
-        ];
-        words.into_iter().flatten().collect::<Vec<String>>().join(", ")
+        let mut words = match (self.status, self.presence) {
+            (Status::Fixed, Presence::Present) => "fixed, still present".into(),
+            (status, Presence::Present) => status.to_string(),
+            (Status::New, presence) => presence.to_string(),
+            (status, presence) => format!("{status}, {presence}"),
+        };
+        words.extend(self.flaky.then_some(", flaky"));
+        words
     }
 }
 

@@ -107,9 +107,8 @@ impl Build {
 
     /// The arguments for a fuzzer to start it with. A harness gets its inputs through memory.
     pub fn fuzzing_arguments(&self) -> impl Iterator<Item = &OsString> {
-        self.program.argv[1..]
-            .iter()
-            .filter(|argument| !self.has_fuzzer_main || argument.as_bytes() != PLACEHOLDER)
+        let arguments = self.program.argv[1..].iter();
+        arguments.filter(|argument| !self.has_fuzzer_main || argument.as_bytes() != PLACEHOLDER)
     }
 
     /// Fails if results would now be put down to the wrong build.

@@ -92,10 +92,8 @@ fn is_about_main(said: &str, expected_main: bool) -> bool {
 
 fn first_errors(said: &str, compiler: &tools::Tool) -> String {
     if said.contains("libclang_rt.") && said.contains("No such file") {
-        return format!(
-            "clang lacks its sanitizers' libraries; get them with: {}",
-            compiler.install_command()
-        );
+        let install = compiler.install_command();
+        return format!("clang lacks its sanitizers' libraries; get them with: {install}");
     }
     if is_about_main(said, false) {
         return "they define neither main nor LLVMFuzzerTestOneInput (which in C++ must be extern \"C\")"
@@ -103,9 +101,6 @@ fn first_errors(said: &str, compiler: &tools::Tool) -> String {
     }
     let is_error = |line: &&str| line.contains("error") || line.contains("undefined reference");
     let errors: Vec<_> = said.lines().filter(is_error).take(3).map(str::trim).collect();
-    if errors.is_empty() {
-        said.lines().last().unwrap_or("the compiler said nothing").into()
-    } else {
-        errors.join(" | ")
-    }
+    let last_line = said.lines().last().unwrap_or("the compiler said nothing");
+    if errors.is_empty() { last_line.into() } else { errors.join(" | ") }
 }

@@ -8,8 +8,8 @@ use raconteur_analysis::investigate::key_of_lines;
 use raconteur_analysis::logs::{KnownCause, LogFinding, parse_log_with, wrappers_caller};
 use raconteur_core::model::site_key::ALLOCATED_AT;
 use raconteur_core::model::{
-    AnalysisReport, BugClass, Confidence, Keyed, Location, Pid, Progress, Severity, SeverityLevel, Signal,
-    Site, Tick, innermost_user_frame,
+    AnalysisReport, BugClass, Confidence, Keyed, Location, Pid, Progress, RootCause, Severity, SeverityLevel,
+    Signal, Site, Tick, innermost_user_frame,
 };
 use raconteur_core::symbols::LibraryCode;
 use raconteur_session::{Session, SessionOptions};
@@ -44,18 +44,10 @@ impl Diagnosis {
     pub fn of_recording(report: &AnalysisReport, options: &SessionOptions) -> Diagnosis {
         let report = report.clone();
         let culprit = KnownCause::of(&report.bug, &report.sites, &report.locations);
+        let cause = |root: RootCause| BugCause { site: root.site, tick: Some(root.tick), why: root.why };
         Diagnosis {
             culprits: culprit.filter(|_| report.root_cause.is_some()).into_iter().collect(),
-            bug: report.bug,
-            dedup_key: report.dedup_key,
-            summary: report.summary,
-            root_cause: report.root_cause.map(|root| BugCause {
-                site: root.site,
-                tick: Some(root.tick),
-                why: root.why,
-            }),
-            severity: report.severity,
-            basis: Basis::Recording,
+            root_cause: report.root_cause.map(cause),
             confidence: Some(report.confidence),
             sites: report.sites,
             ticks: report.ticks,
@@ -64,18 +56,12 @@ impl Diagnosis {
             pid: Some(report.pid),
             allocators: options.allocators.iter().map(ToString::to_string).collect(),
             library_code: options.library_code.clone(),
-            reporter: None,
+            ..Diagnosis::bare(Basis::Recording, report.bug, report.dedup_key, report.summary, report.severity)
         }
     }
 
     /// With only what every kind of evidence gives.
-    fn bare(
-        basis: Basis,
-        bug: BugClass,
-        dedup_key: String,
-        summary: String,
-        severity: Severity,
-    ) -> Diagnosis {
+    fn bare(basis: Basis, bug: BugClass, dedup_key: String, summary: String, severity: Severity) -> Self {
         Diagnosis {
             bug,
             dedup_key,
@@ -168,11 +154,8 @@ impl Diagnosis {
 
     /// This diagnosis, with the known causes of both.
     pub fn with_causes_of(&self, other: &Diagnosis) -> Diagnosis {
-        let mut diagnosis = self.clone();
-        diagnosis
-            .culprits
-            .extend(other.culprits.iter().filter(|known| !self.culprits.contains(known)).cloned());
-        diagnosis
+        let added = other.culprits.iter().filter(|known| !self.culprits.contains(known));
+        Diagnosis { culprits: self.culprits.iter().chain(added).cloned().collect(), ..self.clone() }
     }
 }
 
@@ -182,9 +165,8 @@ pub fn join_logs(diagnoses: &[&Diagnosis]) -> Vec<usize> {
     let leader_of = |log: &Diagnosis| {
         let is_shown = |culprit: &KnownCause| culprit.is_shown_by(&log.bug, &log.sites, &log.locations);
         let mut same = (0..diagnoses.len()).filter(|&index| diagnoses[index].culprits.iter().any(is_shown));
-        (log.basis == Basis::Log && log.culprits.is_empty())
-            .then(|| same.next().filter(|_| same.next().is_none()))
-            .flatten()
+        let can_join = log.basis == Basis::Log && log.culprits.is_empty();
+        if can_join { same.next().filter(|_| same.next().is_none()) } else { None }
     };
     diagnoses.iter().enumerate().map(|(own, diagnosis)| leader_of(diagnosis).unwrap_or(own)).collect()
 }

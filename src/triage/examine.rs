@@ -65,22 +65,11 @@ impl InputResult {
     pub fn error(detail: impl ToString) -> InputResult {
         InputResult::plain(InputOutcome::Error, detail)
     }
-
-    /// Whether it says if the input shows a bug.
-    pub fn is_conclusive(&self) -> bool {
-        self.outcome.is_pass() || !self.diagnoses.is_empty()
-    }
 }
 
-/// What came of recording an input.
-pub enum Investigation {
-    /// The trace lasts until the next recording.
-    Done {
-        report: Box<AnalysisReport>,
-        ending: Ending,
-    },
-    Failed(String),
-}
+/// What came of recording an input: the report and how the run ended, or why there is no report. The
+/// trace lasts until the next recording.
+pub type Investigation = Result<(AnalysisReport, Ending), String>;
 
 /// Runs and records inputs in a folder of its own. Each thread has one.
 pub struct Examiner<'a> {
@@ -120,7 +109,7 @@ impl<'a> Examiner<'a> {
         }
         let (mut report, mut trouble, mut doubt) = (None, None, None);
         match self.record_until_seen(build, input, &run, is_flaky)? {
-            Investigation::Done { report: found, ending } => {
+            Ok((found, ending)) => {
                 is_flaky |= match run.end {
                     // It may only be slow.
                     End::TimedOut if matches!(ending, Ending::CutShort(_)) => false,
@@ -136,7 +125,7 @@ impl<'a> Examiner<'a> {
                 };
                 report = Some(found).filter(|found| explains(found, &run));
             }
-            Investigation::Failed(why) => trouble = Some(why),
+            Err(why) => trouble = Some(why),
         }
         let diagnoses = match (&report, run.end) {
             (Some(report), _) => vec![Diagnosis::of_recording(report, &build.options.session)],
@@ -216,19 +205,14 @@ impl<'a> Examiner<'a> {
         is_flaky: bool,
     ) -> Result<Investigation> {
         let first = self.record(build, input, run.end, None)?;
-        let tries = match run.end {
-            End::Passed | End::TimedOut => return Ok(first),
-            _ if is_flaky => FLAKY_TRIES,
-            // A leak is told by its log.
-            _ if run.reports.iter().any(|report| report.bug == BugClass::MEMORY_LEAK) => return Ok(first),
-            _ => RECORDING_TRIES,
-        };
-        match &first {
-            Investigation::Done { report, .. } if report.bug == BugClass::NONE => {
-                self.record(build, input, run.end, Some(tries - 1))
-            }
-            _ => Ok(first),
+        let is_missed = first.as_ref().is_ok_and(|(report, _)| report.bug == BugClass::NONE);
+        // A leak is told by its log.
+        let is_leak = !is_flaky && run.reports.iter().any(|report| report.bug == BugClass::MEMORY_LEAK);
+        if !is_missed || is_leak || matches!(run.end, End::Passed | End::TimedOut) {
+            return Ok(first);
         }
+        let tries = if is_flaky { FLAKY_TRIES } else { RECORDING_TRIES };
+        self.record(build, input, run.end, Some(tries - 1))
     }
 
     pub fn run(&self, build: &Build, input: &Path) -> Result<NativeRun> {
@@ -240,12 +224,9 @@ impl<'a> Examiner<'a> {
 
     /// Stderr comes first, since libFuzzer writes there and leaves only its stacks to the sanitizer.
     fn symbolized_reports(&self, build: &Build, input: &Path) -> Result<Vec<Diagnosis>> {
-        let reports = |folder| {
-            Ok(self.run_with(build, input, Reporting { symbolize: true, folder, ok_exits: &[] })?.reports)
-        };
-        let folder = self.folder.path().join(REPORTS);
-        reports(None)
-            .and_then(|found: Vec<_>| if found.is_empty() { reports(Some(&folder)) } else { Ok(found) })
+        let run = |folder| self.run_with(build, input, Reporting { symbolize: true, folder, ok_exits: &[] });
+        let found = run(None)?.reports;
+        Ok(if found.is_empty() { run(Some(&self.folder.path().join(REPORTS)))?.reports } else { found })
     }
 
     fn run_with(&self, build: &Build, input: &Path, reporting: Reporting<'_>) -> Result<NativeRun> {
@@ -282,25 +263,20 @@ impl<'a> Examiner<'a> {
         let recording = match recording {
             Ok(recording) => recording,
             Err(error) if error.spoils_every_recording() => return Err(error.into()),
-            Err(RecordingError::Interrupted { source, .. }) => {
-                return Ok(Investigation::Failed(source.to_string()));
-            }
-            Err(error) => return Ok(Investigation::Failed(error.to_string())),
+            Err(RecordingError::Interrupted { source, .. }) => return Ok(Err(source.to_string())),
+            Err(error) => return Ok(Err(error.to_string())),
         };
         recording.passed.iter().for_each(|passed| drop(fs::remove_dir_all(passed)));
         let ending = recording.ending;
         let is_expected = end == End::TimedOut || ending == Ending::CutShort(CutReason::Outlived);
         if matches!(ending, Ending::CutShort(_)) && !is_expected {
-            return Ok(Investigation::Failed(format!("its recording was {}", RunOutcome(&ending))));
+            return Ok(Err(format!("its recording was {}", RunOutcome(&ending))));
         }
         let report = match Trace::open(&recording.path) {
             Ok(trace) => self.investigate(trace, &build.options.session)?,
             Err(error) => Err(error.to_string()),
         };
-        Ok(report.map_or_else(Investigation::Failed, |report| Investigation::Done {
-            report: report.into(),
-            ending,
-        }))
+        Ok(report.map(|report| (report, ending)))
     }
 
     /// The report on the process that has the bug. The limits of the checks are lifted only if none is
@@ -363,10 +339,8 @@ pub fn why_not_clean(report: &AnalysisReport) -> Option<String> {
 
 /// A bug in another process of the run, unless that was meant to die.
 fn childs_bug(report: &AnalysisReport) -> Option<&OtherFinding> {
-    report
-        .other_findings
-        .iter()
-        .find(|other| other.pid.is_some() && other.severity.level != SeverityLevel::None)
+    let mut others = report.other_findings.iter();
+    others.find(|other| other.pid.is_some() && other.severity.level != SeverityLevel::None)
 }
 
 /// Whether the recording tells more than the native run's own words.

@@ -158,17 +158,14 @@ impl Group<'_> {
 
     /// A log or a trace cannot be run again, so where inputs have been judged since it came, those decide.
     fn presence(&self) -> Presence {
-        let inputs_judged =
-            self.occurrences.iter().filter(|seen| !seen.target.is_empty()).map(|seen| seen.judged).max();
-        let of_one = |seen: &&Occurrence| match seen.latest_outcome {
+        let all = || self.occurrences.iter().copied();
+        let inputs_judged = all().filter(|seen| !seen.target.is_empty()).map(|seen| seen.judged).max();
+        let of_one = |seen: &Occurrence| match seen.latest_outcome {
             _ if seen.is_latest => Presence::Present,
             InputOutcome::Passed | InputOutcome::FailedExit => Presence::Gone,
             _ => Presence::Changed,
         };
-        let deciding = self
-            .occurrences
-            .iter()
-            .filter(|seen| !seen.target.is_empty() || Some(seen.judged) > inputs_judged);
+        let deciding = all().filter(|seen| !seen.target.is_empty() || Some(seen.judged) > inputs_judged);
         deciding.map(of_one).min().unwrap_or(Presence::Gone)
     }
 }

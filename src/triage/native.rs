@@ -59,8 +59,7 @@ pub fn run(build: &Build, input: &Path, reporting: Reporting<'_>, stop: &Progres
     let mut command = Command::new(&program.path);
     command.arg0(&program.argv[0]).args(&program.argv[1..]).stdin(stdin).envs(reporting.variables());
 
-    let failed = TriageError::io("run", &program.path);
-    let mut process = Subprocess::spawn(command, ChildKind::Program).map_err(&failed)?;
+    let mut process = Subprocess::spawn(command, ChildKind::Program)?;
     let (began, mut stderr) = (Instant::now(), Vec::new());
     let mut checked = began;
     let mut cut = None;
@@ -73,7 +72,7 @@ pub fn run(build: &Build, input: &Path, reporting: Reporting<'_>, stop: &Progres
             cut = limit_reached(build, &process, began).filter(|_| !process.has_ended());
         }
     }
-    let status = process.finish(&mut stderr).map_err(failed)?;
+    let status = process.finish(&mut stderr)?;
     let end = cut.unwrap_or(match status.code() {
         Some(code) if code == 0 || build.options.ok_exits.contains(&code) => End::Passed,
         Some(code) => End::Exited(code),
@@ -106,8 +105,7 @@ fn take_reports(folder: &Path, build: &Build, stop: &Progress) -> io::Result<Vec
 fn limit_reached(build: &Build, process: &Subprocess, began: Instant) -> Option<End> {
     let (elapsed, timeout) = (began.elapsed(), build.options.timeout);
     if process.resident_bytes() > build.options.max_memory {
-        Some(End::OutOfMemory)
-    } else {
-        (elapsed > timeout && elapsed > timeout + process.time_kept_waiting()).then_some(End::TimedOut)
+        return Some(End::OutOfMemory);
     }
+    (elapsed > timeout && elapsed > timeout + process.time_kept_waiting()).then_some(End::TimedOut)
 }

@@ -77,17 +77,8 @@ impl TriageOptions {
         inputs: impl IntoIterator<Item = impl Into<PathBuf>>,
         run: RunOptions,
     ) -> TriageOptions {
-        let inputs = inputs.into_iter().map(Into::into).collect();
-        TriageOptions {
-            db: db.into(),
-            inputs,
-            run,
-            name: None,
-            all: false,
-            redo: false,
-            jobs: None,
-            shard: None,
-        }
+        let (db, inputs) = (db.into(), inputs.into_iter().map(Into::into).collect());
+        TriageOptions { db, inputs, run, name: None, all: false, redo: false, jobs: None, shard: None }
     }
 }
 

@@ -56,7 +56,7 @@ pub struct Pipeline<'a> {
     store: Mutex<FindingsDb>,
     /// What logs and traces are filed under.
     no_target: TargetId,
-    options: &'a TriageOptions,
+    pub options: &'a TriageOptions,
     stop: &'a Progress,
 }
 
@@ -91,39 +91,32 @@ impl<'a> Pipeline<'a> {
     }
 
     /// Fails only for what would spoil every other input too.
-    pub fn process(
-        &self,
-        examiner: &Examiner<'_>,
-        input: &InputFile,
-        if_taken: IfTaken,
-    ) -> Result<Processed> {
+    pub fn process(&self, examiner: &Examiner, input: &InputFile, if_taken: IfTaken) -> Result<Processed> {
         self.stop.check()?;
         let unreadable =
             |why: String| Ok(done(input, InputResult::error(format!("It cannot be read: {why}."))));
+        let key = |target, digest| InputKey { target, input, digest };
         if is_trace(&input.path) {
-            return match Trace::open(&input.path) {
-                Ok(trace) => {
-                    let key =
-                        InputKey { target: self.no_target, input, digest: ContentHash::of_trace(&trace) };
-                    self.judge_once(key, if_taken, || self.judge_trace(examiner, trace))
-                }
-                Err(error) => unreadable(error.to_string()),
+            let trace = match Trace::open(&input.path) {
+                Ok(trace) => trace,
+                Err(error) => return unreadable(error.to_string()),
             };
+            let key = key(self.no_target, ContentHash::of_trace(&trace));
+            return self.judge_once(key, if_taken, || self.judge_trace(examiner, trace));
         }
         let digest = match ContentHash::of_file(&input.path) {
             Ok(digest) => digest,
             Err(error) => return unreadable(error.to_string()),
         };
         if self.build.is_none() || may_be_log(&input.path) {
-            let key = InputKey { target: self.no_target, input, digest };
-            match self.judge_once(key, if_taken, || self.judge_log(input))? {
+            match self.judge_once(key(self.no_target, digest), if_taken, || self.judge_log(input))? {
                 Processed::Done { input, .. }
                     if input.outcome == InputOutcome::NoReport && self.build.is_some() => {}
                 processed => return Ok(processed),
             }
         }
         let Some((build, id)) = &self.build else { return Ok(Processed::NotOurs) };
-        self.judge_once(InputKey { target: *id, input, digest }, if_taken, || {
+        self.judge_once(key(*id, digest), if_taken, || {
             let mut recheck = self.store().recheck(*id, digest)?;
             recheck.record |= self.options.all;
             let result = examiner.examine(build, &input.path, recheck);
@@ -175,14 +168,12 @@ impl<'a> Pipeline<'a> {
     }
 
     fn judge_log(&self, input: &InputFile) -> Result<InputResult> {
-        let diagnoses =
-            File::open(&input.path).and_then(|log| Diagnosis::all_in_log(log, &self.options.run, self.stop));
-        Ok(match diagnoses.map_err(TriageError::io("read", &input.path))? {
-            diagnoses if diagnoses.is_empty() => {
-                InputResult::plain(InputOutcome::NoReport, "It holds no report.")
-            }
-            diagnoses => InputResult { diagnoses, ..InputResult::plain(InputOutcome::Bug, "") },
-        })
+        let read = || Diagnosis::all_in_log(File::open(&input.path)?, &self.options.run, self.stop);
+        let diagnoses = read().map_err(TriageError::io("read", &input.path))?;
+        if diagnoses.is_empty() {
+            return Ok(InputResult::plain(InputOutcome::NoReport, "It holds no report."));
+        }
+        Ok(InputResult { diagnoses, ..InputResult::plain(InputOutcome::Bug, "") })
     }
 
     fn judge_trace(&self, examiner: &Examiner<'_>, trace: Trace) -> Result<InputResult> {
@@ -218,7 +209,7 @@ fn confine_failure(judge: impl FnOnce() -> Result<InputResult>, input: &InputFil
 }
 
 fn done(input: &InputFile, result: InputResult) -> Processed {
-    let is_judged = result.is_conclusive();
+    let is_judged = result.outcome.is_pass() || !result.diagnoses.is_empty();
     let input = NotableInput { path: input.path.clone(), outcome: result.outcome, detail: result.detail };
     Processed::Done { input, was_known: false, is_judged }
 }

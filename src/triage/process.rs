@@ -28,12 +28,13 @@ const FIRST_NAP: Duration = Duration::from_micros(50);
 pub enum ChildKind {
     /// Its stdout is dropped, and it is killed if we die.
     Program,
-    /// Its stdout is read too, and it is asked to tidy up if we die.
+    /// It gets no input, its stdout is read too, and it is asked to tidy up if we die.
     Tool,
 }
 
 pub struct Subprocess {
     child: Child,
+    program: PathBuf,
     /// Until it is closed.
     output: Option<PipeReader>,
     nap: Duration,
@@ -42,9 +43,14 @@ pub struct Subprocess {
 
 impl Subprocess {
     /// The kernel ties the child to the calling thread, so that thread must outlive it.
-    pub fn spawn(mut command: Command, kind: ChildKind) -> io::Result<Subprocess> {
-        let (output, writer) = io::pipe()?;
-        let stdout = if kind == ChildKind::Tool { writer.try_clone()?.into() } else { Stdio::null() };
+    pub fn spawn(mut command: Command, kind: ChildKind) -> Result<Subprocess> {
+        let program = PathBuf::from(command.get_program());
+        let failed = |error| TriageError::io("run", &program)(error);
+        let (output, writer) = io::pipe().map_err(failed)?;
+        match kind {
+            ChildKind::Program => command.stdout(Stdio::null()),
+            ChildKind::Tool => command.stdin(Stdio::null()).stdout(writer.try_clone().map_err(failed)?),
+        };
         let at_our_death = if kind == ChildKind::Tool { Signal::SIGTERM } else { Signal::SIGKILL };
         tools::die_with_parent(&mut command, at_our_death, true);
         let no_cores = || {
@@ -54,8 +60,8 @@ impl Subprocess {
         };
         // SAFETY: `no_cores` makes one system call, and does not allocate.
         unsafe { command.pre_exec(no_cores) };
-        let child = command.stdout(stdout).stderr(writer).spawn()?;
-        Ok(Subprocess { child, output: Some(output), nap: FIRST_NAP, is_reaped: false })
+        let child = command.stderr(writer).spawn().map_err(failed)?;
+        Ok(Subprocess { child, program, output: Some(output), nap: FIRST_NAP, is_reaped: false })
     }
 
     /// Adds what it has written to `text`, after waiting up to `patience` for something.
@@ -93,8 +99,8 @@ impl Subprocess {
     }
 
     /// Kills what is left of its group, and adds its last words to `text`.
-    pub fn finish(mut self, text: &mut Vec<u8>) -> io::Result<ExitStatus> {
-        let status = self.reap();
+    pub fn finish(mut self, text: &mut Vec<u8>) -> Result<ExitStatus> {
+        let status = self.reap().map_err(TriageError::io("run", &self.program));
         self.read_into(text, Duration::ZERO);
         status
     }
@@ -155,16 +161,13 @@ pub fn drop_middle(text: &mut Vec<u8>) {
 }
 
 /// Runs a tool to its end, and gives its status and all that it printed.
-pub fn run_tool(mut command: Command, stop: &Progress) -> Result<(ExitStatus, String)> {
-    let tool = PathBuf::from(command.get_program());
-    let failed = TriageError::io("run", &tool);
-    command.stdin(Stdio::null());
-    let (mut process, mut text) = (Subprocess::spawn(command, ChildKind::Tool).map_err(&failed)?, Vec::new());
+pub fn run_tool(command: Command, stop: &Progress) -> Result<(ExitStatus, String)> {
+    let (mut process, mut text) = (Subprocess::spawn(command, ChildKind::Tool)?, Vec::new());
     while !process.has_ended() {
         stop.check()?;
         process.read_into(&mut text, HEARTBEAT);
         drop_middle(&mut text);
     }
-    let status = process.finish(&mut text).map_err(failed)?;
+    let status = process.finish(&mut text)?;
     Ok((status, String::from_utf8_lossy(&text).into_owned()))
 }

@@ -40,14 +40,10 @@ impl Reporting<'_> {
         };
         // AddressSanitizer reads LSAN_OPTIONS after its own, so a script that sets those changes nothing.
         let others = ["ASAN_OPTIONS", "LSAN_OPTIONS", "MSAN_OPTIONS", "TSAN_OPTIONS"];
+        let others = others.map(|name| with(name, "allow_addr2line=1:"));
         // Rust names the frames of a backtrace itself, in hundreds of millions of instructions.
         let rust = (!self.symbolize).then(|| ("RUST_BACKTRACE".into(), "0".into()));
         let undefined = with("UBSAN_OPTIONS", "allow_addr2line=1:print_stacktrace=1:");
-        others
-            .into_iter()
-            .map(|name| with(name, "allow_addr2line=1:"))
-            .chain([undefined])
-            .chain(rust)
-            .collect()
+        others.into_iter().chain([undefined]).chain(rust).collect()
     }
 }

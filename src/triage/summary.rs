@@ -133,10 +133,8 @@ impl TriageSummary {
         let before: HashMap<_, _> = before.iter().map(|bug| (&bug.dedup_key, bug.presence)).collect();
         let keys = |is_wanted: &dyn Fn(Option<Presence>, Presence) -> bool| {
             let was = |bug: &TriagedBug| bug.keys().find_map(|key| before.get(key)).copied();
-            now.iter()
-                .filter(|bug| is_wanted(was(bug), bug.presence))
-                .map(|bug| bug.dedup_key.clone())
-                .collect()
+            let wanted = now.iter().filter(|bug| is_wanted(was(bug), bug.presence));
+            wanted.map(|bug| bug.dedup_key.clone()).collect()
         };
         let became = |wanted| keys(&|was, is| is == wanted && was.is_some_and(|was| was != is));
         self.new = keys(&|was, _| was.is_none());

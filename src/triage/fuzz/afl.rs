@@ -87,9 +87,8 @@ impl Driver for Afl {
     }
 
     fn complaint<'a>(&self, said: &'a str) -> Option<&'a str> {
-        said.lines().find_map(|line| {
-            Some(line.split_once("PROGRAM ABORT :").or(line.split_once("SYSTEM ERROR :"))?.1)
-        })
+        let labels = ["PROGRAM ABORT :", "SYSTEM ERROR :"];
+        said.lines().find_map(|line| labels.iter().find_map(|label| Some(line.split_once(label)?.1)))
     }
 }
 

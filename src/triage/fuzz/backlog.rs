@@ -24,10 +24,8 @@ impl Backlog {
 
     /// A crash of the bucket that has had the fewest turns, and whether it has had any.
     pub fn take(&mut self, duplicates_too: bool) -> Option<(InputFile, bool)> {
-        let due = self
-            .0
-            .values_mut()
-            .filter(|bucket| !bucket.waiting.is_empty() && (duplicates_too || bucket.taken == 0));
+        let waiting = self.0.values_mut().filter(|bucket| !bucket.waiting.is_empty());
+        let due = waiting.filter(|bucket| duplicates_too || bucket.taken == 0);
         let bucket = due.min_by_key(|bucket| (bucket.taken, bucket.waiting[0].size))?;
         bucket.taken += 1;
         Some((bucket.waiting.pop_front()?, bucket.taken > 1))

@@ -52,7 +52,6 @@ struct Campaign<'a> {
 
 /// One thread, and the fuzzer that it looks after.
 struct FuzzJob<'a> {
-    index: usize,
     examiner: Examiner<'a>,
     /// The size of the smallest crash of this round that no earlier one had.
     new_crash: Option<usize>,
@@ -71,19 +70,16 @@ pub fn run(options: &FuzzOptions, status: &Mutex<FuzzStatus>, stop: &Progress) -
     let fuzzer = choose_fuzzer(build, options.fuzzer)?;
 
     let name = options.name.clone().unwrap_or_else(|| build.default_name());
-    let (home, ours) = {
-        let store = pipeline.store();
-        (store.folder().join("fuzz").join(file_name_for(&name)), store.own_files())
-    };
+    let home = pipeline.store().folder().join("fuzz").join(file_name_for(&name));
+    let ours = pipeline.store().own_files();
     let mut folders = Folders::new(&home, pipeline.workspace.path(), options)?;
     let too_large = folders.copy_seeds(&options.seeds, &ours, stop)?;
     {
         let mut status = lock(status);
         (status.phase, status.fuzzer) = (FuzzPhase::Fuzzing, Some(fuzzer));
         (status.corpus, status.crash_folder) = (Some(folders.corpus.clone()), Some(folders.crashes.clone()));
-        status
-            .notes
-            .extend((too_large > 0).then(|| format!("Left out {} of over 1 MiB.", count(too_large, "seed"))));
+        let left_out = (too_large > 0).then(|| count(too_large, "seed"));
+        status.notes.extend(left_out.map(|seeds| format!("Left out {seeds} of over 1 MiB.")));
     }
     let campaign = Campaign {
         options,
@@ -119,14 +115,8 @@ fn choose_fuzzer(build: &Build, asked: Option<Fuzzer>) -> Result<Fuzzer> {
 impl Campaign<'_> {
     fn work(&self, index: usize) -> Result<()> {
         let examiner = self.pipeline.examiner()?;
-        let mut job = FuzzJob {
-            index,
-            examiner,
-            new_crash: None,
-            time_on_duplicates: Duration::ZERO,
-            executions: 0,
-            time_fuzzed: Duration::ZERO,
-        };
+        let (executions, time_fuzzed, time_on_duplicates) = Default::default();
+        let mut job = FuzzJob { examiner, new_crash: None, executions, time_fuzzed, time_on_duplicates };
         let (seeds, mut idle_rounds) = (lock(&self.folders).seeds.clone(), 0);
         // No two rounds of any jobs share a seed.
         for offset in (index as u32..).step_by(self.options.jobs.get()) {
@@ -150,10 +140,8 @@ impl Campaign<'_> {
             if has_empty_input || idle_rounds >= MAX_IDLE_ROUNDS {
                 let empty = "the empty input, which is always tried first";
                 let which = if has_empty_input { empty } else { "the same inputs" };
-                let note = format!(
-                    "Fuzzing ended early, since the harness fails on {which}; fix that bug to go on."
-                );
-                lock(self.status).note(note);
+                let why = format!("the harness fails on {which}");
+                lock(self.status).note(format!("Fuzzing ended early, since {why}; fix that bug to go on."));
                 break;
             }
         }
@@ -162,19 +150,15 @@ impl Campaign<'_> {
 
     /// Runs the fuzzer once, and tells whether a crash ended it.
     fn fuzz(&self, job: &mut FuzzJob<'_>, round: &Round<'_>) -> Result<bool> {
-        let mut command = self.driver.command(round)?;
-        let program = PathBuf::from(command.get_program());
-        let failed = TriageError::io("run", &program);
-        command.stdin(std::process::Stdio::null());
-        let mut process = Subprocess::spawn(command, ChildKind::Tool).map_err(&failed)?;
-        let mut watch =
-            RoundOutput { began: Instant::now(), said: Vec::new(), logged: 0, stats: FuzzerStats::default() };
+        let mut process = Subprocess::spawn(self.driver.command(round)?, ChildKind::Tool)?;
+        let (said, stats) = Default::default();
+        let mut watch = RoundOutput { round, began: Instant::now(), said, logged: 0, stats };
 
-        let watched = self.watch(job, round, &mut process, &mut watch);
+        let watched = self.watch(job, &mut process, &mut watch);
         let was_stopped = !process.has_ended();
         process.stop_within(GRACE, &mut watch.said);
-        let ended = process.finish(&mut watch.said).map_err(failed)?;
-        let finds = self.harvest(job, round, &mut watch, true)?;
+        let ended = process.finish(&mut watch.said)?;
+        let finds = self.harvest(job, &mut watch, true)?;
         lock(&self.folders).forget(&finds);
         job.executions += watch.stats.executions;
         job.time_fuzzed += watch.began.elapsed();
@@ -188,18 +172,12 @@ impl Campaign<'_> {
         Err(TriageError::Fuzzer { said, log: lock(&self.folders).log_path.clone() })
     }
 
-    fn watch(
-        &self,
-        job: &mut FuzzJob<'_>,
-        round: &Round<'_>,
-        process: &mut Subprocess,
-        watch: &mut RoundOutput,
-    ) -> Result<()> {
+    fn watch(&self, job: &mut FuzzJob, process: &mut Subprocess, watch: &mut RoundOutput) -> Result<()> {
         let mut harvested = Instant::now();
         while !process.has_ended() && !self.is_over() {
             process.read_into(&mut watch.said, HEARTBEAT);
             if harvested.elapsed() >= HARVEST_INTERVAL {
-                self.harvest(job, round, watch, false)?;
+                self.harvest(job, watch, false)?;
                 harvested = Instant::now();
                 if !self.driver.dies_of_crashes() {
                     self.triage_next(job)?;
@@ -210,14 +188,8 @@ impl Campaign<'_> {
     }
 
     /// Keeps what the fuzzer has written, and brings the status up to date. Gives all its finds.
-    fn harvest(
-        &self,
-        job: &mut FuzzJob<'_>,
-        round: &Round<'_>,
-        watch: &mut RoundOutput,
-        has_ended: bool,
-    ) -> Result<Vec<PathBuf>> {
-        let mut folders = lock(&self.folders);
+    fn harvest(&self, job: &mut FuzzJob, watch: &mut RoundOutput, has_ended: bool) -> Result<Vec<PathBuf>> {
+        let (round, mut folders) = (watch.round, lock(&self.folders));
         folders.log(&watch.said[watch.logged..]);
         drop_middle(&mut watch.said);
         watch.logged = watch.said.len();
@@ -238,7 +210,7 @@ impl Campaign<'_> {
         // A fuzzer may say nothing for a long time, which is no sign that it has slowed.
         if std::mem::replace(&mut watch.stats, stats) != stats {
             let executions = job.executions + stats.executions;
-            speeds[job.index] =
+            speeds[round.job] =
                 (executions, executions as f64 / (job.time_fuzzed + watch.began.elapsed()).as_secs_f64());
         }
         let mut status = lock(self.status);
@@ -257,11 +229,8 @@ impl Campaign<'_> {
         let next = (!self.has_enough()).then(|| lock(&self.backlog).take(has_time)).flatten();
         let Some((crash, is_duplicate)) = next else { return Ok(false) };
         let began = Instant::now();
-        let Processed::Done { input, is_judged, .. } =
-            self.pipeline.process(&job.examiner, &crash, IfTaken::Wait)?
-        else {
-            return Ok(true);
-        };
+        let processed = self.pipeline.process(&job.examiner, &crash, IfTaken::Wait)?;
+        let Processed::Done { input, is_judged, .. } = processed else { return Ok(true) };
         if is_duplicate {
             job.time_on_duplicates += began.elapsed();
         }
@@ -275,10 +244,8 @@ impl Campaign<'_> {
         status.bugs = bugs;
         status.elapsed_seconds = self.began.elapsed().as_secs_f64();
         if input.outcome.is_pass() {
-            status.note(
-                "Some crashes pass when run alone; the harness may keep state from one input to the next."
-                    .into(),
-            );
+            let why = "the harness may keep state from one input to the next";
+            status.note(format!("Some crashes pass when run alone; {why}."));
         } else if !is_judged {
             status.note(format!("A crash could not be judged. {}", input.detail));
         }
@@ -299,7 +266,8 @@ impl Campaign<'_> {
 }
 
 /// What has been seen of one round.
-struct RoundOutput {
+struct RoundOutput<'a> {
+    round: &'a Round<'a>,
     began: Instant,
     said: Vec<u8>,
     /// How much of that is in the log.

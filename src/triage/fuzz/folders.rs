@@ -38,10 +38,8 @@ impl Folders {
     /// What is kept goes under `home`, and the copies under `work`.
     pub fn new(home: &Path, work: &Path, options: &FuzzOptions) -> Result<Folders> {
         let (crashes, seeds, log_path) = (home.join("crashes"), work.join("seeds"), home.join("fuzzer.log"));
-        [&crashes, &seeds]
-            .into_iter()
-            .try_for_each(|path| create_private_folders(path))
-            .map_err(TriageError::trace)?;
+        create_private_folders(&crashes).map_err(TriageError::trace)?;
+        create_private_folders(&seeds).map_err(TriageError::trace)?;
         let corpus = options.corpus.clone().unwrap_or_else(|| home.join("corpus"));
         let made = fs::create_dir_all(&corpus).and_then(|()| fs::canonicalize(&corpus));
         let corpus = made.map_err(TriageError::io("keep the corpus in", &corpus))?;
@@ -53,9 +51,8 @@ impl Folders {
     /// Copies the corpus and `more` for the fuzzers, and gives how many files were too large.
     pub fn copy_seeds(&mut self, more: &[PathBuf], ours: &[PathBuf], stop: &Progress) -> Result<u64> {
         let mut too_large = 0;
-        for InputFile { size, path } in
-            inputs::find(&[more, std::slice::from_ref(&self.corpus)].concat(), ours)?.inputs
-        {
+        let given = [more, std::slice::from_ref(&self.corpus)].concat();
+        for InputFile { size, path } in inputs::find(&given, ours)?.inputs {
             stop.check()?;
             if size > MAX_SEED_LEN || path.is_dir() {
                 too_large += 1;

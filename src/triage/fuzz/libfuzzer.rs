@@ -37,10 +37,8 @@ impl Driver for LibFuzzer {
         command.args(round.seed.map(|seed| format!("-seed={}", seed.max(1))));
         command.args(options.dictionary.iter().map(|path| flag("-dict=", path)));
         command.args(&options.fuzzer_args).args(build.fuzzing_arguments());
-        command
-            .arg(flag("-artifact_prefix=", &artifacts(round).join("")))
-            .arg(self.queue(round))
-            .arg(round.seeds);
+        command.arg(flag("-artifact_prefix=", &artifacts(round).join("")));
+        command.arg(self.queue(round)).arg(round.seeds);
         Ok(command)
     }
 

@@ -17,6 +17,7 @@ use std::thread::JoinHandle;
 use raconteur_core::model::{CancelOnDrop, Progress};
 
 use super::background::HEARTBEAT;
+use super::bug::SCHEMA_VERSION;
 use super::build::Build;
 use super::error::{Result, TriageError};
 use super::inputs;
@@ -44,7 +45,8 @@ pub fn fuzz(options: FuzzOptions) -> Result<FuzzRun> {
     }
     Build::check(&options.run)?;
     options.seeds.iter().chain(&options.dictionary).try_for_each(|path| inputs::check(path).map(drop))?;
-    let (status, stop) = (Arc::new(Mutex::new(FuzzStatus::new())), Progress::default());
+    let status = FuzzStatus { schema_version: SCHEMA_VERSION, ..FuzzStatus::default() };
+    let (status, stop) = (Arc::new(Mutex::new(status)), Progress::default());
     let (shared, told) = (status.clone(), stop.clone());
     let thread = std::thread::spawn(move || {
         let ended = campaign::run(&options, &shared, &told);

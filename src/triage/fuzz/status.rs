@@ -7,8 +7,9 @@ use raconteur_core::prose::{count, number};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::triage::bug::{SCHEMA_VERSION, TriagedBug, lossy_optional_path};
-use crate::triage::error::{Result, TriageError};
+use crate::triage::background::unless_stopped;
+use crate::triage::bug::{TriagedBug, lossy_optional_path};
+use crate::triage::error::Result;
 use crate::triage::options::Fuzzer;
 use crate::triage::summary::InputCounts;
 
@@ -71,10 +72,6 @@ pub struct FuzzStatus {
 }
 
 impl FuzzStatus {
-    pub(super) fn new() -> FuzzStatus {
-        FuzzStatus { schema_version: SCHEMA_VERSION, ..FuzzStatus::default() }
-    }
-
     pub(super) fn note(&mut self, note: String) {
         self.notes.extend((!self.notes.contains(&note)).then_some(note));
     }
@@ -84,9 +81,8 @@ impl FuzzStatus {
         self.unjudged += 1;
     }
 
-    /// Being stopped is no failure.
     pub(super) fn end(&mut self, ended: Result<()>) -> Result<()> {
-        let ended = if matches!(ended, Err(TriageError::Cancelled(_))) { Ok(()) } else { ended };
+        let ended = unless_stopped(ended);
         self.error = ended.as_ref().err().map(ToString::to_string);
         self.phase = if ended.is_ok() { FuzzPhase::Finished } else { FuzzPhase::Failed };
         if let (left @ 1.., Some(folder)) = (self.crashes - self.inputs.total, &self.crash_folder) {

@@ -74,14 +74,10 @@ pub struct Minimized {
 /// One sentence.
 impl fmt::Display for Minimized {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Minimized { bug, output, .. } = self;
         let (before, after) = (count(self.original_size, "byte"), count(self.size, "byte"));
         let unfinished = if self.finished { "" } else { " It was stopped early, so more might go." };
-        write!(
-            f,
-            "From {before} to {after}, in {}: the same {}.{unfinished}",
-            self.output.display(),
-            self.bug
-        )
+        write!(f, "From {before} to {after}, in {}: the same {bug}.{unfinished}", output.display())
     }
 }
 
@@ -112,17 +108,8 @@ fn minimize_file(options: &MinimizeOptions, progress: &Progress, stop: &Progress
     draft.write_all(&bytes).map_err(TriageError::io("write", output))?;
     draft.persist(output).map_err(|error| TriageError::io("write", output)(error.error))?;
     let Diagnosis { bug, dedup_key, .. } = wanted;
-    let (output, size) = (output.clone(), bytes.len() as u64);
-    Ok(Minimized {
-        schema_version: SCHEMA_VERSION,
-        bug,
-        dedup_key,
-        output,
-        original_size,
-        size,
-        tries,
-        finished,
-    })
+    let (schema_version, output, size) = (SCHEMA_VERSION, output.clone(), bytes.len() as u64);
+    Ok(Minimized { schema_version, bug, dedup_key, output, original_size, size, tries, finished })
 }
 
 fn read_input(input: &Path) -> Result<Vec<u8>> {

@@ -16,7 +16,7 @@ use crate::triage::bug::Basis;
 use crate::triage::build::Build;
 use crate::triage::diagnosis::Diagnosis;
 use crate::triage::error::{Result, TriageError};
-use crate::triage::examine::{Examiner, Investigation, Recheck, explains};
+use crate::triage::examine::{Examiner, Recheck, explains};
 use crate::triage::inputs::ContentHash;
 use crate::triage::native::{End, NativeRun};
 
@@ -42,14 +42,9 @@ pub struct Smallest {
     pub finished: bool,
 }
 
-pub fn smallest(
-    trial: Trial<'_>,
-    mut bytes: Vec<u8>,
-    time: Duration,
-    progress: &Progress,
-) -> Result<Smallest> {
+pub fn smallest(trial: Trial, mut bytes: Vec<u8>, time: Duration, progress: &Progress) -> Result<Smallest> {
     let mut oracle = SameKey {
-        symptom: Symptom::of(&trial.run(&bytes)?),
+        symptom: symptom(&trial.run(&bytes)?),
         trial,
         is_trusting: true,
         checked: bytes.clone(),
@@ -77,18 +72,11 @@ pub fn smallest(
     Ok(Smallest { bytes: oracle.checked, tries: oracle.tries, finished })
 }
 
-/// What a native run shows of a failure.
-#[derive(PartialEq)]
-struct Symptom(End, Vec<BugClass>);
+/// What a native run shows of a failure: its end, and the classes of its reports.
+type Symptom = (End, Vec<BugClass>);
 
-impl Symptom {
-    fn of(run: &NativeRun) -> Symptom {
-        Symptom(run.end, run.reports.iter().map(|report| report.bug.clone()).collect())
-    }
-
-    fn is_none(&self) -> bool {
-        self.0 == End::Passed && self.1.is_empty()
-    }
+fn symptom(run: &NativeRun) -> Symptom {
+    (run.end, run.reports.iter().map(|report| report.bug.clone()).collect())
 }
 
 struct SameKey<'a> {
@@ -110,10 +98,10 @@ impl SameKey<'_> {
         let Trial { examiner, build, wanted, file } = &self.trial;
         let key = &wanted.dedup_key;
         let is_same = match wanted.basis {
-            Basis::Recording => matches!(
-                examiner.record(build, file, run.end, None)?,
-                Investigation::Done { report, .. } if explains(&report, run) && report.dedup_key == *key
-            ),
+            Basis::Recording => {
+                let recorded = examiner.record(build, file, run.end, None)?;
+                recorded.is_ok_and(|(report, _)| explains(&report, run) && report.dedup_key == *key)
+            }
             Basis::Log | Basis::Signal => {
                 let result = examiner.examine(build, file, Recheck::default())?;
                 result.diagnoses.iter().any(|diagnosis| diagnosis.dedup_key == *key)
@@ -142,8 +130,8 @@ impl Oracle for SameKey<'_> {
             End::OutOfMemory => false,
             End::TimedOut if self.symptom.0 != End::TimedOut => false,
             // A mistake that does not make the program fail can only be seen in a recording.
-            _ if self.symptom.is_none() => self.confirm(candidate, &run)?,
-            _ if self.is_trusting => Symptom::of(&run) == self.symptom,
+            _ if self.symptom == (End::Passed, Vec::new()) => self.confirm(candidate, &run)?,
+            _ if self.is_trusting => symptom(&run) == self.symptom,
             _ => run.has_failed() && self.confirm(candidate, &run)?,
         };
         self.refused.extend((!is_accepted).then_some(digest));

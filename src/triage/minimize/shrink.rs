@@ -30,10 +30,8 @@ pub fn shrink(bytes: &mut Vec<u8>, oracle: &mut impl Oracle) -> Result<()> {
         let before = bytes.len();
         let halvings = |count: usize| (0..count.max(1).ilog2() + 1).rev().map(|power| 1 << power);
         let lines = halvings(line_starts(bytes).len()).map(Removal::Lines).filter(|_| is_text(bytes));
-        let passes: Vec<_> = lines
-            .chain(halvings(before).map(Removal::Blocks))
-            .chain((2..=LONGEST_RUN).map(Removal::Runs))
-            .collect();
+        let (blocks, runs) = (halvings(before).map(Removal::Blocks), (2..=LONGEST_RUN).map(Removal::Runs));
+        let passes: Vec<_> = lines.chain(blocks).chain(runs).collect();
         for pass in passes {
             while remove_parts(bytes, pass, oracle)? && oracle.takes_back(bytes)? {}
         }

@@ -27,9 +27,8 @@ fn section(bug: &TriagedBug) -> Vec<String> {
         Some(bug.place()).filter(|place| !place.is_empty()).map(|place| format!(" at {}", code(&place)));
     let mut list = format!("- **Summary:** {}", text(&bug.summary));
     let mut current = "";
-    for (label, value) in
-        facts(bug).into_iter().filter(|(label, value)| !label.is_empty() || !value.is_empty())
-    {
+    let is_blank = |(label, value): &(&str, String)| label.is_empty() && value.is_empty();
+    for (label, value) in facts(bug).into_iter().filter(|fact| !is_blank(fact)) {
         current = if label.is_empty() { current } else { label };
         let is_literal = LITERAL.contains(&current);
         // Nothing of a value starts a line, where it could be a heading or a list.

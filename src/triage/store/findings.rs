@@ -33,16 +33,8 @@ impl FindingsDb {
         let finding = |row: &rusqlite::Row| {
             let (diagnosis, target, SqlPath::<PathBuf>(example), trace, status, note, status_set) =
                 row.try_into()?;
-            let trace = self.trace_at(trace);
-            Ok(StoredFinding {
-                diagnosis,
-                target: TargetId(target),
-                example,
-                trace,
-                status,
-                note,
-                status_set,
-            })
+            let (target, trace) = (TargetId(target), self.trace_at(trace));
+            Ok(StoredFinding { diagnosis, target, example, trace, status, note, status_set })
         };
         let query = "SELECT account, target, example, trace, status, note, status_set FROM findings ORDER BY dedup_key";
         rows(sql, query, [], finding)
@@ -95,10 +87,8 @@ impl FindingsDb {
         let upsert =
             "INSERT INTO findings (dedup_key, account, target, example, trace) VALUES (?1, ?2, ?3, ?4, ?5)
                       ON CONFLICT DO UPDATE SET account = ?2, target = ?3, example = ?4, trace = ?5";
-        sql.execute(
-            upsert,
-            params![diagnosis.dedup_key, diagnosis, target.0, SqlPath(example), kept.as_deref().map(SqlPath)],
-        )?;
+        let stored = kept.as_deref().map(SqlPath);
+        sql.execute(upsert, params![diagnosis.dedup_key, diagnosis, target.0, SqlPath(example), stored])?;
         Ok(replaced.filter(|replaced| kept.is_none_or(|kept| !replaced.ends_with(kept))))
     }
 
@@ -122,9 +112,8 @@ impl FindingsDb {
         let is_ours = matches!(parts[..], [Component::Normal(_), Component::Normal(traces), Component::Normal(_)] if traces == TRACES);
         // Where the store was renamed together with its folder.
         let moved = self.folder().join(TRACES).join(&*name_of(&path));
-        is_ours.then(|| {
-            Some(self.parent().join(&path)).filter(|path| path.exists() && !moved.exists()).unwrap_or(moved)
-        })
+        let named = self.parent().join(&path);
+        is_ours.then(|| if named.exists() && !moved.exists() { named } else { moved })
     }
 
     /// Leaves one that holds a person's marks, or that lies with another store's.

@@ -43,7 +43,7 @@ impl FindingsDb {
             return Ok(Vec::new());
         }
         let workspace = self.new_workspace()?;
-        let mut findings = other.read(|sql| Ok(other.all_findings(sql)?))?;
+        let mut findings = other.read(|sql| other.all_findings(sql))?;
         let mut notes = Vec::new();
         // Copied first, so that other writers need not wait for it.
         for (index, finding) in findings.iter_mut().enumerate() {
@@ -58,23 +58,18 @@ impl FindingsDb {
             }
         }
         let failed = |error| explain(error, &other.path);
-        self.connection
-            .execute("ATTACH ? AS other", [SqlPath(other.copy.as_deref().unwrap_or(&other.path))])
-            .map_err(failed)?;
+        let file = other.copy.as_deref().unwrap_or(&other.path);
+        self.connection.execute("ATTACH ? AS other", [SqlPath(file)]).map_err(failed)?;
         let replaced = self.write(|sql| self.add_attached(sql, &findings));
         self.connection.execute("DETACH other", []).map_err(failed)?;
         replaced?.iter().for_each(|trace| self.discard_trace(trace));
         Ok(notes)
     }
 
-    fn add_attached(
-        &self,
-        sql: &Transaction,
-        findings: &[StoredFinding],
-    ) -> Result<Vec<PathBuf>, SqlFailure> {
+    fn add_attached(&self, sql: &Transaction, theirs: &[StoredFinding]) -> Result<Vec<PathBuf>, SqlFailure> {
         sql.execute_batch(RESULTS)?;
         let mut replaced = Vec::new();
-        for StoredFinding { diagnosis, target, example, trace, status, note, status_set } in findings {
+        for StoredFinding { diagnosis, target, example, trace, status, note, status_set } in theirs {
             let target =
                 sql.query_row("SELECT ours FROM same WHERE target = ?", [target.0], |row| row.get(0))?;
             replaced.extend(self.offer(sql, diagnosis, TargetId(target), example, trace.as_deref())?);

@@ -55,30 +55,22 @@ impl FindingsDb {
         let path = resolve(given)?;
         let failed = |error| explain(error, given);
         let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI;
-        let mut store = FindingsDb {
-            connection: Connection::open_with_flags(&path, flags).map_err(failed)?,
-            path,
-            copy: None,
-        };
-        store.connection.busy_timeout(PATIENCE).map_err(failed)?;
+        let (mut connection, mut copy) = (Connection::open_with_flags(&path, flags).map_err(failed)?, None);
+        connection.busy_timeout(PATIENCE).map_err(failed)?;
         // Nothing is written before the file is known to be ours.
-        match format_of(&store.connection).map_err(failed)? {
+        match format_of(&connection).map_err(failed)? {
             None => return Err(TriageError::NotAStore(given.into())),
             Some(format) if format > FORMAT => return Err(TriageError::Newer { path: given.into(), format }),
             Some(FORMAT) => {}
-            Some(_) if store.connection.is_readonly(rusqlite::MAIN_DB).map_err(failed)? => {
-                let copy = NamedTempFile::new().map_err(TriageError::io("copy", given))?.into_temp_path();
-                store.connection = migrated_copy(&store.connection, &copy).map_err(failed)?;
-                store.copy = Some(copy);
+            Some(_) if connection.is_readonly(rusqlite::MAIN_DB).map_err(failed)? => {
+                let file = NamedTempFile::new().map_err(TriageError::io("copy", given))?.into_temp_path();
+                connection = migrated_copy(&connection, copy.insert(file)).map_err(failed)?;
             }
-            Some(_) => migrate(&mut store.connection, &MIGRATIONS).map_err(failed)?,
+            Some(_) => migrate(&mut connection, &MIGRATIONS).map_err(failed)?,
         }
         // With a write-ahead log, NORMAL loses nothing when a process dies, and stays whole when the machine does.
-        store
-            .connection
-            .execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")
-            .map_err(failed)?;
-        Ok(store)
+        connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON").map_err(failed)?;
+        Ok(FindingsDb { connection, path, copy })
     }
 
     /// The folder for traces and for work in progress.
@@ -100,8 +92,8 @@ impl FindingsDb {
     }
 
     /// What `work` reads is of one moment.
-    fn read<T>(&self, work: impl FnOnce(&Transaction) -> Result<T, SqlFailure>) -> Result<T> {
-        self.transact(TransactionBehavior::Deferred, work)
+    fn read<T>(&self, work: impl FnOnce(&Transaction) -> rusqlite::Result<T>) -> Result<T> {
+        self.transact(TransactionBehavior::Deferred, |sql| Ok(work(sql)?))
     }
 
     /// No other process writes while `work` runs.

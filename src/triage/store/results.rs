@@ -67,9 +67,8 @@ impl FindingsDb {
                           VALUES (?1, ?2, max(?3, (SELECT coalesce(max(last_used), 0) + 1 FROM targets)))
                           ON CONFLICT DO UPDATE SET last_used = excluded.last_used, name = iif(?4, ?2, name)
                           RETURNING id";
-            Ok(TargetId(
-                sql.query_row(upsert, params![fingerprint, name, now(), is_renamed], |row| row.get(0))?,
-            ))
+            let values = params![fingerprint, name, now(), is_renamed];
+            Ok(TargetId(sql.query_row(upsert, values, |row| row.get(0))?))
         })
     }
 
@@ -117,10 +116,8 @@ impl FindingsDb {
             sql.execute("DELETE FROM results WHERE target = ? AND digest = ?", params![target, digest])?;
             let InputResult { outcome, detail, was_recorded, .. } = result;
             let (timeout, memory) = limits_as_stored(limits);
-            sql.execute(
-                "INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, true)",
-                params![target, digest, outcome, detail, was_recorded, timeout, memory],
-            )?;
+            let insert = "INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, true)";
+            sql.execute(insert, params![target, digest, outcome, detail, was_recorded, timeout, memory])?;
             let mut replaced = Vec::new();
             for (index, diagnosis) in result.diagnoses.iter().enumerate() {
                 let trace = result.trace.as_deref().filter(|_| index == 0);
@@ -141,19 +138,15 @@ impl FindingsDb {
         let query = "SELECT coalesce(max(outcome = 'bug'), 0), coalesce(max(outcome = 'flaky'), 0)
                      FROM results JOIN targets ON target = id
                      WHERE digest = ?2 AND id != ?1 AND name = (SELECT name FROM targets WHERE id = ?1)";
-        self.read(|sql| {
-            let recheck = |row: &rusqlite::Row| Ok(Recheck { record: row.get(0)?, was_flaky: row.get(1)? });
-            Ok(sql.query_row(query, params![target.0, digest], recheck)?)
-        })
+        let recheck = |row: &rusqlite::Row| Ok(Recheck { record: row.get(0)?, was_flaky: row.get(1)? });
+        self.read(|sql| sql.query_row(query, params![target.0, digest], recheck))
     }
 
     /// The files that have shown a bug in any build of the program.
     pub fn inputs_with_bugs(&self, target: TargetId) -> Result<Vec<PathBuf>> {
         let query = "SELECT DISTINCT path FROM sightings JOIN inputs USING (target, digest) JOIN targets ON target = id
                      WHERE name = (SELECT name FROM targets WHERE id = ?)";
-        self.read(|sql| {
-            Ok(rows(sql, query, [target.0], |row| row.get(0).map(|SqlPath::<PathBuf>(path)| path))?)
-        })
+        self.read(|sql| rows(sql, query, [target.0], |row| row.get(0).map(|SqlPath::<PathBuf>(path)| path)))
     }
 
     /// The names of other programs with bugs whose inputs pass this one, unless it has earlier builds of its own.
@@ -163,7 +156,7 @@ impl FindingsDb {
                      JOIN results ON results.target = own.id AND results.digest = sightings.digest
                      WHERE own.id = ? AND outcome IN ('passed', 'failed-exit') AND other.name NOT IN ('', own.name)
                      AND (SELECT count(*) FROM targets WHERE name = own.name) = 1";
-        self.read(|sql| Ok(rows(sql, query, [target.0], |row| row.get(0))?))
+        self.read(|sql| rows(sql, query, [target.0], |row| row.get(0)))
     }
 }
 
@@ -183,10 +176,8 @@ impl StoredResult {
 }
 
 fn limits_as_stored(limits: &RunOptions) -> (i64, i64) {
-    (
-        limits.timeout.as_millis().try_into().unwrap_or(i64::MAX),
-        limits.max_memory.try_into().unwrap_or(i64::MAX),
-    )
+    let timeout = limits.timeout.as_millis().try_into().unwrap_or(i64::MAX);
+    (timeout, limits.max_memory.try_into().unwrap_or(i64::MAX))
 }
 
 fn known(sql: &Transaction, key: InputKey<'_>) -> rusqlite::Result<Option<StoredResult>> {
