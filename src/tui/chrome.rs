@@ -25,15 +25,12 @@ pub fn spinner(elapsed: Duration) -> char {
 }
 
 pub fn borders(slots: &[PaneSlot], focus: Pane, theme: &Theme, buffer: &mut Buffer) {
-    let (focused, others): (Vec<&PaneSlot>, Vec<&PaneSlot>) =
-        slots.iter().partition(|slot| slot.shown == focus);
     let plain = theme.text.patch(theme.border);
     let lit = theme.text.remove_modifier(theme.border.add_modifier).patch(theme.focus);
-    for (slots, style) in [(others, plain), (focused, lit)] {
-        for slot in slots {
-            let block =
-                Block::bordered().border_type(BorderType::Rounded).merge_borders(MergeStrategy::Fuzzy);
-            block.border_style(style).render(slot.area, buffer);
+    let block = Block::bordered().border_type(BorderType::Rounded).merge_borders(MergeStrategy::Fuzzy);
+    for (is_focused, style) in [(false, plain), (true, lit)] {
+        for slot in slots.iter().filter(|slot| (slot.shown == focus) == is_focused) {
+            block.clone().border_style(style).render(slot.area, buffer);
         }
     }
 }

@@ -59,11 +59,8 @@ pub fn arrange(area: Rect, needs: &LayoutNeeds) -> Vec<PaneSlot> {
         return slots;
     }
     // The others stay in the list with no room, so that Tab still reaches them.
-    let has_focus = |slot: &PaneSlot| needs.recent.first() == Some(&slot.shown);
-    slots
-        .into_iter()
-        .map(|slot| PaneSlot { area: if has_focus(&slot) { area } else { Rect::ZERO }, ..slot })
-        .collect()
+    let room = |slot: &PaneSlot| if needs.recent.first() == Some(&slot.shown) { area } else { Rect::ZERO };
+    slots.into_iter().map(|slot| PaneSlot { area: room(&slot), ..slot }).collect()
 }
 
 fn tile(area: Rect, needs: &LayoutNeeds) -> Vec<PaneSlot> {
@@ -103,23 +100,19 @@ fn tile(area: Rect, needs: &LayoutNeeds) -> Vec<PaneSlot> {
     let report_rows = (needs.moments + (height / 5).clamp(2, 8) - 1).min(upper.height / 2 - 1);
     let is_bare = needs.is_report_withheld && !needs.has_answer && area.width < WIDE;
     let report_rows = if is_bare { report_rows.min(3) } else { report_rows };
-    let mut slots = Vec::new();
-    let (work, journal) = if area.width >= VERY_WIDE {
+    let (report, journal, work) = if area.width >= VERY_WIDE {
         let (story, work) = split_columns(upper, area.width * 35 / 100);
         let (report, rest) = split_rows(story, story.height * 11 / 20);
-        slots.push(slot(report, &[Report]));
-        (work, Some(slot(rest, &journal)))
+        (slot(report, &[Report]), Some(slot(rest, &journal)), work)
+    } else if area.width >= WIDE {
+        let (story, work) = split_rows(upper, report_rows);
+        let (report, rest) = split_columns(story, area.width * 64 / 100);
+        (slot(report, &[Report]), Some(slot(rest, &journal)), work)
     } else {
         let (story, work) = split_rows(upper, report_rows);
-        if area.width >= WIDE {
-            let (report, rest) = split_columns(story, area.width * 64 / 100);
-            slots.push(slot(report, &[Report]));
-            (work, Some(slot(rest, &journal)))
-        } else {
-            slots.push(slot(story, &[&[Report], &journal[..]].concat()));
-            (work, None)
-        }
+        (slot(story, &[&[Report], &journal[..]].concat()), None, work)
     };
+    let mut slots = vec![report];
 
     let (code, state) = split_columns(work, work.width * 64 / 100);
     if !needs.disassembly_beside {
@@ -134,10 +127,7 @@ fn tile(area: Rect, needs: &LayoutNeeds) -> Vec<PaneSlot> {
     }
     let (stack, values) = split_rows(state, ((state.height - 2) * 2 / 5).min(12));
     slots.extend([slot(stack, &[Stack]), slot(values, &[Locals, Registers, Memory])]);
-    slots.extend(journal);
-    slots.extend(time);
-    slots.extend(lesson);
-    slots
+    slots.into_iter().chain(journal).chain(time).chain(lesson).collect()
 }
 
 /// Splits so that the upper part has `rows` inside its border.

@@ -174,16 +174,13 @@ pub struct FinishedLessons {
 
 impl FinishedLessons {
     pub fn load() -> FinishedLessons {
-        config::state_path(PROGRESS_FILE)
-            .and_then(|path| FinishedLessons::read(&path).ok())
-            .unwrap_or_default()
+        let path = config::state_path(PROGRESS_FILE);
+        path.and_then(|path| FinishedLessons::read(&path).ok()).unwrap_or_default()
     }
 
     pub fn add(lesson: &Lesson) -> io::Result<()> {
-        FinishedLessons::add_at(
-            &config::state_path(PROGRESS_FILE).ok_or(io::ErrorKind::NotFound)?,
-            &lesson.name,
-        )
+        let path = config::state_path(PROGRESS_FILE).ok_or(io::ErrorKind::NotFound)?;
+        FinishedLessons::add_at(&path, &lesson.name)
     }
 
     fn read(path: &Path) -> io::Result<FinishedLessons> {

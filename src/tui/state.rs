@@ -8,7 +8,7 @@ use raconteur_core::model::{AnalysisReport, GuestAddr, StackFrame, Tick};
 use raconteur_session::{StoppointHits, TickRange};
 
 use super::lesson::LessonRun;
-use super::sources::Sources;
+use super::sources::{Lines, Sources};
 use super::story::{self, StoryMoment};
 use super::view_model::{
     CodePlace, DepthPlot, Details, HeapView, PositionInfo, QueryResult, RunInfo, SessionNotes, SourceName,
@@ -120,6 +120,11 @@ impl UiState {
     pub fn current_line(&self) -> Option<(&Path, u32)> {
         let frame = self.frame()?;
         Some((Path::new(frame.path.as_ref()?), frame.line?))
+    }
+
+    /// The lines of the open file, if it has been read.
+    pub fn open_lines(&self) -> Option<&Lines> {
+        self.sources.lines(self.open_file.as_ref()?)
     }
 
     /// The text of the current line, if it has been read.

@@ -117,16 +117,8 @@ impl App {
                 self.settings.next_theme();
                 self.message = format!("Theme: {}", self.settings.theme().name);
             }
-            // An Esc that was meant for a pane must not throw away a long investigation.
-            Cancel
-                if was_playing.is_none()
-                    && (self.maximized || focus == Pane::Answer)
-                    && !self.schedule.has_request() =>
-            {
-                self.back_out()
-            }
-            Cancel if was_playing.is_some() || self.schedule.cancel() => {}
-            Cancel => self.back_out(),
+            Cancel if was_playing.is_some() => {}
+            Cancel => self.cancel(),
             Help => self.overlay = Some(Overlay::Help { scroll: 0 }),
             Suspend => return Some(TerminalEffect::Suspend),
             Redraw => return Some(TerminalEffect::Redraw),
@@ -168,8 +160,13 @@ impl App {
         true
     }
 
-    /// With nothing running, Esc undoes whatever covers the first screen.
-    fn back_out(&mut self) {
+    /// Stops what is running, or else undoes whatever covers the first screen.
+    fn cancel(&mut self) {
+        // An Esc that was meant for a pane must not throw away a long investigation.
+        let is_for_pane = (self.maximized || self.focus() == Pane::Answer) && !self.schedule.has_request();
+        if !is_for_pane && self.schedule.cancel() {
+            return;
+        }
         if self.maximized {
             self.maximized = false;
         } else if self.focus() == Pane::Answer {
@@ -182,14 +179,12 @@ impl App {
     /// Visits every pane that shows, and those of the first rank that are behind a tab. One that
     /// is only passed through goes back behind its tab.
     fn cycle_focus(&mut self, forward: bool) {
-        let ranks_first = |pane: Pane| {
-            matches!(pane, Pane::Report | Pane::Locals | Pane::Narration | Pane::Timeline | Pane::Heap)
-        };
-        let mut panes = Vec::new();
-        for slot in self.slots() {
-            panes.extend(slot.tabs.iter().filter(|&&tab| tab == slot.shown || ranks_first(tab)));
+        const FIRST_RANK: [Pane; 5] =
+            [Pane::Report, Pane::Locals, Pane::Narration, Pane::Timeline, Pane::Heap];
+        let (left, slots, mut panes) = (self.focus(), self.slots(), Vec::new());
+        for slot in &slots {
+            panes.extend(slot.tabs.iter().filter(|&&tab| tab == slot.shown || FIRST_RANK.contains(&tab)));
         }
-        let (left, slots) = (self.focus(), self.slots());
         self.cycle(&panes, forward);
         if let Some((_, covered)) = self.passing.take().filter(|&(passing, _)| passing == left) {
             self.recent.retain(|&pane| pane != left);
@@ -217,20 +212,16 @@ impl App {
 
     pub(super) fn open_selection(&mut self) {
         let focus = self.focus();
-        if let Some(link) =
-            self.selected_row(focus).and_then(|row| row.link).or_else(|| self.moment_of_selected_line())
-        {
+        let link = self.selected_row(focus).and_then(|row| row.link);
+        if let Some(link) = link.or_else(|| self.moment_of_selected_line()) {
             self.follow_link(link, focus);
         }
     }
 
     /// A line with several moments leads to each in turn.
     fn moment_of_selected_line(&self) -> Option<RowLink> {
-        let Some(CodePlace::Line(path, number)) =
-            self.selected_place().filter(|_| self.focus() == Pane::Source)
-        else {
-            return None;
-        };
+        let place = self.selected_place().filter(|_| self.focus() == Pane::Source)?;
+        let CodePlace::Line(path, number) = place else { return None };
         let line = Some((path, number));
         let mut ticks =
             self.state.moments_here().iter().filter(|moment| moment.line == line).map(|moment| moment.tick);
@@ -251,10 +242,8 @@ impl App {
 
     fn run_to_selection(&mut self, direction: Direction) {
         if let Some(place) = self.selected_place() {
-            self.call(
-                "run_until",
-                json!({"loc": place.location(), "reverse": direction == Direction::Backward}),
-            );
+            let reverse = direction == Direction::Backward;
+            self.call("run_until", json!({"loc": place.location(), "reverse": reverse}));
         }
     }
 

@@ -92,12 +92,8 @@ impl App {
     fn missing(&self) -> Option<UiJob> {
         let (state, query) = (&self.state, self.query());
         let position = state.position.as_ref()?;
-        if self
-            .schedule
-            .details_asked
-            .as_ref()
-            .is_none_or(|details_asked| (&details_asked.0, &details_asked.1) != (position, &query))
-        {
+        let asked = self.schedule.details_asked.as_ref();
+        if asked.is_none_or(|(at, asked)| at != position || *asked != query) {
             return Some(UiJob::Details(query));
         }
         let wants_names = state.names.is_none() && matches!(self.overlay, Some(Overlay::Prompt(_)));

@@ -31,9 +31,8 @@ impl App {
             PromptEvent::Dismissed => self.overlay = None,
             PromptEvent::Submitted => {
                 let Some(Overlay::Prompt(prompt)) = self.overlay.take() else { return None };
-                if prompt.purpose == Purpose::Operation
-                    && ["q", "quit", "exit"].contains(&prompt.line().trim())
-                {
+                let says_quit = ["q", "quit", "exit"].contains(&prompt.line().trim());
+                if says_quit && prompt.purpose == Purpose::Operation {
                     return Some(TerminalEffect::Quit);
                 }
                 self.submit(&prompt);
@@ -70,18 +69,17 @@ impl App {
             }
             Purpose::Note { mark } => self.request(UiRequest::Annotate { mark: mark.clone(), note: line }),
             _ if line.is_empty() => {}
+            Purpose::Operation if line == "report" => {
+                self.history.add(&line);
+                self.raise(Pane::Report);
+                let has_report = matches!(self.state.report, ReportStatus::Ready(_) | ReportStatus::Pending);
+                if self.schedule.was_cut_short || !has_report {
+                    (self.state.report, self.has_zoomed) = (ReportStatus::Pending, false);
+                }
+            }
             Purpose::Operation => {
                 self.history.add(&line);
-                if line == "report" {
-                    self.raise(Pane::Report);
-                    if self.schedule.was_cut_short
-                        || !matches!(self.state.report, ReportStatus::Ready(_) | ReportStatus::Pending)
-                    {
-                        (self.state.report, self.has_zoomed) = (ReportStatus::Pending, false);
-                    }
-                } else {
-                    self.request(UiRequest::Operation(line));
-                }
+                self.request(UiRequest::Operation(line));
             }
             Purpose::Watch => {
                 self.state.watches.retain(|watch| *watch != line);
@@ -98,9 +96,7 @@ impl App {
     }
 
     fn search(&mut self, wanted: String) {
-        let Some(lines) =
-            self.state.open_file.as_ref().and_then(|path| self.state.sources.lines(path)).cloned()
-        else {
+        let Some(lines) = self.state.open_lines().cloned() else {
             return self.message = "There is no source to search.".into();
         };
         self.raise(Pane::Source);
@@ -122,18 +118,11 @@ impl App {
 
 /// The operations with a name that starts with `typed`, an exact one first.
 fn operations(typed: &str) -> Vec<Suggestion> {
-    let names = |operation: &'static Operation| {
-        std::iter::once(operation.name()).chain(operation.aliases().iter().copied())
-    };
+    let names = |known: &'static Operation| [known.name()].into_iter().chain(known.aliases().iter().copied());
     let mut known: Vec<_> =
         Operation::all().iter().filter(|known| names(known).any(|name| name.starts_with(typed))).collect();
     known.sort_by_key(|known| names(known).all(|name| name != typed));
-    let suggestion = |known: &Operation| Suggestion {
-        text: format!("{} ", known.name()),
-        detail: known.help().into(),
-        link: None,
-    };
-    known.into_iter().map(suggestion).collect()
+    known.into_iter().map(|known| Suggestion::new(format!("{} ", known.name()), known.help())).collect()
 }
 
 /// The variables, marks, functions and files that start with `typed`.
@@ -146,9 +135,7 @@ fn words(state: &UiState, typed: &str) -> Vec<Suggestion> {
     let mut seen = HashSet::new();
     let matching =
         values.chain(marks).chain(names).filter(|(word, _)| word.starts_with(typed) && seen.insert(*word));
-    let suggestion =
-        |(word, kind): (&String, &str)| Suggestion { text: word.clone(), detail: kind.into(), link: None };
-    matching.take(MOST_SUGGESTIONS).map(suggestion).collect()
+    matching.take(MOST_SUGGESTIONS).map(|(word, kind)| Suggestion::new(word.clone(), kind)).collect()
 }
 
 fn places(state: &UiState, typed: &str) -> Vec<Suggestion> {

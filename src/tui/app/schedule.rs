@@ -132,10 +132,8 @@ impl Schedule {
     /// Makes all that runs count as slow.
     #[cfg(test)]
     pub fn age(&mut self) {
-        self.running
-            .iter_mut()
-            .chain(&mut self.investigation)
-            .for_each(|running| running.since -= SLOW_DETAILS);
+        let all = self.running.iter_mut().chain(&mut self.investigation);
+        all.for_each(|running| running.since -= SLOW_DETAILS);
     }
 
     /// Of what is taking a while, that which the user is most likely to be waiting for.

@@ -4,7 +4,7 @@ use raconteur_session::{Direction, Mark, Operation};
 use serde_json::json;
 
 use super::App;
-use crate::tui::lesson::{FinishedLessons, Lesson, LessonGoal, LessonRun};
+use crate::tui::lesson::{FinishedLessons, Lesson, LessonRun, LessonStep};
 use crate::tui::panes::Pane;
 use crate::tui::state::{ReportStatus, UiState};
 use crate::tui::view_model::ErrorNotice;
@@ -22,10 +22,7 @@ impl App {
 
     /// Goes on to the next step if the debugger's state shows that this one is done.
     pub(super) fn check_lesson(&mut self) {
-        let state = &self.state;
-        let is_done =
-            |course: &LessonRun| course.current().is_some_and(|step| is_met(step.goal(), course, state));
-        let is_done = state.course.as_ref().is_some_and(is_done);
+        let is_done = is_step_done(&self.state);
         let Some(course) = self.state.course.as_mut().filter(|_| is_done) else { return };
         course.advance();
         self.lists.remove(&Pane::Lesson);
@@ -66,7 +63,9 @@ impl App {
     }
 }
 
-fn is_met(goal: &LessonGoal, course: &LessonRun, state: &UiState) -> bool {
+fn is_step_done(state: &UiState) -> bool {
+    let Some(course) = &state.course else { return false };
+    let Some(goal) = course.current().map(LessonStep::goal) else { return false };
     let (code, tick) = (state.current_code(), state.position.as_ref().map(|position| position.tick));
     let function = state.frame().and_then(|frame| frame.function.as_ref());
     let was_performed =

@@ -65,9 +65,8 @@ impl App {
         if let Some(thread) = told.map(|(_, location)| location.thread).filter(|_| self.state.lacks_past()) {
             self.call("thread", json!({"n": thread}));
         }
-        if let Some(pid) =
-            self.state.report().map(|report| report.pid).filter(|&pid| Some(pid) != self.state.run.pid)
-        {
+        let pid = self.state.report().map(|report| report.pid);
+        if pid.is_some() && pid != self.state.run.pid {
             self.call("process", json!({"pid": pid}));
         }
         self.seek(tick);
@@ -102,9 +101,9 @@ impl App {
     }
 
     pub(super) fn place_cursor(&mut self, tick: Tick) {
-        self.state.cursor = tick.min(self.state.run.overview.end);
-        self.state.window =
-            zoom::following(self.state.window, self.state.cursor, self.state.run.overview.end);
+        let end = self.state.run.overview.end;
+        self.state.cursor = tick.min(end);
+        self.state.window = zoom::following(self.state.window, self.state.cursor, end);
     }
 
     pub(super) fn zoom(&mut self, inward: bool) {
@@ -136,16 +135,12 @@ impl App {
     pub(super) fn story_window(&self) -> TickRange {
         const SHORT: u64 = 200;
         const LEAD_UP: u64 = 2000;
-        let state = &self.state;
-        match (state.moments_here().first(), state.moments_here().last()) {
-            (Some(first), Some(last)) => {
-                let first = match first.tick {
-                    first if first + SHORT < last.tick => first,
-                    first => first.back(LEAD_UP).max(state.run.user_start).min(first),
-                };
-                zoom::around(first.min(state.cursor), last.tick.max(state.cursor), state.run.overview.end)
-            }
-            _ => zoom::around(state.run.user_start, state.run.overview.end, state.run.overview.end),
-        }
+        let (state, end) = (&self.state, self.state.run.overview.end);
+        let Some((first, last)) = state.moments_here().first().zip(state.moments_here().last()) else {
+            return zoom::around(state.run.user_start, end, end);
+        };
+        let led_up = first.tick.back(LEAD_UP).max(state.run.user_start).min(first.tick);
+        let first = if first.tick + SHORT < last.tick { first.tick } else { led_up };
+        zoom::around(first.min(state.cursor), last.tick.max(state.cursor), end)
     }
 }

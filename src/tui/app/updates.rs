@@ -81,9 +81,7 @@ impl App {
     }
 
     fn scroll_to_wanted_line(&mut self) {
-        let is_read =
-            self.state.open_file.as_ref().is_some_and(|path| self.state.sources.lines(path).is_some());
-        if let Some(line) = self.line_to_show.take_if(|_| is_read) {
+        if let Some(line) = self.line_to_show.take_if(|_| self.state.open_lines().is_some()) {
             self.list(Pane::Source).center((line as usize).saturating_sub(1));
         }
     }

@@ -79,11 +79,8 @@ pub fn block(path: &Path, lines: &[String], block: usize) -> Vec<Tokens> {
     let start = first.saturating_sub(LEAD_IN);
     let mut parser = ParseState::new(syntax_of(path));
     let mut scopes = ScopeStack::new();
-    let parsed = lines.iter().take(first + BLOCK).skip(start);
-    parsed
-        .map(|line| tokens(line, &mut parser, &mut scopes).unwrap_or_default())
-        .skip(first - start)
-        .collect()
+    let parse = |line: &String| tokens(line, &mut parser, &mut scopes).unwrap_or_default();
+    lines.iter().take(first + BLOCK).skip(start).map(parse).skip(first - start).collect()
 }
 
 fn syntax_of(path: &Path) -> &'static SyntaxReference {

@@ -42,10 +42,8 @@ fn side_by_side(settings: &UiSettings, count: usize) -> Vec<Line<'static>> {
     let mut columns: Vec<Vec<Line>> = vec![Vec::new(); count];
     for group in BINDINGS.chunk_by(|a, b| a.group == b.group) {
         if let Some(column) = columns.iter_mut().min_by_key(|column| column.len()) {
-            column.extend([
-                Line::default(),
-                Span::styled(group[0].group, settings.theme().title).underlined().into(),
-            ]);
+            let heading = Span::styled(group[0].group, settings.theme().title).underlined();
+            column.extend([Line::default(), heading.into()]);
             column.extend(group.iter().map(|binding| entry(binding, settings)));
         }
     }
@@ -65,8 +63,5 @@ fn entry(binding: &Binding, settings: &UiSettings) -> Line<'static> {
     let keys: Vec<String> = settings.keymap.keys(binding.action).map(|key| key.to_string()).collect();
     let keys = Some(keys.join(" ")).filter(|all| all.chars().count() <= KEYS_WIDTH);
     let keys = keys.unwrap_or_else(|| settings.keymap.label(binding.action));
-    Line::from(vec![
-        Span::styled(text::pad(&keys, KEYS_WIDTH + 1), settings.theme().accent),
-        binding.help.into(),
-    ])
+    Span::styled(text::pad(&keys, KEYS_WIDTH + 1), settings.theme().accent) + binding.help.into()
 }

@@ -11,15 +11,8 @@ use crate::tui::appearance::theme::Theme;
 use crate::tui::panes::list::draw_lines;
 use crate::tui::view_model::ErrorNotice;
 
-/// Clears `area`, frames it, and returns the room inside.
-pub fn popup(
-    area: Rect,
-    title: &str,
-    footer: &str,
-    style: Style,
-    theme: &Theme,
-    buffer: &mut Buffer,
-) -> Rect {
+/// Clears `area`, frames it with `title` above and `keys` below, and returns the room inside.
+pub fn popup(area: Rect, title: &str, keys: &str, style: Style, theme: &Theme, buffer: &mut Buffer) -> Rect {
     let spaced = |words: &str| if words.is_empty() { String::new() } else { format!(" {words} ") };
     let block = Block::bordered()
         .border_type(BorderType::Rounded)
@@ -27,7 +20,7 @@ pub fn popup(
         .style(theme.text)
         .padding(Padding::horizontal(1))
         .title(Line::from(vec!["─".into(), Span::styled(spaced(&text::clean(title)), style.bold())]))
-        .title_bottom(Line::from(vec!["─".into(), Span::styled(spaced(footer), theme.dim)]));
+        .title_bottom(Line::from(vec!["─".into(), Span::styled(spaced(keys), theme.dim)]));
     let inner = block.inner(area);
     Clear.render(area, buffer);
     block.render(area, buffer);

@@ -56,6 +56,12 @@ pub struct Suggestion {
     pub link: Option<RowLink>,
 }
 
+impl Suggestion {
+    pub fn new(text: String, detail: &str) -> Suggestion {
+        Suggestion { text, detail: detail.into(), link: None }
+    }
+}
+
 pub enum PromptEvent {
     /// The text changed, so the suggestions are out of date.
     Edited,

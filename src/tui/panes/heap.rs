@@ -68,9 +68,8 @@ fn row(view: &PaneView, chunk: &Chunk) -> ListRow {
     let (theme, state) = (view.theme, view.state);
     let context = state.report_here().and_then(|report| report.heap_context.as_ref());
     let is_guilty = state.guilty_allocation() == Some(chunk.allocated_tick);
-    let reuses = context.is_some_and(|heap| {
-        heap.reallocs_spanning_gap.iter().any(|reuse| reuse.tick == chunk.allocated_tick)
-    });
+    let mut reallocs = context.iter().flat_map(|heap| &heap.reallocs_spanning_gap);
+    let reuses = reallocs.any(|reuse| reuse.tick == chunk.allocated_tick);
     let (style, role) = match () {
         () if is_guilty => (theme.danger, "the guilty chunk"),
         () if reuses => (theme.warning, "reuses its memory"),

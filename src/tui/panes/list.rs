@@ -193,10 +193,8 @@ impl ListState {
         if (std::mem::take(&mut self.centering) || was_resized) && !well_inside.contains(&self.selected) {
             self.first = self.selected.saturating_sub(height / 2);
         }
-        self.first = self
-            .first
-            .min(topmost_to_show(rows.len - 1))
-            .clamp(topmost_to_show(self.selected), self.selected);
+        let lowest = topmost_to_show(rows.len - 1);
+        self.first = self.first.min(lowest).clamp(topmost_to_show(self.selected), self.selected);
         self.overflow = lines_of(self.selected).len().saturating_sub(height);
         self.skipped = self.skipped.min(self.overflow);
 

@@ -21,26 +21,18 @@ pub fn disassembly<'a>(view: &'a PaneView) -> ListRows<'a> {
     ListRows::new(instructions.len(), move |index| {
         let instruction = &instructions[index];
         let is_current = Some(instruction.address) == pc;
-        let has_breakpoint = state.breakpoint_on(&CodePlace::Instruction(instruction.address)).is_some();
         let words = text::clean(&instruction.text);
         let (mnemonic, operands) = words.split_once(' ').unwrap_or((&words, ""));
         let address = match view.width() {
             60.. => instruction.address.to_string(),
             _ => format!("…{:05x}", instruction.address.0 & 0xf_ffff),
         };
-        let mut line = Line::from(vec![
-            Span::styled(if has_breakpoint { "●" } else { " " }, theme.danger),
-            Span::styled(address, if is_current { theme.focus } else { theme.dim }),
-            Span::styled(if is_current { " ▶ " } else { "   " }, theme.focus),
-            Span::styled(format!("{mnemonic:<6} "), theme.keyword),
-        ]);
+        let mut line = view.gutter(&CodePlace::Instruction(instruction.address), address, is_current);
+        line.push_span(Span::styled(format!("{mnemonic:<6} "), theme.keyword));
         line.push_span(text::pad(operands.trim_start(), view.width().saturating_sub(line.width())));
-        let heading = instruction
-            .function
-            .iter()
-            .map(|name| Line::styled(format!(" {}:", text::clean(name)), theme.function));
+        let heading = |name: &String| Line::styled(format!(" {}:", text::clean(name)), theme.function);
         let line = line.style(if is_current { theme.current_line } else { Style::new() });
-        ListRow::tall(heading.chain([line]).collect())
+        ListRow::tall(instruction.function.iter().map(heading).chain([line]).collect())
             .lit(instruction.function.iter().len())
             .item(RowItem::Instruction(instruction.address))
     })

@@ -23,27 +23,25 @@ pub fn caption(view: &PaneView) -> String {
 }
 
 pub fn rows(view: &PaneView) -> ListRows<'static> {
+    let known = &view.state.known_so_far;
     let after_ending = |words: &str| {
         let ending = view.state.run.overview.ending.iter().map(|ending| format!("The program {ending}.\n"));
         view.notice(&(ending.collect::<String>() + words))
     };
-    let report = match &view.state.report {
-        ReportStatus::Outdated(words) => return view.notice(words),
-        ReportStatus::Pending if view.state.lacks_past() => {
-            return view.notice("Looking for what went wrong…");
-        }
-        ReportStatus::Pending if !view.state.known_so_far.is_empty() => {
-            return view.notice(&(view.state.known_so_far.join("\n") + "\nReading on…"));
-        }
-        ReportStatus::Pending => return after_ending("Reading the recording to find what went wrong…"),
+    match &view.state.report {
+        ReportStatus::Outdated(words) => view.notice(words),
+        ReportStatus::Pending if view.state.lacks_past() => view.notice("Looking for what went wrong…"),
+        ReportStatus::Pending if !known.is_empty() => view.notice(&(known.join("\n") + "\nReading on…")),
+        ReportStatus::Pending => after_ending("Reading the recording to find what went wrong…"),
         ReportStatus::Withheld => {
-            return after_ending("The report is kept back, for you to find the bug. Type :report to see it.");
+            after_ending("The report is kept back, for you to find the bug. Type :report to see it.")
         }
-        ReportStatus::Failed(why) => {
-            return view.notice(&format!("No report: {why}. Type :report to try again."));
-        }
-        ReportStatus::Ready(report) => report,
-    };
+        ReportStatus::Failed(why) => view.notice(&format!("No report: {why}. Type :report to try again.")),
+        ReportStatus::Ready(report) => report_rows(view, report).into(),
+    }
+}
+
+fn report_rows(view: &PaneView, report: &AnalysisReport) -> Vec<ListRow> {
     let mut story = moment_rows(view, &view.state.moments, true);
     let room = view.height().saturating_sub(story.len());
     // With room to spare, blank lines part the verdict, the story and the rest.
@@ -77,7 +75,7 @@ pub fn rows(view: &PaneView) -> ListRows<'static> {
         let gap = |entry: &Coverage| labelled(view, "   ", &entry.check, entry.why.as_deref().unwrap_or(""));
         fold(view, &mut rows, "Not checked", || report.incomplete_checks().map(gap).collect());
     }
-    rows.into()
+    rows
 }
 
 /// The class as a label, then as much of `words` as leaves the moments in view.
@@ -161,9 +159,7 @@ fn labelled(view: &PaneView, indent: &str, label: &str, words: &str) -> ListRow 
     let label = format!("{}:", text::clean(label));
     let wrapped = text::wrap(&format!("{label} {words}"), view.width().saturating_sub(indent.len() + 1));
     let line = |(index, line): (usize, String)| match line.strip_prefix(&label).filter(|_| index == 0) {
-        Some(rest) => {
-            Line::from(vec![Span::styled(format!("{indent}{label}"), view.theme.dim), rest.to_owned().into()])
-        }
+        Some(rest) => Span::styled(format!("{indent}{label}"), view.theme.dim) + rest.to_owned().into(),
         None => Line::from(format!("{indent}{line}")),
     };
     ListRow::tall(wrapped.into_iter().enumerate().map(line).collect())

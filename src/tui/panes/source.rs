@@ -1,5 +1,6 @@
 //! Source code, with the story's notes at its lines and values beside the current one.
 
+use std::ops::Range;
 use std::path::Path;
 
 use ratatui::style::{Style, Stylize};
@@ -26,7 +27,7 @@ pub fn caption(view: &PaneView) -> String {
 }
 
 pub fn rows<'a>(view: &'a PaneView) -> ListRows<'a> {
-    let file = view.state.open_file.as_deref().and_then(|path| Some((path, view.state.sources.lines(path)?)));
+    let file = view.state.open_file.as_deref().zip(view.state.open_lines());
     let Some((path, lines)) = file else { return ListRows::none() };
     let digits = lines.len().to_string().len().max(2);
     ListRows::new(lines.len(), move |index| {
@@ -46,12 +47,8 @@ fn line(view: &PaneView, path: &Path, index: usize, code: &str, digits: usize) -
     let (theme, state) = (view.theme, view.state);
     let number = index as u32 + 1;
     let is_current = state.current_line() == Some((path, number));
-    let has_breakpoint = state.breakpoint_on(&CodePlace::Line(path.into(), number)).is_some();
-    let mut line = Line::from(vec![
-        Span::styled(if has_breakpoint { "●" } else { " " }, theme.danger),
-        Span::styled(format!("{number:>digits$}"), if is_current { theme.focus } else { theme.dim }),
-        Span::styled(if is_current { " ▶ " } else { "   " }, theme.focus),
-    ]);
+    let mut line =
+        view.gutter(&CodePlace::Line(path.into(), number), format!("{number:>digits$}"), is_current);
     let room = view.width().saturating_sub(line.width());
     let code = code.trim_end();
     let start = text::fitting(code, state.pan);
@@ -118,13 +115,7 @@ fn note(view: &PaneView, path: &Path, number: u32, detail: Detail) -> Line<'stat
 }
 
 /// The bytes `shown` of a line, styled by its tokens and by the matches of the search.
-fn highlighted(
-    view: &PaneView,
-    path: &Path,
-    index: usize,
-    code: &str,
-    shown: std::ops::Range<usize>,
-) -> Vec<Span<'static>> {
+fn highlighted(view: &PaneView, path: &Path, index: usize, code: &str, shown: Range<usize>) -> Line<'static> {
     let mut styles = vec![Style::new(); shown.end];
     let tokens = view.state.sources.tokens(path, index).into_iter().flatten();
     let tokens = tokens.map(|(range, class)| (range.clone(), class.style(view.theme)));

@@ -56,9 +56,8 @@ enum StackEntry {
 /// The row of the selected frame.
 pub fn selected_row(state: &UiState) -> Option<usize> {
     let position = state.position.as_ref()?;
-    entries(state, position)
-        .iter()
-        .position(|entry| matches!(entry, StackEntry::Frame(index) if *index == position.frame))
+    let is_selected = |entry: &_| matches!(entry, StackEntry::Frame(index) if *index == position.frame);
+    entries(state, position).iter().position(is_selected)
 }
 
 pub fn rows<'a>(view: &'a PaneView) -> ListRows<'a> {
@@ -81,11 +80,8 @@ fn add_frames(state: &UiState, position: &PositionInfo, range: Range<usize>, ent
     for run in position.frames[start..end].chunk_by(|a, b| a.is_user == b.is_user) {
         let indices = start..start + run.len();
         start = indices.end;
-        if run[0].is_user
-            || run.len() == 1
-            || indices.contains(&position.frame)
-            || state.is_unfolded("library frames")
-        {
+        let is_wanted = indices.contains(&position.frame) || state.is_unfolded("library frames");
+        if run[0].is_user || run.len() == 1 || is_wanted {
             entries.extend(indices.map(StackEntry::Frame));
         } else {
             entries.push(StackEntry::Folded { outermost: indices.end - 1, count: run.len() });

@@ -2,7 +2,7 @@
 
 use ratatui::layout::Rect;
 use ratatui::style::Style;
-use ratatui::text::Line;
+use ratatui::text::{Line, Span};
 
 use super::list::{ListRow, ListRows};
 use super::track::time_area;
@@ -11,6 +11,7 @@ use crate::tui::appearance::theme::Theme;
 use crate::tui::settings::keymap::Keymap;
 use crate::tui::state::UiState;
 use crate::tui::story::MomentRole;
+use crate::tui::view_model::CodePlace;
 
 /// What a pane draws from, and the room that it has.
 pub struct PaneView<'a> {
@@ -43,6 +44,16 @@ impl PaneView<'_> {
     /// What an empty pane says.
     pub fn notice(&self, words: &str) -> ListRows<'static> {
         vec![self.paragraph(words, self.theme.dim)].into()
+    }
+
+    /// What a line of source or an instruction begins with: its breakpoint, `label`, and the cursor.
+    pub fn gutter(&self, place: &CodePlace, label: String, is_current: bool) -> Line<'static> {
+        let has_breakpoint = self.state.breakpoint_on(place).is_some();
+        Line::from(vec![
+            Span::styled(if has_breakpoint { "●" } else { " " }, self.theme.danger),
+            Span::styled(label, if is_current { self.theme.focus } else { self.theme.dim }),
+            Span::styled(if is_current { " ▶ " } else { "   " }, self.theme.focus),
+        ])
     }
 
     pub fn moment_style(&self, role: MomentRole) -> Style {

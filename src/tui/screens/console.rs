@@ -4,7 +4,7 @@
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
@@ -13,6 +13,8 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Rect, Size};
 use ratatui::style::{Color, Style};
 use rustix::termios::{Winsize, tcsetwinsize};
+
+use crate::sync::lock;
 
 pub struct Console {
     screen: Arc<Mutex<vt100::Parser>>,
@@ -103,9 +105,8 @@ impl Console {
             if cell.inverse() != (place == screen.cursor_position() && !screen.hide_cursor()) {
                 style = style.reversed();
             }
-            buffer[position]
-                .set_symbol(if cell.has_contents() { cell.contents() } else { " " })
-                .set_style(style);
+            let symbol = if cell.has_contents() { cell.contents() } else { " " };
+            buffer[position].set_symbol(symbol).set_style(style);
         }
     }
 }
@@ -116,8 +117,4 @@ fn colour(colour: vt100::Color) -> Option<Color> {
         vt100::Color::Idx(index) => Some(Color::Indexed(index)),
         vt100::Color::Rgb(r, g, b) => Some(Color::Rgb(r, g, b)),
     }
-}
-
-fn lock(screen: &Mutex<vt100::Parser>) -> MutexGuard<'_, vt100::Parser> {
-    screen.lock().unwrap_or_else(PoisonError::into_inner)
 }

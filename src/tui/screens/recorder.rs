@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::os::unix::ffi::OsStrExt;
 use std::time::{Duration, Instant};
 
-use crossterm::event::{Event, KeyCode, KeyModifiers};
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use raconteur_core::model::Progress;
 use raconteur_session::recording::{self, Program, RecordOptions, Recording};
 use ratatui::layout::Size;
@@ -89,17 +89,15 @@ async fn attend(
             console.draw(page(command, &hints, status, theme, buffer), buffer);
         })?;
         let Ok(input) = tokio::time::timeout(BEAT / 2, frontend.input()).await else { continue };
+        // A program that has taken the whole screen gets Esc and Ctrl-Z too.
+        let is_ours = !console.is_full_screen();
+        let suspends = |key: KeyEvent| {
+            key.modifiers.contains(KeyModifiers::CONTROL)
+                && frontend.settings.keymap.action(key) == Some(Action::Suspend)
+        };
         match input? {
-            Event::Key(key) if key == CTRL_C || (key.code == KeyCode::Esc && !console.is_full_screen()) => {
-                progress.cancel()
-            }
-            Event::Key(key)
-                if frontend.settings.keymap.action(key) == Some(Action::Suspend)
-                    && key.modifiers.contains(KeyModifiers::CONTROL)
-                    && !console.is_full_screen() =>
-            {
-                frontend.terminal.suspend()?
-            }
+            Event::Key(key) if key == CTRL_C || (is_ours && key.code == KeyCode::Esc) => progress.cancel(),
+            Event::Key(key) if is_ours && suspends(key) => frontend.terminal.suspend()?,
             Event::Key(key) => console.press(key),
             Event::Resize(width, height) => console.resize(inside(width, height))?,
             Event::Paste(text) => console.type_text(&text),

@@ -64,12 +64,10 @@ impl UiSettings {
         if ["linux", "ansi", "vt100", "vt220"].contains(&terminal.as_str()) {
             settings.choose_theme("ansi");
         }
+        let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(variable);
         settings.capabilities = TerminalFeatures {
             // With no locale at all, as in most containers, the terminal is still a modern one.
-            unicode: ["LC_ALL", "LC_CTYPE", "LANG"]
-                .into_iter()
-                .find_map(variable)
-                .is_none_or(|locale| locale.to_ascii_lowercase().contains("utf")),
+            unicode: locale.is_none_or(|locale| locale.to_ascii_lowercase().contains("utf")),
             true_colour: variable("COLORTERM").is_some_and(|depth| depth == "truecolor" || depth == "24bit"),
         };
         if let Some(folders) = config::own_folders() {

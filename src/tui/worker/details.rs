@@ -12,7 +12,7 @@ use raconteur_core::arch::{FLAGS_NAME, SP_NAME};
 use raconteur_core::model::{GuestAddr, Tick};
 use raconteur_core::symbols::runtime_names::STATIC_INITIALISER;
 use raconteur_core::symbols::{StackVariable, Symbols};
-use raconteur_session::{AddressKind, Availability, Session, SessionError, Value, Viewpoint};
+use raconteur_session::{AddressKind, Availability, Instruction, Session, SessionError, Value, Viewpoint};
 
 use crate::tui::appearance::text;
 use crate::tui::expressions;
@@ -165,9 +165,8 @@ async fn add_tree(
         if let Some(address) = next.points_to {
             next.target = target(session, query, address).await?;
             // gdb explains at length why it could not read a string there.
-            if let Some((address, _)) =
-                next.value.split_once(' ').filter(|(_, rest)| rest.starts_with("<error: "))
-            {
+            let explained = next.value.split_once(' ').filter(|(_, rest)| rest.starts_with("<error: "));
+            if let Some((address, _)) = explained {
                 next.value = address.into();
             }
         }
@@ -253,17 +252,12 @@ async fn instructions(session: &mut Session) -> Result<Vec<InstructionRow>> {
     let listing =
         session.disassemble(session.position().address, INSTRUCTIONS_AROUND, INSTRUCTIONS_AROUND).await?;
     let mut heading = None;
-    let row = |instruction: raconteur_session::Instruction| {
-        let function = instruction
-            .symbol
-            .map(|symbol| symbol.rsplit_once("+0x").map_or(&*symbol, |split| split.0).to_owned());
+    let row = |instruction: Instruction| {
+        let Instruction { address, text, symbol, target, .. } = instruction;
+        let function = symbol.map(|symbol| symbol.rsplit_once("+0x").map_or(&*symbol, |it| it.0).to_owned());
         let is_first = std::mem::replace(&mut heading, function.clone()) != function;
-        let target = instruction.target.map(|target| format!(" <{target}>")).unwrap_or_default();
-        InstructionRow {
-            address: instruction.address,
-            text: instruction.text + &target,
-            function: function.filter(|_| is_first),
-        }
+        let target = target.map(|target| format!(" <{target}>")).unwrap_or_default();
+        InstructionRow { address, text: text + &target, function: function.filter(|_| is_first) }
     };
     Ok(listing.instructions.into_iter().map(row).collect())
 }

@@ -209,16 +209,14 @@ impl SessionWorker {
         let report = self.investigation.report().filter(|report| report.pid == self.session.position().pid);
         let query =
             ChunkQuery { range, filter, pinned: report.into_iter().flat_map(story::allocations).collect() };
-        let list = match self.chunks.take().filter(|list| list.query == query) {
-            Some(list) => list,
-            None => match details::unless_cancelled(self.session.list_chunks(query).await)? {
-                Ok(list) => list,
-                Err(error) => {
-                    return Ok(HeapView { failure: Some(error.to_string()), ..HeapView::default() });
-                }
-            },
+        let listed = match self.chunks.take().filter(|list| list.query == query) {
+            Some(list) => Ok(list),
+            None => details::unless_cancelled(self.session.list_chunks(query).await)?,
         };
-        let list = self.chunks.insert(list);
+        let list = match listed {
+            Ok(list) => self.chunks.insert(list),
+            Err(error) => return Ok(HeapView { failure: Some(error.to_string()), ..HeapView::default() }),
+        };
         let first = page.min(list.total() / HeapView::PAGE).saturating_sub(1) * HeapView::PAGE;
         let chunks = list.page(first..first + 3 * HeapView::PAGE);
         Ok(HeapView { total: list.total(), chunks, first, live: list.live_bytes.clone(), failure: None })

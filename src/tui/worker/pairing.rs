@@ -11,7 +11,6 @@ use crate::tui::view_model::Agent;
 pub struct Pairing {
     /// Or why no agent can join.
     host: std::io::Result<Host>,
-    outbox: UnboundedSender<Update>,
     /// Where the agent was last heard of.
     agent: Option<Place>,
     /// Where the cursor was before each of the agent's moves.
@@ -20,9 +19,8 @@ pub struct Pairing {
 
 impl Pairing {
     pub fn open(session: &Session, outbox: UnboundedSender<Update>) -> Pairing {
-        let inbound = outbox.clone();
-        let host = Host::open(session, move |news| drop(inbound.send(Update::Agent(news))));
-        Pairing { host, outbox, agent: None, before_moves: Vec::new() }
+        let host = Host::open(session, move |news| drop(outbox.send(Update::Agent(news))));
+        Pairing { host, agent: None, before_moves: Vec::new() }
     }
 
     pub fn show(&self, session: &Session) {
@@ -38,52 +36,41 @@ impl Pairing {
         self.host.as_ref().map_err(|why| SessionError::Invalid(format!("no agent can join: {why}")))
     }
 
-    fn say(&self, sentence: String) {
-        let _ = self.outbox.send(Update::Said(sentence));
-    }
-
-    pub async fn hear_agent(&mut self, session: &mut Session, news: AgentNews) -> Result<()> {
+    /// Gives what the agent said, for the status line.
+    pub async fn hear_agent(&mut self, session: &mut Session, news: AgentNews) -> Result<Option<String>> {
         let AgentNews { place, moved, sentence } = news;
         self.agent = Some(place.clone());
         if moved && self.host()?.is_following() {
             self.go_to_agent(session, &place).await?;
         }
-        if let Some(sentence) = sentence {
-            // The ticks of another process lead nowhere in this one.
-            let here = session.place();
-            let tick = if here.program == place.program { place.tick } else { here.tick };
-            session.narrate(tick, format!("Agent: {sentence}"));
-            self.say(format!("Agent: {sentence}"));
-        }
-        Ok(())
+        // The ticks of another process lead nowhere in this one.
+        let here = session.place();
+        let tick = if here.program == place.program { place.tick } else { here.tick };
+        let Some(sentence) = sentence.map(|sentence| format!("Agent: {sentence}")) else { return Ok(None) };
+        session.narrate(tick, &sentence);
+        Ok(Some(sentence))
     }
 
-    pub async fn toggle_following(&mut self, session: &mut Session) -> Result<()> {
+    pub async fn toggle_following(&mut self, session: &mut Session) -> Result<&'static str> {
         let host = self.host()?;
         let follows = !host.is_following();
         host.set_following(follows);
-        let said = match (follows, self.agent.clone()) {
-            (true, Some(place)) => {
-                self.go_to_agent(session, &place).await.map(|()| "You follow the agent.")?
-            }
-            (true, None) => "You will follow an agent that joins with `raconteur mcp --join`.",
-            (false, _) => "You and the agent now move apart.",
-        };
-        self.say(said.into());
-        Ok(())
+        match (follows, self.agent.clone()) {
+            (true, Some(place)) => self.go_to_agent(session, &place).await.map(|()| "You follow the agent."),
+            (true, None) => Ok("You will follow an agent that joins with `raconteur mcp --join`."),
+            (false, _) => Ok("You and the agent now move apart."),
+        }
     }
 
-    pub async fn undo_agents_move(&mut self, session: &mut Session) -> Result<()> {
+    pub async fn undo_agents_move(&mut self, session: &mut Session) -> Result<String> {
         let Some(place) = self.before_moves.last().cloned() else {
-            self.say("No agent has moved the cursor.".into());
-            return Ok(());
+            return Ok("No agent has moved the cursor.".into());
         };
         session.go_to(&place).await?;
         self.before_moves.pop();
         let sentence = format!("Undid the agent's move, back to {} (tick {}).", place.site, place.tick);
         session.narrate(place.tick, &sentence);
-        self.say(sentence);
-        Ok(())
+        Ok(sentence)
     }
 
     async fn go_to_agent(&mut self, session: &mut Session, place: &Place) -> Result<()> {

@@ -26,9 +26,11 @@ impl SessionWorker {
                 session.annotate_mark(&mark, Some(&*note).filter(|note| !note.is_empty()))?;
                 self.say(self.session.narration().last().map_or("", |line| &line.text));
             }
-            UiRequest::HearAgent(news) => self.pairing.hear_agent(session, news).await?,
-            UiRequest::FollowAgent => self.pairing.toggle_following(session).await?,
-            UiRequest::UndoAgent => self.pairing.undo_agents_move(session).await?,
+            UiRequest::HearAgent(news) => {
+                self.pairing.hear_agent(session, news).await?.into_iter().for_each(|it| self.say(it))
+            }
+            UiRequest::FollowAgent => self.pairing.toggle_following(session).await.map(|it| self.say(it))?,
+            UiRequest::UndoAgent => self.pairing.undo_agents_move(session).await.map(|it| self.say(it))?,
             UiRequest::ExportReport(path) => match self.save_report(&path) {
                 Ok(()) => self.say(format!("Saved the report to {}.", path.display())),
                 Err(error) => self.fail(&format!("saving {}", path.display()), error),
