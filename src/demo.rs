@@ -70,23 +70,15 @@ impl Demo {
         let (draft, program) = (drafts.path().join(self.name), folder.join(self.name));
         let source = folder.join(self.file);
         fs::write(&draft, self.source).and_then(|()| fs::rename(&draft, &source)).map_err(&failed)?;
-        let built = Command::new(&compiler)
-            .current_dir(&folder)
-            .args(FLAGS)
-            .arg(self.file)
-            .arg("-o")
-            .arg(&draft)
-            .output();
-        let said = match built {
-            Ok(output) if output.status.success() => {
-                fs::rename(&draft, &program).map_err(&failed)?;
-                return Program::find(program.as_os_str(), &[]);
-            }
-            Ok(output) => {
-                String::from_utf8_lossy(&output.stderr).lines().next().unwrap_or("no message").into()
-            }
-            Err(error) => error.to_string(),
-        };
-        Err(RecordingError::Build { compiler, said })
+        let mut command = Command::new(&compiler);
+        command.current_dir(&folder).args(FLAGS).args([self.file, "-o"]).arg(&draft);
+        let refused = |said: &str| RecordingError::Build { compiler: compiler.clone(), said: said.into() };
+        let output = command.output().map_err(|error| refused(&error.to_string()))?;
+        if !output.status.success() {
+            let stderr = String::from_utf8_lossy(&output.stderr);
+            return Err(refused(stderr.lines().next().unwrap_or("no message")));
+        }
+        fs::rename(&draft, &program).map_err(&failed)?;
+        Program::find(program.as_os_str(), &[])
     }
 }

@@ -1,6 +1,5 @@
 //! `raconteur doctor`: tries each thing that raconteur needs, for real.
 
-use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 
 use clap::Args;
@@ -78,12 +77,10 @@ pub fn run(args: &DoctorArgs) -> Result<ExitCode> {
 fn version(tool: &Tool) -> Detail {
     let path = tool.find().map_err(|error| error.to_string())?;
     let output = Command::new(&path).arg("--version").stdin(Stdio::null()).output();
-    let output = output.ok().filter(|output| output.status.success());
-    let line =
-        output.and_then(|output| String::from_utf8_lossy(&output.stdout).lines().next().map(String::from));
-    line.ok_or_else(|| {
-        format!("{} does not run; get {} with: {}", path.display(), tool.title, tool.install_command())
-    })
+    let output = output.ok().filter(|output| output.status.success()).map(|output| output.stdout);
+    let line = String::from_utf8_lossy(&output.unwrap_or_default()).lines().next().map(String::from);
+    let (path, title) = (path.display(), tool.title);
+    line.ok_or_else(|| format!("{path} does not run; get {title} with: {}", tool.install_command()))
 }
 
 fn rr() -> Detail {
@@ -97,9 +94,8 @@ fn gdb(trace: Option<&Trace>) -> Detail {
     let line = version(&tools::GDB)?;
     let major = line.rsplit(' ').find_map(|word| word.split('.').next()?.parse::<u32>().ok());
     if major < Some(OLDEST_GDB) || !line.contains("gdb") {
-        return Err(format!(
-            "found \"{line}\", but gdb {OLDEST_GDB} or later is needed; set RACONTEUR_GDB to one"
-        ));
+        let advice = "set RACONTEUR_GDB to one";
+        return Err(format!("found \"{line}\", but gdb {OLDEST_GDB} or later is needed; {advice}"));
     }
     let Some(trace) = trace else { return Ok(format!("{line}; not tried, since nothing could be recorded")) };
     match block_on(look_through_gdb(trace.clone())) {
@@ -138,11 +134,8 @@ fn compiler(tool: &Tool, language: &str) -> Detail {
 
 fn store() -> Detail {
     let folder = Store::locate().map_err(|error| error.to_string())?.folder;
-    let writable =
-        |folder: &Path| create_private_folders(folder).is_ok() && tempfile::tempfile_in(folder).is_ok();
-    if writable(&folder) {
-        Ok(folder.display().to_string())
-    } else {
-        Err(format!("cannot write to {}; set RACONTEUR_TRACES to a folder of yours", folder.display()))
+    if create_private_folders(&folder).is_ok() && tempfile::tempfile_in(&folder).is_ok() {
+        return Ok(folder.display().to_string());
     }
+    Err(format!("cannot write to {}; set RACONTEUR_TRACES to a folder of yours", folder.display()))
 }

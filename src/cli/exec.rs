@@ -156,14 +156,11 @@ fn feed(lines: Vec<String>, from_stdin: bool) -> UnboundedReceiver<String> {
 
 /// A script's lines, of which a comment is an empty one.
 fn operations_in(script: &str) -> impl Iterator<Item = String> {
-    script
-        .split(['\n', '\r'])
-        .map(str::trim)
-        .map(|line| if line.starts_with('#') { "" } else { line }.to_owned())
+    let lines = script.split(['\n', '\r']).map(str::trim);
+    lines.map(|line| if line.starts_with('#') { "" } else { line }.to_owned())
 }
 
 fn nothing_to_run(source: &str) -> WrongCall {
-    WrongCall(format!(
-        "nothing was run, since {source} holds no operation; write one on each line, such as `where` or `help`"
-    ))
+    let advice = "write one on each line, such as `where` or `help`";
+    WrongCall(format!("nothing was run, since {source} holds no operation; {advice}"))
 }

@@ -88,12 +88,10 @@ pub fn explain(error: &Report, is_record: bool) -> ExitCode {
         Some(error) if error.is_unrunnable() => Some(CANNOT_RUN),
         _ => None,
     };
+    use TriageError::{Build, Invalid, NotAStore};
     let is_wrong_call = status.is_some()
         || error.is::<WrongCall>()
-        || matches!(
-            triage,
-            Some(TriageError::Invalid(_) | TriageError::NotAStore(_) | TriageError::Build(_))
-        )
+        || matches!(triage, Some(Invalid(_) | NotAStore(_) | Build(_)))
         || matches!(recording, Some(RecordingError::WrongTarget { .. } | RecordingError::Input { .. }))
         || matches!(trace, Some(TraceError::NotATrace(_) | TraceError::NoSuchProcess(_)));
     match (is_record, is_wrong_call) {

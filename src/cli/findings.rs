@@ -12,9 +12,8 @@ use super::exit::{BUG_FOUND, NOT_ALL_CHECKED};
 use super::output::{print_json, print_table, say};
 use super::runtime::block_on;
 use super::ui;
-use crate::triage::{DEFAULT_DB, NotableInput, Presence, Status, TriagedBug, render};
-use crate::tui::FirstScreen;
-use crate::{triage, tui};
+use crate::triage::{self, DEFAULT_DB, NotableInput, Presence, Status, TriagedBug, render};
+use crate::tui::{FirstScreen, UiOptions};
 
 const NOTABLE_SHOWN: usize = 10;
 
@@ -68,10 +67,8 @@ impl StoreArgs {
         if self.fail_on_bug && bugs.iter().any(is_open) {
             BUG_FOUND.into()
         } else if self.fail_on_bug && unjudged > 0 {
-            say(format_args!(
-                "{} could not be judged, so a bug may have been missed",
-                count(unjudged, "input")
-            ));
+            let inputs = count(unjudged, "input");
+            say(format_args!("{inputs} could not be judged, so a bug may have been missed"));
             NOT_ALL_CHECKED.into()
         } else {
             ExitCode::SUCCESS
@@ -99,10 +96,10 @@ pub fn run(args: &FindingsArgs) -> Result<ExitCode> {
         args.format.is_none() && args.bug.is_none() && args.merge.is_empty() && !args.store.fail_on_bug;
     match (args.format.unwrap_or_default(), &bugs[..]) {
         (FindingsFormat::Text, []) => say(format_args!("{} holds no bugs", db.display())),
-        _ if only_looks && ui::has_terminal() => block_on(ui::show(tui::UiOptions {
-            start: FirstScreen::Findings(db.clone(), bugs),
-            ..Default::default()
-        }))?,
+        _ if only_looks && ui::has_terminal() => {
+            let start = FirstScreen::Findings(db.clone(), bugs);
+            block_on(ui::show(UiOptions { start, ..UiOptions::default() }))?
+        }
         (FindingsFormat::Text, [bug]) if args.bug.is_some() => {
             io::stdout().write_all(render::details(bug).as_bytes())?
         }

@@ -115,23 +115,16 @@ fn print_text(trace: &Trace) -> Result<()> {
         files.iter().filter(|file| file.role == role).map(|file| &file.local).collect::<HashSet<_>>().len()
     };
     let (binaries, sources) = (count(FileRole::Mapped), count(FileRole::Source));
+    let (ticks, seconds) = (HumanCount(total_ticks(trace)), duration(trace).as_secs_f64());
+    let size = HumanBytes(trace_size(trace.path()));
     let mut facts = vec![
         ("Trace", trace.path().display().to_string()),
         ("Command", command_line(&invocation.argv)),
         ("Folder", invocation.cwd.display().to_string()),
         ("Recorded", format!("{} ago by raconteur {}", HumanDuration(invocation.age()), invocation.recorder)),
         ("Ended", RunOutcome(trace.ending()).to_string()),
-        (
-            "Length",
-            format!("{} ticks in {:.2} s", HumanCount(total_ticks(trace)), duration(trace).as_secs_f64()),
-        ),
-        (
-            "Size",
-            format!(
-                "{} (binaries: {binaries}, source files: {sources})",
-                HumanBytes(trace_size(trace.path()))
-            ),
-        ),
+        ("Length", format!("{ticks} ticks in {seconds:.2} s")),
+        ("Size", format!("{size} (binaries: {binaries}, source files: {sources})")),
     ];
     facts.extend(invocation.chaos.map(|seed| ("Chaos seed", seed.to_string())));
     let early = cut_short(trace).filter(|ending| *ending != trace.ending());

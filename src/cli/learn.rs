@@ -14,6 +14,8 @@ use super::ui;
 use crate::tui::lesson::{FinishedLessons, Lesson, Material};
 use crate::tui::{FirstScreen, UiOptions};
 
+const LISTED: &str = "`raconteur learn --list` has the names";
+
 #[derive(Debug, Args)]
 pub struct LearnArgs {
     /// A lesson's name, or a lesson file [default: the first that is not done]
@@ -35,10 +37,7 @@ pub fn run(args: &LearnArgs) -> Result<()> {
         Some(name) => Some(match lessons.iter().find(|lesson| name.as_os_str() == &*lesson.name) {
             Some(lesson) => lesson.clone(),
             None if name.exists() => Lesson::read(name).map_err(|error| WrongCall(error.to_string()))?,
-            None => Err(WrongCall(format!(
-                "{} is no lesson and no file; `raconteur learn --list` has the names",
-                name.display()
-            )))?,
+            None => return wrong_call(format!("{} is no lesson and no file; {LISTED}", name.display())),
         }),
     };
     let Some(lesson) = chosen else {
@@ -57,10 +56,6 @@ pub fn run(args: &LearnArgs) -> Result<()> {
         Some(Material::Trace(path)) => FirstScreen::Target(Target::Trace(Target::open_trace(path)?)),
         None => FirstScreen::Pick,
     };
-    block_on(ui::show(UiOptions {
-        start,
-        blind: args.blind || lesson.blind,
-        lesson: Some(lesson),
-        ..UiOptions::default()
-    }))
+    let blind = args.blind || lesson.blind;
+    block_on(ui::show(UiOptions { start, blind, lesson: Some(lesson), ..UiOptions::default() }))
 }

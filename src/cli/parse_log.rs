@@ -47,10 +47,8 @@ pub fn run(args: &ParseLogArgs) -> Result<()> {
         writeln!(stdout, "{}", if is_empty { "[]" } else { "\n]" })?;
     }
     if is_empty {
-        say(format!(
-            "no report of a sanitizer, Valgrind, glibc, libFuzzer or a Rust panic is in {}",
-            args.file.display()
-        ));
+        let log = args.file.display();
+        say(format!("no report of a sanitizer, Valgrind, glibc, libFuzzer or a Rust panic is in {log}"));
     }
     Ok(stdout.flush()?)
 }

@@ -137,10 +137,8 @@ pub fn tell_of(recording: &Recording, options: &RecordOptions) {
         return say(format_args!("none of {tries} runs failed"));
     }
     let seed = recording.chaos.map(|seed| format!(" (--chaos {seed})")).unwrap_or_default();
-    say(format_args!(
-        "run {tries} of at most {limit}{seed}: {outcome}; it is in {}",
-        recording.path.display()
-    ));
+    let path = recording.path.display();
+    say(format_args!("run {tries} of at most {limit}{seed}: {outcome}; it is in {path}"));
     if let Some(passed) = &recording.passed {
         say(format_args!("a run that passed is in {}", passed.display()));
     }

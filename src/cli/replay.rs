@@ -46,11 +46,8 @@ fn replay_all(trace: &Trace) -> Result<()> {
         written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
     };
     verify(trace, &mut print)?;
-    if let Some(ending) = cut_short(trace) {
-        say(format_args!(
-            "the replay matches as far as the recording goes, which was {}",
-            RunOutcome(ending)
-        ));
+    if let Some(outcome) = cut_short(trace).map(RunOutcome) {
+        say(format_args!("the replay matches as far as the recording goes, which was {outcome}"));
     }
     Ok(())
 }

@@ -8,19 +8,16 @@ use std::time::Duration;
 pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     const A_YEAR: f64 = 365.0 * 86400.0;
     let seconds = text.strip_suffix('s').unwrap_or(text).parse::<f64>().ok();
-    let seconds = seconds.filter(|seconds| *seconds > 0.0 && *seconds <= A_YEAR);
-    seconds
-        .map(Duration::from_secs_f64)
-        .ok_or("give a number of seconds above 0 and up to a year, such as 2.5")
+    let time = seconds.filter(|seconds| *seconds > 0.0 && *seconds <= A_YEAR).map(Duration::from_secs_f64);
+    time.ok_or("give a number of seconds above 0 and up to a year, such as 2.5")
 }
 
 /// Suffixes are powers of 1024, with or without `B` or `iB`.
 pub fn parse_size(text: &str) -> Result<u64, &'static str> {
     let bytes = parse_size::Config::new().with_binary().parse_size(text).ok();
     // `1e9` and `1E`, for exbibytes, are too easily taken for each other.
-    bytes
-        .filter(|&bytes| bytes > 0 && !text.contains(['e', 'E']))
-        .ok_or("give a size such as 4096, 500M or 2G")
+    let bytes = bytes.filter(|&bytes| bytes > 0 && !text.contains(['e', 'E']));
+    bytes.ok_or("give a size such as 4096, 500M or 2G")
 }
 
 pub fn open_or_stdin(file: &Path) -> io::Result<Box<dyn Read>> {

@@ -71,10 +71,7 @@ fn read_claims(path: &Path) -> Result<Vec<(Option<String>, Claim)>, WrongCall> {
         if is_whole { Ok(text) } else { Err(io::Error::other("it is over the limit of 64 MiB")) }
     };
     read().map_err(|error| error.to_string()).and_then(|text| claims_in(&text)).map_err(|why| {
-        let example = r#"[{"tick": 90977, "expr": "n", "value": "3"}]"#;
-        WrongCall(format!(
-            "cannot use {}: {why}; give a report, an export, or a list such as {example}",
-            path.display()
-        ))
+        let (path, example) = (path.display(), r#"[{"tick": 90977, "expr": "n", "value": "3"}]"#);
+        WrongCall(format!("cannot use {path}: {why}; give a report, an export, or a list such as {example}"))
     })
 }

@@ -22,10 +22,8 @@ impl FuzzRuns {
         let running: Vec<_> =
             runs.iter().filter(|(_, run)| !run.has_ended()).map(|(id, _)| id.as_str()).collect();
         if running.len() >= MAX_RUNNING {
-            let running = running.join(", ");
-            return Err(ToolError(format!(
-                "the limit of {MAX_RUNNING} runs is reached; end one with fuzz_stop: {running}"
-            )));
+            let advice = format!("end one with fuzz_stop: {}", running.join(", "));
+            return Err(ToolError(format!("the limit of {MAX_RUNNING} runs is reached; {advice}")));
         }
         if runs.len() >= MAX_REMEMBERED
             && let Some(oldest) = runs.iter().position(|(_, run)| run.has_ended())
@@ -39,11 +37,8 @@ impl FuzzRuns {
 
     pub fn get(&self, id: &str) -> Result<Arc<FuzzRun>> {
         let run = lock(&self.0).iter().find(|(own, _)| own == id).map(|(_, run)| run.clone());
-        run.ok_or_else(|| {
-            ToolError(format!(
-                "there is no fuzzing {id:?}; fuzz_start gives an id, and findings lists what was found"
-            ))
-        })
+        let advice = "fuzz_start gives an id, and findings lists what was found";
+        run.ok_or_else(|| ToolError(format!("there is no fuzzing {id:?}; {advice}")))
     }
 
     pub async fn stop_all(&self) {

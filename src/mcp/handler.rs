@@ -60,9 +60,8 @@ impl ServerHandler for Handler {
         // A client is likelier to know an older version than a newer one.
         let mut possible = supported.iter().filter(|version| version.has_initialize());
         let older = possible.rfind(|version| version.as_str() <= asked.as_str());
-        Ok(self
-            .get_info()
-            .with_protocol_version(older.cloned().unwrap_or(ProtocolVersion::LATEST_WITH_INITIALIZE)))
+        let version = older.cloned().unwrap_or(ProtocolVersion::LATEST_WITH_INITIALIZE);
+        Ok(self.get_info().with_protocol_version(version))
     }
 
     async fn list_tools(

@@ -142,14 +142,10 @@ impl UiLink {
 impl Person {
     pub fn sentence(&self) -> String {
         let tick = self.place.tick;
-        match (self.following, self.moved) {
-            (true, true) => {
-                " The user had moved the shared cursor, so this call began where they left it.".into()
-            }
-            (true, false) => " The user follows your moves.".into(),
-            (false, _) => {
-                format!(" The user is at tick {tick} and does not follow; rcr_seek \"user\" goes there.")
-            }
+        if !self.following {
+            return format!(" The user is at tick {tick} and does not follow; rcr_seek \"user\" goes there.");
         }
+        let moved = " The user had moved the shared cursor, so this call began where they left it.";
+        if self.moved { moved } else { " The user follows your moves." }.into()
     }
 }

@@ -22,7 +22,7 @@ use crate::sync::lock;
 pub async fn serve_stdio(server: &Arc<McpServer>) -> Result<(), ServerError> {
     let (input, output) = take_standard_streams()?;
     let (sender, incoming) = mpsc::channel(16);
-    let outgoing = Outgoing(Arc::new(Mutex::new(output)));
+    let outgoing = Arc::new(Mutex::new(output));
     let complaints = outgoing.clone();
     std::thread::spawn(move || read_requests(BufReader::new(input), &sender, &complaints));
     // A client that leaves before its first request has asked for nothing.
@@ -43,17 +43,12 @@ fn take_standard_streams() -> io::Result<(File, File)> {
 
 struct LineTransport {
     incoming: mpsc::Receiver<ClientJsonRpcMessage>,
-    outgoing: Outgoing,
+    outgoing: Arc<Mutex<File>>,
 }
 
-#[derive(Clone)]
-struct Outgoing(Arc<Mutex<File>>);
-
-impl Outgoing {
-    fn write(&self, message: &impl Serialize) -> io::Result<()> {
-        let line = serde_json::to_string(message)? + "\n";
-        lock(&self.0).write_all(line.as_bytes())
-    }
+fn write_line(output: &Mutex<File>, message: &impl Serialize) -> io::Result<()> {
+    let line = serde_json::to_string(message)? + "\n";
+    lock(output).write_all(line.as_bytes())
 }
 
 impl Transport<RoleServer> for LineTransport {
@@ -61,7 +56,7 @@ impl Transport<RoleServer> for LineTransport {
 
     fn send(&mut self, message: ServerJsonRpcMessage) -> impl Future<Output = io::Result<()>> + 'static {
         let outgoing = self.outgoing.clone();
-        async move { tokio::task::spawn_blocking(move || outgoing.write(&message)).await? }
+        async move { tokio::task::spawn_blocking(move || write_line(&outgoing, &message)).await? }
     }
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
@@ -76,7 +71,7 @@ impl Transport<RoleServer> for LineTransport {
 fn read_requests(
     mut input: impl BufRead,
     requests: &mpsc::Sender<ClientJsonRpcMessage>,
-    complaints: &Outgoing,
+    complaints: &Mutex<File>,
 ) -> io::Result<()> {
     let mut line = Vec::new();
     while input.by_ref().take(MAX_REQUEST_BYTES as u64 + 1).read_until(b'\n', &mut line)? > 0 {
@@ -90,7 +85,7 @@ fn read_requests(
         match message {
             Ok(Some(message)) => requests.blocking_send(message).map_err(|_| io::ErrorKind::BrokenPipe)?,
             Ok(None) => {}
-            Err(complaint) => complaints.write(&complaint)?,
+            Err(complaint) => write_line(complaints, &complaint)?,
         }
         line.clear();
     }

@@ -14,7 +14,8 @@ use super::paging::Truncation;
 use super::reply::{Result, ToolError, ToolReply};
 use super::server::ToolCall;
 
-type Runner = Box<dyn Fn(ToolCall, JsonObject) -> BoxFuture<'static, Result<ToolReply<Json>>> + Send + Sync>;
+type Running = BoxFuture<'static, Result<ToolReply<Json>>>;
+type Runner = Box<dyn Fn(ToolCall, JsonObject) -> Running + Send + Sync>;
 
 pub struct McpTool {
     pub definition: rmcp::model::Tool,
@@ -84,9 +85,8 @@ impl McpTool {
 
     /// Leaves these arguments out of the input schema.
     pub fn hiding(mut self, arguments: &[&str]) -> McpTool {
-        if let Some(Json::Object(listed)) =
-            Arc::make_mut(&mut self.definition.input_schema).get_mut("properties")
-        {
+        let schema = Arc::make_mut(&mut self.definition.input_schema);
+        if let Some(Json::Object(listed)) = schema.get_mut("properties") {
             listed.retain(|name, _| !arguments.contains(&name.as_str()));
         }
         self
@@ -97,11 +97,7 @@ impl McpTool {
     }
 
     /// A null argument counts as one that was left out, which is what models mean by it.
-    pub fn run(
-        &self,
-        call: ToolCall,
-        mut arguments: JsonObject,
-    ) -> BoxFuture<'static, Result<ToolReply<Json>>> {
+    pub fn run(&self, call: ToolCall, mut arguments: JsonObject) -> Running {
         arguments.retain(|_, value| !value.is_null());
         (self.run)(call, arguments)
     }

@@ -78,10 +78,8 @@ async fn parse(_: ToolCall, Log { text }: Log) -> Result<ToolReply<LogFindings>>
     Ok(ToolReply { data: value.findings.iter().map(line).collect(), value, advice })
 }
 
-async fn verify(
-    call: ToolCall,
-    Verify { trace, claims, analysis }: Verify,
-) -> Result<ToolReply<Verification>> {
+async fn verify(call: ToolCall, arguments: Verify) -> Result<ToolReply<Verification>> {
+    let Verify { trace, claims, analysis } = arguments;
     let check = async |session: &mut Session| match claims {
         Some(claims) => Ok(session.verify(claims).await?),
         None => {

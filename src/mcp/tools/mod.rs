@@ -38,12 +38,10 @@ fn all(is_joined: bool) -> impl Iterator<Item = McpTool> {
 
 pub fn offered(settings: &McpSettings) -> Vec<McpTool> {
     let tools = all(settings.join.is_some());
+    let is_basic = |tool: &McpTool| BASIC.contains(&tool.name());
     match settings.tools {
         ToolSet::All => tools.collect(),
-        ToolSet::Basic => tools
-            .filter(|tool| BASIC.contains(&tool.name()))
-            .map(|tool| tool.hiding(&RARELY_NEEDED))
-            .collect(),
+        ToolSet::Basic => tools.filter(is_basic).map(|tool| tool.hiding(&RARELY_NEEDED)).collect(),
     }
 }
 

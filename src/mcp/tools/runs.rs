@@ -108,11 +108,10 @@ async fn tell(session: &mut Session) -> Result<ToolReply<RunReport>> {
             &format!("Root cause: {} at {}, tick {}. {}\n", report.bug, cause.site, cause.tick, cause.why);
     }
     let moments: Vec<_> = report.ticks.iter().map(|(key, tick)| format!("{key} {tick}")).collect();
-    let seek = if moments.is_empty() || output.is_none() {
-        String::new()
-    } else {
-        format!(", then rcr_seek to a tick: {}", moments.join(", "))
-    };
+    let mut seek = String::new();
+    if !moments.is_empty() && output.is_some() {
+        seek = format!(", then rcr_seek to a tick: {}", moments.join(", "));
+    }
     let advice = format!("To look further, call rcr_open with the target {:?}{seek}.", report.trace);
     Ok(ToolReply { value: RunReport { report, output }, advice, data })
 }

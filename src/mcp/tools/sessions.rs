@@ -110,11 +110,7 @@ async fn open(call: ToolCall, arguments: Open) -> Result<ToolReply<Opened>> {
         (None, Some(pid)) if arguments.run == RunArgs::default() => {
             Target::Process(Pid(pid)).open(arguments.analysis.options()?, call.progress.clone()).await?
         }
-        _ => {
-            return Err(ToolError(
-                "give a target, such as the trace from narrate_run, or attach alone".into(),
-            ));
-        }
+        _ => Err(ToolError("give a target, such as the trace from narrate_run, or attach alone".into()))?,
     };
     // The client would never learn the id.
     if let Err(cancelled) = call.progress.check() {
@@ -144,11 +140,8 @@ async fn close(call: ToolCall, which: SessionId) -> Result<ToolReply<SessionId>>
         Some(joined) => joined.leave().await,
         None => call.server.sessions.close(&which.session_id).await?,
     }
-    Ok(ToolReply {
-        advice: format!("Closed the session {}.", which.session_id),
-        data: String::new(),
-        value: which,
-    })
+    let advice = format!("Closed the session {}.", which.session_id);
+    Ok(ToolReply { value: which, advice, data: String::new() })
 }
 
 async fn list(call: ToolCall, Nothing {}: Nothing) -> Result<ToolReply<SessionList>> {

@@ -208,10 +208,8 @@ async fn annotate(_: ToolCall, Annotate { bug, status, note, store }: Annotate) 
     Ok(in_full(tokio::task::spawn_blocking(annotate).await??))
 }
 
-async fn minimize(
-    call: ToolCall,
-    Minimize { input, output, program, seconds }: Minimize,
-) -> Result<ToolReply<Minimized>> {
+async fn minimize(call: ToolCall, arguments: Minimize) -> Result<ToolReply<Minimized>> {
+    let Minimize { input, output, program, seconds } = arguments;
     let time = seconds.map_or(Ok(MINIMIZING_TIME), duration)?;
     let options = MinimizeOptions { input, output, run: program.options()?, time };
     let _turn = call.server.one_off_runs.acquire().await?;
@@ -228,11 +226,8 @@ pub fn duration(seconds: f64) -> Result<Duration> {
 pub fn in_brief(bugs: &[TriagedBug]) -> String {
     let line = |bug: &TriagedBug| {
         let [rank, severity, class, place, inputs, _, basis, state] = render::row(bug);
-        let line = format!(
-            "{rank}. {class} at {place} ({severity}, {basis}, {state}; inputs: {inputs}). {}",
-            bug.summary
-        );
-        printable(&line) + "\n"
+        let facts = format!("{severity}, {basis}, {state}; inputs: {inputs}");
+        printable(&format!("{rank}. {class} at {place} ({facts}). {}", bug.summary)) + "\n"
     };
     bugs.iter().map(line).collect()
 }
@@ -245,11 +240,7 @@ pub fn what_next(bugs: &[TriagedBug]) -> &'static str {
 }
 
 fn in_full(bug: TriagedBug) -> ToolReply<Bugs> {
-    let advice =
-        bug.trace.as_ref().map(|trace| format!("To look further, call rcr_open with the target {trace:?}."));
-    ToolReply {
-        data: render::details(&bug),
-        advice: advice.unwrap_or_default(),
-        value: Bugs { bugs: vec![bug] },
-    }
+    let further = |trace| format!("To look further, call rcr_open with the target {trace:?}.");
+    let advice = bug.trace.as_ref().map(further).unwrap_or_default();
+    ToolReply { data: render::details(&bug), advice, value: Bugs { bugs: vec![bug] } }
 }
