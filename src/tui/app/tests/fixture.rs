@@ -226,7 +226,7 @@ fn report() -> AnalysisReport {
         "ticks": {"freed_at": FREE, "allocated_at": 90_300, "used_at": CRASH},
         "locations": {"freed_at": location("freer", 4), "allocated_at": location("main", 8), "used_at": location("main", 10)},
         "root_cause": {"site": "uaf.c:4", "tick": FREE, "why": "The chunk is freed while main still needs it."},
-        "evidence": {"access": "read"},
+        "evidence": {"access": "read"}, "claims": [],
         "heap_context": {"dangling_chunk": chunk(), "alloc_site_history": [], "alloc_site_total": 1,
                          "free_to_use_ticks": 300, "reallocs_spanning_gap": []},
         "crash": {"signal": "SIGSEGV", "address": "0x7f0000000010", "tick": CRASH, "thread": 1, "stack": [frame("main", 10)]},
