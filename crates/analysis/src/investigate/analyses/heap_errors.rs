@@ -42,7 +42,6 @@ pub struct HeapError {
 pub struct HeapErrors {
     /// In time order.
     pub errors: Vec<HeapError>,
-    coverage: Option<Coverage>,
     narration: Option<(Tick, String)>,
 }
 
@@ -59,10 +58,6 @@ impl Analysis for HeapErrors {
 
     fn fallback() -> Option<HeapErrors> {
         Some(HeapErrors::default())
-    }
-
-    fn coverage(&self) -> &[Coverage] {
-        self.coverage.as_slice()
     }
 
     fn narration(&self) -> &[(Tick, String)] {
@@ -112,12 +107,11 @@ fn judge(case: &mut Case<'_>, check: &MemoryCheck) -> Result<HeapErrors> {
         );
         errors.extend(confirm(case, HeapError { violation, explains_ending, doubt })?);
     }
-    let coverage = (passed_over > 0).then(|| {
+    if passed_over > 0 {
         let places = prose::count(passed_over as u64, "place");
         let next = if errors.is_empty() { TO_CHECK_ALL } else { "mend what was found, and record again" };
-        let why = format!("Doubtful accesses at {places} were not looked into; {next}.");
-        Coverage::partial(HEAP, Tick::ZERO..tick, why)
-    });
+        case.note_shortfall(HEAP, format!("Doubtful accesses at {places} were not looked into; {next}."));
+    }
     if !errors.iter().any(|error| error.explains_ending) {
         if check.followed_until < tick
             && !heap.records().is_empty()
@@ -128,7 +122,7 @@ fn judge(case: &mut Case<'_>, check: &MemoryCheck) -> Result<HeapErrors> {
         blame_damage_for_allocator(case, &mut errors);
     }
     let narration = (!heap.records().is_empty() && !heap.is_narrowed).then(|| narrate(case, check, &errors));
-    Ok(HeapErrors { errors, coverage, narration })
+    Ok(HeapErrors { errors, narration })
 }
 
 fn is_near(case: &Case<'_>, violation: &Violation) -> bool {

@@ -51,7 +51,6 @@ pub struct OutOfBounds {
 pub struct VariableErrors {
     /// In time order, one for each instruction.
     pub errors: Vec<OutOfBounds>,
-    coverage: Option<Coverage>,
 }
 
 impl Analysis for VariableErrors {
@@ -71,20 +70,11 @@ impl Analysis for VariableErrors {
                 found.push(stray);
             }
         }
-        let coverage = frames.has_skipped.then(|| {
-            let why =
-                format!("Only the first frames that align their own stack were checked; {TO_CHECK_ALL}.");
-            Coverage::partial(STACK, Tick::ZERO..case.final_tick(), why)
-        });
-        Ok(VariableErrors { errors: found, coverage })
+        Ok(VariableErrors { errors: found })
     }
 
     fn fallback() -> Option<VariableErrors> {
         Some(VariableErrors::default())
-    }
-
-    fn coverage(&self) -> &[Coverage] {
-        self.coverage.as_slice()
     }
 }
 
@@ -213,7 +203,9 @@ fn out_of_array(
     let [rbp, rsp] = [8, depth.unwrap_or(0)].map(|below| GuestAddr(return_slot.0.wrapping_sub(below)));
     if needs_rsp && depth.is_none() {
         if frames.measured >= case.limits.at_most(MAX_MEASURED_FRAMES) {
-            frames.has_skipped = true;
+            let why =
+                format!("Only the first frames that align their own stack were checked; {TO_CHECK_ALL}.");
+            case.note_shortfall(STACK, why);
             return Ok(None);
         }
     } else if judge(rbp, rsp).is_none() {
@@ -258,9 +250,8 @@ struct FrameLayouts {
     layouts: FxHashMap<GuestAddr, Rc<FrameLayout>>,
     /// By the address of a module.
     is_guarded: FxHashMap<GuestAddr, bool>,
-    /// How many frames took a seek to measure, and whether more would have.
+    /// How many frames took a seek to measure.
     measured: usize,
-    has_skipped: bool,
 }
 
 impl FrameLayouts {

@@ -12,12 +12,13 @@ use crate::investigate::analyses::FailureSlice;
 use crate::investigate::case::Case;
 use crate::slice::ValueSource;
 
+pub fn applies(case: &Case<'_>) -> bool {
+    case.final_state.is_refused_access() && case.final_state.allocator_call.is_none()
+}
+
 pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
     let (failure, used) = (case.analysis::<FailureSlice>()?, case.scene(case.final_tick())?);
-    let slice = failure.slice.as_ref().filter(|_| case.final_state.is_refused_access());
-    let Some((slice, callee)) = slice.zip(used.callee.as_ref()) else {
-        return Ok(vec![]);
-    };
+    let (Some(slice), Some(callee)) = (&failure.slice, &used.callee) else { return Ok(vec![]) };
     let passing = slice.transfers.iter().position(|transfer| transfer.step.tick < used.user_tick);
     let Some(index) = passing.filter(|_| !slice.follows_index && used.user_tick < used.tick) else {
         return Ok(vec![]);

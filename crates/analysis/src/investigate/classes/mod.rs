@@ -55,7 +55,7 @@ const BUILT_IN: &[BuiltIn] = &[
     BuiltIn("global-buffer-overflow", has_no_asan_report, variable_overflow::among_globals),
     BuiltIn("stack-exhaustion", |case| case.final_state.is_out_of_stack(), stack_exhaustion::investigate),
     BuiltIn("sanitizer", has_reports, sanitizer::investigate),
-    BuiltIn("mistyped-argument", is_own_fault, mistyped::investigate),
+    BuiltIn("mistyped-argument", mistyped::applies, mistyped::investigate),
     BuiltIn("bad-value", is_own_fault, bad_value::investigate),
     BuiltIn("assertion-failure", |case| case.final_state.has_failed(), assertion::investigate),
     BuiltIn("uncaught-exception", exception::applies, exception::investigate),
