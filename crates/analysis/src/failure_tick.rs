@@ -19,17 +19,11 @@ pub fn failure_tick(run: &mut Run<'_>) -> Result<Option<Tick>> {
     }
     // A sanitizer that ends the run inside a later test is the worse news.
     if has_sanitizer(run.symbols) {
-        let stack = run.shadow_stack(run.end())?;
-        let user = stack.rows(run.symbols).find(|row| row.frame.is_user);
+        let user = run.shadow_stack(run.end())?.user_row(run.symbols);
         if let Some(row) = user.filter(|row| row.frame.function.as_ref().is_some_and(|name| name != "main")) {
             return Ok(Some(row.tick));
         }
     }
-    failed_tests(run)?.first().map(|test| user_tick(run, test.tick)).transpose()
-}
-
-/// When the user's innermost frame at `tick` made its call.
-fn user_tick(run: &mut Run<'_>, tick: Tick) -> Result<Tick> {
-    let stack = run.shadow_stack(tick)?;
-    Ok(stack.rows(run.symbols).find(|row| row.frame.is_user).map_or(tick, |row| row.tick))
+    let Some(tick) = failed_tests(run)?.first().map(|test| test.tick) else { return Ok(None) };
+    Ok(Some(run.shadow_stack(tick)?.user_row(run.symbols).map_or(tick, |row| row.tick)))
 }

@@ -17,11 +17,8 @@ pub fn is_fault(info: &SignalInfo) -> bool {
 
 /// The faults and aborts that entered a handler, from the last.
 pub fn handled_crashes(history: &History) -> impl Iterator<Item = &HandledSignal> {
-    history
-        .signals
-        .iter()
-        .rev()
-        .filter(|signal| is_fault(&signal.info) || signal.info.signal.0 == libc::SIGABRT)
+    let is_crash = |info: &SignalInfo| is_fault(info) || info.signal.0 == libc::SIGABRT;
+    history.signals.iter().rev().filter(move |signal| is_crash(&signal.info))
 }
 
 /// The caught fault or abort that the run ended with, and whether that is certain. It is if the

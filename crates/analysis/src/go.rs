@@ -80,10 +80,6 @@ pub fn death(run: &mut Run<'_>) -> Result<Option<GoDeath>> {
             }
         }
     }
-    Ok(Some(GoDeath {
-        tick,
-        message: message.split(" [recovered").next().unwrap_or_default().to_owned(),
-        is_panic,
-        raised,
-    }))
+    let message = message.split(" [recovered").next().unwrap_or_default().to_owned();
+    Ok(Some(GoDeath { tick, message, is_panic, raised }))
 }

@@ -37,14 +37,10 @@ pub fn panics(run: &mut Run<'_>, before: Tick) -> Result<Vec<Panic>> {
     let mut panics = Vec::new();
     run.each(ticks, &Probes { functions, ..Probes::default() }, |hit, context| {
         if let Hit::Entered { arguments: [_, _, third, fourth, ..], .. } = hit {
-            let calls =
-                context.frames().iter().take(OUTER_CALLS).map(|call| (call.site, call.tick)).collect();
-            panics.push(Panic {
-                tick: context.tick,
-                thread: context.thread,
-                calls,
-                locations: [third, fourth],
-            });
+            let (tick, thread, outer) =
+                (context.tick, context.thread, context.frames().iter().take(OUTER_CALLS));
+            let calls = outer.map(|call| (call.site, call.tick)).collect();
+            panics.push(Panic { tick, thread, calls, locations: [third, fourth] });
         }
     })?;
     Ok(panics)

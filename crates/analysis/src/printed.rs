@@ -13,8 +13,8 @@ use raconteur_core::symbols::runtime_names::{SANITIZER_WRITE, WRITE};
 use raconteur_core::timeline::{Context, Hit, Probes};
 use raconteur_core::trace::{Cause, Channel, History, Output, is_write};
 
-use crate::Run;
 use crate::executions::bytes_from;
+use crate::{Run, break_if};
 
 /// A program's last words are looked for in this many of its last writes.
 const LAST_WRITES: usize = 1 << 14;
@@ -70,9 +70,8 @@ impl Printed {
 
     /// When the byte at `offset` was written.
     pub fn tick_of(&self, offset: usize) -> Option<Tick> {
-        self.starts[..self.starts.partition_point(|&(start, _)| start <= offset)]
-            .last()
-            .map(|&(_, tick)| tick)
+        let begun = self.starts.partition_point(|&(start, _)| start <= offset);
+        self.starts[..begun].last().map(|&(_, tick)| tick)
     }
 
     /// When the line with this number, from 1, was ended.
@@ -164,16 +163,14 @@ fn calls_to_writers(run: &mut Run<'_>, since: Tick) -> Result<Vec<WriteCall>> {
     const MOST_CALLS: usize = 2_000;
     let entries = |name| run.symbols.lookup_linkage_name(name).into_iter().map(|symbol| symbol.range.start);
     let vectored: Vec<_> = entries("writev").collect();
-    let probes = Probes {
-        executed: WRITE.iter().chain([SANITIZER_WRITE]).flat_map(entries).collect(),
-        ..Probes::default()
-    };
+    let executed = WRITE.iter().chain([SANITIZER_WRITE]).flat_map(entries).collect();
+    let probes = Probes { executed, ..Probes::default() };
     let mut calls = Vec::new();
     run.scan(since..run.end(), &probes, |hit, context| {
         if let Hit::Executed { registers } = hit {
             calls.push(WriteCall::new(registers, context, vectored.contains(&registers.pc)));
         }
-        if calls.len() < MOST_CALLS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        break_if(calls.len() >= MOST_CALLS)
     })?;
     Ok(if calls.len() < MOST_CALLS { calls } else { Vec::new() })
 }
@@ -186,17 +183,15 @@ pub fn copy_written(run: &mut Run<'_>, calls: &[WriteCall]) -> Result<Printed> {
         total > 2 * LONGEST_WRITE
     });
     let calls = &calls[too_early.map_or(0, |index| index + 1)..];
-    let (mut printed, Some((first, last))) = (Printed::default(), calls.first().zip(calls.last())) else {
-        return Ok(Printed::default());
-    };
+    let mut printed = Printed::default();
+    let Some((first, last)) = calls.first().zip(calls.last()) else { return Ok(printed) };
     let mut executed: Vec<_> = calls.iter().map(|call| call.pc).collect();
     executed.sort();
     executed.dedup();
     let probes = Probes { executed, pause: true, ..Probes::default() };
     run.each(first.tick..last.tick + 1, &probes, |hit, context| {
-        if let (Hit::Executed { .. }, Ok(index)) =
-            (hit, calls.binary_search_by_key(&context.tick, |call| call.tick))
-        {
+        let index = calls.binary_search_by_key(&context.tick, |call| call.tick);
+        if let (Hit::Executed { .. }, Ok(index)) = (hit, index) {
             printed.push(context.tick, &calls[index].bytes(context));
         }
     })?;

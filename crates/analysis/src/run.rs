@@ -56,17 +56,8 @@ impl<'a> Run<'a> {
         symbols: &'a Symbols,
         progress: Progress,
     ) -> Run<'a> {
-        let unwritten = Unwritten::default();
-        Run {
-            timeline,
-            progress,
-            history,
-            symbols,
-            deadline: None,
-            may_be_cut_short: false,
-            replays: 0,
-            unwritten,
-        }
+        let (deadline, may_be_cut_short, replays, unwritten) = Default::default();
+        Run { timeline, progress, history, symbols, deadline, may_be_cut_short, replays, unwritten }
     }
 
     pub fn end(&self) -> Tick {
@@ -160,12 +151,8 @@ impl<'a> Run<'a> {
         self.check_deadline()?;
         self.replays += 1;
         let progress = self.scan_progress();
-        let found = self.timeline.scan_back(
-            range,
-            probes,
-            &mut |hit, context| break_if(wanted(hit, context)),
-            &progress,
-        );
+        let mut observer = |hit: Hit<'_>, context: &mut Context<'_>| break_if(wanted(hit, context));
+        let found = self.timeline.scan_back(range, probes, &mut observer, &progress);
         found.or_else(|error| self.check_deadline().and(Err(error)))
     }
 
@@ -194,12 +181,8 @@ impl<'a> Run<'a> {
         self.check_deadline()?;
         self.replays += 1;
         let progress = self.scan_progress();
-        self.timeline.search(
-            range,
-            probes,
-            &mut |hit, context| break_if(has_enough(hit, context)),
-            &progress,
-        )?;
+        let mut observer = |hit: Hit<'_>, context: &mut Context<'_>| break_if(has_enough(hit, context));
+        self.timeline.search(range, probes, &mut observer, &progress)?;
         Ok(found.into_values().collect())
     }
 

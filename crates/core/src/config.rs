@@ -33,10 +33,8 @@ impl Mistake {
 
 impl From<toml::de::Error> for Mistake {
     fn from(error: toml::de::Error) -> Mistake {
-        Mistake {
-            offset: error.span().map_or(0, |span| span.start),
-            why: error.message().replace('\n', "; "),
-        }
+        let offset = error.span().map_or(0, |span| span.start);
+        Mistake { offset, why: error.message().replace('\n', "; ") }
     }
 }
 

@@ -61,13 +61,9 @@ pub fn failures(run: &mut Run<'_>) -> Result<Vec<FailedTest>> {
     let reporters = reporter_methods(symbols, |name| {
         name.contains("14assertionEndedERKN") && name.ends_with("14AssertionStatsE")
     });
-    let layout = StatsLayout {
-        strings: CxxString::used_by(symbols, "_ZN5Catch"),
-        is_version_2: functions(symbols, |name| {
-            name.starts_with(RUN_TEST) && name.contains("TestCaseHandle")
-        })
-        .is_empty(),
-    };
+    let by_handle = functions(symbols, |name| name.starts_with(RUN_TEST) && name.contains("TestCaseHandle"));
+    let strings = CxxString::used_by(symbols, "_ZN5Catch");
+    let layout = StatsLayout { strings, is_version_2: by_handle.is_empty() };
     let (mut test, mut total, mut tests) = (None, 0, Vec::new());
     let probed = [reporters, runs.clone()].concat();
     let results = entries_where(run, &probed, Tick::ZERO..run.end(), |entry, context| {

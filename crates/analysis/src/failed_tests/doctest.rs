@@ -90,10 +90,8 @@ fn describe(run: &mut Run<'_>, test: &FunctionEntry, ended: Tick) -> Result<Opti
         lines.extend((!thrown.is_empty()).then(|| format!("threw: {thrown}")));
         (lines.join("\n"), Some((assert::FILE, assert::LINE)))
     } else {
-        (
-            string(run, data, tick)?,
-            messages.contains(&entry.function).then_some((message::FILE, message::LINE)),
-        )
+        let place = messages.contains(&entry.function).then_some((message::FILE, message::LINE));
+        (string(run, data, tick)?, place)
     };
     let (how, tick) = match place {
         Some((file, line)) => {

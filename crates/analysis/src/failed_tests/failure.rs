@@ -68,8 +68,7 @@ pub fn check_behind(
     (file, line): (&str, u32),
     started: Tick,
 ) -> Result<Tick> {
-    let stack = run.shadow_stack(entry.tick)?;
-    let Some(row) = stack.rows(run.symbols).find(|row| row.frame.is_user) else { return Ok(entry.tick) };
+    let Some(row) = run.shadow_stack(entry.tick)?.user_row(run.symbols) else { return Ok(entry.tick) };
     let is_there = row.frame.path.as_ref().is_some_and(|path| is_same_file(Path::new(path), file));
     if is_there && row.frame.line == Some(line) {
         return Ok(row.tick);

@@ -52,10 +52,8 @@ pub fn failures(run: &mut Run<'_>) -> Result<Vec<FailedTest>> {
 fn describe(run: &mut Run<'_>, result: &FunctionEntry, test: Option<&FunctionEntry>) -> Result<FailedTest> {
     let (strings, tick) = (CxxString::used_by(run.symbols, ADD_RESULT), result.tick);
     // From 1.18 on, the file is a `string_view`, which takes two registers.
-    let has_view =
-        !functions(run.symbols, |name| name.starts_with(ADD_RESULT) && name.contains("string_view"))
-            .is_empty();
-    let (file, length, line, message) = match (result.arguments, has_view, strings) {
+    let viewing = functions(run.symbols, |name| name.starts_with(ADD_RESULT) && name.contains("string_view"));
+    let (file, length, line, message) = match (result.arguments, !viewing.is_empty(), strings) {
         ([_, _, file, line, message, _], false, _) => (file, LONGEST_TEXT, line, message),
         ([_, _, file, length, line, message], true, CxxString::Llvm) => (file, length, line, message),
         ([_, _, length, file, line, message], true, _) => (file, length, line, message),
@@ -69,11 +67,8 @@ fn describe(run: &mut Run<'_>, result: &FunctionEntry, test: Option<&FunctionEnt
     {
         // A `TestInfo` begins with the names of its suite and of itself.
         let info = GuestAddr(test.arguments[0]);
-        name = Some(format!(
-            "{}.{}",
-            strings.read(run, info, tick)?,
-            strings.read(run, info + strings.size(), tick)?
-        ));
+        let (suite, own) = (strings.read(run, info, tick)?, strings.read(run, info + strings.size(), tick)?);
+        name = Some(format!("{suite}.{own}"));
     }
     let is_thrown = file.is_empty() && message.contains("C++ exception");
     let throw = if is_thrown { throw_behind(run, result, started)? } else { None };

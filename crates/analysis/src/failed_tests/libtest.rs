@@ -68,10 +68,8 @@ fn is_test(function: &str, name: &str) -> bool {
 }
 
 fn is_in_test(symbols: &Symbols, name: &str, pc: GuestAddr, tick: Tick) -> bool {
-    symbols
-        .frames(pc, tick)
-        .iter()
-        .any(|frame| frame.function.as_ref().is_some_and(|function| is_test(function, name)))
+    let mut functions = symbols.frames(pc, tick).into_iter().filter_map(|frame| frame.function);
+    functions.any(|function| is_test(&function, name))
 }
 
 /// When the test began, if the panic is on its own stack.
@@ -130,9 +128,8 @@ fn of_result(
     let Some(&entry) = entries(run, &starts(&own), Tick::ZERO..run.end())?.first() else { return Ok(None) };
     let returned = return_of(run, &entry)?;
     // An optimiser may leave nothing of the test but the closure that calls it.
-    let tick = match last_line(run, &entry, returned, |function| {
-        is_test(function, name) && function.ends_with(name)
-    })? {
+    let is_body = |function: &str| is_test(function, name) && function.ends_with(name);
+    let tick = match last_line(run, &entry, returned, is_body)? {
         Some(tick) => tick,
         None => last_line(run, &entry, returned, |function| is_test(function, name))?.unwrap_or(entry.tick),
     };

@@ -58,10 +58,8 @@ impl Allocators {
         let mangled_rust = symbols.lookup_where(|name| name.starts_with("_R") && name.contains("___rust_"));
         for spec in presets::all() {
             let is_rust = |symbol: &&Symbol| symbol.name.strip_prefix("__rustc::") == Some(&spec.symbol);
-            let mangled = mangled_rust
-                .iter()
-                .filter(is_rust)
-                .map(|symbol| Symbol { name: spec.symbol.clone(), ..symbol.clone() });
+            let renamed = |symbol: &Symbol| Symbol { name: spec.symbol.clone(), ..symbol.clone() };
+            let mangled = mangled_rust.iter().filter(is_rust).map(renamed);
             for symbol in symbols.lookup_linkage_name(&spec.symbol).into_iter().chain(mangled) {
                 // The loader has a `malloc` of its own for start-up, whose chunks are never freed.
                 if !LOADER.has_file(&symbol.module) {
@@ -71,12 +69,8 @@ impl Allocators {
         }
         for symbol in SANITIZER_STRDUP.iter().flat_map(|name| symbols.lookup_linkage_name(name)) {
             // A sanitizer's `strdup` does not call `malloc`.
-            allocators.add(
-                symbols,
-                Symbol { name: "strdup".into(), ..symbol },
-                AllocatorRole::Alloc { size: MEASURED_SIZE },
-                false,
-            );
+            let role = AllocatorRole::Alloc { size: MEASURED_SIZE };
+            allocators.add(symbols, Symbol { name: "strdup".into(), ..symbol }, role, false);
         }
         Ok(allocators)
     }
@@ -122,8 +116,7 @@ impl Allocators {
         // A library that is loaded for a while may leave its addresses to other code.
         let stays =
             |function: &&Allocator| self.functions.iter().all(|other| other.alive.end <= function.alive.end);
-        self.functions
-            .iter()
+        self.iter()
             .filter(|function| function.is_opaque)
             .filter(stays)
             .map(|function| function.entry)

@@ -62,11 +62,8 @@ impl HeapLog {
     ) -> Result<HeapLog> {
         let entry = entry_point(&run.history.auxv)
             .filter(|_| run.symbols.user_modules().all(|module| module.is_executable));
-        let probes = Probes {
-            functions: allocators.probes(),
-            executed: entry.into_iter().collect(),
-            ..Probes::default()
-        };
+        let (functions, executed) = (allocators.probes(), entry.into_iter().collect());
+        let probes = Probes { functions, executed, ..Probes::default() };
         let mut collector = Collector {
             log: HeapLog {
                 records: Vec::new(),

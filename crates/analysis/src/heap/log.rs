@@ -131,10 +131,8 @@ impl HeapLog {
     /// The bytes of a chunk that the program may touch.
     pub fn usable_range(&self, id: ChunkId) -> AddrRange {
         let record = self.get(id);
-        AddrRange::new(
-            record.address,
-            self.usable.get(&id).map_or(record.size, |&usable| usable.max(record.size)),
-        )
+        let usable = self.usable.get(&id).copied().unwrap_or(0);
+        AddrRange::new(record.address, usable.max(record.size))
     }
 
     pub fn allocator(&self, call: &AllocatorCall) -> &Allocator {

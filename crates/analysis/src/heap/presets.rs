@@ -100,14 +100,8 @@ pub fn mimalloc() -> Vec<AllocatorSpec> {
 
 /// Rust's global allocator, whichever one the program chose.
 pub fn rust() -> Vec<AllocatorSpec> {
-    specs(
-        "__rust_",
-        &[&[
-            (SIZE_FIRST, "alloc alloc_zeroed"),
-            (Realloc { pointer: 0, size: 3 }, "realloc"),
-            (RELEASE, "dealloc"),
-        ]],
-    )
+    let resize = Realloc { pointer: 0, size: 3 };
+    specs("__rust_", &[&[(SIZE_FIRST, "alloc alloc_zeroed"), (resize, "realloc"), (RELEASE, "dealloc")]])
 }
 
 /// gcc's sanitizers spend hundreds of millions of instructions on naming a report's frames, in memory of their own.

@@ -1,7 +1,5 @@
 //! Looks for allocators of the program's own: functions that are named like one and behave like one.
 
-use std::ops::ControlFlow;
-
 use raconteur_core::Result;
 use raconteur_core::model::{GuestAddr, Tick};
 use raconteur_core::symbols::SymbolKind;
@@ -9,7 +7,7 @@ use raconteur_core::timeline::{FunctionProbe, Hit, Probes};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{AllocatorRole, AllocatorSpec, HeapLog};
-use crate::Run;
+use crate::{Run, break_if};
 
 const GIVING_WORDS: [&str; 4] = ["alloc", "acquire", "_new", "_get"];
 const TAKING_WORDS: [&str; 5] = ["free", "dealloc", "release", "_delete", "_put"];
@@ -58,10 +56,10 @@ fn observe(run: &mut Run<'_>, heap: &HeapLog) -> Result<(Vec<Candidate>, Option<
         match hit {
             Hit::Entered { entry, arguments } => {
                 seen += 1;
-                if let Some(candidate) =
-                    candidates.get_mut(&entry).filter(|candidate| candidate.calls.len() < SAMPLES)
+                if let Some(Candidate { calls, .. }) = candidates.get_mut(&entry)
+                    && calls.len() < SAMPLES
                 {
-                    candidate.calls.push(Sample { tick: context.tick, arguments, result: None });
+                    calls.push(Sample { tick: context.tick, arguments, result: None });
                 }
             }
             Hit::Left { entry, entered, result } => {
@@ -74,7 +72,7 @@ fn observe(run: &mut Run<'_>, heap: &HeapLog) -> Result<(Vec<Candidate>, Option<
             _ => {}
         }
         stopped_at = (seen >= MAX_CALLS).then_some(context.tick);
-        if stopped_at.is_none() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        break_if(stopped_at.is_some())
     })?;
     Ok((candidates.into_values().filter(|candidate| !candidate.calls.is_empty()).collect(), stopped_at))
 }
@@ -83,12 +81,8 @@ fn observe(run: &mut Run<'_>, heap: &HeapLog) -> Result<(Vec<Candidate>, Option<
 fn suggest(candidates: &[Candidate], heap: &HeapLog) -> Vec<AllocatorSpec> {
     let mut specs = Vec::new();
     for giver in candidates.iter().filter(|candidate| !candidate.takes) {
-        let results: FxHashSet<u64> = giver
-            .calls
-            .iter()
-            .filter_map(|call| call.result)
-            .filter(|&result| result >= LARGEST_SIZE)
-            .collect();
+        let results = giver.calls.iter().filter_map(|call| call.result);
+        let results: FxHashSet<u64> = results.filter(|&result| result >= LARGEST_SIZE).collect();
         let is_size = |&position: &u8| {
             giver.calls.iter().all(|call| (1..LARGEST_SIZE).contains(&call.arguments[usize::from(position)]))
         };
@@ -99,12 +93,8 @@ fn suggest(candidates: &[Candidate], heap: &HeapLog) -> Vec<AllocatorSpec> {
         let Some(size) = (0..3).find(is_size).filter(|_| !is_wrapper) else { continue };
         for taker in candidates.iter().filter(|candidate| candidate.takes) {
             let is_pointer = |&position: &u8| {
-                let given = taker
-                    .calls
-                    .iter()
-                    .filter(|call| results.contains(&call.arguments[usize::from(position)]))
-                    .count();
-                given * 2 > taker.calls.len()
+                let given = taker.calls.iter().map(|call| call.arguments[usize::from(position)]);
+                given.filter(|pointer| results.contains(pointer)).count() * 2 > taker.calls.len()
             };
             // A pool's first chunk may have the pool's own address, and the pool comes first.
             if let Some(pointer) = (0..2).rfind(is_pointer) {

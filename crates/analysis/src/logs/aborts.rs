@@ -30,13 +30,11 @@ fn malloc_assertion(text: &str) -> Option<Headline> {
 fn fatal_error(text: &str) -> Option<Headline> {
     let words =
         pattern!(r"Fatal glibc error: (?:\S+:[0-9]+ \((.+?)\): assertion failed: (.+)|.+)").captures(text)?;
-    Some(match words.get(1).zip(words.get(2)) {
-        Some((function, condition)) => {
-            let message = format!("Assertion `{}' failed in {}", condition.as_str(), function.as_str());
-            Headline::new(Reporter::Glibc, &message)
-        }
-        None => Headline::new(Reporter::Glibc, &words[0]),
-    })
+    let message = match words.get(1) {
+        Some(function) => format!("Assertion `{}' failed in {}", &words[2], function.as_str()),
+        None => words[0].to_owned(),
+    };
+    Some(Headline::new(Reporter::Glibc, &message))
 }
 
 /// glibc's `assert`, and libstdc++'s own.
@@ -50,10 +48,7 @@ fn assertion(text: &str) -> Option<Headline> {
         _ => last_path(&found[1]),
     };
     let place = PrintedFrame::at(path, &found[2], None).in_function(found.get(3).or(found.get(4))?.as_str());
-    Some(Headline {
-        place: Some(place),
-        ..Headline::new(reporter, &format!("Assertion `{}' failed", &found[6]))
-    })
+    Some(Headline::new(reporter, &format!("Assertion `{}' failed", &found[6])).at(place))
 }
 
 /// The assertions of libc++, which has named itself in them since release 20.
@@ -62,7 +57,7 @@ fn hardening(text: &str) -> Option<Headline> {
         pattern!(r"^(.*?):([0-9]+): (?:libc\+\+ Hardening )?assertion (.+?) failed: (.+)").captures(text)?;
     let message = format!("Assertion `{}' failed: {}", &found[3], &found[4]);
     let place = PrintedFrame::at(last_path(&found[1]), &found[2], None);
-    Some(Headline { place: Some(place), ..Headline::new(Reporter::CxxRuntime, &message) })
+    Some(Headline::new(Reporter::CxxRuntime, &message).at(place))
 }
 
 fn terminate(text: &str) -> Option<Headline> {

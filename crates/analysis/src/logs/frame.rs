@@ -63,13 +63,8 @@ impl PrintedFrame {
         };
         let (before, path) = split(&rest[..rest.len() - position[0].len()]);
         let mut numbers = position.iter().skip(1).flatten().map(|number| number.as_str());
-        (
-            before,
-            PrintedFrame {
-                module,
-                ..PrintedFrame::at(path, numbers.next().unwrap_or_default(), numbers.next())
-            },
-        )
+        let place = PrintedFrame::at(path, numbers.next().unwrap_or_default(), numbers.next());
+        (before, PrintedFrame { module, ..place })
     }
 
     /// Rust's `3: 0x55d0 - app::main::h0123456789abcdef`, with its number. The place has a line of its own.
@@ -77,10 +72,8 @@ impl PrintedFrame {
         let found = pattern!(r"(?:^|\s)([0-9]+): +(?:0x([0-9a-f]+) - )?([A-Za-z_<].*)").captures(text)?;
         let address = found.get(2).and_then(|digits| hex(digits.as_str())).unwrap_or_default();
         let function = (&found[3] != "<unknown>").then(|| demangle(&found[3]));
-        Some((
-            found[1].parse().ok()?,
-            PrintedFrame { address: GuestAddr(address), function, ..PrintedFrame::default() },
-        ))
+        let frame = PrintedFrame { address: GuestAddr(address), function, ..PrintedFrame::default() };
+        Some((found[1].parse().ok()?, frame))
     }
 
     /// Valgrind's `by 0x10934B: main (a.c:14)` or `at 0x48417B4: malloc (in /lib/a.so)`.
@@ -106,11 +99,8 @@ impl PrintedFrame {
 
     pub fn at(path: &str, line: &str, column: Option<&str>) -> PrintedFrame {
         let source = line.parse().ok().filter(|&line| line != 0).map(|line| (path.to_owned(), line));
-        PrintedFrame {
-            source,
-            column: column.and_then(|column| column.parse().ok()),
-            ..PrintedFrame::default()
-        }
+        let column = column.and_then(|column| column.parse().ok());
+        PrintedFrame { source, column, ..PrintedFrame::default() }
     }
 
     pub fn in_function(self, signature: &str) -> PrintedFrame {
@@ -118,10 +108,7 @@ impl PrintedFrame {
         let is_known = !["", "<null>", "<unknown>", "??", "???"].contains(&&*signature);
         let is_rust = self.source.as_ref().is_some_and(|(path, _)| path.ends_with(".rs"))
             || pattern!(r"::h[0-9a-f]{16}$|\{closure#").is_match(&signature);
-        let name = || match is_rust {
-            true => demangle(&signature),
-            false => demangle(&function_name(&signature)),
-        };
+        let name = || if is_rust { demangle(&signature) } else { demangle(&function_name(&signature)) };
         PrintedFrame { function: is_known.then(name), ..self }
     }
 

@@ -67,6 +67,10 @@ impl Headline {
         Headline { reporter, message: message.trim().to_owned(), place: None }
     }
 
+    pub(super) fn at(self, place: PrintedFrame) -> Headline {
+        Headline { place: Some(place), ..self }
+    }
+
     /// Whether it only says that the program died, which the words before it may explain.
     pub fn is_bare_abort(&self) -> bool {
         self.message.starts_with("deadly signal") || self.message.starts_with("ABRT ")

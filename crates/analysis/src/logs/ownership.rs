@@ -100,10 +100,9 @@ impl PrintedFrame {
               | tuple|type_traits|unordered_map|unordered_set|utility|variant|vector|[io]?[fs]?stream|streambuf )$"
         );
         let name = self.name();
-        let is_librarys = if file.ends_with(".rs") {
-            names::is_rust_library_function(name)
-        } else {
-            names::CXX_RUNTIME.has(name)
+        let is_librarys = match file.ends_with(".rs") {
+            true => names::is_rust_library_function(name),
+            false => names::CXX_RUNTIME.has(name),
         };
         // A program specialises these for its own types.
         let is_specialised = pattern!(r"^std::(?:__\w+::)?(?:hash|formatter)<").is_match(name);

@@ -14,7 +14,7 @@ use super::headline::{Headline, Reporter, TERMINATING};
 use super::lines::{LogLine, LogLines};
 use super::margin::{Unwrapped, unwrap};
 use super::recognize::{may_matter, read_headline, read_summary};
-use super::report::{PrintedStack, Report, StackRole};
+use super::report::{Report, StackRole};
 use super::valgrind;
 
 /// Reports come out in the order in which they began. One whose speaker has fallen silent holds up
@@ -166,18 +166,13 @@ impl<R: Read> ReportReader<R> {
             Some(last_words)
                 if report.message.ends_with("(SIGABRT)") && !last_words.report.reporter.is_sanitizer() =>
             {
-                let role =
-                    if last_words.report.stacks.is_empty() { StackRole::Event } else { StackRole::Other };
-                last_words.report.upcoming = Some(PrintedStack::titled(role, &report.message));
+                last_words.report.expect_stack_of_death(&report.message);
                 last_words.speaker = speaker;
             }
-            _ => self.drafts.push_back(PendingReport {
-                report,
-                speaker,
-                last_line: count,
-                is_open: true,
-                follows,
-            }),
+            _ => {
+                let draft = PendingReport { report, speaker, last_line: count, is_open: true, follows };
+                self.drafts.push_back(draft);
+            }
         }
         true
     }

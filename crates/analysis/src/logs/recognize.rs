@@ -33,8 +33,7 @@ pub fn read_summary(text: &str) -> Option<Headline> {
         .or_else(|| pattern!(r"^([A-Za-z -]+?) (\S*[/\\.(].*?)(?: in ?(.*))?$").captures(&found[2]));
     let Some(placed) = placed else { return Some(Headline::new(reporter, &found[2])) };
     let function = placed.get(3).map_or("", |function| function.as_str());
-    let place = PrintedFrame::placed(&placed[2]).in_function(function);
-    Some(Headline { place: Some(place), ..Headline::new(reporter, &placed[1]) })
+    Some(Headline::new(reporter, &placed[1]).at(PrintedFrame::placed(&placed[2]).in_function(function)))
 }
 
 fn sanitizer(text: &str) -> Option<Headline> {
@@ -53,8 +52,7 @@ fn leak(text: &str) -> Option<Headline> {
 fn undefined_behavior(text: &str) -> Option<Headline> {
     let headline = pattern!(r"^(.*?(?::[0-9]+|[0-9a-f]\)|<unknown>)): runtime error: (.+)");
     let found = headline.captures(text)?;
-    let place = Some(PrintedFrame::after_output(&found[1]));
-    Some(Headline { place, ..Headline::new(Reporter::UndefinedBehavior, &found[2]) })
+    Some(Headline::new(Reporter::UndefinedBehavior, &found[2]).at(PrintedFrame::after_output(&found[1])))
 }
 
 fn panic(text: &str) -> Option<Headline> {
@@ -69,6 +67,5 @@ fn panic(text: &str) -> Option<Headline> {
         return Some(Headline::new(Reporter::Rust, &format!("{PANICKED}: {}", &unfinished[1])));
     };
     let message = found.get(1).map_or(PANICKED.into(), |words| format!("{PANICKED}: {}", words.as_str()));
-    let place = PrintedFrame::at(&found[2], &found[3], Some(&found[4]));
-    Some(Headline { place: Some(place), ..Headline::new(Reporter::Rust, &message) })
+    Some(Headline::new(Reporter::Rust, &message).at(PrintedFrame::at(&found[2], &found[3], Some(&found[4]))))
 }

@@ -150,11 +150,16 @@ impl Report {
         if is_first_leak {
             *self = Report { is_repeated: self.is_repeated, ..Report::new(headline.clone(), self.line) };
         } else if is_own_abort || is_own_signal {
-            let role = if self.stacks.is_empty() { StackRole::Event } else { StackRole::Other };
-            self.upcoming = Some(PrintedStack::titled(role, &headline.message));
+            self.expect_stack_of_death(&headline.message);
             self.unrelated_lines = 0;
         }
         is_first_leak || is_own_abort || is_own_signal
+    }
+
+    /// The stack under another reporter's `title` for the same death shows the event, if none has yet.
+    pub(super) fn expect_stack_of_death(&mut self, title: &str) {
+        let role = if self.stacks.is_empty() { StackRole::Event } else { StackRole::Other };
+        self.upcoming = Some(PrintedStack::titled(role, title));
     }
 
     /// A panic's message, and an exception's, have the line after the headline.
@@ -196,11 +201,8 @@ impl Report {
     /// the loader.
     fn absorb_definition(&mut self, text: &str) -> bool {
         let definition = pattern!(r"\[([12])\] size=[0-9]+ '(.+)' (.+?)(?: in .*)?$");
-        let Some(found) =
-            self.message.starts_with(ODR_VIOLATION).then(|| definition.captures(text)).flatten()
-        else {
-            return false;
-        };
+        let found = self.message.starts_with(ODR_VIOLATION).then(|| definition.captures(text));
+        let Some(found) = found.flatten() else { return false };
         let (role, name) = (if &found[1] == "1" { StackRole::Event } else { StackRole::Previous }, &found[2]);
         let frame = PrintedFrame { function: Some(name.to_owned()), ..PrintedFrame::placed(&found[3]) };
         if role == StackRole::Event {
@@ -227,10 +229,8 @@ impl Report {
         let has_event = self.stack(StackRole::Event).is_some();
         if let Some(found) = access.captures(text) {
             let is_previous = found.get(1).is_some() || has_event;
-            self.upcoming = Some(PrintedStack::titled(
-                if is_previous { StackRole::Previous } else { StackRole::Event },
-                text,
-            ));
+            let role = if is_previous { StackRole::Previous } else { StackRole::Event };
+            self.upcoming = Some(PrintedStack::titled(role, text));
             if !is_previous {
                 let range = hex(&found[4]).zip(found[3].parse().ok());
                 self.access = range.map(|(start, size)| AddrRange::new(GuestAddr(start), size));

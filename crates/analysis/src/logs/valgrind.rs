@@ -154,10 +154,8 @@ impl Report {
             return;
         }
         self.fault = Some(address);
-        if words.contains("Bad permissions")
-            && self.stated == Some(BugClass::UNKNOWN)
-            && address.0 >= PAGE_SIZE
-        {
+        let is_unexplained = self.stated == Some(BugClass::UNKNOWN);
+        if words.contains("Bad permissions") && is_unexplained && address.0 >= PAGE_SIZE {
             self.inference = Some("A thread that runs off its stack gets the same words.");
         }
         self.access = self.access.map(|range| AddrRange::new(address, range.len()));

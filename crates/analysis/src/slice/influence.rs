@@ -4,15 +4,13 @@
 //! which means still to be explained. An instruction that writes a live one makes its own inputs live instead.
 //! After `x = a[i] + b`, a slice for `x` finds the loads of `a[i]`, `a`, `i` and `b`.
 
-use std::ops::ControlFlow;
-
 use raconteur_core::Result;
 use raconteur_core::arch::RegisterSet;
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Tick};
 use rustc_hash::FxHashSet;
 
 use super::{BackwardWalker, ExecutedStep, StepKind};
-use crate::Run;
+use crate::{Run, break_if};
 
 /// How far back dependencies are followed. Further back, only the value's own slice is.
 const REACH: u64 = 60_000;
@@ -54,11 +52,7 @@ pub fn influences<'a>(
                 loads.push(*step);
             }
         }
-        if live == RegisterSet::NONE && live_bytes.is_empty() {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
-        }
+        break_if(live == RegisterSet::NONE && live_bytes.is_empty())
     })?;
     Ok(loads)
 }

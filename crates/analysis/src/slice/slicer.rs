@@ -93,11 +93,9 @@ impl<'t, 'a> Slicer<'t, 'a> {
     pub fn follow_address(mut self, operand: &MemoryOperand, tick: Tick) -> Result<Slice> {
         let registers = self.run.registers(tick)?;
         let is_absolute = self.run.symbols.module_at(GuestAddr(operand.displacement), tick).is_some();
-        let base = operand.base.filter(|_| !is_absolute).map(|gpr| (Word::Gpr(gpr), registers[gpr]));
-        let index = operand
-            .index
-            .or(operand.base.filter(|_| is_absolute))
-            .map(|gpr| (Word::Gpr(gpr), registers[gpr]));
+        let term = |gpr| (Word::Gpr(gpr), registers[gpr]);
+        let base = operand.base.filter(|_| !is_absolute).map(term);
+        let index = operand.index.or(operand.base.filter(|_| is_absolute)).map(term);
         let chosen = match (base, index) {
             (Some(base), Some(index)) => Some(self.choose_term(base, index, operand.scale > 1, tick)?),
             (Some((base, _)), None) => Some(base),
@@ -392,9 +390,8 @@ impl<'t, 'a> Slicer<'t, 'a> {
             return Ok(word == Word::Gpr(Gpr::STACK_POINTER));
         }
         let registers = self.run.registers(tick)?;
-        Ok(registers[Gpr::FRAME_POINTER]
-            .checked_sub(registers[Gpr::STACK_POINTER])
-            .is_some_and(|distance| distance < 8 << 20))
+        let distance = registers.frame_pointer().0.checked_sub(registers.sp().0);
+        Ok(distance.is_some_and(|distance| distance < 8 << 20))
     }
 
     fn value(&mut self, word: Word, step: &ExecutedStep, tick: Tick) -> Result<u64> {

@@ -55,13 +55,8 @@ pub struct BackwardWalker<'a> {
 
 impl<'a> BackwardWalker<'a> {
     pub fn new(run: &Run<'a>, floor: Tick) -> BackwardWalker<'a> {
-        BackwardWalker {
-            code: DecodeCache::new(run.symbols),
-            floor,
-            window: Tick::ZERO..Tick::ZERO,
-            width: 0,
-            steps: Vec::new(),
-        }
+        let (window, width, steps) = Default::default();
+        BackwardWalker { code: DecodeCache::new(run.symbols), floor, window, width, steps }
     }
 
     /// Shows `visit` the steps of `thread` in `ticks`, newest first, until it breaks. Signal
@@ -158,14 +153,8 @@ impl<'a> BackwardWalker<'a> {
         run.each(window.clone(), &probes, |hit, context| {
             let (tick, thread) = (context.tick, context.thread);
             if steps.last().is_none_or(|last| last.tick != tick) {
-                steps.push(ExecutedStep {
-                    tick,
-                    thread,
-                    pc: GuestAddr(0),
-                    load: None,
-                    store: None,
-                    kind: StepKind::Event,
-                });
+                let (pc, kind) = (GuestAddr(0), StepKind::Event);
+                steps.push(ExecutedStep { tick, thread, pc, load: None, store: None, kind });
             }
             if let Some(step) = steps.last_mut() {
                 step.note(hit);

@@ -58,9 +58,8 @@ impl Slice {
                 let address = transfer.to?.start;
                 let part = input.ranges.iter().position(|range| range.contains(address))?;
                 let earlier: u64 = input.ranges[..part].iter().map(|range| range.len()).sum();
-                let offset = input
-                    .offset
-                    .map(|offset| offset + earlier + address.offset_from(input.ranges[part].start));
+                let within = earlier + address.offset_from(input.ranges[part].start);
+                let offset = input.offset.map(|offset| offset + within);
                 Some(InputSource { source: input.path.to_string(), offset })
             }
             ValueSource::Initial(address) if is_start_up_string(run, address) => {
@@ -84,14 +83,8 @@ impl Slice {
         heap: &HeapLog,
         tick: Tick,
     ) -> Result<(Vec<OriginStep>, usize)> {
-        let mut narrator = Narrator {
-            code: DecodeCache::new(run.symbols),
-            run,
-            heap,
-            steps: Vec::new(),
-            copy: None,
-            repeats: 1,
-        };
+        let code = DecodeCache::new(run.symbols);
+        let mut narrator = Narrator { code, run, heap, steps: Vec::new(), copy: None, repeats: 1 };
         let (newest, rest) = self.transfers.split_at(self.transfers.len().min(limit / 2));
         let (middle, oldest) = rest.split_at(rest.len().saturating_sub(limit / 2));
         let mut reached_user = true;
@@ -112,10 +105,8 @@ impl Slice {
                 let chunk = heap.get(chunk);
                 let (offset, allocator) =
                     (address.offset_from(chunk.address), &heap.allocator(&chunk.allocated).name);
-                (
-                    chunk.allocated.tick,
-                    format!("left unset at offset {offset} of a new chunk from {allocator}"),
-                )
+                let what = format!("left unset at offset {offset} of a new chunk from {allocator}");
+                (chunk.allocated.tick, what)
             }
             _ if !reached_user => (last, "made by the C runtime or a library as the program started".into()),
             _ => (last, narrator.making(self, last)?),
@@ -186,15 +177,12 @@ impl Narrator<'_, '_> {
         let (what, weight) = match (transfer.from, transfer.to) {
             (None, None) if transfer.is_arithmetic => ("offset".to_owned(), Weight::Passing),
             _ if transfer.is_arithmetic => ("offset".to_owned(), Weight::Access),
-            (_, Some(to)) => (format!("stored in {}", self.place(to, tick)), Weight::Copy(to)),
-            (Some(from), None) => (format!("read from {}", self.place(from, tick)), Weight::Access),
+            (_, Some(to)) => (format!("stored in {}", self.place(to.start, tick)), Weight::Copy(to)),
+            (Some(from), None) => (format!("read from {}", self.place(from.start, tick)), Weight::Access),
             (None, None) => ("passed on in a register".to_owned(), Weight::Passing),
         };
-        let known = self
-            .run
-            .symbols
-            .is_user(transfer.step.pc, tick)
-            .then(|| self.run.symbols.site([transfer.step.pc], tick));
+        let (symbols, pc) = (self.run.symbols, transfer.step.pc);
+        let known = symbols.is_user(pc, tick).then(|| symbols.site([pc], tick));
         match known.flatten() {
             Some(site) => self.push(OriginStep { site, tick, what }, weight),
             None if weight != Weight::Passing => return self.add(tick, what, weight),
@@ -218,25 +206,20 @@ impl Narrator<'_, '_> {
 
     fn add(&mut self, tick: Tick, what: String, weight: Weight) -> Result<bool> {
         let stack = self.run.shadow_stack(tick)?;
-        let rows = || stack.rows(self.run.symbols);
-        let user = rows().find(|row| row.frame.is_user);
+        let user = stack.user_row(self.run.symbols);
         let is_needed = self.steps.is_empty() || weight == Weight::Apart;
-        let Some(row) = user.clone().or_else(|| rows().next().filter(|_| is_needed)) else {
-            return Ok(false);
-        };
+        let innermost = || stack.rows(self.run.symbols).next().filter(|_| is_needed);
+        let Some(row) = user.clone().or_else(innermost) else { return Ok(false) };
         let call = stack.calls.get(row.depth);
         let what = match call.and_then(|call| self.run.symbols.callee(call.site, call.target, call.tick)) {
             Some(callee) => format!("{what}, inside {}", without_template_arguments(&callee)),
             None => what,
         };
-        let weight = match (weight, call) {
-            (Weight::Copy(to), Some(call))
-                if (1..CALLEE_FRAMES).contains(&call.return_slot.offset_from(to.start)) =>
-            {
-                Weight::Access
-            }
-            _ => weight,
+        let is_callees = |to: AddrRange| {
+            call.is_some_and(|call| (1..CALLEE_FRAMES).contains(&call.return_slot.offset_from(to.start)))
         };
+        let weight =
+            if matches!(weight, Weight::Copy(to) if is_callees(to)) { Weight::Access } else { weight };
         self.push(OriginStep { site: row.frame.site, tick, what }, weight);
         Ok(user.is_some())
     }
@@ -266,7 +249,7 @@ impl Narrator<'_, '_> {
         Ok(match slice.source {
             ValueSource::Constant => "written as a constant".into(),
             ValueSource::AddressOf(address) => {
-                format!("taken as the address of {}", self.place(AddrRange::new(address, 1), tick))
+                format!("taken as the address of {}", self.place(address, tick))
             }
             ValueSource::SyscallResult(number) => {
                 let name = syscalls::Sysno::new(number as usize).map_or("a", |known| known.name());
@@ -274,10 +257,7 @@ impl Narrator<'_, '_> {
             }
             ValueSource::Kernel => "written by the kernel".into(),
             ValueSource::Initial(address) => {
-                format!(
-                    "read from {}, which the program had never written to",
-                    self.place(AddrRange::new(address, 1), tick)
-                )
+                format!("read from {}, which the program had never written to", self.place(address, tick))
             }
             ValueSource::UninitialisedStack => {
                 "read from a place on the stack that no open call had set, such as an uninitialised variable"
@@ -289,8 +269,7 @@ impl Narrator<'_, '_> {
         })
     }
 
-    fn place(&self, range: AddrRange, tick: Tick) -> String {
-        let address = range.start;
+    fn place(&self, address: GuestAddr, tick: Tick) -> String {
         let mapping = self.run.history.final_mappings.find(address);
         if mapping.is_some_and(|mapping| mapping.backing == Backing::Stack) {
             return "the stack".into();
@@ -303,11 +282,9 @@ impl Narrator<'_, '_> {
             None if self.run.symbols.module_at(address, tick).is_some() => "static data".into(),
             None => match self.heap.owner_of(address, tick).map(|chunk| self.heap.get(chunk)) {
                 Some(chunk) => {
-                    format!(
-                        "offset {} of the chunk from {}",
-                        address.offset_from(chunk.address),
-                        self.heap.site(&chunk.allocated)
-                    )
+                    let (offset, site) =
+                        (address.offset_from(chunk.address), self.heap.site(&chunk.allocated));
+                    format!("offset {offset} of the chunk from {site}")
                 }
                 None => format!("memory at {address}"),
             },

@@ -29,12 +29,9 @@ impl Decoded {
                     start = start.wrapping_sub(len.saturating_sub(operand.size));
                 }
             }
-            let (reads, writes) = (operand.reads(), operand.writes());
-            (len > 0 && (reads || writes)).then(|| Touch {
-                range: AddrRange::new(GuestAddr(start), len),
-                reads,
-                writes,
-            })
+            let (range, reads, writes) =
+                (AddrRange::new(GuestAddr(start), len), operand.reads(), operand.writes());
+            (len > 0 && (reads || writes)).then_some(Touch { range, reads, writes })
         })
     }
 

@@ -62,11 +62,8 @@ impl Operand {
             OpKind::Register => {
                 let register = instruction.op_register(n);
                 let is_high_byte = (Register::AH..=Register::BH).contains(&register);
-                Some(Operand::Register {
-                    word: Word::of(register)?,
-                    size: register.size() as u8,
-                    is_high_byte,
-                })
+                let (word, size) = (Word::of(register)?, register.size() as u8);
+                Some(Operand::Register { word, size, is_high_byte })
             }
             OpKind::Memory => Some(Operand::Memory),
             _ => instruction.try_immediate(n).ok().map(Operand::Constant),
@@ -138,11 +135,8 @@ impl MemoryOperand {
 
     /// The registers that form the address.
     pub fn registers(&self) -> RegisterSet {
-        [self.base, self.index]
-            .into_iter()
-            .flatten()
-            .map(RegisterSet::from)
-            .fold(RegisterSet::NONE, BitOr::bitor)
+        let set = |gpr: Option<Gpr>| gpr.map_or(RegisterSet::NONE, RegisterSet::from);
+        set(self.base) | set(self.index)
     }
 }
 

@@ -85,10 +85,8 @@ fn excerpt_from(location: &Location, source: Sources<'_>) -> Option<String> {
     let row = |(number, text): (usize, &str)| {
         format!("{} {number:4}  {}", if number == line { '>' } else { ' ' }, text.replace('\t', "    "))
     };
-    let language = path
-        .extension()
-        .and_then(|extension| extension.to_str())
-        .filter(|name| name.chars().all(char::is_alphanumeric));
+    let extension = path.extension().and_then(|extension| extension.to_str());
+    let language = extension.filter(|name| name.chars().all(char::is_alphanumeric));
     Some(fenced(language.unwrap_or("text"), &near.map(row).collect::<Vec<_>>()))
 }
 
@@ -125,11 +123,9 @@ pub fn text(prose: &str) -> String {
     };
     let parts: Vec<&str> = prose.split('`').collect();
     if parts.len() % 2 == 1 && parts.iter().skip(1).step_by(2).all(|part| is_name(part)) {
-        return parts
-            .iter()
-            .enumerate()
-            .map(|(n, part)| if n % 2 == 1 { code(part) } else { plain(part) })
-            .collect();
+        let written =
+            parts.iter().enumerate().map(|(n, part)| if n % 2 == 1 { code(part) } else { plain(part) });
+        return written.collect();
     }
     plain(&prose).replace('`', "\\`")
 }

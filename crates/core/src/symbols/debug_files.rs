@@ -73,11 +73,8 @@ pub struct DebugSearch {
 
 impl DebugSearch {
     pub fn new(module: &Path, sysroot: Option<&Path>, debug_dirs: &[PathBuf]) -> DebugSearch {
-        DebugSearch {
-            module: module.into(),
-            sysroot: sysroot.map(Path::to_owned),
-            debug_dirs: debug_dirs.into(),
-        }
+        let sysroot = sysroot.map(Path::to_owned);
+        DebugSearch { module: module.into(), sysroot, debug_dirs: debug_dirs.into() }
     }
 
     /// The file that a stripped module's debug info went to.
@@ -205,7 +202,7 @@ fn build_id_name(build_id: &[u8]) -> Option<PathBuf> {
 }
 
 fn flat_name(build_id: &[u8]) -> String {
-    build_id.iter().map(|byte| format!("{byte:02x}")).chain([".debug".into()]).collect()
+    format!("{}.debug", crate::prose::hex(build_id))
 }
 
 fn flat_split_name(id: u64) -> String {

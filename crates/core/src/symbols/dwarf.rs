@@ -51,13 +51,8 @@ impl DebugInfo {
         });
         let sections = Arc::new(sections);
         let split_units = SplitUnits::new(search.clone(), sections.clone());
-        Some(DebugInfo {
-            sections,
-            supplement,
-            split_units,
-            index: OnceLock::new(),
-            context: OnceLock::new(),
-        })
+        let (index, context) = Default::default();
+        Some(DebugInfo { sections, supplement, split_units, index, context })
     }
 
     /// Innermost first. Empty where DWARF says nothing.

@@ -61,9 +61,8 @@ impl UnitIndex {
                 if let UnitType::Type { type_signature, type_offset }
                 | UnitType::SplitType { type_signature, type_offset } = header.type_()
                 {
-                    index
-                        .by_signature
-                        .insert(type_signature, (LazyUnit::new(&sections, header), type_offset));
+                    let unit = LazyUnit::new(&sections, header);
+                    index.by_signature.insert(type_signature, (unit, type_offset));
                 }
             }
         }
@@ -130,10 +129,7 @@ impl<'a> Die<'a> {
         let original = |entry: &Die<'a>| {
             entry.follow(dw::DW_AT_abstract_origin).or_else(|| entry.follow(dw::DW_AT_specification))
         };
-        read(self).or_else(|| {
-            std::iter::successors(original(self), original)
-                .take(MAX_REFERENCES)
-                .find_map(|entry| read(&entry))
-        })
+        let originals = || std::iter::successors(original(self), original).take(MAX_REFERENCES);
+        read(self).or_else(|| originals().find_map(|entry| read(&entry)))
     }
 }

@@ -65,12 +65,10 @@ impl LineTable {
             let files = &mut table.files;
             let mut intern = |path: PathBuf, checksum: Option<[u8; 16]>| {
                 let index = *indices.entry(path.clone()).or_insert_with(|| {
-                    let (shown, is_user) =
-                        (Path::new(&*path.to_string_lossy()).into(), !library_code.has_source(&path));
-                    files.push(LineFile {
-                        path: shown,
-                        source: BuiltSource { path, is_user, checksums: Vec::new() },
-                    });
+                    let shown = Path::new(&*path.to_string_lossy()).into();
+                    let is_user = !library_code.has_source(&path);
+                    let source = BuiltSource { path, is_user, checksums: Vec::new() };
+                    files.push(LineFile { path: shown, source });
                     files.len() as u32 - 1
                 });
                 let known = &mut files[index as usize].source.checksums;
@@ -105,9 +103,8 @@ impl LineTable {
     pub fn within(&self, range: Range<u64>, bias: u64) -> Vec<LineSpan> {
         let first = self.rows.partition_point(|row| row.start < range.start).saturating_sub(1);
         let rows = self.rows[first..].iter().take_while(|row| row.start < range.end);
-        rows.filter(|row| row.start >= range.start || row.end() > range.start)
-            .map(|row| self.span(row, bias))
-            .collect()
+        let overlapping = rows.filter(|row| row.start >= range.start || row.end() > range.start);
+        overlapping.map(|row| self.span(row, bias)).collect()
     }
 
     fn span(&self, row: &LineRow, bias: u64) -> LineSpan {

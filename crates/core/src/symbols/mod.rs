@@ -158,10 +158,8 @@ impl Symbols {
     /// The user's modules whose stack variables cannot all be read, and why.
     pub fn unknown_variables(&self) -> Vec<UnknownVariables> {
         let unknown = |module: &Module| {
-            Some(UnknownVariables {
-                module: module.spec.original.clone(),
-                cause: module.image.debug_info_gap()?,
-            })
+            let cause = module.image.debug_info_gap()?;
+            Some(UnknownVariables { module: module.spec.original.clone(), cause })
         };
         self.user_once().filter_map(unknown).collect()
     }
@@ -183,10 +181,8 @@ impl Symbols {
         let as_written = || {
             let module = self.find(site, tick)?;
             let (address, symbols) = (module.to_file(site), module.image.symbols());
-            let call = Decoded::new(
-                module.image.loaded_bytes(address, LONGEST_INSTRUCTION as u64)?,
-                GuestAddr(address),
-            );
+            let bytes = module.image.loaded_bytes(address, LONGEST_INSTRUCTION as u64)?;
+            let call = Decoded::new(bytes, GuestAddr(address));
             match call.pc_relative_address() {
                 Some(slot) => symbols.in_slot(slot.0),
                 None => symbols.at(call.target().0).filter(|e| e.kind == SymbolKind::Stub).map(|e| &*e.name),

@@ -118,12 +118,9 @@ impl SplitUnits {
 fn only_unit(whole: &Dwarf, id: DwoId) -> Option<Dwarf> {
     let unit = units(whole).find(|unit| unit.dwo_id == Some(id))?;
     let start = unit.header.debug_info_offset()?.0;
+    let bytes = whole.debug_info.reader().range(start..start + unit.header.length_including_self());
     Some(Dwarf {
-        debug_info: whole
-            .debug_info
-            .reader()
-            .range(start..start + unit.header.length_including_self())
-            .into(),
+        debug_info: bytes.into(),
         debug_abbrev: whole.debug_abbrev.clone(),
         debug_addr: whole.debug_addr.clone(),
         debug_aranges: whole.debug_aranges.clone(),

@@ -98,14 +98,8 @@ fn entry<'data>(symbol: impl ObjectSymbol<'data>) -> Option<ElfSymbol> {
     symbol.section_index()?;
     let name = symbol.name().ok()?.split('@').next().filter(|name| !name.is_empty())?.into();
     let is_indirect = matches!(symbol.flags(), object::SymbolFlags::Elf { st_info, .. } if st_info.st_type() == object::elf::STT_GNU_IFUNC);
-    Some(ElfSymbol {
-        address: symbol.address(),
-        size: symbol.size(),
-        name,
-        kind,
-        is_global: symbol.is_global(),
-        is_indirect,
-    })
+    let (address, size, is_global) = (symbol.address(), symbol.size(), symbol.is_global());
+    Some(ElfSymbol { address, size, name, kind, is_global, is_indirect })
 }
 
 /// glibc has `free`, `cfree`, `__libc_free` and `__GI___libc_free` at one address.
@@ -143,15 +137,8 @@ fn stubs(elf: &Elf<'_>, slots: &FxHashMap<u64, Box<str>>) -> Vec<ElfSymbol> {
             } else if decoded.is_jump()
                 && let Some(name) = decoded.pc_relative_address().and_then(|slot| slots.get(&slot.0))
             {
-                let size = decoded.next_pc().0 - address;
-                stubs.push(ElfSymbol {
-                    address,
-                    size,
-                    name: name.clone(),
-                    kind: SymbolKind::Stub,
-                    is_global: false,
-                    is_indirect: false,
-                });
+                let (size, name, kind) = (decoded.next_pc().0 - address, name.clone(), SymbolKind::Stub);
+                stubs.push(ElfSymbol { address, size, name, kind, is_global: false, is_indirect: false });
             }
         }
     }

@@ -42,10 +42,8 @@ pub fn on_stack(function: &Die<'_>, address: u64, lines: &[u32]) -> Option<Vec<S
         scopes.truncate(depth);
         let &(is_open, inlining) = scopes.last()?;
         let is_inlined = entry.raw.tag() == dw::DW_TAG_inlined_subroutine;
-        scopes.push((
-            is_open && entry.raw.has_children() && holds(&entry, address),
-            inlining + usize::from(is_inlined),
-        ));
+        let holds_address = is_open && entry.raw.has_children() && holds(&entry, address);
+        scopes.push((holds_address, inlining + usize::from(is_inlined)));
         let variable = || {
             let (base, offset) = match only_operation(&entry, dw::DW_AT_location)? {
                 Operation::FrameOffset { offset } => (frame_base, offset),
@@ -54,19 +52,12 @@ pub fn on_stack(function: &Die<'_>, address: u64, lines: &[u32]) -> Option<Vec<S
                 }
                 _ => return None,
             };
-            let name = entry.inherited(Die::name)?;
+            let name = entry.inherited(Die::name)?.to_string_lossy().ok()?.into_owned();
             let (size, is_array) = size_of(entry.inherited(|entry| entry.follow(dw::DW_AT_type))?)?;
             let declared = declared_line(&entry);
             let is_live = is_open && declared <= lines.get(inlining).map(|&line| line.into());
-            Some(StackVariable {
-                name: name.to_string_lossy().ok()?.into_owned(),
-                size,
-                base,
-                offset,
-                line: declared.filter(|_| inlining == 0),
-                is_array,
-                is_live,
-            })
+            let line = declared.filter(|_| inlining == 0);
+            Some(StackVariable { name, size, base, offset, line, is_array, is_live })
         };
         variables.extend(variable());
     }
@@ -111,9 +102,8 @@ pub fn declared_line(entry: &Die<'_>) -> Option<u64> {
 }
 
 fn frame_register(register: gimli::Register) -> Option<Gpr> {
-    [Gpr::FRAME_POINTER, Gpr::STACK_POINTER]
-        .into_iter()
-        .find(|gpr| gpr.dwarf_number() == usize::from(register.0))
+    let gpr = *Gpr::BY_DWARF_NUMBER.get(usize::from(register.0))?;
+    matches!(gpr, Gpr::FRAME_POINTER | Gpr::STACK_POINTER).then_some(gpr)
 }
 
 fn only_operation(entry: &Die<'_>, name: gimli::DwAt) -> Option<Operation<Reader>> {

@@ -23,6 +23,11 @@ pub struct Row {
 }
 
 impl ShadowStack {
+    /// The innermost frame of the user's.
+    pub fn user_row(&self, symbols: &Symbols) -> Option<Row> {
+        self.rows(symbols).find(|row| row.frame.is_user)
+    }
+
     /// The frames, innermost first, down to `main`.
     pub fn rows<'a>(&'a self, symbols: &'a Symbols) -> impl Iterator<Item = Row> + 'a {
         let is_main = |pc| symbols.symbol_at(pc, self.tick).is_some_and(|symbol| symbol.name == "main");
@@ -33,9 +38,8 @@ impl ShadowStack {
             // A jump through the PLT or within a library is plumbing; the user's own is a call.
             !call.tail_jump || symbols.is_user(call.site, call.tick)
         });
-        let places = [(self.calls.len(), self.pc, self.tick)]
-            .into_iter()
-            .chain(callers.map(|(depth, call)| (depth, call.site, call.tick)));
+        let callers = callers.map(|(depth, call)| (depth, call.site, call.tick));
+        let places = std::iter::once((self.calls.len(), self.pc, self.tick)).chain(callers);
         places.flat_map(|(depth, pc, tick)| {
             let frames = symbols.frames(pc, tick).into_iter().enumerate();
             frames.map(move |(inner, frame)| Row { frame, depth, inner, tick })

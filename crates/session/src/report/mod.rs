@@ -49,7 +49,7 @@ impl Dispatcher {
 
     async fn analyze_run(&self, session: &mut Session) -> Result<AnalysisReport> {
         let others = OtherProcesses::of(session)?;
-        let report = analyze_process(&self.investigators, session, others.progress_of_first()).await?;
+        let report = analyze_process(&self.investigators, session, others.progress_of(0)).await?;
         others.add_to(report, session, &self.investigators).await
     }
 }

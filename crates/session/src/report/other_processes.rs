@@ -58,11 +58,8 @@ impl OtherProcesses {
         Ok(OtherProcesses { others, examined, progress: session.progress().clone() })
     }
 
-    pub fn progress_of_first(&self) -> Progress {
-        self.progress_of(0)
-    }
-
-    fn progress_of(&self, index: usize) -> Progress {
+    /// The share of the process that is examined at `index`. The session's own is the first.
+    pub fn progress_of(&self, index: usize) -> Progress {
         let share = |index| index as f64 / (self.examined + 1) as f64;
         self.progress.part(share(index)..share(index + 1))
     }
@@ -177,12 +174,11 @@ fn worth_a_look(replay: &Replay) -> Result<Vec<Other>> {
 /// As an interpreter has that runs the user's extension, or a program of the user's that is named like a tool.
 fn has_users_sources(trace: &Trace, stream: StreamId) -> Result<bool> {
     let modules = History::read(trace, stream)?.modules;
-    let is_systems = modules.iter().all(|module| trace.original_path(module.file).is_none_or(is_installed));
-    Ok(!is_systems
-        && !Replay::open(trace.clone(), stream, &Default::default(), &[])?
-            .symbols()
-            .user_source_files()
-            .is_empty())
+    if modules.iter().all(|module| trace.original_path(module.file).is_none_or(is_installed)) {
+        return Ok(false);
+    }
+    let replay = Replay::open(trace.clone(), stream, &Default::default(), &[])?;
+    Ok(!replay.symbols().user_source_files().is_empty())
 }
 
 /// Puts the other processes' bugs among the report's other findings, and keeps its verdict from denying them.

@@ -63,10 +63,8 @@ impl<'a> LibraryCalls<'a> {
         let (site, call, symbols) = (decoded.pc(), context.tick, self.symbols);
         let buffers = self.buffers.entry(site).or_insert_with(|| {
             let target = decoded.target();
-            let name = symbols
-                .callee(site, target, call)
-                .filter(|_| !symbols.is_user(target, call))
-                .unwrap_or_default();
+            let name = symbols.callee(site, target, call).filter(|_| !symbols.is_user(target, call));
+            let name = name.unwrap_or_default();
             BUFFER_ARGUMENT.rows().filter(|(_, names)| names.has(&name)).map(|(buffer, _)| buffer).collect()
         });
         for &BufferArgument { position, is_written: writes } in &*buffers {

@@ -238,10 +238,8 @@ fn watches(heap: &HeapLog) -> Vec<Watch> {
     for record in heap.records() {
         let pages =
             AddrRange { start: record.address.page_floor(), end: (record.range().end + 1).page_ceil() };
-        blocks
-            .entry(pages.start.0 / WATCH_GAP)
-            .and_modify(|block| *block = block.hull(pages))
-            .or_insert(pages);
+        let block = blocks.entry(pages.start.0 / WATCH_GAP).or_insert(pages);
+        *block = block.hull(pages);
     }
     let mut gap = WATCH_GAP;
     loop {

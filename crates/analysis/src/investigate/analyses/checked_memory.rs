@@ -69,12 +69,8 @@ fn fatal_leak_check(case: &Case<'_>) -> Option<Tick> {
     let symbols = case.run.symbols;
     let name = |call: &Frame| symbols.symbol_at(call.target, call.tick).map(|symbol| symbol.name);
     let is_check = |call: &&Frame| name(call).is_some_and(|name| LEAK_CHECK.has(&name));
-    case.final_state
-        .calls
-        .iter()
-        .find(is_check)
-        .map(|call| call.tick)
-        .filter(|_| case.final_state.fault.is_none())
+    let state = &case.final_state;
+    state.calls.iter().find(is_check).map(|call| call.tick).filter(|_| state.fault.is_none())
 }
 
 pub(super) fn refused_access(case: &Case<'_>) -> Option<MemoryAccess> {

@@ -10,7 +10,7 @@
 
 use std::rc::Rc;
 
-use raconteur_core::model::{AddrRange, Coverage, Gpr, Tick};
+use raconteur_core::model::{AddrRange, Gpr, Tick};
 use raconteur_core::{Result, prose};
 use rustc_hash::FxHashSet;
 
@@ -96,9 +96,8 @@ fn judge(case: &mut Case<'_>, check: &MemoryCheck) -> Result<HeapErrors> {
     let (mut errors, mut slices, mut passed_over) = (Vec::new(), 0, check.passed_over);
     for (violation, explains_ending) in violations {
         slices += usize::from(!violation.is_tracked);
-        if errors.len() == MAX_CONFIRMED
-            || (!violation.is_tracked && slices > case.limits.at_most(MAX_CONFIRMED))
-        {
+        let is_too_costly = !violation.is_tracked && slices > case.limits.at_most(MAX_CONFIRMED);
+        if errors.len() == MAX_CONFIRMED || is_too_costly {
             passed_over += 1;
             continue;
         }
@@ -113,10 +112,8 @@ fn judge(case: &mut Case<'_>, check: &MemoryCheck) -> Result<HeapErrors> {
         case.note_shortfall(HEAP, format!("Doubtful accesses at {places} were not looked into; {next}."));
     }
     if !errors.iter().any(|error| error.explains_ending) {
-        if check.followed_until < tick
-            && !heap.records().is_empty()
-            && case.final_state.allocator_call.is_none()
-        {
+        let has_unfollowed = check.followed_until < tick && !heap.records().is_empty();
+        if has_unfollowed && case.final_state.allocator_call.is_none() {
             errors.extend(stale_access_in_slice(case, &failure)?);
         }
         blame_damage_for_allocator(case, &mut errors);
@@ -160,8 +157,8 @@ fn confirm(case: &mut Case<'_>, mut error: HeapError) -> Result<Option<HeapError
     let (source, was_rounded) =
         slice.map_or((ValueSource::Lost, false), |slice| (slice.source, slice.was_rounded));
     let ValueSource::Allocation(chunk) = source else {
-        let touches_chunk = first.range.start <= case.heap.get(guess).range().end
-            && first.range.end > case.heap.get(guess).address;
+        let guess = case.heap.get(guess).range();
+        let touches_chunk = first.range.start <= guess.end && first.range.end > guess.start;
         let is_possible = !matches!(source, ValueSource::AddressOf(_) | ValueSource::SyscallResult(_));
         error.doubt = Some(
             "The pointer could not be followed back to its allocation, so the chunk is inferred from the address.",
@@ -198,11 +195,8 @@ fn stale_access_in_slice(case: &mut Case<'_>, failure: &FailureSlice) -> Result<
             && heap.before(tick).any(|(_, chunk)| chunk.range().overlaps(range) && chunk.is_freed_by(tick))
     };
     let loads = failure.loads.iter().filter_map(|step| Some((*step, step.load?)));
-    for (step, load) in loads
-        .take(MAX_CONFIRMED * 4)
-        .filter(|(step, load)| was_freed(*load, step.tick))
-        .take(MAX_CONFIRMED / 4)
-    {
+    let loads = loads.take(MAX_CONFIRMED * 4).filter(|(step, load)| was_freed(*load, step.tick));
+    for (step, load) in loads.take(MAX_CONFIRMED / 4) {
         let writer = case.walker.last_write(&mut case.run, load, step.tick)?;
         accesses.push((step, Some(load), false));
         let writer = writer.filter(|writer| writer.kind == StepKind::Instruction);
@@ -212,9 +206,7 @@ fn stale_access_in_slice(case: &mut Case<'_>, failure: &FailureSlice) -> Result<
     accesses.dedup_by_key(|(step, _, writes)| (step.tick, *writes));
     let mut oldest = None;
     for (ExecutedStep { tick, pc, .. }, range, writes) in accesses {
-        let Some(range) = range.filter(|&range| was_freed(range, tick)) else {
-            continue;
-        };
+        let Some(range) = range.filter(|&range| was_freed(range, tick)) else { continue };
         let access = MemoryAccess { tick, pc, range, writes, by_kernel: false };
         if let Some(ValueSource::Allocation(chunk)) = pointer_slice(case, &access)?.map(|slice| slice.source)
             && let Some(chunk) = stale_chunk(case, chunk, &access)
@@ -238,9 +230,8 @@ fn stale_chunk(case: &Case<'_>, chunk: ChunkId, access: &MemoryAccess) -> Option
 /// Damage can pass through several of an allocator's calls before one of them trips over it.
 fn blame_damage_for_allocator(case: &Case<'_>, errors: &mut [HeapError]) {
     let Some(open) = case.final_state.allocator_call else { return };
-    if case.heap.bad_frees.iter().any(|bad| bad.call == open)
-        || errors.iter().any(|error| error.explains_ending)
-    {
+    let is_bad_free = case.heap.bad_frees.iter().any(|bad| bad.call == open);
+    if is_bad_free || errors.iter().any(|error| error.explains_ending) {
         return;
     }
     if let Some(error) = errors.iter_mut().find(|error| error.violation.written.is_some()) {

@@ -127,8 +127,7 @@ fn unreachable<'r>(
             let address = GuestAddr(u64::from_le_bytes(*word));
             if heap.start <= address && address <= heap.end {
                 let index = live.partition_point(|record| record.address <= address) - 1;
-                let points_in = address == live[index].address || live[index].range().contains(address);
-                if points_in && !std::mem::replace(&mut is_reached[index], true) {
+                if live[index].holds(address) && !std::mem::replace(&mut is_reached[index], true) {
                     pending.push(live[index].range());
                 }
             }

@@ -80,10 +80,8 @@ fn canary(case: &mut Case<'_>, failure: &Frame) -> Result<Option<SmashedSlot>> {
     let check = case.walker.find(&mut case.run, case.final_state.thread, ticks, |_, decoded| {
         decoded.load.is_some_and(|load| !load.is_thread_local && load.size == 8)
     })?;
-    match check.and_then(|step| step.load) {
-        Some(range) => smash_of(case, SlotKind::Canary, range, failure.tick),
-        None => Ok(None),
-    }
+    let Some(range) = check.and_then(|step| step.load) else { return Ok(None) };
+    smash_of(case, SlotKind::Canary, range, failure.tick)
 }
 
 /// A call that has not returned, and whose return address is no longer the one that it pushed.
@@ -97,13 +95,8 @@ fn open_frame(case: &mut Case<'_>) -> Result<Option<SmashedSlot>> {
             && call.return_slot >= sp
             && case.run.word(call.return_slot, tick)?.is_some_and(|word| word != expected)
         {
-            return overwritten(
-                case,
-                SlotKind::ReturnAddress,
-                AddrRange::new(call.return_slot, 8),
-                call,
-                tick,
-            );
+            let range = AddrRange::new(call.return_slot, 8);
+            return overwritten(case, SlotKind::ReturnAddress, range, call, tick);
         }
     }
     Ok(None)
@@ -115,21 +108,15 @@ fn closed_frame(case: &mut Case<'_>) -> Result<Option<SmashedSlot>> {
     let mut spoiled: Vec<(ExecutedStep, Option<Gpr>)> = Vec::new();
     let ticks = case.run.reach_back(case.final_tick(), REACH)..case.final_tick();
     case.walker.walk::<()>(&mut case.run, case.final_state.thread, ticks, |step, decoded| {
-        let is_instruction = step.kind == StepKind::Instruction;
+        let is_spill = step.kind == StepKind::Instruction
+            && decoded.store.is_some_and(|to| to.base == Some(Gpr::STACK_POINTER) && to.index.is_none());
         let restored = decoded.restored_register();
         match (step.load, step.store) {
             (Some(load), _) if decoded.is_return() || restored.is_some() => {
                 taken.insert(load.start, (*step, restored));
             }
             // Pushes and spills put a slot there; only a write through a pointer or an index runs over one.
-            (_, Some(store))
-                if is_instruction
-                    && decoded
-                        .store
-                        .is_some_and(|to| to.base == Some(Gpr::STACK_POINTER) && to.index.is_none()) =>
-            {
-                taken.remove(&store.start);
-            }
+            (_, Some(store)) if is_spill => _ = taken.remove(&store.start),
             (_, Some(store)) if !store.is_empty() => {
                 let overlapped = GuestAddr(store.start.0.saturating_sub(7))..store.end;
                 spoiled.extend(taken.extract_if(overlapped, |_, _| true).map(|(_, taker)| taker));
@@ -189,11 +176,8 @@ fn overwritten(
         SlotKind::Canary => last_canary_store(case, &writes, range)?,
         _ => writes.iter().rposition(|write| is_filling(write, case)),
     };
-    let Some((intact, &write)) =
-        filled.and_then(|index| Some((writes[index].tick + 1, writes.get(index + 1)?)))
-    else {
-        return Ok(None);
-    };
+    let Some([filling, write, ..]) = filled.map(|index| &writes[index..]) else { return Ok(None) };
+    let (intact, write) = (filling.tick + 1, *write);
     // Tail jumps hand a frame from one function to the next, so the one to name is the one that had it then.
     let calls = case.run.calls(write.tick)?;
     let owner = calls.iter().rfind(|open| open.return_slot == call.return_slot).unwrap_or(call).target;

@@ -14,7 +14,7 @@
 use std::rc::Rc;
 
 use raconteur_core::Result;
-use raconteur_core::model::{AddrRange, Coverage, Gpr, GuestAddr, Tick};
+use raconteur_core::model::{AddrRange, Gpr, GuestAddr};
 use raconteur_core::symbols::runtime_names::ASAN_INIT;
 use raconteur_core::symbols::{StackVariable, SymbolKind, file_holds};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -168,10 +168,8 @@ fn out_of_array(
     // An optimiser lends the places of small variables to too many temporaries.
     let is_buffer =
         |variable: &&StackVariable| variable.is_live_array() || (variable.is_live && layout.is_unoptimised);
-    if !layout.variables.iter().any(|variable| is_buffer(&variable))
-        || !(span.is_many() || names_its_array)
-        || is_scan
-    {
+    let has_buffer = layout.variables.iter().any(|variable| is_buffer(&variable));
+    if !has_buffer || !(span.is_many() || names_its_array) || is_scan {
         return Ok(None);
     }
     let displacement = case.walker.code.at(taken.pc, first.tick).displacement();

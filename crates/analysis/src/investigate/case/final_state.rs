@@ -107,21 +107,16 @@ impl FinalState {
             let verb = if self.is_crash() { "crashed with" } else { "was ended by" };
             return Ok(format!("{verb} {} {:#}", info.signal, self.scene(run, self.tick)?));
         }
+        use CutReason::*;
         Ok(match &run.history.ending {
             Ending::Exited { status } => format!("exited with status {status}"),
             Ending::Exec { .. } => "went on as another program".into(),
-            Ending::CutShort(CutReason::Timeout) => "ran into the time limit".into(),
-            Ending::CutShort(CutReason::SizeLimit) => "was stopped at the trace's size limit".into(),
-            Ending::CutShort(CutReason::Outlived) => {
-                "was still running when the recorded program ended".into()
-            }
-            Ending::CutShort(CutReason::Unsupported(what)) => {
-                format!("was stopped at {what}, which cannot be recorded")
-            }
-            Ending::CutShort(CutReason::RecorderLost) => {
-                "was still running when its recorder was lost".into()
-            }
-            Ending::CutShort(CutReason::Stopped) | Ending::Killed(_) => "was stopped".into(),
+            Ending::CutShort(Timeout) => "ran into the time limit".into(),
+            Ending::CutShort(SizeLimit) => "was stopped at the trace's size limit".into(),
+            Ending::CutShort(Outlived) => "was still running when the recorded program ended".into(),
+            Ending::CutShort(Unsupported(what)) => format!("was stopped at {what}, which cannot be recorded"),
+            Ending::CutShort(RecorderLost) => "was still running when its recorder was lost".into(),
+            Ending::CutShort(Stopped) | Ending::Killed(_) => "was stopped".into(),
         })
     }
 
@@ -191,7 +186,7 @@ impl Fault {
             return Fault::jump_before(run, tick, registers.pc);
         }
         let decoded = decode_at(run, registers.pc, tick)?;
-        let first = place_of_first_operand(&decoded, registers, run.history.thread_at(tick));
+        let first = first_location(&decoded, registers, run.history.thread_at(tick));
         let kind = match (info.signal.0, first) {
             (libc::SIGFPE, Some(from)) if decoded.divides() => {
                 Some(FaultKind::Division { divisor: value_at(run, from, registers, tick)?, from })
@@ -215,7 +210,7 @@ impl Fault {
         let tick = arrival.back(1);
         let registers = run.registers(tick)?;
         let decoded = decode_at(run, registers.pc, tick)?;
-        let from = place_of_first_operand(&decoded, &registers, run.history.thread_at(tick));
+        let from = first_location(&decoded, &registers, run.history.thread_at(tick));
         let kind = from.filter(|_| decoded.is_indirect_branch()).map(|from| FaultKind::Jump { target, from });
         Ok(kind.map(|kind| Fault { tick, decoded, kind, is_for_call: true }))
     }
@@ -239,17 +234,11 @@ fn loads_call_target(run: &mut Run<'_>, load: &Decoded, tick: Tick) -> Result<bo
     Ok(false)
 }
 
-fn place_of_first_operand(
-    decoded: &Decoded,
-    registers: &Registers,
-    thread: ThreadId,
-) -> Option<ValueLocation> {
-    Some(match decoded.operand(0) {
-        Some(Operand::Register { word, size, .. }) => {
-            ValueLocation::Register { thread, word, byte: 0, width: size }
-        }
-        _ => ValueLocation::Memory(decoded.load?.range(registers)),
-    })
+fn first_location(decoded: &Decoded, registers: &Registers, thread: ThreadId) -> Option<ValueLocation> {
+    if let Some(Operand::Register { word, size, .. }) = decoded.operand(0) {
+        return Some(ValueLocation::Register { thread, word, byte: 0, width: size });
+    }
+    Some(ValueLocation::Memory(decoded.load?.range(registers)))
 }
 
 fn value_at(run: &mut Run<'_>, place: ValueLocation, registers: &Registers, tick: Tick) -> Result<u64> {

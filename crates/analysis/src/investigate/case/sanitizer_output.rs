@@ -58,8 +58,7 @@ impl SanitizerReport {
 
     /// Whether the call by which the user's code entered the runtime never returned.
     pub(crate) fn is_fatal(&self, run: &mut Run<'_>) -> Result<bool> {
-        let stack = run.shadow_stack(self.tick)?;
-        let entered = stack.rows(run.symbols).find(|row| row.frame.is_user).map(|row| row.tick);
+        let entered = run.shadow_stack(self.tick)?.user_row(run.symbols).map(|row| row.tick);
         // The check for leaks runs inside `exit`, which none of the user's code need have called.
         let Some(entered) = entered else { return Ok(run.history.ending != Ending::Exited { status: 0 }) };
         Ok(run.calls(run.end())?.iter().any(|call| call.tick == entered))
@@ -131,9 +130,8 @@ fn own_writes(run: &mut Run<'_>) -> Result<Vec<Printed>> {
 
 /// A runtime that complains begins its lines with the process's id, as `==12==`.
 fn is_part_of_report(bytes: &[u8]) -> bool {
-    ["Sanitizer", "runtime error: ", "=="]
-        .iter()
-        .any(|words| memchr::memmem::find(bytes, words.as_bytes()).is_some())
+    let holds = |words: &str| memchr::memmem::find(bytes, words.as_bytes()).is_some();
+    ["Sanitizer", "runtime error: ", "=="].into_iter().any(holds)
 }
 
 fn is_in_libc(symbols: &Symbols, pc: GuestAddr, tick: Tick) -> bool {

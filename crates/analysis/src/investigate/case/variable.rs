@@ -22,9 +22,8 @@ impl Variable {
     /// Variables of different blocks may share a place, and then the largest is taken.
     pub(super) fn at(run: &mut Run<'_>, address: GuestAddr, tick: Tick) -> Result<Option<Variable>> {
         let symbols = run.symbols;
-        if let Some(symbol) =
-            symbols.symbol_at(address, tick).filter(|symbol| symbol.kind == SymbolKind::Variable)
-        {
+        let global = symbols.symbol_at(address, tick).filter(|symbol| symbol.kind == SymbolKind::Variable);
+        if let Some(symbol) = global {
             return Ok(Some(Variable { name: symbol.name, range: symbol.range, function: None }));
         }
         let calls = run.calls(tick)?;
@@ -41,8 +40,7 @@ impl Variable {
             let range = AddrRange::new(base + variable.offset as u64, variable.size);
             Variable { name: variable.name, range, function: function.clone() }
         });
-        Ok(variables
-            .filter(|variable| variable.range.contains(address))
-            .max_by_key(|variable| variable.range.len()))
+        let holders = variables.filter(|variable| variable.range.contains(address));
+        Ok(holders.max_by_key(|variable| variable.range.len()))
     }
 }

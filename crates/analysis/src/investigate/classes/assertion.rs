@@ -12,9 +12,8 @@ use crate::printed::last_words;
 pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
     let Some((call, condition)) = failed_assertion(case)? else { return Ok(vec![]) };
     let scene = case.scene(call.tick)?;
-    let subject = condition
-        .as_ref()
-        .map_or("An assertion".into(), |text| format!("The assertion {}", prose::quote(text)));
+    let named = |text| format!("The assertion {}", prose::quote(text));
+    let subject = condition.as_deref().map_or("An assertion".into(), named);
     let summary =
         format!("{subject} did not hold {}{}, so the program aborted.", scene.with_caller(), scene.inside());
     let finding = Finding::new(BugClass::ASSERTION_FAILURE, Bearing::Symptom, summary)

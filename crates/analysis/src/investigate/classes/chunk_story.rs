@@ -5,6 +5,7 @@ use raconteur_core::model::{AllocEvent, AllocKind, Chunk, Gpr, GuestAddr, HeapCo
 use raconteur_core::symbols::runtime_names::{GLIBC_MALLOC, OPERATOR_DELETE};
 use raconteur_core::{Result, keys, prose};
 
+use super::wording::clause;
 use crate::finding::{Finding, Scene};
 use crate::heap::{AllocatorCall, ChunkId, ChunkRecord, MemoryAccess};
 use crate::investigate::case::Case;
@@ -16,7 +17,7 @@ const TCACHE_BINS: u64 = 64;
 
 /// A chunk, with the scene of its allocation.
 pub struct Allocation {
-    pub id: ChunkId,
+    id: ChunkId,
     pub record: ChunkRecord,
     pub scene: Scene,
     pub allocator: String,
@@ -40,11 +41,8 @@ impl Allocation {
 
     pub fn attach(&self, finding: Finding) -> Finding {
         let Allocation { record, scene, allocator, .. } = self;
-        let sentence = format!(
-            "{allocator} handed out the chunk at {}, {}, {scene}.",
-            record.address,
-            prose::size(record.size)
-        );
+        let (address, size) = (record.address, prose::size(record.size));
+        let sentence = format!("{allocator} handed out the chunk at {address}, {size}, {scene}.");
         finding
             .site(ALLOCATED_AT, scene)
             .evidence("chunk_address", record.address)
@@ -83,12 +81,8 @@ pub fn free_scene(case: &mut Case<'_>, tick: Tick) -> Result<Scene> {
 
 /// ` by realloc`, or ` by std::vector::push_back`, where the user did not write the free.
 pub fn freed_by(scene: &Scene) -> String {
-    match &scene.callee {
-        Some(callee) if !callee.starts_with(OPERATOR_DELETE) && !callee.ends_with("free") => {
-            format!(" by {callee}")
-        }
-        _ => String::new(),
-    }
+    let is_plain = |callee: &str| callee.starts_with(OPERATOR_DELETE) || callee.ends_with("free");
+    clause(" by ", scene.callee.as_deref().filter(|callee| !is_plain(callee)))
 }
 
 pub fn allocator_message(case: &Case<'_>) -> Option<String> {

@@ -6,6 +6,7 @@ use raconteur_core::symbols::runtime_names::{END_CATCH, FIRST_THROW, TERMINATE, 
 use raconteur_core::trace::Channel;
 use raconteur_core::{Result, prose};
 
+use super::wording::clause;
 use crate::finding::{Bearing, Finding};
 use crate::investigate::case::Case;
 use crate::printed::printed;
@@ -23,10 +24,8 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
         (case.final_state.thread, case.entries_of(FIRST_THROW), case.entries_of(END_CATCH));
     let throws = case.calls_at(&throws, given_up)?;
     // One that is thrown again may have been thrown first on another thread.
-    let Some(throw) = throws.iter().rfind(|call| call.thread == thread).or(in_flight.and(throws.last()))
-    else {
-        return Ok(vec![]);
-    };
+    let throw = throws.iter().rfind(|call| call.thread == thread).or(in_flight.and(throws.last()));
+    let Some(throw) = throw else { return Ok(vec![]) };
     if in_flight.is_none()
         && case.calls_at(&ends, given_up)?.iter().any(|end| end.thread == thread && end.tick > throw.tick)
     {
@@ -42,11 +41,10 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
     // libstdc++ prints `what():  TEXT`, and libc++ `exception of type NAME: TEXT`.
     let what = printed.rsplit_once("what():").or_else(|| printed.rsplit_once(&format!("type {name}:")));
     let what = what.and_then(|(_, rest)| rest.lines().next()).map(str::trim);
-    let saying = what.map(|what| format!(" saying {}", prose::quote(what))).unwrap_or_default();
+    let (saying, place, inside) =
+        (clause(" saying ", what.map(prose::quote)), scene.with_caller(), scene.inside());
     let summary = format!(
-        "An exception of type {name}{saying} was thrown {}{}. No handler took it, so std::terminate ended the program.",
-        scene.with_caller(),
-        scene.inside()
+        "An exception of type {name}{saying} was thrown {place}{inside}. No handler took it, so std::terminate ended the program."
     );
     let count = prose::count(throws.len() as u64, "throw");
     let finding = Finding::new(BugClass::UNCAUGHT_EXCEPTION, Bearing::Symptom, summary)

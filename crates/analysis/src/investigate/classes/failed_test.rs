@@ -3,6 +3,7 @@
 use raconteur_core::model::{Basis, BugClass};
 use raconteur_core::{Result, prose};
 
+use super::wording::clause;
 use crate::failed_tests::{FailedTest, FailureKind};
 use crate::finding::{Bearing, Finding, Scene};
 use crate::investigate::analyses::FailedTests;
@@ -44,7 +45,7 @@ fn describe(case: &mut Case<'_>, test: &FailedTest) -> Result<Finding> {
         ),
     };
     let message = Some(&test.message).filter(|message| !message.is_empty());
-    let saying = message.map(|message| format!(": {}", prose::quote_lines(message))).unwrap_or_default();
+    let saying = clause(": ", message.map(|message| prose::quote_lines(message)));
     let place = if is_in_tests_body(&scene) { format!("at {}", scene.site()) } else { scene.with_caller() };
     let told =
         format!("Replayed the run and watched its test framework: the first test to fail did so {scene}.");

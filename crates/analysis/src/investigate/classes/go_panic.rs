@@ -3,6 +3,7 @@
 use raconteur_core::model::BugClass;
 use raconteur_core::{Result, prose};
 
+use super::wording::clause;
 use crate::finding::{Bearing, Finding};
 use crate::go;
 use crate::investigate::case::Case;
@@ -22,7 +23,7 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
     let key = bug.failure_key();
     let scene = death.raised.map(|tick| case.scene(tick)).transpose()?;
     let event = if death.is_panic { "The program panicked" } else { "Go's runtime gave up" };
-    let place = scene.as_ref().map(|scene| format!(" {scene}")).unwrap_or_default();
+    let place = clause(" ", scene.as_ref());
     let summary = format!("{event}{place}: {}. It then {}.", prose::quote(&death.message), case.ending());
     let finding = Finding::new(bug, Bearing::Symptom, summary).evidence("message", &death.message);
     let Some(scene) = scene else { return Ok(vec![finding.shows_at(&case.scene(death.tick)?)]) };

@@ -5,7 +5,7 @@ use raconteur_core::model::SeverityLevel::{Critical, High, Medium};
 use raconteur_core::{Result, prose};
 
 use super::chunk_story::{Allocation, access_scene, allocator_message};
-use super::wording::{aftermath, noun, participle};
+use super::wording::{aftermath, clause, noun, participle};
 use crate::finding::Finding;
 use crate::heap::{ChunkRecord, ViolationKind};
 use crate::investigate::analyses::{HeapError, HeapErrors};
@@ -36,15 +36,13 @@ fn describe(case: &mut Case<'_>, error: &HeapError) -> Result<Finding> {
     };
     let neighbour = case.heap.before(violation.last.tick).map(|(_, other)| other).find(is_neighbour);
     let neighbour = neighbour.map(|other| case.heap.describe(other));
-    let into =
-        neighbour.as_ref().map(|chunk| format!(", into the chunk allocated at {}", chunk.allocated_at));
+    let into = clause(", into the chunk allocated at ", neighbour.as_ref().map(|chunk| &chunk.allocated_at));
     let tick = if violation.last.tick == case.final_tick() { violation.last.tick } else { access.tick };
     let summary = format!(
-        "{}. It was {} out of bounds {scene:#}, at offset {offset}, and up to {} {side}{}. {}",
+        "{}. It was {} out of bounds {scene:#}, at offset {offset}, and up to {} {side}{into}. {}",
         allocation.told(),
         participle(access),
         prose::size(distance),
-        into.unwrap_or_default(),
         aftermath(case, tick, error.explains_ending),
     );
     let (size, site) = (prose::size(bounds.len()), allocation.scene.site());

@@ -7,8 +7,9 @@ use raconteur_core::model::{BugClass, GuestAddr, Site, Tick};
 use raconteur_core::symbols::runtime_names::LOADER;
 use raconteur_core::{Result, prose};
 
+use super::wording::clause;
 use crate::executions::entries;
-use crate::finding::{Bearing, Finding};
+use crate::finding::{Bearing, Finding, Scene};
 use crate::heap::ChunkRecord;
 use crate::investigate::analyses::{LostChunks, ReportedLeaks};
 use crate::investigate::case::{Case, SanitizerReport, has_sanitized_heap, is_call_at};
@@ -49,9 +50,8 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
         let summary = format!(
             "The program lost {bytes} in {chunks} allocated {scene}: when it exited, nothing pointed to them any more."
         );
-        Ok(Finding::new(BugClass::MEMORY_LEAK, Bearing::Remark, summary)
-            .blame(&scene, WHY)
-            .severity(Low, HARM))
+        let finding = Finding::new(BugClass::MEMORY_LEAK, Bearing::Remark, summary);
+        Ok(finding.blame(&scene, WHY).severity(Low, HARM))
     };
     leaks.into_iter().take(MAX_SITES).map(describe).collect()
 }
@@ -83,8 +83,7 @@ fn describe(
         None => last_call(case, &leak.callers(), leak.tick)?,
     };
     let scene = allocated.map(|tick| case.scene(tick)).transpose()?;
-    let place =
-        scene.as_ref().map(|scene| format!(", allocated {}", scene.with_caller())).unwrap_or_default();
+    let place = clause(", allocated ", scene.as_ref().map(Scene::with_caller));
     let (complaint, ending) = (report.complaint(), case.ending());
     let summary =
         format!("LeakSanitizer reported {}{place}. The program then {ending}.", prose::quote(complaint));

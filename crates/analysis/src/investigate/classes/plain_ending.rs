@@ -9,7 +9,7 @@ use raconteur_core::{Result, prose};
 use crate::finding::{Bearing, Finding, Scene};
 use crate::investigate::case::{Case, FaultKind, decode_at};
 use crate::printed::last_words;
-use crate::slice::{SliceMode, ValueLocation};
+use crate::slice::{SliceMode, Transfer, ValueLocation};
 
 /// A call that has lasted less than this part of the run is not what keeps it from ending.
 const BRIEF_CALLS_IN_A_RUN: u64 = 100;
@@ -127,13 +127,11 @@ fn stopped(case: &mut Case<'_>) -> Result<Finding> {
 
 /// The run failed all the same, and the program may have damaged the runtime, so it is no pass.
 fn broken_sanitizer(case: &mut Case<'_>) -> Result<Finding> {
-    let (scene, words) =
-        (case.scene(case.final_tick())?, case.sanitizer.own_failure.clone().unwrap_or_default());
-    let summary = format!(
-        "The program {} because its sanitizer could not do its work, and said {}.",
-        case.ending(),
-        prose::quote(&words)
-    );
+    let scene = case.scene(case.final_tick())?;
+    let words = case.sanitizer.own_failure.as_deref().unwrap_or_default();
+    let (ending, said) = (case.ending(), prose::quote(words));
+    let summary =
+        format!("The program {ending} because its sanitizer could not do its work, and said {said}.");
     let bug = if case.exit_status().is_some() { BugClass::FAILED_EXIT } else { BugClass::ABORT };
     Ok(Finding::new(bug, Bearing::LastResort, summary)
         .shows_at(&scene)
@@ -174,17 +172,13 @@ fn exit_scene(case: &mut Case<'_>) -> Result<Scene> {
     let mut in_user_code = case.slicer(SliceMode::Value).follow(status, state.tick)?.transfers;
     in_user_code.retain(|transfer| symbols.is_user(transfer.step.pc, transfer.step.tick));
     // Unoptimised code gathers every `return` in one slot, and loads it at the closing brace.
+    let is_gathered = |load: Transfer, store: Transfer| {
+        let is_near = load.step.tick.since(store.step.tick) < 8;
+        load.from.is_some() && store.to.is_some() && store.from.is_none() && is_near
+    };
     let returned = match in_user_code[..] {
-        [load, store, ..]
-            if load.from.is_some()
-                && store.to.is_some()
-                && store.from.is_none()
-                && load.step.tick.since(store.step.tick) < 8 =>
-        {
-            Some(store)
-        }
-        [last, ..] => Some(last),
-        [] => None,
+        [load, store, ..] if is_gathered(load, store) => Some(store),
+        _ => in_user_code.first().copied(),
     };
     returned.map_or(Ok(scene), |transfer| case.scene(transfer.step.tick))
 }

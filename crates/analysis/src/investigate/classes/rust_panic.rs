@@ -5,6 +5,7 @@ use raconteur_core::symbols::runtime_names::{PANIC_HANDLER, START_UNWINDING};
 use raconteur_core::trace::Channel;
 use raconteur_core::{Result, prose};
 
+use super::wording::clause;
 use crate::executions::entries;
 use crate::failed_tests::has_test_framework;
 use crate::finding::{Bearing, Finding};
@@ -37,9 +38,8 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
     for panic in panics {
         let unwind = unwinds.iter().find(|unwind| unwind.thread == panic.thread && unwind.tick > panic.tick);
         let mut own = None;
-        for text in
-            PanicText::all_in(&printed.during(panic.tick..unwind.map_or(state.tick, |unwind| unwind.tick)))
-        {
+        let unwound = unwind.map_or(state.tick, |unwind| unwind.tick);
+        for text in PanicText::all_in(&printed.during(panic.tick..unwound)) {
             if own.is_none() && is_told_by(&mut case.run, panic, &text)? {
                 own = Some(text);
             }
@@ -49,7 +49,7 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
     let chosen = told.iter().rfind(|(_, text)| !text.as_ref().is_some_and(PanicText::passes_another_on));
     let Some((panic, text)) = chosen.or(told.last()) else { return Ok(vec![]) };
     let (scene, message) = (case.user_scene(panic.tick)?, text.as_ref().map(|text| &text.message));
-    let saying = message.map(|message| format!(": {}", prose::quote_lines(message))).unwrap_or_default();
+    let saying = clause(": ", message.map(|message| prose::quote_lines(message)));
     let summary = format!("The program panicked {}{saying}. It then {}.", scene.with_caller(), case.ending());
     let doubt = match case.exit_status() {
         _ if is_open => None,

@@ -26,35 +26,24 @@ fn describe(case: &mut Case<'_>, placed: &SanitizerReport) -> Result<Finding> {
     let SanitizerReport { tick, printed: report } = placed;
     let (bug, sanitizer, severity) = (report.class(), report.reporter, report.severity());
     let scene = case.user_scene(*tick)?;
-    let summary = format!(
-        "{sanitizer} reported {} {}. The program then {}.",
-        prose::quote(report.complaint()),
-        scene.with_caller(),
-        case.ending()
-    );
+    let (complaint, place, ending) = (prose::quote(report.complaint()), scene.with_caller(), case.ending());
+    let summary = format!("{sanitizer} reported {complaint} {place}. The program then {ending}.");
     let bearing = if placed.is_fatal(&mut case.run)? { Bearing::Symptom } else { Bearing::Aside(scene.tick) };
     let mut keys = report.site_roles().filter(|(_, role)| *role == StackRole::Event).map(|(key, _)| key);
     let why = format!("{sanitizer} objects to what is done here.");
     let told = format!("Went to the moment at which {sanitizer} wrote its report: the program was {scene}.");
+    let doubt =
+        "The threads did not meet in this run, so the deadlock is inferred from the order of their locks.";
     let finding = Finding::new(bug.clone(), bearing, summary)
-        .root_cause(
-            keys.next().unwrap_or(bug.failure_key()),
-            &scene,
-            why,
-        )
+        .root_cause(keys.next().unwrap_or(bug.failure_key()), &scene, why)
         .basis(basis_of(&bug))
-        .likely_if((bug == BugClass::DEADLOCK).then_some(
-            "The threads did not meet in this run, so the deadlock is inferred from the order of their locks.",
-        ))
+        .likely_if((bug == BugClass::DEADLOCK).then_some(doubt))
         .severity(severity.level, severity.why)
         .evidence("sanitizer", sanitizer.to_string())
         .evidence("message", report.complaint())
         .evidence("access", report.access_kind())
         .evidence("access_size", report.access.map(|range| range.len()))
-        .tell(
-            scene.tick,
-            told,
-        );
+        .tell(scene.tick, told);
     let finding = keys.fold(finding, |finding, key| finding.site(key, &scene));
     let chunk = report.access.and_then(|range| case.heap.owner_of(range.start, *tick));
     Ok(match chunk.filter(|_| bug == BugClass::DATA_RACE) {

@@ -34,10 +34,9 @@ fn describe(case: &mut Case<'_>, late: &AccessAfterReturn) -> Result<Finding> {
         participle(&access),
         aftermath(case, access.tick, explains),
     );
-    let why = format!(
-        "The address of {local} is taken here, and used at {} after its function has returned.",
-        used.site()
-    );
+    let site = used.site();
+    let why =
+        format!("The address of {local} is taken here, and used at {site} after its function has returned.");
     let reason = match has_written {
         true => "The write lands in the frame of whichever call has that part of the stack now.",
         false => "The read takes whatever later calls have left in that part of the stack.",

@@ -7,7 +7,7 @@ use raconteur_core::model::{BugClass, GuestAddr, Tick};
 use raconteur_core::timeline::{Hit, Probes};
 use raconteur_core::trace::Effect;
 
-use super::wording::aftermath;
+use super::wording::{aftermath, clause};
 use crate::finding::{Bearing, Finding};
 use crate::investigate::analyses::FailureSlice;
 use crate::investigate::case::{Case, FaultKind};
@@ -45,18 +45,12 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
         FaultKind::Access { .. } => "read",
         _ => "called",
     };
-    let by = |callee: &Option<String>| callee.as_ref().map(|name| format!(" by {name}")).unwrap_or_default();
+    let (mapper, unmapper) = (clause(" by ", made.callee.as_ref()), clause(" by ", freed.callee.as_ref()));
+    let (place, site, aftermath) = (freed.with_caller(), used.site(), aftermath(case, state.tick, true));
     let summary = format!(
-        "The memory at {address} was mapped{} {made}, and unmapped{} {}. A pointer into it was kept, and it was {verb} {used:#}. {}",
-        by(&made.callee),
-        by(&freed.callee),
-        freed.with_caller(),
-        aftermath(case, state.tick, true)
+        "The memory at {address} was mapped{mapper} {made}, and unmapped{unmapper} {place}. A pointer into it was kept, and it was {verb} {used:#}. {aftermath}"
     );
-    let why = format!(
-        "The memory is unmapped here while a pointer into it lives on, to be used at {}.",
-        used.site()
-    );
+    let why = format!("The memory is unmapped here while a pointer into it lives on, to be used at {site}.");
     let told = format!("Followed the refused address back to a mapping that was made {made}.");
     let finding = Finding::new(BugClass::USE_AFTER_FREE, Bearing::Cause(fault.tick), summary)
         .blame(&freed, why)

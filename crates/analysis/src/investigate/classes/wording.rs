@@ -1,5 +1,7 @@
 //! Phrases that the stories of several classes share.
 
+use std::fmt::Display;
+
 use raconteur_core::model::Tick;
 use raconteur_core::prose;
 
@@ -18,13 +20,17 @@ pub fn aftermath(case: &Case<'_>, tick: Tick, explains_ending: bool) -> String {
         }
         (true, ..) => {
             let delay = prose::count(state.tick.since(tick), "tick");
-            let said = state.allocator_words.as_ref();
-            let said = said.map(|words| format!(", saying {}", prose::quote(words))).unwrap_or_default();
+            let said = clause(", saying ", state.allocator_words.as_deref().map(prose::quote));
             format!("As a result, {delay} later the program {ending}{said}.")
         }
         (false, ..) if state.is_crash() => "No link from this to the crash was found.".into(),
         (false, ..) => format!("Nothing caught it, and the program {ending}."),
     }
+}
+
+/// A part of a sentence that is left out if there is nothing to follow its `opening`.
+pub fn clause(opening: &str, rest: Option<impl Display>) -> String {
+    rest.map(|rest| format!("{opening}{rest}")).unwrap_or_default()
 }
 
 /// `read` or `written`.

@@ -118,9 +118,8 @@ impl SiteState<'_> {
         let (heap, chunk) = (case.heap.clone(), self.address("chunk_address"));
         let mut later = heap.records()[heap.before(self.tick).count()..].iter();
         let Some(record) = later.find(|record| Some(record.address) == chunk) else { return Ok(None) };
-        if case.run.registers_of(record.allocated.thread, record.returned)?[Gpr::RETURN_VALUE]
-            != record.address.0
-        {
+        let registers = case.run.registers_of(record.allocated.thread, record.returned)?;
+        if registers[Gpr::RETURN_VALUE] != record.address.0 {
             return Ok(None);
         }
         let says = format!("{} returns the chunk.", heap.allocator(&record.allocated).name);

@@ -24,14 +24,12 @@ impl ProcessIdentity {
         let header = &trace.stream(stream)?.header;
         let executable = trace.file(header.executable)?;
         let program = executable.original.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let other_crash = trace.other_crash(stream).and_then(|other| match other.ending {
-            Ending::Killed(SignalInfo { signal, .. }) => {
-                let pid = other.header.pid;
-                Some(format!(
-                    "Another process of this run, {pid}, was killed by {signal}; --pid {pid} investigates it."
-                ))
-            }
-            _ => None,
+        let other_crash = trace.other_crash(stream).and_then(|other| {
+            let Ending::Killed(SignalInfo { signal, .. }) = other.ending else { return None };
+            let pid = other.header.pid;
+            Some(format!(
+                "Another process of this run, {pid}, was killed by {signal}; --pid {pid} investigates it."
+            ))
         });
         Ok(ProcessIdentity { trace: trace.path().to_owned(), pid: header.pid, program, other_crash })
     }

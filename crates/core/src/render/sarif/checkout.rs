@@ -18,9 +18,11 @@ impl Checkout {
     pub fn of(sources: &[&Path]) -> Checkout {
         let here = std::env::current_dir().unwrap_or_else(|_| "/".into());
         let repository = |path: &Path| {
-            Some(
-                path.canonicalize().ok()?.ancestors().find(|folder| folder.join(".git").exists())?.to_owned(),
-            )
+            path.canonicalize()
+                .ok()?
+                .ancestors()
+                .find(|folder| folder.join(".git").exists())
+                .map(Path::to_owned)
         };
         // A checkout that was made without git has no `.git`.
         let workspace =

@@ -147,11 +147,8 @@ impl<'a> Alert<'a> {
     fn primary(&self, checkout: &Checkout) -> FlowStep<'a> {
         let best =
             self.steps().min_by_key(|step| (step.place.line.is_none(), !checkout.holds(step.place.file)));
-        best.unwrap_or(FlowStep {
-            key: None,
-            function: None,
-            place: FileLine { file: self.subject, line: None },
-        })
+        let place = FileLine { file: self.subject, line: None };
+        best.unwrap_or(FlowStep { key: None, function: None, place })
     }
 
     /// It leaves out lines, so that it survives edits.

@@ -19,10 +19,9 @@ impl DebugFile {
     pub fn unpack(&self, ids: impl Iterator<Item = u64>, mut write: impl FnMut(u64, &[u8])) -> Option<()> {
         let bytes = Bytes::map(&self.file)?;
         let package = Elf::parse(&*bytes).ok()?;
-        let sections: Vec<_> = package
-            .sections()
-            .filter_map(|part| Some((part.name().ok()?, part.uncompressed_data().ok()?)))
-            .collect();
+        let parts =
+            package.sections().filter_map(|part| Some((part.name().ok()?, part.uncompressed_data().ok()?)));
+        let sections: Vec<_> = parts.collect();
         let section =
             |wanted: &str| sections.iter().find(|(name, _)| *name == wanted).map(|(_, data)| &**data);
         let index = |name| gimli::DebugCuIndex::new(section(name)?, LittleEndian).index().ok();

@@ -8,7 +8,7 @@ use raconteur_core::model::SeverityLevel::{Critical, High};
 use raconteur_core::model::{AddrRange, Basis, BugClass, GuestAddr};
 use raconteur_core::{Result, prose};
 
-use super::wording::aftermath;
+use super::wording::{aftermath, clause};
 use crate::MemoryWrite;
 use crate::finding::{Bearing, Finding, Scene};
 use crate::investigate::analyses::{SlotKind, SmashedSlot, StackSmash, VariableErrors};
@@ -51,11 +51,9 @@ fn writing(
     buffer: Option<&Variable>,
     input: Option<&InputSource>,
 ) -> String {
-    let writer = match &scene.callee {
-        Some(callee) => format!("A call to {callee} {scene}"),
-        None => format!("The code {scene}"),
-    };
-    let source = input.map(|input| format!(" from {}", input.source)).unwrap_or_default();
+    let writer = scene.callee.as_ref().map_or("The code".into(), |callee| format!("A call to {callee}"));
+    let writer = format!("{writer} {scene}");
+    let source = clause(" from ", input.map(|input| &input.source));
     match buffer {
         Some(Variable { name, range, .. }) if range.contains(extent.start) => {
             let (length, room) =

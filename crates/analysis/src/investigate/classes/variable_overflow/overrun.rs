@@ -87,9 +87,8 @@ pub fn fatal_overrun(case: &mut Case<'_>, on_stack: bool) -> Result<Option<Overr
         let Some(step) = case.walker.last_write(&mut case.run, load, tick)? else { continue };
         let (Some(range), false) = (step.store, examined.contains(&step.tick)) else { continue };
         examined.push(step.tick);
-        let operand = decode_at(&mut case.run, step.pc, step.tick)?
-            .store
-            .filter(|_| step.kind == StepKind::Instruction);
+        let decoded = decode_at(&mut case.run, step.pc, step.tick)?;
+        let operand = decoded.store.filter(|_| step.kind == StepKind::Instruction);
         if operand.is_some_and(|operand| names_its_place(&operand)) {
             continue;
         }
