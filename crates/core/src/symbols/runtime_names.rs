@@ -61,16 +61,19 @@ pub const LOADER: Names = Names("ld-*");
 pub const LIBC: Names = Names("libc.* libc-* libpthread* ld-musl*");
 /// The files that define glibc's `malloc`.
 pub const GLIBC_MALLOC: Names = Names("libc.so* ld-*");
-pub const SANITIZER_LIBRARY: Names = Names("libasan* liblsan* libtsan* libubsan* libclang_rt*");
+pub const SANITIZER_LIBRARY: Names = Names("libasan.* liblsan.* libtsan.* libubsan.* libclang_rt.*");
+/// Those that may bring an allocator of their own, which gcc's `libubsan` does not.
+pub const ALLOCATING_SANITIZER_LIBRARY: Names = Names("libasan* liblsan* libtsan* libclang_rt.*");
 pub const ALLOCATOR_LIBRARY: Names = Names("libjemalloc* libtcmalloc* libmimalloc*");
 const OTHER_RUNTIME_LIBRARY: Names = Names(
     "ld-linux* ld-musl* libc.* libc-2* libm.* libpthread* libdl.* librt.* libgcc_s* libstdc++* libc++* libunwind*
-     libstd-* libgtest* libgmock* libCatch2* librrpreload* librrpage* librraudit* linux-vdso* [vdso]*",
+     libstd-* libgtest* libgmock* libCatch2* librrpreload* librrpage* librraudit* linux-vdso* [vdso]*
+     libasan* liblsan* libtsan* libubsan* libclang_rt*",
 );
 
 /// Whether a shared library is a runtime, wherever it is installed.
 pub(crate) fn is_runtime_library(path: &Path) -> bool {
-    [SANITIZER_LIBRARY, ALLOCATOR_LIBRARY, OTHER_RUNTIME_LIBRARY].iter().any(|names| names.has_file(path))
+    ALLOCATOR_LIBRARY.has_file(path) || OTHER_RUNTIME_LIBRARY.has_file(path)
 }
 
 // Text by which a runtime is known when it is linked into a stripped program.

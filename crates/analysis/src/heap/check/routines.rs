@@ -66,7 +66,7 @@ fn classify(symbols: &Symbols, pc: GuestAddr, decoded: &Decoded, frames: &[Frame
     // A sanitizer reads the headers of its chunks, but its `memcpy` works for the program.
     let is_sanitizers = match symbols.symbol_at(pc, tick) {
         Some(_) => names::SANITIZER_INTERNAL.has(&name) && !names::SANITIZER_COPY.has(&name),
-        None => is_in(names::SANITIZER_LIBRARY),
+        None => is_in(names::ALLOCATING_SANITIZER_LIBRARY),
     };
     if is_sanitizers || is_in(names::ALLOCATOR_LIBRARY) || names::ALLOCATOR_INTERNAL.has(&name) {
         Routine::Allocator
