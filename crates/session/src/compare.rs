@@ -46,6 +46,10 @@ impl Replayed for Replay {
     }
 
     async fn first_user_tick(&self, progress: &Progress) -> Result<Option<Tick>> {
-        self.look_back(progress, |mut run| nearest_user_code(&mut run, Tick::ZERO, Direction::Forward)).await
+        let first = |mut run: Run<'_>| match run.sees_everything() {
+            true => Ok(None),
+            false => nearest_user_code(&mut run, Tick::ZERO, Direction::Forward),
+        };
+        self.look_back(progress, first).await
     }
 }
