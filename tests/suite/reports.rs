@@ -3,10 +3,11 @@
 
 use std::path::Path;
 
-use raconteur::analysis::{Analysis, HeapErrors};
 use raconteur::{Bearing, BugClass, Case, Coverage, Dispatcher, Finding, Investigator, SessionError, Tick};
-use serde_json::Value;
+use raconteur::analysis::{Analysis, HeapErrors};
+use serde_json::{Value, json};
 
+use crate::mcp::Agent;
 use crate::support::{Run, Sandbox, has_or_skip};
 
 #[allow(dead_code, reason = "its `main` is not run here")]
@@ -128,6 +129,10 @@ fn allocators_in_the_config_serve_the_programs_that_have_them() {
         .raconteur(&["triage", "--format", "json", "--all", "--inputs", "in", "--", "./uaf_pool"])
         .succeeds();
     assert!(triaged.stdout.contains("use-after-free"), "{triaged:?}");
+    let (inputs, program, db) = (sandbox.path("in"), sandbox.path("uaf_pool"), sandbox.path("agent.db"));
+    let arguments = json!({"inputs": [inputs], "command": [program], "db": db, "all": true});
+    let by_agent = Agent::on_stdio(&sandbox, &[]).call("triage", arguments);
+    assert!(by_agent.to_string().contains("use-after-free"), "{by_agent}");
     sandbox.write(config, "allocators = ['pool_alloc']");
     sandbox.raconteur(&["report"]).arg(&trace).run().refuses(2, &["config.toml", "SYMBOL=ROLE"]);
 }

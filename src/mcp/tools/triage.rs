@@ -86,6 +86,7 @@ impl ProgramArgs {
         options.session.allocators =
             self.allocators.iter().map(|spec| spec.parse()).collect::<Result<_, _>>()?;
         options.session.library_code = self.library_code;
+        options.session = options.session.with_configured_allocators()?;
         Ok(options)
     }
 }
