@@ -11,6 +11,7 @@ use crate::backend::{Replay, ReplayBackend};
 /// A job that [`Session::spawn`] has started. The session's progress at that time cancels it.
 pub struct BackgroundJob<T>(oneshot::Receiver<(T, Session)>);
 
+#[doc(hidden)]
 impl Session {
     /// Starts `job` on a second session at the same position, unless the target cannot have one.
     /// `on_done` hears the result at once, however busy this session is, and by then the job can be joined.

@@ -73,6 +73,7 @@ impl Session {
     }
 
     /// When in the whole run the breakpoints and watchpoints are hit.
+    #[doc(hidden)]
     pub async fn breakpoint_hits(&mut self) -> Result<StoppointHits> {
         match &self.breakpoints.stoppoints()[..] {
             [] => Ok(StoppointHits::default()),

@@ -30,6 +30,7 @@ impl CallDepth {
     }
 }
 
+#[doc(hidden)]
 impl Session {
     /// The call depth over as much of `range` as the run has. It is flat for a recording in which
     /// following every call would take a step for each instruction.

@@ -52,6 +52,7 @@ impl ChunkList {
     }
 }
 
+#[doc(hidden)]
 impl Session {
     /// The chunks that `query` asks for. The first question about the heap replays the run.
     pub async fn list_chunks(&mut self, query: ChunkQuery) -> Result<ChunkList> {

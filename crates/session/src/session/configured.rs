@@ -16,6 +16,7 @@ struct ConfiguredAllocators {
     allocators: Vec<Spanned<String>>,
 }
 
+#[doc(hidden)]
 impl SessionOptions {
     /// Adds them. The file serves every program, so a program need not have them.
     pub fn with_configured_allocators(mut self) -> Result<SessionOptions> {

@@ -5,6 +5,7 @@ use raconteur_core::trace::Trace;
 
 use super::{Result, Session, SessionOptions};
 
+#[doc(hidden)]
 impl Session {
     /// Opens a trace in a time that does not grow with the instructions that it ran, if it ends in
     /// a crash or is cut short. Until [`Session::settle`], ask only for the position, its thread's

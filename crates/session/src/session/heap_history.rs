@@ -31,7 +31,7 @@ pub struct HeapHistory {
 
 impl Session {
     /// Every chunk of the process. The first call replays the run.
-    pub async fn heap_log(&mut self) -> Result<Arc<HeapLog>> {
+    pub(crate) async fn heap_log(&mut self) -> Result<Arc<HeapLog>> {
         if let Some(known) = &self.heap {
             return Ok(known.clone());
         }

@@ -69,6 +69,7 @@ impl Session {
     }
 
     /// Replaces or removes a mark's note, from any position.
+    #[doc(hidden)]
     pub fn annotate_mark(&mut self, name: &str, note: Option<&str>) -> Result<Marks> {
         check_note(note)?;
         let (mut marks, _lock) = self.marks.read_to_change()?;

@@ -3,6 +3,7 @@
 //! Each operation is a typed method here and a row of the table in [`operations`]. Methods that
 //! move or change something add a sentence to the narration. Those that only look are silent, so
 //! that a front end can refresh its panes; run through the table, they are narrated too.
+//! Those marked `#[doc(hidden)]` are for our own front ends, and are no part of the library.
 
 mod addresses;
 mod allocators;
@@ -115,7 +116,7 @@ impl Session {
     }
 
     /// The same for a trace that is open already. It needs no gdb.
-    pub async fn on_trace(trace: Trace, options: SessionOptions, progress: Progress) -> Result<Session> {
+    pub(crate) async fn on_trace(trace: Trace, options: SessionOptions, progress: Progress) -> Result<Session> {
         let stream = options.stream_in(&trace)?;
         let backend = options.replay_backend(trace, stream)?;
         Session::on_backend(Box::new(backend), options, progress).await
@@ -199,14 +200,17 @@ impl Session {
     }
 
     /// The trace or the core file. A live target has none.
+    #[doc(hidden)]
     pub fn target_path(&self) -> Option<PathBuf> {
         self.backend.replay().map(|replay| replay.trace().path().into()).or_else(|| self.core_path.clone())
     }
 
+    #[doc(hidden)]
     pub fn progress(&self) -> &Progress {
         &self.progress
     }
 
+    #[doc(hidden)]
     pub fn symbols(&self) -> &Symbols {
         self.backend.symbols()
     }

@@ -40,6 +40,7 @@ pub struct SessionOptions {
     pub check_whole_run: bool,
 }
 
+#[doc(hidden)]
 impl SessionOptions {
     /// For each of so many sessions that work side by side: one core, and its share of the memory.
     pub fn one_of(&self, sessions: usize) -> SessionOptions {

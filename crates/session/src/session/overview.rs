@@ -32,6 +32,7 @@ impl RunOverview {
 
 impl Session {
     /// The course of this process, if it is recorded. It replays nothing.
+    #[doc(hidden)]
     pub fn overview(&self) -> Option<RunOverview> {
         let history = self.backend.replay()?.history();
         let own = self.processes().processes.into_iter().find(|process| process.selected);
@@ -51,6 +52,7 @@ impl Session {
     }
 
     /// The first tick of the user's code, or 0 if none runs or the target has no past.
+    #[doc(hidden)]
     pub async fn first_user_tick(&self) -> Result<Tick> {
         let Some(replay) = self.backend.replay() else { return Ok(Tick::ZERO) };
         let first = |mut run: Run<'_>| nearest_user_code(&mut run, Tick::ZERO, Direction::Forward);
@@ -58,6 +60,7 @@ impl Session {
     }
 
     /// The thread that runs at `tick`, and its innermost frame of the user's. It cannot be cancelled.
+    #[doc(hidden)]
     pub async fn site_at(&self, tick: Tick) -> Result<(ThreadId, StackFrame)> {
         let replay = self.replay("another tick")?;
         let (_, frame) = replay.look_back(&Progress::default(), move |mut run| run.site_frame(tick)).await?;

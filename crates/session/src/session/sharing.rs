@@ -18,6 +18,7 @@ pub struct Place {
     pub site: Site,
 }
 
+#[doc(hidden)]
 impl Session {
     pub fn options(&self) -> &SessionOptions {
         &self.options

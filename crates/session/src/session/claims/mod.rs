@@ -78,6 +78,7 @@ impl Session {
     }
 
     /// Checks the marks' claims that this session has not.
+    #[doc(hidden)]
     pub async fn check_new_claims(&mut self) -> Result<()> {
         let unchecked = self.marks()?.marks.into_iter().filter(|mark| mark.check.is_none());
         let claims: Vec<_> = unchecked.filter_map(|mark| Some((None, mark.claim?))).collect();
@@ -100,6 +101,7 @@ impl Session {
         self.verify_named(reported.chain(marked).collect()).await
     }
 
+    #[doc(hidden)]
     pub async fn verify_named(&mut self, claims: Vec<(Option<String>, Claim)>) -> Result<Verification> {
         if claims.len() > MAX_CLAIMS {
             bail!("at most {MAX_CLAIMS} claims are checked at once");
