@@ -46,10 +46,6 @@ impl Replayed for Replay {
     }
 
     async fn first_user_tick(&self, progress: &Progress) -> Result<Option<Tick>> {
-        let first = |mut run: Run<'_>| match run.sees_everything() {
-            true => Ok(None),
-            false => nearest_user_code(&mut run, Tick::ZERO, Direction::Forward),
-        };
-        self.look_back(progress, first).await
+        self.look_back(progress, |mut run| nearest_user_code(&mut run, Tick::ZERO, Direction::Forward)).await
     }
 }

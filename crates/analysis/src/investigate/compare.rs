@@ -74,7 +74,7 @@ pub trait Replayed {
 
     fn history(&self) -> &History;
 
-    /// The first tick in the user's code, if stepping there would be slow. Otherwise the run is read from its start.
+    /// The first tick in the user's code.
     fn first_user_tick(&self, progress: &Progress) -> impl Future<Output = Result<Option<Tick>>>;
 }
 
