@@ -3,8 +3,8 @@
 
 use std::path::Path;
 
-use raconteur::{Bearing, BugClass, Case, Coverage, Dispatcher, Finding, Investigator, SessionError, Tick};
 use raconteur::analysis::{Analysis, HeapErrors};
+use raconteur::{Bearing, BugClass, Case, Coverage, Dispatcher, Finding, Investigator, SessionError, Tick};
 use serde_json::{Value, json};
 
 use crate::mcp::Agent;

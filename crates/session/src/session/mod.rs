@@ -116,7 +116,11 @@ impl Session {
     }
 
     /// The same for a trace that is open already. It needs no gdb.
-    pub(crate) async fn on_trace(trace: Trace, options: SessionOptions, progress: Progress) -> Result<Session> {
+    pub(crate) async fn on_trace(
+        trace: Trace,
+        options: SessionOptions,
+        progress: Progress,
+    ) -> Result<Session> {
         let stream = options.stream_in(&trace)?;
         let backend = options.replay_backend(trace, stream)?;
         Session::on_backend(Box::new(backend), options, progress).await

@@ -10,7 +10,7 @@
 
 use std::rc::Rc;
 
-use raconteur_core::model::{AddrRange, Gpr, Tick};
+use raconteur_core::model::{AddrRange, Coverage, Gpr, Tick};
 use raconteur_core::{Result, prose};
 use rustc_hash::FxHashSet;
 
@@ -42,6 +42,7 @@ pub struct HeapError {
 pub struct HeapErrors {
     /// In time order.
     pub errors: Vec<HeapError>,
+    coverage: Option<Coverage>,
     narration: Option<(Tick, String)>,
 }
 
@@ -58,6 +59,10 @@ impl Analysis for HeapErrors {
 
     fn fallback() -> Option<HeapErrors> {
         Some(HeapErrors::default())
+    }
+
+    fn coverage(&self) -> &[Coverage] {
+        self.coverage.as_slice()
     }
 
     fn narration(&self) -> &[(Tick, String)] {
@@ -106,11 +111,12 @@ fn judge(case: &mut Case<'_>, check: &MemoryCheck) -> Result<HeapErrors> {
         );
         errors.extend(confirm(case, HeapError { violation, explains_ending, doubt })?);
     }
-    if passed_over > 0 {
+    let coverage = (passed_over > 0).then(|| {
         let places = prose::count(passed_over as u64, "place");
         let next = if errors.is_empty() { TO_CHECK_ALL } else { "mend what was found, and record again" };
-        case.note_shortfall(HEAP, format!("Doubtful accesses at {places} were not looked into; {next}."));
-    }
+        let why = format!("Doubtful accesses at {places} were not looked into; {next}.");
+        Coverage::partial(HEAP, Tick::ZERO..tick, why)
+    });
     if !errors.iter().any(|error| error.explains_ending) {
         let has_unfollowed = check.followed_until < tick && !heap.records().is_empty();
         if has_unfollowed && case.final_state.allocator_call.is_none() {
@@ -119,7 +125,7 @@ fn judge(case: &mut Case<'_>, check: &MemoryCheck) -> Result<HeapErrors> {
         blame_damage_for_allocator(case, &mut errors);
     }
     let narration = (!heap.records().is_empty() && !heap.is_narrowed).then(|| narrate(case, check, &errors));
-    Ok(HeapErrors { errors, narration })
+    Ok(HeapErrors { errors, coverage, narration })
 }
 
 fn is_near(case: &Case<'_>, violation: &Violation) -> bool {

@@ -22,15 +22,20 @@ const DEEPEST_STACK: usize = 256;
 pub struct LostChunks {
     /// By address.
     pub chunks: Vec<ChunkRecord>,
+    coverage: Option<Coverage>,
 }
 
 impl Analysis for LostChunks {
     fn compute(case: &mut Case<'_>) -> Result<LostChunks> {
-        let heap = case.heap.clone();
+        let (heap, mut coverage) = (case.heap.clone(), None);
         let mut live: Vec<_> = heap.records().iter().filter(|record| record.freed.is_none()).collect();
         live.sort_by_key(|record| record.address);
-        let lost = unreachable(case, &live, roots(case, &live), case.final_tick())?;
-        Ok(LostChunks { chunks: lost.into_iter().copied().collect() })
+        let lost = unreachable(case, &live, roots(case, &live), case.final_tick(), &mut coverage)?;
+        Ok(LostChunks { chunks: lost.into_iter().copied().collect(), coverage })
+    }
+
+    fn coverage(&self) -> &[Coverage] {
+        self.coverage.as_slice()
     }
 }
 
@@ -39,20 +44,30 @@ impl Analysis for LostChunks {
 pub struct ReportedLeaks {
     /// Each report, and a chunk that it is about.
     pub leaks: Vec<(SanitizerReport, Option<ChunkRecord>)>,
+    coverage: Option<Coverage>,
 }
 
 impl Analysis for ReportedLeaks {
     fn compute(case: &mut Case<'_>) -> Result<ReportedLeaks> {
-        let mut leaks = Vec::new();
+        let (mut leaks, mut coverage) = (Vec::new(), None);
         for leak in case.sanitizer.clone().reports.iter().filter(|report| report.is_leak()) {
-            leaks.push((leak.clone(), leaked_chunk(case, &leak.callers(), leak.tick)?));
+            leaks.push((leak.clone(), leaked_chunk(case, &leak.callers(), leak.tick, &mut coverage)?));
         }
-        Ok(ReportedLeaks { leaks })
+        Ok(ReportedLeaks { leaks, coverage })
+    }
+
+    fn coverage(&self) -> &[Coverage] {
+        self.coverage.as_slice()
     }
 }
 
 /// The first of the chunks that were live at `tick` whose stack is most like `callers`, and that is lost.
-fn leaked_chunk(case: &mut Case<'_>, callers: &[GuestAddr], tick: Tick) -> Result<Option<ChunkRecord>> {
+fn leaked_chunk(
+    case: &mut Case<'_>,
+    callers: &[GuestAddr],
+    tick: Tick,
+    coverage: &mut Option<Coverage>,
+) -> Result<Option<ChunkRecord>> {
     let heap = case.heap.clone();
     let mut live: Vec<_> =
         heap.before(tick).map(|(_, record)| record).filter(|record| !record.is_freed_by(tick)).collect();
@@ -76,7 +91,7 @@ fn leaked_chunk(case: &mut Case<'_>, callers: &[GuestAddr], tick: Tick) -> Resul
     };
     let writable = case.run.history.final_mappings.iter().filter(|mapping| mapping.protection.writable());
     let roots = writable.map(|mapping| mapping.range).filter(is_global).collect();
-    let lost = unreachable(case, &live, roots, tick)?;
+    let lost = unreachable(case, &live, roots, tick, coverage)?;
     let is_lost =
         |record: &&&ChunkRecord| lost.binary_search_by_key(&record.address, |lost| lost.address).is_ok();
     Ok(alike.iter().find(is_lost).or(alike.first()).map(|&&record| record))
@@ -107,6 +122,7 @@ fn unreachable<'r>(
     live: &[&'r ChunkRecord],
     mut pending: Vec<AddrRange>,
     tick: Tick,
+    coverage: &mut Option<Coverage>,
 ) -> Result<Vec<&'r ChunkRecord>> {
     let searched: u64 =
         pending.iter().map(|range| range.len()).chain(live.iter().map(|record| record.size)).sum();
@@ -115,7 +131,7 @@ fn unreachable<'r>(
     }
     if searched > MAX_SEARCHED_BYTES && !case.limits.is_whole_run {
         let why = format!("Leaks were not looked for in so much memory; {TO_CHECK_ALL}.");
-        case.shortfalls.push(Coverage::skipped(BugClass::MEMORY_LEAK.as_str(), why));
+        *coverage = Some(Coverage::skipped(BugClass::MEMORY_LEAK.as_str(), why));
         return Ok(Vec::new());
     }
     let mut is_reached = vec![false; live.len()];

@@ -14,7 +14,7 @@
 use std::rc::Rc;
 
 use raconteur_core::Result;
-use raconteur_core::model::{AddrRange, Gpr, GuestAddr};
+use raconteur_core::model::{AddrRange, Coverage, Gpr, GuestAddr, Tick};
 use raconteur_core::symbols::runtime_names::ASAN_INIT;
 use raconteur_core::symbols::{StackVariable, SymbolKind, file_holds};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -51,6 +51,7 @@ pub struct OutOfBounds {
 pub struct VariableErrors {
     /// In time order, one for each instruction.
     pub errors: Vec<OutOfBounds>,
+    coverage: Option<Coverage>,
 }
 
 impl Analysis for VariableErrors {
@@ -70,11 +71,20 @@ impl Analysis for VariableErrors {
                 found.push(stray);
             }
         }
-        Ok(VariableErrors { errors: found })
+        let coverage = frames.has_skipped.then(|| {
+            let why =
+                format!("Only the first frames that align their own stack were checked; {TO_CHECK_ALL}.");
+            Coverage::partial(STACK, Tick::ZERO..case.final_tick(), why)
+        });
+        Ok(VariableErrors { errors: found, coverage })
     }
 
     fn fallback() -> Option<VariableErrors> {
         Some(VariableErrors::default())
+    }
+
+    fn coverage(&self) -> &[Coverage] {
+        self.coverage.as_slice()
     }
 }
 
@@ -201,9 +211,7 @@ fn out_of_array(
     let [rbp, rsp] = [8, depth.unwrap_or(0)].map(|below| GuestAddr(return_slot.0.wrapping_sub(below)));
     if needs_rsp && depth.is_none() {
         if frames.measured >= case.limits.at_most(MAX_MEASURED_FRAMES) {
-            let why =
-                format!("Only the first frames that align their own stack were checked; {TO_CHECK_ALL}.");
-            case.note_shortfall(STACK, why);
+            frames.has_skipped = true;
             return Ok(None);
         }
     } else if judge(rbp, rsp).is_none() {
@@ -248,8 +256,9 @@ struct FrameLayouts {
     layouts: FxHashMap<GuestAddr, Rc<FrameLayout>>,
     /// By the address of a module.
     is_guarded: FxHashMap<GuestAddr, bool>,
-    /// How many frames took a seek to measure.
+    /// How many frames took a seek to measure, and whether more would have.
     measured: usize,
+    has_skipped: bool,
 }
 
 impl FrameLayouts {

@@ -60,8 +60,6 @@ pub struct Case<'a> {
     pub(super) sanitizer: Rc<SanitizerOutput>,
     /// In the order in which they finished. It only grows, and of two of one type the later stands.
     analyses: Vec<Rc<dyn Analysis>>,
-    /// What an analysis left out on its way. It is kept here so that it counts even if that analysis then fails.
-    pub(super) shortfalls: Vec<Coverage>,
 }
 
 /// One call to a function.
@@ -83,8 +81,7 @@ impl<'a> Case<'a> {
         let sanitizer = Rc::new(SanitizerOutput::read(&mut run)?);
         let final_state = Rc::new(FinalState::find(&mut run, &heap)?);
         let walker = BackwardWalker::new(&run, heap.loaded);
-        let (analyses, shortfalls) = Default::default();
-        Ok(Case { run, walker, limits, heap, final_state, sanitizer, analyses, shortfalls })
+        Ok(Case { run, walker, limits, heap, final_state, sanitizer, analyses: Vec::new() })
     }
 
     /// The result of the analysis `A`. The first to ask pays for it, and all get the same.
@@ -98,10 +95,6 @@ impl<'a> Case<'a> {
         let result = Rc::new(A::compute(self)?);
         self.analyses.push(result.clone());
         Ok(result)
-    }
-
-    pub(super) fn note_shortfall(&mut self, check: &str, why: String) {
-        self.shortfalls.push(Coverage::partial(check, Tick::ZERO..self.final_tick(), why));
     }
 
     pub(super) fn analyses(&self) -> &[Rc<dyn Analysis>] {

@@ -24,13 +24,12 @@ impl Notes {
     }
 
     /// Takes up the analyses that have finished since the last call.
-    pub fn gather(&mut self, case: &mut Case<'_>) {
+    pub fn gather(&mut self, case: &Case<'_>) {
         for analysis in &case.analyses()[self.gathered..] {
             analysis.coverage().iter().for_each(|entry| self.cover(entry.clone()));
             analysis.narration().iter().for_each(|(tick, sentence)| self.narrate(*tick, sentence));
         }
         self.gathered = case.analyses().len();
-        case.shortfalls.drain(..).for_each(|entry| self.cover(entry));
     }
 
     pub fn note_failure(&mut self, investigator: &str, failure: &str, end: Tick) {
