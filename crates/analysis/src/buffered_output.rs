@@ -31,7 +31,7 @@ pub struct LineStart {
 pub fn printed_at(run: &mut Run<'_>, starts: &[LineStart]) -> Result<Vec<Tick>> {
     let (outputs, symbols) = (&run.history.outputs, run.symbols);
     let mut ticks: Vec<Tick> = starts.iter().map(|start| outputs[start.output].tick).collect();
-    // Such a timeline watches only a few bytes in one replay.
+    // A timeline that cannot watch all of memory would need a replay for every few lines.
     if !run.sees_everything() && starts.len() > 1 {
         return Ok(ticks);
     }

@@ -1,5 +1,5 @@
 //! What went wrong in a recorded run. Everything here reads a [`Run`], and so works on any
-//! [`Timeline`](raconteur_core::timeline::Timeline); it cannot name gdb, ptrace or rr.
+//! [`Timeline`](raconteur_core::timeline::Timeline); it cannot name gdb or either replayer.
 //!
 //! This crate is a part of `raconteur`, and only what that crate re-exports is stable.
 

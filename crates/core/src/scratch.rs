@@ -10,7 +10,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// 0.1.0's folders, which have no lock, are named `raconteur-` and six letters.
+/// Longer than `raconteur-`, so that a sweep spares the folders of a running 0.1.0, which have no lock.
 const PREFIX: &str = "raconteur-tmp-";
 /// With the mode, they tell such a folder from one that a person named.
 const RANDOM_LETTERS: usize = 16;

@@ -203,7 +203,7 @@ pub async fn compare<R: Replayed>(good: &R, bad: &R, progress: &Progress) -> Res
     Ok(Comparison { schema_version: REPORT_SCHEMA_VERSION, summary, divergence })
 }
 
-/// One side of the parting, with its scene, its branch and its test.
+/// One run at the divergence, with its scene, its branch and its test.
 async fn look_at(
     path: &VisitQueue<'_, impl Replayed>,
     thread: ThreadId,

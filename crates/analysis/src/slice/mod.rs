@@ -1,7 +1,7 @@
 //! Where values come from: backward slices over the instructions that ran.
 //!
 //! A *slice* is the earlier instructions that a value depends on. [`Slicer`] follows one value along its
-//! copies, however far back, and `influences` finds all that fed it, but only lately.
+//! copies, however far back, and `influences` finds all that fed it, but only over a short stretch.
 
 mod influence;
 mod slicer;

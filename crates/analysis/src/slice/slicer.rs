@@ -30,7 +30,7 @@ use crate::heap::{AllocatorRole, ChunkId, HeapLog};
 const REGISTER_REACH: u64 = 8 << 20;
 /// A pointer that a loop advances has a few transfers for each turn.
 const MAX_TRANSFERS: usize = 400_000;
-/// The replays that a slice may take before it is given up, and those of one that is only a try.
+/// The replays that a slice may take before it is given up, and those of one that gives up early.
 const MAX_REPLAYS: u64 = 1000;
 const BRIEF_REPLAYS: u64 = 16;
 

@@ -1,6 +1,6 @@
 //! A slice in words: one step for each copy of the value, and for each other line of the user's that it
-//! passed through. A line such as `node->next = p` takes several instructions, of which the weightiest
-//! speaks for it. What a library did is told at the user's line that called it.
+//! passed through. A line such as `node->next = p` takes several instructions, and the one that says
+//! most (see [`Weight`]) describes it. What a library did is told at the user's line that called it.
 
 use raconteur_core::Result;
 use raconteur_core::model::{AddrRange, GuestAddr, Site, Tick};
@@ -116,7 +116,7 @@ impl Slice {
                 oldest.what = format!("{}; it was {what}", oldest.what)
             }
             _ => {
-                // The making takes the place of the first store, but not of a later or repeated one.
+                // The step that made the value replaces that of its first store, but not of a later or repeated one.
                 let is_apart =
                     narrator.repeats > 1 || matches!(self.source, ValueSource::UninitialisedHeap(..));
                 let weight = if is_apart && narrator.copy.is_some() { Weight::Apart } else { Weight::Making };

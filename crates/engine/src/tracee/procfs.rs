@@ -137,7 +137,7 @@ pub fn signal_action(pid: Pid, signal: Signal) -> io::Result<SignalAction> {
     })
 }
 
-/// A mask of the signals that do nothing to it, by its own wish or by default.
+/// A mask of the signals that it ignores, with `SIG_IGN` or by default.
 pub fn ignored_signals(pid: Pid) -> io::Result<u64> {
     let by_default =
         [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH].map(|signal| 1 << (signal - 1));

@@ -27,7 +27,7 @@ impl Store {
     /// Leaves out recent failures, and traces that cannot be read, which may be a newer version's.
     pub fn plan_pruning(&self, old: Duration) -> Vec<(StoredTrace, PruneDecision)> {
         let mut traces = self.traces();
-        // A failure is decided before its twin.
+        // By name, a failed run comes before the passing run that was kept beside it, whose fate depends on it.
         traces.sort_by(|a, b| a.path.cmp(&b.path));
         let (mut staying, mut plan) = (HashSet::new(), Vec::new());
         for trace in traces {

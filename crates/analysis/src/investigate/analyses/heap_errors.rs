@@ -153,7 +153,7 @@ pub fn pointer_slice(case: &mut Case<'_>, access: &MemoryAccess) -> Result<Optio
     operand.map(|operand| case.slicer(SliceMode::Object).follow_address(&operand, access.tick)).transpose()
 }
 
-/// An address alone cannot tell a stale pointer from one that ran over from next door.
+/// An address alone cannot tell a stale pointer from one that overflowed a neighbouring chunk.
 fn confirm(case: &mut Case<'_>, mut error: HeapError) -> Result<Option<HeapError>> {
     let Violation { first, kind, is_tracked, chunk: guess, .. } = error.violation;
     if is_tracked {

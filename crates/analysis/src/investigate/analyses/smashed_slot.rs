@@ -49,7 +49,7 @@ pub struct SmashedSlot {
     pub doubt: Option<&'static str>,
 }
 
-/// The overwritten slot that says most, if the run has one.
+/// The overwritten canary, return address or saved register to report, if the run has one.
 pub struct StackSmash(pub Option<SmashedSlot>);
 
 impl Analysis for StackSmash {

@@ -205,7 +205,7 @@ fn out_of_array(
         let array = named.or_else(walked).filter(|array| span.leaves(place(array)))?;
         Some((array.name.clone(), place(array)))
     };
-    // A guess at the frame pointer, and the unwind table's word on the stack pointer, spare nearly every seek.
+    // Reading the two registers takes a seek. So guess the frame pointer, and ask the unwind table for the other.
     let needs_rsp = layout.variables.iter().any(|variable| variable.base == Some(Gpr::STACK_POINTER));
     let depth = needs_rsp.then(|| case.run.symbols.stack_depth(taken.pc, first.tick)).flatten();
     let [rbp, rsp] = [8, depth.unwrap_or(0)].map(|below| GuestAddr(return_slot.0.wrapping_sub(below)));

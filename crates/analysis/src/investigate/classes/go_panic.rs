@@ -8,7 +8,7 @@ use crate::finding::{Bearing, Finding};
 use crate::go;
 use crate::investigate::case::Case;
 
-/// Words of the runtime's that have a class of their own.
+/// The messages of Go's runtime that get a class other than `go-panic`.
 const KINDS: [(&str, BugClass); 4] = [
     ("runtime error: integer divide by zero", BugClass::DIVIDE_BY_ZERO),
     ("runtime error: invalid memory address or nil pointer", BugClass::NULL_DEREFERENCE),

@@ -40,7 +40,7 @@ pub use failed_test::lead_with_failed_test;
 #[derive(Clone, Copy)]
 struct BuiltIn(&'static str, fn(&Case<'_>) -> bool, fn(&mut Case<'_>) -> Result<Vec<Finding>>);
 
-/// Each one's name, the runs that it looks at, and its inquiry. Of two findings with the same bearing, the
+/// Each one's name, the runs that it looks at, and its function. Of two findings with the same `Bearing`, the
 /// one from the earlier row leads.
 const BUILT_IN: &[BuiltIn] = &[
     BuiltIn("use-after-free", has_chunks, use_after_free::investigate),
@@ -98,7 +98,7 @@ fn has_no_asan_report(case: &Case<'_>) -> bool {
     !case.sanitizer.was_stopped_by_asan()
 }
 
-/// An allocator that faults has been misled, and the pointer is its own.
+/// Whether the fault is outside an allocator. One inside it comes from earlier damage to the heap.
 fn is_own_fault(case: &Case<'_>) -> bool {
     case.final_state.fault.is_some() && case.final_state.allocator_call.is_none()
 }

@@ -17,7 +17,7 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     let found = case.analysis::<HeapErrors>()?;
     for error in found.errors.iter().filter(|error| error.violation.kind == ViolationKind::UseAfterFree) {
-        // The owner of a chunk that someone else's second free took away has made no mistake.
+        // If a second free of an older chunk at this address freed this one, the bug is that double free.
         if stale_free_of(case, error.violation.chunk)?.is_none() && !is_on_way_to_second_free(case, error)? {
             findings.extend(describe(case, error)?);
         }

@@ -13,7 +13,7 @@ use crate::investigate::analyses::FailureSlice;
 use crate::investigate::case::{Case, FaultKind};
 use crate::slice::{Slice, ValueSource};
 
-/// What an allocator unmaps is the heap's log's to tell.
+/// Memory that an allocator unmapped is left to the investigators of the heap.
 pub fn applies(case: &Case<'_>) -> bool {
     let was_mapped = |address| {
         case.run.history.mappings.iter().any(|(_, mapping)| mapping.range.contains(address))

@@ -41,7 +41,7 @@ pub fn compose(
         }
         match finding.bearing {
             Bearing::Symptom | Bearing::LastResort => {}
-            // A later link in the same chain is part of the story, and no bug of its own.
+            // A later consequence of the leading finding is no bug of its own.
             Bearing::Cause(tick) => {
                 let link = format!("case of {},", finding.bug);
                 if !main.steps.iter().any(|(_, told)| told.contains(&link)) {

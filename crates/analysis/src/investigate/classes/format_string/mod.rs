@@ -37,7 +37,7 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
     for calls in collect(case)? {
         let Some(last) = calls.back().copied() else { continue };
         let Some(arguments) = passed_arguments(case, &last)? else { continue };
-        // A site that passes arguments means its format to have conversions; one look is enough.
+        // A site that passes arguments means its format to have conversions, so only its last call is examined.
         let looks = if arguments.probably_passed == Some(0) { calls.len() } else { 1 };
         let mut harmless = None;
         for call in calls.iter().rev().take(looks) {

@@ -89,7 +89,7 @@ fn first_access_to(case: &mut Case<'_>, range: AddrRange, span: &AccessSpan) -> 
 }
 
 /// A function that runs over an array of its own is wrong whatever it was given. One that is handed a
-/// buffer, or a lone index, may have been handed the mistake with it.
+/// buffer, or a lone index, may only have been given a wrong size or index.
 pub fn basis_of_overflow(scene: &Scene, buffer: &Variable, extent: AddrRange) -> Basis {
     let is_own = buffer.function.is_some() && buffer.function == scene.frame().function;
     if is_own && buffer.range.overlaps(extent) { Basis::Shown } else { Basis::Suspected }

@@ -77,7 +77,7 @@ pub fn extent_of(case: &mut Case<'_>, write: &MemoryWrite) -> Result<AddrRange> 
 pub fn fatal_overrun(case: &mut Case<'_>, on_stack: bool) -> Result<Option<Overrun>> {
     let (failure, symbols) = (case.analysis::<FailureSlice>()?, case.run.symbols);
     let is_wanted = |address, tick| match symbols.module_at(address, tick) {
-        // Only a symbol's size can tell that a write left it.
+        // A global needs a symbol, whose size tells whether a write went outside it.
         Some(_) => !on_stack && symbols.symbol_at(address, tick).is_some(),
         None => on_stack && address >= GuestAddr(case.final_state.registers.sp().0.saturating_sub(REACH)),
     };
@@ -122,7 +122,7 @@ fn overrun(
     let (extent, victim) = (extent_of(case, &write)?, case.variable_at(damaged, write.tick)?);
     let is_inferred = !buffer.range.contains(extent.start);
     // Compilers bias the base of an indexed loop, but hardly ever onto the very start of another
-    // array. And one store that fills two small neighbours is their doing too.
+    // array. And one store that fills two small neighbours is the compiler's doing too.
     let is_array = buffer.range.len() >= 2 * write.range.len();
     let is_believable = match is_inferred {
         true => is_array && buffer.range.start == base,
