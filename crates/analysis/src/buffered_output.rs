@@ -32,7 +32,7 @@ pub fn printed_at(run: &mut Run<'_>, starts: &[LineStart]) -> Result<Vec<Tick>> 
     let (outputs, symbols) = (&run.history.outputs, run.symbols);
     let mut ticks: Vec<Tick> = starts.iter().map(|start| outputs[start.output].tick).collect();
     // A timeline that cannot watch all of memory would need a replay for every few lines.
-    if !run.sees_everything() && starts.len() > 1 {
+    if !run.costs().dense_scans && starts.len() > 1 {
         return Ok(ticks);
     }
     // For each syscall, the lines that it sent, and the addresses of their first bytes.
@@ -45,7 +45,7 @@ pub fn printed_at(run: &mut Run<'_>, starts: &[LineStart]) -> Result<Vec<Tick>> 
     for group in starts.chunk_by(|one, next| one.output == next.output) {
         let (earlier, output) = (&outputs[..group[0].output], &outputs[group[0].output]);
         // Where stacks are costly an event comes with none, so it is asked for here.
-        let is_direct = !run.sees_everything() && is_called_by_user(&run.calls(output.tick)?);
+        let is_direct = !run.costs().cheap_stacks && is_called_by_user(&run.calls(output.tick)?);
         let buffers = if is_direct { Vec::new() } else { buffers_of(run, output.tick, output.bytes.len())? };
         for start in group {
             if let Some(address) = address_in(&buffers, start.offset) {
@@ -61,7 +61,7 @@ pub fn printed_at(run: &mut Run<'_>, starts: &[LineStart]) -> Result<Vec<Tick>> 
     }
     let probes = Probes {
         watches: watches_over(&stored),
-        stacks: run.sees_everything(),
+        stacks: run.costs().cheap_stacks,
         allows_gaps: true,
         ..Probes::default()
     };

@@ -91,7 +91,7 @@ pub fn printed(run: &mut Run<'_>, channel: Channel, since: Tick) -> Result<Print
         let found = outputs.binary_search_by_key(&tick, |output| output.tick);
         found.is_ok_and(|index| outputs[index].channel == channel)
     };
-    let has_all = match run.sees_everything() {
+    let has_all = match run.costs().logs_every_write {
         true => writes_since(run.history, since).iter().all(|&tick| is_recorded(tick)),
         false => recorded().next().is_some(),
     };
@@ -115,7 +115,7 @@ fn writes_since(history: &History, since: Tick) -> &[Tick] {
 
 /// Every write from `since` on. Where stops are slow, there are none if they are too many to stop at.
 pub fn write_calls(run: &mut Run<'_>, since: Tick) -> Result<Vec<WriteCall>> {
-    match run.sees_everything() {
+    match run.costs().logs_every_write {
         true => write_syscalls(run, since),
         false => calls_to_writers(run, since),
     }

@@ -12,7 +12,7 @@ use raconteur_core::model::{
 };
 use raconteur_core::symbols::Symbols;
 use raconteur_core::timeline::{
-    Allocating, Context, Frame, Hit, Probes, ShadowStack, SparseTicks, StackTable, Timeline, Watch,
+    Allocating, Context, Costs, Frame, Hit, Probes, ShadowStack, SparseTicks, StackTable, Timeline, Watch,
 };
 use raconteur_core::trace::{AddressMap, History, Mapping};
 use raconteur_core::{Error, Result};
@@ -91,9 +91,13 @@ impl<'a> Run<'a> {
         tick + far.since(self.reach_back(far, instructions))
     }
 
-    /// See [`Timeline::sees_everything`].
-    pub fn sees_everything(&self) -> bool {
-        self.timeline.sees_everything()
+    pub fn costs(&self) -> Costs {
+        self.timeline.costs()
+    }
+
+    /// See [`Timeline::name`]. It is for messages.
+    pub fn backend(&self) -> &'static str {
+        self.timeline.name()
     }
 
     /// See [`Timeline::steppable_from`].
@@ -112,7 +116,7 @@ impl<'a> Run<'a> {
             return Ok(());
         }
         self.replays += 1;
-        let (deadline, is_slow, mut hits) = (self.deadline, !self.sees_everything(), 0u32);
+        let (deadline, is_slow, mut hits) = (self.deadline, !self.costs().dense_scans, 0u32);
         let mut timed = |hit: Hit<'_>, context: &mut Context<'_>| {
             hits = hits.wrapping_add(1);
             if (is_slow || hits % HITS_BETWEEN_CLOCK_READS == 0)

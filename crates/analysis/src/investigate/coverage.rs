@@ -17,11 +17,6 @@ pub const RUN: &str = "run";
 
 pub const TO_CHECK_ALL: &str = "--check-whole-run lifts that limit";
 
-/// A check may take this long, and a second more for each [`TICKS_PER_SECOND`] of the run.
-const BASE_TIME: Duration = Duration::from_secs(120);
-const TICKS_PER_SECOND: u64 = 10_000_000;
-const TIME_ON_RR: Duration = Duration::from_secs(300);
-
 /// What the checks of one process may spend.
 pub(crate) struct Limits {
     /// Nothing is left out for the sake of time.
@@ -33,11 +28,7 @@ pub(crate) struct Limits {
 
 impl Limits {
     pub fn new(run: &Run<'_>, is_whole_run: bool, progress: Progress) -> Limits {
-        let time = match run.sees_everything() {
-            true => BASE_TIME + Duration::from_secs(run.end().0 / TICKS_PER_SECOND),
-            false => TIME_ON_RR,
-        };
-        let time = (!is_whole_run).then_some(time);
+        let time = (!is_whole_run).then_some(run.costs().time_for_analysis);
         Limits { is_whole_run, time, progress }
     }
 

@@ -140,7 +140,7 @@ impl<'a> BackwardWalker<'a> {
         let goes_on = (run.reach_back(self.window.start, self.width)..self.window.start).contains(&tick);
         self.width = if goes_on { (self.width * 4).min(LARGEST_WINDOW) } else { FIRST_WINDOW };
         let is_short =
-            run.sees_everything() && tick >= self.floor && run.end().since(self.floor) <= SHORT_RUN;
+            run.costs().dense_scans && tick >= self.floor && run.end().since(self.floor) <= SHORT_RUN;
         let window = match is_short {
             true => self.floor..run.end().max(tick) + 1,
             false => run.reach_back(tick + 1, self.width).max(self.floor.min(tick))..tick + 1,
@@ -148,8 +148,7 @@ impl<'a> BackwardWalker<'a> {
         self.window = Tick::ZERO..Tick::ZERO;
         self.steps.clear();
         let steps = &mut self.steps;
-        // Where not everything is seen, stacks would cost a search for each open call.
-        let probes = Probes { stacks: run.sees_everything(), ..every_step() };
+        let probes = Probes { stacks: run.costs().cheap_stacks, ..every_step() };
         run.each(window.clone(), &probes, |hit, context| {
             let (tick, thread) = (context.tick, context.thread);
             if steps.last().is_none_or(|last| last.tick != tick) {

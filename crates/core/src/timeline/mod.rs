@@ -6,7 +6,7 @@
 //!
 //! Recorders differ greatly in what a scan costs and in what a tick counts. So callers never subtract ticks
 //! to get a distance, nor ask which recorder they have: they ask [`Timeline::reach_back`] and
-//! [`Timeline::sees_everything`].
+//! [`Timeline::costs`].
 
 mod abilities;
 pub mod kernel_reads;
@@ -16,6 +16,7 @@ mod shadow_stack;
 mod stacks;
 
 use std::ops::Range;
+use std::time::Duration;
 
 use crate::Result;
 use crate::model::{GuestAddr, Pid, Progress, Registers, ThreadId, Tick};
@@ -25,6 +26,20 @@ pub use predicate::{Binary, Op, Predicate};
 pub use probes::{Context, FunctionProbe, Hit, Observer, Probes, Watch};
 pub use shadow_stack::{Row, ShadowStack};
 pub use stacks::{Frame, StackId, StackTable};
+
+/// What a timeline can afford. Analyses choose their methods by it.
+#[derive(Clone, Copy, Debug)]
+pub struct Costs {
+    /// It is quick to see every instruction, or to watch all of memory, over the whole run. Otherwise such a
+    /// scan fails at a limit, each hit is slow, and questions should name one address.
+    pub dense_scans: bool,
+    /// A scan can keep call stacks at little cost. Otherwise each open call takes a search.
+    pub cheap_stacks: bool,
+    /// Every write syscall is an event of its own, so what went to any file can be read with no breakpoint.
+    pub logs_every_write: bool,
+    /// How long one analysis of this run may reasonably take.
+    pub time_for_analysis: Duration,
+}
 
 /// One process of a trace, at one moment at a time. It must stay on the thread that opened it.
 pub trait Timeline {
@@ -92,11 +107,7 @@ pub trait Timeline {
         self.scan(ticks, probes, observer, progress)
     }
 
-    /// Whether it is quick to watch all of memory, or every instruction, over the whole run. Where it
-    /// is not, such a scan fails at a limit, and questions should name one address.
-    fn sees_everything(&self) -> bool {
-        true
-    }
+    fn costs(&self) -> Costs;
 
     /// Where a search back over about `instructions` from `tick` should end.
     fn reach_back(&self, tick: Tick, instructions: u64) -> Tick {

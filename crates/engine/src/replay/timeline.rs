@@ -2,11 +2,12 @@
 
 use std::num::NonZeroUsize;
 use std::ops::{ControlFlow, Range};
+use std::time::Duration;
 
 use raconteur_core::Result;
 use raconteur_core::model::{GuestAddr, Pid, Progress, Registers, ThreadId, Tick};
 use raconteur_core::timeline::{
-    Allowance, Checkpointing, Context, Frame, Hit, Observer, Probes, StackTable, Timeline,
+    Allowance, Checkpointing, Context, Costs, Frame, Hit, Observer, Probes, StackTable, Timeline,
 };
 use raconteur_core::trace::AddressMap;
 
@@ -15,9 +16,18 @@ use super::sweep::Sweep;
 use crate::error::Doing;
 use crate::probes::Scan;
 
+/// An analysis may take this long, and a second more for each [`TICKS_PER_SECOND`] of the run.
+const BASE_TIME: Duration = Duration::from_secs(120);
+const TICKS_PER_SECOND: u64 = 10_000_000;
+
 impl Timeline for Replayer {
     fn name(&self) -> &'static str {
         "builtin"
+    }
+
+    fn costs(&self) -> Costs {
+        let time_for_analysis = BASE_TIME + Duration::from_secs(self.end.0 / TICKS_PER_SECOND);
+        Costs { dense_scans: true, cheap_stacks: true, logs_every_write: true, time_for_analysis }
     }
 
     fn tick(&self) -> Tick {

@@ -44,10 +44,12 @@ mod walker;
 use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
+use std::time::Duration;
 
 use raconteur_core::model::{GuestAddr, Pid, Progress, Registers, ThreadId, Tick};
 use raconteur_core::timeline::{
-    Allocating, AllocationSearch, Frame, Observer, Probes, SparseTicks, StackTable, Timeline, UnwoundStacks,
+    Allocating, AllocationSearch, Costs, Frame, Observer, Probes, SparseTicks, StackTable, Timeline,
+    UnwoundStacks,
 };
 use raconteur_core::trace::{AddressMap, History, StreamId, ThreadLife, Trace};
 
@@ -211,8 +213,9 @@ impl Timeline for RrReplay {
         Ok(RrScan::new(walker, &mut self.stacks, ticks, probes, &self.table, observer).backward()?)
     }
 
-    fn sees_everything(&self) -> bool {
-        false
+    fn costs(&self) -> Costs {
+        let time_for_analysis = Duration::from_secs(300);
+        Costs { dense_scans: false, cheap_stacks: false, logs_every_write: false, time_for_analysis }
     }
 
     fn reach_back(&self, tick: Tick, instructions: u64) -> Tick {

@@ -42,7 +42,7 @@ impl Session {
 
 fn sample(run: &mut Run<'_>, TickRange { first, last }: TickRange) -> Result<Samples<CallDepth>> {
     let range = TickRange { first, last: last.min(run.end()) };
-    if !run.sees_everything() {
+    if !run.costs().dense_scans {
         return Ok(Profile::new(range, CallDepth { depth: 1, user: true }).finish());
     }
     // A scan asks about the same few addresses millions of times.

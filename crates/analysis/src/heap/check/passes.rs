@@ -93,7 +93,7 @@ impl MemoryCheck {
         let observer = CheckObserver::new(run, heap);
         let mut checking =
             Checking { run, heap, observer, progress, check: MemoryCheck::default(), reached: Tick::ZERO };
-        let scanned = match checking.run.sees_everything() {
+        let scanned = match checking.run.costs().dense_scans {
             _ if heap.is_narrowed => Ok(()),
             true => checking.divide_and_scan(end, scope),
             false => checking.follow_steppable_part(end),

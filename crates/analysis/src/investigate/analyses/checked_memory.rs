@@ -130,9 +130,12 @@ fn coverage_of(case: &Case<'_>, check: &MemoryCheck) -> Vec<Coverage> {
     // Nobody expects the variables of a shell or of the system's Python to be known.
     let unknown = symbols.unknown_variables().into_iter().find(|unknown| !is_installed(&unknown.module));
     coverage.push(match unknown {
-        _ if !case.run.sees_everything() => Coverage::skipped(
+        _ if !case.run.costs().dense_scans => Coverage::skipped(
             STACK,
-            "On rr the stack and the globals are not checked; the built-in recorder checks them.",
+            format!(
+                "On {} the stack and the globals are not checked; the built-in recorder checks them.",
+                case.run.backend()
+            ),
         ),
         Some(unknown) => Coverage::partial(STACK, followed, unknown.to_string()),
         None => entry(STACK, followed),
@@ -149,11 +152,12 @@ pub(super) fn why_partial(case: &Case<'_>, check: &MemoryCheck) -> String {
         None if check.judged.start > Tick::ZERO => {
             format!("Memory was checked only from tick {to}; {TO_CHECK_ALL}.")
         }
-        None if case.run.sees_everything() => {
+        None if case.run.costs().dense_scans => {
             format!("Pointers were not followed from tick {from} to tick {to}; {TO_CHECK_ALL}.")
         }
         None => format!(
-            "On rr the heap is checked only near the end, here from tick {to}, and not in long loops; the built-in recorder checks all of it."
+            "On {} the heap is checked only near the end, here from tick {to}, and not in long loops; the built-in recorder checks all of it.",
+            case.run.backend()
         ),
     }
 }

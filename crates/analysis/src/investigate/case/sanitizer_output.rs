@@ -111,10 +111,10 @@ impl SanitizerOutput {
 fn own_writes(run: &mut Run<'_>) -> Result<Vec<Printed>> {
     let (history, symbols) = (run.history, run.symbols);
     let on_stderr = || history.outputs.iter().filter(|output| output.channel == Channel::Stderr);
-    if !run.sees_everything() && on_stderr().any(|output| is_part_of_report(&output.bytes)) {
+    if !run.costs().logs_every_write && on_stderr().any(|output| is_part_of_report(&output.bytes)) {
         return Ok(vec![Printed::of_outputs(on_stderr())]);
     }
-    let is_all_recorded = run.sees_everything() && history.outputs.len() == history.writes.len();
+    let is_all_recorded = run.costs().logs_every_write && history.outputs.len() == history.writes.len();
     if is_all_recorded && !history.outputs.iter().any(|output| is_part_of_report(&output.bytes)) {
         return Ok(Vec::new());
     }

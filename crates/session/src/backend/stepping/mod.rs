@@ -127,7 +127,7 @@ fn stop_search(
     origin: StartFrame,
     thread: Option<ThreadId>,
 ) -> Result<Box<dyn StopSearch>> {
-    Ok(match run.sees_everything() {
+    Ok(match run.costs().dense_scans {
         true => Box::new(ByInstruction { rule: StopRule::new(goal, origin, run.symbols), thread }),
         false => Box::new(ByBreakpoint::new(run, goal, origin, thread)?),
     })
