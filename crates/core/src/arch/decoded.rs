@@ -17,8 +17,7 @@ pub const LONGEST_INSTRUCTION: usize = 15;
 /// An instruction. Bytes that are none decode too: see [`Decoded::is_known`].
 #[derive(Clone, Debug)]
 pub struct Decoded {
-    /// For the engine, which has to know encodings. Other layers ask the methods.
-    pub instruction: Instruction,
+    pub(super) instruction: Instruction,
     pub data_flow: DataFlow,
     /// Those that form addresses are included.
     pub reads: RegisterSet,
@@ -30,6 +29,13 @@ pub struct Decoded {
     pub store: Option<MemoryOperand>,
     /// The constant that it moves or adds, if that may be the address of a global.
     pub fixed_address: Option<GuestAddr>,
+}
+
+/// For the engine, which has to know encodings. A layer without the decoder cannot name the result.
+impl From<&Decoded> for Instruction {
+    fn from(decoded: &Decoded) -> Instruction {
+        decoded.instruction
+    }
 }
 
 impl Decoded {

@@ -20,6 +20,17 @@ struct InFile {
     address: u64,
 }
 
+/// Reaches what only the engine needs of an instruction.
+pub trait Encoded {
+    fn encoding(&self) -> iced_x86::Instruction;
+}
+
+impl Encoded for Decoded {
+    fn encoding(&self) -> iced_x86::Instruction {
+        self.into()
+    }
+}
+
 pub struct Code {
     /// The mappings at the moment in question.
     pub map: AddressMap,
@@ -83,7 +94,7 @@ impl Code {
                 Decoded::new(&bytes[..len], pc)
             }
         });
-        if !decoded.instruction.is_invalid() {
+        if !decoded.encoding().is_invalid() {
             self.decoded.insert(key, decoded.clone());
         }
         decoded
@@ -124,11 +135,11 @@ impl Code {
         let ending_here = |len: usize| {
             let bytes = elf.bytes.get(offset.checked_sub(len)?..offset)?;
             let decoded = Decoded::new(bytes, GuestAddr(after.pc.0 - len as u64));
-            (!decoded.instruction.is_invalid() && decoded.instruction.len() == len).then_some(decoded)
+            (!decoded.encoding().is_invalid() && decoded.encoding().len() == len).then_some(decoded)
         };
         let writes = |decoded: Decoded| {
             // These change the registers that form their address.
-            decoded.instruction.is_string_instruction()
+            decoded.encoding().is_string_instruction()
                 || decoded
                     .touches(after, 0)
                     .any(|touch| touch.writes && (touch.reads || is_watched(touch.range)))

@@ -15,6 +15,7 @@ use raconteur_core::timeline::Frame;
 use raconteur_core::trace::{Cause, Effect, Mapping};
 use rustc_hash::FxHashMap;
 
+use super::code::Encoded;
 use super::inferior::Inferior;
 use super::search::Triggers;
 use super::spans::{SLOT, Spans};
@@ -101,7 +102,7 @@ impl StackCache {
                 let outer = self.frames(walker, call.tick)?;
                 if outer.is_empty() {
                     let returns_to =
-                        walker.rr.instruction(call.site, call.tick.0 / SLOT).instruction.next_ip();
+                        walker.rr.instruction(call.site, call.tick.0 / SLOT).encoding().next_ip();
                     walker.rr.roots.insert((call.return_slot, GuestAddr(returns_to)), call);
                 }
                 [outer, vec![call]].concat()
@@ -223,9 +224,9 @@ impl StackCache {
         if let Some(bound) = self.bindings.get(&key) {
             return Ok(Some(*bound));
         }
-        let mut jump = walker.rr.instruction(target, slot).instruction;
+        let mut jump = walker.rr.instruction(target, slot).encoding();
         if jump.mnemonic() == iced_x86::Mnemonic::Endbr64 {
-            jump = walker.rr.instruction(GuestAddr(jump.next_ip()), slot).instruction;
+            jump = walker.rr.instruction(GuestAddr(jump.next_ip()), slot).encoding();
         }
         if !(jump.is_jmp_near_indirect() && jump.is_ip_rel_memory_operand()) {
             return Ok(None);

@@ -10,7 +10,7 @@ use raconteur_core::trace::{AddressMap, Trace};
 use rustc_hash::FxHashMap;
 
 use super::client::{Connect, RemoteClient, Trap};
-use super::code::Code;
+use super::code::{Code, Encoded};
 use super::spans::Spans;
 use crate::error::{EngineError, Result};
 
@@ -100,7 +100,7 @@ impl Inferior {
         self.client()?.step(spans.of(slot).rr.tid)?;
         let after = self.client()?.stop;
         if (after.registers.pc, after.event) == (before.registers.pc, before.event) {
-            let instruction = self.instruction(after.registers.pc, slot).instruction;
+            let instruction = self.instruction(after.registers.pc, slot).encoding();
             if instruction.is_string_instruction() {
                 self.client()?.run(&BTreeSet::from([Trap::Code(GuestAddr(instruction.next_ip()))]))?;
             }

@@ -14,6 +14,7 @@ use raconteur_core::timeline::Frame;
 use raconteur_core::trace::SpanEnd;
 
 use super::client::{RrStopKind, Trap};
+use super::code::Encoded;
 use super::inferior::Inferior;
 use super::unwind::unwind;
 use crate::error::{EngineError, Result};
@@ -44,7 +45,7 @@ impl SkippedLoop {
         let (mut successors, mut may_stray) = (BTreeSet::new(), false);
         for &pc in &body {
             use FlowControl::*;
-            let instruction = rr.instruction(pc, slot).instruction;
+            let instruction = rr.instruction(pc, slot).encoding();
             let (next, target) = (instruction.next_ip(), instruction.near_branch_target());
             match instruction.flow_control() {
                 Return => {}
@@ -55,7 +56,7 @@ impl SkippedLoop {
             }
         }
         for Frame { site, .. } in unwind(rr)?.frames {
-            successors.insert(rr.instruction(site, slot).instruction.next_ip());
+            successors.insert(rr.instruction(site, slot).encoding().next_ip());
         }
         let code: Vec<_> = body.iter().map(|&pc| rr.instruction(pc, slot)).collect();
         let stores =
@@ -63,11 +64,11 @@ impl SkippedLoop {
         // A `rep` is stopped at its own address, and a call at its target.
         let is_entered_by_store = |pc| {
             code.iter().any(|it| {
-                it.repeats() && it.instruction.ip() == pc
-                    || it.instruction.near_branch_target() == pc && it.is_call()
+                it.repeats() && it.encoding().ip() == pc
+                    || it.encoding().near_branch_target() == pc && it.is_call()
             })
         };
-        let loads = code.iter().filter(|it| !may_stray && !it.stores()).map(|it| it.instruction.next_ip());
+        let loads = code.iter().filter(|it| !may_stray && !it.stores()).map(|it| it.encoding().next_ip());
         let after_loads = loads.filter(|&pc| !is_entered_by_store(pc)).map(GuestAddr).collect();
         let exits = successors
             .into_iter()

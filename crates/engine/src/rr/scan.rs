@@ -10,6 +10,7 @@ use raconteur_core::timeline::{Context, Frame, Hit, Observer, Probes, StackTable
 use raconteur_core::trace::{Cause, Effect};
 use rustc_hash::FxHashMap;
 
+use super::code::Encoded;
 use super::frames::{StackCache, roll};
 use super::inferior::Inferior;
 use super::loops::{SkippedLoop, hidden_by_gap};
@@ -321,9 +322,8 @@ impl<'a, 'o> RrScan<'a, 'o> {
         let arguments = Gpr::CALL_ARGUMENTS.map(|argument| state[argument]);
         self.report(Hit::Entered { entry, arguments }, tick, Some(&mut frames))?;
         let call = frames.iter().rfind(|frame| !frame.tail_jump).filter(|call| call.return_slot == sp);
-        let returns_to = call.map(|call| {
-            GuestAddr(self.walker.rr.instruction(call.site, tick.0 / SLOT).instruction.next_ip())
-        });
+        let returns_to = call
+            .map(|call| GuestAddr(self.walker.rr.instruction(call.site, tick.0 / SLOT).encoding().next_ip()));
         self.triggers.code.extend(returns_to);
         let result_at = self.entries[&entry].and_then(|index| arguments.get(index)).copied().map(GuestAddr);
         let call =

@@ -7,6 +7,7 @@ use raconteur_core::trace::SpanEnd;
 use rustc_hash::FxHashSet;
 
 use super::client::RrStopKind;
+use super::code::Encoded;
 use super::inferior::Inferior;
 use super::loops::{STEPS_BEFORE_SKIP, SkippedLoop};
 use super::spans::MOST_STATES;
@@ -48,7 +49,7 @@ pub fn step_through(
             }
             return Ok(Some(stepped));
         }
-        let mask = rr.instruction(stop.registers.pc, slot).instruction.op_mask();
+        let mask = rr.instruction(stop.registers.pc, slot).encoding().op_mask();
         if mask != iced_x86::Register::None {
             masks.push((states.len(), rr.client()?.register_file(span.rr.tid)?.mask(mask.number())));
         }

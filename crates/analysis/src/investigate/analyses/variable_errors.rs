@@ -183,18 +183,17 @@ fn out_of_array(
         return Ok(None);
     }
     let displacement = case.walker.code.at(taken.pc, first.tick).displacement();
-    let judge = |rbp: GuestAddr, rsp: GuestAddr| {
+    let judge = |fp: GuestAddr, sp: GuestAddr| {
         let place = |variable: &StackVariable| {
-            let base = variable
-                .base
-                .map_or(return_slot + 8, |gpr| if gpr == Gpr::FRAME_POINTER { rbp } else { rsp });
+            let base =
+                variable.base.map_or(return_slot + 8, |gpr| if gpr == Gpr::FRAME_POINTER { fp } else { sp });
             AddrRange::new(base + variable.offset as u64, variable.size)
         };
         // The start of one array may be the end of another.
-        let is_from_end = |array| place(array).end == rbp + displacement && !span.leaves(place(array));
+        let is_from_end = |array| place(array).end == fp + displacement && !span.leaves(place(array));
         let names_its_array = names_its_array && !layout.variables.iter().any(is_from_end);
         let named = layout.variables.iter().find(|array| {
-            names_its_array && array.is_live_array() && place(array).start == rbp + displacement
+            names_its_array && array.is_live_array() && place(array).start == fp + displacement
         });
         let walked = || {
             let holds_all = |variable| !span.leaves(place(variable));
@@ -206,18 +205,18 @@ fn out_of_array(
         Some((array.name.clone(), place(array)))
     };
     // Reading the two registers takes a seek. So guess the frame pointer, and ask the unwind table for the other.
-    let needs_rsp = layout.variables.iter().any(|variable| variable.base == Some(Gpr::STACK_POINTER));
-    let depth = needs_rsp.then(|| case.run.symbols.stack_depth(taken.pc, first.tick)).flatten();
-    let [rbp, rsp] = [8, depth.unwrap_or(0)].map(|below| GuestAddr(return_slot.0.wrapping_sub(below)));
-    if needs_rsp && depth.is_none() {
+    let needs_sp = layout.variables.iter().any(|variable| variable.base == Some(Gpr::STACK_POINTER));
+    let depth = needs_sp.then(|| case.run.symbols.stack_depth(taken.pc, first.tick)).flatten();
+    let [fp, sp] = [8, depth.unwrap_or(0)].map(|below| GuestAddr(return_slot.0.wrapping_sub(below)));
+    if needs_sp && depth.is_none() {
         if frames.measured >= case.limits.at_most(MAX_MEASURED_FRAMES) {
             frames.has_skipped = true;
             return Ok(None);
         }
-    } else if judge(rbp, rsp).is_none() {
+    } else if judge(fp, sp).is_none() {
         return Ok(None);
     }
-    frames.measured += usize::from(needs_rsp && depth.is_none());
+    frames.measured += usize::from(needs_sp && depth.is_none());
     let registers = case.run.registers(if is_direct { first.tick } else { taken.tick })?;
     let function = case.run.symbols.frames(taken.pc, first.tick).pop().and_then(|frame| frame.function);
     Ok(judge(registers.frame_pointer(), registers.sp()).map(|(name, range)| OutOfBounds {
