@@ -31,27 +31,6 @@ pub enum MomentRole {
     Outcome,
 }
 
-/// The verdict in one line, for the classes that one line can tell. `{key}` is that site's function,
-/// or that piece of evidence.
-const HEADLINES: [(&str, &str); 16] = [
-    ("use-after-free", "{used_at} used memory that {freed_at} had freed."),
-    ("double-free", "{second_free_at} freed memory that {first_free_at} had already freed."),
-    ("invalid-free", "{freed_at} freed a pointer that it must not free."),
-    ("heap-buffer-overflow", "{overflow_at} went outside a chunk that {allocated_at} allocated."),
-    ("stack-buffer-overflow", "{overflow_at} went outside a buffer on the stack."),
-    ("global-buffer-overflow", "{overflow_at} went outside a global variable."),
-    ("format-string", "{called_at} used data as a format string."),
-    ("null-dereference", "{used_at} followed a null pointer that {origin_at} made."),
-    ("wild-pointer", "{used_at} followed a bad pointer that {origin_at} made."),
-    ("divide-by-zero", "{used_at} divided by a zero that {origin_at} made."),
-    ("stack-exhaustion", "{recursion_at} used up the stack."),
-    ("assertion-failure", "{raised_at} asserted {condition}, which was false."),
-    ("uncaught-exception", "{raised_at} threw {type}, and nothing caught it."),
-    ("rust-panic", "{raised_at} panicked: {message}"),
-    ("deadlock", "{blocked_at} waits for a lock that will never be released."),
-    ("failed-exit", "{exited_at} chose to exit with status {status}."),
-];
-
 impl StoryMoment {
     pub fn in_frame(verb: &str, tick: Tick, thread: ThreadId, frame: &StackFrame) -> StoryMoment {
         StoryMoment {
@@ -68,7 +47,7 @@ impl StoryMoment {
 
 /// A function that is named a second time is "it".
 pub fn headline(report: &AnalysisReport) -> Option<String> {
-    let (_, pattern) = HEADLINES.iter().find(|(class, _)| *class == report.bug.as_str())?;
+    let pattern = report.bug.headline()?;
     let name = |key: &str| {
         let function = report.locations.get(key).and_then(|location| location.function.as_deref());
         function.map(without_template_arguments).or(report.sites.get(key).map(Site::to_string))

@@ -3,6 +3,7 @@
 
 use raconteur_core::Result;
 use raconteur_core::model::Tick;
+use raconteur_core::symbols::runtime_names::MAIN;
 
 use crate::failed_tests::failed_tests;
 use crate::fatal_signal::fatal_handled_signal;
@@ -20,7 +21,7 @@ pub fn failure_tick(run: &mut Run<'_>) -> Result<Option<Tick>> {
     // A sanitizer that ends the run inside a later test is the worse news.
     if has_sanitizer(run.symbols) {
         let user = run.shadow_stack(run.end())?.user_row(run.symbols);
-        if let Some(row) = user.filter(|row| row.frame.function.as_ref().is_some_and(|name| name != "main")) {
+        if let Some(row) = user.filter(|row| row.frame.function.as_ref().is_some_and(|name| name != MAIN)) {
             return Ok(Some(row.tick));
         }
     }

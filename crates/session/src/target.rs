@@ -99,3 +99,10 @@ impl Target {
         report
     }
 }
+
+impl Session {
+    /// Opens a trace, folder or packed, at the crash, or with no crash at the end of the user's code.
+    pub async fn open(trace: impl AsRef<Path>, options: SessionOptions) -> Result<Session> {
+        Target::Trace(Target::open_trace(trace.as_ref())?).open(options, Progress::default()).await
+    }
+}

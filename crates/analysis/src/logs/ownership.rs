@@ -11,12 +11,6 @@ use raconteur_core::symbols::{LibraryCode, runtime_names as names};
 
 use super::frame::{PrintedFrame, base_name};
 
-/// glibc's debug info names its files from its own root, as in `nptl/./nptl/pthread_kill.c`.
-const GLIBC_FOLDERS: [&str; 7] = ["assert", "csu", "libio", "malloc", "nptl", "stdio-common", "stdlib"];
-/// Folders of glibc's that a program might have too.
-const COMMON_FOLDERS: [&str; 9] =
-    ["debug", "elf", "io", "misc", "posix", "signal", "string", "time", "wcsmbs"];
-
 /// Valgrind loads a program below this address, and its shared libraries above.
 const FIRST_LIBRARY: u64 = 0x480_0000;
 /// About the size of glibc's code.
@@ -74,7 +68,9 @@ impl PrintedFrame {
             path.contains("/./") || self.function.as_deref().is_some_and(names::is_runtime_function);
         match path.starts_with('/') {
             true => path.contains("/glibc-"),
-            false => GLIBC_FOLDERS.contains(&folder) || (is_internal && COMMON_FOLDERS.contains(&folder)),
+            false => {
+                names::GLIBC_FOLDER.has(folder) || (is_internal && names::AMBIGUOUS_GLIBC_FOLDER.has(folder))
+            }
         }
     }
 

@@ -40,9 +40,18 @@ pub struct Weakness {
 
 /// Makes a constant of each row, and `facts`, which finds a class's row.
 macro_rules! classes {
-    ($($id:ident: $name:literal, $harm:ident, $keys:expr, $meaning:literal $(, cwe $cwe:literal: $advice:expr)?;)*) => {
+    ($($id:ident: $name:literal, $harm:ident, $keys:expr, $meaning:literal $(, cwe $cwe:literal: $advice:expr)?
+        $(, headline $headline:literal)?;)*) => {
         impl BugClass {
             $(#[doc = $meaning] pub const $id: BugClass = BugClass::new($name);)*
+
+            /// The verdict in one line, if one can tell it. `{key}` is that site's function, or that piece of evidence.
+            pub fn headline(&self) -> Option<&'static str> {
+                match self.as_str() {
+                    $($name => None$(.or(Some($headline)))?,)*
+                    _ => None,
+                }
+            }
 
             fn facts(&self) -> (Harm, &'static [&'static str], Option<Weakness>) {
                 match self.as_str() {
@@ -60,52 +69,69 @@ macro_rules! classes {
 const CHECK_BOUNDS: &str = "Check the index or the length against the buffer's size.";
 pub(crate) const FOLLOW_PATH: &str = "Follow the alert's path back to where the state first went wrong.";
 
-// Each row has the name, the harm, the keys of the sites, the meaning, and for a weakness its number and fix.
+// Each row has the name, the harm, the keys of the sites, the meaning, for a weakness its number and fix,
+// and the headline that the UI shows.
 classes! {
     USE_AFTER_FREE: "use-after-free", StaleOwner, [FREED_AT, ALLOCATED_AT, USED_AT],
         "Memory was used after it was freed.",
-        cwe 416: "Free it after its last use, or drop every pointer to it when it is freed.";
+        cwe 416: "Free it after its last use, or drop every pointer to it when it is freed.",
+        headline "{used_at} used memory that {freed_at} had freed.";
     USE_AFTER_RETURN: "use-after-return", StaleOwner, [ESCAPED_AT, RETURNED_AT, USED_AT],
         "A local variable was used after its function had returned.",
         cwe 562: "Copy the value, or allocate it where it outlives the call.";
     DOUBLE_FREE: "double-free", StaleOwner, [FIRST_FREE_AT, ALLOCATED_AT, SECOND_FREE_AT],
-        "A chunk was freed twice.", cwe 415: "Give it one owner that frees it.";
+        "A chunk was freed twice.", cwe 415: "Give it one owner that frees it.",
+        headline "{second_free_at} freed memory that {first_free_at} had already freed.";
     INVALID_FREE: "invalid-free", StaleOwner, [FREED_AT, ALLOCATED_AT],
         "A pointer that no allocator had returned was freed.",
-        cwe 763: "Free the very pointer that was allocated, with the matching function.";
+        cwe 763: "Free the very pointer that was allocated, with the matching function.",
+        headline "{freed_at} freed a pointer that it must not free.";
     HEAP_BUFFER_OVERFLOW: "heap-buffer-overflow", StrayAccess, [OVERFLOW_AT, ALLOCATED_AT],
-        "An access ran outside a heap chunk.", cwe 122: CHECK_BOUNDS;
+        "An access ran outside a heap chunk.", cwe 122: CHECK_BOUNDS,
+        headline "{overflow_at} went outside a chunk that {allocated_at} allocated.";
     STACK_BUFFER_OVERFLOW: "stack-buffer-overflow", StrayAccess, [OVERFLOW_AT, DETECTED_AT],
-        "An access ran outside a variable on the stack.", cwe 121: CHECK_BOUNDS;
+        "An access ran outside a variable on the stack.", cwe 121: CHECK_BOUNDS,
+        headline "{overflow_at} went outside a buffer on the stack.";
     GLOBAL_BUFFER_OVERFLOW: "global-buffer-overflow", StrayAccess, [OVERFLOW_AT],
-        "An access ran outside a global variable.", cwe 119: CHECK_BOUNDS;
+        "An access ran outside a global variable.", cwe 119: CHECK_BOUNDS,
+        headline "{overflow_at} went outside a global variable.";
     FORMAT_STRING: "format-string", Stop, [CALLED_AT],
-        "Data was used as the format of a `printf`.", cwe 134: "Pass it as the argument of `%s`.";
+        "Data was used as the format of a `printf`.", cwe 134: "Pass it as the argument of `%s`.",
+        headline "{called_at} used data as a format string.";
     NULL_DEREFERENCE: "null-dereference", Stop, [ORIGIN_AT, USED_AT],
         "A null pointer was followed.",
-        cwe 476: "Handle the null where it arises, or test for it before the use.";
+        cwe 476: "Handle the null where it arises, or test for it before the use.",
+        headline "{used_at} followed a null pointer that {origin_at} made.";
     WILD_POINTER: "wild-pointer", StrayAccess, [ORIGIN_AT, USED_AT],
-        "A pointer to no usable memory was followed.", cwe 119: FOLLOW_PATH;
+        "A pointer to no usable memory was followed.", cwe 119: FOLLOW_PATH,
+        headline "{used_at} followed a bad pointer that {origin_at} made.";
     DIVIDE_BY_ZERO: "divide-by-zero", Stop, [ORIGIN_AT, USED_AT],
-        "An integer was divided by zero.", cwe 369: "Test the divisor first.";
+        "An integer was divided by zero.", cwe 369: "Test the divisor first.",
+        headline "{used_at} divided by a zero that {origin_at} made.";
     STACK_EXHAUSTION: "stack-exhaustion", Stop, [RECURSION_AT],
-        "A thread ran out of stack.", cwe 674: "Bound the recursion, or move large variables to the heap.";
+        "A thread ran out of stack.", cwe 674: "Bound the recursion, or move large variables to the heap.",
+        headline "{recursion_at} used up the stack.";
     ASSERTION_FAILURE: "assertion-failure", Stop, [RAISED_AT],
-        "An assertion did not hold.", cwe 617: FOLLOW_PATH;
+        "An assertion did not hold.", cwe 617: FOLLOW_PATH,
+        headline "{raised_at} asserted {condition}, which was false.";
     UNCAUGHT_EXCEPTION: "uncaught-exception", Stop, [RAISED_AT],
-        "A C++ exception was never caught.", cwe 248: "Catch it, or remove its cause.";
+        "A C++ exception was never caught.", cwe 248: "Catch it, or remove its cause.",
+        headline "{raised_at} threw {type}, and nothing caught it.";
     RUST_PANIC: "rust-panic", Stop, [RAISED_AT],
-        "Rust code panicked.", cwe 248: "Handle the case, or remove its cause.";
+        "Rust code panicked.", cwe 248: "Handle the case, or remove its cause.",
+        headline "{raised_at} panicked: {message}";
     GO_PANIC: "go-panic", Stop, [RAISED_AT],
         "Go code panicked, or its runtime gave up, and no other class fits.";
     ABORT: "abort", Stop, [RAISED_AT], "The program aborted itself.";
     DEADLOCK: "deadlock", Stop, [BLOCKED_AT],
-        "Threads waited for each other.", cwe 833: "Take locks in one order everywhere.";
+        "Threads waited for each other.", cwe 833: "Take locks in one order everywhere.",
+        headline "{blocked_at} waits for a lock that will never be released.";
     HANG: "hang", Stop, [BLOCKED_AT],
         "The program ran into its time limit.",
         cwe 400: "Check the exit condition of the loop or the wait that it was in.";
     STOPPED: "stopped", Nothing, [STOPPED_AT], "Something outside ended the program, and nothing was found.";
-    FAILED_EXIT: "failed-exit", Stop, [EXITED_AT], "The status was not 0, and nothing else was found.";
+    FAILED_EXIT: "failed-exit", Stop, [EXITED_AT], "The status was not 0, and nothing else was found.",
+        headline "{exited_at} chose to exit with status {status}.";
     MEMORY_LEAK: "memory-leak", Stop, [ALLOCATED_AT],
         "Memory was lost without being freed.", cwe 401: "Free it on every path.";
     DATA_RACE: "data-race", Undefined, [USED_AT, RACED_AT, ALLOCATED_AT],

@@ -55,6 +55,17 @@ impl<T: Copy> NameMap<T> {
     }
 }
 
+// Functions that C itself names.
+
+pub const MAIN: &str = "main";
+pub const MALLOC: &str = "malloc";
+
+// glibc's sources. Its debug info names them from its own root, as in `nptl/./nptl/pthread_kill.c`.
+
+pub const GLIBC_FOLDER: Names = Names("assert csu libio malloc nptl stdio-common stdlib");
+/// Those that a program might have too.
+pub const AMBIGUOUS_GLIBC_FOLDER: Names = Names("debug elf io misc posix signal string time wcsmbs");
+
 // Shared libraries, by file name.
 
 pub const LOADER: Names = Names("ld-*");

@@ -2,6 +2,7 @@
 
 use crate::model::{GuestAddr, StackFrame, Tick};
 use crate::symbols::Symbols;
+use crate::symbols::runtime_names::MAIN;
 use crate::timeline::Frame;
 
 pub struct ShadowStack {
@@ -30,7 +31,7 @@ impl ShadowStack {
 
     /// The frames, innermost first, down to `main`.
     pub fn rows<'a>(&'a self, symbols: &'a Symbols) -> impl Iterator<Item = Row> + 'a {
-        let is_main = |pc| symbols.symbol_at(pc, self.tick).is_some_and(|symbol| symbol.name == "main");
+        let is_main = |pc| symbols.symbol_at(pc, self.tick).is_some_and(|symbol| symbol.name == MAIN);
         // The C runtime reaches `main` in a few calls.
         let startup =
             self.calls.iter().take(8).position(|call| is_main(call.target)).map_or(0, |call| call + 1);

@@ -109,13 +109,7 @@ pub struct Session {
 }
 
 impl Session {
-    /// Opens a trace, folder or packed, at the crash, or with no crash at the end of the user's code.
-    pub async fn open(trace: impl AsRef<Path>, options: SessionOptions) -> Result<Session> {
-        let trace = raconteur_engine::open_trace(trace.as_ref(), &Progress::default())?;
-        Session::on_trace(trace, options, Progress::default()).await
-    }
-
-    /// The same for a trace that is open already. It needs no gdb.
+    /// It needs no gdb.
     pub(crate) async fn on_trace(
         trace: Trace,
         options: SessionOptions,

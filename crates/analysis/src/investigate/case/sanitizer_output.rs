@@ -10,7 +10,7 @@ use std::path::Path;
 use raconteur_core::Result;
 use raconteur_core::model::{BugClass, GuestAddr, Tick};
 use raconteur_core::symbols::Symbols;
-use raconteur_core::symbols::runtime_names::{ASAN_MARK, HEAP_SANITIZER_INIT, LIBC, WRITE};
+use raconteur_core::symbols::runtime_names::{ASAN_MARK, HEAP_SANITIZER_INIT, LIBC, MALLOC, WRITE};
 use raconteur_core::trace::{Channel, Ending};
 
 use crate::Run;
@@ -160,6 +160,6 @@ pub fn has_sanitized_heap(symbols: &Symbols) -> bool {
     let is_executable =
         |path: &Path| symbols.modules().any(|module| module.is_executable && module.original == path);
     HEAP_SANITIZER_INIT.iter().any(|name| !defines(name).is_empty())
-        || (defines("malloc").iter().any(|malloc| is_executable(&malloc.module))
+        || (defines(MALLOC).iter().any(|malloc| is_executable(&malloc.module))
             && executable_holds(symbols, ASAN_MARK))
 }

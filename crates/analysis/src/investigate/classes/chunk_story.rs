@@ -2,7 +2,7 @@
 
 use raconteur_core::model::site_key::ALLOCATED_AT;
 use raconteur_core::model::{AllocEvent, AllocKind, Chunk, Gpr, GuestAddr, HeapContext, Tick};
-use raconteur_core::symbols::runtime_names::{GLIBC_MALLOC, OPERATOR_DELETE};
+use raconteur_core::symbols::runtime_names::{GLIBC_MALLOC, MALLOC, OPERATOR_DELETE};
 use raconteur_core::{Result, keys, prose};
 
 use super::wording::clause;
@@ -133,7 +133,7 @@ impl StaleChunk {
 
     /// The bin of glibc's per-thread cache that a chunk of this size goes to.
     pub fn tcache_bin(&self, case: &Case<'_>) -> Option<u64> {
-        let (record, mallocs) = (&self.allocation.record, case.run.symbols.lookup_linkage_name("malloc"));
+        let (record, mallocs) = (&self.allocation.record, case.run.symbols.lookup_linkage_name(MALLOC));
         let is_glibc = mallocs.iter().all(|symbol| GLIBC_MALLOC.has_file(&symbol.module));
         let bin = (record.size.saturating_add(23) / 16).saturating_sub(2);
         (is_glibc && !case.heap.allocator(&record.allocated).is_custom && bin < TCACHE_BINS).then_some(bin)

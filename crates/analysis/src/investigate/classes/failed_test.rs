@@ -1,6 +1,7 @@
 //! The tests that failed in a test program.
 
 use raconteur_core::model::{Basis, BugClass};
+use raconteur_core::symbols::runtime_names::MAIN;
 use raconteur_core::{Result, prose};
 
 use super::wording::clause;
@@ -67,7 +68,7 @@ fn describe(case: &mut Case<'_>, test: &FailedTest) -> Result<Finding> {
 fn is_in_tests_body(scene: &Scene) -> bool {
     let caller = scene.caller().and_then(|caller| caller.function.as_deref());
     caller.is_none_or(|caller| {
-        caller == "main" || caller.split("::{").next() == scene.frame().function.as_deref()
+        caller == MAIN || caller.split("::{").next() == scene.frame().function.as_deref()
     })
 }
 

@@ -17,6 +17,7 @@ use raconteur_core::model::{
     AddrRange, Direction, GuestAddr, Moment, Pid, Progress, Registers, StackFrame, ThreadId, Tick,
 };
 use raconteur_core::symbols::Symbols;
+use raconteur_core::symbols::runtime_names::MAIN;
 use raconteur_core::timeline::Row;
 use raconteur_core::trace::{Backing, Ending, Mapping};
 
@@ -84,7 +85,7 @@ impl ReplayBackend {
         };
         let places = symbols.unwind(registers, read, history.end);
         let mut frames: Vec<_> = places.flat_map(|pc| symbols.frames(pc, history.end)).take(limit).collect();
-        if let Some(main) = frames.iter().rposition(|frame| frame.function.as_deref() == Some("main")) {
+        if let Some(main) = frames.iter().rposition(|frame| frame.function.as_deref() == Some(MAIN)) {
             frames.truncate(main + 1);
         }
         Some(frames)
