@@ -11,7 +11,7 @@ use super::exit::{WrongCall, wrong_call};
 use super::output::print_table;
 use super::runtime::block_on;
 use super::ui;
-use crate::tui::lesson::{FinishedLessons, Lesson, Material};
+use crate::tui::lesson::{FinishedLessons, Lesson, LessonSubject};
 use crate::tui::{FirstScreen, UiOptions};
 
 const LISTED: &str = "`raconteur learn --list` has the names";
@@ -52,8 +52,8 @@ pub fn run(args: &LearnArgs) -> Result<()> {
     }
     tools::GDB.find()?;
     let start = match lesson.material() {
-        Some(Material::Demo(demo)) => FirstScreen::Target(Target::Program(demo.build()?)),
-        Some(Material::Trace(path)) => FirstScreen::Target(Target::Trace(Target::open_trace(path)?)),
+        Some(LessonSubject::Demo(demo)) => FirstScreen::Target(Target::Program(demo.build()?)),
+        Some(LessonSubject::Trace(path)) => FirstScreen::Target(Target::Trace(Target::open_trace(path)?)),
         None => FirstScreen::Pick,
     };
     let blind = args.blind || lesson.blind;

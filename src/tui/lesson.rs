@@ -65,7 +65,7 @@ pub struct LessonGoal {
 }
 
 /// What a lesson is taught on. A lesson cannot name a program: opening one runs nothing of its author's.
-pub enum Material<'a> {
+pub enum LessonSubject<'a> {
     Demo(Demo),
     Trace(&'a Path),
 }
@@ -104,10 +104,10 @@ impl Lesson {
         Ok(lesson)
     }
 
-    pub fn material(&self) -> Option<Material<'_>> {
+    pub fn material(&self) -> Option<LessonSubject<'_>> {
         match (&self.demo, &self.trace) {
-            (Some(name), None) => Demo::for_lesson(name.get_ref()).map(Material::Demo),
-            (None, Some(path)) => Some(Material::Trace(path)),
+            (Some(name), None) => Demo::for_lesson(name.get_ref()).map(LessonSubject::Demo),
+            (None, Some(path)) => Some(LessonSubject::Trace(path)),
             _ => None,
         }
     }

@@ -12,7 +12,8 @@ use raconteur_core::model::{
 };
 use raconteur_core::symbols::Symbols;
 use raconteur_core::timeline::{
-    Allocating, Context, Costs, Frame, Hit, Probes, ShadowStack, SparseTicks, StackTable, Timeline, Watch,
+    AllocatorFunctions, Context, Costs, Frame, Hit, Probes, ShadowStack, SparseTicks, StackTable, Timeline,
+    Watch,
 };
 use raconteur_core::trace::{AddressMap, History, Mapping};
 use raconteur_core::{Error, Result};
@@ -193,7 +194,7 @@ impl<'a> Run<'a> {
     /// See [`AllocationSearch`](raconteur_core::timeline::AllocationSearch). Without it, the stretch is the whole run.
     pub fn calls_about(
         &mut self,
-        allocators: &Allocating<'_>,
+        allocators: &AllocatorFunctions<'_>,
         addresses: &[GuestAddr],
     ) -> Result<Vec<Range<Tick>>> {
         match self.timeline.allocation_search() {

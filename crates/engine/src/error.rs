@@ -38,11 +38,11 @@ pub enum EngineError {
 pub type Result<T, E = EngineError> = std::result::Result<T, E>;
 
 /// Says what the engine was doing when the kernel refused.
-pub trait Doing<T> {
+pub trait IoContext<T> {
     fn doing(self, action: &'static str) -> Result<T>;
 }
 
-impl<T> Doing<T> for io::Result<T> {
+impl<T> IoContext<T> for io::Result<T> {
     fn doing(self, action: &'static str) -> Result<T> {
         self.map_err(|source| EngineError::System { action, source })
     }

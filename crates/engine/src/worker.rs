@@ -8,7 +8,7 @@ use raconteur_core::timeline::Timeline;
 use raconteur_core::trace::{StreamId, Trace};
 use raconteur_core::{Error, Result};
 
-use super::error::{Doing, EngineError};
+use super::error::{EngineError, IoContext};
 use super::replay::Replayer;
 use super::rr::RrReplay;
 

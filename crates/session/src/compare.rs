@@ -33,12 +33,12 @@ pub async fn compare_traces(
 }
 
 impl Replayed for Replay {
-    async fn look_back<T: Send + 'static>(
+    async fn query<T: Send + 'static>(
         &self,
         progress: &Progress,
         analysis: impl FnOnce(Run<'_>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        Replay::look_back(self, progress, analysis).await
+        Replay::query(self, progress, analysis).await
     }
 
     fn history(&self) -> &History {
@@ -46,6 +46,6 @@ impl Replayed for Replay {
     }
 
     async fn first_user_tick(&self, progress: &Progress) -> Result<Option<Tick>> {
-        self.look_back(progress, |mut run| nearest_user_code(&mut run, Tick::ZERO, Direction::Forward)).await
+        self.query(progress, |mut run| nearest_user_code(&mut run, Tick::ZERO, Direction::Forward)).await
     }
 }

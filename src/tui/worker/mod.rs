@@ -55,7 +55,7 @@ pub async fn serve(
 ) -> Result<(), UiError> {
     let Some((_, progress)) = inbox.recv().await else { return Ok(()) };
     let mut session = match source {
-        SessionSource::Trace(trace, options) => Session::glance_at(trace, *options, progress).await?,
+        SessionSource::Trace(trace, options) => Session::preview(trace, *options, progress).await?,
         SessionSource::Open(session) => *session,
     };
     session.warm_up();

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use raconteur_core::Result;
 use raconteur_core::model::{AddrRange, GuestAddr, Tick};
-use raconteur_core::timeline::{Allocating, Context, Hit, Probes};
+use raconteur_core::timeline::{AllocatorFunctions, Context, Hit, Probes};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::allocators::{MEASURED_SIZE, Nesting, OpenAllocatorCall};
@@ -39,7 +39,7 @@ impl HeapLog {
         let allocators = Allocators::find(run.symbols, custom)?;
         let role =
             |entry| allocators.iter().find(|allocator| allocator.entry == entry).map(|found| found.role);
-        let allocating = Allocating {
+        let allocating = AllocatorFunctions {
             entries: &allocators.iter().map(|allocator| allocator.entry).collect::<Vec<_>>(),
             requested: &|entry, arguments| role(entry)?.requested(arguments),
             released: &|entry, arguments| role(entry)?.released(arguments),

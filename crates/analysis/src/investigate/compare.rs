@@ -66,7 +66,7 @@ struct Visit {
 /// A replay on a thread of its own. Two cannot share one, since each is bound to the thread that opened it.
 pub trait Replayed {
     /// Runs `analysis` on that thread.
-    fn look_back<T: Send + 'static>(
+    fn query<T: Send + 'static>(
         &self,
         progress: &Progress,
         analysis: impl FnOnce(Run<'_>) -> Result<T> + Send + 'static,
@@ -112,7 +112,7 @@ impl<'a, R: Replayed> VisitQueue<'a, R> {
     async fn read_more(&mut self, progress: &Progress) -> Result<()> {
         let ticks = self.read_until..self.read_until + WINDOW;
         self.read_until = ticks.end;
-        let visits = self.replay.look_back(progress, move |mut run| {
+        let visits = self.replay.query(progress, move |mut run| {
             let (symbols, mut places, mut visits) = (run.symbols, FxHashMap::default(), Vec::new());
             let mut note = |pc: GuestAddr, tick: Tick, thread: ThreadId| {
                 let place = *places.entry(pc).or_insert_with(|| {
@@ -232,7 +232,7 @@ async fn look_at(
         let branch = mnemonic.unwrap_or(&text).to_owned();
         Ok((Side { tick, values, next_site }, (scene, branch, test)))
     };
-    path.replay.look_back(progress, look).await
+    path.replay.query(progress, look).await
 }
 
 /// The values of the integer operands of the instruction at `tick`.

@@ -10,7 +10,7 @@ const DIRECTION_FLAG: u64 = 1 << 10;
 
 /// The bytes of one memory operand.
 #[derive(Clone, Copy)]
-pub struct Touch {
+pub struct OperandAccess {
     pub range: AddrRange,
     pub reads: bool,
     pub writes: bool,
@@ -19,7 +19,7 @@ pub struct Touch {
 impl Decoded {
     /// What it accesses when run from `before`. `left` is rcx afterwards, for one that repeats.
     /// An operand whose extent the registers do not tell, such as a gather's, is left out.
-    pub fn touches(&self, before: &Registers, left: u64) -> impl Iterator<Item = Touch> {
+    pub fn touches(&self, before: &Registers, left: u64) -> impl Iterator<Item = OperandAccess> {
         self.memory.iter().filter(|operand| operand.used.vsib_size() == 0).filter_map(move |operand| {
             let (mut start, mut len) =
                 (operand.range(before).start.0, operand.used.memory_size().size() as u64);
@@ -31,17 +31,21 @@ impl Decoded {
             }
             let (range, reads, writes) =
                 (AddrRange::new(GuestAddr(start), len), operand.reads(), operand.writes());
-            (len > 0 && (reads || writes)).then_some(Touch { range, reads, writes })
+            (len > 0 && (reads || writes)).then_some(OperandAccess { range, reads, writes })
         })
     }
 
     /// What it was about to access when it faulted in `state`.
-    pub fn attempts(&self, state: &Registers) -> impl Iterator<Item = Touch> {
+    pub fn attempts(&self, state: &Registers) -> impl Iterator<Item = OperandAccess> {
         self.touches(state, state[Gpr::Rcx].saturating_sub(1))
     }
 
     /// The address of that fault. `allowed` says how many bytes of an attempt, from its first, are permitted.
-    pub fn first_refused_byte(&self, state: &Registers, allowed: impl Fn(Touch) -> u64) -> Option<GuestAddr> {
+    pub fn first_refused_byte(
+        &self,
+        state: &Registers,
+        allowed: impl Fn(OperandAccess) -> u64,
+    ) -> Option<GuestAddr> {
         self.attempts(state).find_map(|touch| {
             Some(allowed(touch)).filter(|&len| len < touch.range.len()).map(|len| touch.range.start + len)
         })
@@ -84,7 +88,7 @@ mod tests {
         let copy = Decoded::new(&[0xf3, 0x48, 0xa5], GuestAddr(0)); // rep movsq
         let mut state = Registers::default();
         (state[Gpr::Rsi], state[Gpr::Rdi], state[Gpr::Rcx]) = (0x1000, 0x2ffd, 9);
-        let below = |end: u64| move |touch: Touch| end.saturating_sub(touch.range.start.0);
+        let below = |end: u64| move |touch: OperandAccess| end.saturating_sub(touch.range.start.0);
         assert_eq!(copy.first_refused_byte(&state, below(0x3000)), Some(GuestAddr(0x3000)));
         assert_eq!(copy.first_refused_byte(&state, below(0x3005)), None);
     }

@@ -13,7 +13,7 @@ pub use abi::{
     FLAGS_NAME, PC_NAME, RED_ZONE, RETURNED_DOUBLE, RETURNED_FLOAT, RETURNED_INTEGER, SP_NAME, is_canonical,
     is_user_space, may_be_fixed_address,
 };
-pub use accesses::Touch;
+pub use accesses::OperandAccess;
 pub use data_flow::{BLOCK_POINTERS, DataFlow};
 pub use decoded::{Decoded, LONGEST_INSTRUCTION};
 pub use operands::{LANES, MemoryOperand, Operand, RegisterSet, VECTOR_REGISTERS, Word, gpr_of};

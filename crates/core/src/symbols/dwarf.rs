@@ -23,7 +23,7 @@ const LINE_SEARCH_BYTES: u64 = 256;
 
 /// One function at an address, and the line that it is at.
 #[derive(Clone, Debug)]
-pub struct Scope {
+pub struct InlineLevel {
     pub function: Option<String>,
     pub source: Option<(Arc<Path>, u32)>,
     pub is_user: bool,
@@ -56,7 +56,7 @@ impl DebugInfo {
     }
 
     /// Innermost first. Empty where DWARF says nothing.
-    pub fn scopes(&self, address: u64, library_code: &LibraryCode) -> Vec<Scope> {
+    pub fn scopes(&self, address: u64, library_code: &LibraryCode) -> Vec<InlineLevel> {
         let Some(context) = self.context() else { return Vec::new() };
         let source = |location: addr2line::Location<'_>| {
             Some((Arc::from(normalize(Path::new(location.file?))), location.line?))
@@ -73,7 +73,7 @@ impl DebugInfo {
             let function = frame.function.and_then(|name| Some(demangle(&name.raw_name().ok()?)));
             let source = frame.location.and_then(source).or_else(|| scopes.is_empty().then(earlier_line)?);
             let is_user = source.as_ref().is_some_and(|(path, _)| !library_code.has_source(path));
-            scopes.push(Scope { function, source, is_user });
+            scopes.push(InlineLevel { function, source, is_user });
         }
         scopes
     }

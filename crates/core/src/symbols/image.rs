@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::bytes::Bytes;
 use super::debug_files::{DebugFile, DebugSearch};
-use super::dwarf::{DebugInfo, Scope};
+use super::dwarf::{DebugInfo, InlineLevel};
 use super::gaps::DebugInfoGap;
 use super::library_code::LibraryCode;
 use super::line_table::LineTable;
@@ -33,7 +33,7 @@ pub struct Image {
     debug_info: OnceLock<Option<DebugInfo>>,
     describes_user_code: OnceLock<bool>,
     lines: OnceLock<LineTable>,
-    scopes: Mutex<FxHashMap<u64, Arc<[Scope]>>>,
+    scopes: Mutex<FxHashMap<u64, Arc<[InlineLevel]>>>,
 }
 
 struct ElfLayout {
@@ -109,12 +109,12 @@ impl Image {
     }
 
     /// The functions at `address`, innermost first. Never empty.
-    pub fn scopes(&self, address: u64) -> Arc<[Scope]> {
+    pub fn scopes(&self, address: u64) -> Arc<[InlineLevel]> {
         let mut known = self.scopes.lock().unwrap_or_else(PoisonError::into_inner);
         known.entry(address).or_insert_with(|| self.read_scopes(address).into()).clone()
     }
 
-    fn read_scopes(&self, address: u64) -> Vec<Scope> {
+    fn read_scopes(&self, address: u64) -> Vec<InlineLevel> {
         let described = self.debug_info().map(|info| info.scopes(address, &self.library_code));
         let mut scopes = described.unwrap_or_default();
         let symbol = self.symbols().at(address);
@@ -127,7 +127,7 @@ impl Image {
             Some(outermost) => outermost.function = outermost.function.take().or(name),
             None => {
                 let is_user = self.is_undescribed_user_code(address, name.as_deref());
-                scopes.push(Scope { function: name, source: None, is_user });
+                scopes.push(InlineLevel { function: name, source: None, is_user });
             }
         }
         scopes

@@ -117,7 +117,7 @@ impl Symbols {
         let original = &module.spec.original;
         let offset = module.to_file(pc);
         let scopes = module.image.scopes(offset);
-        let frame = |(index, scope): (usize, &dwarf::Scope)| StackFrame {
+        let frame = |(index, scope): (usize, &dwarf::InlineLevel)| StackFrame {
             function: scope.function.clone(),
             site: match &scope.source {
                 Some((path, line)) => Site::at_line(path, *line),

@@ -57,7 +57,7 @@ pub trait AllocationSearch {
     /// Stretches, in order, that hold every call which hands out or takes back the memory at `addresses`.
     fn calls_about(
         &mut self,
-        allocators: &Allocating<'_>,
+        allocators: &AllocatorFunctions<'_>,
         addresses: &[GuestAddr],
         progress: &Progress,
     ) -> Result<Vec<Range<Tick>>>;
@@ -67,7 +67,7 @@ pub trait AllocationSearch {
 type ReadArgument<'a> = &'a dyn Fn(GuestAddr, &[u64; 6]) -> Option<u64>;
 
 /// Functions that hand out memory and take it back.
-pub struct Allocating<'a> {
+pub struct AllocatorFunctions<'a> {
     pub entries: &'a [GuestAddr],
     pub requested: ReadArgument<'a>,
     pub released: ReadArgument<'a>,

@@ -21,7 +21,9 @@ use std::time::Duration;
 use crate::Result;
 use crate::model::{GuestAddr, Pid, Progress, Registers, ThreadId, Tick};
 use crate::trace::AddressMap;
-pub use abilities::{Allocating, AllocationSearch, Allowance, Checkpointing, SparseTicks, UnwoundStacks};
+pub use abilities::{
+    AllocationSearch, AllocatorFunctions, Allowance, Checkpointing, SparseTicks, UnwoundStacks,
+};
 pub use predicate::{Binary, Op, Predicate};
 pub use probes::{Context, FunctionProbe, Hit, Observer, Probes, Watch};
 pub use shadow_stack::{Row, ShadowStack};

@@ -34,7 +34,7 @@ use gdbstub::stub::state_machine::GdbStubStateMachine as Stub;
 use raconteur_core::trace::{StreamId, Trace};
 use raconteur_core::{Error, Result};
 
-use super::error::{Doing, EngineError};
+use super::error::{EngineError, IoContext};
 use super::worker::Jobs;
 use debuggee::Debuggee;
 pub use link_map::link_map;

@@ -1,4 +1,8 @@
-//! Where a continue or a step ends, in either direction. It knows nothing of packets.
+//! Where a continue or a step of gdb's ends, in either direction. It knows nothing of packets.
+//!
+//! gdb believes that it runs threads, but their order is recorded. So a move is a search: breakpoints and watchpoints
+//! become probes, and the nearest hit or signal that gdb would stop for is where the replay then seeks. To step one
+//! thread is to find that thread's next instruction, however many ticks of other threads lie between.
 
 use std::ops::{ControlFlow, Range};
 

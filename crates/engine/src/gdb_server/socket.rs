@@ -11,7 +11,7 @@ use raconteur_core::Result;
 use raconteur_core::scratch::ScratchDir;
 
 use super::GdbServer;
-use crate::error::Doing;
+use crate::error::IoContext;
 
 /// Serves one gdb after another, until it is dropped.
 pub struct PrivateSocket {

@@ -1,4 +1,12 @@
 //! One scan: turns what translated code logged, and the trace's events, into hits.
+//!
+//! Stopping the replay for each hit would cost microseconds, so probes only append records to a log in its memory.
+//! A record is a header, with the number of its probe site and the low bits of the tick, and then the words that
+//! this kind of site saves. When the log's budget is spent the replay stops, and a [`Scan`] reads the records in
+//! order: it follows calls and returns on the shadow stacks, and shows the observer the hits that it asked for.
+//!
+//! A probe on `malloc`, say, logs the call, the entry with its arguments, and the return with the result. The scan
+//! reports `Entered` for the second, and `Left` when a return closes that call's frame.
 
 use iced_x86::Instruction;
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Registers, ThreadId, Tick};

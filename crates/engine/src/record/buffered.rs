@@ -207,9 +207,9 @@ impl StopHandler<'_, '_> {
 mod tests {
     use super::*;
 
-    struct Ones;
+    struct MemoryOfOnes;
 
-    impl syscalls::GuestMemory for Ones {
+    impl syscalls::GuestMemory for MemoryOfOnes {
         fn read(&self, _: GuestAddr, buffer: &mut [u8]) -> usize {
             buffer.fill(1);
             buffer.len()
@@ -231,14 +231,14 @@ mod tests {
                 registers[Gpr::R10] = 8;
             }
             let arguments = Gpr::SYSCALL_ARGUMENTS.map(|register| registers[register]);
-            let Plan::Run(call) = syscalls::plan(number as u64, arguments, &Ones) else {
+            let Plan::Run(call) = syscalls::plan(number as u64, arguments, &MemoryOfOnes) else {
                 panic!("{number} is not listed")
             };
             let result = if rule.capacity.is_some() { 40 } else { 0 };
             let len = if rule.capacity.is_some() { 40 } else { rule.size.into() };
             let logged =
                 Vec::from_iter(rule.buffer.map(|buffer| (GuestAddr(registers[buffer]), vec![1; len])));
-            assert_eq!(call.outputs(result, &Ones), logged, "{}", syscalls::name(number as u64));
+            assert_eq!(call.outputs(result, &MemoryOfOnes), logged, "{}", syscalls::name(number as u64));
         }
     }
 }

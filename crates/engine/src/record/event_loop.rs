@@ -10,7 +10,7 @@ use super::error::{Handled, StopError};
 use super::launch::Recorded;
 use super::supervisor::{StopHandler, Supervisor};
 use super::task::TaskState;
-use crate::error::{Doing, Result};
+use crate::error::{IoContext, Result};
 use crate::tracee::{
     self, Death, MoreDescriptors, PtraceStop, SignalForwarding, Tracee, WakeupTimer, procfs,
 };

@@ -1,4 +1,9 @@
 //! Threads and processes coming and going: clone, exec and exit.
+//!
+//! A stream of the trace is an address space, not a process. So a clone with `CLONE_VM`, which `vfork` is too, adds a
+//! thread to its creator's stream, and any other begins a stream that goes on from its parent's tick. An exec begins
+//! one from tick 0. Around each of these the kernel also writes to the program's memory, such as a thread's id at its
+//! birth and a zero at its death, and those writes are logged too.
 
 use std::time::{Duration, Instant};
 

@@ -1,4 +1,12 @@
 //! A syscall, from the trap that announces it to the event that logs it.
+//!
+//! Translated code makes no syscall of the program's by itself, but for the buffered ones. It traps, and the recorder
+//! decides: calls that change threads or mappings have handlers of their own, and the rest are planned by the table
+//! in `syscalls`. The trap's own syscall is then turned into the program's, and the kernel runs it. When it returns,
+//! the result and the bytes that it wrote are logged as one event.
+//!
+//! A `read` that may wait while other threads could run is given scratch memory for its buffer, and gives up the
+//! turn. Its bytes reach the real buffer when the thread next runs, which is also the tick that replay is told.
 
 use raconteur_core::model::{Gpr, GuestAddr, Registers};
 use raconteur_core::trace::{Cause, Effect};

@@ -11,7 +11,7 @@ use raconteur_core::trace::{Backing, Cause, Effect, Mapping};
 use super::machine::{Advance, Machine, SharedState, ThreadState, diverged};
 use crate::cache::code_changed_by;
 use crate::check::fingerprint;
-use crate::error::{Doing, Result};
+use crate::error::{IoContext, Result};
 use crate::syscalls::{self, DataSource, Plan, WriteTo};
 
 impl Machine {

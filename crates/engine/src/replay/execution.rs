@@ -8,7 +8,7 @@ use raconteur_core::trace::Cause;
 use super::feed::Feed;
 use super::machine::{Advance, Heartbeat, Machine, SharedState, diverged};
 use crate::cache::{Paused, RunStart, Runner};
-use crate::error::{Doing, Result};
+use crate::error::{IoContext, Result};
 use crate::layout::{Area, CacheAddr, Slot};
 use crate::probes::Scan;
 use crate::tracee::PtraceStop;

@@ -10,7 +10,7 @@ use raconteur_core::trace::{Cause, Effect, Event, EventCursor, is_write};
 
 use super::machine::{Machine, SharedState, diverged};
 use crate::cache::code_changed_by;
-use crate::error::{Doing, Result};
+use crate::error::{IoContext, Result};
 use crate::layout::Area;
 use crate::probes::Scan;
 use crate::translate::{FEED_END, append_feed_entry};

@@ -17,7 +17,7 @@ use super::caches::Caches;
 use super::process::ReplayProcess;
 use crate::cache::Uploaded;
 use crate::cpu;
-use crate::error::{Doing, EngineError, Result};
+use crate::error::{EngineError, IoContext, Result};
 use crate::functions::FunctionMap;
 use crate::layout::Area;
 use crate::probes::{ProcessView, Scan, ShadowStacks};

@@ -12,7 +12,7 @@ use raconteur_core::timeline::{Context, Hit, Probes, StackTable};
 
 use super::Replayer;
 use super::machine::{InTransit, Machine, SharedState};
-use crate::error::{Doing, Result};
+use crate::error::{IoContext, Result};
 use crate::probes::Scan;
 
 /// A stretch, by its number, and a machine at its start.

@@ -10,7 +10,7 @@ use std::path::Path;
 use raconteur_core::model::{AddrRange, GuestAddr, PAGE_SIZE, Pid};
 use raconteur_core::trace::{AddressMap, Backing, SharedId};
 
-use crate::error::{Doing, Result};
+use crate::error::{IoContext, Result};
 use crate::layout::Area;
 use crate::tracee::{ProcessMemory, Spawn, Tracee, procfs, seccomp};
 use crate::{cache, tracee};

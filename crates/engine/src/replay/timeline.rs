@@ -13,7 +13,7 @@ use raconteur_core::trace::AddressMap;
 
 use super::Replayer;
 use super::sweep::Sweep;
-use crate::error::Doing;
+use crate::error::IoContext;
 use crate::probes::Scan;
 
 /// An analysis may take this long, and a second more for each [`TICKS_PER_SECOND`] of the run.

@@ -7,7 +7,7 @@ use raconteur_core::timeline::{Probes, StackTable};
 use raconteur_core::trace::{Channel, Event, EventCursor, StreamId, StreamOrigin, Trace};
 
 use super::machine::{Machine, RegisterCheck, SharedState};
-use crate::error::{Doing, Result};
+use crate::error::{IoContext, Result};
 use crate::probes::Scan;
 
 /// Receives the recorded stdout and stderr.

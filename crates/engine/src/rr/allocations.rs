@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Registers, Tick};
-use raconteur_core::timeline::Allocating;
+use raconteur_core::timeline::AllocatorFunctions;
 
 use super::search::{ForwardSearch, Triggers};
 use super::spans::SLOT;
@@ -15,10 +15,10 @@ use crate::error::Result;
 /// `addresses`, or that is given such memory.
 pub fn calls_about(
     walker: &mut Walker,
-    allocators: &Allocating<'_>,
+    allocators: &AllocatorFunctions<'_>,
     addresses: &[GuestAddr],
 ) -> Result<Vec<Range<Tick>>> {
-    let Allocating { entries, requested, released } = *allocators;
+    let AllocatorFunctions { entries, requested, released } = *allocators;
     let arguments = |call: &Registers| Gpr::CALL_ARGUMENTS.map(|gpr| call[gpr]);
     let is_given = |call: &Registers, pointers: &[GuestAddr]| {
         released(call.pc, &arguments(call)).is_some_and(|pointer| pointers.contains(&GuestAddr(pointer)))

@@ -19,7 +19,7 @@ use raconteur_core::trace::{
 use super::outline::{MappedFile, Outline, ProcessOrigin, ProcessOutline, has_handler};
 use super::program::RrProcess;
 use super::{dump, outputs, program};
-use crate::error::{Doing, EngineError, Result};
+use crate::error::{EngineError, IoContext, Result};
 
 /// Whether `folder` holds a recording by rr.
 pub fn holds_trace(folder: &Path) -> bool {

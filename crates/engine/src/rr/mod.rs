@@ -48,7 +48,7 @@ use std::time::Duration;
 
 use raconteur_core::model::{GuestAddr, Pid, Progress, Registers, ThreadId, Tick};
 use raconteur_core::timeline::{
-    Allocating, AllocationSearch, Costs, Frame, Observer, Probes, SparseTicks, StackTable, Timeline,
+    AllocationSearch, AllocatorFunctions, Costs, Frame, Observer, Probes, SparseTicks, StackTable, Timeline,
     UnwoundStacks,
 };
 use raconteur_core::trace::{AddressMap, History, StreamId, ThreadLife, Trace};
@@ -284,7 +284,7 @@ impl UnwoundStacks for RrReplay {
 impl AllocationSearch for RrReplay {
     fn calls_about(
         &mut self,
-        allocators: &Allocating<'_>,
+        allocators: &AllocatorFunctions<'_>,
         addresses: &[GuestAddr],
         progress: &Progress,
     ) -> raconteur_core::Result<Vec<Range<Tick>>> {

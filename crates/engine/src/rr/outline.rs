@@ -1,4 +1,9 @@
 //! Sorts rr's events into processes, threads and spans.
+//!
+//! `rr dump` lists the events of all threads in one sequence, by the kernel's ids. The index needs a stream for each
+//! program that a process ran. So an [`Outline`] takes the events in order, and remembers for each id its process and
+//! its count of branches. An event that stops a thread closes a span, which gets the slots for the branches since
+//! the thread's last one. A clone adds a thread or a process, and an exec begins another program.
 
 use std::collections::HashMap;
 use std::path::PathBuf;

@@ -8,7 +8,7 @@ use raconteur_core::trace::{Channel, Trace};
 
 use super::outline::OutputWrite;
 use super::program::{self, PULSE, RrProcess, contents};
-use crate::error::{Doing, Result};
+use crate::error::{IoContext, Result};
 use crate::replay::give_output;
 
 /// Where each of `writes` went, and its bytes, if that was stdout or stderr.

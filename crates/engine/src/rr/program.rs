@@ -14,7 +14,7 @@ use raconteur_core::model::{Pid, Progress};
 use raconteur_core::tools;
 
 use super::client::Wire;
-use crate::error::{Doing, EngineError, Result};
+use crate::error::{EngineError, IoContext, Result};
 
 /// How often a wait looks whether it has been cancelled.
 pub const PULSE: Duration = Duration::from_millis(10);

@@ -12,7 +12,7 @@ use raconteur_core::trace::CutReason;
 
 use super::program::{PULSE, USE_BUILT_IN, complaint};
 use super::{leak_check, program};
-use crate::error::{Doing, EngineError, Result};
+use crate::error::{EngineError, IoContext, Result};
 use crate::record::Launch;
 use crate::tracee::SignalForwarding;
 

@@ -1,5 +1,10 @@
-//! Answers probes on rr. A search finds the slots with hits, and their states are reported one by one. Where
-//! no breakpoints would do, the scan is *dense*: it steps through every slot.
+//! Answers probes on rr.
+//!
+//! rr has no probes, only breakpoints, watchpoints and single steps, and each stop is a round trip. So a scan first
+//! searches, at full speed, for the slots in which something hits (`spans` explains slots). It then steps through
+//! those alone, and works out each state's hits from its registers and its instruction. A watch on a variable that
+//! is written twice thus steps through two slots. Where no breakpoints would do, as for every call or for much
+//! memory, the scan is *dense*: it steps through every slot, and fails at a limit.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;

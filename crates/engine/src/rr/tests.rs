@@ -36,9 +36,9 @@ struct Transcript {
 type Shared = Rc<RefCell<Transcript>>;
 
 /// Notes what a real rr answers, or with none answers from the notes.
-struct Tap(Option<Box<dyn Wire>>, Shared);
+struct TranscriptWire(Option<Box<dyn Wire>>, Shared);
 
-impl Wire for Tap {
+impl Wire for TranscriptWire {
     fn ask(&mut self, packet: &str, progress: &Progress) -> Result<Vec<u8>> {
         let noted = &mut self.1.borrow_mut().packets;
         if let Some(real) = &mut self.0 {
@@ -105,7 +105,7 @@ fn a_transcript_of_rr_is_indexed_and_replayed() {
     let (shared, folder) = (transcript.clone(), real.clone());
     let connect = move |pid, event, progress: &Progress| -> Result<Box<dyn Wire>> {
         let wire = folder.as_ref().map(|folder| program::serve(folder, pid, event, progress)).transpose()?;
-        Ok(Box::new(Tap(wire, shared.clone())))
+        Ok(Box::new(TranscriptWire(wire, shared.clone())))
     };
     let open = || RrReplay::over(Box::new(connect.clone()), &trace, StreamId(0)).unwrap();
     // Each starts with nothing remembered, so the ticks that one finds are checked by another.

@@ -13,7 +13,7 @@ use super::disposition::swap_action;
 use super::ptrace::{Tracee, errno_of};
 use super::wait::{Death, PtraceStop};
 use super::{inherited, seccomp};
-use crate::error::{Doing, EngineError, Result};
+use crate::error::{EngineError, IoContext, Result};
 
 /// What to start.
 pub struct Spawn<'a> {

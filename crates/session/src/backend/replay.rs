@@ -86,7 +86,7 @@ impl Replay {
     }
 
     /// Runs `question` on the replay's thread. It may leave the replay at any tick.
-    pub async fn look_back<T: Send + 'static>(
+    pub async fn query<T: Send + 'static>(
         &self,
         progress: &Progress,
         question: impl FnOnce(Run<'_>) -> Result<T> + Send + 'static,

@@ -22,5 +22,5 @@ pub async fn analyze_process(
     let (process, investigators) =
         (ProcessIdentity::of(replay.trace(), replay.stream())?, investigators.to_vec());
     let job = move |run: Run<'_>| investigate(run, &process, heap, &investigators, is_whole_run, &progress);
-    replay.look_back(session.progress(), job).await
+    replay.query(session.progress(), job).await
 }

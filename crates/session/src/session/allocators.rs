@@ -35,7 +35,7 @@ impl Session {
         in_use.sort();
         let replay = self.replay("`suggest_allocators`")?;
         let search = move |mut run: Run<'_>| suggest_allocators(&mut run, &heap);
-        let (found, stopped_at) = replay.look_back(&self.progress, search).await?;
+        let (found, stopped_at) = replay.query(&self.progress, search).await?;
         let suggestions = found.iter().map(ToString::to_string).collect();
         Ok(self.tell(AllocatorSuggestions { in_use, suggestions, stopped_at }))
     }

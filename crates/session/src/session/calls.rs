@@ -96,7 +96,7 @@ impl Session {
             })?;
             Ok(calls)
         };
-        let mut calls = replay.look_back(&self.progress, list).await?;
+        let mut calls = replay.query(&self.progress, list).await?;
         for call in &mut calls.items {
             self.add_types(call).await?;
         }
@@ -110,7 +110,7 @@ impl Session {
             bail!("at most 1000 calls are listed at once; ask for fewer");
         }
         let now = self.position.moment();
-        replay.look_back(&self.progress, move |mut run| calls_before(&mut run, now, count)).await
+        replay.query(&self.progress, move |mut run| calls_before(&mut run, now, count)).await
     }
 
     /// What the run chose for a function that has a version for each processor, such as `strlen`.
@@ -127,7 +127,7 @@ impl Session {
         };
         let (count, probes) = (functions.len(), Probes { functions, ..Probes::default() });
         let whole = (Tick::ZERO..replay.end(), Direction::Forward);
-        replay.look_back(&self.progress, move |mut run| run.find(whole, &probes, count, pick)).await
+        replay.query(&self.progress, move |mut run| run.find(whole, &probes, count, pick)).await
     }
 
     async fn entries_of(&self, function: &str) -> Result<Vec<GuestAddr>> {
@@ -156,7 +156,7 @@ impl Session {
         if !replay.symbols().is_user(entry, entered) || replay.symbols().line_at(entry, entered).is_none() {
             return Ok(());
         }
-        let body = replay.look_back(&self.progress, move |mut run| after_prologue(&mut run, entered));
+        let body = replay.query(&self.progress, move |mut run| after_prologue(&mut run, entered));
         let at = replay.moment(body.await?);
         let pc = self.backend.registers(at, &self.progress).await?.pc;
         let scope =

@@ -40,7 +40,7 @@ impl Session {
             run.allow(None);
             HeapLog::collect(&mut run, &custom)
         };
-        let log = replay.look_back(&self.progress, collect).await?;
+        let log = replay.query(&self.progress, collect).await?;
         Ok(self.heap.insert(Arc::new(log)).clone())
     }
 
@@ -53,7 +53,7 @@ impl Session {
         let (replay, custom) = (self.replay("the heap's history")?, self.options.allocators.clone());
         let fault = self.backend.fatal().and_then(|fatal| fatal.address);
         let narrow = move |mut run: Run<'_>| narrowed_log(&mut run, &custom, address, fault);
-        Ok(Arc::new(replay.look_back(&self.progress, narrow).await?))
+        Ok(Arc::new(replay.query(&self.progress, narrow).await?))
     }
 
     /// One page of the run's allocations and frees: all of them, or those of the chunks that ever

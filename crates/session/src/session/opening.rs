@@ -13,7 +13,7 @@ pub async fn opening(backend: &mut dyn Backend, progress: &Progress) -> Result<M
         && let Ending::Exited { status } = replay.history().ending
         && (status != 0 || handled_crashes(replay.history()).next().is_some())
     {
-        match replay.look_back(progress, |mut run| failure_tick(&mut run)).await {
+        match replay.query(progress, |mut run| failure_tick(&mut run)).await {
             Ok(Some(tick)) => return Ok(replay.moment(tick)),
             Err(SessionError::Cancelled) => return Err(SessionError::Cancelled),
             // The end is still a place to open on.
@@ -29,6 +29,6 @@ pub async fn fatal(backend: &mut dyn Backend, progress: &Progress) -> Result<Opt
         (None, Some(replay)) => replay,
         (killed, _) => return Ok(killed),
     };
-    let handled = replay.look_back(progress, |mut run| fatal_handled_signal(&mut run)).await?;
+    let handled = replay.query(progress, |mut run| fatal_handled_signal(&mut run)).await?;
     Ok(handled.map(|(handled, _)| Fatal::new(handled.info, replay.moment(handled.tick))))
 }

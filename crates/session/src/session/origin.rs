@@ -54,7 +54,7 @@ impl Session {
         };
         let frame = from.frame.or((thread == self.position.thread).then_some(self.position.frame));
         let (heap, expr) = (self.heap_log_about(None).await?, expression.to_owned());
-        let origin = self.replay("`origin`")?.look_back(&self.progress, move |mut run| {
+        let origin = self.replay("`origin`")?.query(&self.progress, move |mut run| {
             let mut tick = now;
             // An outer frame's registers are as they were when it made its call.
             if let (ValueLocation::Register { .. }, Some(turn_end)) =

@@ -56,7 +56,7 @@ impl Session {
     pub async fn printed_output(&self, page: Range<usize>) -> Result<OutputLines> {
         let replay = self.replay("`output`")?;
         let (mut lines, starts) = lines_of(&replay.history().outputs, page);
-        let printed = replay.look_back(&self.progress, move |mut run| printed_at(&mut run, &starts));
+        let printed = replay.query(&self.progress, move |mut run| printed_at(&mut run, &starts));
         for (line, tick) in lines.items.iter_mut().zip(printed.await?) {
             (line.tick, line.thread) = (tick, replay.moment(tick).thread);
         }

@@ -56,14 +56,14 @@ impl Session {
     pub async fn first_user_tick(&self) -> Result<Tick> {
         let Some(replay) = self.backend.replay() else { return Ok(Tick::ZERO) };
         let first = |mut run: Run<'_>| nearest_user_code(&mut run, Tick::ZERO, Direction::Forward);
-        Ok(replay.look_back(&self.progress, first).await?.unwrap_or_default())
+        Ok(replay.query(&self.progress, first).await?.unwrap_or_default())
     }
 
     /// The thread that runs at `tick`, and its innermost frame of the user's. It cannot be cancelled.
     #[doc(hidden)]
     pub async fn site_at(&self, tick: Tick) -> Result<(ThreadId, StackFrame)> {
         let replay = self.replay("another tick")?;
-        let (_, frame) = replay.look_back(&Progress::default(), move |mut run| run.site_frame(tick)).await?;
+        let (_, frame) = replay.query(&Progress::default(), move |mut run| run.site_frame(tick)).await?;
         Ok((replay.moment(tick).thread, frame))
     }
 

@@ -80,7 +80,7 @@ impl Session {
         let replay = self.replay("scrubbing")?;
         if let Some(direction) = snap {
             let search = move |mut run: Run<'_>| nearest_user_code(&mut run, tick, direction);
-            tick = replay.look_back(&self.progress, search).await?.unwrap_or(tick);
+            tick = replay.query(&self.progress, search).await?.unwrap_or(tick);
         }
         self.position = self.locate(replay.moment(tick), None).await?;
         Ok(self.position.clone())

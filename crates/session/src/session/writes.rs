@@ -139,7 +139,7 @@ impl Session {
         };
         let before = (Tick::ZERO..self.position.tick, Direction::Backward);
         let search = move |mut run: Run<'_>| run.find(before, &writes_to(range), count, pick);
-        self.replay("finding writes")?.look_back(&self.progress, search).await
+        self.replay("finding writes")?.query(&self.progress, search).await
     }
 
     /// Whether `range` now holds other bytes than the write at `tick` left there.

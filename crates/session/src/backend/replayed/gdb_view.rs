@@ -72,7 +72,7 @@ impl GdbView {
 
     /// Moves the replay to `tick` and shows that to gdb.
     pub async fn show(&mut self, replay: &Replay, tick: Tick, progress: &Progress) -> Result<()> {
-        let threads = replay.look_back(progress, move |mut run| Ok(run.state_at(tick)?.threads())).await?;
+        let threads = replay.query(progress, move |mut run| Ok(run.state_at(tick)?.threads())).await?;
         self.inspector.progress = progress.clone();
         if self.shown == Some(tick) {
             return Ok(());

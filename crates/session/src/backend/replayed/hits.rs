@@ -72,7 +72,7 @@ impl ReplayBackend {
     ) -> Result<StoppointHits> {
         let owned = stoppoints.to_vec();
         let HitTally { mut certain, mut undecided, unjudged, .. } =
-            self.replay.look_back(progress, move |mut run| tally(&mut run, &owned)).await?;
+            self.replay.query(progress, move |mut run| tally(&mut run, &owned)).await?;
         undecided.extend(unjudged.into_iter().enumerate().filter_map(|(index, write)| Some((write?, index))));
         undecided.sort_unstable();
         for (tick, index) in undecided.split_off(undecided.len().saturating_sub(MOST_ASKED)) {

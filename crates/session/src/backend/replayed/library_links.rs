@@ -30,7 +30,7 @@ impl LibraryLinks {
     /// Makes the links for `tick`, and gives the modules that the loader lists then.
     pub async fn renew(&self, replay: &Replay, tick: Tick, progress: &Progress) -> Result<Vec<LoadedModule>> {
         let (mut listed, mut files) = (Vec::new(), HashMap::new());
-        let entries = replay.look_back(progress, move |mut run| Ok(link_map(run.state_at(tick)?))).await?;
+        let entries = replay.query(progress, move |mut run| Ok(link_map(run.state_at(tick)?))).await?;
         for entry in &entries {
             let mut modules = replay.history().modules.iter();
             let holds =

@@ -35,18 +35,18 @@ pub struct ReplayBackend {
     starting: Option<Starting>,
     view: Option<GdbView>,
     gdb_restarts: u32,
-    is_glancing: bool,
+    is_preview: bool,
 }
 
 impl ReplayBackend {
     pub fn new(replay: Replay) -> Result<ReplayBackend> {
         let pid = replay.trace().stream(replay.stream())?.header.pid;
-        Ok(ReplayBackend { replay, pid, starting: None, view: None, gdb_restarts: 0, is_glancing: false })
+        Ok(ReplayBackend { replay, pid, starting: None, view: None, gdb_restarts: 0, is_preview: false })
     }
 
     /// Until [`Backend::settle`], the stack at the end is unwound from what the recorder kept, which needs no replay.
-    pub fn at_a_glance(self) -> ReplayBackend {
-        ReplayBackend { is_glancing: self.replay.history().final_stack.is_some(), ..self }
+    pub fn for_preview(self) -> ReplayBackend {
+        ReplayBackend { is_preview: self.replay.history().final_stack.is_some(), ..self }
     }
 
     async fn view(&mut self, tick: Tick, progress: &Progress) -> Result<&mut GdbView> {
@@ -69,7 +69,7 @@ impl ReplayBackend {
 
     async fn settle_tick(&self, tick: Tick, progress: &Progress) -> Result<Tick> {
         match self.replay.engine.has_sparse_ticks() {
-            true => self.replay.look_back(progress, move |mut run| run.settle(tick)).await,
+            true => self.replay.query(progress, move |mut run| run.settle(tick)).await,
             false => Ok(tick),
         }
     }
@@ -140,7 +140,7 @@ impl Backend for ReplayBackend {
     async fn opening(&mut self, progress: &Progress) -> Result<Moment> {
         let tick = match self.replay.history().ending {
             Ending::Exited { .. } | Ending::Exec { .. } => {
-                self.replay.look_back(progress, |mut run| stepping::end_of_user_code(&mut run)).await
+                self.replay.query(progress, |mut run| stepping::end_of_user_code(&mut run)).await
             }
             Ending::Killed(_) | Ending::CutShort(_) => Ok(self.replay.end()),
         };
@@ -151,10 +151,10 @@ impl Backend for ReplayBackend {
     }
 
     async fn settle(&mut self, progress: &Progress) -> Result<bool> {
-        if self.is_glancing {
-            self.replay.look_back(progress, |mut run| run.undated_calls(run.end())).await?;
+        if self.is_preview {
+            self.replay.query(progress, |mut run| run.undated_calls(run.end())).await?;
         }
-        Ok(std::mem::take(&mut self.is_glancing))
+        Ok(std::mem::take(&mut self.is_preview))
     }
 
     async fn exact(&mut self, at: Moment, progress: &Progress) -> Result<Moment> {
@@ -173,15 +173,15 @@ impl Backend for ReplayBackend {
         if let Some(last) = self.replay.history().final_registers_at(at) {
             return Ok(last);
         }
-        self.replay.look_back(progress, move |mut run| run.registers_of(at.thread, at.tick)).await
+        self.replay.query(progress, move |mut run| run.registers_of(at.thread, at.tick)).await
     }
 
     async fn read_memory(&mut self, tick: Tick, range: AddrRange, progress: &Progress) -> Result<Vec<u8>> {
-        self.replay.look_back(progress, move |mut run| run.bytes(range, tick)).await
+        self.replay.query(progress, move |mut run| run.bytes(range, tick)).await
     }
 
     async fn regions(&mut self, tick: Tick, progress: &Progress) -> Result<Vec<Region>> {
-        let mappings = self.replay.look_back(progress, move |mut run| run.mappings(tick).cloned()).await?;
+        let mappings = self.replay.query(progress, move |mut run| run.mappings(tick).cloned()).await?;
         let region = |mapping: &Mapping| Region {
             range: mapping.range,
             protection: mapping.protection,
@@ -192,7 +192,7 @@ impl Backend for ReplayBackend {
 
     async fn stack(&mut self, at: Moment, limit: usize, progress: &Progress) -> Result<Vec<StackFrame>> {
         let is_at_end = at == self.replay.moment(self.replay.end());
-        if let Some(frames) = (self.is_glancing && is_at_end).then(|| self.final_stack(limit)).flatten() {
+        if let Some(frames) = (self.is_preview && is_at_end).then(|| self.final_stack(limit)).flatten() {
             return Ok(frames);
         }
         let pc = self.registers(at, progress).await?.pc;
@@ -201,7 +201,7 @@ impl Backend for ReplayBackend {
             innermost.truncate(limit);
             return Ok(innermost);
         }
-        let stack = self.replay.look_back(progress, move |mut run| run.stack_of(at)).await?;
+        let stack = self.replay.query(progress, move |mut run| run.stack_of(at)).await?;
         Ok(stack.rows(self.symbols()).take(limit).map(|row| row.frame).collect())
     }
 
@@ -212,7 +212,7 @@ impl Backend for ReplayBackend {
         if frame == 0 {
             return Ok(here(0));
         }
-        let stack = self.replay.look_back(progress, move |mut run| run.stack_of(at)).await?;
+        let stack = self.replay.query(progress, move |mut run| run.stack_of(at)).await?;
         let rows: Vec<Row> = stack.rows(self.symbols()).take(frame + 1).collect();
         let row = rows.get(frame).ok_or_else(|| crate::backend::no_such_frame(frame, rows.len()))?;
         let inspector = self.inspector(at.tick, progress).await?;
@@ -272,7 +272,7 @@ impl Backend for ReplayBackend {
         progress: &Progress,
     ) -> Result<Arrival> {
         let search = move |mut run: Run<'_>| stepping::destination(&mut run, from, motion);
-        let mut destination = self.replay.look_back(progress, search).await?;
+        let mut destination = self.replay.query(progress, search).await?;
         destination.at = self.exact(destination.at, progress).await?;
         let sooner =
             self.first_stop((from.0.tick, destination.at.tick), motion.1, stoppoints, progress).await?;

@@ -56,7 +56,7 @@ impl ReplayBackend {
         while !range.is_empty() && !stoppoints.is_empty() {
             let (ticks, shared) = (range.clone(), shared.clone());
             let next = move |mut run: Run<'_>| next_batch(&mut run, (ticks, direction), &shared, batch);
-            let (candidates, is_full) = self.replay.look_back(progress, next).await?;
+            let (candidates, is_full) = self.replay.query(progress, next).await?;
             for (tick, indices) in &candidates {
                 for stoppoint in indices.iter().map(|&index| &stoppoints[index]) {
                     let is_data = matches!(stoppoint.trigger, Trigger::Data(..));
@@ -97,7 +97,7 @@ impl ReplayBackend {
         let Trigger::Data(object, _) = &stoppoint.trigger else {
             return Ok(Some(StopReason::Breakpoint { id, condition_error }));
         };
-        let loc = self.replay.look_back(progress, move |mut run| run.site_frame(tick)).await?.1.site;
+        let loc = self.replay.query(progress, move |mut run| run.site_frame(tick)).await?.1.site;
         let old_value = self.show(object, self.replay.moment(tick), progress).await?;
         let new_value = self.show(object, self.replay.moment(tick + 1), progress).await?;
         Ok(Some(StopReason::Watchpoint { id, access_tick: tick, loc, old_value, new_value, condition_error }))
@@ -115,7 +115,7 @@ impl ReplayBackend {
         let (mut at, mut frame) = (self.replay.moment(tick), 0);
         if let Trigger::Data(..) = stoppoint.trigger {
             at = self.replay.moment(tick + 1);
-            frame = self.replay.look_back(progress, move |mut run| run.site_frame(tick + 1)).await?.0;
+            frame = self.replay.query(progress, move |mut run| run.site_frame(tick + 1)).await?.0;
         }
         let scope = self.scope(at, frame, progress).await?.at_tick(at.tick);
         self.inspector(at.tick, progress).await?.is_true(scope, condition).await

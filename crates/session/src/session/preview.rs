@@ -10,21 +10,21 @@ impl Session {
     /// Opens a trace in a time that does not grow with the instructions that it ran, if it ends in
     /// a crash or is cut short. Until [`Session::settle`], ask only for the position, its thread's
     /// stack and source files: the frames' numbers may yet change.
-    pub async fn glance_at(trace: Trace, options: SessionOptions, progress: Progress) -> Result<Session> {
+    pub async fn preview(trace: Trace, options: SessionOptions, progress: Progress) -> Result<Session> {
         let stream = options.stream_in(&trace)?;
-        let backend = options.replay_backend(trace, stream)?.at_a_glance();
+        let backend = options.replay_backend(trace, stream)?.for_preview();
         Session::on_backend(Box::new(backend), options, progress).await
     }
 
     /// Replays to the position, unless that has been done. Says whether the stack may have changed.
     pub async fn settle(&mut self) -> Result<bool> {
-        let was_glancing = self.backend.settle(&self.progress).await?;
-        if was_glancing {
+        let was_preview = self.backend.settle(&self.progress).await?;
+        if was_preview {
             // The replay is there now, and a position with a stale frame must not be left behind.
             let at = self.position.moment();
             self.position = super::state::locate(&mut *self.backend, at, None, &Progress::default()).await?;
         }
-        Ok(was_glancing)
+        Ok(was_preview)
     }
 }
 
@@ -65,7 +65,7 @@ mod tests {
         let cancelled = Progress::default();
         cancelled.cancel();
         let opened =
-            Session::glance_at(Trace::open(&trace).unwrap(), SessionOptions::default(), cancelled).await;
+            Session::preview(Trace::open(&trace).unwrap(), SessionOptions::default(), cancelled).await;
         let mut session = opened.unwrap();
         let expected = ["handler a.c:4", "inner a.c:5", "inner a.c:5", "inner a.c:5", "main a.c:6"];
         assert_eq!(session.position().site.as_str(), "a.c:4");
