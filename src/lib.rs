@@ -21,9 +21,9 @@ pub use raconteur_analysis::heap::presets;
 pub use raconteur_analysis::investigate::{Case, FunctionCall, Investigator};
 pub use raconteur_analysis::logs::{LogFinding, LogStack, parse_log};
 pub use raconteur_core::model::{
-    AddrRange, AllocEvent, AllocKind, AnalysisReport, Basis, BugClass, Cancelled, Chunk, Claim, Confidence,
-    Coverage, Crash, GuestAddr, HeapContext, Keyed, Location, NarrationLine, OtherFinding, Pid, Progress,
-    RootCause, Severity, SeverityLevel, Signal, Site, StackFrame, ThreadId, Tick,
+    AddrRange, AllocEvent, AllocKind, AnalysisReport, Basis, BugClass, Cancelled, ChainLink, Chunk, Claim,
+    Confidence, Coverage, Crash, GuestAddr, HeapContext, Keyed, Location, NarrationLine, OtherFinding, Pid,
+    Progress, RootCause, Severity, SeverityLevel, Signal, Site, StackFrame, Suspect, ThreadId, Tick,
 };
 pub use raconteur_session::{
     Access, AddressClass, AddressKind, AllocatorRole, AllocatorSpec, AllocatorSuggestions, Answer, Argument,

@@ -123,6 +123,7 @@ impl Area {
     pub const REGIONS: usize = 4;
     pub const LOG_LEN: u64 = 3 * MIB;
     pub const FEED_LEN: usize = 512 << 10;
+    pub const BRANCH_COUNTS_LEN: usize = 448 << 10;
     /// The syscall numbers that have a rule, and the descriptors that can be known.
     pub const RULES: usize = 512;
     pub const DESCRIPTORS: usize = 1024;
@@ -191,6 +192,11 @@ impl Area {
     /// The recorded results of the next syscalls.
     pub fn feed(self) -> CacheAddr {
         self.base + 4 * PAGE_SIZE
+    }
+
+    /// One byte for each probe site: how often its branch has been logged in this scan.
+    pub fn branch_counts(self) -> CacheAddr {
+        self.feed() + Area::FEED_LEN as u64
     }
 
     pub fn log(self) -> CacheAddr {

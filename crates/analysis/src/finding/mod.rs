@@ -4,7 +4,7 @@ mod scene;
 
 use raconteur_core::model::site_key::ALLOCATED_AT;
 use raconteur_core::model::{
-    Basis, BugClass, Confidence, HeapContext, Keyed, OtherFinding, Severity, SeverityLevel, Tick,
+    Basis, BugClass, Confidence, HeapContext, Keyed, OtherFinding, Severity, SeverityLevel, Suspect, Tick,
 };
 use serde::Serialize;
 
@@ -40,6 +40,8 @@ pub struct Finding {
     pub(crate) sites: Vec<(String, Scene)>,
     pub(crate) why: Option<String>,
     pub(crate) basis: Basis,
+    /// The ranked suspects. While there are none, the first site stands for them.
+    pub(crate) suspects: Vec<Suspect>,
     pub(crate) confidence: Confidence,
     pub(crate) severity: Severity,
     pub(crate) evidence: serde_json::Map<String, serde_json::Value>,
@@ -64,6 +66,7 @@ impl Finding {
                 Bearing::Symptom | Bearing::LastResort => Basis::Symptom,
                 Bearing::Cause(_) | Bearing::Aside(_) | Bearing::Remark => Basis::Suspected,
             },
+            suspects: Vec::new(),
             confidence: Confidence::Proven,
             severity: Severity::new(SeverityLevel::Low, UNDAMAGED),
             evidence: serde_json::Map::new(),
@@ -161,10 +164,20 @@ impl Finding {
             sites: self.keyed(|scene| scene.site().clone()),
             ticks: self.keyed(Scene::tick),
             locations: self.keyed(Scene::location),
+            suspects: match self.suspects.is_empty() {
+                true => self.blamed().into_iter().collect(),
+                false => self.suspects.clone(),
+            },
             confidence: self.confidence,
             severity: self.severity.clone(),
             pid: None,
         }
+    }
+
+    /// The site that its investigator blamed.
+    pub(crate) fn blamed(&self) -> Option<Suspect> {
+        let (_, scene) = self.sites.first()?;
+        Some(Suspect::new(scene.frame(), scene.tick, self.basis, self.why.clone()?))
     }
 
     fn keyed<T>(&self, value: impl Fn(&Scene) -> T) -> Keyed<T> {

@@ -9,7 +9,7 @@ use iced_x86::{
 
 use super::abi::may_be_fixed_address;
 use super::data_flow::{DataFlow, data_flow_of};
-use super::operands::{MemoryOperand, Operand, RegisterSet, Word, gpr_of, is_write};
+use super::operands::{MemoryOperand, Operand, RegisterSet, Word, gpr_of, is_write, main_input_of};
 use crate::model::{Gpr, GuestAddr};
 
 pub const LONGEST_INSTRUCTION: usize = 15;
@@ -180,6 +180,12 @@ impl Decoded {
             Some(Operand::Register { word, .. }) => Some(word),
             _ => self.load.map(|_| Word::Memory(0)),
         }
+    }
+
+    /// The operand that says most about one run of it: what a move copies, or the first that a comparison or
+    /// a sum takes. It is at most a word.
+    pub fn main_input(&self) -> Option<Operand> {
+        main_input_of(&self.instruction)
     }
 
     pub fn writes_first_operand(&self) -> bool {

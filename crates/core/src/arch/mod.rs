@@ -16,4 +16,6 @@ pub use abi::{
 pub use accesses::OperandAccess;
 pub use data_flow::{BLOCK_POINTERS, DataFlow};
 pub use decoded::{Decoded, LONGEST_INSTRUCTION};
-pub use operands::{LANES, MemoryOperand, Operand, RegisterSet, VECTOR_REGISTERS, Word, gpr_of};
+pub use operands::{
+    LANES, MemoryOperand, Operand, RegisterSet, VECTOR_REGISTERS, Word, gpr_of, main_input_of,
+};

@@ -2,7 +2,7 @@
 
 use std::ops::{BitOr, BitOrAssign};
 
-use iced_x86::{Instruction, OpAccess, OpKind, Register, UsedMemory};
+use iced_x86::{Instruction, Mnemonic, OpAccess, OpKind, Register, UsedMemory};
 
 use crate::model::{AddrRange, Gpr, GuestAddr, Registers};
 
@@ -77,6 +77,21 @@ impl Operand {
             Operand::Constant(_) => None,
         }
     }
+}
+
+/// See [`Decoded::main_input`](super::Decoded::main_input).
+pub fn main_input_of(instruction: &Instruction) -> Option<Operand> {
+    use Mnemonic::*;
+    let position = match instruction.mnemonic() {
+        Mov | Movzx | Movsx | Movsxd | Movq | Movd | Movsd | Movss => 1,
+        Add | Sub | Inc | Dec | Neg | And | Or | Cmp | Test | Shl | Shr | Sar | Div | Idiv | Call | Jmp => 0,
+        _ => return None,
+    };
+    Operand::of(instruction, position).filter(|operand| match operand {
+        Operand::Register { word, is_high_byte, .. } => matches!(word, Word::Gpr(_)) && !is_high_byte,
+        Operand::Memory => matches!(instruction.memory_size().size(), 1 | 2 | 4 | 8),
+        Operand::Constant(_) => true,
+    })
 }
 
 /// Memory that an instruction uses, written or implied, at `base + index * scale + displacement`.

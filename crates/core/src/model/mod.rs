@@ -17,6 +17,7 @@ mod severity;
 mod signal;
 mod site;
 pub mod site_key;
+mod suspect;
 mod tick;
 
 pub use address::{AddrRange, GuestAddr, PAGE_SIZE};
@@ -37,4 +38,5 @@ pub use report::{
 pub use severity::{Severity, SeverityLevel};
 pub use signal::Signal;
 pub use site::{Location, Site, StackFrame, innermost_user_frame};
+pub use suspect::{ChainLink, Suspect};
 pub use tick::Tick;

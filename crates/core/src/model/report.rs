@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     BugClass, Claim, Coverage, GuestAddr, HeapContext, Keyed, Location, Pid, Severity, SeverityLevel, Site,
-    StackFrame, ThreadId, Tick,
+    StackFrame, Suspect, ThreadId, Tick,
 };
 
 /// The version of the report's JSON. Fields may be added without changing it.
@@ -35,8 +35,11 @@ pub struct AnalysisReport {
     pub trace: PathBuf,
     /// The process that the ticks belong to.
     pub pid: Pid,
-    /// Where to look first.
+    /// Where to look first: the first of the suspects.
     pub root_cause: Option<RootCause>,
+    /// Where the fix most likely lies, best first: at most five, each in another function.
+    #[serde(default)]
+    pub suspects: Vec<Suspect>,
     /// How sure the events told are.
     pub confidence: Confidence,
     /// What each check saw of the run. A report that 0.1.0 stored has no entries.
@@ -65,7 +68,7 @@ pub struct AnalysisReport {
 impl AnalysisReport {
     /// A report that leads with `main`, and has no evidence or narration yet.
     pub fn new(trace: PathBuf, pid: Pid, main: OtherFinding) -> AnalysisReport {
-        let OtherFinding { bug, summary, sites, ticks, locations, confidence, severity, .. } = main;
+        let OtherFinding { bug, summary, sites, ticks, locations, confidence, severity, suspects, .. } = main;
         AnalysisReport {
             schema_version: REPORT_SCHEMA_VERSION,
             trace,
@@ -77,7 +80,8 @@ impl AnalysisReport {
             sites,
             ticks,
             locations,
-            root_cause: None,
+            root_cause: suspects.first().map(Suspect::as_root_cause),
+            suspects,
             dedup_key: String::new(),
             stack_hash: None,
             crash: None,
@@ -92,8 +96,9 @@ impl AnalysisReport {
 
     /// The finding that the report leads with, in the form of those beside it.
     pub fn main_finding(&self) -> OtherFinding {
-        let AnalysisReport { bug, summary, sites, ticks, locations, confidence, severity, .. } = self.clone();
-        OtherFinding { bug, summary, sites, ticks, locations, confidence, severity, pid: None }
+        let AnalysisReport { bug, summary, sites, ticks, locations, confidence, severity, suspects, .. } =
+            self.clone();
+        OtherFinding { bug, summary, sites, ticks, locations, suspects, confidence, severity, pid: None }
     }
 
     /// Whether the run has a bug: the report's own, or one in another process that was not meant to die.
@@ -210,6 +215,9 @@ pub struct OtherFinding {
     pub ticks: Keyed<Tick>,
     /// Each site in full.
     pub locations: Keyed<Location>,
+    /// Where its fix most likely lies, best first.
+    #[serde(default)]
+    pub suspects: Vec<Suspect>,
     /// How sure the events told are.
     pub confidence: Confidence,
     /// How bad it is.

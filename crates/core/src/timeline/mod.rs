@@ -25,7 +25,7 @@ pub use abilities::{
     AllocationSearch, AllocatorFunctions, Allowance, Checkpointing, SparseTicks, UnwoundStacks,
 };
 pub use predicate::{Binary, Op, Predicate};
-pub use probes::{Context, FunctionProbe, Hit, Observer, Probes, Watch};
+pub use probes::{COUNTED_BRANCHES, Context, FunctionProbe, Hit, Observer, Probes, Watch};
 pub use shadow_stack::{Row, ShadowStack};
 pub use stacks::{Frame, StackId, StackTable};
 

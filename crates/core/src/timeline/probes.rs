@@ -6,6 +6,9 @@ use super::{Frame, Predicate, StackId, StackTable};
 use crate::model::{AddrRange, GuestAddr, Registers, ThreadId, Tick};
 use crate::trace::Event;
 
+/// See [`Probes::first_branches`].
+pub const COUNTED_BRANCHES: u8 = 32;
+
 /// What to report while replaying a range of ticks. Hits are logged inside the replay and read in
 /// bulk, so millions of them are cheap.
 #[derive(Clone, Debug, Default)]
@@ -26,6 +29,11 @@ pub struct Probes {
     pub watches: Vec<Watch>,
     /// Report [`Hit::Step`] for every instruction.
     pub steps: bool,
+    /// Follow each step with [`Hit::Value`], if the timeline can.
+    pub values: bool,
+    /// Report [`Hit::Branch`] for the first [`COUNTED_BRANCHES`] times, at least, that each jump, call and
+    /// return goes each way. A timeline without dense scans reports none.
+    pub first_branches: bool,
     /// Report [`Hit::Call`] and [`Hit::Return`] for every function. Implies `stacks`.
     pub calls: bool,
     /// Keep call stacks, so that [`Context::stack`] and [`Context::frames`] answer.
@@ -68,6 +76,11 @@ pub struct Watch {
 pub enum Hit<'a> {
     /// The instruction at `pc` is about to run.
     Step { pc: GuestAddr },
+    /// What that instruction's [main input](crate::arch::Decoded::main_input) holds: a whole register,
+    /// or the bytes of memory that it names.
+    Value(u64),
+    /// A jump, a call or a return is about to run. Only a conditional jump is ever not taken.
+    Branch { pc: GuestAddr, is_taken: bool },
     /// A probed instruction is about to run, with these registers.
     Executed { registers: &'a Registers },
     /// The first instruction of a probed function is about to run. The stack's innermost entry is
@@ -136,6 +149,11 @@ impl Probes {
     /// Whether they name only addresses and watches, which long stretches may never hit.
     pub fn are_sparse(&self) -> bool {
         let names_any = !self.executed.is_empty() || !self.watches.is_empty();
-        names_any && !self.every_event && !self.steps && !self.calls && self.functions.is_empty()
+        names_any
+            && !self.every_event
+            && !self.steps
+            && !self.first_branches
+            && !self.calls
+            && self.functions.is_empty()
     }
 }

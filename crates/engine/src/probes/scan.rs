@@ -104,6 +104,8 @@ impl<'a, 'o> Scan<'a, 'o> {
             stacks: probes.needs_stacks(),
             cancel_calls: probes.needs_stacks() && !probes.calls && fast_paths::enabled(),
             steps: probes.steps,
+            values: probes.values,
+            first_branches: probes.first_branches,
             // Scans of every step share one translation, whether or not they mute.
             mutes: (probes.steps || !probes.opaque.is_empty()) && fast_paths::enabled(),
             reads: watches.any_reads(),
@@ -196,6 +198,11 @@ impl<'a, 'o> Scan<'a, 'o> {
         match site.kind {
             SiteKind::Syscall => {}
             SiteKind::Step => self.report(Hit::Step { pc }, view),
+            SiteKind::StepWithValue => {
+                self.report(Hit::Step { pc }, view);
+                self.report(Hit::Value(word(0)), view);
+            }
+            SiteKind::Branch { is_taken } => self.report(Hit::Branch { pc, is_taken }, view),
             SiteKind::Executed => {
                 const LAHF_FLAGS: u64 = 0xd7;
                 let flags = (word(0) >> 8 & LAHF_FLAGS) | (word(0) & 1) << 11 | 0x200;

@@ -14,6 +14,7 @@ use raconteur_core::trace::AddressMap;
 use super::Replayer;
 use super::sweep::Sweep;
 use crate::error::IoContext;
+use crate::layout::Area;
 use crate::probes::Scan;
 
 /// An analysis may take this long, and a second more for each [`TICKS_PER_SECOND`] of the run.
@@ -111,6 +112,10 @@ impl Timeline for Replayer {
         }
         let mut machine = self.approach(ticks.start, probes.needs_stacks(), progress)?;
         self.checkpoints.keep_copy(&machine, &self.cursor)?;
+        if probes.first_branches {
+            let (place, zeros) = (self.shared.area.branch_counts(), vec![0; Area::BRANCH_COUNTS_LEN]);
+            machine.process.memory.write(place.in_process(), &zeros).doing("clear the counts of branches")?;
+        }
         let table = self.table.clone();
         self.run(&mut machine, end, &[], &mut Scan::new(probes, Some(observer), &table), progress)?;
         self.checkpoints.keep(machine, &self.cursor);

@@ -92,6 +92,14 @@ impl<'a> Asm<'a> {
         self.emit(Instruction::with2(Code::Mov_r64_rm64, full(register), from));
     }
 
+    /// Loads 1, 2, 4 or 8 bytes, and clears the rest of the register.
+    pub fn load_bytes(&mut self, register: Gpr, from: MemoryOperand, bytes: usize) {
+        match [Code::Movzx_r32_rm8, Code::Movzx_r32_rm16, Code::Mov_r32_rm32].get(bytes.ilog2() as usize) {
+            Some(&code) => self.emit(Instruction::with2(code, low_half(register), from)),
+            None => self.load(register, from),
+        }
+    }
+
     pub fn store(&mut self, to: MemoryOperand, register: Gpr) {
         self.emit(Instruction::with2(Code::Mov_rm64_r64, to, full(register)));
     }

@@ -79,12 +79,7 @@ fn emit_value(asm: &mut Asm<'_>, op: Op, depth: usize, unknown: &mut Vec<Forward
         }
         Op::Register(register) => asm.copy(Rax, register),
         Op::Pick(under) => asm.load(Rax, below(asm, depth + 1 - under)),
-        Op::Load(8) => asm.load(Rax, at(Rax, 0)),
-        Op::Load(bytes) => {
-            let code =
-                [Code::Movzx_r32_rm8, Code::Movzx_r32_rm16, Code::Mov_r32_rm32][bytes.ilog2() as usize];
-            asm.emit(Instruction::with2(code, Register::EAX, at(Rax, 0)));
-        }
+        Op::Load(bytes) => asm.load_bytes(Rax, at(Rax, 0), bytes as usize),
         Op::Extend(bits, signed) => {
             for code in [Code::Shl_rm64_imm8, if signed { Code::Sar_rm64_imm8 } else { Code::Shr_rm64_imm8 }]
             {

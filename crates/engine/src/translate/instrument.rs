@@ -4,15 +4,15 @@ use iced_x86::{
     Code, CodeSize, ConditionCode, Instruction, InstructionInfo, MemoryOperand, Mnemonic, OpKind, Register,
     UsedMemory,
 };
-use raconteur_core::arch::gpr_of;
+use raconteur_core::arch::{Operand, Word, gpr_of, main_input_of};
 use raconteur_core::model::Gpr::{self, R11, Rax, Rcx, Rdi, Rsi, Rsp};
 
-use super::asm::{Asm, Forward, sum};
+use super::asm::{Asm, Forward, at, sum};
 use super::decode::InsnKind;
 use super::log::{log, mute, restore_flags, save_flags, unless_muted, with_scratch};
 use super::output::{Exit, SiteKind};
 use super::request::{BlockRequest, Mode, Point, Step};
-use super::{condition, decode, transfers};
+use super::{branch_counts, condition, decode, transfers};
 use crate::cpu::xsave;
 use crate::layout::{Slot, WIDEST_FILTERED_ACCESS};
 
@@ -32,7 +32,13 @@ pub fn emit_probes(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_
     }
     let mode = request.mode;
     if mode.steps {
-        unless_muted(asm, mode, |asm| log(asm, step, SiteKind::Step, &[]));
+        unless_muted(asm, mode, |asm| {
+            let has_value = mode.values && load_main_input(asm, step, info);
+            log(asm, step, if has_value { SiteKind::StepWithValue } else { SiteKind::Step }, &[])
+        });
+    }
+    if mode.first_branches {
+        branch_counts::emit_probe(asm, step);
     }
     if let Some(point) = request.points.get(&step.pc()) {
         emit_point(asm, mode, step, point);
@@ -48,6 +54,23 @@ pub fn emit_probes(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_
     if is_transfer {
         transfers::emit_probe(asm, request, step);
     }
+}
+
+/// Puts it in rcx, and says whether there is one.
+fn load_main_input(asm: &mut Asm<'_>, step: &Step<'_>, info: &InstructionInfo) -> bool {
+    match (main_input_of(&step.instruction), info.used_memory().first()) {
+        (Some(Operand::Constant(value)), _) => asm.set(Rcx, value),
+        (Some(Operand::Register { word: Word::Gpr(R11), .. }), _) => {
+            asm.load(Rcx, asm.slot(Slot::saved(R11)))
+        }
+        (Some(Operand::Register { word: Word::Gpr(gpr), .. }), _) => asm.copy(Rcx, gpr),
+        (Some(Operand::Memory), Some(used)) => {
+            load_address(asm, used);
+            asm.load_bytes(Rcx, at(Rcx, 0), step.instruction.memory_size().size());
+        }
+        _ => return false,
+    }
+    true
 }
 
 fn emit_point(asm: &mut Asm<'_>, mode: Mode, step: &Step<'_>, point: &Point) {

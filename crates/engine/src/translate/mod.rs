@@ -26,6 +26,7 @@
 //! In a replay, *probes* are compiled in too. They append to a log what an analysis has asked to see.
 
 mod asm;
+mod branch_counts;
 mod buffering;
 mod checks;
 mod condition;

@@ -96,6 +96,11 @@ pub struct ProbeSite {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SiteKind {
     Step,
+    /// The instruction's main input.
+    StepWithValue,
+    Branch {
+        is_taken: bool,
+    },
     /// The flags as `lahf` and `seto` leave them in ax, then the 16 registers.
     Executed,
     /// rsp, then the arguments.
@@ -130,8 +135,8 @@ impl SiteKind {
 
     pub fn payload_words(self) -> usize {
         match self {
-            SiteKind::Step => 0,
-            SiteKind::Access { .. } => 1,
+            SiteKind::Step | SiteKind::Branch { .. } => 0,
+            SiteKind::Access { .. } | SiteKind::StepWithValue => 1,
             SiteKind::Jump => 2,
             SiteKind::Call | SiteKind::Return => 3,
             SiteKind::Repeat { .. } => 4,

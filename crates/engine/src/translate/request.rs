@@ -21,6 +21,10 @@ pub struct Mode {
     /// Take a call back out of the log if it returns before anything else is logged.
     pub cancel_calls: bool,
     pub steps: bool,
+    /// Log each step with its main input.
+    pub values: bool,
+    /// Log the first few times that each branch goes each way.
+    pub first_branches: bool,
     /// Log no steps or accesses from a point that mutes until a return or a jump stays in the log.
     pub mutes: bool,
     /// Log reads, or writes, that may touch the watched spans.

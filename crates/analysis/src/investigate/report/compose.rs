@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use raconteur_core::model::{AnalysisReport, BugClass, Crash, NarrationLine, Pid, RootCause, Tick};
+use raconteur_core::model::{AnalysisReport, BugClass, Crash, NarrationLine, Pid, Tick};
 use raconteur_core::symbols::Symbols;
 use raconteur_core::{Error, Result, keys, prose};
 
@@ -103,11 +103,8 @@ fn assemble(
     notes: Notes,
     symbols: &Symbols,
 ) -> AnalysisReport {
-    let root = main.sites.first().zip(main.why.clone());
     let last_stack = crash.as_ref().map(|crash| &crash.stack).or(main.last_scene().map(|scene| &scene.stack));
     let mut report = AnalysisReport::new(trace.to_owned(), pid, main.stated());
-    report.root_cause =
-        root.map(|((_, scene), why)| RootCause::new(scene.site().clone(), scene.tick, main.basis, why));
     report.dedup_key = key::dedup_key(&main, symbols);
     report.stack_hash = last_stack.and_then(|stack| keys::stack_hash(stack));
     report.narration = narration(&notes.narration, &main, others);
