@@ -154,6 +154,42 @@ fn a_panic_is_read_through_a_pipe() {
 }
 
 #[test]
+fn a_panic_that_follows_from_another_is_told_at_the_first_whatever_it_says() {
+    let (sandbox, source) = (Sandbox::new(), Source("follows.rs"));
+    let program = sandbox.compile("rustc", &source.path(), &[]);
+    let followers =
+        ["join", "scope", "resume", "poison", "receive", "send", "task"].map(|way| (way, "raised"));
+    for (way, comment) in
+        followers.into_iter().chain([("unrelated", "on its own"), ("caught", "on its own too")])
+    {
+        let report = report(&sandbox, &sandbox.record(&program, &[way]));
+        assert_is(&report, "rust-panic", "raised_at", &source.site(comment));
+    }
+}
+
+#[test]
+fn each_test_that_failed_in_each_of_a_runners_programs_is_told() {
+    let sandbox = Sandbox::new();
+    let code = "fn check(n: u32) { assert!(n > 9) }
+#[test] fn alone() { check(1) }
+#[test] fn both_a() { check(2) }
+#[test] fn both_b() {
+    let (sender, receiver) = std::sync::mpsc::channel();
+    std::thread::spawn(move || sender.send(Vec::<u8>::new()[0]));
+    receiver.recv().unwrap();
+}";
+    sandbox.compile("rustc", &sandbox.write("suite.rs", code), &["--test"]);
+    let report = report_of_shell(&sandbox, "./suite both --test-threads 1; ./suite alone; exit 1");
+    assert_eq!(report["evidence"]["test"], "alone");
+    let [first, second] = others(&report) else { panic!("{:#}", report["other_findings"]) };
+    assert_is(first, "rust-panic", "raised_at", "suite.rs:1");
+    assert_says(&first["summary"], &["both_a"]);
+    assert_is(second, "rust-panic", "raised_at", "suite.rs:6");
+    assert_says(&second["summary"], &["both_b", "index out of bounds"]);
+    assert!(first["pid"] == second["pid"] && first["pid"] != report["pid"], "{report:#}");
+}
+
+#[test]
 fn a_fault_that_a_handler_turns_into_an_exit_is_that_fault() {
     let (sandbox, source) = (Sandbox::new(), Source("last_words.cc"));
     let program = source.build(&sandbox, &[]);

@@ -10,7 +10,7 @@ use raconteur_core::trace::{Channel, Ending};
 use super::failure::{FailedTest, FailureKind, MAX_FAILED_TESTS, functions, starts};
 use crate::Run;
 use crate::executions::{FunctionEntry, entries, return_of};
-use crate::panics::{Panic, PanicText, is_told_by, panics};
+use crate::panics::{Panic, PanicText, first_of_chain, is_told_by, panics};
 use crate::printed::{Printed, printed};
 use crate::slice::BackwardWalker;
 
@@ -49,7 +49,10 @@ pub fn failures(run: &mut Run<'_>) -> Result<Vec<FailedTest>> {
             None => of_panic(run, name, &texts, &panics)?,
         };
         failed.extend(match panicked {
-            Some(panicked) => Some(panicked),
+            Some(panicked) => {
+                let stderr = uncaptured.as_ref().map(Printed::text).unwrap_or_default();
+                Some(at_first_panic(run, panicked, &panics, &[section, sections, &stderr])?)
+            }
             None => of_result(run, name, section, uncaptured.as_ref())?,
         });
     }
@@ -104,6 +107,28 @@ fn of_panic(
     }
     // A hook of the program's own prints what it likes.
     Ok(candidates.last().and_then(|&(panic, started)| Some(failed(panic, "", started?))))
+}
+
+/// The same failure, at the panic that its own only follows from. That one's text is in one of `outputs`.
+fn at_first_panic(
+    run: &mut Run<'_>,
+    test: FailedTest,
+    panics: &[Panic],
+    outputs: &[&str],
+) -> Result<FailedTest> {
+    let own = panics.partition_point(|panic| panic.tick < test.tick);
+    let first = &panics[first_of_chain(run, panics, own)?];
+    if first.tick == test.tick {
+        return Ok(test);
+    }
+    let texts = outputs.iter().flat_map(|output| output.split("\n---- ")).flat_map(PanicText::all_in);
+    let mut message = String::new();
+    for text in texts {
+        if message.is_empty() && is_told_by(run, first, &text)? {
+            message = text.message;
+        }
+    }
+    Ok(FailedTest { message, tick: first.tick, started: test.started.min(first.tick), ..test })
 }
 
 /// A test that failed with no panic.

@@ -219,6 +219,8 @@ pub const TERMINATE: Names = Names("std::terminate __cxa_call_terminate __gxx_pe
 pub const START_UNWINDING: &str = "_Unwind_RaiseException";
 /// Every Rust panic enters it. The pattern fits its mangled name too.
 pub const PANIC_HOOK: Names = Names("*panic_with_hook*");
+/// Every Rust panic that is caught ends in it. The patterns are for its mangled name.
+pub const PANIC_CAUGHT: Names = Names("*9panicking12catch_unwind7cleanup* *9panicking3try7cleanup*");
 /// They are open while a Rust panic aborts.
 pub const PANIC_HANDLER: Names = Names("*core::panicking::* *rust_panic* *panic_with_hook*");
 

@@ -1,11 +1,13 @@
-//! The other processes of a run whose own process came out well. A shell or a test runner exits with 0
-//! whatever its children did wrong, so "no bug" is said only once they have been looked at too.
+//! The other processes of a run. A shell or a test runner exits with 0 whatever its children did wrong, so
+//! "no bug" is said only once they have been looked at too. And it goes on after one has failed, so each
+//! that failed is told.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use raconteur_analysis::investigate::Investigator;
 use raconteur_analysis::investigate::coverage::{RUN, TO_CHECK_ALL};
+use raconteur_core::model::site_key::RAISED_AT;
 use raconteur_core::model::{
     AnalysisReport, BugClass, Confidence, Coverage, NarrationLine, OtherFinding, Pid, Progress, Severity,
     SeverityLevel, Tick,
@@ -64,7 +66,8 @@ impl OtherProcesses {
         self.progress.part(share(index)..share(index + 1))
     }
 
-    /// Has each of them examined, unless the session's process failed, and adds what they show to its `report`.
+    /// Has them examined, and adds what they show to the `report` on the session's process. If that failed, only
+    /// the other failures under the same runner count.
     pub async fn add_to(
         self,
         mut report: AnalysisReport,
@@ -79,7 +82,10 @@ impl OtherProcesses {
             (replay.end(), runs_tool(replay.trace(), replay.trace().stream(replay.stream())?));
         let has_failed = report.bug.is_bug() && replay.history().ending != (Ending::Exited { status: 0 });
         let (mut found, mut gap, mut looked_at) = (Vec::new(), None, 0);
-        for other in self.others.iter().take(if has_failed { 0 } else { self.examined }) {
+        let is_under_runner = runs_tool(replay.trace(), &replay.trace().streams()[0]) && !is_runner;
+        let counts =
+            |other: &&Other| !has_failed || (is_under_runner && other.has_failed && !other.is_own_child);
+        for other in self.others.iter().filter(counts).take(self.examined) {
             if self.progress.is_wrapping_up() {
                 break;
             }
@@ -184,8 +190,10 @@ fn has_users_sources(trace: &Trace, stream: StreamId) -> Result<bool> {
 /// Puts the other processes' bugs among the report's other findings, and keeps its verdict from denying them.
 fn list(report: &mut AnalysisReport, mut found: Vec<(&Other, AnalysisReport)>, gap: Option<String>) {
     // A forked child has its parent's past, and workers repeat each other.
-    let mut keys = BTreeSet::from([report.dedup_key.clone()]);
-    found.retain(|(_, its)| keys.insert(its.dedup_key.clone()));
+    let identity =
+        |its: &AnalysisReport| (its.dedup_key.clone(), its.evidence.get("test").map(ToString::to_string));
+    let mut told = BTreeSet::from([identity(report)]);
+    found.retain(|(_, its)| told.insert(identity(its)));
     found.sort_by_key(|(other, its)| other.is_death_test(its));
     let Some(mut conclusion) = report.narration.pop() else { return };
     let mut caveat = None;
@@ -200,12 +208,15 @@ fn list(report: &mut AnalysisReport, mut found: Vec<(&Other, AnalysisReport)>, g
                 its.severity.clone()
             }
         };
-        let summary = format!("{name}: {}", its.summary);
-        let text = prose::printable(&format!("Also found ({}): {summary}", its.bug));
-        report.narration.push(NarrationLine::new(conclusion.n, conclusion.tick, text));
-        conclusion.n += 1;
-        let finding = OtherFinding { summary, severity, pid: Some(pid), ..its.main_finding() };
-        report.other_findings.push(finding);
+        // Beside the finding that leads, those that were raised are its other failed tests.
+        let tests = its.other_findings.iter().filter(|finding| finding.bug.cause_key() == RAISED_AT).cloned();
+        for finding in [OtherFinding { severity, ..its.main_finding() }].into_iter().chain(tests) {
+            let summary = format!("{name}: {}", finding.summary);
+            let text = prose::printable(&format!("Also found ({}): {summary}", finding.bug));
+            report.narration.push(NarrationLine::new(conclusion.n, conclusion.tick, text));
+            conclusion.n += 1;
+            report.other_findings.push(OtherFinding { summary, pid: Some(pid), ..finding });
+        }
     }
     if let Some(caveat) = caveat.or(gap).filter(|_| !report.bug.is_bug()) {
         report.confidence = Confidence::Likely;

@@ -11,7 +11,7 @@ use crate::failed_tests::has_test_framework;
 use crate::finding::{Bearing, Finding};
 use crate::investigate::analyses::FailedTests;
 use crate::investigate::case::Case;
-use crate::panics::{PanicText, is_told_by, panics};
+use crate::panics::{PanicText, first_of_chain, is_told_by, panics};
 use crate::printed::printed;
 
 /// What `main` exits with after a panic.
@@ -46,11 +46,19 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
         }
         told.push((panic, own));
     }
-    let chosen = told.iter().rfind(|(_, text)| !text.as_ref().is_some_and(PanicText::passes_another_on));
-    let Some((panic, text)) = chosen.or(told.last()) else { return Ok(vec![]) };
+    let mut index = first_of_chain(&mut case.run, panics, panics.len() - 1)?;
+    let is_own =
+        |(_, text): &(_, Option<PanicText>)| !text.as_ref().is_some_and(PanicText::passes_another_on);
+    if let Some(own) = told[..=index].iter().rposition(is_own).filter(|&own| own != index) {
+        index = first_of_chain(&mut case.run, panics, own)?;
+    }
+    let (panic, text) = &told[index];
+    let sequel = (panic.tick != last.tick).then(|| case.user_scene(last.tick)).transpose()?;
+    let sequel = sequel.map(|later| format!(" Another panic followed, {later}.")).unwrap_or_default();
     let (scene, message) = (case.user_scene(panic.tick)?, text.as_ref().map(|text| &text.message));
     let saying = clause(": ", message.map(|message| prose::quote_lines(message)));
-    let summary = format!("The program panicked {}{saying}. It then {}.", scene.with_caller(), case.ending());
+    let summary =
+        format!("The program panicked {}{saying}.{sequel} It then {}.", scene.with_caller(), case.ending());
     let doubt = match case.exit_status() {
         _ if is_open => None,
         Some(PANIC_STATUS) if !has_test_framework(case.run.symbols) => None,
