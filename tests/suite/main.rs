@@ -30,3 +30,4 @@ mod swe_agent;
 mod triage;
 mod ui;
 mod ui_without_past;
+mod wrappers;

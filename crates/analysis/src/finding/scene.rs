@@ -72,6 +72,11 @@ impl Scene {
         Scene { tick: Tick::ZERO, thread, frame, stack, user: 0, user_tick: Tick::ZERO, callee: None }
     }
 
+    /// The same moment, with the site in the frame at `index` of its stack.
+    pub(crate) fn in_frame(self, index: usize) -> Scene {
+        Scene { frame: self.stack[index].clone(), user: index, callee: None, ..self }
+    }
+
     /// The moment.
     pub fn tick(&self) -> Tick {
         self.tick

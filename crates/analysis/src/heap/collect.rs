@@ -78,6 +78,7 @@ impl HeapLog {
                 allocators,
                 stacks: run.stacks(),
                 user_calls: Default::default(),
+                wrappers: Default::default(),
                 symbols: run.symbols.clone(),
             },
             nesting: Nesting::default(),

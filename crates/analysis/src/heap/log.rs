@@ -7,6 +7,7 @@ use raconteur_core::symbols::Symbols;
 use raconteur_core::timeline::{StackId, StackTable};
 use rustc_hash::FxHashMap;
 
+use super::wrappers::{Requester, Wrappers};
 use super::{Allocator, Allocators};
 
 /// Names a chunk of a [`HeapLog`]. Later chunks have greater ids.
@@ -80,6 +81,7 @@ pub struct HeapLog {
     pub(super) stacks: StackTable,
     /// For each stack that was asked about, and those of its callers, the innermost call of the user's.
     pub(super) user_calls: Mutex<FxHashMap<StackId, Option<GuestAddr>>>,
+    pub(super) wrappers: Mutex<Wrappers>,
     pub(super) symbols: Symbols,
 }
 
@@ -156,7 +158,21 @@ impl HeapLog {
         found.flatten()
     }
 
+    /// The call that wanted the chunk, if `call` allocates and was made by a wrapper.
+    pub fn requester(&self, call: &AllocatorCall) -> Option<Requester> {
+        self.wrappers.lock().unwrap_or_else(PoisonError::into_inner).requester(self, call)
+    }
+
+    /// The user's line that led to `call`. For an allocation, that is outside any wrappers.
     pub fn site(&self, call: &AllocatorCall) -> Site {
+        match self.requester(call) {
+            Some(Requester { pc, level }) => self.symbols.frames(pc, call.tick).swap_remove(level).site,
+            None => self.free_site(call),
+        }
+    }
+
+    /// The innermost line of the user's, which is where a chunk is freed, by `realloc` too.
+    pub fn free_site(&self, call: &AllocatorCall) -> Site {
         let site = self.symbols.site(self.user_caller(call).or_else(|| self.callers(call).next()), call.tick);
         site.unwrap_or_else(|| Site::at_address(self.allocator(call).entry))
     }
@@ -168,7 +184,7 @@ impl HeapLog {
             allocator: self.allocator(&record.allocated).name.clone(),
             allocated_at: self.site(&record.allocated),
             allocated_tick: record.allocated.tick,
-            freed_at: record.freed.map(|freed| self.site(&freed)),
+            freed_at: record.freed.map(|freed| self.free_site(&freed)),
             freed_tick: record.freed.map(|freed| freed.tick),
         }
     }
@@ -181,13 +197,28 @@ impl HeapLog {
             size: record.size,
             tick: call.tick,
             thread: call.thread,
-            site: self.site(call),
+            site: self.event_site(kind, call),
         }
     }
 
-    /// A test for calls whose site is `site`, which looks each stack up only once.
-    pub fn is_at(&self, site: &str) -> impl FnMut(&AllocatorCall) -> bool {
+    /// A test for calls whose site, as that kind of event, is `wanted`. It looks each stack up only once.
+    pub fn is_at(
+        &self,
+        kind: AllocKind,
+        wanted: impl Fn(&str) -> bool,
+    ) -> impl FnMut(&AllocatorCall) -> bool {
         let mut known: FxHashMap<StackId, bool> = FxHashMap::default();
-        move |call| *known.entry(call.stack).or_insert_with(|| self.site(call).as_str() == site)
+        move |call| *known.entry(call.stack).or_insert_with(|| wanted(self.event_site(kind, call).as_str()))
+    }
+
+    /// The same, for chunks that were allocated or freed there.
+    pub fn passes_through(&self, wanted: impl Fn(&str) -> bool + Copy) -> impl FnMut(&ChunkRecord) -> bool {
+        let (mut allocates, mut frees) =
+            (self.is_at(AllocKind::Alloc, wanted), self.is_at(AllocKind::Free, wanted));
+        move |record| allocates(&record.allocated) || record.freed.as_ref().is_some_and(&mut frees)
+    }
+
+    fn event_site(&self, kind: AllocKind, call: &AllocatorCall) -> Site {
+        if kind == AllocKind::Free { self.free_site(call) } else { self.site(call) }
     }
 }

@@ -3,16 +3,19 @@
 //! A *chunk* is one block that an allocator handed out. `specs` and `presets` say which functions are
 //! allocators, `allocators` finds them in the process, and `collect` replays the run once to list their
 //! calls in a [`HeapLog`]. The memory `check` then replays it again, knowing every chunk's life.
+//! `wrappers` tells who wanted a chunk that came through a helper.
 
 mod allocators;
 mod check;
 mod collect;
+mod forwarding;
 mod log;
 mod narrow;
 pub mod presets;
 mod specs;
 mod stack_search;
 mod suggest;
+mod wrappers;
 
 pub use allocators::{Allocator, Allocators};
 pub use check::{
@@ -23,3 +26,4 @@ pub use log::{AllocatorCall, BadFree, ChunkId, ChunkRecord, HeapLog};
 pub use narrow::narrowed_log;
 pub use specs::{AllocatorRole, AllocatorSpec, BadAllocatorSpec};
 pub use suggest::suggest_allocators;
+pub use wrappers::Requester;

@@ -160,6 +160,16 @@ impl AllocatorRole {
         }
     }
 
+    /// The arguments that make up the size, of one that returns a chunk.
+    pub(super) fn size_positions(self) -> Option<[u8; 2]> {
+        use AllocatorRole::*;
+        match self {
+            Alloc { size } | Realloc { size, .. } => Some([size, size]),
+            AllocArray { count, size } | ReallocArray { count, size, .. } => Some([count, size]),
+            _ => None,
+        }
+    }
+
     /// The bytes that a call asks for.
     pub(crate) fn requested(self, arguments: &[u64; 6]) -> Option<u64> {
         use AllocatorRole::*;

@@ -26,8 +26,12 @@ impl KnownCause {
 
     pub fn is_shown_by(&self, bug: &BugClass, sites: &Keyed<Site>, locations: &Keyed<Location>) -> bool {
         let is_same_line = || KnownCause::at(&self.key, bug, sites, locations).as_ref() == Some(self);
-        let delete = locations.get(&self.key).and_then(destructors_caller);
-        *bug == self.bug && (is_same_line() || delete.is_some_and(|call| call.site == self.site))
+        // A recording places a `delete` outside the destructor, and an allocation outside its wrappers.
+        let outside = locations.get(&self.key).and_then(|root| {
+            destructors_caller(root)
+                .or_else(|| wrappers_caller(bug, root).filter(|_| self.key == ALLOCATED_AT))
+        });
+        *bug == self.bug && (is_same_line() || outside.is_some_and(|call| call.site == self.site))
     }
 
     fn at(key: &str, bug: &BugClass, sites: &Keyed<Site>, locations: &Keyed<Location>) -> Option<KnownCause> {

@@ -45,9 +45,9 @@ pub struct Chunk {
     pub size: u64,
     /// The function that handed it out.
     pub allocator: String,
-    /// The user's line that asked for it.
+    /// The user's line that asked for it, outside any wrappers around the allocator.
     pub allocated_at: Site,
-    /// The tick of that call.
+    /// The tick of the call to the allocator.
     pub allocated_tick: Tick,
     /// The user's line that freed it, if the run ever did.
     pub freed_at: Option<Site>,

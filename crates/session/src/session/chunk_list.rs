@@ -10,7 +10,6 @@ use std::sync::Arc;
 use raconteur_analysis::heap::{ChunkRecord, HeapLog};
 use raconteur_core::Result;
 use raconteur_core::model::{Chunk, Tick};
-use raconteur_core::timeline::StackId;
 use rustc_hash::FxHashMap;
 
 use super::Session;
@@ -18,9 +17,6 @@ use super::samples::{Samples, TickRange};
 
 const BUCKETS: u64 = 2048;
 const CHECK_EVERY: u32 = 1 << 16;
-
-/// Whether a stack's site holds a word. Millions of chunks share a few stacks.
-type SiteMatches<'a> = FxHashMap<(StackId, &'a str), bool>;
 
 /// Which chunks to list.
 #[derive(Debug, PartialEq)]
@@ -58,8 +54,8 @@ impl Session {
     pub async fn list_chunks(&mut self, query: ChunkQuery) -> Result<ChunkList> {
         let log = self.heap_log().await?;
         let ChunkQuery { range, filter, pinned } = &query;
-        let (words, mut sites): (Vec<&str>, _) =
-            (filter.split_whitespace().collect(), SiteMatches::default());
+        let has_word = |word| (word, log.passes_through(move |site| site.contains(word)));
+        let mut words: Vec<(&str, _)> = filter.split_whitespace().map(has_word).collect();
         let ranks: FxHashMap<Tick, usize> = pinned.iter().copied().zip(0..).collect();
         let mut changes = vec![0u64; range.ticks().min(BUCKETS) as usize];
         let (mut leading, mut changing, mut lasting) = (Vec::new(), Vec::new(), Vec::new());
@@ -71,7 +67,7 @@ impl Session {
             let (rank, overlaps) =
                 (ranks.get(&allocated), allocated <= range.last && !record.is_freed_by(range.first));
             if !(overlaps || rank.is_some())
-                || !words.iter().all(|word| matches(&log, record, word, &mut sites))
+                || !words.iter_mut().all(|(word, is_in_site)| matches(record, word, is_in_site))
             {
                 continue;
             }
@@ -91,6 +87,7 @@ impl Session {
                 None => lasting.push(index),
             }
         }
+        drop(words);
         leading.sort_unstable();
         let order = leading.into_iter().map(|(_, index)| index).chain(changing).chain(lasting).collect();
         let live_bytes = Samples { range: *range, buckets: running_sums(changes) };
@@ -98,7 +95,7 @@ impl Session {
     }
 }
 
-fn matches<'a>(log: &HeapLog, record: &ChunkRecord, word: &'a str, sites: &mut SiteMatches<'a>) -> bool {
+fn matches(record: &ChunkRecord, word: &str, is_in_site: impl FnOnce(&ChunkRecord) -> bool) -> bool {
     let number = |prefix, radix| u64::from_str_radix(word.strip_prefix(prefix)?, radix).ok();
     if let Some(address) = number("0x", 16) {
         address.wrapping_sub(record.address.0) < record.size.max(1)
@@ -109,10 +106,7 @@ fn matches<'a>(log: &HeapLog, record: &ChunkRecord, word: &'a str, sites: &mut S
     } else if word == "freed" || word == "leaked" {
         record.freed.is_some() == (word == "freed")
     } else {
-        let mut calls = record.freed.iter().chain([&record.allocated]);
-        calls.any(|call| {
-            *sites.entry((call.stack, word)).or_insert_with(|| log.site(call).as_str().contains(word))
-        })
+        is_in_site(record)
     }
 }
 

@@ -71,13 +71,12 @@ impl Session {
             Some(_) => self.heap_log_about(address).await?,
             None => self.heap_log().await?,
         };
-        let mut is_at_site = site.map(|site| heap.is_at(site));
+        let mut is_at_site = site.map(|site| heap.passes_through(move |at| at == site));
         // By this order a `realloc` frees the older chunk before it hands out the newer.
         let mut events: Vec<(Tick, u32, bool)> = Vec::new();
         for (record, index) in heap.records().iter().zip(0..) {
-            let mut calls = [&record.allocated].into_iter().chain(&record.freed);
             if address.is_none_or(|address| record.holds(address))
-                && is_at_site.as_mut().is_none_or(|is_at| calls.any(is_at))
+                && is_at_site.as_mut().is_none_or(|is_at| is_at(record))
             {
                 events.push((record.allocated.tick, index, false));
                 events.extend(record.freed.map(|call| (call.tick, index, true)));

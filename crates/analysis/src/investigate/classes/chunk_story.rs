@@ -7,11 +7,13 @@ use raconteur_core::{Result, keys, prose};
 
 use super::wording::clause;
 use crate::finding::{Finding, Scene};
-use crate::heap::{AllocatorCall, ChunkId, ChunkRecord, MemoryAccess};
+use crate::heap::{AllocatorCall, ChunkId, ChunkRecord, MemoryAccess, Requester};
 use crate::investigate::case::Case;
 use crate::slice::Transfer;
 
 const LONGEST_HISTORY: usize = 32;
+/// An inlined wrapper runs no more instructions than this before it calls.
+const INLINED_WRAPPER: u64 = 24;
 /// glibc's tcache has 64 bins, for chunks from 32 bytes up in steps of 16.
 const TCACHE_BINS: u64 = 64;
 
@@ -31,7 +33,7 @@ impl Allocation {
             record.size = region.len();
         }
         let allocator = case.heap.allocator(&record.allocated).name.clone();
-        Ok(Allocation { id, record, scene: case.scene(record.allocated.tick)?, allocator })
+        Ok(Allocation { id, record, scene: allocation_scene(case, &record.allocated)?, allocator })
     }
 
     /// `A chunk of 48 bytes was allocated in main at a.c:3`.
@@ -48,7 +50,29 @@ impl Allocation {
             .evidence("chunk_address", record.address)
             .evidence("chunk_size", record.size)
             .evidence("allocator", allocator)
+            .evidence("allocated_tick", Some(record.allocated.tick).filter(|&tick| tick != scene.tick))
             .tell(scene.tick, sentence)
+    }
+}
+
+/// Where the chunk was asked for: the call to the allocator, or to the wrappers around it.
+pub fn allocation_scene(case: &mut Case<'_>, call: &AllocatorCall) -> Result<Scene> {
+    let Some(Requester { pc, level }) = case.heap.requester(call) else { return case.scene(call.tick) };
+    let open = case.run.calls(call.tick)?.into_iter().rfind(|open| open.site == pc);
+    let is_innermost = case.run.registers(call.tick)?.pc == pc;
+    let tick = open.filter(|_| !is_innermost).map_or(call.tick, |open| open.tick);
+    let (scene, symbols) = (case.scene(tick)?, case.run.symbols);
+    if scene.user == level {
+        return Ok(scene);
+    }
+    // The wrapper was inlined. A seek shows the caller's line only at an instruction of that line's own.
+    let (site, ticks) = (&scene.stack[level].site, case.run.reach_back(tick, INLINED_WRAPPER)..tick);
+    let own = case.walker.find(&mut case.run, call.thread, ticks, |step, _| {
+        symbols.site([step.pc], step.tick).as_ref() == Some(site)
+    })?;
+    match own {
+        Some(step) => case.scene(step.tick),
+        None => Ok(scene.in_frame(level)),
     }
 }
 
@@ -173,7 +197,7 @@ fn heap_context(case: &Case<'_>, allocation: &Allocation, free: &Scene, used: Ti
     let (heap, record) = (&case.heap, &allocation.record);
     let freed = free.tick;
     let site = heap.site(&record.allocated);
-    let mut is_sibling = heap.is_at(site.as_str());
+    let mut is_sibling = heap.is_at(AllocKind::Alloc, |at| at == site.as_str());
     let siblings: Vec<ChunkId> =
         heap.iter().filter(|(_, other)| is_sibling(&other.allocated)).map(|(id, _)| id).collect();
     let centre = siblings.partition_point(|&id| id < allocation.id);

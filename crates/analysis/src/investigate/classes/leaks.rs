@@ -7,6 +7,7 @@ use raconteur_core::model::{BugClass, GuestAddr, Site, Tick};
 use raconteur_core::symbols::runtime_names::LOADER;
 use raconteur_core::{Result, prose};
 
+use super::chunk_story::allocation_scene;
 use super::wording::clause;
 use crate::executions::entries;
 use crate::finding::{Bearing, Finding, Scene};
@@ -45,7 +46,7 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
     let mut leaks: Vec<_> = by_site.into_values().collect();
     leaks.sort_by_key(|&(_, _, bytes)| std::cmp::Reverse(bytes));
     let describe = |(record, chunks, bytes): (&ChunkRecord, u64, u64)| {
-        let scene = case.scene(record.allocated.tick)?;
+        let scene = allocation_scene(case, &record.allocated)?;
         let (chunks, bytes) = (prose::count(chunks, "chunk"), prose::size(bytes));
         let summary = format!(
             "The program lost {bytes} in {chunks} allocated {scene}: when it exited, nothing pointed to them any more."
@@ -78,11 +79,13 @@ fn describe(
     bearing: Bearing,
 ) -> Result<Finding> {
     let report = &leak.printed;
-    let (allocated, doubt) = match chunk {
-        Some(chunk) => (Some(chunk.allocated.tick), None),
-        None => last_call(case, &leak.callers(), leak.tick)?,
+    let (scene, doubt) = match chunk {
+        Some(chunk) => (Some(allocation_scene(case, &chunk.allocated)?), None),
+        None => {
+            let (allocated, doubt) = last_call(case, &leak.callers(), leak.tick)?;
+            (allocated.map(|tick| case.scene(tick)).transpose()?, doubt)
+        }
     };
-    let scene = allocated.map(|tick| case.scene(tick)).transpose()?;
     let place = clause(", allocated ", scene.as_ref().map(Scene::with_caller));
     let (complaint, ending) = (report.complaint(), case.ending());
     let summary =
