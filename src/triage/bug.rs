@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use raconteur_analysis::logs::wrappers_caller;
 pub(super) use raconteur_core::model::lossy_path;
-use raconteur_core::model::{BugClass, Confidence, Keyed, Location, Pid, Severity, Site, Tick};
+use raconteur_core::model::{BugClass, Confidence, Keyed, Location, Pid, Severity, Site, Suspect, Tick};
 use raconteur_session::{AllocatorSpec, SessionOptions};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
@@ -29,13 +29,15 @@ pub struct TriagedBug {
     pub summary: String,
     /// Where to look first.
     pub root_cause: Option<BugCause>,
+    /// Where the fix most likely lies, best first. A log has none.
+    pub suspects: Vec<Suspect>,
     /// How bad it is, for the worst of its inputs.
     pub severity: Severity,
     /// The strongest evidence for it.
     pub basis: Basis,
     /// How sure the events of its recording are.
     pub confidence: Option<Confidence>,
-    /// The places that make up the story, the root cause first.
+    /// The places that make up the story.
     pub sites: Keyed<Site>,
     /// The moment of each site, in the trace.
     pub ticks: Keyed<Tick>,
@@ -45,8 +47,10 @@ pub struct TriagedBug {
     pub stack_hash: Option<String>,
     /// Those of all its inputs: the groups that sorting by stack would have made of it.
     pub stack_hashes: Vec<String>,
-    /// The keys of the logs that were joined to its recording.
+    /// The keys of the logs, and of the other recordings, that show the same mistake.
     pub joined_keys: Vec<String>,
+    /// The keys that its inputs were filed under before, whose statuses and notes it has taken over.
+    pub former_keys: Vec<String>,
     /// Whether the latest build still has it.
     pub presence: Presence,
     /// What a person has made of it.
@@ -90,9 +94,15 @@ impl TriagedBug {
         options
     }
 
-    /// `uaf.c:18 in drop_user`: the first site, and if that is in a wrapper, its caller's.
+    /// `uaf.c:18 in drop_user`: the first suspect. With none it is the first site. One in a wrapper has its caller.
     pub(crate) fn place(&self) -> String {
-        let Some((key, site)) = self.sites.iter().next() else {
+        let first = self.sites.iter().next();
+        if let Some(suspect) =
+            self.suspects.first().filter(|it| first.is_none_or(|(_, site)| *site != it.site))
+        {
+            return suspect.place();
+        }
+        let Some((key, site)) = first else {
             let signal = self.dedup_key.rsplit(':').next().filter(|_| self.basis == Basis::Signal);
             return signal.unwrap_or_default().into();
         };

@@ -9,13 +9,14 @@ use raconteur_analysis::logs::{KnownCause, LogFinding, parse_log_with, wrappers_
 use raconteur_core::model::site_key::ALLOCATED_AT;
 use raconteur_core::model::{
     AnalysisReport, BugClass, Confidence, Keyed, Location, Pid, Progress, RootCause, Severity, SeverityLevel,
-    Signal, Site, Tick, innermost_user_frame,
+    Signal, Site, Suspect, Tick, innermost_user_frame,
 };
 use raconteur_core::symbols::LibraryCode;
 use raconteur_session::{Session, SessionOptions};
 use serde::{Deserialize, Serialize};
 
 use super::bug::{Basis, BugCause};
+use super::grouping::key_of;
 use super::options::RunOptions;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,6 +25,8 @@ pub struct Diagnosis {
     pub dedup_key: String,
     pub summary: String,
     pub root_cause: Option<BugCause>,
+    #[serde(default)]
+    pub suspects: Vec<Suspect>,
     pub severity: Severity,
     pub basis: Basis,
     pub confidence: Option<Confidence>,
@@ -38,17 +41,25 @@ pub struct Diagnosis {
     pub reporter: Option<String>,
     /// Where its recordings put the root cause, in this build and in earlier ones, whose logs still join it.
     pub culprits: Vec<KnownCause>,
+    /// The buffer that was overrun.
+    #[serde(default)]
+    pub buffer: Option<String>,
+    /// The keys that its inputs were filed under before.
+    #[serde(default)]
+    pub former_keys: Vec<String>,
 }
 
 impl Diagnosis {
     pub fn of_recording(report: &AnalysisReport, options: &SessionOptions) -> Diagnosis {
-        let report = report.clone();
+        let (key, buffer, report) = (key_of(report), buffer_of(report), report.clone());
         let culprit = KnownCause::of(&report.bug, &report.sites, &report.locations);
         let cause = |root: RootCause| BugCause { site: root.site, tick: Some(root.tick), why: root.why };
         Diagnosis {
             culprits: culprit.filter(|_| report.root_cause.is_some()).into_iter().collect(),
             root_cause: report.root_cause.map(cause),
+            suspects: report.suspects,
             confidence: Some(report.confidence),
+            buffer,
             sites: report.sites,
             ticks: report.ticks,
             locations: report.locations,
@@ -56,7 +67,7 @@ impl Diagnosis {
             pid: Some(report.pid),
             allocators: options.allocators.iter().map(ToString::to_string).collect(),
             library_code: options.library_code.clone(),
-            ..Diagnosis::bare(Basis::Recording, report.bug, report.dedup_key, report.summary, report.severity)
+            ..Diagnosis::bare(Basis::Recording, report.bug, key, report.summary, report.severity)
         }
     }
 
@@ -67,6 +78,7 @@ impl Diagnosis {
             dedup_key,
             summary,
             root_cause: None,
+            suspects: Vec::new(),
             severity,
             basis,
             confidence: None,
@@ -79,6 +91,8 @@ impl Diagnosis {
             library_code: Vec::new(),
             reporter: None,
             culprits: Vec::new(),
+            buffer: None,
+            former_keys: Vec::new(),
         }
     }
 
@@ -152,23 +166,23 @@ impl Diagnosis {
         self.reporter.as_ref().is_some_and(|name| name.ends_with("Sanitizer"))
     }
 
-    /// This diagnosis, with the known causes of both.
+    /// This diagnosis, with the known causes and the former keys of both.
     pub fn with_causes_of(&self, other: &Diagnosis) -> Diagnosis {
-        let added = other.culprits.iter().filter(|known| !self.culprits.contains(known));
-        Diagnosis { culprits: self.culprits.iter().chain(added).cloned().collect(), ..self.clone() }
+        let (culprits, former_keys) =
+            (union(&self.culprits, &other.culprits), union(&self.former_keys, &other.former_keys));
+        Diagnosis { culprits, former_keys, ..self.clone() }
     }
 }
 
-/// For each diagnosis, the index of the one that it is listed under: its own, or for a log that of the
-/// one recording whose cause it shows.
-pub fn join_logs(diagnoses: &[&Diagnosis]) -> Vec<usize> {
-    let leader_of = |log: &Diagnosis| {
-        let is_shown = |culprit: &KnownCause| culprit.is_shown_by(&log.bug, &log.sites, &log.locations);
-        let mut same = (0..diagnoses.len()).filter(|&index| diagnoses[index].culprits.iter().any(is_shown));
-        let can_join = log.basis == Basis::Log && log.culprits.is_empty();
-        if can_join { same.next().filter(|_| same.next().is_none()) } else { None }
-    };
-    diagnoses.iter().enumerate().map(|(own, diagnosis)| leader_of(diagnosis).unwrap_or(own)).collect()
+fn union<T: Clone + PartialEq>(ours: &[T], theirs: &[T]) -> Vec<T> {
+    ours.iter().chain(theirs.iter().filter(|it| !ours.contains(it))).cloned().collect()
+}
+
+/// Names the buffer of an overflow within one build: by its allocation, or by its function and its name.
+fn buffer_of(report: &AnalysisReport) -> Option<String> {
+    let fact = |key| report.evidence.get(key).and_then(|value| value.as_str());
+    let variable = || Some(format!("{} {}", fact("corrupted_function").unwrap_or_default(), fact("buffer")?));
+    report.sites.get(ALLOCATED_AT).map(Site::to_string).or_else(variable).filter(|_| report.bug.is_overflow())
 }
 
 /// Ends early when the work is cancelled.

@@ -1,7 +1,7 @@
 //! Reads the store as a ranked list of bugs.
 //!
 //! The store has one finding for each `dedup_key`, and an occurrence for each input that showed it. A bug is
-//! a finding, together with the findings of logs that show the same cause under another key. Whether it is
+//! a finding, together with those that show the same mistake under another key. Whether it is
 //! still present follows from what the latest build made of those inputs.
 
 use std::cmp::Reverse;
@@ -12,8 +12,8 @@ use raconteur_core::model::Confidence;
 use raconteur_core::trace::is_trace;
 
 use super::bug::{InputOutcome, Presence, SCHEMA_VERSION, Status, TriagedBug, is_stuck};
-use super::diagnosis::join_logs;
 use super::error::{Result, TriageError};
+use super::grouping::leaders;
 use super::store::{FindingsDb, Occurrence, StoredFinding};
 use super::summary::NotableInput;
 
@@ -60,10 +60,13 @@ pub fn merge(db: impl AsRef<Path>, others: &[impl AsRef<Path>]) -> Result<Vec<St
 pub fn select(mut bugs: Vec<TriagedBug>, which: &str) -> Result<TriagedBug> {
     // A short number is a rank even if there is no such rank: some key is likely to hold its digits.
     let rank = which.parse::<usize>().ok().filter(|_| which.len() <= 4);
+    let is_former = |bug: &TriagedBug| bug.former_keys.iter().any(|key| key == which);
     if let Some(rank) = rank {
         bugs.retain(|bug| bug.rank == rank);
     } else if bugs.iter().any(|bug| bug.keys().any(|key| key == which)) {
         bugs.retain(|bug| bug.keys().any(|key| key == which));
+    } else if bugs.iter().any(is_former) {
+        bugs.retain(is_former);
     } else {
         bugs.retain(|bug| !which.is_empty() && bug.keys().any(|key| key.contains(which)));
     }
@@ -76,8 +79,9 @@ pub fn select(mut bugs: Vec<TriagedBug>, which: &str) -> Result<TriagedBug> {
 }
 
 pub fn ranked(store: &FindingsDb) -> Result<Vec<TriagedBug>> {
-    let (findings, occurrences) = store.findings_and_occurrences()?;
-    let leaders = join_logs(&findings.iter().map(|finding| &finding.diagnosis).collect::<Vec<_>>());
+    let (mut findings, mut occurrences) = store.findings_and_occurrences()?;
+    drop_replaced(&mut findings, &mut occurrences);
+    let leaders = leaders(&findings.iter().map(|finding| &finding.diagnosis).collect::<Vec<_>>());
     let leader_of: HashMap<_, _> =
         findings.iter().map(|finding| &finding.diagnosis.dedup_key).zip(&leaders).collect();
     let mut groups: Vec<Group> =
@@ -102,7 +106,28 @@ pub fn ranked(store: &FindingsDb) -> Result<Vec<TriagedBug>> {
     Ok(bugs)
 }
 
-/// A finding, the logs that joined it, and where any of them was seen.
+/// Leaves out the occurrences whose inputs have moved on to a key that replaces theirs, and the findings that
+/// are then left with none.
+fn drop_replaced(findings: &mut Vec<StoredFinding>, occurrences: &mut Vec<Occurrence>) {
+    let former: HashMap<_, _> = findings
+        .iter()
+        .map(|it| (it.diagnosis.dedup_key.clone(), it.diagnosis.former_keys.clone()))
+        .collect();
+    let mut moved: HashMap<(&String, String), i64> = HashMap::new();
+    for occurrence in occurrences.iter() {
+        for key in former.get(&occurrence.dedup_key).into_iter().flatten() {
+            let when = moved.entry((key, occurrence.digest.clone())).or_default();
+            *when = occurrence.seen.max(*when);
+        }
+    }
+    occurrences
+        .retain(|it| moved.get(&(&it.dedup_key, it.digest.clone())).is_none_or(|&when| when < it.seen));
+    let shown: HashSet<_> = occurrences.iter().map(|occurrence| &occurrence.dedup_key).collect();
+    let replaced: HashSet<_> = former.values().flatten().filter(|key| !shown.contains(key)).collect();
+    findings.retain(|finding| !replaced.contains(&finding.diagnosis.dedup_key));
+}
+
+/// A finding, those that joined it, and where any of them was seen.
 struct Group<'a> {
     leader: &'a StoredFinding,
     joined: Vec<&'a StoredFinding>,
@@ -113,8 +138,8 @@ impl Group<'_> {
     /// None for a result that was withdrawn, such as a hang that a higher limit let finish.
     fn bug(&self) -> Option<TriagedBug> {
         let all = || [self.leader].into_iter().chain(self.joined.iter().copied());
-        let status =
-            all().map(|finding| finding.status).find(|status| *status != Status::New).unwrap_or_default();
+        let judged = all().filter(|finding| finding.status != Status::New).max_by_key(|it| it.status_set);
+        let status = judged.map(|finding| finding.status).unwrap_or_default();
         let notes = distinct(all().map(|finding| finding.note.as_str()).filter(|note| !note.is_empty()));
         if self.occurrences.is_empty() && status == Status::New && notes.is_empty() {
             return None;
@@ -125,6 +150,9 @@ impl Group<'_> {
         let hashes: BTreeSet<_> = shown.iter().filter_map(|seen| seen.stack_hash.clone()).collect();
         let targets = self.occurrences.iter().map(|seen| &seen.target).filter(|name| !name.is_empty());
         let diagnosis = self.leader.diagnosis.clone();
+        let keys = || all().map(|finding| &finding.diagnosis.dedup_key);
+        let former = all().flat_map(|finding| &finding.diagnosis.former_keys);
+        let former_keys = distinct(former.filter(|key| !keys().any(|own| own == *key)).cloned());
         Some(TriagedBug {
             schema_version: SCHEMA_VERSION,
             rank: 0,
@@ -132,6 +160,7 @@ impl Group<'_> {
             dedup_key: diagnosis.dedup_key,
             summary: diagnosis.summary,
             root_cause: diagnosis.root_cause,
+            suspects: diagnosis.suspects,
             severity: diagnosis.severity,
             basis: diagnosis.basis,
             confidence: diagnosis.confidence,
@@ -140,7 +169,8 @@ impl Group<'_> {
             locations: diagnosis.locations,
             stack_hash: diagnosis.stack_hash,
             stack_hashes: hashes.into_iter().collect(),
-            joined_keys: self.joined.iter().map(|log| log.diagnosis.dedup_key.clone()).collect(),
+            joined_keys: keys().skip(1).cloned().collect(),
+            former_keys,
             presence,
             status,
             note: notes.join("\n"),

@@ -15,7 +15,8 @@
 //! ```
 
 // `batch` and `fuzz` hand inputs to `pipeline`. It has `examine` run each through the `build`, and saves
-// the resulting `diagnosis` in the `store`. `listing` ranks what the store holds, and `render` prints it.
+// the resulting `diagnosis` in the `store`. `grouping` says which of those are one bug, `listing` ranks the
+// bugs, and `render` prints them.
 
 mod background;
 mod batch;
@@ -26,6 +27,7 @@ mod diagnosis;
 mod error;
 mod examine;
 mod fuzz;
+mod grouping;
 mod inputs;
 mod listing;
 mod minimize;

@@ -130,9 +130,12 @@ impl TriageSummary {
 
     /// Takes the bugs as they are now, and says how they differ from those `before` the run.
     pub(super) fn compare(&mut self, before: &[TriagedBug], now: Vec<TriagedBug>) {
-        let before: HashMap<_, _> = before.iter().map(|bug| (&bug.dedup_key, bug.presence)).collect();
+        let before: HashMap<_, _> =
+            before.iter().flat_map(|bug| bug.keys().map(|key| (key, bug.presence))).collect();
         let keys = |is_wanted: &dyn Fn(Option<Presence>, Presence) -> bool| {
-            let was = |bug: &TriagedBug| bug.keys().find_map(|key| before.get(key)).copied();
+            let was = |bug: &TriagedBug| {
+                bug.keys().chain(&bug.former_keys).find_map(|key| before.get(key)).copied()
+            };
             let wanted = now.iter().filter(|bug| is_wanted(was(bug), bug.presence));
             wanted.map(|bug| bug.dedup_key.clone()).collect()
         };

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use raconteur_core::model::{AnalysisReport, GuestAddr, StackFrame, Tick};
+use raconteur_core::model::{AnalysisReport, GuestAddr, StackFrame, Suspect, Tick};
 use raconteur_session::{StoppointHits, TickRange};
 
 use super::lesson::LessonRun;
@@ -33,7 +33,11 @@ pub struct UiState {
     pub report: ReportStatus,
     /// What a pending report has found.
     pub known_so_far: Vec<String>,
+    /// What a pending report has handed over, with no suspects yet.
+    pub early_report: Option<Arc<AnalysisReport>>,
     pub moments: Vec<StoryMoment>,
+    /// The index of the suspect whose reason and chain show.
+    pub chosen: usize,
     pub position: Option<PositionInfo>,
     pub notes: SessionNotes,
     pub details: Details,
@@ -77,8 +81,18 @@ impl UiState {
     pub fn report(&self) -> Option<&AnalysisReport> {
         match &self.report {
             ReportStatus::Ready(report) => Some(report),
+            ReportStatus::Pending => self.early_report.as_deref(),
             _ => None,
         }
+    }
+
+    /// The suspect that the moment at `index` is.
+    pub fn suspect(&self, index: usize) -> Option<&Suspect> {
+        self.report()?.suspects.get(index)
+    }
+
+    pub fn chosen_suspect(&self) -> Option<&Suspect> {
+        self.suspect(self.chosen)
     }
 
     /// The report, if its ticks are those of the process in view.
@@ -103,7 +117,7 @@ impl UiState {
         }
         let exact = self.moments_here().iter().position(|moment| moment.tick == self.cursor);
         let crash = self.report_here()?.crash.as_ref().filter(|crash| crash.tick == self.cursor);
-        exact.or(crash.and(self.moments.len().checked_sub(1)))
+        exact.or(crash.and(self.moments.iter().position(|moment| moment.is_outcome)))
     }
 
     /// The tick of a mark, or of a key of the report's `ticks`.

@@ -1,14 +1,20 @@
-//! The report as a story: the few moments that matter, numbered in time order, under a one-line headline.
-//! For a use after free they are `1 allocated`, `2 freed` (the root cause), `3 reused` and `4 used`.
+//! The report as a story: the few moments that matter, numbered, under a one-line headline. The suspects come
+//! first, best first, and then the other events in time order. For a use after free with one suspect they
+//! are `1 freed`, `2 allocated`, `3 reused` and `4 used`.
 
 use std::path::PathBuf;
 
 use raconteur_core::model::site_key::{ALLOCATED_AT, ORIGIN_AT};
 use raconteur_core::model::{
-    AnalysisReport, Keyed, Location, Site, StackFrame, ThreadId, Tick, innermost_user_frame,
+    AnalysisReport, Keyed, Location, Site, StackFrame, Suspect, ThreadId, Tick, innermost_user_frame,
 };
 use raconteur_core::symbols::without_template_arguments;
 use serde_json::Value;
+
+/// The verb of a suspect that is none of the events told.
+pub const SUSPECT: &str = "suspect";
+/// A line with no loop in it runs no more instructions than this.
+const ONE_LINE: u64 = 64;
 
 /// One step of the story.
 #[derive(Clone, Debug)]
@@ -20,18 +26,23 @@ pub struct StoryMoment {
     pub function: Option<String>,
     pub thread: Option<ThreadId>,
     pub line: Option<(PathBuf, u32)>,
-    pub role: MomentRole,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum MomentRole {
-    Background,
-    RootCause,
-    /// The last moment, where the mistake showed.
-    Outcome,
+    /// It is the last event, where the mistake showed.
+    pub is_outcome: bool,
 }
 
 impl StoryMoment {
+    fn of_suspect(suspect: &Suspect) -> StoryMoment {
+        StoryMoment {
+            verb: SUSPECT.into(),
+            tick: suspect.tick,
+            site: suspect.site.clone(),
+            function: suspect.function.clone(),
+            thread: None,
+            line: suspect.path.as_ref().map(PathBuf::from).zip(suspect.line),
+            is_outcome: false,
+        }
+    }
+
     pub fn in_frame(verb: &str, tick: Tick, thread: ThreadId, frame: &StackFrame) -> StoryMoment {
         StoryMoment {
             verb: verb.into(),
@@ -40,7 +51,7 @@ impl StoryMoment {
             function: frame.function.clone(),
             thread: Some(thread),
             line: frame.path.as_ref().map(PathBuf::from).zip(frame.line),
-            role: MomentRole::Background,
+            is_outcome: false,
         }
     }
 }
@@ -72,7 +83,12 @@ pub fn allocations(report: &AnalysisReport) -> impl Iterator<Item = Tick> {
     let heap = report.heap_context.as_ref();
     let guilty = heap.map(|heap| heap.dangling_chunk.allocated_tick);
     let reuses = heap.into_iter().flat_map(|heap| heap.reallocs_spanning_gap.iter().rev());
-    guilty.or(report.ticks.get(ALLOCATED_AT).copied()).into_iter().chain(reuses.map(|reuse| reuse.tick))
+    let behind_wrapper = report.evidence.get("allocated_tick").and_then(Value::as_u64).map(Tick);
+    guilty
+        .or(behind_wrapper)
+        .or(report.ticks.get(ALLOCATED_AT).copied())
+        .into_iter()
+        .chain(reuses.map(|reuse| reuse.tick))
 }
 
 /// The moments that are not among the report's sites: the last reuse of a freed chunk before its use, and
@@ -87,7 +103,7 @@ pub fn asides(report: &AnalysisReport) -> Vec<(&'static str, Tick)> {
     asides
 }
 
-/// The moments in time order: the report's sites, its [`asides`], and the crash.
+/// A moment for each suspect, at its index. Then, in time order, the report's other sites, its [`asides`], and the crash.
 pub fn moments(report: &AnalysisReport, asides: Vec<StoryMoment>) -> Vec<StoryMoment> {
     let mut moments = from_sites(&report.sites, &report.ticks, &report.locations);
     for aside in asides {
@@ -106,13 +122,22 @@ pub fn moments(report: &AnalysisReport, asides: Vec<StoryMoment>) -> Vec<StoryMo
         moments.push(StoryMoment::in_frame("crashed", crash.tick, crash.thread, frame));
     }
     if let Some(last) = moments.last_mut() {
-        last.role = MomentRole::Outcome;
+        last.is_outcome = true;
     }
-    let cause = report.root_cause.as_ref().map(|cause| (cause.tick, &cause.site));
-    if let Some(guilty) = moments.iter_mut().find(|moment| Some((moment.tick, &moment.site)) == cause) {
-        guilty.role = MomentRole::RootCause;
+    let mut story = Vec::new();
+    for suspect in &report.suspects {
+        // A suspect's tick may be that of another instruction of the same run of the line.
+        let distance = |moment: &StoryMoment| moment.tick.0.abs_diff(suspect.tick.0);
+        let same = moments.iter().enumerate().filter(|(_, moment)| moment.site == suspect.site);
+        let nearest =
+            same.min_by_key(|(_, moment)| distance(moment)).filter(|(_, it)| distance(it) <= ONE_LINE);
+        story.push(match nearest.map(|(index, _)| index) {
+            Some(index) => StoryMoment { tick: suspect.tick, ..moments.remove(index) },
+            None => StoryMoment::of_suspect(suspect),
+        });
     }
-    moments
+    story.extend(moments);
+    story
 }
 
 /// The sites of one finding, in time order.
@@ -126,7 +151,7 @@ pub fn from_sites(sites: &Keyed<Site>, ticks: &Keyed<Tick>, locations: &Keyed<Lo
             site: site.clone(),
             function: location.and_then(|location| location.function.clone()),
             line: location.and_then(|location| location.path.as_ref().map(PathBuf::from).zip(location.line)),
-            role: MomentRole::Background,
+            is_outcome: false,
         })
     };
     let mut moments: Vec<StoryMoment> = sites.iter().filter_map(moment).collect();

@@ -66,8 +66,16 @@ fn every_format_tells_the_same_bug() {
     assert!(printed("markdown").stdout.contains(">   31      free(connection);"));
     let result = &printed("sarif").json()["runs"][0]["results"][0];
     assert_eq!(result["ruleId"], "use-after-free");
-    assert_eq!(result["locations"][0]["physicalLocation"]["region"]["startLine"], 31);
-    assert_eq!(result["codeFlows"][0]["threadFlows"][0]["locations"].as_array().unwrap().len(), 3);
+    assert_eq!(
+        result["locations"][0]["physicalLocation"]["region"]["startLine"],
+        json["suspects"][0]["line"]
+    );
+    let story = result["codeFlows"].as_array().unwrap().last().unwrap();
+    assert_eq!(story["threadFlows"][0]["locations"].as_array().unwrap().len(), 3);
+    assert_eq!(
+        [&json["claims"][0]["tick"], &json["claims"][0]["site"]],
+        [&json["root_cause"]["tick"], &json["root_cause"]["site"]]
+    );
 }
 
 #[test]

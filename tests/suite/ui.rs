@@ -33,11 +33,11 @@ fn any(_: u64) -> bool {
     true
 }
 
-/// The UI on [`UAF`], with the report filled in.
+/// The UI on [`UAF`], with the report filled in, at the crash.
 fn opened(sandbox: &Sandbox, screen: (u16, u16)) -> Terminal {
     let program = sandbox.build_c("uaf", UAF, &[]);
     let mut terminal = Terminal::start(sandbox, screen, &[&program, &"--export", &"state.json"], &[]);
-    terminal.shows("use-after-free").is_at("uaf.c:13", any);
+    terminal.shows("use-after-free").has_suspects().press(END).is_at("uaf.c:13", any);
     terminal
 }
 
@@ -65,16 +65,19 @@ fn is_running(pid: Pid) -> bool {
 #[test]
 fn open_read_the_report_jump_to_the_free_step_back_and_quit() {
     let sandbox = Sandbox::new();
-    let mut terminal = opened(&sandbox, SMALL);
-    let crash = terminal.is_at("uaf.c:13", any);
+    let program = sandbox.build_c("uaf", UAF, &[]);
+    let mut terminal = Terminal::start(&sandbox, SMALL, &[&program, &"--export", &"state.json"], &[]);
+    let first = exported(&sandbox, |state| state["cursor"]["tick"] == state["report"]["root_cause"]["tick"]);
+    terminal.is_at(first["report"]["suspects"][0]["site"].as_str().unwrap(), any);
+    let crash = terminal.press(END).is_at("uaf.c:13", any);
     for words in
-        ["Source", "Stack", "Locals", "Heap", "Narration", "Report", "root cause", "freed chunk, 1 MiB"]
+        ["Source", "Stack", "Locals", "Heap", "Narration", "Report", "◀ suspected", "freed chunk, 1 MiB"]
     {
         terminal.shows(words);
     }
     let report = exported(&sandbox, |state| state["cursor"]["tick"] == crash)["report"].clone();
 
-    let free = terminal.press("2").is_at("uaf.c:6 in drop", any);
+    let free = terminal.goes_to("freed").is_at("uaf.c:6 in drop", any);
     assert_eq!(report["ticks"]["freed_at"], free);
     terminal.shows("6 ▶     free(box->bytes);");
     let before = terminal.press("N").is_at("uaf.c:5 in drop", |tick| tick < free);
@@ -97,7 +100,7 @@ fn the_timeline_scrubs_and_plays_both_ways() {
     terminal.press(&RIGHT.repeat(200)).is_at("uaf.c:13", |tick| tick > earlier);
     terminal.press(HOME).is_at("", |tick| tick == 0);
     terminal.shows("disassembly").press(END).is_at("uaf.c:13", |tick| tick == crash);
-    terminal.press("1").is_at("uaf.c:10", any);
+    terminal.goes_to("allocated").is_at("uaf.c:10", any);
     terminal.press("p").is_at("uaf.c:13", |tick| tick == crash);
     terminal.press("0").shows("─ all ").resize(SMALL).shows("Report  Narration").quits();
 }
@@ -114,15 +117,15 @@ fn questions_breakpoints_and_marks_lead_to_their_moments() {
     });
     terminal.press("/fputs\rb").shows("●11").press("C").is_at("uaf.c:11", any);
     terminal.press("abox.uses + 40\r").shows("box.uses + 40 = 40");
-    terminal.press("2").shows("→ live chunk");
-    terminal.press("3").shows("box.uses + 40 = 47").press("Y").shows("Copied the report");
+    terminal.goes_to("freed").shows("→ live chunk");
+    terminal.press(END).shows("box.uses + 40 = 47").press("Y").shows("Copied the report");
     assert!(terminal.raw().contains("\x1b]52;c;"));
     terminal.press("Ereport.md\r").shows("Saved the report").quits();
     assert!(fs::read_to_string(sandbox.path("report.md")).unwrap().contains("uaf.c:6"));
 
     // The history, the trace and its mark are all there the next time.
     let mut again = Terminal::start(&sandbox, WIDE, &[], &[]);
-    again.shows("killed by SIGSEGV").shows("Demos").press(DOWN).press(UP).press("\r").shows("root cause");
+    again.shows("killed by SIGSEGV").shows("Demos").press(DOWN).press(UP).press("\r").has_suspects();
     again
         .press(":")
         .press(UP)
@@ -143,7 +146,7 @@ int main(void) {
     return *(volatile int *)0;
 }";
     let mut terminal = Terminal::start(&sandbox, WIDE, &[&sandbox.build_c("sum", code, &[])], &[]);
-    terminal.shows("null-dereference");
+    terminal.shows("null-dereference").has_suspects().press(END);
     for (operation, hits) in [
         ("watch total", 10),
         ("watch total if total > 30", 3),
@@ -188,7 +191,14 @@ int even(int n) { return n ? odd(n - 1) : *(volatile int *)0; }
 int odd(int n) { return even(n - 1); }
 int main(void) { return even(5000); }";
     let mut terminal = Terminal::start(&sandbox, WIDE, &[&sandbox.build_c("deep", code, &[])], &[]);
-    terminal.shows("null-dereference").shows("197 frames").press("\t\tG\r").shows("5001 main").quits();
+    terminal
+        .shows("null-dereference")
+        .has_suspects()
+        .press(END)
+        .shows("197 frames")
+        .press("\t\tG\r")
+        .shows("5001 main")
+        .quits();
 }
 
 #[test]
@@ -204,7 +214,12 @@ int main() { return first(std::vector<int *>(2)); }"#;
     sandbox.write("first.cpp", code);
     let program = sandbox.compile("g++", &sandbox.path("first.cpp"), &[]);
     let mut terminal = Terminal::start(&sandbox, WIDE, &[&program], &[]);
-    terminal.shows("first followed a null pointer").shows("later = not declared yet").shows("▸ items");
+    terminal
+        .shows("first followed a null pointer")
+        .has_suspects()
+        .press(END)
+        .shows("later = not declared yet")
+        .shows("▸ items");
     let crash = terminal.is_at("first.cpp:3 in first", any);
     terminal.press("I").is_at("first.cpp:3 in first", |tick| tick < crash);
     assert!(!terminal.screen().contains("first<"));
@@ -212,7 +227,7 @@ int main() { return first(std::vector<int *>(2)); }"#;
 }
 
 #[test]
-fn a_panic_opens_where_it_was_raised() {
+fn a_panic_is_a_moment_where_it_was_raised() {
     let sandbox = Sandbox::new();
     let code = "fn main() {
     let text = String::from(\"x\");
@@ -221,7 +236,12 @@ fn a_panic_opens_where_it_was_raised() {
     sandbox.write("parse.rs", code);
     sandbox.command("rustc").args(["-g", "parse.rs"]).succeeds();
     let mut terminal = Terminal::start(&sandbox, WIDE, &[&"./parse"], &[("RUST_BACKTRACE", "0")]);
-    terminal.shows("panicked: no number").shows("line = \"x\"").is_at("parse.rs:3", any);
+    terminal
+        .shows("panicked: no number")
+        .has_suspects()
+        .goes_to("raised")
+        .shows("line = \"x\"")
+        .is_at("parse.rs:3", any);
     assert!(!terminal.screen().contains("map = "), "the C library has a private variable of that name");
     terminal.quits();
 }
@@ -256,8 +276,12 @@ int main(void) {
         fs::read_dir(format!("/proc/{program}/task")).unwrap().flatten().map(is_in_futex).collect::<Vec<_>>()
     };
     wait_for("both threads to wait", || (waiting() == [true, true]).then_some(()));
-    terminal.press("\x03").shows(" 1  locked   cross.c:5  thread ").shows(" 4  blocked  cross.c:7  thread ");
-    terminal.press("2").is_at("cross.c:5", any);
+    terminal
+        .press("\x03")
+        .has_suspects()
+        .shows("  locked   cross.c:5  thread ")
+        .shows("  blocked  cross.c:7  thread ");
+    terminal.goes_to("locked").is_at("cross.c:5", any);
     terminal.quits();
 }
 
@@ -282,7 +306,7 @@ fn a_blind_pack_keeps_its_report_back_and_a_note_is_edited_from_afar() {
 fn a_dead_gdb_is_replaced_at_the_same_tick() {
     let sandbox = Sandbox::new();
     let mut terminal = Terminal::start(&sandbox, WIDE, &[&sandbox.build_c("uaf", UAF, &[])], &[]);
-    let tick = terminal.shows("freed chunk").is_at("uaf.c:13", any);
+    let tick = terminal.has_suspects().press(END).shows("freed chunk").is_at("uaf.c:13", any);
     let (gdb, _) = children(terminal.pid()).into_iter().find(|(_, name)| name == "gdb").unwrap();
     kill(gdb, Signal::SIGKILL).unwrap();
     wait_for("gdb to die", || (!is_running(gdb)).then_some(()));
@@ -354,9 +378,10 @@ fn a_recording_by_rr_has_the_same_panes_and_keys() {
     let sandbox = Sandbox::new();
     let trace = sandbox.record(sandbox.build_c("uaf", UAF, &[]), &[]);
     let mut terminal = Terminal::start(&sandbox, WIDE, &[&trace], &[]);
-    terminal.shows("use-after-free").is_at("uaf.c:13", any);
-    for (keys, site) in [("N", "uaf.c:12"), ("s", "uaf.c:5"), ("1", "uaf.c:10"), ("2", "uaf.c:6")] {
+    terminal.shows("use-after-free").has_suspects().press(END).is_at("uaf.c:13", any);
+    for (keys, site) in [("N", "uaf.c:12"), ("s", "uaf.c:5")] {
         terminal.press(keys).is_at(site, any);
     }
-    terminal.shows("freed");
+    terminal.goes_to("allocated").is_at("uaf.c:10", any);
+    terminal.goes_to("freed").is_at("uaf.c:6", any);
 }

@@ -1,6 +1,7 @@
 //! The tools that answer about a whole run in one call, and keep no session.
 
 use raconteur_core::model::AnalysisReport;
+use raconteur_core::prose::printable;
 use raconteur_session::{AllocatorSuggestions, Answer, OutputLines, Session};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -93,21 +94,23 @@ async fn analyze_trace(call: ToolCall, arguments: AnalyzeTrace) -> Result<ToolRe
     target::with_session(&call, &arguments.trace, None, arguments.analysis, tell).await
 }
 
-/// The conclusion comes last, as in `raconteur report`, and the output first.
+/// The suspects come first, since a long text is cut. Then come the output and the narration.
 async fn tell(session: &mut Session) -> Result<ToolReply<RunReport>> {
     let report = session.report().await?;
     let last = |all: OutputLines| session.output(all.total.saturating_sub(LAST_LINES)..all.total);
     let output = session.output(0..0).and_then(last).ok();
     let mut data = String::new();
+    for (n, suspect) in (1..).zip(&report.suspects) {
+        let label = if n == 1 { format!("{}. Look first at", report.bug) } else { format!("Suspect {n}:") };
+        data += &(printable(&format!("{label} {suspect} It ran at tick {}.", suspect.tick)) + "\n");
+    }
     for line in output.iter().flat_map(|output| &output.items) {
-        data += &format!("{}: {:.200}\n", line.stream, raconteur_core::prose::printable(&line.text));
+        data += &format!("{}: {:.200}\n", line.stream, printable(&line.text));
     }
     data += &report.to_string();
-    if let Some(cause) = &report.root_cause {
-        data +=
-            &format!("Root cause: {} at {}, tick {}. {}\n", report.bug, cause.site, cause.tick, cause.why);
-    }
-    let moments: Vec<_> = report.ticks.iter().map(|(key, tick)| format!("{key} {tick}")).collect();
+    let first = report.suspects.first().map(|first| format!("the first suspect {}", first.tick));
+    let moments: Vec<_> =
+        first.into_iter().chain(report.ticks.iter().map(|(key, tick)| format!("{key} {tick}"))).collect();
     let mut seek = String::new();
     if !moments.is_empty() && output.is_some() {
         seek = format!(", then rcr_seek to a tick: {}", moments.join(", "));

@@ -17,6 +17,7 @@ use crate::triage::build::Build;
 use crate::triage::diagnosis::Diagnosis;
 use crate::triage::error::{Result, TriageError};
 use crate::triage::examine::{Examiner, Recheck, explains};
+use crate::triage::grouping::report_key;
 use crate::triage::inputs::ContentHash;
 use crate::triage::native::{End, NativeRun};
 
@@ -99,8 +100,10 @@ impl SameKey<'_> {
         let key = &wanted.dedup_key;
         let is_same = match wanted.basis {
             Basis::Recording => {
+                // The suspects are left out, since a smaller input gives their ranking less to go by.
                 let recorded = examiner.record(build, file, run.end, None)?;
-                recorded.is_ok_and(|(report, _)| explains(&report, run) && report.dedup_key == *key)
+                recorded
+                    .is_ok_and(|(report, _)| explains(&report, run) && report.dedup_key == report_key(key))
             }
             Basis::Log | Basis::Signal => {
                 let result = examiner.examine(build, file, Recheck::default())?;

@@ -41,7 +41,9 @@ fn section(bug: &TriagedBug) -> Vec<String> {
     let mut blocks =
         vec![format!("## {}. {}{}", bug.rank, text(bug.bug.as_str()), place.unwrap_or_default()), list];
     if let Some((_, root)) = bug.locations.iter().next() {
-        blocks.extend(excerpt(root, bug.trace.as_ref().and_then(|path| Trace::open(path).ok()).as_ref()));
+        let trace = bug.trace.as_ref().and_then(|path| Trace::open(path).ok());
+        let (path, line) = bug.suspects.first().map_or((&root.path, root.line), |it| (&it.path, it.line));
+        blocks.extend(excerpt(path.as_deref(), line, trace.as_ref()));
         blocks.push(stack(root));
     }
     blocks

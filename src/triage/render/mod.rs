@@ -27,6 +27,7 @@ fn alert(bug: &TriagedBug) -> sarif::Alert<'_> {
         severity: bug.severity.level,
         locations: &bug.locations,
         ticks: &bug.ticks,
+        suspects: &bug.suspects,
         dedup_key: Some(&bug.dedup_key),
         subject: &bug.example,
         extra: json!({ "occurrenceCount": bug.inputs.len().max(1), "properties": properties }),

@@ -29,9 +29,11 @@ pub fn facts(bug: &TriagedBug) -> Vec<(&'static str, String)> {
         bug.inputs.iter().take(INPUTS_SHOWN).map(|path| path.display().to_string()).collect();
     let more = (bug.inputs.len() - inputs.len()) as u64;
     inputs.extend((more > 0).then(|| format!("and {} more", number(more))));
-    let confidence = bug.confidence.map(|confidence| format!(", {confidence}")).unwrap_or_default();
+    let confidence = bug.confidence.map(|confidence| format!(", events {confidence}")).unwrap_or_default();
+    let logged = || bug.root_cause.as_ref().map(|cause| format!("{}. {}", cause.site, cause.why));
     let facts = [
-        ("Cause", bug.root_cause.iter().map(|cause| format!("{}. {}", cause.site, cause.why)).collect()),
+        ("Cause", Vec::from_iter(bug.suspects.first().map(ToString::to_string).or_else(logged))),
+        ("Or else", bug.suspects.iter().skip(1).map(ToString::to_string).collect()),
         ("Severity", vec![format!("{}. {}", bug.severity.level, bug.severity.why)]),
         ("Sites", sites.collect()),
         ("Evidence", vec![format!("{}{confidence}", bug.basis)]),

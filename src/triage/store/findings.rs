@@ -25,7 +25,7 @@ pub struct StoredFinding {
     pub trace: Option<PathBuf>,
     pub status: Status,
     pub note: String,
-    pub(super) status_set: i64,
+    pub status_set: i64,
 }
 
 impl FindingsDb {
@@ -54,7 +54,7 @@ impl FindingsDb {
     }
 
     /// Makes this the example of its key if it is the first, or better: stronger evidence, then a
-    /// later build, then worse harm. It then moves `trace` into the store, and gives the one that it replaces.
+    /// later build, then having suspects, then worse harm. It then moves `trace` into the store, and gives the one that it replaces.
     pub(super) fn offer(
         &self,
         sql: &Transaction,
@@ -74,7 +74,7 @@ impl FindingsDb {
             replaced = self.trace_at(held_trace);
             let has_trace = replaced.as_deref().is_some_and(is_trace);
             let merit = |diagnosis: &Diagnosis, has_trace, built| {
-                (diagnosis.basis, has_trace, built, diagnosis.severity.level)
+                (diagnosis.basis, has_trace, built, !diagnosis.suspects.is_empty(), diagnosis.severity.level)
             };
             if merit(&diagnosis, trace.is_some(), built) <= merit(&held, has_trace, held_built) {
                 let update = "UPDATE findings SET account = ?2 WHERE dedup_key = ?1 AND account != ?2";

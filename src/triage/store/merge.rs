@@ -15,11 +15,11 @@ const RESULTS: &str = "
     CREATE TEMP TABLE same AS SELECT theirs.id AS target, ours.id AS ours
         FROM other.targets theirs JOIN main.targets ours USING (fingerprint);
     INSERT OR IGNORE INTO inputs SELECT ours, path, digest, size FROM other.inputs JOIN same USING (target);
-    INSERT INTO results SELECT ours, digest, outcome, detail, was_recorded, timeout_ms, max_memory, is_trusted
-        FROM other.results JOIN same USING (target) WHERE true
+    INSERT INTO results SELECT ours, digest, outcome, detail, was_recorded, timeout_ms, max_memory, is_trusted,
+            has_current_key FROM other.results JOIN same USING (target) WHERE true
         ON CONFLICT DO UPDATE SET outcome = excluded.outcome, detail = excluded.detail,
             was_recorded = excluded.was_recorded, timeout_ms = excluded.timeout_ms, max_memory = excluded.max_memory,
-            is_trusted = excluded.is_trusted
+            is_trusted = excluded.is_trusted, has_current_key = excluded.has_current_key
         WHERE outcome = 'error' OR (outcome IN ('passed', 'failed-exit', 'no-report', 'incomplete') AND (
             excluded.outcome IN ('bug', 'flaky') OR excluded.is_trusted > is_trusted
             OR (outcome = 'incomplete' AND excluded.outcome != 'error' AND excluded.is_trusted AND excluded.was_recorded)));";
@@ -30,7 +30,7 @@ const SIGHTINGS: &str = "
     DROP TABLE same;";
 
 /// The later status wins, and neither note is lost.
-const ANNOTATIONS: &str = "
+pub(super) const ANNOTATIONS: &str = "
     UPDATE findings SET status = iif(?3 > status_set, ?2, status), status_set = max(status_set, ?3),
         note = CASE WHEN instr(note, ?4) OR ?4 = '' THEN note WHEN instr(?4, note) OR note = '' THEN ?4
                     ELSE note || char(10) || ?4 END

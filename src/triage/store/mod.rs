@@ -6,6 +6,7 @@ mod findings;
 mod merge;
 mod occurrences;
 mod results;
+mod succession;
 mod workspace;
 
 use std::ffi::OsStr;
@@ -29,7 +30,8 @@ pub use workspace::Workspace;
 /// `RCTR`, in the file's header.
 const APPLICATION_ID: i32 = 0x5243_5452;
 /// Entry N takes a store from format N to N + 1. Those that were released never change.
-const MIGRATIONS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
+const MIGRATIONS: [&str; 3] =
+    [include_str!("format-1.sql"), include_str!("format-2.sql"), include_str!("format-3.sql")];
 const FORMAT: u32 = MIGRATIONS.len() as u32;
 /// How long to wait for another process's write.
 const PATIENCE: Duration = Duration::from_secs(600);

@@ -21,6 +21,10 @@ pub struct Occurrence {
     pub latest_outcome: InputOutcome,
     /// When that build was last triaged; for a log or a trace, when it was first.
     pub judged: i64,
+    /// The hash of its contents.
+    pub digest: String,
+    /// When its own build was triaged.
+    pub seen: i64,
 }
 
 /// Beside `max`, SQLite takes the other columns from the row that has the maximum.
@@ -29,7 +33,7 @@ const OCCURRENCES: &str = "
         SELECT name, digest, target, outcome, max(last_used) AS used FROM results JOIN targets ON target = id
         WHERE outcome NOT IN ('error', 'incomplete') AND digest IN (SELECT digest FROM sightings) GROUP BY name, digest)
     SELECT dedup_key, stack_hash, targets.name, path, latest.target = sightings.target, latest.outcome,
-        iif(targets.name = '', seen, used)
+        iif(targets.name = '', seen, used), sightings.digest, seen
     FROM latest JOIN targets ON targets.name = latest.name
     JOIN sightings ON sightings.target = targets.id AND sightings.digest = latest.digest
     LEFT JOIN inputs ON inputs.target = sightings.target AND inputs.digest = sightings.digest
@@ -66,9 +70,20 @@ impl FindingsDb {
     /// The occurrences come with the smallest files first.
     pub fn findings_and_occurrences(&self) -> Result<(Vec<StoredFinding>, Vec<Occurrence>)> {
         let occurrence = |row: &rusqlite::Row| {
-            let (dedup_key, stack_hash, target, path, is_latest, latest_outcome, judged) = row.try_into()?;
+            let (dedup_key, stack_hash, target, path, is_latest, latest_outcome, judged, digest, seen) =
+                row.try_into()?;
             let path = Option::map(path, |SqlPath(path)| path);
-            Ok(Occurrence { dedup_key, stack_hash, target, path, is_latest, latest_outcome, judged })
+            Ok(Occurrence {
+                dedup_key,
+                stack_hash,
+                target,
+                path,
+                is_latest,
+                latest_outcome,
+                judged,
+                digest,
+                seen,
+            })
         };
         self.read(|sql| Ok((self.all_findings(sql)?, rows(sql, OCCURRENCES, [], occurrence)?)))
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use rusqlite::{OptionalExtension, Transaction, params};
 
-use super::{FindingsDb, SqlFailure, SqlPath, Workspace, now, rows};
+use super::{FindingsDb, SqlFailure, SqlPath, Workspace, now, rows, succession};
 use crate::triage::bug::InputOutcome;
 use crate::triage::error::Result;
 use crate::triage::examine::{InputResult, Recheck};
@@ -32,6 +32,8 @@ pub struct StoredResult {
     pub max_memory: i64,
     /// False for one of format 1, whose passes may have missed a bug.
     pub is_trusted: bool,
+    /// False for one of format 1 or 2, whose bug may have been grouped with others.
+    pub has_current_key: bool,
     pub shows_bug: bool,
 }
 
@@ -113,15 +115,22 @@ impl FindingsDb {
         let InputKey { target: TargetId(target), digest, .. } = key;
         let replaced = self.write(|sql| {
             release(sql, key)?;
+            let mut diagnoses = result.diagnoses.clone();
+            for diagnosis in &mut diagnoses {
+                diagnosis.former_keys = succession::former_keys(sql, key, diagnosis)?;
+            }
             sql.execute("DELETE FROM results WHERE target = ? AND digest = ?", params![target, digest])?;
             let InputResult { outcome, detail, was_recorded, .. } = result;
             let (timeout, memory) = limits_as_stored(limits);
-            let insert = "INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, true)";
+            let insert = "INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, true, true)";
             sql.execute(insert, params![target, digest, outcome, detail, was_recorded, timeout, memory])?;
             let mut replaced = Vec::new();
-            for (index, diagnosis) in result.diagnoses.iter().enumerate() {
+            for (index, diagnosis) in diagnoses.iter().enumerate() {
                 let trace = result.trace.as_deref().filter(|_| index == 0);
                 replaced.extend(self.offer(sql, diagnosis, key.target, &key.input.path, trace)?);
+                for former in &diagnosis.former_keys {
+                    succession::inherit(sql, &diagnosis.dedup_key, former)?;
+                }
                 sql.execute(
                     "INSERT OR IGNORE INTO sightings SELECT id, ?2, ?3, ?4, last_used FROM targets WHERE id = ?1",
                     params![target, digest, diagnosis.dedup_key, diagnosis.stack_hash],
@@ -167,6 +176,7 @@ impl StoredResult {
         match self.outcome {
             InputOutcome::Error | InputOutcome::Incomplete => false,
             _ if !self.is_trusted && !self.shows_bug => false,
+            InputOutcome::Bug if !self.has_current_key => false,
             InputOutcome::Hang => timeout_ms <= self.timeout_ms,
             InputOutcome::OutOfMemory => max_memory <= self.max_memory,
             InputOutcome::Passed => self.was_recorded || !must_be_recorded,
@@ -181,13 +191,22 @@ fn limits_as_stored(limits: &RunOptions) -> (i64, i64) {
 }
 
 fn known(sql: &Transaction, key: InputKey<'_>) -> rusqlite::Result<Option<StoredResult>> {
-    let query = "SELECT outcome, detail, was_recorded, timeout_ms, max_memory, is_trusted,
+    let query = "SELECT outcome, detail, was_recorded, timeout_ms, max_memory, is_trusted, has_current_key,
                      EXISTS (SELECT * FROM sightings WHERE target = ?1 AND digest = ?2)
                  FROM results WHERE target = ?1 AND digest = ?2";
     let known = |row: &rusqlite::Row| {
-        let (outcome, detail, was_recorded, timeout_ms, max_memory, is_trusted, shows_bug) =
+        let (outcome, detail, was_recorded, timeout_ms, max_memory, is_trusted, has_current_key, shows_bug) =
             row.try_into()?;
-        Ok(StoredResult { outcome, detail, was_recorded, timeout_ms, max_memory, is_trusted, shows_bug })
+        Ok(StoredResult {
+            outcome,
+            detail,
+            was_recorded,
+            timeout_ms,
+            max_memory,
+            is_trusted,
+            has_current_key,
+            shows_bug,
+        })
     };
     sql.query_row(query, params![key.target.0, key.digest], known).optional()
 }

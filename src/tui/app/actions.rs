@@ -50,6 +50,8 @@ impl App {
             ReversePlay => self.play(Some(Direction::Backward).filter(|&it| was_playing != Some(it))),
             PreviousMark => self.tour(Direction::Backward),
             NextMark => self.tour(Direction::Forward),
+            PreviousLink => self.follow_chain(Direction::Backward),
+            NextLink => self.follow_chain(Direction::Forward),
             FollowAgent => self.request(UiRequest::FollowAgent),
             UndoAgent => self.request(UiRequest::UndoAgent),
             ZoomIn => self.zoom(true),
@@ -137,7 +139,7 @@ impl App {
             ReverseNext | ReverseStep | ReverseFinish | ReverseContinue | ReverseInstruction => false,
             ReverseRunToCursor | Back | Forward | ScrubBack | ScrubForward | LeapBack | LeapForward => false,
             Start | End | Play | ReversePlay | ZoomIn | ZoomOut | ZoomFit | UserCodeOnly => false,
-            Mark | PreviousMark | NextMark | LastWrite | Origin | Calls => false,
+            Mark | PreviousMark | NextMark | PreviousLink | NextLink | LastWrite | Origin | Calls => false,
             _ => true,
         };
         (self.state.lacks_past() && !is_possible).then(|| self.state.why_no_past())
@@ -223,9 +225,8 @@ impl App {
         let place = self.selected_place().filter(|_| self.focus() == Pane::Source)?;
         let CodePlace::Line(path, number) = place else { return None };
         let line = Some((path, number));
-        let mut ticks =
-            self.state.moments_here().iter().filter(|moment| moment.line == line).map(|moment| moment.tick);
-        ticks.clone().find(|&tick| tick > self.state.cursor).or_else(|| ticks.next()).map(RowLink::Tick)
+        let ticks = self.state.moments_here().iter().filter(|moment| moment.line == line).map(|it| it.tick);
+        ticks.min_by_key(|&tick| (tick <= self.state.cursor, tick)).map(RowLink::Tick)
     }
 
     fn item(&self) -> Option<RowItem> {

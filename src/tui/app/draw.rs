@@ -15,7 +15,7 @@ use crate::tui::{chrome, layout};
 impl App {
     pub fn draw(&mut self, buffer: &mut Buffer) {
         self.screen = buffer.area;
-        self.state.known_so_far = self.schedule.known_so_far();
+        self.look_in_on_investigation();
         let ((frame, last_row), focus) = (layout::split_off_status(self.screen), self.focus());
         let mut slots = self.slots();
         slots.retain(|slot| !slot.inner().is_empty());

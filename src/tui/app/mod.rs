@@ -97,7 +97,7 @@ impl App {
     fn slots(&self) -> Vec<PaneSlot> {
         let state = &self.state;
         let needs = LayoutNeeds {
-            moments: state.moments.len().clamp(3, 9) as u16,
+            moments: (state.moments.len() + usize::from(state.chosen_suspect().is_some())).clamp(3, 9) as u16,
             threads: state.run.overview.turns.len().min(64) as u16,
             heap_matters: state.guilty_allocation().is_some(),
             has_past: !state.lacks_past(),

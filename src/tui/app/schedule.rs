@@ -109,11 +109,6 @@ impl Schedule {
         running.inspect(stop).is_some()
     }
 
-    /// The sentences of the report that is on its way.
-    pub fn known_so_far(&self) -> Vec<String> {
-        self.investigation.as_ref().map(|running| running.progress.known()).unwrap_or_default()
-    }
-
     /// The look that follows brings what the investigation has added to the session.
     pub fn finish_investigation(&mut self) {
         self.was_cut_short =

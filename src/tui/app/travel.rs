@@ -31,6 +31,7 @@ impl App {
         match link {
             RowLink::Tick(tick) if from == Pane::Report => self.seek_in_story(tick),
             RowLink::Tick(tick) => self.seek(tick),
+            RowLink::Moment(index) => self.go_to_moment(index),
             RowLink::Printed(from_end) => self.request(UiRequest::SeekPrinted(from_end)),
             RowLink::Mark(name) => self.call("seek", json!({"target": name})),
             RowLink::Frame(index) => self.call("frame", json!({"n": index})),
@@ -52,11 +53,32 @@ impl App {
     pub(super) fn go_to_moment(&mut self, index: usize) {
         self.playing = None;
         self.overlay = None;
-        match self.state.moments.get(index) {
-            Some(moment) => self.seek_in_story(moment.tick),
+        match self.state.moments.get(index).map(|moment| moment.tick) {
+            Some(tick) => {
+                if self.state.suspect(index).is_some() {
+                    self.state.chosen = index;
+                }
+                self.seek_in_story(tick);
+            }
             None if matches!(self.state.report, ReportStatus::Pending) => self.moment_wanted = Some(index),
             None => self.message = format!("The story has no moment {}.", index + 1),
         }
+    }
+
+    /// Goes to the nearest step that way, of the chosen suspect's chain or of the suspect itself.
+    pub(super) fn follow_chain(&mut self, direction: Direction) {
+        let Some(suspect) = self.state.chosen_suspect().filter(|suspect| !suspect.chain.is_empty()) else {
+            return self.message = "No chain is known from this suspect to the failure.".into();
+        };
+        let links = suspect.chain.iter().map(|link| (link.tick, format!("This line {}.", link.what)));
+        let mut steps = [(suspect.tick, suspect.why.clone())].into_iter().chain(links);
+        let step = match direction {
+            Direction::Forward => steps.find(|(tick, _)| *tick > self.state.cursor),
+            Direction::Backward => steps.rfind(|(tick, _)| *tick < self.state.cursor),
+        };
+        let Some((tick, words)) = step else { return self.message = "The chain ends here.".into() };
+        self.seek_in_story(tick);
+        self.message = words;
     }
 
     fn seek_in_story(&mut self, tick: Tick) {
@@ -136,11 +158,12 @@ impl App {
         const SHORT: u64 = 200;
         const LEAD_UP: u64 = 2000;
         let (state, end) = (&self.state, self.state.run.overview.end);
-        let Some((first, last)) = state.moments_here().first().zip(state.moments_here().last()) else {
+        let ticks = || state.moments_here().iter().map(|moment| moment.tick);
+        let Some((first, last)) = ticks().min().zip(ticks().max()) else {
             return zoom::around(state.run.user_start, end, end);
         };
-        let led_up = first.tick.back(LEAD_UP).max(state.run.user_start).min(first.tick);
-        let first = if first.tick + SHORT < last.tick { first.tick } else { led_up };
-        zoom::around(first.min(state.cursor), last.tick.max(state.cursor), end)
+        let led_up = first.back(LEAD_UP).max(state.run.user_start).min(first);
+        let first = if first + SHORT < last { first } else { led_up };
+        zoom::around(first.min(state.cursor), last.max(state.cursor), end)
     }
 }

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use raconteur_core::model::AnalysisReport;
 use raconteur_core::model::site_key::RAISED_AT;
+use raconteur_core::model::{AnalysisReport, Basis, Progress, Tick};
 
 use super::App;
 use crate::tui::jobs::{UiRequest, Update};
@@ -12,7 +12,7 @@ use crate::tui::panes::report::FIRST_MOMENT_ROW;
 use crate::tui::panes::{Pane, stack};
 use crate::tui::settings::keymap::Action;
 use crate::tui::state::ReportStatus;
-use crate::tui::story::StoryMoment;
+use crate::tui::story::{self, StoryMoment};
 use crate::tui::view_model::{DepthPlot, Details, LiveStop, PositionInfo, RunInfo, SessionNotes};
 
 impl App {
@@ -37,6 +37,8 @@ impl App {
             Update::NoReport(why) => {
                 self.schedule.finish_investigation();
                 self.state.report = ReportStatus::Failed(why);
+                self.state.early_report = None;
+                self.state.moments.clear();
             }
             Update::Source(path, lines) => self.state.sources.insert(path, lines),
             Update::Highlighted(path, block, tokens) => self.state.sources.insert_block(path, block, tokens),
@@ -181,14 +183,42 @@ impl App {
         }
     }
 
-    fn tell(&mut self, report: Arc<AnalysisReport>, moments: Vec<StoryMoment>) {
+    /// Shows what the investigation knows by now.
+    pub(super) fn look_in_on_investigation(&mut self) {
+        let progress = self.schedule.investigation.as_ref().map(|running| &running.progress);
+        self.state.known_so_far = progress.map(Progress::known).unwrap_or_default();
+        if let Some(early) = progress.and_then(Progress::early_report)
+            && matches!(self.state.report, ReportStatus::Pending)
+            && self.state.early_report.is_none()
+        {
+            self.state.moments = story::moments(&early, Vec::new());
+            self.state.early_report = Some(early);
+            self.fit_story_unless_zoomed();
+        }
+    }
+
+    /// Where the screen goes by itself once the report is ready, unless someone has taken over.
+    fn opening_tick(&self) -> Option<Tick> {
+        let report = self.state.report_here().filter(|_| self.state.run.has_past)?;
+        if self.has_asked || self.state.notes.agent.is_some() || self.state.course.is_some() {
+            return None;
+        }
         // A panic is no crash, and the user's code ends with the clean-up after it.
         let panic = report.ticks.get(RAISED_AT).copied().filter(|_| report.crash.is_none());
-        self.state.moments = moments;
+        report
+            .suspects
+            .first()
+            .filter(|first| first.basis != Basis::Symptom)
+            .map(|first| first.tick)
+            .or(panic)
+    }
+
+    fn tell(&mut self, report: Arc<AnalysisReport>, moments: Vec<StoryMoment>) {
+        (self.state.moments, self.state.chosen, self.state.early_report) = (moments, 0, None);
         self.schedule.finish_investigation();
         self.state.report = ReportStatus::Ready(report);
         self.schedule.optional_asked.clear();
-        if let Some(tick) = panic.filter(|_| !self.has_asked && !self.state.moments_here().is_empty()) {
+        if let Some(tick) = self.opening_tick() {
             self.place_cursor(tick);
             self.schedule.queue.push(UiRequest::Scrub(tick, None));
         }

@@ -14,6 +14,8 @@ use crate::tui::appearance::theme::Theme;
 #[derive(Clone, Debug, PartialEq)]
 pub enum RowLink {
     Tick(Tick),
+    /// One of the story's, by its index.
+    Moment(usize),
     /// Where a line of output was printed, counting from 1 for the last.
     Printed(usize),
     Mark(String),

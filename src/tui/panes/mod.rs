@@ -2,6 +2,7 @@
 //!
 //! A pane is a variant of [`Pane`], a function that gives its rows, its key hints, and a place in `layout`.
 
+mod chain;
 mod heap;
 mod journal;
 pub mod lesson;

@@ -1,25 +1,26 @@
 //! The verdict, the story as numbered moments, and the evidence behind it.
 
-use raconteur_core::model::{AnalysisReport, Basis, BugClass, Confidence, Coverage, Tick};
+use raconteur_core::model::{AnalysisReport, BugClass, Confidence, Coverage, Tick};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
+use super::chain;
 use super::list::{ListRow, ListRows, RowLink};
 use super::view::PaneView;
 use crate::tui::appearance::text;
 use crate::tui::appearance::theme::badge;
 use crate::tui::state::ReportStatus;
-use crate::tui::story::{self, MomentRole, StoryMoment};
+use crate::tui::story::{self, StoryMoment};
 
 /// The verdict's row comes before the moments'.
 pub const FIRST_MOMENT_ROW: usize = 1;
 
 pub fn caption(view: &PaneView) -> String {
     let Some(report) = view.state.report().filter(|report| report.bug.is_bug()) else { return String::new() };
-    let signal = report.crash.as_ref().map(|crash| format!("{} · ", crash.signal)).unwrap_or_default();
-    format!("{signal}{} · severity {}", report.confidence, report.severity.level)
+    let signal = report.crash.as_ref().map(|crash| format!("{}, ", crash.signal)).unwrap_or_default();
+    format!("{signal}events {}, severity {}", report.confidence, report.severity.level)
 }
 
 pub fn rows(view: &PaneView) -> ListRows<'static> {
@@ -28,22 +29,29 @@ pub fn rows(view: &PaneView) -> ListRows<'static> {
         let ending = view.state.run.overview.ending.iter().map(|ending| format!("The program {ending}.\n"));
         view.notice(&(ending.collect::<String>() + words))
     };
+    if let Some(report) = view.state.report() {
+        return report_rows(view, report).into();
+    }
     match &view.state.report {
         ReportStatus::Outdated(words) => view.notice(words),
         ReportStatus::Pending if view.state.lacks_past() => view.notice("Looking for what went wrong…"),
         ReportStatus::Pending if !known.is_empty() => view.notice(&(known.join("\n") + "\nReading on…")),
-        ReportStatus::Pending => after_ending("Reading the recording to find what went wrong…"),
+        ReportStatus::Pending | ReportStatus::Ready(_) => {
+            after_ending("Reading the recording to find what went wrong…")
+        }
         ReportStatus::Withheld => {
             after_ending("The report is kept back, for you to find the bug. Type :report to see it.")
         }
         ReportStatus::Failed(why) => view.notice(&format!("No report: {why}. Type :report to try again.")),
-        ReportStatus::Ready(report) => report_rows(view, report).into(),
     }
 }
 
 fn report_rows(view: &PaneView, report: &AnalysisReport) -> Vec<ListRow> {
     let mut story = moment_rows(view, &view.state.moments, true);
-    let room = view.height().saturating_sub(story.len());
+    let is_early = matches!(view.state.report, ReportStatus::Pending);
+    let room = view
+        .height()
+        .saturating_sub(story.iter().map(|row| row.lines.len()).sum::<usize>() + usize::from(is_early));
     // With room to spare, blank lines part the verdict, the story and the rest.
     let airy = room >= 9;
     let headline = story::headline(report);
@@ -55,15 +63,11 @@ fn report_rows(view: &PaneView, report: &AnalysisReport) -> Vec<ListRow> {
     }
     let mut rows = vec![verdict];
     rows.extend(story);
+    rows.extend(
+        is_early.then(|| view.paragraph("That is what happened. Looking for why…", view.theme.warning)),
+    );
+    rows.extend(chain::rows(view));
     rows.extend(headline.map(|_| view.paragraph(&report.summary, view.theme.dim)));
-    if let Some(cause) = &report.root_cause {
-        let label = match cause.basis {
-            Basis::Shown => "The mistake",
-            Basis::Symptom => "Where it showed",
-            _ => "Look first",
-        };
-        rows.push(labelled(view, " ", label, &cause.why).link(RowLink::Tick(cause.tick)));
-    }
     if report.bug.is_bug() {
         fold(view, &mut rows, "Evidence", || evidence(view, report));
     }
@@ -119,9 +123,12 @@ fn moment_rows(view: &PaneView, moments: &[StoryMoment], numbered: bool) -> Vec<
     let function =
         |moment: &StoryMoment| text::function(moment.function.as_deref().unwrap_or(""), view.width() / 6);
     let functions = moments.iter().map(|moment| function(moment).width()).max().unwrap_or(0);
-    let crosses_threads = moments.iter().any(|moment| moment.thread != moments[0].thread);
+    let first_thread = moments.iter().find_map(|moment| moment.thread);
+    let crosses_threads =
+        moments.iter().any(|moment| moment.thread.is_some_and(|it| Some(it) != first_thread));
     let row = |(index, moment): (usize, &StoryMoment)| {
-        let style = view.moment_style(moment.role);
+        let style = if numbered { view.moment_style(index) } else { theme.accent };
+        let suspect = view.state.suspect(index).filter(|_| numbered);
         let here = numbered && view.state.current_moment() == Some(index);
         let mut line = Line::from(vec![
             Span::styled(if here { "▶" } else { " " }, style),
@@ -129,18 +136,22 @@ fn moment_rows(view: &PaneView, moments: &[StoryMoment], numbered: bool) -> Vec<
             Span::styled(format!(" {}  ", text::pad(&moment.verb, verbs)), style).bold(),
             format!("{}  ", text::pad(&text::cut_start(moment.site.as_str(), sites), sites)).into(),
         ]);
-        if let Some(thread) = moment.thread.filter(|_| crosses_threads) {
-            line.push_span(format!("thread {thread}  "));
+        if crosses_threads {
+            line.push_span(moment.thread.map_or(" ".repeat(10), |thread| format!("thread {thread}  ")));
         }
         if view.width() >= if crosses_threads { 84 } else { 74 } {
             line.push_span(Span::styled(text::pad(&function(moment), functions) + "  ", theme.function));
         }
-        let tag = if moment.role == MomentRole::RootCause { " ◀ root cause" } else { "" };
+        let tag = suspect.map(|suspect| format!(" ◀ {}", suspect.basis.in_words())).unwrap_or_default();
         let code = moment.line.as_ref().and_then(|(path, line)| view.state.sources.line(path, *line));
         let room = view.width().saturating_sub(line.width() + tag.width() + 1);
         line.push_span(Span::styled(text::cut(code.unwrap_or("").trim(), room), theme.dim));
         line.push_span(Span::styled(tag, style).bold());
-        ListRow::new(line).link(RowLink::Tick(moment.tick))
+        let why = suspect.filter(|_| index == view.state.chosen).map(|suspect| &suspect.why);
+        let why = why.into_iter().flat_map(|why| text::wrap(why, view.width().saturating_sub(6)));
+        let lines = [line].into_iter().chain(why.map(|words| format!("     {words}").into()));
+        let link = if numbered { RowLink::Moment(index) } else { RowLink::Tick(moment.tick) };
+        ListRow::tall(lines.collect()).link(link)
     };
     moments.iter().enumerate().map(row).collect()
 }
@@ -217,10 +228,14 @@ fn other_findings(view: &PaneView, report: &AnalysisReport) -> Vec<ListRow> {
     let mut rows = Vec::new();
     for finding in &report.other_findings {
         rows.push(labelled(view, "   ", finding.bug.as_str(), &finding.summary));
-        let moments =
-            moment_rows(view, &story::from_sites(&finding.sites, &finding.ticks, &finding.locations), false);
+        let told = story::from_sites(&finding.sites, &finding.ticks, &finding.locations);
+        let suspects = finding.suspects.iter().zip(1..).map(|(suspect, n): (_, usize)| {
+            labelled(view, "    ", &format!("suspect {n}"), &suspect.to_string())
+                .link(RowLink::Tick(suspect.tick))
+        });
+        let moments = suspects.chain(moment_rows(view, &told, false));
         // Another process's ticks mean nothing in this one.
-        rows.extend(moments.into_iter().map(|row| match finding.pid {
+        rows.extend(moments.map(|row| match finding.pid {
             Some(pid) => row.link(RowLink::Process(pid)),
             None => row,
         }));

@@ -7,13 +7,14 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
+use super::chain;
 use super::list::{ListRow, ListRows};
 use super::view::PaneView;
 use crate::tui::appearance::text;
 use crate::tui::appearance::theme::badge;
 use crate::tui::expressions;
 use crate::tui::state::UiState;
-use crate::tui::story::MomentRole;
+use crate::tui::story::SUSPECT;
 use crate::tui::view_model::{CodePlace, ValueRow};
 
 pub fn caption(view: &PaneView) -> String {
@@ -49,6 +50,10 @@ fn line(view: &PaneView, path: &Path, index: usize, code: &str, digits: usize) -
     let is_current = state.current_line() == Some((path, number));
     let mut line =
         view.gutter(&CodePlace::Line(path.into(), number), format!("{number:>digits$}"), is_current);
+    if let Some((letter, _)) = chain::at_line(view, path, number) {
+        line.spans.pop();
+        line.extend([letter, Span::styled(if is_current { "▶ " } else { "  " }, theme.focus)]);
+    }
     let room = view.width().saturating_sub(line.width());
     let code = code.trim_end();
     let start = text::fitting(code, state.pan);
@@ -97,19 +102,27 @@ fn note(view: &PaneView, path: &Path, number: u32, detail: Detail) -> Line<'stat
     let mut note = Line::default();
     for (index, moment) in view.state.moments.iter().enumerate() {
         if moment.line.as_ref().is_some_and(|(file, line)| *line == number && file == path) {
-            let style = view.moment_style(moment.role);
-            let words = match detail {
-                Detail::Full if moment.role == MomentRole::RootCause => {
-                    format!(" {} here: the root cause", moment.verb)
+            let style = view.moment_style(index);
+            let words = match (detail, view.state.suspect(index)) {
+                (Detail::Full, Some(suspect)) if moment.verb == SUSPECT => {
+                    format!(" {}", suspect.basis.in_words())
                 }
-                Detail::Full => format!(" {} here", moment.verb),
-                Detail::Verb => format!(" {}", moment.verb),
-                Detail::Number => String::new(),
+                (Detail::Full, Some(suspect)) => {
+                    format!(" {} here: {}", moment.verb, suspect.basis.in_words())
+                }
+                (Detail::Full, None) => format!(" {} here", moment.verb),
+                (Detail::Verb, _) => format!(" {}", moment.verb),
+                (Detail::Number, _) => String::new(),
             };
             let gap = if detail == Detail::Full { "  " } else { " " };
             let number = Span::styled(format!(" {} ", index + 1), badge(style));
             note.extend([gap.into(), number, Span::styled(words, style)]);
         }
+    }
+    if let Some((_, what)) =
+        chain::at_line(view, path, number).filter(|_| note.width() == 0 && detail == Detail::Full)
+    {
+        note.push_span(Span::styled(format!("  {}", text::clean(what)), view.theme.danger));
     }
     note
 }

@@ -7,6 +7,7 @@ use raconteur_session::TickRange;
 use ratatui::style::Style;
 use ratatui::text::Line;
 
+use super::chain;
 use super::track::{Track, bar, time_area};
 use super::view::PaneView;
 use crate::tui::appearance::text;
@@ -40,9 +41,13 @@ pub fn lines(view: &PaneView) -> Vec<Line<'static>> {
     let lanes = lanes(view, room.saturating_sub(1 + room / 6));
     let mut tracks = depth(view, room - lanes.len());
     tracks.extend(lanes);
-    for (label, style, mut track) in tracks {
+    let lowest = tracks.len();
+    for ((label, style, mut track), row) in tracks.into_iter().zip(1..) {
         if state.window.contains(state.cursor) {
             track.write(state.window.column(state.cursor, columns), "┃", theme.focus);
+        }
+        if row == lowest {
+            chain::draw_letters(view, &mut track);
         }
         lines.push(track.line(view.area, &label, style));
     }
@@ -148,6 +153,7 @@ fn events(view: &PaneView, slice: TickRange) -> Option<(Tick, char, Style)> {
 fn axis(view: &PaneView) -> Track {
     let (theme, state, columns) = (view.theme, view.state, view.time_columns());
     let mut track = Track::filled(columns, '─', theme.border);
+    chain::draw_span(view, &mut track);
     let mut last_event = None;
     for column in 0..columns {
         if let Some((tick, symbol, style)) = events(view, state.window.slice(column, columns))
@@ -159,7 +165,7 @@ fn axis(view: &PaneView) -> Track {
     let labels = labels(view);
     for (position, (index, span)) in labels.iter().enumerate() {
         let moment = &state.moments[*index];
-        let style = view.moment_style(moment.role);
+        let style = view.moment_style(*index);
         let number = index + 1;
         if !state.window.contains(moment.tick) {
             let is_before = moment.tick < state.window.first;
@@ -170,7 +176,7 @@ fn axis(view: &PaneView) -> Track {
         track.write(span.start, &format!(" {number} "), badge(style));
         let verb = format!(" {} ", moment.verb);
         let next = labels.get(position + 1).map_or(columns, |(_, next)| next.start);
-        let is_clear = |start: usize| track.0[start..span.start].iter().all(|cell| cell.0 == '─');
+        let is_clear = |start: usize| track.0[start..span.start].iter().all(is_bare);
         if span.end + verb.len() <= next {
             track.write(span.end, &verb, style);
         } else if let Some(start) = span.start.checked_sub(verb.len()).filter(|&start| is_clear(start)) {
@@ -178,23 +184,29 @@ fn axis(view: &PaneView) -> Track {
         }
     }
     let cursor = state.window.column(state.cursor, columns);
-    if state.window.contains(state.cursor) && track.0.get(cursor).is_some_and(|cell| cell.0 == '─') {
+    if state.window.contains(state.cursor) && track.0.get(cursor).is_some_and(is_bare) {
         track.0[cursor] = ('▲', theme.focus);
     }
     track
 }
 
-/// The columns of each moment's number, pushed apart where they would cover each other.
+fn is_bare(cell: &(char, Style)) -> bool {
+    matches!(cell.0, '─' | '━')
+}
+
+/// The columns of each moment's number in time order, pushed apart where they would cover each other.
 fn labels(view: &PaneView) -> Vec<(usize, Range<usize>)> {
     const WIDTH: usize = 3;
     let (state, columns) = (view.state, view.time_columns());
     let count = state.moments_here().len().min(9).min(columns / WIDTH);
     let mut free = 0;
-    let place = |index: usize| {
+    let mut order: Vec<_> = (0..count).collect();
+    order.sort_by_key(|&index| state.moments[index].tick);
+    let place = |(position, index): (usize, usize)| {
         let wanted = state.window.column(state.moments[index].tick, columns).saturating_sub(1);
-        let start = wanted.max(free).min(columns - (count - index) * WIDTH);
+        let start = wanted.max(free).min(columns - (count - position) * WIDTH);
         free = start + WIDTH;
         (index, start..free)
     };
-    (0..count).map(place).collect()
+    order.into_iter().enumerate().map(place).collect()
 }

@@ -10,7 +10,6 @@ use crate::tui::appearance::text;
 use crate::tui::appearance::theme::Theme;
 use crate::tui::settings::keymap::Keymap;
 use crate::tui::state::UiState;
-use crate::tui::story::MomentRole;
 use crate::tui::view_model::CodePlace;
 
 /// What a pane draws from, and the room that it has.
@@ -56,11 +55,13 @@ impl PaneView<'_> {
         ])
     }
 
-    pub fn moment_style(&self, role: MomentRole) -> Style {
-        match role {
-            MomentRole::Background => self.theme.accent,
-            MomentRole::RootCause => self.theme.danger,
-            MomentRole::Outcome => self.theme.warning,
+    /// That of the story's moment at `index`.
+    pub fn moment_style(&self, index: usize) -> Style {
+        match self.state.suspect(index) {
+            Some(_) if index == self.state.chosen => self.theme.danger,
+            Some(_) => self.theme.keyword,
+            None if self.state.moments[index].is_outcome => self.theme.warning,
+            None => self.theme.accent,
         }
     }
 }

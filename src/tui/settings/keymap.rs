@@ -53,6 +53,8 @@ actions! {
         Forward "forward" "." "the place visited after";
         PreviousMark "previous_mark" "{" "the previous mark";
         NextMark "next_mark" "}" "the next mark";
+        PreviousLink "previous_link" "(" "back along the chain";
+        NextLink "next_link" ")" "on along the chain";
         ZoomIn "zoom_in" "+ =" "zoom the timeline in";
         ZoomOut "zoom_out" "-" "zoom it out";
         ZoomFit "zoom_fit" "0" "the story or the whole run";

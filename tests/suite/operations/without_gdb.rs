@@ -12,8 +12,9 @@ const HOW_TO_GET_IT: &str = "get gdb with";
 fn the_demo_shows_its_report_and_says_how_to_get_values() {
     let sandbox = Sandbox::new();
     let mut terminal = Terminal::start(&sandbox, (140, 44), &[&"demo"], &[NO_GDB]);
-    terminal.shows("use-after-free").shows("No variables:").shows("install").is_at("uaf.c:25", |_| true);
-    terminal.press("2").is_at("uaf.c:20", |_| true);
+    terminal.shows("use-after-free").shows("No variables:").shows("install").has_suspects();
+    terminal.goes_to("allocated").is_at("uaf.c:15", |_| true);
+    terminal.goes_to("freed").is_at("uaf.c:20", |_| true);
     terminal.quits();
 }
 

@@ -119,6 +119,24 @@ impl Terminal {
         })
     }
 
+    /// Waits until the report has its suspects.
+    #[track_caller]
+    pub fn has_suspects(&mut self) -> &mut Terminal {
+        self.shows(" ◀ ")
+    }
+
+    /// Presses the number that the report has beside `verb`, which depends on the suspects.
+    #[track_caller]
+    pub fn goes_to(&mut self, verb: &str) -> &mut Terminal {
+        let label = format!("  {verb}  ");
+        let number = self.until(&label, |screen| {
+            let mut before =
+                screen.match_indices(&label).filter_map(|(at, _)| screen[..at].chars().next_back());
+            before.find(char::is_ascii_digit)
+        });
+        self.press(&number.to_string())
+    }
+
     /// Presses `key`, which moves backward, until the status line holds `site`.
     #[track_caller]
     pub fn goes_back_to(&mut self, site: &str, key: &str) -> &mut Terminal {

@@ -86,7 +86,7 @@ fn a_pass_in_a_store_of_format_1_is_judged_again() {
     gate(&sandbox, "triage -i in -- ./shop", 3);
     sandbox.build(SHOP, &["-DFIXED"]);
     gate(&sandbox, "triage -i in -- ./shop", 0);
-    let as_format_1 = "ALTER TABLE results DROP COLUMN is_trusted; PRAGMA user_version = 1";
+    let as_format_1 = "ALTER TABLE results DROP COLUMN is_trusted; ALTER TABLE results DROP COLUMN has_current_key; PRAGMA user_version = 1";
     sandbox.command("sqlite3").args(["findings.db", as_format_1]).succeeds();
 
     assert_eq!(gate(&sandbox, "findings", 4)[0]["presence"], "gone");

@@ -4,6 +4,7 @@ pub mod agents;
 mod formats;
 mod fuzzing;
 mod gate;
+mod grouping;
 mod minimizing;
 mod sorting;
 mod store;

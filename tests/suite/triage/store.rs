@@ -104,8 +104,10 @@ fn a_store_of_each_format_opens_and_a_damaged_or_newer_one_is_refused() {
     let sample = fs::read(repository("tests/stores/format-1.db")).unwrap();
     sandbox.write("findings.db", &sample);
     let bugs = json_of(&sandbox, "findings");
-    sandbox.write("second.db", fs::read(repository("tests/stores/format-2.db")).unwrap());
-    assert_eq!(json_of(&sandbox, "findings --db second.db"), bugs);
+    for later in ["format-2.db", "format-3.db"] {
+        sandbox.write(later, fs::read(repository("tests/stores").join(later)).unwrap());
+        assert_eq!(json_of(&sandbox, &format!("findings --db {later}")), bugs);
+    }
     assert_eq!(
         outline(&bugs),
         ["null-dereference at shop.c:25: forget", "use-after-free at shop.c:16: freed.log total"]

@@ -3,6 +3,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use super::AnalysisReport;
+
 /// The operation was cancelled before it finished.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("cancelled")]
@@ -34,6 +36,7 @@ struct Passes {
     /// The finished share of the whole. It never falls.
     reached: f64,
     known: Vec<String>,
+    early: Option<Arc<AnalysisReport>>,
 }
 
 #[derive(Debug)]
@@ -117,6 +120,11 @@ impl Progress {
         self.passes().known.clone()
     }
 
+    /// The report as it stands before its suspects are ranked, once that much is known.
+    pub fn early_report(&self) -> Option<Arc<AnalysisReport>> {
+        self.passes().early.clone()
+    }
+
     /// A handle whose passes together take `share` of this one's.
     pub fn part(&self, share: Range<f64>) -> Progress {
         Progress { part: within(&self.part, share.start)..within(&self.part, share.end), ..self.clone() }
@@ -141,6 +149,13 @@ impl Progress {
 
     pub fn tell(&self, sentence: impl Into<String>) {
         self.passes().known.push(sentence.into());
+    }
+
+    /// Shows what happened to whoever waits, while the search for why goes on. Reports on the run's other
+    /// processes come later, and do not replace it.
+    pub fn hand_over(&self, mut report: AnalysisReport) {
+        (report.root_cause, report.suspects) = (None, Vec::new());
+        self.passes().early.get_or_insert(Arc::new(report));
     }
 
     fn passes(&self) -> MutexGuard<'_, Passes> {

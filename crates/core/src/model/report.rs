@@ -24,7 +24,7 @@ pub struct AnalysisReport {
     pub bug: BugClass,
     /// One paragraph of plain English.
     pub summary: String,
-    /// The places that make up the story, the root cause first.
+    /// The places that make up the story.
     pub sites: Keyed<Site>,
     /// The moment of each site.
     pub ticks: Keyed<Tick>,
@@ -157,6 +157,17 @@ pub enum Basis {
     Symptom,
 }
 
+impl Basis {
+    /// As it is put to someone who does not know the names.
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Basis::Shown => "shown to be wrong",
+            Basis::Suspected => "suspected",
+            Basis::Symptom => "only where it showed",
+        }
+    }
+}
+
 impl fmt::Display for Basis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
@@ -209,7 +220,7 @@ pub struct OtherFinding {
     pub bug: BugClass,
     /// One paragraph of plain English.
     pub summary: String,
-    /// Its places, the root cause first.
+    /// The places that make up its story.
     pub sites: Keyed<Site>,
     /// The moment of each site.
     pub ticks: Keyed<Tick>,

@@ -1,9 +1,12 @@
 //! The places where the fix most likely lies.
 
+use std::fmt;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Basis, RootCause, Site, StackFrame, Tick};
+use crate::keys::plain_function;
 
 /// A function that may need the fix.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -54,9 +57,24 @@ impl Suspect {
         Suspect { site, function, path, line, tick, basis, why, chain: Vec::new() }
     }
 
+    /// `table.c:34 in add_alias`.
+    pub fn place(&self) -> String {
+        match &self.function {
+            Some(function) => format!("{} in {}", self.site, plain_function(function)),
+            None => self.site.to_string(),
+        }
+    }
+
     /// The same place as a report's `root_cause`.
     pub fn as_root_cause(&self) -> RootCause {
         RootCause::new(self.site.clone(), self.tick, self.basis, self.why.clone())
+    }
+}
+
+/// The place, how sure it is and why: `table.c:34 in add_alias (suspected). It kept ...`.
+impl fmt::Display for Suspect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({}). {}", self.place(), self.basis.in_words(), self.why)
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use crate::model::{AnalysisReport, Coverage, Location, OtherFinding};
+use crate::keys::plain_function;
+use crate::model::{AnalysisReport, Basis, ChainLink, Coverage, Location, OtherFinding, Suspect};
 use crate::prose::{printable, quoted_bytes};
 use crate::trace::Trace;
 
@@ -21,13 +22,16 @@ impl AnalysisReport {
 
     /// The same, with excerpts from whatever `source` finds for a path.
     pub fn to_markdown_from(&self, source: Sources<'_>) -> String {
-        let first = self.sites.iter().next();
-        let place = first.map(|(_, site)| format!(" at {}", code(site.as_str()))).unwrap_or_default();
-        let mut blocks = vec![format!("# {}{place}", self.bug), text(&self.summary)];
-        let mut facts = Vec::new();
-        facts.extend(self.root_cause.iter().map(|root| {
-            format!("- **Root cause ({}):** {}. {}", root.basis, code(root.site.as_str()), text(&root.why))
+        let first =
+            self.root_cause.as_ref().map(|root| &root.site).or(self.sites.iter().next().map(|it| it.1));
+        let place = first.map(|site| format!(" at {}", code(site.as_str()))).unwrap_or_default();
+        let mut blocks = vec![format!("# {}{place}", self.bug)];
+        blocks.extend(self.root_cause.iter().map(|root| {
+            let place = self.suspects.first().map_or_else(|| root.site.to_string(), Suspect::place);
+            format!("**Look first at {} ({}).** {}", code(&place), root.basis.in_words(), text(&root.why))
         }));
+        blocks.push(text(&self.summary));
+        let mut facts = Vec::new();
         facts.push(format!("- **Severity:** {}. {}", self.severity.level, text(&self.severity.why)));
         facts.push(format!("- **Confidence in the events told:** {}", self.confidence));
         facts.extend(self.crash.iter().map(|crash| {
@@ -36,12 +40,21 @@ impl AnalysisReport {
         facts.push(format!("- **Key:** {}", code(&self.dedup_key)));
         blocks.push(facts.join("\n"));
 
+        // A lone suspect that is one of the sites has been told, and its excerpt follows.
+        let is_told =
+            |only: &Suspect| only.chain.is_empty() && self.sites.iter().any(|it| *it.1 == only.site);
+        if !matches!(&self.suspects[..], [only] if is_told(only)) && !self.suspects.is_empty() {
+            blocks.push("## Suspects".to_owned());
+            blocks.extend(
+                (1..).zip(&self.suspects).flat_map(|(n, suspect)| suspect_section(n, suspect, source)),
+            );
+        }
         let moments = self.moments();
         blocks.extend((!moments.is_empty()).then(|| "## What happened".to_owned()));
         for (n, (key, site, tick)) in (1..).zip(moments) {
             blocks.push(format!("### {n}. {} {} (tick {tick})", key.replace('_', " "), code(site.as_str())));
             if let Some(location) = self.locations.get(key) {
-                blocks.extend(excerpt_from(location, source));
+                blocks.extend(excerpt_from(location.path.as_deref(), location.line, source));
                 blocks.push(stack(location));
             }
         }
@@ -53,7 +66,11 @@ impl AnalysisReport {
             format!("- {}: {}", key.replace('_', " "), code(&value))
         };
         list("Evidence", self.evidence.iter().map(fact).collect());
-        let other = |other: &OtherFinding| format!("- **{}:** {}", other.bug, text(&other.summary));
+        let other = |other: &OtherFinding| {
+            let suspect = other.suspects.first().filter(|first| first.basis != Basis::Symptom);
+            let look = suspect.map(|first| format!(" Look first at {}", text(&first.to_string())));
+            format!("- **{}:** {}{}", other.bug, text(&other.summary), look.unwrap_or_default())
+        };
         list("Other findings", self.other_findings.iter().map(other).collect());
         let gap = |entry: &Coverage| {
             format!("- **{}:** {}", text(&entry.check), text(entry.why.as_deref().unwrap_or("")))
@@ -70,16 +87,34 @@ impl AnalysisReport {
     }
 }
 
-pub fn excerpt(location: &Location, trace: Option<&Trace>) -> Option<String> {
-    excerpt_from(location, &|path| stored_source(trace, path))
+fn suspect_section(n: usize, suspect: &Suspect, source: Sources<'_>) -> Vec<String> {
+    let Suspect { tick, basis, why, chain, .. } = suspect;
+    let heading = format!("### {n}. {} ({}, tick {tick})", code(&suspect.place()), basis.in_words());
+    // Nothing of the program's text starts a line, where it could be a heading or a list.
+    let mut blocks = vec![heading, format!("Why: {}", text(why))];
+    blocks.extend(excerpt_from(suspect.path.as_deref(), suspect.line, source));
+    let step = |(n, link): (usize, &ChainLink)| {
+        let function = link.function.as_deref().map(|name| format!(" in {}", code(&plain_function(name))));
+        let (site, what) = (code(link.site.as_str()), text(&link.what));
+        format!("{n}. {site}{} {what} (tick {})", function.unwrap_or_default(), link.tick)
+    };
+    if !chain.is_empty() {
+        blocks.push("From there to the failure:".to_owned());
+        blocks.push((1..).zip(chain).map(step).collect::<Vec<_>>().join("\n"));
+    }
+    blocks
+}
+
+pub fn excerpt(path: Option<&str>, line: Option<u32>, trace: Option<&Trace>) -> Option<String> {
+    excerpt_from(path, line, &|path| stored_source(trace, path))
 }
 
 fn stored_source(trace: Option<&Trace>, path: &Path) -> Option<Vec<u8>> {
     std::fs::read(trace?.source(path)?).ok()
 }
 
-fn excerpt_from(location: &Location, source: Sources<'_>) -> Option<String> {
-    let (path, line) = (Path::new(location.path.as_ref()?), location.line? as usize);
+fn excerpt_from(path: Option<&str>, line: Option<u32>, source: Sources<'_>) -> Option<String> {
+    let (path, line) = (Path::new(path?), line? as usize);
     let source = String::from_utf8_lossy(&source(path)?).into_owned();
     let near = (1usize..).zip(source.lines()).filter(|(number, _)| number.abs_diff(line) <= CONTEXT);
     let row = |(number, text): (usize, &str)| {

@@ -79,7 +79,10 @@ impl Session {
 
 impl Answer for AnalysisReport {
     fn sentence(&self) -> String {
-        let place = self.sites.iter().next().map(|(_, site)| format!(" at {site}")).unwrap_or_default();
+        let place = match (self.suspects.first(), self.sites.iter().next()) {
+            (Some(first), _) => format!("; look first at {} ({})", first.place(), first.basis.in_words()),
+            (None, site) => site.map(|(_, site)| format!(" at {site}")).unwrap_or_default(),
+        };
         format!("The report's verdict is {}{place}.", self.bug)
     }
 }

@@ -17,7 +17,9 @@ use crate::tui::settings::UiSettings;
 use crate::tui::story;
 use crate::tui::view_model::{Details, HeapView, Pointee, PositionInfo, RunInfo, SessionNotes, ValueRow};
 
+pub const CALL: Tick = Tick(90_800);
 pub const FREE: Tick = Tick(90_900);
+pub const RETURN: Tick = Tick(91_050);
 pub const CRASH: Tick = Tick(91_200);
 
 const SOURCE: &str = "#include <stdlib.h>
@@ -48,6 +50,7 @@ impl AppFixture {
     pub fn with_source(width: u16, height: u16, source: Vec<u8>) -> AppFixture {
         let mut fixture = AppFixture::unopened(width, height, source);
         fixture.settle();
+        fixture.requests.clear();
         fixture
     }
 
@@ -217,8 +220,9 @@ fn chunk() -> Value {
            "allocated_tick": 90_300, "freed_at": "uaf.c:4", "freed_tick": FREE})
 }
 
-fn report() -> AnalysisReport {
+pub fn report() -> AnalysisReport {
     let location = |function, line| json!({"path": "/src/uaf.c", "line": line, "function": function, "thread": 1, "stack": []});
+    let link = |line: u32, tick: Tick, what: &str| json!({"site": format!("uaf.c:{line}"), "path": "/src/uaf.c", "line": line, "tick": tick, "what": what});
     from_value(json!({
         "schema_version": 1, "bug": "use-after-free", "trace": "/trace", "pid": 7, "confidence": "proven",
         "summary": "main read 1 byte of a chunk of 1 MiB that freer had freed 300 ticks earlier.",
@@ -226,6 +230,13 @@ fn report() -> AnalysisReport {
         "ticks": {"freed_at": FREE, "allocated_at": 90_300, "used_at": CRASH},
         "locations": {"freed_at": location("freer", 4), "allocated_at": location("main", 8), "used_at": location("main", 10)},
         "root_cause": {"site": "uaf.c:4", "tick": FREE, "why": "The chunk is freed while main still needs it."},
+        "suspects": [
+            {"site": "uaf.c:4", "function": "freer", "path": "/src/uaf.c", "line": 4, "tick": FREE, "basis": "suspected",
+             "why": "The chunk is freed while main still needs it.",
+             "chain": [link(5, RETURN, "returns to its holder"), link(10, CRASH, "reads it")]},
+            {"site": "uaf.c:9", "function": "main", "path": "/src/uaf.c", "line": 9, "tick": CALL, "basis": "suspected",
+             "why": "main keeps `p` across its call to freer.", "chain": [link(10, CRASH, "reads it")]},
+        ],
         "evidence": {"access": "read"}, "claims": [],
         "heap_context": {"dangling_chunk": chunk(), "alloc_site_history": [], "alloc_site_total": 1,
                          "free_to_use_ticks": 300, "reallocs_spanning_gap": []},

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use raconteur_session::Direction;
 use serde_json::json;
 
-use self::fixture::{AppFixture, CRASH, FREE};
+use self::fixture::{AppFixture, CALL, CRASH, FREE, RETURN};
 use super::TerminalEffect;
 use crate::tui::jobs::{UiJob, UiRequest, Update};
 use crate::tui::panes::Pane;
@@ -52,6 +52,42 @@ fn the_crash_shows_before_the_replay_gets_there_and_keys_wait_for_it() {
 }
 
 #[test]
+fn it_opens_on_the_first_suspect_and_a_number_chooses_another_with_its_chain() {
+    let mut fixture = AppFixture::new(120, 36);
+    assert_eq!(fixture.app.state.cursor, FREE);
+    let screen = fixture.screen();
+    for words in ["freed while main still needs it", " 5a  }  returns to its holder", "10b ", "events proven"]
+    {
+        assert!(screen.contains(words), "no {words} in\n{screen}");
+    }
+    fixture.type_keys(")))((");
+    assert_eq!(fixture.requests, [RETURN, CRASH, RETURN, FREE].map(UiRequest::Seek));
+
+    fixture.type_keys("2");
+    let screen = fixture.screen();
+    assert_eq!(fixture.app.state.cursor, CALL);
+    assert!(
+        screen.contains("main keeps `p`") && screen.contains("10a") && !screen.contains("its holder"),
+        "{screen}"
+    );
+}
+
+#[test]
+fn the_events_show_before_the_suspects_which_then_leave_the_user_where_they_went() {
+    let mut fixture = AppFixture::replaying();
+    fixture.app.schedule.investigation.as_ref().unwrap().progress.hand_over(fixture::report());
+    let screen = fixture.screen();
+    for words in ["main used memory that freer had freed", "2  freed", "Looking for why"] {
+        assert!(screen.contains(words) && !screen.contains("suspected"), "no {words} in\n{screen}");
+    }
+    fixture.press_quickly([KeyCode::Char('3')]);
+    let report = fixture::report();
+    let moments = crate::tui::story::moments(&report, Vec::new());
+    fixture.app.apply(Update::Report(report.into(), moments));
+    assert!(fixture.screen().contains("◀ suspected") && fixture.app.state.cursor == CRASH);
+}
+
+#[test]
 fn the_help_lists_every_key() {
     let mut fixture = AppFixture::new(120, 50);
     fixture.type_keys("?");
@@ -83,12 +119,12 @@ fn esc_cancels_the_running_job_and_the_cursor_returns() {
     let mut fixture = AppFixture::new(80, 24);
     fixture.press_quickly([KeyCode::Char('2')]);
     let (job, progress) = fixture.app.next_job().unwrap();
-    assert_eq!(job, UiJob::Request(UiRequest::Seek(FREE)));
+    assert_eq!(job, UiJob::Request(UiRequest::Seek(CALL)));
     fixture.press_quickly([KeyCode::Char('n'), KeyCode::Esc]);
     assert!(progress.check().is_err());
     fixture.app.apply(Update::Done);
     fixture.settle();
-    assert_eq!((fixture.app.state.cursor, &fixture.requests[..]), (CRASH, &[][..]));
+    assert_eq!((fixture.app.state.cursor, &fixture.requests[..]), (FREE, &[][..]));
 }
 
 #[test]
@@ -112,12 +148,12 @@ fn a_settled_screen_needs_no_timer() {
 fn clicks_on_the_report_the_axis_and_the_gutter() {
     let mut fixture = AppFixture::new(120, 36);
     let click = MouseEventKind::Down(MouseButton::Left);
-    let (x, y) = find(&mut fixture, "root cause");
+    let (x, y) = find(&mut fixture, "◀ suspected");
     fixture.point(click, x, y);
     assert!(status(&mut fixture).contains("tick 90900  uaf.c:4 in freer"));
-    let (x, y) = find(&mut fixture, "used  3");
+    let (x, y) = find(&mut fixture, "used  4");
     fixture.point(click, x + 6, y);
-    let (_, y) = find(&mut fixture, "freer(p);");
+    let (_, y) = find(&mut fixture, "9       freer(p);");
     fixture.point(click, 1, y);
     let breakpoint = UiRequest::Call("break", json!({"loc": "/src/uaf.c:9"}));
     assert_eq!(fixture.requests, [UiRequest::Seek(FREE), UiRequest::Seek(CRASH), breakpoint]);
@@ -185,7 +221,7 @@ fn tab_passes_through_a_hidden_pane_and_leaves_the_report_showing() {
     fixture.type_keys("\t");
     assert!(fixture.screen().contains("2. Conclusion"));
     fixture.type_keys("\t");
-    assert!(fixture.app.focus() == Pane::Source && fixture.screen().contains("◀ root cause"));
+    assert!(fixture.app.focus() == Pane::Source && fixture.screen().contains("◀ suspected"));
     // One that was chosen stays.
     fixture.app.raise(Pane::Report);
     fixture.type_keys("]\t");
@@ -235,7 +271,7 @@ fn a_slow_seek_gives_way_to_a_newer_one() {
 fn a_drag_keeps_its_direction_when_the_cursor_rests_beyond_the_mouse() {
     let mut fixture = AppFixture::new(120, 36);
     let (_, y) = find(&mut fixture, "call depth");
-    fixture.point(MouseEventKind::Down(MouseButton::Left), 90, y);
+    fixture.point(MouseEventKind::Down(MouseButton::Left), 100, y);
     fixture.app.state.cursor = fixture.app.state.window.first;
     fixture.point(MouseEventKind::Drag(MouseButton::Left), 80, y);
     assert!(matches!(fixture.requests[..], [_, UiRequest::Scrub(_, Some(Direction::Backward))]));
@@ -248,7 +284,7 @@ proptest! {
     fn no_size_and_no_input_breaks_the_screen(
         width in prop_oneof![0..60u16, 60..220u16],
         height in 0..50u16,
-        keys in r"[nNsS1-4<>+0zd?:/Oamxgjk\[\]\t\n\x1blhT-]{0,24}",
+        keys in r"[nNsS1-5()<>+0zd?:/Oamxgjk\[\]\t\n\x1blhT-]{0,24}",
         (x, y) in (0..220u16, 0..50u16),
     ) {
         let mut fixture = AppFixture::new(width, height);

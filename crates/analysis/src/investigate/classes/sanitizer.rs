@@ -43,6 +43,8 @@ fn describe(case: &mut Case<'_>, placed: &SanitizerReport) -> Result<Finding> {
         .evidence("message", report.complaint())
         .evidence("access", report.access_kind())
         .evidence("access_size", report.access.map(|range| range.len()))
+        .evidence("buffer", report.variable.as_ref().filter(|_| bug.is_overflow()))
+        .evidence("corrupted_function", owner_of_frame(case, placed).filter(|_| bug.is_overflow()))
         .tell(scene.tick, told);
     let finding = keys.fold(finding, |finding, key| finding.site(key, &scene));
     let chunk = report.access.and_then(|range| case.heap.owner_of(range.start, *tick));
@@ -50,6 +52,17 @@ fn describe(case: &mut Case<'_>, placed: &SanitizerReport) -> Result<Finding> {
         Some(chunk) => Allocation::of(case, chunk)?.attach(finding),
         None => finding,
     })
+}
+
+/// AddressSanitizer names the function whose frame holds an address by a stack of one entry.
+fn owner_of_frame(case: &Case<'_>, report: &SanitizerReport) -> Option<String> {
+    let stack = report.printed.stack(StackRole::Other).filter(|stack| stack.frames.len() == 1)?;
+    case.run
+        .symbols
+        .frames(stack.frames[0].address, report.tick)
+        .pop()
+        .filter(|frame| frame.is_user)?
+        .function
 }
 
 /// A sanitizer sees the wrong access. It does not see who made the index, the pointer or the unset value.

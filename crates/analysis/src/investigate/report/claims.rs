@@ -7,7 +7,7 @@
 use raconteur_core::arch::{Decoded, MemoryOperand, Operand, SP_NAME, Word};
 use raconteur_core::model::site_key::*;
 use raconteur_core::model::{
-    AddrRange, AnalysisReport, Claim, Gpr, GuestAddr, Registers, Site, ThreadId, Tick,
+    AddrRange, AnalysisReport, Claim, Gpr, GuestAddr, Registers, Site, Suspect, ThreadId, Tick,
 };
 use raconteur_core::{Error, Result};
 use serde::de::DeserializeOwned;
@@ -35,7 +35,7 @@ struct SiteState<'r> {
     instruction: Decoded,
 }
 
-/// At least one claim for each site of the main finding, in time order.
+/// One claim for the first suspect, and then at least one for each site of the main finding, in time order.
 pub fn of(report: &AnalysisReport, case: &mut Case<'_>) -> Result<Vec<Claim>> {
     let mut claims = Vec::new();
     for (key, site, tick) in report.moments() {
@@ -52,7 +52,38 @@ pub fn of(report: &AnalysisReport, case: &mut Case<'_>) -> Result<Vec<Claim>> {
         }
     }
     claims.sort_by_key(|claim| claim.tick);
+    match report.suspects.first().map(|first| of_suspect(first, report, case)).transpose() {
+        Err(Error::Invalid(_)) => {}
+        first => drop(claims.splice(0..0, first?)),
+    }
     Ok(claims)
+}
+
+/// That its line ran at its tick. That the fix lies there is nothing that a replay could check.
+fn of_suspect(suspect: &Suspect, report: &AnalysisReport, case: &mut Case<'_>) -> Result<Claim> {
+    let (tick, place, basis) = (suspect.tick, suspect.place(), suspect.basis.in_words());
+    let says =
+        format!("The first suspect, {place} ({basis}), runs now. This does not show that it is at fault.");
+    // A caller whose callee was inlined has no instruction of its own there.
+    let site = Some(case.run.site_frame(tick)?.1.site).filter(|site| *site == suspect.site);
+    let claim = in_c(
+        report,
+        case.run.history.thread_at(tick),
+        tick,
+        (PC.into(), case.run.registers(tick)?.pc.to_string(), says),
+    );
+    Ok(Claim { site, ..claim })
+}
+
+fn in_c(report: &AnalysisReport, thread: ThreadId, tick: Tick, (expr, value, says): Fact) -> Claim {
+    Claim {
+        says: Some(says),
+        pid: Some(report.pid),
+        thread: Some(thread),
+        frame: Some(0),
+        language: Some("c".into()),
+        ..Claim::new(tick, expr, value)
+    }
 }
 
 impl SiteState<'_> {
@@ -72,7 +103,9 @@ impl SiteState<'_> {
             (PC.into(), self.registers.pc.to_string(), says)
         };
         let here = self.claim(self.tick, before.unwrap_or_else(place));
-        let mut claims = vec![Claim { site: Some(self.site.clone()), ..here }];
+        // The caller of an inlined wrapper may have no instruction of its own.
+        let is_elsewhere = self.key == ALLOCATED_AT && case.run.site_frame(self.tick)?.1.site != *self.site;
+        let mut claims = vec![Claim { site: (!is_elsewhere).then(|| self.site.clone()), ..here }];
         match self.key {
             ALLOCATED_AT => claims.extend(self.handed_out(case)?),
             OVERFLOW_AT => claims.extend(self.smashed_slot(case)?),
@@ -82,15 +115,8 @@ impl SiteState<'_> {
         Ok(claims)
     }
 
-    fn claim(&self, tick: Tick, (expr, value, says): Fact) -> Claim {
-        Claim {
-            says: Some(says),
-            pid: Some(self.report.pid),
-            thread: Some(self.thread),
-            frame: Some(0),
-            language: Some("c".into()),
-            ..Claim::new(tick, expr, value)
-        }
+    fn claim(&self, tick: Tick, fact: Fact) -> Claim {
+        in_c(self.report, self.thread, tick, fact)
     }
 
     fn evidence<T: DeserializeOwned>(&self, key: &str) -> Option<T> {

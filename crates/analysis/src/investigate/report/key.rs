@@ -2,11 +2,13 @@
 //!
 //! A line is known by what it does, and by how many earlier lines of its function do the same: "the
 //! second line that calls `free`". No other edit moves that, and every inlined copy agrees on it.
+//! The ranking of suspects has no part in it, since that depends on the rest of the run.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use raconteur_core::arch::Decoded;
 use raconteur_core::keys;
+use raconteur_core::model::site_key::ALLOCATED_AT;
 use raconteur_core::model::{AddrRange, BugClass, StackFrame, Tick};
 use raconteur_core::symbols::Symbols;
 
@@ -14,6 +16,8 @@ use crate::finding::{Finding, plain_name};
 
 /// Of a function that was inlined in more places, these many copies are read.
 const MAX_COPIES: usize = 32;
+/// A buffer from further up is the program's state, and the ways to one bug in its use are many.
+const MAX_LENDERS: usize = 2;
 const STORES: &str = "*";
 
 /// The functions that a line calls, or with none whether it stores outside its frame.
@@ -26,9 +30,23 @@ pub fn dedup_key(finding: &Finding, symbols: &Symbols) -> String {
         return keys::dedup_key(&finding.bug, Some(scene.frame()), &[]);
     }
     let frames = scene.stack[scene.user..].iter().enumerate();
-    let frames = frames.filter(|(index, frame)| *index == 0 || frame.is_user).take(1 + finding.wrappers);
-    let places: Vec<_> = frames.map(|(_, frame)| place(frame, scene.tick, symbols)).collect();
+    let frames: Vec<_> =
+        frames.filter(|(index, frame)| *index == 0 || frame.is_user).map(|(_, it)| it).collect();
+    let callers = finding.wrappers.max(calls_from_owner(finding, &frames).unwrap_or(0));
+    let places: Vec<_> =
+        frames.iter().take(1 + callers).map(|frame| place(frame, scene.tick, symbols)).collect();
     keys::dedup_key(&finding.bug, Some(scene.frame()), &places)
+}
+
+/// How many calls lie between the function that made a buffer and the one that overran it. One that is lent
+/// a buffer, as `copy_bytes` is, may be the same place for many bugs.
+fn calls_from_owner(finding: &Finding, frames: &[&StackFrame]) -> Option<usize> {
+    let allocation = finding.sites.iter().find(|(key, _)| key == ALLOCATED_AT);
+    let on_stack = || finding.evidence.get("corrupted_function")?.as_str().map(keys::plain_function);
+    let owner = allocation.map_or_else(on_stack, |(_, scene)| keys::function_name(scene.frame()))?;
+    let near =
+        frames.iter().take(1 + MAX_LENDERS).position(|it| keys::function_name(it).as_ref() == Some(&owner));
+    near.filter(|_| finding.bug.is_overflow())
 }
 
 /// The key of a finding that only a log tells of, where `symbols` are those of the build that wrote it.

@@ -10,7 +10,9 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::model::{AnalysisReport, BugClass, Keyed, Location, SeverityLevel, Tick, innermost_user_frame};
+use crate::model::{
+    AnalysisReport, BugClass, Keyed, Location, SeverityLevel, Suspect, Tick, innermost_user_frame,
+};
 use checkout::Checkout;
 
 /// What one result is made from.
@@ -20,6 +22,7 @@ pub struct Alert<'a> {
     pub severity: SeverityLevel,
     pub locations: &'a Keyed<Location>,
     pub ticks: &'a Keyed<Tick>,
+    pub suspects: &'a [Suspect],
     pub dedup_key: Option<&'a str>,
     /// The file that it is put on if it has no place in any source or module.
     pub subject: &'a Path,
@@ -40,6 +43,7 @@ impl AnalysisReport {
             severity: finding.severity.level,
             locations: &finding.locations,
             ticks: &finding.ticks,
+            suspects: &finding.suspects,
             dedup_key,
             subject: &self.trace,
             extra: json!({ "properties": { "confidence": finding.confidence } }),
@@ -58,7 +62,10 @@ impl AnalysisReport {
 pub fn log(alerts: &[Alert<'_>]) -> Value {
     let sources =
         alerts.iter().flat_map(|alert| alert.locations.iter()).filter_map(|(_, at)| at.path.as_deref());
-    let checkout = Checkout::of(&sources.map(Path::new).collect::<Vec<_>>());
+    let suspected = alerts.iter().flat_map(|alert| alert.suspects).flat_map(|suspect| {
+        suspect.chain.iter().map(|link| &link.path).chain([&suspect.path]).filter_map(Option::as_deref)
+    });
+    let checkout = Checkout::of(&sources.chain(suspected).map(Path::new).collect::<Vec<_>>());
     let mut worst: BTreeMap<&str, (&BugClass, SeverityLevel)> = BTreeMap::new();
     for alert in alerts {
         let (_, severity) = worst.entry(alert.bug.as_str()).or_insert((alert.bug, alert.severity));
@@ -99,9 +106,10 @@ struct FileLine<'a> {
     line: Option<u32>,
 }
 
-/// One of a finding's sites.
+/// One of a finding's sites, a suspect, or a step of a suspect's chain.
 struct FlowStep<'a> {
-    key: Option<&'a str>,
+    message: Option<String>,
+    tick: Option<Tick>,
     function: Option<&'a str>,
     place: FileLine<'a>,
 }
@@ -112,7 +120,10 @@ impl<'a> Alert<'a> {
         let mut result = self.extra.clone();
         result["ruleId"] = json!(self.bug);
         result["level"] = json!(if is_mild { "warning" } else { "error" });
-        result["message"] = json!({ "text": plain_message(self.summary) });
+        let first = self.suspects.first();
+        let message =
+            first.map_or_else(|| self.summary.into(), |it| format!("Look first at {it} {}", self.summary));
+        result["message"] = json!({ "text": plain_message(&message) });
         result["locations"] = json!([self.primary(checkout).location(checkout)]);
         result["partialFingerprints"] = json!({ "primaryLocationLineHash": line_hash });
         if let Some(key) = self.dedup_key {
@@ -120,17 +131,52 @@ impl<'a> Alert<'a> {
         }
         result["properties"]["severity"] = json!(self.severity);
         result["properties"]["ticks"] = json!(self.ticks);
+        if let Some(first) = first {
+            result["properties"]["cause_basis"] = json!(first.basis);
+        }
         let mut story: Vec<_> = self.steps().collect();
-        story.sort_by_key(|step| step.key.and_then(|key| self.ticks.get(key)));
-        if story.len() > 1 {
-            let flow: Vec<_> =
-                story.iter().map(|step| json!({ "location": step.location(checkout) })).collect();
-            result["codeFlows"] = json!([{ "threadFlows": [{ "locations": flow }] }]);
+        story.sort_by_key(|step| step.tick);
+        let flows = [("From the first suspect to the failure", self.chain()), ("What happened", story)];
+        let flow = |(title, steps): &(&str, Vec<FlowStep<'_>>)| {
+            let steps: Vec<_> =
+                steps.iter().map(|step| json!({ "location": step.location(checkout) })).collect();
+            json!({ "message": { "text": title }, "threadFlows": [{ "locations": steps }] })
+        };
+        let flows: Vec<_> = flows.iter().filter(|(_, steps)| steps.len() > 1).map(flow).collect();
+        let related = |(id, suspect): (usize, FlowStep<'_>)| {
+            let mut location = suspect.location(checkout);
+            location["id"] = json!(id);
+            location
+        };
+        let primary = self.primary(checkout).place;
+        let others = (1..).zip(self.suspected()).filter(|(_, suspect)| suspect.place != primary);
+        for (member, items) in [("codeFlows", flows), ("relatedLocations", others.map(related).collect())] {
+            if !items.is_empty() {
+                result[member] = json!(items);
+            }
         }
         result
     }
 
-    /// The root cause first.
+    /// The suspects that have a line, best first.
+    fn suspected(&self) -> impl Iterator<Item = FlowStep<'a>> {
+        (1..).zip(self.suspects).filter_map(|(n, suspect): (usize, _)| {
+            let message = format!("Suspect {n} ({}). {}", suspect.basis.in_words(), suspect.why);
+            FlowStep::at_line(&suspect.path, suspect.line, &suspect.function, message)
+        })
+    }
+
+    /// The first suspect, and its way to the failure.
+    fn chain(&self) -> Vec<FlowStep<'a>> {
+        let Some(first) = self.suspects.first() else { return Vec::new() };
+        let links = first.chain.iter().map(|link| (&link.path, link.line, &link.function, &link.what));
+        let steps = [(&first.path, first.line, &first.function, &first.why)].into_iter().chain(links);
+        steps
+            .filter_map(|(path, line, function, what)| FlowStep::at_line(path, line, function, what.clone()))
+            .collect()
+    }
+
+    /// The finding's sites.
     fn steps(&self) -> impl Iterator<Item = FlowStep<'a>> {
         self.locations.iter().map(|(key, location)| {
             let in_source = location.path.as_deref().zip(location.line.filter(|&line| line > 0));
@@ -139,16 +185,19 @@ impl<'a> Alert<'a> {
                 Some((path, line)) => FileLine { file: path.as_ref(), line: Some(line) },
                 None => FileLine { file: module.map_or(self.subject, Path::new), line: None },
             };
-            FlowStep { key: Some(key), function: location.function.as_deref(), place }
+            let (message, tick) = (Some(key.replace('_', " ")), self.ticks.get(key).copied());
+            FlowStep { message, tick, function: location.function.as_deref(), place }
         })
     }
 
-    /// The first site that can be shown best: a line in the repository, any line, or else a file.
+    /// The first suspect, or else site, that can be shown best: a line in the repository, any line, or else a file.
     fn primary(&self, checkout: &Checkout) -> FlowStep<'a> {
-        let best =
-            self.steps().min_by_key(|step| (step.place.line.is_none(), !checkout.holds(step.place.file)));
+        let best = self
+            .suspected()
+            .chain(self.steps())
+            .min_by_key(|step| (step.place.line.is_none(), !checkout.holds(step.place.file)));
         let place = FileLine { file: self.subject, line: None };
-        best.unwrap_or(FlowStep { key: None, function: None, place })
+        best.unwrap_or(FlowStep { message: None, tick: None, function: None, place })
     }
 
     /// It leaves out lines, so that it survives edits.
@@ -163,14 +212,24 @@ impl<'a> Alert<'a> {
     }
 }
 
-impl FlowStep<'_> {
+impl<'a> FlowStep<'a> {
+    fn at_line(
+        path: &'a Option<String>,
+        line: Option<u32>,
+        function: &'a Option<String>,
+        message: String,
+    ) -> Option<FlowStep<'a>> {
+        let place = FileLine { file: path.as_ref()?.as_ref(), line: Some(line.filter(|&line| line > 0)?) };
+        Some(FlowStep { message: Some(message), tick: None, function: function.as_deref(), place })
+    }
+
     fn location(&self, checkout: &Checkout) -> Value {
         let mut value = json!({ "physicalLocation": {
             "artifactLocation": checkout.artifact_location(self.place.file),
             "region": { "startLine": self.place.line.unwrap_or(1) },
         } });
-        if let Some(key) = self.key {
-            value["message"] = json!({ "text": key.replace('_', " ") });
+        if let Some(message) = &self.message {
+            value["message"] = json!({ "text": plain_message(message) });
         }
         if let Some(function) = self.function {
             value["logicalLocations"] = json!([{ "fullyQualifiedName": function, "kind": "function" }]);
