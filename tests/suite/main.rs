@@ -4,6 +4,7 @@
 
 mod acceptance;
 mod bad_input;
+mod causes;
 mod claims;
 mod commands;
 mod coverage;
