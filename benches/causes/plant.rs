@@ -41,6 +41,9 @@ struct Planter<'a> {
 }
 
 pub fn cases(codebase: &Codebase, options: &Options, cache: &Path) -> Result<Vec<Case>> {
+    // Two runs on one cache would delete each other's half-built cases.
+    let lock = fs::File::create(cache.join(format!("{}.lock", codebase.name)))?;
+    lock.lock()?;
     let planter = Planter { tree: Tree::new(codebase, cache)?, options, cache };
     fs::create_dir_all(cache.join(&codebase.set))?;
     match &codebase.mistake {
