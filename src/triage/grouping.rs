@@ -124,3 +124,39 @@ fn recording_of(log: &Diagnosis, diagnoses: &[&Diagnosis], leaders: &[usize]) ->
 fn lines(location: &Location) -> impl Iterator<Item = &Site> {
     location.stack.iter().filter(|frame| frame.is_user).map(|frame| &frame.site)
 }
+
+#[cfg(test)]
+mod tests {
+    use raconteur_session::SessionOptions;
+    use serde_json::json;
+
+    use super::*;
+
+    /// The one assertion in `check` has failed, and these functions are suspected.
+    fn failed(suspects: &[&str]) -> Diagnosis {
+        let suspect = |name: &&str| json!({"site": format!("{name}.c:1"), "function": name, "tick": 1, "basis": "suspected", "why": ""});
+        let report = json!({
+            "schema_version": 1, "bug": "assertion-failure", "summary": "", "trace": "", "pid": 7,
+            "sites": {"raised_at": "check.c:1"}, "ticks": {"raised_at": 9},
+            "locations": {"raised_at": {"function": "check", "thread": 1, "stack": []}},
+            "suspects": Vec::from_iter(suspects.iter().map(suspect)), "confidence": "proven", "evidence": {},
+            "claims": [], "severity": {"level": "low", "why": ""}, "dedup_key": "assertion-failure:check:0",
+            "other_findings": [], "narration": [],
+        });
+        Diagnosis::of_recording(&serde_json::from_value(report).unwrap(), &SessionOptions::default())
+    }
+
+    #[test]
+    fn one_assertion_is_as_many_bugs_as_the_suspects_tell_apart() {
+        let all = [
+            failed(&["add", "remove", "check"]),
+            failed(&["remove", "add", "check"]),
+            failed(&["parse", "add", "check"]),
+            failed(&["check", "add", "parse"]),
+        ];
+        let keys = all.each_ref().map(|it| it.dedup_key.trim_start_matches("assertion-failure:check:"));
+        assert_eq!(keys, ["0@add", "0@remove", "0@parse", "0"]);
+        // The last agrees with `add` and with `parse`, and must not tie them together.
+        assert_eq!(leaders(&all.each_ref()), [0, 0, 2, 2]);
+    }
+}
