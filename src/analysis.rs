@@ -18,8 +18,8 @@
 
 pub use raconteur_analysis::failed_tests::FailedTest;
 pub use raconteur_analysis::heap::{
-    AccessAfterReturn, AccessSpan, AllocatorCall, BadFree, ChunkId, ChunkRecord, HeapLog, MemoryAccess,
-    MemoryCheck, Violation, ViolationKind,
+    AccessAfterReturn, AccessSpan, AllocatorCall, BadFree, ChunkId, ChunkRecord, FirstUse, HeapLog,
+    MemoryAccess, MemoryCheck, UnsetUse, Violation, ViolationKind,
 };
 pub use raconteur_analysis::investigate::analyses::*;
 pub use raconteur_analysis::investigate::{

@@ -12,17 +12,17 @@ use crate::support::terminal::Terminal;
 use crate::support::{Run, Sandbox};
 
 const QUIET_UAF: &str = "#include <stdlib.h>
-long walk(long n) { free(malloc(16)); return n ? walk(n - 1) + 1 : 0; }
+volatile char turns[8]; long walk(long n) { free(malloc(16)); return n ? walk(n - 1) + 1 : 0; }
 int main(int argc, char **argv) {
     int *volatile p = malloc(64);
     free(p);
     if (argc != 4) p[8] = 2;
     walk(argc > 1 ? atol(argv[1]) : 0);
-    for (long i = 0, n = argc > 2 ? atol(argv[2]) : 0; i < n; i++) __asm__ volatile(\"\");
+    for (long i = 0, n = argc > 2 ? atol(argv[2]) : 0; i < n; i++) turns[i & 7] = turns[~i & 7];
     return 0;
 }
 ";
-/// Turns of that loop. To follow them all takes minutes.
+/// Turns of that loop. To check them all takes many times as long as to run them.
 const ENDLESS: &str = "1000000000";
 
 /// The report, after `--fail-on-bug` has exited with `status`.
@@ -214,16 +214,47 @@ fn a_deep_recursion_is_checked_to_its_end() {
 }
 
 #[test]
-fn a_recursion_without_end_is_told_without_judging_all_its_ticks() {
+fn mistakes_in_the_middle_of_a_long_run_that_crashes_are_found() {
     let code = "#include <stdlib.h>
-void down(volatile char *p) { volatile char room[4096]; for (int i = 0; i < 400000; i++) __asm__ volatile(\"\"); down(p); room[1] = *p; }
-int main(void) { down(malloc(1)); }";
+static void churn(void) { for (int i = 0; i < 150000; i++) { char *volatile p = malloc(24); *p = 1; free(p); } }
+int main(int argc, char **argv) {
+    char room[32] = {0}, name[8], *volatile letters = name;
+    churn();
+    int *old = malloc(40);
+    free(old);
+    int *new = malloc(40);
+    *old = 1;
+    for (int i = 0; i < 9; i++) letters[i] = 0;
+    if (new[1]) room[0] = 1;
+    churn();
+    abort();
+}";
     let sandbox = Sandbox::new();
-    sandbox.build_c("down", code, &["-O1"]);
-    let report = gate(&sandbox, &["sh", "-c", "ulimit -s 4096; exec ./down"], 3);
-    assert_finds(&report, "stack-exhaustion", "down.c:2");
-    assert_eq!(gaps(&report), ["heap", "pointers", "stack"]);
-    assert!(report["coverage"][0]["from_tick"].as_u64().unwrap() > 500_000_000, "{report:#}");
+    sandbox.build_c("middle", code, &["-fno-stack-protector", "-w"]);
+    let report = gate(&sandbox, &["./middle"], 3);
+    let others = report["other_findings"].as_array().unwrap();
+    let bugs: Vec<_> = others.iter().map(|other| other["bug"].as_str().unwrap()).collect();
+    assert_eq!(bugs, ["use-after-free", "stack-buffer-overflow", "uninitialized-read"], "{report:#}");
+    assert!(report["coverage"][1]["to_tick"].as_u64().unwrap() > 30_000_000, "{report:#}");
+    assert_eq!(gaps(&report), [""; 0]);
+}
+
+#[test]
+fn a_string_without_its_end_is_found_in_any_call() {
+    let code = "#include <stdlib.h>
+#include <string.h>
+int main(int argc, char **argv) {
+    for (int i = 0; i < 3; i++) {
+        char *word = memcpy(malloc(4), i == 1 ? argv[1] : \"abc\", 4);
+        argc += strcmp(word, argv[2]) != 0;
+        free(word);
+    }
+    return 0;
+}";
+    let sandbox = Sandbox::new();
+    sandbox.build_c("words", code, &[]);
+    assert_finds(&gate(&sandbox, &["./words", "long", "longer"], 3), "heap-buffer-overflow", "words.c:6");
+    gate(&sandbox, &["./words", "long", "lone"], 0);
 }
 
 #[test]

@@ -26,6 +26,7 @@ mod reports;
 mod sarif;
 mod schemas;
 mod serve;
+mod shadow_memory;
 mod support;
 mod swe_agent;
 mod triage;

@@ -12,8 +12,8 @@ use raconteur_core::model::{
 };
 use raconteur_core::symbols::Symbols;
 use raconteur_core::timeline::{
-    AllocatorFunctions, Context, Costs, Frame, Hit, Probes, ShadowStack, SparseTicks, StackTable, Timeline,
-    Watch,
+    AccessSpan, AllocatorFunctions, Context, Costs, Frame, Hit, Observer, Probes, ShadowPlan, ShadowStack,
+    SparseTicks, StackTable, Timeline, Watch,
 };
 use raconteur_core::trace::{AddressMap, History, Mapping};
 use raconteur_core::{Error, Result};
@@ -110,12 +110,35 @@ impl<'a> Run<'a> {
         &mut self,
         range: Range<Tick>,
         probes: &Probes,
-        mut observer: impl FnMut(Hit<'_>, &mut Context<'_>) -> ControlFlow<()>,
+        observer: impl FnMut(Hit<'_>, &mut Context<'_>) -> ControlFlow<()>,
     ) -> Result<()> {
-        self.check_deadline()?;
         if range.is_empty() {
-            return Ok(());
+            return self.check_deadline();
         }
+        self.in_time(observer, |timeline, observer, progress| {
+            timeline.scan(range, probes, observer, progress)
+        })
+    }
+
+    /// See [`Shadowing`](raconteur_core::timeline::Shadowing). `None` if the timeline cannot.
+    pub fn scan_shadowed(
+        &mut self,
+        range: Range<Tick>,
+        plan: ShadowPlan<'_>,
+        observer: impl FnMut(Hit<'_>, &mut Context<'_>) -> ControlFlow<()>,
+    ) -> Result<Option<Vec<(GuestAddr, AccessSpan)>>> {
+        self.in_time(observer, |timeline, observer, progress| {
+            timeline.shadowing().map_or(Ok(None), |it| it.scan_shadowed(range, plan, observer, progress))
+        })
+    }
+
+    /// Makes a scan whose observer breaks when the time is up.
+    fn in_time<T>(
+        &mut self,
+        mut observer: impl FnMut(Hit<'_>, &mut Context<'_>) -> ControlFlow<()>,
+        scan: impl FnOnce(&mut dyn Timeline, &mut Observer<'_>, &Progress) -> Result<T>,
+    ) -> Result<T> {
+        self.check_deadline()?;
         self.replays += 1;
         let (deadline, is_slow, mut hits) = (self.deadline, !self.costs().dense_scans, 0u32);
         let mut timed = |hit: Hit<'_>, context: &mut Context<'_>| {
@@ -128,7 +151,7 @@ impl<'a> Run<'a> {
             observer(hit, context)
         };
         let progress = self.scan_progress();
-        let scanned = self.timeline.scan(range, probes, &mut timed, &progress);
+        let scanned = scan(self.timeline, &mut timed, &progress);
         self.check_deadline()?;
         scanned
     }

@@ -6,9 +6,9 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 
-use gimli::{BaseAddresses, EhFrame, LittleEndian};
+use gimli::{BaseAddresses, CfaRule, EhFrame, LittleEndian, UnwindContext, UnwindSection, X86_64};
 use object::{Object, ObjectSection, ObjectSegment};
-use raconteur_core::model::{AddrRange, GuestAddr};
+use raconteur_core::model::{AddrRange, Gpr, GuestAddr};
 use raconteur_core::symbols::Bytes;
 use raconteur_core::symbols::call_frames::{self, Table};
 use raconteur_core::trace::{AddressMap, FileId, Trace};
@@ -61,6 +61,20 @@ impl FunctionMap {
         let (before, after) = elf.starts.split_at(elf.starts.partition_point(|&start| start <= offset));
         let (start, end) = (before.last()?, after.first()?);
         Some(AddrRange::new(GuestAddr(pc.0.checked_sub(offset - start)?), end - start))
+    }
+
+    /// The register from which the return address is found at `pc`, and its distance.
+    pub fn return_slot(&self, map: &AddressMap, pc: GuestAddr) -> Option<(Gpr, i64)> {
+        let (elf, offset) = self.locate(map, pc)?;
+        let (address, table, mut context) =
+            (elf.address_of(offset)?, elf.unwind_table(), UnwindContext::new());
+        let function =
+            table.fde_from_offset(&elf.bases, elf.function(address)?.1.into(), EhFrame::cie_from_offset);
+        match *function.ok()?.unwind_info_for_address(&table, &elf.bases, &mut context, address).ok()?.cfa() {
+            CfaRule::RegisterAndOffset { register: X86_64::RSP, offset } => Some((Gpr::Rsp, offset - 8)),
+            CfaRule::RegisterAndOffset { register: X86_64::RBP, offset } => Some((Gpr::Rbp, offset - 8)),
+            _ => None,
+        }
     }
 
     /// Whether `addr` is in a procedure linkage table.

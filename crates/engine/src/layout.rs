@@ -127,6 +127,9 @@ impl Area {
     /// The syscall numbers that have a rule, and the descriptors that can be known.
     pub const RULES: usize = 512;
     pub const DESCRIPTORS: usize = 1024;
+    /// Offsets of what the routines of shadow memory use: a record of zeros, and a page of their own.
+    pub const NO_CALL: u64 = 3 * PAGE_SIZE;
+    pub const SHADOW_STATE: u64 = MIB - PAGE_SIZE;
     const FIRST_REGION: u64 = 4 * MIB;
     /// Candidates differ only in the upper half of their address.
     pub const UPPER_HALVES: Range<u32> = 0x5510..0x5550;
@@ -148,6 +151,10 @@ impl Area {
 
     pub fn range(self) -> AddrRange {
         AddrRange::new(self.base.in_process(), Area::LEN)
+    }
+
+    pub fn at_offset(self, offset: u64) -> CacheAddr {
+        self.base + offset
     }
 
     pub fn slot(self, slot: Slot) -> CacheAddr {
@@ -181,7 +188,7 @@ impl Area {
 
     /// A record of zeros.
     pub fn no_call(self) -> CacheAddr {
-        self.base + 3 * PAGE_SIZE
+        self.base + Area::NO_CALL
     }
 
     /// A word of the stack on which a test works.

@@ -15,6 +15,7 @@ mod probes;
 pub mod record;
 mod replay;
 mod rr;
+mod shadow;
 mod syscalls;
 mod tracee;
 mod translate;

@@ -24,6 +24,8 @@ pub struct Allocator {
     pub is_custom: bool,
     /// It is a library's, and carries none of the program's pointers from one place to another.
     pub is_opaque: bool,
+    /// What it hands out holds nothing yet.
+    pub(crate) leaves_unset: bool,
     code: AddrRange,
     alive: Range<Tick>,
 }
@@ -79,12 +81,15 @@ impl Allocators {
         let (entry, index) = (symbol.range.start, u16::try_from(self.functions.len()));
         if let (SymbolKind::Function, Ok(index), None) = (symbol.kind, index, self.by_entry.get(&entry)) {
             self.by_entry.insert(entry, index);
+            // The user's own may do more than its name says.
+            let is_librarys = !is_custom && !symbols.is_user(entry, symbol.alive.start);
             self.functions.push(Allocator {
+                leaves_unset: is_librarys && presets::leaves_unset(&symbol.name, role),
                 name: symbol.name,
                 role,
                 entry,
                 is_custom,
-                is_opaque: !role.resizes() && !is_custom && !symbols.is_user(entry, symbol.alive.start),
+                is_opaque: !role.resizes() && is_librarys,
                 code: symbol.range,
                 alive: symbol.alive,
             });
@@ -112,15 +117,13 @@ impl Allocators {
         self.functions.iter().map(probe).collect()
     }
 
+    /// A library that is loaded for a while may leave its addresses to other code.
+    pub(crate) fn lasting(&self) -> impl Iterator<Item = &Allocator> {
+        self.iter().filter(|function| self.iter().all(|other| other.alive.end <= function.alive.end))
+    }
+
     pub(crate) fn opaque(&self) -> Vec<GuestAddr> {
-        // A library that is loaded for a while may leave its addresses to other code.
-        let stays =
-            |function: &&Allocator| self.functions.iter().all(|other| other.alive.end <= function.alive.end);
-        self.iter()
-            .filter(|function| function.is_opaque)
-            .filter(stays)
-            .map(|function| function.entry)
-            .collect()
+        self.lasting().filter(|function| function.is_opaque).map(|function| function.entry).collect()
     }
 
     pub(crate) fn hold(&self, pc: GuestAddr, tick: Tick) -> bool {

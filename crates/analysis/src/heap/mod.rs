@@ -18,12 +18,11 @@ mod suggest;
 mod wrappers;
 
 pub use allocators::{Allocator, Allocators};
-pub use check::{
-    AccessAfterReturn, AccessSpan, CheckScope, MemoryAccess, MemoryCheck, Storage, Violation, ViolationKind,
-};
+pub use check::{AccessAfterReturn, FirstUse, MemoryCheck, UnsetUse, Violation, ViolationKind};
 pub(crate) use collect::call_tick;
 pub use log::{AllocatorCall, BadFree, ChunkId, ChunkRecord, HeapLog};
 pub use narrow::narrowed_log;
+pub use raconteur_core::timeline::{AccessSpan, MemoryAccess, Storage};
 pub use specs::{AllocatorRole, AllocatorSpec, BadAllocatorSpec};
 pub use suggest::suggest_allocators;
 pub use wrappers::Requester;

@@ -110,6 +110,12 @@ fn symbolizer() -> Vec<AllocatorSpec> {
     specs("_ZN11__sanitizer10Symbolizer", &[&[(Internal, entries)]])
 }
 
+/// Whether one of these hands out memory that holds nothing yet. Some clear it or fill it, or can be asked to.
+pub(super) fn leaves_unset(name: &str, role: AllocatorRole) -> bool {
+    let fills = ["zalloc", "zeroed", "calloc", "allocx", "strdup"].iter().any(|part| name.contains(part));
+    !fills && !matches!(role, AllocArray { .. })
+}
+
 /// Every preset.
 pub fn all() -> Vec<AllocatorSpec> {
     [glibc(), cxx(), asan(), symbolizer(), tcmalloc(), jemalloc(), mimalloc(), rust()].concat()

@@ -266,13 +266,17 @@ pub const SCANNING: Names = Names("str* stp* wcs* mem* wmem* rawmem*");
 pub struct StringRead {
     pub pointers: &'static [usize],
     pub ends_at_nul: bool,
+    /// It stops at the first byte in which its two strings differ.
+    pub ends_at_difference: bool,
     /// The byte that it looks for.
     pub sought: Option<usize>,
     /// The most bytes that it reads.
     pub limit: Option<usize>,
 }
 
-const TO_NUL: StringRead = StringRead { pointers: &[0], ends_at_nul: true, sought: None, limit: None };
+const TO_NUL: StringRead =
+    StringRead { pointers: &[0], ends_at_nul: true, ends_at_difference: false, sought: None, limit: None };
+const TO_DIFFERENCE: StringRead = StringRead { pointers: &[0, 1], ends_at_difference: true, ..TO_NUL };
 const TO_LIMIT: StringRead = StringRead { ends_at_nul: false, limit: Some(2), ..TO_NUL };
 
 /// By what comes before any suffix.
@@ -282,6 +286,8 @@ pub const STRING_READ: NameMap<StringRead> = NameMap(&[
     (StringRead { sought: Some(1), ..TO_NUL }, "strchr strchrnul"),
     (StringRead { pointers: &[1], ..TO_NUL }, "strcpy stpcpy strcat"),
     (StringRead { pointers: &[1], limit: Some(2), ..TO_NUL }, "strncpy stpncpy strncat"),
+    (TO_DIFFERENCE, "strcmp"),
+    (StringRead { limit: Some(2), ..TO_DIFFERENCE }, "strncmp"),
     (StringRead { sought: Some(1), ..TO_LIMIT }, "memchr"),
     (StringRead { pointers: &[0, 1], ..TO_LIMIT }, "memcmp memcmpeq bcmp"),
 ]);

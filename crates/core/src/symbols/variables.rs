@@ -19,6 +19,8 @@ pub struct StackVariable {
     is_array: bool,
     /// It has been declared, and its block has not ended. Others may have its place until and after that.
     pub is_live: bool,
+    /// Its block holds the instruction, whether or not that comes after its declaration.
+    pub is_in_scope: bool,
 }
 
 impl StackVariable {
@@ -57,7 +59,7 @@ pub fn on_stack(function: &Die<'_>, address: u64, lines: &[u32]) -> Option<Vec<S
             let declared = declared_line(&entry);
             let is_live = is_open && declared <= lines.get(inlining).map(|&line| line.into());
             let line = declared.filter(|_| inlining == 0);
-            Some(StackVariable { name, size, base, offset, line, is_array, is_live })
+            Some(StackVariable { name, size, base, offset, line, is_array, is_live, is_in_scope: is_open })
         };
         variables.extend(variable());
     }

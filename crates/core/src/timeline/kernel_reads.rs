@@ -3,11 +3,27 @@
 
 use libc::*;
 
+use crate::arch::RegisterSet;
 use crate::model::{AddrRange, Gpr, GuestAddr, Registers};
 
 /// Whether finding them needs the process's memory as it is at the call.
 pub fn needs_memory(number: u32) -> bool {
     [SYS_writev, SYS_pwritev, SYS_pwritev2].contains(&number.into())
+}
+
+/// Those of its first three arguments that it is sure to take. Of the less common syscalls, none.
+pub fn arguments(number: u32) -> RegisterSet {
+    #[allow(non_upper_case_globals, reason = "libc's names")]
+    let count = match number.into() {
+        SYS_read | SYS_write | SYS_pread64 | SYS_pwrite64 | SYS_readv | SYS_writev | SYS_lseek
+        | SYS_openat | SYS_mmap | SYS_mprotect | SYS_socket | SYS_bind | SYS_connect | SYS_sendto
+        | SYS_recvfrom | SYS_poll | SYS_wait4 => 3,
+        SYS_open | SYS_munmap | SYS_kill | SYS_dup2 | SYS_ftruncate | SYS_fcntl | SYS_ioctl | SYS_listen
+        | SYS_shutdown | SYS_chmod | SYS_fchmod | SYS_mkdir => 2,
+        SYS_close | SYS_dup | SYS_fsync | SYS_accept | SYS_unlink | SYS_alarm => 1,
+        _ => 0,
+    };
+    Gpr::SYSCALL_ARGUMENTS[..count].iter().fold(RegisterSet::NONE, |all, &gpr| all | gpr.into())
 }
 
 pub fn ranges(

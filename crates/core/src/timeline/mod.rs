@@ -13,6 +13,7 @@ pub mod kernel_reads;
 mod predicate;
 mod probes;
 mod shadow_stack;
+mod shadowing;
 mod stacks;
 
 use std::ops::Range;
@@ -27,6 +28,10 @@ pub use abilities::{
 pub use predicate::{Binary, Op, Predicate};
 pub use probes::{COUNTED_BRANCHES, Context, FunctionProbe, Hit, Observer, Probes, Watch};
 pub use shadow_stack::{Row, ShadowStack};
+pub use shadowing::{
+    AccessSpan, AllocatorEntry, ChunkChange, CodeFacts, MemoryAccess, ShadowHit, ShadowPlan, Shadowing,
+    Storage, TakenAddress, UnsetPlace, Usage,
+};
 pub use stacks::{Frame, StackId, StackTable};
 
 /// What a timeline can afford. Analyses choose their methods by it.
@@ -139,6 +144,10 @@ pub trait Timeline {
     }
 
     fn checkpointing(&mut self) -> Option<&mut dyn Checkpointing> {
+        None
+    }
+
+    fn shadowing(&mut self) -> Option<&mut dyn Shadowing> {
         None
     }
 

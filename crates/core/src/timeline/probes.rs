@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::{Frame, Predicate, StackId, StackTable};
+use super::{Frame, Predicate, ShadowHit, StackId, StackTable};
 use crate::model::{AddrRange, GuestAddr, Registers, ThreadId, Tick};
 use crate::trace::Event;
 
@@ -96,6 +96,8 @@ pub enum Hit<'a> {
     Call { pc: GuestAddr, target: GuestAddr },
     /// A `ret` instruction is about to run. Its frame is still on the stack.
     Return { pc: GuestAddr, target: GuestAddr },
+    /// What [shadow memory](super::Shadowing) saw.
+    Shadow(&'a ShadowHit),
     /// On rr, the rest of a long loop, whose steps have no ticks.
     Gap,
     /// A recorded event is about to be applied. Always reported.

@@ -10,7 +10,9 @@
 
 use iced_x86::Instruction;
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Registers, ThreadId, Tick};
-use raconteur_core::timeline::{Context, Hit, Observer, Probes, StackTable, kernel_reads};
+use raconteur_core::timeline::{
+    AllocatorEntry, CodeFacts, Context, Hit, Observer, Probes, StackTable, kernel_reads,
+};
 use raconteur_core::trace::{AddressMap, Cause, Effect, Event};
 use rustc_hash::FxHashMap;
 
@@ -19,6 +21,7 @@ use super::{ShadowStacks, selective};
 use crate::fast_paths;
 use crate::functions::FunctionMap;
 use crate::layout::{Area, Field, Slot};
+use crate::shadow;
 use crate::translate::{Mode, Points, ProbeSite, SiteKind};
 
 /// The most records between two stops: as many of the largest as the log holds.
@@ -29,6 +32,8 @@ const MOST_FED: u64 = 2048;
 pub struct Scan<'a, 'o> {
     pub mode: Mode,
     pub points: Points,
+    /// With shadow memory.
+    pub facts: Option<&'a dyn CodeFacts>,
     watches: Watches,
     calls: bool,
     pause: bool,
@@ -111,10 +116,12 @@ impl<'a, 'o> Scan<'a, 'o> {
             reads: watches.any_reads(),
             writes: watches.any_writes(),
             everywhere: watches.are_everywhere(),
+            shadows: false,
         };
         Scan {
             mode,
             points,
+            facts: None,
             watches,
             calls: probes.calls,
             pause: probes.pause,
@@ -128,6 +135,18 @@ impl<'a, 'o> Scan<'a, 'o> {
             halted: false,
             stacks_changed_at: None,
         }
+    }
+
+    pub fn keep_shadows(&mut self, facts: &'a dyn CodeFacts, allocators: &[AllocatorEntry]) {
+        (self.mode.shadows, self.facts) = (true, Some(facts));
+        for allocator in allocators {
+            self.points.entry(allocator.entry).or_default().allocator = Some(*allocator);
+        }
+    }
+
+    /// Whether it reports what syscalls read.
+    pub fn sees_kernel_reads(&self) -> bool {
+        self.mode.reads || self.mode.shadows
     }
 
     /// The slots that start an empty log.
@@ -226,6 +245,11 @@ impl<'a, 'o> Scan<'a, 'o> {
                 self.on_access(pc, from(word(1)), (reads, false), view);
                 self.on_access(pc, from(word(2)), (false, writes), view);
             }
+            SiteKind::Shadow { registers } => {
+                if let Some(hit) = shadow::hit_of((view.tick, pc), registers, word) {
+                    self.report(Hit::Shadow(&hit), view);
+                }
+            }
             SiteKind::Call => self.on_call(pc, GuestAddr(word(0)), GuestAddr(word(1)), view),
             SiteKind::Jump => self.on_jump(pc, GuestAddr(word(0)), GuestAddr(word(1)), view),
             SiteKind::Return => self.on_return(pc, GuestAddr(word(0)), GuestAddr(word(1)), word(2), view),
@@ -258,7 +282,7 @@ impl<'a, 'o> Scan<'a, 'o> {
             }
         }
         self.report(Hit::Event(event), view);
-        if let (Cause::Syscall { number, result, .. }, true) = (&event.cause, self.mode.reads) {
+        if let (Cause::Syscall { number, result, .. }, true) = (&event.cause, self.sees_kernel_reads()) {
             for range in kernel_reads::ranges(*number, *result, registers, view.read_word) {
                 self.on_kernel_access(range, true, view);
             }
@@ -278,7 +302,7 @@ impl<'a, 'o> Scan<'a, 'o> {
 
     fn on_kernel_access(&mut self, range: AddrRange, reads: bool, view: &mut ProcessView<'_>) {
         let (pc, writes) = (view.registers.pc, !reads);
-        if self.watches.sees(range, reads, writes) {
+        if self.mode.shadows || self.watches.sees(range, reads, writes) {
             self.report(Hit::Access { pc, range, reads, writes, by_kernel: true }, view);
         }
     }

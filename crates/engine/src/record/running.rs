@@ -33,7 +33,7 @@ impl StopHandler<'_, '_> {
             space.cache.restart(Mode { budget: true, ..Mode::recording() });
         }
         let limit = space.cache.mode().budget.then(|| space.slice_end.max(space.tick + 1));
-        let guest = GuestCode { memory: &space.memory, map: &space.map, functions: None };
+        let guest = GuestCode { memory: &space.memory, map: &space.map, functions: None, shadowed: None };
         let start =
             RunStart { registers: &space.registers, tick: space.tick, limit, indirect, slots: &slots };
         let runner = Runner::enter(&mut space.cache, &mut space.uploaded, self.task.tracee, guest, start)?;

@@ -101,7 +101,7 @@ pub struct Space {
 
 impl Space {
     pub fn guest(&self) -> GuestCode<'_> {
-        GuestCode { memory: &self.memory, map: &self.map, functions: None }
+        GuestCode { memory: &self.memory, map: &self.map, functions: None, shadowed: None }
     }
 
     /// Logs an event at the present tick, and follows its effects on the code and the mappings.

@@ -38,6 +38,14 @@ impl Caches {
         index
     }
 
+    /// Throws away what has been translated in this mode.
+    pub fn empty(&mut self, mode: Mode) {
+        self.slots
+            .iter_mut()
+            .filter(|slot| slot.cache.mode() == mode)
+            .for_each(|slot| slot.cache.restart(mode));
+    }
+
     /// A copy for running that one cache alone.
     pub fn with_only(&self, index: usize) -> Caches {
         let copy = |(number, slot): (usize, &Cached)| {

@@ -12,7 +12,7 @@ use crate::error::{IoContext, Result};
 use crate::layout::{Area, CacheAddr, Slot};
 use crate::probes::Scan;
 use crate::tracee::PtraceStop;
-use crate::translate::{Exit, GuestCode};
+use crate::translate::{Exit, GuestCode, ShadowedCode};
 
 /// The longest run with no chance to cancel: a few hundredths of a second.
 const QUANTUM: u64 = 1 << 26;
@@ -62,6 +62,7 @@ impl Machine {
                 memory: &process.memory,
                 map: &self.state.map,
                 functions: Some(&run.shared.functions),
+                shadowed: run.scan.facts.map(|facts| ShadowedCode { facts, tick: stretch.began }),
             };
             let cache = run.shared.caches.valid_at(run.cache, stretch.began);
             let runner = Runner::enter(cache, uploaded, process.tracee, guest, start);

@@ -37,7 +37,7 @@ impl Machine {
             && feed.0.len() < scan.most_fed_syscalls()
             && bytes.len() + 2 * LARGEST_WRITE < Area::FEED_LEN
             && let Cause::Syscall { number, result, flags } = event.cause
-            && !(scan.mode.reads && kernel_reads::needs_memory(number))
+            && !(scan.sees_kernel_reads() && kernel_reads::needs_memory(number))
             // A scan that pauses may want to read the buffer.
             && (scan.may_run_ahead() || !is_write(number))
             && let Some(write) = self.only_write_of(&event, shared.area)

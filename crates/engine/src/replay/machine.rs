@@ -15,6 +15,7 @@ use rustc_hash::FxHashMap;
 
 use super::caches::Caches;
 use super::process::ReplayProcess;
+use super::shadowed::ShadowState;
 use crate::cache::Uploaded;
 use crate::cpu;
 use crate::error::{EngineError, IoContext, Result};
@@ -92,6 +93,8 @@ pub struct MachineState {
     pub after_next: EventCursor,
     /// `None` once it has run without following calls.
     pub shadow: Option<ShadowStacks>,
+    /// A machine that has it is never kept as a checkpoint.
+    pub shadow_memory: Option<Box<ShadowState>>,
     pub uploaded: [Uploaded; Area::REGIONS],
     pub register_check: Option<RegisterCheck>,
 }
@@ -134,6 +137,7 @@ impl Machine {
             after_next: events.cursor(),
             next,
             shadow: Some(ShadowStacks::default()),
+            shadow_memory: None,
             uploaded: Default::default(),
             register_check: None,
         };
@@ -211,6 +215,7 @@ impl Machine {
                 self.observe(shared, |view| scan.before_event(&event, view));
                 self.apply_cause(Advance { shared, cache, scan })?;
                 let changed = self.apply_effects(shared)?;
+                self.follow_in_shadow(&event)?;
                 shared.caches.note_step(event.tick, changed);
                 self.state.tick = event.tick + 1;
                 self.read_next(shared)?;
@@ -220,7 +225,7 @@ impl Machine {
     }
 
     pub fn guest(&self) -> GuestCode<'_> {
-        GuestCode { memory: &self.process.memory, map: &self.state.map, functions: None }
+        GuestCode { memory: &self.process.memory, map: &self.state.map, functions: None, shadowed: None }
     }
 
     pub(super) fn observe<T>(

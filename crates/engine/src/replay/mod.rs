@@ -16,6 +16,7 @@ mod feed;
 mod machine;
 mod prescan;
 mod process;
+mod shadowed;
 mod sweep;
 #[cfg(test)]
 mod tests;

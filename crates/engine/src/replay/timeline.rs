@@ -7,7 +7,7 @@ use std::time::Duration;
 use raconteur_core::Result;
 use raconteur_core::model::{GuestAddr, Pid, Progress, Registers, ThreadId, Tick};
 use raconteur_core::timeline::{
-    Allowance, Checkpointing, Context, Costs, Frame, Hit, Observer, Probes, StackTable, Timeline,
+    Allowance, Checkpointing, Context, Costs, Frame, Hit, Observer, Probes, Shadowing, StackTable, Timeline,
 };
 use raconteur_core::trace::AddressMap;
 
@@ -147,6 +147,10 @@ impl Timeline for Replayer {
     }
 
     fn checkpointing(&mut self) -> Option<&mut dyn Checkpointing> {
+        Some(self)
+    }
+
+    fn shadowing(&mut self) -> Option<&mut dyn Shadowing> {
         Some(self)
     }
 

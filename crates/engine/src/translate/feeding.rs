@@ -5,10 +5,12 @@ use iced_x86::{Code, ConditionCode, Instruction, Register};
 use raconteur_core::model::Gpr::{R11, Rax, Rbx, Rcx, Rdi, Rsi};
 use raconteur_core::model::{GuestAddr, Tick};
 
-use super::asm::{Asm, at, sum};
+use super::asm::{Asm, absolute, at, sum};
 use super::output::{Exit, ProbeSite, SiteKind};
+use super::request::Mode;
 use super::{log, syscall_frame};
 use crate::layout::{Field, Slot};
+use crate::shadow::state::KEY;
 use crate::tracee::{FIXED_FLAGS, PROGRAM_FLAGS};
 
 /// Offsets in an entry of the feed. The bytes to write follow, padded to a whole word.
@@ -30,7 +32,7 @@ pub fn append_feed_entry(feed: &mut Vec<u8>, tick: Tick, result: i64, flags: u32
     feed.resize(feed.len().next_multiple_of(8), 0);
 }
 
-pub fn emit_feeding_routine(asm: &mut Asm<'_>) {
+pub fn emit_feeding_routine(asm: &mut Asm<'_>, mode: Mode) {
     syscall_frame::emit_save(asm);
     let slow = asm.stub(Exit::Syscall);
     asm.load(Rbx, asm.slot(Slot::FEED_NEXT));
@@ -49,6 +51,17 @@ pub fn emit_feeding_routine(asm: &mut Asm<'_>) {
     asm.store(asm.slot(Slot::LOG_NEXT), Rdi);
     log::keep_open_calls(asm, Rdi);
 
+    if mode.shadows {
+        asm.load(Rdi, at(Rbx, ADDRESS));
+        asm.emit(Instruction::with2(
+            Code::Xor_r64_rm64,
+            Register::RDI,
+            absolute(asm.out.region.area.at_offset(KEY)),
+        ));
+        asm.load(Rcx, at(Rbx, LEN));
+        asm.set(Rax, 0);
+        asm.emit(Instruction::with_rep_stosb(64));
+    }
     asm.lea(Rsi, at(Rbx, BYTES));
     asm.load(Rdi, at(Rbx, ADDRESS));
     asm.load(Rcx, at(Rbx, LEN));

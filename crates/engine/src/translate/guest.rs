@@ -2,10 +2,11 @@
 
 use iced_x86::Instruction;
 use raconteur_core::arch::LONGEST_INSTRUCTION;
-use raconteur_core::model::{AddrRange, GuestAddr};
+use raconteur_core::model::{AddrRange, Gpr, GuestAddr};
 use raconteur_core::trace::{AddressMap, Backing, Mapping};
 
 use super::decode;
+use super::request::ShadowedCode;
 use crate::functions::FunctionMap;
 use crate::tracee::ProcessMemory;
 
@@ -16,6 +17,8 @@ pub struct GuestCode<'a> {
     pub map: &'a AddressMap,
     /// Needed only to keep call stacks.
     pub functions: Option<&'a FunctionMap>,
+    /// Needed only to keep shadow memory.
+    pub shadowed: Option<ShadowedCode<'a>>,
 }
 
 /// Bytes that the processor could fetch.
@@ -47,6 +50,11 @@ impl GuestCode<'_> {
     /// The function that holds `pc`, if the unwind tables tell.
     pub fn function_at(&self, pc: GuestAddr) -> Option<AddrRange> {
         self.functions?.around(self.map, pc)
+    }
+
+    /// See [`FunctionMap::return_slot`].
+    pub fn return_slot(&self, pc: GuestAddr) -> Option<(Gpr, i64)> {
+        self.functions?.return_slot(self.map, pc)
     }
 
     /// Whether `pc` is in a procedure linkage table.

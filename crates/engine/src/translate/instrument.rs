@@ -21,13 +21,16 @@ pub fn may_probe(request: &BlockRequest<'_>, step: &Step<'_>) -> bool {
     let mode = request.mode;
     let has_memory_operand = || step.instruction.op_kinds().any(|kind| kind == OpKind::Memory);
     mode.steps
+        || mode.shadows
         || request.points.contains_key(&step.pc())
         || ((mode.reads || mode.writes) && has_memory_operand())
 }
 
 pub fn emit_probes(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_>, info: &InstructionInfo) {
     // The supervisor reports these itself: a thread may wait at one while others run.
-    if matches!(step.kind, InsnKind::Exit(_)) {
+    if matches!(step.kind, InsnKind::Exit(_))
+        || request.points.get(&step.pc()).is_some_and(|point| point.is_refused)
+    {
         return;
     }
     let mode = request.mode;
@@ -98,7 +101,7 @@ fn emit_point(asm: &mut Asm<'_>, mode: Mode, step: &Step<'_>, point: &Point) {
 }
 
 /// The bytes that one access covers. Of a string instruction, one element.
-fn access_size(instruction: &Instruction, used: &UsedMemory) -> usize {
+pub fn access_size(instruction: &Instruction, used: &UsedMemory) -> usize {
     match used.memory_size().size() {
         0 if instruction.is_string_instruction() => instruction.memory_size().size(),
         0 if decode::classify(instruction) == InsnKind::VectorStateTransfer => {
@@ -136,7 +139,7 @@ fn emit_access_probes(
 }
 
 /// Whether a vector or a mask decides which bytes it accesses.
-fn is_selective(instruction: &Instruction) -> bool {
+pub fn is_selective(instruction: &Instruction) -> bool {
     use Mnemonic::*;
     instruction.op_mask() != Register::None
         || instruction.is_vsib()

@@ -39,6 +39,7 @@ mod log;
 mod output;
 mod request;
 mod rewrite;
+mod shadowing;
 mod syscall_frame;
 mod transfers;
 
@@ -54,7 +55,8 @@ pub use guest::GuestCode;
 pub use indirect::emit_indirect_entry;
 pub use output::{CodeBuffer, Exit, Link, Phase, ProbeSite, SiteKind, StateMap};
 use request::Step;
-pub use request::{BlockRequest, Mode, Points};
+pub use request::{BlockRequest, Mode, Points, ShadowedCode};
+use shadowing::ShadowedBlock;
 
 /// The most instructions in a block.
 pub const MAX_BLOCK: u8 = 32;
@@ -85,10 +87,13 @@ pub fn emit_routines(mode: Mode, out: &mut CodeBuffer) -> Result<(), IcedError> 
     if mode.fast_syscalls {
         asm.out.syscall_routine = Some(asm.here());
         if mode.replaying {
-            feeding::emit_feeding_routine(&mut asm)
+            feeding::emit_feeding_routine(&mut asm, mode)
         } else {
             buffering::emit_buffering_routine(&mut asm)
         }
+    }
+    if mode.shadows {
+        shadowing::emit_routines(&mut asm);
     }
     asm.finish().map(drop)
 }
@@ -112,27 +117,38 @@ pub fn translate(request: &BlockRequest<'_>, out: &mut CodeBuffer) -> Result<Blo
         .find(|step| decode::overwrites_flags(&step.instruction) && !instrument::may_probe(request, step))
         .filter(|_| needs_budget_check)
         .map(Step::pc);
-    if needs_budget_check && cheap_check.is_none() {
-        checks::emit_budget_check(&mut asm);
+    let mut shadowed = request.guest.shadowed.map(|code| (code, ShadowedBlock::new(&steps, &mut infos)));
+    match &shadowed {
+        _ if !needs_budget_check || cheap_check.is_some() => {}
+        Some((_, block)) if block.begins_with_dead_flags() => {
+            checks::emit_budget_check_over_dead_flags(&mut asm)
+        }
+        _ => checks::emit_budget_check(&mut asm),
     }
+    let mut indices = 0..;
     for run in steps.split_inclusive(|step| step.kind == InsnKind::Branch) {
         let count = run.iter().filter(|step| !matches!(step.kind, InsnKind::Exit(_))).count();
         if count > 0 {
             asm.lea(Gpr::R11, asm::at(Gpr::R11, count as i64));
             asm.state.ticks = -(count as i8);
         }
-        for step in run {
+        for (step, index) in run.iter().zip(&mut indices) {
             if cheap_check == Some(step.pc()) {
                 checks::emit_budget_check_over_dead_flags(&mut asm);
             }
             let info = infos.info(&step.instruction);
+            if let Some((code, block)) = &mut shadowed {
+                shadowing::emit(&mut asm, (request, *code), block, (&steps, index), info);
+            }
             instrument::emit_probes(&mut asm, request, step, info);
             rewrite::emit_step(&mut asm, request, step, info);
         }
     }
     if let Some(last) = steps.last().filter(|last| last.kind.falls_through()) {
+        shadowed.iter_mut().for_each(|(_, block)| block.release(&mut asm));
         rewrite::leave(&mut asm, request, None, last.next());
     }
+    shadowed.into_iter().for_each(|(_, block)| block.emit_cold_calls(&mut asm));
     let call = steps.last().filter(|last| matches!(last.kind, InsnKind::Call | InsnKind::IndirectCall));
     let links = asm.finish()?;
     // An instruction that cannot be fetched has no bytes, but the block is about its address too.

@@ -128,6 +128,10 @@ pub enum SiteKind {
     Return,
     /// A syscall that was replayed from the feed: the frame, up to the flags.
     Syscall,
+    /// What a routine of shadow memory logs. It has the base and the index of the access, if it is about one.
+    Shadow {
+        registers: [Option<Gpr>; 2],
+    },
 }
 
 impl SiteKind {
@@ -141,6 +145,7 @@ impl SiteKind {
             SiteKind::Call | SiteKind::Return => 3,
             SiteKind::Repeat { .. } => 4,
             SiteKind::Entered { arguments } => 1 + usize::from(arguments),
+            SiteKind::Shadow { .. } => crate::shadow::routines::PAYLOAD_WORDS,
             SiteKind::Executed => 17,
             SiteKind::Syscall => 18,
         }
@@ -171,6 +176,7 @@ pub struct CodeBuffer {
     pub tests: Vec<Range<u32>>,
     /// Where a `syscall` instruction goes, if not to the supervisor.
     pub syscall_routine: Option<CacheAddr>,
+    pub shadow_routines: Option<CacheAddr>,
 }
 
 impl CodeBuffer {
@@ -186,6 +192,7 @@ impl CodeBuffer {
             sites: vec![],
             tests: vec![],
             syscall_routine: None,
+            shadow_routines: None,
         }
     }
 

@@ -1,8 +1,8 @@
 //! What the translator is asked for.
 
 use iced_x86::Instruction;
-use raconteur_core::model::GuestAddr;
-use raconteur_core::timeline::Predicate;
+use raconteur_core::model::{GuestAddr, Tick};
+use raconteur_core::timeline::{AllocatorEntry, CodeFacts, Predicate};
 use rustc_hash::FxHashMap;
 
 use super::decode::InsnKind;
@@ -32,6 +32,8 @@ pub struct Mode {
     pub writes: bool,
     /// The spans are all of memory.
     pub everywhere: bool,
+    /// Keep shadow memory.
+    pub shadows: bool,
 }
 
 impl Mode {
@@ -51,9 +53,20 @@ pub struct Point {
     pub mutes: bool,
     /// The supervisor wants to see the log at once.
     pub stop: bool,
+    /// With shadow memory: it begins an allocator.
+    pub allocator: Option<AllocatorEntry>,
+    /// With shadow memory: it would fault, so it is tested and passed over.
+    pub is_refused: bool,
 }
 
 pub type Points = FxHashMap<GuestAddr, Point>;
+
+/// What is known of the code for which shadow memory is kept, and when.
+#[derive(Clone, Copy)]
+pub struct ShadowedCode<'a> {
+    pub facts: &'a dyn CodeFacts,
+    pub tick: Tick,
+}
 
 /// One block to translate.
 pub struct BlockRequest<'a> {

@@ -14,6 +14,10 @@ use crate::cpu::xsave;
 use crate::layout::Slot;
 
 pub fn emit_step(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_>, info: &InstructionInfo) {
+    if request.points.get(&step.pc()).is_some_and(|point| point.is_refused) {
+        asm.commit(Some(step.next()));
+        return leave(asm, request, None, step.next());
+    }
     let uses = |register| info.used_registers().iter().any(|used| gpr_of(used.register()) == Some(register));
     match step.kind {
         // r11 is handed back only when it must be, since its uses come in runs.

@@ -36,7 +36,7 @@ pub struct SessionOptions {
     pub checkpoint_memory: Option<u64>,
     /// How many cores a search of the run may use, if not all.
     pub jobs: Option<NonZeroUsize>,
-    /// Whether a report follows pointers over all of a long run, however long that takes.
+    /// Whether a report's checks have no limits on their time and their counts.
     pub check_whole_run: bool,
 }
 

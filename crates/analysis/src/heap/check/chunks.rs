@@ -6,9 +6,10 @@
 //! nearest live chunk: a write at 0x1010 on the chunk of 16 bytes at 0x1000.
 
 use raconteur_core::model::{AddrRange, GuestAddr, Tick};
+use raconteur_core::timeline::MemoryAccess;
 
 use super::shadow_memory::ShadowMemory;
-use super::violations::{MemoryAccess, Misuse, ViolationKind};
+use super::violations::{Misuse, ViolationKind};
 use crate::heap::{ChunkId, HeapLog};
 
 /// How far from a chunk an access can start and still be blamed on it by its address alone.

@@ -11,11 +11,10 @@ use raconteur_core::arch::Decoded;
 use raconteur_core::model::{Gpr, GuestAddr, ThreadId, Tick};
 use raconteur_core::symbols::Symbols;
 use raconteur_core::symbols::runtime_names::{BUFFER_ARGUMENT, BufferArgument};
-use raconteur_core::timeline::Context;
+use raconteur_core::timeline::{AccessSpan, Context, MemoryAccess, Storage, TakenAddress};
 use rustc_hash::FxHashMap;
 
-use super::spans::{AccessSpan, LARGEST_FRAME, Storage, TakenAddress};
-use super::violations::MemoryAccess;
+use super::spans::LARGEST_FRAME;
 
 /// A copy touches a few stretches at once: its head, its tail, and what lies between.
 const MAX_STRETCHES: usize = 16;
@@ -145,7 +144,7 @@ impl BufferCall {
             Storage::Global(address) => {
                 range.start >= address && range.start.offset_from(address) < LARGEST_FRAME
             }
-            Storage::Frame { return_slot, .. } => {
+            Storage::Frame { return_slot } => {
                 return_slot.0.abs_diff(range.start.0) < LARGEST_FRAME
                     && self.floor.is_some_and(|floor| range.start > floor)
             }

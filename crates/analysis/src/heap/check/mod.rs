@@ -10,27 +10,32 @@
 //!
 //! So the check replays the run and keeps each pointer's *provenance*: the chunk or the variable that it
 //! was made from. An access is held against that, or against the chunk at its address where the provenance
-//! is not known. `passes` decides which stretches of a long run get which treatment, and `observer` takes
-//! the hits of each scan to the rest:
+//! is not known. `passes` chooses one of two ways to follow pointers:
 //!
-//! - `pointers` carries `provenance` through registers and `shadow_memory`, instruction by instruction;
-//! - `chunks` checks an access to the heap, `routines` exempts libc's tricks, and the rest are `violations`;
-//! - `variables` and `library_calls` gather the accesses to the stack and the globals into `spans`.
+//! - The replay keeps shadow memory itself, by a `plan`, and `shadowed` takes the few accesses that look wrong. This
+//!   also sees the values that were never set.
+//! - Where it cannot, `stepped` is shown every instruction. `pointers` then carries `provenance` through registers
+//!   and `shadow_memory`, and `variables` and `library_calls` gather the `spans` of the stack and the globals.
 //!
-//! Most of this runs for every instruction, so whatever asks the symbols keeps the answer.
+//! Either way the `judge` decides: `chunks` checks an access to the heap, `routines` exempts libc's tricks, and the
+//! rest are `violations`. It may be asked millions of times, so whatever asks the symbols keeps the answer.
 
 mod chunks;
+mod judge;
 mod library_calls;
-mod observer;
 mod passes;
+mod plan;
 mod pointers;
 mod provenance;
 mod routines;
 mod shadow_memory;
+mod shadowed;
 mod spans;
+mod stepped;
 mod variables;
 mod violations;
 
-pub use passes::{CheckScope, MemoryCheck};
-pub use spans::{AccessAfterReturn, AccessSpan, Storage};
-pub use violations::{MemoryAccess, Violation, ViolationKind};
+pub use passes::MemoryCheck;
+pub use shadowed::UnsetUse;
+pub use spans::{AccessAfterReturn, FirstUse};
+pub use violations::{Violation, ViolationKind};

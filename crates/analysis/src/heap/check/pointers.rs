@@ -14,7 +14,6 @@
 
 use raconteur_core::arch::{DataFlow, Decoded, LANES, MemoryOperand, RegisterSet, VECTOR_REGISTERS, Word};
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, ThreadId, Tick};
-use rustc_hash::FxHashSet;
 
 use super::provenance::Provenance;
 use super::shadow_memory::ShadowMemory;
@@ -45,15 +44,12 @@ pub struct PointerTracker {
     /// The registers of the threads that are not running.
     parked: Vec<(ThreadId, RegisterTags)>,
     memory: ShadowMemory,
-    /// Freed chunks whose address the program compared with a pointer to their successor. It, or
-    /// the compiler, may rightly use one for the other from then on.
-    pub aliased: FxHashSet<ChunkId>,
 }
 
 impl PointerTracker {
     pub fn new() -> PointerTracker {
-        let (memory, aliased) = Default::default();
-        PointerTracker { running: ThreadId::MAIN, registers: NO_TAGS, parked: Vec::new(), memory, aliased }
+        let memory = ShadowMemory::default();
+        PointerTracker { running: ThreadId::MAIN, registers: NO_TAGS, parked: Vec::new(), memory }
     }
 
     pub fn switch_to(&mut self, thread: ThreadId) {
@@ -115,13 +111,7 @@ impl PointerTracker {
         self.memory.forget(range);
     }
 
-    pub fn follow(
-        &mut self,
-        decoded: &Decoded,
-        ran: &Execution,
-        heap: &HeapLog,
-        variables: &mut VariableTracker<'_>,
-    ) {
+    pub fn follow(&mut self, decoded: &Decoded, ran: &Execution, variables: &mut VariableTracker<'_>) {
         let pc = decoded.pc();
         match decoded.data_flow {
             DataFlow::Copy { ref pairs, width } => {
@@ -176,9 +166,7 @@ impl PointerTracker {
                 let (kept, moved) = (self.read(to, ran), self.read(from, ran));
                 self.write(to, if kept == moved { kept } else { kept.mixed_with(moved) }, ran);
             }
-            DataFlow::Compare(left, right) => {
-                self.compare(self.read(left, ran), self.read(right, ran), ran.tick, heap)
-            }
+            DataFlow::Compare(..) => {}
             DataFlow::BlockCopy | DataFlow::BlockFill(_) => self.copy_block(ran),
             _ => self.compute(decoded, ran),
         }
@@ -209,17 +197,13 @@ impl PointerTracker {
         }
     }
 
-    /// Notes a freed chunk that is compared with a later one at its place: see `aliased`.
-    fn compare(&mut self, left: Provenance, right: Provenance, tick: Tick, heap: &HeapLog) {
-        if let (Some(left), Some(right)) = (left.chunk(), right.chunk())
-            && left != right
-        {
-            let (older, newer) = (left.min(right), left.max(right));
-            if heap.get(older).is_freed_by(tick) && heap.get(older).range().overlaps(heap.get(newer).range())
-            {
-                self.aliased.insert(older);
-            }
-        }
+    /// The freed chunk that the instruction compares with a later one at its place, if it does.
+    pub fn aliased_by(&self, decoded: &Decoded, ran: &Execution, heap: &HeapLog) -> Option<ChunkId> {
+        let DataFlow::Compare(left, right) = decoded.data_flow else { return None };
+        let (left, right) = (self.read(left, ran).chunk()?, self.read(right, ran).chunk()?);
+        let (older, newer) = (heap.get(left.min(right)), heap.get(left.max(right)));
+        (left != right && older.is_freed_by(ran.tick) && older.range().overlaps(newer.range()))
+            .then_some(left.min(right))
     }
 
     fn read(&self, word: Word, ran: &Execution) -> Provenance {

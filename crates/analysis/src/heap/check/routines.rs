@@ -4,17 +4,21 @@
 //! writes to freed chunks. Such code is known by its name, or in a stripped libc by the name that it was
 //! called by or by its use of vectors.
 
+use raconteur_core::Result;
 use raconteur_core::arch::Decoded;
-use raconteur_core::model::{Gpr, GuestAddr, Registers, Tick};
+use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Registers, Tick};
 use raconteur_core::symbols::Symbols;
 use raconteur_core::symbols::runtime_names::{self as names, StringRead};
 use raconteur_core::timeline::{Context, Frame};
 use rustc_hash::FxHashMap;
 
+use crate::Run;
 use crate::heap::stack_search::UserCode;
 
 /// A string routine reads through its arguments within this many instructions of its entry.
 const OPENING_TICKS: u64 = 24;
+/// A longer string is not searched for its terminator.
+const LONGEST_STRING: u64 = 1 << 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Routine {
@@ -43,6 +47,18 @@ impl<'a> Routines<'a> {
 
     pub fn at(&mut self, pc: GuestAddr, decoded: &Decoded, frames: &[Frame], tick: Tick) -> Routine {
         *self.known.entry(pc).or_insert_with(|| classify(self.symbols, pc, decoded, frames, tick))
+    }
+
+    /// The same, if it has been asked before.
+    pub fn known_at(&self, pc: GuestAddr) -> Option<Routine> {
+        self.known.get(&pc).copied()
+    }
+
+    /// The user's call that the instruction at `pc` serves, unless it is the user's own.
+    pub fn user_call(&mut self, pc: GuestAddr, context: &Context<'_>) -> Option<Frame> {
+        let depth =
+            (!self.user_code.has(pc, context.tick)).then(|| self.user_code.innermost_call(context))??;
+        Some(context.frames()[depth])
     }
 
     /// A thread that is exiting empties its allocator's caches with none of the user's code on its stack.
@@ -93,9 +109,32 @@ pub fn reads_its_argument(decoded: &Decoded, frames: &[Frame], tick: Tick) -> bo
     is_argument && frames.last().is_some_and(|frame| tick.since(frame.tick) <= OPENING_TICKS)
 }
 
-/// Whether a call with these `registers` means to read on past `bytes`.
-pub fn reads_past(read: StringRead, bytes: &[u8], registers: &Registers) -> bool {
-    read.limit.is_none_or(|limit| registers.argument(limit) > bytes.len() as u64)
-        && !(read.ends_at_nul && bytes.contains(&0))
-        && read.sought.is_none_or(|sought| !bytes.contains(&(registers.argument(sought) as u8)))
+/// Whether the call at `tick`, with these `registers`, meant to read on past the end of `bounds`.
+pub fn read_past(
+    run: &mut Run<'_>,
+    read: StringRead,
+    registers: &Registers,
+    bounds: AddrRange,
+    tick: Tick,
+) -> Result<bool> {
+    let pointers = read.pointers.iter().map(|&position| GuestAddr(registers.argument(position)));
+    for text in
+        pointers.clone().filter(|&start| bounds.contains(start)).map(|start| AddrRange { start, ..bounds })
+    {
+        if text.len() > LONGEST_STRING
+            || read.limit.is_some_and(|limit| registers.argument(limit) <= text.len())
+        {
+            continue;
+        }
+        let bytes = run.bytes(text, tick)?;
+        let mut has_ended = (read.ends_at_nul && bytes.contains(&0))
+            || read.sought.is_some_and(|sought| bytes.contains(&(registers.argument(sought) as u8)));
+        for other in pointers.clone().filter(|_| read.ends_at_difference) {
+            has_ended |= run.bytes(AddrRange::new(other, text.len()), tick)? != bytes;
+        }
+        if !has_ended {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

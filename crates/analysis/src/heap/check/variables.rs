@@ -16,13 +16,12 @@
 use raconteur_core::arch::{Decoded, MemoryOperand, may_be_fixed_address};
 use raconteur_core::model::{Gpr, GuestAddr, Tick};
 use raconteur_core::symbols::{SymbolKind, Symbols};
-use raconteur_core::timeline::Context;
+use raconteur_core::timeline::{AccessSpan, Context, Frame, MemoryAccess, Storage, TakenAddress};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::library_calls::LibraryCalls;
 use super::provenance::Provenance;
-use super::spans::{AccessAfterReturn, AccessSpan, LARGEST_FRAME, Storage, TakenAddress};
-use super::violations::MemoryAccess;
+use super::spans::{AccessAfterReturn, LateAccesses, in_time_order};
 use crate::heap::stack_search::UserCode;
 
 /// Tags are searched for the addresses that are still in use after at least this many were taken.
@@ -39,23 +38,22 @@ struct SiteSpans {
 pub struct VariableTracker<'a> {
     symbols: &'a Symbols,
     user_code: UserCode<'a>,
-    /// By the number in their tags.
-    addresses: Vec<TakenAddress>,
+    /// By the number in their tags, each with the tick of its frame's call.
+    addresses: Vec<(TakenAddress, Option<Tick>)>,
     /// The numbers that no tag has any more.
     vacant: Vec<usize>,
     takes_until_sweep: usize,
     /// For each call in whose frame an address was taken, when it returned.
     returns: FxHashMap<Tick, Option<Tick>>,
     /// The innermost frame, as of the instruction that is running.
-    frame: Option<Storage>,
+    frame: Option<Frame>,
     /// The tick of the latest `ret`.
     returning: Option<Tick>,
     is_global: FxHashMap<GuestAddr, bool>,
     library_calls: LibraryCalls<'a>,
     /// By where the address was taken, the instruction that used it, and whether that wrote.
     spans: FxHashMap<(GuestAddr, GuestAddr, bool), SiteSpans>,
-    /// For each place that takes an address, its first use after a return and its latest.
-    after_return: FxHashMap<GuestAddr, [AccessAfterReturn; 2]>,
+    after_return: LateAccesses,
 }
 
 impl<'a> VariableTracker<'a> {
@@ -72,20 +70,19 @@ impl<'a> VariableTracker<'a> {
             is_global: FxHashMap::default(),
             library_calls: LibraryCalls::new(symbols),
             spans: FxHashMap::default(),
-            after_return: FxHashMap::default(),
+            after_return: LateAccesses::default(),
         }
     }
 
     /// The instruction is about to run. `tag_in` looks into a register.
     pub fn step(&mut self, decoded: &Decoded, context: &Context<'_>, tag_in: impl Fn(Gpr) -> Provenance) {
         let (frames, thread) = (context.frames(), context.thread);
-        let call = frames.iter().rfind(|frame| !frame.tail_jump);
-        self.frame = call.map(|call| Storage::Frame { called: call.tick, return_slot: call.return_slot });
+        self.frame = frames.iter().rfind(|frame| !frame.tail_jump).copied();
         while let Some((site, buffer)) = self.library_calls.next_closed(thread, frames.len()) {
             self.add_span(site, buffer);
         }
         if decoded.is_call() {
-            let address_in = |gpr| tag_in(gpr).variable().map(|n| self.addresses[n]);
+            let address_in = |gpr| tag_in(gpr).variable().map(|n| self.addresses[n].0);
             self.library_calls.begin(decoded, context, address_in);
         } else if decoded.is_return() {
             self.returning = Some(context.tick);
@@ -98,15 +95,16 @@ impl<'a> VariableTracker<'a> {
         let storage = match global {
             _ if !self.user_code.has(pc, tick) => None,
             Some(address) => self.global_at(address, tick),
-            None => self.frame,
+            None => self.frame.map(|Frame { return_slot, .. }| Storage::Frame { return_slot }),
         };
         let Some(storage) = storage else { return anonymous };
-        if let Storage::Frame { called, .. } = storage {
+        let called = self.frame.filter(|_| global.is_none()).map(|frame| frame.tick);
+        if let Some(called) = called {
             self.returns.entry(called).or_default();
         }
         self.takes_until_sweep = self.takes_until_sweep.saturating_sub(1);
         let (taken, n) =
-            (TakenAddress { tick, pc, storage }, self.vacant.pop().unwrap_or(self.addresses.len()));
+            ((TakenAddress { tick, pc, storage }, called), self.vacant.pop().unwrap_or(self.addresses.len()));
         match self.addresses.get_mut(n) {
             Some(vacant) => *vacant = taken,
             None => self.addresses.push(taken),
@@ -132,7 +130,7 @@ impl<'a> VariableTracker<'a> {
         }
         self.vacant = (0..is_used.len()).filter(|&n| !is_used[n]).collect();
         let kept = self.addresses.iter().zip(&is_used).filter(|(_, is_used)| **is_used);
-        let calls: FxHashSet<Tick> = kept.filter_map(|(taken, _)| taken.storage.called()).collect();
+        let calls: FxHashSet<Tick> = kept.filter_map(|((_, called), _)| *called).collect();
         self.returns.retain(|called, _| calls.contains(called));
         self.takes_until_sweep = SWEEP_INTERVAL.max(searched / 8);
     }
@@ -147,13 +145,13 @@ impl<'a> VariableTracker<'a> {
     ) {
         // A `ret` that takes its address from elsewhere switches stacks, and the frame lives on.
         if self.returning == Some(access.tick)
-            && let Some(Storage::Frame { called, return_slot }) = self.frame
+            && let Some(Frame { tick: called, return_slot, .. }) = self.frame
             && return_slot == access.range.start
             && let Some(returned) = self.returns.get_mut(&called)
         {
             *returned = Some(access.tick);
         }
-        let tagged = pointer.variable().map(|n| self.addresses[n]);
+        let (tagged, called) = pointer.variable().map(|n| self.addresses[n]).unzip();
         self.library_calls.note(access, context.thread, tagged);
         if access.by_kernel {
             return;
@@ -161,12 +159,8 @@ impl<'a> VariableTracker<'a> {
         let Some(taken) = tagged.or_else(|| self.indexed_in_place(access, pointer, operand?)) else {
             return;
         };
-        if let Storage::Frame { called, return_slot } = taken.storage
-            && let Some(&Some(returned)) = self.returns.get(&called)
-        {
-            if (1..LARGEST_FRAME).contains(&return_slot.offset_from(access.range.start)) {
-                self.note_after_return(taken, access, returned);
-            }
+        if let Some(returned) = called.flatten().and_then(|called| *self.returns.get(&called)?) {
+            self.after_return.note(taken, access, returned);
         } else if self.user_code.has(access.pc, access.tick) {
             self.add_span(access.pc, AccessSpan::new(taken, access, None));
         } else if access.writes
@@ -186,7 +180,7 @@ impl<'a> VariableTracker<'a> {
     ) -> Option<TakenAddress> {
         let frame = self.frame?;
         let storage = match pointer {
-            Provenance::FRAME if operand.index.is_some() => frame,
+            Provenance::FRAME if operand.index.is_some() => Storage::Frame { return_slot: frame.return_slot },
             Provenance::NONE
                 if operand.base.or(operand.index).is_some() && may_be_fixed_address(operand.displacement) =>
             {
@@ -194,7 +188,7 @@ impl<'a> VariableTracker<'a> {
             }
             _ => return None,
         };
-        Some(TakenAddress { tick: frame.called()?, pc: access.pc, storage })
+        Some(TakenAddress { tick: frame.tick, pc: access.pc, storage })
     }
 
     /// Some instructions went unseen, among them the returns of calls that were open.
@@ -208,13 +202,7 @@ impl<'a> VariableTracker<'a> {
     pub fn finish(mut self) -> (Vec<AccessSpan>, Vec<AccessAfterReturn>) {
         self.close_library_calls();
         let kept = |spans: SiteSpans| [spans.widest, spans.extremes[0], spans.extremes[1]];
-        let mut spans: Vec<_> = self.spans.into_values().flat_map(kept).collect();
-        spans.sort_by_key(|span| (span.first.tick, span.first.writes, std::cmp::Reverse(span.last.tick)));
-        spans.dedup_by_key(|span| (span.first.tick, span.first.writes));
-        let mut after_return: Vec<_> = self.after_return.into_values().flatten().collect();
-        after_return.sort_by_key(|late| late.span.first.tick);
-        after_return.dedup_by_key(|late| late.span.first.tick);
-        (spans, after_return)
+        (in_time_order(self.spans.into_values().flat_map(kept).collect()), self.after_return.into_vec())
     }
 
     /// A run has millions of spans, so of each instruction only those most likely to be out of bounds are kept.
@@ -229,23 +217,15 @@ impl<'a> VariableTracker<'a> {
             spans.widest = spans.latest;
         }
         let [lowest, highest] = &mut spans.extremes;
-        if span.offset() < lowest.offset() {
+        if offset(&span) < offset(lowest) {
             *lowest = spans.latest;
-        } else if span.offset() > highest.offset() {
+        } else if offset(&span) > offset(highest) {
             *highest = spans.latest;
         }
     }
+}
 
-    fn note_after_return(&mut self, taken: TakenAddress, access: MemoryAccess, returned: Tick) {
-        let fresh =
-            AccessAfterReturn { span: AccessSpan::new(taken, access, None), returned, has_written: false };
-        let [first, latest] = self.after_return.entry(taken.pc).or_insert([fresh; 2]);
-        if latest.span.taken != taken {
-            *latest = fresh;
-        }
-        for late in [first, latest].into_iter().filter(|known| known.span.taken == taken) {
-            late.span.add(access);
-            late.has_written |= access.writes;
-        }
-    }
+/// Of its last access, from the frame or the global.
+fn offset(span: &AccessSpan) -> i64 {
+    span.last.range.start.0.wrapping_sub(span.taken.storage.base().0) as i64
 }

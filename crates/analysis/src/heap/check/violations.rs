@@ -1,6 +1,7 @@
 //! The accesses to the heap that were wrong, grouped by chunk.
 
-use raconteur_core::model::{AddrRange, GuestAddr, Tick};
+use raconteur_core::model::{AddrRange, Tick};
+use raconteur_core::timeline::MemoryAccess;
 use rustc_hash::FxHashMap;
 
 use crate::heap::ChunkId;
@@ -19,15 +20,6 @@ pub enum ViolationKind {
     InOtherChunk,
     /// A stale pointer to the chunk was freed.
     DoubleFree,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct MemoryAccess {
-    pub tick: Tick,
-    pub pc: GuestAddr,
-    pub range: AddrRange,
-    pub writes: bool,
-    pub by_kernel: bool,
 }
 
 /// What is wrong with one access. The fields are those of [`Violation`].

@@ -5,13 +5,16 @@ use std::ops::Range;
 use raconteur_core::model::{BugClass, Coverage, Tick};
 use raconteur_core::symbols::runtime_names::LEAK_CHECK;
 use raconteur_core::timeline::Frame;
-use raconteur_core::trace::{CutReason, Ending, is_installed};
+use raconteur_core::trace::is_installed;
 use raconteur_core::{Result, prose};
 
-use crate::heap::{CheckScope, MemoryAccess, MemoryCheck, Violation, ViolationKind};
+use crate::heap::{MemoryAccess, MemoryCheck, Violation, ViolationKind};
 use crate::investigate::case::{Analysis, Case, FaultKind, SanitizerReport};
-use crate::investigate::coverage::{HEAP, POINTERS, STACK, TO_CHECK_ALL, unchecked_memory};
+use crate::investigate::coverage::{HEAP, POINTERS, STACK, unchecked_memory};
 use crate::slice::ValueLocation;
+
+/// Each costs a seek.
+const MAX_STRINGS: usize = 256;
 
 /// What the memory check saw, before any of it is confirmed. Its coverage is that of `heap`, `pointers` and `stack`.
 #[derive(Default)]
@@ -33,10 +36,11 @@ impl Analysis for CheckedMemory {
                 format!("The report of {} was read in place of the memory check.", first.printed.reporter);
             return Ok(CheckedMemory { check: None, reported, coverage: unchecked_memory(&why).into() });
         }
-        let (end, fault, scope) = (case.final_tick(), refused_access(case), scope(case));
+        let (end, fault, strings) =
+            (case.final_tick(), refused_access(case), case.limits.at_most(MAX_STRINGS));
         let until = fatal_leak_check(case).unwrap_or(end);
         let mut check =
-            MemoryCheck::run(&mut case.run, &case.heap, (until, fault), scope, &case.limits.progress)?;
+            MemoryCheck::run(&mut case.run, &case.heap, (until, fault), strings, &case.limits.progress)?;
         check.extend(until, end);
         // What it saw is worth looking into, even if it ran out of time.
         case.run.allow(case.limits.time);
@@ -49,17 +53,6 @@ impl Analysis for CheckedMemory {
 
     fn coverage(&self) -> &[Coverage] {
         &self.coverage
-    }
-}
-
-fn scope(case: &Case<'_>) -> CheckScope {
-    let has_hung = case.run.history.ending == Ending::CutShort(CutReason::Timeout);
-    match case.limits.is_whole_run {
-        true => CheckScope::WholeRun,
-        // A recursion without end explains itself, and may have taken billions of ticks.
-        false if case.final_state.is_out_of_stack() => CheckScope::Minimal,
-        false if case.final_state.is_crash() || has_hung => CheckScope::Tail,
-        false => CheckScope::HeadAndTail,
     }
 }
 
@@ -119,7 +112,7 @@ fn coverage_of(case: &Case<'_>, check: &MemoryCheck) -> Vec<Coverage> {
         true => Coverage::whole(name, end),
         false => Coverage::partial(name, seen, &why),
     };
-    let mut coverage = vec![entry(HEAP, check.judged.clone()), entry(POINTERS, followed.clone())];
+    let mut coverage = vec![entry(HEAP, Tick::ZERO..check.followed_until), entry(POINTERS, followed.clone())];
     if case.heap.allocators.iter().next().is_none() && symbols.user_functions().is_empty() {
         let why =
             "The heap was not checked, since the program has no symbols by which to find its allocator.";
@@ -145,19 +138,15 @@ fn coverage_of(case: &Case<'_>, check: &MemoryCheck) -> Vec<Coverage> {
 
 pub(super) fn why_partial(case: &Case<'_>, check: &MemoryCheck) -> String {
     let resumed = check.tail.as_ref().map_or(case.final_tick(), |tail| tail.start);
-    let [stopped, from, to] =
-        [check.judged.end, check.followed_until, resumed].map(|tick| prose::number(tick.0));
     match &check.failure {
-        Some(failure) => format!("The memory check ended at tick {stopped}, since {failure}."),
-        None if check.judged.start > Tick::ZERO => {
-            format!("Memory was checked only from tick {to}; {TO_CHECK_ALL}.")
-        }
-        None if case.run.costs().dense_scans => {
-            format!("Pointers were not followed from tick {from} to tick {to}; {TO_CHECK_ALL}.")
-        }
+        Some(failure) => format!(
+            "The memory check ended at tick {}, since {failure}.",
+            prose::number(check.followed_until.0)
+        ),
         None => format!(
-            "On {} the heap is checked only near the end, here from tick {to}, and not in long loops; the built-in recorder checks all of it.",
-            case.run.backend()
+            "On {} the heap is checked only near the end, here from tick {}, and not in long loops; the built-in recorder checks all of it.",
+            case.run.backend(),
+            prose::number(resumed.0),
         ),
     }
 }

@@ -1,6 +1,6 @@
 //! Tells which of the memory check's violations are errors, and which of those explain the ending.
 //!
-//! Where the check did not follow pointers it knows only addresses. An access to a freed chunk may then be
+//! Where the check lost a pointer it knows only the address. An access to a freed chunk may then be
 //! a use after free, or an overflow of the chunk before it. So the pointer of each such violation is
 //! sliced back to the allocation that it came from, and the access is judged against that chunk.
 //!
@@ -250,19 +250,15 @@ fn blame_damage_for_allocator(case: &Case<'_>, errors: &mut [HeapError]) {
 
 fn narrate(case: &Case<'_>, check: &MemoryCheck, errors: &[HeapError]) -> (Tick, String) {
     let end = case.final_tick();
-    if check.judged != (Tick::ZERO..end) {
-        return (check.judged.end, why_partial(case, check));
+    if check.followed_until != end {
+        return (check.followed_until, why_partial(case, check));
     }
-    let (following, all_clear) = match &check.tail {
-        None => (", following each pointer from its allocation".to_owned(), "all were in order"),
-        Some(tail) => (
-            format!(", by address alone from tick {} to tick {}", check.followed_until, tail.start),
-            "none touched freed or unowned memory, which leaves open a stale pointer into a reused chunk",
-        ),
-    };
     let accesses = errors.iter().filter(|error| error.violation.kind != ViolationKind::DoubleFree);
     let first = accesses.map(|error| error.violation.first.tick).min();
-    let outcome = first.map_or(all_clear.to_owned(), |tick| format!("the first bad one is at tick {tick}"));
-    let sentence = format!("Checked every access to the heap against its chunks{following}: {outcome}.");
+    let outcome =
+        first.map_or("all were in order".to_owned(), |tick| format!("the first bad one is at tick {tick}"));
+    let sentence = format!(
+        "Checked every access to the heap against its chunks, following each pointer from its allocation: {outcome}."
+    );
     (first.unwrap_or(end), sentence)
 }

@@ -8,6 +8,8 @@ mod failure_slice;
 mod heap_errors;
 mod leaks;
 mod smashed_slot;
+mod unset_origin;
+mod unset_reads;
 mod variable_errors;
 
 pub(super) use bad_frees::stale_free_of;
@@ -19,5 +21,7 @@ pub(super) use heap_errors::pointer_slice;
 pub use heap_errors::{HeapError, HeapErrors};
 pub use leaks::{LostChunks, ReportedLeaks};
 pub use smashed_slot::{SlotKind, SmashedSlot, StackSmash};
+pub use unset_origin::{Creator, UnsetOrigin};
+pub use unset_reads::{UnsetRead, UnsetReads};
 pub(super) use variable_errors::fed_ending;
 pub use variable_errors::{OutOfBounds, VariableErrors};

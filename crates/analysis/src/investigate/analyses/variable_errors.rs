@@ -62,7 +62,7 @@ impl Analysis for VariableErrors {
             let stray = match span.taken.storage {
                 _ if found.len() == MAX_FOUND || blamed.contains(&span.taken.pc) => None,
                 Storage::Global(address) => out_of_global(case, span, address, &mut frames),
-                Storage::Frame { return_slot, .. } => out_of_array(case, span, return_slot, &mut frames)?,
+                Storage::Frame { return_slot } => out_of_array(case, span, return_slot, &mut frames)?,
             };
             let Some(mut stray) = stray else { continue };
             stray.explains_ending = is_behind_ending(case, &stray)?;
@@ -226,23 +226,6 @@ fn out_of_array(
         needs_crash: false,
         explains_ending: false,
     }))
-}
-
-impl AccessSpan {
-    /// An address that was rightly touched, if any was. A copy may begin at either end.
-    fn anchor(&self) -> GuestAddr {
-        if self.call.is_some() { self.extent.start } else { self.first.range.start }
-    }
-
-    fn is_many(&self) -> bool {
-        self.call.is_some() || self.extent != self.first.range
-    }
-
-    /// A compiler may widen the last read of an array.
-    fn leaves(&self, bounds: AddrRange) -> bool {
-        let slack = if self.first.writes || self.call.is_some() { 0 } else { self.last.range.len() - 1 };
-        self.extent.start < bounds.start || self.extent.end > bounds.end + slack
-    }
 }
 
 struct FrameLayout {

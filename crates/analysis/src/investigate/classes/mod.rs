@@ -19,8 +19,10 @@ mod plain_ending;
 mod rust_panic;
 mod sanitizer;
 mod stack_exhaustion;
+mod unset_read;
 mod use_after_free;
 mod use_after_return;
+mod use_after_scope;
 mod use_after_unmap;
 mod variable_overflow;
 mod wording;
@@ -48,6 +50,7 @@ const BUILT_IN: &[BuiltIn] = &[
     BuiltIn("invalid-free", |case| !case.heap.bad_frees.is_empty(), invalid_free::investigate),
     BuiltIn("heap-buffer-overflow", has_chunks, heap_overflow::investigate),
     BuiltIn("use-after-return", |_| true, use_after_return::investigate),
+    BuiltIn("use-after-scope", |_| true, use_after_scope::investigate),
     BuiltIn("use-after-unmap", use_after_unmap::applies, use_after_unmap::investigate),
     BuiltIn("format-string", |_| true, format_string::investigate),
     BuiltIn("fortify", |case| case.final_state.call_to(FORTIFY_FAILURE).is_some(), fortify::investigate),
@@ -55,6 +58,7 @@ const BUILT_IN: &[BuiltIn] = &[
     BuiltIn("global-buffer-overflow", has_no_asan_report, variable_overflow::among_globals),
     BuiltIn("stack-exhaustion", |case| case.final_state.is_out_of_stack(), stack_exhaustion::investigate),
     BuiltIn("sanitizer", has_reports, sanitizer::investigate),
+    BuiltIn("uninitialized-read", |_| true, unset_read::investigate),
     BuiltIn("mistyped-argument", mistyped::applies, mistyped::investigate),
     BuiltIn("bad-value", is_own_fault, bad_value::investigate),
     BuiltIn("assertion-failure", |case| case.final_state.has_failed(), assertion::investigate),

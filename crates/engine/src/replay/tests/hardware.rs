@@ -47,7 +47,12 @@ fn single_step_natively(fixture: &Fixture, corner_cases: AddrRange) -> Vec<Stepp
     make_code_executable(&machine, area);
     while machine.tick() < stream.end {
         let (tick, registers) = (machine.tick(), *machine.registers());
-        let guest = GuestCode { memory: &machine.process.memory, map: &machine.state.map, functions: None };
+        let guest = GuestCode {
+            memory: &machine.process.memory,
+            map: &machine.state.map,
+            functions: None,
+            shadowed: None,
+        };
         let instruction = guest.instruction_at(registers.pc);
         let vectors = is_sampled(tick, registers.pc, corner_cases)
             .then(|| ymm_registers(&machine.process.tracee.vector_state().unwrap()));

@@ -1,6 +1,6 @@
 //! Finds the write that ran out of one variable and into another that the crash depended on.
 //!
-//! It starts from the crash, and so works where the memory check did not follow pointers. For each load
+//! It starts from the crash, and so works where the memory check lost the pointer. For each load
 //! of a variable in the failure's slice, it takes the last write to that place, and follows the address of
 //! that write back. If the address was taken from a variable further down, the write was an overrun:
 //!

@@ -1,0 +1,430 @@
+//! Moves shadows as an instruction moves values.
+//!
+//! A copy copies its shadow byte for byte, and a sum has the XOR of its operands'. Whatever is not listed here makes
+//! a plain number that is set. So the rules would rather miss a mistake than invent one: `or` may be filling in a
+//! bit-field, and a vector comparison may be reading past the end of a string.
+
+use iced_x86::{Code, ConditionCode, Instruction, MemoryOperand, Mnemonic, OpKind, Register, UsedMemory};
+use raconteur_core::arch::{DataFlow, Decoded, LANES, Word, gpr_of, may_be_fixed_address};
+use raconteur_core::model::Gpr::{self, Rax, Rcx, Rdi, Rsi, Rsp};
+use raconteur_core::model::GuestAddr;
+
+use super::checks::flags_of_access;
+use super::emitter::{Emitter, RoutineCall, op};
+use super::frames;
+use crate::shadow::routines::Routine;
+use crate::shadow::state;
+use crate::translate::asm::{at, full, low_half};
+use crate::translate::decode::{self, InsnKind};
+use crate::translate::instrument::{access_size, is_selective};
+
+/// Masks for a shadow. The first keeps a tag but sets the low byte, and the second leaves a mixed number.
+const SET_LOW_BYTE: i32 = !0x80;
+const MIX: i32 = 0x7f7f_7f7f;
+const LOW_BYTE_IF_UNSET: i32 = 0x80;
+/// Pointers carry flags in so many values of their low bits.
+const LOW_BITS: i64 = 8;
+
+pub fn emit(e: &mut Emitter<'_, '_>) {
+    if matches!(e.step.kind, InsnKind::Plain | InsnKind::VectorStateTransfer) {
+        if scalar(e).or_else(|| vector(e)).is_none() {
+            clear_outputs(e);
+        }
+        let is_frame_pointer = |register| gpr_of(register) == Some(Gpr::Rbp);
+        let mut used = e.info.used_registers().iter();
+        if used.any(|used| is_frame_pointer(used.register()) && decode::reads_and_writes(used.access()).1) {
+            e.block.has_frame_pointer = None;
+        }
+    }
+}
+
+pub fn is_block_move(instruction: &Instruction) -> bool {
+    use Mnemonic::*;
+    instruction.is_string_instruction()
+        && matches!(instruction.mnemonic(), Movsb | Movsw | Movsd | Movsq | Stosb | Stosw | Stosd | Stosq)
+}
+
+pub fn has_same_operands(instruction: &Instruction) -> bool {
+    instruction.op0_register() != Register::None && instruction.op0_register() == instruction.op1_register()
+}
+
+pub fn size_of(instruction: &Instruction, operand: u32) -> usize {
+    match instruction.op_kind(operand) {
+        OpKind::Register => instruction.op_register(operand).size(),
+        OpKind::Memory => instruction.memory_size().size(),
+        _ => 8,
+    }
+}
+
+/// What it reads, or what it writes.
+pub fn memory(e: &Emitter<'_, '_>, is_written: bool) -> Option<UsedMemory> {
+    e.info.used_memory().iter().copied().find(|used| {
+        let (reads, writes) = decode::reads_and_writes(used.access());
+        if is_written { writes } else { reads }
+    })
+}
+
+fn shadow_of_register(e: &Emitter<'_, '_>, register: Register) -> Option<MemoryOperand> {
+    match gpr_of(register) {
+        Some(gpr) => {
+            Some(e.word(state::register(gpr) + u64::from((Register::AH..=Register::BH).contains(&register))))
+        }
+        None => register.is_vector_register().then(|| e.word(state::lane(register.number() as u8, 0))),
+    }
+}
+
+/// `None` if it is known to be 0.
+pub fn shadow_to_read(e: &mut Emitter<'_, '_>, operand: u32) -> Option<MemoryOperand> {
+    let register = e.step.instruction.op_register(operand);
+    match e.step.instruction.op_kind(operand) {
+        OpKind::Memory => memory(e, false).map(|used| e.shadow_at(&used)),
+        OpKind::Register if gpr_of(register).is_none_or(|gpr| !e.is_clean(gpr)) => {
+            shadow_of_register(e, register)
+        }
+        _ => None,
+    }
+}
+
+/// The same, but a copy of the frame's address, or of a global's, is a taking of it.
+fn source(e: &mut Emitter<'_, '_>, operand: u32) -> Option<MemoryOperand> {
+    let instruction = &e.step.instruction;
+    let register = instruction.op_register(operand);
+    match instruction.op_kind(operand) {
+        OpKind::Register
+            if register.is_gpr64() && gpr_of(register).is_some_and(|gpr| frames::is_frame(e, gpr)) =>
+        {
+            frames::take_local(e, false)
+        }
+        OpKind::Immediate32 | OpKind::Immediate32to64 | OpKind::Immediate64 => {
+            let constant = Some(instruction.immediate(operand)).filter(|&it| may_be_fixed_address(it))?;
+            frames::take_global(e, GuestAddr(constant), false)
+        }
+        _ => shadow_to_read(e, operand),
+    }
+}
+
+/// Into the register for shadows, which it gives.
+fn load(e: &mut Emitter<'_, '_>, from: MemoryOperand, size: usize) -> Gpr {
+    let b = e.b();
+    e.asm.load_bytes(b, from, size);
+    b
+}
+
+/// Stores the low `size` bytes of a register, or zeros.
+fn store(e: &mut Emitter<'_, '_>, to: MemoryOperand, from: Option<Gpr>, size: usize) {
+    match (size, from) {
+        (8, Some(gpr)) => e.asm.store(to, gpr),
+        (4, Some(gpr)) => op!(e, Mov_rm32_r32, to, low_half(gpr)),
+        (2, Some(gpr)) => op!(e, Mov_rm16_r16, to, Register::AX + gpr as u32),
+        (_, Some(gpr)) => op!(e, Mov_rm8_r8, to, Register::R8L + (gpr as u32 - Gpr::R8 as u32)),
+        (8, None) => op!(e, Mov_rm64_imm32, to, 0),
+        (4, None) => op!(e, Mov_rm32_imm32, to, 0),
+        (2, None) => op!(e, Mov_rm16_imm16, to, 0),
+        (_, None) => op!(e, Mov_rm8_imm8, to, 0),
+    }
+}
+
+/// A write of 32 bits is one of all 64.
+fn set_register(e: &mut Emitter<'_, '_>, register: Register, from: Option<Gpr>) {
+    let (Some(gpr), Some(shadow)) = (gpr_of(register), shadow_of_register(e, register)) else { return };
+    if gpr == Rsp || (from.is_none() && e.is_clean(gpr)) {
+        return;
+    }
+    let size = if register.size() == 4 { 8 } else { register.size() };
+    store(e, shadow, from, size);
+    e.block.clean = e.block.clean & !(1 << gpr as u8) | u64::from(from.is_none() && size == 8) << gpr as u8;
+}
+
+pub fn clear_register(e: &mut Emitter<'_, '_>, register: Register) {
+    set_register(e, register, None);
+}
+
+/// Sets the shadow of the first operand.
+fn set_result(e: &mut Emitter<'_, '_>, from: Option<Gpr>) {
+    match memory(e, true) {
+        Some(used) => {
+            let shadow = e.shadow_at(&used);
+            store(e, shadow, from, used.memory_size().size());
+        }
+        None => set_register(e, e.step.instruction.op0_register(), from),
+    }
+}
+
+fn copy(e: &mut Emitter<'_, '_>, operand: u32) {
+    let from = source(e, operand).map(|shadow| load(e, shadow, size_of(&e.step.instruction, operand)));
+    set_result(e, from);
+}
+
+/// Lets `change` work on the first operand's shadow, unless that is 0.
+fn update(e: &mut Emitter<'_, '_>, change: impl FnOnce(&mut Emitter<'_, '_>, Gpr)) {
+    if let Some(shadow) = shadow_to_read(e, 0) {
+        e.use_flags();
+        let b = load(e, shadow, size_of(&e.step.instruction, 0));
+        change(e, b);
+        set_result(e, Some(b));
+    }
+}
+
+fn mask(e: &mut Emitter<'_, '_>, bits: i32) {
+    update(e, |e, b| op!(e, And_rm64_imm32, full(b), bits));
+}
+
+/// Keeps a tag, or what is left of one, and sets every byte.
+fn set_all_bytes(e: &mut Emitter<'_, '_>, b: Gpr) {
+    op!(e, And_r64_rm64, full(b), e.word(state::TAG_BITS));
+}
+
+fn scalar(e: &mut Emitter<'_, '_>) -> Option<()> {
+    use Mnemonic::*;
+    let instruction = &e.step.instruction;
+    let is_ordinary = |operand| {
+        instruction.op_kind(operand) != OpKind::Register || instruction.op_register(operand).is_gpr()
+    };
+    (0..instruction.op_count()).all(is_ordinary).then_some(())?;
+    let (first, size) = (instruction.op0_register(), size_of(instruction, 0));
+    let constant = (instruction.op_count() == 2)
+        .then(|| instruction.try_immediate(1).ok())
+        .flatten()
+        .map(|it| it as i64);
+    match (instruction.mnemonic(), constant) {
+        _ if is_block_move(instruction) => move_block(e),
+        (Mov | Lea | Add | Sub | And, _) if first == Register::RSP => {}
+        (Mov | Lea, None) if reads_stack_pointer(instruction) && frames::sets_frame_pointer(e) => {
+            clear_register(e, first)
+        }
+        (Mov | Movzx | Movsx | Movsxd | Movnti, _) => copy(e, 1),
+        (Push, _) if first == Register::RBP => {
+            let from = shadow_to_read(e, 0).map(|shadow| load(e, shadow, 8));
+            set_result(e, from);
+        }
+        (Push, _) => copy(e, 0),
+        (Pop | Leave, _) if memory(e, true).is_none() => {
+            let shadow = e.shadow_at(&memory(e, false)?);
+            let b = load(e, shadow, 8);
+            set_register(e, if instruction.mnemonic() == Leave { Register::RBP } else { first }, Some(b));
+        }
+        (Cdqe, _) => {
+            let from = (!e.is_clean(Rax)).then(|| load(e, e.shadow_of(Some(Rax)), 4));
+            set_register(e, Register::RAX, from);
+        }
+        (Xchg, _) if size == 8 => {
+            let shadow = shadow_to_read(e, 0).unwrap_or(e.word(state::ZERO));
+            let b = load(e, shadow, 8);
+            e.asm.store(e.word(state::FIRST), b);
+            let from = shadow_to_read(e, 1).map(|shadow| load(e, shadow, 8));
+            set_result(e, from);
+            e.asm.load(b, e.word(state::FIRST));
+            set_register(e, instruction.op1_register(), Some(b));
+        }
+        (Lea, _) => address(e),
+        (Xor | Sub, _) if has_same_operands(instruction) => clear_register(e, first),
+        (Add | Sub, _) => sum(e),
+        (Inc | Dec, _) => narrow(e),
+        (Not | Neg, _) | (Xor, Some(_)) => mask(e, LOW_BYTE_IF_UNSET),
+        (And, Some(bits)) if size == 8 && bits < 0 => {
+            mask(e, if bits >= -LOW_BITS { SET_LOW_BYTE } else { MIX })
+        }
+        (And, Some(bits)) if bits as u8 == u8::MAX => mask(e, LOW_BYTE_IF_UNSET),
+        (Or, Some(bits @ 0..4096)) if size == 8 => mask(e, if bits < LOW_BITS { SET_LOW_BYTE } else { MIX }),
+        // The distance between two pointers is divided by an element's size, and multiplied again.
+        (Shl | Sal | Sar, Some(0..8)) => narrow(e),
+        (Shr, Some(0..8)) => mask(e, LOW_BYTE_IF_UNSET),
+        (Imul, _) if instruction.op_count() == 3 => copy(e, 1),
+        (Imul, _) if instruction.op_count() == 2 && size == 8 => {
+            sum(e);
+            update(e, set_all_bytes);
+        }
+        (Idiv, _) if size == 8 => {
+            e.use_flags();
+            let b = load(e, e.shadow_of(Some(Rax)), 8);
+            set_all_bytes(e, b);
+            set_register(e, Register::RAX, Some(b));
+            clear_register(e, Register::RDX);
+        }
+        _ if instruction.condition_code() != ConditionCode::None && instruction.op_count() == 2 => select(e),
+        _ => return None,
+    }
+    Some(())
+}
+
+fn reads_stack_pointer(instruction: &Instruction) -> bool {
+    instruction.op1_register() == Register::RSP
+        || (instruction.mnemonic() == Mnemonic::Lea && instruction.memory_base() == Register::RSP)
+}
+
+/// The shadow stays, but a result of 32 bits has only half of it.
+fn narrow(e: &mut Emitter<'_, '_>) {
+    if let Some(shadow) = e.step.instruction.op0_register().is_gpr32().then(|| shadow_to_read(e, 0)).flatten()
+    {
+        let b = load(e, shadow, 4);
+        set_result(e, Some(b));
+    }
+}
+
+fn sum(e: &mut Emitter<'_, '_>) {
+    let instruction = &e.step.instruction;
+    let Some(second) = source(e, 1) else { return narrow(e) };
+    e.use_flags();
+    let size = size_of(instruction, 0);
+    let b = load(e, second, size);
+    let first = shadow_to_read(e, 0).unwrap_or(e.word(state::ZERO));
+    if instruction.mnemonic() == Mnemonic::Sub && size == 8 && instruction.op0_kind() == OpKind::Register {
+        // A number less a pointer is no pointer.
+        let a = e.a();
+        op!(e, Mov_r32_rm32, low_half(a), low_half(b));
+        op!(e, Cmp_rm64_imm8, first, 0);
+        op!(e, Cmove_r64_rm64, full(b), full(a));
+    }
+    match size {
+        8 => op!(e, Xor_r64_rm64, full(b), first),
+        _ => op!(e, Xor_r32_rm32, low_half(b), first),
+    }
+    set_result(e, Some(b));
+}
+
+fn address(e: &mut Emitter<'_, '_>) {
+    let instruction = &e.step.instruction;
+    let [base, index] = [instruction.memory_base(), instruction.memory_index()].map(gpr_of);
+    let displacement = instruction.memory_displacement64();
+    let taken = match base {
+        Some(base) if frames::is_frame(e, base) => frames::take_local(e, false),
+        _ if instruction.is_ip_rel_memory_operand() || may_be_fixed_address(displacement) => {
+            frames::take_global(e, GuestAddr(displacement), false)
+        }
+        _ => None,
+    };
+    let registers =
+        [base, index.filter(|_| index != base)].into_iter().flatten().filter(|&gpr| !e.is_clean(gpr));
+    let parts: Vec<_> = taken.into_iter().chain(registers.map(|gpr| e.shadow_of(Some(gpr)))).collect();
+    let size = if taken.is_some() { 8 } else { size_of(instruction, 0).max(4) };
+    let from = parts.split_first().map(|(first, rest)| {
+        let b = load(e, *first, size);
+        for &part in rest {
+            e.use_flags();
+            match size {
+                8 => op!(e, Xor_r64_rm64, full(b), part),
+                _ => op!(e, Xor_r32_rm32, low_half(b), part),
+            }
+        }
+        b
+    });
+    set_result(e, from);
+}
+
+/// A conditional move of the shadows, on the program's own flags.
+fn select(e: &mut Emitter<'_, '_>) {
+    let instruction = &e.step.instruction;
+    let [kept, moved] = [0, 1].map(|operand| shadow_to_read(e, operand).unwrap_or(e.word(state::ZERO)));
+    e.block.restore_flags(e.asm);
+    let b = load(e, kept, size_of(instruction, 0));
+    let size = size_of(instruction, 0);
+    let register = [Register::AX, Register::EAX, Register::RAX][size / 4] + b as u32;
+    let code: Code = instruction.code();
+    e.asm.emit(Instruction::with2(code, register, moved));
+    set_result(e, Some(b));
+}
+
+/// Runs the instruction itself on the shadows, and then tests the ranges by how far it went.
+fn move_block(e: &mut Emitter<'_, '_>) {
+    let is_copy = e.step.instruction.op1_kind() != OpKind::Register;
+    e.use_flags();
+    let b = e.b();
+    [Rax, Rcx, Rsi, Rdi].into_iter().for_each(|gpr| e.asm.borrow(gpr));
+    e.asm.load(Rax, e.shadow_of(Some(Rax)));
+    [Rsi, Rdi].into_iter().for_each(|gpr| op!(e, Xor_r64_rm64, full(gpr), e.word(state::KEY)));
+    e.asm.raw(e.step.bytes);
+    e.asm.copy(b, Rdi);
+    [Rax, Rcx, Rsi, Rdi].into_iter().for_each(|gpr| e.asm.give_back(gpr));
+    op!(e, Xor_r64_rm64, full(b), e.word(state::KEY));
+    op!(e, Sub_r64_rm64, full(b), Register::RDI);
+    e.asm.store(e.word(state::RESULT), b);
+    for pointer in [Rsi, Rdi].into_iter().skip(usize::from(!is_copy)) {
+        e.pass(state::ADDRESS, Some(pointer));
+        let arguments = [Some(e.shadow_of(Some(pointer))), Some(e.word(state::RESULT))];
+        let (registers, flags) = ([Some(pointer), None], flags_of_access(e, pointer == Rdi));
+        e.call(RoutineCall { arguments, registers, flags, ..RoutineCall::of(Routine::AccessRange) });
+    }
+    if decode::is_repeated(&e.step.instruction) {
+        clear_register(e, Register::RCX);
+    }
+}
+
+fn clear_lanes(e: &mut Emitter<'_, '_>, vector: u8, first: u8) {
+    let bit = 1 << (Gpr::ALL.len() as u8 + vector);
+    if e.block.clean & bit == 0 {
+        (first..LANES).for_each(|lane| store(e, e.word(state::lane(vector, lane)), None, 8));
+    }
+    e.block.clean = if first == 0 { e.block.clean | bit } else { e.block.clean & !bit };
+}
+
+/// Compilers copy structs through vector registers, lane by lane.
+fn vector(e: &mut Emitter<'_, '_>) -> Option<()> {
+    let instruction = &e.step.instruction;
+    let sizes = || (0..instruction.op_count()).map(|operand| instruction.op_register(operand).size());
+    (0..instruction.op_count()).find(|&operand| instruction.op_register(operand).is_vector_register())?;
+    sizes().all(|size| size <= 8 * usize::from(LANES)).then_some(())?;
+    let DataFlow::Copy { pairs, width } = Decoded::new(e.step.bytes, e.step.pc()).data_flow else {
+        return None;
+    };
+    pairs.iter().any(|(_, from)| from.is_some()).then_some(())?;
+    let in_memory = memory(e, false).or(memory(e, true)).map(|used| e.shadow_at(&used));
+    let shadow = |e: &mut Emitter<'_, '_>, word| match word {
+        Some(Word::Gpr(gpr)) => e.shadow_of(Some(gpr)),
+        Some(Word::Vector(vector, lane)) => e.word(state::lane(vector, lane)),
+        Some(Word::Memory(lane)) => at(e.a(), 8 * i64::from(lane)),
+        None => e.word(state::ZERO),
+    };
+    // Two lanes of one register may change places.
+    let second = pairs.get(1).filter(|_| pairs.len() == 2 && in_memory.is_none()).map(|&(_, from)| {
+        let (a, from) = (e.a(), shadow(e, from));
+        e.asm.load(a, from);
+        a
+    });
+    for (lane, &(to, from)) in pairs.iter().enumerate() {
+        let value = second.filter(|_| lane == 1).or_else(|| {
+            let from = from.map(|from| shadow(e, Some(from)))?;
+            Some(load(e, from, width.into()))
+        });
+        match to {
+            Word::Gpr(gpr) => set_register(e, full(gpr), value),
+            _ => {
+                let (place, is_stored) = (shadow(e, Some(to)), matches!(to, Word::Memory(_)));
+                store(e, place, value, if is_stored { width.into() } else { 8 });
+            }
+        }
+    }
+    if let Word::Vector(vector, _) = pairs[0].0 {
+        clear_lanes(e, vector, pairs.len() as u8);
+    }
+    Some(())
+}
+
+fn clear_outputs(e: &mut Emitter<'_, '_>) {
+    let (instruction, info) = (&e.step.instruction, e.info);
+    match instruction.mnemonic() {
+        // It leaves the low lanes alone, and nothing is kept in the high ones across it.
+        Mnemonic::Vzeroupper => return,
+        Mnemonic::Xrstor | Mnemonic::Xrstor64 | Mnemonic::Fxrstor | Mnemonic::Fxrstor64 => {
+            (0..raconteur_core::arch::VECTOR_REGISTERS as u8).for_each(|vector| clear_lanes(e, vector, 0));
+        }
+        _ => {}
+    }
+    if let Some(used) = memory(e, true).filter(|used| used.vsib_size() == 0) {
+        let (mut done, size) = (0, access_size(instruction, &used));
+        let (start, a) = (e.asm.offset(), e.shadow_at(&used).base);
+        while done < size {
+            let piece = 1 << (size - done).min(8).ilog2();
+            store(e, MemoryOperand::with_base_displ(a, done as i64), None, piece);
+            done += piece;
+        }
+        // With nothing under its mask, its address may be wild.
+        let end = e.asm.offset();
+        e.asm.out.tests.extend(is_selective(instruction).then_some(start..end));
+    }
+    for used in info.used_registers().iter().filter(|used| decode::reads_and_writes(used.access()).1) {
+        match used.register() {
+            vector if vector.is_vector_register() => clear_lanes(e, vector.number() as u8, 0),
+            register => clear_register(e, register),
+        }
+    }
+}
