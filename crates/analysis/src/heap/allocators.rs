@@ -139,7 +139,7 @@ impl Allocators {
         self.at(entry, tick).is_some_and(|index| self.get(index).copies_string())
     }
 
-    fn at(&self, entry: GuestAddr, tick: Tick) -> Option<u16> {
+    pub(crate) fn at(&self, entry: GuestAddr, tick: Tick) -> Option<u16> {
         self.by_entry.get(&entry).copied().filter(|&index| self.get(index).alive.contains(&tick))
     }
 }

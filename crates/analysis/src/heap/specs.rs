@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use raconteur_core::arch::RegisterSet;
 use raconteur_core::model::Gpr;
 
 /// What an allocator's function does, with the positions (from 0) of its integer arguments.
@@ -150,6 +151,17 @@ impl AllocatorRole {
 
     pub fn released_register(self) -> Option<Gpr> {
         Gpr::CALL_ARGUMENTS.get(usize::from(self.released_position()?)).copied()
+    }
+
+    /// The arguments that say how much a call asks for.
+    pub(crate) fn size_registers(self) -> RegisterSet {
+        use AllocatorRole::*;
+        let register = |position: u8| RegisterSet::from(Gpr::CALL_ARGUMENTS[usize::from(position.min(5))]);
+        match self {
+            Alloc { size } | AllocThrough { size, .. } | Realloc { size, .. } => register(size),
+            AllocArray { count, size } | ReallocArray { count, size, .. } => register(count) | register(size),
+            _ => RegisterSet::NONE,
+        }
     }
 
     fn released_position(self) -> Option<u8> {

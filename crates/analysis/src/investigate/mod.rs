@@ -5,6 +5,7 @@
 //! | `case` | the run, how it ended, and the cache of its analyses |
 //! | `analyses` | facts that are worked out once: the failure's slice, the errors on the heap, ... |
 //! | `classes` | the investigators, which tell those facts as [`Finding`](crate::finding::Finding)s |
+//! | `suspects` | what ranks the functions that may need the fix, for a finding |
 //! | `report` | what orders the findings, and writes the narration, the key and the claims |
 //! | `dispatcher` | what asks each investigator in turn, within its time |
 
@@ -16,6 +17,7 @@ pub mod coverage;
 mod dispatcher;
 mod investigator;
 mod report;
+mod suspects;
 
 pub use case::{
     Analysis, Case, Fault, FaultKind, FinalState, FunctionCall, SanitizerOutput, SanitizerReport, Variable,

@@ -55,10 +55,7 @@ impl Slice {
             ValueSource::Kernel => {
                 let transfer = self.transfers.last()?;
                 let input = run.history.inputs.iter().find(|input| input.tick == transfer.step.tick)?;
-                let address = transfer.to?.start;
-                let part = input.ranges.iter().position(|range| range.contains(address))?;
-                let earlier: u64 = input.ranges[..part].iter().map(|range| range.len()).sum();
-                let within = earlier + address.offset_from(input.ranges[part].start);
+                let within = input.position_of(transfer.to?.start)?;
                 let offset = input.offset.map(|offset| offset + within);
                 Some(InputSource { source: input.path.to_string(), offset })
             }

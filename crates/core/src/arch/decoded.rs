@@ -4,7 +4,7 @@ use std::fmt;
 
 use iced_x86::{
     Decoder, DecoderOptions, FlowControl, Formatter, Instruction, InstructionInfoFactory, IntelFormatter,
-    Mnemonic, OpAccess, OpKind, Register,
+    MemorySize, Mnemonic, OpAccess, OpKind, Register,
 };
 
 use super::abi::may_be_fixed_address;
@@ -238,6 +238,20 @@ impl Decoded {
     #[inline]
     pub fn is_masked(&self) -> bool {
         self.instruction.op_mask() != Register::None
+    }
+
+    /// Whether it compares or searches many bytes at once, as string functions do.
+    pub fn compares_vectors(&self) -> bool {
+        use Mnemonic::*;
+        matches!(
+            self.instruction.mnemonic(),
+            Pcmpeqb | Vpcmpeqb | Pminub | Vpminub | Pcmpistri | Vpcmpistri | Vpcmpb | Vpcmpub | Vptestnmb | Vptestmb
+        )
+    }
+
+    /// Whether it computes with one `float` or `double` of a vector register.
+    pub fn is_scalar_float(&self) -> bool {
+        matches!(self.instruction.memory_size(), MemorySize::Float32 | MemorySize::Float64)
     }
 
     pub fn uses_vectors(&self) -> bool {

@@ -8,10 +8,9 @@ mod data_flow;
 mod decoded;
 mod operands;
 
-pub(crate) use abi::sets_frame_pointer;
 pub use abi::{
     FLAGS_NAME, PC_NAME, RED_ZONE, RETURNED_DOUBLE, RETURNED_FLOAT, RETURNED_INTEGER, SP_NAME, is_canonical,
-    is_user_space, may_be_fixed_address,
+    is_user_space, may_be_fixed_address, sets_frame_pointer,
 };
 pub use accesses::OperandAccess;
 pub use data_flow::{BLOCK_POINTERS, DataFlow};

@@ -175,6 +175,12 @@ impl Symbols {
         Some(module.symbol(module.image.symbols().at(module.to_file(address))?))
     }
 
+    /// The extent of that symbol, with no time spent on its name.
+    pub fn extent_at(&self, address: GuestAddr, tick: Tick) -> Option<AddrRange> {
+        let module = self.find(address, tick)?;
+        Some(module.extent(module.image.symbols().at(module.to_file(address))?))
+    }
+
     /// The name by which the instruction at `site` called `target`. That is `strlen`, even if it
     /// leads to `__strlen_avx2` or to code with no name.
     pub fn callee(&self, site: GuestAddr, target: GuestAddr, tick: Tick) -> Option<String> {

@@ -61,10 +61,14 @@ impl Module {
             || (address >= self.spec.range.end && self.to_file(address) < self.image.link_end())
     }
 
+    pub fn extent(&self, entry: &ElfSymbol) -> AddrRange {
+        AddrRange::new(self.to_process(entry.address), entry.size)
+    }
+
     pub fn symbol(&self, entry: &ElfSymbol) -> Symbol {
         Symbol {
             name: demangle(&entry.name),
-            range: AddrRange::new(self.to_process(entry.address), entry.size),
+            range: self.extent(entry),
             kind: entry.kind,
             is_indirect: entry.is_indirect,
             module: self.spec.original.clone(),

@@ -62,6 +62,15 @@ pub struct Input {
     pub ranges: Vec<AddrRange>,
 }
 
+impl Input {
+    /// Which of the bytes that were read went to `address`.
+    pub fn position_of(&self, address: GuestAddr) -> Option<u64> {
+        let part = self.ranges.iter().position(|range| range.contains(address))?;
+        let earlier: u64 = self.ranges[..part].iter().map(|range| range.len()).sum();
+        Some(earlier + address.offset_from(self.ranges[part].start))
+    }
+}
+
 /// A signal that entered its handler.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct HandledSignal {

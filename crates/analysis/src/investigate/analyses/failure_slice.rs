@@ -7,22 +7,22 @@
 //! |---|---|
 //! | a fault | the refused address, jump target or divisor |
 //! | an allocator that gave up | the pointer that it was given, and all that it read |
-//! | an assertion, a throw or `abort` | the user's last branch before it |
+//! | an assertion, a throw or `abort` | the branch that led to it |
 //!
-//! For a fault in `node->next->id`, the loads are those of `node->next` and of `node`, and then those of
-//! the places that each was copied from.
+//! For a fault in `node->next->id`, the loads are those of `node->next` and of `node`, those of the places that
+//! each was copied from, and those behind the branches that chose them, in any thread.
 
 use std::ops::ControlFlow;
 
 use raconteur_core::Result;
-use raconteur_core::arch::RegisterSet;
 use raconteur_core::model::{AddrRange, Tick};
 
 use crate::heap::AllocatorCall;
 use crate::investigate::case::{Analysis, Case, Fault, FaultKind};
-use crate::slice::{ExecutedStep, Slice, SliceMode, StepKind, ValueLocation, influences};
+use crate::slice::dynamic::{Criterion, Node, Seed};
+use crate::slice::{ExecutedStep, Slice, SliceMode, StepKind};
 
-/// How far before an abort the branch that led to it is looked for, and how long a dying allocator is followed.
+/// How long a dying allocator is followed.
 const REACH: u64 = 200_000;
 
 /// What the failure depended on. It is empty for a run that did not fail.
@@ -60,23 +60,13 @@ impl FailureSlice {
 }
 
 fn behind_fault(case: &mut Case<'_>, fault: &Fault) -> Result<FailureSlice> {
-    let (mode, from) = match fault.kind {
-        FaultKind::Access { operand, .. } => {
-            let slice = case.slicer(SliceMode::BadAddress).follow_address(&operand, fault.tick)?;
-            let loads = influences(&mut case.run, &mut case.walker, fault.tick, operand.registers(), None)?;
-            return Ok(FailureSlice { slice: Some(slice), loads });
-        }
-        FaultKind::Jump { from, .. } => (SliceMode::BadAddress, from),
-        FaultKind::Division { from, .. } => (SliceMode::Value, from),
+    let slice = match fault.kind {
+        FaultKind::Access { operand, .. } => case.slicer(SliceMode::BadAddress).follow_address(&operand, fault.tick)?,
+        FaultKind::Jump { from, .. } => case.slicer(SliceMode::BadAddress).follow(from, fault.tick)?,
+        FaultKind::Division { from, .. } => case.slicer(SliceMode::Value).follow(from, fault.tick)?,
     };
-    let slice = case.slicer(mode).follow(from, fault.tick)?;
-    let load = if let ValueLocation::Memory(range) = from { Some(range) } else { None };
-    let mut loads = influences(&mut case.run, &mut case.walker, fault.tick, fault.decoded.reads, load)?;
-    if load.is_some() {
-        let (tick, thread, pc) = (fault.tick, case.final_state.thread, fault.decoded.pc());
-        loads.insert(0, ExecutedStep { tick, thread, pc, load, store: None, kind: StepKind::Instruction });
-    }
-    Ok(FailureSlice { slice: Some(slice), loads })
+    let loads = case.fault_seed().map(|seed| loads_behind(case, seed)).transpose()?;
+    Ok(FailureSlice { slice: Some(slice), loads: loads.unwrap_or_default() })
 }
 
 /// An allocator gives up over something that it read, or over the pointer that it was given.
@@ -84,8 +74,8 @@ fn behind_allocator(case: &mut Case<'_>, call: AllocatorCall) -> Result<FailureS
     let mut failure = FailureSlice::default();
     if let Some(gpr) = case.heap.allocator(&call).role.released_register() {
         failure.slice = Some(case.slice_pointer(call.thread, gpr, call.tick)?);
-        let pointer = RegisterSet::from(gpr);
-        failure.loads = influences(&mut case.run, &mut case.walker, call.tick, pointer, None)?;
+        let criterion = Criterion::Registers(gpr.into());
+        failure.loads = loads_behind(case, Seed { tick: call.tick, criterion, weight: 1.0 })?;
     }
     let ticks = call.tick..case.final_tick().min(case.run.reach_on(call.tick, REACH));
     case.walker.walk::<()>(&mut case.run, call.thread, ticks, |step, _| {
@@ -95,17 +85,20 @@ fn behind_allocator(case: &mut Case<'_>, call: AllocatorCall) -> Result<FailureS
     Ok(failure)
 }
 
-/// An assertion, a throw or a call to `abort` is reached through a branch in the user's code.
+/// An assertion, a throw or a call to `abort` is reached through a branch.
 fn behind_decision(case: &mut Case<'_>) -> Result<FailureSlice> {
-    let raised = case.scene(case.final_tick())?.user_tick;
-    let Some(branch) = last_user_branch(case, raised)? else { return Ok(FailureSlice::default()) };
-    let loads = influences(&mut case.run, &mut case.walker, branch.tick, RegisterSet::FLAGS, None)?;
-    Ok(FailureSlice { slice: None, loads })
+    let seed = case.decision_seed(case.final_tick())?;
+    Ok(FailureSlice { slice: None, loads: loads_behind(case, seed)? })
 }
 
-fn last_user_branch(case: &mut Case<'_>, before: Tick) -> Result<Option<ExecutedStep>> {
-    let (symbols, ticks) = (case.run.symbols, case.run.reach_back(before, REACH)..before);
-    case.walker.find(&mut case.run, case.final_state.thread, ticks, |step, decoded| {
-        decoded.is_conditional_branch() && symbols.is_user(step.pc, step.tick)
-    })
+/// Heaviest first.
+fn loads_behind(case: &mut Case<'_>, seed: Seed) -> Result<Vec<ExecutedStep>> {
+    let slice = case.dynamic_slice(&[seed])?;
+    let mut nodes: Vec<_> = slice.nodes.iter().filter(|node| node.load.is_some()).collect();
+    nodes.sort_by(|a, b| b.path.weight.total_cmp(&a.path.weight));
+    let executed = |&Node { ref step, load, .. }: &Node| {
+        let (thread, pc) = (case.trail.activations[step.activation].thread, case.trail.decoded(step).pc());
+        ExecutedStep { tick: step.tick, thread, pc, load, store: None, kind: StepKind::Instruction }
+    };
+    Ok(nodes.into_iter().map(executed).collect())
 }

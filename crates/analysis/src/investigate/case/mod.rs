@@ -2,6 +2,7 @@
 
 mod final_state;
 mod sanitizer_output;
+mod slicing;
 mod variable;
 
 use std::any::Any;
@@ -17,6 +18,7 @@ use super::coverage::Limits;
 use crate::Run;
 use crate::finding::Scene;
 use crate::heap::{HeapLog, call_tick};
+use crate::slice::dynamic::{DynamicSlice, Trail};
 use crate::slice::{BackwardWalker, Slice, SliceMode, Slicer, ValueLocation};
 pub use final_state::{Fault, FaultKind, FinalState, decode_at};
 pub use sanitizer_output::{SanitizerOutput, SanitizerReport, has_sanitized_heap, is_call_at};
@@ -53,6 +55,8 @@ pub trait Analysis: Any {
 pub struct Case<'a> {
     pub(super) run: Run<'a>,
     pub(super) walker: BackwardWalker<'a>,
+    pub(super) trail: Trail<'a>,
+    slices: Vec<Rc<DynamicSlice>>,
     pub(super) limits: Limits,
     // These three are known from the start, so that an investigator can tell at no cost whether it applies.
     pub(super) heap: Arc<HeapLog>,
@@ -81,7 +85,8 @@ impl<'a> Case<'a> {
         let sanitizer = Rc::new(SanitizerOutput::read(&mut run)?);
         let final_state = Rc::new(FinalState::find(&mut run, &heap)?);
         let walker = BackwardWalker::new(&run, heap.loaded);
-        Ok(Case { run, walker, limits, heap, final_state, sanitizer, analyses: Vec::new() })
+        let trail = Trail::new(run.symbols, heap.clone());
+        Ok(Case { run, walker, trail, slices: Vec::new(), limits, heap, final_state, sanitizer, analyses: Vec::new() })
     }
 
     /// The result of the analysis `A`. The first to ask pays for it, and all get the same.
@@ -192,7 +197,7 @@ impl<'a> Case<'a> {
     pub(super) fn user_scene(&mut self, tick: Tick) -> Result<Scene> {
         let inner = self.scene(tick)?;
         let mut scene = self.scene(inner.user_tick)?;
-        scene.callee = inner.callee;
+        (scene.callee, scene.inner_tick) = (inner.callee, tick);
         Ok(scene)
     }
 

@@ -62,6 +62,7 @@ pub fn compose(
         }),
         _ => None,
     };
+    if let Err(e) = crate::investigate::suspects::rank(case, &mut main) { eprintln!("RANK {e}") }
     let mut report = assemble((&process.trace, process.pid), main, &others, crash, notes, case.run.symbols);
     report.claims = claims::of(&report, case)?;
     Ok(report)

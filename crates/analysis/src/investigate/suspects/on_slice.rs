@@ -1,0 +1,154 @@
+//! Clues from the steps that the failure depended on.
+
+use raconteur_core::arch::{DataFlow, Operand};
+use raconteur_core::model::{GuestAddr, Tick};
+use raconteur_core::timeline::COUNTED_BRANCHES;
+use rustc_hash::FxHashMap;
+
+use super::clues::Clues;
+use super::places::{FunctionId, Place};
+use super::signs::Sign;
+use crate::slice::dynamic::{Dependence, Node, NodeId, NodeKind, Trail, ValueClass, fits};
+
+/// What a function keeps of its nearness for each other function between it and the failure.
+const NEARNESS: f32 = 0.6;
+/// A class of value that an instruction met once in this many runs is as odd as can be.
+const RAREST: f32 = 256.0;
+/// An oddity that is at least this strong may be the one that the others follow from.
+const NOTABLE: f32 = 0.2;
+
+pub fn gather(clues: &mut Clues<'_, '_>) {
+    let slice = clues.slice;
+    let end = slice.seeds[0].tick;
+    // For each node, its function and how often the function changes on its path.
+    let mut hops: Vec<(Option<FunctionId>, i32)> = Vec::with_capacity(slice.nodes.len());
+    let mut lines: FxHashMap<(FunctionId, u32), (f32, Place)> = FxHashMap::default();
+    let (mut runs, mut first_odd, mut first_new) = (FxHashMap::default(), None, None);
+    for (id, node) in slice.iter() {
+        let (next, before) = node.path.next.map_or((None, 0), |(next, _)| hops[next.index()]);
+        let Some((place, _)) = clues.owner(&node.step) else {
+            hops.push((next, before));
+            continue;
+        };
+        let distance = before + i32::from(next.is_some_and(|next| next != place.function));
+        hops.push((Some(place.function), distance));
+        let weight = node.path.weight;
+        if node.path.seed > 0 {
+            clues.add(Sign::BehindBackground, weight, place, Some(id));
+        } else {
+            clues.add(Sign::OnSlice, weight, place, Some(id));
+            clues.add(Sign::Near, weight * NEARNESS.powi(distance), place, Some(id));
+        }
+        if node.kind == NodeKind::Seed {
+            continue;
+        }
+        let line = lines.entry((place.function, place.line)).or_insert((weight, place));
+        line.0 = line.0.max(weight);
+        by_role(clues, id, node, place);
+        let runs = *runs.entry(place.pc).or_insert_with(|| runs_of(clues, place.pc, end));
+        let new = weight * rarity(runs);
+        clues.add(Sign::RareLine, new, place, Some(id));
+        clues.add(Sign::FirstRun, if runs <= 1 { weight } else { 0.0 }, place, Some(id));
+        let odd = by_oddness(clues, id, node, place, end);
+        first_odd = Some((odd, place, id)).filter(|_| odd >= NOTABLE).or(first_odd);
+        first_new = Some((new, place, id)).filter(|_| new >= 0.6).or(first_new);
+    }
+    for (sign, first) in [(Sign::FirstOddity, first_odd), (Sign::FirstRareLine, first_new)] {
+        first.into_iter().for_each(|(strength, place, id)| clues.add(sign, strength, place, Some(id)));
+    }
+    let mut sums: FxHashMap<FunctionId, (f32, Place)> = FxHashMap::default();
+    for ((function, _), (weight, place)) in lines {
+        sums.entry(function).or_insert((0.0, place)).0 += weight;
+    }
+    for (sum, place) in sums.into_values() {
+        clues.add(Sign::ManyLines, (sum.ln_1p() / 3.0).min(1.0), place, None);
+    }
+}
+
+fn by_role(clues: &mut Clues<'_, '_>, id: NodeId, node: &Node, place: Place) {
+    let (path, is_own) = (node.path, place.tick == node.step.tick);
+    let mut add = |sign, holds: bool| clues.add(sign, if holds { path.weight } else { 0.0 }, place, Some(id));
+    let is_value = path.seed == 0 && path.is_data();
+    add(Sign::Decided, node.kind == NodeKind::Branch && is_own);
+    add(Sign::Called, node.kind == NodeKind::Call);
+    add(Sign::Computed, node.kind == NodeKind::Computation && is_own && node.step.value != 0);
+    add(Sign::ChoseConstant, node.kind == NodeKind::Constant && is_own);
+    add(Sign::CarriedValue, is_value);
+    add(Sign::MadeValue, is_value && path.operands == 0 && node.kind != NodeKind::Copy);
+    let is_stored = node.store.is_some() && clues.trail.stores_outside_frame(&node.step);
+    clues.add(Sign::Stored, if is_stored { path.weight } else { 0.0 }, place, Some(id));
+}
+
+/// Gives the strength of the oddest thing about the node.
+fn by_oddness(clues: &mut Clues<'_, '_>, id: NodeId, node: &Node, place: Place, end: Tick) -> f32 {
+    let (step, weight, mut oddest) = (&node.step, node.path.weight, 0.0f32);
+    let (outline, pc) = (*clues.trail.outline(step), clues.trail.decoded(step).pc());
+    if place.tick != step.tick {
+        return 0.0;
+    }
+    if node.kind == NodeKind::Branch && outline.is_conditional && !clues.trail.branches.is_empty() {
+        let [this_way, other_way] = [1, 0].map(|way| clues.trail.branches.times(pc, step.value == way, end));
+        let turn = weight * rarity(this_way) * (1.0 - rarity(other_way + 1));
+        clues.add(Sign::NewTurn, turn, place, Some(id));
+        clues.add(Sign::RareWay, weight * rarity(this_way), place, Some(id));
+        clues.add(Sign::OnlyWay, if other_way == 0 { weight * rarity(this_way) } else { 0.0 }, place, Some(id));
+        oddest = turn;
+    }
+    if let Some(size) = outline.input_size.filter(|_| node.kind != NodeKind::Call) {
+        let counts = &clues.trail.classes[step.instruction as usize];
+        let share = counts.of(ValueClass::of(step.value, size)).max(1) as f32 / counts.total().max(1) as f32;
+        let odd = weight * (share.ln() / RAREST.recip().ln()).min(1.0);
+        clues.add(Sign::OddValue, odd, place, Some(id));
+        oddest = oddest.max(odd);
+    }
+    let Some((user, how)) = node.path.next else { return oddest };
+    let taker = &clues.slice[user];
+    if how == Dependence::Copy && cut_value(clues.trail, node, taker).is_some() {
+        if let Some((place, _)) = clues.owner(&taker.step).filter(|(place, _)| place.tick == taker.step.tick) {
+            clues.add(Sign::Narrowed, taker.path.weight, place, Some(id));
+        }
+    } else if goes_below_zero(clues.trail, node, taker) {
+        clues.add(Sign::WentBelowZero, weight, place, Some(id));
+    }
+    oddest
+}
+
+/// The value that `maker` made and the bytes that `taker` kept of it, if those do not hold it.
+pub fn cut_value(trail: &Trail<'_>, maker: &Node, taker: &Node) -> Option<(u64, u8)> {
+    let (made, taken) = (trail.decoded(&maker.step), trail.decoded(&taker.step));
+    let DataFlow::Copy { width: narrow @ ..8, .. } = taken.data_flow else { return None };
+    let (value, wide) = match (made.operand(0)?, taken.main_input()?) {
+        (Operand::Register { size, .. }, Operand::Register { .. }) => (taker.step.value, size),
+        (Operand::Memory, Operand::Memory) if maker.step.address == taker.step.address => {
+            made.main_input().filter(|_| matches!(made.data_flow, DataFlow::Copy { .. }))?;
+            (maker.step.value, made.store?.size as u8)
+        }
+        _ => return None,
+    };
+    (narrow < wide && wide <= 8 && !fits(value, wide, narrow)).then(|| (value << (64 - 8 * wide) >> (64 - 8 * wide), narrow))
+}
+
+/// Whether `maker` took something from a number and left it negative.
+fn goes_below_zero(trail: &Trail<'_>, maker: &Node, taker: &Node) -> bool {
+    let is_negative = |node: &Node| {
+        let class = ValueClass::of(node.step.value, trail.outline(&node.step).input_size?);
+        Some(matches!(class, ValueClass::MinusOne | ValueClass::Negative))
+    };
+    matches!(trail.decoded(&maker.step).data_flow, DataFlow::Sum { .. })
+        && taker.kind == NodeKind::Copy
+        && is_negative(maker) != Some(true)
+        && is_negative(taker) == Some(true)
+}
+
+/// 1 for what happened once, falling to 0 for what is routine.
+pub fn rarity(times: usize) -> f32 {
+    (1.0 - (times.max(1) as f32).ln() / f32::from(COUNTED_BRANCHES).ln()).max(0.0)
+}
+
+/// How often the instruction at `pc` had run by `end`: as often as the branch that follows it.
+pub fn runs_of(clues: &mut Clues<'_, '_>, pc: GuestAddr, end: Tick) -> usize {
+    match clues.trail.branches.is_empty() {
+        true => COUNTED_BRANCHES.into(),
+        false => clues.trail.next_branch(pc, end).map_or(0, |branch| clues.trail.branches.runs(branch, end + 1)),
+    }
+}
