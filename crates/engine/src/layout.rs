@@ -111,7 +111,7 @@ impl Field {
     }
 }
 
-/// The whole area. It is private memory, so a fork carries a copy of it.
+/// The whole area. A fork carries a copy of it, but for the part that a replay's checkpoints have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Area {
     base: CacheAddr,
@@ -204,6 +204,11 @@ impl Area {
     /// One byte for each probe site: how often its branch has been logged in this scan.
     pub fn branch_counts(self) -> CacheAddr {
         self.feed() + Area::FEED_LEN as u64
+    }
+
+    /// The log and the code caches, which hold nothing that belongs to one checkpoint.
+    pub fn common(self) -> AddrRange {
+        AddrRange { start: self.log().in_process(), end: self.range().end }
     }
 
     pub fn log(self) -> CacheAddr {

@@ -148,7 +148,8 @@ impl<'a> BackwardWalker<'a> {
         self.window = Tick::ZERO..Tick::ZERO;
         self.steps.clear();
         let steps = &mut self.steps;
-        let probes = Probes { stacks: run.costs().cheap_stacks, ..every_step() };
+        // With values, it shares its translation with the dynamic slice.
+        let probes = Probes { stacks: run.costs().cheap_stacks, values: true, ..every_step() };
         run.each(window.clone(), &probes, |hit, context| {
             let (tick, thread) = (context.tick, context.thread);
             if steps.last().is_none_or(|last| last.tick != tick) {

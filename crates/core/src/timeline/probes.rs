@@ -29,7 +29,7 @@ pub struct Probes {
     pub watches: Vec<Watch>,
     /// Report [`Hit::Step`] for every instruction.
     pub steps: bool,
-    /// Follow each step with [`Hit::Value`], if the timeline can.
+    /// Follow each step with [`Hit::Value`], if the timeline can. It needs `steps`, and rules out `pause`.
     pub values: bool,
     /// Report [`Hit::Branch`] for the first [`COUNTED_BRANCHES`] times, at least, that each jump, call and
     /// return goes each way. A timeline without dense scans reports none.

@@ -4,8 +4,7 @@
 //! with some blocks beyond it, and each branch that waited for it is *linked*: patched to jump straight there.
 //!
 //! Code and stubs only grow, and every patch is added to a list of edits. So what a process has is three lengths, in
-//! [`Uploaded`], and bringing it up to date is writing what lies past them. A checkpoint that was forked long ago
-//! gains all the later translations that way.
+//! [`Uploaded`], and bringing it up to date is writing what lies past them.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;

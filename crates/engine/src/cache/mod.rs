@@ -1,8 +1,9 @@
 //! The code cache: the translations of a program's code, which run inside the program's process.
 //!
 //! A replay has hundreds of checkpoints, each a fork, and none should translate what another already has. So
-//! the supervisor owns the one true copy, a [`CodeCache`]. It only grows, apart from a list of small edits. A
-//! process remembers in [`Uploaded`] how much it has, and is sent the rest before it runs.
+//! the supervisor owns the one true copy, a [`CodeCache`]. It only grows, apart from a list of small edits. 
+//! [`Uploaded`] says how much of it a process has, and the rest is sent before that runs. The checkpoints of one
+//! replay share their copy.
 //!
 //! A block is translated when it is first needed, along with those that probably follow. A direct branch in
 //! it is a *link*. While its target has no translation, a link leads to a stub that calls the supervisor, and

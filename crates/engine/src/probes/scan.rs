@@ -107,12 +107,12 @@ impl<'a, 'o> Scan<'a, 'o> {
             fast_syscalls: fast_paths::enabled(),
             budget: true,
             stacks: probes.needs_stacks(),
-            cancel_calls: probes.needs_stacks() && !probes.calls && fast_paths::enabled(),
+            cancel_calls: probes.needs_stacks() && !probes.calls && !probes.values && fast_paths::enabled(),
             steps: probes.steps,
             values: probes.values,
             first_branches: probes.first_branches,
             // Scans of every step share one translation, whether or not they mute.
-            mutes: (probes.steps || !probes.opaque.is_empty()) && fast_paths::enabled(),
+            mutes: (probes.steps || !probes.opaque.is_empty()) && !probes.values && fast_paths::enabled(),
             reads: watches.any_reads(),
             writes: watches.any_writes(),
             everywhere: watches.are_everywhere(),
@@ -217,9 +217,14 @@ impl<'a, 'o> Scan<'a, 'o> {
         match site.kind {
             SiteKind::Syscall => {}
             SiteKind::Step => self.report(Hit::Step { pc }, view),
-            SiteKind::StepWithValue => {
+            SiteKind::Trail { size, reads, writes, has_value } => {
                 self.report(Hit::Step { pc }, view);
-                self.report(Hit::Value(word(0)), view);
+                if has_value {
+                    self.report(Hit::Value(word(usize::from(size > 0))), view);
+                }
+                if size > 0 {
+                    self.on_access(pc, AddrRange::new(GuestAddr(word(0)), size.into()), (reads, writes), view);
+                }
             }
             SiteKind::Branch { is_taken } => self.report(Hit::Branch { pc, is_taken }, view),
             SiteKind::Executed => {

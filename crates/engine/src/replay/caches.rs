@@ -2,7 +2,7 @@
 
 use raconteur_core::model::{AddrRange, Tick};
 
-use crate::cache::CodeCache;
+use crate::cache::{CodeCache, Uploaded};
 use crate::layout::Area;
 use crate::translate::{Mode, Points, ProbeSite};
 
@@ -18,6 +18,8 @@ pub struct Caches {
 
 struct Cached {
     cache: CodeCache,
+    /// How much of it is in the memory that the checkpoints share.
+    uploaded: Uploaded,
     /// Its translations are of the code as it was at this tick.
     valid_at: Tick,
     last_use: u64,
@@ -60,7 +62,7 @@ impl Caches {
         let count = self.slots.len();
         if count < Area::REGIONS {
             let cache = CodeCache::new(self.area.region(count), mode);
-            self.slots.push(Cached { cache, valid_at: Tick::ZERO, last_use: 0 });
+            self.slots.push(Cached { cache, uploaded: Uploaded::default(), valid_at: Tick::ZERO, last_use: 0 });
             return count;
         }
         let oldest = (0..count).min_by_key(|&index| self.slots[index].last_use).unwrap_or(0);
@@ -78,6 +80,17 @@ impl Caches {
         }
         slot.valid_at = tick;
         &mut slot.cache
+    }
+
+    /// The same, for entering it.
+    pub fn with_uploaded(&mut self, index: usize, tick: Tick) -> (&mut CodeCache, &mut Uploaded) {
+        self.valid_at(index, tick);
+        let slot = &mut self.slots[index];
+        (&mut slot.cache, &mut slot.uploaded)
+    }
+
+    pub fn forget_uploads(&mut self) {
+        self.slots.iter_mut().for_each(|slot| slot.uploaded = Uploaded::default());
     }
 
     pub fn sites(&self, index: usize) -> &[ProbeSite] {

@@ -57,14 +57,14 @@ impl Machine {
             let slots = [&run.scan.log_slots(run.shared.area)[..], &run.scan.watch_slots(), &own].concat();
             let limit = Some(stretch.goal + stretch.slack);
             let start = RunStart { registers: &registers, tick: self.tick(), limit, indirect, slots: &slots };
-            let (process, uploaded) = (&self.process, &mut self.state.uploaded[run.cache]);
+            let process = &self.process;
             let guest = GuestCode {
                 memory: &process.memory,
                 map: &self.state.map,
                 functions: Some(&run.shared.functions),
                 shadowed: run.scan.facts.map(|facts| ShadowedCode { facts, tick: stretch.began }),
             };
-            let cache = run.shared.caches.valid_at(run.cache, stretch.began);
+            let (cache, uploaded) = run.shared.caches.with_uploaded(run.cache, stretch.began);
             let runner = Runner::enter(cache, uploaded, process.tracee, guest, start);
             let paused = self.run_probes(&mut run, &mut stretch, runner.doing("enter the code cache")?)?;
             (feed_next, indirect) = (paused.slots[Slot::FEED_NEXT], paused.exit == Some(Exit::IndirectMiss));

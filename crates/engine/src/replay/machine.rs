@@ -16,7 +16,6 @@ use rustc_hash::FxHashMap;
 use super::caches::Caches;
 use super::process::ReplayProcess;
 use super::shadowed::ShadowState;
-use crate::cache::Uploaded;
 use crate::cpu;
 use crate::error::{EngineError, IoContext, Result};
 use crate::functions::FunctionMap;
@@ -70,8 +69,11 @@ pub struct Advance<'r, 'a, 'o> {
 pub struct InTransit(Machine);
 
 impl InTransit {
-    pub fn receive(self) -> Result<Machine> {
-        self.0.process.tracee.take_over().doing("take over a checkpoint")?;
+    /// It gets caches of its own, since it will run while others do.
+    pub fn receive(self, shared: &mut SharedState) -> Result<Machine> {
+        let process = &self.0.process;
+        process.tracee.take_over().and_then(|()| process.renew_common_area()).doing("take over a checkpoint")?;
+        shared.caches.forget_uploads();
         Ok(self.0)
     }
 }
@@ -95,7 +97,6 @@ pub struct MachineState {
     pub shadow: Option<ShadowStacks>,
     /// A machine that has it is never kept as a checkpoint.
     pub shadow_memory: Option<Box<ShadowState>>,
-    pub uploaded: [Uploaded; Area::REGIONS],
     pub register_check: Option<RegisterCheck>,
 }
 
@@ -138,7 +139,6 @@ impl Machine {
             next,
             shadow: Some(ShadowStacks::default()),
             shadow_memory: None,
-            uploaded: Default::default(),
             register_check: None,
         };
         let mut shared = SharedState {

@@ -72,7 +72,7 @@ pub fn count_without_hits(
 
 impl Prescan<'_> {
     fn run(&self, (index, machine): Assignment, shared: &mut SharedState) {
-        let has_no_hit = machine.receive().and_then(|machine| self.has_no_hit(index, machine, shared));
+        let has_no_hit = machine.receive(shared).and_then(|machine| self.has_no_hit(index, machine, shared));
         if !matches!(has_no_hit, Ok(true)) {
             self.first_hit.fetch_min(index, Relaxed);
         }

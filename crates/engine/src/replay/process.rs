@@ -54,12 +54,22 @@ impl ReplayProcess {
         }
         let _ = self.syscall(libc::SYS_close_range, &[0, u32::MAX.into(), 0]);
 
+        self.renew_common_area()?;
+
         let filter = seccomp::allow_only(&ALLOWED);
         let place = self.area.log().in_process();
         let header = [filter.len() as u64 / 8, place.0 + 16].map(u64::to_le_bytes);
         self.memory.write(place, &[header.as_flattened(), &filter].concat())?;
         let (mode, flags) = (libc::SECCOMP_SET_MODE_FILTER.into(), libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW);
         self.syscall(libc::SYS_seccomp, &[mode, flags, place.0]).map(drop)
+    }
+
+    /// Empties the log and the code caches, and shares the new ones with its later forks. Otherwise each fork
+    /// would be sent every translation, which for a short run takes longer than running it.
+    pub fn renew_common_area(&self) -> io::Result<()> {
+        let (range, flags) = (self.area.common(), (ANONYMOUS | libc::MAP_SHARED | libc::MAP_FIXED) as u64);
+        let protection = READ_WRITE | libc::PROT_EXEC as u64;
+        self.syscall(libc::SYS_mmap, &[range.start.0, range.len(), protection, flags, u64::MAX]).map(drop)
     }
 
     pub fn pid(&self) -> Pid {

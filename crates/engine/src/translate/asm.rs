@@ -3,6 +3,7 @@
 //! Nothing here changes the flags or touches the program's stack, unless its name says so.
 
 use iced_x86::{Code, ConditionCode, Encoder, IcedError, Instruction, MemoryOperand, Register};
+use raconteur_core::arch::gpr_of;
 use raconteur_core::model::{Gpr, GuestAddr};
 
 use super::output::{CodeBuffer, Exit, Link, StateMap};
@@ -10,6 +11,10 @@ use crate::layout::{CacheAddr, Field, Slot};
 
 pub const JMP_REL32: u8 = 0xe9;
 const JRCXZ: u8 = 0xe3;
+const STORE: u8 = 0x89;
+const LOAD: u8 = 0x8b;
+const LEA: u8 = 0x8d;
+const STORE_NUMBER: u8 = 0xc7;
 
 pub fn full(register: Gpr) -> Register {
     Register::RAX + register as u32
@@ -89,7 +94,9 @@ impl<'a> Asm<'a> {
     }
 
     pub fn load(&mut self, register: Gpr, from: MemoryOperand) {
-        self.emit(Instruction::with2(Code::Mov_r64_rm64, full(register), from));
+        if !self.encode_plain(true, LOAD, register, from, &[]) {
+            self.emit(Instruction::with2(Code::Mov_r64_rm64, full(register), from));
+        }
     }
 
     /// Loads 1, 2, 4 or 8 bytes, and clears the rest of the register.
@@ -101,11 +108,21 @@ impl<'a> Asm<'a> {
     }
 
     pub fn store(&mut self, to: MemoryOperand, register: Gpr) {
-        self.emit(Instruction::with2(Code::Mov_rm64_r64, to, full(register)));
+        if !self.encode_plain(true, STORE, register, to, &[]) {
+            self.emit(Instruction::with2(Code::Mov_rm64_r64, to, full(register)));
+        }
+    }
+
+    pub fn store_low_half(&mut self, to: MemoryOperand, register: Gpr) {
+        if !self.encode_plain(false, STORE, register, to, &[]) {
+            self.emit(Instruction::with2(Code::Mov_rm32_r32, to, low_half(register)));
+        }
     }
 
     pub fn store_number(&mut self, to: MemoryOperand, number: u32) {
-        self.emit(Instruction::with2(Code::Mov_rm32_imm32, to, number));
+        if !self.encode_plain(false, STORE_NUMBER, Gpr::Rax, to, &number.to_le_bytes()) {
+            self.emit(Instruction::with2(Code::Mov_rm32_imm32, to, number));
+        }
     }
 
     pub fn copy(&mut self, to: Gpr, from: Gpr) {
@@ -113,7 +130,34 @@ impl<'a> Asm<'a> {
     }
 
     pub fn lea(&mut self, register: Gpr, address: MemoryOperand) {
-        self.emit(Instruction::with2(Code::Lea_r64_m, full(register), address));
+        if !self.encode_plain(true, LEA, register, address, &[]) {
+            self.emit(Instruction::with2(Code::Lea_r64_m, full(register), address));
+        }
+    }
+
+    /// Encodes an instruction whose memory is a slot, or a register and a displacement, and says whether it
+    /// was. Those are most of what is emitted, and the general encoder takes five times as long over them.
+    fn encode_plain(&mut self, is_wide: bool, opcode: u8, register: Gpr, memory: MemoryOperand, tail: &[u8]) -> bool {
+        let base = gpr_of(memory.base).filter(|&base| memory.base.is_gpr64() && base as u8 % 8 != Gpr::Rsp as u8);
+        if memory.index != Register::None || memory.segment_prefix != Register::None {
+            return false;
+        }
+        // Intel's manual, volume 2, 2.1.5 and 2.2.1.
+        let rex = u8::from(is_wide) << 3 | (register as u8 / 8) << 2 | base.map_or(0, |base| base as u8 / 8);
+        let prefix = usize::from(rex != 0);
+        let (form, offset, len) = match base {
+            Some(base) if i8::try_from(memory.displacement).is_ok() => (0x40 | (base as u8 % 8), memory.displacement, 1),
+            Some(base) => (0x80 | (base as u8 % 8), memory.displacement, 4),
+            None if memory.base == Register::RIP => {
+                (0b101, memory.displacement - (self.here() + (prefix + 6 + tail.len()) as u64).0 as i64, 4)
+            }
+            None => return false,
+        };
+        let Ok(offset) = i32::try_from(offset) else { return false };
+        let [a, b, c, d] = offset.to_le_bytes();
+        self.raw(&[0x40 | rex, opcode, form | (register as u8 % 8) << 3, a, b, c, d][1 - prefix..3 + len]);
+        self.out.code.extend_from_slice(tail);
+        true
     }
 
     pub fn set(&mut self, register: Gpr, value: u64) {

@@ -4,15 +4,15 @@ use iced_x86::{
     Code, CodeSize, ConditionCode, Instruction, InstructionInfo, MemoryOperand, Mnemonic, OpKind, Register,
     UsedMemory,
 };
-use raconteur_core::arch::{Operand, Word, gpr_of, main_input_of};
+use raconteur_core::arch::gpr_of;
 use raconteur_core::model::Gpr::{self, R11, Rax, Rcx, Rdi, Rsi, Rsp};
 
-use super::asm::{Asm, Forward, at, sum};
+use super::asm::{Asm, Forward, sum};
 use super::decode::InsnKind;
 use super::log::{log, mute, restore_flags, save_flags, unless_muted, with_scratch};
 use super::output::{Exit, SiteKind};
 use super::request::{BlockRequest, Mode, Point, Step};
-use super::{branch_counts, condition, decode, transfers};
+use super::{branch_counts, condition, decode, trail, transfers};
 use crate::cpu::xsave;
 use crate::layout::{Slot, WIDEST_FILTERED_ACCESS};
 
@@ -34,11 +34,11 @@ pub fn emit_probes(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_
         return;
     }
     let mode = request.mode;
-    if mode.steps {
-        unless_muted(asm, mode, |asm| {
-            let has_value = mode.values && load_main_input(asm, step, info);
-            log(asm, step, if has_value { SiteKind::StepWithValue } else { SiteKind::Step }, &[])
-        });
+    let trailed = mode.values.then(|| only_access(step, info)).flatten();
+    if mode.values {
+        trail::emit_probe(asm, (request, step), trailed, load_address);
+    } else if mode.steps {
+        unless_muted(asm, mode, |asm| log(asm, step, SiteKind::Step, &[]));
     }
     if mode.first_branches {
         branch_counts::emit_probe(asm, step);
@@ -46,7 +46,7 @@ pub fn emit_probes(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_
     if let Some(point) = request.points.get(&step.pc()) {
         emit_point(asm, mode, step, point);
     }
-    if mode.reads || mode.writes {
+    if (mode.reads || mode.writes) && trailed.is_none() {
         emit_access_probes(asm, request, step, info);
     }
     let is_transfer = match step.kind {
@@ -59,21 +59,17 @@ pub fn emit_probes(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_
     }
 }
 
-/// Puts it in rcx, and says whether there is one.
-fn load_main_input(asm: &mut Asm<'_>, step: &Step<'_>, info: &InstructionInfo) -> bool {
-    match (main_input_of(&step.instruction), info.used_memory().first()) {
-        (Some(Operand::Constant(value)), _) => asm.set(Rcx, value),
-        (Some(Operand::Register { word: Word::Gpr(R11), .. }), _) => {
-            asm.load(Rcx, asm.slot(Slot::saved(R11)))
-        }
-        (Some(Operand::Register { word: Word::Gpr(gpr), .. }), _) => asm.copy(Rcx, gpr),
-        (Some(Operand::Memory), Some(used)) => {
-            load_address(asm, used);
-            asm.load_bytes(Rcx, at(Rcx, 0), step.instruction.memory_size().size());
-        }
-        _ => return false,
-    }
-    true
+/// The access of an instruction that makes just one, at a place that its registers tell.
+fn only_access<'i>(step: &Step<'_>, info: &'i InstructionInfo) -> Option<(&'i UsedMemory, SiteKind)> {
+    let ([used], instruction) = (info.used_memory(), &step.instruction) else { return None };
+    let is_plain = !is_selective(instruction) && !decode::is_repeated(instruction);
+    Some(used).zip(access_site(step, used)).filter(|_| is_plain)
+}
+
+fn access_site(step: &Step<'_>, used: &UsedMemory) -> Option<SiteKind> {
+    let (reads, writes) = decode::reads_and_writes(used.access());
+    let size = access_size(&step.instruction, used);
+    (size > 0 && !used.index().is_gpr8()).then_some(SiteKind::Access { size: size as u16, reads, writes })
 }
 
 fn emit_point(asm: &mut Asm<'_>, mode: Mode, step: &Step<'_>, point: &Point) {
@@ -164,19 +160,14 @@ fn emit_repeat_probe(asm: &mut Asm<'_>, step: &Step<'_>, info: &InstructionInfo)
 }
 
 fn emit_access_probe(asm: &mut Asm<'_>, mode: Mode, step: &Step<'_>, used: &UsedMemory) {
-    let (reads, writes) = decode::reads_and_writes(used.access());
-    let size = access_size(&step.instruction, used);
-    if size == 0 || used.index().is_gpr8() {
-        return;
-    }
-    let kind = SiteKind::Access { size: size as u16, reads, writes };
+    let Some(kind @ SiteKind::Access { size, .. }) = access_site(step, used) else { return };
     unless_muted(asm, mode, |asm| {
         load_address(asm, used);
         if mode.everywhere {
             return log(asm, step, kind, &[]);
         }
         save_flags(asm);
-        let outside = filter(asm, size as u64);
+        let outside = filter(asm, size.into());
         // The flags go back first, since the log may stop the program for good.
         restore_flags(asm);
         log(asm, step, kind, &[]);

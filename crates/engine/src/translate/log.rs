@@ -74,7 +74,7 @@ pub fn payload(index: usize) -> MemoryOperand {
 
 /// One word: the low half of the counter, which is never far from zero in a replay, then the site.
 pub fn store_header(asm: &mut Asm<'_>, record: Gpr, site: u32) {
-    asm.emit(Instruction::with2(Code::Mov_rm32_r32, at(record, 0), Register::R11D));
+    asm.store_low_half(at(record, 0), Gpr::R11);
     asm.store_number(at(record, 4), site);
 }
 
@@ -106,6 +106,11 @@ pub fn append(asm: &mut Asm<'_>, step: &Step<'_>, kind: SiteKind, fill: impl FnO
     fill(asm);
     asm.lea(Rax, payload(kind.payload_words()));
     asm.store(asm.slot(Slot::LOG_NEXT), Rax);
+    spend_budget(asm);
+}
+
+/// Counts a record, and stops for the log to be read if it was the last. It uses up rcx.
+pub fn spend_budget(asm: &mut Asm<'_>) {
     change_budget(asm, -1);
     // jrcxz to the exit; otherwise a short jmp over it.
     asm.raw(&[0xe3, 2, 0xeb, 5]);

@@ -41,6 +41,7 @@ mod request;
 mod rewrite;
 mod shadowing;
 mod syscall_frame;
+mod trail;
 mod transfers;
 
 use iced_x86::{IcedError, InstructionInfoFactory};

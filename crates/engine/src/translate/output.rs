@@ -96,8 +96,13 @@ pub struct ProbeSite {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SiteKind {
     Step,
-    /// The instruction's main input.
-    StepWithValue,
+    /// A step: the address of its access unless the size is 0, then its main input if it has one.
+    Trail {
+        size: u16,
+        reads: bool,
+        writes: bool,
+        has_value: bool,
+    },
     Branch {
         is_taken: bool,
     },
@@ -140,7 +145,8 @@ impl SiteKind {
     pub fn payload_words(self) -> usize {
         match self {
             SiteKind::Step | SiteKind::Branch { .. } => 0,
-            SiteKind::Access { .. } | SiteKind::StepWithValue => 1,
+            SiteKind::Access { .. } => 1,
+            SiteKind::Trail { size, has_value, .. } => usize::from(size > 0) + usize::from(has_value),
             SiteKind::Jump => 2,
             SiteKind::Call | SiteKind::Return => 3,
             SiteKind::Repeat { .. } => 4,

@@ -21,7 +21,7 @@ pub struct Mode {
     /// Take a call back out of the log if it returns before anything else is logged.
     pub cancel_calls: bool,
     pub steps: bool,
-    /// Log each step with its main input.
+    /// Log each step with its access and its main input.
     pub values: bool,
     /// Log the first few times that each branch goes each way.
     pub first_branches: bool,

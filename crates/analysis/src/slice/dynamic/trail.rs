@@ -172,7 +172,7 @@ impl<'a> Trail<'a> {
         }
         let steps = Vec::with_capacity(ticks.end.since(ticks.start).min(KEPT_STEPS as u64) as usize + 1);
         let mut segment = Segment { ticks: ticks.clone(), steps, ..Segment::default() };
-        let probes = Probes { values: true, opaque: self.heap.allocators.opaque(), ..every_step() };
+        let probes = Probes { values: true, ..every_step() };
         // One step more shows which way a jump at the end went.
         run.each(ticks.start..ticks.end + 1, &probes, |hit, context| self.note(&mut segment, hit, context))?;
         for step in segment.steps.iter().filter(|step| step.tick < ticks.end) {
