@@ -4,6 +4,7 @@
 
 pub mod case;
 pub mod codebase;
+pub mod fit;
 pub mod plant;
 pub mod process;
 pub mod rules;
@@ -52,6 +53,9 @@ pub struct Options {
     /// Run Valgrind again, so that it is timed under the same load as raconteur
     #[arg(long)]
     time_again: bool,
+    /// Score nothing, and fit the ranking's weights to these cases. Use it on the tuning set only
+    #[arg(long)]
+    fit: bool,
     /// `cargo bench` passes this.
     #[arg(long, hide = true)]
     bench: bool,
@@ -74,6 +78,13 @@ pub fn run(options: &Options) -> Result<Vec<Scored>> {
 
     let cases = in_parallel(options.jobs, codebases, |codebase| plant::cases(&codebase, options, &cache))?;
     let cases = cases.into_iter().flatten().collect();
+    if options.fit {
+        let planted =
+            in_parallel(options.jobs, cases, |case| fit::Example::of_case(&options.raconteur, &case))?;
+        let small = fit::small_programs(&options.raconteur, &cache)?;
+        return fit::write_weights(&Vec::from_iter(planted.into_iter().flatten().chain(small)))
+            .map(|()| Vec::new());
+    }
     let mut results = in_parallel(options.jobs, cases, |case| score::score(case, options, &cache))?;
     results.sort_by(|a, b| a.case.folder.cmp(&b.case.folder));
 

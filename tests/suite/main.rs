@@ -28,6 +28,7 @@ mod schemas;
 mod serve;
 mod shadow_memory;
 mod support;
+mod suspects;
 mod swe_agent;
 mod triage;
 mod ui;

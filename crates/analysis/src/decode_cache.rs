@@ -25,6 +25,11 @@ impl<'a> DecodeCache<'a> {
         })
     }
 
+    /// The same, if it has been decoded.
+    pub fn known(&self, pc: GuestAddr) -> Option<usize> {
+        self.indices.get(&pc).copied()
+    }
+
     pub fn by_index(&self, index: usize) -> &Decoded {
         &self.code[index]
     }

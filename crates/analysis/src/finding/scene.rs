@@ -67,12 +67,30 @@ impl Scene {
     pub fn of_frames(stack: Vec<StackFrame>, tick: Tick, thread: ThreadId) -> Scene {
         let user = stack.iter().position(|frame| frame.is_user).unwrap_or(0);
         let callee = user.checked_sub(1).and_then(|inside| stack[inside].function.as_deref()).map(plain_name);
-        Scene { tick, thread, frame: stack[user].clone(), stack, user, user_tick: tick, inner_tick: tick, callee }
+        Scene {
+            tick,
+            thread,
+            frame: stack[user].clone(),
+            stack,
+            user,
+            user_tick: tick,
+            inner_tick: tick,
+            callee,
+        }
     }
 
     /// A place that a log names. It has no tick, and `frame` need not be in the printed `stack`.
     pub(crate) fn logged(frame: StackFrame, stack: Vec<StackFrame>, thread: ThreadId) -> Scene {
-        Scene { tick: Tick::ZERO, thread, frame, stack, user: 0, user_tick: Tick::ZERO, inner_tick: Tick::ZERO, callee: None }
+        Scene {
+            tick: Tick::ZERO,
+            thread,
+            frame,
+            stack,
+            user: 0,
+            user_tick: Tick::ZERO,
+            inner_tick: Tick::ZERO,
+            callee: None,
+        }
     }
 
     /// The same moment, with the site in the frame at `index` of its stack.

@@ -1,23 +1,22 @@
 //! Asks every investigator, and lets none of them spoil the others' answers.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use raconteur_core::Result;
 use raconteur_core::model::{AnalysisReport, Progress};
-use raconteur_core::{Error, Result};
 
 use super::analyses::HeapErrors;
 use super::case::Case;
 use super::classes;
 use super::coverage::Limits;
 use super::investigator::Investigator;
-use super::report::{Notes, ProcessIdentity, compose};
+use super::report::{Notes, ProcessIdentity, RANKING, compose};
 use crate::Run;
 use crate::heap::HeapLog;
 
 /// Where the heap's history and the memory check end, as shares of a typical report's time.
 pub const HEAP_READ: f64 = 0.15;
-const MEMORY_CHECKED: f64 = 0.9;
+const MEMORY_CHECKED: f64 = 0.7;
 
 /// Asks each of `investigators` about the run, and writes the report. `progress` has reached [`HEAP_READ`].
 pub fn investigate(
@@ -32,14 +31,14 @@ pub fn investigate(
     let (mut case, mut notes) = (Case::open(run, heap, limits)?, Notes::new(progress.clone()));
     process.introduce(&case, &mut notes);
     // The longest pass by far gets a time limit and a share of the progress of its own.
-    attempt("memory", &mut case, &mut notes, |case| case.analysis::<HeapErrors>().map(drop))?;
+    notes.attempt("memory", &mut case, |case| case.analysis::<HeapErrors>().map(drop))?;
     let mut findings = Vec::new();
     for (index, investigator) in investigators.iter().enumerate() {
         let share = |index| index as f64 / investigators.len() as f64;
         let name = format!("looking for {}", investigator.name());
-        progress.part(MEMORY_CHECKED..1.0).begin_pass(name, share(index)..share(index + 1), 0);
+        progress.part(MEMORY_CHECKED..RANKING).begin_pass(name, share(index)..share(index + 1), 0);
         let found =
-            attempt(investigator.name(), &mut case, &mut notes, |case| match investigator.matches(case) {
+            notes.attempt(investigator.name(), &mut case, |case| match investigator.matches(case) {
                 true => investigator.investigate(case),
                 false => Ok(Vec::new()),
             })?;
@@ -51,24 +50,4 @@ pub fn investigate(
     case.run.lift_limits();
     classes::lead_with_failed_test(&mut findings);
     compose(&mut case, process, notes, findings)
-}
-
-/// Gives `inquiry` its time. One that fails is noted, and has found nothing.
-fn attempt<T: Default>(
-    name: &str,
-    case: &mut Case<'_>,
-    notes: &mut Notes,
-    inquiry: impl FnOnce(&mut Case<'_>) -> Result<T>,
-) -> Result<T> {
-    case.run.allow(case.limits.time);
-    let outcome = catch_unwind(AssertUnwindSafe(|| inquiry(case)));
-    notes.gather(case);
-    let failure = match outcome {
-        Ok(Ok(found)) => return Ok(found),
-        Ok(Err(Error::Cancelled)) => return Err(Error::Cancelled),
-        Ok(Err(error)) => error.to_string(),
-        Err(_) => "it panicked".to_owned(),
-    };
-    notes.note_failure(name, &failure, case.final_tick());
-    Ok(T::default())
 }

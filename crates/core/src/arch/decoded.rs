@@ -137,6 +137,12 @@ impl Decoded {
         self.instruction.flow_control() == FlowControl::ConditionalBranch
     }
 
+    /// A conditional jump on which of two numbers is the greater.
+    pub fn branches_on_order(&self) -> bool {
+        use Mnemonic::*;
+        matches!(self.instruction.mnemonic(), Ja | Jae | Jb | Jbe | Jg | Jge | Jl | Jle)
+    }
+
     /// A jump, a call or a return whose target is in a register or in memory.
     pub fn is_indirect_branch(&self) -> bool {
         use FlowControl::*;
@@ -245,7 +251,16 @@ impl Decoded {
         use Mnemonic::*;
         matches!(
             self.instruction.mnemonic(),
-            Pcmpeqb | Vpcmpeqb | Pminub | Vpminub | Pcmpistri | Vpcmpistri | Vpcmpb | Vpcmpub | Vptestnmb | Vptestmb
+            Pcmpeqb
+                | Vpcmpeqb
+                | Pminub
+                | Vpminub
+                | Pcmpistri
+                | Vpcmpistri
+                | Vpcmpb
+                | Vpcmpub
+                | Vptestnmb
+                | Vptestmb
         )
     }
 

@@ -77,7 +77,7 @@ pub enum Hit<'a> {
     /// The instruction at `pc` is about to run.
     Step { pc: GuestAddr },
     /// What that instruction's [main input](crate::arch::Decoded::main_input) holds: a whole register,
-    /// or the bytes of memory that it names.
+    /// or the bytes of memory that it names. For a conditional jump it is 1 if the values compared were equal.
     Value(u64),
     /// A jump, a call or a return is about to run. Only a conditional jump is ever not taken.
     Branch { pc: GuestAddr, is_taken: bool },

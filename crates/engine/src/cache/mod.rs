@@ -1,7 +1,7 @@
 //! The code cache: the translations of a program's code, which run inside the program's process.
 //!
 //! A replay has hundreds of checkpoints, each a fork, and none should translate what another already has. So
-//! the supervisor owns the one true copy, a [`CodeCache`]. It only grows, apart from a list of small edits. 
+//! the supervisor owns the one true copy, a [`CodeCache`]. It only grows, apart from a list of small edits.
 //! [`Uploaded`] says how much of it a process has, and the rest is sent before that runs. The checkpoints of one
 //! replay share their copy.
 //!

@@ -223,7 +223,12 @@ impl<'a, 'o> Scan<'a, 'o> {
                     self.report(Hit::Value(word(usize::from(size > 0))), view);
                 }
                 if size > 0 {
-                    self.on_access(pc, AddrRange::new(GuestAddr(word(0)), size.into()), (reads, writes), view);
+                    self.on_access(
+                        pc,
+                        AddrRange::new(GuestAddr(word(0)), size.into()),
+                        (reads, writes),
+                        view,
+                    );
                 }
             }
             SiteKind::Branch { is_taken } => self.report(Hit::Branch { pc, is_taken }, view),

@@ -62,7 +62,12 @@ impl Caches {
         let count = self.slots.len();
         if count < Area::REGIONS {
             let cache = CodeCache::new(self.area.region(count), mode);
-            self.slots.push(Cached { cache, uploaded: Uploaded::default(), valid_at: Tick::ZERO, last_use: 0 });
+            self.slots.push(Cached {
+                cache,
+                uploaded: Uploaded::default(),
+                valid_at: Tick::ZERO,
+                last_use: 0,
+            });
             return count;
         }
         let oldest = (0..count).min_by_key(|&index| self.slots[index].last_use).unwrap_or(0);

@@ -72,7 +72,11 @@ impl InTransit {
     /// It gets caches of its own, since it will run while others do.
     pub fn receive(self, shared: &mut SharedState) -> Result<Machine> {
         let process = &self.0.process;
-        process.tracee.take_over().and_then(|()| process.renew_common_area()).doing("take over a checkpoint")?;
+        process
+            .tracee
+            .take_over()
+            .and_then(|()| process.renew_common_area())
+            .doing("take over a checkpoint")?;
         shared.caches.forget_uploads();
         Ok(self.0)
     }

@@ -137,8 +137,16 @@ impl<'a> Asm<'a> {
 
     /// Encodes an instruction whose memory is a slot, or a register and a displacement, and says whether it
     /// was. Those are most of what is emitted, and the general encoder takes five times as long over them.
-    fn encode_plain(&mut self, is_wide: bool, opcode: u8, register: Gpr, memory: MemoryOperand, tail: &[u8]) -> bool {
-        let base = gpr_of(memory.base).filter(|&base| memory.base.is_gpr64() && base as u8 % 8 != Gpr::Rsp as u8);
+    fn encode_plain(
+        &mut self,
+        is_wide: bool,
+        opcode: u8,
+        register: Gpr,
+        memory: MemoryOperand,
+        tail: &[u8],
+    ) -> bool {
+        let base =
+            gpr_of(memory.base).filter(|&base| memory.base.is_gpr64() && base as u8 % 8 != Gpr::Rsp as u8);
         if memory.index != Register::None || memory.segment_prefix != Register::None {
             return false;
         }
@@ -146,7 +154,9 @@ impl<'a> Asm<'a> {
         let rex = u8::from(is_wide) << 3 | (register as u8 / 8) << 2 | base.map_or(0, |base| base as u8 / 8);
         let prefix = usize::from(rex != 0);
         let (form, offset, len) = match base {
-            Some(base) if i8::try_from(memory.displacement).is_ok() => (0x40 | (base as u8 % 8), memory.displacement, 1),
+            Some(base) if i8::try_from(memory.displacement).is_ok() => {
+                (0x40 | (base as u8 % 8), memory.displacement, 1)
+            }
             Some(base) => (0x80 | (base as u8 % 8), memory.displacement, 4),
             None if memory.base == Register::RIP => {
                 (0b101, memory.displacement - (self.here() + (prefix + 6 + tail.len()) as u64).0 as i64, 4)

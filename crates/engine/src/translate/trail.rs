@@ -8,11 +8,13 @@ use raconteur_core::arch::{Operand, Word, main_input_of};
 use raconteur_core::model::Gpr::{Rax, Rcx};
 
 use super::asm::{Asm, at};
+use super::decode::InsnKind;
 use super::log::{payload, spend_budget, store_header, with_scratch};
 use super::output::{ProbeSite, SiteKind};
 use super::request::{BlockRequest, Step};
 use crate::layout::Slot;
 
+const SETZ_CL: [u8; 3] = [0x0f, 0x94, 0xc1];
 /// This many of these records are no longer than the longest other, so they count as one.
 const RECORDS_PER_BUDGET: usize = SiteKind::MOST_WORDS / 3;
 
@@ -23,12 +25,14 @@ pub fn emit_probe(
     access: Option<(&UsedMemory, SiteKind)>,
     load_address: fn(&mut Asm<'_>, &UsedMemory),
 ) {
-    let input = main_input_of(&step.instruction).filter(|&input| input != Operand::Memory || access.is_some());
+    let input =
+        main_input_of(&step.instruction).filter(|&input| input != Operand::Memory || access.is_some());
+    let has_value = input.is_some() || step.kind == InsnKind::Branch;
     let (size, reads, writes) = match access {
         Some((_, SiteKind::Access { size, reads, writes })) => (size, reads, writes),
         _ => (0, false, false),
     };
-    let (kind, number) = (SiteKind::Trail { size, reads, writes, has_value: input.is_some() }, asm.out.sites.len());
+    let (kind, number) = (SiteKind::Trail { size, reads, writes, has_value }, asm.out.sites.len());
     asm.out.sites.push(ProbeSite { pc: step.pc(), ticks: asm.state.ticks, kind });
     with_scratch(asm, |asm| {
         access.iter().for_each(|(used, _)| load_address(asm, used));
@@ -46,6 +50,11 @@ pub fn emit_probe(
                 _ => asm.load_bytes(Rcx, at(Rcx, 0), size.into()),
             }
             asm.store(payload(kind.payload_words() - 1), holder);
+        }
+        if step.kind == InsnKind::Branch {
+            asm.set(Rcx, 0);
+            asm.raw(&SETZ_CL);
+            asm.store(payload(0), Rcx);
         }
         asm.lea(Rax, payload(kind.payload_words()));
         asm.store(asm.slot(Slot::LOG_NEXT), Rax);

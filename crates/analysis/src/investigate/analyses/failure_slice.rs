@@ -61,7 +61,9 @@ impl FailureSlice {
 
 fn behind_fault(case: &mut Case<'_>, fault: &Fault) -> Result<FailureSlice> {
     let slice = match fault.kind {
-        FaultKind::Access { operand, .. } => case.slicer(SliceMode::BadAddress).follow_address(&operand, fault.tick)?,
+        FaultKind::Access { operand, .. } => {
+            case.slicer(SliceMode::BadAddress).follow_address(&operand, fault.tick)?
+        }
         FaultKind::Jump { from, .. } => case.slicer(SliceMode::BadAddress).follow(from, fault.tick)?,
         FaultKind::Division { from, .. } => case.slicer(SliceMode::Value).follow(from, fault.tick)?,
     };

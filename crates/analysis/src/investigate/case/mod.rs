@@ -86,7 +86,17 @@ impl<'a> Case<'a> {
         let final_state = Rc::new(FinalState::find(&mut run, &heap)?);
         let walker = BackwardWalker::new(&run, heap.loaded);
         let trail = Trail::new(run.symbols, heap.clone());
-        Ok(Case { run, walker, trail, slices: Vec::new(), limits, heap, final_state, sanitizer, analyses: Vec::new() })
+        Ok(Case {
+            run,
+            walker,
+            trail,
+            slices: Vec::new(),
+            limits,
+            heap,
+            final_state,
+            sanitizer,
+            analyses: Vec::new(),
+        })
     }
 
     /// The result of the analysis `A`. The first to ask pays for it, and all get the same.

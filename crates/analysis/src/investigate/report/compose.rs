@@ -15,13 +15,18 @@ use super::{claims, key};
 use crate::finding::{Bearing, Finding};
 use crate::investigate::case::Case;
 use crate::investigate::coverage::unchecked_memory;
+use crate::investigate::suspects;
 
+/// Where the ranking begins, as a share of a typical report's time.
+pub const RANKING: f64 = 0.8;
 const MAX_OTHER_FINDINGS: usize = 16;
+/// Each costs a slice.
+const MAX_RANKED_TESTS: usize = 8;
 
 pub fn compose(
     case: &mut Case<'_>,
     process: &ProcessIdentity,
-    notes: Notes,
+    mut notes: Notes,
     mut findings: Vec<Finding>,
 ) -> Result<AnalysisReport> {
     findings.sort_by_key(|finding| finding.bearing);
@@ -62,8 +67,22 @@ pub fn compose(
         }),
         _ => None,
     };
-    if let Err(e) = crate::investigate::suspects::rank(case, &mut main) { eprintln!("RANK {e}") }
-    let mut report = assemble((&process.trace, process.pid), main, &others, crash, notes, case.run.symbols);
+    let identity = (process.trace.as_path(), process.pid);
+    case.run.progress.hand_over(assemble(
+        identity,
+        main.clone(),
+        &others,
+        crash.clone(),
+        &notes,
+        case.run.symbols,
+    ));
+    case.run.progress.part(RANKING..1.0).begin_pass("ranking the suspects", 0.0..1.0, 0);
+    let tests = others.iter_mut().filter(|other| other.test_started.is_some()).take(MAX_RANKED_TESTS);
+    for finding in [&mut main].into_iter().chain(tests) {
+        notes.attempt("suspects", case, |case| suspects::rank(case, finding))?;
+    }
+    case.run.lift_limits();
+    let mut report = assemble(identity, main, &others, crash, &notes, case.run.symbols);
     report.claims = claims::of(&report, case)?;
     Ok(report)
 }
@@ -93,7 +112,7 @@ pub fn report_without_past(
     let mut notes = Notes::default();
     opening.iter().for_each(|sentence| notes.narrate(Tick::ZERO, sentence));
     notes.coverage = unchecked_memory("There is no recording, so no access could be checked.").into();
-    assemble(process, finding, &[], crash, notes, symbols)
+    assemble(process, finding, &[], crash, &notes, symbols)
 }
 
 fn assemble(
@@ -101,7 +120,7 @@ fn assemble(
     main: Finding,
     others: &[Finding],
     crash: Option<Crash>,
-    notes: Notes,
+    notes: &Notes,
     symbols: &Symbols,
 ) -> AnalysisReport {
     let last_stack = crash.as_ref().map(|crash| &crash.stack).or(main.last_scene().map(|scene| &scene.stack));
@@ -110,7 +129,7 @@ fn assemble(
     report.stack_hash = last_stack.and_then(|stack| keys::stack_hash(stack));
     report.narration = narration(&notes.narration, &main, others);
     report.other_findings = others.iter().map(Finding::stated).collect();
-    (report.crash, report.coverage) = (crash, notes.coverage);
+    (report.crash, report.coverage) = (crash, notes.coverage.clone());
     (report.evidence, report.heap_context) = (main.evidence, main.heap_context);
     report
 }
@@ -118,10 +137,18 @@ fn assemble(
 fn narration(opening: &[(Tick, String)], main: &Finding, others: &[Finding]) -> Vec<NarrationLine> {
     let end = opening.first().map_or(Tick::ZERO, |&(tick, _)| tick);
     let tick_of = |finding: &Finding| finding.sites.first().map_or(end, |(_, scene)| scene.tick);
+    let story = |finding: &Finding| match finding.suspects.first() {
+        Some(first) => format!("Look first at {first} {}", finding.summary),
+        None => finding.summary.clone(),
+    };
     let asides =
-        others.iter().map(|other| (tick_of(other), format!("Also found ({}): {}", other.bug, other.summary)));
+        others.iter().map(|other| (tick_of(other), format!("Also found ({}): {}", other.bug, story(other))));
+    let runners_up = main.suspects.iter().zip(1..).skip(1);
+    let runners_up = runners_up.map(|(suspect, n)| (suspect.tick, format!("Suspect {n} is {suspect}")));
     let verdict = if main.bug == BugClass::NONE { String::new() } else { format!("{}. ", main.bug) };
-    let conclusion = (tick_of(main), format!("Conclusion: {verdict}{}", main.summary));
-    let lines = opening.iter().chain(&main.steps).cloned().chain(asides).chain([conclusion]);
+    let first = main.suspects.first().map_or(tick_of(main), |first| first.tick);
+    let conclusion = (first, format!("Conclusion: {verdict}{}", story(main)));
+    let lines =
+        opening.iter().chain(&main.steps).cloned().chain(asides).chain(runners_up).chain([conclusion]);
     lines.zip(1..).map(|((tick, text), n)| NarrationLine::new(n, tick, prose::printable(&text))).collect()
 }

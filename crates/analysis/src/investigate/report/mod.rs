@@ -6,7 +6,7 @@ mod key;
 mod notes;
 mod opening;
 
-pub use compose::{compose, report_without_past};
+pub use compose::{RANKING, compose, report_without_past};
 pub use key::key_of_lines;
 pub use notes::Notes;
 pub use opening::ProcessIdentity;

@@ -1,7 +1,9 @@
 //! Gathers the narration and the coverage, so that a report never passes a run that was not looked at.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use raconteur_core::model::{Coverage, Progress, Tick};
-use raconteur_core::prose;
+use raconteur_core::{Error, Result, prose};
 
 use crate::investigate::case::Case;
 
@@ -23,8 +25,28 @@ impl Notes {
         Notes { progress, ..Notes::default() }
     }
 
+    /// Gives `inquiry` its time. One that fails is noted, and has found nothing.
+    pub fn attempt<T: Default>(
+        &mut self,
+        name: &str,
+        case: &mut Case<'_>,
+        inquiry: impl FnOnce(&mut Case<'_>) -> Result<T>,
+    ) -> Result<T> {
+        case.run.allow(case.limits.time);
+        let outcome = catch_unwind(AssertUnwindSafe(|| inquiry(case)));
+        self.gather(case);
+        let failure = match outcome {
+            Ok(Ok(found)) => return Ok(found),
+            Ok(Err(Error::Cancelled)) => return Err(Error::Cancelled),
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => "it panicked".to_owned(),
+        };
+        self.note_failure(name, &failure, case.final_tick());
+        Ok(T::default())
+    }
+
     /// Takes up the analyses that have finished since the last call.
-    pub fn gather(&mut self, case: &Case<'_>) {
+    fn gather(&mut self, case: &Case<'_>) {
         for analysis in &case.analyses()[self.gathered..] {
             analysis.coverage().iter().for_each(|entry| self.cover(entry.clone()));
             analysis.narration().iter().for_each(|(tick, sentence)| self.narrate(*tick, sentence));
@@ -32,7 +54,7 @@ impl Notes {
         self.gathered = case.analyses().len();
     }
 
-    pub fn note_failure(&mut self, investigator: &str, failure: &str, end: Tick) {
+    fn note_failure(&mut self, investigator: &str, failure: &str, end: Tick) {
         let sentence = format!("The {investigator} investigator could not finish: {failure}.");
         self.unfinished.push(investigator.to_owned());
         self.cover(Coverage::skipped(investigator, &sentence));

@@ -1,4 +1,4 @@
-//! The clues that have been gathered, by function.
+//! The clues that have been gathered, by line.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use raconteur_core::symbols::Symbols;
 use rustc_hash::FxHashMap;
 
 use super::places::{FunctionId, Place, Places};
-use super::signs::{Failure, Sign};
+use super::signs::Sign;
 use crate::finding::Finding;
 use crate::slice::dynamic::{ActivationId, DynamicSlice, NodeId, Step, Trail};
 
@@ -22,22 +22,6 @@ pub struct Clue {
     pub node: Option<NodeId>,
 }
 
-/// A function, with its strongest clue of each sign. It has at least one.
-#[derive(Clone, Debug, Default)]
-pub struct Candidate {
-    pub clues: Vec<Clue>,
-}
-
-impl Candidate {
-    pub fn score(&self, failure: Failure) -> f32 {
-        self.clues.iter().map(|clue| clue.strength * clue.sign.weight(failure)).sum()
-    }
-
-    pub fn clue(&self, sign: Sign) -> Option<&Clue> {
-        self.clues.iter().find(|clue| clue.sign == sign)
-    }
-}
-
 pub struct Clues<'c, 'a> {
     pub slice: &'c DynamicSlice,
     pub trail: &'c mut Trail<'a>,
@@ -46,12 +30,29 @@ pub struct Clues<'c, 'a> {
     pub places: Places<'a>,
     /// By a function's entry, its stores to fields, each with the field's offset.
     pub field_stores: FxHashMap<GuestAddr, Vec<(GuestAddr, i32)>>,
-    pub candidates: BTreeMap<FunctionId, Candidate>,
+    /// How often each instruction that was asked about had run by the failure.
+    pub runs: FxHashMap<GuestAddr, usize>,
+    /// For each line, its strongest clue of each sign.
+    pub lines: BTreeMap<(FunctionId, u32), Vec<Clue>>,
 }
 
 impl<'c, 'a> Clues<'c, 'a> {
-    pub fn new(slice: &'c DynamicSlice, trail: &'c mut Trail<'a>, symbols: &'a Symbols, finding: &'c Finding) -> Self {
-        Clues { slice, trail, symbols, finding, places: Places::new(symbols), field_stores: FxHashMap::default(), candidates: BTreeMap::new() }
+    pub fn new(
+        slice: &'c DynamicSlice,
+        trail: &'c mut Trail<'a>,
+        symbols: &'a Symbols,
+        finding: &'c Finding,
+    ) -> Self {
+        Clues {
+            slice,
+            trail,
+            symbols,
+            finding,
+            places: Places::new(symbols),
+            field_stores: FxHashMap::default(),
+            runs: FxHashMap::default(),
+            lines: BTreeMap::new(),
+        }
     }
 
     /// Of two that are as strong, the first stands.
@@ -59,8 +60,10 @@ impl<'c, 'a> Clues<'c, 'a> {
         if strength <= 0.0 {
             return;
         }
-        let (clues, clue) =
-            (&mut self.candidates.entry(place.function).or_default().clues, Clue { sign, strength, place, node });
+        let (clues, clue) = (
+            self.lines.entry((place.function, place.line)).or_default(),
+            Clue { sign, strength, place, node },
+        );
         match clues.iter_mut().find(|known| known.sign == sign) {
             Some(known) if known.strength < strength => *known = clue,
             Some(_) => {}
@@ -68,13 +71,13 @@ impl<'c, 'a> Clues<'c, 'a> {
         }
     }
 
-    pub fn take_candidates(&mut self) -> Vec<Candidate> {
-        std::mem::take(&mut self.candidates).into_values().collect()
-    }
-
     /// The user's line that `step` ran for, and that line's activation.
     pub fn owner(&mut self, step: &Step) -> Option<(Place, ActivationId)> {
-        self.places.owner((self.trail.decoded(step).pc(), step.tick), step.activation, &self.trail.activations)
+        self.places.owner(
+            (self.trail.decoded(step).pc(), step.tick),
+            step.activation,
+            &self.trail.activations,
+        )
     }
 
     pub fn stack(&mut self, step: &Step, count: usize) -> Vec<Place> {
@@ -91,13 +94,17 @@ impl<'c, 'a> Clues<'c, 'a> {
             calls[end].map_or(own, |call| (call.site, call.tick))
         });
         let others: Vec<_> = self.places.at(second.0, second.1).collect();
-        let pair = |place: Place| Some([place, *others.iter().find(|other| other.function == place.function)?]);
+        let pair =
+            |place: Place| Some([place, *others.iter().find(|other| other.function == place.function)?]);
         let inlined = self.places.at(first.0, first.1).find_map(pair);
         inlined.or_else(|| self.places.owner(first, common, activations).map(|(place, _)| [place; 2]))
     }
 
     /// The node of the seed with this index.
     pub fn seed(&self, index: u8) -> Option<NodeId> {
-        self.slice.iter().find(|(_, node)| node.path.next.is_none() && node.path.seed == index).map(|(id, _)| id)
+        self.slice
+            .iter()
+            .find(|(_, node)| node.path.next.is_none() && node.path.seed == index)
+            .map(|(id, _)| id)
     }
 }

@@ -18,14 +18,17 @@ pub struct InputBytes<'a> {
 
 /// The stretches that made the failing value, or else those that decided it, in the order of their files.
 pub fn of<'a>(slice: &DynamicSlice, history: &'a History) -> Vec<InputBytes<'a>> {
-    let read = slice.nodes.iter().filter(|node| node.kind == NodeKind::Kernel && node.path.weight >= LEAST_WEIGHT);
+    let read =
+        slice.nodes.iter().filter(|node| node.kind == NodeKind::Kernel && node.path.weight >= LEAST_WEIGHT);
     let mut found: Vec<_> = read
         .filter_map(|node| {
-            let (bytes, index) = (node.store?, history.inputs.binary_search_by_key(&node.step.tick, |it| it.tick));
+            let (bytes, index) =
+                (node.store?, history.inputs.binary_search_by_key(&node.step.tick, |it| it.tick));
             let input = &history.inputs[index.ok()?];
             // A pipe has no offsets, so they are counted from its first byte.
             let same = history.inputs[..index.ok()?].iter().filter(|earlier| earlier.path == input.path);
-            let start = input.offset.unwrap_or_else(|| same.flat_map(|it| &it.ranges).map(|it| it.len()).sum());
+            let start =
+                input.offset.unwrap_or_else(|| same.flat_map(|it| &it.ranges).map(|it| it.len()).sum());
             let offset = start + input.position_of(bytes.start)?;
             Some((node.path, InputBytes { path: &input.path, offset, length: bytes.len() }))
         })
@@ -38,7 +41,8 @@ pub fn of<'a>(slice: &DynamicSlice, history: &'a History) -> Vec<InputBytes<'a>>
     stretches.sort_by_key(|bytes| (bytes.path, bytes.offset));
     stretches.dedup_by(|next, kept| {
         let joins = next.path == kept.path && next.offset <= kept.offset + kept.length;
-        kept.length = if joins { kept.length.max(next.offset + next.length - kept.offset) } else { kept.length };
+        kept.length =
+            if joins { kept.length.max(next.offset + next.length - kept.offset) } else { kept.length };
         joins
     });
     stretches

@@ -6,10 +6,11 @@
 //!
 //! So `seeds` says what to slice from, and three parts gather *clues*, each a *sign* seen at a place with some
 //! strength: `on_slice` from the steps that the failure depended on, `omissions` for what should have run and did
-//! not, and `surroundings` from the stacks and from the rest of the run. A function's score is the weighted sum of
-//! its strongest clue of each sign. `signs` has the table, `wording` turns a function's most telling clue into a
+//! not, and `surroundings` from the stacks and from the rest of the run. `signs` has the table, and `candidates`
+//! scores each function by it. `wording` turns a function's most telling clue into a
 //! sentence, and `chain` tells the way from there to the failure.
 
+mod candidates;
 mod chain;
 mod clues;
 mod input_bytes;
@@ -21,26 +22,20 @@ mod signs;
 mod surroundings;
 mod wording;
 
-use std::io::Write;
-
 use raconteur_core::Result;
-use raconteur_core::model::{Basis, Suspect};
+use raconteur_core::model::{Basis, BugClass, Harm, Suspect};
 
 use super::case::Case;
 use crate::finding::Finding;
-use clues::{Candidate, Clues};
-use signs::{Failure, Sign};
+use clues::Clues;
 
 const MOST_SUSPECTS: usize = 5;
 /// One whose odds against the first are lower than this is not worth a look.
-const LEAST_ODDS: f32 = 0.02;
-/// Names a file to which every candidate's signs are appended, for fitting their weights.
-const SIGNS_FILE: &str = "RACONTEUR_SIGNS";
+const LEAST_ODDS: f32 = 0.005;
 
 /// Fills in the suspects of `finding`, if it is of a kind that a slice can explain.
 pub fn rank(case: &mut Case<'_>, finding: &mut Finding) -> Result<()> {
-    let Some(failure) = Failure::of(&finding.bug) else { return Ok(()) };
-    let seeds = seeds::of(case, finding)?;
+    let seeds = if is_sliced(&finding.bug) { seeds::of(case, finding)? } else { Vec::new() };
     if seeds.is_empty() {
         return Ok(());
     }
@@ -53,16 +48,13 @@ pub fn rank(case: &mut Case<'_>, finding: &mut Finding) -> Result<()> {
     on_slice::gather(&mut clues);
     omissions::gather(&mut clues);
     surroundings::gather(&mut clues);
-    let mut ranked: Vec<(f32, Candidate)> =
-        clues.take_candidates().into_iter().map(|candidate| (candidate.score(failure), candidate)).collect();
-    ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-    write_signs(&clues, failure, &ranked);
+    let ranked = candidates::rank(&mut clues);
 
     let shown = finding.blamed().filter(|blamed| blamed.basis == Basis::Shown);
     let mut suspects: Vec<Suspect> = shown.into_iter().collect();
-    let least = ranked.first().map_or(0.0, |(best, _)| best + LEAST_ODDS.ln());
-    for (_, candidate) in ranked.iter().take(MOST_SUSPECTS).filter(|(score, _)| *score >= least) {
-        let suspect = wording::suspect(&mut clues, candidate, failure);
+    let least = ranked.first().map_or(0.0, |best| best.score + LEAST_ODDS.ln());
+    for candidate in ranked.iter().take(MOST_SUSPECTS).filter(|candidate| candidate.score >= least) {
+        let suspect = wording::suspect(&mut clues, candidate);
         if suspects.iter().all(|known| (&known.function, &known.path) != (&suspect.function, &suspect.path)) {
             suspects.push(suspect);
         }
@@ -72,17 +64,13 @@ pub fn rank(case: &mut Case<'_>, finding: &mut Finding) -> Result<()> {
     Ok(())
 }
 
-fn write_signs(clues: &Clues<'_, '_>, failure: Failure, ranked: &[(f32, Candidate)]) {
-    let Some(path) = std::env::var_os(SIGNS_FILE) else { return };
-    let describe = |(_, candidate): &(f32, Candidate)| {
-        let frame = clues.places.frame(candidate.clues[0].place);
-        let signs: serde_json::Map<_, _> =
-            candidate.clues.iter().map(|clue| (clue.sign.name().to_owned(), clue.strength.into())).collect();
-        serde_json::json!({"function": frame.function, "path": frame.path, "line": frame.line, "signs": signs})
-    };
-    let candidates: Vec<_> = ranked.iter().map(describe).collect();
-    let names: Vec<_> = Sign::ALL.iter().map(|sign| sign.name()).collect();
-    let line = serde_json::json!({"failure": failure as u8, "signs": names, "candidates": candidates});
-    // It is a developer's aid, and no reason to lose a report.
-    let _ = std::fs::File::options().create(true).append(true).open(path).and_then(|mut it| writeln!(it, "{line}"));
+/// For the other classes, such as a deadlock or a leak, the investigator knows best.
+fn is_sliced(bug: &BugClass) -> bool {
+    use BugClass as B;
+    let bad_values = [B::NULL_DEREFERENCE, B::DIVIDE_BY_ZERO, B::UNINITIALIZED_READ];
+    let raised =
+        [B::ASSERTION_FAILURE, B::UNCAUGHT_EXCEPTION, B::RUST_PANIC, B::ABORT, B::HANG, B::STACK_EXHAUSTION];
+    let is_of_memory =
+        matches!(bug.harm(), Harm::StrayAccess | Harm::StaleOwner) && *bug != B::USE_AFTER_RETURN;
+    is_of_memory || bad_values.contains(bug) || raised.contains(bug)
 }

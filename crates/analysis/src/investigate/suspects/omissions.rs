@@ -3,7 +3,9 @@
 //! Such a mistake is on no slice. But the stale or unset value that it left is, and the mistake lies between that
 //! value's making and its use: in a function that handled the same object, or in the call that spans the two.
 
-use raconteur_core::arch::Decoded;
+use std::collections::BTreeMap;
+
+use raconteur_core::arch::{DataFlow, Decoded, Operand};
 use raconteur_core::model::{GuestAddr, Tick};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -11,21 +13,35 @@ use super::clues::Clues;
 use super::on_slice::{rarity, runs_of};
 use super::places::{FunctionId, Place};
 use super::signs::Sign;
-use crate::slice::dynamic::{Bystander, Contact, Node, NodeId, NodeKind};
+use crate::slice::dynamic::{ActivationId, Bystander, Contact, Node, NodeId, NodeKind};
 
 /// Lighter steps are too many to look around.
 const LEAST_WEIGHT: f32 = 0.2;
+/// How many calls up the two halves of a pair are looked for.
+const PAIRED_WITHIN: usize = 3;
 
 pub fn gather(clues: &mut Clues<'_, '_>) {
     let slice = clues.slice;
     let freed = slice.seeds.get(1).map(|seed| seed.tick).filter(|_| !clues.finding.bug.is_overflow());
     // For each read, the heaviest step that wrote what it read.
     let mut writers: FxHashMap<NodeId, &Node> = FxHashMap::default();
-    for (id, node) in slice.iter().filter(|(_, node)| node.store.is_some() && node.path.weight >= LEAST_WEIGHT) {
+    for (id, node) in
+        slice.iter().filter(|(_, node)| node.store.is_some() && node.path.weight >= LEAST_WEIGHT)
+    {
         let Some((reader, _)) = node.path.next else { continue };
         writers.entry(reader).or_insert(node);
+        let is_element = clues.trail.outline(&slice[reader].step).field.is_none_or(|offset| offset == 0)
+            && matches!(node.kind, NodeKind::UnsetInChunk(chunk) if node.store.is_some_and(|it| it.start != clues.trail.heap.get(chunk).address));
         if is_unset(node) {
-            for (place, sign) in clues.stack(&node.step, 3).into_iter().zip(Sign::UNSET) {
+            for (depth, place) in clues.stack(&slice[reader].step, 2).into_iter().enumerate() {
+                let sign = if is_element { Sign::ReadUnsetElement } else { Sign::ReadUnsetField };
+                clues.add(sign, node.path.weight / (1.0 + depth as f32), place, Some(reader));
+            }
+        }
+        if is_unset(node) && !is_element {
+            for (place, sign) in
+                clues.stack(&node.step, 2).into_iter().zip([Sign::LeftUnset, Sign::CallsUnsetting])
+            {
                 clues.add(sign, node.path.weight, place, Some(id));
             }
         }
@@ -45,12 +61,37 @@ pub fn gather(clues: &mut Clues<'_, '_>) {
         && let Some([_, place]) = clues.common([&slice[free].step, &slice[used].step])
     {
         clues.add(Sign::SpansBackground, 1.0, place, Some(free));
+        if freed.is_some_and(|freed| holds(clues, place, free, freed)) {
+            clues.add(Sign::HeldAcrossFree, 1.0, place, Some(free));
+        }
     }
     by_bystanders(clues, &writers, freed);
+    by_balance(clues);
+}
+
+/// Whether the stale pointer was in the hands of the function at `place` while a call of its freed the chunk.
+fn holds(clues: &mut Clues<'_, '_>, place: Place, free: NodeId, freed: Tick) -> bool {
+    let slice = clues.slice;
+    let mut carriers = slice.nodes.iter().filter(|node| node.path.seed == 0 && node.path.is_data());
+    let Some(last) = carriers.find(|node| node.step.tick < freed) else { return false };
+    let mut is_in =
+        |node: &Node| clues.owner(&node.step).is_some_and(|(own, _)| own.function == place.function);
+    let is_called = !is_in(&slice[free]) || place.tick < freed;
+    is_called && is_in(last) && !clues.trail.stores_outside_frame(&last.step)
 }
 
 pub fn is_unset(node: &Node) -> bool {
     matches!(node.kind, NodeKind::UnsetInChunk(_) | NodeKind::UnsetInFrame) && !node.path.is_blurred
+}
+
+/// Whether it only wiped the field along with others, as `memset` does.
+fn is_cleared(clues: &Clues<'_, '_>, writer: &Node) -> bool {
+    let decoded = clues.trail.decoded(&writer.step);
+    let fills = matches!(decoded.data_flow, DataFlow::BlockFill(_))
+        || decoded.store.is_some_and(|store| store.size > 8);
+    writer.kind == NodeKind::Kernel
+        || (fills && !clues.symbols.is_user(decoded.pc(), writer.step.tick))
+        || decoded.repeats()
 }
 
 /// Whether this is the copy of the stale pointer that lay in memory while its chunk was freed.
@@ -78,21 +119,24 @@ fn by_bystanders(clues: &mut Clues<'_, '_>, writers: &FxHashMap<NodeId, &Node>, 
         let crowd = crowds[&(reader.step.instruction, bystander.contact)].len() as f32;
         let strength = reader.path.weight / crowd.sqrt();
         let writer = writers.get(&bystander.reader);
-        let was_never_set = writer.is_some_and(|writer| is_unset(writer));
+        let was_never_set = writer.is_some_and(|writer| is_unset(writer) || is_cleared(clues, writer));
         let sign = match bystander.contact {
             Contact::WroteNeighbour if was_never_set => Sign::SetOtherFields,
             Contact::WroteNeighbour => Sign::ChangedOtherFields,
+            Contact::WroteBeside if was_never_set => Sign::SetBeside,
+            Contact::WroteBeside => Sign::ChangedBeside,
             Contact::ReadField => Sign::ReadStaleField,
             Contact::Held => Sign::HeldObject,
         };
         clues.add(sign, strength, place, id);
         let runs = runs_of(clues, place.pc, end);
-        let sign = if bystander.contact == Contact::WroteNeighbour { Sign::RarelyChanged } else { Sign::RarelyHandled };
+        let sign = if bystander.contact.writes() { Sign::RarelyChanged } else { Sign::RarelyHandled };
         clues.add(sign, reader.path.weight * rarity(runs), place, id);
         if bystander.contact == Contact::WroteNeighbour && latest.insert(reader.step.instruction) {
             clues.add(Sign::LastChanged, reader.path.weight, place, id);
         }
-        let is_stale_pointer = freed.zip(writer).is_some_and(|(freed, writer)| outlives_free(writer, reader, freed));
+        let is_stale_pointer =
+            freed.zip(writer).is_some_and(|(freed, writer)| outlives_free(writer, reader, freed));
         if is_stale_pointer && bystander.contact == Contact::ReadField && freed > Some(bystander.step.tick) {
             let is_freeing = clues.seed(1).is_some_and(|free| {
                 clues.stack(&slice[free].step, 4).iter().any(|own| own.function == place.function)
@@ -106,6 +150,62 @@ fn by_bystanders(clues: &mut Clues<'_, '_>, writers: &FxHashMap<NodeId, &Node>, 
             clues.add(sign, strength, place, id);
         }
     }
+}
+
+/// A count that goes up and down, such as that of open jobs, mostly leaves a call of some function as it came.
+/// The few calls of that function that leave it changed have skipped a half of the pair.
+fn by_balance(clues: &mut Clues<'_, '_>) {
+    let slice = clues.slice;
+    let mut stores: BTreeMap<GuestAddr, Vec<NodeId>> = BTreeMap::new();
+    for (id, node) in
+        slice.iter().rev().filter(|(_, node)| node.store.is_some() && node.path.weight >= LEAST_WEIGHT)
+    {
+        if clues.trail.stores_outside_frame(&node.step) {
+            stores.entry(node.step.address).or_default().push(id);
+        }
+    }
+    for updates in stores.values().filter(|updates| updates.len() >= 4) {
+        // For each call, the sum of the changes under it, whether they went both ways, and its first.
+        let mut calls: FxHashMap<ActivationId, (i32, bool, NodeId, Place)> = FxHashMap::default();
+        let mut count = 0i32;
+        for &id in updates {
+            let before = std::mem::replace(&mut count, slice[id].step.value as i32);
+            // A move shows the count after it, and a sum in place the count before.
+            let change =
+                increment(clues.trail.decoded(&slice[id].step)).inspect(|by| count = count.wrapping_add(*by));
+            let change = change.unwrap_or(count.wrapping_sub(before));
+            if change.unsigned_abs() != 1 {
+                continue;
+            }
+            let outward = clues.trail.activations.outward(slice[id].step.activation).take(PAIRED_WITHIN);
+            for (call, caller) in outward.collect::<Vec<_>>() {
+                let Some(place) = clues.places.at(call.site, call.tick).last() else { continue };
+                let entry = calls.entry(caller).or_insert((0, false, id, place));
+                (entry.0, entry.1) = (entry.0 + change, entry.1 || entry.0 * change < 0);
+            }
+        }
+        let open: Vec<_> = clues.seed(0).into_iter().map(|seed| slice[seed].step.activation).collect();
+        let open =
+            open.iter().flat_map(|&id| clues.trail.activations.outward(id).map(|(_, it)| it).chain([id]));
+        open.for_each(|id| _ = calls.remove(&id));
+        let mut balanced: FxHashMap<FunctionId, (usize, usize)> = FxHashMap::default();
+        for &(sum, is_paired, _, place) in calls.values() {
+            let (even, uneven) = balanced.entry(place.function).or_default();
+            (*even, *uneven) = (*even + usize::from(sum == 0 && is_paired), *uneven + usize::from(sum != 0));
+        }
+        for &(_, _, id, place) in calls.values().filter(|(sum, ..)| *sum != 0) {
+            let (even, uneven) = balanced[&place.function];
+            let strength = slice[id].path.weight * if even >= uneven { 1.0 } else { 0.0 };
+            clues.add(Sign::Unbalanced, strength, place, Some(id));
+        }
+    }
+}
+
+/// What the instruction adds to memory in place, if it says so itself.
+fn increment(decoded: &Decoded) -> Option<i32> {
+    let DataFlow::Sum { subtracts, .. } = decoded.data_flow else { return None };
+    let Operand::Constant(by) = decoded.operand(1)? else { return None };
+    Some(if subtracts { (by as i32).wrapping_neg() } else { by as i32 })
 }
 
 /// The offsets of the fields that the function at `place` has stores to.

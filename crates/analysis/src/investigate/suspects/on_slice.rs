@@ -8,12 +8,16 @@ use rustc_hash::FxHashMap;
 use super::clues::Clues;
 use super::places::{FunctionId, Place};
 use super::signs::Sign;
-use crate::slice::dynamic::{Dependence, Node, NodeId, NodeKind, Trail, ValueClass, fits};
+use crate::slice::dynamic::{
+    ActivationId, Dependence, LEAST_WEIGHT, Node, NodeId, NodeKind, Trail, ValueClass, fits,
+};
 
 /// What a function keeps of its nearness for each other function between it and the failure.
 const NEARNESS: f32 = 0.6;
 /// A class of value that an instruction met once in this many runs is as odd as can be.
 const RAREST: f32 = 256.0;
+/// The callers are looked at for this many of the heaviest calls.
+const MOST_ACTIVATIONS: usize = 256;
 /// An oddity that is at least this strong may be the one that the others follow from.
 const NOTABLE: f32 = 0.2;
 
@@ -22,8 +26,8 @@ pub fn gather(clues: &mut Clues<'_, '_>) {
     let end = slice.seeds[0].tick;
     // For each node, its function and how often the function changes on its path.
     let mut hops: Vec<(Option<FunctionId>, i32)> = Vec::with_capacity(slice.nodes.len());
-    let mut lines: FxHashMap<(FunctionId, u32), (f32, Place)> = FxHashMap::default();
-    let (mut runs, mut first_odd, mut first_new) = (FxHashMap::default(), None, None);
+    let (mut first_odd, mut first_new) = (None, None);
+    let mut activations = FxHashMap::default();
     for (id, node) in slice.iter() {
         let (next, before) = node.path.next.map_or((None, 0), |(next, _)| hops[next.index()]);
         let Some((place, _)) = clues.owner(&node.step) else {
@@ -39,13 +43,21 @@ pub fn gather(clues: &mut Clues<'_, '_>) {
             clues.add(Sign::OnSlice, weight, place, Some(id));
             clues.add(Sign::Near, weight * NEARNESS.powi(distance), place, Some(id));
         }
+        clues.add(Sign::Depth, 1.0 - weight.ln() / LEAST_WEIGHT.ln(), place, Some(id));
+        for caller in clues.places.at(place.pc, place.tick).skip(1).take(2) {
+            clues.add(Sign::InlinedHere, weight, caller, Some(id));
+        }
         if node.kind == NodeKind::Seed {
             continue;
         }
-        let line = lines.entry((place.function, place.line)).or_insert((weight, place));
-        line.0 = line.0.max(weight);
         by_role(clues, id, node, place);
-        let runs = *runs.entry(place.pc).or_insert_with(|| runs_of(clues, place.pc, end));
+        if weight >= NOTABLE
+            && let Some((_, activation)) = clues.owner(&node.step)
+        {
+            let heaviest = activations.entry(activation).or_insert((weight, id));
+            *heaviest = if weight > heaviest.0 { (weight, id) } else { *heaviest };
+        }
+        let runs = runs_of(clues, place.pc, end);
         let new = weight * rarity(runs);
         clues.add(Sign::RareLine, new, place, Some(id));
         clues.add(Sign::FirstRun, if runs <= 1 { weight } else { 0.0 }, place, Some(id));
@@ -56,12 +68,29 @@ pub fn gather(clues: &mut Clues<'_, '_>) {
     for (sign, first) in [(Sign::FirstOddity, first_odd), (Sign::FirstRareLine, first_new)] {
         first.into_iter().for_each(|(strength, place, id)| clues.add(sign, strength, place, Some(id)));
     }
-    let mut sums: FxHashMap<FunctionId, (f32, Place)> = FxHashMap::default();
-    for ((function, _), (weight, place)) in lines {
-        sums.entry(function).or_insert((0.0, place)).0 += weight;
+    by_activation(clues, &activations, end);
+}
+
+/// Clues from the calls in which steps of the slice ran, each with the heaviest of those.
+fn by_activation(clues: &mut Clues<'_, '_>, activations: &FxHashMap<ActivationId, (f32, NodeId)>, end: Tick) {
+    for turn in clues.trail.rare_turns.clone().iter().filter(|turn| turn.tick < end) {
+        if let Some(&(weight, node)) = activations.get(&turn.activation)
+            && let Some(place) = clues.places.at(clues.trail.decoded(turn).pc(), turn.tick).next()
+        {
+            clues.add(Sign::TurnBeside, weight, place, Some(node));
+        }
     }
-    for (sum, place) in sums.into_values() {
-        clues.add(Sign::ManyLines, (sum.ln_1p() / 3.0).min(1.0), place, None);
+    // Where a helper ran as it always does, what is new is the nearest caller that has seldom called it.
+    let mut heaviest: Vec<_> = activations.values().copied().collect();
+    heaviest.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.index().cmp(&b.1.index())));
+    for (weight, node) in heaviest.into_iter().take(MOST_ACTIVATIONS) {
+        let stack = clues.stack(&clues.slice[node].step, 5);
+        let rarities: Vec<f32> = stack.iter().map(|place| rarity(runs_of(clues, place.pc, end))).collect();
+        let mut inner = rarities.first().copied().unwrap_or(1.0);
+        for (&place, &own) in stack.iter().zip(&rarities).skip(1) {
+            clues.add(Sign::RareCaller, weight * (own - inner), place, Some(node));
+            inner = inner.max(own);
+        }
     }
 }
 
@@ -74,7 +103,16 @@ fn by_role(clues: &mut Clues<'_, '_>, id: NodeId, node: &Node, place: Place) {
     add(Sign::Computed, node.kind == NodeKind::Computation && is_own && node.step.value != 0);
     add(Sign::ChoseConstant, node.kind == NodeKind::Constant && is_own);
     add(Sign::CarriedValue, is_value);
+    add(Sign::ByLibrary, !is_own);
+    add(Sign::OnRelay, path.is_relay);
+    add(Sign::ChoseAddress, path.addresses > 0 && path.controls == 0);
     add(Sign::MadeValue, is_value && path.operands == 0 && node.kind != NodeKind::Copy);
+    let is_loaded = node.load.is_some() && clues.trail.outline(&node.step).uses_pointer;
+    clues.add(Sign::Loaded, if is_loaded { path.weight } else { 0.0 }, place, Some(id));
+    let is_sum = is_own && matches!(clues.trail.decoded(&node.step).data_flow, DataFlow::Sum { .. });
+    clues.add(Sign::Summed, if is_sum { path.weight } else { 0.0 }, place, Some(id));
+    let late = 1.0 - (clues.slice.seeds[0].tick.since(node.step.tick) as f32).ln_1p() / 18.0;
+    clues.add(Sign::Late, late, place, Some(id));
     let is_stored = node.store.is_some() && clues.trail.stores_outside_frame(&node.step);
     clues.add(Sign::Stored, if is_stored { path.weight } else { 0.0 }, place, Some(id));
 }
@@ -82,20 +120,27 @@ fn by_role(clues: &mut Clues<'_, '_>, id: NodeId, node: &Node, place: Place) {
 /// Gives the strength of the oddest thing about the node.
 fn by_oddness(clues: &mut Clues<'_, '_>, id: NodeId, node: &Node, place: Place, end: Tick) -> f32 {
     let (step, weight, mut oddest) = (&node.step, node.path.weight, 0.0f32);
-    let (outline, pc) = (*clues.trail.outline(step), clues.trail.decoded(step).pc());
+    let outline = *clues.trail.outline(step);
     if place.tick != step.tick {
         return 0.0;
     }
     if node.kind == NodeKind::Branch && outline.is_conditional && !clues.trail.branches.is_empty() {
-        let [this_way, other_way] = [1, 0].map(|way| clues.trail.branches.times(pc, step.value == way, end));
+        let [this_way, other_way] = clues.trail.ways(step, end);
         let turn = weight * rarity(this_way) * (1.0 - rarity(other_way + 1));
         clues.add(Sign::NewTurn, turn, place, Some(id));
         clues.add(Sign::RareWay, weight * rarity(this_way), place, Some(id));
-        clues.add(Sign::OnlyWay, if other_way == 0 { weight * rarity(this_way) } else { 0.0 }, place, Some(id));
+        clues.add(
+            Sign::OnlyWay,
+            if other_way == 0 { weight * rarity(this_way) } else { 0.0 },
+            place,
+            Some(id),
+        );
+        let is_at_limit = step.were_equal() && clues.trail.decoded(step).branches_on_order();
+        clues.add(Sign::AtLimit, if is_at_limit { weight } else { 0.0 }, place, Some(id));
         oddest = turn;
     }
     if let Some(size) = outline.input_size.filter(|_| node.kind != NodeKind::Call) {
-        let counts = &clues.trail.classes[step.instruction as usize];
+        let counts = &clues.trail.usage[step.instruction as usize].classes;
         let share = counts.of(ValueClass::of(step.value, size)).max(1) as f32 / counts.total().max(1) as f32;
         let odd = weight * (share.ln() / RAREST.recip().ln()).min(1.0);
         clues.add(Sign::OddValue, odd, place, Some(id));
@@ -104,7 +149,8 @@ fn by_oddness(clues: &mut Clues<'_, '_>, id: NodeId, node: &Node, place: Place, 
     let Some((user, how)) = node.path.next else { return oddest };
     let taker = &clues.slice[user];
     if how == Dependence::Copy && cut_value(clues.trail, node, taker).is_some() {
-        if let Some((place, _)) = clues.owner(&taker.step).filter(|(place, _)| place.tick == taker.step.tick) {
+        if let Some((place, _)) = clues.owner(&taker.step).filter(|(place, _)| place.tick == taker.step.tick)
+        {
             clues.add(Sign::Narrowed, taker.path.weight, place, Some(id));
         }
     } else if goes_below_zero(clues.trail, node, taker) {
@@ -125,7 +171,8 @@ pub fn cut_value(trail: &Trail<'_>, maker: &Node, taker: &Node) -> Option<(u64, 
         }
         _ => return None,
     };
-    (narrow < wide && wide <= 8 && !fits(value, wide, narrow)).then(|| (value << (64 - 8 * wide) >> (64 - 8 * wide), narrow))
+    (narrow < wide && wide <= 8 && !fits(value, wide, narrow))
+        .then(|| (value << (64 - 8 * wide) >> (64 - 8 * wide), narrow))
 }
 
 /// Whether `maker` took something from a number and left it negative.
@@ -147,8 +194,10 @@ pub fn rarity(times: usize) -> f32 {
 
 /// How often the instruction at `pc` had run by `end`: as often as the branch that follows it.
 pub fn runs_of(clues: &mut Clues<'_, '_>, pc: GuestAddr, end: Tick) -> usize {
-    match clues.trail.branches.is_empty() {
+    *clues.runs.entry(pc).or_insert_with(|| match clues.trail.branches.is_empty() {
         true => COUNTED_BRANCHES.into(),
-        false => clues.trail.next_branch(pc, end).map_or(0, |branch| clues.trail.branches.runs(branch, end + 1)),
-    }
+        false => {
+            clues.trail.next_branch(pc, end).map_or(0, |branch| clues.trail.branches.runs(branch, end + 1))
+        }
+    })
 }

@@ -40,7 +40,8 @@ impl<'a> Places<'a> {
     /// The user's functions at one instruction, innermost first.
     pub fn at(&mut self, pc: GuestAddr, tick: Tick) -> impl Iterator<Item = Place> + use<> {
         let places = self.at.entry(pc).or_insert_with(|| {
-            let frames = if self.symbols.is_user(pc, tick) { self.symbols.frames(pc, tick) } else { Vec::new() };
+            let frames =
+                if self.symbols.is_user(pc, tick) { self.symbols.frames(pc, tick) } else { Vec::new() };
             let place = |(frame, level): (StackFrame, u8)| {
                 let (name, next) = (function_name(&frame), FunctionId(self.ids.len() as u32));
                 let function = *self.ids.entry((name, frame.path)).or_insert(next);
@@ -107,7 +108,8 @@ fn function_name(frame: &StackFrame) -> String {
     let Some(name) = &frame.function else { return "the program".to_owned() };
     let name = without_template_arguments(name).replace("[abi:cxx11]", "");
     // Closures, and the parts that an optimiser splits off.
-    let suffixes = ["::{{closure}}", "::{closure", "::{lambda", "::{async", ".cold", ".part.", ".isra.", ".constprop."];
+    let suffixes =
+        ["::{{closure}}", "::{closure", "::{lambda", "::{async", ".cold", ".part.", ".isra.", ".constprop."];
     let end = suffixes.iter().filter_map(|suffix| name.find(suffix)).min();
     name[..end.unwrap_or(name.len())].to_owned()
 }

@@ -26,15 +26,21 @@ pub fn of(case: &mut Case<'_>, finding: &Finding) -> Result<Vec<Seed>> {
         FREED_AT | SECOND_FREE_AT => Seed { tick: scene.tick, criterion: pointer, weight: 1.0 },
         _ => at(case, finding, scene.inner_tick)?,
     };
-    let background = finding.sites.iter().filter(|(own, _)| own != key).find_map(|(key, scene)| match key.as_str() {
-        FREED_AT | FIRST_FREE_AT => Some((scene.tick, pointer)),
-        ALLOCATED_AT if finding.bug.is_overflow() => {
-            let chunk = case.heap.get(case.heap.next_after(scene.tick)?);
-            let size = case.heap.allocator(&chunk.allocated).role.size_registers();
-            Some((chunk.allocated.tick, Criterion::Registers(size)))
-        }
-        _ => None,
-    });
+    let background =
+        finding.sites.iter().filter(|(own, _)| own != key).find_map(|(key, scene)| match key.as_str() {
+            FREED_AT | FIRST_FREE_AT => Some((scene.tick, pointer)),
+            ALLOCATED_AT if finding.bug.is_overflow() => {
+                let tick = finding
+                    .evidence
+                    .get("allocated_tick")
+                    .and_then(|tick| tick.as_u64())
+                    .map_or(scene.tick, Tick);
+                let chunk = case.heap.get(case.heap.next_after(tick)?);
+                let size = case.heap.allocator(&chunk.allocated).role.size_registers();
+                Some((chunk.allocated.tick, Criterion::Registers(size)))
+            }
+            _ => None,
+        });
     let background = background.map(|(tick, criterion)| Seed { tick, criterion, weight: BACKGROUND });
     Ok([first].into_iter().chain(background).collect())
 }

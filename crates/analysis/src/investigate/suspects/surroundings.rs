@@ -4,12 +4,15 @@ use raconteur_core::model::Tick;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::clues::Clues;
-use super::places::FunctionId;
+use super::on_slice::runs_of;
+use super::places::{FunctionId, Place};
 use super::signs::Sign;
+use crate::slice::dynamic::{Node, NodeKind};
 
 /// How many callers count, and how many of the functions that last did something new.
 const CALLERS: usize = 12;
-const NEWEST_FUNCTIONS: usize = 24;
+const NEWEST_LINES: usize = 400;
+const LEAST_DECISION: f32 = 0.5;
 
 pub fn gather(clues: &mut Clues<'_, '_>) {
     for (seed, signs) in [(0, Sign::FAILING_STACK), (1, Sign::BACKGROUND_STACK)] {
@@ -19,51 +22,101 @@ pub fn gather(clues: &mut Clues<'_, '_>) {
         }
     }
     let end = clues.slice.seeds[0].tick;
-    by_novelty(clues, end, [Sign::NewCode, Sign::NewCodeOnSlice]);
+    let onset = by_decisions(clues).unwrap_or(end);
+    by_novelty(clues, end, Sign::NewCodeAtEnd);
+    by_novelty(clues, onset, Sign::NewCode);
     if let Some(background) = clues.slice.seeds.get(1) {
-        by_novelty(clues, background.tick, [Sign::NewCodeAtBackground; 2]);
+        by_novelty(clues, background.tick, Sign::NewCodeAtBackground);
     }
-    by_function(clues, end);
+    by_line(clues, end);
 }
 
-/// Ranks functions by how lately before `end` one of their branches went a new way.
-fn by_novelty(clues: &mut Clues<'_, '_>, end: Tick, [any, on_slice]: [Sign; 2]) {
+/// An error is raised at one test, and then relayed by many. Gives the tick of that first one.
+fn by_decisions(clues: &mut Clues<'_, '_>) -> Option<Tick> {
+    let slice = clues.slice;
+    let is_decision =
+        |node: &Node| node.kind == NodeKind::Branch && node.path.is_relay && node.path.seed == 0;
+    let (root, _) =
+        slice.iter().rfind(|(_, node)| is_decision(node) && node.path.weight >= LEAST_DECISION)?;
+    let stack = clues.stack(&slice[root].step, CALLERS);
+    for (depth, &place) in stack.iter().enumerate() {
+        clues.add(Sign::DECIDING_STACK[depth.min(Sign::DECIDING_STACK.len() - 1)], 1.0, place, Some(root));
+    }
+    let mut seen = Vec::from_iter(stack.first().map(|place| place.function));
+    for (id, _) in slice.onward(root).filter(|&(id, _)| is_decision(&slice[id])) {
+        if let Some((place, _)) =
+            clues.owner(&slice[id].step).filter(|(place, _)| !seen.contains(&place.function))
+        {
+            clues.add(if seen.len() == 1 { Sign::NextDecision } else { Sign::Relayed }, 1.0, place, Some(id));
+            seen.push(place.function);
+        }
+    }
+    Some(slice[root].step.tick)
+}
+
+/// Ranks lines by how lately before `end` one of their branches went a new way.
+fn by_novelty(clues: &mut Clues<'_, '_>, end: Tick, sign: Sign) {
     let mut seen = FxHashSet::default();
     let firsts = clues.trail.branches.firsts(end + 1).iter().rev();
-    let places = firsts.filter_map(|&(tick, pc)| clues.places.at(pc, tick).next());
-    let newest: Vec<_> = places.filter(|place| seen.insert(place.function)).take(NEWEST_FUNCTIONS).collect();
+    let places = firsts.flat_map(|&(tick, pc)| clues.places.at(pc, tick).take(2));
+    let newest: Vec<_> =
+        places.filter(|place| seen.insert((place.function, place.line))).take(NEWEST_LINES).collect();
     for (rank, place) in newest.into_iter().enumerate() {
-        let strength = 1.0 - (rank as f32).ln_1p() / (NEWEST_FUNCTIONS as f32).ln_1p();
-        clues.add(any, strength, place, None);
-        if any == Sign::NewCode {
-            let weight = clues.candidates[&place.function].clue(Sign::OnSlice).map_or(0.0, |clue| clue.strength);
-            clues.add(on_slice, strength * weight, place, None);
+        clues.add(sign, 1.0 - (rank as f32).ln_1p() / (NEWEST_LINES as f32).ln_1p(), place, None);
+        if sign == Sign::NewCode {
             let age = (end.since(place.tick) as f32).ln_1p() / (end.0 as f32).ln_1p();
             clues.add(Sign::Recent, 1.0 - age, place, None);
         }
     }
 }
 
-/// What sort of function each candidate is. More code holds more mistakes, and code that has run often holds fewer.
-fn by_function(clues: &mut Clues<'_, '_>, end: Tick) {
-    // For each function, the ways that its branches have gone, and how many of those are routine.
-    let mut ways: FxHashMap<FunctionId, (f32, f32)> = FxHashMap::default();
-    let extents = clues.candidates.values().flat_map(|candidate| &candidate.clues);
-    let mut extents: Vec<_> = extents.filter_map(|it| clues.symbols.extent_at(it.place.pc, it.place.tick)).collect();
+/// How each line of the candidates' functions has run.
+fn by_line(clues: &mut Clues<'_, '_>, end: Tick) {
+    let functions: FxHashSet<FunctionId> = clues.lines.keys().map(|&(function, _)| function).collect();
+    let places: Vec<_> = clues.lines.values().map(|line| line[0].place).collect();
+    let mut extents: Vec<_> =
+        places.iter().filter_map(|it| clues.symbols.extent_at(it.pc, it.tick)).collect();
     extents.sort_by_key(|code| code.start);
     extents.dedup();
-    for &(tick, pc) in clues.trail.branches.firsts(end + 1) {
-        let code = extents[..extents.partition_point(|code| code.start <= pc)].last();
-        if let Some(place) = code.filter(|code| code.contains(pc)).and_then(|_| clues.places.at(pc, tick).next()) {
-            let entry = ways.entry(place.function).or_default();
-            *entry = (entry.0 + 1.0, entry.1 + 1.0 - super::on_slice::rarity(clues.trail.branches.runs(pc, end)));
+    let mut callers: FxHashMap<FunctionId, (Place, FxHashSet<(FunctionId, u32)>)> = FxHashMap::default();
+    let mut lines = places;
+    for (tick, pc) in clues.trail.branches.firsts(end + 1).to_vec() {
+        if !extents[..extents.partition_point(|code| code.start <= pc)]
+            .last()
+            .is_some_and(|code| code.contains(pc))
+        {
+            continue;
+        }
+        let decoded = clues.trail.code.at(pc, tick);
+        let (target, is_test) =
+            (Some(decoded.target()).filter(|_| decoded.is_call()), decoded.is_conditional_branch());
+        let own: Vec<_> = clues.places.at(pc, tick).collect();
+        let called = target.and_then(|target| clues.places.at(target, tick).last());
+        for (callee, caller) in called.iter().chain(&own).zip(own.iter().skip(usize::from(called.is_none())))
+        {
+            callers
+                .entry(callee.function)
+                .or_insert((*callee, FxHashSet::default()))
+                .1
+                .insert((caller.function, caller.line));
+        }
+        for (level, &place) in own.iter().enumerate().filter(|(_, place)| functions.contains(&place.function))
+        {
+            clues.add(if is_test && level == 0 { Sign::Tests } else { Sign::Runs }, 1.0, place, None);
+            let is_one_way =
+                [false, true].iter().any(|&way| clues.trail.branches.times(pc, way, end + 1) == 0);
+            clues.add(Sign::OneWay, f32::from(u8::from(is_test && level == 0 && is_one_way)), place, None);
+            lines.push(place);
         }
     }
-    let places: Vec<_> = clues.candidates.values().map(|candidate| candidate.clues[0].place).collect();
-    for place in places {
-        let (all, routine) = ways.get(&place.function).copied().unwrap_or_default();
-        clues.add(Sign::Large, (all.ln_1p() / 5.0).min(1.0), place, None);
-        clues.add(Sign::Routine, routine / all.max(1.0), place, None);
+    for place in lines {
+        let (runs, usage) = (runs_of(clues, place.pc, end), clues.trail.usage_at(place.pc));
+        clues.add(Sign::Often, ((runs.max(usage.runs as usize) as f32).ln() / 12.0).min(1.0), place, None);
+        if usage.runs > 0 {
+            clues.add(Sign::RanLately, 1.0 - (end.since(usage.last) as f32).ln_1p() / 18.0, place, None);
+        }
+        let sites = callers.get(&place.function).map_or(1, |(_, sites)| sites.len());
+        clues.add(Sign::Shared, ((sites as f32).ln() / 3.5).min(1.0), place, None);
     }
     if let Some(failing) = clues.seed(0) {
         let stack = clues.stack(&clues.slice[failing].step, 64);

@@ -46,11 +46,14 @@ impl Activations {
 
     /// The innermost of a thread's open calls, which are given outermost first.
     pub fn intern(&mut self, thread: ThreadId, frames: &[Frame], allocators: &Allocators) -> ActivationId {
-        let known = (0..frames.len()).rev().find_map(|at| Some((at, *self.by_call.get(&(frames[at].tick, thread))?)));
+        let known =
+            (0..frames.len()).rev().find_map(|at| Some((at, *self.by_call.get(&(frames[at].tick, thread))?)));
         let (new, mut id) = match known {
             Some((at, id)) => {
                 let activation = &mut self.all[id.0 as usize];
-                if let Some((frame, _)) = activation.opened.as_mut().filter(|it| it.0.target != frames[at].target) {
+                if let Some((frame, _)) =
+                    activation.opened.as_mut().filter(|it| it.0.target != frames[at].target)
+                {
                     frame.target = frames[at].target;
                     activation.is_in_allocator |= allocators.at(frame.target, frame.tick).is_some();
                 }
@@ -61,7 +64,12 @@ impl Activations {
         for &frame in new {
             let caller = self[id];
             let is_in_allocator = caller.is_in_allocator || allocators.at(frame.target, frame.tick).is_some();
-            id = self.add(Activation { opened: Some((frame, id)), thread, depth: caller.depth + 1, is_in_allocator });
+            id = self.add(Activation {
+                opened: Some((frame, id)),
+                thread,
+                depth: caller.depth + 1,
+                is_in_allocator,
+            });
             self.by_call.insert((frame.tick, thread), id);
         }
         id

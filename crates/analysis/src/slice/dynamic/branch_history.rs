@@ -3,6 +3,8 @@
 //! Code that has run a thousand times with no harm is seldom the mistake, and a failure often follows the
 //! first run of the line that is. One quick replay gives the first few ticks of every jump, call and return.
 
+use std::ops::Range;
+
 use raconteur_core::Result;
 use raconteur_core::model::{GuestAddr, Tick};
 use raconteur_core::timeline::{COUNTED_BRANCHES, Hit, Probes};
@@ -48,6 +50,17 @@ impl BranchHistory {
     /// The same for both ways together.
     pub fn runs(&self, pc: GuestAddr, tick: Tick) -> usize {
         (self.times(pc, false, tick) + self.times(pc, true, tick)).min(COUNTED_BRANCHES.into())
+    }
+
+    /// The ticks at which a branch first went a way that it goes less often than the other, and at most twice.
+    pub fn rare_turns(&self, ticks: Range<Tick>) -> impl Iterator<Item = Tick> {
+        let is_rare = |&&(tick, pc): &&(Tick, GuestAddr)| {
+            let [not_taken, taken] = &self.ticks[&pc];
+            let (own, other) =
+                if taken.first() == Some(&tick) { (taken, not_taken) } else { (not_taken, taken) };
+            own.len() <= 2 && own.len() < other.len()
+        };
+        self.firsts(ticks.end)[self.firsts(ticks.start).len()..].iter().filter(is_rare).map(|&(tick, _)| tick)
     }
 
     /// The branches that went a new way before `tick`, oldest first.

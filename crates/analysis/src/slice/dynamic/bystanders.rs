@@ -17,14 +17,26 @@ use super::wants::MemoryWants;
 const LEAST_WEIGHT: f32 = 0.2;
 /// Of an object's wanted fields, only the heaviest are kept.
 const MOST_FIELDS: usize = 4;
+/// How near a write is to be beside a field.
+const BESIDE: u64 = 24;
+/// Fields are also filed under the stretches of this size that lie beside them, apart from the objects.
+const STRETCH: u64 = 64;
 const FILTER_LEN: usize = 1 << 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Contact {
     ReadField,
     WroteNeighbour,
+    /// It wrote within a few words of the field, by whatever pointer.
+    WroteBeside,
     /// It held the object's address.
     Held,
+}
+
+impl Contact {
+    pub fn writes(self) -> bool {
+        matches!(self, Contact::WroteNeighbour | Contact::WroteBeside)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -53,12 +65,21 @@ pub struct Bystanders {
 
 impl Default for Bystanders {
     fn default() -> Bystanders {
-        Bystanders { objects: FxHashMap::default(), filter: vec![false; FILTER_LEN], found: FxHashMap::default() }
+        Bystanders {
+            objects: FxHashMap::default(),
+            filter: vec![false; FILTER_LEN],
+            found: FxHashMap::default(),
+        }
     }
 }
 
 fn hash(object: GuestAddr) -> usize {
     (object.0 / 8) as usize % FILTER_LEN
+}
+
+/// The address under which the fields near `address` are filed. No object has it.
+fn stretch_of(address: GuestAddr) -> GuestAddr {
+    GuestAddr(address.0 / STRETCH * 8 + (1 << 63))
 }
 
 fn object_of(step: &Step, outline: &Outline) -> Option<GuestAddr> {
@@ -68,12 +89,25 @@ fn object_of(step: &Step, outline: &Outline) -> Option<GuestAddr> {
 impl Bystanders {
     /// Notes that `step`, which is the node `reader`, read something that is wanted.
     pub fn watch(&mut self, step: &Step, outline: &Outline, reader: NodeId, weight: f32) {
-        let Some(object) = object_of(step, outline).filter(|_| weight >= LEAST_WEIGHT) else { return };
+        if weight < LEAST_WEIGHT || !outline.uses_pointer {
+            return;
+        }
+        let stretches =
+            [GuestAddr(step.address.0.saturating_sub(BESIDE)), step.address + BESIDE].map(stretch_of);
+        for object in stretches.into_iter().chain(object_of(step, outline)) {
+            self.file(object, step, reader, weight);
+        }
+    }
+
+    fn file(&mut self, object: GuestAddr, step: &Step, reader: NodeId, weight: f32) {
         let fields = self.objects.entry(object).or_default();
         if fields.iter().all(|field| field.address != step.address || field.weight < weight) {
             fields.retain(|field| field.address != step.address);
             let place = fields.partition_point(|field| field.weight >= weight);
-            fields.insert(place, Field { address: step.address, reader, instruction: step.instruction, weight });
+            fields.insert(
+                place,
+                Field { address: step.address, reader, instruction: step.instruction, weight },
+            );
             fields.truncate(MOST_FIELDS);
             self.filter[hash(object)] = true;
         }
@@ -82,6 +116,12 @@ impl Bystanders {
     /// To be shown every step, before it takes any want.
     #[inline]
     pub fn see(&mut self, step: &Step, outline: &Outline, wants: &MemoryWants) {
+        if outline.uses_pointer && outline.store_size > 0 && self.filter[hash(stretch_of(step.address))] {
+            let is_beside = |field: GuestAddr| (1..=BESIDE).contains(&field.0.abs_diff(step.address.0));
+            self.meet(stretch_of(step.address), step, wants, |field| {
+                is_beside(field).then_some(Contact::WroteBeside)
+            });
+        }
         if let Some(object) = object_of(step, outline).filter(|&object| self.filter[hash(object)]) {
             self.meet(object, step, wants, |field| match (outline.store_size > 0, field == step.address) {
                 (true, false) => Some(Contact::WroteNeighbour),
@@ -93,10 +133,16 @@ impl Bystanders {
         }
     }
 
-    /// Drops the field at `address`, whose writer has been found.
+    /// Drops the fields that `step` wrote, since a later read of them may be wanted anew.
     pub fn resolve(&mut self, step: &Step, outline: &Outline) {
-        if let Some(fields) = object_of(step, outline).and_then(|object| self.objects.get_mut(&object)) {
-            fields.retain(|field| field.address != step.address);
+        let stretches =
+            [GuestAddr(step.address.0.saturating_sub(BESIDE)), step.address + BESIDE].map(stretch_of);
+        for object in
+            stretches.into_iter().chain(object_of(step, outline)).filter(|&it| self.filter[hash(it)])
+        {
+            self.objects
+                .entry(object)
+                .and_modify(|fields| fields.retain(|field| field.address != step.address));
         }
     }
 

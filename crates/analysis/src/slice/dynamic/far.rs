@@ -24,7 +24,7 @@ const SLOW_INSTRUCTIONS: u64 = 60_000;
 const LONGEST_SEGMENT: u64 = 1 << 21;
 /// The instructions that are read at the end of a jump.
 const LANDING: u64 = 1 << 15;
-const MOST_JUMPS: usize = 12;
+const MOST_JUMPS: usize = 8;
 /// The wants that are kept across a jump, and the least weight of one.
 const MOST_WATCHES: usize = 16;
 const LEAST_WATCHED: f32 = 0.3;
@@ -34,14 +34,18 @@ pub fn slice(run: &mut Run<'_>, trail: &mut Trail<'_>, seeds: &[Seed]) -> Result
     if trail.branches.is_empty() {
         trail.branches = BranchHistory::read(run, trail.heap.loaded)?;
     }
-    let planted = seeds.iter().map(|&seed| Ok((seed, trail.step_at(run, seed.tick)?))).collect::<Result<Vec<_>>>()?;
+    let planted =
+        seeds.iter().map(|&seed| Ok((seed, trail.step_at(run, seed.tick)?))).collect::<Result<Vec<_>>>()?;
     let (floor, is_quick) = (trail.heap.loaded, run.costs().dense_scans);
     let mut sweep = Sweep::new(trail, run.history, &planted);
     let dense = match is_quick {
-        true => (sweep.position.since(floor) / DENSE_SHARE).clamp(*DENSE_INSTRUCTIONS.start(), *DENSE_INSTRUCTIONS.end()),
+        true => (sweep.position.since(floor) / DENSE_SHARE)
+            .clamp(*DENSE_INSTRUCTIONS.start(), *DENSE_INSTRUCTIONS.end()),
         false => SLOW_INSTRUCTIONS,
     };
-    sweep.read(run, dense)?;
+    // Jumps need a translation of their own, which costs more than reading a short rest.
+    let is_short = is_quick && sweep.position.since(floor) <= 2 * dense;
+    sweep.read(run, if is_short { 2 * dense } else { dense })?;
     sweep.slice.dense_from = sweep.position;
     for jump in 0.. {
         let is_watching = is_quick && jump < MOST_JUMPS;
@@ -91,14 +95,16 @@ impl Sweep<'_, '_> {
             target = run.latest(ticks, &probes, |hit, _| matches!(hit, Hit::Access { .. }))?.or(appointed);
         }
         // A write from before a chunk's allocation was to another object.
-        while let Some(returned) = self.next_allocation().filter(|&it| Some(it) > target && !wants.is_empty()) {
+        while let Some(returned) = self.next_allocation().filter(|&it| Some(it) > target && !wants.is_empty())
+        {
             self.pass_allocation();
             if self.appointments.keys().next_back().copied() > appointed {
                 return Ok(Some(returned));
             }
         }
         let Some(target) = target else { return Ok(None) };
-        self.allocations = self.allocations.min(self.trail.heap.records().partition_point(|it| it.returned <= target));
+        self.allocations =
+            self.allocations.min(self.trail.heap.records().partition_point(|it| it.returned <= target));
         // So was one from before a frame was opened.
         if let Some(call) = run.calls(self.position)?.into_iter().find(|call| call.tick > target) {
             self.take_below(call.return_slot, call.tick);

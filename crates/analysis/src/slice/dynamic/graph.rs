@@ -65,6 +65,9 @@ pub struct Path {
     pub controls: u8,
     /// A vector instruction took in more bytes than mattered, as `strlen` does past the terminator.
     pub is_blurred: bool,
+    /// It only relays a verdict, as an error code does: each branch on it went an unusual way and chose a
+    /// constant or a call, and each value on it was merely copied and tested.
+    pub is_relay: bool,
 }
 
 /// A step of the slice.
@@ -130,7 +133,16 @@ impl DynamicSlice {
 
 impl Path {
     pub fn of_seed(index: usize, weight: f32) -> Path {
-        Path { weight, next: None, seed: index as u8, operands: 0, addresses: 0, controls: 0, is_blurred: false }
+        Path {
+            weight,
+            next: None,
+            seed: index as u8,
+            operands: 0,
+            addresses: 0,
+            controls: 0,
+            is_blurred: false,
+            is_relay: true,
+        }
     }
 
     /// The path of something that `node`, whose path this is, depended on.
@@ -142,7 +154,12 @@ impl Path {
             Dependence::Control => self.controls = self.controls.saturating_add(1),
         }
         let is_blurred = self.is_blurred && matches!(dependence, Dependence::Copy | Dependence::Operand);
-        Path { weight: self.weight * share, next: Some((node, dependence)), is_blurred, ..self }
+        let is_relay = self.is_relay && dependence != Dependence::Address;
+        Path { weight: self.weight * share, next: Some((node, dependence)), is_blurred, is_relay, ..self }
+    }
+
+    pub fn relaying_if(self, holds: bool) -> Path {
+        Path { is_relay: self.is_relay && holds, ..self }
     }
 
     /// Whether the seed's value was made from this one, with no address or branch between.

@@ -37,5 +37,6 @@ pub use activations::{ActivationId, Activations};
 pub use bystanders::{Bystander, Contact};
 pub use far::slice;
 pub use graph::{Criterion, Dependence, DynamicSlice, Node, NodeId, NodeKind, Seed};
+pub use shares::LEAST_WEIGHT;
 pub use trail::{Step, Trail};
 pub use value_classes::{ValueClass, fits};

@@ -35,7 +35,8 @@ impl PostDominators {
         let starts: BTreeSet<_> = edges.filter(|&pc| code.contains(pc)).chain([start]).collect();
         let can_return = transfers.iter().any(|it| !it.is_trap() && !code.contains(it.target()));
         let (parents, order) = Default::default();
-        let mut tree = PostDominators { code, starts: starts.into_iter().collect(), parents, order, can_return };
+        let mut tree =
+            PostDominators { code, starts: starts.into_iter().collect(), parents, order, can_return };
         let successors = tree.successors(&transfers);
         tree.solve(&successors);
         tree
@@ -43,7 +44,9 @@ impl PostDominators {
 
     /// Whether the instruction at `later` runs whichever way the one at `branch` goes.
     pub fn is_inevitable(&self, later: GuestAddr, branch: GuestAddr) -> bool {
-        let (Some(later), Some(mut block)) = (self.block_of(later), self.block_of(branch)) else { return false };
+        let (Some(later), Some(mut block)) = (self.block_of(later), self.block_of(branch)) else {
+            return false;
+        };
         while self.parents[block] != UNKNOWN && self.order[block] < self.order[later] {
             block = self.parents[block];
             if block == later {
@@ -74,7 +77,9 @@ impl PostDominators {
         let mut is_reached = vec![false; end + 1];
         successors.iter().flatten().for_each(|&block| is_reached[block] = true);
         let cases: Vec<_> = (1..end).filter(|&block| !is_reached[block]).collect();
-        for switch in transfers.iter().filter(|it| it.is_jump() && it.is_indirect_branch() && !cases.is_empty()) {
+        for switch in
+            transfers.iter().filter(|it| it.is_jump() && it.is_indirect_branch() && !cases.is_empty())
+        {
             successors[block_of(switch.pc())].clone_from(&cases);
         }
         successors
@@ -128,7 +133,10 @@ mod tests {
     fn assemble(program: &[(u8, usize)]) -> Vec<u8> {
         let encode = |(at, &(kind, to)): (usize, &(u8, usize))| match kind {
             0 => [0xf3, 0xc3],
-            _ => [if kind == 1 { 0xeb } else { 0x74 }, (2 * (to % program.len())).wrapping_sub(2 * at + 2) as u8],
+            _ => [
+                if kind == 1 { 0xeb } else { 0x74 },
+                (2 * (to % program.len())).wrapping_sub(2 * at + 2) as u8,
+            ],
         };
         program.iter().enumerate().flat_map(encode).collect()
     }

@@ -14,7 +14,7 @@ pub const REQUEST: f32 = 0.3;
 /// The bytes that a vector instruction compared, of which few may have mattered.
 pub const BLURRED: f32 = 0.8;
 /// A want that is lighter is dropped.
-pub const LEAST_WEIGHT: f32 = 0.03;
+pub const LEAST_WEIGHT: f32 = 0.02;
 
 /// Each of `count` operands.
 pub fn operand(count: usize, is_user: bool) -> f32 {
@@ -39,6 +39,11 @@ pub fn control(kind: NodeKind, is_user: bool) -> f32 {
         NodeKind::Branch => 0.85,
         _ => 0.5,
     }
+}
+
+/// Whether a branch that has gone this way and the other so often has done something out of the ordinary.
+pub fn is_unusual(this_way: usize, other_way: usize) -> bool {
+    this_way <= 2 || this_way * 3 <= other_way
 }
 
 /// What a branch keeps of the weight that reaches it, by how often it has gone this way and the other.

@@ -21,19 +21,22 @@ impl Sweep<'_, '_> {
     /// A syscall, or another event that wrote `stores`.
     pub(super) fn pass_kernel(&mut self, step: &Step, is_instruction: bool, stores: &[AddrRange]) {
         let writes = if is_instruction { self.trail.outline(step).writes } else { RegisterSet::NONE };
-        let results = writes.gprs().filter_map(|gpr| self.registers.take(Some(Word::Gpr(gpr)), ByteMask::MAX));
+        let results =
+            writes.gprs().filter_map(|gpr| self.registers.take(Some(Word::Gpr(gpr)), ByteMask::MAX));
         let mut found: Vec<_> = results.map(|(_, path)| (path, None)).collect();
         for &store in stores {
             // Each stretch of wanted bytes is a node, so that it can be named in the input.
             let wants = self.take_wants(store);
-            let stretches = wants.chunk_by(|a, b| b.range().start <= a.range().end && a.path.next == b.path.next);
+            let stretches =
+                wants.chunk_by(|a, b| b.range().start <= a.range().end && a.path.next == b.path.next);
             found.extend(stretches.filter_map(merge).map(|(path, range)| (path, Some(range))));
         }
         for (path, store) in found {
             let node = self.add_node(step, NodeKind::Kernel, path);
             self.node_mut(node).store = store;
             if is_instruction && self.trail.decoded(step).is_syscall() {
-                let arguments = Gpr::SYSCALL_ARGUMENTS[..3].iter().fold(RegisterSet::NONE, |all, &it| all | it.into());
+                let arguments =
+                    Gpr::SYSCALL_ARGUMENTS[..3].iter().fold(RegisterSet::NONE, |all, &it| all | it.into());
                 self.want_registers(node, arguments, Dependence::Operand, shares::REQUEST);
             }
         }
@@ -62,7 +65,8 @@ impl Sweep<'_, '_> {
         self.switch_to(thread);
         let mut wants = self.take_wants(chunk.range());
         if let Some(old) = (!wants.is_empty()).then(|| self.resized_from(&chunk)).flatten() {
-            for want in wants.extract_if(.., |want| want.range().start.offset_from(chunk.address) < old.size) {
+            for want in wants.extract_if(.., |want| want.range().start.offset_from(chunk.address) < old.size)
+            {
                 let moved = want.word.0.wrapping_sub(chunk.address.0).wrapping_add(old.address.0);
                 self.memory.add(GuestAddr(moved), want.mask, want.path);
             }
@@ -75,7 +79,8 @@ impl Sweep<'_, '_> {
     /// The chunk whose contents `realloc` moved to this one.
     fn resized_from(&self, chunk: &ChunkRecord) -> Option<ChunkRecord> {
         let heap = &self.trail.heap;
-        let earlier = heap.allocator(&chunk.allocated).role.resizes().then(|| &heap.records()[..self.allocations])?;
+        let earlier =
+            heap.allocator(&chunk.allocated).role.resizes().then(|| &heap.records()[..self.allocations])?;
         earlier.iter().rfind(|old| old.freed == Some(chunk.allocated)).copied()
     }
 
@@ -107,13 +112,17 @@ impl Sweep<'_, '_> {
     pub(super) fn take_below(&mut self, slot: GuestAddr, tick: Tick) -> Vec<MemoryWant> {
         if !self.stack.contains(slot) {
             let mappings = self.history.mappings.iter().rev();
-            let mapping = mappings.filter(|(mapped, _)| *mapped <= tick).find(|(_, it)| it.range.contains(slot));
+            let mapping =
+                mappings.filter(|(mapped, _)| *mapped <= tick).find(|(_, it)| it.range.contains(slot));
             self.stack = match mapping.map(|(_, mapping)| (mapping.backing, mapping.range)) {
                 Some((Backing::Anonymous, range)) if self.trail.heap.owner_of(slot, tick).is_none() => range,
                 Some((Backing::Stack, AddrRange { end, .. })) => {
                     let below = self.history.mappings.iter().filter(|(_, it)| it.backing != Backing::Stack);
                     let ends = below.map(|(_, it)| it.range.end).filter(|&it| it <= slot);
-                    AddrRange { start: ends.fold(GuestAddr(end.0.saturating_sub(LARGEST_STACK)), Ord::max), end }
+                    AddrRange {
+                        start: ends.fold(GuestAddr(end.0.saturating_sub(LARGEST_STACK)), Ord::max),
+                        end,
+                    }
                 }
                 // A coroutine's stack lies among other data, and only its nearest page is surely its own.
                 _ => AddrRange::new(slot.page_floor(), PAGE_SIZE),

@@ -8,6 +8,7 @@ use std::rc::Rc;
 
 use raconteur_core::arch::RegisterSet;
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, ThreadId, Tick};
+use raconteur_core::timeline::Frame;
 use raconteur_core::trace::History;
 use rustc_hash::FxHashMap;
 
@@ -23,6 +24,8 @@ use super::wants::{MemoryWant, MemoryWants, RegisterWants, heavier};
 const NODES_PER_DOUBLING: usize = 50_000;
 /// A seed's own value counts for more than the branch that led to it.
 const SEED_CONTROL: f32 = 0.7;
+/// A function that cannot return and has run for longer than this is a main loop.
+const LONGEST_GIVING_UP: u64 = 20_000;
 /// Of the steps of one call that wait for their branch, only this many are kept.
 const MOST_WAITING: usize = 32;
 
@@ -77,7 +80,10 @@ impl<'t, 'a> Sweep<'t, 'a> {
             allocations: trail.heap.records().partition_point(|chunk| chunk.returned < position),
             trail,
             history,
-            slice: DynamicSlice { seeds: seeds.iter().map(|&(seed, _)| seed).collect(), ..Default::default() },
+            slice: DynamicSlice {
+                seeds: seeds.iter().map(|&(seed, _)| seed).collect(),
+                ..Default::default()
+            },
             position,
             thread: ThreadId::MAIN,
             registers: RegisterWants::default(),
@@ -113,6 +119,10 @@ impl<'t, 'a> Sweep<'t, 'a> {
             if current != Some(step.activation) {
                 let activation = self.trail.activations[step.activation];
                 self.switch_to(activation.thread);
+                if let Some(later) = current.filter(|_| self.trail.outline(step).chooses) {
+                    self.pass_unwinding(step, later);
+                    due = self.next_due();
+                }
                 entered = activation.opened.map(|(call, _)| call.tick + 1);
                 (current, is_in_allocator) = (Some(step.activation), activation.is_in_allocator);
                 is_waiting = self.waiting.contains_key(&step.activation);
@@ -163,17 +173,48 @@ impl<'t, 'a> Sweep<'t, 'a> {
     fn pass_branch(&mut self, step: &Step) {
         let pc = self.trail.decoded(step).pc();
         let Some(Waiting { structure, steps }) = self.waiting.get_mut(&step.activation) else { return };
-        let had_a_say = |&mut (later, _): &mut _| !structure.as_ref().is_some_and(|it| it.is_inevitable(later, pc));
-        let Some(mut path) = steps.extract_if(.., had_a_say).map(|(_, path)| path).reduce(heavier) else { return };
+        // A routine that gives up does so whichever way its branches go. The decision was to call it.
+        let is_brief = |(call, _): (Frame, _)| {
+            step.tick.since(call.tick) < LONGEST_GIVING_UP && self.trail.symbols.is_user(call.site, call.tick)
+        };
+        if structure.as_ref().is_some_and(|it| !it.can_return)
+            && self.trail.activations[step.activation].opened.is_some_and(is_brief)
+        {
+            return;
+        }
+        let had_a_say =
+            |&mut (later, _): &mut _| !structure.as_ref().is_some_and(|it| it.is_inevitable(later, pc));
+        let Some(mut path) = steps.extract_if(.., had_a_say).map(|(_, path)| path).reduce(heavier) else {
+            return;
+        };
+        let [this_way, other_way] = self.trail.ways(step, self.slice.seeds[0].tick);
         // What a seed had to get past is the failure's own condition, however often it has held before.
-        let is_seeds = path.operands == 0 && path.addresses == 0 && path.weight >= 0.99;
-        if self.trail.outline(step).is_conditional && !is_seeds {
-            let (is_taken, end) = (step.value == 1, self.slice.seeds[0].tick);
-            let [this_way, other_way] = [is_taken, !is_taken].map(|way| self.trail.branches.times(pc, way, end));
+        let is_seeds = path.is_relay && path.operands == 0 && path.weight >= 0.99;
+        let is_relay = path.is_relay
+            && (is_seeds || !self.trail.is_user(step) || shares::is_unusual(this_way, other_way));
+        if !is_relay && self.trail.outline(step).is_conditional {
             path.weight *= shares::branch(this_way, other_way);
         }
+        path.is_relay = is_relay;
         let node = self.add_node(step, NodeKind::Branch, path);
         self.want_inputs(node, None, 1.0);
+    }
+
+    /// If `step` went back to the caller `later` by `longjmp` or an exception, that is why the caller went on there.
+    fn pass_unwinding(&mut self, step: &Step, later: ActivationId) {
+        let activations = &self.trail.activations;
+        let (inner, outer) = (activations[step.activation], activations[later]);
+        if inner.thread == outer.thread && inner.depth > outer.depth + 1 {
+            let waiting = self.waiting.get(&later).into_iter().flat_map(|waiting| &waiting.steps);
+            let path = waiting.map(|&(_, path)| path).reduce(heavier);
+            // The unwinder's own branches decide nothing, so the way goes on from the call that began it.
+            let calls: Vec<_> =
+                activations.outward(step.activation).map(|(call, _)| call).take(MOST_WAITING).collect();
+            let thrown = calls.into_iter().find(|call| self.trail.symbols.is_user(call.site, call.tick));
+            if let Some((path, call)) = path.zip(thrown) {
+                self.appoint(call.tick, NodeKind::Call, path, None);
+            }
+        }
     }
 
     /// The first step of a call has been passed.
@@ -196,7 +237,9 @@ impl<'t, 'a> Sweep<'t, 'a> {
             for appointment in all {
                 match (appointment, step.filter(|step| step.tick == appointed)) {
                     (Appointment::Seed(step, criterion, path), _) => self.plant(&step, criterion, path),
-                    (Appointment::Node(kind, path, store), Some(step)) => self.pass_call(step, kind, path, store),
+                    (Appointment::Node(kind, path, store), Some(step)) => {
+                        self.pass_call(step, kind, path, store)
+                    }
                     _ => {}
                 }
             }
@@ -207,8 +250,9 @@ impl<'t, 'a> Sweep<'t, 'a> {
         let thread = self.thread;
         self.switch_to(self.trail.activations[step.activation].thread);
         let node = self.push_node(step, NodeKind::Seed, path);
-        let control = if criterion == Criterion::Reached { 1.0 } else { SEED_CONTROL };
-        self.want_branch(step, path.through(node, Dependence::Control, control));
+        let is_decision = criterion == Criterion::Reached;
+        let share = if is_decision { 1.0 } else { SEED_CONTROL };
+        self.want_branch(step, path.through(node, Dependence::Control, share).relaying_if(is_decision));
         match criterion {
             Criterion::Reached => {}
             Criterion::Registers(registers) => self.want_registers(node, registers, Dependence::Copy, 1.0),
@@ -228,8 +272,14 @@ impl<'t, 'a> Sweep<'t, 'a> {
 
     /// Adds a node, and wants the branch that let it run.
     pub(super) fn add_node(&mut self, step: &Step, kind: NodeKind, path: Path) -> NodeId {
-        let (node, share) = (self.push_node(step, kind, path), shares::control(kind, self.trail.is_user(step)));
-        self.want_branch(step, path.through(node, Dependence::Control, share));
+        let (node, relays) =
+            (self.push_node(step, kind, path), matches!(kind, NodeKind::Constant | NodeKind::Call));
+        let share = if relays && path.is_relay {
+            shares::COPY
+        } else {
+            shares::control(kind, self.trail.is_user(step))
+        };
+        self.want_branch(step, path.through(node, Dependence::Control, share).relaying_if(relays));
         node
     }
 
@@ -252,7 +302,10 @@ impl<'t, 'a> Sweep<'t, 'a> {
         let pc = self.trail.decoded(step).pc();
         let waiting = self.waiting.entry(step.activation).or_insert_with(|| {
             let entry = self.trail.activations.entry(step.activation);
-            Waiting { structure: entry.and_then(|entry| self.trail.structure(entry, step.tick)), steps: Vec::new() }
+            Waiting {
+                structure: entry.and_then(|entry| self.trail.structure(entry, step.tick)),
+                steps: Vec::new(),
+            }
         });
         // With no branch between them, two steps wait for the same one.
         match (waiting.steps.len() >= MOST_WAITING, waiting.steps.last_mut()) {

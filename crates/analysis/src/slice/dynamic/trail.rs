@@ -31,11 +31,29 @@ pub struct Step {
     pub tick: Tick,
     /// That of its one access to memory, or 0.
     pub address: GuestAddr,
-    /// Its main input. For a conditional jump, 1 if it was taken.
+    /// Its main input. For a conditional jump, two bits.
     pub value: u64,
     /// Its index in the trail's code.
     pub instruction: u32,
     pub activation: ActivationId,
+}
+
+const WERE_EQUAL: u64 = 1;
+const WAS_TAKEN: u64 = 2;
+
+impl Step {
+    /// Whether the values that this conditional jump compared were equal.
+    pub fn were_equal(&self) -> bool {
+        self.value & WERE_EQUAL != 0
+    }
+}
+
+/// How an instruction has run, over all the steps that were replayed.
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    pub runs: u32,
+    pub last: Tick,
+    pub classes: ClassCounts,
 }
 
 /// What a step did that its instruction and one address do not tell.
@@ -76,19 +94,24 @@ pub struct Outline {
     pub chooses: bool,
     /// The displacement, if it accesses memory as one does a field: by a pointer and a constant.
     pub field: Option<i32>,
+    /// It accesses memory that is neither a fixed place in its frame nor a global by name.
+    pub uses_pointer: bool,
     pub keeps_frame_pointer: bool,
+    next_pc: GuestAddr,
+    successor: Option<(GuestAddr, u32)>,
     is_user: Option<bool>,
 }
 
 pub struct Trail<'a> {
     pub code: DecodeCache<'a>,
     pub outlines: Vec<Outline>,
-    /// By instruction, over all the steps that were replayed.
-    pub classes: Vec<ClassCounts>,
+    pub usage: Vec<Usage>,
     pub activations: Activations,
     pub branches: BranchHistory,
     pub heap: Arc<HeapLog>,
-    symbols: &'a Symbols,
+    /// The steps at which a branch went a way that it seldom goes.
+    pub rare_turns: Vec<Step>,
+    pub symbols: &'a Symbols,
     /// The function that the last new instruction was in, and whether it keeps a frame pointer.
     last_function: Option<(AddrRange, bool)>,
     structures: FxHashMap<GuestAddr, Option<Rc<PostDominators>>>,
@@ -97,9 +120,22 @@ pub struct Trail<'a> {
 
 impl<'a> Trail<'a> {
     pub fn new(symbols: &'a Symbols, heap: Arc<HeapLog>) -> Trail<'a> {
-        let (branches, outlines, classes, activations, last_function, structures, kept) = Default::default();
+        let (branches, outlines, usage, activations, rare_turns, last_function, structures, kept) =
+            Default::default();
         let code = DecodeCache::new(symbols);
-        Trail { code, outlines, classes, activations, branches, heap, symbols, last_function, structures, kept }
+        Trail {
+            code,
+            outlines,
+            usage,
+            activations,
+            branches,
+            heap,
+            rare_turns,
+            symbols,
+            last_function,
+            structures,
+            kept,
+        }
     }
 
     pub fn decoded(&self, step: &Step) -> &Decoded {
@@ -112,13 +148,23 @@ impl<'a> Trail<'a> {
 
     pub fn is_user(&mut self, step: &Step) -> bool {
         let pc = self.decoded(step).pc();
-        *self.outlines[step.instruction as usize].is_user.get_or_insert_with(|| self.symbols.is_user(pc, step.tick))
+        *self.outlines[step.instruction as usize]
+            .is_user
+            .get_or_insert_with(|| self.symbols.is_user(pc, step.tick))
+    }
+
+    /// How often by `end` the branch at `step` had gone the same way, and how often the other.
+    pub fn ways(&self, step: &Step, end: Tick) -> [usize; 2] {
+        let is_taken = step.value & WAS_TAKEN != 0 || !self.outline(step).is_conditional;
+        [is_taken, !is_taken].map(|way| self.branches.times(self.decoded(step).pc(), way, end + 1))
     }
 
     /// Whether `step` stored to anything but a fixed place in its own frame.
     pub fn stores_outside_frame(&self, step: &Step) -> bool {
         let is_frame = |gpr| is_frame_register(gpr, self.outline(step).keeps_frame_pointer);
-        self.decoded(step).store.is_some_and(|store| store.index.is_some() || !store.base.is_some_and(is_frame))
+        self.decoded(step)
+            .store
+            .is_some_and(|store| store.index.is_some() || !store.base.is_some_and(is_frame))
     }
 
     /// The first jump, call or return from `pc` on.
@@ -168,7 +214,7 @@ impl<'a> Trail<'a> {
 
     fn replay(&mut self, run: &mut Run<'_>, ticks: Range<Tick>) -> Result<Segment> {
         for module in self.symbols.modules().filter(|module| module.alive.end < run.end()) {
-            self.code.forget(module.range, module.alive.start);
+            self.forget(module.range, module.alive.start);
         }
         let steps = Vec::with_capacity(ticks.end.since(ticks.start).min(KEPT_STEPS as u64) as usize + 1);
         let mut segment = Segment { ticks: ticks.clone(), steps, ..Segment::default() };
@@ -176,36 +222,34 @@ impl<'a> Trail<'a> {
         // One step more shows which way a jump at the end went.
         run.each(ticks.start..ticks.end + 1, &probes, |hit, context| self.note(&mut segment, hit, context))?;
         for step in segment.steps.iter().filter(|step| step.tick < ticks.end) {
+            let usage = &mut self.usage[step.instruction as usize];
+            (usage.runs, usage.last) = (usage.runs.saturating_add(1), usage.last.max(step.tick));
             if let Some(size) = self.outlines[step.instruction as usize].input_size {
-                self.classes[step.instruction as usize].add(ValueClass::of(step.value, size));
+                usage.classes.add(ValueClass::of(step.value, size));
             }
         }
+        let turns = self.branches.rare_turns(ticks).filter_map(|tick| {
+            segment.steps.binary_search_by_key(&tick, |step| step.tick).ok().map(|index| segment.steps[index])
+        });
+        self.rare_turns.extend(turns);
         Ok(segment)
     }
 
     fn note(&mut self, segment: &mut Segment, hit: Hit<'_>, context: &Context<'_>) {
         match (hit, segment.steps.last_mut()) {
             (Hit::Step { pc }, last) => {
-                let activation = match last {
-                    Some(last) => {
-                        if self.outline(last).is_conditional && last.tick + 1 == context.tick {
-                            last.value = (self.decoded(last).next_pc() != pc).into();
-                        }
-                        Some(last.activation)
-                    }
-                    None => None,
-                };
-                let (thread, frames) = (context.thread, context.frames());
-                let activation = activation
-                    .filter(|&id| self.activations.is_innermost(id, thread, frames))
-                    .unwrap_or_else(|| self.activations.intern(thread, frames, &self.heap.allocators));
-                segment.steps.push(self.begin(pc, context.tick, activation));
+                let step = self.follow(last, pc, context);
+                segment.steps.push(step);
             }
             (Hit::Value(value), Some(step)) => step.value = value,
-            (Hit::Access { range, reads, writes, by_kernel, .. }, Some(step)) if step.tick == context.tick => {
+            (Hit::Access { range, reads, writes, by_kernel, .. }, Some(step))
+                if step.tick == context.tick =>
+            {
                 let outline = self.outline(step);
                 let sizes = [(reads, outline.load_size), (writes, outline.store_size)];
-                if !by_kernel && sizes.iter().all(|&(does, size)| u64::from(size) == u64::from(does) * range.len()) {
+                if !by_kernel
+                    && sizes.iter().all(|&(does, size)| u64::from(size) == u64::from(does) * range.len())
+                {
                     step.address = range.start;
                 } else if let Some(details) = segment.details_of_last() {
                     details.load = details.load.or((reads && !by_kernel).then_some(range));
@@ -214,10 +258,53 @@ impl<'a> Trail<'a> {
             }
             (Hit::Event(event), _) => self.note_event(segment, event, context),
             (Hit::Gap, _) => {
-                *segment = Segment { ticks: context.tick..segment.ticks.end, follows_gap: true, ..Segment::default() }
+                *segment = Segment {
+                    ticks: context.tick..segment.ticks.end,
+                    follows_gap: true,
+                    ..Segment::default()
+                }
             }
             _ => {}
         }
+    }
+
+    /// The step at `pc` that comes after `last`.
+    #[inline]
+    fn follow(&mut self, last: Option<&mut Step>, pc: GuestAddr, context: &Context<'_>) -> Step {
+        let (tick, thread, frames) = (context.tick, context.thread, context.frames());
+        let same = last
+            .as_ref()
+            .map(|last| last.activation)
+            .filter(|&id| self.activations.is_innermost(id, thread, frames));
+        let activation =
+            same.unwrap_or_else(|| self.activations.intern(thread, frames, &self.heap.allocators));
+        let Some(last) = last else { return self.begin(pc, tick, activation) };
+        let outline = *self.outline(last);
+        if outline.is_conditional && last.tick + 1 == tick && outline.next_pc != pc {
+            last.value |= WAS_TAKEN;
+        }
+        // Most instructions are followed by the same one as last time, which saves looking it up.
+        match outline.successor.filter(|&(known, _)| known == pc) {
+            Some((_, instruction)) => Step { tick, address: GuestAddr(0), value: 0, instruction, activation },
+            None => {
+                let step = self.begin(pc, tick, activation);
+                self.outlines[last.instruction as usize].successor = Some((pc, step.instruction));
+                step
+            }
+        }
+    }
+
+    /// Other code may come to lie where an unmapped library was.
+    fn forget(&mut self, range: AddrRange, tick: Tick) {
+        if self.symbols.module_at(range.start, tick).is_some() {
+            self.code.forget(range, tick);
+            self.outlines.iter_mut().for_each(|outline| outline.successor = None);
+        }
+    }
+
+    /// How the instruction at `pc` has run.
+    pub fn usage_at(&self, pc: GuestAddr) -> Usage {
+        self.code.known(pc).and_then(|index| self.usage.get(index)).copied().unwrap_or_default()
     }
 
     fn note_event(&mut self, segment: &mut Segment, event: &Event, context: &Context<'_>) {
@@ -227,7 +314,9 @@ impl<'a> Trail<'a> {
         }
         let Some(details) = segment.details_of_last() else { return };
         details.event = Some(match event.cause {
-            Cause::Syscall { number, .. } if i64::from(number) == libc::SYS_rt_sigreturn => EventKind::SignalReturn,
+            Cause::Syscall { number, .. } if i64::from(number) == libc::SYS_rt_sigreturn => {
+                EventKind::SignalReturn
+            }
             Cause::Syscall { .. } | Cause::Instruction { .. } => EventKind::Syscall,
             Cause::Signal(_) => EventKind::SignalEntry,
             _ => EventKind::Other,
@@ -235,7 +324,7 @@ impl<'a> Trail<'a> {
         for effect in &event.effects {
             match *effect {
                 Effect::Map(mapping) => details.stores.push(mapping.range),
-                Effect::Unmap(range) => self.code.forget(range, event.tick),
+                Effect::Unmap(range) => self.forget(range, event.tick),
                 _ => {}
             }
         }
@@ -246,7 +335,7 @@ impl<'a> Trail<'a> {
         while self.outlines.len() <= index {
             let outline = self.outline_of(self.outlines.len(), tick);
             self.outlines.push(outline);
-            self.classes.push(ClassCounts::default());
+            self.usage.push(Usage::default());
         }
         Step { tick, address: GuestAddr(0), value: 0, instruction: index as u32, activation }
     }
@@ -260,7 +349,8 @@ impl<'a> Trail<'a> {
         let keeps_frame_pointer = self.last_function.is_some_and(|(_, keeps)| keeps);
         let is_frame = |gpr| is_frame_register(gpr, keeps_frame_pointer);
         let operand = decoded.load.or(decoded.store).filter(|_| decoded.memory.len() == 1);
-        let field = operand.filter(|it| it.index.is_none() && it.is_plain() && it.base.is_some_and(|it| !is_frame(it)));
+        let field = operand
+            .filter(|it| it.index.is_none() && it.is_plain() && it.base.is_some_and(|it| !is_frame(it)));
         Outline {
             writes: decoded.writes,
             load_size: decoded.load.map_or(0, |load| load.size as u16),
@@ -269,7 +359,11 @@ impl<'a> Trail<'a> {
             is_conditional: decoded.is_conditional_branch(),
             chooses: decoded.is_conditional_branch() || (decoded.is_jump() && decoded.is_indirect_branch()),
             field: field.map(|field| field.displacement as i32),
+            uses_pointer: operand
+                .is_some_and(|it| it.index.is_some() || it.base.is_some_and(|it| !is_frame(it))),
             keeps_frame_pointer,
+            next_pc: decoded.next_pc(),
+            successor: None,
             is_user: None,
         }
     }

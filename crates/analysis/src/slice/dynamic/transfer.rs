@@ -20,7 +20,8 @@ type Written = (Option<Word>, ByteMask, Path);
 impl Sweep<'_, '_> {
     pub(super) fn pass_instruction(&mut self, step: &Step, details: Option<&Details>) {
         let outline = *self.trail.outline(step);
-        let plain = |size: u16| (size > 0 && step.address.0 != 0).then(|| AddrRange::new(step.address, size.into()));
+        let plain =
+            |size: u16| (size > 0 && step.address.0 != 0).then(|| AddrRange::new(step.address, size.into()));
         let load = details.and_then(|details| details.load).or(plain(outline.load_size));
         let store = details.and_then(|details| details.stores.iter().copied().reduce(AddrRange::hull));
         let store = store.or(plain(outline.store_size));
@@ -30,7 +31,9 @@ impl Sweep<'_, '_> {
             self.memory.take(store, &mut self.taken);
         }
         let paths = written.iter().map(|&(.., path)| path).chain(self.taken.iter().map(|want| want.path));
-        let Some(path) = paths.reduce(heavier).filter(|path| path.weight >= self.least_weight) else { return };
+        let Some(path) = paths.reduce(heavier).filter(|path| path.weight >= self.least_weight) else {
+            return;
+        };
         let stored = self.taken.iter().map(|want| want.range()).reduce(AddrRange::hull);
         if stored.is_some() {
             self.bystanders.resolve(step, &outline);
@@ -40,7 +43,8 @@ impl Sweep<'_, '_> {
         let node = match (decoded.data_flow.clone(), store) {
             (DataFlow::Copy { pairs, width }, _) => {
                 written.extend(store.into_iter().flat_map(|store| self.taken_by_lane(store)));
-                let source = |word| pairs.iter().find(|(to, _)| Some(*to) == word).and_then(|&(_, from)| from);
+                let source =
+                    |word| pairs.iter().find(|(to, _)| Some(*to) == word).and_then(|&(_, from)| from);
                 let is_constant = written.iter().all(|&(word, ..)| source(word).is_none());
                 let kind = if is_constant { NodeKind::Constant } else { NodeKind::Copy };
                 // A function that saves and restores a register does not handle the value in it.
@@ -49,7 +53,14 @@ impl Sweep<'_, '_> {
                     let path = node.map_or(path, |node| path.through(node, Dependence::Copy, shares::COPY));
                     // The bytes that an extension adds come from the top one.
                     let mask = Some(mask & low_bytes(width.into())).filter(|&mask| mask != 0);
-                    self.want_word(step, node, source(word), load, mask.unwrap_or(1 << (width.clamp(1, 8) - 1)), path);
+                    self.want_word(
+                        step,
+                        node,
+                        source(word),
+                        load,
+                        mask.unwrap_or(1 << (width.clamp(1, 8) - 1)),
+                        path,
+                    );
                 }
                 let Some(node) = node else { return };
                 node
@@ -59,14 +70,23 @@ impl Sweep<'_, '_> {
                 let shift = load.map_or(0, |load| load.start.0.wrapping_sub(store.start.0));
                 for want in std::mem::take(&mut self.taken) {
                     let path = want.path.through(node, Dependence::Copy, shares::COPY);
-                    self.want_bytes(step, Some(node), GuestAddr(want.word.0.wrapping_add(shift)), want.mask, path);
+                    self.want_bytes(
+                        step,
+                        Some(node),
+                        GuestAddr(want.word.0.wrapping_add(shift)),
+                        want.mask,
+                        path,
+                    );
                 }
                 node
             }
             _ => {
                 let is_constant = load.is_none() && self.operands(step) == RegisterSet::NONE;
-                let node =
-                    self.add_node(step, if is_constant { NodeKind::Constant } else { NodeKind::Computation }, path);
+                let node = self.add_node(
+                    step,
+                    if is_constant { NodeKind::Constant } else { NodeKind::Computation },
+                    path,
+                );
                 self.node_mut(node).store = stored;
                 return self.want_inputs(node, load, 0.0);
             }
@@ -81,12 +101,15 @@ impl Sweep<'_, '_> {
         if !self.registers.live.intersects(writes) {
             return written;
         }
-        let lanes = writes.vectors().flat_map(|vector| (0..LANES).map(move |lane| Word::Vector(vector, lane)));
+        let lanes =
+            writes.vectors().flat_map(|vector| (0..LANES).map(move |lane| Word::Vector(vector, lane)));
         let words = writes.gprs().map(Word::Gpr).chain(lanes).map(Some);
         for word in words.chain(writes.intersects(RegisterSet::FLAGS).then_some(None)) {
             // A write of a register's low byte or two leaves the rest as it was.
             let bytes = match decoded.operand(0) {
-                Some(Operand::Register { word: own, size: size @ ..4, is_high_byte }) if Some(own) == word => {
+                Some(Operand::Register { word: own, size: size @ ..4, is_high_byte })
+                    if Some(own) == word =>
+                {
                     low_bytes(size.into()) << u8::from(is_high_byte)
                 }
                 _ => ByteMask::MAX,
@@ -123,13 +146,23 @@ impl Sweep<'_, '_> {
             (Some(Word::Memory(_)) | None, _) => {}
             (Some(word), _) if self.frame_registers(step).has(word) => {}
             (Some(word), _) => {
-                let is_high = matches!(self.trail.decoded(step).operand(1), Some(Operand::Register { is_high_byte: true, .. }));
+                let is_high = matches!(
+                    self.trail.decoded(step).operand(1),
+                    Some(Operand::Register { is_high_byte: true, .. })
+                );
                 self.registers.add(Some(word), mask << u8::from(is_high), path)
             }
         }
     }
 
-    fn want_bytes(&mut self, step: &Step, node: Option<NodeId>, start: GuestAddr, mask: ByteMask, path: Path) {
+    fn want_bytes(
+        &mut self,
+        step: &Step,
+        node: Option<NodeId>,
+        start: GuestAddr,
+        mask: ByteMask,
+        path: Path,
+    ) {
         self.memory.add(start, mask, path);
         if let Some(node) = node {
             let (load, range) = (&mut self.node_mut(node).load, extent(start, mask));
@@ -159,13 +192,21 @@ impl Sweep<'_, '_> {
         let (step, path) = (self.slice[node].step, self.slice[node].path);
         let (operands, is_user) = (self.operands(&step), self.trail.is_user(&step));
         let decoded = self.trail.decoded(&step);
-        let own = decoded.load.filter(|_| step.address.0 != 0).map(|load| AddrRange::new(step.address, load.size));
+        let own =
+            decoded.load.filter(|_| step.address.0 != 0).map(|load| AddrRange::new(step.address, load.size));
         let load = load.or(own).map(|load| AddrRange::new(load.start, load.len().min(WIDEST_OPERAND)));
         let count = operands.gprs().count() + operands.vectors().count() + usize::from(load.is_some());
         let is_blurred = decoded.compares_vectors();
-        let share = if is_blurred && !path.is_blurred { shares::BLURRED } else { shares::operand(count, is_user) };
+        let share =
+            if is_blurred && !path.is_blurred { shares::BLURRED } else { shares::operand(count, is_user) };
         let share = share.max(least_share);
+        let only_tests = match decoded.data_flow {
+            DataFlow::Select { .. } => true,
+            DataFlow::Sum { .. } | DataFlow::Scale { .. } => false,
+            _ => count <= 1 || decoded.writes == RegisterSet::FLAGS,
+        };
         self.node_mut(node).path.is_blurred |= is_blurred;
+        self.node_mut(node).path.is_relay &= only_tests;
         self.want_registers(node, operands, Dependence::Operand, share);
         if let Some(load) = load.filter(|_| path.weight * share >= self.least_weight) {
             let path = self.slice[node].path.through(node, Dependence::Operand, share);
@@ -177,7 +218,8 @@ impl Sweep<'_, '_> {
     }
 
     pub(super) fn want_first_operand(&mut self, node: NodeId) {
-        let (step, path) = (self.slice[node].step, self.slice[node].path.through(node, Dependence::Copy, 1.0));
+        let (step, path) =
+            (self.slice[node].step, self.slice[node].path.through(node, Dependence::Copy, 1.0));
         let decoded = self.trail.decoded(&step);
         let load = decoded.load.map(|load| AddrRange::new(step.address, load.size));
         let mask = low_bytes(self.trail.outline(&step).input_size.unwrap_or(8).into());
@@ -196,26 +238,37 @@ impl Sweep<'_, '_> {
         self.want_registers(node, registers, Dependence::Address, share);
     }
 
-    pub(super) fn want_registers(&mut self, node: NodeId, registers: RegisterSet, how: Dependence, share: f32) {
+    pub(super) fn want_registers(
+        &mut self,
+        node: NodeId,
+        registers: RegisterSet,
+        how: Dependence,
+        share: f32,
+    ) {
         let (step, path) = (self.slice[node].step, self.slice[node].path.through(node, how, share));
         if path.weight < self.least_weight {
             return;
         }
-        let (registers, decoded) = (registers.without(self.frame_registers(&step)), self.trail.decoded(&step));
+        let (registers, decoded) =
+            (registers.without(self.frame_registers(&step)), self.trail.decoded(&step));
         let named = |wanted: Word| {
             decoded.operands().filter(|_| how == Dependence::Operand).find_map(|operand| match operand {
-                Operand::Register { word, size, is_high_byte } if word == wanted => Some((size, is_high_byte)),
+                Operand::Register { word, size, is_high_byte } if word == wanted => {
+                    Some((size, is_high_byte))
+                }
                 _ => None,
             })
         };
         for word in registers.gprs().map(Word::Gpr) {
-            let mask = named(word).map_or(ByteMask::MAX, |(size, is_high)| low_bytes(size.into()) << u8::from(is_high));
+            let mask = named(word)
+                .map_or(ByteMask::MAX, |(size, is_high)| low_bytes(size.into()) << u8::from(is_high));
             self.registers.add(Some(word), mask, path);
         }
         for vector in registers.vectors() {
             let size = named(Word::Vector(vector, 0)).map_or(16, |(size, _)| size);
             let lanes = if decoded.is_scalar_float() { 1 } else { (size / 8).min(LANES) };
-            (0..lanes).for_each(|lane| self.registers.add(Some(Word::Vector(vector, lane)), ByteMask::MAX, path));
+            (0..lanes)
+                .for_each(|lane| self.registers.add(Some(Word::Vector(vector, lane)), ByteMask::MAX, path));
         }
         if registers.intersects(RegisterSet::FLAGS) {
             self.registers.add(None, 1, path);

@@ -51,7 +51,8 @@ impl ValueClass {
 /// Whether the low `narrow` bytes of a value of `wide` bytes, taken as signed or not, are the same number.
 pub fn fits(value: u64, wide: u8, narrow: u8) -> bool {
     let signed = |size: u8| (value << (64 - 8 * size)).cast_signed() >> (64 - 8 * size);
-    signed(wide) == signed(narrow) || value << (64 - 8 * wide) >> (64 - 8 * wide) >> 1 >> (8 * narrow - 1) == 0
+    signed(wide) == signed(narrow)
+        || value << (64 - 8 * wide) >> (64 - 8 * wide) >> 1 >> (8 * narrow - 1) == 0
 }
 
 /// What one instruction has met.

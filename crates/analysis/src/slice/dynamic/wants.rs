@@ -49,7 +49,9 @@ impl RegisterWants {
         let (mask, path) = want.filter(|(mask, _)| mask & bytes != 0)?;
         *want = (mask & !bytes != 0).then_some((mask & !bytes, path));
         let lanes = match word {
-            Some(Word::Vector(vector, _)) => &self.wants[slot(Some(Word::Vector(vector, 0)))..][..LANES.into()],
+            Some(Word::Vector(vector, _)) => {
+                &self.wants[slot(Some(Word::Vector(vector, 0)))..][..LANES.into()]
+            }
             _ => std::slice::from_ref(want),
         };
         if lanes.iter().all(Option::is_none) {
@@ -105,11 +107,15 @@ impl MemoryWants {
     /// Wants the bytes of `mask`, counted from `start`, which need not be aligned.
     pub fn add(&mut self, start: GuestAddr, mask: ByteMask, path: Path) {
         let (word, spread) = (GuestAddr(start.0 & !7), u16::from(mask) << (start.0 % 8));
-        for (word, mask) in [word, word + 8].into_iter().zip(spread.to_le_bytes()).filter(|&(_, mask)| mask != 0) {
-            self.wants.entry((word, mask)).and_modify(|known| *known = heavier(*known, path)).or_insert_with(|| {
-                self.filter[hash(word)] += 1;
-                path
-            });
+        for (word, mask) in
+            [word, word + 8].into_iter().zip(spread.to_le_bytes()).filter(|&(_, mask)| mask != 0)
+        {
+            self.wants.entry((word, mask)).and_modify(|known| *known = heavier(*known, path)).or_insert_with(
+                || {
+                    self.filter[hash(word)] += 1;
+                    path
+                },
+            );
         }
     }
 
@@ -126,8 +132,13 @@ impl MemoryWants {
     /// Moves what is wanted of `range` to `taken`.
     pub fn take(&mut self, range: AddrRange, taken: &mut Vec<MemoryWant>) {
         let first = taken.len();
-        let inside = |word: GuestAddr| !low_bytes(range.start.offset_from(word)) & low_bytes(range.end.offset_from(word));
-        let near = self.wants.range((GuestAddr(range.start.0 & !7), 0)..).take_while(|((word, _), _)| *word < range.end);
+        let inside = |word: GuestAddr| {
+            !low_bytes(range.start.offset_from(word)) & low_bytes(range.end.offset_from(word))
+        };
+        let near = self
+            .wants
+            .range((GuestAddr(range.start.0 & !7), 0)..)
+            .take_while(|((word, _), _)| *word < range.end);
         let hit = near.filter(|((word, mask), _)| inside(*word) & mask != 0);
         taken.extend(hit.map(|(&(word, mask), &path)| MemoryWant { word, mask, path }));
         for want in &mut taken[first..] {
@@ -140,7 +151,9 @@ impl MemoryWants {
 
     pub fn is_wanted(&self, address: GuestAddr) -> bool {
         let word = GuestAddr(address.0 & !7);
-        self.wants.range((word, 0)..=(word, ByteMask::MAX)).any(|((_, mask), _)| mask >> (address.0 % 8) & 1 == 1)
+        self.wants
+            .range((word, 0)..=(word, ByteMask::MAX))
+            .any(|((_, mask), _)| mask >> (address.0 % 8) & 1 == 1)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = MemoryWant> {

@@ -1,0 +1,160 @@
+//! The report names the function that needs the fix. Each program of `tests/causes` has MISTAKE on such a line.
+//!
+//! The weights were fitted with these programs among the rest, so this guards against regressions and measures nothing.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::support::{Run, Sandbox, has_or_skip, repository};
+
+fn report(sandbox: &Sandbox, program: &Path, args: &[&str]) -> Value {
+    let mut report = sandbox.raconteur(&["report", "--format", "json", "--"]);
+    report.env_remove("RUST_BACKTRACE").arg(program).args(args).succeeds().json()
+}
+
+fn report_on(name: &str, flags: &[&str]) -> Value {
+    let (sandbox, source) = (Sandbox::new(), repository("tests/causes").join(name));
+    let program = match source.extension().unwrap().to_str().unwrap() {
+        "c" => sandbox.compile("gcc", &source, &[&["-w", "-pthread"], flags].concat()),
+        "cpp" => sandbox.compile("g++", &source, flags),
+        _ => sandbox.compile("rustc", &source, &[&["--edition=2021"], flags].concat()),
+    };
+    report(&sandbox, &program, &[])
+}
+
+/// The first suspect is in `function`, for a reason that has these words.
+#[track_caller]
+fn assert_leads(finding: &Value, function: &str, words: &str) {
+    let (suspects, first) = (&finding["suspects"], &finding["suspects"][0]);
+    assert!(first["function"].as_str().unwrap().ends_with(function), "{suspects:#}");
+    assert!(first["why"].as_str().unwrap().contains(words), "{suspects:#}");
+}
+
+#[track_caller]
+fn assert_names(program: &str, function: &str, words: &str) {
+    let report = report_on(program, &[]);
+    assert_leads(&report, function, words);
+    let suspects = report["suspects"].as_array().unwrap();
+    assert_eq!(
+        [&report["root_cause"]["site"], &report["root_cause"]["tick"]],
+        [&suspects[0]["site"], &suspects[0]["tick"]]
+    );
+    assert!(suspects.len() <= 5);
+    for (index, suspect) in suspects.iter().enumerate() {
+        assert!(
+            suspects[..index].iter().all(|earlier| earlier["function"] != suspect["function"]),
+            "{report:#}"
+        );
+        let links = suspect["chain"].as_array().unwrap().iter();
+        assert!([suspect].into_iter().chain(links).map(|it| it["tick"].as_u64()).is_sorted(), "{suspect:#}");
+    }
+}
+
+#[test]
+fn a_stale_pointer_is_put_down_to_who_kept_it_and_not_to_who_frees() {
+    assert_names("stale_across_call.c", "add_alias", "kept a pointer across its call to add");
+    assert_names("reference_across_push.cpp", "add_child", "kept a pointer across its call to Tree::add");
+    assert_names("dangling_field.c", "fail", "left the pointer");
+    assert_names("missing_reference.c", "set_icon", "outlived its chunk");
+    assert_names("cached_pointer.c", "expel", "");
+    assert_names("uaf_through_branch.c", "rename_item", "");
+}
+
+#[test]
+fn a_store_that_did_not_run_is_found() {
+    assert_names("uninit_freed.c", "request_start", "did not reach its store");
+    assert_names("forgotten_field.c", "triangle", "nothing set the part");
+    assert_names("stale_capacity.c", "shrink", "");
+    assert_names("assert_unbalanced_count.c", "handle", "did not change it back");
+}
+
+#[test]
+fn a_wrong_number_is_followed_through_branches_and_helpers() {
+    assert_names("null_chosen_by_truncated_count.c", "bundle_new", "cut 256 down to 8 bits");
+    assert_names("wrapped_length.c", "payload_size", "below zero");
+    assert_names("short_allocation.c", "join", "");
+    assert_names("negative_index.c", "undo", "");
+    assert_names("unchecked_result.c", "show", "");
+}
+
+#[test]
+fn assertions_exceptions_and_panics_are_sliced() {
+    assert_names("relayed_error.c", "check_port", "always gone the other way");
+    assert_names("index_left_behind.cpp", "rename", "");
+    assert_names("total_left_behind.rs", "spoil", "");
+    assert_names("cursor_past_end.rs", "skip_escape", "");
+}
+
+#[test]
+fn a_value_is_followed_into_another_thread_millions_of_ticks_back() {
+    let report = report_on("zero_from_other_thread.c", &[]);
+    assert_leads(&report, "rotate", "");
+    assert!(
+        report["crash"]["tick"].as_u64().unwrap() - report["root_cause"]["tick"].as_u64().unwrap()
+            > 10_000_000
+    );
+}
+
+#[test]
+fn the_chain_goes_from_the_suspect_to_the_failure() {
+    let report = report_on("null_chosen_by_truncated_count.c", &[]);
+    let chain = report["suspects"][0]["chain"].as_array().unwrap().iter();
+    let told: Vec<_> =
+        chain.map(|link| (link["line"].as_u64().unwrap(), link["what"].as_str().unwrap())).collect();
+    assert_eq!(told, [(14, "branches on it"), (15, "runs because of it"), (21, "fails")]);
+}
+
+#[test]
+fn each_failed_test_is_led_back_to_the_mistake() {
+    if !has_or_skip("rustc") {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile(
+        "rustc",
+        &repository("tests/causes/order_book/lib.rs"),
+        &["--edition=2021", "--test"],
+    );
+    let report = report(&sandbox, &program, &[]);
+    assert_leads(&report, "Book::amend", "");
+    assert_leads(&report["other_findings"][0], "Book::amend", "");
+}
+
+#[test]
+fn a_value_from_input_is_named_by_its_file_offset_and_length() {
+    const CODE: &str = "#include <stdio.h>
+int main(int argc, char **argv) {
+    struct { char magic[6]; short parts; int total; } header;
+    if (fread(&header, sizeof header, 1, fopen(argv[1], \"rb\")) != 1 || header.magic[0] != 'B') return 1;
+    return header.total / (header.parts - 1);
+}
+";
+    let sandbox = Sandbox::new();
+    let input = sandbox.write("input", b"BUNDLE\x01\x00\x09\x00\x00\x00");
+    let report = report(&sandbox, &sandbox.build_c("parts.c", CODE, &[]), &[input.to_str().unwrap()]);
+    assert_eq!(report["evidence"]["input_bytes"], json!([{"path": input, "offset": 6, "length": 2}]));
+}
+
+/// The stale read decides only a branch, in a thread that ends long before the crash.
+#[test]
+fn a_mistake_that_reaches_the_crash_only_by_a_branch_leads() {
+    const CODE: &str = "#include <pthread.h>
+#include <stdlib.h>
+static int fallback, *chosen, *flag;
+static void *choose(void *unused) { if (flag[8] == 0) chosen = &fallback; else chosen = NULL; return unused; }
+int main(void) {
+    pthread_t thread;
+    flag = malloc(4000); flag[8] = 1;
+    int *fence = malloc(4000);
+    pthread_create(&thread, NULL, choose, NULL); pthread_join(thread, NULL);
+    free(flag);
+    pthread_create(&thread, NULL, choose, NULL); pthread_join(thread, NULL);
+    for (volatile int i = 0; i < 200000; i++) {}
+    return *chosen;
+}
+";
+    let sandbox = Sandbox::new();
+    let report = report(&sandbox, &sandbox.build_c("choice.c", CODE, &["-pthread"]), &[]);
+    assert_eq!([&report["bug"], &report["sites"]["used_at"]], ["use-after-free", "choice.c:4"], "{report:#}");
+}
