@@ -18,6 +18,7 @@ mod suggest;
 mod wrappers;
 
 pub use allocators::{Allocator, Allocators};
+pub(crate) use check::read_past;
 pub use check::{AccessAfterReturn, FirstUse, MemoryCheck, UnsetUse, Violation, ViolationKind};
 pub(crate) use collect::call_tick;
 pub use log::{AllocatorCall, BadFree, ChunkId, ChunkRecord, HeapLog};

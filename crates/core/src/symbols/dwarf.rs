@@ -57,6 +57,20 @@ impl DebugInfo {
 
     /// Innermost first. Empty where DWARF says nothing.
     pub fn scopes(&self, address: u64, library_code: &LibraryCode) -> Vec<InlineLevel> {
+        self.scopes_named(address, library_code, |name| Some(demangle(name)))
+    }
+
+    /// Whether any of them is the user's, if there are some. It is far quicker than naming them.
+    pub fn is_user(&self, address: u64, library_code: &LibraryCode) -> Option<bool> {
+        self.scopes_named(address, library_code, |_| None).iter().map(|scope| scope.is_user).max()
+    }
+
+    fn scopes_named(
+        &self,
+        address: u64,
+        library_code: &LibraryCode,
+        name: fn(&str) -> Option<String>,
+    ) -> Vec<InlineLevel> {
         let Some(context) = self.context() else { return Vec::new() };
         let source = |location: addr2line::Location<'_>| {
             Some((Arc::from(normalize(Path::new(location.file?))), location.line?))
@@ -70,7 +84,7 @@ impl DebugInfo {
         let Ok(mut frames) = self.finish(context.find_frames(address)) else { return Vec::new() };
         let mut scopes = Vec::new();
         while let Ok(Some(frame)) = frames.next() {
-            let function = frame.function.and_then(|name| Some(demangle(&name.raw_name().ok()?)));
+            let function = frame.function.and_then(|function| name(&function.raw_name().ok()?));
             let source = frame.location.and_then(source).or_else(|| scopes.is_empty().then(earlier_line)?);
             let is_user = source.as_ref().is_some_and(|(path, _)| !library_code.has_source(path));
             scopes.push(InlineLevel { function, source, is_user });

@@ -34,6 +34,7 @@ pub struct Image {
     describes_user_code: OnceLock<bool>,
     lines: OnceLock<LineTable>,
     scopes: Mutex<FxHashMap<u64, Arc<[InlineLevel]>>>,
+    is_user: Mutex<FxHashMap<u64, bool>>,
 }
 
 struct ElfLayout {
@@ -63,6 +64,7 @@ impl Image {
             debug_info: OnceLock::new(),
             describes_user_code: OnceLock::new(),
             lines: OnceLock::new(),
+            is_user: Mutex::default(),
             scopes: Mutex::default(),
         }
     }
@@ -112,6 +114,21 @@ impl Image {
     pub fn scopes(&self, address: u64) -> Arc<[InlineLevel]> {
         let mut known = self.scopes.lock().unwrap_or_else(PoisonError::into_inner);
         known.entry(address).or_insert_with(|| self.read_scopes(address).into()).clone()
+    }
+
+    /// Whether any of the functions at `address` is the user's.
+    pub fn is_user(&self, address: u64) -> bool {
+        let look = || {
+            let described = self.debug_info().and_then(|info| info.is_user(address, &self.library_code));
+            described.unwrap_or_else(|| self.scopes(address).iter().any(|scope| scope.is_user))
+        };
+        !self.is_library
+            && *self
+                .is_user
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .entry(address)
+                .or_insert_with(look)
     }
 
     fn read_scopes(&self, address: u64) -> Vec<InlineLevel> {

@@ -144,10 +144,7 @@ impl Symbols {
 
     /// Whether any of the functions at `pc`, inlined or not, is the user's.
     pub fn is_user(&self, pc: GuestAddr, tick: Tick) -> bool {
-        self.find(pc, tick).is_some_and(|module| {
-            !module.image.is_library()
-                && module.image.scopes(module.to_file(pc)).iter().any(|scope| scope.is_user)
-        })
+        self.find(pc, tick).is_some_and(|module| module.image.is_user(module.to_file(pc)))
     }
 
     /// Each of the user's modules, with the other files that its debug info is read from.

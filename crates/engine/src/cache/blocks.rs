@@ -22,6 +22,8 @@ use crate::translate::{
 
 /// Blocks translated for each miss. Starting Python takes twice as long with 1, and no less with more.
 const LOOK_AHEAD: usize = 24;
+/// With shadow memory a block costs far more to translate, so fewer are worth the risk of never running.
+const SHADOWED_LOOK_AHEAD: usize = 8;
 /// More than one miss can add to the code, or to the stubs.
 const HEADROOM: u64 = 1 << 20;
 const FIVE_BYTE_NOP: [u8; 5] = [0x0f, 0x1f, 0x44, 0x00, 0x00];
@@ -145,7 +147,11 @@ impl CodeCache {
         }
         let mut links = Vec::new();
         let mut wanted = VecDeque::from([(pc, indirect && exactly.is_none())]);
-        let mut budget = if exactly.is_some() { 1 } else { LOOK_AHEAD };
+        let mut budget = match exactly {
+            Some(_) => 1,
+            None if self.mode.shadows => SHADOWED_LOOK_AHEAD,
+            None => LOOK_AHEAD,
+        };
         let mut placed_now = Vec::new();
         while let Some((pc, indirect)) = wanted.pop_back().filter(|_| budget > 0) {
             if indirect {

@@ -3,7 +3,7 @@
 //! To judge an access one must know where its pointer came from, and to judge a branch, whether its operands were
 //! ever set. Following every instruction in the supervisor tells both, but is far too slow for a long run. So each
 //! register and each byte of memory has a *shadow* of its own size in the process, and translated code moves shadows
-//! just as the program moves values. The shadow of an address is at that address XOR a *key*.
+//! just as the program moves values. The shadow of an address is one page on from it, XOR a *key*.
 //!
 //! | shadow | the value is |
 //! |---|---|

@@ -5,6 +5,8 @@
 
 use raconteur_core::model::{AddrRange, GuestAddr};
 
+use super::state::SKEW;
+
 pub const UNIT_BITS: u64 = 40;
 const UNITS: u64 = 128;
 /// The marks of addresses that differ only above this many bits are shared. That can only add a hit, or lose one.
@@ -23,7 +25,8 @@ impl Placement {
     /// `None` for a program that reserves nearly everything, as ThreadSanitizer does.
     pub fn beside(mapped: impl Iterator<Item = AddrRange>) -> Option<Placement> {
         let mapped = mapped.filter(|range| !range.is_empty());
-        let used = mapped.flat_map(|range| range.start.0 >> UNIT_BITS..=(range.end.0 - 1) >> UNIT_BITS);
+        let used = mapped
+            .flat_map(|range| range.start.0 >> UNIT_BITS..=range.end.0.saturating_add(SKEW - 1) >> UNIT_BITS);
         // The first and the last unit cannot be mapped whole, so they never count as free.
         let units =
             used.filter(|&unit| unit < UNITS).fold(1 | 1 << (UNITS - 1), |all, unit| all | 1u128 << unit);
@@ -42,6 +45,7 @@ impl Placement {
 
     /// The shadow of `range`, in a piece for each unit.
     pub fn shadow_of(&self, range: AddrRange) -> impl Iterator<Item = AddrRange> {
+        let range = AddrRange::new(range.start + SKEW, range.len());
         let unit = |unit: u64| AddrRange::new(GuestAddr(unit << UNIT_BITS), 1 << UNIT_BITS);
         let pieces = each_of(self.units).filter_map(move |number| unit(number).intersect(range));
         pieces.map(|piece| AddrRange::new(GuestAddr(piece.start.0 ^ self.key), piece.len()))
@@ -55,12 +59,12 @@ impl Placement {
 
     /// There is room on both sides for the edges of a chunk.
     pub fn marks(&self) -> GuestAddr {
-        GuestAddr(self.tables + GIB)
+        GuestAddr(self.tables + GIB + 2 * SKEW)
     }
 
     /// The other tables lie in the gigabyte below. Any 32 bits are a place in it.
     pub fn objects(&self) -> GuestAddr {
-        self.marks() + (1 << MARK_BITS) + 2 * GIB
+        GuestAddr(self.tables + (1 << MARK_BITS) + 3 * GIB)
     }
 
     /// One of those other tables.

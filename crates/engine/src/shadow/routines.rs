@@ -72,6 +72,7 @@ std::arch::global_asm!(
     CALL_SLOT = const CALL_SLOT,
     CALL_SERIAL = const CALL_SERIAL,
     KEY = const KEY,
+    SKEW = const SKEW,
     OBJECTS = const OBJECTS,
     MARKS = const MARKS,
     UNITS = const UNITS,

@@ -50,6 +50,11 @@
     add rdi, [rbx + {OBJECTS}]
 .endm
 
+.macro shadow_of address
+    add \address, {SKEW}
+    xor \address, [rbx + {KEY}]
+.endm
+
 # From an address to its mark: 0 if no chunk was ever there, 1 in a live one, and 0x80 where nothing may be touched.
 .macro shadow_mark address
     shl \address, 64 - {MARK_BITS}
@@ -120,7 +125,7 @@ raconteur_shadow_routines:
     mov rcx, [rdi + 24]
     test rcx, rcx
     js 2f
-    xor rcx, [rbx + {KEY}]
+    shadow_of rcx
     add edx, [rcx]
 2:  and edx, 0x7f7f7f7f
     shl rdx, 32
@@ -465,7 +470,7 @@ raconteur_shadow_routines:
     cmp [rsi], r8
     jne 2b
     mov rdi, [rsi + 40]
-    xor rdi, [rbx + {KEY}]
+    shadow_of rdi
     mov rcx, [rsi + 48]
     mov al, 0x80
     rep stosb
@@ -475,7 +480,7 @@ raconteur_shadow_routines:
     jnz 4f
     mov [rbx + {REGISTERS}], rax
     jmp 2b
-4:  xor rdi, [rbx + {KEY}]
+4:  shadow_of rdi
     mov [rdi], rax
     jmp 2b
 
@@ -490,7 +495,7 @@ raconteur_shadow_routines:
     cmp rcx, rax
     cmova rcx, rax
     sub rdi, rcx
-    xor rdi, [rbx + {KEY}]
+    shadow_of rdi
     mov al, 0x80
     rep stosb
     shadow_leave
@@ -518,14 +523,14 @@ raconteur_shadow_routines:
     jne .Lshadow_done
 2:  cmp qword ptr [rsp + 24], 4
     jb .Lshadow_done
-    mov rcx, rsi
+    lea rcx, [rsi + {SKEW}]
     shr rcx, {UNIT_BITS}
     cmp ecx, 128
     jae .Lshadow_done
     bt [rbx + {UNITS}], rcx
     jnc .Lshadow_done
     mov rcx, rsi
-    xor rcx, [rbx + {KEY}]
+    shadow_of rcx
     mov ecx, [rcx]
     not ecx
     test [rbx + {UNSET}], ecx

@@ -49,6 +49,9 @@ pub const STACK_POINTER: u64 = FLAGS + 8;
 /// The top of the routines' stack.
 pub const STACK: u64 = THREAD_START + 4096;
 
+/// It is added to an address before the key is applied. AMD's first-level cache tells lines apart by the low 28 bits
+/// of their addresses, so without it a byte and its shadow would push each other out at every access.
+pub const SKEW: u64 = 4096;
 pub const UNSET_BYTES: u64 = 0x8080_8080_8080_8080;
 
 // Tables, by their distance below that of the objects.

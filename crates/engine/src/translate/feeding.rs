@@ -10,7 +10,7 @@ use super::output::{Exit, ProbeSite, SiteKind};
 use super::request::Mode;
 use super::{log, syscall_frame};
 use crate::layout::{Field, Slot};
-use crate::shadow::state::KEY;
+use crate::shadow::state::{KEY, SKEW};
 use crate::tracee::{FIXED_FLAGS, PROGRAM_FLAGS};
 
 /// Offsets in an entry of the feed. The bytes to write follow, padded to a whole word.
@@ -53,6 +53,7 @@ pub fn emit_feeding_routine(asm: &mut Asm<'_>, mode: Mode) {
 
     if mode.shadows {
         asm.load(Rdi, at(Rbx, ADDRESS));
+        asm.lea(Rdi, at(Rdi, SKEW as i64));
         asm.emit(Instruction::with2(
             Code::Xor_r64_rm64,
             Register::RDI,

@@ -36,6 +36,7 @@ mod variables;
 mod violations;
 
 pub use passes::MemoryCheck;
+pub(crate) use routines::read_past;
 pub use shadowed::UnsetUse;
 pub use spans::{AccessAfterReturn, FirstUse};
 pub use violations::{Violation, ViolationKind};

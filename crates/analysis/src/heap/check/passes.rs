@@ -3,6 +3,7 @@
 use std::ops::{ControlFlow, Range};
 
 use raconteur_core::model::{Progress, Tick};
+use raconteur_core::symbols::runtime_names::StringRead;
 use raconteur_core::timeline::{AccessSpan, Context, MemoryAccess, Probes, ShadowPlan};
 use raconteur_core::{Error, Result};
 
@@ -22,6 +23,8 @@ pub struct MemoryCheck {
     pub violations: Vec<Violation>,
     /// What was touched of the stack and the globals, to be held against the variables' bounds.
     pub spans: Vec<AccessSpan>,
+    /// What string routines read of them, the latest first. They read ahead on purpose.
+    pub(crate) string_reads: Vec<(AccessSpan, StringRead)>,
     pub after_return: Vec<AccessAfterReturn>,
     /// To be held against the variables' blocks.
     pub first_uses: Vec<FirstUse>,
@@ -119,6 +122,7 @@ impl Checking<'_, '_> {
         });
         let Some(spans) = scanned? else { return Ok(false) };
         self.check.followed_until = self.end;
+        self.check.string_reads = observer.string_reads(&spans);
         (self.check.spans, self.check.unset_uses) = (observer.spans(spans), observer.unset_uses());
         self.check.first_uses = std::mem::take(&mut observer.first_uses);
         self.check.after_return = observer.after_return(self.run)?;

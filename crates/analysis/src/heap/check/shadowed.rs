@@ -3,7 +3,7 @@
 use raconteur_core::Result;
 use raconteur_core::model::{AddrRange, GuestAddr, Tick};
 use raconteur_core::symbols::Symbols;
-use raconteur_core::symbols::runtime_names::{BUFFER_ARGUMENT, LOADER};
+use raconteur_core::symbols::runtime_names::{BUFFER_ARGUMENT, LOADER, StringRead};
 use raconteur_core::timeline::{
     AccessSpan, Context, Hit, MemoryAccess, Probes, ShadowHit, Storage, TakenAddress, UnsetPlace, Usage,
     Watch, kernel_reads,
@@ -85,6 +85,9 @@ impl<'j, 'a> ShadowObserver<'j, 'a> {
             // When it returned is looked up afterwards.
             ShadowHit::AfterReturn { access, taken } => self.late.note(taken, access, taken.tick),
             ShadowHit::FirstUse { access, taken } => {
+                // A routine can be told only while its call is open.
+                let HeapJudge { code, routines, .. } = self.judge;
+                routines.at(access.pc, code.at(access.pc, tick), context.frames(), tick);
                 self.first_uses.extend(first_use(taken, access, context))
             }
             ShadowHit::Argument { value, taken } => {
@@ -152,6 +155,16 @@ impl<'j, 'a> ShadowObserver<'j, 'a> {
         uses.sort_by_key(|unset| unset.tick);
         uses.dedup_by_key(|unset| unset.tick);
         uses
+    }
+
+    /// Those of the replay's `spans` that begin in a string routine, the latest first.
+    pub fn string_reads(&self, spans: &[(GuestAddr, AccessSpan)]) -> Vec<(AccessSpan, StringRead)> {
+        let reads = spans.iter().map(|&(_, span)| span).filter(|span| !span.first.writes);
+        let string_read = |span: AccessSpan| match self.judge.routines.known_at(span.first.pc)? {
+            Routine::Measuring(reading) => Some((span, reading)),
+            _ => None,
+        };
+        in_time_order(reads.collect()).into_iter().rev().filter_map(string_read).collect()
     }
 
     /// Those of the replay's `spans`, and of the kernel's, that can be held against a variable. A library may write

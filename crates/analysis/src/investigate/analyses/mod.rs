@@ -8,6 +8,7 @@ mod failure_slice;
 mod heap_errors;
 mod leaks;
 mod smashed_slot;
+mod unended_strings;
 mod unset_origin;
 mod unset_reads;
 mod variable_errors;

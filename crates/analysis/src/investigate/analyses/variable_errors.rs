@@ -21,6 +21,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::checked_memory::CheckedMemory;
 use super::failure_slice::FailureSlice;
+use super::unended_strings::confirm_overread;
 use crate::heap::{AccessSpan, Storage};
 use crate::investigate::case::{Analysis, Case, Variable};
 use crate::investigate::coverage::{STACK, TO_CHECK_ALL};
@@ -28,6 +29,8 @@ use crate::slice::ExecutedStep;
 
 /// Each costs a seek. Only frames whose size is not a constant count.
 const MAX_MEASURED_FRAMES: usize = 48;
+/// Each costs a few seeks.
+const MAX_STRINGS: usize = 16;
 const MAX_FOUND: usize = 8;
 /// Unoptimised code indexes a global within this many instructions of taking its address.
 const INDEXING_TICKS: u64 = 4;
@@ -58,19 +61,34 @@ impl Analysis for VariableErrors {
     fn compute(case: &mut Case<'_>) -> Result<VariableErrors> {
         let memory = case.analysis::<CheckedMemory>()?;
         let (mut found, mut blamed, mut frames) = (Vec::new(), FxHashSet::default(), FrameLayouts::default());
-        for &span in memory.check.iter().flat_map(|check| &check.spans) {
+        let spans = memory.check.iter().flat_map(|check| &check.spans).map(|&span| (span, None));
+        let strings = memory.check.iter().flat_map(|check| &check.string_reads);
+        let mut strings_left = case.limits.at_most(MAX_STRINGS);
+        for (span, reading) in spans.chain(strings.map(|&(span, reading)| (span, Some(reading)))) {
             let stray = match span.taken.storage {
                 _ if found.len() == MAX_FOUND || blamed.contains(&span.taken.pc) => None,
+                _ if reading.is_some() && strings_left == 0 => None,
                 Storage::Global(address) => out_of_global(case, span, address, &mut frames),
                 Storage::Frame { return_slot } => out_of_array(case, span, return_slot, &mut frames)?,
             };
             let Some(mut stray) = stray else { continue };
+            if let Some(reading) = reading {
+                strings_left -= 1;
+                // A string that an overflow wrote is as long as that made it.
+                let has_overflowed = |earlier: &OutOfBounds| {
+                    earlier.span.first.writes && earlier.span.extent.overlaps(stray.buffer.range)
+                };
+                if found.iter().any(has_overflowed) || !confirm_overread(case, &mut stray, reading)? {
+                    continue;
+                }
+            }
             stray.explains_ending = is_behind_ending(case, &stray)?;
             if stray.explains_ending || !stray.needs_crash {
                 blamed.insert(span.taken.pc);
                 found.push(stray);
             }
         }
+        found.sort_by_key(|stray| stray.span.first.tick);
         let coverage = frames.has_skipped.then(|| {
             let why =
                 format!("Only the first frames that align their own stack were checked; {TO_CHECK_ALL}.");

@@ -172,15 +172,15 @@ fn check_equality(e: &mut Emitter<'_, '_>) {
         e.asm.r11_for_program();
     }
     if instruction.is_ip_rel_memory_operand() {
-        let (a, compared) = (e.a(), instruction.op0_register().max(instruction.op1_register()));
-        op!(e, Xor_r64_rm64, full(a), e.word(state::KEY));
-        op!(e, Cmp_r64_rm64, compared, at(a, 0));
-        op!(e, Cmovne_r64_rm64, full(b), e.word(state::ZERO));
-        op!(e, Xor_r64_rm64, full(a), e.word(state::KEY));
+        let compared = instruction.op0_register().max(instruction.op1_register());
+        e.asm.store(e.word(state::RESULT), b);
+        e.asm.set(b, instruction.ip_rel_memory_address());
+        op!(e, Cmp_r64_rm64, compared, at(b, 0));
+        e.asm.load(b, e.word(state::RESULT));
     } else {
         e.asm.raw(e.step.bytes);
-        op!(e, Cmovne_r64_rm64, full(b), e.word(state::ZERO));
     }
+    op!(e, Cmovne_r64_rm64, full(b), e.word(state::ZERO));
     e.asm.r11_for_ticks();
     op!(e, Test_rm64_r64, full(b), full(b));
     e.call_if(ConditionCode::ne, RoutineCall { arguments, ..RoutineCall::of(Routine::Compare) });

@@ -232,13 +232,15 @@ impl<'e, 'a> Emitter<'e, 'a> {
     pub fn load_address(&mut self, used: &UsedMemory) -> Gpr {
         self.use_flags();
         let a = self.a();
-        load_address(self.asm, used, a);
+        load_address(self.asm, used, a, 0);
         a
     }
 
     /// The shadow of an access, by way of the register for addresses.
     pub fn shadow_at(&mut self, used: &UsedMemory) -> MemoryOperand {
-        let a = self.load_address(used);
+        self.use_flags();
+        let a = self.a();
+        load_address(self.asm, used, a, state::SKEW as i32);
         op!(self, Xor_r64_rm64, full(a), self.word(state::KEY));
         at(a, 0)
     }
@@ -289,9 +291,10 @@ fn word(asm: &Asm<'_>, offset: u64) -> MemoryOperand {
     absolute(asm.out.region.area.at_offset(offset))
 }
 
-fn load_address(asm: &mut Asm<'_>, used: &UsedMemory, into: Gpr) {
+/// It adds `offset`.
+fn load_address(asm: &mut Asm<'_>, used: &UsedMemory, into: Gpr, offset: i32) {
     if used.base() == Register::None && used.index() == Register::None {
-        asm.set(into, used.displacement());
+        asm.set(into, used.displacement().wrapping_add_signed(offset.into()));
     } else {
         let is_narrow = used.address_size() == CodeSize::Code32;
         let [base, index] = [used.base(), used.index()].map(|register| {
@@ -301,12 +304,16 @@ fn load_address(asm: &mut Asm<'_>, used: &UsedMemory, into: Gpr) {
             asm.load(into, asm.slot(Slot::saved(R11)));
             if is_narrow { low_half(into) } else { full(into) }
         });
-        let displacement = i64::from(used.displacement() as i32);
+        let folded = (used.displacement() as i32).checked_add(offset).filter(|_| !is_narrow);
+        let displacement = i64::from(folded.unwrap_or(used.displacement() as i32));
         let width = u32::from(displacement != 0 || base == Register::None);
         asm.lea(
             into,
             MemoryOperand::with_base_index_scale_displ_size(base, index, used.scale(), displacement, width),
         );
+        if folded.is_none() {
+            asm.lea(into, at(into, offset.into()));
+        }
     }
     let base = match used.segment() {
         Register::FS => Slot::FS_BASE,
@@ -325,7 +332,7 @@ fn emit_call(asm: &mut Asm<'_>, PlacedCall { call, scratch, .. }: &PlacedCall) -
         }
     }
     if let Some(used) = &call.access {
-        load_address(asm, used, *scratch);
+        load_address(asm, used, *scratch, 0);
         asm.store(word(asm, state::ADDRESS), *scratch);
     }
     asm.store(word(asm, state::STACK_POINTER), Gpr::Rsp);

@@ -331,12 +331,15 @@ fn move_block(e: &mut Emitter<'_, '_>) {
     let b = e.b();
     [Rax, Rcx, Rsi, Rdi].into_iter().for_each(|gpr| e.asm.borrow(gpr));
     e.asm.load(Rax, e.shadow_of(Some(Rax)));
-    [Rsi, Rdi].into_iter().for_each(|gpr| op!(e, Xor_r64_rm64, full(gpr), e.word(state::KEY)));
+    for pointer in [Rsi, Rdi] {
+        e.asm.lea(pointer, at(pointer, state::SKEW as i64));
+        op!(e, Xor_r64_rm64, full(pointer), e.word(state::KEY));
+    }
+    e.asm.store(e.word(state::RESULT), Rdi);
     e.asm.raw(e.step.bytes);
     e.asm.copy(b, Rdi);
     [Rax, Rcx, Rsi, Rdi].into_iter().for_each(|gpr| e.asm.give_back(gpr));
-    op!(e, Xor_r64_rm64, full(b), e.word(state::KEY));
-    op!(e, Sub_r64_rm64, full(b), Register::RDI);
+    op!(e, Sub_r64_rm64, full(b), e.word(state::RESULT));
     e.asm.store(e.word(state::RESULT), b);
     for pointer in [Rsi, Rdi].into_iter().skip(usize::from(!is_copy)) {
         e.pass(state::ADDRESS, Some(pointer));

@@ -29,7 +29,7 @@ pub fn emit(e: &mut Emitter<'_, '_>) {
 fn shadow_of_stack(e: &mut Emitter<'_, '_>, offset: i64) -> Gpr {
     e.use_flags();
     let a = e.a();
-    e.asm.lea(a, at(Rsp, offset));
+    e.asm.lea(a, at(Rsp, offset + state::SKEW as i64));
     op!(e, Xor_r64_rm64, full(a), e.word(state::KEY));
     a
 }

@@ -5,7 +5,7 @@
 //! mov rax, [rdi+8]     lea r8, [rdi+8]          ; `checks`: is the address inside the object of rdi's tag?
 //!                      mov r9d, [shadow of rdi]
 //!                      ...                      ; if not, a routine is called, from the end of the block
-//!                      lea r8, [rdi+8]          ; `flow`: rax gets the shadow of what it loads
+//!                      lea r8, [rdi+8+4096]     ; `flow`: rax gets the shadow of what it loads
 //!                      xor r8, [key]
 //!                      mov r9, [r8]
 //!                      mov [shadow of rax], r9
