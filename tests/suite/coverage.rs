@@ -239,6 +239,28 @@ int main(int argc, char **argv) {
     assert_eq!(gaps(&report), [""; 0]);
 }
 
+/// glibc copies each of these sizes in another way, and rounds its pointers for most.
+#[test]
+fn a_long_copy_is_held_against_the_chunk_that_it_fills() {
+    let code = "#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+int main(int argc, char **argv) {
+    size_t size = atol(argv[1]);
+    char *from = calloc(1, 2 * size);
+    char *to = malloc(size / 2);
+    if (argc == 2) memcpy(to, from, size); else memset(to, 1, size);
+    _exit(0);
+}";
+    let sandbox = Sandbox::new();
+    sandbox.build_c("copy", code, &[]);
+    for arguments in [&["600"][..], &["9000"], &["9000", "fill"]] {
+        let report = gate(&sandbox, &[&["./copy"], arguments].concat(), 3);
+        assert_finds(&report, "heap-buffer-overflow", "copy.c:8");
+        assert_eq!(report["sites"]["allocated_at"], "copy.c:7");
+    }
+}
+
 #[test]
 fn a_string_without_its_end_is_found_in_any_call() {
     let code = "#include <stdlib.h>

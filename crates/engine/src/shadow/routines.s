@@ -192,8 +192,13 @@ raconteur_shadow_routines:
     lea rdx, [r8 - 1]
     shadow_mark rcx
     shadow_mark rdx
-    mov al, [rcx]
-    or al, [rdx]
+    # Whatever is forbidden is so for 8 bytes at least.
+    mov al, [rdx]
+2:  or al, [rcx]
+    add rcx, 8
+    cmp rcx, rdx
+    jb 2b
+    test al, al
     jns .Lshadow_done
     xor eax, eax
 5:  mov edx, {FOR_ACCESS}

@@ -11,6 +11,7 @@ use raconteur_core::timeline::{AccessSpan, Usage};
 
 use super::checked_memory::CheckedMemory;
 use super::failure_slice::FailureSlice;
+use super::heap_errors::{HeapError, HeapErrors};
 use super::unset_origin::{Creator, UnsetOrigin, origin_of};
 use super::variable_errors::VariableErrors;
 use crate::heap::{MemoryCheck, UnsetUse};
@@ -51,7 +52,9 @@ impl Analysis for UnsetReads {
         let failed = if has_failed { case.scene(case.final_tick())?.user_tick } else { Tick(u64::MAX) };
         let mut uses: Vec<_> =
             check.unset_uses.iter().map(|used| (*used, may_be_speculative(case, used))).collect();
-        uses.retain(|(used, is_doubtful)| !is_doubtful || failed.since(used.tick) < SHORTLY_BEFORE);
+        uses.retain(|(used, is_doubtful)| {
+            !is_doubtful || (failed.back(SHORTLY_BEFORE)..failed).contains(&used.tick)
+        });
         if uses.len() > 2 * MOST_FOLLOWED {
             uses.drain(MOST_FOLLOWED..uses.len() - MOST_FOLLOWED);
         }
@@ -62,7 +65,7 @@ impl Analysis for UnsetReads {
             if is_other_mistake(case, check, &origin)? {
                 continue;
             }
-            let explains_ending = has_failed && is_behind_ending(case, &used, &origin)?;
+            let explains_ending = has_failed && is_behind_ending(case, &used, &origin, failed)?;
             if is_in_no_variable(case, &origin, explains_ending)? {
                 continue;
             }
@@ -138,10 +141,37 @@ fn is_being_moved(case: &Case<'_>, tick: Tick) -> bool {
     case.heap.next_after(tick).is_some_and(|next| case.heap.get(next).allocated.tick < tick)
 }
 
-fn is_behind_ending(case: &mut Case<'_>, used: &UnsetUse, origin: &UnsetOrigin) -> Result<bool> {
-    let state = case.final_state.clone();
-    let is_last_word = state.fault.as_ref().is_some_and(|fault| fault.tick == used.tick)
-        || state.allocator_call.is_some_and(|call| used.usage == Usage::Release && call.tick < used.tick);
-    let is_origin = |(load, tick): (AddrRange, Tick)| tick == origin.read && load.contains(origin.address);
-    Ok(is_last_word || case.analysis::<FailureSlice>()?.loaded().any(is_origin))
+/// `last_call` is when the user's code last ran.
+fn is_behind_ending(
+    case: &mut Case<'_>,
+    used: &UnsetUse,
+    origin: &UnsetOrigin,
+    last_call: Tick,
+) -> Result<bool> {
+    let (state, heap) = (case.final_state.clone(), case.heap.clone());
+    // A library that is handed a wild pointer may give up with no trace of why.
+    let is_in_last_call = used.tick >= last_call && case.run.history.thread_at(used.tick) == state.thread;
+    let is_refused = state.fault.as_ref().is_some_and(|fault| fault.tick == used.tick);
+    if is_refused || (is_in_last_call && !matches!(used.usage, Usage::Branch | Usage::Syscall)) {
+        return Ok(true);
+    }
+    // What a wild pointer frees or overwrites is somebody else's.
+    let mut written = None;
+    if used.usage == Usage::Release {
+        let call = case.run.calls(used.tick)?.last().map(|call| call.tick);
+        let is_victim = |error: &HeapError| {
+            error.explains_ending
+                && heap.get(error.violation.chunk).freed.is_some_and(|free| Some(free.tick) == call)
+        };
+        if case.analysis::<HeapErrors>()?.errors.iter().any(is_victim) {
+            return Ok(true);
+        }
+    } else if used.usage == Usage::Address {
+        written = case.walker.step(&mut case.run, used.tick)?.and_then(|step| step.store);
+    }
+    let is_fed = |(load, tick): (AddrRange, Tick)| {
+        (tick == origin.read && load.contains(origin.address))
+            || (tick > used.tick && written.is_some_and(|written| written.overlaps(load)))
+    };
+    Ok(case.analysis::<FailureSlice>()?.loaded().any(is_fed))
 }

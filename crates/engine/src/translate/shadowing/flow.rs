@@ -23,7 +23,9 @@ const SET_LOW_BYTE: i32 = !0x80;
 const MIX: i32 = 0x7f7f_7f7f;
 const LOW_BYTE_IF_UNSET: i32 = 0x80;
 /// Pointers carry flags in so many values of their low bits.
-const LOW_BITS: i64 = 8;
+const LOW_BITS: u64 = 8;
+/// `memcpy` and its kin round their pointers to so many bytes at most.
+const WIDEST_ALIGNMENT: u64 = 128;
 
 pub fn emit(e: &mut Emitter<'_, '_>) {
     if matches!(e.step.kind, InsnKind::Plain | InsnKind::VectorStateTransfer) {
@@ -221,11 +223,9 @@ fn scalar(e: &mut Emitter<'_, '_>) -> Option<()> {
         (Add | Sub, _) => sum(e),
         (Inc | Dec, _) => narrow(e),
         (Not | Neg, _) | (Xor, Some(_)) => mask(e, LOW_BYTE_IF_UNSET),
-        (And, Some(bits)) if size == 8 && bits < 0 => {
-            mask(e, if bits >= -LOW_BITS { SET_LOW_BYTE } else { MIX })
-        }
+        (And, Some(bits)) if size == 8 && bits < 0 => round(e, bits.unsigned_abs()),
         (And, Some(bits)) if bits as u8 == u8::MAX => mask(e, LOW_BYTE_IF_UNSET),
-        (Or, Some(bits @ 0..4096)) if size == 8 => mask(e, if bits < LOW_BITS { SET_LOW_BYTE } else { MIX }),
+        (Or, Some(bits @ 0..4096)) if size == 8 => round(e, bits as u64 + 1),
         // The distance between two pointers is divided by an element's size, and multiplied again.
         (Shl | Sal | Sar, Some(0..8)) => narrow(e),
         (Shr, Some(0..8)) => mask(e, LOW_BYTE_IF_UNSET),
@@ -245,6 +245,12 @@ fn scalar(e: &mut Emitter<'_, '_>) -> Option<()> {
         _ => return None,
     }
     Some(())
+}
+
+/// A pointer that is rounded far may lead to another object, such as the header of its page.
+fn round(e: &mut Emitter<'_, '_>, alignment: u64) {
+    let keeps_tag = alignment <= LOW_BITS || (alignment <= WIDEST_ALIGNMENT && !e.is_user());
+    mask(e, if keeps_tag { SET_LOW_BYTE } else { MIX });
 }
 
 fn reads_stack_pointer(instruction: &Instruction) -> bool {
