@@ -70,8 +70,12 @@ impl Analysis for UnsetReads {
                 continue;
             }
             let read = UnsetRead { used, origin, explains_ending, is_doubtful };
-            let is_same = |known: &&mut UnsetRead| {
-                (known.origin.creator, known.origin.address) == (origin.creator, origin.address)
+            // The chunks from one call stack are set up by the same code, so they show one mistake.
+            let is_same = |known: &&mut UnsetRead| match (known.origin.creator, origin.creator) {
+                (Creator::Chunk(a), Creator::Chunk(b)) => {
+                    case.heap.get(a).allocated.stack == case.heap.get(b).allocated.stack
+                }
+                (a, b) => a == b && known.origin.address == origin.address,
             };
             match reads.iter_mut().find(is_same) {
                 Some(known) if known.is_doubtful || (explains_ending && !known.explains_ending) => {

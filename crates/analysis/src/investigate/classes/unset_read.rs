@@ -7,6 +7,7 @@ use raconteur_core::model::site_key::CREATED_AT;
 use raconteur_core::prose;
 use raconteur_core::timeline::Usage;
 
+use super::chunk_story::allocation_scene;
 use super::wording::aftermath;
 use crate::finding::{Bearing, Finding, Scene};
 use crate::investigate::analyses::{Creator, UnsetOrigin, UnsetRead, UnsetReads};
@@ -77,7 +78,7 @@ impl Memory {
             Creator::Chunk(chunk) => {
                 let record = *case.heap.get(chunk);
                 let (created, offset) =
-                    (case.scene(record.allocated.tick)?, origin.address.offset_from(record.address));
+                    (allocation_scene(case, &record.allocated)?, origin.address.offset_from(record.address));
                 let size = prose::size(record.size);
                 let subject = format!("Offset {offset} of the chunk of {size} that was allocated {created}");
                 Ok(Memory { created, subject, variable: None, offset: Some(offset) })
