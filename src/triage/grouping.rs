@@ -8,7 +8,7 @@
 //! | case | example | what is done |
 //! |---|---|---|
 //! | The blamed line only showed the failure, or did its caller's bidding. | two callers pass `lookup` a wrong name | The key gets the first suspect's function: `KEY@open_file`. |
-//! | Two such rankings have each other's first suspect. | | They are joined again. |
+//! | Two such findings have the same callers up to their suspects, or each other's first suspect. | | They are joined again. |
 //! | One free leads to a use and to a second free. | | They are joined. |
 //! | One suspect makes a buffer too small, or is shown to be wrong. | `get` and `fill` both overrun it | They are joined. |
 //!
@@ -31,10 +31,15 @@ pub fn key_of(report: &AnalysisReport) -> String {
     let moved_to = || {
         let (first, (_, blamed)) = (report.suspects.first()?, report.locations.iter().next()?);
         let function = plain_function(first.function.as_deref()?);
-        let is_caller = blamed.stack.iter().any(|frame| function_name(frame).as_ref() == Some(&function));
+        let is_its = |name: &Option<String>| name.as_deref().map(plain_function).as_ref() == Some(&function);
+        // It made the call that led there, or it made one and then used what came of that.
+        let is_user =
+            report.locations.get(report.bug.failure_key()).is_some_and(|used| is_its(&used.function));
+        let is_caller =
+            blamed.stack.iter().any(|it| is_its(&it.function) && (is_user || it.site == first.site));
         // Where a run that is stuck was ended differs each time, and so does what that depended on.
         let is_only_symptom = report.bug.harm() == Harm::Stop && report.sites.iter().count() == 1;
-        let is_elsewhere = blamed.function.as_deref().map(plain_function).as_ref() != Some(&function);
+        let is_elsewhere = !is_its(&blamed.function) && first.basis != model::Basis::Symptom;
         (is_elsewhere && (is_caller || is_only_symptom) && !is_stuck(&report.bug)).then_some(function)
     };
     match moved_to() {
@@ -79,21 +84,42 @@ fn is_same_bug(one: &Diagnosis, other: &Diagnosis) -> bool {
     let (Some(first), Some(its_first)) = (one.suspects.first(), other.suspects.first()) else { return false };
     if blamed_line(one) == blamed_line(other) {
         let has = |all: &[Suspect], wanted: &Suspect| all.iter().any(|it| it.function == wanted.function);
-        let is_unmoved = |it: &Diagnosis| report_key(&it.dedup_key) == it.dedup_key;
-        return (is_unmoved(one) && is_unmoved(other))
+        return has_same_callers(one, other)
             || (has(&one.suspects, its_first) && has(&other.suspects, first));
     }
     let both = [(one, first), (other, its_first)];
     // A suspect that ran later may be a helper that gave two careless callers their lengths.
-    let explains_overflow = |(diagnosis, suspect): &(&Diagnosis, &Suspect)| {
-        let made_buffer = diagnosis.ticks.get(ALLOCATED_AT).is_some_and(|&tick| suspect.tick <= tick)
-            || diagnosis.locations.get(ALLOCATED_AT).is_some_and(|it| it.function == suspect.function);
-        let is_blamed = diagnosis.sites.iter().next().is_some_and(|(_, site)| *site == suspect.site);
-        diagnosis.bug.is_overflow() && (made_buffer || is_blamed)
+    let made_buffer = |(diagnosis, suspect): &(&Diagnosis, &Suspect)| {
+        diagnosis.ticks.get(ALLOCATED_AT).is_some_and(|&tick| suspect.tick <= tick)
+            || diagnosis.locations.get(ALLOCATED_AT).is_some_and(|it| it.function == suspect.function)
     };
-    (&first.site, &first.path) == (&its_first.site, &its_first.path)
-        && (both.iter().all(|(_, suspect)| suspect.basis == model::Basis::Shown)
-            || (one.buffer.is_some() && one.buffer == other.buffer && both.iter().all(explains_overflow)))
+    let is_access = |(diagnosis, suspect): &(&Diagnosis, &Suspect)| {
+        diagnosis.sites.iter().next().is_some_and(|(_, site)| *site == suspect.site)
+    };
+    let is_same_buffer = one.buffer.is_some() && one.buffer == other.buffer;
+    let is_shown = both.iter().all(|(_, suspect)| suspect.basis == model::Basis::Shown);
+    (&first.function, &first.path) == (&its_first.function, &its_first.path)
+        && match first.site == its_first.site {
+            true => {
+                is_shown || (is_same_buffer && (both.iter().all(made_buffer) || both.iter().all(is_access)))
+            }
+            false => is_same_buffer && both.iter().all(|it| made_buffer(it) && !is_access(it)),
+        }
+}
+
+/// Whether two findings came to one line by the same calls, from as far out as either's key names.
+fn has_same_callers(one: &Diagnosis, other: &Diagnosis) -> bool {
+    let depth = |diagnosis: &Diagnosis| {
+        let Some((_, function)) = diagnosis.dedup_key.rsplit_once(SUSPECT_MARK) else { return Some(0) };
+        let mut frames = diagnosis.locations.iter().next()?.1.stack.iter().filter(|frame| frame.is_user);
+        frames.position(|frame| function_name(frame).as_deref() == Some(function))
+    };
+    let Some(depth) = depth(one).zip(depth(other)).map(|(one, other)| one.max(other)) else { return false };
+    let [ours, theirs] = [one, other].map(|diagnosis| {
+        let blamed = diagnosis.locations.iter().take(1);
+        blamed.flat_map(|(_, location)| lines(location)).skip(1).take(depth).collect::<Vec<_>>()
+    });
+    ours == theirs
 }
 
 /// What a report's key says of the line. A second free is one more use of what the first has freed.
