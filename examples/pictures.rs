@@ -21,12 +21,12 @@ const BACKGROUND: &str = "#14161f";
 /// The keys to press for each frame of the tour, and the seconds for which it shows.
 const TOUR: [(&str, f32); 11] = [
     ("", 4.0),
-    ("1", 2.0),
-    ("2", 2.5),
+    ("\x1b[F", 2.0),
+    ("1", 2.5),
     ("N", 1.0),
     (">", 0.6),
     (">", 0.6),
-    ("3", 1.5),
+    ("\x1b[F", 1.5),
     (":find_last_write v->pixels", 2.0),
     ("\r", 2.5),
     ("\r", 2.5),

@@ -49,7 +49,13 @@ fn heap() {
     let sandbox = Sandbox::new();
     let mut terminal = play(&sandbox, "heap", &[]);
     terminal.shows("guilty ━").press("\t\t\t\t\r").shows("step 2 of").press("\r").shows("step 3 of");
-    terminal.press(DOWN).press("\r").shows("step 4 of").goes_to("second free").shows("· done").quits();
+    terminal
+        .press(DOWN)
+        .press("\r")
+        .shows("step 4 of")
+        .press(":seek second_free_at\r")
+        .shows("· done")
+        .quits();
 }
 
 #[test]

@@ -176,8 +176,8 @@ fn axis(view: &PaneView) -> Track {
         track.write(span.start, &format!(" {number} "), badge(style));
         let verb = format!(" {} ", moment.verb);
         let next = labels.get(position + 1).map_or(columns, |(_, next)| next.start);
-        let is_clear = |start: usize| track.0[start..span.start].iter().all(is_bare);
-        if span.end + verb.len() <= next {
+        let is_clear = |start: usize| track.0[start..start + verb.len()].iter().all(is_bare);
+        if span.end + verb.len() <= next && is_clear(span.end) {
             track.write(span.end, &verb, style);
         } else if let Some(start) = span.start.checked_sub(verb.len()).filter(|&start| is_clear(start)) {
             track.write(start, &verb, style);
