@@ -37,7 +37,7 @@ fn any(_: u64) -> bool {
 fn opened(sandbox: &Sandbox, screen: (u16, u16)) -> Terminal {
     let program = sandbox.build_c("uaf", UAF, &[]);
     let mut terminal = Terminal::start(sandbox, screen, &[&program, &"--export", &"state.json"], &[]);
-    terminal.shows("use-after-free").has_suspects().press(END).is_at("uaf.c:13", any);
+    terminal.shows("use-after-free").goes_to_end().is_at("uaf.c:13", any);
     terminal
 }
 
@@ -69,7 +69,7 @@ fn open_read_the_report_jump_to_the_free_step_back_and_quit() {
     let mut terminal = Terminal::start(&sandbox, SMALL, &[&program, &"--export", &"state.json"], &[]);
     let first = exported(&sandbox, |state| state["cursor"]["tick"] == state["report"]["root_cause"]["tick"]);
     terminal.is_at(first["report"]["suspects"][0]["site"].as_str().unwrap(), any);
-    let crash = terminal.press(END).is_at("uaf.c:13", any);
+    let crash = terminal.goes_to_end().is_at("uaf.c:13", any);
     for words in
         ["Source", "Stack", "Locals", "Heap", "Narration", "Report", "◀ suspected", "freed chunk, 1 MiB"]
     {
@@ -146,7 +146,7 @@ int main(void) {
     return *(volatile int *)0;
 }";
     let mut terminal = Terminal::start(&sandbox, WIDE, &[&sandbox.build_c("sum", code, &[])], &[]);
-    terminal.shows("null-dereference").has_suspects().press(END);
+    terminal.shows("null-dereference").goes_to_end();
     for (operation, hits) in [
         ("watch total", 10),
         ("watch total if total > 30", 3),
@@ -193,8 +193,7 @@ int main(void) { return even(5000); }";
     let mut terminal = Terminal::start(&sandbox, WIDE, &[&sandbox.build_c("deep", code, &[])], &[]);
     terminal
         .shows("null-dereference")
-        .has_suspects()
-        .press(END)
+        .goes_to_end()
         .shows("197 frames")
         .press("\t\tG\r")
         .shows("5001 main")
@@ -216,8 +215,7 @@ int main() { return first(std::vector<int *>(2)); }"#;
     let mut terminal = Terminal::start(&sandbox, WIDE, &[&program], &[]);
     terminal
         .shows("first followed a null pointer")
-        .has_suspects()
-        .press(END)
+        .goes_to_end()
         .shows("later = not declared yet")
         .shows("▸ items");
     let crash = terminal.is_at("first.cpp:3 in first", any);
@@ -306,7 +304,7 @@ fn a_blind_pack_keeps_its_report_back_and_a_note_is_edited_from_afar() {
 fn a_dead_gdb_is_replaced_at_the_same_tick() {
     let sandbox = Sandbox::new();
     let mut terminal = Terminal::start(&sandbox, WIDE, &[&sandbox.build_c("uaf", UAF, &[])], &[]);
-    let tick = terminal.has_suspects().press(END).shows("freed chunk").is_at("uaf.c:13", any);
+    let tick = terminal.goes_to_end().shows("freed chunk").is_at("uaf.c:13", any);
     let (gdb, _) = children(terminal.pid()).into_iter().find(|(_, name)| name == "gdb").unwrap();
     kill(gdb, Signal::SIGKILL).unwrap();
     wait_for("gdb to die", || (!is_running(gdb)).then_some(()));
@@ -378,7 +376,7 @@ fn a_recording_by_rr_has_the_same_panes_and_keys() {
     let sandbox = Sandbox::new();
     let trace = sandbox.record(sandbox.build_c("uaf", UAF, &[]), &[]);
     let mut terminal = Terminal::start(&sandbox, WIDE, &[&trace], &[]);
-    terminal.shows("use-after-free").has_suspects().press(END).is_at("uaf.c:13", any);
+    terminal.shows("use-after-free").goes_to_end().is_at("uaf.c:13", any);
     for (keys, site) in [("N", "uaf.c:12"), ("s", "uaf.c:5")] {
         terminal.press(keys).is_at(site, any);
     }

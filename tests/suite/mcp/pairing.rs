@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::{Value, json};
 
 use super::Agent;
-use crate::support::terminal::{END, Terminal};
+use crate::support::terminal::Terminal;
 use crate::support::{Run, Sandbox, assert_conforms, wait_for};
 
 #[test]
@@ -21,7 +21,7 @@ fn an_agent_and_a_person_share_one_cursor() {
 
     let program = sandbox.build("acceptance/uaf.c", &[]);
     let mut terminal = Terminal::start(&sandbox, (140, 44), &[&program, &"--export", &"state.json"], &[]);
-    let crash = terminal.shows("use-after-free").has_suspects().press(END).is_at("uaf.c:25", |_| true);
+    let crash = terminal.shows("use-after-free").goes_to_end().is_at("uaf.c:25", |_| true);
     let socket = sandbox.path(format!("home/state/raconteur/ui/{}.sock", terminal.pid()));
     let mode = |path: &std::path::Path| path.metadata().unwrap().permissions().mode() & 0o777;
     assert_eq!([mode(&socket), mode(socket.parent().unwrap())], [0o600, 0o700]);

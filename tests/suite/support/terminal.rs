@@ -125,6 +125,15 @@ impl Terminal {
         self.shows(" ◀ ")
     }
 
+    /// Waits for the suspects, and then goes from the first to the end. By way of the start, since the
+    /// status line has a new tick before it has the new site.
+    #[track_caller]
+    pub fn goes_to_end(&mut self) -> &mut Terminal {
+        self.has_suspects().press(HOME).is_at("", |tick| tick == 0);
+        self.press(END).is_at("", |tick| tick > 0);
+        self
+    }
+
     /// Presses the number that the report has beside `verb`, which depends on the suspects.
     #[track_caller]
     pub fn goes_to(&mut self, verb: &str) -> &mut Terminal {
