@@ -50,6 +50,9 @@ pub struct SessionArgs {
     /// Follow pointers over all of a long run in the report, however long that takes
     #[arg(long)]
     check_whole_run: bool,
+    /// Rank the suspects against this run of the same build, which passed [default: TRACE-passed]
+    #[arg(long, value_name = "TRACE", value_hint = ValueHint::AnyPath)]
+    passing: Option<PathBuf>,
 }
 
 fn folder_pair(text: OsString) -> Result<(PathBuf, PathBuf), &'static str> {
@@ -78,6 +81,11 @@ impl SessionArgs {
                 "a core or a live target is not run by raconteur; leave out the arguments and recording options",
             );
         }
+        if !has_past && self.passing.is_some() {
+            return wrong_call(
+                "a core or a live target has no run to compare; record the program to use --passing",
+            );
+        }
         found
     }
 
@@ -93,6 +101,7 @@ impl SessionArgs {
         options.checkpoint_memory = self.checkpoint_memory;
         options.jobs = self.jobs;
         options.check_whole_run = self.check_whole_run;
+        options.passing = self.passing.clone();
         options
     }
 }

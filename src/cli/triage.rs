@@ -33,6 +33,9 @@ pub struct TriageArgs {
     /// Run every input again, though the build is the same
     #[arg(long)]
     redo: bool,
+    /// Rank each bug's suspects against the run of this input, which passes
+    #[arg(long, value_name = "INPUT")]
+    passing: Option<PathBuf>,
     /// Work on this many inputs at once [default: one for each processor]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
@@ -93,11 +96,11 @@ impl InputFlags {
 }
 
 pub fn run(args: TriageArgs) -> Result<ExitCode> {
-    let TriageArgs { store, inputs, all, redo, jobs, shard, name, format, command, run } = args;
+    let TriageArgs { store, inputs, all, redo, passing, jobs, shard, name, format, command, run } = args;
     // A gate passes no input whose memory was not checked.
     let all = all || store.fail_on_bug;
     let run = run.options(command)?;
-    let options = TriageOptions { db: store.db.clone(), inputs, run, name, all, redo, jobs, shard };
+    let options = TriageOptions { db: store.db.clone(), inputs, run, name, all, redo, passing, jobs, shard };
     let progress = Progress::default();
     let bar = progress_bar("Triaging", &progress);
     let (summary, signal) = until_interrupted(triage(options, progress.clone()), || progress.cancel())?;

@@ -44,6 +44,8 @@ pub struct AnalysisArgs {
     /// Globs of source files and modules that are not the user's code.
     #[serde(default)]
     library_code: Vec<String>,
+    /// The trace of a run of the same build that passed. It sharpens the ranking of suspects.
+    passing: Option<PathBuf>,
 }
 
 impl AnalysisArgs {
@@ -51,6 +53,7 @@ impl AnalysisArgs {
         let mut options = SessionOptions::default();
         options.allocators = self.allocators.iter().map(|spec| spec.parse()).collect::<Result<_, _>>()?;
         (options.pid, options.library_code) = (self.pid.map(Pid), self.library_code);
+        options.passing = self.passing;
         Ok(options.with_configured_allocators()?)
     }
 }

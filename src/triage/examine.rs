@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use raconteur_core::model::{AnalysisReport, BugClass, OtherFinding, Progress, SeverityLevel};
-use raconteur_core::trace::{CutReason, Ending, Trace};
+use raconteur_core::trace::{CutReason, Ending, Trace, is_trace};
 use raconteur_session::recording::{self, RecordOptions, RecordingError, RunOutcome};
 use raconteur_session::{SessionOptions, Target};
 use tempfile::TempDir;
@@ -91,7 +91,12 @@ impl<'a> Examiner<'a> {
 
     /// An empty place for a trace.
     pub fn room_for_trace(&self) -> PathBuf {
-        let _ = fs::remove_dir_all(self.trace());
+        // Beside a flaky input's trace lies that of a try which passed, for its report to compare with.
+        let traces =
+            fs::read_dir(self.folder.path()).into_iter().flatten().flatten().map(|entry| entry.path());
+        for trace in traces.filter(|path| is_trace(path)).chain([self.trace()]) {
+            let _ = fs::remove_dir_all(trace);
+        }
         self.trace()
     }
 
@@ -159,6 +164,21 @@ impl<'a> Examiner<'a> {
         };
         let trace = report.map(|report| report.trace);
         Ok(InputResult { outcome, detail, was_recorded: true, diagnoses, trace })
+    }
+
+    /// Records an input that passes, and moves its trace to `path`.
+    pub fn keep_passing_run(&self, build: &Build, input: &Path, path: &Path) -> Result<()> {
+        let why = match self.record(build, input, End::Passed, None)? {
+            Ok((report, ending)) if RunOutcome(&ending).passed() && !report.has_bug() => {
+                return fs::rename(self.trace(), path).map_err(TriageError::io("keep the trace as", path));
+            }
+            Ok((report, _)) => format!("its report is {}", report.bug),
+            Err(why) => why,
+        };
+        Err(TriageError::Invalid(format!(
+            "{} does not pass: {why}; give --passing another input",
+            input.display()
+        )))
     }
 
     /// With the symbols of the last recording, if there is one.
@@ -266,7 +286,6 @@ impl<'a> Examiner<'a> {
             Err(RecordingError::Interrupted { source, .. }) => return Ok(Err(source.to_string())),
             Err(error) => return Ok(Err(error.to_string())),
         };
-        recording.passed.iter().for_each(|passed| drop(fs::remove_dir_all(passed)));
         let ending = recording.ending;
         let is_expected = end == End::TimedOut || ending == Ending::CutShort(CutReason::Outlived);
         if matches!(ending, Ending::CutShort(_)) && !is_expected {

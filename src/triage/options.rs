@@ -64,6 +64,8 @@ pub struct TriageOptions {
     pub all: bool,
     /// Treat this as a new build, though no change to it can be seen.
     pub redo: bool,
+    /// An input that passes, against whose run the suspects are ranked.
+    pub passing: Option<PathBuf>,
     /// How many inputs to work on at once. By default, one for each processor.
     pub jobs: Option<NonZeroUsize>,
     /// Take only this share of the inputs.
@@ -78,7 +80,17 @@ impl TriageOptions {
         run: RunOptions,
     ) -> TriageOptions {
         let (db, inputs) = (db.into(), inputs.into_iter().map(Into::into).collect());
-        TriageOptions { db, inputs, run, name: None, all: false, redo: false, jobs: None, shard: None }
+        TriageOptions {
+            db,
+            inputs,
+            run,
+            name: None,
+            all: false,
+            redo: false,
+            passing: None,
+            jobs: None,
+            shard: None,
+        }
     }
 }
 

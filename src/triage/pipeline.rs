@@ -71,10 +71,18 @@ impl<'a> Pipeline<'a> {
         let workspace = store.new_workspace()?;
         let bugs_before = ranked(&store)?;
         let has_program = !options.run.command.is_empty();
+        if !has_program && options.passing.is_some() {
+            return Err(TriageError::invalid("--passing is an input to run; name the program after --"));
+        }
         let no_target = store.use_target("", "", false, options.redo && !has_program)?;
         let mut build = None;
         if has_program {
-            let prepared = Build::prepare(&options.run, fuzzer, workspace.path(), stop)?;
+            let mut prepared = Build::prepare(&options.run, fuzzer, workspace.path(), stop)?;
+            if let Some(input) = &options.passing {
+                let trace = workspace.path().join("passing");
+                Examiner::new(workspace.path(), stop)?.keep_passing_run(&prepared, input, &trace)?;
+                prepared.options.session.passing = Some(trace);
+            }
             let name = options.name.clone().unwrap_or_else(|| prepared.default_name());
             let id = store.use_target(&prepared.fingerprint, &name, options.name.is_some(), options.redo)?;
             build = Some((prepared, id));

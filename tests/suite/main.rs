@@ -18,6 +18,7 @@ mod library;
 mod logs;
 mod mcp;
 mod operations;
+mod passing_run;
 mod plain_runs;
 mod programs;
 mod real_software;

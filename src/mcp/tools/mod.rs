@@ -27,8 +27,17 @@ const BASIC: [&str; 10] = [
 ];
 
 /// Arguments that `--tools basic` takes but does not list. They would be a third of what a model reads.
-const RARELY_NEEDED: [&str; 8] =
-    ["allocators", "attach", "hex", "library_code", "pid", "stdin_file", "thread", "timeout_seconds"];
+const RARELY_NEEDED: [&str; 9] = [
+    "allocators",
+    "attach",
+    "hex",
+    "library_code",
+    "passing",
+    "pid",
+    "stdin_file",
+    "thread",
+    "timeout_seconds",
+];
 
 /// `narrate_run` is first, since a small model takes the first tool that fits.
 fn all(is_joined: bool) -> impl Iterator<Item = McpTool> {

@@ -13,6 +13,7 @@ use super::investigator::Investigator;
 use super::report::{Notes, ProcessIdentity, RANKING, compose};
 use crate::Run;
 use crate::heap::HeapLog;
+use crate::slice::dynamic::PassingRun;
 
 /// Where the heap's history and the memory check end, as shares of a typical report's time.
 pub const HEAP_READ: f64 = 0.15;
@@ -23,12 +24,14 @@ pub fn investigate(
     run: Run<'_>,
     process: &ProcessIdentity,
     heap: Arc<HeapLog>,
+    passing: Option<Arc<PassingRun>>,
     investigators: &[Arc<dyn Investigator>],
     is_whole_run: bool,
     progress: &Progress,
 ) -> Result<AnalysisReport> {
     let limits = Limits::new(&run, is_whole_run, progress.part(HEAP_READ..MEMORY_CHECKED));
     let (mut case, mut notes) = (Case::open(run, heap, limits)?, Notes::new(progress.clone()));
+    case.trail.passing = passing.filter(|_| case.run.costs().dense_scans);
     process.introduce(&case, &mut notes);
     // The longest pass by far gets a time limit and a share of the progress of its own.
     notes.attempt("memory", &mut case, |case| case.analysis::<HeapErrors>().map(drop))?;

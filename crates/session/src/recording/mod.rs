@@ -16,6 +16,7 @@ pub use error::RecordingError;
 pub use pack::{Allowed, PackOptions, pack};
 pub use program::Program;
 pub(crate) use program::is_core_file;
+pub(crate) use prune::PASSED_SUFFIX;
 pub use prune::PruneDecision;
 pub use run::{RecordOptions, Recording, Stdio, no_stdio, record, record_unattended};
 pub use store::{Store, StoredTrace};

@@ -12,7 +12,7 @@ use raconteur_core::trace::{
 use super::{RunOutcome, Store, StoredTrace};
 
 /// What `--until-crash` adds to the name of a failure, for the run that passed.
-const PASSED_SUFFIX: &str = "-passed";
+pub const PASSED_SUFFIX: &str = "-passed";
 /// Of each process. It is held in memory.
 const MOST_OUTPUT_READ: usize = 256 << 20;
 

@@ -2,6 +2,7 @@
 
 mod one_process;
 mod other_processes;
+mod passing;
 mod without_past;
 
 use std::sync::Arc;
@@ -49,7 +50,8 @@ impl Dispatcher {
 
     async fn analyze_run(&self, session: &mut Session) -> Result<AnalysisReport> {
         let others = OtherProcesses::of(session)?;
-        let report = analyze_process(&self.investigators, session, others.progress_of(0)).await?;
+        let passing = passing::passing_run(session, &others.progress_of(0)).await?;
+        let report = analyze_process(&self.investigators, session, passing, others.progress_of(0)).await?;
         others.add_to(report, session, &self.investigators).await
     }
 }

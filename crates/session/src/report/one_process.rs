@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use raconteur_analysis::Run;
 use raconteur_analysis::investigate::{HEAP_READ, Investigator, ProcessIdentity, investigate};
+use raconteur_analysis::slice::dynamic::PassingRun;
 use raconteur_core::Result;
 use raconteur_core::model::{AnalysisReport, Progress};
 
@@ -12,6 +13,7 @@ use crate::Session;
 pub async fn analyze_process(
     investigators: &[Arc<dyn Investigator>],
     session: &mut Session,
+    passing: Option<Arc<PassingRun>>,
     progress: Progress,
 ) -> Result<AnalysisReport> {
     let end = session.replay("a report")?.end();
@@ -21,6 +23,8 @@ pub async fn analyze_process(
     let (replay, is_whole_run) = (session.replay("a report")?, session.options().check_whole_run);
     let (process, investigators) =
         (ProcessIdentity::of(replay.trace(), replay.stream())?, investigators.to_vec());
-    let job = move |run: Run<'_>| investigate(run, &process, heap, &investigators, is_whole_run, &progress);
+    let job = move |run: Run<'_>| {
+        investigate(run, &process, heap, passing, &investigators, is_whole_run, &progress)
+    };
     replay.query(session.progress(), job).await
 }

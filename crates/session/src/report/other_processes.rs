@@ -92,7 +92,7 @@ impl OtherProcesses {
             looked_at += 1;
             let examined = match session.beside(other.stream) {
                 Ok(mut beside) => {
-                    analyze_process(investigators, &mut beside, self.progress_of(looked_at)).await
+                    analyze_process(investigators, &mut beside, None, self.progress_of(looked_at)).await
                 }
                 Err(error) => Err(error),
             };

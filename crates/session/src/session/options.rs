@@ -38,6 +38,9 @@ pub struct SessionOptions {
     pub jobs: Option<NonZeroUsize>,
     /// Whether a report's checks have no limits on their time and their counts.
     pub check_whole_run: bool,
+    /// The trace of a run of the same build that passed, for the ranking of suspects. With none, it is the
+    /// one that `--until-crash` kept beside the trace, if there is one.
+    pub passing: Option<PathBuf>,
 }
 
 #[doc(hidden)]
@@ -58,7 +61,7 @@ impl SessionOptions {
         ReplayBackend::new(replay)
     }
 
-    pub(super) fn allowance(&self) -> Allowance {
+    pub(crate) fn allowance(&self) -> Allowance {
         Allowance { memory: self.checkpoint_memory.unwrap_or_else(default_budget), jobs: self.jobs }
     }
 

@@ -62,6 +62,12 @@ impl ProcessIdentity {
                 say("Found no allocator by name, so the heap could not be checked; --allocator names one.")
             }
         }
+        if let Some(passing) = &case.trail.passing {
+            say(&format!(
+                "Read the branches of {}, a run that passed. How often a line ran counts both runs.",
+                passing.name
+            ));
+        }
         notes.coverage.extend(recording_gap(case));
     }
 }

@@ -10,26 +10,34 @@ use raconteur_core::model::{GuestAddr, Tick};
 use raconteur_core::timeline::{COUNTED_BRANCHES, Hit, Probes};
 use rustc_hash::FxHashMap;
 
+use super::PassingRun;
 use crate::Run;
 
 #[derive(Default)]
 pub struct BranchHistory {
     /// The first ticks at which it was not taken, and those at which it was.
     ticks: FxHashMap<GuestAddr, [Vec<Tick>; 2]>,
-    /// Each way of each branch, in the order of their first ticks.
+    /// How often a passing run went each way.
+    passed: FxHashMap<GuestAddr, [usize; 2]>,
+    /// Each way of each branch that no passing run went, in the order of their first ticks.
     firsts: Vec<(Tick, GuestAddr)>,
 }
 
 impl BranchHistory {
     /// It is empty where the timeline cannot afford it.
-    pub fn read(run: &mut Run<'_>, from: Tick) -> Result<BranchHistory> {
+    pub fn read(run: &mut Run<'_>, from: Tick, passing: Option<&PassingRun>) -> Result<BranchHistory> {
         let mut history = BranchHistory::default();
         let end = if run.costs().dense_scans { run.end() } else { from };
+        let symbols = run.symbols;
         run.each(from..end, &Probes { first_branches: true, ..Probes::default() }, |hit, context| {
             let Hit::Branch { pc, is_taken } = hit else { return };
             let ticks = &mut history.ticks.entry(pc).or_default()[usize::from(is_taken)];
             if ticks.is_empty() {
-                history.firsts.push((context.tick, pc));
+                let passed = passing.and_then(|passing| passing.times(symbols, pc, context.tick));
+                history.passed.extend(passed.map(|times| (pc, times)));
+                if passed.is_none_or(|times| times[usize::from(is_taken)] == 0) {
+                    history.firsts.push((context.tick, pc));
+                }
             }
             if ticks.len() < COUNTED_BRANCHES.into() {
                 ticks.push(context.tick);
@@ -39,12 +47,27 @@ impl BranchHistory {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.firsts.is_empty()
+        self.ticks.is_empty()
     }
 
-    /// How often the branch had gone this way before `tick`, up to [`COUNTED_BRANCHES`].
+    /// Each branch with a tick at which it ran, and how often it went each way.
+    pub(super) fn totals(&self) -> impl Iterator<Item = (GuestAddr, Tick, [usize; 2])> {
+        self.ticks.iter().filter_map(|(&pc, ways)| {
+            Some((pc, *ways.iter().flatten().next()?, ways.each_ref().map(Vec::len)))
+        })
+    }
+
+    fn passed(&self, pc: GuestAddr, is_taken: bool) -> usize {
+        self.passed.get(&pc).map_or(0, |times| times[usize::from(is_taken)])
+    }
+
+    /// How often the branch had gone this way before `tick` and in the passing run, up to [`COUNTED_BRANCHES`].
     pub fn times(&self, pc: GuestAddr, is_taken: bool, tick: Tick) -> usize {
-        self.ticks.get(&pc).map_or(0, |ticks| ticks[usize::from(is_taken)].partition_point(|&it| it < tick))
+        let own = self
+            .ticks
+            .get(&pc)
+            .map_or(0, |ticks| ticks[usize::from(is_taken)].partition_point(|&it| it < tick));
+        (own + self.passed(pc, is_taken)).min(COUNTED_BRANCHES.into())
     }
 
     /// The same for both ways together.
@@ -55,10 +78,9 @@ impl BranchHistory {
     /// The ticks at which a branch first went a way that it goes less often than the other, and at most twice.
     pub fn rare_turns(&self, ticks: Range<Tick>) -> impl Iterator<Item = Tick> {
         let is_rare = |&&(tick, pc): &&(Tick, GuestAddr)| {
-            let [not_taken, taken] = &self.ticks[&pc];
-            let (own, other) =
-                if taken.first() == Some(&tick) { (taken, not_taken) } else { (not_taken, taken) };
-            own.len() <= 2 && own.len() < other.len()
+            let is_taken = self.ticks[&pc][1].first() == Some(&tick);
+            let [own, other] = [is_taken, !is_taken].map(|way| self.times(pc, way, Tick(u64::MAX)));
+            own <= 2 && own < other
         };
         self.firsts(ticks.end)[self.firsts(ticks.start).len()..].iter().filter(is_rare).map(|&(tick, _)| tick)
     }

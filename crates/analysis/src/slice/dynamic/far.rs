@@ -32,7 +32,7 @@ const LEAST_WATCHED: f32 = 0.3;
 /// What the `seeds` depended on. The first is the failure.
 pub fn slice(run: &mut Run<'_>, trail: &mut Trail<'_>, seeds: &[Seed]) -> Result<DynamicSlice> {
     if trail.branches.is_empty() {
-        trail.branches = BranchHistory::read(run, trail.heap.loaded)?;
+        trail.branches = BranchHistory::read(run, trail.heap.loaded, trail.passing.as_deref())?;
     }
     let planted =
         seeds.iter().map(|&seed| Ok((seed, trail.step_at(run, seed.tick)?))).collect::<Result<Vec<_>>>()?;

@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 
 use super::activations::{ActivationId, Activations};
 use super::branch_history::BranchHistory;
+use super::passing_run::PassingRun;
 use super::post_dominators::PostDominators;
 use super::value_classes::{ClassCounts, ValueClass};
 use crate::decode_cache::DecodeCache;
@@ -108,6 +109,7 @@ pub struct Trail<'a> {
     pub usage: Vec<Usage>,
     pub activations: Activations,
     pub branches: BranchHistory,
+    pub passing: Option<Arc<PassingRun>>,
     pub heap: Arc<HeapLog>,
     /// The steps at which a branch went a way that it seldom goes.
     pub rare_turns: Vec<Step>,
@@ -131,6 +133,7 @@ impl<'a> Trail<'a> {
             branches,
             heap,
             rare_turns,
+            passing: None,
             symbols,
             last_function,
             structures,
