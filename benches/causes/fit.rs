@@ -1,4 +1,4 @@
-//! Fits the weights of the ranking's signs to the cases, and to the small programs of `tests/causes`.
+//! Fits the weights of the ranking's signs to the cases, and to the small programs of the tests.
 //!
 //! A line's score is the sum of its signs' first weights. A function's is the logarithm of the sum of its lines'
 //! exponentials, plus the second weight of each sign at its strongest. The weights maximise the likelihood of the
@@ -14,7 +14,7 @@ use serde::Deserialize;
 
 use super::case::{Case, load};
 use super::process::{output, run};
-use super::source::{Function, functions, mask};
+use super::source::{Function, functions, mask, pattern};
 use super::tools::PATIENCE;
 
 const WEIGHTS: &str = "crates/analysis/src/investigate/suspects/weights.txt";
@@ -67,6 +67,7 @@ impl Example {
             std::fs::write(&file, "")?;
             let mut report = Command::new(raconteur);
             report.env("RACONTEUR_SIGNS", &file).env("RACONTEUR_TRACES", folder.join("traces"));
+            report.env("ASAN_OPTIONS", "symbolize=0");
             run(report.arg("report").arg(folder.join(target)), PATIENCE)?;
         }
         let Some(signs) = load::<Signs>(&file) else { return Ok(None) };
@@ -108,10 +109,14 @@ impl Example {
     }
 }
 
-/// Each has the word MISTAKE on the line that needs the fix.
+/// Those of `tests/causes` have the word MISTAKE on the line that needs the fix. For one of `acceptance`, it is
+/// the first site of its golden report, unless that is where the failure showed.
 pub fn small_programs(raconteur: &Path, cache: &Path) -> Result<Vec<Example>> {
-    let mut examples = Vec::new();
-    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/causes"))? {
+    let (root, mut examples) = (Path::new(env!("CARGO_MANIFEST_DIR")), Vec::new());
+    let cause = pattern(r"\A.*\n  (?:freed|first_free|origin|overflow)_at: [^:]+:(\d+)");
+    for entry in
+        std::fs::read_dir(root.join("tests/causes"))?.chain(std::fs::read_dir(root.join("acceptance"))?)
+    {
         let source = entry?.path();
         let compiler: &[&str] = match source.extension().and_then(|it| it.to_str()) {
             Some("c") => &["gcc", "-w", "-pthread"],
@@ -119,24 +124,38 @@ pub fn small_programs(raconteur: &Path, cache: &Path) -> Result<Vec<Example>> {
             Some("rs") => &["rustc", "--edition=2021"],
             _ => continue,
         };
-        let text = std::fs::read_to_string(&source)?;
-        let line =
-            text.lines().position(|line| line.contains("MISTAKE")).ok_or_eyre("a program has no MISTAKE")?
-                + 1;
-        let function = functions(&source, &mask(&text))?.into_iter().find(|function| function.holds(line));
-        let folder = cache.join("small").join(source.file_name().unwrap_or_default());
-        std::fs::create_dir_all(&folder)?;
-        let mut compile = Command::new(compiler[0]);
-        output(compile.args(&compiler[1..]).arg("-g").arg(&source).arg("-o").arg(folder.join("program")))?;
-        let mistaken = (source.as_path(), &function.ok_or_eyre("a MISTAKE is in no function")?);
-        examples.extend(Example::of(raconteur, &folder, "program", mistaken, SMALL_PROGRAM)?);
+        let (name, text) =
+            (Path::new(source.file_name().unwrap_or_default()), std::fs::read_to_string(&source)?);
+        let golden = std::fs::read_to_string(root.join("acceptance/golden").join(name.with_extension("txt")));
+        let (line, importance) = match (text.lines().position(|line| line.contains("MISTAKE")), golden) {
+            (Some(index), _) => (Some(index + 1), SMALL_PROGRAM),
+            _ if pattern(r"(?m)^// \w+: ").is_match(&text) => continue,
+            (None, golden) => (cause.captures(&golden?).and_then(|found| found[1].parse().ok()), 1.0),
+        };
+        let mut all = functions(&source, &mask(&text))?.into_iter();
+        let Some(function) = line.and_then(|line| all.find(|function| function.holds(line))) else {
+            continue;
+        };
+        let is_also_sanitized = importance > 1.0 && compiler[0] == "gcc";
+        for (build, flag) in [("plain", "-O0"), ("asan", "-fsanitize=address")]
+            .into_iter()
+            .take(1 + usize::from(is_also_sanitized))
+        {
+            let folder = cache.join("small").join(build).join(name);
+            std::fs::create_dir_all(&folder)?;
+            let mut compile = Command::new(compiler[0]);
+            compile.args(&compiler[1..]).args((compiler[0] != "rustc").then_some(flag));
+            output(compile.arg("-g").arg(&source).arg("-o").arg(folder.join("program")))?;
+            let importance = if build == "plain" { importance } else { 1.0 };
+            examples.extend(Example::of(raconteur, &folder, "program", (&source, &function), importance)?);
+        }
     }
     Ok(examples)
 }
 
 /// Climbs by Adam's method (Kingma and Ba, 2014), and rewrites the ranking's table.
 pub fn write_weights(examples: &[Example]) -> Result<()> {
-    let names = &examples.first().ok_or_eyre("no report gave any signs")?.signs.names;
+    let names = &examples.last().ok_or_eyre("no report gave any signs")?.signs.names;
     let [mut weights, mut means, mut squares] = [(); 3].map(|()| vec![[0.0f32; 2]; names.len()]);
     for round in 1..=ROUNDS {
         let mut gradient = vec![[0.0; 2]; names.len()];

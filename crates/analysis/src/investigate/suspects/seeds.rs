@@ -24,7 +24,7 @@ pub fn of(case: &mut Case<'_>, finding: &Finding) -> Result<Vec<Seed>> {
     let pointer = Criterion::Registers(Gpr::CALL_ARGUMENTS[0].into());
     let first = match key {
         FREED_AT | SECOND_FREE_AT => Seed { tick: scene.tick, criterion: pointer, weight: 1.0 },
-        _ => at(case, finding, scene.inner_tick)?,
+        _ => at(case, finding, scene)?,
     };
     let background =
         finding.sites.iter().filter(|(own, _)| own != key).find_map(|(key, scene)| match key.as_str() {
@@ -45,10 +45,13 @@ pub fn of(case: &mut Case<'_>, finding: &Finding) -> Result<Vec<Seed>> {
     Ok([first].into_iter().chain(background).collect())
 }
 
-fn at(case: &mut Case<'_>, finding: &Finding, tick: Tick) -> Result<Seed> {
+fn at(case: &mut Case<'_>, finding: &Finding, scene: &Scene) -> Result<Seed> {
+    let tick = scene.inner_tick;
     if let Some(seed) = case.fault_seed().filter(|seed| seed.tick == tick) {
         return Ok(seed);
     }
+    let is_sanitized = case.sanitizer.reports.iter().any(|report| report.tick == tick);
+    let tick = if is_sanitized { case.scene(tick)?.user_tick } else { tick };
     let pc = case.run.registers(tick)?.pc;
     let decoded = decode_at(&mut case.run, pc, tick)?;
     let addresses = decoded.memory.iter().fold(RegisterSet::NONE, |all, operand| all | operand.registers());
@@ -56,7 +59,13 @@ fn at(case: &mut Case<'_>, finding: &Finding, tick: Tick) -> Result<Seed> {
         _ if finding.bug == BugClass::UNINITIALIZED_READ && !decoded.is_call() => Criterion::Inputs,
         true if decoded.repeats() => Criterion::Registers(decoded.reads),
         true if !decoded.is_call() || decoded.is_indirect_branch() => Criterion::Registers(addresses),
-        _ => return case.decision_seed(tick),
+        // A sanitizer's own test decides nothing. What counts is the address, or what the intercepted call was given.
+        true => Criterion::Registers(first_arguments(if scene.callee.is_some() { 3 } else { 1 })),
+        false => return case.decision_seed(tick),
     };
     Ok(Seed { tick, criterion, weight: 1.0 })
+}
+
+fn first_arguments(count: usize) -> RegisterSet {
+    Gpr::CALL_ARGUMENTS[..count].iter().fold(RegisterSet::NONE, |all, &gpr| all | gpr.into())
 }

@@ -184,6 +184,16 @@ signs! {
     Recent,
     /// It is among the last to have gone a new way before the background.
     NewCodeAtBackground,
+
+    // In a program of so few functions that the run is no control group. The fewer, the stronger.
+    /// The finding's investigator took it for the cause.
+    BlamedOfFew,
+    /// It did, but the function only passes on what it was given.
+    BlamedHelperOfFew,
+    /// It is the nearest caller that gave such a function more than its own arguments.
+    CallsHelperOfFew,
+    OutermostOfFew,
+    FailsOfFew,
 }
 
 static WEIGHTS: LazyLock<Vec<[f32; 2]>> =

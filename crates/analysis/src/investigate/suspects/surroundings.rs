@@ -1,6 +1,6 @@
 //! Clues from the call stacks of a finding, and from what the run did just before, on the slice or not.
 
-use raconteur_core::model::Tick;
+use raconteur_core::model::{Basis, Tick};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::clues::Clues;
@@ -12,6 +12,9 @@ use crate::slice::dynamic::{Node, NodeKind};
 /// How many callers count, and how many of the functions that last did something new.
 const CALLERS: usize = 12;
 const NEWEST_LINES: usize = 400;
+/// A program in which fewer functions have clues is small.
+const FEW_FUNCTIONS: f32 = 24.0;
+/// A lighter test is no part of the error's way.
 const LEAST_DECISION: f32 = 0.5;
 
 pub fn gather(clues: &mut Clues<'_, '_>) {
@@ -29,6 +32,7 @@ pub fn gather(clues: &mut Clues<'_, '_>) {
         by_novelty(clues, background.tick, Sign::NewCodeAtBackground);
     }
     by_line(clues, end);
+    by_blame(clues);
 }
 
 /// An error is raised at one test, and then relayed by many. Gives the tick of that first one.
@@ -124,4 +128,41 @@ fn by_line(clues: &mut Clues<'_, '_>, end: Tick) {
             clues.add(sign, 1.0, place, None);
         }
     }
+}
+
+/// In a small program, the site that the investigator blamed is the likeliest, unless it is in a mere helper.
+fn by_blame(clues: &mut Clues<'_, '_>) {
+    let functions: FxHashSet<FunctionId> = clues.lines.keys().map(|&(function, _)| function).collect();
+    let strength = 1.0 - functions.len() as f32 / FEW_FUNCTIONS;
+    for (sign, of_few) in [(Sign::Outermost, Sign::OutermostOfFew), (Sign::Fails, Sign::FailsOfFew)] {
+        let clue = clues.lines.values().flatten().find(|clue| clue.sign == sign).copied();
+        clue.into_iter().for_each(|clue| clues.add(of_few, strength, clue.place, None));
+    }
+    let blamed =
+        clues.finding.sites.first().filter(|_| clues.finding.basis != Basis::Symptom && strength > 0.0);
+    let Some((_, scene)) = blamed else { return };
+    let Some(place) = clues.places.at(scene.frame().address, scene.user_tick).next() else { return };
+    let slice = clues.slice;
+    let node = slice.iter().find(|(_, node)| (scene.user_tick..=scene.inner_tick).contains(&node.step.tick));
+    let stack = node
+        .filter(|(_, node)| node.kind == NodeKind::Seed)
+        .map(|(_, node)| clues.stack(&node.step, CALLERS));
+    match stack.unwrap_or_default().into_iter().find(|caller| !only_passes_on(clues, caller.function)) {
+        Some(caller) if caller.function != place.function => {
+            clues.add(Sign::BlamedHelperOfFew, strength, place, None);
+            clues.add(Sign::CallsHelperOfFew, strength, caller, None);
+        }
+        _ => clues.add(Sign::BlamedOfFew, strength, place, None),
+    }
+}
+
+/// Whether all that the function gave to the slice came from its caller: it read nothing through a pointer, had no
+/// variable or chunk of its own there, and chose no value.
+fn only_passes_on(clues: &Clues<'_, '_>, function: FunctionId) -> bool {
+    let own = [Sign::Loaded, Sign::Stored, Sign::MadeValue, Sign::ChoseConstant, Sign::Outermost];
+    let mut all = clues.lines.range((function, 0)..=(function, u32::MAX)).flat_map(|(_, line)| line);
+    !all.any(|clue| {
+        let is_own_step = clue.node.is_none_or(|node| clues.slice[node].step.tick == clue.place.tick);
+        own.contains(&clue.sign) && clue.strength >= 0.6 && is_own_step
+    })
 }

@@ -3,7 +3,7 @@
 //! A clue that names a wrong deed is told before one that only says how near or how new the code is. Where
 //! there is no such deed, and the finding's investigator blamed this very function, its words stand.
 
-use raconteur_core::model::{Basis, Suspect};
+use raconteur_core::model::{Basis, BugClass, Suspect};
 use raconteur_core::prose;
 use raconteur_core::timeline::COUNTED_BRANCHES;
 
@@ -76,12 +76,27 @@ pub fn suspect(clues: &mut Clues<'_, '_>, candidate: &Candidate) -> Suspect {
     let frame = clues.places.frame(clue.place);
     let is_failing_line = failing_site(clues.finding).is_some_and(|(_, scene)| *scene.site() == frame.site);
     let (basis, why) = match is_failing_line && deed.is_none() {
-        true => (Basis::Symptom, format!("The failure shows here, in {}.", clues.places.name(clue.place))),
+        true => (Basis::Symptom, symptom(clues, clue.place)),
         false => (Basis::Suspected, sentence(clues, clue)),
     };
     let mut suspect = Suspect::new(&frame, clue.place.tick, basis, why);
     suspect.chain = chain::onward(clues, clue.place, clue.node);
     suspect
+}
+
+fn symptom(clues: &Clues<'_, '_>, place: Place) -> String {
+    let (name, bug) = (clues.places.name(place), &clues.finding.bug);
+    let cause =
+        clues.finding.sites.first().map(|(_, scene)| scene.site()).filter(|_| clues.finding.sites.len() > 1);
+    match cause {
+        Some(site) if *bug == BugClass::NULL_DEREFERENCE => {
+            format!("{name} follows the null from {site} here.")
+        }
+        Some(site) if clues.finding.heap_context.is_some() => {
+            format!("{name} still has the pointer here, after {site} freed its chunk.")
+        }
+        _ => format!("The failure shows here, in {name}."),
+    }
 }
 
 /// The investigator's own suspect, if it is in this function and is more than the symptom or than `clue`.
