@@ -20,6 +20,20 @@ use super::tools::PATIENCE;
 const WEIGHTS: &str = "crates/analysis/src/investigate/suspects/weights.txt";
 /// The penalties on the weights of lines and of functions.
 const PENALTIES: [f32; 2] = [0.3, 1.0];
+/// Signs of mistakes that people make and the rules seldom plant. The penalty draws their functions' weights toward
+/// [`TRUSTED_WEIGHT`], and not toward 0.
+const TRUSTED: [&str; 9] = [
+    "HeldAcrossFree",
+    "KeptPointer",
+    "LeftDangling",
+    "Unbalanced",
+    "SkippedSetting",
+    "Narrowed",
+    "WentBelowZero",
+    "BlamedOfFew",
+    "CallsHelperOfFew",
+];
+const TRUSTED_WEIGHT: f32 = 2.0;
 /// It is added to each likelihood, so that a hopeless case does not bend the weights.
 const HOPE: f32 = 0.02;
 /// The small programs have the mistakes that people make and no rule plants, and they are few.
@@ -161,7 +175,9 @@ pub fn write_weights(examples: &[Example]) -> Result<()> {
         let mut gradient = vec![[0.0; 2]; names.len()];
         examples.iter().for_each(|example| example.pull(&weights, &mut gradient));
         for (sign, kind) in (0..names.len()).flat_map(|sign| [(sign, 0), (sign, 1)]) {
-            let slope = gradient[sign][kind] - 2.0 * PENALTIES[kind] * weights[sign][kind];
+            let prior =
+                if kind == 1 && TRUSTED.contains(&names[sign].as_str()) { TRUSTED_WEIGHT } else { 0.0 };
+            let slope = gradient[sign][kind] - 2.0 * PENALTIES[kind] * (weights[sign][kind] - prior);
             let (mean, square) = (&mut means[sign][kind], &mut squares[sign][kind]);
             (*mean, *square) = (0.9 * *mean + 0.1 * slope, 0.99 * *square + 0.01 * slope * slope);
             let spread = (*square / (1.0 - 0.99f32.powi(round))).sqrt();
