@@ -33,7 +33,7 @@ const TRUSTED: [&str; 9] = [
     "BlamedOfFew",
     "CallsHelperOfFew",
 ];
-const TRUSTED_WEIGHT: f32 = 2.0;
+const TRUSTED_WEIGHT: f32 = 2.5;
 /// It is added to each likelihood, so that a hopeless case does not bend the weights.
 const HOPE: f32 = 0.02;
 /// The small programs have the mistakes that people make and no rule plants, and they are few.
