@@ -6,8 +6,8 @@ use raconteur_core::model::{Gpr, GuestAddr};
 use raconteur_core::timeline::{AllocatorEntry, Usage};
 
 use super::emitter::{Emitter, RoutineCall, op};
-use super::flow::{self, is_block_move};
 use super::frames;
+use super::operands::{self, is_block_move};
 use crate::shadow::routines::{BY_USER, Routine, WRITES};
 use crate::shadow::{operand_code, state, usage_code};
 use crate::translate::asm::{at, full, low_half};
@@ -36,7 +36,7 @@ pub fn emit(e: &mut Emitter<'_, '_>, is_refused: bool) {
 }
 
 pub fn flags_of_access(e: &mut Emitter<'_, '_>, writes: bool) -> u8 {
-    u8::from(writes) * WRITES | u8::from(e.is_user()) * BY_USER
+    (u8::from(writes) * WRITES) | (u8::from(e.is_user()) * BY_USER)
 }
 
 fn check_access(e: &mut Emitter<'_, '_>, used: &UsedMemory) {
@@ -121,7 +121,7 @@ fn check_condition(e: &mut Emitter<'_, '_>) {
         (Test | And, Some(mask @ 1..)) => {
             check_set(e, 0, u64::from(mask.trailing_zeros() / 8), Usage::Branch)
         }
-        (Test, None) if flow::has_same_operands(instruction) => check_set(e, 0, 0, Usage::Branch),
+        (Test, None) if operands::has_same_operands(instruction) => check_set(e, 0, 0, Usage::Branch),
         (Cmp | Sub | Add, Some(_)) => check_set(e, 0, 0, Usage::Branch),
         (Cmp | Ucomisd | Ucomiss | Comisd | Comiss | Vucomisd | Vucomiss | Vcomisd | Vcomiss, None) => {
             check_set(e, 0, 0, Usage::Branch);
@@ -132,10 +132,10 @@ fn check_condition(e: &mut Emitter<'_, '_>) {
 }
 
 fn check_set(e: &mut Emitter<'_, '_>, operand: u32, byte: u64, usage: Usage) {
-    let Some(mut shadow) = flow::shadow_to_read(e, operand) else { return };
+    let Some(mut shadow) = operands::shadow_to_read(e, operand) else { return };
     shadow.displacement += byte as i64;
     shadow.displ_size = shadow.displ_size.max(1);
-    let (register, access) = (e.step.instruction.op_register(operand), flow::memory(e, false));
+    let (register, access) = (e.step.instruction.op_register(operand), operands::memory(e, false));
     let word = match gpr_of(register) {
         _ if e.step.instruction.op_kind(operand) == OpKind::Memory => Word::Memory(0),
         Some(gpr) => Word::Gpr(gpr),
@@ -154,13 +154,14 @@ fn check_equality(e: &mut Emitter<'_, '_>) {
         matches!(reader.instruction.condition_code(), ConditionCode::e | ConditionCode::ne)
     };
     let is_candidate = instruction.mnemonic() == Mnemonic::Cmp
-        && flow::size_of(instruction, 0) == 8
+        && operands::size_of(instruction, 0) == 8
         && instruction.try_immediate(1).is_err()
         && reader_of_flags(e.after).is_some_and(asks_equality);
     if !is_candidate {
         return;
     }
-    let arguments @ [Some(left), Some(right)] = [0, 1].map(|operand| flow::shadow_to_read(e, operand)) else {
+    let arguments @ [Some(left), Some(right)] = [0, 1].map(|operand| operands::shadow_to_read(e, operand))
+    else {
         return;
     };
     e.use_flags();
@@ -201,5 +202,5 @@ pub fn enter_allocator(
     e.pass(state::ADDRESS, result_through);
     e.pass(state::SECOND, released);
     e.call(RoutineCall { arguments: [Some(shadow), None], ..RoutineCall::of(Routine::EnterAllocator) });
-    released.into_iter().for_each(|gpr| flow::clear_register(e, full(gpr)));
+    released.into_iter().for_each(|gpr| operands::clear_register(e, full(gpr)));
 }

@@ -4,14 +4,19 @@
 //! a plain number that is set. So the rules would rather miss a mistake than invent one: `or` may be filling in a
 //! bit-field, and a vector comparison may be reading past the end of a string.
 
-use iced_x86::{Code, ConditionCode, Instruction, MemoryOperand, Mnemonic, OpKind, Register, UsedMemory};
-use raconteur_core::arch::{DataFlow, Decoded, LANES, Word, gpr_of, may_be_fixed_address};
-use raconteur_core::model::Gpr::{self, Rax, Rcx, Rdi, Rsi, Rsp};
+use iced_x86::{Code, ConditionCode, Instruction, MemoryOperand, Mnemonic, OpKind, Register};
+use raconteur_core::arch::{VECTOR_REGISTERS, gpr_of, may_be_fixed_address};
+use raconteur_core::model::Gpr::{self, Rax, Rcx, Rdi, Rsi};
 use raconteur_core::model::GuestAddr;
 
 use super::checks::flags_of_access;
 use super::emitter::{Emitter, RoutineCall, op};
 use super::frames;
+use super::operands::{
+    clear_register, has_same_operands, is_block_move, load, memory, set_register, set_result, shadow_to_read,
+    size_of, store,
+};
+use super::vectors::{clear_lanes, copy_lanes};
 use crate::shadow::routines::Routine;
 use crate::shadow::state;
 use crate::translate::asm::{at, full, low_half};
@@ -29,7 +34,7 @@ const WIDEST_ALIGNMENT: u64 = 128;
 
 pub fn emit(e: &mut Emitter<'_, '_>) {
     if matches!(e.step.kind, InsnKind::Plain | InsnKind::VectorStateTransfer) {
-        if scalar(e).or_else(|| vector(e)).is_none() {
+        if scalar(e).or_else(|| copy_lanes(e)).is_none() {
             clear_outputs(e);
         }
         let is_frame_pointer = |register| gpr_of(register) == Some(Gpr::Rbp);
@@ -37,53 +42,6 @@ pub fn emit(e: &mut Emitter<'_, '_>) {
         if used.any(|used| is_frame_pointer(used.register()) && decode::reads_and_writes(used.access()).1) {
             e.block.has_frame_pointer = None;
         }
-    }
-}
-
-pub fn is_block_move(instruction: &Instruction) -> bool {
-    use Mnemonic::*;
-    instruction.is_string_instruction()
-        && matches!(instruction.mnemonic(), Movsb | Movsw | Movsd | Movsq | Stosb | Stosw | Stosd | Stosq)
-}
-
-pub fn has_same_operands(instruction: &Instruction) -> bool {
-    instruction.op0_register() != Register::None && instruction.op0_register() == instruction.op1_register()
-}
-
-pub fn size_of(instruction: &Instruction, operand: u32) -> usize {
-    match instruction.op_kind(operand) {
-        OpKind::Register => instruction.op_register(operand).size(),
-        OpKind::Memory => instruction.memory_size().size(),
-        _ => 8,
-    }
-}
-
-/// What it reads, or what it writes.
-pub fn memory(e: &Emitter<'_, '_>, is_written: bool) -> Option<UsedMemory> {
-    e.info.used_memory().iter().copied().find(|used| {
-        let (reads, writes) = decode::reads_and_writes(used.access());
-        if is_written { writes } else { reads }
-    })
-}
-
-fn shadow_of_register(e: &Emitter<'_, '_>, register: Register) -> Option<MemoryOperand> {
-    match gpr_of(register) {
-        Some(gpr) => {
-            Some(e.word(state::register(gpr) + u64::from((Register::AH..=Register::BH).contains(&register))))
-        }
-        None => register.is_vector_register().then(|| e.word(state::lane(register.number() as u8, 0))),
-    }
-}
-
-/// `None` if it is known to be 0.
-pub fn shadow_to_read(e: &mut Emitter<'_, '_>, operand: u32) -> Option<MemoryOperand> {
-    let register = e.step.instruction.op_register(operand);
-    match e.step.instruction.op_kind(operand) {
-        OpKind::Memory => memory(e, false).map(|used| e.shadow_at(&used)),
-        OpKind::Register if gpr_of(register).is_none_or(|gpr| !e.is_clean(gpr)) => {
-            shadow_of_register(e, register)
-        }
-        _ => None,
     }
 }
 
@@ -102,53 +60,6 @@ fn source(e: &mut Emitter<'_, '_>, operand: u32) -> Option<MemoryOperand> {
             frames::take_global(e, GuestAddr(constant), false)
         }
         _ => shadow_to_read(e, operand),
-    }
-}
-
-/// Into the register for shadows, which it gives.
-fn load(e: &mut Emitter<'_, '_>, from: MemoryOperand, size: usize) -> Gpr {
-    let b = e.b();
-    e.asm.load_bytes(b, from, size);
-    b
-}
-
-/// Stores the low `size` bytes of a register, or zeros.
-fn store(e: &mut Emitter<'_, '_>, to: MemoryOperand, from: Option<Gpr>, size: usize) {
-    match (size, from) {
-        (8, Some(gpr)) => e.asm.store(to, gpr),
-        (4, Some(gpr)) => op!(e, Mov_rm32_r32, to, low_half(gpr)),
-        (2, Some(gpr)) => op!(e, Mov_rm16_r16, to, Register::AX + gpr as u32),
-        (_, Some(gpr)) => op!(e, Mov_rm8_r8, to, Register::R8L + (gpr as u32 - Gpr::R8 as u32)),
-        (8, None) => op!(e, Mov_rm64_imm32, to, 0),
-        (4, None) => op!(e, Mov_rm32_imm32, to, 0),
-        (2, None) => op!(e, Mov_rm16_imm16, to, 0),
-        (_, None) => op!(e, Mov_rm8_imm8, to, 0),
-    }
-}
-
-/// A write of 32 bits is one of all 64.
-fn set_register(e: &mut Emitter<'_, '_>, register: Register, from: Option<Gpr>) {
-    let (Some(gpr), Some(shadow)) = (gpr_of(register), shadow_of_register(e, register)) else { return };
-    if gpr == Rsp || (from.is_none() && e.is_clean(gpr)) {
-        return;
-    }
-    let size = if register.size() == 4 { 8 } else { register.size() };
-    store(e, shadow, from, size);
-    e.block.clean = e.block.clean & !(1 << gpr as u8) | u64::from(from.is_none() && size == 8) << gpr as u8;
-}
-
-pub fn clear_register(e: &mut Emitter<'_, '_>, register: Register) {
-    set_register(e, register, None);
-}
-
-/// Sets the shadow of the first operand.
-fn set_result(e: &mut Emitter<'_, '_>, from: Option<Gpr>) {
-    match memory(e, true) {
-        Some(used) => {
-            let shadow = e.shadow_at(&used);
-            store(e, shadow, from, used.memory_size().size());
-        }
-        None => set_register(e, e.step.instruction.op0_register(), from),
     }
 }
 
@@ -358,63 +269,13 @@ fn move_block(e: &mut Emitter<'_, '_>) {
     }
 }
 
-fn clear_lanes(e: &mut Emitter<'_, '_>, vector: u8, first: u8) {
-    let bit = 1 << (Gpr::ALL.len() as u8 + vector);
-    if e.block.clean & bit == 0 {
-        (first..LANES).for_each(|lane| store(e, e.word(state::lane(vector, lane)), None, 8));
-    }
-    e.block.clean = if first == 0 { e.block.clean | bit } else { e.block.clean & !bit };
-}
-
-/// Compilers copy structs through vector registers, lane by lane.
-fn vector(e: &mut Emitter<'_, '_>) -> Option<()> {
-    let instruction = &e.step.instruction;
-    let sizes = || (0..instruction.op_count()).map(|operand| instruction.op_register(operand).size());
-    (0..instruction.op_count()).find(|&operand| instruction.op_register(operand).is_vector_register())?;
-    sizes().all(|size| size <= 8 * usize::from(LANES)).then_some(())?;
-    let DataFlow::Copy { pairs, width } = Decoded::new(e.step.bytes, e.step.pc()).data_flow else {
-        return None;
-    };
-    pairs.iter().any(|(_, from)| from.is_some()).then_some(())?;
-    let in_memory = memory(e, false).or(memory(e, true)).map(|used| e.shadow_at(&used));
-    let shadow = |e: &mut Emitter<'_, '_>, word| match word {
-        Some(Word::Gpr(gpr)) => e.shadow_of(Some(gpr)),
-        Some(Word::Vector(vector, lane)) => e.word(state::lane(vector, lane)),
-        Some(Word::Memory(lane)) => at(e.a(), 8 * i64::from(lane)),
-        None => e.word(state::ZERO),
-    };
-    // Two lanes of one register may change places.
-    let second = pairs.get(1).filter(|_| pairs.len() == 2 && in_memory.is_none()).map(|&(_, from)| {
-        let (a, from) = (e.a(), shadow(e, from));
-        e.asm.load(a, from);
-        a
-    });
-    for (lane, &(to, from)) in pairs.iter().enumerate() {
-        let value = second.filter(|_| lane == 1).or_else(|| {
-            let from = from.map(|from| shadow(e, Some(from)))?;
-            Some(load(e, from, width.into()))
-        });
-        match to {
-            Word::Gpr(gpr) => set_register(e, full(gpr), value),
-            _ => {
-                let (place, is_stored) = (shadow(e, Some(to)), matches!(to, Word::Memory(_)));
-                store(e, place, value, if is_stored { width.into() } else { 8 });
-            }
-        }
-    }
-    if let Word::Vector(vector, _) = pairs[0].0 {
-        clear_lanes(e, vector, pairs.len() as u8);
-    }
-    Some(())
-}
-
 fn clear_outputs(e: &mut Emitter<'_, '_>) {
     let (instruction, info) = (&e.step.instruction, e.info);
     match instruction.mnemonic() {
         // It leaves the low lanes alone, and nothing is kept in the high ones across it.
         Mnemonic::Vzeroupper => return,
         Mnemonic::Xrstor | Mnemonic::Xrstor64 | Mnemonic::Fxrstor | Mnemonic::Fxrstor64 => {
-            (0..raconteur_core::arch::VECTOR_REGISTERS as u8).for_each(|vector| clear_lanes(e, vector, 0));
+            (0..VECTOR_REGISTERS as u8).for_each(|vector| clear_lanes(e, vector, 0));
         }
         _ => {}
     }

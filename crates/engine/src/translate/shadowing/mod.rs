@@ -17,6 +17,8 @@ mod checks;
 mod emitter;
 mod flow;
 mod frames;
+mod operands;
+mod vectors;
 
 use iced_x86::{Code, Instruction, InstructionInfo};
 
