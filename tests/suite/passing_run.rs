@@ -24,12 +24,19 @@ fn report(sandbox: &Sandbox, args: &[&str]) -> Value {
     sandbox.raconteur(&["report", "--format", "json"]).args(args).succeeds().json()
 }
 
+/// The first suspect but for `main`, which fails, and whose place depends on the fitted weights.
+fn first_helper(bug: &Value) -> &Value {
+    let first = bug["suspects"].as_array().unwrap().iter().find(|it| it["function"] != "main").unwrap();
+    assert!(first["why"].as_str().unwrap().contains("the passing run went the other way"), "{first}");
+    &first["function"]
+}
+
 fn compares(report: &Value) -> bool {
     report["narration"].to_string().contains("a run that passed")
 }
 
 #[test]
-fn what_a_passing_run_also_did_is_not_suspected_first() {
+fn the_function_in_which_a_passing_run_went_another_way_moves_up() {
     let sandbox = Sandbox::new();
     let program = sandbox.build_c("budget", SOURCE, &[]);
     for how in ["wstp", "wsp", "wtp"] {
@@ -38,11 +45,11 @@ fn what_a_passing_run_also_did_is_not_suspected_first() {
     assert!(!compares(&report(&sandbox, &["trace-0"])));
     let with_tax_left_out = report(&sandbox, &["trace-0", "--passing", "trace-1"]);
     assert!(compares(&with_tax_left_out));
-    assert_eq!(with_tax_left_out["suspects"][0]["function"], "tax");
+    assert_eq!(first_helper(&with_tax_left_out), "tax");
 
     // Where `--until-crash` keeps it.
     std::fs::rename(sandbox.path("trace-2"), sandbox.path("trace-0-passed")).unwrap();
-    assert_eq!(report(&sandbox, &["trace-0"])["suspects"][0]["function"], "spend");
+    assert_eq!(first_helper(&report(&sandbox, &["trace-0"])), "spend");
 
     sandbox
         .raconteur(&["report", "trace-0", "--passing", "trace-0"])
@@ -74,5 +81,5 @@ fn triage_records_the_input_that_passes() {
         ])
     };
     triage("bad").run().refuses(2, &["bad", "does not pass"]);
-    assert_eq!(triage("good").succeeds().json()["bugs"][0]["suspects"][0]["function"], "tax");
+    assert_eq!(first_helper(&triage("good").succeeds().json()["bugs"][0]), "tax");
 }

@@ -16,6 +16,7 @@ mod clues;
 mod input_bytes;
 mod omissions;
 mod on_slice;
+mod partings;
 mod places;
 mod seeds;
 mod signs;
@@ -28,6 +29,7 @@ use raconteur_core::model::{Basis, BugClass, Harm, Suspect};
 use super::case::Case;
 use crate::finding::Finding;
 use clues::Clues;
+use partings::Partings;
 
 const MOST_SUSPECTS: usize = 5;
 /// One whose odds against the first are lower than this is not worth a look.
@@ -48,13 +50,18 @@ pub fn rank(case: &mut Case<'_>, finding: &mut Finding) -> Result<()> {
     on_slice::gather(&mut clues);
     omissions::gather(&mut clues);
     surroundings::gather(&mut clues);
-    let ranked = candidates::rank(&mut clues);
+    let (partings, mut ranked) = (Partings::find(&mut clues), candidates::rank(&mut clues));
+    partings.favour(&mut ranked);
 
     let shown = finding.blamed().filter(|blamed| blamed.basis == Basis::Shown);
     let mut suspects: Vec<Suspect> = shown.into_iter().collect();
     let least = ranked.first().map_or(0.0, |best| best.score + LEAST_ODDS.ln());
     for candidate in ranked.iter().take(MOST_SUSPECTS).filter(|candidate| candidate.score >= least) {
-        let suspect = wording::suspect(&mut clues, candidate);
+        let mut suspect = wording::suspect(&mut clues, candidate);
+        if let Some(line) = partings.line_in(candidate) {
+            let why = suspect.why.trim_end_matches('.');
+            suspect.why = format!("{why}; the passing run went the other way at line {line}.");
+        }
         if suspects.iter().all(|known| (&known.function, &known.path) != (&suspect.function, &suspect.path)) {
             suspects.push(suspect);
         }

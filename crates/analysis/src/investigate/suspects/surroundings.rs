@@ -61,7 +61,7 @@ fn by_decisions(clues: &mut Clues<'_, '_>) -> Option<Tick> {
 /// Ranks lines by how lately before `end` one of their branches went a new way.
 fn by_novelty(clues: &mut Clues<'_, '_>, end: Tick, sign: Sign) {
     let mut seen = FxHashSet::default();
-    let firsts = clues.trail.branches.firsts(end + 1).iter().rev();
+    let firsts = clues.trail.branches.novelties(end + 1).iter().rev();
     let places = firsts.flat_map(|&(tick, pc)| clues.places.at(pc, tick).take(2));
     let newest: Vec<_> =
         places.filter(|place| seen.insert((place.function, place.line))).take(NEWEST_LINES).collect();

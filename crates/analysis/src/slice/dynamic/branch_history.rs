@@ -19,8 +19,10 @@ pub struct BranchHistory {
     ticks: FxHashMap<GuestAddr, [Vec<Tick>; 2]>,
     /// How often a passing run went each way.
     passed: FxHashMap<GuestAddr, [usize; 2]>,
-    /// Each way of each branch that no passing run went, in the order of their first ticks.
+    /// Each way of each branch, in the order of their first ticks.
     firsts: Vec<(Tick, GuestAddr)>,
+    /// Those of them that no passing run went.
+    novelties: Vec<(Tick, GuestAddr)>,
 }
 
 impl BranchHistory {
@@ -36,8 +38,9 @@ impl BranchHistory {
                 let passed = passing.and_then(|passing| passing.times(symbols, pc, context.tick));
                 history.passed.extend(passed.map(|times| (pc, times)));
                 if passed.is_none_or(|times| times[usize::from(is_taken)] == 0) {
-                    history.firsts.push((context.tick, pc));
+                    history.novelties.push((context.tick, pc));
                 }
+                history.firsts.push((context.tick, pc));
             }
             if ticks.len() < COUNTED_BRANCHES.into() {
                 ticks.push(context.tick);
@@ -57,7 +60,7 @@ impl BranchHistory {
         })
     }
 
-    fn passed(&self, pc: GuestAddr, is_taken: bool) -> usize {
+    pub(super) fn passed(&self, pc: GuestAddr, is_taken: bool) -> usize {
         self.passed.get(&pc).map_or(0, |times| times[usize::from(is_taken)])
     }
 
@@ -83,6 +86,11 @@ impl BranchHistory {
             own <= 2 && own < other
         };
         self.firsts(ticks.end)[self.firsts(ticks.start).len()..].iter().filter(is_rare).map(|&(tick, _)| tick)
+    }
+
+    /// Those of [`BranchHistory::firsts`] that no passing run went.
+    pub fn novelties(&self, tick: Tick) -> &[(Tick, GuestAddr)] {
+        &self.novelties[..self.novelties.partition_point(|&(first, _)| first < tick)]
     }
 
     /// The branches that went a new way before `tick`, oldest first.

@@ -162,6 +162,14 @@ impl<'a> Trail<'a> {
         [is_taken, !is_taken].map(|way| self.branches.times(self.decoded(step).pc(), way, end + 1))
     }
 
+    /// Whether a passing run reached the branch at `step`, and only ever went the other way.
+    pub fn parts_from_passing_run(&self, step: &Step) -> bool {
+        let (pc, is_taken) = (self.decoded(step).pc(), step.value & WAS_TAKEN != 0);
+        self.outline(step).is_conditional
+            && self.branches.passed(pc, is_taken) == 0
+            && self.branches.passed(pc, !is_taken) > 0
+    }
+
     /// Whether `step` stored to anything but a fixed place in its own frame.
     pub fn stores_outside_frame(&self, step: &Step) -> bool {
         let is_frame = |gpr| is_frame_register(gpr, self.outline(step).keeps_frame_pointer);
