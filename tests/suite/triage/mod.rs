@@ -42,6 +42,13 @@ fn site_of(source: &str, comment: &str) -> String {
     format!("{}:{}", source.rsplit('/').next().unwrap(), line + 1)
 }
 
+/// The site that a bug's key names. Unlike its first suspect, that does not depend on the fitted weights.
+fn first_site(bug: &Value) -> &str {
+    let keys =
+        ["freed_at", "first_free_at", "origin_at", "overflow_at", "raised_at", "used_at", "allocated_at"];
+    keys.iter().find_map(|key| bug["sites"][key].as_str()).unwrap_or("?")
+}
+
 /// Each bug as `class at site: input input`, in the order of their ranks.
 fn outline(bugs: &Value) -> Vec<String> {
     let line = |bug: &Value| {
@@ -49,7 +56,7 @@ fn outline(bugs: &Value) -> Vec<String> {
         let mut names: Vec<_> =
             inputs.map(|path| path.as_str().unwrap().rsplit('/').next().unwrap()).collect();
         names.sort_unstable();
-        let site = bug["root_cause"]["site"].as_str().unwrap_or("?");
+        let site = first_site(bug);
         format!("{} at {site}: {}", bug["bug"].as_str().unwrap(), names.join(" "))
     };
     bugs.as_array().unwrap().iter().map(line).collect()

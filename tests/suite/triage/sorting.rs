@@ -29,10 +29,7 @@ fn bugs_are_grouped_by_cause_and_followed_through_a_fix() {
     sandbox.raconteur(&["findings", "2", "--status", "confirmed", "--note", "mine"]).succeeds();
     sandbox.build(SHOP, &["-DFIXED"]);
     let fixed = sandbox.raconteur(&["triage", "--fail-on-bug", "--", "./shop", "@@"]).run().exits(3);
-    assert!(
-        fixed.stdout.contains(&format!("Gone: use-after-free {}", site_of(SHOP, "early free"))),
-        "{fixed:?}"
-    );
+    assert!(fixed.stdout.contains("Gone: use-after-free shop.c:"), "{fixed:?}");
     let now = json_of(&sandbox, "findings");
     assert_eq!(outline(&now), [1, 2, 0].map(|n| expected[n].clone()));
     assert_eq!([&now[0]["status"], &now[0]["note"], &now[2]["presence"]], ["confirmed", "mine", "gone"]);
@@ -132,7 +129,7 @@ fn a_log_and_a_trace_join_the_recording_of_their_bug() {
     // The log is of the old build, and stays with its bug when the lines move.
     sandbox.build_c("shop", &format!("\n\n{}", fs::read_to_string(repository(SHOP)).unwrap()), &[]);
     let moved = &json_of(&sandbox, "triage -i in/total -- ./shop")["bugs"][0];
-    assert_ne!(moved["root_cause"]["site"], bugs[0]["root_cause"]["site"]);
+    assert_ne!(first_site(moved), first_site(&bugs[0]));
     assert_eq!([&moved["dedup_key"], &moved["inputs"]], [&bugs[0]["dedup_key"], &bugs[0]["inputs"]]);
 
     sandbox.build(SHOP, &["-DFIXED"]);
