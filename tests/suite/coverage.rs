@@ -108,7 +108,7 @@ fn an_overflow_is_found_whichever_library_function_makes_it() {
     let sandbox = Sandbox::new();
     sandbox.build_c("near", NEIGHBOURS, &["-fno-stack-protector"]);
     for (way, line, basis) in
-        [("0", 13, "shown"), ("1", 7, "suspected"), ("2", 15, "shown"), ("3", 16, "shown")]
+        [("0", 13, "shown"), ("1", 14, "suspected"), ("2", 15, "shown"), ("3", 16, "shown")]
     {
         let report = gate(&sandbox, &["./near", way, "0123456789abcdef"], 3);
         assert_finds(&report, "stack-buffer-overflow", &format!("near.c:{line}"));

@@ -17,7 +17,13 @@ async fn a_program_is_recorded_and_narrated() {
     let report = raconteur::record_and_narrate(program, [""; 0]).await.unwrap();
     assert_eq!(report.bug, raconteur::BugClass::USE_AFTER_FREE);
     let text = raconteur::narrate(&report.trace).await.unwrap();
-    assert!(text.contains(&format!("Conclusion: use-after-free. {}", report.summary)), "{text}");
+    assert!(
+        text.contains(&format!(
+            "Conclusion: use-after-free. Look first at {} {}",
+            report.suspects[0], report.summary
+        )),
+        "{text}"
+    );
     let missing = raconteur::record_and_narrate("no-such-program", [""; 0]).await.unwrap_err();
     assert!(missing.to_string().contains("no-such-program"), "{missing}");
 }

@@ -132,7 +132,7 @@ int main(int argc, char **argv) {
 ";
     let sandbox = Sandbox::new();
     let input = sandbox.write("input", b"BUNDLE\x01\x00\x09\x00\x00\x00");
-    let report = report(&sandbox, &sandbox.build_c("parts.c", CODE, &[]), &[input.to_str().unwrap()]);
+    let report = report(&sandbox, &sandbox.build_c("parts", CODE, &[]), &[input.to_str().unwrap()]);
     assert_eq!(report["evidence"]["input_bytes"], json!([{"path": input, "offset": 6, "length": 2}]));
 }
 
@@ -155,6 +155,6 @@ int main(void) {
 }
 ";
     let sandbox = Sandbox::new();
-    let report = report(&sandbox, &sandbox.build_c("choice.c", CODE, &["-pthread"]), &[]);
+    let report = report(&sandbox, &sandbox.build_c("choice", CODE, &["-pthread"]), &[]);
     assert_eq!([&report["bug"], &report["sites"]["used_at"]], ["use-after-free", "choice.c:4"], "{report:#}");
 }

@@ -9,6 +9,7 @@ use raconteur_core::model::Pid;
 /// the kernel can drop them, and other programs share them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Footprint {
+    /// What a fork has to map, which leaves out the code caches that checkpoints share.
     pub resident: u64,
     /// What its end would give back: the pages that no other has, and its page tables.
     pub own: u64,
@@ -19,20 +20,24 @@ pub struct Footprint {
 impl Footprint {
     /// Where the kernel will not tell what is shared, nothing is taken to be.
     pub fn of(pid: Pid) -> Footprint {
-        let Footprint { resident, own: whole, .. } = Footprint::at_most(pid);
+        let [resident, shared, tables] = sizes(pid);
         let pages = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap_or_default();
         let [own, share] = [&["Private_Dirty:"][..], &["Pss_Anon:", "Pss_Shmem:"]]
-            .map(|names| sum_of(&pages, names).map_or(whole, |bytes| bytes + whole - resident));
+            .map(|names| sum_of(&pages, names).unwrap_or(resident + shared) + tables);
         Footprint { resident, own, share }
     }
 
     /// As if nothing were shared, which takes no walk over the pages.
     pub fn at_most(pid: Pid) -> Footprint {
-        let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-        let [resident, tables] =
-            [&["RssAnon:", "RssShmem:"][..], &["VmPTE:"]].map(|names| sum_of(&status, names).unwrap_or(0));
-        Footprint { resident, own: resident + tables, share: resident + tables }
+        let [resident, shared, tables] = sizes(pid);
+        Footprint { resident, own: resident + shared + tables, share: resident + shared + tables }
     }
+}
+
+/// Its private pages, those of shared mappings, and its page tables.
+fn sizes(pid: Pid) -> [u64; 3] {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+    ["RssAnon:", "RssShmem:", "VmPTE:"].map(|name| bytes_after(&status, name).unwrap_or(0))
 }
 
 fn sum_of(text: &str, names: &[&str]) -> Option<u64> {

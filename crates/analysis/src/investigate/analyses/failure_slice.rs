@@ -19,7 +19,7 @@ use raconteur_core::model::{AddrRange, Tick};
 
 use crate::heap::AllocatorCall;
 use crate::investigate::case::{Analysis, Case, Fault, FaultKind};
-use crate::slice::dynamic::{Criterion, Node, Seed};
+use crate::slice::dynamic::{Criterion, Node, NodeKind, Seed};
 use crate::slice::{ExecutedStep, Slice, SliceMode, StepKind};
 
 /// How long a dying allocator is followed.
@@ -32,6 +32,9 @@ pub struct FailureSlice {
     pub slice: Option<Slice>,
     /// The loads that fed that value, or the decision to give up. Those of the slice come first.
     pub loads: Vec<ExecutedStep>,
+    /// Those that mattered only through other branches. They can tie a known mistake to the failure, but they
+    /// are too many to search for one.
+    indirect: Vec<ExecutedStep>,
 }
 
 impl Analysis for FailureSlice {
@@ -53,6 +56,11 @@ impl Analysis for FailureSlice {
 }
 
 impl FailureSlice {
+    /// The same as [`FailureSlice::loaded`], with the loads that mattered only through other branches.
+    pub fn depended_on(&self) -> impl Iterator<Item = (AddrRange, Tick)> {
+        self.loads.iter().chain(&self.indirect).filter_map(|step| Some((step.load?, step.tick)))
+    }
+
     /// The memory that each of the loads read, and when.
     pub fn loaded(&self) -> impl Iterator<Item = (AddrRange, Tick)> {
         self.loads.iter().filter_map(|step| Some((step.load?, step.tick)))
@@ -67,17 +75,17 @@ fn behind_fault(case: &mut Case<'_>, fault: &Fault) -> Result<FailureSlice> {
         FaultKind::Jump { from, .. } => case.slicer(SliceMode::BadAddress).follow(from, fault.tick)?,
         FaultKind::Division { from, .. } => case.slicer(SliceMode::Value).follow(from, fault.tick)?,
     };
-    let loads = case.fault_seed().map(|seed| loads_behind(case, seed)).transpose()?;
-    Ok(FailureSlice { slice: Some(slice), loads: loads.unwrap_or_default() })
+    let failure = case.fault_seed().map(|seed| behind(case, seed, seed.tick)).transpose()?;
+    Ok(FailureSlice { slice: Some(slice), ..failure.unwrap_or_default() })
 }
 
 /// An allocator gives up over something that it read, or over the pointer that it was given.
 fn behind_allocator(case: &mut Case<'_>, call: AllocatorCall) -> Result<FailureSlice> {
     let mut failure = FailureSlice::default();
     if let Some(gpr) = case.heap.allocator(&call).role.released_register() {
-        failure.slice = Some(case.slice_pointer(call.thread, gpr, call.tick)?);
         let criterion = Criterion::Registers(gpr.into());
-        failure.loads = loads_behind(case, Seed { tick: call.tick, criterion, weight: 1.0 })?;
+        failure = behind(case, Seed { tick: call.tick, criterion, weight: 1.0 }, call.tick)?;
+        failure.slice = Some(case.slice_pointer(call.thread, gpr, call.tick)?);
     }
     let ticks = call.tick..case.final_tick().min(case.run.reach_on(call.tick, REACH));
     case.walker.walk::<()>(&mut case.run, call.thread, ticks, |step, _| {
@@ -90,11 +98,12 @@ fn behind_allocator(case: &mut Case<'_>, call: AllocatorCall) -> Result<FailureS
 /// An assertion, a throw or a call to `abort` is reached through a branch.
 fn behind_decision(case: &mut Case<'_>) -> Result<FailureSlice> {
     let seed = case.decision_seed(case.final_tick())?;
-    Ok(FailureSlice { slice: None, loads: loads_behind(case, seed)? })
+    let called = case.scene(case.final_tick())?.user_tick;
+    behind(case, seed, called)
 }
 
-/// Heaviest first.
-fn loads_behind(case: &mut Case<'_>, seed: Seed) -> Result<Vec<ExecutedStep>> {
+/// The loads behind `seed`, heaviest first. Any after `last` is a library's look at its own frames, and indirect.
+fn behind(case: &mut Case<'_>, seed: Seed, last: Tick) -> Result<FailureSlice> {
     let slice = case.dynamic_slice(&[seed])?;
     let mut nodes: Vec<_> = slice.nodes.iter().filter(|node| node.load.is_some()).collect();
     nodes.sort_by(|a, b| b.path.weight.total_cmp(&a.path.weight));
@@ -102,5 +111,11 @@ fn loads_behind(case: &mut Case<'_>, seed: Seed) -> Result<Vec<ExecutedStep>> {
         let (thread, pc) = (case.trail.activations[step.activation].thread, case.trail.decoded(step).pc());
         ExecutedStep { tick: step.tick, thread, pc, load, store: None, kind: StepKind::Instruction }
     };
-    Ok(nodes.into_iter().map(executed).collect())
+    let decision = slice.nodes.iter().find(|node| node.kind == NodeKind::Branch);
+    let controls =
+        decision.filter(|_| seed.criterion == Criterion::Reached).map_or(0, |node| node.path.controls);
+    let (loads, indirect): (Vec<_>, _) =
+        nodes.into_iter().partition(|node| node.path.controls <= controls && node.step.tick <= last);
+    let [loads, indirect] = [loads, indirect].map(|nodes| nodes.into_iter().map(executed).collect());
+    Ok(FailureSlice { slice: None, loads, indirect })
 }

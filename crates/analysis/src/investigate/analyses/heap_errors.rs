@@ -84,7 +84,7 @@ fn judge(case: &mut Case<'_>, check: &MemoryCheck) -> Result<HeapErrors> {
     let explains = |violation: &Violation| {
         (last_call < violation.last.tick && history.thread_at(violation.last.tick) == thread)
             || fault.is_some_and(|fault| violation.last.tick == fault.tick)
-            || failure.loaded().any(|(load, tick)| violation.taints(load, tick))
+            || failure.depended_on().any(|(load, tick)| violation.taints(load, tick))
     };
     let mut violations: Vec<_> =
         check.violations.iter().map(|violation| (*violation, explains(violation))).collect();

@@ -177,5 +177,5 @@ fn is_behind_ending(
         (tick == origin.read && load.contains(origin.address))
             || (tick > used.tick && written.is_some_and(|written| written.overlaps(load)))
     };
-    Ok(case.analysis::<FailureSlice>()?.loaded().any(is_fed))
+    Ok(case.analysis::<FailureSlice>()?.depended_on().any(is_fed))
 }

@@ -118,7 +118,7 @@ pub fn fed_ending(
         return Ok(false);
     }
     let (failure, crashed) = (case.analysis::<FailureSlice>()?, case.final_tick());
-    let was_fed = failure.loaded().any(|(load, tick)| load.overlaps(range) && is_during(tick));
+    let was_fed = failure.depended_on().any(|(load, tick)| load.overlaps(range) && is_during(tick));
     Ok(was_fed || span.last.tick == crashed)
 }
 

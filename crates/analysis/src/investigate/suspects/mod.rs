@@ -55,6 +55,7 @@ pub fn rank(case: &mut Case<'_>, finding: &mut Finding) -> Result<()> {
 
     let shown = finding.blamed().filter(|blamed| blamed.basis == Basis::Shown);
     let mut suspects: Vec<Suspect> = shown.into_iter().collect();
+    let mut found = Vec::new();
     let least = ranked.first().map_or(0.0, |best| best.score + LEAST_ODDS.ln());
     for candidate in ranked.iter().take(MOST_SUSPECTS).filter(|candidate| candidate.score >= least) {
         let mut suspect = wording::suspect(&mut clues, candidate);
@@ -62,6 +63,10 @@ pub fn rank(case: &mut Case<'_>, finding: &mut Finding) -> Result<()> {
             let why = suspect.why.trim_end_matches('.');
             suspect.why = format!("{why}; the passing run went the other way at line {line}.");
         }
+        found.push(suspect);
+    }
+    // If there is room, the investigator's own is listed too.
+    for suspect in found.into_iter().chain(finding.blamed()) {
         if suspects.iter().all(|known| (&known.function, &known.path) != (&suspect.function, &suspect.path)) {
             suspects.push(suspect);
         }

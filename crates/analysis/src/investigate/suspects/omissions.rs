@@ -45,11 +45,11 @@ pub fn gather(clues: &mut Clues<'_, '_>) {
                 clues.add(sign, node.path.weight, place, Some(id));
             }
         }
-        if is_unset(node) || clues.trail.stores_outside_frame(&node.step) {
-            if let Some([_, place]) = clues.common([&node.step, &slice[reader].step]) {
-                let sign = if is_unset(node) { Sign::SpansUnset } else { Sign::SpansStore };
-                clues.add(sign, node.path.weight, place, Some(id));
-            }
+        if (is_unset(node) || clues.trail.stores_outside_frame(&node.step))
+            && let Some([_, place]) = clues.common([&node.step, &slice[reader].step])
+        {
+            let sign = if is_unset(node) { Sign::SpansUnset } else { Sign::SpansStore };
+            clues.add(sign, node.path.weight, place, Some(id));
         }
         if freed.is_some_and(|freed| outlives_free(node, &slice[reader], freed))
             && let Some((place, _)) = clues.owner(&node.step)
@@ -113,7 +113,7 @@ fn by_bystanders(clues: &mut Clues<'_, '_>, writers: &FxHashMap<NodeId, &Node>, 
         }
     }
     let mut stores = FxHashMap::default();
-    let mut latest = FxHashSet::default();
+    let (mut latest, mut setters) = (FxHashSet::default(), Vec::new());
     for (bystander, place) in placed {
         let (reader, id) = (&slice[bystander.reader], Some(bystander.reader));
         let crowd = crowds[&(reader.step.instruction, bystander.contact)].len() as f32;
@@ -146,9 +146,18 @@ fn by_bystanders(clues: &mut Clues<'_, '_>, writers: &FxHashMap<NodeId, &Node>, 
         let field = clues.trail.outline(&reader.step).field.zip(reader.load.map(|load| load.len()));
         let own = stores.entry(place.pc).or_insert_with(|| stores_of(clues, place));
         if field.is_some_and(|(offset, _)| own.contains(&offset)) {
-            let sign = if was_never_set { Sign::SkippedSetting } else { Sign::SkippedStore };
-            clues.add(sign, strength, place, id);
+            match was_never_set {
+                true if bystander.contact != Contact::WroteBeside => setters.push((reader, place, id)),
+                true => clues.add(Sign::SkippedSetting, strength, place, id),
+                false => clues.add(Sign::SkippedStore, strength, place, id),
+            }
         }
+    }
+    // Only those that could have set the field share the blame for it.
+    for &(reader, place, id) in &setters {
+        let same = setters.iter().filter(|(other, ..)| other.step.instruction == reader.step.instruction);
+        let crowd = same.map(|(_, place, _)| place.function).collect::<FxHashSet<_>>().len() as f32;
+        clues.add(Sign::SkippedSetting, reader.path.weight / crowd.sqrt(), place, id);
     }
 }
 

@@ -183,7 +183,7 @@ fn goes_below_zero(trail: &Trail<'_>, maker: &Node, taker: &Node) -> bool {
     };
     matches!(trail.decoded(&maker.step).data_flow, DataFlow::Sum { .. })
         && taker.kind == NodeKind::Copy
-        && is_negative(maker) != Some(true)
+        && is_negative(maker) == Some(false)
         && is_negative(taker) == Some(true)
 }
 

@@ -150,7 +150,7 @@ fn by_blame(clues: &mut Clues<'_, '_>) {
     match stack.unwrap_or_default().into_iter().find(|caller| !only_passes_on(clues, caller.function)) {
         Some(caller) if caller.function != place.function => {
             clues.add(Sign::BlamedHelperOfFew, strength, place, None);
-            clues.add(Sign::CallsHelperOfFew, strength, caller, None);
+            clues.add(Sign::CallsHelperOfFew, strength, caller, node.map(|(id, _)| id));
         }
         _ => clues.add(Sign::BlamedOfFew, strength, place, None),
     }

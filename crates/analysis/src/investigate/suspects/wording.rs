@@ -14,7 +14,7 @@ use super::on_slice::{cut_value, runs_of};
 use super::places::Place;
 use super::seeds::failing_site;
 use super::signs::Sign::{self, *};
-use crate::slice::dynamic::{Dependence, NodeId, NodeKind};
+use crate::slice::dynamic::{Dependence, NodeId, NodeKind, ValueClass};
 
 /// The signs that name a deed, the most telling first, and the strength from which each is told.
 const DEEDS: &[(Sign, f32)] = &[
@@ -28,41 +28,51 @@ const DEEDS: &[(Sign, f32)] = &[
     (LeftUnset, 0.5),
     (WentBelowZero, 0.45),
 ];
-/// The other signs that have a sentence, likewise. The last few are told at any strength.
+/// The other signs that have a sentence, likewise. Those that say least come last, at any strength.
 const CIRCUMSTANCES: &[(Sign, f32)] = &[
     (FirstDecision, 1.0),
     (KeptPointer, 0.8),
     (NewTurn, 0.5),
-    (Stored, 0.7),
-    (MadeValue, 0.7),
-    (Computed, 0.7),
-    (Decided, 0.6),
-    (RarelyChanged, 0.5),
-    (CallsUnsetting, 0.5),
-    (RareCaller, 0.4),
-    (CarriedValue, 0.7),
-    (CallsDeciding, 1.0),
+    (CallsHelperOfFew, 0.0),
     (AtBackground, 1.0),
     (CallsBackground, 1.0),
+    (Stored, 0.7),
+    (AtLimit, 0.5),
+    (MadeValue, 0.7),
+    (RarelyChanged, 0.5),
+    (Computed, 0.7),
+    (Decided, 0.6),
+    (Fails, 1.0),
+    (CallsFailing, 1.0),
+    (CallsUnsetting, 0.5),
+    (Stored, 0.3),
+    (RareCaller, 0.4),
+    (Decided, 0.3),
+    (Computed, 0.3),
+    (CallsDeciding, 1.0),
     (ChangedOtherFields, 0.3),
+    (Loaded, 0.3),
+    (Called, 0.3),
     (OnSlice, 0.0),
     (BehindBackground, 0.0),
     (ChangedOtherFields, 0.0),
     (ChangedBeside, 0.0),
     (ReadStaleField, 0.0),
     (HeldObject, 0.0),
+    (InlinedHere, 0.0),
     (NewCode, 0.0),
     (NewCodeAtEnd, 0.0),
 ];
 
 pub fn suspect(clues: &mut Clues<'_, '_>, candidate: &Candidate) -> Suspect {
-    let deed =
-        DEEDS.iter().find_map(|&(sign, least)| candidate.clue(sign).filter(|clue| clue.strength >= least));
-    let circumstance = candidate.lines.iter().find_map(|line| {
-        CIRCUMSTANCES
-            .iter()
-            .find_map(|&(sign, least)| line.iter().find(|it| it.sign == sign && it.strength >= least))
-    });
+    let strong = |&(sign, least): &(Sign, f32)| candidate.clue(sign).filter(|clue| clue.strength >= least);
+    // One that only wrote nearby may never have had the object.
+    let had_object =
+        [HeldObject, SetOtherFields, ReadStaleField].into_iter().any(|sign| candidate.clue(sign).is_some());
+    let deed = DEEDS.iter().filter_map(strong).find(|clue| clue.sign != SkippedSetting || had_object);
+    let failing_line = candidate.clue(Fails).map(|clue| clue.place.line);
+    let mut circumstances = CIRCUMSTANCES.iter().filter_map(strong);
+    let circumstance = circumstances.find(|clue| clue.sign == Fails || Some(clue.place.line) != failing_line);
     let mut clue = *deed.or(circumstance).unwrap_or(&candidate.lines[0][0]);
     if deed.is_none()
         && let Some(blamed) = blamed(clues, clue)
@@ -70,9 +80,12 @@ pub fn suspect(clues: &mut Clues<'_, '_>, candidate: &Candidate) -> Suspect {
         return blamed;
     }
     // What a function left out is best seen at the branch by which it did.
-    if let Some(turn) = candidate.clue(TurnBeside).filter(|_| clue.sign == Unbalanced) {
-        clue.place = turn.place;
-    }
+    let turn = match clue.sign {
+        Unbalanced => candidate.clue(TurnBeside),
+        SkippedSetting => candidate.clue(NewCodeAtEnd).and(candidate.clue(OneWay)),
+        _ => None,
+    };
+    clue.place = turn.map_or(clue.place, |turn| turn.place);
     let frame = clues.places.frame(clue.place);
     let is_failing_line = failing_site(clues.finding).is_some_and(|(_, scene)| *scene.site() == frame.site);
     let (basis, why) = match is_failing_line && deed.is_none() {
@@ -133,7 +146,10 @@ fn sentence(clues: &mut Clues<'_, '_>, Clue { sign, place, node, .. }: Clue) -> 
     let next = node.and_then(|node| slice[node].path.next).map(|(next, _)| next);
     let (own, later) = (site_of(clues, node), site_of(clues, next));
     let failing = failing_site(clues.finding).map(|(_, scene)| scene.site().to_string()).unwrap_or_default();
-    let background = if clues.finding.bug.is_overflow() { "allocated" } else { "freed" };
+    let (background, misuse) = match clues.finding.bug.is_overflow() {
+        true => ("allocated", format!("and it was too small for the access at {failing}")),
+        false => ("freed", format!("while a pointer to it lived on, to be used at {failing}")),
+    };
     let cut = node.zip(next).and_then(|(node, next)| cut_value(clues.trail, &slice[node], &slice[next]));
     match (sign, cut) {
         (Narrowed, Some((value, bytes))) => {
@@ -159,7 +175,10 @@ fn sentence(clues: &mut Clues<'_, '_>, Clue { sign, place, node, .. }: Clue) -> 
                 "{name} had the object, and did not reach its store to the field that {own} later read unset."
             )
         }
-        (SetOtherFields | SetBeside, _) => {
+        (SetBeside, _) => {
+            format!("{name} wrote next to the bytes that {own} later read unset, and not to those.")
+        }
+        (SetOtherFields, _) => {
             format!("{name} set up the object here, but nothing set the part of it that {own} later read.")
         }
         (LeftUnset, _) if node.is_some_and(|node| slice[node].kind == NodeKind::UnsetInFrame) => {
@@ -183,9 +202,18 @@ fn sentence(clues: &mut Clues<'_, '_>, Clue { sign, place, node, .. }: Clue) -> 
                 "{name} stored the pointer here, and that copy outlived its chunk, to be used at {failing}."
             )
         }
-        (AtBackground, _) => format!("{name} {background} the chunk here."),
+        (AtBackground, _) => format!("{name} {background} the chunk here, {misuse}."),
         (CallsBackground, _) => {
-            format!("{name} had the chunk {background} here, by {}.", callee(clues, place, node))
+            format!("{name} had the chunk {background} here by {}, {misuse}.", callee(clues, place, node))
+        }
+        (CallsHelperOfFew, _) => {
+            format!("{name} called {} here, which only did as it was told.", callee(clues, place, node))
+        }
+        (CallsFailing, _) => {
+            format!("{name} called {} here, and that call failed.", callee(clues, place, node))
+        }
+        (InlinedHere, _) => {
+            format!("{name} called {} here, whose work the failure depends on.", callee(clues, place, node))
         }
         (CallsDeciding, _) => {
             format!("{name} made the call in which the test at {own} set the run on its way to the failure.")
@@ -228,6 +256,7 @@ fn on_slice(clues: &mut Clues<'_, '_>, sign: Sign, place: Place, id: NodeId) -> 
             [1, other] => format!(", which had always gone the other way ({}),", times(other)),
             _ => String::new(),
         };
+        let history = if sign == AtLimit { ", of two numbers that were equal,".to_owned() } else { history };
         let effect =
             if sign == FirstDecision { "set the run on its way to" } else { "went the way that led to" };
         return format!("This test in {name}{history} {effect} {target}.");
@@ -240,6 +269,7 @@ fn on_slice(clues: &mut Clues<'_, '_>, sign: Sign, place: Place, id: NodeId) -> 
         _ if node.store.is_some() && clues.trail.stores_outside_frame(&node.step) => {
             format!("stored {value}")
         }
+        NodeKind::Copy if sign == Loaded => format!("read {value}"),
         NodeKind::Copy => format!("passed on {value}"),
         NodeKind::Constant => "chose a value".to_owned(),
         _ => "computed a value".to_owned(),
@@ -268,6 +298,7 @@ fn shown(value: u64, size: u8) -> String {
     match (value << unused).cast_signed() >> unused {
         small @ -0xffff..0 if size >= 4 => small.to_string(),
         _ if value << unused >> unused < 1 << 32 => prose::number(value << unused >> unused),
+        _ if ValueClass::of(value, size) == ValueClass::Pointer => "a pointer".to_owned(),
         _ => format!("{value:#x}"),
     }
 }

@@ -10,7 +10,7 @@ use raconteur_core::arch::RegisterSet;
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, ThreadId, Tick};
 use raconteur_core::timeline::Frame;
 use raconteur_core::trace::History;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::activations::ActivationId;
 use super::bystanders::Bystanders;
@@ -63,6 +63,8 @@ pub struct Sweep<'t, 'a> {
     pub(super) stack: AddrRange,
     pub(super) bystanders: Bystanders,
     pub(super) least_weight: f32,
+    /// The instructions that have added to a heavy value.
+    pub(super) sums: FxHashSet<u32>,
     /// A buffer, to save an allocation for each store.
     pub(super) taken: Vec<MemoryWant>,
 }
@@ -95,6 +97,7 @@ impl<'t, 'a> Sweep<'t, 'a> {
             stack: AddrRange::new(GuestAddr(0), 0),
             bystanders: Bystanders::default(),
             least_weight: shares::LEAST_WEIGHT,
+            sums: FxHashSet::default(),
             taken: Vec::new(),
         };
         sweep.keep_appointments(position, None);

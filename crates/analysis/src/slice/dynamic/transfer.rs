@@ -199,7 +199,10 @@ impl Sweep<'_, '_> {
         let is_blurred = decoded.compares_vectors();
         let share =
             if is_blurred && !path.is_blurred { shares::BLURRED } else { shares::operand(count, is_user) };
-        let share = share.max(least_share);
+        let is_sum =
+            matches!(decoded.data_flow, DataFlow::Sum { .. }) && path.addresses == 0 && path.controls <= 2;
+        let is_total = is_sum && is_user && path.weight >= 0.5 && !self.sums.insert(step.instruction);
+        let share = share.max(least_share).max(if is_total { shares::TOTAL } else { 0.0 });
         let only_tests = match decoded.data_flow {
             DataFlow::Select { .. } => true,
             DataFlow::Sum { .. } | DataFlow::Scale { .. } => false,
