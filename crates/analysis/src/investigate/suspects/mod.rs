@@ -30,10 +30,13 @@ use super::case::Case;
 use crate::finding::Finding;
 use clues::Clues;
 use partings::Partings;
+use signs::Sign;
 
 const MOST_SUSPECTS: usize = 5;
 /// One whose odds against the first are lower than this is not worth a look.
 const LEAST_ODDS: f32 = 0.005;
+/// The weight on the slice with which a function goes before a mere symptom.
+const LEAST_TO_LEAD: f32 = 0.5;
 
 /// Fills in the suspects of `finding`, if it is of a kind that a slice can explain.
 pub fn rank(case: &mut Case<'_>, finding: &mut Finding) -> Result<()> {
@@ -64,6 +67,14 @@ pub fn rank(case: &mut Case<'_>, finding: &mut Finding) -> Result<()> {
             suspect.why = format!("{why}; the passing run went the other way at line {line}.");
         }
         found.push(suspect);
+    }
+    // That a check failed is where the work starts. So it yields to whatever gave it its value.
+    if let ([first, second, ..], Basis::Symptom) = (&ranked[..found.len()], finding.basis)
+        && first.clue(Sign::Fails).is_some()
+        && (found[0].basis == Basis::Symptom || first.clue(Sign::Outermost).is_some())
+        && second.clue(Sign::OnSlice).is_some_and(|clue| clue.strength >= LEAST_TO_LEAD)
+    {
+        found.swap(0, 1);
     }
     // If there is room, the investigator's own is listed too.
     for suspect in found.into_iter().chain(finding.blamed()) {

@@ -84,14 +84,15 @@ pub fn is_unset(node: &Node) -> bool {
     matches!(node.kind, NodeKind::UnsetInChunk(_) | NodeKind::UnsetInFrame) && !node.path.is_blurred
 }
 
-/// Whether it only wiped the field along with others, as `memset` does.
-fn is_cleared(clues: &Clues<'_, '_>, writer: &Node) -> bool {
+/// Whether it only wiped the field along with others, as `memset` does. `copies` are the steps that stored what
+/// was loaded from elsewhere.
+fn is_cleared(clues: &Clues<'_, '_>, writer: &Node, copies: &FxHashSet<Tick>) -> bool {
     let decoded = clues.trail.decoded(&writer.step);
-    let fills = matches!(decoded.data_flow, DataFlow::BlockFill(_))
-        || decoded.store.is_some_and(|store| store.size > 8);
-    writer.kind == NodeKind::Kernel
-        || (fills && !clues.symbols.is_user(decoded.pc(), writer.step.tick))
-        || decoded.repeats()
+    let is_wide = decoded.store.is_some_and(|store| store.size > 8) && writer.load.is_none();
+    matches!(decoded.data_flow, DataFlow::BlockFill(_))
+        || (is_wide
+            && !copies.contains(&writer.step.tick)
+            && !clues.symbols.is_user(decoded.pc(), writer.step.tick))
 }
 
 /// Whether this is the copy of the stale pointer that lay in memory while its chunk was freed.
@@ -112,6 +113,8 @@ fn by_bystanders(clues: &mut Clues<'_, '_>, writers: &FxHashMap<NodeId, &Node>, 
             placed.push((bystander, place));
         }
     }
+    let loaded = slice.nodes.iter().filter(|node| node.load.is_some());
+    let copies = loaded.filter_map(|node| Some(slice[node.path.next?.0].step.tick)).collect();
     let mut stores = FxHashMap::default();
     let (mut latest, mut setters) = (FxHashSet::default(), Vec::new());
     for (bystander, place) in placed {
@@ -119,7 +122,8 @@ fn by_bystanders(clues: &mut Clues<'_, '_>, writers: &FxHashMap<NodeId, &Node>, 
         let crowd = crowds[&(reader.step.instruction, bystander.contact)].len() as f32;
         let strength = reader.path.weight / crowd.sqrt();
         let writer = writers.get(&bystander.reader);
-        let was_never_set = writer.is_some_and(|writer| is_unset(writer) || is_cleared(clues, writer));
+        let was_never_set =
+            writer.is_some_and(|writer| is_unset(writer) || is_cleared(clues, writer, &copies));
         let sign = match bystander.contact {
             Contact::WroteNeighbour if was_never_set => Sign::SetOtherFields,
             Contact::WroteNeighbour => Sign::ChangedOtherFields,

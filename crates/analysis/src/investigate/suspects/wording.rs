@@ -3,7 +3,7 @@
 //! A clue that names a wrong deed is told before one that only says how near or how new the code is. Where
 //! there is no such deed, and the finding's investigator blamed this very function, its words stand.
 
-use raconteur_core::model::{Basis, BugClass, Suspect};
+use raconteur_core::model::{Basis, BugClass, Harm, Suspect};
 use raconteur_core::prose;
 use raconteur_core::timeline::COUNTED_BRANCHES;
 
@@ -71,7 +71,10 @@ pub fn suspect(clues: &mut Clues<'_, '_>, candidate: &Candidate) -> Suspect {
         [HeldObject, SetOtherFields, ReadStaleField].into_iter().any(|sign| candidate.clue(sign).is_some());
     let deed = DEEDS.iter().filter_map(strong).find(|clue| clue.sign != SkippedSetting || had_object);
     let failing_line = candidate.clue(Fails).map(|clue| clue.place.line);
-    let mut circumstances = CIRCUMSTANCES.iter().filter_map(strong);
+    // A stray access is decided by no one test, as an error or a null is.
+    let is_decided = clues.finding.bug.harm() == Harm::Stop;
+    let mut circumstances =
+        CIRCUMSTANCES.iter().filter(|(sign, _)| is_decided || *sign != FirstDecision).filter_map(strong);
     let circumstance = circumstances.find(|clue| clue.sign == Fails || Some(clue.place.line) != failing_line);
     let mut clue = *deed.or(circumstance).unwrap_or(&candidate.lines[0][0]);
     if deed.is_none()
