@@ -158,3 +158,11 @@ int main(void) {
     let report = report(&sandbox, &sandbox.build_c("choice", CODE, &["-pthread"]), &[]);
     assert_eq!([&report["bug"], &report["sites"]["used_at"]], ["use-after-free", "choice.c:4"], "{report:#}");
 }
+
+#[test]
+fn a_main_that_only_dispatches_comes_after_the_early_free() {
+    let sandbox = Sandbox::new();
+    let (program, orders) =
+        (sandbox.build("tests/fixtures/triage/shop.c", &[]), sandbox.write("orders", "L\nT\n"));
+    assert_leads(&report(&sandbox, &program, &[orders.to_str().unwrap()]), "leave", "freed");
+}

@@ -28,6 +28,7 @@ use raconteur_core::model::{Basis, BugClass, Harm, Suspect};
 
 use super::case::Case;
 use crate::finding::Finding;
+use candidates::Candidate;
 use clues::Clues;
 use partings::Partings;
 use signs::Sign;
@@ -68,13 +69,8 @@ pub fn rank(case: &mut Case<'_>, finding: &mut Finding) -> Result<()> {
         }
         found.push(suspect);
     }
-    // That a check failed is where the work starts. So it yields to whatever gave it its value.
-    if let ([first, second, ..], Basis::Symptom) = (&ranked[..found.len()], finding.basis)
-        && first.clue(Sign::Fails).is_some()
-        && (found[0].basis == Basis::Symptom || first.clue(Sign::Outermost).is_some())
-        && second.clue(Sign::OnSlice).is_some_and(|clue| clue.strength >= LEAST_TO_LEAD)
-    {
-        found.swap(0, 1);
+    if let Some(leader) = overruling(&ranked[..found.len()], &found, finding) {
+        found[..=leader].rotate_right(1);
     }
     // If there is room, the investigator's own is listed too.
     for suspect in found.into_iter().chain(finding.blamed()) {
@@ -85,6 +81,24 @@ pub fn rank(case: &mut Case<'_>, finding: &mut Finding) -> Result<()> {
     suspects.truncate(MOST_SUSPECTS);
     finding.suspects = suspects;
     Ok(())
+}
+
+/// The index of a suspect that goes first although another scored higher.
+fn overruling(ranked: &[Candidate], suspects: &[Suspect], finding: &Finding) -> Option<usize> {
+    let [first, second, ..] = ranked else { return None };
+    let is_outermost = first.clue(Sign::Outermost).is_some();
+    if finding.basis == Basis::Symptom {
+        // That a check failed is where the work starts. So it yields to whatever gave it its value.
+        let only_checks =
+            first.clue(Sign::Fails).is_some() && (suspects[0].basis == Basis::Symptom || is_outermost);
+        return second
+            .clue(Sign::OnSlice)
+            .filter(|clue| only_checks && clue.strength >= LEAST_TO_LEAD)
+            .map(|_| 1);
+    }
+    // In a small program, every line of `main` is new and leads to the failure. That alone says nothing.
+    let only_drives = is_outermost && wording::deed_of(first).is_none();
+    ranked.iter().position(|candidate| only_drives && candidate.clue(Sign::BlamedOfFew).is_some())
 }
 
 /// For the other classes, such as a deadlock or a leak, the investigator knows best.

@@ -14,6 +14,8 @@ const CALLERS: usize = 12;
 const NEWEST_LINES: usize = 400;
 /// A program in which fewer functions have clues is small.
 const FEW_FUNCTIONS: f32 = 24.0;
+/// A step of this weight is a function's own part in the failure.
+const OWN: f32 = 0.6;
 /// A lighter test is no part of the error's way.
 const LEAST_DECISION: f32 = 0.5;
 
@@ -156,13 +158,24 @@ fn by_blame(clues: &mut Clues<'_, '_>) {
     }
 }
 
-/// Whether all that the function gave to the slice came from its caller: it read nothing through a pointer, had no
-/// variable or chunk of its own there, and chose no value.
-fn only_passes_on(clues: &Clues<'_, '_>, function: FunctionId) -> bool {
+/// Whether all that the function gave to the slice came from its caller: it read no global and nothing through
+/// a pointer, stored nothing, and chose no value.
+fn only_passes_on(clues: &mut Clues<'_, '_>, function: FunctionId) -> bool {
+    for node in clues.slice.nodes.iter().filter(|node| node.kind == NodeKind::Copy && node.path.weight >= OWN)
+    {
+        let decoded = clues.trail.decoded(&node.step);
+        let (pc, reads_global) =
+            (decoded.pc(), node.load.is_some() && decoded.pc_relative_address().is_some());
+        if reads_global
+            && clues.places.at(pc, node.step.tick).next().is_some_and(|it| it.function == function)
+        {
+            return false;
+        }
+    }
     let own = [Sign::Loaded, Sign::Stored, Sign::MadeValue, Sign::ChoseConstant, Sign::Outermost];
     let mut all = clues.lines.range((function, 0)..=(function, u32::MAX)).flat_map(|(_, line)| line);
     !all.any(|clue| {
         let is_own_step = clue.node.is_none_or(|node| clues.slice[node].step.tick == clue.place.tick);
-        own.contains(&clue.sign) && clue.strength >= 0.6 && is_own_step
+        own.contains(&clue.sign) && clue.strength >= OWN && is_own_step
     })
 }

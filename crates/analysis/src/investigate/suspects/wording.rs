@@ -64,17 +64,30 @@ const CIRCUMSTANCES: &[(Sign, f32)] = &[
     (NewCodeAtEnd, 0.0),
 ];
 
-pub fn suspect(clues: &mut Clues<'_, '_>, candidate: &Candidate) -> Suspect {
-    let strong = |&(sign, least): &(Sign, f32)| candidate.clue(sign).filter(|clue| clue.strength >= least);
+fn strong<'c>(candidate: &'c Candidate, &(sign, least): &(Sign, f32)) -> Option<&'c Clue> {
+    candidate.clue(sign).filter(|clue| clue.strength >= least)
+}
+
+/// The most telling clue that names a wrong deed of the function's.
+pub fn deed_of(candidate: &Candidate) -> Option<&Clue> {
     // One that only wrote nearby may never have had the object.
     let had_object =
         [HeldObject, SetOtherFields, ReadStaleField].into_iter().any(|sign| candidate.clue(sign).is_some());
-    let deed = DEEDS.iter().filter_map(strong).find(|clue| clue.sign != SkippedSetting || had_object);
+    DEEDS
+        .iter()
+        .filter_map(|row| strong(candidate, row))
+        .find(|clue| clue.sign != SkippedSetting || had_object)
+}
+
+pub fn suspect(clues: &mut Clues<'_, '_>, candidate: &Candidate) -> Suspect {
+    let deed = deed_of(candidate);
     let failing_line = candidate.clue(Fails).map(|clue| clue.place.line);
     // A stray access is decided by no one test, as an error or a null is.
     let is_decided = clues.finding.bug.harm() == Harm::Stop;
-    let mut circumstances =
-        CIRCUMSTANCES.iter().filter(|(sign, _)| is_decided || *sign != FirstDecision).filter_map(strong);
+    let mut circumstances = CIRCUMSTANCES
+        .iter()
+        .filter(|(sign, _)| is_decided || *sign != FirstDecision)
+        .filter_map(|row| strong(candidate, row));
     let circumstance = circumstances.find(|clue| clue.sign == Fails || Some(clue.place.line) != failing_line);
     let mut clue = *deed.or(circumstance).unwrap_or(&candidate.lines[0][0]);
     if deed.is_none()
