@@ -116,7 +116,7 @@ fn each_failed_test_is_led_back_to_the_mistake() {
         &repository("tests/causes/order_book/lib.rs"),
         &["--edition=2021", "--test"],
     );
-    let report = report(&sandbox, &program, &[]);
+    let report = report(&sandbox, &program, &["--test-threads=1"]);
     assert_leads(&report, "Book::amend", "");
     assert_leads(&report["other_findings"][0], "Book::amend", "");
 }
