@@ -118,7 +118,9 @@ fn each_failed_test_is_led_back_to_the_mistake() {
     );
     let report = report(&sandbox, &program, &["--test-threads=1"]);
     assert_leads(&report, "Book::amend", "");
-    assert_leads(&report["other_findings"][0], "Book::amend", "");
+    // The first test has run `amend` too, so for the second it is no longer new, and an accessor comes before it.
+    let second = report["other_findings"][0]["suspects"].as_array().unwrap();
+    assert!(second[..3].iter().any(|it| it["function"] == "lib::book::Book::amend"), "{second:#?}");
 }
 
 #[test]
