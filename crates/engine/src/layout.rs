@@ -124,6 +124,7 @@ impl Area {
     pub const LOG_LEN: u64 = 3 * MIB;
     pub const FEED_LEN: usize = 512 << 10;
     pub const BRANCH_COUNTS_LEN: usize = 448 << 10;
+    const VISITED_LEN: u64 = 128 << 10;
     /// The syscall numbers that have a rule, and the descriptors that can be known.
     pub const RULES: usize = 512;
     pub const DESCRIPTORS: usize = 1024;
@@ -213,6 +214,15 @@ impl Area {
 
     pub fn log(self) -> CacheAddr {
         self.base + MIB
+    }
+
+    /// A byte for each hash of an address, which translated code sets as it runs there. The last region leaves room.
+    pub fn visited(self) -> AddrRange {
+        AddrRange::new((self.base + (Area::LEN - Area::VISITED_LEN)).in_process(), Area::VISITED_LEN)
+    }
+
+    pub fn visited_index(pc: GuestAddr) -> usize {
+        ((pc.0 / 2 + pc.0 / Area::VISITED_LEN * 977) % Area::VISITED_LEN) as usize
     }
 
     pub fn region(self, index: usize) -> CacheRegion {

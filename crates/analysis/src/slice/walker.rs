@@ -9,7 +9,7 @@ use std::ops::{ControlFlow, Range};
 use raconteur_core::Result;
 use raconteur_core::arch::Decoded;
 use raconteur_core::model::{AddrRange, GuestAddr, ThreadId, Tick};
-use raconteur_core::timeline::{Hit, Probes};
+use raconteur_core::timeline::{Hit, LoggedStep, Probes};
 use raconteur_core::trace::Cause;
 
 use crate::decode_cache::DecodeCache;
@@ -152,6 +152,14 @@ impl<'a> BackwardWalker<'a> {
         let probes = Probes { stacks: run.costs().cheap_stacks, values: true, ..every_step() };
         run.each(window.clone(), &probes, |hit, context| {
             let (tick, thread) = (context.tick, context.thread);
+            if let Hit::Steps(logged) = hit {
+                return steps.extend(logged.iter().map(
+                    |&LoggedStep { tick, pc, range, reads, writes, .. }| {
+                        let (load, store) = (reads.then_some(range), writes.then_some(range));
+                        ExecutedStep { tick, thread, pc, load, store, kind: StepKind::Instruction }
+                    },
+                ));
+            }
             if steps.last().is_none_or(|last| last.tick != tick) {
                 let (pc, kind) = (GuestAddr(0), StepKind::Event);
                 steps.push(ExecutedStep { tick, thread, pc, load: None, store: None, kind });

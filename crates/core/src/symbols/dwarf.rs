@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use addr2line::{LookupContinuation, LookupResult};
 use gimli::constants as dw;
 use object::Object;
+use rustc_hash::FxHashMap;
 
 use super::bytes::{Bytes, Reader};
 use super::debug_files::{DebugFile, DebugSearch};
@@ -36,6 +37,8 @@ pub struct DebugInfo {
     split_units: SplitUnits,
     index: OnceLock<UnitIndex>,
     context: OnceLock<Option<Mutex<addr2line::Context<Reader>>>>,
+    /// By a source file's name in the line tables: its path, and whether it is the user's. Both are slow to work out.
+    sources: Mutex<FxHashMap<String, (Arc<Path>, bool)>>,
 }
 
 impl DebugInfo {
@@ -51,8 +54,8 @@ impl DebugInfo {
         });
         let sections = Arc::new(sections);
         let split_units = SplitUnits::new(search.clone(), sections.clone());
-        let (index, context) = Default::default();
-        Some(DebugInfo { sections, supplement, split_units, index, context })
+        let (index, context, sources) = Default::default();
+        Some(DebugInfo { sections, supplement, split_units, index, context, sources })
     }
 
     /// Innermost first. Empty where DWARF says nothing.
@@ -73,7 +76,7 @@ impl DebugInfo {
     ) -> Vec<InlineLevel> {
         let Some(context) = self.context() else { return Vec::new() };
         let source = |location: addr2line::Location<'_>| {
-            Some((Arc::from(normalize(Path::new(location.file?))), location.line?))
+            Some((self.source_file(location.file?, library_code), location.line?))
         };
         let earlier_line = || {
             let earlier = address.saturating_sub(LINE_SEARCH_BYTES)..address;
@@ -86,10 +89,20 @@ impl DebugInfo {
         while let Ok(Some(frame)) = frames.next() {
             let function = frame.function.and_then(|function| name(&function.raw_name().ok()?));
             let source = frame.location.and_then(source).or_else(|| scopes.is_empty().then(earlier_line)?);
-            let is_user = source.as_ref().is_some_and(|(path, _)| !library_code.has_source(path));
+            let is_user = source.as_ref().is_some_and(|&((_, is_user), _)| is_user);
+            let source = source.map(|((path, _), line)| (path, line));
             scopes.push(InlineLevel { function, source, is_user });
         }
         scopes
+    }
+
+    fn source_file(&self, name: &str, library_code: &LibraryCode) -> (Arc<Path>, bool) {
+        let mut sources = self.sources.lock().unwrap_or_else(PoisonError::into_inner);
+        sources.get(name).cloned().unwrap_or_else(|| {
+            let path: Arc<Path> = normalize(Path::new(name)).into();
+            let is_user = !library_code.has_source(&path);
+            sources.entry(name.to_owned()).or_insert((path, is_user)).clone()
+        })
     }
 
     /// The entries of the functions at `address`, innermost first.

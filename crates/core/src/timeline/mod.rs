@@ -26,7 +26,7 @@ pub use abilities::{
     AllocationSearch, AllocatorFunctions, Allowance, Checkpointing, SparseTicks, UnwoundStacks,
 };
 pub use predicate::{Binary, Op, Predicate};
-pub use probes::{COUNTED_BRANCHES, Context, FunctionProbe, Hit, Observer, Probes, Watch};
+pub use probes::{COUNTED_BRANCHES, Context, FunctionProbe, Hit, LoggedStep, Observer, Probes, Watch};
 pub use shadow_stack::{Row, ShadowStack};
 pub use shadowing::{
     AccessSpan, AllocatorEntry, ChunkChange, CodeFacts, MemoryAccess, ShadowHit, ShadowPlan, Shadowing,

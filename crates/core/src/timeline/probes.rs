@@ -29,7 +29,8 @@ pub struct Probes {
     pub watches: Vec<Watch>,
     /// Report [`Hit::Step`] for every instruction.
     pub steps: bool,
-    /// Follow each step with [`Hit::Value`], if the timeline can. It needs `steps`, and rules out `pause`.
+    /// Report [`Hit::Steps`] in place of most steps, if the timeline can. It needs `steps` and a watch on all
+    /// memory, and rules out `pause`.
     pub values: bool,
     /// Report [`Hit::Branch`] for the first [`COUNTED_BRANCHES`] times, at least, that each jump, call and
     /// return goes each way. A timeline without dense scans reports none.
@@ -76,9 +77,8 @@ pub struct Watch {
 pub enum Hit<'a> {
     /// The instruction at `pc` is about to run.
     Step { pc: GuestAddr },
-    /// What that instruction's [main input](crate::arch::Decoded::main_input) holds: a whole register,
-    /// or the bytes of memory that it names. For a conditional jump it is 1 if the values compared were equal.
-    Value(u64),
+    /// Some instructions, between which the stack stays the same. The context has the tick of the last.
+    Steps(&'a [LoggedStep]),
     /// A jump, a call or a return is about to run. Only a conditional jump is ever not taken.
     Branch { pc: GuestAddr, is_taken: bool },
     /// A probed instruction is about to run, with these registers.
@@ -102,6 +102,20 @@ pub enum Hit<'a> {
     Gap,
     /// A recorded event is about to be applied. Always reported.
     Event(&'a Event),
+}
+
+/// An instruction that is about to run. A slice reads millions, so they come in bulk.
+#[derive(Clone, Copy, Debug)]
+pub struct LoggedStep {
+    pub tick: Tick,
+    pub pc: GuestAddr,
+    /// What its [main input](crate::arch::Decoded::main_input) holds: a whole register, or the bytes of memory
+    /// that it names. For a conditional jump it is 1 if the values compared were equal.
+    pub value: u64,
+    /// Its access, if it `reads` or `writes`. Where there are several, each follows as a [`Hit::Access`].
+    pub range: AddrRange,
+    pub reads: bool,
+    pub writes: bool,
 }
 
 /// Where in the run a hit happened.

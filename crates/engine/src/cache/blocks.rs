@@ -14,18 +14,19 @@ use raconteur_core::model::{AddrRange, GuestAddr};
 use raconteur_core::trace::{AddressMap, Effect, Protection};
 use rustc_hash::FxHashMap;
 
+use super::visited::Visited;
 use crate::layout::{CacheAddr, CacheRegion, SlotWrite};
 use crate::tracee::ProcessMemory;
 use crate::translate::{
-    self, Asm, BlockRequest, CodeBuffer, Exit, GuestCode, JMP_REL32, Link, Mode, Points, StateMap,
+    self, Asm, BlockRequest, CodeBuffer, CodePages, Exit, GuestCode, JMP_REL32, Link, Mode, Points, StateMap,
 };
 
 /// Blocks translated for each miss. Starting Python takes twice as long with 1, and no less with more.
 const LOOK_AHEAD: usize = 24;
-/// With shadow memory a block costs far more to translate, so fewer are worth the risk of never running.
-const SHADOWED_LOOK_AHEAD: usize = 8;
+/// The same, among blocks that are known to run.
+const GUIDED_LOOK_AHEAD: usize = 64;
 /// More than one miss can add to the code, or to the stubs.
-const HEADROOM: u64 = 1 << 20;
+const HEADROOM: u64 = 2 << 20;
 const FIVE_BYTE_NOP: [u8; 5] = [0x0f, 0x1f, 0x44, 0x00, 0x00];
 
 /// The supervisor's copy of a cache. Any number of processes can be brought up to date from it.
@@ -130,9 +131,9 @@ impl CodeCache {
 
     /// The translation of `pc`, made now if need be. With `exactly`, it runs at most that many
     /// instructions. With `indirect`, indirect branches will find it from now on.
-    pub(super) fn entry(
+    pub fn entry(
         &mut self,
-        guest: GuestCode<'_>,
+        (guest, visited): (GuestCode<'_>, Option<&Visited>),
         pc: GuestAddr,
         exactly: Option<u8>,
         indirect: bool,
@@ -147,12 +148,15 @@ impl CodeCache {
         }
         let mut links = Vec::new();
         let mut wanted = VecDeque::from([(pc, indirect && exactly.is_none())]);
-        let mut budget = match exactly {
-            Some(_) => 1,
-            None if self.mode.shadows => SHADOWED_LOOK_AHEAD,
-            None => LOOK_AHEAD,
+        let guide = visited.filter(|visited| visited.has(pc));
+        let may_run = |pc| guide.is_none_or(|guide| guide.has(pc));
+        let notes_visits = visited.is_some() && guide.is_none() && exactly.is_none();
+        let mut budget = match (exactly, guide) {
+            (Some(_), _) => 1,
+            (None, Some(_)) => GUIDED_LOOK_AHEAD,
+            (None, None) => LOOK_AHEAD,
         };
-        let mut placed_now = Vec::new();
+        let (mut placed_now, mut pages) = (Vec::new(), CodePages::default());
         while let Some((pc, indirect)) = wanted.pop_back().filter(|_| budget > 0) {
             if indirect {
                 links.extend(self.add_indirect_entry(pc)?);
@@ -160,10 +164,10 @@ impl CodeCache {
             if self.blocks.contains_key(&(pc, exactly)) {
                 continue;
             }
-            let is_translated = |pc| self.blocks.contains_key(&(pc, None));
+            let ends_before = &|pc| !may_run(pc) || self.blocks.contains_key(&(pc, None));
             let (mode, points) = (self.mode, &self.points);
-            let request = BlockRequest { guest, mode, points, pc, exactly, is_translated: &is_translated };
-            let block = translate::translate(&request, &mut self.out)?;
+            let request = BlockRequest { guest, mode, points, pc, exactly, ends_before, notes_visits };
+            let block = translate::translate(&request, &mut pages, &mut self.out)?;
             self.blocks.insert((pc, exactly), Placed { entry: block.entry, len: block.len });
             placed_now.push(pc);
             // Code that is still being written is not worth translating early.
@@ -171,8 +175,10 @@ impl CodeCache {
             // The way on is placed next, where it needs no taken branch. Side branches come last.
             let (onward, aside) =
                 block.links.split_last().map_or((None, &[][..]), |(last, rest)| (Some(last), rest));
-            aside.iter().for_each(|&(target, _)| wanted.push_front((target, false)));
-            wanted.extend(block.return_address.map(|pc| (pc, true)));
+            let aside = aside.iter().filter(|&&(target, _)| may_run(target));
+            aside.for_each(|&(target, _)| wanted.push_front((target, false)));
+            wanted.extend(block.return_address.filter(|&pc| may_run(pc)).map(|pc| (pc, true)));
+            let onward = onward.filter(|&&(target, _)| block.is_cut || may_run(target));
             wanted.extend(onward.map(|&(target, _)| (target, false)));
             links.extend(block.links);
         }

@@ -17,7 +17,9 @@
 mod blocks;
 mod runner;
 mod runtime;
+mod visited;
 
 pub use blocks::{CodeCache, Uploaded, code_changed_by};
 pub use runner::{Paused, RunStart, Runner};
 pub use runtime::{install, syscall_gate};
+pub use visited::Visited;

@@ -7,6 +7,7 @@ use raconteur_core::model::{Gpr, GuestAddr, Registers, Tick};
 
 use super::blocks::{CodeCache, Uploaded};
 use super::runtime::syscall_gate;
+use super::visited::Visited;
 use crate::layout::{CacheAddr, Field, Slot};
 use crate::tracee::{FIXED_FLAGS, PROGRAM_FLAGS, Tracee};
 use crate::translate::{CHECK_DISTANCE, Exit, GuestCode, MAX_BLOCK, Phase};
@@ -58,6 +59,8 @@ pub struct RunStart<'a> {
     /// An indirect branch led here.
     pub indirect: bool,
     pub slots: &'a [(Slot, u64)],
+    /// In a replay.
+    pub visited: Option<&'a Visited>,
 }
 
 impl Runner {
@@ -73,8 +76,9 @@ impl Runner {
         // A check sees the counter already raised for its block, and the next may be some way off.
         let is_near = remaining <= CHECK_DISTANCE + u64::from(MAX_BLOCK);
         let exactly = is_near.then(|| remaining.clamp(1, MAX_BLOCK.into()) as u8);
-        let entry =
-            cache.entry(guest, start.registers.pc, exactly, start.indirect).map_err(io::Error::other)?;
+        let entry = cache
+            .entry((guest, start.visited), start.registers.pc, exactly, start.indirect)
+            .map_err(io::Error::other)?;
 
         let runner = Runner { zero: start.tick.0.wrapping_add(remaining).wrapping_sub(CHECK_DISTANCE) };
         let own = [(Slot::saved(Gpr::R11), start.registers[Gpr::R11]), (Slot::COUNTER_ZERO, runner.zero)];

@@ -11,7 +11,7 @@
 use iced_x86::Instruction;
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Registers, ThreadId, Tick};
 use raconteur_core::timeline::{
-    AllocatorEntry, CodeFacts, Context, Hit, Observer, Probes, StackTable, kernel_reads,
+    AllocatorEntry, CodeFacts, Context, Hit, LoggedStep, Observer, Probes, StackTable, kernel_reads,
 };
 use raconteur_core::trace::{AddressMap, Cause, Effect, Event};
 use rustc_hash::FxHashMap;
@@ -28,6 +28,8 @@ use crate::translate::{Mode, Points, ProbeSite, SiteKind};
 const MOST_RECORDS: u64 = Area::LOG_LEN / (SiteKind::MOST_WORDS as u64 * 8) - MOST_FED;
 /// The records of syscalls come on top of those.
 const MOST_FED: u64 = 2048;
+/// So many steps stay in the first-level cache until the observer reads them.
+const MOST_BATCHED: usize = 256;
 
 pub struct Scan<'a, 'o> {
     pub mode: Mode,
@@ -45,6 +47,8 @@ pub struct Scan<'a, 'o> {
     open_in_other_threads: FxHashMap<ThreadId, Vec<ProbedCall>>,
     /// What jumps have turned out to be, by their frame's target, their place and their own target.
     jumps: FxHashMap<[GuestAddr; 3], Jump>,
+    /// Those that have been read from the log, and not reported yet.
+    steps: Vec<LoggedStep>,
     /// It starts at one record and grows, so that a scan that ends early has not run far past.
     budget: u64,
     /// The observer has asked to stop. The stacks are still followed.
@@ -132,6 +136,7 @@ impl<'a, 'o> Scan<'a, 'o> {
             open: Vec::new(),
             open_in_other_threads: FxHashMap::default(),
             jumps: FxHashMap::default(),
+            steps: Vec::new(),
             halted: false,
             stacks_changed_at: None,
         }
@@ -191,19 +196,43 @@ impl<'a, 'o> Scan<'a, 'o> {
         tick_of: impl Fn(u64, i8) -> Tick,
         view: &mut ProcessView<'_>,
     ) -> Option<(Tick, Registers)> {
-        loop {
+        let mut next_record = || {
             let (header, rest) = words.split_first()?;
             let header = u64::from_le_bytes(*header);
             let site = sites.get((header >> 32) as usize)?;
-            let (payload, next) = rest.split_at_checked(site.kind.payload_words())?;
-            *words = next;
-            view.tick = tick_of(header as i32 as u64, site.ticks);
+            let payload;
+            (payload, *words) = rest.split_at_checked(site.kind.payload_words())?;
+            Some((site, tick_of(header as i32 as u64, site.ticks), payload))
+        };
+        while let Some((site, tick, payload)) = next_record() {
             let word = |index: usize| u64::from_le_bytes(payload[index]);
+            if let SiteKind::Trail { size, reads, writes, has_value } = site.kind {
+                let value = if has_value { word(usize::from(size > 0)) } else { 0 };
+                let range = AddrRange::new(GuestAddr(if size > 0 { word(0) } else { 0 }), size.into());
+                self.steps.push(LoggedStep { tick, pc: site.pc, value, range, reads, writes });
+                if self.steps.len() == MOST_BATCHED {
+                    self.report_steps(view);
+                }
+                continue;
+            }
+            self.report_steps(view);
+            view.tick = tick;
             if site.kind == SiteKind::Syscall {
                 return Some((view.tick, Field::registers(|field| word(field.0), view.registers)));
             }
             self.on_record(site, word, area, view);
         }
+        self.report_steps(view);
+        None
+    }
+
+    fn report_steps(&mut self, view: &mut ProcessView<'_>) {
+        let Some(last) = self.steps.last() else { return };
+        view.tick = last.tick;
+        let steps = std::mem::take(&mut self.steps);
+        self.report(Hit::Steps(&steps), view);
+        self.steps = steps;
+        self.steps.clear();
     }
 
     fn on_record(
@@ -215,22 +244,8 @@ impl<'a, 'o> Scan<'a, 'o> {
     ) {
         let pc = site.pc;
         match site.kind {
-            SiteKind::Syscall => {}
+            SiteKind::Syscall | SiteKind::Trail { .. } => {}
             SiteKind::Step => self.report(Hit::Step { pc }, view),
-            SiteKind::Trail { size, reads, writes, has_value } => {
-                self.report(Hit::Step { pc }, view);
-                if has_value {
-                    self.report(Hit::Value(word(usize::from(size > 0))), view);
-                }
-                if size > 0 {
-                    self.on_access(
-                        pc,
-                        AddrRange::new(GuestAddr(word(0)), size.into()),
-                        (reads, writes),
-                        view,
-                    );
-                }
-            }
             SiteKind::Branch { is_taken } => self.report(Hit::Branch { pc, is_taken }, view),
             SiteKind::Executed => {
                 const LAHF_FLAGS: u64 = 0xd7;

@@ -34,8 +34,14 @@ impl StopHandler<'_, '_> {
         }
         let limit = space.cache.mode().budget.then(|| space.slice_end.max(space.tick + 1));
         let guest = GuestCode { memory: &space.memory, map: &space.map, functions: None, shadowed: None };
-        let start =
-            RunStart { registers: &space.registers, tick: space.tick, limit, indirect, slots: &slots };
+        let start = RunStart {
+            registers: &space.registers,
+            tick: space.tick,
+            limit,
+            indirect,
+            slots: &slots,
+            visited: None,
+        };
         let runner = Runner::enter(&mut space.cache, &mut space.uploaded, self.task.tracee, guest, start)?;
         space.at_syscall = false;
         self.task.state = TaskState::Running(runner);

@@ -34,6 +34,9 @@ const NEARBY: usize = 24;
 /// The ticks that run in twice the time that a page takes to be forked, and to be copied afterwards.
 const TICKS_FOR_A_FORKED_PAGE: u64 = 120;
 const TICKS_FOR_A_COPIED_PAGE: u64 = 12_000;
+/// Those that run in the time of the smallest fork, which is about a millisecond, and of an event that needs a stop.
+const TICKS_FOR_A_FORK: u64 = 1 << 20;
+const TICKS_FOR_A_STOP: u64 = 1 << 15;
 
 pub struct Checkpoints {
     /// In order of tick, no two at one. The first is at tick 0, has stacks, and stays.
@@ -84,6 +87,13 @@ impl Checkpoints {
         self.latest(tick).footprint.resident / PAGE_SIZE * TICKS_FOR_A_FORKED_PAGE
     }
 
+    /// Whether getting to where `machine` is takes longer than keeping a fork of it would.
+    fn is_far(&self, machine: &Machine, cursor: &Machine) -> bool {
+        let base = self.nearest(machine.tick(), machine.has_stacks(), cursor);
+        let stops = machine.state.stops.saturating_sub(base.state.stops);
+        machine.tick().since(base.tick()) + stops * TICKS_FOR_A_STOP > TICKS_FOR_A_FORK
+    }
+
     pub fn at(&self, tick: Tick) -> Option<&Machine> {
         self.position(tick).ok().map(|index| &self.kept[index].machine)
     }
@@ -100,9 +110,9 @@ impl Checkpoints {
         latest.unwrap_or(&self.kept[0].machine)
     }
 
-    /// Keeps a fork of a machine that has been running, unless there is one as good.
+    /// Keeps a fork of a machine that has been running, unless there is one nearly as good.
     pub fn keep_copy(&mut self, machine: &Machine, cursor: &Machine) -> Result<()> {
-        if self.wants(machine) {
+        if self.wants(machine) && self.is_far(machine, cursor) {
             let focus = machine.tick();
             // The fork would share what is new.
             let footprint = self.count(machine);

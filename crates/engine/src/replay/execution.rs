@@ -56,7 +56,8 @@ impl Machine {
             ];
             let slots = [&run.scan.log_slots(run.shared.area)[..], &run.scan.watch_slots(), &own].concat();
             let limit = Some(stretch.goal + stretch.slack);
-            let start = RunStart { registers: &registers, tick: self.tick(), limit, indirect, slots: &slots };
+            let (tick, visited) = (self.tick(), Some(&run.shared.visited));
+            let start = RunStart { registers: &registers, tick, limit, indirect, slots: &slots, visited };
             let process = &self.process;
             let guest = GuestCode {
                 memory: &process.memory,
@@ -65,9 +66,20 @@ impl Machine {
                 shadowed: run.scan.facts.map(|facts| ShadowedCode { facts, tick: stretch.began }),
             };
             let (cache, uploaded) = run.shared.caches.with_uploaded(run.cache, stretch.began);
+            for target in
+                run.shared.visited.targets_in(tick..stretch.goal).take_while(|_| tick == stretch.began)
+            {
+                let entry = cache.entry((guest, visited), target, None, true);
+                entry.map_err(io::Error::other).doing("translate the program")?;
+            }
             let runner = Runner::enter(cache, uploaded, process.tracee, guest, start);
             let paused = self.run_probes(&mut run, &mut stretch, runner.doing("enter the code cache")?)?;
             (feed_next, indirect) = (paused.slots[Slot::FEED_NEXT], paused.exit == Some(Exit::IndirectMiss));
+            // Code that can be written may not be there yet when a later stretch begins.
+            let is_fixed = |&pc: &_| self.state.map.find(pc).is_some_and(|it| !it.protection.writable());
+            run.shared
+                .visited
+                .note_stop(paused.tick, indirect.then_some(paused.registers.pc).filter(is_fixed));
             match paused.exit {
                 _ if paused.tick > stretch.goal => {
                     return Err(diverged(stretch.goal, "it ran past a recorded event"));

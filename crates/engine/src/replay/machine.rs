@@ -16,6 +16,7 @@ use rustc_hash::FxHashMap;
 use super::caches::Caches;
 use super::process::ReplayProcess;
 use super::shadowed::ShadowState;
+use crate::cache::Visited;
 use crate::cpu;
 use crate::error::{EngineError, IoContext, Result};
 use crate::functions::FunctionMap;
@@ -36,6 +37,7 @@ pub struct SharedState {
     pub trace: Trace,
     pub events: EventReader,
     pub caches: Caches,
+    pub visited: Visited,
     pub files: FxHashMap<FileId, Bytes>,
     pub functions: FunctionMap,
     pub area: Area,
@@ -49,6 +51,7 @@ impl SharedState {
             trace: self.trace.clone(),
             events: self.events.clone(),
             caches: self.caches.with_only(cache),
+            visited: self.visited.clone(),
             files: self.files.clone(),
             functions: self.functions.clone(),
             area: self.area,
@@ -91,6 +94,8 @@ pub struct Machine {
 #[derive(Clone)]
 pub struct MachineState {
     pub tick: Tick,
+    /// How many events the supervisor has had to apply on the way here.
+    pub stops: u64,
     pub current: ThreadId,
     pub threads: BTreeMap<ThreadId, ThreadState>,
     pub map: Arc<AddressMap>,
@@ -136,6 +141,7 @@ impl Machine {
         };
         let state = MachineState {
             tick: Tick::ZERO,
+            stops: 0,
             current: next.thread,
             threads: BTreeMap::from([(next.thread, main)]),
             map: Arc::default(),
@@ -149,6 +155,7 @@ impl Machine {
             trace: trace.clone(),
             events,
             caches: Caches::new(area),
+            visited: Visited::default(),
             files: FxHashMap::default(),
             functions: FunctionMap::new(trace.clone()),
             area,
@@ -208,6 +215,7 @@ impl Machine {
             self.state.shadow = None;
         }
         let cache = shared.caches.choose(scan.mode, &scan.points);
+        shared.visited.refresh(&self.process.memory, shared.area);
         while self.tick() < goal && !scan.halted {
             heartbeat(self.tick())?;
             let event = self.state.next.clone();
@@ -222,6 +230,7 @@ impl Machine {
                 self.follow_in_shadow(&event)?;
                 shared.caches.note_step(event.tick, changed);
                 self.state.tick = event.tick + 1;
+                self.state.stops += 1;
                 self.read_next(shared)?;
             }
         }

@@ -40,6 +40,8 @@ pub use verify::verify;
 
 /// On the way to a tick, checkpoints are left this far before it, so that stepping back is quick.
 const APPROACH: [u64; 2] = [1 << 20, 1 << 14];
+/// Following calls for this many ticks takes less time than translating the program once more, without those probes.
+const FOLLOWED_ANYWAY: u64 = 1 << 23;
 /// By default. One thread makes the forks for all, and cannot keep more busy.
 const MOST_JOBS: usize = 16;
 
@@ -74,6 +76,8 @@ impl Replayer {
 
     /// A new machine at `tick`.
     fn approach(&mut self, tick: Tick, stacks: bool, progress: &Progress) -> Result<Machine> {
+        let with_stacks = self.checkpoints.nearest(tick, true, &self.cursor);
+        let stacks = stacks || tick.since(with_stacks.tick()) < FOLLOWED_ANYWAY;
         let base = self.checkpoints.nearest(tick, stacks, &self.cursor);
         let mut machine = base.fork()?;
         let distance = tick.since(machine.tick()).saturating_sub(self.checkpoints.price_of_fork(tick));

@@ -11,6 +11,8 @@ use crate::fast_paths;
 
 /// A backward search looks this far first, and then four times as far each time.
 const FIRST_WINDOW: u64 = 1 << 12;
+/// The same for watches alone, whose hits are cheap. A shorter piece takes less time than the fork that it needs.
+const FIRST_WATCHED_WINDOW: u64 = 1 << 18;
 /// Fewer stretches than this are not worth starting threads for.
 const FEWEST_STRETCHES: usize = 4;
 
@@ -29,8 +31,10 @@ impl Sweep {
         Sweep { left: ticks, is_backward: false, window: u64::MAX, has_begun: false }
     }
 
-    pub fn backward(ticks: Range<Tick>) -> Sweep {
-        Sweep { left: ticks, is_backward: true, window: FIRST_WINDOW, has_begun: false }
+    pub fn backward(ticks: Range<Tick>, probes: &Probes) -> Sweep {
+        let only_watches = probes.are_sparse() && probes.executed.is_empty() && !probes.pause;
+        let window = if only_watches { FIRST_WATCHED_WINDOW } else { FIRST_WINDOW };
+        Sweep { left: ticks, is_backward: true, window, has_begun: false }
     }
 
     /// Takes the ticks from the near end to `boundary`.

@@ -129,7 +129,7 @@ impl Timeline for Replayer {
         observer: &mut Observer<'_>,
         progress: &Progress,
     ) -> Result<Option<Tick>> {
-        let mut sweep = Sweep::backward(ticks);
+        let mut sweep = Sweep::backward(ticks, probes);
         while let Some(piece) = self.next_piece(&mut sweep, probes, progress)? {
             let mut latest = None;
             let mut note = |hit: Hit<'_>, context: &mut Context<'_>| {

@@ -3,18 +3,19 @@
 //! Nothing here changes the flags or touches the program's stack, unless its name says so.
 
 use iced_x86::{Code, ConditionCode, Encoder, IcedError, Instruction, MemoryOperand, Register};
-use raconteur_core::arch::gpr_of;
 use raconteur_core::model::{Gpr, GuestAddr};
 
 use super::output::{CodeBuffer, Exit, Link, StateMap};
-use crate::layout::{CacheAddr, Field, Slot};
+use crate::layout::{Area, CacheAddr, Field, Slot};
 
 pub const JMP_REL32: u8 = 0xe9;
 const JRCXZ: u8 = 0xe3;
 const STORE: u8 = 0x89;
 const LOAD: u8 = 0x8b;
 const LEA: u8 = 0x8d;
+const STORE_BYTE: u8 = 0xc6;
 const STORE_NUMBER: u8 = 0xc7;
+const SET: u8 = 0xb8;
 
 pub fn full(register: Gpr) -> Register {
     Register::RAX + register as u32
@@ -45,14 +46,15 @@ pub struct Asm<'a> {
     pub out: &'a mut CodeBuffer,
     /// The program's state before the next host instruction.
     pub state: StateMap,
-    encoder: Encoder,
+    /// Made when it is first needed, since most stubs and entries do without.
+    encoder: Option<Encoder>,
     links: Vec<(GuestAddr, Link)>,
     error: Option<IcedError>,
 }
 
 impl<'a> Asm<'a> {
     pub fn new(out: &'a mut CodeBuffer, state: StateMap) -> Asm<'a> {
-        Asm { out, state, encoder: Encoder::new(64), links: Vec::new(), error: None }
+        Asm { out, state, encoder: None, links: Vec::new(), error: None }
     }
 
     /// The direct branches that were emitted, each with its target.
@@ -76,6 +78,7 @@ impl<'a> Asm<'a> {
         self.slot(Slot::frame(field))
     }
 
+    #[inline]
     pub fn raw(&mut self, bytes: &[u8]) {
         if self.out.states.last().is_none_or(|&(_, state)| state != self.state) {
             self.out.states.push((self.offset(), self.state));
@@ -85,12 +88,14 @@ impl<'a> Asm<'a> {
 
     pub fn emit(&mut self, instruction: Result<Instruction, IcedError>) {
         let here = self.here().0;
-        let encoded = instruction.and_then(|instruction| self.encoder.encode(&instruction, here));
-        let mut bytes = self.encoder.take_buffer();
-        self.raw(&bytes);
-        bytes.clear();
-        self.encoder.set_buffer(bytes);
-        self.error = self.error.take().or(encoded.err());
+        self.raw(&[]);
+        let encoder = self.encoder.get_or_insert_with(|| Encoder::new(64));
+        encoder.set_buffer(std::mem::take(&mut self.out.code));
+        let encoded = instruction.and_then(|instruction| encoder.encode(&instruction, here));
+        self.out.code = encoder.take_buffer();
+        if let Err(error) = encoded {
+            self.error.get_or_insert(error);
+        }
     }
 
     pub fn load(&mut self, register: Gpr, from: MemoryOperand) {
@@ -125,6 +130,11 @@ impl<'a> Asm<'a> {
         }
     }
 
+    pub fn note_visit(&mut self, pc: GuestAddr) {
+        let place = self.out.region.area.visited().start + Area::visited_index(pc) as u64;
+        self.encode_plain(false, STORE_BYTE, Gpr::Rax, absolute(CacheAddr(place.0)), &[1]);
+    }
+
     pub fn copy(&mut self, to: Gpr, from: Gpr) {
         self.emit(Instruction::with2(Code::Mov_r64_rm64, full(to), full(from)));
     }
@@ -137,6 +147,7 @@ impl<'a> Asm<'a> {
 
     /// Encodes an instruction whose memory is a slot, or a register and a displacement, and says whether it
     /// was. Those are most of what is emitted, and the general encoder takes five times as long over them.
+    #[inline(always)]
     fn encode_plain(
         &mut self,
         is_wide: bool,
@@ -145,19 +156,19 @@ impl<'a> Asm<'a> {
         memory: MemoryOperand,
         tail: &[u8],
     ) -> bool {
-        let base =
-            gpr_of(memory.base).filter(|&base| memory.base.is_gpr64() && base as u8 % 8 != Gpr::Rsp as u8);
+        let number = (memory.base as u8).wrapping_sub(Register::RAX as u8);
+        let base = Some(number).filter(|&base| base < 16 && base % 8 != Gpr::Rsp as u8);
         if memory.index != Register::None || memory.segment_prefix != Register::None {
             return false;
         }
         // Intel's manual, volume 2, 2.1.5 and 2.2.1.
-        let rex = u8::from(is_wide) << 3 | (register as u8 / 8) << 2 | base.map_or(0, |base| base as u8 / 8);
+        let rex = u8::from(is_wide) << 3 | (register as u8 / 8) << 2 | base.map_or(0, |base| base / 8);
         let prefix = usize::from(rex != 0);
         let (form, offset, len) = match base {
             Some(base) if i8::try_from(memory.displacement).is_ok() => {
-                (0x40 | (base as u8 % 8), memory.displacement, 1)
+                (0x40 | (base % 8), memory.displacement, 1)
             }
-            Some(base) => (0x80 | (base as u8 % 8), memory.displacement, 4),
+            Some(base) => (0x80 | (base % 8), memory.displacement, 4),
             None if memory.base == Register::RIP => {
                 (0b101, memory.displacement - (self.here() + (prefix + 6 + tail.len()) as u64).0 as i64, 4)
             }
@@ -165,16 +176,24 @@ impl<'a> Asm<'a> {
         };
         let Ok(offset) = i32::try_from(offset) else { return false };
         let [a, b, c, d] = offset.to_le_bytes();
-        self.raw(&[0x40 | rex, opcode, form | (register as u8 % 8) << 3, a, b, c, d][1 - prefix..3 + len]);
+        if rex != 0 {
+            self.raw(&[0x40 | rex]);
+        }
+        let modrm = form | (register as u8 % 8) << 3;
+        if len == 1 {
+            self.raw(&[opcode, modrm, a])
+        } else {
+            self.raw(&[opcode, modrm, a, b, c, d])
+        }
         self.out.code.extend_from_slice(tail);
         true
     }
 
     pub fn set(&mut self, register: Gpr, value: u64) {
-        self.emit(match u32::try_from(value) {
-            Ok(small) => Instruction::with2(Code::Mov_r32_imm32, low_half(register), small),
-            Err(_) => Instruction::with2(Code::Mov_r64_imm64, full(register), value),
-        });
+        let is_wide = value > u32::MAX.into();
+        let rex = u8::from(is_wide) << 3 | (register as u8 / 8);
+        self.raw(&[0x40 | rex, SET | (register as u8 % 8)][usize::from(rex == 0)..]);
+        self.raw(&value.to_le_bytes()[..if is_wide { 8 } else { 4 }]);
     }
 
     /// Puts the program's value of a register away, so that the register is free.
@@ -218,11 +237,11 @@ impl<'a> Asm<'a> {
         let addr = region.stubs() + start as u64;
         let number = self.out.exits.len() as u32;
         self.out.exits.push((exit, self.state));
-        let encoded = Instruction::with2(Code::Mov_rm32_imm32, self.slot(Slot::EXIT), number)
-            .and_then(|instruction| self.encoder.encode(&instruction, addr.0));
-        self.error = self.error.take().or(encoded.err());
         let stubs = &mut self.out.stubs;
-        stubs.extend(self.encoder.take_buffer());
+        // mov dword [rip + the slot], number
+        stubs.extend([STORE_NUMBER, 0b101]);
+        stubs.extend(displacement(addr + 10, region.area.slot(Slot::EXIT)));
+        stubs.extend(number.to_le_bytes());
         stubs.push(JMP_REL32);
         stubs.extend(displacement(region.stubs() + stubs.len() as u64 + 4, region.area.trap()));
         stubs.resize(start + CodeBuffer::STUB_LEN, 0);

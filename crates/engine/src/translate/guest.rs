@@ -2,11 +2,12 @@
 
 use iced_x86::Instruction;
 use raconteur_core::arch::LONGEST_INSTRUCTION;
-use raconteur_core::model::{AddrRange, Gpr, GuestAddr};
+use raconteur_core::model::{AddrRange, Gpr, GuestAddr, PAGE_SIZE};
 use raconteur_core::trace::{AddressMap, Backing, Mapping};
+use rustc_hash::FxHashMap;
 
-use super::decode;
 use super::request::ShadowedCode;
+use super::{MAX_BLOCK_BYTES, decode};
 use crate::functions::FunctionMap;
 use crate::tracee::ProcessMemory;
 
@@ -28,6 +29,24 @@ pub struct Fetched {
     pub volatile: bool,
 }
 
+/// The pages that the blocks of one miss lie in, each with the start of the next. A read for each block would
+/// take as long as translating it.
+#[derive(Default)]
+pub struct CodePages(FxHashMap<GuestAddr, Fetched>);
+
+impl CodePages {
+    /// As much as a block at `pc` can cover.
+    pub fn fetch(&mut self, guest: GuestCode<'_>, pc: GuestAddr) -> Fetched {
+        let (start, offset) = (GuestAddr(pc.0 - pc.0 % PAGE_SIZE), (pc.0 % PAGE_SIZE) as usize);
+        let page =
+            self.0.entry(start).or_insert_with(|| guest.fetch(start, PAGE_SIZE as usize + MAX_BLOCK_BYTES));
+        match page.bytes.get(offset..offset + MAX_BLOCK_BYTES).filter(|_| !page.volatile) {
+            Some(bytes) => Fetched { bytes: bytes.to_vec(), volatile: false },
+            None => guest.fetch(pc, MAX_BLOCK_BYTES),
+        }
+    }
+}
+
 impl GuestCode<'_> {
     /// Up to `len` bytes at `pc`, as far as they are executable.
     pub fn fetch(&self, pc: GuestAddr, len: usize) -> Fetched {
@@ -37,7 +56,7 @@ impl GuestCode<'_> {
         };
         let volatile = self.map.within(AddrRange::new(pc, len)).any(can_change);
         let mut bytes = vec![0; len as usize];
-        let read = self.memory.read_protected(pc, &mut bytes);
+        let read = self.memory.read_any(pc, &mut bytes);
         bytes.truncate(read);
         Fetched { bytes, volatile }
     }

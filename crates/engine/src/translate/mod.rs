@@ -52,7 +52,7 @@ pub use asm::{Asm, JMP_REL32, displacement};
 pub use buffering::BufferRule;
 use decode::InsnKind;
 pub use feeding::{FEED_END, append_feed_entry};
-pub use guest::GuestCode;
+pub use guest::{CodePages, GuestCode};
 pub use indirect::emit_indirect_entry;
 pub use output::{CodeBuffer, Exit, Link, Phase, ProbeSite, SiteKind, StateMap};
 use request::Step;
@@ -77,6 +77,8 @@ pub struct Block {
     pub links: Vec<(GuestAddr, Link)>,
     /// Where the call that ends it will return.
     pub return_address: Option<GuestAddr>,
+    /// It ends in the middle of a run of instructions.
+    pub is_cut: bool,
     pub volatile: bool,
 }
 
@@ -99,8 +101,12 @@ pub fn emit_routines(mode: Mode, out: &mut CodeBuffer) -> Result<(), IcedError> 
     asm.finish().map(drop)
 }
 
-pub fn translate(request: &BlockRequest<'_>, out: &mut CodeBuffer) -> Result<Block, IcedError> {
-    let fetched = request.guest.fetch(request.pc, MAX_BLOCK_BYTES);
+pub fn translate(
+    request: &BlockRequest<'_>,
+    pages: &mut CodePages,
+    out: &mut CodeBuffer,
+) -> Result<Block, IcedError> {
+    let fetched = pages.fetch(request.guest, request.pc);
     let mut infos = InstructionInfoFactory::new();
     let steps = decode_block(request, &fetched.bytes, fetched.volatile, &mut infos);
     let len = steps.iter().map(|step| step.bytes.len()).sum();
@@ -129,6 +135,9 @@ pub fn translate(request: &BlockRequest<'_>, out: &mut CodeBuffer) -> Result<Blo
     let mut indices = 0..;
     for run in steps.split_inclusive(|step| step.kind == InsnKind::Branch) {
         let count = run.iter().filter(|step| !matches!(step.kind, InsnKind::Exit(_))).count();
+        if request.notes_visits {
+            asm.note_visit(run[0].pc());
+        }
         if count > 0 {
             asm.lea(Gpr::R11, asm::at(Gpr::R11, count as i64));
             asm.state.ticks = -(count as i8);
@@ -155,7 +164,8 @@ pub fn translate(request: &BlockRequest<'_>, out: &mut CodeBuffer) -> Result<Blo
     // An instruction that cannot be fetched has no bytes, but the block is about its address too.
     let len = len + usize::from(steps.last().is_some_and(|last| last.bytes.is_empty()));
     let return_address = call.map(Step::next);
-    Ok(Block { entry, len: len as u32, links, return_address, volatile: fetched.volatile })
+    let is_cut = steps.last().is_some_and(|last| last.kind.falls_through() && last.kind != InsnKind::Branch);
+    Ok(Block { entry, len: len as u32, links, return_address, is_cut, volatile: fetched.volatile })
 }
 
 fn decode_block<'a>(
@@ -173,11 +183,16 @@ fn decode_block<'a>(
         let step = Step { instruction, kind, bytes: &bytes[start..decoder.position()] };
         let is_last = !kind.falls_through()
             || steps.len() + 1 == usize::from(request.exactly.unwrap_or(MAX_BLOCK))
-            || (request.exactly.is_none() && kind == InsnKind::Branch && (request.is_translated)(step.next()))
+            || (request.exactly.is_none() && kind == InsnKind::Branch && (request.ends_before)(step.next()))
             // A store may rewrite the very next instruction.
             || (volatile && decode::may_write_code(infos.info(&instruction)));
         steps.push(step);
         if is_last {
+            // Shadows are tested by a comparison's neighbours, so it had better not be parted from its branch.
+            if request.mode.shadows && request.exactly.is_none() && kind.falls_through() {
+                let branch = steps.iter().rposition(|step| step.kind == InsnKind::Branch);
+                steps.truncate(branch.map_or(steps.len(), |index| index + 1));
+            }
             return steps;
         }
     }

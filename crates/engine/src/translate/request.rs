@@ -76,7 +76,10 @@ pub struct BlockRequest<'a> {
     pub pc: GuestAddr,
     /// Run at most this many instructions, then always call the supervisor.
     pub exactly: Option<u8>,
-    pub is_translated: &'a dyn Fn(GuestAddr) -> bool,
+    /// Whether the code after a conditional branch had better be left to another block.
+    pub ends_before: &'a dyn Fn(GuestAddr) -> bool,
+    /// Tell [`Visited`](crate::cache::Visited) what runs.
+    pub notes_visits: bool,
 }
 
 /// One instruction of the program.

@@ -8,7 +8,7 @@ use raconteur_core::Result;
 use raconteur_core::arch::{Decoded, RegisterSet, sets_frame_pointer};
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Tick};
 use raconteur_core::symbols::Symbols;
-use raconteur_core::timeline::{Context, Hit, Probes};
+use raconteur_core::timeline::{Context, Hit, LoggedStep, Probes};
 use raconteur_core::trace::{Cause, Effect, Event};
 use rustc_hash::FxHashMap;
 
@@ -249,23 +249,24 @@ impl<'a> Trail<'a> {
     fn note(&mut self, segment: &mut Segment, hit: Hit<'_>, context: &Context<'_>) {
         match (hit, segment.steps.last_mut()) {
             (Hit::Step { pc }, last) => {
-                let step = self.follow(last, pc, context);
+                let activation = self.activation_after(last.as_deref(), context);
+                let step = self.follow(last, pc, context.tick, activation);
                 segment.steps.push(step);
             }
-            (Hit::Value(value), Some(step)) => step.value = value,
+            (Hit::Steps(logged), last) => {
+                let activation = self.activation_after(last.as_deref(), context);
+                for &LoggedStep { tick, pc, value, range, reads, writes } in logged {
+                    let step = self.follow(segment.steps.last_mut(), pc, tick, activation);
+                    segment.steps.push(Step { value, ..step });
+                    if reads || writes {
+                        self.note_access(segment, range, (reads, writes), false);
+                    }
+                }
+            }
             (Hit::Access { range, reads, writes, by_kernel, .. }, Some(step))
                 if step.tick == context.tick =>
             {
-                let outline = self.outline(step);
-                let sizes = [(reads, outline.load_size), (writes, outline.store_size)];
-                if !by_kernel
-                    && sizes.iter().all(|&(does, size)| u64::from(size) == u64::from(does) * range.len())
-                {
-                    step.address = range.start;
-                } else if let Some(details) = segment.details_of_last() {
-                    details.load = details.load.or((reads && !by_kernel).then_some(range));
-                    details.stores.extend(writes.then_some(range));
-                }
+                self.note_access(segment, range, (reads, writes), by_kernel)
             }
             (Hit::Event(event), _) => self.note_event(segment, event, context),
             (Hit::Gap, _) => {
@@ -279,18 +280,44 @@ impl<'a> Trail<'a> {
         }
     }
 
+    /// An access by the segment's last step.
+    #[inline(always)]
+    fn note_access(
+        &self,
+        segment: &mut Segment,
+        range: AddrRange,
+        (reads, writes): (bool, bool),
+        by_kernel: bool,
+    ) {
+        let Some(step) = segment.steps.last_mut() else { return };
+        let outline = self.outline(step);
+        let is_usual = |does: bool, size: u16| u64::from(size) == u64::from(does) * range.len();
+        if !by_kernel && is_usual(reads, outline.load_size) && is_usual(writes, outline.store_size) {
+            step.address = range.start;
+        } else if let Some(details) = segment.details_of_last() {
+            details.load = details.load.or((reads && !by_kernel).then_some(range));
+            details.stores.extend(writes.then_some(range));
+        }
+    }
+
+    fn activation_after(&mut self, last: Option<&Step>, context: &Context<'_>) -> ActivationId {
+        let (thread, frames) = (context.thread, context.frames());
+        let same =
+            last.map(|last| last.activation).filter(|&id| self.activations.is_innermost(id, thread, frames));
+        same.unwrap_or_else(|| self.activations.intern(thread, frames, &self.heap.allocators))
+    }
+
     /// The step at `pc` that comes after `last`.
-    #[inline]
-    fn follow(&mut self, last: Option<&mut Step>, pc: GuestAddr, context: &Context<'_>) -> Step {
-        let (tick, thread, frames) = (context.tick, context.thread, context.frames());
-        let same = last
-            .as_ref()
-            .map(|last| last.activation)
-            .filter(|&id| self.activations.is_innermost(id, thread, frames));
-        let activation =
-            same.unwrap_or_else(|| self.activations.intern(thread, frames, &self.heap.allocators));
+    #[inline(always)]
+    fn follow(
+        &mut self,
+        last: Option<&mut Step>,
+        pc: GuestAddr,
+        tick: Tick,
+        activation: ActivationId,
+    ) -> Step {
         let Some(last) = last else { return self.begin(pc, tick, activation) };
-        let outline = *self.outline(last);
+        let outline = self.outline(last);
         if outline.is_conditional && last.tick + 1 == tick && outline.next_pc != pc {
             last.value |= WAS_TAKEN;
         }

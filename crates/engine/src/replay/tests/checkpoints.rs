@@ -74,7 +74,8 @@ fn several_threads_find_what_one_finds() {
     let whole = Tick(5)..alone.end().back(5);
     let (expected, _) = search(&mut alone, Sweep::forward(whole.clone()), &probes);
     assert_eq!(expected.len(), 4, "three stores and the kernel's");
-    for sweep in [Sweep::forward as fn(Range<Tick>) -> Sweep, Sweep::backward] {
+    let backward = |ticks| Sweep::backward(ticks, &Probes::default());
+    for sweep in [Sweep::forward as fn(Range<Tick>) -> Sweep, backward] {
         let (hits, scanned) = search(&mut helped, sweep(whole.clone()), &probes);
         assert_eq!(hits, expected);
         assert!(scanned < whole.end.0 / 2, "{scanned} of {whole:?}");
