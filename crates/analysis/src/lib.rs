@@ -19,6 +19,7 @@ mod printed;
 mod run;
 pub mod runtimes;
 pub mod slice;
+mod time_limit;
 mod unwritten;
 
 use run::{ALL_MEMORY, every_step};

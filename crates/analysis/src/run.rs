@@ -5,26 +5,21 @@
 
 use std::collections::BTreeMap;
 use std::ops::{ControlFlow, Range};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use raconteur_core::model::{
     AddrRange, Direction, GuestAddr, Moment, Progress, Registers, StackFrame, ThreadId, Tick,
 };
 use raconteur_core::symbols::Symbols;
 use raconteur_core::timeline::{
-    AccessSpan, AllocatorFunctions, Context, Costs, Frame, Hit, Observer, Probes, ShadowPlan, ShadowStack,
-    SparseTicks, StackTable, Timeline, Watch,
+    AllocatorFunctions, Context, Costs, Frame, Hit, Probes, ShadowScan, ShadowStack, SparseTicks, StackTable,
+    Timeline, Watch,
 };
 use raconteur_core::trace::{AddressMap, History, Mapping};
 use raconteur_core::{Error, Result};
 
+use crate::time_limit::TimeLimit;
 use crate::unwritten::Unwritten;
-
-/// Reading the clock costs as much as judging several hits.
-const HITS_BETWEEN_CLOCK_READS: u32 = 1 << 16;
-
-/// The time that each part of an analysis still gets once the user has asked for a wrap-up.
-const WRAP_UP_TIME: Duration = Duration::from_secs(2);
 
 pub const ALL_MEMORY: AddrRange = AddrRange { start: GuestAddr(0), end: GuestAddr(u64::MAX) };
 
@@ -33,10 +28,7 @@ pub struct Run<'a> {
     pub progress: Progress,
     pub history: &'a History,
     pub symbols: &'a Symbols,
-    /// Every question fails once this has passed.
-    deadline: Option<Instant>,
-    /// Whether a wrap-up ends a scan.
-    may_be_cut_short: bool,
+    pub(crate) limit: TimeLimit,
     /// The questions so far that needed a replay, which is what analyses spend their time on.
     pub replays: u64,
     unwritten: Unwritten,
@@ -57,8 +49,8 @@ impl<'a> Run<'a> {
         symbols: &'a Symbols,
         progress: Progress,
     ) -> Run<'a> {
-        let (deadline, may_be_cut_short, replays, unwritten) = Default::default();
-        Run { timeline, progress, history, symbols, deadline, may_be_cut_short, replays, unwritten }
+        let (limit, replays, unwritten) = Default::default();
+        Run { timeline, progress, history, symbols, limit, replays, unwritten }
     }
 
     pub fn end(&self) -> Tick {
@@ -67,14 +59,12 @@ impl<'a> Run<'a> {
 
     /// The questions from now on may take `time` together, or any time, unless the user asks for a wrap-up.
     pub fn allow(&mut self, time: Option<Duration>) {
-        self.may_be_cut_short = !self.progress.is_wrapping_up();
-        let time = if self.may_be_cut_short { time } else { Some(WRAP_UP_TIME) };
-        self.deadline = time.map(|time| Instant::now() + time);
+        self.limit = TimeLimit::of(time, &self.progress);
     }
 
     /// The questions from now on must be answered.
     pub fn lift_limits(&mut self) {
-        (self.deadline, self.may_be_cut_short) = (None, false);
+        self.limit = TimeLimit::default();
     }
 
     pub fn stacks(&self) -> StackTable {
@@ -115,45 +105,20 @@ impl<'a> Run<'a> {
         if range.is_empty() {
             return self.check_deadline();
         }
-        self.in_time(observer, |timeline, observer, progress| {
-            timeline.scan(range, probes, observer, progress)
+        self.replays += 1;
+        self.limit.scan((&self.progress, !self.costs().dense_scans), observer, |observer, progress| {
+            self.timeline.scan(range, probes, observer, progress)
         })
     }
 
     /// See [`Shadowing`](raconteur_core::timeline::Shadowing). `None` if the timeline cannot.
-    pub fn scan_shadowed(
-        &mut self,
-        range: Range<Tick>,
-        plan: ShadowPlan<'_>,
-        observer: impl FnMut(Hit<'_>, &mut Context<'_>) -> ControlFlow<()>,
-    ) -> Result<Option<Vec<(GuestAddr, AccessSpan)>>> {
-        self.in_time(observer, |timeline, observer, progress| {
-            timeline.shadowing().map_or(Ok(None), |it| it.scan_shadowed(range, plan, observer, progress))
-        })
-    }
-
-    /// Makes a scan whose observer breaks when the time is up.
-    fn in_time<T>(
-        &mut self,
-        mut observer: impl FnMut(Hit<'_>, &mut Context<'_>) -> ControlFlow<()>,
-        scan: impl FnOnce(&mut dyn Timeline, &mut Observer<'_>, &Progress) -> Result<T>,
-    ) -> Result<T> {
+    pub fn shadow_scan(&mut self, start: Tick) -> Result<Option<Box<dyn ShadowScan>>> {
         self.check_deadline()?;
-        self.replays += 1;
-        let (deadline, is_slow, mut hits) = (self.deadline, !self.costs().dense_scans, 0u32);
-        let mut timed = |hit: Hit<'_>, context: &mut Context<'_>| {
-            hits = hits.wrapping_add(1);
-            if (is_slow || hits % HITS_BETWEEN_CLOCK_READS == 0)
-                && deadline.is_some_and(|end| Instant::now() > end)
-            {
-                return ControlFlow::Break(());
-            }
-            observer(hit, context)
-        };
+        let mapped: Vec<_> = self.history.mappings.iter().map(|(_, mapping)| mapping.range).collect();
         let progress = self.scan_progress();
-        let scanned = scan(self.timeline, &mut timed, &progress);
+        let scan = self.timeline.shadowing().map_or(Ok(None), |it| it.shadow_scan(start, &mapped, &progress));
         self.check_deadline()?;
-        scanned
+        scan
     }
 
     /// Shows `observer` every hit in `range`.
@@ -376,17 +341,11 @@ impl<'a> Run<'a> {
     }
 
     fn scan_progress(&self) -> Progress {
-        if self.may_be_cut_short { self.progress.until_wrap_up() } else { self.progress.clone() }
+        self.limit.scan_progress(&self.progress)
     }
 
     fn check_deadline(&self) -> Result<()> {
-        self.progress.check()?;
-        let is_late = self.deadline.is_some_and(|deadline| Instant::now() > deadline);
-        match self.progress.is_wrapping_up() {
-            true if is_late || self.may_be_cut_short => Err(Error::invalid("it was stopped early")),
-            false if is_late => Err(Error::invalid("it ran out of time")),
-            _ => Ok(()),
-        }
+        self.limit.check(&self.progress)
     }
 }
 

@@ -11,6 +11,8 @@ const MIB: u64 = 1 << 20;
 
 /// The filter of watched memory tests only an access's first byte, so its spans start this much early.
 pub const WIDEST_FILTERED_ACCESS: u64 = 64;
+/// The same for the [table](Area::watch_table) that is looked at first.
+pub const WIDEST_LOOKED_UP_ACCESS: u64 = 16;
 
 /// An address in the recorder's area. The program never sees one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -124,6 +126,7 @@ impl Area {
     pub const LOG_LEN: u64 = 3 * MIB;
     pub const FEED_LEN: usize = 512 << 10;
     pub const BRANCH_COUNTS_LEN: usize = 448 << 10;
+    pub const WATCH_TABLE_LEN: u64 = 1 << 16;
     const VISITED_LEN: u64 = 128 << 10;
     /// The syscall numbers that have a rule, and the descriptors that can be known.
     pub const RULES: usize = 512;
@@ -219,6 +222,12 @@ impl Area {
     /// A byte for each hash of an address, which translated code sets as it runs there. The last region leaves room.
     pub fn visited(self) -> AddrRange {
         AddrRange::new((self.base + (Area::LEN - Area::VISITED_LEN)).in_process(), Area::VISITED_LEN)
+    }
+
+    /// A byte for each value of an address's low 16 bits, which is 0 if an access there may touch a watch. The
+    /// table's own low 16 bits are 0.
+    pub fn watch_table(self) -> CacheAddr {
+        self.base + (Area::LEN - Area::VISITED_LEN - Area::WATCH_TABLE_LEN)
     }
 
     pub fn visited_index(pc: GuestAddr) -> usize {

@@ -19,7 +19,7 @@ mod wrappers;
 
 pub use allocators::{Allocator, Allocators};
 pub(crate) use check::read_past;
-pub use check::{AccessAfterReturn, FirstUse, MemoryCheck, UnsetUse, Violation, ViolationKind};
+pub use check::{AccessAfterReturn, Checking, FirstUse, MemoryCheck, UnsetUse, Violation, ViolationKind};
 pub(crate) use collect::call_tick;
 pub use log::{AllocatorCall, BadFree, ChunkId, ChunkRecord, HeapLog};
 pub use narrow::narrowed_log;

@@ -18,6 +18,7 @@ pub struct Progress {
     /// The part of the whole that passes begun through this handle divide among themselves.
     part: Range<f64>,
     stops_on_wrap_up: bool,
+    is_silent: bool,
 }
 
 #[derive(Debug, Default)]
@@ -48,7 +49,7 @@ struct Pass {
 
 impl Default for Progress {
     fn default() -> Progress {
-        Progress { shared: Arc::default(), part: 0.0..1.0, stops_on_wrap_up: false }
+        Progress { shared: Arc::default(), part: 0.0..1.0, stops_on_wrap_up: false, is_silent: false }
     }
 }
 
@@ -80,8 +81,17 @@ impl Progress {
         Progress { stops_on_wrap_up: true, ..self.clone() }
     }
 
+    /// A handle for work that goes on beside a pass. It can be cancelled, but what it reports is ignored.
+    #[doc(hidden)]
+    pub fn silent(&self) -> Progress {
+        Progress { is_silent: true, ..self.clone() }
+    }
+
     /// Notes that `done` units of `total` are finished. A total of 0 means that it is not known.
     pub fn report(&self, done: u64, total: u64) {
+        if self.is_silent {
+            return;
+        }
         self.shared.done.store(done, Relaxed);
         self.shared.total.store(total, Relaxed);
         // The seeks on the way to a pass's scan report too, with other totals.

@@ -39,6 +39,8 @@ pub struct DebugInfo {
     context: OnceLock<Option<Mutex<addr2line::Context<Reader>>>>,
     /// By a source file's name in the line tables: its path, and whether it is the user's. Both are slow to work out.
     sources: Mutex<FxHashMap<String, (Arc<Path>, bool)>>,
+    /// By a function's linkage name. A C++ name can take longer to demangle than its frames take to find.
+    demangled: Mutex<FxHashMap<String, String>>,
 }
 
 impl DebugInfo {
@@ -54,13 +56,16 @@ impl DebugInfo {
         });
         let sections = Arc::new(sections);
         let split_units = SplitUnits::new(search.clone(), sections.clone());
-        let (index, context, sources) = Default::default();
-        Some(DebugInfo { sections, supplement, split_units, index, context, sources })
+        let (index, context, sources, demangled) = Default::default();
+        Some(DebugInfo { sections, supplement, split_units, index, context, sources, demangled })
     }
 
     /// Innermost first. Empty where DWARF says nothing.
     pub fn scopes(&self, address: u64, library_code: &LibraryCode) -> Vec<InlineLevel> {
-        self.scopes_named(address, library_code, |name| Some(demangle(name)))
+        self.scopes_named(address, library_code, |name| {
+            let mut known = self.demangled.lock().unwrap_or_else(PoisonError::into_inner);
+            Some(known.entry(name.to_owned()).or_insert_with(|| demangle(name)).clone())
+        })
     }
 
     /// Whether any of them is the user's, if there are some. It is far quicker than naming them.
@@ -72,7 +77,7 @@ impl DebugInfo {
         &self,
         address: u64,
         library_code: &LibraryCode,
-        name: fn(&str) -> Option<String>,
+        name: impl Fn(&str) -> Option<String>,
     ) -> Vec<InlineLevel> {
         let Some(context) = self.context() else { return Vec::new() };
         let source = |location: addr2line::Location<'_>| {

@@ -134,15 +134,17 @@ impl Image {
     fn read_scopes(&self, address: u64) -> Vec<InlineLevel> {
         let described = self.debug_info().map(|info| info.scopes(address, &self.library_code));
         let mut scopes = described.unwrap_or_default();
-        let symbol = self.symbols().at(address);
-        let name = symbol.map(|entry| match entry.kind {
-            SymbolKind::Stub => format!("{}@plt", demangle(&entry.name)),
-            _ => demangle(&entry.name),
-        });
+        let name = || {
+            self.symbols().at(address).map(|entry| match entry.kind {
+                SymbolKind::Stub => format!("{}@plt", demangle(&entry.name)),
+                _ => demangle(&entry.name),
+            })
+        };
         match scopes.last_mut() {
             // DWARF has no linkage name for a static C++ function, and none at all if a file is missing.
-            Some(outermost) => outermost.function = outermost.function.take().or(name),
+            Some(outermost) => outermost.function = outermost.function.take().or_else(name),
             None => {
+                let name = name();
                 let is_user = self.is_undescribed_user_code(address, name.as_deref());
                 scopes.push(InlineLevel { function: name, source: None, is_user });
             }

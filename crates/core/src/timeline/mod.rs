@@ -29,8 +29,8 @@ pub use predicate::{Binary, Op, Predicate};
 pub use probes::{COUNTED_BRANCHES, Context, FunctionProbe, Hit, LoggedStep, Observer, Probes, Watch};
 pub use shadow_stack::{Row, ShadowStack};
 pub use shadowing::{
-    AccessSpan, AllocatorEntry, ChunkChange, CodeFacts, MemoryAccess, ShadowHit, ShadowPlan, Shadowing,
-    Storage, TakenAddress, UnsetPlace, Usage,
+    AccessSpan, AllocatorEntry, ChunkChange, CodeFacts, MemoryAccess, ShadowHit, ShadowPlan, ShadowScan,
+    Shadowing, Storage, TakenAddress, UnsetPlace, Usage,
 };
 pub use stacks::{Frame, StackId, StackTable};
 

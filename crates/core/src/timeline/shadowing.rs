@@ -4,8 +4,6 @@
 //! Every access is tested there, and only those that look wrong come out as hits. The test may over-report, since
 //! it knows nothing of libc's tricks, so whoever asked judges each hit again.
 
-use std::ops::Range;
-
 use super::Observer;
 use crate::Result;
 use crate::arch::Word;
@@ -13,18 +11,29 @@ use crate::model::{AddrRange, Gpr, GuestAddr, Progress, Tick};
 
 /// A timeline that can keep shadow memory.
 pub trait Shadowing {
-    /// Reports [`Hit::Shadow`](super::Hit::Shadow), events, and the kernel's accesses, with stacks. At first all is
-    /// set, and nothing is a pointer. `None`, with no hits, if the program leaves no room for its shadow.
+    /// A scan from `start`, where all is set and nothing is a pointer. `mapped` is all that the process ever maps.
+    /// `None` if that leaves no room for its shadow.
+    fn shadow_scan(
+        &mut self,
+        start: Tick,
+        mapped: &[AddrRange],
+        progress: &Progress,
+    ) -> Result<Option<Box<dyn ShadowScan>>>;
+}
+
+/// It has a process of its own, so it can run on another thread while the timeline answers other questions.
+pub trait ShadowScan: Send {
+    /// Reports [`Hit::Shadow`](super::Hit::Shadow), events, and the kernel's accesses, with stacks.
     ///
     /// It gives the spans that are most likely to be out of bounds, each with the instruction or the call that made
     /// it: of each such place the widest, the lowest, the highest and the last.
-    fn scan_shadowed(
-        &mut self,
-        ticks: Range<Tick>,
+    fn run(
+        self: Box<Self>,
+        end: Tick,
         plan: ShadowPlan<'_>,
         observer: &mut Observer<'_>,
         progress: &Progress,
-    ) -> Result<Option<Vec<(GuestAddr, AccessSpan)>>>;
+    ) -> Result<Vec<(GuestAddr, AccessSpan)>>;
 }
 
 /// What is known of the run before it is replayed.
@@ -33,8 +42,6 @@ pub struct ShadowPlan<'a> {
     pub allocators: Vec<AllocatorEntry>,
     /// In time order.
     pub changes: &'a mut dyn Iterator<Item = ChunkChange>,
-    /// All that the process ever maps.
-    pub mapped: Vec<AddrRange>,
     /// The instruction at the end of the ticks was refused. It is tested too, but not run.
     pub ends_in_fault: bool,
 }

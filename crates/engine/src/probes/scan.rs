@@ -177,6 +177,10 @@ impl<'a, 'o> Scan<'a, 'o> {
         self.watches.slots()
     }
 
+    pub fn watch_table(&self) -> Option<Vec<u8>> {
+        self.watches.table()
+    }
+
     /// How many syscalls may be replayed ahead of the observer.
     pub fn most_fed_syscalls(&self) -> usize {
         self.budget.min(MOST_FED) as usize

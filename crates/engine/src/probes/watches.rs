@@ -3,7 +3,7 @@
 use raconteur_core::model::{AddrRange, GuestAddr};
 use raconteur_core::timeline::Watch;
 
-use crate::layout::{Slot, WIDEST_FILTERED_ACCESS};
+use crate::layout::{Area, Slot, WIDEST_FILTERED_ACCESS, WIDEST_LOOKED_UP_ACCESS};
 
 #[derive(Debug, Default)]
 pub struct Watches {
@@ -54,6 +54,18 @@ impl Watches {
             (Slot::WATCH_GAP, second.wrapping_sub(start)),
             (Slot::WATCH_SECOND_LEN, second_len),
         ]
+    }
+
+    /// The contents of [`Area::watch_table`], if translated code looks there.
+    pub fn table(&self) -> Option<Vec<u8>> {
+        ((self.any_reads() || self.any_writes()) && !self.are_everywhere()).then(|| {
+            let mut table = vec![1; Area::WATCH_TABLE_LEN as usize];
+            for range in self.reads.iter().chain(&self.writes) {
+                let starts = range.start.0.saturating_sub(WIDEST_LOOKED_UP_ACCESS - 1)..range.end.0;
+                starts.take(table.len()).for_each(|start| table[usize::from(start as u16)] = 0);
+            }
+            table
+        })
     }
 
     /// The address that the filter logged as `offset`.

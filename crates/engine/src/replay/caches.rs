@@ -40,21 +40,13 @@ impl Caches {
         index
     }
 
-    /// Throws away what has been translated in this mode.
-    pub fn empty(&mut self, mode: Mode) {
-        self.slots
-            .iter_mut()
-            .filter(|slot| slot.cache.mode() == mode)
-            .for_each(|slot| slot.cache.restart(mode));
-    }
-
-    /// A copy for running that one cache alone.
-    pub fn with_only(&self, index: usize) -> Caches {
+    /// A copy for running on another thread, which has the translations of that one cache, or none.
+    pub fn with_only(&self, index: Option<usize>) -> Caches {
         let copy = |(number, slot): (usize, &Cached)| {
             let empty = || CodeCache::new(self.area.region(number), slot.cache.mode());
-            Cached { cache: if number == index { slot.cache.clone() } else { empty() }, ..*slot }
+            Cached { cache: if Some(number) == index { slot.cache.clone() } else { empty() }, ..*slot }
         };
-        let slots = self.slots[..=index].iter().enumerate().map(copy).collect();
+        let slots = self.slots[..index.map_or(0, |index| index + 1)].iter().enumerate().map(copy).collect();
         Caches { slots, changes: self.changes.clone(), ..*self }
     }
 

@@ -45,8 +45,8 @@ pub struct SharedState {
 }
 
 impl SharedState {
-    /// A copy that has the translations of one cache. Machines that run on it must not come back.
-    pub fn for_another_thread(&self, cache: usize) -> SharedState {
+    /// A copy that has the translations of one cache at most. Machines that run on it must not come back.
+    pub fn for_another_thread(&self, cache: Option<usize>) -> SharedState {
         SharedState {
             trace: self.trace.clone(),
             events: self.events.clone(),
@@ -216,6 +216,12 @@ impl Machine {
         }
         let cache = shared.caches.choose(scan.mode, &scan.points);
         shared.visited.refresh(&self.process.memory, shared.area);
+        if let Some(table) = scan.watch_table() {
+            self.process
+                .memory
+                .write(shared.area.watch_table().in_process(), &table)
+                .doing("set the watches")?;
+        }
         while self.tick() < goal && !scan.halted {
             heartbeat(self.tick())?;
             let event = self.state.next.clone();

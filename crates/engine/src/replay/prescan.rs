@@ -44,7 +44,8 @@ pub fn count_without_hits(
     thread::scope(|scope| -> Result<()> {
         let send = send;
         for _ in 0..replayer.jobs.min(stretches.len()) {
-            let (mut shared, prescan, queue) = (replayer.shared.for_another_thread(cache), &prescan, &queue);
+            let (mut shared, prescan, queue) =
+                (replayer.shared.for_another_thread(Some(cache)), &prescan, &queue);
             let next = move || queue.lock().unwrap_or_else(PoisonError::into_inner).recv().ok();
             let work =
                 move || std::iter::from_fn(next).for_each(|assignment| prescan.run(assignment, &mut shared));

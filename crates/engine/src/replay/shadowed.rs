@@ -6,12 +6,12 @@ use std::io;
 use std::ops::Range;
 
 use raconteur_core::model::{AddrRange, GuestAddr, Progress, ThreadId, Tick};
-use raconteur_core::timeline::{AccessSpan, Observer, Probes, ShadowPlan, Shadowing};
+use raconteur_core::timeline::{AccessSpan, Observer, Probes, ShadowPlan, ShadowScan, Shadowing, StackTable};
 use raconteur_core::trace::{Cause, Effect, Event};
 use rustc_hash::FxHashMap;
 
 use super::Replayer;
-use super::machine::{Advance, Machine};
+use super::machine::{Advance, InTransit, Machine, SharedState};
 use super::process::ReplayProcess;
 use crate::error::{IoContext, Result};
 use crate::layout::Area;
@@ -31,42 +31,64 @@ pub struct ShadowState {
     parked: FxHashMap<ThreadId, Vec<u8>>,
 }
 
+/// A machine with shadow memory, and all that it needs to run on any thread.
+struct DetachedScan {
+    machine: InTransit,
+    shared: SharedState,
+    shadow: ShadowState,
+    table: StackTable,
+}
+
 impl Shadowing for Replayer {
-    fn scan_shadowed(
+    fn shadow_scan(
         &mut self,
-        ticks: Range<Tick>,
+        start: Tick,
+        mapped: &[AddrRange],
+        progress: &Progress,
+    ) -> raconteur_core::Result<Option<Box<dyn ShadowScan>>> {
+        let area = self.shared.area;
+        let Some(placement) = Placement::beside(mapped.iter().copied().chain([area.range()])) else {
+            return Ok(None);
+        };
+        let mut machine = self.approach(start, true, progress)?;
+        // The address space may be rationed.
+        if placement.ranges().try_for_each(|range| machine.process.map(range)).is_err() {
+            return Ok(None);
+        }
+        let shadow = ShadowState { placement, area, parked: FxHashMap::default() };
+        machine.state.shadow_memory = Some(Box::new(shadow.clone()));
+        self.shared.visited.refresh(&machine.process.memory, area);
+        let (shared, table) = (self.shared.for_another_thread(None), self.table.clone());
+        Ok(Some(Box::new(DetachedScan { machine: machine.send_off()?, shared, shadow, table })))
+    }
+}
+
+impl ShadowScan for DetachedScan {
+    fn run(
+        self: Box<Self>,
+        end: Tick,
         plan: ShadowPlan<'_>,
         observer: &mut Observer<'_>,
         progress: &Progress,
-    ) -> raconteur_core::Result<Option<Vec<(GuestAddr, AccessSpan)>>> {
-        let (area, end) = (self.shared.area, ticks.end.min(self.end));
-        let Some(placement) = Placement::beside(plan.mapped.iter().copied().chain([area.range()])) else {
-            return Ok(None);
-        };
-        let mut machine = self.approach(ticks.start, true, progress)?;
-        let shadow = ShadowState { placement, area, parked: FxHashMap::default() };
-        // The address space may be rationed.
-        if shadow.install(&machine.process, end).is_err() {
-            return Ok(None);
-        }
-        machine.state.shadow_memory = Some(Box::new(shadow.clone()));
-        let table = self.table.clone();
+    ) -> raconteur_core::Result<Vec<(GuestAddr, AccessSpan)>> {
+        let DetachedScan { machine, mut shared, shadow, table } = *self;
+        let mut machine = machine.receive(&mut shared)?;
+        let (start, placement) = (machine.tick(), shadow.placement);
+        shadow.install(&machine.process, end).doing("set up the shadow memory")?;
         let mut scan = Scan::new(&Probes { stacks: true, ..Probes::default() }, Some(observer), &table);
         scan.keep_shadows(plan.code, &plan.allocators);
-        // Its translations depend on the plan.
-        self.shared.caches.empty(scan.mode);
 
         let (mut entries, mut feed) =
             (plan.changes.filter_map(|change| feed_entry(&change)).peekable(), VecDeque::new());
         let heartbeat = |tick: Tick| {
-            progress.report(tick.since(ticks.start), end.since(ticks.start));
+            progress.report(tick.since(start), end.since(start));
             progress.check()
         };
         while machine.tick() < end && !scan.halted {
             feed.extend(entries.by_ref().take(FEED_ENTRIES as usize - feed.len()));
             let goal = entries.peek().map_or(end, |next| Tick(next[0]).clamp(machine.tick() + 1, end));
             shadow.write_feed(&machine.process, &feed).doing("write ahead for the replay")?;
-            machine.advance(&mut self.shared, goal, &mut scan, &heartbeat)?;
+            machine.advance(&mut shared, goal, &mut scan, &heartbeat)?;
             let next = shadow.read(&machine.process, state::FEED_NEXT)?;
             let applied = (next - placement.table(state::FEED).0) / FEED_ENTRY;
             // If no allocator returns any more, what is overdue must not hold up the rest.
@@ -74,16 +96,12 @@ impl Shadowing for Replayer {
         }
         if plan.ends_in_fault && !scan.halted {
             scan.points.entry(machine.registers().pc).or_default().is_refused = true;
-            let cache = self.shared.caches.choose(scan.mode, &scan.points);
-            machine.run_interrupted_instruction(Advance {
-                shared: &mut self.shared,
-                cache,
-                scan: &mut scan,
-            })?;
+            let cache = shared.caches.choose(scan.mode, &scan.points);
+            machine.run_interrupted_instruction(Advance { shared: &mut shared, cache, scan: &mut scan })?;
         }
         let records = placement.table(state::RECORDS) + state::RECORD;
         let records = AddrRange::new(records, shadow.read(&machine.process, state::LAST_RECORD)?);
-        Ok(Some(spans_in(&machine.process.memory.contents(records))))
+        Ok(spans_in(&machine.process.memory.contents(records)))
     }
 }
 
@@ -99,7 +117,6 @@ impl ShadowState {
 
     fn install(&self, process: &ReplayProcess, end: Tick) -> io::Result<()> {
         let placement = self.placement;
-        placement.ranges().try_for_each(|range| process.map(range))?;
         let words = [
             (state::KEY, placement.key),
             (state::OBJECTS, placement.objects().0),

@@ -7,14 +7,14 @@ use iced_x86::{
 use raconteur_core::arch::gpr_of;
 use raconteur_core::model::Gpr::{self, R11, Rax, Rcx, Rdi, Rsi, Rsp};
 
-use super::asm::{Asm, Forward, sum};
+use super::asm::{Asm, Forward, absolute, at, sum};
 use super::decode::InsnKind;
 use super::log::{log, mute, restore_flags, save_flags, unless_muted, with_scratch};
 use super::output::{Exit, SiteKind};
 use super::request::{BlockRequest, Mode, Point, Step};
 use super::{branch_counts, condition, decode, trail, transfers};
 use crate::cpu::xsave;
-use crate::layout::{Slot, WIDEST_FILTERED_ACCESS};
+use crate::layout::{Slot, WIDEST_FILTERED_ACCESS, WIDEST_LOOKED_UP_ACCESS};
 
 /// Whether a probe could come before this instruction, if it is no branch.
 pub fn may_probe(request: &BlockRequest<'_>, step: &Step<'_>) -> bool {
@@ -166,6 +166,7 @@ fn emit_access_probe(asm: &mut Asm<'_>, mode: Mode, step: &Step<'_>, used: &Used
         if mode.everywhere {
             return log(asm, step, kind, &[]);
         }
+        let is_elsewhere = (u64::from(size) <= WIDEST_LOOKED_UP_ACCESS).then(|| look_up(asm));
         save_flags(asm);
         let outside = filter(asm, size.into());
         // The flags go back first, since the log may stop the program for good.
@@ -177,7 +178,21 @@ fn emit_access_probe(asm: &mut Asm<'_>, mode: Mode, step: &Step<'_>, used: &Used
             restore_flags(asm);
             asm.land(done);
         }
+        is_elsewhere.into_iter().for_each(|jump| asm.land(jump));
     });
+}
+
+/// Jumps if the low bits of the address in rcx rule out every watch. That leaves the flags alone, and tells
+/// apart watches that lie too far apart for the spans.
+fn look_up(asm: &mut Asm<'_>) -> Forward {
+    const MOV_CX_AX: [u8; 3] = [0x66, 0x89, 0xc1];
+    asm.lea(Rax, at(Rcx, 0));
+    asm.lea(Rcx, absolute(asm.out.region.area.watch_table()));
+    asm.raw(&MOV_CX_AX);
+    asm.load_bytes(Rcx, at(Rcx, 0), 1);
+    let is_elsewhere = asm.jump_unless_rcx_zero();
+    asm.lea(Rcx, at(Rax, 0));
+    is_elsewhere
 }
 
 /// Makes the address in rcx an offset from the first span. The jumps are taken if it misses both.

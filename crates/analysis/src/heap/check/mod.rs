@@ -35,7 +35,7 @@ mod stepped;
 mod variables;
 mod violations;
 
-pub use passes::MemoryCheck;
+pub use passes::{Checking, MemoryCheck};
 pub(crate) use routines::read_past;
 pub use shadowed::UnsetUse;
 pub use spans::{AccessAfterReturn, FirstUse};

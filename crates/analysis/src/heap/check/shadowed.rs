@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 use super::judge::HeapJudge;
 use super::routines::Routine;
 use super::spans::{AccessAfterReturn, FirstUse, LateAccesses, in_time_order};
+use crate::decode_cache::DecodeCache;
 use crate::heap::ChunkId;
 use crate::{Run, break_if};
 
@@ -34,7 +35,7 @@ pub struct ShadowObserver<'j, 'a> {
     judge: &'j mut HeapJudge<'a>,
     /// The tick of the access that faulted, and the chunk that its pointer came from.
     pub fault: Option<(Tick, Option<ChunkId>)>,
-    late: LateAccesses,
+    pub late: LateAccesses,
     pub first_uses: Vec<FirstUse>,
     /// By the instruction and the user's call that it serves, the first use and the latest.
     unset: FxHashMap<(GuestAddr, Option<GuestAddr>), [UnsetUse; 2]>,
@@ -181,24 +182,28 @@ impl<'j, 'a> ShadowObserver<'j, 'a> {
         });
         in_time_order(spans.into_iter().map(|(_, span)| span).collect())
     }
+}
 
-    /// The latest accesses to frames that had returned. A frame may also have lost its return address to an
-    /// overflow, or have been left by `longjmp`.
-    pub fn after_return(&mut self, run: &mut Run<'_>) -> Result<Vec<AccessAfterReturn>> {
-        let (late, mut confirmed) = (std::mem::take(&mut self.late).into_vec(), Vec::new());
-        for &late in &late[late.len().saturating_sub(MOST_LATE_ACCESSES)..] {
-            let AccessSpan { taken, first, .. } = late.span;
-            let watches =
-                vec![Watch { range: AddrRange::new(taken.storage.base(), 8), reads: true, writes: true }];
-            run.scan(taken.tick..first.tick, &Probes { watches, ..Probes::default() }, |hit, context| {
-                let Hit::Access { pc, writes, .. } = hit else { return break_if(false) };
-                let returns = self.judge.code.at(pc, context.tick).is_return();
-                confirmed.extend(returns.then_some(AccessAfterReturn { returned: context.tick, ..late }));
-                break_if(returns || writes)
-            })?;
-        }
-        Ok(confirmed)
+/// The latest accesses to frames that had returned. A frame may also have lost its return address to an
+/// overflow, or have been left by `longjmp`.
+pub fn after_return(
+    run: &mut Run<'_>,
+    late: LateAccesses,
+    code: &mut DecodeCache<'_>,
+) -> Result<Vec<AccessAfterReturn>> {
+    let (late, mut confirmed) = (late.into_vec(), Vec::new());
+    for &late in &late[late.len().saturating_sub(MOST_LATE_ACCESSES)..] {
+        let AccessSpan { taken, first, .. } = late.span;
+        let watches =
+            vec![Watch { range: AddrRange::new(taken.storage.base(), 8), reads: true, writes: true }];
+        run.scan(taken.tick..first.tick, &Probes { watches, ..Probes::default() }, |hit, context| {
+            let Hit::Access { pc, writes, .. } = hit else { return break_if(false) };
+            let returns = code.at(pc, context.tick).is_return();
+            confirmed.extend(returns.then_some(AccessAfterReturn { returned: context.tick, ..late }));
+            break_if(returns || writes)
+        })?;
     }
+    Ok(confirmed)
 }
 
 /// `None` unless the variable's frame is open in this thread.

@@ -1,6 +1,8 @@
 //! Runs the memory check, and says how much of the run it saw.
 
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::thread;
 
 use raconteur_core::model::{BugClass, Coverage, Tick};
 use raconteur_core::symbols::runtime_names::LEAK_CHECK;
@@ -8,7 +10,9 @@ use raconteur_core::timeline::Frame;
 use raconteur_core::trace::is_installed;
 use raconteur_core::{Result, prose};
 
-use crate::heap::{MemoryAccess, MemoryCheck, Violation, ViolationKind};
+use super::failure_slice::FailureSlice;
+use super::smashed_slot::StackSmash;
+use crate::heap::{Checking, MemoryAccess, MemoryCheck, Violation, ViolationKind};
 use crate::investigate::case::{Analysis, Case, FaultKind, SanitizerReport};
 use crate::investigate::coverage::{HEAP, POINTERS, STACK, unchecked_memory};
 use crate::slice::ValueLocation;
@@ -39,8 +43,13 @@ impl Analysis for CheckedMemory {
         let (end, fault, strings) =
             (case.final_tick(), refused_access(case), case.limits.at_most(MAX_STRINGS));
         let until = fatal_leak_check(case).unwrap_or(end);
-        let mut check =
-            MemoryCheck::run(&mut case.run, &case.heap, (until, fault), strings, &case.limits.progress)?;
+        let (heap, progress) = (case.heap.clone(), case.limits.progress.clone());
+        let mut checking = Checking::begin(&mut case.run, &heap, (until, fault), &progress);
+        thread::scope(|scope| {
+            scope.spawn(|| checking.scan());
+            work_ahead(case);
+        });
+        let mut check = checking.finish(&mut case.run, strings)?;
         check.extend(until, end);
         // What it saw is worth looking into, even if it ran out of time.
         case.run.allow(case.limits.time);
@@ -53,6 +62,20 @@ impl Analysis for CheckedMemory {
 
     fn coverage(&self) -> &[Coverage] {
         &self.coverage
+    }
+}
+
+/// Makes the analyses that every crash needs next, while another core checks memory. One that fails is
+/// made again by whoever needs it, and is reported then.
+fn work_ahead(case: &mut Case<'_>) {
+    if case.final_state.is_crash() && case.run.costs().dense_scans {
+        let silent = case.run.progress.silent();
+        let progress = std::mem::replace(&mut case.run.progress, silent);
+        let _ = catch_unwind(AssertUnwindSafe(|| {
+            case.analysis::<FailureSlice>().and(case.analysis::<StackSmash>())
+        }));
+        case.run.progress = progress;
+        case.run.allow(case.limits.time);
     }
 }
 
