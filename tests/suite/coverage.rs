@@ -51,7 +51,7 @@ fn a_clean_run_is_proven_only_if_every_check_is_complete() {
     assert_eq!([&report["bug"], &report["confidence"]], ["none", "proven"]);
     let end = &report["narration"][0]["tick"];
     let whole = |check| json!({"check": check, "complete": true, "from_tick": 0, "to_tick": end});
-    assert_eq!(report["coverage"], json!(["heap", "pointers", "stack"].map(whole)));
+    assert_eq!(report["coverage"], json!(["heap", "pointers", "stack", "definedness"].map(whole)));
 
     sandbox.build_c("clean", QUIET_UAF, &["-g0"]);
     let report = gate(&sandbox, &command, 4);
@@ -61,7 +61,7 @@ fn a_clean_run_is_proven_only_if_every_check_is_complete() {
     assert!(markdown.stdout.contains("## Not checked\n\n- **stack:**"), "{markdown:?}");
 
     sandbox.build_c("clean", QUIET_UAF, &["-static", "-s"]);
-    assert_eq!(gaps(&gate(&sandbox, &command, 4)), ["heap", "pointers", "stack"]);
+    assert_eq!(gaps(&gate(&sandbox, &command, 4)), ["heap", "pointers", "stack", "definedness"]);
 }
 
 #[test]

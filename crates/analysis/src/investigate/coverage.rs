@@ -12,6 +12,8 @@ pub(crate) const HEAP: &str = "heap";
 pub(crate) const POINTERS: &str = "pointers";
 /// Accesses to variables on the stack and to globals.
 pub(crate) const STACK: &str = "stack";
+/// Uses of bytes that were never set.
+pub(crate) const DEFINEDNESS: &str = "definedness";
 /// The recording itself.
 pub const RUN: &str = "run";
 
@@ -39,6 +41,6 @@ impl Limits {
 }
 
 /// For a run whose accesses were not judged at all.
-pub(crate) fn unchecked_memory(why: &str) -> [Coverage; 3] {
-    [HEAP, POINTERS, STACK].map(|check| Coverage::skipped(check, why))
+pub(crate) fn unchecked_memory(why: &str) -> [Coverage; 4] {
+    [HEAP, POINTERS, STACK, DEFINEDNESS].map(|check| Coverage::skipped(check, why))
 }

@@ -13,14 +13,15 @@ use raconteur_core::{Result, prose};
 use super::failure_slice::FailureSlice;
 use super::smashed_slot::StackSmash;
 use crate::heap::{Checking, MemoryAccess, MemoryCheck, Violation, ViolationKind};
-use crate::investigate::case::{Analysis, Case, FaultKind, SanitizerReport};
-use crate::investigate::coverage::{HEAP, POINTERS, STACK, unchecked_memory};
+use crate::investigate::case::{Analysis, Case, FaultKind, SanitizerReport, has_sanitized_heap};
+use crate::investigate::coverage::{DEFINEDNESS, HEAP, POINTERS, STACK, unchecked_memory};
 use crate::slice::ValueLocation;
 
 /// Each costs a seek.
 const MAX_STRINGS: usize = 256;
 
-/// What the memory check saw, before any of it is confirmed. Its coverage is that of `heap`, `pointers` and `stack`.
+/// What the memory check saw, before any of it is confirmed. Its coverage is that of `heap`, `pointers`, `stack`
+/// and `definedness`.
 #[derive(Default)]
 pub struct CheckedMemory {
     /// `None` if a sanitizer's report was read in its place.
@@ -136,10 +137,16 @@ fn coverage_of(case: &Case<'_>, check: &MemoryCheck) -> Vec<Coverage> {
         false => Coverage::partial(name, seen, &why),
     };
     let mut coverage = vec![entry(HEAP, Tick::ZERO..check.followed_until), entry(POINTERS, followed.clone())];
+    let mut definedness = match check.sees_unset {
+        true => Some(entry(DEFINEDNESS, Tick::ZERO..check.followed_until)),
+        // Its sanitizer takes the room for our shadow, and was chosen to look for other things.
+        false if has_sanitized_heap(symbols) => None,
+        false => Some(Coverage::skipped(DEFINEDNESS, why_no_shadow(case))),
+    };
     if case.heap.allocators.iter().next().is_none() && symbols.user_functions().is_empty() {
         let why =
             "The heap was not checked, since the program has no symbols by which to find its allocator.";
-        for entry in coverage.iter_mut().filter(|entry| entry.complete) {
+        for entry in coverage.iter_mut().chain(&mut definedness).filter(|entry| entry.complete) {
             *entry = Coverage::skipped(&entry.check, why);
         }
     }
@@ -156,7 +163,15 @@ fn coverage_of(case: &Case<'_>, check: &MemoryCheck) -> Vec<Coverage> {
         Some(unknown) => Coverage::partial(STACK, followed, unknown.to_string()),
         None => entry(STACK, followed),
     });
+    coverage.extend(definedness);
     coverage
+}
+
+fn why_no_shadow(case: &Case<'_>) -> String {
+    match case.run.costs().dense_scans {
+        true => "Uses of unset bytes were not looked for, since the address space has no room to keep track of them; lift any `ulimit -v`.".into(),
+        false => format!("On {} uses of unset bytes are not looked for; the built-in recorder looks for them.", case.run.backend()),
+    }
 }
 
 pub(super) fn why_partial(case: &Case<'_>, check: &MemoryCheck) -> String {
