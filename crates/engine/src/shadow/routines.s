@@ -71,6 +71,16 @@
     or [\place], rax
 .endm
 
+# Writes the access from rsi to r8 at `place`, after its tick and its pc. It uses up rcx.
+.macro shadow_note_access place
+    shadow_tick rcx
+    mov [\place], rcx
+    mov rcx, [rbp + 12]
+    mov [\place + 8], rcx
+    mov [\place + 16], rsi
+    mov [\place + 24], r8
+.endm
+
 .pushsection .rodata.raconteur_shadow_routines, "a"
 .globl raconteur_shadow_routines
 raconteur_shadow_routines:
@@ -277,24 +287,14 @@ raconteur_shadow_routines:
     mov rdx, [rdi + 24]
     mov [r12 + 8], rdx
     mov [r12 + 16], r10
-    shadow_tick rcx
-    mov [r12 + 24], rcx
-    mov rcx, [rbp + 12]
-    mov [r12 + 32], rcx
-    mov [r12 + 40], rsi
-    mov [r12 + 48], r8
+    shadow_note_access r12+24
     btr rdx, 63
     neg rdx
     add rdx, rsi
     mov [r12 + 88], rdx
     mov [r12 + 96], rdx
 .Lshadow_extend:
-    shadow_tick rcx
-    mov [r12 + 56], rcx
-    mov rcx, [rbp + 12]
-    mov [r12 + 64], rcx
-    mov [r12 + 72], rsi
-    mov [r12 + 80], r8
+    shadow_note_access r12+56
     mov rdx, [rdi + 24]
     btr rdx, 63
     sub rsi, rdx
