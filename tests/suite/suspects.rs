@@ -168,3 +168,24 @@ fn a_main_that_only_dispatches_comes_after_the_early_free() {
         (sandbox.build("tests/fixtures/triage/shop.c", &[]), sandbox.write("orders", "L\nT\n"));
     assert_leads(&report(&sandbox, &program, &[orders.to_str().unwrap()]), "leave", "freed");
 }
+
+#[test]
+fn a_test_whose_reversal_makes_the_run_pass_leads() {
+    let report = report_on("reversed_condition.c", &[]);
+    assert_leads(&report, "merge_last", "reversed, the same run goes on to exit with status 0");
+    let passed = &report["evidence"]["experiments"]["passed"][0];
+    assert_eq!([&passed["site"], &report["root_cause"]["site"]], ["reversed_condition.c:10"; 2]);
+}
+
+#[test]
+fn so_does_a_bound_that_is_off_by_one_but_not_the_check_that_failed() {
+    let sandbox = Sandbox::new();
+    let source = std::fs::read_to_string(repository("tests/causes/reversed_condition.c")).unwrap();
+    let source =
+        source.replace("!(count > 1 && before->to >= last->from)", "count > 1 && before->to >= last->from");
+    let source = source.replace("minute < spans[i].to", "minute <= spans[i].to");
+    let report = report(&sandbox, &sandbox.build_c("bound", &source, &[]), &[]);
+    assert_leads(&report, "is_booked", "the other answer for equal values");
+    let passed = report["evidence"]["experiments"]["passed"].as_array().unwrap();
+    assert!(passed.iter().all(|it| it["site"] != "bound.c:43"), "{passed:#?}");
+}

@@ -12,8 +12,8 @@ use raconteur_core::model::{
 };
 use raconteur_core::symbols::Symbols;
 use raconteur_core::timeline::{
-    AllocatorFunctions, Context, Costs, Frame, Hit, Probes, ShadowScan, ShadowStack, SparseTicks, StackTable,
-    Timeline, Watch,
+    AllocatorFunctions, Context, Costs, Experimenting, Frame, Hit, Probes, ShadowScan, ShadowStack,
+    SparseTicks, StackTable, Timeline, Watch,
 };
 use raconteur_core::trace::{AddressMap, History, Mapping};
 use raconteur_core::{Error, Result};
@@ -119,6 +119,13 @@ impl<'a> Run<'a> {
         let scan = self.timeline.shadowing().map_or(Ok(None), |it| it.shadow_scan(start, &mapped, &progress));
         self.check_deadline()?;
         scan
+    }
+
+    /// `None` if the timeline cannot. With it comes the progress that its experiments are to be given.
+    pub fn experimenting(&mut self) -> Result<Option<(Box<dyn Experimenting + '_>, Progress)>> {
+        self.check_deadline()?;
+        let progress = self.scan_progress();
+        Ok(self.timeline.experimenting().map(|experiments| (experiments, progress)))
     }
 
     /// Shows `observer` every hit in `range`.

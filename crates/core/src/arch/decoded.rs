@@ -3,8 +3,8 @@
 use std::fmt;
 
 use iced_x86::{
-    Decoder, DecoderOptions, FlowControl, Formatter, Instruction, InstructionInfoFactory, IntelFormatter,
-    MemorySize, Mnemonic, OpAccess, OpKind, Register,
+    ConditionCode, Decoder, DecoderOptions, FlowControl, Formatter, Instruction, InstructionInfoFactory,
+    IntelFormatter, MemorySize, Mnemonic, OpAccess, OpKind, Register,
 };
 
 use super::abi::may_be_fixed_address;
@@ -141,6 +141,17 @@ impl Decoded {
     pub fn branches_on_order(&self) -> bool {
         use Mnemonic::*;
         matches!(self.instruction.mnemonic(), Ja | Jae | Jb | Jbe | Jg | Jge | Jl | Jle)
+    }
+
+    /// A conditional jump, move or set.
+    pub fn is_conditional(&self) -> bool {
+        self.instruction.condition_code() != ConditionCode::None && !self.instruction.is_loopcc()
+    }
+
+    /// Its condition is which of two numbers is the greater, or a number's sign.
+    pub fn tests_order(&self) -> bool {
+        use ConditionCode::*;
+        matches!(self.instruction.condition_code(), a | ae | b | be | g | ge | l | le | s | ns)
     }
 
     /// A jump, a call or a return whose target is in a register or in memory.

@@ -9,6 +9,7 @@
 //! [`Timeline::costs`].
 
 mod abilities;
+mod experiments;
 pub mod kernel_reads;
 mod predicate;
 mod probes;
@@ -25,6 +26,7 @@ use crate::trace::AddressMap;
 pub use abilities::{
     AllocationSearch, AllocatorFunctions, Allowance, Checkpointing, SparseTicks, UnwoundStacks,
 };
+pub use experiments::{Change, Experiment, ExperimentEnding, Experimenting, Outcome};
 pub use predicate::{Binary, Op, Predicate};
 pub use probes::{COUNTED_BRANCHES, Context, FunctionProbe, Hit, LoggedStep, Observer, Probes, Watch};
 pub use shadow_stack::{Row, ShadowStack};
@@ -148,6 +150,10 @@ pub trait Timeline {
     }
 
     fn shadowing(&mut self) -> Option<&mut dyn Shadowing> {
+        None
+    }
+
+    fn experimenting(&mut self) -> Option<Box<dyn Experimenting + '_>> {
         None
     }
 

@@ -120,7 +120,7 @@ impl<'a, 'o> Scan<'a, 'o> {
             reads: watches.any_reads(),
             writes: watches.any_writes(),
             everywhere: watches.are_everywhere(),
-            shadows: false,
+            ..Mode::default()
         };
         Scan {
             mode,

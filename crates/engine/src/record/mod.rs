@@ -14,7 +14,7 @@ mod descriptors;
 mod error;
 mod fallback;
 mod files;
-mod instruction;
+pub(crate) mod instruction;
 mod launch;
 mod scratch;
 mod space;

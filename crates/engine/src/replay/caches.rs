@@ -70,13 +70,14 @@ impl Caches {
     /// That cache, rid of whatever is not true of the code at `tick`.
     pub fn valid_at(&mut self, index: usize, tick: Tick) -> &mut CodeCache {
         let slot = &mut self.slots[index];
-        let first_at = |tick: Tick| self.changes.partition_point(|&(changed, _)| changed < tick);
-        for &(_, range) in &self.changes[first_at(slot.valid_at.min(tick))..first_at(slot.valid_at.max(tick))]
-        {
-            slot.cache.forget(range);
-        }
+        between(&self.changes, slot.valid_at, tick).for_each(|range| slot.cache.forget(range));
         slot.valid_at = tick;
         &mut slot.cache
+    }
+
+    /// The code that is not the same at these two ticks.
+    pub fn changed_between(&self, one: Tick, other: Tick) -> impl Iterator<Item = AddrRange> {
+        between(&self.changes, one, other)
     }
 
     /// The same, for entering it.
@@ -110,4 +111,9 @@ impl Caches {
         self.changes.retain(|&(changed, _)| changed < tick);
         self.explored = tick;
     }
+}
+
+fn between(changes: &[(Tick, AddrRange)], one: Tick, other: Tick) -> impl Iterator<Item = AddrRange> {
+    let first_at = |tick: Tick| changes.partition_point(|&(changed, _)| changed < tick);
+    changes[first_at(one.min(other))..first_at(one.max(other))].iter().map(|&(_, range)| range)
 }

@@ -90,7 +90,7 @@ impl Machine {
         Ok(())
     }
 
-    fn switch(&mut self, to: ThreadId) -> Result<()> {
+    pub(super) fn switch(&mut self, to: ThreadId) -> Result<()> {
         let vectors = self.state.threads.get_mut(&to).and_then(|thread| thread.vectors.take());
         let vectors = vectors
             .ok_or_else(|| diverged(self.tick(), "the trace switches to a thread that is not there"))?;

@@ -12,6 +12,7 @@ mod checkpoints;
 mod copied_bytes;
 mod events;
 mod execution;
+mod experiment;
 mod feed;
 mod machine;
 mod prescan;

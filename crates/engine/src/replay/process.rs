@@ -8,7 +8,7 @@ use std::io;
 use std::path::Path;
 
 use raconteur_core::model::{AddrRange, GuestAddr, PAGE_SIZE, Pid};
-use raconteur_core::trace::{AddressMap, Backing, SharedId};
+use raconteur_core::trace::{AddressMap, Backing, Protection, SharedId};
 
 use crate::error::{IoContext, Result};
 use crate::layout::Area;
@@ -17,8 +17,15 @@ use crate::{cache, tracee};
 
 /// What the supervisor may make it do, and the trap's own call, which is never made. Even these
 /// only stop it: nothing runs unless the supervisor asked for it. Any other syscall kills it.
-const ALLOWED: [i64; 6] =
-    [libc::SYS_prctl, libc::SYS_mmap, libc::SYS_munmap, libc::SYS_mremap, libc::SYS_clone, libc::SYS_getpid];
+const ALLOWED: [i64; 7] = [
+    libc::SYS_prctl,
+    libc::SYS_mprotect,
+    libc::SYS_mmap,
+    libc::SYS_munmap,
+    libc::SYS_mremap,
+    libc::SYS_clone,
+    libc::SYS_getpid,
+];
 const READ_WRITE: u64 = (libc::PROT_READ | libc::PROT_WRITE) as u64;
 const ANONYMOUS: i32 = libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
 const MOVE_TO: u64 = (libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED) as u64;
@@ -102,6 +109,13 @@ impl ReplayProcess {
     pub fn unmap(&self, range: AddrRange) -> io::Result<()> {
         self.keep_clear_of_area(range)?;
         self.syscall(libc::SYS_munmap, &[range.start.0, range.len()]).map(drop)
+    }
+
+    /// Only an experiment needs this. The program's code never runs where it lies, and is only read.
+    pub fn protect(&self, range: AddrRange, protection: Protection) -> io::Result<()> {
+        self.keep_clear_of_area(range)?;
+        let bits = u64::from(protection.0) & READ_WRITE | u64::from(protection.executable());
+        self.syscall(libc::SYS_mprotect, &[range.start.0, range.len(), bits]).map(drop)
     }
 
     pub fn write(&self, addr: GuestAddr, bytes: &[u8]) -> io::Result<()> {

@@ -7,11 +7,13 @@ use std::time::Duration;
 use raconteur_core::Result;
 use raconteur_core::model::{GuestAddr, Pid, Progress, Registers, ThreadId, Tick};
 use raconteur_core::timeline::{
-    Allowance, Checkpointing, Context, Costs, Frame, Hit, Observer, Probes, Shadowing, StackTable, Timeline,
+    Allowance, Checkpointing, Context, Costs, Experimenting, Frame, Hit, Observer, Probes, Shadowing,
+    StackTable, Timeline,
 };
 use raconteur_core::trace::AddressMap;
 
 use super::Replayer;
+use super::experiment::Experiments;
 use super::sweep::Sweep;
 use crate::error::IoContext;
 use crate::layout::Area;
@@ -152,6 +154,10 @@ impl Timeline for Replayer {
 
     fn shadowing(&mut self) -> Option<&mut dyn Shadowing> {
         Some(self)
+    }
+
+    fn experimenting(&mut self) -> Option<Box<dyn Experimenting + '_>> {
+        Some(Box::new(Experiments::new(self)))
     }
 
     fn search(

@@ -155,6 +155,10 @@ pub(super) enum Count {
 }
 
 impl ListedCall {
+    pub fn buffers(&self) -> impl Iterator<Item = AddrRange> {
+        self.buffers.iter().map(|buffer| buffer.range)
+    }
+
     /// The bytes that [`ListedCall::redirect`] needs.
     pub fn scratch_len(&self) -> u64 {
         let movable = self.buffers.iter().filter(|buffer| buffer.pointer != Pointer::Fixed);

@@ -1,8 +1,9 @@
 //! What the stops of a tracee mean, and the operations that wait for one.
 
 use std::io;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use nix::time::ClockId;
 use raconteur_core::model::{Gpr, GuestAddr, Pid, Signal};
 
 use super::procfs;
@@ -50,6 +51,20 @@ impl Tracee {
                 Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
                 // A dead leader is not reported until its other threads have been reaped.
                 Err(_) if procfs::is_zombie(self.0) => return Err(io::Error::from_raw_os_error(libc::ESRCH)),
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// The same, or `None` if it has had more than `time` of the processor when a
+    /// [`WakeupTimer`](super::WakeupTimer) goes off.
+    pub fn wait_within(self, time: Duration) -> io::Result<Option<PtraceStop>> {
+        let used = || ClockId::pid_cpu_clock_id(nix::unistd::Pid::from_raw(self.0.0))?.now();
+        loop {
+            match wait_for(self.0.0) {
+                Ok((_, outcome)) => return outcome.map(Some).map_err(io::Error::other),
+                Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
+                Err(_) if Duration::from(used()?) > time => return Ok(None),
                 Err(_) => {}
             }
         }

@@ -12,7 +12,7 @@ use super::decode::InsnKind;
 use super::log::{log, mute, restore_flags, save_flags, unless_muted, with_scratch};
 use super::output::{Exit, SiteKind};
 use super::request::{BlockRequest, Mode, Point, Step};
-use super::{branch_counts, condition, decode, trail, transfers};
+use super::{branch_counts, condition, decode, experiment, trail, transfers};
 use crate::cpu::xsave;
 use crate::layout::{Slot, WIDEST_FILTERED_ACCESS, WIDEST_LOOKED_UP_ACCESS};
 
@@ -42,6 +42,9 @@ pub fn emit_probes(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_
     }
     if mode.first_branches {
         branch_counts::emit_probe(asm, step);
+    }
+    if mode.experiment {
+        experiment::emit_mark(asm, step);
     }
     if let Some(point) = request.points.get(&step.pc()) {
         emit_point(asm, mode, step, point);

@@ -31,6 +31,7 @@ mod buffering;
 mod checks;
 mod condition;
 pub mod decode;
+mod experiment;
 mod feeding;
 mod guest;
 mod indirect;
@@ -106,7 +107,10 @@ pub fn translate(
     pages: &mut CodePages,
     out: &mut CodeBuffer,
 ) -> Result<Block, IcedError> {
-    let fetched = pages.fetch(request.guest, request.pc);
+    let mut fetched = pages.fetch(request.guest, request.pc);
+    if request.mode.experiment && !fetched.volatile {
+        experiment::change_conditions(request, &mut fetched.bytes);
+    }
     let mut infos = InstructionInfoFactory::new();
     let steps = decode_block(request, &fetched.bytes, fetched.volatile, &mut infos);
     let len = steps.iter().map(|step| step.bytes.len()).sum();
@@ -180,7 +184,10 @@ fn decode_block<'a>(
         let start = decoder.position();
         let instruction = decoder.decode();
         let kind = decode::classify(&instruction);
-        let step = Step { instruction, kind, bytes: &bytes[start..decoder.position()] };
+        let mut step = Step { instruction, kind, bytes: &bytes[start..decoder.position()] };
+        if request.mode.experiment {
+            experiment::retarget(request, &mut step);
+        }
         let is_last = !kind.falls_through()
             || steps.len() + 1 == usize::from(request.exactly.unwrap_or(MAX_BLOCK))
             || (request.exactly.is_none() && kind == InsnKind::Branch && (request.ends_before)(step.next()))

@@ -2,7 +2,7 @@
 
 use iced_x86::Instruction;
 use raconteur_core::model::{GuestAddr, Tick};
-use raconteur_core::timeline::{AllocatorEntry, CodeFacts, Predicate};
+use raconteur_core::timeline::{AllocatorEntry, Change, CodeFacts, Predicate};
 use rustc_hash::FxHashMap;
 
 use super::decode::InsnKind;
@@ -34,6 +34,8 @@ pub struct Mode {
     pub everywhere: bool,
     /// Keep shadow memory.
     pub shadows: bool,
+    /// Make the points' changes, and mark each branch that runs.
+    pub experiment: bool,
 }
 
 impl Mode {
@@ -57,6 +59,7 @@ pub struct Point {
     pub allocator: Option<AllocatorEntry>,
     /// With shadow memory: it would fault, so it is tested and passed over.
     pub is_refused: bool,
+    pub change: Option<Change>,
 }
 
 pub type Points = FxHashMap<GuestAddr, Point>;

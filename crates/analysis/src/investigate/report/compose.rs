@@ -78,8 +78,8 @@ pub fn compose(
     ));
     case.run.progress.part(RANKING..1.0).begin_pass("ranking the suspects", 0.0..1.0, 0);
     let tests = others.iter_mut().filter(|other| other.test_started.is_some()).take(MAX_RANKED_TESTS);
-    for finding in [&mut main].into_iter().chain(tests) {
-        notes.attempt("suspects", case, |case| suspects::rank(case, finding))?;
+    for (index, finding) in [&mut main].into_iter().chain(tests).enumerate() {
+        notes.attempt("suspects", case, |case| suspects::rank(case, finding, index == 0))?;
     }
     case.run.lift_limits();
     let mut report = assemble(identity, main, &others, crash, &notes, case.run.symbols);

@@ -18,13 +18,13 @@ pub struct Candidate {
     pub lines: Vec<Vec<Clue>>,
     /// The logarithm of its odds.
     pub score: f32,
+    /// The part of that which is no one line's.
+    own: f32,
 }
 
 impl Candidate {
     fn new(mut lines: Vec<Vec<Clue>>) -> Candidate {
-        let score =
-            |line: &Vec<Clue>| line.iter().map(|clue| clue.strength * clue.sign.line_weight()).sum::<f32>();
-        lines.sort_by(|a, b| score(b).total_cmp(&score(a)));
+        lines.sort_by(|a, b| line_score(b).total_cmp(&line_score(a)));
         let mut strongest = [0.0f32; NAMES.len()];
         let mut own = 0.0;
         for clue in lines.iter().flatten() {
@@ -32,7 +32,16 @@ impl Candidate {
             own += (clue.strength - *known).max(0.0) * clue.sign.function_weight();
             *known = known.max(clue.strength);
         }
-        Candidate { score: lines.iter().map(|line| score(line).exp()).sum::<f32>().ln() + own, lines }
+        Candidate {
+            score: lines.iter().map(|line| line_score(line).exp()).sum::<f32>().ln() + own,
+            own,
+            lines,
+        }
+    }
+
+    /// The logarithm of the odds of one of its lines.
+    pub fn score_of(&self, line: &[Clue]) -> f32 {
+        self.own + line_score(line)
     }
 
     /// Its strongest clue of that sign, on the likeliest line that has one as strong.
@@ -40,6 +49,10 @@ impl Candidate {
         let clues = self.lines.iter().flatten().filter(|clue| clue.sign == sign);
         clues.reduce(|best, clue| if clue.strength > best.strength { clue } else { best })
     }
+}
+
+fn line_score(line: &[Clue]) -> f32 {
+    line.iter().map(|clue| clue.strength * clue.sign.line_weight()).sum()
 }
 
 /// Takes the clues, and gives their functions, best first.

@@ -7,17 +7,21 @@
 //! So `seeds` says what to slice from, and three parts gather *clues*, each a *sign* seen at a place with some
 //! strength: `on_slice` from the steps that the failure depended on, `omissions` for what should have run and did
 //! not, and `surroundings` from the stacks and from the rest of the run. `signs` has the table, and `candidates`
-//! scores each function by it. `wording` turns a function's most telling clue into a
+//! scores each function by it. Then `experiments` tries small `repairs` to the likeliest lines, and `cures` favours
+//! those with which the run no longer fails. `wording` turns a function's most telling clue into a
 //! sentence, and `chain` tells the way from there to the failure.
 
 mod candidates;
 mod chain;
 mod clues;
+mod cures;
+mod experiments;
 mod input_bytes;
 mod omissions;
 mod on_slice;
 mod partings;
 mod places;
+mod repairs;
 mod seeds;
 mod signs;
 mod surroundings;
@@ -30,6 +34,7 @@ use super::case::Case;
 use crate::finding::Finding;
 use candidates::Candidate;
 use clues::Clues;
+use cures::Cures;
 use partings::Partings;
 use signs::Sign;
 
@@ -39,8 +44,9 @@ const LEAST_ODDS: f32 = 0.005;
 /// The weight on the slice with which a function goes before a mere symptom.
 const LEAST_TO_LEAD: f32 = 0.5;
 
-/// Fills in the suspects of `finding`, if it is of a kind that a slice can explain.
-pub fn rank(case: &mut Case<'_>, finding: &mut Finding) -> Result<()> {
+/// Fills in the suspects of `finding`, if it is of a kind that a slice can explain. It `leads` the report, or is
+/// a later failed test.
+pub fn rank(case: &mut Case<'_>, finding: &mut Finding, leads: bool) -> Result<()> {
     let seeds = if is_sliced(&finding.bug) { seeds::of(case, finding)? } else { Vec::new() };
     if seeds.is_empty() {
         return Ok(());
@@ -56,13 +62,19 @@ pub fn rank(case: &mut Case<'_>, finding: &mut Finding) -> Result<()> {
     surroundings::gather(&mut clues);
     let (partings, mut ranked) = (Partings::find(&mut clues), candidates::rank(&mut clues));
     partings.favour(&mut ranked);
-
     let shown = finding.blamed().filter(|blamed| blamed.basis == Basis::Shown);
+    // An experiment can only tell whether the run as a whole fails.
+    let is_open = shown.is_none() && leads;
+    let tried = is_open.then(|| experiments::try_repairs(&mut case.run, &mut clues, &ranked)).transpose()?;
+    let cures = Cures::weigh(tried.unwrap_or_default());
+    cures.favour(&mut ranked);
+
     let mut suspects: Vec<Suspect> = shown.into_iter().collect();
     let mut found = Vec::new();
     let least = ranked.first().map_or(0.0, |best| best.score + LEAST_ODDS.ln());
     for candidate in ranked.iter().take(MOST_SUSPECTS).filter(|candidate| candidate.score >= least) {
-        let mut suspect = wording::suspect(&mut clues, candidate);
+        let cured = cures.suspect(&mut clues, candidate);
+        let mut suspect = cured.unwrap_or_else(|| wording::suspect(&mut clues, candidate));
         if let Some(line) = partings.line_in(candidate) {
             let why = suspect.why.trim_end_matches('.');
             suspect.why = format!("{why}; the passing run went the other way at line {line}.");
@@ -79,6 +91,8 @@ pub fn rank(case: &mut Case<'_>, finding: &mut Finding) -> Result<()> {
         }
     }
     suspects.truncate(MOST_SUSPECTS);
+    let evidence = cures.evidence(&clues);
+    finding.evidence.extend(evidence.map(|it| ("experiments".into(), it)));
     finding.suspects = suspects;
     Ok(())
 }
@@ -105,9 +119,8 @@ fn overruling(ranked: &[Candidate], suspects: &[Suspect], finding: &Finding) -> 
 fn is_sliced(bug: &BugClass) -> bool {
     use BugClass as B;
     let bad_values = [B::NULL_DEREFERENCE, B::DIVIDE_BY_ZERO, B::UNINITIALIZED_READ];
-    let raised =
-        [B::ASSERTION_FAILURE, B::UNCAUGHT_EXCEPTION, B::RUST_PANIC, B::ABORT, B::HANG, B::STACK_EXHAUSTION];
+    let endless = [B::HANG, B::STACK_EXHAUSTION];
     let is_of_memory =
         matches!(bug.harm(), Harm::StrayAccess | Harm::StaleOwner) && *bug != B::USE_AFTER_RETURN;
-    is_of_memory || bad_values.contains(bug) || raised.contains(bug)
+    is_of_memory || bad_values.contains(bug) || endless.contains(bug) || experiments::RAISED.contains(bug)
 }

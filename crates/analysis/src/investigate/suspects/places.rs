@@ -19,7 +19,7 @@ pub struct Place {
     pub function: FunctionId,
     pub pc: GuestAddr,
     /// Which of the frames at `pc`, from the innermost.
-    level: u8,
+    pub level: u8,
     pub line: u32,
     pub tick: Tick,
 }

@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod conditions;
+mod experiments;
 mod hardware;
 mod probes;
 
@@ -22,7 +23,7 @@ use crate::record::{Launch, record};
 struct Fixture {
     trace: Trace,
     executable: Vec<u8>,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl Fixture {
@@ -41,7 +42,7 @@ impl Fixture {
                 .success()
         );
         let trace = record_into(&folder.path().join("trace"), &program);
-        Fixture { trace, executable: fs::read(program).unwrap(), _folder: folder }
+        Fixture { trace, executable: fs::read(program).unwrap(), folder }
     }
 
     fn replayer(&self) -> Replayer {

@@ -1,0 +1,110 @@
+//! Weighs the repairs that [experiments](super::experiments) found, and tells of them.
+//!
+//! A *cure* is a repair with which the run does not fail. It is weak evidence if little was left to run after
+//! it, as in a program of twenty lines, if it loses much, or if others do as well.
+
+use raconteur_core::model::{Basis, Suspect};
+use serde_json::{Value, json};
+
+use super::candidates::Candidate;
+use super::chain;
+use super::clues::Clues;
+use super::experiments::{Survivor, Tried};
+use super::repairs::RepairKind;
+
+/// What a sure cure adds to the logarithm of its function's odds. Cross-validation over the tuning set gives 4.7.
+/// It is less here, since people reverse a test more seldom than the benchmark does.
+const WEIGHT: f32 = 4.0;
+/// A cure is half as strong if it gained only this many branches, and this many more for each that it lost.
+const LITTLE_GAINED: f32 = 40.0;
+const LOSS: f32 = 3.0;
+/// It falls by e for each so many branches by which it is behind the best, and so much of the best's.
+const BEHIND: (f32, f32) = (10.0, 0.05);
+/// For a run whose end was not seen.
+const UNFINISHED: f32 = 0.5;
+/// A weaker cure is not given as a suspect's reason.
+const LEAST_TOLD: f32 = 0.3;
+
+pub struct Cures {
+    tried: usize,
+    error: Option<String>,
+    /// The best of each function, strongest first, with its strength from 0 to 1.
+    best: Vec<(Survivor, f32)>,
+}
+
+impl Cures {
+    pub fn weigh(Tried { count, mut survivors, error }: Tried) -> Cures {
+        let net = |it: &Survivor| it.gained as f32 - it.lost as f32;
+        let furthest = survivors.iter().map(net).fold(0.0, f32::max);
+        let strength = |it: &Survivor| {
+            let (gained, behind) =
+                (it.gained as f32, (furthest - net(it)) / (BEHIND.0 + BEHIND.1 * furthest));
+            let is_finished = if it.has_exited { 1.0 } else { UNFINISHED };
+            is_finished * (-behind).exp() * gained / (gained + LITTLE_GAINED + LOSS * it.lost as f32)
+        };
+        // Of two that do as well, a moved bound is the smaller change.
+        survivors.sort_by_key(|it| it.repair.kind != RepairKind::Bound);
+        survivors.sort_by(|a, b| strength(b).total_cmp(&strength(a)));
+        let mut best: Vec<(Survivor, f32)> = Vec::new();
+        for survivor in survivors {
+            if best.iter().all(|(known, _)| known.repair.place.function != survivor.repair.place.function) {
+                let strength = strength(&survivor);
+                best.push((survivor, strength));
+            }
+        }
+        let total = best.iter().map(|(_, strength)| strength).sum::<f32>().max(1.0);
+        best.iter_mut().for_each(|(_, strength)| *strength /= total);
+        Cures { tried: count, error, best }
+    }
+
+    /// Raises their functions' scores, and puts `ranked` in order again.
+    pub fn favour(&self, ranked: &mut [Candidate]) {
+        for candidate in ranked.iter_mut() {
+            candidate.score += WEIGHT * self.of(candidate).map_or(0.0, |(_, strength)| *strength);
+        }
+        ranked.sort_by(|a, b| b.score.total_cmp(&a.score));
+    }
+
+    /// The function as a suspect, if its cure is reason enough.
+    pub fn suspect(&self, clues: &mut Clues<'_, '_>, candidate: &Candidate) -> Option<Suspect> {
+        let (Survivor { repair, has_exited, .. }, _) = self.of(candidate).filter(|it| it.1 >= LEAST_TOLD)?;
+        let slice = clues.slice;
+        let on_slice = slice.iter().filter(|(_, node)| {
+            let pc = clues.trail.decoded(&node.step).pc();
+            repair.changes.iter().any(|&(changed, _)| changed == pc)
+                && (repair.kind == RepairKind::Reversal || node.step.were_equal())
+        });
+        let node = on_slice.max_by(|a, b| a.1.path.weight.total_cmp(&b.1.path.weight));
+        let mut place = repair.place;
+        place.tick = node.map_or(place.tick, |(_, node)| node.step.tick);
+        let change = match repair.kind {
+            RepairKind::Reversal => "reversed",
+            RepairKind::Bound => "giving the other answer for equal values",
+        };
+        let outcome = match has_exited {
+            true => "goes on to exit with status 0",
+            false => "goes further and does not fail, as far as it could be followed",
+        };
+        let why = format!("With this test of {} {change}, the same run {outcome}.", clues.places.name(place));
+        let mut suspect = Suspect::new(&clues.places.frame(place), place.tick, Basis::Suspected, why);
+        suspect.chain = chain::onward(clues, place, node.map(|(id, _)| id));
+        Some(suspect)
+    }
+
+    /// For the report's `evidence`, if any was tried.
+    pub fn evidence(&self, clues: &Clues<'_, '_>) -> Option<Value> {
+        let cure = |(it, _): &(Survivor, f32)| {
+            let frame = clues.places.frame(it.repair.place);
+            let change = if it.repair.kind == RepairKind::Bound { "bound" } else { "reversed" };
+            json!({"site": frame.site, "function": frame.function, "change": change, "gained": it.gained, "lost": it.lost})
+        };
+        let passed = Vec::from_iter(self.best.iter().filter(|(it, _)| it.has_exited).map(cure));
+        let mut evidence = json!({"tried": self.tried, "passed": passed});
+        self.error.iter().for_each(|error| evidence["unfinished"] = json!(error));
+        (self.tried > 0 || self.error.is_some()).then_some(evidence)
+    }
+
+    fn of(&self, candidate: &Candidate) -> Option<&(Survivor, f32)> {
+        self.best.iter().find(|(it, _)| it.repair.place.function == candidate.lines[0][0].place.function)
+    }
+}

@@ -1,0 +1,182 @@
+//! Tries the likeliest [repairs](super::repairs) on the recording, and keeps those that make the failure go away.
+//!
+//! This is predicate switching (Zhang, Gupta and Gupta, 2006), but for every run of a test at once, as an edit would
+//! change it. Many changes *avoid* a failure, by leaving out the work in which it arose. The right one does all that
+//! the recorded run did, and goes furthest. So each is judged by the branches of the user's that it *gained*, which
+//! the recording never reached, and by those that it *lost*:
+//!
+//! ```text
+//! if (!list->count) grow(list)    reversed: exits with 0, gained 900, lost 2       a cure
+//! if (options.sort) sort(list)    reversed: exits with 0, gained 860, lost 120     it only avoids the failure
+//! ```
+
+use std::collections::BTreeMap;
+
+use raconteur_core::Result;
+use raconteur_core::model::{BugClass, GuestAddr, Tick};
+use raconteur_core::symbols::Symbols;
+use raconteur_core::timeline::{Experiment, ExperimentEnding, Outcome};
+use raconteur_core::trace::{Ending, crashed};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::candidates::Candidate;
+use super::clues::Clues;
+use super::places::FunctionId;
+use super::repairs::{LONGEST_RUN, Repair, Repairs};
+use crate::Run;
+use crate::slice::dynamic::NodeKind;
+
+/// On the tuning set, 32 find most of the cures that 250 do, and the later ones are more often false.
+const MOST_TRIED: usize = 64;
+/// After one that exits well and loses no more than an error's way out, this many more are tried for a better.
+const FEW_LOST: usize = 20;
+const RIVALS: usize = 16;
+/// What all may cost together, in ticks: a few tenths of a second, and this many replays up to a few seconds more.
+const BASE_BUDGET: u64 = 600 << 20;
+const REPLAYS: u64 = 8;
+const MOST_BUDGET: u64 = 8 << 30;
+/// One gets at most this part of that, so that a long run is tried only where its tests first ran late.
+const SHARES: u64 = 4;
+/// Starting later than this before the failure would save less than a checkpoint costs.
+const SHORTEST: u64 = 1 << 20;
+
+/// The failures that a program raises itself.
+pub const RAISED: [BugClass; 4] =
+    [BugClass::ASSERTION_FAILURE, BugClass::UNCAUGHT_EXCEPTION, BugClass::RUST_PANIC, BugClass::ABORT];
+
+/// A repair with which the run did not fail.
+pub struct Survivor {
+    pub repair: Repair,
+    /// Otherwise it ended only because the recording had no answer for it, or its time was up.
+    pub has_exited: bool,
+    pub gained: usize,
+    pub lost: usize,
+}
+
+#[derive(Default)]
+pub struct Tried {
+    pub count: usize,
+    pub survivors: Vec<Survivor>,
+    /// Why no more could be tried.
+    pub error: Option<String>,
+}
+
+/// The ranking stands without them, so it fails only if the report is cancelled.
+pub fn try_repairs(run: &mut Run<'_>, clues: &mut Clues<'_, '_>, ranked: &[Candidate]) -> Result<Tried> {
+    let mut tried = Tried::default();
+    tried.error = try_each(run, clues, ranked, &mut tried).err().map(|error| error.to_string());
+    run.progress.check()?;
+    Ok(tried)
+}
+
+fn try_each(
+    run: &mut Run<'_>,
+    clues: &mut Clues<'_, '_>,
+    ranked: &[Candidate],
+    tried: &mut Tried,
+) -> Result<()> {
+    let (end, is_hang) = (run.end(), clues.finding.bug == BugClass::HANG);
+    let horizon = match run.history.ending {
+        Ending::Exited { status: 1.. } => end,
+        ref ending if crashed(ending) => end,
+        _ if is_hang => clues.trail.branches.firsts(end).last().map_or(end, |&(tick, _)| tick),
+        // With no failure to see, nothing tells a good run from a bad one.
+        _ => return Ok(()),
+    };
+    let Some((mut experiments, progress)) = run.experimenting()? else { return Ok(()) };
+    let (mut repairs, coverage) = (Repairs::new(clues, end), Coverage::new(clues, end));
+    let mut left = (BASE_BUDGET + REPLAYS * horizon.0).min(MOST_BUDGET);
+    let (share, mut most, mut fails_from) = (left / SHARES, MOST_TRIED, BTreeMap::new());
+    let mut attempt = |from, changes| -> Result<Option<Outcome>> {
+        let experiment = Experiment { from, changes, horizon, budget: share.min(left) };
+        let outcome = (left > 0).then(|| experiments.run(&experiment, &progress)).transpose()?;
+        left = left.saturating_sub(outcome.as_ref().map_or(0, |outcome| outcome.cost));
+        Ok(outcome)
+    };
+    for (function, line) in likeliest_lines(clues, ranked) {
+        for repair in repairs.of_line(clues, function, line) {
+            // Rounding lets many share a checkpoint.
+            let distance = horizon.since(repair.place.tick).max(SHORTEST).next_power_of_two();
+            let from = horizon.back(distance).max(coverage.start);
+            if horizon.since(from) > share / 2 {
+                continue;
+            }
+            // The control: a failure that hangs on a signal or on the threads' turns may not come again.
+            if !fails_from.contains_key(&from) {
+                let control = attempt(from, Vec::new())?;
+                fails_from.insert(from, control.is_some_and(|it| has_failed(&it.ending, is_hang)));
+            }
+            if !fails_from[&from] {
+                continue;
+            }
+            let Some(outcome) = attempt(from, repair.changes.clone())? else { return Ok(()) };
+            tried.count += 1;
+            if !has_failed(&outcome.ending, is_hang) && outcome.ending != ExperimentEnding::Deadlocked {
+                let (gained, lost) = coverage.compare(&outcome, from);
+                let has_exited = outcome.ending == ExperimentEnding::Exited(0);
+                if has_exited && lost <= FEW_LOST {
+                    most = most.min(tried.count + RIVALS);
+                }
+                tried.survivors.push(Survivor { repair, has_exited, gained, lost });
+            }
+            if tried.count == most {
+                return Ok(());
+            }
+        }
+    }
+    Ok(())
+}
+
+fn likeliest_lines(clues: &mut Clues<'_, '_>, ranked: &[Candidate]) -> Vec<(FunctionId, u32)> {
+    let lines =
+        ranked.iter().flat_map(|it| it.lines.iter().map(move |line| (it.score_of(line), line[0].place)));
+    let (mut lines, check) = (Vec::from_iter(lines), failed_check(clues));
+    lines.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let lines = lines.into_iter().map(|(_, place)| (place.function, place.line));
+    lines.filter(|&line| Some(line) != check).collect()
+}
+
+/// The test by which the program chose to give up. Reversing that always gets past it, and tells nothing.
+fn failed_check(clues: &mut Clues<'_, '_>) -> Option<(FunctionId, u32)> {
+    let slice = clues.slice;
+    let branches = slice.nodes.iter().filter(|node| node.kind == NodeKind::Branch);
+    let mut places =
+        branches.filter_map(|node| clues.owner(&node.step).filter(|it| it.0.tick == node.step.tick));
+    let (place, _) = places.next()?;
+    RAISED.contains(&clues.finding.bug).then_some((place.function, place.line))
+}
+
+fn has_failed(ending: &ExperimentEnding, is_hang: bool) -> bool {
+    match ending {
+        ExperimentEnding::Exited(status) => *status != 0,
+        ExperimentEnding::Killed(_) => true,
+        ExperimentEnding::Limit | ExperimentEnding::Deadlocked => is_hang,
+        ExperimentEnding::LeftTheRecording(_) => false,
+    }
+}
+
+/// The branches of the user's that the recorded run reached.
+struct Coverage<'a> {
+    symbols: &'a Symbols,
+    first_runs: FxHashMap<GuestAddr, Tick>,
+    /// None of the user's code ran before this.
+    start: Tick,
+}
+
+impl<'a> Coverage<'a> {
+    fn new(clues: &mut Clues<'_, 'a>, end: Tick) -> Coverage<'a> {
+        let firsts = clues.trail.branches.firsts(end).iter().rev();
+        let own = firsts.filter(|&&(tick, pc)| clues.places.at(pc, tick).next().is_some());
+        let first_runs = FxHashMap::from_iter(own.map(|&(tick, pc)| (pc, tick)));
+        let start = first_runs.values().min().map_or(end, |first| first.back(LONGEST_RUN));
+        Coverage { symbols: clues.symbols, first_runs, start }
+    }
+
+    /// How many an experiment that began at `from` gained, and how many it lost.
+    fn compare(&self, outcome: &Outcome, from: Tick) -> (usize, usize) {
+        let reached = FxHashSet::from_iter(outcome.branches.iter().copied());
+        let new = reached.iter().filter(|pc| !self.first_runs.contains_key(pc));
+        let lost = self.first_runs.iter().filter(|&(pc, &first)| first >= from && !reached.contains(pc));
+        (new.filter(|&&pc| self.symbols.is_user(pc, from)).count(), lost.count())
+    }
+}

@@ -1,0 +1,55 @@
+//! Experiments: runs that leave the recording at a tick, with some of the program's tests changed.
+
+use crate::Result;
+use crate::model::{GuestAddr, Progress, Signal, Tick};
+
+/// A timeline that can run on from a recorded moment with other code. Nothing outside the run is touched.
+pub trait Experimenting {
+    /// Those that begin at one tick share a checkpoint, which lasts as long as `self`.
+    fn run(&mut self, experiment: &Experiment, progress: &Progress) -> Result<Outcome>;
+}
+
+#[derive(Clone, Debug)]
+pub struct Experiment {
+    /// Until this tick, the run is the recorded one.
+    pub from: Tick,
+    /// Each holds whenever its instruction runs.
+    pub changes: Vec<(GuestAddr, Change)>,
+    /// By this tick the recorded run had failed. An experiment goes on past it only while it reaches new code.
+    pub horizon: Tick,
+    /// It ends once [`Outcome::cost`] is this much.
+    pub budget: u64,
+}
+
+/// What a conditional jump, move or set does in place of what it says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Change {
+    Reverse,
+    /// It gives the other answer for equal numbers: `<` becomes `<=`, and `>=` becomes `>`.
+    ShiftBound,
+    /// It jumps here.
+    Retarget(GuestAddr),
+}
+
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub ending: ExperimentEnding,
+    pub tick: Tick,
+    /// The jumps, calls and returns that ran, in no order. Some may be listed twice.
+    pub branches: Vec<GuestAddr>,
+    /// Its time, as the ticks of a plain replay that would take about as long.
+    pub cost: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ExperimentEnding {
+    Exited(i32),
+    /// A fault, or a signal that it sent itself. No handler is run.
+    Killed(Signal),
+    /// Every thread waits for another.
+    Deadlocked,
+    /// It needs an answer to this syscall or instruction, and the recording has none.
+    LeftTheRecording(String),
+    /// It had long reached no new code, or took too much time or memory.
+    Limit,
+}
