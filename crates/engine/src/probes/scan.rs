@@ -230,6 +230,7 @@ impl<'a, 'o> Scan<'a, 'o> {
         None
     }
 
+    #[inline(always)]
     fn report_steps(&mut self, view: &mut ProcessView<'_>) {
         let Some(last) = self.steps.last() else { return };
         view.tick = last.tick;

@@ -94,7 +94,12 @@ impl<'c> Checking<'c> {
         Checking { judge, symbols, progress, ticks, fault, shadowed, outcome, late, check }
     }
 
-    /// Replays the run with shadow memory, if the timeline can.
+    /// Whether the timeline can keep shadow memory.
+    pub fn has_scan(&self) -> bool {
+        self.shadowed.is_some()
+    }
+
+    /// Replays the run with shadow memory, if it can.
     pub fn scan(&mut self) {
         if let Some((scan, limit)) = self.shadowed.take() {
             self.outcome = self.scan_shadowed(scan, limit);

@@ -11,6 +11,7 @@ use raconteur_core::trace::is_installed;
 use raconteur_core::{Result, prose};
 
 use super::failure_slice::FailureSlice;
+use super::format_calls::FormatCalls;
 use super::smashed_slot::StackSmash;
 use crate::heap::{Checking, MemoryAccess, MemoryCheck, Violation, ViolationKind};
 use crate::investigate::case::{Analysis, Case, FaultKind, SanitizerReport, has_sanitized_heap};
@@ -46,10 +47,12 @@ impl Analysis for CheckedMemory {
         let until = fatal_leak_check(case).unwrap_or(end);
         let (heap, progress) = (case.heap.clone(), case.limits.progress.clone());
         let mut checking = Checking::begin(&mut case.run, &heap, (until, fault), &progress);
-        thread::scope(|scope| {
-            scope.spawn(|| checking.scan());
-            work_ahead(case);
-        });
+        if checking.has_scan() {
+            thread::scope(|scope| {
+                scope.spawn(|| checking.scan());
+                work_ahead(case);
+            });
+        }
         let mut check = checking.finish(&mut case.run, strings)?;
         check.extend(until, end);
         // What it saw is worth looking into, even if it ran out of time.
@@ -66,18 +69,21 @@ impl Analysis for CheckedMemory {
     }
 }
 
-/// Makes the analyses that every crash needs next, while another core checks memory. One that fails is
-/// made again by whoever needs it, and is reported then.
+/// Makes the analyses that the report will need and that do not need the check, while another core runs that.
+/// One that fails is made again by whoever needs it, and is reported then.
 fn work_ahead(case: &mut Case<'_>) {
-    if case.final_state.is_crash() && case.run.costs().dense_scans {
-        let silent = case.run.progress.silent();
-        let progress = std::mem::replace(&mut case.run.progress, silent);
-        let _ = catch_unwind(AssertUnwindSafe(|| {
-            case.analysis::<FailureSlice>().and(case.analysis::<StackSmash>())
-        }));
-        case.run.progress = progress;
-        case.run.allow(case.limits.time);
+    fn make<A: Analysis>(case: &mut Case<'_>) {
+        let _ = catch_unwind(AssertUnwindSafe(|| case.analysis::<A>()));
     }
+    let silent = case.run.progress.silent();
+    let progress = std::mem::replace(&mut case.run.progress, silent);
+    if case.final_state.is_crash() {
+        make::<FailureSlice>(case);
+    }
+    make::<StackSmash>(case);
+    make::<FormatCalls>(case);
+    case.run.progress = progress;
+    case.run.allow(case.limits.time);
 }
 
 /// When LeakSanitizer began the check that ended the run. None of the program's code runs after

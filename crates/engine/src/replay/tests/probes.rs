@@ -219,3 +219,66 @@ fn a_watch_sees_just_the_accesses_that_overlap_it() {
         assert_eq!(offsets, Vec::from_iter((97..102).chain(second - 3..second + 2)));
     }
 }
+
+/// The low 16 bits of the addresses are looked up first, and wrap around within this watch.
+#[test]
+fn a_watch_is_told_from_memory_with_the_same_low_bits() {
+    let fixture = Fixture::record(
+        "typedef char wide __attribute__((vector_size(16), aligned(1)));
+         volatile char memory[3 << 16] __attribute__((aligned(1 << 16)));
+         int main(void) { for (int i = 0; i < (3 << 16) - 16; i++) *(volatile wide *)&memory[i] = (wide){1}; }",
+    );
+    let (mut replayer, memory, mut offsets) = (fixture.replayer(), fixture.symbol("memory"), Vec::new());
+    scan_all(&mut replayer, &writes_to(memory + 0xfffc), |hit, _| {
+        if let Hit::Access { range, by_kernel: false, .. } = hit {
+            offsets.push(range.start.offset_from(memory));
+        }
+    });
+    assert_eq!(offsets, Vec::from_iter(0xfffc - 15..0xfffc + 8));
+}
+
+/// Each step's tick and pc, with the depth of its stack, and each access.
+fn steps_of(
+    replayer: &mut Replayer,
+    probes: &Probes,
+) -> (Vec<(Tick, GuestAddr, usize)>, Vec<(Tick, AddrRange)>) {
+    let (mut steps, mut accesses) = (Vec::new(), Vec::new());
+    scan_all(replayer, probes, |hit, context| match hit {
+        Hit::Step { pc } => steps.push((context.tick, pc, context.frames().len())),
+        Hit::Access { range, .. } => accesses.push((context.tick, range)),
+        Hit::Steps(logged) => {
+            steps.extend(logged.iter().map(|step| (step.tick, step.pc, context.frames().len())));
+            accesses.extend(logged.iter().filter(|it| it.reads || it.writes).map(|it| (it.tick, it.range)));
+        }
+        _ => {}
+    });
+    (steps, accesses)
+}
+
+#[test]
+fn steps_in_bulk_are_the_steps_one_by_one() {
+    let fixture = Fixture::record(SOURCE);
+    let all = AddrRange { start: GuestAddr(0), end: GuestAddr(u64::MAX) };
+    let watches = vec![Watch { range: all, reads: true, writes: true }];
+    let (mut replayer, probes) =
+        (fixture.replayer(), Probes { steps: true, stacks: true, watches, ..Probes::default() });
+    let one_by_one = steps_of(&mut replayer, &probes);
+    assert!(
+        one_by_one.0.len() > 10_000
+            && one_by_one == steps_of(&mut replayer, &Probes { values: true, ..probes })
+    );
+}
+
+#[test]
+fn a_later_cache_translates_less_and_sees_the_same() {
+    let fixture = Fixture::record(SOURCE);
+    let (blind, mut guided) = (fixture.replayer(), fixture.replayer());
+    guided.seek(guided.end(), &Progress::default()).unwrap();
+    let [(expected, all), (seen, fewer)] = [(blind, 0), (guided, 1)].map(|(mut replayer, cache)| {
+        let steps = steps_of(&mut replayer, &Probes { steps: true, ..Probes::default() });
+        // Each translated instruction has a site.
+        (steps, replayer.shared.caches.sites(cache).len())
+    });
+    assert!(seen == expected);
+    assert!((1..all * 3 / 4).contains(&fewer), "{fewer} of {all}");
+}

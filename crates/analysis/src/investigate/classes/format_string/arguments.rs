@@ -6,31 +6,11 @@ use raconteur_core::Result;
 use raconteur_core::arch::{RegisterSet, Word};
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Tick};
 
+use crate::investigate::analyses::FormatCall;
 use crate::investigate::case::Case;
 
 /// Arguments are set up within this many instructions of their call.
 const SET_UP_TICKS: u64 = 2_000;
-
-/// One call to a function of the `printf` family. `position` is that of its format among the arguments.
-#[derive(Clone, Copy)]
-pub struct FormatCall {
-    pub function: &'static str,
-    pub position: usize,
-    pub arguments: [u64; 6],
-    pub tick: Tick,
-    pub entered: Tick,
-    pub returned: Option<Tick>,
-}
-
-impl FormatCall {
-    pub fn format(&self) -> GuestAddr {
-        GuestAddr(self.arguments[self.position])
-    }
-
-    fn takes_list(&self) -> bool {
-        self.function.trim_start_matches('_').starts_with('v')
-    }
-}
 
 /// The call that supplied a format's arguments: the same one, or the call to a wrapper.
 #[derive(Clone, Copy)]
