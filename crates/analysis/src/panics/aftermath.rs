@@ -36,7 +36,8 @@ const MAX_REPLAYS: u64 = 100;
 const REACH: u64 = 100_000;
 /// A test of what another thread left lies just before what it decides.
 const BRANCH_REACH: u64 = 2000;
-const MAX_BRANCHES: usize = 4;
+/// Optimised code has those of a lock, and of much else that was inlined, in between.
+const MAX_BRANCHES: usize = 32;
 
 /// Something whose origin is wanted.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,10 +64,42 @@ pub fn first_of_chain(run: &mut Run<'_>, panics: &[Panic], mut index: usize) -> 
         (panic.thread, panic.tick..catch.map_or(run.end(), |catch| catch.tick))
     };
     let unwindings: Vec<_> = panics[..index].iter().map(unwinding).collect();
-    while let Some(earlier) = unwinding_behind(run, &panics[index], &unwindings[..index])? {
-        index = earlier;
+    loop {
+        let (panic, caught) = (&panics[index], &unwindings[..index]);
+        let own =
+            caught.iter().rposition(|(thread, ticks)| *thread == panic.thread && ticks.end < panic.tick);
+        index = match (unwinding_behind(run, panic, caught)?, own) {
+            (Some(earlier), _) => earlier,
+            (None, Some(own)) if only_runs_after_catch(run, &panics[own], caught[own].1.end, panic)? => own,
+            _ => return Ok(index),
+        };
     }
-    Ok(index)
+}
+
+/// An optimiser goes from a catch straight on to what the caught panic leads to, so no value tells of it. Then the
+/// `later` panic is raised in code that the `earlier` one's call cannot return to, and no test stands between.
+fn only_runs_after_catch(run: &mut Run<'_>, earlier: &Panic, caught: Tick, later: &Panic) -> Result<bool> {
+    let mut parting = earlier.calls.iter().zip(&later.calls).skip_while(|(a, b)| a == b);
+    let Some((&(unwound, _), &(raising, tick))) = parting.next() else { return Ok(false) };
+    let Some(function) = run.symbols.extent_at(unwound, tick).filter(|code| code.contains(raising)) else {
+        return Ok(false);
+    };
+    let mut walker = BackwardWalker::new(run, earlier.tick);
+    let (mut ways, mut seen) = (vec![unwound], FxHashSet::default());
+    while let Some(at) = ways.pop() {
+        let decoded = walker.code.at(at, tick);
+        if at == raising || (decoded.is_jump() && decoded.is_indirect_branch()) {
+            return Ok(false);
+        }
+        let goes_on = decoded.is_conditional_branch()
+            || !(decoded.is_jump() || decoded.is_trap() || decoded.is_return());
+        let next =
+            decoded.is_jump().then(|| decoded.target()).into_iter().chain(goes_on.then(|| decoded.next_pc()));
+        ways.extend(next.filter(|&pc| function.contains(pc) && seen.insert(pc)));
+    }
+    let tests = branches(run, &mut walker, (tick, later.thread), false)?;
+    Ok(tick.since(caught) < BRANCH_REACH
+        && tests.iter().all(|test| test.tick < caught || !can_avoid(run, &mut walker, test, raising)))
 }
 
 fn unwinding_behind(
