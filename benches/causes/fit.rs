@@ -22,9 +22,12 @@ const WEIGHTS: &str = "crates/analysis/src/investigate/suspects/weights.txt";
 const PENALTIES: [f32; 2] = [0.3, 1.0];
 /// Signs of mistakes that people make and the rules seldom plant. The penalty draws their functions' weights toward
 /// [`TRUSTED_WEIGHT`], and not toward 0.
-const TRUSTED: [&str; 9] = [
+const TRUSTED: [&str; 12] = [
     "HeldAcrossFree",
     "KeptPointer",
+    "KeptUncounted",
+    "KeptAcrossReuse",
+    "CallsKeeping",
     "LeftDangling",
     "Unbalanced",
     "SkippedSetting",

@@ -285,7 +285,7 @@ async fn outside_investigators_share_our_analyses_and_their_own() {
     assert_eq!(report.bug, BugClass::USE_AFTER_FREE);
     assert_eq!(report.other_findings[0].summary, "48 bytes were misused.");
     let checks: Vec<_> = report.coverage.iter().map(|entry| &entry.check).collect();
-    assert_eq!(checks, ["heap", "pointers", "stack", "definedness", "misused-bytes"]);
+    assert_eq!(checks, ["heap", "pointers", "stack", "definedness", "misused-bytes", "slice"]);
     for once in ["Checked every access", "Added up the misused chunks."] {
         assert_eq!(report.to_string().matches(once).count(), 1, "{report}");
     }

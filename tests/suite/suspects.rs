@@ -56,14 +56,96 @@ fn a_stale_pointer_is_put_down_to_who_kept_it_and_not_to_who_frees() {
     assert_names("stale_across_call.c", "add_alias", "kept a pointer across its call to add");
     assert_names("reference_across_push.cpp", "add_child", "kept a pointer across its call to Tree::add");
     assert_names("dangling_field.c", "fail", "left the pointer");
-    assert_names("missing_reference.c", "set_icon", "outlived its chunk");
+    assert_names("missing_reference.c", "set_icon", "without taking a reference");
     assert_names("cached_pointer.c", "expel", "");
     assert_names("uaf_through_branch.c", "rename_item", "");
 }
 
 #[test]
+fn a_pointer_may_outlive_an_object_that_no_allocator_freed() {
+    assert_names("pooled_without_reference.c", "remember", "without taking a reference");
+    assert_names("reused_slot.c", "submit", "reused_slot.c:17 filled the same memory");
+    assert_names("shared_buffer.c", "duration", "filled the same memory");
+}
+
+#[test]
+fn lifetimes_are_followed_in_optimised_code() {
+    let optimised = |name| report_on(name, &["-O1", "-fno-inline"]);
+    assert_leads(&optimised("missing_reference.c"), "set_icon", "without taking a reference");
+    assert_leads(&optimised("reused_slot.c"), "submit", "filled the same memory");
+}
+
+#[test]
+fn a_keeper_that_took_its_reference_is_not_said_to_lack_it() {
+    let source = std::fs::read_to_string(repository("tests/causes/missing_reference.c")).unwrap();
+    let code = source
+        .replace("b->icon = i;", "b->icon = retain(i);")
+        .replace("set_icon(&b, i);", "set_icon(&b, i), release(i);");
+    let sandbox = Sandbox::new();
+    let report = report(&sandbox, &sandbox.build_c("released_twice", &code, &[]), &[]);
+    assert_eq!(report["bug"], "use-after-free");
+    assert!(!report["suspects"].to_string().contains("without taking"), "{report:#}");
+}
+
+/// Its one wrong term lies before the stretch that a slice otherwise reads step by step.
+#[test]
+fn every_term_of_a_total_that_fails_its_test_is_read() {
+    let source = std::fs::read_to_string(repository("tests/causes/reused_slot.c")).unwrap();
+    let code = source
+        .replace("        finish(now);", "        finish(now);\nfor (volatile int i = 0; i < 3000; i++) {}");
+    let sandbox = Sandbox::new();
+    let report = report(&sandbox, &sandbox.build_c("slow", &code, &[]), &[]);
+    assert_leads(&report, "submit", "filled the same memory");
+    assert!(
+        report["crash"]["tick"].as_u64().unwrap() - report["root_cause"]["tick"].as_u64().unwrap()
+            > 5_000_000
+    );
+}
+
+#[test]
+fn a_byte_that_is_taken_from_each_word_on_purpose_is_no_cut() {
+    const CODE: &str = "static unsigned code[500];
+static int registers[256];
+static unsigned char target(unsigned word) { return word; }
+int main(void) {
+    int total = 0;
+    for (int i = 0; i < 500; i++) code[i] = 0x700 + (i < 499 ? i % 8 : 9);
+    for (int i = 0; i < 8; i++) registers[i] = 1;
+    for (int i = 0; i < 500; i++) total += 100 / registers[target(code[i])];
+    return total;
+}
+";
+    let sandbox = Sandbox::new();
+    let report = report(&sandbox, &sandbox.build_c("decoder", CODE, &[]), &[]);
+    assert_eq!(report["bug"], "divide-by-zero");
+    assert!(!report["suspects"].to_string().contains(" bits "), "{report:#}");
+}
+
+/// Wherever the time runs out, the loop's own variable is all that the last stretch of the run changes.
+#[test]
+fn a_hang_is_led_back_past_its_loop() {
+    const CODE: &str = "struct reader { long at, end; unsigned char width; };
+static void set_width(struct reader *r, int bytes) { r->width = bytes; }
+static void advance(struct reader *r) { r->at += r->width; }
+int main(void) {
+    struct reader r = {0, 4096};
+    set_width(&r, 256);
+    while (r.at < r.end) advance(&r);
+}
+";
+    let sandbox = Sandbox::new();
+    let (program, trace) = (sandbox.build_c("endless", CODE, &[]), sandbox.path("trace"));
+    sandbox.raconteur(&["record", "--timeout", "1", "-o"]).arg(&trace).arg(program).run();
+    let report = sandbox.raconteur(&["report", "--format", "json"]).arg(trace).succeeds().json();
+    assert_eq!(report["bug"], "hang");
+    assert!(report["suspects"].to_string().contains("set_width cut 256 down to 8 bits"), "{report:#}");
+}
+
+#[test]
 fn a_store_that_did_not_run_is_found() {
-    assert_names("uninit_freed.c", "request_start", "did not reach its store");
+    let sandbox = Sandbox::new();
+    let skipped = report(&sandbox, &sandbox.build("acceptance/unset_freed.c", &["-w"]), &[]);
+    assert_leads(&skipped, "request_start", "did not reach its store");
     assert_names("forgotten_field.c", "triangle", "nothing set the part");
     assert_names("stale_capacity.c", "shrink", "");
     assert_names("assert_unbalanced_count.c", "handle", "did not change it back");
@@ -94,6 +176,9 @@ fn a_value_is_followed_into_another_thread_millions_of_ticks_back() {
         report["crash"]["tick"].as_u64().unwrap() - report["root_cause"]["tick"].as_u64().unwrap()
             > 10_000_000
     );
+    let slice = report["coverage"].as_array().unwrap().last().unwrap();
+    assert_eq!([&slice["check"], &slice["complete"]], [&json!("slice"), &json!(true)]);
+    assert!(slice["from_tick"].as_u64() > report["root_cause"]["tick"].as_u64(), "{slice:#}");
 }
 
 #[test]
@@ -118,9 +203,7 @@ fn each_failed_test_is_led_back_to_the_mistake() {
     );
     let report = report(&sandbox, &program, &["--test-threads=1"]);
     assert_leads(&report, "Book::amend", "");
-    // The first test has run `amend` too, so for the second it is no longer new, and an accessor comes before it.
-    let second = report["other_findings"][0]["suspects"].as_array().unwrap();
-    assert!(second[..3].iter().any(|it| it["function"] == "lib::book::Book::amend"), "{second:#?}");
+    assert_leads(&report["other_findings"][0], "Book::amend", "the only time that this line ran");
 }
 
 #[test]

@@ -208,9 +208,18 @@ impl<'a> Run<'a> {
     }
 
     pub fn last_write(&mut self, range: AddrRange, ticks: Range<Tick>) -> Result<Option<Tick>> {
-        let mut unwritten = std::mem::take(&mut self.unwritten);
-        let found = unwritten.last_write(range, ticks, |ticks| {
-            self.latest(ticks, &writes_to(range), |hit, _| matches!(hit, Hit::Access { writes: true, .. }))
+        self.last_write_to_any(&[range], ticks)
+    }
+
+    pub fn last_write_to_any(&mut self, ranges: &[AddrRange], ticks: Range<Tick>) -> Result<Option<Tick>> {
+        if ranges.is_empty() {
+            return Ok(None);
+        }
+        let watches = ranges.iter().map(|&range| Watch { range, reads: false, writes: true }).collect();
+        let (mut unwritten, probes) =
+            (std::mem::take(&mut self.unwritten), Probes { watches, ..Probes::default() });
+        let found = unwritten.last_write(ranges, ticks, |ticks| {
+            self.latest(ticks, &probes, |hit, _| matches!(hit, Hit::Access { writes: true, .. }))
         });
         self.unwritten = unwritten;
         found

@@ -97,9 +97,9 @@ fn behind_allocator(case: &mut Case<'_>, call: AllocatorCall) -> Result<FailureS
 
 /// An assertion, a throw or a call to `abort` is reached through a branch.
 fn behind_decision(case: &mut Case<'_>) -> Result<FailureSlice> {
-    let seed = case.decision_seed(case.final_tick())?;
-    let called = case.scene(case.final_tick())?.user_tick;
-    behind(case, seed, called)
+    let scene = case.scene(case.final_tick())?;
+    let seed = case.decision_seed(&scene)?;
+    behind(case, seed, scene.user_tick)
 }
 
 /// The loads behind `seed`, heaviest first. Any after `last` is a library's look at its own frames, and indirect.

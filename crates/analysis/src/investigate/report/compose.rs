@@ -81,6 +81,7 @@ pub fn compose(
     for (index, finding) in [&mut main].into_iter().chain(tests).enumerate() {
         notes.attempt("suspects", case, |case| suspects::rank(case, finding, index == 0))?;
     }
+    notes.coverage.extend(case.slice_coverage());
     case.run.lift_limits();
     let mut report = assemble(identity, main, &others, crash, &notes, case.run.symbols);
     report.claims = claims::of(&report, case)?;

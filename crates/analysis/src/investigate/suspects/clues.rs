@@ -1,15 +1,16 @@
 //! The clues that have been gathered, by line.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
-use raconteur_core::model::GuestAddr;
+use raconteur_core::model::{GuestAddr, Tick};
 use raconteur_core::symbols::Symbols;
 use rustc_hash::FxHashMap;
 
 use super::places::{FunctionId, Place, Places};
 use super::signs::Sign;
 use crate::finding::Finding;
-use crate::slice::dynamic::{ActivationId, DynamicSlice, NodeId, Step, Trail};
+use crate::slice::dynamic::{ActivationId, DynamicSlice, Lineage, NodeId, Step, Trail};
 
 /// One sign, seen at one place.
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +25,7 @@ pub struct Clue {
 
 pub struct Clues<'c, 'a> {
     pub slice: &'c DynamicSlice,
+    pub lineage: Rc<Lineage>,
     pub trail: &'c mut Trail<'a>,
     pub symbols: &'a Symbols,
     pub finding: &'c Finding,
@@ -45,6 +47,7 @@ impl<'c, 'a> Clues<'c, 'a> {
     ) -> Self {
         Clues {
             slice,
+            lineage: Rc::new(Lineage::new(slice, trail)),
             trail,
             symbols,
             finding,
@@ -98,6 +101,11 @@ impl<'c, 'a> Clues<'c, 'a> {
             |place: Place| Some([place, *others.iter().find(|other| other.function == place.function)?]);
         let inlined = self.places.at(first.0, first.1).find_map(pair);
         inlined.or_else(|| self.places.owner(first, common, activations).map(|(place, _)| [place; 2]))
+    }
+
+    /// When the chunk was freed, if the failure is the use of a stale one.
+    pub fn freed(&self) -> Option<Tick> {
+        self.slice.seeds.get(1).map(|seed| seed.tick).filter(|_| !self.finding.bug.is_overflow())
     }
 
     /// The node of the seed with this index.

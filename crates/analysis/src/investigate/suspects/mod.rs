@@ -4,12 +4,12 @@
 //! is somewhere in the failure's [dynamic slice](crate::slice::dynamic), or beside it, and shows by being odd:
 //! it ran for the first time, cut a value short, or left a field as it was while it changed the others.
 //!
-//! So `seeds` says what to slice from, and three parts gather *clues*, each a *sign* seen at a place with some
+//! So `seeds` says what to slice from, and four parts gather *clues*, each a *sign* seen at a place with some
 //! strength: `on_slice` from the steps that the failure depended on, `omissions` for what should have run and did
-//! not, and `surroundings` from the stacks and from the rest of the run. `signs` has the table, and `candidates`
-//! scores each function by it. Then `experiments` tries small `repairs` to the likeliest lines, and `cures` favours
-//! those with which the run no longer fails. `wording` turns a function's most telling clue into a
-//! sentence, and `chain` tells the way from there to the failure.
+//! not, `lifetimes` for pointers that were kept too long, and `surroundings` from the stacks and from the rest of
+//! the run. `signs` has the table, and `candidates` scores each function by it. Then `experiments` tries small
+//! `repairs` to the likeliest lines, and `cures` favours those with which the run no longer fails. `wording` picks a
+//! function's most telling clue, `sentences` tells it, and `chain` tells the way from there to the failure.
 
 mod candidates;
 mod chain;
@@ -17,12 +17,15 @@ mod clues;
 mod cures;
 mod experiments;
 mod input_bytes;
+mod lifetimes;
 mod omissions;
 mod on_slice;
 mod partings;
 mod places;
+mod reference_counts;
 mod repairs;
 mod seeds;
+mod sentences;
 mod signs;
 mod surroundings;
 mod wording;
@@ -59,6 +62,7 @@ pub fn rank(case: &mut Case<'_>, finding: &mut Finding, leads: bool) -> Result<(
     let mut clues = Clues::new(&slice, &mut case.trail, case.run.symbols, finding);
     on_slice::gather(&mut clues);
     omissions::gather(&mut clues);
+    lifetimes::gather(&mut clues, &mut case.run)?;
     surroundings::gather(&mut clues);
     let (partings, mut ranked) = (Partings::find(&mut clues), candidates::rank(&mut clues));
     partings.favour(&mut ranked);

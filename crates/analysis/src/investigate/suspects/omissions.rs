@@ -5,13 +5,15 @@
 
 use std::collections::BTreeMap;
 
-use raconteur_core::arch::{DataFlow, Decoded, Operand};
+use raconteur_core::arch::{DataFlow, Decoded};
 use raconteur_core::model::{GuestAddr, Tick};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::clues::Clues;
+use super::lifetimes::outlives_free;
 use super::on_slice::{rarity, runs_of};
 use super::places::{FunctionId, Place};
+use super::reference_counts::increment;
 use super::signs::Sign;
 use crate::slice::dynamic::{ActivationId, Bystander, Contact, Node, NodeId, NodeKind};
 
@@ -22,7 +24,7 @@ const PAIRED_WITHIN: usize = 3;
 
 pub fn gather(clues: &mut Clues<'_, '_>) {
     let slice = clues.slice;
-    let freed = slice.seeds.get(1).map(|seed| seed.tick).filter(|_| !clues.finding.bug.is_overflow());
+    let freed = clues.freed();
     // For each read, the heaviest step that wrote what it read.
     let mut writers: FxHashMap<NodeId, &Node> = FxHashMap::default();
     for (id, node) in
@@ -50,11 +52,6 @@ pub fn gather(clues: &mut Clues<'_, '_>) {
         {
             let sign = if is_unset(node) { Sign::SpansUnset } else { Sign::SpansStore };
             clues.add(sign, node.path.weight, place, Some(id));
-        }
-        if freed.is_some_and(|freed| outlives_free(node, &slice[reader], freed))
-            && let Some((place, _)) = clues.owner(&node.step)
-        {
-            clues.add(Sign::KeptPointer, node.path.weight, place, Some(id));
         }
     }
     if let Some((used, free)) = clues.seed(0).zip(clues.seed(1))
@@ -95,11 +92,6 @@ fn is_cleared(clues: &Clues<'_, '_>, writer: &Node, copies: &FxHashSet<Tick>) ->
             && !clues.symbols.is_user(decoded.pc(), writer.step.tick))
 }
 
-/// Whether this is the copy of the stale pointer that lay in memory while its chunk was freed.
-fn outlives_free(store: &Node, reader: &Node, freed: Tick) -> bool {
-    store.path.seed == 0 && store.path.is_data() && (store.step.tick..reader.step.tick).contains(&freed)
-}
-
 fn by_bystanders(clues: &mut Clues<'_, '_>, writers: &FxHashMap<NodeId, &Node>, freed: Option<Tick>) {
     let (slice, end) = (clues.slice, clues.slice.seeds[0].tick);
     let mut placed: Vec<(&Bystander, Place)> = Vec::new();
@@ -117,6 +109,7 @@ fn by_bystanders(clues: &mut Clues<'_, '_>, writers: &FxHashMap<NodeId, &Node>, 
     let copies = loaded.filter_map(|node| Some(slice[node.path.next?.0].step.tick)).collect();
     let mut stores = FxHashMap::default();
     let (mut latest, mut setters) = (FxHashSet::default(), Vec::new());
+    let mut nearest = BTreeMap::new();
     for (bystander, place) in placed {
         let (reader, id) = (&slice[bystander.reader], Some(bystander.reader));
         let crowd = crowds[&(reader.step.instruction, bystander.contact)].len() as f32;
@@ -134,6 +127,16 @@ fn by_bystanders(clues: &mut Clues<'_, '_>, writers: &FxHashMap<NodeId, &Node>, 
         };
         clues.add(sign, strength, place, id);
         let runs = runs_of(clues, place.pc, end);
+        if bystander.contact.writes() && was_never_set {
+            // A struct's fields are mostly set in their order, so the missing store belongs beside its neighbour's.
+            let own = (
+                (bystander.step.address.0.abs_diff(reader.step.address.0), bystander.step.tick),
+                place,
+                bystander.reader,
+            );
+            let known = nearest.entry(reader.step.instruction).or_insert(own);
+            *known = if own.0 < known.0 { own } else { *known };
+        }
         let sign = if bystander.contact.writes() { Sign::RarelyChanged } else { Sign::RarelyHandled };
         clues.add(sign, reader.path.weight * rarity(runs), place, id);
         if bystander.contact == Contact::WroteNeighbour && latest.insert(reader.step.instruction) {
@@ -156,6 +159,9 @@ fn by_bystanders(clues: &mut Clues<'_, '_>, writers: &FxHashMap<NodeId, &Node>, 
                 false => clues.add(Sign::SkippedStore, strength, place, id),
             }
         }
+    }
+    for (_, place, reader) in nearest.into_values() {
+        clues.add(Sign::SetNearest, slice[reader].path.weight, place, Some(reader));
     }
     // Only those that could have set the field share the blame for it.
     for &(reader, place, id) in &setters {
@@ -212,13 +218,6 @@ fn by_balance(clues: &mut Clues<'_, '_>) {
             clues.add(Sign::Unbalanced, strength, place, Some(id));
         }
     }
-}
-
-/// What the instruction adds to memory in place, if it says so itself.
-fn increment(decoded: &Decoded) -> Option<i32> {
-    let DataFlow::Sum { subtracts, .. } = decoded.data_flow else { return None };
-    let Operand::Constant(by) = decoded.operand(1)? else { return None };
-    Some(if subtracts { (by as i32).wrapping_neg() } else { by as i32 })
 }
 
 /// The offsets of the fields that the function at `place` has stores to.

@@ -20,6 +20,9 @@ const RAREST: f32 = 256.0;
 const MOST_ACTIVATIONS: usize = 256;
 /// An oddity that is at least this strong may be the one that the others follow from.
 const NOTABLE: f32 = 0.2;
+/// An instruction loses bits by accident if it did so in one of this many runs, or only a few times.
+const SELDOM: u32 = 32;
+const FEW_LOSSES: usize = 8;
 
 pub fn gather(clues: &mut Clues<'_, '_>) {
     let slice = clues.slice;
@@ -30,7 +33,8 @@ pub fn gather(clues: &mut Clues<'_, '_>) {
     let mut activations = FxHashMap::default();
     for (id, node) in slice.iter() {
         let (next, before) = node.path.next.map_or((None, 0), |(next, _)| hops[next.index()]);
-        let Some((place, _)) = clues.owner(&node.step) else {
+        let Some((place, _)) = clues.owner(&node.step).filter(|&(_, call)| !is_aftermath(clues, node, call))
+        else {
             hops.push((next, before));
             continue;
         };
@@ -69,6 +73,13 @@ pub fn gather(clues: &mut Clues<'_, '_>) {
         first.into_iter().for_each(|(strength, place, id)| clues.add(sign, strength, place, Some(id)));
     }
     by_activation(clues, &activations, end);
+}
+
+/// Whether the step only handled a pointer that was stale already, in a call that had returned by the failure.
+fn is_aftermath(clues: &Clues<'_, '_>, node: &Node, call: ActivationId) -> bool {
+    let failing = clues.slice.nodes[0].step.activation;
+    clues.freed().is_some_and(|freed| node.step.tick > freed)
+        && !clues.trail.activations.is_within(failing, call)
 }
 
 /// Clues from the calls in which steps of the slice ran, each with the heaviest of those.
@@ -151,7 +162,7 @@ fn by_oddness(clues: &mut Clues<'_, '_>, id: NodeId, node: &Node, place: Place, 
     if how == Dependence::Copy && cut_value(clues.trail, node, taker).is_some() {
         if let Some((place, _)) = clues.owner(&taker.step).filter(|(place, _)| place.tick == taker.step.tick)
         {
-            clues.add(Sign::Narrowed, taker.path.weight, place, Some(id));
+            clues.add(Sign::Narrowed, taker.path.weight * by_accident(clues, id, taker), place, Some(id));
         }
     } else if goes_below_zero(clues.trail, node, taker) {
         clues.add(Sign::WentBelowZero, weight, place, Some(id));
@@ -173,6 +184,33 @@ pub fn cut_value(trail: &Trail<'_>, maker: &Node, taker: &Node) -> Option<(u64, 
     };
     (narrow < wide && wide <= 8 && !fits(value, wide, narrow))
         .then(|| (value << (64 - 8 * wide) >> (64 - 8 * wide), narrow))
+}
+
+/// 1 if the instruction that cut the value seldom loses bits, falling to 0 if it does so all the time. Such a one
+/// takes a word apart on purpose, as a decoder or a hash does, and so does one that follows a shift or a mask.
+fn by_accident(clues: &Clues<'_, '_>, id: NodeId, taker: &Node) -> f32 {
+    let (slice, trail, maker) = (clues.slice, &*clues.trail, &clues.slice[id]);
+    // A field that was stored by itself, and then copied along with its neighbour, is only taken out again.
+    let width = |node: &Node| match trail.decoded(&node.step).data_flow {
+        DataFlow::Copy { width, .. } => Some(width),
+        _ => None,
+    };
+    let mut copies = clues.lineage.of_value(id).map(|it| &slice[it]).take_while(|node| width(node).is_some());
+    if copies.any(|node| node.store.is_some() && width(node) <= width(taker)) {
+        return 0.0;
+    }
+    let decoded = trail.decoded(&maker.step);
+    if decoded.data_flow == DataFlow::Compute && matches!(decoded.operand(1), Some(Operand::Constant(_))) {
+        return 0.0;
+    }
+    let [made, taken] = [maker, taker].map(|node| trail.usage[node.step.instruction as usize]);
+    let losses = match trail.outline(&maker.step).input_size.filter(|_| taker.load.is_some()) {
+        // What is left in memory is not seen, so the stores of such values stand for the losses.
+        Some(size) => made.classes.of(ValueClass::of(maker.step.value, size)).min(taken.runs),
+        None => taken.losses,
+    };
+    let is_seldom = losses < taken.runs / SELDOM;
+    if is_seldom { 1.0 } else { rarity(losses as usize / FEW_LOSSES) }
 }
 
 /// Whether `maker` took something from a number and left it negative.

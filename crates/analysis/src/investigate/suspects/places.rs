@@ -3,8 +3,9 @@
 
 use std::rc::Rc;
 
+use raconteur_core::keys;
 use raconteur_core::model::{GuestAddr, StackFrame, Tick};
-use raconteur_core::symbols::{Symbols, without_template_arguments};
+use raconteur_core::symbols::Symbols;
 use rustc_hash::FxHashMap;
 
 use crate::slice::dynamic::{ActivationId, Activations};
@@ -26,6 +27,8 @@ pub struct Place {
 
 pub struct Places<'a> {
     symbols: &'a Symbols,
+    /// Some of the user's code has debug info. Code without it, such as the interpreter that loads it, is then a library.
+    has_source: bool,
     ids: FxHashMap<(String, Option<String>), FunctionId>,
     at: FxHashMap<GuestAddr, Rc<[Place]>>,
     /// For an activation in a library, the user's call that it is in.
@@ -34,7 +37,14 @@ pub struct Places<'a> {
 
 impl<'a> Places<'a> {
     pub fn new(symbols: &'a Symbols) -> Places<'a> {
-        Places { symbols, ids: FxHashMap::default(), at: FxHashMap::default(), callers: FxHashMap::default() }
+        let has_source = symbols.debug_files().count() > symbols.unknown_variables().len();
+        Places {
+            symbols,
+            has_source,
+            ids: FxHashMap::default(),
+            at: FxHashMap::default(),
+            callers: FxHashMap::default(),
+        }
     }
 
     /// The user's functions at one instruction, innermost first.
@@ -47,7 +57,8 @@ impl<'a> Places<'a> {
                 let function = *self.ids.entry((name, frame.path)).or_insert(next);
                 Place { function, pc, level, line: frame.line.unwrap_or(0), tick }
             };
-            frames.into_iter().zip(0..=u8::MAX).filter(|(frame, _)| frame.is_user).map(place).collect()
+            let is_own = |frame: &StackFrame| frame.is_user && (frame.path.is_some() || !self.has_source);
+            frames.into_iter().zip(0..=u8::MAX).filter(|(frame, _)| is_own(frame)).map(place).collect()
         });
         let places = places.clone();
         (0..places.len()).map(move |index| Place { tick, ..places[index] })
@@ -106,7 +117,7 @@ impl<'a> Places<'a> {
 
 fn function_name(frame: &StackFrame) -> String {
     let Some(name) = &frame.function else { return "the program".to_owned() };
-    let name = without_template_arguments(name).replace("[abi:cxx11]", "");
+    let name = keys::plain_function(name);
     // Closures, and the parts that an optimiser splits off.
     let suffixes =
         ["::{{closure}}", "::{closure", "::{lambda", "::{async", ".cold", ".part.", ".isra.", ".constprop."];

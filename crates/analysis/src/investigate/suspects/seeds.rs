@@ -61,7 +61,10 @@ fn at(case: &mut Case<'_>, finding: &Finding, scene: &Scene) -> Result<Seed> {
         true if !decoded.is_call() || decoded.is_indirect_branch() => Criterion::Registers(addresses),
         // A sanitizer's own test decides nothing. What counts is the address, or what the intercepted call was given.
         true => Criterion::Registers(first_arguments(if scene.callee.is_some() { 3 } else { 1 })),
-        false => return case.decision_seed(tick),
+        false => {
+            let scene = case.scene(tick)?;
+            return case.decision_seed(&scene);
+        }
     };
     Ok(Seed { tick, criterion, weight: 1.0 })
 }

@@ -132,6 +132,8 @@ signs! {
     SetOtherFields,
     /// It wrote near such a field.
     SetBeside,
+    /// Of those that did, it came nearest.
+    SetNearest,
     /// It handled that object, and has a store to the field that did not run.
     SkippedSetting,
     /// It wrote other fields of an object, between the write and the read of one that mattered.
@@ -158,6 +160,12 @@ signs! {
     HeldAcrossFree,
     /// It stored the copy of the pointer that outlived the chunk.
     KeptPointer,
+    /// It kept a pointer to a counted object, and took no reference.
+    KeptUncounted,
+    /// It kept a pointer to memory that was then handed out and set up again, with no allocator's help.
+    KeptAcrossReuse,
+    /// It gave the pointer to the function that did one of those three.
+    CallsKeeping,
     /// It read that copy on the way to the free, and left it.
     LeftDangling,
     /// One of its calls left a count changed that its others leave as it was.

@@ -80,6 +80,12 @@ impl Activations {
         std::iter::successors(self[id].opened, |&(_, caller)| self[caller].opened)
     }
 
+    /// Whether `id` is `outer`, or one of the calls under it.
+    pub fn is_within(&self, id: ActivationId, outer: ActivationId) -> bool {
+        let mut callers = self.outward(id).map(|(_, caller)| caller);
+        id == outer || callers.find(|&caller| self[caller].depth <= self[outer].depth) == Some(outer)
+    }
+
     /// The innermost activation that is open in both, with the instruction of it that leads to each.
     /// `None` stands for one that is that activation itself.
     pub fn common(&self, mut ends: [ActivationId; 2]) -> Option<(ActivationId, [Option<Frame>; 2])> {

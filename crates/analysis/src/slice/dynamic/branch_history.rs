@@ -17,6 +17,8 @@ use crate::Run;
 pub struct BranchHistory {
     /// The first ticks at which it was not taken, and those at which it was.
     ticks: FxHashMap<GuestAddr, [Vec<Tick>; 2]>,
+    /// The same for the whole run, once a part has been left out.
+    whole: Option<FxHashMap<GuestAddr, [Vec<Tick>; 2]>>,
     /// How often a passing run went each way.
     passed: FxHashMap<GuestAddr, [usize; 2]>,
     /// Each way of each branch, in the order of their first ticks.
@@ -47,6 +49,25 @@ impl BranchHistory {
             }
         })?;
         Ok(history)
+    }
+
+    /// From now on, what ran at these ticks does not count. A way that was gone too often to count still does.
+    pub fn leave_out(&mut self, is_left_out: impl Fn(Tick) -> bool) {
+        self.ticks = self.whole.get_or_insert_with(|| self.ticks.clone()).clone();
+        (self.firsts, self.novelties) = Default::default();
+        for (&pc, ways) in &mut self.ticks {
+            for (way, ticks) in ways.iter_mut().enumerate() {
+                if ticks.len() < COUNTED_BRANCHES.into() {
+                    ticks.retain(|&tick| !is_left_out(tick));
+                }
+                let first = ticks.first().map(|&tick| (tick, pc));
+                self.firsts.extend(first);
+                self.novelties
+                    .extend(first.filter(|_| self.passed.get(&pc).is_none_or(|times| times[way] == 0)));
+            }
+        }
+        self.firsts.sort();
+        self.novelties.sort();
     }
 
     pub fn is_empty(&self) -> bool {

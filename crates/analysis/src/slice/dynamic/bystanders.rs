@@ -10,7 +10,8 @@ use raconteur_core::model::GuestAddr;
 use rustc_hash::FxHashMap;
 
 use super::graph::NodeId;
-use super::trail::{Outline, Step};
+use super::outline::Outline;
+use super::step::Step;
 use super::wants::MemoryWants;
 
 /// Lighter reads get no bystanders.

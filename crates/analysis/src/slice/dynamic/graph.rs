@@ -6,8 +6,11 @@ use raconteur_core::arch::RegisterSet;
 use raconteur_core::model::{AddrRange, Tick};
 
 use super::bystanders::Bystander;
-use super::trail::Step;
+use super::step::Step;
 use crate::heap::ChunkId;
+
+/// What a verdict keeps of its weight through a long relay.
+const VERDICT: f32 = 0.9;
 
 /// A step to be explained.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -68,6 +71,8 @@ pub struct Path {
     /// It only relays a verdict, as an error code does: each branch on it went an unusual way and chose a
     /// constant or a call, and each value on it was merely copied and tested.
     pub is_relay: bool,
+    /// Its value was stored outside a frame before anything computed with it.
+    pub is_stored: bool,
 }
 
 /// A step of the slice.
@@ -80,6 +85,10 @@ pub struct Node {
     pub load: Option<AddrRange>,
     /// The memory through which it mattered.
     pub store: Option<AddrRange>,
+    /// What it depended on with less weight than this is not on the slice.
+    pub(super) least_weight: f32,
+    /// How many jumps lie between it and the failure.
+    pub(super) jumps: u8,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,6 +119,8 @@ pub struct DynamicSlice {
     pub bystanders: Vec<Bystander>,
     /// From here on every step was looked at. Before it, only the heaviest wants were followed.
     pub dense_from: Tick,
+    /// The value that failed, or that failed its test, was not followed back to where it was made.
+    pub is_cut_short: bool,
 }
 
 impl Index<NodeId> for DynamicSlice {
@@ -142,6 +153,7 @@ impl Path {
             controls: 0,
             is_blurred: false,
             is_relay: true,
+            is_stored: false,
         }
     }
 
@@ -155,11 +167,29 @@ impl Path {
         }
         let is_blurred = self.is_blurred && matches!(dependence, Dependence::Copy | Dependence::Operand);
         let is_relay = self.is_relay && dependence != Dependence::Address;
-        Path { weight: self.weight * share, next: Some((node, dependence)), is_blurred, is_relay, ..self }
+        let is_stored = self.is_stored && dependence == Dependence::Copy;
+        Path {
+            weight: self.weight * share,
+            next: Some((node, dependence)),
+            is_blurred,
+            is_stored,
+            is_relay,
+            ..self
+        }
     }
 
     pub fn relaying_if(self, holds: bool) -> Path {
         Path { is_relay: self.is_relay && holds, ..self }
+    }
+
+    /// Whether this is the first seed's value itself, but for an offset or two.
+    pub fn carries_failing_value(&self) -> bool {
+        self.seed == 0 && self.is_data() && self.operands <= 2
+    }
+
+    /// Whether it is that value or the one that failed its test, merely copied and relayed since.
+    pub fn is_verdict(&self) -> bool {
+        self.seed == 0 && self.is_relay && self.weight >= VERDICT
     }
 
     /// Whether the seed's value was made from this one, with no address or branch between.

@@ -11,10 +11,11 @@
 //! printf("%d", *p);       1.0   the failure
 //! ```
 //!
-//! A replay only runs forward, so `trail` replays the run in segments, the last first, and `sweep` reads each
-//! from its end. It keeps the registers and bytes whose makers are still to be found in `wants`, and `shares`
-//! says what each dependence passes on. The result is a `graph`. In a long run only the end is read step by step:
-//! from there, `far` jumps to the writes of the heaviest wants.
+//! A replay only runs forward, so a `trail` replays the run in `segments`, the last first, and `sweep` reads each
+//! from its end. It keeps the registers and bytes whose makers are still to be found in `wants`. `transfer`,
+//! `control` and `sources` find those, and `shares` says what each dependence passes on. The result is a `graph`,
+//! in which `lineage` follows single values. In a long run only the end is read step by step: from there, `far`
+//! jumps to the writes of the heaviest wants.
 //!
 //! The rest of the run is the control group. `branch_history` knows which branches were new, `value_classes`
 //! which values were unusual, and `bystanders` who else handled an object and left a stale field as it was.
@@ -22,13 +23,19 @@
 mod activations;
 mod branch_history;
 mod bystanders;
+mod control;
 mod far;
 mod graph;
+mod lineage;
+mod outline;
 mod passing_run;
 mod post_dominators;
+mod segments;
 mod shares;
 mod sources;
+mod step;
 mod sweep;
+mod totals;
 mod trail;
 mod transfer;
 mod value_classes;
@@ -38,7 +45,9 @@ pub use activations::{ActivationId, Activations};
 pub use bystanders::{Bystander, Contact};
 pub use far::slice;
 pub use graph::{Criterion, Dependence, DynamicSlice, Node, NodeId, NodeKind, Seed};
+pub use lineage::Lineage;
 pub use passing_run::PassingRun;
 pub use shares::LEAST_WEIGHT;
-pub use trail::{Step, Trail};
+pub use step::Step;
+pub use trail::Trail;
 pub use value_classes::{ValueClass, fits};

@@ -13,8 +13,6 @@ pub const COPY: f32 = 0.999;
 pub const REQUEST: f32 = 0.3;
 /// The bytes that a vector instruction compared, of which few may have mattered.
 pub const BLURRED: f32 = 0.8;
-/// The terms of a running total, each of whose many additions would otherwise take its tenth.
-pub const TOTAL: f32 = 0.997;
 /// A want that is lighter is dropped.
 pub const LEAST_WEIGHT: f32 = 0.02;
 

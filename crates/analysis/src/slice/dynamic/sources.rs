@@ -9,8 +9,8 @@ use raconteur_core::trace::Backing;
 
 use super::graph::{Dependence, NodeKind, Path};
 use super::shares;
+use super::step::Step;
 use super::sweep::Sweep;
-use super::trail::Step;
 use super::wants::{ByteMask, MemoryWant, heavier};
 use crate::heap::{ChunkId, ChunkRecord};
 
@@ -96,7 +96,7 @@ impl Sweep<'_, '_> {
         let decoded = self.trail.decoded(step);
         // Which function a pointer led to is a decision. A call through the GOT makes none.
         if kind == NodeKind::Call && decoded.is_indirect_branch() && decoded.pc_relative_address().is_none() {
-            self.want_inputs(node, None, 0.0);
+            self.want_inputs(node, None);
         }
     }
 

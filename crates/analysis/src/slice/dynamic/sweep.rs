@@ -1,39 +1,28 @@
 //! Reads a segment from its end, and makes a node of each step that something wanted.
 //!
-//! Most steps write nothing that is wanted, and cost a few tests. A branch is wanted by the later steps of its own
-//! call that it had a say in. If there is no such branch, they want the call itself.
+//! Most steps write nothing that is wanted, and cost a few tests.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
 
 use raconteur_core::arch::RegisterSet;
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, ThreadId, Tick};
-use raconteur_core::timeline::Frame;
 use raconteur_core::trace::History;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::activations::ActivationId;
 use super::bystanders::Bystanders;
+use super::control::Waiting;
 use super::graph::{Criterion, Dependence, DynamicSlice, Node, NodeId, NodeKind, Path, Seed};
-use super::post_dominators::PostDominators;
 use super::shares;
-use super::trail::{Details, EventKind, Segment, Step, Trail};
-use super::wants::{MemoryWant, MemoryWants, RegisterWants, heavier};
+use super::step::{Details, EventKind, Segment, Step};
+use super::totals::Totals;
+use super::trail::Trail;
+use super::wants::{MemoryWant, MemoryWants, RegisterWants};
 
 /// Each time that a slice has grown by this many nodes, the least weight doubles.
 const NODES_PER_DOUBLING: usize = 50_000;
 /// A seed's own value counts for more than the branch that led to it.
 const SEED_CONTROL: f32 = 0.7;
-/// A function that cannot return and has run for longer than this is a main loop.
-const LONGEST_GIVING_UP: u64 = 20_000;
-/// Of the steps of one call that wait for their branch, only this many are kept.
-const MOST_WAITING: usize = 32;
-
-/// The steps of one activation that want the branch which let them run.
-pub struct Waiting {
-    structure: Option<Rc<PostDominators>>,
-    steps: Vec<(GuestAddr, Path)>,
-}
 
 /// A step that is known to matter before the sweep has come to it.
 #[derive(Clone, Copy)]
@@ -63,8 +52,13 @@ pub struct Sweep<'t, 'a> {
     pub(super) stack: AddrRange,
     pub(super) bystanders: Bystanders,
     pub(super) least_weight: f32,
-    /// The instructions that have added to a heavy value.
-    pub(super) sums: FxHashSet<u32>,
+    /// The size of the slice at which that doubles.
+    pub(super) next_doubling: usize,
+    pub(super) jumps: u8,
+    pub(super) totals: Totals,
+    /// All the terms of a total are being read. To afford that, their branches are not wanted, nor the places that
+    /// they were moved between, and a copy costs no weight.
+    pub(super) reads_total: bool,
     /// A buffer, to save an allocation for each store.
     pub(super) taken: Vec<MemoryWant>,
 }
@@ -97,7 +91,10 @@ impl<'t, 'a> Sweep<'t, 'a> {
             stack: AddrRange::new(GuestAddr(0), 0),
             bystanders: Bystanders::default(),
             least_weight: shares::LEAST_WEIGHT,
-            sums: FxHashSet::default(),
+            next_doubling: NODES_PER_DOUBLING,
+            jumps: 0,
+            totals: Totals::default(),
+            reads_total: false,
             taken: Vec::new(),
         };
         sweep.keep_appointments(position, None);
@@ -144,9 +141,27 @@ impl<'t, 'a> Sweep<'t, 'a> {
                 self.keep_appointments(step.tick, Some(step));
                 due = self.next_due();
             }
-            is_waiting |= self.slice.nodes.len() > nodes;
+            if self.slice.nodes.len() > nodes {
+                is_waiting = true;
+                if self.is_full() {
+                    self.position = step.tick;
+                    return;
+                }
+            }
         }
         self.position = segment.ticks.start;
+    }
+
+    /// Whether no step is heavy enough any more, as happens in a loop that is all on the slice.
+    pub(super) fn is_full(&self) -> bool {
+        self.least_weight > 1.0
+    }
+
+    /// Lets in what has that weight again.
+    pub(super) fn make_room(&mut self, weight: f32) {
+        if self.least_weight > weight {
+            (self.least_weight, self.next_doubling) = (weight, self.slice.nodes.len() + NODES_PER_DOUBLING);
+        }
     }
 
     /// The latest tick at which there is more to do than to pass a step.
@@ -170,62 +185,6 @@ impl<'t, 'a> Sweep<'t, 'a> {
         }
         if chooses && is_waiting {
             self.pass_branch(step);
-        }
-    }
-
-    fn pass_branch(&mut self, step: &Step) {
-        let pc = self.trail.decoded(step).pc();
-        let Some(Waiting { structure, steps }) = self.waiting.get_mut(&step.activation) else { return };
-        // A routine that gives up does so whichever way its branches go. The decision was to call it.
-        let is_brief = |(call, _): (Frame, _)| {
-            step.tick.since(call.tick) < LONGEST_GIVING_UP && self.trail.symbols.is_user(call.site, call.tick)
-        };
-        if structure.as_ref().is_some_and(|it| !it.can_return)
-            && self.trail.activations[step.activation].opened.is_some_and(is_brief)
-        {
-            return;
-        }
-        let had_a_say =
-            |&mut (later, _): &mut _| !structure.as_ref().is_some_and(|it| it.is_inevitable(later, pc));
-        let Some(mut path) = steps.extract_if(.., had_a_say).map(|(_, path)| path).reduce(heavier) else {
-            return;
-        };
-        let [this_way, other_way] = self.trail.ways(step, self.slice.seeds[0].tick);
-        // What a seed had to get past is the failure's own condition, however often it has held before.
-        let is_seeds = path.is_relay && path.operands == 0 && path.weight >= 0.99;
-        let is_relay = path.is_relay
-            && (is_seeds || !self.trail.is_user(step) || shares::is_unusual(this_way, other_way));
-        if !is_relay && self.trail.outline(step).is_conditional {
-            path.weight *= shares::branch(this_way, other_way);
-        }
-        path.is_relay = is_relay;
-        let node = self.add_node(step, NodeKind::Branch, path);
-        self.want_inputs(node, None, 1.0);
-    }
-
-    /// If `step` went back to the caller `later` by `longjmp` or an exception, that is why the caller went on there.
-    fn pass_unwinding(&mut self, step: &Step, later: ActivationId) {
-        let activations = &self.trail.activations;
-        let (inner, outer) = (activations[step.activation], activations[later]);
-        if inner.thread == outer.thread && inner.depth > outer.depth + 1 {
-            let waiting = self.waiting.get(&later).into_iter().flat_map(|waiting| &waiting.steps);
-            let path = waiting.map(|&(_, path)| path).reduce(heavier);
-            // The unwinder's own branches decide nothing, so the way goes on from the call that began it.
-            let calls: Vec<_> =
-                activations.outward(step.activation).map(|(call, _)| call).take(MOST_WAITING).collect();
-            let thrown = calls.into_iter().find(|call| self.trail.symbols.is_user(call.site, call.tick));
-            if let Some((path, call)) = path.zip(thrown) {
-                self.appoint(call.tick, NodeKind::Call, path, None);
-            }
-        }
-    }
-
-    /// The first step of a call has been passed.
-    fn pass_entry(&mut self, step: &Step) {
-        self.pass_frame(step);
-        let waiting = self.waiting.remove(&step.activation).into_iter().flat_map(|waiting| waiting.steps);
-        if let Some(path) = waiting.map(|(_, path)| path).reduce(heavier) {
-            self.appoint(step.tick.back(1), NodeKind::Call, path, None);
         }
     }
 
@@ -260,7 +219,7 @@ impl<'t, 'a> Sweep<'t, 'a> {
             Criterion::Reached => {}
             Criterion::Registers(registers) => self.want_registers(node, registers, Dependence::Copy, 1.0),
             Criterion::FirstOperand => self.want_first_operand(node),
-            Criterion::Inputs => self.want_inputs(node, None, 1.0),
+            Criterion::Inputs => self.want_tested(node),
         }
         self.switch_to(thread);
     }
@@ -287,38 +246,24 @@ impl<'t, 'a> Sweep<'t, 'a> {
     }
 
     pub(super) fn push_node(&mut self, step: &Step, kind: NodeKind, path: Path) -> NodeId {
-        self.slice.nodes.push(Node { step: *step, kind, path, load: None, store: None });
-        if self.slice.nodes.len().is_multiple_of(NODES_PER_DOUBLING) {
+        self.slice.nodes.push(Node {
+            step: *step,
+            kind,
+            path,
+            load: None,
+            store: None,
+            least_weight: self.least_weight,
+            jumps: self.jumps,
+        });
+        if self.slice.nodes.len() >= self.next_doubling {
             self.least_weight *= 2.0;
+            self.next_doubling += NODES_PER_DOUBLING;
         }
         NodeId(self.slice.nodes.len() as u32 - 1)
     }
 
     pub(super) fn node_mut(&mut self, id: NodeId) -> &mut Node {
         &mut self.slice.nodes[id.0 as usize]
-    }
-
-    fn want_branch(&mut self, step: &Step, path: Path) {
-        if path.weight < self.least_weight {
-            return;
-        }
-        let pc = self.trail.decoded(step).pc();
-        let waiting = self.waiting.entry(step.activation).or_insert_with(|| {
-            let entry = self.trail.activations.entry(step.activation);
-            Waiting {
-                structure: entry.and_then(|entry| self.trail.structure(entry, step.tick)),
-                steps: Vec::new(),
-            }
-        });
-        // With no branch between them, two steps wait for the same one.
-        match (waiting.steps.len() >= MOST_WAITING, waiting.steps.last_mut()) {
-            (is_full, Some((later, known)))
-                if is_full || waiting.structure.as_ref().is_none_or(|it| it.are_in_one_block(*later, pc)) =>
-            {
-                *known = heavier(*known, path)
-            }
-            _ => waiting.steps.push((pc, path)),
-        }
     }
 
     /// The registers that only find the frame, whose history explains nothing.

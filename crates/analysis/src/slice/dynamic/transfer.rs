@@ -5,10 +5,10 @@
 use raconteur_core::arch::{DataFlow, LANES, Operand, RegisterSet, Word};
 use raconteur_core::model::{AddrRange, GuestAddr};
 
-use super::graph::{Dependence, NodeId, NodeKind, Path};
+use super::graph::{Dependence, Node, NodeId, NodeKind, Path};
 use super::shares;
+use super::step::{Details, Step};
 use super::sweep::Sweep;
-use super::trail::{Details, Step};
 use super::wants::{ByteMask, extent, heavier, low_bytes};
 
 /// Of a longer read by an instruction that is no copy, only the first bytes are wanted.
@@ -49,8 +49,11 @@ impl Sweep<'_, '_> {
                 let kind = if is_constant { NodeKind::Constant } else { NodeKind::Copy };
                 // A function that saves and restores a register does not handle the value in it.
                 let node = (!is_bookkeeping).then(|| self.add_node(step, kind, path));
-                for (word, mask, path) in written {
-                    let path = node.map_or(path, |node| path.through(node, Dependence::Copy, shares::COPY));
+                let is_stored = stored.is_some() && self.trail.stores_outside_frame(step);
+                let share = if self.reads_total { 1.0 } else { shares::COPY };
+                for (word, mask, mut path) in written {
+                    path.is_stored |= is_stored;
+                    let path = node.map_or(path, |node| path.through(node, Dependence::Copy, share));
                     // The bytes that an extension adds come from the top one.
                     let mask = Some(mask & low_bytes(width.into())).filter(|&mask| mask != 0);
                     self.want_word(
@@ -88,7 +91,7 @@ impl Sweep<'_, '_> {
                     path,
                 );
                 self.node_mut(node).store = stored;
-                return self.want_inputs(node, load, 0.0);
+                return self.want_inputs(node, load);
             }
         };
         self.node_mut(node).store = stored;
@@ -187,22 +190,44 @@ impl Sweep<'_, '_> {
         decoded.reads.without(self.address_registers(step).without(named)).without(self.frame_registers(step))
     }
 
-    /// Wants all that a node's instruction read, each with at least `least_share`.
-    pub(super) fn want_inputs(&mut self, node: NodeId, load: Option<AddrRange>, least_share: f32) {
-        let (step, path) = (self.slice[node].step, self.slice[node].path);
-        let (operands, is_user) = (self.operands(&step), self.trail.is_user(&step));
+    /// Wants all that a node's instruction read, each with the share of an operand.
+    pub(super) fn want_inputs(&mut self, node: NodeId, load: Option<AddrRange>) {
+        let Node { step, path, .. } = self.slice[node];
+        let (count, is_user) = (self.input_count(&step, load), self.trail.is_user(&step));
         let decoded = self.trail.decoded(&step);
-        let own =
-            decoded.load.filter(|_| step.address.0 != 0).map(|load| AddrRange::new(step.address, load.size));
-        let load = load.or(own).map(|load| AddrRange::new(load.start, load.len().min(WIDEST_OPERAND)));
-        let count = operands.gprs().count() + operands.vectors().count() + usize::from(load.is_some());
+        let is_sum = matches!(decoded.data_flow, DataFlow::Sum { .. }) && is_user;
+        let share = match decoded.compares_vectors() && !path.is_blurred {
+            true => shares::BLURRED,
+            false => shares::operand(count, is_user),
+        };
+        let of_total = is_sum.then(|| self.totals.share(&step, path, count)).flatten();
+        self.want_inputs_with(node, load, of_total.map_or(share, |total| total.max(share)));
+    }
+
+    /// The same for a test, which passes on all of its weight.
+    pub(super) fn want_tested(&mut self, node: NodeId) {
+        self.want_inputs_with(node, None, 1.0);
+    }
+
+    fn input_load(&self, step: &Step, load: Option<AddrRange>) -> Option<AddrRange> {
+        let own = self.trail.decoded(step).load.filter(|_| step.address.0 != 0);
+        let load = load.or(own.map(|load| AddrRange::new(step.address, load.size)));
+        load.map(|load| AddrRange::new(load.start, load.len().min(WIDEST_OPERAND)))
+    }
+
+    fn input_count(&self, step: &Step, load: Option<AddrRange>) -> usize {
+        let operands = self.operands(step);
+        operands.gprs().count()
+            + operands.vectors().count()
+            + usize::from(self.input_load(step, load).is_some())
+    }
+
+    fn want_inputs_with(&mut self, node: NodeId, load: Option<AddrRange>, share: f32) {
+        let Node { step, path, .. } = self.slice[node];
+        let (operands, count, load) =
+            (self.operands(&step), self.input_count(&step, load), self.input_load(&step, load));
+        let decoded = self.trail.decoded(&step);
         let is_blurred = decoded.compares_vectors();
-        let share =
-            if is_blurred && !path.is_blurred { shares::BLURRED } else { shares::operand(count, is_user) };
-        let is_sum =
-            matches!(decoded.data_flow, DataFlow::Sum { .. }) && path.addresses == 0 && path.controls <= 2;
-        let is_total = is_sum && is_user && path.weight >= 0.5 && !self.sums.insert(step.instruction);
-        let share = share.max(least_share).max(if is_total { shares::TOTAL } else { 0.0 });
         let only_tests = match decoded.data_flow {
             DataFlow::Select { .. } => true,
             DataFlow::Sum { .. } | DataFlow::Scale { .. } => false,
@@ -231,7 +256,10 @@ impl Sweep<'_, '_> {
     }
 
     fn want_addresses(&mut self, node: NodeId) {
-        let step = self.slice[node].step;
+        let Node { step, path, .. } = self.slice[node];
+        if self.reads_total && path.is_stored {
+            return;
+        }
         let mut registers = self.address_registers(&step);
         // How much a repeated instruction covers decides what it touches, as an address does.
         if self.trail.decoded(&step).repeats() {

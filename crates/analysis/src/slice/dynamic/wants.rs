@@ -104,6 +104,12 @@ fn hash(address: GuestAddr) -> usize {
 }
 
 impl MemoryWants {
+    pub fn of(wants: &[MemoryWant]) -> MemoryWants {
+        let mut all = MemoryWants::default();
+        wants.iter().for_each(|want| all.add(want.word, want.mask, want.path));
+        all
+    }
+
     /// Wants the bytes of `mask`, counted from `start`, which need not be aligned.
     pub fn add(&mut self, start: GuestAddr, mask: ByteMask, path: Path) {
         let (word, spread) = (GuestAddr(start.0 & !7), u16::from(mask) << (start.0 % 8));
