@@ -78,14 +78,14 @@ impl Cures {
         let mut place = repair.place;
         place.tick = node.map_or(place.tick, |(_, node)| node.step.tick);
         let change = match repair.kind {
-            RepairKind::Reversal => "reversed",
-            RepairKind::Bound => "giving the other answer for equal values",
+            RepairKind::Reversal => "is reversed",
+            RepairKind::Bound => "gives the other answer when its values are equal",
         };
         let outcome = match has_exited {
             true => "goes on to exit with status 0",
             false => "goes further and does not fail, as far as it could be followed",
         };
-        let why = format!("With this test of {} {change}, the same run {outcome}.", clues.places.name(place));
+        let why = format!("If this test in {} {change}, the same run {outcome}.", clues.places.name(place));
         let mut suspect = Suspect::new(&clues.places.frame(place), place.tick, Basis::Suspected, why);
         suspect.chain = chain::onward(clues, place, node.map(|(id, _)| id));
         Some(suspect)
