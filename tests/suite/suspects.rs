@@ -268,7 +268,7 @@ fn so_does_a_bound_that_is_off_by_one_but_not_the_check_that_failed() {
         source.replace("!(count > 1 && before->to >= last->from)", "count > 1 && before->to >= last->from");
     let source = source.replace("minute < spans[i].to", "minute <= spans[i].to");
     let report = report(&sandbox, &sandbox.build_c("bound", &source, &[]), &[]);
-    assert_leads(&report, "is_booked", "the other answer when its values are equal");
+    assert_leads(&report, "is_booked", "has its bound moved by one");
     let passed = report["evidence"]["experiments"]["passed"].as_array().unwrap();
     assert!(passed.iter().all(|it| it["site"] != "bound.c:43"), "{passed:#?}");
 }

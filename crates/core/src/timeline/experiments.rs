@@ -5,6 +5,9 @@ use crate::model::{GuestAddr, Progress, Signal, Tick};
 
 /// A timeline that can run on from a recorded moment with other code. Nothing outside the run is touched.
 pub trait Experimenting {
+    /// None can begin before this tick. A forked child's earlier ticks are its parent's.
+    fn earliest(&self) -> Tick;
+
     /// Those that begin at one tick share a checkpoint, which lasts as long as `self`.
     fn run(&mut self, experiment: &Experiment, progress: &Progress) -> Result<Outcome>;
 }
@@ -50,6 +53,7 @@ pub enum ExperimentEnding {
     Deadlocked,
     /// It needs an answer to this syscall or instruction, and the recording has none.
     LeftTheRecording(String),
-    /// It had long reached no new code, or took too much time or memory.
-    Limit,
+    /// It had long reached no new code, or took far too much time or memory.
+    Runaway,
+    OutOfBudget,
 }

@@ -28,7 +28,7 @@ use std::num::NonZeroUsize;
 
 use raconteur_core::model::{Progress, Tick};
 use raconteur_core::timeline::{Probes, StackTable};
-use raconteur_core::trace::{StreamId, Trace};
+use raconteur_core::trace::{StreamId, StreamOrigin, Trace};
 
 use super::error::Result;
 use super::probes::Scan;
@@ -54,6 +54,8 @@ pub struct Replayer {
     checkpoints: Checkpoints,
     table: StackTable,
     auxv: Vec<u8>,
+    /// The first tick that is not its parent's.
+    born: Tick,
     end: Tick,
     jobs: usize,
 }
@@ -61,7 +63,11 @@ pub struct Replayer {
 impl Replayer {
     /// Opens a stream at tick 0.
     pub fn open(trace: &Trace, stream: StreamId) -> Result<Replayer> {
-        let end = trace.stream(stream)?.end;
+        let info = trace.stream(stream)?;
+        let (born, end) = match info.header.origin {
+            StreamOrigin::Fork { tick, .. } => (tick + 1, info.end),
+            _ => (Tick::ZERO, info.end),
+        };
         let (shared, first, auxv) = Machine::start(trace, stream)?;
         let cursor = first.fork()?;
         Ok(Replayer {
@@ -70,6 +76,7 @@ impl Replayer {
             checkpoints: Checkpoints::new(first, end),
             table: StackTable::default(),
             auxv,
+            born,
             end,
             jobs: std::thread::available_parallelism().map_or(1, NonZeroUsize::get).min(MOST_JOBS),
         })

@@ -30,6 +30,11 @@ pub fn emit_step(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_>,
         InsnKind::Plain => emit_copy(asm, step),
         InsnKind::Nop => asm.commit(Some(step.next())),
         InsnKind::VectorStateTransfer => emit_vector_state_transfer(asm, step),
+        // No event brings an experiment the signal.
+        InsnKind::Breakpoint if request.mode.experiment => {
+            emit_copy(asm, step);
+            leave(asm, request, None, step.next());
+        }
         InsnKind::Pause | InsnKind::Breakpoint if request.mode.replaying => {
             asm.commit(Some(step.next()));
             leave(asm, request, None, step.next());

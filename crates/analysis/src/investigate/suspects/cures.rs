@@ -25,6 +25,7 @@ const UNFINISHED: f32 = 0.5;
 /// A weaker cure is not given as a suspect's reason.
 const LEAST_TOLD: f32 = 0.3;
 
+#[derive(Default)]
 pub struct Cures {
     tried: usize,
     error: Option<String>,
@@ -65,9 +66,15 @@ impl Cures {
         ranked.sort_by(|a, b| b.score.total_cmp(&a.score));
     }
 
-    /// The function as a suspect, if its cure is reason enough.
+    /// Whether the function has a cure that is reason enough to suspect it.
+    pub fn is_telling(&self, candidate: &Candidate) -> bool {
+        self.of(candidate).is_some_and(|&(_, strength)| strength >= LEAST_TOLD)
+    }
+
+    /// The function as a suspect, if so.
     pub fn suspect(&self, clues: &mut Clues<'_, '_>, candidate: &Candidate) -> Option<Suspect> {
-        let (Survivor { repair, has_exited, .. }, _) = self.of(candidate).filter(|it| it.1 >= LEAST_TOLD)?;
+        let (Survivor { repair, has_exited, .. }, _) =
+            self.of(candidate).filter(|_| self.is_telling(candidate))?;
         let slice = clues.slice;
         let on_slice = slice.iter().filter(|(_, node)| {
             let pc = clues.trail.decoded(&node.step).pc();
@@ -79,7 +86,7 @@ impl Cures {
         place.tick = node.map_or(place.tick, |(_, node)| node.step.tick);
         let change = match repair.kind {
             RepairKind::Reversal => "is reversed",
-            RepairKind::Bound => "gives the other answer when its values are equal",
+            RepairKind::Bound => "has its bound moved by one",
         };
         let outcome = match has_exited {
             true => "goes on to exit with status 0",

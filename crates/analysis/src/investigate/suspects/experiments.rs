@@ -11,19 +11,22 @@
 //! ```
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use raconteur_core::Result;
-use raconteur_core::model::{BugClass, GuestAddr, Tick};
+use raconteur_core::model::{BugClass, GuestAddr, Signal, Tick};
 use raconteur_core::symbols::Symbols;
 use raconteur_core::timeline::{Experiment, ExperimentEnding, Outcome};
-use raconteur_core::trace::{Ending, crashed};
+use raconteur_core::trace::crashed;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::candidates::Candidate;
 use super::clues::Clues;
-use super::places::FunctionId;
-use super::repairs::{LONGEST_RUN, Repair, Repairs};
+use super::places::Place;
+use super::repairs::{Repair, Repairs};
 use crate::Run;
+use crate::finding::{Bearing, Finding};
+use crate::investigate::case::Case;
 use crate::slice::dynamic::NodeKind;
 
 /// On the tuning set, 32 find most of the cures that 250 do, and the later ones are more often false.
@@ -47,7 +50,7 @@ pub const RAISED: [BugClass; 4] =
 /// A repair with which the run did not fail.
 pub struct Survivor {
     pub repair: Repair,
-    /// Otherwise it ended only because the recording had no answer for it, or its time was up.
+    /// Otherwise it ended only because the recording had no answer for it, or the budget was used up.
     pub has_exited: bool,
     pub gained: usize,
     pub lost: usize,
@@ -61,10 +64,47 @@ pub struct Tried {
     pub error: Option<String>,
 }
 
+/// How the recorded run failed.
+#[derive(Clone, Copy)]
+pub struct Failure {
+    /// `None` for a hang.
+    ending: Option<(Option<Signal>, Option<i32>)>,
+    /// The program chose to give up, as an assertion or a sanitizer does.
+    is_raised: bool,
+}
+
+impl Failure {
+    /// `None` if the way in which the run ended does not show `finding`, and so cannot tell a good run from a bad one.
+    pub fn of(case: &Case<'_>, finding: &Finding) -> Option<Failure> {
+        let (state, is_hang) = (&case.final_state, finding.bug == BugClass::HANG);
+        let is_shown = !matches!(finding.bearing, Bearing::Aside(_)) || finding.test_started.is_some();
+        let has_failed =
+            crashed(&case.run.history.ending) || state.exit_status.is_some_and(|status| status != 0);
+        let ending = (!is_hang).then_some((state.signal.map(|info| info.signal), state.exit_status));
+        let is_raised = RAISED.contains(&finding.bug) || !case.sanitizer.reports.is_empty();
+        (is_hang || (is_shown && has_failed)).then_some(Failure { ending, is_raised })
+    }
+
+    fn recurs(self, ending: &ExperimentEnding) -> bool {
+        use ExperimentEnding::*;
+        match (self.ending, ending) {
+            (Some((signal, _)), Killed(found)) => signal == Some(*found),
+            (Some((_, status)), Exited(found)) => status == Some(*found),
+            (None, Runaway | Deadlocked) => true,
+            _ => false,
+        }
+    }
+}
+
 /// The ranking stands without them, so it fails only if the report is cancelled.
-pub fn try_repairs(run: &mut Run<'_>, clues: &mut Clues<'_, '_>, ranked: &[Candidate]) -> Result<Tried> {
+pub fn try_repairs(
+    run: &mut Run<'_>,
+    clues: &mut Clues<'_, '_>,
+    ranked: &[Candidate],
+    failure: Failure,
+) -> Result<Tried> {
     let mut tried = Tried::default();
-    tried.error = try_each(run, clues, ranked, &mut tried).err().map(|error| error.to_string());
+    tried.error = try_each(run, clues, (ranked, failure), &mut tried).err().map(|error| error.to_string());
     run.progress.check()?;
     Ok(tried)
 }
@@ -72,94 +112,82 @@ pub fn try_repairs(run: &mut Run<'_>, clues: &mut Clues<'_, '_>, ranked: &[Candi
 fn try_each(
     run: &mut Run<'_>,
     clues: &mut Clues<'_, '_>,
-    ranked: &[Candidate],
+    (ranked, failure): (&[Candidate], Failure),
     tried: &mut Tried,
 ) -> Result<()> {
-    let (end, is_hang) = (run.end(), clues.finding.bug == BugClass::HANG);
-    let horizon = match run.history.ending {
-        Ending::Exited { status: 1.. } => end,
-        ref ending if crashed(ending) => end,
-        _ if is_hang => clues.trail.branches.firsts(end).last().map_or(end, |&(tick, _)| tick),
-        // With no failure to see, nothing tells a good run from a bad one.
-        _ => return Ok(()),
-    };
+    let end = run.end();
+    // A hang has begun once the run reaches no more new code.
+    let last_new = clues.trail.branches.firsts(end).last().filter(|_| failure.ending.is_none());
+    let horizon = last_new.map_or(end, |&(tick, _)| tick);
     let Some((mut experiments, progress)) = run.experimenting()? else { return Ok(()) };
     let (mut repairs, coverage) = (Repairs::new(clues, end), Coverage::new(clues, end));
+    let (start, check) =
+        (coverage.start.max(experiments.earliest()), failed_check(clues).filter(|_| failure.is_raised));
     let mut left = (BASE_BUDGET + REPLAYS * horizon.0).min(MOST_BUDGET);
-    let (share, mut most, mut fails_from) = (left / SHARES, MOST_TRIED, BTreeMap::new());
+    let (share, mut most, mut recurs_from) = (left / SHARES, MOST_TRIED, BTreeMap::new());
     let mut attempt = |from, changes| -> Result<Option<Outcome>> {
         let experiment = Experiment { from, changes, horizon, budget: share.min(left) };
         let outcome = (left > 0).then(|| experiments.run(&experiment, &progress)).transpose()?;
         left = left.saturating_sub(outcome.as_ref().map_or(0, |outcome| outcome.cost));
         Ok(outcome)
     };
-    for (function, line) in likeliest_lines(clues, ranked) {
-        for repair in repairs.of_line(clues, function, line) {
-            // Rounding lets many share a checkpoint.
-            let distance = horizon.since(repair.place.tick).max(SHORTEST).next_power_of_two();
-            let from = horizon.back(distance).max(coverage.start);
-            if horizon.since(from) > share / 2 {
-                continue;
+    for repair in likeliest_lines(ranked).flat_map(|line| repairs.of_line(clues, line.function, line.line)) {
+        // Rounding lets many share a checkpoint.
+        let distance = horizon.since(repair.place.tick).max(SHORTEST).next_power_of_two();
+        let from = horizon.back(distance).max(start);
+        if horizon.since(from) > share / 2 || check.is_some_and(|check| repair.touches(check)) {
+            continue;
+        }
+        // The control: a failure that hangs on a signal or on the threads' turns may not come again.
+        let recurs = match recurs_from.entry(from) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => {
+                *new.insert(attempt(from, Vec::new())?.is_some_and(|it| failure.recurs(&it.ending)))
             }
-            // The control: a failure that hangs on a signal or on the threads' turns may not come again.
-            if !fails_from.contains_key(&from) {
-                let control = attempt(from, Vec::new())?;
-                fails_from.insert(from, control.is_some_and(|it| has_failed(&it.ending, is_hang)));
+        };
+        if !recurs {
+            continue;
+        }
+        let Some(outcome) = attempt(from, repair.changes.clone())? else { break };
+        tried.count += 1;
+        let has_exited = outcome.ending == ExperimentEnding::Exited(0);
+        let is_cut_short =
+            matches!(outcome.ending, ExperimentEnding::LeftTheRecording(_) | ExperimentEnding::OutOfBudget);
+        if has_exited || (is_cut_short && outcome.tick > horizon) {
+            let (gained, lost) = coverage.compare(&outcome, from);
+            if has_exited && lost <= FEW_LOST {
+                most = most.min(tried.count + RIVALS);
             }
-            if !fails_from[&from] {
-                continue;
-            }
-            let Some(outcome) = attempt(from, repair.changes.clone())? else { return Ok(()) };
-            tried.count += 1;
-            if !has_failed(&outcome.ending, is_hang) && outcome.ending != ExperimentEnding::Deadlocked {
-                let (gained, lost) = coverage.compare(&outcome, from);
-                let has_exited = outcome.ending == ExperimentEnding::Exited(0);
-                if has_exited && lost <= FEW_LOST {
-                    most = most.min(tried.count + RIVALS);
-                }
-                tried.survivors.push(Survivor { repair, has_exited, gained, lost });
-            }
-            if tried.count == most {
-                return Ok(());
-            }
+            tried.survivors.push(Survivor { repair, has_exited, gained, lost });
+        }
+        if tried.count == most {
+            break;
         }
     }
     Ok(())
 }
 
-fn likeliest_lines(clues: &mut Clues<'_, '_>, ranked: &[Candidate]) -> Vec<(FunctionId, u32)> {
+fn likeliest_lines(ranked: &[Candidate]) -> impl Iterator<Item = Place> {
     let lines =
         ranked.iter().flat_map(|it| it.lines.iter().map(move |line| (it.score_of(line), line[0].place)));
-    let (mut lines, check) = (Vec::from_iter(lines), failed_check(clues));
+    let mut lines = Vec::from_iter(lines);
     lines.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let lines = lines.into_iter().map(|(_, place)| (place.function, place.line));
-    lines.filter(|&line| Some(line) != check).collect()
+    lines.into_iter().map(|(_, place)| place)
 }
 
-/// The test by which the program chose to give up. Reversing that always gets past it, and tells nothing.
-fn failed_check(clues: &mut Clues<'_, '_>) -> Option<(FunctionId, u32)> {
+/// The last test of the user's that the failure depended on. If the program raised it, reversing that always gets
+/// past it, and tells nothing.
+fn failed_check(clues: &mut Clues<'_, '_>) -> Option<Place> {
     let slice = clues.slice;
-    let branches = slice.nodes.iter().filter(|node| node.kind == NodeKind::Branch);
-    let mut places =
-        branches.filter_map(|node| clues.owner(&node.step).filter(|it| it.0.tick == node.step.tick));
-    let (place, _) = places.next()?;
-    RAISED.contains(&clues.finding.bug).then_some((place.function, place.line))
-}
-
-fn has_failed(ending: &ExperimentEnding, is_hang: bool) -> bool {
-    match ending {
-        ExperimentEnding::Exited(status) => *status != 0,
-        ExperimentEnding::Killed(_) => true,
-        ExperimentEnding::Limit | ExperimentEnding::Deadlocked => is_hang,
-        ExperimentEnding::LeftTheRecording(_) => false,
-    }
+    let mut branches = slice.nodes.iter().filter(|node| node.kind == NodeKind::Branch);
+    branches.find_map(|node| clues.owner(&node.step).map(|it| it.0).filter(|it| it.tick == node.step.tick))
 }
 
 /// The branches of the user's that the recorded run reached.
 struct Coverage<'a> {
     symbols: &'a Symbols,
     first_runs: FxHashMap<GuestAddr, Tick>,
-    /// None of the user's code ran before this.
+    /// The tick of the first.
     start: Tick,
 }
 
@@ -168,7 +196,7 @@ impl<'a> Coverage<'a> {
         let firsts = clues.trail.branches.firsts(end).iter().rev();
         let own = firsts.filter(|&&(tick, pc)| clues.places.at(pc, tick).next().is_some());
         let first_runs = FxHashMap::from_iter(own.map(|&(tick, pc)| (pc, tick)));
-        let start = first_runs.values().min().map_or(end, |first| first.back(LONGEST_RUN));
+        let start = first_runs.values().min().copied().unwrap_or(end);
         Coverage { symbols: clues.symbols, first_runs, start }
     }
 

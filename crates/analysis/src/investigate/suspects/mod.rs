@@ -38,6 +38,7 @@ use crate::finding::Finding;
 use candidates::Candidate;
 use clues::Clues;
 use cures::Cures;
+use experiments::Failure;
 use partings::Partings;
 use signs::Sign;
 
@@ -59,6 +60,8 @@ pub fn rank(case: &mut Case<'_>, finding: &mut Finding, leads: bool) -> Result<(
     if !inputs.is_empty() {
         finding.evidence.insert("input_bytes".into(), serde_json::json!(inputs));
     }
+    // An experiment can only tell whether the run as a whole fails.
+    let failure = Failure::of(case, finding).filter(|_| leads);
     let mut clues = Clues::new(&slice, &mut case.trail, case.run.symbols, finding);
     on_slice::gather(&mut clues);
     omissions::gather(&mut clues);
@@ -67,10 +70,10 @@ pub fn rank(case: &mut Case<'_>, finding: &mut Finding, leads: bool) -> Result<(
     let (partings, mut ranked) = (Partings::find(&mut clues), candidates::rank(&mut clues));
     partings.favour(&mut ranked);
     let shown = finding.blamed().filter(|blamed| blamed.basis == Basis::Shown);
-    // An experiment can only tell whether the run as a whole fails.
-    let is_open = shown.is_none() && leads;
-    let tried = is_open.then(|| experiments::try_repairs(&mut case.run, &mut clues, &ranked)).transpose()?;
-    let cures = Cures::weigh(tried.unwrap_or_default());
+    let cures = match failure.filter(|_| shown.is_none()) {
+        Some(failure) => Cures::weigh(experiments::try_repairs(&mut case.run, &mut clues, &ranked, failure)?),
+        None => Cures::default(),
+    };
     cures.favour(&mut ranked);
 
     let mut suspects: Vec<Suspect> = shown.into_iter().collect();
@@ -85,12 +88,14 @@ pub fn rank(case: &mut Case<'_>, finding: &mut Finding, leads: bool) -> Result<(
         }
         found.push(suspect);
     }
-    if let Some(leader) = overruling(&ranked[..found.len()], &found, finding) {
+    let is_cured = ranked.first().is_some_and(|first| cures.is_telling(first));
+    if let Some(leader) = overruling(&ranked[..found.len()], &found, finding).filter(|_| !is_cured) {
         found[..=leader].rotate_right(1);
     }
     // If there is room, the investigator's own is listed too.
     for suspect in found.into_iter().chain(finding.blamed()) {
-        if suspects.iter().all(|known| (&known.function, &known.path) != (&suspect.function, &suspect.path)) {
+        let name = |it: &Suspect| places::function_name(it.function.as_deref());
+        if suspects.iter().all(|known| (name(known), &known.path) != (name(&suspect), &suspect.path)) {
             suspects.push(suspect);
         }
     }

@@ -53,7 +53,8 @@ impl<'a> Places<'a> {
             let frames =
                 if self.symbols.is_user(pc, tick) { self.symbols.frames(pc, tick) } else { Vec::new() };
             let place = |(frame, level): (StackFrame, u8)| {
-                let (name, next) = (function_name(&frame), FunctionId(self.ids.len() as u32));
+                let (name, next) =
+                    (function_name(frame.function.as_deref()), FunctionId(self.ids.len() as u32));
                 let function = *self.ids.entry((name, frame.path)).or_insert(next);
                 Place { function, pc, level, line: frame.line.unwrap_or(0), tick }
             };
@@ -111,12 +112,13 @@ impl<'a> Places<'a> {
 
     /// The place's function, as a sentence names it.
     pub fn name(&self, place: Place) -> String {
-        function_name(&self.frame(place))
+        function_name(self.frame(place).function.as_deref())
     }
 }
 
-fn function_name(frame: &StackFrame) -> String {
-    let Some(name) = &frame.function else { return "the program".to_owned() };
+/// The function as it is written.
+pub fn function_name(name: Option<&str>) -> String {
+    let Some(name) = name else { return "the program".to_owned() };
     let name = keys::plain_function(name);
     // Closures, and the parts that an optimiser splits off.
     let suffixes =

@@ -18,8 +18,6 @@ use super::places::{FunctionId, Place};
 const MOST_TESTS: usize = 8;
 /// A condition may be written over this many lines.
 const MOST_LINES: u32 = 4;
-/// A conditional move runs at most this long before the branch after it, whose first tick is known.
-pub const LONGEST_RUN: u64 = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RepairKind {
@@ -33,6 +31,14 @@ pub struct Repair {
     /// Its tick is the first at which any of the instructions ran.
     pub place: Place,
     pub changes: Vec<(GuestAddr, Change)>,
+}
+
+impl Repair {
+    /// Whether it is for the line of `test`, or changes that instruction for a line that it was inlined at.
+    pub fn touches(&self, test: Place) -> bool {
+        (self.place.function, self.place.line) == (test.function, test.line)
+            || self.changes.iter().any(|&(pc, _)| pc == test.pc)
+    }
 }
 
 /// A conditional jump, move or set.
@@ -94,21 +100,20 @@ impl Repairs {
     fn read_tests(&mut self, clues: &mut Clues<'_, '_>, code: AddrRange, tick: Tick) {
         let bytes = clues.symbols.file_bytes(code, tick).unwrap_or_default();
         let leaves = |it: &Decoded| it.is_jump() || it.is_call() || it.is_return();
-        let all =
-            Vec::from_iter(Decoded::all(bytes, code.start).filter(|it| it.is_conditional() || leaves(it)));
+        let numbered = Decoded::all(bytes, code.start).zip(0u64..);
+        let all = Vec::from_iter(numbered.filter(|(it, _)| it.is_conditional() || leaves(it)));
         // The conditional jumps since the last instruction that cannot fall through, with their lines.
         let mut jumps: Vec<(&Decoded, u32)> = Vec::new();
-        for (index, decoded) in all.iter().enumerate() {
+        for (index, (decoded, number)) in all.iter().enumerate() {
             if !decoded.is_conditional() {
                 jumps.retain(|_| decoded.is_call());
                 continue;
             }
             let places = Vec::from_iter(clues.places.at(decoded.pc(), tick));
-            let first_run = match decoded.is_conditional_branch() {
-                true => self.first_runs.get(&decoded.pc()).copied(),
-                false => (all[index..].iter().find(|it| leaves(it)))
-                    .and_then(|branch| Some(self.first_runs.get(&branch.pc())?.back(LONGEST_RUN))),
-            };
+            // Only branches have their first ticks noted, so a move or a set is dated by the next.
+            let next = all[index..].iter().find(|(it, _)| leaves(it));
+            let first_run =
+                next.and_then(|(it, later)| Some(self.first_runs.get(&it.pc())?.back(later - number)));
             let mut wholes = Vec::new();
             if decoded.is_conditional_branch() {
                 jumps.push((decoded, places.first().map_or(0, |place| place.line)));

@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::replay::machine::MachineState;
 
 /// About the most memory that they may take. An experiment that needs later ones leaves the recording.
-const MOST_BYTES: usize = 64 << 20;
+const MOST_BYTES: usize = 16 << 20;
 
 #[derive(Default)]
 pub struct Answers {
@@ -87,10 +87,13 @@ impl Answer {
             buffers.iter().any(|buffer| buffer.intersect(written) == Some(written))
         };
         match (&self.effects[..], buffers) {
-            ([Effect::Write { bytes, .. }], [buffer]) => (bytes.len() as u64 <= buffer.len()).then(|| {
+            // Bytes that were read, or a whole structure, begin where the buffer does.
+            ([Effect::Write { bytes, .. }], [buffer])
+                if [self.result as u64, buffer.len()].contains(&(bytes.len() as u64)) =>
+            {
                 let effects = vec![Effect::Write { addr: buffer.start, bytes: bytes.clone() }];
-                Answer { result: self.result, effects }
-            }),
+                (bytes.len() as u64 <= buffer.len()).then_some(Answer { result: self.result, effects })
+            }
             (effects, _) => effects.iter().all(fits).then(|| self.clone()),
         }
     }

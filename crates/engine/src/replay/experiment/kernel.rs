@@ -46,7 +46,7 @@ impl<'a> Kernel<'a> {
             None => Some(Answer::error(ENOSYS)),
             Some(exit_group) => return Reply::End(ExperimentEnding::Exited(args[0] as i32 & 0xff)),
             Some(exit) => {
-                self.threads.note_exit(machine.state.threads[&thread].tid);
+                self.threads.note_exit(machine.state.threads[&thread].tid, args[0] as i32 & 0xff);
                 return Reply::Yield(Answer { result: 0, effects: vec![Effect::ExitThread(thread)] });
             }
             Some(tgkill) if is_fatal(args[2]) => return killed(args[2]),

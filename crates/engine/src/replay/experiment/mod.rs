@@ -59,6 +59,10 @@ impl Experiments<'_> {
 }
 
 impl Experimenting for Experiments<'_> {
+    fn earliest(&self) -> Tick {
+        self.replayer.born
+    }
+
     fn run(&mut self, experiment: &Experiment, progress: &Progress) -> raconteur_core::Result<Outcome> {
         let (replayer, cache, from) = (&mut *self.replayer, &mut self.cache, experiment.from);
         let template = match self.templates.entry(from) {
@@ -72,7 +76,8 @@ impl Experimenting for Experiments<'_> {
             points.entry(pc).or_default().change = Some(change);
         }
         cache.set_points(&points);
-        let cost = replayer.checkpoints.price_of_fork(from).max(LEAST_COST);
+        // It is rounded, since what is resident differs a little from one report to the next.
+        let cost = replayer.checkpoints.price_of_fork(from).max(LEAST_COST).next_power_of_two();
         let trial = Trial::new(template, cache, &mut replayer.shared, cost)?;
         Ok(trial.run(experiment, progress)?)
     }

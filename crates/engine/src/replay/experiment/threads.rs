@@ -25,6 +25,8 @@ pub enum Wait {
 pub struct Threads {
     waits: BTreeMap<ThreadId, Wait>,
     exited: BTreeSet<Pid>,
+    /// That of the last thread to exit.
+    status: i32,
     /// The thread whose wait has run out of time.
     timed_out: Option<ThreadId>,
     pub started: usize,
@@ -35,8 +37,9 @@ impl Threads {
         self.waits.insert(thread, wait);
     }
 
-    pub fn note_exit(&mut self, tid: Pid) {
+    pub fn note_exit(&mut self, tid: Pid, status: i32) {
         self.exited.insert(tid);
+        self.status = status;
     }
 
     /// Whether a futex with this value is the one that the kernel clears when a thread exits. Where each thread
@@ -71,7 +74,7 @@ impl Threads {
             (Some(&next), ..) => next,
             (_, Some(name), _) => return Err(ExperimentEnding::LeftTheRecording(name)),
             (_, _, Some(&next)) => *self.timed_out.insert(next),
-            _ if in_turn.is_empty() => return Err(ExperimentEnding::Exited(0)),
+            _ if in_turn.is_empty() => return Err(ExperimentEnding::Exited(self.status)),
             _ => return Err(ExperimentEnding::Deadlocked),
         };
         self.waits.remove(&next);

@@ -8,7 +8,8 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::time::Duration;
 
-use raconteur_core::model::{AddrRange, Progress, Signal, Tick};
+use iced_x86::{Instruction, Mnemonic};
+use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Progress, Registers, Signal, Tick};
 use raconteur_core::timeline::{Experiment, ExperimentEnding, Outcome};
 use raconteur_core::trace::{Effect, Event, Protection};
 
@@ -38,6 +39,8 @@ const MOST_MEMORY: u64 = 1 << 30;
 /// and for each tick ten times the usual.
 const BASE_TIME: Duration = Duration::from_millis(200);
 const NANOSECONDS_FOR_A_TICK: u64 = 4;
+/// Later than any that `rdtsc` gave the recording.
+const LATE_TIME_STAMP: u64 = 1 << 60;
 
 pub struct Trial<'a> {
     machine: Machine,
@@ -84,7 +87,7 @@ impl<'a> Trial<'a> {
                 let reached = self.marks().iter().filter(|&&mark| mark != 0).count() as u64;
                 let new = reached.saturating_sub(*reached_by_horizon.get_or_insert(reached));
                 if tick.since(horizon) > GRACE + new * EARNED {
-                    return Ok(ExperimentEnding::Limit);
+                    return Ok(ExperimentEnding::Runaway);
                 }
             }
             let goal = if tick < horizon { horizon.min(tick + QUANTUM) } else { tick + QUANTUM };
@@ -104,7 +107,7 @@ impl<'a> Trial<'a> {
         let mut indirect = false;
         while self.machine.tick() < goal && !self.machine.current_mut().exited {
             if self.cost >= experiment.budget {
-                return Ok(Break(ExperimentEnding::Limit));
+                return Ok(Break(ExperimentEnding::OutOfBudget));
             }
             let exit = match self.run_instructions(goal + MARGIN, indirect, experiment.from)? {
                 Continue(exit) => exit,
@@ -117,7 +120,7 @@ impl<'a> Trial<'a> {
                 Exit::Invalid => return Ok(Break(ExperimentEnding::Killed(Signal(libc::SIGSEGV)))),
                 Exit::Unrepeatable | Exit::Unsupported => {
                     let next = self.machine.guest().instruction_at(before.pc);
-                    let Some(after) = instruction::execute(&next, &before, self.shared.trace.cpu()) else {
+                    let Some(after) = self.execute(&next) else {
                         return Ok(Break(ExperimentEnding::LeftTheRecording(next.to_string())));
                     };
                     self.machine.current_mut().registers = after;
@@ -126,7 +129,7 @@ impl<'a> Trial<'a> {
                 Exit::Syscall => match self.kernel.reply(&self.machine) {
                     Reply::Return(answer) => {
                         if !self.apply(answer) {
-                            return Ok(Break(ExperimentEnding::Limit));
+                            return Ok(Break(ExperimentEnding::Runaway));
                         }
                     }
                     Reply::Yield(answer) => {
@@ -159,8 +162,8 @@ impl<'a> Trial<'a> {
                 Some(PtraceStop::Signal(signal)) if signal != Signal(libc::SIGSTOP) => break Some(signal),
                 Some(_) => tracee.resume().doing("run an experiment")?,
                 None => {
-                    self.cost += 2 * allowed.as_nanos() as u64;
-                    return Ok(Break(ExperimentEnding::Limit));
+                    self.cost += allowed.as_nanos() as u64;
+                    return Ok(Break(ExperimentEnding::Runaway));
                 }
             }
         };
@@ -172,6 +175,23 @@ impl<'a> Trial<'a> {
             (Some(signal), _) => Break(ExperimentEnding::Killed(signal)),
             (None, exit) => Continue(exit.unwrap_or(Exit::Continue)),
         })
+    }
+
+    /// The registers after an instruction whose result differs between runs, if it can be made not to.
+    fn execute(&self, next: &Instruction) -> Option<Registers> {
+        let before = self.machine.registers();
+        let mut after = Registers { pc: GuestAddr(next.next_ip()), ..*before };
+        let time = LATE_TIME_STAMP + self.machine.tick().0;
+        match next.mnemonic() {
+            Mnemonic::Cpuid | Mnemonic::Xgetbv => {
+                return instruction::execute(next, before, self.shared.trace.cpu());
+            }
+            Mnemonic::Rdtscp => after[Gpr::Rcx] = 0,
+            Mnemonic::Rdtsc => {}
+            _ => return None,
+        }
+        (after[Gpr::Rdx], after[Gpr::Rax]) = (time >> 32, time & 0xffff_ffff);
+        Some(after)
     }
 
     /// Completes a syscall, and says whether there was room for what it maps.

@@ -1,11 +1,13 @@
 /* As recorded, every gate is shut and the program exits with 0. An experiment opens one by reversing it. */
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -47,7 +49,12 @@ static int use_memory(void) {
 
 int main(int argc, char **argv) {
     char first[4], second[4], *volatile buffer = GATE(reads_elsewhere) ? second : first;
-    read(open(argv[0], O_RDONLY), buffer, 4);
+    struct pollfd file = {open(argv[0], O_RDONLY), POLLIN};
+    poll(&file, 1, -1);
+    read(file.fd, buffer, 4);
+    if (GATE(polled)) return file.revents;
+    if (GATE(exits_thread)) syscall(SYS_exit, 9);
+    if (GATE(traps)) asm volatile("int3");
     if (buffer == second) return buffer[1];
     if (GATE(touches_files)) {
         unlink(argv[0]);

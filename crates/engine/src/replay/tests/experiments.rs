@@ -50,6 +50,8 @@ fn with_no_change_it_is_the_recorded_run_even_after_one_with_a_change() {
 fn it_goes_on_past_what_was_recorded() {
     assert_endings(&[
         ("reads_elsewhere", Exited(b'E'.into())),
+        ("polled", Exited(libc::POLLIN.into())),
+        ("exits_thread", Exited(9)),
         ("uses_threads", Exited(20)),
         ("uses_memory", Exited(33)),
         ("times_out", Exited(libc::ETIMEDOUT)),
@@ -63,13 +65,14 @@ fn it_fails_where_a_real_run_would() {
         ("writes_constant", fault()),
         ("writes_protected", fault()),
         ("aborts", Killed(Signal(libc::SIGABRT))),
+        ("traps", Killed(Signal(libc::SIGTRAP))),
         ("deadlocks", Deadlocked),
     ]);
 }
 
 #[test]
 fn one_that_runs_away_is_ended() {
-    assert_endings(&[("loops", Limit), ("hoards", Limit), ("fills", Limit)]);
+    assert_endings(&[("loops", Runaway), ("hoards", Runaway), ("fills", Runaway)]);
 }
 
 #[test]
