@@ -152,14 +152,14 @@ fn lines(location: &Location) -> impl Iterator<Item = &Site> {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use raconteur_session::SessionOptions;
     use serde_json::json;
 
     use super::*;
 
     /// The one assertion in `check` has failed, and these functions are suspected.
-    fn failed(suspects: &[&str]) -> Diagnosis {
+    pub fn failed(suspects: &[&str]) -> Diagnosis {
         let suspect = |name: &&str| json!({"site": format!("{name}.c:1"), "function": name, "tick": 1, "basis": "suspected", "why": ""});
         let report = json!({
             "schema_version": 1, "bug": "assertion-failure", "summary": "", "trace": "", "pid": 7,

@@ -138,7 +138,7 @@ impl Group<'_> {
     /// None for a result that was withdrawn, such as a hang that a higher limit let finish.
     fn bug(&self) -> Option<TriagedBug> {
         let all = || [self.leader].into_iter().chain(self.joined.iter().copied());
-        let judged = all().filter(|finding| finding.status != Status::New).max_by_key(|it| it.status_set);
+        let judged = all().max_by_key(|finding| (finding.status_set, finding.status != Status::New));
         let status = judged.map(|finding| finding.status).unwrap_or_default();
         let notes = distinct(all().map(|finding| finding.note.as_str()).filter(|note| !note.is_empty()));
         if self.occurrences.is_empty() && status == Status::New && notes.is_empty() {

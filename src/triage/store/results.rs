@@ -128,9 +128,7 @@ impl FindingsDb {
             for (index, diagnosis) in diagnoses.iter().enumerate() {
                 let trace = result.trace.as_deref().filter(|_| index == 0);
                 replaced.extend(self.offer(sql, diagnosis, key.target, &key.input.path, trace)?);
-                for former in &diagnosis.former_keys {
-                    succession::inherit(sql, &diagnosis.dedup_key, former)?;
-                }
+                succession::inherit(sql, key, &diagnosis.dedup_key, &diagnosis.former_keys)?;
                 sql.execute(
                     "INSERT OR IGNORE INTO sightings SELECT id, ?2, ?3, ?4, last_used FROM targets WHERE id = ?1",
                     params![target, digest, diagnosis.dedup_key, diagnosis.stack_hash],
