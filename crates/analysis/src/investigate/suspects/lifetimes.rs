@@ -119,7 +119,10 @@ fn blame(clues: &mut Clues<'_, '_>, sign: Sign, strength: f32, keeper: NodeId, a
     let Some(&caller) = stack.get(1) else { return };
     let is_callers =
         |id: NodeId| clues.owner(&slice[id].step).is_some_and(|(it, _)| it.function == caller.function);
-    if lineage.of_value(keeper).take(HANDING_OVER).any(is_callers) {
+    // It may have been passed by reference.
+    let load = lineage.of_value(keeper).take(2).find(|&id| slice[id].load.is_some());
+    let reference = load.into_iter().flat_map(|load| lineage.of_pointer(load).take(HANDING_OVER));
+    if lineage.of_value(keeper).take(HANDING_OVER).chain(reference).any(is_callers) {
         clues.add(Sign::CallsKeeping, strength, caller, Some(keeper));
     }
 }
