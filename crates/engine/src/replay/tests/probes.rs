@@ -237,11 +237,11 @@ fn a_watch_is_told_from_memory_with_the_same_low_bits() {
     assert_eq!(offsets, Vec::from_iter(0xfffc - 15..0xfffc + 8));
 }
 
-/// Each step's tick and pc, with the depth of its stack, and each access.
-fn steps_of(
-    replayer: &mut Replayer,
-    probes: &Probes,
-) -> (Vec<(Tick, GuestAddr, usize)>, Vec<(Tick, AddrRange)>) {
+/// A tick and a pc, with the depth of the stack.
+type SeenStep = (Tick, GuestAddr, usize);
+
+/// Each step, and each access.
+fn steps_of(replayer: &mut Replayer, probes: &Probes) -> (Vec<SeenStep>, Vec<(Tick, AddrRange)>) {
     let (mut steps, mut accesses) = (Vec::new(), Vec::new());
     scan_all(replayer, probes, |hit, context| match hit {
         Hit::Step { pc } => steps.push((context.tick, pc, context.frames().len())),
