@@ -12,6 +12,7 @@ use super::coverage::Limits;
 use super::investigator::Investigator;
 use super::report::{Notes, ProcessIdentity, RANKING, compose};
 use crate::Run;
+use crate::finding::{Bearing, Finding};
 use crate::heap::HeapLog;
 use crate::slice::dynamic::PassingRun;
 
@@ -45,7 +46,8 @@ pub fn investigate(
                 true => investigator.investigate(case),
                 false => Ok(Vec::new()),
             })?;
-        if let Some(first) = found.first().filter(|first| first.bug.is_bug()) {
+        let is_news = |first: &&Finding| first.bearing != Bearing::LastResort || findings.is_empty();
+        if let Some(first) = found.first().filter(|first| first.bug.is_bug()).filter(is_news) {
             progress.tell(&first.summary);
         }
         findings.extend(found);

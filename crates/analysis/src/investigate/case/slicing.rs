@@ -76,7 +76,9 @@ impl Case<'_> {
     pub(crate) fn decision_seed(&mut self, scene: &Scene) -> Result<Seed> {
         let (tick, called) = (scene.inner_tick, scene.user_tick);
         let calls = self.run.undated_calls(tick)?;
-        let last_resort = calls.iter().filter(|call| call.tick >= called).find(|call| {
+        // An undated call's tick may be any at which it is open, so the user's call is told by its place.
+        let own = calls.iter().rposition(|call| call.site == scene.frame().address).unwrap_or(calls.len());
+        let last_resort = calls[own..].iter().filter(|call| call.tick >= called).find(|call| {
             self.trail.structure(call.target, call.tick).is_some_and(|function| !function.can_return)
         });
         let tick = last_resort.map_or(Ok(called), |call| self.run.date(call))?;

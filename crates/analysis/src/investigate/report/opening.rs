@@ -54,7 +54,7 @@ impl ProcessIdentity {
                 say("Was stopped before the heap's history had been read.")
             }
             Some(_) if heap.is_narrowed => say(&format!(
-                "It has too many allocations for {} to follow, so only those at the address in question were: {allocations} and {frees}.",
+                "It has too many allocations for {} to follow, so only those at an address that the failure names were: {allocations} and {frees}.",
                 case.run.backend()
             )),
             Some(_) => say(&format!("Replayed it while watching its allocators: {allocations} and {frees}.")),

@@ -11,17 +11,23 @@ use super::chain;
 use super::clues::Clues;
 use super::experiments::{Survivor, Tried};
 use super::repairs::RepairKind;
+use super::wording::has_telling_deed;
 
-/// What a sure cure adds to the logarithm of its function's odds. Cross-validation over the tuning set gives 4.7.
-/// It is less here, since people reverse a test more seldom than the benchmark does.
-const WEIGHT: f32 = 4.0;
-/// A cure is half as strong if it gained only this many branches, and this many more for each that it lost.
-const LITTLE_GAINED: f32 = 40.0;
+/// What a sure cure adds to the logarithm of its function's odds. In cross-validation over the tuning set, any from
+/// 4 to 8 does as well. People reverse a test more seldom than the benchmark does, so it is a low one.
+const WEIGHT: f32 = 5.0;
+/// A cure is half as strong if it gained only this many branches. A reversal easily skips the rest of a small
+/// program, while a moved bound leaves nearly every run of the test as it was.
+const LITTLE_GAINED_BY_REVERSAL: f32 = 40.0;
+const LITTLE_GAINED_BY_BOUND: f32 = 4.0;
+/// It must gain this many more for each that it lost.
 const LOSS: f32 = 3.0;
 /// It falls by e for each so many branches by which it is behind the best, and so much of the best's.
 const BEHIND: (f32, f32) = (10.0, 0.05);
 /// For a run whose end was not seen.
 const UNFINISHED: f32 = 0.5;
+/// A value that was cut short or a pointer that was kept makes right tests go wrong, so this is left of their cures.
+const EXPLAINED: f32 = 0.25;
 /// A weaker cure is not given as a suspect's reason.
 const LEAST_TOLD: f32 = 0.3;
 
@@ -34,14 +40,16 @@ pub struct Cures {
 }
 
 impl Cures {
-    pub fn weigh(Tried { count, mut survivors, error }: Tried) -> Cures {
+    pub fn weigh(Tried { count, mut survivors, error }: Tried, ranked: &[Candidate]) -> Cures {
         let net = |it: &Survivor| it.gained as f32 - it.lost as f32;
         let furthest = survivors.iter().map(net).fold(0.0, f32::max);
         let strength = |it: &Survivor| {
             let (gained, behind) =
                 (it.gained as f32, (furthest - net(it)) / (BEHIND.0 + BEHIND.1 * furthest));
+            let is_bound = it.repair.kind == RepairKind::Bound;
+            let little = if is_bound { LITTLE_GAINED_BY_BOUND } else { LITTLE_GAINED_BY_REVERSAL };
             let is_finished = if it.has_exited { 1.0 } else { UNFINISHED };
-            is_finished * (-behind).exp() * gained / (gained + LITTLE_GAINED + LOSS * it.lost as f32)
+            is_finished * (-behind).exp() * gained / (gained + little + LOSS * it.lost as f32)
         };
         // Of two that do as well, a moved bound is the smaller change.
         survivors.sort_by_key(|it| it.repair.kind != RepairKind::Bound);
@@ -54,7 +62,8 @@ impl Cures {
             }
         }
         let total = best.iter().map(|(_, strength)| strength).sum::<f32>().max(1.0);
-        best.iter_mut().for_each(|(_, strength)| *strength /= total);
+        let share = if ranked.first().is_some_and(has_telling_deed) { EXPLAINED } else { 1.0 };
+        best.iter_mut().for_each(|(_, strength)| *strength *= share / total);
         Cures { tried: count, error, best }
     }
 

@@ -119,6 +119,7 @@ fn try_each(
     // A hang has begun once the run reaches no more new code.
     let last_new = clues.trail.branches.firsts(end).last().filter(|_| failure.ending.is_none());
     let horizon = last_new.map_or(end, |&(tick, _)| tick);
+    let failed = horizon.min(clues.slice.seeds[0].tick);
     let Some((mut experiments, progress)) = run.experimenting()? else { return Ok(()) };
     let (mut repairs, coverage) = (Repairs::new(clues, end), Coverage::new(clues, end));
     let (start, check) =
@@ -153,7 +154,7 @@ fn try_each(
         let has_exited = outcome.ending == ExperimentEnding::Exited(0);
         let is_cut_short =
             matches!(outcome.ending, ExperimentEnding::LeftTheRecording(_) | ExperimentEnding::OutOfBudget);
-        if has_exited || (is_cut_short && outcome.tick > horizon) {
+        if has_exited || (is_cut_short && outcome.tick > failed) {
             let (gained, lost) = coverage.compare(&outcome, from);
             if has_exited && lost <= FEW_LOST {
                 most = most.min(tried.count + RIVALS);

@@ -71,7 +71,9 @@ pub fn rank(case: &mut Case<'_>, finding: &mut Finding, leads: bool) -> Result<(
     partings.favour(&mut ranked);
     let shown = finding.blamed().filter(|blamed| blamed.basis == Basis::Shown);
     let cures = match failure.filter(|_| shown.is_none()) {
-        Some(failure) => Cures::weigh(experiments::try_repairs(&mut case.run, &mut clues, &ranked, failure)?),
+        Some(failure) => {
+            Cures::weigh(experiments::try_repairs(&mut case.run, &mut clues, &ranked, failure)?, &ranked)
+        }
         None => Cures::default(),
     };
     cures.favour(&mut ranked);

@@ -30,7 +30,7 @@ pub fn symptom(clues: &Clues<'_, '_>, place: Place) -> String {
 /// The user's line that a node ran for.
 fn site_of(clues: &mut Clues<'_, '_>, node: Option<NodeId>) -> String {
     let place = node.and_then(|node| clues.owner(&clues.slice[node].step));
-    place.map_or("a library".into(), |(place, _)| clues.places.frame(place).site.to_string())
+    place.map_or("a line of a library".into(), |(place, _)| clues.places.frame(place).site.to_string())
 }
 
 /// The function that the line at `place` called on the way to a node.
@@ -140,7 +140,9 @@ pub fn sentence(clues: &mut Clues<'_, '_>, Clue { sign, place, node, .. }: Clue)
         }
         (HeldObject, _) => format!("{name} handled the object here, before {own} read from it."),
         (NewCode | NewCodeAtEnd, _) => {
-            format!("{name} took a way here that it had never taken, shortly before the failure.")
+            format!(
+                "{name} ran this code for the first time, or went a new way in it, shortly before the failure."
+            )
         }
         _ => node.map_or_else(
             || format!("{name} was running when the run failed."),

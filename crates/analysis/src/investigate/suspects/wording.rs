@@ -79,6 +79,13 @@ pub fn deed_of(candidate: &Candidate) -> Option<&Clue> {
         .find(|clue| clue.sign != SkippedSetting || had_object)
 }
 
+/// Whether it did something to a value or a pointer that is seldom meant.
+pub fn has_telling_deed(candidate: &Candidate) -> bool {
+    let is_telling =
+        |sign| ![SkippedSetting, SetOtherFields, SetBeside, SetNearest, LeftUnset].contains(&sign);
+    DEEDS.iter().any(|row| is_telling(row.0) && strong(candidate, row).is_some())
+}
+
 pub fn suspect(clues: &mut Clues<'_, '_>, candidate: &Candidate) -> Suspect {
     let deed = deed_of(candidate);
     let failing_line = candidate.clue(Fails).map(|clue| clue.place.line);

@@ -142,7 +142,7 @@ fn unrecorded(machine: &Machine, syscall: Sysno, args: [u64; 6]) -> Option<Answe
         time if args[0] == 0 => Answer::of(seconds as i64),
         getrandom => Answer::of(args[1] as i64),
         getpid => Answer::of(machine.state.threads.values().next()?.tid.0.into()),
-        close | fsync | fdatasync | unlink | rmdir | prctl | set_robust_list => Answer::of(0),
+        close | prctl | set_robust_list => Answer::of(0),
         rt_sigaction | rt_sigprocmask | sigaltstack => Answer::of(0),
         // The C library asks these of a stream before it first prints, and does without.
         fstat | newfstatat | ioctl if (1..=2).contains(&args[0]) => Answer::error(ENOTTY),
