@@ -21,22 +21,21 @@ const WEIGHTS: &str = "crates/analysis/src/investigate/suspects/weights.txt";
 /// The penalties on the weights of lines and of functions.
 const PENALTIES: [f32; 2] = [0.3, 1.0];
 /// Signs of mistakes that people make and the rules seldom plant. The penalty draws their functions' weights toward
-/// [`TRUSTED_WEIGHT`], and not toward 0.
-const TRUSTED: [&str; 12] = [
-    "HeldAcrossFree",
-    "KeptPointer",
-    "KeptUncounted",
-    "KeptAcrossReuse",
-    "CallsKeeping",
-    "LeftDangling",
-    "Unbalanced",
-    "SkippedSetting",
-    "Narrowed",
-    "WentBelowZero",
-    "BlamedOfFew",
-    "CallsHelperOfFew",
+/// these, and not toward 0.
+const PRIORS: [(&str, f32); 12] = [
+    ("KeptUncounted", 5.0),
+    ("KeptAcrossReuse", 5.0),
+    ("KeptPointer", 3.0),
+    ("HeldAcrossFree", 3.0),
+    ("CallsKeeping", 2.5),
+    ("LeftDangling", 2.5),
+    ("Unbalanced", 2.5),
+    ("SkippedSetting", 2.5),
+    ("Narrowed", 2.5),
+    ("WentBelowZero", 2.5),
+    ("BlamedOfFew", 2.5),
+    ("CallsHelperOfFew", 2.5),
 ];
-const TRUSTED_WEIGHT: f32 = 2.5;
 /// It is added to each likelihood, so that a hopeless case does not bend the weights.
 const HOPE: f32 = 0.02;
 /// The small programs have the mistakes that people make and no rule plants, and they are few.
@@ -178,8 +177,7 @@ pub fn write_weights(examples: &[Example]) -> Result<()> {
         let mut gradient = vec![[0.0; 2]; names.len()];
         examples.iter().for_each(|example| example.pull(&weights, &mut gradient));
         for (sign, kind) in (0..names.len()).flat_map(|sign| [(sign, 0), (sign, 1)]) {
-            let prior =
-                if kind == 1 && TRUSTED.contains(&names[sign].as_str()) { TRUSTED_WEIGHT } else { 0.0 };
+            let prior = PRIORS.iter().find(|it| kind == 1 && it.0 == names[sign]).map_or(0.0, |it| it.1);
             let slope = gradient[sign][kind] - 2.0 * PENALTIES[kind] * (weights[sign][kind] - prior);
             let (mean, square) = (&mut means[sign][kind], &mut squares[sign][kind]);
             (*mean, *square) = (0.9 * *mean + 0.1 * slope, 0.99 * *square + 0.01 * slope * slope);
