@@ -9,7 +9,7 @@ struct request { char *path; int flags; };
 static void release(void *p) { free(p); }
 
 static int request_start(struct request *r, const char *path, int flags) {
-    if (flags < 0) return -1;
+    if (flags < 0) return -1; // MISTAKE
     r->path = strdup(path);
     r->flags = flags;
     return 0;

@@ -272,3 +272,29 @@ fn so_does_a_bound_that_is_off_by_one_but_not_the_check_that_failed() {
     let passed = report["evidence"]["experiments"]["passed"].as_array().unwrap();
     assert!(passed.iter().all(|it| it["site"] != "bound.c:43"), "{passed:#?}");
 }
+
+/// The test that should have grown the array is not on the slice, since nothing ran because of it.
+#[test]
+fn a_repair_is_found_under_address_sanitizer_too() {
+    const CODE: &str = "#include <stdlib.h>
+struct list { int *items; int count, room; };
+static void make_room(struct list *list) {
+    if (list->count > list->room)
+        list->items = realloc(list->items, (list->room *= 2) * sizeof(int));
+}
+static void add(struct list *list, int item) {
+    make_room(list);
+    list->items[list->count++] = item;
+}
+const char *__asan_default_options(void) { return \"detect_leaks=0\"; }
+int main(void) {
+    struct list list = {malloc(4 * sizeof(int)), 0, 4};
+    for (int i = 0; i < 20; i++) add(&list, i);
+    return list.items[19] != 19;
+}
+";
+    let sandbox = Sandbox::new();
+    let report = report(&sandbox, &sandbox.build_c("list", CODE, &["-fsanitize=address"]), &[]);
+    let passed = report["evidence"]["experiments"]["passed"].as_array().unwrap();
+    assert!(passed.iter().any(|it| it["site"] == "list.c:4" && it["change"] == "bound"), "{report:#}");
+}

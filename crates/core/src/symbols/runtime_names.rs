@@ -182,6 +182,8 @@ pub const CALLS_BACK: Names = Names(
 /// Every sanitizer's runtime defines this.
 pub const SANITIZER_SYMBOL: &str = "__sanitizer_set_report_path";
 pub const ASAN_INIT: &str = "__asan_init";
+/// AddressSanitizer calls this hook before it prints a report.
+pub const ASAN_ON_ERROR: &str = "__asan_on_error";
 /// The sanitizers that replace the allocator and watch the heap themselves.
 pub const HEAP_SANITIZER_INIT: Names = Names("__asan_init __msan_init __tsan_init");
 pub const LEAK_CHECK: Names = Names("__lsan::DoLeakCheck*");

@@ -24,7 +24,7 @@ pub struct Experiment {
     pub budget: u64,
 }
 
-/// What a conditional jump, move or set does in place of what it says.
+/// What an instruction does in place of what it says. All but `Trap` are for a conditional jump, move or set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Change {
     Reverse,
@@ -32,6 +32,8 @@ pub enum Change {
     ShiftBound,
     /// It jumps here.
     Retarget(GuestAddr),
+    /// It raises SIGTRAP, which ends the experiment.
+    Trap,
 }
 
 #[derive(Clone, Debug)]

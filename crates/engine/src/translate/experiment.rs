@@ -9,10 +9,15 @@ use super::output::{ProbeSite, SiteKind};
 use super::request::{BlockRequest, Step};
 use crate::layout::Area;
 
-/// Changes the conditions in `bytes`, which lie at the request's pc.
-pub fn change_conditions(request: &BlockRequest<'_>, bytes: &mut [u8]) {
+const INT3: u8 = 0xcc;
+
+/// Changes the instructions in `bytes`, which lie at the request's pc.
+pub fn change_code(request: &BlockRequest<'_>, bytes: &mut [u8]) {
     for (&pc, point) in request.points.iter().filter(|&(&pc, _)| pc >= request.pc) {
         let Some(code) = bytes.get_mut(pc.offset_from(request.pc) as usize..) else { continue };
+        if let (Some(Change::Trap), [first, ..]) = (point.change, &mut *code) {
+            *first = INT3;
+        }
         let instruction = decode::decoder(code, pc).decode();
         // The condition is the low half of the opcode, which follows 0F but for a short jump.
         let opcode = match instruction.condition_code() {
@@ -43,7 +48,7 @@ fn changed(condition: u8, change: Change) -> u8 {
     match change {
         Change::Reverse => condition ^ 1,
         Change::ShiftBound => shifted | condition & 1,
-        Change::Retarget(_) => condition,
+        Change::Retarget(_) | Change::Trap => condition,
     }
 }
 

@@ -109,7 +109,7 @@ pub fn translate(
 ) -> Result<Block, IcedError> {
     let mut fetched = pages.fetch(request.guest, request.pc);
     if request.mode.experiment && !fetched.volatile {
-        experiment::change_conditions(request, &mut fetched.bytes);
+        experiment::change_code(request, &mut fetched.bytes);
     }
     let mut infos = InstructionInfoFactory::new();
     let steps = decode_block(request, &fetched.bytes, fetched.volatile, &mut infos);

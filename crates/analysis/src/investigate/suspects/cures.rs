@@ -30,6 +30,7 @@ const UNFINISHED: f32 = 0.5;
 const EXPLAINED: f32 = 0.25;
 /// A weaker cure is not given as a suspect's reason.
 const LEAST_TOLD: f32 = 0.3;
+const LEAST_TOLD_BOUND: f32 = 0.1;
 
 #[derive(Default)]
 pub struct Cures {
@@ -77,7 +78,10 @@ impl Cures {
 
     /// Whether the function has a cure that is reason enough to suspect it.
     pub fn is_telling(&self, candidate: &Candidate) -> bool {
-        self.of(candidate).is_some_and(|&(_, strength)| strength >= LEAST_TOLD)
+        let least =
+            |it: &Survivor| if it.repair.kind == RepairKind::Bound { LEAST_TOLD_BOUND } else { LEAST_TOLD };
+        self.of(candidate).is_some_and(|(it, strength)| *strength >= least(it))
+            && !has_telling_deed(candidate)
     }
 
     /// The function as a suspect, if so.

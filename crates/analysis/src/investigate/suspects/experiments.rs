@@ -14,19 +14,17 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use raconteur_core::Result;
-use raconteur_core::model::{BugClass, GuestAddr, Signal, Tick};
+use raconteur_core::model::{GuestAddr, Tick};
 use raconteur_core::symbols::Symbols;
 use raconteur_core::timeline::{Experiment, ExperimentEnding, Outcome};
-use raconteur_core::trace::crashed;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::candidates::Candidate;
 use super::clues::Clues;
+use super::failure::Failure;
 use super::places::Place;
 use super::repairs::{Repair, Repairs};
 use crate::Run;
-use crate::finding::{Bearing, Finding};
-use crate::investigate::case::Case;
 use crate::slice::dynamic::NodeKind;
 
 /// On the tuning set, 32 find most of the cures that 250 do, and the later ones are more often false.
@@ -43,10 +41,6 @@ const SHARES: u64 = 4;
 /// Starting later than this before the failure would save less than a checkpoint costs.
 const SHORTEST: u64 = 1 << 20;
 
-/// The failures that a program raises itself.
-pub const RAISED: [BugClass; 4] =
-    [BugClass::ASSERTION_FAILURE, BugClass::UNCAUGHT_EXCEPTION, BugClass::RUST_PANIC, BugClass::ABORT];
-
 /// A repair with which the run did not fail.
 pub struct Survivor {
     pub repair: Repair,
@@ -62,38 +56,6 @@ pub struct Tried {
     pub survivors: Vec<Survivor>,
     /// Why no more could be tried.
     pub error: Option<String>,
-}
-
-/// How the recorded run failed.
-#[derive(Clone, Copy)]
-pub struct Failure {
-    /// `None` for a hang.
-    ending: Option<(Option<Signal>, Option<i32>)>,
-    /// The program chose to give up, as an assertion or a sanitizer does.
-    is_raised: bool,
-}
-
-impl Failure {
-    /// `None` if the way in which the run ended does not show `finding`, and so cannot tell a good run from a bad one.
-    pub fn of(case: &Case<'_>, finding: &Finding) -> Option<Failure> {
-        let (state, is_hang) = (&case.final_state, finding.bug == BugClass::HANG);
-        let is_shown = !matches!(finding.bearing, Bearing::Aside(_)) || finding.test_started.is_some();
-        let has_failed =
-            crashed(&case.run.history.ending) || state.exit_status.is_some_and(|status| status != 0);
-        let ending = (!is_hang).then_some((state.signal.map(|info| info.signal), state.exit_status));
-        let is_raised = RAISED.contains(&finding.bug) || !case.sanitizer.reports.is_empty();
-        (is_hang || (is_shown && has_failed)).then_some(Failure { ending, is_raised })
-    }
-
-    fn recurs(self, ending: &ExperimentEnding) -> bool {
-        use ExperimentEnding::*;
-        match (self.ending, ending) {
-            (Some((signal, _)), Killed(found)) => signal == Some(*found),
-            (Some((_, status)), Exited(found)) => status == Some(*found),
-            (None, Runaway | Deadlocked) => true,
-            _ => false,
-        }
-    }
 }
 
 /// The ranking stands without them, so it fails only if the report is cancelled.
@@ -117,8 +79,8 @@ fn try_each(
 ) -> Result<()> {
     let end = run.end();
     // A hang has begun once the run reaches no more new code.
-    let last_new = clues.trail.branches.firsts(end).last().filter(|_| failure.ending.is_none());
-    let horizon = last_new.map_or(end, |&(tick, _)| tick);
+    let last_new = clues.trail.branches.firsts(end).last().map_or(end, |&(tick, _)| tick);
+    let horizon = failure.tick.unwrap_or(last_new);
     let failed = horizon.min(clues.slice.seeds[0].tick);
     let Some((mut experiments, progress)) = run.experimenting()? else { return Ok(()) };
     let (mut repairs, coverage) = (Repairs::new(clues, end), Coverage::new(clues, end));
@@ -126,7 +88,8 @@ fn try_each(
         (coverage.start.max(experiments.earliest()), failed_check(clues).filter(|_| failure.is_raised));
     let mut left = (BASE_BUDGET + REPLAYS * horizon.0).min(MOST_BUDGET);
     let (share, mut most, mut recurs_from) = (left / SHARES, MOST_TRIED, BTreeMap::new());
-    let mut attempt = |from, changes| -> Result<Option<Outcome>> {
+    let mut attempt = |from, changes: &[_]| -> Result<Option<Outcome>> {
+        let changes = [changes, &failure.traps].concat();
         let experiment = Experiment { from, changes, horizon, budget: share.min(left) };
         let outcome = (left > 0).then(|| experiments.run(&experiment, &progress)).transpose()?;
         left = left.saturating_sub(outcome.as_ref().map_or(0, |outcome| outcome.cost));
@@ -143,13 +106,13 @@ fn try_each(
         let recurs = match recurs_from.entry(from) {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(new) => {
-                *new.insert(attempt(from, Vec::new())?.is_some_and(|it| failure.recurs(&it.ending)))
+                *new.insert(attempt(from, &[])?.is_some_and(|it| failure.recurs(&it.ending)))
             }
         };
         if !recurs {
             continue;
         }
-        let Some(outcome) = attempt(from, repair.changes.clone())? else { break };
+        let Some(outcome) = attempt(from, &repair.changes)? else { break };
         tried.count += 1;
         let has_exited = outcome.ending == ExperimentEnding::Exited(0);
         let is_cut_short =

@@ -16,6 +16,7 @@ mod chain;
 mod clues;
 mod cures;
 mod experiments;
+mod failure;
 mod input_bytes;
 mod lifetimes;
 mod omissions;
@@ -38,7 +39,7 @@ use crate::finding::Finding;
 use candidates::Candidate;
 use clues::Clues;
 use cures::Cures;
-use experiments::Failure;
+use failure::Failure;
 use partings::Partings;
 use signs::Sign;
 
@@ -133,5 +134,5 @@ fn is_sliced(bug: &BugClass) -> bool {
     let endless = [B::HANG, B::STACK_EXHAUSTION];
     let is_of_memory =
         matches!(bug.harm(), Harm::StrayAccess | Harm::StaleOwner) && *bug != B::USE_AFTER_RETURN;
-    is_of_memory || bad_values.contains(bug) || endless.contains(bug) || experiments::RAISED.contains(bug)
+    is_of_memory || bad_values.contains(bug) || endless.contains(bug) || failure::RAISED.contains(bug)
 }

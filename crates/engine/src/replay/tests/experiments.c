@@ -56,10 +56,8 @@ int main(int argc, char **argv) {
     if (GATE(exits_thread)) syscall(SYS_exit, 9);
     if (GATE(traps)) asm volatile("int3");
     if (buffer == second) return buffer[1];
-    if (GATE(touches_files)) {
-        unlink(argv[0]);
-        return creat(strcat(strcpy(malloc(4096), argv[0]), ".new"), 0600);
-    }
+    if (GATE(removes_file)) return unlink(argv[0]);
+    if (GATE(makes_file)) return creat(strcat(strcpy(malloc(4096), argv[0]), ".new"), 0600);
     if (GATE(uses_threads)) return use_threads();
     if (GATE(uses_memory)) return use_memory();
     if (GATE(times_out)) return pthread_mutex_lock(&lock) + pthread_cond_timedwait(&changed, &lock, &(struct timespec){time(NULL) + 99});

@@ -41,7 +41,7 @@ fn assert_endings(gates: &[(&str, ExperimentEnding)]) {
 fn with_no_change_it_is_the_recorded_run_even_after_one_with_a_change() {
     let fixture = Fixture::record(SOURCE);
     let [changed, plain] = &run(&fixture, &[&[("uses_memory", Change::Reverse)], &[]])[..] else { panic!() };
-    assert_eq!((&plain.ending, plain.tick + 1), (&Exited(0), fixture.replayer().end()));
+    assert_eq!((&plain.ending, plain.tick), (&Exited(0), fixture.replayer().end()));
     assert!(plain.branches.contains(&fixture.symbol("jumps")));
     assert!(!changed.branches.contains(&fixture.symbol("jumps")));
 }
@@ -78,8 +78,11 @@ fn one_that_runs_away_is_ended() {
 #[test]
 fn it_touches_no_file() {
     let fixture = Fixture::record(SOURCE);
-    let outcomes = run(&fixture, &[&[("touches_files", Change::Reverse)]]);
-    assert_eq!(outcomes[0].ending, LeftTheRecording("creat".into()));
+    let outcomes = run(&fixture, &[&[("removes_file", Change::Reverse)], &[("makes_file", Change::Reverse)]]);
+    assert_eq!(
+        [&outcomes[0].ending, &outcomes[1].ending],
+        [&LeftTheRecording("unlink".into()), &LeftTheRecording("creat".into())]
+    );
     let exists = |name| fixture.folder.path().join(name).exists();
     assert_eq!([exists("fixture"), exists("fixture.new")], [true, false]);
 }
