@@ -112,6 +112,13 @@ pub fn rank(case: &mut Case<'_>, finding: &mut Finding, leads: bool) -> Result<(
 /// The index of a suspect that goes first although another scored higher.
 fn overruling(ranked: &[Candidate], suspects: &[Suspect], finding: &Finding) -> Option<usize> {
     let [first, second, ..] = ranked else { return None };
+    // The owner of unset memory yields to a function that it gave the memory to, and whose store did not run.
+    let did = |candidate, sign| wording::deed_of(candidate).is_some_and(|deed| deed.sign == sign);
+    if did(first, Sign::LeftUnset)
+        && let Some(setter) = ranked.iter().position(|candidate| did(candidate, Sign::SkippedSetting))
+    {
+        return Some(setter);
+    }
     let is_outermost = first.clue(Sign::Outermost).is_some();
     if finding.basis == Basis::Symptom {
         // That a check failed is where the work starts. So it yields to whatever gave it its value.
