@@ -7,6 +7,7 @@ use raconteur_core::Result;
 use serde_json::{Map, Value as Json};
 
 use super::Operation;
+use crate::expression::split_condition;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum ArgumentKind {
@@ -37,9 +38,9 @@ pub fn parse(operation: &Operation, line: &str) -> Result<Json> {
     let mut rest = line.trim();
     let (usage, takes_condition) =
         operation.usage.strip_suffix("[if COND]").map_or((operation.usage, false), |usage| (usage, true));
-    if let Some((before, condition)) = rest.split_once(" if ").filter(|_| takes_condition) {
-        arguments.insert("cond".into(), condition.trim().into());
-        rest = before.trim_end();
+    if takes_condition && let (before, Some(condition)) = split_condition(rest) {
+        arguments.insert("cond".into(), condition.into());
+        rest = before;
     }
 
     let slot = |word: &'static str| {
