@@ -160,7 +160,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Some(CliCommand::Mcp(args)) => mcp::run(&args),
         Some(CliCommand::Verify(args)) => return verify::run(&args),
         Some(CliCommand::Schema(args)) => schema::run(&args),
-        Some(CliCommand::Learn(args)) => learn::run(&args),
+        Some(CliCommand::Learn(args)) => return learn::run(&args),
         Some(CliCommand::Traces(args)) => traces::list(&args),
         Some(CliCommand::Info(args)) => info::run(&args),
         Some(CliCommand::Pack(args)) => traces::pack(&args),

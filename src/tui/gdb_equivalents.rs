@@ -20,8 +20,7 @@ pub fn in_gdb(request: &UiRequest) -> Option<String> {
             let operand = rest.replace("--reverse", "");
             spelled(Operation::find(name)?.name(), operand.trim(), operand != rest)
         }
-        UiRequest::SeekPrinted(_) | UiRequest::Annotate { .. } | UiRequest::ExportReport(_) => None,
-        UiRequest::HearAgent(_) | UiRequest::FollowAgent | UiRequest::UndoAgent => None,
+        _ => None,
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use raconteur_core::model::{AnalysisReport, Claim, GuestAddr, Tick};
-use raconteur_session::{CallDepth, Direction, Samples, StoppointHits, TickRange};
+use raconteur_session::{CallDepth, Direction, OutputLine, Samples, StoppointHits, TickRange};
 use serde_json::Value as Json;
 
 use super::appearance::highlight::Tokens;
@@ -30,8 +30,10 @@ pub enum UiRequest {
     /// An operation that needs no argument, from a key.
     Move(&'static str),
     Seek(Tick),
-    /// A seek to where a line of output was printed, counting from 1 for the last.
+    /// A seek to where the line of output with this number was printed.
     SeekPrinted(usize),
+    /// Lists some of the lines of output that come before this one.
+    OutputBefore(usize),
     /// A seek that leaves no narration. With a direction, it goes on to the user's code.
     Scrub(Tick, Option<Direction>),
     /// An operation, with its arguments.
@@ -141,6 +143,8 @@ pub enum Update {
     Highlighted(PathBuf, usize, Vec<Tokens>),
     Names(Vec<SourceName>),
     Heap(HeapView),
+    /// Lines that come just before the one with this number.
+    OutputBefore(usize, Vec<OutputLine>),
     CallDepth(Samples<CallDepth>),
     Hits(StoppointHits),
     Answer(QueryResult),

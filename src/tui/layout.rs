@@ -36,8 +36,9 @@ pub struct LayoutNeeds<'a> {
     pub heap_matters: bool,
     pub has_past: bool,
     pub lesson_rows: Option<u16>,
-    pub is_report_withheld: bool,
-    pub has_answer: bool,
+    pub exists: &'a dyn Fn(Pane) -> bool,
+    /// How many rows a pane above the source can fill, if that differs from what a story takes.
+    pub rows_wanted: &'a dyn Fn(Pane) -> Option<usize>,
     pub disassembly_beside: bool,
     pub maximized: bool,
     /// Panes by when they last had the focus, the focused one first.
@@ -66,7 +67,7 @@ pub fn arrange(area: Rect, needs: &LayoutNeeds) -> Vec<PaneSlot> {
 fn tile(area: Rect, needs: &LayoutNeeds) -> Vec<PaneSlot> {
     use Pane::*;
     let slot = |area: Rect, tabs: &[Pane]| {
-        let tabs: Vec<Pane> = tabs.iter().copied().filter(|&tab| tab != Answer || needs.has_answer).collect();
+        let tabs: Vec<Pane> = tabs.iter().copied().filter(|&tab| (needs.exists)(tab)).collect();
         let shown = needs.recent.iter().copied().find(|pane| tabs.contains(pane)).unwrap_or(tabs[0]);
         PaneSlot { area, tabs, shown }
     };
@@ -97,20 +98,23 @@ fn tile(area: Rect, needs: &LayoutNeeds) -> Vec<PaneSlot> {
         (upper, vec![slot(timeline, &[Timeline]), slot(heap, &[Heap])])
     };
 
-    let report_rows = (needs.moments + (height / 5).clamp(2, 8) - 1).min(upper.height / 2 - 1);
-    let is_bare = needs.is_report_withheld && !needs.has_answer && area.width < WIDE;
-    let report_rows = if is_bare { report_rows.min(3) } else { report_rows };
+    let (usual, most) = (needs.moments + (height / 5).clamp(2, 8) - 1, upper.height / 2 - 1);
+    let rows_for = |tabs: &[Pane]| {
+        let wanted = (needs.rows_wanted)(slot(upper, tabs).shown).unwrap_or(usual.into());
+        wanted.max(2).min(most.into()) as u16
+    };
     let (report, journal, work) = if area.width >= VERY_WIDE {
         let (story, work) = split_columns(upper, area.width * 35 / 100);
         let (report, rest) = split_rows(story, story.height * 11 / 20);
         (slot(report, &[Report]), Some(slot(rest, &journal)), work)
     } else if area.width >= WIDE {
-        let (story, work) = split_rows(upper, report_rows);
+        let (story, work) = split_rows(upper, rows_for(&[Report]).max(usual.min(most)));
         let (report, rest) = split_columns(story, area.width * 64 / 100);
         (slot(report, &[Report]), Some(slot(rest, &journal)), work)
     } else {
-        let (story, work) = split_rows(upper, report_rows);
-        (slot(story, &[&[Report], &journal[..]].concat()), None, work)
+        let tabs = [&[Report], &journal[..]].concat();
+        let (story, work) = split_rows(upper, rows_for(&tabs));
+        (slot(story, &tabs), None, work)
     };
     let mut slots = vec![report];
 

@@ -39,6 +39,7 @@ use raconteur_session::recording::RecordOptions;
 use raconteur_session::{Session, SessionOptions, Target};
 
 use self::app::App;
+pub use self::app::rehearsal::{StepVerdict, rehearse};
 pub use self::error::UiError;
 use self::frontend::Frontend;
 use self::jobs::Update;

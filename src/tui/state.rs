@@ -60,6 +60,8 @@ pub struct UiState {
     /// Columns of source that are scrolled off to the left.
     pub pan: usize,
     pub search: String,
+    /// The character of the selected line of output that the user has chosen.
+    pub output_column: Option<usize>,
     pub heap_filter: String,
     pub unfolded: BTreeSet<String>,
     pub watches: Vec<String>,

@@ -4,9 +4,10 @@
 
 use std::path::PathBuf;
 
-use raconteur_core::model::site_key::{ALLOCATED_AT, ORIGIN_AT};
+use raconteur_core::model::site_key::{ALLOCATED_AT, ORIGIN_AT, RAISED_AT};
 use raconteur_core::model::{
-    AnalysisReport, Keyed, Location, Site, StackFrame, Suspect, ThreadId, Tick, innermost_user_frame,
+    AnalysisReport, Basis, Keyed, Location, Pid, SeverityLevel, Site, StackFrame, Suspect, ThreadId, Tick,
+    innermost_user_frame,
 };
 use raconteur_core::symbols::without_template_arguments;
 use serde_json::Value;
@@ -76,6 +77,21 @@ pub fn headline(report: &AnalysisReport) -> Option<String> {
         _ => name(text).or_else(|| fact(text)),
     };
     pattern.split(['{', '}']).enumerate().map(part).collect()
+}
+
+/// Where to open the run, if not at its end: at the first suspect, or else at what was found. A crash is the
+/// end already, but a panic is followed by its clean-up, and other bugs by the rest of the run.
+pub fn opening(report: &AnalysisReport) -> Option<(Pid, Tick)> {
+    let suspected = |suspects: &[Suspect]| {
+        suspects.first().filter(|first| first.basis != Basis::Symptom).map(|it| it.tick)
+    };
+    let last = |ticks: &Keyed<Tick>| ticks.iter().map(|(_, &tick)| tick).max();
+    if report.bug.is_bug() {
+        let shown = report.ticks.get(RAISED_AT).copied().or(last(&report.ticks));
+        return Some((report.pid, suspected(&report.suspects).or(shown.filter(|_| report.crash.is_none()))?));
+    }
+    let other = report.other_findings.iter().find(|other| other.severity.level != SeverityLevel::None)?;
+    Some((other.pid.unwrap_or(report.pid), suspected(&other.suspects).or(last(&other.ticks))?))
 }
 
 /// The ticks that allocated the story's chunks: the guilty one, then those that reused its memory, newest first.

@@ -15,7 +15,9 @@ pub struct RunInfo {
     /// The first tick of the user's code, once it is known.
     pub user_start: Tick,
     pub overview: RunOverview,
+    /// The end of the output, and how many lines come before that.
     pub output: Vec<OutputLine>,
+    pub output_before: usize,
     /// Every process of the trace, with its command line.
     pub processes: Vec<(Pid, String)>,
 }

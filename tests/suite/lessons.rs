@@ -1,7 +1,7 @@
-//! Every lesson, played to its end by doing what it says.
+//! Lessons, as a student takes them and as `learn --check` plays them.
 
-use crate::support::terminal::{DOWN, Terminal};
-use crate::support::{Run, Sandbox};
+use crate::support::terminal::Terminal;
+use crate::support::{RACONTEUR, Run, Sandbox};
 
 /// Waits for each step, and presses its keys.
 #[track_caller]
@@ -29,48 +29,52 @@ fn stepping_back_keeps_the_report_back_and_saves_progress() {
 }
 
 #[test]
-fn reverse_watch() {
-    // How many writes lie on the way depends on the C library, so the last step runs to the line.
-    let steps = [":p timer->on_timeout\r", ":watch timer->on_timeout\r", "C", ":delete\r/= say_goodbye\rR"];
-    play(&Sandbox::new(), "reverse-watch", &steps).shows("· done").quits();
+fn every_built_in_lesson_passes_its_check() {
+    let sandbox = Sandbox::new();
+    let verdicts = sandbox.raconteur(&["learn", "--check"]).succeeds().stdout;
+    assert!(verdicts.contains("race, step 3: done by its keys"), "{verdicts}");
+    assert!(verdicts.contains("reverse-watch, step 4: can be done at uaf_reuse.c:"), "{verdicts}");
+    assert!(!verdicts.contains("as soon as it begins"), "{verdicts}");
+    assert!(!sandbox.raconteur(&["learn", "--list"]).succeeds().stdout.contains("done"));
 }
 
 #[test]
-fn origin() {
+fn a_check_finds_the_steps_that_cannot_be_done() {
     let sandbox = Sandbox::new();
-    play(&sandbox, "origin", &[":origin favourite->name\r", "G\r", ""])
-        .goes_back_to(" in main", "F")
-        .shows("· done")
-        .quits();
+    let code = "int total;
+static void add(int n) {
+    total += n;
 }
-
-#[test]
-fn heap() {
-    let sandbox = Sandbox::new();
-    let mut terminal = play(&sandbox, "heap", &[]);
-    terminal.shows("guilty ━").press("\t\t\t\t\r").shows("step 2 of").press("\r").shows("step 3 of");
-    terminal
-        .press(DOWN)
-        .press("\r")
-        .shows("step 4 of")
-        .press(":seek second_free_at\r")
-        .shows("· done")
-        .quits();
-}
-
-#[test]
-fn smashed_stack() {
-    let sandbox = Sandbox::new();
-    play(&sandbox, "smashed-stack", &[":find_last_write name[16]\r", "\r", ""])
-        .goes_back_to(" in main", "F")
-        .shows("· done")
-        .quits();
-}
-
-#[test]
-fn race() {
-    let sandbox = Sandbox::new();
-    play(&sandbox, "race", &[":watch balance\r", "C", "C"]).shows("· done").quits();
+int main(void) {
+    for (int i = 1; i <= 4; i++) add(i);
+    if (total < 0)
+        total = 0;
+}";
+    let trace = sandbox.record(sandbox.build_c("sum", code, &[]), &[]);
+    let steps = [
+        ("done = { function = 'add', expression = 'n == 3' }", "can be done at sum.c:3"),
+        ("done = { line = 'total -= n' }", "cannot be done: no line of the program's source has"),
+        ("done = { line = 'total = 0' }", "cannot be done: no line of the run"),
+        ("done = { function = 'add', expression = 'n == 9' }", "cannot be done: no line of the run"),
+        ("done = { expression = 'total == 6' }", "can be done at sum.c:"),
+        ("done = { function = 'subtract' }", "cannot be done: "),
+        ("done = { moment = 'clue' }", "cannot be done: `clue` is no mark"),
+        ("done = { operation = 'write_memory' }", "cannot be done: `write_memory` needs a live process"),
+        ("keys = [':p nonsense']\ndone = { operation = 'eval' }", "cannot be done: p nonsense fails"),
+        ("keys = ['home']\ndone = { function = 'add' }", "cannot be done: its keys lead to"),
+        ("done = { answers = ['10'] }", "can be done"),
+    ];
+    let head = format!("version = 1\ntitle = ''\nblind = true\ntrace = {trace:?}\n");
+    sandbox.write(
+        "sum.toml",
+        steps.iter().fold(head, |text, (step, _)| text + &format!("[[step]]\ntask = ''\n{step}\n")),
+    );
+    let checked = sandbox.command(RACONTEUR).args(["learn", "--check", "sum.toml"]).output().unwrap();
+    let verdicts = String::from_utf8_lossy(&checked.stdout);
+    assert_eq!(checked.status.code(), Some(1), "{checked:?}");
+    for ((_, verdict), number) in steps.iter().zip(1..) {
+        assert!(verdicts.contains(&format!("step {number}: {verdict}")), "step {number} of\n{verdicts}");
+    }
 }
 
 #[test]
@@ -84,8 +88,17 @@ fn a_teachers_lesson_tours_the_marks_of_a_packed_trace() {
     sandbox.raconteur(&["pack", "-o", "course/uaf.rcr"]).arg(&trace).succeeds();
     play(&sandbox, "course/tour.toml", &["}"]).shows("Watch this").shows("Tour · done").quits();
 
-    sandbox.write("course/tour.toml", lesson.replace("'drop'", "'dorp'"));
-    play(&sandbox, "course/tour.toml", &[]).shows("waits for the moment dorp: there is no such mark").quits();
+    let question = "\n[[step]]\ntask = 'How big?'\ndone = { answers = ['1 MiB', '1024 KiB'] }";
+    sandbox.write("course/tour.toml", lesson.replace("'drop'", "'dorp'") + question);
+    play(&sandbox, "course/tour.toml", &[])
+        .shows("waits for the moment dorp: there is no such mark")
+        .press("\x0e")
+        .shows("How big?")
+        .press(";12\r")
+        .shows("It is not “12”")
+        .press(";1,024 kib\r")
+        .shows("Tour · done")
+        .quits();
     sandbox.write("course/tour.toml", lesson.replace("moment", "when"));
     sandbox.raconteur(&["learn", "course/tour.toml"]).run().refuses(2, &["tour.toml, line 6", "`when`"]);
     sandbox.raconteur(&["learn", "flying"]).run().refuses(2, &["flying", "--list"]);

@@ -78,6 +78,7 @@ impl App {
             Search if focus == Pane::Heap => {
                 self.open_prompt(Purpose::HeapFilter, &self.state.heap_filter.clone())
             }
+            Search if focus == Pane::Output => self.open_prompt(Purpose::OutputSearch, ""),
             Search => self.open_prompt(Purpose::Search, ""),
             Find => self.open_prompt(Purpose::Find, ""),
             Prompt => self.open_prompt(Purpose::Operation, ""),
@@ -87,14 +88,23 @@ impl App {
             FocusPrevious => self.cycle_focus(false),
             NextTab => self.cycle_tab(true),
             PreviousTab => self.cycle_tab(false),
+            PaneMenu => self.overlay = Some(Overlay::PaneMenu),
+            ToReport | ToSource | ToStack | ToLocals | ToOutput | ToTimeline => {
+                self.go_to_pane(|_, own| own == Some(action))
+            }
             Open => self.open_selection(),
             Up | Down if focus == Pane::Timeline => self.zoom(action == Up),
+            Up | PageUp if self.wants_earlier_output() => self.ask_for_earlier_output(),
             Up => self.move_selection(focus, -1),
             Down => self.move_selection(focus, 1),
             PageUp => self.move_selection(focus, -page),
             PageDown => self.move_selection(focus, page),
             Top => self.move_selection(focus, isize::MIN),
             Bottom => self.move_selection(focus, isize::MAX),
+            CharacterLeft => self.move_by_character(-1),
+            CharacterRight => self.move_by_character(1),
+            PanLeft if focus == Pane::Output => self.move_by_word(Direction::Backward),
+            PanRight if focus == Pane::Output => self.move_by_word(Direction::Forward),
             PanLeft => self.state.pan = self.state.pan.saturating_sub(PAN_COLUMNS),
             PanRight => self.state.pan += PAN_COLUMNS,
             Maximize => self.maximized ^= true,
@@ -109,7 +119,12 @@ impl App {
             CopyReport => {
                 return self.copy("the report", self.state.report().map(AnalysisReport::to_markdown));
             }
+            Hint | AnswerStep | SkipStep if self.state.course.is_none() => {
+                self.message = "That key is for lessons; try `raconteur learn`.".into()
+            }
             Hint => self.give_hint(),
+            AnswerStep => self.ask_for_answer(),
+            SkipStep => self.skip_step(),
             GdbCommands => {
                 self.shows_gdb_commands ^= true;
                 let shows = if self.shows_gdb_commands { "shows" } else { "no longer shows" };
@@ -175,40 +190,6 @@ impl App {
             self.recent.remove(0);
         } else {
             self.state.search.clear();
-        }
-    }
-
-    /// Visits every pane that shows, and those of the first rank that are behind a tab. One that
-    /// is only passed through goes back behind its tab.
-    fn cycle_focus(&mut self, forward: bool) {
-        const FIRST_RANK: [Pane; 5] =
-            [Pane::Report, Pane::Locals, Pane::Narration, Pane::Timeline, Pane::Heap];
-        let (left, slots, mut panes) = (self.focus(), self.slots(), Vec::new());
-        for slot in &slots {
-            panes.extend(slot.tabs.iter().filter(|&&tab| tab == slot.shown || FIRST_RANK.contains(&tab)));
-        }
-        self.cycle(&panes, forward);
-        if let Some((_, covered)) = self.passing.take().filter(|&(passing, _)| passing == left) {
-            self.recent.retain(|&pane| pane != left);
-            if covered != self.focus() {
-                self.recent.retain(|&pane| pane != covered);
-                self.recent.insert(1, covered);
-            }
-        }
-        let focus = self.focus();
-        let covered = slots.iter().find(|slot| slot.tabs.contains(&focus)).map(|slot| slot.shown);
-        let leads = matches!(focus, Pane::Report | Pane::Timeline);
-        self.passing = covered.filter(|&covered| covered != focus && !leads).map(|covered| (focus, covered));
-    }
-
-    fn cycle_tab(&mut self, forward: bool) {
-        let slot = self.slots().into_iter().find(|slot| slot.shown == self.focus());
-        self.cycle(&slot.map(|slot| slot.tabs).unwrap_or_default(), forward);
-    }
-
-    fn cycle(&mut self, panes: &[Pane], forward: bool) {
-        if let Some(index) = panes.iter().position(|&pane| pane == self.focus()) {
-            self.raise(panes[(index + if forward { 1 } else { panes.len() - 1 }) % panes.len()]);
         }
     }
 

@@ -6,8 +6,8 @@ use ratatui::style::Style;
 
 use super::{App, Overlay};
 use crate::tui::jobs::UiJob;
-use crate::tui::overlays::help;
 use crate::tui::overlays::popup::draw_failure;
+use crate::tui::overlays::{help, pane_menu};
 use crate::tui::panes::{LIVE_HINTS, Pane, PaneView};
 use crate::tui::settings::keymap::Action;
 use crate::tui::{chrome, layout};
@@ -24,10 +24,11 @@ impl App {
         buffer.set_style(self.screen, theme.text);
         chrome::borders(&slots, focus, theme, buffer);
         for slot in &slots {
-            let view = PaneView { state, theme, keymap: &self.settings.keymap, area: slot.inner() };
             let content = slot.shown.content(state);
-            let hidden =
-                content.draw(&view, self.lists.entry(content).or_default(), slot.shown == focus, buffer);
+            let list = self.lists.entry(content).or_default();
+            let selected = (slot.shown == focus).then_some(list.selected);
+            let view = PaneView { state, theme, keymap: &self.settings.keymap, area: slot.inner(), selected };
+            let hidden = content.draw(&view, list, buffer);
             chrome::title(slot, &slot.shown.caption(&view), focus, theme, buffer);
             chrome::more(slot, hidden, theme, buffer);
         }
@@ -38,6 +39,7 @@ impl App {
         match (&mut self.overlay, &self.failure) {
             (Some(Overlay::Help { scroll }), _) => help::draw(frame, scroll, &self.settings, buffer),
             (Some(Overlay::Prompt(prompt)), _) => prompt.draw(frame, theme, buffer),
+            (Some(Overlay::PaneMenu), _) => pane_menu::draw(frame, state, &self.settings, buffer),
             (None, Some(failure)) => draw_failure(failure, frame, theme, buffer),
             (None, None) => {}
         }

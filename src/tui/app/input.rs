@@ -26,6 +26,10 @@ impl App {
         self.message.clear();
         self.gdb_command = None;
         let had_failure = self.failure.take().is_some();
+        if self.overlay.take_if(|overlay| matches!(overlay, Overlay::PaneMenu)).is_some() {
+            self.go_to_pane(|letter, _| key.code == KeyCode::Char(letter));
+            return None;
+        }
         if let Some(Overlay::Prompt(_)) = self.overlay {
             // Esc and the next key, typed quickly, arrive as that key with Alt. Readline's own Alt keys stay.
             let is_editing = matches!(key.code, KeyCode::Char('b' | 'd' | 'f') | KeyCode::Backspace);

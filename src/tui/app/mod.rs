@@ -2,10 +2,13 @@
 
 mod actions;
 mod draw;
+mod focus;
 mod input;
 mod mouse;
+mod output_cursor;
 mod planner;
 mod prompting;
+pub mod rehearsal;
 mod schedule;
 mod teaching;
 #[cfg(test)]
@@ -24,7 +27,7 @@ use super::layout::{self, LayoutNeeds, PaneSlot};
 use super::overlays::history::PromptHistory;
 use super::overlays::prompt::Prompt;
 use super::panes::list::{ListRow, ListState};
-use super::panes::{Pane, PaneView, lesson};
+use super::panes::{Pane, PaneView, journal, lesson, output};
 use super::settings::UiSettings;
 use super::state::{ReportStatus, UiState};
 use crate::tui::view_model::ErrorNotice;
@@ -41,6 +44,7 @@ pub enum TerminalEffect {
 enum Overlay {
     Help { scroll: usize },
     Prompt(Box<Prompt>),
+    PaneMenu,
 }
 
 #[derive(Default)]
@@ -78,6 +82,8 @@ pub struct App {
     has_asked: bool,
     /// Once the user has, what the worker finds out leaves the window alone.
     has_zoomed: bool,
+    /// A lesson is being checked, and not taken.
+    is_rehearsal: bool,
 }
 
 impl App {
@@ -102,13 +108,30 @@ impl App {
             heap_matters: state.guilty_allocation().is_some(),
             has_past: !state.lacks_past(),
             lesson_rows: state.course.as_ref().map(|course| lesson::height(course, self.screen.width)),
-            is_report_withheld: matches!(state.report, ReportStatus::Withheld),
-            has_answer: state.answer.is_some(),
+            exists: &|pane| pane.exists(state),
+            rows_wanted: &|pane| self.rows_wanted(pane),
             disassembly_beside: self.disassembly_beside,
             maximized: self.maximized,
             recent: &self.recent,
         };
         layout::arrange(layout::split_off_status(self.screen).0, &needs)
+    }
+
+    /// How many rows a pane above the source can fill, if that differs from what a story takes.
+    fn rows_wanted(&self, pane: Pane) -> Option<usize> {
+        const SHORT_REPORT: usize = 3;
+        let state = &self.state;
+        let is_short = match &state.report {
+            ReportStatus::Ready(report) => state.moments.is_empty() && report.other_findings.is_empty(),
+            ReportStatus::Pending => false,
+            _ => true,
+        };
+        let (width, height) = (self.screen.width.saturating_sub(2), usize::from(self.screen.height));
+        match pane {
+            Pane::Answer => Some(journal::answer_height(state.answer.as_ref()?, width, height)),
+            Pane::Output => Some(output::height(state, width, height)),
+            _ => is_short.then_some(SHORT_REPORT),
+        }
     }
 
     /// The room inside a pane, which is empty if it does not show.
@@ -118,7 +141,8 @@ impl App {
 
     fn view(&self, pane: Pane) -> PaneView<'_> {
         let (theme, keymap) = (self.settings.theme(), &self.settings.keymap);
-        PaneView { state: &self.state, theme, keymap, area: self.area_of(pane) }
+        let selected = (pane == self.focus()).then(|| self.selected_index(pane));
+        PaneView { state: &self.state, theme, keymap, area: self.area_of(pane), selected }
     }
 
     fn list(&mut self, pane: Pane) -> &mut ListState {

@@ -6,7 +6,7 @@ use ratatui::layout::Position;
 
 use super::{App, Overlay};
 use crate::tui::chrome;
-use crate::tui::panes::{Pane, timeline};
+use crate::tui::panes::{Pane, output, timeline};
 use crate::tui::settings::keymap::Action;
 
 const WHEEL_ROWS: isize = 3;
@@ -54,6 +54,11 @@ impl App {
         match pane {
             Pane::Source | Pane::Disassembly if at.x < self.area_of(pane).x + GUTTER => {
                 drop(self.act(Action::Breakpoint))
+            }
+            Pane::Output => {
+                let part = self.list(pane).part_on_line(at.y);
+                self.state.output_column = output::glyph_under(&self.view(pane), row, part, at.x);
+                self.open_selection();
             }
             _ => self.open_selection(),
         }

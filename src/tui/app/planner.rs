@@ -96,7 +96,8 @@ impl App {
         if asked.is_none_or(|(at, asked)| at != position || *asked != query) {
             return Some(UiJob::Details(query));
         }
-        let wants_names = state.names.is_none() && matches!(self.overlay, Some(Overlay::Prompt(_)));
+        let wants_names =
+            state.names.is_none() && (self.is_rehearsal || matches!(self.overlay, Some(Overlay::Prompt(_))));
         (self.unread_source().map(UiJob::Source))
             .or(self.wants_investigation().then_some(UiJob::Investigate))
             .or(wants_names.then_some(UiJob::Names))

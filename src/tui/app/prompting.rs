@@ -63,6 +63,7 @@ impl App {
                 }
             }
             Purpose::Search => self.search(line),
+            Purpose::OutputSearch => self.search_output(line),
             Purpose::HeapFilter => {
                 self.state.heap_filter = line;
                 self.lists.remove(&Pane::Heap);
@@ -91,6 +92,7 @@ impl App {
                     line.split_once(' ').map_or((&*line, None), |(name, note)| (name, Some(note.trim())));
                 self.call("mark", json!({"name": name, "note": note}));
             }
+            Purpose::LessonAnswer => self.judge_answer(&line),
             Purpose::ExportReport => self.request(UiRequest::ExportReport(line.into())),
         }
     }

@@ -32,7 +32,7 @@ impl App {
             RowLink::Tick(tick) if from == Pane::Report => self.seek_in_story(tick),
             RowLink::Tick(tick) => self.seek(tick),
             RowLink::Moment(index) => self.go_to_moment(index),
-            RowLink::Printed(from_end) => self.request(UiRequest::SeekPrinted(from_end)),
+            RowLink::Printed(number) => self.request(UiRequest::SeekPrinted(number)),
             RowLink::Mark(name) => self.call("seek", json!({"target": name})),
             RowLink::Frame(index) => self.call("frame", json!({"n": index})),
             RowLink::Thread(thread) => self.call("thread", json!({"n": thread})),

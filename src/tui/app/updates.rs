@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use raconteur_core::model::site_key::RAISED_AT;
-use raconteur_core::model::{AnalysisReport, Basis, Progress, Tick};
+use raconteur_core::model::{AnalysisReport, Progress};
+use serde_json::json;
 
 use super::App;
 use crate::tui::jobs::{UiRequest, Update};
-use crate::tui::panes::report::FIRST_MOMENT_ROW;
+use crate::tui::panes::report::{FIRST_MOMENT_ROW, OTHER_FINDINGS};
 use crate::tui::panes::{Pane, stack};
 use crate::tui::settings::keymap::Action;
 use crate::tui::state::ReportStatus;
@@ -47,6 +47,7 @@ impl App {
                 self.suggest();
             }
             Update::Heap(heap) => self.state.heap = Some(heap),
+            Update::OutputBefore(number, lines) => self.add_output_before(number, lines),
             Update::CallDepth(scan) => self.state.depth_plot.add(scan),
             Update::Hits(hits) => self.state.breakpoint_hits = hits,
             Update::Answer(answer) => {
@@ -197,31 +198,29 @@ impl App {
         }
     }
 
-    /// Where the screen goes by itself once the report is ready, unless someone has taken over.
-    fn opening_tick(&self) -> Option<Tick> {
-        let report = self.state.report_here().filter(|_| self.state.run.has_past)?;
-        if self.has_asked || self.state.notes.agent.is_some() || self.state.course.is_some() {
-            return None;
+    /// Goes where the report points, unless someone has taken over.
+    fn open_at_finding(&mut self, report: &AnalysisReport) {
+        let is_led = self.has_asked || self.state.notes.agent.is_some() || self.state.course.is_some();
+        let Some((pid, tick)) = story::opening(report).filter(|_| self.state.run.has_past && !is_led) else {
+            return;
+        };
+        if !report.bug.is_bug() {
+            self.state.unfolded.insert(OTHER_FINDINGS.into());
         }
-        // A panic is no crash, and the user's code ends with the clean-up after it.
-        let panic = report.ticks.get(RAISED_AT).copied().filter(|_| report.crash.is_none());
-        report
-            .suspects
-            .first()
-            .filter(|first| first.basis != Basis::Symptom)
-            .map(|first| first.tick)
-            .or(panic)
+        if Some(pid) == self.state.run.pid {
+            self.place_cursor(tick);
+        } else {
+            self.schedule.queue.push(UiRequest::Call("process", json!({"pid": pid})));
+        }
+        self.schedule.queue.push(UiRequest::Scrub(tick, None));
     }
 
     fn tell(&mut self, report: Arc<AnalysisReport>, moments: Vec<StoryMoment>) {
         (self.state.moments, self.state.chosen, self.state.early_report) = (moments, 0, None);
         self.schedule.finish_investigation();
-        self.state.report = ReportStatus::Ready(report);
+        self.state.report = ReportStatus::Ready(report.clone());
         self.schedule.optional_asked.clear();
-        if let Some(tick) = self.opening_tick() {
-            self.place_cursor(tick);
-            self.schedule.queue.push(UiRequest::Scrub(tick, None));
-        }
+        self.open_at_finding(&report);
         self.fit_story_unless_zoomed();
         if let Some(index) = self.state.current_moment() {
             self.list(Pane::Report).select(FIRST_MOMENT_ROW + index);

@@ -1,5 +1,6 @@
 //! How things appear: themes, highlighting, and text made safe for a terminal.
 
+pub mod colours;
 pub mod filter;
 pub mod highlight;
 pub mod text;

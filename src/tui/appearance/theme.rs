@@ -51,6 +51,10 @@ impl Theme {
         Theme::default().restyled(name, &toml::from_str(file).ok()?).ok()
     }
 
+    pub fn has_colours(&self) -> bool {
+        self.accent.fg.is_some()
+    }
+
     /// Reads a user's theme. Roles that it leaves out come from the built-in theme named by `base`.
     pub fn parse(name: &str, file: &str) -> Result<Theme, Mistake> {
         let mut roles: BTreeMap<String, Spanned<String>> = toml::from_str(file)?;

@@ -11,7 +11,7 @@ use crate::tui::panes::list::draw_lines;
 use crate::tui::settings::UiSettings;
 use crate::tui::settings::keymap::{BINDINGS, Binding};
 
-const KEYS_WIDTH: usize = 9;
+const KEYS_WIDTH: usize = 8;
 const COLUMN_WIDTH: u16 = 38;
 
 const INTRODUCTION: &str = "The whole run is recorded, so you can go to any moment of it, backward as easily as \

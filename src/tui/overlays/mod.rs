@@ -2,5 +2,6 @@
 
 pub mod help;
 pub mod history;
+pub mod pane_menu;
 pub mod popup;
 pub mod prompt;

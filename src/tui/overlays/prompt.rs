@@ -24,6 +24,7 @@ pub enum Purpose {
     Operation,
     Find,
     Search,
+    OutputSearch,
     HeapFilter,
     Watch,
     Mark,
@@ -31,6 +32,7 @@ pub enum Purpose {
         mark: String,
     },
     ExportReport,
+    LessonAnswer,
 }
 
 impl Purpose {
@@ -40,6 +42,8 @@ impl Purpose {
             Purpose::Operation => ("Operation", "such as: p node->next, watch count, seek 50%"),
             Purpose::Find => ("Find a file or function", "a few letters of its name"),
             Purpose::Search => ("Search the source", "text, or a line number; nothing finds the next"),
+            Purpose::OutputSearch => ("Search the output", "text; nothing finds the next"),
+            Purpose::LessonAnswer => ("Your answer", "a word or a number"),
             Purpose::HeapFilter => ("Filter the heap", "an address, a site, >SIZE, <SIZE, freed or leaked"),
             Purpose::Watch => ("Watch an expression", "it shows under Locals at every moment"),
             Purpose::Mark => ("Mark this moment", "a name, then a note if you like"),

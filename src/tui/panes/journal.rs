@@ -1,4 +1,4 @@
-//! Lists of things that were said, each a link to its moment: narration, output, marks and answers.
+//! Lists of things that were said, each a link to its moment: narration, marks and answers.
 
 use raconteur_session::Truth;
 use ratatui::style::Style;
@@ -8,6 +8,7 @@ use super::list::{ListRow, ListRows, RowItem, RowLink};
 use super::view::PaneView;
 use crate::tui::appearance::text;
 use crate::tui::settings::keymap::Action;
+use crate::tui::view_model::QueryResult;
 
 pub fn narration<'a>(view: &'a PaneView) -> ListRows<'a> {
     let narration = &view.state.notes.narration;
@@ -20,23 +21,6 @@ pub fn narration<'a>(view: &'a PaneView) -> ListRows<'a> {
         let style = if index + 1 == narration.len() { Style::new() } else { view.theme.dim };
         let number = Span::styled(format!(" {:>digits$}. ", line.n), view.theme.accent);
         hanging(view, number, &line.text, style).link(RowLink::Tick(line.tick))
-    })
-}
-
-/// What the program has yet to write at the cursor is faint.
-pub fn output<'a>(view: &'a PaneView) -> ListRows<'a> {
-    let (theme, output) = (view.theme, &view.state.run.output);
-    if output.is_empty() {
-        return view.notice("The program wrote nothing to stdout or stderr.");
-    }
-    ListRows::new(output.len(), move |index| {
-        let line = &output[index];
-        let is_written = line.tick < view.state.cursor;
-        let (symbol, style) =
-            if line.stream == "stderr" { ('!', theme.warning) } else { ('»', theme.accent) };
-        let gutter = Span::styled(format!(" {} ", if is_written { symbol } else { '·' }), style);
-        hanging(view, gutter, &line.text, if is_written { Style::new() } else { theme.dim })
-            .link(RowLink::Printed(output.len() - index))
     })
 }
 
@@ -98,6 +82,12 @@ pub fn answer<'a>(view: &'a PaneView) -> ListRows<'a> {
         hanging(view, Span::styled(gutter, view.theme.accent), words, Style::new())
             .link(tick.map(RowLink::Tick))
     })
+}
+
+/// How many lines the answer takes in a pane of this width, with its question. It counts no further than `most`.
+pub fn answer_height(answer: &QueryResult, width: u16, most: usize) -> usize {
+    let lines = |words: &str| text::wrap(words, usize::from(width).saturating_sub(4)).len().max(1);
+    1 + answer.lines.iter().take(most).map(|(words, _)| lines(words)).sum::<usize>()
 }
 
 /// `words`, wrapped to the right of `gutter`.

@@ -40,11 +40,25 @@ pub fn rows(view: &PaneView) -> ListRows<'static> {
         (0, Some(name)) => {
             let is_blind = matches!(state.report, ReportStatus::Withheld);
             let why = if is_blind { "type :report, or mark it" } else { "there is no such mark yet" };
-            Some(view.paragraph(&format!("This step waits for the moment {name}: {why}."), theme.warning))
+            view.paragraph(&format!("This step waits for the moment {name}: {why}."), theme.warning)
         }
-        _ if step.hints.is_empty() => None,
-        (0, _) => Some(view.paragraph(&format!("{} gives a hint.", label(Action::Hint)), theme.dim)),
-        (asked, _) => Some(view.paragraph(&step.hints[(asked - 1) % step.hints.len()], theme.warning)),
+        (asked @ 1.., _) if !step.hints.is_empty() => {
+            view.paragraph(&step.hints[(asked - 1) % step.hints.len()], theme.warning)
+        }
+        _ => view.paragraph(&keys(view, step), theme.dim),
     };
-    Vec::from_iter([view.paragraph(&step.task, theme.title)].into_iter().chain(hint)).into()
+    vec![view.paragraph(&step.task, theme.title), hint].into()
+}
+
+fn keys(view: &PaneView, step: &LessonStep) -> String {
+    let offers = [
+        (!step.goal().answers.is_empty(), Action::AnswerStep, "takes your answer"),
+        (!step.hints.is_empty(), Action::Hint, "gives a hint"),
+        (true, Action::SkipStep, "skips the step"),
+    ];
+    let offered = offers.into_iter().filter(|(applies, ..)| *applies);
+    offered
+        .map(|(_, action, does)| format!("{} {does}", view.keymap.label(action)))
+        .collect::<Vec<_>>()
+        .join(" · ")
 }

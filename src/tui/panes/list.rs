@@ -16,7 +16,7 @@ pub enum RowLink {
     Tick(Tick),
     /// One of the story's, by its index.
     Moment(usize),
-    /// Where a line of output was printed, counting from 1 for the last.
+    /// Where the line of output with this number was printed.
     Printed(usize),
     Mark(String),
     Frame(usize),
@@ -160,6 +160,13 @@ impl ListState {
 
     pub fn row_on_line(&self, y: u16) -> Option<usize> {
         self.drawn.iter().find(|(line, _)| *line == y).map(|&(_, row)| row)
+    }
+
+    /// Which of its row's lines is drawn on line `y` of the screen.
+    pub fn part_on_line(&self, y: u16) -> usize {
+        let row = self.row_on_line(y);
+        let above = self.drawn.iter().filter(|&&(line, other)| line < y && Some(other) == row).count();
+        above + if row == Some(self.first) { self.skipped } else { 0 }
     }
 
     /// Draws the rows that fit, and returns whether there are more above and below.

@@ -4,10 +4,11 @@
 
 mod chain;
 mod heap;
-mod journal;
+pub mod journal;
 pub mod lesson;
 pub mod list;
 mod machine;
+pub mod output;
 pub mod report;
 pub mod source;
 pub mod stack;
@@ -42,6 +43,24 @@ pub enum Pane {
     Heap,
 }
 
+/// Each pane's letter in the menu of panes, and the action that goes straight there.
+pub const PANE_KEYS: [(Pane, char, Option<Action>); 14] = [
+    (Pane::Report, 'r', Some(Action::ToReport)),
+    (Pane::Source, 's', Some(Action::ToSource)),
+    (Pane::Stack, 'k', Some(Action::ToStack)),
+    (Pane::Locals, 'l', Some(Action::ToLocals)),
+    (Pane::Output, 'o', Some(Action::ToOutput)),
+    (Pane::Timeline, 'i', Some(Action::ToTimeline)),
+    (Pane::Heap, 'h', None),
+    (Pane::Narration, 'n', None),
+    (Pane::Marks, 'm', None),
+    (Pane::Answer, 'a', None),
+    (Pane::Registers, 'g', None),
+    (Pane::Memory, 'x', None),
+    (Pane::Disassembly, 'd', None),
+    (Pane::Lesson, 'e', None),
+];
+
 /// These stand in for the pairs of keys, whose backward halves need a past.
 pub const LIVE_HINTS: [KeyHint; 4] = [
     (&[Action::Continue], "continue"),
@@ -53,6 +72,15 @@ pub const LIVE_HINTS: [KeyHint; 4] = [
 impl Pane {
     pub fn name(self) -> String {
         format!("{self:?}")
+    }
+
+    /// Some panes have a tab only once there is something to show in them.
+    pub fn exists(self, state: &UiState) -> bool {
+        match self {
+            Pane::Lesson => state.course.is_some(),
+            Pane::Answer => state.answer.is_some(),
+            _ => true,
+        }
     }
 
     /// The pane whose rows this one shows: with no source, disassembly takes its place.
@@ -67,6 +95,7 @@ impl Pane {
             Pane::Source => source::caption(view),
             Pane::Timeline if view.state.run.has_past => timeline::caption(view),
             Pane::Heap => heap::caption(view),
+            Pane::Output => output::caption(view),
             _ => String::new(),
         }
     }
@@ -87,31 +116,26 @@ impl Pane {
             Pane::Timeline | Pane::Heap | Pane::Output if view.state.lacks_past() => {
                 view.notice(&view.state.why_no_past())
             }
-            Pane::Output => journal::output(view),
+            Pane::Output => output::rows(view),
             Pane::Timeline => ListRows::none(),
             Pane::Heap => heap::rows(view),
         }
     }
 
     /// Returns whether rows are hidden above and below.
-    pub fn draw(
-        self,
-        view: &PaneView,
-        list: &mut ListState,
-        focused: bool,
-        buffer: &mut Buffer,
-    ) -> (bool, bool) {
+    pub fn draw(self, view: &PaneView, list: &mut ListState, buffer: &mut Buffer) -> (bool, bool) {
         let header = match self {
             Pane::Timeline if view.state.run.has_past => timeline::lines(view),
             Pane::Heap => heap::header(view).into_iter().collect(),
             Pane::Locals => values::caveat(view).into_iter().collect(),
+            Pane::Output => output::header(view).into_iter().collect(),
             Pane::Answer => journal::question(view).into_iter().collect(),
             _ => Vec::new(),
         };
         list::draw_lines(&header, view.area, buffer);
         let used = (header.len() as u16).min(view.area.height);
         let rest = Rect { y: view.area.y + used, height: view.area.height - used, ..view.area };
-        list.draw(&self.rows(view), rest, buffer, view.theme, focused)
+        list.draw(&self.rows(view), rest, buffer, view.theme, view.selected.is_some())
     }
 
     /// The most useful first.
@@ -124,7 +148,7 @@ impl Pane {
         const WROTE: KeyHint = (&[LastWrite], "who wrote it?");
         const ORIGIN: KeyHint = (&[Origin], "origin");
         const FILL: KeyHint = (&[Maximize], "enlarge");
-        const PANE: KeyHint = (&[FocusNext], "pane");
+        const PANE: KeyHint = (&[FocusNext, PaneMenu], "pane");
         const VIEW: KeyHint = (&[PreviousTab, NextTab], "view");
         const BREAK: KeyHint = (&[Breakpoint], "break");
         const ON_WRITE: KeyHint = (&[Breakpoint], "break on write");
@@ -135,7 +159,7 @@ impl Pane {
         const COPY: KeyHint = (&[Copy], "copy");
         const PROMPT: KeyHint = (&[Prompt], "prompt");
         match self {
-            Pane::Lesson => &[(&[Hint], "hint"), PANE, FILL, PROMPT],
+            Pane::Lesson => &[(&[Hint], "hint"), (&[SkipStep], "skip the step"), PANE, FILL, PROMPT],
             Pane::Report => &[
                 STEP,
                 SCRUB,
@@ -172,9 +196,8 @@ impl Pane {
             Pane::Registers => &[ORIGIN, MEMORY, STEPI, VIEW, COPY],
             Pane::Memory => &[WROTE, ORIGIN, (&[Examine], "follow pointer"), VIEW, ON_WRITE],
             Pane::Marks => &[GO, (&[Mark], "mark"), (&[Edit], "edit note"), (&[Delete], "remove"), VIEW],
-            Pane::Narration | Pane::Output | Pane::Answer => {
-                &[GO, VIEW, (&[Back], "go back"), FILL, COPY, PANE, PROMPT]
-            }
+            Pane::Output => &[(&[PanLeft, PanRight], "word"), GO, (&[Search], "search"), VIEW, FILL, COPY],
+            Pane::Narration | Pane::Answer => &[GO, VIEW, (&[Back], "go back"), FILL, COPY, PANE, PROMPT],
             Pane::Timeline => &[
                 SCRUB,
                 ZOOM,

@@ -17,6 +17,8 @@ use crate::tui::story::{self, StoryMoment};
 /// The verdict's row comes before the moments'.
 pub const FIRST_MOMENT_ROW: usize = 1;
 
+pub const OTHER_FINDINGS: &str = "Other findings";
+
 pub fn caption(view: &PaneView) -> String {
     let Some(report) = view.state.report().filter(|report| report.bug.is_bug()) else { return String::new() };
     let signal = report.crash.as_ref().map(|crash| format!("{}, ", crash.signal)).unwrap_or_default();
@@ -72,7 +74,7 @@ fn report_rows(view: &PaneView, report: &AnalysisReport) -> Vec<ListRow> {
         fold(view, &mut rows, "Evidence", || evidence(view, report));
     }
     if !report.other_findings.is_empty() {
-        let title = format!("Other findings ({})", report.other_findings.len());
+        let title = format!("{OTHER_FINDINGS} ({})", report.other_findings.len());
         fold(view, &mut rows, &title, || other_findings(view, report));
     }
     if report.incomplete_checks().next().is_some() {
@@ -157,9 +159,10 @@ fn moment_rows(view: &PaneView, moments: &[StoryMoment], numbered: bool) -> Vec<
 }
 
 fn fold(view: &PaneView, rows: &mut Vec<ListRow>, title: &str, contents: impl FnOnce() -> Vec<ListRow>) {
-    let open = view.state.is_unfolded(title);
+    let key = title.split(" (").next().unwrap_or(title);
+    let open = view.state.is_unfolded(key);
     let heading = Span::styled(format!(" {} {title}", if open { '▾' } else { '▸' }), view.theme.accent);
-    rows.push(ListRow::new(heading).link(RowLink::Fold(title.into())));
+    rows.push(ListRow::new(heading).link(RowLink::Fold(key.into())));
     if open {
         rows.extend(contents());
     }

@@ -47,29 +47,38 @@ fn row(view: &PaneView, value: &ValueRow, name_width: usize) -> ListRow {
     };
     let indent = " ".repeat((2 * value.depth).min(view.width() / 3));
     let name = text::cut(&format!("{:name_width$}", value.name), view.width() / 2);
-    let mut line = Line::from(vec![
+    let line = Line::from(vec![
         Span::styled(if changed { "•" } else { " " }, theme.warning),
         Span::styled(format!("{indent}{fold}"), theme.dim),
         Span::styled(name, if value.is_watch { theme.keyword } else { theme.function }),
     ]);
     let room = |line: &Line| view.width().saturating_sub(line.width());
+    let mut lines = vec![line];
     if !value.value.is_empty() {
         let style = match () {
             () if !value.is_available => theme.dim,
             () if changed => theme.changed,
             () => Style::new(),
         };
-        line.push_span(Span::styled(" = ", theme.dim));
-        let target = value.target.as_ref().filter(|target| !target.is_alarming);
-        let fitted =
-            short_of(&value.value, room(&line).saturating_sub(target.map_or(0, |it| it.words.width() + 3)));
-        line.push_span(Span::styled(text::cut(&fitted, room(&line)), style));
+        lines[0].push_span(Span::styled(" = ", theme.dim));
+        // Only an address that is known to be sound may lose digits: those of a wild one are the evidence.
+        let shown = match value.target.as_ref().filter(|target| !target.is_alarming) {
+            Some(sound) => short_of(&value.value, room(&lines[0]).saturating_sub(sound.words.width() + 3)),
+            None => value.value.clone(),
+        };
+        let address = shown.split(' ').next().filter(|word| word.trim_start_matches('@').starts_with("0x"));
+        let needed = address.map_or(0, |address| address.len() + usize::from(address.len() < shown.len()));
+        if needed > room(&lines[0]) {
+            lines.push(Line::from(" ".repeat((indent.len() + 5).min(view.width().saturating_sub(needed)))));
+        }
+        if let Some(line) = lines.last_mut() {
+            line.push_span(Span::styled(text::cut(&shown, room(line)), style));
+        }
     }
-    let mut lines = vec![line];
     if let Some(target) = &value.target {
         let words = format!(" → {}", target.words);
         // A warning is worth a line of its own.
-        if target.is_alarming && words.width() > room(&lines[0]) {
+        if target.is_alarming && lines.last().is_some_and(|line| words.width() > room(line)) {
             lines.push(Line::from(format!("  {indent}")));
         }
         if let Some(line) = lines.last_mut().filter(|line| room(line) > 8) {

@@ -18,6 +18,8 @@ pub struct PaneView<'a> {
     pub theme: &'a Theme,
     pub keymap: &'a Keymap,
     pub area: Rect,
+    /// The selected row, if the pane has the focus. Past the end means the last.
+    pub selected: Option<usize>,
 }
 
 impl PaneView<'_> {

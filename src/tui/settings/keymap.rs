@@ -72,7 +72,7 @@ actions! {
         Mark "mark" "m" "mark this moment";
         Edit "edit" "e" "edit a mark's note";
         Delete "delete" "delete X" "remove the selected item";
-        Search "search" "/" "search, or filter the heap";
+        Search "search" "/" "search, or filter a list";
         Find "find" "ctrl-p O" "find a file or function";
         Prompt "prompt" ":" "type any operation";
     }
@@ -88,10 +88,26 @@ actions! {
         PageDown "page_down" "pagedown ctrl-d" "a page down";
         Top "top" "g" "the first row";
         Bottom "bottom" "G" "the last row";
-        PanLeft "pan_left" "h" "scroll the source left";
-        PanRight "pan_right" "l" "scroll it right";
+        PanLeft "pan_left" "h" "left: scroll, word or column";
+        PanRight "pan_right" "l" "right: the same";
+        CharacterLeft "character_left" "ctrl-left" "a character left, in Output";
+        CharacterRight "character_right" "ctrl-right" "a character right";
         Maximize "maximize" "z" "enlarge the pane, or undo";
         Disassembly "disassembly" "d" "show or hide disassembly";
+    }
+    "Go to a pane" {
+        PaneMenu "pane_menu" "v" "any pane, by its letter";
+        ToReport "to_report" "f2" "Report";
+        ToSource "to_source" "f3" "Source";
+        ToStack "to_stack" "f4" "Stack";
+        ToLocals "to_locals" "f5" "Locals";
+        ToOutput "to_output" "f6" "Output";
+        ToTimeline "to_timeline" "f9" "Timeline";
+    }
+    "In a lesson" {
+        Hint "hint" "H" "a hint";
+        AnswerStep "answer" ";" "answer the step's question";
+        SkipStep "skip_step" "ctrl-n" "skip the step";
     }
     "Other" {
         Copy "copy" "y" "copy the selected row";
@@ -99,7 +115,6 @@ actions! {
         ExportReport "export_report" "E" "save the report to a file";
         Theme "theme" "T" "next theme";
         GdbCommands "gdb_commands" "ctrl-g" "show gdb's commands";
-        Hint "hint" "H" "a hint, in a lesson";
         Cancel "cancel" "esc" "cancel what is running";
         Suspend "suspend" "ctrl-z" "suspend";
         Redraw "redraw" "ctrl-l" "redraw the screen";

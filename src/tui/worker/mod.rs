@@ -22,8 +22,8 @@ use super::view_model::{Details, ErrorNotice, HeapView, PositionInfo, RunInfo, S
 use crate::pairing::Export;
 use crate::tui::error::UiError;
 
-/// The last lines of output that are listed.
-const MOST_OUTPUT_LINES: usize = 1_000_000;
+/// So many lines of output are listed at first, from the end, and so many more when asked.
+const OUTPUT_PAGE: usize = 1_000_000;
 
 /// What the worker begins with.
 pub enum SessionSource {
@@ -228,13 +228,14 @@ impl SessionWorker {
             return Ok(RunInfo { pid, is_live: self.is_live(), ..RunInfo::default() });
         };
         let lines = self.session.output(0..0)?.total;
-        let output = self.session.output(lines.saturating_sub(MOST_OUTPUT_LINES)..lines)?.items;
+        let output_before = lines.saturating_sub(OUTPUT_PAGE);
+        let output = self.session.output(output_before..lines)?.items;
         // A process is listed once, as the last program that it ran.
         let programs = self.session.processes().processes.into_iter();
         let processes: BTreeMap<_, _> =
             programs.map(|program| (program.pid, program.argv.join(" "))).collect();
         let processes = processes.into_iter().collect();
-        Ok(RunInfo { pid, has_past: true, overview, output, processes, ..RunInfo::default() })
+        Ok(RunInfo { pid, has_past: true, overview, output, output_before, processes, ..RunInfo::default() })
     }
 
     fn is_live(&self) -> bool {

@@ -8,7 +8,7 @@ use raconteur_core::model::Tick;
 use raconteur_session::{Direction, Operation, Outcome, SeekTarget};
 use serde_json::{Value as Json, json};
 
-use super::SessionWorker;
+use super::{OUTPUT_PAGE, SessionWorker};
 use crate::tui::jobs::{UiRequest, Update};
 use crate::tui::view_model::{LiveStop, QueryResult};
 
@@ -20,7 +20,11 @@ impl SessionWorker {
         let session = &mut self.session;
         match request {
             UiRequest::Seek(tick) => drop(session.seek(&SeekTarget::Tick(tick)).await?),
-            UiRequest::SeekPrinted(from_end) => self.seek_printed(from_end).await?,
+            UiRequest::SeekPrinted(number) => self.seek_printed(number).await?,
+            UiRequest::OutputBefore(number) => {
+                let lines = session.output(number.saturating_sub(OUTPUT_PAGE)..number)?.items;
+                self.send(Update::OutputBefore(number, lines));
+            }
             UiRequest::Scrub(tick, rest) => self.scrub(tick, rest).await?,
             UiRequest::Annotate { mark, note } => {
                 session.annotate_mark(&mark, Some(&*note).filter(|note| !note.is_empty()))?;
@@ -52,8 +56,7 @@ impl SessionWorker {
         self.show(question, outcome);
     }
 
-    async fn seek_printed(&mut self, from_end: usize) -> Result<()> {
-        let number = self.session.output(0..0)?.total.saturating_sub(from_end);
+    async fn seek_printed(&mut self, number: usize) -> Result<()> {
         for line in self.session.printed_output(number..number + 1).await?.items {
             self.session.seek(&SeekTarget::Tick(line.tick)).await?;
         }

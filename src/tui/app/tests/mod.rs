@@ -2,16 +2,17 @@ mod fixture;
 
 use crossterm::event::{Event, KeyCode, MouseButton, MouseEventKind};
 use proptest::prelude::*;
-use raconteur_session::Direction;
+use raconteur_core::model::{ThreadId, Tick};
+use raconteur_session::{Direction, OutputLine};
 use serde_json::json;
 
 use self::fixture::{AppFixture, CALL, CRASH, FREE, RETURN};
 use super::TerminalEffect;
 use crate::tui::jobs::{UiJob, UiRequest, Update};
-use crate::tui::panes::Pane;
+use crate::tui::panes::{PANE_KEYS, Pane};
 use crate::tui::settings::keymap::BINDINGS;
 use crate::tui::state::ReportStatus;
-use crate::tui::view_model::ErrorNotice;
+use crate::tui::view_model::{ErrorNotice, QueryResult};
 
 const SIZES: [(u16, u16); 3] = [(80, 24), (120, 36), (200, 60)];
 
@@ -89,7 +90,7 @@ fn the_events_show_before_the_suspects_which_then_leave_the_user_where_they_went
 
 #[test]
 fn the_help_lists_every_key() {
-    let mut fixture = AppFixture::new(120, 50);
+    let mut fixture = AppFixture::new(120, 60);
     fixture.type_keys("?");
     let screen = fixture.screen();
     assert!(BINDINGS.iter().all(|binding| screen.contains(binding.help)), "{screen}");
@@ -277,6 +278,69 @@ fn a_drag_keeps_its_direction_when_the_cursor_rests_beyond_the_mouse() {
     assert!(matches!(fixture.requests[..], [_, UiRequest::Scrub(_, Some(Direction::Backward))]));
 }
 
+#[test]
+fn a_short_answer_leaves_the_source_more_room_than_the_story() {
+    let mut fixture = AppFixture::new(80, 24);
+    let before = fixture.app.area_of(Pane::Source).height;
+    let lines = vec![("n = 3".into(), None)];
+    fixture.app.apply(Update::Answer(QueryResult { question: "p n".into(), lines }));
+    assert_eq!(
+        (fixture.app.area_of(Pane::Answer).height, fixture.app.area_of(Pane::Source).height),
+        (2, before + 5)
+    );
+}
+
+#[test]
+fn a_wild_pointer_keeps_all_its_digits() {
+    let mut fixture = AppFixture::new(80, 24);
+    let pointer = &mut fixture.app.state.details.values[0];
+    (pointer.name, pointer.value, pointer.target) = ("callback".into(), "0x4142434445464748".into(), None);
+    find(&mut fixture, "0x4142434445464748");
+}
+
+#[test]
+fn a_letter_of_the_menu_or_one_key_goes_to_a_pane() {
+    let mut fixture = AppFixture::new(80, 24);
+    for (pane, letter, _) in PANE_KEYS {
+        fixture.type_keys(&format!("v{letter}"));
+        let shows = fixture.app.focus() == pane && !fixture.app.area_of(pane).is_empty();
+        assert_eq!(shows, pane.exists(&fixture.app.state), "{pane:?}");
+    }
+    fixture.press_quickly([KeyCode::F(6)]);
+    assert_eq!(fixture.app.focus(), Pane::Output);
+}
+
+#[test]
+fn a_clean_exit_with_a_finding_opens_at_the_finding() {
+    let mut report = fixture::report();
+    (report.crash, report.suspects) = (None, Vec::new());
+    report.ticks = [("used_at", RETURN)].into_iter().collect();
+    let mut fixture = AppFixture::replaying();
+    fixture.app.apply(Update::Report(report.into(), Vec::new()));
+    assert_eq!(fixture.app.state.cursor, RETURN);
+}
+
+#[test]
+fn output_has_its_colours_and_is_searched_and_extended() {
+    let line = |text: &str| OutputLine::new(Tick(1), ThreadId::MAIN, "stdout", text.into());
+    let mut fixture = AppFixture::new(80, 24);
+    let run = &mut fixture.app.state.run;
+    (run.output, run.output_before) = (vec![line("\x1b[31mred"), line("to\x1b[mtal=-12 of 7")], 1);
+    fixture.type_keys("vo");
+    let red = find(&mut fixture, "total=");
+    assert_eq!(fixture.buffer()[red].fg, ratatui::style::Color::Indexed(1));
+    fixture.type_keys("/total\nl");
+    assert_eq!((fixture.app.selected_index(Pane::Output), fixture.app.state.output_column), (1, Some(6)));
+    fixture.point(MouseEventKind::Down(MouseButton::Left), red.0 + 8, red.1);
+    assert_eq!(fixture.app.state.output_column, Some(8));
+
+    find(&mut fixture, "Not listed yet: 1 earlier line");
+    fixture.type_keys("gk");
+    assert_eq!(fixture.requests, [UiRequest::SeekPrinted(2), UiRequest::OutputBefore(1)]);
+    fixture.app.apply(Update::OutputBefore(1, vec![line("first")]));
+    find(&mut fixture, "» first");
+}
+
 proptest! {
     #![proptest_config(ProptestConfig::with_cases(48))]
 
@@ -284,7 +348,7 @@ proptest! {
     fn no_size_and_no_input_breaks_the_screen(
         width in prop_oneof![0..60u16, 60..220u16],
         height in 0..50u16,
-        keys in r"[nNsS1-5()<>+0zd?:/Oamxgjk\[\]\t\n\x1blhT-]{0,24}",
+        keys in r"[nNsS1-5()<>+0zd?:/OvoWVt^amxgjk\[\]\t\n\x1blhT-]{0,24}",
         (x, y) in (0..220u16, 0..50u16),
     ) {
         let mut fixture = AppFixture::new(width, height);

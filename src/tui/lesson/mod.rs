@@ -1,21 +1,24 @@
 //! Lessons: data files that set tasks on a recording, and say how to tell that each is done.
 
+mod progress;
+
 use std::collections::BTreeSet;
-use std::io;
 use std::path::{Path, PathBuf};
 
+use crossterm::event::{KeyCode, KeyEvent};
 use raconteur_core::config::{self, ConfigError, Mistake};
 use raconteur_session::Operation;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use toml::Spanned;
 
+pub use self::progress::FinishedLessons;
+use super::settings::keys::Key;
 use crate::demo::Demo;
 
 const VERSION: u32 = 1;
-const PROGRESS_FILE: &str = "lessons.json";
 
 macro_rules! lessons {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../lessons/", $name, ".toml")))),*] };
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../lessons/", $name, ".toml")))),*] };
 }
 
 /// In the order in which to take them.
@@ -46,6 +49,9 @@ pub struct LessonStep {
     pub task: String,
     #[serde(default)]
     pub hints: Vec<String>,
+    /// One way to do it, for `learn --check` and for a student who skips it.
+    #[serde(default)]
+    pub keys: Vec<Spanned<String>>,
     done: Spanned<LessonGoal>,
 }
 
@@ -62,6 +68,9 @@ pub struct LessonGoal {
     pub expression: Option<String>,
     /// It must have succeeded since the step began.
     pub operation: Option<String>,
+    /// The student must have typed one of these.
+    #[serde(default)]
+    pub answers: Vec<String>,
 }
 
 /// What a lesson is taught on. A lesson cannot name a program: opening one runs nothing of its author's.
@@ -71,10 +80,16 @@ pub enum LessonSubject<'a> {
 }
 
 impl LessonGoal {
+    /// Case, spaces and the commas in a number do not matter.
+    pub fn accepts(&self, typed: &str) -> bool {
+        let bare = |answer: &str| answer.replace([' ', ','], "").to_lowercase();
+        self.answers.iter().any(|answer| bare(answer) == bare(typed))
+    }
+
     /// Fails with the reason why no student could reach it.
     fn check(&self, is_blind: bool) -> Result<(), String> {
         if *self == LessonGoal::default() {
-            Err("`done` needs a line, function, moment, expression or operation".into())
+            Err("`done` needs a line, function, moment, expression, operation or answers".into())
         } else if is_blind && self.moment.as_ref().is_some_and(|name| name.ends_with("_at")) {
             Err("a blind lesson has no report to take that moment from; use `line` or a mark".into())
         } else if let Some(unknown) = self.operation.as_ref().filter(|name| Operation::find(name).is_none()) {
@@ -89,6 +104,14 @@ impl LessonStep {
     pub fn goal(&self) -> &LessonGoal {
         self.done.get_ref()
     }
+}
+
+/// One of a step's `keys`: a key's name, or a line that begins with `:` or `/` and ends with Enter.
+pub fn presses(entry: &str) -> Result<Vec<KeyEvent>, String> {
+    if entry.len() > 1 && entry.starts_with([':', '/']) {
+        return Ok(entry.chars().map(KeyCode::Char).chain([KeyCode::Enter]).map(KeyEvent::from).collect());
+    }
+    Ok(vec![entry.parse::<Key>()?.into()])
 }
 
 impl Lesson {
@@ -132,6 +155,9 @@ impl Lesson {
         }
         for step in &lesson.steps {
             step.goal().check(lesson.blind).map_err(|why| Mistake::at(&step.done, why))?;
+            for entry in &step.keys {
+                presses(entry.get_ref()).map_err(|why| Mistake::at(entry, why))?;
+            }
         }
         Ok(lesson)
     }
@@ -146,11 +172,12 @@ pub struct LessonRun {
     pub hints_asked: usize,
     /// The operations that succeeded in this step.
     pub performed: BTreeSet<String>,
+    pub is_answered: bool,
 }
 
 impl LessonRun {
     pub fn new(lesson: Lesson) -> LessonRun {
-        LessonRun { lesson, step: 0, hints_asked: 0, performed: BTreeSet::new() }
+        LessonRun { lesson, step: 0, hints_asked: 0, performed: BTreeSet::new(), is_answered: false }
     }
 
     /// Nothing, once the lesson is done.
@@ -160,49 +187,8 @@ impl LessonRun {
 
     pub fn advance(&mut self) {
         self.step += 1;
-        self.hints_asked = 0;
+        (self.hints_asked, self.is_answered) = (0, false);
         self.performed.clear();
-    }
-}
-
-/// The lessons that have been played to their end.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub struct FinishedLessons {
-    version: u32,
-    pub lessons: BTreeSet<String>,
-}
-
-impl FinishedLessons {
-    pub fn load() -> FinishedLessons {
-        let path = config::state_path(PROGRESS_FILE);
-        path.and_then(|path| FinishedLessons::read(&path).ok()).unwrap_or_default()
-    }
-
-    pub fn add(lesson: &Lesson) -> io::Result<()> {
-        let path = config::state_path(PROGRESS_FILE).ok_or(io::ErrorKind::NotFound)?;
-        FinishedLessons::add_at(&path, &lesson.name)
-    }
-
-    fn read(path: &Path) -> io::Result<FinishedLessons> {
-        let unusable = |why: &str| io::Error::other(format!("{} {why}", path.display()));
-        let stored: serde_json::Value = match std::fs::read(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(FinishedLessons::default()),
-            bytes => serde_json::from_slice(&bytes?).unwrap_or_default(),
-        };
-        if stored["version"].as_u64() > Some(VERSION.into()) {
-            return Err(unusable("was written by a newer raconteur; upgrade raconteur"));
-        }
-        serde_json::from_value(stored).map_err(|_| unusable("is damaged; mend or remove it"))
-    }
-
-    /// A file that cannot be read is left as it is.
-    fn add_at(path: &Path, name: &str) -> io::Result<()> {
-        let mut finished = FinishedLessons { version: VERSION, ..FinishedLessons::read(path)? };
-        finished.lessons.insert(name.into());
-        std::fs::create_dir_all(path.with_file_name(""))?;
-        let draft = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
-        serde_json::to_writer(&draft, &finished)?;
-        Ok(draft.persist(path).map(drop)?)
     }
 }
 
@@ -218,19 +204,6 @@ mod tests {
     }
 
     #[test]
-    fn progress_of_version_1_grows_and_a_newer_one_is_left_alone() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join(PROGRESS_FILE);
-        std::fs::write(&path, r#"{"version":1,"lessons":["heap"]}"#).unwrap();
-        FinishedLessons::add_at(&path, "race").unwrap();
-        assert_eq!(Vec::from_iter(FinishedLessons::read(&path).unwrap().lessons), ["heap", "race"]);
-
-        std::fs::write(&path, r#"{"version":2}"#).unwrap();
-        assert!(FinishedLessons::add_at(&path, "race").unwrap_err().to_string().contains("newer raconteur"));
-        assert_eq!(std::fs::read_to_string(&path).unwrap(), r#"{"version":2}"#);
-    }
-
-    #[test]
     fn a_teachers_mistake_is_named() {
         for (text, expected) in [
             ("version = 2\nnovelty = 1", "version 1"),
@@ -243,6 +216,10 @@ mod tests {
             (
                 "version = 1\ntitle = ''\ndemo = 'uaf'\nblind = true\nstep = [{task = '', done = {moment = 'freed_at'}}]",
                 "has no report",
+            ),
+            (
+                "version = 1\ntitle = ''\ndemo = 'uaf'\nstep = [{task = '', keys = ['entr'], done = {line = 'x'}}]",
+                "`entr` is no key",
             ),
         ] {
             let mistake = format!("{:?}", Lesson::parse("", text).unwrap_err());

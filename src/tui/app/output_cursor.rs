@@ -1,0 +1,76 @@
+//! The cursor in the program's output: by word, by character and by search.
+
+use raconteur_session::{Direction, OutputLine};
+
+use super::App;
+use crate::tui::appearance::colours;
+use crate::tui::jobs::UiRequest;
+use crate::tui::panes::{Pane, output, source};
+
+impl App {
+    fn selected_output(&self) -> usize {
+        self.selected_index(Pane::Output).min(self.state.run.output.len().saturating_sub(1))
+    }
+
+    pub(super) fn move_by_word(&mut self, direction: Direction) {
+        let glyphs = output::glyphs(&self.state, self.selected_output());
+        let at = output::cursor(&self.state, &glyphs);
+        let mut starts = output::words(&glyphs).into_iter().map(|word| word.start);
+        let next = match direction {
+            Direction::Forward => starts.find(|&start| start > at),
+            Direction::Backward => starts.rfind(|&start| start < at),
+        };
+        self.state.output_column = next.or(self.state.output_column);
+    }
+
+    pub(super) fn move_by_character(&mut self, characters: isize) {
+        self.raise(Pane::Output);
+        let at = output::cursor(&self.state, &output::glyphs(&self.state, self.selected_output()));
+        self.state.output_column = Some(at.saturating_add_signed(characters));
+    }
+
+    /// Goes to the next match after the cursor, and round to the first. With nothing, it repeats the last search.
+    pub(super) fn search_output(&mut self, wanted: String) {
+        let is_repeated = wanted.is_empty();
+        if !is_repeated {
+            self.state.search = wanted;
+        }
+        let (state, from) = (&self.state, self.selected_output());
+        let (lines, at) = (&state.run.output, output::cursor(state, &output::glyphs(state, from)));
+        let in_line = |passed: usize| {
+            let index = (from + passed).checked_rem(lines.len())?;
+            let shown = colours::plain(&lines[index].text);
+            let starts = source::find_all(&shown, &state.search).into_iter();
+            let mut columns = starts.map(|start| shown[..start].chars().count());
+            Some((index, columns.find(|&column| passed > 0 || !is_repeated || column > at)?))
+        };
+        match (0..=lines.len()).find_map(in_line) {
+            Some((index, column)) => {
+                self.state.output_column = Some(column);
+                self.list(Pane::Output).center(index);
+            }
+            None => {
+                let part = if state.run.output_before > 0 { "lines that are listed" } else { "output" };
+                self.message = format!("“{}” is not in the {part}.", state.search);
+            }
+        }
+    }
+
+    pub(super) fn wants_earlier_output(&self) -> bool {
+        self.focus() == Pane::Output && self.selected_output() == 0 && self.state.run.output_before > 0
+    }
+
+    pub(super) fn ask_for_earlier_output(&mut self) {
+        self.request(UiRequest::OutputBefore(self.state.run.output_before));
+    }
+
+    pub(super) fn add_output_before(&mut self, number: usize, lines: Vec<OutputLine>) {
+        let (selected, count, run) = (self.selected_output(), lines.len(), &mut self.state.run);
+        // A held key asks for the same lines twice.
+        if number == run.output_before {
+            run.output.splice(..0, lines);
+            run.output_before -= count;
+            self.list(Pane::Output).center(selected + count);
+        }
+    }
+}
