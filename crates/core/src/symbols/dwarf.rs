@@ -118,10 +118,35 @@ impl DebugInfo {
         let split = unit.dwo_id.and_then(|id| self.split_units.loaded(id));
         let index = match &split {
             Some(split) => &split.index,
-            None => self.index.get_or_init(|| UnitIndex::of_file(&self.sections)),
+            None => self.index(),
         };
         let next = || Die::at(index, unit, frames.next().ok()??.dw_die_offset?);
         look(&std::iter::from_fn(next).collect::<Vec<_>>())
+    }
+
+    /// Shows `look` the root entry of each unit of the user's, and a split unit's skeleton, which has its files.
+    pub fn each_user_unit(
+        &self,
+        library_code: &LibraryCode,
+        mut look: impl FnMut(&Die<'_>, Option<gimli::UnitRef<'_, Reader>>),
+    ) {
+        for unit in self.user_units(library_code) {
+            let unit = unit.unit_ref(&self.sections);
+            let Some(skeleton) = Skeleton::of(unit) else {
+                Die::at(self.index(), unit, unit.header.root_offset()).inspect(|root| look(root, None));
+                continue;
+            };
+            let Some(split) = self.split_units.load(&skeleton) else { continue };
+            for mut part in units(&split.sections) {
+                part.copy_relocated_attributes(&unit);
+                let root = Die::at(&split.index, part.unit_ref(&split.sections), part.header.root_offset());
+                root.inspect(|root| look(root, Some(unit)));
+            }
+        }
+    }
+
+    fn index(&self) -> &UnitIndex {
+        self.index.get_or_init(|| UnitIndex::of_file(&self.sections))
     }
 
     pub fn units(&self) -> impl Iterator<Item = gimli::Unit<Reader>> {

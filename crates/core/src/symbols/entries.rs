@@ -4,6 +4,7 @@
 //! another unit of the file. `dwz` moves them to a partial unit, which may be in a supplementary
 //! file. `-fdebug-types-section` gives each type a unit of its own, known by a signature.
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use gimli::{AttributeValue, DebugTypeSignature, DwAt, UnitOffset, UnitRef, UnitType, constants as dw};
@@ -107,6 +108,35 @@ impl<'a> Die<'a> {
 
     pub fn name(&self) -> Option<Reader> {
         self.unit.attr_string(self.raw.attr_value(dw::DW_AT_name)?).ok()
+    }
+
+    pub fn linkage_name(&self) -> Option<Reader> {
+        let names = [dw::DW_AT_linkage_name, dw::DW_AT_MIPS_linkage_name];
+        self.unit.attr_string(names.into_iter().find_map(|name| self.raw.attr_value(name))?).ok()
+    }
+
+    /// The number, in its unit's line table, of the file that declares it.
+    pub fn file_number(&self) -> Option<u64> {
+        match self.raw.attr_value(dw::DW_AT_decl_file)? {
+            AttributeValue::FileIndex(number) => Some(number),
+            other => other.udata_value(),
+        }
+    }
+
+    pub fn is_inlined_copy(&self) -> bool {
+        self.raw.tag() == dw::DW_TAG_inlined_subroutine
+    }
+
+    /// The addresses of its code, in the compiler's order.
+    pub fn ranges(&self) -> Vec<Range<u64>> {
+        let Ok(mut ranges) = self.unit.die_ranges(&self.raw) else { return Vec::new() };
+        let ranges = std::iter::from_fn(|| ranges.next().ok()?).map(|range| range.begin..range.end);
+        ranges.filter(|range| !range.is_empty()).collect()
+    }
+
+    /// Tells it from other entries, for as long as its unit is borrowed.
+    pub fn id(&self) -> (usize, UnitOffset) {
+        (std::ptr::from_ref(self.unit.unit).addr(), self.raw.offset())
     }
 
     /// The entry that the attribute `name` refers to.

@@ -13,6 +13,7 @@ use super::bytes::Bytes;
 use super::debug_files::{DebugFile, DebugSearch};
 use super::dwarf::{DebugInfo, InlineLevel};
 use super::gaps::DebugInfoGap;
+use super::inlined::{self, InlinedFunction};
 use super::library_code::LibraryCode;
 use super::line_table::LineTable;
 use super::names::demangle;
@@ -33,6 +34,7 @@ pub struct Image {
     debug_info: OnceLock<Option<DebugInfo>>,
     describes_user_code: OnceLock<bool>,
     lines: OnceLock<LineTable>,
+    inlined: OnceLock<Vec<InlinedFunction>>,
     scopes: Mutex<FxHashMap<u64, Arc<[InlineLevel]>>>,
     is_user: Mutex<FxHashMap<u64, bool>>,
 }
@@ -64,6 +66,7 @@ impl Image {
             debug_info: OnceLock::new(),
             describes_user_code: OnceLock::new(),
             lines: OnceLock::new(),
+            inlined: OnceLock::new(),
             is_user: Mutex::default(),
             scopes: Mutex::default(),
         }
@@ -102,6 +105,12 @@ impl Image {
     pub fn lines(&self) -> &LineTable {
         self.lines.get_or_init(|| {
             self.debug_info().map(|info| LineTable::read(info, &self.library_code)).unwrap_or_default()
+        })
+    }
+
+    pub fn inlined(&self) -> &[InlinedFunction] {
+        self.inlined.get_or_init(|| {
+            self.debug_info().map(|info| inlined::read(info, &self.library_code)).unwrap_or_default()
         })
     }
 

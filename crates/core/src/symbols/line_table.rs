@@ -10,7 +10,7 @@ use super::built_sources::BuiltSource;
 use super::bytes::Reader;
 use super::dwarf::DebugInfo;
 use super::library_code::LibraryCode;
-use super::paths::join;
+use super::paths::file_in;
 use crate::model::{AddrRange, GuestAddr};
 
 /// Instructions that the compiler attributes to one line. With inlining, it is the innermost line.
@@ -142,10 +142,8 @@ fn read_unit(
         }
         let Some(entry) = row.file(header) else { continue };
         let file = *files.entry(row.file_index()).or_insert_with(|| {
-            let folder = entry.directory(header).filter(|_| entry.directory_index() != 0);
-            let parts = [folder, Some(entry.path_name())].map(|part| unit.attr_string(part?).ok());
             let checksum = Some(*entry.md5()).filter(|checksum| *checksum != [0; 16]);
-            intern(join([unit.comp_dir.clone()].into_iter().chain(parts)), checksum)
+            intern(file_in(unit, row.file_index()).unwrap_or_default(), checksum)
         });
         sequence.push(LineRow {
             start: row.address(),

@@ -16,6 +16,8 @@ mod dwarf;
 mod entries;
 mod gaps;
 mod image;
+mod inlined;
+mod inlined_flow;
 mod library_code;
 mod line_table;
 mod module;
@@ -43,6 +45,8 @@ use debug_files::DebugSearch;
 pub use debug_files::{DebugFile, DebugFileKind};
 pub use gaps::{DebugInfoGap, UnknownVariables};
 use image::Image;
+pub use inlined::InlinedCopy;
+pub use inlined_flow::InlinedFlow;
 pub use library_code::LibraryCode;
 pub use line_table::LineSpan;
 use module::Module;
@@ -238,7 +242,7 @@ impl Symbols {
         found
     }
 
-    /// The user's functions that have a symbol.
+    /// The user's functions: those that have a symbol, and then those that were always inlined.
     pub fn user_functions(&self) -> Vec<UserFunction> {
         let mut functions = Vec::new();
         for module in self.user() {
@@ -253,6 +257,11 @@ impl Symbols {
             }
         }
         functions.dedup_by_key(|function| function.entry);
+        let named: FxHashSet<String> = functions.iter().map(|function| function.name.clone()).collect();
+        for module in self.user_once() {
+            let inlined = module.image.inlined().iter().filter_map(|function| function.listed(module));
+            functions.extend(inlined.filter(|function| !named.contains(&function.name)));
+        }
         functions
     }
 

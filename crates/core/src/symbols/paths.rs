@@ -16,6 +16,15 @@ pub fn join(parts: impl IntoIterator<Item = Option<Reader>>) -> PathBuf {
     normalize(&parts.collect::<PathBuf>())
 }
 
+/// The source file that has this number in a unit's line table.
+pub fn file_in(unit: gimli::UnitRef<'_, Reader>, number: u64) -> Option<PathBuf> {
+    let header = unit.line_program.as_ref()?.header();
+    let file = header.file(number)?;
+    let folder = file.directory(header).filter(|_| file.directory_index() != 0);
+    let parts = [folder, Some(file.path_name())].map(|part| unit.attr_string(part?).ok());
+    Some(join([unit.comp_dir.clone()].into_iter().chain(parts)))
+}
+
 /// Removes `.` and `..` without asking the file system.
 pub fn normalize(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();

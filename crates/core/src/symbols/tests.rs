@@ -107,3 +107,17 @@ fn it_is_told_why_variables_are_unknown() {
         assert_eq!(cause, expected, "{script}");
     }
 }
+
+#[test]
+fn an_inlined_function_is_found_by_name_with_its_entry_and_its_exit() {
+    for flags in ["-O0", "-O2", "-O2 -gsplit-dwarf", "-O2 -flto"] {
+        let (_folder, symbols) = build(&format!("gcc -g {flags} -D_FORTIFY_SOURCE=2 -w banner.c -o banner"));
+        let names: Vec<_> = symbols.user_functions().into_iter().map(|function| function.name).collect();
+        assert_eq!(names, ["main", "fill"], "{flags}");
+        let [copy] = &symbols.inlined_copies("fill")[..] else { panic!("{flags}") };
+        assert_eq!((copy.depth, copy.source.1), (1, 3), "{flags}");
+        let [exit] = symbols.inlined_flow(copy).exits[..] else { panic!("{flags}") };
+        assert!(copy.entry < exit && copy.ranges.iter().all(|range| range.end <= exit), "{flags}");
+        assert_eq!(symbols.site([exit], NOW).unwrap().as_str(), "banner.c:8", "{flags}");
+    }
+}

@@ -43,7 +43,7 @@ pub fn on_stack(function: &Die<'_>, address: u64, lines: &[u32]) -> Option<Vec<S
     for (depth, entry) in own_entries(function) {
         scopes.truncate(depth);
         let &(is_open, inlining) = scopes.last()?;
-        let is_inlined = entry.raw.tag() == dw::DW_TAG_inlined_subroutine;
+        let is_inlined = entry.is_inlined_copy();
         let holds_address = is_open && entry.raw.has_children() && holds(&entry, address);
         scopes.push((holds_address, inlining + usize::from(is_inlined)));
         let variable = || {
@@ -95,8 +95,7 @@ fn own_entries<'a>(function: &Die<'a>) -> impl Iterator<Item = (usize, Die<'a>)>
 }
 
 fn holds(scope: &Die<'_>, address: u64) -> bool {
-    let Ok(mut ranges) = scope.unit.die_ranges(&scope.raw) else { return false };
-    std::iter::from_fn(|| ranges.next().ok()?).any(|range| (range.begin..range.end).contains(&address))
+    scope.ranges().iter().any(|range| range.contains(&address))
 }
 
 pub fn declared_line(entry: &Die<'_>) -> Option<u64> {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use raconteur_core::model::{AddrRange, Chunk, GuestAddr, Moment, Site, Tick};
 use raconteur_core::prose::counted;
-use raconteur_core::symbols::{Symbol, SymbolKind};
+use raconteur_core::symbols::{InlinedCopy, Symbol, SymbolKind};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -105,6 +105,9 @@ pub struct SymbolMatch {
     pub module: String,
     /// Where a function begins.
     pub site: Option<Site>,
+    /// For an inlined copy of a function, the call that it stands for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inlined_at: Option<Site>,
 }
 
 impl Session {
@@ -138,14 +141,14 @@ impl Session {
         Ok(AddressClass { address, kind, module, symbol, mapping, chunk })
     }
 
-    /// The functions and variables called `name`, or the one that holds the address `0x...`.
+    /// The functions and variables called `name`, inlined copies too, or the one that holds the address `0x...`.
     pub fn lookup_symbol(&self, name: &str) -> Result<SymbolMatches> {
         let symbols = self.symbols();
-        let found = match self.literal_address(name) {
-            Some(address) => Vec::from_iter(symbols.symbol_at(address, self.position.tick)),
-            None => symbols.lookup(name),
+        let (found, copies) = match self.literal_address(name) {
+            Some(address) => (Vec::from_iter(symbols.symbol_at(address, self.position.tick)), Vec::new()),
+            None => (symbols.lookup(name), symbols.inlined_copies(name)),
         };
-        if found.is_empty() {
+        if found.is_empty() && copies.is_empty() {
             bail!("no module has a symbol for `{name}`; for a local variable, use `eval`");
         }
         let describe = |symbol: Symbol| {
@@ -158,9 +161,23 @@ impl Session {
                 module: base_name(&symbol.module),
                 site: is_function.then(outermost).flatten().map(|frame| frame.site),
                 name: symbol.name,
+                inlined_at: None,
             }
         };
-        Ok(SymbolMatches { symbols: found.into_iter().map(describe).collect() })
+        let describe_copy = |copy: InlinedCopy| {
+            let frames = symbols.frames(copy.ranges[0].start, copy.alive.start);
+            SymbolMatch {
+                kind: "function",
+                address: copy.entry,
+                size: copy.ranges.iter().map(|range| range.len()).sum(),
+                module: base_name(&copy.module),
+                site: Some(Site::at_line(&copy.source.0, copy.source.1)),
+                name: copy.name,
+                inlined_at: frames.into_iter().rev().nth(copy.depth - 1).map(|caller| caller.site),
+            }
+        };
+        let copies = copies.into_iter().map(describe_copy);
+        Ok(SymbolMatches { symbols: found.into_iter().map(describe).chain(copies).collect() })
     }
 
     /// `MODULE+0xOFFSET`, in which the offset is the address that `objdump` shows.
@@ -277,9 +294,13 @@ impl Answer for SymbolMatches {
 
 impl Display for SymbolMatches {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.symbols.iter().try_for_each(|SymbolMatch { name, kind, address, size, module, site }| {
-            let origin = site.as_ref().map_or(module.as_str(), Site::as_str);
-            writeln!(f, "{address} {name}: {kind} of {size} bytes, {origin}")
-        })
+        self.symbols.iter().try_for_each(
+            |SymbolMatch { name, kind, address, size, module, site, inlined_at }| {
+                let origin = site.as_ref().map_or(module.as_str(), Site::as_str);
+                let inlined =
+                    inlined_at.as_ref().map(|call| format!(", inlined at {call}")).unwrap_or_default();
+                writeln!(f, "{address} {name}: {kind} of {size} bytes, {origin}{inlined}")
+            },
+        )
     }
 }

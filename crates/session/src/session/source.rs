@@ -156,7 +156,9 @@ impl Session {
                 functions.filter_map(|symbol| symbols.frames(symbol.range.start, symbol.alive.start).pop());
             starts.find_map(|frame| Some((frame.path?.into(), frame.line?)))
         };
-        file.map(|path| (path.to_path_buf(), line)).or_else(function).ok_or_else(|| {
+        let inlined =
+            || symbols.inlined_copies(location).pop().map(|it| (it.source.0.to_path_buf(), it.source.1));
+        file.map(|path| (path.to_path_buf(), line)).or_else(function).or_else(inlined).ok_or_else(|| {
             invalid!("`{name}` is none of the program's source files or functions; give FILE:LINE")
         })
     }
