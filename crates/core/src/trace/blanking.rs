@@ -225,7 +225,7 @@ impl Blanker {
                 }
                 kind => {
                     let mut record = journal.payload(chunk)?;
-                    if kind != ChunkKind::FILE {
+                    if ![ChunkKind::FILE, ChunkKind::IO_CALLS].contains(&kind) {
                         self.blank(&mut record);
                     }
                     record

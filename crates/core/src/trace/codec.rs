@@ -1,9 +1,10 @@
-//! The payload of a chunk of events: one zstd frame of whole events, each encoded with postcard.
+//! The payload of a chunk of events or of I/O calls: one zstd frame of whole items, each encoded with postcard.
 
 use std::io::Read;
 
 use super::error::Result;
 use super::event::Event;
+use super::io_call::IoCall;
 use super::journal::{Journal, JournalChunk};
 
 /// Replay unpacks a whole chunk to seek into it, so chunks stay small.
@@ -22,6 +23,19 @@ pub fn events_in(journal: &Journal, chunk: &JournalChunk) -> Result<Vec<Event>> 
         rest = after;
     }
     Ok(events)
+}
+
+pub fn io_calls_in(journal: &Journal, chunk: &JournalChunk) -> Result<Vec<IoCall>> {
+    let unpacked = unpack(journal, chunk)?;
+    let (mut calls, mut rest) = (Vec::new(), &unpacked[..]);
+    let unreadable =
+        |_| journal.damaged(format!("a call in the chunk at byte {} is unreadable", chunk.offset));
+    while !rest.is_empty() {
+        let (call, after) = postcard::take_from_bytes(rest).map_err(unreadable)?;
+        calls.push(call);
+        rest = after;
+    }
+    Ok(calls)
 }
 
 pub fn last_event(journal: &Journal, chunk: &JournalChunk) -> Result<Event> {

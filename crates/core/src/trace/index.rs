@@ -31,12 +31,17 @@ impl StreamInfo {
         }
     }
 
+    /// The first tick that it did not inherit.
+    pub fn first_tick(&self) -> Tick {
+        match self.header.origin {
+            StreamOrigin::Fork { tick, .. } => tick,
+            _ => Tick::ZERO,
+        }
+    }
+
     /// The ticks that this stream ran itself, without those it inherited.
     pub fn own_ticks(&self) -> u64 {
-        match self.header.origin {
-            StreamOrigin::Fork { tick, .. } => self.end.since(tick),
-            _ => self.end.0,
-        }
+        self.end.since(self.first_tick())
     }
 }
 
@@ -50,6 +55,7 @@ pub struct JournalIndex {
     pub streams: Vec<StreamInfo>,
     pub finish: Option<Finish>,
     pub changed_sources: Option<ChangedSources>,
+    pub io_chunks: Vec<JournalChunk>,
 }
 
 struct FoundStream {
@@ -61,7 +67,7 @@ struct FoundStream {
 impl JournalIndex {
     pub fn read(journal: Journal) -> Result<JournalIndex> {
         let (mut invocation, mut finish, mut changed_sources) = (None, None, None);
-        let mut files = Vec::new();
+        let (mut files, mut io_chunks) = (Vec::new(), Vec::new());
         let mut found: Vec<FoundStream> = Vec::new();
         let mut offset = HEADER_LEN;
         while let Some(chunk) = journal.chunk_at(offset)? {
@@ -81,6 +87,7 @@ impl JournalIndex {
                 }
                 ChunkKind::FINISH => finish = Some(journal.record(&chunk)?),
                 ChunkKind::CHANGED_SOURCES => changed_sources = Some(journal.record(&chunk)?),
+                ChunkKind::IO_CALLS => io_chunks.push(chunk),
                 kind if kind.is_optional() => {}
                 ChunkKind(kind) => {
                     let what = format!("it has a record of kind {kind}");
@@ -95,7 +102,7 @@ impl JournalIndex {
         let streams = close_streams(&journal, found)?;
         match invocation {
             Some(invocation) if !streams.is_empty() => {
-                Ok(JournalIndex { journal, invocation, files, streams, finish, changed_sources })
+                Ok(JournalIndex { journal, invocation, files, streams, finish, changed_sources, io_chunks })
             }
             _ => Err(TraceError::Empty(journal.name)),
         }

@@ -33,6 +33,7 @@ impl ChunkKind {
     pub const STREAM_END: ChunkKind = ChunkKind(5);
     pub const FINISH: ChunkKind = ChunkKind(6);
     pub const CHANGED_SOURCES: ChunkKind = ChunkKind((1 << 31) + 7);
+    pub const IO_CALLS: ChunkKind = ChunkKind((1 << 31) + 8);
 
     /// Whether a reader that does not know this kind may pass over it.
     pub fn is_optional(self) -> bool {

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use super::archive;
+use super::clock::RunClock;
+use super::codec::io_calls_in;
 use super::error::{Result, TraceError};
 use super::event::{Ending, FileId, RecordedCpu, StreamId, crashed};
 use super::exercise::Exercise;
@@ -14,7 +16,8 @@ use super::journal::{FORMAT, Journal};
 use super::notes::Note;
 use super::reader::EventReader;
 use super::records::{FileRole, Invocation};
-use crate::model::Pid;
+use super::senders::IoLog;
+use crate::model::{Pid, Tick};
 use crate::scratch::ScratchDir;
 
 /// A recording, open for reading. Clones are cheap and share it.
@@ -30,6 +33,8 @@ struct OpenTrace {
     sysroot: OnceLock<ScratchDir>,
     /// The stream that it opens on. Finding that may read streams and files.
     blamed: OnceLock<StreamId>,
+    io_log: OnceLock<IoLog>,
+    clock: OnceLock<RunClock>,
     unpacked: Option<ScratchDir>,
 }
 
@@ -54,8 +59,8 @@ impl Trace {
         let index = Arc::new(JournalIndex::read(journal)?);
         let files =
             index.files.iter().map(|file| (StoredFile::new(file.clone(), folder), OnceLock::new())).collect();
-        let (sysroot, blamed) = Default::default();
-        Ok(Trace(Arc::new(OpenTrace { path, index, files, sysroot, blamed, unpacked })))
+        let (sysroot, blamed, io_log, clock) = Default::default();
+        Ok(Trace(Arc::new(OpenTrace { path, index, files, sysroot, blamed, io_log, clock, unpacked })))
     }
 
     /// The absolute path of the folder or the packed file.
@@ -125,6 +130,36 @@ impl Trace {
     pub fn stream_of(&self, pid: Pid) -> Result<StreamId> {
         let stream = self.streams().iter().rfind(|stream| stream.header.pid == pid);
         stream.map(|stream| stream.id).ok_or(TraceError::NoSuchProcess(pid))
+    }
+
+    /// The stream that ran `tick` of the history of `stream`: itself, or an ancestor if that was before a fork.
+    pub fn owner_of(&self, mut stream: StreamId, tick: Tick) -> StreamId {
+        while let Ok(info) = self.stream(stream)
+            && let Some(parent) = info.parent().filter(|_| tick < info.first_tick())
+        {
+            stream = parent;
+        }
+        stream
+    }
+
+    /// The clock that its processes share. The first call reads every event.
+    pub fn clock(&self) -> Result<&RunClock> {
+        get_or_try(&self.0.clock, || RunClock::read(self))
+    }
+
+    /// Whether it says where any read or write went. The traces of rr and of 0.1.0 do not.
+    pub fn has_io_calls(&self) -> bool {
+        !self.0.index.io_chunks.is_empty()
+    }
+
+    pub(super) fn io_log(&self) -> Result<&IoLog> {
+        get_or_try(&self.0.io_log, || {
+            let mut calls = Vec::new();
+            for chunk in &self.0.index.io_chunks {
+                calls.extend(io_calls_in(self.journal(), chunk)?);
+            }
+            Ok(IoLog::new(calls))
+        })
     }
 
     pub(super) fn blamed(&self) -> &OnceLock<StreamId> {
@@ -214,5 +249,12 @@ impl Trace {
     /// The folder that holds the journal: a temporary one if the trace is packed.
     pub(super) fn folder(&self) -> &Path {
         self.0.unpacked.as_ref().map_or(self.path(), ScratchDir::path)
+    }
+}
+
+fn get_or_try<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    match cell.get() {
+        Some(made) => Ok(made),
+        None => make().map(|made| cell.get_or_init(|| made)),
     }
 }

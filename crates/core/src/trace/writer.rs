@@ -13,7 +13,7 @@ use super::error::{Result, TraceError};
 use super::files::{FILES_FOLDER, FilePool, StoredFile};
 use super::journal::{ChunkKind, JOURNAL_NAME, JournalWriter};
 use super::records::{ChangedSources, FileRecord, FileRole, Finish, Invocation, StreamEnd};
-use super::{Cause, Ending, Event, FileId, StreamHeader, StreamId, StreamOrigin, files};
+use super::{Cause, Ending, Event, FileId, IoCall, StreamHeader, StreamId, StreamOrigin, files};
 
 /// What all streams together may hold back.
 const MAX_PENDING: usize = 8 << 20;
@@ -37,6 +37,8 @@ pub struct TraceWriter {
     /// Encoded events that are not in the journal yet.
     pending: BTreeMap<StreamId, Vec<u8>>,
     pending_len: usize,
+    /// Encoded I/O calls that are not in the journal yet.
+    pending_io: Vec<u8>,
     streams: u32,
     files: Vec<StoredFile>,
     known_files: HashMap<FileVersion, FileId>,
@@ -64,6 +66,7 @@ impl TraceWriter {
             compressor,
             pending: BTreeMap::new(),
             pending_len: 0,
+            pending_io: Vec::new(),
             streams: 0,
             files: Vec::new(),
             known_files: HashMap::new(),
@@ -155,17 +158,31 @@ impl TraceWriter {
             self.write_record(ChunkKind::STREAM_END, stream, &end)
         } else if pending.len() >= CHUNK_LEN {
             self.flush_stream(stream)
-        } else if self.pending_len >= MAX_PENDING {
+        } else if self.pending_len >= MAX_PENDING || self.pending_io.len() >= CHUNK_LEN {
             self.flush()
         } else {
             Ok(())
         }
     }
 
+    /// Adds to the log of reads and writes, which goes to the journal along with the events.
+    pub fn append_io(&mut self, call: &IoCall) {
+        // It has only numbers, and a vector takes any amount of them.
+        let _ = postcard::to_io(call, &mut self.pending_io);
+    }
+
     /// Hands every event so far to the kernel, where it outlives this process.
     pub fn flush(&mut self) -> Result<()> {
         while let Some((&stream, _)) = self.pending.first_key_value() {
             self.flush_stream(stream)?;
+        }
+        if !self.pending_io.is_empty() {
+            let packed = self
+                .compressor
+                .compress(&self.pending_io)
+                .map_err(TraceError::io("compress", &self.folder))?;
+            self.journal.append(ChunkKind::IO_CALLS, StreamId(0), &packed)?;
+            self.pending_io.clear();
         }
         Ok(())
     }

@@ -16,11 +16,12 @@ use std::{fs, io};
 
 use libc::*;
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Registers};
-use raconteur_core::trace::Effect;
+use raconteur_core::trace::{Effect, IoCall, IoDirection, IoPosition};
 
 use super::error::Handled;
 use super::files::Identity;
 use super::instruction;
+use super::space::KnownFile;
 use super::supervisor::{StopHandler, Supervisor};
 use super::task::{CallKind, Pending, syscall_in};
 use crate::cache::{Paused, Runner};
@@ -63,7 +64,8 @@ fn rule(number: c_long) -> BufferRule {
         SYS_readlinkat => counts(2),
         SYS_read => BufferRule { class: FILES, descriptor: READABLE, notes_position: true, ..counts(1) },
         SYS_pread64 => BufferRule { class: FILES, descriptor: READABLE, ..counts(1) },
-        SYS_write | SYS_pwrite64 => BufferRule { class: FILES, descriptor: WRITABLE, ..plain },
+        SYS_write => BufferRule { class: FILES, descriptor: WRITABLE, notes_position: true, ..plain },
+        SYS_pwrite64 => BufferRule { class: FILES, descriptor: WRITABLE, ..plain },
         SYS_close => BufferRule { class: FILES, descriptor: u8::MAX, closes: true, ..plain },
         SYS_open | SYS_openat => BufferRule { class: ALONE, ..plain },
         _ => BufferRule::default(),
@@ -79,8 +81,8 @@ impl Supervisor<'_> {
     /// A file is now mapped, so other processes must stop to write it. Their names for
     /// their files stay, for the calls that they have yet to hand in.
     pub fn forget_known_files(&mut self) {
-        for space in self.spaces.values_mut().filter(|space| !space.known_files.paths.is_empty()) {
-            space.known_files.paths.values_mut().for_each(|(_, uses)| *uses = 0);
+        for space in self.spaces.values_mut().filter(|space| !space.known_files.open.is_empty()) {
+            space.known_files.open.values_mut().for_each(|file| file.uses = 0);
             // This fails only for a process that has died.
             let _ = space.memory.write(space.area.descriptors().in_process(), &[0; Area::DESCRIPTORS]);
         }
@@ -119,11 +121,15 @@ impl StopHandler<'_, '_> {
             return Ok(());
         };
         let is_shared = |file: &fs::Metadata| self.all.shared_objects.has(Identity::of(file));
-        if fs::metadata(&link).is_ok_and(|file| file.is_file() && !is_shared(&file)) {
-            let (_, uses) =
-                self.space.known_files.paths.entry(fd).or_insert((path.to_string_lossy().into_owned(), 0));
-            *uses |= rule.descriptor;
-            self.space.memory.write((self.space.area.descriptors() + fd as u64).in_process(), &[*uses])?;
+        if let Some(file) = fs::metadata(&link).ok().filter(|file| file.is_file() && !is_shared(file)) {
+            let (path, object) = (path.to_string_lossy().into_owned(), self.all.io.objects.file(&file));
+            let known = KnownFile { path, object, appends: false, uses: 0 };
+            let known = self.space.known_files.open.entry(fd).or_insert(known);
+            known.uses |= rule.descriptor;
+            known.appends |= rule.descriptor == WRITABLE && procfs::fd_appends(self.task.tid(), fd);
+            self.space
+                .memory
+                .write((self.space.area.descriptors() + fd as u64).in_process(), &[known.uses])?;
         }
         Ok(())
     }
@@ -133,8 +139,8 @@ impl StopHandler<'_, '_> {
         known.unreliable |= number == SYS_unshare;
         let replaces = [SYS_close, SYS_close_range, SYS_dup2, SYS_dup3].contains(&number);
         let maps_a_file = number == SYS_mmap && arguments[3] as i32 & MAP_ANONYMOUS == 0;
-        if (replaces || maps_a_file) && !known.paths.is_empty() {
-            known.paths.clear();
+        if (replaces || maps_a_file) && !known.open.is_empty() {
+            known.open.clear();
             self.space.memory.write(self.space.area.descriptors().in_process(), &[0; Area::DESCRIPTORS])?;
         }
         Ok(())
@@ -158,28 +164,46 @@ impl StopHandler<'_, '_> {
             rest = after.get(len.next_multiple_of(8)..).unwrap_or_default();
             let registers = Field::registers(field, &paused.registers);
             let (number, result) = (registers[Gpr::Rax] as c_long, field(Field::RESULT) as i64);
-            let effects = self.buffered_effects(&registers, bytes, field(Field::POSITION));
+            let offset =
+                if rule(number).notes_position { field(Field::POSITION) } else { registers[Gpr::R10] };
+            let (offset, time) = ((offset as i64 >= 0).then_some(offset), clock(field(Field::TIME)));
+            let effects = self.buffered_effects(&registers, bytes, offset);
             (self.space.tick, self.space.registers) = (tick, registers);
-            self.all.events.backdated = Some(clock(field(Field::TIME)));
+            self.log_buffered_io(rule(number), offset, result, time.max(self.space.time));
+            self.all.events.backdated = Some(time);
             self.log_syscall(number, result, effects)?;
         }
         Ok(())
     }
 
-    fn buffered_effects(&mut self, registers: &Registers, bytes: &[u8], position: u64) -> Vec<Effect> {
+    fn buffered_effects(&mut self, registers: &Registers, bytes: &[u8], offset: Option<u64>) -> Vec<Effect> {
         let (rule, fd) = (rule(registers[Gpr::Rax] as c_long), registers[Gpr::Rdi] as i32);
         if rule.closes {
-            self.space.known_files.paths.remove(&fd);
+            self.space.known_files.open.remove(&fd);
         }
         let Some(buffer) = rule.buffer.filter(|_| !bytes.is_empty()) else { return Vec::new() };
         let mut effects = vec![Effect::Write { addr: GuestAddr(registers[buffer]), bytes: bytes.to_vec() }];
-        if let Some((path, _)) = self.space.known_files.paths.get(&fd).filter(|_| rule.descriptor == READABLE)
-        {
-            let offset = if rule.notes_position { position } else { registers[Gpr::R10] };
-            effects
-                .push(Effect::Input { path: path.clone(), offset: (offset as i64 >= 0).then_some(offset) });
+        if let Some(file) = self.space.known_files.open.get(&fd).filter(|_| rule.descriptor == READABLE) {
+            effects.push(Effect::Input { path: file.path.clone(), offset });
         }
         effects
+    }
+
+    /// Adds a read or a write of a file that the run has written to the log of such calls.
+    fn log_buffered_io(&mut self, rule: BufferRule, offset: Option<u64>, result: i64, time: u64) {
+        let (_, [fd, buffer, ..]) = syscall_in(&self.space.registers);
+        let file = self.space.known_files.open.get(&(fd as i32)).filter(|_| result > 0);
+        let Some((file, offset)) = file.zip(offset) else { return };
+        let at = IoPosition::At { offset, size: None };
+        let (direction, position) = match rule.descriptor {
+            WRITABLE => (IoDirection::Write, if file.appends { IoPosition::Append } else { at }),
+            READABLE if self.all.io.written_files.contains(&file.object) => (IoDirection::Read, at),
+            _ => return,
+        };
+        let (len, memory) = (Some(result as u64), vec![AddrRange::new(GuestAddr(buffer), result as u64)]);
+        let call =
+            IoCall { ended: time, len, memory, ..self.io_call(file.object, direction, position, time) };
+        self.all.events.writer.append_io(&call);
     }
 
     /// The thread has stopped in the routine after its call gave `result`. The slow path takes over.
@@ -190,6 +214,7 @@ impl StopHandler<'_, '_> {
             return Err(io::Error::other("a syscall was buffered that the table does not list").into());
         };
         let mut pending = Pending::of(&returned, CallKind::Listed(call));
+        self.begin_io(&pending);
         returned[Gpr::Rax] = result as u64;
         if !is_restart(result) {
             self.finish_syscall(*pending, &returned)?;

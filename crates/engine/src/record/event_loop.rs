@@ -154,6 +154,7 @@ impl<'a> Supervisor<'a> {
         for tid in running {
             self.with_task(tid, |handler| handler.halt())?;
         }
+        self.tasks.keys().for_each(|&tid| self.io.abandon(tid, &mut self.events));
         for space in self.spaces.values_mut() {
             let ending = space.ending.take().unwrap_or_else(|| Ending::CutShort(reason.clone()));
             space.keep_final_stack();

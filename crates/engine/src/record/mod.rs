@@ -27,6 +27,7 @@ mod buffered;
 mod event_loop;
 mod ignored_signals;
 mod image;
+mod io_log;
 mod job_control;
 mod kills;
 mod lifecycle;

@@ -73,6 +73,7 @@ impl Supervisor<'_> {
         self.ready.retain(|&waiting| waiting != tid);
         self.attachments.retain(|&stopped, attachment| stopped != tid && attachment.tracer != tid);
         self.outputs.release(tid);
+        self.io.abandon(tid, &mut self.events);
     }
 }
 

@@ -4,7 +4,9 @@ use std::ops::Range;
 use std::time::Instant;
 
 use raconteur_core::model::{AddrRange, GuestAddr, PAGE_SIZE, Pid, Registers, ThreadId, Tick};
-use raconteur_core::trace::{AddressMap, Cause, Effect, Ending, Event, StreamHeader, StreamId, TraceWriter};
+use raconteur_core::trace::{
+    AddressMap, Cause, Effect, Ending, Event, ObjectId, StreamHeader, StreamId, TraceWriter,
+};
 use rustc_hash::FxHashMap;
 
 use super::error::Handled;
@@ -32,7 +34,7 @@ pub struct EventLog<'a> {
 }
 
 impl EventLog<'_> {
-    fn now(&self) -> u64 {
+    pub fn now(&self) -> u64 {
         self.began.elapsed().as_nanos() as u64
     }
 
@@ -47,10 +49,18 @@ impl EventLog<'_> {
 /// The descriptors that the table in the process vouches for.
 #[derive(Clone, Default)]
 pub struct KnownFiles {
-    /// Each with its name, and what may be done with it inside the cache.
-    pub paths: FxHashMap<i32, (String, u8)>,
+    pub open: FxHashMap<i32, KnownFile>,
     /// The descriptors are not one table for just this address space.
     pub unreliable: bool,
+}
+
+#[derive(Clone)]
+pub struct KnownFile {
+    pub path: String,
+    pub object: ObjectId,
+    pub appends: bool,
+    /// What may be done with it inside the cache.
+    pub uses: u8,
 }
 
 /// Each shared mapping, as far as its file goes.

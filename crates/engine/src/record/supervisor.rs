@@ -14,6 +14,7 @@ use super::descriptors::Outputs;
 use super::error::Handled;
 use super::files::SharedObjects;
 use super::instruction;
+use super::io_log::IoLog;
 use super::launch::Launch;
 use super::space::{EventLog, Space};
 use super::task::{Attachment, Task};
@@ -45,6 +46,7 @@ pub struct Supervisor<'a> {
     pub shared_turn: Option<StreamId>,
     pub shared_objects: SharedObjects,
     pub outputs: Outputs,
+    pub io: IoLog,
     pub chaos: Option<Chaos>,
     pub root: Pid,
     pub job: JobState,
@@ -92,6 +94,7 @@ impl<'a> Supervisor<'a> {
             shared_turn: None,
             shared_objects: SharedObjects::default(),
             outputs: Outputs::new([stdio[1], stdio[2]], root),
+            io: IoLog::default(),
             chaos: launch.chaos.map(Chaos::new),
             root,
             root_ending: None,

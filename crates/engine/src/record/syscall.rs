@@ -111,6 +111,7 @@ impl StopHandler<'_, '_> {
         if !is_to_disk && pending.must_not_be_woken() {
             self.block_ignored_signals(&mut pending)?;
         }
+        self.begin_io(&pending);
         if keeps_turn {
             self.make_room_under_limit(&mut pending, &mut issued)?;
             return self.issue(pending, issued);
@@ -184,12 +185,16 @@ impl StopHandler<'_, '_> {
 
     pub fn on_stop_in_syscall(&mut self, mut pending: Box<Pending>, stop: PtraceStop) -> Handled {
         let tracee = self.task.tracee;
+        if stop != PtraceStop::SyscallDone {
+            self.all.io.interrupted(tracee.0);
+        }
         match stop {
             PtraceStop::SyscallDone => {
                 let mut returned = tracee.registers()?;
                 self.restart_unless_handled(&mut pending, &mut returned)?;
                 let result = returned[Gpr::Rax] as i64;
                 if !is_restart(result) || matches!(pending.kind, CallKind::SignalReturn) {
+                    self.all.io.returned(tracee.0, self.all.events.now());
                     return match self.has_turn() {
                         true => self.return_from_syscall(*pending, &returned),
                         false => self.wait_for_turn(NextTurn::FinishSyscall(pending, returned)),
@@ -261,6 +266,10 @@ impl StopHandler<'_, '_> {
         if after != expected {
             effects.push(Effect::Registers(Box::new(after)));
         }
+        if wakes_others(pending.number) {
+            let began = pending.began.saturating_duration_since(self.all.events.began);
+            self.all.events.backdated = Some(began.as_nanos() as u64);
+        }
         self.log_syscall(pending.number, result, effects)?;
         self.space.registers = after;
         if matches!(pending.kind, CallKind::Mapping) {
@@ -291,6 +300,7 @@ impl StopHandler<'_, '_> {
         effects.extend(self.stack_growth(pending));
         effects.extend(self.mapped_write_effects(pending, result));
         effects.extend(input);
+        self.end_io(pending, call, result);
         effects
             .extend(pending.destination.as_ref().and_then(|to| Some(to.output(&self.space.memory, count?))));
         effects
@@ -307,6 +317,12 @@ impl StopHandler<'_, '_> {
         self.charge_for_stop();
         Ok(())
     }
+}
+
+/// Another process may feel such a call before we see it return, so its event has the time at which it began.
+fn wakes_others(number: i64) -> bool {
+    [libc::SYS_close, libc::SYS_shutdown, libc::SYS_connect].contains(&number)
+        || kills::signal_argument(number).is_some()
 }
 
 /// After such a call, the kernel may no longer show us the process's descriptors.

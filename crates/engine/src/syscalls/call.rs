@@ -159,6 +159,18 @@ impl ListedCall {
         self.buffers.iter().map(|buffer| buffer.range)
     }
 
+    /// The buffers that the bytes of a read go to, in order.
+    pub fn payload(&self) -> Vec<AddrRange> {
+        let is_counted =
+            |buffer: &&Buffer| matches!(buffer.extent, Extent::Counted { count: Count::Result, .. });
+        self.buffers
+            .iter()
+            .filter(is_counted)
+            .filter(|_| !self.may_discard)
+            .map(|buffer| buffer.range)
+            .collect()
+    }
+
     /// The bytes that [`ListedCall::redirect`] needs.
     pub fn scratch_len(&self) -> u64 {
         let movable = self.buffers.iter().filter(|buffer| buffer.pointer != Pointer::Fixed);

@@ -1,6 +1,7 @@
 //! The kernel's side of tracing: ptrace, seccomp and `/proc`, behind safe types.
 #![allow(unsafe_code)]
 
+mod borrowed;
 mod disposition;
 mod footprint;
 mod forwarding;
@@ -14,6 +15,7 @@ mod spawn;
 mod wait;
 mod wakeups;
 
+pub use borrowed::{BorrowedDescriptor, SocketName};
 pub use disposition::ignoring;
 pub use footprint::{Footprint, available_bytes};
 pub use forwarding::{HeldSignals, SignalForwarding};

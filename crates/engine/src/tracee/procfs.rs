@@ -174,6 +174,12 @@ pub fn fd_position(pid: Pid, fd: i32) -> Option<u64> {
     field(pid, &format!("fdinfo/{fd}"), "pos").ok()?.parse().ok()
 }
 
+/// Whether writes to one of its descriptors go to the end of the file.
+pub fn fd_appends(pid: Pid, fd: i32) -> bool {
+    let flags = field(pid, &format!("fdinfo/{fd}"), "flags").unwrap_or_default();
+    i32::from_str_radix(&flags, 8).is_ok_and(|flags| flags & libc::O_APPEND != 0)
+}
+
 /// How far the main stack may grow, if there is a limit.
 pub fn stack_limit(pid: Pid) -> Option<u64> {
     let limits = fs::read_to_string(format!("/proc/{pid}/limits")).ok()?;
