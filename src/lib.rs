@@ -35,5 +35,9 @@ pub use raconteur_session::{
     SourceExcerpt, SourceFile, SourceLine, Stack, Stop, StopReason, SymbolMatch, SymbolMatches, Thread,
     Threads, Truth, Value, ValuePath, Verification, Viewpoint, WriteEvent, Writes,
 };
+pub use raconteur_session::{
+    CallTree, Caller, HeapEvent, HeapPage, Lifetime, LineCount, LineCounts, Log, LogEntry, Syscall, Syscalls,
+    TreeCall, ValueChange, ValueHistory,
+};
 
 pub use library::{Error, analyze_crash, load, narrate, record_and_narrate};

@@ -16,6 +16,7 @@ pub mod investigate;
 pub mod logs;
 mod panics;
 mod printed;
+pub mod query;
 mod run;
 pub mod runtimes;
 pub mod slice;

@@ -15,6 +15,7 @@ macro_rules! bail {
 
 mod backend;
 mod compare;
+mod compiler;
 mod expression;
 mod gdb;
 pub mod recording;

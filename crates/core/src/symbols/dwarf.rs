@@ -12,10 +12,11 @@ use super::bytes::{Bytes, Reader};
 use super::debug_files::{DebugFile, DebugSearch};
 use super::entries::{Die, UnitIndex};
 use super::gaps::DebugInfoGap;
+use super::globals::Globals;
 use super::library_code::LibraryCode;
 use super::names::demangle;
 use super::paths::{join, normalize};
-use super::sections::{Dwarf, Elf, load_dwarf, units};
+use super::sections::{Dwarf, Elf, load_dwarf, load_location_lists, units};
 use super::split_dwarf::{Skeleton, SplitUnits};
 
 /// How far back to look for a line when an instruction has none. clang gives line 0 to
@@ -32,6 +33,9 @@ pub struct InlineLevel {
 
 pub struct DebugInfo {
     pub sections: Arc<Dwarf>,
+    pub globals: Globals,
+    file: Bytes,
+    location_lists: OnceLock<Option<gimli::LocationLists<Reader>>>,
     /// The error is the path of one that is needed and missing.
     supplement: Option<Result<DebugFile, PathBuf>>,
     split_units: SplitUnits,
@@ -56,8 +60,19 @@ impl DebugInfo {
         });
         let sections = Arc::new(sections);
         let split_units = SplitUnits::new(search.clone(), sections.clone());
-        let (index, context, sources, demangled) = Default::default();
-        Some(DebugInfo { sections, supplement, split_units, index, context, sources, demangled })
+        let (globals, location_lists, index, context, sources, demangled) = Default::default();
+        Some(DebugInfo {
+            sections,
+            globals,
+            file: file.clone(),
+            location_lists,
+            supplement,
+            split_units,
+            index,
+            context,
+            sources,
+            demangled,
+        })
     }
 
     /// Innermost first. Empty where DWARF says nothing.
@@ -147,6 +162,24 @@ impl DebugInfo {
 
     fn index(&self) -> &UnitIndex {
         self.index.get_or_init(|| UnitIndex::of_file(&self.sections))
+    }
+
+    /// The same, to be kept. There are none for a split unit.
+    pub fn functions_at(&self, address: u64) -> Option<Vec<Die<'_>>> {
+        let offset = |function: &Die<'_>| {
+            function
+                .raw
+                .offset()
+                .to_debug_info_offset(&function.unit.header)
+                .filter(|_| function.unit.dwo_id.is_none())
+        };
+        let offsets: Vec<_> =
+            self.with_functions(address, |functions| functions.iter().map(offset).collect())?;
+        offsets.into_iter().map(|offset| self.index().at_offset(offset)).collect()
+    }
+
+    pub fn location_lists(&self) -> Option<&gimli::LocationLists<Reader>> {
+        self.location_lists.get_or_init(|| load_location_lists(&self.file)).as_ref()
     }
 
     pub fn units(&self) -> impl Iterator<Item = gimli::Unit<Reader>> {

@@ -70,7 +70,7 @@ impl UnitIndex {
         index
     }
 
-    fn at_offset(&self, offset: gimli::DebugInfoOffset) -> Option<Die<'_>> {
+    pub fn at_offset(&self, offset: gimli::DebugInfoOffset) -> Option<Die<'_>> {
         let before = self.by_offset.partition_point(|unit| unit.header.debug_info_offset() <= Some(offset));
         let unit = self.by_offset[..before].last()?;
         Die::at(self, unit.get()?, offset.to_unit_offset(&unit.header)?)
@@ -90,6 +90,11 @@ impl<'a> Die<'a> {
         Some(Die { index, unit, raw: unit.entry(offset).ok()? })
     }
 
+    /// Another entry of the same unit.
+    pub fn beside(&self, offset: UnitOffset) -> Option<Die<'a>> {
+        Die::at(self.index, self.unit, offset)
+    }
+
     /// All that lies inside it, in order, each with how deeply: 1 for a child.
     pub fn descendants(&self) -> impl Iterator<Item = (usize, Die<'a>)> + use<'a> {
         let (index, unit) = (self.index, self.unit);
@@ -100,6 +105,14 @@ impl<'a> Die<'a> {
             let depth = usize::try_from(raw.depth() - top?).ok().filter(|&depth| depth > 0)?;
             Some((depth, Die { index, unit, raw: raw.clone() }))
         })
+    }
+
+    pub fn children(&self) -> impl Iterator<Item = Die<'a>> + use<'a> {
+        self.descendants().filter(|&(depth, _)| depth == 1).map(|(_, child)| child)
+    }
+
+    pub fn is_named(&self, name: &str) -> bool {
+        self.inherited(Die::name).is_some_and(|own| *own == *name.as_bytes())
     }
 
     pub fn number(&self, name: DwAt) -> Option<u64> {

@@ -15,8 +15,8 @@ use crate::model::GuestAddr;
 pub struct InlinedFlow {
     /// A call is over when one of these instructions is about to run. An exception may pass them all by.
     pub exits: Vec<GuestAddr>,
-    /// The copy opens with a loop, so its entry may run again within one call.
-    pub loops_to_entry: bool,
+    /// If the copy opens with a loop, the instructions after which its entry runs again within one call.
+    pub loops_to_entry: Vec<GuestAddr>,
 }
 
 /// For each instruction, those of the same function that may come next.
@@ -55,8 +55,11 @@ impl Symbols {
         exits.extend(leaving.into_iter().filter(|pc| within.contains(pc)));
         exits.sort();
         exits.dedup();
-        let mut into_entry = backward.get(&copy.entry).into_iter().flatten();
-        InlinedFlow { exits, loops_to_entry: into_entry.any(|pc| is_own(pc) && !hoisted.contains(pc)) }
+        let into_entry = backward.get(&copy.entry).into_iter().flatten().copied();
+        InlinedFlow {
+            exits,
+            loops_to_entry: into_entry.filter(|pc| is_own(pc) && !hoisted.contains(pc)).collect(),
+        }
     }
 }
 

@@ -21,6 +21,8 @@ pub struct LineSpan {
     pub path: Arc<Path>,
     /// 0 for instructions that belong to no one line.
     pub line: u32,
+    /// 0 if the compiler does not say.
+    pub column: u16,
     /// The first instruction is a good place to stop for this line.
     pub is_statement: bool,
     /// The first instruction is the first after its function's prologue. gcc does not say.
@@ -47,6 +49,7 @@ struct LineRow {
     length: u32,
     file: u32,
     line: u32,
+    column: u16,
     is_statement: bool,
     ends_prologue: bool,
 }
@@ -113,6 +116,7 @@ impl LineTable {
             range: AddrRange::new(GuestAddr(row.start) + bias, row.length.into()),
             path: file.path.clone(),
             line: row.line,
+            column: row.column,
             is_statement: row.is_statement,
             ends_prologue: row.ends_prologue,
             is_user: file.source.is_user,
@@ -150,6 +154,10 @@ fn read_unit(
             length: 0,
             file,
             line: row.line().map_or(0, |line| line.get() as u32),
+            column: match row.column() {
+                gimli::ColumnType::Column(column) => column.get().try_into().unwrap_or(u16::MAX),
+                gimli::ColumnType::LeftEdge => 0,
+            },
             is_statement: row.is_stmt(),
             ends_prologue: row.prologue_end(),
         });

@@ -15,20 +15,24 @@ mod debug_files;
 mod dwarf;
 mod entries;
 mod gaps;
+mod globals;
 mod image;
 mod inlined;
 mod inlined_flow;
 mod library_code;
 mod line_table;
+mod locations;
 mod module;
 mod names;
 mod paths;
 pub mod runtime_names;
+mod scope;
 mod sections;
 mod split_dwarf;
 mod symbol_table;
 #[cfg(test)]
 mod tests;
+mod types;
 mod unwind;
 mod variables;
 
@@ -49,12 +53,15 @@ pub use inlined::InlinedCopy;
 pub use inlined_flow::InlinedFlow;
 pub use library_code::LibraryCode;
 pub use line_table::LineSpan;
+pub use locations::Location;
 use module::Module;
 pub use module::{ModuleSpec, Symbol};
-pub use names::{demangle, without_template_arguments};
+pub use names::{demangle, is_known_as, without_template_arguments};
 pub use paths::under;
+pub use scope::{Language, Scope, Variable};
 pub use split_dwarf::rename_split_units;
 pub use symbol_table::SymbolKind;
+pub use types::{Integer, IntegerKind, Member, Record, Type};
 pub use variables::StackVariable;
 
 /// One of the user's functions.

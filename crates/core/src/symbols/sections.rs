@@ -27,14 +27,24 @@ pub fn load_dwarf(file: &Bytes) -> Option<Dwarf> {
 
 /// The section `id`, which this file calls `name`. It is empty if the file has none.
 pub fn read_section(file: &Bytes, elf: &Elf<'_>, id: SectionId, name: Option<&str>) -> gimli::Result<Reader> {
-    // Location lists are large and often compressed, and gdb is the one that reads them. A package's
+    // Location lists are large and often compressed, so they wait until they are needed. A package's
     // index points into them, though.
-    let unused = matches!(id, SectionId::DebugLoc | SectionId::DebugLocLists) && name == Some(id.name());
-    let first = name.filter(|_| !unused).and_then(|name| elf.section_by_name(name));
+    let waits = matches!(id, SectionId::DebugLoc | SectionId::DebugLocLists) && name == Some(id.name());
+    Ok(read_named(file, elf, name.filter(|_| !waits)))
+}
+
+pub fn load_location_lists(file: &Bytes) -> Option<gimli::LocationLists<Reader>> {
+    let elf = Elf::parse(&**file).ok()?;
+    let read = |id: SectionId| read_named(file, &elf, Some(id.name()));
+    Some(gimli::LocationLists::new(read(SectionId::DebugLoc).into(), read(SectionId::DebugLocLists).into()))
+}
+
+fn read_named(file: &Bytes, elf: &Elf<'_>, name: Option<&str>) -> Reader {
+    let first = name.and_then(|name| elf.section_by_name(name));
     // A `.dwo` file is never linked, so it keeps a section of the same name for each type unit.
     let parts = elf.sections().filter(|part| first.as_ref().is_some_and(|first| part.name() == first.name()));
     let mut parts: Vec<_> = parts.filter_map(|part| part.uncompressed_data().ok()).collect();
-    Ok(file.reader(if parts.len() == 1 { parts.swap_remove(0) } else { Cow::Owned(parts.concat()) }))
+    file.reader(if parts.len() == 1 { parts.swap_remove(0) } else { Cow::Owned(parts.concat()) })
 }
 
 pub fn unit_headers(sections: &Dwarf) -> impl Iterator<Item = gimli::UnitHeader<Reader>> + use<> {

@@ -53,6 +53,14 @@ impl Symbols {
     }
 }
 
+/// The register, by its DWARF number, and the offset from it that give the canonical frame address at `pc`.
+pub(super) fn frame_address(module: &Module, pc: GuestAddr) -> Option<(gimli::Register, i64)> {
+    with_row(module, pc, |row, _, _| match *row.cfa() {
+        CfaRule::RegisterAndOffset { register, offset } => Some((register, offset)),
+        CfaRule::Expression(_) => None,
+    })
+}
+
 impl Activation {
     /// An address inside its instruction, which is the call if it made one.
     fn pc(&self) -> Option<GuestAddr> {

@@ -94,7 +94,7 @@ fn own_entries<'a>(function: &Die<'a>) -> impl Iterator<Item = (usize, Die<'a>)>
     })
 }
 
-fn holds(scope: &Die<'_>, address: u64) -> bool {
+pub fn holds(scope: &Die<'_>, address: u64) -> bool {
     scope.ranges().iter().any(|range| range.contains(&address))
 }
 
@@ -107,7 +107,7 @@ fn frame_register(register: gimli::Register) -> Option<Gpr> {
     matches!(gpr, Gpr::FRAME_POINTER | Gpr::STACK_POINTER).then_some(gpr)
 }
 
-fn only_operation(entry: &Die<'_>, name: gimli::DwAt) -> Option<Operation<Reader>> {
+pub fn only_operation(entry: &Die<'_>, name: gimli::DwAt) -> Option<Operation<Reader>> {
     let mut operations = entry.raw.attr_value(name)?.exprloc_value()?.operations(entry.unit.encoding());
     let first = operations.next().ok()??;
     operations.next().ok()?.is_none().then_some(first)
@@ -136,7 +136,7 @@ fn size_of(mut type_: Die<'_>) -> Option<(u64, bool)> {
 }
 
 fn elements(array: &Die<'_>) -> Option<u64> {
-    array.descendants().filter(|&(depth, _)| depth == 1).try_fold(1u64, |count, (_, dimension)| {
+    array.children().try_fold(1u64, |count, dimension| {
         let from_bound = || dimension.number(dw::DW_AT_upper_bound)?.checked_add(1);
         count.checked_mul(dimension.number(dw::DW_AT_count).or_else(from_bound)?)
     })

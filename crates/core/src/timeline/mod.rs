@@ -9,9 +9,9 @@
 //! [`Timeline::costs`].
 
 mod abilities;
+mod bytecode;
 mod experiments;
 pub mod kernel_reads;
-mod predicate;
 mod probes;
 mod shadow_stack;
 mod shadowing;
@@ -26,9 +26,11 @@ use crate::trace::AddressMap;
 pub use abilities::{
     AllocationSearch, AllocatorFunctions, Allowance, Checkpointing, SparseTicks, UnwoundStacks,
 };
+pub use bytecode::{Binary, Bytecode, Conversion, DEEPEST, FloatOp, Op, Predicate};
 pub use experiments::{Change, Experiment, ExperimentEnding, Experimenting, Outcome};
-pub use predicate::{Binary, Op, Predicate};
-pub use probes::{COUNTED_BRANCHES, Context, FunctionProbe, Hit, LoggedStep, Observer, Probes, Watch};
+pub use probes::{
+    COUNTED_BRANCHES, Capture, Context, FunctionProbe, Hit, LoggedStep, Observer, Probes, Watch,
+};
 pub use shadow_stack::{Row, ShadowStack};
 pub use shadowing::{
     AccessSpan, AllocatorEntry, ChunkChange, CodeFacts, MemoryAccess, ShadowHit, ShadowPlan, ShadowScan,

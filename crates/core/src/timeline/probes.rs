@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::{Frame, Predicate, ShadowHit, StackId, StackTable};
+use super::{Bytecode, Frame, Predicate, ShadowHit, StackId, StackTable};
 use crate::model::{AddrRange, GuestAddr, Registers, ThreadId, Tick};
 use crate::trace::Event;
 
@@ -18,11 +18,18 @@ pub struct Probes {
     /// Some of those instructions need not be reported while a test is false. It is made inside the
     /// replay, and costs nanoseconds.
     pub unless_false: Vec<(GuestAddr, Predicate)>,
+    /// Report [`Hit::Captured`] for these.
+    pub captures: Vec<Capture>,
+    /// Report [`Hit::Executed`] before the [`Hit::Event`] of each syscall.
+    pub syscalls: bool,
     /// Stop the replay at each hit, so that [`Context::read_word`] sees that moment.
     /// A hit then costs tens of microseconds.
     pub pause: bool,
     /// Report [`Hit::Entered`] and [`Hit::Left`] for these functions. Implies `stacks`.
     pub functions: Vec<FunctionProbe>,
+    /// Report [`Hit::Left`] for their calls that are open when the scan begins, too, if the timeline has cheap
+    /// stacks. Such a call counts as entered at the tick of its frame.
+    pub earlier_calls: bool,
     /// Steps and accesses inside these functions, and what they call, need not be reported. Implies `stacks`.
     pub opaque: Vec<GuestAddr>,
     /// Report [`Hit::Access`] for these ranges, the kernel's accesses included.
@@ -43,6 +50,41 @@ pub struct Probes {
     pub allows_gaps: bool,
     /// A search must not leave out the events of stretches in which no address or watch is hit.
     pub every_event: bool,
+}
+
+/// Words to compute inside the replay, each time that an instruction is about to run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Capture {
+    pub pc: GuestAddr,
+    /// Nothing is reported while this is false.
+    pub test: Option<Predicate>,
+    /// At most [`Capture::MOST_VALUES`].
+    pub values: Vec<Bytecode>,
+}
+
+impl Capture {
+    /// One for each bit of [`Hit::Captured::known`].
+    pub const MOST_VALUES: usize = u32::BITS as usize;
+
+    /// One that only says when the instruction runs.
+    pub fn at(pc: GuestAddr) -> Capture {
+        Capture { pc, test: None, values: Vec::new() }
+    }
+
+    /// Does a probe's work where there is no probe. It gives `known` and `words`, unless the test is false.
+    pub fn interpret(
+        &self,
+        registers: &Registers,
+        read_word: &dyn Fn(GuestAddr) -> Option<u64>,
+    ) -> Option<(u32, Vec<u64>)> {
+        if self.test.as_ref().is_some_and(|test| test.holds(registers, read_word) == Some(false)) {
+            return None;
+        }
+        let values: Vec<_> =
+            self.values.iter().map(|code| code.value(registers, read_word, |_| None)).collect();
+        let known = values.iter().rfold(0, |later, value| later << 1 | u32::from(value.is_some()));
+        Some((known, values.into_iter().map(Option::unwrap_or_default).collect()))
+    }
 }
 
 /// A function whose calls are wanted, however they reach it: by call, jump or pointer.
@@ -86,6 +128,9 @@ pub enum Hit<'a> {
     /// The first instruction of a probed function is about to run. The stack's innermost entry is
     /// the call or jump that led here.
     Entered { entry: GuestAddr, arguments: [u64; 6] },
+    /// The instruction of the capture with this `index` is about to run. `known` has a bit, from the lowest, for
+    /// each of `words` that could be computed. It comes after the instruction's `Entered`, and before its `Left`.
+    Captured { index: usize, known: u32, words: &'a [u64] },
     /// The function entered at tick `entered` is about to return `result` (rax, or what it stored
     /// through `result_through`). `None` if it was unwound by `longjmp` or an exception.
     Left { entry: GuestAddr, entered: Tick, result: Option<u64> },
@@ -164,9 +209,10 @@ impl Probes {
 
     /// Whether they name only addresses and watches, which long stretches may never hit.
     pub fn are_sparse(&self) -> bool {
-        let names_any = !self.executed.is_empty() || !self.watches.is_empty();
+        let names_any = !self.executed.is_empty() || !self.captures.is_empty() || !self.watches.is_empty();
         names_any
             && !self.every_event
+            && !self.syscalls
             && !self.steps
             && !self.first_branches
             && !self.calls

@@ -11,6 +11,7 @@ use super::files::{NOTES_FOLDER, create_private_folders, open_plain_file, sync};
 use super::journal::JOURNAL_NAME;
 
 pub const MARKS_NOTE: &str = "marks.json";
+pub const QUERIES_NOTE: &str = "queries.json";
 const FINDING_NOTE: &str = "finding.json";
 
 /// The journal begins with the time and the command, so this much tells one recording from another.

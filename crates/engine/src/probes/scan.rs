@@ -9,9 +9,9 @@
 //! reports `Entered` for the second, and `Left` when a return closes that call's frame.
 
 use iced_x86::Instruction;
-use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Registers, ThreadId, Tick};
+use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Moment, Registers, ThreadId, Tick};
 use raconteur_core::timeline::{
-    AllocatorEntry, CodeFacts, Context, Hit, LoggedStep, Observer, Probes, StackTable, kernel_reads,
+    AllocatorEntry, CodeFacts, Context, Frame, Hit, LoggedStep, Observer, Probes, StackTable, kernel_reads,
 };
 use raconteur_core::trace::{AddressMap, Cause, Effect, Event};
 use rustc_hash::FxHashMap;
@@ -24,10 +24,10 @@ use crate::layout::{Area, Field, Slot};
 use crate::shadow;
 use crate::translate::{Mode, Points, ProbeSite, SiteKind};
 
-/// The most records between two stops: as many of the largest as the log holds.
-const MOST_RECORDS: u64 = Area::LOG_LEN / (SiteKind::MOST_WORDS as u64 * 8) - MOST_FED;
-/// The records of syscalls come on top of those.
+/// The most syscalls between two stops. Their records come on top of the budget.
 const MOST_FED: u64 = 2048;
+/// The most steps from a call to its function: the call, and `endbr64` and `jmp` in the PLT.
+const WAY_TO_ENTRY: u64 = 3;
 /// So many steps stay in the first-level cache until the observer reads them.
 const MOST_BATCHED: usize = 256;
 
@@ -38,6 +38,7 @@ pub struct Scan<'a, 'o> {
     pub facts: Option<&'a dyn CodeFacts>,
     watches: Watches,
     calls: bool,
+    syscalls: bool,
     pause: bool,
     result_through: Vec<(GuestAddr, usize)>,
     observer: Option<&'a mut Observer<'o>>,
@@ -49,6 +50,10 @@ pub struct Scan<'a, 'o> {
     jumps: FxHashMap<[GuestAddr; 3], Jump>,
     /// Those that have been read from the log, and not reported yet.
     steps: Vec<LoggedStep>,
+    /// The words of the last capture.
+    captured: Vec<u64>,
+    /// The most records between two stops: as many of the largest as the log holds.
+    most_records: u64,
     /// It starts at one record and grows, so that a scan that ends early has not run far past.
     budget: u64,
     /// The observer has asked to stop. The stacks are still followed.
@@ -101,6 +106,12 @@ impl<'a, 'o> Scan<'a, 'o> {
             point.entered = point.entered.max(Some(function.arguments));
             point.stop |= function.pauses || function.result_through.is_some();
         }
+        for (capture, index) in probes.captures.iter().zip(0..) {
+            points.entry(capture.pc).or_default().captures.push((index, capture.clone()));
+        }
+        let captured = probes.captures.iter().map(|capture| 2 + capture.values.len());
+        let most_records =
+            Area::LOG_LEN / (captured.fold(SiteKind::MOST_WORDS, usize::max) as u64 * 8) - MOST_FED;
         for &entry in &probes.opaque {
             points.entry(entry).or_default().mutes = true;
         }
@@ -128,9 +139,12 @@ impl<'a, 'o> Scan<'a, 'o> {
             facts: None,
             watches,
             calls: probes.calls,
+            syscalls: probes.syscalls,
             pause: probes.pause,
             result_through,
-            budget: if observer.is_some() { 1 } else { MOST_RECORDS },
+            captured: Vec::new(),
+            most_records,
+            budget: if observer.is_some() { 1 } else { most_records },
             observer,
             table,
             open: Vec::new(),
@@ -149,6 +163,41 @@ impl<'a, 'o> Scan<'a, 'o> {
         }
     }
 
+    /// Takes the probed functions that are on the stacks as entered. `pc_of` gives a thread's next instruction.
+    pub fn adopt_open_calls(
+        &mut self,
+        stacks: &ShadowStacks,
+        now: Moment,
+        pc_of: impl Fn(ThreadId) -> Option<GuestAddr>,
+    ) {
+        let open_in = |frames: &[Frame]| {
+            let (mut open, mut depth) = (Vec::new(), 0);
+            for (index, frame) in frames.iter().enumerate() {
+                depth = if frame.tail_jump { depth } else { index + 1 };
+                if self.points.get(&frame.target).is_some_and(|point| point.entered.is_some()) {
+                    open.push(ProbedCall {
+                        entry: frame.target,
+                        entered: frame.tick,
+                        depth,
+                        result_at: None,
+                    });
+                }
+            }
+            open
+        };
+        // A thread at a function's first instruction has still to enter it, unless it is well into a loop there.
+        let entered = |(thread, frames)| {
+            let mut open = open_in(frames);
+            let is_fresh =
+                |call: &ProbedCall| thread != now.thread || now.tick.since(call.entered) <= WAY_TO_ENTRY;
+            open.pop_if(|call| pc_of(thread) == Some(call.entry) && is_fresh(call));
+            (thread, open)
+        };
+        let (open, others) =
+            (entered((now.thread, stacks.frames())).1, stacks.others().map(entered).collect());
+        (self.open, self.open_in_other_threads) = (open, others);
+    }
+
     /// Whether it reports what syscalls read.
     pub fn sees_kernel_reads(&self) -> bool {
         self.mode.reads || self.mode.shadows
@@ -165,7 +214,7 @@ impl<'a, 'o> Scan<'a, 'o> {
 
     /// Whether the replay may fill another log while this one is being reported.
     pub fn may_run_ahead(&self) -> bool {
-        self.budget == MOST_RECORDS && !self.halted && !self.stops_at_each_hit() && fast_paths::enabled()
+        self.budget == self.most_records && !self.halted && !self.stops_at_each_hit() && fast_paths::enabled()
     }
 
     fn stops_at_each_hit(&self) -> bool {
@@ -187,7 +236,7 @@ impl<'a, 'o> Scan<'a, 'o> {
     }
 
     pub fn grow_budget(&mut self) {
-        self.budget = (self.budget * 2).min(MOST_RECORDS);
+        self.budget = (self.budget * 2).min(self.most_records);
     }
 
     /// Reports a log's records, up to the next syscall that was replayed from the feed: that is
@@ -259,6 +308,14 @@ impl<'a, 'o> Scan<'a, 'o> {
                 let registers = Registers { gprs, pc, flags, ..*view.registers };
                 self.report(Hit::Executed { registers: &registers }, view);
             }
+            SiteKind::Captured { index, values } => {
+                let mut words = std::mem::take(&mut self.captured);
+                words.clear();
+                words.extend((0..values.into()).map(|value: usize| word(1 + value)));
+                let known = if values > 0 { word(0) as u32 } else { 0 };
+                self.report(Hit::Captured { index: index as usize, known, words: &words }, view);
+                self.captured = words;
+            }
             SiteKind::Entered { arguments } => {
                 let argument = |index| if index < arguments.into() { word(index + 1) } else { 0 };
                 self.on_entry(pc, std::array::from_fn(argument), GuestAddr(word(0)), view)
@@ -303,12 +360,18 @@ impl<'a, 'o> Scan<'a, 'o> {
             if self.mode.steps {
                 self.report(Hit::Step { pc }, view);
             }
-            if point.executed {
+            if point.executed || (self.syscalls && matches!(event.cause, Cause::Syscall { .. })) {
                 self.report(Hit::Executed { registers }, view);
             }
             if point.entered.is_some() {
                 let arguments = Gpr::CALL_ARGUMENTS.map(|argument| registers[argument]);
                 self.on_entry(pc, arguments, registers.sp(), view);
+            }
+            for (index, capture) in &point.captures {
+                // The replay may have run ahead, so its memory is not that of this tick.
+                if let Some((known, words)) = capture.interpret(registers, &|_| None) {
+                    self.report(Hit::Captured { index: *index as usize, known, words: &words }, view);
+                }
             }
         }
         self.report(Hit::Event(event), view);

@@ -26,6 +26,11 @@ impl ShadowStacks {
         &mut self.current
     }
 
+    /// The frames of the threads that are not current.
+    pub(super) fn others(&self) -> impl Iterator<Item = (ThreadId, &[Frame])> {
+        self.other_threads.iter().map(|(&thread, frames)| (thread, &frames[..]))
+    }
+
     pub(super) fn switch(&mut self, from: ThreadId, to: ThreadId) {
         let next = self.other_threads.remove(&to).unwrap_or_default();
         let left = std::mem::replace(&mut self.current, next);

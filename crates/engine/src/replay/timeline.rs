@@ -5,7 +5,7 @@ use std::ops::{ControlFlow, Range};
 use std::time::Duration;
 
 use raconteur_core::Result;
-use raconteur_core::model::{GuestAddr, Pid, Progress, Registers, ThreadId, Tick};
+use raconteur_core::model::{GuestAddr, Moment, Pid, Progress, Registers, ThreadId, Tick};
 use raconteur_core::timeline::{
     Allowance, Checkpointing, Context, Costs, Experimenting, Frame, Hit, Observer, Probes, Shadowing,
     StackTable, Timeline,
@@ -119,7 +119,14 @@ impl Timeline for Replayer {
             machine.process.memory.write(place.in_process(), &zeros).doing("clear the counts of branches")?;
         }
         let table = self.table.clone();
-        self.run(&mut machine, end, &[], &mut Scan::new(probes, Some(observer), &table), progress)?;
+        let mut scan = Scan::new(probes, Some(observer), &table);
+        if let Some(stacks) = machine.state.shadow.as_ref().filter(|_| probes.earlier_calls) {
+            let now = Moment { tick: ticks.start, thread: machine.state.current };
+            scan.adopt_open_calls(stacks, now, |thread| {
+                Some(machine.state.threads.get(&thread)?.registers.pc)
+            });
+        }
+        self.run(&mut machine, end, &[], &mut scan, progress)?;
         self.checkpoints.keep(machine, &self.cursor);
         Ok(())
     }

@@ -51,6 +51,8 @@ pub struct RrScan<'a, 'o> {
     table: &'a StackTable,
     observer: &'a mut Observer<'o>,
     executed: BTreeSet<GuestAddr>,
+    /// The indices of the captures at each instruction.
+    captures: FxHashMap<GuestAddr, Vec<usize>>,
     /// The probed functions, each with the argument through which it gives its result.
     entries: FxHashMap<GuestAddr, Option<usize>>,
     triggers: Triggers,
@@ -79,9 +81,13 @@ impl<'a, 'o> RrScan<'a, 'o> {
         let entries: FxHashMap<_, _> =
             probes.functions.iter().map(|function| (function.entry, function.result_through)).collect();
         let executed: BTreeSet<_> = probes.executed.iter().copied().collect();
+        let mut captures: FxHashMap<_, Vec<_>> = FxHashMap::default();
+        for (index, capture) in probes.captures.iter().enumerate() {
+            captures.entry(capture.pc).or_default().push(index);
+        }
         let watched = probes.watches.iter().map(|watch| watch.range.len()).fold(0, u64::saturating_add);
         let triggers = Triggers {
-            code: executed.iter().chain(entries.keys()).copied().collect(),
+            code: executed.iter().chain(captures.keys()).chain(entries.keys()).copied().collect(),
             sp: None,
             watched: probes.watches.iter().map(|watch| watch.range).collect(),
             reads: probes.watches.iter().any(|watch| watch.reads),
@@ -95,6 +101,7 @@ impl<'a, 'o> RrScan<'a, 'o> {
             table,
             observer,
             executed,
+            captures,
             entries,
             triggers,
             followed: FxHashMap::default(),
@@ -237,12 +244,24 @@ impl<'a, 'o> RrScan<'a, 'o> {
             if self.entries.contains_key(&pc) {
                 self.report_entry(tick, state)?;
             }
+            self.report_captures(tick, state)?;
             self.report_accesses(tick, state, next)?;
             if follows || self.probes.calls {
                 self.report_branch(tick, state, next)?;
             }
         }
         if tick == span.event.tick { self.report_event(span) } else { Ok(()) }
+    }
+
+    fn report_captures(&mut self, tick: Tick, state: &Registers) -> Result<()> {
+        for index in self.captures.get(&state.pc).cloned().unwrap_or_default() {
+            let walker = RefCell::new(&mut *self.walker);
+            let read_word = |address| word_at(&mut walker.borrow_mut(), tick, address);
+            if let Some((known, words)) = self.probes.captures[index].interpret(state, &read_word) {
+                self.report(Hit::Captured { index, known, words: &words }, tick, None)?;
+            }
+        }
+        Ok(())
     }
 
     fn report_skipped_loop(&mut self, tick: Tick, skipped: &SkippedLoop) -> Result<()> {
@@ -381,6 +400,7 @@ impl<'a, 'o> RrScan<'a, 'o> {
             };
             if let Some(address) = call.returns_to.filter(|address| !self.executed.contains(address))
                 && !self.entries.contains_key(&address)
+                && !self.captures.contains_key(&address)
                 && self.open.iter().all(|other| other.returns_to != Some(address))
             {
                 self.triggers.code.remove(&address);
@@ -395,6 +415,9 @@ impl<'a, 'o> RrScan<'a, 'o> {
         let (event, state) = (&span.event, &span.rr.registers);
         if !self.ticks.contains(&event.tick) {
             return Ok(());
+        }
+        if self.probes.syscalls && matches!(event.cause, Cause::Syscall { .. }) {
+            self.report(Hit::Executed { registers: state }, event.tick, None)?;
         }
         self.report(Hit::Event(event), event.tick, Some(&mut []))?;
         if let (Cause::Syscall { number, result, .. }, true) = (&event.cause, self.triggers.reads) {
@@ -434,15 +457,16 @@ impl<'a, 'o> RrScan<'a, 'o> {
             }
         };
         let walker = RefCell::new(&mut *self.walker);
-        let read_word = |address| {
-            let mut walker = walker.borrow_mut();
-            walker.go_to(tick).and_then(|_| walker.rr.client()?.word(address)).ok().flatten()
-        };
+        let read_word = |address| word_at(&mut walker.borrow_mut(), tick, address);
         if (self.observer)(hit, &mut Context::new(tick, thread, frames, self.table, &read_word)).is_break() {
             self.halted = Some(tick);
         }
         Ok(())
     }
+}
+
+fn word_at(walker: &mut Walker, tick: Tick, address: GuestAddr) -> Option<u64> {
+    walker.go_to(tick).and_then(|_| walker.rr.client()?.word(address)).ok().flatten()
 }
 
 fn too_many_calls() -> EngineError {

@@ -91,6 +91,9 @@ fn emit_point(asm: &mut Asm<'_>, mode: Mode, step: &Step<'_>, point: &Point) {
         let registers = [&[Rsp], &Gpr::CALL_ARGUMENTS[..arguments.into()]].concat();
         with_scratch(asm, |asm| log(asm, step, SiteKind::Entered { arguments }, &registers));
     }
+    for (index, capture) in &point.captures {
+        condition::emit_capture(asm, step, *index, capture);
+    }
     if point.mutes {
         mute(asm, mode);
     }

@@ -108,6 +108,11 @@ pub enum SiteKind {
     },
     /// The flags as `lahf` and `seto` leave them in ax, then the 16 registers.
     Executed,
+    /// Nothing if it has no values. Otherwise a bit for each that is known, and then the values.
+    Captured {
+        index: u32,
+        values: u8,
+    },
     /// rsp, then the arguments.
     Entered {
         arguments: u8,
@@ -140,6 +145,7 @@ pub enum SiteKind {
 }
 
 impl SiteKind {
+    /// Of any record but a capture's.
     pub const MOST_WORDS: usize = 1 + 18;
 
     pub fn payload_words(self) -> usize {
@@ -151,6 +157,7 @@ impl SiteKind {
             SiteKind::Call | SiteKind::Return => 3,
             SiteKind::Repeat { .. } => 4,
             SiteKind::Entered { arguments } => 1 + usize::from(arguments),
+            SiteKind::Captured { values, .. } => usize::from(values > 0) + usize::from(values),
             SiteKind::Shadow { .. } => crate::shadow::routines::PAYLOAD_WORDS,
             SiteKind::Executed => 17,
             SiteKind::Syscall => 18,
@@ -178,7 +185,7 @@ pub struct CodeBuffer {
     pub stubs: Vec<u8>,
     pub exits: Vec<(Exit, StateMap)>,
     pub sites: Vec<ProbeSite>,
-    /// The code of tests, which may fault. If one does, it goes on at the end of its range.
+    /// The code of tests and captures, which may fault. If one does, it goes on at the end of its range.
     pub tests: Vec<Range<u32>>,
     /// Where a `syscall` instruction goes, if not to the supervisor.
     pub syscall_routine: Option<CacheAddr>,

@@ -2,7 +2,7 @@
 
 use iced_x86::Instruction;
 use raconteur_core::model::{GuestAddr, Tick};
-use raconteur_core::timeline::{AllocatorEntry, Change, CodeFacts, Predicate};
+use raconteur_core::timeline::{AllocatorEntry, Capture, Change, CodeFacts, Predicate};
 use rustc_hash::FxHashMap;
 
 use super::decode::InsnKind;
@@ -52,6 +52,8 @@ pub struct Point {
     pub test: Option<Predicate>,
     /// It begins a probed function, of whose arguments this many are logged.
     pub entered: Option<u8>,
+    /// Each with its index among the scan's.
+    pub captures: Vec<(u32, Capture)>,
     pub mutes: bool,
     /// The supervisor wants to see the log at once.
     pub stop: bool,

@@ -1,6 +1,6 @@
 //! What every operation gives back.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 
 use raconteur_core::prose::shorten;
 use schemars::JsonSchema;
@@ -18,4 +18,17 @@ pub trait Answer: Serialize + JsonSchema + Display {
 /// As much of a value as belongs in a sentence.
 pub(super) fn brief(value: &str) -> String {
     shorten(value, MAX_QUOTED_CHARS)
+}
+
+/// Says so if a page is not the whole, or the whole leaves something out.
+pub(super) fn write_page_notes(
+    f: &mut fmt::Formatter<'_>,
+    shown: usize,
+    total: usize,
+    caveat: &Option<String>,
+) -> fmt::Result {
+    if shown != total {
+        writeln!(f, "({shown} of {total}; --offset and --limit choose the page)")?;
+    }
+    caveat.iter().try_for_each(|caveat| writeln!(f, "({caveat})"))
 }

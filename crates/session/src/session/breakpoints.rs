@@ -148,7 +148,7 @@ impl Session {
 }
 
 /// Replaces `operand` where it stands whole: not inside a longer name, nor as a member.
-fn replace_operand(text: &str, operand: &str, replacement: &str) -> String {
+pub(super) fn replace_operand(text: &str, operand: &str, replacement: &str) -> String {
     let is_name = |c: char| c.is_alphanumeric() || "_$".contains(c);
     let (mut replaced, mut copied) = (String::new(), 0);
     for (start, _) in text.match_indices(operand) {

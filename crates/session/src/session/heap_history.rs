@@ -1,21 +1,24 @@
 //! The session's questions about the heap.
 
 use std::fmt::{self, Display};
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use raconteur_analysis::Run;
 use raconteur_analysis::heap::{ChunkId, HeapLog, narrowed_log};
 use raconteur_core::Result;
-use raconteur_core::model::{AllocEvent, AllocKind, GuestAddr, Tick};
+use raconteur_core::model::{AllocEvent, AllocKind, GuestAddr, Site, Tick};
 use raconteur_core::prose::counted;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::SessionError;
+use crate::session::state::place;
 use crate::session::{Answer, Session};
 
 const MAX_PAGE: usize = 1000;
+/// Enough to tell apart the users of one helper.
+const MAX_CALLERS: usize = 4;
 
 /// Allocations and frees.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -23,10 +26,56 @@ const MAX_PAGE: usize = 1000;
 pub struct HeapHistory {
     /// How many there are in the whole run.
     pub total: usize,
+    /// How many come before the page.
+    pub offset: usize,
     /// The page, oldest first.
-    pub items: Vec<AllocEvent>,
+    pub items: Vec<HeapEvent>,
     /// On rr, the tick before which there are more that are neither listed nor counted.
     pub more_before: Option<Tick>,
+}
+
+/// An allocation or a free, and who made it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct HeapEvent {
+    /// What happened.
+    #[serde(flatten)]
+    pub event: AllocEvent,
+    /// The user's frames from `site` outward, four at most.
+    pub callers: Vec<Caller>,
+}
+
+/// One of the user's frames.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Caller {
+    /// Its function.
+    pub function: Option<String>,
+    /// Where it made its call.
+    pub site: Site,
+}
+
+/// Which events to list.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum HeapPage {
+    /// Those with these numbers, from 0.
+    At(Range<usize>),
+    /// Half of them before a tick and half from it on, as far as there are so many.
+    Around {
+        /// The tick.
+        tick: Tick,
+        /// How many.
+        count: usize,
+    },
+}
+
+impl Deref for HeapEvent {
+    type Target = AllocEvent;
+
+    fn deref(&self) -> &AllocEvent {
+        &self.event
+    }
 }
 
 impl Session {
@@ -64,7 +113,21 @@ impl Session {
         site: Option<&str>,
         page: Range<usize>,
     ) -> Result<HeapHistory> {
-        if page.len() > MAX_PAGE {
+        self.heap_events(address, site, HeapPage::At(page)).await
+    }
+
+    /// The same, for a page that may be chosen by its time.
+    pub async fn heap_events(
+        &mut self,
+        address: Option<GuestAddr>,
+        site: Option<&str>,
+        page: HeapPage,
+    ) -> Result<HeapHistory> {
+        let count = match &page {
+            HeapPage::At(numbers) => numbers.len(),
+            HeapPage::Around { count, .. } => *count,
+        };
+        if count > MAX_PAGE {
             bail!("a page holds at most 1000 events; give a smaller --limit");
         }
         let heap = match address {
@@ -82,15 +145,28 @@ impl Session {
                 events.extend(record.freed.map(|call| (call.tick, index, true)));
             }
         }
-        let items = sorted_page(&mut events, page).iter().map(|&(_, index, is_free)| {
-            let record = heap.get(ChunkId(index));
-            match record.freed.filter(|_| is_free) {
-                Some(call) => heap.event(AllocKind::Free, record, &call),
-                None => heap.event(AllocKind::Alloc, record, &record.allocated),
+        let offset = match page {
+            HeapPage::At(numbers) => numbers.start.min(events.len()),
+            HeapPage::Around { tick, .. } => {
+                let earlier = events.iter().filter(|event| event.0 < tick).count();
+                earlier.saturating_sub(count / 2).min(events.len().saturating_sub(count))
             }
+        };
+        let items = sorted_page(&mut events, offset..offset + count).iter().map(|&(_, index, is_free)| {
+            let record = heap.get(ChunkId(index));
+            let (kind, call) = match record.freed.filter(|_| is_free) {
+                Some(call) => (AllocKind::Free, call),
+                None => (AllocKind::Alloc, record.allocated),
+            };
+            let event = heap.event(kind, record, &call);
+            let frames = heap.callers(&call).flat_map(|pc| self.symbols().frames(pc, call.tick));
+            let callers = frames.skip_while(|frame| frame.site != event.site).filter(|frame| frame.is_user);
+            let callers =
+                callers.take(MAX_CALLERS).map(|frame| Caller { function: frame.function, site: frame.site });
+            HeapEvent { callers: callers.collect(), event }
         });
         let items = items.collect();
-        let history = HeapHistory { total: events.len(), items, more_before: heap.cut_before };
+        let history = HeapHistory { total: events.len(), offset, items, more_before: heap.cut_before };
         drop(is_at_site);
         Ok(self.tell(history))
     }
@@ -124,10 +200,19 @@ impl Answer for HeapHistory {
 
 impl Display for HeapHistory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for AllocEvent { kind, function, address, size, tick, site, .. } in &self.items {
+        for HeapEvent { event: AllocEvent { kind, function, address, size, tick, site, .. }, callers } in
+            &self.items
+        {
             let verb = if *kind == AllocKind::Alloc { "gave" } else { "took" };
-            writeln!(f, "tick {tick}: {function} {verb} {address} ({size} bytes) at {site}")?;
+            let places: Vec<_> =
+                callers.iter().map(|caller| place(&caller.site, caller.function.as_deref())).collect();
+            let places = if places.is_empty() { site.to_string() } else { places.join(", from ") };
+            writeln!(f, "tick {tick}: {function} {verb} {address} ({size} bytes) at {places}")?;
         }
-        writeln!(f, "{} of {}{}", self.items.len(), counted(self.total, "event"), self.caveat())
+        write!(f, "{} of {}", self.items.len(), counted(self.total, "event"))?;
+        if self.items.len() < self.total {
+            write!(f, ", from --offset {}", self.offset)?;
+        }
+        writeln!(f, "{}", self.caveat())
     }
 }

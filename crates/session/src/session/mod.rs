@@ -11,6 +11,8 @@ mod answer;
 mod background;
 mod breakpoints;
 mod call_depth;
+mod call_tree;
+mod callees;
 mod calls;
 mod change;
 mod chunk_list;
@@ -19,7 +21,10 @@ mod configured;
 mod crash;
 mod disassembly;
 mod heap_history;
+mod history;
 mod inspect;
+mod line_counts;
+mod log;
 mod marks;
 mod memory;
 mod moves;
@@ -32,6 +37,8 @@ mod output;
 mod overview;
 mod preview;
 mod processes;
+mod queries;
+mod recent_calls;
 mod returned;
 mod samples;
 mod seek;
@@ -39,6 +46,7 @@ mod selection;
 mod sharing;
 mod source;
 mod state;
+mod syscalls;
 mod writes;
 
 use std::path::{Path, PathBuf};
@@ -65,13 +73,17 @@ pub use allocators::AllocatorSuggestions;
 pub use answer::Answer;
 pub use background::BackgroundJob;
 pub use call_depth::CallDepth;
-pub use calls::{Argument, Call, Calls, RecentCall, RecentCalls};
+pub use call_tree::{CallTree, FlameSpan, TreeCall};
+pub use calls::{Argument, Call, Calls};
 pub use chunk_list::{ChunkList, ChunkQuery};
 pub use claims::{CheckedClaim, ClaimList, Verification, claims_in};
 pub use crash::CrashContext;
 pub use disassembly::{Disassembly, Instruction};
-pub use heap_history::HeapHistory;
+pub use heap_history::{Caller, HeapEvent, HeapHistory, HeapPage};
+pub use history::{Lifetime, ValueChange, ValueHistory};
 pub use inspect::{Locals, NumberedFrame, RegisterValues, Stack};
+pub use line_counts::{LineCount, LineCounts};
+pub use log::{Log, LogEntry};
 pub use memory::{Matches, Memory};
 pub use moves::Stop;
 pub use narration::Narration;
@@ -81,12 +93,15 @@ pub use origin::Origin;
 pub use output::{OutputLine, OutputLines};
 pub use overview::RunOverview;
 pub use processes::{Process, Processes, Thread, Threads};
+pub use queries::{Query, QueryStatus, RowOrder, TablePage, TableRow};
+pub use recent_calls::{RecentCall, RecentCalls};
 pub use samples::{Samples, TickRange};
 pub use seek::SeekTarget;
 pub use sharing::Place;
 pub use source::{SourceExcerpt, SourceFile, SourceLine};
 pub use state::{Breakpoint, Breakpoints, Check, Mark, Marks, Position, Truth, Viewpoint};
 use state::{BreakpointList, MarkBook, Visited, locate};
+pub use syscalls::{Syscall, Syscalls};
 pub use writes::{WriteEvent, Writes};
 
 /// A target being debugged. An operation that fails or is cancelled leaves the position as it was.
@@ -104,6 +119,7 @@ pub struct Session {
     marks: MarkBook,
     narration: Vec<NarrationLine>,
     heap: Option<Arc<HeapLog>>,
+    queries: queries::Queries,
     pub(crate) core_path: Option<PathBuf>,
     pub report: Option<AnalysisReport>,
 }
@@ -166,6 +182,7 @@ impl Session {
             breakpoints: BreakpointList::default(),
             narration: Vec::new(),
             heap: None,
+            queries: Default::default(),
             core_path: None,
             report: None,
         }

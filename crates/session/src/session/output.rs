@@ -104,7 +104,7 @@ impl Display for OutputLines {
         self.items
             .iter()
             .try_for_each(|line| writeln!(f, "{:>10} {} {}", line.tick, line.stream, line.text))?;
-        super::calls::write_page_note(f, self.items.len(), self.total)
+        super::answer::write_page_notes(f, self.items.len(), self.total, &None)
     }
 }
 

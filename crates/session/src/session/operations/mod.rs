@@ -3,6 +3,7 @@
 mod gdb_spellings;
 mod help;
 mod operation;
+mod queries;
 #[cfg(test)]
 mod reference;
 mod syntax;

@@ -51,6 +51,8 @@ pub fn parse(operation: &Operation, line: &str) -> Result<Json> {
         let name = name.to_lowercase();
         Some(UsageWord { kind: kind_of(&name)?, name, choices })
     };
+    // A list is one argument, which its operation splits.
+    let usage = usage.split("[, ").next().unwrap_or(usage);
     let mut slots: Vec<UsageWord> = usage.split_whitespace().filter_map(slot).collect();
     slots.retain(|slot| !arguments.contains_key(&slot.name));
     let free = slots.iter().rposition(|slot| slot.kind == ArgumentKind::Text && slot.choices.is_empty());

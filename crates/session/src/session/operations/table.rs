@@ -5,14 +5,15 @@ use std::sync::LazyLock;
 
 use raconteur_core::Result;
 use raconteur_core::model::Direction::{Backward, Forward};
-use raconteur_core::model::{AddrRange, GuestAddr, Pid, ThreadId};
+use raconteur_core::model::{AddrRange, GuestAddr, Pid, ThreadId, Tick};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Operation;
 use super::help::Help;
+use super::queries::items;
 use crate::session::memory::{from_hex, needle};
-use crate::session::{Access, Motion, Narration, Session, ValuePath, Viewpoint};
+use crate::session::{Access, HeapPage, Motion, Narration, Session, ValuePath, Viewpoint};
 
 /// `operation! { /// Help. "name" | "alias", "USAGE", |session, argument: Type| answer }`
 macro_rules! operation {
@@ -348,11 +349,13 @@ fn questions() -> Vec<Operation> {
                 session.origin(&expr, from(frame, thread)).await
         },
         operation! {
-            /// Lists the run's allocations and frees, or those of one address or one site.
+            /// Lists the run's allocations and frees, or those of one address or one site, around the position.
             "heap_history", "[ADDR]",
             |session, addr: Option<String>, site: Option<String>, offset: Option<usize>, limit: Option<usize>| {
                 let address = optional_address(session, addr).await?;
-                session.heap_history(address, site.as_deref(), page(offset, limit, 50)).await
+                let (tick, count) = (session.position.tick, limit.unwrap_or(50));
+                let page = offset.map_or(HeapPage::Around { tick, count }, |_| HeapPage::At(page(offset, limit, 50)));
+                session.heap_events(address, site.as_deref(), page).await
             }
         },
         operation! {
@@ -361,10 +364,41 @@ fn questions() -> Vec<Operation> {
             |session| session.suggest_allocators().await
         },
         operation! {
-            /// Lists a function's calls in the whole run, with their arguments, results and callers.
-            "calls", "FUNCTION",
-            |session, function: String, offset: Option<usize>, limit: Option<usize>|
-                session.calls(&function, page(offset, limit, 50)).await
+            /// Lists the values of expressions at each time that a location ran, as a print statement there would have.
+            "log", "LOC EXPR[, EXPR]... [if COND]",
+            |session, loc: String, expr: Option<String>, cond: Option<String>, offset: Option<usize>, limit: Option<usize>|
+                session.log(&loc, &items(expr.as_deref()), cond.as_deref(), page(offset, limit, 50)).await
+        },
+        operation! {
+            /// Lists every write to what an expression names, with the old and the new value.
+            "history", "EXPR [if COND]",
+            |session, expr: String, cond: Option<String>, #[serde(default)] all: bool, offset: Option<usize>,
+                limit: Option<usize>, frame: Option<usize>, thread: Option<u32>|
+                session.history(&expr, cond.as_deref(), all, from(frame, thread), page(offset, limit, 50)).await
+        },
+        operation! {
+            /// Lists a function's calls in the whole run, with their arguments, results and callers. `$result` is what one returned.
+            "calls", "FUNCTION [if COND]",
+            |session, function: String, cond: Option<String>, offset: Option<usize>, limit: Option<usize>|
+                session.calls_if(&function, cond.as_deref(), page(offset, limit, 50)).await
+        },
+        operation! {
+            /// Lists the calls that the user's code made or took, in order, each with its depth.
+            "call_tree", "",
+            |session, from: Option<u64>, to: Option<u64>, depth: Option<u32>, offset: Option<usize>, limit: Option<usize>|
+                session.call_tree(from.map(Tick), to.map(Tick), depth, page(offset, limit, 100)).await
+        },
+        operation! {
+            /// Lists the system calls, or those with some names, with their arguments and results.
+            "syscalls", "[NAME][, NAME]...",
+            |session, name: Option<String>, #[serde(default)] failed: bool, offset: Option<usize>, limit: Option<usize>|
+                session.syscalls(&items(name.as_deref()), failed, page(offset, limit, 100)).await
+        },
+        operation! {
+            /// Counts how often each line ran, in one file or in all of the user's.
+            "line_counts", "[FILE]",
+            |session, file: Option<String>, offset: Option<usize>, limit: Option<usize>|
+                session.line_counts(file.as_deref(), page(offset, limit, 200)).await
         },
         operation! {
             /// Lists the lines that the process printed, each with the tick that printed it.

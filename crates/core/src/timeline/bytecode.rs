@@ -1,15 +1,18 @@
-//! A test on registers and memory, as a program for a stack machine.
+//! An expression over registers and memory, as a program for a stack machine whose values are 64-bit words.
 
 use std::sync::Arc;
 
 use crate::model::{Gpr, GuestAddr, Registers};
 
 /// A deeper stack is more than a person types.
-const DEEPEST: usize = 64;
+pub const DEEPEST: usize = 64;
 
-/// A condition at one instruction. It jumps only forward, and never pops what is not there.
+/// A condition: it holds unless its value is 0.
+pub type Predicate = Bytecode;
+
+/// Computes one word at one instruction. It jumps only forward, and never pops what is not there.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Predicate {
+pub struct Bytecode {
     /// Each with the depth of the stack before it.
     ops: Arc<[(Op, usize)]>,
 }
@@ -18,6 +21,12 @@ pub struct Predicate {
 pub enum Op {
     Constant(u64),
     Register(Gpr),
+    /// The low half of the xmm register with this number, from 0 to 15. Only a probe can read it.
+    Vector(u8),
+    /// A word that a probe has captured before. A probe cannot read it.
+    Captured(usize),
+    /// Stands for a part that was not compiled: if it is reached, there is no value.
+    Unknown,
     /// Reads this many bytes: 1, 2, 4 or 8.
     Load(u32),
     /// Keeps this many bits, from 1 to 64, and extends the sign or not.
@@ -25,6 +34,9 @@ pub enum Op {
     IsZero,
     Complement,
     Binary(Binary),
+    /// On the bits of two doubles.
+    Float(FloatOp),
+    Convert(Conversion),
     Swap,
     Pick(usize),
     Pop,
@@ -49,13 +61,57 @@ pub enum Binary {
     Less { signed: bool },
 }
 
+/// A comparison gives 0 or 1, and the others a double.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FloatOp {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Equal,
+    Less,
+    LessOrEqual,
+}
+
+/// A `float` lies in the low half of a word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Conversion {
+    SignedToDouble,
+    FloatToDouble,
+    DoubleToFloat,
+}
+
+impl FloatOp {
+    fn apply(self, a: f64, b: f64) -> u64 {
+        match self {
+            FloatOp::Add => (a + b).to_bits(),
+            FloatOp::Subtract => (a - b).to_bits(),
+            FloatOp::Multiply => (a * b).to_bits(),
+            FloatOp::Divide => (a / b).to_bits(),
+            FloatOp::Equal => (a == b).into(),
+            FloatOp::Less => (a < b).into(),
+            FloatOp::LessOrEqual => (a <= b).into(),
+        }
+    }
+}
+
+impl Conversion {
+    fn apply(self, word: u64) -> u64 {
+        match self {
+            Conversion::SignedToDouble => (word.cast_signed() as f64).to_bits(),
+            Conversion::FloatToDouble => f64::from(f32::from_bits(word as u32)).to_bits(),
+            Conversion::DoubleToFloat => (f64::from_bits(word) as f32).to_bits().into(),
+        }
+    }
+}
+
 impl Op {
     /// How many values it needs, and how many it leaves in their place.
     fn arity(self) -> (usize, usize) {
         match self {
-            Op::Constant(_) | Op::Register(_) => (0, 1),
-            Op::Load(_) | Op::Extend(..) | Op::IsZero | Op::Complement => (1, 1),
-            Op::Binary(_) => (2, 1),
+            Op::Constant(_) | Op::Register(_) | Op::Vector(_) | Op::Captured(_) | Op::Unknown => (0, 1),
+            Op::Load(_) | Op::Extend(..) | Op::IsZero | Op::Complement | Op::Convert(_) => (1, 1),
+            Op::Binary(_) | Op::Float(_) => (2, 1),
             Op::Swap => (2, 2),
             Op::Pick(depth) => (depth.saturating_add(1), depth.saturating_add(2)),
             Op::Pop | Op::Jump(_, true) | Op::End => (1, 0),
@@ -88,9 +144,9 @@ impl Binary {
     }
 }
 
-impl Predicate {
+impl Bytecode {
     /// `None` unless every op is reached, with one depth of stack, and every way leads to an `End`.
-    pub fn new(ops: Vec<Op>) -> Option<Predicate> {
+    pub fn new(ops: Vec<Op>) -> Option<Bytecode> {
         let mut depths = vec![None; ops.len()];
         *depths.first_mut()? = Some(0);
         for (index, &op) in ops.iter().enumerate() {
@@ -107,7 +163,7 @@ impl Predicate {
                 }
             }
         }
-        Some(Predicate { ops: ops.into_iter().zip(depths.into_iter().flatten()).collect() })
+        Some(Bytecode { ops: ops.into_iter().zip(depths.into_iter().flatten()).collect() })
     }
 
     /// One that holds if any of `tests` does.
@@ -135,17 +191,29 @@ impl Predicate {
     }
 
     pub fn reads_registers(&self) -> bool {
-        self.ops.iter().any(|(op, _)| matches!(op, Op::Register(_)))
+        self.ops.iter().any(|(op, _)| matches!(op, Op::Register(_) | Op::Vector(_)))
     }
 
     /// `None` if it cannot be told, as when it reads through a bad pointer.
     pub fn holds(&self, registers: &Registers, read_word: impl Fn(GuestAddr) -> Option<u64>) -> Option<bool> {
+        Some(self.value(registers, read_word, |_| None)? != 0)
+    }
+
+    /// The same for its value. `captured` gives the words of [`Op::Captured`].
+    pub fn value(
+        &self,
+        registers: &Registers,
+        read_word: impl Fn(GuestAddr) -> Option<u64>,
+        captured: impl Fn(usize) -> Option<u64>,
+    ) -> Option<u64> {
         let (mut stack, mut next) = (Vec::<u64>::new(), 0);
         loop {
             next += 1;
             let value = match self.ops.get(next - 1)?.0 {
                 Op::Constant(value) => value,
                 Op::Register(register) => registers[register],
+                Op::Captured(index) => captured(index)?,
+                Op::Vector(_) | Op::Unknown => return None,
                 Op::Load(bytes) => read_word(GuestAddr(stack.pop()?))? & u64::MAX >> (64 - 8 * bytes),
                 Op::Extend(bits, true) => {
                     ((stack.pop()? << (64 - bits)).cast_signed() >> (64 - bits)).cast_unsigned()
@@ -157,6 +225,11 @@ impl Predicate {
                     let right = stack.pop()?;
                     binary.apply(stack.pop()?, right)?
                 }
+                Op::Float(op) => {
+                    let right = f64::from_bits(stack.pop()?);
+                    op.apply(f64::from_bits(stack.pop()?), right)
+                }
+                Op::Convert(conversion) => conversion.apply(stack.pop()?),
                 Op::Swap => stack.remove(stack.len().checked_sub(2)?),
                 Op::Pick(depth) => *stack.iter().rev().nth(depth)?,
                 Op::Pop => {
@@ -169,7 +242,7 @@ impl Predicate {
                     }
                     continue;
                 }
-                Op::End => return Some(stack.pop()? != 0),
+                Op::End => return stack.pop(),
             };
             stack.push(value);
         }
