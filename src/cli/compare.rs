@@ -19,7 +19,7 @@ pub struct CompareArgs {
     /// The trace of a run that passed
     #[arg(value_hint = ValueHint::AnyPath)]
     good: PathBuf,
-    /// The trace of a run of the same build that failed
+    /// The trace of a run that failed, of the same build or another
     #[arg(value_hint = ValueHint::AnyPath)]
     bad: PathBuf,
     /// How to print the result
@@ -39,7 +39,7 @@ pub fn run(args: &CompareArgs) -> Result<()> {
     let working = spinner("Comparing", &progress);
     let comparison = runtime()?.block_on(compare_traces(good, bad, &library_code, &progress))?;
     drop(working);
-    let unlike = "the traces are of different programs or builds; record both from one executable";
+    let unlike = "the traces are of different programs; record two runs of one, and if its builds differ, make both with -g";
     let comparison = comparison.ok_or_else(|| WrongCall(unlike.into()))?;
     match args.format {
         Format::Text => writeln!(io::stdout(), "{comparison}")?,

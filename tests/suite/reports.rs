@@ -171,6 +171,18 @@ fn compare_finds_the_branch_and_its_values() {
     assert_eq!((&parting["good"]["values"][0], &parting["bad"]["values"][0]), (&"3".into(), &"12".into()));
     assert_eq!(compare(&also_good).exits(0).json()["divergence"], Value::Null);
     compare(&sandbox.record("true", &[])).refuses(2, &["different programs"]);
+
+    // In the next build the lines have shifted, one is new, and a test is edited.
+    let rebuilt = |name, code: String| sandbox.record(sandbox.build_c(name, &code, &[]), &["3"]);
+    let shifted = code.replace("int main", "static int seen;\n\nint main").replace("int n", "seen++;\nint n");
+    let same_path = compare(&rebuilt("shifted", shifted.clone())).exits(0).json();
+    assert_eq!(same_path["divergence"], Value::Null);
+    assert_eq!(same_path["changed_lines"]["bad"][0]["site"], "shifted.c:5");
+    let parting = &compare(&rebuilt("edited", shifted.replace("> 9", "> 2"))).exits(0).json()["divergence"];
+    let (before, after) = (&parting["good"], &parting["bad"]);
+    let sites = [&parting["site"], &after["next_site"], &before["site"], &before["next_site"]];
+    assert_eq!(sites, ["edited.c:7", "edited.c:8", "limit.c:4", "limit.c:6"]);
+    assert_eq!([&before["values"][1], &after["values"][1]], ["9", "2"]);
 }
 
 #[test]
