@@ -15,8 +15,10 @@ mod stdio;
 mod target;
 mod tool;
 mod tools;
+mod wording;
 
 pub use http::Http;
 pub use join::WhichUi;
-pub use server::{McpServer, McpSettings, ToolSet};
+pub use server::{McpServer, McpSettings};
 pub use stdio::serve_stdio;
+pub use tools::ToolSet;

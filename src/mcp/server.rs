@@ -14,6 +14,7 @@ use super::fuzz_runs::FuzzRuns;
 use super::join::{Joined, WhichUi};
 use super::paging::LongResults;
 use super::sessions::Sessions;
+use super::tools::{ToolSet, Tools};
 
 /// The longest request, on either transport.
 pub const MAX_REQUEST_BYTES: usize = 4 << 20;
@@ -34,16 +35,6 @@ pub struct McpSettings {
     pub join: Option<WhichUi>,
 }
 
-/// Which tools are offered.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum ToolSet {
-    /// Every tool
-    #[default]
-    All,
-    /// The few that matter most, for small models
-    Basic,
-}
-
 /// Why the server could not start or go on.
 #[derive(Debug, thiserror::Error)]
 pub enum ServerError {
@@ -57,6 +48,7 @@ pub enum ServerError {
 
 pub struct McpServer {
     pub(super) settings: McpSettings,
+    pub(super) tools: Tools,
     pub(super) sessions: Sessions,
     pub(super) joined: Option<Joined>,
     pub(super) fuzz_runs: FuzzRuns,
@@ -79,6 +71,7 @@ impl McpServer {
     /// It must be called inside a tokio runtime.
     pub fn start(settings: McpSettings) -> Arc<McpServer> {
         let server = Arc::new(McpServer {
+            tools: Tools::new(settings.tools, settings.join.is_some()),
             sessions: Sessions::new(settings.max_sessions),
             joined: settings.join.map(Joined::new),
             fuzz_runs: FuzzRuns::default(),

@@ -46,6 +46,17 @@ pub struct AnalysisArgs {
     library_code: Vec<String>,
     /// The trace of a run of the same build that passed. It sharpens the ranking of suspects.
     passing: Option<PathBuf>,
+    /// Lift the limits on the time and the counts of a report's checks.
+    #[serde(default)]
+    check_whole_run: bool,
+    /// Source folders that have moved since the build, each as "FROM=TO".
+    #[serde(default)]
+    source_map: Vec<String>,
+    /// More folders in which to look for separate debug files.
+    #[serde(default)]
+    debug_dirs: Vec<PathBuf>,
+    /// The program of a core file or a running process, if it is not where it was.
+    executable: Option<PathBuf>,
 }
 
 impl AnalysisArgs {
@@ -53,7 +64,12 @@ impl AnalysisArgs {
         let mut options = SessionOptions::default();
         options.allocators = self.allocators.iter().map(|spec| spec.parse()).collect::<Result<_, _>>()?;
         (options.pid, options.library_code) = (self.pid.map(Pid), self.library_code);
-        options.passing = self.passing;
+        (options.passing, options.check_whole_run) = (self.passing, self.check_whole_run);
+        (options.debug_dirs, options.executable) = (self.debug_dirs, self.executable);
+        for pair in &self.source_map {
+            let wrong = || ToolError(format!("{pair:?} in source_map is not FROM=TO; name both folders"));
+            options.source_map.push(pair.split_once('=').map(|(from, to)| (from.into(), to.into())).ok_or_else(wrong)?);
+        }
         Ok(options.with_configured_allocators()?)
     }
 }

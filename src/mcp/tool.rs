@@ -13,6 +13,7 @@ use serde_json::{Value as Json, json};
 use super::paging::Truncation;
 use super::reply::{Result, ToolError, ToolReply};
 use super::server::ToolCall;
+use super::wording;
 
 type Running = BoxFuture<'static, Result<ToolReply<Json>>>;
 type Runner = Box<dyn Fn(ToolCall, JsonObject) -> Running + Send + Sync>;
@@ -51,7 +52,7 @@ impl McpTool {
         let run: Runner = Box::new(move |call, arguments| {
             Box::pin(async move {
                 let arguments = serde_json::from_value(arguments.into()).map_err(|error| {
-                    ToolError(format!("wrong arguments: {error}; follow the input schema of {name}"))
+                    ToolError(format!("wrong arguments: {error}; rcr_tools gives those of {name}"))
                 })?;
                 let ToolReply { value, advice, data } = run(call, arguments).await?;
                 Ok(ToolReply { value: serde_json::to_value(value)?, advice, data })
@@ -83,13 +84,15 @@ impl McpTool {
         McpTool { definition, run }
     }
 
-    /// Leaves these arguments out of the input schema.
-    pub fn hiding(mut self, arguments: &[&str]) -> McpTool {
-        let schema = Arc::make_mut(&mut self.definition.input_schema);
+    /// Its definition, with no mention of these arguments. It still takes them.
+    pub fn without(&self, arguments: &[&str]) -> rmcp::model::Tool {
+        let mut definition = self.definition.clone();
+        let schema = Arc::make_mut(&mut definition.input_schema);
+        schema.shift_remove("additionalProperties");
         if let Some(Json::Object(listed)) = schema.get_mut("properties") {
             listed.retain(|name, _| !arguments.contains(&name.as_str()));
         }
-        self
+        definition
     }
 
     pub fn name(&self) -> &str {
@@ -99,7 +102,14 @@ impl McpTool {
     /// A null argument counts as one that was left out, which is what models mean by it.
     pub fn run(&self, call: ToolCall, mut arguments: JsonObject) -> Running {
         arguments.retain(|_, value| !value.is_null());
-        (self.run)(call, arguments)
+        let (schema, sent) = (self.definition.input_schema.clone(), json!(Vec::from_iter(arguments.values())));
+        let running = (self.run)(call, arguments);
+        Box::pin(async move {
+            running.await.map_err(|ToolError(why)| {
+                let has_argument = |name: &str| schema["properties"].get(name).is_some();
+                ToolError(wording::of_message(&why, has_argument, &sent.to_string()))
+            })
+        })
     }
 }
 

@@ -104,7 +104,7 @@ fn read_lock() -> Fields {
 fn fields_of_the_product() -> Fields {
     let sandbox = Sandbox::new();
     let Value::Object(mut schemas) = sandbox.raconteur(&["schema"]).succeeds().json() else { panic!() };
-    for tool in Agent::on_stdio(&sandbox, &["--join"]).tools {
+    for tool in Agent::on_stdio(&sandbox, &["--join", "--tools", "all"]).tools {
         schemas.insert(format!("input.{}", tool.name), json!(tool.input_schema));
         // What is added to each operation's line is the same, so one of them stands for all.
         let is_operation =

@@ -66,6 +66,8 @@ pub fn meaning(operation: &Operation, argument: &str) -> Option<&'static str> {
             "A frame, as rcr_where numbers them. The default is the selected one."
         }
         ("thread", _) | ("n", "thread") => "A thread, as rcr_threads numbers them.",
+        ("here", _) => "Keep to this process.",
+        ("program", _) => "The `program` of another result's tick, if the run has several processes.",
         ("pid", _) => "A process, as rcr_processes lists them.",
         ("id", _) => "From rcr_breakpoints. With none, all are deleted.",
         ("count", "disassemble" | "read_source") => "How many lines.",

@@ -1,7 +1,8 @@
 //! Makes the tool `rcr_NAME` of each row of the table of operations.
 
 use raconteur_core::model::schema;
-use raconteur_session::{Operation, Outcome, Session};
+use raconteur_core::prose::printable;
+use raconteur_session::{Operation, Outcome, Session, Viewpoint};
 use rmcp::model::JsonObject;
 use serde_json::{Value as Json, json};
 
@@ -10,6 +11,7 @@ use crate::mcp::join::{self, Person, UiLink};
 use crate::mcp::reply::{Result, ToolError, ToolReply};
 use crate::mcp::server::ToolCall;
 use crate::mcp::tool::McpTool;
+use crate::mcp::wording;
 
 /// `is_joined` says whether the server shares a UI's session, which is then the default one.
 pub fn tools(is_joined: bool) -> Vec<McpTool> {
@@ -21,13 +23,16 @@ fn tool(operation: &'static Operation, is_joined: bool) -> McpTool {
     if is_joined {
         output = schema::with_field(output, "person", schema::of_input::<Person>());
     }
-    // An option of the prompt is an argument of the same name here.
-    let description = format!("{} {}", operation.help().replace("`--", "`"), advice::when_to_use(operation));
+    if is_move(operation) {
+        output["properties"]["source_line"] = json!({"type": "string", "description": "The text of the line there."});
+    }
+    let input = input_schema(operation, is_joined);
+    let help = wording::of_message(operation.help(), |name| input["properties"].get(name).is_some(), "");
     McpTool::from_schemas(
         format!("rcr_{}", operation.name()),
         advice::effect(operation),
-        description,
-        [input_schema(operation, is_joined), output],
+        format!("{help} {}", advice::when_to_use(operation)),
+        [input, output],
         Box::new(move |call, arguments| Box::pin(run(operation, call, arguments))),
     )
 }
@@ -35,11 +40,11 @@ fn tool(operation: &'static Operation, is_joined: bool) -> McpTool {
 fn input_schema(operation: &Operation, is_joined: bool) -> Json {
     let own = operation.arguments_schema();
     let about =
-        if is_joined { "From rcr_open. Leave it out for the user's own session." } else { "From rcr_open." };
+        if is_joined { "From rcr_open. None means the user's." } else { "From rcr_open." };
     let mut properties = json!({"session_id": {"type": "string", "description": about}});
     for (name, schema) in own["properties"].as_object().into_iter().flatten() {
         properties[name] = schema.clone();
-        if let Some(meaning) = advice::meaning(operation, name) {
+        if let Some(meaning) = advice::meaning(operation, name).filter(|_| schema.get("description").is_none()) {
             properties[name]["description"] = meaning.into();
         }
     }
@@ -60,7 +65,9 @@ async fn run(operation: &Operation, call: ToolCall, mut arguments: JsonObject) -
             run_beside_person(&mut *joined.enter(&call.progress).await?, operation, arguments).await
         }
         (Some(Json::String(id)), _) => {
-            reply(perform(&mut *sessions.lease(&id, &call.progress).await?, operation, arguments).await)
+            let session = &mut *sessions.lease(&id, &call.progress).await?;
+            let outcome = perform(session, operation, arguments).await;
+            reply(session, operation, outcome).await
         }
         _ => Err(ToolError(format!("give the session_id that rcr_open gave. {}", sessions.summary()))),
     }
@@ -82,7 +89,8 @@ async fn run_beside_person(
         perform(&mut link.session, operation, arguments).await
     };
     let person = link.tell(&start, outcome.narration.clone().filter(|_| outcome.ok)).await?;
-    let mut reply = reply(outcome).map_err(|ToolError(why)| ToolError(why + &person.sentence()))?;
+    let reply = reply(&mut link.session, operation, outcome).await;
+    let mut reply = reply.map_err(|ToolError(why)| ToolError(why + &person.sentence()))?;
     reply.advice += &person.sentence();
     reply.value["person"] = json!(person);
     Ok(reply)
@@ -97,12 +105,14 @@ async fn perform(session: &mut Session, operation: &Operation, arguments: JsonOb
     session.call(operation.name(), arguments.into()).await
 }
 
-fn reply(outcome: Outcome) -> Result<ToolReply<Json>> {
+fn is_move(operation: &Operation) -> bool {
+    operation.group() == "move"
+}
+
+async fn reply(session: &mut Session, operation: &Operation, outcome: Outcome) -> Result<ToolReply<Json>> {
     if let Some(error) = &outcome.error {
         let hint = if error.contains(';') { "" } else { advice::after_failure(&outcome) };
-        let error = Operation::all().iter().fold(error.trim_end_matches('.').to_owned(), |error, other| {
-            error.replace(&format!("`{}` lists", other.name()), &format!("rcr_{} lists", other.name()))
-        });
+        let error = error.trim_end_matches('.');
         // gdb shows a program's text in double quotes, and an error may show a value.
         let is_quoting = error.contains('"') && !error.starts_with("No symbol");
         let notice =
@@ -111,5 +121,13 @@ fn reply(outcome: Outcome) -> Result<ToolReply<Json>> {
         return Err(ToolError(format!("{error}{hint}.{notice} The session is still at tick {tick}.")));
     }
     let advice = format!("The session is at tick {}.", outcome.tick);
-    Ok(ToolReply { value: serde_json::to_value(&outcome)?, advice, data: outcome.text })
+    let mut reply = ToolReply { value: serde_json::to_value(&outcome)?, advice, data: outcome.text };
+    if is_move(operation)
+        && let Ok(source) = session.read_source(None, 1, Viewpoint::default()).await
+        && let Some(line) = source.lines.first()
+    {
+        reply.data += &format!("{}  {}\n", line.line, printable(line.text.trim()));
+        reply.value["source_line"] = line.text.as_str().into();
+    }
+    Ok(reply)
 }

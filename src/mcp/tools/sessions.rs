@@ -45,7 +45,7 @@ pub fn tools() -> Vec<McpTool> {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Open {
-    /// A trace, a core file, or a program to record first. Under --join, none means the user's session.
+    /// A trace, a core file, or a program to record first. None means the user's session, if that is shared.
     target: Option<String>,
     /// In place of a target, the id of a running process to stop and debug. It has no past.
     attach: Option<i32>,

@@ -1,4 +1,4 @@
-//! A real MCP client on a real server. It checks every result against the tool's output schema.
+//! A real MCP client on a real server. It checks every result against the tool's output schema, if that is listed.
 
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
@@ -77,9 +77,10 @@ impl Agent {
     pub fn call(&mut self, name: &str, arguments: Value) -> Value {
         let result = self.attempt(name, arguments);
         assert!(result.is_error != Some(true) && !self.text.is_empty(), "{name}: {}", self.text);
-        let tool = self.tools.iter().find(|tool| tool.name == name).unwrap();
         let content = result.structured_content.unwrap();
-        assert_conforms(&json!(tool.output_schema), &content);
+        if let Some(schema) = self.tools.iter().find(|tool| tool.name == name).and_then(|it| it.output_schema.as_ref()) {
+            assert_conforms(&json!(schema), &content);
+        }
         self.answered.insert(name.into());
         content
     }

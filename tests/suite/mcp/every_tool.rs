@@ -1,4 +1,5 @@
-//! Calls every tool over each transport. A tool that is listed and not called here fails the test.
+//! Calls every tool over each transport, once with all of them listed and once with the default few. A tool that
+//! is not called here fails the test.
 
 use serde_json::{Value, json};
 
@@ -8,7 +9,7 @@ use crate::support::Sandbox;
 #[test]
 fn over_stdio() {
     let sandbox = Sandbox::new();
-    call_every_tool(Agent::on_stdio(&sandbox, &[]), &sandbox);
+    call_every_tool(Agent::on_stdio(&sandbox, &["--tools", "all"]), &sandbox);
 }
 
 #[test]
@@ -24,6 +25,7 @@ fn call_every_tool(mut agent: Agent, sandbox: &Sandbox) {
     looks(&mut agent);
     questions(&mut agent, &report);
     moves(&mut agent, &report);
+    by_name(&mut agent);
     memories(&mut agent);
     let session = json!({"session_id": agent.session});
     assert_eq!(agent.call("rcr_sessions", json!({}))["sessions"][0]["session_id"], agent.session);
@@ -31,7 +33,8 @@ fn call_every_tool(mut agent: Agent, sandbox: &Sandbox) {
     changes(&mut agent, sandbox);
     crate::triage::agents::call_each_tool(&mut agent, sandbox);
 
-    let names = agent.tools.iter().map(|tool| tool.name.as_ref());
+    let catalog = agent.call("rcr_tools", json!({}));
+    let names = catalog["tools"].as_array().unwrap().iter().map(|tool| tool["name"].as_str().unwrap());
     let uncalled: Vec<&str> = names.filter(|name| !agent.answered.contains(*name)).collect();
     assert!(uncalled.is_empty(), "add a call of each of these to this test: {uncalled:?}");
 }
@@ -128,6 +131,20 @@ fn moves(agent: &mut Agent, report: &Value) {
     for (operation, arguments, line) in walk {
         assert_eq!(agent.ask(operation, arguments.clone())["line"], line, "{operation}");
     }
+}
+
+fn by_name(agent: &mut Agent) {
+    let described = agent.call("rcr_tools", json!({"name": "run_until"}));
+    assert_eq!(described["tools"][0]["input_schema"]["properties"]["reverse"]["type"], "boolean");
+    let call = |name: &str, more: (&str, Value)| json!({"name": name, "arguments": {"session_id": agent.session, more.0: more.1}});
+    let (seek, page, no_frame) =
+        (call("rcr_seek", ("target", "crash".into())), call("output", ("limit", 1.into())), call("frame", ("n", 9.into())));
+    let line = agent.call("rcr_call", seek)["source_line"].take();
+    assert!(line.as_str().unwrap().contains("v->pixels[") && agent.text.contains("\n25  "), "{}", agent.text);
+    agent.call("rcr_call", page);
+    assert!(agent.text.contains("`limit`") && !agent.text.contains("--"), "{}", agent.text);
+    agent.is_refused("rcr_call", no_frame, &["`rcr_where` lists them"]);
+    agent.is_refused("rcr_call", json!({"name": "nothing"}), &["no tool nothing", "rcr_tools"]);
 }
 
 fn memories(agent: &mut Agent) {
