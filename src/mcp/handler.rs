@@ -76,7 +76,8 @@ impl ServerHandler for Handler {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let server = self.server.clone();
-        let tool = self.server.tools.find(&request.name).map_err(|why| ErrorData::invalid_params(why, None))?;
+        let tool =
+            self.server.tools.find(&request.name).map_err(|why| ErrorData::invalid_params(why, None))?;
         // The transport drops this future when its client goes away. The work has its own task, so
         // that it ends in good order even then, and so that a panic costs one call.
         let CancelOnDrop(progress) = &CancelOnDrop(Progress::default());

@@ -68,7 +68,9 @@ impl AnalysisArgs {
         (options.debug_dirs, options.executable) = (self.debug_dirs, self.executable);
         for pair in &self.source_map {
             let wrong = || ToolError(format!("{pair:?} in source_map is not FROM=TO; name both folders"));
-            options.source_map.push(pair.split_once('=').map(|(from, to)| (from.into(), to.into())).ok_or_else(wrong)?);
+            options
+                .source_map
+                .push(pair.split_once('=').map(|(from, to)| (from.into(), to.into())).ok_or_else(wrong)?);
         }
         Ok(options.with_configured_allocators()?)
     }

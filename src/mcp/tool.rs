@@ -102,7 +102,8 @@ impl McpTool {
     /// A null argument counts as one that was left out, which is what models mean by it.
     pub fn run(&self, call: ToolCall, mut arguments: JsonObject) -> Running {
         arguments.retain(|_, value| !value.is_null());
-        let (schema, sent) = (self.definition.input_schema.clone(), json!(Vec::from_iter(arguments.values())));
+        let (schema, sent) =
+            (self.definition.input_schema.clone(), json!(Vec::from_iter(arguments.values())));
         let running = (self.run)(call, arguments);
         Box::pin(async move {
             running.await.map_err(|ToolError(why)| {

@@ -6,10 +6,12 @@ use raconteur_session::Operation;
 use regex::Captures;
 
 /// A result holds the program's text too, so only whole phrases of ours are replaced there.
-const PHRASES: [(&str, &str); 7] = [
+const PHRASES: [(&str, &str); 9] = [
     ("--offset and --limit choose the page", "`offset` and `limit` choose the page"),
     ("and more; give an --offset", "and more; give an `offset`"),
     ("and more; give a greater --limit", "and more; give a greater `limit`"),
+    (", from --offset ", ", from `offset` "),
+    ("--all lists every write", "`all` lists every write"),
     ("--allocator names one", "the argument `allocators` names one"),
     ("try: --allocator '", "try in `allocators`: '"),
     ("--check-whole-run lifts", "the argument `check_whole_run` lifts"),
@@ -32,7 +34,8 @@ pub fn of_result(text: &str) -> String {
 /// since `next` may be its variable.
 pub fn of_message(text: &str, has_argument: impl Fn(&str) -> bool, sent: &str) -> String {
     let term = pattern!(r"the usage is `([a-z_]+)[^`]*`|`?--([a-z][a-z-]*)|`([A-Za-z_]+)([ `])");
-    let is_sent = |word: &str| sent.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c)).any(|it| it == word);
+    let is_sent =
+        |word: &str| sent.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c)).any(|it| it == word);
     let is_operation = |name: &str| Operation::find(name).is_some_and(|operation| operation.name() == name);
     let in_terms = |found: &Captures<'_>| {
         let (whole, part) = (&found[0], |index| found.get(index).map(|part| part.as_str()));
@@ -46,7 +49,9 @@ pub fn of_message(text: &str, has_argument: impl Fn(&str) -> bool, sent: &str) -
             (.., Some(word)) if has_argument(&word.to_lowercase()) && word.to_uppercase() == word => {
                 whole.to_lowercase()
             }
-            (.., Some(word)) if is_operation(word) && !has_argument(word) => format!("`rcr_{word}{}", &found[4]),
+            (.., Some(word)) if is_operation(word) && !has_argument(word) => {
+                format!("`rcr_{word}{}", &found[4])
+            }
             _ => whole.to_owned(),
         }
     };
@@ -64,10 +69,19 @@ mod tests {
     #[test]
     fn operations_become_tools_and_flags_become_arguments() {
         let told = |text, sent| of_message(text, |name| ["limit", "expr"].contains(&name), sent);
-        assert_eq!(told("give a smaller --limit; `where` lists them", ""), "give a smaller `limit`; `rcr_where` lists them");
+        assert_eq!(
+            told("give a smaller --limit; `where` lists them", ""),
+            "give a smaller `limit`; `rcr_where` lists them"
+        );
         assert_eq!(told("with no `EXPR`, try `seek end`", ""), "with no `expr`, try `rcr_seek end`");
-        assert_eq!(told("no x; the usage is `eval EXPR`", ""), "no x; rcr_tools gives the arguments of rcr_eval");
+        assert_eq!(
+            told("no x; the usage is `eval EXPR`", ""),
+            "no x; rcr_tools gives the arguments of rcr_eval"
+        );
         assert_eq!(told("`next` and --limit", "next + --limit"), "`next` and --limit");
-        assert_eq!(of_result("ls --limit\n… and more; give an --offset"), "ls --limit\n… and more; give an `offset`");
+        assert_eq!(
+            of_result("ls --limit\n… and more; give an --offset"),
+            "ls --limit\n… and more; give an `offset`"
+        );
     }
 }

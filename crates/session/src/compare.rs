@@ -28,7 +28,8 @@ pub async fn compare_traces(
         candidates().find(|&stream| executable(&good, stream).is_ok_and(|file| name(file) == name(wanted)))
     };
     // A trace's copy of a file is named by its hash.
-    let passed = with_same(|file| file.local.file_name()).or_else(|| with_same(|file| file.original.file_name()));
+    let passed =
+        with_same(|file| file.local.file_name()).or_else(|| with_same(|file| file.original.file_name()));
     let good = Replay::open(good, passed.unwrap_or(likeliest), library_code, &[])?;
     let bad = Replay::open(bad, failed, library_code, &[])?;
     compare(&good, &bad, progress).await

@@ -11,7 +11,8 @@ use crate::mcp::tool::{McpTool, ToolEffect};
 
 /// `unlisted` are the names that an agent would not see otherwise.
 pub fn tools(unlisted: &[&str]) -> Vec<McpTool> {
-    let (operations, others): (Vec<&str>, Vec<&str>) = unlisted.iter().partition(|name| name.starts_with("rcr_"));
+    let (operations, others): (Vec<&str>, Vec<&str>) =
+        unlisted.iter().partition(|name| name.starts_with("rcr_"));
     let operations: Vec<_> = operations.iter().map(|name| name.trim_start_matches("rcr_")).collect();
     let about = format!(
         "Gives a tool's arguments, or with no name a line on each tool. Use it before rcr_call. Not listed here: {}; \

@@ -88,7 +88,8 @@ impl Tools {
     pub fn new(set: ToolSet, is_joined: bool) -> Tools {
         // `narrate_run` is first, since a small model takes the first tool that fits.
         let first = [runs::tools(), checks::tools(), sessions::tools(), operations::tools(is_joined)];
-        let mut all: Vec<_> = first.into_iter().chain([triage::tools(), fuzzing::tools()]).flatten().collect();
+        let mut all: Vec<_> =
+            first.into_iter().chain([triage::tools(), fuzzing::tools()]).flatten().collect();
         let unlisted: Vec<_> = all.iter().map(McpTool::name).filter(|name| !is_standard(name)).collect();
         let catalog = catalog::tools(&unlisted);
         all.extend(catalog);
@@ -138,7 +139,11 @@ mod tests {
     fn every_tool_says_when_to_use_it_and_what_its_arguments_are() {
         for tool in Tools::new(ToolSet::All, true).listed() {
             let description = tool.description.unwrap();
-            assert!(description.contains("Use ") && !description.contains("--"), "{}: {description}", tool.name);
+            assert!(
+                description.contains("Use ") && !description.contains("--"),
+                "{}: {description}",
+                tool.name
+            );
             for (argument, schema) in tool.input_schema["properties"].as_object().unwrap() {
                 assert!(schema["description"].is_string(), "{} does not describe {argument}", tool.name);
             }

@@ -24,7 +24,8 @@ fn tool(operation: &'static Operation, is_joined: bool) -> McpTool {
         output = schema::with_field(output, "person", schema::of_input::<Person>());
     }
     if is_move(operation) {
-        output["properties"]["source_line"] = json!({"type": "string", "description": "The text of the line there."});
+        output["properties"]["source_line"] =
+            json!({"type": "string", "description": "The text of the line there."});
     }
     let input = input_schema(operation, is_joined);
     let help = wording::of_message(operation.help(), |name| input["properties"].get(name).is_some(), "");
@@ -39,12 +40,13 @@ fn tool(operation: &'static Operation, is_joined: bool) -> McpTool {
 
 fn input_schema(operation: &Operation, is_joined: bool) -> Json {
     let own = operation.arguments_schema();
-    let about =
-        if is_joined { "From rcr_open. None means the user's." } else { "From rcr_open." };
+    let about = if is_joined { "From rcr_open. None means the user's." } else { "From rcr_open." };
     let mut properties = json!({"session_id": {"type": "string", "description": about}});
     for (name, schema) in own["properties"].as_object().into_iter().flatten() {
         properties[name] = schema.clone();
-        if let Some(meaning) = advice::meaning(operation, name).filter(|_| schema.get("description").is_none()) {
+        if let Some(meaning) =
+            advice::meaning(operation, name).filter(|_| schema.get("description").is_none())
+        {
             properties[name]["description"] = meaning.into();
         }
     }

@@ -78,7 +78,9 @@ impl Agent {
         let result = self.attempt(name, arguments);
         assert!(result.is_error != Some(true) && !self.text.is_empty(), "{name}: {}", self.text);
         let content = result.structured_content.unwrap();
-        if let Some(schema) = self.tools.iter().find(|tool| tool.name == name).and_then(|it| it.output_schema.as_ref()) {
+        if let Some(schema) =
+            self.tools.iter().find(|tool| tool.name == name).and_then(|it| it.output_schema.as_ref())
+        {
             assert_conforms(&json!(schema), &content);
         }
         self.answered.insert(name.into());

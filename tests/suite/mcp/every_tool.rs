@@ -137,8 +137,11 @@ fn by_name(agent: &mut Agent) {
     let described = agent.call("rcr_tools", json!({"name": "run_until"}));
     assert_eq!(described["tools"][0]["input_schema"]["properties"]["reverse"]["type"], "boolean");
     let call = |name: &str, more: (&str, Value)| json!({"name": name, "arguments": {"session_id": agent.session, more.0: more.1}});
-    let (seek, page, no_frame) =
-        (call("rcr_seek", ("target", "crash".into())), call("output", ("limit", 1.into())), call("frame", ("n", 9.into())));
+    let (seek, page, no_frame) = (
+        call("rcr_seek", ("target", "crash".into())),
+        call("output", ("limit", 1.into())),
+        call("frame", ("n", 9.into())),
+    );
     let line = agent.call("rcr_call", seek)["source_line"].take();
     assert!(line.as_str().unwrap().contains("v->pixels[") && agent.text.contains("\n25  "), "{}", agent.text);
     agent.call("rcr_call", page);

@@ -4,6 +4,7 @@ pub mod backends;
 mod command;
 mod looks;
 mod moves;
+mod processes;
 mod questions;
 mod rr;
 mod scripts;

@@ -50,7 +50,7 @@ mod syscalls;
 mod writes;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use raconteur_analysis::heap::HeapLog;
 pub use raconteur_analysis::heap::{AllocatorRole, AllocatorSpec, BadAllocatorSpec};
@@ -59,7 +59,7 @@ pub use raconteur_core::Result;
 use raconteur_core::model::{AnalysisReport, NarrationLine, Pid, Progress};
 pub use raconteur_core::model::{Direction, Moment};
 use raconteur_core::symbols::Symbols;
-use raconteur_core::trace::Trace;
+use raconteur_core::trace::{Output, StreamId, Trace};
 
 use crate::SessionError;
 pub use crate::backend::{
@@ -92,7 +92,7 @@ pub use options::SessionOptions;
 pub use origin::Origin;
 pub use output::{OutputLine, OutputLines};
 pub use overview::RunOverview;
-pub use processes::{Process, Processes, Thread, Threads};
+pub use processes::{Lane, Lanes, Process, Processes, Thread, Threads};
 pub use queries::{Query, QueryStatus, RowOrder, TablePage, TableRow};
 pub use recent_calls::{RecentCall, RecentCalls};
 pub use samples::{Samples, TickRange};
@@ -115,6 +115,9 @@ pub struct Session {
     /// The last position whose frame was asked for, and not just the default.
     chosen_frame: Option<Position>,
     visited: Visited,
+    others: processes::OtherProcesses,
+    /// What each process wrote, once that has been asked for.
+    run_outputs: OnceLock<Vec<(StreamId, Output)>>,
     breakpoints: BreakpointList,
     marks: MarkBook,
     narration: Vec<NarrationLine>,
@@ -179,6 +182,8 @@ impl Session {
             position,
             chosen_frame: None,
             visited: Visited::default(),
+            others: Default::default(),
+            run_outputs: OnceLock::new(),
             breakpoints: BreakpointList::default(),
             narration: Vec::new(),
             heap: None,

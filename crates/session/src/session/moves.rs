@@ -31,11 +31,14 @@ pub struct Stop {
     /// How the sentence begins, up to the place: "Stepped back to", "Jumped to the crash, at".
     #[serde(skip)]
     pub(super) action: String,
+    /// The move began in another program, so the sentence names this one.
+    #[serde(skip)]
+    pub(super) changes_process: bool,
 }
 
 impl Stop {
     pub(super) fn arrived(position: Position, action: String) -> Stop {
-        Stop { position, reason: StopReason::Arrived, returned: None, action }
+        Stop { position, reason: StopReason::Arrived, returned: None, action, changes_process: false }
     }
 }
 
@@ -62,7 +65,7 @@ impl Session {
             (motion, direction, &reason) == (Motion::Finish, Direction::Forward, &StopReason::Arrived);
         let returned = if finished { self.returned_by(&left, position.moment()).await? } else { None };
         let action = action(motion, direction, made, &start);
-        Ok(self.arrive(Stop { position, reason, returned, action }))
+        Ok(self.arrive(Stop { reason, returned, ..Stop::arrived(position, action) }))
     }
 
     /// Runs to a location, or to a breakpoint that comes first.
@@ -80,7 +83,7 @@ impl Session {
             other if points.iter().any(|point| point.address == position.address) => (other, ran),
             other => (other, format!("Did not reach {location}, but {}", ran.to_lowercase())),
         };
-        Ok(self.arrive(Stop { position, reason, returned: None, action }))
+        Ok(self.arrive(Stop { reason, ..Stop::arrived(position, action) }))
     }
 
     /// Inside a library the default frame is the user's, but the function to leave is the one that
@@ -117,7 +120,8 @@ impl Session {
         Ok((super::state::locate(&mut *self.backend, at, frame, &progress).await?, reason))
     }
 
-    pub(super) fn arrive(&mut self, stop: Stop) -> Stop {
+    pub(super) fn arrive(&mut self, mut stop: Stop) -> Stop {
+        stop.changes_process = stop.position.program != self.position.program;
         // The report of a live process is of the moment that it has now left.
         self.report.take_if(|_| self.backend.replay().is_none());
         self.move_to(stop.position.clone());
@@ -127,7 +131,7 @@ impl Session {
     /// Takes up a new position, remembering the old one for `back`.
     pub(super) fn move_to(&mut self, position: Position) {
         let left = std::mem::replace(&mut self.position, position);
-        if left.tick != self.position.tick {
+        if (left.program, left.tick) != (self.position.program, self.position.tick) {
             self.visited.behind.push(left);
             self.visited.ahead.clear();
         }
@@ -158,7 +162,11 @@ fn action(motion: Motion, direction: Direction, times: u32, from: &Position) -> 
 impl Answer for Stop {
     fn sentence(&self) -> String {
         let Stop { position, action, .. } = self;
-        let place = format!("{} (tick {})", position.place(), position.tick);
+        let Position { tick, program, pid, .. } = position;
+        let place = match self.changes_process {
+            true => format!("{} (tick {tick} of program {program}, pid {pid})", position.place()),
+            false => format!("{} (tick {tick})", position.place()),
+        };
         let doubt = |error: &Option<String>| match error {
             Some(why) => format!("; its condition failed: {}", why.trim_end_matches('.')),
             None => String::new(),

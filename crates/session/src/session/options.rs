@@ -55,10 +55,14 @@ impl SessionOptions {
         Ok(self.pid.map_or(Ok(default_stream(trace)), |pid| trace.stream_of(pid))?)
     }
 
-    pub(super) fn replay_backend(&self, trace: Trace, stream: StreamId) -> Result<ReplayBackend> {
+    pub(super) fn replay(&self, trace: Trace, stream: StreamId) -> Result<Replay> {
         let replay = Replay::open(trace, stream, &self.library_code()?, &self.debug_dirs)?;
         replay.allow(self.allowance());
-        ReplayBackend::new(replay)
+        Ok(replay)
+    }
+
+    pub(super) fn replay_backend(&self, trace: Trace, stream: StreamId) -> Result<ReplayBackend> {
+        ReplayBackend::new(self.replay(trace, stream)?)
     }
 
     pub(crate) fn allowance(&self) -> Allowance {

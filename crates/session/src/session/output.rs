@@ -1,18 +1,20 @@
-//! What the process printed, line by line.
+//! What the run printed, line by line.
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::ops::Range;
 
 use raconteur_analysis::buffered_output::{LineStart, printed_at};
-use raconteur_core::model::{ThreadId, Tick};
+use raconteur_core::model::{Pid, ThreadId, Tick};
 use raconteur_core::prose::counted;
-use raconteur_core::trace::{Channel, Output};
+use raconteur_core::trace::{Channel, Output, StreamId, Trace, runs_tool};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::answer::brief;
 use super::{Answer, Result, Session};
 
-/// A page of the process's output.
+/// A page of output.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct OutputLines {
@@ -20,12 +22,24 @@ pub struct OutputLines {
     pub total: usize,
     /// The page, oldest first.
     pub items: Vec<OutputLine>,
+    /// The session's. The text names any other.
+    #[serde(skip)]
+    program: u32,
+    /// What was searched for.
+    #[serde(skip)]
+    wanted: Option<String>,
 }
 
 /// One line of output.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct OutputLine {
+    /// Its number, from 0.
+    pub line: usize,
+    /// The process that wrote its first byte.
+    pub pid: Pid,
+    /// The program that its ticks are of, as `processes` lists them.
+    pub program: u32,
     /// When its first byte was printed: put into a stream's buffer, or else written.
     pub tick: Tick,
     /// The syscall that wrote its first byte.
@@ -36,12 +50,25 @@ pub struct OutputLine {
     pub stream: &'static str,
     /// Without its newline.
     pub text: String,
+    /// How far into that syscall's bytes it begins.
+    #[serde(skip)]
+    offset: u64,
 }
 
 impl OutputLine {
-    /// A line that was printed as it was written.
+    /// A line that was printed as it was written, by a run's first program.
     pub fn new(tick: Tick, thread: ThreadId, stream: &'static str, text: String) -> OutputLine {
-        OutputLine { tick, written_tick: tick, thread, stream, text }
+        OutputLine {
+            line: 0,
+            pid: Pid(0),
+            program: 0,
+            tick,
+            written_tick: tick,
+            thread,
+            stream,
+            text,
+            offset: 0,
+        }
     }
 }
 
@@ -49,61 +76,150 @@ impl Session {
     /// A page of the lines that this process wrote to the run's stdout and stderr, at any time. It
     /// needs no replay, so each `tick` is the `written_tick`.
     pub fn output(&self, page: Range<usize>) -> Result<OutputLines> {
-        Ok(lines_of(&self.replay("`output`")?.history().outputs, page).0)
+        let replay = self.replay("`output`")?;
+        self.page_of(replay.history().outputs.iter().map(|output| (replay.stream(), output)), page)
     }
 
-    /// The same, with each line that waited in a buffer at the moment when it was printed.
+    /// The same for all the processes of the run, in the order in which they wrote.
+    pub fn run_output(&self, page: Range<usize>) -> Result<OutputLines> {
+        let Some(trace) = self.run_of_several() else { return self.output(page) };
+        let outputs = match self.run_outputs.get() {
+            Some(known) => known,
+            None => outputs_of_run(trace).map(|read| self.run_outputs.get_or_init(|| read))?,
+        };
+        self.page_of(outputs.iter().map(|(stream, output)| (*stream, output)), page)
+    }
+
+    /// [`Session::output`], with each line that waited in a buffer at the moment when it was printed.
     pub async fn printed_output(&self, page: Range<usize>) -> Result<OutputLines> {
-        let replay = self.replay("`output`")?;
-        let (mut lines, starts) = lines_of(&replay.history().outputs, page);
-        let printed = replay.query(&self.progress, move |mut run| printed_at(&mut run, &starts));
-        for (line, tick) in lines.items.iter_mut().zip(printed.await?) {
-            (line.tick, line.thread) = (tick, replay.moment(tick).thread);
+        self.as_printed(self.output(page)?).await
+    }
+
+    /// The same for [`Session::run_output`].
+    pub async fn printed_run_output(&self, page: Range<usize>) -> Result<OutputLines> {
+        self.as_printed(self.run_output(page)?).await
+    }
+
+    /// A page of the printed lines that hold `text`: the run's, or with `here` this process's.
+    pub async fn find_output(&self, text: &str, here: bool, page: Range<usize>) -> Result<OutputLines> {
+        let lines = |page| if here { self.output(page) } else { self.run_output(page) };
+        if text.is_empty() {
+            return self.as_printed(lines(page)?).await;
+        }
+        let mut found = lines(0..usize::MAX)?;
+        found.items.retain(|line| line.text.contains(text));
+        found.total = found.items.len();
+        found.items = found.items.into_iter().take(page.end).skip(page.start).collect();
+        self.as_printed(OutputLines { wanted: Some(text.into()), ..found }).await
+    }
+
+    fn page_of<'a>(
+        &self,
+        outputs: impl Iterator<Item = (StreamId, &'a Output)>,
+        page: Range<usize>,
+    ) -> Result<OutputLines> {
+        let (trace, (total, mut items)) = (self.replay("`output`")?.trace(), lines_of(outputs, page));
+        for line in &mut items {
+            line.pid = trace.stream(StreamId(line.program))?.header.pid;
+        }
+        Ok(OutputLines { total, items, program: self.position.program, wanted: None })
+    }
+
+    /// It replays each process that has a line there, but for the shells and tools around the user's programs.
+    async fn as_printed(&self, mut lines: OutputLines) -> Result<OutputLines> {
+        let own = self.replay("`output`")?;
+        let mut by_program = BTreeMap::<_, Vec<_>>::new();
+        lines
+            .items
+            .iter_mut()
+            .for_each(|line| by_program.entry(StreamId(line.program)).or_default().push(line));
+        for (stream, lines) in by_program {
+            let replay = match stream == own.stream() {
+                true => own.clone(),
+                false if runs_tool(own.trace(), own.trace().stream(stream)?) => continue,
+                false => self.others.replay(&self.options, own.trace(), stream)?,
+            };
+            let index_of = |tick| replay.history().outputs.partition_point(|output| output.tick < tick);
+            let starts = lines
+                .iter()
+                .map(|line| LineStart { output: index_of(line.written_tick), offset: line.offset });
+            let starts: Vec<_> = starts.collect();
+            let printed = replay.query(&self.progress, move |mut run| printed_at(&mut run, &starts)).await?;
+            for (line, tick) in lines.into_iter().zip(printed) {
+                (line.tick, line.thread) = (tick, replay.moment(tick).thread);
+            }
         }
         Ok(lines)
     }
 }
 
-fn lines_of(outputs: &[Output], page: Range<usize>) -> (OutputLines, Vec<LineStart>) {
-    let mut kept: Vec<(&Output, Vec<u8>)> = Vec::new();
-    let mut starts = Vec::new();
+/// The recorder lets one process write at a time, so the order of their events is that of their bytes.
+fn outputs_of_run(trace: &Trace) -> Result<Vec<(StreamId, Output)>> {
+    let mut outputs = Vec::new();
+    for stream in trace.streams() {
+        let mut events = trace.events(stream.id)?;
+        while let Some(event) = events.next_event()? {
+            let output = |(channel, bytes): (Channel, &[u8])| {
+                (
+                    event.sequence,
+                    stream.id,
+                    Output { tick: event.tick, thread: event.thread, channel, bytes: bytes.into() },
+                )
+            };
+            outputs.extend(event.outputs().map(output));
+        }
+    }
+    outputs.sort_by_key(|&(sequence, ..)| sequence);
+    Ok(outputs.into_iter().map(|(_, stream, output)| (stream, output)).collect())
+}
+
+/// How many lines there are, and a page of them. A line belongs to whoever wrote its first byte.
+fn lines_of<'a>(
+    outputs: impl Iterator<Item = (StreamId, &'a Output)>,
+    page: Range<usize>,
+) -> (usize, Vec<OutputLine>) {
+    let mut kept: Vec<(OutputLine, Vec<u8>)> = Vec::new();
     let mut total = 0;
     // The number of each channel's unfinished line.
     let mut open = [None; 2];
-    for (index, output) in outputs.iter().enumerate() {
+    for (StreamId(program), output) in outputs {
         let (open, mut offset) = (&mut open[output.channel as usize], 0);
         for piece in output.bytes.split_inclusive(|&byte| byte == b'\n') {
-            let number = *open.get_or_insert(total);
-            total = total.max(number + 1);
-            if page.contains(&number) {
-                if number - page.start == kept.len() {
-                    kept.push((output, Vec::new()));
-                    starts.push(LineStart { output: index, offset });
+            let line = *open.get_or_insert(total);
+            total = total.max(line + 1);
+            if page.contains(&line) {
+                if line - page.start == kept.len() {
+                    let stream = if output.channel == Channel::Stdout { "stdout" } else { "stderr" };
+                    let empty = OutputLine::new(output.tick, output.thread, stream, String::new());
+                    kept.push((OutputLine { line, program, offset, ..empty }, Vec::new()));
                 }
-                kept[number - page.start].1.extend(piece.strip_suffix(b"\n").unwrap_or(piece));
+                kept[line - page.start].1.extend(piece.strip_suffix(b"\n").unwrap_or(piece));
             }
             open.take_if(|_| piece.ends_with(b"\n"));
             offset += piece.len() as u64;
         }
     }
-    let line = |(output, bytes): (&Output, Vec<u8>)| {
-        let stream = if output.channel == Channel::Stdout { "stdout" } else { "stderr" };
-        OutputLine::new(output.tick, output.thread, stream, String::from_utf8_lossy(&bytes).into_owned())
+    let with_text = |(line, bytes): (OutputLine, Vec<u8>)| OutputLine {
+        text: String::from_utf8_lossy(&bytes).into(),
+        ..line
     };
-    (OutputLines { total, items: kept.into_iter().map(line).collect() }, starts)
+    (total, kept.into_iter().map(with_text).collect())
 }
 
 impl Answer for OutputLines {
     fn sentence(&self) -> String {
-        format!("The process printed {}.", counted(self.total, "line"))
+        let holding = self.wanted.as_ref().map(|text| format!(" with `{}`", brief(text))).unwrap_or_default();
+        format!("The output has {}{holding}.", counted(self.total, "line"))
     }
 }
 
 impl Display for OutputLines {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.items
-            .iter()
-            .try_for_each(|line| writeln!(f, "{:>10} {} {}", line.tick, line.stream, line.text))?;
+        for OutputLine { tick, program, stream, text, .. } in &self.items {
+            let other =
+                if *program == self.program { String::new() } else { format!("(program {program}) ") };
+            writeln!(f, "{tick:>10} {stream} {other}{text}")?;
+        }
         super::answer::write_page_notes(f, self.items.len(), self.total, &None)
     }
 }
@@ -125,9 +241,8 @@ mod tests {
             write(2, Channel::Stderr, "x\n"),
             write(3, Channel::Stdout, "c\nd"),
         ];
-        let (page, _) = lines_of(&outputs, 1..3);
-        let lines: Vec<_> =
-            page.items.iter().map(|line| (line.tick.0, line.stream, line.text.as_str())).collect();
-        assert_eq!((page.total, lines), (4, vec![(1, "stdout", "bc"), (2, "stderr", "x")]));
+        let (total, page) = lines_of(outputs.iter().map(|output| (StreamId(0), output)), 1..3);
+        let lines: Vec<_> = page.iter().map(|line| (line.tick.0, line.stream, line.text.as_str())).collect();
+        assert_eq!((total, lines), (4, vec![(1, "stdout", "bc"), (2, "stderr", "x")]));
     }
 }

@@ -1,15 +1,21 @@
 //! The threads of this process, and the other processes of the trace.
 
+mod lanes;
+mod others;
+
 use std::fmt::{self, Display};
 
 use raconteur_core::model::{Moment, Pid, Site, ThreadId, Tick};
 use raconteur_core::prose::counted;
-use raconteur_core::trace::{Ending, StreamId, StreamInfo};
+use raconteur_core::trace::{Ending, StreamId, StreamInfo, Trace};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::state::{locate, place};
-use super::{Answer, Position, Result, Session};
+use super::{Answer, Position, Result, SeekTarget, Session, Stop};
+use crate::backend::Backend;
+pub use lanes::{Lane, Lanes};
+pub(super) use others::OtherProcesses;
 
 /// The threads that exist at the position.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -47,12 +53,18 @@ pub struct Processes {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Process {
+    /// Its number, from 0. Each program counts its own ticks.
+    pub program: u32,
+    /// The program that forked it, or that went on as it.
+    pub parent: Option<u32>,
     /// The kernel's id for it.
     pub pid: Pid,
     /// Its command line.
     pub argv: Vec<String>,
     /// Whether the session is in it.
     pub selected: bool,
+    /// Its first tick. Those before are its parent's, from before the fork.
+    pub first_tick: Tick,
     /// Its last tick.
     pub ticks: Tick,
     /// How it ended, in words, if that is recorded.
@@ -75,13 +87,17 @@ impl Session {
         let Some(replay) = self.backend.replay() else {
             let executable = self.symbols().modules().filter(|module| module.is_executable);
             let argv = executable.map(|module| module.original.to_string_lossy().into_owned()).collect();
-            let only =
-                Process { pid: self.backend.pid(), argv, selected: true, ticks: Tick::ZERO, ending: None };
+            let (pid, (program, parent, first_tick, ticks, ending)) =
+                (self.backend.pid(), Default::default());
+            let only = Process { program, parent, pid, argv, selected: true, first_tick, ticks, ending };
             return Processes { processes: vec![only] };
         };
         let describe = |stream: &StreamInfo| Process {
+            program: stream.id.0,
+            parent: stream.parent().map(|parent| parent.0),
             pid: stream.header.pid,
-            argv: stream.header.argv.iter().map(|word| String::from_utf8_lossy(word).into_owned()).collect(),
+            argv: argv_of(stream),
+            first_tick: stream.first_tick(),
             selected: stream.id == replay.stream(),
             ticks: stream.end,
             ending: Some(match &stream.ending {
@@ -95,7 +111,7 @@ impl Session {
     }
 
     /// Goes to the last program that another process ran, at its crash or the end of the user's
-    /// code. Its addresses and ticks are its own, so breakpoints and the places visited are dropped.
+    /// code. Its addresses and ticks are its own.
     pub async fn select_process(&mut self, pid: Pid) -> Result<Position> {
         let stream = self.replay("choosing a process")?.trace().stream_of(pid);
         let stream = stream.map_err(|_| invalid!("there is no process {pid}; `processes` lists them"))?;
@@ -104,22 +120,62 @@ impl Session {
         Ok(position)
     }
 
+    /// [`Session::seek`] in any of the trace's programs, as [`Session::processes`] numbers them.
+    pub async fn seek_in(&mut self, program: u32, target: &SeekTarget) -> Result<Stop> {
+        let left = self.position.clone();
+        if self.replay("`seek`")?.trace().stream(StreamId(program)).is_err() {
+            bail!("there is no program {program}; `processes` lists them");
+        }
+        self.switch_to(StreamId(program)).await?;
+        let stop = self.seek(target).await;
+        if stop.is_err() {
+            self.switch_to(StreamId(left.program)).await?;
+        }
+        stop
+    }
+
     pub(super) async fn enter_stream(&mut self, stream: StreamId, at: Option<Moment>) -> Result<Position> {
-        let trace = self.replay("choosing a process")?.trace().clone();
-        let mut backend = self.options.replay_backend(trace, stream)?;
+        let progress = self.progress.clone();
+        let backend = self.backend_of(stream)?;
         let at = match at {
             Some(at) => at,
-            None => super::opening::opening(&mut backend, &self.progress).await?,
+            None => super::opening::opening(backend, &progress).await?,
         };
-        self.position = locate(&mut backend, at, None, &self.progress).await?;
-        self.backend = Box::new(backend);
-        self.breakpoints.entries.clear();
-        self.visited = Default::default();
-        self.chosen_frame = None;
-        self.heap = None;
-        self.report = None;
-        Ok(self.position.clone())
+        let position = locate(backend, at, None, &progress).await?;
+        self.switch_to(stream).await?;
+        self.move_to(position.clone());
+        Ok(position)
     }
+
+    /// Makes `stream` the session's process, if it is not. The caller sets the position.
+    pub(super) async fn switch_to(&mut self, stream: StreamId) -> Result<()> {
+        let Some(replay) = self.backend.replay().filter(|replay| replay.stream() != stream) else {
+            return Ok(());
+        };
+        let process = self.others.take(&self.options, replay.trace(), stream)?;
+        self.exchange(process);
+        self.breakpoints.entries.clear();
+        Ok(())
+    }
+
+    /// The session's own process, or another.
+    pub(super) fn backend_of(&mut self, stream: StreamId) -> Result<&mut dyn Backend> {
+        let replay = self.replay("choosing a process")?;
+        if replay.stream() == stream {
+            return Ok(&mut *self.backend);
+        }
+        let trace = replay.trace().clone();
+        self.others.backend(&self.options, &trace, stream)
+    }
+
+    /// The trace, if it has more than one program.
+    pub(super) fn run_of_several(&self) -> Option<&Trace> {
+        Some(self.backend.replay()?.trace()).filter(|trace| trace.streams().len() > 1)
+    }
+}
+
+fn argv_of(stream: &StreamInfo) -> Vec<String> {
+    stream.header.argv.iter().map(|word| String::from_utf8_lossy(word).into_owned()).collect()
 }
 
 fn star(selected: bool) -> char {
@@ -148,10 +204,12 @@ impl Answer for Processes {
 
 impl Display for Processes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.processes.iter().try_for_each(|Process { pid, argv, selected, ticks, ending }| {
-            let ending =
-                ending.as_ref().map_or_else(String::new, |ending| format!("  ({ticks} ticks, {ending})"));
-            writeln!(f, "{} {pid:<7} {}{ending}", star(*selected), argv.join(" "))
-        })
+        self.processes.iter().try_for_each(
+            |Process { program, pid, argv, selected, ticks, ending, .. }| {
+                let ending =
+                    ending.as_ref().map_or_else(String::new, |ending| format!("  ({ticks} ticks, {ending})"));
+                writeln!(f, "{} {program:<3} pid {pid:<7} {}{ending}", star(*selected), argv.join(" "))
+            },
+        )
     }
 }

@@ -89,6 +89,11 @@ impl Session {
     /// Goes `count` places back or forward through those visited.
     pub async fn retrace(&mut self, direction: Direction, count: u32) -> Result<Stop> {
         self.replay("returning to an earlier place")?;
+        let places =
+            if direction == Direction::Backward { &self.visited.behind } else { &self.visited.ahead };
+        let program = places.get(places.len().saturating_sub(count as usize)).map(|last| last.program);
+        let changes_process = program.is_some_and(|program| program != self.position.program);
+        self.switch_to(StreamId(program.unwrap_or(self.position.program))).await?;
         let Visited { behind, ahead } = &mut self.visited;
         let (from, to, action, none) = match direction {
             Direction::Backward => (behind, ahead, "Returned to", "no earlier place has been visited"),
@@ -102,7 +107,7 @@ impl Session {
         for position in from.drain(from.len().saturating_sub(count as usize)..).rev() {
             to.push(std::mem::replace(&mut self.position, position));
         }
-        Ok(self.tell(Stop::arrived(self.position.clone(), action.to_owned())))
+        Ok(self.tell(Stop { changes_process, ..Stop::arrived(self.position.clone(), action.to_owned()) }))
     }
 
     async fn seek_named(&mut self, name: &str) -> Result<Stop> {
@@ -113,7 +118,7 @@ impl Session {
                 return self.jump(at, action).await;
             }
             let position = self.enter_stream(StreamId(mark.program), Some(at)).await?;
-            return Ok(self.tell(Stop::arrived(position, action)));
+            return Ok(self.tell(Stop { changes_process: true, ..Stop::arrived(position, action) }));
         }
         let Some(&tick) = self.report.as_ref().and_then(|report| report.ticks.get(name)) else {
             bail!("there is no mark named `{name}`; `marks` lists them");

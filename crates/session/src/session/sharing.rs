@@ -30,8 +30,7 @@ impl Session {
     }
 
     pub fn place(&self) -> Place {
-        let super::Position { tick, thread, frame, site, .. } = self.position.clone();
-        let program = self.backend.replay().map_or(0, |replay| replay.stream().0);
+        let super::Position { program, tick, thread, frame, site, .. } = self.position.clone();
         Place { program, tick, thread, frame, site }
     }
 
@@ -39,7 +38,7 @@ impl Session {
     pub async fn go_to(&mut self, place: &Place) -> Result<()> {
         let at = Moment { tick: place.tick, thread: place.thread };
         if place.program != self.place().program {
-            self.enter_stream(StreamId(place.program), None).await?;
+            self.enter_stream(StreamId(place.program), Some(at)).await?;
         }
         if self.backend.replay().is_some_and(|replay| place.tick > replay.end()) {
             bail!("tick {} is past the end", place.tick);

@@ -67,7 +67,12 @@ impl BuildLines {
                 }
                 let index = build.lines.len();
                 let text = texts.get(number as usize - 1).map(|text| text.split_whitespace().collect());
-                build.lines.push(BuildLine { site: Site::at_line(&path, number), pair: None, is_changed: true, text });
+                build.lines.push(BuildLine {
+                    site: Site::at_line(&path, number),
+                    pair: None,
+                    is_changed: true,
+                    text,
+                });
                 build.functions.entry(function.clone()).or_default().push(index);
                 starts.extend(code.statements.into_iter().map(|start| (start, index)));
             }
@@ -90,8 +95,10 @@ impl BuildLines {
                 None => Vec::new(),
             };
             for (our, their) in pairs {
-                let (pair, our, their) = (ours[our], &mut self.lines[ours[our]], &mut other.lines[theirs[their]]);
-                let is_changed = our.text.as_ref().zip(their.text.as_ref()).is_some_and(|(one, other)| one != other);
+                let (pair, our, their) =
+                    (ours[our], &mut self.lines[ours[our]], &mut other.lines[theirs[their]]);
+                let is_changed =
+                    our.text.as_ref().zip(their.text.as_ref()).is_some_and(|(one, other)| one != other);
                 (our.pair, their.pair) = (Some(pair), Some(pair));
                 (our.is_changed, their.is_changed) = (is_changed, is_changed);
                 unchanged += usize::from(!is_changed);

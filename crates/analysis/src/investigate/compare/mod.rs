@@ -66,7 +66,8 @@ struct ChangedLine {
 pub async fn compare<R: Replayed>(good: &R, bad: &R, progress: &Progress) -> Result<Option<Comparison>> {
     let (mut good_lines, mut bad_lines) = (None, None);
     if !is_one_build(good, bad) {
-        let [mut ours, mut theirs] = [good, bad].map(|run| BuildLines::read(run.symbols(), |path| run.source(path)));
+        let [mut ours, mut theirs] =
+            [good, bad].map(|run| BuildLines::read(run.symbols(), |path| run.source(path)));
         if !ours.pair_with(&mut theirs) {
             return Ok(None);
         }
@@ -76,13 +77,15 @@ pub async fn compare<R: Replayed>(good: &R, bad: &R, progress: &Progress) -> Res
     let mut bad = VisitQueue::new(bad, bad_lines, progress).await?;
     let parted = walk(&mut good, &mut bad, progress).await?;
     let changed_lines = changes(&good).zip(changes(&bad)).map(|(good, bad)| ChangedLines { good, bad });
-    let mut summary = "Both runs take the same path through the user's code, so they differ only in their data.".to_owned();
+    let mut summary =
+        "Both runs take the same path through the user's code, so they differ only in their data.".to_owned();
     let mut divergence = None;
     if let Some(thread) = parted {
         let (good, bad) = (look_at(&good, thread, progress).await?, look_at(&bad, thread, progress).await?);
         summary = tell(&good, &bad);
         if changed_lines.is_some() && !(good.is_unoptimised && bad.is_unoptimised) {
-            summary += " If the builds are optimised, the compiler may only have put the lines in another order.";
+            summary +=
+                " If the builds are optimised, the compiler may only have put the lines in another order.";
         }
         let (site, function) = (bad.side.site.clone(), bad.scene.frame().function.clone());
         let (branch, test, good, bad) = (bad.branch, bad.test, good.side, bad.side);
@@ -105,7 +108,8 @@ fn is_one_build(good: &impl Replayed, bad: &impl Replayed) -> bool {
 
 fn changes(path: &VisitQueue<'_, impl Replayed>) -> Option<Vec<ChangedLine>> {
     let lines = &path.lines.as_ref()?.lines;
-    let ran = path.changed_lines.iter().map(|(&line, &tick)| ChangedLine { site: lines[line].site.clone(), tick });
+    let ran =
+        path.changed_lines.iter().map(|(&line, &tick)| ChangedLine { site: lines[line].site.clone(), tick });
     let mut ran: Vec<_> = ran.collect();
     ran.sort_by_key(|line| Reverse(line.tick));
     ran.truncate(CHANGES_NAMED);
@@ -116,8 +120,14 @@ fn tell(good: &Parting, bad: &Parting) -> String {
     let what_it_did = |name: &str, side: &Side| {
         let place = (side.site != bad.side.site).then(|| format!(", at its {},", side.site));
         let values = (!side.values.is_empty()).then(|| format!(" had {}, and", prose::list(&side.values)));
-        let next = side.next_site.as_ref().map_or("got no further".to_owned(), |site| format!("went on to {site}"));
-        format!("At tick {} the {name} run{}{} {next}.", side.tick, place.unwrap_or_default(), values.unwrap_or_default())
+        let next =
+            side.next_site.as_ref().map_or("got no further".to_owned(), |site| format!("went on to {site}"));
+        format!(
+            "At tick {} the {name} run{}{} {next}.",
+            side.tick,
+            place.unwrap_or_default(),
+            values.unwrap_or_default()
+        )
     };
     let branch = bad.branch.as_ref().map(|branch| format!(", at `{branch}`")).unwrap_or_default();
     let test = bad.test.as_ref().map(|test| format!(", decided by `{test}`")).unwrap_or_default();
@@ -131,7 +141,8 @@ impl fmt::Display for ChangedLines {
             let sites: Vec<_> = lines.iter().map(|line| line.site.to_string()).collect();
             (!sites.is_empty()).then(|| format!("{} in the {name} build", prose::list(&sites)))
         };
-        match Vec::from_iter(named("bad", &self.bad).into_iter().chain(named("good", &self.good))).as_slice() {
+        match Vec::from_iter(named("bad", &self.bad).into_iter().chain(named("good", &self.good))).as_slice()
+        {
             [] => f.write_str("No line that differs between the builds had run by then."),
             named => write!(f, "Lines that differ and had run by then, latest first: {}.", named.join("; ")),
         }

@@ -39,7 +39,11 @@ pub struct Parting {
     pub is_unoptimised: bool,
 }
 
-pub async fn look_at(path: &VisitQueue<'_, impl Replayed>, thread: ThreadId, progress: &Progress) -> Result<Parting> {
+pub async fn look_at(
+    path: &VisitQueue<'_, impl Replayed>,
+    thread: ThreadId,
+    progress: &Progress,
+) -> Result<Parting> {
     let onward: Vec<Visit> = path.onward(thread).take(ONWARD_VISITS).collect();
     let shared = path.last_shared.get(&thread).or(onward.first()).map_or(Tick::ZERO, |visit| visit.tick);
     let lines = path.lines.clone();
@@ -61,7 +65,8 @@ pub async fn look_at(path: &VisitQueue<'_, impl Replayed>, thread: ThreadId, pro
         let (site, pc) = (scene.site().clone(), scene.stack[0].address);
         let (mut branch, mut test, mut values) = (None, None, Vec::new());
         if branched.is_some() {
-            let (decoded, lead_up) = (decode_at(&mut run, pc, tick)?, run.reach_back(tick, FLAGS_REACH)..tick);
+            let (decoded, lead_up) =
+                (decode_at(&mut run, pc, tick)?, run.reach_back(tick, FLAGS_REACH)..tick);
             let sets_flags = |_: &_, decoded: &Decoded| decoded.writes.intersects(RegisterSet::FLAGS);
             let tested = match decoded.is_conditional_branch() {
                 true => walker.find(&mut run, thread, lead_up, sets_flags)?,
@@ -70,7 +75,9 @@ pub async fn look_at(path: &VisitQueue<'_, impl Replayed>, thread: ThreadId, pro
             values = operands(&mut run, tested.map_or(tick, |step| step.tick))?;
             test = tested.map(|step| walker.code.at(step.pc, step.tick).to_string());
             let text = decoded.to_string();
-            branch = Some(text.split(' ').next().filter(|_| decoded.is_conditional_branch()).unwrap_or(&text).into());
+            branch = Some(
+                text.split(' ').next().filter(|_| decoded.is_conditional_branch()).unwrap_or(&text).into(),
+            );
         }
         let site_of = |visit: &Visit| match lines.as_ref().zip(visit.line) {
             Some((build, line)) => Some(build.lines[line].site.clone()),

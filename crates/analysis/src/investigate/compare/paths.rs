@@ -72,9 +72,14 @@ pub struct VisitQueue<'a, R> {
 }
 
 impl<'a, R: Replayed> VisitQueue<'a, R> {
-    pub async fn new(replay: &'a R, lines: Option<BuildLines>, progress: &Progress) -> Result<VisitQueue<'a, R>> {
+    pub async fn new(
+        replay: &'a R,
+        lines: Option<BuildLines>,
+        progress: &Progress,
+    ) -> Result<VisitQueue<'a, R>> {
         let read_until = replay.first_user_tick(progress).await?.unwrap_or(Tick::ZERO);
-        let (lines, (last_line, waiting, last_shared, changed_lines)) = (lines.map(Arc::new), Default::default());
+        let (lines, (last_line, waiting, last_shared, changed_lines)) =
+            (lines.map(Arc::new), Default::default());
         Ok(VisitQueue { replay, lines, read_until, last_line, waiting, last_shared, changed_lines })
     }
 
@@ -106,7 +111,8 @@ impl<'a, R: Replayed> VisitQueue<'a, R> {
 
     fn take(&mut self, thread: ThreadId) -> Option<Visit> {
         let visit = self.waiting.get_mut(&thread)?.pop_front()?;
-        let changed = visit.line.filter(|&line| self.lines.as_ref().is_some_and(|it| it.lines[line].is_changed));
+        let changed =
+            visit.line.filter(|&line| self.lines.as_ref().is_some_and(|it| it.lines[line].is_changed));
         self.changed_lines.extend(changed.map(|line| (line, visit.tick)));
         Some(visit)
     }

@@ -66,4 +66,10 @@ fn variants_keep_their_numbers() {
     ]);
     check_order(&[FileRole::Mapped, FileRole::Source, FileRole::DebugInfo]);
     check_order(&[Channel::Stdout, Channel::Stderr]);
+    check_order(&[IoDirection::Write, IoDirection::Read]);
+    {
+        use IoPosition::*;
+        let connection = Connection { outgoing: ObjectId(0), incoming: ObjectId(0) };
+        check_order(&[Next, First, Peek, Datagram, At { offset: 0, size: None }, Append, connection]);
+    }
 }

@@ -5,6 +5,7 @@ mod damage;
 mod encoding;
 mod history;
 mod packs;
+mod senders;
 mod writing;
 
 use std::fs::{self, File};

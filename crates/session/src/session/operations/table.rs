@@ -130,7 +130,8 @@ fn moves() -> Vec<Operation> {
         operation! {
             /// Jumps to a tick, `50%`, `2.5s`, `start`, `end`, `crash`, a mark, or after `report` one of its moments.
             "seek" | "goto", "TARGET",
-            |session, target: String| session.seek(&target.parse()?).await
+            |session, target: String, program: Option<u32>|
+                session.seek_in(program.unwrap_or(session.position.program), &target.parse()?).await
         },
         operation! {
             /// Returns to the place visited before, as a browser does.
@@ -165,7 +166,7 @@ fn moves() -> Vec<Operation> {
             |session, n: u32| session.select_thread(ThreadId(n)).await
         },
         operation! {
-            /// Goes to another process of the trace, and drops the breakpoints.
+            /// Goes to another process of the trace, at its crash or its end.
             "process" | "inferior", "PID",
             |session, pid: i32| session.select_process(Pid(pid)).await
         },
@@ -401,9 +402,13 @@ fn questions() -> Vec<Operation> {
                 session.line_counts(file.as_deref(), page(offset, limit, 200)).await
         },
         operation! {
-            /// Lists the lines that the process printed, each with the tick that printed it.
-            "output", "",
-            |session, offset: Option<usize>, limit: Option<usize>| session.printed_output(page(offset, limit, 200)).await
+            /// Lists the lines that the run printed, or those that hold `TEXT`, each with the tick that printed it.
+            "output", "[TEXT]",
+            |session,
+                /// Lists only the lines that hold this.
+                text: Option<String>,
+                #[serde(default)] here: bool, offset: Option<usize>, limit: Option<usize>|
+                session.find_output(text.as_deref().unwrap_or(""), here, page(offset, limit, 200)).await
         },
     ]
 }

@@ -22,6 +22,8 @@ pub struct Position {
     pub tick: Tick,
     /// The process.
     pub pid: Pid,
+    /// Which of the trace's programs the tick is of, from 0, as `processes` lists them.
+    pub program: u32,
     /// The selected thread: the running one, unless another was chosen.
     pub thread: ThreadId,
     /// The selected frame's number: the innermost of the user's, unless another was chosen.
@@ -99,7 +101,8 @@ pub async fn locate(
     let StackFrame { site, function, path, line, address, .. } =
         stack.into_iter().nth(frame).ok_or_else(|| crate::backend::no_such_frame(frame, frames))?;
     let Moment { tick, thread } = at;
-    Ok(Position { tick, pid: backend.pid(), thread, frame, site, function, path, line, address })
+    let program = backend.replay().map_or(0, |replay| replay.stream().0);
+    Ok(Position { tick, pid: backend.pid(), program, thread, frame, site, function, path, line, address })
 }
 
 impl Answer for Position {

@@ -1,0 +1,73 @@
+//! A run of several processes as one run.
+
+use raconteur_core::model::Tick;
+use raconteur_core::trace::{Cause, StreamOrigin, Trace, sender_of};
+
+use super::{Conversation, Fixture, column};
+use crate::support::{Sandbox, repository};
+
+const MESSAGES: Fixture = Fixture("messages.c");
+
+#[test]
+fn the_output_of_all_processes_is_merged() {
+    let sandbox = Sandbox::new();
+    let mut exec = MESSAGES.open(&sandbox, "gcc", &["-pthread"]);
+    let lines = exec.result("output")["items"].take();
+    assert_eq!(column(&lines, "text"), ["first", "from a child", "last"]);
+    assert_eq!(column(&exec.result("output --here")["items"], "text"), ["first", "last"]);
+    assert_eq!(column(&exec.result("output child")["items"], "line"), ["1"]);
+    let left = exec.result("current_tick");
+    exec.lands(
+        &format!("seek {} --program {}", lines[1]["tick"], lines[1]["program"]),
+        MESSAGES.at("prints"),
+    );
+    assert_eq!(exec.result("current_tick")["pid"], lines[1]["pid"]);
+    exec.fails("seek 999999999999 --program 0", "past the end");
+    assert_eq!(exec.result("frame")["pid"], lines[1]["pid"]);
+    exec.run("back");
+    assert_eq!(exec.result("frame"), left);
+    exec.fails("seek 0 --program 99", "no program 99");
+}
+
+#[test]
+fn the_clock_puts_each_cause_before_its_effect() {
+    let sandbox = Sandbox::new();
+    let pipeline = sandbox.record("sh", &["-c", "seq 60000 | cat | (read first; sort -n) | tail -1"]);
+    for (path, least_reads) in [(pipeline, 10), (repository("tests/traces/format-1.rcr"), 0)] {
+        let trace = Trace::open(&path).unwrap();
+        let time = |stream, tick: Tick| trace.clock().unwrap().time_of(stream, tick);
+        let (mut reads, mut waits) = (0, 0);
+        for stream in trace.streams() {
+            if let StreamOrigin::Fork { parent, tick } | StreamOrigin::Exec { parent, tick } =
+                stream.header.origin
+            {
+                assert!(time(parent, tick) < time(stream.id, stream.first_tick()));
+            }
+            let history = raconteur_core::trace::History::read(&trace, stream.id).unwrap();
+            for input in history.inputs.iter().filter(|input| input.path.starts_with("pipe:")) {
+                let Some(sender) = sender_of(&trace, stream.id, input.tick, input.ranges[0]).unwrap() else {
+                    assert!(!trace.has_io_calls(), "{input:?} has no sender");
+                    continue;
+                };
+                assert!(
+                    time(sender.stream, sender.tick)
+                        < time(trace.owner_of(stream.id, input.tick), input.tick)
+                );
+                reads += 1;
+            }
+            let mut events = trace.events(stream.id).unwrap();
+            while let Some(event) = events.next_event().unwrap() {
+                if let Cause::Syscall { number, result: pid @ 1.., .. } = event.cause
+                    && i64::from(number) == libc::SYS_wait4
+                {
+                    let child = trace.streams().iter().rfind(|it| i64::from(it.header.pid.0) == pid).unwrap();
+                    assert!(time(child.id, child.end) < time(stream.id, event.tick));
+                    waits += 1;
+                }
+            }
+        }
+        assert!(reads >= least_reads && waits > 0);
+    }
+    let mut old = Conversation::on(&sandbox, &repository("tests/traces/format-1.rcr"));
+    assert_eq!(column(&old.result("output child")["items"], "program"), ["2"]);
+}
