@@ -31,9 +31,10 @@ pub use raconteur_session::{
     Children, ChunkState, CrashContext, Direction, Disassembly, Dispatcher, HeapHistory, InputSource,
     Instruction, Locals, MappedRange, Mappings, Mark, Marks, Matches, Memory, Motion, Narration,
     NumberedFrame, Operation, Origin, OriginStep, Outcome, OutputLine, OutputLines, Position, Process,
-    Processes, RecentCall, RecentCalls, RegisterValues, SeekTarget, Session, SessionError, SessionOptions,
-    SourceExcerpt, SourceFile, SourceLine, Stack, Stop, StopReason, SymbolMatch, SymbolMatches, Thread,
-    Threads, Truth, Value, ValuePath, Verification, Viewpoint, WriteEvent, Writes,
+    Processes, Reason, ReasonKind, RecentCall, RecentCalls, RegisterValues, SeekTarget, Session,
+    SessionError, SessionOptions, SourceExcerpt, SourceFile, SourceLine, Stack, Stop, StopReason,
+    SymbolMatch, SymbolMatches, Thread, Threads, Truth, Value, ValuePath, Verification, Viewpoint, Why,
+    WriteEvent, Writes,
 };
 pub use raconteur_session::{
     CallTree, Caller, HeapEvent, HeapPage, Lifetime, LineCount, LineCounts, Log, LogEntry, Syscall, Syscalls,

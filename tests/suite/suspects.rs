@@ -182,6 +182,11 @@ fn a_value_is_followed_into_another_thread_millions_of_ticks_back() {
 }
 
 #[test]
+fn a_value_is_followed_through_a_pipe_and_a_file() {
+    assert_names("through_pipe.c", "submit", "");
+}
+
+#[test]
 fn the_chain_goes_from_the_suspect_to_the_failure() {
     let report = report_on("null_chosen_by_truncated_count.c", &[]);
     let chain = report["suspects"][0]["chain"].as_array().unwrap().iter();

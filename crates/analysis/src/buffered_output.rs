@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use raconteur_core::Result;
 use raconteur_core::model::{AddrRange, GuestAddr, Tick};
 use raconteur_core::timeline::{Frame, Hit, Probes, Watch, kernel_reads};
+use raconteur_core::trace::Output;
 use rustc_hash::FxHashMap;
 
 use crate::Run;
@@ -48,7 +49,7 @@ pub fn printed_at(run: &mut Run<'_>, starts: &[LineStart]) -> Result<Vec<Tick>> 
         let is_direct = !run.costs().cheap_stacks && is_called_by_user(&run.calls(output.tick)?);
         let buffers = if is_direct { Vec::new() } else { buffers_of(run, output.tick, output.bytes.len())? };
         for start in group {
-            if let Some(address) = address_in(&buffers, start.offset) {
+            if let Some((address, true)) = address_in(&buffers, start.offset) {
                 sent.entry(output.tick).or_default().push((line, address));
                 stored.insert(address, None);
             }
@@ -85,6 +86,12 @@ pub fn printed_at(run: &mut Run<'_>, starts: &[LineStart]) -> Result<Vec<Tick>> 
     Ok(ticks)
 }
 
+/// Where the byte at `offset` of `output` lay when it was written, if it came from memory.
+pub(crate) fn address_of(run: &mut Run<'_>, output: &Output, offset: u64) -> Result<Option<GuestAddr>> {
+    let buffers = buffers_of(run, output.tick, output.bytes.len())?;
+    Ok(address_in(&buffers, offset).map(|(address, _)| address))
+}
+
 /// The memory that the syscall at `tick` sent, in order, and whether each part outlives the open calls.
 fn buffers_of(run: &mut Run<'_>, tick: Tick, len: usize) -> Result<Vec<(AddrRange, bool)>> {
     let registers = run.registers(tick)?;
@@ -98,11 +105,11 @@ fn buffers_of(run: &mut Run<'_>, tick: Tick, len: usize) -> Result<Vec<(AddrRang
     Ok(kernel_reads::ranges(number, len as i64, &registers, &read_word).into_iter().map(lasts).collect())
 }
 
-fn address_in(buffers: &[(AddrRange, bool)], mut offset: u64) -> Option<GuestAddr> {
+fn address_in(buffers: &[(AddrRange, bool)], mut offset: u64) -> Option<(GuestAddr, bool)> {
     for &(range, lasts) in buffers {
         match offset.checked_sub(range.len()) {
             Some(rest) => offset = rest,
-            None => return lasts.then(|| range.start + offset),
+            None => return Some((range.start + offset, lasts)),
         }
     }
     None

@@ -22,6 +22,7 @@ pub mod runtimes;
 pub mod slice;
 mod time_limit;
 mod unwritten;
+pub mod why;
 
 use run::{ALL_MEMORY, every_step};
 pub use run::{MemoryWrite, Run, break_if, writes_to};

@@ -6,6 +6,7 @@ mod looks;
 mod moves;
 mod processes;
 mod questions;
+mod reasons;
 mod rr;
 mod scripts;
 mod walks;

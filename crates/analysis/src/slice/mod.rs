@@ -4,12 +4,14 @@
 //! copies, however far back, and [`dynamic`] finds all that it depended on.
 
 pub mod dynamic;
+mod post_dominators;
 mod slicer;
 mod values;
 mod walker;
 mod wording;
 
+pub(crate) use post_dominators::PostDominators;
 pub use slicer::Slicer;
 pub use values::{Slice, SliceMode, Transfer, ValueLocation, ValueSource};
 pub use walker::{BackwardWalker, ExecutedStep, StepKind};
-pub use wording::{InputSource, OriginStep};
+pub use wording::{InputSource, OriginStep, place_in_words};

@@ -248,6 +248,19 @@ impl<'t, 'a> Slicer<'t, 'a> {
             transfer.from = Some(range);
         }
         self.slice.transfers.push(transfer);
+        // What the process sent to itself, by a pipe, a socket or a file, is one more copy.
+        if let (StepKind::Syscall(_), Some(bytes)) = (step.kind, to)
+            && let Some(sender) = self.run.history.own_sender(step.tick, bytes)
+            && let Some(step) = self.walker.step(self.run, sender.tick)?
+        {
+            self.slice.transfers.push(Transfer {
+                step,
+                from: Some(sender.range),
+                to: None,
+                is_arithmetic: false,
+            });
+            return Ok(Continue(ValueLocation::Memory(sender.range)));
+        }
         Ok(next)
     }
 

@@ -30,6 +30,8 @@ pub struct ExecutedStep {
     /// For the kernel, from the first byte that it wrote to the last.
     pub store: Option<AddrRange>,
     pub kind: StepKind,
+    /// See [`LoggedStep::value`]. It is 0 where the timeline logs none.
+    pub value: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,7 +62,8 @@ impl<'a> BackwardWalker<'a> {
     }
 
     /// Shows `visit` the steps of `thread` in `ticks`, newest first, until it breaks. Signal
-    /// handlers that returned are left out, since they leave the registers as they found them.
+    /// handlers that returned are left out, since they leave the registers as they found them. So is the
+    /// loader's binding of a function on its first call, which saves and restores the vector registers.
     pub fn walk<T>(
         &mut self,
         run: &mut Run<'_>,
@@ -69,7 +72,7 @@ impl<'a> BackwardWalker<'a> {
         mut visit: impl FnMut(&ExecutedStep, &Decoded) -> ControlFlow<T>,
     ) -> Result<Option<T>> {
         let ticks = ticks.start.max(self.floor)..ticks.end;
-        let (mut before, mut handlers) = (ticks.end, 0u32);
+        let (mut before, mut handlers, mut is_binding) = (ticks.end, 0u32, false);
         while let Some(end) = run.end_of_turn(thread, before).filter(|&end| end > ticks.start) {
             self.cover(run, end.back(1))?;
             let steps = &self.steps[..self.steps.partition_point(|step| step.tick < end)];
@@ -80,7 +83,9 @@ impl<'a> BackwardWalker<'a> {
                     StepKind::Gap => return Ok(None),
                     StepKind::SignalEntry => handlers = handlers.saturating_sub(1),
                     StepKind::Instruction | StepKind::Syscall(_) if handlers == 0 => {
-                        if let ControlFlow::Break(found) = visit(step, self.code.at(step.pc, step.tick)) {
+                        let decoded = self.code.at(step.pc, step.tick);
+                        is_binding = (is_binding || decoded.restores_vectors()) && !decoded.saves_vectors();
+                        if !is_binding && let ControlFlow::Break(found) = visit(step, decoded) {
                             return Ok(Some(found));
                         }
                     }
@@ -154,15 +159,15 @@ impl<'a> BackwardWalker<'a> {
             let (tick, thread) = (context.tick, context.thread);
             if let Hit::Steps(logged) = hit {
                 return steps.extend(logged.iter().map(
-                    |&LoggedStep { tick, pc, range, reads, writes, .. }| {
+                    |&LoggedStep { tick, pc, value, range, reads, writes }| {
                         let (load, store) = (reads.then_some(range), writes.then_some(range));
-                        ExecutedStep { tick, thread, pc, load, store, kind: StepKind::Instruction }
+                        ExecutedStep { tick, thread, pc, load, store, kind: StepKind::Instruction, value }
                     },
                 ));
             }
             if steps.last().is_none_or(|last| last.tick != tick) {
                 let (pc, kind) = (GuestAddr(0), StepKind::Event);
-                steps.push(ExecutedStep { tick, thread, pc, load: None, store: None, kind });
+                steps.push(ExecutedStep { tick, thread, pc, load: None, store: None, kind, value: 0 });
             }
             if let Some(step) = steps.last_mut() {
                 step.note(hit);

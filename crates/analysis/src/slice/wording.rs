@@ -101,8 +101,10 @@ impl Slice {
             ValueSource::UninitialisedHeap(chunk, address) => {
                 let chunk = heap.get(chunk);
                 let (offset, allocator) =
-                    (address.offset_from(chunk.address), &heap.allocator(&chunk.allocated).name);
-                let what = format!("left unset at offset {offset} of a new chunk from {allocator}");
+                    (address.offset_from(chunk.address), heap.allocator(&chunk.allocated));
+                let state =
+                    if allocator.leaves_unset || allocator.is_custom { "unset" } else { "as it came" };
+                let what = format!("left {state} at offset {offset} of a new chunk from {}", allocator.name);
                 (chunk.allocated.tick, what)
             }
             _ if !reached_user => (last, "made by the C runtime or a library as the program started".into()),
@@ -267,24 +269,28 @@ impl Narrator<'_, '_> {
     }
 
     fn place(&self, address: GuestAddr, tick: Tick) -> String {
-        let mapping = self.run.history.final_mappings.find(address);
-        if mapping.is_some_and(|mapping| mapping.backing == Backing::Stack) {
-            return "the stack".into();
-        }
-        let symbol = self.run.symbols.symbol_at(address, tick);
-        match symbol.map(|symbol| (address.offset_from(symbol.range.start), symbol.kind, symbol.name)) {
-            Some((0, SymbolKind::Variable, name)) => format!("the global `{name}`"),
-            Some((offset, SymbolKind::Variable, name)) => format!("the global `{name}` at offset {offset}"),
-            Some((_, _, name)) => format!("the function {name}"),
-            None if self.run.symbols.module_at(address, tick).is_some() => "static data".into(),
-            None => match self.heap.owner_of(address, tick).map(|chunk| self.heap.get(chunk)) {
-                Some(chunk) => {
-                    let (offset, site) =
-                        (address.offset_from(chunk.address), self.heap.site(&chunk.allocated));
-                    format!("offset {offset} of the chunk from {site}")
-                }
-                None => format!("memory at {address}"),
-            },
-        }
+        place_in_words(self.run, self.heap, address, tick)
+    }
+}
+
+/// What an address lies in, as far as that can be told with no types.
+pub fn place_in_words(run: &Run<'_>, heap: &HeapLog, address: GuestAddr, tick: Tick) -> String {
+    let mapping = run.history.final_mappings.find(address);
+    if mapping.is_some_and(|mapping| mapping.backing == Backing::Stack) {
+        return "the stack".into();
+    }
+    let symbol = run.symbols.symbol_at(address, tick);
+    match symbol.map(|symbol| (address.offset_from(symbol.range.start), symbol.kind, symbol.name)) {
+        Some((0, SymbolKind::Variable, name)) => format!("the global `{name}`"),
+        Some((offset, SymbolKind::Variable, name)) => format!("the global `{name}` at offset {offset}"),
+        Some((_, _, name)) => format!("the function {name}"),
+        None if run.symbols.module_at(address, tick).is_some() => "static data".into(),
+        None => match heap.owner_of(address, tick).map(|chunk| heap.get(chunk)) {
+            Some(chunk) => {
+                let (offset, site) = (address.offset_from(chunk.address), heap.site(&chunk.allocated));
+                format!("offset {offset} of the chunk from {site}")
+            }
+            None => format!("memory at {address}"),
+        },
     }
 }

@@ -22,6 +22,11 @@ const NAMES: [&str; 16] = [
 const FLAG_BITS: [(u32, &str); 7] =
     [(0, "CF"), (2, "PF"), (4, "AF"), (6, "ZF"), (7, "SF"), (10, "DF"), (11, "OF")];
 
+/// Where the low 16 bytes of a vector register lie in an XSAVE area, for the 16 that the ABI passes values in.
+pub fn xsave_offset(vector: u8) -> Option<usize> {
+    (vector < 16).then_some(160 + 16 * usize::from(vector))
+}
+
 impl Gpr {
     pub const STACK_POINTER: Gpr = Rsp;
     /// Only in code that keeps one. Elsewhere it is one more callee-saved register.

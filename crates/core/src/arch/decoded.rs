@@ -3,8 +3,8 @@
 use std::fmt;
 
 use iced_x86::{
-    ConditionCode, Decoder, DecoderOptions, FlowControl, Formatter, Instruction, InstructionInfoFactory,
-    IntelFormatter, MemorySize, Mnemonic, OpAccess, OpKind, Register,
+    ConditionCode, CpuidFeature, Decoder, DecoderOptions, FlowControl, Formatter, Instruction,
+    InstructionInfoFactory, IntelFormatter, MemorySize, Mnemonic, OpAccess, OpKind, Register,
 };
 
 use super::abi::may_be_fixed_address;
@@ -205,6 +205,62 @@ impl Decoded {
         main_input_of(&self.instruction)
     }
 
+    /// The registers, and the flags, whose values it computes with. Those that only form an address are left out.
+    pub fn value_inputs(&self) -> RegisterSet {
+        use Mnemonic::*;
+        let register = |operand| match operand {
+            Operand::Register { word, .. } => RegisterSet::of(word),
+            _ => RegisterSet::NONE,
+        };
+        match self.instruction.mnemonic() {
+            // They read their destination only to keep its high lanes.
+            Cvtsi2sd | Cvtsi2ss | Cvtss2sd | Cvtsd2ss | Sqrtsd | Sqrtss | Vcvtsi2sd | Vcvtsi2ss
+            | Vcvtss2sd | Vcvtsd2ss | Vsqrtsd | Vsqrtss => {
+                self.operands().last().map_or(RegisterSet::NONE, register)
+            }
+            _ => {
+                let named = self.operands().fold(RegisterSet::NONE, |all, operand| all | register(operand));
+                self.reads.without(self.address_registers().without(named))
+            }
+        }
+    }
+
+    /// The registers that say where it loads and stores.
+    pub fn address_registers(&self) -> RegisterSet {
+        self.load.iter().chain(&self.store).fold(RegisterSet::NONE, |all, operand| all | operand.registers())
+    }
+
+    /// Whether it stores all the vector registers at once.
+    pub fn saves_vectors(&self) -> bool {
+        use Mnemonic::*;
+        matches!(self.instruction.mnemonic(), Fxsave | Fxsave64 | Xsave | Xsave64 | Xsavec | Xsavec64)
+    }
+
+    pub fn restores_vectors(&self) -> bool {
+        use Mnemonic::*;
+        matches!(self.instruction.mnemonic(), Fxrstor | Fxrstor64 | Xrstor | Xrstor64)
+    }
+
+    /// Whether it widens a number as a signed one.
+    pub fn extends_sign(&self) -> bool {
+        use Mnemonic::*;
+        matches!(self.instruction.mnemonic(), Movsx | Movsxd | Cdqe | Cwde)
+    }
+
+    /// Whether it treats its operands as bits, and not as numbers.
+    pub fn is_bitwise(&self) -> bool {
+        use Mnemonic::*;
+        matches!(self.instruction.mnemonic(), And | Or | Xor | Not | Shr | Shrx | Rol | Ror | Rorx | Bswap)
+    }
+
+    /// Whether it works on the x87's registers, which hold a `long double` and are no [`Word`].
+    pub fn is_x87(&self) -> bool {
+        self.instruction
+            .cpuid_features()
+            .iter()
+            .any(|it| matches!(it, CpuidFeature::FPU | CpuidFeature::FPU387))
+    }
+
     pub fn writes_first_operand(&self) -> bool {
         is_write(InstructionInfoFactory::new().info(&self.instruction).op0_access())
     }
@@ -278,6 +334,11 @@ impl Decoded {
     /// Whether it computes with one `float` or `double` of a vector register.
     pub fn is_scalar_float(&self) -> bool {
         matches!(self.instruction.memory_size(), MemorySize::Float32 | MemorySize::Float64)
+    }
+
+    /// Whether that is a `float`.
+    pub fn is_single_precision(&self) -> bool {
+        self.instruction.memory_size() == MemorySize::Float32
     }
 
     pub fn uses_vectors(&self) -> bool {

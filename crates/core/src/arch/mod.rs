@@ -10,7 +10,7 @@ mod operands;
 
 pub use abi::{
     FLAGS_NAME, PC_NAME, RED_ZONE, RETURNED_DOUBLE, RETURNED_FLOAT, RETURNED_INTEGER, SP_NAME, is_canonical,
-    is_user_space, may_be_fixed_address, sets_frame_pointer,
+    is_user_space, may_be_fixed_address, sets_frame_pointer, xsave_offset,
 };
 pub use accesses::OperandAccess;
 pub use data_flow::{BLOCK_POINTERS, DataFlow};

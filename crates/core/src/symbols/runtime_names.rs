@@ -213,7 +213,14 @@ pub const ASSERTION_FAILURE: NameMap<Option<usize>> = NameMap(&[
 /// libc++'s hardened modes print a failed assertion from here. Each vendor names the namespace.
 pub const VERBOSE_ABORT: Names = Names("*::__libcpp_verbose_abort");
 pub const THROW: Names = Names("__cxa_throw __cxa_rethrow std::rethrow_exception");
-/// The one of them that throws a new exception.
+pub const LONG_JUMP: Names = Names("longjmp _longjmp siglongjmp __longjmp_chk");
+/// What a failed check calls, whether the compiler wrote it or the user did. None of them returns.
+pub const FAILED_CHECK: Names = Names(
+    "abort __assert_fail __stack_chk_fail* std::__throw_* std::__glibcxx_assert_fail __asan_report_* 
+     core::panicking::* *::unwrap_failed *::expect_failed core::slice::index::slice_* core::str::slice_error_fail
+     core::cell::panic_* alloc::alloc::handle_alloc_error alloc::raw_vec::handle_error runtime.panic* runtime.goPanic*"
+);
+/// The one of [`THROW`] that throws a new exception.
 pub const FIRST_THROW: &str = "__cxa_throw";
 pub const END_CATCH: &str = "__cxa_end_catch";
 /// They are open when no handler was found for an exception.

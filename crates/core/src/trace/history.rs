@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::error::Result;
 use super::modules::{LoadedModule, ModuleTracker};
 use super::{AddressMap, Cause, Channel, Effect, Ending, Event, Mapping, SignalInfo, StreamId, Trace};
+use super::{Sender, sender_of};
 use crate::model::{AddrRange, GuestAddr, Moment, Pid, Registers, ThreadId, Tick};
 
 /// The clock keeps one sample for this many nanoseconds, however many events there are.
@@ -37,6 +38,7 @@ pub struct History {
     pub final_mappings: AddressMap,
     /// Ticks with their times in nanoseconds.
     clock: Vec<(Tick, u64)>,
+    source: (Trace, StreamId),
 }
 
 /// Bytes that reached the run's stdout or stderr.
@@ -116,6 +118,7 @@ impl History {
             final_stack: None,
             final_mappings: AddressMap::default(),
             clock: Vec::new(),
+            source: (trace.clone(), stream),
         };
         let mut modules = ModuleTracker::default();
         let mut events = trace.lineage(stream)?;
@@ -185,6 +188,13 @@ impl History {
         };
         let share = time.saturating_sub(from_time) as f64 / to_time.saturating_sub(from_time).max(1) as f64;
         from + (to.since(from) as f64 * share) as u64
+    }
+
+    /// The earlier syscall of this history that sent the `bytes` which the one at `tick` read, if that is known.
+    pub fn own_sender(&self, tick: Tick, bytes: AddrRange) -> Option<Sender> {
+        let (trace, stream) = &self.source;
+        let sender = sender_of(trace, *stream, tick, bytes).ok()??;
+        (sender.tick < tick && trace.owner_of(*stream, sender.tick) == sender.stream).then_some(sender)
     }
 
     /// The newest sample is always kept, so both ends of a long wait are known.

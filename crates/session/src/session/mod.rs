@@ -47,6 +47,7 @@ mod sharing;
 mod source;
 mod state;
 mod syscalls;
+mod why;
 mod writes;
 
 use std::path::{Path, PathBuf};
@@ -102,6 +103,7 @@ pub use source::{SourceExcerpt, SourceFile, SourceLine};
 pub use state::{Breakpoint, Breakpoints, Check, Mark, Marks, Position, Truth, Viewpoint};
 use state::{BreakpointList, MarkBook, Visited, locate};
 pub use syscalls::{Syscall, Syscalls};
+pub use why::{Reason, ReasonKind, Why};
 pub use writes::{WriteEvent, Writes};
 
 /// A target being debugged. An operation that fails or is cancelled leaves the position as it was.

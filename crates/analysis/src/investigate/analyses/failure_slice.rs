@@ -109,7 +109,15 @@ fn behind(case: &mut Case<'_>, seed: Seed, last: Tick) -> Result<FailureSlice> {
     nodes.sort_by(|a, b| b.path.weight.total_cmp(&a.path.weight));
     let executed = |&Node { ref step, load, .. }: &Node| {
         let (thread, pc) = (case.trail.activations[step.activation].thread, case.trail.decoded(step).pc());
-        ExecutedStep { tick: step.tick, thread, pc, load, store: None, kind: StepKind::Instruction }
+        ExecutedStep {
+            tick: step.tick,
+            thread,
+            pc,
+            load,
+            store: None,
+            kind: StepKind::Instruction,
+            value: step.value,
+        }
     };
     let decision = slice.nodes.iter().find(|node| node.kind == NodeKind::Branch);
     let controls =

@@ -10,11 +10,11 @@ use raconteur_core::timeline::Frame;
 
 use super::activations::ActivationId;
 use super::graph::{NodeKind, Path};
-use super::post_dominators::PostDominators;
 use super::shares;
 use super::step::Step;
 use super::sweep::Sweep;
 use super::wants::heavier;
+use crate::slice::PostDominators;
 
 /// A function that cannot return and has run for longer than this is a main loop.
 const LONGEST_GIVING_UP: u64 = 20_000;

@@ -1,5 +1,7 @@
 //! Where a want ends without an instruction that wrote it: at a syscall, an allocation, or the opening of a frame.
 //!
+//! Bytes that the process sent to itself, by a pipe, a socket or a file, are wanted again at the call that sent them.
+//!
 //! What an allocator does inside is left out. A chunk's address comes from the call, and so do the bytes that the
 //! program had not written when it read them: their earlier contents were another object's.
 
@@ -32,6 +34,13 @@ impl Sweep<'_, '_> {
             found.extend(stretches.filter_map(merge).map(|(path, range)| (path, Some(range))));
         }
         for (path, store) in found {
+            if let Some(sender) = store.and_then(|bytes| self.history.own_sender(step.tick, bytes)) {
+                let node = self.add_node(step, NodeKind::Copy, path);
+                self.node_mut(node).store = store;
+                let path = path.through(node, Dependence::Copy, shares::COPY);
+                self.appoint(sender.tick, NodeKind::Copy, path, Some(sender.range));
+                continue;
+            }
             let node = self.add_node(step, NodeKind::Kernel, path);
             self.node_mut(node).store = store;
             if is_instruction && self.trail.decoded(step).is_syscall() {
@@ -87,6 +96,11 @@ impl Sweep<'_, '_> {
     /// The call at `step` was wanted, as `kind` says.
     pub(super) fn pass_call(&mut self, step: &Step, kind: NodeKind, path: Path, store: Option<AddrRange>) {
         let node = self.add_node(step, kind, path);
+        // A call copies if it sends bytes that the process reads again.
+        if let (NodeKind::Copy, Some(sent)) = (kind, store) {
+            self.node_mut(node).load = Some(sent);
+            return self.memory.add_range(sent, path.through(node, Dependence::Copy, shares::COPY));
+        }
         self.node_mut(node).store = store;
         if let NodeKind::Allocation(chunk) = kind {
             let heap = &self.trail.heap;

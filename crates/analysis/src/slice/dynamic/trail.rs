@@ -13,11 +13,11 @@ use super::activations::{ActivationId, Activations};
 use super::branch_history::BranchHistory;
 use super::outline::{Outline, Usage, is_frame_register};
 use super::passing_run::PassingRun;
-use super::post_dominators::PostDominators;
 use super::step::{Segment, Step, WAS_TAKEN};
 use crate::Run;
 use crate::decode_cache::DecodeCache;
 use crate::heap::HeapLog;
+use crate::slice::PostDominators;
 
 /// A longer function is taken to have no structure, so that its nearest branch decides.
 const LONGEST_FUNCTION: u64 = 1 << 18;
@@ -120,7 +120,7 @@ impl<'a> Trail<'a> {
         let read = || {
             let code = self.symbols.extent_at(entry, tick)?;
             let bytes = self.symbols.file_bytes(code, tick).filter(|_| code.len() <= LONGEST_FUNCTION)?;
-            Some(Rc::new(PostDominators::new(bytes, code.start)))
+            Some(Rc::new(PostDominators::new(bytes, code.start, |_| false)))
         };
         self.structures.entry(entry).or_insert_with(read).clone()
     }

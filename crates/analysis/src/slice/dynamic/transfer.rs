@@ -174,20 +174,9 @@ impl Sweep<'_, '_> {
         }
     }
 
-    fn address_registers(&self, step: &Step) -> RegisterSet {
-        let decoded = self.trail.decoded(step);
-        let operands = decoded.load.iter().chain(&decoded.store);
-        operands.fold(RegisterSet::NONE, |all, operand| all | operand.registers())
-    }
-
     /// The registers, and the flags, whose values the instruction computes with.
     fn operands(&self, step: &Step) -> RegisterSet {
-        let decoded = self.trail.decoded(step);
-        let named = decoded.operands().fold(RegisterSet::NONE, |all, operand| match operand {
-            Operand::Register { word, .. } => all | RegisterSet::of(word),
-            _ => all,
-        });
-        decoded.reads.without(self.address_registers(step).without(named)).without(self.frame_registers(step))
+        self.trail.decoded(step).value_inputs().without(self.frame_registers(step))
     }
 
     /// Wants all that a node's instruction read, each with the share of an operand.
@@ -260,7 +249,7 @@ impl Sweep<'_, '_> {
         if self.reads_total && path.is_stored {
             return;
         }
-        let mut registers = self.address_registers(&step);
+        let mut registers = self.trail.decoded(&step).address_registers();
         // How much a repeated instruction covers decides what it touches, as an address does.
         if self.trail.decoded(&step).repeats() {
             registers |= self.trail.decoded(&step).reads.without(RegisterSet::FLAGS);

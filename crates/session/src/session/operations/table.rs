@@ -350,6 +350,25 @@ fn questions() -> Vec<Operation> {
                 session.origin(&expr, from(frame, thread)).await
         },
         operation! {
+            /// Gives the operands that a value was last computed from, or with no `EXPR` the branch that made this line run.
+            "why", "[EXPR]",
+            |session,
+                /// An expression, or the `id` of a reason from an earlier answer.
+                expr: Option<String>,
+                frame: Option<usize>, thread: Option<u32>|
+                session.why(expr.as_deref(), from(frame, thread)).await
+        },
+        operation! {
+            /// Goes from the last place where the output has `TEXT` to the value that was printed there, and asks `why` of it.
+            "why_printed", "TEXT",
+            |session,
+                /// The value is the one behind its last character.
+                text: String,
+                /// Looks only in this line of `output`, counted from 0.
+                line: Option<usize>|
+                session.why_printed_text(&text, line).await
+        },
+        operation! {
             /// Lists the run's allocations and frees, or those of one address or one site, around the position.
             "heap_history", "[ADDR]",
             |session, addr: Option<String>, site: Option<String>, offset: Option<usize>, limit: Option<usize>| {

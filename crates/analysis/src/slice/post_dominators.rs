@@ -27,17 +27,21 @@ pub struct PostDominators {
 }
 
 impl PostDominators {
-    pub fn new(bytes: &[u8], start: GuestAddr) -> PostDominators {
+    /// A way through an instruction that `is_dead_end` does not count as a way to the end.
+    pub fn new(bytes: &[u8], start: GuestAddr, is_dead_end: impl Fn(&Decoded) -> bool) -> PostDominators {
         let code = AddrRange::new(start, bytes.len() as u64);
-        let transfers: Vec<_> =
-            Decoded::all(bytes, start).filter(|it| it.is_jump() || it.is_return() || it.is_trap()).collect();
+        let ends_block = |it: &Decoded| it.is_jump() || it.is_return() || it.is_trap() || is_dead_end(it);
+        let transfers: Vec<_> = Decoded::all(bytes, start).filter(ends_block).collect();
         let edges = transfers.iter().flat_map(|transfer| [transfer.target(), transfer.next_pc()]);
         let starts: BTreeSet<_> = edges.filter(|&pc| code.contains(pc)).chain([start]).collect();
         let can_return = transfers.iter().any(|it| !it.is_trap() && !code.contains(it.target()));
         let (parents, order) = Default::default();
         let mut tree =
             PostDominators { code, starts: starts.into_iter().collect(), parents, order, can_return };
-        let successors = tree.successors(&transfers);
+        let mut successors = tree.successors(&transfers);
+        for block in transfers.iter().filter(|it| is_dead_end(it)).filter_map(|it| tree.block_of(it.pc())) {
+            successors[block].clear();
+        }
         tree.solve(&successors);
         tree
     }
@@ -158,7 +162,7 @@ mod tests {
         fn an_instruction_is_inevitable_if_no_way_to_the_end_avoids_it(
             program in prop::collection::vec((0..5u8, 0..24usize), 2..24),
         ) {
-            let tree = PostDominators::new(&assemble(&program), START);
+            let tree = PostDominators::new(&assemble(&program), START, |_| false);
             for branch in 0..program.len() {
                 for later in (0..program.len()).filter(|&later| later != branch) {
                     let expected = reaches_end(&program, branch, branch) && !reaches_end(&program, branch, later);

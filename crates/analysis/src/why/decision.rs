@@ -1,0 +1,179 @@
+//! The branch that made a line run.
+//!
+//! It is the latest branch of the line's own call that could have gone a way which avoids the line. If there is
+//! none, the line runs in every call of its function, and the same is asked of the line that made the call.
+//! A check that only guards against giving up, such as an `assert` or Rust's test of an index, decides nothing.
+
+use std::ops::ControlFlow;
+
+use raconteur_core::Result;
+use raconteur_core::arch::Decoded;
+use raconteur_core::model::{GuestAddr, Tick};
+use raconteur_core::symbols::runtime_names::{FAILED_CHECK, LONG_JUMP, THROW};
+use raconteur_core::timeline::{Context, Hit, Probes, Row};
+use rustc_hash::FxHashSet;
+
+use super::statement::Depth;
+use super::{Inquiry, Operands, wants};
+use crate::slice::PostDominators;
+
+/// A handler finds out whether an exception is for it within this many instructions.
+const DISPATCH: u64 = 24;
+
+/// What made a line run.
+#[derive(Clone, Debug)]
+pub enum Decision {
+    /// The branch at `tick`, and what it tested.
+    Branch { tick: Tick, operands: Operands },
+    /// An exception or a `longjmp` that began at `tick` came down here.
+    Unwinding { tick: Tick },
+    /// Nothing did: it runs whenever its thread or its signal handler does.
+    None,
+}
+
+/// One open call, and the instruction that it has got to.
+struct Activation {
+    code: Vec<Decoded>,
+    structure: PostDominators,
+    /// The tick of the call that opened it.
+    opened: Option<Tick>,
+    pc: GuestAddr,
+    tick: Tick,
+}
+
+impl Activation {
+    fn runs(&self, context: &Context<'_>) -> bool {
+        context.frames().last().map(|call| call.tick) == self.opened
+    }
+
+    /// Whether the way could have avoided `pc` after `earlier`.
+    fn is_open_at(&self, earlier: &Decoded) -> bool {
+        !self.structure.is_inevitable(self.pc, earlier.pc())
+    }
+}
+
+impl Inquiry<'_, '_> {
+    /// Why the line of that frame ran, or by default of the user's innermost. The decision comes after the
+    /// ticks of the calls that lie between, innermost first.
+    pub fn decision(&mut self, tick: Tick, frame: Option<usize>) -> Result<(Vec<Tick>, Decision)> {
+        let stack = self.run.shadow_stack(tick)?;
+        let mut rows: Vec<Row> =
+            stack.rows(self.run.symbols).skip(frame.unwrap_or(0)).filter(|row| row.frame.is_user).collect();
+        rows.dedup_by_key(|row| row.depth);
+        let mut calls = Vec::new();
+        for (index, row) in rows.iter().enumerate() {
+            // Code that the compiler moved out of the way is entered by a branch, which the stack keeps.
+            if index > 0 && self.walker.code.at(row.frame.address, row.tick).is_conditional_branch() {
+                return Ok((calls, self.branch(row.tick)?));
+            }
+            calls.extend((index > 0).then_some(row.tick));
+            let opened = row.depth.checked_sub(1).map(|depth| stack.calls[depth]);
+            let entry = opened.map_or(row.frame.address, |call| call.target);
+            let Some(activation) = self.activation(entry, opened.map(|call| call.tick), row)? else {
+                continue;
+            };
+            let branch = self.deciding_branch(&activation)?;
+            let since = match branch {
+                Some(branch) if !self.follows_landing(&activation, branch)? => branch,
+                _ => activation.opened.unwrap_or(self.heap.loaded),
+            };
+            if let Some(tick) = self.unwinding(&activation, since)? {
+                return Ok((calls, Decision::Unwinding { tick }));
+            }
+            if let Some(tick) = branch {
+                return Ok((calls, self.branch(tick)?));
+            }
+        }
+        Ok((calls, Decision::None))
+    }
+
+    fn branch(&mut self, tick: Tick) -> Result<Decision> {
+        let Some(step) = self.walker.step(self.run, tick)? else { return Ok(Decision::None) };
+        let inputs = wants::computed_from(&step, self.walker.code.at(step.pc, tick));
+        Ok(Decision::Branch { tick, operands: self.statement(tick, inputs, Depth::Line)? })
+    }
+
+    fn activation(
+        &mut self,
+        entry: GuestAddr,
+        opened: Option<Tick>,
+        row: &Row,
+    ) -> Result<Option<Activation>> {
+        let (symbols, pc, tick) = (self.run.symbols, row.frame.address, row.tick);
+        let entry = if symbols.is_user(entry, tick) { entry } else { pc };
+        let Some(extent) = symbols.extent_at(entry, tick) else { return Ok(None) };
+        let Some(bytes) = symbols.file_bytes(extent, tick) else { return Ok(None) };
+        let code: Vec<_> = Decoded::all(bytes, extent.start).collect();
+        let mut dead_ends = FxHashSet::default();
+        for call in code.iter().filter(|it| it.is_call()) {
+            let target = match call.pc_relative_address() {
+                Some(slot) => GuestAddr(self.run.word(slot, tick)?.unwrap_or(0)),
+                None => call.target(),
+            };
+            if symbols.callee(call.pc(), target, tick).is_some_and(|name| FAILED_CHECK.has(&name)) {
+                dead_ends.insert(call.pc());
+            }
+        }
+        let is_dead_end = |it: &Decoded| it.is_trap() || dead_ends.contains(&it.pc());
+        let structure = PostDominators::new(bytes, extent.start, is_dead_end);
+        Ok(Some(Activation { code, structure, opened, pc, tick }))
+    }
+
+    fn deciding_branch(&mut self, activation: &Activation) -> Result<Option<Tick>> {
+        let chooses = |it: &&Decoded| it.is_conditional_branch() || (it.is_jump() && it.is_indirect_branch());
+        let branches = activation.code.iter().filter(chooses).filter(|it| activation.is_open_at(it));
+        let probes =
+            Probes { executed: branches.map(Decoded::pc).collect(), stacks: true, ..Probes::default() };
+        if probes.executed.is_empty() {
+            return Ok(None);
+        }
+        let ticks = activation.opened.unwrap_or(self.heap.loaded)..activation.tick;
+        self.run.latest(ticks, &probes, |hit, context| {
+            matches!(hit, Hit::Executed { .. }) && activation.runs(context)
+        })
+    }
+
+    /// Whether the branch at `tick` only chooses among handlers, or tests what `setjmp` returned after a jump.
+    fn follows_landing(&mut self, activation: &Activation, tick: Tick) -> Result<bool> {
+        let (Some(first), Some(last)) = (activation.code.first(), activation.code.last()) else {
+            return Ok(false);
+        };
+        let (thread, code) = (self.run.history.thread_at(tick), first.pc()..=last.pc());
+        let ticks = self.run.reach_back(tick, DISPATCH)..tick;
+        let arrival =
+            self.walker.walk(self.run, thread, ticks, |step, decoded| match code.contains(&step.pc) {
+                true => ControlFlow::Continue(()),
+                false => ControlFlow::Break(decoded.is_jump() && decoded.is_indirect_branch()),
+            });
+        Ok(arrival? == Some(true))
+    }
+
+    /// When the last exception or `longjmp` began that left a call made `since` a tick, if that led to the line.
+    fn unwinding(&mut self, activation: &Activation, since: Tick) -> Result<Option<Tick>> {
+        let symbols = self.run.symbols;
+        let throws = THROW.iter().chain(LONG_JUMP.iter()).flat_map(|name| symbols.lookup_linkage_name(name));
+        let probes = Probes { executed: throws.map(|it| it.range.start).collect(), ..Probes::default() };
+        let is_hit = |hit: Hit<'_>, _: &mut Context<'_>| matches!(hit, Hit::Executed { .. });
+        let (thread, end) = (self.run.history.thread_at(activation.tick), activation.tick);
+        let Some(thrown) = self
+            .run
+            .latest(since..end, &probes, |hit, context| context.thread == thread && is_hit(hit, context))?
+        else {
+            return Ok(None);
+        };
+        let open = self.run.calls(thrown)?;
+        let depth = activation
+            .opened
+            .map_or(Some(0), |tick| Some(open.iter().position(|call| call.tick == tick)? + 1));
+        let Some(left) = depth.and_then(|depth| open.get(depth)) else { return Ok(None) };
+        let Some(call) = activation.code.iter().find(|it| it.pc() == left.site) else { return Ok(None) };
+        // A handler further in lets the call return as usual, and a line after the handler runs either way.
+        let probes = Probes { executed: vec![call.next_pc()], stacks: true, ..Probes::default() };
+        let returned = self.run.latest(thrown..end + 1, &probes, |hit, context| {
+            is_hit(hit, context) && activation.runs(context)
+        })?;
+        let follows =
+            activation.structure.are_in_one_block(activation.pc, call.pc()) || !activation.is_open_at(call);
+        Ok((returned.is_none() && !follows).then_some(thrown))
+    }
+}
