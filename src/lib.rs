@@ -41,4 +41,6 @@ pub use raconteur_session::{
     TreeCall, ValueChange, ValueHistory,
 };
 
+pub use raconteur_session::{LastKnown, TypeDescription, TypeDetail};
+
 pub use library::{Error, analyze_crash, load, narrate, record_and_narrate};

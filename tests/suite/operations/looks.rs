@@ -16,7 +16,7 @@ fn cxx_containers_are_shown_by_their_contents() {
         (vec!["3".into(), "5".into()], &true.into())
     );
     assert_eq!(column(&exec.result("expand account")["items"], "name"), ["id", "balance"]);
-    assert_eq!(column(&exec.result("expand ages")["items"], "value"), ["\"ada\"", "36"]);
+    assert_eq!(column(&exec.result("expand ages")["items"], "expression"), [r#"ages["ada"]"#]);
     exec.run("break Account::withdraw");
     exec.lands("rcont", CONTAINERS.at("check"));
 }

@@ -147,6 +147,13 @@ impl<'a> Die<'a> {
         ranges.filter(|range| !range.is_empty()).collect()
     }
 
+    /// The address at which a function or an inlined copy begins.
+    pub fn entry(&self) -> Option<u64> {
+        let stated =
+            self.raw.attr_value(dw::DW_AT_entry_pc).and_then(|pc| self.unit.attr_address(pc).ok()?);
+        self.ranges().first().map(|first| stated.unwrap_or(first.start))
+    }
+
     /// Tells it from other entries, for as long as its unit is borrowed.
     pub fn id(&self) -> (usize, UnitOffset) {
         (std::ptr::from_ref(self.unit.unit).addr(), self.raw.offset())

@@ -132,10 +132,7 @@ impl Index {
                 .or_insert_with(|| self.add(&original, skeleton, library_code));
             let Some(function) = function else { continue };
             let ranges = entry.ranges();
-            let stated =
-                entry.raw.attr_value(dw::DW_AT_entry_pc).and_then(|pc| entry.unit.attr_address(pc).ok()?);
-            if let Some(first) = ranges.first() {
-                let entry = stated.unwrap_or(first.start);
+            if let Some(entry) = entry.entry() {
                 self.functions[function].copies.push(CopyInFile { entry, ranges, depth, host });
             }
         }

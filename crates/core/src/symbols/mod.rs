@@ -35,6 +35,7 @@ mod tests;
 mod types;
 mod unwind;
 mod variables;
+mod visibility;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -63,6 +64,7 @@ pub use split_dwarf::rename_split_units;
 pub use symbol_table::SymbolKind;
 pub use types::{Integer, IntegerKind, Member, Record, Type};
 pub use variables::StackVariable;
+pub use visibility::Visibility;
 
 /// One of the user's functions.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -12,7 +12,9 @@ pub mod stepping;
 mod target;
 
 pub use gdb_target::{Files, GdbTarget};
-pub use inspector::{Availability, Children, Inspector, Pinned, Scope, Value, ValuePath};
+pub use inspector::{
+    Availability, Children, Inspector, LastKnown, Pinned, Scope, TypeDetail, Value, ValuePath,
+};
 pub use motion::{Access, Arrival, CodePoint, Motion, StopReason, Stoppoint, StoppointHits, Trigger};
 pub use replay::Replay;
 pub use replayed::ReplayBackend;

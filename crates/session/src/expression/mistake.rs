@@ -45,8 +45,9 @@ pub fn near_names<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> O
     };
     let known = known.into_iter().filter(|&known| known != name);
     let near: BTreeSet<_> = known.filter_map(|known| Some((distance(known)?, known))).collect();
-    let near: Vec<_> = near.iter().take(MOST_SUGGESTED).map(|(_, known)| format!("`{known}`")).collect();
-    (!near.is_empty()).then(|| format!("did you mean {}?", near.join(" or ")))
+    let nearest = near.iter().filter(|(slips, _)| near.first().is_some_and(|(least, _)| least == slips));
+    let nearest: Vec<_> = nearest.take(MOST_SUGGESTED).map(|(_, known)| format!("`{known}`")).collect();
+    (!nearest.is_empty()).then(|| format!("did you mean {}?", nearest.join(" or ")))
 }
 
 #[cfg(test)]

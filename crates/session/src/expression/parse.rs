@@ -147,6 +147,7 @@ impl<'a> Parser<'a> {
             }
             TokenKind::Symbol(dots @ (".." | "..=")) => self.range(dots, false)?,
             TokenKind::Symbol("{") => (Kind::Tuple, self.list_until("}")?),
+            TokenKind::Symbol("[") => (Kind::Tuple, self.list_until("]")?),
             TokenKind::Symbol("(") => match <[Node; 1]>::try_from(self.list_until(")")?) {
                 Ok([inner]) => (inner.kind, inner.operands),
                 Err(items) => (Kind::Tuple, items),

@@ -39,7 +39,7 @@ pub enum Kind {
     Conditional,
     /// `(T) a`, `{T} a` or `a as T`. With no operand it is `sizeof (T)`.
     Cast,
-    /// `(a, b)` or `{a, b}`.
+    /// `(a, b)`, `{a, b}` or `[a, b]`.
     Tuple,
     /// `a..b`, which may lack either end.
     Range { has_start: bool, is_inclusive: bool },

@@ -67,6 +67,20 @@ impl Command {
         Command(format!("-interpreter-exec console {}", quote(line)))
     }
 
+    /// Ends an `-interpreter-exec` with a console command that takes the rest of its line as an expression.
+    pub fn console_with_text(self, literal: &'static str, text: &UserText) -> Command {
+        self.then_console(&format!("{literal} {}", text.0))
+    }
+
+    /// The same for JSON, which is one line whatever it holds.
+    pub fn console_with_json(self, literal: &'static str, json: &serde_json::Value) -> Command {
+        self.then_console(&format!("{literal} {json}"))
+    }
+
+    fn then_console(self, line: &str) -> Command {
+        Command(format!("{} console {}", self.0, quote(line.as_bytes())))
+    }
+
     pub fn word(self, literal: &'static str) -> Command {
         Command(format!("{} {literal}", self.0))
     }

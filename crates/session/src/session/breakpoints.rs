@@ -107,7 +107,8 @@ impl Session {
         let full_names = self.full_names(location);
         for spelling in if full_names.is_empty() { [spelled].into() } else { full_names } {
             let spelling = UserText::new(&spelling)?;
-            found.extend(self.backend.resolve(scope, &spelling, condition, &self.progress).await?);
+            let points = self.backend.resolve(scope, &spelling, condition, &self.progress).await;
+            found.extend(points.map_err(|error| self.with_near_locations(location, error))?);
         }
         if found.is_empty() {
             bail!("`{location}` has no code; try a line near it, or a function");

@@ -81,7 +81,8 @@ impl Session {
         let mut found = symbols.lookup(function);
         found.retain(|symbol| symbol.kind == SymbolKind::Function);
         if found.is_empty() && !is_inlined {
-            bail!("no module has a function `{function}`; `lookup_symbol` finds names");
+            let error = invalid!("no module has a function `{function}`; `lookup_symbol` finds names");
+            return Err(self.with_near_locations(function, error));
         }
         // gcc may split a function. Its seldom run part is jumped to, and its `.part` is called by its head.
         let pieces = symbols.lookup_where(|name| name.contains(".cold") || name.contains(".part."));

@@ -10,8 +10,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::answer::brief;
+use super::last_known::Reach;
 use super::state::place;
-use super::{Answer, Children, Result, Session, Value, ValuePath, Viewpoint};
+use super::{Answer, Children, LastKnown, Result, Session, Value, ValuePath, Viewpoint};
 use crate::backend::Scope;
 use crate::gdb::UserText;
 
@@ -97,6 +98,9 @@ impl Session {
         locals.as_of = Some(scope.tick).filter(|&tick| tick != position.tick);
         locals.variables = self.inspector(scope).await?.variables(scope).await?;
         locals.variables.sort_by_key(|variable| !variable.is_argument);
+        if locals.as_of.is_none() {
+            self.recall(&mut locals.variables, from, Reach::Quick).await?;
+        }
         for path in locals.variables.iter_mut().filter_map(|variable| variable.children.as_mut()) {
             path.as_of = locals.as_of;
         }
@@ -116,7 +120,9 @@ impl Session {
     ) -> Result<Value> {
         let expression = UserText::new(expression)?;
         let scope = self.scope(from).await?;
-        self.inspector(scope).await?.evaluate_in_radix(scope, &expression, radix).await
+        let mut value = self.inspector(scope).await?.evaluate_in_radix(scope, &expression, radix).await?;
+        self.recall(std::slice::from_mut(&mut value), from, Reach::WholeCall).await?;
+        Ok(value)
     }
 
     /// A page of the fields, the elements or the target of a value.
@@ -216,13 +222,27 @@ impl Display for Locals {
 
 impl Answer for Value {
     fn sentence(&self) -> String {
-        format!("{} is {}.", brief(&self.name), brief(&self.value))
+        format!("{} is {}{}.", brief(&self.name), brief(&self.value), self.earlier())
+    }
+}
+
+impl Value {
+    fn earlier(&self) -> String {
+        let tell =
+            |LastKnown { value, tick, site }: &_| format!("; it was last {value}, at tick {tick} ({site})");
+        self.last_known.as_ref().map(tell).unwrap_or_default()
     }
 }
 
 impl Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}: {} = {}", self.name, self.type_name, self.value)
+        match &self.key {
+            Some(key) => write!(f, "{key} → {}", self.value)?,
+            None if self.type_name.is_empty() => write!(f, "{} = {}", self.name, self.value)?,
+            None => write!(f, "{}: {} = {}", self.name, self.type_name, self.value)?,
+        }
+        self.dynamic_type.iter().try_for_each(|real| write!(f, " (leads to a {real})"))?;
+        writeln!(f, "{}", self.earlier())
     }
 }
 

@@ -23,12 +23,14 @@ mod disassembly;
 mod heap_history;
 mod history;
 mod inspect;
+mod last_known;
 mod line_counts;
 mod log;
 mod marks;
 mod memory;
 mod moves;
 mod narration;
+mod near_locations;
 mod opening;
 pub mod operations;
 mod options;
@@ -47,6 +49,7 @@ mod sharing;
 mod source;
 mod state;
 mod syscalls;
+mod types;
 mod why;
 mod writes;
 
@@ -64,7 +67,8 @@ use raconteur_core::trace::{Output, StreamId, Trace};
 
 use crate::SessionError;
 pub use crate::backend::{
-    Access, Availability, Capabilities, Children, Motion, StopReason, StoppointHits, Value, ValuePath,
+    Access, Availability, Capabilities, Children, LastKnown, Motion, StopReason, StoppointHits, TypeDetail,
+    Value, ValuePath,
 };
 use crate::backend::{Backend, GdbTarget, Replay};
 pub use addresses::{
@@ -103,6 +107,7 @@ pub use source::{SourceExcerpt, SourceFile, SourceLine};
 pub use state::{Breakpoint, Breakpoints, Check, Mark, Marks, Position, Truth, Viewpoint};
 use state::{BreakpointList, MarkBook, Visited, locate};
 pub use syscalls::{Syscall, Syscalls};
+pub use types::TypeDescription;
 pub use why::{Reason, ReasonKind, Why};
 pub use writes::{WriteEvent, Writes};
 

@@ -123,7 +123,9 @@ impl Session {
         let (path, line) = match location.map(|text| (text, text.parse::<u32>())) {
             None => (here()?, position.line.unwrap_or(1)),
             Some((_, Ok(line))) => (here()?, line),
-            Some((text, Err(_))) => self.find_source(text)?,
+            Some((text, Err(_))) => {
+                self.find_source(text).map_err(|error| self.with_near_locations(text, error))?
+            }
         };
         let file = self.find_source_file(&path).map_err(|lack| {
             let path = path.display();

@@ -150,8 +150,9 @@ impl GdbTarget {
             let reply = self.inspector.gdb.run(command).await?.fields;
             let number = stoppoint_number(&reply).ok_or(GdbError::Unexpected("number"))?;
             if let Some(condition) = &stoppoint.condition {
+                let condition = self.inspector.for_gdb(scope, condition).await?;
                 let command = self.inspector.in_scope("-break-condition", scope).number(number);
-                self.inspector.gdb.run(command.text(condition)).await?;
+                self.inspector.gdb.run(command.text(&condition)).await?;
             }
             numbers.push(number);
         }

@@ -3,11 +3,15 @@
 
 mod conditions;
 mod debug_files;
-mod expansion;
+mod locations;
 mod machine;
 mod printers;
+mod refusal;
+mod script;
+mod types;
 mod value;
 mod variables;
+mod without_python;
 
 use std::path::Path;
 
@@ -16,8 +20,9 @@ use raconteur_core::model::{GuestAddr, Pid, Progress, ThreadId, Tick};
 use rustc_hash::FxHashMap;
 
 use crate::SessionError;
-use crate::gdb::{Command, Fields, Gdb, GdbError, GdbLaunch, MiReply, UserText, unless_refused};
-pub use value::{Availability, Children, Value, ValuePath, show_bytes};
+use crate::gdb::{Command, Fields, Gdb, GdbError, GdbLaunch, MiReply, unless_refused};
+pub use types::TypeDetail;
+pub use value::{Availability, Children, LastKnown, Value, ValuePath, show_bytes};
 pub use variables::Pinned;
 
 /// A frame as gdb numbers it, in which names are looked up.
@@ -59,6 +64,8 @@ pub struct Inspector {
     pub(super) progress: Progress,
     /// gdb's numbers for our threads. One that is not listed has the same number in gdb.
     pub(super) thread_numbers: FxHashMap<ThreadId, u32>,
+    /// Whether gdb took our Python package.
+    has_script: bool,
     has_cxx_printers: bool,
     has_rust_printers: bool,
     debug_index: Option<raconteur_core::scratch::ScratchDir>,
@@ -68,16 +75,18 @@ impl Inspector {
     pub async fn start(launch: GdbLaunch) -> Result<Inspector> {
         // gdb dies with the thread that started it, and the runtime's own threads last longest.
         let started = tokio::spawn(async move { Gdb::start(&launch) }).await;
-        let mut gdb = started.map_err(|_| SessionError::Cancelled)??;
-        gdb.run(Command::new("-enable-pretty-printing")).await?;
-        Ok(Inspector {
+        let gdb = started.map_err(|_| SessionError::Cancelled)??;
+        let mut inspector = Inspector {
             gdb,
             progress: Progress::default(),
             thread_numbers: FxHashMap::default(),
+            has_script: false,
             has_cxx_printers: false,
             has_rust_printers: false,
             debug_index: None,
-        })
+        };
+        inspector.load_script().await?;
+        Ok(inspector)
     }
 
     pub async fn load_executable(&mut self, path: &Path) -> Result<()> {
@@ -136,27 +145,6 @@ impl Inspector {
             })
         };
         Ok(reply.unwrap_or_default().tuples("stack").map_while(frame).collect())
-    }
-
-    /// Where a breakpoint at `location` would lie. A condition is checked, but not kept.
-    pub async fn resolve(
-        &mut self,
-        scope: Scope,
-        location: &UserText,
-        condition: Option<&UserText>,
-    ) -> Result<Vec<GuestAddr>> {
-        let mut command = self.in_scope("-break-insert", scope).word("-d");
-        if let Some(condition) = condition {
-            command = command.word("-c").text(condition);
-        }
-        // Not cancellable, or the breakpoint could be left behind.
-        let reply = self.gdb.run(command.word("--").text(location)).await?.fields;
-        let breakpoint = reply.tuple("bkpt").ok_or(GdbError::Unexpected("bkpt"))?;
-        let number = breakpoint.number("number").ok_or(GdbError::Unexpected("number"))?;
-        self.gdb.run(Command::new("-break-delete").number(number)).await?;
-        // gdb marks with "N" the places where the condition names something unknown.
-        let places = breakpoint.tuples("locations").filter(|place| place.text("enabled") != Some("N"));
-        Ok([breakpoint].into_iter().chain(places).filter_map(|place| place.address("addr")).collect())
     }
 }
 

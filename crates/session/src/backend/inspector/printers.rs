@@ -17,7 +17,7 @@ const LOAD_RUST: &str = "import sys; sys.path.insert(0, folder); \
     import gdb_lookup; gdb_lookup.register_printers(gdb.current_progspace())";
 
 impl Inspector {
-    /// Loads the printers that a module's languages call for. With no Python, values are plain.
+    /// Loads the printers that a module's languages call for. Ours stand in for any that are missing.
     pub(in crate::backend) async fn load_printers_for(&mut self, module: &Path) -> Result<()> {
         let (cxx, rust) = languages(module).unwrap_or_default();
         if cxx

@@ -1,9 +1,12 @@
 //! Values, as front ends see them.
 
-use raconteur_core::model::{GuestAddr, Tick};
+use raconteur_core::model::{GuestAddr, Site, Tick};
 use raconteur_core::prose::shorten;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::refusal::placeholder;
+use super::script::Described;
 
 /// The most characters of a value's one-line form.
 const MAX_VALUE_CHARS: usize = 2000;
@@ -23,12 +26,34 @@ pub struct Value {
     pub availability: Availability,
     /// Whether this is a parameter of the frame's function.
     pub is_argument: bool,
-    /// The address that a pointer holds.
+    /// The address that a pointer holds, a smart one too.
     pub points_to: Option<GuestAddr>,
-    /// An expression for it, where there is one. The elements of a container have none.
+    /// The type of the object that a pointer or a reference leads to, if that is not the declared one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dynamic_type: Option<String>,
+    /// For an entry of a map, its key. The rest tells of the value under that key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// For a variable that is optimised out here, the last value that it had.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_known: Option<LastKnown>,
+    /// An expression that evaluates to it. Only a gdb with no Python leaves some without.
     pub expression: Option<String>,
     /// How to ask for its fields, elements or target, if it has any.
     pub children: Option<ValuePath>,
+}
+
+/// What a variable held when the compiler last kept it anywhere, in the same call of its function. The source
+/// may have changed it since.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct LastKnown {
+    /// The value then.
+    pub value: String,
+    /// The last tick at which it can be read.
+    pub tick: Tick,
+    /// Where its function was then.
+    pub site: Site,
 }
 
 /// Whether a value could be had.
@@ -101,8 +126,25 @@ impl Value {
             availability,
             is_argument: false,
             points_to,
+            dynamic_type: None,
+            key: None,
+            last_known: None,
             expression: None,
             children: children.filter(|_| availability == Availability::Available && !is_leaf),
+        }
+    }
+
+    /// `path` is the way to it, by which its own parts are asked for.
+    pub(super) fn described(told: Described, path: ValuePath) -> Value {
+        let text = told.text.unwrap_or_else(|why| placeholder(&why).unwrap_or(format!("<error: {why}>")));
+        let value = Value::new(&told.name, &told.type_name, &text, told.has_parts.then_some(path));
+        Value {
+            is_argument: told.is_argument,
+            points_to: told.points_to.or(value.points_to),
+            dynamic_type: told.dynamic_type,
+            key: told.key.map(|key| shorten(&key, MAX_VALUE_CHARS)),
+            expression: Some(told.expression),
+            ..value
         }
     }
 }

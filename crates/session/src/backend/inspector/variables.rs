@@ -1,20 +1,17 @@
 //! Expressions and the variables of a frame.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use raconteur_core::Result;
 use raconteur_core::arch::{RETURNED_DOUBLE, RETURNED_FLOAT, RETURNED_INTEGER};
 use raconteur_core::model::{AddrRange, GuestAddr};
-use rustc_hash::FxHashSet;
 
-use super::expansion::has_children;
+use super::refusal::{Refusal, placeholder};
+use super::script::{Described, Request};
 use super::value::leading_address;
-use super::{Inspector, Scope, Value, ValuePath};
-use crate::SessionError;
-use crate::gdb::{Command, GdbError, UserText};
-
-/// Stands for a value that is over gdb's `max-value-size`. Its parts can still be asked for.
-const TOO_LARGE: &str = "{…}";
+use super::{Children, Inspector, Scope, Value, ValuePath};
+use crate::gdb::{Command, UserText, unless_refused};
 
 /// An object whose place and type gdb remembers, so that it can be shown at other ticks, where its
 /// name means nothing. A restarted gdb has forgotten it.
@@ -28,7 +25,8 @@ pub struct Pinned {
 impl Inspector {
     /// gdb's text for the value of an expression.
     pub async fn print(&mut self, scope: Scope, expression: &UserText) -> Result<String> {
-        self.ask_for_value(self.in_scope("-data-evaluate-expression", scope).text(expression)).await
+        let text = self.text_of(scope, None, expression).await?;
+        self.explained(scope, expression, text).await
     }
 
     /// The same, whatever the frame's own language is.
@@ -44,49 +42,63 @@ impl Inspector {
             "rust" => "--language rust",
             _ => bail!("the language must be c, c++ or rust"),
         };
-        self.ask_for_value(self.in_scope("-data-evaluate-expression", scope).word(option).text(expression))
-            .await
-    }
-
-    async fn ask_for_value(&mut self, command: Command) -> Result<String> {
-        match self.ask(command).await {
-            Ok(reply) => Ok(reply.fields.require("value")?.to_owned()),
-            Err(GdbError::Refused(why)) if why.contains("max-value-size") => Ok(TOO_LARGE.to_owned()),
-            Err(GdbError::Refused(why)) => Err(SessionError::Invalid(reword(&why))),
-            Err(error) => Err(error.into()),
-        }
+        let text = self.text_of(scope, Some(option), expression).await?;
+        self.explained(scope, expression, text).await
     }
 
     /// The same, or `None` if gdb refuses.
     pub async fn try_print(&mut self, scope: Scope, expression: &UserText) -> Result<Option<String>> {
-        match self.print(scope, expression).await {
-            Err(SessionError::Invalid(_)) => Ok(None),
-            other => other.map(Some),
-        }
+        Ok(self.text_of(scope, None, expression).await?.ok())
     }
 
-    pub async fn evaluate(&mut self, scope: Scope, expression: &UserText) -> Result<Value> {
-        let root = self.create_root(scope, expression).await?.unwrap_or_default();
-        let text = match root.text("value").unwrap_or_default() {
-            // Asking again would repeat an assignment, so it is done only where the first answer is
-            // a mere `{...}` or `[3]`, or a failure with no reason.
-            text if !text.is_empty() && !text.starts_with(['{', '[']) && root.text("dynamic").is_none() => {
-                text.to_owned()
-            }
-            _ => match self.print(scope, expression).await {
-                Err(SessionError::Invalid(why)) if why.contains("optimized out") => {
-                    "<optimized out>".to_owned()
-                }
-                Err(SessionError::Invalid(why)) if why.starts_with("Cannot access memory") => {
-                    format!("<error: {why}>")
-                }
-                other => other?,
-            },
+    pub(super) async fn text_of(
+        &mut self,
+        scope: Scope,
+        language: Option<&'static str>,
+        expression: &UserText,
+    ) -> Result<Result<String, Refusal>> {
+        let text = match self.has_script {
+            true => self.request(scope, language, Request::Print(expression.into())).await?,
+            false => self.print_without_python(scope, language, expression).await?,
         };
+        Ok(text.or_else(|refusal| {
+            placeholder(&refusal.message)
+                .filter(|_| refusal.message.contains("max-value-size"))
+                .ok_or(refusal)
+        }))
+    }
+
+    /// A value that is optimised out or unreadable is an answer.
+    pub async fn evaluate(&mut self, scope: Scope, expression: &UserText) -> Result<Value> {
         let source = expression.as_str();
-        let children = has_children(&root).then(|| ValuePath::new(source));
-        let value = Value::new(source, root.text("type").unwrap_or_default(), &text, children);
-        Ok(Value { expression: Some(source.to_owned()), ..value })
+        let value = match self.has_script {
+            true => {
+                let told = self.request(scope, None, Request::Evaluate(expression.into())).await?;
+                told.map(|told| Value::described(told, ValuePath::new(source)))
+            }
+            false => self.evaluate_without_python(scope, expression).await?,
+        };
+        let value = value.or_else(|refusal| match placeholder(&refusal.message) {
+            Some(text) => Ok(Value::new(source, "", &text, None)),
+            None => Err(refusal),
+        });
+        Ok(Value { expression: Some(source.to_owned()), ..self.explained(scope, expression, value).await? })
+    }
+
+    /// A page of a value's fields, elements or target.
+    pub async fn children(&mut self, scope: Scope, of: &ValuePath, page: Range<usize>) -> Result<Children> {
+        let expression = UserText::new(&of.expression)?;
+        if !self.has_script {
+            return self.children_without_python(scope, of, page).await;
+        }
+        let (whole, path) = ((&expression).into(), &of.path);
+        let told = self
+            .request(scope, None, Request::Expand { whole, path, page: page.start..page.end + 1 })
+            .await?;
+        let told: Vec<Described> = self.explained(scope, &expression, told).await?;
+        let more = told.len() > page.len();
+        let items = page.zip(told).map(|(index, told)| Value::described(told, of.child(index)));
+        Ok(Children { items: items.collect(), more })
     }
 
     pub async fn evaluate_in_radix(
@@ -137,7 +149,12 @@ impl Inspector {
         Ok(value.filter(|text| !text.contains('{') || leading_address(text).is_some()))
     }
 
+    /// A condition about a key, an element or an optional value that is not there is false.
     pub async fn is_true(&mut self, scope: Scope, condition: &UserText) -> Result<bool> {
+        if self.has_script {
+            let holds = self.request(scope, None, Request::Holds(condition.into())).await?;
+            return self.explained(scope, condition, holds).await;
+        }
         let text = self.print(scope, condition).await?;
         if text == "<optimized out>" {
             bail!("value has been optimized out");
@@ -164,11 +181,11 @@ impl Inspector {
         static PINS: AtomicU64 = AtomicU64::new(0);
         let (source, pointer) =
             (expression.as_str(), format!("$pinned{}", PINS.fetch_add(1, Ordering::Relaxed)));
-        let address = match self.print(scope, &UserText::new(&format!("&({source})"))?).await {
-            Err(SessionError::Invalid(why)) if why.contains("ddress") && !why.contains("Cannot access") => {
-                None
-            }
-            other => leading_address(&other?),
+        let address = match self.text_of(scope, None, &UserText::new(&format!("&({source})"))?).await? {
+            Ok(text) => leading_address(&text),
+            Err(refusal) if refusal.message.starts_with("Cannot access") => return Err(refusal.into()),
+            // If the expression itself is wrong, that is what to tell.
+            Err(_) => self.evaluate(scope, expression).await.map(|_| None)?,
         };
         let Some(address) = address else {
             bail!(
@@ -181,42 +198,30 @@ impl Inspector {
         Ok(Pinned { range: AddrRange::new(address, size.parse().unwrap_or(1).max(1)), alias })
     }
 
+    /// The instructions at which a variable of the frame lies somewhere, if it does not at all of them.
+    pub async fn located(&mut self, scope: Scope, name: &UserText) -> Result<Vec<AddrRange>> {
+        let command = self.in_scope("-interpreter-exec", scope).console_with_text("info address", name);
+        let listing = unless_refused(self.ask(command).await)?.unwrap_or_default().console;
+        // `Range 0x1139-0x1145: a variable in $rdi`. A value as it was on entry is seldom to be had.
+        let range = |entry: &str| {
+            let (addresses, place) = entry.split_once(':')?;
+            let (start, end) = addresses.split_once('-')?;
+            let range = AddrRange { start: GuestAddr::from_hex(start)?, end: GuestAddr::from_hex(end)? };
+            (!place.contains("entry_value") && !place.contains("parameter_ref")).then_some(range)
+        };
+        Ok(listing.split("Range ").filter_map(range).collect())
+    }
+
     /// The arguments and the locals of a frame, innermost block first.
     pub async fn variables(&mut self, scope: Scope) -> Result<Vec<Value>> {
-        let list = self.in_scope("-stack-list-variables", scope).word("--no-frame-filters");
-        // One form gives the types, and the other the values of aggregates.
-        let typed = self.ask(list.clone().word("--simple-values")).await?.fields;
-        let printed = self.ask(list.word("--all-values")).await?.fields;
-        let mut names = FxHashSet::default();
-        let mut variables = Vec::new();
-        for (typed, printed) in typed.tuples("variables").zip(printed.tuples("variables")) {
-            let name = typed.require("name")?;
-            let text = printed.text("value").unwrap_or_default();
-            let text =
-                if text.starts_with("<error") && text.contains("max-value-size") { TOO_LARGE } else { text };
-            let expression = names.insert(name).then(|| name.to_owned());
-            // A reference counts as simple, and a pretty-printer leaves out its address.
-            let has_parts =
-                typed.text("value").is_none() || leading_address(text).is_some() || text.ends_with('}');
-            let children = expression.clone().filter(|_| has_parts).map(ValuePath::new);
-            let value = Value::new(name, typed.text("type").unwrap_or_default(), text, children);
-            variables.push(Value { is_argument: typed.text("arg").is_some(), expression, ..value });
+        if !self.has_script {
+            return self.variables_without_python(scope).await;
         }
-        Ok(variables)
-    }
-}
-
-/// gdb's refusals that come of our settings name those settings, which the user cannot change.
-fn reword(refusal: &str) -> String {
-    if refusal.contains("may-call-functions") {
-        "an expression cannot call the program's functions; look at the data itself, or use `calls FUNCTION`"
-            .into()
-    } else if refusal.starts_with("Writing to") && refusal.contains("not allowed") {
-        "the past cannot be changed; to compare, write `==`".into()
-    } else if refusal.starts_with("No symbol \"") {
-        let refusal = refusal.trim_end_matches('.');
-        format!("{refusal}; `locals` lists this frame's variables, and `frame N` selects another")
-    } else {
-        refusal.into()
+        let told: Vec<Described> = self.request(scope, None, Request::Variables).await??;
+        let value = |told: Described| {
+            let path = ValuePath::new(&told.expression);
+            Value::described(told, path)
+        };
+        Ok(told.into_iter().map(value).collect())
     }
 }

@@ -7,12 +7,13 @@ pub fn rewrite(line: &str) -> String {
     let (word, rest) = split_name(line);
     let (name, format) = word.split_once('/').unwrap_or((word, ""));
     let (format, rest) = match rest.strip_prefix('/') {
-        Some(spaced) if matches!(name, "p" | "print" | "x") => split_name(spaced),
+        Some(spaced) if matches!(name, "p" | "print" | "x" | "ptype") => split_name(spaced),
         _ => (format, rest),
     };
     let watched = || rest.strip_prefix("-l ").or(rest.strip_prefix("-location ")).unwrap_or(rest);
     match (name, format) {
         ("p" | "print" | "eval", "x") => format!("eval --hex {rest}"),
+        ("ptype", "o") => format!("ptype --offsets {rest}"),
         ("x", "") => format!("read_memory {rest}"),
         ("x", format) => examine(format, rest),
         ("watch", "") => format!("watch {}", watched()),

@@ -13,7 +13,7 @@ use super::Operation;
 use super::help::Help;
 use super::queries::items;
 use crate::session::memory::{from_hex, needle};
-use crate::session::{Access, HeapPage, Motion, Narration, Session, ValuePath, Viewpoint};
+use crate::session::{Access, HeapPage, Motion, Narration, Session, TypeDetail, ValuePath, Viewpoint};
 
 /// `operation! { /// Help. "name" | "alias", "USAGE", |session, argument: Type| answer }`
 macro_rules! operation {
@@ -235,6 +235,20 @@ fn looks() -> Vec<Operation> {
                 frame: Option<usize>, thread: Option<u32>| {
                 let of = ValuePath { path: indices(path.as_deref())?, ..ValuePath::new(expr) };
                 session.children(&of, page(offset, limit, 100), from(frame, thread)).await
+            }
+        },
+        operation! {
+            /// Names the type of an expression, or what a typedef stands for.
+            "whatis", "EXPR",
+            |session, expr: String, frame: Option<usize>, thread: Option<u32>|
+                session.describe_type(&expr, TypeDetail::Name, from(frame, thread)).await
+        },
+        operation! {
+            /// Shows the definition of a type, or of an expression's, with `--offsets` where each member lies.
+            "ptype", "EXPR",
+            |session, expr: String, #[serde(default)] offsets: bool, frame: Option<usize>, thread: Option<u32>| {
+                let detail = if offsets { TypeDetail::Layout } else { TypeDetail::Definition };
+                session.describe_type(&expr, detail, from(frame, thread)).await
             }
         },
         operation! {

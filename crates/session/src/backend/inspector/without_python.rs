@@ -1,18 +1,79 @@
-//! The parts of a value, through gdb's variable objects. None is kept between requests, so no
-//! move can leave one stale.
+//! Values as a gdb with no Python has them: by its own parsers and its variable objects, and with a library's
+//! types as the structs that they are. No variable object is kept between requests, so no move can leave one stale.
 
 use std::ops::Range;
 
 use raconteur_core::Result;
+use rustc_hash::FxHashSet;
 
+use super::refusal::{Refusal, placeholder};
+use super::value::leading_address;
 use super::{Children, Inspector, Scope, Value, ValuePath};
-use crate::gdb::{Command, Fields, UserText};
+use crate::gdb::{Command, Fields, GdbError, UserText};
 
 /// More children than any struct has fields.
 const MANY: usize = 1000;
 
 impl Inspector {
-    pub async fn children(&mut self, scope: Scope, of: &ValuePath, page: Range<usize>) -> Result<Children> {
+    pub(super) async fn print_without_python(
+        &mut self,
+        scope: Scope,
+        language: Option<&'static str>,
+        expression: &UserText,
+    ) -> Result<Result<String, Refusal>> {
+        let command =
+            language.into_iter().fold(self.in_scope("-data-evaluate-expression", scope), Command::word);
+        match self.ask(command.text(expression)).await {
+            Ok(reply) => Ok(Ok(reply.fields.require("value")?.to_owned())),
+            Err(GdbError::Refused(why)) => Ok(Err(Refusal::new(why))),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub(super) async fn evaluate_without_python(
+        &mut self,
+        scope: Scope,
+        expression: &UserText,
+    ) -> Result<Result<Value, Refusal>> {
+        let root = self.create_root(scope, expression).await?.unwrap_or_default();
+        // Asking again would repeat an assignment, so it is done only where the first answer is a mere `{...}`
+        // or `[3]`, or a failure with no reason.
+        let text = match root.text("value").unwrap_or_default() {
+            text if !text.is_empty() && !text.starts_with(['{', '[']) => Ok(text.to_owned()),
+            _ => self.text_of(scope, None, expression).await?,
+        };
+        let source = expression.as_str();
+        let children = has_children(&root).then(|| ValuePath::new(source));
+        Ok(text.map(|text| Value::new(source, root.text("type").unwrap_or_default(), &text, children)))
+    }
+
+    pub(super) async fn variables_without_python(&mut self, scope: Scope) -> Result<Vec<Value>> {
+        let list = self.in_scope("-stack-list-variables", scope).word("--no-frame-filters");
+        // One form gives the types, and the other the values of aggregates.
+        let typed = self.ask(list.clone().word("--simple-values")).await?.fields;
+        let printed = self.ask(list.word("--all-values")).await?.fields;
+        let mut names = FxHashSet::default();
+        let mut variables = Vec::new();
+        for (typed, printed) in typed.tuples("variables").zip(printed.tuples("variables")) {
+            let name = typed.require("name")?;
+            let text = printed.text("value").unwrap_or_default();
+            let too_large = placeholder(text).filter(|_| text.contains("max-value-size"));
+            let text = too_large.as_deref().unwrap_or(text);
+            let expression = names.insert(name).then(|| name.to_owned());
+            let has_parts = typed.text("value").is_none() || leading_address(text).is_some();
+            let children = expression.clone().filter(|_| has_parts).map(ValuePath::new);
+            let value = Value::new(name, typed.text("type").unwrap_or_default(), text, children);
+            variables.push(Value { is_argument: typed.text("arg").is_some(), expression, ..value });
+        }
+        Ok(variables)
+    }
+
+    pub(super) async fn children_without_python(
+        &mut self,
+        scope: Scope,
+        of: &ValuePath,
+        page: Range<usize>,
+    ) -> Result<Children> {
         let expression = UserText::new(&of.expression)?;
         let Some(mut node) = self.create_root(scope, &expression).await? else {
             // gdb says why only when asked for the value.
@@ -42,28 +103,17 @@ impl Inspector {
         for (index, child) in page.zip(&nodes) {
             items.push(self.child_value(scope, child, of.child(index)).await?);
         }
-        if node.text("displayhint") == Some("map") {
-            for item in &mut items {
-                let index = item.name.trim_matches(['[', ']']).parse::<usize>();
-                item.name =
-                    if index.is_ok_and(|index| index.is_multiple_of(2)) { "key" } else { "value" }.into();
-            }
-        }
         Ok(Children { items, more })
     }
 
-    pub(super) async fn create_root(
-        &mut self,
-        scope: Scope,
-        expression: &UserText,
-    ) -> Result<Option<Fields>> {
+    async fn create_root(&mut self, scope: Scope, expression: &UserText) -> Result<Option<Fields>> {
         self.try_ask(Command::new("-var-delete root")).await?;
         self.try_ask(self.in_scope("-var-create", scope).word("root *").text(expression)).await
     }
 
     /// The expression of a long array. Asked for any of its children, gdb would make them all.
     async fn long_array(&mut self, node: &Fields) -> Result<Option<UserText>> {
-        let is_long = node.text("dynamic").is_none() && node.number::<usize>("numchild") > Some(MANY);
+        let is_long = node.number::<usize>("numchild") > Some(MANY);
         if is_long { self.expression_of(node).await } else { Ok(None) }
     }
 
@@ -75,7 +125,7 @@ impl Inspector {
 
     /// A page of children, and whether more follow. C++'s `public` and `private` levels are elided.
     async fn list(&mut self, node: &Fields, page: Range<usize>) -> Result<(Vec<Fields>, bool)> {
-        if node.text("dynamic").is_some() || node.number::<usize>("numchild") > Some(MANY) {
+        if node.number::<usize>("numchild") > Some(MANY) {
             return self.list_raw(node, page).await;
         }
         let mut all = Vec::new();
@@ -114,10 +164,8 @@ impl Inspector {
     }
 }
 
-/// A pretty-printer's children are not counted until they are listed.
-pub(super) fn has_children(node: &Fields) -> bool {
-    let is_container = node.text("dynamic").is_some() && node.text("displayhint") != Some("string");
-    is_container || node.number::<usize>("numchild") > Some(0)
+fn has_children(node: &Fields) -> bool {
+    node.number::<usize>("numchild") > Some(0)
 }
 
 fn element(array: &UserText, index: usize) -> Result<UserText> {
