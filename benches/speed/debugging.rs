@@ -32,12 +32,16 @@ pub fn questions(bench: &Bench, scale: u64) -> Result<()> {
     let busy = bench.record(&workloads::busy(bench, scale)?)?;
     let sorting = bench.record(&workloads::sorting(bench, 10 * scale)?)?;
     let query = bench.record(&workloads::query(scale))?;
+    let postings = bench.record(&workloads::postings(bench, scale)?)?;
+    let log = "log postings.c:19 entry, amount, to->balance";
     let condition = format!("break busy.c:8 if i == {}", 1_000_000 * scale - 1);
     let (one_core, all_cores): (&[&str], &[&str]) = (&["--jobs", "1"], &[]);
     for (name, (trace, replay), options, preparation, question) in [
         ("heap events, sqlite3", &query, all_cores, "when", "heap_history --limit 1"),
         ("heap events, a loop of allocations", &busy, all_cores, "when", "heap_history --limit 1"),
         ("`calls malloc`, that loop", &busy, all_cores, "when", "calls malloc --limit 1"),
+        ("`log` of three integers, a million hits", &postings, all_cores, "when", log),
+        ("`history` of a million writes", &postings, all_cores, "when", "history seed"),
         ("a condition that is false until the last turn", &busy, all_cores, &condition, "cont"),
         ("a watchpoint, `--jobs 1`", &sorting, one_core, "watch result", "cont"),
         ("a watchpoint", &sorting, all_cores, "watch result", "cont"),

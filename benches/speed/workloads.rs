@@ -62,6 +62,10 @@ pub fn busy(bench: &Bench, scale: u64) -> Result<Vec<String>> {
     Ok(vec![compile(bench, "busy", include_str!("busy_uaf.c"))?, (1_000_000 * scale).to_string()])
 }
 
+pub fn postings(bench: &Bench, scale: u64) -> Result<Vec<String>> {
+    Ok(vec![compile(bench, "postings", include_str!("postings.c"))?, (1_000_000 * scale).to_string()])
+}
+
 pub fn large(bench: &Bench) -> Result<Vec<String>> {
     Ok(vec![compile(bench, "large", include_str!("large.c"))?])
 }

@@ -93,6 +93,16 @@ fn questions(agent: &mut Agent, report: &Value) {
     assert!(agent.ask("origin", json!({"expr": "v->pixels"}))["steps"].to_string().contains("uaf.c:15"));
     assert_eq!(agent.ask("heap_history", json!({"addr": "v->pixels"}))["total"], 2);
     assert_eq!(agent.ask("suggest_allocators", json!({}))["suggestions"], json!([]));
+    let log =
+        agent.ask("log", json!({"loc": "uaf.c:33", "expr": "second, second + 1", "cond": "second == 3"}));
+    assert_eq!(log["items"][0]["values"], json!(["3", "4"]));
+    assert_eq!(
+        agent.ask("history", json!({"expr": "v->frames_drawn", "cond": "$new == 3"}))["items"][0]["old_value"],
+        "2"
+    );
+    assert_eq!(agent.ask("call_tree", json!({"depth": 0}))["items"][0]["function"], "main");
+    assert_eq!(agent.ask("syscalls", json!({"name": "munmap"}))["items"][0]["result"], 0);
+    assert_eq!(agent.ask("line_counts", json!({"file": "uaf.c"}))["items"][0]["thread"], 1);
     assert_eq!(agent.ask("calls", json!({"function": "draw_frame"}))["total"], 4);
     assert_eq!(agent.ask("output", json!({"offset": 1}))["items"][0]["text"], "frame 2, brightness 32");
     assert_eq!(agent.ask("seek", json!({"target": "freed_at"}))["site"], "uaf.c:20");

@@ -52,7 +52,19 @@ fn has_no_past(exec: &mut Conversation) {
         json!([report["bug"], report["confidence"], report["sites"], report["root_cause"]]),
         json!(["null-dereference", "likely", {"used_at": FAULTS.at("fault")}, null])
     );
-    for line in ["rnext", "rcont", "seek start", "find_last_write go", "calls main", "output"] {
+    for line in [
+        "rnext",
+        "rcont",
+        "seek start",
+        "find_last_write go",
+        "calls main",
+        "output",
+        "log main",
+        "history go",
+        "call_tree",
+        "syscalls",
+        "line_counts",
+    ] {
         exec.fails(line, "needs a recording");
     }
 }

@@ -9,6 +9,7 @@ mod questions;
 mod reasons;
 mod rr;
 mod scripts;
+mod tables;
 mod values;
 mod walks;
 mod without_gdb;

@@ -23,10 +23,15 @@ pub struct Callee {
     pub during: Range<Tick>,
     /// Where its arguments are in place, and its frame there.
     pub body: GuestAddr,
-    pub frame: usize,
-    /// If it is inlined, the instructions within it that lead back to its entry.
-    pub inlined: Option<Vec<GuestAddr>>,
+    pub frame: Option<usize>,
+    pub inlined: Option<Inlining>,
     pub plan: Arc<Plan>,
+}
+
+pub struct Inlining {
+    pub caller: Site,
+    /// The instructions within the copy that lead back to its entry.
+    pub loops: Vec<GuestAddr>,
 }
 
 #[derive(Clone, Copy)]
@@ -74,7 +79,7 @@ impl CallsSource {
             if !callee.has_registers() || callee.plan.captures(Phase::Before) {
                 capture(callee.plan.probe(Phase::Before, callee.body), Point::Body);
             }
-            if let Some(loops) = &callee.inlined {
+            if let Some(Inlining { loops, .. }) = &callee.inlined {
                 loops.iter().for_each(|&pc| capture(Capture::at(pc), Point::LoopBack));
                 continue;
             }
@@ -98,47 +103,13 @@ impl CallsSource {
             .position(|it| it.entry == entry && it.inlined.is_none() && it.during.contains(&tick))
     }
 
-    fn on_entry(
-        &self,
-        index: usize,
-        context: &Context<'_>,
-        found: &mut Found<'_>,
-        symbols: &Symbols,
-    ) -> OpenCall {
-        let (callee, tick) = (&self.callees[index], context.tick);
-        // The jump through the PLT is not the call.
-        let frames = context.frames();
-        let real = frames.iter().rposition(|call| !call.tail_jump || found.is_user(symbols, call.site, tick));
-        let callers = &frames[..real.map_or(0, |real| real + 1)];
-        let caller =
-            found.user_pc(symbols, callers.iter().rev().map(|call| call.site), tick).unwrap_or(callee.entry);
-        let place = found.place((index as u64, caller.0), || Place {
-            frame: callee.frame,
-            ..Place::at(symbols, (callee.entry, caller), tick, callee.plan.clone())
-        });
-        let mut row = Row::new(callers.last().map_or(tick, |call| call.tick), context.thread, place);
-        row.set(CallsSource::ENTERED, tick.0);
-        OpenCall { entered: tick, frame: frames.last().map_or(tick, |call| call.tick), callee: index, row }
-    }
-
-    fn inlined_row(
-        &self,
-        index: usize,
-        context: &Context<'_>,
-        found: &mut Found<'_>,
-        symbols: &Symbols,
-    ) -> Row {
-        let (Callee { entry, frame, plan, .. }, tick) = (&self.callees[index], context.tick);
-        let place = found.place((index as u64, 0), || {
-            let callers = symbols.frames(*entry, tick).into_iter().skip(frame + 1).collect::<Vec<_>>();
-            let caller = raconteur_core::model::innermost_user_frame(&callers);
-            let site = caller.map_or_else(|| Site::at_address(*entry), |caller| caller.site.clone());
-            Place { site, function: None, pc: *entry, frame: *frame, plan: plan.clone() }
-        });
-        // It has no result to wait for.
-        let mut row = Row::new(tick, context.thread, place);
-        row.seen[Phase::After as usize] = true;
-        row
+    fn fill_from_rax(&self, row: &mut Row, index: usize, rax: u64) {
+        let (mut registers, result) = (Registers::default(), &self.results[index]);
+        registers[Gpr::RETURN_VALUE] = rax;
+        if let Some((known, words)) = result.interpret(&registers, &|_| None) {
+            self.callees[index].plan.fill(row, Phase::After, known, &words);
+            row.seen[Phase::After as usize] = !needs_more_than_rax(result);
+        }
     }
 }
 
@@ -154,89 +125,140 @@ fn needs_more_than_rax(result: &Capture) -> bool {
 
 impl Source for CallsSource {
     fn scan(&mut self, run: &mut Run<'_>, ticks: Range<Tick>, found: &mut Found<'_>) -> Result<()> {
-        let (symbols, mut open) = (run.symbols, Vec::<OpenCall>::new());
-        // What was captured at the last `ret`, and the last step that led back to an inlined entry.
-        let (mut returning, mut looped) = (None::<Row>, None);
+        let (symbols, start) = (run.symbols, ticks.start);
+        let mut scan =
+            CallsScan { source: self, symbols, start, open: Vec::new(), returning: None, looped: None };
         // Whether the first step is a loop's next turn shows only in the step before.
         let has_loops = self.points.iter().any(|(_, point)| matches!(point, Point::LoopBack));
-        run.scan(ticks.start.back(has_loops.into())..ticks.end, &self.probes, |hit, context| {
-            let (tick, thread) = (context.tick, context.thread);
-            found.has_room(tick)?;
+        run.scan(start.back(has_loops.into())..ticks.end, &self.probes, |hit, context| {
+            found.has_room(context.tick)?;
             match hit {
-                Hit::Captured { index, .. } if matches!(self.points[index].1, Point::LoopBack) => {
-                    looped = Some((self.points[index].0, tick + 1));
-                }
-                Hit::Entered { entry, arguments } => {
-                    let Some(index) = self.real_callee(entry, tick) else { return ControlFlow::Continue(()) };
-                    let mut call = self.on_entry(index, context, found, symbols);
-                    if self.callees[index].has_registers() {
-                        (CallsSource::REGISTERS..)
-                            .zip(arguments)
-                            .for_each(|(word, it)| call.row.set(word, it));
-                    }
-                    open.push(call);
-                }
-                _ if tick < ticks.start => {}
+                Hit::Entered { entry, arguments } => scan.on_entry(entry, arguments, context, found),
                 Hit::Captured { index, known, words } => {
-                    let (index, point) = self.points[index];
-                    let callee = &self.callees[index];
-                    let fill_body = |row: &mut Row| {
-                        callee.plan.fill(row, Phase::Before, known, words);
-                        row.set(CallsSource::BODY, tick.0);
-                    };
-                    if matches!(point, Point::Return) {
-                        callee.plan.fill(
-                            returning.insert(Row::new(tick, thread, 0)),
-                            Phase::After,
-                            known,
-                            words,
-                        );
-                    } else if callee.inlined.is_none() {
-                        let call =
-                            open.iter_mut().rfind(|call| call.row.thread == thread && call.callee == index);
-                        call.filter(|call| call.row.word(CallsSource::BODY).is_none())
-                            .into_iter()
-                            .for_each(|call| fill_body(&mut call.row));
-                    } else if looped != Some((index, tick)) && callee.during.contains(&tick) {
-                        let mut row = self.inlined_row(index, context, found, symbols);
-                        fill_body(&mut row);
-                        found.add(&row);
-                    }
+                    scan.on_capture(index, (known, words), context, found)
                 }
                 Hit::Left { entry, entered, result } => {
-                    let Some(index) = self.real_callee(entry, tick) else { return ControlFlow::Continue(()) };
-                    let call =
-                        open.iter().rposition(|call| call.entered == entered).map(|at| open.remove(at));
-                    let mut row = call.as_ref().map_or_else(|| Row::new(tick, thread, 0), |call| call.row);
-                    match (result, returning.as_ref().filter(|it| it.tick == tick)) {
-                        (None, _) => row.seen[Phase::After as usize] = true,
-                        (Some(_), Some(captured)) => row.merge(captured),
-                        (Some(rax), None) => self.fill_from_rax(&mut row, index, rax),
-                    }
-                    result.into_iter().for_each(|_| row.set(CallsSource::RETURNED, tick.0));
-                    match call {
-                        Some(call) if call.entered >= ticks.start => found.add(&row),
-                        _ => found.returns.push((call.map_or(entered, |call| call.frame), row)),
-                    }
+                    scan.on_leaving((entry, entered), result, context, found)
                 }
                 _ => {}
             }
             ControlFlow::Continue(())
         })?;
-        found.open.extend(
-            open.iter().filter(|call| call.entered >= ticks.start).map(|call| (call.frame, call.row)),
-        );
+        found
+            .open
+            .extend(scan.open.iter().filter(|call| call.entered >= start).map(|call| (call.frame, call.row)));
         Ok(())
     }
 }
 
-impl CallsSource {
-    fn fill_from_rax(&self, row: &mut Row, index: usize, rax: u64) {
-        let (mut registers, result) = (Registers::default(), &self.results[index]);
-        registers[Gpr::RETURN_VALUE] = rax;
-        if let Some((known, words)) = result.interpret(&registers, &|_| None) {
-            self.callees[index].plan.fill(row, Phase::After, known, &words);
-            row.seen[Phase::After as usize] = !needs_more_than_rax(result);
+/// The scan of one piece.
+struct CallsScan<'a> {
+    source: &'a CallsSource,
+    symbols: &'a Symbols,
+    start: Tick,
+    open: Vec<OpenCall>,
+    /// What was captured at the last `ret`.
+    returning: Option<Row>,
+    /// The inlined copy that last looped, and the tick at which that reaches its entry.
+    looped: Option<(usize, Tick)>,
+}
+
+impl CallsScan<'_> {
+    fn on_entry(
+        &mut self,
+        entry: GuestAddr,
+        arguments: [u64; 6],
+        context: &Context<'_>,
+        found: &mut Found<'_>,
+    ) {
+        let (symbols, tick, frames) = (self.symbols, context.tick, context.frames());
+        let Some(index) = self.source.real_callee(entry, tick) else { return };
+        let callee = &self.source.callees[index];
+        // The jump through the PLT is not the call.
+        let real = frames.iter().rposition(|call| !call.tail_jump || found.is_user(symbols, call.site, tick));
+        let callers = &frames[..real.map_or(0, |real| real + 1)];
+        let caller =
+            found.user_pc(symbols, callers.iter().rev().map(|call| call.site), tick).unwrap_or(entry);
+        let place = found.place((index as u64, caller.0), || Place {
+            frame: callee.frame,
+            ..Place::at(symbols, (entry, caller), tick, callee.plan.clone())
+        });
+        let mut row = Row::new(callers.last().map_or(tick, |call| call.tick), context.thread, place);
+        row.set(CallsSource::ENTERED, tick.0);
+        if callee.has_registers() {
+            (CallsSource::REGISTERS..).zip(arguments).for_each(|(word, argument)| row.set(word, argument));
+        }
+        let frame = frames.last().map_or(tick, |call| call.tick);
+        self.open.push(OpenCall { entered: tick, frame, callee: index, row });
+    }
+
+    fn on_capture(
+        &mut self,
+        capture: usize,
+        (known, words): (u32, &[u64]),
+        context: &Context<'_>,
+        found: &mut Found<'_>,
+    ) {
+        let ((index, point), tick, thread) = (self.source.points[capture], context.tick, context.thread);
+        let Callee { entry, during, frame, inlined, plan, .. } = &self.source.callees[index];
+        let fill_body = |row: &mut Row| {
+            plan.fill(row, Phase::Before, known, words);
+            row.set(CallsSource::BODY, tick.0);
+        };
+        match (point, inlined) {
+            (Point::LoopBack, _) => self.looped = Some((index, tick + 1)),
+            (Point::Return, _) => {
+                plan.fill(self.returning.insert(Row::new(tick, thread, 0)), Phase::After, known, words)
+            }
+            (Point::Body, None) => {
+                // A body that opens with a loop is reached again.
+                let call =
+                    self.open.iter_mut().rfind(|call| call.row.thread == thread && call.callee == index);
+                if let Some(call) = call.filter(|call| call.row.word(CallsSource::BODY).is_none()) {
+                    fill_body(&mut call.row);
+                }
+            }
+            _ if tick < self.start || self.looped == Some((index, tick)) || !during.contains(&tick) => {}
+            (Point::Body, Some(Inlining { caller, .. })) => {
+                let place = || Place {
+                    site: caller.clone(),
+                    function: None,
+                    pc: *entry,
+                    frame: *frame,
+                    plan: plan.clone(),
+                };
+                let mut row = Row::new(tick, thread, found.place((index as u64, 0), place));
+                fill_body(&mut row);
+                // It has no result to wait for.
+                row.seen[Phase::After as usize] = true;
+                found.add(&row);
+            }
+        }
+    }
+
+    fn on_leaving(
+        &mut self,
+        (entry, entered): (GuestAddr, Tick),
+        result: Option<u64>,
+        context: &Context<'_>,
+        found: &mut Found<'_>,
+    ) {
+        let tick = context.tick;
+        let Some(index) = self.source.real_callee(entry, tick).filter(|_| tick >= self.start) else { return };
+        let call = self.open.iter().rposition(|call| call.entered == entered).map(|at| self.open.remove(at));
+        let (frame, mut row) =
+            call.map_or_else(|| (entered, Row::new(tick, context.thread, 0)), |call| (call.frame, call.row));
+        match (result, self.returning.as_ref().filter(|captured| captured.tick == tick)) {
+            (None, _) => row.seen[Phase::After as usize] = true,
+            (Some(_), Some(captured)) => row.merge(captured),
+            (Some(rax), None) => self.source.fill_from_rax(&mut row, index, rax),
+        }
+        if result.is_some() {
+            row.set(CallsSource::RETURNED, tick.0);
+        }
+        match row.word(CallsSource::ENTERED).is_some_and(|entered| entered >= self.start.0) {
+            true => found.add(&row),
+            false => found.returns.push((frame, row)),
         }
     }
 }

@@ -30,8 +30,9 @@ pub struct Place {
     pub function: Option<String>,
     /// The instruction that was probed, which is a library's if the site only called it.
     pub pc: GuestAddr,
-    /// The frame there in which names are looked up.
-    pub frame: usize,
+    /// The frame there in which names are looked up. gdb sees none for an inlined call that begins among its
+    /// caller's instructions.
+    pub frame: Option<usize>,
     pub plan: Arc<Plan>,
 }
 
@@ -46,7 +47,7 @@ impl Place {
         let frames = symbols.frames(user_pc, tick);
         let frame = innermost_user_frame(&frames);
         let site = frame.map_or_else(|| Site::at_address(pc), |frame| frame.site.clone());
-        Place { site, function: frame.and_then(|frame| frame.function.clone()), pc, frame: 0, plan }
+        Place { site, function: frame.and_then(|frame| frame.function.clone()), pc, frame: Some(0), plan }
     }
 }
 
@@ -110,7 +111,7 @@ impl<'t> Found<'t> {
     #[inline]
     pub(super) fn add(&mut self, row: &Row) {
         let plan = &self.places.all[row.place as usize].plan;
-        match plan.holds(row) {
+        match plan.holds(|index| row.word(index)) {
             Some(true) => self.rows.push(row),
             Some(false) => {}
             None if self.trusts_probes && plan.has_seen_all(row) => self.unevaluated += 1,

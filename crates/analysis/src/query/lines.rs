@@ -24,6 +24,8 @@ pub struct LineCode {
     pub during: Range<Tick>,
     /// The one that begins the line is first. Each has the start of each of its copies.
     pub statements: Vec<Vec<Spot>>,
+    /// The first statement's column comes up again, and nothing says whether as a copy or as its own rest.
+    pub may_lack_copies: bool,
 }
 
 /// An instruction, and which of the frames there the line is in.
@@ -52,8 +54,14 @@ pub fn lines_of(symbols: &Symbols, wanted: impl Fn(&LineSpan) -> bool) -> Vec<Li
             add_function(symbols, (function, extent.start), tick, &wanted, &mut found);
         }
         for ((path, line, _), statements) in found {
-            let statements = BTreeMap::into_values(statements).map(Statement::spots).collect();
-            lines.push(LineCode { path, line, during: module.alive.clone(), statements });
+            let statements: Vec<Statement> = BTreeMap::into_values(statements).collect();
+            let may_lack_copies = statements.split_first().is_some_and(|(first, others)| {
+                let is_again =
+                    |other: &Statement| other.column == first.column && other.copies != first.copies;
+                others.iter().any(is_again) && !symbols.is_unoptimised(first.copies[0].pc, tick)
+            });
+            let statements = statements.into_iter().map(Statement::spots).collect();
+            lines.push(LineCode { path, line, during: module.alive.clone(), statements, may_lack_copies });
         }
     }
     lines
@@ -69,12 +77,15 @@ pub fn body_of(symbols: &Symbols, entry: GuestAddr, tick: Tick) -> GuestAddr {
 }
 
 fn body_in(rows: &[LineSpan]) -> Option<GuestAddr> {
-    rows.iter().find(|row| row.ends_prologue).or(rows.get(1)).map(|row| row.range.start)
+    // A function that several units define has each row once for each.
+    let second = rows.iter().find(|&row| *row != rows[0]);
+    rows.iter().find(|row| row.ends_prologue).or(second).map(|row| row.range.start)
 }
 
 #[derive(Default)]
 struct Statement {
     copies: Vec<Spot>,
+    column: u16,
     is_macro: bool,
 }
 
@@ -119,6 +130,7 @@ fn add_function(
             statements[..index].iter().rfind(|other| other.path == row.path && other.line >= first_line);
         statement.is_macro |=
             previous.is_some_and(|other| (other.line, other.column) == (row.line, row.column));
+        statement.column = row.column;
         statement.copies.push(Spot { pc, frame });
     }
 }

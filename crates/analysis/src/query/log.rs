@@ -37,7 +37,13 @@ impl Source for LogSource {
         each_capture(run, ticks, &self.probes, |index, (tick, thread), known, words| {
             found.has_room(tick)?;
             let (place, during) = &self.points[index];
-            if during.start <= tick && tick <= during.end {
+            if tick < during.start || during.end < tick {
+                return ControlFlow::Continue(());
+            }
+            // A log's words are its one probe's, so most hits need no `Row`.
+            if place.plan.holds(|index| (known >> index & 1 != 0).then(|| words[index])) == Some(true) {
+                found.rows.push_words((tick, thread), places[index], known, words);
+            } else {
                 let mut row = Row::new(tick, thread, places[index]);
                 place.plan.fill(&mut row, Phase::Before, known, words);
                 found.add(&row);

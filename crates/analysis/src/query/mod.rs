@@ -27,7 +27,7 @@ mod table;
 mod writes;
 
 pub use call_tree::CallTreeSource;
-pub use calls::{Callee, CallsSource};
+pub use calls::{Callee, CallsSource, Inlining};
 pub use flame::{FlameCall, flame_chart};
 pub use format::{Cell, Format, TEXT_WORDS};
 pub use found::{Found, Place, Source};

@@ -31,8 +31,6 @@ pub enum Column {
     Deferred,
     /// It is printed from the row's words, from this one on.
     Compiled(Format, usize),
-    /// The same for a C++ reference, whose address is the word before.
-    Referenced(Format, usize),
     /// How much the number in one word is greater than that in another.
     Change { format: Format, from: usize, to: usize },
     /// The function of the row's place.
@@ -89,9 +87,9 @@ impl Plan {
 
     /// Whether the condition holds, if the row's words tell.
     #[inline]
-    pub(super) fn holds(&self, row: &Row) -> Option<bool> {
+    pub(super) fn holds(&self, word: impl Fn(usize) -> Option<u64>) -> Option<bool> {
         let Some(condition) = &self.condition else { return Some(true) };
-        Some(condition.code.value(&Registers::default(), |_| None, |index| row.word(index))? != 0)
+        Some(condition.code.value(&Registers::default(), |_| None, word)? != 0)
     }
 
     /// Whether the probes have seen all that the condition depends on.
@@ -118,17 +116,13 @@ impl Column {
                     .unwrap_or_default(),
             ),
             Column::Compiled(format, first) => print(format, first),
-            Column::Referenced(format, first) => match (row.word(first - 1), print(format, first)) {
-                (Some(address), Cell::Text(text)) => Cell::Text(format!("@{address:#x}: {text}")),
-                _ => Cell::Unknown,
-            },
         }
     }
 
     pub fn number(self, row: &Row) -> Option<f64> {
         let number = |format: Format, first: usize| format.number(&|index| row.word(first + index));
         match self {
-            Column::Compiled(format, first) | Column::Referenced(format, first) => number(format, first),
+            Column::Compiled(format, first) => number(format, first),
             Column::Change { format, from, to } => Some(number(format, to)? - number(format, from)?),
             _ => None,
         }

@@ -36,31 +36,35 @@ impl Row {
 
     /// Adds what another part of the same row knows.
     pub(super) fn merge(&mut self, other: &Row) {
-        for index in 0..self.words.len() {
-            other.word(index).into_iter().for_each(|word| self.set(index, word));
-        }
+        each_bit(other.known).for_each(|index| self.set(index, other.words[index]));
         self.seen = [0, 1].map(|phase| self.seen[phase] || other.seen[phase]);
     }
 }
 
+/// Touching fresh memory is most of what a row costs, and most words are small. So they are kept in as many bytes
+/// as they need: LEB128, with the sign moved to the lowest bit.
 #[derive(Default)]
 pub struct Rows {
     heads: Vec<Head>,
-    words: Vec<u64>,
+    /// For each row its thread, its place and its `known`, and then the words that are known.
+    bytes: Vec<u8>,
 }
 
 #[derive(Clone, Copy)]
+#[repr(C, packed(4))]
 struct Head {
     tick: Tick,
-    thread: ThreadId,
-    place: u32,
-    known: u32,
-    /// Where its words begin. They end with the last that is known.
     start: u32,
 }
 
-fn length(known: u32) -> usize {
-    (u32::BITS - known.leading_zeros()) as usize
+/// The indices of the bits that are set.
+#[inline]
+fn each_bit(mut bits: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (bits != 0).then(|| bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        lowest
+    })
 }
 
 impl Rows {
@@ -69,19 +73,46 @@ impl Rows {
     }
 
     pub fn bytes(&self) -> usize {
-        size_of_val(&self.heads[..]) + size_of_val(&self.words[..])
+        size_of_val(&self.heads[..]) + self.bytes.len()
     }
 
     #[inline]
-    pub fn push(&mut self, &Row { tick, thread, place, known, ref words, .. }: &Row) {
-        self.heads.push(Head { tick, thread, place, known, start: self.words.len() as u32 });
-        self.words.extend_from_slice(&words[..length(known)]);
+    pub fn push(&mut self, row: &Row) {
+        self.push_words((row.tick, row.thread), row.place, row.known, &row.words);
+    }
+
+    #[inline]
+    pub fn push_words(&mut self, (tick, thread): (Tick, ThreadId), place: u32, known: u32, words: &[u64]) {
+        self.heads.push(Head { tick, start: self.bytes.len() as u32 });
+        self.write(thread.0.into());
+        self.write(place.into());
+        self.write(known.into());
+        for index in each_bit(known) {
+            self.write(words[index]);
+        }
+    }
+
+    #[inline(always)]
+    fn write(&mut self, word: u64) {
+        let mut rest = word << 1 ^ (word.cast_signed() >> 63).cast_unsigned();
+        while rest >= 0x80 {
+            self.bytes.push(rest as u8 | 0x80);
+            rest >>= 7;
+        }
+        self.bytes.push(rest as u8);
     }
 
     pub fn get(&self, index: usize) -> Option<Row> {
-        let &Head { tick, thread, place, known, start } = self.heads.get(index)?;
-        let mut row = Row { known, ..Row::new(tick, thread, place) };
-        row.words[..length(known)].copy_from_slice(&self.words[start as usize..][..length(known)]);
+        let &Head { tick, start } = self.heads.get(index)?;
+        let mut numbers = self.bytes[start as usize..].split_inclusive(|byte| byte & 0x80 == 0);
+        let mut read = || {
+            let folded = numbers.next()?.iter().rfold(0u64, |high, byte| high << 7 | u64::from(byte & 0x7f));
+            Some(folded >> 1 ^ (folded & 1).wrapping_neg())
+        };
+        let mut row = Row::new(tick, ThreadId(read()? as u32), read()? as u32);
+        for index in each_bit(read()? as u32) {
+            row.set(index, read()?);
+        }
         Some(row)
     }
 
@@ -97,6 +128,24 @@ impl Rows {
 
     /// How many come before `tick`, once they are sorted.
     pub fn count_before(&self, tick: Tick) -> usize {
-        self.heads.partition_point(|head| head.tick < tick)
+        self.heads.partition_point(|head| { head.tick } < tick)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn words_come_back_as_they_were_kept() {
+        let words = [0, 63, 64, u64::MAX, 1 << 63, (1 << 63) - 1, 0x7fff_dead_beef];
+        let (mut rows, mut row) = (Rows::default(), Row::new(Tick(5), ThreadId(300), 7));
+        (1..).step_by(5).zip(words).for_each(|(index, word)| row.set(index, word));
+        rows.push(&row);
+        let kept = rows.get(0).unwrap();
+        assert_eq!(
+            (kept.tick, kept.thread, kept.place, kept.known, kept.words),
+            (row.tick, row.thread, 7, row.known, row.words)
+        );
     }
 }

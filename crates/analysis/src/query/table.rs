@@ -22,7 +22,7 @@ use super::{Found, Phase, Place, Row, Source};
 use crate::Run;
 
 /// It holds five million rows of three numbers.
-const MOST_BYTES: usize = 256 << 20;
+const MOST_BYTES: usize = 128 << 20;
 /// A piece is at least about as long as the way to it from a checkpoint.
 const SHORTEST_PIECE: u64 = 1 << 23;
 const MOST_PIECES: u64 = 256;
@@ -40,7 +40,6 @@ pub struct Table {
     returns: FxHashMap<Tick, Row>,
     undecided: VecDeque<(Tick, Row)>,
     unevaluated: usize,
-    budget: usize,
 }
 
 struct Piece {
@@ -56,7 +55,6 @@ impl Table {
         let (places, pieces, open, returns, undecided, unevaluated) = Default::default();
         let unscanned = Vec::from_iter(Some(ticks.clone()).filter(|ticks| !ticks.is_empty()));
         let (source, piece_length) = (Box::new(source), (ticks.end.0 / MOST_PIECES).max(SHORTEST_PIECE));
-        let budget = MOST_BYTES;
         Table {
             source,
             places,
@@ -68,7 +66,6 @@ impl Table {
             returns,
             undecided,
             unevaluated,
-            budget,
         }
     }
 
@@ -181,7 +178,7 @@ impl Table {
         for piece in kept {
             let is_nearest = bytes == 0;
             bytes += piece.rows.as_ref().map_or(0, Rows::bytes);
-            piece.rows.take_if(|rows| bytes > self.budget && !is_nearest && rows.len() > 0);
+            piece.rows.take_if(|rows| bytes > MOST_BYTES && !is_nearest && rows.len() > 0);
         }
     }
 
@@ -255,10 +252,5 @@ impl Table {
     /// Each piece, with the index of its first row.
     fn numbered(&self) -> impl Iterator<Item = (usize, &Piece)> {
         self.pieces.iter().scan(0, |next, piece| Some((std::mem::replace(next, *next + piece.count), piece)))
-    }
-
-    /// Makes pieces of so many ticks, and keeps so many bytes of rows. Tests reach the limits by it.
-    pub fn limit(&mut self, piece_length: u64, budget: usize) {
-        (self.piece_length, self.budget) = (piece_length, budget);
     }
 }

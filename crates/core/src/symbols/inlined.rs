@@ -37,6 +37,8 @@ pub struct InlinedCopy {
     pub alive: Range<Tick>,
     /// The code of the function that is really called, from its entry.
     pub(super) host: Vec<AddrRange>,
+    /// Its entry in the debug info.
+    pub(super) offset: gimli::UnitOffset,
 }
 
 /// A function with its copies, at the file's own addresses.
@@ -51,6 +53,7 @@ struct CopyInFile {
     ranges: Vec<Range<u64>>,
     depth: usize,
     host: Arc<[Range<u64>]>,
+    offset: gimli::UnitOffset,
 }
 
 impl Symbols {
@@ -83,6 +86,7 @@ impl CopyInFile {
             entry: module.to_process(self.entry),
             ranges: self.ranges.iter().map(load).collect(),
             depth: self.depth,
+            offset: self.offset,
             source: function.source.clone(),
             module: module.spec.original.clone(),
             alive: module.spec.alive.clone(),
@@ -132,8 +136,9 @@ impl Index {
                 .or_insert_with(|| self.add(&original, skeleton, library_code));
             let Some(function) = function else { continue };
             let ranges = entry.ranges();
+            let offset = entry.raw.offset();
             if let Some(entry) = entry.entry() {
-                self.functions[function].copies.push(CopyInFile { entry, ranges, depth, host });
+                self.functions[function].copies.push(CopyInFile { entry, ranges, depth, host, offset });
             }
         }
     }

@@ -28,6 +28,11 @@ pub enum Location {
 }
 
 impl Location {
+    /// That of a variable that is optimised out.
+    fn nowhere() -> Location {
+        Location::Value(vec![Op::Unknown])
+    }
+
     /// Where `size` of its bytes are, from `offset` on.
     pub fn part(&self, offset: u64, size: u64) -> Option<Location> {
         let then = |ops: &[Op], operand, binary| [ops, &[Op::Constant(operand), Op::Binary(binary)]].concat();
@@ -61,14 +66,25 @@ impl Scope<'_> {
     /// That of a variable, a parameter or an enumerator.
     pub(super) fn location(&self, entry: &Die<'_>) -> Option<Location> {
         let Some(stated) = entry.raw.attr_value(dw::DW_AT_location) else {
-            let word = match entry.inherited(|entry| entry.raw.attr_value(dw::DW_AT_const_value))? {
+            let Some(constant) = entry.inherited(|entry| entry.raw.attr_value(dw::DW_AT_const_value)) else {
+                return Some(Location::nowhere());
+            };
+            let word = match constant {
                 AttributeValue::Sdata(number) => number.cast_unsigned(),
                 AttributeValue::Block(bytes) => little_endian(&bytes)?,
                 other => other.udata_value()?,
             };
             return Some(Location::Value(vec![Op::Constant(word)]));
         };
-        let expression = stated.exprloc_value().or_else(|| self.listed(entry, stated))?;
+        let address = self.module.to_file(self.pc);
+        let expression = match stated.exprloc_value() {
+            None => self
+                .listed(entry, stated)?
+                .find(|it| it.range.begin <= address && address < it.range.end)
+                .map(|it| it.data),
+            only => only,
+        };
+        let Some(expression) = expression else { return Some(Location::nowhere()) };
         let mut operations = expression.operations(entry.unit.encoding());
         let (mut pieces, mut piece) = (Vec::new(), Vec::new());
         while let Some(operation) = operations.next().ok()? {
@@ -86,8 +102,12 @@ impl Scope<'_> {
         }
     }
 
-    /// What a location list says of this instruction.
-    fn listed(&self, entry: &Die<'_>, list: AttributeValue<Reader>) -> Option<gimli::Expression<Reader>> {
+    /// The entries of a location list.
+    fn listed(
+        &self,
+        entry: &Die<'_>,
+        list: AttributeValue<Reader>,
+    ) -> Option<impl Iterator<Item = gimli::LocationListEntry<Reader>>> {
         let (lists, unit) = (self.debug_info.location_lists()?, entry.unit);
         let offset = match list {
             AttributeValue::LocationListsRef(offset) => offset,
@@ -99,9 +119,7 @@ impl Scope<'_> {
         let addresses = &unit.dwarf.debug_addr;
         let mut entries =
             lists.locations(offset, unit.encoding(), unit.low_pc, addresses, unit.addr_base).ok()?;
-        let address = self.module.to_file(self.pc);
-        let mut entries = std::iter::from_fn(|| entries.next().ok()?);
-        entries.find(|entry| (entry.range.begin..entry.range.end).contains(&address)).map(|entry| entry.data)
+        Some(std::iter::from_fn(move || entries.next().ok()?))
     }
 
     /// A location that has no pieces.

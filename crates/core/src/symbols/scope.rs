@@ -8,9 +8,10 @@ use gimli::{AttributeValue, constants as dw};
 use super::dwarf::DebugInfo;
 use super::entries::Die;
 use super::module::Module;
-use super::variables::holds;
-use super::{Location, SymbolKind, Symbols, Type};
-use crate::model::{GuestAddr, Tick};
+use super::paths::file_in;
+use super::variables::{declared_line, holds};
+use super::{InlinedCopy, Location, SymbolKind, Symbols, Type};
+use crate::model::{GuestAddr, Site, Tick};
 use crate::timeline::Op;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +36,7 @@ pub struct Scope<'a> {
 #[derive(Clone)]
 pub struct Variable<'a> {
     pub type_: Type<'a>,
-    /// `None` if it is optimised out here, or lies where only gdb finds it.
+    /// `None` if it lies where only gdb finds it.
     pub location: Option<Location>,
 }
 
@@ -57,12 +58,25 @@ impl Symbols {
         })
     }
 
+    /// That of an inlined copy at its entry, which may lie among its caller's instructions.
+    pub fn scope_on_entry(&self, copy: &InlinedCopy) -> Option<Scope<'_>> {
+        let innermost = self.scope(copy.entry, copy.alive.start, 0)?;
+        Some(Scope { function: innermost.called.beside(copy.offset)?, ..innermost })
+    }
+
+    /// Which of the frames at a copy's entry is the copy's, if one is.
+    pub fn frame_on_entry(&self, copy: &InlinedCopy) -> Option<usize> {
+        self.declarations(copy.entry, copy.alive.start)
+            .iter()
+            .position(|&((_, offset), _)| offset == copy.offset.0)
+    }
+
     /// For each of the frames at `pc`, a number that no other copy of a function has in its module, and the line
     /// that declares it.
     pub fn declarations(&self, pc: GuestAddr, tick: Tick) -> Vec<((usize, usize), u32)> {
         let declaration = |function: &Die<'_>| {
             let unit = function.unit.dwo_id.map_or(function.unit.header.offset().0, |id| id.0 as usize);
-            ((unit, function.raw.offset().0), super::variables::declared_line(function).unwrap_or(0) as u32)
+            ((unit, function.raw.offset().0), declared_line(function).unwrap_or(0) as u32)
         };
         let read = |module: &Module| {
             let look = |functions: &[Die<'_>]| Some(functions.iter().map(declaration).collect());
@@ -96,6 +110,16 @@ impl<'a> Scope<'a> {
             }
         }
         Some(names.iter().map(|name| String::from_utf8_lossy(name).into_owned()).collect())
+    }
+
+    /// The line that calls the function, if it is inlined.
+    pub fn call_site(&self) -> Option<Site> {
+        let file = match self.function.raw.attr_value(dw::DW_AT_call_file)? {
+            AttributeValue::FileIndex(number) => number,
+            other => other.udata_value()?,
+        };
+        let line = self.function.number(dw::DW_AT_call_line)?.try_into().ok()?;
+        Some(Site::at_line(&file_in(self.function.unit, file)?, line))
     }
 
     /// What the function returns.

@@ -25,7 +25,7 @@ pub enum Op {
     Vector(u8),
     /// A word that a probe has captured before. A probe cannot read it.
     Captured(usize),
-    /// Stands for a part that was not compiled: if it is reached, there is no value.
+    /// Stands for what is optimised out or was not compiled: if it is reached, there is no value.
     Unknown,
     /// Reads this many bytes: 1, 2, 4 or 8.
     Load(u32),

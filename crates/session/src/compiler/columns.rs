@@ -25,21 +25,12 @@ impl<'a> Compiler<'a> {
             When::At(phase) => phase,
             When::Later => return None,
         };
-        let is_reference = matches!(operand.type_, Type::Reference(_));
-        let (format, mut words) =
-            if is_reference { self.printed(&self.target(operand)?)? } else { self.printed(operand)? };
-        // A pretty-printer leaves out the address.
-        let shows_address = is_reference && format != Format::String;
-        if shows_address {
-            words.insert(0, operand.word()?.ops);
-        }
-        let first =
-            self.plan.capture(phase, words.iter().map(|ops| assemble(ops)).collect::<Option<_>>()?)?;
-        Some(if shows_address {
-            Column::Referenced(format, first + 1)
-        } else {
-            Column::Compiled(format, first)
-        })
+        let (format, words) = match operand.type_ {
+            Type::Reference(_) => self.printed(&self.target(operand)?)?,
+            _ => self.printed(operand)?,
+        };
+        let values = words.iter().map(|ops| assemble(ops)).collect::<Option<_>>()?;
+        Some(Column::Compiled(format, self.plan.capture(phase, values)?))
     }
 
     fn printed(&self, operand: &Operand<'a>) -> Option<(Format, Vec<Vec<Op>>)> {

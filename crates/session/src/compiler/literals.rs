@@ -38,6 +38,7 @@ pub fn register<'a>(name: &str) -> Option<(Gpr, Type<'a>)> {
     })
 }
 
+/// One of the languages' own types, or a pointer to one.
 pub fn type_named<'a>(name: &str) -> Option<Type<'a>> {
     if let Some(target) = name.trim_end().strip_suffix('*') {
         return Some(Type::Pointer(type_named(target)?.into()));

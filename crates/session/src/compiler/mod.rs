@@ -19,10 +19,11 @@ mod operators;
 
 use raconteur_analysis::query::{Condition, Phase, Plan};
 use raconteur_core::model::{Gpr, GuestAddr};
-use raconteur_core::symbols::{Language, Location, Scope, Type};
+use raconteur_core::symbols::{Language, Location, Scope, Type, Variable};
 use raconteur_core::timeline::{Op, Predicate};
 
 use crate::expression::{Dialect, Kind, Node, parse};
+pub use literals::type_named;
 pub use operand::Operand;
 use operand::{When, Word, assemble, choose};
 
@@ -59,16 +60,10 @@ impl<'a> Compiler<'a> {
         self.bindings.push((bare(text), operand));
     }
 
-    /// The type of an expression, if it can be compiled or is a variable.
+    /// The type of an expression, if it can be compiled.
     pub fn type_of(&mut self, text: &str) -> Option<Type<'a>> {
         let node = self.parse(text)?;
-        let compiled = self.value(&node).map(|operand| operand.type_);
-        compiled.or_else(|| Some(self.scope.as_ref()?.local(text.trim())?.type_))
-    }
-
-    /// One of the language's own types, by its name.
-    pub fn type_named(&self, name: &str) -> Option<Type<'a>> {
-        literals::type_named(name)
+        Some(self.value(&node)?.type_)
     }
 
     /// Gives the plan its condition.
@@ -81,10 +76,12 @@ impl<'a> Compiler<'a> {
         self.plan.condition = code.map(|code| Condition { code, test, is_complete });
     }
 
-    /// A condition that is about one moment, with whether all of it was compiled.
-    pub fn predicate(&mut self, text: &str) -> Option<(Predicate, bool)> {
+    /// A breakpoint's or a watchpoint's condition. gdb's own compiler knows more names and types, and no floats or
+    /// text, so what it has made comes before a part of the condition.
+    pub fn predicate(&mut self, text: &str, by_gdb: Option<Predicate>) -> Option<Predicate> {
         let truth = self.whole_truth(text);
-        Some((assemble(&truth.ops).filter(|_| truth.ops != [Op::Unknown])?, self.is_complete))
+        let own = assemble(&truth.ops).filter(|_| truth.ops != [Op::Unknown]);
+        if self.is_complete { own.or(by_gdb) } else { by_gdb.or(own) }
     }
 
     fn parse(&mut self, text: &str) -> Option<Node> {
@@ -162,7 +159,7 @@ impl<'a> Compiler<'a> {
                 let (before, after) = (node.span.start..operand.span.start, operand.span.end..node.span.end);
                 let name =
                     self.source[after].trim_start().strip_prefix("as ").unwrap_or(&self.source[before]);
-                let type_ = literals::type_named(name.trim_matches(['(', ')', ' ']))?;
+                let type_ = type_named(name.trim_matches(['(', ')', ' ']))?;
                 self.value(operand)?.cast(type_)
             }
             _ => None,
@@ -175,7 +172,7 @@ impl<'a> Compiler<'a> {
             let (gpr, type_) = literals::register(register)?;
             return Some(Operand { type_, location: Location::Value(vec![Op::Register(gpr)]), when });
         }
-        let operand = |raconteur_core::symbols::Variable { type_, location }| {
+        let operand = |Variable { type_, location }| {
             let location: Location = location?;
             let is_constant =
                 matches!(&location, Location::Value(ops) if matches!(ops[..], [Op::Constant(_)]));

@@ -45,6 +45,10 @@ impl Session {
                 {
                     predicate = inspector.compile_for_any_frame(&fixed).await?;
                 }
+                let (expression, position) = (expression.to_owned(), self.seen_from(from).await?);
+                let named =
+                    super::objects::NamedObject { expression, position, type_name, range: object.range };
+                predicate = named.predicate(self.symbols(), condition, predicate);
             }
         }
         let memory = Some(object.range);

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use raconteur_analysis::query::{Callee, CallsSource, Column, Format, Phase, Plan, body_of};
-use raconteur_core::model::{Direction, Gpr, GuestAddr, Tick};
+use raconteur_analysis::query::{Callee, CallsSource, Column, Format, Inlining, Phase, Plan, body_of};
+use raconteur_core::model::{Direction, Gpr, GuestAddr, Site, Tick, innermost_user_frame};
 use raconteur_core::symbols::{InlinedCopy, Scope, Symbol, SymbolKind, Symbols, Type};
 use raconteur_core::timeline::{Context, FunctionProbe, Hit, Probes};
 
@@ -22,8 +22,8 @@ struct FunctionCopy<'a> {
     entry: GuestAddr,
     during: Range<Tick>,
     body: GuestAddr,
-    frame: usize,
-    inlined: Option<Vec<GuestAddr>>,
+    frame: Option<usize>,
+    inlined: Option<Inlining>,
     scope: Option<Scope<'a>>,
     has_debug_info: bool,
 }
@@ -100,10 +100,12 @@ impl Session {
 
 /// Whether it is a `.part` that was inlined back into its head. gcc gives such a call the function's first line.
 fn is_own_part(symbols: &Symbols, copy: &InlinedCopy) -> bool {
-    let caller = symbols.frames(copy.entry, copy.alive.start).into_iter().rev().nth(copy.depth - 1);
-    caller.is_some_and(|caller| {
-        caller.function.as_ref() == Some(&copy.name) && caller.line == Some(copy.source.1)
-    })
+    let (path, line) = &copy.source;
+    let is_in_itself =
+        symbols.symbol_at(copy.entry, copy.alive.start).is_some_and(|host| host.name == copy.name);
+    is_in_itself
+        && symbols.scope_on_entry(copy).and_then(|scope| scope.call_site())
+            == Some(Site::at_line(path, *line))
 }
 
 impl<'a> FunctionCopy<'a> {
@@ -113,14 +115,20 @@ impl<'a> FunctionCopy<'a> {
         let body = if has_debug_info { body_of(symbols, entry, tick) } else { entry };
         let frame = symbols.frames(body, tick).len() - 1;
         let scope = symbols.scope(body, tick, frame).filter(|_| has_debug_info);
-        FunctionCopy { entry, during, body, frame, inlined: None, scope, has_debug_info }
+        FunctionCopy { entry, during, body, frame: Some(frame), inlined: None, scope, has_debug_info }
     }
 
     fn inlined(symbols: &'a Symbols, copy: &InlinedCopy) -> FunctionCopy<'a> {
         let (entry, during) = (copy.entry, copy.alive.clone());
-        let frame = symbols.frames(entry, during.start).len().saturating_sub(1 + copy.depth);
-        let (scope, inlined) =
-            (symbols.scope(entry, during.start, frame), Some(symbols.inlined_flow(copy).loops_to_entry));
+        let (frame, scope, frames) =
+            (symbols.frame_on_entry(copy), symbols.scope_on_entry(copy), symbols.frames(entry, during.start));
+        let caller = |first: usize| Some(innermost_user_frame(frames.get(first..)?)?.site.clone());
+        let caller = frame
+            .and_then(|frame| caller(frame + 1))
+            .or_else(|| scope.as_ref()?.call_site())
+            .or_else(|| caller(0));
+        let caller = caller.unwrap_or_else(|| Site::at_address(entry));
+        let inlined = Some(Inlining { caller, loops: symbols.inlined_flow(copy).loops_to_entry });
         FunctionCopy { entry, during, body: entry, frame, inlined, scope, has_debug_info: true }
     }
 

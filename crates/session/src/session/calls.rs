@@ -133,8 +133,12 @@ impl Session {
         } else if name == ALL_ARGUMENTS {
             Ok(listed(&self.arguments_by_gdb(row, place).await?))
         } else {
+            let Some(frame) = place.frame else {
+                let number = place.plan.columns[column].number(row);
+                return Ok(number.map_or_else(|| "<optimized out>".to_owned(), |number| number.to_string()));
+            };
             let body = self.start_of_call(row, place).await?;
-            self.value_at(body, place.frame, name).await
+            self.value_at(body, frame, name).await
         }
     }
 
@@ -154,7 +158,8 @@ impl Session {
             }
             condition = replace_operand(&condition, RESULT, &as_literal(&result));
         }
-        Ok((self.start_of_call(row, place).await?, place.frame, condition))
+        let Some(frame) = place.frame else { bail!("the arguments of an inlined call are optimized out") };
+        Ok((self.start_of_call(row, place).await?, frame, condition))
     }
 
     /// The tick at which a call has its arguments in place. The scan that saw it enter may have ended before that.
@@ -179,8 +184,9 @@ impl Session {
     }
 
     async fn arguments_by_gdb(&mut self, row: &Row, place: &Place) -> Result<Vec<Argument>> {
+        let Some(frame) = place.frame else { return Ok(Vec::new()) };
         let body = self.start_of_call(row, place).await?;
-        let scope = self.scope_at(body, place.frame).await?;
+        let scope = self.scope_at(body, frame).await?;
         let arguments =
             self.inspector(scope).await?.variables(scope).await?.into_iter().filter(|it| it.is_argument);
         Ok(arguments.map(|variable| Argument { name: variable.name, value: variable.value }).collect())

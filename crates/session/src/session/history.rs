@@ -1,32 +1,24 @@
-//! Every write to one object.
-//!
-//! Memory is reused: a local's place on the stack serves the next call too, and a chunk's the next allocation. So
-//! a history covers the life of the object that the expression names at the position, and no other's.
+//! Every write to one object, during its life.
 
 use std::fmt::{self, Display};
 use std::ops::Range;
+use std::sync::Arc;
 
-use raconteur_analysis::Run;
-use raconteur_analysis::query::Format::{Double, Float, Signed, Unsigned};
-use raconteur_analysis::query::{Column, Phase, Plan, Row, Table, WritesSource, call_holding};
+use raconteur_analysis::query::{Row, Table, WritesSource};
 use raconteur_core::model::{GuestAddr, Moment, Site, ThreadId, Tick};
 use raconteur_core::prose::counted;
-use raconteur_core::symbols::{Scope, Symbols, Type, without_template_arguments};
+use raconteur_core::symbols::without_template_arguments;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::answer::{brief, write_page_notes};
 use super::breakpoints::replace_operand;
+use super::objects::{Lifetime, NEW, NamedObject, OLD};
 use super::queries::{OpenQuery, Query, ShownRow, as_literal};
 use super::state::place;
 use super::{Answer, Position, Result, Session, Viewpoint};
 use crate::backend::Pinned;
-use crate::compiler::{Compiler, Operand};
 use crate::gdb::UserText;
-
-/// The names that a condition has for the two values.
-const OLD: &str = "$old";
-const NEW: &str = "$new";
 
 /// A page of the writes to one object.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -50,19 +42,6 @@ pub struct ValueHistory {
     pub items: Vec<ValueChange>,
     /// What is left out, if anything is.
     pub caveat: Option<String>,
-}
-
-/// For how long some memory is one object's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Lifetime {
-    /// The call whose frame holds it.
-    Call,
-    /// From the allocation of its chunk until that is freed, or for a chunk that is freed already, until the end.
-    Chunk,
-    /// The whole run.
-    Run,
 }
 
 /// One write. It may leave the value as it was.
@@ -158,7 +137,7 @@ impl Session {
         self.replay("`history`")?;
         let (range, Position { tick, thread, frame, .. }) =
             (self.pin(expression, from).await?.range, self.seen_from(from).await?);
-        let is_same = |open: &&std::sync::Arc<OpenQuery>| {
+        let is_same = |open: &&Arc<OpenQuery>| {
             let is_object = |it: &WatchedObject| {
                 it.expression == expression
                     && it.pinned.range == range
@@ -195,62 +174,13 @@ impl Session {
             false => self.lifetime_of(pinned.range.start, tick).await?,
         };
 
-        let (symbols, range, text, condition) =
-            (self.symbols().clone(), pinned.range, expression.clone(), condition.clone());
-        let planner = move |next: GuestAddr, tick| {
-            let type_ = type_at(&symbols, &position, &text, &type_name)
-                .filter(|type_| type_.size() == Some(range.len()));
-            let writer = symbols.frames(next, tick).iter().position(|frame| frame.is_user);
-            let scope = writer.and_then(|frame| symbols.scope(next, tick, frame));
-            let mut compiler =
-                Compiler::new(scope, Phase::After, Plan::with_own_words(WritesSource::OWN_WORDS));
-            compiler.language =
-                scope_of(&symbols, &position).map_or(compiler.language, |scope| scope.language);
-            let [old, new] = [Phase::Before, Phase::After]
-                .map(|phase| Operand::in_memory(type_.clone().unwrap_or(Type::Other), range.start, phase));
-            compiler.bind(OLD, old.clone());
-            compiler.bind(NEW, new.clone());
-            compiler.bind(&text, new.clone());
-            condition.iter().for_each(|condition| compiler.add_condition(condition));
-            let [old, new] = [old, new].map(|value| compiler.column_of(&value));
-            let change = match (old, new) {
-                (
-                    Column::Compiled(format @ (Signed | Unsigned | Float | Double), from),
-                    Column::Compiled(_, to),
-                ) => Column::Change { format, from, to },
-                _ => Column::Absent,
-            };
-            compiler.plan.columns = vec![old, new, change];
-            compiler.plan
-        };
-        let table = Table::new(WritesSource::new(range, planner), ticks.clone());
+        let object = NamedObject { expression: expression.clone(), position, type_name, range: pinned.range };
+        let (symbols, condition) = (self.symbols().clone(), condition.clone());
+        let planner = move |next, tick| object.plan(&symbols, (next, tick), condition.as_deref());
+        let table = Table::new(WritesSource::new(pinned.range, planner), ticks.clone());
         let mut open = OpenQuery::new(query, ["old", "new", "change"].map(String::from).into(), table);
         open.object = Some(WatchedObject { expression: expression.clone(), pinned, lifetime, ticks });
         Ok(open)
-    }
-
-    async fn lifetime_of(&mut self, address: GuestAddr, tick: Tick) -> Result<(Lifetime, Range<Tick>)> {
-        let replay = self.replay("`history`")?.clone();
-        let whole = (Lifetime::Run, Tick::ZERO..replay.end());
-        if replay.symbols().module_at(address, tick).is_some() {
-            return Ok(whole);
-        }
-        let call = replay
-            .query(&self.progress, move |mut run: Run<'_>| call_holding(&mut run, address, tick))
-            .await?;
-        if let Some(ticks) = call {
-            return Ok((Lifetime::Call, ticks));
-        }
-        let heap = self.heap_log_about(Some(address)).await?;
-        let Some(id) = heap.owner_of(address, tick) else { return Ok(whole) };
-        // A `realloc` that moves nothing leaves the object where it is.
-        let last = heap.resized_by(id, replay.end());
-        let is_same = |&(other, record): &(_, &raconteur_analysis::heap::ChunkRecord)| {
-            record.holds(address) && heap.resized_by(other, replay.end()) == last
-        };
-        let first = heap.iter().find(is_same).map_or(heap.get(id), |(_, record)| record);
-        let freed = heap.get(last).freed.map(|call| call.tick).filter(|&freed| tick <= freed);
-        Ok((Lifetime::Chunk, first.returned..freed.unwrap_or(replay.end())))
     }
 
     /// The old value or the new, by gdb.
@@ -282,25 +212,6 @@ impl Session {
             self.replay("`history`")?.query(&self.progress, move |mut run| run.site_frame(after)).await?.0;
         Ok((after, frame, condition))
     }
-}
-
-/// The names of a position's frame.
-pub(super) fn scope_of<'a>(symbols: &'a Symbols, position: &Position) -> Option<Scope<'a>> {
-    let frames = symbols.frames(position.address, position.tick);
-    let frame =
-        frames.iter().position(|frame| frame.site == position.site && frame.function == position.function)?;
-    symbols.scope(position.address, position.tick, frame)
-}
-
-/// The type of an expression there. Where it cannot be compiled, gdb's name for its type may do.
-pub(super) fn type_at<'a>(
-    symbols: &'a Symbols,
-    position: &Position,
-    expression: &str,
-    name: &str,
-) -> Option<Type<'a>> {
-    let mut compiler = Compiler::new(scope_of(symbols, position), Phase::Before, Plan::default());
-    compiler.type_of(expression).or_else(|| compiler.type_named(name))
 }
 
 impl ValueHistory {

@@ -13,7 +13,7 @@ use raconteur_core::timeline::{Context, Hit, Probes};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::answer::write_page_notes;
+use super::answer::{brief, write_page_notes};
 use super::{Answer, Result, Session};
 
 /// A page of the lines that ran.
@@ -84,7 +84,7 @@ impl Session {
 
     async fn line_tallies(&mut self, file: Option<&str>) -> Result<Arc<[LineTally]>> {
         let replay = self.replay("`line_counts`")?.clone();
-        let key = (replay.stream(), file.map(str::to_owned));
+        let key = (replay.stream(), file.map(|file| file.trim_start_matches("./").to_owned()));
         if let Some(known) = self.queries.line_tallies.get(&key) {
             return Ok(known.clone());
         }
@@ -126,8 +126,7 @@ impl Display for LineCounts {
             writeln!(f, "{count:>10}  {site}, first at tick {tick}")?;
         }
         let lines: Vec<_> = self.never_ran.iter().map(u32::to_string).collect();
-        let never_ran =
-            (!lines.is_empty()).then(|| super::answer::brief(&format!("never ran: {}", lines.join(", "))));
+        let never_ran = (!lines.is_empty()).then(|| brief(&format!("never ran: {}", lines.join(", "))));
         write_page_notes(f, self.items.len(), self.total, &never_ran)
     }
 }

@@ -53,6 +53,8 @@ struct LogPoint {
     frame: usize,
     site: Site,
     during: Range<Tick>,
+    /// The optimiser may have made copies of it that the debug info does not mark.
+    may_lack_copies: bool,
 }
 
 impl Session {
@@ -101,19 +103,21 @@ impl Session {
                 resolved.map(|point| resolved_point(self.symbols(), location, point.address, point.during)),
             );
         }
-        let compile = |LogPoint { pc, frame, site, during }| {
+        let caveat = points.iter().any(|point| point.may_lack_copies).then(|| {
+            "if the optimiser unrolled or copied this line, only its first copy is logged; `break` has the same limit".into()
+        });
+        let compile = |LogPoint { pc, frame, site, during, .. }| {
             let mut compiler =
                 Compiler::new(self.symbols().scope(pc, during.start, frame), Phase::Before, Plan::default());
             query.condition().into_iter().for_each(|condition| compiler.add_condition(condition));
             compiler.plan.columns = expressions.iter().map(|text| compiler.column(text)).collect();
-            (Place { site, function: None, pc, frame, plan: Arc::new(compiler.plan) }, during)
+            (Place { site, function: None, pc, frame: Some(frame), plan: Arc::new(compiler.plan) }, during)
         };
         let source = LogSource::new(points.into_iter().map(compile).collect());
-        Ok(OpenQuery::new(
-            query,
-            expressions.to_vec(),
-            Table::new(source, Tick::ZERO..self.replay("`log`")?.end()),
-        ))
+        let table = Table::new(source, Tick::ZERO..self.replay("`log`")?.end());
+        let mut open = OpenQuery::new(query, expressions.to_vec(), table);
+        open.caveat = caveat;
+        Ok(open)
     }
 }
 
@@ -129,7 +133,13 @@ fn line_points(symbols: &Symbols, location: &str) -> Vec<LogPoint> {
     {
         for spot in code.statements.first().into_iter().flatten() {
             let (site, during) = (Site::at_line(&code.path, line), code.during.clone());
-            points.push(LogPoint { pc: spot.pc, frame: spot.frame, site, during });
+            points.push(LogPoint {
+                pc: spot.pc,
+                frame: spot.frame,
+                site,
+                during,
+                may_lack_copies: code.may_lack_copies,
+            });
         }
     }
     points
@@ -144,7 +154,7 @@ fn resolved_point(symbols: &Symbols, location: &str, pc: GuestAddr, mut during: 
         .iter()
         .position(|frame| frame.function.as_ref().is_some_and(|name| is_known_as(name, location)));
     let frame = named.or_else(|| frames.iter().position(|frame| frame.is_user)).unwrap_or(0);
-    LogPoint { pc, frame, site: frames.swap_remove(frame).site, during }
+    LogPoint { pc, frame, site: frames.swap_remove(frame).site, during, may_lack_copies: false }
 }
 
 impl Answer for Log {

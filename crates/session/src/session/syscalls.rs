@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use raconteur_analysis::Run;
 use raconteur_analysis::query::{Row, SyscallsSource, Table, errno_name, syscall_arguments};
-use raconteur_core::model::{AddrRange, Site, ThreadId, Tick};
+use raconteur_core::model::{Site, ThreadId, Tick};
 use raconteur_core::prose::counted;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -99,8 +99,8 @@ impl Session {
     pub(super) async fn syscall_arguments(&self, row: Row) -> Result<String> {
         let describe = move |mut run: Run<'_>| {
             let state = run.state_at(row.tick + 1)?;
-            let mut read = |address, size| {
-                let mut bytes = vec![0; AddrRange::new(address, size).len() as usize];
+            let mut read = |address, size: u64| {
+                let mut bytes = vec![0; size as usize];
                 let readable = state.read_memory(address, &mut bytes);
                 Some(bytes[..readable].to_vec())
             };

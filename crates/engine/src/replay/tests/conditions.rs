@@ -1,4 +1,4 @@
-//! Tests that are compiled into the replay, against the same ones interpreted.
+//! Tests and captures that are compiled into the replay, against the same ones interpreted.
 
 use std::ops::ControlFlow::Continue;
 
@@ -6,7 +6,9 @@ use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 use raconteur_core::model::{Gpr, Progress, Tick};
-use raconteur_core::timeline::{Binary, Context, Hit, Op, Predicate, Probes, Timeline};
+use raconteur_core::timeline::{
+    Binary, Capture, Context, Conversion, FloatOp, Hit, Op, Predicate, Probes, Timeline,
+};
 
 use super::Fixture;
 
@@ -43,7 +45,15 @@ fn expression(word: u64) -> impl Strategy<Value = Vec<Op>> {
         ];
         let shuffle =
             prop::sample::select(vec![vec![], vec![Op::Swap], vec![Op::Pick(1), Op::Swap, Op::Pop]]);
+        let float = {
+            use FloatOp::*;
+            prop::sample::select(vec![Add, Subtract, Multiply, Equal, Less, LessOrEqual])
+        };
+        let widened = [Conversion::SignedToDouble, Conversion::DoubleToFloat, Conversion::FloatToDouble]
+            .map(Op::Convert);
         prop_oneof![
+            1 => (inner.clone(), inner.clone(), float)
+                .prop_map(move |(a, b, op)| [&a[..], &widened[..1], &b, &widened, &[Op::Float(op)]].concat()),
             1 => (inner.clone(), unary).prop_map(|(value, ops)| [value, ops].concat()),
             4 => (inner.clone(), inner, shuffle, binary())
                 .prop_map(|(a, b, shuffle, op)| [a, b, shuffle, vec![Op::Binary(op)]].concat()),
@@ -52,7 +62,7 @@ fn expression(word: u64) -> impl Strategy<Value = Vec<Op>> {
 }
 
 #[test]
-fn a_compiled_test_passes_over_just_the_hits_at_which_it_is_false() {
+fn compiled_tests_and_captures_do_what_interpreted_ones_do() {
     let fixture = Fixture::record(SOURCE);
     let (mut replayer, pc, progress) = (fixture.replayer(), fixture.symbol("probed"), Progress::default());
     let mut range = Tick::ZERO..replayer.end();
@@ -90,4 +100,27 @@ fn a_compiled_test_passes_over_just_the_hits_at_which_it_is_false() {
         mixed += usize::from((1..9).contains(&expected.len()));
     }
     assert!(mixed > 20, "only {mixed} tests were both true and false");
+
+    for _ in 0..10 {
+        let capture =
+            Capture { pc, test: Some(draw()), values: (0..Capture::MOST_VALUES).map(|_| draw()).collect() };
+        let probes =
+            Probes { executed: vec![pc], captures: vec![capture.clone()], pause: true, ..Probes::default() };
+        let (mut expected, mut captured) = (Vec::new(), Vec::new());
+        let mut observer = |hit: Hit<'_>, context: &mut Context<'_>| {
+            match hit {
+                Hit::Executed { registers } => {
+                    expected.extend(capture.interpret(registers, &|at| context.read_word(at)))
+                }
+                Hit::Captured { known, words, .. } => {
+                    let if_known = |(word, bit): (&u64, u32)| word * u64::from(known >> bit & 1);
+                    captured.push((known, words.iter().zip(0..).map(if_known).collect::<Vec<_>>()));
+                }
+                _ => {}
+            }
+            Continue(())
+        };
+        replayer.scan(range.clone(), &probes, &mut observer, &progress).unwrap();
+        assert_eq!(captured, expected, "{capture:?}");
+    }
 }

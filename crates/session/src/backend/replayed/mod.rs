@@ -12,6 +12,7 @@ use std::path::PathBuf;
 
 use async_trait::async_trait;
 use raconteur_analysis::Run;
+use raconteur_analysis::query::{Phase, Plan};
 use raconteur_core::Result;
 use raconteur_core::model::{
     AddrRange, Direction, GuestAddr, Moment, Pid, Progress, Registers, StackFrame, ThreadId, Tick,
@@ -26,6 +27,7 @@ use super::{
     StoppointHits, stepping,
 };
 use crate::SessionError;
+use crate::compiler::Compiler;
 use crate::gdb::UserText;
 use gdb_view::{GdbView, Starting};
 
@@ -252,7 +254,11 @@ impl Backend for ReplayBackend {
                 let predicate = predicates.iter().find(|(at, _)| *at == address).map(|(_, test)| test);
                 for during in view.times_of(&replay, address) {
                     if !points.iter().any(|known| known.address == address && known.during == during) {
-                        points.push(CodePoint { address, during, predicate: predicate.cloned() });
+                        let names = replay.symbols().scope(address, during.start, 0);
+                        let mut compiler = Compiler::new(names, Phase::Before, Plan::default());
+                        let predicate =
+                            condition.and_then(|it| compiler.predicate(it.as_str(), predicate.cloned()));
+                        points.push(CodePoint { address, during, predicate });
                     }
                 }
             }

@@ -112,13 +112,6 @@ pub fn end_of_user_code(run: &mut Run<'_>) -> Result<Tick> {
     Ok(stop.map_or(last, |stop| stop.tick))
 }
 
-/// The first tick at which the function entered at `entered` has its arguments in place.
-pub fn after_prologue(run: &mut Run<'_>, entered: Tick) -> Result<Tick> {
-    let mut search =
-        stop_search(run, StepGoal::Line, StartFrame::default(), Some(run.history.thread_at(entered)))?;
-    Ok(search.forward(run, entered.back(1)..run.end())?.map_or(entered, |stop| stop.tick))
-}
-
 /// The search that this run can afford. With no `thread` it follows whichever runs, which only suits a search
 /// for the user's code.
 fn stop_search(

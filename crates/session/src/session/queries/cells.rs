@@ -109,7 +109,7 @@ impl Session {
             (_, Some(object)) => self.history_cell(object, row, column).await,
             (Query::Calls { .. }, _) => self.call_cell(open, row, place, column).await,
             (Query::Syscalls { .. }, _) => self.syscall_arguments(*row).await,
-            _ => self.value_at(row.tick, place.frame, &open.columns[column]).await,
+            _ => self.value_at(row.tick, place.frame.unwrap_or(0), &open.columns[column]).await,
         }
     }
 

@@ -14,6 +14,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use raconteur_analysis::Run;
 use raconteur_analysis::query::{LineTally, Place, Row, Table};
 use raconteur_core::model::Tick;
 use raconteur_core::prose::counted;
@@ -102,13 +103,10 @@ impl OpenQuery {
     pub fn status(&self) -> QueryStatus {
         let State { table, condition_error, .. } = &*self.state();
         let left_out = Some(table.unevaluated()).filter(|&count| count > 0).map(|count| {
-            let why = condition_error
-                .as_deref()
-                .unwrap_or("a pointer or an index is bad, a divisor is 0, or there is no result");
-            format!(
-                "the condition has no value at {}, which are left out: {why}",
-                counted(count, "more moment")
-            )
+            let why = condition_error.as_deref().unwrap_or(
+                "a variable is optimised out, a pointer is bad, a divisor is 0, or there is no result",
+            );
+            format!("left out {} at which the condition has no value: {why}", counted(count, "moment"))
         });
         let caveats: Vec<_> = self.caveat.iter().cloned().chain(left_out).collect();
         QueryStatus {
@@ -182,9 +180,7 @@ impl Session {
         let began = Instant::now();
         if open.state().table.undecided().is_none() {
             let shared = Arc::clone(open);
-            let scan = move |mut run: raconteur_analysis::Run<'_>| {
-                shared.state().table.scan_next(&mut run, focus, time)
-            };
+            let scan = move |mut run: Run<'_>| shared.state().table.scan_next(&mut run, focus, time);
             self.replay("a query")?.query(&self.progress.silent(), scan).await?;
         }
         while began.elapsed() < time {
@@ -215,7 +211,7 @@ impl Session {
         let (tick, frame, condition) = match (&open.query, &open.object) {
             (_, Some(object)) => self.history_condition(open, object, row, condition).await?,
             (Query::Calls { .. }, _) => self.call_condition(open, row, place, condition).await?,
-            _ => (row.tick, place.frame, condition.to_owned()),
+            _ => (row.tick, place.frame.unwrap_or(0), condition.to_owned()),
         };
         let scope = self.scope_at(tick, frame).await?;
         self.inspector(scope).await?.is_true(scope, &UserText::new(&condition)?).await
