@@ -33,8 +33,8 @@ pub use raconteur_session::{
     NumberedFrame, Operation, Origin, OriginStep, Outcome, OutputLine, OutputLines, Position, Process,
     Processes, Reason, ReasonKind, RecentCall, RecentCalls, RegisterValues, SeekTarget, Session,
     SessionError, SessionOptions, SourceExcerpt, SourceFile, SourceLine, Stack, Stop, StopReason,
-    SymbolMatch, SymbolMatches, Thread, Threads, Truth, Value, ValuePath, Verification, Viewpoint, Why,
-    WriteEvent, Writes,
+    SymbolMatch, SymbolMatches, Task, TaskFrame, Tasks, Thread, Threads, Truth, Value, ValuePath,
+    Verification, Viewpoint, Why, WriteEvent, Writes,
 };
 pub use raconteur_session::{
     CallTree, Caller, HeapEvent, HeapPage, Lifetime, LineCount, LineCounts, Log, LogEntry, Syscall, Syscalls,

@@ -65,6 +65,7 @@ fn looks(agent: &mut Agent) {
     assert_eq!(agent.ask("eval", json!({"expr": "v->frames_drawn", "frame": null}))["value"], "3");
     assert_eq!(agent.ask("expand", json!({"expr": "*v"}))["items"][0]["name"], "pixels");
     assert!(agent.ask("recent_calls", json!({})).to_string().contains("trim_memory"));
+    assert_eq!(agent.ask("tasks", json!({}))["total"], 0);
     assert_eq!(agent.ask("threads", json!({}))["threads"][0]["site"], "uaf.c:25");
     assert_eq!(agent.ask("processes", json!({}))["processes"][0]["ending"], "killed by SIGSEGV");
     let pc = agent.ask("registers", json!({}))["registers"]["rip"].take();
@@ -114,6 +115,11 @@ fn moves(agent: &mut Agent, report: &Value) {
     assert_eq!(agent.ask("rcont", json!({}))["site"], "uaf.c:33");
     assert_eq!(agent.ask("watch", json!({"expr": "second", "access": "read"}))["id"], 2);
     assert_eq!(agent.ask("breakpoints", json!({}))["breakpoints"][1]["what"], "second");
+    assert_eq!(agent.ask("tbreak", json!({"loc": "main"}))["temporary"], true);
+    assert_eq!(agent.ask("catch", json!({"event": "syscall write"}))["kind"], "catchpoint");
+    assert_eq!(agent.ask("skip", json!({"name": "main"}))["skips"], json!(["main"]));
+    assert_eq!(agent.ask("unskip", json!({}))["skips"], json!([]));
+    assert_eq!(agent.ask("keep_breakpoints", json!({}))["breakpoints"][0]["id"], 1);
     assert_eq!(agent.ask("delete", json!({}))["breakpoints"], json!([]));
     let none = json!({});
     let walk = [

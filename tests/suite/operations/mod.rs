@@ -9,7 +9,9 @@ mod questions;
 mod reasons;
 mod rr;
 mod scripts;
+mod stops;
 mod tables;
+mod tasks;
 mod values;
 mod walks;
 mod without_gdb;
@@ -41,7 +43,7 @@ impl Fixture {
     fn at(self, name: &str) -> String {
         let text = std::fs::read_to_string(self.path()).unwrap();
         let index = text.lines().position(|line| line.ends_with(&format!("// @{name}"))).unwrap();
-        format!("{}:{}", self.0, index + 1)
+        format!("{}:{}", self.path().file_name().unwrap().display(), index + 1)
     }
 
     fn open(self, sandbox: &Sandbox, compiler: &str, flags: &[&str]) -> Conversation {

@@ -13,13 +13,14 @@ use super::bytes::Bytes;
 use super::debug_files::{DebugFile, DebugSearch};
 use super::dwarf::{DebugInfo, InlineLevel};
 use super::gaps::DebugInfoGap;
+use super::go_frames::FrameSizes;
 use super::inlined::{self, InlinedFunction};
 use super::library_code::LibraryCode;
 use super::line_table::LineTable;
 use super::names::demangle;
 use super::paths::as_path;
 use super::runtime_names::{LIBC_START, is_runtime_function};
-use super::sections::{Elf, PLT, extents};
+use super::sections::{Elf, PLT, extents, read_section};
 use super::symbol_table::{SymbolKind, SymbolTable};
 use crate::model::PAGE_SIZE;
 
@@ -34,6 +35,7 @@ pub struct Image {
     debug_info: OnceLock<Option<DebugInfo>>,
     describes_user_code: OnceLock<bool>,
     lines: OnceLock<LineTable>,
+    frame_sizes: OnceLock<Option<FrameSizes>>,
     inlined: OnceLock<Vec<InlinedFunction>>,
     scopes: Mutex<FxHashMap<u64, Arc<[InlineLevel]>>>,
     is_user: Mutex<FxHashMap<u64, bool>>,
@@ -66,6 +68,7 @@ impl Image {
             debug_info: OnceLock::new(),
             describes_user_code: OnceLock::new(),
             lines: OnceLock::new(),
+            frame_sizes: OnceLock::new(),
             inlined: OnceLock::new(),
             is_user: Mutex::default(),
             scopes: Mutex::default(),
@@ -112,6 +115,16 @@ impl Image {
         self.inlined.get_or_init(|| {
             self.debug_info().map(|info| inlined::read(info, &self.library_code)).unwrap_or_default()
         })
+    }
+
+    pub fn frame_sizes(&self) -> Option<&FrameSizes> {
+        let (id, name) = (gimli::SectionId::DebugFrame, Some(".debug_frame"));
+        let read = || read_section(&self.layout()?.bytes, &self.elf()?, id, name).ok().map(FrameSizes::new);
+        self.frame_sizes.get_or_init(read).as_ref()
+    }
+
+    pub fn is_user_source(&self, path: &Path) -> bool {
+        !self.library_code.has_source(path)
     }
 
     pub fn is_ordinary_data(&self, address: u64) -> bool {

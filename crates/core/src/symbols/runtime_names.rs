@@ -222,6 +222,7 @@ pub const FAILED_CHECK: Names = Names(
 );
 /// The one of [`THROW`] that throws a new exception.
 pub const FIRST_THROW: &str = "__cxa_throw";
+pub const BEGIN_CATCH: &str = "__cxa_begin_catch";
 pub const END_CATCH: &str = "__cxa_end_catch";
 /// They are open when no handler was found for an exception.
 pub const TERMINATE: Names = Names("std::terminate __cxa_call_terminate __gxx_personality_v0");
@@ -252,6 +253,17 @@ pub const ABORT_CAUSE: NameMap<AbortCause> = NameMap(&[
     (AbortCause::Panic, "*rust_panic *panic_fmt"),
     (AbortCause::LibcCheck, "*free *malloc *realloc *calloc *__chk_fail"),
 ]);
+
+// Tasks.
+
+/// What gcc and clang add to the mangled name of a coroutine, for the function that resumes it.
+pub const COROUTINE_RESUME: Names = Names("*.actor *.actor.cold *.resume");
+/// The first function of each task's table. Rust's newer mangling keeps its type arguments.
+pub const TOKIO_POLL: Names = Names("tokio::runtime::task::raw::poll tokio::runtime::task::raw::poll<*");
+/// They poll one future on their own thread until it is done. The names have no type arguments.
+pub const BLOCK_ON: Names = Names("*::block_on");
+/// A goroutine calls it when its function has returned.
+pub const GOROUTINE_EXIT: &str = "runtime.goexit1";
 
 // Threads and output.
 

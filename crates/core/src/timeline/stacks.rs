@@ -26,6 +26,7 @@ pub struct Frame {
     /// The tick of the instruction at `site`.
     pub tick: Tick,
     /// Made by a jump from one function to another, so it returns together with the frame before.
+    /// An outermost frame of this kind is the start of a fiber.
     pub tail_jump: bool,
     interned: Option<StackId>,
 }

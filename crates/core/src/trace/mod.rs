@@ -48,7 +48,7 @@ pub use history::{HandledSignal, History, Input, Output, ThreadLife, is_write};
 pub use index::StreamInfo;
 pub use io_call::{IoCall, IoDirection, IoPosition, ObjectId};
 pub use modules::LoadedModule;
-pub use notes::{MARKS_NOTE, Note, QUERIES_NOTE, has_finding, has_marks, note_finding};
+pub use notes::{BREAKPOINTS_NOTE, MARKS_NOTE, Note, QUERIES_NOTE, has_finding, has_marks, note_finding};
 pub use open::Trace;
 pub use pack::{PackContents, check_packable, copy_trace, opaque_notes, write_pack};
 pub use reader::{EventCursor, EventReader};

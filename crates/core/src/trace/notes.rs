@@ -10,6 +10,7 @@ use serde_json::json;
 use super::files::{NOTES_FOLDER, create_private_folders, open_plain_file, sync};
 use super::journal::JOURNAL_NAME;
 
+pub const BREAKPOINTS_NOTE: &str = "breakpoints.json";
 pub const MARKS_NOTE: &str = "marks.json";
 pub const QUERIES_NOTE: &str = "queries.json";
 const FINDING_NOTE: &str = "finding.json";

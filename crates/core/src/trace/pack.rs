@@ -13,7 +13,7 @@ use super::exercise::Exercise;
 use super::files::{FILES_FOLDER, NOTES_FOLDER};
 use super::folder::rr_files;
 use super::journal::JOURNAL_NAME;
-use super::notes::{MARKS_NOTE, QUERIES_NOTE};
+use super::notes::{BREAKPOINTS_NOTE, MARKS_NOTE, QUERIES_NOTE};
 use super::{Trace, exercise, files};
 
 /// How a pack differs from its trace.
@@ -44,7 +44,7 @@ pub fn check_packable(trace: &Trace, output: &Path) -> Result<()> {
 pub fn write_pack(trace: &Trace, output: &Path, contents: &PackContents<'_>) -> Result<()> {
     check_packable(trace, output)?;
     let failed = TraceError::io("write", output);
-    let own = names_of_parts(trace, &[MARKS_NOTE, QUERIES_NOTE, exercise::NOTE_NAME])?;
+    let own = names_of_parts(trace, &[BREAKPOINTS_NOTE, MARKS_NOTE, QUERIES_NOTE, exercise::NOTE_NAME])?;
     let mut parts: BTreeMap<_, _> =
         own.iter().map(|name| (name.clone(), trace.folder().join(name))).collect();
     let in_notes = |name: &str| format!("{NOTES_FOLDER}/{name}");
@@ -52,7 +52,7 @@ pub fn write_pack(trace: &Trace, output: &Path, contents: &PackContents<'_>) -> 
         // Any other note, such as a finding, may tell the answer.
         parts.retain(|name, path| !name.starts_with(NOTES_FOLDER) || starts_with(path, &object::elf::ELFMAG));
     }
-    for name in [MARKS_NOTE, QUERIES_NOTE] {
+    for name in [BREAKPOINTS_NOTE, MARKS_NOTE, QUERIES_NOTE] {
         let note = trace.note(name);
         if (contents.keep_marks || !contents.exercise.blind) && note.path().exists() {
             parts.insert(in_notes(name), note.path().into());

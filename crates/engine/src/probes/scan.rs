@@ -495,7 +495,13 @@ impl<'a, 'o> Scan<'a, 'o> {
         if self.calls {
             self.report(Hit::Return { pc, target }, view);
         }
+        // A return from no call, to the start of a function, is how `swapcontext` starts a fiber.
+        let starts_fiber =
+            view.shadow.frames().is_empty() && view.functions.is_tail_jump(view.map, pc, target);
         view.shadow.pop();
+        if starts_fiber {
+            view.shadow.push_tail(pc, target, sp + 8, view.tick);
+        }
         self.stacks_changed_at = Some(view.tick);
     }
 

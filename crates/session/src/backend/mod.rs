@@ -3,7 +3,9 @@
 //! A backend does time and raw state. Types and expressions are gdb's, through the [`Inspector`].
 //! A backend has no position of its own: each request names its moment.
 
+pub mod coroutine;
 mod gdb_target;
+mod goroutine;
 mod inspector;
 mod motion;
 mod replay;

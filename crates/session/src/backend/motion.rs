@@ -55,6 +55,8 @@ pub struct Stoppoint {
 pub enum Trigger {
     Code(Vec<CodePoint>),
     Data(Pinned, Access),
+    /// The syscalls with these numbers, or with none, all.
+    Syscall(Vec<u32>),
 }
 
 /// The instructions that set off some stoppoints, in time order.
@@ -118,6 +120,8 @@ pub enum StopReason {
     End,
     /// The first or the last moment of the thread.
     ThreadBoundary,
+    /// The fiber, goroutine or coroutine that the move began in runs no further that way.
+    TaskBoundary,
     /// The signal that killed the program, or one that a live process received.
     #[non_exhaustive]
     Signal {
@@ -140,5 +144,13 @@ pub struct Arrival {
     pub at: Moment,
     /// The frame to select, if not the default one: `next` stays outside inlined functions.
     pub frame: Option<usize>,
+    /// The line to show for that frame, where a statement begins at an instruction of another line.
+    pub line: Option<u32>,
     pub reason: StopReason,
+}
+
+impl Arrival {
+    pub fn new(at: Moment, reason: StopReason) -> Arrival {
+        Arrival { at, frame: None, line: None, reason }
+    }
 }

@@ -77,6 +77,9 @@ pub trait Backend: Send + Sync {
     /// Starts in the background whatever the first look at a value would wait for.
     fn warm_up(&mut self) {}
 
+    /// The functions and files that `step` is to pass over from now on.
+    fn set_skips(&mut self, _skips: &[String]) {}
+
     /// How often gdb has been found dead and replaced.
     fn gdb_restarts(&self) -> u32 {
         0

@@ -1,24 +1,26 @@
 //! Breakpoints and watchpoints. They stop every move, in both directions.
 
-use std::collections::BTreeSet;
-
-use raconteur_core::model::{StackFrame, innermost_user_frame};
+use raconteur_core::model::Moment;
 use raconteur_core::prose::counted;
 
-use super::{Access, Breakpoint, Breakpoints, Result, Session, Viewpoint};
-use crate::backend::{CodePoint, Pinned, StoppointHits, Trigger};
+use super::state::{Binding, BreakpointKind, BreakpointSpec};
+use super::{Access, Breakpoint, Breakpoints, Result, Session, SessionError, Viewpoint};
+use crate::backend::{Backend, Pinned, Stoppoint, StoppointHits, Trigger};
 use crate::gdb::UserText;
 
 impl Session {
     /// Sets a breakpoint at `FILE:LINE`, `LINE`, `FUNCTION`, `*ADDRESS` or `MODULE+0xOFFSET`.
     pub async fn set_breakpoint(&mut self, location: &str, condition: Option<&str>) -> Result<Breakpoint> {
-        let checked = condition.map(UserText::new).transpose()?;
-        let points = self.resolve(location, checked.as_ref()).await?;
-        let mut places: Vec<_> = points.iter().filter_map(|point| self.place_of(point)).collect();
-        places.dedup();
-        let shown = Breakpoint { places, ..Breakpoint::new(location, condition) };
-        let added = self.breakpoints.add(shown, Trigger::Code(points), checked, None);
-        Ok(self.tell(added))
+        self.add_breakpoint(self.code_spec(location, condition)).await
+    }
+
+    /// Sets a breakpoint that is deleted once it has stopped a move, in either direction.
+    pub async fn set_temporary_breakpoint(
+        &mut self,
+        location: &str,
+        condition: Option<&str>,
+    ) -> Result<Breakpoint> {
+        self.add_breakpoint(BreakpointSpec { temporary: true, ..self.code_spec(location, condition) }).await
     }
 
     /// Watches the memory that `expression` names now, for all time. In the condition, the same
@@ -30,6 +32,142 @@ impl Session {
         condition: Option<&str>,
         from: Viewpoint,
     ) -> Result<Breakpoint> {
+        let super::Position { tick, thread, frame, .. } = self.seen_from(from).await?;
+        let kind = BreakpointKind::Memory { access, program: self.place().program, tick, thread, frame };
+        self.add_breakpoint(BreakpointSpec::new(expression, condition, kind)).await
+    }
+
+    /// Deletes a breakpoint or a watchpoint, or all of them, and returns those that are left.
+    pub fn delete_breakpoint(&mut self, id: Option<u32>) -> Result<Breakpoints> {
+        let entries = &mut self.breakpoints.entries;
+        let deleted: Vec<_> = entries.extract_if(.., |entry| id.is_none_or(|id| id == entry.id)).collect();
+        let what = match (id, &deleted[..]) {
+            (Some(id), []) => bail!("there is no breakpoint {id}; `breakpoints` lists them"),
+            (_, [only]) => only.shown().describe(),
+            _ => counted(deleted.len(), "breakpoint"),
+        };
+        self.narrate(self.position.tick, format!("Deleted {what}."));
+        self.save_breakpoints();
+        Ok(self.breakpoints())
+    }
+
+    /// The breakpoints and watchpoints, and what steps pass over.
+    pub fn breakpoints(&self) -> Breakpoints {
+        let breakpoints = self.breakpoints.entries.iter().map(|entry| entry.shown()).collect();
+        Breakpoints { breakpoints, skips: self.breakpoints.skips.clone() }
+    }
+
+    pub(super) async fn add_breakpoint(&mut self, spec: BreakpointSpec) -> Result<Breakpoint> {
+        let binding = self.bind(&spec).await?;
+        let added = self.breakpoints.add(spec, Some(binding));
+        let added = self.tell(added);
+        self.save_breakpoints();
+        Ok(added)
+    }
+
+    /// Finds each breakpoint again from its text, in the process that the session has just entered.
+    pub(super) async fn rebind_breakpoints(&mut self) -> Result<()> {
+        self.breakpoints.entries.iter_mut().for_each(|entry| entry.binding = None);
+        let replay = self.replay("choosing a process")?;
+        let bindings = self.bindings_from(replay.moment(replay.end())).await?;
+        self.breakpoints
+            .entries
+            .iter_mut()
+            .zip(bindings)
+            .for_each(|(entry, binding)| entry.binding = binding);
+        Ok(())
+    }
+
+    /// The breakpoints as they would be in another process, seen from `at` there.
+    pub(super) async fn stoppoints_in(
+        &mut self,
+        other: &mut Box<dyn Backend>,
+        at: Moment,
+    ) -> Result<Vec<Stoppoint>> {
+        std::mem::swap(&mut self.backend, other);
+        let bindings = self.bindings_from(at).await;
+        std::mem::swap(&mut self.backend, other);
+        let both = self.breakpoints.entries.iter().zip(bindings?);
+        Ok(both.filter_map(|(entry, binding)| Some(binding?.stoppoint(entry.id))).collect())
+    }
+
+    /// What each breakpoint means at a moment of the backend's process, which need not be the position's.
+    async fn bindings_from(&mut self, at: Moment) -> Result<Vec<Option<Binding>>> {
+        let (specs, mut bindings) = (self.breakpoints.specs(), Vec::new());
+        if specs.is_empty() {
+            return Ok(bindings);
+        }
+        let there = self.locate(at, None).await?;
+        let here = std::mem::replace(&mut self.position, there);
+        let bound = async {
+            for spec in &specs {
+                bindings.push(self.bind_if_possible(spec).await?);
+            }
+            Ok(bindings)
+        };
+        let bound = bound.await;
+        self.position = here;
+        bound
+    }
+
+    /// `None` where it has no meaning, as in a process that lacks its code, or with no gdb.
+    pub(super) async fn bind_if_possible(&mut self, spec: &BreakpointSpec) -> Result<Option<Binding>> {
+        match self.bind(spec).await {
+            Err(SessionError::Invalid(_) | SessionError::Gdb(_)) => Ok(None),
+            bound => bound.map(Some),
+        }
+    }
+
+    fn code_spec(&self, location: &str, condition: Option<&str>) -> BreakpointSpec {
+        let is_address = location.starts_with('*') || location.starts_with("0x");
+        let program = is_address.then(|| self.place().program);
+        BreakpointSpec::new(
+            location,
+            condition,
+            BreakpointKind::Code { location: self.absolute_location(location), program },
+        )
+    }
+
+    async fn bind(&mut self, spec: &BreakpointSpec) -> Result<Binding> {
+        let (condition, here) = (spec.condition.as_deref(), self.place().program);
+        match spec.kind {
+            BreakpointKind::Code { program: Some(program), .. } | BreakpointKind::Memory { program, .. }
+                if program != here =>
+            {
+                bail!("`{}` is in another process", spec.what)
+            }
+            BreakpointKind::Code { ref location, .. } => {
+                let checked = condition.map(UserText::new).transpose()?;
+                let points = self.resolve(location, checked.as_ref()).await?;
+                let mut stacks: Vec<_> =
+                    points.iter().map(|point| self.frames_of_point(location, point)).collect();
+                stacks.dedup();
+                Ok(Binding { stacks, ..Binding::new(Trigger::Code(points), checked) })
+            }
+            BreakpointKind::Event => Ok(Binding::new(
+                self.trigger_of_event(&spec.what)?,
+                condition.map(UserText::new).transpose()?,
+            )),
+            BreakpointKind::Memory { access, tick, thread, frame, .. } => {
+                if self.backend.replay().is_some_and(|replay| tick > replay.end()) {
+                    bail!("tick {tick} is past the end");
+                }
+                let there = self.locate(Moment { tick, thread }, Some(frame)).await?;
+                let here = std::mem::replace(&mut self.position, there);
+                let binding = self.bind_memory(&spec.what, access, condition).await;
+                self.position = here;
+                binding
+            }
+        }
+    }
+
+    async fn bind_memory(
+        &mut self,
+        expression: &str,
+        access: Access,
+        condition: Option<&str>,
+    ) -> Result<Binding> {
+        let from = Viewpoint::default();
         let object = self.pin(expression, from).await?;
         let rewritten = condition.map(|text| replace_operand(text, expression.trim(), object.alias.as_str()));
         let checked = rewritten.as_deref().map(UserText::new).transpose()?;
@@ -45,35 +183,13 @@ impl Session {
                 {
                     predicate = inspector.compile_for_any_frame(&fixed).await?;
                 }
-                let (expression, position) = (expression.to_owned(), self.seen_from(from).await?);
+                let (expression, position) = (expression.to_owned(), self.position.clone());
                 let named =
                     super::objects::NamedObject { expression, position, type_name, range: object.range };
                 predicate = named.predicate(self.symbols(), condition, predicate);
             }
         }
-        let memory = Some(object.range);
-        let shown = Breakpoint { access: Some(access), memory, ..Breakpoint::new(expression, condition) };
-        let added = self.breakpoints.add(shown, Trigger::Data(object, access), checked, predicate);
-        Ok(self.tell(added))
-    }
-
-    /// Deletes a breakpoint or a watchpoint, or all of them, and returns those that are left.
-    pub fn delete_breakpoint(&mut self, id: Option<u32>) -> Result<Breakpoints> {
-        let entries = &mut self.breakpoints.entries;
-        let deleted: Vec<_> =
-            entries.extract_if(.., |(shown, _)| id.is_none_or(|id| id == shown.id)).collect();
-        let what = match (id, &deleted[..]) {
-            (Some(id), []) => bail!("there is no breakpoint {id}; `breakpoints` lists them"),
-            (_, [(only, _)]) => only.describe(),
-            _ => counted(deleted.len(), "breakpoint"),
-        };
-        self.narrate(self.position.tick, format!("Deleted {what}."));
-        Ok(self.breakpoints())
-    }
-
-    /// The breakpoints and watchpoints.
-    pub fn breakpoints(&self) -> Breakpoints {
-        Breakpoints { breakpoints: self.breakpoints.entries.iter().map(|(shown, _)| shown.clone()).collect() }
+        Ok(Binding { predicate, ..Binding::new(Trigger::Data(object, access), checked) })
     }
 
     /// When in the whole run the breakpoints and watchpoints are hit.
@@ -90,65 +206,6 @@ impl Session {
         let expression = UserText::new(expression)?;
         let scope = self.scope(from).await?;
         self.inspector(scope).await?.pin(scope, &expression).await
-    }
-
-    /// The instructions of a location.
-    pub(super) async fn resolve(
-        &mut self,
-        location: &str,
-        condition: Option<&UserText>,
-    ) -> Result<Vec<CodePoint>> {
-        let location = UserText::new(location)?;
-        let location = location.as_str();
-        let chosen = self.chosen_implementations(location).await?.pop();
-        let spelled = match self.module_offset(location).or(chosen) {
-            Some(address) if condition.is_none() => return Ok(vec![CodePoint::always(address)]),
-            Some(address) => format!("*{address}"),
-            None => self.spell_for_gdb(location),
-        };
-        let scope = self.scope(Viewpoint::default()).await?;
-        let mut found = Vec::new();
-        let full_names = self.full_names(location);
-        for spelling in if full_names.is_empty() { [spelled].into() } else { full_names } {
-            let spelling = UserText::new(&spelling)?;
-            let points = self.backend.resolve(scope, &spelling, condition, &self.progress).await;
-            found.extend(points.map_err(|error| self.with_near_locations(location, error))?);
-        }
-        if found.is_empty() {
-            bail!("`{location}` has no code; try a line near it, or a function");
-        }
-        Ok(found)
-    }
-
-    /// The user's Rust functions that `name` may mean, since gdb knows those only by their paths.
-    fn full_names(&self, name: &str) -> BTreeSet<String> {
-        let symbols = self.symbols();
-        let found = symbols.lookup(name).into_iter();
-        let frames = found.filter_map(|symbol| symbols.frames(symbol.range.start, symbol.alive.start).pop());
-        let is_rust = |frame: &StackFrame| frame.path.as_ref().is_some_and(|path| path.ends_with(".rs"));
-        frames.filter(|frame| frame.is_user && is_rust(frame)).filter_map(|frame| frame.function).collect()
-    }
-
-    /// gdb needs a file's name quoted, a star before an address, and the file of a bare line.
-    fn spell_for_gdb(&self, location: &str) -> String {
-        let is_line = |text: &str| text.parse::<u32>().is_ok();
-        let in_file = match location.rsplit_once(':') {
-            Some((file, line)) if is_line(line) && !file.starts_with(['\'', '"']) => Some((file, line)),
-            _ => self.position.path.as_deref().filter(|_| is_line(location)).map(|file| (file, location)),
-        };
-        match in_file {
-            Some((file, line)) if file.contains('"') => format!("'{file}':{line}"),
-            Some((file, line)) => format!("\"{file}\":{line}"),
-            None if location.starts_with("0x") => format!("*{location}"),
-            None => location.to_owned(),
-        }
-    }
-
-    fn place_of(&self, point: &CodePoint) -> Option<StackFrame> {
-        let symbols = self.symbols();
-        let modules = symbols.modules().filter(|module| module.range.contains(point.address));
-        let tick = modules.map(|module| module.alive.start).find(|tick| point.during.contains(tick));
-        innermost_user_frame(&symbols.frames(point.address, tick.unwrap_or(self.position.tick))).cloned()
     }
 }
 

@@ -77,7 +77,12 @@ impl Session {
     /// were made, so they are right even when the stack in memory is smashed, and need no gdb.
     pub async fn stack(&mut self, depth: usize, thread: Option<ThreadId>) -> Result<Stack> {
         let at = self.seen_from(Viewpoint::new(None, thread)).await?.moment();
-        let frames = self.backend.stack(at, depth.saturating_add(1), &self.progress).await?;
+        let mut frames = self.backend.stack(at, depth.saturating_add(1), &self.progress).await?;
+        if let Some(stop) = self.stop_at(at)
+            && let Some(frame) = frames.get_mut(stop.frame).filter(|frame| frame.address == stop.address)
+        {
+            (frame.site, frame.line) = (stop.site.clone(), stop.line);
+        }
         Ok(Stack::new(at.thread, frames, depth))
     }
 

@@ -14,6 +14,7 @@ mod call_depth;
 mod call_tree;
 mod callees;
 mod calls;
+mod catchpoints;
 mod change;
 mod chunk_list;
 mod claims;
@@ -23,8 +24,10 @@ mod disassembly;
 mod heap_history;
 mod history;
 mod inspect;
+mod kept_breakpoints;
 mod last_known;
 mod line_counts;
+mod locations;
 mod log;
 mod marks;
 mod memory;
@@ -47,9 +50,11 @@ mod samples;
 mod seek;
 mod selection;
 mod sharing;
+mod skips;
 mod source;
 mod state;
 mod syscalls;
+mod tasks;
 mod types;
 mod why;
 mod writes;
@@ -109,6 +114,7 @@ pub use source::{SourceExcerpt, SourceFile, SourceLine};
 pub use state::{Breakpoint, Breakpoints, Check, Mark, Marks, Position, Truth, Viewpoint};
 use state::{BreakpointList, MarkBook, Visited, locate};
 pub use syscalls::{Syscall, Syscalls};
+pub use tasks::{Task, TaskFrame, Tasks};
 pub use types::TypeDescription;
 pub use why::{Reason, ReasonKind, Why};
 pub use writes::{WriteEvent, Writes};
@@ -123,6 +129,8 @@ pub struct Session {
     position: Position,
     /// The last position whose frame was asked for, and not just the default.
     chosen_frame: Option<Position>,
+    /// Where the last move ended. Its line is a statement's, which need not be the instruction's own.
+    last_stop: Option<Position>,
     visited: Visited,
     others: processes::OtherProcesses,
     /// What each process wrote, once that has been asked for.
@@ -190,6 +198,7 @@ impl Session {
             progress,
             position,
             chosen_frame: None,
+            last_stop: None,
             visited: Visited::default(),
             others: Default::default(),
             run_outputs: OnceLock::new(),

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::answer::brief;
+use super::state::{BreakpointKind, BreakpointSpec};
 use super::{Answer, Motion, Position, Result, Session, StopReason};
 use crate::backend::{Arrival, Stoppoint, Trigger};
 
@@ -28,6 +29,9 @@ pub struct Stop {
     /// What the function that `finish` left returned, if that is a number or a pointer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub returned: Option<String>,
+    /// The event that a catchpoint stopped for, such as `throw` or `syscall openat`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caught: Option<String>,
     /// How the sentence begins, up to the place: "Stepped back to", "Jumped to the crash, at".
     #[serde(skip)]
     pub(super) action: String,
@@ -38,7 +42,11 @@ pub struct Stop {
 
 impl Stop {
     pub(super) fn arrived(position: Position, action: String) -> Stop {
-        Stop { position, reason: StopReason::Arrived, returned: None, action, changes_process: false }
+        Stop::new(position, StopReason::Arrived, action)
+    }
+
+    fn new(position: Position, reason: StopReason, action: String) -> Stop {
+        Stop { position, reason, returned: None, caught: None, action, changes_process: false }
     }
 }
 
@@ -51,10 +59,15 @@ impl Session {
         }
         let start =
             if motion == Motion::Finish { self.frame_to_finish().await? } else { self.position.clone() };
-        let stoppoints = self.breakpoints.stoppoints();
+        let (mut stoppoints, mut reached) = (self.breakpoints.stoppoints(), Vec::new());
         let (mut left, mut made) = (start.clone(), 1);
+        self.backend.set_skips(&self.breakpoints.skips);
         let (position, reason) = loop {
             let (position, reason) = self.move_once(&left, (motion, direction), &stoppoints).await?;
+            if let Some(id) = self.temporary_breakpoint(&reason) {
+                stoppoints.retain(|stoppoint| stoppoint.id != id);
+                reached.push(id);
+            }
             let passes = matches!(reason, StopReason::Breakpoint { .. } | StopReason::Watchpoint { .. });
             if made == count || !(reason == StopReason::Arrived || passes && motion == Motion::Continue) {
                 break (position, reason);
@@ -65,7 +78,7 @@ impl Session {
             (motion, direction, &reason) == (Motion::Finish, Direction::Forward, &StopReason::Arrived);
         let returned = if finished { self.returned_by(&left, position.moment()).await? } else { None };
         let action = action(motion, direction, made, &start);
-        Ok(self.arrive(Stop { reason, returned, ..Stop::arrived(position, action) }))
+        self.end_move(Stop { returned, ..Stop::new(position, reason, action) }, &reached).await
     }
 
     /// Runs to a location, or to a breakpoint that comes first.
@@ -76,6 +89,13 @@ impl Session {
         stoppoints.insert(0, Stoppoint { id: UNTIL, trigger, condition: None, predicate: None });
         let from = self.position.clone();
         let (position, reason) = self.move_once(&from, (Motion::Continue, direction), &stoppoints).await?;
+        let position = match reason {
+            StopReason::Breakpoint { id: UNTIL, .. } => {
+                self.as_meant(position, &self.absolute_location(location)).await?
+            }
+            _ => position,
+        };
+        let reached = Vec::from_iter(self.temporary_breakpoint(&reason));
         let ran = action(Motion::Continue, direction, 1, &from);
         let (reason, action) = match reason {
             StopReason::Breakpoint { id: UNTIL, .. } => (StopReason::Arrived, ran),
@@ -83,7 +103,45 @@ impl Session {
             other if points.iter().any(|point| point.address == position.address) => (other, ran),
             other => (other, format!("Did not reach {location}, but {}", ran.to_lowercase())),
         };
-        Ok(self.arrive(Stop { reason, ..Stop::arrived(position, action) }))
+        self.end_move(Stop::new(position, reason, action), &reached).await
+    }
+
+    /// Arrives, and deletes the temporary breakpoints that were `reached` on the way.
+    async fn end_move(&mut self, mut stop: Stop, reached: &[u32]) -> Result<Stop> {
+        match self.breakpoint_of(&stop.reason).cloned() {
+            Some(BreakpointSpec { kind: BreakpointKind::Code { location, .. }, .. }) => {
+                stop.position = self.as_meant(stop.position, &location).await?;
+            }
+            Some(BreakpointSpec { kind: BreakpointKind::Event, what, .. }) => {
+                stop.caught = Some(self.caught_at(&what, stop.position.tick).await?);
+            }
+            _ => {}
+        }
+        let stop = self.arrive(stop);
+        if !reached.is_empty() {
+            self.breakpoints.entries.retain(|entry| !reached.contains(&entry.id));
+            self.save_breakpoints();
+        }
+        Ok(stop)
+    }
+
+    fn breakpoint_of(&self, reason: &StopReason) -> Option<&BreakpointSpec> {
+        if let StopReason::Breakpoint { id, .. } = reason { self.breakpoints.spec(*id) } else { None }
+    }
+
+    fn temporary_breakpoint(&self, reason: &StopReason) -> Option<u32> {
+        let StopReason::Breakpoint { id, .. } = *reason else { return None };
+        self.breakpoints.spec(id)?.temporary.then_some(id)
+    }
+
+    /// A position at an instruction of `location`, with the frame and the line that the location means.
+    async fn as_meant(&mut self, position: Position, location: &str) -> Result<Position> {
+        if !self.capabilities().past {
+            return Ok(position);
+        }
+        let pc = self.backend.registers(position.moment(), &self.progress).await?.pc;
+        let Some((frame, line)) = self.meant_at(location, pc, position.tick) else { return Ok(position) };
+        Ok(self.locate(position.moment(), Some(frame)).await?.at_line(Some(line)))
     }
 
     /// Inside a library the default frame is the user's, but the function to leave is the one that
@@ -110,14 +168,14 @@ impl Session {
             self.replay("moving backward")?;
         }
         self.progress.check()?;
-        let Arrival { at, frame, reason } =
+        let Arrival { at, frame, line, reason } =
             self.backend.travel((from.moment(), from.frame), motion, stoppoints, &self.progress).await?;
         if matches!(reason, StopReason::Exited { .. }) {
             return Ok((from.clone(), reason));
         }
         // A live process has moved for good, so finding where is not to be cancelled.
         let progress = if self.capabilities().past { self.progress.clone() } else { Default::default() };
-        Ok((super::state::locate(&mut *self.backend, at, frame, &progress).await?, reason))
+        Ok((super::state::locate(&mut *self.backend, at, frame, &progress).await?.at_line(line), reason))
     }
 
     pub(super) fn arrive(&mut self, mut stop: Stop) -> Stop {
@@ -125,6 +183,7 @@ impl Session {
         // The report of a live process is of the moment that it has now left.
         self.report.take_if(|_| self.backend.replay().is_none());
         self.move_to(stop.position.clone());
+        self.last_stop = Some(stop.position.clone());
         self.tell(stop)
     }
 
@@ -176,9 +235,12 @@ impl Answer for Stop {
                 Some(value) => format!("{action} {place}; it returned {}.", brief(value)),
                 None => format!("{action} {place}."),
             },
-            StopReason::Breakpoint { id, condition_error } => {
-                format!("{action} breakpoint {id} at {place}{}.", doubt(condition_error))
-            }
+            StopReason::Breakpoint { id, condition_error } => match &self.caught {
+                Some(event) => {
+                    format!("{action} catchpoint {id}, a {event} at {place}{}.", doubt(condition_error))
+                }
+                None => format!("{action} breakpoint {id} at {place}{}.", doubt(condition_error)),
+            },
             StopReason::Watchpoint { id, loc, old_value, new_value, condition_error, .. } => {
                 let (old, new) = (brief(old_value), brief(new_value));
                 let what = if old_value == new_value {
@@ -193,6 +255,7 @@ impl Answer for Stop {
             StopReason::ThreadBoundary => {
                 format!("{action} {place}, which is as far as thread {} goes.", position.thread)
             }
+            StopReason::TaskBoundary => format!("{action} {place}, since the task runs no further."),
             StopReason::Signal { signal } => format!("{action} the {signal} at {place}."),
             StopReason::Exited { how } => format!("{action} the end: the process {how}."),
             StopReason::Interrupted => format!("{action} {place}, and was interrupted there."),

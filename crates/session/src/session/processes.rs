@@ -154,8 +154,7 @@ impl Session {
         };
         let process = self.others.take(&self.options, replay.trace(), stream)?;
         self.exchange(process);
-        self.breakpoints.entries.clear();
-        Ok(())
+        self.rebind_breakpoints().await
     }
 
     /// The session's own process, or another.

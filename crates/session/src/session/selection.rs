@@ -14,7 +14,10 @@ impl Session {
 
     /// Selects a frame, for looks and for the next move.
     pub async fn select_frame(&mut self, frame: usize) -> Result<Position> {
-        self.position = self.locate(self.position.moment(), Some(frame)).await?;
+        let located = self.locate(self.position.moment(), Some(frame)).await?;
+        let line =
+            self.stop_at(located.moment()).filter(|stop| stop.frame == frame).and_then(|stop| stop.line);
+        self.position = located.at_line(line);
         self.chosen_frame = Some(self.position.clone());
         self.narrate(self.position.tick, format!("Selected frame {frame}: {}.", self.position.place()));
         Ok(self.position.clone())
@@ -26,6 +29,11 @@ impl Session {
         let place = self.position.place();
         self.narrate(self.position.tick, format!("Selected thread {thread}, which is at {place}."));
         Ok(self.position.clone())
+    }
+
+    /// Where the last move ended, if that is at `at`.
+    pub(super) fn stop_at(&self, at: Moment) -> Option<&Position> {
+        self.last_stop.as_ref().filter(|stop| stop.moment() == at && stop.program == self.position.program)
     }
 
     pub(super) async fn locate(&mut self, at: Moment, frame: Option<usize>) -> Result<Position> {

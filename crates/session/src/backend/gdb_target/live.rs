@@ -119,12 +119,12 @@ impl GdbTarget {
         let here = |thread| Moment { tick: Tick::ZERO, thread };
         if let Some(how) = how_it_exited(&stopped) {
             self.threads.clear();
-            return Ok(Arrival { at: here(from.thread), frame: None, reason: StopReason::Exited { how } });
+            return Ok(Arrival::new(here(from.thread), StopReason::Exited { how }));
         }
         self.look_again().await?;
         let at = here(stopped.number("thread-id").map_or(self.current, ThreadId));
         let reason = self.reason(&stopped, at, &ids, progress.check().is_err()).await?;
-        Ok(Arrival { at, frame: None, reason })
+        Ok(Arrival::new(at, reason))
     }
 
     /// gdb's numbers for what it made of `stoppoint`.
@@ -135,6 +135,7 @@ impl GdbTarget {
                     |address| Ok(Command::new("-break-insert").text(&UserText::new(&format!("*{address}"))?));
                 points.iter().map(|point| at(point.address)).collect::<Result<_>>()?
             }
+            Trigger::Syscall(_) => return Err(SessionError::needs_recording("`catch syscall`")),
             Trigger::Data(object, access) => {
                 let watch = self.inspector.in_scope("-break-watch", scope);
                 let watch = match access {

@@ -24,7 +24,7 @@ use raconteur_core::trace::{Backing, Ending, Mapping};
 
 use super::{
     Arrival, Backend, Capabilities, CodePoint, Fatal, Inspector, Motion, Region, Replay, Scope, Stoppoint,
-    StoppointHits, stepping,
+    StoppointHits, goroutine, stepping,
 };
 use crate::SessionError;
 use crate::compiler::Compiler;
@@ -38,12 +38,21 @@ pub struct ReplayBackend {
     view: Option<GdbView>,
     gdb_restarts: u32,
     is_preview: bool,
+    skips: Vec<String>,
 }
 
 impl ReplayBackend {
     pub fn new(replay: Replay) -> Result<ReplayBackend> {
         let pid = replay.trace().stream(replay.stream())?.header.pid;
-        Ok(ReplayBackend { replay, pid, starting: None, view: None, gdb_restarts: 0, is_preview: false })
+        Ok(ReplayBackend {
+            replay,
+            pid,
+            starting: None,
+            view: None,
+            gdb_restarts: 0,
+            is_preview: false,
+            skips: Vec::new(),
+        })
     }
 
     /// Until [`Backend::settle`], the stack at the end is unwound from what the recorder kept, which needs no replay.
@@ -135,6 +144,10 @@ impl Backend for ReplayBackend {
         }
     }
 
+    fn set_skips(&mut self, skips: &[String]) {
+        self.skips = skips.to_vec();
+    }
+
     fn gdb_restarts(&self) -> u32 {
         self.gdb_restarts
     }
@@ -203,7 +216,7 @@ impl Backend for ReplayBackend {
             innermost.truncate(limit);
             return Ok(innermost);
         }
-        let stack = self.replay.query(progress, move |mut run| run.stack_of(at)).await?;
+        let stack = self.replay.query(progress, move |mut run| goroutine::stack_of(&mut run, at)).await?.0;
         Ok(stack.rows(self.symbols()).take(limit).map(|row| row.frame).collect())
     }
 
@@ -214,7 +227,7 @@ impl Backend for ReplayBackend {
         if frame == 0 {
             return Ok(here(0));
         }
-        let stack = self.replay.query(progress, move |mut run| run.stack_of(at)).await?;
+        let stack = self.replay.query(progress, move |mut run| goroutine::stack_of(&mut run, at)).await?.0;
         let rows: Vec<Row> = stack.rows(self.symbols()).take(frame + 1).collect();
         let row = rows.get(frame).ok_or_else(|| crate::backend::no_such_frame(frame, rows.len()))?;
         let inspector = self.inspector(at.tick, progress).await?;
@@ -277,7 +290,8 @@ impl Backend for ReplayBackend {
         stoppoints: &[Stoppoint],
         progress: &Progress,
     ) -> Result<Arrival> {
-        let search = move |mut run: Run<'_>| stepping::destination(&mut run, from, motion);
+        let skips = self.skips.clone();
+        let search = move |mut run: Run<'_>| stepping::destination(&mut run, from, motion, &skips);
         let mut destination = self.replay.query(progress, search).await?;
         destination.at = self.exact(destination.at, progress).await?;
         let sooner =

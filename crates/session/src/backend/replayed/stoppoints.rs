@@ -9,6 +9,7 @@ use raconteur_analysis::Run;
 use raconteur_core::Result;
 use raconteur_core::model::{Direction, GuestAddr, Progress, Tick};
 use raconteur_core::timeline::{Context, Hit, Predicate, Probes, Watch};
+use raconteur_core::trace::Cause;
 
 use super::{ReplayBackend, conditional_writes};
 use crate::SessionError;
@@ -66,7 +67,7 @@ impl ReplayBackend {
                         continue;
                     }
                     if let Some(reason) = self.confirm(stoppoint, *tick, progress).await? {
-                        return Ok(Some(Arrival { at: self.replay.moment(stop), frame: None, reason }));
+                        return Ok(Some(Arrival::new(self.replay.moment(stop), reason)));
                     }
                 }
             }
@@ -161,6 +162,7 @@ pub(super) fn probes_for(stoppoints: &[Stoppoint]) -> Probes {
                 }
                 probes.pause |= points.iter().flat_map(|point| &point.predicate).any(Predicate::reads_memory);
             }
+            Trigger::Syscall(_) => probes.every_event = true,
             Trigger::Data(object, access) => probes.watches.push(Watch {
                 range: object.range,
                 reads: *access != Access::Write,
@@ -185,6 +187,9 @@ pub(super) fn sets_off(trigger: &Trigger, hit: Hit<'_>, context: &Context<'_>) -
         (Trigger::Data(object, access), Hit::Access { range, reads, writes, .. }) => {
             range.overlaps(object.range)
                 && (reads && *access != Access::Write || writes && *access != Access::Read)
+        }
+        (Trigger::Syscall(numbers), Hit::Event(event)) => {
+            matches!(event.cause, Cause::Syscall { number, .. } if numbers.is_empty() || numbers.contains(&number))
         }
         _ => false,
     }

@@ -6,20 +6,39 @@ use std::ops::{ControlFlow, Range};
 use raconteur_analysis::{Run, break_if};
 use raconteur_core::Result;
 use raconteur_core::arch::{Decoded, LONGEST_INSTRUCTION};
-use raconteur_core::model::{AddrRange, GuestAddr, ThreadId, Tick};
+use raconteur_core::model::{AddrRange, Direction, GuestAddr, Moment, Tick};
 use raconteur_core::symbols::Symbols;
+use raconteur_core::symbols::runtime_names::GOROUTINE_EXIT;
 use raconteur_core::timeline::{Context, Frame, Hit, Probes};
 use rustc_hash::FxHashSet;
 
 use super::rule::{Accept, Decision, StartFrame, StepGoal, StepStop, StopRule, StopSearch};
+use super::strand::Strand;
+use crate::backend::coroutine::register_is;
+use crate::backend::goroutine::{self, GOROUTINE};
+
+/// Where a scan back shows its hits in pieces, they are fetched and put in order this many at a time.
+const BATCH: usize = 64;
+/// The stacks of two fibers lie further apart than this, and few functions have a larger frame.
+const NEAR_ON_STACK: u64 = 4096;
 
 pub struct ByBreakpoint {
     rule: StopRule,
-    thread: Option<ThreadId>,
+    filter: HitFilter,
     probes: Probes,
     /// The breakpoints that begin a function.
     entries: FxHashSet<GuestAddr>,
+    /// Where a goroutine ends.
+    exit: Option<GuestAddr>,
     origin: StartFrame,
+}
+
+/// Tells the hits of the move's strand from others.
+#[derive(Clone, Copy)]
+struct HitFilter {
+    strand: Strand,
+    /// The stack pointer of the outermost function. Unwound, a fiber's has no call to be known by.
+    base: Option<GuestAddr>,
 }
 
 /// A breakpoint that was reached.
@@ -45,7 +64,7 @@ impl ByBreakpoint {
         run: &mut Run<'_>,
         goal: StepGoal,
         mut origin: StartFrame,
-        thread: Option<ThreadId>,
+        strand: Strand,
     ) -> Result<ByBreakpoint> {
         origin.calls = identify(&origin.calls);
         let symbols = run.symbols;
@@ -62,6 +81,9 @@ impl ByBreakpoint {
         if !matches!(goal, StepGoal::Line | StepGoal::OutwardLine) {
             places.extend(sites.iter().filter_map(|&site| after(site, symbols, tick)));
         }
+        if goal == StepGoal::Caller && matches!(strand, Strand::Goroutine(_)) {
+            places.extend(&sites);
+        }
         let is_inlined = symbols.frames(origin.pc, tick).len() > origin.inner + 1;
         let own = (goal != StepGoal::Caller || is_inlined).then_some(origin.pc);
         let code: Vec<(AddrRange, Tick)> = match goal {
@@ -74,26 +96,52 @@ impl ByBreakpoint {
                 .filter_map(|pc| Some((symbols.symbol_at(pc, tick)?.range, tick)))
                 .collect(),
         };
-        let mut entries = FxHashSet::default();
+        let (mut rule, mut entries) = (StopRule::new(goal, origin.clone(), symbols), FxHashSet::default());
         for (range, tick) in code {
-            let rows = symbols.lines_in(range, tick).into_iter();
-            for pc in rows.filter(|row| goal == StepGoal::Caller || row.is_user).map(|row| row.range.start) {
-                let function =
-                    symbols.symbol_at(pc, tick).filter(|function| !function.name.contains(".cold"));
-                entries.extend(function.map(|function| function.range.start));
-                places.push(pc);
+            // A library's row may begin a call that a line of the user's inlines.
+            let mut function = None;
+            for row in symbols.lines_in(range, tick) {
+                let pc = row.range.start;
+                if row.is_user && !function.is_some_and(|code: AddrRange| code.contains(pc)) {
+                    let symbol = symbols.symbol_at(pc, tick);
+                    function = symbol.as_ref().map(|symbol| symbol.range);
+                    entries.extend(symbol.filter(|it| !it.name.contains(".cold")).map(|it| it.range.start));
+                }
+                let is_in_users = function.is_some_and(|code| code.contains(pc));
+                if goal == StepGoal::Caller || row.is_user || is_in_users && rule.may_begin_line(pc, tick) {
+                    places.push(pc);
+                }
             }
         }
         places.extend(&entries);
-        let probes = Probes { executed: places, stacks: true, allows_gaps: true, ..Probes::default() };
-        let rule = StopRule::new(goal, origin.clone(), symbols);
-        Ok(ByBreakpoint { rule, thread, probes, entries, origin })
+        let mut probes = Probes { executed: places, stacks: true, allows_gaps: true, ..Probes::default() };
+        let mut exit = None;
+        if let Strand::Goroutine(goroutine) = strand {
+            exit = symbols.lookup_linkage_name(GOROUTINE_EXIT).pop().map(|symbol| symbol.range.start);
+            probes.executed.extend(exit);
+            let test = register_is(GOROUTINE, goroutine);
+            probes.unless_false =
+                probes.executed.iter().filter_map(|&pc| Some((pc, test.clone()?))).collect();
+            (probes.stacks, probes.pause) = (false, true);
+        }
+        let base = match (strand, origin.calls.first()) {
+            (Strand::OwnStack(_), Some(outermost)) => Some(outermost.return_slot),
+            (Strand::OwnStack(thread), None) => {
+                let stack = run.stack_of(Moment { tick, thread })?;
+                Some(
+                    stack.calls.first().map_or(run.registers_of(thread, tick)?.sp(), |call| call.return_slot),
+                )
+            }
+            _ => None,
+        };
+        Ok(ByBreakpoint { rule, filter: HitFilter { strand, base }, probes, entries, exit, origin })
     }
 }
 
 impl StopSearch for ByBreakpoint {
     fn forward(&mut self, run: &mut Run<'_>, range: Range<Tick>) -> Result<Option<StepStop>> {
-        let (rule, entries, thread, mut found) = (&mut self.rule, &self.entries, self.thread, None);
+        let (rule, entries, exit, mut found) = (&mut self.rule, &self.entries, self.exit, None);
+        let (filter, symbols) = (self.filter, run.symbols);
         let StartFrame { pc, tick, calls, .. } = &self.origin;
         rule.lose_track();
         rule.assume_within(*pc, *tick, calls);
@@ -105,8 +153,9 @@ impl StopSearch for ByBreakpoint {
                 gap = Some(context.tick);
                 return ControlFlow::Break(());
             }
-            let reached = BreakpointHit::of(hit, context, thread);
-            found = reached.and_then(|reached| reached.show(rule, entries).stop());
+            let reached = BreakpointHit::of(hit, context, filter, symbols);
+            found = reached
+                .and_then(|reached| reached.as_exit(exit).or_else(|| reached.show(rule, entries).stop()));
             break_if(found.is_some())
         };
         run.scan(range.start + 1..range.end, &self.probes, observer)?;
@@ -121,19 +170,28 @@ impl StopSearch for ByBreakpoint {
         range: Range<Tick>,
         accept: Accept<'_>,
     ) -> Result<Option<StepStop>> {
-        let (rule, entries, thread, mut found) = (&mut self.rule, &self.entries, self.thread, None);
+        let (rule, entries, exit, mut found) = (&mut self.rule, &self.entries, self.exit, None);
+        let (filter, symbols) = (self.filter, run.symbols);
         let (mut undecided, mut gap): (Option<BreakpointHit>, _) = (None, None);
-        let observer = |hit: Hit<'_>, context: &mut Context<'_>| {
-            let reached = BreakpointHit::of(hit, context, thread);
+        let pick = |hit: Hit<'_>, context: &mut Context<'_>| match hit {
+            Hit::Gap => Some((context.tick, None)),
+            _ => {
+                BreakpointHit::of(hit, context, filter, symbols).map(|reached| (context.tick, Some(reached)))
+            }
+        };
+        let is_last = |tick, reached: Option<BreakpointHit>| {
             rule.lose_track();
-            if matches!(hit, Hit::Gap) {
+            let Some(reached) = reached else {
                 // The hit before is hidden in the loop, so the first statement after it is taken to begin a line.
                 found =
                     undecided.take().and_then(|after| after.show_afresh(rule).stop()).filter(&mut *accept);
-                gap = Some(context.tick);
+                gap = Some(tick);
+                return true;
+            };
+            if let Some(end_of_another) = reached.as_exit(exit) {
+                found = Some(end_of_another);
                 return true;
             }
-            let Some(reached) = reached else { return false };
             let own = reached.show(rule, entries);
             let later =
                 undecided.take_if(|_| !matches!(own, Decision::Pass) || entries.contains(&reached.pc));
@@ -144,8 +202,31 @@ impl StopSearch for ByBreakpoint {
             found = later.into_iter().chain([own]).find_map(|decision| decision.stop().filter(&mut *accept));
             found.is_some()
         };
-        run.latest(range, &self.probes, observer)?;
+        newest_first(run, range, &self.probes, pick, is_last)?;
         hidden_by_gap(run, gap.filter(|_| found.is_none())).and(Ok(found))
+    }
+}
+
+/// Shows `is_last` what `pick` makes of each hit, until it says that it is.
+fn newest_first<T>(
+    run: &mut Run<'_>,
+    mut range: Range<Tick>,
+    probes: &Probes,
+    pick: impl Fn(Hit<'_>, &mut Context<'_>) -> Option<(Tick, T)>,
+    mut is_last: impl FnMut(Tick, T) -> bool,
+) -> Result<()> {
+    if !run.costs().dense_scans {
+        let observer = |hit: Hit<'_>, context: &mut Context<'_>| {
+            pick(hit, context).is_some_and(|(tick, it)| is_last(tick, it))
+        };
+        return run.latest(range, probes, observer).map(drop);
+    }
+    loop {
+        let batch = run.find((range.clone(), Direction::Backward), probes, BATCH, &pick)?;
+        let oldest = batch.last().map(|&(tick, _)| tick).filter(|_| batch.len() == BATCH);
+        let is_done = batch.into_iter().any(|(tick, it)| is_last(tick, it));
+        let Some(oldest) = oldest.filter(|_| !is_done) else { return Ok(()) };
+        range.end = oldest;
     }
 }
 
@@ -161,11 +242,30 @@ fn hidden_by_gap(run: &mut Run<'_>, gap: Option<Tick>) -> Result<()> {
 }
 
 impl BreakpointHit {
-    fn of(hit: Hit<'_>, context: &Context<'_>, thread: Option<ThreadId>) -> Option<BreakpointHit> {
-        let Hit::Executed { registers } = hit else { return None };
-        let reached =
-            || BreakpointHit { pc: registers.pc, tick: context.tick, calls: identify(context.frames()) };
-        thread.is_none_or(|thread| thread == context.thread).then(reached)
+    fn of(
+        hit: Hit<'_>,
+        context: &Context<'_>,
+        filter: HitFilter,
+        symbols: &Symbols,
+    ) -> Option<BreakpointHit> {
+        let (Hit::Executed { registers }, tick) = (hit, context.tick) else { return None };
+        let calls = match filter.strand {
+            Strand::Goroutine(goroutine) if registers[GOROUTINE] != goroutine.0 => return None,
+            Strand::Goroutine(_) => {
+                identify(&goroutine::calls(symbols, registers, &|at| context.read_word(at), tick))
+            }
+            strand => strand.runs(context).then(|| identify(context.frames()))?,
+        };
+        if calls.is_empty()
+            && filter.base.is_some_and(|base| base.0.abs_diff(registers.sp().0) > NEAR_ON_STACK)
+        {
+            return None;
+        }
+        Some(BreakpointHit { pc: registers.pc, tick, calls })
+    }
+
+    fn as_exit(&self, exit: Option<GuestAddr>) -> Option<StepStop> {
+        (Some(self.pc) == exit).then(|| StepStop { tick: self.tick, is_beyond: true, ..StepStop::default() })
     }
 
     fn show(&self, rule: &mut StopRule, entries: &FxHashSet<GuestAddr>) -> Decision {
@@ -180,11 +280,5 @@ impl BreakpointHit {
         rule.lose_track();
         rule.assume_within(GuestAddr(0), self.tick, &self.calls);
         rule.check(self.pc, self.tick, &self.calls)
-    }
-}
-
-impl Decision {
-    fn stop(self) -> Option<StepStop> {
-        if let Decision::Stop(stop) = self { Some(stop) } else { None }
     }
 }

@@ -5,10 +5,11 @@ use std::ops::{ControlFlow, Range};
 
 use raconteur_analysis::{Run, break_if};
 use raconteur_core::Result;
-use raconteur_core::model::{ThreadId, Tick};
+use raconteur_core::model::Tick;
 use raconteur_core::timeline::{Context, Hit, Probes};
 
 use super::rule::{Accept, Decision, StepStop, StopRule, StopSearch};
+use super::strand::Strand;
 
 /// After this many instructions in which no stop can lie, a new scan of calls and returns alone is cheaper.
 const PATIENCE: u64 = 20_000;
@@ -17,7 +18,7 @@ const FIRST_WINDOW: u64 = 2_000;
 
 pub struct ByInstruction {
     pub rule: StopRule,
-    pub thread: Option<ThreadId>,
+    pub strand: Strand,
 }
 
 /// What one window of a backward search showed.
@@ -42,21 +43,24 @@ fn calls() -> Probes {
 
 impl StopSearch for ByInstruction {
     fn forward(&mut self, run: &mut Run<'_>, range: Range<Tick>) -> Result<Option<StepStop>> {
-        let mut start = range.start;
+        let (mut start, mut is_first) = (range.start, true);
+        self.rule.lose_track();
         loop {
-            let (rule, thread) = (&mut self.rule, self.thread);
-            let (mut found, mut gave_up_at, mut foreign, mut is_first) = (None, None, 0, true);
-            rule.lose_track();
+            let (rule, strand) = (&mut self.rule, self.strand);
+            let (mut found, mut gave_up_at, mut foreign) = (None, None, 0);
             let observer = |hit: Hit<'_>, context: &mut Context<'_>| {
-                let (Hit::Step { pc }, true) = (hit, thread.is_none_or(|thread| thread == context.thread))
-                else {
-                    return ControlFlow::Continue(());
+                let Hit::Step { pc } = hit else { return ControlFlow::Continue(()) };
+                let decision = match strand.runs(context) {
+                    // The strand is still in the foreign code that it was last seen in.
+                    false if foreign > 0 => Decision::Foreign,
+                    false => return ControlFlow::Continue(()),
+                    true if std::mem::take(&mut is_first) => {
+                        rule.assume_within(pc, context.tick, context.frames());
+                        return ControlFlow::Continue(());
+                    }
+                    true => rule.check(pc, context.tick, context.frames()),
                 };
-                if std::mem::take(&mut is_first) {
-                    rule.assume_within(pc, context.tick, context.frames());
-                    return ControlFlow::Continue(());
-                }
-                match rule.check(pc, context.tick, context.frames()) {
+                match decision {
                     Decision::Stop(stop) => found = Some(stop),
                     Decision::Foreign if foreign == PATIENCE => gave_up_at = Some(context.tick),
                     Decision::Foreign => foreign += 1,
@@ -66,7 +70,7 @@ impl StopSearch for ByInstruction {
             };
             run.scan(start..range.end, &steps(), observer)?;
             match gave_up_at {
-                Some(tick) => start = self.cross_forward(run, tick..range.end)?,
+                Some(tick) => (start, is_first) = self.cross_forward(run, tick..range.end)?,
                 None => return Ok(found),
             }
         }
@@ -83,7 +87,7 @@ impl StopSearch for ByInstruction {
             let start = end.back(width).max(range.start);
             let window = self.examine(run, start..end)?;
             if let Some(stop) = window.stops.iter().rev().find(|stop| accept(stop)) {
-                return Ok(Some(*stop));
+                return Ok(Some(stop.clone()));
             }
             if start == range.start {
                 break;
@@ -100,35 +104,41 @@ impl StopSearch for ByInstruction {
 }
 
 impl ByInstruction {
-    /// The thread's last call or return before it is back in code where a stop can lie.
-    fn cross_forward(&mut self, run: &mut Run<'_>, range: Range<Tick>) -> Result<Tick> {
-        let (rule, thread) = (&mut self.rule, self.thread);
-        let mut last_foreign = range.start;
+    /// The strand's last call or return before it is back in code where a stop can lie, and whether the rule has yet
+    /// to be shown where that is. A return that wakes a fiber is not the fiber's own instruction, so it is shown here.
+    fn cross_forward(&mut self, run: &mut Run<'_>, range: Range<Tick>) -> Result<(Tick, bool)> {
+        self.rule.lose_track();
+        let (rule, strand) = (&mut self.rule, self.strand);
+        let (mut resume_at, mut has_returned) = (range.start, false);
         let observer = |hit: Hit<'_>, context: &mut Context<'_>| {
             let (Hit::Call { pc, target } | Hit::Return { pc, target }) = hit else {
                 return ControlFlow::Continue(());
             };
-            if thread.is_some_and(|thread| thread != context.thread) {
+            if !strand.runs(context) {
                 return ControlFlow::Continue(());
             }
             let calls = context.frames();
             if rule.is_of_interest(pc, context.tick, calls) {
                 return ControlFlow::Break(());
             }
-            last_foreign = context.tick;
+            resume_at = context.tick;
             let caller = calls.iter().rposition(|call| !call.tail_jump).unwrap_or(0);
-            let returns = matches!(hit, Hit::Return { .. });
-            break_if(returns && rule.is_of_interest(target, context.tick, &calls[..caller]))
+            has_returned = matches!(hit, Hit::Return { .. })
+                && rule.is_of_interest(target, context.tick, &calls[..caller]);
+            if has_returned {
+                rule.assume_within(pc, context.tick, calls);
+            }
+            break_if(has_returned)
         };
         run.scan(range, &calls(), observer)?;
-        Ok(last_foreign)
+        Ok((resume_at + u64::from(has_returned), !has_returned))
     }
 
     fn examine(&mut self, run: &mut Run<'_>, range: Range<Tick>) -> Result<WindowStops> {
-        let (rule, thread, mut window) = (&mut self.rule, self.thread, WindowStops::default());
+        let (rule, strand, mut window) = (&mut self.rule, self.strand, WindowStops::default());
         rule.lose_track();
         let observer = |hit: Hit<'_>, context: &mut Context<'_>| {
-            let (Hit::Step { pc }, true) = (hit, thread.is_none_or(|thread| thread == context.thread)) else {
+            let (Hit::Step { pc }, true) = (hit, strand.runs(context)) else {
                 return ControlFlow::Continue(());
             };
             if !std::mem::replace(&mut window.saw_thread, true) {
@@ -153,14 +163,14 @@ impl ByInstruction {
     /// The tick after the thread's last call or return in code where a stop can lie, or in code that such code
     /// reached by a tail jump.
     fn cross_backward(&mut self, run: &mut Run<'_>, range: Range<Tick>) -> Result<Tick> {
-        let (rule, thread) = (&mut self.rule, self.thread);
+        let (rule, strand) = (&mut self.rule, self.strand);
         let is_wanted = |hit: Hit<'_>, context: &mut Context<'_>| {
             let (Hit::Call { pc, .. } | Hit::Return { pc, .. }) = hit else { return false };
             let calls = context.frames();
             let jumps = calls.iter().enumerate().rev().take_while(|(_, call)| call.tail_jump);
             let mut places =
                 [(calls.len(), pc)].into_iter().chain(jumps.map(|(depth, call)| (depth, call.site)));
-            thread.is_none_or(|thread| thread == context.thread)
+            strand.runs(context)
                 && places.any(|(depth, pc)| rule.is_of_interest(pc, context.tick, &calls[..depth]))
         };
         let found = run.latest(range.clone(), &calls(), is_wanted)?;

@@ -6,82 +6,187 @@
 //! another line in the same call of the function, or in one of its callers.
 //!
 //! Where every instruction can be looked at, `by_instruction` feeds the rule. Elsewhere `by_breakpoint` shows it
-//! only the instructions at which a stop can lie.
+//! only the instructions at which a stop can lie. Either keeps to one [`Strand`]: a thread, a fiber or a goroutine.
+//! `across_awaits` joins the pieces in which a coroutine runs.
 
+mod across_awaits;
+mod arrivals;
 mod by_breakpoint;
 mod by_instruction;
 mod rule;
+mod search;
 mod statements;
+mod strand;
 
 use raconteur_analysis::Run;
 use raconteur_core::Result;
-use raconteur_core::model::{Direction, Moment, ThreadId, Tick};
-use raconteur_core::timeline::Row;
-use raconteur_core::trace::Ending;
+use raconteur_core::model::{Direction, GuestAddr, Moment, Tick};
+use raconteur_core::symbols::Symbols;
+use raconteur_core::timeline::{Row, ShadowStack};
 
-use crate::backend::{Arrival, Motion, StopReason};
-use by_breakpoint::ByBreakpoint;
-use by_instruction::ByInstruction;
-use rule::{StartFrame, StepGoal, StepStop, StopRule, StopSearch};
+use super::coroutine::code_around;
+use super::{Arrival, Motion, goroutine};
+use across_awaits::{Onward, Resumption};
+use arrivals::{arrived, at_line, at_stop, end_of_recording, end_of_strand, end_of_task, end_of_thread};
+use rule::{StartFrame, StepGoal, StepStop, StopRule};
+use search::stop_search;
+use statements::is_skipped;
+pub use statements::statements_at;
+use strand::Strand;
 
 /// How far up the stack a move looks for the user's code.
 const MAX_LIBRARY_FRAMES: usize = 1000;
 
+/// A move that needs a search.
+struct Move {
+    from: Moment,
+    goal: StepGoal,
+    origin: StartFrame,
+    strand: Strand,
+    /// No call is open inside the origin's.
+    is_innermost: bool,
+}
+
+/// `step` passes over the functions and files in `skips`, unless it starts in them.
 pub fn destination(
     run: &mut Run<'_>,
     (from, frame): (Moment, usize),
     (motion, direction): (Motion, Direction),
+    skips: &[String],
 ) -> Result<Arrival> {
     match motion {
         Motion::Continue => return Ok(end_of_recording(run, direction)),
         Motion::Instruction => return Ok(one_instruction(run, from, direction)),
         _ => {}
     }
-    let stack = run.stack_of(from)?;
+    let (stack, goroutine) = match motion {
+        Motion::NextInstruction => (run.stack_of(from)?, None),
+        _ => goroutine::stack_of(run, from)?,
+    };
     let rows: Vec<Row> = stack.rows(run.symbols).skip(frame).take(MAX_LIBRARY_FRAMES).collect();
-    let Some(selected) = rows.first() else { return Ok(end_of_thread(run, from.thread, direction)) };
-    let (goal, row) = match (motion, rows.iter().find(|row| row.frame.is_user)) {
-        (Motion::Finish, _) => {
-            // Going back out of a real call needs no search: the stack says when it was made.
-            let tick = match (rows.get(1), stack.calls[..selected.depth].last(), direction) {
-                (None, None, _) => bail!("this is the outermost frame, so nothing called it"),
-                (None, Some(call), Direction::Backward) => Some(run.date(call)?),
-                (Some(caller), _, Direction::Backward) if !selected.frame.inlined => {
-                    Some(stack.calls.get(caller.depth).map_or(Ok(caller.tick), |call| run.date(call))?)
-                }
-                _ => None,
-            };
-            if let Some(tick) = tick {
-                return Ok(arrived(run, tick, None));
-            }
-            (StepGoal::Caller, selected)
+    let Some((goal, row)) = goal_of(run, motion, &rows) else {
+        return Ok(end_of_thread(run, from.thread, direction));
+    };
+    if goal == StepGoal::Caller && rows.len() == 1 && row.depth == 0 {
+        bail!("this is the outermost frame, so nothing called it");
+    }
+    let is_outside =
+        |skip: &&String| !rows.iter().any(|row| is_skipped(&row.frame, std::slice::from_ref(skip)));
+    let skips = skips.iter().filter(|skip| goal == StepGoal::Line && is_outside(skip)).cloned().collect();
+    let calls = stack.calls[..row.depth].to_vec();
+    let strand = match (goroutine, goal) {
+        (Some(goroutine), _) => Strand::Goroutine(goroutine),
+        (None, StepGoal::Line | StepGoal::UserCode) => Strand::Thread(from.thread),
+        (None, _) => Strand::of(&stack.calls, from.thread),
+    };
+    let origin = StartFrame { calls, pc: row.frame.address, tick: from.tick, inner: row.inner, skips };
+    let mut plain = Move { from, goal, origin, strand, is_innermost: row.depth == stack.calls.len() };
+
+    let follows_coroutine = goal == StepGoal::OutwardLine || goal == StepGoal::Caller && !row.frame.inlined;
+    let resumption = if follows_coroutine { Resumption::around(run, &plain.origin)? } else { None };
+    let onward = match (resumption, goal, direction) {
+        (Some(it), StepGoal::Caller, Direction::Forward) => it.finish(run)?,
+        (Some(it), StepGoal::Caller, Direction::Backward) => {
+            return it.first_call(run).map(|tick| arrived(run, tick));
         }
+        (Some(it), _, Direction::Forward) => it.next(run)?,
+        (Some(it), _, Direction::Backward) => {
+            let Some(stop) = it.previous(run)? else { return end_of_strand(run, strand, from, direction) };
+            return Ok(at_stop(run, &stop));
+        }
+        (None, StepGoal::Caller, Direction::Backward) if !row.frame.inlined && goroutine.is_none() => {
+            return call_of(run, &stack, &rows).map(|tick| arrived(run, tick));
+        }
+        (None, _, Direction::Backward) => return plain.backward(run),
+        (None, _, Direction::Forward) => {
+            // The rest of the caller's line may suspend it.
+            let caller = rows.iter().find(|caller| caller.depth < row.depth && caller.frame.is_user);
+            if goal == StepGoal::OutwardLine
+                && caller.is_some_and(|caller| code_around(run, caller.frame.address, caller.tick).is_some())
+            {
+                plain.goal = StepGoal::LineOrReturn;
+            }
+            plain.forward(run)?
+        }
+    };
+    match onward {
+        Onward::Arrived(arrival) => Ok(arrival),
+        Onward::Returned(tick) => {
+            destination(run, (run.history.moment(tick), 0), (Motion::Next, direction), &[])
+        }
+    }
+}
+
+/// What a motion looks for, and the frame that it starts in. `rows` begin with the selected frame.
+fn goal_of<'a>(run: &Run<'_>, motion: Motion, rows: &'a [Row]) -> Option<(StepGoal, &'a Row)> {
+    let selected = rows.first()?;
+    let has_lines =
+        |row: &Row| row.frame.line.is_some() || run.symbols.line_at(row.frame.address, row.tick).is_some();
+    Some(match (motion, rows.iter().find(|row| row.frame.is_user)) {
+        (Motion::Finish, _) => (StepGoal::Caller, selected),
         (Motion::NextInstruction, _) => (StepGoal::OutwardInstruction, selected),
         // With no lines to go by, an instruction is the next best thing.
-        (Motion::Step, Some(user)) if !has_lines(run, user) => (StepGoal::UserCode, user),
-        (_, Some(user)) if !has_lines(run, user) => (StepGoal::OutwardInstruction, user),
+        (Motion::Step, Some(user)) if !has_lines(user) => (StepGoal::UserCode, user),
+        (_, Some(user)) if !has_lines(user) => (StepGoal::OutwardInstruction, user),
         (Motion::Next, Some(user)) => (StepGoal::OutwardLine, user),
         (_, Some(user)) => (StepGoal::Line, user),
         (_, None) if run.symbols.user_source_files().is_empty() => (StepGoal::UserCode, selected),
         (_, None) => (StepGoal::Line, selected),
-    };
-    let calls = stack.calls[..row.depth].to_vec();
-    let origin = StartFrame { calls, pc: row.frame.address, tick: from.tick, inner: row.inner };
-    let life = run.history.life_of(from.thread);
-    let mut search = stop_search(run, goal, origin, Some(from.thread))?;
-    let stop = match direction {
-        Direction::Forward => search.forward(run, from.tick..life.end.min(run.end()))?,
-        Direction::Backward => {
-            // From the middle of a line, its own start is passed over: a person expects the line before.
-            let mut is_newest = true;
-            let mut accept = |stop: &StepStop| {
-                !(std::mem::take(&mut is_newest) && (stop.tick == from.tick || stop.is_origins_line))
-            };
-            search.backward(run, life.start..(from.tick + 1).min(run.end()), &mut accept)?
+    })
+}
+
+/// When the first of `rows` was called. It needs no search, since the stack says.
+fn call_of(run: &mut Run<'_>, stack: &ShadowStack, rows: &[Row]) -> Result<Tick> {
+    let depth = rows.get(1).map_or(rows[0].depth - 1, |caller| caller.depth);
+    stack.calls.get(depth).map_or(Ok(stack.tick), |call| run.date(call))
+}
+
+impl Move {
+    fn forward(self, run: &mut Run<'_>) -> Result<Onward> {
+        let Move { from, goal, origin, strand, is_innermost } = self;
+        // Entering an inlined call at its first instruction takes no time.
+        if goal == StepGoal::Line && is_innermost {
+            let here = StopRule::new(goal, origin.clone(), run.symbols).origin_as_stop();
+            if let Some(line) = here.lines.iter().find(|line| here.frame_of(line) < origin.inner) {
+                return Ok(Onward::Arrived(Arrival { at: from, ..at_line(run, &here, Some(line)) }));
+            }
         }
-    };
-    let Some(stop) = stop else { return Ok(end_of_thread(run, from.thread, direction)) };
-    Ok(arrived(run, stop.tick, stop.frame))
+        let range = from.tick..strand.life(run).end;
+        Ok(match stop_search(run, goal, origin, strand)?.forward(run, range)? {
+            Some(stop) if goal == StepGoal::LineOrReturn => Onward::at(run, &stop),
+            Some(stop) if stop.is_beyond => Onward::Arrived(end_of_task(run, stop.tick)),
+            Some(stop) => Onward::Arrived(at_stop(run, &stop)),
+            None => Onward::Arrived(end_of_strand(run, strand, from, Direction::Forward)?),
+        })
+    }
+
+    fn backward(self, run: &mut Run<'_>) -> Result<Arrival> {
+        let Move { from, goal, origin, strand, is_innermost } = self;
+        let inner = origin.inner;
+        let line_before = |stop: &StepStop| {
+            let is_earlier = |line: &&_| stop.tick < from.tick || is_innermost && stop.frame_of(line) > inner;
+            stop.lines.iter().rfind(is_earlier).copied()
+        };
+        // From the middle of a line, its own start is passed over: a person expects the line before.
+        let mut is_newest = true;
+        let mut accept = |stop: &StepStop| {
+            let is_here = stop.tick == from.tick || stop.is_origins_line;
+            !(std::mem::take(&mut is_newest) && is_here)
+                || stop.tick == from.tick && line_before(stop).is_some()
+        };
+        let range = strand.life(run).start..(from.tick + 1).min(run.end());
+        match stop_search(run, goal, origin, strand)?.backward(run, range, &mut accept)? {
+            Some(stop) if !stop.is_beyond => Ok(at_line(run, &stop, line_before(&stop).as_ref())),
+            _ => end_of_strand(run, strand, from, Direction::Backward),
+        }
+    }
+}
+
+/// The line that `next` stops at, if it does, when that frame reaches `pc`.
+pub fn line_begun_at(symbols: &Symbols, (pc, frame): (GuestAddr, usize), tick: Tick) -> Option<u32> {
+    let origin = StartFrame { pc, tick, inner: frame, ..StartFrame::default() };
+    let stop = StopRule::new(StepGoal::OutwardLine, origin, symbols).origin_as_stop();
+    stop.lines.iter().find(|line| stop.frame_of(line) == frame).map(|line| line.number)
 }
 
 /// The nearest tick at which the user's code runs: `tick` itself, or else in `direction` if there is one that way.
@@ -91,7 +196,7 @@ pub fn nearest_user_code(run: &mut Run<'_>, tick: Tick, direction: Direction) ->
         return Ok(Some(tick));
     }
     let mut search =
-        stop_search(run, StepGoal::UserCode, StartFrame { tick, ..StartFrame::default() }, None)?;
+        stop_search(run, StepGoal::UserCode, StartFrame { tick, ..StartFrame::default() }, Strand::Any)?;
     let mut toward = |direction| match direction {
         Direction::Forward => search.forward(run, tick..run.end()),
         Direction::Backward => search.backward(run, Tick::ZERO..tick, &mut |_| true),
@@ -107,27 +212,9 @@ pub fn end_of_user_code(run: &mut Run<'_>) -> Result<Tick> {
         return Ok(last);
     }
     let mut search =
-        stop_search(run, StepGoal::Line, StartFrame::default(), Some(run.history.thread_at(last)))?;
+        stop_search(run, StepGoal::Line, StartFrame::default(), Strand::Thread(run.history.thread_at(last)))?;
     let stop = search.backward(run, Tick::ZERO..(last + 1).min(run.end()), &mut |_| true)?;
     Ok(stop.map_or(last, |stop| stop.tick))
-}
-
-/// The search that this run can afford. With no `thread` it follows whichever runs, which only suits a search
-/// for the user's code.
-fn stop_search(
-    run: &mut Run<'_>,
-    goal: StepGoal,
-    origin: StartFrame,
-    thread: Option<ThreadId>,
-) -> Result<Box<dyn StopSearch>> {
-    Ok(match run.costs().dense_scans {
-        true => Box::new(ByInstruction { rule: StopRule::new(goal, origin, run.symbols), thread }),
-        false => Box::new(ByBreakpoint::new(run, goal, origin, thread)?),
-    })
-}
-
-fn has_lines(run: &Run<'_>, row: &Row) -> bool {
-    row.frame.line.is_some() || run.symbols.line_at(row.frame.address, row.tick).is_some()
 }
 
 fn one_instruction(run: &Run<'_>, from: Moment, direction: Direction) -> Arrival {
@@ -136,31 +223,5 @@ fn one_instruction(run: &Run<'_>, from: Moment, direction: Direction) -> Arrival
         Direction::Backward if from.tick == Tick::ZERO => None,
         Direction::Backward => run.history.turn_at_or_before(Moment { tick: from.tick.back(1), ..from }),
     };
-    tick.map_or_else(|| end_of_thread(run, from.thread, direction), |tick| arrived(run, tick, None))
-}
-
-fn arrived(run: &Run<'_>, tick: Tick, frame: Option<usize>) -> Arrival {
-    Arrival { at: run.history.moment(tick), frame, reason: StopReason::Arrived }
-}
-
-fn end_of_thread(run: &Run<'_>, thread: ThreadId, direction: Direction) -> Arrival {
-    let life = run.history.life_of(thread);
-    let tick = match direction {
-        Direction::Forward if life.end > run.end() => None,
-        Direction::Forward => Some(life.end.back(1)),
-        Direction::Backward if life.start == Tick::ZERO => None,
-        Direction::Backward => Some(life.start),
-    };
-    let boundary =
-        |tick| Arrival { at: Moment { tick, thread }, frame: None, reason: StopReason::ThreadBoundary };
-    tick.map_or_else(|| end_of_recording(run, direction), boundary)
-}
-
-fn end_of_recording(run: &Run<'_>, direction: Direction) -> Arrival {
-    let (tick, reason) = match (direction, &run.history.ending) {
-        (Direction::Backward, _) => (Tick::ZERO, StopReason::Start),
-        (_, Ending::Killed(info)) => (run.end(), StopReason::Signal { signal: info.signal.to_string() }),
-        _ => (run.end(), StopReason::End),
-    };
-    Arrival { at: run.history.moment(tick), frame: None, reason }
+    tick.map_or_else(|| end_of_thread(run, from.thread, direction), |tick| arrived(run, tick))
 }

@@ -58,7 +58,9 @@ impl Session {
         from: Viewpoint,
     ) -> Result<Marks> {
         let program = self.replay("a claim")?.stream().0;
-        let Position { tick, thread, frame, site, .. } = self.seen_from(from).await?;
+        let Position { tick, thread, frame, .. } = self.seen_from(from).await?;
+        // A stop may show a statement's line, but a replay to the tick finds the instruction's own.
+        let site = self.seen_from(Viewpoint::new(Some(frame), Some(thread))).await?.site;
         let mut claim = Claim {
             site: Some(site),
             program: Some(program),
@@ -116,7 +118,7 @@ impl Session {
         Ok(Verification { schema_version: SCHEMA_VERSION, all_hold, claims: checked })
     }
 
-    /// A claim about another process is left to `visitor`, since going there drops the breakpoints.
+    /// A claim about another process is left to `visitor`, so that this session stays where it is.
     async fn check_anywhere(&mut self, claim: &Claim, visitor: &mut Option<Session>) -> Result<Check> {
         let check = async {
             self.progress.check()?;

@@ -19,6 +19,13 @@ pub fn rewrite(line: &str) -> String {
         ("watch", "") => format!("watch {}", watched()),
         ("rwatch", "") => format!("watch --access read {}", watched()),
         ("awatch", "") => format!("watch --access access {}", watched()),
+        ("skip", "") => match split_name(rest) {
+            ("function" | "-function" | "-fu" | "file" | "-file" | "-fi", name) if !name.is_empty() => {
+                format!("skip {name}")
+            }
+            ("delete", name) => format!("unskip {name}"),
+            _ => line.to_owned(),
+        },
         ("info" | "i", "") => info(rest).unwrap_or_else(|| line.to_owned()),
         _ => line.to_owned(),
     }
@@ -44,7 +51,7 @@ fn info(rest: &str) -> Option<String> {
         "r" | "reg" | "registers" => "registers",
         "threads" => "threads",
         "inferiors" => "processes",
-        "b" | "break" | "breakpoints" | "watchpoints" => "breakpoints",
+        "b" | "break" | "breakpoints" | "watchpoints" | "skip" => "breakpoints",
         "symbol" | "address" => "lookup_symbol",
         "proc" if rest.starts_with("map") => return Some("mappings".into()),
         _ => return None,

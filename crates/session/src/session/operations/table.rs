@@ -181,6 +181,16 @@ fn stops() -> Vec<Operation> {
             |session, loc: String, cond: Option<String>| session.set_breakpoint(&loc, cond.as_deref()).await
         },
         operation! {
+            /// Sets a breakpoint that is deleted once it has stopped a move.
+            "tbreak" | "tb", "LOC [if COND]",
+            |session, loc: String, cond: Option<String>| session.set_temporary_breakpoint(&loc, cond.as_deref()).await
+        },
+        operation! {
+            /// Stops at an event: `throw` or `catch` in C++, `panic` in Rust, or `syscall` with any names.
+            "catch", "EVENT [if COND]",
+            |session, event: String, cond: Option<String>| session.set_catchpoint(&event, cond.as_deref()).await
+        },
+        operation! {
             /// Watches the memory that an expression names now, whoever touches it: any thread, or the kernel.
             "watch", "EXPR [ACCESS=write|read|access] [if COND]",
             |session, expr: String, #[serde(default)] access: Access, cond: Option<String>,
@@ -193,9 +203,24 @@ fn stops() -> Vec<Operation> {
             |session, id: Option<u32>| session.delete_breakpoint(id)
         },
         operation! {
-            /// Lists the breakpoints and watchpoints.
+            /// Lists the breakpoints and watchpoints, and what steps pass over.
             "breakpoints", "",
             |session| Ok(session.breakpoints())
+        },
+        operation! {
+            /// Makes `step` and `rstep` pass over a function or a source file, by default this function.
+            "skip", "[NAME]",
+            |session, name: Option<String>| session.skip(name.as_deref())
+        },
+        operation! {
+            /// Undoes one `skip`, or all.
+            "unskip", "[NAME]",
+            |session, name: Option<String>| session.unskip(name.as_deref())
+        },
+        operation! {
+            /// Sets the breakpoints that are kept with the trace, and keeps every change from now on.
+            "keep_breakpoints", "",
+            |session| session.keep_breakpoints().await
         },
     ]
 }
@@ -260,6 +285,11 @@ fn looks() -> Vec<Operation> {
             /// Lists the threads and where each is.
             "threads", "",
             |session| session.threads().await
+        },
+        operation! {
+            /// Lists the tokio tasks and C++ coroutines that are alive, each with where it waits and for what.
+            "tasks", "",
+            |session, offset: Option<usize>, limit: Option<usize>| session.tasks(page(offset, limit, 50)).await
         },
         operation! {
             /// Lists the processes of the trace.

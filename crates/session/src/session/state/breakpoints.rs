@@ -1,29 +1,38 @@
-//! The breakpoints and watchpoints that are set.
+//! Breakpoints, watchpoints and catchpoints, as they are shown.
 
 use std::fmt::{self, Display};
 
-use raconteur_core::model::{AddrRange, StackFrame};
+use raconteur_core::model::{AddrRange, Site, StackFrame};
 use raconteur_core::prose::counted;
-use raconteur_core::timeline::Predicate;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::backend::{Access, Stoppoint, Trigger};
-use crate::gdb::UserText;
+use crate::backend::Access;
 use crate::session::Answer;
 
-/// A breakpoint, or with `access` a watchpoint.
+/// A sentence names so many of a breakpoint's places.
+const MOST_PLACES_TOLD: usize = 4;
+
+/// A breakpoint, a watchpoint or a catchpoint.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Breakpoint {
     /// Its number, from 1.
     pub id: u32,
-    /// The location or the watched expression, as it was given.
+    /// `breakpoint`, `watchpoint` or `catchpoint`.
+    pub kind: &'static str,
+    /// The location, the watched expression or the event, as it was given.
     pub what: String,
     /// It stops only where this is true.
     pub condition: Option<String>,
-    /// A breakpoint's instructions.
+    /// It is deleted once it has stopped a move.
+    pub temporary: bool,
+    /// It has no code or memory in this process, and so stops nothing here.
+    pub pending: bool,
+    /// A breakpoint's instructions, each with the line that it really lies at.
     pub places: Vec<StackFrame>,
+    /// For each of those that is in an inlined copy, in order, the call that the copy stands for.
+    pub inlined_at: Vec<Site>,
     /// What a watchpoint stops for.
     pub access: Option<Access>,
     /// The memory that it watches.
@@ -36,58 +45,49 @@ pub struct Breakpoint {
 pub struct Breakpoints {
     /// In order of creation.
     pub breakpoints: Vec<Breakpoint>,
-}
-
-#[derive(Default)]
-pub struct BreakpointList {
-    pub entries: Vec<(Breakpoint, Stoppoint)>,
-    made: u32,
-}
-
-impl BreakpointList {
-    pub fn stoppoints(&self) -> Vec<Stoppoint> {
-        self.entries.iter().map(|(_, stoppoint)| stoppoint.clone()).collect()
-    }
-
-    pub fn add(
-        &mut self,
-        mut shown: Breakpoint,
-        trigger: Trigger,
-        condition: Option<UserText>,
-        predicate: Option<Predicate>,
-    ) -> Breakpoint {
-        self.made += 1;
-        shown.id = self.made;
-        self.entries.push((shown.clone(), Stoppoint { id: shown.id, trigger, condition, predicate }));
-        shown
-    }
+    /// The functions and files that `step` passes over.
+    pub skips: Vec<String>,
 }
 
 impl Breakpoint {
-    pub(crate) fn new(what: &str, condition: Option<&str>) -> Breakpoint {
-        let condition = condition.map(str::to_owned);
-        Breakpoint { id: 0, what: what.to_owned(), condition, places: Vec::new(), access: None, memory: None }
+    pub(crate) fn describe(&self) -> String {
+        let Breakpoint { id, kind, what, .. } = self;
+        let temporary = if self.temporary { "temporary " } else { "" };
+        let subject = match self.access {
+            Some(Access::Write) => "on writes to",
+            Some(Access::Read) => "on reads of",
+            Some(Access::Access) => "on reads and writes of",
+            None if *kind == "catchpoint" => "on",
+            None => "at",
+        };
+        let place = self.whereabouts().map(|place| format!(" ({place})")).unwrap_or_default();
+        let condition =
+            self.condition.as_ref().map(|condition| format!(" if {condition}")).unwrap_or_default();
+        format!("{temporary}{kind} {id} {subject} {what}{place}{condition}")
     }
 
-    pub(crate) fn describe(&self) -> String {
-        let Breakpoint { id, what, .. } = self;
-        let condition =
-            self.condition.as_ref().map_or_else(String::new, |condition| format!(" if {condition}"));
-        match (self.memory, self.access, &self.places[..]) {
-            (Some(memory), Some(access), _) => {
-                let access = match access {
-                    Access::Write => "writes to",
-                    Access::Read => "reads of",
-                    Access::Access => "reads and writes of",
-                };
-                let bytes = counted(memory.len() as usize, "byte");
-                format!("watchpoint {id} on {access} {what} ({bytes} at {}){condition}", memory.start)
-            }
-            (_, _, [only]) if only.site.as_str() == what => format!("breakpoint {id} at {what}{condition}"),
-            (_, _, [only]) => format!("breakpoint {id} at {what} ({}){condition}", only.site),
-            (_, _, places) => {
-                format!("breakpoint {id} at {what} ({}){condition}", counted(places.len(), "place"))
-            }
+    /// Where it really lies, unless that is just what was asked for.
+    fn whereabouts(&self) -> Option<String> {
+        if self.pending {
+            return Some("not in this process".to_owned());
+        }
+        if let Some(memory) = self.memory {
+            return Some(format!("{} at {}", counted(memory.len() as usize, "byte"), memory.start));
+        }
+        let mut calls = self.inlined_at.iter();
+        let tell = |place: &StackFrame| match place.inlined.then(|| calls.next()).flatten() {
+            Some(call) => format!("{} inlined at {call}", place.site),
+            None => place.site.to_string(),
+        };
+        let mut places: Vec<_> = self.places.iter().map(tell).collect();
+        places.sort();
+        places.dedup();
+        let more = if places.len() > MOST_PLACES_TOLD { ", …" } else { "" };
+        let list = places[..places.len().min(MOST_PLACES_TOLD)].join(", ");
+        match self.places.len() {
+            0 => None,
+            1 => Some(list).filter(|only| *only != self.what),
+            count => Some(format!("{}: {list}{more}", counted(count, "place"))),
         }
     }
 }
@@ -112,6 +112,7 @@ impl Answer for Breakpoints {
 
 impl Display for Breakpoints {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.breakpoints.iter().try_for_each(|breakpoint| breakpoint.fmt(f))
+        self.breakpoints.iter().try_for_each(|breakpoint| breakpoint.fmt(f))?;
+        self.skips.iter().try_for_each(|skip| writeln!(f, "skip {skip}"))
     }
 }

@@ -1,6 +1,7 @@
 //! Where the session is: a tick, a thread and a frame.
 
 use std::fmt::{self, Display};
+use std::path::Path;
 
 use raconteur_core::Result;
 use raconteur_core::model::{GuestAddr, Moment, Pid, Progress, Site, StackFrame, ThreadId, Tick};
@@ -67,6 +68,12 @@ impl Viewpoint {
 impl Position {
     pub fn moment(&self) -> Moment {
         Moment { tick: self.tick, thread: self.thread }
+    }
+
+    /// The same, shown at another line of its file.
+    pub(crate) fn at_line(self, line: Option<u32>) -> Position {
+        let Some((path, line)) = self.path.as_deref().zip(line) else { return self };
+        Position { site: Site::at_line(Path::new(path), line), line: Some(line), ..self }
     }
 
     /// `uaf.c:18 in freer`
