@@ -50,10 +50,17 @@ const RACE: Demo = Demo {
     source: include_str!("../lessons/race.c"),
 };
 
+const WAGES: Demo = Demo {
+    name: "wages",
+    description: "A week's wages are added up, and one total is too small",
+    file: "wages.c",
+    source: include_str!("../lessons/wages.c"),
+};
+
 impl Demo {
     /// A demo, or a program that only lessons use.
     pub fn for_lesson(name: &str) -> Option<Demo> {
-        DEMOS.into_iter().chain([RACE]).find(|demo| demo.name == name)
+        DEMOS.into_iter().chain([RACE, WAGES]).find(|demo| demo.name == name)
     }
 
     /// Compiles it in the user's cache folder, where the source stays for a look.

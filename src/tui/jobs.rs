@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use raconteur_core::model::{AnalysisReport, Claim, GuestAddr, Tick};
-use raconteur_session::{CallDepth, Direction, OutputLine, Samples, StoppointHits, TickRange};
+use raconteur_session::{CallDepth, Direction, OutputLine, Samples, StoppointHits, TickRange, Why};
 use serde_json::Value as Json;
 
 use super::appearance::highlight::Tokens;
@@ -14,6 +14,7 @@ use super::story::StoryMoment;
 use super::view_model::{
     Details, ErrorNotice, HeapView, LiveStop, PositionInfo, QueryResult, RunInfo, SessionNotes, SourceName,
 };
+use super::why_tree::WhyTree;
 use crate::pairing::AgentNews;
 
 /// How many frames of a stack are fetched at first.
@@ -34,6 +35,15 @@ pub enum UiRequest {
     SeekPrinted(usize),
     /// Lists some of the lines of output that come before this one.
     OutputBefore(usize),
+    Why(WhySubject),
+    /// Unfolds the node of the tree that has this index and id, and perhaps goes to where its value was made.
+    Unfold {
+        index: usize,
+        id: String,
+        goes_there: bool,
+    },
+    /// Shows the memory that an expression points to, or else its own.
+    Examine(String),
     /// A seek that leaves no narration. With a direction, it goes on to the user's code.
     Scrub(Tick, Option<Direction>),
     /// An operation, with its arguments.
@@ -50,7 +60,28 @@ pub enum UiRequest {
     UndoAgent,
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub enum WhySubject {
+    /// The current line.
+    Line,
+    Value(String),
+    /// A byte of the line of output with this number.
+    Printed {
+        line: usize,
+        byte: usize,
+    },
+}
+
 impl UiRequest {
+    /// For a line of the prompt. A plain `why` is answered as a tree.
+    pub fn of_line(line: String) -> UiRequest {
+        match line.split_once(' ') {
+            None if line == "why" => UiRequest::Why(WhySubject::Line),
+            Some(("why", rest)) if !rest.contains("--") => UiRequest::Why(WhySubject::Value(rest.trim().into())),
+            _ => UiRequest::Operation(line),
+        }
+    }
+
     pub fn is_seek(&self) -> bool {
         matches!(self, UiRequest::Seek(_) | UiRequest::Scrub(..))
     }
@@ -117,6 +148,7 @@ impl UiJob {
             UiJob::Investigate => "investigating",
             UiJob::Request(request) if request.is_seek() => "seeking",
             UiJob::Request(UiRequest::Move(_)) => "running",
+            UiJob::Request(UiRequest::Why(_) | UiRequest::Unfold { .. }) => "asking why",
             UiJob::Request(_) => "working",
             UiJob::Source(_) | UiJob::Details(_) | UiJob::Names => "reading",
             UiJob::Claims(_) => "checking claims",
@@ -148,6 +180,10 @@ pub enum Update {
     CallDepth(Samples<CallDepth>),
     Hits(StoppointHits),
     Answer(QueryResult),
+    Why(WhyTree),
+    /// The answer for the node of the tree that has this index and id.
+    Unfolded(usize, String, Box<Why>),
+    Examined(GuestAddr),
     /// The operation of this name succeeded.
     Performed(String),
     /// A sentence for the status line.

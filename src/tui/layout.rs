@@ -71,7 +71,7 @@ fn tile(area: Rect, needs: &LayoutNeeds) -> Vec<PaneSlot> {
         let shown = needs.recent.iter().copied().find(|pane| tabs.contains(pane)).unwrap_or(tabs[0]);
         PaneSlot { area, tabs, shown }
     };
-    let journal = [Narration, Output, Marks, Answer];
+    let (findings, journal) = ([Report, Why], [Narration, Output, Marks, Answer]);
     let (lesson, area) = match needs.lesson_rows {
         Some(rows) => {
             let (strip, rest) = split_rows(area, rows.min(area.height - SMALLEST.1 - 1).min(area.height / 4));
@@ -104,15 +104,16 @@ fn tile(area: Rect, needs: &LayoutNeeds) -> Vec<PaneSlot> {
         wanted.max(2).min(most.into()) as u16
     };
     let (report, journal, work) = if area.width >= VERY_WIDE {
-        let (story, work) = split_columns(upper, area.width * 35 / 100);
+        let share = if slot(upper, &findings).shown == Report { 35 } else { 45 };
+        let (story, work) = split_columns(upper, area.width * share / 100);
         let (report, rest) = split_rows(story, story.height * 11 / 20);
-        (slot(report, &[Report]), Some(slot(rest, &journal)), work)
+        (slot(report, &findings), Some(slot(rest, &journal)), work)
     } else if area.width >= WIDE {
-        let (story, work) = split_rows(upper, rows_for(&[Report]).max(usual.min(most)));
+        let (story, work) = split_rows(upper, rows_for(&findings).max(usual.min(most)));
         let (report, rest) = split_columns(story, area.width * 64 / 100);
-        (slot(report, &[Report]), Some(slot(rest, &journal)), work)
+        (slot(report, &findings), Some(slot(rest, &journal)), work)
     } else {
-        let tabs = [&[Report], &journal[..]].concat();
+        let tabs = [&findings[..1], &journal, &findings[1..]].concat();
         let (story, work) = split_rows(upper, rows_for(&tabs));
         (slot(story, &tabs), None, work)
     };

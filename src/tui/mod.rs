@@ -29,6 +29,7 @@ mod state;
 mod story;
 mod terminal;
 mod view_model;
+mod why_tree;
 mod worker;
 mod zoom;
 

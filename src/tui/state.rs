@@ -14,6 +14,7 @@ use super::view_model::{
     CodePlace, DepthPlot, Details, HeapView, PositionInfo, QueryResult, RunInfo, SessionNotes, SourceName,
     ValueRow,
 };
+use super::why_tree::WhyTree;
 
 #[derive(Debug, Default)]
 pub enum ReportStatus {
@@ -49,6 +50,7 @@ pub struct UiState {
     pub depth_plot: DepthPlot,
     pub heap: Option<HeapView>,
     pub answer: Option<QueryResult>,
+    pub why: Option<WhyTree>,
     pub names: Option<Vec<SourceName>>,
     pub sources: Sources,
     pub course: Option<LessonRun>,

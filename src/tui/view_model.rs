@@ -85,6 +85,8 @@ pub struct ValueRow {
     pub value: String,
     pub type_name: String,
     pub is_available: bool,
+    /// It is optimised out here, and this is the earlier tick at which it had `value`.
+    pub as_of: Option<Tick>,
     pub is_watch: bool,
     /// It is no value, and only says why the variables are missing.
     pub is_notice: bool,

@@ -24,8 +24,16 @@ fn stepping_back_keeps_the_report_back_and_saves_progress() {
 
     let list = sandbox.raconteur(&["learn", "--list"]).succeeds().stdout;
     let done: Vec<bool> = list.lines().map(|line| line.ends_with("done")).collect();
-    assert_eq!(done, [true, false, false, false, false, false], "{list}");
+    assert_eq!(done, [true, false, false, false, false, false, false], "{list}");
     Terminal::start(&sandbox, (80, 24), &[&"learn"], &[]).shows("A watchpoint in reverse").quits();
+}
+
+#[test]
+fn a_wrong_total_is_found_in_three_keys() {
+    let sandbox = Sandbox::new();
+    let mut terminal = play(&sandbox, "wrong-total", &["\x1b[17~W", "\r"]);
+    terminal.shows("step 3 of").shows("▶     short extra").press(":p w->name\r").shows("Dara");
+    terminal.press(";dara\r").shows("· done").quits();
 }
 
 #[test]

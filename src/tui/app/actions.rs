@@ -2,13 +2,12 @@
 
 use raconteur_core::model::{AnalysisReport, Tick};
 use raconteur_session::Direction;
-use serde_json::json;
 
 use super::{App, Overlay, TerminalEffect};
 use crate::tui::jobs::UiRequest;
 use crate::tui::overlays::prompt::Purpose;
+use crate::tui::panes::Pane;
 use crate::tui::panes::list::{RowItem, RowLink};
-use crate::tui::panes::{Pane, source};
 use crate::tui::settings::keymap::Action;
 use crate::tui::view_model::CodePlace;
 
@@ -65,6 +64,7 @@ impl App {
 
             LastWrite => self.ask_about_value("find_last_write"),
             Origin => self.ask_about_value("origin"),
+            Why => self.ask_why(),
             Calls => self.list_calls(),
             Examine => self.examine(),
             Breakpoint => self.toggle_breakpoint(),
@@ -89,7 +89,7 @@ impl App {
             NextTab => self.cycle_tab(true),
             PreviousTab => self.cycle_tab(false),
             PaneMenu => self.overlay = Some(Overlay::PaneMenu),
-            ToReport | ToSource | ToStack | ToLocals | ToOutput | ToTimeline => {
+            ToReport | ToSource | ToStack | ToLocals | ToOutput | ToWhy | ToTimeline => {
                 self.go_to_pane(|_, own| own == Some(action))
             }
             Open => self.open_selection(),
@@ -105,6 +105,8 @@ impl App {
             CharacterRight => self.move_by_character(1),
             PanLeft if focus == Pane::Output => self.move_by_word(Direction::Backward),
             PanRight if focus == Pane::Output => self.move_by_word(Direction::Forward),
+            PanLeft if focus == Pane::Why => self.fold_selected(),
+            PanRight if focus == Pane::Why => self.unfold_selected(),
             PanLeft => self.state.pan = self.state.pan.saturating_sub(PAN_COLUMNS),
             PanRight => self.state.pan += PAN_COLUMNS,
             Maximize => self.maximized ^= true,
@@ -155,6 +157,7 @@ impl App {
             ReverseRunToCursor | Back | Forward | ScrubBack | ScrubForward | LeapBack | LeapForward => false,
             Start | End | Play | ReversePlay | ZoomIn | ZoomOut | ZoomFit | UserCodeOnly => false,
             Mark | PreviousMark | NextMark | PreviousLink | NextLink | LastWrite | Origin | Calls => false,
+            Why => false,
             _ => true,
         };
         (self.state.lacks_past() && !is_possible).then(|| self.state.why_no_past())
@@ -180,13 +183,14 @@ impl App {
     /// Stops what is running, or else undoes whatever covers the first screen.
     fn cancel(&mut self) {
         // An Esc that was meant for a pane must not throw away a long investigation.
-        let is_for_pane = (self.maximized || self.focus() == Pane::Answer) && !self.schedule.has_request();
+        let can_be_put_away = matches!(self.focus(), Pane::Answer | Pane::Why);
+        let is_for_pane = (self.maximized || can_be_put_away) && !self.schedule.has_request();
         if !is_for_pane && self.schedule.cancel() {
             return;
         }
         if self.maximized {
             self.maximized = false;
-        } else if self.focus() == Pane::Answer {
+        } else if can_be_put_away {
             self.recent.remove(0);
         } else {
             self.state.search.clear();
@@ -208,80 +212,6 @@ impl App {
         let line = Some((path, number));
         let ticks = self.state.moments_here().iter().filter(|moment| moment.line == line).map(|it| it.tick);
         ticks.min_by_key(|&tick| (tick <= self.state.cursor, tick)).map(RowLink::Tick)
-    }
-
-    fn item(&self) -> Option<RowItem> {
-        self.selected_row(self.focus())?.item
-    }
-
-    fn selected_place(&self) -> Option<CodePlace> {
-        let pane = if self.focus() == Pane::Disassembly { Pane::Disassembly } else { Pane::Source };
-        match self.selected_row(pane)?.item {
-            Some(RowItem::Instruction(address)) => Some(CodePlace::Instruction(address)),
-            _ => Some(CodePlace::Line(self.state.open_file.clone()?, self.selected_index(pane) as u32 + 1)),
-        }
-    }
-
-    fn run_to_selection(&mut self, direction: Direction) {
-        if let Some(place) = self.selected_place() {
-            let reverse = direction == Direction::Backward;
-            self.call("run_until", json!({"loc": place.location(), "reverse": reverse}));
-        }
-    }
-
-    /// Away from a value, the prompt opens with the likeliest one of the selected line.
-    fn ask_about_value(&mut self, operation: &'static str) {
-        if let Some(RowItem::Value { expression, .. }) = self.item() {
-            return self.call(operation, json!({"expr": expression}));
-        }
-        let code = self.selected_row(Pane::Source).map(|row| row.text()).unwrap_or_default();
-        let named = source::values_named(&self.state, &code);
-        let suspect = named.first().filter(|value| value.alarm().is_some());
-        let name = suspect.or(named.last()).map_or("", |value| &value.name);
-        self.open_prompt(Purpose::Operation, &format!("{operation} {name}"));
-    }
-
-    fn list_calls(&mut self) {
-        let function = match self.item() {
-            Some(RowItem::Function(name)) => Some(name),
-            _ => self.state.frame().and_then(|frame| frame.function.clone()),
-        };
-        match function {
-            Some(function) => self.call("calls", json!({"function": function})),
-            None => self.open_prompt(Purpose::Operation, "calls "),
-        }
-    }
-
-    fn examine(&mut self) {
-        self.state.examined = match self.item() {
-            Some(RowItem::Value { points_to, .. }) => points_to,
-            _ => None,
-        };
-        self.lists.remove(&Pane::Memory);
-        self.raise(Pane::Memory);
-    }
-
-    fn toggle_breakpoint(&mut self) {
-        match (self.item(), self.selected_place()) {
-            (Some(RowItem::Value { expression, .. }), _) => self.call("watch", json!({"expr": expression})),
-            (Some(RowItem::Breakpoint(_)), _) => self.delete_selection(),
-            (_, Some(place)) => match self.state.breakpoint_on(&place) {
-                Some(id) => self.call("delete", json!({"id": id})),
-                None => self.call("break", json!({"loc": place.location()})),
-            },
-            (_, None) => {}
-        }
-    }
-
-    fn delete_selection(&mut self) {
-        match self.item() {
-            Some(RowItem::Mark { name, .. }) => self.call("unmark", json!({"name": name})),
-            Some(RowItem::Breakpoint(id)) => self.call("delete", json!({"id": id})),
-            Some(RowItem::Value { expression, .. }) => {
-                self.state.watches.retain(|watch| *watch != expression)
-            }
-            _ => {}
-        }
     }
 
     fn copy(&mut self, what: &str, text: Option<String>) -> Option<TerminalEffect> {

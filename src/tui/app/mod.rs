@@ -1,6 +1,7 @@
 //! The debugger's screen. It takes input and updates, and gives out jobs and frames; it never waits.
 
 mod actions;
+mod asking;
 mod draw;
 mod focus;
 mod input;
@@ -15,6 +16,7 @@ mod teaching;
 mod tests;
 mod travel;
 mod updates;
+mod why;
 
 use std::collections::HashMap;
 
@@ -130,6 +132,8 @@ impl App {
         match pane {
             Pane::Answer => Some(journal::answer_height(state.answer.as_ref()?, width, height)),
             Pane::Output => Some(output::height(state, width, height)),
+            // It keeps its height while it is unfolded.
+            Pane::Why => Some(height * 3 / 10),
             _ => is_short.then_some(SHORT_REPORT),
         }
     }

@@ -4,12 +4,18 @@ use raconteur_session::{Direction, OutputLine};
 
 use super::App;
 use crate::tui::appearance::colours;
-use crate::tui::jobs::UiRequest;
+use crate::tui::jobs::{UiRequest, WhySubject};
 use crate::tui::panes::{Pane, output, source};
 
 impl App {
     fn selected_output(&self) -> usize {
         self.selected_index(Pane::Output).min(self.state.run.output.len().saturating_sub(1))
+    }
+
+    pub(super) fn selected_character(&self) -> Option<WhySubject> {
+        let glyphs = output::glyphs(&self.state, self.selected_output());
+        let byte = glyphs.get(output::cursor(&self.state, &glyphs))?.offset;
+        Some(WhySubject::Printed { line: self.state.run.output_before + self.selected_output(), byte })
     }
 
     pub(super) fn move_by_word(&mut self, direction: Direction) {

@@ -80,7 +80,7 @@ impl App {
             }
             Purpose::Operation => {
                 self.history.add(&line);
-                self.request(UiRequest::Operation(line));
+                self.request(UiRequest::of_line(line));
             }
             Purpose::Watch => {
                 self.state.watches.retain(|watch| *watch != line);

@@ -33,6 +33,7 @@ impl App {
             RowLink::Tick(tick) => self.seek(tick),
             RowLink::Moment(index) => self.go_to_moment(index),
             RowLink::Printed(number) => self.request(UiRequest::SeekPrinted(number)),
+            RowLink::Reason(index) => self.open_reason(index),
             RowLink::Mark(name) => self.call("seek", json!({"target": name})),
             RowLink::Frame(index) => self.call("frame", json!({"n": index})),
             RowLink::Thread(thread) => self.call("thread", json!({"n": thread})),

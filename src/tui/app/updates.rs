@@ -57,6 +57,9 @@ impl App {
                 self.list(Pane::Answer).select(first_link.unwrap_or(0));
                 self.raise(Pane::Answer);
             }
+            Update::Why(tree) => self.show_why(tree),
+            Update::Unfolded(index, id, why) => self.take_reasons(index, &id, *why),
+            Update::Examined(address) => self.show_memory(Some(address)),
             Update::Agent(message) => self.schedule.queue.push(UiRequest::HearAgent(message)),
             Update::Said(message) => self.message = message,
             Update::Failed(failure) => {
@@ -120,6 +123,8 @@ impl App {
         self.state.window = self.story_window();
         self.state.depth_plot = DepthPlot::default();
         self.state.heap = None;
+        self.state.why = None;
+        self.recent.retain(|pane| pane.exists(&self.state));
         self.state.names = None;
         self.state.breakpoint_hits = Default::default();
         self.schedule.optional_asked.clear();

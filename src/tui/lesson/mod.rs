@@ -22,8 +22,8 @@ macro_rules! lessons {
 }
 
 /// In the order in which to take them.
-const BUILT_IN: [(&str, &str); 6] =
-    lessons!("stepping-back", "reverse-watch", "origin", "heap", "smashed-stack", "race");
+const BUILT_IN: [(&str, &str); 7] =
+    lessons!("stepping-back", "reverse-watch", "origin", "heap", "smashed-stack", "race", "wrong-total");
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -18,6 +18,8 @@ pub enum RowLink {
     Moment(usize),
     /// Where the line of output with this number was printed.
     Printed(usize),
+    /// A node of the tree of `why`, by its index.
+    Reason(usize),
     Mark(String),
     Frame(usize),
     Thread(ThreadId),
@@ -30,7 +32,12 @@ pub enum RowLink {
 /// What the keys that ask or remove act on.
 #[derive(Clone, Debug, PartialEq)]
 pub enum RowItem {
-    Value { expression: String, points_to: Option<GuestAddr> },
+    Value {
+        expression: String,
+        points_to: Option<GuestAddr>,
+        /// The tick at which the expression means this value, if not the position's.
+        at: Option<Tick>,
+    },
     Function(String),
     Mark { name: String, note: String },
     Breakpoint(u32),
@@ -40,7 +47,11 @@ pub enum RowItem {
 impl RowItem {
     /// The eight bytes at `address`.
     pub fn word_at(address: GuestAddr, points_to: Option<GuestAddr>) -> RowItem {
-        RowItem::Value { expression: format!("*(long *){address}"), points_to }
+        RowItem::Value { expression: format!("*(long *){address}"), points_to, at: None }
+    }
+
+    pub fn value_at(expression: String, tick: Tick) -> RowItem {
+        RowItem::Value { expression, points_to: None, at: Some(tick) }
     }
 }
 

@@ -16,6 +16,7 @@ pub mod timeline;
 pub mod track;
 mod values;
 mod view;
+mod why;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -39,17 +40,19 @@ pub enum Pane {
     Output,
     Marks,
     Answer,
+    Why,
     Timeline,
     Heap,
 }
 
 /// Each pane's letter in the menu of panes, and the action that goes straight there.
-pub const PANE_KEYS: [(Pane, char, Option<Action>); 14] = [
+pub const PANE_KEYS: [(Pane, char, Option<Action>); 15] = [
     (Pane::Report, 'r', Some(Action::ToReport)),
     (Pane::Source, 's', Some(Action::ToSource)),
     (Pane::Stack, 'k', Some(Action::ToStack)),
     (Pane::Locals, 'l', Some(Action::ToLocals)),
     (Pane::Output, 'o', Some(Action::ToOutput)),
+    (Pane::Why, 'w', Some(Action::ToWhy)),
     (Pane::Timeline, 'i', Some(Action::ToTimeline)),
     (Pane::Heap, 'h', None),
     (Pane::Narration, 'n', None),
@@ -79,6 +82,7 @@ impl Pane {
         match self {
             Pane::Lesson => state.course.is_some(),
             Pane::Answer => state.answer.is_some(),
+            Pane::Why => state.why.is_some(),
             _ => true,
         }
     }
@@ -113,6 +117,7 @@ impl Pane {
             Pane::Narration => journal::narration(view),
             Pane::Marks => journal::marks(view),
             Pane::Answer => journal::answer(view),
+            Pane::Why => why::rows(view),
             Pane::Timeline | Pane::Heap | Pane::Output if view.state.lacks_past() => {
                 view.notice(&view.state.why_no_past())
             }
@@ -146,6 +151,7 @@ impl Pane {
         const GO: KeyHint = (&[Open], "go there");
         const ZOOM: KeyHint = (&[ZoomIn, ZoomOut], "zoom");
         const WROTE: KeyHint = (&[LastWrite], "who wrote it?");
+        const WHY: KeyHint = (&[Why], "why?");
         const ORIGIN: KeyHint = (&[Origin], "origin");
         const FILL: KeyHint = (&[Maximize], "enlarge");
         const PANE: KeyHint = (&[FocusNext, PaneMenu], "pane");
@@ -175,6 +181,7 @@ impl Pane {
                 (&[Step, ReverseStep], "in"),
                 OUT,
                 BREAK,
+                (&[Why], "why here?"),
                 RUN_HERE,
                 (&[Continue, ReverseContinue], "continue"),
                 (&[Search], "search"),
@@ -191,12 +198,13 @@ impl Pane {
                 FILL,
             ],
             Pane::Locals => {
-                &[(&[Open], "unfold"), WROTE, ORIGIN, MEMORY, (&[AddWatch], "watch"), VIEW, ON_WRITE, COPY]
+                &[(&[Open], "unfold"), WHY, WROTE, ORIGIN, MEMORY, (&[AddWatch], "watch"), VIEW, ON_WRITE, COPY]
             }
-            Pane::Registers => &[ORIGIN, MEMORY, STEPI, VIEW, COPY],
-            Pane::Memory => &[WROTE, ORIGIN, (&[Examine], "follow pointer"), VIEW, ON_WRITE],
+            Pane::Registers => &[WHY, ORIGIN, MEMORY, STEPI, VIEW, COPY],
+            Pane::Memory => &[WHY, WROTE, ORIGIN, (&[Examine], "follow pointer"), VIEW, ON_WRITE],
             Pane::Marks => &[GO, (&[Mark], "mark"), (&[Edit], "edit note"), (&[Delete], "remove"), VIEW],
-            Pane::Output => &[(&[PanLeft, PanRight], "word"), GO, (&[Search], "search"), VIEW, FILL, COPY],
+            Pane::Why => &[(&[Open], "go there, unfold"), (&[PanLeft, PanRight], "fold/unfold"), WROTE, FILL, VIEW],
+            Pane::Output => &[(&[Why], "why this value?"), (&[PanLeft, PanRight], "word"), GO, (&[Search], "search"), VIEW, FILL, COPY],
             Pane::Narration | Pane::Answer => &[GO, VIEW, (&[Back], "go back"), FILL, COPY, PANE, PROMPT],
             Pane::Timeline => &[
                 SCRUB,

@@ -90,8 +90,8 @@ fn row(view: &PaneView, value: &ValueRow, name_width: usize) -> ListRow {
     if let Some(gap) = room(&lines[0]).checked_sub(type_name.width() + 1).filter(|&gap| gap >= 2) {
         lines[0].push_span(Span::styled(" ".repeat(gap) + &type_name, theme.dim));
     }
-    let item =
-        value.expression.clone().map(|expression| RowItem::Value { expression, points_to: value.points_to });
+    let (points_to, at) = (value.points_to, value.as_of);
+    let item = value.expression.clone().map(|expression| RowItem::Value { expression, points_to, at });
     ListRow::tall(lines)
         .link(value.unfolds.then(|| RowLink::Fold(value.key.clone())))
         .item(item)

@@ -65,6 +65,7 @@ actions! {
     "Ask" {
         LastWrite "last_write" "w" "who wrote this value last?";
         Origin "origin" "o" "where did it come from?";
+        Why "why" "W" "why this value, or line?";
         Calls "calls" "L" "list this function's calls";
         Examine "examine" "x" "the memory it points to";
         AddWatch "add_watch" "a" "add a watch expression";
@@ -102,6 +103,7 @@ actions! {
         ToStack "to_stack" "f4" "Stack";
         ToLocals "to_locals" "f5" "Locals";
         ToOutput "to_output" "f6" "Output";
+        ToWhy "to_why" "f8" "Why";
         ToTimeline "to_timeline" "f9" "Timeline";
     }
     "In a lesson" {

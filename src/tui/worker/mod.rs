@@ -4,6 +4,7 @@ mod details;
 mod investigation;
 mod pairing;
 mod requests;
+mod why;
 
 use std::collections::BTreeMap;
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use raconteur_core::Result;
 use raconteur_core::model::Tick;
-use raconteur_session::{Direction, Operation, Outcome, SeekTarget};
+use raconteur_session::{Direction, Operation, Outcome, SeekTarget, SessionError, Viewpoint};
 use serde_json::{Value as Json, json};
 
 use super::{OUTPUT_PAGE, SessionWorker};
@@ -25,6 +25,9 @@ impl SessionWorker {
                 let lines = session.output(number.saturating_sub(OUTPUT_PAGE)..number)?.items;
                 self.send(Update::OutputBefore(number, lines));
             }
+            UiRequest::Why(subject) => self.why(subject).await?,
+            UiRequest::Unfold { index, id, goes_there } => self.unfold(index, id, goes_there).await?,
+            UiRequest::Examine(expression) => self.examine(&expression).await?,
             UiRequest::Scrub(tick, rest) => self.scrub(tick, rest).await?,
             UiRequest::Annotate { mark, note } => {
                 session.annotate_mark(&mark, Some(&*note).filter(|note| !note.is_empty()))?;
@@ -56,7 +59,17 @@ impl SessionWorker {
         self.show(question, outcome);
     }
 
-    async fn seek_printed(&mut self, number: usize) -> Result<()> {
+    async fn examine(&mut self, expression: &str) -> Result<()> {
+        for pointer in [expression.to_owned(), format!("&({expression})")] {
+            if let Some(address) = self.session.evaluate(&pointer, Viewpoint::default()).await?.points_to {
+                self.send(Update::Examined(address));
+                return Ok(());
+            }
+        }
+        Err(SessionError::Invalid(format!("`{expression}` is not in memory here")))
+    }
+
+    pub(super) async fn seek_printed(&mut self, number: usize) -> Result<()> {
         for line in self.session.printed_output(number..number + 1).await?.items {
             self.session.seek(&SeekTarget::Tick(line.tick)).await?;
         }

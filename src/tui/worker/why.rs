@@ -1,0 +1,39 @@
+//! Asks `why`, for a new tree or for one of its nodes.
+
+use raconteur_core::Result;
+use raconteur_session::{SeekTarget, Viewpoint};
+
+use super::SessionWorker;
+use crate::tui::jobs::{Update, WhySubject};
+use crate::tui::why_tree::WhyTree;
+
+impl SessionWorker {
+    /// For a character of the output, it also goes to where that was printed.
+    pub(super) async fn why(&mut self, subject: WhySubject) -> Result<()> {
+        let (session, here) = (&mut self.session, Viewpoint::default());
+        let tree = match subject {
+            WhySubject::Line => WhyTree::new(session.why(None, here).await?, None),
+            WhySubject::Value(expression) => {
+                let why = session.why(Some(&expression), here).await?;
+                WhyTree::new(why, Some((expression, session.position().tick)))
+            }
+            WhySubject::Printed { line, byte } => {
+                let why = session.why_printed(line, byte).await?;
+                self.seek_printed(line).await?;
+                WhyTree::new(why, None)
+            }
+        };
+        self.send(Update::Performed("why".into()));
+        self.send(Update::Why(tree));
+        Ok(())
+    }
+
+    pub(super) async fn unfold(&mut self, index: usize, id: String, goes_there: bool) -> Result<()> {
+        let why = self.session.why(Some(&id), Viewpoint::default()).await?;
+        if goes_there {
+            self.session.seek(&SeekTarget::Tick(why.tick)).await?;
+        }
+        self.send(Update::Unfolded(index, id, why.into()));
+        Ok(())
+    }
+}
