@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 
 use raconteur_core::model::{GuestAddr, Pid, ThreadId, Tick};
-use ratatui::buffer::Buffer;
+use ratatui::buffer::{Buffer, Cell};
 use ratatui::layout::Rect;
 use ratatui::text::Line;
 
@@ -228,18 +228,23 @@ impl ListState {
         for (strip, (index, is_lit, line)) in area.rows().zip(&mut lines) {
             buffer.set_line(strip.x, strip.y, &line, strip.width);
             if focused && is_lit && index == self.selected {
-                // Faint text would be lost on the highlight.
-                for at in strip.positions() {
-                    if Some(buffer[at].fg) == theme.dim.fg {
-                        buffer[at].fg = theme.text.fg.unwrap_or_default();
-                    }
-                }
-                buffer.set_style(strip, theme.selection);
+                strip.positions().for_each(|at| highlight(&mut buffer[at], theme));
             }
             self.drawn.push((strip.y, index));
         }
         (self.first + self.skipped > 0, lines.next().is_some())
     }
+}
+
+/// Text that has a background of its own, as a match does, keeps it. Faint text would be lost, so it is made plain.
+fn highlight(cell: &mut Cell, theme: &Theme) {
+    if [theme.text, theme.current_line].iter().all(|plain| cell.bg != plain.bg.unwrap_or_default()) {
+        return;
+    }
+    if Some(cell.fg) == theme.dim.fg {
+        cell.fg = theme.text.fg.unwrap_or_default();
+    }
+    cell.set_style(theme.selection);
 }
 
 pub fn draw_lines(lines: &[Line], area: Rect, buffer: &mut Buffer) {
