@@ -1,16 +1,17 @@
 //! What the screen asks of the worker, and what it hears back.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use raconteur_core::model::{AnalysisReport, Claim, GuestAddr, Tick};
-use raconteur_session::{CallDepth, Direction, OutputLine, Samples, StoppointHits, TickRange, Why};
+use raconteur_session::{CallDepth, Direction, FlameSpan, OutputLine, Query, Samples, StoppointHits, TickRange, Why};
 use serde_json::Value as Json;
 
 use super::appearance::highlight::Tokens;
 use super::sources::Lines;
 use super::story::StoryMoment;
+use super::table::{TableRequest, TableSource, TableStatus, TableView};
 use super::view_model::{
     Details, ErrorNotice, HeapView, LiveStop, PositionInfo, QueryResult, RunInfo, SessionNotes, SourceName,
 };
@@ -35,6 +36,11 @@ pub enum UiRequest {
     SeekPrinted(usize),
     /// Lists some of the lines of output that come before this one.
     OutputBefore(usize),
+    /// Shows a query in the table.
+    Query(Query),
+    ForgetQuery(Query),
+    /// Goes to the next or the previous run of a line.
+    LineRun(PathBuf, u32, Direction),
     Why(WhySubject),
     /// Unfolds the node of the tree that has this index and id, and perhaps goes to where its value was made.
     Unfold {
@@ -64,6 +70,8 @@ pub enum UiRequest {
 pub enum WhySubject {
     /// The current line.
     Line,
+    /// The last run of this line, or else its next.
+    OtherLine(PathBuf, u32),
     Value(String),
     /// A byte of the line of output with this number.
     Printed {
@@ -124,6 +132,12 @@ pub enum UiJob {
         page: usize,
     },
     CallDepth(TickRange),
+    /// The calls in a window of so many columns.
+    Flame(TickRange, usize),
+    LineCounts(PathBuf),
+    /// Looks for the query's rows, for a moment.
+    Fill(Query),
+    TableView(Box<TableRequest>),
     /// The breakpoints, by their numbers.
     Hits(Vec<u32>),
     /// The claims of the marks that have no outcome yet.
@@ -134,6 +148,7 @@ impl UiJob {
     /// Whether it only fills in a plot or a check, and so is cancelled for anything that the user asks for.
     pub fn gives_way(&self) -> bool {
         matches!(self, UiJob::Heap { .. } | UiJob::CallDepth(_) | UiJob::Hits(_) | UiJob::Claims(_))
+            || matches!(self, UiJob::Flame(..) | UiJob::LineCounts(_))
     }
 
     /// Whether nothing else can be done until it is, so that there is no point in cancelling it.
@@ -151,6 +166,10 @@ impl UiJob {
             UiJob::Request(UiRequest::Why(_) | UiRequest::Unfold { .. }) => "asking why",
             UiJob::Request(_) => "working",
             UiJob::Source(_) | UiJob::Details(_) | UiJob::Names => "reading",
+            UiJob::Fill(_) => "searching the run",
+            UiJob::TableView(_) => "reading the table",
+            UiJob::Flame(..) => "following the calls",
+            UiJob::LineCounts(_) => "counting lines",
             UiJob::Claims(_) => "checking claims",
             UiJob::Heap { .. } => "reading the heap",
             UiJob::CallDepth(_) | UiJob::Hits(_) => "drawing the timeline",
@@ -180,6 +199,14 @@ pub enum Update {
     CallDepth(Samples<CallDepth>),
     Hits(StoppointHits),
     Answer(QueryResult),
+    /// A new table, perhaps with its first rows.
+    Table(TableSource, TableStatus, Option<Box<TableView>>),
+    TableStatus(TableSource, TableStatus),
+    TableView(Box<TableRequest>, Box<TableView>),
+    /// The search for the table's rows has failed.
+    TableStopped,
+    Flame(Result<Vec<FlameSpan>, String>),
+    LineCounts(PathBuf, HashMap<u32, u64>),
     Why(WhyTree),
     /// The answer for the node of the tree that has this index and id.
     Unfolded(usize, String, Box<Why>),

@@ -35,6 +35,7 @@ pub struct LayoutNeeds<'a> {
     /// Whether a chunk is part of the story.
     pub heap_matters: bool,
     pub has_past: bool,
+    pub has_plot: bool,
     pub lesson_rows: Option<u16>,
     pub exists: &'a dyn Fn(Pane) -> bool,
     /// How many rows a pane above the source can fill, if that differs from what a story takes.
@@ -71,7 +72,7 @@ fn tile(area: Rect, needs: &LayoutNeeds) -> Vec<PaneSlot> {
         let shown = needs.recent.iter().copied().find(|pane| tabs.contains(pane)).unwrap_or(tabs[0]);
         PaneSlot { area, tabs, shown }
     };
-    let (findings, journal) = ([Report, Why], [Narration, Output, Marks, Answer]);
+    let (findings, journal) = ([Report, Table, Why], [Narration, Output, Marks, Answer]);
     let (lesson, area) = match needs.lesson_rows {
         Some(rows) => {
             let (strip, rest) = split_rows(area, rows.min(area.height - SMALLEST.1 - 1).min(area.height / 4));
@@ -82,20 +83,22 @@ fn tile(area: Rect, needs: &LayoutNeeds) -> Vec<PaneSlot> {
     let height = area.height;
 
     let lanes = if needs.threads > 1 { needs.threads.min(height / 10) } else { 0 };
-    let timeline_rows = if needs.has_past { (height / 8).clamp(2, 6) + lanes } else { 1 };
+    let plot_rows = if needs.has_plot { height / 20 } else { 0 };
+    let timeline_rows = if needs.has_past { (height / 8).clamp(2, 6) + lanes + plot_rows } else { 1 };
     let heap_rows = match height {
         _ if !needs.has_past => 0,
+        _ if slot(area, &[Heap, Flame]).shown == Flame => height / 4,
         _ if needs.heap_matters && height >= 19 => (height / 8).clamp(2, 7),
-        32.. => height / 12,
+        32.. if !needs.has_plot => height / 12,
         _ => 0,
     };
     let (upper, time) = if heap_rows == 0 {
         let (upper, timeline) = split_rows(area, height - timeline_rows - 3);
-        (upper, vec![slot(timeline, &[Timeline, Heap])])
+        (upper, vec![slot(timeline, &[Timeline, Heap, Flame])])
     } else {
         let (upper, both) = split_rows(area, height - timeline_rows - heap_rows - 4);
         let (timeline, heap) = split_rows(both, timeline_rows);
-        (upper, vec![slot(timeline, &[Timeline]), slot(heap, &[Heap])])
+        (upper, vec![slot(timeline, &[Timeline]), slot(heap, &[Heap, Flame])])
     };
 
     let (usual, most) = (needs.moments + (height / 5).clamp(2, 8) - 1, upper.height / 2 - 1);

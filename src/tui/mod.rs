@@ -27,6 +27,7 @@ mod settings;
 mod sources;
 mod state;
 mod story;
+mod table;
 mod terminal;
 mod view_model;
 mod why_tree;

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use raconteur_core::model::{AnalysisReport, GuestAddr, StackFrame, Suspect, Tick};
-use raconteur_session::{StoppointHits, TickRange};
+use raconteur_session::{FlameSpan, StoppointHits, TickRange};
 
 use super::lesson::LessonRun;
 use super::sources::{Lines, Sources};
 use super::story::{self, StoryMoment};
+use super::table::Table;
 use super::view_model::{
     CodePlace, DepthPlot, Details, HeapView, PositionInfo, QueryResult, RunInfo, SessionNotes, SourceName,
     ValueRow,
@@ -51,6 +52,11 @@ pub struct UiState {
     pub heap: Option<HeapView>,
     pub answer: Option<QueryResult>,
     pub why: Option<WhyTree>,
+    pub table: Option<Table>,
+    /// The calls in a window, or why they cannot be had.
+    pub flame: Option<Result<Vec<FlameSpan>, String>>,
+    /// How often each line with code ran, by file.
+    pub line_counts: HashMap<PathBuf, HashMap<u32, u64>>,
     pub names: Option<Vec<SourceName>>,
     pub sources: Sources,
     pub course: Option<LessonRun>,
@@ -65,6 +71,10 @@ pub struct UiState {
     /// The character of the selected line of output that the user has chosen.
     pub output_column: Option<usize>,
     pub heap_filter: String,
+    /// Where in the flame chart the user has pointed.
+    pub flame_tick: Option<Tick>,
+    /// Whether the user has turned the lines' counts on or off.
+    pub wants_counts: Option<bool>,
     pub unfolded: BTreeSet<String>,
     pub watches: Vec<String>,
     /// What the memory view shows, if not the top of the stack.
@@ -156,6 +166,10 @@ impl UiState {
             Some(path) => self.sources.was_sought(path) && self.sources.lines(path).is_none(),
             None => self.position.is_some(),
         }
+    }
+
+    pub fn shows_counts(&self) -> bool {
+        self.run.has_past && self.wants_counts.unwrap_or(self.run.replays_quickly)
     }
 
     pub fn details_are_current(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use raconteur_core::model::{Chunk, GuestAddr, NarrationLine, Pid, StackFrame, ThreadId, Tick};
-use raconteur_session::{Breakpoint, CallDepth, Mark, OutputLine, RunOverview, Samples, TickRange};
+use raconteur_session::{Breakpoint, CallDepth, Mark, OutputLine, Query, RunOverview, Samples, TickRange};
 
 /// What holds for the whole of one process.
 #[derive(Debug, Default)]
@@ -12,6 +12,8 @@ pub struct RunInfo {
     /// False for a core file or a live process, which is always at tick 0.
     pub has_past: bool,
     pub is_live: bool,
+    /// Whether a replay is quick enough to be made unasked.
+    pub replays_quickly: bool,
     /// The first tick of the user's code, once it is known.
     pub user_start: Tick,
     pub overview: RunOverview,
@@ -51,6 +53,7 @@ pub struct SessionNotes {
     pub narration: Vec<NarrationLine>,
     pub marks: Vec<Mark>,
     pub breakpoints: Vec<Breakpoint>,
+    pub queries: Vec<Query>,
     pub agent: Option<Agent>,
 }
 

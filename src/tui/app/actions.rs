@@ -65,6 +65,19 @@ impl App {
             LastWrite => self.ask_about_value("find_last_write"),
             Origin => self.ask_about_value("origin"),
             Why => self.ask_why(),
+            History => self.ask_for_history(),
+            Log => self.offer_log(),
+            NextRun | PreviousRun if focus == Pane::Table => {
+                self.move_selection(focus, if action == NextRun { 1 } else { -1 });
+                self.open_selection();
+            }
+            NextRun => self.go_to_run(Direction::Forward),
+            PreviousRun => self.go_to_run(Direction::Backward),
+            Sort => self.sort_table(),
+            LineCounts => self.state.wants_counts = Some(!self.state.shows_counts()),
+            Delete if focus == Pane::Table => self.remove_table(),
+            Edit if focus == Pane::Table => self.edit_table(),
+            Search if focus == Pane::Table => self.ask_for_table_filter(),
             Calls => self.list_calls(),
             Examine => self.examine(),
             Breakpoint => self.toggle_breakpoint(),
@@ -89,7 +102,7 @@ impl App {
             NextTab => self.cycle_tab(true),
             PreviousTab => self.cycle_tab(false),
             PaneMenu => self.overlay = Some(Overlay::PaneMenu),
-            ToReport | ToSource | ToStack | ToLocals | ToOutput | ToWhy | ToTimeline => {
+            ToReport | ToSource | ToStack | ToLocals | ToOutput | ToTable | ToWhy | ToTimeline => {
                 self.go_to_pane(|_, own| own == Some(action))
             }
             Open => self.open_selection(),
@@ -107,6 +120,10 @@ impl App {
             PanRight if focus == Pane::Output => self.move_by_word(Direction::Forward),
             PanLeft if focus == Pane::Why => self.fold_selected(),
             PanRight if focus == Pane::Why => self.unfold_selected(),
+            PanLeft if focus == Pane::Table => self.move_by_column(Direction::Backward),
+            PanRight if focus == Pane::Table => self.move_by_column(Direction::Forward),
+            PanLeft if focus == Pane::Flame => self.move_by_call(-1),
+            PanRight if focus == Pane::Flame => self.move_by_call(1),
             PanLeft => self.state.pan = self.state.pan.saturating_sub(PAN_COLUMNS),
             PanRight => self.state.pan += PAN_COLUMNS,
             Maximize => self.maximized ^= true,
@@ -157,7 +174,7 @@ impl App {
             ReverseRunToCursor | Back | Forward | ScrubBack | ScrubForward | LeapBack | LeapForward => false,
             Start | End | Play | ReversePlay | ZoomIn | ZoomOut | ZoomFit | UserCodeOnly => false,
             Mark | PreviousMark | NextMark | PreviousLink | NextLink | LastWrite | Origin | Calls => false,
-            Why => false,
+            Why | History | Log | NextRun | PreviousRun | LineCounts => false,
             _ => true,
         };
         (self.state.lacks_past() && !is_possible).then(|| self.state.why_no_past())
@@ -182,8 +199,11 @@ impl App {
 
     /// Stops what is running, or else undoes whatever covers the first screen.
     fn cancel(&mut self) {
+        if !self.schedule.has_request() && self.stop_filling_table() {
+            return;
+        }
         // An Esc that was meant for a pane must not throw away a long investigation.
-        let can_be_put_away = matches!(self.focus(), Pane::Answer | Pane::Why);
+        let can_be_put_away = matches!(self.focus(), Pane::Answer | Pane::Table | Pane::Why | Pane::Flame);
         let is_for_pane = (self.maximized || can_be_put_away) && !self.schedule.has_request();
         if !is_for_pane && self.schedule.cancel() {
             return;

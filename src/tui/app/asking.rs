@@ -5,6 +5,7 @@ use raconteur_session::Direction;
 use serde_json::json;
 
 use super::App;
+use crate::tui::expressions;
 use crate::tui::jobs::{UiRequest, WhySubject};
 use crate::tui::overlays::prompt::Purpose;
 use crate::tui::panes::list::{RowItem, RowLink};
@@ -45,6 +46,12 @@ impl App {
         let subject = match self.focus() {
             Pane::Why => return self.unfold_selected(),
             Pane::Output => self.selected_character(),
+            Pane::Source => Some(match self.selected_place() {
+                Some(CodePlace::Line(path, number)) if self.state.current_line() != Some((&path, number)) => {
+                    WhySubject::OtherLine(path, number)
+                }
+                _ => WhySubject::Line,
+            }),
             _ => Some(self.go_to_selected_value().map_or(WhySubject::Line, WhySubject::Value)),
         };
         let Some(subject) = subject else { return self.message = "No character is selected.".into() };
@@ -62,7 +69,49 @@ impl App {
         if let Some(expression) = self.go_to_selected_value() {
             return self.call(operation, json!({"expr": expression}));
         }
-        let code = self.selected_row(Pane::Source).map(|row| row.text()).unwrap_or_default();
+        self.offer_likeliest_value(operation);
+    }
+
+    pub(super) fn ask_for_history(&mut self) {
+        match self.go_to_selected_value() {
+            Some(expression) => self.request(UiRequest::Operation(format!("history {expression}"))),
+            None => self.offer_likeliest_value("history"),
+        }
+    }
+
+    /// Opens the prompt with a `log` of the selected value, or of what the selected line names.
+    pub(super) fn offer_log(&mut self) {
+        let Some(CodePlace::Line(path, number)) = self.selected_place() else {
+            return self.open_prompt(Purpose::Operation, "log ");
+        };
+        let (code, current) = (self.selected_code(), self.state.current_line());
+        let values = match self.item() {
+            Some(RowItem::Value { expression, at: None, .. }) => expression,
+            // Here it is known which of the names are values.
+            _ if current == Some((&path, number)) => {
+                let named = source::values_named(&self.state, &code);
+                named.iter().map(|value| value.name.as_str()).collect::<Vec<_>>().join(", ")
+            }
+            _ => expressions::named_in(&code).join(", "),
+        };
+        let is_this_file = current.is_some_and(|(file, _)| file == path);
+        let place = if is_this_file { number.to_string() } else { CodePlace::Line(path, number).location() };
+        self.open_prompt(Purpose::Operation, &format!("log {place} {values}"));
+    }
+
+    pub(super) fn go_to_run(&mut self, direction: Direction) {
+        match self.selected_place() {
+            Some(CodePlace::Line(path, number)) => self.request(UiRequest::LineRun(path, number, direction)),
+            _ => self.message = "Select a line of the source first.".into(),
+        }
+    }
+
+    fn selected_code(&self) -> String {
+        self.selected_row(Pane::Source).map(|row| row.text()).unwrap_or_default()
+    }
+
+    fn offer_likeliest_value(&mut self, operation: &str) {
+        let code = self.selected_code();
         let named = source::values_named(&self.state, &code);
         let suspect = named.first().filter(|value| value.alarm().is_some());
         let name = suspect.or(named.last()).map_or("", |value| &value.name);
@@ -75,7 +124,7 @@ impl App {
             _ => self.state.frame().and_then(|frame| frame.function.clone()),
         };
         match function {
-            Some(function) => self.call("calls", json!({"function": function})),
+            Some(function) => self.request(UiRequest::Operation(format!("calls {function}"))),
             None => self.open_prompt(Purpose::Operation, "calls "),
         }
     }
@@ -112,6 +161,7 @@ impl App {
     pub(super) fn delete_selection(&mut self) {
         match self.item() {
             Some(RowItem::Mark { name, .. }) => self.call("unmark", json!({"name": name})),
+            Some(RowItem::Query(query)) => self.request(UiRequest::ForgetQuery(query)),
             Some(RowItem::Breakpoint(id)) => self.call("delete", json!({"id": id})),
             Some(RowItem::Value { expression, .. }) => {
                 self.state.watches.retain(|watch| *watch != expression)

@@ -1,5 +1,7 @@
 //! Draws one frame.
 
+use std::time::SystemTime;
+
 use raconteur_session::Direction;
 use ratatui::buffer::Buffer;
 use ratatui::style::Style;
@@ -65,6 +67,12 @@ impl App {
     /// What the status line says on its right.
     fn status_message(&self) -> (String, Style) {
         let (theme, keymap) = (self.settings.theme(), &self.settings.keymap);
+        let filling = self.state.table.as_ref().filter(|_| self.is_filling() && !self.schedule.has_request());
+        if let Some(share) = filling.and_then(|table| table.status.searched) {
+            let spinner = chrome::spinner(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+            let key = keymap.label(Action::Cancel);
+            return (format!("{spinner} searching the run {:.0}% · {key} stops here", share * 100.0), theme.warning);
+        }
         if let Some(running) = self.schedule.foremost() {
             let (job, elapsed, fraction) =
                 (&running.job, running.since.elapsed(), running.progress.fraction());

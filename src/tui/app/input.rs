@@ -40,7 +40,7 @@ impl App {
         let action = match self.settings.keymap.action(key) {
             Some(action) => action,
             None if key == CTRL_C => {
-                if !self.schedule.is_working_for_user() {
+                if !self.stop_filling_table() && !self.schedule.is_working_for_user() {
                     return self.act(Action::Quit);
                 }
                 self.playing = None;

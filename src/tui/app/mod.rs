@@ -3,6 +3,7 @@
 mod actions;
 mod asking;
 mod draw;
+mod flame;
 mod focus;
 mod input;
 mod mouse;
@@ -11,6 +12,7 @@ mod planner;
 mod prompting;
 pub mod rehearsal;
 mod schedule;
+mod table;
 mod teaching;
 #[cfg(test)]
 mod tests;
@@ -19,6 +21,7 @@ mod updates;
 mod why;
 
 use std::collections::HashMap;
+use std::time::Instant;
 
 use raconteur_core::model::Tick;
 use raconteur_session::Direction;
@@ -30,6 +33,8 @@ use super::overlays::history::PromptHistory;
 use super::overlays::prompt::Prompt;
 use super::panes::list::{ListRow, ListState};
 use super::panes::{Pane, PaneView, journal, lesson, output};
+use super::panes::table::HEADER_LINES;
+use super::table::Table;
 use super::settings::UiSettings;
 use super::state::{ReportStatus, UiState};
 use crate::tui::view_model::ErrorNotice;
@@ -84,6 +89,8 @@ pub struct App {
     has_asked: bool,
     /// Once the user has, what the worker finds out leaves the window alone.
     has_zoomed: bool,
+    /// When the table last took in the rows that were found.
+    table_refreshed: Option<Instant>,
     /// A lesson is being checked, and not taken.
     is_rehearsal: bool,
 }
@@ -109,6 +116,7 @@ impl App {
             threads: state.run.overview.turns.len().min(64) as u16,
             heap_matters: state.guilty_allocation().is_some(),
             has_past: !state.lacks_past(),
+            has_plot: state.table.as_ref().is_some_and(Table::has_plot),
             lesson_rows: state.course.as_ref().map(|course| lesson::height(course, self.screen.width)),
             exists: &|pane| pane.exists(state),
             rows_wanted: &|pane| self.rows_wanted(pane),
@@ -132,6 +140,10 @@ impl App {
         match pane {
             Pane::Answer => Some(journal::answer_height(state.answer.as_ref()?, width, height)),
             Pane::Output => Some(output::height(state, width, height)),
+            Pane::Table => Some(match state.table.as_ref()? {
+                table if table.status.searched.is_some() => height,
+                table => HEADER_LINES + table.status.rows + usize::from(table.caveat().is_some()),
+            }),
             // It keeps its height while it is unfolded.
             Pane::Why => Some(height * 3 / 10),
             _ => is_short.then_some(SHORT_REPORT),

@@ -6,7 +6,7 @@ use ratatui::layout::Position;
 
 use super::{App, Overlay};
 use crate::tui::chrome;
-use crate::tui::panes::{Pane, output, timeline};
+use crate::tui::panes::{Pane, flame, output, source, table, timeline};
 use crate::tui::settings::keymap::Action;
 
 const WHEEL_ROWS: isize = 3;
@@ -49,11 +49,27 @@ impl App {
             }
             return self.drag(at.x);
         }
-        let Some(row) = self.list(pane).row_on_line(at.y) else { return };
+        let row = self.list(pane).row_on_line(at.y);
+        if pane == Pane::Table
+            && let Some(column) = table::column_under(&self.view(pane), at.x)
+        {
+            self.state.table.iter_mut().for_each(|table| table.column = column);
+            if row.is_none() && at.y == self.area_of(pane).y + table::header(&self.view(pane)).len() as u16 - 1 {
+                self.sort_table();
+            }
+        }
+        let Some(row) = row else { return };
+        let margin = if pane.content(&self.state) == Pane::Source { source::margin(&self.state) } else { 0 };
         self.list(pane).select(row);
         match pane {
-            Pane::Source | Pane::Disassembly if at.x < self.area_of(pane).x + GUTTER => {
+            Pane::Source | Pane::Disassembly if at.x < self.area_of(pane).x + margin as u16 + GUTTER => {
                 drop(self.act(Action::Breakpoint))
+            }
+            Pane::Flame => {
+                let (column, columns) = (flame::column_under(&self.view(pane), at.x), self.view(pane).time_columns());
+                let slice = self.state.window.slice(column, columns);
+                self.state.flame_tick = Some(slice.first + slice.ticks() / 2);
+                self.open_selection();
             }
             Pane::Output => {
                 let part = self.list(pane).part_on_line(at.y);

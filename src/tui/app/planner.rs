@@ -6,7 +6,8 @@
 //! 1. what the first screen needs, and the start of the investigation;
 //! 2. the user's requests;
 //! 3. what the panes that show are missing at this position;
-//! 4. optional jobs, such as the plots, which are cancelled when anything above comes up.
+//! 4. a little more of the search for the table's rows;
+//! 5. optional jobs, such as the plots, which are cancelled when anything above comes up.
 //!
 //! Five quick presses of `n` thus make five steps and one look at the variables, at the last stop.
 
@@ -33,7 +34,7 @@ impl App {
     /// The job to hand to the worker now, if it is free.
     pub fn next_job(&mut self) -> Option<(UiJob, Progress)> {
         if let Some(running) = &self.schedule.running {
-            self.schedule.preempt(running.job.gives_way() && self.missing().is_some());
+            self.schedule.preempt(running.job.gives_way() && (self.missing().is_some() || self.is_filling()));
             return None;
         }
         let job = (self.state.position.is_none().then_some(UiJob::Open))
@@ -42,6 +43,7 @@ impl App {
             .or_else(|| (!self.schedule.has_settled).then_some(UiJob::Settle))
             .or_else(|| self.schedule.queue.pop().map(UiJob::Request))
             .or_else(|| self.missing())
+            .or_else(|| self.state.table.as_ref()?.filling().cloned().map(UiJob::Fill))
             .or_else(|| self.optional_job())?;
         let progress = self.schedule.start(&job, self.state.position.as_ref());
         Some((job, progress))
@@ -75,8 +77,12 @@ impl App {
 
     /// Whether the worker has shown all that there is at the cursor.
     pub(super) fn has_caught_up(&self) -> bool {
-        let is_free = self.schedule.running.as_ref().is_none_or(|running| running.job.gives_way());
+        let is_free = self.schedule.running.as_ref().is_none_or(|running| running.job.gives_way() || matches!(running.job, UiJob::Fill(_)));
         is_free && self.schedule.queue.is_empty()
+    }
+
+    pub(super) fn is_filling(&self) -> bool {
+        self.state.table.as_ref().is_some_and(|table| table.filling().is_some())
     }
 
     fn wants_investigation(&self) -> bool {
@@ -101,6 +107,7 @@ impl App {
         (self.unread_source().map(UiJob::Source))
             .or(self.wants_investigation().then_some(UiJob::Investigate))
             .or(wants_names.then_some(UiJob::Names))
+            .or_else(|| self.table_request().map(|request| UiJob::TableView(request.into())))
     }
 
     fn query(&self) -> DetailsQuery {
@@ -130,8 +137,11 @@ impl App {
             !self.area_of(Pane::Heap).is_empty() && !matches!(state.report, ReportStatus::Pending);
         let unchecked = state.notes.marks.iter().filter(|mark| mark.check.is_none());
         let claims: Vec<_> = unchecked.filter_map(|mark| mark.claim.clone()).collect();
+        let flame_columns = usize::from(time_area(self.area_of(Pane::Flame)).width);
+        let uncounted = |path: &PathBuf| state.shows_counts() && !state.line_counts.contains_key(path);
         let wanted = [
             (!claims.is_empty()).then_some(UiJob::Claims(claims)),
+            (flame_columns > 0).then_some(UiJob::Flame(window, flame_columns)),
             shows_heap.then(|| {
                 let last = state.heap.as_ref().map_or(0, |heap| heap.total.saturating_sub(1));
                 let page = self.selected_index(Pane::Heap).min(last) / HeapView::PAGE;
@@ -139,6 +149,7 @@ impl App {
             }),
             (columns > 0 && !state.depth_plot.resolves(window, columns)).then_some(UiJob::CallDepth(window)),
             Some(UiJob::Hits(state.notes.breakpoints.iter().map(|breakpoint| breakpoint.id).collect())),
+            state.open_file.clone().filter(uncounted).filter(|_| !state.lacks_source()).map(UiJob::LineCounts),
         ];
         wanted.into_iter().flatten().find(|job| !self.schedule.optional_asked.contains(job))
     }

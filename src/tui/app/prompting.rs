@@ -68,6 +68,7 @@ impl App {
                 self.state.heap_filter = line;
                 self.lists.remove(&Pane::Heap);
             }
+            Purpose::TableFilter => self.filter_table(line),
             Purpose::Note { mark } => self.request(UiRequest::Annotate { mark: mark.clone(), note: line }),
             _ if line.is_empty() => {}
             Purpose::Operation if line == "report" => {

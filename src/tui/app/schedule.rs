@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use raconteur_core::model::Progress;
 
 use crate::tui::jobs::{DetailsQuery, Queue, UiJob};
+use crate::tui::table::TableRequest;
 use crate::tui::view_model::PositionInfo;
 
 /// A quicker seek is left to finish, so that the source keeps up with a held key.
@@ -28,6 +29,7 @@ pub struct Schedule {
     pub has_settled: bool,
     /// The position and the query that were last looked at.
     pub details_asked: Option<(PositionInfo, DetailsQuery)>,
+    pub table_asked: Option<TableRequest>,
     /// The last of each kind of job that gives way, so that one that fails is not tried for ever.
     pub optional_asked: Vec<UiJob>,
 }
@@ -63,6 +65,8 @@ impl Schedule {
     pub fn start(&mut self, job: &UiJob, position: Option<&PositionInfo>) -> Progress {
         if let UiJob::Details(query) = job {
             self.details_asked = position.map(|position| (position.clone(), query.clone()));
+        } else if let UiJob::TableView(request) = job {
+            self.table_asked = Some(TableRequest::clone(request));
         } else if job.gives_way() {
             self.optional_asked.retain(|done| discriminant(done) != discriminant(job));
             self.optional_asked.push(job.clone());
@@ -82,6 +86,7 @@ impl Schedule {
         let is_awaited = !self.queue.is_empty();
         let is_in_the_way = match job {
             UiJob::Details(_) => is_awaited && since.elapsed() > SLOW_DETAILS,
+            UiJob::Fill(_) => is_awaited && since.elapsed() > SLOW_SEEK,
             UiJob::Request(it) if it.is_seek() => {
                 self.queue.starts_with_seek() && since.elapsed() > SLOW_SEEK
             }
@@ -107,6 +112,11 @@ impl Schedule {
             false => running.progress.cancel(),
         };
         running.inspect(stop).is_some()
+    }
+
+    pub fn cancel_filling(&self) {
+        let filling = self.running.iter().filter(|running| matches!(running.job, UiJob::Fill(_)));
+        filling.for_each(|running| running.progress.cancel());
     }
 
     /// The look that follows brings what the investigation has added to the session.

@@ -34,6 +34,8 @@ impl App {
             RowLink::Moment(index) => self.go_to_moment(index),
             RowLink::Printed(number) => self.request(UiRequest::SeekPrinted(number)),
             RowLink::Reason(index) => self.open_reason(index),
+            RowLink::Call(call) => self.zoom_to_call(call),
+            RowLink::Query(query) => self.request(UiRequest::Query(query)),
             RowLink::Mark(name) => self.call("seek", json!({"target": name})),
             RowLink::Frame(index) => self.call("frame", json!({"n": index})),
             RowLink::Thread(thread) => self.call("thread", json!({"n": thread})),

@@ -57,6 +57,12 @@ impl App {
                 self.list(Pane::Answer).select(first_link.unwrap_or(0));
                 self.raise(Pane::Answer);
             }
+            Update::Table(source, status, first) => self.show_table(source, status, first.map(|view| *view)),
+            Update::TableStatus(source, status) => self.take_table_status(&source, status),
+            Update::TableView(request, view) => self.take_table_view(*request, *view),
+            Update::TableStopped => drop(self.stop_filling_table()),
+            Update::Flame(spans) => self.state.flame = Some(spans),
+            Update::LineCounts(path, counts) => drop(self.state.line_counts.insert(path, counts)),
             Update::Why(tree) => self.show_why(tree),
             Update::Unfolded(index, id, why) => self.take_reasons(index, &id, *why),
             Update::Examined(address) => self.show_memory(Some(address)),
@@ -123,7 +129,8 @@ impl App {
         self.state.window = self.story_window();
         self.state.depth_plot = DepthPlot::default();
         self.state.heap = None;
-        self.state.why = None;
+        (self.state.why, self.state.table, self.state.flame) = (None, None, None);
+        self.state.line_counts.clear();
         self.recent.retain(|pane| pane.exists(&self.state));
         self.state.names = None;
         self.state.breakpoint_hits = Default::default();
@@ -162,6 +169,7 @@ impl App {
             Some((path, line)) => self.show_line(path.into(), line),
             None => self.state.open_file = None,
         }
+        self.let_table_follow();
         let (cursor, focus) = (self.state.cursor, self.focus());
         let written = self.state.run.output.partition_point(|line| line.tick < cursor);
         let following = [

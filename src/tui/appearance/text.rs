@@ -103,6 +103,15 @@ pub fn count(number: u64) -> String {
     scaled(number, 1000, &["", "k", "M", "G", "T"])
 }
 
+/// A count in four columns at most, and exact if that fits.
+pub fn short_count(number: u64) -> String {
+    match count(number) {
+        _ if number < 10_000 => number.to_string(),
+        short if short.len() <= 4 => short,
+        _ => count(number - number % 1000u64.pow(number.ilog(1000))),
+    }
+}
+
 fn scaled(number: u64, step: u64, units: &[&str]) -> String {
     let power = (number.max(1).ilog(step) as usize).min(units.len() - 1);
     let digits = format!("{:.1}", number as f64 / step.pow(power as u32) as f64);
@@ -138,6 +147,7 @@ mod tests {
     fn sizes_read_as_people_say_them() {
         assert_eq!([0, 1023, 1 << 20, 1536].map(bytes), ["0 B", "1023 B", "1 MiB", "1.5 KiB"]);
         assert_eq!([100, 12_500].map(count), ["100", "12.5k"]);
+        assert_eq!([9999, 12_500, 1_250_001].map(short_count), ["9999", "12k", "1.3M"]);
     }
 
     proptest! {

@@ -26,6 +26,7 @@ pub enum Purpose {
     Search,
     OutputSearch,
     HeapFilter,
+    TableFilter,
     Watch,
     Mark,
     Note {
@@ -45,6 +46,7 @@ impl Purpose {
             Purpose::OutputSearch => ("Search the output", "text; nothing finds the next"),
             Purpose::LessonAnswer => ("Your answer", "a word or a number"),
             Purpose::HeapFilter => ("Filter the heap", "an address, a site, >SIZE, <SIZE, freed or leaked"),
+            Purpose::TableFilter => ("Filter the table", "words that a row holds, or a test such as new<0"),
             Purpose::Watch => ("Watch an expression", "it shows under Locals at every moment"),
             Purpose::Mark => ("Mark this moment", "a name, then a note if you like"),
             Purpose::Note { mark } => (mark, "a note"),

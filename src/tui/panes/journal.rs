@@ -26,10 +26,10 @@ pub fn narration<'a>(view: &'a PaneView) -> ListRows<'a> {
 
 pub fn marks(view: &PaneView) -> ListRows<'static> {
     let (theme, notes) = (view.theme, &view.state.notes);
-    if notes.marks.is_empty() && notes.breakpoints.is_empty() {
+    if notes.marks.is_empty() && notes.breakpoints.is_empty() && notes.queries.is_empty() {
         let [mark, breakpoint] = [Action::Mark, Action::Breakpoint].map(|action| view.keymap.label(action));
         return view.notice(&format!(
-            "{mark} marks this moment, and {breakpoint} sets a breakpoint. Both are listed here."
+            "{mark} marks this moment, and {breakpoint} sets a breakpoint. Both are listed here, and so are queries."
         ));
     }
     let marks = notes.marks.iter().map(|mark| {
@@ -62,7 +62,12 @@ pub fn marks(view: &PaneView) -> ListRows<'static> {
             .link(place.and_then(|frame| Some(RowLink::Line(frame.path.clone()?.into(), frame.line?))))
             .item(RowItem::Breakpoint(breakpoint.id))
     });
-    Vec::from_iter(marks.chain(breakpoints)).into()
+    let queries = notes.queries.iter().map(|query| {
+        hanging(view, Span::styled(" : ", theme.accent), &query.to_string(), Style::new())
+            .link(RowLink::Query(query.clone()))
+            .item(RowItem::Query(query.clone()))
+    });
+    Vec::from_iter(marks.chain(breakpoints).chain(queries)).into()
 }
 
 pub fn question(view: &PaneView) -> Option<Line<'static>> {

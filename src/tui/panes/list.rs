@@ -4,6 +4,7 @@
 use std::path::PathBuf;
 
 use raconteur_core::model::{GuestAddr, Pid, ThreadId, Tick};
+use raconteur_session::{Query, TickRange};
 use ratatui::buffer::{Buffer, Cell};
 use ratatui::layout::Rect;
 use ratatui::text::Line;
@@ -20,6 +21,10 @@ pub enum RowLink {
     Printed(usize),
     /// A node of the tree of `why`, by its index.
     Reason(usize),
+    /// The start of a call, with the timeline zoomed to it.
+    Call(TickRange),
+    /// A kept query, to run again.
+    Query(Query),
     Mark(String),
     Frame(usize),
     Thread(ThreadId),
@@ -41,6 +46,7 @@ pub enum RowItem {
     Function(String),
     Mark { name: String, note: String },
     Breakpoint(u32),
+    Query(Query),
     Instruction(GuestAddr),
 }
 
@@ -89,6 +95,11 @@ impl ListRow {
 
     pub fn lit(self, line: usize) -> ListRow {
         ListRow { lit: Some(line), ..self }
+    }
+
+    /// For a row that shows by itself what is selected in it.
+    pub fn unlit(self) -> ListRow {
+        self.lit(usize::MAX)
     }
 
     pub fn text(&self) -> String {
@@ -162,6 +173,12 @@ impl ListState {
     pub fn center(&mut self, row: usize) {
         self.select(row);
         self.centering = true;
+    }
+
+    /// So many rows have appeared above the selected one. It stays where it is on the screen.
+    pub fn shift(&mut self, rows: isize) {
+        self.selected = self.selected.saturating_add_signed(rows);
+        self.first = self.first.saturating_add_signed(rows);
     }
 
     /// Scrolls to the rows that are next added below the selected one.

@@ -3,15 +3,18 @@
 //! A pane is a variant of [`Pane`], a function that gives its rows, its key hints, and a place in `layout`.
 
 mod chain;
+pub mod flame;
 mod heap;
 pub mod journal;
 pub mod lesson;
 pub mod list;
 mod machine;
 pub mod output;
+mod plot;
 pub mod report;
 pub mod source;
 pub mod stack;
+pub mod table;
 pub mod timeline;
 pub mod track;
 mod values;
@@ -40,21 +43,25 @@ pub enum Pane {
     Output,
     Marks,
     Answer,
+    Table,
     Why,
     Timeline,
     Heap,
+    Flame,
 }
 
 /// Each pane's letter in the menu of panes, and the action that goes straight there.
-pub const PANE_KEYS: [(Pane, char, Option<Action>); 15] = [
+pub const PANE_KEYS: [(Pane, char, Option<Action>); 17] = [
     (Pane::Report, 'r', Some(Action::ToReport)),
     (Pane::Source, 's', Some(Action::ToSource)),
     (Pane::Stack, 'k', Some(Action::ToStack)),
     (Pane::Locals, 'l', Some(Action::ToLocals)),
     (Pane::Output, 'o', Some(Action::ToOutput)),
+    (Pane::Table, 't', Some(Action::ToTable)),
     (Pane::Why, 'w', Some(Action::ToWhy)),
     (Pane::Timeline, 'i', Some(Action::ToTimeline)),
     (Pane::Heap, 'h', None),
+    (Pane::Flame, 'f', None),
     (Pane::Narration, 'n', None),
     (Pane::Marks, 'm', None),
     (Pane::Answer, 'a', None),
@@ -82,6 +89,8 @@ impl Pane {
         match self {
             Pane::Lesson => state.course.is_some(),
             Pane::Answer => state.answer.is_some(),
+            Pane::Table => state.table.is_some(),
+            Pane::Flame => state.run.has_past,
             Pane::Why => state.why.is_some(),
             _ => true,
         }
@@ -99,6 +108,7 @@ impl Pane {
             Pane::Source => source::caption(view),
             Pane::Timeline if view.state.run.has_past => timeline::caption(view),
             Pane::Heap => heap::caption(view),
+            Pane::Flame => flame::caption(view),
             Pane::Output => output::caption(view),
             _ => String::new(),
         }
@@ -117,6 +127,8 @@ impl Pane {
             Pane::Narration => journal::narration(view),
             Pane::Marks => journal::marks(view),
             Pane::Answer => journal::answer(view),
+            Pane::Table => table::rows(view),
+            Pane::Flame => flame::rows(view),
             Pane::Why => why::rows(view),
             Pane::Timeline | Pane::Heap | Pane::Output if view.state.lacks_past() => {
                 view.notice(&view.state.why_no_past())
@@ -134,6 +146,7 @@ impl Pane {
             Pane::Heap => heap::header(view).into_iter().collect(),
             Pane::Locals => values::caveat(view).into_iter().collect(),
             Pane::Output => output::header(view).into_iter().collect(),
+            Pane::Table => table::header(view),
             Pane::Answer => journal::question(view).into_iter().collect(),
             _ => Vec::new(),
         };
@@ -181,7 +194,9 @@ impl Pane {
                 (&[Step, ReverseStep], "in"),
                 OUT,
                 BREAK,
+                (&[Log], "log"),
                 (&[Why], "why here?"),
+                (&[PreviousRun, NextRun], "line's runs"),
                 RUN_HERE,
                 (&[Continue, ReverseContinue], "continue"),
                 (&[Search], "search"),
@@ -198,11 +213,22 @@ impl Pane {
                 FILL,
             ],
             Pane::Locals => {
-                &[(&[Open], "unfold"), WHY, WROTE, ORIGIN, MEMORY, (&[AddWatch], "watch"), VIEW, ON_WRITE, COPY]
+                &[(&[Open], "unfold"), WHY, (&[History], "history"), WROTE, ORIGIN, MEMORY, (&[AddWatch], "watch"), VIEW, ON_WRITE, COPY]
             }
             Pane::Registers => &[WHY, ORIGIN, MEMORY, STEPI, VIEW, COPY],
             Pane::Memory => &[WHY, WROTE, ORIGIN, (&[Examine], "follow pointer"), VIEW, ON_WRITE],
             Pane::Marks => &[GO, (&[Mark], "mark"), (&[Edit], "edit note"), (&[Delete], "remove"), VIEW],
+            Pane::Table => &[
+                GO,
+                (&[PanLeft, PanRight], "column"),
+                (&[Sort], "sort"),
+                (&[Search], "filter"),
+                WHY,
+                (&[Edit], "edit"),
+                (&[Delete], "remove"),
+                FILL,
+            ],
+            Pane::Flame => &[(&[PanLeft, PanRight], "call"), (&[Open], "go and zoom"), ZOOM, (&[Calls], "all calls"), FILL],
             Pane::Why => &[(&[Open], "go there, unfold"), (&[PanLeft, PanRight], "fold/unfold"), WROTE, FILL, VIEW],
             Pane::Output => &[(&[Why], "why this value?"), (&[PanLeft, PanRight], "word"), GO, (&[Search], "search"), VIEW, FILL, COPY],
             Pane::Narration | Pane::Answer => &[GO, VIEW, (&[Back], "go back"), FILL, COPY, PANE, PROMPT],

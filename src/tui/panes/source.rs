@@ -36,6 +36,19 @@ pub fn rows<'a>(view: &'a PaneView) -> ListRows<'a> {
     })
 }
 
+/// The columns that the lines' counts take.
+pub fn margin(state: &UiState) -> usize {
+    if state.shows_counts() { "999k×".width() } else { 0 }
+}
+
+/// How often a line ran. One with no code has no count.
+fn runs(view: &PaneView, path: &Path, number: u32) -> Span<'static> {
+    let count = view.state.line_counts.get(path).and_then(|counts| counts.get(&number));
+    let words = count.filter(|_| view.state.shows_counts()).map(|&count| text::short_count(count) + "×");
+    let style = if count == Some(&0) { view.theme.dim } else { view.theme.user_code };
+    Span::styled(format!("{:>1$}", words.unwrap_or_default(), margin(view.state)), style)
+}
+
 /// The known values that `code` names, bad pointers first.
 pub fn values_named<'a>(state: &'a UiState, code: &str) -> Vec<&'a ValueRow> {
     let known = |name: &str| state.details.values.iter().find(|value| value.depth == 0 && value.name == name);
@@ -54,6 +67,7 @@ fn line(view: &PaneView, path: &Path, index: usize, code: &str, digits: usize) -
         line.spans.pop();
         line.extend([letter, Span::styled(if is_current { "▶ " } else { "  " }, theme.focus)]);
     }
+    line.spans.insert(0, runs(view, path, number));
     let room = view.width().saturating_sub(line.width());
     let code = code.trim_end();
     let start = text::fitting(code, state.pan);

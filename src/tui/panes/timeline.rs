@@ -7,9 +7,9 @@ use raconteur_session::TickRange;
 use ratatui::style::Style;
 use ratatui::text::Line;
 
-use super::chain;
 use super::track::{Track, bar, time_area};
 use super::view::PaneView;
+use super::{chain, plot};
 use crate::tui::appearance::text;
 use crate::tui::appearance::theme::badge;
 
@@ -38,8 +38,11 @@ pub fn lines(view: &PaneView) -> Vec<Line<'static>> {
         lines.push(overview(view).line(view.area, "whole run", theme.dim));
     }
     let room = view.height().saturating_sub(lines.len() + 1);
-    let lanes = lanes(view, room.saturating_sub(1 + room / 6));
-    let mut tracks = depth(view, room - lanes.len());
+    let plotted = state.table.as_ref().filter(|table| table.has_plot());
+    let lanes = lanes(view, room.saturating_sub(1 + room / 6 + usize::from(plotted.is_some())));
+    let room = room - lanes.len();
+    let mut tracks = plotted.map_or_else(Vec::new, |table| plot::tracks(view, table, room - room / 4));
+    tracks.extend(depth(view, room - tracks.len()));
     tracks.extend(lanes);
     let lowest = tracks.len();
     for ((label, style, mut track), row) in tracks.into_iter().zip(1..) {
@@ -73,7 +76,8 @@ pub fn tick_under(view: &PaneView, x: u16, y: u16) -> (Tick, bool) {
 }
 
 fn has_overview(view: &PaneView) -> bool {
-    view.height() >= ROWS_FOR_OVERVIEW
+    let has_plot = view.state.table.as_ref().is_some_and(|table| table.has_plot());
+    view.height() >= ROWS_FOR_OVERVIEW + 2 * usize::from(has_plot)
 }
 
 fn overview(view: &PaneView) -> Track {
@@ -156,6 +160,10 @@ fn axis(view: &PaneView) -> Track {
     chain::draw_span(view, &mut track);
     let mut last_event = None;
     for column in 0..columns {
+        let hits = state.table.as_ref().and_then(|table| table.view.hits.over(state.window.slice(column, columns)));
+        if hits.is_some_and(|hits| hits.iter().any(|&count| count > 0)) {
+            track.0[column] = ('•', theme.number);
+        }
         if let Some((tick, symbol, style)) = events(view, state.window.slice(column, columns))
             && last_event.replace(tick) != Some(tick)
         {
@@ -184,7 +192,7 @@ fn axis(view: &PaneView) -> Track {
         }
     }
     let cursor = state.window.column(state.cursor, columns);
-    if state.window.contains(state.cursor) && track.0.get(cursor).is_some_and(is_bare) {
+    if state.window.contains(state.cursor) && track.0.get(cursor).is_some_and(|it| is_bare(it) || it.0 == '•') {
         track.0[cursor] = ('▲', theme.focus);
     }
     track

@@ -39,6 +39,8 @@ actions! {
         ReverseInstruction "rstepi" "I" "previous instruction";
         RunToCursor "run_to_cursor" "r" "run to the selected line";
         ReverseRunToCursor "rrun_to_cursor" "R" "run back to it";
+        NextRun "next_run" "J" "the line's next run";
+        PreviousRun "previous_run" "K" "its previous run";
     }
     "Travel" {
         ScrubBack "scrub_back" "left" "scrub backward";
@@ -66,12 +68,14 @@ actions! {
         LastWrite "last_write" "w" "who wrote this value last?";
         Origin "origin" "o" "where did it come from?";
         Why "why" "W" "why this value, or line?";
+        History "history" "V" "every value that it had";
+        Log "log" "t" "log values at this line";
         Calls "calls" "L" "list this function's calls";
         Examine "examine" "x" "the memory it points to";
         AddWatch "add_watch" "a" "add a watch expression";
         Breakpoint "breakpoint" "b" "break on the line or value";
         Mark "mark" "m" "mark this moment";
-        Edit "edit" "e" "edit a mark's note";
+        Edit "edit" "e" "edit a note, or the query";
         Delete "delete" "delete X" "remove the selected item";
         Search "search" "/" "search, or filter a list";
         Find "find" "ctrl-p O" "find a file or function";
@@ -93,6 +97,8 @@ actions! {
         PanRight "pan_right" "l" "right: the same";
         CharacterLeft "character_left" "ctrl-left" "a character left, in Output";
         CharacterRight "character_right" "ctrl-right" "a character right";
+        Sort "sort" "^" "sort the table by the column";
+        LineCounts "line_counts" "#" "show or hide lines' counts";
         Maximize "maximize" "z" "enlarge the pane, or undo";
         Disassembly "disassembly" "d" "show or hide disassembly";
     }
@@ -103,6 +109,7 @@ actions! {
         ToStack "to_stack" "f4" "Stack";
         ToLocals "to_locals" "f5" "Locals";
         ToOutput "to_output" "f6" "Output";
+        ToTable "to_table" "f7" "Table";
         ToWhy "to_why" "f8" "Why";
         ToTimeline "to_timeline" "f9" "Timeline";
     }

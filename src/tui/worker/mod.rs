@@ -4,6 +4,7 @@ mod details;
 mod investigation;
 mod pairing;
 mod requests;
+mod table;
 mod why;
 
 use std::collections::BTreeMap;
@@ -45,6 +46,7 @@ struct SessionWorker {
     depth: usize,
     /// A live process has exited, and there is nothing left to look at.
     has_ended: bool,
+    is_on_rr: bool,
 }
 
 /// Does the jobs until there are no more. Only a session that does not open is an error.
@@ -55,6 +57,7 @@ pub async fn serve(
     outbox: UnboundedSender<Update>,
 ) -> Result<(), UiError> {
     let Some((_, progress)) = inbox.recv().await else { return Ok(()) };
+    let is_on_rr = matches!(&source, SessionSource::Trace(trace, _) if trace.is_by_rr());
     let mut session = match source {
         SessionSource::Trace(trace, options) => Session::preview(trace, *options, progress).await?,
         SessionSource::Open(session) => *session,
@@ -70,6 +73,7 @@ pub async fn serve(
         chunks: None,
         depth: FIRST_DEPTH,
         has_ended: false,
+        is_on_rr,
     };
     worker.send(Update::Run(worker.run()?));
     worker.send_position().await?;
@@ -162,6 +166,21 @@ impl SessionWorker {
                 let (first, last) = (window.first.back(window.ticks()), window.last + window.ticks());
                 Update::CallDepth(self.session.call_depth(TickRange { first, last }).await?)
             }
+            UiJob::Flame(window, columns) => {
+                let spans = details::unless_cancelled(self.session.flame_chart(window, columns).await)?;
+                Update::Flame(spans.map_err(|error| error.to_string()))
+            }
+            UiJob::LineCounts(path) => {
+                let counted = self.session.line_counts(Some(&path.to_string_lossy()), 0..usize::MAX).await;
+                // Nobody asked for them, so a file that cannot be counted only has no counts.
+                let lines = details::unless_cancelled(counted)?.map(|counts| counts.items).unwrap_or_default();
+                Update::LineCounts(path, lines.into_iter().map(|it| (it.line, it.count)).collect())
+            }
+            UiJob::Fill(query) => self.fill(query).await?,
+            UiJob::TableView(request) => {
+                let view = self.table_view(&request).await?;
+                Update::TableView(request, view.into())
+            }
             UiJob::Hits(_) => Update::Hits(self.session.breakpoint_hits().await?),
         };
         self.send(update);
@@ -201,6 +220,7 @@ impl SessionWorker {
             // Marks that cannot be read are reported when the user asks for one.
             marks: self.session.marks().map(|book| book.marks).unwrap_or_default(),
             breakpoints: self.session.breakpoints().breakpoints,
+            queries: self.session.kept_queries().unwrap_or_default(),
             agent: self.pairing.agent(),
         })
     }
@@ -236,7 +256,8 @@ impl SessionWorker {
         let processes: BTreeMap<_, _> =
             programs.map(|program| (program.pid, program.argv.join(" "))).collect();
         let processes = processes.into_iter().collect();
-        Ok(RunInfo { pid, has_past: true, overview, output, output_before, processes, ..RunInfo::default() })
+        let replays_quickly = !self.is_on_rr;
+        Ok(RunInfo { pid, has_past: true, replays_quickly, overview, output, output_before, processes, ..RunInfo::default() })
     }
 
     fn is_live(&self) -> bool {

@@ -44,9 +44,23 @@ impl SessionWorker {
             },
             UiRequest::Move(name) => self.call(name, json!({})).await,
             UiRequest::Call(name, arguments) => self.call(name, arguments).await,
-            UiRequest::Operation(line) => {
-                let outcome = session.execute(&line).await;
-                self.show(line, outcome);
+            UiRequest::Operation(line) => match self.tabulate(&line).await {
+                Ok(true) => {}
+                Ok(false) => {
+                    let outcome = self.session.execute(&line).await;
+                    self.show(line, outcome);
+                }
+                Err(SessionError::Cancelled) => self.say("Cancelled."),
+                Err(error) => self.fail(&line, error),
+            },
+            UiRequest::Query(query) => self.start_query(query).await?,
+            UiRequest::ForgetQuery(query) => session.forget_query(&query)?,
+            UiRequest::LineRun(path, line, direction) => {
+                match session.line_run(&path.to_string_lossy(), line, direction).await? {
+                    Some(tick) => drop(session.seek(&SeekTarget::Tick(tick)).await?),
+                    None if direction == Direction::Forward => self.say(format!("Line {line} does not run again.")),
+                    None => self.say(format!("Line {line} has not run before.")),
+                }
             }
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! Asks `why`, for a new tree or for one of its nodes.
 
 use raconteur_core::Result;
-use raconteur_session::{SeekTarget, Viewpoint};
+use raconteur_session::{Direction, SeekTarget, SessionError, Viewpoint};
 
 use super::SessionWorker;
 use crate::tui::jobs::{Update, WhySubject};
@@ -13,6 +13,16 @@ impl SessionWorker {
         let (session, here) = (&mut self.session, Viewpoint::default());
         let tree = match subject {
             WhySubject::Line => WhyTree::new(session.why(None, here).await?, None),
+            WhySubject::OtherLine(path, line) => {
+                let earlier = session.line_run(&path.to_string_lossy(), line, Direction::Backward).await?;
+                let tick = match earlier {
+                    Some(tick) => Some(tick),
+                    None => session.line_run(&path.to_string_lossy(), line, Direction::Forward).await?,
+                };
+                let tick = tick.ok_or_else(|| SessionError::Invalid(format!("line {line} never ran")))?;
+                session.seek(&SeekTarget::Tick(tick)).await?;
+                WhyTree::new(session.why(None, here).await?, None)
+            }
             WhySubject::Value(expression) => {
                 let why = session.why(Some(&expression), here).await?;
                 WhyTree::new(why, Some((expression, session.position().tick)))

@@ -90,7 +90,7 @@ fn the_events_show_before_the_suspects_which_then_leave_the_user_where_they_went
 
 #[test]
 fn the_help_lists_every_key() {
-    let mut fixture = AppFixture::new(120, 60);
+    let mut fixture = AppFixture::new(120, 66);
     fixture.type_keys("?");
     let screen = fixture.screen();
     assert!(BINDINGS.iter().all(|binding| screen.contains(binding.help)), "{screen}");
