@@ -87,6 +87,10 @@ pub struct ValueRow {
     pub name: String,
     pub value: String,
     pub type_name: String,
+    /// The class that it really points to.
+    pub dynamic_type: Option<String>,
+    /// It is an entry of a map, and its name is the key.
+    pub is_entry: bool,
     pub is_available: bool,
     /// It is optimised out here, and this is the earlier tick at which it had `value`.
     pub as_of: Option<Tick>,

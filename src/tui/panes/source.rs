@@ -7,7 +7,7 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
-use super::chain;
+use super::{chain, values};
 use super::list::{ListRow, ListRows};
 use super::view::PaneView;
 use crate::tui::appearance::text;
@@ -92,7 +92,7 @@ fn line(view: &PaneView, path: &Path, index: usize, code: &str, digits: usize) -
         for value in named.filter(is_read) {
             let words = match value.alarm() {
                 Some(alarm) => format!("  {} → {alarm}", value.name),
-                None => format!("  {} = {}", value.name, value.value),
+                None => format!("  {}{}{}", value.name, values::joint(value), value.value),
             };
             let room = view.width().saturating_sub(line.width());
             if words.width() <= room || room >= value.name.len() + 24 {

@@ -60,7 +60,7 @@ fn row(view: &PaneView, value: &ValueRow, name_width: usize) -> ListRow {
             () if changed => theme.changed,
             () => Style::new(),
         };
-        lines[0].push_span(Span::styled(" = ", theme.dim));
+        lines[0].push_span(Span::styled(joint(value), theme.dim));
         // Only an address that is known to be sound may lose digits: those of a wild one are the evidence.
         let shown = match value.target.as_ref().filter(|target| !target.is_alarming) {
             Some(sound) => short_of(&value.value, room(&lines[0]).saturating_sub(sound.words.width() + 3)),
@@ -74,6 +74,15 @@ fn row(view: &PaneView, value: &ValueRow, name_width: usize) -> ListRow {
         if let Some(line) = lines.last_mut() {
             line.push_span(Span::styled(text::cut(&shown, room(line)), style));
         }
+    }
+    let as_of = value.as_of.map(|tick| format!(" at tick {tick}"));
+    let class = value.dynamic_type.as_ref().map(|name| format!(" → {}", text::function(name, view.width() / 2)));
+    for (words, style) in [(as_of, theme.dim.italic()), (class, theme.type_name)] {
+        let Some(words) = words else { continue };
+        if lines.last().is_some_and(|line| words.width() > room(line)) {
+            lines.push(Line::from(format!("    {indent}")));
+        }
+        lines.last_mut().into_iter().for_each(|line| line.push_span(Span::styled(words.clone(), style)));
     }
     if let Some(target) = &value.target {
         let words = format!(" → {}", target.words);
@@ -93,9 +102,18 @@ fn row(view: &PaneView, value: &ValueRow, name_width: usize) -> ListRow {
     let (points_to, at) = (value.points_to, value.as_of);
     let item = value.expression.clone().map(|expression| RowItem::Value { expression, points_to, at });
     ListRow::tall(lines)
-        .link(value.unfolds.then(|| RowLink::Fold(value.key.clone())))
+        .link(value.unfolds.then(|| RowLink::Fold(value.key.clone())).or(at.map(RowLink::Tick)))
         .item(item)
         .copy(&value.value)
+}
+
+/// What stands between the name and the value.
+pub fn joint(value: &ValueRow) -> &'static str {
+    match value.as_of {
+        Some(_) => " was ",
+        None if value.is_entry => " → ",
+        None => " = ",
+    }
 }
 
 /// A value that is too wide gives up the high digits of its address, which say the least.

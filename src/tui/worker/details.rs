@@ -197,8 +197,11 @@ fn row(parent: &str, depth: usize, value: &Value) -> ValueRow {
     ValueRow {
         key: format!("{parent}/{}", value.name),
         depth,
-        name: value.name.clone(),
-        value: value.value.clone(),
+        name: value.key.clone().unwrap_or_else(|| value.name.clone()),
+        is_entry: value.key.is_some(),
+        value: value.last_known.as_ref().map_or(&value.value, |last| &last.value).clone(),
+        as_of: value.last_known.as_ref().map(|last| last.tick),
+        dynamic_type: value.dynamic_type.clone(),
         type_name: value.type_name.clone(),
         is_available: value.availability == Availability::Available,
         unfolds: value.children.is_some(),
