@@ -1,6 +1,7 @@
 //! What the screen asks of the worker, and what it hears back.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -32,6 +33,8 @@ pub enum UiRequest {
     /// An operation that needs no argument, from a key.
     Move(&'static str),
     Seek(Tick),
+    /// A seek in another of the trace's programs.
+    SeekIn(u32, Tick),
     /// A seek to where the line of output with this number was printed.
     SeekPrinted(usize),
     /// Lists some of the lines of output that come before this one.
@@ -135,6 +138,8 @@ pub enum UiJob {
     /// The calls in a window of so many columns.
     Flame(TickRange, usize),
     LineCounts(PathBuf),
+    /// When these lines of output were printed, which for buffered ones is before they were written.
+    PrintedTicks(Range<usize>),
     /// Looks for the query's rows, for a moment.
     Fill(Query),
     TableView(Box<TableRequest>),
@@ -148,7 +153,7 @@ impl UiJob {
     /// Whether it only fills in a plot or a check, and so is cancelled for anything that the user asks for.
     pub fn gives_way(&self) -> bool {
         matches!(self, UiJob::Heap { .. } | UiJob::CallDepth(_) | UiJob::Hits(_) | UiJob::Claims(_))
-            || matches!(self, UiJob::Flame(..) | UiJob::LineCounts(_))
+            || matches!(self, UiJob::Flame(..) | UiJob::LineCounts(_) | UiJob::PrintedTicks(_))
     }
 
     /// Whether nothing else can be done until it is, so that there is no point in cancelling it.
@@ -168,6 +173,7 @@ impl UiJob {
             UiJob::Source(_) | UiJob::Details(_) | UiJob::Names => "reading",
             UiJob::Fill(_) => "searching the run",
             UiJob::TableView(_) => "reading the table",
+            UiJob::PrintedTicks(_) => "reading the output",
             UiJob::Flame(..) => "following the calls",
             UiJob::LineCounts(_) => "counting lines",
             UiJob::Claims(_) => "checking claims",
@@ -205,6 +211,8 @@ pub enum Update {
     TableView(Box<TableRequest>, Box<TableView>),
     /// The search for the table's rows has failed.
     TableStopped,
+    /// Those of the lines of output from this number on.
+    PrintedTicks(usize, Vec<Tick>),
     Flame(Result<Vec<FlameSpan>, String>),
     LineCounts(PathBuf, HashMap<u32, u64>),
     Why(WhyTree),

@@ -32,6 +32,7 @@ impl PaneSlot {
 pub struct LayoutNeeds<'a> {
     pub moments: u16,
     pub threads: u16,
+    pub processes: u16,
     /// Whether a chunk is part of the story.
     pub heap_matters: bool,
     pub has_past: bool,
@@ -85,20 +86,22 @@ fn tile(area: Rect, needs: &LayoutNeeds) -> Vec<PaneSlot> {
     let lanes = if needs.threads > 1 { needs.threads.min(height / 10) } else { 0 };
     let plot_rows = if needs.has_plot { height / 20 } else { 0 };
     let timeline_rows = if needs.has_past { (height / 8).clamp(2, 6) + lanes + plot_rows } else { 1 };
+    let lowest = if needs.heap_matters { [Heap, Processes, Flame] } else { [Processes, Heap, Flame] };
     let heap_rows = match height {
         _ if !needs.has_past => 0,
-        _ if slot(area, &[Heap, Flame]).shown == Flame => height / 4,
+        _ if slot(area, &lowest).shown == Flame => height / 4,
+        _ if slot(area, &lowest).shown == Processes => needs.processes.min(height / 7),
         _ if needs.heap_matters && height >= 19 => (height / 8).clamp(2, 7),
         32.. if !needs.has_plot => height / 12,
         _ => 0,
     };
     let (upper, time) = if heap_rows == 0 {
         let (upper, timeline) = split_rows(area, height - timeline_rows - 3);
-        (upper, vec![slot(timeline, &[Timeline, Heap, Flame])])
+        (upper, vec![slot(timeline, &[&[Timeline], &lowest[..]].concat())])
     } else {
         let (upper, both) = split_rows(area, height - timeline_rows - heap_rows - 4);
         let (timeline, heap) = split_rows(both, timeline_rows);
-        (upper, vec![slot(timeline, &[Timeline]), slot(heap, &[Heap, Flame])])
+        (upper, vec![slot(timeline, &[Timeline]), slot(heap, &lowest)])
     };
 
     let (usual, most) = (needs.moments + (height / 5).clamp(2, 8) - 1, upper.height / 2 - 1);

@@ -3,9 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use raconteur_core::model::{AnalysisReport, GuestAddr, StackFrame, Suspect, Tick};
-use raconteur_session::{FlameSpan, StoppointHits, TickRange};
+use raconteur_session::{FlameSpan, OutputLine, StoppointHits, TickRange};
 
 use super::lesson::LessonRun;
 use super::sources::{Lines, Sources};
@@ -165,6 +166,19 @@ impl UiState {
         match &self.open_file {
             Some(path) => self.sources.was_sought(path) && self.sources.lines(path).is_none(),
             None => self.position.is_some(),
+        }
+    }
+
+    /// The cursor on the clock that several processes share.
+    pub fn time(&self) -> Option<Duration> {
+        Some(self.run.lanes.as_ref()?.time_of(self.run.program, self.cursor))
+    }
+
+    /// Whether the line is printed by now.
+    pub fn has_printed(&self, line: &OutputLine) -> bool {
+        match self.run.lanes.as_ref().filter(|_| line.program != self.run.program) {
+            Some(lanes) => Some(lanes.time_of(line.program, line.tick)) < self.time(),
+            None => line.tick < self.cursor,
         }
     }
 

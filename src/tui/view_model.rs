@@ -3,12 +3,16 @@
 use std::path::PathBuf;
 
 use raconteur_core::model::{Chunk, GuestAddr, NarrationLine, Pid, StackFrame, ThreadId, Tick};
-use raconteur_session::{Breakpoint, CallDepth, Mark, OutputLine, Query, RunOverview, Samples, TickRange};
+use raconteur_session::{Breakpoint, CallDepth, Lanes, Mark, OutputLine, Query, RunOverview, Samples, TickRange};
 
 /// What holds for the whole of one process.
 #[derive(Debug, Default)]
 pub struct RunInfo {
     pub pid: Option<Pid>,
+    /// Which of the trace's programs it is.
+    pub program: u32,
+    /// The processes on their shared clock, if there are several.
+    pub lanes: Option<Lanes>,
     /// False for a core file or a live process, which is always at tick 0.
     pub has_past: bool,
     pub is_live: bool,
@@ -17,7 +21,9 @@ pub struct RunInfo {
     /// The first tick of the user's code, once it is known.
     pub user_start: Tick,
     pub overview: RunOverview,
-    /// The end of the output, and how many lines come before that.
+    /// When this process wrote output.
+    pub output_ticks: Vec<Tick>,
+    /// The end of the output of all processes, and how many lines come before that.
     pub output: Vec<OutputLine>,
     pub output_before: usize,
     /// Every process of the trace, with its command line.
@@ -174,11 +180,14 @@ impl DepthPlot {
 }
 
 /// The result of a question.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct QueryResult {
     pub question: String,
     /// Each with the moment that it speaks of.
     pub lines: Vec<(String, Option<Tick>)>,
+    /// The program that was asked, and those of the ticks that lie in another.
+    pub program: u32,
+    pub elsewhere: Vec<(Tick, u32)>,
 }
 
 /// A function or a file of the user's.

@@ -56,7 +56,7 @@ impl App {
         };
         let Some(subject) = subject else { return self.message = "No character is selected.".into() };
         let link = self.selected_row(self.focus()).and_then(|row| row.link);
-        if let Some(link @ (RowLink::Tick(_) | RowLink::Moment(_) | RowLink::Frame(_) | RowLink::Mark(_))) =
+        if let Some(link @ (RowLink::Tick(_) | RowLink::TickOf(..) | RowLink::Moment(_) | RowLink::Frame(_) | RowLink::Mark(_))) =
             link.filter(|_| subject == WhySubject::Line)
         {
             self.follow_link(link, self.focus());

@@ -114,6 +114,7 @@ impl App {
         let needs = LayoutNeeds {
             moments: (state.moments.len() + usize::from(state.chosen_suspect().is_some())).clamp(3, 9) as u16,
             threads: state.run.overview.turns.len().min(64) as u16,
+            processes: state.run.lanes.as_ref().map_or(0, |lanes| lanes.lanes.len().min(64) as u16),
             heap_matters: state.guilty_allocation().is_some(),
             has_past: !state.lacks_past(),
             has_plot: state.table.as_ref().is_some_and(Table::has_plot),

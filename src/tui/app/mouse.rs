@@ -6,7 +6,7 @@ use ratatui::layout::Position;
 
 use super::{App, Overlay};
 use crate::tui::chrome;
-use crate::tui::panes::{Pane, flame, output, source, table, timeline};
+use crate::tui::panes::{Pane, flame, output, processes, source, table, timeline};
 use crate::tui::settings::keymap::Action;
 
 const WHEEL_ROWS: isize = 3;
@@ -71,6 +71,10 @@ impl App {
                 self.state.flame_tick = Some(slice.first + slice.ticks() / 2);
                 self.open_selection();
             }
+            Pane::Processes => match processes::link_under(&self.view(pane), row, at.x) {
+                Some(link) => self.follow_link(link, pane),
+                None => self.open_selection(),
+            },
             Pane::Output => {
                 let part = self.list(pane).part_on_line(at.y);
                 self.state.output_column = output::glyph_under(&self.view(pane), row, part, at.x);

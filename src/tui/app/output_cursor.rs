@@ -1,5 +1,8 @@
 //! The cursor in the program's output: by word, by character and by search.
 
+use std::ops::Range;
+
+use raconteur_core::model::Tick;
 use raconteur_session::{Direction, OutputLine};
 
 use super::App;
@@ -60,6 +63,31 @@ impl App {
                 self.message = format!("“{}” is not in the {part}.", state.search);
             }
         }
+    }
+
+    /// Selects the last line that is printed by now, unless the user is reading the output. The run opens at
+    /// its last line of the user's, and what a buffer holds then is written later, so there it is the very last.
+    pub(super) fn let_output_follow(&mut self) {
+        if self.focus() != Pane::Output || !self.lists.contains_key(&Pane::Output) {
+            let (state, has_moved) = (&self.state, self.schedule.has_settled);
+            let printed = state.run.output.partition_point(|line| !has_moved || state.has_printed(line));
+            self.list(Pane::Output).select(printed.saturating_sub(1));
+        }
+    }
+
+    /// The numbers of the lines around the selection, if the output shows.
+    pub(super) fn output_in_view(&self) -> Option<Range<usize>> {
+        /// More than a screen holds.
+        const PAGE: usize = 200;
+        let run = &self.state.run;
+        let first = run.output_before + (self.selected_output() / PAGE).saturating_sub(1) * PAGE;
+        let is_wanted = run.replays_quickly && !run.output.is_empty() && !self.area_of(Pane::Output).is_empty();
+        is_wanted.then_some(first..first + 3 * PAGE)
+    }
+
+    pub(super) fn take_printed_ticks(&mut self, first: usize, ticks: Vec<Tick>) {
+        let lines = self.state.run.output.iter_mut().skip(first.saturating_sub(self.state.run.output_before));
+        lines.zip(ticks).for_each(|(line, tick)| line.tick = tick);
     }
 
     pub(super) fn wants_earlier_output(&self) -> bool {

@@ -141,6 +141,7 @@ impl App {
         let uncounted = |path: &PathBuf| state.shows_counts() && !state.line_counts.contains_key(path);
         let wanted = [
             (!claims.is_empty()).then_some(UiJob::Claims(claims)),
+            self.output_in_view().map(UiJob::PrintedTicks),
             (flame_columns > 0).then_some(UiJob::Flame(window, flame_columns)),
             shows_heap.then(|| {
                 let last = state.heap.as_ref().map_or(0, |heap| heap.total.saturating_sub(1));

@@ -31,6 +31,8 @@ impl App {
         match link {
             RowLink::Tick(tick) if from == Pane::Report => self.seek_in_story(tick),
             RowLink::Tick(tick) => self.seek(tick),
+            RowLink::TickOf(program, tick) if program == self.state.run.program => self.seek(tick),
+            RowLink::TickOf(program, tick) => self.request(UiRequest::SeekIn(program, tick)),
             RowLink::Moment(index) => self.go_to_moment(index),
             RowLink::Printed(number) => self.request(UiRequest::SeekPrinted(number)),
             RowLink::Reason(index) => self.open_reason(index),

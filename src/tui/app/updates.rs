@@ -61,6 +61,7 @@ impl App {
             Update::TableStatus(source, status) => self.take_table_status(&source, status),
             Update::TableView(request, view) => self.take_table_view(*request, *view),
             Update::TableStopped => drop(self.stop_filling_table()),
+            Update::PrintedTicks(first, ticks) => self.take_printed_ticks(first, ticks),
             Update::Flame(spans) => self.state.flame = Some(spans),
             Update::LineCounts(path, counts) => drop(self.state.line_counts.insert(path, counts)),
             Update::Why(tree) => self.show_why(tree),
@@ -170,12 +171,10 @@ impl App {
             None => self.state.open_file = None,
         }
         self.let_table_follow();
-        let (cursor, focus) = (self.state.cursor, self.focus());
-        let written = self.state.run.output.partition_point(|line| line.tick < cursor);
+        self.let_output_follow();
         let following = [
             (Pane::Stack, stack::selected_row(&self.state)),
             (Pane::Report, self.state.current_moment().map(|index| FIRST_MOMENT_ROW + index)),
-            (Pane::Output, (focus != Pane::Output).then_some(written.saturating_sub(1))),
         ];
         for (pane, row) in following {
             row.into_iter().for_each(|row| self.list(pane).select(row));

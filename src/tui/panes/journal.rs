@@ -79,13 +79,16 @@ pub fn answer<'a>(view: &'a PaneView) -> ListRows<'a> {
     let lines = view.state.answer.as_ref().map_or(&[][..], |answer| &answer.lines);
     ListRows::new(lines.len(), move |index| {
         let (words, tick) = &lines[index];
+        let mut elsewhere = view.state.answer.iter().flat_map(|answer| &answer.elsewhere);
+        let program = elsewhere.find(|(known, _)| Some(*known) == *tick).map(|&(_, program)| program);
+        let program = program.or(view.state.answer.as_ref().map(|answer| answer.program)).unwrap_or_default();
         let gutter = match *tick {
-            Some(tick) if tick == view.state.cursor => " ▶ ",
+            Some(tick) if (program, tick) == (view.state.run.program, view.state.cursor) => " ▶ ",
             Some(_) => " → ",
             None => " ",
         };
         hanging(view, Span::styled(gutter, view.theme.accent), words, Style::new())
-            .link(tick.map(RowLink::Tick))
+            .link(tick.map(|tick| RowLink::TickOf(program, tick)))
     })
 }
 

@@ -15,6 +15,8 @@ use crate::tui::appearance::theme::Theme;
 #[derive(Clone, Debug, PartialEq)]
 pub enum RowLink {
     Tick(Tick),
+    /// A tick of one of the trace's programs, as `processes` numbers them.
+    TickOf(u32, Tick),
     /// One of the story's, by its index.
     Moment(usize),
     /// Where the line of output with this number was printed.

@@ -11,6 +11,7 @@ pub mod list;
 mod machine;
 pub mod output;
 mod plot;
+pub mod processes;
 pub mod report;
 pub mod source;
 pub mod stack;
@@ -48,10 +49,11 @@ pub enum Pane {
     Timeline,
     Heap,
     Flame,
+    Processes,
 }
 
 /// Each pane's letter in the menu of panes, and the action that goes straight there.
-pub const PANE_KEYS: [(Pane, char, Option<Action>); 17] = [
+pub const PANE_KEYS: [(Pane, char, Option<Action>); 18] = [
     (Pane::Report, 'r', Some(Action::ToReport)),
     (Pane::Source, 's', Some(Action::ToSource)),
     (Pane::Stack, 'k', Some(Action::ToStack)),
@@ -62,6 +64,7 @@ pub const PANE_KEYS: [(Pane, char, Option<Action>); 17] = [
     (Pane::Timeline, 'i', Some(Action::ToTimeline)),
     (Pane::Heap, 'h', None),
     (Pane::Flame, 'f', None),
+    (Pane::Processes, 'p', None),
     (Pane::Narration, 'n', None),
     (Pane::Marks, 'm', None),
     (Pane::Answer, 'a', None),
@@ -91,6 +94,7 @@ impl Pane {
             Pane::Answer => state.answer.is_some(),
             Pane::Table => state.table.is_some(),
             Pane::Flame => state.run.has_past,
+            Pane::Processes => state.run.lanes.is_some(),
             Pane::Why => state.why.is_some(),
             _ => true,
         }
@@ -108,6 +112,7 @@ impl Pane {
             Pane::Source => source::caption(view),
             Pane::Timeline if view.state.run.has_past => timeline::caption(view),
             Pane::Heap => heap::caption(view),
+            Pane::Processes => processes::caption(view),
             Pane::Flame => flame::caption(view),
             Pane::Output => output::caption(view),
             _ => String::new(),
@@ -129,6 +134,7 @@ impl Pane {
             Pane::Answer => journal::answer(view),
             Pane::Table => table::rows(view),
             Pane::Flame => flame::rows(view),
+            Pane::Processes => processes::rows(view),
             Pane::Why => why::rows(view),
             Pane::Timeline | Pane::Heap | Pane::Output if view.state.lacks_past() => {
                 view.notice(&view.state.why_no_past())
@@ -229,6 +235,7 @@ impl Pane {
                 FILL,
             ],
             Pane::Flame => &[(&[PanLeft, PanRight], "call"), (&[Open], "go and zoom"), ZOOM, (&[Calls], "all calls"), FILL],
+            Pane::Processes => &[(&[Open], "go to it, at this time"), SCRUB, FILL, VIEW],
             Pane::Why => &[(&[Open], "go there, unfold"), (&[PanLeft, PanRight], "fold/unfold"), WROTE, FILL, VIEW],
             Pane::Output => &[(&[Why], "why this value?"), (&[PanLeft, PanRight], "word"), GO, (&[Search], "search"), VIEW, FILL, COPY],
             Pane::Narration | Pane::Answer => &[GO, VIEW, (&[Back], "go back"), FILL, COPY, PANE, PROMPT],

@@ -16,14 +16,17 @@ use crate::tui::appearance::text;
 use crate::tui::settings::keymap::Action;
 use crate::tui::state::UiState;
 
-/// The columns before a line's text.
-const GUTTER: usize = 3;
-
 /// A line is wrapped anew for each frame, so a longer one ends in a note of what is left.
 const MOST_GLYPHS: usize = 1 << 14;
 
 /// A colour that was set at most so many lines before still holds.
 const COLOUR_REACH: usize = 32;
+
+/// The columns before a line's text. With several processes, they hold its pid.
+fn gutter(state: &UiState) -> usize {
+    let pids = state.run.lanes.iter().flat_map(|lanes| &lanes.lanes).map(|lane| lane.pid).max();
+    3 + pids.map_or(0, |pid| pid.to_string().len() + 1)
+}
 
 pub fn caption(view: &PaneView) -> String {
     let run = &view.state.run;
@@ -47,7 +50,7 @@ pub fn header(view: &PaneView) -> Option<Line<'static>> {
 
 /// About how many lines the output takes in a pane of this width. It counts no further than `most`.
 pub fn height(state: &UiState, width: u16, most: usize) -> usize {
-    let room = usize::from(width).saturating_sub(GUTTER + 1).max(1);
+    let room = usize::from(width).saturating_sub(gutter(state) + 1).max(1);
     let lines = state.run.output.iter().take(most).map(|line| line.text.len().div_ceil(room).max(1));
     lines.sum::<usize>() + usize::from(state.run.output_before > 0)
 }
@@ -66,7 +69,7 @@ pub fn glyphs(state: &UiState, index: usize) -> Vec<Glyph> {
     let Some(line) = state.run.output.get(index) else { return Vec::new() };
     let mut style = Style::new();
     for earlier in &state.run.output[index.saturating_sub(COLOUR_REACH)..index] {
-        if earlier.stream == line.stream && earlier.text.contains('\x1b') {
+        if (earlier.pid, earlier.stream) == (line.pid, line.stream) && earlier.text.contains('\x1b') {
             colours::glyphs(&earlier.text, &mut style).take(MOST_GLYPHS).for_each(drop);
         }
     }
@@ -101,7 +104,7 @@ pub fn cursor(state: &UiState, glyphs: &[Glyph]) -> usize {
 /// The glyph of the line at `index` that is drawn in screen column `x` of its `part`, once it is wrapped.
 pub fn glyph_under(view: &PaneView, index: usize, part: usize, x: u16) -> Option<usize> {
     let glyphs = glyphs(view.state, index);
-    let (wanted, mut used) = (usize::from(x.checked_sub(view.area.x + GUTTER as u16)?), 0);
+    let (wanted, mut used) = (usize::from(x.checked_sub(view.area.x + gutter(view.state) as u16)?), 0);
     wrapped(view, &glyphs).get(part)?.clone().find(|&index| {
         used += glyphs[index].symbol.width().unwrap_or(0);
         used > wanted
@@ -110,7 +113,7 @@ pub fn glyph_under(view: &PaneView, index: usize, part: usize, x: u16) -> Option
 
 /// Breaks a line where a terminal of the pane's width would.
 fn wrapped(view: &PaneView, glyphs: &[Glyph]) -> Vec<Range<usize>> {
-    let room = view.width().saturating_sub(GUTTER + 1).max(2);
+    let room = view.width().saturating_sub(gutter(view.state) + 1).max(2);
     let (mut parts, mut start, mut used) = (Vec::new(), 0, 0);
     for (index, glyph) in glyphs.iter().enumerate() {
         let width = glyph.symbol.width().unwrap_or(0);
@@ -126,7 +129,7 @@ fn wrapped(view: &PaneView, glyphs: &[Glyph]) -> Vec<Range<usize>> {
 
 fn row(view: &PaneView, index: usize, line: &OutputLine) -> ListRow {
     let (theme, state) = (view.theme, view.state);
-    let is_written = line.tick < state.cursor;
+    let is_written = state.has_printed(line);
     let mut glyphs = glyphs(state, index);
     for glyph in &mut glyphs {
         if !is_written {
@@ -149,7 +152,9 @@ fn row(view: &PaneView, index: usize, line: &OutputLine) -> ListRow {
     }
 
     let (symbol, style) = if line.stream == "stderr" { ('!', theme.warning) } else { ('»', theme.accent) };
+    let whose = if Some(line.pid) == state.run.pid { theme.accent } else { theme.dim };
     let part = |range: Range<usize>| {
+        let pid = if range.start > 0 { String::new() } else { line.pid.to_string() };
         let symbol = if range.start > 0 {
             ' '
         } else if is_written {
@@ -160,7 +165,8 @@ fn row(view: &PaneView, index: usize, line: &OutputLine) -> ListRow {
         let span =
             |run: &[Glyph]| Span::styled(String::from_iter(run.iter().map(|it| it.symbol)), run[0].style);
         let spans = glyphs[range].chunk_by(|a, b| a.style == b.style).map(span);
-        Line::from_iter([Span::styled(format!(" {symbol} "), style)].into_iter().chain(spans))
+        let gutter = [Span::styled(format!(" {symbol} "), style), Span::styled(text::pad(&pid, gutter(state) - 3), whose)];
+        Line::from_iter(gutter.into_iter().chain(spans))
     };
     let mut lines: Vec<Line> = wrapped(view, &glyphs).into_iter().map(part).collect();
     if let Some(last) = glyphs.get(MOST_GLYPHS - 1) {

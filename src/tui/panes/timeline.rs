@@ -151,7 +151,7 @@ fn events(view: &PaneView, slice: TickRange) -> Option<(Tick, char, Style)> {
         .or_else(|| first_of(&state.run.overview.signals).map(|tick| (tick, '!', theme.warning)))
         .or_else(|| first_of(&state.breakpoint_hits.certain).map(|tick| (tick, '●', theme.danger)))
         .or_else(|| first_of(&state.breakpoint_hits.possible).map(|tick| (tick, '○', theme.dim)))
-        .or_else(|| slice.first_of(&state.run.output, |line| line.tick).map(|tick| (tick, '»', theme.text)))
+        .or_else(|| first_of(&state.run.output_ticks).map(|tick| (tick, '»', theme.text)))
 }
 
 fn axis(view: &PaneView) -> Track {

@@ -176,6 +176,10 @@ impl SessionWorker {
                 let lines = details::unless_cancelled(counted)?.map(|counts| counts.items).unwrap_or_default();
                 Update::LineCounts(path, lines.into_iter().map(|it| (it.line, it.count)).collect())
             }
+            UiJob::PrintedTicks(lines) => {
+                let printed = self.session.printed_run_output(lines.clone()).await?.items;
+                Update::PrintedTicks(lines.start, printed.into_iter().map(|line| line.tick).collect())
+            }
             UiJob::Fill(query) => self.fill(query).await?,
             UiJob::TableView(request) => {
                 let view = self.table_view(&request).await?;
@@ -248,16 +252,19 @@ impl SessionWorker {
         let Some(overview) = self.session.overview() else {
             return Ok(RunInfo { pid, is_live: self.is_live(), ..RunInfo::default() });
         };
-        let lines = self.session.output(0..0)?.total;
+        let lines = self.session.run_output(0..0)?.total;
         let output_before = lines.saturating_sub(OUTPUT_PAGE);
-        let output = self.session.output(output_before..lines)?.items;
+        let output = self.session.run_output(output_before..lines)?.items;
+        let program = self.session.place().program;
+        let output_ticks = output.iter().filter(|line| line.program == program).map(|line| line.tick).collect();
+        let lanes = Some(self.session.lanes()?).filter(|lanes| !lanes.lanes.is_empty());
         // A process is listed once, as the last program that it ran.
         let programs = self.session.processes().processes.into_iter();
         let processes: BTreeMap<_, _> =
             programs.map(|program| (program.pid, program.argv.join(" "))).collect();
         let processes = processes.into_iter().collect();
         let replays_quickly = !self.is_on_rr;
-        Ok(RunInfo { pid, has_past: true, replays_quickly, overview, output, output_before, processes, ..RunInfo::default() })
+        Ok(RunInfo { pid, program, lanes, output_ticks, has_past: true, replays_quickly, overview, output, output_before, processes, ..RunInfo::default() })
     }
 
     fn is_live(&self) -> bool {

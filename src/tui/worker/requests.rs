@@ -22,12 +22,13 @@ impl SessionWorker {
             UiRequest::Seek(tick) => drop(session.seek(&SeekTarget::Tick(tick)).await?),
             UiRequest::SeekPrinted(number) => self.seek_printed(number).await?,
             UiRequest::OutputBefore(number) => {
-                let lines = session.output(number.saturating_sub(OUTPUT_PAGE)..number)?.items;
+                let lines = session.run_output(number.saturating_sub(OUTPUT_PAGE)..number)?.items;
                 self.send(Update::OutputBefore(number, lines));
             }
             UiRequest::Why(subject) => self.why(subject).await?,
             UiRequest::Unfold { index, id, goes_there } => self.unfold(index, id, goes_there).await?,
             UiRequest::Examine(expression) => self.examine(&expression).await?,
+            UiRequest::SeekIn(program, tick) => drop(session.seek_in(program, &SeekTarget::Tick(tick)).await?),
             UiRequest::Scrub(tick, rest) => self.scrub(tick, rest).await?,
             UiRequest::Annotate { mark, note } => {
                 session.annotate_mark(&mark, Some(&*note).filter(|note| !note.is_empty()))?;
@@ -84,8 +85,8 @@ impl SessionWorker {
     }
 
     pub(super) async fn seek_printed(&mut self, number: usize) -> Result<()> {
-        for line in self.session.printed_output(number..number + 1).await?.items {
-            self.session.seek(&SeekTarget::Tick(line.tick)).await?;
+        for line in self.session.printed_run_output(number..number + 1).await?.items {
+            self.session.seek_in(line.program, &SeekTarget::Tick(line.tick)).await?;
         }
         Ok(())
     }
@@ -136,7 +137,10 @@ impl SessionWorker {
             // One write reads better as a sentence than as the row of a list.
             let text = if outcome.op == "find_last_write" { &sentence } else { &outcome.text };
             let lines = text.lines().map(|line| (line.to_owned(), tick_named_in(line))).collect();
-            self.send(Update::Answer(QueryResult { question, lines }));
+            let steps = outcome.result.iter().filter_map(|result| result["steps"].as_array()).flatten();
+            let place = |step: &Json| Some((Tick(step["tick"].as_u64()?), step["program"].as_u64()? as u32));
+            let (program, elsewhere) = (self.session.place().program, steps.filter_map(place).collect());
+            self.send(Update::Answer(QueryResult { question, lines, program, elsewhere }));
         }
     }
 

@@ -160,7 +160,7 @@ impl AppFixture {
                 user: false,
             }))],
             UiJob::LineCounts(path) => vec![Update::LineCounts(path, [(4, 12_500), (8, 1), (9, 1)].into())],
-            UiJob::Flame(..) | UiJob::Fill(_) | UiJob::TableView(_) => Vec::new(),
+            UiJob::PrintedTicks(_) | UiJob::Flame(..) | UiJob::Fill(_) | UiJob::TableView(_) => Vec::new(),
             UiJob::Settle | UiJob::Hits(_) | UiJob::Claims(_) => Vec::new(),
         }
     }
@@ -177,7 +177,7 @@ fn run() -> RunInfo {
     let turns = [(ThreadId::MAIN, vec![TickRange::whole(CRASH)])].into();
     let ending = Some("was killed by SIGSEGV".into());
     let overview = RunOverview { end: CRASH, ending, turns, signals: Vec::new() };
-    RunInfo { pid: Some(Pid(7)), has_past: true, replays_quickly: true, overview, output, ..RunInfo::default() }
+    RunInfo { pid: Some(Pid(7)), has_past: true, replays_quickly: true, output_ticks: vec![Tick(90_700)], overview, output, ..RunInfo::default() }
 }
 
 fn frame(function: &str, line: u32) -> Value {

@@ -283,7 +283,7 @@ fn a_short_answer_leaves_the_source_more_room_than_the_story() {
     let mut fixture = AppFixture::new(80, 24);
     let before = fixture.app.area_of(Pane::Source).height;
     let lines = vec![("n = 3".into(), None)];
-    fixture.app.apply(Update::Answer(QueryResult { question: "p n".into(), lines }));
+    fixture.app.apply(Update::Answer(QueryResult { question: "p n".into(), lines, ..Default::default() }));
     assert_eq!(
         (fixture.app.area_of(Pane::Answer).height, fixture.app.area_of(Pane::Source).height),
         (2, before + 5)
