@@ -33,5 +33,6 @@ mod suspects;
 mod swe_agent;
 mod triage;
 mod ui;
+mod ui_questions;
 mod ui_without_past;
 mod wrappers;

@@ -1,0 +1,64 @@
+//! The UI's questions about a whole run: the table, the tree of `why`, the flame chart and the lanes.
+
+use crate::support::Sandbox;
+use crate::support::terminal::Terminal;
+
+const WIDE: (u16, u16) = (140, 44);
+
+/// 400 terms, of which the one for 123 is negative.
+const SUM: &str = r#"#include <stdio.h>
+long total;
+static long term(int n) {
+    if (n == 123)
+        return -7000;
+    return n * 2;
+}
+int main(void) {
+    for (int i = 0; i < 400; i++) {
+        long part = term(i);
+        total += part;
+    }
+    printf("total %ld\n", total);
+}
+"#;
+
+fn any(_: u64) -> bool {
+    true
+}
+
+#[test]
+fn a_table_is_sorted_filtered_followed_and_kept() {
+    let sandbox = Sandbox::new();
+    let trace = sandbox.record(sandbox.build_c("sum", SUM, &[]), &[]);
+    let mut terminal = Terminal::start(&sandbox, WIDE, &[&trace], &[]);
+    terminal.shows("400× 11").shows("399×  6");
+    terminal.press(":log 11 i, part\r").shows("400 rows").shows("•••").press("l^").shows("123  -7000");
+    let tick = terminal.press("\r").is_at("sum.c:11", any);
+    terminal.shows("part = -7000").press("W").shows("return -7000;");
+    terminal.press("vt/i>389\r").shows("10 of 400");
+    terminal.press("vsJ").shows("i = 124").is_at("sum.c:11", |next| next > tick);
+    terminal.press("vf").shows("▏main").press("ai + 1000\r").shows("i + 1000 = 1124");
+    terminal.press(":history total\r").shows("400 rows").shows("152354").quits();
+
+    let mut again = Terminal::start(&sandbox, WIDE, &[&trace], &[]);
+    again.shows("i + 1000 = ").press("vm").shows(": history total").press("g\r").shows("400 rows").quits();
+}
+
+#[test]
+fn processes_have_lanes_and_their_output_leads_to_them() {
+    let sandbox = Sandbox::new();
+    let code = r#"#include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+int main(int count, char **words) {
+    if (fork() == 0)
+        return printf("child %d\n", count * 42), 0;
+    wait(0);
+    puts("parent");
+}"#;
+    let mut terminal = Terminal::start(&sandbox, WIDE, &[&sandbox.build_c("two", code, &[])], &[]);
+    terminal.shows("2 processes").shows("no bug found").press("vo").shows("child 42").press("gW");
+    terminal.shows("count = 1").is_at("two.c:6", any);
+    terminal.press("voG\r").is_at("two.c:8", any);
+    terminal.quits();
+}
