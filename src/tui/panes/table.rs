@@ -2,7 +2,7 @@
 
 use raconteur_core::model::GuestAddr;
 use raconteur_core::prose::counted;
-use ratatui::style::{Style, Stylize};
+use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 

@@ -1,6 +1,6 @@
 //! Why a value is what it is, or why a line ran: a tree on the left, and each node's line of code on the right.
 
-use ratatui::style::{Style, Stylize};
+use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 

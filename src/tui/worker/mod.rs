@@ -173,8 +173,11 @@ impl SessionWorker {
             UiJob::LineCounts(path) => {
                 let counted = self.session.line_counts(Some(&path.to_string_lossy()), 0..usize::MAX).await;
                 // Nobody asked for them, so a file that cannot be counted only has no counts.
-                let lines = details::unless_cancelled(counted)?.map(|counts| counts.items).unwrap_or_default();
-                Update::LineCounts(path, lines.into_iter().map(|it| (it.line, it.count)).collect())
+                let lines = details::unless_cancelled(counted)?.into_iter().flat_map(|counts| {
+                    let ran = counts.items.into_iter().map(|it| (it.line, it.count));
+                    ran.chain(counts.never_ran.into_iter().map(|line| (line, 0)))
+                });
+                Update::LineCounts(path, lines.collect())
             }
             UiJob::PrintedTicks(lines) => {
                 let printed = self.session.printed_run_output(lines.clone()).await?.items;

@@ -41,7 +41,7 @@ impl SessionWorker {
     }
 
     pub(super) async fn start_query(&mut self, query: Query) -> Result<()> {
-        let status = status_of(&query, self.session.advance_query(&query).await?);
+        let status = self.advance(&query).await?;
         if let Err(error) = self.session.keep_query(&query) {
             self.say(format!("The query is not kept with the trace: {error}"));
         }
@@ -50,12 +50,16 @@ impl SessionWorker {
     }
 
     pub(super) async fn fill(&mut self, query: Query) -> Result<Update> {
-        let advanced = self.session.advance_query(&query).await;
+        let advanced = self.advance(&query).await;
         if advanced.as_ref().is_err_and(|error| !matches!(error, SessionError::Cancelled)) {
             self.send(Update::TableStopped);
         }
-        let status = status_of(&query, advanced?);
-        Ok(Update::TableStatus(TableSource::Query(query), status))
+        Ok(Update::TableStatus(TableSource::Query(query), advanced?))
+    }
+
+    async fn advance(&mut self, query: &Query) -> Result<TableStatus> {
+        let status = self.session.advance_query(query).await?;
+        Ok(status_of(query, self.session.query_object(query), status))
     }
 
     pub(super) async fn table_view(&mut self, request: &TableRequest) -> Result<TableView> {
@@ -125,8 +129,9 @@ fn cell(value: &Json) -> String {
     }
 }
 
-fn status_of(query: &Query, status: QueryStatus) -> TableStatus {
-    let expressions = match (query, status.object) {
+/// `object` is an expression for what a history is about.
+fn status_of(query: &Query, object: Option<String>, status: QueryStatus) -> TableStatus {
+    let expressions = match (query, object) {
         (Query::Log { expressions, .. }, _) => expressions.iter().map(|it| Some((it.clone(), 0))).collect(),
         // The old value is there at the write's tick, and the new one after it.
         (_, Some(object)) => [0, 1, 1].map(|later| Some((object.clone(), later))).into(),
