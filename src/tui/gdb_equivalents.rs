@@ -41,7 +41,9 @@ fn spelled(operation: &str, operand: &str, reverse: bool) -> Option<String> {
         "run_until" if reverse => return Some(format!("tbreak {operand}, then reverse-continue")),
         "run_until" => return Some(format!("tbreak {operand}, then continue")),
         "history" => return Some(format!("watch -l {operand}, then continue, again for each write")),
-        "log" => return Some(format!("dprintf {}, with a format, then run again", operand.split(' ').next()?)),
+        "log" => {
+            return Some(format!("dprintf {}, with a format, then run again", operand.split(' ').next()?));
+        }
         "mark" => return Some("checkpoint (in rr)".into()),
         _ => return None,
     };

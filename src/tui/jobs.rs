@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use raconteur_core::model::{AnalysisReport, Claim, GuestAddr, Tick};
-use raconteur_session::{CallDepth, Direction, FlameSpan, OutputLine, Query, Samples, StoppointHits, TickRange, Why};
+use raconteur_session::{
+    CallDepth, Direction, FlameSpan, OutputLine, Query, Samples, StoppointHits, TickRange, Why,
+};
 use serde_json::Value as Json;
 
 use super::appearance::highlight::Tokens;
@@ -88,8 +90,22 @@ impl UiRequest {
     pub fn of_line(line: String) -> UiRequest {
         match line.split_once(' ') {
             None if line == "why" => UiRequest::Why(WhySubject::Line),
-            Some(("why", rest)) if !rest.contains("--") => UiRequest::Why(WhySubject::Value(rest.trim().into())),
+            Some(("why", rest)) if !rest.contains("--") => {
+                UiRequest::Why(WhySubject::Value(rest.trim().into()))
+            }
             _ => UiRequest::Operation(line),
+        }
+    }
+
+    /// The text that may hold an expression.
+    pub fn expression(&mut self) -> Option<&mut String> {
+        match self {
+            UiRequest::Operation(text) | UiRequest::Why(WhySubject::Value(text)) => Some(text),
+            UiRequest::Call(_, arguments) => match arguments.get_mut("expr")? {
+                Json::String(text) => Some(text),
+                _ => None,
+            },
+            _ => None,
         }
     }
 

@@ -39,6 +39,8 @@ pub struct TableStatus {
     /// For each column, an expression that has the cell's value at so many ticks after the row's.
     pub expressions: Vec<Option<(String, u64)>>,
     pub rows: usize,
+    /// From the first row to the last, once all are found.
+    pub span: Option<TickRange>,
     /// The share of the run that is searched, until all is.
     pub searched: Option<f64>,
     pub caveat: Option<String>,

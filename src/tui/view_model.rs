@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use raconteur_core::model::{Chunk, GuestAddr, NarrationLine, Pid, StackFrame, ThreadId, Tick};
-use raconteur_session::{Breakpoint, CallDepth, Lanes, Mark, OutputLine, Query, RunOverview, Samples, TickRange};
+use raconteur_session::{
+    Breakpoint, CallDepth, Lanes, Mark, OutputLine, Query, RunOverview, Samples, TickRange,
+};
 
 /// What holds for the whole of one process.
 #[derive(Debug, Default)]

@@ -32,8 +32,8 @@ fn stepping_back_keeps_the_report_back_and_saves_progress() {
 fn a_wrong_total_is_found_in_three_keys() {
     let sandbox = Sandbox::new();
     let mut terminal = play(&sandbox, "wrong-total", &["\x1b[17~W", "\r"]);
-    terminal.shows("step 3 of").shows("▶     short extra").press(":p w->name\r").shows("Dara");
-    terminal.press(";dara\r").shows("· done").quits();
+    terminal.shows("step 3 of").shows("▶     short extra").shows("w->hours = 52");
+    terminal.press(";52\r").shows("· done").quits();
 }
 
 #[test]

@@ -56,8 +56,13 @@ impl App {
         };
         let Some(subject) = subject else { return self.message = "No character is selected.".into() };
         let link = self.selected_row(self.focus()).and_then(|row| row.link);
-        if let Some(link @ (RowLink::Tick(_) | RowLink::TickOf(..) | RowLink::Moment(_) | RowLink::Frame(_) | RowLink::Mark(_))) =
-            link.filter(|_| subject == WhySubject::Line)
+        if let Some(
+            link @ (RowLink::Tick(_)
+            | RowLink::TickOf(..)
+            | RowLink::Moment(_)
+            | RowLink::Frame(_)
+            | RowLink::Mark(_)),
+        ) = link.filter(|_| subject == WhySubject::Line)
         {
             self.follow_link(link, self.focus());
         }

@@ -71,7 +71,10 @@ impl App {
         if let Some(share) = filling.and_then(|table| table.status.searched) {
             let spinner = chrome::spinner(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
             let key = keymap.label(Action::Cancel);
-            return (format!("{spinner} searching the run {:.0}% · {key} stops here", share * 100.0), theme.warning);
+            return (
+                format!("{spinner} searching the run {:.0}% · {key} stops here", share * 100.0),
+                theme.warning,
+            );
         }
         if let Some(running) = self.schedule.foremost() {
             let (job, elapsed, fraction) =

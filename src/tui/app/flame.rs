@@ -10,7 +10,8 @@ impl App {
     pub(super) fn move_by_call(&mut self, calls: isize) {
         let levels = flame::levels(&self.state);
         let Some(level) = levels.get(self.selected_index(Pane::Flame)) else { return };
-        let next = flame::chosen(&self.state, level).and_then(|index| level.get(index.checked_add_signed(calls)?));
+        let next =
+            flame::chosen(&self.state, level).and_then(|index| level.get(index.checked_add_signed(calls)?));
         let middle = next.map(|span| span.range.first + span.range.ticks() / 2);
         self.state.flame_tick = middle.or(self.state.flame_tick);
     }

@@ -32,11 +32,11 @@ use super::layout::{self, LayoutNeeds, PaneSlot};
 use super::overlays::history::PromptHistory;
 use super::overlays::prompt::Prompt;
 use super::panes::list::{ListRow, ListState};
-use super::panes::{Pane, PaneView, journal, lesson, output};
 use super::panes::table::HEADER_LINES;
-use super::table::Table;
+use super::panes::{Pane, PaneView, journal, lesson, output};
 use super::settings::UiSettings;
 use super::state::{ReportStatus, UiState};
+use super::table::Table;
 use crate::tui::view_model::ErrorNotice;
 
 /// What only the owner of the terminal can do.

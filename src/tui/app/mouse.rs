@@ -54,7 +54,9 @@ impl App {
             && let Some(column) = table::column_under(&self.view(pane), at.x)
         {
             self.state.table.iter_mut().for_each(|table| table.column = column);
-            if row.is_none() && at.y == self.area_of(pane).y + table::header(&self.view(pane)).len() as u16 - 1 {
+            if row.is_none()
+                && at.y == self.area_of(pane).y + table::header(&self.view(pane)).len() as u16 - 1
+            {
                 self.sort_table();
             }
         }
@@ -66,7 +68,8 @@ impl App {
                 drop(self.act(Action::Breakpoint))
             }
             Pane::Flame => {
-                let (column, columns) = (flame::column_under(&self.view(pane), at.x), self.view(pane).time_columns());
+                let (column, columns) =
+                    (flame::column_under(&self.view(pane), at.x), self.view(pane).time_columns());
                 let slice = self.state.window.slice(column, columns);
                 self.state.flame_tick = Some(slice.first + slice.ticks() / 2);
                 self.open_selection();

@@ -81,7 +81,8 @@ impl App {
         const PAGE: usize = 200;
         let run = &self.state.run;
         let first = run.output_before + (self.selected_output() / PAGE).saturating_sub(1) * PAGE;
-        let is_wanted = run.replays_quickly && !run.output.is_empty() && !self.area_of(Pane::Output).is_empty();
+        let is_wanted =
+            run.replays_quickly && !run.output.is_empty() && !self.area_of(Pane::Output).is_empty();
         is_wanted.then_some(first..first + 3 * PAGE)
     }
 

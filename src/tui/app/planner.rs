@@ -77,7 +77,11 @@ impl App {
 
     /// Whether the worker has shown all that there is at the cursor.
     pub(super) fn has_caught_up(&self) -> bool {
-        let is_free = self.schedule.running.as_ref().is_none_or(|running| running.job.gives_way() || matches!(running.job, UiJob::Fill(_)));
+        let is_free = self
+            .schedule
+            .running
+            .as_ref()
+            .is_none_or(|running| running.job.gives_way() || matches!(running.job, UiJob::Fill(_)));
         is_free && self.schedule.queue.is_empty()
     }
 
@@ -150,7 +154,12 @@ impl App {
             }),
             (columns > 0 && !state.depth_plot.resolves(window, columns)).then_some(UiJob::CallDepth(window)),
             Some(UiJob::Hits(state.notes.breakpoints.iter().map(|breakpoint| breakpoint.id).collect())),
-            state.open_file.clone().filter(uncounted).filter(|_| !state.lacks_source()).map(UiJob::LineCounts),
+            state
+                .open_file
+                .clone()
+                .filter(uncounted)
+                .filter(|_| !state.lacks_source())
+                .map(UiJob::LineCounts),
         ];
         wanted.into_iter().flatten().find(|job| !self.schedule.optional_asked.contains(job))
     }

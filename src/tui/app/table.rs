@@ -27,13 +27,15 @@ impl App {
         }
         self.state.table = Some(table);
         self.schedule.table_asked = None;
+        self.fit_rows();
         self.raise(Pane::Table);
     }
 
     pub(super) fn take_table_status(&mut self, source: &TableSource, status: TableStatus) {
         let (index, cursor) = (self.selected_index(Pane::Table), self.state.cursor);
         let Some(table) = self.state.table.as_mut().filter(|table| table.source == *source) else { return };
-        let is_due = status.searched.is_none() || self.table_refreshed.is_none_or(|last| last.elapsed() > REFRESH);
+        let is_due =
+            status.searched.is_none() || self.table_refreshed.is_none_or(|last| last.elapsed() > REFRESH);
         table.status = status;
         if is_due {
             self.table_refreshed = Some(Instant::now());
@@ -42,10 +44,19 @@ impl App {
             let tick = table.row(index).and_then(|row| row.tick).unwrap_or(cursor);
             table.anchor = (table.order.sort.is_none() || index > 0).then_some((tick, index));
         }
+        self.fit_rows();
+    }
+
+    fn fit_rows(&mut self) {
+        if self.state.table.as_ref().is_some_and(|table| table.status.span.is_some()) {
+            self.fit_story_unless_zoomed();
+        }
     }
 
     pub(super) fn take_table_view(&mut self, request: TableRequest, view: TableView) {
-        let Some(table) = self.state.table.as_mut().filter(|table| table.source == request.source) else { return };
+        let Some(table) = self.state.table.as_mut().filter(|table| table.source == request.source) else {
+            return;
+        };
         let anchor = table.anchor.take_if(|anchor| Some(*anchor) == request.anchor);
         let anchored = view.anchored;
         table.view = view;
@@ -71,13 +82,15 @@ impl App {
         };
         let reach = usize::from(self.area_of(Pane::Table).height);
         let mut near = selected.saturating_sub(reach)..(selected + reach).min(table.view.total);
-        let is_lacking = matches!(table.source, TableSource::Query(_)) || near.any(|row| table.row(row).is_none());
+        let is_lacking =
+            matches!(table.source, TableSource::Query(_)) || near.any(|row| table.row(row).is_none());
         Some(request).filter(|request| is_lacking && self.schedule.table_asked.as_ref() != Some(request))
     }
 
     /// Selects the row nearest to the cursor, unless the user is reading the table.
     pub(super) fn let_table_follow(&mut self) {
-        let (anchor, is_read) = ((self.state.cursor, self.selected_index(Pane::Table)), self.focus() == Pane::Table);
+        let (anchor, is_read) =
+            ((self.state.cursor, self.selected_index(Pane::Table)), self.focus() == Pane::Table);
         if let Some(table) = self.query_table().filter(|table| !is_read && table.order.sort.is_none()) {
             table.anchor = Some(anchor);
         }
@@ -88,7 +101,9 @@ impl App {
         let next = table.column.map_or(0, |column| column + 1);
         table.column = match direction {
             Direction::Backward => table.column.and_then(|column| column.checked_sub(1)),
-            Direction::Forward => Some(next).filter(|&next| next < table.status.columns.len()).or(table.column),
+            Direction::Forward => {
+                Some(next).filter(|&next| next < table.status.columns.len()).or(table.column)
+            }
         };
     }
 
@@ -133,7 +148,9 @@ impl App {
 
     /// Says whether rows were being looked for.
     pub(super) fn stop_filling_table(&mut self) -> bool {
-        let Some(table) = self.state.table.as_mut().filter(|table| table.filling().is_some()) else { return false };
+        let Some(table) = self.state.table.as_mut().filter(|table| table.filling().is_some()) else {
+            return false;
+        };
         (table.is_stopped, table.revision) = (true, table.revision + 1);
         self.schedule.cancel_filling();
         true

@@ -157,12 +157,15 @@ impl App {
         self.state.window = if shows_story && shown != whole { whole } else { story };
     }
 
-    /// The moments and the cursor. A short story gets some of what led up to it, and with none, the
+    /// The table's rows or else the moments, and the cursor. A short story gets some of what led up to it, and with none, the
     /// window begins where the user's code does.
     pub(super) fn story_window(&self) -> TickRange {
         const SHORT: u64 = 200;
         const LEAD_UP: u64 = 2000;
         let (state, end) = (&self.state, self.state.run.overview.end);
+        if let Some(rows) = state.table.as_ref().and_then(|table| table.status.span) {
+            return zoom::around(rows.first.min(state.cursor), rows.last.max(state.cursor), end);
+        }
         let ticks = || state.moments_here().iter().map(|moment| moment.tick);
         let Some((first, last)) = ticks().min().zip(ticks().max()) else {
             return zoom::around(state.run.user_start, end, end);

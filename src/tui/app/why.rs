@@ -51,7 +51,9 @@ impl App {
     /// Folds the selected node, or if it is folded selects its parent.
     pub(super) fn fold_selected(&mut self) {
         let index = self.selected_index(Pane::Why);
-        let Some(tree) = self.state.why.as_mut().filter(|tree| (1..tree.0.len()).contains(&index)) else { return };
+        let Some(tree) = self.state.why.as_mut().filter(|tree| (1..tree.0.len()).contains(&index)) else {
+            return;
+        };
         match tree.parent(index).filter(|_| !tree.0[index].is_open) {
             Some(parent) => self.list(Pane::Why).select(parent),
             None => tree.fold(index),

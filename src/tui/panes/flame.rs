@@ -31,7 +31,8 @@ pub fn levels(state: &UiState) -> Vec<Vec<&FlameSpan>> {
 /// The index of the span of a level that is selected: the nearest to where the user last pointed, or to the cursor.
 pub fn chosen(state: &UiState, level: &[&FlameSpan]) -> Option<usize> {
     let at = state.flame_tick.unwrap_or(state.cursor);
-    (0..level.len()).min_by_key(|&index| level[index].range.first.since(at) + at.since(level[index].range.last))
+    (0..level.len())
+        .min_by_key(|&index| level[index].range.first.since(at) + at.since(level[index].range.last))
 }
 
 pub fn column_under(view: &PaneView, x: u16) -> usize {
@@ -41,7 +42,9 @@ pub fn column_under(view: &PaneView, x: u16) -> usize {
 pub fn caption(view: &PaneView) -> String {
     let levels = levels(view.state);
     let level = view.selected.and_then(|row| levels.get(row).or(levels.last()));
-    let Some(span) = level.and_then(|level| level.get(chosen(view.state, level)?)) else { return String::new() };
+    let Some(span) = level.and_then(|level| level.get(chosen(view.state, level)?)) else {
+        return String::new();
+    };
     let name = text::function(&span.function, view.width() / 4);
     format!("{name} · {} · {} ticks", count(span.calls, "call"), text::count(span.range.ticks()))
 }
@@ -64,9 +67,14 @@ fn row(view: &PaneView, level: &[&FlameSpan], is_selected: bool) -> ListRow {
     let mut track = Track::filled(columns, ' ', Style::new());
     let lit = chosen.filter(|_| is_selected).map(|span| (span, badge(view.theme.title)));
     for (span, style) in level.iter().map(|&span| (span, colour(view, span).reversed())).chain(lit) {
-        let [first, last] = [span.range.first, span.range.last].map(|tick| state.window.column(tick, columns));
+        let [first, last] =
+            [span.range.first, span.range.last].map(|tick| state.window.column(tick, columns));
         let width = last - first + 1;
-        let name = if width > 3 { format!("▏{}", text::function(&span.function, width - 1)) } else { "▏".into() };
+        let name = if width > 3 {
+            format!("▏{}", text::function(&span.function, width - 1))
+        } else {
+            "▏".into()
+        };
         let name = name.replace(|c: char| !c.is_ascii() && !"▏…".contains(c), "?");
         track.write(first, &text::pad(&name, width), style);
     }

@@ -46,7 +46,10 @@ pub enum RowItem {
         at: Option<Tick>,
     },
     Function(String),
-    Mark { name: String, note: String },
+    Mark {
+        name: String,
+        note: String,
+    },
     Breakpoint(u32),
     Query(Query),
     Instruction(GuestAddr),

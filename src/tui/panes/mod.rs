@@ -218,9 +218,18 @@ impl Pane {
                 PANE,
                 FILL,
             ],
-            Pane::Locals => {
-                &[(&[Open], "unfold"), WHY, (&[History], "history"), WROTE, ORIGIN, MEMORY, (&[AddWatch], "watch"), VIEW, ON_WRITE, COPY]
-            }
+            Pane::Locals => &[
+                (&[Open], "unfold"),
+                WHY,
+                (&[History], "history"),
+                WROTE,
+                ORIGIN,
+                MEMORY,
+                (&[AddWatch], "watch"),
+                VIEW,
+                ON_WRITE,
+                COPY,
+            ],
             Pane::Registers => &[WHY, ORIGIN, MEMORY, STEPI, VIEW, COPY],
             Pane::Memory => &[WHY, WROTE, ORIGIN, (&[Examine], "follow pointer"), VIEW, ON_WRITE],
             Pane::Marks => &[GO, (&[Mark], "mark"), (&[Edit], "edit note"), (&[Delete], "remove"), VIEW],
@@ -234,10 +243,26 @@ impl Pane {
                 (&[Delete], "remove"),
                 FILL,
             ],
-            Pane::Flame => &[(&[PanLeft, PanRight], "call"), (&[Open], "go and zoom"), ZOOM, (&[Calls], "all calls"), FILL],
+            Pane::Flame => &[
+                (&[PanLeft, PanRight], "call"),
+                (&[Open], "go and zoom"),
+                ZOOM,
+                (&[Calls], "all calls"),
+                FILL,
+            ],
             Pane::Processes => &[(&[Open], "go to it, at this time"), SCRUB, FILL, VIEW],
-            Pane::Why => &[(&[Open], "go there, unfold"), (&[PanLeft, PanRight], "fold/unfold"), WROTE, FILL, VIEW],
-            Pane::Output => &[(&[Why], "why this value?"), (&[PanLeft, PanRight], "word"), GO, (&[Search], "search"), VIEW, FILL, COPY],
+            Pane::Why => {
+                &[(&[Open], "go there, unfold"), (&[PanLeft, PanRight], "fold/unfold"), WROTE, FILL, VIEW]
+            }
+            Pane::Output => &[
+                (&[Why], "why this value?"),
+                (&[PanLeft, PanRight], "word"),
+                GO,
+                (&[Search], "search"),
+                VIEW,
+                FILL,
+                COPY,
+            ],
             Pane::Narration | Pane::Answer => &[GO, VIEW, (&[Back], "go back"), FILL, COPY, PANE, PROMPT],
             Pane::Timeline => &[
                 SCRUB,

@@ -165,7 +165,10 @@ fn row(view: &PaneView, index: usize, line: &OutputLine) -> ListRow {
         let span =
             |run: &[Glyph]| Span::styled(String::from_iter(run.iter().map(|it| it.symbol)), run[0].style);
         let spans = glyphs[range].chunk_by(|a, b| a.style == b.style).map(span);
-        let gutter = [Span::styled(format!(" {symbol} "), style), Span::styled(text::pad(&pid, gutter(state) - 3), whose)];
+        let gutter = [
+            Span::styled(format!(" {symbol} "), style),
+            Span::styled(text::pad(&pid, gutter(state) - 3), whose),
+        ];
         Line::from_iter(gutter.into_iter().chain(spans))
     };
     let mut lines: Vec<Line> = wrapped(view, &glyphs).into_iter().map(part).collect();

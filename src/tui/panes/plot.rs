@@ -12,7 +12,8 @@ use crate::tui::table::Table;
 pub fn tracks(view: &PaneView, table: &Table, rows: usize) -> Vec<(String, Style, Track)> {
     let (window, columns) = (view.state.window, view.time_columns());
     let widen = |a: (f64, f64), b: (f64, f64)| (a.0.min(b.0), a.1.max(b.1));
-    let range_in = |column| table.view.plot.over(window.slice(column, columns))?.iter().flatten().copied().reduce(widen);
+    let range_in =
+        |column| table.view.plot.over(window.slice(column, columns))?.iter().flatten().copied().reduce(widen);
     let ranges: Vec<_> = (0..columns).map(range_in).collect();
     let (lowest, highest) = ranges.iter().flatten().copied().reduce(widen).unwrap_or_default();
     let count = ranges.iter().flatten().count() as f64;
@@ -41,7 +42,8 @@ pub fn tracks(view: &PaneView, table: &Table, rows: usize) -> Vec<(String, Style
 fn number(value: f64) -> String {
     const WIDTH: usize = 8;
     let forms = [value.to_string(), format!("{value:.3}"), format!("{value:.0}")];
-    let is_fit = |form: &String| form.len() <= WIDTH && (value == 0.0 || form.contains(|c| ('1'..='9').contains(&c)));
+    let is_fit =
+        |form: &String| form.len() <= WIDTH && (value == 0.0 || form.contains(|c| ('1'..='9').contains(&c)));
     forms.into_iter().find(is_fit).unwrap_or_else(|| format!("{value:.2e}"))
 }
 

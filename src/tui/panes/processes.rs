@@ -40,7 +40,8 @@ fn row(view: &PaneView, lanes: &Lanes, lane: &Lane) -> ListRow {
     let style = if lane.is_selected { theme.accent } else { theme.user_code };
     let cell = |column: usize| {
         let stretch = stretch(view, lanes, column);
-        let holds = |time: Duration| stretch.contains(&time) || (column + 1 == columns && time >= stretch.end);
+        let holds =
+            |time: Duration| stretch.contains(&time) || (column + 1 == columns && time >= stretch.end);
         match () {
             () if lane.crashed && holds(lane.life.end) => ('✗', theme.danger),
             () if holds(now) => ('┃', theme.focus),
@@ -50,9 +51,15 @@ fn row(view: &PaneView, lanes: &Lanes, lane: &Lane) -> ListRow {
         }
     };
     let pid = lane.pid.to_string();
-    let name = format!("{}{}", " ".repeat(lane.depth.min(4)), lane.name);
+    let folders =
+        lane.name.split(' ').next().and_then(|program| program.rfind('/')).map_or(0, |slash| slash + 1);
+    let name = format!("{}{}", " ".repeat(lane.depth.min(4)), &lane.name[folders..]);
     let label = format!("{} {pid}", text::pad(&name, label_width(view.area).saturating_sub(pid.len() + 1)));
     let (program, tick) = lanes.place_at(lane, now);
-    let line = Track((0..columns).map(cell).collect()).line(view.area, &label, if lane.is_selected { style } else { theme.dim });
+    let line = Track((0..columns).map(cell).collect()).line(
+        view.area,
+        &label,
+        if lane.is_selected { style } else { theme.dim },
+    );
     ListRow::new(line).link(RowLink::TickOf(program, tick)).copy(pid)
 }

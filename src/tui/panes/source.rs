@@ -7,9 +7,9 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
-use super::{chain, values};
 use super::list::{ListRow, ListRows};
 use super::view::PaneView;
+use super::{chain, values};
 use crate::tui::appearance::text;
 use crate::tui::appearance::theme::badge;
 use crate::tui::expressions;

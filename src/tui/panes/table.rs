@@ -119,15 +119,34 @@ pub fn header(view: &PaneView) -> Vec<Line<'static>> {
     let (theme, Some(table)) = (view.theme, &view.state.table) else { return Vec::new() };
     let (summary, style) = summary(view, table);
     let summary = text::cut(&summary, view.width() * 2 / 3);
-    let question = text::pad(&table.source.question(), view.width().saturating_sub(summary.width() + 6));
+    let question = text::pad(
+        &without_folders(&table.source.question()),
+        view.width().saturating_sub(summary.width() + 6),
+    );
     let title = Span::styled(format!(" : {question}  "), theme.accent) + Span::styled(summary, style);
     let mut headings = Line::from(" ".repeat(GUTTER));
     for column in columns(view, table) {
         let style = if column.field == selected(table) { theme.focus.bold().underlined() } else { theme.dim };
-        headings.extend([Span::styled(fitted(&column, &column.field.heading(table)), style), " ".repeat(GAP).into()]);
+        headings.extend([
+            Span::styled(fitted(&column, &column.field.heading(table)), style),
+            " ".repeat(GAP).into(),
+        ]);
     }
     let caveat = table.caveat().into_iter().map(|words| text::cut(&format!(" {words}"), view.width()));
-    [title].into_iter().chain(caveat.map(|words| Line::styled(words, theme.warning))).chain([headings]).collect()
+    [title]
+        .into_iter()
+        .chain(caveat.map(|words| Line::styled(words, theme.warning)))
+        .chain([headings])
+        .collect()
+}
+
+/// `log /src/a.c:7 n` becomes `log a.c:7 n`.
+fn without_folders(question: &str) -> String {
+    let path = question.strip_prefix("log /").and_then(|rest| rest.split(':').next());
+    match path.and_then(|path| path.rsplit_once('/')) {
+        Some((folders, _)) => question.replacen(&format!("/{folders}/"), "", 1),
+        None => question.into(),
+    }
 }
 
 fn summary(view: &PaneView, table: &Table) -> (String, Style) {

@@ -160,7 +160,8 @@ fn axis(view: &PaneView) -> Track {
     chain::draw_span(view, &mut track);
     let mut last_event = None;
     for column in 0..columns {
-        let hits = state.table.as_ref().and_then(|table| table.view.hits.over(state.window.slice(column, columns)));
+        let hits =
+            state.table.as_ref().and_then(|table| table.view.hits.over(state.window.slice(column, columns)));
         if hits.is_some_and(|hits| hits.iter().any(|&count| count > 0)) {
             track.0[column] = ('•', theme.number);
         }
@@ -192,7 +193,8 @@ fn axis(view: &PaneView) -> Track {
         }
     }
     let cursor = state.window.column(state.cursor, columns);
-    if state.window.contains(state.cursor) && track.0.get(cursor).is_some_and(|it| is_bare(it) || it.0 == '•') {
+    if state.window.contains(state.cursor) && track.0.get(cursor).is_some_and(|it| is_bare(it) || it.0 == '•')
+    {
         track.0[cursor] = ('▲', theme.focus);
     }
     track

@@ -76,7 +76,8 @@ fn row(view: &PaneView, value: &ValueRow, name_width: usize) -> ListRow {
         }
     }
     let as_of = value.as_of.map(|tick| format!(" at tick {tick}"));
-    let class = value.dynamic_type.as_ref().map(|name| format!(" → {}", text::function(name, view.width() / 2)));
+    let class =
+        value.dynamic_type.as_ref().map(|name| format!(" → {}", text::function(name, view.width() / 2)));
     for (words, style) in [(as_of, theme.dim.italic()), (class, theme.type_name)] {
         let Some(words) = words else { continue };
         if lines.last().is_some_and(|line| words.width() > room(line)) {

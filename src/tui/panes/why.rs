@@ -12,7 +12,8 @@ use crate::tui::why_tree::{NodeKind, WhyNode, WhyTree};
 pub fn rows<'a>(view: &'a PaneView) -> ListRows<'a> {
     let Some(tree) = &view.state.why else { return ListRows::none() };
     let widest = |width: &dyn Fn(&WhyNode) -> usize| tree.0.iter().map(width).max().unwrap_or(0);
-    let sites = widest(&|node| node.site.as_ref().map_or(0, |site| site.as_str().width())).min(view.width() / 4);
+    let sites =
+        widest(&|node| node.site.as_ref().map_or(0, |site| site.as_str().width())).min(view.width() / 4);
     let words = |node: &WhyNode| node.what.width() + node.value.as_ref().map_or(0, |value| value.width() + 3);
     let left = widest(&|node| 3 + 2 * node.depth + if node.site.is_some() { words(node) } else { 0 });
     let left = left.min(view.width().saturating_sub(sites + 2 + view.width() / 5));
@@ -57,12 +58,19 @@ fn row(view: &PaneView, tree: &WhyTree, index: usize, left: usize, sites: usize)
     let value = node.value.as_ref().map(|value| format!("{joint}{value}")).unwrap_or_default();
     let what = text::cut(&node.what, room.saturating_sub(value.width()).max(room / 2));
     let value = text::pad(&value, room.saturating_sub(what.width()));
-    line.extend([Span::styled(what, style), Span::styled(value, if index == 0 { theme.title } else { Style::new() })]);
-    line.push_span(Span::styled(format!("  {}  ", text::pad(&text::cut_start(site.as_str(), sites), sites)), theme.dim));
+    line.extend([
+        Span::styled(what, style),
+        Span::styled(value, if index == 0 { theme.title } else { Style::new() }),
+    ]);
+    line.push_span(Span::styled(
+        format!("  {}  ", text::pad(&text::cut_start(site.as_str(), sites), sites)),
+        theme.dim,
+    ));
     let code = node.code.as_deref().unwrap_or_default().trim();
     line.push_span(text::cut(code, view.width().saturating_sub(line.width() + 1)));
 
-    let note = node.note.iter().flat_map(|note| text::wrap(note, view.width().saturating_sub(passing.width() + 2)));
+    let note =
+        node.note.iter().flat_map(|note| text::wrap(note, view.width().saturating_sub(passing.width() + 2)));
     let faint = if node.kind == NodeKind::Warning { theme.warning } else { theme.dim };
     let note = note.map(|words| Span::styled(format!(" {passing}"), theme.dim) + Span::styled(words, faint));
     let item = node.expression.clone().map(|(expression, tick)| RowItem::value_at(expression, tick));

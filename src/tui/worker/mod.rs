@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use raconteur_core::Result;
 use raconteur_core::model::Progress;
 use raconteur_core::trace::Trace;
-use raconteur_session::{ChunkList, ChunkQuery, Session, SessionError, SessionOptions, TickRange};
+use raconteur_session::{ChunkList, ChunkQuery, FlameSpan, Session, SessionError, SessionOptions, TickRange};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
 use self::investigation::ReportJob;
@@ -47,6 +47,8 @@ struct SessionWorker {
     /// A live process has exited, and there is nothing left to look at.
     has_ended: bool,
     is_on_rr: bool,
+    /// The object of the last history in the table, as gdb names it and as the user did.
+    history_object: Option<(String, String)>,
 }
 
 /// Does the jobs until there are no more. Only a session that does not open is an error.
@@ -74,6 +76,7 @@ pub async fn serve(
         depth: FIRST_DEPTH,
         has_ended: false,
         is_on_rr,
+        history_object: None,
     };
     worker.send(Update::Run(worker.run()?));
     worker.send_position().await?;
@@ -168,7 +171,9 @@ impl SessionWorker {
             }
             UiJob::Flame(window, columns) => {
                 let spans = details::unless_cancelled(self.session.flame_chart(window, columns).await)?;
-                Update::Flame(spans.map_err(|error| error.to_string()))
+                Update::Flame(
+                    spans.map(|spans| join_narrow(spans, window, columns)).map_err(|error| error.to_string()),
+                )
             }
             UiJob::LineCounts(path) => {
                 let counted = self.session.line_counts(Some(&path.to_string_lossy()), 0..usize::MAX).await;
@@ -259,7 +264,8 @@ impl SessionWorker {
         let output_before = lines.saturating_sub(OUTPUT_PAGE);
         let output = self.session.run_output(output_before..lines)?.items;
         let program = self.session.place().program;
-        let output_ticks = output.iter().filter(|line| line.program == program).map(|line| line.tick).collect();
+        let output_ticks =
+            output.iter().filter(|line| line.program == program).map(|line| line.tick).collect();
         let lanes = Some(self.session.lanes()?).filter(|lanes| !lanes.lanes.is_empty());
         // A process is listed once, as the last program that it ran.
         let programs = self.session.processes().processes.into_iter();
@@ -267,7 +273,19 @@ impl SessionWorker {
             programs.map(|program| (program.pid, program.argv.join(" "))).collect();
         let processes = processes.into_iter().collect();
         let replays_quickly = !self.is_on_rr;
-        Ok(RunInfo { pid, program, lanes, output_ticks, has_past: true, replays_quickly, overview, output, output_before, processes, ..RunInfo::default() })
+        Ok(RunInfo {
+            pid,
+            program,
+            lanes,
+            output_ticks,
+            has_past: true,
+            replays_quickly,
+            overview,
+            output,
+            output_before,
+            processes,
+            ..RunInfo::default()
+        })
     }
 
     fn is_live(&self) -> bool {
@@ -282,4 +300,22 @@ impl SessionWorker {
         }
         Ok(())
     }
+}
+
+/// Makes one span of neighbouring calls of a function that are each too narrow for its name.
+fn join_narrow(mut spans: Vec<FlameSpan>, window: TickRange, columns: usize) -> Vec<FlameSpan> {
+    let narrow = 3 * window.ticks() / columns.max(1) as u64;
+    spans.sort_by_key(|span| (span.thread, span.depth, span.range.first));
+    spans.dedup_by(|next, joined| {
+        let is_same =
+            (next.thread, next.depth, &next.function) == (joined.thread, joined.depth, &joined.function);
+        let is_narrow = |span: &FlameSpan| span.range.ticks() < narrow * span.calls;
+        let is_near = next.range.first.since(joined.range.last) <= narrow / 3;
+        let joins = is_same && is_near && is_narrow(next) && is_narrow(joined);
+        if joins {
+            (joined.range.last, joined.calls) = (next.range.last, joined.calls + next.calls);
+        }
+        joins
+    });
+    spans
 }

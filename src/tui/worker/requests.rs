@@ -16,7 +16,10 @@ use crate::tui::view_model::{LiveStop, QueryResult};
 const TOLD_IN_A_SENTENCE: [&str; 7] = ["break", "watch", "delete", "mark", "claim", "unmark", "rename_mark"];
 
 impl SessionWorker {
-    pub(super) async fn perform(&mut self, request: UiRequest) -> Result<()> {
+    pub(super) async fn perform(&mut self, mut request: UiRequest) -> Result<()> {
+        if let Some(text) = request.expression() {
+            self.in_plain_words(text).await;
+        }
         let session = &mut self.session;
         match request {
             UiRequest::Seek(tick) => drop(session.seek(&SeekTarget::Tick(tick)).await?),
@@ -28,7 +31,9 @@ impl SessionWorker {
             UiRequest::Why(subject) => self.why(subject).await?,
             UiRequest::Unfold { index, id, goes_there } => self.unfold(index, id, goes_there).await?,
             UiRequest::Examine(expression) => self.examine(&expression).await?,
-            UiRequest::SeekIn(program, tick) => drop(session.seek_in(program, &SeekTarget::Tick(tick)).await?),
+            UiRequest::SeekIn(program, tick) => {
+                drop(session.seek_in(program, &SeekTarget::Tick(tick)).await?)
+            }
             UiRequest::Scrub(tick, rest) => self.scrub(tick, rest).await?,
             UiRequest::Annotate { mark, note } => {
                 session.annotate_mark(&mark, Some(&*note).filter(|note| !note.is_empty()))?;
@@ -59,7 +64,9 @@ impl SessionWorker {
             UiRequest::LineRun(path, line, direction) => {
                 match session.line_run(&path.to_string_lossy(), line, direction).await? {
                     Some(tick) => drop(session.seek(&SeekTarget::Tick(tick)).await?),
-                    None if direction == Direction::Forward => self.say(format!("Line {line} does not run again.")),
+                    None if direction == Direction::Forward => {
+                        self.say(format!("Line {line} does not run again."))
+                    }
                     None => self.say(format!("Line {line} has not run before.")),
                 }
             }

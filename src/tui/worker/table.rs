@@ -1,7 +1,10 @@
 //! Finds the table's rows, and reads the pages that show.
 
 use raconteur_core::Result;
-use raconteur_session::{Operation, Query, QueryStatus, SessionError, TableRow};
+use raconteur_core::model::Tick;
+use raconteur_session::{
+    Direction, Operation, Query, QueryStatus, SessionError, TableRow, TickRange, Viewpoint,
+};
 use serde_json::{Value as Json, from_value};
 
 use super::SessionWorker;
@@ -29,7 +32,8 @@ impl SessionWorker {
             let mut view = self.list(line, None).await?;
             let here = Some(self.session.position().tick);
             let is_in_time_order = name == "heap_history";
-            view.anchored = is_in_time_order.then(|| view.first + view.rows.partition_point(|row| row.tick < here));
+            view.anchored =
+                is_in_time_order.then(|| view.first + view.rows.partition_point(|row| row.tick < here));
             let columns = fields.iter().map(|&field| field.into()).collect();
             let status = TableStatus { columns, rows: view.total, ..TableStatus::default() };
             self.send(Update::Table(TableSource::Listing(line.into()), status, Some(view.into())));
@@ -42,6 +46,9 @@ impl SessionWorker {
 
     pub(super) async fn start_query(&mut self, query: Query) -> Result<()> {
         let status = self.advance(&query).await?;
+        if let Query::History { expression, .. } = &query {
+            self.history_object = self.session.query_object(&query).map(|name| (name, expression.clone()));
+        }
         if let Err(error) = self.session.keep_query(&query) {
             self.say(format!("The query is not kept with the trace: {error}"));
         }
@@ -59,7 +66,29 @@ impl SessionWorker {
 
     async fn advance(&mut self, query: &Query) -> Result<TableStatus> {
         let status = self.session.advance_query(query).await?;
-        Ok(status_of(query, self.session.query_object(query), status))
+        let status = status_of(query, self.session.query_object(query), status);
+        let end = self.session.overview().filter(|_| status.searched.is_none()).map(|run| run.end);
+        let first = self.session.query_neighbour(query, Tick::ZERO, Direction::Forward);
+        let last = end.and_then(|end| self.session.query_neighbour(query, end + 1, Direction::Backward));
+        Ok(TableStatus { span: first.zip(last).map(|(first, last)| TickRange { first, last }), ..status })
+    }
+
+    /// The rows of a history know its object by a name of gdb's, which means nothing to the user. This
+    /// puts the user's own words in its place, or else a cast, if here they name the same memory.
+    pub(super) async fn in_plain_words(&mut self, text: &mut String) {
+        let Some((name, own)) = self.history_object.clone().filter(|(name, _)| text.contains(name)) else {
+            return;
+        };
+        let Ok(pointer) = self.session.evaluate(&format!("&{name}"), Viewpoint::default()).await else {
+            return;
+        };
+        let Some(address) = pointer.points_to else { return };
+        for words in [own, format!("*({}){address}", pointer.type_name)] {
+            let found = self.session.evaluate(&format!("&({words})"), Viewpoint::default()).await;
+            if found.is_ok_and(|found| found.points_to == Some(address)) {
+                return *text = text.replace(&name, &words);
+            }
+        }
     }
 
     pub(super) async fn table_view(&mut self, request: &TableRequest) -> Result<TableView> {
@@ -95,7 +124,8 @@ impl SessionWorker {
         let offset = first.map(|first| format!(" --offset {first}")).unwrap_or_default();
         let outcome = self.session.execute(&format!("{line}{offset} --limit {}", 3 * PAGE)).await;
         self.session.progress().check()?;
-        let result = outcome.result.ok_or_else(|| SessionError::Invalid(outcome.error.unwrap_or_default()))?;
+        let result =
+            outcome.result.ok_or_else(|| SessionError::Invalid(outcome.error.unwrap_or_default()))?;
         let row = |item: &Json| Row {
             tick: from_value(item["tick"].clone()).ok(),
             thread: from_value(item["thread"].clone()).ok(),
@@ -143,5 +173,6 @@ fn status_of(query: &Query, object: Option<String>, status: QueryStatus) -> Tabl
         rows: status.rows,
         searched: (!status.is_complete).then_some(status.fraction),
         caveat: status.caveat,
+        span: None,
     }
 }

@@ -177,7 +177,15 @@ fn run() -> RunInfo {
     let turns = [(ThreadId::MAIN, vec![TickRange::whole(CRASH)])].into();
     let ending = Some("was killed by SIGSEGV".into());
     let overview = RunOverview { end: CRASH, ending, turns, signals: Vec::new() };
-    RunInfo { pid: Some(Pid(7)), has_past: true, replays_quickly: true, output_ticks: vec![Tick(90_700)], overview, output, ..RunInfo::default() }
+    RunInfo {
+        pid: Some(Pid(7)),
+        has_past: true,
+        replays_quickly: true,
+        output_ticks: vec![Tick(90_700)],
+        overview,
+        output,
+        ..RunInfo::default()
+    }
 }
 
 fn frame(function: &str, line: u32) -> Value {
