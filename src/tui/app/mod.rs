@@ -37,7 +37,7 @@ use super::panes::{Pane, PaneView, journal, lesson, output};
 use super::settings::UiSettings;
 use super::state::{ReportStatus, UiState};
 use super::table::Table;
-use crate::tui::view_model::ErrorNotice;
+use crate::tui::view_model::{ErrorNotice, SessionNotes};
 
 /// What only the owner of the terminal can do.
 #[derive(Debug, PartialEq, Eq)]
@@ -145,6 +145,10 @@ impl App {
                 table if table.status.searched.is_some() => height,
                 table => HEADER_LINES + table.status.rows + usize::from(table.caveat().is_some()),
             }),
+            Pane::Marks if is_short => {
+                let SessionNotes { marks, breakpoints, queries, .. } = &state.notes;
+                Some(SHORT_REPORT.max(marks.len() + breakpoints.len() + queries.len()))
+            }
             // It keeps its height while it is unfolded.
             Pane::Why => Some(height * 3 / 10),
             _ => is_short.then_some(SHORT_REPORT),

@@ -1,6 +1,7 @@
 //! Owns the session, and does one job at a time away from the screen.
 
 mod details;
+mod flame;
 mod investigation;
 mod pairing;
 mod requests;
@@ -12,7 +13,7 @@ use std::collections::BTreeMap;
 use raconteur_core::Result;
 use raconteur_core::model::Progress;
 use raconteur_core::trace::Trace;
-use raconteur_session::{ChunkList, ChunkQuery, FlameSpan, Session, SessionError, SessionOptions, TickRange};
+use raconteur_session::{ChunkList, ChunkQuery, Session, SessionError, SessionOptions, TickRange};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
 use self::investigation::ReportJob;
@@ -172,7 +173,7 @@ impl SessionWorker {
             UiJob::Flame(window, columns) => {
                 let spans = details::unless_cancelled(self.session.flame_chart(window, columns).await)?;
                 Update::Flame(
-                    spans.map(|spans| join_narrow(spans, window, columns)).map_err(|error| error.to_string()),
+                    spans.map(|spans| flame::join_narrow(spans, window, columns)).map_err(|error| error.to_string()),
                 )
             }
             UiJob::LineCounts(path) => {
@@ -300,22 +301,4 @@ impl SessionWorker {
         }
         Ok(())
     }
-}
-
-/// Makes one span of neighbouring calls of a function that are each too narrow for its name.
-fn join_narrow(mut spans: Vec<FlameSpan>, window: TickRange, columns: usize) -> Vec<FlameSpan> {
-    let narrow = 3 * window.ticks() / columns.max(1) as u64;
-    spans.sort_by_key(|span| (span.thread, span.depth, span.range.first));
-    spans.dedup_by(|next, joined| {
-        let is_same =
-            (next.thread, next.depth, &next.function) == (joined.thread, joined.depth, &joined.function);
-        let is_narrow = |span: &FlameSpan| span.range.ticks() < narrow * span.calls;
-        let is_near = next.range.first.since(joined.range.last) <= narrow / 3;
-        let joins = is_same && is_near && is_narrow(next) && is_narrow(joined);
-        if joins {
-            (joined.range.last, joined.calls) = (next.range.last, joined.calls + next.calls);
-        }
-        joins
-    });
-    spans
 }
