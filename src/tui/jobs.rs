@@ -65,6 +65,9 @@ pub enum UiRequest {
         note: String,
     },
     ExportReport(PathBuf),
+    /// Takes up the breakpoints and watch expressions that are kept with the trace.
+    RestoreKept,
+    KeepWatches(Vec<String>),
     HearAgent(AgentNews),
     /// Follows the agent, or stops.
     FollowAgent,
@@ -235,6 +238,8 @@ pub enum Update {
     /// The answer for the node of the tree that has this index and id.
     Unfolded(usize, String, Box<Why>),
     Examined(GuestAddr),
+    /// The watch expressions that were kept with the trace.
+    Watches(Vec<String>),
     /// The operation of this name succeeded.
     Performed(String),
     /// A sentence for the status line.
@@ -261,9 +266,11 @@ impl Queue {
         self.0.push_back(request);
     }
 
-    /// Drops the user's requests. What an agent has done cannot be called off.
+    /// Drops the user's requests. What an agent has done cannot be called off, and what is kept must not be lost.
     pub fn drop_users_requests(&mut self) {
-        self.0.retain(|request| matches!(request, UiRequest::HearAgent(_)));
+        self.0.retain(|request| {
+            matches!(request, UiRequest::HearAgent(_) | UiRequest::RestoreKept | UiRequest::KeepWatches(_))
+        });
     }
 
     pub fn pop(&mut self) -> Option<UiRequest> {

@@ -168,10 +168,16 @@ impl App {
             Some(RowItem::Mark { name, .. }) => self.call("unmark", json!({"name": name})),
             Some(RowItem::Query(query)) => self.request(UiRequest::ForgetQuery(query)),
             Some(RowItem::Breakpoint(id)) => self.call("delete", json!({"id": id})),
-            Some(RowItem::Value { expression, .. }) => {
-                self.state.watches.retain(|watch| *watch != expression)
-            }
+            Some(RowItem::Value { expression, .. }) => self.set_watch(expression, false),
             _ => {}
+        }
+    }
+
+    pub(super) fn set_watch(&mut self, expression: String, is_watched: bool) {
+        self.state.watches.retain(|watch| *watch != expression);
+        self.state.watches.extend(is_watched.then_some(expression));
+        if self.keeps_watches {
+            self.request(UiRequest::KeepWatches(self.state.watches.clone()));
         }
     }
 }

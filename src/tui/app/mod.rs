@@ -28,6 +28,7 @@ use raconteur_session::Direction;
 use ratatui::layout::Rect;
 
 use self::schedule::Schedule;
+use super::jobs::UiRequest;
 use super::layout::{self, LayoutNeeds, PaneSlot};
 use super::overlays::history::PromptHistory;
 use super::overlays::prompt::Prompt;
@@ -91,6 +92,8 @@ pub struct App {
     has_zoomed: bool,
     /// When the table last took in the rows that were found.
     table_refreshed: Option<Instant>,
+    /// Whether those of the trace have been taken up, so that changes are saved there.
+    keeps_watches: bool,
     /// A lesson is being checked, and not taken.
     is_rehearsal: bool,
 }
@@ -98,6 +101,14 @@ pub struct App {
 impl App {
     pub fn new(settings: UiSettings, history: PromptHistory) -> App {
         App { settings, history, recent: vec![Pane::Report], ..App::default() }
+    }
+
+    /// Begins with the breakpoints and watch expressions of the trace, and keeps them there. A lesson
+    /// begins with none, as its author wrote it.
+    pub fn restore_kept(&mut self) {
+        if self.state.course.is_none() {
+            self.schedule.queue.push(UiRequest::RestoreKept);
+        }
     }
 
     fn focus(&self) -> Pane {

@@ -84,8 +84,7 @@ impl App {
                 self.request(UiRequest::of_line(line));
             }
             Purpose::Watch => {
-                self.state.watches.retain(|watch| *watch != line);
-                self.state.watches.push(line);
+                self.set_watch(line, true);
                 self.raise(Pane::Locals);
             }
             Purpose::Mark => {

@@ -67,6 +67,11 @@ impl App {
             Update::Why(tree) => self.show_why(tree),
             Update::Unfolded(index, id, why) => self.take_reasons(index, &id, *why),
             Update::Examined(address) => self.show_memory(Some(address)),
+            Update::Watches(mut kept) => {
+                kept.retain(|watch| !self.state.watches.contains(watch));
+                self.state.watches.splice(..0, kept);
+                self.keeps_watches = true;
+            }
             Update::Agent(message) => self.schedule.queue.push(UiRequest::HearAgent(message)),
             Update::Said(message) => self.message = message,
             Update::Failed(failure) => {

@@ -54,8 +54,13 @@ pub fn marks(view: &PaneView) -> ListRows<'static> {
     });
     let breakpoints = notes.breakpoints.iter().map(|breakpoint| {
         let place = breakpoint.places.first();
-        let what =
-            place.map_or_else(|| format!("watching {}", breakpoint.what), |frame| frame.site.to_string());
+        let what = match place {
+            Some(frame) => frame.site.to_string(),
+            None if breakpoint.pending => format!("{}, not in this process", breakpoint.what),
+            None if breakpoint.kind == "catchpoint" => format!("catching {}", breakpoint.what),
+            None => format!("watching {}", breakpoint.what),
+        };
+        let what = if breakpoint.temporary { what + ", once" } else { what };
         let words =
             breakpoint.condition.iter().fold(what, |what, condition| format!("{what} if {condition}"));
         hanging(view, Span::styled(format!(" ● {} ", breakpoint.id), theme.danger), &words, Style::new())

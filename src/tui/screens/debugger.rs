@@ -26,6 +26,9 @@ pub async fn debug(
     export: Option<Export>,
 ) -> Result<(), UiError> {
     let frontend = held.borrow_mut();
+    if matches!(source, SessionSource::Trace(..)) {
+        app.restore_kept();
+    }
     let (jobs, inbox) = mpsc::unbounded_channel();
     let (outbox, mut updates) = mpsc::unbounded_channel();
     let mut worker = tokio::spawn(worker::serve(source, export, inbox, outbox.clone()));

@@ -173,7 +173,9 @@ impl SessionWorker {
             UiJob::Flame(window, columns) => {
                 let spans = details::unless_cancelled(self.session.flame_chart(window, columns).await)?;
                 Update::Flame(
-                    spans.map(|spans| flame::join_narrow(spans, window, columns)).map_err(|error| error.to_string()),
+                    spans
+                        .map(|spans| flame::join_narrow(spans, window, columns))
+                        .map_err(|error| error.to_string()),
                 )
             }
             UiJob::LineCounts(path) => {

@@ -48,6 +48,12 @@ impl SessionWorker {
                 Ok(()) => self.say(format!("Saved the report to {}.", path.display())),
                 Err(error) => self.fail(&format!("saving {}", path.display()), error),
             },
+            UiRequest::RestoreKept => {
+                let watches = session.watch_expressions()?;
+                self.send(Update::Watches(watches));
+                self.session.keep_breakpoints().await?;
+            }
+            UiRequest::KeepWatches(watches) => session.set_watch_expressions(watches)?,
             UiRequest::Move(name) => self.call(name, json!({})).await,
             UiRequest::Call(name, arguments) => self.call(name, arguments).await,
             UiRequest::Operation(line) => match self.tabulate(&line).await {
