@@ -58,7 +58,12 @@ def parsed(request: Json) -> Expression:
 
 
 def evaluate(request: Json) -> Json:
-    return describe(Part(request["source"], parsed(request).value(), request["source"]))
+    facts = describe(Part(request["source"], parsed(request).value(), request["source"]))
+    # A reference to a number or a pointer is shown by that alone, as `log` shows it.
+    address, _, value = facts["text"].get("Ok", "").partition(": ")
+    if address.startswith("@0x") and value and "{" not in value.split('"')[0]:
+        facts["text"] = {"Ok": value}
+    return facts
 
 
 def expand(request: Json) -> list[Json]:
