@@ -4,13 +4,13 @@
 #include <stdio.h>
 #include <unistd.h>
 
-struct job { int id; signed char slot; };
+struct job { int id; unsigned char slot; };
 static int queue[2];
 static FILE *results;
-static const char *const labels[200] = {[0 ... 199] = "done"};
+static const char *const labels[300] = {[13 ... 299] = "done"};
 
 static void submit(int id, int slot) {
-    struct job job = {id, slot}; // MISTAKE: a slot can be over 127
+    struct job job = {id, slot}; // MISTAKE: a slot can be over 255
     if (write(queue[1], &job, sizeof job) < 0)
         _exit(2);
 }
@@ -24,7 +24,7 @@ static void *work(void *unused) {
 }
 
 static void show(long slot) {
-    assert(slot >= 0);
+    assert(labels[slot]);
     puts(labels[slot]);
 }
 
@@ -34,7 +34,7 @@ int main(void) {
         return 2;
     pthread_create(&worker, NULL, work, NULL);
     for (int id = 0; id < 14; id++)
-        submit(id, id * 10);
+        submit(id, 120 + id * 11);
     close(queue[1]);
     pthread_join(worker, NULL);
     rewind(results);

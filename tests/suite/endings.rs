@@ -157,7 +157,9 @@ fn a_panic_is_read_through_a_pipe() {
 fn a_panic_that_follows_from_another_is_told_at_the_first_whatever_it_says() {
     let (sandbox, source) = (Sandbox::new(), Source("follows.rs"));
     let optimised = sandbox.compile("rustc", &source.path(), &["-O"]);
-    for (way, comment) in [("send", "raised"), ("task", "raised"), ("caught", "on its own too")] {
+    for (way, comment) in
+        [("send", "raised"), ("task", "raised"), ("unrelated", "on its own"), ("caught", "on its own too")]
+    {
         let report = report(&sandbox, &sandbox.record(&optimised, &[way]));
         assert_is(&report, "rust-panic", "raised_at", &source.site(comment));
     }

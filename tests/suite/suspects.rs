@@ -183,7 +183,7 @@ fn a_value_is_followed_into_another_thread_millions_of_ticks_back() {
 
 #[test]
 fn a_value_is_followed_through_a_pipe_and_a_file() {
-    assert_names("through_pipe.c", "submit", "");
+    assert_names("through_pipe.c", "submit", "263");
 }
 
 #[test]

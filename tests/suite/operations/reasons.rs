@@ -19,7 +19,7 @@ fn told(reasons: &Value) -> Vec<String> {
 }
 
 fn reason<'a>(why: &'a Value, what: &str) -> &'a Value {
-    let found = why["reasons"].as_array().unwrap().iter().find(|reason| reason["what"] == what);
+    let found = why["reasons"].as_array().unwrap().iter().rfind(|reason| reason["what"] == what);
     found.unwrap_or_else(|| panic!("no `{what}` in {why}"))
 }
 
@@ -124,7 +124,7 @@ fn formats_of_rust_are_seen_through_and_its_checks_decide_nothing() {
         (&mean["site"], told(&mean["reasons"])),
         (&RUST.at("mean").into(), vec!["operand total = 20384".to_owned()])
     );
-    assert_eq!(talk.result("why_printed total 2")["cuts"][0]["site"], RUST.at("cut"));
+    assert_eq!(talk.result("why_printed total 2")["cuts"][0]["made_at"], RUST.at("cut"));
     talk.reach(RUST.at("fee"));
     assert_eq!(talk.result("why")["reasons"][0]["what"], "price % 2 == 0");
 }

@@ -1,6 +1,7 @@
 //! A moment of the run with its call stack: what a finding's sites are made from.
 
 use std::fmt;
+use std::path::Path;
 
 use raconteur_core::model::{Location, Site, StackFrame, ThreadId, Tick};
 use raconteur_core::symbols::runtime_names::public_name;
@@ -76,6 +77,19 @@ impl Scene {
             user_tick: tick,
             inner_tick: tick,
             callee,
+        }
+    }
+
+    /// Takes the program's own word that the moment is at `line` of `file`. An optimiser merges the calls that
+    /// several lines make to panic, and its debug info then has only one of those lines.
+    pub(crate) fn correct_line(&mut self, file: &str, line: u32) {
+        let is_in_file =
+            |frame: &StackFrame| frame.path.as_ref().is_some_and(|path| Path::new(path).ends_with(file));
+        if is_in_file(&self.frame)
+            && !self.stack.iter().any(|frame| is_in_file(frame) && frame.line == Some(line))
+        {
+            (self.frame.site, self.frame.line) = (Site::at_line(Path::new(file), line), Some(line));
+            self.stack[self.user] = self.frame.clone();
         }
     }
 

@@ -27,6 +27,7 @@ pub struct Panic {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PanicText {
     pub thread_name: String,
+    pub file: String,
     /// Its line and column.
     pub place: (u32, u32),
     pub message: String,
@@ -81,10 +82,11 @@ impl PanicText {
             }
             None => rest.split_once('\n').map_or((Some(rest), ""), |(place, message)| (Some(place), message)),
         };
-        let mut numbers = place?.trim_end_matches(':').rsplit(':').map(str::parse);
-        let (column, line) = (numbers.next()?.ok()?, numbers.next()?.ok()?);
+        let mut parts = place?.trim_end_matches(':').rsplitn(3, ':');
+        let (column, line) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+        let file = parts.next().unwrap_or_default().to_owned();
         let thread_name = head.strip_prefix("thread '")?.rsplit_once('\'')?.0.to_owned();
-        Some(PanicText { thread_name, place: (line, column), message: message.to_owned() })
+        Some(PanicText { thread_name, file, place: (line, column), message: message.to_owned() })
     }
 
     /// Whether it says that it hands on another panic. This serves where [`first_of_chain`] finds none.
@@ -107,14 +109,18 @@ mod tests {
     fn both_of_the_hooks_wordings_are_read() {
         let printed = "thread 'a::b' (7) panicked at src/a.rs:3:5:\nleft: 1\nright: 2\nnote: run with\n\
             thread 'main' panicked at 'it's over', src/b.rs:8:1\n";
-        let text = |name: &str, place, message: &str| PanicText {
+        let text = |name: &str, file: &str, place, message: &str| PanicText {
             thread_name: name.into(),
+            file: file.into(),
             place,
             message: message.into(),
         };
         assert_eq!(
             PanicText::all_in(printed),
-            [text("a::b", (3, 5), "left: 1\nright: 2"), text("main", (8, 1), "it's over")]
+            [
+                text("a::b", "src/a.rs", (3, 5), "left: 1\nright: 2"),
+                text("main", "src/b.rs", (8, 1), "it's over")
+            ]
         );
     }
 }

@@ -55,7 +55,8 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
     let (panic, text) = &told[index];
     let sequel = (panic.tick != last.tick).then(|| case.user_scene(last.tick)).transpose()?;
     let sequel = sequel.map(|later| format!(" Another panic followed, {later}.")).unwrap_or_default();
-    let (scene, message) = (case.user_scene(panic.tick)?, text.as_ref().map(|text| &text.message));
+    let (mut scene, message) = (case.user_scene(panic.tick)?, text.as_ref().map(|text| &text.message));
+    text.iter().for_each(|text| scene.correct_line(&text.file, text.place.0));
     let saying = clause(": ", message.map(|message| prose::quote_lines(message)));
     let summary =
         format!("The program panicked {}{saying}.{sequel} It then {}.", scene.with_caller(), case.ending());

@@ -10,7 +10,7 @@ use super::candidates::Candidate;
 use super::chain;
 use super::clues::Clues;
 use super::experiments::{Survivor, Tried};
-use super::repairs::RepairKind;
+use super::repairs::{Extent, RepairKind};
 use super::wording::has_telling_deed;
 
 /// What a sure cure adds to the logarithm of its function's odds. In cross-validation over the tuning set, any from
@@ -105,7 +105,13 @@ impl Cures {
             true => "goes on to exit with status 0",
             false => "goes further and does not fail, as far as it could be followed",
         };
-        let why = format!("If this test in {} {change}, the same run {outcome}.", clues.places.name(place));
+        let test = match repair.extent {
+            Extent::Whole => "this test in",
+            Extent::OneOfSeveral => "one of the comparisons on this line of",
+            Extent::Each if repair.kind == RepairKind::Bound => "each comparison of order on this line of",
+            Extent::Each => "each comparison on this line of",
+        };
+        let why = format!("If {test} {} {change}, the same run {outcome}.", clues.places.name(place));
         let mut suspect = Suspect::new(&clues.places.frame(place), place.tick, Basis::Suspected, why);
         suspect.chain = chain::onward(clues, place, node.map(|(id, _)| id));
         Some(suspect)

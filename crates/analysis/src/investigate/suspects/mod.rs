@@ -95,8 +95,12 @@ pub fn rank(case: &mut Case<'_>, finding: &mut Finding, leads: bool) -> Result<(
     if let Some(leader) = overruling(&ranked[..found.len()], &found, finding).filter(|_| !is_cured) {
         found[..=leader].rotate_right(1);
     }
+    // No allocator saw such an object go, so the investigator took what its next owner left there for the cause.
+    let deed = ranked.first().and_then(wording::deed_of).map(|deed| deed.sign);
+    let is_reused = matches!(deed, Some(Sign::KeptUncounted | Sign::KeptAcrossReuse))
+        && [BugClass::NULL_DEREFERENCE, BugClass::WILD_POINTER].contains(&finding.bug);
     // If there is room, the investigator's own is listed too.
-    for suspect in found.into_iter().chain(finding.blamed()) {
+    for suspect in found.into_iter().chain(finding.blamed().filter(|_| !is_reused)) {
         let name = |it: &Suspect| places::function_name(it.function.as_deref());
         if suspects.iter().all(|known| (name(known), &known.path) != (name(&suspect), &suspect.path)) {
             suspects.push(suspect);
@@ -106,6 +110,9 @@ pub fn rank(case: &mut Case<'_>, finding: &mut Finding, leads: bool) -> Result<(
     let evidence = cures.evidence(&clues);
     finding.evidence.extend(evidence.map(|it| ("experiments".into(), it)));
     finding.suspects = suspects;
+    if is_reused {
+        finding.summary += " A pointer on the way there had been kept after its object was given up, so that value may only be what the object's memory held later.";
+    }
     Ok(())
 }
 

@@ -25,9 +25,20 @@ pub enum RepairKind {
     Bound,
 }
 
+/// What a repair changes, of a line's comparisons.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    /// Its only one, or a condition as a whole.
+    Whole,
+    OneOfSeveral,
+    /// Each by itself, which makes `!a && !b` of `a && b`.
+    Each,
+}
+
 #[derive(Clone, Debug)]
 pub struct Repair {
     pub kind: RepairKind,
+    pub extent: Extent,
     /// Its tick is the first at which any of the instructions ran.
     pub place: Place,
     pub changes: Vec<(GuestAddr, Change)>,
@@ -153,6 +164,7 @@ fn variants(copies: &[Vec<Test>], body: impl Fn(Place) -> Option<String>) -> Vec
         copies.iter().map(|copy| copy.iter().filter(|it| !it.is_inlined).collect()).collect();
     let inlined: Vec<Vec<&Test>> =
         copies.iter().map(|copy| copy.iter().filter(|it| it.is_inlined).collect()).collect();
+    let has_several = own.iter().any(|copy| copy.len() > 1);
     let (mut repairs, mut sets) = (Vec::new(), vec![own.concat()]);
     for length in [0, 1] {
         let wholes = own
@@ -164,6 +176,7 @@ fn variants(copies: &[Vec<Test>], body: impl Fn(Place) -> Option<String>) -> Vec
         let place = wholes.map(|(test, _)| test.place).next().zip(earliest);
         repairs.extend(place.map(|(place, tick)| Repair {
             kind: RepairKind::Reversal,
+            extent: Extent::Whole,
             place: Place { tick, ..place },
             changes,
         }));
@@ -178,7 +191,7 @@ fn variants(copies: &[Vec<Test>], body: impl Fn(Place) -> Option<String>) -> Vec
         }
         sets.extend(singles.into_values().filter(|set| set.iter().any(|test| test.first_run.is_some())));
     }
-    for set in sets.iter().take(1 + MOST_TESTS) {
+    for (index, set) in sets.iter().enumerate().take(1 + MOST_TESTS) {
         for (kind, change) in
             [(RepairKind::Reversal, Change::Reverse), (RepairKind::Bound, Change::ShiftBound)]
         {
@@ -186,8 +199,14 @@ fn variants(copies: &[Vec<Test>], body: impl Fn(Place) -> Option<String>) -> Vec
             let places =
                 changed.clone().filter_map(|test| Some(Place { tick: test.first_run?, ..test.place }));
             let changes = changed.map(|test| (test.place.pc, change)).collect();
+            let extent = match index {
+                0 if has_several => Extent::Each,
+                _ if has_several || set.iter().any(|test| test.is_inlined) => Extent::OneOfSeveral,
+                _ => Extent::Whole,
+            };
             repairs.extend(places.min_by_key(|place| place.tick).map(|place| Repair {
                 kind,
+                extent,
                 place,
                 changes,
             }));

@@ -117,7 +117,19 @@ impl Session {
     }
 
     /// The expression for the object that lies at `range`, with its value.
-    pub(super) async fn object_at(&mut self, range: AddrRange, setting: &Setting) -> Result<Option<Value>> {
+    async fn object_at(&mut self, range: AddrRange, setting: &Setting) -> Result<Option<Value>> {
+        let Some(mut object) = self.search_for(range, setting).await? else { return Ok(None) };
+        // gdb writes `(*p).x`.
+        if let Some((pointer, field)) = object.name.strip_prefix("(*").and_then(|rest| rest.split_once(")."))
+            && objects_in(pointer).first().is_some_and(|whole| whole == pointer)
+        {
+            let is_rust = setting.position.path.as_ref().is_some_and(|path| path.ends_with(".rs"));
+            object.name = format!("{pointer}{}{field}", if is_rust { "." } else { "->" });
+        }
+        Ok(Some(object))
+    }
+
+    async fn search_for(&mut self, range: AddrRange, setting: &Setting) -> Result<Option<Value>> {
         let Some(scope) = setting.scope else { return Ok(None) };
         let mut holders: Vec<(String, AddrRange)> = Vec::new();
         let mut names = objects_in(&setting.code);
@@ -163,11 +175,7 @@ impl Session {
         let target = format!("*{pointer}");
         let Some(first) = self.extent_of(&target, scope).await? else { return Ok(None) };
         if range.end <= first.end {
-            let is_rust = setting.position.path.as_ref().is_some_and(|path| path.ends_with(".rs"));
-            let (long, short) =
-                (format!("({target})."), format!("{pointer}{}", if is_rust { "." } else { "->" }));
-            let part = self.part_at(target, range, scope).await?;
-            return Ok(part.map(|part| Value { name: part.name.replacen(&long, &short, 1), ..part }));
+            return self.part_at(target, range, scope).await;
         }
         // Any pointer lies before some address. So the line must name it, and a string must not have ended.
         let before = AddrRange::new(first.start, offset.min(LONGEST_ARRAY));
