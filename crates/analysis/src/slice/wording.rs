@@ -3,7 +3,7 @@
 //! most (see [`Weight`]) describes it. What a library did is told at the user's line that called it.
 
 use raconteur_core::Result;
-use raconteur_core::model::{AddrRange, GuestAddr, Site, Tick};
+use raconteur_core::model::{AddrRange, GuestAddr, Pid, Site, Tick};
 use raconteur_core::prose::counted;
 use raconteur_core::symbols::{SymbolKind, without_template_arguments};
 use raconteur_core::trace::Backing;
@@ -30,6 +30,19 @@ pub struct OriginStep {
     pub tick: Tick,
     /// What happened to the value there.
     pub what: String,
+    /// The process, if it is not the one that was asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pid: Option<Pid>,
+    /// With `pid`, the program that the tick is of, as `processes` lists them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub program: Option<u32>,
+}
+
+impl OriginStep {
+    /// A step in the process that was asked.
+    pub fn new(site: Site, tick: Tick, what: String) -> OriginStep {
+        OriginStep { site, tick, what, pid: None, program: None }
+    }
 }
 
 /// Bytes that came from outside the program.
@@ -183,7 +196,7 @@ impl Narrator<'_, '_> {
         let (symbols, pc) = (self.run.symbols, transfer.step.pc);
         let known = symbols.is_user(pc, tick).then(|| symbols.site([pc], tick));
         match known.flatten() {
-            Some(site) => self.push(OriginStep { site, tick, what }, weight),
+            Some(site) => self.push(OriginStep::new(site, tick, what), weight),
             None if weight != Weight::Passing => return self.add(tick, what, weight),
             None => {}
         }
@@ -219,7 +232,7 @@ impl Narrator<'_, '_> {
         };
         let weight =
             if matches!(weight, Weight::Copy(to) if is_callees(to)) { Weight::Access } else { weight };
-        self.push(OriginStep { site: row.frame.site, tick, what }, weight);
+        self.push(OriginStep::new(row.frame.site, tick, what), weight);
         Ok(user.is_some())
     }
 

@@ -2,19 +2,23 @@
 
 use std::fmt::{self, Display};
 
-use raconteur_analysis::slice::{InputSource, OriginStep, Slice};
+use raconteur_analysis::slice::{InputSource, OriginStep, Slice, ValueLocation};
 use raconteur_analysis::why::Making;
 use raconteur_core::Result;
-use raconteur_core::model::AddrRange;
+use raconteur_core::model::{AddrRange, Tick};
 use raconteur_core::prose::counted;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::processes::Received;
 use super::why::{Derivation, how};
 use crate::session::{Answer, Reason, Session, Viewpoint};
 
 /// Of a longer trail, the newest and the oldest hops are told. A copy takes about two.
 const TOLD_TRANSFERS: usize = 4000;
+
+/// How the caveat begins for an object that is followed only in part.
+const PARTLY: &str = "Of its";
 
 /// Where a value came from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -28,7 +32,7 @@ pub struct Origin {
     pub input: Option<InputSource>,
     /// How many copies in the middle of a very long trail are not listed. One step stands for them.
     pub omitted: usize,
-    /// Says which bytes were followed, if not all of them were.
+    /// Says which bytes were followed, if not all of them were, or why a writer is not known.
     pub caveat: Option<String>,
     /// What it was computed from, if it was. `why` goes on from each.
     pub reasons: Vec<Reason>,
@@ -40,15 +44,21 @@ impl Session {
     pub async fn origin(&mut self, expression: &str, from: Viewpoint) -> Result<Origin> {
         self.replay("`origin`")?;
         let (place, tick, object) = self.location_of(expression, from, 8).await?;
-        let expr = expression.to_owned();
-        let (mut origin, derivation) = self
+        let (mut origin, received) = self.origin_of(place, tick, object).await?;
+        self.follow_senders(&mut origin, received).await?;
+        Ok(self.tell(Origin { expr: expression.to_owned(), ..origin }))
+    }
+
+    /// The trail within this process of what `place`, which is part of `object`, holds at `tick`.
+    pub(super) async fn origin_of(&mut self, place: ValueLocation, tick: Tick, object: Option<AddrRange>) -> Result<(Origin, Option<Received>)> {
+        let (mut origin, derivation, received) = self
             .inquire(move |inquiry| {
                 let slice = inquiry.copies(place, tick)?;
                 let (steps, omitted) = slice.tell_within(TOLD_TRANSFERS, inquiry.run, inquiry.heap, tick)?;
                 let (input, caveat) =
                     (slice.input(inquiry.run), object.and_then(|it| partly_followed(it, &slice)));
-                let origin = Origin { expr, steps, input, omitted, caveat, reasons: Vec::new() };
-                Ok((origin, Derivation::of(inquiry, &slice, tick)?))
+                let origin = Origin { expr: String::new(), steps, input, omitted, caveat, reasons: Vec::new() };
+                Ok((origin, Derivation::of(inquiry, &slice, tick)?, Received::at_end_of(&slice, inquiry.run)?))
             })
             .await?;
         if let Making::Computed(operands) | Making::LookedUp(operands) = &derivation.making {
@@ -58,7 +68,7 @@ impl Session {
                     format!("{} from {}", how(&derivation, &[]), Reason::mention_all(&origin.reasons));
             }
         }
-        Ok(self.tell(origin))
+        Ok((origin, received))
     }
 }
 
@@ -68,7 +78,7 @@ fn partly_followed(object: AddrRange, slice: &Slice) -> Option<String> {
     let followed = slice.transfers.first().and_then(|transfer| transfer.to).unwrap_or(first_word);
     (followed != object).then(|| {
         format!(
-            "Of its {} bytes, this follows the {} at offset {}; for the others, ask about a field or an element.",
+            "{PARTLY} {} bytes, this follows the {} at offset {}; for the others, ask about a field or an element.",
             object.len(),
             followed.len(),
             followed.start.offset_from(object.start)
@@ -80,16 +90,17 @@ impl Answer for Origin {
     fn sentence(&self) -> String {
         let made = self.steps.last().map(|step| format!(": at {} it was {}", step.site, step.what));
         let places = counted(self.steps.len() + self.omitted.saturating_sub(1), "place");
-        let part = if self.caveat.is_some() { "a part of " } else { "" };
+        let part = if self.caveat.as_ref().is_some_and(|caveat| caveat.starts_with(PARTLY)) { "a part of " } else { "" };
         format!("Followed {part}`{}` backward through {places}{}.", self.expr, made.unwrap_or_default())
     }
 }
 
 impl Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.steps
-            .iter()
-            .try_for_each(|step| writeln!(f, "tick {} at {}: {}", step.tick, step.site, step.what))?;
+        for OriginStep { site, tick, what, pid, program, .. } in &self.steps {
+            let other = program.zip(*pid).map(|(program, pid)| format!(" of program {program}, pid {pid},"));
+            writeln!(f, "tick {tick}{} at {site}: {what}", other.unwrap_or_default())?;
+        }
         self.reasons.iter().try_for_each(|reason| reason.fmt(f))?;
         self.caveat.iter().try_for_each(|caveat| writeln!(f, "{caveat}"))
     }

@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::answer::brief;
-use super::{Answer, Result, Session};
+use super::{Answer, Result, SeekTarget, Session};
 
 /// A page of output.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -111,6 +111,19 @@ impl Session {
         found.total = found.items.len();
         found.items = found.items.into_iter().take(page.end).skip(page.start).collect();
         self.as_printed(OutputLines { wanted: Some(text.into()), ..found }).await
+    }
+
+    /// Goes to the process that wrote a line of the run, if that is another, and gives the line's number among its own.
+    pub(super) async fn go_to_printer_of(&mut self, line: usize) -> Result<usize> {
+        let Some(wanted) = self.run_output(line..line.saturating_add(1))?.items.pop() else {
+            bail!("the output has no line {line}; `output` lists the lines, from 0");
+        };
+        if wanted.program != self.position.program {
+            self.seek_in(wanted.program, &SeekTarget::Tick(wanted.written_tick)).await?;
+        }
+        let is_it = |own: &OutputLine| (own.tick, own.offset, &own.text) == (wanted.tick, wanted.offset, &wanted.text);
+        let own = self.output(0..usize::MAX)?.items.iter().position(is_it);
+        own.ok_or_else(|| invalid!("several processes wrote parts of line {line}; `seek` to its tick, and ask `why` there"))
     }
 
     fn page_of<'a>(

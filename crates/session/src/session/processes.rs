@@ -2,6 +2,7 @@
 
 mod lanes;
 mod others;
+mod senders;
 
 use std::fmt::{self, Display};
 
@@ -16,6 +17,7 @@ use super::{Answer, Position, Result, SeekTarget, Session, Stop};
 use crate::backend::Backend;
 pub use lanes::{Lane, Lanes};
 pub(super) use others::OtherProcesses;
+pub(super) use senders::Received;
 
 /// The threads that exist at the position.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]

@@ -19,7 +19,9 @@ struct PrintedByte {
 
 impl Session {
     /// [`Session::why`] for the value that was printed at a byte of a line of `output`, both counted from 0.
+    /// If another process printed the line, the session first goes there.
     pub async fn why_printed(&mut self, line: usize, column: usize) -> Result<Why> {
+        let line = self.go_to_printer_of(line).await?;
         let bytes = bytes_of_line(&self.replay("`why_printed`")?.history().outputs, line);
         if column >= bytes.len() {
             bail!("line {line} of the output has no character there; `output` lists the lines, from 0");
@@ -43,14 +45,14 @@ impl Session {
 
     /// The same at the end of `text`, where the output, or that line of it, has it last.
     pub async fn why_printed_text(&mut self, text: &str, line: Option<usize>) -> Result<Why> {
-        let lines = self.output(line.map_or(0..usize::MAX, |line| line..line.saturating_add(1)))?.items;
+        let lines = self.run_output(line.map_or(0..usize::MAX, |line| line..line.saturating_add(1)))?.items;
         let last = |text: &str| {
             let mut numbered = lines.iter().enumerate().rev().filter(|_| !text.is_empty());
             numbered.find_map(|(index, row)| Some((index, row.text.rfind(text)? + text.len() - 1)))
         };
         let unquoted = || text.strip_prefix('"')?.strip_suffix('"');
         let Some((index, column)) = last(text).or_else(|| last(unquoted()?)) else {
-            bail!("this process did not print `{}` on one line; `output` lists what it printed", brief(text));
+            bail!("the run did not print `{}` on one line; `output` lists what it printed", brief(text));
         };
         self.why_printed(line.unwrap_or(0) + index, column).await
     }
