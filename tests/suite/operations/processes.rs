@@ -46,6 +46,32 @@ fn origin_follows_a_value_to_the_process_that_sent_it() {
 }
 
 #[test]
+fn breakpoints_hold_in_every_process() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("gcc", &MESSAGES.path(), &["-pthread"]);
+    let trace = sandbox.record("sh", &["-c", &format!("'{}'; true", program.display())]);
+    let mut exec = Conversation::on(&sandbox, &trace);
+    exec.run("seek start --program 0");
+    exec.fails("break nowhere.c:1", "nowhere.c");
+    assert_eq!(exec.result(&format!("break {}", MESSAGES.at("collects")))["pending"], true);
+    exec.run(&format!("break {} if number < 3 || number == 10 + 2", MESSAGES.at("put")));
+    let stop = |exec: &mut Conversation, line: &str| {
+        let stop = exec.result(line);
+        let number = if stop["id"] == 2 { exec.value("number") } else { "-".to_owned() };
+        (number, stop["pid"].to_string(), stop["tick"].to_string())
+    };
+    let forward: Vec<_> = (0..5).map(|_| stop(&mut exec, "cont")).collect();
+    // The three children run at once, and the parent waits for them.
+    let mut numbers: Vec<_> = forward.iter().map(|(number, ..)| number.as_str()).collect();
+    numbers[..3].sort_unstable();
+    assert_eq!(numbers, ["0", "1", "2", "-", "12"]);
+    assert_eq!(stop(&mut exec, "rcont"), forward[3]);
+    assert_eq!(stop(&mut exec, "rcont 2"), forward[1]);
+    assert_eq!(exec.result("cont --here")["reason"], "end");
+    assert_eq!(exec.result("back 2")["tick"].to_string(), forward[3].2);
+}
+
+#[test]
 fn the_clock_puts_each_cause_before_its_effect() {
     let sandbox = Sandbox::new();
     let pipeline = sandbox.record("sh", &["-c", "seq 60000 | cat | (read first; sort -n) | tail -1"]);

@@ -5,7 +5,7 @@ use raconteur_core::prose::counted;
 
 use super::state::{Binding, BreakpointKind, BreakpointSpec};
 use super::{Access, Breakpoint, Breakpoints, Result, Session, SessionError, Viewpoint};
-use crate::backend::{Backend, Pinned, Stoppoint, StoppointHits, Trigger};
+use crate::backend::{Pinned, StoppointHits, Trigger};
 use crate::gdb::UserText;
 
 impl Session {
@@ -58,56 +58,14 @@ impl Session {
     }
 
     pub(super) async fn add_breakpoint(&mut self, spec: BreakpointSpec) -> Result<Breakpoint> {
-        let binding = self.bind(&spec).await?;
-        let added = self.breakpoints.add(spec, Some(binding));
+        let binding = match self.bind(&spec).await {
+            Ok(binding) => Some(binding),
+            Err(refused) => self.find_elsewhere(&spec, refused).await.map(|()| None)?,
+        };
+        let added = self.breakpoints.add(spec, binding);
         let added = self.tell(added);
         self.save_breakpoints();
         Ok(added)
-    }
-
-    /// Finds each breakpoint again from its text, in the process that the session has just entered.
-    pub(super) async fn rebind_breakpoints(&mut self) -> Result<()> {
-        self.breakpoints.entries.iter_mut().for_each(|entry| entry.binding = None);
-        let replay = self.replay("choosing a process")?;
-        let bindings = self.bindings_from(replay.moment(replay.end())).await?;
-        self.breakpoints
-            .entries
-            .iter_mut()
-            .zip(bindings)
-            .for_each(|(entry, binding)| entry.binding = binding);
-        Ok(())
-    }
-
-    /// The breakpoints as they would be in another process, seen from `at` there.
-    pub(super) async fn stoppoints_in(
-        &mut self,
-        other: &mut Box<dyn Backend>,
-        at: Moment,
-    ) -> Result<Vec<Stoppoint>> {
-        std::mem::swap(&mut self.backend, other);
-        let bindings = self.bindings_from(at).await;
-        std::mem::swap(&mut self.backend, other);
-        let both = self.breakpoints.entries.iter().zip(bindings?);
-        Ok(both.filter_map(|(entry, binding)| Some(binding?.stoppoint(entry.id))).collect())
-    }
-
-    /// What each breakpoint means at a moment of the backend's process, which need not be the position's.
-    async fn bindings_from(&mut self, at: Moment) -> Result<Vec<Option<Binding>>> {
-        let (specs, mut bindings) = (self.breakpoints.specs(), Vec::new());
-        if specs.is_empty() {
-            return Ok(bindings);
-        }
-        let there = self.locate(at, None).await?;
-        let here = std::mem::replace(&mut self.position, there);
-        let bound = async {
-            for spec in &specs {
-                bindings.push(self.bind_if_possible(spec).await?);
-            }
-            Ok(bindings)
-        };
-        let bound = bound.await;
-        self.position = here;
-        bound
     }
 
     /// `None` where it has no meaning, as in a process that lacks its code, or with no gdb.
@@ -128,7 +86,7 @@ impl Session {
         )
     }
 
-    async fn bind(&mut self, spec: &BreakpointSpec) -> Result<Binding> {
+    pub(super) async fn bind(&mut self, spec: &BreakpointSpec) -> Result<Binding> {
         let (condition, here) = (spec.condition.as_deref(), self.place().program);
         match spec.kind {
             BreakpointKind::Code { program: Some(program), .. } | BreakpointKind::Memory { program, .. }

@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 
 use raconteur_core::model::Direction;
 use raconteur_core::symbols::without_template_arguments;
+use raconteur_core::trace::StreamId;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -52,8 +53,23 @@ impl Stop {
 
 impl Session {
     /// Makes a move `count` times, or until a breakpoint or an end of the recording comes first.
-    /// Continuing `count` times passes that many breakpoints.
+    /// Continuing `count` times passes that many breakpoints, which may be in any process of the run.
     pub async fn travel(&mut self, motion: Motion, direction: Direction, count: u32) -> Result<Stop> {
+        let may_leave = motion == Motion::Continue && self.has_breakpoints_elsewhere();
+        self.repeat_move((motion, direction), count, may_leave).await
+    }
+
+    /// Continues as [`Session::travel`] does, but keeps to this process.
+    pub async fn continue_here(&mut self, direction: Direction, count: u32) -> Result<Stop> {
+        self.repeat_move((Motion::Continue, direction), count, false).await
+    }
+
+    async fn repeat_move(
+        &mut self,
+        (motion, direction): (Motion, Direction),
+        count: u32,
+        may_leave: bool,
+    ) -> Result<Stop> {
         if !(1..=MAX_COUNT).contains(&count) {
             bail!("a count is from 1 to 1000000; to go further, use `seek`");
         }
@@ -63,7 +79,10 @@ impl Session {
         let (mut left, mut made) = (start.clone(), 1);
         self.backend.set_skips(&self.breakpoints.skips);
         let (position, reason) = loop {
-            let (position, reason) = self.move_once(&left, (motion, direction), &stoppoints).await?;
+            let (position, reason) = match may_leave {
+                true => self.continue_in_run(&left, direction, &reached).await?,
+                false => self.move_once(&left, (motion, direction), &stoppoints).await?,
+            };
             if let Some(id) = self.temporary_breakpoint(&reason) {
                 stoppoints.retain(|stoppoint| stoppoint.id != id);
                 reached.push(id);
@@ -78,7 +97,9 @@ impl Session {
             (motion, direction, &reason) == (Motion::Finish, Direction::Forward, &StopReason::Arrived);
         let returned = if finished { self.returned_by(&left, position.moment()).await? } else { None };
         let action = action(motion, direction, made, &start);
-        self.end_move(Stop { returned, ..Stop::new(position, reason, action) }, &reached).await
+        self.switch_to(StreamId(position.program)).await?;
+        let stop = self.end_move(Stop { returned, ..Stop::new(position, reason, action) }, &reached).await;
+        self.stay_unless(stop).await
     }
 
     /// Runs to a location, or to a breakpoint that comes first.
@@ -158,7 +179,7 @@ impl Session {
         }
     }
 
-    async fn move_once(
+    pub(super) async fn move_once(
         &mut self,
         from: &Position,
         motion: (Motion, Direction),

@@ -1,5 +1,7 @@
 //! The threads of this process, and the other processes of the trace.
 
+mod continuing;
+mod entering;
 mod lanes;
 mod others;
 mod senders;
@@ -124,16 +126,12 @@ impl Session {
 
     /// [`Session::seek`] in any of the trace's programs, as [`Session::processes`] numbers them.
     pub async fn seek_in(&mut self, program: u32, target: &SeekTarget) -> Result<Stop> {
-        let left = self.position.clone();
         if self.replay("`seek`")?.trace().stream(StreamId(program)).is_err() {
             bail!("there is no program {program}; `processes` lists them");
         }
         self.switch_to(StreamId(program)).await?;
         let stop = self.seek(target).await;
-        if stop.is_err() {
-            self.switch_to(StreamId(left.program)).await?;
-        }
-        stop
+        self.stay_unless(stop).await
     }
 
     pub(super) async fn enter_stream(&mut self, stream: StreamId, at: Option<Moment>) -> Result<Position> {
@@ -147,16 +145,6 @@ impl Session {
         self.switch_to(stream).await?;
         self.move_to(position.clone());
         Ok(position)
-    }
-
-    /// Makes `stream` the session's process, if it is not. The caller sets the position.
-    pub(super) async fn switch_to(&mut self, stream: StreamId) -> Result<()> {
-        let Some(replay) = self.backend.replay().filter(|replay| replay.stream() != stream) else {
-            return Ok(());
-        };
-        let process = self.others.take(&self.options, replay.trace(), stream)?;
-        self.exchange(process);
-        self.rebind_breakpoints().await
     }
 
     /// The session's own process, or another.

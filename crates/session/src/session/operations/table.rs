@@ -73,13 +73,21 @@ fn rows() -> Vec<Operation> {
 
 fn moves() -> Vec<Operation> {
     vec![
-        motion! {
-            /// Runs forward to a breakpoint, a watchpoint or the end.
-            "cont" | "c" | "continue", Continue, Forward
+        operation! {
+            /// Runs forward to a breakpoint, a watchpoint or the end, in any process, or with `--here` in this one.
+            "cont" | "c" | "continue", "[COUNT]",
+            |session, count: Option<u32>, #[serde(default)] here: bool| match here {
+                true => session.continue_here(Forward, count.unwrap_or(1)).await,
+                false => session.travel(Motion::Continue, Forward, count.unwrap_or(1)).await,
+            }
         },
-        motion! {
-            /// Runs backward to a breakpoint, a watchpoint or the start.
-            "rcont" | "rc" | "reverse-continue" | "reverse-cont", Continue, Backward
+        operation! {
+            /// Runs backward to a breakpoint, a watchpoint or the start, in any process, or with `--here` in this one.
+            "rcont" | "rc" | "reverse-continue" | "reverse-cont", "[COUNT]",
+            |session, count: Option<u32>, #[serde(default)] here: bool| match here {
+                true => session.continue_here(Backward, count.unwrap_or(1)).await,
+                false => session.travel(Motion::Continue, Backward, count.unwrap_or(1)).await,
+            }
         },
         motion! {
             /// Goes to the start of the next line of the user's, into calls.

@@ -25,6 +25,7 @@ pub struct BreakpointEntry {
 }
 
 /// What a breakpoint means in one process.
+#[derive(Clone)]
 pub struct Binding {
     pub trigger: Trigger,
     pub condition: Option<UserText>,
