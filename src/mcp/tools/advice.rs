@@ -76,6 +76,7 @@ pub fn meaning(operation: &Operation, argument: &str) -> Option<&'static str> {
         ("from", "call_tree") => "The first tick.",
         ("to", "call_tree") => "The last tick.",
         ("depth", "call_tree") => "How many levels of calls.",
+        ("offsets", _) => "Show the offset and the size of each member.",
         ("file", _) => "A source file's name.",
         ("expr", _) => "An expression in the program's language, such as p->next or $rax.",
         ("cond", _) => "Stop only when this expression is true.",

@@ -48,13 +48,12 @@ const STANDARD: [&str; 12] = [
 ];
 
 /// Arguments that only `--tools all` lists, though every set takes them. They would be a third of what a model reads.
-const RARELY_NEEDED: [&str; 14] = [
+const RARELY_NEEDED: [&str; 13] = [
     "allocators",
     "attach",
     "check_whole_run",
     "debug_dirs",
     "executable",
-    "here",
     "hex",
     "library_code",
     "passing",

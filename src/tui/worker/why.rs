@@ -3,7 +3,7 @@
 use raconteur_core::Result;
 use raconteur_session::{Direction, SeekTarget, SessionError, Viewpoint};
 
-use super::{OUTPUT_PAGE, SessionWorker};
+use super::SessionWorker;
 use crate::tui::jobs::{Update, WhySubject};
 use crate::tui::why_tree::WhyTree;
 
@@ -29,8 +29,7 @@ impl SessionWorker {
             }
             WhySubject::Printed { line, byte } => {
                 self.seek_printed(line).await?;
-                let own = self.own_number(line)?;
-                WhyTree::new(self.session.why_printed(own, byte).await?, None)
+                WhyTree::new(self.session.why_printed(line, byte).await?, None)
             }
         };
         // Going to another process clears the tree, so that comes first.
@@ -38,17 +37,6 @@ impl SessionWorker {
         self.send(Update::Performed("why".into()));
         self.send(Update::Why(tree));
         Ok(())
-    }
-
-    /// The number in this process's output of a line of the whole run's.
-    fn own_number(&self, line: usize) -> Result<usize> {
-        let program = self.session.place().program;
-        let mut own = 0;
-        for first in (0..line).step_by(OUTPUT_PAGE) {
-            let earlier = self.session.run_output(first..line.min(first + OUTPUT_PAGE))?.items;
-            own += earlier.iter().filter(|other| other.program == program).count();
-        }
-        Ok(own)
     }
 
     pub(super) async fn unfold(&mut self, index: usize, id: String, goes_there: bool) -> Result<()> {

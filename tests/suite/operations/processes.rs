@@ -33,13 +33,16 @@ fn the_output_of_all_processes_is_merged() {
 fn origin_follows_a_value_to_the_process_that_sent_it() {
     let sandbox = Sandbox::new();
     let mut exec = MESSAGES.open(&sandbox, "gcc", &["-pthread"]);
-    let routes = ["piped[0]", "piped[1]", "piped[2]", "paired", "local", "tcp", "udp", "fifo", "filed", "appended"];
+    let routes =
+        ["piped[0]", "piped[1]", "piped[2]", "paired", "local", "tcp", "udp", "fifo", "filed", "appended"];
     for route in routes.into_iter().chain(["relayed", "threaded"]) {
         let origin = exec.result(&format!("origin got.{route}"));
         let made = origin["steps"].as_array().unwrap().last().unwrap();
         assert_eq!(made["site"], MESSAGES.at(&route.replace(['[', ']'], "")), "{origin}");
         assert!(made["pid"].is_null() == (route == "threaded") && origin["input"].is_null(), "{origin}");
     }
+    let note = exec.result("why got.tcp")["reasons"][0]["note"].to_string();
+    assert!(note.contains(&MESSAGES.at("put")), "{note}");
     let spliced = exec.result("origin got.spliced");
     assert!(spliced["caveat"].as_str().unwrap().contains("not known") && !spliced["input"].is_null());
     assert_eq!(exec.run("why_printed child")["site"], MESSAGES.at("prints"));

@@ -50,15 +50,25 @@ impl Session {
     }
 
     /// The trail within this process of what `place`, which is part of `object`, holds at `tick`.
-    pub(super) async fn origin_of(&mut self, place: ValueLocation, tick: Tick, object: Option<AddrRange>) -> Result<(Origin, Option<Received>)> {
+    pub(super) async fn origin_of(
+        &mut self,
+        place: ValueLocation,
+        tick: Tick,
+        object: Option<AddrRange>,
+    ) -> Result<(Origin, Option<Received>)> {
         let (mut origin, derivation, received) = self
             .inquire(move |inquiry| {
                 let slice = inquiry.copies(place, tick)?;
                 let (steps, omitted) = slice.tell_within(TOLD_TRANSFERS, inquiry.run, inquiry.heap, tick)?;
                 let (input, caveat) =
                     (slice.input(inquiry.run), object.and_then(|it| partly_followed(it, &slice)));
-                let origin = Origin { expr: String::new(), steps, input, omitted, caveat, reasons: Vec::new() };
-                Ok((origin, Derivation::of(inquiry, &slice, tick)?, Received::at_end_of(&slice, inquiry.run)?))
+                let origin =
+                    Origin { expr: String::new(), steps, input, omitted, caveat, reasons: Vec::new() };
+                Ok((
+                    origin,
+                    Derivation::of(inquiry, &slice, tick)?,
+                    Received::at_end_of(&slice, inquiry.run)?,
+                ))
             })
             .await?;
         if let Making::Computed(operands) | Making::LookedUp(operands) = &derivation.making {
@@ -90,7 +100,11 @@ impl Answer for Origin {
     fn sentence(&self) -> String {
         let made = self.steps.last().map(|step| format!(": at {} it was {}", step.site, step.what));
         let places = counted(self.steps.len() + self.omitted.saturating_sub(1), "place");
-        let part = if self.caveat.as_ref().is_some_and(|caveat| caveat.starts_with(PARTLY)) { "a part of " } else { "" };
+        let part = if self.caveat.as_ref().is_some_and(|caveat| caveat.starts_with(PARTLY)) {
+            "a part of "
+        } else {
+            ""
+        };
         format!("Followed {part}`{}` backward through {places}{}.", self.expr, made.unwrap_or_default())
     }
 }

@@ -118,12 +118,21 @@ impl Session {
         let Some(wanted) = self.run_output(line..line.saturating_add(1))?.items.pop() else {
             bail!("the output has no line {line}; `output` lists the lines, from 0");
         };
-        if wanted.program != self.position.program {
+        let (own, stream) = (self.replay("`output`")?, StreamId(wanted.program));
+        let is_other = stream != own.stream();
+        let printer =
+            if is_other { self.others.replay(&self.options, own.trace(), stream)? } else { own.clone() };
+        let (_, its_lines) =
+            lines_of(printer.history().outputs.iter().map(|output| (stream, output)), 0..usize::MAX);
+        let is_it =
+            |it: &OutputLine| (it.tick, it.offset, &it.text) == (wanted.tick, wanted.offset, &wanted.text);
+        let Some(number) = its_lines.iter().position(is_it) else {
+            bail!("several processes wrote parts of line {line}; `seek` to its tick, and ask `why` there");
+        };
+        if is_other {
             self.seek_in(wanted.program, &SeekTarget::Tick(wanted.written_tick)).await?;
         }
-        let is_it = |own: &OutputLine| (own.tick, own.offset, &own.text) == (wanted.tick, wanted.offset, &wanted.text);
-        let own = self.output(0..usize::MAX)?.items.iter().position(is_it);
-        own.ok_or_else(|| invalid!("several processes wrote parts of line {line}; `seek` to its tick, and ask `why` there"))
+        Ok(number)
     }
 
     fn page_of<'a>(

@@ -70,6 +70,12 @@ impl Session {
         else {
             return Err(refused);
         };
+        // With no debug info here, gdb's refusal would speak of symbol tables.
+        if self.symbols().built_sources().next().is_none() && !may_have(self.symbols(), location) {
+            refused = invalid!(
+                "no process of this run has `{location}`; check the name, and that it was built with -g"
+            );
+        }
         let mut tried =
             FxHashSet::from_iter([trace.stream(StreamId(self.position.program))?.header.executable]);
         let mut programs: Vec<_> =

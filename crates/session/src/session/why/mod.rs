@@ -14,6 +14,7 @@ use raconteur_core::prose::counted;
 use raconteur_core::symbols::runtime_names::public_name;
 use raconteur_core::symbols::without_template_arguments;
 
+use super::processes::Received;
 use super::{Result, Session, SessionError, Viewpoint};
 pub use answer::{Reason, ReasonKind, Why};
 use id::{ReasonId, register_named};
@@ -145,7 +146,7 @@ impl Session {
         tick: Tick,
         finds_cuts: bool,
     ) -> Result<Why> {
-        let (steps, derivation, cuts, written) = self
+        let (steps, derivation, cuts, written, read) = self
             .inquire(move |inquiry| {
                 let copies = inquiry.copies(place, tick)?;
                 let (steps, _) = copies.tell_within(TOLD_TRANSFERS, inquiry.run, inquiry.heap, tick)?;
@@ -156,7 +157,8 @@ impl Session {
                 } else {
                     Vec::new()
                 };
-                Ok((steps, derivation, cuts, copies.transfers.first().and_then(|newest| newest.to)))
+                let written = copies.transfers.first().and_then(|newest| newest.to);
+                Ok((steps, derivation, cuts, written, Received::at_end_of(&copies, inquiry.run)?))
             })
             .await?;
         let mut why = self.why_at(derivation.tick).await?;
@@ -182,7 +184,10 @@ impl Session {
             Making::Constant => {
                 (why.reasons, why.more) = self.decision_reasons(derivation.tick, None).await?
             }
-            Making::Input(input) => why.reasons = vec![end(ReasonKind::Input, input.to_string())],
+            Making::Input(input) => {
+                let note = self.note_on_sender(read).await?;
+                why.reasons = vec![Reason { note, ..end(ReasonKind::Input, input.to_string()) }]
+            }
             Making::Uninitialised => {
                 why.reasons = vec![end(ReasonKind::Uninitialized, "memory that nothing had set".into())]
             }
