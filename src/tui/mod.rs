@@ -13,7 +13,6 @@ mod app;
 mod appearance;
 mod chrome;
 mod error;
-mod expressions;
 mod frontend;
 mod fuzzy;
 mod gdb_equivalents;

@@ -27,6 +27,7 @@ mod target;
 pub use raconteur_core::Error as SessionError;
 
 pub use compare::compare_traces;
+pub use expression::line as source_line;
 pub use report::Dispatcher;
 pub use serve::RemoteStub;
 pub use session::*;

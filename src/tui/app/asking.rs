@@ -2,10 +2,10 @@
 
 use raconteur_core::model::GuestAddr;
 use raconteur_session::Direction;
+use raconteur_session::source_line;
 use serde_json::json;
 
 use super::App;
-use crate::tui::expressions;
 use crate::tui::jobs::{UiRequest, WhySubject};
 use crate::tui::overlays::prompt::Purpose;
 use crate::tui::panes::list::{RowItem, RowLink};
@@ -97,7 +97,7 @@ impl App {
                 let named = source::values_named(&self.state, &code);
                 named.iter().map(|value| value.name.as_str()).collect::<Vec<_>>().join(", ")
             }
-            _ => expressions::named_in(&code).join(", "),
+            _ => source_line::named_in(&code).join(", "),
         };
         let is_this_file = current.is_some_and(|(file, _)| file == path);
         let place = if is_this_file { number.to_string() } else { CodePlace::Line(path, number).location() };

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use crossterm::event::Event;
 use raconteur_core::model::{Progress, Tick};
 use raconteur_core::trace::Trace;
+use raconteur_session::source_line;
 use raconteur_session::{Operation, SessionError, SessionOptions};
 use ratatui::buffer::Buffer;
 use serde_json::json;
@@ -18,7 +19,6 @@ use tokio::task::JoinHandle;
 
 use super::App;
 use crate::tui::error::UiError;
-use crate::tui::expressions;
 use crate::tui::jobs::{UiJob, UiRequest, Update};
 use crate::tui::lesson::{self, Lesson, LessonGoal, LessonStep};
 use crate::tui::view_model::{CodePlace, ErrorNotice};
@@ -209,8 +209,8 @@ impl Rehearsal {
             names.filter_map(|it| it.line.clone().map(|(path, line)| (it.name.clone(), path, line))).collect()
         };
         let (files, functions) = (starts(true), starts(false));
-        let named = expressions::named_in(goal.expression.as_deref().unwrap_or_default());
-        let variables: Vec<&str> = named.into_iter().filter_map(|it| expressions::links(it).last()).collect();
+        let named = source_line::named_in(goal.expression.as_deref().unwrap_or_default());
+        let variables: Vec<&str> = named.into_iter().filter_map(|it| source_line::links(it).last()).collect();
         for (_, path, _) in files {
             self.app.show_line(path.clone(), 1);
             self.settle().await?;

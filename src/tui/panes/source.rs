@@ -1,5 +1,6 @@
 //! Source code, with the story's notes at its lines and values beside the current one.
 
+use raconteur_session::source_line;
 use std::ops::Range;
 use std::path::Path;
 
@@ -12,7 +13,6 @@ use super::view::PaneView;
 use super::{chain, values};
 use crate::tui::appearance::text;
 use crate::tui::appearance::theme::badge;
-use crate::tui::expressions;
 use crate::tui::state::UiState;
 use crate::tui::story::SUSPECT;
 use crate::tui::view_model::{CodePlace, ValueRow};
@@ -52,7 +52,7 @@ fn runs(view: &PaneView, path: &Path, number: u32) -> Span<'static> {
 /// The known values that `code` names, bad pointers first.
 pub fn values_named<'a>(state: &'a UiState, code: &str) -> Vec<&'a ValueRow> {
     let known = |name: &str| state.details.values.iter().find(|value| value.depth == 0 && value.name == name);
-    let mut named: Vec<_> = expressions::named_in(code).into_iter().filter_map(known).collect();
+    let mut named: Vec<_> = source_line::named_in(code).into_iter().filter_map(known).collect();
     named.sort_by_key(|value| value.alarm().is_none());
     named
 }

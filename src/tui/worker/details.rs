@@ -12,10 +12,10 @@ use raconteur_core::arch::{FLAGS_NAME, SP_NAME};
 use raconteur_core::model::{GuestAddr, Tick};
 use raconteur_core::symbols::runtime_names::STATIC_INITIALISER;
 use raconteur_core::symbols::{StackVariable, Symbols};
+use raconteur_session::source_line;
 use raconteur_session::{AddressKind, Availability, Instruction, Session, SessionError, Value, Viewpoint};
 
 use crate::tui::appearance::text;
-use crate::tui::expressions;
 use crate::tui::jobs::DetailsQuery;
 use crate::tui::view_model::{Details, InstructionRow, Pointee, SourceName, ValueRow};
 
@@ -92,13 +92,13 @@ async fn values(session: &mut Session, query: &DetailsQuery) -> Result<(Vec<Valu
     };
     let (variables, undeclared) = split_off_undeclared(session, variables, as_of).await?;
     let mut roots: Vec<Value> = Vec::new();
-    for chain in expressions::named_in(&query.code).into_iter().take(MOST_NAMED_IN_A_LINE) {
-        let root = expressions::links(chain).last().unwrap_or(chain);
+    for chain in source_line::named_in(&query.code).into_iter().take(MOST_NAMED_IN_A_LINE) {
+        let root = source_line::links(chain).last().unwrap_or(chain);
         if variables.iter().all(|variable| variable.name != root) && is_librarys(session, root).await? {
             continue;
         }
         // Where a chain breaks, its last good link is the value that matters.
-        for name in expressions::links(chain) {
+        for name in source_line::links(chain) {
             let mut shown = roots.iter().chain(&variables).map(|value| &value.name).chain(&query.watches);
             if shown.any(|known| known == name) {
                 break;

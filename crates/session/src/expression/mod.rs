@@ -4,6 +4,7 @@
 //! without a call into the program. So expressions are taken apart here, far enough to find their operands and
 //! operators. Names, numbers and types stay text, for gdb to read.
 
+pub mod line;
 mod mistake;
 mod parse;
 mod tokens;

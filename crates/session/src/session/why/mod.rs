@@ -1,11 +1,13 @@
 //! The `why` and `why_printed` operations. The analysis finds registers and memory, and `naming` puts names to them.
 
 mod answer;
-mod code;
 mod id;
 mod naming;
+mod objects;
 mod printed;
 mod reasons;
+mod setting;
+mod untyped;
 
 use raconteur_analysis::slice::{OriginStep, Slice, ValueLocation, ValueSource};
 use raconteur_analysis::why::{Inquiry, Making, Operand};

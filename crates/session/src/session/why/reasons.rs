@@ -6,9 +6,9 @@ use raconteur_core::arch::Word;
 use raconteur_core::model::{Site, ThreadId, Tick};
 
 use super::answer::{Reason, ReasonKind, Why};
-use super::code::{condition_in, is_pure};
 use super::id::ReasonId;
-use super::naming::Setting;
+use super::setting::Setting;
+use crate::expression::line::{condition_in, is_pure};
 use crate::session::{Result, Session};
 
 /// A line has fewer. A library call that read a whole array has one for each field that it read.
