@@ -64,6 +64,8 @@ fn looks(agent: &mut Agent) {
     assert_eq!(agent.ask("frame_args", json!({}))["variables"][0]["name"], "v");
     assert_eq!(agent.ask("eval", json!({"expr": "v->frames_drawn", "frame": null}))["value"], "3");
     assert_eq!(agent.ask("expand", json!({"expr": "*v"}))["items"][0]["name"], "pixels");
+    assert_eq!(agent.ask("whatis", json!({"expr": "v->frames_drawn"}))["type"], "int");
+    assert!(agent.ask("ptype", json!({"expr": "v"})).to_string().contains("frames_drawn"));
     assert!(agent.ask("recent_calls", json!({})).to_string().contains("trim_memory"));
     assert_eq!(agent.ask("tasks", json!({}))["total"], 0);
     assert_eq!(agent.ask("threads", json!({}))["threads"][0]["site"], "uaf.c:25");

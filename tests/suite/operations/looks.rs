@@ -72,6 +72,7 @@ pub fn a_smashed_stack_is_shown_as_it_was_built() {
     assert_eq!(column(&exec.result("where")["frames"], "site"), ["smash.c:4", "smash.c:5", "smash.c:6"]);
     let locals = exec.result("locals 1");
     assert_eq!(column(&locals["variables"], "value"), ["200"]);
+    assert_eq!(exec.result("eval size + 1 --frame 1")["last_known"]["value"], "201");
     exec.run("frame 0");
     assert_eq!(locals["as_of"], exec.lands("rfinish", "smash.c:5"));
 }

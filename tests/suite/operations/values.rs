@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Conversation, Fixture, column};
-use crate::support::Sandbox;
+use crate::support::{Run, Sandbox};
 
 const CXX: Fixture = Fixture("library_types.cpp");
 const RUST: Fixture = Fixture("library_types.rs");
@@ -65,6 +65,9 @@ fn understands(fixture: Fixture, compiler: &str, flags: &[&str]) {
     let stop = exec.result("cont");
     assert_eq!((&stop["reason"], &stop["condition_error"]), (&json!("breakpoint"), &Value::Null));
     assert_eq!(exec.result(r#"find_last_write shop.ages["bob"]"#)["new_value"], written["new_value"]);
+    let logged =
+        exec.result(&format!(r#"log {} shop.ages["bob"], room if some[0] == 3"#, fixture.at("visit")));
+    assert_eq!(logged["items"][0]["values"], json!(["41", "\"general\""]));
     exec.run(r#"claim older shop.ages["bob"] > 41 --value true"#);
     assert_eq!(exec.result("verify")["all_hold"], true);
     assert!(["int", "i32"].contains(&exec.result(r#"whatis shop.ages["bob"]"#)["type"].as_str().unwrap()));
@@ -189,4 +192,9 @@ fn a_coroutine_has_the_variables_of_its_source() {
     let mut shown: Vec<_> = column(&variables, "name").into_iter().zip(column(&variables, "value")).collect();
     shown.sort();
     assert_eq!(shown, [("base".into(), "4".into()), ("start".into(), "5".into())]);
+
+    let program = sandbox.compile("g++", &Fixture("coroutine_outlives_lambda.cc").path(), &["-std=c++20"]);
+    let report =
+        sandbox.raconteur(&["report", "--format", "json"]).arg(sandbox.record(program, &[])).succeeds();
+    assert_eq!(report.json()["evidence"]["variable"], "start");
 }

@@ -24,9 +24,10 @@ ORDERS: dict[str, Callable[[Any, Any], bool]] = {
 
 
 @dataclass
-class UnknownName(Variant):
-    """A name that gdb does not know. It may be a variant of the enum that it is compared with."""
+class VariantName(Variant):
+    """A name that may be a variant of the enum that it is compared with."""
 
+    # What gdb said of it, to be told if it is not.
     error: MistakeError | None = None
 
 
@@ -71,6 +72,8 @@ def number(item: Item) -> gdb.Value:
     view = view_of(item)
     if isinstance(view, Pointer):
         return number(view.target()) if view.raw is None else view.raw
+    if isinstance(view, Cursor) and view.raw is not None:
+        return view.raw
     if not isinstance(item, gdb.Value) or code_of(item) in RECORDS:
         raise MistakeError(f"{noun(item)} is not a number or a pointer")
     return item
@@ -95,7 +98,7 @@ def elements(item: Item) -> tuple[int, Iterator[Item]] | None:
 def equal(left: Item, right: Item) -> bool:
     left, right = facing(left, right), facing(right, left)
     views = view_of(left), view_of(right)
-    if isinstance(right, UnknownName) or (isinstance(views[1], Variant) and not isinstance(views[0], Variant)):
+    if isinstance(right, VariantName) or (isinstance(views[1], Variant) and not isinstance(views[0], Variant)):
         left, right, views = right, left, (views[1], views[0])
     if isinstance(views[0], Variant):
         return is_variant(views[0], right)
@@ -119,14 +122,14 @@ def is_variant(variant: Variant, other: Item) -> bool:
         have_fields = variant.fields and view.fields
         if variant.name == name and have_fields:
             return equal(tuple(variant.fields.values()), tuple(view.fields.values()))
-    elif isinstance(variant, UnknownName) and isinstance(other, gdb.Value) and code_of(other) == gdb.TYPE_CODE_ENUM:
+    elif isinstance(variant, VariantName) and isinstance(other, gdb.Value) and code_of(other) == gdb.TYPE_CODE_ENUM:
         values = {last_name(field.name or ""): field.enumval for field in bare(other.type).fields()}
         name, known = next((name for name in values if values[name] == int(other)), ""), list(values)
-    elif isinstance(variant, UnknownName) and variant.error:
+    elif isinstance(variant, VariantName) and variant.error:
         raise variant.error
     else:
         return bool(variant.fields) and variant.name != "Err" and equal(variant.payload, other)
-    if isinstance(variant, UnknownName) and variant.name not in [name, *known]:
+    if isinstance(variant, VariantName) and variant.error and variant.name not in [name, *known]:
         raise MistakeError(f"{noun(other)} has no variant `{variant.name}`", variant.name, known)
     return variant.name == name
 
@@ -138,6 +141,8 @@ def same_place(left: Cursor, right: Cursor) -> bool:
         first = None if target is None else key_of(target)
         return int(first.address) if isinstance(first, gdb.Value) and first.address is not None else None
 
+    if left.raw is not None and right.raw is not None:
+        return bool(left.raw == right.raw)
     for end, other in (left, right), (right, left):
         if end.target is None and end.within is not None and other.within is None:
             return place(other.target) not in map(place, end.within.elements_from(0))
@@ -147,7 +152,7 @@ def same_place(left: Cursor, right: Cursor) -> bool:
 def ordered(symbol: str, left: Item, right: Item) -> bool:
     left, right = facing(left, right), facing(right, left)
     for item in left, right:
-        if isinstance(item, UnknownName) and item.error:
+        if isinstance(item, VariantName) and item.error:
             raise item.error
     left, right = (payload(view) if isinstance(view := view_of(it), Variant) else it for it in (left, right))
     if is_text(left) or is_text(right):

@@ -104,9 +104,11 @@ READERS: dict[str, Callable[[gdb.Value], View]] = {
     "reference_wrapper": lambda value: cell(scalar(value).dereference, "get"),
     "atomic": lambda value: cell(lambda: inside(value, "_M_i", "_M_p", "_M_fp", "__a_value"), "load"),
     **dict.fromkeys(
-        ["__normal_iterator", "_Deque_iterator", "__wrap_iter"], lambda value: Cursor(scalar(value).dereference())
+        ["__normal_iterator", "__wrap_iter"], lambda value: Cursor(scalar(value).dereference(), raw=scalar(value))
     ),
-    "__deque_iterator": lambda value: Cursor(value["__ptr_"].dereference()),
+    **dict.fromkeys(
+        ["_Deque_iterator", "__deque_iterator"], lambda value: Cursor(inside(value, "_M_cur", "__ptr_").dereference())
+    ),
     **dict.fromkeys(
         both_forms("_List_{}iterator") + both_forms("__list_{}iterator"), lambda value: node_iterator(value, 2 * WORD)
     ),

@@ -10,7 +10,7 @@ from typing import Any
 import gdb
 
 from . import frames
-from .compare import ORDERS, UnknownName, equal, number, ordered, truth
+from .compare import ORDERS, VariantName, equal, number, ordered, truth
 from .library import autoderef, is_pointer, target_of, unwrapped, view_of
 from .members import member, member_names
 from .methods import FUNCTIONS, Method, methods_of, std_get, subrange, subscript
@@ -33,10 +33,22 @@ Node = dict[str, Any]
 # In any other language, gdb reads the whole expression.
 LANGUAGES = ("c", "c++", "rust", "asm", "minimal", "unknown")
 CONSTANTS: dict[str, Item] = {
-    **dict.fromkeys(["None", "nullopt", "std::nullopt"], option(None)),
+    **dict.fromkeys(["nullopt", "std::nullopt"], option(None)),
     **dict.fromkeys(["NULL", "nullptr"], gdb.Value(0)),
     "std::string::npos": gdb.Value((1 << 64) - 1),
 }
+
+
+def as_pointer(item: Item) -> Item:
+    """The address of what is borrowed, if it has one."""
+    target = item.target if isinstance(item, Borrow) else None
+    return target.address if isinstance(target, gdb.Value) and target.address is not None else item
+
+
+def is_looked_through(value: gdb.Value, node: Node) -> bool:
+    """Whether, as an operand of the node, it is to be taken for the number or the pointer that it wraps."""
+    is_arithmetic = node["kind"] == "binary" and not node["is"].endswith(("=", "@"))
+    return (is_arithmetic or node["kind"] == "cast") and isinstance(view_of(value), (Cursor, Pointer))
 
 
 class Expression:
@@ -97,21 +109,22 @@ class Expression:
         except MistakeError as mistake:
             if kind != "name" or not re.search("No symbol|no field|Found type|not found", str(mistake)):
                 raise
-            return UnknownName(last_name(node["is"]), error=mistake)
+            return VariantName(last_name(node["is"]), error=mistake)
 
     def by_gdb(self, node: Node, *operands: Node) -> gdb.Value:
         """Has gdb evaluate the node's own text, in which the operands that are more than a word are filled in."""
         text, copied = b"", node["span"]["start"]
         for operand in operands:
-            if operand["kind"] not in ("name", "number", "text"):
+            if operand["kind"] not in ("name", "number", "text") or self.names_wrapper(operand, node):
                 item = unwrapped(self.evaluate(operand))
-                view = view_of(item) if node["kind"] == "cast" else None
-                value = item if isinstance(item, gdb.Value) and not isinstance(view, Pointer) else number(item)
+                value = item if isinstance(item, gdb.Value) and not is_looked_through(item, node) else number(item)
                 text += self.encoded[copied : operand["span"]["start"]] + f" {held.spell(value)}".encode()
                 copied = operand["span"]["end"]
         return gdb.parse_and_eval((text + self.encoded[copied : node["span"]["end"]]).decode())
 
     def on_name(self, node: Node) -> Item:
+        if self.is_rust and node["is"] == "None":
+            return VariantName("None")
         return CONSTANTS[node["is"]] if node["is"] in CONSTANTS else self.by_gdb(node)
 
     def on_text(self, node: Node) -> Item:
@@ -169,12 +182,20 @@ class Expression:
         if symbol not in ("==", "!=", *ORDERS):
             return self.by_gdb(node, left, right)
         first, second = self.argument(left), self.argument(right)
+        if self.is_rust and (is_pointer(first) or is_pointer(second)):
+            first, second = as_pointer(first), as_pointer(second)
         if self.is_rust and is_pointer(first) and is_pointer(second):
             # References are compared by their targets, but gdb cannot tell one from a raw pointer.
             targets = target_of(first), target_of(second)
             if targets[0] is not None and targets[1] is not None and view_of(targets[0]):
                 first, second = targets[0], targets[1]
         return ordered(symbol, first, second) if symbol in ORDERS else equal(first, second) == (symbol == "==")
+
+    def names_wrapper(self, operand: Node, node: Node) -> bool:
+        """Whether the operand is the name of an iterator, an atomic or the like, which gdb would not look through."""
+        with suppress(gdb.error):
+            return operand["kind"] == "name" and is_looked_through(gdb.parse_and_eval(operand["is"]), node)
+        return False
 
     def on_index(self, node: Node, whole: Node, index: Node) -> Item:
         item = self.evaluate(whole)
@@ -184,9 +205,11 @@ class Expression:
             view = view_of(level)
             if isinstance(view, Collection):
                 return self.slice(view, index) if index["kind"] == "range" else subscript(view, self.argument(index))
-        if not is_raw and not isinstance(view_of(item), Pointer):
-            raise MistakeError(f"{noun(item)} has no elements that can be found without a call into the program")
-        return number(item)[int(number(self.evaluate(index)))]
+        if is_raw or isinstance(view_of(item), Pointer):
+            return number(item)[int(number(self.evaluate(index)))]
+        if isinstance(item, gdb.Value) and code_of(referent(item)) not in RECORDS:
+            return self.by_gdb(node, whole, index)
+        raise MistakeError(f"{noun(item)} has no elements that can be found without a call into the program")
 
     def slice(self, view: Collection, node: Node) -> Item:
         ends = [int(number(self.evaluate(end))) for end in node.get("operands", [])]

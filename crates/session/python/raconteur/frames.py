@@ -36,11 +36,18 @@ def variables(frame: gdb.Frame) -> list[gdb.Symbol]:
     is_async = "{async_" in (frame.name() or "")
     for block in blocks(innermost):
         own = [it for it in block if it.is_argument or it.is_variable or (it.is_constant and not is_enumerator(it))]
-        if block.function is not None:
-            # An `async fn` has its arguments twice: as they were passed, and as its body holds them.
-            found += [it for it in own if not (is_async and any(it.name == inner.name for inner in found))]
+        is_outermost = block.function is not None
+        # An `async fn` has its arguments twice: as they were passed, and as its body holds them.
+        passed = {it.name for it in found} if is_async and is_outermost else set()
+        # gdb also lists, with no value, the originals of an inlined function's variables.
+        copies = {(it.name, it.line) for it in found}
+        for it in own:
+            if it.name not in passed and not (
+                it.addr_class == gdb.SYMBOL_LOC_OPTIMIZED_OUT and (it.name, it.line) in copies
+            ):
+                found.append(it)
+        if is_outermost:
             break
-        found += own
     is_gcc_coroutine = any(it.name.startswith("_Coro_") for it in found)
     return [
         it

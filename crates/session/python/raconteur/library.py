@@ -80,6 +80,11 @@ def view_of(item: Item) -> View | None:
         return (reader or rust.built_in)(value)
     except (UnknownLayoutError, ZeroDivisionError):
         return None
+    except RuntimeError as error:
+        # Another version of the library is shown as the struct that it is.
+        if re.search("no member named|emplate argument|No type named", str(error)):
+            return None
+        raise
 
 
 def is_pointer(item: Item) -> bool:

@@ -9,9 +9,9 @@ from itertools import islice
 import gdb
 
 from .compare import number, payload
-from .library import is_pointer, text_of, unwrapped, view_of
+from .library import is_letter, is_pointer, text_of, unwrapped, view_of
 from .mistakes import AbsentError, MistakeError
-from .objects import held, size_of
+from .objects import code_of, held, size_of
 from .search import element_at, look_up, search
 from .show import noun
 from .views import Borrow, Collection, Cursor, Entry, Item, Pointer, Variant, contiguous, option
@@ -24,7 +24,7 @@ CONVERSIONS = "as_ref as_mut as_deref as_str as_slice as_path clone cloned copie
 def text(item: Item) -> bytes:
     """A string, or a letter as one."""
     found = text_of(unwrapped(item))
-    if found is None and isinstance(item, gdb.Value) and item.type.sizeof <= 4:
+    if found is None and isinstance(item, gdb.Value) and (is_letter(item.type) or code_of(item) == gdb.TYPE_CODE_CHAR):
         return chr(int(item)).encode()
     if found is None:
         raise MistakeError(f"{noun(item)} is not a string")
@@ -78,9 +78,9 @@ def of_collection(view: Collection, is_rust: bool) -> dict[str, Method]:
         "contains contains_key": contains,
         "count": lambda *wanted: sum(1 for _ in search(view, *wanted)) if wanted else view.size,
         "find": lambda wanted: Cursor(next(search(view, wanted), None), view),
-        "begin cbegin": lambda: Cursor(next(view.elements_from(0), None), view),
+        "begin cbegin": lambda: Cursor(next(view.elements_from(0), None), view, view.data),
         "rbegin crbegin": lambda: Cursor(end(-1), view),
-        "end cend": lambda: Cursor(None, view),
+        "end cend": lambda: Cursor(None, view, None if view.data is None else view.data + view.length),
     }
     if view.is_map:
         groups.update({"keys": lambda: side(0), "values": lambda: side(1)})

@@ -42,7 +42,7 @@ def has_parts(item: Item) -> bool:
     if isinstance(view, Pointer):
         return view.raw is None or int(view.raw) != 0
     if isinstance(item, gdb.Value) and code_of(referent(item)) in RECORDS:
-        return next(members(referent(item)), None) is not None
+        return next(members(actual(referent(item))), None) is not None
     return isinstance(item, Entry) or target_of(item) is not None
 
 
@@ -58,16 +58,18 @@ class Lister:
             return self.elements(view, operand(expression), start)
         target = None if isinstance(view, Variant) else target_of(item)
         if target is None:
-            return iter(self.fields(item, operand(expression) + ".")[start:])
+            is_pointed_to = expression.startswith("*") and not self.is_rust and view is None
+            prefix = operand(expression[1:]) + "->" if is_pointed_to else operand(expression) + "."
+            return iter(self.fields(item, prefix)[start:])
         accessor = view.accessor if isinstance(view, Pointer) else None
         whole = operand(expression) + accessor if accessor else "*" + expression
-        is_pointer_too = is_pointer(target) or isinstance(view_of(target), (Pointer, Cursor))
+        inner = view_of(target)
+        is_pointer_too = is_pointer(target) or isinstance(inner, (Pointer, Cursor))
         if not has_parts(target) or (is_pointer_too and not self.is_rust):
             return iter([Part("*" if accessor is None else "value", target, whole)][start:])
-        if not self.is_rust and view_of(target) is None and not accessor:
-            return iter(self.fields(target, operand(expression) + "->")[start:])
         # Rust looks through pointers by itself, but only to a field, an element or a method.
-        is_found = self.is_rust and not accessor and not is_pointer_too
+        is_cell = isinstance(inner, Pointer) and inner.accessor is not None
+        is_found = self.is_rust and not accessor and (is_cell or not is_pointer_too)
         return self.parts(target, expression if is_found else whole, start)
 
     def fields(self, item: Item, prefix: str) -> list[Part]:

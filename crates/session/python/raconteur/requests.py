@@ -69,6 +69,9 @@ def evaluate(request: Json) -> Json:
 def expand(request: Json) -> list[Json]:
     expression, page = parsed(request["whole"]), request["page"]
     lister, tree = Lister(expression.is_rust), expression.tree or {}
+    if (tree.get("kind"), tree.get("is"), expression.source[0]) == ("unary", "*", "*"):
+        # Parts' expressions allow for a `*` in front.
+        tree = tree["operands"][0]
     is_operand = tree.get("kind") in ("name", "member", "index", "call") or expression.source.isidentifier()
     whole = Part("", expression.value(), expression.source if is_operand else f"({expression.source})")
     for index in request["path"]:

@@ -126,7 +126,9 @@ def register_printers() -> None:
 
 def type_name(item: Item) -> str:
     if isinstance(item, gdb.Value):
-        return str(item.type)
+        # A container's own typedefs, such as `size_type`, repeat its whole name.
+        is_nested = item.type.code == gdb.TYPE_CODE_TYPEDEF and ">::" in (item.type.name or "")
+        return str(item.type.strip_typedefs() if is_nested else item.type)
     if isinstance(item, Borrow):
         return type_name(item.target)
     if isinstance(item, Variant):

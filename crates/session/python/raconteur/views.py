@@ -86,6 +86,8 @@ class Cursor:
 
     target: Item | None
     within: Collection | None = None
+    # Where the elements lie side by side, the pointer that it stands for.
+    raw: gdb.Value | None = None
 
 
 View = Union[Collection, Pointer, Borrow, Variant, Cursor]

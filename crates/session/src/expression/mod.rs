@@ -14,3 +14,10 @@ pub use mistake::{Mistake, near_names};
 pub use parse::{Dialect, parse};
 pub use tokens::{split_condition, split_list};
 pub use tree::{Kind, Node};
+
+/// The names that stand for values in an expression, from left to right. Bad syntax has none.
+pub fn variables_in(source: &str) -> Vec<String> {
+    let tree = parse(source, Dialect::C);
+    let name = |node: &Node| if let Kind::Name(name) = &node.kind { Some(name.clone()) } else { None };
+    tree.iter().flat_map(Node::variables).filter_map(name).collect()
+}

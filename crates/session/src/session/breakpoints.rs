@@ -133,7 +133,10 @@ impl Session {
         if let Some((checked, condition)) = checked.as_ref().zip(condition) {
             let scope = self.scope(from).await?;
             let inspector = self.inspector(scope).await?;
-            inspector.evaluate(scope, checked).await?;
+            // A key that is not there yet has no value, but leaves the condition false.
+            if inspector.is_true(scope, checked).await.is_err() {
+                inspector.evaluate(scope, checked).await?;
+            }
             if access == Access::Write {
                 let type_name = inspector.evaluate(scope, &object.alias).await?.type_name;
                 let by_address = format!("({{{type_name}}} {})", object.range.start);

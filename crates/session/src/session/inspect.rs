@@ -125,6 +125,12 @@ impl Session {
     ) -> Result<Value> {
         let expression = UserText::new(expression)?;
         let scope = self.scope(from).await?;
+        // A frame that gdb cannot find has the innermost one's scope.
+        if scope.level == 0
+            && let Some(value) = self.recall_in_lost_frame(&expression, radix, from).await?
+        {
+            return Ok(value);
+        }
         let mut value = self.inspector(scope).await?.evaluate_in_radix(scope, &expression, radix).await?;
         self.recall(std::slice::from_mut(&mut value), from, Reach::WholeCall).await?;
         Ok(value)
@@ -246,7 +252,7 @@ impl Display for Value {
             None if self.type_name.is_empty() => write!(f, "{} = {}", self.name, self.value)?,
             None => write!(f, "{}: {} = {}", self.name, self.type_name, self.value)?,
         }
-        self.dynamic_type.iter().try_for_each(|real| write!(f, " (leads to a {real})"))?;
+        self.dynamic_type.iter().try_for_each(|real| write!(f, " (at run time, {real})"))?;
         writeln!(f, "{}", self.earlier())
     }
 }

@@ -14,7 +14,7 @@ use raconteur_core::timeline::{Context, Hit, Probes};
 use rustc_hash::FxHashSet;
 
 use super::{Availability, LastKnown, Result, Session, SessionError, Value, Viewpoint};
-use crate::expression::{Dialect, Kind, parse};
+use crate::expression::variables_in;
 use crate::gdb::UserText;
 
 /// How many instructions `locals` looks back. A front end asks at every step, and a variable that has had no value
@@ -56,7 +56,8 @@ impl Session {
         let (position, scope) = (self.seen_from(from).await?, self.scope(from).await?);
         let mut wanted = Vec::new();
         for (index, value) in values.iter().enumerate().filter(|(_, value)| is_lost(value)) {
-            if let Some(name) = value.expression.as_deref().and_then(only_variable) {
+            let expression = value.expression.as_deref().filter(|it| !it.contains('$'));
+            if let Ok([name]) = <[String; 1]>::try_from(variables_in(expression.unwrap_or_default())) {
                 let located = self.inspector(scope).await?.located(scope, &UserText::new(&name)?).await?;
                 wanted.extend((!located.is_empty()).then_some(Wanted { index, name, located }));
             }
@@ -81,16 +82,27 @@ impl Session {
         }
         Ok(())
     }
-}
 
-/// The name of the one variable that an expression is about.
-fn only_variable(expression: &str) -> Option<String> {
-    match parse(expression, Dialect::C).ok()?.variables()[..] {
-        [only] if !expression.contains('$') => match &only.kind {
-            Kind::Name(name) => Some(name.clone()),
-            _ => None,
-        },
-        _ => None,
+    /// The value of an expression about the variables of a frame that a tail call has replaced, or whose stack is
+    /// smashed. It can only be told as it was when that frame made its call.
+    pub(super) async fn recall_in_lost_frame(
+        &mut self,
+        expression: &UserText,
+        radix: u64,
+        from: Viewpoint,
+    ) -> Result<Option<Value>> {
+        let position = self.seen_from(from).await?;
+        let then = self.backend.scope(position.moment(), position.frame, &self.progress).await?;
+        if position.frame == 0 || then.tick == position.tick {
+            return Ok(None);
+        }
+        let (source, inspector) = (expression.as_str(), self.inspector(then).await?);
+        let (locals, named) = (inspector.variables(then).await?, variables_in(source));
+        if !locals.iter().any(|local| named.contains(&local.name)) {
+            return Ok(None);
+        }
+        let past = inspector.evaluate_in_radix(then, expression, radix).await?;
+        Ok(Some(past.into_last_known(then.tick, position.site)))
     }
 }
 

@@ -6,7 +6,7 @@ use raconteur_core::model::GuestAddr;
 use super::refusal::Refusal;
 use super::{Inspector, Scope};
 use crate::SessionError;
-use crate::expression::{Dialect, Kind, parse};
+use crate::expression::{Dialect, parse, variables_in};
 use crate::gdb::{Command, GdbError, UserText};
 
 /// Names to which only our evaluation gives a meaning.
@@ -26,7 +26,7 @@ impl Inspector {
         };
         let everywhere = self.places(scope, location, None).await?;
         // gdb cannot read all that we can evaluate, but it can look up the variables.
-        if let Some(variables) = variables_of(condition).filter(|_| self.has_script) {
+        if let Some(variables) = sum_of_variables(condition).filter(|_| self.has_script) {
             match self.places(scope, location, Some(&variables)).await {
                 Err(GdbError::Refused(other)) => why = other,
                 places => return Ok(places?),
@@ -57,16 +57,15 @@ impl Inspector {
     }
 }
 
-/// A sum of the condition's variables. A name in camel case may be a variant, which only its enum can tell.
-fn variables_of(condition: &UserText) -> Option<UserText> {
-    let tree = parse(condition.as_str(), Dialect::C).ok()?;
-    let names = tree.variables().into_iter().filter_map(|node| match &node.kind {
-        Kind::Name(name) => {
-            let last = name.rsplit("::").next()?;
-            let is_camel_case = last.starts_with(char::is_uppercase) && last.contains(char::is_lowercase);
-            (!is_camel_case && !CONSTANTS.contains(&last)).then_some(name.as_str())
-        }
-        _ => None,
+/// It leaves out names in camel case: one may be a variant, which only its enum can tell.
+fn sum_of_variables(condition: &UserText) -> Option<UserText> {
+    parse(condition.as_str(), Dialect::C).ok()?;
+    let mut names = variables_in(condition.as_str());
+    names.retain(|name| {
+        let last = name.rsplit("::").next().unwrap_or(name);
+        let is_camel_case = last.starts_with(char::is_uppercase) && last.contains(char::is_lowercase);
+        !is_camel_case && !CONSTANTS.contains(&last)
     });
-    UserText::new(&names.chain(["0"]).collect::<Vec<_>>().join(" + ")).ok()
+    names.push("0".into());
+    UserText::new(&names.join(" + ")).ok()
 }

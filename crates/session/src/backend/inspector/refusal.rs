@@ -126,6 +126,7 @@ fn advise_on_part(Refusal { name, known, .. }: &Refusal) -> Option<String> {
     let name = name.as_deref()?;
     near_names(name, known.iter().map(String::as_str)).or_else(|| match known.len() {
         _ if name.ends_with("()") => Some(NO_CALLS.into()),
+        0 => None,
         1..=MOST_LISTED => Some(format!("it has `{}`", known.join("`, `"))),
         _ => Some("`expand` lists what it has".into()),
     })

@@ -34,7 +34,7 @@ pub struct Value {
     /// For an entry of a map, its key. The rest tells of the value under that key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
-    /// For a variable that is optimised out here, the last value that it had.
+    /// For a variable that is optimised out here, or whose frame is gone, the last value that it had.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_known: Option<LastKnown>,
     /// An expression that evaluates to it. Only a gdb with no Python leaves some without.
@@ -131,6 +131,19 @@ impl Value {
             last_known: None,
             expression: None,
             children: children.filter(|_| availability == Availability::Available && !is_leaf),
+        }
+    }
+
+    /// What this value, which was read at an earlier tick, is worth now that it cannot be read.
+    pub(crate) fn into_last_known(self, tick: Tick, site: Site) -> Value {
+        if self.availability != Availability::Available {
+            return self;
+        }
+        let unreadable = Value::new(&self.name, &self.type_name, "", None);
+        Value {
+            last_known: Some(LastKnown { value: self.value, tick, site }),
+            expression: self.expression,
+            ..unreadable
         }
     }
 
