@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -14,7 +15,7 @@ from . import frames
 from .evaluate import Expression
 from .library import is_pointer, target_of, view_of
 from .mistakes import MistakeError
-from .objects import REFERENCES, actual, bare, code_of, forget, referent, short_name
+from .objects import RECORDS, REFERENCES, actual, bare, code_of, forget, referent, short_name
 from .parts import Lister, Part, has_parts
 from .show import register_printers, show, type_name
 from .views import Borrow, Item, Pointer
@@ -36,11 +37,19 @@ def pointing(item: Item) -> Json:
     return facts
 
 
+def meant(item: Item) -> Item:
+    """What is shown for an item: a whole object for its base, and a number or a pointer for a reference to one."""
+    if not isinstance(item, gdb.Value):
+        return item
+    is_scalar_reference = code_of(item) in REFERENCES and bare(bare(item.type).target()).code not in RECORDS
+    return referent(item) if is_scalar_reference else actual(item)
+
+
 def describe(part: Part) -> Json:
     item = part.item.target if isinstance(part.item, Borrow) else part.item
     facts: Json = {"name": part.name, "expression": part.expression, "key": part.key, "type": type_name(item)}
     try:
-        facts["text"] = {"Ok": show(actual(item) if isinstance(item, gdb.Value) else item)}
+        facts["text"] = {"Ok": show(meant(item))}
     except gdb.error as error:
         facts["text"] = {"Err": str(error)}
     try:
@@ -58,12 +67,7 @@ def parsed(request: Json) -> Expression:
 
 
 def evaluate(request: Json) -> Json:
-    facts = describe(Part(request["source"], parsed(request).value(), request["source"]))
-    # A reference to a number or a pointer is shown by that alone, as `log` shows it.
-    address, _, value = facts["text"].get("Ok", "").partition(": ")
-    if address.startswith("@0x") and value and "{" not in value.split('"')[0]:
-        facts["text"] = {"Ok": value}
-    return facts
+    return describe(Part(request["source"], parsed(request).value(), request["source"]))
 
 
 def expand(request: Json) -> list[Json]:
@@ -83,6 +87,14 @@ def expand(request: Json) -> list[Json]:
     return [describe(part) for part in islice(parts, page["end"] - page["start"])]
 
 
+def referred_to(value: gdb.Value) -> Json:
+    """Where a reference to a number or a string leads, so that one which dangles can be told."""
+    with suppress(gdb.error):
+        if code_of(value) in REFERENCES and not has_parts(value) and value.address is not None:
+            return {"points_to": hex(int(value.address))}
+    return {}
+
+
 def variables(_: Json) -> list[Json]:
     frame, seen, listed = gdb.selected_frame(), Counter[str](), []
     for symbol in frames.variables(frame):
@@ -91,7 +103,8 @@ def variables(_: Json) -> list[Json]:
         expression = name if is_found else f"$_local({json.dumps(name)}, {seen[name]})"
         seen[name] += 1
         try:
-            facts = describe(Part(name, symbol.value(frame), expression))
+            value = symbol.value(frame)
+            facts = {**describe(Part(name, value, expression)), **referred_to(value)}
         except gdb.error as error:
             facts = {"name": name, "expression": expression, "type": str(symbol.type), "text": {"Err": str(error)}}
         listed.append({**facts, "is_argument": symbol.is_argument})
