@@ -22,7 +22,10 @@ fn next_stops_in_optimised_code_where_gdb_does() {
     expected.truncate(expected.iter().position(|&site| site == at("second_copy")).unwrap() + 2);
 
     let mut exec = Conversation::on(&sandbox, &sandbox.record(&program, &[]));
-    exec.run("run_until --reverse pack");
+    // gdb may show a library's header at the breakpoint, and so reach the first line only by a step.
+    if exec.run("run_until --reverse pack")["site"] == expected[0] {
+        expected.remove(0);
+    }
     let ticks: Vec<_> = expected.iter().map(|site| exec.lands("next", site)).collect();
     for (site, &tick) in expected.iter().zip(&ticks).rev().skip(1) {
         assert_eq!(exec.lands("rnext", site), tick);

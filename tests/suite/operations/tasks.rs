@@ -119,7 +119,10 @@ fn a_goroutine_is_followed_across_a_sleep_and_a_stack_that_moves() {
     let mut exec = Conversation::on(&sandbox, &sandbox.record(sandbox.path("sleeps"), &[]));
     there_and_back(&mut exec, GOROUTINES, "sleep", "grow");
     let id = exec.value("id");
-    exec.lands("next 2", at("give"));
+    exec.lands("next", at("grow"));
+    exec.lands("step 2", at("deep"));
+    exec.lands("finish", at("grow"));
+    exec.lands("next", at("give"));
     assert_eq!(column(&exec.result("where")["frames"], "function")[..2], ["main.work", "main.worker"]);
     exec.lands("rfinish", at("work"));
     assert_eq!(exec.value("id"), id);

@@ -11,9 +11,10 @@ use raconteur_core::model::{Direction, Tick};
 use raconteur_core::timeline::{Context, Hit, Probes};
 
 use super::arrivals::{arrived, at_stop, end_of_recording, end_of_task};
-use super::rule::{StartFrame, StepGoal, StepStop, StopRule, StopSearch};
+use super::rule::StopRule;
 use super::search::stop_search;
 use super::statements::Line;
+use super::stops::{StartFrame, StepGoal, StepStop, StopSearch};
 use super::strand::Strand;
 use crate::backend::Arrival;
 use crate::backend::coroutine::{Coroutine, Fate, code_around};

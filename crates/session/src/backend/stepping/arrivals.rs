@@ -6,8 +6,8 @@ use raconteur_core::model::{Direction, Moment, ThreadId, Tick};
 use raconteur_core::timeline::{Context, Hit, Probes};
 use raconteur_core::trace::Ending;
 
-use super::rule::StepStop;
 use super::statements::Line;
+use super::stops::StepStop;
 use super::strand::Strand;
 use crate::backend::{Arrival, StopReason};
 

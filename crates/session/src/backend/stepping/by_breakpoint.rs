@@ -12,7 +12,8 @@ use raconteur_core::symbols::runtime_names::GOROUTINE_EXIT;
 use raconteur_core::timeline::{Context, Frame, Hit, Probes};
 use rustc_hash::FxHashSet;
 
-use super::rule::{Accept, Decision, StartFrame, StepGoal, StepStop, StopRule, StopSearch};
+use super::rule::{Decision, StopRule};
+use super::stops::{Accept, StartFrame, StepGoal, StepStop, StopSearch};
 use super::strand::Strand;
 use crate::backend::coroutine::register_is;
 use crate::backend::goroutine::{self, GOROUTINE};

@@ -8,7 +8,8 @@ use raconteur_core::Result;
 use raconteur_core::model::Tick;
 use raconteur_core::timeline::{Context, Hit, Probes};
 
-use super::rule::{Accept, Decision, StepStop, StopRule, StopSearch};
+use super::rule::{Decision, StopRule};
+use super::stops::{Accept, StepStop, StopSearch};
 use super::strand::Strand;
 
 /// After this many instructions in which no stop can lie, a new scan of calls and returns alone is cheaper.

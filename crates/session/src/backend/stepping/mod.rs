@@ -16,6 +16,7 @@ mod by_instruction;
 mod rule;
 mod search;
 mod statements;
+mod stops;
 mod strand;
 
 use raconteur_analysis::Run;
@@ -28,10 +29,11 @@ use super::coroutine::code_around;
 use super::{Arrival, Motion, goroutine};
 use across_awaits::{Onward, Resumption};
 use arrivals::{arrived, at_line, at_stop, end_of_recording, end_of_strand, end_of_task, end_of_thread};
-use rule::{StartFrame, StepGoal, StepStop, StopRule};
+use rule::StopRule;
 use search::stop_search;
 use statements::is_skipped;
 pub use statements::statements_at;
+use stops::{StartFrame, StepGoal, StepStop};
 use strand::Strand;
 
 /// How far up the stack a move looks for the user's code.

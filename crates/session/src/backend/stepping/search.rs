@@ -5,7 +5,8 @@ use raconteur_core::Result;
 
 use super::by_breakpoint::ByBreakpoint;
 use super::by_instruction::ByInstruction;
-use super::rule::{StartFrame, StepGoal, StopRule, StopSearch};
+use super::rule::StopRule;
+use super::stops::{StartFrame, StepGoal, StopSearch};
 use super::strand::Strand;
 
 /// The search that this run can afford. A goroutine's calls can be found only at breakpoints.

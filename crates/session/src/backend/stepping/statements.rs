@@ -43,6 +43,8 @@ pub struct InlineStack {
 struct Body {
     /// Where its prologue ends.
     start: GuestAddr,
+    /// Where the code begins with which a Go function grows its stack and starts again.
+    growth: Option<GuestAddr>,
     /// gcc optimised it, as its statements with no instructions show.
     is_optimised: bool,
 }
@@ -125,8 +127,9 @@ impl Statements {
                 let level = &levels[frames.len() - 1 - frame];
                 level.is_user_line.then_some(Line { number, ..level.line })
             });
-        let Body { start, is_optimised } = self.body_at(pc, tick);
-        InlineStack { levels, continued, statement, is_in_prologue: pc < start, is_optimised }
+        let Body { start, growth, is_optimised } = self.body_at(pc, tick);
+        let is_in_prologue = pc < start || growth.is_some_and(|growth| pc >= growth);
+        InlineStack { levels, continued, statement, is_in_prologue, is_optimised }
     }
 
     fn levels(&self, frames: &[StackFrame]) -> Vec<Level> {
@@ -153,7 +156,16 @@ impl Statements {
             let is_optimised = rows.iter().any(|row| row.is_statement && row.range.is_empty())
                 && !self.symbols.file_bytes(function, tick).is_some_and(sets_frame_pointer);
             let first = rows.iter().find(|row| row.ends_prologue).or(rows.get(1).filter(|_| !is_optimised));
-            Body { start: first.map_or(function.start, |row| row.range.start), is_optimised }
+            let start = first.map_or(function.start, |row| row.range.start);
+            let go_line =
+                rows.first().filter(|row| row.path.extension() == Some("go".as_ref())).map(|row| row.line);
+            let growth = rows
+                .iter()
+                .rev()
+                .take_while(|row| Some(row.line) == go_line)
+                .last()
+                .map(|row| row.range.start);
+            Body { start, growth: growth.filter(|&growth| growth > start), is_optimised }
         })
     }
 }
