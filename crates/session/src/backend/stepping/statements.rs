@@ -108,10 +108,15 @@ impl Statements {
         place
     }
 
-    /// Whether any of these instructions is in a function that is skipped.
+    /// Whether any of these calls is made by a function that is skipped, or to one. An unwound stack has no frame
+    /// for a function that went on by a tail call, as `qsort` does.
     pub fn skips_any(&mut self, pcs: impl IntoIterator<Item = GuestAddr>, tick: Tick) -> bool {
         let Statements { symbols, skips, skipped, .. } = self;
-        let look = |pc| symbols.frames(pc, tick).iter().any(|frame| is_skipped(frame, skips));
+        let look = |pc| {
+            let callee = symbols.callee(pc, GuestAddr(0), tick);
+            callee.is_some_and(|callee| skips.iter().any(|skip| is_known_as(&callee, skip)))
+                || symbols.frames(pc, tick).iter().any(|frame| is_skipped(frame, skips))
+        };
         !skips.is_empty() && pcs.into_iter().any(|pc| *skipped.entry(pc).or_insert_with(|| look(pc)))
     }
 
