@@ -55,7 +55,10 @@ struct LineCode {
 impl BuildLines {
     pub fn read(symbols: &Symbols, source: impl Fn(&Path) -> Option<Vec<u8>>) -> BuildLines {
         let (mut build, mut starts) = (BuildLines::default(), Vec::new());
-        for (path, lines) in code_by_file(symbols) {
+        // Static functions of several files may share a name, and the builds may lie in different folders.
+        let mut files = Vec::from_iter(code_by_file(symbols));
+        files.sort_by(|(one, _), (other, _)| one.file_name().cmp(&other.file_name()));
+        for (path, lines) in files {
             let text = source(&path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
             let texts: Vec<&str> = text.iter().flat_map(|text| text.lines()).collect();
             // A statement with no instructions of its own is in the function of the line above.
