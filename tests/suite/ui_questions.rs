@@ -37,8 +37,15 @@ fn a_table_is_sorted_filtered_followed_and_kept() {
     terminal.shows("part = -7000").press("W").shows("return -7000;");
     terminal.press("vt/i>389\r").shows("10 of 400");
     terminal.press("vsJ").shows("i = 124").is_at("sum.c:11", |next| next > tick);
+    terminal.press("vlGx").shows("7c 00 00 00");
     terminal.press("vf").shows("▏main").press("ai + 1000\r").shows("i + 1000 = 1124");
-    terminal.press(":history total\r").shows("400 rows").shows("152354").quits();
+    terminal
+        .press(":history total\r")
+        .shows("400 rows")
+        .shows("8006   8254")
+        .press("W")
+        .shows("▾ total = 8254")
+        .quits();
 
     let mut again = Terminal::start(&sandbox, WIDE, &[&trace], &[]);
     again.shows("i + 1000 = ").press("vm").shows(": history total").press("g\r").shows("400 rows").quits();

@@ -42,12 +42,16 @@ pub fn lines(view: &PaneView) -> Vec<Line<'static>> {
     let lanes = lanes(view, room.saturating_sub(1 + room / 6 + usize::from(plotted.is_some())));
     let room = room - lanes.len();
     let mut tracks = plotted.map_or_else(Vec::new, |table| plot::tracks(view, table, room - room / 4));
+    let plot_rows = tracks.len();
     tracks.extend(depth(view, room - tracks.len()));
     tracks.extend(lanes);
     let lowest = tracks.len();
     for ((label, style, mut track), row) in tracks.into_iter().zip(1..) {
         if state.window.contains(state.cursor) {
-            track.write(state.window.column(state.cursor, columns), "┃", theme.focus);
+            let column = state.window.column(state.cursor, columns);
+            // The plot's bar there is the value that the user came to see.
+            let bar = track.0.get(column).filter(|cell| row <= plot_rows && cell.0 != ' ');
+            track.write(column, &bar.map_or('┃', |cell| cell.0).to_string(), theme.focus);
         }
         if row == lowest {
             chain::draw_letters(view, &mut track);

@@ -149,7 +149,7 @@ impl SessionWorker {
         } else {
             // One write reads better as a sentence than as the row of a list.
             let text = if outcome.op == "find_last_write" { &sentence } else { &outcome.text };
-            let lines = text.lines().map(|line| (line.to_owned(), tick_named_in(line))).collect();
+            let lines = linked_lines(text);
             let steps = outcome.result.iter().filter_map(|result| result["steps"].as_array()).flatten();
             let place = |step: &Json| Some((Tick(step["tick"].as_u64()?), step["program"].as_u64()? as u32));
             let (program, elsewhere) = (self.session.place().program, steps.filter_map(place).collect());
@@ -176,6 +176,17 @@ fn is_move(outcome: &Outcome) -> bool {
 
 fn is_eventful(stop: &Json) -> bool {
     stop["reason"].as_str().is_some_and(|reason| reason != "arrived") || stop["returned"].is_string()
+}
+
+/// Each line with the tick that it names. One that is indented belongs to the line above. The ids that `why`
+/// takes are left out: here, a key asks it.
+fn linked_lines(text: &str) -> Vec<(String, Option<Tick>)> {
+    let mut tick = None;
+    let linked = |line: &str| {
+        tick = tick_named_in(line).or(tick.filter(|_| line.starts_with(' ')));
+        (line.split("   [why @").next().unwrap_or(line).to_owned(), tick)
+    };
+    text.lines().map(linked).collect()
 }
 
 /// The N of the first `tick N` in a line of an answer.
