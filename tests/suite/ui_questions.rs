@@ -32,9 +32,9 @@ fn a_table_is_sorted_filtered_followed_and_kept() {
     let trace = sandbox.record(sandbox.build_c("sum", SUM, &[]), &[]);
     let mut terminal = Terminal::start(&sandbox, WIDE, &[&trace], &[]);
     terminal.shows("400× 11").shows("399×  6");
-    terminal.press(":log 11 i, part\r").shows("400 rows").shows("•••").press("l^").shows("123  -7000");
+    terminal.press(":log 11 i, part\r").shows("400 rows").shows("•••").press("l^").shows("123   -7000");
     let tick = terminal.press("\r").is_at("sum.c:11", any);
-    terminal.shows("part = -7000").press("W").shows("return -7000;");
+    terminal.shows("part = -7000").press("W").shows("n == 123: true");
     terminal.press("vt/i>389\r").shows("10 of 400");
     terminal.press("vsJ").shows("i = 124").is_at("sum.c:11", |next| next > tick);
     terminal.press("vlGx").shows("7c 00 00 00");
