@@ -45,7 +45,9 @@ pub fn untyped(operand: &Operand) -> String {
         ValueLocation::Register { width, .. } => width.into(),
     };
     let is_text = operand.bytes.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace());
-    match (float_in(operand), number_in(&operand.bytes).filter(|_| size.is_power_of_two())) {
+    // A vector register also holds text and integers, which make absurd floats.
+    let float = float_in(operand).filter(|float| *float == 0.0 || (1e-30..1e30).contains(&float.abs()));
+    match (float, number_in(&operand.bytes).filter(|_| size.is_power_of_two())) {
         _ if operand.bytes.is_empty() => "unknown".to_owned(),
         (Some(float), _) if size == 4 => (float as f32).to_string(),
         (Some(float), _) => float.to_string(),
