@@ -94,6 +94,8 @@ fn questions(agent: &mut Agent, report: &Value) {
     let writes = agent.ask("find_writes_to", json!({"addr": "&v->frames_drawn", "n": 2}));
     assert_eq!(writes["writes"][1]["loc"], "uaf.c:26");
     assert!(agent.ask("origin", json!({"expr": "v->pixels"}))["steps"].to_string().contains("uaf.c:15"));
+    assert_eq!(agent.ask("why", json!({"expr": "v->frames_drawn"}))["reasons"][0]["value"], "2");
+    assert_eq!(agent.ask("why_printed", json!({"text": "brightness 32"}))["value"], "32");
     assert_eq!(agent.ask("heap_history", json!({"addr": "v->pixels"}))["total"], 2);
     assert_eq!(agent.ask("suggest_allocators", json!({}))["suggestions"], json!([]));
     let log =
