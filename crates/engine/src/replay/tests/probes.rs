@@ -87,7 +87,7 @@ fn call_stacks_survive_tail_calls_longjmp_signals_and_swapcontext() {
         (3, "main probed"),
         (4, "main handler probed"),
         (5, "main probed"),
-        (6, "yields probed"),
+        (6, "coroutine yields probed"),
     ];
     assert_eq!(stacks, expected);
     assert_eq!(results, [Some(10), Some(20), None, Some(30), Some(40), Some(50), Some(60), Some(77)]);
