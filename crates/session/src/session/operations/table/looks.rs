@@ -3,7 +3,7 @@
 use raconteur_core::Result;
 use raconteur_core::model::{AddrRange, ThreadId};
 
-use super::{from, page};
+use super::{from, optional_address, page};
 use crate::session::memory::{from_hex, needle};
 use crate::session::operations::help::Help;
 use crate::session::{Operation, TypeDetail, ValuePath, Viewpoint};

@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use raconteur_core::Result;
-use raconteur_core::model::ThreadId;
+use raconteur_core::model::{GuestAddr, ThreadId};
 
 use super::Operation;
-use crate::session::Viewpoint;
+use crate::session::{Session, Viewpoint};
 
 /// `operation! { /// Help. "name" | "alias", "USAGE", |session, argument: Type| answer }`
 macro_rules! operation {
@@ -69,4 +69,9 @@ fn from(frame: Option<usize>, thread: Option<u32>) -> Viewpoint {
 fn page(offset: Option<usize>, limit: Option<usize>, default_limit: usize) -> Range<usize> {
     let start = offset.unwrap_or(0);
     start..start.saturating_add(limit.unwrap_or(default_limit))
+}
+
+async fn optional_address(session: &mut Session, text: Option<String>) -> Result<Option<GuestAddr>> {
+    let Some(text) = text else { return Ok(None) };
+    session.address_of(&text, Viewpoint::default()).await.map(Some)
 }

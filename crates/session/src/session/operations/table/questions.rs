@@ -1,11 +1,10 @@
 //! The operations that ask across time.
 
-use raconteur_core::Result;
-use raconteur_core::model::{GuestAddr, Tick};
+use raconteur_core::model::Tick;
 
-use super::{from, page};
+use super::{from, optional_address, page};
 use crate::session::operations::queries::items;
-use crate::session::{HeapPage, Operation, Session, Viewpoint};
+use crate::session::{HeapPage, Operation, Viewpoint};
 
 pub fn questions() -> Vec<Operation> {
     vec![
@@ -108,9 +107,4 @@ pub fn questions() -> Vec<Operation> {
                 session.find_output(text.as_deref().unwrap_or(""), here, page(offset, limit, 200)).await
         },
     ]
-}
-
-async fn optional_address(session: &mut Session, text: Option<String>) -> Result<Option<GuestAddr>> {
-    let Some(text) = text else { return Ok(None) };
-    session.address_of(&text, Viewpoint::default()).await.map(Some)
 }
