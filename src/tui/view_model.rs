@@ -190,6 +190,8 @@ pub struct QueryResult {
     /// The program that was asked, and those of the ticks that lie in another.
     pub program: u32,
     pub elsewhere: Vec<(Tick, u32)>,
+    /// For each line that shows a value: its index, an expression for the value, and the tick at which that holds.
+    pub values: Vec<(usize, String, Tick)>,
 }
 
 /// A function or a file of the user's.

@@ -92,8 +92,10 @@ pub fn answer<'a>(view: &'a PaneView) -> ListRows<'a> {
             Some(_) => " → ",
             None => " ",
         };
+        let value = view.state.answer.iter().flat_map(|answer| &answer.values).find(|value| value.0 == index);
         hanging(view, Span::styled(gutter, view.theme.accent), words, Style::new())
             .link(tick.map(|tick| RowLink::TickOf(program, tick)))
+            .item(value.map(|(_, expression, tick)| RowItem::value_at(expression.clone(), *tick)))
     })
 }
 

@@ -153,7 +153,10 @@ impl SessionWorker {
             let steps = outcome.result.iter().filter_map(|result| result["steps"].as_array()).flatten();
             let place = |step: &Json| Some((Tick(step["tick"].as_u64()?), step["program"].as_u64()? as u32));
             let (program, elsewhere) = (self.session.place().program, steps.filter_map(place).collect());
-            self.send(Update::Answer(QueryResult { question, lines, program, elsewhere }));
+            let values =
+                outcome.result.map(|result| values_in(&result, &lines, self.session.position().tick));
+            let values = values.unwrap_or_default();
+            self.send(Update::Answer(QueryResult { question, lines, program, elsewhere, values }));
         }
     }
 
@@ -189,8 +192,43 @@ fn linked_lines(text: &str) -> Vec<(String, Option<Tick>)> {
     text.lines().map(linked).collect()
 }
 
+/// The values of a `result` that have an expression, each with the line that begins with its name.
+fn values_in(result: &Json, lines: &[(String, Option<Tick>)], now: Tick) -> Vec<(usize, String, Tick)> {
+    let listed =
+        ["variables", "items", "reasons"].into_iter().filter_map(|list| result[list].as_array()).flatten();
+    let mut unread = 0;
+    let locate = |value: &Json| {
+        let (name, expression) =
+            (value["name"].as_str().or(value["what"].as_str())?, value["expression"].as_str()?);
+        let names = |line: &str| {
+            line.trim_start().strip_prefix(name).is_some_and(|rest| rest.starts_with([':', ' ']))
+        };
+        let index = unread + lines[unread..].iter().position(|(line, _)| names(line))?;
+        unread = index + 1;
+        Some((index, expression.to_owned(), value["tick"].as_u64().map_or(now, Tick)))
+    };
+    [result].into_iter().chain(listed).filter_map(locate).collect()
+}
+
 /// The N of the first `tick N` in a line of an answer.
 fn tick_named_in(line: &str) -> Option<Tick> {
     let (_, rest) = line.split_once("tick ")?;
     rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok().map(Tick)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_row_of_an_answer_stands_for_the_value_that_it_names() {
+        let result = json!({"variables": [{"name": "n", "expression": "n"}, {"name": "[0]", "expression": "v[0]", "tick": 3}]});
+        let lines = linked_lines("(a note)\nname: int = 1\nn: int = 2\n[0]: int = 3");
+        assert_eq!(
+            values_in(&result, &lines, Tick(9)),
+            [(2, "n".into(), Tick(9)), (3, "v[0]".into(), Tick(3))]
+        );
+    }
 }

@@ -84,7 +84,7 @@ fn a_line_ran_because_of_a_branch_a_switch_or_a_jump() {
     for (level, outcome) in [("-O0", "true".to_owned()), ("-O2", format!("led to {}", C.at("surcharge")))] {
         let sandbox = Sandbox::new();
         let mut talk = C.open(&sandbox, "gcc", &[level]);
-        talk.reach(C.at("cut"));
+        talk.reach(C.at("returned"));
         let why = talk.result("why");
         let branch = &why["reasons"][0];
         assert_eq!(

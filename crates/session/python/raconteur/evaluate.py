@@ -189,7 +189,17 @@ class Expression:
             targets = target_of(first), target_of(second)
             if targets[0] is not None and targets[1] is not None and view_of(targets[0]):
                 first, second = targets[0], targets[1]
+        elif self.is_rust:
+            first, second = self.referent(first, right), self.referent(second, left)
         return ordered(symbol, first, second) if symbol in ORDERS else equal(first, second) == (symbol == "==")
+
+    def referent(self, item: Item, other: Node) -> Item:
+        """The number that the item points to, if it is compared with a decimal literal, which is no address."""
+        start, end = other["span"]["start"], other["span"]["end"]
+        literal = self.encoded[start:end].decode().lstrip("-")
+        is_decimal = literal[:1].isdigit() and literal != "0" and not literal.startswith("0x")
+        target = target_of(item) if is_decimal and is_pointer(item) else None
+        return item if target is None else target
 
     def names_wrapper(self, operand: Node, node: Node) -> bool:
         """Whether the operand is the name of an iterator, an atomic or the like, which gdb would not look through."""

@@ -17,7 +17,7 @@ use raconteur_core::symbols::runtime_names::public_name;
 use raconteur_core::symbols::without_template_arguments;
 
 use super::processes::Received;
-use super::{Result, Session, SessionError, Viewpoint};
+use super::{Position, Result, Session, SessionError, Viewpoint};
 pub use answer::{Reason, ReasonKind, Why};
 use id::{ReasonId, register_named};
 use naming::Named;
@@ -61,10 +61,13 @@ impl Session {
             None => {
                 let position = self.seen_from(from).await?;
                 let tick = replay.history().turn_at_or_before(position.moment()).unwrap_or(position.tick);
-                self.why_line(tick, Some(position.frame)).await?
+                self.why_line(tick, position).await?
             }
             Some(text) if text.starts_with('@') => match ReasonId::parse(text, replay.history()) {
-                Some(ReasonId { tick, place: None }) => self.why_line(tick, None).await?,
+                Some(ReasonId { tick, place: None }) => {
+                    let position = self.locate(replay.moment(tick), None).await?;
+                    self.why_line(tick, position).await?
+                }
                 Some(ReasonId { tick, place: Some(place) }) => {
                     let operand = self.inquire(move |inquiry| inquiry.operand(place, tick)).await?;
                     self.why_operand(operand, false).await?
@@ -201,10 +204,9 @@ impl Session {
         Ok(Why { steps, ..why })
     }
 
-    async fn why_line(&mut self, tick: Tick, frame: Option<usize>) -> Result<Why> {
-        let (reasons, more) = self.decision_reasons(tick, frame).await?;
-        let at = self.replay("`why`")?.moment(tick);
-        let position = self.locate(at, frame).await?;
+    /// For the line of `position`, whose thread last ran at `tick`.
+    async fn why_line(&mut self, tick: Tick, position: Position) -> Result<Why> {
+        let (reasons, more) = self.decision_reasons(tick, Some(position.frame)).await?;
         let is_decided = reasons.iter().any(|reason| reason.id.is_some());
         let how =
             if is_decided { "ran because of a branch" } else { "ran with no branch to decide it" }.to_owned();

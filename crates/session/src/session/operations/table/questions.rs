@@ -4,7 +4,7 @@ use raconteur_core::model::Tick;
 
 use super::{from, optional_address, page};
 use crate::session::operations::queries::items;
-use crate::session::{HeapPage, Operation, Viewpoint};
+use crate::session::{HeapPage, Operation};
 
 pub fn questions() -> Vec<Operation> {
     vec![
