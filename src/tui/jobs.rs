@@ -67,7 +67,7 @@ pub enum UiRequest {
     ExportReport(PathBuf),
     /// Takes up the breakpoints and watch expressions that are kept with the trace.
     RestoreKept,
-    KeepWatches(Vec<String>),
+    KeepWatch(String, bool),
     HearAgent(AgentNews),
     /// Follows the agent, or stops.
     FollowAgent,
@@ -269,7 +269,7 @@ impl Queue {
     /// Drops the user's requests. What an agent has done cannot be called off, and what is kept must not be lost.
     pub fn drop_users_requests(&mut self) {
         self.0.retain(|request| {
-            matches!(request, UiRequest::HearAgent(_) | UiRequest::RestoreKept | UiRequest::KeepWatches(_))
+            matches!(request, UiRequest::HearAgent(_) | UiRequest::RestoreKept | UiRequest::KeepWatch(..))
         });
     }
 

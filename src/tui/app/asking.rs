@@ -175,9 +175,9 @@ impl App {
 
     pub(super) fn set_watch(&mut self, expression: String, is_watched: bool) {
         self.state.watches.retain(|watch| *watch != expression);
-        self.state.watches.extend(is_watched.then_some(expression));
+        self.state.watches.extend(is_watched.then(|| expression.clone()));
         if self.keeps_watches {
-            self.request(UiRequest::KeepWatches(self.state.watches.clone()));
+            self.request(UiRequest::KeepWatch(expression, is_watched));
         }
     }
 }

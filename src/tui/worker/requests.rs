@@ -53,7 +53,9 @@ impl SessionWorker {
                 self.send(Update::Watches(watches));
                 self.session.keep_breakpoints().await?;
             }
-            UiRequest::KeepWatches(watches) => session.set_watch_expressions(watches)?,
+            UiRequest::KeepWatch(expression, is_watched) => {
+                session.keep_watch_expression(expression, is_watched)?
+            }
             UiRequest::Move(name) => self.call(name, json!({})).await,
             UiRequest::Call(name, arguments) => self.call(name, arguments).await,
             UiRequest::Operation(line) => match self.tabulate(&line).await {

@@ -103,4 +103,12 @@ fn breakpoints_are_kept_with_a_trace_and_its_pack_only_when_asked() {
     later.run("delete 1");
     later.lands("rcont", at("base_case"));
     assert_eq!(later.value("n"), "3");
+
+    // Two sessions that keep theirs do not erase each other's.
+    let mut other = Conversation::on(&sandbox, &sandbox.path("packed"));
+    other.run("keep_breakpoints");
+    later.run("break twice");
+    other.run("break main");
+    let all = Conversation::on(&sandbox, &sandbox.path("packed")).result("keep_breakpoints");
+    assert_eq!([&all["breakpoints"][1]["what"], &all["breakpoints"][2]["what"]], ["twice", "main"]);
 }

@@ -128,6 +128,8 @@ fn compiled_values_of_rust_are_those_of_eval() {
         "open",
         "order.pair.0",
         "order.pair.1",
+        "order.pair.1 * 3.1",
+        "order.pair.1 * order.pair.1 * 7",
         "order.lots[0]",
         "order.lots.len()",
         "order",

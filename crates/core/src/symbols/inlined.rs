@@ -117,7 +117,7 @@ impl Index {
     ) {
         let mut originals = FxHashMap::default();
         // The functions around the current entry: how deep each lies in the tree, how deeply it is inlined, and its host.
-        let mut around: Vec<(usize, usize, Arc<[Range<u64>]>)> = Vec::new();
+        let mut around: Vec<(usize, usize, Arc<[_]>)> = Vec::new();
         for (level, entry) in root.descendants() {
             around.truncate(around.partition_point(|&(outer, ..)| outer < level));
             if entry.raw.tag() == dw::DW_TAG_subprogram && entry.raw.has_children() {

@@ -54,7 +54,7 @@ pub fn write_pack(trace: &Trace, output: &Path, contents: &PackContents<'_>) -> 
     }
     for name in [BREAKPOINTS_NOTE, MARKS_NOTE, QUERIES_NOTE] {
         let note = trace.note(name);
-        if (contents.keep_marks || !contents.exercise.blind) && note.path().exists() {
+        if ((contents.keep_marks && name == MARKS_NOTE) || !contents.exercise.blind) && note.path().exists() {
             parts.insert(in_notes(name), note.path().into());
         }
     }

@@ -11,7 +11,7 @@ import gdb
 
 from .library import MAX_TEXT, is_letter, is_pointer, target_of, text_of, unwrapped, view_of
 from .mistakes import AbsentError, MistakeError
-from .objects import RECORDS, bare, code_of, last_name, members
+from .objects import RECORDS, bare, code_of, held, last_name, members
 from .show import noun, show
 from .views import Borrow, Collection, Cursor, Item, Pointer, Variant, key_of
 
@@ -79,6 +79,13 @@ def number(item: Item) -> gdb.Value:
     return item
 
 
+def compared(symbol: str, left: gdb.Value, right: gdb.Value) -> bool:
+    """Python's operators skip C's conversions, by which -1 equals the greatest `unsigned`. gdb's parser is slower."""
+    if any(code_of(side) == gdb.TYPE_CODE_INT and side < 0 for side in (left, right)):
+        return bool(gdb.parse_and_eval(f"{held.spell(left)} {symbol} {held.spell(right)}"))
+    return bool(ORDERS.get(symbol, operator.eq)(left, right))
+
+
 def pieces(item: Item) -> list[Item] | None:
     """The fields of a struct or a tuple."""
     if isinstance(item, tuple):
@@ -108,7 +115,7 @@ def equal(left: Item, right: Item) -> bool:
         return same_place(views[0], views[1])
     ours, theirs = elements(left), elements(right)
     if ours is None or theirs is None:
-        return bool(number(left) == number(right))
+        return compared("==", number(left), number(right))
     if ours[0] == theirs[0] and isinstance(views[0], Collection) and views[0].kind in ("set", "map"):
         return all(any(equal(it, own) for own in views[0].elements_from(0)) for it in theirs[1])
     return ours[0] == theirs[0] and all(map(equal, ours[1], theirs[1]))
@@ -158,7 +165,7 @@ def ordered(symbol: str, left: Item, right: Item) -> bool:
     if is_text(left) or is_text(right):
         first, second = texts(left, right)
         return first is not None and second is not None and ORDERS[symbol](first, second)
-    return bool(ORDERS[symbol](number(left), number(right)))
+    return compared(symbol, number(left), number(right))
 
 
 def payload(variant: Variant, wanted: tuple[str, ...] = ("Some", "Ok")) -> Item:

@@ -167,7 +167,8 @@ impl<'a> Compiler<'a> {
     /// The sum or the product of two `float`s is rounded the same by way of `double`s.
     fn on_floats(&mut self, operator: &str, left: &Operand<'a>, right: &Operand<'a>) -> Option<Operand<'a>> {
         let size = |side: &Operand<'_>| if let Type::Float { bytes } = side.type_ { bytes } else { 0 };
-        let bytes = size(left).max(size(right));
+        // gdb computes with Rust's floats as with `f64`s.
+        let bytes = if self.language == Language::Rust { 8 } else { size(left).max(size(right)) };
         let (left, right, when) = self.join(left.as_double(bytes)?, right.as_double(bytes)?)?;
         let word = |ops: &[Op]| Word { ops: [&left, &right, ops].concat(), when };
         let number = |op| Operand::computed(Type::Float { bytes }, word(&[Op::Float(op)]));

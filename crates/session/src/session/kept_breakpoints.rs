@@ -14,6 +14,7 @@ impl Session {
             return Ok(self.breakpoints());
         }
         let (kept, mut bound) = (file.read()?, Vec::new());
+        let saved = (kept.breakpoints.clone(), kept.skips.clone());
         for spec in kept.breakpoints {
             if !self.breakpoints.specs().contains(&spec) {
                 bound.push((self.bind_if_possible(&spec).await?, spec));
@@ -28,7 +29,7 @@ impl Session {
         bound.into_iter().for_each(|(binding, spec)| _ = list.add(spec, binding));
         let new_skips: Vec<_> = kept.skips.into_iter().filter(|skip| !list.skips.contains(skip)).collect();
         list.skips.extend(new_skips);
-        list.file = Some(file);
+        (list.file, list.saved) = (Some(file), saved);
         if is_changed {
             self.save_breakpoints();
         }
@@ -42,22 +43,39 @@ impl Session {
     }
 
     #[doc(hidden)]
-    pub fn set_watch_expressions(&mut self, expressions: Vec<String>) -> Result<()> {
-        self.kept_file().map_or(Ok(()), |file| file.change(|kept| kept.watch_expressions = expressions))
+    pub fn keep_watch_expression(&mut self, expression: String, is_watched: bool) -> Result<()> {
+        let Ok(file) = self.kept_file() else { return Ok(()) };
+        file.change(|kept| {
+            kept.watch_expressions.retain(|other| *other != expression);
+            kept.watch_expressions.extend(is_watched.then_some(expression));
+        })
     }
 
     /// A failure is told, and does not undo the change.
     pub(super) fn save_breakpoints(&mut self) {
-        let list = &self.breakpoints;
+        let list = &mut self.breakpoints;
         let Some(file) = &list.file else { return };
-        if let Err(error) =
-            file.change(|kept| (kept.breakpoints, kept.skips) = (list.specs(), list.skips.clone()))
-        {
-            self.narrate(self.position.tick, format!("The breakpoints last for this session only: {error}."));
+        let now = (list.specs(), list.skips.clone());
+        let saving = file.change(|kept| {
+            apply_changes(&mut kept.breakpoints, &list.saved.0, &now.0);
+            apply_changes(&mut kept.skips, &list.saved.1, &now.1);
+        });
+        match saving {
+            Ok(()) => list.saved = now,
+            Err(error) => self
+                .narrate(self.position.tick, format!("The breakpoints last for this session only: {error}.")),
         }
     }
 
     fn kept_file(&self) -> Result<KeptFile> {
         Ok(KeptFile::of(self.replay("keeping breakpoints")?.trace()))
     }
+}
+
+/// Does to `kept` what turned `before` into `now`. Another session on the trace may have changed it too.
+fn apply_changes<T: Clone + PartialEq>(kept: &mut Vec<T>, before: &[T], now: &[T]) {
+    kept.retain(|item| now.contains(item) || !before.contains(item));
+    let added: Vec<T> =
+        now.iter().filter(|item| !before.contains(item) && !kept.contains(item)).cloned().collect();
+    kept.extend(added);
 }

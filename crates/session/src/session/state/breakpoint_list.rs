@@ -15,6 +15,8 @@ pub struct BreakpointList {
     pub skips: Vec<String>,
     /// Where changes are kept, once that has been asked for.
     pub file: Option<KeptFile>,
+    /// The breakpoints and the skips as this session last read or wrote them there.
+    pub saved: (Vec<BreakpointSpec>, Vec<String>),
     made: u32,
 }
 
