@@ -128,3 +128,14 @@ fn formats_of_rust_are_seen_through_and_its_checks_decide_nothing() {
     talk.reach(RUST.at("fee"));
     assert_eq!(talk.result("why")["reasons"][0]["what"], "price % 2 == 0");
 }
+
+#[test]
+fn a_bit_field_has_a_history_of_its_own_and_is_not_blamed_on_its_neighbours() {
+    let sandbox = Sandbox::new();
+    let mut talk = C.open(&sandbox, "gcc", &[]);
+    talk.reach(C.at("end"));
+    let changes = talk.result("history bits.middle if $new != $old");
+    assert_eq!((&changes["total"], &changes["items"][0]["new_value"]), (&1.into(), &"-1".into()));
+    assert_eq!(talk.result("history bits.low")["items"][1]["new_value"], "3");
+    talk.fails("why bits.low", "is a bit-field");
+}

@@ -71,6 +71,8 @@ pub struct Operands {
     pub items: Vec<Operand>,
     /// Some could not be followed.
     pub is_partial: bool,
+    /// A vector instruction computed the value with its neighbours, so some may be theirs.
+    pub is_blurred: bool,
 }
 
 impl<'t, 'a> Inquiry<'t, 'a> {
@@ -100,6 +102,7 @@ impl<'t, 'a> Inquiry<'t, 'a> {
         let (tick, inputs, is_whole) = self.leave_library(maker.tick, inputs)?;
         let mut operands = self.statement(tick, inputs, statement::Depth::Line)?;
         operands.is_partial |= !is_whole || self.walker.code.at(maker.pc, maker.tick).is_x87();
+        operands.is_blurred = tick == maker.tick && self.walker.code.at(maker.pc, maker.tick).is_packed();
         Ok(match copies.source {
             _ if operands.items.is_empty() && !operands.is_partial => Making::Constant,
             ValueSource::Computed => Making::Computed(operands),

@@ -42,6 +42,8 @@ pub enum Maker {
     EarlierLoad(AddrRange, Tick),
     /// This function returned it.
     Call(String),
+    /// This function wrote it to memory, as a part of a struct that it returned, say.
+    PartOfResult(String),
     /// Another line computed it at this tick.
     Line(Tick),
     /// Another line gave it as a constant. It is worth telling only if a variable holds it.
@@ -78,7 +80,7 @@ struct Walk<'a> {
     found: Vec<(Use, Maker)>,
     /// How many calls deep the walk is, and the values that the outermost of them made.
     open_calls: u32,
-    results: Vec<Use>,
+    results: Vec<(Place, Use)>,
     seen: FxHashSet<GuestAddr>,
     later_pc: GuestAddr,
     is_partial: bool,
@@ -115,7 +117,7 @@ impl Inquiry<'_, '_> {
                 .walk(self.run, history.thread_at(tick), ticks, |step, decoded| walk.pass(step, decoded))?;
         }
         let Walk { wants, results, mut found, is_partial, .. } = walk;
-        let rest = wants.into_places().into_iter().map(|(_, used)| used).chain(results);
+        let rest = wants.into_places().into_iter().chain(results).map(|(_, used)| used);
         found.extend(rest.map(|used| (used, Maker::Unknown)));
         found.sort_by_key(|(used, _)| used.tick);
         let mut items: Vec<Operand> = Vec::new();
@@ -126,7 +128,7 @@ impl Inquiry<'_, '_> {
                 items.push(operand);
             }
         }
-        Ok(Operands { items, is_partial })
+        Ok(Operands { items, is_partial, is_blurred: false })
     }
 
     pub(super) fn read_operand(&mut self, place: Place, tick: Tick, maker: Maker) -> Result<Operand> {
@@ -188,12 +190,15 @@ impl Walk<'_> {
         if self.open_calls > 0 {
             // A callee gives the other registers back as it found them.
             let written = decoded.writes.without(decoded.writes.without(RegisterSet::SCRATCH));
-            self.results.extend(self.wants.take(step, written).into_iter().map(|(_, used)| used));
+            self.results.extend(self.wants.take(step, written));
             self.open_calls -= u32::from(decoded.is_call());
             if self.open_calls == 0 {
                 let callee = self.symbols.callee(step.pc, later_pc, step.tick);
-                let maker = callee.map_or(Maker::Unknown, Maker::Call);
-                self.found.extend(self.results.drain(..).map(|used| (used, maker.clone())));
+                self.found.extend(self.results.drain(..).map(|(place, used)| {
+                    let maker =
+                        if matches!(place, Place::Memory(_)) { Maker::PartOfResult } else { Maker::Call };
+                    (used, callee.clone().map_or(Maker::Unknown, maker))
+                }));
             }
         } else if decoded.is_call() || !self.seen.insert(step.pc) {
             return Break(());

@@ -336,7 +336,17 @@ impl Decoded {
         matches!(self.instruction.memory_size(), MemorySize::Float32 | MemorySize::Float64)
     }
 
-    /// Whether that is a `float`.
+    /// Whether it computes several numbers at once. A sign or a mask is applied to a whole register even for one.
+    pub fn is_packed(&self) -> bool {
+        use Mnemonic::*;
+        let masks = matches!(
+            self.instruction.mnemonic(),
+            Andps | Andpd | Xorps | Xorpd | Vandps | Vandpd | Vxorps | Vxorpd
+        );
+        self.instruction.memory_size().is_packed() && !masks
+    }
+
+    /// Whether its scalar is a `float`.
     pub fn is_single_precision(&self) -> bool {
         self.instruction.memory_size() == MemorySize::Float32
     }

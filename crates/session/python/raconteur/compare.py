@@ -83,7 +83,7 @@ def compared(symbol: str, left: gdb.Value, right: gdb.Value) -> bool:
     """Python's operators skip C's conversions, by which -1 equals the greatest `unsigned`. gdb's parser is slower."""
     if any(code_of(side) == gdb.TYPE_CODE_INT and side < 0 for side in (left, right)):
         return bool(gdb.parse_and_eval(f"{held.spell(left)} {symbol} {held.spell(right)}"))
-    return bool(ORDERS.get(symbol, operator.eq)(left, right))
+    return bool(left == right if symbol == "==" else ORDERS[symbol](left, right))
 
 
 def pieces(item: Item) -> list[Item] | None:

@@ -21,6 +21,7 @@ from .objects import (
     held,
     language,
     last_name,
+    members,
     referent,
     size_of,
 )
@@ -73,6 +74,14 @@ class Expression:
                 return gdb.parse_and_eval(self.source)
             except gdb.error:
                 raise mistake from None
+
+    def bit_field(self) -> tuple[gdb.Value, gdb.Field] | None:
+        """The bit-field that it names, with the object that holds it."""
+        if self.tree is None or self.tree["kind"] != "member":
+            return None
+        objects = (item for item in autoderef(self.evaluate(self.tree["operands"][0])) if isinstance(item, gdb.Value))
+        fields = (found for item in objects if code_of(item) in RECORDS for found in members(item))
+        return next((found for found in fields if found[1].name == self.tree["is"]["name"] and found[1].bitsize), None)
 
     def holds(self) -> bool:
         """As a condition. One about something that is not there, such as a key, does not hold."""

@@ -11,7 +11,7 @@ import gdb
 from .compare import number, payload
 from .library import is_letter, is_pointer, text_of, unwrapped, view_of
 from .mistakes import AbsentError, MistakeError
-from .objects import code_of, held, size_of
+from .objects import code_of, held, language, size_of
 from .search import element_at, look_up, search
 from .show import noun
 from .views import Borrow, Collection, Cursor, Entry, Item, Pointer, Variant, contiguous, option
@@ -19,6 +19,13 @@ from .views import Borrow, Collection, Cursor, Entry, Item, Pointer, Variant, co
 Method = Callable[..., "Item | bool | int"]
 # These give their object in another form, which is all the same to one who only looks.
 CONVERSIONS = "as_ref as_mut as_deref as_str as_slice as_path clone cloned copied to_owned to_string to_vec iter"
+
+
+def unsigned(size: gdb.Value | int) -> gdb.Value:
+    """So that `v.size() - 1` wraps as it does in the program. The program's own count stays, to be watched."""
+    if isinstance(size, gdb.Value) and size.address is not None:
+        return size
+    return gdb.Value(int(size)).cast(gdb.lookup_type("usize" if language() == "rust" else "unsigned long"))
 
 
 def text(item: Item) -> bytes:
@@ -68,7 +75,7 @@ def of_collection(view: Collection, is_rust: bool) -> dict[str, Method]:
         return maybe(lambda: look_up(view, index) if view.kind == "set" else subscript(view, index))
 
     groups: dict[str, Method] = {
-        "size length len": lambda: view.size,
+        "size length len": lambda: unsigned(view.size),
         "empty is_empty": lambda: view.length == 0,
         "front first": lambda: end(0),
         "back last": lambda: end(-1),

@@ -122,6 +122,16 @@ def stand_in(request: Json) -> str:
     return "*$_typed" if is_in_memory else "$_typed"
 
 
+def bit_field(request: Json) -> Json | None:
+    """The bytes that hold a bit-field. `$_holder` is left pointing to its object."""
+    holder, field = parsed(request).bit_field() or (None, None)
+    if holder is None or field is None or field.bitpos is None or holder.address is None:
+        return None
+    gdb.set_convenience_variable("_holder", holder.address)
+    first, end = field.bitpos // 8, (field.bitpos + field.bitsize + 7) // 8
+    return {"name": field.name, "address": int(holder.address) + first, "size": end - first}
+
+
 class Conditions(gdb.Function):
     """`$_holds(N)`: a condition that gdb tests by itself, for a breakpoint in a live process."""
 
@@ -150,6 +160,7 @@ HANDLERS: dict[str, Callable[[Json], object]] = {
     "variables": variables,
     "names": lambda request: sorted(set(frames.visible_names(request["pc"]))),
     "stand_in": stand_in,
+    "bit_field": bit_field,
     "keep": Conditions().keep,
 }
 

@@ -44,6 +44,16 @@ def enum(value: gdb.Value, live: gdb.Field) -> Variant:
     def alternatives() -> list[str]:
         return [field.name for field in data_fields(unresolved(value.type)) if field.name]
 
+    if value.address is None:
+        # Of a value in pieces, gdb's type may have the wrong variant. Its text has the right one.
+        path, *rest = re.split(
+            r"[({]", re.sub(r"<.*>(?=::)", "", value.format_string(raw=True, max_depth=1)), maxsplit=1
+        )
+        shown = path.strip().rsplit("::", 1)[-1]
+        if shown != live.name and shown in alternatives():
+            if rest:
+                raise gdb.error(f"the fields of this {shown} have been optimized out")
+            return Variant(shown, {}, alternatives)
     content = value[live]
     fields: dict[str, Item] = {field_name(field): content[field] for field in data_fields(content.type)}
     return Variant(live.name or "", fields, alternatives)

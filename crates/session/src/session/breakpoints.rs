@@ -145,8 +145,13 @@ impl Session {
                     predicate = inspector.compile_for_any_frame(&fixed).await?;
                 }
                 let (expression, position) = (expression.to_owned(), self.position.clone());
-                let named =
-                    super::objects::NamedObject { expression, position, type_name, range: object.range };
+                let named = super::objects::NamedObject {
+                    expression,
+                    position,
+                    type_name,
+                    range: object.range,
+                    is_bit_field: object.is_bit_field,
+                };
                 predicate = named.predicate(self.symbols(), condition, predicate);
             }
         }

@@ -199,7 +199,7 @@ fn listed(arguments: &[Argument]) -> String {
 
 impl Answer for Calls {
     fn sentence(&self) -> String {
-        format!("The run made {} of {}.", counted(self.total, "call"), brief(&self.function))
+        format!("This process made {} of {}.", counted(self.total, "call"), brief(&self.function))
     }
 }
 

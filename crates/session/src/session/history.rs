@@ -174,7 +174,13 @@ impl Session {
             false => self.lifetime_of(pinned.range.start, tick).await?,
         };
 
-        let object = NamedObject { expression: expression.clone(), position, type_name, range: pinned.range };
+        let object = NamedObject {
+            expression: expression.clone(),
+            position,
+            type_name,
+            range: pinned.range,
+            is_bit_field: pinned.is_bit_field,
+        };
         let (symbols, condition) = (self.symbols().clone(), condition.clone());
         let planner = move |next, tick| object.plan(&symbols, (next, tick), condition.as_deref());
         let table = Table::new(WritesSource::new(pinned.range, planner), ticks.clone());

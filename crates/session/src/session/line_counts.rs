@@ -116,7 +116,7 @@ impl Session {
 
 impl Answer for LineCounts {
     fn sentence(&self) -> String {
-        format!("Counted the runs of {}.", counted(self.total, "line"))
+        format!("Counted how often this process ran {}.", counted(self.total, "line"))
     }
 }
 
@@ -126,7 +126,8 @@ impl Display for LineCounts {
             writeln!(f, "{count:>10}  {site}, first at tick {tick}")?;
         }
         let lines: Vec<_> = self.never_ran.iter().map(u32::to_string).collect();
-        let never_ran = (!lines.is_empty()).then(|| brief(&format!("never ran: {}", lines.join(", "))));
+        let never_ran =
+            (!lines.is_empty()).then(|| brief(&format!("never ran in this process: {}", lines.join(", "))));
         write_page_notes(f, self.items.len(), self.total, &never_ran)
     }
 }

@@ -42,6 +42,8 @@ pub struct NamedObject {
     /// gdb's name for its type.
     pub type_name: String,
     pub range: AddrRange,
+    /// Its bytes are not its value, so gdb reads it.
+    pub is_bit_field: bool,
 }
 
 impl NamedObject {
@@ -86,8 +88,9 @@ impl NamedObject {
     /// Where its expression cannot be compiled, gdb's name for its type may do.
     fn operand<'a>(&self, symbols: &'a Symbols, phase: Phase) -> Operand<'a> {
         let compiled = Compiler::new(self.scope(symbols), phase, Plan::default()).type_of(&self.expression);
-        let type_ =
-            compiled.or_else(|| type_named(&self.type_name)).filter(|it| it.size() == Some(self.range.len()));
+        let type_ = compiled
+            .or_else(|| type_named(&self.type_name))
+            .filter(|it| it.size() == Some(self.range.len()) && !self.is_bit_field);
         Operand::in_memory(type_.unwrap_or(Type::Other), self.range.start, phase)
     }
 

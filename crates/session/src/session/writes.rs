@@ -72,7 +72,7 @@ impl Session {
     /// The last write before the position to any part of what `expression` names.
     pub async fn find_last_write(&mut self, expression: &str, from: Viewpoint) -> Result<WriteEvent> {
         self.replay("`find_last_write`")?;
-        let object = self.pin(expression, from).await?;
+        let object = self.pin(expression, from).await?.unless_bit_field(expression)?;
         let Some(found) = self.last_writes(object.range, 1).await?.pop() else {
             bail!(
                 "nothing wrote `{expression}` before tick {}: it has the value that its memory began with",

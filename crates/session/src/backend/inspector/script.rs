@@ -47,6 +47,7 @@ pub enum Request<'a> {
         pc: Option<u64>,
     },
     StandIn(Parsed<'a>),
+    BitField(Parsed<'a>),
     Keep(Parsed<'a>),
 }
 

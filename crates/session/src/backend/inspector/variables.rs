@@ -20,6 +20,27 @@ pub struct Pinned {
     pub range: AddrRange,
     /// An expression for it that holds in every frame.
     pub alias: UserText,
+    /// Its bytes may hold other fields too.
+    pub is_bit_field: bool,
+}
+
+#[derive(serde::Deserialize)]
+struct BitField {
+    name: String,
+    address: u64,
+    size: u64,
+}
+
+impl Pinned {
+    /// For a question about the last write, which may have been to a neighbour.
+    pub fn unless_bit_field(self, expression: &str) -> Result<Pinned> {
+        if self.is_bit_field {
+            bail!(
+                "`{expression}` is a bit-field, so the last write to its bytes may be another field's; `history {expression} if $new != $old` lists its changes"
+            );
+        }
+        Ok(self)
+    }
 }
 
 impl Inspector {
@@ -181,6 +202,16 @@ impl Inspector {
         static PINS: AtomicU64 = AtomicU64::new(0);
         let (source, pointer) =
             (expression.as_str(), format!("$pinned{}", PINS.fetch_add(1, Ordering::Relaxed)));
+        // gdb takes a bit-field's address for that of the whole word.
+        if self.has_script
+            && source.contains(['.', '>'])
+            && let Ok(Some(BitField { name, address, size })) =
+                self.request(scope, None, Request::BitField(expression.into())).await?
+        {
+            self.print(scope, &UserText::new(&format!("{pointer} = $_holder"))?).await?;
+            let alias = UserText::new(&format!("((*{pointer}).{name})"))?;
+            return Ok(Pinned { range: AddrRange::new(GuestAddr(address), size), alias, is_bit_field: true });
+        }
         let address = match self.text_of(scope, None, &UserText::new(&format!("&({source})"))?).await? {
             Ok(text) => leading_address(&text),
             Err(refusal) if refusal.message.starts_with("Cannot access") => return Err(refusal.into()),
@@ -195,7 +226,11 @@ impl Inspector {
         self.print(scope, &UserText::new(&format!("{pointer} = &({source})"))?).await?;
         let alias = UserText::new(&format!("(*{pointer})"))?;
         let size = self.print(scope, &UserText::new(&format!("sizeof{}", alias.as_str()))?).await?;
-        Ok(Pinned { range: AddrRange::new(address, size.parse().unwrap_or(1).max(1)), alias })
+        Ok(Pinned {
+            range: AddrRange::new(address, size.parse().unwrap_or(1).max(1)),
+            alias,
+            is_bit_field: false,
+        })
     }
 
     /// The instructions at which a variable of the frame lies somewhere, if it does not at all of them.

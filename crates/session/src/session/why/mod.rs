@@ -109,6 +109,7 @@ impl Session {
             Some(word) => word,
             None => match self.pin(expression, from).await {
                 Ok(object) => {
+                    let object = object.unless_bit_field(expression)?;
                     let range = AddrRange::new(object.range.start, object.range.len().min(most));
                     return Ok((ValueLocation::Memory(range), now, Some(object.range)));
                 }
@@ -248,7 +249,10 @@ impl Session {
 /// What was done to make the value, as in "it was …".
 pub(super) fn how(derivation: &Derivation, steps: &[OriginStep]) -> String {
     let by = derivation.library.as_ref().map_or_else(String::new, |function| format!(" by {function}"));
-    match derivation.making {
+    match &derivation.making {
+        Making::Computed(operands) if operands.is_blurred => {
+            "computed by a vector instruction, whose operands may also be its neighbours'".to_owned()
+        }
         Making::Computed(_) => format!("computed{by}"),
         Making::LookedUp(_) => format!("looked up in a table{by}"),
         Making::Constant => format!("given as a constant{by}"),

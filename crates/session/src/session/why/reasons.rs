@@ -4,6 +4,7 @@ use raconteur_analysis::slice::{ValueLocation, place_in_words};
 use raconteur_analysis::why::{Cut, Decision, Maker, Making, Operand, Operands};
 use raconteur_core::arch::Word;
 use raconteur_core::model::{Site, ThreadId, Tick};
+use raconteur_core::symbols::without_template_arguments;
 
 use super::answer::{Reason, ReasonKind, Why};
 use super::id::ReasonId;
@@ -108,6 +109,9 @@ impl Session {
                             "a value from {}",
                             place_in_words(inquiry.run, inquiry.heap, range.start, tick)
                         )
+                    }
+                    (_, Maker::PartOfResult(function)) => {
+                        format!("a part of what {} gave", without_template_arguments(&function))
                     }
                     (ValueLocation::Register { word: Word::Gpr(gpr), .. }, _) => {
                         format!("a value in {}", gpr.name())
