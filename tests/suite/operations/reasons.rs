@@ -44,14 +44,9 @@ fn a_printed_total_leads_to_its_terms_and_to_the_one_that_was_cut() {
         let total = unfold(&mut talk, reason(&share, "total"));
         assert_eq!(total["site"], C.at("total"), "{level}");
         assert_eq!(reason(&total, "total")["value"], "173918", "{level}");
-        if !crate::support::rr::is_recorder() {
-            let cut = &share["cuts"][0];
-            assert_eq!((&cut["made_at"], &cut["value"]), (&C.at("cut").into(), &"-29536".into()), "{level}");
-            assert_eq!(
-                told(&unfold(&mut talk, cut)["reasons"]),
-                ["operand count = 4", "operand price = 9000"]
-            );
-        }
+        let cut = &share["cuts"][0];
+        assert_eq!((&cut["made_at"], &cut["value"]), (&C.at("cut").into(), &"-29536".into()), "{level}");
+        assert_eq!(told(&unfold(&mut talk, cut)["reasons"]), ["operand count = 4", "operand price = 9000"]);
         assert_eq!(talk.result("why_printed bolts")["what"], format!("order.name[4] at {}", C.at("print")));
         assert_eq!(talk.run("current_tick")["tick"], start);
         talk.fails("why_printed nuts", "did not print `nuts`");
@@ -80,7 +75,7 @@ fn operands_are_named_through_macros_and_told_by_their_kind() {
 }
 
 #[test]
-fn a_line_ran_because_of_a_branch_a_switch_or_a_jump() {
+pub fn a_line_ran_because_of_a_branch_a_switch_or_a_jump() {
     for (level, outcome) in [("-O0", "true".to_owned()), ("-O2", format!("led to {}", C.at("surcharge")))] {
         let sandbox = Sandbox::new();
         let mut talk = C.open(&sandbox, "gcc", &[level]);
@@ -136,6 +131,6 @@ fn a_bit_field_has_a_history_of_its_own_and_is_not_blamed_on_its_neighbours() {
     talk.reach(C.at("end"));
     let changes = talk.result("history bits.middle if $new != $old");
     assert_eq!((&changes["total"], &changes["items"][0]["new_value"]), (&1.into(), &"-1".into()));
-    assert_eq!(talk.result("history bits.low")["items"][1]["new_value"], "3");
+    assert_eq!(talk.result("history bits.low")["items"][1]["new_value"], "3 '\\003'");
     talk.fails("why bits.low", "is a bit-field");
 }

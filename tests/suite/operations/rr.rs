@@ -3,7 +3,9 @@
 
 use serde_json::json;
 
-use super::{Conversation, FAULTS, WALK, backends, column, looks, moves, questions, stops, tables, walks};
+use super::{
+    Conversation, FAULTS, WALK, backends, column, looks, moves, questions, reasons, stops, tables, walks,
+};
 use crate::support::{Run, Sandbox, rr};
 
 /// Runs these tests again, with rr as the recorder.
@@ -41,6 +43,7 @@ on_rr![
     questions::a_forked_child_can_look_back_past_its_birth,
     questions::a_cancelled_operation_leaves_the_position,
     questions::another_process_can_be_entered,
+    reasons::a_line_ran_because_of_a_branch_a_switch_or_a_jump,
     stops::temporary_breakpoints_syscalls_and_skips_work_both_ways,
     tables::logs_calls_and_breakpoints_take_conditions,
     tables::a_history_keeps_to_its_own_object,

@@ -8,7 +8,7 @@ use std::ops::ControlFlow;
 
 use raconteur_core::Result;
 use raconteur_core::arch::Decoded;
-use raconteur_core::model::{GuestAddr, Tick};
+use raconteur_core::model::{GuestAddr, ThreadId, Tick};
 use raconteur_core::symbols::runtime_names::{FAILED_CHECK, LONG_JUMP, THROW};
 use raconteur_core::timeline::{Context, Hit, Probes, Row};
 use rustc_hash::FxHashSet;
@@ -39,11 +39,23 @@ struct Activation {
     opened: Option<Tick>,
     pc: GuestAddr,
     tick: Tick,
+    thread: ThreadId,
+    /// Where stacks are costly, the stack pointer tells it from the calls that it makes of its own function.
+    least_sp: Option<GuestAddr>,
 }
 
 impl Activation {
-    fn runs(&self, context: &Context<'_>) -> bool {
-        context.frames().last().map(|call| call.tick) == self.opened
+    fn probes(&self, executed: Vec<GuestAddr>) -> Probes {
+        Probes { executed, stacks: self.least_sp.is_none(), ..Probes::default() }
+    }
+
+    /// Whether a hit of those probes is in this call.
+    fn runs(&self, hit: Hit<'_>, context: &Context<'_>) -> bool {
+        match (hit, self.least_sp) {
+            (Hit::Executed { registers }, Some(sp)) => context.thread == self.thread && registers.sp() >= sp,
+            (Hit::Executed { .. }, None) => context.frames().last().map(|call| call.tick) == self.opened,
+            _ => false,
+        }
     }
 
     /// Whether the way could have avoided `pc` after `earlier`.
@@ -116,21 +128,28 @@ impl Inquiry<'_, '_> {
         }
         let is_dead_end = |it: &Decoded| it.is_trap() || dead_ends.contains(&it.pc());
         let structure = PostDominators::new(bytes, extent.start, is_dead_end);
-        Ok(Some(Activation { code, structure, opened, pc, tick }))
+        let least_sp =
+            if self.run.costs().cheap_stacks { None } else { Some(self.run.registers(tick)?.sp()) };
+        Ok(Some(Activation {
+            code,
+            structure,
+            opened,
+            pc,
+            tick,
+            thread: self.run.history.thread_at(tick),
+            least_sp,
+        }))
     }
 
     fn deciding_branch(&mut self, activation: &Activation) -> Result<Option<Tick>> {
         let chooses = |it: &&Decoded| it.is_conditional_branch() || (it.is_jump() && it.is_indirect_branch());
         let branches = activation.code.iter().filter(chooses).filter(|it| activation.is_open_at(it));
-        let probes =
-            Probes { executed: branches.map(Decoded::pc).collect(), stacks: true, ..Probes::default() };
+        let probes = activation.probes(branches.map(Decoded::pc).collect());
         if probes.executed.is_empty() {
             return Ok(None);
         }
         let ticks = activation.opened.unwrap_or(self.heap.loaded)..activation.tick;
-        self.run.latest(ticks, &probes, |hit, context| {
-            matches!(hit, Hit::Executed { .. }) && activation.runs(context)
-        })
+        self.run.latest(ticks, &probes, |hit, context| activation.runs(hit, context))
     }
 
     /// Whether the branch at `tick` only chooses among handlers, or tests what `setjmp` returned after a jump.
@@ -153,11 +172,10 @@ impl Inquiry<'_, '_> {
         let symbols = self.run.symbols;
         let throws = THROW.iter().chain(LONG_JUMP.iter()).flat_map(|name| symbols.lookup_linkage_name(name));
         let probes = Probes { executed: throws.map(|it| it.range.start).collect(), ..Probes::default() };
-        let is_hit = |hit: Hit<'_>, _: &mut Context<'_>| matches!(hit, Hit::Executed { .. });
+        let is_hit = |hit: Hit<'_>| matches!(hit, Hit::Executed { .. });
         let (thread, end) = (self.run.history.thread_at(activation.tick), activation.tick);
-        let Some(thrown) = self
-            .run
-            .latest(since..end, &probes, |hit, context| context.thread == thread && is_hit(hit, context))?
+        let Some(thrown) =
+            self.run.latest(since..end, &probes, |hit, context| context.thread == thread && is_hit(hit))?
         else {
             return Ok(None);
         };
@@ -168,10 +186,9 @@ impl Inquiry<'_, '_> {
         let Some(left) = depth.and_then(|depth| open.get(depth)) else { return Ok(None) };
         let Some(call) = activation.code.iter().find(|it| it.pc() == left.site) else { return Ok(None) };
         // A handler further in lets the call return as usual, and a line after the handler runs either way.
-        let probes = Probes { executed: vec![call.next_pc()], stacks: true, ..Probes::default() };
-        let returned = self.run.latest(thrown..end + 1, &probes, |hit, context| {
-            is_hit(hit, context) && activation.runs(context)
-        })?;
+        let probes = activation.probes(vec![call.next_pc()]);
+        let returned =
+            self.run.latest(thrown..end + 1, &probes, |hit, context| activation.runs(hit, context))?;
         let follows =
             activation.structure.are_in_one_block(activation.pc, call.pc()) || !activation.is_open_at(call);
         Ok((returned.is_none() && !follows).then_some(thrown))
