@@ -311,8 +311,9 @@ fn a_string_routine_may_read_ahead_but_not_on() {
     let code = r#"#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+_Alignas(4096) char page[4096];
 int main(int argc, char **argv) {
-    char *p = memset(malloc(8), 'a', 8), to[64] = "", stream[512], line[8];
+    char *p = memset(malloc(8), 'a', 8), *to = memset(page + atoi(argv[3]), 'a', 16), stream[512], line[8];
     size_t n = atoi(argv[2]);
     volatile long seen = memchr(p, 'a', 4096) != 0;
     if (*argv[1] == 'c') seen = memcmp(p, to, n);
@@ -327,9 +328,10 @@ int main(int argc, char **argv) {
 }"#;
     let sandbox = Sandbox::new();
     sandbox.build_c("reads", code, &["-w"]);
-    for (routine, line) in [("c", 8), ("s", 9), ("n", 10)] {
-        gate(&sandbox, &["./reads", routine, "8"], 0);
-        let report = gate(&sandbox, &["./reads", routine, "9"], 3);
+    // Near the end of a page `memcmp` reads words in place of vectors, and no further than the first difference.
+    for (routine, offset, line) in [("c", "0", 9), ("c", "4080", 9), ("s", "0", 10), ("n", "0", 11)] {
+        gate(&sandbox, &["./reads", routine, "8", offset], 0);
+        let report = gate(&sandbox, &["./reads", routine, "9", offset], 3);
         assert_finds(&report, "heap-buffer-overflow", &format!("reads.c:{line}"));
     }
 }
