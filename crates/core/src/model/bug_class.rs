@@ -136,7 +136,16 @@ classes! {
         "Memory was lost without being freed.", cwe 401: "Free it on every path.";
     DATA_RACE: "data-race", Undefined, [USED_AT, RACED_AT, ALLOCATED_AT],
         "Two threads touched the same memory with nothing to order them.",
-        cwe 362: "Guard every access with one lock, or make it atomic.";
+        cwe 362: "Guard every access with one lock, or make it atomic.",
+        headline "{used_at} raced with {raced_at} in another thread.";
+    ATOMICITY_VIOLATION: "atomicity-violation", Undefined, [READ_AT, CHANGED_AT, USED_AT],
+        "A value was acted on after another thread had changed it.",
+        cwe 367: "Hold one lock from the read to its use, or make both one atomic operation.",
+        headline "{used_at} acted on a value that {changed_at} had changed since it was read.";
+    LOCK_ORDER_INVERSION: "lock-order-inversion", Stop, [FIRST_ORDER_AT, SECOND_ORDER_AT],
+        "Threads took the same locks in different orders, so they can deadlock.",
+        cwe 833: "Take locks in one order everywhere.",
+        headline "{first_order_at} and {second_order_at} take locks in opposite orders.";
     UNINITIALIZED_READ: "uninitialized-read", Undefined, [USED_AT],
         "A value that was never set was used.", cwe 457: "Initialise it on every path.";
     UNDEFINED_BEHAVIOR: "undefined-behavior", Undefined, [USED_AT],

@@ -21,11 +21,17 @@ pub const BLOCKED_AT: &str = "blocked_at";
 pub const STOPPED_AT: &str = "stopped_at";
 pub const EXITED_AT: &str = "exited_at";
 pub const CRASHED_AT: &str = "crashed_at";
-
-// Only logs show these.
-/// The other access of a race.
-pub const RACED_AT: &str = "raced_at";
 /// Where an uninitialised value came from.
 pub const CREATED_AT: &str = "created_at";
+/// The earlier access of a race.
+pub const RACED_AT: &str = "raced_at";
+/// Where a value was read that another thread then changed, and where it did.
+pub const READ_AT: &str = "read_at";
+pub const CHANGED_AT: &str = "changed_at";
+/// Where the second of two locks was taken, in one order and in the other.
+pub const FIRST_ORDER_AT: &str = "first_order_at";
+pub const SECOND_ORDER_AT: &str = "second_order_at";
+
+// Only logs show these.
 pub const DEFINED_AT: &str = "defined_at";
 pub const ALSO_DEFINED_AT: &str = "also_defined_at";
