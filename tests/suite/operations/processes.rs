@@ -16,6 +16,7 @@ fn the_output_of_all_processes_is_merged() {
     assert_eq!(column(&lines, "text"), ["first", "from a child", "last"]);
     assert_eq!(column(&exec.result("output --here")["items"], "text"), ["first", "last"]);
     assert_eq!(column(&exec.result("output child")["items"], "line"), ["1"]);
+    assert_eq!(column(&exec.result("output \"a child\"")["items"], "line"), ["1"]);
     let left = exec.result("current_tick");
     exec.lands(
         &format!("seek {} --program {}", lines[1]["tick"], lines[1]["program"]),

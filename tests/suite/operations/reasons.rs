@@ -100,6 +100,27 @@ pub fn a_line_ran_because_of_a_branch_a_switch_or_a_jump() {
 }
 
 #[test]
+fn no_more_is_claimed_than_is_known() {
+    let sandbox = Sandbox::new();
+    let mut talk = C.open(&sandbox, "gcc", &[]);
+    talk.reach(C.at("numbers"));
+    assert_eq!(talk.result("why parsed")["how"], "computed from constants by strtol");
+    assert_eq!(talk.result("why fixed")["how"], "given as a constant");
+    // A `long double` is not followed.
+    let widened = talk.result("origin widened");
+    let made = widened["steps"].as_array().unwrap().last().unwrap()["what"].as_str().unwrap();
+    assert!(widened["more"] == true && made.ends_with("and perhaps others"), "{widened}");
+
+    // With neither symbols nor unwind tables, nothing says where a function's code ends.
+    let sandbox = Sandbox::new();
+    let mut talk = C.open(&sandbox, "gcc", &["-s", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]);
+    let printed = talk.result("output three")["items"][0]["tick"].clone();
+    talk.result(&format!("seek {printed}"));
+    let why = talk.result("why");
+    assert!(why["more"] == true && why["how"].as_str().unwrap().contains("could not be read"), "{why}");
+}
+
+#[test]
 fn streams_strings_and_handlers_of_cxx_are_seen_through() {
     let sandbox = Sandbox::new();
     let mut talk = CXX.open(&sandbox, "g++", &[]);

@@ -219,6 +219,7 @@ pub fn syscalls_lines_calls_and_chunks_are_listed() {
         json!([failed["site"], failed["arguments"], failed["result"], failed["errno"]]),
         json!([LEDGER.at("open"), "AT_FDCWD, \"/no/such/file\", O_WRONLY|O_CREAT, 0640", -2, "ENOENT"])
     );
+    assert!(exec.result("syscalls open")["caveat"].as_str().unwrap().contains("`openat` in place of `open`"));
     exec.fails("syscalls opne", "no syscall `opne`");
 
     let counts = exec.result("line_counts ledger.c");

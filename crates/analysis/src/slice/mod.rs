@@ -14,4 +14,5 @@ pub(crate) use post_dominators::PostDominators;
 pub use slicer::Slicer;
 pub use values::{Slice, SliceMode, Transfer, ValueLocation, ValueSource};
 pub use walker::{BackwardWalker, ExecutedStep, StepKind};
+pub(crate) use wording::CALLEE_FRAMES;
 pub use wording::{InputSource, OriginStep, place_in_words};

@@ -18,7 +18,7 @@ use crate::heap::HeapLog;
 /// Of a longer slice, a report tells the newest and the oldest transfers. One in a library costs a seek.
 const REPORTED_TRANSFERS: usize = 160;
 /// Below this distance from a call's return address, memory is taken for the callee's own frames.
-const CALLEE_FRAMES: u64 = 1 << 16;
+pub(crate) const CALLEE_FRAMES: u64 = 1 << 16;
 
 /// One place that a value passed through.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]

@@ -31,6 +31,16 @@ pub enum Decision {
     None,
 }
 
+/// How the run came to a line.
+#[derive(Clone, Debug)]
+pub struct Route {
+    pub decision: Decision,
+    /// The ticks of the calls that lie between the decision and the line, innermost first.
+    pub calls: Vec<Tick>,
+    /// The code of a function on the way could not be read, so a branch there may have decided.
+    pub is_partial: bool,
+}
+
 /// One open call, and the instruction that it has got to.
 struct Activation {
     code: Vec<Decoded>,
@@ -65,23 +75,23 @@ impl Activation {
 }
 
 impl Inquiry<'_, '_> {
-    /// Why the line of that frame ran, or by default of the user's innermost. The decision comes after the
-    /// ticks of the calls that lie between, innermost first.
-    pub fn decision(&mut self, tick: Tick, frame: Option<usize>) -> Result<(Vec<Tick>, Decision)> {
+    /// Why the line of that frame ran, or by default of the user's innermost.
+    pub fn route(&mut self, tick: Tick, frame: Option<usize>) -> Result<Route> {
         let stack = self.run.shadow_stack(tick)?;
         let mut rows: Vec<Row> =
             stack.rows(self.run.symbols).skip(frame.unwrap_or(0)).filter(|row| row.frame.is_user).collect();
         rows.dedup_by_key(|row| row.depth);
-        let mut calls = Vec::new();
+        let (mut calls, mut is_partial) = (Vec::new(), false);
         for (index, row) in rows.iter().enumerate() {
             // Code that the compiler moved out of the way is entered by a branch, which the stack keeps.
             if index > 0 && self.walker.code.at(row.frame.address, row.tick).is_conditional_branch() {
-                return Ok((calls, self.branch(row.tick)?));
+                return Ok(Route { decision: self.branch(row.tick)?, calls, is_partial });
             }
             calls.extend((index > 0).then_some(row.tick));
             let opened = row.depth.checked_sub(1).map(|depth| stack.calls[depth]);
             let entry = opened.map_or(row.frame.address, |call| call.target);
             let Some(activation) = self.activation(entry, opened.map(|call| call.tick), row)? else {
+                is_partial = true;
                 continue;
             };
             let branch = self.deciding_branch(&activation)?;
@@ -90,17 +100,22 @@ impl Inquiry<'_, '_> {
                 _ => activation.opened.unwrap_or(self.heap.loaded),
             };
             if let Some(tick) = self.unwinding(&activation, since)? {
-                return Ok((calls, Decision::Unwinding { tick }));
+                return Ok(Route { decision: Decision::Unwinding { tick }, calls, is_partial });
             }
             if let Some(tick) = branch {
-                return Ok((calls, self.branch(tick)?));
+                return Ok(Route { decision: self.branch(tick)?, calls, is_partial });
             }
         }
-        Ok((calls, Decision::None))
+        Ok(Route { decision: Decision::None, calls, is_partial })
     }
 
     fn branch(&mut self, tick: Tick) -> Result<Decision> {
-        let Some(step) = self.walker.step(self.run, tick)? else { return Ok(Decision::None) };
+        let Some(step) = self.walker.step(self.run, tick)? else {
+            return Ok(Decision::Branch {
+                tick,
+                operands: Operands { is_partial: true, ..Operands::default() },
+            });
+        };
         let inputs = wants::computed_from(&step, self.walker.code.at(step.pc, tick));
         Ok(Decision::Branch { tick, operands: self.statement(tick, inputs, Depth::Line)? })
     }

@@ -12,12 +12,10 @@ use raconteur_core::timeline::Frame;
 
 use super::wants::{self, Place, Wants};
 use super::{Inquiry, is_constant_data};
-use crate::slice::StepKind;
+use crate::slice::{CALLEE_FRAMES, StepKind};
 
 /// Of a longer call, only the end is read: a few tenths of a second.
 const LONGEST_CALL: u64 = 1 << 22;
-/// Below this distance from a call's return address, memory is taken for the callee's own frames.
-const CALLEE_FRAMES: u64 = 1 << 16;
 
 impl Inquiry<'_, '_> {
     /// Takes the `inputs` of the instruction at `tick` back to the user's call that is open then, if there is one.

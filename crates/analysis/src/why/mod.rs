@@ -35,7 +35,7 @@ use crate::slice::{
     BackwardWalker, ExecutedStep, InputSource, Slice, SliceMode, Slicer, ValueLocation, ValueSource,
 };
 pub use cuts::Cut;
-pub use decision::Decision;
+pub use decision::{Decision, Route};
 pub use statement::{Maker, Operand};
 use wants::Place;
 
@@ -57,6 +57,8 @@ pub enum Making {
     LookedUp(Operands),
     /// The code alone gave it, so all that there is to ask is why that code ran.
     Constant,
+    /// It was computed, but from nothing except constants, as `atoi("12")` is. The same is then all that there is to ask.
+    FromConstants,
     /// It lies in the program's file, as a string literal does.
     Literal,
     Input(InputSource),
@@ -99,12 +101,15 @@ impl<'t, 'a> Inquiry<'t, 'a> {
             return Ok(Making::Constant);
         }
         let Some(inputs) = self.inputs_of_maker(copies)? else { return Ok(Making::Other) };
+        let is_given = inputs.is_empty();
         let (tick, inputs, is_whole) = self.leave_library(maker.tick, inputs)?;
         let mut operands = self.statement(tick, inputs, statement::Depth::Line)?;
         operands.is_partial |= !is_whole || self.walker.code.at(maker.pc, maker.tick).is_x87();
         operands.is_blurred = tick == maker.tick && self.walker.code.at(maker.pc, maker.tick).is_packed();
+        let has_none = operands.items.is_empty() && !operands.is_partial;
         Ok(match copies.source {
-            _ if operands.items.is_empty() && !operands.is_partial => Making::Constant,
+            _ if has_none && is_given => Making::Constant,
+            _ if has_none => Making::FromConstants,
             ValueSource::Computed => Making::Computed(operands),
             _ => Making::LookedUp(operands),
         })
@@ -139,10 +144,15 @@ impl<'t, 'a> Inquiry<'t, 'a> {
 
     /// The value that `place` holds at `tick`, with the variable or the call that the line took it from.
     pub fn operand(&mut self, place: ValueLocation, tick: Tick) -> Result<Operand> {
-        let mut found = self.statement(tick, vec![place.into()], statement::Depth::Copies)?.items;
+        self.operand_or(place.into(), tick, Maker::Unknown)
+    }
+
+    /// The same. If the line took it from no one place, its maker is `otherwise`.
+    fn operand_or(&mut self, place: Place, tick: Tick, otherwise: Maker) -> Result<Operand> {
+        let mut found = self.statement(tick, vec![place], statement::Depth::Copies)?.items;
         match found.pop().filter(|_| found.is_empty()) {
             Some(operand) => Ok(operand),
-            None => self.read_operand(place.into(), tick, Maker::Unknown),
+            None => self.read_operand(place, tick, otherwise),
         }
     }
 

@@ -8,7 +8,6 @@ use raconteur_core::Result;
 use raconteur_core::model::{AddrRange, Tick};
 use raconteur_core::trace::Output;
 
-use super::statement::Depth;
 use super::wants::{Place, whole_registers};
 use super::{Inquiry, Maker, Operand};
 use crate::buffered_output::address_of;
@@ -65,11 +64,7 @@ impl Inquiry<'_, '_> {
             if matches!(argument, Place::Memory(range) if self.is_librarys(range.start, call)) {
                 continue;
             }
-            let mut found = self.statement(call, vec![argument], Depth::Copies)?.items;
-            values.push(match found.pop().filter(|_| found.is_empty()) {
-                Some(operand) => operand,
-                None => self.read_operand(argument, call, Maker::Constant)?,
-            });
+            values.push(self.operand_or(argument, call, Maker::Constant)?);
         }
         // A width or a precision has a say in a digit too, but is a constant, or comes before the number.
         Ok(values

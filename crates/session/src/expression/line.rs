@@ -68,8 +68,16 @@ pub fn call_in<'a>(code: &'a str, function: &str) -> Option<&'a str> {
     Some(&code[tokens[first].span.start..tokens[last].span.end])
 }
 
-/// The condition that `code` tests, if it has just one and all of it.
-pub fn condition_in(code: &str) -> Option<&str> {
+/// What a statement branches on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Condition<'a> {
+    pub text: &'a str,
+    /// It is true or false. That of a `switch` or a `match` chooses among many.
+    pub is_test: bool,
+}
+
+/// The condition of `code`, if it has just one and all of it.
+pub fn condition_in(code: &str) -> Option<Condition<'_>> {
     let tokens = tokenize(code);
     let word = |at: usize| &code[tokens[at].span.clone()];
     let keyword =
@@ -86,7 +94,8 @@ pub fn condition_in(code: &str) -> Option<&str> {
         (_, Some(last)) => between(keyword + 1, last),
         (_, None) => between(keyword, (keyword..tokens.len()).find(|&at| is(&tokens, at, "{"))?),
     };
-    Some(condition.trim()).filter(|condition| !condition.is_empty())
+    let is_test = !["switch", "match"].contains(&word(keyword));
+    Some(Condition { text: condition.trim(), is_test }).filter(|condition| !condition.text.is_empty())
 }
 
 /// Whether evaluating `code` changes nothing and calls nothing.
@@ -214,9 +223,12 @@ mod tests {
         assert_eq!(call_in("n = 1 + book->rows.size();", "size"), Some("book->rows.size()"));
         assert_eq!(call_in("s = std::to_string(n);", "to_string"), Some("std::to_string(n)"));
         assert_eq!(call_in("tax(a) + tax(b) + syntax(c)", "tax"), None);
-        assert_eq!(condition_in("} else if (h > (40)) {"), Some("h > (40)"));
-        assert_eq!(condition_in("for (int d = 0; d < 5; d++)"), Some("d < 5"));
-        assert_eq!(condition_in("if (a + b) > 2 && c {"), Some("(a + b) > 2 && c"));
+        let test = |text| Some(Condition { text, is_test: true });
+        assert_eq!(condition_in("} else if (h > (40)) {"), test("h > (40)"));
+        assert_eq!(condition_in("if (switched)"), test("switched"));
+        assert_eq!(condition_in("match kind {"), Some(Condition { text: "kind", is_test: false }));
+        assert_eq!(condition_in("for (int d = 0; d < 5; d++)"), test("d < 5"));
+        assert_eq!(condition_in("if (a + b) > 2 && c {"), test("(a + b) > 2 && c"));
         assert_eq!(condition_in("while (a) if (b) c();"), None);
         assert_eq!(condition_in("if (a &&"), None);
     }
@@ -229,7 +241,7 @@ mod tests {
             for object in objects_in(&code).iter().map(String::as_str).chain(named_in(&code)) {
                 prop_assert!(is_pure(object), "{object}");
             }
-            prop_assert!(call_in(&code, "f").into_iter().chain(condition_in(&code)).all(|part| code.contains(part)));
+            prop_assert!(call_in(&code, "f").into_iter().chain(condition_in(&code).map(|it| it.text)).all(|part| code.contains(part)));
         }
     }
 }

@@ -17,9 +17,6 @@ use crate::session::{Answer, Reason, Session, Viewpoint};
 /// Of a longer trail, the newest and the oldest hops are told. A copy takes about two.
 const TOLD_TRANSFERS: usize = 4000;
 
-/// How the caveat begins for an object that is followed only in part.
-const PARTLY: &str = "Of its";
-
 /// Where a value came from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
@@ -36,6 +33,11 @@ pub struct Origin {
     pub caveat: Option<String>,
     /// What it was computed from, if it was. `why` goes on from each.
     pub reasons: Vec<Reason>,
+    /// Whether there are reasons that could not be followed, or too many to list.
+    pub more: bool,
+    /// Only a part of the object was followed.
+    #[serde(skip)]
+    is_of_part: bool,
 }
 
 impl Session {
@@ -62,8 +64,8 @@ impl Session {
                 let (steps, omitted) = slice.tell_within(TOLD_TRANSFERS, inquiry.run, inquiry.heap, tick)?;
                 let (input, caveat) =
                     (slice.input(inquiry.run), object.and_then(|it| partly_followed(it, &slice)));
-                let origin =
-                    Origin { expr: String::new(), steps, input, omitted, caveat, reasons: Vec::new() };
+                let ((expr, reasons, more), is_of_part) = (Default::default(), caveat.is_some());
+                let origin = Origin { expr, steps, input, omitted, caveat, reasons, more, is_of_part };
                 Ok((
                     origin,
                     Derivation::of(inquiry, &slice, tick)?,
@@ -71,12 +73,17 @@ impl Session {
                 ))
             })
             .await?;
-        if let Making::Computed(operands) | Making::LookedUp(operands) = &derivation.making {
-            origin.reasons = self.operand_reasons(operands, derivation.tick).await?.0;
-            if let Some(made) = origin.steps.last_mut().filter(|_| !origin.reasons.is_empty()) {
-                made.what =
-                    format!("{} from {}", how(&derivation, &[]), Reason::mention_all(&origin.reasons));
+        let made = match &derivation.making {
+            Making::Computed(operands) | Making::LookedUp(operands) => {
+                (origin.reasons, origin.more) = self.operand_reasons(operands, derivation.tick).await?;
+                let from = Reason::mention_all(&origin.reasons, origin.more);
+                (!origin.reasons.is_empty()).then(|| format!("{} from {from}", how(&derivation, &[])))
             }
+            Making::FromConstants => Some(how(&derivation, &[])),
+            _ => None,
+        };
+        if let Some((step, made)) = origin.steps.last_mut().zip(made) {
+            step.what = made;
         }
         Ok((origin, received))
     }
@@ -88,7 +95,7 @@ fn partly_followed(object: AddrRange, slice: &Slice) -> Option<String> {
     let followed = slice.transfers.first().and_then(|transfer| transfer.to).unwrap_or(first_word);
     (followed != object).then(|| {
         format!(
-            "{PARTLY} {} bytes, this follows the {} at offset {}; for the others, ask about a field or an element.",
+            "Of its {} bytes, this follows the {} at offset {}; for the others, ask about a field or an element.",
             object.len(),
             followed.len(),
             followed.start.offset_from(object.start)
@@ -100,11 +107,7 @@ impl Answer for Origin {
     fn sentence(&self) -> String {
         let made = self.steps.last().map(|step| format!(": at {} it was {}", step.site, step.what));
         let places = counted(self.steps.len() + self.omitted.saturating_sub(1), "place");
-        let part = if self.caveat.as_ref().is_some_and(|caveat| caveat.starts_with(PARTLY)) {
-            "a part of "
-        } else {
-            ""
-        };
+        let part = if self.is_of_part { "a part of " } else { "" };
         format!("Followed {part}`{}` backward through {places}{}.", self.expr, made.unwrap_or_default())
     }
 }
@@ -115,7 +118,7 @@ impl Display for Origin {
             let other = program.zip(*pid).map(|(program, pid)| format!(" of program {program}, pid {pid},"));
             writeln!(f, "tick {tick}{} at {site}: {what}", other.unwrap_or_default())?;
         }
-        self.reasons.iter().try_for_each(|reason| reason.fmt(f))?;
+        Reason::write_all(f, &self.reasons, self.more)?;
         self.caveat.iter().try_for_each(|caveat| writeln!(f, "{caveat}"))
     }
 }

@@ -107,6 +107,7 @@ impl Session {
             return self.as_printed(lines(page)?).await;
         }
         let mut found = lines(0..usize::MAX)?;
+        let text = sought(text, &found.items);
         found.items.retain(|line| line.text.contains(text));
         found.total = found.items.len();
         found.items = found.items.into_iter().take(page.end).skip(page.start).collect();
@@ -195,37 +196,67 @@ fn outputs_of_run(trace: &Trace) -> Result<Vec<(StreamId, Output)>> {
     Ok(outputs.into_iter().map(|(_, stream, output)| (stream, output)).collect())
 }
 
+/// The part of a line that one write held.
+pub(super) struct Piece<'a> {
+    /// The line's number.
+    pub line: usize,
+    /// How far into the write it begins.
+    pub offset: u64,
+    /// Without the newline.
+    pub bytes: &'a [u8],
+}
+
+/// Cuts a run's writes, taken in order, into the pieces of lines. Lines are numbered as they begin.
+#[derive(Default)]
+pub(super) struct LineSplitter {
+    total: usize,
+    /// The number of each channel's unfinished line.
+    open: [Option<usize>; 2],
+}
+
+impl LineSplitter {
+    pub fn split<'a>(&mut self, output: &'a Output) -> impl Iterator<Item = Piece<'a>> {
+        let mut end = 0;
+        output.bytes.split_inclusive(|&byte| byte == b'\n').map(move |piece| {
+            let open = &mut self.open[output.channel as usize];
+            let (line, offset) = (*open.get_or_insert(self.total), end);
+            open.take_if(|_| piece.ends_with(b"\n"));
+            self.total = self.total.max(line + 1);
+            end += piece.len() as u64;
+            Piece { line, offset, bytes: piece.strip_suffix(b"\n").unwrap_or(piece) }
+        })
+    }
+}
+
+/// What to search `lines` for: `text` if one has it, and otherwise what lies between its quotes.
+pub(super) fn sought<'a>(text: &'a str, lines: &[OutputLine]) -> &'a str {
+    let unquoted = ['"', '\''].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote));
+    let is_printed = || lines.iter().any(|line| line.text.contains(text));
+    unquoted.filter(|inside| !inside.is_empty() && !is_printed()).unwrap_or(text)
+}
+
 /// How many lines there are, and a page of them. A line belongs to whoever wrote its first byte.
 fn lines_of<'a>(
     outputs: impl Iterator<Item = (StreamId, &'a Output)>,
     page: Range<usize>,
 ) -> (usize, Vec<OutputLine>) {
     let mut kept: Vec<(OutputLine, Vec<u8>)> = Vec::new();
-    let mut total = 0;
-    // The number of each channel's unfinished line.
-    let mut open = [None; 2];
+    let mut splitter = LineSplitter::default();
     for (StreamId(program), output) in outputs {
-        let (open, mut offset) = (&mut open[output.channel as usize], 0);
-        for piece in output.bytes.split_inclusive(|&byte| byte == b'\n') {
-            let line = *open.get_or_insert(total);
-            total = total.max(line + 1);
-            if page.contains(&line) {
-                if line - page.start == kept.len() {
-                    let stream = if output.channel == Channel::Stdout { "stdout" } else { "stderr" };
-                    let empty = OutputLine::new(output.tick, output.thread, stream, String::new());
-                    kept.push((OutputLine { line, program, offset, ..empty }, Vec::new()));
-                }
-                kept[line - page.start].1.extend(piece.strip_suffix(b"\n").unwrap_or(piece));
+        for Piece { line, offset, bytes } in splitter.split(output).filter(|it| page.contains(&it.line)) {
+            if line - page.start == kept.len() {
+                let stream = if output.channel == Channel::Stdout { "stdout" } else { "stderr" };
+                let empty = OutputLine::new(output.tick, output.thread, stream, String::new());
+                kept.push((OutputLine { line, program, offset, ..empty }, Vec::new()));
             }
-            open.take_if(|_| piece.ends_with(b"\n"));
-            offset += piece.len() as u64;
+            kept[line - page.start].1.extend(bytes);
         }
     }
     let with_text = |(line, bytes): (OutputLine, Vec<u8>)| OutputLine {
         text: String::from_utf8_lossy(&bytes).into(),
         ..line
     };
-    (total, kept.into_iter().map(with_text).collect())
+    (splitter.total, kept.into_iter().map(with_text).collect())
 }
 
 impl Answer for OutputLines {

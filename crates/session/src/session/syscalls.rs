@@ -6,13 +6,30 @@ use std::ops::Range;
 use raconteur_analysis::Run;
 use raconteur_analysis::query::{Row, SyscallsSource, Table, errno_name, syscall_arguments};
 use raconteur_core::model::{Site, ThreadId, Tick};
-use raconteur_core::prose::counted;
+use raconteur_core::prose::{counted, list};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::answer::write_page_notes;
 use super::queries::{OpenQuery, Query, ShownRow};
 use super::{Answer, Result, Session};
+
+/// Syscalls for whose job libc or a runtime often makes another, with those others.
+const SUCCESSORS: [(&str, &[&str]); 13] = [
+    ("open", &["openat"]),
+    ("stat", &["newfstatat", "statx"]),
+    ("lstat", &["newfstatat", "statx"]),
+    ("fstat", &["newfstatat", "statx"]),
+    ("fork", &["clone", "clone3"]),
+    ("clone", &["clone3"]),
+    ("exit", &["exit_group"]),
+    ("pipe", &["pipe2"]),
+    ("accept", &["accept4"]),
+    ("select", &["pselect6"]),
+    ("nanosleep", &["clock_nanosleep"]),
+    ("getdents", &["getdents64"]),
+    ("getrlimit", &["prlimit64"]),
+];
 
 /// A page of the process's system calls.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -89,9 +106,11 @@ impl Session {
         let replay = self.replay("`syscalls`")?;
         let table = Table::new(SyscallsSource::new(names, only_failed)?, Tick::ZERO..replay.end());
         let mut open = OpenQuery::new(query, SyscallsSource::COLUMNS.map(String::from).into(), table);
-        open.caveat = replay.trace().is_by_rr().then(|| {
+        let buffered = replay.trace().is_by_rr().then(|| {
             "the calls that rr buffered, such as most reads and writes, are not listed; the built-in recorder has them all".into()
         });
+        let caveats = names.iter().filter_map(|name| successors_left_out(name, names)).chain(buffered);
+        open.caveat = caveats.reduce(|earlier, next| format!("{earlier}; {next}"));
         Ok(open)
     }
 
@@ -108,6 +127,14 @@ impl Session {
         };
         self.replay("`syscalls`")?.query(&self.progress, describe).await
     }
+}
+
+/// A hint, if programs often make other calls in place of `name`, and those were not `asked` for.
+fn successors_left_out(name: &str, asked: &[String]) -> Option<String> {
+    let (_, successors) = SUCCESSORS.iter().find(|(old, _)| *old == name)?;
+    let left_out = successors.iter().filter(|&successor| !asked.iter().any(|it| it == successor));
+    let left_out: Vec<_> = left_out.map(|successor| format!("`{successor}`")).collect();
+    (!left_out.is_empty()).then(|| format!("programs often use {} in place of `{name}`", list(&left_out)))
 }
 
 impl Answer for Syscalls {

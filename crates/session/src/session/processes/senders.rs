@@ -61,7 +61,7 @@ impl Session {
                     .iter_mut()
                     .for_each(|step| (step.pid, step.program) = (Some(pid), Some(sender.stream.0)));
                 // Their ticks and ids would be taken for this process's. The last step names them.
-                earlier.reasons.clear();
+                (earlier.reasons, earlier.more) = (Vec::new(), false);
             }
             let is_split = sender.range.len() < received.range.len();
             add_caveat(
@@ -69,8 +69,8 @@ impl Session {
                 is_split.then(|| "Its bytes were sent in pieces, and this follows the first.".into()),
             );
             origin.steps.append(&mut earlier.steps);
-            (origin.input, origin.reasons, origin.omitted) =
-                (earlier.input, earlier.reasons, origin.omitted + earlier.omitted);
+            (origin.input, origin.reasons, origin.more, origin.omitted) =
+                (earlier.input, earlier.reasons, earlier.more, origin.omitted + earlier.omitted);
             (reader, read) = (if is_own { home } else { sender.stream }, next);
         }
         Ok(())

@@ -89,8 +89,20 @@ impl Reason {
         format!("{} ({})", brief(&self.what), brief(&self.value))
     }
 
-    pub(in crate::session) fn mention_all(reasons: &[Reason]) -> String {
-        list(&reasons.iter().map(Reason::mention).collect::<Vec<_>>())
+    /// The same for a list, of which there may be `more`.
+    pub(in crate::session) fn mention_all(reasons: &[Reason], more: bool) -> String {
+        let others = more.then(|| "perhaps others".to_owned());
+        list(&reasons.iter().map(Reason::mention).chain(others).collect::<Vec<_>>())
+    }
+
+    /// A line for each.
+    pub(in crate::session) fn write_all(
+        f: &mut fmt::Formatter<'_>,
+        reasons: &[Reason],
+        more: bool,
+    ) -> fmt::Result {
+        reasons.iter().try_for_each(|reason| reason.fmt(f))?;
+        if more { writeln!(f, "  … and perhaps others, which could not all be followed") } else { Ok(()) }
     }
 }
 
@@ -105,7 +117,7 @@ impl Answer for Why {
         let is_computed =
             self.reasons.iter().all(|reason| reason.kind != ReasonKind::Branch && reason.id.is_some());
         let from = (is_computed && !self.reasons.is_empty())
-            .then(|| format!(", from {}", Reason::mention_all(&self.reasons)));
+            .then(|| format!(", from {}", Reason::mention_all(&self.reasons, self.more)));
         let cut = self
             .cuts
             .first()
@@ -130,10 +142,7 @@ impl Display for Why {
             None => writeln!(f, "{} {}", self.what, self.how)?,
         }
         self.code.iter().try_for_each(|code| writeln!(f, "    {code}"))?;
-        self.reasons.iter().try_for_each(|reason| reason.fmt(f))?;
-        if self.more {
-            writeln!(f, "  … and perhaps others, which could not all be followed")?;
-        }
+        Reason::write_all(f, &self.reasons, self.more)?;
         if !self.cuts.is_empty() {
             writeln!(f, "On the way, bits were lost:")?;
         }

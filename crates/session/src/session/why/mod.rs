@@ -187,7 +187,7 @@ impl Session {
             Making::Computed(operands) | Making::LookedUp(operands) => {
                 (why.reasons, why.more) = self.operand_reasons(operands, derivation.tick).await?
             }
-            Making::Constant => {
+            Making::Constant | Making::FromConstants => {
                 (why.reasons, why.more) = self.decision_reasons(derivation.tick, None).await?
             }
             Making::Input(input) => {
@@ -209,8 +209,13 @@ impl Session {
     async fn why_line(&mut self, tick: Tick, position: Position) -> Result<Why> {
         let (reasons, more) = self.decision_reasons(tick, Some(position.frame)).await?;
         let is_decided = reasons.iter().any(|reason| reason.id.is_some());
-        let how =
-            if is_decided { "ran because of a branch" } else { "ran with no branch to decide it" }.to_owned();
+        let how = match (is_decided, more) {
+            (true, _) => "ran because of a branch",
+            (false, true) => {
+                "ran for a reason that is not known, since the code of a function on its stack could not be read"
+            }
+            (false, false) => "ran with no branch to decide it",
+        };
         let why = self.why_at(tick).await?;
         let code = why.code.filter(|_| why.site == position.site);
         Ok(Why {
@@ -218,7 +223,7 @@ impl Session {
             site: position.site,
             function: position.function,
             code,
-            how,
+            how: how.to_owned(),
             reasons,
             more,
             ..why
@@ -256,6 +261,7 @@ pub(super) fn how(derivation: &Derivation, steps: &[OriginStep]) -> String {
         Making::Computed(_) => format!("computed{by}"),
         Making::LookedUp(_) => format!("looked up in a table{by}"),
         Making::Constant => format!("given as a constant{by}"),
+        Making::FromConstants => format!("computed from constants{by}"),
         Making::Literal => "part of a constant, such as a string literal".to_owned(),
         _ => steps.last().map_or_else(|| "there from the start".to_owned(), |step| step.what.clone()),
     }

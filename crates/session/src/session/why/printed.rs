@@ -4,6 +4,7 @@ use raconteur_core::trace::Output;
 
 use super::answer::Why;
 use crate::session::answer::brief;
+use crate::session::output::{LineSplitter, sought};
 use crate::session::{Result, Session};
 
 /// One may have been copied from a constant, as the 1 of a rounded 1.0 is.
@@ -46,32 +47,22 @@ impl Session {
     /// The same at the end of `text`, where the output, or that line of it, has it last.
     pub async fn why_printed_text(&mut self, text: &str, line: Option<usize>) -> Result<Why> {
         let lines = self.run_output(line.map_or(0..usize::MAX, |line| line..line.saturating_add(1)))?.items;
-        let last = |text: &str| {
-            let mut numbered = lines.iter().enumerate().rev().filter(|_| !text.is_empty());
-            numbered.find_map(|(index, row)| Some((index, row.text.rfind(text)? + text.len() - 1)))
-        };
-        let unquoted = || text.strip_prefix('"')?.strip_suffix('"');
-        let Some((index, column)) = last(text).or_else(|| last(unquoted()?)) else {
+        let text = sought(text, &lines);
+        let mut numbered = lines.iter().enumerate().rev().filter(|_| !text.is_empty());
+        let last = numbered.find_map(|(index, row)| Some((index, row.text.rfind(text)? + text.len() - 1)));
+        let Some((index, column)) = last else {
             bail!("the run did not print `{}` on one line; `output` lists what it printed", brief(text));
         };
         self.why_printed(line.unwrap_or(0) + index, column).await
     }
 }
 
-/// Lines are numbered as they begin, and stdout and stderr each have one that is unfinished.
 fn bytes_of_line(outputs: &[Output], wanted: usize) -> Vec<PrintedByte> {
-    let (mut bytes, mut open, mut total) = (Vec::new(), [None; 2], 0);
+    let (mut splitter, mut bytes) = (LineSplitter::default(), Vec::new());
     for (index, output) in outputs.iter().enumerate() {
-        let open = &mut open[output.channel as usize];
-        for (offset, &byte) in (0..).zip(&output.bytes) {
-            let number = *open.get_or_insert(total);
-            total = total.max(number + 1);
-            match (number == wanted, byte) {
-                (true, b'\n') => return bytes,
-                (true, _) => bytes.push(PrintedByte { byte, output: index, offset }),
-                (false, b'\n') => *open = None,
-                _ => {}
-            }
+        for piece in splitter.split(output).filter(|piece| piece.line == wanted) {
+            let placed = (piece.offset..).zip(piece.bytes);
+            bytes.extend(placed.map(|(offset, &byte)| PrintedByte { byte, output: index, offset }));
         }
     }
     bytes

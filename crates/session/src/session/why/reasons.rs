@@ -1,7 +1,7 @@
 //! Turns operands, decisions and cuts into reasons.
 
 use raconteur_analysis::slice::{ValueLocation, place_in_words};
-use raconteur_analysis::why::{Cut, Decision, Maker, Making, Operand, Operands};
+use raconteur_analysis::why::{Cut, Decision, Maker, Making, Operand, Operands, Route};
 use raconteur_core::arch::Word;
 use raconteur_core::model::{Site, ThreadId, Tick};
 use raconteur_core::symbols::without_template_arguments;
@@ -131,14 +131,15 @@ impl Session {
         tick: Tick,
         frame: Option<usize>,
     ) -> Result<(Vec<Reason>, bool)> {
-        let (calls, decision) = self.inquire(move |inquiry| inquiry.decision(tick, frame)).await?;
-        let (mut reasons, mut more) = (Vec::new(), false);
+        let Route { decision, calls, is_partial } =
+            self.inquire(move |inquiry| inquiry.route(tick, frame)).await?;
+        let (mut reasons, mut more) = (Vec::new(), is_partial);
         match decision {
             Decision::Branch { tick: branch, operands } => {
                 reasons.push(self.branch_reason(branch, calls.last().copied().unwrap_or(tick)).await?);
                 let (tested, is_partial) = self.operand_reasons(&operands, branch).await?;
                 reasons.extend(tested);
-                more = is_partial;
+                more |= is_partial;
             }
             Decision::Unwinding { tick } => {
                 let setting = self.setting(tick).await?;
@@ -162,18 +163,18 @@ impl Session {
         let condition = condition_in(setting.statement());
         // An optimiser merges tests and moves them, so that a variable may have changed by the time of its branch.
         let is_exact = self.symbols().is_unoptimised(setting.position.address, tick);
-        let outcome = match condition.filter(|condition| is_exact && is_pure(condition)) {
-            Some(condition) => self.value_in(condition, &setting).await?,
+        let outcome = match condition.filter(|condition| is_exact && is_pure(condition.text)) {
+            Some(condition) => self.value_in(condition.text, &setting).await?,
             None => None,
         };
-        let is_test = !setting.statement().contains("switch");
+        let is_test = condition.is_some_and(|condition| condition.is_test);
         let value = match outcome.as_ref().map(|outcome| outcome.value.as_str()) {
             Some("0" | "0x0" | "false") if is_test => "false".to_owned(),
             Some(_) if is_test => "true".to_owned(),
             Some(chosen) => chosen.to_owned(),
             None => format!("led to {}", self.setting(decided).await?.position.site),
         };
-        let what = condition.map_or_else(|| line_in_words(&setting), str::to_owned);
+        let what = condition.map_or_else(|| line_in_words(&setting), |condition| condition.text.to_owned());
         Ok(Reason { expression: outcome.map(|_| what.clone()), what, value, ..Reason::about(&setting, None) })
     }
 
