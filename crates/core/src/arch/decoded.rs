@@ -49,7 +49,7 @@ impl Decoded {
         Decoder::with_ip(64, bytes, pc.0, DecoderOptions::NONE).into_iter().map(Decoded::of)
     }
 
-    fn of(instruction: Instruction) -> Decoded {
+    pub(super) fn of(instruction: Instruction) -> Decoded {
         let mut factory = InstructionInfoFactory::new();
         let info = factory.info(&instruction);
         let flags = |bits: u32| if bits == 0 { RegisterSet::NONE } else { RegisterSet::FLAGS };

@@ -7,6 +7,7 @@ mod accesses;
 mod data_flow;
 mod decoded;
 mod operands;
+mod word_updates;
 
 pub use abi::{
     FLAGS_NAME, PC_NAME, RED_ZONE, RETURNED_DOUBLE, RETURNED_FLOAT, RETURNED_INTEGER, SP_NAME, is_canonical,
@@ -18,3 +19,4 @@ pub use decoded::{Decoded, LONGEST_INSTRUCTION};
 pub use operands::{
     LANES, MemoryOperand, Operand, RegisterSet, VECTOR_REGISTERS, Word, gpr_of, main_input_of,
 };
+pub use word_updates::{WordOperation, WordUpdate};

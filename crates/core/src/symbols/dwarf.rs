@@ -160,7 +160,7 @@ impl DebugInfo {
         }
     }
 
-    fn index(&self) -> &UnitIndex {
+    pub fn index(&self) -> &UnitIndex {
         self.index.get_or_init(|| UnitIndex::of_file(&self.sections))
     }
 

@@ -18,6 +18,7 @@ use super::inlined::{self, InlinedFunction};
 use super::library_code::LibraryCode;
 use super::line_table::LineTable;
 use super::names::demangle;
+use super::parts;
 use super::paths::as_path;
 use super::runtime_names::{LIBC_START, is_runtime_function};
 use super::sections::{Elf, PLT, extents, read_section};
@@ -37,6 +38,7 @@ pub struct Image {
     lines: OnceLock<LineTable>,
     frame_sizes: OnceLock<Option<FrameSizes>>,
     inlined: OnceLock<Vec<InlinedFunction>>,
+    static_variables: OnceLock<FxHashMap<u64, gimli::DebugInfoOffset>>,
     scopes: Mutex<FxHashMap<u64, Arc<[InlineLevel]>>>,
     is_user: Mutex<FxHashMap<u64, bool>>,
 }
@@ -70,6 +72,7 @@ impl Image {
             lines: OnceLock::new(),
             frame_sizes: OnceLock::new(),
             inlined: OnceLock::new(),
+            static_variables: OnceLock::new(),
             is_user: Mutex::default(),
             scopes: Mutex::default(),
         }
@@ -114,6 +117,14 @@ impl Image {
     pub fn inlined(&self) -> &[InlinedFunction] {
         self.inlined.get_or_init(|| {
             self.debug_info().map(|info| inlined::read(info, &self.library_code)).unwrap_or_default()
+        })
+    }
+
+    pub fn static_variables(&self) -> &FxHashMap<u64, gimli::DebugInfoOffset> {
+        self.static_variables.get_or_init(|| {
+            self.debug_info()
+                .map(|info| parts::static_variables(info, &self.library_code))
+                .unwrap_or_default()
         })
     }
 

@@ -28,6 +28,7 @@ mod locations;
 mod members;
 mod module;
 mod names;
+mod parts;
 mod paths;
 pub mod runtime_names;
 mod scope;
@@ -255,6 +256,15 @@ impl Symbols {
             found.extend(entries.filter(|entry| wanted(&entry.name)).map(|entry| module.symbol(entry)));
         }
         found
+    }
+
+    /// The code of every function of the module that holds `address`.
+    pub fn functions_beside(&self, address: GuestAddr, tick: Tick) -> Vec<AddrRange> {
+        let Some(module) = self.find(address, tick) else { return Vec::new() };
+        let functions = module.image.symbols().definitions().filter(|it| it.kind == SymbolKind::Function);
+        let mut code: Vec<_> = functions.map(|entry| module.extent(entry)).collect();
+        code.dedup();
+        code
     }
 
     /// The user's functions: those that have a symbol, and then those that were always inlined.

@@ -83,7 +83,7 @@ const OTHER_RUNTIME_LIBRARY: Names = Names(
 );
 
 /// Whether a shared library is a runtime, wherever it is installed.
-pub(crate) fn is_runtime_library(path: &Path) -> bool {
+pub fn is_runtime_library(path: &Path) -> bool {
     ALLOCATOR_LIBRARY.has_file(path) || OTHER_RUNTIME_LIBRARY.has_file(path)
 }
 
@@ -264,6 +264,94 @@ pub const TOKIO_POLL: Names = Names("tokio::runtime::task::raw::poll tokio::runt
 pub const BLOCK_ON: Names = Names("*::block_on");
 /// A goroutine calls it when its function has returned.
 pub const GOROUTINE_EXIT: &str = "runtime.goexit1";
+
+// Members of types.
+
+/// Those of libstdc++'s, libc++'s and glibc's types.
+pub(crate) const LIBRARY_MEMBER: Names = Names("_M_* __*");
+/// The types of Rust's library that a program names in place of what is inside them.
+pub(crate) const RUST_WRAPPER: Names = Names(
+    "Mutex<* RwLock<* Condvar Atomic<* AtomicBool AtomicI* AtomicU* AtomicPtr<* UnsafeCell<* Cell<* RefCell<*
+     OnceLock<* LazyLock<* MaybeUninit<* ManuallyDrop<* MaybeDangling<*",
+);
+
+// Locks.
+
+/// What a function of pthreads does to the lock or the condition variable that is its first argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LockFunction {
+    /// One that `blocks` waits for as long as it takes. The others try, or have a time limit.
+    Lock {
+        is_shared: bool,
+        blocks: bool,
+    },
+    Unlock,
+    /// It begins or ends a lock's life.
+    Renew,
+    /// It waits on a condition variable, and meanwhile gives up the mutex that is its second argument.
+    Wait,
+    Signal,
+}
+
+/// glibc's C11 functions call these. `pthread_spin_init` is another name for `pthread_spin_unlock`.
+pub const LOCK_FUNCTION: NameMap<LockFunction> = NameMap(&[
+    (
+        LockFunction::Lock { is_shared: false, blocks: true },
+        "pthread_mutex_lock pthread_rwlock_wrlock pthread_spin_lock",
+    ),
+    (
+        LockFunction::Lock { is_shared: false, blocks: false },
+        "pthread_mutex_trylock pthread_mutex_timedlock pthread_mutex_clocklock pthread_spin_trylock
+         pthread_rwlock_trywrlock pthread_rwlock_timedwrlock pthread_rwlock_clockwrlock",
+    ),
+    (LockFunction::Lock { is_shared: true, blocks: true }, "pthread_rwlock_rdlock"),
+    (
+        LockFunction::Lock { is_shared: true, blocks: false },
+        "pthread_rwlock_tryrdlock pthread_rwlock_timedrdlock pthread_rwlock_clockrdlock",
+    ),
+    (LockFunction::Unlock, "pthread_mutex_unlock pthread_rwlock_unlock pthread_spin_unlock"),
+    (LockFunction::Renew, "pthread_mutex_init pthread_mutex_destroy pthread_rwlock_init"),
+    (LockFunction::Wait, "pthread_cond_wait pthread_cond_timedwait pthread_cond_clockwait"),
+    (LockFunction::Signal, "pthread_cond_signal pthread_cond_broadcast"),
+]);
+
+/// What Rust's locks call when they are not free at once, mangled, with whether the lock is wanted for reading.
+pub const RUST_LOCK_CONTENDED: NameMap<bool> = NameMap(&[
+    (false, "*5Mutex14lock_contended* *6RwLock15write_contended*"),
+    (true, "*6RwLock14read_contended*"),
+]);
+
+/// The types of Rust's `std::sys::sync`, whose functions are mostly inlined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RustLock {
+    Mutex,
+    RwLock,
+    Condvar,
+}
+
+/// By their source files, since line tables alone give a function no more of a name than `lock`.
+pub const RUST_LOCK_SOURCE: NameMap<RustLock> = NameMap(&[
+    (RustLock::Mutex, "*/sys/sync/mutex/futex.rs"),
+    (RustLock::RwLock, "*/sys/sync/rwlock/futex.rs"),
+    (RustLock::Condvar, "*/sys/sync/condvar/futex.rs"),
+]);
+pub const RUST_ATOMIC_SOURCE: Names = Names("*/core/src/sync/atomic.rs");
+pub const RUST_TRY_LOCK: Names = Names("*try_lock *try_read *try_write");
+pub const CONDITION_WAIT: Names = Names("pthread_cond_wait pthread_cond_timedwait pthread_cond_clockwait");
+
+/// The functions of glibc's by which a thread waits for what another has done. It does not for a lock.
+pub const AWAITS_THREAD: Names = Names(
+    "sem_wait sem_trywait sem_timedwait sem_clockwait sem_getvalue pthread_barrier_wait pthread_once
+     pthread_join pthread_tryjoin_np pthread_timedjoin_np pthread_clockjoin_np
+     pthread_cond_wait pthread_cond_timedwait pthread_cond_clockwait",
+);
+/// Code of libraries that is compiled into a program, and shares memory among threads only for its own ends:
+/// locks, reference counts, the buffers of output, and the making of threads.
+pub const BOOKKEEPING: Names = Names(
+    "*::mutex::futex::* *::rwlock::futex::* *parking_lot::raw_* *core::clone::Clone>::clone
+     std::io::stdio::* *::thread::lifecycle::spawn_unchecked *::ThreadInit>::init *::stack_overflow::*
+     std::_Sp_counted_base<* std::ctype<* std::endl<*",
+);
 
 // Threads and output.
 

@@ -152,12 +152,16 @@ impl<'a> Record<'a> {
         self.find(name, MAX_REFERENCES)
     }
 
-    fn find(&self, name: &str, references: usize) -> Option<Member<'a>> {
-        let is_part = |child: &Die<'_>| {
+    /// Its base classes, and its members that are not static.
+    pub(super) fn parts(&self) -> impl Iterator<Item = Die<'a>> + use<'a> {
+        self.0.children().filter(|child| {
             matches!(child.raw.tag(), dw::DW_TAG_member | dw::DW_TAG_inheritance)
                 && !child.raw.has_attr(dw::DW_AT_declaration)
-        };
-        let parts: Vec<_> = self.0.children().filter(is_part).collect();
+        })
+    }
+
+    fn find(&self, name: &str, references: usize) -> Option<Member<'a>> {
+        let parts: Vec<_> = self.parts().collect();
         if let Some(own) = parts.iter().find(|part| part.is_named(name)) {
             return member(own);
         }
@@ -169,7 +173,7 @@ impl<'a> Record<'a> {
     }
 }
 
-fn member<'a>(entry: &Die<'a>) -> Option<Member<'a>> {
+pub(super) fn member<'a>(entry: &Die<'a>) -> Option<Member<'a>> {
     let type_ = Type::of(entry);
     let place = entry.raw.attr_value(dw::DW_AT_data_member_location);
     let offset = place.map_or(Some(0), |place| place.udata_value())?;

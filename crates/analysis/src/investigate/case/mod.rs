@@ -3,7 +3,6 @@
 mod final_state;
 mod sanitizer_output;
 mod slicing;
-mod variable;
 
 use std::any::Any;
 use std::rc::Rc;
@@ -18,11 +17,11 @@ use super::coverage::Limits;
 use crate::Run;
 use crate::finding::Scene;
 use crate::heap::{HeapLog, call_tick};
+pub use crate::naming::Variable;
 use crate::slice::dynamic::{DynamicSlice, Trail};
 use crate::slice::{BackwardWalker, Slice, SliceMode, Slicer, ValueLocation};
 pub use final_state::{Fault, FaultKind, FinalState, decode_at};
 pub use sanitizer_output::{SanitizerOutput, SanitizerReport, has_sanitized_heap, is_call_at};
-pub use variable::Variable;
 
 /// A fact about a run that is worked out once, and never changes after. The type is the result, and
 /// [`Case::analysis`] asks for it. The report takes up the coverage and the narration of each that was asked for.

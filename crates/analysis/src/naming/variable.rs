@@ -20,7 +20,7 @@ pub struct Variable {
 
 impl Variable {
     /// Variables of different blocks may share a place, and then the largest is taken.
-    pub(super) fn at(run: &mut Run<'_>, address: GuestAddr, tick: Tick) -> Result<Option<Variable>> {
+    pub(crate) fn at(run: &mut Run<'_>, address: GuestAddr, tick: Tick) -> Result<Option<Variable>> {
         let symbols = run.symbols;
         let global = symbols.symbol_at(address, tick).filter(|symbol| symbol.kind == SymbolKind::Variable);
         if let Some(symbol) = global {

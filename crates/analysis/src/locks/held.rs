@@ -1,0 +1,60 @@
+//! The locks that threads held at given moments, in words.
+
+use raconteur_core::Result;
+use raconteur_core::model::{AddrRange, GuestAddr, Moment, Site, Tick};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::event::{LockEvent, LockMode};
+use super::holdings::{Hold, Holdings};
+use super::tracker::track_locks;
+use crate::Run;
+use crate::heap::HeapLog;
+use crate::naming::{AddressName, name_of};
+
+/// A lock that a thread holds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct HeldLock {
+    /// Its address.
+    pub lock: GuestAddr,
+    /// Such as `accounts[3].lock`.
+    pub name: String,
+    /// Whether it is held for reading.
+    pub mode: LockMode,
+    /// The user's line that took it.
+    pub taken_at: Site,
+    /// When.
+    pub taken_tick: Tick,
+}
+
+/// What each moment's thread held then, oldest first. It replays the run once, up to the last of them.
+pub fn held_at(run: &mut Run<'_>, heap: &HeapLog, moments: &[Moment]) -> Result<Vec<Vec<HeldLock>>> {
+    let mut pending: Vec<_> = moments.iter().zip(0..).collect();
+    pending.sort_by_key(|(moment, _)| std::cmp::Reverse(moment.tick));
+    let end = pending.first().map_or(Tick::ZERO, |(last, _)| last.tick);
+    let (mut holdings, mut found) = (Holdings::default(), vec![Vec::new(); moments.len()]);
+    let mut answer_until = |tick: Tick, holdings: &Holdings| {
+        while let Some((moment, index)) = pending.pop_if(|(moment, _)| moment.tick <= tick) {
+            found[index] = holdings.of(moment.thread).to_vec();
+        }
+    };
+    track_locks(run, Tick::ZERO..end, &mut |event: &LockEvent| {
+        answer_until(event.tick, &holdings);
+        holdings.apply(event, drop);
+    })?;
+    answer_until(end, &holdings);
+    let mut describe = |hold: Hold| {
+        let (name, taken_at) =
+            (lock_name(run, heap, hold.lock, hold.tick)?, run.site_frame(hold.tick)?.1.site);
+        Ok(HeldLock { lock: hold.lock, name: name.plain(), mode: hold.mode, taken_at, taken_tick: hold.tick })
+    };
+    found.into_iter().map(|holds| holds.into_iter().map(&mut describe).collect()).collect()
+}
+
+/// `tick` is best one at which it is taken.
+pub fn lock_name(run: &mut Run<'_>, heap: &HeapLog, lock: GuestAddr, tick: Tick) -> Result<AddressName> {
+    /// Every lock begins with a futex word.
+    const LEAST_SIZE: u64 = 4;
+    name_of(run, heap, AddrRange::new(lock, LEAST_SIZE), tick)
+}

@@ -1,0 +1,104 @@
+//! The part of a variable that some bytes are, as the source would write it: `[3].lock` for offset 192 of an
+//! array of 64-byte accounts.
+//!
+//! The members that a library keeps to itself are passed over. So an element of a `std::array` is `[3]` and
+//! not `._M_elems[3]`, and a mutex is not followed into its `.__data.__lock`.
+
+use std::ops::Range;
+
+use gimli::{DebugInfoOffset, Operation, constants as dw};
+use rustc_hash::FxHashMap;
+
+use super::dwarf::DebugInfo;
+use super::entries::{Die, MAX_REFERENCES};
+use super::library_code::LibraryCode;
+use super::runtime_names::{LIBRARY_MEMBER, RUST_WRAPPER};
+use super::types::member;
+use super::variables::only_operation;
+use super::{Record, Symbols, Type};
+use crate::model::{GuestAddr, Tick};
+
+impl Type<'_> {
+    /// What to write after a value of this type, to name the smallest part of it that holds all of `bytes`.
+    pub fn path_to(&self, mut bytes: Range<u64>) -> String {
+        let (mut path, mut whole) = (String::new(), self.clone());
+        for _ in 0..MAX_REFERENCES {
+            let Some((step, offset, part)) = whole.part_holding(&bytes) else { break };
+            path += &step;
+            (bytes, whole) = (bytes.start - offset..bytes.end - offset, part);
+        }
+        path
+    }
+
+    /// How the part is written, its offset, and its type.
+    fn part_holding(&self, bytes: &Range<u64>) -> Option<(String, u64, Self)> {
+        match self {
+            Type::Array { element, .. } => {
+                let size = element.size()?;
+                let index = bytes.start.checked_div(size)?;
+                (bytes.end - index * size <= size)
+                    .then(|| (format!("[{index}]"), index * size, (**element).clone()))
+            }
+            Type::Record(record) => record.member_holding(bytes),
+            _ => None,
+        }
+    }
+}
+
+impl<'a> Record<'a> {
+    fn member_holding(&self, bytes: &Range<u64>) -> Option<(String, u64, Type<'a>)> {
+        let holding = |entry: Die<'a>| {
+            let part = member(&entry)?;
+            // A flexible array has no size, and takes in all that follows.
+            let is_flexible = matches!(part.type_, Type::Array { count: None, .. });
+            let size = if is_flexible { u64::MAX } else { part.type_.size()? };
+            (part.offset <= bytes.start && bytes.end - part.offset <= size).then(|| (entry.text(), part))
+        };
+        let mut holders: Vec<_> = self.parts().filter_map(holding).collect();
+        // An empty base class has one byte, which it shares with a member.
+        if holders.len() > 1 {
+            holders.retain(|(name, part)| !name.is_empty() || part.type_.size() > Some(1));
+        }
+        // Of a union's members, or of the bit fields in a word, nothing says which is meant.
+        let [(name, part)] = holders.try_into().ok()?;
+        let step = match name.strip_prefix("__").filter(|field| field.parse::<u32>().is_ok()) {
+            _ if RUST_WRAPPER.has(&self.name()) => String::new(),
+            Some(tuple_field) => format!(".{tuple_field}"),
+            None if name.is_empty() || LIBRARY_MEMBER.has(&name) => String::new(),
+            None => format!(".{name}"),
+        };
+        Some((step, part.offset, part.type_))
+    }
+}
+
+impl Symbols {
+    /// The type of the user's global or static variable that begins at `address`.
+    pub fn type_of_global(&self, address: GuestAddr, tick: Tick) -> Option<Type<'_>> {
+        let module = self.find(address, tick)?;
+        let &offset = module.image.static_variables().get(&module.to_file(address))?;
+        Some(Type::of(&module.image.debug_info()?.index().at_offset(offset)?))
+    }
+}
+
+/// The entries of the user's variables that have fixed addresses. Those of split units are left out.
+pub fn static_variables(
+    debug_info: &DebugInfo,
+    library_code: &LibraryCode,
+) -> FxHashMap<u64, DebugInfoOffset> {
+    let placed = |(_, entry): (usize, Die<'_>)| {
+        let address = match only_operation(&entry, dw::DW_AT_location)? {
+            Operation::Address { address } => address,
+            Operation::AddressIndex { index } => entry.unit.address(index).ok()?,
+            _ => return None,
+        };
+        Some((address, entry.raw.offset().to_debug_info_offset(&entry.unit.header)?))
+    };
+    let mut found = FxHashMap::default();
+    debug_info.each_user_unit(library_code, |root, skeleton| {
+        if skeleton.is_none() {
+            let variables = root.descendants().filter(|(_, entry)| entry.raw.tag() == dw::DW_TAG_variable);
+            found.extend(variables.filter_map(placed));
+        }
+    });
+    found
+}
