@@ -41,6 +41,8 @@ pub use raconteur_session::{
     TreeCall, ValueChange, ValueHistory,
 };
 
+pub use raconteur_analysis::locks::{HeldLock, LockMode};
+pub use raconteur_session::{AccessKind, Race, RaceAccess, Races};
 pub use raconteur_session::{LastKnown, TypeDescription, TypeDetail};
 
 pub use library::{Error, analyze_crash, load, narrate, record_and_narrate};

@@ -19,6 +19,7 @@ pub mod naming;
 mod panics;
 mod printed;
 pub mod query;
+pub mod races;
 mod run;
 pub mod runtimes;
 pub mod slice;

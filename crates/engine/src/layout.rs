@@ -69,7 +69,10 @@ impl Slot {
     pub const OPEN_CALL: Slot = Slot(34);
     /// The stack pointer on entry to a function whose steps and accesses are left out of the log, or 0.
     pub const MUTED: Slot = Slot(35);
-    const FRAME: usize = 36;
+    /// The address of `Area::page_table`, and what is added to a page's number there.
+    pub const PAGE_TABLE: Slot = Slot(36);
+    pub const PAGE_SALT: Slot = Slot(37);
+    const FRAME: usize = 38;
     pub const COUNT: usize = Slot::FRAME + Field::COUNT;
 
     /// The program's value of a register that translated code has borrowed.
@@ -127,6 +130,7 @@ impl Area {
     pub const FEED_LEN: usize = 512 << 10;
     pub const BRANCH_COUNTS_LEN: usize = 448 << 10;
     pub const WATCH_TABLE_LEN: u64 = 1 << 16;
+    pub const PAGE_TABLE_LEN: u64 = 512 << 10;
     const VISITED_LEN: u64 = 128 << 10;
     /// The syscall numbers that have a rule, and the descriptors that can be known.
     pub const RULES: usize = 512;
@@ -228,6 +232,11 @@ impl Area {
     /// table's own low 16 bits are 0.
     pub fn watch_table(self) -> CacheAddr {
         self.base + (Area::LEN - Area::VISITED_LEN - Area::WATCH_TABLE_LEN)
+    }
+
+    /// Says which accesses a scan for sharing logs. The first region leaves room.
+    pub fn page_table(self) -> CacheAddr {
+        self.region(0).stubs() + CacheRegion::STUBS_LEN
     }
 
     pub fn visited_index(pc: GuestAddr) -> usize {

@@ -2,6 +2,8 @@
 
 mod scene;
 
+use std::collections::BTreeSet;
+
 use raconteur_core::model::site_key::ALLOCATED_AT;
 use raconteur_core::model::{
     Basis, BugClass, Confidence, HeapContext, Keyed, OtherFinding, Severity, SeverityLevel, Suspect, Tick,
@@ -139,6 +141,16 @@ impl Finding {
         self
     }
 
+    /// Puts `sites` before those that it has. The first is the root cause.
+    pub(crate) fn with_sites_first<const N: usize>(
+        mut self,
+        sites: [(&str, &Scene); N],
+        why: String,
+    ) -> Finding {
+        self.sites.splice(0..0, sites.map(|(key, scene)| (key.to_owned(), scene.clone())));
+        Finding { why: Some(why), ..self }
+    }
+
     pub(crate) fn tell_all(mut self, steps: impl IntoIterator<Item = (Tick, String)>) -> Finding {
         self.steps.extend(steps);
         self
@@ -170,6 +182,7 @@ impl Finding {
             },
             confidence: self.confidence,
             severity: self.severity.clone(),
+            evidence: self.evidence.clone(),
             pid: None,
         }
     }
@@ -190,6 +203,17 @@ impl Finding {
         // Two tests may fail at one check.
         if self.test_started.is_some() || other.test_started.is_some() {
             return false;
+        }
+        // Either access of a race may come first, and one of them may be the free of a use after free.
+        if [self, other].iter().any(|finding| finding.bug == BugClass::DATA_RACE) {
+            let [ours, theirs] = [self, other].map(|finding| {
+                let accesses = finding.sites.iter().filter(|(key, _)| key != ALLOCATED_AT);
+                BTreeSet::from_iter(accesses.map(|(_, scene)| scene.site().as_str()))
+            });
+            return ours == theirs
+                && [self, other]
+                    .iter()
+                    .all(|it| [BugClass::DATA_RACE, BugClass::USE_AFTER_FREE].contains(&it.bug));
         }
         let is_stale = |finding: &Finding| finding.heap_context.is_some();
         let allocations =

@@ -105,6 +105,20 @@ impl HeapLog {
         self.records[..returned].iter().enumerate().map(|(index, record)| (ChunkId(index as u32), record))
     }
 
+    /// Every allocation and free in time order: its tick, its chunk, and whether it is the free.
+    pub(crate) fn changes(&self) -> impl Iterator<Item = (Tick, ChunkId, bool)> {
+        let mut frees = Vec::from_iter(self.iter().filter_map(|(id, record)| Some((record.freed?.tick, id))));
+        frees.sort_unstable();
+        let (mut frees, mut allocations) = (frees.into_iter().peekable(), self.iter().peekable());
+        std::iter::from_fn(move || {
+            let next = allocations.peek().map_or(Tick(u64::MAX), |(_, record)| record.returned);
+            match frees.next_if(|&(tick, _)| tick < next) {
+                Some((tick, id)) => Some((tick, id, true)),
+                None => allocations.next().map(|(id, _)| (next, id, false)),
+            }
+        })
+    }
+
     /// The first chunk that was returned at `tick` or later.
     pub fn next_after(&self, tick: Tick) -> Option<ChunkId> {
         let returned = self.records.partition_point(|record| record.returned < tick);

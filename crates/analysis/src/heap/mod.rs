@@ -17,6 +17,7 @@ mod stack_search;
 mod suggest;
 mod wrappers;
 
+pub(crate) use allocators::Nesting;
 pub use allocators::{Allocator, Allocators};
 pub(crate) use check::read_past;
 pub use check::{AccessAfterReturn, Checking, FirstUse, MemoryCheck, UnsetUse, Violation, ViolationKind};

@@ -14,6 +14,8 @@ pub(crate) const POINTERS: &str = "pointers";
 pub(crate) const STACK: &str = "stack";
 /// Uses of bytes that were never set.
 pub(crate) const DEFINEDNESS: &str = "definedness";
+/// Accesses by several threads to the same memory.
+pub(crate) const RACES: &str = "races";
 /// The search for what the failure depended on.
 pub(crate) const SLICE: &str = "slice";
 /// The recording itself.

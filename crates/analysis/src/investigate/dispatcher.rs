@@ -10,6 +10,7 @@ use super::case::Case;
 use super::classes;
 use super::coverage::Limits;
 use super::investigator::Investigator;
+use super::race_cause::lead_with_race;
 use super::report::{Notes, ProcessIdentity, RANKING, compose};
 use crate::Run;
 use crate::finding::{Bearing, Finding};
@@ -52,7 +53,8 @@ pub fn investigate(
         }
         findings.extend(found);
     }
-    case.run.lift_limits();
     classes::lead_with_failed_test(&mut findings);
+    notes.attempt("race-cause", &mut case, |case| lead_with_race(case, &mut findings))?;
+    case.run.lift_limits();
     compose(&mut case, process, notes, findings)
 }

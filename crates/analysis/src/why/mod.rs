@@ -20,7 +20,7 @@ mod decision;
 mod library;
 mod printed;
 mod statement;
-mod wants;
+pub(crate) mod wants;
 
 use raconteur_core::Result;
 use raconteur_core::arch::{DataFlow, RegisterSet};

@@ -280,6 +280,23 @@ impl Decoded {
         matches!(self.instruction.mnemonic(), Mnemonic::Div | Mnemonic::Idiv)
     }
 
+    /// Whether it reads and writes memory in one indivisible step. An exchange always does.
+    pub fn is_locked(&self) -> bool {
+        self.instruction.has_lock_prefix() || (self.instruction.mnemonic() == Mnemonic::Xchg && self.stores())
+    }
+
+    pub fn compares_and_exchanges(&self) -> bool {
+        matches!(self.instruction.mnemonic(), Mnemonic::Cmpxchg | Mnemonic::Cmpxchg8b | Mnemonic::Cmpxchg16b)
+    }
+
+    /// Whether both name their memory in the same words.
+    pub fn has_operand_of(&self, other: &Decoded) -> bool {
+        let operand = |it: &Instruction| {
+            (it.memory_base(), it.memory_index(), it.memory_index_scale(), it.memory_displacement64())
+        };
+        operand(&self.instruction) == operand(&other.instruction)
+    }
+
     pub fn stores(&self) -> bool {
         self.store.is_some()
     }

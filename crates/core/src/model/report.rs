@@ -96,9 +96,30 @@ impl AnalysisReport {
 
     /// The finding that the report leads with, in the form of those beside it.
     pub fn main_finding(&self) -> OtherFinding {
-        let AnalysisReport { bug, summary, sites, ticks, locations, confidence, severity, suspects, .. } =
-            self.clone();
-        OtherFinding { bug, summary, sites, ticks, locations, suspects, confidence, severity, pid: None }
+        let AnalysisReport {
+            bug,
+            summary,
+            sites,
+            ticks,
+            locations,
+            confidence,
+            severity,
+            suspects,
+            evidence,
+            ..
+        } = self.clone();
+        OtherFinding {
+            bug,
+            summary,
+            sites,
+            ticks,
+            locations,
+            suspects,
+            confidence,
+            severity,
+            evidence,
+            pid: None,
+        }
     }
 
     /// Whether the run has a bug: the report's own, or one in another process that was not meant to die.
@@ -233,6 +254,9 @@ pub struct OtherFinding {
     pub confidence: Confidence,
     /// How bad it is.
     pub severity: Severity,
+    /// Facts of its class, as in a report's `evidence`.
+    #[serde(default, skip_serializing_if = "serde_json::Map::is_empty")]
+    pub evidence: serde_json::Map<String, serde_json::Value>,
     /// The process that it is in, if that is not the report's. Its ticks are that process's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pid: Option<Pid>,

@@ -361,8 +361,30 @@ pub const LOCK_WAIT: Names = Names("*rwlock* *lock_contended* *write_contended* 
 pub const THREAD_JOIN: Names = Names("*pthread_join*");
 pub const WRITE: Names = Names("write writev");
 
+// Races.
+
+pub const THREAD_SANITIZER_INIT: &str = "__tsan_init";
+/// The libraries that guard their own variables, and by those order nothing of the program's.
+pub const SELF_CONTAINED_LIBRARY: Names =
+    Names("ld-* libc.* libc-* libpthread* libstdc++* libc++* libgcc_s*");
+/// But these of libc's functions do order it: `true` if one hands data over, and `false` if it takes it.
+pub const LIBC_HANDOVER: NameMap<bool> =
+    NameMap(&[(true, "__cxa_atexit on_exit funlockfile"), (false, "exit flockfile ftrylockfile")]);
+/// `std::cout`, `std::cerr` and `std::clog` of both libraries, mangled.
+pub const STANDARD_STREAM: Names =
+    Names("_ZSt4cout _ZSt4cerr _ZSt4clog _ZNSt3__14coutE _ZNSt3__14cerrE _ZNSt3__14clogE");
+/// Globals that are not the program's own, though its lines touch them, such as the counters of `--coverage`.
+pub const RUNTIME_VARIABLE: Names = Names("__* std::* .gomp_*");
+/// A library's functions and files whose accesses are atomic, in lower case.
+pub const ATOMIC_ACCESS: Names = Names("*atomic* *volatile* *_relaxed_* *_acquire_load* *::_m_get_use_count");
+
 // Strings and buffers.
 
+/// They write exactly the bytes that they are told to, and no others that a program knows of.
+pub const FILLING: Names = Names(
+    "memset bzero explicit_bzero wmemset strcpy stpcpy strncpy stpncpy strcat strncat sprintf snprintf vsprintf
+     vsnprintf strftime read pread pread64 recv recvfrom",
+);
 /// They touch exactly the bytes that they are told to. This list and the next two are for names with
 /// no leading underscores, which may have the suffix of one of glibc's variants, such as `_avx2`.
 pub const COPYING: Names = Names("memcpy* memmove* mempcpy* bcopy*");

@@ -29,7 +29,7 @@ pub use abilities::{
 pub use bytecode::{Binary, Bytecode, Conversion, DEEPEST, FloatOp, Op, Predicate};
 pub use experiments::{Change, Experiment, ExperimentEnding, Experimenting, Outcome};
 pub use probes::{
-    COUNTED_BRANCHES, Capture, Context, FunctionProbe, Hit, LoggedStep, Observer, Probes, Watch,
+    COUNTED_BRANCHES, Capture, Context, FunctionProbe, Hit, LoggedStep, Observer, Probes, Sharing, Watch,
 };
 pub use shadow_stack::{Row, ShadowStack};
 pub use shadowing::{

@@ -50,6 +50,20 @@ pub struct Probes {
     pub allows_gaps: bool,
     /// A search must not leave out the events of stretches in which no address or watch is hit.
     pub every_event: bool,
+    /// Report accesses by their pages, if the timeline has dense scans. It rules out `watches`.
+    pub sharing: Option<Sharing>,
+}
+
+/// Which accesses a search for what threads share is shown. They come as [`Hit::Steps`], or as [`Hit::Access`] for a
+/// `rep` instruction. Pushes, pops, gathers and masked moves are left out, and more than was asked for may come.
+///
+/// A thread that begins to wait in a syscall reports [`Hit::Executed`] before the switch.
+#[derive(Clone, Debug)]
+pub enum Sharing {
+    /// The first read and the first write of each page, after each switch of threads and each change of mappings.
+    FirstTouches,
+    /// Every access that begins in one of the pages with these addresses.
+    Pages(Vec<GuestAddr>),
 }
 
 /// Words to compute inside the replay, each time that an instruction is about to run.
@@ -214,6 +228,7 @@ impl Probes {
             && !self.every_event
             && !self.syscalls
             && !self.steps
+            && self.sharing.is_none()
             && !self.first_branches
             && !self.calls
             && self.functions.is_empty()

@@ -1,13 +1,14 @@
 //! What a stream's events tell by themselves, with no replay.
 
 use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::error::Result;
 use super::modules::{LoadedModule, ModuleTracker};
 use super::{AddressMap, Cause, Channel, Effect, Ending, Event, Mapping, SignalInfo, StreamId, Trace};
-use super::{Sender, sender_of};
+use super::{IoCall, Sender, StreamOrigin, sender_of};
 use crate::model::{AddrRange, GuestAddr, Moment, Pid, Registers, ThreadId, Tick};
 
 /// The clock keeps one sample for this many nanoseconds, however many events there are.
@@ -91,6 +92,8 @@ pub struct ThreadLife {
     pub started: Tick,
     /// The first tick at which it is gone.
     pub ended: Option<Tick>,
+    /// It is a child of `vfork`, so the thread that made it waits for as long as it lives.
+    pub is_vfork_child: bool,
 }
 
 /// Whether [`History::writes`] lists the syscall with this number.
@@ -197,6 +200,26 @@ impl History {
         (sender.tick < tick && trace.owner_of(*stream, sender.tick) == sender.stream).then_some(sender)
     }
 
+    /// The reads and writes of pipes, sockets and files that it made, in no order. See [`IoCall`].
+    pub fn io_calls(&self) -> Result<impl Iterator<Item = &IoCall>> {
+        let (trace, stream) = &self.source;
+        Ok(trace.io_log()?.calls.iter().filter(|call| trace.owner_of(*stream, call.tick) == call.stream))
+    }
+
+    /// The first tick that is not its parent's.
+    pub fn first_own_tick(&self) -> Tick {
+        let (trace, stream) = &self.source;
+        match trace.stream(*stream).map(|info| info.header.origin) {
+            Ok(StreamOrigin::Fork { tick, .. }) => tick,
+            _ => Tick::ZERO,
+        }
+    }
+
+    /// Where one of the program's source files can be read as it was built, if it can.
+    pub fn source_file(&self, path: &Path) -> Option<PathBuf> {
+        self.source.0.source(path)
+    }
+
     /// The newest sample is always kept, so both ends of a long wait are known.
     fn note_time(&mut self, event: &Event) {
         if let [.., (_, older), _] = self.clock[..]
@@ -212,7 +235,9 @@ impl History {
         match &event.cause {
             Cause::Start { auxv } => {
                 self.auxv.clone_from(auxv);
-                self.threads.push(ThreadLife { id: thread, tid: pid, started: tick, ended: None });
+                let life =
+                    ThreadLife { id: thread, tid: pid, started: tick, ended: None, is_vfork_child: false };
+                self.threads.push(life);
                 self.schedule.push((tick, thread));
             }
             Cause::End { registers, .. } => self.final_registers = registers.as_deref().copied(),
@@ -242,8 +267,11 @@ impl History {
             Effect::Remap { to, .. } => {
                 self.mappings.extend(self.final_mappings.within(*to).map(|mapping| (after, mapping)));
             }
-            Effect::SpawnThread { thread, tid, .. } => {
-                self.threads.push(ThreadLife { id: *thread, tid: *tid, started: after, ended: None });
+            &Effect::SpawnThread { thread: id, tid, ref registers } => {
+                // It is born with the arguments of its `clone`: the flags and the stack. `vfork` has none.
+                let [flags, stack] = [0, 1].map(|position| registers.syscall_argument(position));
+                let is_vfork_child = stack != registers.sp().0 || flags & libc::CLONE_VFORK as u64 != 0;
+                self.threads.push(ThreadLife { id, tid, started: after, ended: None, is_vfork_child });
             }
             Effect::ExitThread(gone) => {
                 if let Some(life) = self.threads.iter_mut().rfind(|life| life.id == *gone) {

@@ -5,6 +5,7 @@
 //! stop it. The supervisor reads the log in bulk, keeps the call stacks from it, and gives each *hit* to an
 //! observer.
 
+mod pages;
 mod scan;
 mod selective;
 mod shadow;

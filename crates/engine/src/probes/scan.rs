@@ -16,11 +16,12 @@ use raconteur_core::timeline::{
 use raconteur_core::trace::{AddressMap, Cause, Effect, Event};
 use rustc_hash::FxHashMap;
 
+use super::pages;
 use super::watches::Watches;
 use super::{ShadowStacks, selective};
 use crate::fast_paths;
 use crate::functions::FunctionMap;
-use crate::layout::{Area, Field, Slot};
+use crate::layout::{Area, CacheAddr, Field, Slot};
 use crate::shadow;
 use crate::translate::{Mode, Points, ProbeSite, SiteKind};
 
@@ -37,6 +38,7 @@ pub struct Scan<'a, 'o> {
     /// With shadow memory.
     pub facts: Option<&'a dyn CodeFacts>,
     watches: Watches,
+    page_table: Option<Vec<u8>>,
     calls: bool,
     syscalls: bool,
     pause: bool,
@@ -131,6 +133,7 @@ impl<'a, 'o> Scan<'a, 'o> {
             reads: watches.any_reads(),
             writes: watches.any_writes(),
             everywhere: watches.are_everywhere(),
+            pages: probes.sharing.as_ref().map(pages::filter),
             ..Mode::default()
         };
         Scan {
@@ -138,6 +141,7 @@ impl<'a, 'o> Scan<'a, 'o> {
             points,
             facts: None,
             watches,
+            page_table: probes.sharing.as_ref().map(pages::table),
             calls: probes.calls,
             syscalls: probes.syscalls,
             pause: probes.pause,
@@ -222,12 +226,15 @@ impl<'a, 'o> Scan<'a, 'o> {
         self.pause || self.open.iter().any(|call| call.result_at.is_some())
     }
 
-    pub fn watch_slots(&self) -> [(Slot, u64); 4] {
-        self.watches.slots()
+    /// The slots by which accesses are filtered, for a stretch that `began` at this tick.
+    pub fn filter_slots(&self, area: Area, began: Tick) -> impl Iterator<Item = (Slot, u64)> {
+        self.watches.slots().into_iter().chain(pages::slots(area, began))
     }
 
-    pub fn watch_table(&self) -> Option<Vec<u8>> {
-        self.watches.table()
+    /// The same for tables, each with its place.
+    pub fn filter_tables(&self, area: Area) -> impl Iterator<Item = (CacheAddr, Vec<u8>)> {
+        let watches = self.watches.table().map(|table| (area.watch_table(), table));
+        watches.into_iter().chain(self.page_table.clone().map(|table| (area.page_table(), table)))
     }
 
     /// How many syscalls may be replayed ahead of the observer.
@@ -374,6 +381,9 @@ impl<'a, 'o> Scan<'a, 'o> {
                 }
             }
         }
+        if self.mode.pages.is_some() && matches!(event.cause, Cause::Switch { blocked: true, .. }) {
+            self.report(Hit::Executed { registers }, view);
+        }
         self.report(Hit::Event(event), view);
         if let (Cause::Syscall { number, result, .. }, true) = (&event.cause, self.sees_kernel_reads()) {
             for range in kernel_reads::ranges(*number, *result, registers, view.read_word) {
@@ -424,7 +434,7 @@ impl<'a, 'o> Scan<'a, 'o> {
 
     fn on_access(&mut self, pc: GuestAddr, range: AddrRange, kind: (bool, bool), view: &mut ProcessView<'_>) {
         let (reads, writes) = kind;
-        if self.watches.sees(range, reads, writes) {
+        if self.watches.sees(range, reads, writes) || (self.mode.pages.is_some() && (reads || writes)) {
             self.report(Hit::Access { pc, range, reads, writes, by_kernel: false }, view);
         }
     }

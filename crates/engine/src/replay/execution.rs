@@ -54,7 +54,8 @@ impl Machine {
                 // It may be another thread's turn, or a signal handler's.
                 (Slot::MUTED, 0),
             ];
-            let slots = [&run.scan.log_slots(run.shared.area)[..], &run.scan.watch_slots(), &own].concat();
+            let filters = run.scan.filter_slots(run.shared.area, stretch.began);
+            let slots = Vec::from_iter(filters.chain(run.scan.log_slots(run.shared.area)).chain(own));
             let limit = Some(stretch.goal + stretch.slack);
             let (tick, visited) = (self.tick(), Some(&run.shared.visited));
             let start = RunStart { registers: &registers, tick, limit, indirect, slots: &slots, visited };

@@ -216,11 +216,8 @@ impl Machine {
         }
         let cache = shared.caches.choose(scan.mode, &scan.points);
         shared.visited.refresh(&self.process.memory, shared.area);
-        if let Some(table) = scan.watch_table() {
-            self.process
-                .memory
-                .write(shared.area.watch_table().in_process(), &table)
-                .doing("set the watches")?;
+        for (place, table) in scan.filter_tables(shared.area) {
+            self.process.memory.write(place.in_process(), &table).doing("set the watches")?;
         }
         while self.tick() < goal && !scan.halted {
             heartbeat(self.tick())?;

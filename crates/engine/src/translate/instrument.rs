@@ -1,19 +1,15 @@
 //! The code of probes. It runs before the instruction that it reports, and appends to the log.
 
-use iced_x86::{
-    Code, CodeSize, ConditionCode, Instruction, InstructionInfo, MemoryOperand, Mnemonic, OpKind, Register,
-    UsedMemory,
-};
-use raconteur_core::arch::gpr_of;
-use raconteur_core::model::Gpr::{self, R11, Rax, Rcx, Rdi, Rsi, Rsp};
+use iced_x86::{Code, ConditionCode, Instruction, InstructionInfo, OpKind, Register, UsedMemory};
+use raconteur_core::model::Gpr::{self, Rax, Rcx, Rsp};
 
-use super::asm::{Asm, Forward, absolute, at, sum};
+use super::access::{access_site, emit_repeat_probe, is_selective, load_address};
+use super::asm::{Asm, Forward, absolute, at};
 use super::decode::InsnKind;
 use super::log::{log, mute, restore_flags, save_flags, unless_muted, with_scratch};
 use super::output::{Exit, SiteKind};
 use super::request::{BlockRequest, Mode, Point, Step};
-use super::{branch_counts, condition, decode, experiment, trail, transfers};
-use crate::cpu::xsave;
+use super::{branch_counts, condition, decode, experiment, sharing, trail, transfers};
 use crate::layout::{Slot, WIDEST_FILTERED_ACCESS, WIDEST_LOOKED_UP_ACCESS};
 
 /// Whether a probe could come before this instruction, if it is no branch.
@@ -24,6 +20,7 @@ pub fn may_probe(request: &BlockRequest<'_>, step: &Step<'_>) -> bool {
         || mode.shadows
         || request.points.contains_key(&step.pc())
         || ((mode.reads || mode.writes) && has_memory_operand())
+        || (mode.pages.is_some() && (has_memory_operand() || step.instruction.is_string_instruction()))
 }
 
 pub fn emit_probes(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_>, info: &InstructionInfo) {
@@ -36,7 +33,7 @@ pub fn emit_probes(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_
     let mode = request.mode;
     let trailed = mode.values.then(|| only_access(step, info)).flatten();
     if mode.values {
-        trail::emit_probe(asm, (request, step), trailed, load_address);
+        trail::emit_probe(asm, (request, step), trailed);
     } else if mode.steps {
         unless_muted(asm, mode, |asm| log(asm, step, SiteKind::Step, &[]));
     }
@@ -51,6 +48,9 @@ pub fn emit_probes(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_
     }
     if (mode.reads || mode.writes) && trailed.is_none() {
         emit_access_probes(asm, request, step, info);
+    }
+    if let Some(filter) = mode.pages {
+        sharing::emit_probes(asm, filter, step, info);
     }
     let is_transfer = match step.kind {
         InsnKind::Call | InsnKind::IndirectCall | InsnKind::IndirectJump | InsnKind::Return => mode.stacks,
@@ -67,12 +67,6 @@ fn only_access<'i>(step: &Step<'_>, info: &'i InstructionInfo) -> Option<(&'i Us
     let ([used], instruction) = (info.used_memory(), &step.instruction) else { return None };
     let is_plain = !is_selective(instruction) && !decode::is_repeated(instruction);
     Some(used).zip(access_site(step, used)).filter(|_| is_plain)
-}
-
-fn access_site(step: &Step<'_>, used: &UsedMemory) -> Option<SiteKind> {
-    let (reads, writes) = decode::reads_and_writes(used.access());
-    let size = access_size(&step.instruction, used);
-    (size > 0 && !used.index().is_gpr8()).then_some(SiteKind::Access { size: size as u16, reads, writes })
 }
 
 fn emit_point(asm: &mut Asm<'_>, mode: Mode, step: &Step<'_>, point: &Point) {
@@ -102,17 +96,6 @@ fn emit_point(asm: &mut Asm<'_>, mode: Mode, step: &Step<'_>, point: &Point) {
     }
 }
 
-/// The bytes that one access covers. Of a string instruction, one element.
-pub fn access_size(instruction: &Instruction, used: &UsedMemory) -> usize {
-    match used.memory_size().size() {
-        0 if instruction.is_string_instruction() => instruction.memory_size().size(),
-        0 if decode::classify(instruction) == InsnKind::VectorStateTransfer => {
-            xsave::size(xsave::V3_COMPONENTS) as usize
-        }
-        size => size,
-    }
-}
-
 fn emit_access_probes(
     asm: &mut Asm<'_>,
     request: &BlockRequest<'_>,
@@ -138,31 +121,6 @@ fn emit_access_probes(
     for used in wanted {
         emit_access_probe(asm, request.mode, step, used);
     }
-}
-
-/// Whether a vector or a mask decides which bytes it accesses.
-pub fn is_selective(instruction: &Instruction) -> bool {
-    use Mnemonic::*;
-    instruction.op_mask() != Register::None
-        || instruction.is_vsib()
-        || matches!(instruction.mnemonic(), Vmaskmovps | Vmaskmovpd | Vpmaskmovd | Vpmaskmovq)
-}
-
-fn emit_repeat_probe(asm: &mut Asm<'_>, step: &Step<'_>, info: &InstructionInfo) {
-    let any = |pick: fn((bool, bool)) -> bool| {
-        info.used_memory().iter().any(|used| pick(decode::reads_and_writes(used.access())))
-    };
-    let element = step.instruction.memory_size().size() as u8;
-    let kind = SiteKind::Repeat { element, reads: any(|both| both.0), writes: any(|both| both.1) };
-    with_scratch(asm, |asm| {
-        // Only `pushf` could read the direction flag, and that would need a stack.
-        asm.borrow(Rsi);
-        asm.lea(Rsi, asm.slot(Slot::saved(Rax)));
-        asm.emit(Instruction::with_lodsb(64, Register::None, iced_x86::RepPrefixKind::None));
-        asm.copy(Rcx, Rsi);
-        asm.give_back(Rsi);
-        log(asm, step, kind, &[Rsi, Rdi, Rcx]);
-    });
 }
 
 fn emit_access_probe(asm: &mut Asm<'_>, mode: Mode, step: &Step<'_>, used: &UsedMemory) {
@@ -220,29 +178,4 @@ fn filter(asm: &mut Asm<'_>, size: u64) -> Vec<Forward> {
     asm.land(in_first);
     outside.push(ends_too_soon(asm));
     outside
-}
-
-/// Computes an access's address into rcx. Both rax and rcx still hold the program's values.
-fn load_address(asm: &mut Asm<'_>, used: &UsedMemory) {
-    if used.base() == Register::None && used.index() == Register::None {
-        asm.set(Rcx, used.displacement());
-    } else {
-        if [used.base(), used.index()].into_iter().any(|register| gpr_of(register) == Some(R11)) {
-            asm.r11_for_program();
-        }
-        let displacement = i64::from(used.displacement() as i32);
-        let width = if used.address_size() == CodeSize::Code32 { 4 } else { 8 };
-        let (base, index, scale) = (used.base(), used.index(), used.scale());
-        let address =
-            MemoryOperand::with_base_index_scale_displ_size(base, index, scale, displacement, width);
-        asm.lea(Rcx, address);
-        asm.r11_for_ticks();
-    }
-    let base = match used.segment() {
-        Register::FS => Slot::FS_BASE,
-        Register::GS => Slot::GS_BASE,
-        _ => return,
-    };
-    asm.load(Rax, asm.slot(base));
-    asm.lea(Rcx, sum(Rcx, Rax, 1, 0));
 }

@@ -25,6 +25,7 @@
 //!
 //! In a replay, *probes* are compiled in too. They append to a log what an analysis has asked to see.
 
+mod access;
 mod asm;
 mod branch_counts;
 mod buffering;
@@ -41,6 +42,7 @@ mod output;
 mod request;
 mod rewrite;
 mod shadowing;
+mod sharing;
 mod syscall_frame;
 mod trail;
 mod transfers;
@@ -57,7 +59,7 @@ pub use guest::{CodePages, GuestCode};
 pub use indirect::emit_indirect_entry;
 pub use output::{CodeBuffer, Exit, Link, Phase, ProbeSite, SiteKind, StateMap};
 use request::Step;
-pub use request::{BlockRequest, Mode, Points, ShadowedCode};
+pub use request::{BlockRequest, Mode, PageFilter, Points, ShadowedCode};
 use shadowing::ShadowedBlock;
 
 /// The most instructions in a block.

@@ -36,6 +36,15 @@ pub struct Mode {
     pub shadows: bool,
     /// Make the points' changes, and mark each branch that runs.
     pub experiment: bool,
+    /// Log accesses by their pages.
+    pub pages: Option<PageFilter>,
+}
+
+/// The two kinds of [`Sharing`](raconteur_core::timeline::Sharing), as far as the code differs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PageFilter {
+    FirstTouches,
+    Chosen,
 }
 
 impl Mode {

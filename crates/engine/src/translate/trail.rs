@@ -7,6 +7,7 @@ use iced_x86::UsedMemory;
 use raconteur_core::arch::{Operand, Word, main_input_of};
 use raconteur_core::model::Gpr::{Rax, Rcx};
 
+use super::access::load_address;
 use super::asm::{Asm, at};
 use super::decode::InsnKind;
 use super::log::{payload, spend_budget, store_header, with_scratch};
@@ -18,12 +19,11 @@ const SETZ_CL: [u8; 3] = [0x0f, 0x94, 0xc1];
 /// This many of these records are no longer than the longest other, so they count as one.
 const RECORDS_PER_BUDGET: usize = SiteKind::MOST_WORDS / 3;
 
-/// `access` is the instruction's only one. `load_address` puts its address in rcx.
+/// `access` is the instruction's only one.
 pub fn emit_probe(
     asm: &mut Asm<'_>,
     (request, step): (&BlockRequest<'_>, &Step<'_>),
     access: Option<(&UsedMemory, SiteKind)>,
-    load_address: fn(&mut Asm<'_>, &UsedMemory),
 ) {
     let input =
         main_input_of(&step.instruction).filter(|&input| input != Operand::Memory || access.is_some());

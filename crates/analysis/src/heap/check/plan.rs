@@ -38,36 +38,24 @@ pub fn allocator_entries(heap: &HeapLog) -> Vec<AllocatorEntry> {
 /// Every allocation and free, in time order. A chunk that `realloc` resizes where it lies keeps the number of the
 /// first chunk at that place, so that old pointers to it still work.
 pub fn chunk_changes(heap: &HeapLog) -> impl Iterator<Item = ChunkChange> {
-    let mut frees: Vec<(Tick, ChunkId)> =
-        heap.iter().filter_map(|(id, record)| Some((record.freed?.tick, id))).collect();
-    frees.sort_unstable();
-    let (mut frees, mut allocations) = (frees.into_iter().peekable(), heap.iter().peekable());
     let mut numbers: FxHashMap<ChunkId, u32> = FxHashMap::default();
     // By the tick of a `realloc` that is under way, the size of its old chunk.
     let mut old_sizes: FxHashMap<Tick, u64> = FxHashMap::default();
-    std::iter::from_fn(move || {
-        let next = allocations.peek().map_or(Tick(u64::MAX), |(_, record)| record.returned);
-        if let Some((tick, id)) = frees.next_if(|&(tick, _)| tick < next) {
-            let (record, range, chunk) =
-                (heap.get(id), heap.usable_range(id), numbers.remove(&id).unwrap_or(id.0));
+    heap.changes().map(move |(tick, id, is_freed)| {
+        let (record, range) = (heap.get(id), heap.usable_range(id));
+        if is_freed {
+            let chunk = numbers.remove(&id).unwrap_or(id.0);
             if record.freed.is_some_and(|call| heap.allocator(&call).role.resizes()) {
                 old_sizes.insert(tick, range.len());
                 numbers.extend(heap.resized.get(&id).map(|&successor| (successor, chunk)));
             }
-            return Some(ChunkChange {
-                tick,
-                chunk,
-                range,
-                is_freed: true,
-                unset: AddrRange::new(range.start, 0),
-            });
+            return ChunkChange { tick, chunk, range, is_freed, unset: AddrRange::new(range.start, 0) };
         }
-        let (id, record) = allocations.next()?;
         let allocator = heap.allocator(&record.allocated);
         let kept = allocator.role.resizes().then(|| old_sizes.remove(&record.allocated.tick)).flatten();
         let set = if allocator.leaves_unset { kept.unwrap_or(0).min(record.size) } else { record.size };
-        let (chunk, range) = (numbers.get(&id).copied().unwrap_or(id.0), heap.usable_range(id));
+        let chunk = numbers.get(&id).copied().unwrap_or(id.0);
         let unset = AddrRange::new(record.address + set, record.size - set);
-        Some(ChunkChange { tick: record.returned, chunk, range, is_freed: false, unset })
+        ChunkChange { tick, chunk, range, is_freed, unset }
     })
 }

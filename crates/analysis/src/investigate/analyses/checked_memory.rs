@@ -10,12 +10,14 @@ use raconteur_core::timeline::Frame;
 use raconteur_core::trace::is_installed;
 use raconteur_core::{Result, prose};
 
+use super::checked_races::CheckedRaces;
 use super::failure_slice::FailureSlice;
 use super::format_calls::FormatCalls;
 use super::smashed_slot::StackSmash;
 use crate::heap::{Checking, MemoryAccess, MemoryCheck, Violation, ViolationKind};
-use crate::investigate::case::{Analysis, Case, FaultKind, SanitizerReport, has_sanitized_heap};
+use crate::investigate::case::{Analysis, Case, FaultKind, SanitizerReport};
 use crate::investigate::coverage::{DEFINEDNESS, HEAP, POINTERS, STACK, unchecked_memory};
+use crate::runtimes::has_sanitized_heap;
 use crate::slice::ValueLocation;
 
 /// Each costs a seek.
@@ -80,6 +82,7 @@ fn work_ahead(case: &mut Case<'_>) {
     if case.final_state.is_crash() {
         make::<FailureSlice>(case);
     }
+    make::<CheckedRaces>(case);
     make::<StackSmash>(case);
     make::<FormatCalls>(case);
     case.run.progress = progress;

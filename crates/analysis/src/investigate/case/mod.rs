@@ -21,7 +21,7 @@ pub use crate::naming::Variable;
 use crate::slice::dynamic::{DynamicSlice, Trail};
 use crate::slice::{BackwardWalker, Slice, SliceMode, Slicer, ValueLocation};
 pub use final_state::{Fault, FaultKind, FinalState, decode_at};
-pub use sanitizer_output::{SanitizerOutput, SanitizerReport, has_sanitized_heap, is_call_at};
+pub use sanitizer_output::{SanitizerOutput, SanitizerReport, is_call_at};
 
 /// A fact about a run that is worked out once, and never changes after. The type is the result, and
 /// [`Case::analysis`] asks for it. The report takes up the coverage and the narration of each that was asked for.

@@ -5,18 +5,17 @@
 //! process's report that a test runner passes on.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use raconteur_core::Result;
 use raconteur_core::model::{BugClass, GuestAddr, Tick};
 use raconteur_core::symbols::Symbols;
-use raconteur_core::symbols::runtime_names::{ASAN_MARK, HEAP_SANITIZER_INIT, LIBC, MALLOC, WRITE};
+use raconteur_core::symbols::runtime_names::{LIBC, WRITE};
 use raconteur_core::trace::{Channel, Ending};
 
 use crate::Run;
 use crate::logs::{Report, ReportReader, Reporter, StackRole};
 use crate::printed::{Printed, WriteCall, copy_written, write_calls};
-use crate::runtimes::{executable_holds, has_sanitizer};
+use crate::runtimes::has_sanitizer;
 
 /// Of a run that goes on after its reports, this many are looked into.
 const MAX_REPORTS: usize = 16;
@@ -152,14 +151,4 @@ fn place(run: &mut Run<'_>, written: Tick, report: Report) -> Result<SanitizerRe
 /// Whether a frame that a report gives as `reported` is the call instruction at `site`.
 pub fn is_call_at(site: GuestAddr, reported: GuestAddr) -> bool {
     site <= reported && reported.offset_from(site) <= LONGEST_CALL
-}
-
-/// These sanitizers replace the allocator and watch the heap themselves.
-pub fn has_sanitized_heap(symbols: &Symbols) -> bool {
-    let defines = |name| symbols.lookup_linkage_name(name);
-    let is_executable =
-        |path: &Path| symbols.modules().any(|module| module.is_executable && module.original == path);
-    HEAP_SANITIZER_INIT.iter().any(|name| !defines(name).is_empty())
-        || (defines(MALLOC).iter().any(|malloc| is_executable(&malloc.module))
-            && executable_holds(symbols, ASAN_MARK))
 }

@@ -13,7 +13,8 @@ use crate::executions::entries;
 use crate::finding::{Bearing, Finding, Scene};
 use crate::heap::ChunkRecord;
 use crate::investigate::analyses::{LostChunks, ReportedLeaks};
-use crate::investigate::case::{Case, SanitizerReport, has_sanitized_heap, is_call_at};
+use crate::investigate::case::{Case, SanitizerReport, is_call_at};
+use crate::runtimes::has_sanitized_heap;
 
 const MAX_SITES: usize = 8;
 const WHY: &str = "What is allocated here is never freed.";

@@ -1,9 +1,11 @@
 //! The built-in investigators. Each file turns the results of analyses into the findings of its classes,
-//! and has a row in [`BUILT_IN`]. `chunk_story` and `wording` hold what several of them say.
+//! and has a row in [`BUILT_IN`]. `chunk_story`, `thread_story` and `wording` hold what several of them say.
 
 mod assertion;
+mod atomicity;
 mod bad_value;
 mod chunk_story;
+mod data_race;
 mod deadlock;
 mod double_free;
 mod exception;
@@ -14,11 +16,13 @@ mod go_panic;
 mod heap_overflow;
 mod invalid_free;
 mod leaks;
+mod missing_order;
 mod mistyped;
 mod plain_ending;
 mod rust_panic;
 mod sanitizer;
 mod stack_exhaustion;
+mod thread_story;
 mod unset_read;
 mod use_after_free;
 mod use_after_return;
@@ -36,7 +40,11 @@ use super::case::Case;
 use super::investigator::Investigator;
 use crate::failed_tests::has_test_framework;
 use crate::finding::Finding;
+pub use atomicity::describe as describe_atomicity;
+pub use data_race::describe as describe_race;
 pub use failed_test::lead_with_failed_test;
+pub use plain_ending::NO_BUG;
+pub use thread_story::place;
 
 /// An investigator that is a row of the table below.
 #[derive(Clone, Copy)]
@@ -67,6 +75,8 @@ const BUILT_IN: &[BuiltIn] = &[
     BuiltIn("go-panic", gave_up, go_panic::investigate),
     BuiltIn("failed-test", |case| has_test_framework(case.run.symbols), failed_test::investigate),
     BuiltIn("deadlock", deadlock::applies, deadlock::investigate),
+    BuiltIn("data-race", |_| true, data_race::investigate),
+    BuiltIn("atomicity-violation", |_| true, atomicity::investigate),
     BuiltIn("leak-sanitizer", has_reports, leaks::reported),
     BuiltIn("memory-leak", leaks::applies, leaks::investigate),
     BuiltIn("ending", |_| true, plain_ending::investigate),

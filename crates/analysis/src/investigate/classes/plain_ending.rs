@@ -14,6 +14,8 @@ use crate::slice::{SliceMode, Transfer, ValueLocation};
 /// A call that has lasted less than this part of the run is not what keeps it from ending.
 const BRIEF_CALLS_IN_A_RUN: u64 = 100;
 
+pub const NO_BUG: &str = "and no bug was found in this run";
+
 pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
     let stops = [libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGKILL, libc::SIGQUIT];
     let is_stop = stops.into_iter().any(|signal| case.final_state.is_signal(signal));
@@ -140,7 +142,7 @@ fn broken_sanitizer(case: &mut Case<'_>) -> Result<Finding> {
 }
 
 fn none(case: &mut Case<'_>) -> Result<Finding> {
-    let summary = format!("The program {}, and no bug was found in this run.", case.ending());
+    let summary = format!("The program {}, {NO_BUG}.", case.ending());
     Ok(Finding::new(BugClass::NONE, Bearing::LastResort, summary)
         .severity(SeverityLevel::None, "Nothing went wrong."))
 }

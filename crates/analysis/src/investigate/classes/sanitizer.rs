@@ -6,8 +6,9 @@ use raconteur_core::{Result, prose};
 use super::chunk_story::Allocation;
 use crate::finding::{Bearing, Finding};
 use crate::investigate::analyses::HeapErrors;
-use crate::investigate::case::{Case, SanitizerReport, has_sanitized_heap};
+use crate::investigate::case::{Case, SanitizerReport};
 use crate::logs::StackRole;
+use crate::runtimes::has_sanitized_heap;
 
 pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
     // A signal has an investigator of its own.

@@ -5,6 +5,7 @@ use raconteur_core::model::{AllocEvent, BugClass, Tick};
 use raconteur_core::{Result, prose};
 
 use super::chunk_story::{StaleChunk, access_scene, allocator_message};
+use super::missing_order;
 use super::wording::{aftermath, noun, participle};
 use crate::finding::{Finding, Scene};
 use crate::heap::{BadFree, Violation, ViolationKind};
@@ -81,6 +82,7 @@ fn describe(case: &mut Case<'_>, error: &HeapError) -> Result<Option<Finding>> {
         .tell(chunk.freed.tick, format!("The chunk was {}.", chunk.freeing()))
         .tell_all(reclaim_told)
         .tell(used.tick, use_told);
+    let finding = missing_order::add_to(finding, case, chunk.free.tick, &used)?;
     Ok(Some(finding.likely_if(error.doubt)))
 }
 

@@ -3,6 +3,7 @@
 //! They are sorted by their [`Bearing`]. Say an overflow damages a header, and `free` later aborts: the
 //! overflow is a cause and leads, the abort is a symptom and is dropped, and a leak is listed beside them.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use raconteur_core::model::{AnalysisReport, BugClass, Crash, NarrationLine, Pid, Tick};
@@ -14,6 +15,7 @@ use super::opening::ProcessIdentity;
 use super::{claims, key};
 use crate::finding::{Bearing, Finding};
 use crate::investigate::case::Case;
+use crate::investigate::classes::NO_BUG;
 use crate::investigate::coverage::unchecked_memory;
 use crate::investigate::suspects;
 
@@ -57,6 +59,9 @@ pub fn compose(
             Bearing::Aside(_) | Bearing::Remark => others.push(finding),
         }
     }
+    if main.bug == BugClass::NONE && !others.is_empty() {
+        main.summary = main.summary.replacen(NO_BUG, &what_else(&others), 1);
+    }
     let crash = match case.final_state.signal {
         Some(info) if main.bug != BugClass::STOPPED => Some(Crash {
             signal: info.signal.to_string(),
@@ -86,6 +91,15 @@ pub fn compose(
     let mut report = assemble(identity, main, &others, crash, &notes, case.run.symbols);
     report.claims = claims::of(&report, case)?;
     Ok(report)
+}
+
+/// What stands for [`NO_BUG`] when there are findings, but none that may lead.
+fn what_else(others: &[Finding]) -> String {
+    let classes = BTreeSet::from_iter(others.iter().map(|other| other.bug.to_string()));
+    format!(
+        "and nothing harmed this run, but see the other findings ({})",
+        Vec::from_iter(classes).join(", ")
+    )
 }
 
 /// What may have been missed, if that could change which finding leads.

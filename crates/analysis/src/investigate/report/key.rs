@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use raconteur_core::arch::Decoded;
 use raconteur_core::keys;
-use raconteur_core::model::site_key::ALLOCATED_AT;
+use raconteur_core::model::site_key::{ALLOCATED_AT, RACED_AT};
 use raconteur_core::model::{AddrRange, BugClass, StackFrame, Tick};
 use raconteur_core::symbols::Symbols;
 
@@ -28,6 +28,14 @@ pub fn dedup_key(finding: &Finding, symbols: &Symbols) -> String {
     // Where a run happens to be when it is ended differs each time.
     if [BugClass::HANG, BugClass::STOPPED].contains(&finding.bug) {
         return keys::dedup_key(&finding.bug, Some(scene.frame()), &[]);
+    }
+    // Either access of a race may come second.
+    if let [(_, later), (key, earlier), ..] = &finding.sites[..]
+        && key == RACED_AT
+    {
+        let mut places = [later, earlier].map(|it| (place(it.frame(), it.tick, symbols), it.frame()));
+        places.sort_by(|one, other| one.0.cmp(&other.0));
+        return keys::dedup_key(&finding.bug, Some(places[0].1), &places.clone().map(|(place, _)| place));
     }
     let frames = scene.stack[scene.user..].iter().enumerate();
     let frames: Vec<_> =

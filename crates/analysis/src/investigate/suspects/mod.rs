@@ -36,6 +36,7 @@ use raconteur_core::model::{Basis, BugClass, Harm, Suspect};
 
 use super::case::Case;
 use crate::finding::Finding;
+use crate::slice::dynamic::Seed;
 use candidates::Candidate;
 use clues::Clues;
 use cures::Cures;
@@ -49,10 +50,15 @@ const LEAST_ODDS: f32 = 0.005;
 /// The weight on the slice with which a function goes before a mere symptom.
 const LEAST_TO_LEAD: f32 = 0.5;
 
+/// What to slice from, if `finding` is of a kind that a slice can explain.
+pub fn seeds_of(case: &mut Case<'_>, finding: &Finding) -> Result<Vec<Seed>> {
+    if is_sliced(&finding.bug) { seeds::of(case, finding) } else { Ok(Vec::new()) }
+}
+
 /// Fills in the suspects of `finding`, if it is of a kind that a slice can explain. It `leads` the report, or is
 /// a later failed test.
 pub fn rank(case: &mut Case<'_>, finding: &mut Finding, leads: bool) -> Result<()> {
-    let seeds = if is_sliced(&finding.bug) { seeds::of(case, finding)? } else { Vec::new() };
+    let seeds = seeds_of(case, finding)?;
     if seeds.is_empty() {
         return Ok(());
     }
@@ -79,7 +85,8 @@ pub fn rank(case: &mut Case<'_>, finding: &mut Finding, leads: bool) -> Result<(
     };
     cures.favour(&mut ranked);
 
-    let mut suspects: Vec<Suspect> = shown.into_iter().collect();
+    // Those that the investigator ranked itself, as it does for a race, stay in front.
+    let mut suspects = Vec::from_iter(finding.suspects.iter().cloned().chain(shown));
     let mut found = Vec::new();
     let least = ranked.first().map_or(0.0, |best| best.score + LEAST_ODDS.ln());
     for candidate in ranked.iter().take(MOST_SUSPECTS).filter(|candidate| candidate.score >= least) {

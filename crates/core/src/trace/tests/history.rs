@@ -66,7 +66,10 @@ fn history_tells_input_output_threads_and_time() {
     let history = History::read(&folder.open(), stream).unwrap();
     assert_eq!(history.inputs[0].ranges, [AddrRange::new(GuestAddr(0x1000), 3)]);
     assert_eq!((history.outputs[0].tick, &history.outputs[0].bytes[..]), (Tick(200), &b"hi"[..]));
-    assert_eq!(history.threads[1], ThreadLife { id: worker, tid: Pid(7), started: Tick(301), ended: None });
+    assert_eq!(
+        history.threads[1],
+        ThreadLife { id: worker, tid: Pid(7), started: Tick(301), ended: None, is_vfork_child: false }
+    );
     assert_eq!([400, 401].map(|tick| history.thread_at(Tick(tick))), [ThreadId::MAIN, worker]);
     assert_eq!(history.tick_at(Duration::ZERO), Tick(0));
     assert_eq!(history.tick_at(Duration::from_micros(2500)), Tick(250));

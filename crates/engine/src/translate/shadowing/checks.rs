@@ -10,9 +10,9 @@ use super::frames;
 use super::operands::{self, is_block_move};
 use crate::shadow::routines::{BY_USER, Routine, WRITES};
 use crate::shadow::{operand_code, state, usage_code};
+use crate::translate::access::{access_size, is_selective};
 use crate::translate::asm::{at, full, low_half};
 use crate::translate::decode::{self, InsnKind};
-use crate::translate::instrument::{access_size, is_selective};
 use crate::translate::output::Exit;
 use crate::translate::request::Step;
 

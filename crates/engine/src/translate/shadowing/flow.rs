@@ -19,9 +19,9 @@ use super::operands::{
 use super::vectors::{clear_lanes, copy_lanes};
 use crate::shadow::routines::Routine;
 use crate::shadow::state;
+use crate::translate::access::{access_size, is_selective};
 use crate::translate::asm::{at, full, low_half};
 use crate::translate::decode::{self, InsnKind};
-use crate::translate::instrument::{access_size, is_selective};
 
 /// Masks for a shadow. The first keeps a tag but sets the low byte, and the second leaves a mixed number.
 const SET_LOW_BYTE: i32 = !0x80;

@@ -47,6 +47,7 @@ pub(super) struct Queries {
     open: Vec<(StreamId, Arc<OpenQuery>)>,
     /// By the file that was asked about, if one was.
     pub line_tallies: FxHashMap<(StreamId, Option<String>), Arc<[LineTally]>>,
+    pub races: FxHashMap<StreamId, Arc<super::Races>>,
 }
 
 /// How far a query has come.

@@ -92,6 +92,11 @@ pub fn questions() -> Vec<Operation> {
                 session.syscalls(&items(name.as_deref()), failed, page(offset, limit, 100)).await
         },
         operation! {
+            /// Lists the data races of the whole run: both accesses, with their stacks and the locks held.
+            "races", "",
+            |session, offset: Option<usize>, limit: Option<usize>| session.races(page(offset, limit, 20)).await
+        },
+        operation! {
             /// Counts how often each line ran, in one file or in all of the user's.
             "line_counts", "[FILE]",
             |session, file: Option<String>, offset: Option<usize>, limit: Option<usize>|

@@ -1,0 +1,195 @@
+//! Lets a race lead the report, if the failure depends on it.
+//!
+//! A program may have harmless races and fail for another reason, so the failure's dynamic slice must show the link.
+//! The first of these that holds is taken:
+//!
+//! | the failing value | the finding |
+//! |---|---|
+//! | was loaded from memory on which an update had been lost | `data-race` if those accesses race, or else `atomicity-violation` |
+//! | was loaded, or let through, by a read that races | `data-race` |
+//! | was loaded after a check of the same memory, which another thread changed in between | `atomicity-violation` |
+//!
+//! A read that is part of `x = x + 1` does not count for the second row: whole updates give one sum in any order.
+
+use raconteur_core::Result;
+use raconteur_core::model::{AddrRange, BugClass, Gpr, Tick};
+use raconteur_core::symbols::runtime_names::EXIT;
+
+use super::analyses::{CheckedRaces, LostUpdates};
+use super::case::Case;
+use super::classes::{describe_atomicity, describe_race, place};
+use super::suspects;
+use crate::finding::{Bearing, Finding, Scene};
+use crate::races::{Access, AccessKind, Conflict, Overwrite, PlacedRace, is_update, sides, threaded_ticks};
+use crate::slice::dynamic::{Criterion, Dependence, DynamicSlice, Node, NodeId, NodeKind, Seed};
+
+/// Each costs a search for a write.
+const MOST_CHECKS: usize = 8;
+const INFERRED: &str = "That the other order would not have failed is inferred.";
+
+/// A load on the slice.
+#[derive(Clone, Copy)]
+struct Load {
+    id: NodeId,
+    tick: Tick,
+    range: AddrRange,
+    /// How many branches lie between it and the failing value. For a failed check, that is the value checked.
+    branches: u8,
+}
+
+pub fn lead_with_race(case: &mut Case<'_>, findings: &mut Vec<Finding>) -> Result<()> {
+    if threaded_ticks(&case.run).is_none() || !case.run.costs().dense_scans {
+        return Ok(());
+    }
+    let Some(failure) = findings.iter_mut().min_by_key(|finding| finding.bearing) else { return Ok(()) };
+    let seeds = seeds_of(case, failure)?;
+    if seeds.is_empty() {
+        return Ok(());
+    }
+    let slice = case.dynamic_slice(&seeds)?;
+    let loads = loads_of(&slice, failure);
+    let mut found = lost_update(case, &loads)?;
+    if found.is_none() {
+        found = racing_read(case, &loads, failure)?;
+    }
+    if found.is_none() {
+        found = outdated_check(case, &slice, &loads)?;
+    }
+    let Some((mut race, doubt)) = found else { return Ok(()) };
+
+    race.summary = format!("{} The failure follows from that. {}", race.summary, failure.summary);
+    race.steps.append(&mut failure.steps);
+    race.evidence.insert("failure".into(), failure.bug.as_str().into());
+    if failure.severity.level > race.severity.level {
+        race.severity = failure.severity.clone();
+    }
+    race.bearing = Bearing::Cause(Tick::ZERO);
+    // A mistake with memory is worth a finding of its own.
+    if let Bearing::Cause(tick) = failure.bearing {
+        failure.bearing = Bearing::Aside(tick);
+    }
+    let is_same = |other: &Finding| {
+        other.bearing == Bearing::Remark && other.evidence.get("address") == race.evidence.get("address")
+    };
+    findings.retain(|other| !race.repeats(other) && !is_same(other));
+    findings.insert(0, race.likely_if(doubt));
+    Ok(())
+}
+
+fn seeds_of(case: &mut Case<'_>, failure: &Finding) -> Result<Vec<Seed>> {
+    let exit = case.final_state.call_to(EXIT).filter(|_| failure.bug == BugClass::FAILED_EXIT);
+    let status = Criterion::Registers(Gpr::CALL_ARGUMENTS[0].into());
+    match (exit, failure.bearing) {
+        (Some(call), _) => Ok(vec![Seed { tick: call.tick, criterion: status, weight: 1.0 }]),
+        (None, Bearing::Cause(_) | Bearing::Symptom) => suspects::seeds_of(case, failure),
+        _ => Ok(Vec::new()),
+    }
+}
+
+/// The heaviest first.
+fn loads_of(slice: &DynamicSlice, failure: &Finding) -> Vec<Load> {
+    let is_decided = slice.seeds[0].criterion == Criterion::Reached || failure.bug == BugClass::FAILED_EXIT;
+    let decision = slice.nodes.iter().find(|node| is_decided && node.kind == NodeKind::Branch);
+    let decided_by = decision.map_or(0, |node| node.path.controls);
+    let load = |(id, node): (NodeId, &Node)| {
+        Some(Load {
+            id,
+            tick: node.step.tick,
+            range: node.load?,
+            branches: node.path.controls.saturating_sub(decided_by),
+        })
+    };
+    let mut loads = Vec::from_iter(slice.iter().filter_map(load));
+    loads.sort_by(|a, b| slice[b.id].path.weight.total_cmp(&slice[a.id].path.weight));
+    loads
+}
+
+type Found = Option<(Finding, Option<&'static str>)>;
+
+fn lost_update(case: &mut Case<'_>, loads: &[Load]) -> Result<Found> {
+    let (lost, races) = (case.analysis::<LostUpdates>()?, case.analysis::<CheckedRaces>()?);
+    let feeds = |load: &Load| {
+        let mut all = lost.0.iter().flat_map(|instances| instances.iter().map(|it| (*it, instances.count)));
+        all.rfind(|(it, _)| it.range.overlaps(load.range) && it.write.tick < load.tick)
+    };
+    let Some((lost, count)) = loads.iter().filter(|load| load.branches == 0).find_map(feeds) else {
+        return Ok(None);
+    };
+    if !races.check.is_race(&lost) {
+        return Ok(Some((describe_atomicity(case, &lost)?, None)));
+    }
+    let Overwrite { read, changed: earlier, write: later, range, .. } = lost;
+    let conflict = Conflict { earlier, later, range, seen_by_later: Tick::ZERO, seen_by_earlier: Tick::ZERO };
+    let (mut race, read) = (race_finding(case, conflict, count)?, case.scene(read.tick)?);
+    let (thread, other) = (read.thread, case.run.history.thread_at(earlier.tick));
+    let story = format!(
+        "Thread {thread} had read it before that, {}, so its write undid thread {other}'s.",
+        place(&read)
+    );
+    race.summary = format!("{} {story}", race.summary);
+    Ok(Some((race.evidence("read_tick", read.tick).tell(read.tick, story), None)))
+}
+
+fn racing_read(case: &mut Case<'_>, loads: &[Load], failure: &Finding) -> Result<Found> {
+    let (races, symbols) = (case.analysis::<CheckedRaces>()?, case.run.symbols);
+    let is_load = |access: Access, load: &Load| {
+        access.tick == load.tick
+            && access.kind == AccessKind::Read
+            && !is_update(symbols, access.pc, access.tick)
+    };
+    // A flag that was read before it was set changed nothing, unless the loop never looked again.
+    let is_felt = |it: &Conflict, load: &Load| {
+        (is_load(it.later, load) && load.branches <= 1)
+            || (is_load(it.earlier, load) && (load.branches == 0 || failure.bug == BugClass::HANG))
+    };
+    // A use after a free is its own class, and tells the missing order itself.
+    let all = races.check.races.iter().filter(|it| it.first.earlier.kind != AccessKind::Free);
+    let all = Vec::from_iter(all.flat_map(|instances| instances.iter().map(|it| (*it, instances.count))));
+    let found = loads.iter().find_map(|load| all.iter().find(|(conflict, _)| is_felt(conflict, load)));
+    found.map(|&(conflict, count)| Ok((race_finding(case, conflict, count)?, Some(INFERRED)))).transpose()
+}
+
+fn race_finding(case: &mut Case<'_>, conflict: Conflict, count: u64) -> Result<Finding> {
+    let scenes = [case.scene(conflict.earlier.tick)?, case.scene(conflict.later.tick)?];
+    let race = PlacedRace { conflict, count, scenes };
+    let sides = sides(&mut case.run, &case.heap, std::slice::from_ref(&race))?.swap_remove(0);
+    describe_race(case, &race, sides)
+}
+
+fn outdated_check(case: &mut Case<'_>, slice: &DynamicSlice, loads: &[Load]) -> Result<Found> {
+    let history = case.run.history;
+    let pairs = loads.iter().filter(|used| used.branches == 0).filter_map(|used| {
+        let thread = history.thread_at(used.tick);
+        let is_before = |it: &&Load| {
+            it.range.overlaps(used.range) && it.tick < used.tick && history.thread_at(it.tick) == thread
+        };
+        let check = loads.iter().filter(is_before).max_by_key(|it| it.tick)?;
+        let turn = |tick| history.schedule.partition_point(|&(from, _)| from <= tick);
+        (check.branches > 0 && turn(check.tick) != turn(used.tick)).then_some((check, used))
+    });
+    for (check, used) in pairs.take(MOST_CHECKS) {
+        let Some(changed) = case.run.last_write(used.range, check.tick..used.tick)? else { continue };
+        let guards = |(id, how): (NodeId, _)| how == Dependence::Control && slice[id].step.tick > changed;
+        let ticks = [check.tick, changed, used.tick];
+        if history.thread_at(changed) == history.thread_at(used.tick) || !slice.onward(check.id).any(guards) {
+            continue;
+        }
+        // A loop that waits for the change, or tries again after it, is meant to see it.
+        let [first, middle, last] = [case.scene(ticks[0])?, case.scene(ticks[1])?, case.scene(ticks[2])?];
+        let is_loop = first.stack.iter().map(|it| &it.site).eq(last.stack.iter().map(|it| &it.site));
+        let is_retry = case.trail.decoded(&slice[used.id].step).compares_and_exchanges();
+        if is_loop || is_retry || ![&first, &middle, &last].iter().all(|scene| scene.frame().is_user) {
+            continue;
+        }
+        let access = |scene: &Scene, kind| Access { tick: scene.tick, pc: scene.stack[0].address, kind };
+        let steps = Overwrite {
+            read: access(&first, AccessKind::Read),
+            changed: access(&middle, AccessKind::Write),
+            write: access(&last, AccessKind::Read),
+            range: used.range,
+            was_unread: false,
+        };
+        return Ok(Some((describe_atomicity(case, &steps)?, Some(INFERRED))));
+    }
+    Ok(None)
+}

@@ -1,0 +1,168 @@
+//! Tells whether a conflict is a race, or is between accesses that are meant to be made at any time.
+//!
+//! An atomic load or store is the same instruction as a plain one. So each side is judged by what else is known:
+//!
+//! | the access | is |
+//! |---|---|
+//! | is locked, or came next to a locked one on its bytes, or lies in a library's function for atomics | atomic |
+//! | is in a statement that [names an atomic](super::source_text), or a macro that may hide one | perhaps atomic |
+//! | is in any other statement, or in another function of the C++ or Rust library | plain |
+//! | is a `memcpy`, a `free` or the like | in bulk |
+//! | has no debug info | unknown |
+//!
+//! A correct program is atomic on both sides, so one side that is surely plain is enough. Against a surely atomic side
+//! only bulk counts: a static's guard is read by a plain line, and an optimiser may give a load the line beside it.
+//! With nothing known of either, behaviour decides: `x = x + 1` against another thread's write is a race.
+
+use raconteur_core::arch::{DataFlow, Decoded, LONGEST_INSTRUCTION, RegisterSet};
+use raconteur_core::model::{AddrRange, GuestAddr, StackFrame, Tick};
+use raconteur_core::symbols::runtime_names::{self as names, is_rust_library_function};
+use raconteur_core::symbols::{Symbols, without_template_arguments};
+use raconteur_core::trace::{History, is_installed};
+use rustc_hash::FxHashMap;
+
+use super::conflicts::{AccessKind, Conflict};
+use super::sites::{AccessSite, Means, SiteId, Sites};
+use super::source_text::SourceText;
+use crate::runtimes::has_sanitized_heap;
+
+/// An update's store follows its load within so many instructions.
+const LONGEST_UPDATE: usize = 8;
+/// Where AddressSanitizer and MemorySanitizer keep their shadows, which the user's lines read and write.
+const SANITIZER_SHADOW: AddrRange =
+    AddrRange { start: GuestAddr(0x7fff_8000), end: GuestAddr(0x4000_0000_0000) };
+
+pub enum Verdict {
+    Race,
+    Atomic,
+    /// It is in the user's code, and debug info or the source would tell.
+    Undecided,
+    /// The memory is a runtime's or an instrumenting compiler's, such as a counter for coverage.
+    NotThePrograms,
+}
+
+/// From the least likely to be a race to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Nature {
+    Atomic,
+    PerhapsAtomic,
+    Unknown,
+    Plain,
+    Bulk,
+}
+
+pub struct Judge<'a> {
+    symbols: &'a Symbols,
+    sites: &'a Sites<'a>,
+    source: SourceText<'a>,
+    natures: FxHashMap<SiteId, Nature>,
+    is_sanitized: bool,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(symbols: &'a Symbols, history: &'a History, sites: &'a Sites<'a>) -> Judge<'a> {
+        let (source, is_sanitized) = (SourceText::new(symbols, history), has_sanitized_heap(symbols));
+        Judge { symbols, sites, source, natures: FxHashMap::default(), is_sanitized }
+    }
+
+    pub fn verdict(&mut self, pair: [SiteId; 2], conflict: &Conflict) -> Verdict {
+        use Nature::*;
+        if !self.is_programs(conflict.range.start, conflict.later.tick) {
+            return Verdict::NotThePrograms;
+        }
+        let [one, other] = pair.map(|site| self.nature(site));
+        let (symbols, Conflict { earlier, later, .. }) = (self.symbols, *conflict);
+        let is_users = [earlier, later].iter().any(|access| {
+            let module = symbols.module_at(access.pc, access.tick);
+            module.is_some_and(|it| {
+                !is_installed(&it.original) && symbols.user_modules().any(|user| user == it)
+            })
+        });
+        let loses_update = [(earlier, later), (later, earlier)]
+            .iter()
+            .any(|(one, other)| other.kind != AccessKind::Read && is_update(symbols, one.pc, one.tick));
+        match (one.min(other), one.max(other)) {
+            (_, Bulk) | (PerhapsAtomic | Unknown | Plain, Plain) => Verdict::Race,
+            (Unknown, _) if loses_update => Verdict::Race,
+            (Unknown, _) if is_users => Verdict::Undecided,
+            _ => Verdict::Atomic,
+        }
+    }
+
+    fn is_programs(&self, address: GuestAddr, tick: Tick) -> bool {
+        match (self.symbols.module_at(address, tick), self.symbols.symbol_at(address, tick)) {
+            (_, Some(symbol)) => !names::RUNTIME_VARIABLE.has(&symbol.name),
+            (Some(_), None) => self.symbols.is_ordinary_data(address, tick),
+            (None, None) => !(self.is_sanitized && SANITIZER_SHADOW.contains(address)),
+        }
+    }
+
+    fn nature(&mut self, id: SiteId) -> Nature {
+        if let Some(&known) = self.natures.get(&id) {
+            return known;
+        }
+        let AccessSite { pc, tick, means, is_locked, meets_locked, .. } = self.sites[id];
+        let frames = self.symbols.frames(pc, tick);
+        let nature = match means {
+            Means::Free => Nature::Bulk,
+            _ if frames.iter().take_while(|frame| !frame.is_user).any(is_for_atomics) => Nature::Atomic,
+            Means::Call => Nature::Bulk,
+            Means::Itself if is_locked || meets_locked => Nature::Atomic,
+            Means::Itself => self.by_line(&frames[0], tick),
+        };
+        self.natures.insert(id, nature);
+        nature
+    }
+
+    fn by_line(&mut self, frame: &StackFrame, tick: Tick) -> Nature {
+        let (Some(path), Some(line @ 1..)) = (&frame.path, frame.line) else {
+            // An optimiser gives no line to an instruction that it made of several.
+            let has_debug_info = self.symbols.scope(frame.address, tick, 0).is_some();
+            return if has_debug_info { Nature::Atomic } else { Nature::Unknown };
+        };
+        let function = frame.function.as_deref().unwrap_or_default();
+        let is_standard = || is_rust_library_function(function) || names::CXX_RUNTIME.has(function);
+        match frame.is_user.then(|| self.source.may_be_atomic(path, line)).flatten() {
+            Some(true) => Nature::PerhapsAtomic,
+            Some(false) => Nature::Plain,
+            // Rust has no atomics but its library's.
+            None if path.ends_with(".rs") || (!frame.is_user && is_standard()) => Nature::Plain,
+            None => Nature::Unknown,
+        }
+    }
+}
+
+fn is_for_atomics(frame: &StackFrame) -> bool {
+    let function = frame.function.as_deref().map(without_template_arguments);
+    let file = frame.path.as_deref().and_then(|path| path.rsplit('/').next());
+    function
+        .as_deref()
+        .into_iter()
+        .chain(file)
+        .chain(frame.module.as_deref().filter(|it| it.starts_with("libatomic.")))
+        .any(|name| names::ATOMIC_ACCESS.has(&name.to_lowercase()))
+}
+
+/// Whether the instruction at `pc` loads a value from which it, or one soon after, computes what it stores in the same place.
+pub(crate) fn is_update(symbols: &Symbols, pc: GuestAddr, tick: Tick) -> bool {
+    let code = AddrRange::new(pc, (LONGEST_UPDATE * LONGEST_INSTRUCTION) as u64);
+    let mut code = Decoded::all(symbols.file_bytes(code, tick).unwrap_or(&[]), pc).take(LONGEST_UPDATE);
+    let Some(load) = code.next().filter(|first| first.load.is_some() && !first.is_call()) else {
+        return false;
+    };
+    if load.stores() {
+        return !load.repeats();
+    }
+    let computes = |it: &Decoded| !matches!(it.data_flow, DataFlow::Copy { .. });
+    let (mut holders, mut is_computed) = (load.writes.without(RegisterSet::FLAGS), computes(&load));
+    for next in code.take_while(|next| !(next.is_jump() || next.is_call() || next.is_return())) {
+        let takes_it = next.value_inputs().intersects(holders);
+        if takes_it && next.stores() {
+            return is_computed && next.has_operand_of(&load);
+        }
+        is_computed |= takes_it && computes(&next);
+        let written = next.writes.without(RegisterSet::FLAGS);
+        holders = if takes_it { holders | written } else { holders.without(written) };
+    }
+    false
+}

@@ -1,0 +1,321 @@
+//! The observer of the second replay. It follows threads, locks, syscalls and chunks, and checks each access.
+
+use std::collections::BTreeMap;
+use std::iter::Peekable;
+
+use raconteur_core::Result;
+use raconteur_core::model::{AddrRange, GuestAddr, PAGE_SIZE, Registers, ThreadId, Tick};
+use raconteur_core::symbols::Symbols;
+use raconteur_core::symbols::runtime_names::{LIBC_HANDOVER, SELF_CONTAINED_LIBRARY, STANDARD_STREAM};
+use raconteur_core::timeline::{Context, FunctionProbe, Hit, LoggedStep, Probes, Sharing};
+use raconteur_core::trace::{Cause, Effect, Event, History};
+use rustc_hash::FxHashMap;
+
+use super::callers::{Callers, Owner};
+use super::clocks::{Clock, Clocks, Lane};
+use super::conflicts::{Releases, Seen, Touch};
+use super::kernel::{Channel, Kernel};
+use super::shadow::{Shadow, Stamp};
+use super::sites::{Means, SiteId, Sites};
+use crate::Run;
+use crate::heap::{ChunkId, HeapLog, Nesting};
+use crate::locks::{Holdings, LockAction, LockCalls, LockEvent, LockMode};
+
+/// Old clocks are not worth a walk of the shadow until there are so many, and one for each [`CELLS_PER_CLOCK`].
+const FEWEST_SWEPT_CLOCKS: usize = 1 << 14;
+const CELLS_PER_CLOCK: usize = 16;
+/// So much of a freed chunk remembers the free, for the sake of a later use. The rest costs no memory.
+const REMEMBERED_OF_FREED: u64 = 16 * PAGE_SIZE;
+
+pub struct Detector<'a> {
+    symbols: &'a Symbols,
+    history: &'a History,
+    heap: &'a HeapLog,
+    shadow: Shadow,
+    clocks: Clocks,
+    sweep_at: usize,
+    channels: BTreeMap<Channel, Clock>,
+    sites: Sites<'a>,
+    seen: Seen,
+
+    lanes: FxHashMap<ThreadId, Lane>,
+    /// Of the thread that runs.
+    lane: Lane,
+    releases: Releases,
+    holds_lock: bool,
+    /// The registers of its last syscall.
+    syscall: Registers,
+
+    callers: Callers<'a>,
+    kernel: Kernel,
+    locks: LockCalls,
+    holdings: Holdings,
+    allocator_calls: Nesting,
+    /// The allocations and frees that are still to come.
+    chunks: Peekable<Box<dyn Iterator<Item = (Tick, ChunkId, bool)> + 'a>>,
+    /// By entry, whether the function releases into [`Channel::Libc`], or else acquires from it.
+    handovers: FxHashMap<GuestAddr, bool>,
+    /// `std::cout` and its kin may be used by any thread, though each use sets their width.
+    streams: Vec<AddrRange>,
+}
+
+impl<'a> Detector<'a> {
+    pub fn new<'r: 'a>(run: &Run<'r>, heap: &'a HeapLog, pages: &[GuestAddr], start: Tick) -> Result<Self> {
+        let (symbols, history) = (run.symbols, run.history);
+        let defined = |name| symbols.lookup_linkage_name(name).into_iter().map(|symbol| symbol.range);
+        let handovers = LIBC_HANDOVER
+            .iter()
+            .flat_map(|(name, releases)| defined(name).map(move |it| (it.start, releases)));
+        let chunks: Box<dyn Iterator<Item = _>> =
+            Box::new(heap.changes().skip_while(move |&(tick, ..)| tick < start));
+        Ok(Detector {
+            symbols,
+            history,
+            heap,
+            shadow: Shadow::new(pages),
+            clocks: Clocks::new(),
+            sweep_at: FEWEST_SWEPT_CLOCKS,
+            channels: BTreeMap::new(),
+            sites: Sites::new(symbols),
+            seen: Seen::default(),
+            lanes: FxHashMap::default(),
+            lane: Lane::default(),
+            releases: Releases::default(),
+            holds_lock: false,
+            syscall: Registers::default(),
+            callers: Callers::new(symbols),
+            kernel: Kernel::new(history)?,
+            locks: LockCalls::new(symbols),
+            holdings: Holdings::default(),
+            allocator_calls: Nesting::default(),
+            chunks: chunks.peekable(),
+            handovers: handovers.collect(),
+            streams: STANDARD_STREAM.iter().flat_map(defined).collect(),
+        })
+    }
+
+    pub fn probes(&self, pages: Vec<GuestAddr>) -> Probes {
+        let allocators = self.heap.allocators.iter().map(|allocator| allocator.entry);
+        let bare = allocators.chain(self.handovers.keys().copied());
+        let bare = bare.map(|entry| FunctionProbe { arguments: 0, ..FunctionProbe::at(entry) });
+        let functions = bare.chain(self.locks.probes()).collect();
+        Probes { sharing: Some(Sharing::Pages(pages)), functions, syscalls: true, ..Probes::default() }
+    }
+
+    pub fn finish(self) -> (Sites<'a>, Seen) {
+        (self.sites, self.seen)
+    }
+
+    pub fn observe(&mut self, hit: Hit<'_>, context: &Context<'_>) {
+        let Context { tick, thread, .. } = *context;
+        match hit {
+            Hit::Steps(steps) => return self.on_accesses(steps, context),
+            Hit::Access { pc, range, reads, writes, .. } => {
+                return self.on_accesses(&[LoggedStep { tick, pc, value: 0, range, reads, writes }], context);
+            }
+            Hit::Executed { registers } => {
+                self.syscall = *registers;
+                self.kernel
+                    .releases(registers, tick)
+                    .into_iter()
+                    .for_each(|it| self.pass_kernel(it, true, context));
+            }
+            Hit::Event(event) => self.on_event(event, context),
+            Hit::Entered { entry, arguments } => {
+                self.allocator_calls.enter(&self.heap.allocators, thread, entry, tick, arguments);
+                if self.handovers.get(&entry) == Some(&true) {
+                    self.release(Channel::Libc, tick);
+                } else if self.handovers.contains_key(&entry) {
+                    self.acquire(Channel::Libc, tick);
+                }
+            }
+            Hit::Left { entry, entered, .. } => {
+                self.allocator_calls.leave(thread, entered);
+                if self.handovers.get(&entry) == Some(&false) {
+                    self.acquire(Channel::Libc, tick);
+                }
+            }
+            _ => {}
+        }
+        self.follow_chunks(tick);
+        for event in self.locks.follow(&hit, context) {
+            self.on_lock(&event, tick);
+        }
+    }
+
+    /// They were all made in one call.
+    fn on_accesses(&mut self, steps: &[LoggedStep], context: &Context<'_>) {
+        // An allocator's lists and locks order nothing that the program can count on, and a lock's calls are followed.
+        if self.allocator_calls.outermost(context.thread).is_some() || self.locks.is_inside(context.thread) {
+            return;
+        }
+        let owner = self.callers.owner(steps[0].pc, context.frames(), steps[0].tick);
+        for step in steps {
+            if !(step.writes && self.streams.iter().any(|stream| stream.contains(step.range.start))) {
+                self.on_access(step, owner);
+            }
+        }
+        if self.clocks.count() > self.sweep_at {
+            self.clocks.keep_for(self.shadow.cells().flatten().map(|stamp| (stamp.lane, stamp.tick)));
+            let least = FEWEST_SWEPT_CLOCKS.max(self.shadow.cell_count() / CELLS_PER_CLOCK);
+            self.sweep_at = 2 * self.clocks.count() + least;
+        }
+    }
+
+    #[inline]
+    fn on_access(&mut self, step: &LoggedStep, owner: Owner) {
+        let &LoggedStep { tick, pc, range, reads, writes, .. } = step;
+        let site = match owner {
+            Owner::Itself => self.sites.id_of(pc, Means::Itself, tick),
+            Owner::Caller { call, copies } if writes || copies => self.sites.id_of(call, Means::Call, tick),
+            Owner::Caller { .. } | Owner::Library => SiteId::LIBRARY,
+            Owner::Nobody => return,
+        };
+        self.touch(range, Stamp { tick, site, lane: self.lane, bytes: 0, writes }, reads);
+        if writes {
+            self.releases.any = tick;
+        }
+        if self.sites[site].is_locked {
+            self.releases.explicit = tick;
+        }
+    }
+
+    #[inline]
+    fn touch(&mut self, range: AddrRange, stamp: Stamp, reads: bool) {
+        let Detector { clocks, sites, seen, .. } = self;
+        let mut touch =
+            Touch { clocks, sites, seen, releases: self.releases, holds_lock: self.holds_lock, reads };
+        self.shadow.each(range, |cell, word, bytes| touch.apply(cell, word, Stamp { bytes, ..stamp }));
+    }
+
+    fn release(&mut self, channel: Channel, tick: Tick) {
+        self.clocks.release((self.lane, tick), self.channels.entry(channel).or_default());
+        self.releases = Releases { any: tick, explicit: tick };
+    }
+
+    fn acquire(&mut self, channel: Channel, tick: Tick) {
+        self.channels
+            .get(&channel)
+            .into_iter()
+            .for_each(|clock| self.clocks.acquire((self.lane, tick), clock));
+    }
+
+    fn on_lock(&mut self, event: &LockEvent, tick: Tick) {
+        let (address, mut ended) = (event.lock, None);
+        self.holdings.apply(event, |hold| ended = Some(hold.mode));
+        self.holds_lock = !self.holdings.of(event.thread).is_empty();
+        match event.action {
+            LockAction::Acquired { mode, .. } => {
+                self.acquire(Channel::word(address), tick);
+                if mode == LockMode::Exclusive {
+                    self.acquire(Channel::Word { address, by_reader: true }, tick);
+                }
+            }
+            LockAction::Released => {
+                self.release(Channel::Word { address, by_reader: ended == Some(LockMode::Shared) }, tick)
+            }
+            LockAction::Signals => self.release(Channel::word(address), tick),
+            LockAction::Woken => self.acquire(Channel::word(address), tick),
+            _ => {}
+        }
+    }
+
+    /// That one thread had to wait for another at a lock of libc's or of an allocator's is chance.
+    fn pass_kernel(&mut self, channel: Channel, releases: bool, context: &Context<'_>) {
+        let Context { tick, thread, .. } = *context;
+        let is_runtimes = |address| {
+            self.symbols
+                .module_at(address, tick)
+                .is_some_and(|it| SELF_CONTAINED_LIBRARY.has_file(&it.original))
+        };
+        if self.allocator_calls.outermost(thread).is_some()
+            || self.locks.is_inside(thread)
+            || matches!(channel, Channel::Word { address, .. } if is_runtimes(address))
+        {
+            return;
+        }
+        if releases { self.release(channel, tick) } else { self.acquire(channel, tick) }
+    }
+
+    fn on_event(&mut self, event: &Event, context: &Context<'_>) {
+        let tick = event.tick;
+        if let Some(channel) = self.kernel.acquires(&self.syscall, event) {
+            self.pass_kernel(channel, false, context);
+        }
+        let is_input = event.effects.iter().any(|effect| matches!(effect, Effect::Input { .. }));
+        for effect in &event.effects {
+            match *effect {
+                // The word that the kernel clears as a thread exits is what `pthread_join` reads.
+                Effect::Write { addr, ref bytes } => {
+                    let (pc, range) = (self.syscall.pc, AddrRange::new(addr, bytes.len() as u64));
+                    let owner = self.callers.owner(pc, context.frames(), tick);
+                    let owner = if is_input && matches!(owner, Owner::Caller { .. }) {
+                        owner
+                    } else {
+                        Owner::Library
+                    };
+                    self.on_access(
+                        &LoggedStep { tick, pc, value: 0, range, reads: false, writes: true },
+                        owner,
+                    );
+                }
+                Effect::Zero(range) => self.forget(range),
+                Effect::Map(mapping) => self.forget(mapping.range),
+                Effect::Remap { from, to } => [from, to].into_iter().for_each(|range| self.forget(range)),
+                Effect::Unmap(range) => {
+                    self.forget(range);
+                    self.sites.forget(range, tick);
+                }
+                Effect::SpawnThread { thread, .. } => {
+                    let lane = if self.is_vfork_child(thread) {
+                        self.lane
+                    } else {
+                        self.clocks.spawn(self.lane, tick)
+                    };
+                    self.lanes.insert(thread, lane);
+                    self.releases = Releases { any: tick, explicit: tick };
+                }
+                Effect::ExitThread(thread) if !self.is_vfork_child(thread) => {
+                    self.clocks.end(self.lane_of(thread), tick)
+                }
+                _ => {}
+            }
+        }
+        if let Cause::Switch { to, .. } = event.cause {
+            (self.lane, self.releases) = (self.lane_of(to), Releases { any: tick, explicit: Tick::ZERO });
+            self.holds_lock = !self.holdings.of(to).is_empty();
+        }
+    }
+
+    fn lane_of(&self, thread: ThreadId) -> Lane {
+        self.lanes.get(&thread).copied().unwrap_or_default()
+    }
+
+    fn is_vfork_child(&self, thread: ThreadId) -> bool {
+        let threads = &self.history.threads;
+        threads.binary_search_by_key(&thread, |life| life.id).is_ok_and(|index| threads[index].is_vfork_child)
+    }
+
+    /// A free is a write to the whole chunk. A new chunk has no past, whoever had its memory before.
+    fn follow_chunks(&mut self, now: Tick) {
+        while let Some((tick, chunk, is_freed)) = self.chunks.next_if(|&(tick, ..)| tick <= now) {
+            let record = self.heap.get(chunk);
+            let Some(free) = record.freed.filter(|_| is_freed) else {
+                self.forget(self.heap.usable_range(chunk));
+                continue;
+            };
+            let (range, call) = (record.range(), self.heap.callers(&free).next().unwrap_or_default());
+            let site = self.sites.id_of(call, Means::Free, tick);
+            let stamp = Stamp { tick, site, lane: self.lane_of(free.thread), bytes: 0, writes: true };
+            self.shadow.used_parts(range).into_iter().for_each(|part| self.touch(part, stamp, false));
+            self.forget(AddrRange { start: range.end.min(range.start + REMEMBERED_OF_FREED), ..range });
+        }
+    }
+
+    fn forget(&mut self, range: AddrRange) {
+        self.shadow.forget(range);
+        self.channels
+            .extract_if(Channel::word(range.start)..Channel::word(range.end), |_, _| true)
+            .for_each(drop);
+    }
+}

@@ -1,0 +1,89 @@
+//! The instructions that touched shared memory, each with a small number and what was seen of it.
+
+use std::ops::{Index, IndexMut};
+
+use raconteur_core::arch::{Decoded, LONGEST_INSTRUCTION};
+use raconteur_core::model::{AddrRange, GuestAddr, Tick};
+use raconteur_core::symbols::Symbols;
+use rustc_hash::FxHashMap;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SiteId(u32);
+
+impl SiteId {
+    /// It stands for libc's and the kernel's own accesses, which can order threads but are never a race.
+    pub const LIBRARY: SiteId = SiteId(0);
+}
+
+/// How an instruction touches memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Means {
+    Itself,
+    /// It calls the likes of `memcpy`.
+    Call,
+    /// It calls the likes of `free`, which counts as a write to the whole chunk.
+    Free,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct AccessSite {
+    pub pc: GuestAddr,
+    /// When it was first seen.
+    pub tick: Tick,
+    pub means: Means,
+    pub is_locked: bool,
+    /// It came next to a locked instruction on the same bytes, as a load of a spin lock's word does.
+    pub meets_locked: bool,
+    /// What it touched, another thread wrote.
+    pub is_contested: bool,
+}
+
+pub struct Sites<'a> {
+    symbols: &'a Symbols,
+    sites: Vec<AccessSite>,
+    ids: FxHashMap<(GuestAddr, Means), SiteId>,
+}
+
+impl<'a> Sites<'a> {
+    pub fn new(symbols: &'a Symbols) -> Sites<'a> {
+        let mut sites = Sites { symbols, sites: Vec::new(), ids: FxHashMap::default() };
+        sites.add(GuestAddr(0), Means::Call, Tick::ZERO);
+        sites
+    }
+
+    #[inline]
+    pub fn id_of(&mut self, pc: GuestAddr, means: Means, tick: Tick) -> SiteId {
+        self.ids.get(&(pc, means)).copied().unwrap_or_else(|| self.add(pc, means, tick))
+    }
+
+    #[cold]
+    fn add(&mut self, pc: GuestAddr, means: Means, tick: Tick) -> SiteId {
+        let bytes = self.symbols.file_bytes(AddrRange::new(pc, LONGEST_INSTRUCTION as u64), tick);
+        let is_locked = Decoded::new(bytes.unwrap_or(&[]), pc).is_locked();
+        let id = SiteId(self.sites.len() as u32);
+        self.sites.push(AccessSite { pc, tick, means, is_locked, meets_locked: false, is_contested: false });
+        self.ids.insert((pc, means), id);
+        id
+    }
+
+    /// Other code may come to lie where an unmapped library was.
+    pub fn forget(&mut self, range: AddrRange, tick: Tick) {
+        if self.symbols.module_at(range.start, tick).is_some() {
+            self.ids.retain(|&(pc, _), _| !range.contains(pc));
+        }
+    }
+}
+
+impl Index<SiteId> for Sites<'_> {
+    type Output = AccessSite;
+
+    fn index(&self, id: SiteId) -> &AccessSite {
+        &self.sites[id.0 as usize]
+    }
+}
+
+impl IndexMut<SiteId> for Sites<'_> {
+    fn index_mut(&mut self, id: SiteId) -> &mut AccessSite {
+        &mut self.sites[id.0 as usize]
+    }
+}

@@ -1,0 +1,194 @@
+//! Whether a line of the user's may make an atomic access.
+//!
+//! In C an atomic leaves no mark in the code or in the debug info: `atomic_load(&x)` is a macro, `__atomic_load_n` is
+//! built in, and a variable that was declared `_Atomic` is read by its bare name. So the words of the line are read,
+//! with those of the macros that it uses. A word that is called and is no known function may be a macro from a header
+//! that the trace does not carry, and so counts too.
+
+use std::path::Path;
+
+use raconteur_core::symbols::Symbols;
+use raconteur_core::trace::History;
+use raconteur_core::{pattern, text};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub struct SourceText<'a> {
+    symbols: &'a Symbols,
+    history: &'a History,
+    /// With no comments and no strings.
+    files: FxHashMap<String, Option<String>>,
+    definitions: Option<Definitions>,
+}
+
+/// What the user's files define.
+#[derive(Default)]
+struct Definitions {
+    /// The bodies, by name.
+    macros: FxHashMap<String, String>,
+    /// Variables, members and types.
+    atomics: FxHashSet<String>,
+}
+
+impl<'a> SourceText<'a> {
+    pub fn new(symbols: &'a Symbols, history: &'a History) -> SourceText<'a> {
+        SourceText { symbols, history, files: FxHashMap::default(), definitions: None }
+    }
+
+    /// `None` if the trace does not have the file.
+    pub fn may_be_atomic(&mut self, path: &str, line: u32) -> Option<bool> {
+        let SourceText { symbols, history, .. } = *self;
+        let code = self.files.entry(path.to_owned()).or_insert_with(|| code_of(history, Path::new(path)));
+        let mut lines = code.as_deref()?.lines().skip((line as usize).saturating_sub(2));
+        let before = if line > 1 { lines.next()? } else { "" };
+        let own = lines.next()?;
+        if path.ends_with(".rs") {
+            return Some(
+                pattern!(r"Ordering|\b(?:Relaxed|Acquire|Release|SeqCst)\b|_volatile|asm!").is_match(own),
+            );
+        }
+        if [before, own].iter().any(|line| pattern!(r"#\s*pragma\s+omp\b.*\batomic\b").is_match(line)) {
+            return Some(true);
+        }
+        let definitions = self.definitions.get_or_insert_with(|| {
+            let files = symbols.built_sources().filter(|(_, source)| source.is_user);
+            let paths = FxHashSet::from_iter(files.map(|(_, source)| source.path.as_path()));
+            Definitions::of(&Vec::from_iter(paths.into_iter().filter_map(|path| code_of(history, path))))
+        });
+        let is_function =
+            |name: &str| !symbols.lookup(name).is_empty() || !symbols.inlined_copies(name).is_empty();
+        Some(definitions.may_be_atomic(own, &is_function, &mut FxHashSet::default()))
+    }
+}
+
+fn code_of(history: &History, path: &Path) -> Option<String> {
+    Some(without_comments(&text::read_file(&history.source_file(path)?).ok()?))
+}
+
+/// Strings go too. The lines keep their numbers.
+fn without_comments(source: &str) -> String {
+    let skipped = pattern!(r#"(?s)/\*.*?\*/|//[^\n]*|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)'"#);
+    skipped.replace_all(source, |found: &regex::Captures| found[0].replace(|it| it != '\n', " ")).into_owned()
+}
+
+impl Definitions {
+    fn of(files: &[String]) -> Definitions {
+        let mut definitions = Definitions::default();
+        let define = pattern!(r"(?m)^[ \t]*#[ \t]*define[ \t]+(\w+)((?:\\\r?\n|[^\n])*)");
+        for found in files.iter().flat_map(|code| define.captures_iter(code)) {
+            // Which of several definitions was compiled is not known.
+            *definitions.macros.entry(found[1].to_owned()).or_default() += &format!(" {}", &found[2]);
+        }
+        // The second pass finds what was declared with a typedef from the first.
+        for code in [files, files].concat() {
+            for declaration in code.split([';', '{', '}']) {
+                let names = Vec::from_iter(definitions.declared_atomic(declaration));
+                definitions.atomics.extend(names);
+            }
+        }
+        definitions
+    }
+
+    /// The names that follow an atomic type.
+    fn declared_atomic(&self, declaration: &str) -> impl Iterator<Item = String> {
+        let typed = pattern!(
+            r"(?:\b_Atomic\s*\([^;]*?\)|\b(\w+))[\s*]+(?:(?:const|volatile|unsigned|signed|struct|char|short|int|long|_?[bB]ool|float|double|\w+_t)\b[\s*]*)*"
+        );
+        let is_atomic = |found: &regex::Captures| {
+            found.get(1).is_none_or(|name| {
+                pattern!(r"^(?:_Atomic|atomic_\w+)$").is_match(name.as_str())
+                    || self.atomics.contains(name.as_str())
+            })
+        };
+        let mut start = 0;
+        let after_type = std::iter::from_fn(|| {
+            let found = typed.captures_at(declaration, start)?;
+            start = found.get(1).map_or(found.get_match().end(), |name| name.end());
+            Some(found)
+        });
+        let rest = after_type.filter(is_atomic).map(|found| &declaration[found.get_match().end()..]).next();
+        let declarators = rest.unwrap_or_default().split(')').next().unwrap_or_default().split(',');
+        let name = |declarator| {
+            Some(pattern!(r"^[\s*]*(?:\w+[\s*]+)*?(\w+)\s*(?:$|[=\[])").captures(declarator)?[1].to_owned())
+        };
+        declarators.filter_map(name)
+    }
+
+    fn may_be_atomic<'d>(
+        &'d self,
+        code: &'d str,
+        is_function: &dyn Fn(&str) -> bool,
+        expanded: &mut FxHashSet<&'d str>,
+    ) -> bool {
+        let atomic = pattern!(
+            r"^(?:_Atomic|__atomic_|__ATOMIC_|__c11_atomic_|__sync_|memory_order|(?:__)?(?:volatile|asm)(?:__)?$)"
+        );
+        let harmless = pattern!(
+            r"^(?:if|for|while|switch|return|sizeof|assert|(?:unsigned|char|short|int|long|float|double|bool|\w+_t))$"
+        );
+        pattern!(r"(\.|->|::)?\s*\b([A-Za-z_]\w*)(\s*\()?").captures_iter(code).any(|found| {
+            let Some(word) = found.get(2).map(|word| word.as_str()) else { return false };
+            let is_called = found.get(3).is_some() && found.get(1).is_none();
+            match self.macros.get(word) {
+                _ if atomic.is_match(word) || self.atomics.contains(word) => true,
+                Some(body) => expanded.insert(word) && self.may_be_atomic(body, is_function, expanded),
+                None => is_called && !harmless.is_match(word) && !is_function(word),
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_is_read_through_its_macros_and_declarations() {
+        let source = r#"
+            #define LOAD(x) \
+                __atomic_load_n(&(x), __ATOMIC_ACQUIRE)
+            #define IS_READY LOAD(ready)
+            #define TWICE(x) ((x) + (x))
+            #define READ_ONCE(x) (*(volatile typeof(x) *)&(x))
+            typedef _Atomic unsigned long counter_t;
+            struct ring { _Atomic(struct node *) head; atomic_size_t from, to[2]; int len; counter_t total; };
+            static _Atomic int done = 0; int plain; /* atomic_int commented; */
+            struct node *_Atomic top;
+            void work(atomic_int *flag) { int local = atomic_load(flag); }
+        "#;
+        let definitions = Definitions::of(&[without_comments(source)]);
+        let may_be_atomic = |line: &str| {
+            definitions.may_be_atomic(
+                &without_comments(line),
+                &|name| name == "work",
+                &mut FxHashSet::default(),
+            )
+        };
+        for line in [
+            "x = LOAD(y);",
+            "while (!IS_READY)",
+            "READ_ONCE(y)",
+            "atomic_load(&y)",
+            "smp_load_acquire(&y)",
+            "if (done)",
+            "r->head",
+            "r->from",
+            "r->to[1]",
+            "r.total",
+            "n = top;",
+            "*flag",
+        ] {
+            assert!(may_be_atomic(line), "{line}");
+        }
+        for line in [
+            "hits++; // not atomic_add(x)",
+            "y = TWICE(plain);",
+            "work(r->len);",
+            "assert(local == commented);",
+            r#"v.push_back("atomic_load(x)");"#,
+            "non_atomic_count += sizeof(long);",
+            "node = NULL;",
+        ] {
+            assert!(!may_be_atomic(line), "{line}");
+        }
+    }
+}
