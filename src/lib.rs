@@ -43,6 +43,6 @@ pub use raconteur_session::{
 
 pub use raconteur_analysis::locks::{HeldLock, LockMode};
 pub use raconteur_session::{AccessKind, Race, RaceAccess, Races};
-pub use raconteur_session::{LastKnown, TypeDescription, TypeDetail};
+pub use raconteur_session::{LastKnown, LockSpan, LockState, Locks, TypeDescription, TypeDetail};
 
 pub use library::{Error, analyze_crash, load, narrate, record_and_narrate};

@@ -36,6 +36,7 @@ pub fn when_to_use(operation: &Operation) -> &'static str {
         ("why_printed", _) => "Use it first when the output is wrong.",
         ("call_tree" | "line_counts", _) => "Use it to learn which code ran, and how much.",
         ("syscalls", _) => "Use it to see what the program asked of the system, and what failed.",
+        ("locks", _) => "Use it to see which thread held a lock, and which had to wait for it.",
         ("output", _) => "Use it to read stdout and stderr, or to find the moment of a log line.",
         ("report", _) => "Use it for the root cause, if narrate_run has not told you already.",
         ("claim", _) => "Use it for each fact that your explanation rests on, so that the user can check it.",

@@ -58,3 +58,16 @@ pub fn lock_name(run: &mut Run<'_>, heap: &HeapLog, lock: GuestAddr, tick: Tick)
     const LEAST_SIZE: u64 = 4;
     name_of(run, heap, AddrRange::new(lock, LEAST_SIZE), tick)
 }
+
+/// For a sentence that has several locks or other `kind`s of thing. Two threads may each call a chunk of
+/// their own `from`, so one in a chunk has its address too.
+pub fn lock_phrase(name: &AddressName, kind: &str, address: GuestAddr) -> String {
+    match name {
+        AddressName::Global(_) | AddressName::Local { .. } => name.to_string(),
+        AddressName::InChunk { expression: Some(expression), .. } => format!("`{expression}` ({address})"),
+        AddressName::InChunk { allocated_at, .. } => {
+            format!("the {kind} allocated at {allocated_at} ({address})")
+        }
+        AddressName::Unknown(_) => format!("the {kind} at {address}"),
+    }
+}

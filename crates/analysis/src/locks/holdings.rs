@@ -18,6 +18,12 @@ pub struct Hold {
     retaken: u32,
 }
 
+impl Hold {
+    pub(super) fn new(lock: GuestAddr, thread: ThreadId, mode: LockMode, tick: Tick) -> Hold {
+        Hold { lock, thread, mode, tick, retaken: 0 }
+    }
+}
+
 /// A thread that has ended keeps what it held.
 #[derive(Clone, Default)]
 pub struct Holdings {
@@ -49,7 +55,7 @@ impl Holdings {
             (LockAction::Acquired { mode, .. }, None) => {
                 // Whoever seemed to keep it out has died, as the owner of a robust mutex may.
                 self.end(lock, |hold| hold.mode.excludes(mode), ended);
-                self.by_thread.entry(thread).or_default().push(Hold { lock, thread, mode, tick, retaken: 0 });
+                self.by_thread.entry(thread).or_default().push(Hold::new(lock, thread, mode, tick));
                 self.holders.entry(lock).or_default().push(thread);
             }
             (LockAction::Released, Some(own)) if own.retaken > 0 => own.retaken -= 1,

@@ -3,7 +3,7 @@
 use super::{ThreadId, Tick};
 
 /// One thread at one tick. A target with no past is always at tick 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Moment {
     pub tick: Tick,
     pub thread: ThreadId,

@@ -339,7 +339,7 @@ pub const RUST_ATOMIC_SOURCE: Names = Names("*/core/src/sync/atomic.rs");
 pub const RUST_TRY_LOCK: Names = Names("*try_lock *try_read *try_write");
 pub const CONDITION_WAIT: Names = Names("pthread_cond_wait pthread_cond_timedwait pthread_cond_clockwait");
 
-/// The functions of glibc's by which a thread waits for what another has done. It does not for a lock.
+/// The functions of glibc's by which a thread waits for what another has done, as it does not for a lock.
 pub const AWAITS_THREAD: Names = Names(
     "sem_wait sem_trywait sem_timedwait sem_clockwait sem_getvalue pthread_barrier_wait pthread_once
      pthread_join pthread_tryjoin_np pthread_timedjoin_np pthread_clockjoin_np
@@ -348,9 +348,9 @@ pub const AWAITS_THREAD: Names = Names(
 /// Code of libraries that is compiled into a program, and shares memory among threads only for its own ends:
 /// locks, reference counts, the buffers of output, and the making of threads.
 pub const BOOKKEEPING: Names = Names(
-    "*::mutex::futex::* *::rwlock::futex::* *parking_lot::raw_* *core::clone::Clone>::clone
+    "*::mutex::futex::* *::rwlock::futex::* *core::clone::Clone>::clone
      std::io::stdio::* *::thread::lifecycle::spawn_unchecked *::ThreadInit>::init *::stack_overflow::*
-     std::_Sp_counted_base<* std::ctype<* std::endl<*",
+     *::_M_add_ref_copy std::ctype<* std::endl<*",
 );
 
 // Threads and output.
@@ -359,6 +359,9 @@ pub const MUTEX_LOCK: Names = Names("*pthread_mutex_lock* *mtx_lock*");
 /// A wait for another kind of lock, which does not record its holder: glibc's, or Rust's.
 pub const LOCK_WAIT: Names = Names("*rwlock* *lock_contended* *write_contended* *read_contended*");
 pub const THREAD_JOIN: Names = Names("*pthread_join*");
+/// It parks its thread until those that were spawned in it have ended.
+pub const SCOPED_JOIN: Names = Names("std::thread::scoped::scope*");
+pub const SPIN_LOCK: Names = Names("pthread_spin_lock");
 pub const WRITE: Names = Names("write writev");
 
 // Races.

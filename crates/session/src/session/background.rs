@@ -45,7 +45,7 @@ impl Session {
         reopened.allow(half);
         let backend = Box::new(ReplayBackend::new(reopened)?);
         let second = Session::at(backend, self.options.clone(), self.progress.clone(), self.position.clone());
-        Ok(Some(Session { heap: self.heap.clone(), ..second }))
+        Ok(Some(Session { heap: self.heap.clone(), locks: self.locks.clone(), ..second }))
     }
 
     /// A session on another process, for a report on it. Its position means nothing.
@@ -63,6 +63,7 @@ impl Session {
         self.backend.replay().inspect(|replay| replay.allow(self.options.allowance()));
         if stream(self) == stream(&second) {
             self.heap = self.heap.take().or(second.heap);
+            self.locks = self.locks.take().or(second.locks);
             if let Some(report) = second.report.filter(|report| self.report.as_ref() != Some(report)) {
                 self.adopt_report(report);
             }

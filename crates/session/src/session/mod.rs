@@ -28,6 +28,7 @@ mod kept_breakpoints;
 mod last_known;
 mod line_counts;
 mod locations;
+mod locks;
 mod log;
 mod marks;
 mod memory;
@@ -65,6 +66,8 @@ use std::sync::{Arc, OnceLock};
 
 use raconteur_analysis::heap::HeapLog;
 pub use raconteur_analysis::heap::{AllocatorRole, AllocatorSpec, BadAllocatorSpec};
+use raconteur_analysis::locks::LockLog;
+pub use raconteur_analysis::locks::LockState;
 pub use raconteur_analysis::slice::{InputSource, OriginStep};
 pub use raconteur_core::Result;
 use raconteur_core::model::{AnalysisReport, NarrationLine, Pid, Progress};
@@ -95,6 +98,7 @@ pub use heap_history::{Caller, HeapEvent, HeapHistory, HeapPage};
 pub use history::{ValueChange, ValueHistory};
 pub use inspect::{Locals, NumberedFrame, RegisterValues, Stack};
 pub use line_counts::{LineCount, LineCounts};
+pub use locks::{LockLane, LockSpan, Locks};
 pub use log::{Log, LogEntry};
 pub use memory::{Matches, Memory};
 pub use moves::Stop;
@@ -141,6 +145,7 @@ pub struct Session {
     marks: MarkBook,
     narration: Vec<NarrationLine>,
     heap: Option<Arc<HeapLog>>,
+    locks: Option<Arc<LockLog>>,
     queries: queries::Queries,
     pub(crate) core_path: Option<PathBuf>,
     pub report: Option<AnalysisReport>,
@@ -207,6 +212,7 @@ impl Session {
             breakpoints: BreakpointList::default(),
             narration: Vec::new(),
             heap: None,
+            locks: None,
             queries: Default::default(),
             core_path: None,
             report: None,

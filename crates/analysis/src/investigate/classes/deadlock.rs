@@ -1,27 +1,21 @@
-//! Threads that wait for each other's locks.
+//! Threads that wait for each other.
 //!
-//! A blocked thread rests in `futex`, whose first argument is the lock, and glibc's mutex records its holder.
-//! So each waiting thread points to another. It is a deadlock if that leads in a circle, as when thread 2
-//! waits for a lock of thread 3's and 3 for one of 2's, or to a thread that has ended.
+//! A thread that waits for a lock or a join points to the threads that keep it waiting. It is a deadlock if that
+//! leads in a circle, as when thread 2 waits for a lock of thread 3's and 3 for one of 2's, or to a holder that has
+//! ended. Any thread may signal a condition variable, so a wait on one is hopeless only if every thread waits.
 
-use raconteur_core::model::{AddrRange, Basis, BugClass, GuestAddr, ThreadId};
-use raconteur_core::symbols::runtime_names::{LOCK_WAIT, MUTEX_LOCK, Names, THREAD_JOIN};
+use raconteur_core::model::{Basis, BugClass, ThreadId};
 use raconteur_core::trace::Ending;
 use raconteur_core::{Result, prose};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::finding::{Bearing, Finding, Scene};
-use crate::investigate::case::{Case, decode_at};
+use crate::investigate::case::Case;
+use crate::locks::{Awaited, Hold, LockMode, Wait, lock_name, lock_phrase, waits_at};
 
 const MAX_THREADS: usize = 256;
-
-/// A thread that rests in `futex` with no time limit.
-struct Wait {
-    scene: Scene,
-    lock: GuestAddr,
-    is_lock: bool,
-    holder: Option<ThreadId>,
-}
+/// Of the waits, and of one lock's readers.
+const MAX_TOLD: usize = 8;
 
 pub fn applies(case: &Case<'_>) -> bool {
     !case.final_state.is_crash() && matches!(case.run.history.ending, Ending::CutShort(_) | Ending::Killed(_))
@@ -30,90 +24,152 @@ pub fn applies(case: &Case<'_>) -> bool {
 pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
     let alive: Vec<_> =
         case.run.history.threads.iter().filter(|life| life.ended.is_none()).map(|life| life.id).collect();
-    let waits = alive.iter().take(MAX_THREADS).map(|&thread| wait_of(case, thread));
-    let waits: Vec<Wait> = waits.filter_map(Result::transpose).collect::<Result<_>>()?;
-    let wait_by = |thread: ThreadId| waits.iter().find(|wait| wait.scene.thread == thread);
-    let in_cycle = |wait: &&Wait| {
-        let holders = std::iter::successors(wait.holder, |&holder| wait_by(holder)?.holder);
-        holders.take(waits.len()).any(|holder| holder == wait.scene.thread)
-    };
-    let is_abandoned = |wait: &&Wait| wait.holder.is_some_and(|holder| !alive.contains(&holder));
-    let mut stuck: Vec<&Wait> = waits.iter().filter(|wait| in_cycle(wait) || is_abandoned(wait)).collect();
-    let is_proven = !stuck.is_empty();
-    if !is_proven && waits.len() == alive.len() {
-        stuck = waits.iter().filter(|wait| wait.is_lock).collect();
+    let end = case.final_tick();
+    let waits = waits_at(&mut case.run, &alive[..alive.len().min(MAX_THREADS)], end)?;
+    let is_abandoned = |wait: &&Wait| is_lock(wait) && wait.blockers().iter().any(|it| !alive.contains(it));
+    let mut stuck: Vec<&Wait> =
+        waits.iter().filter(|wait| is_in_cycle(wait, &waits) || is_abandoned(wait)).collect();
+    let mut doubt = None;
+    if stuck.is_empty() && waits.len() == alive.len() && !may_go_on(case, &waits, &alive)? {
+        (stuck, doubt) = standstill(&waits);
     }
     // Not in order of time, so that one deadlock has one site however the threads were scheduled.
-    stuck.sort_by_key(|wait| (!wait.is_lock, wait.scene.thread));
+    stuck.sort_by_key(|wait| (!is_lock(wait), matches!(wait.awaited, Awaited::Exit(_)), wait.at.thread));
     let Some(first) = stuck.first() else { return Ok(vec![]) };
 
-    let (mut sentences, mut threads) = (Vec::new(), Vec::new());
-    for wait in stuck.iter().take(8) {
-        let variable = case.variable_at(wait.lock, wait.scene.tick)?.filter(|it| it.range.start == wait.lock);
-        let name = variable.map_or(format!("the lock at {}", wait.lock), |it| format!("`{}`", it.name));
-        let owner_set = case.run.last_write(owner_of(wait.lock), case.heap.loaded..case.final_tick())?;
-        let taken = wait.holder.and(owner_set).map(|tick| case.user_scene(tick)).transpose()?;
-        let held = match (wait.holder, &taken) {
-            (Some(holder), Some(taken)) if holder == wait.scene.thread => {
-                format!(", which it took itself at {}", taken.site())
-            }
-            (Some(holder), Some(taken)) if !alive.contains(&holder) => {
-                format!(", which thread {holder} took at {} and still held when it ended", taken.site())
-            }
-            (Some(holder), Some(taken)) => format!(", which thread {holder} took at {}", taken.site()),
-            _ => String::new(),
-        };
-        let (thread, function, site) = (wait.scene.thread, wait.scene.function(), wait.scene.site());
-        let sentence = format!("Thread {thread} waits in {function} at {site} for {name}{held}.");
-        sentences.push((wait.scene.tick, sentence));
-        threads.push(json!({
-            "thread": thread, "blocked_at": site, "tick": wait.scene.tick,
-            "lock": wait.lock, "held_by": wait.holder,
-            "taken_at": taken.as_ref().map(Scene::site), "taken_tick": taken.as_ref().map(Scene::tick),
-        }));
-    }
-    let story: Vec<&str> = sentences.iter().map(|(_, sentence)| sentence.as_str()).collect();
-    let summary = format!("{} None of them can go on, and the program {}.", story.join(" "), case.ending());
-    let doubt = "Who holds the lock is not recorded in it, so this rests on every thread being blocked with no time limit.";
+    let told = stuck.iter().take(MAX_TOLD).map(|wait| tell(case, wait, &alive));
+    let (sentences, threads): (Vec<_>, Vec<_>) = told.collect::<Result<_>>()?;
+    let verdict = if stuck.len() == 1 { "It cannot go on" } else { "None of them can go on" };
+    let summary = format!("{} {verdict}, and the program {}.", sentences.join(" "), case.ending());
+    let why = match first.awaited {
+        Awaited::Lock { .. } => "This wait is for a lock whose holder can never release it.",
+        Awaited::Signal { .. } => "This wait is for a signal that no thread is left to give.",
+        Awaited::Exit(_) | Awaited::Other => "This wait is for a thread that can never end.",
+    };
     let count = prose::count(alive.len() as u64, "thread");
     let finding = Finding::new(BugClass::DEADLOCK, Bearing::Symptom, summary)
-        .blame(&first.scene, "This wait is for a lock whose holder can never release it.")
+        .blame(&case.scene(first.at.tick)?, why)
         .basis(Basis::Suspected)
         .evidence("threads", threads)
-        .tell(case.final_tick(), format!("Looked at what each of {count} was waiting for."))
-        .tell_all(sentences)
-        .likely_if((!is_proven).then_some(doubt));
+        .tell(end, format!("Looked at what each of {count} was waiting for."))
+        .tell_all(stuck.iter().map(|wait| wait.at.tick).zip(sentences))
+        .likely_if(doubt);
     Ok(vec![finding])
 }
 
-fn wait_of(case: &mut Case<'_>, thread: ThreadId) -> Result<Option<Wait>> {
-    let end = case.final_tick();
-    let Some(turn_end) = case.run.end_of_turn(thread, end + 1) else { return Ok(None) };
-    let registers = case.run.registers_of(thread, end)?;
-    let is_futex = decode_at(&mut case.run, registers.pc, end)?.is_syscall()
-        && registers.syscall_number() == libc::SYS_futex as u64;
-    let [word, operation, expected, timeout] = [0, 1, 2, 3].map(|n| registers.syscall_argument(n));
-    let waits = [libc::FUTEX_WAIT, libc::FUTEX_WAIT_BITSET, libc::FUTEX_LOCK_PI];
-    if !(is_futex && waits.contains(&(operation as i32 & 0x7f)) && timeout == 0) {
-        return Ok(None);
-    }
-    let (tick, lock) = (turn_end.back(1), GuestAddr(word));
-    let calls = case.run.calls(tick)?;
-    let called =
-        calls.iter().rev().take(8).filter_map(|call| case.run.symbols.symbol_at(call.target, call.tick));
-    let called: Vec<String> = called.map(|symbol| symbol.name).collect();
-    let is_in = |names: Names| called.iter().any(|name| names.has(name));
-    let is_mutex = is_in(MUTEX_LOCK);
-    let owner = if is_mutex { case.run.number(owner_of(lock), end)? } else { None };
-    // `pthread_join` waits for the word that holds the other thread's id to change.
-    let awaited = owner.or(is_in(THREAD_JOIN).then_some(expected & 0xffff_ffff));
-    let holder =
-        case.run.history.threads.iter().rfind(|life| Some(life.tid.0 as u64) == awaited).map(|life| life.id);
-    let is_lock = is_mutex || is_in(LOCK_WAIT);
-    Ok(Some(Wait { scene: case.scene(tick)?, lock, is_lock, holder }))
+fn is_lock(wait: &Wait) -> bool {
+    matches!(wait.awaited, Awaited::Lock { .. })
 }
 
-/// Where glibc's `pthread_mutex_t` keeps the kernel's id of its owner.
-fn owner_of(mutex: GuestAddr) -> AddrRange {
-    AddrRange::new(mutex + 8, 4)
+fn is_in_cycle(wait: &Wait, waits: &[Wait]) -> bool {
+    let (mut reached, mut next) = (Vec::new(), wait.blockers());
+    while let Some(thread) = next.pop() {
+        if !reached.contains(&thread) {
+            reached.push(thread);
+            next.extend(waits.iter().filter(|it| it.at.thread == thread).flat_map(Wait::blockers));
+        }
+    }
+    reached.contains(&wait.at.thread)
+}
+
+/// Whether the run was stopped just as one of the waits ended.
+fn may_go_on(case: &mut Case<'_>, waits: &[Wait], alive: &[ThreadId]) -> Result<bool> {
+    let end = case.final_tick();
+    for wait in waits.iter().filter(|wait| !wait.blockers().iter().any(|thread| alive.contains(thread))) {
+        if wait.may_be_woken(&mut case.run, end)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Every thread waits. It gives the waits to tell, and what is not certain.
+fn standstill(waits: &[Wait]) -> (Vec<&Wait>, Option<&'static str>) {
+    let is_other = |wait: &Wait| matches!(wait.awaited, Awaited::Other);
+    let holds_up =
+        |holder: &Wait| waits.iter().any(|it| is_lock(it) && it.blockers().contains(&holder.at.thread));
+    let stuck = if waits.iter().any(is_lock) {
+        waits.iter().filter(|wait| is_lock(wait) || holds_up(wait)).collect()
+    } else if waits.iter().any(is_other) {
+        // A server that is idle looks so, until a signal's handler posts its semaphore.
+        Vec::new()
+    } else {
+        waits.iter().filter(|wait| matches!(wait.awaited, Awaited::Signal { .. })).collect()
+    };
+    let doubt = if waits.iter().any(|wait| is_lock(wait) && wait.blockers().is_empty()) {
+        Some(
+            "Who holds the lock is not known, so this rests on every thread being blocked with no time limit.",
+        )
+    } else {
+        waits
+            .iter()
+            .any(is_other)
+            .then_some("A signal's handler or another process might yet have woken a thread.")
+    };
+    (stuck, doubt)
+}
+
+/// A sentence, and the same for `evidence`.
+fn tell(case: &mut Case<'_>, wait: &Wait, alive: &[ThreadId]) -> Result<(String, Value)> {
+    let (scene, thread) = (case.scene(wait.at.tick)?, wait.at.thread);
+    let name = lock_name(&mut case.run, &case.heap, wait.address, wait.at.tick)?;
+    let mut facts = json!({
+        "thread": thread, "blocked_at": scene.site(), "tick": scene.tick, "lock": wait.address,
+        "name": null, "held_by": wait.blockers().first(), "taken_at": null, "taken_tick": null,
+    });
+    let (kind, awaited) = match &wait.awaited {
+        Awaited::Lock { mode, holders, writers } => {
+            let taken = holders.iter().take(MAX_TOLD).map(|hold| Ok((hold, case.user_scene(hold.tick)?)));
+            let taken: Vec<(&Hold, Scene)> = taken.collect::<Result<_>>()?;
+            let holder = |(hold, scene): &(&Hold, Scene)| json!({"thread": hold.thread, "mode": hold.mode, "taken_at": scene.site(), "taken_tick": scene.tick});
+            (facts["name"], facts["holders"]) = (name.plain().into(), taken.iter().map(holder).collect());
+            facts["held_by"] = json!(holders.first().map(|hold| hold.thread));
+            if let Some((_, scene)) = taken.first() {
+                (facts["taken_at"], facts["taken_tick"]) = (json!(scene.site()), json!(scene.tick));
+            }
+            let takers: Vec<_> =
+                taken.iter().map(|(hold, scene)| taker(hold, scene, thread, alive)).collect();
+            let rest = match writers.first() {
+                Some(writer) => format!(", behind thread {writer}, which waits to write"),
+                None if takers.is_empty() => String::new(),
+                None => format!(", which {}", prose::list(&takers)),
+            };
+            let verb = if *mode == LockMode::Shared { "to read" } else { "for" };
+            ("lock", format!("{verb} {}{rest}", lock_phrase(&name, "lock", wait.address)))
+        }
+        Awaited::Signal { last } => {
+            facts["name"] = name.plain().into();
+            let signalled = match last {
+                None => "which no thread has ever signalled".to_owned(),
+                Some(last) => {
+                    let site = case.scene(last.tick)?.site().clone();
+                    facts["signalled_by"] = json!(last.thread);
+                    (facts["signalled_at"], facts["signalled_tick"]) = (json!(site), json!(last.tick));
+                    let when = if last.tick < scene.tick {
+                        "before this wait began"
+                    } else {
+                        "waking another thread"
+                    };
+                    format!("which thread {} last signalled at {site}, {when}", last.thread)
+                }
+            };
+            ("signal", format!("on {}, {signalled}", lock_phrase(&name, "condition variable", wait.address)))
+        }
+        Awaited::Exit(Some(other)) => ("exit", format!("for thread {other} to end")),
+        Awaited::Exit(None) => ("exit", "for the threads of its scope to end".to_owned()),
+        Awaited::Other => ("other", format!("inside {}", scene.callee.as_deref().unwrap_or("futex"))),
+    };
+    facts["waits_for"] = kind.into();
+    Ok((format!("Thread {thread} waits in {} at {} {awaited}.", scene.function(), scene.site()), facts))
+}
+
+/// What follows "which": `thread 3 took at bank.c:20`.
+fn taker(hold: &Hold, taken: &Scene, waiter: ThreadId, alive: &[ThreadId]) -> String {
+    let (holder, site) = (hold.thread, taken.site());
+    let how = if hold.mode == LockMode::Shared { " for reading" } else { "" };
+    match holder {
+        _ if holder == waiter => format!("it took itself{how} at {site}"),
+        _ if alive.contains(&holder) => format!("thread {holder} took{how} at {site}"),
+        _ => format!("thread {holder} took{how} at {site} and still held when it ended"),
+    }
 }

@@ -16,6 +16,7 @@ mod go_panic;
 mod heap_overflow;
 mod invalid_free;
 mod leaks;
+mod lock_order;
 mod missing_order;
 mod mistyped;
 mod plain_ending;
@@ -77,6 +78,7 @@ const BUILT_IN: &[BuiltIn] = &[
     BuiltIn("deadlock", deadlock::applies, deadlock::investigate),
     BuiltIn("data-race", |_| true, data_race::investigate),
     BuiltIn("atomicity-violation", |_| true, atomicity::investigate),
+    BuiltIn("lock-order-inversion", lock_order::applies, lock_order::investigate),
     BuiltIn("leak-sanitizer", has_reports, leaks::reported),
     BuiltIn("memory-leak", leaks::applies, leaks::investigate),
     BuiltIn("ending", |_| true, plain_ending::investigate),

@@ -105,6 +105,7 @@ impl Session {
     fn exchange(&mut self, process: &mut OtherProcess) {
         swap(&mut self.backend, &mut process.backend);
         swap(&mut self.heap, &mut process.heap);
+        swap(&mut self.locks, &mut process.locks);
         swap(&mut self.report, &mut process.report);
         for entry in &mut self.breakpoints.entries {
             let there = process.bindings.remove(&entry.id).flatten();

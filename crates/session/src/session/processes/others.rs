@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use raconteur_analysis::heap::HeapLog;
+use raconteur_analysis::locks::LockLog;
 use raconteur_core::model::AnalysisReport;
 use raconteur_core::trace::{StreamId, Trace};
 use rustc_hash::FxHashMap;
@@ -22,6 +23,7 @@ const SHARE_OF_MEMORY: u64 = 2 * MOST_OPEN as u64;
 pub struct OtherProcess {
     pub backend: Box<dyn Backend>,
     pub heap: Option<Arc<HeapLog>>,
+    pub locks: Option<Arc<LockLog>>,
     pub report: Option<AnalysisReport>,
     /// What each breakpoint that has been looked for there came to.
     pub bindings: FxHashMap<u32, Option<Binding>>,
@@ -67,6 +69,7 @@ impl OtherProcesses {
             None => OtherProcess {
                 backend: Box::new(options.replay_backend(trace.clone(), stream)?),
                 heap: None,
+                locks: None,
                 report: None,
                 bindings: FxHashMap::default(),
             },

@@ -97,6 +97,27 @@ pub fn questions() -> Vec<Operation> {
             |session, offset: Option<usize>, limit: Option<usize>| session.races(page(offset, limit, 20)).await
         },
         operation! {
+            /// Lists the spans in which a thread held a lock or waited for it, of every lock or of one.
+            "locks", "[LOCK]",
+            |session,
+                /// A lock such as `bank.mu`, a pointer to one, or its address.
+                lock: Option<String>,
+                /// The first tick.
+                from: Option<u64>,
+                /// The last tick.
+                to: Option<u64>,
+                /// Lists only who holds and who waits at the position.
+                #[serde(default)] now: bool,
+                offset: Option<usize>, limit: Option<usize>| {
+                let lock = match lock {
+                    Some(text) => Some(session.lock_address(&text).await?),
+                    None => None,
+                };
+                let [from, to] = [from, to].map(|tick| tick.map(Tick).or(now.then_some(session.position.tick)));
+                session.locks(lock, from, to, page(offset, limit, 50)).await
+            }
+        },
+        operation! {
             /// Counts how often each line ran, in one file or in all of the user's.
             "line_counts", "[FILE]",
             |session, file: Option<String>, offset: Option<usize>, limit: Option<usize>|
