@@ -30,6 +30,11 @@ pub struct Finished {
 }
 
 pub fn run(command: &mut Command, limit: Limit) -> Result<Finished> {
+    run_watched(command, limit, |_| ())
+}
+
+/// Calls `watch` with the child's id, at least ten times a second while it runs.
+pub fn run_watched(command: &mut Command, limit: Limit, mut watch: impl FnMut(u32)) -> Result<Finished> {
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
     command.env("RUST_BACKTRACE", "0").env("LC_ALL", "C").process_group(0);
@@ -41,6 +46,7 @@ pub fn run(command: &mut Command, limit: Limit) -> Result<Finished> {
         if ended || time.cpu > limit.cpu || time.wall > limit.wall {
             break (time, ended);
         }
+        watch(child.id());
         // Looking this often keeps the error in `wall` under a millisecond or 2%.
         std::thread::sleep(Duration::from_secs_f64((time.wall / 50.0).clamp(0.001, 0.1)));
     };

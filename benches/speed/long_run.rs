@@ -7,7 +7,7 @@ use std::time::Duration;
 use color_eyre::Result;
 
 use crate::bench::{Bench, RACONTEUR};
-use crate::{memory, workloads};
+use crate::{proc, workloads};
 
 /// The rounds of sorting that take about ten seconds to replay.
 const ROUNDS: u64 = 170;
@@ -35,7 +35,7 @@ impl LongRun {
         let mut command = bench.command(&[RACONTEUR, "record", "--"]);
         let (mut child, mut recorder) = (command.args(program).stderr(Stdio::null()).spawn()?, 0);
         while child.try_wait()?.is_none() {
-            recorder = recorder.max(memory::number(&child.id().to_string(), "status", "VmHWM:"));
+            recorder = recorder.max(proc::number(child.id(), "status", "VmHWM:"));
             std::thread::sleep(Duration::from_millis(10));
         }
         let replay = bench.run(&[RACONTEUR, "replay", "-a"], &[])?;

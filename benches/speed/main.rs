@@ -9,6 +9,7 @@ mod exec;
 mod first_screen;
 mod long_run;
 mod memory;
+mod proc;
 mod recording;
 mod workloads;
 

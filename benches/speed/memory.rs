@@ -1,12 +1,11 @@
 //! What the recorder and the checkpoints hold, as the kernel counts it (proc(5)).
 
-use std::fs;
-
 use color_eyre::Result;
 
 use crate::bench::Bench;
 use crate::exec::{Exec, scattered_seeks};
 use crate::long_run::LongRun;
+use crate::proc::{children, number};
 use crate::workloads;
 
 pub fn table(bench: &Bench, scale: u64) -> Result<()> {
@@ -19,10 +18,10 @@ pub fn table(bench: &Bench, scale: u64) -> Result<()> {
     for (name, run, budget) in runs {
         let recorder = run.recorder >> 10;
         let mut exec = Exec::open(bench, &run.trace, &["--checkpoint-memory", &format!("{budget}M")])?;
-        let (mut most, mut slowest) = (checkpoints(exec.child.id())?, 0f64);
+        let (mut most, mut slowest) = (checkpoints(exec.child.id()), 0f64);
         for seek in scattered_seeks(8) {
             slowest = slowest.max(exec.time(&[&seek, "where", "locals"])?);
-            most = most.max(checkpoints(exec.child.id())?);
+            most = most.max(checkpoints(exec.child.id()));
         }
         let (mebibytes, count) = (most.0 >> 10, most.1);
         println!("| {name} | {recorder} MiB | {budget} MiB | {count} | {mebibytes} MiB | {slowest:.2} s |");
@@ -31,24 +30,13 @@ pub fn table(bench: &Bench, scale: u64) -> Result<()> {
 }
 
 /// The kibibytes of a session's replayed processes, besides one copy of the program, and their count.
-fn checkpoints(session: u32) -> Result<(u64, usize)> {
-    let mut children = String::new();
-    for thread in fs::read_dir(format!("/proc/{session}/task"))? {
-        children += &fs::read_to_string(thread?.path().join("children")).unwrap_or_default();
-    }
-    let replays: Vec<&str> =
-        children.split_whitespace().filter(|pid| number(pid, "status", "TracerPid:") != 0).collect();
+fn checkpoints(session: u32) -> (u64, usize) {
+    let mut replays = children(session);
+    replays.retain(|&pid| number(pid, "status", "TracerPid:") != 0);
     let total: u64 = replays
         .iter()
-        .map(|pid| number(pid, "smaps_rollup", "Pss_Anon:") + number(pid, "status", "VmPTE:"))
+        .map(|&pid| number(pid, "smaps_rollup", "Pss_Anon:") + number(pid, "status", "VmPTE:"))
         .sum();
-    let largest = replays.iter().map(|pid| number(pid, "status", "RssAnon:")).max().unwrap_or(0);
-    Ok((total.saturating_sub(largest), replays.len()))
-}
-
-pub fn number(pid: &str, file: &str, name: &str) -> u64 {
-    let text = fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default();
-    let value =
-        text.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok());
-    value.unwrap_or(0)
+    let largest = replays.iter().map(|&pid| number(pid, "status", "RssAnon:")).max().unwrap_or(0);
+    (total.saturating_sub(largest), replays.len())
 }
