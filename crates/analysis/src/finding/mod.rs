@@ -4,7 +4,7 @@ mod scene;
 
 use std::collections::BTreeSet;
 
-use raconteur_core::model::site_key::ALLOCATED_AT;
+use raconteur_core::model::site_key::{ALLOCATED_AT, CHANGED_AT};
 use raconteur_core::model::{
     Basis, BugClass, Confidence, HeapContext, Keyed, OtherFinding, Severity, SeverityLevel, Suspect, Tick,
 };
@@ -214,6 +214,15 @@ impl Finding {
                 && [self, other]
                     .iter()
                     .all(|it| [BugClass::DATA_RACE, BugClass::USE_AFTER_FREE].contains(&it.bug));
+        }
+        // Any of several writes may come between the same read and its use.
+        if [self, other].iter().all(|finding| finding.bug == BugClass::ATOMICITY_VIOLATION) {
+            return self
+                .sites
+                .iter()
+                .zip(&other.sites)
+                .filter(|((key, _), _)| key != CHANGED_AT)
+                .all(same_site);
         }
         let is_stale = |finding: &Finding| finding.heap_context.is_some();
         let allocations =

@@ -19,8 +19,8 @@ mod wrappers;
 
 pub(crate) use allocators::Nesting;
 pub use allocators::{Allocator, Allocators};
-pub(crate) use check::read_past;
 pub use check::{AccessAfterReturn, Checking, FirstUse, MemoryCheck, UnsetUse, Violation, ViolationKind};
+pub(crate) use check::{read_past, reads_its_argument};
 pub(crate) use collect::call_tick;
 pub use log::{AllocatorCall, BadFree, ChunkId, ChunkRecord, HeapLog};
 pub use narrow::narrowed_log;

@@ -6,7 +6,7 @@
 //! | `analyses` | facts that are worked out once: the failure's slice, the errors on the heap, ... |
 //! | `classes` | the investigators, which tell those facts as [`Finding`](crate::finding::Finding)s |
 //! | `suspects` | what ranks the functions that may need the fix, for a finding |
-//! | `race_cause` | what lets a race lead, if the failure depends on it |
+//! | `pending_write`, `race_cause` | what lets a race lead, if the failure depends on it |
 //! | `report` | what orders the findings, and writes the narration, the key and the claims |
 //! | `dispatcher` | what asks each investigator in turn, within its time |
 
@@ -17,6 +17,7 @@ pub mod compare;
 pub mod coverage;
 mod dispatcher;
 mod investigator;
+mod pending_write;
 mod race_cause;
 mod report;
 mod suspects;

@@ -5,26 +5,32 @@
 //!
 //! | the failing value | the finding |
 //! |---|---|
-//! | was loaded from memory on which an update had been lost | `data-race` if those accesses race, or else `atomicity-violation` |
+//! | was loaded from memory on which an update was lost | `data-race` if those accesses race, or else `atomicity-violation` |
 //! | was loaded, or let through, by a read that races | `data-race` |
 //! | was loaded after a check of the same memory, which another thread changed in between | `atomicity-violation` |
+//! | was loaded before a write that another thread was [still to make](super::pending_write) | `data-race` |
 //!
 //! A read that is part of `x = x + 1` does not count for the second row: whole updates give one sum in any order.
 
 use raconteur_core::Result;
 use raconteur_core::model::{AddrRange, BugClass, Gpr, Tick};
 use raconteur_core::symbols::runtime_names::EXIT;
+use raconteur_core::trace::ThreadLife;
 
 use super::analyses::{CheckedRaces, LostUpdates};
 use super::case::Case;
 use super::classes::{describe_atomicity, describe_race, place};
-use super::suspects;
+use super::{pending_write, suspects};
 use crate::finding::{Bearing, Finding, Scene};
 use crate::races::{Access, AccessKind, Conflict, Overwrite, PlacedRace, is_update, sides, threaded_ticks};
 use crate::slice::dynamic::{Criterion, Dependence, DynamicSlice, Node, NodeId, NodeKind, Seed};
 
 /// Each costs a search for a write.
 const MOST_CHECKS: usize = 8;
+/// So many of the heaviest loads are looked at for a write that was still to come, and the first few tried.
+const MOST_LOADS: usize = 16;
+const MOST_EXPERIMENTS: usize = 3;
+const NEAR_STACK: u64 = 1 << 16;
 const INFERRED: &str = "That the other order would not have failed is inferred.";
 
 /// A load on the slice.
@@ -54,6 +60,9 @@ pub fn lead_with_race(case: &mut Case<'_>, findings: &mut Vec<Finding>) -> Resul
     }
     if found.is_none() {
         found = outdated_check(case, &slice, &loads)?;
+    }
+    if found.is_none() {
+        found = read_too_early(case, &loads, failure)?;
     }
     let Some((mut race, doubt)) = found else { return Ok(()) };
 
@@ -110,7 +119,9 @@ fn lost_update(case: &mut Case<'_>, loads: &[Load]) -> Result<Found> {
     let (lost, races) = (case.analysis::<LostUpdates>()?, case.analysis::<CheckedRaces>()?);
     let feeds = |load: &Load| {
         let mut all = lost.0.iter().flat_map(|instances| instances.iter().map(|it| (*it, instances.count)));
-        all.rfind(|(it, _)| it.range.overlaps(load.range) && it.write.tick < load.tick)
+        all.rfind(|(it, _)| {
+            it.range.overlaps(load.range) && (it.write.tick < load.tick || it.read.tick == load.tick)
+        })
     };
     let Some((lost, count)) = loads.iter().filter(|load| load.branches == 0).find_map(feeds) else {
         return Ok(None);
@@ -119,7 +130,7 @@ fn lost_update(case: &mut Case<'_>, loads: &[Load]) -> Result<Found> {
         return Ok(Some((describe_atomicity(case, &lost)?, None)));
     }
     let Overwrite { read, changed: earlier, write: later, range, .. } = lost;
-    let conflict = Conflict { earlier, later, range, seen_by_later: Tick::ZERO, seen_by_earlier: Tick::ZERO };
+    let conflict = Conflict::of([earlier, later], range);
     let (mut race, read) = (race_finding(case, conflict, count)?, case.scene(read.tick)?);
     let (thread, other) = (read.thread, case.run.history.thread_at(earlier.tick));
     let story = format!(
@@ -147,6 +158,30 @@ fn racing_read(case: &mut Case<'_>, loads: &[Load], failure: &Finding) -> Result
     let all = Vec::from_iter(all.flat_map(|instances| instances.iter().map(|it| (*it, instances.count))));
     let found = loads.iter().find_map(|load| all.iter().find(|(conflict, _)| is_felt(conflict, load)));
     found.map(|&(conflict, count)| Ok((race_finding(case, conflict, count)?, Some(INFERRED)))).transpose()
+}
+
+fn read_too_early(case: &mut Case<'_>, loads: &[Load], failure: &Finding) -> Result<Found> {
+    let history = case.run.history;
+    let has_company = |load: &&Load| {
+        let is_other = |life: &ThreadLife| {
+            life.id != history.thread_at(load.tick) && history.life_of(life.id).contains(&load.tick)
+        };
+        history.threads.iter().rev().any(is_other)
+    };
+    // A thread's own frames are loaded most, and written by nobody else.
+    let mut tried = 0;
+    for load in loads.iter().filter(|load| load.branches == 0).take(MOST_LOADS).filter(has_company) {
+        let is_own = case.run.registers(load.tick)?.sp().0.abs_diff(load.range.start.0) < NEAR_STACK;
+        if is_own {
+            continue;
+        }
+        let found = pending_write::find(case, failure, load.range, load.tick)?;
+        tried += 1;
+        if found.is_some() || tried == MOST_EXPERIMENTS {
+            return Ok(found.map(|race| (race, None)));
+        }
+    }
+    Ok(None)
 }
 
 fn race_finding(case: &mut Case<'_>, conflict: Conflict, count: u64) -> Result<Finding> {
@@ -187,7 +222,7 @@ fn outdated_check(case: &mut Case<'_>, slice: &DynamicSlice, loads: &[Load]) -> 
             changed: access(&middle, AccessKind::Write),
             write: access(&last, AccessKind::Read),
             range: used.range,
-            was_unread: false,
+            is_sure: false,
         };
         return Ok(Some((describe_atomicity(case, &steps)?, Some(INFERRED))));
     }

@@ -14,20 +14,18 @@
 //! only bulk counts: a static's guard is read by a plain line, and an optimiser may give a load the line beside it.
 //! With nothing known of either, behaviour decides: `x = x + 1` against another thread's write is a race.
 
-use raconteur_core::arch::{DataFlow, Decoded, LONGEST_INSTRUCTION, RegisterSet};
 use raconteur_core::model::{AddrRange, GuestAddr, StackFrame, Tick};
 use raconteur_core::symbols::runtime_names::{self as names, is_rust_library_function};
 use raconteur_core::symbols::{Symbols, without_template_arguments};
 use raconteur_core::trace::{History, is_installed};
 use rustc_hash::FxHashMap;
 
-use super::conflicts::{AccessKind, Conflict};
+use super::conflicts::{Access, AccessKind, Conflict};
+use super::instructions::is_update;
 use super::sites::{AccessSite, Means, SiteId, Sites};
 use super::source_text::SourceText;
 use crate::runtimes::has_sanitized_heap;
 
-/// An update's store follows its load within so many instructions.
-const LONGEST_UPDATE: usize = 8;
 /// Where AddressSanitizer and MemorySanitizer keep their shadows, which the user's lines read and write.
 const SANITIZER_SHADOW: AddrRange =
     AddrRange { start: GuestAddr(0x7fff_8000), end: GuestAddr(0x4000_0000_0000) };
@@ -143,26 +141,17 @@ fn is_for_atomics(frame: &StackFrame) -> bool {
         .any(|name| names::ATOMIC_ACCESS.has(&name.to_lowercase()))
 }
 
-/// Whether the instruction at `pc` loads a value from which it, or one soon after, computes what it stores in the same place.
-pub(crate) fn is_update(symbols: &Symbols, pc: GuestAddr, tick: Tick) -> bool {
-    let code = AddrRange::new(pc, (LONGEST_UPDATE * LONGEST_INSTRUCTION) as u64);
-    let mut code = Decoded::all(symbols.file_bytes(code, tick).unwrap_or(&[]), pc).take(LONGEST_UPDATE);
-    let Some(load) = code.next().filter(|first| first.load.is_some() && !first.is_call()) else {
-        return false;
-    };
-    if load.stores() {
-        return !load.repeats();
-    }
-    let computes = |it: &Decoded| !matches!(it.data_flow, DataFlow::Copy { .. });
-    let (mut holders, mut is_computed) = (load.writes.without(RegisterSet::FLAGS), computes(&load));
-    for next in code.take_while(|next| !(next.is_jump() || next.is_call() || next.is_return())) {
-        let takes_it = next.value_inputs().intersects(holders);
-        if takes_it && next.stores() {
-            return is_computed && next.has_operand_of(&load);
-        }
-        is_computed |= takes_it && computes(&next);
-        let written = next.writes.without(RegisterSet::FLAGS);
-        holders = if takes_it { holders | written } else { holders.without(written) };
-    }
-    false
+/// Whether two accesses to `range` would be a race, if nothing ordered them.
+pub(crate) fn would_race(
+    symbols: &Symbols,
+    history: &History,
+    range: AddrRange,
+    accesses: [Access; 2],
+) -> bool {
+    let mut sites = Sites::new(symbols);
+    let pair = accesses.map(|access| sites.id_of(access.pc, Means::Itself, access.tick));
+    matches!(
+        Judge::new(symbols, history, &sites).verdict(pair, &Conflict::of(accesses, range)),
+        Verdict::Race
+    )
 }

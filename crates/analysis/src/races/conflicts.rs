@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::clocks::Clocks;
-use super::shadow::{Cell, Stamp, range_of};
-use super::sites::{Means, SiteId, Sites};
+use super::shadow::{Cell, Stamp, StampKind, range_of};
+use super::sites::{AccessSite, Means, SiteId, Sites};
 
 /// The one that a failure depends on is most likely among so many of the latest.
 const LATEST_KEPT: usize = 32;
@@ -48,6 +48,13 @@ pub struct Conflict {
     pub seen_by_earlier: Tick,
 }
 
+impl Conflict {
+    /// Where it is not known what either thread had seen of the other.
+    pub fn of([earlier, later]: [Access; 2], range: AddrRange) -> Conflict {
+        Conflict { earlier, later, range, seen_by_later: Tick::ZERO, seen_by_earlier: Tick::ZERO }
+    }
+}
+
 /// A thread read some bytes, another `changed` them, and the first wrote them without reading them again.
 #[derive(Clone, Copy, Debug)]
 pub struct Overwrite {
@@ -55,8 +62,9 @@ pub struct Overwrite {
     pub changed: Access,
     pub write: Access,
     pub range: AddrRange,
-    /// Nobody read what the other thread had written.
-    pub was_unread: bool,
+    /// Both threads had read the same value, or nobody read what the other wrote. Otherwise it may be a work list
+    /// whose slot was taken, filled, taken and filled again.
+    pub is_sure: bool,
 }
 
 /// The times that the same instructions did the same thing.
@@ -121,15 +129,24 @@ impl Seen {
     }
 }
 
+/// A thread is about to write after its `read`. If nobody has written since, it overtakes all who read the same value.
+fn overtake(cell: &mut Cell, read: Stamp) {
+    let overlaps = |old: &Stamp| old.bytes & read.bytes != 0;
+    let written = cell.iter().filter(|old| overlaps(old) && old.writes()).map(|old| old.tick).max();
+    for old in cell.iter_mut().filter(|old| overlaps(old) && written < Some(old.tick.min(read.tick))) {
+        old.kind = StampKind::OvertakenRead;
+    }
+}
+
 impl Touch<'_, '_> {
     #[inline]
     pub fn apply(&mut self, cell: &mut Cell, word: GuestAddr, mut new: Stamp) {
-        let is_locked = self.sites[new.site].is_locked;
+        let AccessSite { is_locked, is_blind, .. } = self.sites[new.site];
         let (mut has_empty, mut joined, mut own_read) = (false, 0, None);
         for old in cell.iter_mut() {
             if old.bytes & new.bytes == 0 {
                 // With no release between them, nobody can be after the one and not after the other.
-                if (old.lane, old.site, old.writes) == (new.lane, new.site, new.writes)
+                if (old.lane, old.site, old.kind) == (new.lane, new.site, new.kind)
                     && old.tick >= self.releases.any
                 {
                     (joined, has_empty) = (joined | std::mem::take(&mut old.bytes), true);
@@ -139,17 +156,22 @@ impl Touch<'_, '_> {
             if is_locked || self.sites[old.site].is_locked {
                 (self.sites[old.site].meets_locked, self.sites[new.site].meets_locked) = (true, true);
             }
-            if old.lane == new.lane && !old.writes {
+            if old.lane == new.lane && !old.writes() {
                 own_read = Some(*old);
-            } else if old.lane != new.lane && (old.writes || new.writes) {
+            } else if old.lane != new.lane && (old.writes() || new.writes()) {
                 self.meet(*old, new, word);
             }
         }
         if let Some(read) = own_read {
             self.follow_own_read(cell, word, read, new);
         }
+        if new.writes() && cell.len() > 1 && (self.reads || own_read.is_some()) {
+            overtake(cell, own_read.filter(|_| !self.reads).unwrap_or(new));
+        }
         for old in cell.iter_mut() {
-            if (old.writes && new.writes) || (!old.writes && old.lane == new.lane) {
+            let is_own = old.lane == new.lane;
+            let is_replaced = if old.writes() { new.writes() && (is_own || !is_blind) } else { is_own };
+            if is_replaced {
                 old.bytes &= !new.bytes;
                 has_empty |= old.bytes == 0;
             }
@@ -169,13 +191,16 @@ impl Touch<'_, '_> {
     /// They are of two threads, and one writes.
     #[inline]
     fn meet(&mut self, old: Stamp, new: Stamp, word: GuestAddr) {
-        if old.writes && self.holds_lock && !self.sites[new.site].is_contested && old.site != SiteId::LIBRARY
+        if old.writes()
+            && self.holds_lock
+            && !self.sites[new.site].is_contested
+            && old.site != SiteId::LIBRARY
         {
             let pair = [old, new].map(|stamp| self.access(stamp));
             self.seen.locked.extend((new.site != SiteId::LIBRARY).then_some(pair));
         }
-        self.sites[old.site].is_contested |= new.writes;
-        self.sites[new.site].is_contested |= old.writes;
+        self.sites[old.site].is_contested |= new.writes();
+        self.sites[new.site].is_contested |= old.writes();
         if old.tick > self.clocks.now(new.lane).of(old.lane) {
             self.conflict(old, new, word);
         }
@@ -193,7 +218,7 @@ impl Touch<'_, '_> {
             };
             note(&mut self.seen.conflicts, [old.site, new.site], conflict);
         }
-        if old.writes && self.reads {
+        if old.writes() && self.reads && !self.sites[new.site].is_blind {
             self.clocks.order((old.lane, old.tick), (new.lane, new.tick));
         }
     }
@@ -209,12 +234,12 @@ impl Touch<'_, '_> {
             let split = [read, new].map(|stamp| self.access(stamp));
             self.seen.splits.entry([read.site, new.site]).or_insert(split);
         }
-        if !new.writes || self.reads || self.sites[new.site].means == Means::Free {
+        if !new.writes() || self.reads || self.sites[new.site].means == Means::Free {
             return;
         }
         let bytes = read.bytes & new.bytes;
         let after = |tick| cell.iter().filter(move |old| old.bytes & bytes != 0 && old.tick > tick);
-        if let Some(&changed) = after(read.tick).find(|old| old.writes && old.lane != new.lane)
+        if let Some(&changed) = after(read.tick).find(|old| old.writes() && old.lane != new.lane)
             && [read, changed, new].into_iter().all(is_programs)
         {
             let overwrite = Overwrite {
@@ -222,7 +247,7 @@ impl Touch<'_, '_> {
                 changed: self.access(changed),
                 write: self.access(new),
                 range: range_of(word, bytes & changed.bytes),
-                was_unread: after(changed.tick).next().is_none(),
+                is_sure: read.kind == StampKind::OvertakenRead || after(changed.tick).next().is_none(),
             };
             note(&mut self.seen.overwrites, [read.site, changed.site, new.site], overwrite);
         }
@@ -230,7 +255,7 @@ impl Touch<'_, '_> {
 
     fn access(&self, stamp: Stamp) -> Access {
         let site = &self.sites[stamp.site];
-        let kind = match (site.means, stamp.writes) {
+        let kind = match (site.means, stamp.writes()) {
             (Means::Free, _) => AccessKind::Free,
             (_, true) => AccessKind::Write,
             (_, false) => AccessKind::Read,

@@ -139,10 +139,15 @@ pub fn describe(run: &mut Run<'_>, heap: &HeapLog, races: &[PlacedRace]) -> Resu
 pub fn holding(locks: &[HeldLock]) -> String {
     match locks {
         [] => "holding no lock".into(),
-        _ => format!(
-            "holding {}",
-            prose::list(&Vec::from_iter(locks.iter().map(|held| format!("`{}`", held.name))))
-        ),
+        _ => format!("holding {}", prose::list(&Vec::from_iter(locks.iter().map(lock_in_words)))),
+    }
+}
+
+fn lock_in_words(held: &HeldLock) -> String {
+    match held.name.split_once(' ') {
+        Some(("offset", _)) => format!("the lock at {}", held.name),
+        Some(_) => held.name.clone(),
+        None => format!("`{}`", held.name),
     }
 }
 

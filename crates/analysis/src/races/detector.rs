@@ -15,7 +15,7 @@ use super::callers::{Callers, Owner};
 use super::clocks::{Clock, Clocks, Lane};
 use super::conflicts::{Releases, Seen, Touch};
 use super::kernel::{Channel, Kernel};
-use super::shadow::{Shadow, Stamp};
+use super::shadow::{Shadow, Stamp, StampKind};
 use super::sites::{Means, SiteId, Sites};
 use crate::Run;
 use crate::heap::{ChunkId, HeapLog, Nesting};
@@ -151,7 +151,13 @@ impl<'a> Detector<'a> {
         }
         let owner = self.callers.owner(steps[0].pc, context.frames(), steps[0].tick);
         for step in steps {
-            if !(step.writes && self.streams.iter().any(|stream| stream.contains(step.range.start))) {
+            if let Owner::Library { call: Some(call) } | Owner::Caller { call, copies: false } = owner
+                && !step.writes
+                && self.callers.reads_string(step.pc, context.frames(), step.tick)
+            {
+                let first_byte = LoggedStep { range: AddrRange::new(step.range.start, 1), ..*step };
+                self.on_access(&first_byte, Owner::Caller { call, copies: true });
+            } else if !(step.writes && self.streams.iter().any(|stream| stream.contains(step.range.start))) {
                 self.on_access(step, owner);
             }
         }
@@ -168,10 +174,11 @@ impl<'a> Detector<'a> {
         let site = match owner {
             Owner::Itself => self.sites.id_of(pc, Means::Itself, tick),
             Owner::Caller { call, copies } if writes || copies => self.sites.id_of(call, Means::Call, tick),
-            Owner::Caller { .. } | Owner::Library => SiteId::LIBRARY,
+            Owner::Caller { .. } | Owner::Library { .. } => SiteId::LIBRARY,
             Owner::Nobody => return,
         };
-        self.touch(range, Stamp { tick, site, lane: self.lane, bytes: 0, writes }, reads);
+        let kind = if writes { StampKind::Write } else { StampKind::Read };
+        self.touch(range, Stamp { tick, site, lane: self.lane, bytes: 0, kind }, reads);
         if writes {
             self.releases.any = tick;
         }
@@ -252,7 +259,7 @@ impl<'a> Detector<'a> {
                     let owner = if is_input && matches!(owner, Owner::Caller { .. }) {
                         owner
                     } else {
-                        Owner::Library
+                        Owner::Library { call: None }
                     };
                     self.on_access(
                         &LoggedStep { tick, pc, value: 0, range, reads: false, writes: true },
@@ -305,8 +312,10 @@ impl<'a> Detector<'a> {
                 continue;
             };
             let (range, call) = (record.range(), self.heap.callers(&free).next().unwrap_or_default());
-            let site = self.sites.id_of(call, Means::Free, tick);
-            let stamp = Stamp { tick, site, lane: self.lane_of(free.thread), bytes: 0, writes: true };
+            let is_librarys = self.callers.is_librarys(call, tick);
+            let site = if is_librarys { SiteId::LIBRARY } else { self.sites.id_of(call, Means::Free, tick) };
+            let stamp =
+                Stamp { tick, site, lane: self.lane_of(free.thread), bytes: 0, kind: StampKind::Write };
             self.shadow.used_parts(range).into_iter().for_each(|part| self.touch(part, stamp, false));
             self.forget(AddrRange { start: range.end.min(range.start + REMEMBERED_OF_FREED), ..range });
         }

@@ -53,6 +53,8 @@ pub struct Kernel {
     written: FxHashMap<Tick, ObjectId>,
     /// The reads of those objects.
     read: FxHashMap<Tick, ObjectId>,
+    /// The descriptors that were last seen to lead to a file or a device. A read at its end does not say so.
+    files: FxHashSet<u64>,
 }
 
 impl Kernel {
@@ -64,7 +66,7 @@ impl Kernel {
             writes.iter().flat_map(|call| [call.first_tick, call.tick].map(|tick| (tick, call.object)));
         let read =
             reads.iter().filter(|call| objects.contains(&call.object)).map(|call| (call.tick, call.object));
-        Ok(Kernel { written: written.collect(), read: read.collect() })
+        Ok(Kernel { written: written.collect(), read: read.collect(), files: FxHashSet::default() })
     }
 
     /// Of a call that is made at `tick` with these `registers`. It may have its effect long before it returns.
@@ -82,14 +84,19 @@ impl Kernel {
     }
 
     /// `registers` are those of the last syscall.
-    pub fn acquires(&self, registers: &Registers, event: &Event) -> Option<Channel> {
+    pub fn acquires(&mut self, registers: &Registers, event: &Event) -> Option<Channel> {
         let (number, result) = match event.cause {
             Cause::Signal(_) => return Some(Channel::Anything),
             Cause::Syscall { number, result, .. } if result >= 0 => (c_long::from(number), result),
             _ => return None,
         };
-        let reads_file =
-            || event.effects.iter().any(|it| matches!(it, Effect::Input { offset: Some(_), .. }));
+        let descriptor = registers.syscall_argument(0);
+        if event.effects.iter().any(|it| matches!(it, Effect::Input { path, .. } if is_file(path))) {
+            self.files.insert(descriptor);
+        } else if number == SYS_close {
+            self.files.remove(&descriptor);
+        }
+        let reads_file = [SYS_read, SYS_readv].contains(&number) && self.files.contains(&descriptor);
         let is_poll = [SYS_poll, SYS_ppoll, SYS_select, SYS_pselect6].contains(&number);
         let is_locking = || {
             [F_SETLK, F_SETLKW, F_OFD_SETLK, F_OFD_SETLKW].contains(&(registers.syscall_argument(1) as i32))
@@ -102,9 +109,14 @@ impl Kernel {
             // One that timed out was a sleep.
             None if is_poll && result == 0 => None,
             None if number == SYS_fcntl => is_locking().then_some(Channel::Anything),
-            None => (RECEIVES.contains(&number) && !reads_file()).then_some(Channel::Anything),
+            None => (RECEIVES.contains(&number) && !reads_file).then_some(Channel::Anything),
         }
     }
+}
+
+/// Pipes and sockets have no path, and a terminal may have another thread at its other end.
+fn is_file(path: &str) -> bool {
+    path.starts_with('/') && !path.starts_with("/dev/pt")
 }
 
 fn waits(futex: &Registers) -> bool {

@@ -28,6 +28,7 @@ mod clocks;
 mod conflicts;
 mod described;
 mod detector;
+mod instructions;
 mod kernel;
 mod shadow;
 mod shared_pages;
@@ -45,13 +46,14 @@ use raconteur_core::{Error, Result, prose};
 use crate::Run;
 use crate::heap::HeapLog;
 use crate::runtimes::is_go;
-pub(crate) use atomics::is_update;
+pub(crate) use atomics::would_race;
 use atomics::{Judge, Verdict};
 pub use conflicts::{Access, AccessKind, Conflict, Instances, Overwrite};
 pub use described::{
     PlacedAccess, PlacedRace, Race, RaceAccess, by_lines, describe, holding, sides, with_locks,
 };
 use detector::Detector;
+pub(crate) use instructions::is_update;
 pub use windows::{Window, WindowKind, windows};
 
 /// What the check found. Each list has one entry for each set of instructions, the earliest first.

@@ -22,7 +22,22 @@ pub struct Stamp {
     pub lane: Lane,
     /// A bit for each byte of the word.
     pub bytes: u8,
-    pub writes: bool,
+    pub kind: StampKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StampKind {
+    Write,
+    Read,
+    /// Another thread read the same value, and has written since.
+    OvertakenRead,
+}
+
+impl Stamp {
+    #[inline]
+    pub fn writes(&self) -> bool {
+        self.kind == StampKind::Write
+    }
 }
 
 pub type Cell = SmallVec<[Stamp; 2]>;

@@ -2,10 +2,11 @@
 
 use std::ops::{Index, IndexMut};
 
-use raconteur_core::arch::{Decoded, LONGEST_INSTRUCTION};
 use raconteur_core::model::{AddrRange, GuestAddr, Tick};
 use raconteur_core::symbols::Symbols;
 use rustc_hash::FxHashMap;
+
+use super::instructions::{code_at, is_blind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SiteId(u32);
@@ -32,6 +33,8 @@ pub struct AccessSite {
     pub tick: Tick,
     pub means: Means,
     pub is_locked: bool,
+    /// It passes on what earlier writes released, and [acquires none of it](is_blind).
+    pub is_blind: bool,
     /// It came next to a locked instruction on the same bytes, as a load of a spin lock's word does.
     pub meets_locked: bool,
     /// What it touched, another thread wrote.
@@ -58,10 +61,18 @@ impl<'a> Sites<'a> {
 
     #[cold]
     fn add(&mut self, pc: GuestAddr, means: Means, tick: Tick) -> SiteId {
-        let bytes = self.symbols.file_bytes(AddrRange::new(pc, LONGEST_INSTRUCTION as u64), tick);
-        let is_locked = Decoded::new(bytes.unwrap_or(&[]), pc).is_locked();
+        let is_locked = code_at(self.symbols, pc, tick).next().is_some_and(|it| it.is_locked());
+        let is_blind = is_locked && is_blind(self.symbols, pc, tick);
         let id = SiteId(self.sites.len() as u32);
-        self.sites.push(AccessSite { pc, tick, means, is_locked, meets_locked: false, is_contested: false });
+        self.sites.push(AccessSite {
+            pc,
+            tick,
+            means,
+            is_locked,
+            is_blind,
+            meets_locked: false,
+            is_contested: false,
+        });
         self.ids.insert((pc, means), id);
         id
     }

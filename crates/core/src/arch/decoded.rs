@@ -285,6 +285,12 @@ impl Decoded {
         self.instruction.has_lock_prefix() || (self.instruction.mnemonic() == Mnemonic::Xchg && self.stores())
     }
 
+    /// Whether no earlier comparison's result outlives it, in the code that compilers write.
+    pub fn sets_all_flags(&self) -> bool {
+        use Mnemonic::*;
+        matches!(self.instruction.mnemonic(), Add | Sub | Cmp | Test | And | Or | Xor | Inc | Dec)
+    }
+
     pub fn compares_and_exchanges(&self) -> bool {
         matches!(self.instruction.mnemonic(), Mnemonic::Cmpxchg | Mnemonic::Cmpxchg8b | Mnemonic::Cmpxchg16b)
     }

@@ -1,7 +1,7 @@
-//! Experiments: runs that leave the recording at a tick, with some of the program's tests changed.
+//! Experiments: runs that leave the recording at a tick, with some of the program's tests changed or a thread held back.
 
 use crate::Result;
-use crate::model::{GuestAddr, Progress, Signal, Tick};
+use crate::model::{AddrRange, GuestAddr, Progress, Signal, ThreadId, Tick};
 
 /// A timeline that can run on from a recorded moment with other code. Nothing outside the run is touched.
 pub trait Experimenting {
@@ -18,6 +18,8 @@ pub struct Experiment {
     pub from: Tick,
     /// Each holds whenever its instruction runs.
     pub changes: Vec<(GuestAddr, Change)>,
+    /// The thread that is current at `from` does not run until another has changed these bytes.
+    pub held_until: Option<AddrRange>,
     /// By this tick the recorded run had failed. An experiment goes on past it only while it reaches new code.
     pub horizon: Tick,
     /// It ends once [`Outcome::cost`] is this much.
@@ -44,6 +46,14 @@ pub struct Outcome {
     pub branches: Vec<GuestAddr>,
     /// Its time, as the ticks of a plain replay that would take about as long.
     pub cost: u64,
+    /// The write for which a thread was held back, if it came.
+    pub write: Option<PendingWrite>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PendingWrite {
+    pub thread: ThreadId,
+    pub pc: GuestAddr,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

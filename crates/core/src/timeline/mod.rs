@@ -27,7 +27,7 @@ pub use abilities::{
     AllocationSearch, AllocatorFunctions, Allowance, Checkpointing, SparseTicks, UnwoundStacks,
 };
 pub use bytecode::{Binary, Bytecode, Conversion, DEEPEST, FloatOp, Op, Predicate};
-pub use experiments::{Change, Experiment, ExperimentEnding, Experimenting, Outcome};
+pub use experiments::{Change, Experiment, ExperimentEnding, Experimenting, Outcome, PendingWrite};
 pub use probes::{
     COUNTED_BRANCHES, Capture, Context, FunctionProbe, Hit, LoggedStep, Observer, Probes, Sharing, Watch,
 };

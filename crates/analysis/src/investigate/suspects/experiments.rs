@@ -90,7 +90,7 @@ fn try_each(
     let (share, mut most, mut recurs_from) = (left / SHARES, MOST_TRIED, BTreeMap::new());
     let mut attempt = |from, changes: &[_]| -> Result<Option<Outcome>> {
         let changes = [changes, &failure.traps].concat();
-        let experiment = Experiment { from, changes, horizon, budget: share.min(left) };
+        let experiment = Experiment { from, changes, held_until: None, horizon, budget: share.min(left) };
         let outcome = (left > 0).then(|| experiments.run(&experiment, &progress)).transpose()?;
         left = left.saturating_sub(outcome.as_ref().map_or(0, |outcome| outcome.cost));
         Ok(outcome)

@@ -40,7 +40,7 @@ use crate::slice::dynamic::Seed;
 use candidates::Candidate;
 use clues::Clues;
 use cures::Cures;
-use failure::Failure;
+pub use failure::Failure;
 use partings::Partings;
 use signs::Sign;
 

@@ -11,6 +11,7 @@
 //! translated again.
 
 mod answers;
+mod holding;
 mod kernel;
 mod mappings;
 mod threads;
@@ -78,8 +79,13 @@ impl Experimenting for Experiments<'_> {
         cache.set_points(&points);
         // It is rounded, since what is resident differs a little from one report to the next.
         let cost = replayer.checkpoints.price_of_fork(from).max(LEAST_COST).next_power_of_two();
-        let trial = Trial::new(template, cache, &mut replayer.shared, cost)?;
-        Ok(trial.run(experiment, progress)?)
+        let mut run = |exact_from| {
+            Trial::new(template, cache, &mut replayer.shared, cost)?.run(experiment, exact_from, progress)
+        };
+        match run(None)? {
+            (_, Some(before_write)) => Ok(run(Some(before_write))?.0),
+            (outcome, None) => Ok(outcome),
+        }
     }
 }
 

@@ -53,12 +53,12 @@ impl Threads {
     }
 
     /// The next thread that can run, which may be the current one, or else how the experiment ends.
-    pub fn next(&mut self, machine: &Machine) -> Result<ThreadId, ExperimentEnding> {
+    pub fn next(&mut self, machine: &Machine, held: Option<ThreadId>) -> Result<ThreadId, ExperimentEnding> {
         let alive = machine.state.threads.iter().filter(|(_, thread)| !thread.exited).map(|(&id, _)| id);
         let mut in_turn = Vec::from_iter(alive);
         in_turn.sort_by_key(|&id| id <= machine.state.current);
         let can_run = |id: &&ThreadId| match self.waits.get(id) {
-            None => true,
+            None => Some(**id) != held,
             Some(&Wait::Futex { word, value, .. }) => {
                 futex_value(machine, word) != Some(value) || self.names_exited_thread(value)
             }

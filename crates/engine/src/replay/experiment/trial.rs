@@ -9,12 +9,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use iced_x86::{Instruction, Mnemonic};
-use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Progress, Registers, Signal, Tick};
-use raconteur_core::timeline::{Experiment, ExperimentEnding, Outcome};
+use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Progress, Registers, Signal, ThreadId, Tick};
+use raconteur_core::timeline::{Experiment, ExperimentEnding, Outcome, PendingWrite};
 use raconteur_core::trace::{Effect, Event, Protection};
 
 use super::Template;
 use super::answers::Answer;
+use super::holding::Holding;
 use super::kernel::{Kernel, Reply};
 use crate::cache::{CodeCache, RunStart, Runner, Uploaded};
 use crate::error::{IoContext, Result};
@@ -52,6 +53,8 @@ pub struct Trial<'a> {
     most_memory: u64,
     /// Where its mappings are not the template's.
     remapped: Vec<AddrRange>,
+    holding: Option<Holding>,
+    written: Option<(Tick, PendingWrite)>,
 }
 
 type Flow<T = ()> = Result<ControlFlow<ExperimentEnding, T>>;
@@ -65,17 +68,27 @@ impl<'a> Trial<'a> {
     ) -> Result<Trial<'a>> {
         let (machine, kernel) = (template.machine.fork()?, Kernel::new(&template.answers));
         let (uploaded, most_memory) = (&mut template.uploaded, writable_bytes(&machine) + MOST_MEMORY);
-        Ok(Trial { machine, kernel, cache, uploaded, shared, cost, most_memory, remapped: Vec::new() })
+        let (remapped, holding, written) = Default::default();
+        Ok(Trial { machine, kernel, cache, uploaded, shared, cost, most_memory, remapped, holding, written })
     }
 
-    pub fn run(mut self, experiment: &Experiment, progress: &Progress) -> Result<Outcome> {
+    /// If it [holds](Holding) a thread back and the write comes, it also gives a tick shortly before that. The
+    /// write's instruction is right only in a run that is given that tick as `exact_from`.
+    pub fn run(
+        mut self,
+        experiment: &Experiment,
+        exact_from: Option<Tick>,
+        progress: &Progress,
+    ) -> Result<(Outcome, Option<Tick>)> {
+        self.holding = experiment.held_until.map(|range| Holding::new(&self.machine, range, exact_from));
         let _timer = WakeupTimer::start(BASE_TIME / 2).doing("start a timer")?;
         let ending = self.run_turns(experiment, progress);
         self.remapped.iter().for_each(|&range| self.cache.forget(range));
         let ending = ending?;
         let marked = self.cache.output().sites.iter().zip(self.marks()).filter(|&(_, mark)| mark != 0);
         let branches = marked.map(|(site, _)| site.pc).collect();
-        Ok(Outcome { ending, tick: self.machine.tick(), branches, cost: self.cost })
+        let (before_write, write) = self.written.unzip();
+        Ok((Outcome { ending, tick: self.machine.tick(), branches, cost: self.cost, write }, before_write))
     }
 
     fn run_turns(&mut self, experiment: &Experiment, progress: &Progress) -> Result<ExperimentEnding> {
@@ -83,7 +96,9 @@ impl<'a> Trial<'a> {
         loop {
             progress.check()?;
             let (tick, horizon) = (self.machine.tick(), experiment.horizon);
-            if tick >= horizon {
+            // The others' steps come on top of the recorded ones.
+            let horizon = horizon + self.written.map_or(0, |(tick, _)| tick.since(experiment.from));
+            if tick >= horizon && self.holding.is_none() {
                 let reached = self.marks().iter().filter(|&&mark| mark != 0).count() as u64;
                 let new = reached.saturating_sub(*reached_by_horizon.get_or_insert(reached));
                 if tick.since(horizon) > GRACE + new * EARNED {
@@ -94,7 +109,7 @@ impl<'a> Trial<'a> {
             if let Break(ending) = self.run_turn(goal, experiment)? {
                 return Ok(ending);
             }
-            match self.kernel.threads.next(&self.machine) {
+            match self.kernel.threads.next(&self.machine, self.held()) {
                 Ok(next) if next != self.machine.state.current => self.machine.switch(next)?,
                 Ok(_) => {}
                 Err(ending) => return Ok(ending),
@@ -105,14 +120,21 @@ impl<'a> Trial<'a> {
     /// Runs the current thread until about `goal`, or until it waits.
     fn run_turn(&mut self, goal: Tick, experiment: &Experiment) -> Flow {
         let mut indirect = false;
-        while self.machine.tick() < goal && !self.machine.current_mut().exited {
+        while self.machine.tick() < goal
+            && !self.machine.current_mut().exited
+            && self.held() != Some(self.machine.state.current)
+        {
             if self.cost >= experiment.budget {
                 return Ok(Break(ExperimentEnding::OutOfBudget));
             }
-            let exit = match self.run_instructions(goal + MARGIN, indirect, experiment.from)? {
+            let limit = self.holding.as_mut().map_or(goal + MARGIN, |holding| holding.limit(&self.machine));
+            let exit = match self.run_instructions(limit, indirect, experiment.from)? {
                 Continue(exit) => exit,
                 Break(ending) => return Ok(Break(ending)),
             };
+            if let Some(written) = self.holding.as_ref().and_then(|holding| holding.look(&self.machine)) {
+                (self.holding, self.written) = (None, Some(written));
+            }
             indirect = exit == Exit::IndirectMiss;
             let before = *self.machine.registers();
             match exit {
@@ -146,6 +168,10 @@ impl<'a> Trial<'a> {
             }
         }
         Ok(Continue(()))
+    }
+
+    fn held(&self) -> Option<ThreadId> {
+        self.holding.as_ref().map(|holding| holding.thread)
     }
 
     fn run_instructions(&mut self, limit: Tick, indirect: bool, from: Tick) -> Flow<Exit> {

@@ -21,7 +21,9 @@ fn run(fixture: &Fixture, experiments: &[&[(&str, Change)]]) -> Vec<Outcome> {
     let mut laboratory = replayer.experimenting().unwrap();
     let outcomes = experiments.iter().map(|changes| {
         let changes = changes.iter().map(|&(label, change)| (fixture.symbol(label), change)).collect();
-        laboratory.run(&Experiment { from, changes, horizon, budget: u64::MAX }, &progress).unwrap()
+        laboratory
+            .run(&Experiment { from, changes, held_until: None, horizon, budget: u64::MAX }, &progress)
+            .unwrap()
     });
     let outcomes = outcomes.collect();
     drop(laboratory);
