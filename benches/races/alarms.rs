@@ -57,7 +57,8 @@ pub fn of_races(run: &Finished) -> Result<Verdict> {
     ensure!(answer["ok"] == true, "{}", text(&answer["error"]));
     let total = answer["result"]["total"].as_u64().ok_or_eyre("`races` gave no total")?;
     let alarms = (0..total).map(|_| Alarm { class: DATA_RACE.into(), lines: BTreeSet::new() });
-    Ok(Verdict { alarms: alarms.collect(), incomplete: Vec::new() })
+    let incomplete = answer["result"]["caveat"].is_string().then(|| "races".to_owned());
+    Ok(Verdict { alarms: alarms.collect(), incomplete: Vec::from_iter(incomplete) })
 }
 
 pub fn of_thread_sanitizer(log: &str, file: &str) -> Result<Verdict> {
