@@ -63,7 +63,7 @@ pub fn run(args: &ExecArgs) -> Result<ExitCode> {
         flags.run.stdin.get_or_insert_with(|| "/dev/null".into());
     }
     let export = args.export.clone().map(Export::at).transpose()?;
-    let target = flags.prepare(target)?;
+    let target = flags.prepare(target, args.session.jobs)?;
     let work = async |session: &mut Session| {
         let is_interactive = from_stdin && io::stdin().is_terminal();
         converse(session, feed(lines, from_stdin), is_interactive, export, args).await

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, IsTerminal};
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -28,6 +29,9 @@ pub struct RecordArgs {
     /// Which runs leave a trace
     #[arg(long, value_enum, default_value = "all")]
     keep: Keep,
+    /// Make this many runs of --until-crash at once [default: one for each core, unless they could clash]
+    #[arg(short, long, value_name = "N", requires = "until_crash")]
+    jobs: Option<NonZeroUsize>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     #[arg(value_hint = ValueHint::CommandWithArguments)]
@@ -49,7 +53,7 @@ pub struct RunFlags {
     /// End the program when its trace passes this size, such as 500M or 2G
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_size: Option<u64>,
-    /// Schedule threads at random, to bring out races
+    /// Schedule threads at random, to bring out races; with --until-crash, also where earlier runs had races
     #[arg(long, value_name = "SEED")]
     chaos: Option<Option<u64>>,
     /// Record again until a run fails, and keep that trace and one that passed
@@ -90,7 +94,7 @@ enum RecorderKind {
 
 impl RunFlags {
     /// Signals are forwarded, as suits a command that waits for the program in the foreground.
-    pub fn options(&self) -> RecordOptions {
+    pub fn options(&self, jobs: Option<NonZeroUsize>) -> RecordOptions {
         // Short enough to read out and type in again.
         let random_seed = || RandomState::new().hash_one(0) % 1_000_000_000;
         RecordOptions {
@@ -101,6 +105,7 @@ impl RunFlags {
             native_cpu: self.cpu == Cpu::Native,
             with_rr: self.backend == RecorderKind::Rr,
             until_crash: self.until_crash,
+            jobs,
             forward_signals: true,
             ..RecordOptions::default()
         }
@@ -111,7 +116,7 @@ pub fn run(args: RecordArgs) -> Result<ExitCode> {
     let (name, arguments) = args.command.split_first().ok_or_else(|| WrongCall("name a program".into()))?;
     let program = Program::find(name, arguments)?;
     let keep_only_failed = args.keep == Keep::Failed;
-    let options = RecordOptions { output: args.output, keep_only_failed, ..args.run.options() };
+    let options = RecordOptions { output: args.output, keep_only_failed, ..args.run.options(args.jobs) };
     let recording = recording::record(&program, &options, Stdio::default(), &Progress::default())?;
     tell_of(&recording, &options);
 
@@ -122,8 +127,10 @@ pub fn run(args: RecordArgs) -> Result<ExitCode> {
         let trace = recording::command_line(&[recording.path.as_os_str().as_encoded_bytes().to_vec()]);
         say(format_args!("{}: {outcome}; to open the trace: raconteur {trace}", program.name()));
     }
-    Ok(ExitCode::from(match recording.ending {
-        Ending::CutShort(CutReason::Timeout) => TIMED_OUT,
+    let was_stopped = outcome.passed() || recording.ending == Ending::CutShort(CutReason::Stopped);
+    Ok(ExitCode::from(match (&recording.ending, recording.stopped_by) {
+        (Ending::CutShort(CutReason::Timeout), _) => TIMED_OUT,
+        (_, Some(signal)) if was_stopped => 128 + signal.0 as u8,
         _ => outcome.status().map_or(RECORDER_FAILED, |status| status as u8),
     }))
 }
@@ -136,7 +143,11 @@ pub fn tell_of(recording: &Recording, options: &RecordOptions) {
     if outcome.passed() {
         return say(format_args!("none of {tries} runs failed"));
     }
-    let seed = recording.chaos.map(|seed| format!(" (--chaos {seed})")).unwrap_or_default();
+    let seed = match options.chaos.zip(recording.chaos) {
+        Some((first, _)) if recording.was_guided => format!(" (guided, in the search from --chaos {first})"),
+        Some((_, own)) => format!(" (--chaos {own})"),
+        None => String::new(),
+    };
     let path = recording.path.display();
     say(format_args!("run {tries} of at most {limit}{seed}: {outcome}; it is in {path}"));
     if let Some(passed) = &recording.passed {

@@ -44,7 +44,7 @@ pub enum ReportFormat {
 }
 
 pub fn run(args: &ReportArgs) -> Result<ExitCode> {
-    let target = args.target.prepare(args.session.resolve(&args.target)?)?;
+    let target = args.target.prepare(args.session.resolve(&args.target)?, args.session.jobs)?;
     let mut options = args.session.options(&args.target);
     // A crash fails the gate however little is checked.
     options.check_whole_run |= args.fail_on_bug && !has_crashed(&target);

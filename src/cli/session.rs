@@ -44,9 +44,9 @@ pub struct SessionArgs {
     /// Keep the replay's checkpoints within this, such as 2G [default: a quarter of the available memory]
     #[arg(long, value_name = "SIZE", value_parser = super::values::parse_size)]
     checkpoint_memory: Option<u64>,
-    /// Search the run on this many cores [default: all, up to 16]
+    /// Search the run, or make the runs of --until-crash, on this many cores [default: all, up to 16 for a search]
     #[arg(long, value_name = "N")]
-    jobs: Option<NonZeroUsize>,
+    pub jobs: Option<NonZeroUsize>,
     /// Follow pointers over all of a long run in the report, however long that takes
     #[arg(long)]
     check_whole_run: bool,

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io;
+use std::num::NonZeroUsize;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 
@@ -50,13 +51,13 @@ impl TargetArgs {
 
     /// Makes a target ready to open. A program is recorded, with its stdout sent to stderr so that ours
     /// holds results alone. Call it outside an async runtime.
-    pub fn prepare(&self, target: Option<Target>) -> Result<Target> {
+    pub fn prepare(&self, target: Option<Target>, jobs: Option<NonZeroUsize>) -> Result<Target> {
         let trace = match target {
             None => return wrong_call("name a program or a trace, or try `raconteur demo`"),
             Some(Target::Trace(trace)) => trace,
             Some(Target::Program(program)) => {
                 let stdio = [None, Some(io::stderr().as_fd().try_clone_to_owned()?), None];
-                let options = self.run.options();
+                let options = self.run.options(jobs);
                 let recording = recording::record(&program, &options, stdio, &Progress::default())?;
                 tell_of(&recording, &options);
                 Trace::open(&recording.path)?

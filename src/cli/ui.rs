@@ -44,7 +44,8 @@ fn open(target: Option<Target>, flags: &TargetArgs, ui: &UiArgs) -> Result<()> {
     let export = ui.export.clone().map(Export::at).transpose()?;
     let session = ui.session.options(flags);
     if !has_terminal() {
-        return report::print(flags.prepare(target)?, session, ReportFormat::Text, export).map(drop);
+        return report::print(flags.prepare(target, ui.session.jobs)?, session, ReportFormat::Text, export)
+            .map(drop);
     }
     block_on(async {
         let start = match target {
@@ -55,7 +56,7 @@ fn open(target: Option<Target>, flags: &TargetArgs, ui: &UiArgs) -> Result<()> {
             )),
             None => FirstScreen::Pick,
         };
-        let record = flags.run.options();
+        let record = flags.run.options(ui.session.jobs);
         show(tui::UiOptions { start, record, session, export, blind: ui.blind, lesson: None }).await
     })
 }

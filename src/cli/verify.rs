@@ -47,7 +47,7 @@ pub fn run(args: &VerifyArgs) -> Result<ExitCode> {
         return wrong_call(why);
     };
     tools::GDB.find()?;
-    let target = flags.prepare(target)?;
+    let target = flags.prepare(target, args.session.jobs)?;
     let verify = async |session: &mut Session| match claims {
         Some(claims) => Ok(session.verify_named(claims).await?),
         None => {

@@ -275,6 +275,8 @@ impl<'a> Examiner<'a> {
                 max_size: Some(MAX_TRACE_SIZE),
                 chaos: chaotic_tries.map(|_| 1),
                 until_crash: chaotic_tries,
+                // Other inputs have the other cores.
+                jobs: Some(std::num::NonZeroUsize::MIN),
                 ..RecordOptions::default()
             };
             Ok(recording::record(&build.program_for(copy), &options, recording::no_stdio()?, self.stop))

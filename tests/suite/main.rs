@@ -5,6 +5,7 @@
 mod acceptance;
 mod bad_input;
 mod causes;
+mod chaos;
 mod claims;
 mod commands;
 mod coverage;

@@ -17,6 +17,7 @@ pub mod locks;
 pub mod logs;
 pub mod naming;
 mod panics;
+pub mod preemptions;
 mod printed;
 pub mod query;
 pub mod races;

@@ -73,11 +73,18 @@ impl Slot {
     pub const PAGE_TABLE: Slot = Slot(36);
     pub const PAGE_SALT: Slot = Slot(37);
     const FRAME: usize = 38;
-    pub const COUNT: usize = Slot::FRAME + Field::COUNT;
+    /// How many stop points a recording can have.
+    pub const COUNTDOWNS: usize = 32;
+    pub const COUNT: usize = Slot::FRAME + Field::COUNT + Slot::COUNTDOWNS;
 
     /// The program's value of a register that translated code has borrowed.
     pub fn saved(register: Gpr) -> Slot {
         Slot(register as usize)
+    }
+
+    /// The hits that a stop point has left before it calls the supervisor.
+    pub fn countdown(index: usize) -> Slot {
+        Slot(Slot::FRAME + Field::COUNT + index)
     }
 
     pub fn frame(field: Field) -> Slot {

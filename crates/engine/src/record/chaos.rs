@@ -39,12 +39,13 @@ impl Chaos {
         }
     }
 
-    fn log_uniform(&mut self, scale: u64) -> u64 {
+    /// A number from 1 up, whose logarithm is even up to `scale`.
+    pub fn log_uniform(&mut self, scale: u64) -> u64 {
         let floor = 1 << self.below(scale + 1);
         floor + self.below(floor)
     }
 
-    fn below(&mut self, bound: u64) -> u64 {
+    pub fn below(&mut self, bound: u64) -> u64 {
         self.draws += 1;
         xxh3_64_with_seed(&self.draws.to_le_bytes(), self.seed) % bound
     }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use raconteur_core::model::Pid;
 use raconteur_core::trace::{CutReason, Ending, StreamOrigin};
 
+use super::aim::RunLength;
 use super::error::{Handled, StopError};
 use super::launch::Recorded;
 use super::supervisor::{StopHandler, Supervisor};
@@ -46,7 +47,14 @@ impl<'a> Supervisor<'a> {
             self.notice(&format!("The recorder made these calls fail, so a plain run may differ: {calls}."));
         }
         let asked_to_stop = forwarding.is_some_and(|forwarding| forwarding.asked_to_stop());
-        Ok(Recorded { ending, notices: std::mem::take(&mut self.notices), asked_to_stop })
+        Ok(Recorded {
+            ending,
+            notices: std::mem::take(&mut self.notices),
+            asked_to_stop,
+            length: RunLength { work: self.work(), time: self.events.began.elapsed() },
+            holds: self.guide.take().map_or(Vec::new(), |guide| guide.told),
+            side_effects: std::mem::take(&mut self.side_effects),
+        })
     }
 
     /// Follows the processes until none is left, or there is a reason to stop.
@@ -76,6 +84,7 @@ impl<'a> Supervisor<'a> {
             self.flushed = now;
         }
         self.suspend_with_job();
+        let is_deadlocked = self.root_ending.is_none() && self.is_deadlocked(now);
         let is_up = |limit: Duration| now - self.events.began > limit;
         let reason = if self.progress.check().is_err() {
             CutReason::Stopped
@@ -85,6 +94,9 @@ impl<'a> Supervisor<'a> {
                 true => CutReason::Unsupported("the time limit, after a use of ptrace".into()),
                 false => CutReason::Timeout,
             }
+        } else if is_deadlocked {
+            self.notice("Every thread was waiting for another, so the run was ended as a deadlock.");
+            CutReason::Timeout
         } else if self.launch.max_size.is_some_and(|limit| self.events.writer.bytes_written() > limit) {
             CutReason::SizeLimit
         } else if self.root_ending.as_ref().is_some_and(|&(_, ended)| now - ended > GRACE) {

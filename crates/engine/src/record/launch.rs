@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use raconteur_core::trace::Ending;
 
+use super::aim::{Aim, HeldThread, RunLength};
+
 /// A program to record.
 #[derive(Debug, Default)]
 pub struct Launch {
@@ -25,6 +27,12 @@ pub struct Launch {
     pub max_size: Option<u64>,
     /// Schedule threads at random, from this seed.
     pub chaos: Option<u64>,
+    /// With `chaos`: where to preempt threads on purpose.
+    pub aim: Option<Aim>,
+    /// End the run as a time limit does, once all its threads have waited for each other this long.
+    pub deadlock_limit: Option<Duration>,
+    /// Fill in [`Recorded::side_effects`].
+    pub notes_side_effects: bool,
     /// Show the program the whole processor, not x86-64-v3 at most.
     pub native_cpu: bool,
     /// Pass signals that are sent to this process on to the program. It changes the process's
@@ -41,4 +49,17 @@ pub struct Recorded {
     pub notices: Vec<String>,
     /// A signal such as Ctrl-C's reached the recorder. The program may have handled it and passed.
     pub asked_to_stop: bool,
+    pub length: RunLength,
+    /// With an aim: the last few times that a thread was held, oldest first.
+    pub holds: Vec<HeldThread>,
+    pub side_effects: SideEffects,
+}
+
+/// What a run did that another, at the same time, could clash with.
+#[derive(Clone, Debug, Default)]
+pub struct SideEffects {
+    /// The first thing that it did to files, sockets or the like, in words: "calls bind".
+    pub first: Option<String>,
+    /// It read a stdin that gives its bytes only once, such as a pipe or a terminal.
+    pub consumes_stdin: bool,
 }

@@ -119,6 +119,7 @@ impl StopHandler<'_, '_> {
 
     /// After the call has been logged.
     pub fn follow_mapping_call(&mut self, filled: &[AddrRange]) -> Handled {
+        self.look_for_stop_points_again();
         if self.space.sharing || !filled.is_empty() {
             self.note_sharing();
         }

@@ -8,12 +8,14 @@
 //! `scheduler` (another thread runs meanwhile) and `syscall` again (the result is logged).
 
 // What a recording keeps track of. These know nothing of the handlers.
+mod aim;
 mod bpf;
 mod chaos;
 mod descriptors;
 mod error;
 mod fallback;
 mod files;
+mod guide;
 pub(crate) mod instruction;
 mod launch;
 mod scratch;
@@ -25,6 +27,7 @@ mod vdso;
 // The loop, and the handlers of stops.
 mod buffered;
 mod event_loop;
+mod guided;
 mod ignored_signals;
 mod image;
 mod io_log;
@@ -38,7 +41,9 @@ mod running;
 mod scheduler;
 mod seccomp;
 mod shared;
+mod side_effects;
 mod signals;
+mod stalls;
 mod syscall;
 mod timer_throttle;
 mod transparency;
@@ -48,7 +53,8 @@ use raconteur_core::trace::TraceWriter;
 
 use crate::error::Result;
 pub use crate::tracee::HeldSignals;
-pub use launch::{Launch, Recorded};
+pub use aim::{Aim, CodePlace, HeldThread, RunLength, StopPair, StopPoint};
+pub use launch::{Launch, Recorded, SideEffects};
 use supervisor::Supervisor;
 
 /// Records until the program ends, a limit is reached or `progress` is cancelled.

@@ -25,7 +25,7 @@ impl StopHandler<'_, '_> {
 
     /// Makes it ready to be resumed.
     pub fn enter_cache(&mut self, indirect: bool) -> Handled {
-        let slots = self.buffering_slots();
+        let slots = [&self.buffering_slots()[..], &self.arm_stop_points()].concat();
         let space = &mut *self.space;
         // A thread that nobody waits for runs with no budget checks at all.
         let must_yield = space.needs_budget || (space.sharing && !self.all.spaces.is_empty());
@@ -72,6 +72,7 @@ impl StopHandler<'_, '_> {
     fn recover(&mut self, runner: Runner) -> Handled<Paused> {
         let paused = runner.recover(&self.space.cache, self.task.tracee, self.space.guest())?;
         self.all.ticks += paused.tick.since(self.space.tick);
+        self.count_hits(&paused);
         self.log_buffered(runner, &paused)?;
         (self.space.tick, self.space.registers) = (paused.tick, paused.registers);
         let Paused { registers, exit, .. } = paused;
@@ -106,7 +107,11 @@ impl StopHandler<'_, '_> {
             Exit::Stale => self.space.cache.forget(AddrRange::new(pc, 1)),
             // One more instruction makes the flags right. Only chaos needs the slice to be exact.
             Exit::Budget if self.all.chaos.is_none() => self.space.slice_end = self.space.tick + 1,
-            Exit::Yield => self.space.slice_end = self.space.tick,
+            Exit::Yield => {
+                self.charge_for_stop();
+                self.space.slice_end = self.space.tick;
+            }
+            Exit::StopPoint => return self.on_stop_point(),
             Exit::Budget | Exit::Continue | Exit::IndirectMiss => {}
             Exit::LogFull { .. } | Exit::Inspect { .. } => {}
         }

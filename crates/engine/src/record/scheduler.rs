@@ -14,7 +14,7 @@
 //!   program's buffers when the thread next has the turn.
 //!
 //! Threads that want a turn wait in one queue, and the first that may run is taken. Under `--chaos` the
-//! choice and the length of each slice are random.
+//! choice and the length of each slice are random, and `guided` may hold a thread back on purpose.
 //!
 //! Say A blocks in `read` at tick 900 while B waits. The log has a switch to B at 900. When the data comes,
 //! A joins the queue. B's slice ends at tick 5,000, say: the log has a switch to A there, and the `read` at
@@ -46,20 +46,35 @@ impl Supervisor<'_> {
 
     /// The place in the queue of the thread that runs next, if any may.
     fn choose(&mut self) -> Option<usize> {
-        let (tasks, spaces) = (&self.tasks, &self.spaces);
-        let may_run = |task: &Task| {
-            let space = spaces.get(&task.stream)?;
-            let waits_for_output = matches!(task.state, TaskState::Ready(NextTurn::Write(channel)) if self.outputs.is_busy(channel));
-            let waits_for_sharers = space.sharing && self.shared_turn.is_some();
-            let is_stopped = self.attachments.contains_key(&task.tid());
-            (space.holder.is_none() && !waits_for_output && !waits_for_sharers && !is_stopped)
-                .then_some(task.starved_until > space.tick)
-        };
-        let mut runnable =
-            self.ready.iter().enumerate().filter_map(|(index, tid)| Some((index, may_run(tasks.get(tid)?)?)));
-        let Some(chaos) = &mut self.chaos else { return runnable.next().map(|(index, _)| index) };
-        let (starved, fed): (Vec<_>, Vec<_>) = runnable.partition(|&(_, starved)| starved);
-        chaos.pick(if fed.is_empty() { &starved } else { &fed }).map(|&(index, _)| index)
+        self.end_stalled_holds();
+        let queue =
+            self.ready.iter().enumerate().filter_map(|(index, tid)| Some((index, self.tasks.get(tid)?)));
+        let mut runnable = queue.filter(|(_, task)| self.may_run(task));
+        if self.chaos.is_none() {
+            return runnable.next().map(|(index, _)| index);
+        }
+        let is_starved =
+            |task: &Task| self.spaces.get(&task.stream).is_some_and(|it| task.starved_until > it.tick);
+        let rank = |task: &Task| if task.guidance.goes_first { 0 } else { 1 + u8::from(is_starved(task)) };
+        let mut ranked: Vec<_> = runnable.map(|(index, task)| (index, rank(task))).collect();
+        let best = ranked.iter().map(|&(_, rank)| rank).min()?;
+        ranked.retain(|&(_, rank)| rank == best);
+        self.chaos.as_mut()?.pick(&ranked).map(|&(index, _)| index)
+    }
+
+    /// Whether a thread in the queue could take its turn now.
+    pub fn may_run(&self, task: &Task) -> bool {
+        let Some(space) = self.spaces.get(&task.stream) else { return false };
+        let waits_for_output =
+            matches!(task.state, TaskState::Ready(NextTurn::Write(channel)) if self.outputs.is_busy(channel));
+        let waits_for_sharers = space.sharing && self.shared_turn.is_some();
+        let is_stopped = self.attachments.contains_key(&task.tid()) || task.guidance.hold.is_some();
+        space.holder.is_none() && !waits_for_output && !waits_for_sharers && !is_stopped
+    }
+
+    /// See [`RunLength::work`](super::RunLength::work).
+    pub fn work(&self) -> u64 {
+        self.ticks + self.stops * STOP_COST
     }
 
     pub fn adopt(&mut self, task: Task) {
@@ -103,6 +118,7 @@ impl StopHandler<'_, '_> {
         }
         let tick = self.space.tick;
         self.space.slice_end = tick + self.all.chaos.as_mut().map_or(SLICE, |chaos| chaos.slice(tick));
+        self.task.guidance.goes_first = false;
         match std::mem::replace(&mut self.task.state, TaskState::Stopped) {
             TaskState::Ready(NextTurn::Write(_) | NextTurn::WriteShared) => self.begin_syscall(),
             TaskState::Ready(NextTurn::FinishSyscall(pending, returned)) => {
@@ -134,6 +150,7 @@ impl StopHandler<'_, '_> {
 
     /// Without this, a thread that polls the clock would keep its turn for seconds.
     pub fn charge_for_stop(&mut self) {
+        self.all.stops += 1;
         self.space.slice_end = self.space.slice_end.back(STOP_COST);
     }
 

@@ -13,9 +13,10 @@ use super::chaos::Chaos;
 use super::descriptors::Outputs;
 use super::error::Handled;
 use super::files::SharedObjects;
+use super::guide::Guide;
 use super::instruction;
 use super::io_log::IoLog;
-use super::launch::Launch;
+use super::launch::{Launch, SideEffects};
 use super::space::{EventLog, Space};
 use super::task::{Attachment, Task};
 use crate::error::Result;
@@ -48,10 +49,16 @@ pub struct Supervisor<'a> {
     pub outputs: Outputs,
     pub io: IoLog,
     pub chaos: Option<Chaos>,
+    pub guide: Option<Guide<'a>>,
+    pub side_effects: SideEffects,
     pub root: Pid,
     pub job: JobState,
     pub root_ending: Option<(Ending, Instant)>,
     pub ticks: u64,
+    /// How many syscalls, emulated instructions and `pause`s there have been.
+    pub stops: u64,
+    /// When its work was last seen to grow, and to what.
+    pub last_progress: (Instant, u64),
     /// The calls that were made to fail, and that a program may have no way round.
     pub declined: BTreeSet<String>,
     pub notices: Vec<String>,
@@ -96,9 +103,13 @@ impl<'a> Supervisor<'a> {
             outputs: Outputs::new([stdio[1], stdio[2]], root),
             io: IoLog::default(),
             chaos: launch.chaos.map(Chaos::new),
+            guide: launch.aim.as_ref().zip(launch.chaos).map(|(aim, seed)| Guide::new(aim, seed)),
+            side_effects: SideEffects::default(),
             root,
             root_ending: None,
             ticks: 0,
+            stops: 0,
+            last_progress: (Instant::now(), 0),
             declined: BTreeSet::new(),
             notices: Vec::new(),
             launch,

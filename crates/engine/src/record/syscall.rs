@@ -35,6 +35,7 @@ impl StopHandler<'_, '_> {
             return self.skip_syscall(number, result);
         }
         self.forget_files_affected_by(number, arguments)?;
+        self.note_side_effect(number, arguments);
         let call = match number {
             libc::SYS_exit | libc::SYS_exit_group => return self.begin_exit(number, arguments[0] as u8),
             libc::SYS_clone | libc::SYS_fork | libc::SYS_vfork => {
@@ -111,6 +112,7 @@ impl StopHandler<'_, '_> {
         if !is_to_disk && pending.must_not_be_woken() {
             self.block_ignored_signals(&mut pending)?;
         }
+        self.note_transfer(&pending);
         self.begin_io(&pending);
         if keeps_turn {
             self.make_room_under_limit(&mut pending, &mut issued)?;

@@ -9,6 +9,7 @@ use super::bpf::Confinement;
 use super::descriptors::Destination;
 use super::fallback::Snapshot;
 use super::files::MappedWrite;
+use super::guide::Guidance;
 use crate::cache::Runner;
 use crate::syscalls::ListedCall;
 use crate::tracee::Tracee;
@@ -30,6 +31,7 @@ pub struct Task {
     pub failed_ptrace: Option<u32>,
     /// Under chaos, other threads go first until then.
     pub starved_until: Tick,
+    pub guidance: Guidance,
     pub throttle: Throttle,
 }
 
@@ -54,6 +56,7 @@ impl Task {
             confinement: Confinement::default(),
             failed_ptrace: None,
             starved_until: Tick::ZERO,
+            guidance: Guidance::default(),
             throttle: Throttle::default(),
         }
     }

@@ -47,7 +47,8 @@ pub fn record_with_rr(
     // A cancellation has stopped the program, and must not also cost its trace.
     let (ending, notices) = write_index(path, index.path(), Some(invocation), cut, &Progress::default())?;
     move_index(index.path(), path)?;
-    Ok(Recorded { ending, notices, asked_to_stop })
+    let (length, holds, side_effects) = Default::default();
+    Ok(Recorded { ending, notices, asked_to_stop, length, holds, side_effects })
 }
 
 fn write_index(

@@ -102,6 +102,12 @@ impl HeldSignals {
         SignalForwarding::to_none().map(Some).map(HeldSignals)
     }
 
+    /// Takes a signal that has found no program, unless this process was started to ignore it.
+    pub fn take(&self) -> Option<Signal> {
+        Some(Signal(MISSED.swap(0, Relaxed)))
+            .filter(|&signal| signal.0 != 0 && !inherited::was_ignored(signal))
+    }
+
     /// A signal has ended the program. If it came to us as well, it has done its work.
     pub fn forget(&self, signal: Signal) {
         let _ = MISSED.compare_exchange(signal.0, 0, Relaxed, Relaxed);

@@ -9,7 +9,7 @@ use super::decode::InsnKind;
 use super::log::{log, mute, restore_flags, save_flags, unless_muted, with_scratch};
 use super::output::{Exit, SiteKind};
 use super::request::{BlockRequest, Mode, Point, Step};
-use super::{branch_counts, condition, decode, experiment, sharing, trail, transfers};
+use super::{branch_counts, condition, countdown, decode, experiment, sharing, trail, transfers};
 use crate::layout::{Slot, WIDEST_FILTERED_ACCESS, WIDEST_LOOKED_UP_ACCESS};
 
 /// Whether a probe could come before this instruction, if it is no branch.
@@ -87,6 +87,9 @@ fn emit_point(asm: &mut Asm<'_>, mode: Mode, step: &Step<'_>, point: &Point) {
     }
     for (index, capture) in &point.captures {
         condition::emit_capture(asm, step, *index, capture);
+    }
+    if let Some(index) = point.countdown {
+        countdown::emit(asm, index);
     }
     if point.mutes {
         mute(asm, mode);

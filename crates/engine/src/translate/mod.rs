@@ -31,6 +31,7 @@ mod branch_counts;
 mod buffering;
 mod checks;
 mod condition;
+mod countdown;
 pub mod decode;
 mod experiment;
 mod feeding;
@@ -59,7 +60,7 @@ pub use guest::{CodePages, GuestCode};
 pub use indirect::emit_indirect_entry;
 pub use output::{CodeBuffer, Exit, Link, Phase, ProbeSite, SiteKind, StateMap};
 use request::Step;
-pub use request::{BlockRequest, Mode, PageFilter, Points, ShadowedCode};
+pub use request::{BlockRequest, Mode, PageFilter, Point, Points, ShadowedCode};
 use shadowing::ShadowedBlock;
 
 /// The most instructions in a block.

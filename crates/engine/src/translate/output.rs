@@ -65,6 +65,8 @@ pub enum Exit {
     Budget,
     /// The program is spinning, so another thread should run.
     Yield,
+    /// The countdown of the stop point at the pc has run out.
+    StopPoint,
     /// The code at the pc is not what was translated.
     Stale,
     Syscall,

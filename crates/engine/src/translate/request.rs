@@ -71,6 +71,8 @@ pub struct Point {
     /// With shadow memory: it would fault, so it is tested and passed over.
     pub is_refused: bool,
     pub change: Option<Change>,
+    /// While recording: it is a stop point, with the countdown of this index.
+    pub countdown: Option<usize>,
 }
 
 pub type Points = FxHashMap<GuestAddr, Point>;

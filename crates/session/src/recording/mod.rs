@@ -8,6 +8,7 @@ mod pack;
 mod program;
 mod prune;
 mod run;
+mod search;
 mod store;
 
 pub use checks::{try_recorder, try_rr, verify};

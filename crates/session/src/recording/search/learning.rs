@@ -1,0 +1,101 @@
+//! Reads from a run that passed where its threads should be preempted.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use raconteur_analysis::Run;
+use raconteur_analysis::preemptions::{PreemptionKind, Stop, find_preemptions};
+use raconteur_core::Result;
+use raconteur_core::model::{GuestAddr, Progress, Tick};
+use raconteur_core::trace::{Backing, History, StreamId, Trace, runs_tool};
+use raconteur_engine::EngineError;
+use raconteur_engine::record::{CodePlace, StopPair, StopPoint};
+
+use crate::backend::Replay;
+
+/// What one run has taught.
+#[derive(Default)]
+pub struct Lesson {
+    pub pairs: Vec<(PreemptionKind, StopPair)>,
+    /// Why there may be more to learn from it.
+    pub setback: Option<String>,
+}
+
+/// Looks at the processes that had threads, for up to `limit`. Lessons with another `turn` begin with another.
+pub fn learn(trace: &Path, turn: u32, limit: Duration, progress: &Progress) -> Lesson {
+    let mut lesson = Lesson::default();
+    let read = read(trace, turn, Instant::now() + limit, progress, &mut lesson.pairs);
+    lesson.setback = read.err().filter(|_| progress.check().is_ok()).map(|error| error.to_string());
+    lesson
+}
+
+fn read(
+    trace: &Path,
+    turn: u32,
+    deadline: Instant,
+    progress: &Progress,
+    pairs: &mut Vec<(PreemptionKind, StopPair)>,
+) -> Result<()> {
+    let trace = Trace::open(trace)?;
+    let mut streams = threaded_streams(&trace)?;
+    let first = turn as usize % streams.len().max(1);
+    streams.rotate_left(first);
+    let runtime = tokio::runtime::Builder::new_current_thread().build();
+    let runtime = runtime.map_err(|source| EngineError::System { action: "start a replay", source })?;
+    for stream in streams {
+        let replay = Replay::open(trace.clone(), stream, &Default::default(), &[])?;
+        let find = move |mut run: Run<'_>| {
+            let mut found = Vec::new();
+            run.allow(Some(deadline.saturating_duration_since(Instant::now())));
+            let outcome = find_preemptions(&mut run, &mut found);
+            Ok((found, outcome))
+        };
+        let (found, outcome) = runtime.block_on(replay.query(progress, find))?;
+        pairs.extend(found.into_iter().filter_map(|preemption| {
+            let [first, second] = preemption.stops.map(|stop| stop_point(&replay, stop));
+            let is_one_way = preemption.kind == PreemptionKind::Split;
+            let needs_same_memory =
+                !matches!(preemption.kind, PreemptionKind::Inversion | PreemptionKind::Contention);
+            Some((preemption.kind, StopPair { stops: [first?, second?], is_one_way, needs_same_memory }))
+        }));
+        outcome?;
+    }
+    Ok(())
+}
+
+/// A test runner or a compiler may have threads too, but they count only if nothing else has any.
+fn threaded_streams(trace: &Trace) -> Result<Vec<StreamId>> {
+    let (tools, others): (Vec<_>, Vec<_>) =
+        trace.streams().iter().partition(|stream| runs_tool(trace, stream));
+    let mut threaded = Vec::new();
+    for group in [others, tools] {
+        for stream in group {
+            let threads = History::read(trace, stream.id)?.threads;
+            if threads.iter().any(|life| life.started > stream.first_tick() && !life.is_vfork_child) {
+                threaded.push(stream.id);
+            }
+        }
+        if !threaded.is_empty() {
+            break;
+        }
+    }
+    Ok(threaded)
+}
+
+fn stop_point(replay: &Replay, stop: Stop) -> Option<StopPoint> {
+    Some(StopPoint {
+        place: place_of(replay, stop.pc, stop.tick)?,
+        end: place_of(replay, stop.end(replay.symbols())?, stop.tick)?,
+        site: replay.symbols().site([stop.pc], stop.tick)?.to_string(),
+    })
+}
+
+/// `None` for code that no file holds, such as a JIT's.
+fn place_of(replay: &Replay, pc: GuestAddr, tick: Tick) -> Option<CodePlace> {
+    let mappings = &replay.history().mappings;
+    let (_, mapping) =
+        mappings.iter().rfind(|(from, mapping)| *from <= tick && mapping.range.contains(pc))?;
+    let Backing::File { file, offset } = mapping.backing else { return None };
+    let file = replay.trace().file(file).ok()?.local.file_name()?.into();
+    Some(CodePlace { file, offset: offset + pc.offset_from(mapping.range.start) })
+}
