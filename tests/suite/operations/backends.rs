@@ -63,6 +63,7 @@ fn has_no_past(exec: &mut Conversation) {
         "history go",
         "call_tree",
         "syscalls",
+        "locks",
         "line_counts",
     ] {
         exec.fails(line, "needs a recording");

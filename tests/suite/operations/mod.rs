@@ -2,6 +2,7 @@
 
 pub mod backends;
 mod command;
+mod locks;
 mod looks;
 mod moves;
 mod processes;

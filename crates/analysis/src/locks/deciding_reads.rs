@@ -16,32 +16,34 @@ const LONGEST_COUNT: usize = 12;
 
 /// Whether what the instruction reads can decide which way the program goes.
 pub fn can_decide(symbols: &Symbols, pc: GuestAddr, context: &Context<'_>) -> bool {
-    let (tick, reader) = (context.tick, symbols.frames(pc, context.tick));
-    let mut library = functions_of_library(reader.clone()).collect::<Vec<_>>();
-    let mut is_in_library = !reader.iter().any(|frame| frame.is_user);
-    for call in context.frames().iter().rev() {
-        if !is_in_library {
-            break;
-        }
-        // A function that has jumped on to another is still the target of its call.
-        library.extend(symbols.symbol_at(call.target, tick).map(|symbol| symbol.name));
-        library.extend(functions_of_library(symbols.frames(call.site, tick)));
-        is_in_library = !symbols.is_user(call.site, tick);
-    }
+    let tick = context.tick;
+    let sites = context.frames().iter().rev().map(|call| call.site);
+    let depth = std::iter::once(pc).chain(sites.clone()).position(|pc| symbols.is_user(pc, tick));
+    // A function that has jumped on to another is still the target of its call.
+    let targets = context.frames().iter().rev().take(depth.unwrap_or(usize::MAX)).map(|call| call.target);
+    let frames = std::iter::once(pc).chain(sites).flat_map(|pc| symbols.frames(pc, tick));
+    let library: Vec<String> = (frames.take_while(|frame| !frame.is_user).filter_map(|frame| frame.function))
+        .chain(targets.clone().filter_map(|target| Some(symbols.symbol_at(target, tick)?.name)))
+        .collect();
     let is_in = |names: Names| library.iter().any(|name| names.has(name));
+    // Linked into the program, glibc is known by its names, of which those that the program calls are the surest.
+    let is_glibc = |pc| {
+        let is_named = |frame: StackFrame| frame.function.is_some_and(|name| is_glibc_function(&name));
+        symbols
+            .frames(pc, tick)
+            .pop()
+            .filter(|frame| !frame.is_user && frame.path.is_none())
+            .is_some_and(is_named)
+    };
     let is_runtime = symbols.module_at(pc, tick).is_some_and(|module| is_runtime_library(&module.original))
-        || functions_of_library(reader).next().is_some_and(|name| is_glibc_function(&name));
+        || is_glibc(pc)
+        || (depth.is_some() && targets.clone().any(is_glibc));
     let code = symbols.file_bytes(AddrRange::new(pc, (LONGEST_COUNT * LONGEST_INSTRUCTION) as u64), tick);
     let code: Vec<_> = Decoded::all(code.unwrap_or_default(), pc).take(LONGEST_COUNT).collect();
     // The loader fills the slot of a function as it is first called.
     let is_linkage =
         code.first().is_some_and(|it| it.is_indirect_branch() && it.pc_relative_address().is_some());
     !is_linkage && !is_in(BOOKKEEPING) && (is_in(AWAITS_THREAD) || !(is_runtime || only_counts(&code)))
-}
-
-/// The names of the frames inside the user's innermost.
-fn functions_of_library(frames: Vec<StackFrame>) -> impl Iterator<Item = String> {
-    frames.into_iter().take_while(|frame| !frame.is_user).filter_map(|frame| frame.function)
 }
 
 /// Whether what the first instruction of `code` loads goes back to where it came from, and nowhere else.

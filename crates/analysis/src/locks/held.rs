@@ -44,12 +44,15 @@ pub fn held_at(run: &mut Run<'_>, heap: &HeapLog, moments: &[Moment]) -> Result<
         holdings.apply(event, drop);
     })?;
     answer_until(end, &holdings);
-    let mut describe = |hold: Hold| {
-        let (name, taken_at) =
-            (lock_name(run, heap, hold.lock, hold.tick)?, run.site_frame(hold.tick)?.1.site);
-        Ok(HeldLock { lock: hold.lock, name: name.plain(), mode: hold.mode, taken_at, taken_tick: hold.tick })
-    };
-    found.into_iter().map(|holds| holds.into_iter().map(&mut describe).collect()).collect()
+    found.iter().map(|holds| holds.iter().map(|hold| HeldLock::new(run, heap, hold)).collect()).collect()
+}
+
+impl HeldLock {
+    pub(crate) fn new(run: &mut Run<'_>, heap: &HeapLog, hold: &Hold) -> Result<HeldLock> {
+        let Hold { lock, mode, tick, .. } = *hold;
+        let (name, taken_at) = (lock_name(run, heap, lock, tick)?.plain(), run.site_frame(tick)?.1.site);
+        Ok(HeldLock { lock, name, mode, taken_at, taken_tick: tick })
+    }
 }
 
 /// `tick` is best one at which it is taken.
@@ -64,7 +67,9 @@ pub fn lock_name(run: &mut Run<'_>, heap: &HeapLog, lock: GuestAddr, tick: Tick)
 pub fn lock_phrase(name: &AddressName, kind: &str, address: GuestAddr) -> String {
     match name {
         AddressName::Global(_) | AddressName::Local { .. } => name.to_string(),
-        AddressName::InChunk { expression: Some(expression), .. } => format!("`{expression}` ({address})"),
+        AddressName::InChunk { expression: Some(expression), allocated_at, .. } => {
+            format!("`{expression}` ({address}, allocated at {allocated_at})")
+        }
         AddressName::InChunk { allocated_at, .. } => {
             format!("the {kind} allocated at {allocated_at} ({address})")
         }

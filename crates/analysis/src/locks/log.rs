@@ -7,7 +7,7 @@ use raconteur_core::model::{GuestAddr, Site, ThreadId, Tick};
 use raconteur_core::symbols::Symbols;
 use raconteur_core::timeline::{Context, StackId, StackTable};
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::event::{LockAction, LockEvent, LockMode};
 use super::holdings::{Hold, Holdings};
@@ -21,7 +21,7 @@ const BLOCK: usize = 1024;
 const NEVER: Tick = Tick(u64::MAX);
 
 /// What a thread has to do with a lock.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum LockState {
     /// It holds the lock for reading.

@@ -13,7 +13,7 @@ pub struct Nesting {
     pub first: Hold,
     pub second: Hold,
     /// All that it held, with `first`.
-    pub(super) held: SmallVec<[Hold; 2]>,
+    pub held: SmallVec<[Hold; 2]>,
     /// When it released either.
     pub(super) left: Option<Tick>,
     pub(super) code: Code,
@@ -58,6 +58,10 @@ impl Inversion {
             }
         }
         Inversion { nestings, questions }
+    }
+
+    pub(super) fn duration(&self) -> Option<u64> {
+        Some(self.nestings.last()?.second.tick.since(self.nestings.first()?.second.tick))
     }
 }
 

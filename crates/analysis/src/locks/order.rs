@@ -43,7 +43,8 @@ const MOST_KEPT: usize = 8;
 const SEARCH_RESERVE: usize = 1 << 16;
 const SEARCH_INCOME: usize = 8;
 const LONGEST_CYCLE: usize = 64;
-/// Cycles are told apart by the code that makes them. Of each, the first few occurrences are tried, and the last.
+/// Cycles are told apart by the code that makes them. Of each, the first occurrence is tried, and the briefest
+/// few, in which the threads had least time to learn of each other.
 const MOST_CYCLES: usize = 32;
 const MOST_OCCURRENCES: usize = 4;
 const LEAST_SWEPT: usize = 1024;
@@ -180,8 +181,9 @@ impl OrderGraph<'_> {
             code.dedup();
             if self.cycles.len() < MOST_CYCLES || self.cycles.contains_key(&code) {
                 let occurrences = self.cycles.entry(code).or_default();
-                occurrences.truncate(MOST_OCCURRENCES - 1);
                 occurrences.push(Inversion::new(cycle, last_taken));
+                occurrences[1..].sort_by_key(Inversion::duration);
+                occurrences.truncate(MOST_OCCURRENCES);
             }
         }
     }

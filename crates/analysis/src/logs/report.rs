@@ -251,9 +251,14 @@ impl Report {
         } else if text.contains("dereference of a high value address") {
             self.has_high_address = true;
         } else if let Some(role) = role_of_title(text) {
-            let is_first_lock = !has_event && self.message.starts_with("lock-order");
-            let is_event = is_first_lock || text.ends_with(BACKTRACE);
-            self.upcoming = Some(PrintedStack::titled(if is_event { StackRole::Event } else { role }, text));
+            // ThreadSanitizer prints the orders of an inversion as they happened.
+            let role = match text.contains("acquired here while holding") {
+                true if self.stack(StackRole::Previous).is_none() => StackRole::Previous,
+                true if !has_event => StackRole::Event,
+                _ if text.ends_with(BACKTRACE) => StackRole::Event,
+                _ => role,
+            };
+            self.upcoming = Some(PrintedStack::titled(role, text));
         } else {
             return false;
         }

@@ -37,7 +37,7 @@ const KINDS: [(&str, BugClass); 37] = [
     ("TRAP", BugClass::UNKNOWN),
     ("use-of-uninitialized-value", BugClass::UNINITIALIZED_READ),
     ("data race", BugClass::DATA_RACE),
-    ("lock-order-inversion", BugClass::DEADLOCK),
+    ("lock-order-inversion", BugClass::LOCK_ORDER_INVERSION),
     ("timeout", BugClass::HANG),
     ("fuzz target exited", BugClass::FAILED_EXIT),
     ("out-of-memory", BugClass::OUT_OF_MEMORY),
@@ -119,7 +119,7 @@ impl Report {
             FREED_AT if self.reporter == Reporter::Thread => StackRole::Previous,
             FREED_AT | FIRST_FREE_AT => StackRole::Freed,
             ALLOCATED_AT => StackRole::Allocated,
-            RACED_AT | ALSO_DEFINED_AT => StackRole::Previous,
+            RACED_AT | ALSO_DEFINED_AT | FIRST_ORDER_AT => StackRole::Previous,
             CREATED_AT => StackRole::Created,
             _ => StackRole::Event,
         };

@@ -13,9 +13,10 @@ use super::dwarf::DebugInfo;
 use super::entries::{Die, MAX_REFERENCES};
 use super::library_code::LibraryCode;
 use super::runtime_names::{LIBRARY_MEMBER, RUST_WRAPPER};
+use super::scope::language;
 use super::types::member;
 use super::variables::only_operation;
-use super::{Record, Symbols, Type};
+use super::{Language, Record, Symbols, Type};
 use crate::model::{GuestAddr, Tick};
 
 impl Type<'_> {
@@ -61,8 +62,9 @@ impl<'a> Record<'a> {
         }
         // Of a union's members, or of the bit fields in a word, nothing says which is meant.
         let [(name, part)] = holders.try_into().ok()?;
+        let is_rust = self.parts().next().and_then(|part| language(&part)) == Some(Language::Rust);
         let step = match name.strip_prefix("__").filter(|field| field.parse::<u32>().is_ok()) {
-            _ if RUST_WRAPPER.has(&self.name()) => String::new(),
+            _ if is_rust && RUST_WRAPPER.has(&self.name()) => String::new(),
             Some(tuple_field) => format!(".{tuple_field}"),
             None if name.is_empty() || LIBRARY_MEMBER.has(&name) => String::new(),
             None => format!(".{name}"),

@@ -271,7 +271,7 @@ pub const GOROUTINE_EXIT: &str = "runtime.goexit1";
 pub(crate) const LIBRARY_MEMBER: Names = Names("_M_* __*");
 /// The types of Rust's library that a program names in place of what is inside them.
 pub(crate) const RUST_WRAPPER: Names = Names(
-    "Mutex<* RwLock<* Condvar Atomic<* AtomicBool AtomicI* AtomicU* AtomicPtr<* UnsafeCell<* Cell<* RefCell<*
+    "Mutex Mutex<* RwLock RwLock<* Condvar Atomic<* AtomicBool AtomicI* AtomicU* AtomicPtr<* UnsafeCell<* Cell<* RefCell<*
      OnceLock<* LazyLock<* MaybeUninit<* ManuallyDrop<* MaybeDangling<*",
 );
 

@@ -170,7 +170,7 @@ impl<'a> Scope<'a> {
     }
 }
 
-fn language(function: &Die<'_>) -> Option<Language> {
+pub(super) fn language(function: &Die<'_>) -> Option<Language> {
     // After link-time optimisation, only the original is in a unit of its own language.
     let original = function.follow(dw::DW_AT_abstract_origin);
     let function = original.as_ref().unwrap_or(function);

@@ -1,5 +1,6 @@
 //! When each lock was held and waited for.
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use raconteur_analysis::locks::{LockLog, LockState, SpanRecord, lock_name};
 use raconteur_core::model::{GuestAddr, Site, ThreadId, Tick};
 use raconteur_core::prose::counted;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::answer::write_page_notes;
 use super::samples::{Samples, TickRange};
@@ -31,7 +32,7 @@ pub struct Locks {
 }
 
 /// The ticks for which one thread held one lock, or waited for it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct LockSpan {
     /// When it took the lock, or asked for it.
@@ -85,12 +86,16 @@ impl Session {
 
     /// The address of the lock that `text` names, or points to.
     pub(super) async fn lock_address(&mut self, text: &str) -> Result<GuestAddr> {
-        self.replay("`locks`")?;
-        match self.address_of(text, Viewpoint::default()).await {
-            Err(SessionError::Invalid(_)) => {
-                self.address_of(&format!("&({text})"), Viewpoint::default()).await
+        let log = self.lock_log().await?;
+        let is_lock = |address| log.during(Tick::ZERO..=Tick(u64::MAX)).any(|span| span.lock == address);
+        let pointer = self.address_of(text, Viewpoint::default()).await;
+        match pointer {
+            Ok(address) if is_lock(address) || self.literal_address(text).is_some() => Ok(address),
+            // A spin lock is a number, and so passes for an address.
+            Ok(_) | Err(SessionError::Invalid(_)) => {
+                self.address_of(&format!("&({text})"), Viewpoint::default()).await.or(pointer)
             }
-            address => address,
+            Err(error) => Err(error),
         }
     }
 
@@ -104,7 +109,7 @@ impl Session {
     #[doc(hidden)]
     pub async fn lock_lanes(&mut self, range: TickRange, buckets: usize) -> Result<Vec<LockLane>> {
         let (log, buckets) = (self.lock_log().await?, buckets.clamp(1, range.ticks() as usize));
-        let mut lanes = std::collections::BTreeMap::new();
+        let mut lanes = BTreeMap::new();
         for span in log.during(range.first..=range.last) {
             let lane = lanes.entry(span.thread).or_insert_with(|| vec![None; buckets]);
             let [first, last] =
@@ -156,14 +161,16 @@ impl Answer for Locks {
 
 impl Display for Locks {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for LockSpan { tick, to, thread, site, name, state, .. } in &self.items {
+        for LockSpan { tick, to, thread, site, lock, name, state } in &self.items {
             let verb = match state {
                 LockState::Shared => "shares",
                 LockState::Held => "holds",
                 LockState::Waiting => "waits for",
             };
             let end = to.map_or_else(|| "the end".to_owned(), |to| format!("tick {to}"));
-            writeln!(f, "tick {tick}, thread {thread}, {site}: {verb} {name} until {end}")?;
+            // Two chunks may have one name.
+            let address = if name.contains(' ') { format!(", at {lock},") } else { String::new() };
+            writeln!(f, "tick {tick}, thread {thread}, {site}: {verb} {name}{address} until {end}")?;
         }
         if self.total == 0 {
             writeln!(f, "No lock was held or waited for.")?;

@@ -3,10 +3,13 @@
 use raconteur_core::Result;
 use raconteur_core::model::site_key::{FIRST_ORDER_AT, SECOND_ORDER_AT};
 use raconteur_core::model::{BugClass, SeverityLevel};
+use serde_json::{Map, Value, json};
 
 use crate::finding::{Bearing, Finding, Scene};
 use crate::investigate::case::Case;
-use crate::locks::{Hold, Inversion, LockMode, Nesting, can_track_locks, inversions, lock_name, lock_phrase};
+use crate::locks::{
+    HeldLock, Hold, Inversion, LockMode, Nesting, can_track_locks, inversions, lock_name, lock_phrase,
+};
 
 /// Each costs some seeks.
 const MAX_TOLD: usize = 8;
@@ -32,9 +35,13 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
         if nestings.len() > MAX_TOLD {
             sentences.push(format!("The circle closes after {} threads in all.", nestings.len()));
         }
+        let ends = [(FIRST_ORDER_AT, &nestings[0]), (SECOND_ORDER_AT, &nestings[scenes.len() - 1])];
+        let accesses = ends.into_iter().map(|(key, nesting)| Ok((key.to_owned(), evidence(case, nesting)?)));
+        let accesses: Map<String, Value> = accesses.collect::<Result<_>>()?;
         let finding = Finding::new(BugClass::LOCK_ORDER_INVERSION, Bearing::Remark, sentences.join(" "))
             .root_cause(FIRST_ORDER_AT, first, "Another thread takes these locks in the opposite order.")
             .site(SECOND_ORDER_AT, last)
+            .evidence("accesses", accesses)
             .severity(SeverityLevel::Low, "The threads can deadlock on another schedule.")
             .likely("Nothing was seen to keep them apart, so each can come to hold its first lock and wait for its second.");
         findings.push(finding);
@@ -51,6 +58,13 @@ fn tell(case: &mut Case<'_>, nesting: &Nesting) -> Result<(Scene, String)> {
         outer.site()
     );
     Ok((scene, sentence))
+}
+
+/// The lock that it takes, and those that it holds.
+fn evidence(case: &mut Case<'_>, nesting: &Nesting) -> Result<Value> {
+    let mut describe = |hold| HeldLock::new(&mut case.run, &case.heap, hold);
+    let held: Vec<_> = nesting.held.iter().map(&mut describe).collect::<Result<_>>()?;
+    Ok(json!({"lock": describe(&nesting.second)?.name, "locks": held}))
 }
 
 fn taken(case: &mut Case<'_>, hold: &Hold) -> Result<String> {

@@ -38,7 +38,7 @@ fn describe(case: &mut Case<'_>, placed: &SanitizerReport) -> Result<Finding> {
     let finding = Finding::new(bug.clone(), bearing, summary)
         .root_cause(keys.next().unwrap_or(bug.failure_key()), &scene, why)
         .basis(basis_of(&bug))
-        .likely_if((bug == BugClass::DEADLOCK).then_some(doubt))
+        .likely_if((bug == BugClass::LOCK_ORDER_INVERSION).then_some(doubt))
         .severity(severity.level, severity.why)
         .evidence("sanitizer", sanitizer.to_string())
         .evidence("message", report.complaint())
