@@ -13,6 +13,9 @@ const VERY_WIDE: u16 = 170;
 /// Below this width or height, only the focused pane shows.
 const SMALLEST: (u16, u16) = (50, 17);
 
+/// A race on the timeline takes two lanes, the row that joins them, and the axis.
+const RACE_ROWS: u16 = 4;
+
 /// A framed part of the screen that shows one of its tabs.
 #[derive(Clone, Debug)]
 pub struct PaneSlot {
@@ -33,6 +36,8 @@ pub struct LayoutNeeds<'a> {
     pub moments: u16,
     pub threads: u16,
     pub processes: u16,
+    /// Whether the timeline has a race to draw.
+    pub has_race: bool,
     /// Whether a chunk is part of the story.
     pub heap_matters: bool,
     pub has_past: bool,
@@ -85,7 +90,11 @@ fn tile(area: Rect, needs: &LayoutNeeds) -> Vec<PaneSlot> {
 
     let lanes = if needs.threads > 1 { needs.threads.min(height / 10) } else { 0 };
     let plot_rows = if needs.has_plot { height / 20 } else { 0 };
-    let timeline_rows = if needs.has_past { (height / 8).clamp(2, 6) + lanes + plot_rows } else { 1 };
+    let timeline_rows = match (height / 8).clamp(2, 6) + lanes + plot_rows {
+        _ if !needs.has_past => 1,
+        rows if needs.has_race => (rows + u16::from(height >= 30)).max(RACE_ROWS),
+        rows => rows,
+    };
     let lowest = if needs.heap_matters { [Heap, Processes, Flame] } else { [Processes, Heap, Flame] };
     let heap_rows = match height {
         _ if !needs.has_past => 0,
@@ -127,14 +136,14 @@ fn tile(area: Rect, needs: &LayoutNeeds) -> Vec<PaneSlot> {
 
     let (code, state) = split_columns(work, work.width * 64 / 100);
     if !needs.disassembly_beside {
-        slots.push(slot(code, &[Source]));
+        slots.push(slot(code, &[Source, Race]));
     } else {
         let (source, disassembly) = if code.width >= 100 {
             split_columns(code, code.width / 2)
         } else {
             split_rows(code, (code.height - 2) / 2)
         };
-        slots.extend([slot(source, &[Source]), slot(disassembly, &[Disassembly])]);
+        slots.extend([slot(source, &[Source, Race]), slot(disassembly, &[Disassembly])]);
     }
     let (stack, values) = split_rows(state, ((state.height - 2) * 2 / 5).min(12));
     slots.extend([slot(stack, &[Stack]), slot(values, &[Locals, Registers, Memory])]);

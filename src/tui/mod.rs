@@ -21,6 +21,7 @@ mod layout;
 pub mod lesson;
 mod overlays;
 mod panes;
+mod race;
 mod screens;
 mod settings;
 mod sources;

@@ -9,6 +9,7 @@ use raconteur_core::model::{AnalysisReport, GuestAddr, StackFrame, Suspect, Tick
 use raconteur_session::{FlameSpan, OutputLine, StoppointHits, TickRange};
 
 use super::lesson::LessonRun;
+use super::race::Race;
 use super::sources::{Lines, Sources};
 use super::story::{self, StoryMoment};
 use super::table::Table;
@@ -41,6 +42,9 @@ pub struct UiState {
     pub moments: Vec<StoryMoment>,
     /// The index of the suspect whose reason and chain show.
     pub chosen: usize,
+    pub races: Vec<Race>,
+    /// The index of the race that the Race pane and the timeline show.
+    pub chosen_race: Option<usize>,
     pub position: Option<PositionInfo>,
     pub notes: SessionNotes,
     pub details: Details,
@@ -135,10 +139,30 @@ impl UiState {
         exact.or(crash.and(self.moments.iter().position(|moment| moment.is_outcome)))
     }
 
-    /// The tick of a mark, or of a key of the report's `ticks`.
+    pub fn race(&self) -> Option<&Race> {
+        self.races.get(self.chosen_race?)
+    }
+
+    /// The chosen race, if it is in the process in view.
+    pub fn race_here(&self) -> Option<&Race> {
+        self.race().filter(|race| Some(race.pid) == self.run.pid)
+    }
+
+    /// The index of the access that the cursor is at. A suspect in the same run of its line counts as there.
+    pub fn current_access(&self) -> Option<usize> {
+        let accesses = &self.race_here()?.accesses;
+        let moment = self.moments_here().iter().find(|moment| moment.tick == self.cursor);
+        let exact = accesses.iter().position(|access| access.tick == self.cursor);
+        exact.or_else(|| {
+            accesses.iter().position(|it| moment.is_some_and(|moment| moment.is_run_of(&it.site, it.tick)))
+        })
+    }
+
+    /// The tick of a mark, or of a key of the `ticks` of the report or of the chosen race.
     pub fn tick_named(&self, name: &str) -> Option<Tick> {
         let marked = self.notes.marks.iter().find(|mark| mark.name == name).map(|mark| mark.tick);
-        marked.or_else(|| self.report_here()?.ticks.get(name).copied())
+        let access = || self.race_here()?.accesses.iter().find(|access| access.key == name).map(|it| it.tick);
+        marked.or_else(|| self.report_here()?.ticks.get(name).copied()).or_else(access)
     }
 
     pub fn frame(&self) -> Option<&StackFrame> {

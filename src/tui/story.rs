@@ -44,6 +44,11 @@ impl StoryMoment {
         }
     }
 
+    /// Whether it lies in the run of the line at `site` that has the instruction at `tick`.
+    pub fn is_run_of(&self, site: &Site, tick: Tick) -> bool {
+        self.site == *site && self.tick.0.abs_diff(tick.0) <= ONE_LINE
+    }
+
     pub fn in_frame(verb: &str, tick: Tick, thread: ThreadId, frame: &StackFrame) -> StoryMoment {
         StoryMoment {
             verb: verb.into(),
@@ -90,8 +95,13 @@ pub fn opening(report: &AnalysisReport) -> Option<(Pid, Tick)> {
         let shown = report.ticks.get(RAISED_AT).copied().or(last(&report.ticks));
         return Some((report.pid, suspected(&report.suspects).or(shown.filter(|_| report.crash.is_none()))?));
     }
-    let other = report.other_findings.iter().find(|other| other.severity.level != SeverityLevel::None)?;
+    let other = &report.other_findings[first_that_matters(report)?];
     Some((other.pid.unwrap_or(report.pid), suspected(&other.suspects).or(last(&other.ticks))?))
+}
+
+/// The index of the first of the other findings that does any harm.
+pub fn first_that_matters(report: &AnalysisReport) -> Option<usize> {
+    report.other_findings.iter().position(|other| other.severity.level != SeverityLevel::None)
 }
 
 /// The ticks that allocated the story's chunks: the guilty one, then those that reused its memory, newest first.
@@ -143,10 +153,8 @@ pub fn moments(report: &AnalysisReport, asides: Vec<StoryMoment>) -> Vec<StoryMo
     let mut story = Vec::new();
     for suspect in &report.suspects {
         // A suspect's tick may be that of another instruction of the same run of the line.
-        let distance = |moment: &StoryMoment| moment.tick.0.abs_diff(suspect.tick.0);
-        let same = moments.iter().enumerate().filter(|(_, moment)| moment.site == suspect.site);
-        let nearest =
-            same.min_by_key(|(_, moment)| distance(moment)).filter(|(_, it)| distance(it) <= ONE_LINE);
+        let same = moments.iter().enumerate().filter(|(_, it)| it.is_run_of(&suspect.site, suspect.tick));
+        let nearest = same.min_by_key(|(_, moment)| moment.tick.0.abs_diff(suspect.tick.0));
         story.push(match nearest.map(|(index, _)| index) {
             Some(index) => StoryMoment { tick: suspect.tick, ..moments.remove(index) },
             None => StoryMoment::of_suspect(suspect),

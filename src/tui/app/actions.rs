@@ -51,6 +51,9 @@ impl App {
             NextMark => self.tour(Direction::Forward),
             PreviousLink => self.follow_chain(Direction::Backward),
             NextLink => self.follow_chain(Direction::Forward),
+            PreviousAccess => self.follow_race(Direction::Backward),
+            NextAccess => self.follow_race(Direction::Forward),
+            NextRace => self.choose_next_race(),
             FollowAgent => self.request(UiRequest::FollowAgent),
             UndoAgent => self.request(UiRequest::UndoAgent),
             ZoomIn => self.zoom(true),
@@ -107,6 +110,8 @@ impl App {
             }
             Open => self.open_selection(),
             Up | Down if focus == Pane::Timeline => self.zoom(action == Up),
+            Up if focus == Pane::Race => self.follow_race(Direction::Backward),
+            Down if focus == Pane::Race => self.follow_race(Direction::Forward),
             Up | PageUp if self.wants_earlier_output() => self.ask_for_earlier_output(),
             Up => self.move_selection(focus, -1),
             Down => self.move_selection(focus, 1),
@@ -175,6 +180,7 @@ impl App {
             Start | End | Play | ReversePlay | ZoomIn | ZoomOut | ZoomFit | UserCodeOnly => false,
             Mark | PreviousMark | NextMark | PreviousLink | NextLink | LastWrite | Origin | Calls => false,
             Why | History | Log | NextRun | PreviousRun | LineCounts => false,
+            PreviousAccess | NextAccess | NextRace => false,
             _ => true,
         };
         (self.state.lacks_past() && !is_possible).then(|| self.state.why_no_past())

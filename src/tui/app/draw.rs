@@ -10,7 +10,7 @@ use super::{App, Overlay};
 use crate::tui::jobs::UiJob;
 use crate::tui::overlays::popup::draw_failure;
 use crate::tui::overlays::{help, pane_menu};
-use crate::tui::panes::{LIVE_HINTS, Pane, PaneView};
+use crate::tui::panes::{LIVE_HINTS, Pane, PaneView, RACE_HINTS};
 use crate::tui::settings::keymap::Action;
 use crate::tui::{chrome, layout};
 
@@ -49,7 +49,8 @@ impl App {
 
     fn hints(&self) -> Vec<(String, &'static str)> {
         let mut hints = Vec::new();
-        match self.state.moments.len().min(9) {
+        let state = &self.state;
+        match if state.moments.is_empty() { state.races.len() } else { state.moments.len() }.min(9) {
             _ if self.focus() != Pane::Report => {}
             0 => {}
             1 => hints.push(("1".into(), "go to it")),
@@ -60,6 +61,10 @@ impl App {
         let of_pane =
             of_pane.filter(|(actions, _)| actions.iter().all(|&action| self.refusal(action).is_none()));
         let live = LIVE_HINTS.iter().filter(|_| self.state.run.is_live);
+        let is_about_race = matches!(self.focus(), Pane::Report | Pane::Race | Pane::Source | Pane::Timeline);
+        let applies = [state.race().is_some(), state.races.len() > usize::from(state.race().is_some())];
+        let racing = RACE_HINTS.iter().zip(applies).filter(|&(_, applies)| applies && is_about_race);
+        let of_pane = racing.map(|(hint, _)| hint).chain(of_pane);
         hints.extend(self.settings.keymap.hints(live.chain(of_pane).chain(&last)));
         hints
     }

@@ -10,6 +10,7 @@ mod mouse;
 mod output_cursor;
 mod planner;
 mod prompting;
+mod racing;
 pub mod rehearsal;
 mod schedule;
 mod table;
@@ -122,10 +123,15 @@ impl App {
 
     fn slots(&self) -> Vec<PaneSlot> {
         let state = &self.state;
+        let told = match state.moments.len() {
+            0 => state.races.len() + 1,
+            moments => moments + usize::from(state.chosen_suspect().is_some()),
+        };
         let needs = LayoutNeeds {
-            moments: (state.moments.len() + usize::from(state.chosen_suspect().is_some())).clamp(3, 9) as u16,
+            moments: told.clamp(3, 9) as u16,
             threads: state.run.overview.turns.len().min(64) as u16,
             processes: state.run.lanes.as_ref().map_or(0, |lanes| lanes.lanes.len().min(64) as u16),
+            has_race: state.race_here().is_some(),
             heap_matters: state.guilty_allocation().is_some(),
             has_past: !state.lacks_past(),
             has_plot: state.table.as_ref().is_some_and(Table::has_plot),

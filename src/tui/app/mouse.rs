@@ -6,7 +6,7 @@ use ratatui::layout::Position;
 
 use super::{App, Overlay};
 use crate::tui::chrome;
-use crate::tui::panes::{Pane, flame, output, processes, source, table, timeline};
+use crate::tui::panes::{Pane, flame, output, processes, race, source, table, timeline};
 use crate::tui::settings::keymap::Action;
 
 const WHEEL_ROWS: isize = 3;
@@ -48,6 +48,9 @@ impl App {
                 _ => self.dragging = Some((at.y, self.state.cursor)),
             }
             return self.drag(at.x);
+        }
+        if pane == Pane::Race {
+            return race::access_under(&self.view(pane), at).into_iter().for_each(|it| self.go_to_access(it));
         }
         let row = self.list(pane).row_on_line(at.y);
         if pane == Pane::Table

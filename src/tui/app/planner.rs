@@ -56,10 +56,14 @@ impl App {
 
     /// A block of source that shows, or nearly, and that nobody has set out to highlight.
     pub fn next_highlighting(&mut self) -> Option<(PathBuf, Lines, usize)> {
-        let path = self.state.open_file.clone()?;
-        let (line, reach) = (self.selected_index(Pane::Source), usize::from(self.screen.height));
-        [line, line.saturating_sub(reach), line + reach].into_iter().find_map(|line| {
-            Some((path.clone(), self.state.sources.claim_block(&path, line / BLOCK)?, line / BLOCK))
+        let reach = usize::from(self.screen.height);
+        let open = self.state.open_file.clone().map(|path| (path, self.selected_index(Pane::Source)));
+        let racing = self.racing_lines().map(|(path, number)| (path.clone(), *number as usize));
+        let shown: Vec<_> = open.into_iter().chain(racing).collect();
+        shown.into_iter().find_map(|(path, line)| {
+            [line, line.saturating_sub(reach), line + reach].into_iter().find_map(|line| {
+                Some((path.clone(), self.state.sources.claim_block(&path, line / BLOCK)?, line / BLOCK))
+            })
         })
     }
 
@@ -93,8 +97,17 @@ impl App {
         matches!(self.state.report, ReportStatus::Pending) && self.schedule.investigation.is_none()
     }
 
+    fn racing_lines(&self) -> impl Iterator<Item = &(PathBuf, u32)> {
+        self.state
+            .race()
+            .into_iter()
+            .flat_map(|race| &race.accesses)
+            .filter_map(|access| access.line.as_ref())
+    }
+
     fn unread_source(&self) -> Option<PathBuf> {
-        let told = self.state.moments.iter().filter_map(|moment| moment.line.as_ref().map(|(path, _)| path));
+        let told = self.state.moments.iter().filter_map(|moment| moment.line.as_ref());
+        let told = told.chain(self.racing_lines()).map(|(path, _)| path);
         self.state.open_file.iter().chain(told).find(|path| !self.state.sources.was_sought(path)).cloned()
     }
 

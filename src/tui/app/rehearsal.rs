@@ -154,10 +154,14 @@ impl Rehearsal {
 
     /// Like the next, it gives the reason to tell if the step is still not done.
     async fn go_to_moment(&mut self, name: &str) -> Result<String, UiError> {
-        if self.app.state.tick_named(name).is_none() {
+        let Some(tick) = self.app.state.tick_named(name) else {
             return Ok(format!("`{name}` is no mark, and no moment of the report"));
+        };
+        // A mark may lie in another process.
+        match self.app.state.notes.marks.iter().any(|mark| mark.name == name) {
+            true => self.app.call("seek", json!({"target": name})),
+            false => self.app.seek(tick),
         }
-        self.app.call("seek", json!({"target": name}));
         self.settle().await?;
         Ok(format!("the rest of `done` does not hold at `{name}`, which is at {}", self.site()))
     }

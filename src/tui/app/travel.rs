@@ -1,6 +1,6 @@
 //! Moves the cursor and the window. The cursor goes at once, and the session follows.
 
-use raconteur_core::model::Tick;
+use raconteur_core::model::{Pid, Tick};
 use raconteur_session::{Direction, TickRange};
 use serde_json::json;
 
@@ -34,6 +34,7 @@ impl App {
             RowLink::TickOf(program, tick) if program == self.state.run.program => self.seek(tick),
             RowLink::TickOf(program, tick) => self.request(UiRequest::SeekIn(program, tick)),
             RowLink::Moment(index) => self.go_to_moment(index),
+            RowLink::Race(index) => self.choose_race(index),
             RowLink::Printed(number) => self.request(UiRequest::SeekPrinted(number)),
             RowLink::Reason(index) => self.open_reason(index),
             RowLink::Call(call) => self.zoom_to_call(call),
@@ -65,6 +66,9 @@ impl App {
                 }
                 self.seek_in_story(tick);
             }
+            None if self.state.moments.is_empty() && index < self.state.races.len() => {
+                self.choose_race(index)
+            }
             None if matches!(self.state.report, ReportStatus::Pending) => self.moment_wanted = Some(index),
             None => self.message = format!("The story has no moment {}.", index + 1),
         }
@@ -92,8 +96,14 @@ impl App {
         if let Some(thread) = told.map(|(_, location)| location.thread).filter(|_| self.state.lacks_past()) {
             self.call("thread", json!({"n": thread}));
         }
-        let pid = self.state.report().map(|report| report.pid);
-        if pid.is_some() && pid != self.state.run.pid {
+        match self.state.report().map(|report| report.pid) {
+            Some(pid) => self.seek_in_process(pid, tick),
+            None => self.seek(tick),
+        }
+    }
+
+    pub(super) fn seek_in_process(&mut self, pid: Pid, tick: Tick) {
+        if Some(pid) != self.state.run.pid {
             self.call("process", json!({"pid": pid}));
         }
         self.seek(tick);
@@ -157,17 +167,23 @@ impl App {
         self.state.window = if shows_story && shown != whole { whole } else { story };
     }
 
-    /// The table's rows or else the moments, and the cursor. A short story gets some of what led up to it, and with none, the
-    /// window begins where the user's code does.
+    /// The race in view, or else the table's rows, or else the moments, and the cursor. A short story gets some of
+    /// what led up to it, and with none, the window begins where the user's code does.
     pub(super) fn story_window(&self) -> TickRange {
         const SHORT: u64 = 200;
         const LEAD_UP: u64 = 2000;
         let (state, end) = (&self.state, self.state.run.overview.end);
-        if let Some(rows) = state.table.as_ref().and_then(|table| table.status.span) {
+        let race = state.race_here().filter(|_| self.shows_race() && self.focus() != Pane::Table);
+        if let Some(rows) =
+            state.table.as_ref().and_then(|table| table.status.span).filter(|_| race.is_none())
+        {
             return zoom::around(rows.first.min(state.cursor), rows.last.max(state.cursor), end);
         }
-        let ticks = || state.moments_here().iter().map(|moment| moment.tick);
-        let Some((first, last)) = ticks().min().zip(ticks().max()) else {
+        let ticks: Vec<Tick> = match race.or(state.race_here().filter(|_| state.moments_here().is_empty())) {
+            Some(race) => race.ticks().collect(),
+            None => state.moments_here().iter().map(|moment| moment.tick).collect(),
+        };
+        let Some((&first, &last)) = ticks.iter().min().zip(ticks.iter().max()) else {
             return zoom::around(state.run.user_start, end, end);
         };
         let led_up = first.back(LEAD_UP).max(state.run.user_start).min(first);

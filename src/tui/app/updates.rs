@@ -10,6 +10,7 @@ use super::App;
 use crate::tui::jobs::{UiRequest, Update};
 use crate::tui::panes::report::{FIRST_MOMENT_ROW, OTHER_FINDINGS};
 use crate::tui::panes::{Pane, stack};
+use crate::tui::race;
 use crate::tui::settings::keymap::Action;
 use crate::tui::state::ReportStatus;
 use crate::tui::story::{self, StoryMoment};
@@ -39,6 +40,8 @@ impl App {
                 self.state.report = ReportStatus::Failed(why);
                 self.state.early_report = None;
                 self.state.moments.clear();
+                self.take_races(None);
+                self.let_race_follow(true);
             }
             Update::Source(path, lines) => self.state.sources.insert(path, lines),
             Update::Highlighted(path, block, tokens) => self.state.sources.insert_block(path, block, tokens),
@@ -167,7 +170,8 @@ impl App {
             return;
         }
         let tick = position.tick;
-        if self.state.position.replace(position).is_some_and(|left| left.tick != tick) {
+        let has_moved = self.state.position.replace(position).is_some_and(|left| left.tick != tick);
+        if has_moved {
             stack::forget_depth(&mut self.state);
         }
         self.settle_cursor();
@@ -177,6 +181,7 @@ impl App {
         }
         self.let_table_follow();
         self.let_output_follow();
+        self.let_race_follow(has_moved);
         let following = [
             (Pane::Stack, stack::selected_row(&self.state)),
             (Pane::Report, self.state.current_moment().map(|index| FIRST_MOMENT_ROW + index)),
@@ -218,10 +223,10 @@ impl App {
     /// Goes where the report points, unless someone has taken over.
     fn open_at_finding(&mut self, report: &AnalysisReport) {
         let is_led = self.has_asked || self.state.notes.agent.is_some() || self.state.course.is_some();
-        let Some((pid, tick)) = story::opening(report).filter(|_| self.state.run.has_past && !is_led) else {
-            return;
-        };
-        if !report.bug.is_bug() {
+        let race = self.state.race().filter(|race| race.other_finding.is_some());
+        let opening = race.map(|race| (race.pid, race.accesses[0].tick)).or(story::opening(report));
+        let Some((pid, tick)) = opening.filter(|_| self.state.run.has_past && !is_led) else { return };
+        if !report.bug.is_bug() && race.is_none() {
             self.state.unfolded.insert(OTHER_FINDINGS.into());
         }
         if Some(pid) == self.state.run.pid {
@@ -232,12 +237,25 @@ impl App {
         self.schedule.queue.push(UiRequest::Scrub(tick, None));
     }
 
+    /// The first is chosen if it leads the report, or if the run ended well and has nothing worse.
+    fn take_races(&mut self, report: Option<&AnalysisReport>) {
+        let report = report.filter(|_| self.state.run.has_past);
+        self.state.races = report.map(race::races).unwrap_or_default();
+        let leads = report.zip(self.state.races.first()).is_some_and(|(report, race)| {
+            let is_worst = |own| story::first_that_matters(report).is_none_or(|first| own <= first);
+            race.other_finding.is_none_or(|own| !report.bug.is_bug() && is_worst(own))
+        });
+        self.state.chosen_race = leads.then_some(0);
+    }
+
     fn tell(&mut self, report: Arc<AnalysisReport>, moments: Vec<StoryMoment>) {
         (self.state.moments, self.state.chosen, self.state.early_report) = (moments, 0, None);
         self.schedule.finish_investigation();
         self.state.report = ReportStatus::Ready(report.clone());
         self.schedule.optional_asked.clear();
+        self.take_races(Some(&report));
         self.open_at_finding(&report);
+        self.let_race_follow(true);
         self.fit_story_unless_zoomed();
         if let Some(index) = self.state.current_moment() {
             self.list(Pane::Report).select(FIRST_MOMENT_ROW + index);

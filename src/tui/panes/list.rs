@@ -19,6 +19,8 @@ pub enum RowLink {
     TickOf(u32, Tick),
     /// One of the story's, by its index.
     Moment(usize),
+    /// One of the races, by its index.
+    Race(usize),
     /// Where the line of output with this number was printed.
     Printed(usize),
     /// A node of the tree of `why`, by its index.

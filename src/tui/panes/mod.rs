@@ -6,12 +6,14 @@ mod chain;
 pub mod flame;
 mod heap;
 pub mod journal;
+mod lanes;
 pub mod lesson;
 pub mod list;
 mod machine;
 pub mod output;
 mod plot;
 pub mod processes;
+pub mod race;
 pub mod report;
 pub mod source;
 pub mod stack;
@@ -35,6 +37,7 @@ pub enum Pane {
     Lesson,
     Report,
     Source,
+    Race,
     Disassembly,
     Stack,
     Locals,
@@ -53,7 +56,7 @@ pub enum Pane {
 }
 
 /// Each pane's letter in the menu of panes, and the action that goes straight there.
-pub const PANE_KEYS: [(Pane, char, Option<Action>); 18] = [
+pub const PANE_KEYS: [(Pane, char, Option<Action>); 19] = [
     (Pane::Report, 'r', Some(Action::ToReport)),
     (Pane::Source, 's', Some(Action::ToSource)),
     (Pane::Stack, 'k', Some(Action::ToStack)),
@@ -62,6 +65,7 @@ pub const PANE_KEYS: [(Pane, char, Option<Action>); 18] = [
     (Pane::Table, 't', Some(Action::ToTable)),
     (Pane::Why, 'w', Some(Action::ToWhy)),
     (Pane::Timeline, 'i', Some(Action::ToTimeline)),
+    (Pane::Race, 'c', None),
     (Pane::Heap, 'h', None),
     (Pane::Flame, 'f', None),
     (Pane::Processes, 'p', None),
@@ -82,6 +86,10 @@ pub const LIVE_HINTS: [KeyHint; 4] = [
     (&[Action::Finish], "out"),
 ];
 
+/// For a race that is chosen, and for another that could be.
+pub const RACE_HINTS: [KeyHint; 2] =
+    [(&[Action::PreviousAccess, Action::NextAccess], "other access"), (&[Action::NextRace], "next race")];
+
 impl Pane {
     pub fn name(self) -> String {
         format!("{self:?}")
@@ -93,6 +101,7 @@ impl Pane {
             Pane::Lesson => state.course.is_some(),
             Pane::Answer => state.answer.is_some(),
             Pane::Table => state.table.is_some(),
+            Pane::Race => state.race().is_some(),
             Pane::Flame => state.run.has_past,
             Pane::Processes => state.run.lanes.is_some(),
             Pane::Why => state.why.is_some(),
@@ -110,6 +119,7 @@ impl Pane {
             Pane::Lesson => lesson::caption(view),
             Pane::Report => report::caption(view),
             Pane::Source => source::caption(view),
+            Pane::Race => race::caption(view),
             Pane::Timeline if view.state.run.has_past => timeline::caption(view),
             Pane::Heap => heap::caption(view),
             Pane::Processes => processes::caption(view),
@@ -140,7 +150,7 @@ impl Pane {
                 view.notice(&view.state.why_no_past())
             }
             Pane::Output => output::rows(view),
-            Pane::Timeline => ListRows::none(),
+            Pane::Timeline | Pane::Race => ListRows::none(),
             Pane::Heap => heap::rows(view),
         }
     }
@@ -148,6 +158,10 @@ impl Pane {
     /// Returns whether rows are hidden above and below.
     pub fn draw(self, view: &PaneView, list: &mut ListState, buffer: &mut Buffer) -> (bool, bool) {
         let header = match self {
+            Pane::Race => {
+                race::draw(view, buffer);
+                return (false, false);
+            }
             Pane::Timeline if view.state.run.has_past => timeline::lines(view),
             Pane::Heap => heap::header(view).into_iter().collect(),
             Pane::Locals => values::caveat(view).into_iter().collect(),
@@ -209,6 +223,7 @@ impl Pane {
                 (&[Find], "find"),
                 (&[Disassembly], "disassembly"),
             ],
+            Pane::Race => &[STEP, FILL, (&[Why], "why here?"), (&[History], "history"), SCRUB, PANE],
             Pane::Disassembly => &[STEPI, BREAK, RUN_HERE, SCRUB, OUT],
             Pane::Stack => &[
                 (&[Open], "select"),

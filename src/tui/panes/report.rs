@@ -1,16 +1,18 @@
 //! The verdict, the story as numbered moments, and the evidence behind it.
 
 use raconteur_core::model::{AnalysisReport, BugClass, Confidence, Coverage, Tick};
+use raconteur_core::prose::counted;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
-use super::chain;
 use super::list::{ListRow, ListRows, RowLink};
 use super::view::PaneView;
+use super::{chain, race};
 use crate::tui::appearance::text;
 use crate::tui::appearance::theme::badge;
+use crate::tui::settings::keymap::Action;
 use crate::tui::state::ReportStatus;
 use crate::tui::story::{self, StoryMoment};
 
@@ -50,15 +52,26 @@ pub fn rows(view: &PaneView) -> ListRows<'static> {
 
 fn report_rows(view: &PaneView, report: &AnalysisReport) -> Vec<ListRow> {
     let mut story = moment_rows(view, &view.state.moments, true);
+    let mut races = race::listed(view);
+    // In a run that ended well, they are the story.
+    let is_of_races = story.is_empty() && !races.is_empty() && !report.bug.is_bug();
+    if is_of_races {
+        story.append(&mut races);
+    }
     let is_early = matches!(view.state.report, ReportStatus::Pending);
     let room = view
         .height()
         .saturating_sub(story.iter().map(|row| row.lines.len()).sum::<usize>() + usize::from(is_early));
     // With room to spare, blank lines part the verdict, the story and the rest.
     let airy = room >= 9;
-    let headline = story::headline(report);
+    let (label, headline) = match is_of_races {
+        true => {
+            (Span::styled(counted(view.state.races.len(), "race"), view.theme.danger), Some(warning(view)))
+        }
+        false => (label(view, report), story::headline(report)),
+    };
     let mut verdict =
-        verdict(view, report, headline.as_ref().unwrap_or(&report.summary), room - 3 * usize::from(airy));
+        verdict(view, label, headline.as_ref().unwrap_or(&report.summary), room - 3 * usize::from(airy));
     if airy {
         verdict.lines.push(Line::default());
         story.last_mut().into_iter().for_each(|row| row.lines.push(Line::default()));
@@ -69,6 +82,11 @@ fn report_rows(view: &PaneView, report: &AnalysisReport) -> Vec<ListRow> {
         is_early.then(|| view.paragraph("That is what happened. Looking for why…", view.theme.warning)),
     );
     rows.extend(chain::rows(view));
+    if !races.is_empty() {
+        let key = view.keymap.label(Action::NextRace);
+        rows.push(view.paragraph(&format!("Races; {key} goes to the next:"), view.theme.dim));
+        rows.extend(races);
+    }
     rows.extend(headline.map(|_| view.paragraph(&report.summary, view.theme.dim)));
     if report.bug.is_bug() {
         fold(view, &mut rows, "Evidence", || evidence(view, report));
@@ -84,11 +102,26 @@ fn report_rows(view: &PaneView, report: &AnalysisReport) -> Vec<ListRow> {
     rows
 }
 
-/// The class as a label, then as much of `words` as leaves the moments in view.
-fn verdict(view: &PaneView, report: &AnalysisReport, words: &str, room: usize) -> ListRow {
+/// The headline of a run that has races and no failure.
+fn warning(view: &PaneView) -> String {
+    let ending = view.state.run.overview.ending.as_deref().unwrap_or("did not fail");
+    format!("It {ending}, but other timing may make it fail.")
+}
+
+fn label(view: &PaneView, report: &AnalysisReport) -> Span<'static> {
+    let style = match report.confidence {
+        _ if report.has_bug() => view.theme.danger,
+        Confidence::Proven => view.theme.success,
+        _ => view.theme.warning,
+    };
+    let class = if report.bug == BugClass::NONE { "no bug found" } else { report.bug.as_str() };
+    Span::styled(text::clean(class), style)
+}
+
+/// The label, then as much of `words` as leaves the moments in view.
+fn verdict(view: &PaneView, label: Span, words: &str, room: usize) -> ListRow {
     let theme = view.theme;
-    let label = if report.bug == BugClass::NONE { "no bug found" } else { report.bug.as_str() };
-    let label = format!(" {} ", text::clean(label));
+    let label = Span::styled(format!(" {} ", label.content), badge(label.style));
     let width = view.width().saturating_sub(2);
     let summary = words.replace('\n', " ");
     let mut wrapped = text::wrap(&format!("{} {summary}", "#".repeat(label.width())), width);
@@ -100,14 +133,8 @@ fn verdict(view: &PaneView, report: &AnalysisReport, words: &str, room: usize) -
     let weight = if wrapped.len() <= 2 { theme.title } else { Style::new() };
     let line = |(index, words): (usize, &String)| match index {
         0 => {
-            let style = match report.confidence {
-                _ if report.has_bug() => theme.danger,
-                Confidence::Proven => theme.success,
-                _ => theme.warning,
-            };
             let words = words.trim_start_matches('#').to_owned();
-            let label = Span::styled(label.clone(), badge(style));
-            Line::from(vec![" ".into(), label, Span::styled(words, weight)])
+            Line::from(vec![" ".into(), label.clone(), Span::styled(words, weight)])
         }
         _ => Line::styled(format!(" {words}"), weight),
     };

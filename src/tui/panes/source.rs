@@ -77,32 +77,51 @@ fn line(view: &PaneView, path: &Path, index: usize, code: &str, digits: usize) -
         .into_iter()
         .reduce(|longer, shorter| if width + longer.width() <= room { longer } else { shorter })
         .unwrap_or_default();
-    let room_for_code = room.saturating_sub(note.width());
-    let is_cut = width > room_for_code;
-    let end = start + text::fitting(&code[start..], room_for_code.saturating_sub(usize::from(is_cut)));
-    line.extend(highlighted(view, path, index, code, start..end));
-    if is_cut {
-        line.push_span(Span::styled("…", theme.dim));
-    }
+    line.extend(fitted(view, path, index, code, (start, room.saturating_sub(note.width()))));
     line.extend(note.spans);
-    if is_current {
-        // What the line is about to assign to still holds an old value, or rubbish.
-        let is_read = |value: &&ValueRow| !code.contains(&format!("{} = ", value.name));
-        let named = values_named(state, code).into_iter().filter(|_| state.details_are_current());
-        for value in named.filter(is_read) {
-            let words = match value.alarm() {
-                Some(alarm) => format!("  {} → {alarm}", value.name),
-                None => format!("  {}{}{}", value.name, values::joint(value), value.value),
-            };
-            let room = view.width().saturating_sub(line.width());
-            if words.width() <= room || room >= value.name.len() + 24 {
-                line.push_span(Span::styled(text::cut(&words, room.min(48)), theme.dim).italic());
-            }
-        }
-        line.push_span(" ".repeat(view.width().saturating_sub(line.width())));
-        line.style = theme.current_line;
+    if !is_current {
+        return line;
     }
+    add_values(view, &mut line, code);
+    as_current(view, line)
+}
+
+/// `code` from its byte `start` on, highlighted, and cut to `room` columns.
+pub fn fitted(
+    view: &PaneView,
+    path: &Path,
+    index: usize,
+    code: &str,
+    (start, room): (usize, usize),
+) -> Line<'static> {
+    let is_cut = code[start..].width() > room;
+    let end = start + text::fitting(&code[start..], room.saturating_sub(usize::from(is_cut)));
+    let mut line = highlighted(view, path, index, code, start..end);
+    line.extend(is_cut.then(|| Span::styled("…", view.theme.dim)));
     line
+}
+
+/// Adds to the current `line` as many as fit of the values that its `code` names.
+pub fn add_values(view: &PaneView, line: &mut Line<'static>, code: &str) {
+    // What the line is about to assign to still holds an old value, or rubbish.
+    let is_read = |value: &&ValueRow| !code.contains(&format!("{} = ", value.name));
+    let named = values_named(view.state, code).into_iter().filter(|_| view.state.details_are_current());
+    for value in named.filter(is_read) {
+        let words = match value.alarm() {
+            Some(alarm) => format!("  {} → {alarm}", value.name),
+            None => format!("  {}{}{}", value.name, values::joint(value), value.value),
+        };
+        let room = view.width().saturating_sub(line.width());
+        if words.width() <= room || room >= value.name.len() + 24 {
+            line.push_span(Span::styled(text::cut(&words, room.min(48)), view.theme.dim).italic());
+        }
+    }
+}
+
+/// `line` with the current line's background, across the pane.
+pub fn as_current(view: &PaneView, mut line: Line<'static>) -> Line<'static> {
+    line.push_span(" ".repeat(view.width().saturating_sub(line.width())));
+    line.style(view.theme.current_line)
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use raconteur_core::model::{ThreadId, Tick};
+use raconteur_core::model::Tick;
 use raconteur_session::TickRange;
 use ratatui::style::Style;
 use ratatui::text::Line;
 
 use super::track::{Track, bar, time_area};
 use super::view::PaneView;
-use super::{chain, plot};
+use super::{chain, lanes, plot};
 use crate::tui::appearance::text;
 use crate::tui::appearance::theme::badge;
 
@@ -39,12 +39,14 @@ pub fn lines(view: &PaneView) -> Vec<Line<'static>> {
     }
     let room = view.height().saturating_sub(lines.len() + 1);
     let plotted = state.table.as_ref().filter(|table| table.has_plot());
-    let lanes = lanes(view, room.saturating_sub(1 + room / 6 + usize::from(plotted.is_some())));
+    let usual = room.saturating_sub(1 + room / 6 + usize::from(plotted.is_some()));
+    let lanes = lanes::choose(view, usual.max(lanes::rows_for_race(view)).min(room));
     let room = room - lanes.len();
     let mut tracks = plotted.map_or_else(Vec::new, |table| plot::tracks(view, table, room - room / 4));
     let plot_rows = tracks.len();
     tracks.extend(depth(view, room - tracks.len()));
-    tracks.extend(lanes);
+    let above_lanes = tracks.len();
+    tracks.extend(lanes.iter().map(|&lane| lanes::track(view, lane)));
     let lowest = tracks.len();
     for ((label, style, mut track), row) in tracks.into_iter().zip(1..) {
         if state.window.contains(state.cursor) {
@@ -56,13 +58,16 @@ pub fn lines(view: &PaneView) -> Vec<Line<'static>> {
         if row == lowest {
             chain::draw_letters(view, &mut track);
         }
+        if row > above_lanes {
+            lanes::draw_race(view, lanes[row - above_lanes - 1], &mut track);
+        }
         lines.push(track.line(view.area, &label, style));
     }
     lines.push(axis(view).line(view.area, "moments", theme.dim));
     lines
 }
 
-/// The tick under the mouse, and whether it is that of a moment or a mark and not just nearby.
+/// The tick under the mouse, and whether it is that of a moment, a mark or an access, and not just nearby.
 pub fn tick_under(view: &PaneView, x: u16, y: u16) -> (Tick, bool) {
     let (state, columns) = (view.state, view.time_columns());
     let column = usize::from(x.saturating_sub(time_area(view.area).x)).min(columns.saturating_sub(1));
@@ -73,7 +78,8 @@ pub fn tick_under(view: &PaneView, x: u16, y: u16) -> (Tick, bool) {
     let label = labels(view).into_iter().find(|(_, span)| span.contains(&column));
     let moment = label.map(|(index, _)| state.moments[index].tick);
     let event = || events(view, slice).map(|(tick, ..)| tick);
-    match moment.or_else(event).filter(|_| y + 1 == view.area.bottom()) {
+    let access = || Some(state.race_here()?.accesses[lanes::access_near(view, column)?].tick);
+    match if y + 1 == view.area.bottom() { moment.or_else(event) } else { access() } {
         Some(tick) => (tick, true),
         None => (slice.first, false),
     }
@@ -81,7 +87,7 @@ pub fn tick_under(view: &PaneView, x: u16, y: u16) -> (Tick, bool) {
 
 fn has_overview(view: &PaneView) -> bool {
     let has_plot = view.state.table.as_ref().is_some_and(|table| table.has_plot());
-    view.height() >= ROWS_FOR_OVERVIEW + 2 * usize::from(has_plot)
+    view.height() >= ROWS_FOR_OVERVIEW + 2 * usize::from(has_plot) + lanes::rows_for_race(view)
 }
 
 fn overview(view: &PaneView) -> Track {
@@ -119,30 +125,6 @@ fn depth(view: &PaneView, rows: usize) -> Vec<(String, Style, Track)> {
         (label.to_owned(), style, Track(cells.collect()))
     };
     (0..rows).rev().map(track).collect()
-}
-
-/// With too little room, the current thread keeps its lane, and then those that run in the window.
-fn lanes(view: &PaneView, room: usize) -> Vec<(String, Style, Track)> {
-    let (theme, state, columns) = (view.theme, view.state, view.time_columns());
-    if state.run.overview.turns.len() < 2 {
-        return Vec::new();
-    }
-    let current = state.position.as_ref().map(|position| position.thread);
-    let mut threads: Vec<ThreadId> = state.run.overview.turns.keys().copied().collect();
-    threads.sort_by_cached_key(|&thread| {
-        (Some(thread) != current, !state.run.overview.runs_in(thread, state.window))
-    });
-    threads.truncate(room);
-    threads.sort();
-    let lane = |thread: ThreadId| {
-        let style = if Some(thread) == current { theme.accent } else { theme.dim };
-        let cell = |column| match state.run.overview.runs_in(thread, state.window.slice(column, columns)) {
-            true => ('━', style),
-            false => ('·', theme.border),
-        };
-        (format!("thread {thread}"), style, Track((0..columns).map(cell).collect()))
-    };
-    threads.into_iter().map(lane).collect()
 }
 
 /// The most notable event in `slice`, with its symbol.

@@ -113,6 +113,11 @@ actions! {
         ToWhy "to_why" "f8" "Why";
         ToTimeline "to_timeline" "f9" "Timeline";
     }
+    "A race" {
+        PreviousAccess "previous_access" "B" "the access before";
+        NextAccess "next_access" "D" "the access after";
+        NextRace "next_race" "M" "the next race";
+    }
     "In a lesson" {
         Hint "hint" "H" "a hint";
         AnswerStep "answer" ";" "answer the step's question";

@@ -38,6 +38,7 @@ int main(void) {
 pub struct AppFixture {
     pub app: App,
     pub source: Vec<u8>,
+    report: AnalysisReport,
     /// What the worker was asked, in order.
     pub requests: Vec<UiRequest>,
 }
@@ -49,6 +50,21 @@ impl AppFixture {
 
     pub fn with_source(width: u16, height: u16, source: Vec<u8>) -> AppFixture {
         let mut fixture = AppFixture::unopened(width, height, source);
+        fixture.settle();
+        fixture.requests.clear();
+        fixture
+    }
+
+    /// The same program as one of three threads, with this report.
+    pub fn threaded(width: u16, height: u16, report: AnalysisReport) -> AppFixture {
+        let mut fixture = AppFixture { report, ..AppFixture::unopened(width, height, SOURCE.into()) };
+        let mut run = run();
+        let turn = |thread, first, last| (ThreadId(thread), vec![TickRange { first, last }]);
+        run.overview.turns =
+            [turn(1, Tick::ZERO, CALL), turn(2, CALL + 1, RETURN), turn(3, RETURN + 1, CRASH)].into();
+        run.overview.ending = Some("exited with status 0".into());
+        fixture.app.apply(Update::Run(run));
+        fixture.app.apply(Update::Position(position(CRASH)));
         fixture.settle();
         fixture.requests.clear();
         fixture
@@ -71,7 +87,7 @@ impl AppFixture {
     fn unopened(width: u16, height: u16, source: Vec<u8>) -> AppFixture {
         let mut app = App::new(UiSettings::default(), PromptHistory::default());
         app.handle(Event::Resize(width, height));
-        AppFixture { app, source, requests: Vec::new() }
+        AppFixture { app, source, report: report(), requests: Vec::new() }
     }
 
     /// Presses keys while the worker is too busy to answer.
@@ -140,7 +156,7 @@ impl AppFixture {
             UiJob::Investigate => {
                 let notes = SessionNotes { narration: report().narration, ..SessionNotes::default() };
                 vec![
-                    Update::Report(Arc::new(report()), story::moments(&report(), Vec::new())),
+                    Update::Report(Arc::new(self.report.clone()), story::moments(&self.report, Vec::new())),
                     Update::Notes(notes),
                 ]
             }
@@ -188,7 +204,7 @@ fn run() -> RunInfo {
     }
 }
 
-fn frame(function: &str, line: u32) -> Value {
+pub fn frame(function: &str, line: u32) -> Value {
     json!({"function": function, "site": format!("uaf.c:{line}"), "path": "/src/uaf.c", "line": line,
            "address": "0x1000", "module": "uaf", "inlined": false, "is_user": true})
 }

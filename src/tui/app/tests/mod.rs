@@ -1,4 +1,5 @@
 mod fixture;
+mod races;
 
 use crossterm::event::{Event, KeyCode, MouseButton, MouseEventKind};
 use proptest::prelude::*;
@@ -90,7 +91,7 @@ fn the_events_show_before_the_suspects_which_then_leave_the_user_where_they_went
 
 #[test]
 fn the_help_lists_every_key() {
-    let mut fixture = AppFixture::new(120, 66);
+    let mut fixture = AppFixture::new(120, 70);
     fixture.type_keys("?");
     let screen = fixture.screen();
     assert!(BINDINGS.iter().all(|binding| screen.contains(binding.help)), "{screen}");
@@ -348,10 +349,14 @@ proptest! {
     fn no_size_and_no_input_breaks_the_screen(
         width in prop_oneof![0..60u16, 60..220u16],
         height in 0..50u16,
-        keys in r"[nNsS1-5()<>+0zd?:/OvoWVt^amxgjk\[\]\t\n\x1blhT-]{0,24}",
+        has_races: bool,
+        keys in r"[BDMcnNsS1-5()<>+0zd?:/OvoWVt^amxgjk\[\]\t\n\x1blhT-]{0,24}",
         (x, y) in (0..220u16, 0..50u16),
     ) {
-        let mut fixture = AppFixture::new(width, height);
+        let mut fixture = match has_races {
+            true => AppFixture::threaded(width, height, races::beside_a_crash()),
+            false => AppFixture::new(width, height),
+        };
         fixture.type_keys(&keys);
         for kind in [MouseEventKind::Down(MouseButton::Left), MouseEventKind::Drag(MouseButton::Left), MouseEventKind::ScrollUp] {
             fixture.point(kind, x % width.max(1), y % height.max(1));

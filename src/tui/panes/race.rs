@@ -1,0 +1,165 @@
+//! The chosen race: the source of each access, headed by its thread, what it does and the locks that it holds.
+//! Also the list of races in the Report.
+
+use std::path::Path;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Position, Rect};
+use ratatui::style::{Style, Stylize};
+use ratatui::text::{Line, Span};
+use unicode_width::UnicodeWidthStr;
+
+use super::list::{ListRow, RowLink, draw_lines};
+use super::source;
+use super::view::PaneView;
+use crate::tui::appearance::text;
+use crate::tui::appearance::theme::badge;
+use crate::tui::race::{Access, Race};
+
+/// Sources stand side by side only if each has so many columns. In fewer, most lines would be cut.
+const WIDE_ENOUGH: u16 = 56;
+
+/// With fewer rows, an access has none to spare for its callers.
+const ROWS_FOR_CALLERS: usize = 4;
+
+pub fn caption(view: &PaneView) -> String {
+    let (Some(index), Some(race)) = (view.state.chosen_race, view.state.race()) else { return String::new() };
+    match view.state.races.len() {
+        1 => race.bug.to_string(),
+        count => format!("{} of {count}: {}", index + 1, race.bug),
+    }
+}
+
+/// Where each access is drawn.
+fn areas(view: &PaneView, race: &Race) -> Vec<Rect> {
+    let shares = race.accesses.iter().map(|_| Constraint::Fill(1));
+    match view.area.width / race.accesses.len() as u16 {
+        WIDE_ENOUGH.. => Layout::horizontal(shares).spacing(1).split(view.area).to_vec(),
+        _ => Layout::vertical(shares).split(view.area).to_vec(),
+    }
+}
+
+/// The index of the access whose source is under the mouse.
+pub fn access_under(view: &PaneView, at: Position) -> Option<usize> {
+    areas(view, view.state.race()?).iter().position(|area| area.contains(at))
+}
+
+pub fn draw(view: &PaneView, buffer: &mut Buffer) {
+    let Some(race) = view.state.race() else { return };
+    for (index, (access, area)) in race.accesses.iter().zip(areas(view, race)).enumerate() {
+        let (part, is_current) = (PaneView { area, ..*view }, view.state.current_access() == Some(index));
+        let has_callers = part.height() >= ROWS_FOR_CALLERS;
+        let mut lines =
+            Vec::from_iter((part.height() > 1).then(|| heading(&part, access, is_current, !has_callers)));
+        lines.extend(has_callers.then(|| callers(&part, access)));
+        lines.extend(excerpt(&part, access, is_current, part.height() - lines.len()));
+        draw_lines(&lines, area, buffer);
+        if area.x > view.area.x {
+            area.rows().for_each(|row| buffer.set_string(row.x - 1, row.y, "│", view.theme.border));
+        }
+    }
+}
+
+/// That of an access's letter, here and on its thread's lane.
+pub fn letter_style(view: &PaneView, is_current: bool) -> Style {
+    badge(if is_current { view.theme.focus } else { view.theme.danger })
+}
+
+fn heading(view: &PaneView, access: &Access, is_current: bool, names_site: bool) -> Line<'static> {
+    let theme = view.theme;
+    let mut line = Line::from(Span::styled(format!(" {} ", access.letter), letter_style(view, is_current)));
+    let room = view.width().saturating_sub(line.width());
+    let deed = text::cut(&format!(" thread {} {} ", access.thread, access.deed), room);
+    line.push_span(Span::styled(deed, if is_current { theme.focus.bold() } else { theme.title }));
+    let room = view.width().saturating_sub(line.width());
+    let site = format!(" {} ", text::clean(access.site.as_str()));
+    let site = if names_site && site.width() < room { site } else { String::new() };
+    line.extend([Span::styled("╌".repeat(room - site.width()), theme.border), Span::styled(site, theme.dim)]);
+    line
+}
+
+/// `bank.c:14 in get ← transfer:26 ← teller:43`
+fn callers(view: &PaneView, access: &Access) -> Line<'static> {
+    let mut words = format!("    {}", access.site);
+    for (index, frame) in access.frames.iter().enumerate() {
+        let function = text::function(frame.function.as_deref().unwrap_or("?"), view.width() / 3);
+        words += &match frame.line {
+            _ if index == 0 => format!(" in {function}"),
+            Some(line) => format!(" ← {function}:{line}"),
+            None => format!(" ← {function}"),
+        };
+    }
+    Line::styled(text::cut(&words, view.width()), view.theme.dim)
+}
+
+/// So many `rows` of source around the access, less the indentation that they share.
+fn excerpt(view: &PaneView, access: &Access, is_current: bool, rows: usize) -> Vec<Line<'static>> {
+    let sources = &view.state.sources;
+    let file =
+        access.line.as_ref().and_then(|(path, number)| Some((path, *number as usize, sources.lines(path)?)));
+    let Some((path, number, lines)) = file.filter(|(_, number, lines)| (1..=lines.len()).contains(number))
+    else {
+        let is_missing = access.line.as_ref().is_none_or(|(path, _)| sources.was_sought(path));
+        return Vec::from_iter(is_missing.then(|| Line::styled("    There is no source.", view.theme.dim)));
+    };
+    let end = ((number - 1).saturating_sub(rows / 2) + rows).min(lines.len());
+    let shown = end.saturating_sub(rows)..end;
+    let indents = lines[shown.clone()].iter().filter_map(|code| code.find(|c| c != ' '));
+    let (hidden, digits) = (indents.min().unwrap_or(0) + view.state.pan, end.to_string().len().max(2));
+    let line = |index: usize| {
+        let is_access = index + 1 == number;
+        let marker = match (is_access, is_current) {
+            (true, true) => '▶',
+            (true, false) => '›',
+            (false, _) => ' ',
+        };
+        let style = if is_access { view.theme.focus } else { view.theme.dim };
+        let gutter = Span::styled(format!(" {:>digits$} {marker} ", index + 1), style);
+        let mut line = code_line(view, gutter, (path, index), &lines[index], hidden);
+        if is_access && is_current && view.state.current_line() == Some((path, number as u32)) {
+            source::add_values(view, &mut line, &lines[index]);
+        }
+        if is_access { source::as_current(view, line) } else { line }
+    };
+    shown.map(line).collect()
+}
+
+/// `code` after its `gutter`, without the columns that are `hidden` on the left.
+fn code_line(
+    view: &PaneView,
+    gutter: Span<'static>,
+    (path, index): (&Path, usize),
+    code: &str,
+    hidden: usize,
+) -> Line<'static> {
+    let room = view.width().saturating_sub(gutter.width());
+    let code =
+        source::fitted(view, path, index, code.trim_end(), (text::fitting(code.trim_end(), hidden), room));
+    [gutter].into_iter().chain(code.spans).collect()
+}
+
+/// A row of the Report for each race, unless the story is of the only one. They take the numbers if no story does.
+pub fn listed(view: &PaneView) -> Vec<ListRow> {
+    let (state, theme) = (view.state, view.theme);
+    if state.races.iter().all(|race| race.other_finding.is_none()) {
+        return Vec::new();
+    }
+    let classes = state.races.iter().map(|race| race.bug.as_str().width()).max().unwrap_or(0);
+    let row = |(index, race): (usize, &Race)| {
+        let is_chosen = state.chosen_race == Some(index);
+        let style = if is_chosen { theme.danger } else { theme.keyword };
+        let number = Span::styled(format!(" {} ", index + 1), badge(style));
+        let mut line = Line::from(vec![
+            Span::styled(if is_chosen && state.current_access().is_some() { "▶" } else { " " }, style),
+            if state.moments.is_empty() { number } else { "   ".into() },
+            Span::styled(format!(" {}  ", text::pad(race.bug.as_str(), classes)), style).bold(),
+        ]);
+        let sites: Vec<_> = race.accesses.iter().map(|it| format!("{} {}", it.letter, it.site)).collect();
+        line.push_span(text::cut(&sites.join("  "), view.width().saturating_sub(line.width() + 1)));
+        let summary = (is_chosen && race.other_finding.is_some()).then_some(&race.summary);
+        let summary = summary.into_iter().flat_map(|words| text::wrap(words, view.width().saturating_sub(6)));
+        let lines = [line].into_iter().chain(summary.map(|words| format!("     {words}").into()));
+        ListRow::tall(lines.collect()).link(RowLink::Race(index)).copy(&race.summary)
+    };
+    state.races.iter().enumerate().map(row).collect()
+}
