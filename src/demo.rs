@@ -50,6 +50,13 @@ const RACE: Demo = Demo {
     source: include_str!("../lessons/race.c"),
 };
 
+const SEATS: Demo = Demo {
+    name: "seats",
+    description: "Two threads count seats, one with no lock, and the count comes out right",
+    file: "seats.c",
+    source: include_str!("../lessons/seats.c"),
+};
+
 const WAGES: Demo = Demo {
     name: "wages",
     description: "A week's wages are added up, and one total is too small",
@@ -60,7 +67,7 @@ const WAGES: Demo = Demo {
 impl Demo {
     /// A demo, or a program that only lessons use.
     pub fn for_lesson(name: &str) -> Option<Demo> {
-        DEMOS.into_iter().chain([RACE, WAGES]).find(|demo| demo.name == name)
+        DEMOS.into_iter().chain([RACE, SEATS, WAGES]).find(|demo| demo.name == name)
     }
 
     /// Compiles it in the user's cache folder, where the source stays for a look.

@@ -8,45 +8,23 @@ use std::path::PathBuf;
 use raconteur_core::model::site_key::{
     CHANGED_AT, FIRST_ORDER_AT, FREED_AT, RACED_AT, READ_AT, SECOND_ORDER_AT, USED_AT,
 };
-use raconteur_core::model::{
-    AnalysisReport, BugClass, Keyed, Location, Pid, Site, StackFrame, ThreadId, Tick,
-};
+use raconteur_core::model::{AnalysisReport, BugClass, OtherFinding, Pid, Site, StackFrame, ThreadId, Tick};
+use serde_json::Value;
 
-/// An access's key in the report, its letter on the screen, and what its thread does there.
-type Role = (&'static str, char, &'static str);
-
-/// Each class with its accesses, and the words on the line that joins them.
-const CLASSES: [(BugClass, &[Role], &str); 4] = [
-    (
-        BugClass::DATA_RACE,
-        &[(RACED_AT, 'A', "accesses it"), (USED_AT, 'A', "accesses it")],
-        "nothing orders these",
-    ),
-    (
-        BugClass::ATOMICITY_VIOLATION,
-        &[
-            (READ_AT, 'R', "reads a value"),
-            (CHANGED_AT, 'W', "changes it"),
-            (USED_AT, 'U', "uses the old one"),
-        ],
-        "changed meanwhile",
-    ),
-    (
-        BugClass::LOCK_ORDER_INVERSION,
-        &[(FIRST_ORDER_AT, 'L', "takes a lock"), (SECOND_ORDER_AT, 'L', "takes a lock")],
-        "opposite orders",
-    ),
-    (
-        BugClass::USE_AFTER_FREE,
-        &[(FREED_AT, 'F', "frees a chunk"), (USED_AT, 'U', "uses it")],
-        "freed meanwhile",
-    ),
+/// Each class with the keys of its accesses, and the words on the line that joins them.
+const CLASSES: [(BugClass, &[&str], &str); 4] = [
+    (BugClass::DATA_RACE, &[RACED_AT, USED_AT], "nothing orders these"),
+    (BugClass::ATOMICITY_VIOLATION, &[READ_AT, CHANGED_AT, USED_AT], "changed meanwhile"),
+    (BugClass::LOCK_ORDER_INVERSION, &[FIRST_ORDER_AT, SECOND_ORDER_AT], "opposite orders"),
+    (BugClass::USE_AFTER_FREE, &[FREED_AT, USED_AT], "freed, then used"),
 ];
 
 #[derive(Clone, Debug)]
 pub struct Race {
     pub bug: BugClass,
     pub summary: String,
+    /// The name of the memory, if it has one.
+    pub variable: Option<String>,
     pub pid: Pid,
     /// Its index among the report's other findings, unless it leads the report.
     pub other_finding: Option<usize>,
@@ -60,9 +38,12 @@ pub struct Race {
 pub struct Access {
     /// Its key in the finding's `sites`.
     pub key: &'static str,
+    /// The first of its verb, in upper case.
     pub letter: char,
-    /// To follow "thread 2": `frees a chunk`.
+    /// To follow "thread 2": `writes hits`.
     pub deed: String,
+    /// The names of the locks that its thread holds, if the report has them.
+    pub locks: Option<Vec<String>>,
     pub tick: Tick,
     pub thread: ThreadId,
     pub site: Site,
@@ -90,44 +71,50 @@ impl Race {
 
 /// The one that leads the report comes first.
 pub fn races(report: &AnalysisReport) -> Vec<Race> {
-    let leading =
-        race_of(&report.bug, &report.summary, report.pid, (&report.sites, &report.ticks, &report.locations));
-    let others = report.other_findings.iter().enumerate().filter_map(|(index, it)| {
-        let race = race_of(
-            &it.bug,
-            &it.summary,
-            it.pid.unwrap_or(report.pid),
-            (&it.sites, &it.ticks, &it.locations),
-        )?;
-        Some(Race { other_finding: Some(index), ..race })
+    let others = report.other_findings.iter().enumerate().filter_map(|(index, finding)| {
+        Some(Race { other_finding: Some(index), ..race_of(finding, report.pid)? })
     });
-    leading.into_iter().chain(others).collect()
+    race_of(&report.main_finding(), report.pid).into_iter().chain(others).collect()
 }
 
 /// None if an access has no tick, as in a sanitizer's report.
-fn race_of(
-    bug: &BugClass,
-    summary: &str,
-    pid: Pid,
-    (sites, ticks, locations): (&Keyed<Site>, &Keyed<Tick>, &Keyed<Location>),
-) -> Option<Race> {
-    let (bug, roles, fault) = CLASSES.into_iter().find(|(class, ..)| class == bug)?;
-    let access = |&(key, letter, deed): &Role| {
-        let location = locations.get(key)?;
-        Some(Access {
-            key,
-            letter,
-            deed: deed.into(),
-            tick: *ticks.get(key)?,
-            thread: location.thread,
-            site: sites.get(key)?.clone(),
-            line: location.path.as_ref().map(PathBuf::from).zip(location.line),
-            frames: location.stack.iter().filter(|frame| frame.is_user).cloned().collect(),
-        })
-    };
-    let mut accesses = roles.iter().map(access).collect::<Option<Vec<_>>>()?;
+fn race_of(finding: &OtherFinding, reported: Pid) -> Option<Race> {
+    let (bug, keys, fault) = CLASSES.into_iter().find(|(class, ..)| *class == finding.bug)?;
+    let variable = finding.evidence.get("variable").and_then(Value::as_str);
+    let mut accesses =
+        keys.iter().map(|key| access_of(finding, key, variable)).collect::<Option<Vec<_>>>()?;
     accesses.sort_by_key(|access| access.tick);
-    let race = Race { bug, summary: summary.into(), pid, other_finding: None, accesses, fault };
+    let (summary, variable, pid) =
+        (finding.summary.clone(), variable.map(Into::into), finding.pid.unwrap_or(reported));
+    let race = Race { bug, summary, variable, pid, other_finding: None, accesses, fault };
     // One thread can take locks in both orders, and two could then deadlock.
     (race.threads().len() > 1 || race.bug == BugClass::LOCK_ORDER_INVERSION).then_some(race)
+}
+
+fn access_of(finding: &OtherFinding, key: &'static str, variable: Option<&str>) -> Option<Access> {
+    let location = finding.locations.get(key)?;
+    let facts = finding.evidence.get("accesses").map_or(&Value::Null, |accesses| &accesses[key]);
+    let memory = variable.unwrap_or("memory");
+    let (letter, deed) = match (key, facts["access"].as_str()) {
+        (FIRST_ORDER_AT | SECOND_ORDER_AT, _) => {
+            ('L', format!("locks {}", facts["lock"].as_str().unwrap_or("a lock")))
+        }
+        (FREED_AT, _) | (_, Some("free")) => ('F', format!("frees {memory}")),
+        (USED_AT, _) if finding.bug == BugClass::ATOMICITY_VIOLATION => ('U', "uses the old value".into()),
+        (_, Some("read")) => ('R', format!("reads {memory}")),
+        (_, Some("write")) => ('W', format!("writes {memory}")),
+        _ => ('U', format!("uses {memory}")),
+    };
+    let name = |lock: &Value| lock["name"].as_str().map(str::to_owned);
+    Some(Access {
+        key,
+        letter,
+        deed,
+        locks: facts["locks"].as_array().map(|locks| locks.iter().filter_map(name).collect()),
+        tick: *finding.ticks.get(key)?,
+        thread: location.thread,
+        site: finding.sites.get(key)?.clone(),
+        line: location.path.as_ref().map(PathBuf::from).zip(location.line),
+        frames: location.stack.iter().filter(|frame| frame.is_user).cloned().collect(),
+    })
 }

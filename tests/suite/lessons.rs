@@ -24,7 +24,7 @@ fn stepping_back_keeps_the_report_back_and_saves_progress() {
 
     let list = sandbox.raconteur(&["learn", "--list"]).succeeds().stdout;
     let done: Vec<bool> = list.lines().map(|line| line.ends_with("done")).collect();
-    assert_eq!(done, [true, false, false, false, false, false, false], "{list}");
+    assert_eq!(done, [true, false, false, false, false, false, false, false], "{list}");
     Terminal::start(&sandbox, (80, 24), &[&"learn"], &[]).shows("A watchpoint in reverse").quits();
 }
 
@@ -34,6 +34,16 @@ fn a_wrong_total_is_found_in_three_keys() {
     let mut terminal = play(&sandbox, "wrong-total", &["\x1b[17~W", "\r"]);
     terminal.shows("step 3 of").shows("▶     short extra").shows("w->hours = 52");
     terminal.press(";52\r").shows("· done").quits();
+}
+
+#[test]
+fn a_race_is_found_in_a_run_that_passed() {
+    let sandbox = Sandbox::new();
+    let mut terminal = play(&sandbox, "hidden-race", &[""]);
+    terminal.shows("1 race").press("D").shows("step 2 of").shows("nothing orders these");
+    terminal.shows("holds till").shows("no lock").press("D").shows("step 3 of").press(";refund\r");
+    terminal.shows("step 4 of").press(";till\r").shows("step 5 of").press(":races\r");
+    terminal.shows("· done").shows("variable").quits();
 }
 
 #[test]

@@ -5,6 +5,7 @@ use raconteur_session::Direction;
 use super::App;
 use crate::tui::panes::Pane;
 use crate::tui::panes::report::FIRST_MOMENT_ROW;
+use crate::tui::race::Race;
 use crate::tui::state::ReportStatus;
 
 impl App {
@@ -65,6 +66,7 @@ impl App {
     /// Brings the pane out at an access, unless the user is stepping in the Source. Anywhere else the Source comes
     /// back, as it does for another frame of the same tick.
     pub(super) fn let_race_follow(&mut self, has_moved: bool) {
+        self.choose_race_of_row();
         let access =
             self.state.race().zip(self.state.current_access()).map(|(race, index)| &race.accesses[index]);
         let site = self.state.frame().map(|frame| &frame.site);
@@ -74,6 +76,20 @@ impl App {
             (true, _) => self.show_race(),
             (false, Pane::Race) => self.raise(Pane::Source),
             (false, _) => self.recent.retain(|&pane| pane != Pane::Race),
+        }
+    }
+
+    /// A row of a table or of the other findings may have led to an access of another race.
+    fn choose_race_of_row(&mut self) {
+        let state = &self.state;
+        let is_here =
+            |race: &Race| Some(race.pid) == state.run.pid && race.ticks().any(|tick| tick == state.cursor);
+        if matches!(self.focus(), Pane::Table | Pane::Report)
+            && state.current_access().is_none()
+            && state.current_moment().is_none()
+            && let Some(index) = state.races.iter().position(is_here)
+        {
+            self.state.chosen_race = Some(index);
         }
     }
 

@@ -187,7 +187,7 @@ impl App {
             return zoom::around(state.run.user_start, end, end);
         };
         let led_up = first.back(LEAD_UP).max(state.run.user_start).min(first);
-        let first = if first + SHORT < last { first } else { led_up };
+        let first = if first + SHORT < last || race.is_some() { first } else { led_up };
         zoom::around(first.min(state.cursor), last.max(state.cursor), end)
     }
 }

@@ -22,8 +22,16 @@ macro_rules! lessons {
 }
 
 /// In the order in which to take them.
-const BUILT_IN: [(&str, &str); 7] =
-    lessons!("stepping-back", "reverse-watch", "origin", "heap", "smashed-stack", "race", "wrong-total");
+const BUILT_IN: [(&str, &str); 8] = lessons!(
+    "stepping-back",
+    "reverse-watch",
+    "origin",
+    "heap",
+    "smashed-stack",
+    "race",
+    "hidden-race",
+    "wrong-total"
+);
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -62,7 +70,7 @@ pub struct LessonGoal {
     /// A part of the current line's text.
     pub line: Option<String>,
     pub function: Option<String>,
-    /// A key of the report's `ticks`, or a mark.
+    /// A key of the `ticks` of the report or of the chosen race, or a mark.
     pub moment: Option<String>,
     /// It must be true here.
     pub expression: Option<String>,

@@ -17,7 +17,7 @@ const COLUMN_WIDTH: u16 = 38;
 const INTRODUCTION: &str = "The whole run is recorded, so you can go to any moment of it, backward as easily as \
     forward. A tick names one moment. Press 1 to 9 for the suspects and then the story's other moments, and Enter on a row to go where it leads.";
 
-const LEGEND: &str = "On the timeline:  ┃ you are here   ◆ mark   a b c from a suspect to the failure   ● break or watch   ○ if its condition holds   • a row of the table   ! signal   » output";
+const LEGEND: &str = "On the timeline:  ┃ you are here   ◆ mark   a b c from a suspect to the failure   ● break or watch   ○ if its condition holds   • a row of the table   ! signal   » output   ═ holds a lock   ╌ waits for one   R W F L U a race's read, write, free, lock and use";
 
 /// Draws the help from line `scroll` on, and keeps `scroll` within it.
 pub fn draw(area: Rect, scroll: &mut usize, settings: &UiSettings, buffer: &mut Buffer) {

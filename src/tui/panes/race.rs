@@ -1,8 +1,6 @@
 //! The chosen race: the source of each access, headed by its thread, what it does and the locks that it holds.
 //! Also the list of races in the Report.
 
-use std::path::Path;
-
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Position, Rect};
 use ratatui::style::{Style, Stylize};
@@ -65,17 +63,25 @@ pub fn letter_style(view: &PaneView, is_current: bool) -> Style {
     badge(if is_current { view.theme.focus } else { view.theme.danger })
 }
 
+/// ` W  thread 2 writes hits ╌╌╌╌╌╌ holding mu`. The site follows if it is asked for, and there is room.
 fn heading(view: &PaneView, access: &Access, is_current: bool, names_site: bool) -> Line<'static> {
     let theme = view.theme;
-    let mut line = Line::from(Span::styled(format!(" {} ", access.letter), letter_style(view, is_current)));
-    let room = view.width().saturating_sub(line.width());
+    let letter = Span::styled(format!(" {} ", access.letter), letter_style(view, is_current));
+    let locks = match access.locks.as_deref() {
+        None => Span::default(),
+        Some([]) => Span::styled(" no lock ", theme.warning),
+        Some(names) => Span::styled(
+            text::cut(&format!(" holds {} ", names.join(", ")), view.width() * 2 / 5),
+            theme.success,
+        ),
+    };
+    let room = view.width().saturating_sub(letter.width() + locks.width());
     let deed = text::cut(&format!(" thread {} {} ", access.thread, access.deed), room);
-    line.push_span(Span::styled(deed, if is_current { theme.focus.bold() } else { theme.title }));
-    let room = view.width().saturating_sub(line.width());
     let site = format!(" {} ", text::clean(access.site.as_str()));
-    let site = if names_site && site.width() < room { site } else { String::new() };
-    line.extend([Span::styled("╌".repeat(room - site.width()), theme.border), Span::styled(site, theme.dim)]);
-    line
+    let site = if names_site && deed.width() + site.width() <= room { site } else { String::new() };
+    let rule = "╌".repeat(room - deed.width() - site.width());
+    let deed = Span::styled(deed, if is_current { theme.focus.bold() } else { theme.title });
+    vec![letter, deed, Span::styled(rule, theme.border), Span::styled(site, theme.dim), locks].into()
 }
 
 /// `bank.c:14 in get ← transfer:26 ← teller:43`
@@ -115,27 +121,15 @@ fn excerpt(view: &PaneView, access: &Access, is_current: bool, rows: usize) -> V
         };
         let style = if is_access { view.theme.focus } else { view.theme.dim };
         let gutter = Span::styled(format!(" {:>digits$} {marker} ", index + 1), style);
-        let mut line = code_line(view, gutter, (path, index), &lines[index], hidden);
+        let (mut line, code) = (Line::from(gutter), lines[index].trim_end());
+        let room = view.width().saturating_sub(line.width());
+        line.extend(source::fitted(view, path, index, code, (text::fitting(code, hidden), room)));
         if is_access && is_current && view.state.current_line() == Some((path, number as u32)) {
-            source::add_values(view, &mut line, &lines[index]);
+            source::add_values(view, &mut line, code);
         }
         if is_access { source::as_current(view, line) } else { line }
     };
     shown.map(line).collect()
-}
-
-/// `code` after its `gutter`, without the columns that are `hidden` on the left.
-fn code_line(
-    view: &PaneView,
-    gutter: Span<'static>,
-    (path, index): (&Path, usize),
-    code: &str,
-    hidden: usize,
-) -> Line<'static> {
-    let room = view.width().saturating_sub(gutter.width());
-    let code =
-        source::fitted(view, path, index, code.trim_end(), (text::fitting(code.trim_end(), hidden), room));
-    [gutter].into_iter().chain(code.spans).collect()
 }
 
 /// A row of the Report for each race, unless the story is of the only one. They take the numbers if no story does.
@@ -154,6 +148,8 @@ pub fn listed(view: &PaneView) -> Vec<ListRow> {
             if state.moments.is_empty() { number } else { "   ".into() },
             Span::styled(format!(" {}  ", text::pad(race.bug.as_str(), classes)), style).bold(),
         ]);
+        let variable = race.variable.iter().map(|name| text::cut(name, view.width() / 4) + "  ");
+        line.extend(variable.map(|name| Span::styled(name, theme.function)));
         let sites: Vec<_> = race.accesses.iter().map(|it| format!("{} {}", it.letter, it.site)).collect();
         line.push_span(text::cut(&sites.join("  "), view.width().saturating_sub(line.width() + 1)));
         let summary = (is_chosen && race.other_finding.is_some()).then_some(&race.summary);

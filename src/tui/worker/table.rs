@@ -12,9 +12,10 @@ use crate::tui::jobs::Update;
 use crate::tui::table::{PAGE, Row, TableRequest, TableSource, TableStatus, TableView};
 
 /// The operations that are no queries and yet are shown as a table, with the fields of their columns.
-const LISTINGS: [(&str, &[&str]); 3] = [
+const LISTINGS: [(&str, &[&str]); 4] = [
     ("heap_history", &["kind", "function", "address", "size", "callers"]),
     ("line_counts", &["count"]),
+    ("races", &["variable", "earlier", "later", "count"]),
     ("tasks", &["kind", "state", "frames", "awaits"]),
 ];
 
@@ -153,10 +154,19 @@ fn cell(value: &Json) -> String {
         Json::Null => String::new(),
         Json::String(text) => text.clone(),
         Json::Array(frames) => frames.iter().map(cell).collect::<Vec<_>>().join(" ← "),
+        Json::Object(_) if value["access"].is_string() => access_in_words(value),
         Json::Object(_) if value["function"].is_string() => cell(&value["function"]),
         Json::Object(_) => cell(&value["site"]),
         other => other.to_string(),
     }
+}
+
+/// One side of a race: `write at a.c:4, thread 2, holds mu`.
+fn access_in_words(access: &Json) -> String {
+    let locks: Vec<_> =
+        access["locks"].as_array().into_iter().flatten().map(|lock| cell(&lock["name"])).collect();
+    let locks = if locks.is_empty() { "no lock".into() } else { format!("holds {}", locks.join(", ")) };
+    format!("{} at {}, thread {}, {locks}", cell(&access["access"]), cell(&access["site"]), access["thread"])
 }
 
 /// `object` is an expression for what a history is about.

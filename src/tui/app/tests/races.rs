@@ -14,9 +14,12 @@ const LATE: Tick = Tick(91_100);
 /// Each access is a key, a tick, a thread and a line.
 fn finding(bug: &str, accesses: &[(&str, Tick, u32, u32)]) -> OtherFinding {
     let mut finding = json!({"bug": bug, "summary": format!("The summary of the {bug}."), "confidence": "proven",
-                             "severity": {"level": "low", "why": ""}});
+                             "severity": {"level": "low", "why": ""}, "evidence": {"variable": "*p"}});
     for &(key, tick, thread, line) in accesses {
         let stack = [fixture::frame("work", line), fixture::frame("start", 9)];
+        let (access, locks) =
+            if thread == 2 { ("write", json!([{"name": "mu"}])) } else { ("read", json!([])) };
+        finding["evidence"]["accesses"][key] = json!({"access": access, "locks": locks});
         finding["sites"][key] = json!(format!("uaf.c:{line}"));
         finding["ticks"][key] = json!(tick);
         finding["locations"][key] =
@@ -93,7 +96,7 @@ fn a_click_on_a_source_or_on_the_join_goes_to_that_access() {
 #[test]
 fn a_free_by_another_thread_is_a_race_and_one_by_the_same_is_none() {
     let mut fixture = AppFixture::threaded(120, 36, beside_a_crash());
-    for words in ["use-after-free", "thread 2 frees a chunk", "thread 1 uses it", "1 of 3"] {
+    for words in ["use-after-free", "thread 2 frees memory", "thread 1 uses memory", "1 of 3"] {
         find(&mut fixture, words);
     }
     let mut fixture = AppFixture::new(120, 36);
