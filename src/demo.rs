@@ -42,7 +42,6 @@ pub const DEMOS: [Demo; 7] = [
 /// Distributions differ in their defaults, and each demo should fail in the same way on all.
 const FLAGS: [&str; 6] = ["-g", "-O0", "-w", "-pthread", "-fstack-protector-strong", "-U_FORTIFY_SOURCE"];
 
-/// Its bug is an assertion's to report, and a lesson's to explain.
 const RACE: Demo = Demo {
     name: "race",
     description: "Two threads update a balance, and one deposit is lost",

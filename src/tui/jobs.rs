@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use raconteur_core::model::{AnalysisReport, Claim, GuestAddr, Tick};
 use raconteur_session::{
-    CallDepth, Direction, FlameSpan, OutputLine, Query, Samples, StoppointHits, TickRange, Why,
+    CallDepth, Direction, FlameSpan, LockLane, LockSpan, OutputLine, Query, Samples, StoppointHits,
+    TickRange, Why,
 };
 use serde_json::Value as Json;
 
@@ -156,6 +157,9 @@ pub enum UiJob {
     CallDepth(TickRange),
     /// The calls in a window of so many columns.
     Flame(TickRange, usize),
+    /// The holds and waits in a window of so many columns.
+    LockLanes(TickRange, usize),
+    LocksAt(Tick),
     LineCounts(PathBuf),
     /// When these lines of output were printed, which for buffered ones is before they were written.
     PrintedTicks(Range<usize>),
@@ -173,6 +177,7 @@ impl UiJob {
     pub fn gives_way(&self) -> bool {
         matches!(self, UiJob::Heap { .. } | UiJob::CallDepth(_) | UiJob::Hits(_) | UiJob::Claims(_))
             || matches!(self, UiJob::Flame(..) | UiJob::LineCounts(_) | UiJob::PrintedTicks(_))
+            || matches!(self, UiJob::LockLanes(..) | UiJob::LocksAt(_))
     }
 
     /// Whether nothing else can be done until it is, so that there is no point in cancelling it.
@@ -194,6 +199,7 @@ impl UiJob {
             UiJob::TableView(_) => "reading the table",
             UiJob::PrintedTicks(_) => "reading the output",
             UiJob::Flame(..) => "following the calls",
+            UiJob::LockLanes(..) | UiJob::LocksAt(_) => "following the locks",
             UiJob::LineCounts(_) => "counting lines",
             UiJob::Claims(_) => "checking claims",
             UiJob::Heap { .. } => "reading the heap",
@@ -233,6 +239,8 @@ pub enum Update {
     /// Those of the lines of output from this number on.
     PrintedTicks(usize, Vec<Tick>),
     Flame(Result<Vec<FlameSpan>, String>),
+    LockLanes(Vec<LockLane>),
+    LocksAt(Tick, Vec<LockSpan>),
     LineCounts(PathBuf, HashMap<u32, u64>),
     Why(WhyTree),
     /// The answer for the node of the tree that has this index and id.

@@ -101,7 +101,7 @@ fn tile(area: Rect, needs: &LayoutNeeds) -> Vec<PaneSlot> {
         _ if slot(area, &lowest).shown == Flame => height / 4,
         _ if slot(area, &lowest).shown == Processes => needs.processes.min(height / 7),
         _ if needs.heap_matters && height >= 19 => (height / 8).clamp(2, 7),
-        32.. if !needs.has_plot => height / 12,
+        32.. if !needs.has_plot && !needs.has_race => height / 12,
         _ => 0,
     };
     let (upper, time) = if heap_rows == 0 {

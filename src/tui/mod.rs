@@ -19,6 +19,7 @@ mod gdb_equivalents;
 mod jobs;
 mod layout;
 pub mod lesson;
+mod locks;
 mod overlays;
 mod panes;
 mod race;

@@ -9,6 +9,7 @@ use raconteur_core::model::{AnalysisReport, GuestAddr, StackFrame, Suspect, Tick
 use raconteur_session::{FlameSpan, OutputLine, StoppointHits, TickRange};
 
 use super::lesson::LessonRun;
+use super::locks::LockView;
 use super::race::Race;
 use super::sources::{Lines, Sources};
 use super::story::{self, StoryMoment};
@@ -54,6 +55,7 @@ pub struct UiState {
     pub earlier_values: HashMap<String, String>,
     pub breakpoint_hits: StoppointHits,
     pub depth_plot: DepthPlot,
+    pub locks: LockView,
     pub heap: Option<HeapView>,
     pub answer: Option<QueryResult>,
     pub why: Option<WhyTree>,

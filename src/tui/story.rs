@@ -78,6 +78,7 @@ pub fn headline(report: &AnalysisReport) -> Option<String> {
     let part = |(index, text): (usize, &str)| match index {
         _ if index % 2 == 0 => Some(text.to_owned()),
         2.. if name(text) == name(subject) && thread(text) == thread(subject) => Some("it".into()),
+        2.. if name(text) == name(subject) && pattern.contains("another thread") => Some("itself".into()),
         2.. if name(text) == name(subject) => Some("another thread".into()),
         _ => name(text).or_else(|| fact(text)),
     };

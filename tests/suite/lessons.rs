@@ -41,7 +41,13 @@ fn a_race_is_found_in_a_run_that_passed() {
     let sandbox = Sandbox::new();
     let mut terminal = play(&sandbox, "hidden-race", &[""]);
     terminal.shows("1 race").press("D").shows("step 2 of").shows("nothing orders these");
-    terminal.shows("holds till").shows("no lock").press("D").shows("step 3 of").press(";refund\r");
+    terminal
+        .shows("holds till")
+        .shows("no lock")
+        .shows("═══")
+        .press("D")
+        .shows("step 3 of")
+        .press(";refund\r");
     terminal.shows("step 4 of").press(";till\r").shows("step 5 of").press(":races\r");
     terminal.shows("· done").shows("variable").quits();
 }

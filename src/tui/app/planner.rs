@@ -156,6 +156,9 @@ impl App {
         let claims: Vec<_> = unchecked.filter_map(|mark| mark.claim.clone()).collect();
         let flame_columns = usize::from(time_area(self.area_of(Pane::Flame)).width);
         let uncounted = |path: &PathBuf| state.shows_counts() && !state.line_counts.contains_key(path);
+        let has_lanes = columns > 0 && state.run.overview.turns.len() > 1;
+        let shows_locks =
+            has_lanes && state.run.replays_quickly && !matches!(state.report, ReportStatus::Pending);
         let wanted = [
             (!claims.is_empty()).then_some(UiJob::Claims(claims)),
             self.output_in_view().map(UiJob::PrintedTicks),
@@ -166,6 +169,8 @@ impl App {
                 UiJob::Heap { window, filter: state.heap_filter.clone(), page }
             }),
             (columns > 0 && !state.depth_plot.resolves(window, columns)).then_some(UiJob::CallDepth(window)),
+            shows_locks.then_some(UiJob::LockLanes(window, columns)),
+            (shows_locks && !state.locks.lanes.is_empty()).then_some(UiJob::LocksAt(state.cursor)),
             Some(UiJob::Hits(state.notes.breakpoints.iter().map(|breakpoint| breakpoint.id).collect())),
             state
                 .open_file

@@ -66,6 +66,8 @@ impl App {
             Update::TableStopped => drop(self.stop_filling_table()),
             Update::PrintedTicks(first, ticks) => self.take_printed_ticks(first, ticks),
             Update::Flame(spans) => self.state.flame = Some(spans),
+            Update::LockLanes(lanes) => self.state.locks.lanes = lanes,
+            Update::LocksAt(tick, spans) => self.state.locks.at = (tick, spans),
             Update::LineCounts(path, counts) => drop(self.state.line_counts.insert(path, counts)),
             Update::Why(tree) => self.show_why(tree),
             Update::Unfolded(index, id, why) => self.take_reasons(index, &id, *why),
@@ -137,7 +139,7 @@ impl App {
         self.state.run = run;
         self.state.window = self.story_window();
         self.state.depth_plot = DepthPlot::default();
-        self.state.heap = None;
+        (self.state.heap, self.state.locks) = Default::default();
         (self.state.why, self.state.table, self.state.flame) = (None, None, None);
         self.state.line_counts.clear();
         self.recent.retain(|pane| pane.exists(&self.state));

@@ -1,12 +1,16 @@
 //! The timeline's lane for each thread, and the row that joins the accesses of the chosen race.
 //!
 //! ```text
-//! thread 2   ━━━━R━━·········································━━━━U━━━━
-//! race           ╰───── changed meanwhile ─────┬─────────────────╯
-//! thread 3   ·······━━━━━━━━━━━━━━━━━━━━━━━━━━━W━━━━━━━━━━━━━·········
+//! thread 2        ━━══ R ══━━·······················╌╌╌╌╌╌╌╌╌═════ U ══━━
+//! race                 ╰───── changed meanwhile ─────┬─────────────╯
+//! thread 3 ═ mu   ···········━━━━━━━━━━━━━━━━━━═════ W ══════━━··········
 //! ```
+//!
+//! A lane is `━` while its thread runs, `═` while it holds a lock, and `╌` while it waits for one.
 
 use raconteur_core::model::ThreadId;
+use raconteur_core::prose::list;
+use raconteur_session::LockState;
 use ratatui::style::Style;
 
 use super::race::letter_style;
@@ -27,7 +31,7 @@ pub fn rows_for_race(view: &PaneView) -> usize {
 }
 
 /// The race's lanes, and then the others. With too little `room`, the current thread keeps its lane, and then
-/// those that run in the window.
+/// those that hold a lock or wait for one, and then those that run in the window.
 pub fn choose(view: &PaneView, room: usize) -> Vec<Lane> {
     let (state, overview) = (view.state, &view.state.run.overview);
     let racing =
@@ -39,7 +43,8 @@ pub fn choose(view: &PaneView, room: usize) -> Vec<Lane> {
     let current = state.position.as_ref().map(|position| position.thread);
     let others = overview.turns.keys().filter(|thread| overview.turns.len() > 1 && !racing.contains(thread));
     let mut others: Vec<ThreadId> = others.copied().collect();
-    others.sort_by_cached_key(|&thread| (Some(thread) != current, !overview.runs_in(thread, state.window)));
+    let is_free = |thread| state.locks.of(thread, state.cursor).is_empty();
+    others.sort_by_cached_key(|&it| (Some(it) != current, is_free(it), !overview.runs_in(it, state.window)));
     others.truncate(room - lanes.len());
     others.sort();
     lanes.into_iter().chain(others.into_iter().map(Lane::Thread)).collect()
@@ -53,21 +58,44 @@ pub fn track(view: &PaneView, lane: Lane) -> (String, Style, Track) {
     };
     let is_current = state.position.as_ref().is_some_and(|position| position.thread == thread);
     let style = if is_current { theme.accent } else { theme.dim };
-    let cell = |column| match state.run.overview.runs_in(thread, state.window.slice(column, columns)) {
-        true => ('━', style),
-        false => ('·', theme.border),
+    let cell = |column| {
+        let slice = state.window.slice(column, columns);
+        match (state.locks.state_in(thread, slice), state.run.overview.runs_in(thread, slice)) {
+            (Some(LockState::Waiting), _) => ('╌', theme.warning),
+            (Some(_), true) => ('═', theme.success),
+            (Some(_), false) => ('═', theme.dim),
+            (None, true) => ('━', style),
+            (None, false) => ('·', theme.border),
+        }
     };
-    (format!("thread {thread}"), style, Track((0..columns).map(cell).collect()))
+    let locks = state.locks.of(thread, state.cursor);
+    let names = locks.iter().map(|span| span.name.as_str()).collect::<Vec<_>>().join(", ");
+    let label = match locks.first().map(|span| span.state) {
+        Some(LockState::Waiting) => format!("thread {thread} ╌ {names}"),
+        Some(_) => format!("thread {thread} ═ {names}"),
+        None => format!("thread {thread}"),
+    };
+    (label, style, Track((0..columns).map(cell).collect()))
 }
 
-/// The column of each access. Those in the window are pushed apart where they would share one.
+/// Who waits for whom at the cursor, or else what the lanes' symbols for locks mean, if any show.
+pub fn caption(view: &PaneView) -> Option<String> {
+    let Some((wait, holders)) = view.state.locks.contended(view.state.cursor) else {
+        return (!view.state.locks.lanes.is_empty()).then(|| "═ holds a lock  ╌ waits".into());
+    };
+    let holders: Vec<_> = holders.iter().map(ToString::to_string).collect();
+    let held = if holders.is_empty() { String::new() } else { format!(", held by {}", list(&holders)) };
+    Some(format!("thread {} waits for {}{held}", wait.thread, wait.name))
+}
+
+/// The column of each access. Those in the window are pushed apart and off the edges, to leave room for their letters.
 fn columns_of(view: &PaneView, race: &Race) -> Vec<usize> {
     let (window, columns) = (view.state.window, view.time_columns());
-    let mut free = 0;
+    let mut free = 1;
     let place = |(index, tick)| {
-        let last = columns.saturating_sub(race.accesses.len() - index);
+        let last = columns.saturating_sub(2 * (race.accesses.len() - index));
         let column = window.column(tick, columns).max(free).min(last);
-        free = column + usize::from(window.contains(tick));
+        free = column + 2 * usize::from(window.contains(tick));
         column
     };
     race.ticks().enumerate().map(place).collect()
@@ -89,7 +117,7 @@ pub fn draw_race(view: &PaneView, lane: Lane, track: &mut Track) {
     for (index, (access, column)) in race.accesses.iter().zip(columns_of(view, race)).enumerate() {
         if access.thread == thread && view.state.window.contains(access.tick) {
             let style = letter_style(view, view.state.current_access() == Some(index));
-            track.write(column, &access.letter.to_string(), style);
+            track.write(column.saturating_sub(1), &format!(" {} ", access.letter), style);
         }
     }
 }

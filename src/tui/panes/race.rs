@@ -18,7 +18,7 @@ use crate::tui::race::{Access, Race};
 const WIDE_ENOUGH: u16 = 56;
 
 /// With fewer rows, an access has none to spare for its callers.
-const ROWS_FOR_CALLERS: usize = 4;
+const ROWS_FOR_CALLERS: u16 = 4;
 
 pub fn caption(view: &PaneView) -> String {
     let (Some(index), Some(race)) = (view.state.chosen_race, view.state.race()) else { return String::new() };
@@ -44,9 +44,10 @@ pub fn access_under(view: &PaneView, at: Position) -> Option<usize> {
 
 pub fn draw(view: &PaneView, buffer: &mut Buffer) {
     let Some(race) = view.state.race() else { return };
-    for (index, (access, area)) in race.accesses.iter().zip(areas(view, race)).enumerate() {
+    let areas = areas(view, race);
+    let has_callers = areas.iter().all(|area| area.height >= ROWS_FOR_CALLERS);
+    for (index, (access, area)) in race.accesses.iter().zip(areas).enumerate() {
         let (part, is_current) = (PaneView { area, ..*view }, view.state.current_access() == Some(index));
-        let has_callers = part.height() >= ROWS_FOR_CALLERS;
         let mut lines =
             Vec::from_iter((part.height() > 1).then(|| heading(&part, access, is_current, !has_callers)));
         lines.extend(has_callers.then(|| callers(&part, access)));
@@ -86,7 +87,7 @@ fn heading(view: &PaneView, access: &Access, is_current: bool, names_site: bool)
 
 /// `bank.c:14 in get ← transfer:26 ← teller:43`
 fn callers(view: &PaneView, access: &Access) -> Line<'static> {
-    let mut words = format!("    {}", access.site);
+    let mut words = format!("    {}", access.frames.first().map_or(&access.site, |frame| &frame.site));
     for (index, frame) in access.frames.iter().enumerate() {
         let function = text::function(frame.function.as_deref().unwrap_or("?"), view.width() / 3);
         words += &match frame.line {

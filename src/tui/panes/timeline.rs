@@ -19,15 +19,16 @@ const ROWS_FOR_OVERVIEW: usize = 3;
 pub fn caption(view: &PaneView) -> String {
     let (shown, whole) = (view.state.window, TickRange::whole(view.state.run.overview.end));
     let total = text::count(whole.ticks());
+    let locks = lanes::caption(view).map(|words| words + " · ").unwrap_or_default();
     if shown == whole {
-        return format!("all {total} ticks");
+        return format!("{locks}all {total} ticks");
     }
     let mut map = String::new();
-    if !has_overview(view) {
+    if !has_overview(view) && locks.is_empty() {
         let lit = whole.column(shown.first, 12)..=whole.column(shown.last, 12);
         map.extend((0..12).map(|column| if lit.contains(&column) { '━' } else { '·' }).chain([' ']));
     }
-    format!("{map}{} of {total} ticks", text::count(shown.ticks()))
+    format!("{locks}{map}{} of {total} ticks", text::count(shown.ticks()))
 }
 
 pub fn lines(view: &PaneView) -> Vec<Line<'static>> {

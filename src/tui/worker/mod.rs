@@ -178,6 +178,15 @@ impl SessionWorker {
                         .map_err(|error| error.to_string()),
                 )
             }
+            // Nobody asked for them, so locks that cannot be followed are only not drawn.
+            UiJob::LockLanes(window, columns) => {
+                let lanes = self.session.lock_lanes(window, columns).await;
+                Update::LockLanes(details::unless_cancelled(lanes)?.unwrap_or_default())
+            }
+            UiJob::LocksAt(tick) => {
+                let spans = self.session.locks_at(tick).await;
+                Update::LocksAt(tick, details::unless_cancelled(spans)?.unwrap_or_default())
+            }
             UiJob::LineCounts(path) => {
                 let counted = self.session.line_counts(Some(&path.to_string_lossy()), 0..usize::MAX).await;
                 // Nobody asked for them, so a file that cannot be counted only has no counts.

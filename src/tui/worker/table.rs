@@ -12,9 +12,10 @@ use crate::tui::jobs::Update;
 use crate::tui::table::{PAGE, Row, TableRequest, TableSource, TableStatus, TableView};
 
 /// The operations that are no queries and yet are shown as a table, with the fields of their columns.
-const LISTINGS: [(&str, &[&str]); 4] = [
+const LISTINGS: [(&str, &[&str]); 5] = [
     ("heap_history", &["kind", "function", "address", "size", "callers"]),
     ("line_counts", &["count"]),
+    ("locks", &["state", "name", "to"]),
     ("races", &["variable", "earlier", "later", "count"]),
     ("tasks", &["kind", "state", "frames", "awaits"]),
 ];
@@ -131,7 +132,7 @@ impl SessionWorker {
             tick: from_value(item["tick"].clone()).ok(),
             thread: from_value(item["thread"].clone()).ok(),
             site: from_value(item["site"].clone()).ok(),
-            cells: fields_of(line).unwrap_or_default().iter().map(|&field| cell(&item[field])).collect(),
+            cells: fields_of(line).unwrap_or_default().iter().map(|field| cell_of(item, field)).collect(),
         };
         let number = |key: &str| result[key].as_u64().map(|number| number as usize);
         Ok(TableView {
@@ -148,25 +149,36 @@ fn fields_of(line: &str) -> Option<&'static [&'static str]> {
     LISTINGS.into_iter().find(|(listing, _)| *listing == name).map(|(_, fields)| fields)
 }
 
+fn cell_of(item: &Json, field: &str) -> String {
+    let value = &item[field];
+    match field {
+        "earlier" => {
+            format!("{} {}, thread {}", cell(&value["site"]), access_in_words(value), value["thread"])
+        }
+        // Its site and its thread are the row's.
+        "later" => access_in_words(value),
+        _ => cell(value),
+    }
+}
+
 /// A list in a cell is a stack, innermost first.
 fn cell(value: &Json) -> String {
     match value {
         Json::Null => String::new(),
         Json::String(text) => text.clone(),
         Json::Array(frames) => frames.iter().map(cell).collect::<Vec<_>>().join(" ← "),
-        Json::Object(_) if value["access"].is_string() => access_in_words(value),
         Json::Object(_) if value["function"].is_string() => cell(&value["function"]),
         Json::Object(_) => cell(&value["site"]),
         other => other.to_string(),
     }
 }
 
-/// One side of a race: `write at a.c:4, thread 2, holds mu`.
+/// One side of a race: `write, holds mu`.
 fn access_in_words(access: &Json) -> String {
     let locks: Vec<_> =
         access["locks"].as_array().into_iter().flatten().map(|lock| cell(&lock["name"])).collect();
     let locks = if locks.is_empty() { "no lock".into() } else { format!("holds {}", locks.join(", ")) };
-    format!("{} at {}, thread {}, {locks}", cell(&access["access"]), cell(&access["site"]), access["thread"])
+    format!("{}, {locks}", cell(&access["access"]))
 }
 
 /// `object` is an expression for what a history is about.

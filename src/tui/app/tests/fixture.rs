@@ -1,10 +1,11 @@
 //! An app with a small use-after-free in it, and a stand-in for the worker that answers at once.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crossterm::event::{Event, KeyCode, MouseEvent, MouseEventKind};
 use raconteur_core::model::{AnalysisReport, GuestAddr, Pid, ThreadId, Tick};
-use raconteur_session::{CallDepth, OutputLine, RunOverview, Samples, TickRange};
+use raconteur_session::{CallDepth, LockLane, LockState, OutputLine, RunOverview, Samples, TickRange};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use serde_json::{Value, from_value, json};
@@ -177,6 +178,18 @@ impl AppFixture {
             }))],
             UiJob::LineCounts(path) => vec![Update::LineCounts(path, [(4, 12_500), (8, 1), (9, 1)].into())],
             UiJob::PrintedTicks(_) | UiJob::Flame(..) | UiJob::Fill(_) | UiJob::TableView(_) => Vec::new(),
+            UiJob::LockLanes(window, _) => {
+                let lane = |thread, state, ticks: Range<Tick>| LockLane {
+                    thread: ThreadId(thread),
+                    states: sampled(window, |tick| ticks.contains(&Tick(tick)).then_some(state)),
+                };
+                let (hold, wait) = (
+                    lane(2, LockState::Held, CALL + 80..RETURN),
+                    lane(3, LockState::Waiting, FREE + 40..RETURN),
+                );
+                vec![Update::LockLanes(vec![hold, wait])]
+            }
+            UiJob::LocksAt(_) => Vec::new(),
             UiJob::Settle | UiJob::Hits(_) | UiJob::Claims(_) => Vec::new(),
         }
     }
