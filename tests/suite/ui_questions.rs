@@ -52,6 +52,33 @@ fn a_table_is_sorted_filtered_followed_and_kept() {
 }
 
 #[test]
+fn the_lanes_say_who_holds_a_lock_and_who_waits_for_it() {
+    let sandbox = Sandbox::new();
+    let code = r#"#include <pthread.h>
+#include <sched.h>
+pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
+void *pass(void *unused) {
+    pthread_mutex_lock(&gate);
+    pthread_mutex_unlock(&gate);
+    return 0;
+}
+int main(void) {
+    pthread_t waiter;
+    pthread_mutex_lock(&gate);
+    pthread_create(&waiter, 0, pass, 0);
+    while (__atomic_load_n(&gate.__data.__lock, __ATOMIC_SEQ_CST) != 2) sched_yield();
+    pthread_mutex_unlock(&gate);
+    return pthread_join(waiter, 0);
+}
+"#;
+    let trace = sandbox.record(sandbox.build_c("gate", code, &["-pthread"]), &[]);
+    let mut terminal = Terminal::start(&sandbox, WIDE, &[&trace], &[]);
+    terminal.shows("═ holds a lock").press(":run_until gate.c:14 --reverse\r");
+    terminal.shows("thread 2 waits for gate, held by 1").shows("thread 1 ═ gate").shows("thread 2 ╌ gate");
+    terminal.press(":locks\r").shows("waiting").quits();
+}
+
+#[test]
 fn processes_have_lanes_and_their_output_leads_to_them() {
     let sandbox = Sandbox::new();
     let code = r#"#include <stdio.h>

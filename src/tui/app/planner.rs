@@ -169,8 +169,6 @@ impl App {
                 UiJob::Heap { window, filter: state.heap_filter.clone(), page }
             }),
             (columns > 0 && !state.depth_plot.resolves(window, columns)).then_some(UiJob::CallDepth(window)),
-            shows_locks.then_some(UiJob::LockLanes(window, columns)),
-            (shows_locks && !state.locks.lanes.is_empty()).then_some(UiJob::LocksAt(state.cursor)),
             Some(UiJob::Hits(state.notes.breakpoints.iter().map(|breakpoint| breakpoint.id).collect())),
             state
                 .open_file
@@ -178,6 +176,8 @@ impl App {
                 .filter(uncounted)
                 .filter(|_| !state.lacks_source())
                 .map(UiJob::LineCounts),
+            shows_locks.then_some(UiJob::LockLanes(window, columns)),
+            (shows_locks && !state.locks.lanes.is_empty()).then_some(UiJob::LocksAt(state.cursor)),
         ];
         wanted.into_iter().flatten().find(|job| !self.schedule.optional_asked.contains(job))
     }
