@@ -77,10 +77,15 @@ pub fn races(report: &AnalysisReport) -> Vec<Race> {
     race_of(&report.main_finding(), report.pid).into_iter().chain(others).collect()
 }
 
+/// `m->fd`, for `m->fd (allocated at a.c:32)`. The summary has the rest.
+pub fn brief_name(name: &str) -> &str {
+    name.split(" (").next().unwrap_or(name)
+}
+
 /// None if an access has no tick, as in a sanitizer's report.
 fn race_of(finding: &OtherFinding, reported: Pid) -> Option<Race> {
     let (bug, keys, fault) = CLASSES.into_iter().find(|(class, ..)| *class == finding.bug)?;
-    let variable = finding.evidence.get("variable").and_then(Value::as_str);
+    let variable = finding.evidence.get("variable").and_then(Value::as_str).map(brief_name);
     let mut accesses =
         keys.iter().map(|key| access_of(finding, key, variable)).collect::<Option<Vec<_>>>()?;
     accesses.sort_by_key(|access| access.tick);
@@ -97,7 +102,7 @@ fn access_of(finding: &OtherFinding, key: &'static str, variable: Option<&str>) 
     let memory = variable.unwrap_or("memory");
     let (letter, deed) = match (key, facts["access"].as_str()) {
         (FIRST_ORDER_AT | SECOND_ORDER_AT, _) => {
-            ('L', format!("locks {}", facts["lock"].as_str().unwrap_or("a lock")))
+            ('L', format!("takes {}", facts["lock"].as_str().map_or("a lock", brief_name)))
         }
         (FREED_AT, _) | (_, Some("free")) => ('F', format!("frees {memory}")),
         (USED_AT, _) if finding.bug == BugClass::ATOMICITY_VIOLATION => ('U', "uses the old value".into()),
@@ -105,7 +110,7 @@ fn access_of(finding: &OtherFinding, key: &'static str, variable: Option<&str>) 
         (_, Some("write")) => ('W', format!("writes {memory}")),
         _ => ('U', format!("uses {memory}")),
     };
-    let name = |lock: &Value| lock["name"].as_str().map(str::to_owned);
+    let name = |lock: &Value| lock["name"].as_str().map(|name| brief_name(name).to_owned());
     Some(Access {
         key,
         letter,

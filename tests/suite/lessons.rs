@@ -40,7 +40,7 @@ fn a_wrong_total_is_found_in_three_keys() {
 fn a_race_is_found_in_a_run_that_passed() {
     let sandbox = Sandbox::new();
     let mut terminal = play(&sandbox, "hidden-race", &[""]);
-    terminal.shows("1 race").press("D").shows("step 2 of").shows("nothing orders these");
+    terminal.shows("race found").press("D").shows("step 2 of").shows("nothing orders these");
     terminal
         .shows("holds till")
         .shows("no lock")

@@ -12,11 +12,12 @@ use raconteur_core::model::ThreadId;
 use raconteur_core::prose::list;
 use raconteur_session::LockState;
 use ratatui::style::Style;
+use unicode_width::UnicodeWidthStr;
 
 use super::race::letter_style;
-use super::track::Track;
+use super::track::{Track, label_width};
 use super::view::PaneView;
-use crate::tui::race::Race;
+use crate::tui::race::{Race, brief_name};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Lane {
@@ -69,12 +70,16 @@ pub fn track(view: &PaneView, lane: Lane) -> (String, Style, Track) {
         }
     };
     let locks = state.locks.of(thread, state.cursor);
-    let names = locks.iter().map(|span| span.name.as_str()).collect::<Vec<_>>().join(", ");
-    let label = match locks.first().map(|span| span.state) {
-        Some(LockState::Waiting) => format!("thread {thread} ╌ {names}"),
-        Some(_) => format!("thread {thread} ═ {names}"),
-        None => format!("thread {thread}"),
+    let names = locks.iter().map(|span| brief_name(&span.name)).collect::<Vec<_>>().join(", ");
+    let told = match locks.first().map(|span| span.state) {
+        Some(LockState::Waiting) => format!("{thread} ╌ {names}"),
+        Some(_) => format!("{thread} ═ {names}"),
+        None => thread.to_string(),
     };
+    // The lock's name matters more than the word.
+    let label = Some(format!("thread {told}"))
+        .filter(|whole| whole.width() <= label_width(view.area))
+        .unwrap_or(told);
     (label, style, Track((0..columns).map(cell).collect()))
 }
 
@@ -85,7 +90,7 @@ pub fn caption(view: &PaneView) -> Option<String> {
     };
     let holders: Vec<_> = holders.iter().map(ToString::to_string).collect();
     let held = if holders.is_empty() { String::new() } else { format!(", held by {}", list(&holders)) };
-    Some(format!("thread {} waits for {}{held}", wait.thread, wait.name))
+    Some(format!("thread {} waits for {}{held}", wait.thread, brief_name(&wait.name)))
 }
 
 /// The column of each access. Those in the window are pushed apart and off the edges, to leave room for their letters.

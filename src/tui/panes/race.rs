@@ -117,7 +117,7 @@ fn excerpt(view: &PaneView, access: &Access, is_current: bool, rows: usize) -> V
         let is_access = index + 1 == number;
         let marker = match (is_access, is_current) {
             (true, true) => '▶',
-            (true, false) => '›',
+            (true, false) => '•',
             (false, _) => ' ',
         };
         let style = if is_access { view.theme.focus } else { view.theme.dim };
@@ -131,6 +131,20 @@ fn excerpt(view: &PaneView, access: &Access, is_current: bool, rows: usize) -> V
         if is_access { source::as_current(view, line) } else { line }
     };
     shown.map(line).collect()
+}
+
+/// `W bank.c:24  R :40`. A file is not named twice running.
+fn sites(race: &Race) -> String {
+    let mut earlier = None;
+    let site = |access: &Access| {
+        let file = access.line.as_ref().map(|(path, _)| path.clone());
+        let is_same = std::mem::replace(&mut earlier, file.clone()) == file;
+        match access.line.as_ref().filter(|_| is_same) {
+            Some((_, number)) => format!("{} :{number}", access.letter),
+            None => format!("{} {}", access.letter, access.site),
+        }
+    };
+    race.accesses.iter().map(site).collect::<Vec<_>>().join("  ")
 }
 
 /// A row of the Report for each race, unless the story is of the only one. They take the numbers if no story does.
@@ -151,8 +165,7 @@ pub fn listed(view: &PaneView) -> Vec<ListRow> {
         ]);
         let variable = race.variable.iter().map(|name| text::cut(name, view.width() / 4) + "  ");
         line.extend(variable.map(|name| Span::styled(name, theme.function)));
-        let sites: Vec<_> = race.accesses.iter().map(|it| format!("{} {}", it.letter, it.site)).collect();
-        line.push_span(text::cut(&sites.join("  "), view.width().saturating_sub(line.width() + 1)));
+        line.push_span(text::cut(&sites(race), view.width().saturating_sub(line.width() + 1)));
         let summary = (is_chosen && race.other_finding.is_some()).then_some(&race.summary);
         let summary = summary.into_iter().flat_map(|words| text::wrap(words, view.width().saturating_sub(6)));
         let lines = [line].into_iter().chain(summary.map(|words| format!("     {words}").into()));

@@ -1,7 +1,6 @@
 //! The verdict, the story as numbered moments, and the evidence behind it.
 
 use raconteur_core::model::{AnalysisReport, BugClass, Confidence, Coverage, Tick};
-use raconteur_core::prose::counted;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use serde_json::Value;
@@ -65,9 +64,7 @@ fn report_rows(view: &PaneView, report: &AnalysisReport) -> Vec<ListRow> {
     // With room to spare, blank lines part the verdict, the story and the rest.
     let airy = room >= 9;
     let (label, headline) = match is_of_races {
-        true => {
-            (Span::styled(counted(view.state.races.len(), "race"), view.theme.danger), Some(warning(view)))
-        }
+        true => (Span::styled("race found", view.theme.danger), Some(warning(view))),
         false => (label(view, report), story::headline(report)),
     };
     let mut verdict =
