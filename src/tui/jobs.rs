@@ -128,6 +128,8 @@ pub struct DetailsQuery {
     pub unfolded: BTreeSet<String>,
     pub registers: bool,
     pub disassembly: bool,
+    /// The instructions of the accesses in view that have no source.
+    pub racing_code: Vec<GuestAddr>,
     pub memory: bool,
     pub examined: Option<GuestAddr>,
     /// Say what pointers point into. That reads the whole heap, so it waits for the investigation.

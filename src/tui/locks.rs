@@ -18,6 +18,10 @@ impl LockView {
         *lane.states.over(slice)?.iter().max()?
     }
 
+    pub fn has_wait(&self) -> bool {
+        self.lanes.iter().any(|lane| lane.states.buckets.contains(&Some(LockState::Waiting)))
+    }
+
     /// The lock that `thread` waits for at `tick`, or else those that it holds.
     pub fn of(&self, thread: ThreadId, tick: Tick) -> Vec<&LockSpan> {
         let own = self.at.1.iter().filter(|span| span.thread == thread && self.at.0 == tick);

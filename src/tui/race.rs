@@ -8,8 +8,12 @@ use std::path::PathBuf;
 use raconteur_core::model::site_key::{
     CHANGED_AT, FIRST_ORDER_AT, FREED_AT, RACED_AT, READ_AT, SECOND_ORDER_AT, USED_AT,
 };
-use raconteur_core::model::{AnalysisReport, BugClass, OtherFinding, Pid, Site, StackFrame, ThreadId, Tick};
+use raconteur_core::model::{
+    AnalysisReport, BugClass, GuestAddr, OtherFinding, Pid, Site, StackFrame, ThreadId, Tick,
+};
 use serde_json::Value;
+
+use super::sources::Sources;
 
 /// Each class with the keys of its accesses, and the words on the line that joins them.
 const CLASSES: [(BugClass, &[&str], &str); 4] = [
@@ -50,6 +54,20 @@ pub struct Access {
     pub line: Option<(PathBuf, u32)>,
     /// The user's frames, innermost first.
     pub frames: Vec<StackFrame>,
+}
+
+impl Access {
+    /// The user's instruction that made it, or made the call that did.
+    pub fn address(&self) -> Option<GuestAddr> {
+        self.frames.first().map(|frame| frame.address)
+    }
+
+    /// Whether it is known that there is no source to show.
+    pub fn lacks_source(&self, sources: &Sources) -> bool {
+        self.line
+            .as_ref()
+            .is_none_or(|(path, line)| sources.was_sought(path) && sources.line(path, *line).is_none())
+    }
 }
 
 impl Race {

@@ -1,5 +1,6 @@
 //! What the worker has found out, in the form in which the panes show it.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use raconteur_core::model::{Chunk, GuestAddr, NarrationLine, Pid, StackFrame, ThreadId, Tick};
@@ -81,6 +82,8 @@ pub struct Details {
     pub threads: Vec<(ThreadId, String)>,
     pub registers: Vec<ValueRow>,
     pub instructions: Vec<InstructionRow>,
+    /// The instructions around each address of the query's `racing_code`.
+    pub racing_code: HashMap<GuestAddr, Vec<InstructionRow>>,
     pub memory: Option<(GuestAddr, Vec<u8>)>,
     /// The query's claim, if it is true here.
     pub true_claim: Option<String>,

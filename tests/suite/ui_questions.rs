@@ -72,10 +72,18 @@ int main(void) {
 }
 "#;
     let trace = sandbox.record(sandbox.build_c("gate", code, &["-pthread"]), &[]);
-    let mut terminal = Terminal::start(&sandbox, WIDE, &[&trace], &[]);
+    let mut terminal = Terminal::start(&sandbox, (80, 24), &[&trace], &[]);
     terminal.shows("═ holds a lock").press(":run_until gate.c:14 --reverse\r");
     terminal.shows("thread 2 waits for gate, held by 1").shows("thread 1 ═ gate").shows("thread 2 ╌ gate");
     terminal.press(":locks\r").shows("waiting").quits();
+}
+
+#[test]
+fn a_race_with_no_source_shows_both_instructions() {
+    let sandbox = Sandbox::new();
+    let trace = sandbox.record(sandbox.build("lessons/seats.c", &["-pthread", "-s"]), &[]);
+    let mut terminal = Terminal::start(&sandbox, WIDE, &[&trace], &[]);
+    terminal.shows("race found").shows("▶ mov").shows("• mov").quits();
 }
 
 #[test]

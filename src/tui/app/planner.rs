@@ -21,6 +21,7 @@ use crate::tui::gdb_equivalents::in_gdb;
 use crate::tui::jobs::{DetailsQuery, UiJob, UiRequest};
 use crate::tui::panes::track::time_area;
 use crate::tui::panes::{Pane, stack};
+use crate::tui::race::Access;
 use crate::tui::sources::Lines;
 use crate::tui::state::ReportStatus;
 use crate::tui::view_model::HeapView;
@@ -130,7 +131,16 @@ impl App {
     fn query(&self) -> DetailsQuery {
         let state = &self.state;
         let shown: Vec<Pane> = self.slots().iter().map(|slot| slot.shown.content(state)).collect();
+        let racing = state
+            .race_here()
+            .filter(|_| shown.contains(&Pane::Race))
+            .into_iter()
+            .flat_map(|race| &race.accesses);
         DetailsQuery {
+            racing_code: racing
+                .filter(|it| it.lacks_source(&state.sources))
+                .filter_map(Access::address)
+                .collect(),
             depth: stack::depth_wanted(state),
             code: state.current_code().to_owned(),
             watches: state.watches.clone(),

@@ -27,8 +27,13 @@ pub enum Lane {
 }
 
 /// The rows without which the chosen race cannot be drawn.
-pub fn rows_for_race(view: &PaneView) -> usize {
+fn rows_for_race(view: &PaneView) -> usize {
     view.state.race_here().map_or(0, |race| race.threads().len() + 1)
+}
+
+/// The rows that come before the overview and the call depth: a race's, or two if one thread waits for another.
+pub fn least_rows(view: &PaneView) -> usize {
+    rows_for_race(view).max(2 * usize::from(view.state.locks.has_wait()))
 }
 
 /// The race's lanes, and then the others. With too little `room`, the current thread keeps its lane, and then

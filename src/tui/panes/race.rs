@@ -1,6 +1,8 @@
 //! The chosen race: the source of each access, headed by its thread, what it does and the locks that it holds.
 //! Also the list of races in the Report.
 
+use std::ops::Range;
+
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Position, Rect};
 use ratatui::style::{Style, Stylize};
@@ -51,7 +53,8 @@ pub fn draw(view: &PaneView, buffer: &mut Buffer) {
         let mut lines =
             Vec::from_iter((part.height() > 1).then(|| heading(&part, access, is_current, !has_callers)));
         lines.extend(has_callers.then(|| callers(&part, access)));
-        lines.extend(excerpt(&part, access, is_current, part.height() - lines.len()));
+        let code = if access.lacks_source(&view.state.sources) { instructions } else { excerpt };
+        lines.extend(code(&part, access, is_current, part.height() - lines.len()).unwrap_or_default());
         draw_lines(&lines, area, buffer);
         if area.x > view.area.x {
             area.rows().for_each(|row| buffer.set_string(row.x - 1, row.y, "│", view.theme.border));
@@ -89,48 +92,70 @@ fn heading(view: &PaneView, access: &Access, is_current: bool, names_site: bool)
 fn callers(view: &PaneView, access: &Access) -> Line<'static> {
     let mut words = format!("    {}", access.frames.first().map_or(&access.site, |frame| &frame.site));
     for (index, frame) in access.frames.iter().enumerate() {
-        let function = text::function(frame.function.as_deref().unwrap_or("?"), view.width() / 3);
-        words += &match frame.line {
-            _ if index == 0 => format!(" in {function}"),
-            Some(line) => format!(" ← {function}:{line}"),
-            None => format!(" ← {function}"),
+        let function = frame.function.as_deref().map(|name| text::function(name, view.width() / 3));
+        words += &match (function, frame.line) {
+            (None, _) if index == 0 => continue,
+            (None, _) => format!(" ← {}", frame.site),
+            (Some(function), _) if index == 0 => format!(" in {function}"),
+            (Some(function), Some(line)) => format!(" ← {function}:{line}"),
+            (Some(function), None) => format!(" ← {function}"),
         };
     }
     Line::styled(text::cut(&words, view.width()), view.theme.dim)
 }
 
 /// So many `rows` of source around the access, less the indentation that they share.
-fn excerpt(view: &PaneView, access: &Access, is_current: bool, rows: usize) -> Vec<Line<'static>> {
-    let sources = &view.state.sources;
-    let file =
-        access.line.as_ref().and_then(|(path, number)| Some((path, *number as usize, sources.lines(path)?)));
-    let Some((path, number, lines)) = file.filter(|(_, number, lines)| (1..=lines.len()).contains(number))
-    else {
-        let is_missing = access.line.as_ref().is_none_or(|(path, _)| sources.was_sought(path));
-        return Vec::from_iter(is_missing.then(|| Line::styled("    There is no source.", view.theme.dim)));
-    };
-    let end = ((number - 1).saturating_sub(rows / 2) + rows).min(lines.len());
-    let shown = end.saturating_sub(rows)..end;
+fn excerpt(view: &PaneView, access: &Access, is_current: bool, rows: usize) -> Option<Vec<Line<'static>>> {
+    let (path, number) = access.line.as_ref()?;
+    let (lines, own) = (view.state.sources.lines(path)?, (*number as usize).checked_sub(1)?);
+    let shown = around(own, rows, lines.len());
     let indents = lines[shown.clone()].iter().filter_map(|code| code.find(|c| c != ' '));
-    let (hidden, digits) = (indents.min().unwrap_or(0) + view.state.pan, end.to_string().len().max(2));
+    let (hidden, digits) = (indents.min().unwrap_or(0) + view.state.pan, shown.end.to_string().len().max(2));
     let line = |index: usize| {
-        let is_access = index + 1 == number;
-        let marker = match (is_access, is_current) {
-            (true, true) => '▶',
-            (true, false) => '•',
-            (false, _) => ' ',
-        };
-        let style = if is_access { view.theme.focus } else { view.theme.dim };
-        let gutter = Span::styled(format!(" {:>digits$} {marker} ", index + 1), style);
-        let (mut line, code) = (Line::from(gutter), lines[index].trim_end());
-        let room = view.width().saturating_sub(line.width());
+        let mut line = gutter(view, &format!("{:>digits$}", index + 1), index == own, is_current);
+        let (code, room) = (lines[index].trim_end(), view.width().saturating_sub(line.width()));
         line.extend(source::fitted(view, path, index, code, (text::fitting(code, hidden), room)));
-        if is_access && is_current && view.state.current_line() == Some((path, number as u32)) {
+        if index == own && is_current && view.state.current_line() == Some((path, *number)) {
             source::add_values(view, &mut line, code);
         }
-        if is_access { source::as_current(view, line) } else { line }
+        if index == own { source::as_current(view, line) } else { line }
     };
-    shown.map(line).collect()
+    Some(shown.map(line).collect())
+}
+
+/// The same of the disassembly.
+fn instructions(
+    view: &PaneView,
+    access: &Access,
+    is_current: bool,
+    rows: usize,
+) -> Option<Vec<Line<'static>>> {
+    let address = access.address()?;
+    let code = view.state.details.racing_code.get(&address)?;
+    let own = code.iter().position(|instruction| instruction.address == address)?;
+    let line = |index: usize| {
+        // The heading has the place, so the last digits are enough to tell a jump's target.
+        let mut line =
+            gutter(view, &format!("{:04x}", code[index].address.0 & 0xffff), index == own, is_current);
+        line.push_span(text::cut(&code[index].text, view.width().saturating_sub(line.width())));
+        if index == own { source::as_current(view, line) } else { line }
+    };
+    Some(around(own, rows, code.len()).map(line).collect())
+}
+
+/// The indices of as many as `rows` items out of `len`, with `own` in the middle.
+fn around(own: usize, rows: usize, len: usize) -> Range<usize> {
+    let end = (own.saturating_sub(rows / 2) + rows).min(len);
+    end.saturating_sub(rows)..end
+}
+
+fn gutter(view: &PaneView, label: &str, is_access: bool, is_current: bool) -> Line<'static> {
+    let (marker, style) = match (is_access, is_current) {
+        (true, true) => ('▶', view.theme.focus),
+        (true, false) => ('•', view.theme.focus),
+        (false, _) => (' ', view.theme.dim),
+    };
+    Span::styled(format!(" {label} {marker} "), style).into()
 }
 
 /// `W bank.c:24  R :40`. A file is not named twice running.

@@ -41,7 +41,7 @@ pub fn lines(view: &PaneView) -> Vec<Line<'static>> {
     let room = view.height().saturating_sub(lines.len() + 1);
     let plotted = state.table.as_ref().filter(|table| table.has_plot());
     let usual = room.saturating_sub(1 + room / 6 + usize::from(plotted.is_some()));
-    let lanes = lanes::choose(view, usual.max(lanes::rows_for_race(view)).min(room));
+    let lanes = lanes::choose(view, usual.max(lanes::least_rows(view)).min(room));
     let room = room - lanes.len();
     let mut tracks = plotted.map_or_else(Vec::new, |table| plot::tracks(view, table, room - room / 4));
     let plot_rows = tracks.len();
@@ -88,7 +88,7 @@ pub fn tick_under(view: &PaneView, x: u16, y: u16) -> (Tick, bool) {
 
 fn has_overview(view: &PaneView) -> bool {
     let has_plot = view.state.table.as_ref().is_some_and(|table| table.has_plot());
-    view.height() >= ROWS_FOR_OVERVIEW + 2 * usize::from(has_plot) + lanes::rows_for_race(view)
+    view.height() >= ROWS_FOR_OVERVIEW + 2 * usize::from(has_plot) + lanes::least_rows(view)
 }
 
 fn overview(view: &PaneView) -> Track {

@@ -41,7 +41,10 @@ pub async fn look(session: &mut Session, query: &DetailsQuery) -> Result<Details
         details.registers = unless_cancelled(registers(session, query).await)?.unwrap_or_default();
     }
     if query.disassembly {
-        details.instructions = unless_cancelled(instructions(session).await)?.unwrap_or_default();
+        details.instructions = instructions(session, session.position().address).await?;
+    }
+    for &address in &query.racing_code {
+        details.racing_code.insert(address, instructions(session, address).await?);
     }
     if query.memory {
         let top_of_stack = session.registers(None).await?.registers.get(SP_NAME).copied();
@@ -251,9 +254,10 @@ async fn registers(session: &mut Session, query: &DetailsQuery) -> Result<Vec<Va
     Ok(rows)
 }
 
-async fn instructions(session: &mut Session) -> Result<Vec<InstructionRow>> {
-    let listing =
-        session.disassemble(session.position().address, INSTRUCTIONS_AROUND, INSTRUCTIONS_AROUND).await?;
+/// None, if the code around `address` cannot be read.
+async fn instructions(session: &mut Session, address: GuestAddr) -> Result<Vec<InstructionRow>> {
+    let listing = session.disassemble(address, INSTRUCTIONS_AROUND, INSTRUCTIONS_AROUND).await;
+    let Ok(listing) = unless_cancelled(listing)? else { return Ok(Vec::new()) };
     let mut heading = None;
     let row = |instruction: Instruction| {
         let Instruction { address, text, symbol, target, .. } = instruction;
