@@ -116,12 +116,17 @@ fn a_loader_is_found_in_the_programs_own_mount_namespace_and_root() {
 }
 
 #[test]
-fn a_wait_for_a_child_that_cannot_be_traced_is_no_hang_of_the_programs() {
+fn a_failure_that_follows_from_a_declined_call_is_not_blamed_on_the_program() {
     let sandbox = Sandbox::new();
-    let program = sandbox.build("tests/fixtures/traces_its_child.c", &[]);
-    let recorded = sandbox.raconteur(&["record", "-o", "trace"]).arg(program).run().exits(125);
-    assert!(recorded.stderr.contains("PTRACE_TRACEME"), "{recorded:#?}");
-    let report = sandbox.raconteur(&["report", "--format", "json", "trace"]).succeeds().json();
-    assert_ne!(report["bug"], "hang");
-    assert!(report["summary"].as_str().unwrap().contains("ptrace"), "{report:#}");
+    let program = sandbox.build("tests/fixtures/needs_io_uring.c", &[]);
+    for (way, follows) in [("exit", true), ("crash", true), ("own", false)] {
+        let recorded = sandbox.raconteur(&["record", "-o", way]).arg(&program).arg(way).run();
+        assert!(recorded.stderr.contains("may differ: io_uring_setup."), "{recorded:#?}");
+        let report = sandbox.raconteur(&["report", "--format", "json", way]).succeeds().json();
+        assert_eq!(report["confidence"], "likely", "{report:#}");
+        assert!(report["summary"].as_str().unwrap().contains("made io_uring_setup fail"), "{report:#}");
+        let cause = &report["root_cause"];
+        assert_eq!(cause["why"] == "The recorder made io_uring_setup fail here.", follows, "{report:#}");
+        assert_eq!(cause["site"] == "needs_io_uring.c:11", follows, "{report:#}");
+    }
 }

@@ -15,6 +15,7 @@ mod case;
 mod classes;
 pub mod compare;
 pub mod coverage;
+mod declined;
 mod dispatcher;
 mod investigator;
 mod pending_write;

@@ -214,6 +214,8 @@ pub enum Effect {
     Written(AddrRange),
     /// In the index of an rr trace, last in an event: what ran since the event before.
     RrSpan(Box<RrSpan>),
+    /// The recorder made a call fail that a plain run could have made. This is its name.
+    Declined(String),
 }
 
 /// What one thread ran between two of rr's events.

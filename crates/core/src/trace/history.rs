@@ -24,6 +24,8 @@ pub struct History {
     /// The ticks of its `write` and `writev` syscalls, to any descriptor.
     pub writes: Vec<Tick>,
     pub inputs: Vec<Input>,
+    /// The syscalls that the recorder made fail, with their names.
+    pub declined: Vec<(Tick, String)>,
     /// The signals that entered a handler.
     pub signals: Vec<HandledSignal>,
     pub threads: Vec<ThreadLife>,
@@ -111,6 +113,7 @@ impl History {
             outputs: Vec::new(),
             writes: Vec::new(),
             inputs: Vec::new(),
+            declined: Vec::new(),
             signals: Vec::new(),
             threads: Vec::new(),
             schedule: Vec::new(),
@@ -281,6 +284,7 @@ impl History {
             Effect::Output { channel, bytes } => {
                 self.outputs.push(Output { tick, thread, channel: *channel, bytes: bytes.clone() });
             }
+            Effect::Declined(call) => self.declined.push((tick, call.clone())),
             Effect::Input { path, offset } if self.inputs.last().is_none_or(|last| last.tick != tick) => {
                 let same_file = self.inputs.last().filter(|last| *last.path == **path);
                 let path = same_file.map_or_else(|| path.as_str().into(), |last| last.path.clone());

@@ -36,6 +36,8 @@ const PLAIN: u8 = 1;
 const FILES: u8 = 2;
 /// These may wait for another thread, as the opening of a FIFO does.
 const ALONE: u8 = 4;
+/// These change what a fault does.
+const SIGNALS: u8 = 8;
 
 /// In the table of descriptors: it is a regular file, and it is known by name; writes need no log.
 const READABLE: u8 = 1;
@@ -54,8 +56,8 @@ fn rule(number: c_long) -> BufferRule {
         SYS_gettimeofday => BufferRule { small_second_argument: true, ..fills(0, 16) },
         SYS_clock_gettime => fills(1, 16),
         SYS_time => fills(0, 8),
-        SYS_rt_sigprocmask => fills(2, 8),
-        SYS_rt_sigaction => fills(2, 32),
+        SYS_rt_sigprocmask => BufferRule { class: SIGNALS, ..fills(2, 8) },
+        SYS_rt_sigaction => BufferRule { class: SIGNALS, ..fills(2, 32) },
         SYS_stat | SYS_fstat | SYS_lstat => fills(1, 144),
         SYS_newfstatat => fills(2, 144),
         SYS_statx => fills(4, 256),
@@ -94,9 +96,12 @@ impl StopHandler<'_, '_> {
     pub fn buffering_slots(&self) -> [(Slot, u64); 2] {
         let files = if self.can_know_files() { FILES } else { 0 };
         let alone = if self.is_contended() { 0 } else { ALONE };
-        // While a signal is held back, the mask is not the program's. A filter must see every call.
-        let must_stop = self.task.throttle.holding.is_some() || !self.task.confinement.is_none();
-        let classes = if must_stop { 0 } else { PLAIN | files | alone };
+        // While a signal is held back, the mask is not the program's. A filter or a tracer must see every call.
+        let must_stop =
+            self.task.throttle.holding.is_some() || !self.task.confinement.is_none() || self.is_traced();
+        // A read or a write would come back short at a withheld page.
+        let unless_withholding = if self.space.withheld.is_empty() { SIGNALS | files } else { 0 };
+        let classes = if must_stop { 0 } else { PLAIN | alone | unless_withholding };
         [(Slot::LOG_NEXT, self.space.area.log().0), (Slot::CLASSES, classes.into())]
     }
 
@@ -208,6 +213,14 @@ impl StopHandler<'_, '_> {
 
     /// The thread has stopped in the routine after its call gave `result`. The slow path takes over.
     pub fn on_stop_after_buffered_call(&mut self, result: i64, stop: PtraceStop) -> Handled {
+        if result == -i64::from(EFAULT) && !self.space.withheld.is_empty() {
+            // The page may be a withheld one, so the call is made again.
+            return if stop == PtraceStop::Trap {
+                self.begin_syscall()
+            } else {
+                self.on_stop_between_instructions(stop)
+            };
+        }
         let mut returned = self.space.registers;
         let (number, arguments) = syscall_in(&returned);
         let Plan::Run(call) = syscalls::plan(number as u64, arguments, self.space) else {

@@ -89,11 +89,7 @@ impl<'a> Supervisor<'a> {
         let reason = if self.progress.check().is_err() {
             CutReason::Stopped
         } else if self.launch.timeout.is_some_and(is_up) {
-            // That would be no hang of the program's own.
-            match self.tasks.values().any(|task| task.failed_ptrace.is_some()) {
-                true => CutReason::Unsupported("the time limit, after a use of ptrace".into()),
-                false => CutReason::Timeout,
-            }
+            CutReason::Timeout
         } else if is_deadlocked {
             self.notice("Every thread was waiting for another, so the run was ended as a deadlock.");
             CutReason::Timeout
@@ -123,16 +119,18 @@ impl<'a> Supervisor<'a> {
         }
         let is_root = self.tasks.get(&tid).is_some_and(|task| task.process == self.root);
         let stop = if is_root { self.follow_job(tracee, stop) } else { stop };
+        let stop = self.note_group_stop(tracee, stop);
         self.with_task(tid, |handler| match std::mem::replace(&mut handler.task.state, TaskState::Stopped) {
             TaskState::Running(runner) => handler.on_stop_in_cache(runner, stop),
             TaskState::InSyscall(pending) => handler.on_stop_in_syscall(pending, stop),
             TaskState::Suspended => handler.on_stop_while_suspended(stop),
-            TaskState::Ready(_) | TaskState::Stopped | TaskState::Gone => Ok(()),
+            TaskState::Ready(_) | TaskState::Traced(_) | TaskState::Stopped | TaskState::Gone => Ok(()),
         })
     }
 
     fn on_death(&mut self, death: Death) -> Handled {
         self.newborn.remove(&death.tracee.0);
+        self.end_tracing(death);
         self.with_task(death.tracee.0, |handler| handler.on_unannounced_death(death))
     }
 

@@ -13,7 +13,6 @@ use raconteur_core::model::{Gpr, Registers};
 use super::error::Handled;
 use super::supervisor::StopHandler;
 use super::task::{CallKind, Pending};
-use crate::syscalls::DataSource;
 use crate::tracee::procfs;
 
 /// Becomes `EINTR` if a handler runs, and a restart otherwise (include/linux/errno.h).
@@ -22,7 +21,7 @@ const ERESTARTNOHAND: i64 = 514;
 const WHOLE_RANDOM: u64 = 256;
 
 impl Pending {
-    /// Whether a wakeup would lose part of its work, or of its time limit.
+    /// Whether a wakeup would lose part of its work or of its time limit, or store the time that is left.
     #[allow(non_upper_case_globals, reason = "libc's names")]
     pub fn must_not_be_woken(&self) -> bool {
         let CallKind::Listed(call) = &self.kind else { return false };
@@ -30,17 +29,15 @@ impl Pending {
             (SYS_rt_sigtimedwait, [_, _, limit, ..])
             | (SYS_semtimedop, [_, _, _, limit, ..])
             | (SYS_epoll_pwait2, [_, _, _, limit, 0, _]) => limit != 0,
+            (SYS_nanosleep, [_, remainder, ..]) | (SYS_clock_nanosleep, [_, _, _, remainder, ..]) => {
+                remainder != 0
+            }
             (SYS_recvfrom, [_, _, _, flags, ..]) | (SYS_recvmsg, [_, _, flags, ..]) => {
                 flags as i32 & MSG_WAITALL != 0
             }
             (SYS_getrandom, [_, len, ..]) => len > WHOLE_RANDOM,
             (SYS_recvmmsg | SYS_sendmmsg | SYS_sendfile | SYS_splice, _) => true,
-            _ => call.written_to.as_ref().is_some_and(|written| match &written.source {
-                DataSource::Memory(parts) => {
-                    parts.iter().map(|part| part.len()).fold(0, u64::saturating_add) > PIPE_BUF as u64
-                }
-                _ => false,
-            }),
+            _ => call.written_len() > PIPE_BUF as u64,
         }
     }
 }

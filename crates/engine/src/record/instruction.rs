@@ -4,7 +4,7 @@
 use std::arch::x86_64::{__rdtscp, _rdtsc};
 use std::hash::{BuildHasher, RandomState};
 
-use iced_x86::{Instruction, Mnemonic};
+use iced_x86::{Instruction, Mnemonic, Register};
 use raconteur_core::arch::gpr_of;
 use raconteur_core::model::Gpr::{self, Rax, Rbx, Rcx, Rdx};
 use raconteur_core::model::{GuestAddr, Registers};
@@ -13,6 +13,7 @@ use raconteur_core::trace::{Effect, RecordedCpu};
 use crate::cpu;
 
 const CARRY_FLAG: u64 = 1;
+const ZERO_FLAG: u64 = 0x40;
 const ARITHMETIC_FLAGS: u64 = 0x8d5;
 
 /// The registers after `instruction`, or `None` if it faults.
@@ -34,17 +35,39 @@ pub fn execute(instruction: &Instruction, before: &Registers, cpu: &RecordedCpu)
         Mnemonic::Rdpid => after[gpr_of(instruction.op0_register())?] = time_and_processor().1,
         Mnemonic::Rdrand | Mnemonic::Rdseed => {
             let (operand, random) = (instruction.op0_register(), RandomState::new().hash_one(0));
-            let register = gpr_of(operand)?;
-            after[register] = match operand.size() {
-                2 => before[register] & !0xffff | random & 0xffff,
-                4 => random & 0xffff_ffff,
-                _ => random,
-            };
+            store(&mut after, operand, random)?;
             after.flags = after.flags & !ARITHMETIC_FLAGS | CARRY_FLAG;
+        }
+        Mnemonic::Lsl => {
+            let limit = segment_limit(before[gpr_of(instruction.op1_register())?]);
+            if let Some(limit) = limit {
+                store(&mut after, instruction.op0_register(), limit)?;
+            }
+            after.flags = after.flags & !ZERO_FLAG | limit.map_or(0, |_| ZERO_FLAG);
         }
         _ => return None,
     }
     Some(after)
+}
+
+fn store(registers: &mut Registers, operand: Register, value: u64) -> Option<()> {
+    let whole = &mut registers[gpr_of(operand)?];
+    *whole = match operand.size() {
+        2 => *whole & !0xffff | value & 0xffff,
+        4 => value & 0xffff_ffff,
+        _ => value,
+    };
+    Some(())
+}
+
+/// Linux keeps the processor's number in the limit of a segment. Every process has the same segments.
+fn segment_limit(selector: u64) -> Option<u64> {
+    let (limit, is_valid): (u64, u8);
+    // SAFETY: `lsl` takes no memory, and does not fault on any selector.
+    unsafe {
+        std::arch::asm!("lsl {0}, {1:e}", "setz {2}", out(reg) limit, in(reg) selector, out(reg_byte) is_valid);
+    }
+    (is_valid != 0).then_some(limit)
 }
 
 /// What an event must hold to lead from `before` to `after`.

@@ -91,7 +91,7 @@ impl StopHandler<'_, '_> {
     }
 
     /// Makes a call that does not block. Its end is handled next.
-    fn issue_and_wait(&mut self, pending: Box<Pending>, issued: [u64; 6]) -> Handled {
+    pub fn issue_and_wait(&mut self, pending: Box<Pending>, issued: [u64; 6]) -> Handled {
         self.issue(pending, issued)?;
         self.postpone(self.task.tracee, self.task.tracee.wait());
         Ok(())

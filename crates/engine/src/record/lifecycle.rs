@@ -23,7 +23,7 @@ const MOST_ROBUST_FUTEXES: usize = 2048;
 pub const LONGEST_DEATH: Duration = Duration::from_secs(5);
 
 impl Pending {
-    fn has_clone_flag(&self, flag: i32) -> bool {
+    pub fn has_clone_flag(&self, flag: i32) -> bool {
         let flags = match self.number {
             libc::SYS_fork => 0,
             libc::SYS_vfork => libc::CLONE_VM | libc::CLONE_VFORK,
@@ -55,12 +55,13 @@ impl StopHandler<'_, '_> {
         self.space.write_of(pending.clone_word(libc::CLONE_PARENT_SETTID | libc::CLONE_PIDFD, 2)?)
     }
 
-    pub fn on_clone(&mut self, pending: &Pending) -> Handled {
+    /// Gives the new thread.
+    pub fn on_clone(&mut self, pending: &Pending) -> Handled<Option<Pid>> {
         let child = self.task.tracee.event_subject()?;
         if self.all.newborn.insert(child.0) && child.wait().is_err() {
             // It was killed before it ran.
             self.all.newborn.remove(&child.0);
-            return Ok(());
+            return Ok(None);
         }
         self.space.known_files.unreliable |= match pending.has_clone_flag(libc::CLONE_FILES) {
             true => !pending.has_clone_flag(libc::CLONE_VM),
@@ -80,7 +81,7 @@ impl StopHandler<'_, '_> {
         if pending.has_clone_flag(libc::CLONE_VFORK) {
             self.release_turn(false)?;
         }
-        Ok(())
+        Ok(Some(child.0))
     }
 
     fn add_thread(&mut self, child: Tracee, registers: Registers, pending: &Pending) -> Handled<Task> {
@@ -118,6 +119,8 @@ impl StopHandler<'_, '_> {
             members: vec![child.0],
             shared_snapshot: None,
             changed_files: parent.changed_files.clone(),
+            withheld: parent.withheld.clone(),
+            foreign_writes: parent.foreign_writes.clone(),
             final_stack: None,
             ending: None,
             current: (self.task.thread, child.0),
@@ -141,6 +144,7 @@ impl StopHandler<'_, '_> {
         self.all.newborn.insert(tracee.0);
         let (space, mut task) = self.all.build_image(tracee, StreamOrigin::Exec { parent: stream, tick })?;
         task.confinement = self.task.confinement.clone();
+        self.trace_through_exec(number, task.registers.pc);
         let next = space.stream;
         if self.task.process == self.space.header.pid {
             self.space.ending = Some(Ending::Exec { next });

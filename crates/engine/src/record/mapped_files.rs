@@ -3,11 +3,15 @@
 //!
 //! The writer logs what its own mappings show at once. Another process with a private mapping runs
 //! in parallel, and logs it at its next stop in a syscall: by one of those it must learn of the write.
+//!
+//! A store through a shared mapping makes no syscall. So a private view of such a file is recorded as a shared
+//! one, for as long as it is read-only. Some JITs run their code from such a view.
 
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 
-use raconteur_core::model::AddrRange;
-use raconteur_core::trace::{Backing, Cause, Effect};
+use raconteur_core::model::{AddrRange, GuestAddr};
+use raconteur_core::trace::{Backing, Cause, Effect, Mapping};
 
 use super::descriptors::WrittenFile;
 use super::error::Handled;
@@ -15,7 +19,7 @@ use super::files::{Identity, MappedWrite};
 use super::supervisor::StopHandler;
 use super::task::Pending;
 use crate::syscalls::{DataSource, WriteTo};
-use crate::tracee::procfs;
+use crate::tracee::procfs::{self, KernelMapping};
 
 impl StopHandler<'_, '_> {
     pub fn mapped_write(&self, written: &WriteTo, file: &WrittenFile) -> Option<MappedWrite> {
@@ -27,16 +31,60 @@ impl StopHandler<'_, '_> {
             .then_some(write)
     }
 
+    /// The same for `truncate`, which names its file by a path.
+    pub fn mapped_truncation(&self, pending: &Pending) -> Option<MappedWrite> {
+        let path = (pending.number == libc::SYS_truncate).then_some(GuestAddr(pending.arguments[0]))?;
+        let path = self.space.memory.read_string(path, libc::PATH_MAX as usize)?;
+        let file = procfs::resolve(self.task.tid(), &path).metadata().ok()?;
+        let write =
+            MappedWrite { identity: Identity::of(&file), fd: -1, offset: None, size_before: file.len() };
+        self.all.shared_objects.mapped_privately.contains_key(&write.identity).then_some(write)
+    }
+
+    /// The read-only private views of a file that has just been mapped with `backing`, as shared ones.
+    pub fn views_to_join(&self, fd: i32, backing: Backing) -> Handled<Vec<Mapping>> {
+        let file = procfs::fd_path(self.task.tid(), fd).metadata()?;
+        let has_views = self.all.shared_objects.mapped_privately.contains_key(&Identity::of(&file));
+        let (true, Backing::Shared { object, .. }) = (has_views, backing) else { return Ok(Vec::new()) };
+        let can_join = |view: &KernelMapping| {
+            let is_data = self.space.map.find(view.range.start).is_some_and(|it| it.backing == Backing::Data);
+            let is_read_only = view.protection.readable() && !view.protection.writable();
+            view.inode == file.ino() && !view.is_shared && is_data && is_read_only
+        };
+        let views = procfs::unwritten_mappings(self.task.tid())?.into_iter().filter(can_join);
+        let join = |KernelMapping { range, protection, offset, .. }| Mapping {
+            range,
+            protection,
+            backing: Backing::Shared { object, offset },
+        };
+        Ok(views.map(join).collect())
+    }
+
+    /// The private views in `range` that are recorded as shared, and must stop being so to be written.
+    pub fn views_to_part(&self, range: AddrRange) -> Handled<Vec<AddrRange>> {
+        let may_be_one =
+            |it: &Mapping| matches!(it.backing, Backing::Shared { .. }) && !it.protection.writable();
+        let views: Vec<_> = self.space.map.within(range).filter(may_be_one).map(|it| it.range).collect();
+        if views.is_empty() {
+            return Ok(views);
+        }
+        let private = procfs::mappings(self.task.tid())?.into_iter().filter(|mapping| !mapping.is_shared);
+        Ok(private.flat_map(|it| views.iter().filter_map(move |view| view.intersect(it.range))).collect())
+    }
+
     /// What the process's mappings now show of the bytes that a call changed.
     pub fn mapped_write_effects(&mut self, pending: &Pending, result: i64) -> Vec<Effect> {
         let Some((write, count)) = pending.mapped_write.zip(u64::try_from(result).ok()) else {
             return Vec::new();
         };
         let link = procfs::fd_path(self.task.tid(), write.fd);
-        let size = link.metadata().map_or(write.size_before, |file| file.len());
+        let size = match pending.number {
+            libc::SYS_truncate => pending.arguments[1],
+            _ => link.metadata().map_or(write.size_before, |file| file.len()),
+        };
         let mut changed = self.changed_offsets(pending, write, count, size);
         if let Some(last_size) = self.all.shared_objects.mapped_privately.get_mut(&write.identity) {
-            // An `open` or a `truncate` has cut it unseen.
+            // An `open` has cut it unseen.
             if write.size_before < *last_size {
                 changed = hull(&changed, &(write.size_before..*last_size));
             }
@@ -62,14 +110,15 @@ impl StopHandler<'_, '_> {
             let address = |at: u64| view.start + at.saturating_sub(offset).min(view.len());
             AddrRange { start: address(changed.start), end: address(changed.end) }
         });
-        shown.filter(|range| range.start < range.end).flat_map(|range| self.contents_of(range)).collect()
+        let shown = shown.flat_map(|range| self.space.withheld.rest_of(range));
+        shown.flat_map(|range| self.contents_of(range)).collect()
     }
 
     fn changed_offsets(&self, pending: &Pending, write: MappedWrite, count: u64, size: u64) -> Range<u64> {
         let MappedWrite { fd, offset, size_before, .. } = write;
         let [_, mode, start, len, ..] = pending.arguments;
         match (pending.number, mode as i32 & !libc::FALLOC_FL_KEEP_SIZE) {
-            (libc::SYS_ftruncate, _) => size..size_before,
+            (libc::SYS_ftruncate | libc::SYS_truncate, _) => size..size_before,
             (libc::SYS_fallocate, 0) => 0..0,
             (libc::SYS_fallocate, libc::FALLOC_FL_COLLAPSE_RANGE | libc::FALLOC_FL_INSERT_RANGE) => {
                 start..size.max(size_before)

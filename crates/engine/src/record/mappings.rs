@@ -25,7 +25,7 @@ const SYSTEM_FOLDERS: [&str; 6] =
     ["/usr/lib", "/usr/lib64", "/usr/share", "/lib", "/var/cache/fontconfig", "/nix/store"];
 
 /// What a finished call did, and the ranges that it filled from a file.
-type Change = (Vec<Effect>, Vec<AddrRange>);
+pub type Change = (Vec<Effect>, Vec<AddrRange>);
 
 pub fn changes_mappings(number: i64) -> bool {
     use libc::{SYS_brk, SYS_madvise, SYS_mmap, SYS_mprotect, SYS_mremap, SYS_munmap, SYS_shmat, SYS_shmdt};
@@ -33,7 +33,7 @@ pub fn changes_mappings(number: i64) -> bool {
         .contains(&number)
 }
 
-fn pages(start: u64, len: u64) -> AddrRange {
+pub fn pages(start: u64, len: u64) -> AddrRange {
     AddrRange { start: GuestAddr(start), end: GuestAddr(start.saturating_add(len)).page_ceil() }
 }
 
@@ -58,11 +58,11 @@ impl StopHandler<'_, '_> {
         self.space.has_fork_advice |=
             number == libc::SYS_mmap && flags as i32 & libc::MAP_TYPE == MAP_DROPPABLE;
         if number == libc::SYS_madvise {
-            let is_anonymous =
-                || self.space.map.within(pages(addr, len)).all(|it| starts_as_zeros(it.backing));
             match third as i32 {
                 // It would drop the pages at a moment of the kernel's choosing.
-                libc::MADV_FREE if is_anonymous() => arguments[2] = libc::MADV_DONTNEED as u64,
+                libc::MADV_FREE if self.is_anonymous(pages(addr, len)) => {
+                    arguments[2] = libc::MADV_DONTNEED as u64
+                }
                 libc::MADV_DONTFORK | libc::MADV_WIPEONFORK => self.space.has_fork_advice = true,
                 _ => {}
             }
@@ -72,13 +72,9 @@ impl StopHandler<'_, '_> {
 
     pub fn mapping_effects(&mut self, number: i64, arguments: [u64; 6], result: i64) -> Handled<Change> {
         let [addr, len, third, ..] = arguments;
-        // Where part of its range is not mapped, madvise does the rest, and mprotect what comes before.
-        let mapped = || self.space.map.extent(GuestAddr(addr), len, |_| true);
-        let len = match (errno_of(result), number) {
-            (None, _) | (Some(libc::ENOMEM), libc::SYS_madvise) => len,
-            (Some(libc::ENOMEM), libc::SYS_mprotect) if mapped() < len => mapped(),
-            _ => return Ok(Default::default()),
-        };
+        if let Some(errno) = errno_of(result) {
+            return self.effects_of_failure(number, arguments, errno);
+        }
         let effects = match number {
             libc::SYS_mmap => return self.mmap_effects(arguments, result as u64),
             libc::SYS_mremap => return Ok(self.mremap_effects(arguments, result as u64)),
@@ -86,19 +82,32 @@ impl StopHandler<'_, '_> {
             libc::SYS_shmat => return self.shmat_effects(addr as i32, GuestAddr(result as u64)),
             libc::SYS_brk => self.brk_effects(GuestAddr(result as u64)),
             libc::SYS_munmap => vec![Effect::Unmap(pages(addr, len))],
-            libc::SYS_shmdt => Vec::from_iter(
-                self.space.map.find(GuestAddr(addr)).map(|mapping| Effect::Unmap(mapping.range)),
-            ),
-            _ => {
-                let mut range = pages(addr, len);
-                if third as i32 & libc::PROT_GROWSDOWN != 0 {
-                    range.start =
-                        self.space.map.find(range.start).map_or(range.start, |mapping| mapping.range.start);
-                }
-                vec![Effect::Protect { range, protection: Protection(third as u8 & 7) }]
-            }
+            libc::SYS_shmdt => self.shmdt_effects(GuestAddr(addr)),
+            _ => return self.mprotect_effects(pages(addr, len), third as i32),
         };
         Ok((effects, Vec::new()))
+    }
+
+    pub fn is_anonymous(&self, range: AddrRange) -> bool {
+        self.space.map.within(range).all(|mapping| starts_as_zeros(mapping.backing))
+    }
+
+    /// The shared memory in `range` that is not withheld.
+    pub fn shown_shared(&self, range: AddrRange) -> Vec<AddrRange> {
+        let shared = self.space.map.within(range).filter(|it| matches!(it.backing, Backing::Shared { .. }));
+        shared.flat_map(|mapping| self.space.withheld.rest_of(mapping.range)).collect()
+    }
+
+    pub fn mprotect_effects(&self, mut range: AddrRange, bits: i32) -> Handled<Change> {
+        if bits & libc::PROT_GROWSDOWN != 0 {
+            range.start = self.space.map.find(range.start).map_or(range.start, |mapping| mapping.range.start);
+        }
+        let protection = Protection(bits as u8 & 7);
+        let parted = if protection.writable() { self.views_to_part(range)? } else { Vec::new() };
+        let own =
+            parted.iter().map(|&range| Effect::Map(Mapping { range, protection, backing: Backing::Data }));
+        let effects = (!range.is_empty()).then_some(Effect::Protect { range, protection });
+        Ok((effects.into_iter().chain(own).collect(), parted))
     }
 
     /// The room that the main stack has gained, if the call raised its limit.
@@ -118,7 +127,8 @@ impl StopHandler<'_, '_> {
     }
 
     /// After the call has been logged.
-    pub fn follow_mapping_call(&mut self, filled: &[AddrRange]) -> Handled {
+    pub fn follow_mapping_call(&mut self, pending: &Pending, result: i64, filled: &[AddrRange]) -> Handled {
+        self.withhold_again(pending.number, pending.arguments, result)?;
         self.look_for_stop_points_again();
         if self.space.sharing || !filled.is_empty() {
             self.note_sharing();
@@ -141,8 +151,13 @@ impl StopHandler<'_, '_> {
             (true, true) => self.all.shared_objects.backing(None, 0),
             (false, _) => self.file_backing(fd as i32, offset, is_shared, protection.writable())?,
         };
-        let filled = matches!(backing, Backing::Data | Backing::Shared { .. }).then_some(range);
-        Ok((vec![Effect::Map(Mapping { range, protection, backing })], Vec::from_iter(filled)))
+        let mut mappings = vec![Mapping { range, protection, backing }];
+        if is_shared && flags as i32 & libc::MAP_ANONYMOUS == 0 {
+            mappings.extend(self.views_to_join(fd as i32, backing)?);
+        }
+        let filled =
+            mappings.iter().filter(|it| matches!(it.backing, Backing::Data | Backing::Shared { .. }));
+        Ok((mappings.iter().copied().map(Effect::Map).collect(), filled.map(|it| it.range).collect()))
     }
 
     fn file_backing(&mut self, fd: i32, offset: u64, is_shared: bool, writable: bool) -> Handled<Backing> {
@@ -166,13 +181,23 @@ impl StopHandler<'_, '_> {
         }
         Ok(match File::open(&link).ok().filter(is_loadable) {
             Some(file) => Backing::File { file: self.all.events.writer.add_file(&file, &path)?, offset },
+            None if !writable && self.all.shared_objects.has(identity) => {
+                self.all.shared_objects.backing(Some(identity), offset)
+            }
             None => Backing::Data,
         })
     }
 
     fn mremap_effects(&self, [addr, len, new_len, flags, ..]: [u64; 6], start: u64) -> Change {
         let (from, to) = (pages(addr, len), pages(start, new_len));
-        let mut effects = vec![Effect::Remap { from, to }];
+        // A plain move may take several mappings, and the holes between them (Linux 6.17).
+        let parts: Vec<_> = self.space.map.within(from).map(|mapping| mapping.range).collect();
+        let moved =
+            |from: AddrRange| AddrRange::new(to.start + from.start.offset_from(GuestAddr(addr)), from.len());
+        let mut effects = match parts.len() > 1 && from.len() == to.len() {
+            true => parts.into_iter().map(|from| Effect::Remap { from, to: moved(from) }).collect(),
+            false => vec![Effect::Remap { from, to }],
+        };
         let Some(source) = self.space.map.within(AddrRange::new(from.start, 1)).next() else {
             return (effects, Vec::new());
         };
@@ -185,25 +210,33 @@ impl StopHandler<'_, '_> {
         (effects, filled)
     }
 
-    fn madvise_effects(&self, range: AddrRange, advice: i32) -> Change {
-        let (mut effects, mut filled) = (Vec::new(), Vec::new());
-        let drops_pages = [libc::MADV_DONTNEED, libc::MADV_FREE, MADV_DONTNEED_LOCKED, MADV_GUARD_INSTALL]
-            .contains(&advice);
-        for Mapping { range, backing, .. } in self.space.map.within(range) {
-            match backing {
-                Backing::Shared { .. } if advice == libc::MADV_REMOVE => {
-                    effects.push(Effect::Write { addr: range.start, bytes: vec![0; range.len() as usize] });
-                }
-                Backing::Shared { .. } => {}
-                _ if drops_pages => {
-                    effects.push(Effect::Zero(range));
-                    // A private mapping goes back to what its file holds.
-                    filled.extend((!starts_as_zeros(backing)).then_some(range));
-                }
-                _ => {}
-            }
+    pub fn madvise_effects(&self, range: AddrRange, advice: i32) -> Change {
+        if advice == libc::MADV_REMOVE {
+            let zeros =
+                |part: AddrRange| Effect::Write { addr: part.start, bytes: vec![0; part.len() as usize] };
+            return (self.shown_shared(range).into_iter().map(zeros).collect(), Vec::new());
         }
-        (effects, filled)
+        let mut dropped: Vec<_> = self.space.map.within(range).filter(|_| drops_pages(advice)).collect();
+        dropped.retain(|mapping| !matches!(mapping.backing, Backing::Shared { .. }));
+        // A private mapping goes back to what its file holds.
+        let filled = dropped.iter().filter(|it| !starts_as_zeros(it.backing)).map(|it| it.range);
+        (dropped.iter().map(|mapping| Effect::Zero(mapping.range)).collect(), filled.collect())
+    }
+
+    /// `mprotect` may have cut the segment into several mappings.
+    fn shmdt_effects(&self, start: GuestAddr) -> Vec<Effect> {
+        let in_place = self.space.map.iter().filter_map(|mapping| match mapping.backing {
+            Backing::Shared { object, offset } if start + offset == mapping.range.start => {
+                Some((object, mapping.range))
+            }
+            _ => None,
+        });
+        let parts: Vec<_> = in_place.collect();
+        parts
+            .iter()
+            .filter(|(object, _)| *object == parts[0].0)
+            .map(|&(_, range)| Effect::Unmap(range))
+            .collect()
     }
 
     fn shmat_effects(&mut self, segment: i32, start: GuestAddr) -> Handled<Change> {
@@ -228,6 +261,10 @@ impl StopHandler<'_, '_> {
             Ordering::Equal => Vec::new(),
         }
     }
+}
+
+pub fn drops_pages(advice: i32) -> bool {
+    [libc::MADV_DONTNEED, libc::MADV_FREE, MADV_DONTNEED_LOCKED, MADV_GUARD_INSTALL].contains(&advice)
 }
 
 fn starts_as_zeros(backing: Backing) -> bool {

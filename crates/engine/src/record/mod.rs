@@ -9,6 +9,7 @@
 
 // What a recording keeps track of. These know nothing of the handlers.
 mod aim;
+mod attachment;
 mod bpf;
 mod chaos;
 mod descriptors;
@@ -23,19 +24,25 @@ mod space;
 mod supervisor;
 mod task;
 mod vdso;
+mod withheld;
 
 // The loop, and the handlers of stops.
 mod buffered;
+mod declined;
 mod event_loop;
+mod foreign_writes;
 mod guided;
 mod ignored_signals;
 mod image;
+mod injection;
 mod io_log;
 mod job_control;
 mod kills;
+mod large_mappings;
 mod lifecycle;
 mod mapped_files;
 mod mappings;
+mod partial_failures;
 mod ptrace;
 mod running;
 mod scheduler;

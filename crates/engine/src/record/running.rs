@@ -19,12 +19,17 @@ impl StopHandler<'_, '_> {
         if lacks_shared_turn || (self.space.cache.mode().budget && self.space.tick >= self.space.slice_end) {
             return self.wait_for_turn(NextTurn::Run);
         }
+        if self.stop_if_due()? {
+            return Ok(());
+        }
+        self.note_fault_handling()?;
         self.enter_cache(indirect)?;
         Ok(self.task.tracee.resume()?)
     }
 
     /// Makes it ready to be resumed.
     pub fn enter_cache(&mut self, indirect: bool) -> Handled {
+        self.log_foreign_writes()?;
         let slots = [&self.buffering_slots()[..], &self.arm_stop_points()].concat();
         let space = &mut *self.space;
         // A thread that nobody waits for runs with no budget checks at all.

@@ -26,7 +26,6 @@ use raconteur_core::trace::{Cause, Channel};
 use super::error::Handled;
 use super::supervisor::{StopHandler, Supervisor};
 use super::task::{NextTurn, Task, TaskState};
-use crate::tracee::PtraceStop;
 
 /// About a millisecond.
 const SLICE: u64 = 1 << 22;
@@ -68,8 +67,8 @@ impl Supervisor<'_> {
         let waits_for_output =
             matches!(task.state, TaskState::Ready(NextTurn::Write(channel)) if self.outputs.is_busy(channel));
         let waits_for_sharers = space.sharing && self.shared_turn.is_some();
-        let is_stopped = self.attachments.contains_key(&task.tid()) || task.guidance.hold.is_some();
-        space.holder.is_none() && !waits_for_output && !waits_for_sharers && !is_stopped
+        let is_held = task.guidance.hold.is_some();
+        space.holder.is_none() && !waits_for_output && !waits_for_sharers && !is_held
     }
 
     /// See [`RunLength::work`](super::RunLength::work).
@@ -86,7 +85,6 @@ impl Supervisor<'_> {
     /// Takes a thread out of every queue.
     pub fn forget(&mut self, tid: Pid) {
         self.ready.retain(|&waiting| waiting != tid);
-        self.attachments.retain(|&stopped, attachment| stopped != tid && attachment.tracer != tid);
         self.outputs.release(tid);
         self.io.abandon(tid, &mut self.events);
     }
@@ -124,10 +122,11 @@ impl StopHandler<'_, '_> {
             TaskState::Ready(NextTurn::FinishSyscall(pending, returned)) => {
                 self.return_from_syscall(*pending, &returned)
             }
-            TaskState::Ready(NextTurn::Restart(pending)) => {
+            TaskState::Ready(NextTurn::Restart(pending, stop)) => {
                 self.space.at_syscall = true;
-                self.on_stop_in_syscall(pending, PtraceStop::Trap)
+                self.on_stop_in_syscall(pending, stop)
             }
+            TaskState::Ready(NextTurn::Resume(stop)) => self.resume_from(*stop),
             TaskState::Ready(NextTurn::TakeSignal(pending, signal)) => {
                 self.on_signal_in_syscall(pending, signal)
             }

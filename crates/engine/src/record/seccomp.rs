@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use libc::*;
 use raconteur_core::model::{GuestAddr, Signal};
-use raconteur_core::trace::{Backing, Ending, SignalInfo};
+use raconteur_core::trace::{Ending, SignalInfo};
 
 use super::bpf::Filter;
 use super::error::Handled;
@@ -23,6 +23,13 @@ const KNOWN_FLAGS: u64 = SECCOMP_FILTER_FLAG_TSYNC
     | SECCOMP_FILTER_FLAG_TSYNC_ESRCH
     | SECCOMP_FILTER_FLAG_LOG
     | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+
+/// A listener would have to be the kernel's. With no program, the call only probes for the flag.
+pub fn asks_for_listener(number: i64, [operation, flags, program, ..]: [u64; 6]) -> bool {
+    (number, operation as u32) == (SYS_seccomp, SECCOMP_SET_MODE_FILTER)
+        && flags & SECCOMP_FILTER_FLAG_NEW_LISTENER != 0
+        && program != 0
+}
 
 impl StopHandler<'_, '_> {
     /// The result of a call that is about seccomp itself, unless the kernel is to give it.
@@ -52,9 +59,6 @@ impl StopHandler<'_, '_> {
     /// `program` points to a `struct sock_fprog`.
     fn add_filter(&mut self, flags: u64, program: GuestAddr) -> Result<(), i32> {
         if flags & !KNOWN_FLAGS != 0 {
-            if flags & SECCOMP_FILTER_FLAG_NEW_LISTENER != 0 && program.0 != 0 {
-                self.all.declined.insert("seccomp with a listener".into());
-            }
             return Err(EINVAL);
         }
         let word = |addr| self.space.memory.read_word(addr).ok_or(EFAULT);
@@ -73,9 +77,7 @@ impl StopHandler<'_, '_> {
     /// Does what the thread's filters ask for in place of its call, and says whether there was anything.
     pub fn enforce_filters(&mut self, number: i64, arguments: [u64; 6]) -> Handled<bool> {
         let pc = self.space.registers.pc;
-        // In a plain run the vDSO makes no syscall.
-        let is_in_vdso = || self.space.map.find(pc).is_some_and(|mapping| mapping.backing == Backing::Vdso);
-        if self.task.confinement.is_none() || is_in_vdso() {
+        if self.task.confinement.is_none() || self.space.is_in_vdso() {
             return Ok(false);
         }
         let verdict = self.task.confinement.verdict(number, arguments, pc + 2);
@@ -83,6 +85,9 @@ impl StopHandler<'_, '_> {
         match verdict & SECCOMP_RET_ACTION_FULL {
             SECCOMP_RET_ALLOW | SECCOMP_RET_LOG => return Ok(false),
             SECCOMP_RET_ERRNO => self.fail_syscall(number, data.min(MAX_ERRNO) as i32),
+            SECCOMP_RET_TRACE if self.tracer_wants(PTRACE_EVENT_SECCOMP) => {
+                return self.stop_for_filter(data);
+            }
             // There is no tracer and no listener.
             SECCOMP_RET_TRACE | SECCOMP_RET_USER_NOTIF => self.fail_syscall(number, ENOSYS),
             SECCOMP_RET_TRAP => self.trap_call(number, data as i32),

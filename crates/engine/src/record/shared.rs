@@ -2,7 +2,7 @@
 //! changed while it was not running.
 
 use raconteur_core::model::AddrRange;
-use raconteur_core::trace::{Backing, Cause};
+use raconteur_core::trace::{Backing, Cause, Mapping};
 
 use super::error::{Handled, StopError};
 use super::space::{SharedSnapshot, Space, differences};
@@ -14,9 +14,12 @@ const ALWAYS_COMPARED: u64 = 1 << 20;
 const READ_AT_ONCE: u64 = 1 << 20;
 
 impl Space {
+    fn shared_mappings(&self) -> impl Iterator<Item = &Mapping> {
+        self.map.iter().filter(|mapping| matches!(mapping.backing, Backing::Shared { .. }))
+    }
+
     fn shared_ranges(&self) -> impl Iterator<Item = AddrRange> {
-        let shared = self.map.iter().filter(|mapping| matches!(mapping.backing, Backing::Shared { .. }));
-        shared.map(|mapping| mapping.range)
+        self.shared_mappings().flat_map(|mapping| self.withheld.rest_of(mapping.range))
     }
 
     fn read_shared(&self) -> Handled<SharedSnapshot> {
@@ -31,7 +34,7 @@ impl Space {
                 total += read;
                 if total > LIMIT {
                     return Err(StopError::Unsupported(
-                        "a process with more than 1 GiB of shared memory".into(),
+                        "a process that uses more than 1 GiB of shared memory".into(),
                     ));
                 }
                 if read < piece.len() as usize {
@@ -53,7 +56,7 @@ impl Space {
 impl StopHandler<'_, '_> {
     /// After the mappings have changed.
     pub fn note_sharing(&mut self) {
-        let is_sharing = self.space.shared_ranges().count() > 0;
+        let is_sharing = self.space.shared_mappings().next().is_some();
         match (std::mem::replace(&mut self.space.sharing, is_sharing), is_sharing) {
             (true, false) => self.all.shared_turn = None,
             (false, true) if self.all.shared_turn.is_none() => self.all.shared_turn = Some(self.space.stream),
@@ -63,12 +66,13 @@ impl StopHandler<'_, '_> {
         }
     }
 
-    /// Logs what a file has put in `range`, unless that must wait for the turn.
+    /// Logs what a file has put in `range`, unless that must wait for a touch or for the turn.
     pub fn log_filled(&mut self, range: AddrRange) -> Handled {
-        match self.space.shared_snapshot {
-            Some(_) => Ok(()),
-            None => self.space.log_contents(&mut self.all.events, range),
+        if self.withhold(range)? || self.space.shared_snapshot.is_some() {
+            return Ok(());
         }
+        let mut shown = self.space.withheld.rest_of(range).into_iter();
+        shown.try_for_each(|part| self.space.log_contents(&mut self.all.events, part))
     }
 
     /// At the end of its turn.
@@ -85,7 +89,7 @@ impl StopHandler<'_, '_> {
         let Some(SharedSnapshot(before)) = self.space.shared_snapshot.take() else { return Ok(()) };
         let mut writes = Vec::new();
         for (start, mut now) in self.space.read_shared()?.0 {
-            let old = before.iter().find(|&&(at, _)| at == start).map_or(&[][..], |(_, old)| old);
+            let old = before.binary_search_by_key(&start, |&(at, _)| at).map_or(&[][..], |at| &before[at].1);
             // What a truncation cut off will read as zeros if the file grows again.
             now.resize(now.len().max(old.len()), 0);
             writes.extend(differences(start, old, &now));

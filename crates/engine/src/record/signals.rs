@@ -22,7 +22,7 @@ const FXSAVE_LEN: u64 = 512;
 
 /// What a signal will do.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum SignalEffect {
+pub enum SignalEffect {
     /// Nothing, or a stop: the program's state stays as it is.
     Unseen,
     Handler,
@@ -32,10 +32,17 @@ enum SignalEffect {
 impl StopHandler<'_, '_> {
     /// The thread is between two instructions, and has the turn.
     pub fn on_signal(&mut self, signal: Signal) -> Handled {
-        self.refuse_stop_for_tracer(signal)?;
-        if self.hold_back(signal)? {
-            return Ok(());
+        if self.reveal_at_fault(signal)? {
+            return self.run(false);
         }
+        if self.is_traced() {
+            return self.stop_at_signal(signal, None);
+        }
+        if self.hold_back(signal)? { Ok(()) } else { self.take_signal(signal) }
+    }
+
+    /// Lets the signal do what it does.
+    pub fn take_signal(&mut self, signal: Signal) -> Handled {
         let outcome = self.outcome_of(signal)?;
         if outcome == SignalEffect::Unseen {
             self.task.throttle.last_signal_over = Some(self.space.tick);
@@ -47,12 +54,28 @@ impl StopHandler<'_, '_> {
 
     /// A signal has interrupted the thread's syscall, and it has the turn.
     pub fn on_signal_in_syscall(&mut self, pending: Box<Pending>, signal: Signal) -> Handled {
+        if self.answer_wait()? {
+            self.abandon(&pending);
+            return self.on_signal(signal);
+        }
+        match self.is_traced() {
+            true => self.stop_at_signal(signal, Some(pending)),
+            false => self.take_signal_in_syscall(pending, signal),
+        }
+    }
+
+    /// Logs a call with the restart code that it came back with.
+    pub fn finish_interrupted(&mut self, pending: Pending) -> Handled {
+        let mut returned = self.space.registers;
+        returned[Gpr::Rax] = pending.restart_code() as u64;
+        self.finish_syscall(pending, &returned)
+    }
+
+    pub fn take_signal_in_syscall(&mut self, pending: Box<Pending>, signal: Signal) -> Handled {
         match (self.outcome_of(signal)?, pending.interrupted) {
-            (SignalEffect::Handler, Some(restart)) => {
+            (SignalEffect::Handler, Some(_)) => {
                 let number = pending.number as u64;
-                let mut returned = self.space.registers;
-                returned[Gpr::Rax] = restart as u64;
-                self.finish_syscall(*pending, &returned)?;
+                self.finish_interrupted(*pending)?;
                 // The kernel decides between EINTR and a restart, and the frame shows which.
                 self.deliver(SignalEffect::Handler, Some(number))
             }
@@ -67,7 +90,7 @@ impl StopHandler<'_, '_> {
         }
     }
 
-    fn outcome_of(&self, signal: Signal) -> Handled<SignalEffect> {
+    pub fn outcome_of(&self, signal: Signal) -> Handled<SignalEffect> {
         Ok(match procfs::signal_action(self.task.tid(), signal)? {
             SignalAction::Handler => SignalEffect::Handler,
             SignalAction::Ignore => SignalEffect::Unseen,
@@ -79,15 +102,26 @@ impl StopHandler<'_, '_> {
         })
     }
 
-    fn deliver(&mut self, outcome: SignalEffect, interrupted_syscall: Option<u64>) -> Handled {
-        let tracee = self.task.tracee;
-        let mut raw = tracee.siginfo()?;
+    /// Makes what the kernel says of the signal what it would have said in a plain run, and gives that.
+    pub fn correct_siginfo(&self) -> Handled<Siginfo> {
+        let mut info = self.task.tracee.siginfo()?;
+        let is_ours = (info.signal, info.code, info.subject as u32)
+            == (libc::SIGCHLD, libc::SI_USER, std::process::id());
+        match self.all.tracers.get(&self.task.process) {
+            Some(&Some(meant)) if is_ours => info = meant,
+            _ if is_fault(&info) && self.space.area.range().contains(GuestAddr(info.subject)) => {
+                info.subject = self.space.registers.pc.0;
+            }
+            _ => return Ok(info),
+        }
+        self.task.tracee.set_siginfo(&info)?;
+        Ok(info)
+    }
+
+    pub fn deliver(&mut self, outcome: SignalEffect, interrupted_syscall: Option<u64>) -> Handled {
+        let (tracee, raw) = (self.task.tracee, self.correct_siginfo()?);
         if (raw.signal, raw.code) == (libc::SIGTRAP, libc::TRAP_TRACE) {
             return Err(StopError::Unsupported("a program that sets the trap flag to step itself".into()));
-        }
-        if is_fault(&raw) && self.space.area.range().contains(GuestAddr(raw.subject)) {
-            raw.subject = self.space.registers.pc.0;
-            tracee.set_siginfo(&raw)?;
         }
         let info = describe(&raw);
         tracee.set_registers(&self.space.registers, interrupted_syscall)?;
@@ -130,8 +164,7 @@ impl StopHandler<'_, '_> {
             _ => None,
         };
         if let Some(instruction) = stand_in {
-            let pc = self.space.area.feed().in_process();
-            self.space.memory.write(pc, &[instruction])?;
+            let pc = self.stage(&[instruction])?;
             self.task.tracee.set_registers(&Registers { pc, ..self.space.registers }, None)?;
         }
         Ok(self.task.tracee.detach()?)

@@ -5,13 +5,14 @@ use std::time::Instant;
 
 use raconteur_core::model::{AddrRange, GuestAddr, PAGE_SIZE, Pid, Registers, ThreadId, Tick};
 use raconteur_core::trace::{
-    AddressMap, Cause, Effect, Ending, Event, ObjectId, StreamHeader, StreamId, TraceWriter,
+    AddressMap, Backing, Cause, Effect, Ending, Event, ObjectId, StreamHeader, StreamId, TraceWriter,
 };
 use rustc_hash::FxHashMap;
 
 use super::error::Handled;
 use super::files::Identity;
 use super::scratch::Scratch;
+use super::withheld::Withheld;
 use crate::cache::{CodeCache, Uploaded, code_changed_by};
 use crate::check::fingerprint;
 use crate::layout::Area;
@@ -63,7 +64,7 @@ pub struct KnownFile {
     pub uses: u8,
 }
 
-/// Each shared mapping, as far as its file goes.
+/// Each stretch of shared memory that is not withheld, as far as its file goes, in address order.
 pub struct SharedSnapshot(pub Vec<(GuestAddr, Vec<u8>)>);
 
 /// Memory that some threads have in common: a process, with its vfork child if it has one.
@@ -77,6 +78,7 @@ pub struct Space {
     pub uploaded: Uploaded,
     pub scratch: Scratch,
     pub known_files: KnownFiles,
+    pub withheld: Withheld,
     pub program_break: GuestAddr,
 
     pub tick: Tick,
@@ -100,7 +102,10 @@ pub struct Space {
     pub shared_snapshot: Option<SharedSnapshot>,
     /// The offsets at which other processes have changed mapped files, since it last looked.
     pub changed_files: FxHashMap<Identity, Range<u64>>,
+    /// What other processes have written in its memory, and the trace does not have yet.
+    pub foreign_writes: Vec<AddrRange>,
     pub final_stack: Option<Effect>,
+    pub has_tried_rseq: bool,
     /// It has asked that some memory be left out of forks, or wiped in them.
     pub has_fork_advice: bool,
     /// It believes that `PR_SET_DUMPABLE` has hidden it from debuggers.
@@ -114,12 +119,18 @@ impl Space {
         GuestCode { memory: &self.memory, map: &self.map, functions: None, shadowed: None }
     }
 
+    /// A syscall that is made there is one that a plain run does not make.
+    pub fn is_in_vdso(&self) -> bool {
+        self.map.find(self.registers.pc).is_some_and(|mapping| mapping.backing == Backing::Vdso)
+    }
+
     /// Logs an event at the present tick, and follows its effects on the code and the mappings.
     /// The caller then updates the registers.
     pub fn log(&mut self, events: &mut EventLog<'_>, cause: Cause, effects: Vec<Effect>) -> Handled {
         for effect in &effects {
             code_changed_by(effect, &self.map).into_iter().for_each(|range| self.cache.forget(range));
             self.map.apply(effect);
+            self.withheld.follow(effect);
         }
         // Replay comes to a repeat before it has begun, and the recorder sees it half done.
         let is_checked = !matches!(cause, Cause::Start { .. } | Cause::PartialRepeat { .. });

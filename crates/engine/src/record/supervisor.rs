@@ -9,6 +9,7 @@ use raconteur_core::model::{Pid, Progress, Signal};
 use raconteur_core::trace::{Cause, Effect, Ending, RecordedCpu, StreamId, TraceWriter};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::attachment::Attachment;
 use super::chaos::Chaos;
 use super::descriptors::Outputs;
 use super::error::Handled;
@@ -18,9 +19,9 @@ use super::instruction;
 use super::io_log::IoLog;
 use super::launch::{Launch, SideEffects};
 use super::space::{EventLog, Space};
-use super::task::{Attachment, Task};
+use super::task::Task;
 use crate::error::Result;
-use crate::tracee::{Death, PtraceStop, Spawn, Tracee};
+use crate::tracee::{Death, PtraceStop, Siginfo, Spawn, Tracee};
 use crate::{cpu, tracee};
 
 /// What has lately happened to the launched process.
@@ -39,8 +40,10 @@ pub struct Supervisor<'a> {
     pub newborn: FxHashSet<Pid>,
     /// Threads that wait for a turn, longest first.
     pub ready: VecDeque<Pid>,
-    /// Threads that get no turn, because a tracer of the program's own has stopped them.
+    /// Threads that have a tracer of the program's own.
     pub attachments: FxHashMap<Pid, Attachment>,
+    /// Each process that has been such a tracer, with what the last SIGCHLD that we sent it stands for.
+    pub tracers: FxHashMap<Pid, Option<Siginfo>>,
     /// What a handler learned by waiting for a thread other than its own.
     pub postponed: VecDeque<(Tracee, Result<PtraceStop, Death>)>,
     /// Of the spaces that share memory, the one that may run.
@@ -97,6 +100,7 @@ impl<'a> Supervisor<'a> {
             newborn: FxHashSet::from_iter([root]),
             ready: VecDeque::new(),
             attachments: FxHashMap::default(),
+            tracers: FxHashMap::default(),
             postponed: VecDeque::new(),
             shared_turn: None,
             shared_objects: SharedObjects::default(),

@@ -8,11 +8,12 @@
 //! A `read` that may wait while other threads could run is given scratch memory for its buffer, and gives up the
 //! turn. Its bytes reach the real buffer when the thread next runs, which is also the tick that replay is told.
 
-use raconteur_core::model::{Gpr, GuestAddr, Registers};
+use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Registers};
 use raconteur_core::trace::{Cause, Effect};
 
 use super::error::{Handled, StopError};
 use super::fallback::Snapshot;
+use super::seccomp::asks_for_listener;
 use super::supervisor::StopHandler;
 use super::task::{CallKind, NextTurn, Pending, TaskState, syscall_in};
 use super::{descriptors, kills, mappings};
@@ -27,8 +28,14 @@ impl StopHandler<'_, '_> {
         let registers = self.space.registers;
         let pending = |kind| Pending::of(&registers, kind);
         let (number, arguments) = syscall_in(&registers);
-        if self.enforce_filters(number, arguments)? {
+        self.log_foreign_writes()?;
+        if self.stop_before_call(number)? || self.enforce_filters(number, arguments)? {
             return Ok(());
+        }
+        self.watch_for_fallback(number)?;
+        self.reveal_for_call(number, arguments)?;
+        if asks_for_listener(number, arguments) {
+            return self.decline(number, Some("SECCOMP_FILTER_FLAG_NEW_LISTENER"), libc::EINVAL);
         }
         let pretended = if number == libc::SYS_prctl { self.pretend_prctl(arguments) } else { None };
         if let Some(result) = pretended.or_else(|| self.emulate_seccomp(number, arguments)) {
@@ -37,19 +44,30 @@ impl StopHandler<'_, '_> {
         self.forget_files_affected_by(number, arguments)?;
         self.note_side_effect(number, arguments);
         let call = match number {
+            libc::SYS_exit | libc::SYS_exit_group if self.stop_before_exit(arguments[0] as u8)? => {
+                return Ok(());
+            }
             libc::SYS_exit | libc::SYS_exit_group => return self.begin_exit(number, arguments[0] as u8),
             libc::SYS_clone | libc::SYS_fork | libc::SYS_vfork => {
                 return self.begin_clone(pending(CallKind::Clone));
             }
             libc::SYS_execve | libc::SYS_execveat => return self.issue(pending(CallKind::Exec), arguments),
             libc::SYS_ptrace => return self.emulate_ptrace(arguments),
-            libc::SYS_wait4 if self.emulate_wait(arguments)? => return Ok(()),
+            libc::SYS_wait4 | libc::SYS_waitid if self.emulate_wait()? => return Ok(()),
+            // In the kernel it would yield to nobody, since the other threads are stopped. Under chaos the thread
+            // must leave the queue, or it would go before those that are kept waiting.
+            libc::SYS_sched_yield if self.is_contended() && self.all.chaos.is_none() => {
+                self.log_syscall(number, 0, Vec::new())?;
+                return self.wait_for_turn(NextTurn::Run);
+            }
             libc::SYS_rt_sigreturn => return self.issue(pending(CallKind::SignalReturn), arguments),
             // The first would break the mappings up unseen. The second resumes only the kernel's calls.
-            libc::SYS_remap_file_pages => return self.decline(number, libc::ENOSYS),
+            libc::SYS_remap_file_pages => return self.decline(number, None, libc::ENOSYS),
             libc::SYS_restart_syscall => return self.fail_syscall(number, libc::EINTR),
-            libc::SYS_process_vm_writev if arguments[0] as i32 != self.task.process.0 => {
-                return self.decline(number, libc::EPERM);
+            libc::SYS_process_vm_writev
+                if arguments[0] as i32 != procfs::own_id(self.task.process).map_or(0, |id| id.0) =>
+            {
+                return self.begin_write_to_process(arguments);
             }
             _ if mappings::changes_mappings(number) => {
                 let issued = self.check_mapping_call(number, arguments)?;
@@ -57,7 +75,7 @@ impl StopHandler<'_, '_> {
             }
             _ => match syscalls::plan(number as u64, arguments, self.space) {
                 Plan::Run(call) => call,
-                Plan::Decline { errno } => return self.decline(number, errno),
+                Plan::Decline { errno, case } => return self.decline(number, case, errno),
                 Plan::Refuse(what) => return Err(StopError::Unsupported(what.into())),
                 Plan::Unlisted => {
                     let snapshot = Snapshot::take(self.space, self.task.tid())?;
@@ -76,6 +94,7 @@ impl StopHandler<'_, '_> {
     }
 
     fn begin_listed(&mut self, mut pending: Box<Pending>) -> Handled {
+        let truncation = self.mapped_truncation(&pending);
         let CallKind::Listed(call) = &mut pending.kind else { return Ok(()) };
         let target = call.written_to.as_ref();
         let written = target.and_then(|it| self.all.outputs.inspect(self.task.tracee, self.task.process, it));
@@ -87,18 +106,24 @@ impl StopHandler<'_, '_> {
             return self.wait_for_turn(NextTurn::WriteShared);
         }
         pending.mapped_write =
-            target.zip(written.as_ref()).and_then(|(it, file)| self.mapped_write(it, file));
+            target.zip(written.as_ref()).and_then(|(it, file)| self.mapped_write(it, file)).or(truncation);
         let changes_shared = self.space.sharing && (writes_shared || call.may_truncate);
         match written.as_ref().and_then(|file| file.memory) {
             Some((owner, start)) if owner == self.task.process || self.space.members.contains(&owner) => {
                 call.lands_in_memory(start);
             }
-            Some(_) => return self.decline(pending.number, libc::EIO),
+            Some((owner, start))
+                if self.expect_write(owner, &[AddrRange::new(start, call.written_len())]) =>
+            {
+                let arguments = pending.arguments;
+                return self.issue_and_wait(pending, arguments);
+            }
+            Some(_) => return self.decline(pending.number, Some("/proc/PID/mem"), libc::EIO),
             None => {}
         }
         if let Some(destination) = written.and_then(|file| file.destination) {
             if !destination.can_be_logged() {
-                return self.decline(pending.number, libc::EINVAL);
+                return self.decline(pending.number, None, libc::EINVAL);
             }
             if !self.claim_output(destination.channel)? {
                 return Ok(());
@@ -167,15 +192,6 @@ impl StopHandler<'_, '_> {
         Registers { pc: syscall_gate(self.space.area).in_process() + 2, ..registers }
     }
 
-    /// Fails a call that a plain run could have made.
-    fn decline(&mut self, number: i64, errno: i32) -> Handled {
-        // The C library tries these in every program, and does as well without.
-        if ![libc::SYS_rseq, libc::SYS_clone3, libc::SYS_arch_prctl].contains(&number) {
-            self.all.declined.insert(syscalls::name(number as u64));
-        }
-        self.fail_syscall(number, errno)
-    }
-
     pub fn fail_syscall(&mut self, number: i64, errno: i32) -> Handled {
         self.skip_syscall(number, -i64::from(errno))
     }
@@ -185,11 +201,12 @@ impl StopHandler<'_, '_> {
         self.run(false)
     }
 
-    pub fn on_stop_in_syscall(&mut self, mut pending: Box<Pending>, stop: PtraceStop) -> Handled {
+    pub fn on_stop_in_syscall(&mut self, pending: Box<Pending>, stop: PtraceStop) -> Handled {
         let tracee = self.task.tracee;
         if stop != PtraceStop::SyscallDone {
             self.all.io.interrupted(tracee.0);
         }
+        let Some(mut pending) = self.divert_for_tracing(pending, stop)? else { return Ok(()) };
         match stop {
             PtraceStop::SyscallDone => {
                 let mut returned = tracee.registers()?;
@@ -212,12 +229,16 @@ impl StopHandler<'_, '_> {
             PtraceStop::Signal(signal) => return self.wait_for_turn(NextTurn::TakeSignal(pending, signal)),
             PtraceStop::Execed => return self.on_exec(pending.number),
             PtraceStop::Cloned => {
-                self.on_clone(&pending)?;
+                if let Some(child) = self.on_clone(&pending)?
+                    && let Some(event) = self.trace_child(&pending, child)
+                {
+                    return self.stop_in_clone(pending, event);
+                }
                 tracee.run_syscall()?;
             }
             // The kernel makes the call again. Only a listed one may run without the turn.
             PtraceStop::Trap if !self.has_turn() && !matches!(pending.kind, CallKind::Listed(_)) => {
-                return self.wait_for_turn(NextTurn::Restart(pending));
+                return self.wait_for_turn(NextTurn::Restart(pending, stop));
             }
             PtraceStop::Trap => {
                 self.before_restart(&mut pending)?;
@@ -275,7 +296,7 @@ impl StopHandler<'_, '_> {
         self.log_syscall(pending.number, result, effects)?;
         self.space.registers = after;
         if matches!(pending.kind, CallKind::Mapping) {
-            self.follow_mapping_call(&filled)?;
+            self.follow_mapping_call(&pending, result, &filled)?;
         }
         self.log_changed_files()?;
         if changes_ids(pending.number) && procfs::is_forbidden(tid) {

@@ -12,7 +12,7 @@ use super::files::MappedWrite;
 use super::guide::Guidance;
 use crate::cache::Runner;
 use crate::syscalls::ListedCall;
-use crate::tracee::Tracee;
+use crate::tracee::{PtraceStop, Siginfo, Tracee};
 
 pub struct Task {
     pub tracee: Tracee,
@@ -27,8 +27,12 @@ pub struct Task {
     /// Where its list of robust futexes starts (set_robust_list(2)).
     pub robust_list: Option<GuestAddr>,
     pub confinement: Confinement,
-    /// A request of its own that ptrace has failed.
-    pub failed_ptrace: Option<u32>,
+    /// It has asked to be traced by a parent that is not recorded.
+    pub has_outside_tracer: bool,
+    /// Its last syscall was a `clone3`, which was declined.
+    pub has_tried_clone3: bool,
+    /// SIGSEGV was blocked when it last ran with pages withheld.
+    pub blocks_faults: bool,
     /// Under chaos, other threads go first until then.
     pub starved_until: Tick,
     pub guidance: Guidance,
@@ -54,7 +58,9 @@ impl Task {
             cleared_at_exit: None,
             robust_list: None,
             confinement: Confinement::default(),
-            failed_ptrace: None,
+            has_outside_tracer: false,
+            has_tried_clone3: false,
+            blocks_faults: false,
             starved_until: Tick::ZERO,
             guidance: Guidance::default(),
             throttle: Throttle::default(),
@@ -75,6 +81,8 @@ pub enum TaskState {
     InSyscall(Box<Pending>),
     /// Stopped by job control, outside any syscall.
     Suspended,
+    /// Stopped until its tracer lets it go on.
+    Traced(Box<TracerStop>),
     /// Its stop is being handled. It stays so only if it was killed meanwhile.
     Stopped,
     /// The trace is done with it.
@@ -90,8 +98,10 @@ pub enum NextTurn {
     Write(Channel),
     /// With the registers that the kernel returned.
     FinishSyscall(Box<Pending>, Registers),
-    /// It is about to make an interrupted syscall again.
-    Restart(Box<Pending>),
+    /// Its syscall was interrupted, and it has come to this stop since.
+    Restart(Box<Pending>, PtraceStop),
+    /// Its tracer has let it go on.
+    Resume(Box<TracerStop>),
     /// A signal has interrupted its syscall.
     TakeSignal(Box<Pending>, Signal),
 }
@@ -128,6 +138,11 @@ impl Pending {
             mapped_write: None,
         })
     }
+
+    /// Its result, were it to end now.
+    pub fn restart_code(&self) -> i64 {
+        self.interrupted.unwrap_or(-i64::from(libc::EINTR))
+    }
 }
 
 /// The number and the arguments. The kernel looks at eax alone.
@@ -158,13 +173,38 @@ pub struct Throttle {
     pub holding: Option<(u64, Instant)>,
 }
 
-/// A thread that another task of the program has stopped. Its state cannot change meanwhile.
-pub struct Attachment {
-    pub tracer: Pid,
-    /// The thread's id in the tracer's pid namespace.
-    pub known_as: Pid,
-    /// A `wait4` has told of its stop.
-    pub reported: bool,
+/// A stop for a tracer of the program's own.
+pub struct TracerStop {
+    pub place: StopPlace,
+    /// The signal in a wait's status, and above it the event.
+    pub code: i32,
+    /// A group stop has none, unless the thread was seized.
+    pub info: Option<Siginfo>,
+    /// As the tracer sees them, and may change them.
     pub registers: Registers,
-    pub xsave_area: Option<Vec<u8>>,
+    /// `orig_rax`.
+    pub call: Option<u64>,
+    /// The syscall that the stop has interrupted, if the trace has yet to log it.
+    pub interrupted: Option<Box<Pending>>,
+    /// A wait has told of it.
+    pub is_reported: bool,
+    pub has_new_registers: bool,
+    pub has_new_vectors: bool,
+    /// The signal that the thread takes when it goes on.
+    pub passed: Option<Signal>,
+}
+
+/// Where a thread goes on from such a stop.
+pub enum StopPlace {
+    BeforeCall {
+        is_made: bool,
+    },
+    InClone(Box<Pending>),
+    AfterCall,
+    /// After a call that this signal has interrupted. The tracer is told of the signal next.
+    BeforeSignal(Signal),
+    AtSignal(Signal),
+    /// The tracer has passed on a signal that kills.
+    Dying,
+    Elsewhere,
 }

@@ -155,7 +155,7 @@ impl Machine {
             Effect::ExitThread(thread) if *thread == self.state.current => self.current_mut().exited = true,
             Effect::ExitThread(thread) => drop(self.state.threads.remove(thread)),
             Effect::Protect { .. } | Effect::Output { .. } | Effect::Input { .. } => {}
-            Effect::Written(_) | Effect::RrSpan(_) => {}
+            Effect::Written(_) | Effect::RrSpan(_) | Effect::Declined(_) => {}
         }
         Ok(())
     }

@@ -21,7 +21,7 @@ const IOV_MAX: u64 = 1024;
 const MAX_TRANSFER: u64 = 0x7fff_f000;
 /// The most that is kept of a buffer's earlier contents.
 const MAX_SNAPSHOT: u64 = 1 << 24;
-/// A length past this is checked against the mappings before scratch memory is asked for.
+/// A length past this is cut to what can be written, before scratch memory is asked for.
 const PLAUSIBLE_LEN: u64 = 1 << 20;
 
 /// A pointer that the program passed, and where the kernel finds it.
@@ -96,15 +96,17 @@ impl CallBuilder<'_> {
         }
         let mut len = len.min(MAX_TRANSFER);
         let mut pointer = place.pointer;
-        if len > PLAUSIBLE_LEN {
-            let writable = self.memory.writable(place.addr, len);
-            if writable < len {
-                (len, pointer) = (writable, Pointer::Fixed);
-            }
+        let writable = self.memory.writable(place.addr, len);
+        if writable < len && len > PLAUSIBLE_LEN {
+            (len, pointer) = (writable, Pointer::Fixed);
         }
         let range = AddrRange::new(place.addr, len);
+        let mut buffer = Buffer { range, pointer, when, extent, before: None, scratch: None };
+        if writable < len && matches!(buffer.extent, Extent::Counted { .. }) {
+            self.keep_contents(&mut buffer);
+        }
         let buffers = &mut self.call.borrow_mut().buffers;
-        buffers.push(Buffer { range, pointer, when, extent, before: None, scratch: None });
+        buffers.push(buffer);
         Some(buffers.len() - 1)
     }
 

@@ -34,12 +34,19 @@ pub trait GuestMemory {
 pub enum Plan {
     /// Make it: its outputs are known.
     Run(ListedCall),
-    /// Don't make it, and return `-errno`, so that the program takes its other path.
-    Decline { errno: i32 },
+    /// Don't make it, and return `-errno`, so that the program takes its other path. `case` names the
+    /// use that is declined, of a syscall that has many.
+    Decline { errno: i32, case: Option<&'static str> },
     /// It can be neither recorded nor declined. The text completes "cannot record".
     Refuse(&'static str),
     /// Its outputs are not known, so they must be found by comparing memory.
     Unlisted,
+}
+
+impl Plan {
+    pub(super) fn decline(case: &'static str, errno: i32) -> Plan {
+        Plan::Decline { errno, case: Some(case) }
+    }
 }
 
 /// One syscall, with the buffers that it may write.
@@ -227,10 +234,15 @@ impl ListedCall {
         fixed.map(|buffer| AddrRange::new(buffer.range.start, buffer.known_len())).collect()
     }
 
+    /// How many bytes of memory it offers to a descriptor.
+    pub fn written_len(&self) -> u64 {
+        let Some(WriteTo { source: DataSource::Memory(parts), .. }) = &self.written_to else { return 0 };
+        parts.iter().map(|part| part.len()).fold(0, u64::saturating_add)
+    }
+
     /// Notes that the file it writes is the process's own memory, from `start` on.
     pub fn lands_in_memory(&mut self, start: GuestAddr) {
-        let Some(WriteTo { source: DataSource::Memory(parts), .. }) = &self.written_to else { return };
-        let range = AddrRange::new(start, parts.iter().map(|part| part.len()).fold(0, u64::saturating_add));
+        let range = AddrRange::new(start, self.written_len());
         let (pointer, when) = (Pointer::Fixed, When::AtLeast(0));
         let extent = Extent::Counted { count: Count::Result, unit: 1, bias: 0 };
         self.buffers.push(Buffer { range, pointer, when, extent, before: Some(Vec::new()), scratch: None });
@@ -252,7 +264,12 @@ impl ListedCall {
             Extent::Fields(fields) => fields.clone(),
             Extent::Counted { .. } if self.may_discard && buffer.changes(memory).is_empty() => Vec::new(),
             Extent::Counted { count, unit, bias } => {
-                first(self.count(*count, result, memory).saturating_mul(*unit).saturating_add_signed(*bias))
+                let len =
+                    self.count(*count, result, memory).saturating_mul(*unit).saturating_add_signed(*bias);
+                // A pipe or a socket does not count the piece in which it faulted, though some of it arrived.
+                let changes = if buffer.scratch.is_none() { buffer.changes(memory) } else { Vec::new() };
+                let uncounted = changes.into_iter().filter(|run| run.end > len);
+                first(len).into_iter().chain(uncounted.map(|run| run.start.max(len)..run.end)).collect()
             }
         }
     }

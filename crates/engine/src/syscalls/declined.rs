@@ -27,5 +27,5 @@ pub fn plan(syscall: Sysno, _: CallBuilder) -> Plan {
         epoll_ctl_old | epoll_wait_old | lookup_dcookie => libc::ENOSYS,
         _ => return Plan::Unlisted,
     };
-    Plan::Decline { errno }
+    Plan::Decline { errno, case: None }
 }

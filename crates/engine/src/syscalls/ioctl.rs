@@ -92,7 +92,7 @@ fn interface(request: u32, call: CallBuilder) -> Plan {
 
 fn other(request: u32, call: CallBuilder) -> Plan {
     match request {
-        USERFAULTFD_IOC_NEW => return Plan::Decline { errno: EPERM },
+        USERFAULTFD_IOC_NEW => return Plan::decline("USERFAULTFD_IOC_NEW", EPERM),
         KVM_RUN => return Plan::Refuse("a virtual machine (KVM_RUN)"),
         KDGKBTYPE => call.out(2, 1),
         KDGETMODE | KDGKBMODE | SIOCOUTQ_NOT_SENT | FIGETBSZ | BLKROGET | RNDGETENTCNT => call.out(2, INT),

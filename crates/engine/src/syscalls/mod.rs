@@ -60,7 +60,7 @@ pub fn plan(number: u64, args: [u64; 6], memory: &dyn GuestMemory) -> Plan {
     // The kernel looks at eax alone.
     let number = number as u32;
     if number >= X32_SYSCALL_BIT {
-        return Plan::Decline { errno: libc::ENOSYS };
+        return Plan::Decline { errno: libc::ENOSYS, case: None };
     }
     let Some(syscall) = Sysno::new(number as usize) else { return Plan::Unlisted };
     let mut plans = FAMILIES

@@ -33,12 +33,12 @@ const NETFILTER_OPTIONS: [i32; 5] = [64, 96, 128, 129, 131];
 pub fn plan(syscall: Sysno, call: CallBuilder) -> Plan {
     match syscall {
         // Its rings are written by the kernel at any time.
-        socket if call.int(0) == libc::AF_XDP => return Plan::Decline { errno: libc::EAFNOSUPPORT },
+        socket if call.int(0) == libc::AF_XDP => return Plan::decline("AF_XDP", libc::EAFNOSUPPORT),
         socket | bind | listen | shutdown => call,
         socketpair => call.may_change(3, 2 * INT),
         connect => call.blocks(),
         accept | accept4 => address(call, 1).blocks(),
-        getsockname | getpeername => address(call, 1),
+        getsockname | getpeername => call.out_value_result(1, 1),
         getsockopt => return get_option(call),
         setsockopt => return set_option(call),
 
@@ -74,7 +74,7 @@ fn get_option(call: CallBuilder) -> Plan {
     match (call.int(1), call.int(2)) {
         (libc::SOL_SOCKET, SO_GET_FILTER) => call.out_value_result(3, SOCK_FILTER).run(),
         // It maps pages.
-        (libc::IPPROTO_TCP, TCP_ZEROCOPY_RECEIVE) => Plan::Decline { errno: libc::ENOPROTOOPT },
+        (libc::IPPROTO_TCP, TCP_ZEROCOPY_RECEIVE) => Plan::decline("TCP_ZEROCOPY_RECEIVE", libc::ENOPROTOOPT),
         (libc::SOL_IP | libc::SOL_IPV6, option) if NETFILTER_OPTIONS.contains(&option) => Plan::Unlisted,
         // Some of its options point to further buffers too.
         (libc::IPPROTO_SCTP, _) => Plan::Unlisted,
@@ -84,7 +84,8 @@ fn get_option(call: CallBuilder) -> Plan {
 
 fn set_option(call: CallBuilder) -> Plan {
     match (call.int(1), call.int(2)) {
-        (libc::SOL_PACKET, PACKET_RX_RING | PACKET_TX_RING) => Plan::Decline { errno: libc::ENOPROTOOPT },
+        (libc::SOL_PACKET, PACKET_RX_RING) => Plan::decline("PACKET_RX_RING", libc::ENOPROTOOPT),
+        (libc::SOL_PACKET, PACKET_TX_RING) => Plan::decline("PACKET_TX_RING", libc::ENOPROTOOPT),
         (libc::SOL_IP | libc::SOL_IPV6, option) if NETFILTER_OPTIONS.contains(&option) => Plan::Unlisted,
         _ => call.run(),
     }

@@ -3,7 +3,7 @@
 use syscalls::Sysno::{self, *};
 
 use super::builder::{CallBuilder, INT, LONG, TIMESPEC};
-use super::call::{Plan, When};
+use super::call::{Extent, Plan, When};
 
 /// Also the size of an `itimerval`.
 const ITIMERSPEC: u64 = 2 * TIMESPEC;
@@ -20,9 +20,9 @@ pub fn plan(syscall: Sysno, call: CallBuilder) -> Plan {
         adjtimex => call.in_out(0, TIMEX),
         clock_adjtime => call.in_out(1, TIMEX),
 
-        nanosleep => call.out_when(When::Interrupted, 1, TIMESPEC).blocks(),
+        nanosleep => sleeps(call, 1),
         clock_nanosleep if call.has_flag(1, libc::TIMER_ABSTIME) => call.blocks(),
-        clock_nanosleep => call.out_when(When::Interrupted, 3, TIMESPEC).blocks(),
+        clock_nanosleep => sleeps(call, 3),
 
         timer_create => call.in_out(2, INT),
         getitimer | timer_gettime | timerfd_gettime => call.out(1, ITIMERSPEC),
@@ -32,4 +32,10 @@ pub fn plan(syscall: Sysno, call: CallBuilder) -> Plan {
         _ => return Plan::Unlisted,
     }
     .run()
+}
+
+/// A sleep that is stopped and continued ends well, but has stored the time that was left.
+fn sleeps(call: CallBuilder, remainder: usize) -> CallBuilder {
+    call.add_in_out(call.at(remainder), TIMESPEC, When::Interrupted, Extent::Whole);
+    call.blocks()
 }

@@ -16,6 +16,7 @@ use raconteur_core::trace::Protection;
 pub struct KernelMapping {
     pub range: AddrRange,
     pub protection: Protection,
+    pub is_shared: bool,
     pub offset: u64,
     pub inode: u64,
     /// A path, a name such as `[stack]`, or nothing.
@@ -29,17 +30,26 @@ pub fn mappings(pid: Pid) -> io::Result<Vec<KernelMapping>> {
 
 /// The ranges whose `VmFlags` in `smaps` include `flag`.
 pub fn ranges_flagged(pid: Pid, flag: &str) -> io::Result<Vec<AddrRange>> {
+    let has_flag = |flags: &[u8]| flags.split(|&byte| byte == b' ').any(|word| word == flag.as_bytes());
+    Ok(mappings_where(pid, "VmFlags:", has_flag)?.into_iter().map(|mapping| mapping.range).collect())
+}
+
+/// The mappings that have no page of the process's own, so that each shows its file.
+pub fn unwritten_mappings(pid: Pid) -> io::Result<Vec<KernelMapping>> {
+    mappings_where(pid, "Anonymous:", |size| size.trim_ascii() == b"0 kB")
+}
+
+/// Those whose line `name` in `smaps` passes a test.
+fn mappings_where(pid: Pid, name: &str, test: impl Fn(&[u8]) -> bool) -> io::Result<Vec<KernelMapping>> {
     let text = fs::read(format!("/proc/{pid}/smaps"))?;
-    let (mut current, mut flagged) = (None, Vec::new());
+    let (mut current, mut passed) = (None, Vec::new());
     for line in text.split(|&byte| byte == b'\n') {
-        match line.strip_prefix(b"VmFlags:") {
-            Some(flags) if flags.split(|&byte| byte == b' ').any(|word| word == flag.as_bytes()) => {
-                flagged.extend(current);
-            }
-            _ => current = parse_mapping(line).map(|mapping| mapping.range).or(current),
+        match line.strip_prefix(name.as_bytes()) {
+            Some(value) if test(value) => passed.extend(current.take()),
+            _ => current = parse_mapping(line).or(current),
         }
     }
-    Ok(flagged)
+    Ok(passed)
 }
 
 fn parse_mapping(line: &[u8]) -> Option<KernelMapping> {
@@ -48,12 +58,13 @@ fn parse_mapping(line: &[u8]) -> Option<KernelMapping> {
     let hex = |digits| u64::from_str_radix(digits, 16).ok();
     let (start, end) = field()?.split_once('-')?;
     let range = AddrRange { start: GuestAddr(hex(start)?), end: GuestAddr(hex(end)?) };
-    let bits = field()?.bytes().take(3).zip([1, 2, 4]).filter(|&(letter, _)| letter != b'-');
+    let letters = field()?;
+    let bits = letters.bytes().take(3).zip([1, 2, 4]).filter(|&(letter, _)| letter != b'-');
     let protection = Protection(bits.map(|(_, bit)| bit).sum());
     let offset = hex(field()?)?;
     let inode = field().and_then(|_device| field())?.parse().ok()?;
     let name = OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start()).into();
-    Some(KernelMapping { range, protection, offset, inode, name })
+    Some(KernelMapping { range, protection, is_shared: letters.ends_with('s'), offset, inode, name })
 }
 
 /// The value on the line `name:` of a file such as `status` or `fdinfo/N`.
@@ -92,7 +103,21 @@ pub fn is_init(pid: Pid) -> bool {
 
 /// Its id in its own pid namespace, which is the one that the program knows.
 pub fn own_id(pid: Pid) -> Option<Pid> {
-    numbers(pid, "NSpid").pop().map(Pid)
+    ids(pid).pop()
+}
+
+/// Its id in each pid namespace that it is in, from ours inward.
+pub fn ids(pid: Pid) -> Vec<Pid> {
+    numbers(pid, "NSpid").into_iter().map(Pid).collect()
+}
+
+/// What tells its own pid namespace from the others.
+pub fn pid_namespace(pid: Pid) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/ns/pid")).ok()
+}
+
+pub fn parent_of(pid: Pid) -> Option<Pid> {
+    numbers(pid, "PPid").pop().map(Pid)
 }
 
 /// Every process that we can see.
@@ -163,6 +188,12 @@ pub fn open_mapped(pid: Pid, mapping: &KernelMapping) -> io::Result<File> {
             Err(_) => File::open(&mapping.name),
         }
     })
+}
+
+/// A path of ours to the file that it names by `path`.
+pub fn resolve(pid: Pid, path: &[u8]) -> PathBuf {
+    let start = if path.starts_with(b"/") { "root" } else { "cwd" };
+    OsStr::from_bytes(&[format!("/proc/{pid}/{start}/").as_bytes(), path].concat()).into()
 }
 
 /// The link that stands for one of its descriptors.

@@ -24,6 +24,8 @@ pub const PROGRAM_FLAGS: u64 = 0x24_0cd5;
 /// The interrupt flag and bit 1, which always read as set.
 pub const FIXED_FLAGS: u64 = 0x202;
 pub const NT_X86_XSTATE: usize = 0x202;
+/// Where they lie in `struct user`.
+pub const DEBUG_REGISTERS: usize = std::mem::offset_of!(libc::user, u_debugreg);
 /// Room for any processor's XSAVE area, AMX tiles included.
 const XSAVE_CAPACITY: usize = 16 * 1024;
 
@@ -80,19 +82,20 @@ impl Tracee {
         unsafe { libc::kill(self.0.0, signal.0) };
     }
 
+    /// Sends a signal that no other thread of its process can take.
+    pub fn send_to_thread(self, signal: Signal) {
+        // SAFETY: as for `send`.
+        unsafe { libc::syscall(libc::SYS_tkill, self.0.0, signal.0) };
+    }
+
+    /// Whether it is in a stop, and no SIGKILL is on its way.
+    pub fn is_stopped(self) -> bool {
+        self.signal_mask().is_ok()
+    }
+
     pub fn registers(self) -> io::Result<Registers> {
         // SAFETY: PTRACE_GETREGS fills a `user_regs_struct`.
-        let raw: user_regs_struct = unsafe { self.fetch(libc::PTRACE_GETREGS, 0) }?;
-        Ok(Registers {
-            gprs: [
-                raw.rax, raw.rcx, raw.rdx, raw.rbx, raw.rsp, raw.rbp, raw.rsi, raw.rdi, raw.r8, raw.r9,
-                raw.r10, raw.r11, raw.r12, raw.r13, raw.r14, raw.r15,
-            ],
-            pc: GuestAddr(raw.rip),
-            flags: raw.eflags & PROGRAM_FLAGS | FIXED_FLAGS,
-            fs_base: raw.fs_base,
-            gs_base: raw.gs_base,
-        })
+        Ok(registers_of(unsafe { self.fetch(libc::PTRACE_GETREGS, 0) }?).0)
     }
 
     /// Sets the registers. With `syscall`, that is the call that it makes from a seccomp stop, or
@@ -120,8 +123,31 @@ impl Tracee {
         let mut area = self.xsave_area()?;
         xsave::load_portable(&mut area, state)
             .ok_or_else(|| io::Error::other("the vector state is cut short"))?;
+        self.set_xsave_area(&area)
+    }
+
+    pub fn set_xsave_area(self, area: &[u8]) -> io::Result<()> {
         let span = libc::iovec { iov_base: area.as_ptr().cast_mut().cast(), iov_len: area.len() };
         self.request(libc::PTRACE_SETREGSET, NT_X86_XSTATE, &raw const span as usize)
+    }
+
+    pub fn debug_register(self, index: usize) -> io::Result<u64> {
+        let mut value = 0u64;
+        // SAFETY: unlike the C library's wrapper, the syscall stores one word at its last argument.
+        let result = unsafe {
+            libc::syscall(
+                libc::SYS_ptrace,
+                libc::PTRACE_PEEKUSER,
+                self.0.0,
+                DEBUG_REGISTERS + 8 * index,
+                &raw mut value,
+            )
+        };
+        if result == 0 { Ok(value) } else { Err(io::Error::last_os_error()) }
+    }
+
+    pub fn set_debug_register(self, index: usize, value: u64) -> io::Result<()> {
+        self.request(libc::PTRACE_POKEUSER, DEBUG_REGISTERS + 8 * index, value as usize)
     }
 
     pub fn siginfo(self) -> io::Result<Siginfo> {
@@ -183,8 +209,22 @@ impl Tracee {
 }
 
 /// The words of a `user_regs_struct`.
+pub type UserRegisters = [u64; size_of::<user_regs_struct>() / 8];
+
+/// The registers, and the syscall that they are in.
 #[rustfmt::skip]
-pub fn user_registers(registers: &Registers, syscall: Option<u64>) -> [u64; size_of::<user_regs_struct>() / 8] {
+pub fn registers_of(words: UserRegisters) -> (Registers, Option<u64>) {
+    let [
+        r15, r14, r13, r12, rbp, rbx, r11, r10, r9, r8, rax, rcx, rdx, rsi, rdi, orig_rax,
+        pc, _, flags, rsp, _, fs_base, gs_base, ..
+    ] = words;
+    let gprs = [rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15];
+    let flags = flags & PROGRAM_FLAGS | FIXED_FLAGS;
+    (Registers { gprs, pc: GuestAddr(pc), flags, fs_base, gs_base }, (orig_rax as i32 >= 0).then_some(orig_rax))
+}
+
+#[rustfmt::skip]
+pub fn user_registers(registers: &Registers, syscall: Option<u64>) -> UserRegisters {
     let [rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15] = registers.gprs;
     let Registers { pc, flags, fs_base, gs_base, .. } = *registers;
     let (orig_rax, flags) = (syscall.unwrap_or(NO_SYSCALL), flags & PROGRAM_FLAGS | FIXED_FLAGS);
@@ -204,6 +244,27 @@ pub struct Siginfo {
     pub code: i32,
     pub subject: u64,
     pub rest: [u64; 13],
+}
+
+impl Siginfo {
+    pub const LEN: usize = size_of::<Siginfo>();
+
+    pub fn new(signal: i32, code: i32, subject: u64) -> Siginfo {
+        Siginfo { signal, errno: 0, code, subject, rest: [0; 13] }
+    }
+
+    pub fn to_bytes(self) -> Vec<u8> {
+        let head = [self.signal, self.errno, self.code, 0].map(i32::to_le_bytes);
+        let union = [self.subject].into_iter().chain(self.rest).flat_map(u64::to_le_bytes);
+        head.into_iter().flatten().chain(union).collect()
+    }
+
+    pub fn from_bytes(bytes: &[u8; Siginfo::LEN]) -> Siginfo {
+        let int = |index: usize| i32::from_le_bytes(bytes.as_chunks().0[index]);
+        let word = |index: usize| u64::from_le_bytes(bytes.as_chunks().0[index]);
+        let rest = std::array::from_fn(|index| word(index + 3));
+        Siginfo { signal: int(0), errno: int(1), code: int(2), subject: word(2), rest }
+    }
 }
 
 /// The error that a raw syscall result stands for, if it is one.

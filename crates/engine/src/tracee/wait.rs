@@ -103,6 +103,32 @@ impl Tracee {
     /// Makes it run one syscall, through the `syscall` instruction at `gate`. Its registers are
     /// lost. Also gives the process that the call forked, if it did.
     pub fn inject(self, gate: GuestAddr, number: i64, args: &[u64]) -> io::Result<(u64, Option<Tracee>)> {
+        let (mut forked, mut held_stop) = (None, self.run_to_call(gate, number, args)?);
+        let result = loop {
+            self.run_syscall()?;
+            if self.wait()? == PtraceStop::Cloned {
+                forked = Some(self.event_subject()?);
+                continue;
+            }
+            match self.registers()?[Gpr::Rax] as i64 {
+                result if is_restart(result) => held_stop |= self.run_to_call(gate, number, args)?,
+                result => break result,
+            }
+        };
+        self.give_back_stop(held_stop);
+        match errno_of(result) {
+            Some(errno) => Err(io::Error::from_raw_os_error(errno)),
+            None => Ok((result as u64, forked)),
+        }
+    }
+
+    /// Brings it to a [`PtraceStop::Trap`] at `gate`, from which any syscall can be made.
+    pub fn trap_at(self, gate: GuestAddr) -> io::Result<()> {
+        self.run_to_call(gate, libc::SYS_getpid, &[]).map(|held_stop| self.give_back_stop(held_stop))
+    }
+
+    /// Says whether it held back a SIGSTOP on the way.
+    fn run_to_call(self, gate: GuestAddr, number: i64, args: &[u64]) -> io::Result<bool> {
         let mut registers = self.registers()?;
         registers.pc = gate;
         registers[Gpr::Rax] = number as u64;
@@ -110,34 +136,22 @@ impl Tracee {
             registers[register] = args.get(index).copied().unwrap_or(0);
         }
         self.set_registers(&registers, None)?;
-        self.resume()?;
-        let (mut forked, mut held_stop) = (None, false);
-        let result = loop {
+        let mut held_stop = false;
+        loop {
+            self.resume()?;
             match self.wait()? {
-                PtraceStop::Trap => self.run_syscall()?,
-                PtraceStop::Cloned => {
-                    forked = Some(self.event_subject()?);
-                    self.run_syscall()?;
-                }
-                PtraceStop::SyscallDone => match self.registers()?[Gpr::Rax] as i64 {
-                    result if is_restart(result) => self.resume()?,
-                    result => break result,
-                },
+                PtraceStop::Trap => return Ok(held_stop),
                 // Callers block all other signals, so any other is a fault of the gate itself.
-                PtraceStop::Signal(Signal(libc::SIGSTOP)) => {
-                    held_stop = true;
-                    self.resume()?;
-                }
+                PtraceStop::Signal(Signal(libc::SIGSTOP)) => held_stop = true,
                 PtraceStop::Signal(signal) => return Err(io::Error::other(format!("it got {signal}"))),
-                PtraceStop::Execed | PtraceStop::JobControl | PtraceStop::Woken => self.resume()?,
+                _ => {}
             }
-        };
-        if held_stop {
-            self.send(Signal(libc::SIGSTOP));
         }
-        match errno_of(result) {
-            Some(errno) => Err(io::Error::from_raw_os_error(errno)),
-            None => Ok((result as u64, forked)),
+    }
+
+    fn give_back_stop(self, was_held: bool) {
+        if was_held {
+            self.send_to_thread(Signal(libc::SIGSTOP));
         }
     }
 

@@ -17,7 +17,7 @@ use crate::finding::{Bearing, Finding};
 use crate::investigate::case::Case;
 use crate::investigate::classes::NO_BUG;
 use crate::investigate::coverage::unchecked_memory;
-use crate::investigate::suspects;
+use crate::investigate::{declined, suspects};
 
 /// Where the ranking begins, as a share of a typical report's time.
 pub const RANKING: f64 = 0.8;
@@ -86,6 +86,8 @@ pub fn compose(
     for (index, finding) in [&mut main].into_iter().chain(tests).enumerate() {
         notes.attempt("suspects", case, |case| suspects::rank(case, finding, index == 0))?;
     }
+    let doubt = declined::doubt_about(case, &main);
+    main = main.likely_if(doubt.as_deref());
     notes.coverage.extend(case.slice_coverage());
     case.run.lift_limits();
     let mut report = assemble(identity, main, &others, crash, &notes, case.run.symbols);

@@ -35,6 +35,7 @@ use raconteur_core::Result;
 use raconteur_core::model::{Basis, BugClass, Harm, Suspect};
 
 use super::case::Case;
+use super::declined;
 use crate::finding::Finding;
 use crate::slice::dynamic::Seed;
 use candidates::Candidate;
@@ -58,11 +59,16 @@ pub fn seeds_of(case: &mut Case<'_>, finding: &Finding) -> Result<Vec<Seed>> {
 /// Fills in the suspects of `finding`, if it is of a kind that a slice can explain. It `leads` the report, or is
 /// a later failed test.
 pub fn rank(case: &mut Case<'_>, finding: &mut Finding, leads: bool) -> Result<()> {
-    let seeds = seeds_of(case, finding)?;
+    // An exit status has no suspects, but it may follow from a declined call.
+    let may_be_declined = finding.bug == BugClass::FAILED_EXIT && !case.run.history.declined.is_empty();
+    let seeds = if may_be_declined { seeds::of(case, finding)? } else { seeds_of(case, finding)? };
     if seeds.is_empty() {
         return Ok(());
     }
     let slice = case.dynamic_slice(&seeds)?;
+    if declined::explains(case, finding, &slice)? || !is_sliced(&finding.bug) {
+        return Ok(());
+    }
     let inputs = input_bytes::of(&slice, case.run.history);
     if !inputs.is_empty() {
         finding.evidence.insert("input_bytes".into(), serde_json::json!(inputs));

@@ -43,6 +43,19 @@ fn variants_keep_their_numbers() {
         Effect::Output { channel: Channel::Stdout, bytes: vec![] },
         Effect::Input { path: String::new(), offset: None },
         Effect::Written(range),
+        Effect::RrSpan(Box::new(crate::trace::RrSpan {
+            pid: tid,
+            tid,
+            first_event: 0,
+            last_event: 0,
+            first_branch: 0,
+            branches: 0,
+            end: crate::trace::SpanEnd::Syscall,
+            is_buffered: false,
+            forks: false,
+            registers: Default::default(),
+        })),
+        Effect::Declined(String::new()),
     ]);
     {
         use Backing::*;

@@ -88,7 +88,7 @@ impl<'a> Kernel<'a> {
                 }
                 _ => call.buffers().collect(),
             },
-            Plan::Decline { errno } => return Some(Answer::error(errno)),
+            Plan::Decline { errno, .. } => return Some(Answer::error(errno)),
             Plan::Refuse(_) | Plan::Unlisted => Vec::new(),
         };
         let call = (machine.state.current, syscall.id() as u32);
