@@ -85,7 +85,7 @@ fn only_orders_that_can_deadlock_are_reported() {
         has_inversions(&mut exec, C_ORDERS, &[["to", "to"], ["writers", "writers"], ["fork", "fork"]]);
     says(
         &found[0],
-        &format!("Thread 3 took `accounts[3].mu` at {}, and then `accounts[1].mu`", C_ORDERS.at("from")),
+        &format!("At {} thread 3 took `accounts[3].mu`, and then in transfer", C_ORDERS.at("from")),
     );
     says(&found[1], "`table[0]` for reading");
     says(&found[2], "took `forks[2]`");
@@ -114,6 +114,12 @@ fn a_cxx_lock_lives_as_long_as_its_chunk_or_its_frame() {
     let found = has_inversions(&mut exec, CXX_ORDERS, &[["link", "link"], ["wait", "plain"]]);
     says(&found[0], "`from->mu` (0x");
     says(&found[1], "main's `extra`");
+    let spans = exec.result("locks --limit 1000");
+    let mut last = spans["items"].as_array().unwrap().clone();
+    last.retain(|span| span["site"] == CXX_ORDERS.at("held"));
+    let names = column(&json!(last), "name");
+    let names: Vec<_> = names.iter().map(|name| name.split(" (").next().unwrap()).collect();
+    assert_eq!(names, ["this->nodes[2].mu", "this->root->mu", "spare[1].mu"]);
 }
 
 #[test]
@@ -141,7 +147,7 @@ fn rust_locks_are_followed_however_they_are_inlined() {
             sandbox.compile("rustc", &RUST.path(), &["--edition=2021", &format!("-Copt-level={level}")]);
         let mut exec = Conversation::on(&sandbox, &sandbox.record(&program, &[]));
         let found = has_inversions(&mut exec, RUST, &[["audit", "raise"]]);
-        says(&found[0], &format!("`locks::BANK.rates` for reading at {}", RUST.at("rates")));
+        says(&found[0], &format!("At {} thread 2 took `locks::BANK.rates` for reading", RUST.at("rates")));
 
         let waits: [(_, _, &[_]); 2] = [
             ("locker", "locks::BANK.accounts[0]", &["holder"]),

@@ -2,22 +2,23 @@
 //!
 //! A global or a variable on any thread's stack has a name and a type, which says what part of it is meant.
 //! A chunk has neither. It is known by the line that allocated it, and by a pointer to it, such as `from->lock`,
-//! if the code that runs then has one in a variable.
+//! if the code that runs then has one at hand.
 
+mod pointers;
 mod variable;
 
 use std::fmt;
-use std::ops::Range;
 
 use raconteur_core::Result;
 use raconteur_core::arch::RED_ZONE;
 use raconteur_core::model::{AddrRange, GuestAddr, Moment, Site, Tick};
-use raconteur_core::symbols::{Language, Location, Type, without_template_arguments};
-use raconteur_core::timeline::{Bytecode, Op, Row};
+use raconteur_core::symbols::{Type, without_template_arguments};
 
 use crate::Run;
 use crate::heap::HeapLog;
+use pointers::through_pointer;
 pub use variable::Variable;
+use variable::as_written;
 
 /// How many of the user's innermost frames are searched for a pointer. The first may be a wrapper of `lock`.
 const FRAMES_WITH_POINTERS: usize = 2;
@@ -107,65 +108,10 @@ fn local(run: &mut Run<'_>, bytes: AddrRange, tick: Tick) -> Result<Option<Addre
 }
 
 fn part_of(variable: &Variable, type_: Option<Type<'_>>, bytes: AddrRange) -> String {
-    let offsets = offsets_from(variable.range.start, bytes);
-    // gcc numbers a function's static variables, as in `count.0`.
-    let numbered = variable.name.rsplit_once('.').filter(|(_, number)| number.parse::<u32>().is_ok());
-    let name = numbered.map_or(&*variable.name, |(name, _)| name);
+    let (offset, name) = (bytes.start.offset_from(variable.range.start), as_written(&variable.name));
     match type_ {
-        Some(type_) => format!("{name}{}", type_.path_to(offsets)),
-        None if offsets.start == 0 => name.to_owned(),
-        None => format!("{name}+{}", offsets.start),
+        Some(type_) => name + &type_.part_at(offset..offset + bytes.len()).path,
+        None if offset == 0 => name,
+        None => format!("{name}+{offset}"),
     }
-}
-
-fn offsets_from(base: GuestAddr, bytes: AddrRange) -> Range<u64> {
-    bytes.start.offset_from(base)..bytes.end.offset_from(base)
-}
-
-/// `bytes`, by way of a variable of `row`'s function that points into their chunk.
-fn through_pointer(
-    run: &mut Run<'_>,
-    row: &Row,
-    chunk: AddrRange,
-    bytes: AddrRange,
-) -> Result<Option<String>> {
-    let (symbols, pc) = (run.symbols, row.frame.address);
-    let Some(scope) = symbols.scope(pc, row.tick, row.inner) else { return Ok(None) };
-    let locals = symbols.stack_variables(pc, row.tick).into_iter().filter(|variable| variable.is_live);
-    let names = scope.parameters().into_iter().flatten().chain(locals.map(|variable| variable.name));
-    let (registers, state) = (run.registers(row.tick)?, run.state_at(row.tick)?);
-    let read_word = |address| {
-        let mut word = [0; 8];
-        (state.read_memory(address, &mut word) == word.len()).then(|| u64::from_le_bytes(word))
-    };
-    let expression = |name: String| {
-        let variable = scope.local(&name)?;
-        let is_dotted = scope.language == Language::Rust || matches!(variable.type_, Type::Reference(_));
-        let (Type::Pointer(pointee) | Type::Reference(pointee)) = variable.type_ else { return None };
-        let ops = match variable.location? {
-            Location::Memory(address) => [&address[..], &[Op::Load(8), Op::End]].concat(),
-            Location::Value(value) => [&value[..], &[Op::End]].concat(),
-            Location::Pieces(_) => return None,
-        };
-        let pointer = GuestAddr(Bytecode::new(ops)?.value(&registers, read_word, |_| None)?);
-        let (offsets, size) = (offsets_from(pointer, bytes), pointee.size()?);
-        if !(chunk.start..=bytes.start).contains(&pointer) {
-            return None;
-        }
-        if offsets.end > size {
-            let is_array = pointer == chunk.start && !is_dotted && chunk.len().checked_rem(size) == Some(0);
-            let path = Type::Array { element: pointee, count: None }.path_to(offsets);
-            return (is_array && !path.is_empty()).then(|| (true, name + &path));
-        }
-        let path = pointee.path_to(offsets);
-        let written = match path.strip_prefix('.') {
-            _ if is_dotted => name + &path,
-            Some(members) => format!("{name}->{members}"),
-            None if path.is_empty() => format!("*{name}"),
-            None => format!("(*{name}){path}"),
-        };
-        Some((path.is_empty(), written))
-    };
-    // A member says more than `*lock` or an index does.
-    Ok(names.filter_map(expression).min_by_key(|(is_vague, _)| *is_vague).map(|(_, written)| written))
 }

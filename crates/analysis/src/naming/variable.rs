@@ -44,3 +44,9 @@ impl Variable {
         Ok(holders.max_by_key(|variable| variable.range.len()))
     }
 }
+
+/// A symbol's name as the source has it. gcc numbers a function's static variables, as in `count.0`.
+pub(super) fn as_written(name: &str) -> String {
+    let numbered = name.rsplit_once('.').filter(|(_, number)| number.parse::<u32>().is_ok());
+    numbered.map_or(name, |(name, _)| name).replace("[abi:cxx11]", "")
+}

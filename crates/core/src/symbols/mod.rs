@@ -65,6 +65,7 @@ pub use locations::Location;
 use module::Module;
 pub use module::{ModuleSpec, Symbol};
 pub use names::{demangle, is_known_as, without_template_arguments};
+pub use parts::Part;
 pub use paths::under;
 pub use scope::{Language, Scope, Variable};
 pub use split_dwarf::rename_split_units;

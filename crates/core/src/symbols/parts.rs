@@ -17,28 +17,37 @@ use super::scope::language;
 use super::types::member;
 use super::variables::only_operation;
 use super::{Language, Record, Symbols, Type};
-use crate::model::{GuestAddr, Tick};
+use crate::model::{AddrRange, GuestAddr, Tick};
 
-impl Type<'_> {
-    /// What to write after a value of this type, to name the smallest part of it that holds all of `bytes`.
-    pub fn path_to(&self, mut bytes: Range<u64>) -> String {
-        let (mut path, mut whole) = (String::new(), self.clone());
+/// A member or an element, however deep.
+pub struct Part<'a> {
+    /// What to write after the whole, such as `[3].lock`.
+    pub path: String,
+    pub offset: u64,
+    pub type_: Type<'a>,
+    /// The name of the last member on the way, even one that the path passes over.
+    pub member: String,
+}
+
+impl<'a> Type<'a> {
+    /// The smallest part that holds all of `bytes`, which may be the whole.
+    pub fn part_at(&self, bytes: Range<u64>) -> Part<'a> {
+        let mut found = Part { path: String::new(), offset: 0, type_: self.clone(), member: String::new() };
         for _ in 0..MAX_REFERENCES {
-            let Some((step, offset, part)) = whole.part_holding(&bytes) else { break };
-            path += &step;
-            (bytes, whole) = (bytes.start - offset..bytes.end - offset, part);
+            let within = bytes.start - found.offset..bytes.end - found.offset;
+            let Some(inner) = found.type_.part_holding(&within) else { break };
+            found = Part { path: found.path + &inner.path, offset: found.offset + inner.offset, ..inner };
         }
-        path
+        found
     }
 
-    /// How the part is written, its offset, and its type.
-    fn part_holding(&self, bytes: &Range<u64>) -> Option<(String, u64, Self)> {
+    fn part_holding(&self, bytes: &Range<u64>) -> Option<Part<'a>> {
         match self {
             Type::Array { element, .. } => {
                 let size = element.size()?;
                 let index = bytes.start.checked_div(size)?;
-                (bytes.end - index * size <= size)
-                    .then(|| (format!("[{index}]"), index * size, (**element).clone()))
+                let (path, offset, type_) = (format!("[{index}]"), index * size, (**element).clone());
+                (bytes.end - offset <= size).then_some(Part { path, offset, type_, member: String::new() })
             }
             Type::Record(record) => record.member_holding(bytes),
             _ => None,
@@ -47,7 +56,7 @@ impl Type<'_> {
 }
 
 impl<'a> Record<'a> {
-    fn member_holding(&self, bytes: &Range<u64>) -> Option<(String, u64, Type<'a>)> {
+    fn member_holding(&self, bytes: &Range<u64>) -> Option<Part<'a>> {
         let holding = |entry: Die<'a>| {
             let part = member(&entry)?;
             // A flexible array has no size, and takes in all that follows.
@@ -55,25 +64,28 @@ impl<'a> Record<'a> {
             let size = if is_flexible { u64::MAX } else { part.type_.size()? };
             (part.offset <= bytes.start && bytes.end - part.offset <= size).then(|| (entry.text(), part))
         };
-        let mut holders: Vec<_> = self.parts().filter_map(holding).collect();
-        // An empty base class has one byte, which it shares with a member.
-        if holders.len() > 1 {
-            holders.retain(|(name, part)| !name.is_empty() || part.type_.size() > Some(1));
-        }
+        let holders: Vec<_> = self.parts().filter_map(holding).collect();
         // Of a union's members, or of the bit fields in a word, nothing says which is meant.
         let [(name, part)] = holders.try_into().ok()?;
         let is_rust = self.parts().next().and_then(|part| language(&part)) == Some(Language::Rust);
-        let step = match name.strip_prefix("__").filter(|field| field.parse::<u32>().is_ok()) {
+        let path = match name.strip_prefix("__").filter(|field| field.parse::<u32>().is_ok()) {
             _ if is_rust && RUST_WRAPPER.has(&self.name()) => String::new(),
             Some(tuple_field) => format!(".{tuple_field}"),
             None if name.is_empty() || LIBRARY_MEMBER.has(&name) => String::new(),
             None => format!(".{name}"),
         };
-        Some((step, part.offset, part.type_))
+        Some(Part { path, offset: part.offset, type_: part.type_, member: name })
     }
 }
 
 impl Symbols {
+    /// Where the user's global and static variables lie, in the module that holds `address`.
+    pub fn globals_beside(&self, address: GuestAddr, tick: Tick) -> Vec<AddrRange> {
+        let Some(module) = self.find(address, tick) else { return Vec::new() };
+        let starts = module.image.static_variables().keys();
+        starts.filter_map(|&start| Some(module.extent(module.image.symbols().at(start)?))).collect()
+    }
+
     /// The type of the user's global or static variable that begins at `address`.
     pub fn type_of_global(&self, address: GuestAddr, tick: Tick) -> Option<Type<'_>> {
         let module = self.find(address, tick)?;

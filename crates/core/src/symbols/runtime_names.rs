@@ -269,10 +269,12 @@ pub const GOROUTINE_EXIT: &str = "runtime.goexit1";
 
 /// Those of libstdc++'s, libc++'s and glibc's types.
 pub(crate) const LIBRARY_MEMBER: Names = Names("_M_* __*");
+/// Where a `std::vector` points to its first element.
+pub const VECTOR_START: Names = Names("_M_start __begin_");
 /// The types of Rust's library that a program names in place of what is inside them.
 pub(crate) const RUST_WRAPPER: Names = Names(
     "Mutex Mutex<* RwLock RwLock<* Condvar Atomic<* AtomicBool AtomicI* AtomicU* AtomicPtr<* UnsafeCell<* Cell<* RefCell<*
-     OnceLock<* LazyLock<* MaybeUninit<* ManuallyDrop<* MaybeDangling<*",
+     Arc<* ArcInner<* NonNull<* OnceLock<* LazyLock<* MaybeUninit<* ManuallyDrop<* MaybeDangling<*",
 );
 
 // Locks.

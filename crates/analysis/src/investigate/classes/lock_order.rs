@@ -54,7 +54,7 @@ fn tell(case: &mut Case<'_>, nesting: &Nesting) -> Result<(Scene, String)> {
     let (second, first) = (taken(case, &nesting.second)?, taken(case, &nesting.first)?);
     let (thread, function, site) = (nesting.thread(), scene.function(), scene.site());
     let sentence = format!(
-        "Thread {thread} took {first} at {}, and then {second} in {function} at {site}.",
+        "At {} thread {thread} took {first}, and then in {function} at {site} it took {second}.",
         outer.site()
     );
     Ok((scene, sentence))
