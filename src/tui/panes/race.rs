@@ -50,9 +50,7 @@ pub fn draw(view: &PaneView, buffer: &mut Buffer) {
     let has_callers = areas.iter().all(|area| area.height >= ROWS_FOR_CALLERS);
     for (index, (access, area)) in race.accesses.iter().zip(areas).enumerate() {
         let (part, is_current) = (PaneView { area, ..*view }, view.state.current_access() == Some(index));
-        let mut lines =
-            Vec::from_iter((part.height() > 1).then(|| heading(&part, access, is_current, !has_callers)));
-        lines.extend(has_callers.then(|| callers(&part, access)));
+        let mut lines = headings(&part, access, is_current, has_callers);
         let code = if access.lacks_source(&view.state.sources) { instructions } else { excerpt };
         lines.extend(code(&part, access, is_current, part.height() - lines.len()).unwrap_or_default());
         draw_lines(&lines, area, buffer);
@@ -67,32 +65,44 @@ pub fn letter_style(view: &PaneView, is_current: bool) -> Style {
     badge(if is_current { view.theme.focus } else { view.theme.danger })
 }
 
-/// ` W  thread 2 writes hits ╌╌╌╌╌╌ holding mu`. The site follows if it is asked for, and there is room.
-fn heading(view: &PaneView, access: &Access, is_current: bool, names_site: bool) -> Line<'static> {
-    let theme = view.theme;
+/// ` W  thread 2 writes hits ╌╌╌╌╌╌ holds mu`, and then the callers. With no row for those, the site shows if it fits.
+/// With one, locks that would cut the first row short go there.
+fn headings(view: &PaneView, access: &Access, is_current: bool, has_callers: bool) -> Vec<Line<'static>> {
+    let (theme, width) = (view.theme, view.width());
+    if view.height() < 2 {
+        return Vec::new();
+    }
     let letter = Span::styled(format!(" {} ", access.letter), letter_style(view, is_current));
+    let deed = format!(" thread {} {} ", access.thread, access.deed);
     let locks = match access.locks.as_deref() {
         None => Span::default(),
         Some([]) => Span::styled(" no lock ", theme.warning),
-        Some(names) => Span::styled(
-            text::cut(&format!(" holds {} ", names.join(", ")), view.width() * 2 / 5),
-            theme.success,
-        ),
+        Some(names) => {
+            Span::styled(text::cut(&format!(" holds {} ", names.join(", ")), width / 2), theme.success)
+        }
     };
-    let room = view.width().saturating_sub(letter.width() + locks.width());
-    let deed = text::cut(&format!(" thread {} {} ", access.thread, access.deed), room);
+    let is_crowded = has_callers && letter.width() + deed.width() + locks.width() > width;
+    let (above, below) = if is_crowded { (Span::default(), locks) } else { (locks, Span::default()) };
+
+    let room = width.saturating_sub(letter.width() + above.width());
+    let deed =
+        Span::styled(text::cut(&deed, room), if is_current { theme.focus.bold() } else { theme.title });
     let site = format!(" {} ", text::clean(access.site.as_str()));
-    let site = if names_site && deed.width() + site.width() <= room { site } else { String::new() };
-    let rule = "╌".repeat(room - deed.width() - site.width());
-    let deed = Span::styled(deed, if is_current { theme.focus.bold() } else { theme.title });
-    vec![letter, deed, Span::styled(rule, theme.border), Span::styled(site, theme.dim), locks].into()
+    let site = if !has_callers && deed.width() + site.width() <= room { site } else { String::new() };
+    let rule = Span::styled("╌".repeat(room - deed.width() - site.width()), theme.border);
+    let mut lines = vec![Line::from(vec![letter, deed, rule, Span::styled(site, theme.dim), above])];
+    if has_callers {
+        let callers = text::pad(&callers(access, width / 3), width.saturating_sub(below.width()));
+        lines.push(Span::styled(callers, theme.dim) + below);
+    }
+    lines
 }
 
 /// `bank.c:14 in get ← transfer:26 ← teller:43`
-fn callers(view: &PaneView, access: &Access) -> Line<'static> {
+fn callers(access: &Access, longest_name: usize) -> String {
     let mut words = format!("    {}", access.frames.first().map_or(&access.site, |frame| &frame.site));
     for (index, frame) in access.frames.iter().enumerate() {
-        let function = frame.function.as_deref().map(|name| text::function(name, view.width() / 3));
+        let function = frame.function.as_deref().map(|name| text::function(name, longest_name));
         words += &match (function, frame.line) {
             (None, _) if index == 0 => continue,
             (None, _) => format!(" ← {}", frame.site),
@@ -101,7 +111,7 @@ fn callers(view: &PaneView, access: &Access) -> Line<'static> {
             (Some(function), None) => format!(" ← {function}"),
         };
     }
-    Line::styled(text::cut(&words, view.width()), view.theme.dim)
+    words
 }
 
 /// So many `rows` of source around the access, less the indentation that they share.

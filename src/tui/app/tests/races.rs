@@ -74,6 +74,20 @@ fn two_keys_go_between_the_accesses_and_a_third_to_the_next_race() {
 }
 
 #[test]
+fn long_names_of_locks_stay_whole_on_a_narrow_screen() {
+    let mut inversion =
+        finding("lock-order-inversion", &[("first_order_at", FREE, 2, 4), ("second_order_at", LATE, 3, 10)]);
+    inversion.evidence["accesses"]["first_order_at"] =
+        json!({"lock": "accounts[1].lock", "locks": [{"name": "accounts[0].lock"}]});
+    let mut report = in_a_run_that_passed();
+    report.other_findings = vec![inversion];
+    let mut fixture = AppFixture::threaded(80, 24, report);
+    for words in ["thread 2 takes accounts[1].lock", "holds accounts[0].lock", "opposite orders"] {
+        find(&mut fixture, words);
+    }
+}
+
+#[test]
 fn the_source_comes_back_away_from_an_access() {
     let mut fixture = AppFixture::threaded(80, 24, in_a_run_that_passed());
     fixture.type_keys("vc>");
