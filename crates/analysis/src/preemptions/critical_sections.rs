@@ -1,6 +1,7 @@
 //! Where threads take their locks, from one scan.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use raconteur_core::Result;
 use raconteur_core::model::{GuestAddr, ThreadId, Tick};
@@ -12,7 +13,6 @@ use rustc_hash::FxHashMap;
 use super::{OLDEST_CALL, Preemption, PreemptionKind, Stop};
 use crate::Run;
 use crate::locks::{LockAction, LockEvent, LockObserver, track_locks};
-use crate::races::threaded_ticks;
 
 /// A program with more locks, or sections, does much the same with the rest.
 const MOST_KEPT: usize = 1 << 18;
@@ -41,18 +41,18 @@ pub struct CriticalSections<'a> {
 }
 
 impl<'a> CriticalSections<'a> {
-    pub fn of(run: &mut Run<'a>) -> Result<CriticalSections<'a>> {
+    pub fn of(run: &mut Run<'a>, ticks: Range<Tick>) -> Result<CriticalSections<'a>> {
         let (symbols, history) = (run.symbols, run.history);
         let (is_user, held, uses, nested, sections) = Default::default();
         let mut found = CriticalSections { symbols, history, is_user, held, uses, nested, sections };
-        threaded_ticks(run).map(|ticks| track_locks(run, ticks, &mut found)).transpose()?;
+        track_locks(run, ticks, &mut found)?;
         Ok(found)
     }
 
     /// The outermost section that the thread which runs at `tick` is in.
     pub fn around(&self, tick: Tick) -> Option<Stop> {
         let sections = self.sections.get(&self.history.thread_at(tick))?;
-        let &(section, _) = sections.get(sections.partition_point(|&(_, end)| end <= tick))?;
+        let &(section, _) = sections.get(sections.partition_point(|&(_, end)| end < tick))?;
         (section.tick <= tick).then_some(section)
     }
 

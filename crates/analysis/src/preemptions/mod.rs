@@ -9,6 +9,8 @@
 
 mod critical_sections;
 
+use std::time::Duration;
+
 use raconteur_core::Result;
 use raconteur_core::arch::{Decoded, LONGEST_INSTRUCTION};
 use raconteur_core::model::{AddrRange, GuestAddr, Tick};
@@ -16,11 +18,12 @@ use raconteur_core::symbols::Symbols;
 
 use crate::Run;
 use crate::heap::HeapLog;
-use crate::races::{Access, Window, WindowKind, windows};
+use crate::races::{Access, Window, WindowKind, threaded_ticks, windows};
 use critical_sections::CriticalSections;
 
 /// Of each kind. Each may cost a look at two stacks.
 const MOST_WINDOWS: usize = 64;
+const TIME_FOR_STACKS: Duration = Duration::from_secs(10);
 /// A call that was made longer ago does too much else to stand for an access.
 const OLDEST_CALL: u64 = 100_000;
 
@@ -70,10 +73,13 @@ impl Stop {
 
 /// Adds to `found` as it goes, so that a time limit loses only the rest. The cheapest are looked for first.
 pub fn find_preemptions(run: &mut Run<'_>, found: &mut Vec<Preemption>) -> Result<()> {
-    let sections = CriticalSections::of(run)?;
+    let Some(ticks) = threaded_ticks(run) else { return Ok(()) };
+    let sections = CriticalSections::of(run, ticks)?;
     found.extend(sections.preemptions());
     let heap = HeapLog::collect(run, &[])?;
     let windows = windows(run, &heap)?;
+    // The check may have used up its time, and still have found some.
+    run.allow(Some(TIME_FOR_STACKS));
     let of_each_kind = windows.chunk_by(|one, next| one.kind == next.kind);
     for &Window { kind, first, second } in of_each_kind.flat_map(|kind| kind.iter().take(MOST_WINDOWS)) {
         let mut add = |kind, stops| found.push(Preemption { kind, stops });

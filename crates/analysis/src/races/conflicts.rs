@@ -122,7 +122,8 @@ pub struct Touch<'t, 'a> {
 
 impl Seen {
     pub fn splits(&self, sites: &Sites<'_>) -> Vec<[Access; 2]> {
-        let contested = self.splits.iter().filter(|([first, _], _)| sites[*first].is_contested);
+        let contested =
+            self.splits.iter().filter(|(pair, _)| pair.iter().any(|&site| sites[site].is_contested));
         let mut splits = Vec::from_iter(contested.map(|(_, &split)| split));
         splits.sort_by_key(|split| split.map(|access| access.tick));
         splits

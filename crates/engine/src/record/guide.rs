@@ -143,7 +143,7 @@ impl<'a> Guide<'a> {
     fn first_due(&mut self, point: usize) -> u64 {
         match self.site_of(point) {
             None => NEVER,
-            Some(_) if self.random.below(4) == 0 => 1 + self.random.log_uniform(6),
+            Some(_) if self.random.below(6) == 0 => 1 + self.random.log_uniform(6),
             Some(_) => 1,
         }
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use raconteur_analysis::Run;
-use raconteur_analysis::preemptions::{PreemptionKind, Stop, find_preemptions};
+use raconteur_analysis::preemptions::{Preemption, PreemptionKind, Stop, find_preemptions};
 use raconteur_core::Result;
 use raconteur_core::model::{GuestAddr, Progress, Tick};
 use raconteur_core::trace::{Backing, History, StreamId, Trace, runs_tool};
@@ -13,18 +13,28 @@ use raconteur_engine::record::{CodePlace, StopPair, StopPoint};
 
 use crate::backend::Replay;
 
+/// A library's own synchronisation is seldom what is wrong.
+const LIBRARY_COST: u32 = 4;
+
 /// What one run has taught.
 #[derive(Default)]
 pub struct Lesson {
-    pub pairs: Vec<(PreemptionKind, StopPair)>,
+    pub targets: Vec<Target>,
     /// Why there may be more to learn from it.
     pub setback: Option<String>,
+}
+
+/// Something to aim at.
+pub struct Target {
+    pub pair: StopPair,
+    /// How much less likely it is to bring a failure than the likeliest.
+    pub cost: u32,
 }
 
 /// Looks at the processes that had threads, for up to `limit`. Lessons with another `turn` begin with another.
 pub fn learn(trace: &Path, turn: u32, limit: Duration, progress: &Progress) -> Lesson {
     let mut lesson = Lesson::default();
-    let read = read(trace, turn, Instant::now() + limit, progress, &mut lesson.pairs);
+    let read = read(trace, turn, Instant::now() + limit, progress, &mut lesson.targets);
     lesson.setback = read.err().filter(|_| progress.check().is_ok()).map(|error| error.to_string());
     lesson
 }
@@ -34,7 +44,7 @@ fn read(
     turn: u32,
     deadline: Instant,
     progress: &Progress,
-    pairs: &mut Vec<(PreemptionKind, StopPair)>,
+    targets: &mut Vec<Target>,
 ) -> Result<()> {
     let trace = Trace::open(trace)?;
     let mut streams = threaded_streams(&trace)?;
@@ -51,13 +61,7 @@ fn read(
             Ok((found, outcome))
         };
         let (found, outcome) = runtime.block_on(replay.query(progress, find))?;
-        pairs.extend(found.into_iter().filter_map(|preemption| {
-            let [first, second] = preemption.stops.map(|stop| stop_point(&replay, stop));
-            let is_one_way = preemption.kind == PreemptionKind::Split;
-            let needs_same_memory =
-                !matches!(preemption.kind, PreemptionKind::Inversion | PreemptionKind::Contention);
-            Some((preemption.kind, StopPair { stops: [first?, second?], is_one_way, needs_same_memory }))
-        }));
+        targets.extend(found.into_iter().filter_map(|preemption| target_of(&replay, preemption)));
         outcome?;
     }
     Ok(())
@@ -80,6 +84,21 @@ fn threaded_streams(trace: &Trace) -> Result<Vec<StreamId>> {
         }
     }
     Ok(threaded)
+}
+
+fn target_of(replay: &Replay, Preemption { kind, stops }: Preemption) -> Option<Target> {
+    use PreemptionKind::*;
+    let cost = match kind {
+        Race | Split | Inversion => 1,
+        // Correct programs are full of these, and contention need not even be for the same data.
+        Handover => 3,
+        Contention => 5,
+    };
+    let is_users = stops.iter().any(|stop| replay.symbols().is_user(stop.pc, stop.tick));
+    let [first, second] = stops.map(|stop| stop_point(replay, stop));
+    let (is_one_way, needs_same_memory) = (kind == Split, !matches!(kind, Inversion | Contention));
+    let pair = StopPair { stops: [first?, second?], is_one_way, needs_same_memory };
+    Some(Target { pair, cost: if is_users { cost } else { cost * LIBRARY_COST } })
 }
 
 fn stop_point(replay: &Replay, stop: Stop) -> Option<StopPoint> {

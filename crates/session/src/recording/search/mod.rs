@@ -29,6 +29,7 @@ use raconteur_engine::record::{HeldSignals, SideEffects};
 use super::error::Result;
 use super::run::{Attempt, Recorder, Recording, is_wanted};
 use super::{RecordOptions, RunOutcome};
+use own_stdio::own_stdio;
 use round::{FinishedTry, Round, Try};
 use strategy::{Strategy, TimeSpent};
 
@@ -42,7 +43,9 @@ pub(super) fn search(recorder: &Recorder<'_>, limit: u32) -> Result<Recording> {
     let signals = recorder.options.forward_signals.then(HeldSignals::new).transpose();
     let signals = signals.map_err(|source| EngineError::System { action: "handle signals", source })?;
     let cores = || std::thread::available_parallelism().ok();
-    let width = recorder.options.jobs.or_else(cores).map_or(1, NonZeroUsize::get);
+    // There may be no terminals to be had, or no right to open stdin's file again.
+    let can_be_apart = own_stdio(&recorder.stdio, recorder.stdin_start).is_ok();
+    let width = recorder.options.jobs.or_else(cores).filter(|_| can_be_apart).map_or(1, NonZeroUsize::get);
     let (strategy, spent, unfinished, passes, last_pass, notices, stopped_by) = Default::default();
     let mut search = Search {
         recorder,
@@ -150,10 +153,12 @@ impl Search<'_> {
             }
             self.unfinished.remove(&tried.number);
             self.passes.extend(tried.trace.take());
-            if !tried.was_guided {
-                self.strategy.note_usual_run(tried.recorded.length);
+            match &tried.aim {
+                None => self.strategy.note_usual_run(tried.recorded.length),
+                Some(aim) if tried.recorded.holds.is_empty() => self.strategy.note_futile(&aim.pairs),
+                Some(_) => {}
             }
-            self.strategy.add(tried.number, std::mem::take(&mut tried.lesson.pairs));
+            self.strategy.add(tried.number, std::mem::take(&mut tried.lesson.targets));
             if let Some(setback) = tried.lesson.setback.take().filter(|_| tried.number == 1) {
                 self.notices.push(format!("The first run was not learned from in full, since {setback}."));
             }
@@ -228,7 +233,7 @@ impl Search<'_> {
             ending: last.recorded.ending,
             notices,
             chaos,
-            was_guided: last.was_guided,
+            was_guided: last.aim.is_some(),
             passed,
             stopped_by: self.stopped_by,
         })

@@ -8,7 +8,7 @@ use std::thread::JoinHandle;
 
 use nix::fcntl::OFlag;
 use nix::pty::{grantpt, posix_openpt, ptsname_r, unlockpt};
-use nix::sys::termios::{OutputFlags, SetArg, tcgetattr, tcsetattr};
+use rustix::termios::{OptionalActions, OutputModes, tcgetattr, tcgetwinsize, tcsetattr, tcsetwinsize};
 use tempfile::SpooledTempFile;
 
 use crate::recording::Stdio;
@@ -44,7 +44,7 @@ impl HeldOutput {
     fn stand_in_for(&mut self, output: File) -> io::Result<OwnedFd> {
         // A program buffers its output unless it sees a terminal, and a crash would lose its last lines.
         let (reader, writer) = match output.is_terminal() {
-            true => terminal()?,
+            true => terminal_like(&output)?,
             false => io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))?,
         };
         let hold = move || {
@@ -69,14 +69,15 @@ impl HeldOutput {
 }
 
 /// The two ends of a new terminal. Unlike those of `openpty`, no try that starts meanwhile can inherit them.
-fn terminal() -> io::Result<(OwnedFd, OwnedFd)> {
+fn terminal_like(real: &File) -> io::Result<(OwnedFd, OwnedFd)> {
     let master = posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC)?;
     grantpt(&master).and_then(|()| unlockpt(&master))?;
     let slave =
         File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(ptsname_r(&master)?)?;
     // The real terminal will add the carriage returns.
     let mut modes = tcgetattr(&slave)?;
-    modes.output_flags.remove(OutputFlags::OPOST);
-    tcsetattr(&slave, SetArg::TCSANOW, &modes)?;
+    modes.output_modes.remove(OutputModes::OPOST);
+    tcsetattr(&slave, OptionalActions::Now, &modes)?;
+    tcsetwinsize(&slave, tcgetwinsize(real)?)?;
     Ok((master.into(), slave.into()))
 }

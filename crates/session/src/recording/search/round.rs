@@ -1,7 +1,7 @@
 //! Makes the tries of one round, on as many threads as may run at once.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::{Duration, Instant};
@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use raconteur_core::model::Progress;
 use raconteur_core::trace::{TraceError, is_trace, remove_trace};
 use raconteur_engine::EngineError;
-use raconteur_engine::record::{Recorded, SideEffects};
+use raconteur_engine::record::{Aim, Recorded, SideEffects};
 
 use super::learning::{Lesson, learn};
 use super::own_stdio::{HeldOutput, own_stdio};
@@ -33,7 +33,7 @@ pub struct Try {
 
 pub struct FinishedTry {
     pub number: u32,
-    pub was_guided: bool,
+    pub aim: Option<Aim>,
     pub recorded: Recorded,
     /// `None` if it has been removed.
     pub trace: Option<PathBuf>,
@@ -59,14 +59,16 @@ struct Queue {
     /// Cancelling it ends those under way.
     progress: Progress,
     showing: Mutex<()>,
+    /// A replay may take much of the memory, so there is one at a time.
+    learning: Mutex<()>,
 }
 
 impl Round<'_> {
     /// Gives the tries that were made, in order. It ends early if one fails, or if it `should_stop`.
     pub fn run(&self, tries: Vec<Try>, mut should_stop: impl FnMut() -> bool) -> Vec<Result<FinishedTry>> {
-        let (is_closed, progress, showing) = Default::default();
+        let (is_closed, progress, showing, learning) = Default::default();
         let (workers, tries) = (self.width.min(tries.len()), Mutex::new(tries.into_iter()));
-        let queue = &Queue { tries, is_closed, progress, showing };
+        let queue = &Queue { tries, is_closed, progress, showing, learning };
         let (sender, results) = mpsc::channel();
         let mut finished = Vec::new();
         std::thread::scope(|scope| {
@@ -115,7 +117,7 @@ impl Round<'_> {
             attempt.path = self.recorder.free_path(&format!("-run{number}"));
         }
         attempt.is_to_be_read = wants_lesson && lock(self.spent).allows_learning();
-        let (path, was_guided) = (attempt.path.clone(), attempt.aim.is_some());
+        let (path, aim) = (attempt.path.clone(), attempt.aim.clone());
         let (keep_a_pass, learns) = (attempt.keep_a_pass, attempt.is_to_be_read);
         let recorded = self.recorder.record_once(attempt, &queue.progress)?;
         let took = began.elapsed();
@@ -134,12 +136,22 @@ impl Round<'_> {
             std::mem::take(&mut output).show();
             drop(alone);
             if let Some(path) = trace.as_deref().filter(|_| learns) {
-                lesson = learn(path, number, LESSON_LIMIT.0 + took * LESSON_LIMIT.1, &queue.progress);
-                lock(self.spent).learning += began.elapsed() - took;
+                lesson = self.learn_in_turn(path, number, took, queue);
             }
             trace = trace.map(|path| self.put_aside(path, keep_a_pass)).transpose()?.flatten();
         }
-        Ok(FinishedTry { number, was_guided, recorded, trace, lesson, output })
+        Ok(FinishedTry { number, aim, recorded, trace, lesson, output })
+    }
+
+    fn learn_in_turn(&self, trace: &Path, number: u32, took: Duration, queue: &Queue) -> Lesson {
+        let _alone = lock(&queue.learning);
+        if !lock(self.spent).allows_learning() {
+            return Lesson::default();
+        }
+        let began = Instant::now();
+        let lesson = learn(trace, number, LESSON_LIMIT.0 + took * LESSON_LIMIT.1, &queue.progress);
+        lock(self.spent).learning += began.elapsed();
+        lesson
     }
 
     /// Frees the path of a try that passed for the next, and gives where its trace is now.

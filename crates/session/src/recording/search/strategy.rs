@@ -3,12 +3,13 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
-use raconteur_analysis::preemptions::PreemptionKind;
 use raconteur_engine::record::{Aim, RunLength, StopPair};
 
-/// How many pairs successive guided tries aim at. Holds at one pair may spoil a meeting at another, but some failures
-/// need two, and a large program has too many to take singly.
-const PAIRS_PER_TRY: [usize; 4] = [Aim::MOST_PAIRS, 1, 4, 2];
+use super::learning::Target;
+
+/// How many pairs successive guided tries aim at. A hold at one pair often spoils the order that another needs, so half
+/// aim at one. But some failures need two, and a large program has too many to take singly.
+const PAIRS_PER_TRY: [usize; 4] = [1, Aim::MOST_PAIRS, 1, 3];
 /// Until this try, one in four is purely random. By then the aims have had their chance, so it is one in two.
 const MOSTLY_GUIDED_UNTIL: u32 = 100;
 /// Learning may take this long, and then half as long as the tries have.
@@ -25,10 +26,9 @@ pub struct Strategy {
 }
 
 struct Candidate {
-    pair: StopPair,
-    /// What a try at it adds to `spent`.
-    cost: u32,
-    spent: u32,
+    target: Target,
+    /// How many tries it has had along with others, and alone.
+    tries: [u32; 2],
 }
 
 /// The time that a search has put into each of its two jobs.
@@ -53,14 +53,15 @@ impl Strategy {
         }
         let count = PAIRS_PER_TRY[self.guided_tries % PAIRS_PER_TRY.len()];
         self.guided_tries += 1;
-        let draw = |pair: &StopPair| {
-            BuildHasherDefault::<DefaultHasher>::default()
-                .hash_one((seed, pair.stops.each_ref().map(|it| &it.place)))
-        };
-        self.candidates.sort_by_cached_key(|it| (it.spent + it.cost, draw(&it.pair)));
-        let chosen = self.candidates.iter_mut().take(count).map(|candidate| {
-            candidate.spent += candidate.cost;
-            candidate.pair.clone()
+        let (ledger, hasher) = (usize::from(count == 1), BuildHasherDefault::<DefaultHasher>::default());
+        self.candidates.sort_by_cached_key(|Candidate { target, tries }| {
+            // Each try that passes makes it less likely that the next will fail, hence the square.
+            let turn = u64::from(tries[ledger] + 1).pow(2).saturating_mul(target.cost.into());
+            (turn, hasher.hash_one((seed, target.pair.stops.each_ref().map(|it| &it.place))))
+        });
+        let chosen = self.candidates.iter_mut().take(count).map(|Candidate { target, tries }| {
+            tries[ledger] += 1;
+            target.pair.clone()
         });
         Some(Aim { pairs: chosen.collect(), usual: self.usual? })
     }
@@ -79,28 +80,24 @@ impl Strategy {
         self.usual.map(|usual| usual.time)
     }
 
-    pub fn add(&mut self, number: u32, pairs: Vec<(PreemptionKind, StopPair)>) {
-        // What is new gets its share from now on, and not all that it would have had so far.
-        let spent = self.candidates.iter().map(|known| known.spent).min().unwrap_or(0);
-        for (kind, pair) in pairs {
-            let cost = cost_of(kind);
-            match self.candidates.iter_mut().find(|known| known.pair.has_same_places(&pair)) {
-                Some(known) => known.cost = known.cost.min(cost),
+    /// A try at these held no thread: they may run only before the others start, say. That counts as one try more.
+    pub fn note_futile(&mut self, pairs: &[StopPair]) {
+        let futile = self.candidates.iter_mut().filter(|known| pairs.contains(&known.target.pair));
+        futile.flat_map(|known| &mut known.tries).for_each(|tries| *tries += 1);
+    }
+
+    /// Takes in what the try with this number has taught.
+    pub fn add(&mut self, number: u32, targets: Vec<Target>) {
+        for target in targets {
+            match self.candidates.iter_mut().find(|known| known.target.pair.has_same_places(&target.pair)) {
+                Some(known) if target.cost < known.target.cost => known.target = target,
+                Some(_) => {}
                 None => {
-                    self.candidates.push(Candidate { pair, cost, spent });
+                    self.candidates.push(Candidate { target, tries: [0; 2] });
                     self.last_lesson = self.last_lesson.max(number);
                 }
             }
         }
-    }
-}
-
-/// Correct programs are full of handovers, and contention need not even be for the same data, so those are tried less often.
-fn cost_of(kind: PreemptionKind) -> u32 {
-    match kind {
-        PreemptionKind::Race | PreemptionKind::Split | PreemptionKind::Inversion => 1,
-        PreemptionKind::Handover => 2,
-        PreemptionKind::Contention => 3,
     }
 }
 
@@ -110,28 +107,32 @@ mod tests {
 
     use super::*;
 
-    fn pair(offsets: [u64; 2]) -> StopPair {
+    fn target(offsets: [u64; 2], cost: u32) -> Target {
         let place = |offset| CodePlace { file: "file".into(), offset };
         let stop = |offset| StopPoint { place: place(offset), end: place(offset + 1), site: String::new() };
-        StopPair { stops: offsets.map(stop), is_one_way: false, needs_same_memory: true }
+        Target {
+            pair: StopPair { stops: offsets.map(stop), is_one_way: false, needs_same_memory: true },
+            cost,
+        }
     }
 
     #[test]
-    fn thirty_tries_reach_each_of_many_pairs_and_leave_a_quarter_to_chance() {
+    fn thirty_tries_reach_each_of_many_pairs_and_begin_with_the_likeliest() {
         let mut strategy = Strategy::default();
         strategy.note_usual_run(RunLength::default());
-        let pairs: Vec<_> = (0..60).map(|offset| pair([offset, 100])).collect();
-        strategy.add(1, pairs.iter().map(|pair| (PreemptionKind::Race, pair.clone())).collect());
+        let targets = || (0..50).map(|offset| target([offset, 100], if offset == 7 { 1 } else { 3 }));
+        strategy.add(1, targets().collect());
         let aims: Vec<_> = (2..=30).filter_map(|number| strategy.aim(number, number.into())).collect();
-        assert_eq!(aims.len(), 22);
-        assert!(pairs.iter().all(|pair| aims.iter().any(|aim| aim.pairs.contains(pair))));
+        assert_eq!(aims.len(), 22, "a quarter are left to chance");
+        assert!(targets().all(|target| aims.iter().any(|aim| aim.pairs.contains(&target.pair))));
+        assert_eq!(aims[0].pairs, [target([7, 100], 1).pair]);
     }
 
     #[test]
     fn a_known_pair_in_the_other_order_is_no_reason_to_learn_more() {
         let mut strategy = Strategy::default();
-        strategy.add(1, vec![(PreemptionKind::Race, pair([1, 2]))]);
-        strategy.add(3, vec![(PreemptionKind::Race, pair([2, 1]))]);
+        strategy.add(1, vec![target([1, 2], 1)]);
+        strategy.add(3, vec![target([2, 1], 1)]);
         assert_eq!(
             Vec::from_iter((1..20).filter(|&number| strategy.wants_lesson(number))),
             [1, 2, 3, 4, 8, 16]
