@@ -27,8 +27,8 @@ use raconteur_engine::EngineError;
 use raconteur_engine::record::{HeldSignals, SideEffects};
 
 use super::error::Result;
-use super::run::{Attempt, Recorder, Recording, is_wanted};
-use super::{RecordOptions, RunOutcome};
+use super::recorder::{Attempt, Recorder, is_wanted};
+use super::{RecordOptions, Recording, RunOutcome};
 use own_stdio::own_stdio;
 use round::{FinishedTry, Round, Try};
 use strategy::{Strategy, TimeSpent};
@@ -142,9 +142,13 @@ impl Search<'_> {
         was_side_by_side: bool,
         is_stopped: bool,
     ) -> Result<Option<FinishedTry>> {
-        let (mut error, mut others) = (None, Vec::new());
-        let tries: Vec<_> =
-            finished.into_iter().filter_map(|it| it.map_err(|it| error = Some(it)).ok()).collect();
+        let (mut tries, mut error, mut others) = (Vec::new(), None, Vec::new());
+        for result in finished {
+            match result {
+                Ok(tried) => tries.push(tried),
+                Err(failure) => error = Some(failure),
+            }
+        }
         let is_in_doubt = self.narrow_for(&tries, was_side_by_side) && was_side_by_side;
         for mut tried in tries {
             if !RunOutcome(&tried.recorded.ending).passed() || tried.recorded.asked_to_stop {
@@ -223,7 +227,8 @@ impl Search<'_> {
                 format!("The program {it}, and may have clashed with a run beside it; try --jobs 1.")
             }),
         );
-        if self.last_pass.is_some() || last.number > 1 {
+        // How the later tries would have been made is no news if there were none.
+        if last.number > 1 {
             notices.append(&mut self.notices);
         }
         let made = self.next - 1 - self.unfinished.len() as u32;

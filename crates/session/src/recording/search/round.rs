@@ -16,7 +16,7 @@ use super::own_stdio::{HeldOutput, own_stdio};
 use super::strategy::TimeSpent;
 use crate::recording::RunOutcome;
 use crate::recording::error::Result;
-use crate::recording::run::{Attempt, Recorder, is_wanted};
+use crate::recording::recorder::{Attempt, Recorder, is_wanted};
 
 /// How often the search looks for a request to stop.
 const POLL_PERIOD: Duration = Duration::from_millis(20);
