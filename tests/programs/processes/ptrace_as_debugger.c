@@ -1,5 +1,6 @@
 // A parent sets breakpoints in its child, steps it, and changes its memory and registers.
 #include "../ptrace.h"
+#include <asm/prctl.h>
 
 static volatile long watched, given;
 
@@ -25,6 +26,9 @@ static int debuggee(void) {
 int main(void) {
   pid_t child = fork_traced(0);
   if (child == 0) return debuggee();
+  long thread_pointer;
+  CHECK(ptrace(PTRACE_ARCH_PRCTL, child, &thread_pointer, ARCH_GET_FS) == 0 && thread_pointer == pthread_self());
+  CHECK(ptrace(PTRACE_ARCH_PRCTL, child, &given, ARCH_SET_GS) == 0 && registers_of(child).gs_base == (long)&given);
   long code = ptrace(PTRACE_PEEKTEXT, child, twice, 0);
   CHECK(code == *(long *)twice && ptrace(PTRACE_POKETEXT, child, twice, (code & ~0xffl) | 0xcc) == 0);
   FAILS(ptrace(PTRACE_POKEDATA, child, 8, 0), EIO);

@@ -35,6 +35,7 @@ use syscalls::Sysno;
 
 use builder::CallBuilder;
 pub use call::{DataSource, GuestMemory, ListedCall, Plan, ReadFrom, WriteTo};
+pub use prctl::{ARCH_GET_FS, ARCH_GET_GS, ARCH_SET_FS, ARCH_SET_GS};
 
 /// Each family answers [`Plan::Unlisted`] for the syscalls of the others.
 const FAMILIES: [fn(Sysno, CallBuilder) -> Plan; 12] = [

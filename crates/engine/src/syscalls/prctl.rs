@@ -13,10 +13,10 @@ const PR_SET_SYSCALL_USER_DISPATCH: i32 = 59;
 const PR_GET_IO_FLUSHER: i32 = 58;
 const PR_GET_AUXV: i32 = 0x4155_5856;
 
-const ARCH_SET_GS: i32 = 0x1001;
-const ARCH_SET_FS: i32 = 0x1002;
-const ARCH_GET_FS: i32 = 0x1003;
-const ARCH_GET_GS: i32 = 0x1004;
+pub const ARCH_SET_GS: i32 = 0x1001;
+pub const ARCH_SET_FS: i32 = 0x1002;
+pub const ARCH_GET_FS: i32 = 0x1003;
+pub const ARCH_GET_GS: i32 = 0x1004;
 const ARCH_GET_CPUID: i32 = 0x1011;
 const ARCH_SET_CPUID: i32 = 0x1012;
 const ARCH_REQ_XCOMP_PERM: i32 = 0x1023;

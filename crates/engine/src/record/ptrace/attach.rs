@@ -64,7 +64,7 @@ impl StopHandler<'_, '_> {
             return Ok(Err(match id {
                 Pid(..=0) => ESRCH.into(),
                 _ if procfs::own_id(self.task.tid()) == Some(id) => EPERM.into(),
-                _ => Refusal::Declined("PTRACE_ATTACH", EPERM),
+                _ => Refusal::Declined("PTRACE_ATTACH".into(), EPERM),
             }));
         };
         let is_root = procfs::user_ids(self.task.tid()).is_some_and(|[_, effective, _]| effective == 0);

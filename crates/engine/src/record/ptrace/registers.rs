@@ -4,6 +4,7 @@
 //! in r11. The vector registers and the watchpoints are the real ones. A hardware breakpoint cannot be, since the code runs
 //! elsewhere, so a thread that has one is stepped.
 
+use std::mem::offset_of;
 use std::ops::Range;
 
 use libc::*;
@@ -11,8 +12,12 @@ use raconteur_core::model::{GuestAddr, Pid};
 
 use super::requests::{Answer, Refusal, Reply};
 use crate::record::supervisor::StopHandler;
+use crate::syscalls::{ARCH_GET_FS, ARCH_GET_GS, ARCH_SET_FS, ARCH_SET_GS};
 use crate::tracee::{DEBUG_REGISTERS, NT_X86_XSTATE, Tracee, UserRegisters, registers_of, user_registers};
 
+const PTRACE_ARCH_PRCTL: u32 = 30;
+const FS_BASE: usize = offset_of!(user_regs_struct, fs_base);
+const GS_BASE: usize = offset_of!(user_regs_struct, gs_base);
 const GENERAL_LEN: usize = size_of::<UserRegisters>();
 /// `NT_FPREGSET` is the start of the XSAVE area.
 const FXSAVE_LEN: usize = 512;
@@ -54,8 +59,15 @@ impl StopHandler<'_, '_> {
             }
             PTRACE_PEEKUSER => Ok(Reply::storing(data, self.user_word(tid, addr as usize)?.to_le_bytes())),
             PTRACE_POKEUSER => self.change_user_word(tid, addr as usize, data).map(|()| Reply::default()),
-            PTRACE_PEEKSIGINFO => Err(Refusal::Declined("PTRACE_PEEKSIGINFO", EIO)),
-            _ => Err(Refusal::Declined("a rare request", EIO)),
+            PTRACE_ARCH_PRCTL => match data as i32 {
+                ARCH_GET_FS => Ok(Reply::storing(addr, self.user_word(tid, FS_BASE)?.to_le_bytes())),
+                ARCH_GET_GS => Ok(Reply::storing(addr, self.user_word(tid, GS_BASE)?.to_le_bytes())),
+                ARCH_SET_FS => self.change_user_word(tid, FS_BASE, addr).map(|()| Reply::default()),
+                ARCH_SET_GS => self.change_user_word(tid, GS_BASE, addr).map(|()| Reply::default()),
+                _ => Err(EINVAL.into()),
+            },
+            PTRACE_PEEKSIGINFO => Err(Refusal::Declined("PTRACE_PEEKSIGINFO".into(), EIO)),
+            _ => Err(Refusal::Declined(format!("request {request:#x}"), EIO)),
         }
     }
 

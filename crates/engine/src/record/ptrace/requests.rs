@@ -30,7 +30,8 @@ pub struct Reply {
 pub enum Refusal {
     /// As in a plain run.
     Error(i32),
-    Declined(&'static str, i32),
+    /// The recorder's doing, with the request's name.
+    Declined(String, i32),
 }
 
 pub type Answer = Result<Reply, Refusal>;
@@ -82,7 +83,7 @@ impl StopHandler<'_, '_> {
         match answer {
             Ok(reply) => self.log_reply(SYS_ptrace, reply).and_then(|()| self.run(false)),
             Err(Refusal::Error(errno)) => self.fail_syscall(SYS_ptrace, errno),
-            Err(Refusal::Declined(request, errno)) => self.decline(SYS_ptrace, Some(request), errno),
+            Err(Refusal::Declined(request, errno)) => self.decline(SYS_ptrace, Some(&request), errno),
         }
     }
 
@@ -154,7 +155,7 @@ impl StopHandler<'_, '_> {
     fn poke(&mut self, tid: Pid, addr: GuestAddr, word: u64) -> Result<(), Refusal> {
         self.peek(tid, addr)?;
         if !self.expect_write(tid, &[AddrRange::new(addr, WORD as u64)]) {
-            return Err(Refusal::Declined("PTRACE_POKEDATA", EIO));
+            return Err(Refusal::Declined("PTRACE_POKEDATA".into(), EIO));
         }
         Ok(self.space_of(tid).ok_or(ESRCH)?.memory.write(addr, &word.to_le_bytes())?)
     }
