@@ -22,6 +22,7 @@ mod operations;
 mod passing_run;
 mod plain_runs;
 mod programs;
+mod races;
 mod real_software;
 mod reporting;
 mod reports;

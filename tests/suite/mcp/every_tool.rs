@@ -107,6 +107,7 @@ fn questions(agent: &mut Agent, report: &Value) {
     );
     assert_eq!(agent.ask("call_tree", json!({"depth": 0}))["items"][0]["function"], "main");
     assert_eq!(agent.ask("syscalls", json!({"name": "munmap"}))["items"][0]["result"], 0);
+    assert_eq!(agent.ask("races", json!({}))["total"], 0);
     assert_eq!(agent.ask("locks", json!({"lock": "0x10"}))["total"], 0);
     assert_eq!(agent.ask("line_counts", json!({"file": "uaf.c"}))["items"][0]["thread"], 1);
     assert_eq!(agent.ask("calls", json!({"function": "draw_frame"}))["total"], 4);

@@ -4,7 +4,7 @@
 //!
 //! | the access | is |
 //! |---|---|
-//! | is locked, or came next to a locked one on its bytes, or lies in a library's function for atomics | atomic |
+//! | is locked, came next to a locked one on its bytes, lies in a library's code for atomics or threads, or may be the optimiser's own | atomic |
 //! | is in a statement that [names an atomic](super::source_text), or a macro that may hide one | perhaps atomic |
 //! | is in any other statement, or in another function of the C++ or Rust library | plain |
 //! | is a `memcpy`, a `free` or the like | in bulk |
@@ -21,7 +21,7 @@ use raconteur_core::trace::{History, is_installed};
 use rustc_hash::FxHashMap;
 
 use super::conflicts::{Access, AccessKind, Conflict};
-use super::instructions::is_update;
+use super::instructions::{is_speculative, is_update};
 use super::sites::{AccessSite, Means, SiteId, Sites};
 use super::source_text::SourceText;
 use crate::runtimes::has_sanitized_heap;
@@ -103,9 +103,12 @@ impl<'a> Judge<'a> {
         let frames = self.symbols.frames(pc, tick);
         let nature = match means {
             Means::Free => Nature::Bulk,
+            Means::Counting => Nature::Atomic,
             _ if frames.iter().take_while(|frame| !frame.is_user).any(is_for_atomics) => Nature::Atomic,
             Means::Call => Nature::Bulk,
-            Means::Itself if is_locked || meets_locked => Nature::Atomic,
+            Means::Itself if is_locked || meets_locked || is_speculative(self.symbols, pc, tick) => {
+                Nature::Atomic
+            }
             Means::Itself => self.by_line(&frames[0], tick),
         };
         self.natures.insert(id, nature);
@@ -133,12 +136,8 @@ impl<'a> Judge<'a> {
 fn is_for_atomics(frame: &StackFrame) -> bool {
     let function = frame.function.as_deref().map(without_template_arguments);
     let file = frame.path.as_deref().and_then(|path| path.rsplit('/').next());
-    function
-        .as_deref()
-        .into_iter()
-        .chain(file)
-        .chain(frame.module.as_deref().filter(|it| it.starts_with("libatomic.")))
-        .any(|name| names::ATOMIC_ACCESS.has(&name.to_lowercase()))
+    function.as_deref().into_iter().chain(file).any(|name| names::ATOMIC_ACCESS.has(&name.to_lowercase()))
+        || frame.module.as_deref().is_some_and(|module| names::THREADING_LIBRARY.has(module))
 }
 
 /// Whether two accesses to `range` would be a race, if nothing ordered them.

@@ -30,6 +30,7 @@ pub struct Callers<'a> {
     by_instruction: FxHashMap<GuestAddr, Owner>,
     by_call: FxHashMap<[GuestAddr; 2], Owner>,
     code: DecodeCache<'a>,
+    counting: FxHashMap<GuestAddr, bool>,
 }
 
 impl<'a> Callers<'a> {
@@ -39,6 +40,7 @@ impl<'a> Callers<'a> {
             by_instruction: FxHashMap::default(),
             by_call: FxHashMap::default(),
             code: DecodeCache::new(symbols),
+            counting: FxHashMap::default(),
         }
     }
 
@@ -69,13 +71,27 @@ impl<'a> Callers<'a> {
         reads_its_argument(decoded, frames, tick) && decoded.uses_vectors()
     }
 
+    /// Whether the locked instruction at `pc` takes a reference. Unoptimised code makes two calls on the way to it.
+    pub fn counts_reference(&mut self, pc: GuestAddr, frames: &[Frame], tick: Tick) -> bool {
+        let names_it = |pc| {
+            self.symbols
+                .frames(pc, tick)
+                .iter()
+                .filter_map(|it| it.function.as_deref())
+                .any(names::counts_reference)
+        };
+        let mut places = frames.iter().rev().take(2).map(|frame| frame.site).chain([pc]);
+        places.any(|pc| *self.counting.entry(pc).or_insert_with(|| names_it(pc)))
+    }
+
     pub fn is_librarys(&mut self, pc: GuestAddr, tick: Tick) -> bool {
         self.of_instruction(pc, tick) != Owner::Itself
     }
 
     #[inline]
     fn of_instruction(&mut self, pc: GuestAddr, tick: Tick) -> Owner {
-        *self.by_instruction.entry(pc).or_insert_with(|| classify(self.symbols, pc, tick))
+        let known = self.by_instruction.get(&pc).copied();
+        known.unwrap_or_else(|| *self.by_instruction.entry(pc).or_insert(classify(self.symbols, pc, tick)))
     }
 }
 

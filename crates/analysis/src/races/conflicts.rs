@@ -62,8 +62,7 @@ pub struct Overwrite {
     pub changed: Access,
     pub write: Access,
     pub range: AddrRange,
-    /// Both threads had read the same value, or nobody read what the other wrote. Otherwise it may be a work list
-    /// whose slot was taken, filled, taken and filled again.
+    /// Both threads had read the same value. Otherwise it may be a work list, whose slot is taken and filled by turns.
     pub is_sure: bool,
 }
 
@@ -130,6 +129,10 @@ impl Seen {
     }
 }
 
+fn is_programs(stamp: Stamp) -> bool {
+    stamp.site != SiteId::LIBRARY
+}
+
 /// A thread is about to write after its `read`. If nobody has written since, it overtakes all who read the same value.
 fn overtake(cell: &mut Cell, read: Stamp) {
     let overlaps = |old: &Stamp| old.bytes & read.bytes != 0;
@@ -142,7 +145,8 @@ fn overtake(cell: &mut Cell, read: Stamp) {
 impl Touch<'_, '_> {
     #[inline]
     pub fn apply(&mut self, cell: &mut Cell, word: GuestAddr, mut new: Stamp) {
-        let AccessSite { is_locked, is_blind, .. } = self.sites[new.site];
+        let AccessSite { is_locked, is_exchange, is_blind, .. } = self.sites[new.site];
+        let is_update = self.reads && !is_exchange;
         let (mut has_empty, mut joined, mut own_read) = (false, 0, None);
         for old in cell.iter_mut() {
             if old.bytes & new.bytes == 0 {
@@ -164,10 +168,15 @@ impl Touch<'_, '_> {
             }
         }
         if let Some(read) = own_read {
-            self.follow_own_read(cell, word, read, new);
+            self.note_split(read, new);
+            if new.writes() && !is_update && self.sites[new.site].means != Means::Free {
+                self.note_overwrite(cell, word, read, new);
+            }
         }
-        if new.writes() && cell.len() > 1 && (self.reads || own_read.is_some()) {
-            overtake(cell, own_read.filter(|_| !self.reads).unwrap_or(new));
+        if new.writes()
+            && let Some(read) = if is_update { Some(new) } else { own_read }
+        {
+            overtake(cell, read);
         }
         for old in cell.iter_mut() {
             let is_own = old.lane == new.lane;
@@ -195,10 +204,10 @@ impl Touch<'_, '_> {
         if old.writes()
             && self.holds_lock
             && !self.sites[new.site].is_contested
-            && old.site != SiteId::LIBRARY
+            && is_programs(old)
+            && is_programs(new)
         {
-            let pair = [old, new].map(|stamp| self.access(stamp));
-            self.seen.locked.extend((new.site != SiteId::LIBRARY).then_some(pair));
+            self.seen.locked.push([self.access(old), self.access(new)]);
         }
         self.sites[old.site].is_contested |= new.writes();
         self.sites[new.site].is_contested |= old.writes();
@@ -209,7 +218,7 @@ impl Touch<'_, '_> {
 
     #[cold]
     fn conflict(&mut self, old: Stamp, new: Stamp, word: GuestAddr) {
-        if ![old.site, new.site].contains(&SiteId::LIBRARY) {
+        if is_programs(old) && is_programs(new) {
             let conflict = Conflict {
                 earlier: self.access(old),
                 later: self.access(new),
@@ -225,8 +234,7 @@ impl Touch<'_, '_> {
     }
 
     #[inline]
-    fn follow_own_read(&mut self, cell: &Cell, word: GuestAddr, read: Stamp, new: Stamp) {
-        let is_programs = |stamp: Stamp| stamp.site != SiteId::LIBRARY;
+    fn note_split(&mut self, read: Stamp, new: Stamp) {
         if read.tick < self.releases.explicit
             && read.site != new.site
             && is_programs(read)
@@ -235,12 +243,13 @@ impl Touch<'_, '_> {
             let split = [read, new].map(|stamp| self.access(stamp));
             self.seen.splits.entry([read.site, new.site]).or_insert(split);
         }
-        if !new.writes() || self.reads || self.sites[new.site].means == Means::Free {
-            return;
-        }
+    }
+
+    #[inline]
+    fn note_overwrite(&mut self, cell: &Cell, word: GuestAddr, read: Stamp, new: Stamp) {
         let bytes = read.bytes & new.bytes;
-        let after = |tick| cell.iter().filter(move |old| old.bytes & bytes != 0 && old.tick > tick);
-        if let Some(&changed) = after(read.tick).find(|old| old.writes() && old.lane != new.lane)
+        let mut later = cell.iter().filter(|old| old.bytes & bytes != 0 && old.tick > read.tick);
+        if let Some(&changed) = later.find(|old| old.writes() && old.lane != new.lane)
             && [read, changed, new].into_iter().all(is_programs)
         {
             let overwrite = Overwrite {
@@ -248,7 +257,7 @@ impl Touch<'_, '_> {
                 changed: self.access(changed),
                 write: self.access(new),
                 range: range_of(word, bytes & changed.bytes),
-                is_sure: read.kind == StampKind::OvertakenRead || after(changed.tick).next().is_none(),
+                is_sure: read.kind == StampKind::OvertakenRead,
             };
             note(&mut self.seen.overwrites, [read.site, changed.site, new.site], overwrite);
         }

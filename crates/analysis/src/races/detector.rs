@@ -6,8 +6,10 @@ use std::iter::Peekable;
 use raconteur_core::Result;
 use raconteur_core::model::{AddrRange, GuestAddr, PAGE_SIZE, Registers, ThreadId, Tick};
 use raconteur_core::symbols::Symbols;
-use raconteur_core::symbols::runtime_names::{LIBC_HANDOVER, SELF_CONTAINED_LIBRARY, STANDARD_STREAM};
-use raconteur_core::timeline::{Context, FunctionProbe, Hit, LoggedStep, Probes, Sharing};
+use raconteur_core::symbols::runtime_names::{
+    LIBC_HANDOVER, SELF_CONTAINED_LIBRARY, STANDARD_STREAM, THREAD_BOOKKEEPING,
+};
+use raconteur_core::timeline::{Context, Frame, FunctionProbe, Hit, LoggedStep, Probes, Sharing};
 use raconteur_core::trace::{Cause, Effect, Event, History};
 use rustc_hash::FxHashMap;
 
@@ -55,6 +57,9 @@ pub struct Detector<'a> {
     chunks: Peekable<Box<dyn Iterator<Item = (Tick, ChunkId, bool)> + 'a>>,
     /// By entry, whether the function releases into [`Channel::Libc`], or else acquires from it.
     handovers: FxHashMap<GuestAddr, bool>,
+    /// The entries of [`THREAD_BOOKKEEPING`], and the threads that are in one.
+    bookkeeping: Vec<GuestAddr>,
+    bookkeepers: Vec<ThreadId>,
     /// `std::cout` and its kin may be used by any thread, though each use sets their width.
     streams: Vec<AddrRange>,
 }
@@ -90,13 +95,19 @@ impl<'a> Detector<'a> {
             allocator_calls: Nesting::default(),
             chunks: chunks.peekable(),
             handovers: handovers.collect(),
+            bookkeeping: symbols
+                .lookup_where(|name| THREAD_BOOKKEEPING.has(name))
+                .iter()
+                .map(|it| it.range.start)
+                .collect(),
+            bookkeepers: Vec::new(),
             streams: STANDARD_STREAM.iter().flat_map(defined).collect(),
         })
     }
 
     pub fn probes(&self, pages: Vec<GuestAddr>) -> Probes {
         let allocators = self.heap.allocators.iter().map(|allocator| allocator.entry);
-        let bare = allocators.chain(self.handovers.keys().copied());
+        let bare = allocators.chain(self.handovers.keys().chain(&self.bookkeeping).copied());
         let bare = bare.map(|entry| FunctionProbe { arguments: 0, ..FunctionProbe::at(entry) });
         let functions = bare.chain(self.locks.probes()).collect();
         Probes { sharing: Some(Sharing::Pages(pages)), functions, syscalls: true, ..Probes::default() }
@@ -123,6 +134,7 @@ impl<'a> Detector<'a> {
             Hit::Event(event) => self.on_event(event, context),
             Hit::Entered { entry, arguments } => {
                 self.allocator_calls.enter(&self.heap.allocators, thread, entry, tick, arguments);
+                self.bookkeepers.extend(self.bookkeeping.contains(&entry).then_some(thread));
                 if self.handovers.get(&entry) == Some(&true) {
                     self.release(Channel::Libc, tick);
                 } else if self.handovers.contains_key(&entry) {
@@ -131,6 +143,7 @@ impl<'a> Detector<'a> {
             }
             Hit::Left { entry, entered, .. } => {
                 self.allocator_calls.leave(thread, entered);
+                self.bookkeepers.retain(|&keeper| keeper != thread || !self.bookkeeping.contains(&entry));
                 if self.handovers.get(&entry) == Some(&false) {
                     self.acquire(Channel::Libc, tick);
                 }
@@ -143,10 +156,17 @@ impl<'a> Detector<'a> {
         }
     }
 
+    /// A runtime's lists and their locks order nothing that the program can count on, and a lock's calls are followed.
+    #[inline]
+    fn is_unseen(&self, thread: ThreadId) -> bool {
+        self.allocator_calls.outermost(thread).is_some()
+            || self.locks.is_inside(thread)
+            || self.bookkeepers.contains(&thread)
+    }
+
     /// They were all made in one call.
     fn on_accesses(&mut self, steps: &[LoggedStep], context: &Context<'_>) {
-        // An allocator's lists and locks order nothing that the program can count on, and a lock's calls are followed.
-        if self.allocator_calls.outermost(context.thread).is_some() || self.locks.is_inside(context.thread) {
+        if self.is_unseen(context.thread) {
             return;
         }
         let owner = self.callers.owner(steps[0].pc, context.frames(), steps[0].tick);
@@ -156,9 +176,9 @@ impl<'a> Detector<'a> {
                 && self.callers.reads_string(step.pc, context.frames(), step.tick)
             {
                 let first_byte = LoggedStep { range: AddrRange::new(step.range.start, 1), ..*step };
-                self.on_access(&first_byte, Owner::Caller { call, copies: true });
+                self.on_access(&first_byte, Owner::Caller { call, copies: true }, &[]);
             } else if !(step.writes && self.streams.iter().any(|stream| stream.contains(step.range.start))) {
-                self.on_access(step, owner);
+                self.on_access(step, owner, context.frames());
             }
         }
         if self.clocks.count() > self.sweep_at {
@@ -169,14 +189,17 @@ impl<'a> Detector<'a> {
     }
 
     #[inline]
-    fn on_access(&mut self, step: &LoggedStep, owner: Owner) {
+    fn on_access(&mut self, step: &LoggedStep, owner: Owner, frames: &[Frame]) {
         let &LoggedStep { tick, pc, range, reads, writes, .. } = step;
-        let site = match owner {
+        let mut site = match owner {
             Owner::Itself => self.sites.id_of(pc, Means::Itself, tick),
             Owner::Caller { call, copies } if writes || copies => self.sites.id_of(call, Means::Call, tick),
             Owner::Caller { .. } | Owner::Library { .. } => SiteId::LIBRARY,
             Owner::Nobody => return,
         };
+        if self.sites[site].is_locked && self.callers.counts_reference(pc, frames, tick) {
+            site = self.sites.id_of(pc, Means::Counting, tick);
+        }
         let kind = if writes { StampKind::Write } else { StampKind::Read };
         self.touch(range, Stamp { tick, site, lane: self.lane, bytes: 0, kind }, reads);
         if writes {
@@ -235,9 +258,7 @@ impl<'a> Detector<'a> {
                 .module_at(address, tick)
                 .is_some_and(|it| SELF_CONTAINED_LIBRARY.has_file(&it.original))
         };
-        if self.allocator_calls.outermost(thread).is_some()
-            || self.locks.is_inside(thread)
-            || matches!(channel, Channel::Word { address, .. } if is_runtimes(address))
+        if self.is_unseen(thread) || matches!(channel, Channel::Word { address, .. } if is_runtimes(address))
         {
             return;
         }
@@ -264,6 +285,7 @@ impl<'a> Detector<'a> {
                     self.on_access(
                         &LoggedStep { tick, pc, value: 0, range, reads: false, writes: true },
                         owner,
+                        &[],
                     );
                 }
                 Effect::Zero(range) => self.forget(range),

@@ -13,6 +13,21 @@ pub fn code_at(symbols: &Symbols, pc: GuestAddr, tick: Tick) -> impl Iterator<It
     Decoded::all(bytes.unwrap_or(&[]), pc).take(LOOKED_AT)
 }
 
+pub fn computes(instruction: &Decoded) -> bool {
+    !matches!(instruction.data_flow, DataFlow::Copy { .. })
+}
+
+/// Whether it loads a value that a conditional move may then throw away. An optimiser makes such a load even where
+/// the source would not, as for `ready ? data : 0`.
+pub fn is_speculative(symbols: &Symbols, pc: GuestAddr, tick: Tick) -> bool {
+    let mut code = code_at(symbols, pc, tick);
+    let Some(load) = code.next().filter(|first| first.load.is_some() && !first.stores()) else {
+        return false;
+    };
+    let user = || code.take_while(|next| !next.is_jump()).find(|next| next.reads.intersects(load.writes));
+    load.is_conditional() || (!computes(&load) && user().is_some_and(|next| next.is_conditional()))
+}
+
 /// Whether it is a locked instruction whose thread never learns what it read, as in counting with `fetch_add`.
 pub fn is_blind(symbols: &Symbols, pc: GuestAddr, tick: Tick) -> bool {
     let mut code = code_at(symbols, pc, tick);
@@ -31,7 +46,6 @@ pub(crate) fn is_update(symbols: &Symbols, pc: GuestAddr, tick: Tick) -> bool {
     if load.stores() {
         return !load.repeats();
     }
-    let computes = |it: &Decoded| !matches!(it.data_flow, DataFlow::Copy { .. });
     let (mut holders, mut is_computed) = (load.writes.without(RegisterSet::FLAGS), computes(&load));
     for next in code.take_while(|next| !(next.is_jump() || next.is_call() || next.is_return())) {
         let takes_it = next.value_inputs().intersects(holders);

@@ -28,6 +28,14 @@ const RECEIVES: &[c_long] = &[
     SYS_rt_sigtimedwait, SYS_msgrcv, SYS_semop, SYS_semtimedop, SYS_mq_timedreceive, SYS_flock,
 ];
 
+#[rustfmt::skip]
+const CHANGES_FOLDER: &[c_long] = &[
+    SYS_mkdir, SYS_mkdirat, SYS_rename, SYS_renameat, SYS_renameat2, SYS_link, SYS_linkat, SYS_unlink, SYS_unlinkat,
+];
+/// Those with which a thread waits for a file to come or go, whatever their result.
+const LOOKS_FOR_FILE: &[c_long] =
+    &[SYS_access, SYS_faccessat, SYS_faccessat2, SYS_stat, SYS_newfstatat, SYS_statx];
+
 /// What one thread releases its past into, and another acquires it from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Channel {
@@ -38,6 +46,7 @@ pub enum Channel {
     },
     Object(u64),
     Anything,
+    Folders,
     /// Those of libc's own locks that guard the program's data.
     Libc,
 }
@@ -73,12 +82,14 @@ impl Kernel {
     pub fn releases(&self, registers: &Registers, tick: Tick) -> SmallVec<[Channel; 2]> {
         let (number, first) = (registers.syscall_number() as c_long, registers.syscall_argument(0));
         let is_output = [STDOUT_FILENO, STDERR_FILENO].contains(&(first as i32));
+        let creates = || number == SYS_openat && registers.syscall_argument(2) as i32 & O_CREAT != 0;
         match self.written.get(&tick) {
             Some(object) => [Channel::Object(object.0), Channel::Anything].into(),
             None if number == SYS_futex && !waits(registers) => [Channel::word(GuestAddr(first))][..].into(),
             None if (WRITES.contains(&number) && !is_output) || OTHER_SENDS.contains(&number) => {
                 [Channel::Anything][..].into()
             }
+            None if CHANGES_FOLDER.contains(&number) || creates() => [Channel::Folders][..].into(),
             None => SmallVec::new(),
         }
     }
@@ -87,6 +98,12 @@ impl Kernel {
     pub fn acquires(&mut self, registers: &Registers, event: &Event) -> Option<Channel> {
         let (number, result) = match event.cause {
             Cause::Signal(_) => return Some(Channel::Anything),
+            Cause::Syscall { number, .. } if LOOKS_FOR_FILE.contains(&number.into()) => {
+                // glibc's `fstat` is a `newfstatat` with no path.
+                let has_path = c_long::from(number) != SYS_newfstatat
+                    || registers.syscall_argument(3) as i32 & AT_EMPTY_PATH == 0;
+                return has_path.then_some(Channel::Folders);
+            }
             Cause::Syscall { number, result, .. } if result >= 0 => (c_long::from(number), result),
             _ => return None,
         };

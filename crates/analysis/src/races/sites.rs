@@ -2,11 +2,12 @@
 
 use std::ops::{Index, IndexMut};
 
+use raconteur_core::arch::Decoded;
 use raconteur_core::model::{AddrRange, GuestAddr, Tick};
 use raconteur_core::symbols::Symbols;
 use rustc_hash::FxHashMap;
 
-use super::instructions::{code_at, is_blind};
+use super::instructions::{code_at, computes, is_blind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SiteId(u32);
@@ -20,6 +21,8 @@ impl SiteId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Means {
     Itself,
+    /// The same, for a function that takes a reference and relies on no order.
+    Counting,
     /// It calls the likes of `memcpy`.
     Call,
     /// It calls the likes of `free`, which counts as a write to the whole chunk.
@@ -33,6 +36,8 @@ pub struct AccessSite {
     pub tick: Tick,
     pub means: Means,
     pub is_locked: bool,
+    /// It is how a sequentially consistent store is made, so what it reads is no part of what it writes.
+    pub is_exchange: bool,
     /// It passes on what earlier writes released, and [acquires none of it](is_blind).
     pub is_blind: bool,
     /// It came next to a locked instruction on the same bytes, as a load of a spin lock's word does.
@@ -61,14 +66,16 @@ impl<'a> Sites<'a> {
 
     #[cold]
     fn add(&mut self, pc: GuestAddr, means: Means, tick: Tick) -> SiteId {
-        let is_locked = code_at(self.symbols, pc, tick).next().is_some_and(|it| it.is_locked());
-        let is_blind = is_locked && is_blind(self.symbols, pc, tick);
+        let locked = code_at(self.symbols, pc, tick).next().filter(Decoded::is_locked);
+        let (is_locked, is_exchange) = (locked.is_some(), locked.is_some_and(|it| !computes(&it)));
+        let is_blind = is_locked && (means == Means::Counting || is_blind(self.symbols, pc, tick));
         let id = SiteId(self.sites.len() as u32);
         self.sites.push(AccessSite {
             pc,
             tick,
             means,
             is_locked,
+            is_exchange,
             is_blind,
             meets_locked: false,
             is_contested: false,

@@ -213,6 +213,11 @@ impl BugClass {
         self.facts().2
     }
 
+    /// Whether it is a mistake that does harm only in some orders of the threads, and so is a bug of a run that passed too.
+    pub fn depends_on_schedule(&self) -> bool {
+        [BugClass::DATA_RACE, BugClass::ATOMICITY_VIOLATION, BugClass::LOCK_ORDER_INVERSION].contains(self)
+    }
+
     /// Whether it is an overflow of a buffer, wherever that lies.
     pub fn is_overflow(&self) -> bool {
         self.cause_key() == OVERFLOW_AT

@@ -122,10 +122,12 @@ impl AnalysisReport {
         }
     }
 
-    /// Whether the run has a bug: the report's own, or one in another process that was not meant to die.
+    /// Whether the run has a bug: the report's own, a race, or one in another process that was not meant to die.
     pub fn has_bug(&self) -> bool {
-        let counts =
-            |other: &OtherFinding| other.pid.is_some() && other.severity.level != SeverityLevel::None;
+        let counts = |other: &OtherFinding| {
+            other.bug.depends_on_schedule()
+                || (other.pid.is_some() && other.severity.level != SeverityLevel::None)
+        };
         self.bug.is_bug() || self.other_findings.iter().any(counts)
     }
 

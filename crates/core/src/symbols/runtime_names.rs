@@ -375,11 +375,23 @@ pub const SELF_CONTAINED_LIBRARY: Names =
 /// But these of libc's functions do order it: `true` if one hands data over, and `false` if it takes it.
 pub const LIBC_HANDOVER: NameMap<bool> =
     NameMap(&[(true, "__cxa_atexit on_exit funlockfile"), (false, "exit flockfile ftrylockfile")]);
+/// What each of Rust's threads calls as it starts and ends, mangled. They take one lock, for a list of their own.
+pub const THREAD_BOOKKEEPING: Names =
+    Names("*14stack_overflow3imp12make_handler* *14stack_overflow3imp12drop_handler*");
+
+/// Whether it adds to a count of references, which Rust's library does with no ordering.
+pub fn counts_reference(function: &str) -> bool {
+    pattern!(r"^<alloc::sync::Arc<.*Clone>::clone|ScopeData>?::increment_num_running_threads")
+        .is_match(function)
+}
+
 /// `std::cout`, `std::cerr` and `std::clog` of both libraries, mangled.
 pub const STANDARD_STREAM: Names =
     Names("_ZSt4cout _ZSt4cerr _ZSt4clog _ZNSt3__14coutE _ZNSt3__14cerrE _ZNSt3__14clogE");
 /// Globals that are not the program's own, though its lines touch them, such as the counters of `--coverage`.
 pub const RUNTIME_VARIABLE: Names = Names("__* std::* .gomp_*");
+/// They share their own state in every way that the processor allows.
+pub const THREADING_LIBRARY: Names = Names("libatomic.* libgomp.* libomp.* libiomp* libtbb*");
 /// A library's functions and files whose accesses are atomic, in lower case.
 pub const ATOMIC_ACCESS: Names = Names("*atomic* *volatile* *_relaxed_* *_acquire_load* *::_m_get_use_count");
 

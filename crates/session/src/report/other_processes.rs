@@ -81,7 +81,7 @@ impl OtherProcesses {
         let (end, is_runner) =
             (replay.end(), runs_tool(replay.trace(), replay.trace().stream(replay.stream())?));
         let has_failed = report.bug.is_bug() && replay.history().ending != (Ending::Exited { status: 0 });
-        let (mut found, mut gap, mut looked_at) = (Vec::new(), None, 0);
+        let (mut found, mut races, mut gap, mut looked_at) = (Vec::new(), Vec::new(), None, 0);
         let is_under_runner = runs_tool(replay.trace(), &replay.trace().streams()[0]) && !is_runner;
         let counts =
             |other: &&Other| !has_failed || (is_under_runner && other.has_failed && !other.is_own_child);
@@ -96,6 +96,9 @@ impl OtherProcesses {
                 }
                 Err(error) => Err(error),
             };
+            let its_races =
+                examined.iter().flat_map(|its| &its.other_findings).filter(|it| it.bug.depends_on_schedule());
+            races.extend(its_races.map(|race| (other, race.clone())));
             match examined {
                 // Its parent has seen its status, and found it good.
                 Ok(its) if its.bug.is_bug() && its.bug != BugClass::FAILED_EXIT => found.push((other, its)),
@@ -130,7 +133,7 @@ impl OtherProcesses {
             None => Coverage::whole(PROCESSES, end),
         };
         report.coverage.push(entry);
-        list(&mut report, found, gap);
+        list(&mut report, found, races, gap);
         Ok(report)
     }
 }
@@ -188,7 +191,12 @@ fn has_users_sources(trace: &Trace, stream: StreamId) -> Result<bool> {
 }
 
 /// Puts the other processes' bugs among the report's other findings, and keeps its verdict from denying them.
-fn list(report: &mut AnalysisReport, mut found: Vec<(&Other, AnalysisReport)>, gap: Option<String>) {
+fn list(
+    report: &mut AnalysisReport,
+    mut found: Vec<(&Other, AnalysisReport)>,
+    races: Vec<(&Other, OtherFinding)>,
+    gap: Option<String>,
+) {
     // A forked child has its parent's past, and workers repeat each other.
     let identity =
         |its: &AnalysisReport| (its.dedup_key.clone(), its.evidence.get("test").map(ToString::to_string));
@@ -196,27 +204,38 @@ fn list(report: &mut AnalysisReport, mut found: Vec<(&Other, AnalysisReport)>, g
     found.retain(|(_, its)| told.insert(identity(its)));
     found.sort_by_key(|(other, its)| other.is_death_test(its));
     let Some(mut conclusion) = report.narration.pop() else { return };
-    let mut caveat = None;
+    let mut listed = Vec::new();
     for (other, its) in found.into_iter().take(MAX_LISTED) {
-        let (name, pid) = (other.name(), other.pid);
         let severity = match other.is_death_test(&its) {
             true => Severity::new(SeverityLevel::None, "It died in a death test, as it was meant to."),
-            false => {
-                let sentence =
-                    format!("That is true of process {} alone. {name} has a case of {}", report.pid, its.bug);
-                caveat = caveat.or(Some(format!("{sentence}; --pid {pid} investigates it.")));
-                its.severity.clone()
-            }
+            false => its.severity.clone(),
         };
         // Beside the finding that leads, those that were raised are its other failed tests.
         let tests = its.other_findings.iter().filter(|finding| finding.bug.cause_key() == RAISED_AT).cloned();
-        for finding in [OtherFinding { severity, ..its.main_finding() }].into_iter().chain(tests) {
-            let summary = format!("{name}: {}", finding.summary);
-            let text = prose::printable(&format!("Also found ({}): {summary}", finding.bug));
-            report.narration.push(NarrationLine::new(conclusion.n, conclusion.tick, text));
-            conclusion.n += 1;
-            report.other_findings.push(OtherFinding { summary, pid: Some(pid), ..finding });
-        }
+        let findings = [OtherFinding { severity, ..its.main_finding() }].into_iter().chain(tests);
+        listed.extend(findings.map(|finding| (other, finding)));
+    }
+    let lines = |it: &OtherFinding| {
+        (it.bug.to_string(), BTreeSet::from_iter(it.sites.iter().map(|(_, site)| site.to_string())))
+    };
+    let mut told = BTreeSet::from_iter(report.other_findings.iter().map(lines));
+    listed.extend(races.into_iter().filter(|(_, race)| told.insert(lines(race))).take(MAX_LISTED));
+    let caveat =
+        listed.iter().find(|(_, it)| it.severity.level != SeverityLevel::None).map(|(other, finding)| {
+            let sentence = format!(
+                "That is true of process {} alone. {} has a case of {}",
+                report.pid,
+                other.name(),
+                finding.bug
+            );
+            format!("{sentence}; --pid {} investigates it.", other.pid)
+        });
+    for (other, finding) in listed {
+        let summary = format!("{}: {}", other.name(), finding.summary);
+        let text = prose::printable(&format!("Also found ({}): {summary}", finding.bug));
+        report.narration.push(NarrationLine::new(conclusion.n, conclusion.tick, text));
+        conclusion.n += 1;
+        report.other_findings.push(OtherFinding { summary, pid: Some(other.pid), ..finding });
     }
     if let Some(caveat) = caveat.or(gap).filter(|_| !report.bug.is_bug()) {
         report.confidence = Confidence::Likely;

@@ -4,7 +4,7 @@
 
 use raconteur_core::Result;
 use raconteur_core::model::site_key::{CHANGED_AT, READ_AT, USED_AT};
-use raconteur_core::model::{Basis, BugClass, SeverityLevel, Suspect};
+use raconteur_core::model::{Basis, BugClass, SeverityLevel, StackFrame, Suspect};
 
 use super::thread_story::{accesses, by_thread, name_and_origin, place};
 use crate::finding::{Finding, Scene};
@@ -82,8 +82,7 @@ fn locks_told(read: &PlacedAccess, used: &PlacedAccess) -> String {
 /// The frames, in both stacks, of the innermost function of the user's that made both accesses. A getter and a setter
 /// are each right; it is their caller that must hold the lock.
 fn common_caller(read: &Scene, used: &Scene) -> Option<[usize; 2]> {
-    let [read, used] =
-        [read, used].map(|scene| scene.stack.iter().enumerate().rev().filter(|(_, it)| it.is_user));
+    let [read, used] = [read, used].map(users_frames);
     let mut common = None;
     for ((first, one), (second, other)) in read.zip(used) {
         if one.function != other.function {
@@ -95,6 +94,16 @@ fn common_caller(read: &Scene, used: &Scene) -> Option<[usize; 2]> {
         }
     }
     common
+}
+
+/// Outermost first. An optimiser may split a function, and inline one part in the other.
+fn users_frames(scene: &Scene) -> impl Iterator<Item = (usize, &StackFrame)> {
+    let is_split = |index: usize| {
+        scene.stack[..index]
+            .last()
+            .is_some_and(|inner| inner.inlined && inner.function == scene.stack[index].function)
+    };
+    scene.stack.iter().enumerate().rev().filter(move |&(index, frame)| frame.is_user && !is_split(index))
 }
 
 /// The same moment, told as a call that the frame at `index` made.

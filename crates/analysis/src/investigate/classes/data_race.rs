@@ -30,8 +30,13 @@ pub fn describe(
     let Conflict { range, .. } = race.conflict;
     let (name, finding) = name_and_origin(case, BugClass::DATA_RACE, range, earlier.scene.tick)?;
     let gap = prose::count(later.scene.tick.since(earlier.scene.tick), "tick");
-    let first = format!("{}, {}.", by_thread(&earlier, &name), holding(&earlier.locks));
-    let second = format!("{}, {}.", by_thread(&later, "it"), holding(&later.locks));
+    let object = |access: &PlacedAccess, what: &str| match access.kind {
+        AccessKind::Free if what == "it" => "its chunk".to_owned(),
+        AccessKind::Free => format!("the chunk that holds {what}"),
+        _ => what.to_owned(),
+    };
+    let first = format!("{}, {}.", by_thread(&earlier, &object(&earlier, &name)), holding(&earlier.locks));
+    let second = format!("{}, {}.", by_thread(&later, &object(&later, "it")), holding(&later.locks));
     let too_early = release_before(case, &race.conflict)?;
     let order = match &too_early {
         Some(release) => format!(
@@ -51,7 +56,7 @@ pub fn describe(
         ranked.reverse();
     }
     let why = |(own, other): (&PlacedAccess, &PlacedAccess)| {
-        let (what, whose) = (own.kind.noun(), other.scene.thread);
+        let (what, name, whose) = (own.kind.noun(), object(own, &name), other.scene.thread);
         let against = format!("thread {whose}'s {} at {}", other.kind.noun(), other.scene.site());
         match too_early.as_ref().filter(|_| own.scene.tick == earlier.scene.tick) {
             Some(release) => format!(

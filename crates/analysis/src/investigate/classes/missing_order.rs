@@ -1,13 +1,14 @@
 //! What a use after free between threads lacked: something to make the free wait for the use.
 
 use raconteur_core::Result;
+use raconteur_core::model::site_key::{FREED_AT, USED_AT};
 use raconteur_core::model::{Basis, Suspect, Tick};
 
-use super::thread_story::place;
+use super::thread_story::{accesses, place};
 use crate::finding::{Finding, Scene};
 use crate::investigate::analyses::CheckedRaces;
 use crate::investigate::case::Case;
-use crate::races::{AccessKind, Conflict};
+use crate::races::{AccessKind, Conflict, with_locks};
 
 /// Adds the order that was missing, if the free at `freed` and the use raced. If the free happens before the use in
 /// every order, the mistake is the usual one: a pointer was kept.
@@ -54,8 +55,11 @@ pub fn add_to(finding: Finding, case: &mut Case<'_>, freed: Tick, used: &Scene) 
         |(scene, why): (&Scene, String)| Suspect::new(scene.frame(), scene.tick, Basis::Suspected, why);
     let mut suspects = Vec::from([first, second].map(suspect));
     suspects.dedup_by(|next, kept| (&next.function, &next.path) == (&kept.function, &kept.path));
+    let sides = vec![(conflict.earlier, free.clone()), (conflict.later, used.clone())];
+    let sides = with_locks(&mut case.run, &case.heap, sides)?;
     Ok(Finding { summary: format!("{} {order}", finding.summary), suspects, ..finding }
         .evidence("released_at", release.as_ref().map(Scene::site))
         .evidence("is_race", true)
+        .evidence("accesses", accesses([(FREED_AT, &sides[0]), (USED_AT, &sides[1])]))
         .tell(used.tick, order))
 }

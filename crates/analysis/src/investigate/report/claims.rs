@@ -38,7 +38,11 @@ struct SiteState<'r> {
 /// One claim for the first suspect, and then at least one for each site of the main finding, in time order.
 pub fn of(report: &AnalysisReport, case: &mut Case<'_>) -> Result<Vec<Claim>> {
     let mut claims = Vec::new();
-    for (key, site, tick) in report.moments() {
+    // Nothing in the recording shows a write that only an experiment made.
+    let never_ran = report.sites.get(RACED_AT).filter(|_| report.evidence.contains_key("write_never_ran"));
+    for (key, site, tick) in
+        report.moments().into_iter().filter(|&(key, ..)| key != RACED_AT || never_ran.is_none())
+    {
         let Some(thread) = report.locations.get(key).map(|location| location.thread) else { continue };
         let mut of_site = || {
             let registers = case.run.registers_of(thread, tick)?;
@@ -52,7 +56,13 @@ pub fn of(report: &AnalysisReport, case: &mut Case<'_>) -> Result<Vec<Claim>> {
         }
     }
     claims.sort_by_key(|claim| claim.tick);
-    match report.suspects.first().map(|first| of_suspect(first, report, case)).transpose() {
+    match report
+        .suspects
+        .first()
+        .filter(|_| never_ran.is_none())
+        .map(|first| of_suspect(first, report, case))
+        .transpose()
+    {
         Err(Error::Invalid(_)) => {}
         first => drop(claims.splice(0..0, first?)),
     }
@@ -103,8 +113,8 @@ impl SiteState<'_> {
             (PC.into(), self.registers.pc.to_string(), says)
         };
         let here = self.claim(self.tick, before.unwrap_or_else(place));
-        // The caller of an inlined wrapper may have no instruction of its own.
-        let is_elsewhere = self.key == ALLOCATED_AT && case.run.site_frame(self.tick)?.1.site != *self.site;
+        // The site may be a caller's, such as that of a wrapper or of a getter.
+        let is_elsewhere = case.run.site_frame(self.tick)?.1.site != *self.site;
         let mut claims = vec![Claim { site: (!is_elsewhere).then(|| self.site.clone()), ..here }];
         match self.key {
             ALLOCATED_AT => claims.extend(self.handed_out(case)?),
