@@ -75,12 +75,11 @@ impl<'a> CriticalSections<'a> {
                 .into_iter()
                 .for_each(|others| pair_up(PreemptionKind::Inversion, ones, others));
         }
-        // A longer cycle is made of such links.
         for (&[_, inner], ones) in &self.nested {
             let onward = self.nested.range([inner, GuestAddr(0)]..=[inner, GuestAddr(u64::MAX)]);
             onward
                 .take(MOST_USES_OF_A_LOCK)
-                .for_each(|(_, others)| pair_up(PreemptionKind::Contention, ones, others));
+                .for_each(|(_, others)| pair_up(PreemptionKind::Chain, ones, others));
         }
         self.uses.values().for_each(|uses| pair_up(PreemptionKind::Contention, uses, uses));
         let mut found = Vec::from_iter(found.into_values());

@@ -43,6 +43,8 @@ pub enum PreemptionKind {
     Split,
     /// Each is about to take the lock that the other holds.
     Inversion,
+    /// One is about to take a lock that the other holds, who is about to take a third. It may be part of a cycle.
+    Chain,
     /// Two accesses to one place, which are atomic or which a lock protects.
     Handover,
     /// They use the same lock or condition variable.

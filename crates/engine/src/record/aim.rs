@@ -47,8 +47,17 @@ pub struct StopPair {
     pub stops: [StopPoint; 2],
     /// It always does.
     pub is_one_way: bool,
-    /// If both are accesses, two threads meet there only for the same memory.
-    pub needs_same_memory: bool,
+    pub meeting: Meeting,
+}
+
+/// When a thread that comes to one stop of a pair meets one that is held at the other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Meeting {
+    Always,
+    /// If they are about to access the same memory, or that is not known.
+    AtSameMemory,
+    /// Both stay held until the other threads stall, so that more than two can take part.
+    Never,
 }
 
 impl StopPair {

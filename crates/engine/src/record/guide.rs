@@ -6,7 +6,7 @@ use raconteur_core::model::{AddrRange, GuestAddr, Pid};
 use raconteur_core::trace::{AddressMap, Backing, StoredFile, StreamId};
 use rustc_hash::FxHashMap;
 
-use super::aim::{Aim, CodePlace, HeldThread, StopPoint};
+use super::aim::{Aim, CodePlace, HeldThread, Meeting, StopPoint};
 use super::chaos::Chaos;
 
 /// A point is held at about this many times as often as its hits double, and at each of the first so many. With
@@ -169,10 +169,12 @@ impl<'a> Guide<'a> {
         is_due
     }
 
-    /// The pair that has these two points, in either order.
+    /// The pair at which threads at these two points may meet.
     pub fn pair_of(&self, one: usize, other: usize) -> Option<usize> {
-        let points = |sides: &[Side<'_>; 2]| sides.map(|side| side.point);
-        self.pairs.iter().map(points).position(|points| points == [one, other] || points == [other, one])
+        self.pairs.iter().zip(&self.aim.pairs).position(|(sides, pair)| {
+            [[one, other], [other, one]].contains(&sides.map(|side| side.point))
+                && pair.meeting != Meeting::Never
+        })
     }
 
     /// A meeting says more than a hold that nobody came to, so it is not pushed out by one.

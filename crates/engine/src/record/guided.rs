@@ -17,7 +17,7 @@ use std::time::Instant;
 use raconteur_core::arch::{Decoded, LONGEST_INSTRUCTION};
 use raconteur_core::model::{AddrRange, Pid};
 
-use super::aim::HeldThread;
+use super::aim::{HeldThread, Meeting};
 use super::error::Handled;
 use super::guide::{Hold, Lead, Rendezvous};
 use super::supervisor::StopHandler;
@@ -127,7 +127,8 @@ impl StopHandler<'_, '_> {
             let hold = self.all.tasks.get_mut(&tid)?.guidance.hold.as_mut()?;
             let pair = &guide.aim.pairs[guide.pair_of(hold.point, point)?];
             let rendezvous = hold.rendezvous.as_mut()?;
-            let can_compare = pair.needs_same_memory && !memory.is_empty() && !rendezvous.memory.is_empty();
+            let can_compare =
+                pair.meeting == Meeting::AtSameMemory && !memory.is_empty() && !rendezvous.memory.is_empty();
             let overlaps = |theirs: &AddrRange| memory.iter().any(|ours| ours.overlaps(*theirs));
             if !can_compare || rendezvous.memory.iter().any(overlaps) {
                 return Some((tid, hold.point));

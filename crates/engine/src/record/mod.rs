@@ -60,7 +60,7 @@ use raconteur_core::trace::TraceWriter;
 
 use crate::error::Result;
 pub use crate::tracee::HeldSignals;
-pub use aim::{Aim, CodePlace, HeldThread, RunLength, StopPair, StopPoint};
+pub use aim::{Aim, CodePlace, HeldThread, Meeting, RunLength, StopPair, StopPoint};
 pub use launch::{Launch, Recorded, SideEffects};
 use supervisor::Supervisor;
 

@@ -9,12 +9,12 @@ use raconteur_core::Result;
 use raconteur_core::model::{GuestAddr, Progress, Tick};
 use raconteur_core::trace::{Backing, History, StreamId, Trace, runs_tool};
 use raconteur_engine::EngineError;
-use raconteur_engine::record::{CodePlace, StopPair, StopPoint};
+use raconteur_engine::record::{CodePlace, Meeting, StopPair, StopPoint};
 
 use crate::backend::Replay;
 
-/// A library's own synchronisation is seldom what is wrong.
-const LIBRARY_COST: u32 = 4;
+/// A library's own synchronisation is seldom what is wrong, and Rust's standard library alone has dozens of places.
+const LIBRARY_COST: u32 = 64;
 
 /// What one run has taught.
 #[derive(Default)]
@@ -88,17 +88,18 @@ fn threaded_streams(trace: &Trace) -> Result<Vec<StreamId>> {
 
 fn target_of(replay: &Replay, Preemption { kind, stops }: Preemption) -> Option<Target> {
     use PreemptionKind::*;
-    let cost = match kind {
-        Race | Split | Inversion => 1,
+    let (cost, meeting) = match kind {
+        Race | Split => (1, Meeting::AtSameMemory),
+        Inversion => (1, Meeting::Always),
         // Correct programs are full of these, and contention need not even be for the same data.
-        Handover => 3,
-        Contention => 5,
+        Chain => (3, Meeting::Never),
+        Handover => (3, Meeting::AtSameMemory),
+        Contention => (5, Meeting::Always),
     };
-    let is_users = stops.iter().any(|stop| replay.symbols().is_user(stop.pc, stop.tick));
+    let is_suspect = kind == Race || stops.iter().any(|stop| replay.symbols().is_user(stop.pc, stop.tick));
     let [first, second] = stops.map(|stop| stop_point(replay, stop));
-    let (is_one_way, needs_same_memory) = (kind == Split, !matches!(kind, Inversion | Contention));
-    let pair = StopPair { stops: [first?, second?], is_one_way, needs_same_memory };
-    Some(Target { pair, cost: if is_users { cost } else { cost * LIBRARY_COST } })
+    let pair = StopPair { stops: [first?, second?], is_one_way: kind == Split, meeting };
+    Some(Target { pair, cost: if is_suspect { cost } else { cost * LIBRARY_COST } })
 }
 
 fn stop_point(replay: &Replay, stop: Stop) -> Option<StopPoint> {

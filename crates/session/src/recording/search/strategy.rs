@@ -103,7 +103,7 @@ impl Strategy {
 
 #[cfg(test)]
 mod tests {
-    use raconteur_engine::record::{CodePlace, StopPoint};
+    use raconteur_engine::record::{CodePlace, Meeting, StopPoint};
 
     use super::*;
 
@@ -111,7 +111,7 @@ mod tests {
         let place = |offset| CodePlace { file: "file".into(), offset };
         let stop = |offset| StopPoint { place: place(offset), end: place(offset + 1), site: String::new() };
         Target {
-            pair: StopPair { stops: offsets.map(stop), is_one_way: false, needs_same_memory: true },
+            pair: StopPair { stops: offsets.map(stop), is_one_way: false, meeting: Meeting::Always },
             cost,
         }
     }
