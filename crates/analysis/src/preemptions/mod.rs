@@ -9,12 +9,15 @@
 
 mod critical_sections;
 
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::time::Duration;
 
 use raconteur_core::Result;
 use raconteur_core::arch::{Decoded, LONGEST_INSTRUCTION};
 use raconteur_core::model::{AddrRange, GuestAddr, Tick};
 use raconteur_core::symbols::Symbols;
+use raconteur_core::timeline::{Capture, Hit, Probes};
 
 use crate::Run;
 use crate::heap::HeapLog;
@@ -23,7 +26,7 @@ use critical_sections::CriticalSections;
 
 /// Of each kind. Each may cost a look at two stacks.
 const MOST_WINDOWS: usize = 64;
-const TIME_FOR_STACKS: Duration = Duration::from_secs(10);
+const TIME_TO_FINISH: Duration = Duration::from_secs(10);
 /// A call that was made longer ago does too much else to stand for an access.
 const OLDEST_CALL: u64 = 100_000;
 
@@ -59,11 +62,13 @@ pub struct Stop {
     pub tick: Tick,
     /// The access, call or unlock with which its thread has done what matters.
     pub last: GuestAddr,
+    /// How often it ran once there were threads, or 0 if there was no time to count.
+    pub hits: u64,
 }
 
 impl Stop {
     fn at(pc: GuestAddr, tick: Tick) -> Stop {
-        Stop { pc, tick, last: pc }
+        Stop { pc, tick, last: pc, hits: 0 }
     }
 
     /// The instruction after the last.
@@ -76,12 +81,12 @@ impl Stop {
 /// Adds to `found` as it goes, so that a time limit loses only the rest. The cheapest are looked for first.
 pub fn find_preemptions(run: &mut Run<'_>, found: &mut Vec<Preemption>) -> Result<()> {
     let Some(ticks) = threaded_ticks(run) else { return Ok(()) };
-    let sections = CriticalSections::of(run, ticks)?;
+    let sections = CriticalSections::of(run, ticks.clone())?;
     found.extend(sections.preemptions());
     let heap = HeapLog::collect(run, &[])?;
     let windows = windows(run, &heap)?;
     // The check may have used up its time, and still have found some.
-    run.allow(Some(TIME_FOR_STACKS));
+    run.allow(Some(TIME_TO_FINISH));
     let of_each_kind = windows.chunk_by(|one, next| one.kind == next.kind);
     for &Window { kind, first, second } in of_each_kind.flat_map(|kind| kind.iter().take(MOST_WINDOWS)) {
         let mut add = |kind, stops| found.push(Preemption { kind, stops });
@@ -106,6 +111,21 @@ pub fn find_preemptions(run: &mut Run<'_>, found: &mut Vec<Preemption>) -> Resul
                 }
             }
         }
+    }
+    count_hits(run, ticks, found)
+}
+
+fn count_hits(run: &mut Run<'_>, ticks: Range<Tick>, found: &mut [Preemption]) -> Result<()> {
+    let pcs = Vec::from_iter(BTreeSet::from_iter(found.iter().flat_map(|it| it.stops.map(|stop| stop.pc))));
+    let probes = Probes { captures: pcs.iter().map(|&pc| Capture::at(pc)).collect(), ..Probes::default() };
+    let mut hits = vec![0; pcs.len()];
+    run.each(ticks, &probes, |hit, _| {
+        if let Hit::Captured { index, .. } = hit {
+            hits[index] += 1;
+        }
+    })?;
+    for stop in found.iter_mut().flat_map(|it| &mut it.stops) {
+        stop.hits = pcs.binary_search(&stop.pc).map_or(0, |index| hits[index]);
     }
     Ok(())
 }

@@ -73,6 +73,8 @@ pub struct StopPoint {
     pub place: CodePlace,
     /// Where the thread has done what matters: after the access, the call or the critical section.
     pub end: CodePlace,
+    /// The first of its hits, counted from 1 over all threads, at which one is held.
+    pub first_hit: u64,
     /// What to call it: `queue.c:41`.
     pub site: String,
 }

@@ -39,8 +39,7 @@ impl Chaos {
         }
     }
 
-    /// A number from 1 up, whose logarithm is even up to `scale`.
-    pub fn log_uniform(&mut self, scale: u64) -> u64 {
+    fn log_uniform(&mut self, scale: u64) -> u64 {
         let floor = 1 << self.below(scale + 1);
         floor + self.below(floor)
     }

@@ -36,7 +36,7 @@ pub struct Guide<'a> {
 pub struct Side<'a> {
     pub point: usize,
     pub end: usize,
-    pub site: &'a str,
+    pub stop: &'a StopPoint,
 }
 
 /// The points in one address space.
@@ -108,11 +108,8 @@ impl<'a> Guide<'a> {
                 points.len() - 1
             })
         };
-        let mut side = |stop: &'a StopPoint| Side {
-            point: index_of(&stop.place),
-            end: index_of(&stop.end),
-            site: &stop.site,
-        };
+        let mut side =
+            |stop: &'a StopPoint| Side { point: index_of(&stop.place), end: index_of(&stop.end), stop };
         let pairs =
             aim.pairs.iter().take(Aim::MOST_PAIRS).map(|pair| pair.stops.each_ref().map(&mut side)).collect();
         let mut random = Chaos::new(!seed);
@@ -124,8 +121,9 @@ impl<'a> Guide<'a> {
     pub fn place(&mut self, stream: StreamId, map: &AddressMap, files: &[StoredFile]) -> &[PlacedPoint] {
         let known = self.spaces.remove(&stream).map(|known| known.points);
         let mut placed = known.unwrap_or_else(|| {
-            let points = 0..self.points.len();
-            points.map(|point| PlacedPoint { due: self.first_due(point), ..PlacedPoint::default() }).collect()
+            let dues =
+                (0..self.points.len()).map(|point| self.stop_at(point).map_or(NEVER, |stop| stop.first_hit));
+            dues.map(|due| PlacedPoint { due, ..PlacedPoint::default() }).collect()
         });
         for (placed, point) in placed.iter_mut().zip(&self.points) {
             placed.pc = map.iter().filter(|mapping| mapping.protection.executable()).find_map(|mapping| {
@@ -139,18 +137,9 @@ impl<'a> Guide<'a> {
         &self.spaces.entry(stream).or_insert(PlacedPoints { points: placed, is_stale: false }).points
     }
 
-    /// Many a stop is passed just once, so it is mostly the first hit. But then its thread could never be far ahead.
-    fn first_due(&mut self, point: usize) -> u64 {
-        match self.site_of(point) {
-            None => NEVER,
-            Some(_) if self.random.below(6) == 0 => 1 + self.random.log_uniform(6),
-            Some(_) => 1,
-        }
-    }
-
     /// `None` if the point is only the end of a stop.
-    pub fn site_of(&self, point: usize) -> Option<&'a str> {
-        self.pairs.iter().flatten().find(|side| side.point == point).map(|side| side.site)
+    pub fn stop_at(&self, point: usize) -> Option<&'a StopPoint> {
+        self.pairs.iter().flatten().find(|side| side.point == point).map(|side| side.stop)
     }
 
     pub fn placed(&mut self, stream: StreamId) -> &mut [PlacedPoint] {

@@ -154,9 +154,13 @@ impl StopHandler<'_, '_> {
             sides.reverse();
         }
         let ([follower, leader], [behind, ahead]) = (threads, sides);
-        let overtaken_by = Some((leader.thread, ahead.site.into()));
-        let told =
-            HeldThread { thread: follower.thread, site: behind.site.into(), overtaken_by, is_swapped: false };
+        let overtaken_by = Some((leader.thread, ahead.stop.site.clone()));
+        let told = HeldThread {
+            thread: follower.thread,
+            site: behind.stop.site.clone(),
+            overtaken_by,
+            is_swapped: false,
+        };
         guide.tell(told.clone());
         follower.guidance.hold = Some(Hold { point: behind.point, since, rendezvous: None });
         follower.guidance.lead = None;

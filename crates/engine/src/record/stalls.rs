@@ -68,10 +68,10 @@ impl Supervisor<'_> {
             return None;
         }
         let (point, stream) = (hold.point, task.stream);
-        let site = guide.site_of(point).filter(|_| hold.rendezvous.is_some());
-        let unmet = site.map(|site| HeldThread {
+        let stop = guide.stop_at(point).filter(|_| hold.rendezvous.is_some());
+        let unmet = stop.map(|stop| HeldThread {
             thread: task.thread,
-            site: site.into(),
+            site: stop.site.clone(),
             overtaken_by: None,
             is_swapped: false,
         });

@@ -29,6 +29,8 @@ pub struct Target {
     pub pair: StopPair,
     /// How much less likely it is to bring a failure than the likeliest.
     pub cost: u32,
+    /// How often each stop was passed.
+    pub hits: [u64; 2],
 }
 
 /// Looks at the processes that had threads, for up to `limit`. Lessons with another `turn` begin with another.
@@ -99,13 +101,18 @@ fn target_of(replay: &Replay, Preemption { kind, stops }: Preemption) -> Option<
     let is_suspect = kind == Race || stops.iter().any(|stop| replay.symbols().is_user(stop.pc, stop.tick));
     let [first, second] = stops.map(|stop| stop_point(replay, stop));
     let pair = StopPair { stops: [first?, second?], is_one_way: kind == Split, meeting };
-    Some(Target { pair, cost: if is_suspect { cost } else { cost * LIBRARY_COST } })
+    Some(Target {
+        pair,
+        hits: stops.map(|stop| stop.hits.max(1)),
+        cost: if is_suspect { cost } else { cost * LIBRARY_COST },
+    })
 }
 
 fn stop_point(replay: &Replay, stop: Stop) -> Option<StopPoint> {
     Some(StopPoint {
         place: place_of(replay, stop.pc, stop.tick)?,
         end: place_of(replay, stop.end(replay.symbols())?, stop.tick)?,
+        first_hit: 1,
         site: replay.symbols().site([stop.pc], stop.tick)?.to_string(),
     })
 }

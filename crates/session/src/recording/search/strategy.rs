@@ -60,8 +60,13 @@ impl Strategy {
             (turn, hasher.hash_one((seed, target.pair.stops.each_ref().map(|it| &it.place))))
         });
         let chosen = self.candidates.iter_mut().take(count).map(|Candidate { target, tries }| {
+            // Holding at a loop's first round may use up another thread's only move, when the last round needed it.
+            let mut pair = target.pair.clone();
+            for (stop, hits) in pair.stops.iter_mut().zip(target.hits) {
+                stop.first_hit = [1, hits, 1 + hasher.hash_one(seed) % hits][tries[ledger] as usize % 3];
+            }
             tries[ledger] += 1;
-            target.pair.clone()
+            pair
         });
         Some(Aim { pairs: chosen.collect(), usual: self.usual? })
     }
@@ -82,7 +87,10 @@ impl Strategy {
 
     /// A try at these held no thread: they may run only before the others start, say. That counts as one try more.
     pub fn note_futile(&mut self, pairs: &[StopPair]) {
-        let futile = self.candidates.iter_mut().filter(|known| pairs.contains(&known.target.pair));
+        let futile = self
+            .candidates
+            .iter_mut()
+            .filter(|known| pairs.iter().any(|pair| pair.has_same_places(&known.target.pair)));
         futile.flat_map(|known| &mut known.tries).for_each(|tries| *tries += 1);
     }
 
@@ -109,10 +117,16 @@ mod tests {
 
     fn target(offsets: [u64; 2], cost: u32) -> Target {
         let place = |offset| CodePlace { file: "file".into(), offset };
-        let stop = |offset| StopPoint { place: place(offset), end: place(offset + 1), site: String::new() };
+        let stop = |offset| StopPoint {
+            place: place(offset),
+            end: place(offset + 1),
+            first_hit: 1,
+            site: String::new(),
+        };
         Target {
             pair: StopPair { stops: offsets.map(stop), is_one_way: false, meeting: Meeting::Always },
             cost,
+            hits: [1, 1],
         }
     }
 
@@ -126,6 +140,16 @@ mod tests {
         assert_eq!(aims.len(), 22, "a quarter are left to chance");
         assert!(targets().all(|target| aims.iter().any(|aim| aim.pairs.contains(&target.pair))));
         assert_eq!(aims[0].pairs, [target([7, 100], 1).pair]);
+    }
+
+    #[test]
+    fn a_loop_is_held_at_its_first_round_and_then_at_its_last() {
+        let mut strategy = Strategy::default();
+        strategy.note_usual_run(RunLength::default());
+        strategy.add(1, vec![Target { hits: [40, 1], ..target([1, 2], 1) }]);
+        let aims = (2..=4).filter_map(|number| strategy.aim(number, 0));
+        let first_hits = aims.map(|aim| aim.pairs[0].stops.each_ref().map(|stop| stop.first_hit));
+        assert_eq!(Vec::from_iter(first_hits), [[1, 1], [1, 1], [40, 1]]);
     }
 
     #[test]
