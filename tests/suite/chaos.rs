@@ -6,7 +6,7 @@ use std::process::Stdio;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::support::{RACONTEUR, Run, Sandbox, Started, wait_for};
+use crate::support::{RACONTEUR, Run, Sandbox, Started, skip, wait_for};
 
 /// About one guided try in three fails, so this many never all pass.
 const PLENTY: &str = "300";
@@ -93,22 +93,95 @@ fn a_correct_program_that_spins_passes_side_by_side_with_its_own_input_and_its_o
     assert_eq!(traces(&sandbox), ["trace"]);
 }
 
+fn has_cores() -> bool {
+    std::thread::available_parallelism().unwrap().get() > 1
+}
+
+/// Searches with a file for stdout, and gives the status and stderr. The first run passes, and the rest run `script`.
+fn search_after_a_pass(sandbox: &Sandbox, flags: &[&str], script: &str) -> (Option<i32>, String) {
+    let mut record = sandbox.raconteur(&["record", "-o", "trace"]);
+    record.args(flags).args(["sh", "-c", &format!("[ -s log ] || exec echo first; {script}")]);
+    let [log, errors] = ["log", "errors"].map(|name| File::create(sandbox.path(name)).unwrap());
+    let status = record.stdout(log).stderr(errors).status().unwrap();
+    (status.code(), fs::read_to_string(sandbox.path("errors")).unwrap())
+}
+
 #[test]
 fn runs_that_would_clash_do_not_fail_for_it() {
-    let has_cores = std::thread::available_parallelism().unwrap().get() > 1;
-    let locks = "mkdir lock || exit 1; sleep 0.05; rmdir lock";
-    // The second takes its lock only once the first run's output is there.
-    for script in [locks, &format!("[ -s log ] || exec echo first; {locks}")] {
-        let sandbox = Sandbox::new();
-        let mut record =
-            sandbox.raconteur(&["record", "-o", "trace", "--until-crash", "4", "sh", "-c", script]);
-        let [log, errors] = ["log", "errors"].map(|name| File::create(sandbox.path(name)).unwrap());
-        let status = record.stdout(log).stderr(errors).status().unwrap();
-        let errors = fs::read_to_string(sandbox.path("errors")).unwrap();
-        assert!(status.success() && errors.contains("none of 4 runs failed"), "{errors}");
-        assert_eq!(errors.contains("one at a time, since the program calls mkdir"), has_cores, "{errors}");
-        assert_eq!(traces(&sandbox), ["trace"]);
+    let sandbox = Sandbox::new();
+    let script = "mkdir lock || exit 1; sleep 0.05; rmdir lock";
+    let ran =
+        sandbox.raconteur(&["record", "-o", "trace", "--until-crash", "4", "sh", "-c", script]).succeeds();
+    assert!(ran.stderr.contains("none of 4 runs failed"), "{ran:#?}");
+    assert_eq!(ran.stderr.contains("one at a time, since the program calls mkdir"), has_cores(), "{ran:#?}");
+    assert_eq!(traces(&sandbox), ["trace"]);
+}
+
+#[test]
+fn a_failure_that_writes_a_crash_log_is_believed() {
+    let sandbox = Sandbox::new();
+    // Made again, it would pass.
+    let script = "[ -e crash.log ] && exit; echo oops > crash.log; exit 3";
+    let (status, errors) = search_after_a_pass(&sandbox, &["--until-crash", "2"], script);
+    assert_eq!(status, Some(3), "{errors}");
+    assert!(!errors.contains("one at a time") && !errors.contains("beside it"), "{errors}");
+    assert_eq!(traces(&sandbox), ["trace", "trace-passed"]);
+}
+
+#[test]
+fn a_failure_in_doubt_is_kept_and_its_neighbour_may_clean_up() {
+    if !has_cores() {
+        return skip("runs go side by side only on several cores");
     }
+    let sandbox = Sandbox::new();
+    // Whichever run gets the lock keeps it until the other has failed.
+    let script = "mkdir lock || { : > failed; exit 3; }; until [ -e failed ]; do sleep 0.01; done; sleep 0.2; rmdir lock";
+    let (status, errors) = search_after_a_pass(&sandbox, &["--until-crash", "3"], script);
+    assert!(status == Some(0) && errors.contains("none of 3 runs failed"), "{errors}");
+    let traces = traces(&sandbox);
+    let [_, doubted] = &traces[..] else { panic!("{traces:?}") };
+    assert!(errors.contains(&format!("/{doubted}.\n")), "{errors}");
+    sandbox.raconteur(&["info", doubted]).succeeds();
+}
+
+#[test]
+fn runs_side_by_side_have_a_file_for_a_file_and_the_usual_limit_on_descriptors() {
+    let sandbox = Sandbox::new();
+    let script = r#"ulimit -Sn 200; "$0" record -o trace -j 3 --until-crash 7 sh -c '[ -f /dev/stdout ] && ulimit -Sn' > log"#;
+    sandbox.command("sh").args(["-c", script, RACONTEUR]).succeeds();
+    assert_eq!(fs::read_to_string(sandbox.path("log")).unwrap(), "200\n".repeat(7));
+}
+
+#[test]
+fn waiting_for_a_timer_is_no_deadlock() {
+    let code = "#include <semaphore.h>
+        #include <signal.h>
+        #include <sys/time.h>
+        #include <time.h>
+        #include <unistd.h>
+        sem_t rung;
+        void ring(int signal) { sem_post(&rung); }
+        int main(int argc, char **argv) {
+            timer_t timer;
+            sem_init(&rung, 0, 0), signal(SIGALRM, ring), timer_create(CLOCK_MONOTONIC, 0, &timer);
+            if (*argv[1] == 'a') alarm(2);
+            if (*argv[1] == 's') setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {2}}, 0);
+            if (*argv[1] == 't') timer_settime(timer, 0, &(struct itimerspec){.it_value = {2}}, 0);
+            while (sem_wait(&rung)) {}
+        }";
+    let builder = Sandbox::new();
+    let program = &builder.build_c("timer", code, &["-pthread", "-lrt"]);
+    // After a quick pass, a deadlock is ended in little more than a second.
+    std::thread::scope(|scope| {
+        for call in ["alarm", "setitimer", "timer_settime"] {
+            scope.spawn(move || {
+                let script = format!("exec '{}' {call}", program.display());
+                let (status, errors) =
+                    search_after_a_pass(&Sandbox::new(), &["--chaos", "1", "--until-crash", "2"], &script);
+                assert_eq!(status, Some(0), "{call}: {errors}");
+            });
+        }
+    });
 }
 
 #[test]

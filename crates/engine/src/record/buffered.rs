@@ -95,7 +95,8 @@ impl StopHandler<'_, '_> {
     /// The slots with which a run starts.
     pub fn buffering_slots(&self) -> [(Slot, u64); 2] {
         let files = if self.can_know_files() { FILES } else { 0 };
-        let alone = if self.is_contended() { 0 } else { ALONE };
+        // An open may be a side effect, which must be noted before it happens.
+        let alone = if self.is_contended() || self.all.launch.notes_side_effects { 0 } else { ALONE };
         // While a signal is held back, the mask is not the program's. A filter or a tracer must see every call.
         let must_stop =
             self.task.throttle.holding.is_some() || !self.task.confinement.is_none() || self.is_traced();

@@ -86,7 +86,8 @@ impl<'a> Supervisor<'a> {
         self.suspend_with_job();
         let is_deadlocked = self.root_ending.is_none() && self.is_deadlocked(now);
         let is_up = |limit: Duration| now - self.events.began > limit;
-        let reason = if self.progress.check().is_err() {
+        let is_dismissed = self.launch.dismissal.check().is_err() && self.side_effects.first.is_none();
+        let reason = if self.progress.check().is_err() || is_dismissed {
             CutReason::Stopped
         } else if self.launch.timeout.is_some_and(is_up) {
             CutReason::Timeout

@@ -5,6 +5,7 @@ use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use raconteur_core::model::Progress;
 use raconteur_core::trace::Ending;
 
 use super::aim::{Aim, HeldThread, RunLength};
@@ -33,6 +34,8 @@ pub struct Launch {
     pub deadlock_limit: Option<Duration>,
     /// Fill in [`Recorded::side_effects`].
     pub notes_side_effects: bool,
+    /// Cancelling it stops the run, unless that has had a side effect which it may yet undo, such as making a lock file.
+    pub dismissal: Progress,
     /// Show the program the whole processor, not x86-64-v3 at most.
     pub native_cpu: bool,
     /// Pass signals that are sent to this process on to the program. It changes the process's

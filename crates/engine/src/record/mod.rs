@@ -23,6 +23,7 @@ mod scratch;
 mod space;
 mod supervisor;
 mod task;
+mod timers;
 mod vdso;
 mod withheld;
 

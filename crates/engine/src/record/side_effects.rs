@@ -7,6 +7,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileTypeExt;
 
 use libc::*;
+use raconteur_core::model::GuestAddr;
 use raconteur_core::prose::printable;
 
 use super::files::Identity;
@@ -60,6 +61,8 @@ impl StopHandler<'_, '_> {
             SYS_mmap if is_shared_file && arguments[2] as i32 & PROT_WRITE != 0 => {
                 self.note_change_of(fifth as i32)
             }
+            SYS_open => self.note_open(arguments[0], arguments[1] as i32),
+            SYS_openat => self.note_open(arguments[1], arguments[2] as i32),
             SYS_ftruncate | SYS_fallocate => self.note_change_of(fd as i32),
             SYS_fcntl if locks() => self.note_change_of(fd as i32),
             _ if NAMING_CALLS.contains(&number) || (number == SYS_sendto && fifth != 0) => {
@@ -81,6 +84,18 @@ impl StopHandler<'_, '_> {
         }
         self.all.side_effects.consumes_stdin |=
             call.read_from.is_some_and(|source| self.is_consumable_stdin(source.fd));
+    }
+
+    fn note_open(&mut self, path: u64, flags: i32) {
+        let Some(path) = self.space.memory.read_string(GuestAddr(path), PATH_MAX as usize) else { return };
+        let is_exclusive = flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL;
+        // Only a run that is alone has our terminal. Every bash probes for one, with O_NONBLOCK, and does without.
+        let needs_terminal =
+            path == b"/dev/tty" && flags & O_NONBLOCK == 0 && fs::File::open("/dev/tty").is_ok();
+        if is_exclusive || needs_terminal {
+            let (verb, path) = (if is_exclusive { "makes" } else { "opens" }, String::from_utf8_lossy(&path));
+            self.all.side_effects.first.get_or_insert_with(|| format!("{verb} {}", printable(&path)));
+        }
     }
 
     fn note_change_of(&mut self, fd: i32) {

@@ -104,7 +104,7 @@ impl Supervisor<'_> {
         }
     }
 
-    /// Whether every thread has waited for another, or for a child, for as long as the launch allows.
+    /// Whether every thread has waited for another, or for a child, for as long as the launch allows, with no timer set.
     pub fn is_deadlocked(&mut self, now: Instant) -> bool {
         let Some(limit) = self.launch.deadlock_limit else { return false };
         if self.last_progress.1 != self.work() {
@@ -120,7 +120,7 @@ impl Supervisor<'_> {
         // A process outside the recording could wake a futex in shared memory.
         now - self.last_progress.0 > limit
             && self.spaces.values().all(|space| !space.sharing)
-            && self.tasks.values().all(|task| waits(task))
+            && self.tasks.values().all(|task| waits(task) && !self.timers.may_wake(task.process, limit))
     }
 }
 

@@ -20,6 +20,7 @@ use super::io_log::IoLog;
 use super::launch::{Launch, SideEffects};
 use super::space::{EventLog, Space};
 use super::task::Task;
+use super::timers::Timers;
 use crate::error::Result;
 use crate::tracee::{Death, PtraceStop, Siginfo, Spawn, Tracee};
 use crate::{cpu, tracee};
@@ -54,6 +55,7 @@ pub struct Supervisor<'a> {
     pub chaos: Option<Chaos>,
     pub guide: Option<Guide<'a>>,
     pub side_effects: SideEffects,
+    pub timers: Timers,
     pub root: Pid,
     pub job: JobState,
     pub root_ending: Option<(Ending, Instant)>,
@@ -109,6 +111,7 @@ impl<'a> Supervisor<'a> {
             chaos: launch.chaos.map(Chaos::new),
             guide: launch.aim.as_ref().zip(launch.chaos).map(|(aim, seed)| Guide::new(aim, seed)),
             side_effects: SideEffects::default(),
+            timers: Timers::default(),
             root,
             root_ending: None,
             ticks: 0,

@@ -43,6 +43,7 @@ impl StopHandler<'_, '_> {
         }
         self.forget_files_affected_by(number, arguments)?;
         self.note_side_effect(number, arguments);
+        self.all.timers.follow(self.task.process, number, arguments, &self.space.memory);
         let call = match number {
             libc::SYS_exit | libc::SYS_exit_group if self.stop_before_exit(arguments[0] as u8)? => {
                 return Ok(());

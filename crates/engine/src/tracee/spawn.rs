@@ -10,6 +10,7 @@ use libc::c_char;
 use raconteur_core::model::{Gpr, Pid, Signal};
 
 use super::disposition::swap_action;
+use super::limits::usual_descriptor_limit;
 use super::ptrace::{Tracee, errno_of};
 use super::wait::{Death, PtraceStop};
 use super::{inherited, seccomp};
@@ -35,6 +36,8 @@ pub fn spawn(child: &Spawn<'_>) -> Result<Tracee> {
     let environment = CStrings::new(child.environment).map_err(cannot_run)?;
     let stdio = child.stdio.map(|fd| fd.map(|fd| fd.as_raw_fd()));
     let mut filter = seccomp::trace_all();
+    let descriptors =
+        usual_descriptor_limit().map(|(rlim_cur, rlim_max)| libc::rlimit { rlim_cur, rlim_max });
     let (attached, mut tell_attached) = io::pipe().doing("make a pipe")?;
 
     // SAFETY: the child calls only async-signal-safe functions, on data made before the fork.
@@ -43,6 +46,9 @@ pub fn spawn(child: &Spawn<'_>) -> Result<Tracee> {
         // SAFETY: this is the forked child, and the pointers are to live, terminated arrays.
         0 => unsafe {
             libc::close(tell_attached.as_raw_fd());
+            if let Some(limit) = &descriptors {
+                libc::setrlimit(libc::RLIMIT_NOFILE, limit);
+            }
             prepare_child(attached.as_raw_fd(), stdio, child.detached, &mut filter);
             libc::execve(program.as_ptr(), argv.pointers.as_ptr(), environment.pointers.as_ptr());
             libc::_exit(0)

@@ -47,6 +47,8 @@ pub struct Attempt {
     pub aim: Option<Aim>,
     /// See [`Launch::deadlock_limit`].
     pub deadlock_limit: Option<Duration>,
+    /// See [`Launch::dismissal`].
+    pub dismissal: Progress,
     /// Its trace stays if it passes.
     pub keep_a_pass: bool,
     /// It stays at least until the caller has read it.
@@ -173,7 +175,10 @@ impl Recorder<'_> {
         !RunOutcome(&recorded.ending).passed() || keep_a_pass || is_last_of_a_search || is_wanted(path)
     }
 
-    fn launch(&self, Attempt { chaos, aim, deadlock_limit, own_stdio, .. }: Attempt) -> Result<Launch> {
+    fn launch(
+        &self,
+        Attempt { chaos, aim, deadlock_limit, dismissal, own_stdio, .. }: Attempt,
+    ) -> Result<Launch> {
         let RecordOptions { timeout, max_size, native_cpu, forward_signals, detached, .. } = *self.options;
         let is_alone = own_stdio.is_none();
         let mut stdio = own_stdio.map_or_else(|| self.shared_stdio(), Ok)?;
@@ -198,6 +203,7 @@ impl Recorder<'_> {
             aim,
             deadlock_limit,
             notes_side_effects: self.options.until_crash.is_some(),
+            dismissal,
             native_cpu,
             forward_signals: forward_signals && is_alone,
         })

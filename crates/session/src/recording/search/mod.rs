@@ -6,15 +6,15 @@
 //!
 //! The tries of a round run side by side. But two copies of a program may want the same port or file, and one would
 //! then fail for no fault of its own. So the first try runs alone, and if it has any side effect of that kind, the
-//! rest do too. Should a later one be the first to have any, a failure beside it is not believed, and is tried again
-//! alone.
+//! rest do too. Should a later one be the first to have any, another's failure beside it is in doubt: that trace is
+//! kept, and the try is made again alone.
 
 mod learning;
 mod own_stdio;
 mod round;
 mod strategy;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fs;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -24,7 +24,7 @@ use std::time::Duration;
 use raconteur_core::model::Signal;
 use raconteur_core::trace::{CutReason, Ending, TraceError, create_private_folders, remove_trace};
 use raconteur_engine::EngineError;
-use raconteur_engine::record::{HeldSignals, SideEffects};
+use raconteur_engine::record::{Aim, HeldSignals, SideEffects};
 
 use super::error::Result;
 use super::recorder::{Attempt, Recorder, is_wanted};
@@ -46,7 +46,7 @@ pub(super) fn search(recorder: &Recorder<'_>, limit: u32) -> Result<Recording> {
     // There may be no terminals to be had, or no right to open stdin's file again.
     let can_be_apart = own_stdio(&recorder.stdio, recorder.stdin_start).is_ok();
     let width = recorder.options.jobs.or_else(cores).filter(|_| can_be_apart).map_or(1, NonZeroUsize::get);
-    let (strategy, spent, unfinished, passes, last_pass, notices, stopped_by) = Default::default();
+    let (strategy, spent, unfinished, passes, last_pass, notices, doubts, stopped_by) = Default::default();
     let mut search = Search {
         recorder,
         limit,
@@ -58,6 +58,7 @@ pub(super) fn search(recorder: &Recorder<'_>, limit: u32) -> Result<Recording> {
         passes,
         last_pass,
         notices,
+        doubts,
         signals,
         stopped_by,
     };
@@ -73,14 +74,16 @@ struct Search<'a> {
     /// How many tries after the first may run at once.
     width: usize,
     next: u32,
-    /// The tries before `next` that are still to be made.
-    unfinished: BTreeSet<u32>,
+    /// The tries before `next` that are still to be made, each with its aim.
+    unfinished: BTreeMap<u32, Option<Aim>>,
     strategy: Strategy,
     spent: Mutex<TimeSpent>,
     /// The traces that are kept of tries which passed, oldest first.
     passes: Vec<PathBuf>,
     last_pass: Option<FinishedTry>,
     notices: Vec<String>,
+    /// A notice for each failure that may have been a clash.
+    doubts: Vec<String>,
     signals: Option<HeldSignals>,
     stopped_by: Option<Signal>,
 }
@@ -113,18 +116,21 @@ impl Search<'_> {
     fn plan_round(&mut self) -> Vec<Try> {
         let longest = u32::try_from(LONGEST_ROUND.saturating_mul(self.width)).unwrap_or(u32::MAX);
         let last = (self.next - 1).saturating_add(self.next.min(longest)).min(self.limit);
-        self.unfinished.extend(self.next..=last);
+        for number in self.next..=last {
+            let aim = self.recorder.seed_of(number).and_then(|seed| self.strategy.aim(number, seed));
+            self.unfinished.insert(number, aim);
+        }
         self.next = last.saturating_add(1);
         let RecordOptions { keep_only_failed, with_rr, .. } = *self.recorder.options;
         let deadlock_limit = match self.strategy.usual_time() {
             None => DEADLOCK_LIMITS[0],
             Some(usual) => DEADLOCK_LIMITS[1] + 2 * usual,
         };
-        let plan = |&number: &u32| {
+        let plan = |(&number, aim): (&u32, &Option<Aim>)| {
             let chaos = self.recorder.seed_of(number);
             let attempt = Attempt {
                 chaos,
-                aim: chaos.and_then(|seed| self.strategy.aim(number, seed)),
+                aim: aim.clone(),
                 deadlock_limit: chaos.map(|_| deadlock_limit),
                 keep_a_pass: !keep_only_failed && [1, self.limit].contains(&number),
                 ..Attempt::at(&self.recorder.path)
@@ -149,7 +155,11 @@ impl Search<'_> {
                 Err(failure) => error = Some(failure),
             }
         }
-        let is_in_doubt = self.narrow_for(&tries, was_side_by_side) && was_side_by_side;
+        let options = self.recorder.options;
+        let clashes = tries.iter().filter_map(|tried| {
+            Some((tried.number, reason_to_be_alone(options, &tried.recorded.side_effects)?))
+        });
+        let clashes = Vec::from_iter(clashes);
         for mut tried in tries {
             if !RunOutcome(&tried.recorded.ending).passed() || tried.recorded.asked_to_stop {
                 others.push(tried);
@@ -168,31 +178,40 @@ impl Search<'_> {
             }
             self.last_pass = Some(tried);
         }
-        // Of the tries that a stop has cut short, the oldest is the likeliest to have hung.
         let was_cancelled =
             |tried: &FinishedTry| tried.recorded.ending == Ending::CutShort(CutReason::Stopped);
-        let failure = others.iter().position(|tried| !was_cancelled(tried) && !is_in_doubt);
+        let may_lack_memory = |tried: &FinishedTry| {
+            matches!(&tried.recorded.ending, Ending::Killed(info) if info.signal.0 == libc::SIGKILL)
+                && options.jobs.is_none()
+        };
+        // A try's own side effects, such as a crash log, cast no doubt on it.
+        let (doubted, mut others): (Vec<_>, Vec<_>) = others.into_iter().partition(|tried| {
+            let may_have_clashed = clashes.iter().any(|(other, _)| *other != tried.number);
+            was_side_by_side && !was_cancelled(tried) && (may_have_clashed || may_lack_memory(tried))
+        });
+        self.doubts.extend(doubted.iter().filter_map(describe_doubt));
+        let failure = others.iter().position(|tried| !was_cancelled(tried));
+        let killing = doubted
+            .iter()
+            .any(may_lack_memory)
+            .then(|| "a run was killed, perhaps for want of memory".into());
+        let reason = clashes.into_iter().map(|(_, reason)| reason).next().or(killing);
+        if let Some(reason) = reason.filter(|_| failure.is_none()) {
+            self.narrow(&reason);
+        }
+        // Of the tries that a stop has cut short, the oldest is the likeliest to have hung.
         let cut_short = others.iter().position(|tried| was_cancelled(tried) && is_stopped);
         let last = failure.or(cut_short.filter(|_| error.is_none())).map(|index| others.remove(index));
         others.iter().filter_map(|tried| tried.trace.as_deref()).try_for_each(remove_trace)?;
         error.filter(|_| last.is_none()).map_or(Ok(last), Err)
     }
 
-    /// Has the rest of the tries run alone, if these show that they must. Gives whether they do show it.
-    fn narrow_for(&mut self, tries: &[FinishedTry], was_side_by_side: bool) -> bool {
+    /// Has the rest of the tries run alone.
+    fn narrow(&mut self, reason: &str) {
         let options = self.recorder.options;
-        let reason = tries.iter().find_map(|tried| {
-            let is_killed =
-                matches!(&tried.recorded.ending, Ending::Killed(info) if info.signal.0 == libc::SIGKILL);
-            let lacked_memory = is_killed && was_side_by_side && options.jobs.is_none();
-            let killing = lacked_memory.then(|| "a run was killed, perhaps for want of memory".into());
-            reason_to_be_alone(options, &tried.recorded.side_effects).or(killing)
-        });
-        let Some(reason) = reason else { return false };
         if std::mem::replace(&mut self.width, 1) > 1 && (options.jobs.is_some() || !options.with_rr) {
             self.notices.push(format!("The runs were made one at a time, since {reason}."));
         }
-        true
     }
 
     /// Puts the last try's trace in its place, and keeps a pass beside it if it failed.
@@ -220,8 +239,8 @@ impl Search<'_> {
         {
             passed = self.record_a_plain_pass();
         }
-        let shared =
-            last.recorded.side_effects.first.filter(|_| has_failed && last.number > 1 && self.width > 1);
+        let was_crowded = recorder.options.jobs.is_some() && last.number > 1 && self.width > 1;
+        let shared = last.recorded.side_effects.first.filter(|_| has_failed && was_crowded);
         notices.extend(
             shared.map(|it| {
                 format!("The program {it}, and may have clashed with a run beside it; try --jobs 1.")
@@ -231,6 +250,7 @@ impl Search<'_> {
         if last.number > 1 {
             notices.append(&mut self.notices);
         }
+        notices.append(&mut self.doubts);
         let made = self.next - 1 - self.unfinished.len() as u32;
         Ok(Recording {
             path: path.clone(),
@@ -256,6 +276,14 @@ impl Search<'_> {
         let _ = remove_trace(&path);
         None
     }
+}
+
+fn describe_doubt(tried: &FinishedTry) -> Option<String> {
+    let (number, outcome, trace) =
+        (tried.number, RunOutcome(&tried.recorded.ending), tried.trace.as_ref()?.display());
+    Some(format!(
+        "Run {number} failed ({outcome}), but perhaps only for the runs beside it; it is in {trace}."
+    ))
 }
 
 /// Why a try with these side effects must have no other beside it.

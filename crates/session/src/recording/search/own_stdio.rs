@@ -1,9 +1,9 @@
 //! The stdin, stdout and stderr of a try that runs beside others.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Seek};
+use std::io::{self, IsTerminal, Read, Seek};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::thread::JoinHandle;
 
 use nix::fcntl::OFlag;
@@ -18,7 +18,13 @@ const MOST_IN_MEMORY: usize = 1 << 20;
 
 /// What a try has written, until it can be shown in one piece. Each part has the output that it was meant for.
 #[derive(Default)]
-pub struct HeldOutput(Vec<(JoinHandle<SpooledTempFile>, File)>);
+pub struct HeldOutput(Vec<(Holder, File)>);
+
+enum Holder {
+    /// A thread that empties a pipe or a terminal.
+    Reader(JoinHandle<SpooledTempFile>),
+    File(File),
+}
 
 /// Stands in for the search's own `stdio`, in which `None` is this process's. A stdin that is a file is read from `start`.
 pub fn own_stdio(stdio: &Stdio, start: Option<u64>) -> io::Result<(Stdio, HeldOutput)> {
@@ -42,6 +48,17 @@ pub fn own_stdio(stdio: &Stdio, start: Option<u64>) -> io::Result<(Stdio, HeldOu
 
 impl HeldOutput {
     fn stand_in_for(&mut self, output: File) -> io::Result<OwnedFd> {
+        // A program may sync a file or seek in it, which a pipe would refuse.
+        let kind = output.metadata()?.file_type();
+        if kind.is_file() {
+            let file = tempfile::tempfile()?;
+            self.0.push((Holder::File(file.try_clone()?), output));
+            return Ok(file.into());
+        }
+        // A device such as /dev/null keeps no order.
+        if kind.is_char_device() && !output.is_terminal() {
+            return Ok(output.into());
+        }
         // A program buffers its output unless it sees a terminal, and a crash would lose its last lines.
         let (reader, writer) = match output.is_terminal() {
             true => terminal_like(&output)?,
@@ -54,18 +71,24 @@ impl HeldOutput {
             let _ = io::copy(&mut reader, &mut held).or_else(|_| io::copy(&mut reader, &mut io::sink()));
             held
         };
-        self.0.push((std::thread::Builder::new().spawn(hold)?, output));
+        self.0.push((Holder::Reader(std::thread::Builder::new().spawn(hold)?), output));
         Ok(writer)
     }
 
     /// Call it once the try's processes have ended.
     pub fn show(self) {
         for (holder, mut output) in self.0 {
-            // Whoever closes our output does not want the rest.
-            let _ =
-                holder.join().map(|mut held| held.rewind().and_then(|()| io::copy(&mut held, &mut output)));
+            match holder {
+                Holder::Reader(thread) => drop(thread.join().map(|held| copy_whole(held, &mut output))),
+                Holder::File(held) => copy_whole(held, &mut output),
+            }
         }
     }
+}
+
+fn copy_whole(mut held: impl Read + Seek, output: &mut File) {
+    // Whoever closes our output does not want the rest.
+    let _ = held.rewind().and_then(|()| io::copy(&mut held, output));
 }
 
 /// The two ends of a new terminal. Unlike those of `openpty`, no try that starts meanwhile can inherit them.

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
@@ -54,21 +53,28 @@ pub struct Round<'a> {
 /// What the threads of a round share.
 struct Queue {
     tries: Mutex<std::vec::IntoIter<Try>>,
-    /// No more are to start.
-    is_closed: AtomicBool,
-    /// Cancelling it ends those under way.
+    /// Once it is cancelled, no more start, and the lessons end, as do the tries that have had no side effect.
+    dismissal: Progress,
+    /// Cancelling it ends every try under way.
     progress: Progress,
     showing: Mutex<()>,
     /// A replay may take much of the memory, so there is one at a time.
     learning: Mutex<()>,
 }
 
+impl Queue {
+    fn cancel(&self) {
+        self.progress.cancel();
+        self.dismissal.cancel();
+    }
+}
+
 impl Round<'_> {
     /// Gives the tries that were made, in order. It ends early if one fails, or if it `should_stop`.
     pub fn run(&self, tries: Vec<Try>, mut should_stop: impl FnMut() -> bool) -> Vec<Result<FinishedTry>> {
-        let (is_closed, progress, showing, learning) = Default::default();
+        let (dismissal, progress, showing, learning) = Default::default();
         let (workers, tries) = (self.width.min(tries.len()), Mutex::new(tries.into_iter()));
-        let queue = &Queue { tries, is_closed, progress, showing, learning };
+        let queue = &Queue { tries, dismissal, progress, showing, learning };
         let (sender, results) = mpsc::channel();
         let mut finished = Vec::new();
         std::thread::scope(|scope| {
@@ -83,7 +89,7 @@ impl Round<'_> {
                 }
                 self.recorder.progress.report(queue.progress.done(), 0);
                 if should_stop() {
-                    queue.progress.cancel();
+                    queue.cancel();
                 }
             }
         });
@@ -96,12 +102,9 @@ impl Round<'_> {
         while let Some(next) = take() {
             let result = self.make(next, queue);
             if result.is_err() {
-                queue.progress.cancel();
+                queue.cancel();
             }
-            if results.send(result).is_err()
-                || queue.is_closed.load(Relaxed)
-                || queue.progress.check().is_err()
-            {
+            if results.send(result).is_err() || queue.dismissal.check().is_err() {
                 return;
             }
         }
@@ -116,6 +119,7 @@ impl Round<'_> {
             (attempt.own_stdio, output) = (Some(stdio), held);
             attempt.path = self.recorder.free_path(&format!("-run{number}"));
         }
+        attempt.dismissal = queue.dismissal.clone();
         attempt.is_to_be_read = wants_lesson && lock(self.spent).allows_learning();
         let (path, aim) = (attempt.path.clone(), attempt.aim.clone());
         let (keep_a_pass, learns) = (attempt.keep_a_pass, attempt.is_to_be_read);
@@ -124,11 +128,11 @@ impl Round<'_> {
         lock(self.spent).trying += took;
 
         let goes_on = RunOutcome(&recorded.ending).passed() && !recorded.asked_to_stop;
-        if self.width > 1 && (self.must_be_alone)(&recorded.side_effects) {
+        if !goes_on && self.recorder.options.jobs.is_some() {
+            queue.cancel();
+        } else if !goes_on || (self.width > 1 && (self.must_be_alone)(&recorded.side_effects)) {
             // A try that was killed now could leave its files behind, for a later one to trip over.
-            queue.is_closed.store(true, Relaxed);
-        } else if !goes_on {
-            queue.progress.cancel();
+            queue.dismissal.cancel();
         }
         let (mut lesson, mut trace) = (Lesson::default(), Some(path).filter(|path| is_trace(path)));
         if goes_on {
@@ -149,7 +153,7 @@ impl Round<'_> {
             return Lesson::default();
         }
         let began = Instant::now();
-        let lesson = learn(trace, number, LESSON_LIMIT.0 + took * LESSON_LIMIT.1, &queue.progress);
+        let lesson = learn(trace, number, LESSON_LIMIT.0 + took * LESSON_LIMIT.1, &queue.dismissal);
         lock(self.spent).learning += began.elapsed();
         lesson
     }
