@@ -20,7 +20,7 @@ mod wrappers;
 pub(crate) use allocators::Nesting;
 pub use allocators::{Allocator, Allocators};
 pub use check::{AccessAfterReturn, Checking, FirstUse, MemoryCheck, UnsetUse, Violation, ViolationKind};
-pub(crate) use check::{read_past, reads_its_argument};
+pub(crate) use check::{OPENING_TICKS, read_past, reads_its_argument};
 pub(crate) use collect::call_tick;
 pub use log::{AllocatorCall, BadFree, ChunkId, ChunkRecord, HeapLog};
 pub use narrow::narrowed_log;

@@ -24,9 +24,17 @@ use crate::races::{Access, AccessKind, would_race};
 
 /// What one experiment may cost, in ticks: about a tenth of a second.
 const BUDGET: u64 = 400 << 20;
+/// The held thread gets at least so many ticks once it is let go: half of a turn.
+const SOON: u64 = 1 << 20;
 
-/// The race, if there is one, between the load of `range` at `tick` and a write that was still to come.
-pub fn find(case: &mut Case<'_>, failed: &Finding, range: AddrRange, tick: Tick) -> Result<Option<Finding>> {
+/// The race, if there is one, between the load of `range` at `tick` and a write that was still to come. With it
+/// comes any doubt.
+pub fn find(
+    case: &mut Case<'_>,
+    failed: &Finding,
+    range: AddrRange,
+    tick: Tick,
+) -> Result<Option<(Finding, Option<&'static str>)>> {
     let Some(failure) = Failure::of(case, failed) else { return Ok(None) };
     let Some(horizon) = failure.tick else { return Ok(None) };
     let Some((mut experiments, progress)) = case.run.experimenting()? else { return Ok(None) };
@@ -37,8 +45,14 @@ pub fn find(case: &mut Case<'_>, failed: &Finding, range: AddrRange, tick: Tick)
     }
     let outcome = experiments.run(&experiment, &progress)?;
     drop(experiments);
-    let has_failed = matches!(outcome.ending, ExperimentEnding::Killed(_)) || failure.recurs(&outcome.ending);
-    let Some(PendingWrite { thread, pc }) = outcome.write.filter(|_| !has_failed) else { return Ok(None) };
+    let doubt = match outcome.ending {
+        ExperimentEnding::Exited(0) => None,
+        ExperimentEnding::Exited(_) | ExperimentEnding::Killed(_) => return Ok(None),
+        // It was cut short, so it tells only if the failure would have come by then.
+        _ if horizon.since(tick) > SOON => return Ok(None),
+        _ => Some("The experiment could not be run to its end."),
+    };
+    let Some(PendingWrite { thread, pc }) = outcome.write else { return Ok(None) };
 
     let (read, symbols, history) = (case.scene(tick)?, case.run.symbols, case.run.history);
     let accesses = [(read.stack[0].address, AccessKind::Read), (pc, AccessKind::Write)];
@@ -82,5 +96,5 @@ pub fn find(case: &mut Case<'_>, failed: &Finding, range: AddrRange, tick: Tick)
         .evidence("write_never_ran", true)
         .tell(tick, first)
         .tell(write.tick, proof);
-    Ok(Some(race))
+    Ok(Some((race, doubt)))
 }

@@ -14,7 +14,8 @@
 
 use raconteur_core::Result;
 use raconteur_core::model::{AddrRange, BugClass, Gpr, Tick};
-use raconteur_core::symbols::runtime_names::EXIT;
+use raconteur_core::symbols::runtime_names::{AWAITS_THREAD, EXIT};
+use raconteur_core::timeline::{Hit, Probes};
 use raconteur_core::trace::ThreadLife;
 
 use super::analyses::{CheckedRaces, LostUpdates};
@@ -25,7 +26,7 @@ use crate::finding::{Bearing, Finding, Scene};
 use crate::races::{Access, AccessKind, Conflict, Overwrite, PlacedRace, is_update, sides, threaded_ticks};
 use crate::slice::dynamic::{Criterion, Dependence, DynamicSlice, Node, NodeId, NodeKind, Seed};
 
-/// Each costs a search for a write.
+/// Each costs a search for a write, or a walk of the slice.
 const MOST_CHECKS: usize = 8;
 /// So many of the heaviest loads are looked at for a write that was still to come, and the first few tried.
 const MOST_LOADS: usize = 16;
@@ -54,7 +55,7 @@ pub fn lead_with_race(case: &mut Case<'_>, findings: &mut Vec<Finding>) -> Resul
     }
     let slice = case.dynamic_slice(&seeds)?;
     let loads = loads_of(&slice, failure);
-    let mut found = lost_update(case, &loads)?;
+    let mut found = lost_update(case, &slice, &loads)?;
     if found.is_none() {
         found = racing_read(case, &loads, failure)?;
     }
@@ -115,17 +116,30 @@ fn loads_of(slice: &DynamicSlice, failure: &Finding) -> Vec<Load> {
 
 type Found = Option<(Finding, Option<&'static str>)>;
 
-fn lost_update(case: &mut Case<'_>, loads: &[Load]) -> Result<Found> {
+fn lost_update(case: &mut Case<'_>, slice: &DynamicSlice, loads: &[Load]) -> Result<Found> {
     let (lost, races) = (case.analysis::<LostUpdates>()?, case.analysis::<CheckedRaces>()?);
-    let feeds = |load: &Load| {
-        let mut all = lost.0.iter().flat_map(|instances| instances.iter().map(|it| (*it, instances.count)));
-        all.rfind(|(it, _)| {
-            it.range.overlaps(load.range) && (it.write.tick < load.tick || it.read.tick == load.tick)
+    let all = Vec::from_iter(lost.0.iter().flat_map(|(all, count)| all.iter().map(move |it| (*it, *count))));
+    let direct = || loads.iter().filter(|load| load.branches == 0);
+    // The slice follows a long row of updates only some way back. Its oldest store must be one too, or else the
+    // memory was set afresh since.
+    let is_carried = |it: &Overwrite, load: &Load| {
+        let is_between = |node: &&Node| {
+            node.store.is_some_and(|store| store.overlaps(it.range))
+                && (it.write.tick..load.tick).contains(&node.step.tick)
+        };
+        slice.nodes.iter().rfind(is_between).is_some_and(|oldest| {
+            let (pc, before) = (case.trail.decoded(&oldest.step).pc(), it.write.tick..=oldest.step.tick);
+            all.iter().any(|(other, _)| [other.write.pc, other.changed.pc].contains(&pc))
+                || direct().any(|input| input.range.overlaps(it.range) && before.contains(&input.tick))
         })
     };
-    let Some((lost, count)) = loads.iter().filter(|load| load.branches == 0).find_map(feeds) else {
-        return Ok(None);
+    let feeds = |load: &Load| {
+        let same = || all.iter().filter(|(it, _)| it.range.overlaps(load.range));
+        let latest = same().filter(|(it, _)| it.write.tick < load.tick).max_by_key(|(it, _)| it.write.tick);
+        same().find(|(it, _)| it.read.tick == load.tick).or(latest.filter(|(it, _)| is_carried(it, load)))
     };
+    let on_lost = direct().filter(|load| all.iter().any(|(it, _)| it.range.overlaps(load.range)));
+    let Some(&(lost, count)) = on_lost.take(MOST_CHECKS).find_map(feeds) else { return Ok(None) };
     if !races.check.is_race(&lost) {
         return Ok(Some((describe_atomicity(case, &lost)?, None)));
     }
@@ -178,7 +192,7 @@ fn read_too_early(case: &mut Case<'_>, loads: &[Load], failure: &Finding) -> Res
         let found = pending_write::find(case, failure, load.range, load.tick)?;
         tried += 1;
         if found.is_some() || tried == MOST_EXPERIMENTS {
-            return Ok(found.map(|race| (race, None)));
+            return Ok(found);
         }
     }
     Ok(None)
@@ -216,6 +230,9 @@ fn outdated_check(case: &mut Case<'_>, slice: &DynamicSlice, loads: &[Load]) -> 
         if is_loop || is_retry || ![&first, &middle, &last].iter().all(|scene| scene.frame().is_user) {
             continue;
         }
+        if slice.seeds[0].criterion == Criterion::Reached && has_awaited(case, check.tick, used.tick)? {
+            continue;
+        }
         let access = |scene: &Scene, kind| Access { tick: scene.tick, pc: scene.stack[0].address, kind };
         let steps = Overwrite {
             read: access(&first, AccessKind::Read),
@@ -227,4 +244,15 @@ fn outdated_check(case: &mut Case<'_>, slice: &DynamicSlice, loads: &[Load]) -> 
         return Ok(Some((describe_atomicity(case, &steps)?, Some(INFERRED))));
     }
     Ok(None)
+}
+
+/// Whether the thread that runs at both ticks waited for another in between, as for the result of a job.
+fn has_awaited(case: &mut Case<'_>, from: Tick, to: Tick) -> Result<bool> {
+    let entries = AWAITS_THREAD.iter().flat_map(|name| case.run.symbols.lookup_linkage_name(name));
+    let probes = Probes { executed: entries.map(|symbol| symbol.range.start).collect(), ..Probes::default() };
+    let thread = case.run.history.thread_at(from);
+    let waited = case
+        .run
+        .latest(from..to, &probes, |hit, at| matches!(hit, Hit::Executed { .. }) && at.thread == thread)?;
+    Ok(waited.is_some())
 }

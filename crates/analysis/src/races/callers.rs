@@ -7,7 +7,7 @@ use raconteur_core::timeline::Frame;
 use rustc_hash::FxHashMap;
 
 use crate::decode_cache::DecodeCache;
-use crate::heap::reads_its_argument;
+use crate::heap::{OPENING_TICKS, reads_its_argument};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Owner {
@@ -67,6 +67,9 @@ impl<'a> Callers<'a> {
 
     /// Whether libc's instruction at `pc` reads the start of a string. Only the first byte of that is surely meant.
     pub fn reads_string(&mut self, pc: GuestAddr, frames: &[Frame], tick: Tick) -> bool {
+        if frames.last().is_none_or(|frame| tick.since(frame.tick) > OPENING_TICKS) {
+            return false;
+        }
         let decoded = self.code.at(pc, tick);
         reads_its_argument(decoded, frames, tick) && decoded.uses_vectors()
     }

@@ -13,7 +13,7 @@ use raconteur_core::model::Tick;
 const MOST_LANES: usize = 512;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Lane(u16);
+pub struct Lane(pub u16);
 
 #[derive(Clone, Debug, Default)]
 pub struct Clock(Vec<Tick>);

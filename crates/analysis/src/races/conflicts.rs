@@ -9,9 +9,12 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::clocks::Clocks;
-use super::shadow::{Cell, Stamp, StampKind, range_of};
+use super::shadow::{Cell, range_of};
 use super::sites::{AccessSite, Means, SiteId, Sites};
+use super::stamp::Stamp;
 
+/// A word remembers no more reads, so that memory does not grow with the threads. That can only hide a race.
+const MOST_STAMPS: usize = 16;
 /// The one that a failure depends on is most likely among so many of the latest.
 const LATEST_KEPT: usize = 32;
 
@@ -98,6 +101,8 @@ pub struct Releases {
     pub any: Tick,
     /// A lock's call, a locked instruction or a syscall.
     pub explicit: Tick,
+    /// When its turn began.
+    pub turn: Tick,
 }
 
 #[derive(Default)]
@@ -130,46 +135,59 @@ impl Seen {
 }
 
 fn is_programs(stamp: Stamp) -> bool {
-    stamp.site != SiteId::LIBRARY
+    stamp.site() != SiteId::LIBRARY
 }
 
 /// A thread is about to write after its `read`. If nobody has written since, it overtakes all who read the same value.
 fn overtake(cell: &mut Cell, read: Stamp) {
-    let overlaps = |old: &Stamp| old.bytes & read.bytes != 0;
+    let overlaps = |old: &Stamp| old.bytes() & read.bytes() != 0;
     let written = cell.iter().filter(|old| overlaps(old) && old.writes()).map(|old| old.tick).max();
     for old in cell.iter_mut().filter(|old| overlaps(old) && written < Some(old.tick.min(read.tick))) {
-        old.kind = StampKind::OvertakenRead;
+        old.overtake();
     }
 }
 
 impl Touch<'_, '_> {
-    #[inline]
-    pub fn apply(&mut self, cell: &mut Cell, word: GuestAddr, mut new: Stamp) {
-        let AccessSite { is_locked, is_exchange, is_blind, .. } = self.sites[new.site];
+    /// Most accesses repeat one that their thread has made since it last synchronised or was preempted. They can show
+    /// nothing new.
+    #[inline(always)]
+    pub fn apply(&mut self, cell: &mut Cell, word: GuestAddr, new: Stamp) {
+        let Releases { any, explicit, turn } = self.releases;
+        for old in cell.iter_mut().filter(|old| old.tick > explicit.max(turn)) {
+            if old.is_repeated_by(new) || (old.is_repeated_by(new.with(old.bytes())) && old.tick >= any) {
+                *old = new.with(old.bytes());
+                return;
+            }
+        }
+        self.check(cell, word, new)
+    }
+
+    #[inline(never)]
+    fn check(&mut self, cell: &mut Cell, word: GuestAddr, new: Stamp) {
+        let AccessSite { is_locked, is_exchange, is_blind, .. } = self.sites[new.site()];
         let is_update = self.reads && !is_exchange;
         let (mut has_empty, mut joined, mut own_read) = (false, 0, None);
         for old in cell.iter_mut() {
-            if old.bytes & new.bytes == 0 {
+            if old.bytes() & new.bytes() == 0 {
                 // With no release between them, nobody can be after the one and not after the other.
-                if (old.lane, old.site, old.kind) == (new.lane, new.site, new.kind)
-                    && old.tick >= self.releases.any
-                {
-                    (joined, has_empty) = (joined | std::mem::take(&mut old.bytes), true);
+                if old.is_extended_by(new) && old.tick >= self.releases.any {
+                    (joined, has_empty) = (joined | old.bytes(), true);
+                    old.give_up(joined);
                 }
                 continue;
             }
-            if is_locked || self.sites[old.site].is_locked {
-                (self.sites[old.site].meets_locked, self.sites[new.site].meets_locked) = (true, true);
+            if is_locked || self.sites[old.site()].is_locked {
+                (self.sites[old.site()].meets_locked, self.sites[new.site()].meets_locked) = (true, true);
             }
-            if old.lane == new.lane && !old.writes() {
+            if old.lane() == new.lane() && !old.writes() {
                 own_read = Some(*old);
-            } else if old.lane != new.lane && (old.writes() || new.writes()) {
+            } else if old.lane() != new.lane() && (old.writes() || new.writes()) {
                 self.meet(*old, new, word);
             }
         }
         if let Some(read) = own_read {
             self.note_split(read, new);
-            if new.writes() && !is_update && self.sites[new.site].means != Means::Free {
+            if new.writes() && !is_update && self.sites[new.site()].means != Means::Free {
                 self.note_overwrite(cell, word, read, new);
             }
         }
@@ -179,21 +197,27 @@ impl Touch<'_, '_> {
             overtake(cell, read);
         }
         for old in cell.iter_mut() {
-            let is_own = old.lane == new.lane;
+            let is_own = old.lane() == new.lane();
             let is_replaced = if old.writes() { new.writes() && (is_own || !is_blind) } else { is_own };
             if is_replaced {
-                old.bytes &= !new.bytes;
-                has_empty |= old.bytes == 0;
+                old.give_up(new.bytes());
+                has_empty |= old.bytes() == 0;
             }
         }
-        new.bytes |= joined;
-        let mut empty = cell.iter_mut().filter(|old| has_empty && old.bytes == 0);
+        let new = new.with(joined);
+        let mut empty = cell.iter_mut().filter(|old| has_empty && old.bytes() == 0);
         match (empty.next(), empty.next().is_some()) {
-            (None, _) => cell.push(new),
+            (None, _) => {
+                let reads = cell.iter().enumerate().filter(|(_, old)| !old.writes());
+                match (cell.len() >= MOST_STAMPS).then(|| reads.min_by_key(|(_, old)| old.tick)).flatten() {
+                    Some((oldest, _)) => cell[oldest] = new,
+                    None => cell.push(new),
+                }
+            }
             (Some(place), false) => *place = new,
             (Some(place), true) => {
                 *place = new;
-                cell.retain(|old| old.bytes != 0);
+                cell.retain(|old| old.bytes() != 0);
             }
         }
     }
@@ -203,15 +227,15 @@ impl Touch<'_, '_> {
     fn meet(&mut self, old: Stamp, new: Stamp, word: GuestAddr) {
         if old.writes()
             && self.holds_lock
-            && !self.sites[new.site].is_contested
+            && !self.sites[new.site()].is_contested
             && is_programs(old)
             && is_programs(new)
         {
             self.seen.locked.push([self.access(old), self.access(new)]);
         }
-        self.sites[old.site].is_contested |= new.writes();
-        self.sites[new.site].is_contested |= old.writes();
-        if old.tick > self.clocks.now(new.lane).of(old.lane) {
+        self.sites[old.site()].is_contested |= new.writes();
+        self.sites[new.site()].is_contested |= old.writes();
+        if old.tick > self.clocks.now(new.lane()).of(old.lane()) {
             self.conflict(old, new, word);
         }
     }
@@ -222,49 +246,49 @@ impl Touch<'_, '_> {
             let conflict = Conflict {
                 earlier: self.access(old),
                 later: self.access(new),
-                range: range_of(word, old.bytes & new.bytes),
-                seen_by_later: self.clocks.now(new.lane).of(old.lane),
-                seen_by_earlier: self.clocks.at(old.lane, old.tick).of(new.lane),
+                range: range_of(word, old.bytes() & new.bytes()),
+                seen_by_later: self.clocks.now(new.lane()).of(old.lane()),
+                seen_by_earlier: self.clocks.at(old.lane(), old.tick).of(new.lane()),
             };
-            note(&mut self.seen.conflicts, [old.site, new.site], conflict);
+            note(&mut self.seen.conflicts, [old.site(), new.site()], conflict);
         }
-        if old.writes() && self.reads && !self.sites[new.site].is_blind {
-            self.clocks.order((old.lane, old.tick), (new.lane, new.tick));
+        if old.writes() && self.reads && !self.sites[new.site()].is_blind {
+            self.clocks.order((old.lane(), old.tick), (new.lane(), new.tick));
         }
     }
 
     #[inline]
     fn note_split(&mut self, read: Stamp, new: Stamp) {
         if read.tick < self.releases.explicit
-            && read.site != new.site
+            && read.site() != new.site()
             && is_programs(read)
             && is_programs(new)
         {
             let split = [read, new].map(|stamp| self.access(stamp));
-            self.seen.splits.entry([read.site, new.site]).or_insert(split);
+            self.seen.splits.entry([read.site(), new.site()]).or_insert(split);
         }
     }
 
     #[inline]
     fn note_overwrite(&mut self, cell: &Cell, word: GuestAddr, read: Stamp, new: Stamp) {
-        let bytes = read.bytes & new.bytes;
-        let mut later = cell.iter().filter(|old| old.bytes & bytes != 0 && old.tick > read.tick);
-        if let Some(&changed) = later.find(|old| old.writes() && old.lane != new.lane)
+        let bytes = read.bytes() & new.bytes();
+        let mut later = cell.iter().filter(|old| old.bytes() & bytes != 0 && old.tick > read.tick);
+        if let Some(&changed) = later.find(|old| old.writes() && old.lane() != new.lane())
             && [read, changed, new].into_iter().all(is_programs)
         {
             let overwrite = Overwrite {
                 read: self.access(read),
                 changed: self.access(changed),
                 write: self.access(new),
-                range: range_of(word, bytes & changed.bytes),
-                is_sure: read.kind == StampKind::OvertakenRead,
+                range: range_of(word, bytes & changed.bytes()),
+                is_sure: read.is_overtaken(),
             };
-            note(&mut self.seen.overwrites, [read.site, changed.site, new.site], overwrite);
+            note(&mut self.seen.overwrites, [read.site(), changed.site(), new.site()], overwrite);
         }
     }
 
     fn access(&self, stamp: Stamp) -> Access {
-        let site = &self.sites[stamp.site];
+        let site = &self.sites[stamp.site()];
         let kind = match (site.means, stamp.writes()) {
             (Means::Free, _) => AccessKind::Free,
             (_, true) => AccessKind::Write,

@@ -17,8 +17,9 @@ use super::callers::{Callers, Owner};
 use super::clocks::{Clock, Clocks, Lane};
 use super::conflicts::{Releases, Seen, Touch};
 use super::kernel::{Channel, Kernel};
-use super::shadow::{Shadow, Stamp, StampKind};
+use super::shadow::Shadow;
 use super::sites::{Means, SiteId, Sites};
+use super::stamp::Stamp;
 use crate::Run;
 use crate::heap::{ChunkId, HeapLog, Nesting};
 use crate::locks::{Holdings, LockAction, LockCalls, LockEvent, LockMode};
@@ -182,13 +183,13 @@ impl<'a> Detector<'a> {
             }
         }
         if self.clocks.count() > self.sweep_at {
-            self.clocks.keep_for(self.shadow.cells().flatten().map(|stamp| (stamp.lane, stamp.tick)));
+            self.clocks.keep_for(self.shadow.cells().flatten().map(|stamp| (stamp.lane(), stamp.tick)));
             let least = FEWEST_SWEPT_CLOCKS.max(self.shadow.cell_count() / CELLS_PER_CLOCK);
             self.sweep_at = 2 * self.clocks.count() + least;
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn on_access(&mut self, step: &LoggedStep, owner: Owner, frames: &[Frame]) {
         let &LoggedStep { tick, pc, range, reads, writes, .. } = step;
         let mut site = match owner {
@@ -197,30 +198,31 @@ impl<'a> Detector<'a> {
             Owner::Caller { .. } | Owner::Library { .. } => SiteId::LIBRARY,
             Owner::Nobody => return,
         };
-        if self.sites[site].is_locked && self.callers.counts_reference(pc, frames, tick) {
+        let is_locked = reads && writes && self.sites[site].is_locked;
+        if is_locked && self.callers.counts_reference(pc, frames, tick) {
             site = self.sites.id_of(pc, Means::Counting, tick);
         }
-        let kind = if writes { StampKind::Write } else { StampKind::Read };
-        self.touch(range, Stamp { tick, site, lane: self.lane, bytes: 0, kind }, reads);
+        if is_locked {
+            // It is never taken for a repeat, since its neighbours must meet it.
+            self.releases.explicit = tick;
+        }
+        self.touch(range, Stamp::new(tick, site, self.lane, writes), reads);
         if writes {
             self.releases.any = tick;
         }
-        if self.sites[site].is_locked {
-            self.releases.explicit = tick;
-        }
     }
 
-    #[inline]
+    #[inline(always)]
     fn touch(&mut self, range: AddrRange, stamp: Stamp, reads: bool) {
         let Detector { clocks, sites, seen, .. } = self;
         let mut touch =
             Touch { clocks, sites, seen, releases: self.releases, holds_lock: self.holds_lock, reads };
-        self.shadow.each(range, |cell, word, bytes| touch.apply(cell, word, Stamp { bytes, ..stamp }));
+        self.shadow.each(range, |cell, word, bytes| touch.apply(cell, word, stamp.with(bytes)));
     }
 
     fn release(&mut self, channel: Channel, tick: Tick) {
         self.clocks.release((self.lane, tick), self.channels.entry(channel).or_default());
-        self.releases = Releases { any: tick, explicit: tick };
+        self.releases = Releases { any: tick, explicit: tick, ..self.releases };
     }
 
     fn acquire(&mut self, channel: Channel, tick: Tick) {
@@ -302,7 +304,7 @@ impl<'a> Detector<'a> {
                         self.clocks.spawn(self.lane, tick)
                     };
                     self.lanes.insert(thread, lane);
-                    self.releases = Releases { any: tick, explicit: tick };
+                    self.releases = Releases { any: tick, explicit: tick, ..self.releases };
                 }
                 Effect::ExitThread(thread) if !self.is_vfork_child(thread) => {
                     self.clocks.end(self.lane_of(thread), tick)
@@ -311,7 +313,8 @@ impl<'a> Detector<'a> {
             }
         }
         if let Cause::Switch { to, .. } = event.cause {
-            (self.lane, self.releases) = (self.lane_of(to), Releases { any: tick, explicit: Tick::ZERO });
+            (self.lane, self.releases) =
+                (self.lane_of(to), Releases { any: tick, explicit: Tick::ZERO, turn: tick });
             self.holds_lock = !self.holdings.of(to).is_empty();
         }
     }
@@ -336,8 +339,8 @@ impl<'a> Detector<'a> {
             let (range, call) = (record.range(), self.heap.callers(&free).next().unwrap_or_default());
             let is_librarys = self.callers.is_librarys(call, tick);
             let site = if is_librarys { SiteId::LIBRARY } else { self.sites.id_of(call, Means::Free, tick) };
-            let stamp =
-                Stamp { tick, site, lane: self.lane_of(free.thread), bytes: 0, kind: StampKind::Write };
+            let stamp = Stamp::new(tick, site, self.lane_of(free.thread), true);
+            self.releases.explicit = now;
             self.shadow.used_parts(range).into_iter().for_each(|part| self.touch(part, stamp, false));
             self.forget(AddrRange { start: range.end.min(range.start + REMEMBERED_OF_FREED), ..range });
         }

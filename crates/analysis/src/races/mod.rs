@@ -34,6 +34,7 @@ mod shadow;
 mod shared_pages;
 mod sites;
 mod source_text;
+mod stamp;
 mod windows;
 
 use std::ops::Range;

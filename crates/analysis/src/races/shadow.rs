@@ -1,44 +1,17 @@
 //! For each word of the shared pages, the accesses that a later one may conflict with.
 //!
-//! Of each byte that is the last write, and each thread's last read since its own last write. A page has its
+//! Of each byte that is the last write, and each thread's last read. A page has its
 //! cells only from its first access until it is freed or unmapped.
 
-use raconteur_core::model::{AddrRange, GuestAddr, PAGE_SIZE, Tick};
+use raconteur_core::model::{AddrRange, GuestAddr, PAGE_SIZE};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::clocks::Lane;
 use super::shared_pages::pages_of;
-use super::sites::SiteId;
+use super::stamp::Stamp;
 
 const WORD: u64 = 8;
 pub const CELLS_IN_PAGE: usize = (PAGE_SIZE / WORD) as usize;
-
-/// One remembered access, or several by one instruction that no release lies between.
-#[derive(Clone, Copy, Debug)]
-pub struct Stamp {
-    pub tick: Tick,
-    pub site: SiteId,
-    pub lane: Lane,
-    /// A bit for each byte of the word.
-    pub bytes: u8,
-    pub kind: StampKind,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StampKind {
-    Write,
-    Read,
-    /// Another thread read the same value, and has written since.
-    OvertakenRead,
-}
-
-impl Stamp {
-    #[inline]
-    pub fn writes(&self) -> bool {
-        self.kind == StampKind::Write
-    }
-}
 
 pub type Cell = SmallVec<[Stamp; 2]>;
 
@@ -53,7 +26,7 @@ impl Shadow {
     }
 
     /// Shows `visit` each shared word of `range`, with its address and the bytes of it that are meant.
-    #[inline]
+    #[inline(always)]
     pub fn each(&mut self, range: AddrRange, mut visit: impl FnMut(&mut Cell, GuestAddr, u8)) {
         let mut start = range.start.0;
         while start < range.end.0 {
@@ -100,8 +73,8 @@ impl Shadow {
                 continue;
             }
             self.each(part, |cell, _, bytes| {
-                cell.iter_mut().for_each(|stamp| stamp.bytes &= !bytes);
-                cell.retain(|stamp| stamp.bytes != 0);
+                cell.iter_mut().for_each(|stamp| stamp.give_up(bytes));
+                cell.retain(|stamp| stamp.bytes() != 0);
             });
         }
     }

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::instructions::{code_at, computes, is_blind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct SiteId(u32);
+pub struct SiteId(pub u32);
 
 impl SiteId {
     /// It stands for libc's and the kernel's own accesses, which can order threads but are never a race.
@@ -46,22 +46,37 @@ pub struct AccessSite {
     pub is_contested: bool,
 }
 
+const RECENT: usize = 4096;
+const UNUSED: ((GuestAddr, Means), SiteId) = ((GuestAddr(0), Means::Call), SiteId::LIBRARY);
+
 pub struct Sites<'a> {
     symbols: &'a Symbols,
     sites: Vec<AccessSite>,
     ids: FxHashMap<(GuestAddr, Means), SiteId>,
+    /// Some of them, by the low bits of the address.
+    recent: Box<[((GuestAddr, Means), SiteId); RECENT]>,
 }
 
 impl<'a> Sites<'a> {
     pub fn new(symbols: &'a Symbols) -> Sites<'a> {
-        let mut sites = Sites { symbols, sites: Vec::new(), ids: FxHashMap::default() };
+        let mut sites = Sites {
+            symbols,
+            sites: Vec::new(),
+            ids: FxHashMap::default(),
+            recent: Box::new([UNUSED; RECENT]),
+        };
         sites.add(GuestAddr(0), Means::Call, Tick::ZERO);
         sites
     }
 
     #[inline]
     pub fn id_of(&mut self, pc: GuestAddr, means: Means, tick: Tick) -> SiteId {
-        self.ids.get(&(pc, means)).copied().unwrap_or_else(|| self.add(pc, means, tick))
+        let place = pc.0 as usize % RECENT;
+        if self.recent[place].0 != (pc, means) {
+            let id = self.ids.get(&(pc, means)).copied().unwrap_or_else(|| self.add(pc, means, tick));
+            self.recent[place] = ((pc, means), id);
+        }
+        self.recent[place].1
     }
 
     #[cold]
@@ -88,6 +103,7 @@ impl<'a> Sites<'a> {
     pub fn forget(&mut self, range: AddrRange, tick: Tick) {
         if self.symbols.module_at(range.start, tick).is_some() {
             self.ids.retain(|&(pc, _), _| !range.contains(pc));
+            self.recent.fill(UNUSED);
         }
     }
 }

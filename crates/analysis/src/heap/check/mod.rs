@@ -36,7 +36,7 @@ mod variables;
 mod violations;
 
 pub use passes::{Checking, MemoryCheck};
-pub(crate) use routines::{read_past, reads_its_argument};
+pub(crate) use routines::{OPENING_TICKS, read_past, reads_its_argument};
 pub use shadowed::UnsetUse;
 pub use spans::{AccessAfterReturn, FirstUse};
 pub use violations::{Violation, ViolationKind};

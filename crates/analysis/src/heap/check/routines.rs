@@ -16,7 +16,7 @@ use crate::Run;
 use crate::heap::stack_search::UserCode;
 
 /// A string routine reads through its arguments within this many instructions of its entry.
-const OPENING_TICKS: u64 = 24;
+pub const OPENING_TICKS: u64 = 24;
 /// A longer string is not searched for its terminator.
 const LONGEST_STRING: u64 = 1 << 24;
 

@@ -2,7 +2,8 @@
 //!
 //! The race check sees every write that follows its thread's read and another thread's write. Most are harmless, as a
 //! flag that is cleared whatever it held is. So the written value is followed back: an update was lost only if it was
-//! computed from that read, and the user's code did the computing.
+//! computed from that read, and the user's code did the computing. Unless the accesses race, both threads must
+//! also have [read the same value](Overwrite::is_sure).
 
 use std::ops::ControlFlow;
 
@@ -18,8 +19,8 @@ const MOST_FOLLOWED: usize = 32;
 /// The read is looked for among so many of the thread's own steps before the write.
 const LONGEST_WALK: u64 = 200_000;
 
-/// One for each set of three instructions.
-pub(crate) struct LostUpdates(pub Vec<Instances<Overwrite>>);
+/// For each set of three instructions, some of its instances in time order, and how many there were.
+pub(crate) struct LostUpdates(pub Vec<(Vec<Overwrite>, u64)>);
 
 impl Analysis for LostUpdates {
     fn compute(case: &mut Case<'_>) -> Result<LostUpdates> {
@@ -29,13 +30,24 @@ impl Analysis for LostUpdates {
         let mut overwrites = Vec::from_iter(races.check.overwrites.iter().filter(has_lines));
         overwrites.sort_by_key(|it| !symbols.is_user(it.first.write.pc, it.first.write.tick));
         let mut lost = Vec::new();
+        overwrites.retain(|instances| instances.iter().any(|it| it.is_sure || races.check.is_race(it)));
         for instances in overwrites.into_iter().take(MOST_FOLLOWED) {
             if is_computed_from_read(case, &instances.first)? {
-                lost.push(instances.clone());
+                let mut real = Vec::new();
+                for it in instances.iter().filter(|it| it.is_sure || races.check.is_race(it)) {
+                    real.extend(has_changed(case, it)?.then_some(*it));
+                }
+                lost.push((real, instances.count));
             }
         }
         Ok(LostUpdates(lost))
     }
+}
+
+/// A compare-and-swap that fails leaves the value as it was.
+fn has_changed(case: &mut Case<'_>, &Overwrite { changed, range, .. }: &Overwrite) -> Result<bool> {
+    Ok(!case.walker.code.at(changed.pc, changed.tick).compares_and_exchanges()
+        || case.run.bytes(range, changed.tick)? != case.run.bytes(range, changed.tick + 1)?)
 }
 
 fn is_computed_from_read(case: &mut Case<'_>, overwrite: &Overwrite) -> Result<bool> {

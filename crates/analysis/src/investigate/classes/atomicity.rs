@@ -14,11 +14,10 @@ use crate::races::{AccessKind, Overwrite, PlacedAccess, holding, with_locks};
 
 const MOST_TOLD: usize = 4;
 
-/// With no failure to go by, only the updates that are [surely lost](Overwrite::is_sure) count.
 pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
     let (lost, races) = (case.analysis::<LostUpdates>()?, case.analysis::<CheckedRaces>()?);
-    let unseen = lost.0.iter().filter_map(|instances| instances.iter().find(|it| it.is_sure));
-    unseen.filter(|it| !races.check.is_race(it)).take(MOST_TOLD).map(|it| describe(case, it)).collect()
+    let firsts = lost.0.iter().filter_map(|(instances, _)| instances.first());
+    firsts.filter(|it| !races.check.is_race(it)).take(MOST_TOLD).map(|it| describe(case, it)).collect()
 }
 
 /// The last of the three steps may also be a second read.
