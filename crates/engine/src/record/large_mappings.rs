@@ -213,7 +213,7 @@ impl StopHandler<'_, '_> {
         Ok(())
     }
 
-    fn give_access(&self, part: AddrRange) -> Handled {
+    pub fn give_access(&self, part: AddrRange) -> Handled {
         self.space.map.within(part).try_for_each(|mapping| self.protect(mapping.range, mapping.protection))
     }
 

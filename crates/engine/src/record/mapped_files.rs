@@ -19,7 +19,7 @@ use super::files::{Identity, MappedWrite};
 use super::supervisor::StopHandler;
 use super::task::Pending;
 use crate::syscalls::{DataSource, WriteTo};
-use crate::tracee::procfs::{self, KernelMapping};
+use crate::tracee::procfs;
 
 impl StopHandler<'_, '_> {
     pub fn mapped_write(&self, written: &WriteTo, file: &WrittenFile) -> Option<MappedWrite> {
@@ -46,18 +46,34 @@ impl StopHandler<'_, '_> {
         let file = procfs::fd_path(self.task.tid(), fd).metadata()?;
         let has_views = self.all.shared_objects.mapped_privately.contains_key(&Identity::of(&file));
         let (true, Backing::Shared { object, .. }) = (has_views, backing) else { return Ok(Vec::new()) };
-        let can_join = |view: &KernelMapping| {
-            let is_data = self.space.map.find(view.range.start).is_some_and(|it| it.backing == Backing::Data);
-            let is_read_only = view.protection.readable() && !view.protection.writable();
-            view.inode == file.ino() && !view.is_shared && is_data && is_read_only
+        let can_join = |it: &Mapping| {
+            it.backing == Backing::Data && it.protection.readable() && !it.protection.writable()
         };
-        let views = procfs::unwritten_mappings(self.task.tid())?.into_iter().filter(can_join);
-        let join = |KernelMapping { range, protection, offset, .. }| Mapping {
-            range,
-            protection,
-            backing: Backing::Shared { object, offset },
-        };
-        Ok(views.map(join).collect())
+        let views = procfs::unwritten_mappings(self.task.tid())?.into_iter();
+        let mut joined: Vec<Mapping> = Vec::new();
+        for view in views.filter(|view| view.inode == file.ino() && !view.is_shared) {
+            // The kernel has a large mapping in pieces, and gives no access to those that are withheld.
+            for piece in self.space.map.within(view.range).filter(can_join) {
+                // As a new mapping it is withheld anew, if it is still large.
+                self.space
+                    .withheld
+                    .within(piece.range)
+                    .into_iter()
+                    .try_for_each(|it| self.give_access(it))?;
+                let offset = view.offset + piece.range.start.offset_from(view.range.start);
+                let goes_on = |last: &&mut Mapping| {
+                    let backing =
+                        offset.checked_sub(last.range.len()).map(|offset| Backing::Shared { object, offset });
+                    (last.range.end, last.protection, Some(last.backing))
+                        == (piece.range.start, piece.protection, backing)
+                };
+                match joined.last_mut().filter(goes_on) {
+                    Some(last) => last.range.end = piece.range.end,
+                    None => joined.push(Mapping { backing: Backing::Shared { object, offset }, ..piece }),
+                }
+            }
+        }
+        Ok(joined)
     }
 
     /// The private views in `range` that are recorded as shared, and must stop being so to be written.
