@@ -70,6 +70,24 @@ fn without_comments(source: &str) -> String {
     skipped.replace_all(source, |found: &regex::Captures| found[0].replace(|it| it != '\n', " ")).into_owned()
 }
 
+/// The words of a list of declarators, but for those of types, sizes and initial values.
+fn declared_names(declarators: &str) -> Vec<String> {
+    let mut text = declarators.to_owned();
+    let bracketed = pattern!(r"\([^()]*\)|\[[^\[\]]*\]");
+    while bracketed.is_match(&text) {
+        text = bracketed.replace_all(&text, " ").into_owned();
+    }
+    // A bracket that is left ends a list of parameters.
+    let no_name = pattern!(
+        r"(?s)\).*|=[^,)]*|\b(?:(?:struct|union|enum)\s+\w+|const|volatile|(?:un)?signed|char|short|int|long|_?[bB]ool|float|double|void)\b"
+    );
+    let text = no_name.replace_all(&text, " ");
+    // A last word such as `counter_t` is the name that a typedef gives.
+    let leading_type = pattern!(r"[^,]*\*|\b(?:\w+_t|[ius](?:8|16|32|64))\s+\b");
+    let text = leading_type.replace_all(&text, " ");
+    pattern!(r"\w+").find_iter(&text).map(|word| word.as_str().to_owned()).collect()
+}
+
 impl Definitions {
     fn of(files: &[String]) -> Definitions {
         let mut definitions = Definitions::default();
@@ -80,37 +98,24 @@ impl Definitions {
         }
         // The second pass finds what was declared with a typedef from the first.
         for code in [files, files].concat() {
+            let code = pattern!(r"=\s*\{(?:[^{};]|\{[^{};]*\})*\}").replace_all(&code, "");
             for declaration in code.split([';', '{', '}']) {
-                let names = Vec::from_iter(definitions.declared_atomic(declaration));
+                let names = definitions.declared_atomic(declaration);
                 definitions.atomics.extend(names);
             }
         }
         definitions
     }
 
-    /// The names that follow an atomic type.
-    fn declared_atomic(&self, declaration: &str) -> impl Iterator<Item = String> {
-        let typed = pattern!(
-            r"(?:\b_Atomic\s*\([^;]*?\)|\b(\w+))[\s*]+(?:(?:const|volatile|unsigned|signed|struct|char|short|int|long|_?[bB]ool|float|double|\w+_t)\b[\s*]*)*"
-        );
-        let is_atomic = |found: &regex::Captures| {
-            found.get(1).is_none_or(|name| {
-                pattern!(r"^(?:_Atomic|atomic_\w+)$").is_match(name.as_str())
-                    || self.atomics.contains(name.as_str())
-            })
+    /// The words that follow an atomic type, and may be names. One too many only hides a race, so attributes count.
+    fn declared_atomic(&self, declaration: &str) -> Vec<String> {
+        let is_type = |word: &regex::Match| {
+            let is_known = word.as_str().starts_with("atomic_") || self.atomics.contains(word.as_str());
+            word.as_str() == "_Atomic"
+                || (is_known && pattern!(r"^[\s*]+\w").is_match(&declaration[word.end()..]))
         };
-        let mut start = 0;
-        let after_type = std::iter::from_fn(|| {
-            let found = typed.captures_at(declaration, start)?;
-            start = found.get(1).map_or(found.get_match().end(), |name| name.end());
-            Some(found)
-        });
-        let rest = after_type.filter(is_atomic).map(|found| &declaration[found.get_match().end()..]).next();
-        let declarators = rest.unwrap_or_default().split(')').next().unwrap_or_default().split(',');
-        let name = |declarator| {
-            Some(pattern!(r"^[\s*]*(?:\w+[\s*]+)*?(\w+)\s*(?:$|[=\[])").captures(declarator)?[1].to_owned())
-        };
-        declarators.filter_map(name)
+        let types = pattern!(r"\w+").find_iter(declaration).filter(is_type);
+        types.flat_map(|word| declared_names(&declaration[word.end()..])).collect()
     }
 
     fn may_be_atomic<'d>(
@@ -153,6 +158,9 @@ mod tests {
             struct ring { _Atomic(struct node *) head; atomic_size_t from, to[2]; int len; counter_t total; };
             static _Atomic int done = 0; int plain; /* atomic_int commented; */
             struct node *_Atomic top;
+            atomic_int aligned __attribute__((aligned(64))); atomic_int padded CACHE_ALIGNED;
+            atomic_int first = ATOMIC_VAR_INIT(0), second = MAX(plain, 1), rows[2] = {0, 1}, last;
+            _Alignas(64) _Atomic size_t tail; size_t size; _Atomic u64 wide; u64 narrow;
             void work(atomic_int *flag) { int local = atomic_load(flag); }
         "#;
         let definitions = Definitions::of(&[without_comments(source)]);
@@ -176,6 +184,14 @@ mod tests {
             "r.total",
             "n = top;",
             "*flag",
+            "aligned",
+            "padded",
+            "first",
+            "second",
+            "rows[0]",
+            "last",
+            "tail",
+            "wide",
         ] {
             assert!(may_be_atomic(line), "{line}");
         }
@@ -187,6 +203,7 @@ mod tests {
             r#"v.push_back("atomic_load(x)");"#,
             "non_atomic_count += sizeof(long);",
             "node = NULL;",
+            "size = narrow;",
         ] {
             assert!(!may_be_atomic(line), "{line}");
         }
