@@ -81,14 +81,19 @@ fn has_waits(exec: &mut Conversation, fixture: Fixture, expected: &[(&str, &str,
 fn only_orders_that_can_deadlock_are_reported() {
     let sandbox = Sandbox::new();
     let mut exec = C_ORDERS.open(&sandbox, "gcc", &["-O2", "-pthread"]);
-    let found =
-        has_inversions(&mut exec, C_ORDERS, &[["to", "to"], ["writers", "writers"], ["fork", "fork"]]);
+    let found = has_inversions(
+        &mut exec,
+        C_ORDERS,
+        &[["to", "to"], ["writers", "writers"], ["copied", "copied"], ["fork", "fork"]],
+    );
     says(
         &found[0],
         &format!("At {} thread 3 took `accounts[3].mu`, and then in transfer", C_ORDERS.at("from")),
     );
     says(&found[1], "`table[0]` for reading");
-    says(&found[2], "took `forks[2]`");
+    says(&found[3], "took `forks[2]`");
+    let names = column(&exec.result("locks --limit 1000")["items"], "name");
+    assert!(!names.iter().any(|name| name.contains("_rtld")), "{names:?}");
 
     let spans = exec.result("locks accounts[1].mu");
     assert_eq!(column(&spans["items"], "site"), [C_ORDERS.at("from"), C_ORDERS.at("to")]);

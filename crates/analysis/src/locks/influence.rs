@@ -10,58 +10,33 @@
 //! ```
 //!
 //! Thread 3 is marked as it reads `done`. A thread that stays unmarked would have come as far whatever the
-//! first one did. Only a [read that can decide something](super::deciding_reads) spreads a mark.
+//! first one did. Only a [read that can decide something](super::deciding_reads) spreads a mark. Syscalls
+//! pass marks on as they pass order on in the race check.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use raconteur_core::Result;
-use raconteur_core::model::{AddrRange, GuestAddr, Moment, PAGE_SIZE, ThreadId, Tick};
+use raconteur_core::model::{AddrRange, GuestAddr, Moment, PAGE_SIZE, Registers, ThreadId, Tick};
 use raconteur_core::symbols::Symbols;
 use raconteur_core::timeline::{Context, Hit, Probes, StackId, Watch};
-use raconteur_core::trace::{Cause, Effect, Event};
+use raconteur_core::trace::{Effect, Event};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::deciding_reads::can_decide;
+use super::guard::{Guard, Learnt};
+use crate::races::{Channel, Kernel};
 use crate::{ALL_MEMORY, Run, break_if};
 
 /// Watching every access takes some seconds for so many. What lies further is taken to be influenced.
 const MOST_TICKS: u64 = 1 << 29;
+/// A tick of a guard, which is followed step by step, costs as much as so many.
+const STEP_COST: u64 = 16;
+/// A thread that reads more of another's bytes in a guard is taken to be influenced.
+const MOST_LEARNT: usize = 1 << 16;
 /// Bytes that share their marks.
 const GRANULE: u64 = 4;
 const PAGE_GRANULES: usize = (PAGE_SIZE / GRANULE) as usize;
-
-const SENDS: [i64; 9] = {
-    use libc::*;
-    [
-        SYS_write,
-        SYS_writev,
-        SYS_sendto,
-        SYS_sendmsg,
-        SYS_close,
-        SYS_shutdown,
-        SYS_connect,
-        SYS_kill,
-        SYS_tgkill,
-    ]
-};
-const RECEIVES: [i64; 13] = {
-    use libc::*;
-    [
-        SYS_read,
-        SYS_readv,
-        SYS_recvfrom,
-        SYS_recvmsg,
-        SYS_accept,
-        SYS_accept4,
-        SYS_poll,
-        SYS_ppoll,
-        SYS_select,
-        SYS_pselect6,
-        SYS_epoll_wait,
-        SYS_epoll_pwait,
-        SYS_rt_sigtimedwait,
-    ]
-};
 
 /// One bit for each cause that a scan follows.
 type Marks = u64;
@@ -71,25 +46,43 @@ type Marks = u64;
 pub struct Question {
     pub cause: Moment,
     pub effect: Moment,
+    /// In this last stretch, a read counts only if the thread tests what it read.
+    pub guard: Option<Guard>,
 }
 
 /// The questions whose answer is yes, or is not known.
 pub fn influences(run: &mut Run<'_>, mut questions: Vec<Question>) -> Result<FxHashSet<Question>> {
+    if questions.is_empty() {
+        return Ok(FxHashSet::default());
+    }
     let (mut influenced, mut ticks_left): (FxHashSet<_>, _) =
         (questions.iter().copied().collect(), MOST_TICKS);
     questions.sort_by_key(|question| std::cmp::Reverse(question.cause.tick));
     let watches = vec![Watch { range: ALL_MEMORY, reads: true, writes: true }];
-    let probes = Probes { watches, stacks: true, ..Probes::default() };
+    let probes = Probes { watches, stacks: true, syscalls: true, ..Probes::default() };
+    let mut kernel = Kernel::new(run.history)?;
     while let Some((mut spread, ticks)) = Spread::of_earliest(&mut questions, run.symbols) {
         let (end, mut reached) = (ticks.end.min(ticks.start + ticks_left), ticks.start);
         run.scan(ticks.start..end, &probes, |hit, context| {
             reached = context.tick;
-            spread.follow(hit, context);
+            spread.follow(hit, context, &mut kernel);
             break_if(spread.open.is_empty())
         })?;
         spread.catch_up(end);
         ticks_left -= reached.since(ticks.start);
-        spread.uninfluenced.iter().for_each(|question| _ = influenced.remove(question));
+        for question in spread.uninfluenced {
+            if let Some((guard, learnt)) = question.guard.zip(spread.learnt.remove(&question)) {
+                let Question { cause, effect, .. } = question;
+                let cost =
+                    (cause.tick.since(guard.earlier_from) + effect.tick.since(learnt.since)) * STEP_COST;
+                let Some(rest) = ticks_left.checked_sub(cost) else { continue };
+                ticks_left = rest;
+                if guard.tests(run, learnt, cause, effect)? {
+                    continue;
+                }
+            }
+            influenced.remove(&question);
+        }
     }
     Ok(influenced)
 }
@@ -102,8 +95,10 @@ struct Spread<'a> {
     uninfluenced: Vec<Question>,
     threads: FxHashMap<ThreadId, Marks>,
     pages: FxHashMap<u64, Box<[Marks; PAGE_GRANULES]>>,
-    /// Of all pipes, sockets and signals together.
-    kernel: Marks,
+    channels: BTreeMap<Channel, Marks>,
+    /// The registers of the last syscall.
+    syscall: Registers,
+    learnt: FxHashMap<Question, Learnt>,
     /// What each thread last read without being marked. It passes those marks on as it writes there.
     passed_over: FxHashMap<ThreadId, GuestAddr>,
     can_decide: FxHashMap<(GuestAddr, StackId), bool>,
@@ -125,13 +120,25 @@ impl<'a> Spread<'a> {
         }
         causes.reverse();
         open.sort_by_key(|(question, _)| std::cmp::Reverse(question.effect.tick));
-        let (uninfluenced, threads, pages, kernel, passed_over, can_decide) = Default::default();
-        let spread =
-            Spread { symbols, causes, open, uninfluenced, threads, pages, kernel, passed_over, can_decide };
+        let (uninfluenced, threads, pages, channels, syscall, learnt, passed_over, can_decide) =
+            Default::default();
+        let spread = Spread {
+            symbols,
+            causes,
+            open,
+            uninfluenced,
+            threads,
+            pages,
+            channels,
+            syscall,
+            learnt,
+            passed_over,
+            can_decide,
+        };
         Some((spread, start..end))
     }
 
-    fn follow(&mut self, hit: Hit<'_>, context: &mut Context<'_>) {
+    fn follow(&mut self, hit: Hit<'_>, context: &mut Context<'_>, kernel: &mut Kernel) {
         self.catch_up(context.tick);
         match hit {
             Hit::Access { pc, range, reads, writes, .. } => {
@@ -142,7 +149,16 @@ impl<'a> Spread<'a> {
                     self.write(range, context.thread);
                 }
             }
-            Hit::Event(event) => self.pass_through_kernel(event),
+            Hit::Executed { registers } => {
+                self.syscall = *registers;
+                let marks = self.marks_of(context.thread);
+                // That one thread had to wait for another at a futex is chance. What it then reads tells more.
+                let channels = kernel.releases(registers, context.tick).into_iter();
+                for channel in channels.filter(|channel| !matches!(channel, Channel::Word { .. })) {
+                    *self.channels.entry(channel).or_default() |= marks;
+                }
+            }
+            Hit::Event(event) => self.pass_through_kernel(event, kernel),
             _ => {}
         }
     }
@@ -169,14 +185,29 @@ impl<'a> Spread<'a> {
         let stored =
             |(page, granules): (u64, Range<usize>)| self.pages.get(&page).map(|page| &page[granules]);
         let marks = by_page(range).filter_map(stored).flatten().fold(0, |all, marks| all | marks);
-        if marks == 0 || marks & !self.marks_of(context.thread) == 0 {
+        let Context { tick, thread, .. } = *context;
+        let news = marks & !self.marks_of(thread);
+        let is_in_guard =
+            || self.open.iter().any(|(it, mark)| it.effect.thread == thread && mark & marks != 0);
+        if marks == 0 || (news == 0 && (self.learnt.is_empty() || !is_in_guard())) {
             return;
         }
         let key = (pc, context.stack());
         if *self.can_decide.entry(key).or_insert_with(|| can_decide(self.symbols, pc, context)) {
-            self.mark(context.thread, marks);
-        } else {
-            self.passed_over.insert(context.thread, range.start);
+            *self.threads.entry(thread).or_default() |= marks;
+            self.open.retain(|(question, mark)| {
+                if question.effect.thread != thread || mark & marks == 0 {
+                    return true;
+                }
+                question.guard.is_some_and(|guard| guard.from <= tick) && {
+                    let nothing = || Learnt { since: tick, bytes: FxHashSet::default() };
+                    let bytes = &mut self.learnt.entry(*question).or_insert_with(nothing).bytes;
+                    bytes.extend((range.start.0..range.end.0).take(MOST_LEARNT));
+                    bytes.len() < MOST_LEARNT
+                }
+            });
+        } else if news != 0 {
+            self.passed_over.insert(thread, range.start);
         }
     }
 
@@ -195,20 +226,11 @@ impl<'a> Spread<'a> {
         }
     }
 
-    fn pass_through_kernel(&mut self, event: &Event) {
-        let marks = self.marks_of(event.thread);
-        match event.cause {
-            Cause::Syscall { number, .. }
-                if SENDS.contains(&number.into()) && event.outputs().next().is_none() =>
-            {
-                self.kernel |= marks;
-            }
-            Cause::Syscall { number, .. } if RECEIVES.contains(&number.into()) => {
-                self.mark(event.thread, self.kernel)
-            }
-            Cause::Signal(_) => self.mark(event.thread, self.kernel),
-            _ => {}
+    fn pass_through_kernel(&mut self, event: &Event, kernel: &mut Kernel) {
+        if let Some(&marks) = kernel.acquires(&self.syscall, event).and_then(|it| self.channels.get(&it)) {
+            self.mark(event.thread, marks);
         }
+        let marks = self.marks_of(event.thread);
         for effect in &event.effects {
             if let Effect::SpawnThread { thread, .. } = *effect {
                 self.mark(thread, marks);

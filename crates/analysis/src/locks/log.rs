@@ -109,6 +109,8 @@ struct Want {
 }
 
 impl LockObserver for SpanCollector {
+    const SEES_LOADER: bool = false;
+
     fn on_event(&mut self, event: &LockEvent, pc: Option<GuestAddr>, context: &mut Context<'_>) {
         let LockEvent { lock, thread, tick, action } = *event;
         let mut span =

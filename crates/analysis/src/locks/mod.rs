@@ -8,10 +8,11 @@
 //! | `held` | what a thread held at a moment, by name |
 //! | `log` | when each lock was held and waited for |
 //! | `waits` | what the threads of a stopped run wait for |
-//! | `order` | which locks were taken in opposite orders, with the help of `lives` and `influence` |
+//! | `order` | which locks were taken in opposite orders, with the help of `lives`, `influence` and `guard` |
 
 mod deciding_reads;
 mod event;
+mod guard;
 mod held;
 mod holdings;
 mod influence;

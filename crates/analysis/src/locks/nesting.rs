@@ -4,6 +4,7 @@ use raconteur_core::model::{GuestAddr, Moment, ThreadId, Tick};
 use raconteur_core::timeline::StackId;
 use smallvec::SmallVec;
 
+use super::guard::Guard;
 use super::holdings::Hold;
 use super::influence::Question;
 
@@ -41,20 +42,22 @@ impl Inversion {
         let mut questions = Vec::new();
         for (index, earlier) in nestings.iter().enumerate() {
             for later in &nestings[index + 1..] {
-                // That the later reads under its first lock what the earlier wrote under both is what locks are for.
-                let mut spans = vec![(earlier.second.tick, later.first.tick)];
-                spans.extend(earlier.left.map(|left| (left, later.second.tick)));
+                let ask = |from, to, guard| Question {
+                    cause: Moment { tick: from, thread: earlier.thread() },
+                    effect: Moment { tick: to, thread: later.thread() },
+                    guard,
+                };
+                let guard = Guard { from: later.first.tick, earlier_from: earlier.first.tick };
+                questions.push(ask(earlier.second.tick, later.second.tick, Some(guard)));
+                let mut spans = Vec::from_iter(earlier.left.map(|left| (left, later.second.tick)));
                 // A thread that takes a lock which it knows to be held, as from before its start, awaits the holder.
                 let between = earlier.second.tick..later.second.tick;
                 let taken = |hold: &Hold| Some((hold.tick, last_taken(later.thread(), hold.lock)?));
                 spans
                     .extend(earlier.held.iter().filter_map(taken).filter(|(_, tick)| between.contains(tick)));
-                questions.extend(spans.into_iter().filter(|(from, to)| from < to).map(|(from, to)| {
-                    Question {
-                        cause: Moment { tick: from, thread: earlier.thread() },
-                        effect: Moment { tick: to, thread: later.thread() },
-                    }
-                }));
+                questions.extend(
+                    spans.into_iter().filter(|(from, to)| from < to).map(|(from, to)| ask(from, to, None)),
+                );
             }
         }
         Inversion { nestings, questions }

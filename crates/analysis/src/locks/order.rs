@@ -97,6 +97,8 @@ struct Node {
 }
 
 impl LockObserver for OrderGraph<'_> {
+    const SEES_LOADER: bool = false;
+
     fn on_event(&mut self, event: &LockEvent, pc: Option<GuestAddr>, context: &mut Context<'_>) {
         let mut released = None;
         self.holdings.apply(event, |hold| released = Some(hold));

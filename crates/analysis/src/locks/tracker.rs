@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use raconteur_core::model::{GuestAddr, Tick};
+use raconteur_core::symbols::runtime_names::LOADER_LOCKS;
 use raconteur_core::timeline::{Context, Hit, Probes};
 use raconteur_core::trace::Cause;
 use raconteur_core::{Error, Result};
@@ -13,6 +14,9 @@ use super::rust::RustLocks;
 use crate::Run;
 
 pub trait LockObserver {
+    /// The loader takes locks of its own, as for each new thread.
+    const SEES_LOADER: bool = true;
+
     /// `pc` is the event's instruction, if that is inlined in the caller and not in a function of its own.
     fn on_event(&mut self, event: &LockEvent, pc: Option<GuestAddr>, context: &mut Context<'_>);
 
@@ -32,7 +36,7 @@ pub fn can_track_locks(run: &Run<'_>) -> bool {
 }
 
 /// What was taken before `ticks` is not known to be held.
-pub fn track_locks(run: &mut Run<'_>, ticks: Range<Tick>, observer: &mut impl LockObserver) -> Result<()> {
+pub fn track_locks<O: LockObserver>(run: &mut Run<'_>, ticks: Range<Tick>, observer: &mut O) -> Result<()> {
     if !can_track_locks(run) {
         return Err(Error::Invalid(format!(
             "following every lock is too slow on a recording by {}; record the program with the built-in recorder",
@@ -41,12 +45,16 @@ pub fn track_locks(run: &mut Run<'_>, ticks: Range<Tick>, observer: &mut impl Lo
     }
     let (mut calls, (mut rust, captures)) = (LockCalls::new(run.symbols), RustLocks::new(run.symbols));
     let probes = Probes { functions: calls.probes(), captures, stacks: true, ..Probes::default() };
+    let unseen =
+        if O::SEES_LOADER { Vec::new() } else { run.symbols.lookup_where(|it| LOADER_LOCKS.has(it)) };
     run.each(ticks, &probes, |hit, context| {
         if matches!(hit, Hit::Event(event) if matches!(event.cause, Cause::Switch { .. })) {
             return observer.on_switch(context);
         }
         for event in rust.follow(&hit, context).unwrap_or_else(|| calls.follow(&hit, context)) {
-            observer.on_event(&event, rust.pc_of(&hit), context);
+            if !unseen.iter().any(|variable| variable.range.contains(event.lock)) {
+                observer.on_event(&event, rust.pc_of(&hit), context);
+            }
         }
     })
 }

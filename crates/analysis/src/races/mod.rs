@@ -55,6 +55,7 @@ pub use described::{
 };
 use detector::Detector;
 pub(crate) use instructions::is_update;
+pub(crate) use kernel::{Channel, Kernel};
 pub use windows::{Window, WindowKind, windows};
 
 /// What the check found. Each list has one entry for each set of instructions, the earliest first.

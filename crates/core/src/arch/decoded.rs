@@ -154,6 +154,11 @@ impl Decoded {
         matches!(self.instruction.condition_code(), a | ae | b | be | g | ge | l | le | s | ns)
     }
 
+    /// Its condition is whether two numbers are equal, or whether one is zero.
+    pub fn tests_equality(&self) -> bool {
+        matches!(self.instruction.condition_code(), ConditionCode::e | ConditionCode::ne)
+    }
+
     /// A jump, a call or a return whose target is in a register or in memory.
     pub fn is_indirect_branch(&self) -> bool {
         use FlowControl::*;

@@ -66,6 +66,9 @@ pub const GLIBC_FOLDER: Names = Names("assert csu libio malloc nptl stdio-common
 /// Those that a program might have too.
 pub const AMBIGUOUS_GLIBC_FOLDER: Names = Names("debug elf io misc posix signal string time wcsmbs");
 
+/// The variables that hold the loader's locks. The first has them all, unless the program is static.
+pub const LOADER_LOCKS: Names = Names("_rtld_global _dl_load_lock _dl_load_write_lock _dl_load_tls_lock");
+
 // Shared libraries, by file name.
 
 pub const LOADER: Names = Names("ld-*");
