@@ -68,7 +68,7 @@ impl Census {
             Effect::Unmap(range) if range.len() / PAGE_SIZE > self.mapped.len() as u64 => {
                 self.mapped.retain(|&page, _| !range.contains(page))
             }
-            Effect::Unmap(range) => pages_of(range).for_each(|page| drop(self.mapped.remove(&page))),
+            Effect::Unmap(range) => pages_of(range).for_each(|page| _ = self.mapped.remove(&page)),
             _ => {}
         }
     }
