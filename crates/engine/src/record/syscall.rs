@@ -55,12 +55,6 @@ impl StopHandler<'_, '_> {
             libc::SYS_execve | libc::SYS_execveat => return self.issue(pending(CallKind::Exec), arguments),
             libc::SYS_ptrace => return self.emulate_ptrace(arguments),
             libc::SYS_wait4 | libc::SYS_waitid if self.emulate_wait()? => return Ok(()),
-            // In the kernel it would yield to nobody, since the other threads are stopped. Under chaos the thread
-            // must leave the queue, or it would go before those that are kept waiting.
-            libc::SYS_sched_yield if self.is_contended() && self.all.chaos.is_none() => {
-                self.log_syscall(number, 0, Vec::new())?;
-                return self.wait_for_turn(NextTurn::Run);
-            }
             libc::SYS_rt_sigreturn => return self.issue(pending(CallKind::SignalReturn), arguments),
             // The first would break the mappings up unseen. The second resumes only the kernel's calls.
             libc::SYS_remap_file_pages => return self.decline(number, None, libc::ENOSYS),
