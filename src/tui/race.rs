@@ -128,7 +128,8 @@ fn access_of(finding: &OtherFinding, key: &'static str, variable: Option<&str>) 
         (_, Some("write")) => ('W', format!("writes {memory}")),
         _ => ('U', format!("uses {memory}")),
     };
-    let name = |lock: &Value| lock["name"].as_str().map(|name| brief_name(name).to_owned());
+    let mode = |lock: &Value| if lock["mode"] == "shared" { " to read" } else { "" };
+    let name = |lock: &Value| lock["name"].as_str().map(|name| format!("{}{}", brief_name(name), mode(lock)));
     Some(Access {
         key,
         letter,

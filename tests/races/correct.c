@@ -84,6 +84,15 @@ void *touch_neighbours(void *id) {
     return 0;
 }
 
+/* gcc compares both fields with one load, and masks the byte between them. */
+struct fields { char tag, between; short count; } fields;
+__attribute__((noinline)) int is_first(struct fields *it) { return it->tag == 1 && it->count == 2; }
+void *compare_around(void *id) {
+    if (id)
+        fields.between = 1;
+    return (void *)(long)is_first(&fields);
+}
+
 /* With one arena, the second thread gets the memory that the first has freed. */
 void *reuse(void *id) {
     await((long)id);
@@ -135,6 +144,7 @@ int main(void) {
     void *(*cases[])(void *) = {
         by_c11,   by_bare_name, by_builtin, by_count,  by_semaphore, by_barrier,  by_futex,         by_pipe,
         by_closing, by_eventfd, by_signal,  by_folder, call_once_,   lock_stream, touch_neighbours, reuse,
+        compare_around,
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
         both(cases[i], cases[i]);

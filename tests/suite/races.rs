@@ -33,6 +33,7 @@ fn correct_programs_get_no_finding() {
     for (compiler, file, level) in [
         ("gcc", "correct.c", "-O0"),
         ("clang", "correct.c", "-O2"),
+        ("gcc", "correct.c", "-O2"),
         ("g++", "correct.cpp", "-O0"),
         ("clang++", "correct.cpp", "-O2"),
         ("rustc", "correct.rs", "-Copt-level=2"),
@@ -80,6 +81,8 @@ fn each_kind_of_race_is_found_in_a_run_that_passes() {
         let sides = [&locked["earlier"], &locked["later"]];
         assert_eq!(sides.map(|side| &side["locks"][0]["name"]), ["locks[0]", "locks[1]"]);
         assert_eq!(sides.map(|side| &side["stack"][0]["function"]), ["lock_own"; 2]);
+        let reading = items.iter().find(|race| race["variable"] == "under_read_lock").unwrap();
+        assert_eq!(reading["later"]["locks"][0]["mode"], "shared");
         assert_ne!(sides[0]["thread"], sides[1]["thread"]);
     }
 }

@@ -100,7 +100,12 @@ fn seeds_of(case: &mut Case<'_>, failure: &Finding) -> Result<Vec<Seed>> {
 fn loads_of(slice: &DynamicSlice, failure: &Finding) -> Vec<Load> {
     let is_decided = slice.seeds[0].criterion == Criterion::Reached || failure.bug == BugClass::FAILED_EXIT;
     let decision = slice.nodes.iter().find(|node| is_decided && node.kind == NodeKind::Branch);
-    let decided_by = decision.map_or(0, |node| node.path.controls);
+    // A test framework relays the verdict of its comparison through further branches.
+    let relays = slice
+        .nodes
+        .iter()
+        .filter(|node| is_decided && node.kind == NodeKind::Branch && node.path.is_verdict());
+    let decided_by = relays.chain(decision).map(|node| node.path.controls).max().unwrap_or(0);
     let load = |(id, node): (NodeId, &Node)| {
         Some(Load {
             id,

@@ -14,6 +14,8 @@
 //! only bulk counts: a static's guard is read by a plain line, and an optimiser may give a load the line beside it.
 //! With nothing known of either, behaviour decides: `x = x + 1` against another thread's write is a race.
 
+use std::path::Path;
+
 use raconteur_core::model::{AddrRange, GuestAddr, StackFrame, Tick};
 use raconteur_core::symbols::runtime_names::{self as names, is_rust_library_function};
 use raconteur_core::symbols::{Symbols, without_template_arguments};
@@ -21,7 +23,7 @@ use raconteur_core::trace::{History, is_installed};
 use rustc_hash::FxHashMap;
 
 use super::conflicts::{Access, AccessKind, Conflict};
-use super::instructions::{is_speculative, is_update};
+use super::instructions::{is_speculative, is_update, is_widened};
 use super::sites::{AccessSite, Means, SiteId, Sites};
 use super::source_text::SourceText;
 use crate::runtimes::has_sanitized_heap;
@@ -70,6 +72,9 @@ impl<'a> Judge<'a> {
         }
         let [one, other] = pair.map(|site| self.nature(site));
         let (symbols, Conflict { earlier, later, .. }) = (self.symbols, *conflict);
+        if [earlier, later].iter().any(|it| is_widened(symbols, it.pc, it.tick, conflict.range.len())) {
+            return Verdict::Atomic;
+        }
         let is_users = [earlier, later].iter().any(|access| {
             let module = symbols.module_at(access.pc, access.tick);
             module.is_some_and(|it| {
@@ -123,7 +128,10 @@ impl<'a> Judge<'a> {
         };
         let function = frame.function.as_deref().unwrap_or_default();
         let is_standard = || is_rust_library_function(function) || names::CXX_RUNTIME.has(function);
-        match frame.is_user.then(|| self.source.may_be_atomic(path, line)).flatten() {
+        // A dependency's C is read as the user's is.
+        let is_read =
+            frame.is_user || !(path.ends_with(".rs") || is_standard() || is_installed(Path::new(path)));
+        match is_read.then(|| self.source.may_be_atomic(path, line)).flatten() {
             Some(true) => Nature::PerhapsAtomic,
             Some(false) => Nature::Plain,
             // Rust has no atomics but its library's.

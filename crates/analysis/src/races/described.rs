@@ -12,7 +12,7 @@ use super::{Access, AccessKind, Conflict, Instances};
 use crate::Run;
 use crate::finding::Scene;
 use crate::heap::HeapLog;
-use crate::locks::{HeldLock, held_at};
+use crate::locks::{HeldLock, LockMode, held_at};
 use crate::naming::name_of;
 
 /// Each costs two seeks. One unguarded `std::map` makes some dozens.
@@ -144,10 +144,11 @@ pub fn holding(locks: &[HeldLock]) -> String {
 }
 
 fn lock_in_words(held: &HeldLock) -> String {
+    let mode = if held.mode == LockMode::Shared { " only for reading" } else { "" };
     match held.name.split_once(' ') {
-        Some(("offset", _)) => format!("the lock at {}", held.name),
-        Some(_) => held.name.clone(),
-        None => format!("`{}`", held.name),
+        Some(("offset", _)) => format!("the lock at {}{mode}", held.name),
+        Some(_) => format!("{}{mode}", held.name),
+        None => format!("`{}`{mode}", held.name),
     }
 }
 

@@ -28,6 +28,15 @@ pub fn is_speculative(symbols: &Symbols, pc: GuestAddr, tick: Tick) -> bool {
     load.is_conditional() || (!computes(&load) && user().is_some_and(|next| next.is_conditional()))
 }
 
+/// Whether it loads more than `len` bytes and masks them, as an optimiser does to compare two fields at once. The field
+/// between them is then read too, and ignored.
+pub fn is_widened(symbols: &Symbols, pc: GuestAddr, tick: Tick, len: u64) -> bool {
+    let mut code = code_at(symbols, pc, tick);
+    let is_wide = |first: &Decoded| first.load.is_some_and(|load| load.size > len) && !first.stores();
+    let Some(load) = code.next().filter(is_wide) else { return false };
+    load.masks() || code.find(|next| next.reads.intersects(load.writes)).is_some_and(|next| next.masks())
+}
+
 /// Whether it is a locked instruction whose thread never learns what it read, as in counting with `fetch_add`.
 pub fn is_blind(symbols: &Symbols, pc: GuestAddr, tick: Tick) -> bool {
     let mut code = code_at(symbols, pc, tick);

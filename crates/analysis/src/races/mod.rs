@@ -141,7 +141,7 @@ impl RaceCheck {
         }
         let Access { pc, tick, .. } = self.undecided.first()?.first.later;
         Some(format!(
-            "Whether the access at {} is atomic or races cannot be told with no debug info or source; build it with -g.",
+            "Whether the access at {} is atomic or races cannot be told with no debug info or source; keep its source where it was built, and build it with -g.",
             symbols.site([pc], tick)?
         ))
     }

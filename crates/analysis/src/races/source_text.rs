@@ -7,8 +7,8 @@
 
 use std::path::Path;
 
-use raconteur_core::symbols::Symbols;
-use raconteur_core::trace::History;
+use raconteur_core::symbols::{LibraryCode, Symbols};
+use raconteur_core::trace::{History, is_installed};
 use raconteur_core::{pattern, text};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -20,7 +20,7 @@ pub struct SourceText<'a> {
     definitions: Option<Definitions>,
 }
 
-/// What the user's files define.
+/// What the files of the user and of the dependencies define.
 #[derive(Default)]
 struct Definitions {
     /// The bodies, by name.
@@ -34,14 +34,14 @@ impl<'a> SourceText<'a> {
         SourceText { symbols, history, files: FxHashMap::default(), definitions: None }
     }
 
-    /// `None` if the trace does not have the file.
+    /// `None` if the file is not to be had.
     pub fn may_be_atomic(&mut self, path: &str, line: u32) -> Option<bool> {
         let SourceText { symbols, history, .. } = *self;
         let code = self.files.entry(path.to_owned()).or_insert_with(|| code_of(history, Path::new(path)));
         let mut lines = code.as_deref()?.lines().skip((line as usize).saturating_sub(2));
         let before = if line > 1 { lines.next()? } else { "" };
         let own = lines.next()?;
-        if path.ends_with(".rs") {
+        if is_rust(Path::new(path)) {
             return Some(
                 pattern!(r"Ordering|\b(?:Relaxed|Acquire|Release|SeqCst)\b|_volatile|asm!").is_match(own),
             );
@@ -50,7 +50,9 @@ impl<'a> SourceText<'a> {
             return Some(true);
         }
         let definitions = self.definitions.get_or_insert_with(|| {
-            let files = symbols.built_sources().filter(|(_, source)| source.is_user);
+            let files = symbols.built_sources().filter(|(_, source)| {
+                source.is_user || (!is_installed(&source.path) && !is_rust(&source.path))
+            });
             let paths = FxHashSet::from_iter(files.map(|(_, source)| source.path.as_path()));
             Definitions::of(&Vec::from_iter(paths.into_iter().filter_map(|path| code_of(history, path))))
         });
@@ -60,8 +62,15 @@ impl<'a> SourceText<'a> {
     }
 }
 
+fn is_rust(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "rs")
+}
+
 fn code_of(history: &History, path: &Path) -> Option<String> {
-    Some(without_comments(&text::read_file(&history.source_file(path)?).ok()?))
+    // The trace carries only the user's files. A dependency's lies in a folder that is named for its version.
+    let of_dependency =
+        || Some(path.to_owned()).filter(|path| LibraryCode::default().has_source(path) && path.is_file());
+    Some(without_comments(&text::read_file(&history.source_file(path).or_else(of_dependency)?).ok()?))
 }
 
 /// Strings go too. The lines keep their numbers.

@@ -296,6 +296,11 @@ impl Decoded {
         matches!(self.instruction.mnemonic(), Add | Sub | Cmp | Test | And | Or | Xor | Inc | Dec)
     }
 
+    /// Whether it may clear some of its operand's bits before they are compared.
+    pub fn masks(&self) -> bool {
+        matches!(self.instruction.mnemonic(), Mnemonic::And | Mnemonic::Test | Mnemonic::Xor)
+    }
+
     pub fn compares_and_exchanges(&self) -> bool {
         matches!(self.instruction.mnemonic(), Mnemonic::Cmpxchg | Mnemonic::Cmpxchg8b | Mnemonic::Cmpxchg16b)
     }

@@ -60,7 +60,7 @@ pub fn describe(
         let against = format!("thread {whose}'s {} at {}", other.kind.noun(), other.scene.site());
         match too_early.as_ref().filter(|_| own.scene.tick == earlier.scene.tick) {
             Some(release) => format!(
-                "This {what} of {name} comes after {}, which lets {against} go ahead.",
+                "This {what} of {name} comes after {}, which is all that {against} waits for.",
                 release.site()
             ),
             None => format!("This {what} of {name}, {}, races with {against}.", holding(&own.locks)),
