@@ -118,8 +118,11 @@ fn a_race_leads_if_the_failure_depends_on_it() {
         let source = fs::read_to_string(repository("tests/races").join(&file)).unwrap();
         let header = source.lines().next().and_then(|line| line.strip_prefix("// ")?.split_once(": "));
         let Some((place @ ("bug" | "also"), bug)) = header else { continue };
-        for (compiler, level) in [("clang", "-O0"), ("gcc", "-O2")] {
-            let report = report(&sandbox, &build(&sandbox, compiler, &file, &[level]));
+        let builds: &[_] =
+            if file.ends_with(".c") { &[("clang", "-O0"), ("gcc", "-O2")] } else { &[("g++", "-O0")] };
+        for &(compiler, level) in builds {
+            let standard = if compiler == "g++" { "-std=c++20" } else { "-std=gnu17" };
+            let report = report(&sandbox, &build(&sandbox, compiler, &file, &[level, standard]));
             let finding = if place == "bug" { &report } else { &report["other_findings"][0] };
             assert_eq!(finding["bug"], bug, "{file} {level}: {report:#}");
             let marks =

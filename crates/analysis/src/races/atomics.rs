@@ -14,8 +14,6 @@
 //! only bulk counts: a static's guard is read by a plain line, and an optimiser may give a load the line beside it.
 //! With nothing known of either, behaviour decides: `x = x + 1` against another thread's write is a race.
 
-use std::path::Path;
-
 use raconteur_core::model::{AddrRange, GuestAddr, StackFrame, Tick};
 use raconteur_core::symbols::runtime_names::{self as names, is_rust_library_function};
 use raconteur_core::symbols::{Symbols, without_template_arguments};
@@ -129,9 +127,8 @@ impl<'a> Judge<'a> {
         let function = frame.function.as_deref().unwrap_or_default();
         let is_standard = || is_rust_library_function(function) || names::CXX_RUNTIME.has(function);
         // A dependency's C is read as the user's is.
-        let is_read =
-            frame.is_user || !(path.ends_with(".rs") || is_standard() || is_installed(Path::new(path)));
-        match is_read.then(|| self.source.may_be_atomic(path, line)).flatten() {
+        let is_read = frame.is_user || !(path.ends_with(".rs") || is_standard() || path.starts_with("/usr/"));
+        match is_read.then(|| self.source.may_be_atomic(path, line, frame.is_user)).flatten() {
             Some(true) => Nature::PerhapsAtomic,
             Some(false) => Nature::Plain,
             // Rust has no atomics but its library's.

@@ -5,10 +5,10 @@
 //! with those of the macros that it uses. A word that is called and is no known function may be a macro from a header
 //! that the trace does not carry, and so counts too.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use raconteur_core::symbols::{LibraryCode, Symbols};
-use raconteur_core::trace::{History, is_installed};
+use raconteur_core::trace::History;
 use raconteur_core::{pattern, text};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -17,10 +17,11 @@ pub struct SourceText<'a> {
     history: &'a History,
     /// With no comments and no strings.
     files: FxHashMap<String, Option<String>>,
-    definitions: Option<Definitions>,
+    /// The user's, and those of each dependency by its folder. Together they would take too many names for atomics.
+    definitions: FxHashMap<Option<PathBuf>, Definitions>,
 }
 
-/// What the files of the user and of the dependencies define.
+/// What some files define.
 #[derive(Default)]
 struct Definitions {
     /// The bodies, by name.
@@ -31,17 +32,17 @@ struct Definitions {
 
 impl<'a> SourceText<'a> {
     pub fn new(symbols: &'a Symbols, history: &'a History) -> SourceText<'a> {
-        SourceText { symbols, history, files: FxHashMap::default(), definitions: None }
+        SourceText { symbols, history, files: FxHashMap::default(), definitions: FxHashMap::default() }
     }
 
     /// `None` if the file is not to be had.
-    pub fn may_be_atomic(&mut self, path: &str, line: u32) -> Option<bool> {
+    pub fn may_be_atomic(&mut self, path: &str, line: u32, is_user: bool) -> Option<bool> {
         let SourceText { symbols, history, .. } = *self;
         let code = self.files.entry(path.to_owned()).or_insert_with(|| code_of(history, Path::new(path)));
         let mut lines = code.as_deref()?.lines().skip((line as usize).saturating_sub(2));
         let before = if line > 1 { lines.next()? } else { "" };
         let own = lines.next()?;
-        if is_rust(Path::new(path)) {
+        if path.ends_with(".rs") {
             return Some(
                 pattern!(r"Ordering|\b(?:Relaxed|Acquire|Release|SeqCst)\b|_volatile|asm!").is_match(own),
             );
@@ -49,9 +50,11 @@ impl<'a> SourceText<'a> {
         if [before, own].iter().any(|line| pattern!(r"#\s*pragma\s+omp\b.*\batomic\b").is_match(line)) {
             return Some(true);
         }
-        let definitions = self.definitions.get_or_insert_with(|| {
-            let files = symbols.built_sources().filter(|(_, source)| {
-                source.is_user || (!is_installed(&source.path) && !is_rust(&source.path))
+        let folder = Path::new(path).parent().filter(|_| !is_user);
+        let definitions = self.definitions.entry(folder.map(Path::to_owned)).or_insert_with(|| {
+            let files = symbols.built_sources().filter(|(_, source)| match folder {
+                Some(folder) => source.path.starts_with(folder),
+                None => source.is_user,
             });
             let paths = FxHashSet::from_iter(files.map(|(_, source)| source.path.as_path()));
             Definitions::of(&Vec::from_iter(paths.into_iter().filter_map(|path| code_of(history, path))))
@@ -60,10 +63,6 @@ impl<'a> SourceText<'a> {
             |name: &str| !symbols.lookup(name).is_empty() || !symbols.inlined_copies(name).is_empty();
         Some(definitions.may_be_atomic(own, &is_function, &mut FxHashSet::default()))
     }
-}
-
-fn is_rust(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == "rs")
 }
 
 fn code_of(history: &History, path: &Path) -> Option<String> {
