@@ -3,10 +3,12 @@
 #include <condition_variable>
 #include <future>
 #include <iostream>
+#include <locale>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
+#include <sstream>
 #include <string>
 #include <thread>
 #include <vector>
@@ -29,6 +31,7 @@ std::vector<int> &checked_twice() {
 }
 
 int main() {
+    std::locale::global(std::locale(std::locale("C.UTF-8"), new std::numpunct<char>));
     std::once_flag once;
     std::shared_mutex table_lock;
     std::map<int, std::string> table;
@@ -38,6 +41,12 @@ int main() {
     auto shared = std::make_shared<std::string>(50, 'y');
     for (int id = 0; id < 3; id++)
         results.push_back(std::async(std::launch::async, [&, id, shared] {
+            std::ostringstream own;
+            own << id << 0.5 << std::endl;
+            try {
+                std::stoi(own.str().substr(2));
+            } catch (const std::invalid_argument &) {
+            }
             std::call_once(once, [&] { setting = 3; });
             std::cout << id << std::endl;
             {

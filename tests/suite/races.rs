@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::support::{Run, Sandbox, repository};
+use crate::support::{Run, Sandbox, has_or_skip, repository};
 
 fn build(sandbox: &Sandbox, compiler: &str, file: &str, flags: &[&str]) -> PathBuf {
     let language: &[&str] = match compiler {
@@ -107,6 +107,48 @@ fn with_no_debug_info_an_update_is_a_race_and_the_rest_is_said_to_be_unknown() {
     let has = |name| found["items"].as_array().unwrap().iter().any(|race| race["variable"] == name);
     assert!(has("counter") && !has("ready"), "{found:#}");
     assert!(found["caveat"].as_str().unwrap().ends_with("build it with -g."), "{found:#}");
+}
+
+#[test]
+fn an_atomic_hides_no_race_on_its_namesake() {
+    let sandbox = Sandbox::new();
+    for (compiler, level) in [("gcc", "-O2"), ("clang", "-O0")] {
+        let found = races(&sandbox, &build(&sandbox, compiler, "namesakes.c", &[level]));
+        let names = found["items"].as_array().unwrap().iter().map(|race| race["variable"].as_str().unwrap());
+        assert_eq!(BTreeSet::from_iter(names), ["count", "flag", "unsafe[0].hits"].into(), "{found:#}");
+    }
+}
+
+#[test]
+fn a_wait_for_a_step_of_a_librarys_is_still_a_wait() {
+    let sandbox = Sandbox::new();
+    let report = report(&sandbox, &build(&sandbox, "gcc", "released_by_library.c", &[]));
+    assert_eq!([&report["bug"], &report["suspects"][0]["function"]], ["use-after-free", "use"], "{report:#}");
+    assert!(report["summary"].as_str().unwrap().contains("had waited only for what thread 2 did up to tick"));
+}
+
+#[track_caller]
+fn assert_races_unchecked(report: &Value, why: &str) {
+    let entry = report["coverage"].as_array().unwrap().iter().find(|entry| entry["check"] == "races");
+    assert!(entry.and_then(|entry| entry["why"].as_str()).is_some_and(|it| it.contains(why)), "{report:#}");
+    assert_eq!([&report["bug"], &report["confidence"]], ["none", "likely"]);
+}
+
+#[test]
+fn what_an_installed_library_shares_is_said_to_be_unknown() {
+    let sandbox = Sandbox::new();
+    let report = report(&sandbox, &build(&sandbox, "gcc", "installed_library.c", &[]));
+    assert_races_unchecked(&report, "build it from its source");
+}
+
+#[test]
+fn goroutines_are_said_to_be_unchecked() {
+    if has_or_skip("go") {
+        let sandbox = Sandbox::new();
+        sandbox.write("main.go", "package main\nfunc main() {}\n");
+        sandbox.command("go").args(["build", "-o", "main", "main.go"]).env("CGO_ENABLED", "0").succeeds();
+        assert_races_unchecked(&report(&sandbox, &sandbox.path("main")), "go build -race");
+    }
 }
 
 /// The first line of each names the report's `bug`, or what is `also` found. Comments name the sites, and the first suspect.

@@ -148,6 +148,16 @@ impl Scene {
         self.callee.as_ref().map(|callee| format!(", inside {callee}")).unwrap_or_default()
     }
 
+    /// As `{:#}` displays it, but with no thread.
+    pub(crate) fn place(&self) -> String {
+        self.line() + &self.inside()
+    }
+
+    fn line(&self) -> String {
+        let function = self.frame().function.as_ref().map(|_| format!("in {} ", self.function()));
+        format!("{}at {}", function.unwrap_or_default(), self.site())
+    }
+
     /// The place, and its caller: a wrapper around `free` says little by itself.
     pub(crate) fn with_caller(&self) -> String {
         match self.caller() {
@@ -171,10 +181,7 @@ pub(crate) fn plain_name(name: &str) -> String {
 
 impl fmt::Display for Scene {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.frame().function.is_some() {
-            write!(f, "in {} ", self.function())?;
-        }
-        write!(f, "at {}", self.site())?;
+        f.write_str(&self.line())?;
         if self.thread != ThreadId::MAIN {
             write!(f, " on thread {}", self.thread)?;
         }

@@ -13,11 +13,11 @@
 
 use raconteur_core::Result;
 use raconteur_core::model::site_key::{RACED_AT, USED_AT};
-use raconteur_core::model::{AddrRange, Basis, BugClass, Moment, SeverityLevel, Suspect, Tick};
+use raconteur_core::model::{AddrRange, BugClass, Moment, SeverityLevel, Tick};
 use raconteur_core::timeline::{Experiment, ExperimentEnding, PendingWrite};
 
 use super::case::Case;
-use super::classes::{name_and_origin, place};
+use super::classes::{name_and_origin, suspect_both};
 use super::suspects::Failure;
 use crate::finding::{Finding, Scene};
 use crate::races::{Access, AccessKind, would_race};
@@ -69,22 +69,19 @@ pub fn find(
 
     let reader = read.thread;
     let whereabouts =
-        stopped.as_ref().map_or("had not begun to run".to_owned(), |it| format!("was still {}", place(it)));
+        stopped.as_ref().map_or("had not begun to run".to_owned(), |it| format!("was still {}", it.place()));
     let first =
-        format!("Thread {reader} read {name} {} before thread {thread} had written it.", place(&read));
+        format!("Thread {reader} read {name} {} before thread {thread} had written it.", read.place());
     let proof = format!(
         "In an experiment that held thread {reader} back, thread {thread} went on to write it {}, and the failure did not come.",
-        place(&write)
+        write.place()
     );
     let why = format!(
         "This write of {name} comes too late: thread {reader} may already have read it, at {}.",
         read.site()
     );
     let other = format!("This read of {name} does not wait for thread {thread}'s write at {}.", write.site());
-    let suspect =
-        |(scene, why): (&Scene, String)| Suspect::new(scene.frame(), scene.tick, Basis::Suspected, why);
-    let mut suspects = Vec::from([(&write, why.clone()), (&read, other)].map(suspect));
-    suspects.dedup_by(|next, kept| (&next.function, &next.path) == (&kept.function, &kept.path));
+    let suspects = suspect_both([(&write, why.clone()), (&read, other)]);
     let summary =
         format!("{first} That thread {whereabouts}, and nothing made the read wait for it. {proof}");
     let race = Finding { summary, suspects, ..finding }

@@ -20,7 +20,7 @@ use raconteur_core::trace::ThreadLife;
 
 use super::analyses::{CheckedRaces, LostUpdates};
 use super::case::Case;
-use super::classes::{describe_atomicity, describe_race, place};
+use super::classes::{describe_atomicity, describe_race};
 use super::{pending_write, suspects};
 use crate::finding::{Bearing, Finding, Scene};
 use crate::races::{Access, AccessKind, Conflict, Overwrite, PlacedRace, is_update, sides, threaded_ticks};
@@ -154,7 +154,7 @@ fn lost_update(case: &mut Case<'_>, slice: &DynamicSlice, loads: &[Load]) -> Res
     let (thread, other) = (read.thread, case.run.history.thread_at(earlier.tick));
     let story = format!(
         "Thread {thread} had read it before that, {}, so its write undid thread {other}'s.",
-        place(&read)
+        read.place()
     );
     race.summary = format!("{} {story}", race.summary);
     Ok(Some((race.evidence("read_tick", read.tick).tell(read.tick, story), None)))

@@ -26,6 +26,9 @@ pub struct HeldLock {
     pub taken_at: Site,
     /// When.
     pub taken_tick: Tick,
+    /// Its name as a sentence has it.
+    #[serde(skip)]
+    pub(crate) phrase: String,
 }
 
 /// What each moment's thread held then, oldest first. It replays the run once, up to the last of them.
@@ -50,8 +53,14 @@ pub fn held_at(run: &mut Run<'_>, heap: &HeapLog, moments: &[Moment]) -> Result<
 impl HeldLock {
     pub(crate) fn new(run: &mut Run<'_>, heap: &HeapLog, hold: &Hold) -> Result<HeldLock> {
         let Hold { lock, mode, tick, .. } = *hold;
-        let (name, taken_at) = (lock_name(run, heap, lock, tick)?.plain(), run.site_frame(tick)?.1.site);
-        Ok(HeldLock { lock, name, mode, taken_at, taken_tick: tick })
+        let (name, taken_at) = (lock_name(run, heap, lock, tick)?, run.site_frame(tick)?.1.site);
+        let phrase = match name {
+            AddressName::InChunk { expression: None, .. } | AddressName::Unknown(_) => {
+                format!("the lock at {name}")
+            }
+            _ => name.to_string(),
+        };
+        Ok(HeldLock { lock, name: name.plain(), mode, taken_at, taken_tick: tick, phrase })
     }
 }
 

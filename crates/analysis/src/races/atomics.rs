@@ -6,18 +6,19 @@
 //! |---|---|
 //! | is locked, came next to a locked one on its bytes, lies in a library's code for atomics or threads, or may be the optimiser's own | atomic |
 //! | is in a statement that [names an atomic](super::source_text), or a macro that may hide one | perhaps atomic |
-//! | is in any other statement, or in another function of the C++ or Rust library | plain |
+//! | is in any other statement, in another function of the C++ or Rust library, or in a stream or a container of `libstdc++.so` | plain |
 //! | is a `memcpy`, a `free` or the like | in bulk |
 //! | has no debug info | unknown |
 //!
 //! A correct program is atomic on both sides, so one side that is surely plain is enough. Against a surely atomic side
 //! only bulk counts: a static's guard is read by a plain line, and an optimiser may give a load the line beside it.
-//! With nothing known of either, behaviour decides: `x = x + 1` against another thread's write is a race.
+//! With nothing known of either, behaviour decides: `x = x + 1` against another thread's write is a race. The
+//! rest is undecided, whoever's code it is in.
 
 use raconteur_core::model::{AddrRange, GuestAddr, StackFrame, Tick};
 use raconteur_core::symbols::runtime_names::{self as names, is_rust_library_function};
 use raconteur_core::symbols::{Symbols, without_template_arguments};
-use raconteur_core::trace::{History, is_installed};
+use raconteur_core::trace::History;
 use rustc_hash::FxHashMap;
 
 use super::conflicts::{Access, AccessKind, Conflict};
@@ -33,7 +34,7 @@ const SANITIZER_SHADOW: AddrRange =
 pub enum Verdict {
     Race,
     Atomic,
-    /// It is in the user's code, and debug info or the source would tell.
+    /// Debug info and the source would tell.
     Undecided,
     /// The memory is a runtime's or an instrumenting compiler's, such as a counter for coverage.
     NotThePrograms,
@@ -73,19 +74,13 @@ impl<'a> Judge<'a> {
         if [earlier, later].iter().any(|it| is_widened(symbols, it.pc, it.tick, conflict.range.len())) {
             return Verdict::Atomic;
         }
-        let is_users = [earlier, later].iter().any(|access| {
-            let module = symbols.module_at(access.pc, access.tick);
-            module.is_some_and(|it| {
-                !is_installed(&it.original) && symbols.user_modules().any(|user| user == it)
-            })
-        });
         let loses_update = [(earlier, later), (later, earlier)]
             .iter()
             .any(|(one, other)| other.kind != AccessKind::Read && is_update(symbols, one.pc, one.tick));
         match (one.min(other), one.max(other)) {
             (_, Bulk) | (PerhapsAtomic | Unknown | Plain, Plain) => Verdict::Race,
             (Unknown, _) if loses_update => Verdict::Race,
-            (Unknown, _) if is_users => Verdict::Undecided,
+            (Unknown, _) => Verdict::Undecided,
             _ => Verdict::Atomic,
         }
     }
@@ -119,16 +114,21 @@ impl<'a> Judge<'a> {
     }
 
     fn by_line(&mut self, frame: &StackFrame, tick: Tick) -> Nature {
-        let (Some(path), Some(line @ 1..)) = (&frame.path, frame.line) else {
-            // An optimiser gives no line to an instruction that it made of several.
-            let has_debug_info = self.symbols.scope(frame.address, tick, 0).is_some();
-            return if has_debug_info { Nature::Atomic } else { Nature::Unknown };
-        };
         let function = frame.function.as_deref().unwrap_or_default();
+        let scope = self.symbols.scope(frame.address, tick, 0);
+        let (Some(path), Some(line @ 1..)) = (&frame.path, frame.line) else {
+            return match scope {
+                // An optimiser gives no line to an instruction that it made of several.
+                Some(_) => Nature::Atomic,
+                None if names::PLAIN_ACCESS.has(&without_template_arguments(function)) => Nature::Plain,
+                None => Nature::Unknown,
+            };
+        };
         let is_standard = || is_rust_library_function(function) || names::CXX_RUNTIME.has(function);
         // A dependency's C is read as the user's is.
         let is_read = frame.is_user || !(path.ends_with(".rs") || is_standard() || path.starts_with("/usr/"));
-        match is_read.then(|| self.source.may_be_atomic(path, line, frame.is_user)).flatten() {
+        match is_read.then(|| self.source.may_be_atomic(path, line, frame.is_user, scope.as_ref())).flatten()
+        {
             Some(true) => Nature::PerhapsAtomic,
             Some(false) => Nature::Plain,
             // Rust has no atomics but its library's.

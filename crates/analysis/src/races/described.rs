@@ -145,11 +145,7 @@ pub fn holding(locks: &[HeldLock]) -> String {
 
 fn lock_in_words(held: &HeldLock) -> String {
     let mode = if held.mode == LockMode::Shared { " only for reading" } else { "" };
-    match held.name.split_once(' ') {
-        Some(("offset", _)) => format!("the lock at {}{mode}", held.name),
-        Some(_) => format!("{}{mode}", held.name),
-        None => format!("`{}`{mode}", held.name),
-    }
+    format!("{}{mode}", held.phrase)
 }
 
 impl AccessKind {

@@ -1,16 +1,16 @@
 //! The observer of the second replay. It follows threads, locks, syscalls and chunks, and checks each access.
 
+mod events;
+
 use std::collections::BTreeMap;
 use std::iter::Peekable;
 
 use raconteur_core::Result;
 use raconteur_core::model::{AddrRange, GuestAddr, PAGE_SIZE, Registers, ThreadId, Tick};
 use raconteur_core::symbols::Symbols;
-use raconteur_core::symbols::runtime_names::{
-    LIBC_HANDOVER, SELF_CONTAINED_LIBRARY, STANDARD_STREAM, THREAD_BOOKKEEPING,
-};
+use raconteur_core::symbols::runtime_names::{LIBC_HANDOVER, STANDARD_STREAM, THREAD_BOOKKEEPING};
 use raconteur_core::timeline::{Context, Frame, FunctionProbe, Hit, LoggedStep, Probes, Sharing};
-use raconteur_core::trace::{Cause, Effect, Event, History};
+use raconteur_core::trace::History;
 use rustc_hash::FxHashMap;
 
 use super::callers::{Callers, Owner};
@@ -252,80 +252,8 @@ impl<'a> Detector<'a> {
         }
     }
 
-    /// That one thread had to wait for another at a lock of libc's or of an allocator's is chance.
-    fn pass_kernel(&mut self, channel: Channel, releases: bool, context: &Context<'_>) {
-        let Context { tick, thread, .. } = *context;
-        let is_runtimes = |address| {
-            self.symbols
-                .module_at(address, tick)
-                .is_some_and(|it| SELF_CONTAINED_LIBRARY.has_file(&it.original))
-        };
-        if self.is_unseen(thread) || matches!(channel, Channel::Word { address, .. } if is_runtimes(address))
-        {
-            return;
-        }
-        if releases { self.release(channel, tick) } else { self.acquire(channel, tick) }
-    }
-
-    fn on_event(&mut self, event: &Event, context: &Context<'_>) {
-        let tick = event.tick;
-        if let Some(channel) = self.kernel.acquires(&self.syscall, event) {
-            self.pass_kernel(channel, false, context);
-        }
-        let is_input = event.effects.iter().any(|effect| matches!(effect, Effect::Input { .. }));
-        for effect in &event.effects {
-            match *effect {
-                // The word that the kernel clears as a thread exits is what `pthread_join` reads.
-                Effect::Write { addr, ref bytes } => {
-                    let (pc, range) = (self.syscall.pc, AddrRange::new(addr, bytes.len() as u64));
-                    let owner = self.callers.owner(pc, context.frames(), tick);
-                    let owner = if is_input && matches!(owner, Owner::Caller { .. }) {
-                        owner
-                    } else {
-                        Owner::Library { call: None }
-                    };
-                    self.on_access(
-                        &LoggedStep { tick, pc, value: 0, range, reads: false, writes: true },
-                        owner,
-                        &[],
-                    );
-                }
-                Effect::Zero(range) => self.forget(range),
-                Effect::Map(mapping) => self.forget(mapping.range),
-                Effect::Remap { from, to } => [from, to].into_iter().for_each(|range| self.forget(range)),
-                Effect::Unmap(range) => {
-                    self.forget(range);
-                    self.sites.forget(range, tick);
-                }
-                Effect::SpawnThread { thread, .. } => {
-                    let lane = if self.is_vfork_child(thread) {
-                        self.lane
-                    } else {
-                        self.clocks.spawn(self.lane, tick)
-                    };
-                    self.lanes.insert(thread, lane);
-                    self.releases = Releases { any: tick, explicit: tick, ..self.releases };
-                }
-                Effect::ExitThread(thread) if !self.is_vfork_child(thread) => {
-                    self.clocks.end(self.lane_of(thread), tick)
-                }
-                _ => {}
-            }
-        }
-        if let Cause::Switch { to, .. } = event.cause {
-            (self.lane, self.releases) =
-                (self.lane_of(to), Releases { any: tick, explicit: Tick::ZERO, turn: tick });
-            self.holds_lock = !self.holdings.of(to).is_empty();
-        }
-    }
-
     fn lane_of(&self, thread: ThreadId) -> Lane {
         self.lanes.get(&thread).copied().unwrap_or_default()
-    }
-
-    fn is_vfork_child(&self, thread: ThreadId) -> bool {
-        let threads = &self.history.threads;
-        threads.binary_search_by_key(&thread, |life| life.id).is_ok_and(|index| threads[index].is_vfork_child)
     }
 
     /// A free is a write to the whole chunk. A new chunk has no past, whoever had its memory before.

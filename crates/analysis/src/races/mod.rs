@@ -42,6 +42,7 @@ use std::ops::Range;
 use raconteur_core::model::Tick;
 use raconteur_core::symbols::Symbols;
 use raconteur_core::symbols::runtime_names::THREAD_SANITIZER_INIT;
+use raconteur_core::trace::is_installed;
 use raconteur_core::{Error, Result, prose};
 
 use crate::Run;
@@ -62,7 +63,7 @@ pub use windows::{Window, WindowKind, windows};
 #[derive(Default)]
 pub struct RaceCheck {
     pub races: Vec<Instances<Conflict>>,
-    /// Conflicts in the user's code that may or may not be between atomics, for want of debug info or of the source.
+    /// Conflicts that may or may not be between atomics, for want of debug info or of the source.
     pub undecided: Vec<Instances<Conflict>>,
     /// Whether or not they are in order. Most are harmless: they lose an update only if the write depends on the read.
     pub overwrites: Vec<Instances<Overwrite>>,
@@ -80,20 +81,33 @@ pub struct RaceCheck {
 
 /// The ticks in which a race can lie. `None` if the process starts no thread, or is [not checked](why_unchecked).
 pub fn threaded_ticks(run: &Run<'_>) -> Option<Range<Tick>> {
+    ticks_with_threads(run).filter(|_| why_unchecked(run.symbols).is_none())
+}
+
+fn ticks_with_threads(run: &Run<'_>) -> Option<Range<Tick>> {
     let own = run.history.first_own_tick();
     let first = run.history.threads.iter().find(|life| life.started > own && !life.is_vfork_child)?;
-    why_unchecked(run.symbols).is_none().then(|| first.started.back(1)..run.end())
+    Some(first.started.back(1)..run.end())
 }
 
 /// Some runtimes order their threads in ways of their own, and come with a detector that knows them.
 pub fn why_unchecked(symbols: &Symbols) -> Option<&'static str> {
-    if is_go(symbols) {
-        return Some(
-            "goroutines are not followed in the search for races; build the program with `go build -race`",
-        );
+    if has_thread_sanitizer(symbols) {
+        return Some("ThreadSanitizer looks for this program's races itself; `report` has what it printed");
     }
-    let has_tsan = !symbols.lookup_linkage_name(THREAD_SANITIZER_INIT).is_empty();
-    has_tsan.then_some("ThreadSanitizer looks for this program's races itself; `report` has what it printed")
+    is_go(symbols).then_some(
+        "goroutines are not followed in the search for races; build the program with `go build -race`",
+    )
+}
+
+/// The reason, if the process has threads and no detector looked at them, neither this one nor one of its own.
+pub fn why_unwatched(run: &Run<'_>) -> Option<&'static str> {
+    ticks_with_threads(run)?;
+    why_unchecked(run.symbols).filter(|_| !has_thread_sanitizer(run.symbols))
+}
+
+fn has_thread_sanitizer(symbols: &Symbols) -> bool {
+    !symbols.lookup_linkage_name(THREAD_SANITIZER_INIT).is_empty()
 }
 
 impl RaceCheck {
@@ -139,10 +153,20 @@ impl RaceCheck {
             let tick = prose::number(self.checked_until.0);
             return Some(format!("The search for races ended at tick {tick}, since {failure}."));
         }
-        let Access { pc, tick, .. } = self.undecided.first()?.first.later;
+        let is_users = |access: &Access| {
+            symbols.module_at(access.pc, access.tick).is_some_and(|module| {
+                !is_installed(&module.original) && symbols.user_modules().any(|user| user == module)
+            })
+        };
+        let accesses = self.undecided.iter().flat_map(|it| [it.first.later, it.first.earlier]);
+        let access = accesses.min_by_key(|access| !is_users(access))?;
+        let remedy = match is_users(&access) {
+            true => "keep its source where it was built, and build it with -g",
+            false => "to check that code too, build it from its source with -g",
+        };
         Some(format!(
-            "Whether the access at {} is atomic or races cannot be told with no debug info or source; keep its source where it was built, and build it with -g.",
-            symbols.site([pc], tick)?
+            "Whether the access at {} is atomic or races cannot be told with no debug info or source; {remedy}.",
+            symbols.site([access.pc], access.tick)?
         ))
     }
 

@@ -1,13 +1,16 @@
 //! Whether a line of the user's may make an atomic access.
 //!
-//! In C an atomic leaves no mark in the code or in the debug info: `atomic_load(&x)` is a macro, `__atomic_load_n` is
+//! In C an atomic access leaves no mark in the code: `atomic_load(&x)` is a macro, `__atomic_load_n` is
 //! built in, and a variable that was declared `_Atomic` is read by its bare name. So the words of the line are read,
 //! with those of the macros that it uses. A word that is called and is no known function may be a macro from a header
 //! that the trace does not carry, and so counts too.
+//!
+//! The debug info says whether a name on the line is atomic, as for `count` in `queue->count`. Where it does not, as in
+//! a macro's body, a name is atomic if any file declares an atomic of that name.
 
 use std::path::{Path, PathBuf};
 
-use raconteur_core::symbols::{LibraryCode, Symbols};
+use raconteur_core::symbols::{LibraryCode, Scope, Symbols};
 use raconteur_core::trace::History;
 use raconteur_core::{pattern, text};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -35,8 +38,14 @@ impl<'a> SourceText<'a> {
         SourceText { symbols, history, files: FxHashMap::default(), definitions: FxHashMap::default() }
     }
 
-    /// `None` if the file is not to be had.
-    pub fn may_be_atomic(&mut self, path: &str, line: u32, is_user: bool) -> Option<bool> {
+    /// `None` if the file is not to be had. `scope` is that of an instruction of the line.
+    pub fn may_be_atomic(
+        &mut self,
+        path: &str,
+        line: u32,
+        is_user: bool,
+        scope: Option<&Scope<'_>>,
+    ) -> Option<bool> {
         let SourceText { symbols, history, .. } = *self;
         let code = self.files.entry(path.to_owned()).or_insert_with(|| code_of(history, Path::new(path)));
         let mut lines = code.as_deref()?.lines().skip((line as usize).saturating_sub(2));
@@ -61,7 +70,7 @@ impl<'a> SourceText<'a> {
         });
         let is_function =
             |name: &str| !symbols.lookup(name).is_empty() || !symbols.inlined_copies(name).is_empty();
-        Some(definitions.may_be_atomic(own, &is_function, &mut FxHashSet::default()))
+        Some(definitions.may_be_atomic(own, scope, &is_function, &mut FxHashSet::default()))
     }
 }
 
@@ -94,6 +103,13 @@ fn declared_names(declarators: &str) -> Vec<String> {
     let leading_type = pattern!(r"[^,]*\*|\b(?:\w+_t|[ius](?:8|16|32|64))\s+\b");
     let text = leading_type.replace_all(&text, " ");
     pattern!(r"\w+").find_iter(&text).map(|word| word.as_str().to_owned()).collect()
+}
+
+/// The names in the `a->b[i].c` that `code` ends with. `None` if it starts from no variable, as `f(x)->c` does.
+fn path_at_end(code: &str) -> Option<Vec<&str>> {
+    let path = pattern!(r"(\.|->|::)?\s*\b\w+(?:(?:\s*\[[^\[\]]*\])*\s*(?:\.|->)\s*\w+)*$").captures(code)?;
+    let parts = pattern!(r"\[[^\]]*\]|(\w+)").captures_iter(path.get(0)?.as_str());
+    path.get(1).is_none().then(|| parts.filter_map(|part| Some(part.get(1)?.as_str())).collect())
 }
 
 impl Definitions {
@@ -129,6 +145,7 @@ impl Definitions {
     fn may_be_atomic<'d>(
         &'d self,
         code: &'d str,
+        scope: Option<&Scope<'_>>,
         is_function: &dyn Fn(&str) -> bool,
         expanded: &mut FxHashSet<&'d str>,
     ) -> bool {
@@ -139,11 +156,19 @@ impl Definitions {
             r"^(?:if|for|while|switch|return|sizeof|assert|(?:unsigned|char|short|int|long|float|double|bool|\w+_t))$"
         );
         pattern!(r"(\.|->|::)?\s*\b([A-Za-z_]\w*)(\s*\()?").captures_iter(code).any(|found| {
-            let Some(word) = found.get(2).map(|word| word.as_str()) else { return false };
+            let Some((word, end)) = found.get(2).map(|word| (word.as_str(), word.end())) else {
+                return false;
+            };
+            let declared = || {
+                let names = path_at_end(&code[..end])?;
+                scope?.is_atomic(names[0], &names[1..])
+            };
             let is_called = found.get(3).is_some() && found.get(1).is_none();
             match self.macros.get(word) {
-                _ if atomic.is_match(word) || self.atomics.contains(word) => true,
-                Some(body) => expanded.insert(word) && self.may_be_atomic(body, is_function, expanded),
+                _ if atomic.is_match(word) || declared().unwrap_or_else(|| self.atomics.contains(word)) => {
+                    true
+                }
+                Some(body) => expanded.insert(word) && self.may_be_atomic(body, None, is_function, expanded),
                 None => is_called && !harmless.is_match(word) && !is_function(word),
             }
         })
@@ -153,6 +178,16 @@ impl Definitions {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_member_is_followed_back_to_its_variable() {
+        assert_eq!(path_at_end("x = rings[at.next] -> ends.head"), Some(vec!["rings", "ends", "head"]));
+        assert_eq!(path_at_end("rings[at.next"), Some(vec!["at", "next"]));
+        assert_eq!(path_at_end("a > b"), Some(vec!["b"]));
+        for unknown in ["ring(1)->ends.head", "(*ring).head", "rings[at[0]].head"] {
+            assert_eq!(path_at_end(unknown), None, "{unknown}");
+        }
+    }
 
     #[test]
     fn a_line_is_read_through_its_macros_and_declarations() {
@@ -175,6 +210,7 @@ mod tests {
         let may_be_atomic = |line: &str| {
             definitions.may_be_atomic(
                 &without_comments(line),
+                None,
                 &|name| name == "work",
                 &mut FxHashSet::default(),
             )

@@ -8,6 +8,7 @@
 //! Everything is read on first use. A library's DWARF is never read: its frames are named from its
 //! symbol table.
 
+mod atomic_types;
 mod built_sources;
 mod bytes;
 pub mod call_frames;

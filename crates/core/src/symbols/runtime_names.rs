@@ -388,15 +388,27 @@ pub fn counts_reference(function: &str) -> bool {
         .is_match(function)
 }
 
-/// `std::cout`, `std::cerr` and `std::clog` of both libraries, mangled.
-pub const STANDARD_STREAM: Names =
-    Names("_ZSt4cout _ZSt4cerr _ZSt4clog _ZNSt3__14coutE _ZNSt3__14cerrE _ZNSt3__14clogE");
+/// `std::cout` and its seven kin of both libraries, mangled.
+pub const STANDARD_STREAM: Names = Names(
+    "_ZSt3cin _ZSt4cout _ZSt4cerr _ZSt4clog _ZSt4wcin _ZSt5wcout _ZSt5wcerr _ZSt5wclog
+     _ZNSt3__13cinE _ZNSt3__14coutE _ZNSt3__14cerrE _ZNSt3__14clogE
+     _ZNSt3__14wcinE _ZNSt3__15wcoutE _ZNSt3__15wcerrE _ZNSt3__15wclogE",
+);
 /// Globals that are not the program's own, though its lines touch them, such as the counters of `--coverage`.
 pub const RUNTIME_VARIABLE: Names = Names("__* std::* .gomp_*");
 /// They share their own state in every way that the processor allows.
 pub const THREADING_LIBRARY: Names = Names("libatomic.* libgomp.* libomp.* libiomp* libtbb*");
-/// A library's functions and files whose accesses are atomic, in lower case.
-pub const ATOMIC_ACCESS: Names = Names("*atomic* *volatile* *_relaxed_* *_acquire_load* *::_m_get_use_count");
+/// A library's functions and files whose accesses are atomic, in lower case. A locale fills its caches as if they were.
+pub const ATOMIC_ACCESS: Names = Names(
+    "*atomic* *volatile* *_relaxed_* *_acquire_load* *::_m_get_use_count __cxa_guard_*
+     std::locale::* std::ctype::* std::__1::locale::* std::__1::__shared_weak_count::*",
+);
+/// The streams, strings and containers of `libstdc++.so`, with no template arguments. None has an atomic of its own.
+pub const PLAIN_ACCESS: Names = Names(
+    "std::ostream::* std::istream::* std::basic_ostream::* std::basic_istream::* std::basic_ios::*
+     *std::__ostream_insert std::basic_streambuf::* std::basic_filebuf::* std::num_put::*
+     std::__cxx11::basic_string* std::_Rb_tree_* std::__detail::_List_node_base::*",
+);
 
 // Strings and buffers.
 

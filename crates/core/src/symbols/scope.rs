@@ -89,7 +89,13 @@ impl Symbols {
 impl<'a> Scope<'a> {
     /// A parameter, or a variable or an enumerator of one of the blocks that hold the instruction.
     pub fn local(&self, name: &str) -> Option<Variable<'a>> {
-        self.declared_in(&self.function, name)
+        self.declared_in(&self.function, name).map(|(entry, parent)| self.variable(&entry, &parent))
+    }
+
+    /// The entry of a local, or else of a global.
+    pub(super) fn entry_of(&self, name: &str) -> Option<Die<'a>> {
+        let global = || self.debug_info.globals.find(&self.called, name);
+        Some(self.declared_in(&self.function, name).or_else(global)?.0)
     }
 
     /// A variable or an enumerator that the function's unit declares.
@@ -127,7 +133,8 @@ impl<'a> Scope<'a> {
         Type::of(&self.function)
     }
 
-    fn declared_in(&self, block: &Die<'a>, name: &str) -> Option<Variable<'a>> {
+    /// The entry, with its parent.
+    fn declared_in(&self, block: &Die<'a>, name: &str) -> Option<(Die<'a>, Die<'a>)> {
         let address = self.module.to_file(self.pc);
         // A block whose code is all gone has no addresses, and gdb shows its variables in the one around it.
         let is_open = |inner: &Die<'_>| {
@@ -140,11 +147,11 @@ impl<'a> Scope<'a> {
         inner.or_else(|| self.child(block, name)).or_else(original)
     }
 
-    fn child(&self, block: &Die<'a>, name: &str) -> Option<Variable<'a>> {
+    fn child(&self, block: &Die<'a>, name: &str) -> Option<(Die<'a>, Die<'a>)> {
         block.children().find_map(|child| match child.raw.tag() {
             dw::DW_TAG_enumeration_type => self.child(&child, name),
             dw::DW_TAG_variable | dw::DW_TAG_formal_parameter | dw::DW_TAG_enumerator => {
-                child.is_named(name).then(|| self.variable(&child, block))
+                child.is_named(name).then(|| (child, block.clone()))
             }
             _ => None,
         })

@@ -5,7 +5,7 @@ use raconteur_core::{Result, prose};
 
 use crate::investigate::case::{Analysis, Case};
 use crate::investigate::coverage::RACES;
-use crate::races::{RaceCheck, threaded_ticks};
+use crate::races::{RaceCheck, threaded_ticks, why_unwatched};
 
 /// What the race check saw. Its coverage is that of `races`, and a run with one thread has none.
 #[derive(Default)]
@@ -17,16 +17,18 @@ pub struct CheckedRaces {
 
 impl Analysis for CheckedRaces {
     fn compute(case: &mut Case<'_>) -> Result<CheckedRaces> {
+        let skipped =
+            |why| CheckedRaces { coverage: Some(Coverage::skipped(RACES, why)), ..CheckedRaces::default() };
+        if let Some(why) = why_unwatched(&case.run) {
+            return Ok(skipped(format!("Races were not looked for, since {why}.")));
+        }
         let Some(ticks) = threaded_ticks(&case.run) else { return Ok(CheckedRaces::default()) };
         if !case.run.costs().dense_scans {
             let why = format!(
                 "On {} races are not looked for; the built-in recorder looks for them.",
                 case.run.backend()
             );
-            return Ok(CheckedRaces {
-                coverage: Some(Coverage::skipped(RACES, why)),
-                ..CheckedRaces::default()
-            });
+            return Ok(skipped(why));
         }
         let check = RaceCheck::of(&mut case.run, &case.heap)?;
         // What it saw is worth looking into, even if it ran out of time.

@@ -6,7 +6,7 @@ use raconteur_core::Result;
 use raconteur_core::model::site_key::{CHANGED_AT, READ_AT, USED_AT};
 use raconteur_core::model::{Basis, BugClass, SeverityLevel, StackFrame, Suspect};
 
-use super::thread_story::{accesses, by_thread, name_and_origin, place};
+use super::thread_story::{accesses, by_thread, name_and_origin};
 use crate::finding::{Finding, Scene};
 use crate::investigate::analyses::{CheckedRaces, LostUpdates};
 use crate::investigate::case::Case;
@@ -35,19 +35,19 @@ pub fn describe(case: &mut Case<'_>, steps: &Overwrite) -> Result<Finding> {
 
     let (thread, other) = (read.scene.thread, changed.scene.thread);
     let first = format!("{}.", by_thread(&read, &name));
-    let second = format!("Thread {other} then changed it {}.", place(&changed.scene));
+    let second = format!("Thread {other} then changed it {}.", changed.scene.place());
     let (third, act) = match used.kind {
         AccessKind::Read => (
             format!(
                 "Thread {thread} went on as that read had decided, and used the new value {}.",
-                place(&used.scene)
+                used.scene.place()
             ),
             "relies on what it found",
         ),
         _ => (
             format!(
                 "Thread {thread} wrote what it had computed from the old value {}, and so undid that change.",
-                place(&used.scene)
+                used.scene.place()
             ),
             "writes back what it computed",
         ),

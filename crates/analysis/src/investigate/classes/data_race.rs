@@ -1,10 +1,10 @@
 //! Two threads' accesses to the same memory, with nothing to order them.
 
 use raconteur_core::model::site_key::{RACED_AT, USED_AT};
-use raconteur_core::model::{Basis, BugClass, SeverityLevel, Suspect, Tick};
+use raconteur_core::model::{BugClass, SeverityLevel, Tick};
 use raconteur_core::{Result, prose};
 
-use super::thread_story::{accesses, by_thread, name_and_origin};
+use super::thread_story::{accesses, by_thread, name_and_origin, suspect_both};
 use crate::finding::{Bearing, Finding, Scene};
 use crate::investigate::analyses::CheckedRaces;
 use crate::investigate::case::Case;
@@ -66,10 +66,7 @@ pub fn describe(
             None => format!("This {what} of {name}, {}, races with {against}.", holding(&own.locks)),
         }
     };
-    let mut suspects = Vec::from(
-        ranked.map(|it| Suspect::new(it.0.scene.frame(), it.0.scene.tick, Basis::Suspected, why(it))),
-    );
-    suspects.dedup_by(|next, kept| (&next.function, &next.path) == (&kept.function, &kept.path));
+    let suspects = suspect_both(ranked.map(|it| (&it.0.scene, why(it))));
 
     let (level, reason) = match [earlier.kind, later.kind].contains(&AccessKind::Free) {
         true => (SeverityLevel::High, "In another order of the threads, freed memory is used."),

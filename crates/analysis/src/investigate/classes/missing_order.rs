@@ -1,10 +1,10 @@
 //! What a use after free between threads lacked: something to make the free wait for the use.
 
-use raconteur_core::Result;
+use raconteur_core::model::Tick;
 use raconteur_core::model::site_key::{FREED_AT, USED_AT};
-use raconteur_core::model::{Basis, Suspect, Tick};
+use raconteur_core::{Result, prose};
 
-use super::thread_story::{accesses, place};
+use super::thread_story::{accesses, suspect_both};
 use crate::finding::{Finding, Scene};
 use crate::investigate::analyses::CheckedRaces;
 use crate::investigate::case::Case;
@@ -24,41 +24,37 @@ pub fn add_to(finding: Finding, case: &mut Case<'_>, freed: Tick, used: &Scene) 
     let (free, seen, user) = (case.scene(freed)?, conflict.seen_by_earlier, used.thread);
     let release =
         (seen != Tick::ZERO && history.thread_at(seen) == user).then(|| case.scene(seen)).transpose()?;
-    let release = release.filter(|release| release.frame().is_user);
-    let (owner, lack) = (free.thread, format!("Nothing makes the free wait for thread {user}'s use"));
-    let (order, first) = match &release {
-        Some(release) => (
-            format!(
-                "{lack}: thread {owner} had waited only for what thread {user} did {}, before the use.",
-                place(release)
-            ),
-            (
-                used,
-                format!(
-                    "It uses the chunk after {}, from where on thread {owner} may free it.",
-                    release.site()
+    let (owner, used_at, freed_at) = (free.thread, used.site(), free.site());
+    let released_at = release.as_ref().filter(|release| release.frame().is_user).map(Scene::site);
+    let (wait, suspects) = match &release {
+        Some(release) => {
+            let (place, step) = match released_at {
+                Some(site) => (release.place(), site.to_string()),
+                None => (
+                    format!("up to tick {} in a library", prose::number(seen.0)),
+                    "a library's step".to_owned(),
                 ),
-            ),
-        ),
-        None => (
-            format!("{lack}: thread {owner} had not waited for that thread at all."),
-            (&free, format!("It frees the chunk while thread {user} may still use it, at {}.", used.site())),
-        ),
-    };
-    let second = match release {
-        Some(_) => (&free, format!("It frees the chunk without waiting for the use at {}.", used.site())),
+            };
+            let suspects = [
+                (used, format!("It uses the chunk after {step}, from where on thread {owner} may free it.")),
+                (&free, format!("It frees the chunk without waiting for the use at {used_at}.")),
+            ];
+            (format!("had waited only for what thread {user} did {place}, before the use"), suspects)
+        }
         None => {
-            (used, format!("It uses a chunk that thread {owner} may free at any time, at {}.", free.site()))
+            let suspects = [
+                (&free, format!("It frees the chunk while thread {user} may still use it, at {used_at}.")),
+                (used, format!("It uses a chunk that thread {owner} may free at any time, at {freed_at}.")),
+            ];
+            ("had not waited for that thread at all".to_owned(), suspects)
         }
     };
-    let suspect =
-        |(scene, why): (&Scene, String)| Suspect::new(scene.frame(), scene.tick, Basis::Suspected, why);
-    let mut suspects = Vec::from([first, second].map(suspect));
-    suspects.dedup_by(|next, kept| (&next.function, &next.path) == (&kept.function, &kept.path));
+    let order = format!("Nothing makes the free wait for thread {user}'s use: thread {owner} {wait}.");
+    let suspects = suspect_both(suspects);
     let sides = vec![(conflict.earlier, free.clone()), (conflict.later, used.clone())];
     let sides = with_locks(&mut case.run, &case.heap, sides)?;
     Ok(Finding { summary: format!("{} {order}", finding.summary), suspects, ..finding }
-        .evidence("released_at", release.as_ref().map(Scene::site))
+        .evidence("released_at", released_at)
         .evidence("is_race", true)
         .evidence("accesses", accesses([(FREED_AT, &sides[0]), (USED_AT, &sides[1])]))
         .tell(used.tick, order))

@@ -45,7 +45,7 @@ pub use atomicity::describe as describe_atomicity;
 pub use data_race::describe as describe_race;
 pub use failed_test::lead_with_failed_test;
 pub use plain_ending::NO_BUG;
-pub use thread_story::{name_and_origin, place};
+pub use thread_story::{name_and_origin, suspect_both};
 
 /// An investigator that is a row of the table below.
 #[derive(Clone, Copy)]

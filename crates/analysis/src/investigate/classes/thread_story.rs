@@ -2,7 +2,7 @@
 
 use raconteur_core::Result;
 use raconteur_core::model::site_key::ALLOCATED_AT;
-use raconteur_core::model::{AddrRange, BugClass, Tick};
+use raconteur_core::model::{AddrRange, Basis, BugClass, Suspect, Tick};
 use serde_json::{Map, Value, json};
 
 use super::chunk_story::allocation_scene;
@@ -33,13 +33,16 @@ pub fn name_and_origin(
 
 /// `Thread 2 wrote it in work at counter.c:4`.
 pub fn by_thread(access: &PlacedAccess, what: &str) -> String {
-    format!("Thread {} {} {what} {}", access.scene.thread, access.kind.past_tense(), place(&access.scene))
+    format!("Thread {} {} {what} {}", access.scene.thread, access.kind.past_tense(), access.scene.place())
 }
 
-/// The scene without its thread.
-pub fn place(scene: &Scene) -> String {
-    let function = scene.frame().function.as_ref().map(|_| format!("in {} ", scene.function()));
-    format!("{}at {}{}", function.unwrap_or_default(), scene.site(), scene.inside())
+/// Two accesses, each with why it is suspected. A function is named once.
+pub fn suspect_both(accesses: [(&Scene, String); 2]) -> Vec<Suspect> {
+    let mut suspects = Vec::from(
+        accesses.map(|(scene, why)| Suspect::new(scene.frame(), scene.tick, Basis::Suspected, why)),
+    );
+    suspects.dedup_by(|next, kept| (&next.function, &next.path) == (&kept.function, &kept.path));
+    suspects
 }
 
 /// For `evidence.accesses`: by the key of its site, what each did and the locks that it held.
