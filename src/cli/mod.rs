@@ -26,6 +26,7 @@ mod session;
 mod target;
 mod traces;
 mod triage;
+mod trim;
 mod ui;
 mod values;
 mod verify;
@@ -98,6 +99,8 @@ enum CliCommand {
     Info(info::InfoArgs),
     /// Put a trace into one file that opens on other machines
     Pack(traces::PackArgs),
+    /// Keep the end of a trace, with the same ticks
+    Trim(trim::TrimArgs),
     /// Remove traces
     Rm(traces::RmArgs),
     /// Check that this machine can record and debug, and say how to fix what cannot
@@ -164,6 +167,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Some(CliCommand::Traces(args)) => traces::list(&args),
         Some(CliCommand::Info(args)) => info::run(&args),
         Some(CliCommand::Pack(args)) => traces::pack(&args),
+        Some(CliCommand::Trim(args)) => trim::run(&args),
         Some(CliCommand::Rm(args)) => traces::remove(&args),
         Some(CliCommand::Doctor(args)) => return doctor::run(&args),
         Some(CliCommand::Completions(args)) => manual::completions(&args, Cli::command()),

@@ -29,6 +29,13 @@ pub struct RecordArgs {
     /// Which runs leave a trace
     #[arg(long, value_enum, default_value = "all")]
     keep: Keep,
+    /// Keep only the end of the run, within this size on disk, such as 200M; SIGUSR1 saves a copy
+    #[arg(long, value_name = "SIZE", value_parser = parse_ring_size)]
+    #[arg(conflicts_with_all = ["max_size", "until_crash"])]
+    last: Option<u64>,
+    /// Write a snapshot each time that a process has run this long [default: as often as is cheap]
+    #[arg(long, value_name = "SECS", value_parser = parse_seconds)]
+    snapshot_every: Option<Duration>,
     /// Make this many runs of --until-crash at once [default: one for each core, unless they could clash]
     #[arg(short, long, value_name = "N", requires = "until_crash")]
     jobs: Option<NonZeroUsize>,
@@ -116,7 +123,17 @@ pub fn run(args: RecordArgs) -> Result<ExitCode> {
     let (name, arguments) = args.command.split_first().ok_or_else(|| WrongCall("name a program".into()))?;
     let program = Program::find(name, arguments)?;
     let keep_only_failed = args.keep == Keep::Failed;
-    let options = RecordOptions { output: args.output, keep_only_failed, ..args.run.options(args.jobs) };
+    let options = RecordOptions {
+        output: args.output,
+        keep_only_failed,
+        last: args.last,
+        snapshot_period: args.snapshot_every,
+        tell: Some(|news| say(news)),
+        ..args.run.options(args.jobs)
+    };
+    if options.with_rr && (options.last.is_some() || options.snapshot_period.is_some()) {
+        return Err(WrongCall("rr takes no snapshots; leave out `--backend rr`".into()).into());
+    }
     let recording = recording::record(&program, &options, Stdio::default(), &Progress::default())?;
     tell_of(&recording, &options);
 
@@ -133,6 +150,11 @@ pub fn run(args: RecordArgs) -> Result<ExitCode> {
         (_, Some(signal)) if was_stopped => 128 + signal.0 as u8,
         _ => outcome.status().map_or(RECORDER_FAILED, |status| status as u8),
     }))
+}
+
+fn parse_ring_size(text: &str) -> Result<u64, &'static str> {
+    let size = parse_size(text)?;
+    if size >= 1 << 20 { Ok(size) } else { Err("give a size of 1M or more, such as 200M") }
 }
 
 /// Says what recording changed, and how the search for a failure went.

@@ -1,9 +1,11 @@
-//! The values that options take: times, sizes, and files that may be `-`.
+//! The values that options take: times, sizes, ticks, and files that may be `-`.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 use std::time::Duration;
+
+use raconteur_core::model::Tick;
 
 pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     const A_YEAR: f64 = 365.0 * 86400.0;
@@ -18,6 +20,11 @@ pub fn parse_size(text: &str) -> Result<u64, &'static str> {
     // `1e9` and `1E`, for exbibytes, are too easily taken for each other.
     let bytes = bytes.filter(|&bytes| bytes > 0 && !text.contains(['e', 'E']));
     bytes.ok_or("give a size such as 4096, 500M or 2G")
+}
+
+/// It may have its digits grouped, as reports and the UI show it.
+pub fn parse_tick(text: &str) -> Result<Tick, &'static str> {
+    text.replace([',', '_'], "").parse().map(Tick).map_err(|_| "give a tick, such as 91204")
 }
 
 pub fn open_or_stdin(file: &Path) -> io::Result<Box<dyn Read>> {

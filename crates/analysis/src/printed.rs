@@ -83,7 +83,7 @@ impl Printed {
 /// The end of what the process wrote to its own stdout or stderr from `since` on, wherever that led.
 pub fn printed(run: &mut Run<'_>, channel: Channel, since: Tick) -> Result<Printed> {
     let history = run.history;
-    let recent = history.writes.len().checked_sub(LAST_WRITES).map(|first| history.writes[first]);
+    let recent = history.writes().len().checked_sub(LAST_WRITES).map(|first| history.writes()[first]);
     let since = since.max(recent.unwrap_or(Tick::ZERO));
     let outputs = &history.outputs[history.outputs.partition_point(|output| output.tick < since)..];
     let recorded = || outputs.iter().filter(|output| output.channel == channel);
@@ -110,7 +110,7 @@ pub fn last_words(run: &mut Run<'_>, since: Tick) -> Result<Option<String>> {
 }
 
 fn writes_since(history: &History, since: Tick) -> &[Tick] {
-    &history.writes[history.writes.partition_point(|&tick| tick < since)..]
+    &history.writes()[history.writes().partition_point(|&tick| tick < since)..]
 }
 
 /// Every write from `since` on. Where stops are slow, there are none if they are too many to stop at.

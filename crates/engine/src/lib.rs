@@ -25,6 +25,6 @@ mod worker;
 pub use error::EngineError;
 pub use gdb_server::link_map;
 pub use handle::Engine;
-pub use replay::{CopiedBytes, default_budget};
+pub use replay::{CopiedBytes, default_budget, trim};
 pub use rr::{can_open, open_trace, record_with_rr, try_out as try_rr};
 pub use verify::verify;

@@ -67,7 +67,7 @@ impl Slice {
         match self.source {
             ValueSource::Kernel => {
                 let transfer = self.transfers.last()?;
-                let input = run.history.inputs.iter().find(|input| input.tick == transfer.step.tick)?;
+                let input = run.history.inputs().iter().find(|input| input.tick == transfer.step.tick)?;
                 let within = input.position_of(transfer.to?.start)?;
                 let offset = input.offset.map(|offset| offset + within);
                 Some(InputSource { source: input.path.to_string(), offset })

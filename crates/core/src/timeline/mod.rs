@@ -60,6 +60,11 @@ pub trait Timeline {
     /// The position. Only a seek changes it.
     fn tick(&self) -> Tick;
 
+    /// The first tick. It is not 0 if the trace has lost its beginning, and earlier ones then stand for this.
+    fn start(&self) -> Tick {
+        Tick::ZERO
+    }
+
     /// The last tick. Its instruction, such as the one that faulted, never completed.
     fn end(&self) -> Tick;
 
@@ -122,12 +127,12 @@ pub trait Timeline {
 
     /// Where a search back over about `instructions` from `tick` should end.
     fn reach_back(&self, tick: Tick, instructions: u64) -> Tick {
-        tick.back(instructions)
+        tick.back(instructions).max(self.start().min(tick))
     }
 
     /// The earliest tick from which every instruction up to `end` can be stepped through.
     fn steppable_from(&self, _end: Tick) -> Tick {
-        Tick::ZERO
+        self.start()
     }
 
     /// `None` if the thread does not exist then. It may seek.

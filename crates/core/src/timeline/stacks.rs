@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use rustc_hash::FxHashMap;
 
 use crate::model::{GuestAddr, Tick};
+use crate::trace::OpenCall;
 
 /// Names a call stack in a [`StackTable`]. Equal stacks have equal ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -23,8 +24,10 @@ pub struct Frame {
     pub target: GuestAddr,
     /// Where the return address lies: the stack pointer on entry.
     pub return_slot: GuestAddr,
-    /// The tick of the instruction at `site`.
+    /// The tick of the instruction at `site`, if it is dated.
     pub tick: Tick,
+    /// Otherwise the call was open already at a snapshot, and `tick` is that snapshot's.
+    pub is_dated: bool,
     /// Made by a jump from one function to another, so it returns together with the frame before.
     /// An outermost frame of this kind is the start of a fiber.
     pub tail_jump: bool,
@@ -33,11 +36,21 @@ pub struct Frame {
 
 impl Frame {
     pub fn call(site: GuestAddr, target: GuestAddr, return_slot: GuestAddr, tick: Tick) -> Frame {
-        Frame { site, target, return_slot, tick, tail_jump: false, interned: None }
+        Frame { site, target, return_slot, tick, is_dated: true, tail_jump: false, interned: None }
     }
 
     pub fn jump(site: GuestAddr, target: GuestAddr, return_slot: GuestAddr, tick: Tick) -> Frame {
         Frame { tail_jump: true, ..Frame::call(site, target, return_slot, tick) }
+    }
+
+    /// A call that was open at the snapshot at `tick`.
+    pub fn undated(OpenCall { site, target, return_slot, tail_jump }: OpenCall, tick: Tick) -> Frame {
+        Frame { is_dated: false, tail_jump, ..Frame::call(site, target, return_slot, tick) }
+    }
+
+    pub fn without_date(&self) -> OpenCall {
+        let Frame { site, target, return_slot, tail_jump, .. } = *self;
+        OpenCall { site, target, return_slot, tail_jump }
     }
 
     /// To be called when a frame outside this one is removed, since its stack is then another.

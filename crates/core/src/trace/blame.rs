@@ -101,10 +101,13 @@ impl<'a> Blame<'a> {
         let streams = self.trace.streams();
         // Children have higher ids than their parents, so going backward judges them first.
         let mut children: HashMap<StreamId, Vec<JudgedChild>> = HashMap::new();
-        let mut verdict = streams[0].id;
-        for first in streams.iter().rev() {
+        let root = self.trace.root();
+        let mut verdict = root.id;
+        for first in streams.iter().rev().filter(|stream| stream.id != root.id).chain([root]) {
             let process = last_image(streams, first);
-            let parent = first.parent().and_then(|parent| find_stream(streams, parent));
+            // One whose parent ended before the trace begins counts as the root's child.
+            let parent = first.parent().and_then(|parent| find_stream(streams, parent)).unwrap_or(root);
+            let parent = Some(parent).filter(|_| first.id != root.id);
             if parent.is_some_and(|parent| parent.ending == Ending::Exec { next: first.id }) {
                 continue;
             }

@@ -1,7 +1,7 @@
 //! Makes a copy of a trace in which secrets are overwritten, byte for byte, with `x`.
 //!
 //! Replay computes what the program did with a value, so only what is stored has to change: each
-//! program's initial stack, what syscalls read or printed, and the saved stacks and vector registers.
+//! program's initial stack or first snapshot, what syscalls read or printed, and the saved stacks and vector registers.
 //! A secret is seldom there in one piece. A shell reads it a byte at a time, and `strlen` leaves 32
 //! bytes of it in a register that is later saved on the stack. So the bytes of a stream are joined
 //! into *flows*, such as all that one thread read from one pipe, and each flow is searched for every
@@ -14,13 +14,14 @@ use aho_corasick::AhoCorasick;
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use rustc_hash::FxHashMap;
 
-use super::codec::{COMPRESSION_LEVEL, events_in};
+use super::codec::{compress, events_in};
 use super::error::{Result, TraceError};
 use super::files::{FILES_FOLDER, private_temporary_folder};
 use super::journal::{ChunkKind, HEADER_LEN, JournalChunk, JournalWriter};
+use super::pages::PageStore;
 use super::secrets::{BLANK, Secret};
-use super::{Cause, Effect, Event, StreamId, Trace};
-use crate::model::{Progress, ThreadId};
+use super::{Cause, Effect, Event, Snapshot, SnapshotWriter, StoredSnapshot, StreamId, Trace};
+use crate::model::{PAGE_SIZE, Progress, ThreadId};
 
 /// Shorter runs of input match by chance, and blanking those would change the run.
 const FRAGMENT_OF_INPUT: usize = 12;
@@ -104,8 +105,7 @@ impl Blanker {
     }
 
     pub(super) fn blank(&self, bytes: &mut [u8]) {
-        let places: Vec<_> = self.in_input.places_in(bytes).collect();
-        places.into_iter().for_each(|place| bytes[place].fill(BLANK));
+        self.in_input.blank(bytes);
     }
 
     fn blank_text(&self, text: &mut String) {
@@ -127,6 +127,11 @@ impl Blanker {
 }
 
 impl Needles {
+    fn blank(&self, bytes: &mut [u8]) {
+        let places: Vec<_> = self.places_in(bytes).collect();
+        places.into_iter().for_each(|place| bytes[place].fill(BLANK));
+    }
+
     /// In order of their ends.
     fn places_in(&self, bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
         let found = self.searcher.find_overlapping_iter(bytes);
@@ -210,7 +215,7 @@ impl Blanker {
 
         let folder = private_temporary_folder()?;
         let failed = TraceError::io("write", folder.path());
-        let mut copy = JournalWriter::create(folder.path())?;
+        let (mut copy, mut pages) = (JournalWriter::create(folder.path())?, PageStore::new());
         for chunk in &chunks {
             progress.report(journal.len + chunk.offset, 2 * journal.len);
             let payload = match chunk.kind {
@@ -221,11 +226,20 @@ impl Blanker {
                         amend(&mut event);
                         postcard::to_io(&event, &mut encoded).map_err(|_| TraceError::EventTooLarge)?;
                     }
-                    zstd::bulk::compress(&encoded, COMPRESSION_LEVEL).map_err(&failed)?
+                    compress(&copy, &encoded)?
                 }
+                ChunkKind::SNAPSHOT if is_first_snapshot(trace, chunk) => {
+                    let mut snapshots = SnapshotWriter { journal: &mut copy, pages: &mut pages };
+                    let first = trace.snapshot(&StoredSnapshot::find(journal, *chunk)?)?;
+                    let blanked = self.blank_snapshot(trace, first, &mut snapshots)?;
+                    snapshots.append(chunk.stream, &blanked)?;
+                    continue;
+                }
+                // They only save time, and hold what the program made of its secrets.
+                ChunkKind::SNAPSHOT | ChunkKind::PAGES | ChunkKind::OUTLINE => continue,
                 kind => {
                     let mut record = journal.payload(chunk)?;
-                    if ![ChunkKind::FILE, ChunkKind::IO_CALLS].contains(&kind) {
+                    if ![ChunkKind::FILE, ChunkKind::IO_CALLS, ChunkKind::CUT].contains(&kind) {
                         self.blank(&mut record);
                     }
                     record
@@ -242,6 +256,39 @@ impl Blanker {
         drop(failed);
         Trace::open_with_index(trace.path(), folder)
     }
+
+    /// Memory is searched as input is: in a heap, the shorter fragments would match by chance.
+    fn blank_snapshot(
+        &self,
+        trace: &Trace,
+        mut snapshot: Snapshot,
+        to: &mut SnapshotWriter<'_>,
+    ) -> Result<Snapshot> {
+        let (mut flow, original) = (ByteFlow::default(), std::mem::take(&mut snapshot.pages));
+        let mut memory = trace.memory(&original);
+        while let Some((_, bytes)) = memory.next_piece()? {
+            flow.search(bytes, &self.in_input);
+        }
+        (flow.offset, memory) = (0, trace.memory(&original));
+        while let Some((start, bytes)) = memory.next_piece()? {
+            flow.blank(bytes);
+            for (index, page) in (0..).zip(bytes.chunks(PAGE_SIZE as usize)) {
+                snapshot.pages.push(start + index * PAGE_SIZE, to.store_page(page)?);
+            }
+        }
+        for thread in &mut snapshot.threads {
+            let mut words = thread.registers.gprs.map(u64::to_le_bytes);
+            self.in_state.blank(words.as_flattened_mut());
+            thread.registers.gprs = words.map(u64::from_le_bytes);
+            thread.vectors.iter_mut().for_each(|vectors| self.in_state.blank(vectors));
+        }
+        snapshot.program.environment.iter_mut().for_each(|variable| self.blank(variable));
+        Ok(snapshot)
+    }
+}
+
+fn is_first_snapshot(trace: &Trace, chunk: &JournalChunk) -> bool {
+    trace.first_snapshot(chunk.stream).is_some_and(|first| first.chunk.offset == chunk.offset)
 }
 
 fn blank_event(event: &mut Event, stream: StreamId, flows: &mut Flows, blanker: &Blanker) {

@@ -10,7 +10,7 @@
 use rustc_hash::FxHashMap;
 
 use super::error::Result;
-use super::{Cause, Effect, IoDirection, StreamId, StreamInfo, StreamOrigin, Trace, is_write};
+use super::{Cause, Effect, IoCall, IoDirection, StreamId, StreamInfo, StreamOrigin, Trace, is_write};
 use crate::model::Tick;
 
 /// No event says when a call began to wait. Code is taken to need at most this many nanoseconds for a tick,
@@ -70,10 +70,12 @@ impl RunClock {
             }
         }
         let calls = &trace.io_log()?.calls;
-        for write in calls.iter().filter(|call| call.direction == IoDirection::Write) {
+        let is_within =
+            |call: &IoCall| trace.stream(call.stream).is_ok_and(|it| call.first_tick >= it.first_tick());
+        for write in calls.iter().filter(|call| call.direction == IoDirection::Write && is_within(call)) {
             causes.entry(write.stream).or_default().push((write.first_tick, write.began));
         }
-        if calls.is_empty() && !trace.is_by_rr() {
+        if calls.is_empty() && trace.format() == 1 && !trace.is_by_rr() {
             put_sends_before_receives(&stamps, &mut causes);
         }
         let anchors =
@@ -110,6 +112,12 @@ impl RunClock {
 
 fn stamps_of(trace: &Trace, stream: &StreamInfo) -> Result<Vec<Stamp>> {
     let (mut stamps, mut events) = (Vec::new(), trace.events(stream.id)?);
+    let first = trace.first_snapshot(stream.id).filter(|_| stream.forked_from().is_none());
+    stamps.extend(first.map(|first| Stamp {
+        tick: first.at.tick,
+        time: first.at.time,
+        kind: StampKind::Prompt,
+    }));
     let is_receive = |effect: &Effect| matches!(effect, Effect::Input { offset: None, .. });
     while let Some(event) = events.next_event()? {
         let kind = match event.cause {

@@ -2,10 +2,10 @@
 
 use std::io::Read;
 
-use super::error::Result;
+use super::error::{Result, TraceError};
 use super::event::Event;
 use super::io_call::IoCall;
-use super::journal::{Journal, JournalChunk};
+use super::journal::{Journal, JournalChunk, JournalWriter};
 
 /// Replay unpacks a whole chunk to seek into it, so chunks stay small.
 pub const CHUNK_LEN: usize = 256 << 10;
@@ -47,12 +47,19 @@ pub fn last_event(journal: &Journal, chunk: &JournalChunk) -> Result<Event> {
     Ok(event)
 }
 
-/// Memory grows with what really comes out, never with a length that the chunk claims.
+pub fn compress(journal: &JournalWriter, bytes: &[u8]) -> Result<Vec<u8>> {
+    zstd::bulk::compress(bytes, COMPRESSION_LEVEL).map_err(TraceError::io("compress", &journal.path))
+}
+
 pub fn unpack(journal: &Journal, chunk: &JournalChunk) -> Result<Vec<u8>> {
-    let packed = journal.payload(chunk)?;
+    unpack_bytes(journal, chunk, &journal.payload(chunk)?)
+}
+
+/// Memory grows with what really comes out, never with a length that the chunk claims.
+pub fn unpack_bytes(journal: &Journal, chunk: &JournalChunk, packed: &[u8]) -> Result<Vec<u8>> {
     let mut unpacked = Vec::new();
     let limit = MAX_EVENT_LEN + CHUNK_LEN;
-    zstd::Decoder::with_buffer(&packed[..])
+    zstd::Decoder::with_buffer(packed)
         .and_then(|decoder| decoder.take(limit as u64 + 1).read_to_end(&mut unpacked))
         .ok()
         .filter(|&len| len <= limit)

@@ -1,7 +1,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::model::Pid;
+use crate::model::{Pid, Tick};
 
 /// Why a trace could not be written or read. Each message names the cause and the next step.
 #[derive(Debug, thiserror::Error)]
@@ -37,6 +37,19 @@ pub enum TraceError {
         "{0} is an rr trace, whose secrets cannot be blanked; to send it with its whole environment and its marks, run `rr pack {0}` and copy the folder"
     )]
     PackedByRr(PathBuf),
+    /// An rr trace was to be trimmed.
+    #[error("{} is an rr trace, which cannot be trimmed; record again without `--backend rr`", .0.display())]
+    TrimmedByRr(PathBuf),
+    /// The process has no such tick.
+    #[error("the process has no tick {tick}; give one from {first} to {last}")]
+    NoSuchTick {
+        /// What was asked for.
+        tick: Tick,
+        /// The first that it has.
+        first: Tick,
+        /// The last.
+        last: Tick,
+    },
     /// The trace has no such process.
     #[error("the trace has no process {0}; `raconteur info` lists its processes")]
     NoSuchProcess(Pid),

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{AddrRange, Gpr, GuestAddr, Pid, Registers, Signal, ThreadId, Tick};
 
-/// Names a stream: the history of one address space. Numbered from 0 in order of creation.
+/// Names a stream: the history of one address space. Numbered in order of creation, from 0 unless the
+/// trace has lost its beginning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct StreamId(pub u32);
@@ -42,6 +43,9 @@ pub enum StreamOrigin {
     /// A fork made at `tick` of `parent`. The child's history is the parent's events before
     /// `tick`, then its own, of which the first has that tick.
     Fork { parent: StreamId, tick: Tick },
+    /// The process was running already. The stream has no `Start`, and begins with its snapshot at `tick`.
+    /// `is_root`: it is the process that was launched or attached to.
+    Snapshot { tick: Tick, parent: Option<StreamId>, is_root: bool },
 }
 
 /// Something that replay cannot work out by running the program's instructions.

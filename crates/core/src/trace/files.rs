@@ -149,6 +149,12 @@ pub fn create_private_file(path: &Path) -> Result<File> {
     file.map_err(TraceError::io("create", path))
 }
 
+/// Copies a file of one trace to another.
+pub fn copy_file(from: &Path, to: &Path) -> Result<()> {
+    let mut file = open_plain_file(from).map_err(TraceError::io("read", from))?;
+    io::copy(&mut file, &mut create_private_file(to)?).map(drop).map_err(TraceError::io("write", to))
+}
+
 /// Opens a file of a trace, which may not be a link to elsewhere, a device or a pipe.
 pub fn open_plain_file(path: &Path) -> io::Result<File> {
     if !fs::symlink_metadata(path)?.is_file() {

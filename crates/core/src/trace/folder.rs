@@ -7,7 +7,7 @@ use super::archive::is_pack;
 use super::error::{Result, TraceError};
 use super::event::{CutReason, Ending};
 use super::files::{FILES_FOLDER, NOTES_FOLDER, create_private_folders, sync_trace};
-use super::journal::{ChunkKind, HEADER_LEN, JOURNAL_NAME, Journal};
+use super::journal::{ChunkKind, HEADER_LEN, JOURNAL_NAME, Journal, NEXT_JOURNAL_NAME};
 use super::records::{Finish, Invocation};
 
 /// Whether `path` is meant as a trace, a folder or a packed one, be it whole or not.
@@ -25,7 +25,7 @@ pub fn trace_size(path: &Path) -> u64 {
     let files = fs::read_dir(path.join(FILES_FOLDER)).into_iter().flatten().flatten().map(|file| file.path());
     let parts = files
         .chain(rr_files(path))
-        .chain([path.join(JOURNAL_NAME), path.into()])
+        .chain([path.join(JOURNAL_NAME), path.join(NEXT_JOURNAL_NAME), path.into()])
         .filter_map(|part| part.metadata().ok());
     parts.filter(|part| part.is_file()).map(|part| part.len()).sum()
 }
@@ -42,6 +42,7 @@ pub fn remove_trace(path: &Path) -> Result<()> {
         fs::remove_dir_all(part).map_err(&failed)?;
     }
     rr_files(&folder).try_for_each(fs::remove_file).map_err(&failed)?;
+    let _ = fs::remove_file(folder.join(NEXT_JOURNAL_NAME));
     fs::remove_file(folder.join(JOURNAL_NAME)).map_err(failed)?;
     let _ = fs::remove_dir(folder);
     Ok(())

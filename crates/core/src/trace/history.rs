@@ -2,17 +2,15 @@
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use super::error::Result;
 use super::modules::{LoadedModule, ModuleTracker};
+use super::transfers::{Input, Transfers};
 use super::{AddressMap, Cause, Channel, Effect, Ending, Event, Mapping, SignalInfo, StreamId, Trace};
-use super::{IoCall, Sender, StreamOrigin, sender_of};
+use super::{IoCall, Sender, Snapshot, StreamInfo, sender_of};
 use crate::model::{AddrRange, GuestAddr, Moment, Pid, Registers, ThreadId, Tick};
-
-/// The clock keeps one sample for this many nanoseconds, however many events there are.
-const CLOCK_RESOLUTION: u64 = 200_000;
 
 /// The story of one stream, with the past that it inherited. Every list is in order of time.
 #[derive(Clone, Debug)]
@@ -21,9 +19,6 @@ pub struct History {
     /// Every range that was ever mapped, grown or moved, with the first tick at which it is there.
     pub mappings: Vec<(Tick, Mapping)>,
     pub outputs: Vec<Output>,
-    /// The ticks of its `write` and `writev` syscalls, to any descriptor.
-    pub writes: Vec<Tick>,
-    pub inputs: Vec<Input>,
     /// The syscalls that the recorder made fail, with their names.
     pub declined: Vec<(Tick, String)>,
     /// The signals that entered a handler.
@@ -32,6 +27,9 @@ pub struct History {
     /// Each thread that became current, with the first tick at which it is.
     pub schedule: Vec<(Tick, ThreadId)>,
     pub auxv: Vec<u8>,
+    pub start: Tick,
+    /// The process ran before `start`, and the trace has only the state that this left. Ticks may still start at 0.
+    pub starts_late: bool,
     pub end: Tick,
     pub ending: Ending,
     /// The registers at `end` of the thread that is current then, unless the recorder was lost.
@@ -39,8 +37,7 @@ pub struct History {
     /// The top of that thread's stack, if the process was killed or the recording cut short.
     pub final_stack: Option<(GuestAddr, Vec<u8>)>,
     pub final_mappings: AddressMap,
-    /// Ticks with their times in nanoseconds.
-    clock: Vec<(Tick, u64)>,
+    transfers: OnceLock<Transfers>,
     source: (Trace, StreamId),
 }
 
@@ -52,28 +49,6 @@ pub struct Output {
     pub thread: ThreadId,
     pub channel: Channel,
     pub bytes: Vec<u8>,
-}
-
-/// Bytes that a syscall read from a file, a pipe or a socket.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Input {
-    /// The tick of the syscall.
-    pub tick: Tick,
-    pub thread: ThreadId,
-    pub path: Arc<str>,
-    /// Where in the file the first byte lay.
-    pub offset: Option<u64>,
-    /// The memory that the syscall wrote, in order.
-    pub ranges: Vec<AddrRange>,
-}
-
-impl Input {
-    /// Which of the bytes that were read went to `address`.
-    pub fn position_of(&self, address: GuestAddr) -> Option<u64> {
-        let part = self.ranges.iter().position(|range| range.contains(address))?;
-        let earlier: u64 = self.ranges[..part].iter().map(|range| range.len()).sum();
-        Some(earlier + address.offset_from(self.ranges[part].start))
-    }
 }
 
 /// A signal that entered its handler.
@@ -98,39 +73,36 @@ pub struct ThreadLife {
     pub is_vfork_child: bool,
 }
 
-/// Whether [`History::writes`] lists the syscall with this number.
-pub fn is_write(number: u32) -> bool {
-    [libc::SYS_write, libc::SYS_writev].contains(&number.into())
-}
-
 impl History {
-    /// Reads the stream's lineage once.
+    /// Reads the outline of the stream's lineage.
     pub fn read(trace: &Trace, stream: StreamId) -> Result<History> {
-        let info = trace.stream(stream)?;
+        let (info, first) = (trace.stream(stream)?, trace.first_snapshot(stream));
         let mut history = History {
             modules: Vec::new(),
             mappings: Vec::new(),
             outputs: Vec::new(),
-            writes: Vec::new(),
-            inputs: Vec::new(),
             declined: Vec::new(),
             signals: Vec::new(),
             threads: Vec::new(),
             schedule: Vec::new(),
             auxv: Vec::new(),
+            start: trace.start_of(stream),
+            starts_late: first.is_some(),
             end: info.end,
             ending: info.ending.clone(),
             final_registers: None,
             final_stack: None,
             final_mappings: AddressMap::default(),
-            clock: Vec::new(),
+            transfers: OnceLock::new(),
             source: (trace.clone(), stream),
         };
         let mut modules = ModuleTracker::default();
-        let mut events = trace.lineage(stream)?;
+        if let Some(first) = first {
+            history.begin_with(trace.snapshot(&first)?, &mut modules)?;
+        }
+        let mut events = trace.lineage(stream)?.skimming();
         while let Some(event) = events.next_event()? {
             let after = event.tick + u64::from(event.cause.is_step());
-            history.note_time(&event);
             history.note_cause(&event, after, info.header.pid);
             for effect in &event.effects {
                 history.final_mappings.apply(effect);
@@ -183,17 +155,23 @@ impl History {
         later.iter().find(|&&(_, thread)| thread == at.thread).map(|&(from, _)| from)
     }
 
-    /// The tick that was reached `time` after tick 0, interpolated between two events. A time past
+    /// The tick that was reached `time` after the start, interpolated between two events. A time past
     /// the end gives the end.
     pub fn tick_at(&self, time: Duration) -> Tick {
-        let start = self.clock.first().map_or(0, |&(_, start)| start);
-        let time = u64::try_from(time.as_nanos()).unwrap_or(u64::MAX).saturating_add(start);
-        let (before, after) = self.clock.split_at(self.clock.partition_point(|&(_, at)| at <= time));
-        let (Some(&(from, from_time)), Some(&(to, to_time))) = (before.last(), after.first()) else {
-            return self.end;
-        };
-        let share = time.saturating_sub(from_time) as f64 / to_time.saturating_sub(from_time).max(1) as f64;
-        from + (to.since(from) as f64 * share) as u64
+        self.transfers().tick_at(time).unwrap_or(self.end)
+    }
+
+    /// The ticks of its `write` and `writev` syscalls, to any descriptor.
+    pub fn writes(&self) -> &[Tick] {
+        &self.transfers().writes
+    }
+
+    pub fn inputs(&self) -> &[Input] {
+        &self.transfers().inputs
+    }
+
+    fn transfers(&self) -> &Transfers {
+        self.transfers.get_or_init(|| Transfers::read(&self.source.0, self.source.1))
     }
 
     /// The earlier syscall of this history that sent the `bytes` which the one at `tick` read, if that is known.
@@ -212,10 +190,7 @@ impl History {
     /// The first tick that is not its parent's.
     pub fn first_own_tick(&self) -> Tick {
         let (trace, stream) = &self.source;
-        match trace.stream(*stream).map(|info| info.header.origin) {
-            Ok(StreamOrigin::Fork { tick, .. }) => tick,
-            _ => Tick::ZERO,
-        }
+        trace.stream(*stream).map_or(self.start, StreamInfo::first_tick)
     }
 
     /// Where one of the program's source files can be read as it was built, if it can.
@@ -223,14 +198,24 @@ impl History {
         self.source.0.source(path)
     }
 
-    /// The newest sample is always kept, so both ends of a long wait are known.
-    fn note_time(&mut self, event: &Event) {
-        if let [.., (_, older), _] = self.clock[..]
-            && event.time.saturating_sub(older) < CLOCK_RESOLUTION
-        {
-            self.clock.pop();
+    fn begin_with(&mut self, snapshot: Snapshot, modules: &mut ModuleTracker) -> Result<()> {
+        let Snapshot { at, threads, mappings, program, .. } = snapshot;
+        self.auxv = program.auxv;
+        self.schedule.push((at.tick, at.thread));
+        self.threads.extend(threads.iter().map(|thread| ThreadLife {
+            id: thread.id,
+            tid: thread.tid,
+            started: at.tick,
+            ended: thread.vectors.is_none().then_some(at.tick),
+            is_vfork_child: thread.is_vfork_child,
+        }));
+        for mapping in mappings {
+            self.mappings.push((at.tick, mapping));
+            self.final_mappings.apply(&Effect::Map(mapping));
+            // It is not known since when.
+            modules.follow(&self.source.0, &Effect::Map(mapping), &self.final_mappings, Tick::ZERO)?;
         }
-        self.clock.push((event.tick, event.time));
+        Ok(())
     }
 
     fn note_cause(&mut self, event: &Event, after: Tick, pid: Pid) {
@@ -244,7 +229,6 @@ impl History {
                 self.schedule.push((tick, thread));
             }
             Cause::End { registers, .. } => self.final_registers = registers.as_deref().copied(),
-            Cause::Syscall { number, .. } if is_write(*number) => self.writes.push(tick),
             Cause::Signal(info) => self.signals.push(HandledSignal { tick, thread, info: *info }),
             Cause::Switch { to, .. } => self.schedule.push((after, *to)),
             Cause::Forked { tid } => {
@@ -285,16 +269,6 @@ impl History {
                 self.outputs.push(Output { tick, thread, channel: *channel, bytes: bytes.clone() });
             }
             Effect::Declined(call) => self.declined.push((tick, call.clone())),
-            Effect::Input { path, offset } if self.inputs.last().is_none_or(|last| last.tick != tick) => {
-                let same_file = self.inputs.last().filter(|last| *last.path == **path);
-                let path = same_file.map_or_else(|| path.as_str().into(), |last| last.path.clone());
-                let ranges = event.effects.iter().filter_map(|effect| match effect {
-                    Effect::Write { addr, bytes } => Some(AddrRange::new(*addr, bytes.len() as u64)),
-                    Effect::Written(range) => Some(*range),
-                    _ => None,
-                });
-                self.inputs.push(Input { tick, thread, path, offset: *offset, ranges: ranges.collect() });
-            }
             _ => {}
         }
     }

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
@@ -13,13 +14,17 @@ use super::error::{Result, TraceError};
 use super::files::{create_private_file, open_plain_file};
 
 pub const JOURNAL_NAME: &str = "raconteur.journal";
-pub const FORMAT: u32 = 1;
+/// Holds the tail of a journal that is still being written, until it takes that one's place.
+pub const NEXT_JOURNAL_NAME: &str = "raconteur.journal.next";
+const FORMAT: u32 = 2;
 
 const MAGIC: &[u8; 12] = b"raconteur\0\r\n";
 pub const HEADER_LEN: u64 = 40;
 const CHUNK_HEADER_LEN: u64 = 20;
 /// Larger than any record: the kernel limits a program's arguments to 6 MiB.
 const MAX_RECORD_LEN: u32 = 16 << 20;
+/// Enough for the few numbers that stand before a chunk's compressed part.
+const MAX_PREFIX_LEN: u32 = 32;
 
 /// What a chunk holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,8 +37,12 @@ impl ChunkKind {
     pub const EVENTS: ChunkKind = ChunkKind(4);
     pub const STREAM_END: ChunkKind = ChunkKind(5);
     pub const FINISH: ChunkKind = ChunkKind(6);
+    pub const SNAPSHOT: ChunkKind = ChunkKind(9);
+    pub const PAGES: ChunkKind = ChunkKind(10);
+    pub const CUT: ChunkKind = ChunkKind(11);
     pub const CHANGED_SOURCES: ChunkKind = ChunkKind((1 << 31) + 7);
     pub const IO_CALLS: ChunkKind = ChunkKind((1 << 31) + 8);
+    pub const OUTLINE: ChunkKind = ChunkKind((1 << 31) + 12);
 
     /// Whether a reader that does not know this kind may pass over it.
     pub fn is_optional(self) -> bool {
@@ -53,7 +62,12 @@ pub struct JournalChunk {
 
 impl JournalChunk {
     pub fn end(&self) -> u64 {
-        self.offset + CHUNK_HEADER_LEN + u64::from(self.len)
+        self.offset + self.size()
+    }
+
+    /// With its header.
+    pub fn size(&self) -> u64 {
+        CHUNK_HEADER_LEN + u64::from(self.len)
     }
 
     fn fields(&self) -> Vec<u8> {
@@ -75,9 +89,9 @@ pub struct Seal {
     pub last_chunk: u64,
 }
 
-fn header(seal: Seal) -> Vec<u8> {
+fn header(format: u32, seal: Seal) -> Vec<u8> {
     let mut bytes =
-        [&MAGIC[..], &FORMAT.to_le_bytes(), &seal.len.to_le_bytes(), &seal.last_chunk.to_le_bytes()].concat();
+        [&MAGIC[..], &format.to_le_bytes(), &seal.len.to_le_bytes(), &seal.last_chunk.to_le_bytes()].concat();
     bytes.extend(xxh3_64(&bytes).to_le_bytes());
     bytes
 }
@@ -89,17 +103,20 @@ fn field<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
 /// Appends chunks. They are not synced one by one: the page cache outlives a killed recorder.
 pub struct JournalWriter {
     file: File,
-    path: PathBuf,
+    pub path: PathBuf,
     written: Seal,
 }
 
 impl JournalWriter {
     pub fn create(folder: &Path) -> Result<JournalWriter> {
-        let path = folder.join(JOURNAL_NAME);
+        JournalWriter::create_at(folder.join(JOURNAL_NAME))
+    }
+
+    pub fn create_at(path: PathBuf) -> Result<JournalWriter> {
         let file = create_private_file(&path)?;
         // Tells `rm` and `traces` that recording is under way. Some file systems have no locks.
         let _ = file.lock();
-        file.write_all_at(&header(Seal::default()), 0).map_err(TraceError::io("write", &path))?;
+        file.write_all_at(&header(FORMAT, Seal::default()), 0).map_err(TraceError::io("write", &path))?;
         Ok(JournalWriter { file, path, written: Seal { len: HEADER_LEN, last_chunk: 0 } })
     }
 
@@ -118,10 +135,36 @@ impl JournalWriter {
         Ok(())
     }
 
+    pub fn append_record(
+        &mut self,
+        kind: ChunkKind,
+        stream: StreamId,
+        record: &impl Serialize,
+    ) -> Result<()> {
+        self.append(kind, stream, &postcard::to_stdvec(record).map_err(|_| TraceError::EventTooLarge)?)
+    }
+
+    pub fn copy(&mut self, from: &Journal, chunk: &JournalChunk) -> Result<()> {
+        self.append(chunk.kind, chunk.stream, &from.payload(chunk)?)
+    }
+
+    /// Copies the chunks from `offset` on.
+    pub fn copy_rest(&mut self, from: &Journal, mut offset: u64) -> Result<()> {
+        while let Some(chunk) = from.chunk_at(offset)? {
+            self.copy(from, &chunk)?;
+            offset = chunk.end();
+        }
+        Ok(())
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        self.file.sync_data().map_err(TraceError::io("write", &self.path))
+    }
+
     pub fn seal(&mut self) -> Result<()> {
         self.file
             .set_len(self.written.len)
-            .and_then(|()| self.file.write_all_at(&header(self.written), 0))
+            .and_then(|()| self.file.write_all_at(&header(FORMAT, self.written), 0))
             .map_err(TraceError::io("write", &self.path))
     }
 }
@@ -139,6 +182,7 @@ pub struct Journal {
     file: File,
     /// The trace, as errors name it.
     pub name: PathBuf,
+    pub format: u32,
     pub seal: Option<Seal>,
     pub len: u64,
 }
@@ -158,14 +202,14 @@ impl Journal {
         }
         let format = u32::from_le_bytes(field(&bytes, 12));
         if format > FORMAT {
-            let what = format!("format version {format}; this one reads version {FORMAT}");
+            let what = format!("format version {format}; this one reads up to {FORMAT}");
             return Err(TraceError::Newer { path: name.into(), what });
         }
         let seal = Seal {
             len: u64::from_le_bytes(field(&bytes, 16)),
             last_chunk: u64::from_le_bytes(field(&bytes, 24)),
         };
-        if header(seal) != bytes {
+        if format == 0 || header(format, seal) != bytes {
             return Err(TraceError::damaged(name, "its header fails its checksum"));
         }
         let len = file.metadata().map_err(TraceError::io("read", name))?.len();
@@ -175,7 +219,7 @@ impl Journal {
             let what = format!("its journal was {change} from {sealed} to {len} bytes");
             return Err(TraceError::damaged(name, what));
         }
-        Ok(Journal { file, name: name.into(), seal, len })
+        Ok(Journal { file, name: name.into(), format, seal, len })
     }
 
     /// Whether a recorder is still writing.
@@ -242,6 +286,15 @@ impl Journal {
             return Err(unreadable());
         }
         postcard::from_bytes(&self.payload(chunk)?).map_err(|_| unreadable())
+    }
+
+    /// The record with which a chunk begins, and its length.
+    pub fn prefix<T: DeserializeOwned>(&self, chunk: &JournalChunk) -> Result<(T, usize)> {
+        let mut bytes = vec![0; chunk.len.min(MAX_PREFIX_LEN) as usize];
+        self.read(&mut bytes, chunk.offset + CHUNK_HEADER_LEN)?;
+        let unreadable = |_| self.damaged(format!("the chunk at byte {} is unreadable", chunk.offset));
+        let (record, rest) = postcard::take_from_bytes(&bytes).map_err(unreadable)?;
+        Ok((record, bytes.len() - rest.len()))
     }
 
     fn read(&self, into: &mut [u8], offset: u64) -> Result<()> {

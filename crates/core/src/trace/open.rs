@@ -3,20 +3,23 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use super::archive;
 use super::clock::RunClock;
 use super::codec::io_calls_in;
 use super::error::{Result, TraceError};
-use super::event::{Ending, FileId, RecordedCpu, StreamId, crashed};
+use super::event::{Ending, FileId, RecordedCpu, StreamId, StreamOrigin, crashed};
 use super::exercise::Exercise;
 use super::files::{NOTES_FOLDER, StoredFile, private_temporary_folder};
 use super::index::{JournalIndex, StreamInfo, last_image};
-use super::journal::{FORMAT, Journal};
+use super::journal::Journal;
 use super::notes::Note;
+use super::pages::{MemoryReader, PageTable};
 use super::reader::EventReader;
 use super::records::{FileRole, Invocation};
 use super::senders::IoLog;
+use super::snapshot::{Snapshot, StoredSnapshot};
 use crate::model::{Pid, Tick};
 use crate::scratch::ScratchDir;
 
@@ -70,7 +73,7 @@ impl Trace {
 
     /// The version of the format that it is written in.
     pub fn format(&self) -> u32 {
-        FORMAT
+        self.journal().format
     }
 
     pub fn invocation(&self) -> &Invocation {
@@ -93,7 +96,27 @@ impl Trace {
 
     /// How the launched process ended, after any execs.
     pub fn ending(&self) -> &Ending {
-        &last_image(self.streams(), &self.0.index.streams[0]).ending
+        match (self.0.index.root(), &self.0.index.finish) {
+            (None, Some(finish)) => &finish.ending,
+            _ => &last_image(self.streams(), self.root()).ending,
+        }
+    }
+
+    /// The first stream of the process that was launched or attached to. If that ended before the trace
+    /// begins, the first that there is.
+    pub fn root(&self) -> &StreamInfo {
+        self.0.index.root().unwrap_or(&self.0.index.streams[0])
+    }
+
+    /// How long after the recording began the trace does, if it has lost its beginning.
+    pub fn cut_at(&self) -> Option<Duration> {
+        self.0.index.cut.map(|cut| Duration::from_nanos(cut.time))
+    }
+
+    /// Whether the run did anything before the trace begins.
+    pub fn starts_late(&self) -> bool {
+        let is_late = |stream: &StreamInfo| matches!(stream.header.origin, StreamOrigin::Snapshot { .. });
+        self.0.index.cut.is_some() || self.streams().iter().any(is_late)
     }
 
     /// In order of creation. There is at least one.
@@ -110,9 +133,46 @@ impl Trace {
         EventReader::new(self.0.index.clone(), stream, false)
     }
 
-    /// A stream's events from its `Start`: a forked child's inherited ones come first.
+    /// A stream's events from its `Start` or its first snapshot: a forked child's inherited ones come first.
     pub fn lineage(&self, stream: StreamId) -> Result<EventReader> {
         EventReader::new(self.0.index.clone(), stream, true)
+    }
+
+    /// A stream, and then each whose history it inherits.
+    fn ancestry(&self, stream: StreamId) -> impl Iterator<Item = &StreamInfo> {
+        std::iter::successors(self.stream(stream).ok(), |child| self.stream(child.forked_from()?).ok())
+    }
+
+    /// The snapshots of a stream's history, the inherited ones too, in order.
+    pub fn snapshots(&self, stream: StreamId) -> Vec<StoredSnapshot> {
+        let (mut snapshots, mut until) = (Vec::new(), Tick(u64::MAX));
+        for part in self.ancestry(stream) {
+            snapshots.extend(part.snapshots.iter().rev().filter(|it| it.at.tick <= until.min(part.end)));
+            until = part.first_tick();
+        }
+        snapshots.reverse();
+        snapshots
+    }
+
+    /// The snapshot with which a stream's history begins, unless that is with an exec.
+    pub fn first_snapshot(&self, stream: StreamId) -> Option<StoredSnapshot> {
+        let oldest = self.ancestry(stream).last()?;
+        let is_late = matches!(oldest.header.origin, StreamOrigin::Snapshot { .. });
+        oldest.snapshots.first().copied().filter(|_| is_late)
+    }
+
+    /// The first tick of a stream's history.
+    pub fn start_of(&self, stream: StreamId) -> Tick {
+        self.first_snapshot(stream).map_or(Tick::ZERO, |first| first.at.tick)
+    }
+
+    pub fn snapshot(&self, stored: &StoredSnapshot) -> Result<Snapshot> {
+        stored.read(self.journal())
+    }
+
+    /// The contents of a snapshot's pages, or of some of them.
+    pub fn memory<'a>(&'a self, pages: &'a PageTable) -> MemoryReader<'a> {
+        MemoryReader::new(&self.0.index, pages)
     }
 
     /// Whether any process crashed, whatever its parent made of that.
@@ -135,7 +195,7 @@ impl Trace {
     /// The stream that ran `tick` of the history of `stream`: itself, or an ancestor if that was before a fork.
     pub fn owner_of(&self, mut stream: StreamId, tick: Tick) -> StreamId {
         while let Ok(info) = self.stream(stream)
-            && let Some(parent) = info.parent().filter(|_| tick < info.first_tick())
+            && let Some(parent) = info.forked_from().filter(|_| tick < info.first_tick())
         {
             stream = parent;
         }
@@ -158,7 +218,10 @@ impl Trace {
             for chunk in &self.0.index.io_chunks {
                 calls.extend(io_calls_in(self.journal(), chunk)?);
             }
-            Ok(IoLog::new(calls))
+            if let Some(cut) = self.0.index.cut {
+                calls.retain(|call| call.ended >= cut.time && self.stream(call.stream).is_ok());
+            }
+            Ok(IoLog::new(calls, self.starts_late()))
         })
     }
 
@@ -227,6 +290,10 @@ impl Trace {
             let _ = file.link_under(root.path());
         }
         Ok(self.0.sysroot.get_or_init(|| root).path())
+    }
+
+    pub(super) fn index(&self) -> &JournalIndex {
+        &self.0.index
     }
 
     pub(super) fn journal(&self) -> &Journal {

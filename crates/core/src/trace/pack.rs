@@ -85,25 +85,26 @@ pub fn opaque_notes(trace: &Trace) -> Result<Vec<PathBuf>> {
 
 /// Writes the trace, packed or not, as a new folder that shares no file with it.
 pub fn copy_trace(trace: &Trace, output: &Path) -> Result<()> {
-    for folder in [output.into(), output.join(FILES_FOLDER), output.join(NOTES_FOLDER)] {
-        files::create_new_private_folder(&folder)?;
-    }
-    let own = names_of_parts(trace, &[exercise::NOTE_NAME])?;
-    let own = own.iter().map(|name| (trace.folder().join(name), output.join(name)));
-    let rrs = rr_files(trace.path()).map(|file| {
+    files::create_new_private_folder(output)?;
+    copy_files_and_notes(trace, output, &[exercise::NOTE_NAME])?;
+    files::copy_file(&trace.folder().join(JOURNAL_NAME), &output.join(JOURNAL_NAME))?;
+    for file in rr_files(trace.path()) {
         let copy = output.join(file.file_name().unwrap_or_default());
-        (file, copy)
-    });
-    for (from, to) in own.chain(rrs) {
-        let mut file = files::open_plain_file(&from).map_err(TraceError::io("read", &from))?;
-        io::copy(&mut file, &mut files::create_private_file(&to)?).map_err(TraceError::io("write", &to))?;
+        files::copy_file(&file, &copy)?;
         // rr runs some of its files.
-        if trace.is_by_rr() {
-            fs::set_permissions(&to, fs::Permissions::from_mode(0o700))
-                .map_err(TraceError::io("write", &to))?;
-        }
+        fs::set_permissions(&copy, fs::Permissions::from_mode(0o700))
+            .map_err(TraceError::io("write", &copy))?;
     }
     Ok(())
+}
+
+/// Copies all but the journal into an empty folder.
+pub(super) fn copy_files_and_notes(trace: &Trace, output: &Path, notes_left_out: &[&str]) -> Result<()> {
+    [FILES_FOLDER, NOTES_FOLDER]
+        .iter()
+        .try_for_each(|it| files::create_new_private_folder(&output.join(it)))?;
+    let mut names = names_of_parts(trace, notes_left_out)?.into_iter().filter(|name| name != JOURNAL_NAME);
+    names.try_for_each(|name| files::copy_file(&trace.folder().join(&name), &output.join(&name)))
 }
 
 /// The files that make it up, relative to its folder.

@@ -29,6 +29,8 @@ pub struct EventReader {
     index: Arc<JournalIndex>,
     parts: Vec<Part>,
     cursor: EventCursor,
+    /// It reads a chunk's outline, where there is one.
+    skims: bool,
     /// The journal offset of the chunk that is in `unpacked`.
     loaded: Option<u64>,
     unpacked: Vec<u8>,
@@ -44,7 +46,22 @@ impl EventReader {
             origin = index.stream(parent)?.header.origin;
         }
         parts.reverse();
-        Ok(EventReader { index, parts, cursor: EventCursor::default(), loaded: None, unpacked: Vec::new() })
+        let cursor = EventCursor::default();
+        Ok(EventReader { index, parts, cursor, skims: false, loaded: None, unpacked: Vec::new() })
+    }
+
+    /// The same, free to leave out whatever an outline does.
+    pub(super) fn skimming(self) -> EventReader {
+        EventReader { skims: true, ..self }
+    }
+
+    /// Goes to the place before the events that follow the state at `tick`.
+    pub fn seek_to_tick(&mut self, tick: Tick) -> Result<()> {
+        let part = self.parts.partition_point(|part| part.before.is_some_and(|fork| fork <= tick));
+        let (chunk, offset) =
+            self.index.stream(self.parts[part].stream)?.place_of(&self.index.journal, tick)?;
+        self.cursor = EventCursor { part, chunk, offset };
+        Ok(())
     }
 
     /// The next event, or `None` after the `End`.
@@ -77,6 +94,7 @@ impl EventReader {
     fn next_in(&mut self, stream: StreamId) -> Result<Option<Event>> {
         let (info, journal) = (self.index.stream(stream)?, &self.index.journal);
         while let Some(chunk) = info.chunks.get(self.cursor.chunk) {
+            let chunk = chunk.outline.as_ref().filter(|_| self.skims).unwrap_or(&chunk.events);
             if self.loaded != Some(chunk.offset) {
                 self.unpacked = unpack(journal, chunk)?;
                 self.loaded = Some(chunk.offset);

@@ -83,6 +83,13 @@ pub struct ChangedSources {
     pub paths: Vec<Vec<u8>>,
 }
 
+/// The trace has lost its beginning.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Cut {
+    /// It has every process from this time on, which is on the clock of `Event::time`.
+    pub time: u64,
+}
+
 /// The last record of a finished trace.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finish {

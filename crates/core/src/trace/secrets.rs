@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 use super::error::Result;
-use super::{Cause, Effect, Event, Trace};
+use super::{Cause, Effect, Event, ProgramStart, StoredSnapshot, StreamId, Trace};
 
 /// What a secret's bytes are overwritten with.
 pub const BLANK: u8 = b'x';
@@ -53,15 +53,47 @@ pub struct Secret {
 /// whatever they look like.
 pub fn find_secrets(trace: &Trace, named: &[String]) -> Result<Vec<Secret>> {
     let mut variables = BTreeSet::new();
-    for stream in trace.streams() {
-        if let Some(start @ Event { cause: Cause::Start { .. }, .. }) =
-            trace.events(stream.id)?.next_event()?
-        {
-            let lacks = || trace.journal().damaged(format!("stream {} has no initial stack", stream.id.0));
-            variables.extend(environment(&start).ok_or_else(lacks)?.into_iter().map(<[u8]>::to_vec));
+    for stream in trace.streams().iter().filter(|stream| stream.forked_from().is_none()) {
+        variables.extend(program_start(trace, stream.id)?.environment);
+        if let Some(first) = trace.first_snapshot(stream.id) {
+            variables_in_memory(trace, &first, &mut variables)?;
         }
     }
     Ok(variables.iter().flat_map(|variable| secrets_in(variable, named)).collect())
+}
+
+/// What the program of a stream was given at its exec.
+pub(super) fn program_start(trace: &Trace, stream: StreamId) -> Result<ProgramStart> {
+    if let Some(first) = trace.first_snapshot(stream) {
+        return Ok(trace.snapshot(&first)?.program);
+    }
+    let start = trace.lineage(stream)?.next_event()?;
+    let program = start.as_ref().and_then(|start| match &start.cause {
+        Cause::Start { auxv } => {
+            let environment = environment(start)?.into_iter().map(<[u8]>::to_vec).collect();
+            Some(ProgramStart { auxv: auxv.clone(), environment })
+        }
+        _ => None,
+    });
+    program.ok_or_else(|| trace.journal().damaged(format!("stream {} has no initial stack", stream.0)))
+}
+
+/// Adds what looks like a variable anywhere in a snapshot. A server that sets its title in `ps` has moved its
+/// environment to the heap, and overwritten the one that the kernel shows.
+fn variables_in_memory(
+    trace: &Trace,
+    first: &StoredSnapshot,
+    variables: &mut BTreeSet<Vec<u8>>,
+) -> Result<()> {
+    static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"([A-Z][A-Z0-9_]{2,}=[ -~\n]+)\x00"));
+    let pages = trace.snapshot(first)?.pages;
+    let mut memory = trace.memory(&pages);
+    while let Some((_, bytes)) = memory.next_piece()? {
+        let found = VARIABLE.captures_iter(bytes).filter_map(|found| found.get(1));
+        // A format string is no variable.
+        variables.extend(found.map(|it| it.as_bytes().to_vec()).filter(|it| !it.ends_with(b"=%s")));
+    }
+    Ok(())
 }
 
 /// Each `NAME=value` on the initial stack: argc, then two lists of pointers that end in null

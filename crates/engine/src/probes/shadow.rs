@@ -17,6 +17,22 @@ pub struct ShadowStacks {
 }
 
 impl ShadowStacks {
+    /// From each thread's frames, outermost first.
+    pub fn of(current: ThreadId, threads: impl Iterator<Item = (ThreadId, Vec<Frame>)>) -> ShadowStacks {
+        let mut other_threads: FxHashMap<_, _> = threads.collect();
+        let current = other_threads.remove(&current).unwrap_or_default();
+        ShadowStacks { current, other_threads, parked: FxHashMap::default() }
+    }
+
+    /// The frames of any thread, while `current` runs.
+    pub fn frames_of(&self, thread: ThreadId, current: ThreadId) -> &[Frame] {
+        if thread == current {
+            &self.current
+        } else {
+            self.other_threads.get(&thread).map_or(&[], Vec::as_slice)
+        }
+    }
+
     /// The current thread's frames, outermost first.
     pub fn frames(&self) -> &[Frame] {
         &self.current

@@ -13,7 +13,7 @@ use super::supervisor::{StopHandler, Supervisor};
 use super::task::TaskState;
 use crate::error::{IoContext, Result};
 use crate::tracee::{
-    self, Death, MoreDescriptors, PtraceStop, SignalForwarding, Tracee, WakeupTimer, procfs,
+    self, Death, MoreDescriptors, PtraceStop, SaveSignal, SignalForwarding, Tracee, WakeupTimer, procfs,
 };
 
 /// How often limits and cancellation are looked at.
@@ -30,6 +30,7 @@ impl<'a> Supervisor<'a> {
         let forwarding =
             self.launch.forward_signals.then(|| SignalForwarding::to(self.root)?.with_job_control());
         let forwarding = forwarding.transpose().doing("handle signals")?;
+        let _saves = self.launch.last.map(|_| SaveSignal::catch()).transpose().doing("handle signals")?;
         self.start_image(Tracee(self.root), StreamOrigin::Launch)?;
         let cut = match self.follow() {
             Err(StopError::Unsupported(what)) => Some(CutReason::Unsupported(what)),
@@ -38,6 +39,7 @@ impl<'a> Supervisor<'a> {
         if let Some(reason) = &cut {
             self.cut_short(reason)?;
         }
+        self.close_ring()?;
         let ending = match (cut, self.root_ending.take()) {
             (None | Some(CutReason::Outlived), Some((ending, _))) => ending,
             (reason, _) => Ending::CutShort(reason.unwrap_or(CutReason::RecorderLost)),
@@ -83,6 +85,11 @@ impl<'a> Supervisor<'a> {
             self.events.writer.flush()?;
             self.flushed = now;
         }
+        if now - self.sought_snapshots > WAKEUP_PERIOD / 2 {
+            self.seek_snapshots()?;
+            self.sought_snapshots = now;
+        }
+        let is_ring_full = self.turn_ring(now)?;
         self.suspend_with_job();
         let is_deadlocked = self.root_ending.is_none() && self.is_deadlocked(now);
         let is_up = |limit: Duration| now - self.events.began > limit;
@@ -94,7 +101,9 @@ impl<'a> Supervisor<'a> {
         } else if is_deadlocked {
             self.notice("Every thread was waiting for another, so the run was ended as a deadlock.");
             CutReason::Timeout
-        } else if self.launch.max_size.is_some_and(|limit| self.events.writer.bytes_written() > limit) {
+        } else if is_ring_full
+            || self.launch.max_size.is_some_and(|limit| self.events.writer.bytes_written() > limit)
+        {
             CutReason::SizeLimit
         } else if self.root_ending.as_ref().is_some_and(|&(_, ended)| now - ended > GRACE) {
             CutReason::Outlived
@@ -169,6 +178,7 @@ impl<'a> Supervisor<'a> {
         for space in self.spaces.values_mut() {
             let ending = space.ending.take().unwrap_or_else(|| Ending::CutShort(reason.clone()));
             space.keep_final_stack();
+            space.write_held_snapshots(&mut self.events, &ending, space.header.pid == self.root)?;
             space.log_end(&mut self.events, ending)?;
         }
         Ok(())

@@ -29,6 +29,8 @@ pub struct SharedObjects {
     /// Files that have been mapped, but not as shared objects.
     /// Each has the size that it was last seen with.
     pub mapped_privately: FxHashMap<Identity, u64>,
+    /// The run has written to one of those.
+    pub has_changed_private_file: bool,
 }
 
 impl SharedObjects {

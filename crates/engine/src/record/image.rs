@@ -5,11 +5,14 @@ use std::io;
 use std::path::Path;
 
 use raconteur_core::model::{AddrRange, GuestAddr, Pid, ThreadId, Tick};
-use raconteur_core::trace::{AddressMap, Backing, Cause, Effect, Mapping, StreamHeader, StreamOrigin};
+use raconteur_core::trace::{
+    AddressMap, Backing, Cause, Effect, Mapping, ProgramStart, StreamHeader, StreamOrigin,
+};
 
 use super::error::{Handled, StopError};
 use super::files::{is_x86_64, read_up_to};
 use super::scratch::Scratch;
+use super::snapshots::Snapshots;
 use super::space::{Space, differences};
 use super::supervisor::Supervisor;
 use super::task::Task;
@@ -62,7 +65,8 @@ impl Supervisor<'_> {
         tracee.swap_signal_mask(mask)?;
 
         let mut effects = stack_effects(pid, &mappings, &memory, registers.sp());
-        let (argv, auxv) = read_initial_stack(&memory, registers.sp());
+        let (argv, program) = read_initial_stack(&memory, registers.sp());
+        let auxv = program.auxv.clone();
         // The kernel has mapped two files at most: the program and its loader.
         let loader =
             loader_base(&auxv).and_then(|base| mappings.iter().find(|mapping| mapping.range.contains(base)));
@@ -79,6 +83,8 @@ impl Supervisor<'_> {
         let mut space = Box::new(Space {
             stream: self.events.writer.start_stream(header.clone())?,
             header,
+            program: program.into(),
+            snapshots: Snapshots::new(self.launch.snapshot_period),
             area,
             memory,
             map: AddressMap::default(),
@@ -172,13 +178,14 @@ fn stack_effects(pid: Pid, mappings: &[KernelMapping], memory: &ProcessMemory, s
     ]
 }
 
-/// The arguments and the auxiliary vector (System V ABI, 3.4.1).
-fn read_initial_stack(memory: &ProcessMemory, sp: GuestAddr) -> (Vec<Vec<u8>>, Vec<u8>) {
+/// The arguments, the environment and the auxiliary vector (System V ABI, 3.4.1).
+fn read_initial_stack(memory: &ProcessMemory, sp: GuestAddr) -> (Vec<Vec<u8>>, ProgramStart) {
     let mut words = (1..).map_while(|index| memory.read_word(sp + index * 8));
-    let pointers = words.by_ref().take_while(|&pointer| pointer != 0);
-    let argv =
-        pointers.filter_map(|pointer| memory.read_string(GuestAddr(pointer), LONGEST_ARGUMENT)).collect();
-    words.by_ref().take_while(|&pointer| pointer != 0).for_each(drop);
+    let mut strings = || -> Vec<_> {
+        let pointers = words.by_ref().take_while(|&pointer| pointer != 0);
+        pointers.filter_map(|pointer| memory.read_string(GuestAddr(pointer), LONGEST_ARGUMENT)).collect()
+    };
+    let (argv, environment) = (strings(), strings());
     let mut auxv = Vec::new();
     while let (Some(key), Some(value)) = (words.next(), words.next()) {
         auxv.extend([key, value].map(u64::to_le_bytes).as_flattened());
@@ -186,7 +193,7 @@ fn read_initial_stack(memory: &ProcessMemory, sp: GuestAddr) -> (Vec<Vec<u8>>, V
             break;
         }
     }
-    (argv, auxv)
+    (argv, ProgramStart { auxv, environment })
 }
 
 fn loader_base(auxv: &[u8]) -> Option<GuestAddr> {

@@ -26,6 +26,12 @@ pub struct Launch {
     pub timeout: Option<Duration>,
     /// Recording stops when the trace has grown past this many bytes.
     pub max_size: Option<u64>,
+    /// Keep only the end of the run, in a trace of this many bytes. SIGUSR1 then saves a copy.
+    pub last: Option<u64>,
+    /// Write a snapshot of a process each time that it has run this long, whatever that costs.
+    pub snapshot_period: Option<Duration>,
+    /// Given what the user should know at once, as a sentence with no capital and no stop.
+    pub tell: Option<fn(&str)>,
     /// Schedule threads at random, from this seed.
     pub chaos: Option<u64>,
     /// With `chaos`: where to preempt threads on purpose.

@@ -8,10 +8,11 @@
 use std::time::{Duration, Instant};
 
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Pid, Registers, ThreadId};
-use raconteur_core::trace::{Cause, Effect, Ending, SignalInfo, StreamHeader, StreamOrigin};
+use raconteur_core::trace::{Cause, Effect, Ending, SignalInfo, StreamHeader, StreamOrigin, crashed};
 
 use super::error::Handled;
 use super::scratch::Scratch;
+use super::snapshots::Snapshots;
 use super::space::Space;
 use super::supervisor::StopHandler;
 use super::task::{CallKind, Pending, Task, TaskState};
@@ -110,6 +111,8 @@ impl StopHandler<'_, '_> {
         let mut space = Box::new(Space {
             stream: self.all.events.writer.start_stream(header.clone())?,
             header,
+            program: parent.program.clone(),
+            snapshots: Snapshots::new(self.all.launch.snapshot_period),
             memory,
             map: parent.map.clone(),
             known_files: parent.known_files.clone(),
@@ -221,6 +224,8 @@ impl StopHandler<'_, '_> {
         self.all.outputs.forget_process(self.task.process);
         if self.task.process == self.all.root {
             self.all.root_ending = Some((ending.clone(), Instant::now()));
+        } else if let Some(ring) = self.all.ring.as_mut().filter(|_| crashed(&ending)) {
+            ring.note_crash();
         }
         if self.task.process == self.space.header.pid {
             self.space.ending = Some(ending);
@@ -240,6 +245,8 @@ impl StopHandler<'_, '_> {
         if self.space.members.is_empty() {
             self.all.shared_turn.take_if(|stream| *stream == self.space.stream);
             let ending = self.space.ending.take().unwrap_or(Ending::Exited { status: 0 });
+            let is_root = self.space.header.pid == self.all.root;
+            self.space.write_held_snapshots(&mut self.all.events, &ending, is_root)?;
             return self.space.log_end(&mut self.all.events, ending);
         }
         let gone = std::iter::once(&*self.task).chain(siblings.iter().map(Box::as_ref));

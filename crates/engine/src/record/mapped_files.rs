@@ -105,6 +105,7 @@ impl StopHandler<'_, '_> {
                 changed = hull(&changed, &(write.size_before..*last_size));
             }
             *last_size = size;
+            self.all.shared_objects.has_changed_private_file = true;
             for other in self.all.spaces.values_mut() {
                 let so_far = other.changed_files.entry(write.identity).or_insert(changed.clone());
                 *so_far = hull(so_far, &changed);

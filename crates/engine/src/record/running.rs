@@ -22,6 +22,7 @@ impl StopHandler<'_, '_> {
         if self.stop_if_due()? {
             return Ok(());
         }
+        self.snapshot_if_due()?;
         self.note_fault_handling()?;
         self.enter_cache(indirect)?;
         Ok(self.task.tracee.resume()?)
@@ -49,17 +50,21 @@ impl StopHandler<'_, '_> {
         };
         let runner = Runner::enter(&mut space.cache, &mut space.uploaded, self.task.tracee, guest, start)?;
         space.at_syscall = false;
-        self.task.state = TaskState::Running(runner);
+        space.snapshots.note_start();
+        (self.task.state, self.task.saved_vectors) = (TaskState::Running(runner), None);
         Ok(())
     }
 
     pub fn on_stop_in_cache(&mut self, runner: Runner, stop: PtraceStop) -> Handled {
         let paused = self.recover(runner)?;
         self.unblock_held_signal()?;
+        let was_interrupted = std::mem::take(&mut self.task.is_interrupted);
         if let Some(result) = paused.returned {
             return self.on_stop_after_buffered_call(result, stop);
         }
         match (stop, paused.exit) {
+            // The interrupt may still be due, and must not land in the syscall.
+            (PtraceStop::Trap, Some(Exit::Syscall)) if was_interrupted => self.run(false),
             (PtraceStop::Trap, Some(exit)) => self.on_exit(exit, &paused),
             _ => self.on_stop_between_instructions(stop),
         }
@@ -77,6 +82,7 @@ impl StopHandler<'_, '_> {
     fn recover(&mut self, runner: Runner) -> Handled<Paused> {
         let paused = runner.recover(&self.space.cache, self.task.tracee, self.space.guest())?;
         self.all.ticks += paused.tick.since(self.space.tick);
+        self.space.snapshots.note_stop();
         self.count_hits(&paused);
         self.log_buffered(runner, &paused)?;
         (self.space.tick, self.space.registers) = (paused.tick, paused.registers);

@@ -192,6 +192,7 @@ impl StopHandler<'_, '_> {
         if stop != PtraceStop::JobControl {
             return self.wait_for_turn(NextTurn::Run);
         }
+        self.task.save_vectors();
         self.task.state = TaskState::Suspended;
         Ok(self.task.tracee.listen()?)
     }

@@ -1,17 +1,20 @@
 //! One address space of the recording, and the stream that tells its history.
 
 use std::ops::Range;
+use std::rc::Rc;
 use std::time::Instant;
 
 use raconteur_core::model::{AddrRange, GuestAddr, PAGE_SIZE, Pid, Registers, ThreadId, Tick};
 use raconteur_core::trace::{
-    AddressMap, Backing, Cause, Effect, Ending, Event, ObjectId, StreamHeader, StreamId, TraceWriter,
+    AddressMap, Backing, Cause, Effect, Ending, Event, ObjectId, ProgramStart, StreamHeader, StreamId,
+    TraceWriter,
 };
 use rustc_hash::FxHashMap;
 
 use super::error::Handled;
 use super::files::Identity;
 use super::scratch::Scratch;
+use super::snapshots::Snapshots;
 use super::withheld::Withheld;
 use crate::cache::{CodeCache, Uploaded, code_changed_by};
 use crate::check::fingerprint;
@@ -71,6 +74,8 @@ pub struct SharedSnapshot(pub Vec<(GuestAddr, Vec<u8>)>);
 pub struct Space {
     pub stream: StreamId,
     pub header: StreamHeader,
+    pub program: Rc<ProgramStart>,
+    pub snapshots: Snapshots,
     pub area: Area,
     pub memory: ProcessMemory,
     pub map: AddressMap,
@@ -169,6 +174,19 @@ impl Space {
     pub fn log_end(&mut self, events: &mut EventLog<'_>, ending: Ending) -> Handled {
         let effects = self.final_stack.take().into_iter().collect();
         self.log(events, Cause::End { ending, registers: Some(Box::new(self.registers)) }, effects)
+    }
+
+    /// The event with which it ends in a copy of the trace, where it last stopped.
+    pub fn end_in_a_copy(&self, events: &EventLog<'_>, ending: &Ending) -> Event {
+        Event {
+            sequence: events.sequence,
+            time: events.now(),
+            tick: self.tick,
+            thread: self.current.0,
+            check: Some(fingerprint(&self.registers)),
+            cause: Cause::End { ending: ending.clone(), registers: Some(Box::new(self.registers)) },
+            effects: Vec::new(),
+        }
     }
 
     /// Keeps the top of the current thread's stack, so that a trace can show its end with no replay.

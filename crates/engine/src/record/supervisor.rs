@@ -18,6 +18,7 @@ use super::guide::Guide;
 use super::instruction;
 use super::io_log::IoLog;
 use super::launch::{Launch, SideEffects};
+use super::ring::Ring;
 use super::space::{EventLog, Space};
 use super::task::Task;
 use super::timers::Timers;
@@ -56,6 +57,10 @@ pub struct Supervisor<'a> {
     pub guide: Option<Guide<'a>>,
     pub side_effects: SideEffects,
     pub timers: Timers,
+    pub ring: Option<Ring>,
+    /// What snapshots have added to the journal, and why the last that failed did.
+    pub snapshot_bytes: u64,
+    pub snapshot_failure: Option<io::Error>,
     pub root: Pid,
     pub job: JobState,
     pub root_ending: Option<(Ending, Instant)>,
@@ -70,6 +75,7 @@ pub struct Supervisor<'a> {
     pub launch: &'a Launch,
     pub progress: &'a Progress,
     pub flushed: Instant,
+    pub sought_snapshots: Instant,
 }
 
 /// Handles a stop of one thread. That thread and its space are taken out of the supervisor meanwhile, so
@@ -112,6 +118,9 @@ impl<'a> Supervisor<'a> {
             guide: launch.aim.as_ref().zip(launch.chaos).map(|(aim, seed)| Guide::new(aim, seed)),
             side_effects: SideEffects::default(),
             timers: Timers::default(),
+            ring: launch.last.map(Ring::new),
+            snapshot_bytes: 0,
+            snapshot_failure: None,
             root,
             root_ending: None,
             ticks: 0,
@@ -122,6 +131,7 @@ impl<'a> Supervisor<'a> {
             launch,
             progress,
             flushed: Instant::now(),
+            sought_snapshots: Instant::now(),
             job: JobState::default(),
         })
     }

@@ -168,6 +168,9 @@ impl StopHandler<'_, '_> {
 
     /// Lets the kernel run the call, with `issued` in place of its arguments.
     pub fn issue(&mut self, pending: Box<Pending>, issued: [u64; 6]) -> Handled {
+        if pending.may_wait() {
+            self.task.save_vectors();
+        }
         self.load_syscall(pending.number, issued)?;
         self.task.state = TaskState::InSyscall(pending);
         Ok(self.task.tracee.run_syscall()?)

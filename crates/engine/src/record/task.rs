@@ -37,6 +37,10 @@ pub struct Task {
     pub starved_until: Tick,
     pub guidance: Guidance,
     pub throttle: Throttle,
+    /// Its vector registers, while it waits where ptrace cannot read them.
+    pub saved_vectors: Option<Vec<u8>>,
+    /// It has been interrupted for a snapshot, and has not stopped since.
+    pub is_interrupted: bool,
 }
 
 impl Task {
@@ -64,11 +68,21 @@ impl Task {
             starved_until: Tick::ZERO,
             guidance: Guidance::default(),
             throttle: Throttle::default(),
+            saved_vectors: None,
+            is_interrupted: false,
         }
     }
 
     pub fn tid(&self) -> Pid {
         self.tracee.0
+    }
+
+    pub fn is_running(&self) -> bool {
+        matches!(self.state, TaskState::Running(_))
+    }
+
+    pub fn save_vectors(&mut self) {
+        self.saved_vectors = self.tracee.vector_state().ok();
     }
 }
 
@@ -137,6 +151,13 @@ impl Pending {
             destination: None,
             mapped_write: None,
         })
+    }
+
+    pub fn may_wait(&self) -> bool {
+        match &self.kind {
+            CallKind::Listed(call) => call.may_block,
+            kind => matches!(kind, CallKind::Clone),
+        }
     }
 
     /// Its result, were it to end now.

@@ -39,10 +39,12 @@ const TICKS_FOR_A_FORK: u64 = 1 << 20;
 const TICKS_FOR_A_STOP: u64 = 1 << 15;
 
 pub struct Checkpoints {
-    /// In order of tick, no two at one. The first is at tick 0, has stacks, and stays.
+    /// In order of tick, no two at one. The first is at the start, has stacks, and stays.
     kept: Vec<Checkpoint>,
     interval: u64,
     end: Tick,
+    /// The ticks of the run.
+    len: u64,
     /// The bytes that they may take, besides one copy of the program.
     pub budget: u64,
     /// At least what they take. Measuring that walks every page of each, so it is seldom done.
@@ -62,10 +64,12 @@ pub fn default_budget() -> u64 {
 
 impl Checkpoints {
     pub fn new(first: Machine, end: Tick) -> Checkpoints {
+        let len = end.since(first.tick());
         Checkpoints {
             kept: vec![Checkpoint { footprint: first.footprint(), machine: first, min_gap: 0 }],
-            interval: (end.0 / INTERVALS).max(SHORTEST_INTERVAL),
+            interval: (len / INTERVALS).max(SHORTEST_INTERVAL),
             end,
+            len,
             budget: default_budget(),
             estimate: 0,
         }
@@ -153,7 +157,7 @@ impl Checkpoints {
 
     fn count(&mut self, machine: &Machine) -> Footprint {
         // A run with no regular checkpoints has no use for an exact `min_gap`.
-        let is_short = self.end.0 < self.interval;
+        let is_short = self.len < self.interval;
         let footprint =
             if is_short { Footprint::at_most(machine.process.pid()) } else { machine.footprint() };
         self.estimate += footprint.own;
@@ -170,7 +174,7 @@ impl Checkpoints {
             Ok(index) => self.kept[index] = kept,
             Err(index) => self.kept.insert(index, kept),
         }
-        if self.kept.len() > NEARBY + (self.end.0 / self.interval) as usize {
+        if self.kept.len() > NEARBY + (self.len / self.interval) as usize {
             self.take_least(|checkpoints, index| checkpoints.worth(index, focus, checkpoints.interval));
         }
     }
@@ -182,7 +186,7 @@ impl Checkpoints {
         self.estimate = self.measure(others);
         // The slack puts off the next measurement.
         while self.estimate > self.budget / 4 * 3 {
-            let far = (self.end.0 / self.kept.len() as u64).max(self.interval);
+            let far = (self.len / self.kept.len() as u64).max(self.interval);
             let worth_of_a_byte = |checkpoints: &Self, index: usize| {
                 checkpoints.worth(index, focus, far) / checkpoints.kept[index].footprint.share.max(1) as f64
             };

@@ -106,9 +106,12 @@ impl Machine {
 
     /// Applies the next event's effects, and says what code they replaced.
     pub(super) fn apply_effects(&mut self, shared: &mut SharedState) -> Result<Vec<AddrRange>> {
-        let event = self.state.next.clone();
-        let (mut changed, mut maps_shared) = (Vec::new(), false);
-        for effect in &event.effects {
+        self.apply(&self.state.next.clone().effects, shared)
+    }
+
+    pub(super) fn apply(&mut self, effects: &[Effect], shared: &mut SharedState) -> Result<Vec<AddrRange>> {
+        let (tick, mut changed, mut maps_shared) = (self.tick(), Vec::new(), false);
+        for effect in effects {
             changed.extend(code_changed_by(effect, &self.state.map));
             if let Effect::Map(Mapping { backing: Backing::File { file, .. }, .. }) = *effect
                 && let Entry::Vacant(unread) = shared.files.entry(file)
@@ -117,7 +120,7 @@ impl Machine {
                     Bytes::map(&shared.trace.file(file)?.local).ok_or_else(io::Error::last_os_error);
                 unread.insert(contents.doing("read a file of the trace")?);
             }
-            let failed = |error| diverged(event.tick, &format!("its state could not be rebuilt ({error})"));
+            let failed = |error| diverged(tick, &format!("its state could not be rebuilt ({error})"));
             self.apply_effect(effect, shared).map_err(failed)?;
             if let Effect::Map(_) | Effect::Unmap(_) | Effect::Protect { .. } | Effect::Remap { .. } = effect
             {

@@ -9,7 +9,7 @@ use raconteur_core::model::{Cancelled, Pid, Registers, ThreadId, Tick};
 use raconteur_core::symbols::Bytes;
 use raconteur_core::timeline::Frame;
 use raconteur_core::trace::{
-    AddressMap, Cause, Event, EventCursor, EventReader, FileId, StreamId, StreamOrigin, Trace,
+    AddressMap, Cause, Event, EventCursor, EventReader, FileId, StoredSnapshot, StreamId, Trace,
 };
 use rustc_hash::FxHashMap;
 
@@ -120,40 +120,23 @@ pub struct ThreadState {
 }
 
 impl Machine {
-    /// The machine at tick 0, and the auxiliary vector.
+    /// The machine at the first tick of a stream's history, and the auxiliary vector.
     pub fn start(trace: &Trace, stream: StreamId) -> Result<(SharedState, Machine, Vec<u8>)> {
+        Machine::start_at(trace, stream, trace.first_snapshot(stream))
+    }
+
+    /// The same at one of its snapshots, or with none at its exec.
+    pub fn start_at(
+        trace: &Trace,
+        stream: StreamId,
+        snapshot: Option<StoredSnapshot>,
+    ) -> Result<(SharedState, Machine, Vec<u8>)> {
         cpu::require(trace.cpu())?;
-        let mut root = trace.stream(stream)?;
-        while let StreamOrigin::Fork { parent, .. } = root.header.origin {
-            root = trace.stream(parent)?;
-        }
+        let root = trace.stream(trace.owner_of(stream, Tick::ZERO))?;
         let area = Area::at(root.header.reserved.start);
-        let mut events = trace.lineage(stream)?;
-        let next = Arc::new(events.next_event()?.ok_or_else(|| diverged(Tick::ZERO, "the stream is empty"))?);
-        let Cause::Start { auxv } = next.cause.clone() else {
-            return Err(diverged(Tick::ZERO, "the recording ends before the program's first instruction"));
-        };
-        let main = ThreadState {
-            tid: root.header.pid,
-            registers: Registers::default(),
-            vectors: None,
-            exited: false,
-        };
-        let state = MachineState {
-            tick: Tick::ZERO,
-            stops: 0,
-            current: next.thread,
-            threads: BTreeMap::from([(next.thread, main)]),
-            map: Arc::default(),
-            after_next: events.cursor(),
-            next,
-            shadow: Some(ShadowStacks::default()),
-            shadow_memory: None,
-            register_check: None,
-        };
         let mut shared = SharedState {
             trace: trace.clone(),
-            events,
+            events: trace.lineage(stream)?,
             caches: Caches::new(area),
             visited: Visited::default(),
             files: FxHashMap::default(),
@@ -161,10 +144,36 @@ impl Machine {
             area,
             log: Vec::new(),
         };
-        let mut machine = Machine { process: ReplayProcess::empty(area, trace.cpu().xcr0)?, state };
-        machine.apply_effects(&mut shared)?;
-        machine.read_next(&mut shared)?;
+        let process = ReplayProcess::empty(area, trace.cpu().xcr0)?;
+        let (machine, auxv) = match snapshot.map(|stored| trace.snapshot(&stored)).transpose()? {
+            Some(snapshot) => (Machine::restore(process, &snapshot, &mut shared)?, snapshot.program.auxv),
+            None => Machine::exec(process, root.header.pid, &mut shared)?,
+        };
         Ok((shared, machine, auxv))
+    }
+
+    fn exec(process: ReplayProcess, tid: Pid, shared: &mut SharedState) -> Result<(Machine, Vec<u8>)> {
+        let next = shared.events.next_event()?.ok_or_else(|| diverged(Tick::ZERO, "the stream is empty"))?;
+        let Cause::Start { auxv } = next.cause.clone() else {
+            return Err(diverged(Tick::ZERO, "the recording ends before the program's first instruction"));
+        };
+        let main = ThreadState { tid, registers: Registers::default(), vectors: None, exited: false };
+        let state = MachineState {
+            tick: Tick::ZERO,
+            stops: 0,
+            current: next.thread,
+            threads: BTreeMap::from([(next.thread, main)]),
+            map: Arc::default(),
+            after_next: shared.events.cursor(),
+            next: Arc::new(next),
+            shadow: Some(ShadowStacks::default()),
+            shadow_memory: None,
+            register_check: None,
+        };
+        let mut machine = Machine { process, state };
+        machine.apply_effects(shared)?;
+        machine.read_next(shared)?;
+        Ok((machine, auxv))
     }
 
     pub fn fork(&self) -> Result<Machine> {

@@ -1,6 +1,6 @@
 //! Rebuilds a recorded process and moves it to any tick.
 //!
-//! The trace's first event builds the address space in an empty process. From there the program's own
+//! The trace's first event, or a snapshot, builds the address space in an empty process. From there the program's own
 //! instructions run, translated, up to the tick of the next event, whose effects are then applied. No syscall
 //! is made. At each event a hash of the registers is compared with the recorded one, and a difference is an
 //! error, never a position.
@@ -17,11 +17,13 @@ mod feed;
 mod machine;
 mod prescan;
 mod process;
+mod restore;
 mod shadowed;
 mod sweep;
 #[cfg(test)]
 mod tests;
 mod timeline;
+mod trim;
 mod verify;
 
 use std::num::NonZeroUsize;
@@ -36,6 +38,7 @@ use checkpoints::Checkpoints;
 pub use checkpoints::default_budget;
 pub use copied_bytes::CopiedBytes;
 use machine::{Machine, SharedState};
+pub use trim::trim;
 pub(crate) use verify::give_output;
 pub use verify::verify;
 
@@ -56,17 +59,18 @@ pub struct Replayer {
     auxv: Vec<u8>,
     /// The first tick that is not its parent's.
     born: Tick,
+    start: Tick,
     end: Tick,
     jobs: usize,
 }
 
 impl Replayer {
-    /// Opens a stream at tick 0.
+    /// Opens a stream at the first tick of its history.
     pub fn open(trace: &Trace, stream: StreamId) -> Result<Replayer> {
         let info = trace.stream(stream)?;
         let (born, end) = match info.header.origin {
             StreamOrigin::Fork { tick, .. } => (tick + 1, info.end),
-            _ => (Tick::ZERO, info.end),
+            _ => (info.first_tick(), info.end),
         };
         let (shared, first, auxv) = Machine::start(trace, stream)?;
         let cursor = first.fork()?;
@@ -77,6 +81,7 @@ impl Replayer {
             table: StackTable::default(),
             auxv,
             born,
+            start: trace.start_of(stream),
             end,
             jobs: std::thread::available_parallelism().map_or(1, NonZeroUsize::get).min(MOST_JOBS),
         })
@@ -84,6 +89,7 @@ impl Replayer {
 
     /// A new machine at `tick`.
     fn approach(&mut self, tick: Tick, stacks: bool, progress: &Progress) -> Result<Machine> {
+        let tick = tick.max(self.start);
         let with_stacks = self.checkpoints.nearest(tick, true, &self.cursor);
         let stacks = stacks || tick.since(with_stacks.tick()) < FOLLOWED_ANYWAY;
         let base = self.checkpoints.nearest(tick, stacks, &self.cursor);

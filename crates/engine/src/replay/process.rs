@@ -12,7 +12,7 @@ use raconteur_core::trace::{AddressMap, Backing, Protection, SharedId};
 
 use crate::error::{IoContext, Result};
 use crate::layout::Area;
-use crate::tracee::{ProcessMemory, Spawn, Tracee, procfs, seccomp};
+use crate::tracee::{ProcessMemory, Spawn, Tracee, is_zero, procfs, seccomp};
 use crate::{cache, tracee};
 
 /// What the supervisor may make it do, and the trap's own call, which is never made. Even these
@@ -177,7 +177,7 @@ impl ReplayProcess {
         from.pieces(1 << 20).try_for_each(|piece| {
             let (start, bytes) = (to + piece.start.offset_from(from.start), self.memory.contents(piece));
             let pages = (0..).map(|index| start + index * PAGE_SIZE).zip(bytes.chunks(PAGE_SIZE as usize));
-            let used: Vec<_> = pages.filter(|(_, page)| page.iter().any(|&byte| byte != 0)).collect();
+            let used: Vec<_> = pages.filter(|(_, page)| !is_zero(page)).collect();
             self.memory.write_all(&used)
         })
     }

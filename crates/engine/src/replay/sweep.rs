@@ -62,7 +62,7 @@ impl Replayer {
         probes: &Probes,
         progress: &Progress,
     ) -> Result<Option<Range<Tick>>> {
-        sweep.left.end = sweep.left.end.min(self.end);
+        sweep.left = sweep.left.start.max(self.start)..sweep.left.end.min(self.end);
         if sweep.left.is_empty() {
             return Ok(None);
         }

@@ -37,6 +37,10 @@ impl Timeline for Replayer {
         self.cursor.tick()
     }
 
+    fn start(&self) -> Tick {
+        self.start
+    }
+
     fn end(&self) -> Tick {
         self.end
     }
@@ -78,7 +82,7 @@ impl Timeline for Replayer {
     }
 
     fn seek(&mut self, tick: Tick, progress: &Progress) -> Result<()> {
-        let tick = tick.min(self.end);
+        let tick = tick.clamp(self.start, self.end);
         if tick != self.tick() {
             // The stack is usually asked for next, and following calls costs less than a second run.
             let stacks = self.checkpoints.nearest(tick, false, &self.cursor).has_stacks();
@@ -90,7 +94,7 @@ impl Timeline for Replayer {
     }
 
     fn frames_at(&mut self, tick: Tick, progress: &Progress) -> Result<Vec<Frame>> {
-        let tick = tick.min(self.end);
+        let tick = tick.clamp(self.start, self.end);
         let nearest = self.checkpoints.nearest(tick, true, &self.cursor);
         if let Some(frames) = nearest.frames().filter(|_| nearest.tick() == tick) {
             return Ok(frames.to_vec());
@@ -108,7 +112,7 @@ impl Timeline for Replayer {
         observer: &mut Observer<'_>,
         progress: &Progress,
     ) -> Result<()> {
-        let end = ticks.end.min(self.end);
+        let (end, ticks) = (ticks.end.min(self.end), ticks.start.max(self.start)..ticks.end);
         if ticks.start >= end {
             return Ok(());
         }

@@ -4,7 +4,8 @@ use std::io;
 
 use raconteur_core::model::{Progress, Tick};
 use raconteur_core::timeline::{Probes, StackTable};
-use raconteur_core::trace::{Channel, Event, EventCursor, StreamId, StreamOrigin, Trace};
+use raconteur_core::trace::{Channel, Event, EventCursor, StreamId, StreamInfo, StreamOrigin, Trace};
+use rustc_hash::FxHashMap;
 
 use super::machine::{Machine, RegisterCheck, SharedState};
 use crate::error::{IoContext, Result};
@@ -21,19 +22,15 @@ pub fn verify(trace: &Trace, output: OutputSink<'_>, progress: &Progress) -> Res
 }
 
 pub(super) fn replay_streams(trace: &Trace, check: Option<RegisterCheck>, progress: &Progress) -> Result<()> {
-    let mut forks = vec![Vec::new(); trace.streams().len()];
-    let mut total = 0;
+    let mut forks = FxHashMap::<_, Vec<_>>::default();
     for stream in trace.streams() {
-        total += stream.end.0;
         if let StreamOrigin::Fork { parent, tick } = stream.header.origin {
-            forks[parent.0 as usize].push((tick, stream.id));
-            total -= tick.0.min(stream.end.0);
+            forks.entry(parent).or_default().push((tick, stream.id));
         }
     }
+    let total = trace.streams().iter().map(StreamInfo::own_ticks).fold(0, u64::saturating_add);
     let mut verifier = Verifier { forks, progress, done: 0, total };
-    for stream in
-        trace.streams().iter().filter(|stream| !matches!(stream.header.origin, StreamOrigin::Fork { .. }))
-    {
+    for stream in trace.streams().iter().filter(|stream| stream.forked_from().is_none()) {
         let (mut shared, mut machine, _) = Machine::start(trace, stream.id)?;
         machine.state.register_check = check.clone();
         verifier.run(stream.id, machine, &mut shared)?;
@@ -43,7 +40,7 @@ pub(super) fn replay_streams(trace: &Trace, check: Option<RegisterCheck>, progre
 
 struct Verifier<'a> {
     /// For each stream, its forked children in order.
-    forks: Vec<Vec<(Tick, StreamId)>>,
+    forks: FxHashMap<StreamId, Vec<(Tick, StreamId)>>,
     progress: &'a Progress,
     done: u64,
     total: u64,
@@ -52,8 +49,8 @@ struct Verifier<'a> {
 impl Verifier<'_> {
     /// A forked child carries on from a fork of the machine, so no history is replayed twice.
     fn run(&mut self, stream: StreamId, mut machine: Machine, shared: &mut SharedState) -> Result<()> {
-        for (tick, child) in std::mem::take(&mut self.forks[stream.0 as usize]) {
-            self.advance(&mut machine, tick, shared)?;
+        for (tick, child) in self.forks.remove(&stream).unwrap_or_default() {
+            self.check_until(stream, &mut machine, tick, shared)?;
             let own_events = shared.trace.events(child)?;
             let mut forked = machine.fork()?;
             forked.state.after_next = own_events.cursor();
@@ -63,7 +60,34 @@ impl Verifier<'_> {
             shared.events = parents_events;
             shared.caches.rewind(tick);
         }
-        self.advance(&mut machine, shared.trace.stream(stream)?.end, shared)
+        self.check_until(stream, &mut machine, shared.trace.stream(stream)?.end, shared)
+    }
+
+    /// Checks the snapshots on the way too. One may differ from the replay in bytes that do not matter, such as
+    /// those of a `read` that was under way. Then a replay from it has to hold.
+    fn check_until(
+        &mut self,
+        stream: StreamId,
+        machine: &mut Machine,
+        goal: Tick,
+        shared: &mut SharedState,
+    ) -> Result<()> {
+        let (trace, from) = (shared.trace.clone(), machine.tick());
+        let snapshots = trace.snapshots(stream);
+        for (index, stored) in
+            snapshots.iter().enumerate().filter(|(_, it)| from < it.at.tick && it.at.tick <= goal)
+        {
+            self.advance(machine, stored.at.tick, shared)?;
+            if !machine.matches(&trace.snapshot(stored)?, shared)? {
+                eprintln!("INEXACT {:?}", stored.at);
+                let (mut own_shared, mut restored, _) = Machine::start_at(&trace, stream, Some(*stored))?;
+                let until = snapshots.get(index + 1).map_or(trace.stream(stream)?.end, |next| next.at.tick);
+                let done = self.done;
+                self.advance(&mut restored, until, &mut own_shared)?;
+                self.done = done;
+            }
+        }
+        self.advance(machine, goal, shared)
     }
 
     fn advance(&mut self, machine: &mut Machine, goal: Tick, shared: &mut SharedState) -> Result<()> {

@@ -127,7 +127,7 @@ fn check_index(trace: &Trace) {
     assert_eq!(trace.invocation().argv, [b"./tiny"]);
     let outputs: Vec<_> = history.outputs.iter().map(|output| (output.channel, &output.bytes[..])).collect();
     assert_eq!(outputs, [(Channel::Stdout, &b"[rr 1 1]hello\n"[..])]);
-    assert_eq!(history.inputs[0].ranges, [symbol("inbox")]);
+    assert_eq!(history.inputs()[0].ranges, [symbol("inbox")]);
     assert!(history.modules[0].range.contains(symbol("run").start));
 }
 

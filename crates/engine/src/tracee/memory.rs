@@ -6,12 +6,14 @@ use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
 
 use libc::iovec;
-use raconteur_core::model::{AddrRange, GuestAddr, Pid};
+use raconteur_core::model::{AddrRange, GuestAddr, PAGE_SIZE, Pid};
 
 use crate::syscalls;
 
 /// The most spans that one `process_vm_writev` takes.
 const IOV_MAX: usize = 1024;
+/// Pages are read in pieces that stay in the processor's cache until they have been looked at.
+const PAGES_AT_ONCE: u64 = 256 << 10;
 
 /// One address space.
 #[derive(Debug)]
@@ -93,6 +95,26 @@ impl ProcessMemory {
         bytes
     }
 
+    /// Shows `visit` each page of `range` that has contents, whatever its protection.
+    pub fn try_for_each_page<E>(
+        &self,
+        mut range: AddrRange,
+        buffer: &mut Vec<u8>,
+        mut visit: impl FnMut(GuestAddr, &[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        buffer.resize(PAGES_AT_ONCE as usize, 0);
+        while !range.is_empty() {
+            let piece = &mut buffer[..range.len().min(PAGES_AT_ONCE) as usize];
+            let read = self.read_any(range.start, piece);
+            for page in piece[..read].chunks_exact(PAGE_SIZE as usize) {
+                visit(range.start, page)?;
+                range.start = range.start + PAGE_SIZE;
+            }
+            range.start = range.start + if read < piece.len() { PAGE_SIZE } else { 0 };
+        }
+        Ok(())
+    }
+
     /// The first `len` bytes of `ranges`, taken one after the other.
     pub fn gather(&self, ranges: &[AddrRange], len: u64) -> Vec<u8> {
         let mut bytes = Vec::new();
@@ -151,6 +173,11 @@ impl syscalls::GuestMemory for ProcessMemory {
     fn read(&self, addr: GuestAddr, buffer: &mut [u8]) -> usize {
         ProcessMemory::read(self, addr, buffer)
     }
+}
+
+/// Of at most a page.
+pub fn is_zero(bytes: &[u8]) -> bool {
+    [0; PAGE_SIZE as usize].starts_with(bytes)
 }
 
 fn write_directly(pid: Pid, writes: &[(GuestAddr, impl AsRef<[u8]>)]) -> bool {

@@ -2,12 +2,14 @@
 #![allow(unsafe_code)]
 
 mod borrowed;
+mod caught;
 mod disposition;
 mod footprint;
 mod forwarding;
 mod inherited;
 mod limits;
 mod memory;
+mod pagemap;
 pub mod procfs;
 mod ptrace;
 pub mod seccomp;
@@ -16,11 +18,13 @@ mod wait;
 mod wakeups;
 
 pub use borrowed::{BorrowedDescriptor, SocketName};
+pub use caught::SaveSignal;
 pub use disposition::ignoring;
 pub use footprint::{Footprint, available_bytes};
 pub use forwarding::{HeldSignals, SignalForwarding};
 pub use limits::{MoreDescriptors, inherits_limit};
-pub use memory::ProcessMemory;
+pub use memory::{ProcessMemory, is_zero};
+pub use pagemap::Pagemap;
 pub use ptrace::*;
 pub use spawn::{Spawn, spawn};
 pub use wait::{Death, PtraceStop, wait_for_any};

@@ -12,6 +12,7 @@ mod recorder;
 mod run;
 mod search;
 mod store;
+mod trim;
 
 pub use checks::{try_recorder, try_rr, verify};
 pub use describe::{RunOutcome, command_line, cut_short};
@@ -24,3 +25,4 @@ pub(crate) use prune::PASSED_SUFFIX;
 pub use prune::PruneDecision;
 pub use run::{record, record_unattended};
 pub use store::{Store, StoredTrace};
+pub use trim::{KeptMarks, trim};

@@ -40,6 +40,12 @@ pub struct RecordOptions {
     pub detached: bool,
     pub timeout: Option<Duration>,
     pub max_size: Option<u64>,
+    /// See [`Launch::last`](raconteur_engine::record::Launch::last).
+    pub last: Option<u64>,
+    /// See [`Launch::snapshot_period`](raconteur_engine::record::Launch::snapshot_period).
+    pub snapshot_period: Option<Duration>,
+    /// See [`Launch::tell`](raconteur_engine::record::Launch::tell).
+    pub tell: Option<fn(&str)>,
     /// Schedule threads at random. Each further try adds 1 to this seed, and may be guided by those before.
     pub chaos: Option<u64>,
     pub native_cpu: bool,

@@ -57,11 +57,11 @@ pub async fn record_unattended(
 }
 
 /// An empty folder will do, as one from `mktemp -d`.
-fn prepare_output(output: &Path) -> Result<PathBuf> {
+pub(super) fn prepare_output(output: &Path) -> Result<PathBuf, TraceError> {
     let path: PathBuf =
         std::path::absolute(output).map_err(TraceError::io("create", output))?.components().collect();
     if path.symlink_metadata().is_ok() && !path.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
-        return Err(TraceError::Exists(output.into()).into());
+        return Err(TraceError::Exists(output.into()));
     }
     path.parent().map(create_private_folders).transpose()?;
     Ok(path)

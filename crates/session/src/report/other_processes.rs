@@ -82,7 +82,7 @@ impl OtherProcesses {
             (replay.end(), runs_tool(replay.trace(), replay.trace().stream(replay.stream())?));
         let has_failed = report.bug.is_bug() && replay.history().ending != (Ending::Exited { status: 0 });
         let (mut found, mut races, mut gap, mut looked_at) = (Vec::new(), Vec::new(), None, 0);
-        let is_under_runner = runs_tool(replay.trace(), &replay.trace().streams()[0]) && !is_runner;
+        let is_under_runner = runs_tool(replay.trace(), replay.trace().root()) && !is_runner;
         let counts =
             |other: &&Other| !has_failed || (is_under_runner && other.has_failed && !other.is_own_child);
         for other in self.others.iter().filter(counts).take(self.examined) {

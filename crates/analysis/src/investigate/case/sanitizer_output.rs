@@ -113,7 +113,7 @@ fn own_writes(run: &mut Run<'_>) -> Result<Vec<Printed>> {
     if !run.costs().logs_every_write && on_stderr().any(|output| is_part_of_report(&output.bytes)) {
         return Ok(vec![Printed::of_outputs(on_stderr())]);
     }
-    let is_all_recorded = run.costs().logs_every_write && history.outputs.len() == history.writes.len();
+    let is_all_recorded = run.costs().logs_every_write && history.outputs.len() == history.writes().len();
     if is_all_recorded && !history.outputs.iter().any(|output| is_part_of_report(&output.bytes)) {
         return Ok(Vec::new());
     }

@@ -11,7 +11,7 @@ mod queue;
 use rustc_hash::FxHashMap;
 
 use super::error::Result;
-use super::{IoCall, IoDirection, IoPosition, ObjectId, StreamId, Trace};
+use super::{IoCall, IoDirection, IoPosition, ObjectId, StreamId, StreamInfo, Trace};
 use crate::model::{AddrRange, ThreadId, Tick};
 use queue::Queues;
 
@@ -30,8 +30,10 @@ pub struct Sender {
 /// run, or if the trace cannot tell, as none of rr's or of 0.1.0's can.
 pub fn sender_of(trace: &Trace, stream: StreamId, tick: Tick, bytes: AddrRange) -> Result<Option<Sender>> {
     let sender = trace.io_log()?.sender_of(trace.owner_of(stream, tick), tick, bytes);
-    // A lost recorder may have logged a call whose stream it had not written out that far.
-    Ok(sender.filter(|sender| trace.stream(sender.stream).is_ok_and(|stream| sender.tick <= stream.end)))
+    // A lost recorder may have logged a call whose stream it had not written out that far. And a call may
+    // have begun before the trace does.
+    let has = |stream: &StreamInfo, tick| (stream.first_tick()..=stream.end).contains(&tick);
+    Ok(sender.filter(|sender| trace.stream(sender.stream).is_ok_and(|stream| has(stream, sender.tick))))
 }
 
 /// A call's place in the log.
@@ -62,7 +64,8 @@ pub(super) struct IoLog {
 }
 
 impl IoLog {
-    pub fn new(mut calls: Vec<IoCall>) -> IoLog {
+    /// `starts_late`: the run may have made calls before these.
+    pub fn new(mut calls: Vec<IoCall>, starts_late: bool) -> IoLog {
         calls.sort_by_key(|call| call.ended);
         let (mut reads, mut objects) = (FxHashMap::default(), FxHashMap::<_, ObjectCalls>::default());
         for (index, call) in calls.iter().enumerate() {
@@ -74,7 +77,7 @@ impl IoLog {
                 reads.extend(call.len.map(|_| ((call.stream, call.tick), index)));
             }
         }
-        let queues = Queues::new(&calls, &objects);
+        let queues = Queues::new(&calls, &objects, starts_late);
         IoLog { calls, reads, objects, queues }
     }
 

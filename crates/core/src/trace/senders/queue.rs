@@ -18,11 +18,13 @@ pub(super) struct Queues {
     reads: FxHashMap<CallIndex, u64>,
     /// Where the next queue starts.
     end: u64,
+    /// An object may have held bytes before its first call, so counting begins only where a write found it empty.
+    starts_late: bool,
 }
 
 impl Queues {
-    pub fn new(calls: &[IoCall], objects: &FxHashMap<ObjectId, ObjectCalls>) -> Queues {
-        let mut queues = Queues::default();
+    pub fn new(calls: &[IoCall], objects: &FxHashMap<ObjectId, ObjectCalls>, starts_late: bool) -> Queues {
+        let mut queues = Queues { starts_late, ..Queues::default() };
         for object in objects.values() {
             queues.add_object(calls, &object.writes, &object.reads);
         }
@@ -62,7 +64,9 @@ impl Queues {
             let began = writes.iter().map(|&write| calls[write].began).min().unwrap_or(0);
             let is_afresh = calls[writes[0]].position == IoPosition::First;
             let earlier = reads.partition_point(|&read| is_afresh && calls[read].ended <= began);
-            self.add_queue(calls, writes, &reads[earlier..]);
+            if is_afresh || !self.starts_late {
+                self.add_queue(calls, writes, &reads[earlier..]);
+            }
             reads = &reads[..earlier];
         }
     }

@@ -64,7 +64,7 @@ fn history_tells_input_output_threads_and_time() {
     let folder = draft.finish();
 
     let history = History::read(&folder.open(), stream).unwrap();
-    assert_eq!(history.inputs[0].ranges, [AddrRange::new(GuestAddr(0x1000), 3)]);
+    assert_eq!(history.inputs()[0].ranges, [AddrRange::new(GuestAddr(0x1000), 3)]);
     assert_eq!((history.outputs[0].tick, &history.outputs[0].bytes[..]), (Tick(200), &b"hi"[..]));
     assert_eq!(
         history.threads[1],

@@ -1,25 +1,30 @@
 //! Writes a trace as the run goes, so that whatever stops the recorder leaves one that opens.
 
+mod shortening;
+
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use serde::Serialize;
-
 use super::codec::{CHUNK_LEN, COMPRESSION_LEVEL, MAX_EFFECTS, MAX_EVENT_LEN};
 use super::error::{Result, TraceError};
 use super::files::{FILES_FOLDER, FilePool, StoredFile};
 use super::journal::{ChunkKind, JOURNAL_NAME, JournalWriter};
+use super::outline::PendingEvents;
+use super::pages::PageStore;
 use super::records::{ChangedSources, FileRecord, FileRole, Finish, Invocation, StreamEnd};
+use super::snapshot::SnapshotWriter;
 use super::{Cause, Ending, Event, FileId, IoCall, StreamHeader, StreamId, StreamOrigin, files};
+pub use shortening::Shortening;
 
 /// What all streams together may hold back.
 const MAX_PENDING: usize = 8 << 20;
 
 /// Tells that a file is one already carried, without reading it.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct FileVersion {
     original: PathBuf,
     device_and_inode: (u64, u64),
@@ -34,8 +39,9 @@ pub struct TraceWriter {
     journal: JournalWriter,
     pool: Option<FilePool>,
     compressor: zstd::bulk::Compressor<'static>,
-    /// Encoded events that are not in the journal yet.
-    pending: BTreeMap<StreamId, Vec<u8>>,
+    pages: PageStore,
+    /// Events that are not in the journal yet.
+    pending: BTreeMap<StreamId, PendingEvents>,
     pending_len: usize,
     /// Encoded I/O calls that are not in the journal yet.
     pending_io: Vec<u8>,
@@ -51,6 +57,12 @@ pub struct TraceWriter {
 impl TraceWriter {
     /// Starts a trace in `folder`, which is made here or must be empty.
     pub fn create(folder: &Path, invocation: Invocation, pool: Option<FilePool>) -> Result<TraceWriter> {
+        let mut writer = TraceWriter::empty(folder, pool)?;
+        writer.journal.append_record(ChunkKind::INVOCATION, StreamId(0), &invocation)?;
+        Ok(writer)
+    }
+
+    fn empty(folder: &Path, pool: Option<FilePool>) -> Result<TraceWriter> {
         let folder = std::path::absolute(folder).map_err(TraceError::io("create", folder))?;
         if !folder.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
             files::create_new_private_folder(&folder)?;
@@ -59,11 +71,12 @@ impl TraceWriter {
         files::create_new_private_folder(&folder.join(FILES_FOLDER))?;
         let compressor =
             zstd::bulk::Compressor::new(COMPRESSION_LEVEL).map_err(TraceError::io("compress", &folder))?;
-        let mut writer = TraceWriter {
+        Ok(TraceWriter {
             folder,
             journal,
             pool,
             compressor,
+            pages: PageStore::new(),
             pending: BTreeMap::new(),
             pending_len: 0,
             pending_io: Vec::new(),
@@ -73,9 +86,7 @@ impl TraceWriter {
             executables: HashSet::new(),
             files_len: 0,
             syncs: true,
-        };
-        writer.write_record(ChunkKind::INVOCATION, StreamId(0), &invocation)?;
-        Ok(writer)
+        })
     }
 
     /// Carries a file that the program mapped. Asking again for an unchanged file is free.
@@ -98,12 +109,16 @@ impl TraceWriter {
         let contents = files::carry(file, &self.folder, self.pool.as_ref())?;
         let record =
             FileRecord { role, original: original.into(), size: contents.size, blake3: contents.hash.into() };
-        self.write_record(ChunkKind::FILE, StreamId(0), &record)?;
+        self.journal.append_record(ChunkKind::FILE, StreamId(0), &record)?;
         let id = FileId(self.files.len() as u32);
         self.files.push(StoredFile::new(record, &self.folder));
         self.known_files.insert(identity, id);
         self.files_len += contents.size;
         Ok(id)
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
     }
 
     /// The files carried so far, each with whether it was run as a program.
@@ -121,7 +136,7 @@ impl TraceWriter {
     /// Notes that the sources have been compared with the build, and which of them differ.
     pub fn note_changed_sources(&mut self, paths: &[PathBuf]) -> Result<()> {
         let paths = paths.iter().map(|path| path.as_os_str().as_encoded_bytes().to_vec()).collect();
-        self.write_record(ChunkKind::CHANGED_SOURCES, StreamId(0), &ChangedSources { paths })
+        self.journal.append_record(ChunkKind::CHANGED_SOURCES, StreamId(0), &ChangedSources { paths })
     }
 
     /// The id that the next [`TraceWriter::start_stream`] will give.
@@ -136,7 +151,7 @@ impl TraceWriter {
             self.flush_stream(parent)?;
         }
         let id = self.next_stream_id();
-        self.write_record(ChunkKind::STREAM_START, id, &header)?;
+        self.journal.append_record(ChunkKind::STREAM_START, id, &header)?;
         self.streams += 1;
         self.executables.insert(header.executable);
         Ok(id)
@@ -145,24 +160,31 @@ impl TraceWriter {
     /// Adds an event. An `End` closes its stream.
     pub fn append(&mut self, stream: StreamId, event: &Event) -> Result<()> {
         let pending = self.pending.entry(stream).or_default();
-        let before = pending.len();
-        let encoded = postcard::to_io(event, &mut *pending).is_ok();
-        if !encoded || pending.len() - before > MAX_EVENT_LEN || event.effects.len() > MAX_EFFECTS {
+        let before = pending.lengths();
+        let (encoded, len) = (pending.push(event), pending.events.len() - before.0);
+        if !encoded || len > MAX_EVENT_LEN || event.effects.len() > MAX_EFFECTS {
             pending.truncate(before);
             return Err(TraceError::EventTooLarge);
         }
-        self.pending_len += pending.len() - before;
+        self.pending_len += len;
         if let Cause::End { ending, .. } = &event.cause {
             self.flush_stream(stream)?;
+            self.pages.latest.remove(&stream);
             let end = StreamEnd { tick: event.tick, time: event.time, ending: ending.clone() };
-            self.write_record(ChunkKind::STREAM_END, stream, &end)
-        } else if pending.len() >= CHUNK_LEN {
+            self.journal.append_record(ChunkKind::STREAM_END, stream, &end)
+        } else if pending.events.len() >= CHUNK_LEN {
             self.flush_stream(stream)
         } else if self.pending_len >= MAX_PENDING || self.pending_io.len() >= CHUNK_LEN {
             self.flush()
         } else {
             Ok(())
         }
+    }
+
+    /// For adding a snapshot of `stream`, as its events so far leave it or earlier.
+    pub fn snapshots_of(&mut self, stream: StreamId) -> Result<SnapshotWriter<'_>> {
+        self.flush_stream(stream)?;
+        Ok(SnapshotWriter { journal: &mut self.journal, pages: &mut self.pages })
     }
 
     /// Adds to the log of reads and writes, which goes to the journal along with the events.
@@ -196,7 +218,7 @@ impl TraceWriter {
     pub fn finish(mut self, ending: &Ending, notices: &[String]) -> Result<()> {
         self.flush()?;
         let finish = Finish { ending: ending.clone(), notices: notices.to_vec() };
-        self.write_record(ChunkKind::FINISH, StreamId(0), &finish)?;
+        self.journal.append_record(ChunkKind::FINISH, StreamId(0), &finish)?;
         if !self.syncs {
             return self.journal.seal();
         }
@@ -209,19 +231,15 @@ impl TraceWriter {
 
     /// Events stay pending if the write fails, so that a stream never has a gap.
     fn flush_stream(&mut self, stream: StreamId) -> Result<()> {
-        let Some(events) = self.pending.get(&stream) else { return Ok(()) };
-        if !events.is_empty() {
-            let packed =
-                self.compressor.compress(events).map_err(TraceError::io("compress", &self.folder))?;
+        let failed = TraceError::io("compress", &self.folder);
+        let Entry::Occupied(pending) = self.pending.entry(stream) else { return Ok(()) };
+        if !pending.get().events.is_empty() {
+            let packed = self.compressor.compress(&pending.get().events).map_err(&failed)?;
             self.journal.append(ChunkKind::EVENTS, stream, &packed)?;
         }
-        self.pending_len -= events.len();
-        self.pending.remove(&stream);
-        Ok(())
-    }
-
-    fn write_record(&mut self, kind: ChunkKind, stream: StreamId, record: &impl Serialize) -> Result<()> {
-        let bytes = postcard::to_stdvec(record).map_err(|_| TraceError::EventTooLarge)?;
-        self.journal.append(kind, stream, &bytes)
+        let written = pending.remove();
+        self.pending_len -= written.events.len();
+        let Some(outline) = written.outline() else { return Ok(()) };
+        self.journal.append(ChunkKind::OUTLINE, stream, &self.compressor.compress(outline).map_err(failed)?)
     }
 }
