@@ -90,7 +90,7 @@ fn the_clock_puts_each_cause_before_its_effect() {
                 assert!(time(parent, tick) < time(stream.id, stream.first_tick()));
             }
             let history = raconteur_core::trace::History::read(&trace, stream.id).unwrap();
-            for input in history.inputs.iter().filter(|input| input.path.starts_with("pipe:")) {
+            for input in history.inputs().iter().filter(|input| input.path.starts_with("pipe:")) {
                 let Some(sender) = sender_of(&trace, stream.id, input.tick, input.ranges[0]).unwrap() else {
                     assert!(!trace.has_io_calls(), "{input:?} has no sender");
                     continue;
