@@ -53,6 +53,7 @@ pub fn run(args: &DoctorArgs) -> Result<ExitCode> {
         |problem| format!("reports work, but variables, breakpoints and cores need it; {problem}");
     let checks = [
         check("ptrace", true, replayed.map_err(String::clone)),
+        check("attaching", false, recording::attaching_is_limited().map_or(Ok("allowed".into()), Err)),
         check("gdb", true, gdb(trace).map_err(for_values)),
         check("trace store", true, store()),
         check("C compiler", false, compiler(&tools::C_COMPILER, "c").map_err(for_demos)),

@@ -3,6 +3,7 @@
 //! The commands share `target` and `session` (options that say what to open, and how), `values` (times,
 //! sizes, files), `output`, `runtime` (async work that a signal can stop) and `exit` (the exit status).
 
+mod attach;
 mod compare;
 mod doctor;
 mod exec;

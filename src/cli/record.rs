@@ -10,10 +10,11 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum, ValueHint};
 use color_eyre::Result;
-use raconteur_core::model::Progress;
+use raconteur_core::model::{Pid, Progress};
 use raconteur_core::trace::{CutReason, Ending};
-use raconteur_session::recording::{self, Program, RecordOptions, Recording, RunOutcome, Stdio};
+use raconteur_session::recording::{self, Program, RecordOptions, Recording, RunOutcome, Start, Stdio};
 
+use super::attach;
 use super::exit::{RECORDER_FAILED, WrongCall};
 use super::output::say;
 use super::values::{parse_seconds, parse_size};
@@ -39,8 +40,19 @@ pub struct RecordArgs {
     /// Make this many runs of --until-crash at once [default: one for each core, unless they could clash]
     #[arg(short, long, value_name = "N", requires = "until_crash")]
     jobs: Option<NonZeroUsize>,
+    /// Record this running process from now on, and leave it running at the end
+    #[arg(long, value_name = "PID", value_parser = clap::value_parser!(i32).range(1..))]
+    #[arg(conflicts_with_all = ["command", "start_at", "stdin", "timeout", "chaos", "until_crash"])]
+    attach: Option<i32>,
+    /// Let go of the attached process after this long [default: at Ctrl-C]
+    #[arg(long = "for", value_name = "SECS", value_parser = parse_seconds)]
+    duration: Option<Duration>,
+    /// Run at native speed until this function is first called, and record from there
+    #[arg(long, value_name = "FUNCTION", conflicts_with = "until_crash")]
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    start_at: Option<String>,
     /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    #[arg(required_unless_present = "attach", trailing_var_arg = true, value_name = "PROGRAM")]
     #[arg(value_hint = ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
     #[command(flatten)]
@@ -120,10 +132,9 @@ impl RunFlags {
 }
 
 pub fn run(args: RecordArgs) -> Result<ExitCode> {
-    let (name, arguments) = args.command.split_first().ok_or_else(|| WrongCall("name a program".into()))?;
-    let program = Program::find(name, arguments)?;
     let keep_only_failed = args.keep == Keep::Failed;
     let options = RecordOptions {
+        start: args.start_at.map_or(Start::Launch, Start::AtFunction),
         output: args.output,
         keep_only_failed,
         last: args.last,
@@ -134,7 +145,27 @@ pub fn run(args: RecordArgs) -> Result<ExitCode> {
     if options.with_rr && (options.last.is_some() || options.snapshot_period.is_some()) {
         return Err(WrongCall("rr takes no snapshots; leave out `--backend rr`".into()).into());
     }
-    let recording = recording::record(&program, &options, Stdio::default(), &Progress::default())?;
+    if options.with_rr && (args.attach.is_some() || options.start != Start::Launch) {
+        return Err(WrongCall("rr records only from the start; leave out `--backend rr`".into()).into());
+    }
+    if let Some(pid) = args.attach {
+        return attach::run(Pid(pid), RecordOptions { timeout: args.duration, ..options });
+    } else if args.duration.is_some() {
+        return Err(WrongCall(
+            "--for goes with --attach; to end a program after a time, give --timeout".into(),
+        )
+        .into());
+    }
+    let (name, arguments) = args.command.split_first().ok_or_else(|| WrongCall("name a program".into()))?;
+    let program = Program::find(name, arguments)?;
+    let recording = recording::record(&program, &options, Stdio::default(), &Progress::default());
+    if let Err(error) = &recording
+        && let Some(ending) = error.ending_before_start()
+    {
+        say(error);
+        return Ok(status_of(ending).into());
+    }
+    let recording = recording?;
     tell_of(&recording, &options);
 
     // Under a test runner, stderr stays the program's unless there is something to know.
@@ -145,11 +176,17 @@ pub fn run(args: RecordArgs) -> Result<ExitCode> {
         say(format_args!("{}: {outcome}; to open the trace: raconteur {trace}", program.name()));
     }
     let was_stopped = outcome.passed() || recording.ending == Ending::CutShort(CutReason::Stopped);
-    Ok(ExitCode::from(match (&recording.ending, recording.stopped_by) {
-        (Ending::CutShort(CutReason::Timeout), _) => TIMED_OUT,
-        (_, Some(signal)) if was_stopped => 128 + signal.0 as u8,
-        _ => outcome.status().map_or(RECORDER_FAILED, |status| status as u8),
+    Ok(ExitCode::from(match recording.stopped_by {
+        Some(signal) if was_stopped => 128 + signal.0 as u8,
+        _ => status_of(&recording.ending),
     }))
+}
+
+fn status_of(ending: &Ending) -> u8 {
+    match ending {
+        Ending::CutShort(CutReason::Timeout) => TIMED_OUT,
+        _ => RunOutcome(ending).status().map_or(RECORDER_FAILED, |status| status as u8),
+    }
 }
 
 fn parse_ring_size(text: &str) -> Result<u64, &'static str> {

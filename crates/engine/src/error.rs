@@ -1,7 +1,8 @@
 use std::io;
 use std::path::PathBuf;
 
-use raconteur_core::model::{Cancelled, Tick};
+use raconteur_core::model::{Cancelled, Pid, Tick};
+use raconteur_core::trace::Ending;
 
 /// Why the engine could not record or replay. Each message names the cause and the next step.
 #[derive(Debug, thiserror::Error)]
@@ -16,6 +17,10 @@ pub enum EngineError {
         "ptrace is forbidden here ({0}); in a container add --cap-add=SYS_PTRACE, and run `raconteur doctor` for other causes"
     )]
     PtraceForbidden(io::Error),
+    #[error("cannot record process {pid}: {why}")]
+    CannotAttach { pid: Pid, why: String },
+    #[error("{}", never_called(function, *exists))]
+    NeverCalled { function: String, exists: bool, ending: Ending },
     #[error("cannot record {0}; the recording ends there, and docs/recording.md lists what can be recorded")]
     Unsupported(String),
     #[error(
@@ -33,6 +38,17 @@ pub enum EngineError {
     TooSlowOnRr(String),
     #[error("could not {action}: {source}")]
     System { action: &'static str, source: io::Error },
+}
+
+fn never_called(function: &str, exists: bool) -> String {
+    match exists {
+        true => format!(
+            "nothing was recorded, since the launched process never called {function}; calls by its children, and inlined ones, are not seen"
+        ),
+        false => format!(
+            "nothing was recorded, since neither the program nor its libraries have a function named {function}; check the name, and that it is not stripped or inlined"
+        ),
+    }
 }
 
 pub type Result<T, E = EngineError> = std::result::Result<T, E>;

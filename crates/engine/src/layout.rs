@@ -87,7 +87,7 @@ impl Slot {
         Slot(Slot::FRAME + Field::COUNT + index)
     }
 
-    pub fn frame(field: Field) -> Slot {
+    pub const fn frame(field: Field) -> Slot {
         Slot(Slot::FRAME + field.0)
     }
 }
@@ -145,6 +145,11 @@ impl Area {
     /// Offsets of what the routines of shadow memory use: a record of zeros, and a page of their own.
     pub const NO_CALL: u64 = 3 * PAGE_SIZE;
     pub const SHADOW_STATE: u64 = MIB - PAGE_SIZE;
+    /// Offsets of what an attached process has: the escape routine, the state map of each exit, and the top of a
+    /// stack. The last two lie at the end of scratch memory, of which such a process needs little.
+    pub const ESCAPE: u64 = PAGE_SIZE + 512;
+    pub const EXIT_STATES: u64 = Area::LEN - CacheRegion::STUBS_LEN;
+    pub const OWN_STACK: u64 = Area::EXIT_STATES - 2 * PAGE_SIZE;
     const FIRST_REGION: u64 = 4 * MIB;
     /// Candidates differ only in the upper half of their address.
     pub const UPPER_HALVES: Range<u32> = 0x5510..0x5550;
@@ -199,6 +204,12 @@ impl Area {
     /// Eight bytes for each syscall number, saying how it is made inside the cache.
     pub fn rules(self) -> CacheAddr {
         self.base + 2 * PAGE_SIZE
+    }
+
+    /// Two tables with a word for each syscall number: the vDSO's function that does the same, and the address of the
+    /// one `syscall` instruction that stands for it.
+    pub fn vdso_tables(self) -> (CacheAddr, CacheAddr) {
+        (self.base + Area::OWN_STACK, self.base + Area::OWN_STACK + PAGE_SIZE)
     }
 
     /// A record of zeros.

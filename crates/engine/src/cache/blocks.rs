@@ -14,8 +14,9 @@ use raconteur_core::model::{AddrRange, GuestAddr};
 use raconteur_core::trace::{AddressMap, Effect, Protection};
 use rustc_hash::FxHashMap;
 
+use super::escape;
 use super::visited::Visited;
-use crate::layout::{CacheAddr, CacheRegion, SlotWrite};
+use crate::layout::{Area, CacheAddr, CacheRegion, SlotWrite};
 use crate::tracee::ProcessMemory;
 use crate::translate::{
     self, Asm, BlockRequest, CodeBuffer, CodePages, Exit, GuestCode, JMP_REL32, Link, Mode, Points, StateMap,
@@ -259,6 +260,12 @@ impl CodeCache {
         }));
         for (base, bytes, span) in spans.into_iter().filter(|(.., span)| !span.is_empty()) {
             writes.push(((base + span.start as u64).in_process(), &bytes[span]));
+        }
+        let new_exits =
+            self.out.exits[has.stubs / CodeBuffer::STUB_LEN..].iter().filter(|_| self.mode.attached);
+        let states: Vec<u8> = new_exits.flat_map(|&(_, state)| escape::entry(state)).collect();
+        if !states.is_empty() {
+            writes.push((region.area.at_offset(Area::EXIT_STATES + has.stubs as u64).in_process(), &states));
         }
         let (generation, edits) = (self.generation, self.edits.len());
         *has = Uploaded { generation, code: code.len(), stubs: stubs.len(), edits };

@@ -15,11 +15,12 @@
 //! runs one-off blocks of just the instructions that are left.
 
 mod blocks;
+mod escape;
 mod runner;
 mod runtime;
 mod visited;
 
 pub use blocks::{CodeCache, Uploaded, code_changed_by};
 pub use runner::{Paused, RunStart, Runner};
-pub use runtime::{install, syscall_gate};
+pub use runtime::{install, mapping_calls, syscall_gate, write_escape, write_runtime};
 pub use visited::Visited;

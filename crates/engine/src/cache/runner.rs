@@ -10,7 +10,7 @@ use super::runtime::syscall_gate;
 use super::visited::Visited;
 use crate::layout::{CacheAddr, Field, Slot};
 use crate::tracee::{FIXED_FLAGS, PROGRAM_FLAGS, Tracee};
-use crate::translate::{CHECK_DISTANCE, Exit, GuestCode, MAX_BLOCK, Phase};
+use crate::translate::{CHECK_DISTANCE, Exit, GuestCode, MAX_BLOCK, Phase, StateMap};
 
 /// The counter's top byte must stay all ones while there is budget.
 const NO_LIMIT: u64 = 1 << 55;
@@ -108,6 +108,8 @@ impl Runner {
         let (here, gate) = (CacheAddr(host.pc.0), syscall_gate(area));
         let trapped = here == gate + 2;
         let taken = cache.output().exits.get(slots[Slot::EXIT] as usize).copied();
+        // The routine that buffers calls has called a function of the vDSO, which can be begun again.
+        let is_in_vdso = !area.range().contains(host.pc) && area.range().contains(host.sp());
         let state = if (area.trap()..=gate + 2).contains(&here) {
             if here >= gate {
                 host[Gpr::Rax] = slots[Slot::TRAP_RAX];
@@ -117,6 +119,10 @@ impl Runner {
                 host[Gpr::R11] = slots[Slot::TRAP_R11];
             }
             taken.map(|(_, state)| state)
+        } else if is_in_vdso {
+            let mut state = StateMap::at(GuestAddr(0));
+            state.phase = Phase::BeforeSyscall;
+            Some(state)
         } else {
             cache.output().state_at(here)
         };
@@ -139,6 +145,8 @@ impl Runner {
             Exit::Invalid if !guest.instruction_at(registers.pc).is_invalid() => Exit::Stale,
             exit => exit,
         });
+        // It makes a syscall for a clock that it cannot read by itself.
+        let exit = if is_in_vdso && tracee.is_entering() { Some(Exit::Syscall) } else { exit };
         Ok(Paused { registers, tick: self.tick(counter, state.ticks), exit, returned, slots, host })
     }
 }

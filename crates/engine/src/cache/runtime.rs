@@ -3,10 +3,11 @@
 use std::io;
 
 use iced_x86::{Code, Encoder, IcedError, Instruction, MemoryOperand, Register};
-use raconteur_core::model::GuestAddr;
 
+use super::escape::raconteur_escape;
 use crate::layout::{Area, CacheAddr, Slot};
 use crate::tracee::{ProcessMemory, Tracee};
+use crate::translate::{JMP_REL32, displacement};
 
 const SYSCALL: [u8; 2] = [0x0f, 0x05];
 /// Three seven-byte stores and a five-byte move come before the trap routine's `syscall`.
@@ -24,23 +25,35 @@ pub fn install(tracee: Tracee, memory: &ProcessMemory, area: Area, xcr0: u64) ->
     let mut original = [0; SYSCALL.len()];
     memory.read_protected(entry, &mut original);
     memory.write(entry, &SYSCALL)?;
-    let mapped = map_area(tracee, entry, area);
+    let [mapped, _] = mapping_calls(area).map(|(number, arguments)| tracee.inject(entry, number, &arguments));
     memory.write(entry, &original)?;
     mapped?;
+    write_runtime(memory, area, xcr0)
+}
+
+pub fn write_runtime(memory: &ProcessMemory, area: Area, xcr0: u64) -> io::Result<()> {
     let masks: Vec<u8> = (0..=u8::MAX).map(|components| components & xcr0 as u8).collect();
     let trap = trap_routine(area).map_err(io::Error::other)?;
     memory.write_all(&[(area.trap().in_process(), trap), (area.xsave_masks().in_process(), masks)])
 }
 
-fn map_area(tracee: Tracee, gate: GuestAddr, area: Area) -> io::Result<()> {
+/// Has the trap routine go on to the escape routine, should its syscall ever return.
+pub fn write_escape(memory: &ProcessMemory, area: Area) -> io::Result<()> {
+    let (after, escape) = (syscall_gate(area) + SYSCALL.len() as u64, area.at_offset(Area::ESCAPE));
+    let jump = [&[JMP_REL32][..], &displacement(after + 5, escape)].concat();
+    memory.write_all(&[(escape.in_process(), &raconteur_escape[..]), (after.in_process(), &jump)])
+}
+
+/// The syscalls that map the area. The second fails on a kernel that has no huge pages, which is as good.
+pub fn mapping_calls(area: Area) -> [(i64, [u64; 6]); 2] {
     let protection = libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC;
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED_NOREPLACE;
     let start = area.range().start.0;
-    tracee.inject(gate, libc::SYS_mmap, &[start, Area::LEN, protection as u64, flags as u64, u64::MAX, 0])?;
-    // The area is sparse, and a checkpoint would copy a huge page for each slot that it wrote.
-    // This fails on a kernel that has no huge pages, which is as good.
-    let _ = tracee.inject(gate, libc::SYS_madvise, &[start, Area::LEN, libc::MADV_NOHUGEPAGE as u64]);
-    Ok(())
+    [
+        (libc::SYS_mmap, [start, Area::LEN, protection as u64, flags as u64, u64::MAX, 0]),
+        // The area is sparse, and a checkpoint would copy a huge page for each slot that it wrote.
+        (libc::SYS_madvise, [start, Area::LEN, libc::MADV_NOHUGEPAGE as u64, 0, 0, 0]),
+    ]
 }
 
 fn trap_routine(area: Area) -> Result<Vec<u8>, IcedError> {

@@ -20,6 +20,9 @@ impl StopHandler<'_, '_> {
             }
             _ => false,
         };
+        if !is_routine {
+            self.unsupported_when_attached(&syscalls::name(number as u64))?;
+        }
         let effects = if is_routine { Vec::new() } else { vec![self.name_declined(number, case)] };
         self.log_syscall(number, -i64::from(errno), effects)?;
         self.run(false)

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use raconteur_core::model::{AddrRange, GuestAddr, Pid};
 use raconteur_core::trace::{Channel, Effect};
@@ -51,11 +52,21 @@ enum OutputBytes {
 impl Outputs {
     /// `given` must stay open for as long as this is used. `None` stands for our own.
     pub fn new(given: [Option<BorrowedFd<'_>>; 2], root: Pid) -> Outputs {
-        let identity_of = |path: &str| fs::metadata(path).ok().as_ref().map(Identity::of);
         let own = [0, 1].map(|index| {
             let fd = given[index].map_or(index as RawFd + 1, |fd| fd.as_raw_fd());
-            (fd, identity_of(&format!("/proc/self/fd/{fd}")))
+            (fd, identity_of(format!("/proc/self/fd/{fd}")))
         });
+        Outputs::of_files(own, root)
+    }
+
+    /// Those that a running process has now. To hold them open would keep their readers from seeing the end.
+    pub fn of_process(root: Pid) -> Outputs {
+        let threads = procfs::threads(root);
+        let file = |fd| threads.iter().find_map(|&tid| identity_of(procfs::fd_path(tid, fd)));
+        Outputs::of_files([1, 2].map(|fd| (-1, file(fd))), root)
+    }
+
+    fn of_files(own: [(RawFd, Option<Identity>); 2], root: Pid) -> Outputs {
         let proc_device = fs::metadata("/proc/self").ok().map(|metadata| metadata.dev());
         let stderr_copies = FxHashMap::from_iter([(root, FxHashSet::from_iter([libc::STDERR_FILENO]))]);
         Outputs { own, null_device: identity_of("/dev/null"), proc_device, writers: [None; 2], stderr_copies }
@@ -138,6 +149,10 @@ impl Destination {
         };
         Effect::Output { channel: self.channel, bytes }
     }
+}
+
+fn identity_of(path: impl AsRef<Path>) -> Option<Identity> {
+    fs::metadata(path).ok().as_ref().map(Identity::of)
 }
 
 fn memory_behind(tid: Pid, written: &WriteTo) -> Option<(Pid, GuestAddr)> {

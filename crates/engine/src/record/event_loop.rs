@@ -8,10 +8,10 @@ use raconteur_core::trace::{CutReason, Ending, StreamOrigin};
 
 use super::aim::RunLength;
 use super::error::{Handled, StopError};
-use super::launch::Recorded;
+use super::launch::{Recorded, Start};
 use super::supervisor::{StopHandler, Supervisor};
 use super::task::TaskState;
-use crate::error::{IoContext, Result};
+use crate::error::{EngineError, IoContext, Result};
 use crate::tracee::{
     self, Death, MoreDescriptors, PtraceStop, SaveSignal, SignalForwarding, Tracee, WakeupTimer, procfs,
 };
@@ -31,7 +31,7 @@ impl<'a> Supervisor<'a> {
             self.launch.forward_signals.then(|| SignalForwarding::to(self.root)?.with_job_control());
         let forwarding = forwarding.transpose().doing("handle signals")?;
         let _saves = self.launch.last.map(|_| SaveSignal::catch()).transpose().doing("handle signals")?;
-        self.start_image(Tracee(self.root), StreamOrigin::Launch)?;
+        self.begin()?;
         let cut = match self.follow() {
             Err(StopError::Unsupported(what)) => Some(CutReason::Unsupported(what)),
             outcome => outcome?,
@@ -56,6 +56,19 @@ impl<'a> Supervisor<'a> {
             length: RunLength { work: self.work(), time: self.events.began.elapsed() },
             holds: self.guide.take().map_or(Vec::new(), |guide| guide.told),
             side_effects: std::mem::take(&mut self.side_effects),
+        })
+    }
+
+    /// Starts the stream of the root process.
+    fn begin(&mut self) -> Result<()> {
+        let begun = match &self.launch.start {
+            Start::Launch => return Ok(self.start_image(Tracee(self.root), StreamOrigin::Launch)?),
+            Start::AtFunction(function) => self.start_at(function),
+            Start::Attach(_) => self.attach().map(Ok),
+        };
+        begun.unwrap_or_else(|error| match error {
+            StopError::Unsupported(why) => Err(EngineError::CannotAttach { pid: self.root, why }),
+            error => Err(error.into()),
         })
     }
 
@@ -92,12 +105,13 @@ impl<'a> Supervisor<'a> {
         let is_ring_full = self.turn_ring(now)?;
         self.suspend_with_job();
         let is_deadlocked = self.root_ending.is_none() && self.is_deadlocked(now);
-        let is_up = |limit: Duration| now - self.events.began > limit;
+        let is_up = |limit: Duration| now - self.attached_at.unwrap_or(self.events.began) > limit;
         let is_dismissed = self.launch.dismissal.check().is_err() && self.side_effects.first.is_none();
         let reason = if self.progress.check().is_err() || is_dismissed {
             CutReason::Stopped
         } else if self.launch.timeout.is_some_and(is_up) {
-            CutReason::Timeout
+            // It is how long the user wanted to watch, and says nothing of a hang.
+            if self.is_attached() { CutReason::Stopped } else { CutReason::Timeout }
         } else if is_deadlocked {
             self.notice("Every thread was waiting for another, so the run was ended as a deadlock.");
             CutReason::Timeout
@@ -110,10 +124,13 @@ impl<'a> Supervisor<'a> {
         } else {
             return Ok(None);
         };
+        if self.is_attached() && self.is_changing() {
+            return Ok(None);
+        }
         if self.root_ending.is_none() {
             return Ok(Some(reason));
         }
-        if !self.spaces.is_empty() {
+        if !self.spaces.is_empty() && !self.is_attached() {
             self.notice("Processes that the program left running were ended with the recording.");
         }
         Ok(Some(CutReason::Outlived))
@@ -175,9 +192,12 @@ impl<'a> Supervisor<'a> {
             self.with_task(tid, |handler| handler.halt())?;
         }
         self.tasks.keys().for_each(|&tid| self.io.abandon(tid, &mut self.events));
+        self.spaces.values_mut().for_each(|space| space.keep_final_stack());
+        if self.is_attached() {
+            self.let_go();
+        }
         for space in self.spaces.values_mut() {
             let ending = space.ending.take().unwrap_or_else(|| Ending::CutShort(reason.clone()));
-            space.keep_final_stack();
             space.write_held_snapshots(&mut self.events, &ending, space.header.pid == self.root)?;
             space.log_end(&mut self.events, ending)?;
         }

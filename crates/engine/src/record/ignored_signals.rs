@@ -16,7 +16,7 @@ use super::task::{CallKind, Pending};
 use crate::tracee::procfs;
 
 /// Becomes `EINTR` if a handler runs, and a restart otherwise (include/linux/errno.h).
-const ERESTARTNOHAND: i64 = 514;
+pub const ERESTARTNOHAND: i64 = 514;
 /// getrandom(2): no signal interrupts a request of this size.
 const WHOLE_RANDOM: u64 = 256;
 
@@ -45,6 +45,10 @@ impl Pending {
 impl StopHandler<'_, '_> {
     /// Until the call comes back.
     pub fn block_ignored_signals(&self, pending: &mut Pending) -> Handled {
+        // The mask would stay, were we killed.
+        if self.all.is_attached() {
+            return Ok(());
+        }
         let ignored = procfs::ignored_signals(self.task.tid())?;
         let own_mask = self.task.tracee.signal_mask()?;
         self.task.tracee.set_signal_mask(own_mask | ignored)?;
@@ -67,9 +71,12 @@ impl StopHandler<'_, '_> {
         }
         match (pending.number, pending.arguments) {
             (libc::SYS_epoll_wait | libc::SYS_epoll_pwait, [_, _, _, milliseconds, ..]) => {
-                if let Ok(limit) = u128::try_from(milliseconds as i32) {
-                    let left = limit.saturating_sub(pending.began.elapsed().as_millis());
-                    returned[Gpr::SYSCALL_ARGUMENTS[3]] = left as u64;
+                let register = Gpr::SYSCALL_ARGUMENTS[3];
+                // An attached thread may be let go before we can put the argument back.
+                if let Ok(limit) = u128::try_from(milliseconds as i32)
+                    && (!self.all.is_attached() || self.space.is_dead(register, returned.pc))
+                {
+                    returned[register] = limit.saturating_sub(pending.began.elapsed().as_millis()) as u64;
                 }
             }
             (libc::SYS_semop | libc::SYS_epoll_pwait2, _)
@@ -77,13 +84,14 @@ impl StopHandler<'_, '_> {
             | (libc::SYS_semtimedop, [_, _, _, 0, ..]) => {}
             // It has a time limit (signal(7)).
             _ if self.is_on_socket(pending) && !pending.must_not_be_woken() => {}
+            _ if self.all.is_attached() && pending.must_not_be_woken() => {}
             _ => return Ok(()),
         }
         returned[Gpr::Rax] = -ERESTARTNOHAND as u64;
         Ok(self.task.tracee.set_registers(returned, Some(pending.number as u64))?)
     }
 
-    fn is_on_socket(&self, pending: &Pending) -> bool {
+    pub fn is_on_socket(&self, pending: &Pending) -> bool {
         let CallKind::Listed(call) = &pending.kind else { return false };
         let transfers = call.read_from.is_some() || call.written_to.is_some();
         let link = procfs::fd_path(self.task.tid(), pending.arguments[0] as i32);

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
-use raconteur_core::model::{AddrRange, GuestAddr, Pid, ThreadId, Tick};
+use raconteur_core::model::{AddrRange, GuestAddr, Pid, Registers, ThreadId, Tick};
 use raconteur_core::trace::{
     AddressMap, Backing, Cause, Effect, Mapping, ProgramStart, StreamHeader, StreamOrigin,
 };
@@ -13,7 +13,7 @@ use super::error::{Handled, StopError};
 use super::files::{is_x86_64, read_up_to};
 use super::scratch::Scratch;
 use super::snapshots::Snapshots;
-use super::space::{Space, differences};
+use super::space::{KnownFiles, Space, differences};
 use super::supervisor::Supervisor;
 use super::task::Task;
 use super::{buffered, vdso};
@@ -45,7 +45,7 @@ impl Supervisor<'_> {
         if !is_x86_64(&executable) {
             return Err(StopError::Unsupported(format!("the 32-bit program {}", executable_path.display())));
         }
-        let (registers, memory, mappings) =
+        let (registers, mut memory, mappings) =
             (tracee.registers()?, ProcessMemory::open(pid)?, procfs::mappings(pid)?);
         let area = Area::candidates()
             .find(|area| !mappings.iter().any(|mapping| mapping.range.overlaps(area.range())));
@@ -53,16 +53,10 @@ impl Supervisor<'_> {
             StopError::Unsupported("a program that leaves no room for the code cache".into())
         })?;
 
-        let mask = tracee.swap_signal_mask(u64::MAX)?;
-        cache::install(tracee, &memory, area, self.cpu.xcr0).map_err(|error| match error.kind() {
-            io::ErrorKind::OutOfMemory => {
-                StopError::Unsupported("a program whose `ulimit -v` leaves no room for the code cache".into())
-            }
-            _ => error.into(),
-        })?;
-        buffered::install_rules(&memory, area)?;
-        let (program_break, _) = tracee.inject(syscall_gate(area).in_process(), libc::SYS_brk, &[0])?;
-        tracee.swap_signal_mask(mask)?;
+        let program_break = match self.is_attached() {
+            true => self.install_area(tracee, &mut memory, area, false)?,
+            false => self.install_filtered(tracee, &memory, area)?,
+        };
 
         let mut effects = stack_effects(pid, &mappings, &memory, registers.sp());
         let (argv, program) = read_initial_stack(&memory, registers.sp());
@@ -80,7 +74,39 @@ impl Supervisor<'_> {
         effects.push(Effect::VectorState(tracee.vector_state()?));
         let executable = self.events.writer.add_file(&executable, &executable_path)?;
         let header = StreamHeader { pid, origin, executable, argv, reserved: area.range() };
-        let mut space = Box::new(Space {
+        let mut space = self.new_space(header, program, memory, registers)?;
+        space.program_break = program_break;
+        space.log(&mut self.events, Cause::Start { auxv }, effects)?;
+        let task = Task::new(tracee, pid, space.stream, ThreadId::MAIN, registers);
+        Ok((space, task))
+    }
+
+    /// Gives a process that has our filter its code cache, and gives its program break.
+    fn install_filtered(&self, tracee: Tracee, memory: &ProcessMemory, area: Area) -> Handled<GuestAddr> {
+        let mask = tracee.swap_signal_mask(u64::MAX)?;
+        cache::install(tracee, memory, area, self.cpu.xcr0).map_err(|error| match error.kind() {
+            io::ErrorKind::OutOfMemory => {
+                StopError::Unsupported("a program whose `ulimit -v` leaves no room for the code cache".into())
+            }
+            _ => error.into(),
+        })?;
+        buffered::install_rules(memory, area)?;
+        let (program_break, _) = tracee.inject(syscall_gate(area).in_process(), libc::SYS_brk, &[0])?;
+        tracee.swap_signal_mask(mask)?;
+        Ok(GuestAddr(program_break))
+    }
+
+    /// Starts a stream, for a process that has one thread and no mappings so far. An attached one always has a budget,
+    /// so that it soon leaves the cache if we are killed.
+    pub fn new_space(
+        &mut self,
+        header: StreamHeader,
+        program: ProgramStart,
+        memory: ProcessMemory,
+        registers: Registers,
+    ) -> Handled<Box<Space>> {
+        let (pid, area, attached) = (header.pid, Area::at(header.reserved.start), self.is_attached());
+        Ok(Box::new(Space {
             stream: self.events.writer.start_stream(header.clone())?,
             header,
             program: program.into(),
@@ -88,13 +114,13 @@ impl Supervisor<'_> {
             area,
             memory,
             map: AddressMap::default(),
-            cache: CodeCache::new(area.region(0), Mode::recording()),
+            cache: CodeCache::new(area.region(0), Mode { attached, budget: attached, ..Mode::recording() }),
             uploaded: Uploaded::default(),
             scratch: Scratch::new(area.scratch()),
-            program_break: GuestAddr(program_break),
+            program_break: GuestAddr(0),
             tick: Tick::ZERO,
             time: 0,
-            known_files: Default::default(),
+            known_files: KnownFiles { unreliable: attached, ..KnownFiles::default() },
             current: (ThreadId::MAIN, pid),
             registers,
             at_syscall: false,
@@ -113,10 +139,7 @@ impl Supervisor<'_> {
             has_fork_advice: false,
             is_undumpable: false,
             ending: None,
-        });
-        space.log(&mut self.events, Cause::Start { auxv }, effects)?;
-        let task = Task::new(tracee, pid, space.stream, ThreadId::MAIN, registers);
-        Ok((space, task))
+        }))
     }
 
     fn initial_effects(
@@ -128,7 +151,9 @@ impl Supervisor<'_> {
         let KernelMapping { range, protection, offset, .. } = *mapping;
         let (backing, on_disk) = match (mapping.name.to_str(), file) {
             (Some("[vdso]"), _) => {
-                vdso::make_it_use_syscalls(memory, range)?;
+                if !self.is_attached() {
+                    vdso::make_it_use_syscalls(memory, range)?;
+                }
                 (Backing::Vdso, Some(Vec::new()))
             }
             (Some("" | "[heap]"), _) => (Backing::Anonymous, None),
@@ -160,22 +185,24 @@ fn unreadable(error: io::Error) -> StopError {
 
 /// How far down the limit lets a stack grow from `top`.
 pub fn stack_floor(pid: Pid, top: GuestAddr) -> GuestAddr {
-    let limit = procfs::stack_limit(pid).unwrap_or(UNLIMITED_STACK).min(UNLIMITED_STACK);
+    let limit = procfs::limit(pid, "Max stack size").unwrap_or(UNLIMITED_STACK).min(UNLIMITED_STACK);
     GuestAddr(top.0.saturating_sub(limit)).page_floor()
 }
 
-fn stack_effects(pid: Pid, mappings: &[KernelMapping], memory: &ProcessMemory, sp: GuestAddr) -> Vec<Effect> {
-    let Some(index) = mappings.iter().position(|mapping| mapping.name == Path::new("[stack]")) else {
-        return Vec::new();
-    };
+/// The main stack, with the room that it may grow into.
+pub fn stack_room(pid: Pid, mappings: &[KernelMapping]) -> Option<Mapping> {
+    let index = mappings.iter().position(|mapping| mapping.name == Path::new("[stack]"))?;
     let KernelMapping { range: AddrRange { end, .. }, protection, .. } = mappings[index];
     let floor = mappings[..index].last().map_or(0, |below| below.range.end.0);
 
     let start = stack_floor(pid, end).max(GuestAddr(floor)).min(mappings[index].range.start);
-    vec![
-        Effect::Map(Mapping { range: AddrRange { start, end }, protection, backing: Backing::Stack }),
-        Effect::Write { addr: sp, bytes: memory.contents(AddrRange { start: sp, end }) },
-    ]
+    Some(Mapping { range: AddrRange { start, end }, protection, backing: Backing::Stack })
+}
+
+fn stack_effects(pid: Pid, mappings: &[KernelMapping], memory: &ProcessMemory, sp: GuestAddr) -> Vec<Effect> {
+    let Some(stack) = stack_room(pid, mappings) else { return Vec::new() };
+    let used = AddrRange { start: sp, ..stack.range };
+    vec![Effect::Map(stack), Effect::Write { addr: sp, bytes: memory.contents(used) }]
 }
 
 /// The arguments, the environment and the auxiliary vector (System V ABI, 3.4.1).

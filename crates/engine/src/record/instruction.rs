@@ -1,7 +1,7 @@
 //! Runs, on the program's behalf, the instructions whose results differ between runs.
 #![allow(unsafe_code)]
 
-use std::arch::x86_64::{__rdtscp, _rdtsc};
+use std::arch::x86_64::{__cpuid_count, __rdtscp, _rdtsc, _xgetbv};
 use std::hash::{BuildHasher, RandomState};
 
 use iced_x86::{Instruction, Mnemonic, Register};
@@ -48,6 +48,19 @@ pub fn execute(instruction: &Instruction, before: &Registers, cpu: &RecordedCpu)
         _ => return None,
     }
     Some(after)
+}
+
+/// Replaces what [`execute`] has said of the processor with the truth.
+pub fn show_real_processor(instruction: &Instruction, before: &Registers, after: &mut Registers) {
+    if instruction.mnemonic() == Mnemonic::Cpuid {
+        let real = __cpuid_count(before[Rax] as u32, before[Rcx] as u32);
+        [after[Rax], after[Rbx], after[Rcx], after[Rdx]] =
+            [real.eax, real.ebx, real.ecx, real.edx].map(u64::from);
+    } else if instruction.mnemonic() == Mnemonic::Xgetbv && is_x86_feature_detected!("xsave") {
+        // SAFETY: the processor has it.
+        let components = unsafe { _xgetbv(0) };
+        (after[Rdx], after[Rax]) = (components >> 32, components & 0xffff_ffff);
+    }
 }
 
 fn store(registers: &mut Registers, operand: Register, value: u64) -> Option<()> {

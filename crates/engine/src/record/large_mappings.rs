@@ -46,6 +46,9 @@ const SIGSET: u64 = 8;
 impl StopHandler<'_, '_> {
     /// Withholds a range that has just been filled, if it is worth that, and says whether it did.
     pub fn withhold(&mut self, range: AddrRange) -> Handled<bool> {
+        if self.all.is_attached() {
+            return self.check_attached_mapping(range).map(|()| false);
+        }
         let is_data = |mapping: &Mapping| {
             matches!(mapping.backing, Backing::Data | Backing::Shared { .. })
                 && !mapping.protection.executable()

@@ -5,14 +5,27 @@ use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use raconteur_core::model::Progress;
+use raconteur_core::model::{Pid, Progress};
 use raconteur_core::trace::Ending;
 
 use super::aim::{Aim, HeldThread, RunLength};
 
+/// Where a recording begins.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Start {
+    /// At the program's first instruction.
+    #[default]
+    Launch,
+    /// Where the launched process first calls the function of this name.
+    AtFunction(String),
+    /// Wherever this process now is. Nothing is launched, and at the end it is let go.
+    Attach(Pid),
+}
+
 /// A program to record.
 #[derive(Debug, Default)]
 pub struct Launch {
+    pub start: Start,
     /// The file to execute, already looked up on PATH.
     pub program: PathBuf,
     /// The arguments, the program's name first.

@@ -77,6 +77,7 @@ impl StopHandler<'_, '_> {
         };
         task.cleared_at_exit = pending.clone_word(libc::CLONE_CHILD_CLEARTID, 3).map(|word| word.start);
         task.confinement = self.task.confinement.clone();
+        task.rseq = self.task.rseq.filter(|_| !pending.has_clone_flag(libc::CLONE_VM));
         self.all.outputs.inherit(self.task.process, task.process);
         self.all.adopt(task);
         if pending.has_clone_flag(libc::CLONE_VFORK) {
@@ -102,7 +103,8 @@ impl StopHandler<'_, '_> {
         let parent = &*self.space;
         let origin = StreamOrigin::Fork { parent: parent.stream, tick: parent.tick };
         let header = StreamHeader { pid: child.0, origin, ..parent.header.clone() };
-        let memory = ProcessMemory::open(child.0)?;
+        let mut memory = ProcessMemory::open(child.0)?;
+        memory.overlay.clone_from(&parent.memory.overlay);
         let mut effects = vec![Effect::Registers(Box::new(registers))];
         if parent.has_fork_advice {
             effects.extend(procfs::ranges_flagged(self.task.tid(), "dc")?.into_iter().map(Effect::Unmap));

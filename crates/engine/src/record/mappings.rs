@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::hash_map::Entry;
 use std::fs::{self, File};
+use std::path::Path;
 
 use raconteur_core::model::{AddrRange, GuestAddr};
 use raconteur_core::trace::{Backing, Effect, Mapping, Protection};
@@ -171,7 +172,7 @@ impl StopHandler<'_, '_> {
             };
         }
         let identity = Identity::of(&metadata);
-        if is_shared && (writable || !SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))) {
+        if is_shared && (writable || !is_system_file(&path)) {
             self.all.forget_known_files();
             return Ok(self.all.shared_objects.backing(Some(identity), offset));
         }
@@ -261,6 +262,10 @@ impl StopHandler<'_, '_> {
             Ordering::Equal => Vec::new(),
         }
     }
+}
+
+pub fn is_system_file(path: &Path) -> bool {
+    SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
 }
 
 pub fn drops_pages(advice: i32) -> bool {

@@ -28,6 +28,7 @@ mod vdso;
 mod withheld;
 
 // The loop, and the handlers of stops.
+mod attach;
 mod buffered;
 mod declined;
 mod event_loop;
@@ -62,14 +63,15 @@ use raconteur_core::model::Progress;
 use raconteur_core::trace::TraceWriter;
 
 use crate::error::Result;
-pub use crate::tracee::HeldSignals;
+pub use crate::tracee::{HeldSignals, Side, fork_tracer};
 pub use aim::{Aim, CodePlace, HeldThread, Meeting, RunLength, StopPair, StopPoint};
-pub use launch::{Launch, Recorded, SideEffects};
+pub use attach::{RunningProcess, attaching_is_limited};
+pub use launch::{Launch, Recorded, SideEffects, Start};
 use supervisor::Supervisor;
 
 /// Records until the program ends, a limit is reached or `progress` is cancelled.
 ///
-/// It blocks, and reaps every child of the calling thread, so give it a thread of its own.
+/// It blocks, and reaps every child of the calling thread, so give it a thread of its own, which ends then.
 pub fn record(launch: Launch, writer: &mut TraceWriter, progress: &Progress) -> Result<Recorded> {
     Supervisor::launch(&launch, writer, progress)?.run()
 }

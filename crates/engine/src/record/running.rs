@@ -30,6 +30,7 @@ impl StopHandler<'_, '_> {
 
     /// Makes it ready to be resumed.
     pub fn enter_cache(&mut self, indirect: bool) -> Handled {
+        self.stand_natively()?;
         self.log_foreign_writes()?;
         let slots = [&self.buffering_slots()[..], &self.arm_stop_points()].concat();
         let space = &mut *self.space;
@@ -97,8 +98,7 @@ impl StopHandler<'_, '_> {
     /// Stops the thread for good, wherever it is.
     pub fn halt(&mut self) -> Handled {
         if let TaskState::Running(runner) = std::mem::replace(&mut self.task.state, TaskState::Stopped) {
-            self.task.tracee.interrupt()?;
-            self.task.tracee.wait()?;
+            self.task.tracee.stop_unless_stopped()?;
             self.recover(runner)?;
         }
         Ok(())
@@ -131,9 +131,13 @@ impl StopHandler<'_, '_> {
 
     fn run_unrepeatable(&mut self) -> Handled {
         let instruction = self.space.guest().instruction_at(self.space.registers.pc);
-        let Some(after) = instruction::execute(&instruction, &self.space.registers, &self.all.cpu) else {
+        let Some(mut after) = instruction::execute(&instruction, &self.space.registers, &self.all.cpu) else {
             return self.fault_in_place();
         };
+        // What an attached process is told must still be true when it runs natively again.
+        if self.all.is_attached() {
+            instruction::show_real_processor(&instruction, &self.space.registers, &mut after);
+        }
         let effects = instruction::effects(&self.space.registers, &after);
         self.log(Cause::Instruction { length: instruction.len() as u8 }, effects)?;
         self.space.registers = after;
@@ -156,8 +160,7 @@ impl StopHandler<'_, '_> {
         let tracee = self.task.tracee;
         tracee.set_registers(&self.space.registers, None)?;
         // Leaving the trap's own syscall would count as the step, and force a SIGTRAP.
-        tracee.run_syscall()?;
-        tracee.wait()?;
+        tracee.leave_trap()?;
         tracee.step(None)?;
         match tracee.wait()? {
             PtraceStop::Trap => Err(StopError::Unsupported("a call to the obsolete vsyscall page".into())),

@@ -118,7 +118,10 @@ impl StopHandler<'_, '_> {
         self.space.slice_end = tick + self.all.chaos.as_mut().map_or(SLICE, |chaos| chaos.slice(tick));
         self.task.guidance.goes_first = false;
         match std::mem::replace(&mut self.task.state, TaskState::Stopped) {
-            TaskState::Ready(NextTurn::Write(_) | NextTurn::WriteShared) => self.begin_syscall(),
+            // An attached thread has left its trap to wait, and must come to it again.
+            TaskState::Ready(NextTurn::Write(_) | NextTurn::WriteShared) if !self.all.is_attached() => {
+                self.begin_syscall()
+            }
             TaskState::Ready(NextTurn::FinishSyscall(pending, returned)) => {
                 self.return_from_syscall(*pending, &returned)
             }
@@ -155,6 +158,9 @@ impl StopHandler<'_, '_> {
 
     /// Goes to the back of the queue.
     pub fn wait_for_turn(&mut self, next: NextTurn) -> Handled {
+        if matches!(next, NextTurn::Run | NextTurn::Write(_) | NextTurn::WriteShared) {
+            self.stand_natively()?;
+        }
         if self.has_turn() {
             self.release_turn(false)?;
         }

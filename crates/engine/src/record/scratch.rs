@@ -24,6 +24,10 @@ impl Scratch {
         Some(self.taken[index])
     }
 
+    pub fn taken(&self) -> &[AddrRange] {
+        &self.taken
+    }
+
     pub fn free(&mut self, range: AddrRange) {
         self.taken.retain(|&taken| taken != range);
     }

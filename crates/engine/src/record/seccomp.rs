@@ -35,6 +35,9 @@ impl StopHandler<'_, '_> {
     /// The result of a call that is about seccomp itself, unless the kernel is to give it.
     #[allow(non_upper_case_globals, reason = "libc's names")]
     pub fn emulate_seccomp(&mut self, number: i64, [first, second, third, ..]: [u64; 6]) -> Option<i64> {
+        if self.all.is_attached() {
+            return None;
+        }
         let (operation, flags, program) = match (number, first as i32, second as u32) {
             (SYS_seccomp, ..) => (first as u32, second as u32, third),
             (SYS_prctl, PR_SET_SECCOMP, SECCOMP_MODE_STRICT) => (SECCOMP_SET_MODE_STRICT, 0, 0),

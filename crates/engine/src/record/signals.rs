@@ -135,13 +135,12 @@ impl StopHandler<'_, '_> {
             }
             return self.end_process(Ending::Killed(info));
         }
-        tracee.step(Some(info.signal))?;
-        match tracee.wait()? {
-            PtraceStop::Signal(Signal(libc::SIGTRAP)) => {}
+        let stop = match tracee.enter_handler(info.signal)? {
+            Ok(stop) => stop,
             // There was no room for the frame, so the kernel sends SIGSEGV instead.
-            PtraceStop::Signal(signal) => return self.on_signal(signal),
-            _ => return self.run(false),
-        }
+            Err(PtraceStop::Signal(signal)) => return self.on_signal(signal),
+            Err(_) => return self.run(false),
+        };
         let handler = tracee.registers()?;
         let frame =
             self.space.write_of(self.frame_at(&handler)).ok_or(io::Error::from_raw_os_error(libc::ESRCH))?;
@@ -149,7 +148,7 @@ impl StopHandler<'_, '_> {
         self.log(Cause::Signal(info), effects)?;
         self.space.registers = handler;
         self.space.at_syscall = false;
-        self.run(false)
+        self.on_stop_between_instructions(stop)
     }
 
     /// The kernel spares the first process of a pid namespace even a fault, for as long as it is
@@ -184,6 +183,7 @@ impl StopHandler<'_, '_> {
 
     /// Job control has stopped the process. Its other threads learn so when they next run.
     pub fn suspend(&mut self) -> Handled {
+        self.stand_natively()?;
         self.release_turn(false)?;
         self.on_stop_while_suspended(PtraceStop::JobControl)
     }

@@ -17,7 +17,7 @@ use super::files::SharedObjects;
 use super::guide::Guide;
 use super::instruction;
 use super::io_log::IoLog;
-use super::launch::{Launch, SideEffects};
+use super::launch::{Launch, SideEffects, Start};
 use super::ring::Ring;
 use super::space::{EventLog, Space};
 use super::task::Task;
@@ -62,6 +62,8 @@ pub struct Supervisor<'a> {
     pub snapshot_bytes: u64,
     pub snapshot_failure: Option<io::Error>,
     pub root: Pid,
+    /// When an attached process went on after its pause.
+    pub attached_at: Option<Instant>,
     pub job: JobState,
     pub root_ending: Option<(Ending, Instant)>,
     pub ticks: u64,
@@ -93,7 +95,14 @@ impl<'a> Supervisor<'a> {
         let environment: Vec<_> = variables.map(|(name, value)| [name, value].join("=".as_ref())).collect();
         let stdio = [0, 1, 2].map(|index| launch.stdio[index].as_ref().map(AsFd::as_fd));
         let Launch { ref program, ref argv, detached, .. } = *launch;
-        let root = tracee::spawn(&Spawn { program, argv, environment: &environment, stdio, detached })?.0;
+        let (root, outputs) = if let Start::Attach(root) = launch.start {
+            (root, Outputs::of_process(root))
+        } else {
+            let is_filtered = launch.start == Start::Launch;
+            let spawn = Spawn { program, argv, environment: &environment, stdio, detached, is_filtered };
+            let root = tracee::spawn(&spawn)?.0;
+            (root, Outputs::new([stdio[1], stdio[2]], root))
+        };
         Ok(Supervisor {
             events: EventLog {
                 writer,
@@ -112,7 +121,7 @@ impl<'a> Supervisor<'a> {
             postponed: VecDeque::new(),
             shared_turn: None,
             shared_objects: SharedObjects::default(),
-            outputs: Outputs::new([stdio[1], stdio[2]], root),
+            outputs,
             io: IoLog::default(),
             chaos: launch.chaos.map(Chaos::new),
             guide: launch.aim.as_ref().zip(launch.chaos).map(|(aim, seed)| Guide::new(aim, seed)),
@@ -122,6 +131,7 @@ impl<'a> Supervisor<'a> {
             snapshot_bytes: 0,
             snapshot_failure: None,
             root,
+            attached_at: None,
             root_ending: None,
             ticks: 0,
             stops: 0,
@@ -151,9 +161,12 @@ impl StopHandler<'_, '_> {
     }
 }
 
-/// No recorded process outlives its recorder.
+/// No launched process outlives its recorder, and every attached one does.
 impl Drop for Supervisor<'_> {
     fn drop(&mut self) {
+        if self.is_attached() {
+            return self.let_go();
+        }
         self.tasks.keys().chain(&self.newborn).for_each(|&tid| Tracee(tid).kill());
         loop {
             match tracee::wait_for_any() {

@@ -29,6 +29,9 @@ impl StopHandler<'_, '_> {
         let pending = |kind| Pending::of(&registers, kind);
         let (number, arguments) = syscall_in(&registers);
         self.log_foreign_writes()?;
+        if self.all.is_attached() {
+            self.check_attached_call(number, arguments)?;
+        }
         if self.stop_before_call(number)? || self.enforce_filters(number, arguments)? {
             return Ok(());
         }
@@ -38,6 +41,7 @@ impl StopHandler<'_, '_> {
             return self.decline(number, Some("SECCOMP_FILTER_FLAG_NEW_LISTENER"), libc::EINVAL);
         }
         let pretended = if number == libc::SYS_prctl { self.pretend_prctl(arguments) } else { None };
+        let pretended = pretended.or_else(|| self.put_off_rseq(number, arguments));
         if let Some(result) = pretended.or_else(|| self.emulate_seccomp(number, arguments)) {
             return self.skip_syscall(number, result);
         }
@@ -147,7 +151,9 @@ impl StopHandler<'_, '_> {
         let mut issued = pending.arguments;
         // Should scratch memory run out, the kernel writes in place. Only a thread that reads the
         // buffer meanwhile could tell, and replay would stop there.
-        pending.scratch = self.space.scratch.allocate(call.scratch_len());
+        // It does for an attached process too, which must get its bytes even if we are killed.
+        let len = if self.all.is_attached() { 0 } else { call.scratch_len() };
+        pending.scratch = self.space.scratch.allocate(len);
         if let Some(scratch) = pending.scratch {
             let redirect = call.redirect(scratch.start, self.space);
             self.space.memory.write_all(&redirect.writes)?;
@@ -186,7 +192,11 @@ impl StopHandler<'_, '_> {
     }
 
     /// As if just after the trap's syscall. To restart a call, the kernel steps back onto it.
+    /// An attached thread makes the call from the program's own instruction instead.
     pub fn at_gate(&self, registers: Registers) -> Registers {
+        if self.all.is_attached() {
+            return registers.after_syscall(registers[Gpr::Rax] as i64, registers.flags);
+        }
         Registers { pc: syscall_gate(self.space.area).in_process() + 2, ..registers }
     }
 
@@ -209,6 +219,7 @@ impl StopHandler<'_, '_> {
             PtraceStop::SyscallDone => {
                 let mut returned = tracee.registers()?;
                 self.restart_unless_handled(&mut pending, &mut returned)?;
+                self.finish_transfer(&mut pending, &mut returned)?;
                 let result = returned[Gpr::Rax] as i64;
                 if !is_restart(result) || matches!(pending.kind, CallKind::SignalReturn) {
                     self.all.io.returned(tracee.0, self.all.events.now());
@@ -238,6 +249,7 @@ impl StopHandler<'_, '_> {
             PtraceStop::Trap if !self.has_turn() && !matches!(pending.kind, CallKind::Listed(_)) => {
                 return self.wait_for_turn(NextTurn::Restart(pending, stop));
             }
+            PtraceStop::Trap if matches!(pending.kind, CallKind::Inherited) => return self.begin_syscall(),
             PtraceStop::Trap => {
                 self.before_restart(&mut pending)?;
                 tracee.run_syscall()?;
@@ -276,7 +288,7 @@ impl StopHandler<'_, '_> {
                 (effects, filled) = self.mapping_effects(pending.number, pending.arguments, result)?
             }
             CallKind::Clone if result > 0 => effects.extend(self.words_for_creator(&pending)),
-            CallKind::Clone | CallKind::Exec => {}
+            CallKind::Clone | CallKind::Exec | CallKind::Inherited => {}
             CallKind::SignalReturn => {
                 after = *returned;
                 effects.push(self.vector_state()?);
@@ -295,6 +307,9 @@ impl StopHandler<'_, '_> {
         self.space.registers = after;
         if matches!(pending.kind, CallKind::Mapping) {
             self.follow_mapping_call(&pending, result, &filled)?;
+        }
+        if matches!(pending.kind, CallKind::SignalReturn) {
+            self.check_signal_return()?;
         }
         self.log_changed_files()?;
         if changes_ids(pending.number) && procfs::is_forbidden(tid) {

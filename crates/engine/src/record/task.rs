@@ -12,7 +12,7 @@ use super::files::MappedWrite;
 use super::guide::Guidance;
 use crate::cache::Runner;
 use crate::syscalls::ListedCall;
-use crate::tracee::{PtraceStop, Siginfo, Tracee};
+use crate::tracee::{PtraceStop, Rseq, Siginfo, Tracee};
 
 pub struct Task {
     pub tracee: Tracee,
@@ -26,6 +26,8 @@ pub struct Task {
     pub cleared_at_exit: Option<GuestAddr>,
     /// Where its list of robust futexes starts (set_robust_list(2)).
     pub robust_list: Option<GuestAddr>,
+    /// What it had registered before the recording began, and is to have again after.
+    pub rseq: Option<Rseq>,
     pub confinement: Confinement,
     /// It has asked to be traced by a parent that is not recorded.
     pub has_outside_tracer: bool,
@@ -61,6 +63,7 @@ impl Task {
             state,
             cleared_at_exit: None,
             robust_list: None,
+            rseq: None,
             confinement: Confinement::default(),
             has_outside_tracer: false,
             has_tried_clone3: false,
@@ -132,6 +135,8 @@ pub struct Pending {
     /// The program's mask of signals, while the call runs with another.
     pub own_mask: Option<u64>,
     pub scratch: Option<AddrRange>,
+    /// While the remainder of a transfer is made: the bytes before that, and the pc after the program's call.
+    pub transferred: Option<(u64, GuestAddr)>,
     pub destination: Option<Destination>,
     pub mapped_write: Option<MappedWrite>,
 }
@@ -148,6 +153,7 @@ impl Pending {
             began: Instant::now(),
             own_mask: None,
             scratch: None,
+            transferred: None,
             destination: None,
             mapped_write: None,
         })
@@ -162,7 +168,8 @@ impl Pending {
 
     /// Its result, were it to end now.
     pub fn restart_code(&self) -> i64 {
-        self.interrupted.unwrap_or(-i64::from(libc::EINTR))
+        let transferred = self.transferred.map(|(done, _)| done as i64);
+        transferred.or(self.interrupted).unwrap_or(-i64::from(libc::EINTR))
     }
 }
 
@@ -177,6 +184,8 @@ pub enum CallKind {
     Listed(ListedCall),
     /// By comparing memory with this.
     Unlisted(Snapshot),
+    /// It began before the recording did, and has been interrupted.
+    Inherited,
     Mapping,
     Clone,
     Exec,

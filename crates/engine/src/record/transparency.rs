@@ -7,6 +7,7 @@ use raconteur_core::model::{GuestAddr, Pid};
 use raconteur_core::trace::Effect;
 
 use super::error::Handled;
+use super::launch::Start;
 use super::supervisor::StopHandler;
 use super::task::Pending;
 use crate::layout::Area;
@@ -16,6 +17,7 @@ impl StopHandler<'_, '_> {
     /// The result of a `prctl` that is not to be made. Without "dumpable", the recorder is locked out.
     pub fn pretend_prctl(&mut self, [option, value, ..]: [u64; 6]) -> Option<i64> {
         match (option as i32, value) {
+            _ if self.all.is_attached() => None,
             (libc::PR_SET_DUMPABLE, 0 | 1) => {
                 self.space.is_undumpable = value == 0;
                 self.space.is_undumpable.then_some(0)
@@ -46,7 +48,8 @@ impl StopHandler<'_, '_> {
         Ok(())
     }
 
-    /// A limit that the program inherits has no room in it, and then none is made later.
+    /// A limit that the program inherits, or may have set before the recording began, has no room in it,
+    /// and then none is made later.
     fn is_about_raised_limit(&self, pending: &Pending) -> bool {
         let (pid, resource) = match (pending.number, pending.arguments) {
             (libc::SYS_getrlimit | libc::SYS_setrlimit, [resource, ..]) => (0, resource),
@@ -55,7 +58,9 @@ impl StopHandler<'_, '_> {
         };
         let is_recorded = pid == 0 || pid == self.task.tid().0 || self.all.tasks.contains_key(&Pid(pid));
         let limit = [RLIMIT_AS, RLIMIT_DATA].into_iter().find(|&limit| limit as u32 == resource as u32);
-        is_recorded && limit.is_some_and(|limit| !inherits_limit(limit))
+        is_recorded
+            && self.all.launch.start == Start::Launch
+            && limit.is_some_and(|limit| !inherits_limit(limit))
     }
 
     /// Changes what a call has written, having read `input`, and says whether it did.

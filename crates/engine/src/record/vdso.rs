@@ -13,14 +13,7 @@ pub fn make_it_use_syscalls(memory: &ProcessMemory, range: AddrRange) -> io::Res
     let elf = object::File::parse(&*image).map_err(io::Error::other)?;
     for symbol in elf.dynamic_symbols() {
         let Some(name) = symbol.name().ok().and_then(|name| name.strip_prefix("__vdso_")) else { continue };
-        let number = match name {
-            "clock_gettime" => libc::SYS_clock_gettime,
-            "clock_getres" => libc::SYS_clock_getres,
-            "gettimeofday" => libc::SYS_gettimeofday,
-            "time" => libc::SYS_time,
-            "getcpu" => libc::SYS_getcpu,
-            _ => -1,
-        };
+        let number = syscall_for(name).unwrap_or(-1);
         let [a, b, c, d] = (if number < 0 { -libc::ENOSYS } else { number as i32 }).to_le_bytes();
         let code = match number {
             // mov rax, -ENOSYS; ret. The C library then makes the syscall itself.
@@ -31,4 +24,16 @@ pub fn make_it_use_syscalls(memory: &ProcessMemory, range: AddrRange) -> io::Res
         memory.write(range.start + symbol.address(), &code)?;
     }
     Ok(())
+}
+
+/// The syscall that a function of the vDSO stands for, by its name without `__vdso_`.
+pub fn syscall_for(name: &str) -> Option<i64> {
+    Some(match name {
+        "clock_gettime" => libc::SYS_clock_gettime,
+        "clock_getres" => libc::SYS_clock_getres,
+        "gettimeofday" => libc::SYS_gettimeofday,
+        "time" => libc::SYS_time,
+        "getcpu" => libc::SYS_getcpu,
+        _ => return None,
+    })
 }

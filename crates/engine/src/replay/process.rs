@@ -40,7 +40,14 @@ impl ReplayProcess {
     /// Any program will do, since it is unmapped before its first instruction; this one is at hand.
     pub fn empty(area: Area, xcr0: u64) -> Result<ReplayProcess> {
         let (program, argv) = (Path::new("/proc/self/exe"), ["raconteur-replay".into()]);
-        let spawn = Spawn { program, argv: &argv, environment: &[], stdio: [None; 3], detached: true };
+        let spawn = Spawn {
+            program,
+            argv: &argv,
+            environment: &[],
+            stdio: [None; 3],
+            detached: true,
+            is_filtered: true,
+        };
         let tracee = tracee::spawn(&spawn)?;
         let process = ReplayProcess::adopt(tracee, area);
         process.clear(xcr0).doing("prepare a process for the replay")?;

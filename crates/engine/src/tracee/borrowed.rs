@@ -9,6 +9,8 @@ use std::os::unix::fs::MetadataExt;
 use libc::{c_int, sockaddr, socklen_t};
 use raconteur_core::model::Pid;
 
+use super::procfs;
+
 /// It shares the tracee's open file, so having it changes nothing there.
 pub struct BorrowedDescriptor(File);
 
@@ -51,6 +53,11 @@ impl BorrowedDescriptor {
             own(libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), fd, 0))?
         };
         copy.metadata().is_ok_and(|found| found.ino() == inode).then_some(BorrowedDescriptor(copy))
+    }
+
+    /// The same for any thread, and whatever the descriptor leads to.
+    pub fn of_thread(tid: Pid, fd: RawFd) -> Option<BorrowedDescriptor> {
+        BorrowedDescriptor::new(procfs::process_of(tid)?, fd, procfs::fd_path(tid, fd).metadata().ok()?.ino())
     }
 
     /// How many bytes wait to be read.

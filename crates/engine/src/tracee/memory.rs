@@ -22,6 +22,8 @@ pub struct ProcessMemory {
     via: Option<Pid>,
     /// `/proc/PID/mem` ignores page protections, and outlives threads and `PR_SET_DUMPABLE`.
     file: OnceLock<File>,
+    /// Jumps that each read shows, though the process does not have them.
+    pub overlay: Vec<(GuestAddr, [u8; 5])>,
 }
 
 impl ProcessMemory {
@@ -34,7 +36,7 @@ impl ProcessMemory {
     /// For a process whose one thread lives as long as this does. Hundreds of checkpoints would use
     /// up the descriptors, so the file is opened only if it is needed.
     pub fn of_stopped(pid: Pid) -> ProcessMemory {
-        ProcessMemory { via: Some(pid), file: OnceLock::new() }
+        ProcessMemory { via: Some(pid), file: OnceLock::new(), overlay: Vec::new() }
     }
 
     fn file(&self) -> io::Result<&File> {
@@ -58,7 +60,7 @@ impl ProcessMemory {
         match unsafe { libc::process_vm_readv(pid.0, &raw const local, 1, &raw const remote, 1, 0) } {
             -1 if io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT) => 0,
             -1 => self.read_protected(addr, buffer),
-            count => count as usize,
+            count => self.overlaid(addr, &mut buffer[..count as usize]),
         }
     }
 
@@ -71,7 +73,19 @@ impl ProcessMemory {
         {
             done += count;
         }
-        done
+        self.overlaid(addr, &mut buffer[..done])
+    }
+
+    /// Puts the overlay over what has been read at `addr`, and gives its length.
+    fn overlaid(&self, addr: GuestAddr, bytes: &mut [u8]) -> usize {
+        for (start, jump) in &self.overlay {
+            for (place, &byte) in (start.0..).zip(jump) {
+                if let Some(shown) = bytes.get_mut(place.wrapping_sub(addr.0) as usize) {
+                    *shown = byte;
+                }
+            }
+        }
+        bytes.len()
     }
 
     pub fn read_exact(&self, addr: GuestAddr, buffer: &mut [u8]) -> io::Result<()> {

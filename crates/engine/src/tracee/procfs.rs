@@ -79,6 +79,11 @@ fn value_in(text: &[u8], name: &str) -> io::Result<String> {
         .ok_or_else(|| io::Error::from_raw_os_error(libc::ESRCH))
 }
 
+/// What is on the line `name:` of `status`.
+pub fn status(pid: Pid, name: &str) -> Option<String> {
+    field(pid, "status", name).ok()
+}
+
 /// The numbers on the line `name:` of `status`.
 fn numbers<T: FromStr>(pid: Pid, name: &str) -> Vec<T> {
     let line = field(pid, "status", name).unwrap_or_default();
@@ -122,7 +127,24 @@ pub fn parent_of(pid: Pid) -> Option<Pid> {
 
 /// Every process that we can see.
 pub fn processes() -> impl Iterator<Item = Pid> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    numbered("/proc".into())
+}
+
+/// With those that have ended and are not reaped.
+pub fn threads(process: Pid) -> Vec<Pid> {
+    numbered(format!("/proc/{process}/task")).collect()
+}
+
+pub fn thread_count(process: Pid) -> Option<usize> {
+    numbers(process, "Threads").pop()
+}
+
+pub fn process_of(thread: Pid) -> Option<Pid> {
+    numbers(thread, "Tgid").pop().map(Pid)
+}
+
+fn numbered(folder: String) -> impl Iterator<Item = Pid> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Pid))
 }
 
@@ -171,23 +193,41 @@ pub fn ignored_signals(pid: Pid) -> io::Result<u64> {
 }
 
 fn handled_and_ignored(pid: Pid) -> io::Result<[u64; 2]> {
-    let status = fs::read(format!("/proc/{pid}/status"))?;
-    let set = |name| u64::from_str_radix(&value_in(&status, name)?, 16).map_err(io::Error::other);
-    Ok([set("SigCgt")?, set("SigIgn")?])
+    signal_sets(pid, ["SigCgt", "SigIgn"])
 }
 
-/// Opens the file that it has mapped. Its name is a path from the top of the process's own mount
-/// namespace, or from our root if we are in that one too.
+/// A mask of the signals that wait for a thread, and that it does not block.
+pub fn deliverable_signals(tid: Pid) -> u64 {
+    signal_sets(tid, ["SigPnd", "ShdPnd", "SigBlk"])
+        .map_or(0, |[own, shared, blocked]| (own | shared) & !blocked)
+}
+
+fn signal_sets<const N: usize>(pid: Pid, names: [&str; N]) -> io::Result<[u64; N]> {
+    let (status, mut sets) = (fs::read(format!("/proc/{pid}/status"))?, [0; N]);
+    for (set, name) in sets.iter_mut().zip(names) {
+        *set = u64::from_str_radix(&value_in(&status, name)?, 16).map_err(io::Error::other)?;
+    }
+    Ok(sets)
+}
+
 pub fn open_mapped(pid: Pid, mapping: &KernelMapping) -> io::Result<File> {
+    File::open(mapped_path(pid, mapping)?)
+}
+
+/// A path of ours to the file that it has mapped. Its name is a path from the top of the process's own mount
+/// namespace, or from our root if we are in that one too.
+pub fn mapped_path(pid: Pid, mapping: &KernelMapping) -> io::Result<PathBuf> {
     let AddrRange { start, end } = mapping.range;
     // This way is exact, but needs CAP_CHECKPOINT_RESTORE.
-    File::open(format!("/proc/{pid}/map_files/{:x}-{:x}", start.0, end.0)).or_else(|_| {
-        let root = PathBuf::from(format!("/proc/{pid}/root"));
-        match mapping.name.strip_prefix(fs::read_link(&root)?) {
-            Ok(inside) => File::open(root.join(inside)),
-            Err(_) => File::open(&mapping.name),
-        }
-    })
+    let exact = PathBuf::from(format!("/proc/{pid}/map_files/{:x}-{:x}", start.0, end.0));
+    if exact.exists() {
+        return Ok(exact);
+    }
+    let root = PathBuf::from(format!("/proc/{pid}/root"));
+    Ok(mapping
+        .name
+        .strip_prefix(fs::read_link(&root)?)
+        .map_or(mapping.name.clone(), |inside| root.join(inside)))
 }
 
 /// A path of ours to the file that it names by `path`.
@@ -207,14 +247,17 @@ pub fn fd_position(pid: Pid, fd: i32) -> Option<u64> {
 
 /// Whether writes to one of its descriptors go to the end of the file.
 pub fn fd_appends(pid: Pid, fd: i32) -> bool {
-    let flags = field(pid, &format!("fdinfo/{fd}"), "flags").unwrap_or_default();
-    i32::from_str_radix(&flags, 8).is_ok_and(|flags| flags & libc::O_APPEND != 0)
+    fd_flags(pid, fd).is_some_and(|flags| flags & libc::O_APPEND != 0)
 }
 
-/// How far the main stack may grow, if there is a limit.
-pub fn stack_limit(pid: Pid) -> Option<u64> {
+pub fn fd_flags(pid: Pid, fd: i32) -> Option<i32> {
+    i32::from_str_radix(&field(pid, &format!("fdinfo/{fd}"), "flags").ok()?, 8).ok()
+}
+
+/// The soft limit that `limits` has under `name`, if there is one.
+pub fn limit(pid: Pid, name: &str) -> Option<u64> {
     let limits = fs::read_to_string(format!("/proc/{pid}/limits")).ok()?;
-    limits.split_once("Max stack size")?.1.split_whitespace().next()?.parse().ok()
+    limits.split_once(name)?.1.split_whitespace().next()?.parse().ok()
 }
 
 #[cfg(test)]

@@ -7,10 +7,11 @@ use std::os::fd::RawFd;
 use libc::{c_uint, user_regs_struct};
 use raconteur_core::model::{GuestAddr, Pid, Registers, Signal};
 
+use super::unfiltered;
 use crate::cpu::xsave;
 
 /// EXITKILL is what keeps a tracee from outliving a tracer that was killed.
-const OPTIONS: i32 = libc::PTRACE_O_EXITKILL
+pub(super) const OPTIONS: i32 = libc::PTRACE_O_EXITKILL
     | libc::PTRACE_O_TRACESYSGOOD
     | libc::PTRACE_O_TRACESECCOMP
     | libc::PTRACE_O_TRACEEXEC
@@ -40,12 +41,12 @@ impl Tracee {
 
     /// Runs on until the next stop.
     pub fn resume(self) -> io::Result<()> {
-        self.request(libc::PTRACE_CONT, 0, 0)
+        self.request(unfiltered::resumption(), 0, 0)
     }
 
     /// From a signal's stop: lets the signal take effect.
     pub fn resume_with(self, signal: Signal) -> io::Result<()> {
-        self.request(libc::PTRACE_CONT, 0, signal.0 as usize)
+        self.request(unfiltered::resumption(), 0, signal.0 as usize)
     }
 
     /// Lets the syscall at which it is stopped run, and stops again at its end.
@@ -94,13 +95,21 @@ impl Tracee {
     }
 
     pub fn registers(self) -> io::Result<Registers> {
+        Ok(self.registers_and_call()?.0)
+    }
+
+    /// With the syscall that it is in.
+    pub fn registers_and_call(self) -> io::Result<(Registers, Option<u64>)> {
         // SAFETY: PTRACE_GETREGS fills a `user_regs_struct`.
-        Ok(registers_of(unsafe { self.fetch(libc::PTRACE_GETREGS, 0) }?).0)
+        Ok(registers_of(unsafe { self.fetch(libc::PTRACE_GETREGS, 0) }?))
     }
 
     /// Sets the registers. With `syscall`, that is the call that it makes from a seccomp stop, or
     /// that the kernel may restart from a signal's stop; without, it is in no syscall.
     pub fn set_registers(self, registers: &Registers, syscall: Option<u64>) -> io::Result<()> {
+        if syscall.is_none() {
+            self.pass_entry()?;
+        }
         let raw = user_registers(registers, syscall);
         self.request(libc::PTRACE_SETREGS, 0, &raw const raw as usize)
     }
@@ -192,14 +201,14 @@ impl Tracee {
 
     /// # Safety
     /// `request` must fill exactly one `T` at its data pointer.
-    unsafe fn fetch<T>(self, request: c_uint, addr: usize) -> io::Result<T> {
+    pub(super) unsafe fn fetch<T>(self, request: c_uint, addr: usize) -> io::Result<T> {
         let mut value = MaybeUninit::<T>::uninit();
         self.request(request, addr, value.as_mut_ptr() as usize)?;
         // SAFETY: the request succeeded, so by the caller's promise it filled the value.
         Ok(unsafe { value.assume_init() })
     }
 
-    fn request(self, request: c_uint, addr: usize, data: usize) -> io::Result<()> {
+    pub(super) fn request(self, request: c_uint, addr: usize, data: usize) -> io::Result<()> {
         // SAFETY: each caller in this module passes numbers, or pointers to what `request` expects.
         match unsafe { libc::ptrace(request, self.0.0, addr, data) } {
             -1 => Err(io::Error::last_os_error()),

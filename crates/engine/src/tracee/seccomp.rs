@@ -22,7 +22,7 @@ const ADDRESS_UPPER: u32 = 12;
 const TRACE: sock_filter = statement(BPF_RET | BPF_K, libc::SECCOMP_RET_TRACE);
 
 /// Stops at every syscall but those that the cache's own routine makes and logs.
-pub(super) fn trace_all() -> Vec<sock_filter> {
+pub fn trace_all() -> Vec<sock_filter> {
     let mut program = vec![statement(BPF_LD | BPF_W | BPF_ABS, NUMBER)];
     for (number, action) in
         [(KILLING_SYSCALL, libc::SECCOMP_RET_KILL_PROCESS), (TRAPPING_SYSCALL, libc::SECCOMP_RET_TRAP)]
@@ -56,6 +56,10 @@ pub fn allow_only(allowed: &[i64]) -> Vec<u8> {
         program.push(skip_if_equal(number as u32, (allowed.len() - index) as u8));
     }
     program.extend([kill, TRACE]);
+    encode(&program)
+}
+
+pub fn encode(program: &[sock_filter]) -> Vec<u8> {
     let encode =
         |op: &sock_filter| [&op.code.to_le_bytes()[..], &[op.jt, op.jf], &op.k.to_le_bytes()].concat();
     program.iter().flat_map(encode).collect()

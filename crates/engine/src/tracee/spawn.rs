@@ -26,6 +26,8 @@ pub struct Spawn<'a> {
     pub stdio: [Option<BorrowedFd<'a>>; 3],
     /// Start a session of its own, out of reach of the terminal's signals.
     pub detached: bool,
+    /// Give it the filter that stops it at each syscall.
+    pub is_filtered: bool,
 }
 
 /// Starts `child`, and returns it stopped at the end of its exec.
@@ -35,7 +37,7 @@ pub fn spawn(child: &Spawn<'_>) -> Result<Tracee> {
     let argv = CStrings::new(child.argv).map_err(cannot_run)?;
     let environment = CStrings::new(child.environment).map_err(cannot_run)?;
     let stdio = child.stdio.map(|fd| fd.map(|fd| fd.as_raw_fd()));
-    let mut filter = seccomp::trace_all();
+    let mut filter = if child.is_filtered { seccomp::trace_all() } else { Vec::new() };
     let descriptors =
         usual_descriptor_limit().map(|(rlim_cur, rlim_max)| libc::rlimit { rlim_cur, rlim_max });
     let (attached, mut tell_attached) = io::pipe().doing("make a pipe")?;
@@ -51,7 +53,7 @@ pub fn spawn(child: &Spawn<'_>) -> Result<Tracee> {
             }
             prepare_child(attached.as_raw_fd(), stdio, child.detached, &mut filter);
             libc::execve(program.as_ptr(), argv.pointers.as_ptr(), environment.pointers.as_ptr());
-            libc::_exit(0)
+            libc::_exit(*libc::__errno_location())
         },
         id => Tracee(Pid(id)),
     };
@@ -61,6 +63,9 @@ pub fn spawn(child: &Spawn<'_>) -> Result<Tracee> {
         Ok(None) => return Ok(tracee),
         Ok(Some(errno)) => cannot_run(io::Error::from_raw_os_error(errno)),
         Err(error) => match Death::behind(&error) {
+            Some(Death { signal: None, status, .. }) if !child.is_filtered => {
+                return Err(cannot_run(io::Error::from_raw_os_error(status)));
+            }
             Some(Death { signal: None, status, .. }) => {
                 return Err(io::Error::from_raw_os_error(status)).doing("install a seccomp filter");
             }
@@ -128,8 +133,9 @@ unsafe fn prepare_child(
             libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program) == 0
         };
         // Without CAP_SYS_ADMIN, the price of a filter is that setuid bits lose their effect.
-        let is_installed =
-            install() || (libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && install());
+        let is_installed = filter.is_empty()
+            || install()
+            || (libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && install());
         if !is_installed {
             libc::_exit(*libc::__errno_location());
         }

@@ -9,6 +9,8 @@ use raconteur_core::model::{Gpr, GuestAddr, Pid, Signal};
 use super::procfs;
 use super::ptrace::{Tracee, errno_of, is_restart};
 
+const SYSCALL_STOP: i32 = libc::SIGTRAP | 0x80;
+
 /// Why a tracee stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PtraceStop {
@@ -68,6 +70,17 @@ impl Tracee {
                 Err(_) => {}
             }
         }
+    }
+
+    pub fn stop_unless_stopped(self) -> io::Result<()> {
+        if self.is_stopped() { Ok(()) } else { self.interrupt().and_then(|()| self.wait()).map(drop) }
+    }
+
+    /// The stop that it is in, whether or not that has been waited for.
+    pub fn present_stop(self) -> io::Result<PtraceStop> {
+        let info = self.siginfo()?;
+        // No signal has a code above SI_KERNEL.
+        Ok(stop_of(self, if info.code > libc::SI_KERNEL { info.code } else { info.signal }))
     }
 
     /// Waits, without reaping it, until it no longer runs.
@@ -184,8 +197,12 @@ fn wait_for(id: i32) -> io::Result<(Tracee, Result<PtraceStop, Death>)> {
         let signal = libc::WIFSIGNALED(status).then(|| Signal(libc::WTERMSIG(status)));
         return Ok((tracee, Err(Death { tracee, signal, status: libc::WEXITSTATUS(status) })));
     }
-    // ptrace(2), "Stopped states".
-    let stop = match (status >> 16, libc::WSTOPSIG(status)) {
+    Ok((tracee, Ok(stop_of(tracee, status >> 8))))
+}
+
+/// ptrace(2), "Stopped states".
+fn stop_of(tracee: Tracee, code: i32) -> PtraceStop {
+    match (code >> 8, code & 0xff) {
         (libc::PTRACE_EVENT_SECCOMP, _) => PtraceStop::Trap,
         (libc::PTRACE_EVENT_CLONE | libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK, _) => {
             PtraceStop::Cloned
@@ -193,8 +210,8 @@ fn wait_for(id: i32) -> io::Result<(Tracee, Result<PtraceStop, Death>)> {
         (libc::PTRACE_EVENT_EXEC, _) => PtraceStop::Execed,
         (libc::PTRACE_EVENT_STOP, libc::SIGTRAP) => PtraceStop::Woken,
         (libc::PTRACE_EVENT_STOP, _) => PtraceStop::JobControl,
-        (_, signal) if signal == libc::SIGTRAP | 0x80 => PtraceStop::SyscallDone,
+        (_, SYSCALL_STOP) if tracee.is_entering() => PtraceStop::Trap,
+        (_, SYSCALL_STOP) => PtraceStop::SyscallDone,
         (_, signal) => PtraceStop::Signal(Signal(signal)),
-    };
-    Ok((tracee, Ok(stop)))
+    }
 }

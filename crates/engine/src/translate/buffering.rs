@@ -2,10 +2,11 @@
 //! and which.
 
 use iced_x86::{Code, ConditionCode, Instruction, MemoryOperand, Register};
-use raconteur_core::model::Gpr::{self, R12, R13, R14, Rax, Rbp, Rbx, Rcx, Rdi, Rdx, Rsi};
+use raconteur_core::model::Gpr::{self, R12, R13, R14, Rax, Rbp, Rbx, Rcx, Rdi, Rdx, Rsi, Rsp};
 
 use super::asm::{Asm, Forward, absolute, at, full, low_half, sum};
 use super::output::{Exit, Phase};
+use super::request::Mode;
 use super::syscall_frame;
 use crate::layout::{Area, Field, Slot};
 
@@ -58,8 +59,13 @@ impl BufferRule {
 }
 
 /// A record is the whole frame, then what the call wrote, padded to a whole word.
-pub fn emit_buffering_routine(asm: &mut Asm<'_>) {
+pub fn emit_buffering_routine(asm: &mut Asm<'_>, mode: Mode) {
+    let area = asm.out.region.area;
     syscall_frame::emit_save(asm);
+    if mode.attached {
+        asm.lea(Rsp, absolute(area.at_offset(Area::OWN_STACK)));
+        emit_vdso_admission(asm);
+    }
     emit_admission(asm);
 
     asm.emit(Ok(Instruction::with(Code::Rdtsc)));
@@ -69,7 +75,12 @@ pub fn emit_buffering_routine(asm: &mut Asm<'_>) {
     for register in [Rax, Rdx, Rsi] {
         asm.load(register, asm.field(Field::register(register)));
     }
-    asm.emit(Ok(Instruction::with(Code::Syscall)));
+    if mode.attached {
+        asm.lea(Rcx, absolute(area.vdso_tables().0));
+        asm.emit(Instruction::with1(Code::Call_rm64, sum(Rcx, Rax, 8, 0)));
+    } else {
+        asm.emit(Ok(Instruction::with(Code::Syscall)));
+    }
     asm.state.phase = Phase::AfterSyscall;
 
     // How much a call wrote before it faulted is for the supervisor to find out.
@@ -78,6 +89,18 @@ pub fn emit_buffering_routine(asm: &mut Asm<'_>) {
     asm.jump(Some(ConditionCode::e), finish);
     emit_log_record(asm);
     syscall_frame::emit_return(asm);
+}
+
+/// Leaves to the supervisor any call but one that the program made through the vDSO. Without our filter, every
+/// syscall stops.
+fn emit_vdso_admission(asm: &mut Asm<'_>) {
+    let slow = asm.stub(Exit::Syscall);
+    compare(asm, Rax, Area::RULES as i32);
+    asm.jump(Some(ConditionCode::ae), slow);
+    asm.lea(Rcx, absolute(asm.out.region.area.vdso_tables().1));
+    asm.load(Rcx, sum(Rcx, Rax, 8, 0));
+    asm.emit(Instruction::with2(Code::Cmp_rm64_r64, asm.field(Field::PC), Register::RCX));
+    asm.jump(Some(ConditionCode::ne), slow);
 }
 
 /// Leaves to the supervisor whatever the rule does not admit. Afterwards rbx points to the rule, r12

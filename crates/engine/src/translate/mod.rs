@@ -96,7 +96,7 @@ pub fn emit_routines(mode: Mode, out: &mut CodeBuffer) -> Result<(), IcedError> 
         if mode.replaying {
             feeding::emit_feeding_routine(&mut asm, mode)
         } else {
-            buffering::emit_buffering_routine(&mut asm)
+            buffering::emit_buffering_routine(&mut asm, mode)
         }
     }
     if mode.shadows {

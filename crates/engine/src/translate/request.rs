@@ -14,6 +14,8 @@ pub struct Mode {
     pub replaying: bool,
     /// Handle the commonest syscalls without the supervisor.
     pub fast_syscalls: bool,
+    /// The process has no filter of ours and may outlive us. Only clocks are read in the cache, through the vDSO.
+    pub attached: bool,
     /// Stop when the counter is no longer negative.
     pub budget: bool,
     /// Log calls, returns and jumps that may leave a function.

@@ -1,7 +1,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use raconteur_core::trace::TraceError;
+use raconteur_core::trace::{Ending, TraceError};
 use raconteur_engine::EngineError;
 
 use crate::SessionError;
@@ -55,6 +55,14 @@ impl RecordingError {
     /// Whether the program exists, but cannot be started.
     pub fn is_unrunnable(&self) -> bool {
         matches!(self, Self::CannotRun { .. } | Self::Engine(EngineError::CannotRun { .. }))
+    }
+
+    /// How the run ended, if that was before recording was to begin.
+    pub fn ending_before_start(&self) -> Option<&Ending> {
+        match self {
+            Self::Engine(EngineError::NeverCalled { ending, .. }) => Some(ending),
+            _ => None,
+        }
     }
 
     /// Whether the fault is the machine's, so that recording another run is no use.

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use raconteur_core::model::Signal;
 use raconteur_core::trace::Ending;
+use raconteur_engine::record::Start;
 
 use super::error::{RecordingError, Result};
 
@@ -27,6 +28,8 @@ pub fn no_stdio() -> Result<Stdio> {
 /// How to record.
 #[derive(Clone, Debug, Default)]
 pub struct RecordOptions {
+    /// A program that has run before that has seen the real processor, so `native_cpu` then counts as set.
+    pub start: Start,
     /// Where the trace goes, if not into the store.
     pub output: Option<PathBuf>,
     /// The trace is a working copy: it does not become the store's latest, and is not synced to

@@ -13,7 +13,7 @@ use raconteur_core::trace::{
     remove_trace,
 };
 use raconteur_engine::EngineError;
-use raconteur_engine::record::{Aim, HeldSignals, Launch, Recorded};
+use raconteur_engine::record::{Aim, HeldSignals, Launch, Recorded, Start};
 
 use super::error::{RecordingError, Result};
 use super::{PASSED_SUFFIX, Program, RecordOptions, Recording, RunOutcome, Stdio, Store};
@@ -105,7 +105,10 @@ impl Recorder<'_> {
         let launch = self.launch(attempt).inspect_err(|_| drop(fs::remove_dir(path)))?;
         let cpu = raconteur_engine::cpu::recorded_cpu(launch.native_cpu);
         let program = std::path::absolute(&launch.program).unwrap_or_else(|_| launch.program.clone());
-        let invocation = Invocation { chaos, ..Invocation::new(program, &launch.argv, cpu) };
+        let mut invocation = Invocation { chaos, ..Invocation::new(program, &launch.argv, cpu) };
+        if let Start::Attach(pid) = launch.start {
+            invocation.cwd = fs::read_link(format!("/proc/{pid}/cwd")).unwrap_or_default();
+        }
         if self.options.with_rr {
             let recorded = raconteur_engine::record_with_rr(launch, invocation, path, progress)?;
             if !self.keeps(path, &recorded, keep_a_pass) {
@@ -192,6 +195,7 @@ impl Recorder<'_> {
             (if is_alone { 1 } else { 2 }, aim.as_ref().map_or(Duration::ZERO, Aim::longest_delay));
         let Program { path: program, argv } = self.program.clone();
         Ok(Launch {
+            start: self.options.start.clone(),
             program,
             argv,
             variables: self.options.variables.clone(),
@@ -207,7 +211,7 @@ impl Recorder<'_> {
             deadlock_limit,
             notes_side_effects: self.options.until_crash.is_some(),
             dismissal,
-            native_cpu,
+            native_cpu: native_cpu || self.options.start != Start::Launch,
             forward_signals: forward_signals && is_alone,
         })
     }

@@ -1,0 +1,163 @@
+//! Letting go of an attached process.
+//!
+//! Every thread could run on as it is, so this only tidies up, and asks the kernel rather than the recorder's state,
+//! which an error may have left half changed. The thread in the cache is taken out first. Then each is stopped, has
+//! its rseq registered again, and is detached. The first of each process also unmaps the area.
+//!
+//! A thread in a call that a stop would lengthen or cut short is not stopped. If that call does not end soon, the
+//! kernel detaches the thread when ours ends, which does not wake it.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use raconteur_core::model::{AddrRange, Gpr, Pid, Signal};
+use raconteur_core::trace::StreamId;
+use rustc_hash::FxHashSet;
+
+use super::injector::Injector;
+use super::seize::come_to_rest;
+use super::vdso::Vdso;
+use crate::cache::Runner;
+use crate::record::error::Handled;
+use crate::record::supervisor::{StopHandler, Supervisor};
+use crate::record::task::TaskState;
+use crate::tracee::{self, BorrowedDescriptor, ProcessMemory, PtraceStop, Rseq, Tracee, WakeupTimer};
+
+/// How long to wait for the threads that are left. The others run freely meanwhile.
+const PATIENCE: Duration = Duration::from_secs(1);
+const WAKEUP_PERIOD: Duration = Duration::from_millis(20);
+
+impl Supervisor<'_> {
+    /// Leaves no task. The calling thread must end soon after.
+    pub fn let_go(&mut self) {
+        let _wakeups = WakeupTimer::start(WAKEUP_PERIOD);
+        let tids = Vec::from_iter(self.tasks.keys().copied());
+        let mut to_unmap = FxHashSet::from_iter(self.spaces.keys().copied());
+        for &tid in &tids {
+            self.try_with(tid, |handler| {
+                handler.leave_cache().inspect_err(|_| _ = to_unmap.remove(&handler.space.stream))
+            });
+        }
+        for tid in tids {
+            let tracee = Tracee(tid);
+            if tracee.is_stopped() {
+                self.release(tracee, &mut to_unmap);
+            } else {
+                self.try_with(
+                    tid,
+                    |handler| if handler.must_sleep_on() { Ok(()) } else { Ok(tracee.interrupt()?) },
+                );
+            }
+        }
+        let deadline = Instant::now() + PATIENCE;
+        while !self.tasks.is_empty() && Instant::now() < deadline {
+            match tracee::wait_for_any() {
+                Ok((tracee, Ok(_))) => self.release(tracee, &mut to_unmap),
+                Ok((tracee, Err(_))) => drop(self.tasks.remove(&tracee.0)),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(_) => self.tasks.clear(),
+            }
+        }
+        if std::mem::take(&mut self.tasks).values().any(|task| to_unmap.contains(&task.stream)) {
+            self.notice(
+                "The code cache stays mapped in a process that could not be woken without its noticing; the next attach removes it.",
+            );
+        }
+    }
+
+    /// The streams have ended, so a failure must not be logged as a death.
+    fn try_with(&mut self, tid: Pid, work: impl FnOnce(&mut StopHandler<'_, '_>) -> Handled) {
+        let _ = self.with_task(tid, |handler| work(handler).or(Ok(())));
+    }
+
+    fn release(&mut self, tracee: Tracee, to_unmap: &mut FxHashSet<StreamId>) {
+        self.try_with(tracee.0, |handler| handler.restore(to_unmap));
+        self.tasks.remove(&tracee.0);
+        // It fails only for a thread that is dying.
+        let _ = match tracee.present_stop() {
+            Ok(PtraceStop::Signal(signal)) => tracee.detach_with(signal),
+            _ => tracee.detach(),
+        };
+    }
+}
+
+impl StopHandler<'_, '_> {
+    fn leave_cache(&mut self) -> Handled {
+        let (tracee, area) = (self.task.tracee, self.space.area);
+        if matches!(self.task.state, TaskState::Running(_)) {
+            tracee.stop_unless_stopped()?;
+        }
+        let Ok(host) = tracee.registers() else { return Ok(()) };
+        let is_in_code = area.range().contains(host.pc) && !area.scratch().contains(host.pc);
+        if is_in_code || area.range().contains(host.sp()) {
+            let paused = Runner::default().recover(&self.space.cache, tracee, self.space.guest())?;
+            tracee.set_registers(&paused.registers, None)?;
+        }
+        self.unblock_held_signal()
+    }
+
+    /// Whether it is in a call that would start its time limit again, or come back short.
+    fn must_sleep_on(&self) -> bool {
+        let TaskState::InSyscall(pending) = &self.task.state else { return false };
+        let [fd, _, _, milliseconds, ..] = pending.arguments;
+        let has_time_limit = || {
+            let socket = BorrowedDescriptor::of_thread(self.task.tid(), fd as i32);
+            socket.is_some_and(|it| {
+                [libc::SO_RCVTIMEO, libc::SO_SNDTIMEO].iter().any(|&name| it.option(name) > Some(0))
+            })
+        };
+        match pending.number {
+            libc::SYS_nanosleep | libc::SYS_clock_nanosleep => false,
+            libc::SYS_epoll_wait | libc::SYS_epoll_pwait => {
+                let is_current = self.space.current.1 == self.task.tid();
+                let pc = if is_current { self.space.registers.pc } else { self.task.registers.pc };
+                milliseconds as i32 > 0 && !self.space.is_dead(Gpr::SYSCALL_ARGUMENTS[3], pc + 2)
+            }
+            _ => {
+                pending.must_not_be_woken()
+                    || pending.transferred.is_some()
+                    || (self.is_on_socket(pending) && has_time_limit())
+            }
+        }
+    }
+
+    /// Undoes what was done to a thread that has stopped, and to its process if that is in `to_unmap`.
+    fn restore(&mut self, to_unmap: &mut FxHashSet<StreamId>) -> Handled {
+        let tracee = self.task.tracee;
+        // After an exec that could not be followed, it is another program, which has nothing of ours.
+        let has_ours = |vdso: &Vdso| vdso.has_stubs(&ProcessMemory::of_stopped(tracee.0), &self.space.memory);
+        let Some(vdso) = Vdso::in_map(&self.space.map).filter(has_ours) else { return Ok(()) };
+        match (tracee.present_stop()?, std::mem::replace(&mut self.task.state, TaskState::Stopped)) {
+            (PtraceStop::Cloned | PtraceStop::Execed, _) => return Ok(()),
+            (PtraceStop::SyscallDone, TaskState::InSyscall(mut pending)) => {
+                self.restart_unless_handled(&mut pending, &mut tracee.registers()?)?;
+            }
+            // We made it try an instruction that we do not know.
+            (PtraceStop::Signal(Signal(libc::SIGTRAP)), _) if tracee.siginfo()?.code == libc::TRAP_TRACE => {
+                come_to_rest(tracee, PtraceStop::SyscallDone)?;
+            }
+            (stop @ PtraceStop::Signal(_), _) => drop(come_to_rest(tracee, stop)?),
+            _ => {}
+        }
+        let unmapped = if to_unmap.remove(&self.space.stream) { self.unused_area() } else { Vec::new() };
+        Injector::with(tracee, &self.space.memory, vdso, |thread| {
+            // The process is as well off if these fail.
+            for range in unmapped {
+                let _ = thread.call(libc::SYS_munmap, &[range.start.0, range.len()])?;
+            }
+            if let Some(Rseq { address, len, signature }) = self.task.rseq {
+                let _ = thread.call(libc::SYS_rseq, &[address, len.into(), 0, signature.into()])?;
+            }
+            Ok(())
+        })?;
+        Ok(())
+    }
+
+    /// All of it, but for the code of remainders that are under way.
+    fn unused_area(&self) -> Vec<AddrRange> {
+        let (whole, used) = (self.space.area.range(), self.space.scratch.taken());
+        let starts = [whole.start].into_iter().chain(used.iter().map(|part| part.end));
+        let ends = used.iter().map(|part| part.start).chain([whole.end]);
+        starts.zip(ends).map(|(start, end)| AddrRange { start, end }).filter(|gap| !gap.is_empty()).collect()
+    }
+}
