@@ -20,10 +20,10 @@ use raconteur_core::trace::{Effect, IoCall, IoDirection, IoPosition};
 
 use super::error::Handled;
 use super::files::Identity;
-use super::instruction;
 use super::space::KnownFile;
 use super::supervisor::{StopHandler, Supervisor};
 use super::task::{CallKind, Pending, syscall_in};
+use super::{descriptors, instruction};
 use crate::cache::{Paused, Runner};
 use crate::layout::{Area, Field, Slot};
 use crate::syscalls::{self, Plan};
@@ -122,6 +122,11 @@ impl StopHandler<'_, '_> {
         if !moved_bytes || needs_log || !self.can_know_files() || fd as usize >= Area::DESCRIPTORS {
             return self.forget_files_affected_by(pending.number, pending.arguments);
         }
+        if rule.descriptor == READABLE
+            && descriptors::is_direct(self.task.tid(), fd, GuestAddr(pending.arguments[1]))
+        {
+            return Ok(());
+        }
         let link = procfs::fd_path(self.task.tid(), fd);
         let Some(path) = fs::read_link(&link).ok().filter(|path| !path.starts_with("/proc")) else {
             return Ok(());
@@ -132,7 +137,8 @@ impl StopHandler<'_, '_> {
             let known = KnownFile { path, object, appends: false, uses: 0 };
             let known = self.space.known_files.open.entry(fd).or_insert(known);
             known.uses |= rule.descriptor;
-            known.appends |= rule.descriptor == WRITABLE && procfs::fd_appends(self.task.tid(), fd);
+            known.appends |=
+                rule.descriptor == WRITABLE && procfs::fd_has_flag(self.task.tid(), fd, O_APPEND);
             self.space
                 .memory
                 .write((self.space.area.descriptors() + fd as u64).in_process(), &[known.uses])?;
@@ -227,7 +233,7 @@ impl StopHandler<'_, '_> {
         let Plan::Run(call) = syscalls::plan(number as u64, arguments, self.space) else {
             return Err(io::Error::other("a syscall was buffered that the table does not list").into());
         };
-        let mut pending = Pending::of(&returned, CallKind::Listed(call));
+        let mut pending = Pending::of(&returned, CallKind::Listed(call.in_hindsight()));
         self.begin_io(&pending);
         returned[Gpr::Rax] = result as u64;
         if !is_restart(result) {

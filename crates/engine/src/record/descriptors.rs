@@ -176,6 +176,13 @@ fn locate(tid: Pid, source: &DataSource) -> Option<OutputBytes> {
     })
 }
 
+/// Whether a read into `buffer` is by `O_DIRECT`. At the file's end, such a read stores more than it counts.
+pub fn is_direct(tid: Pid, fd: i32, buffer: GuestAddr) -> bool {
+    /// Programs align those buffers, so few others cost a look at `/proc`.
+    const SECTOR: u64 = 512;
+    buffer.0.is_multiple_of(SECTOR) && procfs::fd_has_flag(tid, fd, libc::O_DIRECT)
+}
+
 /// After a call that read `count` bytes.
 pub fn input(tid: Pid, source: ReadFrom, count: u64) -> Option<Effect> {
     let path = fs::read_link(procfs::fd_path(tid, source.fd)).ok()?;

@@ -18,8 +18,6 @@ use super::supervisor::StopHandler;
 use super::task::{CallKind, Pending, Task, TaskState};
 use crate::tracee::{Death, ProcessMemory, Tracee, procfs};
 
-/// The kernel gives up on a robust list after this many (`ROBUST_LIST_LIMIT`).
-const MOST_ROBUST_FUTEXES: usize = 2048;
 /// The first process of a pid namespace does not die until the recorder has reaped its children.
 pub const LONGEST_DEATH: Duration = Duration::from_secs(5);
 
@@ -171,30 +169,12 @@ impl StopHandler<'_, '_> {
         // By the time it is a zombie, the kernel has written all that it will.
         tracee.wait_until_zombie(None);
         self.space.memory.reach_through(None);
-        self.log_syscall(number, 0, self.effects_of_exit(self.task))?;
+        let effects = self.inherited_futexes().into_iter().chain(self.effects_of_exit(self.task)).collect();
+        self.log_syscall(number, 0, effects)?;
         self.release_turn(false)?;
         self.drop_member(self.task.tid());
         self.task.state = TaskState::Gone;
         Ok(())
-    }
-
-    /// Of a thread that has left the space, however it did: the kernel has written some words for it.
-    fn effects_of_exit(&self, task: &Task) -> Vec<Effect> {
-        let futexes = task.robust_list.map_or(Vec::new(), |head| self.robust_futexes(head));
-        let words = futexes.into_iter().chain(task.cleared_at_exit);
-        let writes = words.filter_map(|word| self.space.write_of(AddrRange::new(word, 4)));
-        writes.chain([Effect::ExitThread(task.thread)]).collect()
-    }
-
-    /// The futexes that the kernel marks if a thread dies holding them (get_robust_list(2)).
-    fn robust_futexes(&self, head: GuestAddr) -> Vec<GuestAddr> {
-        let word = |addr| self.space.memory.read_word(addr);
-        // The lowest bit of a link says that the futex inherits priority.
-        let link =
-            |addr| word(addr).map(|next| GuestAddr(next & !1)).filter(|&next| next != head && next.0 != 0);
-        let held = std::iter::successors(link(head), |&entry| link(entry)).take(MOST_ROBUST_FUTEXES);
-        let futex_offset = word(head + 8).unwrap_or(0);
-        held.chain(link(head + 16)).map(|entry| entry + futex_offset).collect()
     }
 
     /// The thread died with no syscall and no signal's stop first: by SIGKILL, or by another's exec.
@@ -244,6 +224,7 @@ impl StopHandler<'_, '_> {
         let tasks = &self.all.tasks;
         self.space.members.retain(|tid| tasks.contains_key(tid));
         self.space.memory.reach_through(None);
+        let inherited = self.inherited_futexes();
         if self.space.members.is_empty() {
             self.all.shared_turn.take_if(|stream| *stream == self.space.stream);
             let ending = self.space.ending.take().unwrap_or(Ending::Exited { status: 0 });
@@ -252,7 +233,7 @@ impl StopHandler<'_, '_> {
             return self.space.log_end(&mut self.all.events, ending);
         }
         let gone = std::iter::once(&*self.task).chain(siblings.iter().map(Box::as_ref));
-        let leaving = gone.flat_map(|task| self.effects_of_exit(task)).collect();
+        let leaving = inherited.into_iter().chain(gone.flat_map(|task| self.effects_of_exit(task))).collect();
         match syscall {
             Some(number) => self.log_syscall(number, 0, leaving)?,
             None => self.log(Cause::External, leaving)?,

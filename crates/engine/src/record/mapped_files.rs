@@ -136,6 +136,8 @@ impl StopHandler<'_, '_> {
         let [_, mode, start, len, ..] = pending.arguments;
         match (pending.number, mode as i32 & !libc::FALLOC_FL_KEEP_SIZE) {
             (libc::SYS_ftruncate | libc::SYS_truncate, _) => size..size_before,
+            // It has cloned another file into this one, and counts no bytes.
+            (libc::SYS_ioctl, _) => 0..size.max(size_before),
             (libc::SYS_fallocate, 0) => 0..0,
             (libc::SYS_fallocate, libc::FALLOC_FL_COLLAPSE_RANGE | libc::FALLOC_FL_INSERT_RANGE) => {
                 start..size.max(size_before)

@@ -55,9 +55,10 @@ impl StopHandler<'_, '_> {
                 "a call of {name} over {start}, where the recorder keeps its code"
             )));
         }
-        // A fork wipes such a mapping, as after MADV_WIPEONFORK.
-        self.space.has_fork_advice |=
-            number == libc::SYS_mmap && flags as i32 & libc::MAP_TYPE == MAP_DROPPABLE;
+        self.space.has_fork_advice |= is_droppable(number, arguments);
+        if self.keeps_droppable(number, arguments) {
+            arguments[3] = flags & !(MAP_DROPPABLE as u64) | (libc::MAP_PRIVATE | libc::MAP_NORESERVE) as u64;
+        }
         if number == libc::SYS_madvise {
             match third as i32 {
                 // It would drop the pages at a moment of the kernel's choosing.
@@ -69,6 +70,19 @@ impl StopHandler<'_, '_> {
             }
         }
         Ok(arguments)
+    }
+
+    /// The kernel would drop such pages at a moment of its own choosing, so they become ordinary ones that a fork wipes.
+    /// A process that will be let go gets what it asked for.
+    fn keeps_droppable(&self, number: i64, arguments: [u64; 6]) -> bool {
+        is_droppable(number, arguments) && !self.all.is_attached()
+    }
+
+    /// Whether an `mmap` is of a performance counter, whose page the kernel writes at any time.
+    pub fn maps_counter(&self, [_, _, _, flags, fd, _]: [u64; 6]) -> bool {
+        let link = || fs::read_link(procfs::fd_path(self.task.tid(), fd as i32));
+        flags as i32 & (libc::MAP_SHARED | libc::MAP_ANONYMOUS) == libc::MAP_SHARED
+            && link().is_ok_and(|path| path.as_os_str() == "anon_inode:[perf_event]")
     }
 
     pub fn mapping_effects(&mut self, number: i64, arguments: [u64; 6], result: i64) -> Handled<Change> {
@@ -129,6 +143,10 @@ impl StopHandler<'_, '_> {
 
     /// After the call has been logged.
     pub fn follow_mapping_call(&mut self, pending: &Pending, result: i64, filled: &[AddrRange]) -> Handled {
+        if self.keeps_droppable(pending.number, pending.arguments) && errno_of(result).is_none() {
+            let wipe = [result as u64, pending.arguments[1], libc::MADV_WIPEONFORK as u64];
+            self.inject(libc::SYS_madvise, &wipe)?.map_err(std::io::Error::from_raw_os_error)?;
+        }
         self.withhold_again(pending.number, pending.arguments, result)?;
         self.look_for_stop_points_again();
         if self.space.sharing || !filled.is_empty() {
@@ -266,6 +284,11 @@ impl StopHandler<'_, '_> {
 
 pub fn is_system_file(path: &Path) -> bool {
     SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
+}
+
+fn is_droppable(number: i64, [_, _, _, flags, ..]: [u64; 6]) -> bool {
+    let kind = flags as i32 & (libc::MAP_TYPE | libc::MAP_ANONYMOUS | libc::MAP_HUGETLB);
+    number == libc::SYS_mmap && kind == MAP_DROPPABLE | libc::MAP_ANONYMOUS
 }
 
 pub fn drops_pages(advice: i32) -> bool {

@@ -32,6 +32,7 @@ mod attach;
 mod buffered;
 mod declined;
 mod event_loop;
+mod exit_writes;
 mod foreign_writes;
 mod guided;
 mod ignored_signals;
@@ -58,6 +59,7 @@ mod stalls;
 mod syscall;
 mod timer_throttle;
 mod transparency;
+mod vsyscall;
 
 use raconteur_core::model::Progress;
 use raconteur_core::trace::TraceWriter;

@@ -112,6 +112,7 @@ impl StopHandler<'_, '_> {
                 self.undo_branch(paused);
                 return self.fault_in_place();
             }
+            Exit::Invalid if self.leave_vsyscall_page()? => {}
             Exit::Invalid => return self.fault_in_place(),
             Exit::Unsupported => return Err(self.unsupported_instruction()),
             Exit::Unrepeatable => return self.run_unrepeatable(),

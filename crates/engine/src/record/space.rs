@@ -203,14 +203,18 @@ impl Space {
     /// A write of what memory now holds at `range`, if it can be read.
     pub fn write_of(&self, range: AddrRange) -> Option<Effect> {
         let mut bytes = vec![0; range.len() as usize];
-        (self.memory.read(range.start, &mut bytes) == bytes.len())
+        (syscalls::GuestMemory::read(self, range.start, &mut bytes) == bytes.len())
             .then_some(Effect::Write { addr: range.start, bytes })
     }
 }
 
 impl syscalls::GuestMemory for Space {
     fn read(&self, addr: GuestAddr, buffer: &mut [u8]) -> usize {
-        self.memory.read(addr, buffer)
+        // The processor can read whatever it can write, but `process_vm_readv` heeds a lack of `PROT_READ`.
+        let done = self.memory.read(addr, buffer);
+        let (addr, rest) = (addr + done as u64, &mut buffer[done..]);
+        let len = self.writable(addr, rest.len() as u64) as usize;
+        done + self.memory.read_protected(addr, &mut rest[..len])
     }
 
     fn writable(&self, addr: GuestAddr, len: u64) -> u64 {

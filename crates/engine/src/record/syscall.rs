@@ -21,6 +21,9 @@ use crate::cache::syscall_gate;
 use crate::syscalls::{self, ListedCall, Plan};
 use crate::tracee::{PtraceStop, is_restart, procfs};
 
+/// The kernel takes no other size.
+const ROBUST_LIST_HEAD: u64 = 24;
+
 impl StopHandler<'_, '_> {
     /// The thread is at the seccomp stop of a `syscall` instruction's trap, and has the turn.
     pub fn begin_syscall(&mut self) -> Handled {
@@ -68,6 +71,9 @@ impl StopHandler<'_, '_> {
             {
                 return self.begin_write_to_process(arguments);
             }
+            libc::SYS_mmap if self.maps_counter(arguments) => {
+                return self.decline(number, Some("perf_event"), libc::EPERM);
+            }
             _ if mappings::changes_mappings(number) => {
                 let issued = self.check_mapping_call(number, arguments)?;
                 return self.issue(pending(CallKind::Mapping), issued);
@@ -84,7 +90,7 @@ impl StopHandler<'_, '_> {
         };
         if number == libc::SYS_set_tid_address {
             self.task.cleared_at_exit = Some(GuestAddr(arguments[0]));
-        } else if number == libc::SYS_set_robust_list {
+        } else if number == libc::SYS_set_robust_list && arguments[1] == ROBUST_LIST_HEAD {
             self.task.robust_list = Some(GuestAddr(arguments[0])).filter(|head| head.0 != 0);
         } else if let Some(argument) = kills::signal_argument(number) {
             return self.begin_kill(pending(CallKind::Listed(call)), argument);
@@ -287,8 +293,9 @@ impl StopHandler<'_, '_> {
             CallKind::Mapping => {
                 (effects, filled) = self.mapping_effects(pending.number, pending.arguments, result)?
             }
-            CallKind::Clone if result > 0 => effects.extend(self.words_for_creator(&pending)),
-            CallKind::Clone | CallKind::Exec | CallKind::Inherited => {}
+            // It may store a pidfd and then fail.
+            CallKind::Clone => effects.extend(self.words_for_creator(&pending)),
+            CallKind::Exec | CallKind::Inherited => {}
             CallKind::SignalReturn => {
                 after = *returned;
                 effects.push(self.vector_state()?);
@@ -322,7 +329,12 @@ impl StopHandler<'_, '_> {
     fn listed_effects(&mut self, pending: &Pending, call: &ListedCall, result: i64) -> Vec<Effect> {
         let (tid, count) = (self.task.tid(), u64::try_from(result).ok().filter(|&count| count > 0));
         let input = call.read_from.and_then(|source| descriptors::input(tid, source, count?));
-        let mut outputs = call.outputs(result, self.space);
+        let is_from_file = matches!(input, Some(Effect::Input { offset: Some(_), .. }));
+        let is_direct =
+            |buffer: &AddrRange| descriptors::is_direct(tid, pending.arguments[0] as i32, buffer.start);
+        let fills_all =
+            is_from_file && pending.scratch.is_none() && call.payload().first().is_some_and(is_direct);
+        let mut outputs = call.outputs(if fills_all { i64::MAX } else { result }, self.space);
         if self.hide_recorder(pending, input.as_ref(), &mut outputs) || pending.scratch.is_some() {
             // This fails only if another thread has unmapped the buffer.
             let _ = self.space.memory.write_all(&outputs);

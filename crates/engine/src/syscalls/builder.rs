@@ -42,7 +42,11 @@ pub struct CallBuilder<'a> {
 
 impl CallBuilder<'_> {
     pub fn run(self) -> Plan {
-        Plan::Run(ListedCall { args: self.args, ..self.call.take() })
+        let mut call = ListedCall { args: self.args, ..self.call.take() };
+        let counted =
+            call.buffers.iter_mut().filter(|buffer| matches!(buffer.extent, Extent::Counted { .. }));
+        counted.filter(|_| call.may_fail_midway).for_each(|buffer| self.keep_contents(buffer));
+        Plan::Run(call)
     }
 
     pub fn arg(&self, argument: usize) -> u64 {
@@ -70,9 +74,14 @@ impl CallBuilder<'_> {
 
     /// An `int` in memory that counts something, or 0 where the kernel would reject it.
     pub fn load_count(&self, addr: GuestAddr) -> u64 {
+        (self.load_u32(addr) as i32).max(0) as u64
+    }
+
+    /// 0 if it cannot be read.
+    pub fn load_u32(&self, addr: GuestAddr) -> u64 {
         let mut bytes = [0; 4];
         let read = addr.0 != 0 && self.memory.read(addr, &mut bytes) == 4;
-        if read { i32::from_le_bytes(bytes).max(0) as u64 } else { 0 }
+        if read { u32::from_le_bytes(bytes).into() } else { 0 }
     }
 
     pub fn at(&self, argument: usize) -> UserPointer {
@@ -97,17 +106,14 @@ impl CallBuilder<'_> {
         let mut len = len.min(MAX_TRANSFER);
         let mut pointer = place.pointer;
         let writable = self.memory.writable(place.addr, len);
+        let mut call = self.call.borrow_mut();
+        call.may_fail_midway |= writable < len;
         if writable < len && len > PLAUSIBLE_LEN {
             (len, pointer) = (writable, Pointer::Fixed);
         }
         let range = AddrRange::new(place.addr, len);
-        let mut buffer = Buffer { range, pointer, when, extent, before: None, scratch: None };
-        if writable < len && matches!(buffer.extent, Extent::Counted { .. }) {
-            self.keep_contents(&mut buffer);
-        }
-        let buffers = &mut self.call.borrow_mut().buffers;
-        buffers.push(buffer);
-        Some(buffers.len() - 1)
+        call.buffers.push(Buffer { range, pointer, when, extent, before: None, scratch: None });
+        Some(call.buffers.len() - 1)
     }
 
     /// Adds a buffer that the kernel also reads, and returns its index. What changes in it is
@@ -141,6 +147,7 @@ impl CallBuilder<'_> {
             let pointer = Pointer::BufferField(BufferField { buffer: array, offset: index * IOVEC });
             let len = part.len().min(MAX_TRANSFER - earlier);
             let extent = Extent::Counted { count, unit: 1, bias: -(earlier as i64) };
+            self.fails_midway_if(part.start.0 == 0 && len > 0);
             self.add_output(UserPointer { addr: part.start, pointer }, len, when, extent);
             earlier += len;
         }
@@ -165,6 +172,12 @@ impl CallBuilder<'_> {
 
     pub fn blocks_if(self, condition: bool) -> Self {
         self.call.borrow_mut().may_block = condition;
+        self
+    }
+
+    /// The kernel will find an argument bad only when it has written to other buffers.
+    pub fn fails_midway_if(self, condition: bool) -> Self {
+        self.call.borrow_mut().may_fail_midway |= condition;
         self
     }
 
@@ -202,19 +215,6 @@ impl CallBuilder<'_> {
         self
     }
 
-    /// The next argument points to the buffer's size, which the kernel replaces with the size of
-    /// the value, in items of `unit` bytes. A value that does not fit is cut.
-    pub fn out_value_result(self, argument: usize, unit: u64) -> Self {
-        let length = self.at(argument + 1);
-        let capacity = self.load_count(length.addr) * unit;
-        if let Some(buffer) = self.add_in_out(length, INT, When::AtLeast(0), Extent::Whole) {
-            let extent =
-                Extent::Counted { count: Count::Stored(BufferField { buffer, offset: 0 }), unit, bias: 0 };
-            self.add_output(self.at(argument), capacity, When::AtLeast(0), extent);
-        }
-        self
-    }
-
     /// All `len` bytes are read, and on success written.
     pub fn in_out(self, argument: usize, len: u64) -> Self {
         self.add_in_out(self.at(argument), len, When::AtLeast(0), Extent::Whole);
@@ -238,6 +238,12 @@ impl CallBuilder<'_> {
         let place = UserPointer { addr: range.start, pointer: Pointer::Fixed };
         self.add_in_out(place, range.len(), When::Always, Extent::Changed);
         self
+    }
+
+    /// The same, for a buffer that the structure at `argument` points to from `offset`.
+    pub fn may_change_behind(self, argument: usize, offset: u64, len: u64) -> Self {
+        let addr = self.load_u64(self.at(argument).addr + offset).unwrap_or(0);
+        self.may_change_in_place(AddrRange::new(GuestAddr(addr), len.min(MAX_TRANSFER)))
     }
 
     /// A futex word, which the kernel knows by its address. It is always reported: other threads

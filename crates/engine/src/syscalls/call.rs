@@ -59,6 +59,8 @@ pub struct ListedCall {
     pub may_truncate: bool,
     /// Its result may count bytes that it threw away.
     pub(super) may_discard: bool,
+    /// As when part of a buffer cannot be written. The kernel then leaves bytes in the others that it does not count.
+    pub(super) may_fail_midway: bool,
     /// A buffer comes after the one that points to it.
     pub(super) buffers: Vec<Buffer>,
     pub written_to: Option<WriteTo>,
@@ -217,12 +219,16 @@ impl ListedCall {
     pub fn outputs(&self, result: i64, memory: &dyn GuestMemory) -> Vec<(GuestAddr, Vec<u8>)> {
         let mut outputs = Vec::new();
         for buffer in &self.buffers {
-            for offsets in self.written_offsets(buffer, result, memory) {
-                let written = AddrRange::new(buffer.place() + offsets.start, offsets.end - offsets.start);
-                let bytes = read_up_to(memory, written);
-                if !bytes.is_empty() {
-                    outputs.push((buffer.range.start + offsets.start, bytes));
-                }
+            // A poll of a thousand descriptors has as many parts, so they are read at once.
+            let parts = self.written_offsets(buffer, result, memory);
+            let len = parts.iter().map(|part| part.end).max().unwrap_or(0);
+            let mut bytes = read_up_to(memory, AddrRange::new(buffer.place(), len));
+            for part in &parts {
+                let written = match parts.len() {
+                    1 if part.start == 0 => std::mem::take(&mut bytes),
+                    _ => bytes.iter().take(part.end as usize).skip(part.start as usize).copied().collect(),
+                };
+                outputs.extend((!written.is_empty()).then_some((buffer.range.start + part.start, written)));
             }
         }
         outputs
@@ -238,6 +244,12 @@ impl ListedCall {
     pub fn written_len(&self) -> u64 {
         let Some(WriteTo { source: DataSource::Memory(parts), .. }) = &self.written_to else { return 0 };
         parts.iter().map(|part| part.len()).fold(0, u64::saturating_add)
+    }
+
+    /// For a call that was looked up only after it was made: its buffers no longer show what they held before.
+    pub fn in_hindsight(mut self) -> ListedCall {
+        self.buffers.iter_mut().for_each(|buffer| buffer.before = None);
+        self
     }
 
     /// Notes that the file it writes is the process's own memory, from `start` on.
@@ -267,7 +279,8 @@ impl ListedCall {
                 let len =
                     self.count(*count, result, memory).saturating_mul(*unit).saturating_add_signed(*bias);
                 // A pipe or a socket does not count the piece in which it faulted, though some of it arrived.
-                let changes = if buffer.scratch.is_none() { buffer.changes(memory) } else { Vec::new() };
+                let is_known = buffer.scratch.is_none() || self.may_fail_midway;
+                let changes = if is_known { buffer.changes(memory) } else { Vec::new() };
                 let uncounted = changes.into_iter().filter(|run| run.end > len);
                 first(len).into_iter().chain(uncounted.map(|run| run.start.max(len)..run.end)).collect()
             }

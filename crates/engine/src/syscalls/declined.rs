@@ -11,7 +11,6 @@ pub fn plan(syscall: Sysno, _: CallBuilder) -> Plan {
         // The kernel would write memory, or move the program counter, after the call has returned.
         io_uring_setup | io_uring_enter | io_uring_register | rseq | userfaultfd => libc::ENOSYS,
         io_setup | io_destroy | io_submit | io_cancel | io_getevents | io_pgetevents => libc::ENOSYS,
-        perf_event_open => libc::EACCES,
         // glibc falls back to clone, whose flags are in a register.
         clone3 => libc::ENOSYS,
         // Replay cannot rebuild these kinds of memory or of protection.

@@ -10,6 +10,7 @@ const STATX: u64 = 256;
 const STATFS: u64 = 120;
 const USTAT: u64 = 32;
 const FLOCK: u64 = 32;
+const DELEGATION: u64 = 8;
 const CACHESTAT: u64 = 40;
 const XATTR_ARGS: u64 = 16;
 const FILE_HANDLE_HEADER: u64 = 8;
@@ -18,10 +19,13 @@ const F_SETSIG: i32 = 10;
 const F_GETSIG: i32 = 11;
 const F_SETOWN_EX: i32 = 15;
 const F_GETOWN_EX: i32 = 16;
+const F_GETOWNER_UIDS: i32 = 17;
 const F_DUPFD_QUERY: i32 = 1027;
 const F_CREATED_QUERY: i32 = 1028;
 const F_GET_RW_HINT: i32 = 1035;
 const F_SET_RW_HINT: i32 = 1036;
+const F_GETDELEG: i32 = 1039;
+const F_SETDELEG: i32 = 1040;
 
 pub fn plan(syscall: Sysno, call: CallBuilder) -> Plan {
     match syscall {
@@ -96,11 +100,12 @@ fn control(call: CallBuilder) -> Plan {
     match call.int(1) {
         F_GETLK | F_OFD_GETLK => call.in_out(2, FLOCK),
         F_SETLKW | F_OFD_SETLKW => call.blocks(),
-        F_GETOWN_EX | F_GET_RW_HINT => call.out(2, LONG),
+        F_GETDELEG => call.in_out(2, DELEGATION),
+        F_GETOWN_EX | F_GETOWNER_UIDS | F_GET_RW_HINT => call.out(2, LONG),
         F_DUPFD | F_DUPFD_CLOEXEC | F_DUPFD_QUERY | F_CREATED_QUERY => call,
         F_GETFD | F_SETFD | F_GETFL | F_SETFL | F_SETLK | F_OFD_SETLK => call,
         F_GETOWN | F_SETOWN | F_SETOWN_EX | F_GETSIG | F_SETSIG | F_GETLEASE | F_SETLEASE | F_NOTIFY => call,
-        F_GETPIPE_SZ | F_SETPIPE_SZ | F_ADD_SEALS | F_GET_SEALS | F_SET_RW_HINT => call,
+        F_GETPIPE_SZ | F_SETPIPE_SZ | F_ADD_SEALS | F_GET_SEALS | F_SET_RW_HINT | F_SETDELEG => call,
         _ => return Plan::Unlisted,
     }
     .run()

@@ -23,6 +23,11 @@ const MOST_WAITERS: u64 = 128;
 /// The word after the futex names a node, and the kernel fills it in if it is -1.
 const FUTEX2_NUMA: u64 = 4;
 
+/// Since Linux 7.2, a wake can also unlock a robust futex, and clear the list's pointer to it.
+const FUTEX_ROBUST_UNLOCK: i32 = 512;
+/// That pointer has 32 bits.
+const FUTEX_ROBUST_LIST32: i32 = 1024;
+
 const SHM_STAT: i32 = 13;
 const SHM_INFO: i32 = 14;
 const SHM_STAT_ANY: i32 = 15;
@@ -87,7 +92,10 @@ fn with_node(call: CallBuilder, futex_word: u64, flags: u64) -> CallBuilder {
 }
 
 fn futex_operation(call: CallBuilder) -> Plan {
-    match call.int(1) & libc::FUTEX_CMD_MASK {
+    match call.int(1) & libc::FUTEX_CMD_MASK & !(FUTEX_ROBUST_UNLOCK | FUTEX_ROBUST_LIST32) {
+        _ if call.has_flag(1, FUTEX_ROBUST_UNLOCK) => {
+            call.futex_word(0).in_out(4, if call.has_flag(1, FUTEX_ROBUST_LIST32) { INT } else { LONG })
+        }
         libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET => call.blocks(),
         libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET | libc::FUTEX_REQUEUE | libc::FUTEX_CMP_REQUEUE => call,
         libc::FUTEX_WAKE_OP | libc::FUTEX_CMP_REQUEUE_PI => call.futex_word(4),

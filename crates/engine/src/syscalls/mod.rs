@@ -21,6 +21,7 @@ mod ipc;
 mod polling;
 mod prctl;
 mod process;
+mod recent;
 mod signals;
 mod sockets;
 mod system;
@@ -63,7 +64,9 @@ pub fn plan(number: u64, args: [u64; 6], memory: &dyn GuestMemory) -> Plan {
     if number >= X32_SYSCALL_BIT {
         return Plan::Decline { errno: libc::ENOSYS, case: None };
     }
-    let Some(syscall) = Sysno::new(number as usize) else { return Plan::Unlisted };
+    let Some(syscall) = Sysno::new(number as usize) else {
+        return recent::plan(number, CallBuilder { args, memory, call: &RefCell::default() });
+    };
     let mut plans = FAMILIES
         .iter()
         .map(|family| family(syscall, CallBuilder { args, memory, call: &RefCell::default() }));

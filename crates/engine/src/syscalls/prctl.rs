@@ -10,7 +10,8 @@ use super::call::Plan;
 const TASK_NAME: u64 = 16;
 
 const PR_SET_SYSCALL_USER_DISPATCH: i32 = 59;
-const PR_GET_IO_FLUSHER: i32 = 58;
+const PR_GET_CFI: i32 = 80;
+const PR_SET_CFI: i32 = 81;
 const PR_GET_AUXV: i32 = 0x4155_5856;
 
 pub const ARCH_SET_GS: i32 = 0x1001;
@@ -36,6 +37,7 @@ fn generic(call: CallBuilder) -> Plan {
     match call.int(0) {
         // These would take the tracer's translated code or its syscalls away.
         PR_SET_TSC if call.int(1) == PR_TSC_SIGSEGV => return Plan::decline("PR_SET_TSC", EINVAL),
+        PR_SET_CFI => return Plan::decline("PR_SET_CFI", EINVAL),
         PR_SET_MDWE => return Plan::decline("PR_SET_MDWE", EINVAL),
         PR_SET_SYSCALL_USER_DISPATCH => return Plan::decline("PR_SET_SYSCALL_USER_DISPATCH", EINVAL),
         PR_SET_MM => match call.int(1) {
@@ -49,18 +51,11 @@ fn generic(call: CallBuilder) -> Plan {
         PR_GET_PDEATHSIG | PR_GET_TSC | PR_GET_CHILD_SUBREAPER => call.out(1, INT),
         PR_GET_TID_ADDRESS => call.out(1, LONG),
         PR_GET_AUXV => call.out_bytes(1),
+        PR_GET_CFI => call.may_change(2, LONG),
         PR_SCHED_CORE => call.may_change(4, LONG),
 
-        PR_SET_NAME | PR_SET_PDEATHSIG | PR_SET_CHILD_SUBREAPER | PR_SET_PTRACER | PR_SET_VMA => call,
-        PR_GET_DUMPABLE | PR_SET_DUMPABLE | PR_GET_SECCOMP | PR_GET_MDWE | PR_GET_IO_FLUSHER => call,
-        PR_GET_KEEPCAPS | PR_SET_KEEPCAPS | PR_CAPBSET_READ | PR_CAPBSET_DROP | PR_CAP_AMBIENT => call,
-        PR_GET_SECUREBITS | PR_SET_SECUREBITS | PR_GET_NO_NEW_PRIVS | PR_SET_NO_NEW_PRIVS => call,
-        PR_GET_TIMERSLACK | PR_SET_TIMERSLACK | PR_GET_TIMING | PR_SET_TIMING => call,
-        PR_GET_THP_DISABLE | PR_SET_THP_DISABLE | PR_GET_MEMORY_MERGE | PR_SET_MEMORY_MERGE => call,
-        PR_GET_SPECULATION_CTRL | PR_SET_SPECULATION_CTRL | PR_MCE_KILL | PR_MCE_KILL_GET => call,
-        // The recorder keeps filters itself, and passes on only a mode that does not exist.
-        PR_SET_SECCOMP | PR_SET_TSC => call,
-        PR_TASK_PERF_EVENTS_DISABLE | PR_TASK_PERF_EVENTS_ENABLE => call,
+        // The other options up to that one store nothing, or are for other processors.
+        0..=PR_SET_CFI | PR_SET_PTRACER | PR_SET_VMA => call,
         _ => return Plan::Unlisted,
     }
     .run()

@@ -45,7 +45,7 @@ pub fn plan(syscall: Sysno, call: CallBuilder) -> Plan {
         getcpu => call.out(0, INT).out(1, INT),
         sched_getparam => call.out(1, INT),
         sched_rr_get_interval => call.out(1, TIMESPEC),
-        sched_getaffinity => call.out_items(2, call.count(1), 1),
+        sched_getaffinity => call.out_items(2, u64::from(call.arg(1) as u32), 1),
         sched_getattr => call.may_change(1, call.count(2)),
         // With E2BIG, the size that the kernel expects is stored.
         sched_setattr => call.may_change(1, INT),

@@ -22,9 +22,17 @@ const MMSGHDR: u64 = 64;
 /// The kernel handles no more messages in one call.
 const MAX_MESSAGES: u64 = 1024;
 
+/// `struct sockaddr_storage`.
+const LONGEST_ADDRESS: u64 = 128;
+/// `SO_PEERGROUPS`, of a user with 65,536 groups.
+const LONGEST_OPTION: u64 = 1 << 18;
+const FLOW_LABEL_REQUEST: u64 = 32;
 const SOCK_FILTER: u64 = 8;
 const SO_GET_FILTER: i32 = 26;
 const TCP_ZEROCOPY_RECEIVE: i32 = 35;
+const TCP_AO_GET_KEYS: i32 = 41;
+const SOL_MPTCP: i32 = 284;
+const MPTCP_FULL_INFO: i32 = 4;
 const PACKET_RX_RING: i32 = 5;
 const PACKET_TX_RING: i32 = 13;
 /// iptables, ip6tables, arptables and ebtables, whose requests point to further buffers.
@@ -38,7 +46,7 @@ pub fn plan(syscall: Sysno, call: CallBuilder) -> Plan {
         socketpair => call.may_change(3, 2 * INT),
         connect => call.blocks(),
         accept | accept4 => address(call, 1).blocks(),
-        getsockname | getpeername => call.out_value_result(1, 1),
+        getsockname | getpeername => value_and_length(call, 1, 1, LONGEST_ADDRESS),
         getsockopt => return get_option(call),
         setsockopt => return set_option(call),
 
@@ -67,18 +75,36 @@ fn receives(call: CallBuilder, flags: usize) -> CallBuilder {
 
 /// Without a buffer for the address, its length is not written either.
 fn address(call: CallBuilder, argument: usize) -> CallBuilder {
-    if call.arg(argument) == 0 { call } else { call.out_value_result(argument, 1) }
+    if call.arg(argument) == 0 { call } else { value_and_length(call, argument, 1, LONGEST_ADDRESS) }
+}
+
+/// The next argument points to the buffer's size, which the kernel replaces with the size of the value, in items of
+/// `unit` bytes. A value that does not fit is cut. Programs forget to set the size, and IPv6 takes a negative one for
+/// a large one, so only `most` bytes of it are believed.
+fn value_and_length(call: CallBuilder, argument: usize, unit: u64, most: u64) -> CallBuilder {
+    let length = call.at(argument + 1);
+    let claimed = call.load_u32(length.addr);
+    let capacity = (claimed * unit).min(most);
+    if let Some(buffer) = call.add_in_out(length, INT, When::AtLeast(0), Extent::Whole) {
+        let extent =
+            Extent::Counted { count: Count::Stored(BufferField { buffer, offset: 0 }), unit, bias: 0 };
+        // A few options store more than they count, or store and then fail.
+        call.add_in_out(call.at(argument), capacity, When::AtLeast(0), extent);
+    }
+    call.fails_midway_if(length.addr.0 == 0 || (claimed as i32) < 0)
 }
 
 fn get_option(call: CallBuilder) -> Plan {
     match (call.int(1), call.int(2)) {
-        (libc::SOL_SOCKET, SO_GET_FILTER) => call.out_value_result(3, SOCK_FILTER).run(),
+        (libc::SOL_SOCKET, SO_GET_FILTER) => value_and_length(call, 3, SOCK_FILTER, LONGEST_OPTION).run(),
         // It maps pages.
         (libc::IPPROTO_TCP, TCP_ZEROCOPY_RECEIVE) => Plan::decline("TCP_ZEROCOPY_RECEIVE", libc::ENOPROTOOPT),
         (libc::SOL_IP | libc::SOL_IPV6, option) if NETFILTER_OPTIONS.contains(&option) => Plan::Unlisted,
-        // Some of its options point to further buffers too.
-        (libc::IPPROTO_SCTP, _) => Plan::Unlisted,
-        _ => call.out_value_result(3, 1).run(),
+        // These point to further buffers too, or fill an array whose size is that of one item.
+        (libc::IPPROTO_SCTP, _) | (SOL_MPTCP, MPTCP_FULL_INFO) | (libc::IPPROTO_TCP, TCP_AO_GET_KEYS) => {
+            Plan::Unlisted
+        }
+        _ => value_and_length(call, 3, 1, LONGEST_OPTION).run(),
     }
 }
 
@@ -87,6 +113,8 @@ fn set_option(call: CallBuilder) -> Plan {
         (libc::SOL_PACKET, PACKET_RX_RING) => Plan::decline("PACKET_RX_RING", libc::ENOPROTOOPT),
         (libc::SOL_PACKET, PACKET_TX_RING) => Plan::decline("PACKET_TX_RING", libc::ENOPROTOOPT),
         (libc::SOL_IP | libc::SOL_IPV6, option) if NETFILTER_OPTIONS.contains(&option) => Plan::Unlisted,
+        // A flow label that the kernel chooses is stored in the request.
+        (libc::SOL_IPV6, libc::IPV6_FLOWLABEL_MGR) => call.may_change(3, FLOW_LABEL_REQUEST).run(),
         _ => call.run(),
     }
 }
@@ -128,8 +156,11 @@ fn received_fields(call: CallBuilder, header: GuestAddr) -> Vec<Range<u64>> {
 /// Adds the three buffers that a `msghdr` points to.
 fn add_message(call: CallBuilder, header: BufferField, when: When, received: Count) {
     let field = |offset| BufferField { offset: header.offset + offset, ..header };
-    for (pointer, length) in [(NAME, field(NAME_LEN.start)), (CONTROL, field(CONTROL_LEN.start))] {
-        let capacity = call.load_count(call.address_of(length));
+    let (name, control) = (field(NAME_LEN.start), field(CONTROL_LEN.start));
+    for (pointer, length, capacity) in [
+        (NAME, name, call.load_count(call.address_of(name)).min(LONGEST_ADDRESS)),
+        (CONTROL, control, call.load_u64(call.address_of(control)).unwrap_or(0)),
+    ] {
         let extent = Extent::Counted { count: Count::Stored(length), unit: 1, bias: 0 };
         call.add_output(call.behind(field(pointer)), capacity, when, extent);
     }

@@ -1,5 +1,6 @@
-//! The machine as a whole: its name, randomness, mounts, modules, keys and security modules.
+//! The machine as a whole: its name, randomness, mounts, modules, keys, security modules and performance counters.
 
+use raconteur_core::model::AddrRange;
 use syscalls::Sysno::{self, *};
 
 use super::builder::{CallBuilder, INT, LONG};
@@ -11,6 +12,11 @@ const SYSINFO: u64 = 112;
 const SYSLOG_READ: i32 = 2;
 const SYSLOG_READ_ALL: i32 = 3;
 const SYSLOG_READ_CLEAR: i32 = 4;
+const KEYCTL_WATCH_KEY: u32 = 32;
+/// Offsets in `struct perf_event_attr`, which begins with the event's type.
+const ATTRIBUTES_SIZE: u64 = 4;
+const SAMPLE_PERIOD: u64 = 16;
+const PERF_TYPE_BREAKPOINT: u64 = 5;
 
 pub fn plan(syscall: Sysno, call: CallBuilder) -> Plan {
     match syscall {
@@ -38,7 +44,10 @@ pub fn plan(syscall: Sysno, call: CallBuilder) -> Plan {
         add_key => call,
         request_key => call.blocks(),
         keyctl => return key_operation(call),
-        landlock_create_ruleset | landlock_add_rule | landlock_restrict_self | lsm_set_self_attr => call,
+        landlock_create_ruleset | landlock_add_rule | lsm_set_self_attr => call,
+        // It can have every other thread do the same, and waits for them.
+        landlock_restrict_self => call.blocks(),
+        perf_event_open => return performance_event(call),
         lsm_get_self_attr => sized_list(call, 1),
         lsm_list_modules => sized_list(call, 0),
         _ => return Plan::Unlisted,
@@ -52,12 +61,26 @@ fn sized_list(call: CallBuilder, argument: usize) -> CallBuilder {
     call.may_change(argument, capacity).in_out(argument + 1, INT)
 }
 
+/// A counter is read as any descriptor is. Samples and breakpoints would be of the code cache's addresses.
+fn performance_event(call: CallBuilder) -> Plan {
+    let attributes = call.at(0).addr;
+    let samples = call.load_u64(attributes + SAMPLE_PERIOD).is_some_and(|period| period != 0);
+    if samples || call.load_u32(attributes) == PERF_TYPE_BREAKPOINT {
+        return Plan::Decline { errno: libc::EACCES, case: None };
+    }
+    // With E2BIG, the size that the kernel expects is stored.
+    call.may_change_in_place(AddrRange::new(attributes + ATTRIBUTES_SIZE, INT)).run()
+}
+
 fn key_operation(call: CallBuilder) -> Plan {
     use libc::*;
     match call.arg(0) as u32 {
         // The result is the size needed, and a buffer that is smaller may be left alone.
         KEYCTL_DESCRIBE | KEYCTL_READ | KEYCTL_GET_SECURITY => call.may_change(2, call.arg(3)).run(),
-        KEYCTL_GET_KEYRING_ID..=KEYCTL_GET_PERSISTENT => call.run(),
+        KEYCTL_CAPABILITIES => call.may_change(1, call.arg(2)).run(),
+        KEYCTL_GET_KEYRING_ID..=KEYCTL_GET_PERSISTENT | KEYCTL_RESTRICT_KEYRING..=KEYCTL_WATCH_KEY => {
+            call.run()
+        }
         _ => Plan::Unlisted,
     }
 }

@@ -245,9 +245,9 @@ pub fn fd_position(pid: Pid, fd: i32) -> Option<u64> {
     field(pid, &format!("fdinfo/{fd}"), "pos").ok()?.parse().ok()
 }
 
-/// Whether writes to one of its descriptors go to the end of the file.
-pub fn fd_appends(pid: Pid, fd: i32) -> bool {
-    fd_flags(pid, fd).is_some_and(|flags| flags & libc::O_APPEND != 0)
+/// Whether one of its descriptors has a flag such as `O_APPEND`.
+pub fn fd_has_flag(pid: Pid, fd: i32, flag: i32) -> bool {
+    fd_flags(pid, fd).is_some_and(|flags| flags & flag != 0)
 }
 
 pub fn fd_flags(pid: Pid, fd: i32) -> Option<i32> {
