@@ -33,9 +33,9 @@ pub fn fatal_handled_signal(run: &mut Run<'_>) -> Result<Option<(HandledSignal, 
         };
         return Ok(go::died_of(run, fault)?.then_some((*fault, true)));
     }
-    let calls = run.calls(history.end)?;
-    let was_delivered =
-        |call: &Frame| handled_crashes(history).take(8).find(|signal| signal.tick == call.tick);
+    let recent = || handled_crashes(history).take(8);
+    let calls = run.near(recent().last().unwrap_or(&last).tick, |run| run.calls(history.end))?;
+    let was_delivered = |call: &Frame| recent().find(|signal| call.is_dated && signal.tick == call.tick);
     if let Some(&open) = calls.iter().find_map(was_delivered) {
         return Ok(Some((open, true)));
     }

@@ -20,6 +20,7 @@ mod panics;
 pub mod preemptions;
 mod printed;
 pub mod query;
+mod quick_stacks;
 pub mod races;
 mod run;
 pub mod runtimes;

@@ -24,7 +24,7 @@ use crate::unwritten::Unwritten;
 pub const ALL_MEMORY: AddrRange = AddrRange { start: GuestAddr(0), end: GuestAddr(u64::MAX) };
 
 pub struct Run<'a> {
-    timeline: &'a mut dyn Timeline,
+    pub(crate) timeline: &'a mut dyn Timeline,
     pub progress: Progress,
     pub history: &'a History,
     pub symbols: &'a Symbols,
@@ -310,26 +310,6 @@ impl<'a> Run<'a> {
 
     pub fn shadow_stack(&mut self, tick: Tick) -> Result<ShadowStack> {
         Ok(ShadowStack { tick, calls: self.calls(tick)?, pc: self.registers(tick)?.pc })
-    }
-
-    /// As [`Run::calls`], but quick on every timeline: a frame's tick is exact only after [`Run::date`].
-    pub fn undated_calls(&mut self, tick: Tick) -> Result<Vec<Frame>> {
-        match self.timeline.unwound_stacks() {
-            Some(stacks) => stacks.undated_frames_at(tick, &self.progress),
-            None => self.calls(tick),
-        }
-    }
-
-    /// When one of [`Run::undated_calls`] was made.
-    pub fn date(&mut self, call: &Frame) -> Result<Tick> {
-        self.timeline.unwound_stacks().map_or(Ok(call.tick), |stacks| stacks.date(call, &self.progress))
-    }
-
-    /// The stack of any thread, with undated calls.
-    pub fn stack_of(&mut self, at: Moment) -> Result<ShadowStack> {
-        let pc = self.registers_of(at.thread, at.tick)?.pc;
-        let calls = self.history.turn_at_or_before(at).map(|tick| self.undated_calls(tick)).transpose()?;
-        Ok(ShadowStack { tick: at.tick, pc, calls: calls.unwrap_or_default() })
     }
 
     /// The frame that names the site of `tick`, with its number: the innermost of the user's.

@@ -31,6 +31,9 @@ pub enum EngineError {
         "the replay diverged from the recording at tick {tick}: {what}; only earlier ticks can be shown, so please report this with the trace"
     )]
     Diverged { tick: Tick, what: String },
+    /// It voids an answer that is then sought again. See `SeededStacks`.
+    #[error("calls were not followed from far enough back; please report this")]
+    SeedFellShort,
     #[error("{0}")]
     Rr(String),
     /// The question is past what rr can answer in reasonable time.

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use raconteur_core::Result;
+use raconteur_core::model::Tick;
 use raconteur_core::timeline::{Allowance, Timeline};
 use raconteur_core::trace::{StreamId, Trace};
 use tokio::sync::oneshot;
@@ -26,9 +27,9 @@ struct Running {
 }
 
 impl Engine {
-    /// Opens the replay at tick 0.
-    pub fn start(trace: Trace, stream: StreamId) -> Result<Engine> {
-        let worker = Worker::start(trace.clone(), stream)?;
+    /// Opens the replay at the last tick up to `near` that needs nothing run: a snapshot, or its start.
+    pub fn start(trace: Trace, stream: StreamId, near: Tick) -> Result<Engine> {
+        let worker = Worker::start(trace.clone(), stream, near)?;
         let server = GdbServer::new(trace, stream, worker.jobs().clone());
         let socket = PrivateSocket::open(server.clone())?;
         let (name, has_sparse_ticks) =

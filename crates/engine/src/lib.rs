@@ -19,6 +19,7 @@ mod shadow;
 mod syscalls;
 mod tracee;
 mod translate;
+mod unwind;
 mod verify;
 mod worker;
 
@@ -27,4 +28,5 @@ pub use gdb_server::link_map;
 pub use handle::Engine;
 pub use replay::{CopiedBytes, default_budget, trim};
 pub use rr::{can_open, open_trace, record_with_rr, try_out as try_rr};
+pub use unwind::final_calls;
 pub use verify::verify;

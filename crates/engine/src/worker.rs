@@ -4,6 +4,7 @@ use std::io;
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 
+use raconteur_core::model::Tick;
 use raconteur_core::timeline::Timeline;
 use raconteur_core::trace::{StreamId, Trace};
 use raconteur_core::{Error, Result};
@@ -31,10 +32,10 @@ pub struct Jobs(mpsc::Sender<Message>);
 
 impl Worker {
     /// Returns once the replay is open.
-    pub fn start(trace: Trace, stream: StreamId) -> Result<Worker> {
+    pub fn start(trace: Trace, stream: StreamId, near: Tick) -> Result<Worker> {
         let (sender, messages) = mpsc::channel();
         let (report, opened) = mpsc::channel();
-        let work = move || match open(&trace, stream) {
+        let work = move || match open(&trace, stream, near) {
             Ok(mut replayer) => {
                 let _ = report.send(Ok(()));
                 while let Ok(Message::Job(job)) = messages.recv() {
@@ -87,10 +88,9 @@ pub fn ended() -> Error {
     EngineError::System { action: "reach the replay", source }.into()
 }
 
-/// Opens a stream at its first tick.
-fn open(trace: &Trace, stream: StreamId) -> Result<Box<dyn Timeline>> {
+fn open(trace: &Trace, stream: StreamId, near: Tick) -> Result<Box<dyn Timeline>> {
     Ok(match trace.is_by_rr() {
         true => Box::new(RrReplay::open(trace, stream)?),
-        false => Box::new(Replayer::open(trace, stream)?),
+        false => Box::new(Replayer::open(trace, stream, near)?),
     })
 }

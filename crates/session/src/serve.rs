@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 
 use raconteur_core::Result;
+use raconteur_core::model::Tick;
 use raconteur_core::trace::{StreamId, Trace};
 use raconteur_engine::Engine;
 
@@ -10,9 +11,9 @@ use raconteur_engine::Engine;
 pub struct RemoteStub(Engine);
 
 impl RemoteStub {
-    /// Opens the replay at tick 0.
+    /// Opens the replay at its first tick.
     pub fn start(trace: Trace, stream: StreamId) -> Result<RemoteStub> {
-        Engine::start(trace, stream).map(RemoteStub)
+        Engine::start(trace, stream, Tick::ZERO).map(RemoteStub)
     }
 
     /// Talks with one gdb, until it leaves or `input` ends.

@@ -46,26 +46,11 @@ impl FrameRegisters {
 
     /// With those of `callee` for any that are not known. `None` if the pc is not.
     pub fn completed_by(&self, callee: &Registers) -> Option<Registers> {
-        let mut registers = Registers { pc: GuestAddr(self.pc()?), ..*callee };
+        let mut registers = Registers { pc: GuestAddr(self.0[PC]?), ..*callee };
         for (gpr, value) in Gpr::BY_DWARF_NUMBER.into_iter().zip(self.0) {
             registers[gpr] = value.unwrap_or(callee[gpr]);
         }
         Some(registers)
-    }
-
-    pub fn pc(&self) -> Option<u64> {
-        self.0[PC]
-    }
-
-    pub fn sp(&self) -> Option<u64> {
-        self.0[SP]
-    }
-
-    /// The caller of a frame that has only its return address on the stack.
-    pub fn before_call(mut self, read: &mut ReadWord<'_>) -> Option<FrameRegisters> {
-        let sp = self.sp()?;
-        (self.0[PC], self.0[SP]) = (read(GuestAddr(sp)), sp.checked_add(8));
-        Some(self)
     }
 
     /// The caller by this frame's `row`, and where the return address lay.

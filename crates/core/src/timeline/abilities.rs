@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::ops::Range;
 
 use super::Frame;
-use crate::model::{GuestAddr, Progress, Tick};
+use crate::model::{GuestAddr, Moment, Progress, Tick};
 use crate::{Error, Result};
 
 /// A timeline that keeps checkpoints, and can search from several at once.
@@ -50,6 +50,23 @@ pub trait UnwoundStacks {
 
     /// When one of those frames was opened.
     fn date(&mut self, frame: &Frame, progress: &Progress) -> Result<Tick>;
+}
+
+/// A timeline that follows calls, and can begin to at a snapshot, the *seed*, instead of at its start.
+///
+/// That saves replaying all that came before. But the calls that were open at the seed are found by unwinding: they
+/// are [undated](Frame::is_dated), and a tail call among them may be missing. So stacks can be compared only if they
+/// come from one seed.
+pub trait SeededStacks {
+    /// Takes all stacks from one seed, at or before `tick`, until [`SeededStacks::unseed`]. `None` if it has one already.
+    fn seed_by(&mut self, tick: Tick) -> Option<Tick>;
+
+    /// Goes back to exact stacks. If the seed did not do for what was asked meanwhile, the answers are void, and this
+    /// gives a tick that the next seed must not be after.
+    fn unseed(&mut self) -> Option<Tick>;
+
+    /// The open calls of any thread, outermost first.
+    fn frames_of(&mut self, at: Moment, progress: &Progress) -> Result<Vec<Frame>>;
 }
 
 /// A timeline that can find the allocator calls for a few addresses without showing all the others.

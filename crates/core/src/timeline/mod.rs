@@ -24,7 +24,7 @@ use crate::Result;
 use crate::model::{GuestAddr, Pid, Progress, Registers, ThreadId, Tick};
 use crate::trace::AddressMap;
 pub use abilities::{
-    AllocationSearch, AllocatorFunctions, Allowance, Checkpointing, SparseTicks, UnwoundStacks,
+    AllocationSearch, AllocatorFunctions, Allowance, Checkpointing, SeededStacks, SparseTicks, UnwoundStacks,
 };
 pub use bytecode::{Binary, Bytecode, Conversion, DEEPEST, FloatOp, Op, Predicate};
 pub use experiments::{Change, Experiment, ExperimentEnding, Experimenting, Outcome, PendingWrite};
@@ -169,6 +169,10 @@ pub trait Timeline {
     }
 
     fn unwound_stacks(&mut self) -> Option<&mut dyn UnwoundStacks> {
+        None
+    }
+
+    fn seeded_stacks(&mut self) -> Option<&mut dyn SeededStacks> {
         None
     }
 

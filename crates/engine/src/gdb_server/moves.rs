@@ -87,8 +87,11 @@ pub fn make(
         stop =
             find_stop(replayer, Rules { request, start: from, except: Some(thread), stops }, to, progress)?;
     }
-    let (limit, boundary) =
-        if request.backward { (Tick::ZERO, StopCause::Beginning) } else { (replayer.end(), StopCause::End) };
+    let (limit, boundary) = if request.backward {
+        (replayer.start(), StopCause::Beginning)
+    } else {
+        (replayer.end(), StopCause::End)
+    };
     if stop.is_none() {
         stop = find_stop(replayer, rules, limit, progress)?;
     }

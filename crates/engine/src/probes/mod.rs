@@ -12,4 +12,4 @@ mod shadow;
 mod watches;
 
 pub use scan::{ProcessView, Scan};
-pub use shadow::ShadowStacks;
+pub use shadow::{MOST_TAIL_FRAMES, ShadowStacks};

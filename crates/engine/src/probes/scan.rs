@@ -493,7 +493,9 @@ impl<'a, 'o> Scan<'a, 'o> {
         rax: u64,
         view: &mut ProcessView<'_>,
     ) {
-        view.shadow.prepare_return(sp);
+        let (functions, map) = (view.functions, view.map);
+        let starts_function = || functions.is_tail_jump(map, pc, target);
+        view.shadow.prepare_return(sp, target, starts_function);
         self.close_unwound(view);
         let depth = view.shadow.depth();
         while let Some(call) = self.open.pop_if(|call| call.depth == depth) {
@@ -506,8 +508,7 @@ impl<'a, 'o> Scan<'a, 'o> {
             self.report(Hit::Return { pc, target }, view);
         }
         // A return from no call, to the start of a function, is how `swapcontext` starts a fiber.
-        let starts_fiber =
-            view.shadow.frames().is_empty() && view.functions.is_tail_jump(view.map, pc, target);
+        let starts_fiber = view.shadow.frames().is_empty() && starts_function();
         view.shadow.pop();
         if starts_fiber {
             view.shadow.push_tail(pc, target, sp + 8, view.tick);

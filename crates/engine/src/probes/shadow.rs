@@ -1,11 +1,16 @@
 //! Call stacks kept from the calls and returns themselves, so they survive a smashed stack.
 
-use raconteur_core::model::{GuestAddr, ThreadId, Tick};
+use raconteur_core::arch::LONGEST_INSTRUCTION;
+use raconteur_core::model::{GuestAddr, Moment, ThreadId, Tick};
 use raconteur_core::timeline::Frame;
 use rustc_hash::FxHashMap;
 
 /// Functions that tail-call each other in a loop would otherwise grow the stack for ever.
-const MOST_TAIL_FRAMES: usize = 4;
+pub const MOST_TAIL_FRAMES: usize = 4;
+/// Two stacks lie further apart than this, and a function takes fewer bytes of arguments off its own.
+const NEAR: u64 = 4096;
+/// The frames that unwinding has missed between two that it found take less than this.
+const LARGEST_GAP: u64 = 1 << 20;
 
 /// The call stacks of every thread of a process.
 #[derive(Clone, Debug, Default)]
@@ -14,14 +19,18 @@ pub struct ShadowStacks {
     other_threads: FxHashMap<ThreadId, Vec<Frame>>,
     /// Stacks that `swapcontext` left, by the slot through which they will return.
     parked: FxHashMap<GuestAddr, Vec<Frame>>,
+    /// The tick from which calls have been followed.
+    pub since: Tick,
+    /// A thread has gone on to a stack that is not known, such as a fiber that was parked before `since`.
+    pub has_lost_one: bool,
 }
 
 impl ShadowStacks {
-    /// From each thread's frames, outermost first.
-    pub fn of(current: ThreadId, threads: impl Iterator<Item = (ThreadId, Vec<Frame>)>) -> ShadowStacks {
+    /// From each thread's frames at a moment, outermost first.
+    pub fn of(at: Moment, threads: impl Iterator<Item = (ThreadId, Vec<Frame>)>) -> ShadowStacks {
         let mut other_threads: FxHashMap<_, _> = threads.collect();
-        let current = other_threads.remove(&current).unwrap_or_default();
-        ShadowStacks { current, other_threads, parked: FxHashMap::default() }
+        let current = other_threads.remove(&at.thread).unwrap_or_default();
+        ShadowStacks { current, other_threads, since: at.tick, ..ShadowStacks::default() }
     }
 
     /// The frames of any thread, while `current` runs.
@@ -97,13 +106,35 @@ impl ShadowStacks {
         self.current.iter().rposition(|frame| !frame.tail_jump).map_or(0, |index| index + 1)
     }
 
-    /// Before a `ret` through `slot`: makes the frame that it returns from the innermost, if any is.
-    pub(super) fn prepare_return(&mut self, slot: GuestAddr) {
+    /// Before a `ret` through `slot` to `target`: makes the frame that it returns from the innermost, if any is.
+    /// `starts_function` says whether `target` is the entry of one.
+    pub(super) fn prepare_return(
+        &mut self,
+        slot: GuestAddr,
+        target: GuestAddr,
+        starts_function: impl FnOnce() -> bool,
+    ) {
         if let Some(index) = self.current.iter().rposition(|frame| frame.return_slot == slot) {
             return self.current.truncate(index + 1);
         }
-        let resumed = self.parked.remove(&slot).unwrap_or_default();
-        let left = std::mem::replace(&mut self.current, resumed);
+        let resumed = self.parked.remove(&slot);
+        // A fiber's first function has only the jump that started it.
+        if let Some(&call) = self.current.get(self.depth().saturating_sub(1)).filter(|_| resumed.is_none())
+            && !starts_function()
+        {
+            let is_near = slot.0.abs_diff(call.return_slot.0) < NEAR;
+            // A JIT's function may move its return address, to take its arguments off the stack.
+            if is_near && (call.site + 1..=call.site + LONGEST_INSTRUCTION as u64).contains(&target) {
+                return;
+            }
+            // It returns from a frame that unwinding missed, and those outside stay open.
+            if !call.is_dated && (slot..slot + LARGEST_GAP).contains(&call.return_slot) {
+                let missed = Frame::call(GuestAddr(target.0.wrapping_sub(1)), target, slot, self.since);
+                return self.current.push(Frame::undated(missed.without_date(), self.since));
+            }
+            self.has_lost_one |= !is_near;
+        }
+        let left = std::mem::replace(&mut self.current, resumed.unwrap_or_default());
         if let Some(innermost) = left.last() {
             self.parked.insert(innermost.return_slot, left);
         }

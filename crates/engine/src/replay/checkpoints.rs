@@ -16,11 +16,13 @@
 //! and goes first. Distance counts only up to one interval, which keeps the far ones evenly spread.
 //!
 //! A checkpoint that has followed calls *has stacks*. It can stand in for one that has not, but not the
-//! other way round.
+//! other way round. Its stacks are exact if it has followed them from the start, and otherwise serve only the
+//! questions that have the same [seed](super::starts).
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
-use raconteur_core::model::{PAGE_SIZE, Tick};
+use raconteur_core::model::{PAGE_SIZE, Pid, Tick};
 
 use super::machine::Machine;
 use crate::error::Result;
@@ -37,11 +39,18 @@ const TICKS_FOR_A_COPIED_PAGE: u64 = 12_000;
 /// Those that run in the time of the smallest fork, which is about a millisecond, and of an event that needs a stop.
 const TICKS_FOR_A_FORK: u64 = 1 << 20;
 const TICKS_FOR_A_STOP: u64 = 1 << 15;
+/// Restoring a snapshot takes about as long as this many forks.
+const FORKS_FOR_A_SNAPSHOT: u64 = 16;
 
 pub struct Checkpoints {
-    /// In order of tick, no two at one. The first is at the start, has stacks, and stays.
+    /// In order of tick. Two at one have stacks from different seeds. The first stays.
     kept: Vec<Checkpoint>,
+    /// The process in which snapshots are restored, which takes of the budget too.
+    template: Option<Pid>,
+    /// The snapshots whose machines are not to be used.
+    discarded: Vec<Tick>,
     interval: u64,
+    start: Tick,
     end: Tick,
     /// The ticks of the run.
     len: u64,
@@ -63,10 +72,13 @@ pub fn default_budget() -> u64 {
 }
 
 impl Checkpoints {
-    pub fn new(first: Machine, end: Tick) -> Checkpoints {
-        let len = end.since(first.tick());
+    pub fn new(first: Machine, Range { start, end }: Range<Tick>) -> Checkpoints {
+        let len = end.since(start);
         Checkpoints {
             kept: vec![Checkpoint { footprint: first.footprint(), machine: first, min_gap: 0 }],
+            template: None,
+            discarded: Vec::new(),
+            start,
             interval: (len / INTERVALS).max(SHORTEST_INTERVAL),
             end,
             len,
@@ -81,37 +93,64 @@ impl Checkpoints {
 
     /// The first tick after `tick` at which a regular checkpoint belongs.
     pub fn next_regular(&self, tick: Tick) -> Tick {
-        let last = self.latest(tick);
-        let earliest = tick.max(last.machine.tick() + last.min_gap);
+        let earliest = self.latest(tick).map_or(tick, |last| tick.max(last.machine.tick() + last.min_gap));
         Tick(earliest.0 - earliest.0 % self.interval) + self.interval
     }
 
     /// The ticks that are replayed in the time of a fork, at about `tick`.
     pub fn price_of_fork(&self, tick: Tick) -> u64 {
-        self.latest(tick).footprint.resident / PAGE_SIZE * TICKS_FOR_A_FORKED_PAGE
+        self.resident_at(tick) / PAGE_SIZE * TICKS_FOR_A_FORKED_PAGE
+    }
+
+    /// The same for restoring a snapshot.
+    pub fn price_of_snapshot(&self, tick: Tick) -> u64 {
+        TICKS_FOR_A_FORK + self.price_of_fork(tick) * FORKS_FOR_A_SNAPSHOT
+    }
+
+    /// A snapshot has been restored in this process, which may then share nothing with its earlier forks.
+    pub fn count_template(&mut self, template: Option<Pid>) {
+        self.template = template;
+        self.estimate += template.map_or(0, |pid| Footprint::at_most(pid).own);
+    }
+
+    /// Drops those that have run from the snapshot at `origin`.
+    pub fn discard(&mut self, origin: Tick) {
+        self.discarded.push(origin);
+        self.kept.retain(|kept| kept.machine.state.origin != origin);
     }
 
     /// Whether getting to where `machine` is takes longer than keeping a fork of it would.
     fn is_far(&self, machine: &Machine, cursor: &Machine) -> bool {
-        let base = self.nearest(machine.tick(), machine.has_stacks(), cursor);
+        let Some(base) = self.nearest(machine.tick(), |other| stands_in(other, machine), cursor) else {
+            return true;
+        };
         let stops = machine.state.stops.saturating_sub(base.state.stops);
         machine.tick().since(base.tick()) + stops * TICKS_FOR_A_STOP > TICKS_FOR_A_FORK
     }
 
     pub fn at(&self, tick: Tick) -> Option<&Machine> {
-        self.position(tick).ok().map(|index| &self.kept[index].machine)
+        self.latest(tick).map(|kept| &kept.machine).filter(|machine| machine.tick() == tick)
     }
 
     pub fn within(&self, ticks: Range<Tick>) -> impl DoubleEndedIterator<Item = &Machine> {
         self.kept.iter().map(|kept| &kept.machine).filter(move |machine| ticks.contains(&machine.tick()))
     }
 
-    /// The latest one, or `other`, from which `tick` can be reached.
-    pub fn nearest<'a>(&'a self, tick: Tick, stacks: bool, other: &'a Machine) -> &'a Machine {
-        let usable = |machine: &&Machine| machine.tick() <= tick && (machine.has_stacks() || !stacks);
-        let candidates = self.kept.iter().map(|kept| &kept.machine).chain([other]).filter(usable);
-        let latest = candidates.max_by_key(|machine| (machine.tick(), machine.has_stacks()));
-        latest.unwrap_or(&self.kept[0].machine)
+    /// Those up to `tick`, and `other` if it is.
+    pub fn up_to<'a>(&'a self, tick: Tick, other: &'a Machine) -> impl Iterator<Item = &'a Machine> {
+        let all = self.kept.iter().map(|kept| &kept.machine).chain([other]);
+        all.filter(move |machine| machine.tick() <= tick && !self.discarded.contains(&machine.state.origin))
+    }
+
+    /// The latest of those that `fits`, and of several the one that has followed calls for longest.
+    pub fn nearest<'a>(
+        &'a self,
+        tick: Tick,
+        fits: impl Fn(&Machine) -> bool,
+        other: &'a Machine,
+    ) -> Option<&'a Machine> {
+        let fitting = self.up_to(tick, other).filter(|machine| fits(machine));
+        fitting.max_by_key(|machine| (machine.tick(), machine.stacks_since().map(Reverse)))
     }
 
     /// Keeps a fork of a machine that has been running, unless there is one nearly as good.
@@ -149,7 +188,8 @@ impl Checkpoints {
     /// What they take together with `others`, besides one copy of the program.
     pub fn measure(&mut self, others: &[&Machine]) -> u64 {
         self.kept.iter_mut().for_each(|kept| kept.footprint = kept.machine.footprint());
-        let others: Vec<_> = others.iter().map(|other| other.footprint()).collect();
+        let others = others.iter().map(|other| other.footprint());
+        let others: Vec<_> = others.chain(self.template.map(Footprint::of)).collect();
         let all = || self.kept.iter().map(|kept| kept.footprint).chain(others.iter().copied());
         let largest = all().map(|footprint| footprint.resident).max().unwrap_or(0);
         all().map(|footprint| footprint.share).sum::<u64>().saturating_sub(largest)
@@ -165,15 +205,14 @@ impl Checkpoints {
     }
 
     fn insert(&mut self, machine: Machine, footprint: Footprint, focus: Tick) {
-        let grown = footprint.resident.saturating_sub(self.latest(machine.tick()).footprint.resident);
+        let grown = footprint.resident.saturating_sub(self.resident_at(machine.tick()));
         let copied = footprint.own.saturating_sub(grown);
         let min_gap =
             (footprint.resident * TICKS_FOR_A_FORKED_PAGE + copied * TICKS_FOR_A_COPIED_PAGE) / PAGE_SIZE;
         let kept = Checkpoint { machine, footprint, min_gap };
-        match self.position(kept.machine.tick()) {
-            Ok(index) => self.kept[index] = kept,
-            Err(index) => self.kept.insert(index, kept),
-        }
+        let tick = kept.machine.tick();
+        self.kept.retain(|other| other.machine.tick() != tick || other.machine.has_stacks());
+        self.kept.insert(self.kept.partition_point(|other| other.machine.tick() <= tick), kept);
         if self.kept.len() > NEARBY + (self.len / self.interval) as usize {
             self.take_least(|checkpoints, index| checkpoints.worth(index, focus, checkpoints.interval));
         }
@@ -186,7 +225,7 @@ impl Checkpoints {
         self.estimate = self.measure(others);
         // The slack puts off the next measurement.
         while self.estimate > self.budget / 4 * 3 {
-            let far = (self.len / self.kept.len() as u64).max(self.interval);
+            let far = (self.len / self.kept.len().max(1) as u64).max(self.interval);
             let worth_of_a_byte = |checkpoints: &Self, index: usize| {
                 checkpoints.worth(index, focus, far) / checkpoints.kept[index].footprint.share.max(1) as f64
             };
@@ -210,25 +249,35 @@ impl Checkpoints {
     }
 
     fn wants(&self, machine: &Machine) -> bool {
-        self.at(machine.tick()).is_none_or(|kept| machine.has_stacks() && !kept.has_stacks())
+        !self.discarded.contains(&machine.state.origin)
+            && !self.within(machine.tick()..machine.tick() + 1).any(|kept| stands_in(kept, machine))
     }
 
-    fn position(&self, tick: Tick) -> std::result::Result<usize, usize> {
-        self.kept.binary_search_by_key(&tick, |kept| kept.machine.tick())
+    fn latest(&self, tick: Tick) -> Option<&Checkpoint> {
+        self.kept[..self.kept.partition_point(|kept| kept.machine.tick() <= tick)].last()
     }
 
-    fn latest(&self, tick: Tick) -> &Checkpoint {
-        &self.kept[self.position(tick).unwrap_or_else(|after| after - 1)]
+    fn resident_at(&self, tick: Tick) -> u64 {
+        self.latest(tick).or(self.kept.first()).map_or(0, |kept| kept.footprint.resident)
     }
 
     /// The gap that dropping it would leave, over the gap that is bearable there: its distance from
     /// `focus`, up to `far`.
     fn worth(&self, index: usize, focus: Tick, far: u64) -> f64 {
         let machine = &self.kept[index].machine;
-        let could_stand_in = |other: &&Checkpoint| other.machine.has_stacks() || !machine.has_stacks();
+        // Stacks from a snapshot can be had again from a later one.
+        let is_seeded = machine.stacks_since().is_some_and(|since| since > self.start);
+        let could_stand_in = |other: &&Checkpoint| {
+            stands_in(&other.machine, machine) || is_seeded && other.machine.has_stacks()
+        };
         let tick = |kept: &Checkpoint| kept.machine.tick();
-        let before = self.kept[..index].iter().rfind(could_stand_in).map_or(Tick::ZERO, tick);
+        let before = self.kept[..index].iter().rfind(could_stand_in).map_or(self.start, tick);
         let after = self.kept[index + 1..].iter().find(could_stand_in).map_or(self.end, tick);
         after.since(before) as f64 / machine.tick().0.abs_diff(focus.0).clamp(1, far) as f64
     }
+}
+
+/// Whether `one` has the stacks that `other` has.
+fn stands_in(one: &Machine, other: &Machine) -> bool {
+    other.stacks_since().is_none_or(|since| one.stacks_since() == Some(since))
 }

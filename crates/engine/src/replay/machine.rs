@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use iced_x86::Instruction;
-use raconteur_core::model::{Cancelled, Pid, Registers, ThreadId, Tick};
+use raconteur_core::model::{AddrRange, Cancelled, Pid, Registers, ThreadId, Tick};
 use raconteur_core::symbols::Bytes;
-use raconteur_core::timeline::Frame;
 use raconteur_core::trace::{
     AddressMap, Cause, Event, EventCursor, EventReader, FileId, StoredSnapshot, StreamId, Trace,
 };
@@ -15,6 +14,7 @@ use rustc_hash::FxHashMap;
 
 use super::caches::Caches;
 use super::process::ReplayProcess;
+use super::restore::Contents;
 use super::shadowed::ShadowState;
 use crate::cache::Visited;
 use crate::cpu;
@@ -42,9 +42,30 @@ pub struct SharedState {
     pub functions: FunctionMap,
     pub area: Area,
     pub log: Vec<u8>,
+    /// It is known once a machine has been built.
+    pub auxv: Vec<u8>,
 }
 
 impl SharedState {
+    /// With it comes an empty process, in which to build a machine.
+    pub fn open(trace: &Trace, stream: StreamId) -> Result<(SharedState, ReplayProcess)> {
+        cpu::require(trace.cpu())?;
+        let root = trace.stream(trace.owner_of(stream, Tick::ZERO))?;
+        let area = Area::at(root.header.reserved.start);
+        let shared = SharedState {
+            trace: trace.clone(),
+            events: trace.lineage(stream)?,
+            caches: Caches::new(area, trace.snapshots(stream).iter().map(|it| it.at.tick).collect()),
+            visited: Visited::default(),
+            files: FxHashMap::default(),
+            functions: FunctionMap::new(trace.clone()),
+            area,
+            log: Vec::new(),
+            auxv: Vec::new(),
+        };
+        Ok((shared, ReplayProcess::empty(area, trace.cpu().xcr0)?))
+    }
+
     /// A copy that has the translations of one cache at most. Machines that run on it must not come back.
     pub fn for_another_thread(&self, cache: Option<usize>) -> SharedState {
         SharedState {
@@ -56,6 +77,7 @@ impl SharedState {
             functions: self.functions.clone(),
             area: self.area,
             log: Vec::new(),
+            auxv: Vec::new(),
         }
     }
 }
@@ -94,6 +116,10 @@ pub struct Machine {
 #[derive(Clone)]
 pub struct MachineState {
     pub tick: Tick,
+    /// The tick of the exec or the snapshot from which it has run.
+    pub origin: Tick,
+    /// The mappings of read-only code that were not as they began then.
+    pub altered_code: Arc<[AddrRange]>,
     /// How many events the supervisor has had to apply on the way here.
     pub stops: u64,
     pub current: ThreadId,
@@ -120,8 +146,8 @@ pub struct ThreadState {
 }
 
 impl Machine {
-    /// The machine at the first tick of a stream's history, and the auxiliary vector.
-    pub fn start(trace: &Trace, stream: StreamId) -> Result<(SharedState, Machine, Vec<u8>)> {
+    /// The machine at the first tick of a stream's history.
+    pub fn start(trace: &Trace, stream: StreamId) -> Result<(SharedState, Machine)> {
         Machine::start_at(trace, stream, trace.first_snapshot(stream))
     }
 
@@ -130,29 +156,25 @@ impl Machine {
         trace: &Trace,
         stream: StreamId,
         snapshot: Option<StoredSnapshot>,
-    ) -> Result<(SharedState, Machine, Vec<u8>)> {
-        cpu::require(trace.cpu())?;
-        let root = trace.stream(trace.owner_of(stream, Tick::ZERO))?;
-        let area = Area::at(root.header.reserved.start);
-        let mut shared = SharedState {
-            trace: trace.clone(),
-            events: trace.lineage(stream)?,
-            caches: Caches::new(area),
-            visited: Visited::default(),
-            files: FxHashMap::default(),
-            functions: FunctionMap::new(trace.clone()),
-            area,
-            log: Vec::new(),
+    ) -> Result<(SharedState, Machine)> {
+        let (mut shared, process) = SharedState::open(trace, stream)?;
+        let machine = match snapshot {
+            Some(stored) => {
+                Machine::restore((process, &Contents::default()), &trace.snapshot(&stored)?, &mut shared)?
+            }
+            None => Machine::exec(process, stream, &mut shared)?,
         };
-        let process = ReplayProcess::empty(area, trace.cpu().xcr0)?;
-        let (machine, auxv) = match snapshot.map(|stored| trace.snapshot(&stored)).transpose()? {
-            Some(snapshot) => (Machine::restore(process, &snapshot, &mut shared)?, snapshot.program.auxv),
-            None => Machine::exec(process, root.header.pid, &mut shared)?,
-        };
-        Ok((shared, machine, auxv))
+        Ok((shared, machine))
     }
 
-    fn exec(process: ReplayProcess, tid: Pid, shared: &mut SharedState) -> Result<(Machine, Vec<u8>)> {
+    /// Builds the state at tick 0 of a stream's history in an empty process.
+    pub(super) fn exec(
+        process: ReplayProcess,
+        stream: StreamId,
+        shared: &mut SharedState,
+    ) -> Result<Machine> {
+        let tid = shared.trace.stream(shared.trace.owner_of(stream, Tick::ZERO))?.header.pid;
+        shared.events.seek(EventCursor::default());
         let next = shared.events.next_event()?.ok_or_else(|| diverged(Tick::ZERO, "the stream is empty"))?;
         let Cause::Start { auxv } = next.cause.clone() else {
             return Err(diverged(Tick::ZERO, "the recording ends before the program's first instruction"));
@@ -160,6 +182,8 @@ impl Machine {
         let main = ThreadState { tid, registers: Registers::default(), vectors: None, exited: false };
         let state = MachineState {
             tick: Tick::ZERO,
+            origin: Tick::ZERO,
+            altered_code: Arc::default(),
             stops: 0,
             current: next.thread,
             threads: BTreeMap::from([(next.thread, main)]),
@@ -173,7 +197,8 @@ impl Machine {
         let mut machine = Machine { process, state };
         machine.apply_effects(shared)?;
         machine.read_next(shared)?;
-        Ok((machine, auxv))
+        shared.auxv = auxv;
+        Ok(machine)
     }
 
     pub fn fork(&self) -> Result<Machine> {
@@ -199,9 +224,9 @@ impl Machine {
         self.state.shadow.is_some()
     }
 
-    /// The current thread's open calls, if they have been followed.
-    pub fn frames(&self) -> Option<&[Frame]> {
-        self.state.shadow.as_ref().map(ShadowStacks::frames)
+    /// The tick from which it has followed calls, if it has.
+    pub fn stacks_since(&self) -> Option<Tick> {
+        self.state.shadow.as_ref().map(|stacks| stacks.since)
     }
 
     pub fn registers(&self) -> &Registers {
@@ -224,6 +249,7 @@ impl Machine {
             self.state.shadow = None;
         }
         let cache = shared.caches.choose(scan.mode, &scan.points);
+        shared.caches.arrive(cache, &self.state);
         shared.visited.refresh(&self.process.memory, shared.area);
         for (place, table) in scan.filter_tables(shared.area) {
             self.process.memory.write(place.in_process(), &table).doing("set the watches")?;

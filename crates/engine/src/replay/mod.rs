@@ -15,10 +15,12 @@ mod execution;
 mod experiment;
 mod feed;
 mod machine;
+mod origins;
 mod prescan;
 mod process;
 mod restore;
 mod shadowed;
+mod starts;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -38,6 +40,8 @@ use checkpoints::Checkpoints;
 pub use checkpoints::default_budget;
 pub use copied_bytes::CopiedBytes;
 use machine::{Machine, SharedState};
+use origins::Origins;
+use starts::Seed;
 pub use trim::trim;
 pub(crate) use verify::give_output;
 pub use verify::verify;
@@ -55,8 +59,11 @@ pub struct Replayer {
     /// The position. It never runs.
     cursor: Machine,
     checkpoints: Checkpoints,
+    origins: Origins,
+    seed: Option<Seed>,
+    /// Where a machine from a snapshot last failed.
+    failed_at: Option<Tick>,
     table: StackTable,
-    auxv: Vec<u8>,
     /// The first tick that is not its parent's.
     born: Tick,
     start: Tick,
@@ -65,42 +72,74 @@ pub struct Replayer {
 }
 
 impl Replayer {
-    /// Opens a stream at the first tick of its history.
-    pub fn open(trace: &Trace, stream: StreamId) -> Result<Replayer> {
+    /// Opens a stream at its last snapshot up to `near`, or with none at the first tick of its history.
+    pub fn open(trace: &Trace, stream: StreamId, near: Tick) -> Result<Replayer> {
         let info = trace.stream(stream)?;
         let (born, end) = match info.header.origin {
             StreamOrigin::Fork { tick, .. } => (tick + 1, info.end),
             _ => (info.first_tick(), info.end),
         };
-        let (shared, first, auxv) = Machine::start(trace, stream)?;
-        let cursor = first.fork()?;
+        let (mut shared, empty) = SharedState::open(trace, stream)?;
+        let (mut origins, start) = (Origins::new(trace, stream, empty), trace.start_of(stream));
+        let first = origins.build(near, &mut shared)?;
+        let (cursor, mut checkpoints) = (first.fork()?, Checkpoints::new(first, start..end));
+        checkpoints.count_template(origins.template());
         Ok(Replayer {
             shared,
             cursor,
-            checkpoints: Checkpoints::new(first, end),
+            checkpoints,
+            origins,
+            seed: None,
+            failed_at: None,
             table: StackTable::default(),
-            auxv,
             born,
-            start: trace.start_of(stream),
+            start,
             end,
             jobs: std::thread::available_parallelism().map_or(1, NonZeroUsize::get).min(MOST_JOBS),
         })
     }
 
-    /// A new machine at `tick`.
+    /// A new machine at `tick`. If it has to have `stacks`, they are those of the seed.
     fn approach(&mut self, tick: Tick, stacks: bool, progress: &Progress) -> Result<Machine> {
         let tick = tick.max(self.start);
-        let with_stacks = self.checkpoints.nearest(tick, true, &self.cursor);
-        let stacks = stacks || tick.since(with_stacks.tick()) < FOLLOWED_ANYWAY;
-        let base = self.checkpoints.nearest(tick, stacks, &self.cursor);
-        let mut machine = base.fork()?;
+        let seed = stacks.then(|| self.seed_for(tick)).transpose()?;
+        self.reach(tick, seed, stacks, progress)
+    }
+
+    /// With no `seed`, it `follows` calls only if the machine that it starts from has.
+    fn reach(
+        &mut self,
+        tick: Tick,
+        seed: Option<Tick>,
+        follows: bool,
+        progress: &Progress,
+    ) -> Result<Machine> {
+        loop {
+            let is_near =
+                |machine: &Machine| machine.has_stacks() && tick.since(machine.tick()) < FOLLOWED_ANYWAY;
+            let near = self.checkpoints.nearest(tick, is_near, &self.cursor).and_then(Machine::stacks_since);
+            let mut machine = self.start_toward(tick, seed.or(near))?;
+            let stacks = machine.has_stacks() && (follows || is_near(&machine));
+            match self.run_up_to(&mut machine, tick, stacks, progress) {
+                Err(_) if seed.is_none() && !self.origins.has(machine.state.origin) => {}
+                ran => return ran.map(|()| machine),
+            }
+        }
+    }
+
+    fn run_up_to(
+        &mut self,
+        machine: &mut Machine,
+        tick: Tick,
+        stacks: bool,
+        progress: &Progress,
+    ) -> Result<()> {
         let distance = tick.since(machine.tick()).saturating_sub(self.checkpoints.price_of_fork(tick));
         let far_enough = APPROACH.into_iter().filter(|before| distance > 4 * before);
         let stops: Vec<Tick> = far_enough.map(|before| tick.back(before)).collect();
         let table = self.table.clone();
         let mut scan = Scan::new(&Probes { stacks, ..Probes::default() }, None, &table);
-        self.run(&mut machine, tick, &stops, &mut scan, progress)?;
-        Ok(machine)
+        self.run(machine, tick, &stops, &mut scan, progress)
     }
 
     /// Runs to `goal`, leaving checkpoints at regular ticks and at `stops`.
@@ -117,10 +156,12 @@ impl Replayer {
             let regular = self.checkpoints.next_regular(machine.tick());
             let stop = stops.iter().copied().filter(|&stop| stop > machine.tick()).fold(regular, Tick::min);
             let report = |tick: Tick| progress.report(tick.since(start), goal.since(start));
-            machine.advance(&mut self.shared, stop.min(goal), scan, &|tick| {
+            let advanced = machine.advance(&mut self.shared, stop.min(goal), scan, &|tick| {
                 report(tick);
                 progress.check()
-            })?;
+            });
+            advanced.inspect_err(|error| self.blame_origin(machine, error))?;
+            self.check_stacks(machine)?;
             if scan.halted {
                 break;
             }

@@ -1,5 +1,5 @@
-//! Replays the stretches between checkpoints side by side, to learn which of them hold no hit. A search then
-//! scans only the first that does.
+//! Replays the stretches between checkpoints and snapshots side by side, to learn which of them hold no hit. A
+//! search then scans only the first that does.
 
 use std::ops::{ControlFlow, Range};
 use std::sync::atomic::AtomicUsize;
@@ -26,7 +26,7 @@ struct Prescan<'a> {
     progress: &'a Progress,
 }
 
-/// How many of `stretches`, from the first, hold no hit. Each starts at a checkpoint. One that a
+/// How many of `stretches`, from the first, hold no hit. Each starts at a checkpoint or an origin. One that a
 /// thread fails on counts as holding a hit, so the caller's own scan meets the error.
 pub fn count_without_hits(
     replayer: &mut Replayer,
@@ -59,7 +59,10 @@ pub fn count_without_hits(
                 break;
             }
             progress.report(index as u64, stretches.len() as u64);
-            let machine = replayer.checkpoints.at(stretch.start).and_then(|machine| machine.fork().ok());
+            let machine = match replayer.checkpoints.at(stretch.start) {
+                Some(checkpoint) => checkpoint.fork().ok(),
+                None => replayer.build(stretch.start).ok().filter(|built| built.tick() == stretch.start),
+            };
             let sent = machine.and_then(|machine| send.send((index, machine.send_off().ok()?)).ok());
             if sent.is_none() {
                 prescan.first_hit.fetch_min(index, Relaxed);

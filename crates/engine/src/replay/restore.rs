@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use raconteur_core::model::{AddrRange, GuestAddr, ThreadId};
+use raconteur_core::model::{AddrRange, GuestAddr, Moment, PAGE_SIZE, ThreadId};
 use raconteur_core::timeline::Frame;
-use raconteur_core::trace::{Backing, Effect, Mapping, Snapshot, ThreadSnapshot};
-use rustc_hash::FxHashSet;
+use raconteur_core::trace::{AddressMap, Backing, Effect, Mapping, PageTable, Snapshot, ThreadSnapshot};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::machine::{Machine, MachineState, SharedState, ThreadState, diverged};
 use super::process::ReplayProcess;
@@ -13,15 +13,46 @@ use crate::check::fingerprint;
 use crate::error::{IoContext, Result};
 use crate::probes::ShadowStacks;
 use crate::tracee::{Pagemap, is_zero, procfs};
+use crate::unwind::{Code, Unwinder};
+
+/// What a process holds that has not run since it was restored.
+#[derive(Default)]
+pub struct Contents {
+    pub map: Arc<AddressMap>,
+    pub pages: PageTable,
+}
+
+impl Contents {
+    /// The parts of memory that `pages` alone can turn into those of `map`.
+    fn reusable_for(&self, map: &AddressMap, pages: &PageTable) -> AddressMap {
+        let begins_alike = |old: &Mapping, new: &Mapping| match (old.backing, new.backing) {
+            (Backing::Shared { .. }, _) | (_, Backing::Shared { .. }) => false,
+            (old, new) => old == new,
+        };
+        let mut reusable = AddressMap::default();
+        for old in map.iter().flat_map(|new| self.map.within(new.range)) {
+            if map.within(old.range).all(|new| begins_alike(&old, &new)) {
+                reusable.apply(&Effect::Map(old));
+            }
+        }
+        let stored: FxHashSet<GuestAddr> = pages.iter().map(|(address, _)| address).collect();
+        let reverted = Vec::from_iter(self.pages.iter().map(|(at, _)| at).filter(|at| !stored.contains(at)));
+        for run in reverted.chunk_by(|&page, &next| page + PAGE_SIZE == next) {
+            reusable.apply(&Effect::Unmap(AddrRange::new(run[0], run.len() as u64 * PAGE_SIZE)));
+        }
+        reusable
+    }
+}
 
 impl Machine {
-    /// Builds the snapshot's state in an empty process.
+    /// Builds the snapshot's state, without stacks. Of its memory, only what the process does not hold is written.
     pub(super) fn restore(
-        process: ReplayProcess,
+        (process, held): (ReplayProcess, &Contents),
         snapshot: &Snapshot,
         shared: &mut SharedState,
     ) -> Result<Machine> {
         let (tick, current) = (snapshot.at.tick, snapshot.at.thread);
+        shared.auxv.clone_from(&snapshot.program.auxv);
         shared.events.seek_to_tick(tick)?;
         let next = shared.events.next_event()?.filter(|next| next.tick >= tick);
         let next = Arc::new(next.ok_or_else(|| diverged(tick, "no event follows its snapshot"))?);
@@ -29,31 +60,85 @@ impl Machine {
             let saved = vectors.as_deref().filter(|_| id != current).map(Arc::from);
             (id, ThreadState { tid, registers, vectors: saved, exited: vectors.is_none() })
         };
-        let frames = |thread: &ThreadSnapshot| {
-            (thread.id, thread.calls.iter().flatten().map(|&call| Frame::undated(call, tick)).collect())
-        };
+        let mut map = AddressMap::default();
+        snapshot.mappings.iter().for_each(|&mapping| map.apply(&Effect::Map(mapping)));
+        let is_fixed_code = |it: &&Mapping| it.protection.executable() && !it.protection.writable();
+        let code = snapshot.pages.iter().filter_map(|(at, _)| map.find(at).filter(is_fixed_code));
+        let mut altered_code: Vec<AddrRange> = code.map(|mapping| mapping.range).collect();
+        altered_code.dedup();
         let state = MachineState {
             tick,
+            origin: tick,
+            altered_code: altered_code.into(),
             stops: 0,
             current,
             threads: snapshot.threads.iter().map(thread_state).collect(),
-            map: Arc::default(),
+            map: held.map.clone(),
             next,
             after_next: shared.events.cursor(),
-            shadow: Some(ShadowStacks::of(current, snapshot.threads.iter().map(frames))),
+            shadow: None,
             shadow_memory: None,
             register_check: None,
         };
         let mut machine = Machine { process, state };
+        machine.restore_memory(held, map, &snapshot.pages, shared)?;
         let own = snapshot.threads.iter().find(|thread| thread.id == current);
         let vectors = own.and_then(|thread| thread.vectors.clone()).map(Effect::VectorState);
-        let effects = Vec::from_iter(snapshot.mappings.iter().copied().map(Effect::Map).chain(vectors));
-        machine.apply(&effects, shared)?;
-        let mut memory = shared.trace.memory(&snapshot.pages);
-        while let Some((start, bytes)) = memory.next_piece()? {
-            machine.process.write(start, bytes).doing("restore a snapshot")?;
-        }
+        machine.apply(vectors.as_slice(), shared)?;
         Ok(machine)
+    }
+
+    fn restore_memory(
+        &mut self,
+        held: &Contents,
+        map: AddressMap,
+        pages: &PageTable,
+        shared: &mut SharedState,
+    ) -> Result<()> {
+        let reused = held.reusable_for(&map, pages);
+        let rest_of = |map: &AddressMap| {
+            let mut rest = map.clone();
+            reused.iter().for_each(|part| rest.apply(&Effect::Unmap(part.range)));
+            Vec::from_iter(rest.iter().copied())
+        };
+        let unmaps = rest_of(&held.map).into_iter().map(|mapping| Effect::Unmap(mapping.range));
+        self.apply(&Vec::from_iter(unmaps.chain(rest_of(&map).into_iter().map(Effect::Map))), shared)?;
+        self.state.map = Arc::new(map);
+
+        let had: FxHashSet<_> = held.pages.iter().filter(|&(at, _)| reused.find(at).is_some()).collect();
+        let missing: PageTable = pages.iter().filter(|page| !had.contains(page)).collect();
+        let mut memory = shared.trace.memory(&missing);
+        while let Some((start, bytes)) = memory.next_piece()? {
+            self.process.write(start, bytes).doing("restore a snapshot")?;
+        }
+        Ok(())
+    }
+
+    /// Gives a machine that has just been restored its stacks, and says whether all are whole.
+    pub(super) fn seed_stacks(&mut self, snapshot: &Snapshot, shared: &mut SharedState) -> bool {
+        let (at, memory) = (Moment { tick: self.tick(), thread: self.state.current }, &self.process.memory);
+        let (mut pages, mut is_whole) = (FxHashMap::default(), true);
+        let mut read = |address: GuestAddr| {
+            let start = self.state.map.find(address).map(|_| address.page_floor())?;
+            let page =
+                pages.entry(start).or_insert_with(|| memory.contents(AddrRange::new(start, PAGE_SIZE)));
+            let word = page.get(address.offset_from(start) as usize..)?.first_chunk();
+            word.map(|word| u64::from_le_bytes(*word)).or_else(|| memory.read_word(address))
+        };
+        let mut code = Code::new(shared.functions.clone(), (*self.state.map).clone());
+        let mut unwinder = Unwinder::inferring(&mut code, &mut read);
+        let frames = |thread: &ThreadSnapshot| {
+            let calls = thread.calls.clone().unwrap_or_else(|| {
+                let unwound = unwinder.unwind(thread.registers);
+                is_whole &= unwound.flaw.is_none();
+                unwound.frames.iter().rev().map(Frame::without_date).collect()
+            });
+            (thread.id, calls.into_iter().map(|call| Frame::undated(call, at.tick)).collect())
+        };
+        let stacks =
+            ShadowStacks::of(at, snapshot.threads.iter().filter(|it| it.vectors.is_some()).map(frames));
+        (self.state.shadow, shared.functions) = (Some(stacks), code.functions);
+        is_whole
     }
 
     /// `is_vfork_child` says which threads are.

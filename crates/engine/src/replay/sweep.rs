@@ -46,8 +46,11 @@ impl Sweep {
         piece
     }
 
-    fn take_window(&mut self) -> Range<Tick> {
-        let boundary = if self.is_backward { self.left.end.back(self.window) } else { self.left.end };
+    /// Going backward, it does not pass `floor`.
+    fn take_window(&mut self, floor: Tick) -> Range<Tick> {
+        let end = self.left.end;
+        let floor = if floor < end { floor } else { Tick::ZERO };
+        let boundary = if self.is_backward { end.back(self.window).max(floor) } else { end };
         self.window = self.window.saturating_mul(4);
         self.take_to(boundary)
     }
@@ -72,7 +75,10 @@ impl Replayer {
         if !(is_far && self.jobs > 1 && probes.are_sparse() && fast_paths::enabled())
             || bounds.len() <= FEWEST_STRETCHES
         {
-            return Ok(Some(sweep.take_window()));
+            // What lies just before a snapshot is the furthest from any.
+            let floor =
+                if probes.needs_stacks() { self.seed() } else { self.origins.latest(sweep.left.end.back(1)) };
+            return Ok(Some(sweep.take_window(floor)));
         }
         let near_end = if sweep.is_backward { sweep.left.end } else { sweep.left.start };
         if bounds[0] != near_end || !has_begun {
@@ -88,10 +94,12 @@ impl Replayer {
         }
     }
 
-    /// The ticks of checkpoints that are well apart, from the near end on.
+    /// The ticks of checkpoints and snapshots that are well apart, from the near end on.
     fn bounds(&self, sweep: &Sweep) -> Vec<Tick> {
-        let ticks = self.checkpoints.within(sweep.left.start..sweep.left.end + 1);
-        let mut bounds: Vec<Tick> = ticks.map(|machine| machine.tick()).collect();
+        let ticks = sweep.left.start..sweep.left.end + 1;
+        let mut bounds: Vec<Tick> = self.origins.ticks().filter(|origin| ticks.contains(origin)).collect();
+        bounds.extend(self.checkpoints.within(ticks).map(|machine| machine.tick()));
+        bounds.sort_unstable();
         if sweep.is_backward {
             bounds.reverse();
         }

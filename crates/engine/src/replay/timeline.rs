@@ -7,13 +7,14 @@ use std::time::Duration;
 use raconteur_core::Result;
 use raconteur_core::model::{GuestAddr, Moment, Pid, Progress, Registers, ThreadId, Tick};
 use raconteur_core::timeline::{
-    Allowance, Checkpointing, Context, Costs, Experimenting, Frame, Hit, Observer, Probes, Shadowing,
-    StackTable, Timeline,
+    Allowance, Checkpointing, Context, Costs, Experimenting, Frame, Hit, Observer, Probes, SeededStacks,
+    Shadowing, StackTable, Timeline,
 };
 use raconteur_core::trace::AddressMap;
 
 use super::Replayer;
 use super::experiment::Experiments;
+use super::machine::Machine;
 use super::sweep::Sweep;
 use crate::error::IoContext;
 use crate::layout::Area;
@@ -29,7 +30,8 @@ impl Timeline for Replayer {
     }
 
     fn costs(&self) -> Costs {
-        let time_for_analysis = BASE_TIME + Duration::from_secs(self.end.0 / TICKS_PER_SECOND);
+        let time_for_analysis =
+            BASE_TIME + Duration::from_secs(self.end.since(self.start) / TICKS_PER_SECOND);
         Costs { dense_scans: true, cheap_stacks: true, logs_every_write: true, time_for_analysis }
     }
 
@@ -74,7 +76,7 @@ impl Timeline for Replayer {
     }
 
     fn auxv(&self) -> &[u8] {
-        &self.auxv
+        &self.shared.auxv
     }
 
     fn stacks(&self) -> StackTable {
@@ -83,10 +85,9 @@ impl Timeline for Replayer {
 
     fn seek(&mut self, tick: Tick, progress: &Progress) -> Result<()> {
         let tick = tick.clamp(self.start, self.end);
-        if tick != self.tick() {
+        if tick != self.tick() || !self.origins.has(self.cursor.state.origin) {
             // The stack is usually asked for next, and following calls costs less than a second run.
-            let stacks = self.checkpoints.nearest(tick, false, &self.cursor).has_stacks();
-            let arrived = self.approach(tick, stacks, progress)?;
+            let arrived = self.reach(tick, None, true, progress)?;
             let left = std::mem::replace(&mut self.cursor, arrived);
             self.checkpoints.keep_left(left, &self.cursor);
         }
@@ -94,15 +95,7 @@ impl Timeline for Replayer {
     }
 
     fn frames_at(&mut self, tick: Tick, progress: &Progress) -> Result<Vec<Frame>> {
-        let tick = tick.clamp(self.start, self.end);
-        let nearest = self.checkpoints.nearest(tick, true, &self.cursor);
-        if let Some(frames) = nearest.frames().filter(|_| nearest.tick() == tick) {
-            return Ok(frames.to_vec());
-        }
-        let machine = self.approach(tick, true, progress)?;
-        let frames = machine.frames().unwrap_or_default().to_vec();
-        self.checkpoints.keep(machine, &self.cursor);
-        Ok(frames)
+        Ok(self.frames(tick, None, progress)?)
     }
 
     fn scan(
@@ -112,26 +105,24 @@ impl Timeline for Replayer {
         observer: &mut Observer<'_>,
         progress: &Progress,
     ) -> Result<()> {
-        let (end, ticks) = (ticks.end.min(self.end), ticks.start.max(self.start)..ticks.end);
-        if ticks.start >= end {
-            return Ok(());
+        let (mut from, end) = (ticks.start.max(self.start), ticks.end.min(self.end));
+        while from < end {
+            let machine = self.approach(from, probes.needs_stacks(), progress)?;
+            let origin = machine.state.origin;
+            if origin == self.start || probes.needs_stacks() {
+                return self.scan_from(machine, end, probes, observer, progress);
+            }
+            // If the snapshot turns out to be wrong, the scan goes on from an earlier one.
+            let mut note = |hit: Hit<'_>, context: &mut Context<'_>| {
+                let flow = observer(hit, context);
+                from = if flow.is_break() { end } else { context.tick + 1 };
+                flow
+            };
+            match self.scan_from(machine, end, probes, &mut note, progress) {
+                Err(_) if !self.origins.has(origin) => {}
+                scanned => return scanned,
+            }
         }
-        let mut machine = self.approach(ticks.start, probes.needs_stacks(), progress)?;
-        self.checkpoints.keep_copy(&machine, &self.cursor)?;
-        if probes.first_branches {
-            let (place, zeros) = (self.shared.area.branch_counts(), vec![0; Area::BRANCH_COUNTS_LEN]);
-            machine.process.memory.write(place.in_process(), &zeros).doing("clear the counts of branches")?;
-        }
-        let table = self.table.clone();
-        let mut scan = Scan::new(probes, Some(observer), &table);
-        if let Some(stacks) = machine.state.shadow.as_ref().filter(|_| probes.earlier_calls) {
-            let now = Moment { tick: ticks.start, thread: machine.state.current };
-            scan.adopt_open_calls(stacks, now, |thread| {
-                Some(machine.state.threads.get(&thread)?.registers.pc)
-            });
-        }
-        self.run(&mut machine, end, &[], &mut scan, progress)?;
-        self.checkpoints.keep(machine, &self.cursor);
         Ok(())
     }
 
@@ -163,6 +154,10 @@ impl Timeline for Replayer {
         Some(self)
     }
 
+    fn seeded_stacks(&mut self) -> Option<&mut dyn SeededStacks> {
+        Some(self)
+    }
+
     fn shadowing(&mut self) -> Option<&mut dyn Shadowing> {
         Some(self)
     }
@@ -188,6 +183,34 @@ impl Timeline for Replayer {
             };
             self.scan(piece, probes, &mut note, progress)?;
         }
+        Ok(())
+    }
+}
+
+impl Replayer {
+    fn scan_from(
+        &mut self,
+        mut machine: Machine,
+        end: Tick,
+        probes: &Probes,
+        observer: &mut Observer<'_>,
+        progress: &Progress,
+    ) -> Result<()> {
+        self.checkpoints.keep_copy(&machine, &self.cursor)?;
+        if probes.first_branches {
+            let (place, zeros) = (self.shared.area.branch_counts(), vec![0; Area::BRANCH_COUNTS_LEN]);
+            machine.process.memory.write(place.in_process(), &zeros).doing("clear the counts of branches")?;
+        }
+        let table = self.table.clone();
+        let mut scan = Scan::new(probes, Some(observer), &table);
+        if let Some(stacks) = machine.state.shadow.as_ref().filter(|_| probes.earlier_calls) {
+            let now = Moment { tick: machine.tick(), thread: machine.state.current };
+            scan.adopt_open_calls(stacks, now, |thread| {
+                Some(machine.state.threads.get(&thread)?.registers.pc)
+            });
+        }
+        self.run(&mut machine, end, &[], &mut scan, progress)?;
+        self.checkpoints.keep(machine, &self.cursor);
         Ok(())
     }
 }

@@ -31,7 +31,7 @@ pub(super) fn replay_streams(trace: &Trace, check: Option<RegisterCheck>, progre
     let total = trace.streams().iter().map(StreamInfo::own_ticks).fold(0, u64::saturating_add);
     let mut verifier = Verifier { forks, progress, done: 0, total };
     for stream in trace.streams().iter().filter(|stream| stream.forked_from().is_none()) {
-        let (mut shared, mut machine, _) = Machine::start(trace, stream.id)?;
+        let (mut shared, mut machine) = Machine::start(trace, stream.id)?;
         machine.state.register_check = check.clone();
         verifier.run(stream.id, machine, &mut shared)?;
     }
@@ -80,7 +80,7 @@ impl Verifier<'_> {
             self.advance(machine, stored.at.tick, shared)?;
             if !machine.matches(&trace.snapshot(stored)?, shared)? {
                 eprintln!("INEXACT {:?}", stored.at);
-                let (mut own_shared, mut restored, _) = Machine::start_at(&trace, stream, Some(*stored))?;
+                let (mut own_shared, mut restored) = Machine::start_at(&trace, stream, Some(*stored))?;
                 let until = snapshots.get(index + 1).map_or(trace.stream(stream)?.end, |next| next.at.tick);
                 let done = self.done;
                 self.advance(&mut restored, until, &mut own_shared)?;

@@ -15,13 +15,13 @@ use raconteur_core::timeline::Frame;
 use raconteur_core::trace::{Cause, Effect, Mapping};
 use rustc_hash::FxHashMap;
 
-use super::code::Encoded;
 use super::inferior::Inferior;
 use super::search::Triggers;
 use super::spans::{SLOT, Spans};
-use super::unwind::{Backtrace, Flaw, unwind};
+use super::unwind::unwind;
 use super::walker::Walker;
 use crate::error::Result;
+use crate::unwind::{Backtrace, Encoded, Flaw, leaves};
 
 /// Of a deeper stack, the outer calls are given the tick of the outermost one that was looked up.
 const MOST_DATED: usize = 24;
@@ -87,7 +87,7 @@ impl StackCache {
         tick: Tick,
     ) -> Result<Option<Vec<Frame>>> {
         let call = match flaw {
-            Flaw::Overwritten(slot) => {
+            Flaw::Overwritten { slot, .. } => {
                 let inside = inner.first().map_or(walker.state(tick)?.1.pc, |outermost| outermost.site);
                 match last_call_through(walker, slot, tick)? {
                     Some(call) if self.leads_to(walker, call, inside, tick)? => Some(call),
@@ -182,12 +182,8 @@ impl StackCache {
             && opened.len() <= MOST_TAIL_JUMPS
             && let Some(function) = walker.rr.code.function(target)
         {
-            let leaves = |jump: &iced_x86::Instruction| {
-                jump.is_jmp_near_indirect()
-                    || ((jump.is_jmp_short_or_near() || jump.is_jcc_short_or_near())
-                        && !function.contains(&GuestAddr(jump.near_branch_target())))
-            };
-            let jumps = walker.rr.code.sweep(target).into_iter().flatten().filter(leaves);
+            let jumps =
+                walker.rr.code.sweep(target).into_iter().flatten().filter(|jump| leaves(jump, &function));
             let triggers = Triggers::code(jumps.map(|jump| GuestAddr(jump.ip())), Some(return_slot));
             let found =
                 triggers.last_state(walker, tick + 1..until, |_, _, state| triggers.stops_at(state))?;

@@ -10,9 +10,10 @@ use raconteur_core::trace::{AddressMap, Trace};
 use rustc_hash::FxHashMap;
 
 use super::client::{Connect, RemoteClient, Trap};
-use super::code::{Code, Encoded};
 use super::spans::Spans;
 use crate::error::{EngineError, Result};
+use crate::functions::FunctionMap;
+use crate::unwind::{Code, Encoded};
 
 /// After this many seeks rr is started afresh, to be rid of their checkpoints.
 const MOST_SEEKS: u32 = 400;
@@ -35,11 +36,16 @@ pub struct Inferior {
 impl Inferior {
     pub fn new(connect: Box<Connect>, spans: Rc<Spans>, trace: Trace) -> Inferior {
         let (progress, place, mapped, roots, client) = Default::default();
-        Inferior { progress, spans, code: Code::new(trace), place, mapped, roots, connect, client }
+        let code = Code::new(FunctionMap::new(trace), AddressMap::default());
+        Inferior { progress, spans, code, place, mapped, roots, connect, client }
     }
 
     pub fn client(&mut self) -> Result<&mut RemoteClient> {
         working(&mut self.client, &self.progress)
+    }
+
+    pub fn client_and_code(&mut self) -> Result<(&mut RemoteClient, &mut Code)> {
+        Ok((working(&mut self.client, &self.progress)?, &mut self.code))
     }
 
     /// The client, for a move after which the place is not known.

@@ -14,10 +14,10 @@ use raconteur_core::timeline::Frame;
 use raconteur_core::trace::SpanEnd;
 
 use super::client::{RrStopKind, Trap};
-use super::code::Encoded;
 use super::inferior::Inferior;
 use super::unwind::unwind;
 use crate::error::{EngineError, Result};
+use crate::unwind::Encoded;
 
 /// The rest of a loop is skipped once this many steps have reached no instruction that is new to the slot.
 pub const STEPS_BEFORE_SKIP: usize = 5_000;

@@ -18,7 +18,6 @@
 //! | `frames`, `scan`, `allocations` | Call stacks, probes, and the calls of an allocator. |
 
 mod allocations;
-mod cfi;
 mod client;
 mod code;
 mod dump;

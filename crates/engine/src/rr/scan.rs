@@ -15,7 +15,6 @@ use raconteur_core::timeline::{Context, Frame, Hit, Observer, Probes, StackTable
 use raconteur_core::trace::{Cause, Effect};
 use rustc_hash::FxHashMap;
 
-use super::code::Encoded;
 use super::frames::{StackCache, roll};
 use super::inferior::Inferior;
 use super::loops::{SkippedLoop, hidden_by_gap};
@@ -24,6 +23,7 @@ use super::spans::{SLOT, Span, tick_of};
 use super::unwind::unwind;
 use super::walker::{States, Walker};
 use crate::error::{EngineError, Result};
+use crate::unwind::Encoded;
 
 /// The instructions that one question may step through.
 const MOST_STEPS: u64 = 300_000;

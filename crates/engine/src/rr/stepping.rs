@@ -7,11 +7,11 @@ use raconteur_core::trace::SpanEnd;
 use rustc_hash::FxHashSet;
 
 use super::client::RrStopKind;
-use super::code::Encoded;
 use super::inferior::Inferior;
 use super::loops::{STEPS_BEFORE_SKIP, SkippedLoop};
 use super::spans::MOST_STATES;
 use crate::error::Result;
+use crate::unwind::Encoded;
 
 /// Called at each state that is stepped through, while the replay is there.
 pub type Visit<'a> = dyn FnMut(&mut Inferior) -> Result<()> + 'a;

@@ -47,13 +47,13 @@ impl Replay {
         // `pack --debug-dir` puts what it finds among the notes.
         let debug_dirs = [debug_dirs, &[trace.notes_folder()]].concat();
         let symbols = Symbols::new(modules, Some(trace.sysroot()?), library_code, &debug_dirs);
-        let engine = Engine::start(trace.clone(), stream)?;
+        let engine = Engine::start(trace.clone(), stream, history.end)?;
         Ok(Replay { engine, trace, stream, history: Arc::new(history), symbols })
     }
 
     /// The same process with a replay of its own, for work in the background.
     pub fn reopen(&self) -> Result<Replay> {
-        Ok(Replay { engine: Engine::start(self.trace.clone(), self.stream)?, ..self.clone() })
+        Ok(Replay { engine: Engine::start(self.trace.clone(), self.stream, self.end())?, ..self.clone() })
     }
 
     pub fn allow(&self, allowance: Allowance) {

@@ -63,7 +63,11 @@ impl Session {
             }
         }
         let (at, frame) = (position.moment(), position.frame);
-        let search = move |mut run: Run<'_>| sightings(&mut run, (at, frame), wanted, reach);
+        let search = move |mut run: Run<'_>| {
+            // An outer frame's search begins at its call, which should not be left undated for being just too old.
+            let since = if frame == 0 { at.tick } else { run.reach_back(at.tick, QUICK_REACH) };
+            run.near(since, |run| sightings(run, (at, frame), &wanted, reach))
+        };
         let found = match replay.query(&self.progress, search).await {
             Err(SessionError::TooSlow(_) | SessionError::Unsupported(_)) => Vec::new(),
             other => other?,
@@ -110,7 +114,7 @@ impl Session {
 fn sightings(
     run: &mut Run<'_>,
     (at, frame): (Moment, usize),
-    wanted: Vec<Wanted>,
+    wanted: &[Wanted],
     reach: Reach,
 ) -> Result<Vec<Sighting>> {
     if wanted.is_empty() || (reach == Reach::Quick && run.sparse_ticks().is_some()) {
@@ -120,18 +124,22 @@ fn sightings(
     let Some(row) = stack.rows(symbols).nth(frame) else {
         return Ok(Vec::new());
     };
-    let mut date = |depth: usize| stack.calls.get(depth).map(|call| run.date(call)).transpose();
-    let entered = row.depth.checked_sub(1).map_or(Ok(None), &mut date)?.unwrap_or(Tick::ZERO);
+    let (own, callee) = (stack.calls[..row.depth].last(), stack.calls.get(row.depth));
+    if reach == Reach::Quick && callee.is_some_and(|call| !call.is_dated) {
+        return Ok(Vec::new());
+    }
+    // A search that gets as far as an undated frame's snapshot is made again, from an earlier one.
+    let entered = own.filter(|call| call.is_dated).map_or(Ok(run.history.start), |call| run.date(call))?;
     // An outer frame's call is itself a way out: it takes the registers that the callee need not keep.
-    let (pc, call) = (row.frame.address, date(row.depth)?);
+    let (pc, call) = (row.frame.address, callee.map(|call| run.date(call)).transpose()?);
     let mut end = call.map_or(at.tick, |tick| tick + 1);
     let start = if reach == Reach::Quick { entered.max(run.reach_back(end, QUICK_REACH)) } else { entered };
 
     let (mut waiting, mut inlined_entry) = (Vec::new(), None);
-    for Wanted { index, name, located } in wanted {
-        let Some(visibility) = symbols.visibility(pc, at.tick, row.inner, &name) else { continue };
+    for &Wanted { index, ref name, ref located } in wanted {
+        let Some(visibility) = symbols.visibility(pc, at.tick, row.inner, name) else { continue };
         inlined_entry = visibility.inlined_entry;
-        waiting.push((index, ways_out(&visibility.instructions, &located, call.map(|_| pc))));
+        waiting.push((index, ways_out(&visibility.instructions, located, call.map(|_| pc))));
     }
     let outer_frames = symbols.frames(pc, at.tick).len() - row.inner;
     let mut found = Vec::new();

@@ -39,7 +39,7 @@ fn ymm_registers(state: &[u8]) -> Vec<u8> {
 }
 
 fn single_step_natively(fixture: &Fixture, corner_cases: AddrRange) -> Vec<SteppedState> {
-    let (mut shared, mut machine, _) = Machine::start(&fixture.trace, StreamId(0)).unwrap();
+    let (mut shared, mut machine) = Machine::start(&fixture.trace, StreamId(0)).unwrap();
     let stream = fixture.trace.stream(StreamId(0)).unwrap();
     let (area, table, tracee) =
         (Area::at(stream.header.reserved.start), StackTable::default(), machine.process.tracee);

@@ -11,7 +11,7 @@ use std::path::Path;
 use std::process::Command;
 
 use object::{Object, ObjectSymbol};
-use raconteur_core::model::{GuestAddr, Progress};
+use raconteur_core::model::{GuestAddr, Progress, Tick};
 use raconteur_core::trace::{Ending, Invocation, StreamId, Trace, TraceWriter};
 use tempfile::TempDir;
 
@@ -46,7 +46,7 @@ impl Fixture {
     }
 
     fn replayer(&self) -> Replayer {
-        Replayer::open(&self.trace, StreamId(0)).unwrap()
+        Replayer::open(&self.trace, StreamId(0), Tick::ZERO).unwrap()
     }
 
     fn symbol(&self, name: &str) -> GuestAddr {

@@ -91,7 +91,8 @@ impl ReplayBackend {
 fn tally(run: &mut Run<'_>, stoppoints: &[Stoppoint]) -> Result<HitTally> {
     let mut probes = probes_for(stoppoints);
     probes.pause |= stoppoints.iter().any(|stoppoint| stoppoint.predicate.is_some());
-    let (spacing, unjudged) = (run.end().0 / ALL_KEPT as u64, vec![None; stoppoints.len()]);
+    let (spacing, unjudged) =
+        (run.end().since(run.history.start) / ALL_KEPT as u64, vec![None; stoppoints.len()]);
     let mut tally = HitTally { spacing, unjudged, ..HitTally::default() };
     run.each(Tick::ZERO..run.end(), &probes, |hit, context| {
         for (index, stoppoint) in stoppoints.iter().enumerate() {

@@ -15,11 +15,10 @@ use raconteur_analysis::Run;
 use raconteur_analysis::query::{Phase, Plan};
 use raconteur_core::Result;
 use raconteur_core::model::{
-    AddrRange, Direction, GuestAddr, Moment, Pid, Progress, Registers, StackFrame, ThreadId, Tick,
+    AddrRange, Direction, Moment, Pid, Progress, Registers, StackFrame, ThreadId, Tick,
 };
 use raconteur_core::symbols::Symbols;
-use raconteur_core::symbols::runtime_names::MAIN;
-use raconteur_core::timeline::Row;
+use raconteur_core::timeline::{Row, ShadowStack};
 use raconteur_core::trace::{Backing, Ending, Mapping};
 
 use super::{
@@ -86,20 +85,12 @@ impl ReplayBackend {
     }
 
     /// At most `limit` frames at the end, unwound from what the recorder kept. It needs no replay,
-    /// but lacks the frames that tail calls replaced, and ends where the stack is smashed.
+    /// but may lack frames that tail calls replaced, and ends where the stack is smashed.
     fn final_stack(&self, limit: usize) -> Option<Vec<StackFrame>> {
-        let (history, symbols) = (self.replay.history(), self.replay.symbols());
-        let (registers, (start, bytes)) = history.final_registers.zip(history.final_stack.as_ref())?;
-        let read = |address: GuestAddr| {
-            let word = bytes.get(address.0.checked_sub(start.0)? as usize..)?.first_chunk()?;
-            Some(u64::from_le_bytes(*word))
-        };
-        let places = symbols.unwind(registers, read, history.end);
-        let mut frames: Vec<_> = places.flat_map(|pc| symbols.frames(pc, history.end)).take(limit).collect();
-        if let Some(main) = frames.iter().rposition(|frame| frame.function.as_deref() == Some(MAIN)) {
-            frames.truncate(main + 1);
-        }
-        Some(frames)
+        let history = self.replay.history();
+        let calls = raconteur_engine::final_calls(self.replay.trace(), history)?;
+        let stack = ShadowStack { tick: history.end, pc: history.final_registers?.pc, calls };
+        Some(stack.rows(self.replay.symbols()).take(limit).map(|row| row.frame).collect())
     }
 
     fn name_of(&self, mapping: &Mapping) -> Option<PathBuf> {
@@ -232,8 +223,18 @@ impl Backend for ReplayBackend {
         let row = rows.get(frame).ok_or_else(|| crate::backend::no_such_frame(frame, rows.len()))?;
         let inspector = self.inspector(at.tick, progress).await?;
         let unwound = inspector.unwind(at.thread, levels::unwinding_needed(&rows)).await?;
-        Ok(levels::level_in(&stack, &rows, &unwound)
-            .map_or(Scope { tick: row.tick, ..here(row.inner) }, here))
+        if let Some(level) = levels::level_in(&stack, &rows, &unwound) {
+            return Ok(here(level));
+        }
+        // gdb cannot reach the frame, so it is shown the moment at which that made its call.
+        let called = match stack.calls.get(row.depth).copied().filter(|call| !call.is_dated) {
+            Some(call) => self.replay.query(progress, move |mut run| run.date_if_recorded(&call)).await?,
+            None => Some(row.tick),
+        };
+        let gone = || {
+            invalid!("frame {frame} made its call before the recording begins, and its variables are gone")
+        };
+        Ok(Scope { tick: called.ok_or_else(gone)?, ..here(row.inner) })
     }
 
     async fn inspector(&mut self, tick: Tick, progress: &Progress) -> Result<&mut Inspector> {

@@ -59,7 +59,7 @@ pub fn end_of_thread(run: &Run<'_>, thread: ThreadId, direction: Direction) -> A
     let tick = match direction {
         Direction::Forward if life.end > run.end() => None,
         Direction::Forward => Some(life.end.back(1)),
-        Direction::Backward if life.start == Tick::ZERO => None,
+        Direction::Backward if life.start <= run.history.start => None,
         Direction::Backward => Some(life.start),
     };
     let boundary = |tick| Arrival::new(Moment { tick, thread }, StopReason::ThreadBoundary);
@@ -68,7 +68,7 @@ pub fn end_of_thread(run: &Run<'_>, thread: ThreadId, direction: Direction) -> A
 
 pub fn end_of_recording(run: &Run<'_>, direction: Direction) -> Arrival {
     let (tick, reason) = match (direction, &run.history.ending) {
-        (Direction::Backward, _) => (Tick::ZERO, StopReason::Start),
+        (Direction::Backward, _) => (run.history.start, StopReason::Start),
         (_, Ending::Killed(info)) => (run.end(), StopReason::Signal { signal: info.signal.to_string() }),
         _ => (run.end(), StopReason::End),
     };

@@ -57,10 +57,18 @@ pub fn destination(
     skips: &[String],
 ) -> Result<Arrival> {
     match motion {
-        Motion::Continue => return Ok(end_of_recording(run, direction)),
-        Motion::Instruction => return Ok(one_instruction(run, from, direction)),
-        _ => {}
+        Motion::Continue => Ok(end_of_recording(run, direction)),
+        Motion::Instruction => Ok(one_instruction(run, from, direction)),
+        _ => run.near(from.tick, |run| search_for(run, (from, frame), (motion, direction), skips)),
     }
+}
+
+fn search_for(
+    run: &mut Run<'_>,
+    (from, frame): (Moment, usize),
+    (motion, direction): (Motion, Direction),
+    skips: &[String],
+) -> Result<Arrival> {
     let (stack, goroutine) = match motion {
         Motion::NextInstruction => (run.stack_of(from)?, None),
         _ => goroutine::stack_of(run, from)?,
@@ -97,7 +105,7 @@ pub fn destination(
             return Ok(at_stop(run, &stop));
         }
         (None, StepGoal::Caller, Direction::Backward) if !row.frame.inlined && goroutine.is_none() => {
-            return call_of(run, &stack, &rows).map(|tick| arrived(run, tick));
+            return call_of(run, &stack, &rows);
         }
         (None, _, Direction::Backward) => return plain.backward(run),
         (None, _, Direction::Forward) => {
@@ -137,10 +145,11 @@ fn goal_of<'a>(run: &Run<'_>, motion: Motion, rows: &'a [Row]) -> Option<(StepGo
     })
 }
 
-/// When the first of `rows` was called. It needs no search, since the stack says.
-fn call_of(run: &mut Run<'_>, stack: &ShadowStack, rows: &[Row]) -> Result<Tick> {
+/// Where the first of `rows` was called.
+fn call_of(run: &mut Run<'_>, stack: &ShadowStack, rows: &[Row]) -> Result<Arrival> {
     let depth = rows.get(1).map_or(rows[0].depth - 1, |caller| caller.depth);
-    stack.calls.get(depth).map_or(Ok(stack.tick), |call| run.date(call))
+    let called = stack.calls.get(depth).map_or(Ok(Some(stack.tick)), |call| run.date_if_recorded(call))?;
+    Ok(called.map_or_else(|| end_of_recording(run, Direction::Backward), |tick| arrived(run, tick)))
 }
 
 impl Move {
@@ -197,11 +206,15 @@ pub fn nearest_user_code(run: &mut Run<'_>, tick: Tick, direction: Direction) ->
     if run.symbols.is_user(run.registers(tick)?.pc, tick) {
         return Ok(Some(tick));
     }
-    let mut search =
-        stop_search(run, StepGoal::UserCode, StartFrame { tick, ..StartFrame::default() }, Strand::Any)?;
-    let mut toward = |direction| match direction {
-        Direction::Forward => search.forward(run, tick..run.end()),
-        Direction::Backward => search.backward(run, Tick::ZERO..tick, &mut |_| true),
+    let mut toward = |direction| {
+        run.near(tick, |run| {
+            let origin = StartFrame { tick, ..StartFrame::default() };
+            let mut search = stop_search(run, StepGoal::UserCode, origin, Strand::Any)?;
+            match direction {
+                Direction::Forward => search.forward(run, tick..run.end()),
+                Direction::Backward => search.backward(run, run.history.start..tick, &mut |_| true),
+            }
+        })
     };
     let stop = toward(direction)?.map_or_else(|| toward(direction.reversed()), |stop| Ok(Some(stop)))?;
     Ok(stop.map(|stop| stop.tick))
@@ -213,16 +226,18 @@ pub fn end_of_user_code(run: &mut Run<'_>) -> Result<Tick> {
     if run.symbols.line_at(run.registers(last)?.pc, last).is_none() {
         return Ok(last);
     }
-    let mut search =
-        stop_search(run, StepGoal::Line, StartFrame::default(), Strand::Thread(run.history.thread_at(last)))?;
-    let stop = search.backward(run, Tick::ZERO..(last + 1).min(run.end()), &mut |_| true)?;
+    let stop = run.near(last, |run| {
+        let strand = Strand::Thread(run.history.thread_at(last));
+        let mut search = stop_search(run, StepGoal::Line, StartFrame::default(), strand)?;
+        search.backward(run, run.history.start..(last + 1).min(run.end()), &mut |_| true)
+    })?;
     Ok(stop.map_or(last, |stop| stop.tick))
 }
 
 fn one_instruction(run: &Run<'_>, from: Moment, direction: Direction) -> Arrival {
     let tick = match direction {
         Direction::Forward => run.history.turn_at_or_after(Moment { tick: from.tick + 1, ..from }),
-        Direction::Backward if from.tick == Tick::ZERO => None,
+        Direction::Backward if from.tick <= run.history.start => None,
         Direction::Backward => run.history.turn_at_or_before(Moment { tick: from.tick.back(1), ..from }),
     };
     tick.map_or_else(|| end_of_thread(run, from.thread, direction), |tick| arrived(run, tick))

@@ -251,7 +251,8 @@ impl StopRule {
         if before == now {
             return;
         }
-        let returned_to = self.sites.get(calls.len()).copied().filter(|_| now.1 < before.1);
+        // The calls that were open at a snapshot all have its tick.
+        let returned_to = self.sites.get(calls.len()).copied().filter(|_| now.1 <= before.1);
         let after_call = if self.was_of_interest { Within::SteppedCallAt } else { Within::CallAt };
         self.within = returned_to.map_or(Within::Line(None), after_call);
         self.sites.truncate(calls.len().saturating_sub(1));

@@ -46,7 +46,7 @@ impl Strand {
                 life.start..life.end.min(run.end())
             }
             Strand::Fiber(start) => start..run.end(),
-            Strand::Any | Strand::Goroutine(_) => Tick::ZERO..run.end(),
+            Strand::Any | Strand::Goroutine(_) => run.history.start..run.end(),
         }
     }
 }
