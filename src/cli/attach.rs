@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use color_eyre::Result;
 use color_eyre::eyre::bail;
+use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1};
 use raconteur_core::model::{Pid, Progress};
 use raconteur_core::trace::{CutReason, Ending};
 use raconteur_session::recording::{self, RecordOptions, RunOutcome, Side, fork_tracer};
@@ -13,7 +14,8 @@ use super::output::say;
 use super::runtime::until_interrupted;
 
 pub fn run(pid: Pid, options: RecordOptions) -> Result<ExitCode> {
-    match fork_tracer()? {
+    let saves = options.last.map(|_| SIGUSR1);
+    match fork_tracer(&Vec::from_iter([SIGHUP, SIGINT, SIGQUIT, SIGTERM].into_iter().chain(saves)))? {
         Side::Front(Some(status)) => return Ok(status.into()),
         Side::Front(None) => {
             bail!("the recorder was killed; process {pid} runs on, and the trace has what was written")

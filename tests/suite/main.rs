@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, dead_code)]
 
 mod acceptance;
+mod attach;
 mod bad_input;
 mod causes;
 mod chaos;

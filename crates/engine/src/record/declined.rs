@@ -21,7 +21,7 @@ impl StopHandler<'_, '_> {
             _ => false,
         };
         if !is_routine {
-            self.unsupported_when_attached(&syscalls::name(number as u64))?;
+            self.unsupported_when_attached(number)?;
         }
         let effects = if is_routine { Vec::new() } else { vec![self.name_declined(number, case)] };
         self.log_syscall(number, -i64::from(errno), effects)?;

@@ -58,6 +58,11 @@ impl StopHandler<'_, '_> {
 
     /// The kernel has turned the call back by our doing. A time limit starts again, so that must not repeat.
     pub fn before_restart(&self, pending: &mut Pending) -> Handled {
+        if [SYS_epoll_wait, SYS_epoll_pwait].contains(&pending.number) {
+            let mut registers = self.task.tracee.registers()?;
+            self.shorten_epoll_wait(pending, &mut registers);
+            self.task.tracee.set_registers(&registers, Some(pending.number as u64))?;
+        }
         let is_at_risk =
             pending.must_not_be_woken() || (pending.interrupted.is_some() && self.is_on_socket(pending));
         if is_at_risk { self.block_ignored_signals(pending) } else { Ok(()) }
@@ -70,15 +75,7 @@ impl StopHandler<'_, '_> {
             return Ok(());
         }
         match (pending.number, pending.arguments) {
-            (libc::SYS_epoll_wait | libc::SYS_epoll_pwait, [_, _, _, milliseconds, ..]) => {
-                let register = Gpr::SYSCALL_ARGUMENTS[3];
-                // An attached thread may be let go before we can put the argument back.
-                if let Ok(limit) = u128::try_from(milliseconds as i32)
-                    && (!self.all.is_attached() || self.space.is_dead(register, returned.pc))
-                {
-                    returned[register] = limit.saturating_sub(pending.began.elapsed().as_millis()) as u64;
-                }
-            }
+            (libc::SYS_epoll_wait | libc::SYS_epoll_pwait, _) => self.shorten_epoll_wait(pending, returned),
             (libc::SYS_semop | libc::SYS_epoll_pwait2, _)
             | (libc::SYS_rt_sigtimedwait, [_, _, 0, ..])
             | (libc::SYS_semtimedop, [_, _, _, 0, ..]) => {}
@@ -89,6 +86,17 @@ impl StopHandler<'_, '_> {
         }
         returned[Gpr::Rax] = -ERESTARTNOHAND as u64;
         Ok(self.task.tracee.set_registers(returned, Some(pending.number as u64))?)
+    }
+
+    /// Leaves the call only what is left of its time limit.
+    fn shorten_epoll_wait(&self, pending: &Pending, registers: &mut Registers) {
+        let register = Gpr::SYSCALL_ARGUMENTS[3];
+        // An attached thread may be let go before we can put the argument back.
+        if let Ok(limit) = u128::try_from(pending.arguments[3] as i32)
+            && (!self.all.is_attached() || self.space.is_dead(register, registers.pc))
+        {
+            registers[register] = limit.saturating_sub(pending.began.elapsed().as_millis()) as u64;
+        }
     }
 
     pub fn is_on_socket(&self, pending: &Pending) -> bool {

@@ -132,7 +132,8 @@ impl StopHandler<'_, '_> {
 
     fn run_unrepeatable(&mut self) -> Handled {
         let instruction = self.space.guest().instruction_at(self.space.registers.pc);
-        let Some(mut after) = instruction::execute(&instruction, &self.space.registers, &self.all.cpu) else {
+        let executed = instruction::execute(&instruction, &self.space.registers, &self.all.cpu);
+        let Some(mut after) = executed.or(self.run_key_instruction(&instruction)?) else {
             return self.fault_in_place();
         };
         // What an attached process is told must still be true when it runs natively again.

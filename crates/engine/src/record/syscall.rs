@@ -74,6 +74,11 @@ impl StopHandler<'_, '_> {
             libc::SYS_mmap if self.maps_counter(arguments) => {
                 return self.decline(number, Some("perf_event"), libc::EPERM);
             }
+            libc::SYS_pkey_alloc | libc::SYS_pkey_free if self.may_have_keys() => ListedCall::default(),
+            libc::SYS_pkey_mprotect if self.may_have_keys() => {
+                let issued = self.check_mapping_call(libc::SYS_mprotect, arguments)?;
+                return self.issue(pending(CallKind::Mapping), issued);
+            }
             _ if mappings::changes_mappings(number) => {
                 let issued = self.check_mapping_call(number, arguments)?;
                 return self.issue(pending(CallKind::Mapping), issued);
@@ -83,6 +88,7 @@ impl StopHandler<'_, '_> {
                 Plan::Decline { errno, case } => return self.decline(number, case, errno),
                 Plan::Refuse(what) => return Err(StopError::Unsupported(what.into())),
                 Plan::Unlisted => {
+                    self.check_unlisted_call(number)?;
                     let snapshot = Snapshot::take(self.space, self.task.tid())?;
                     return self.issue(pending(CallKind::Unlisted(snapshot)), arguments);
                 }

@@ -16,21 +16,22 @@ use super::procfs;
 
 /// Which of the two processes this is.
 pub enum Side {
-    /// It gets the front's signals, and SIGINT when that dies.
+    /// It gets SIGINT when the front dies.
     Tracer,
     /// The tracer has ended, with this status unless a signal killed it.
     Front(Option<u8>),
 }
 
-/// Forks, and in the front waits. A process that has threads cannot, and is the tracer itself.
-pub fn fork_tracer() -> io::Result<Side> {
+/// Forks, and in the front waits, passing on these signals. A process that has threads cannot, and is the tracer
+/// itself.
+pub fn fork_tracer(signals: &[i32]) -> io::Result<Side> {
     let front = getpid();
     if procfs::threads(Pid(front.as_raw())).len() != 1 {
         return Ok(Side::Tracer);
     }
-    let mut passed_on = SigSet::all();
-    [Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU].into_iter().for_each(|stop| passed_on.remove(stop));
-    let usual = passed_on.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+    let awaited: SigSet =
+        signals.iter().chain(&[libc::SIGCHLD]).flat_map(|&it| Signal::try_from(it)).collect();
+    let usual = awaited.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
     for signal in [libc::SIGCHLD, libc::SIGINT] {
         swap_action(model::Signal(signal), Some([libc::SIG_DFL, 0, 0, 0]));
     }
@@ -50,11 +51,9 @@ pub fn fork_tracer() -> io::Result<Side> {
             WaitStatus::Signaled(..) => return Ok(Side::Front(None)),
             _ => {}
         }
-        let mut number = 0;
-        // SAFETY: both pointers are to live values. nix's own `wait` panics at a real-time signal.
-        unsafe { libc::sigwait(passed_on.as_ref(), &raw mut number) };
-        if let Some(signal) = Signal::try_from(number).ok().filter(|&signal| signal != Signal::SIGCHLD) {
-            kill(child, signal)?;
+        match awaited.wait()? {
+            Signal::SIGCHLD => {}
+            signal => kill(child, signal)?,
         }
     }
 }

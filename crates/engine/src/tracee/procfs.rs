@@ -139,6 +139,12 @@ pub fn thread_count(process: Pid) -> Option<usize> {
     numbers(process, "Threads").pop()
 }
 
+/// The processor that it last ran on: field 39 of `stat`, where the name that may hold spaces is field 2.
+pub fn last_processor(tid: Pid) -> Option<usize> {
+    let stat = fs::read(format!("/proc/{tid}/stat")).ok()?;
+    String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(39 - 3)?.parse().ok()
+}
+
 pub fn process_of(thread: Pid) -> Option<Pid> {
     numbers(thread, "Tgid").pop().map(Pid)
 }

@@ -86,3 +86,18 @@ impl Tracee {
         }
     }
 }
+
+/// Does `work` on a thread that runs on this processor, if we may use that.
+pub fn on_processor<T: Send>(processor: usize, work: impl FnOnce() -> T + Send) -> Option<T> {
+    let pinned = || {
+        // SAFETY: all-zero is an empty set, the number is within it, and the call reads just the set.
+        let is_there = processor < libc::CPU_SETSIZE as usize
+            && unsafe {
+                let mut set: libc::cpu_set_t = std::mem::zeroed();
+                libc::CPU_SET(processor, &mut set);
+                libc::sched_setaffinity(0, size_of_val(&set), &raw const set) == 0
+            };
+        is_there.then(work)
+    };
+    std::thread::scope(|scope| std::thread::Builder::new().spawn_scoped(scope, pinned).ok()?.join().ok()?)
+}

@@ -58,6 +58,7 @@ pub fn classify(instruction: &Instruction) -> InsnKind {
         Pause => InsnKind::Pause,
         Syscall => InsnKind::Exit(Exit::Syscall),
         Cpuid | Rdtsc | Rdtscp | Rdrand | Rdseed | Rdpid | Xgetbv | Lsl => InsnKind::Exit(Exit::Unrepeatable),
+        Rdpkru | Wrpkru => InsnKind::Exit(Exit::Unrepeatable),
         Xsave | Xsave64 | Xsaveopt | Xsaveopt64 | Xsavec | Xsavec64 | Xrstor | Xrstor64 => {
             InsnKind::VectorStateTransfer
         }
@@ -69,7 +70,7 @@ pub fn classify(instruction: &Instruction) -> InsnKind {
             _ => InsnKind::Plain,
         },
         // These differ between runs too, and no program that keeps to `cpuid` uses them.
-        Rdpru | Tpause | Umwait | Mwaitx | Wrpkru => InsnKind::Exit(Exit::Unsupported),
+        Rdpru | Tpause | Umwait | Mwaitx => InsnKind::Exit(Exit::Unsupported),
         _ if instruction.is_jcc_short_or_near() => InsnKind::Branch,
         _ => match instruction.flow_control() {
             FlowControl::Next | FlowControl::Exception => InsnKind::Plain,

@@ -85,23 +85,21 @@ pub fn shown(mapping: &KernelMapping) -> String {
 
 /// Makes sure that a stopped thread's own seccomp filters allow each call that we may have it make.
 pub fn check_filters(tracee: Tracee, gate: GuestAddr, calls: &[(i64, [u64; 6])]) -> Handled {
-    let us = Pid(std::process::id() as i32);
-    let filtering = |pid| ["Seccomp", "Seccomp_filters"].map(|name| procfs::status(pid, name));
-    match filtering(tracee.0) {
-        [mode, _] if mode.as_deref().is_none_or(|mode| mode == "0") => return Ok(()),
-        [Some(mode), _] if mode == "1" => return refuse("it is in seccomp's strict mode"),
-        // The filter is that of a container which we are in too, and we make the same calls.
-        its @ [_, Some(_)]
-            if its == filtering(us) && procfs::pid_namespace(tracee.0) == procfs::pid_namespace(us) =>
-        {
-            return Ok(());
-        }
+    match procfs::status(tracee.0, "Seccomp").as_deref() {
+        None | Some("0") => return Ok(()),
+        Some("1") => return refuse("it is in seccomp's strict mode"),
         _ => {}
     }
     let filters = tracee.seccomp_filters().ok().and_then(|filters| {
         filters.iter().map(|code| Filter::parse(code).map(Into::into)).collect::<Option<Vec<_>>>()
     });
     let Some(filters) = filters else {
+        // It has only the filters of a container that we are in too, and we make the same calls.
+        let count = |pid| procfs::status(pid, "Seccomp_filters");
+        let others = [Pid(1), Pid(std::process::id() as i32)].map(count);
+        if count(tracee.0).is_some_and(|its| others.iter().all(|other| other.as_ref() == Some(&its))) {
+            return Ok(());
+        }
         let why = "it has a seccomp filter, which might kill it for a call of the recorder's; run raconteur with sudo and outside any container, so that it can read the filter";
         return Err(StopError::Unsupported(why.into()));
     };

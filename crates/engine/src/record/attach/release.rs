@@ -20,11 +20,13 @@ use super::vdso::Vdso;
 use crate::cache::Runner;
 use crate::record::error::Handled;
 use crate::record::supervisor::{StopHandler, Supervisor};
-use crate::record::task::TaskState;
+use crate::record::task::{Task, TaskState};
 use crate::tracee::{self, BorrowedDescriptor, ProcessMemory, PtraceStop, Rseq, Tracee, WakeupTimer};
 
-/// How long to wait for the threads that are left. The others run freely meanwhile.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// How long to wait for the threads that are left, while the others run freely.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// The same, if they only sleep on and lack nothing but their rseq.
+const MOMENT: Duration = Duration::from_millis(100);
 const WAKEUP_PERIOD: Duration = Duration::from_millis(20);
 
 impl Supervisor<'_> {
@@ -38,19 +40,28 @@ impl Supervisor<'_> {
                 handler.leave_cache().inspect_err(|_| _ = to_unmap.remove(&handler.space.stream))
             });
         }
-        for tid in tids {
-            let tracee = Tracee(tid);
+        let mut asleep = FxHashSet::default();
+        for tracee in tids.into_iter().map(Tracee) {
             if tracee.is_stopped() {
                 self.release(tracee, &mut to_unmap);
-            } else {
-                self.try_with(
-                    tid,
-                    |handler| if handler.must_sleep_on() { Ok(()) } else { Ok(tracee.interrupt()?) },
-                );
+                continue;
             }
+            self.try_with(tracee.0, |handler| {
+                match handler.must_sleep_on() {
+                    true => _ = asleep.insert(tracee.0),
+                    false => tracee.interrupt()?,
+                }
+                Ok(())
+            });
         }
-        let deadline = Instant::now() + PATIENCE;
-        while !self.tasks.is_empty() && Instant::now() < deadline {
+        let began = Instant::now();
+        while !self.tasks.is_empty() {
+            let is_needed = |task: &Task| !asleep.contains(&task.tid()) || to_unmap.contains(&task.stream);
+            if began.elapsed()
+                > if self.tasks.values().any(|task| is_needed(task)) { PATIENCE } else { MOMENT }
+            {
+                break;
+            }
             match tracee::wait_for_any() {
                 Ok((tracee, Ok(_))) => self.release(tracee, &mut to_unmap),
                 Ok((tracee, Err(_))) => drop(self.tasks.remove(&tracee.0)),

@@ -13,7 +13,8 @@ use crate::record::error::{Handled, StopError};
 use crate::record::launch::Start;
 use crate::record::supervisor::{StopHandler, Supervisor};
 use crate::record::task::{CallKind, TaskState};
-use crate::tracee::{Rseq, procfs};
+use crate::syscalls;
+use crate::tracee::{Footprint, Rseq, procfs};
 
 impl Supervisor<'_> {
     /// Whether the processes are to outlive the recording.
@@ -86,6 +87,20 @@ impl StopHandler<'_, '_> {
         file.is_some_and(|file| file.mode() & (S_ISUID | S_ISGID) != 0)
     }
 
+    /// It may have had some before the recording began. Keys and withheld pages do not go together.
+    pub fn may_have_keys(&self) -> bool {
+        self.all.launch.start != Start::Launch && self.space.withheld.is_empty()
+    }
+
+    /// A call that is not in the table costs two copies of all the process's memory, while its other threads wait.
+    pub fn check_unlisted_call(&self, number: i64) -> Handled {
+        const MOST_COMPARED: u64 = 128 << 20;
+        if self.all.is_attached() && Footprint::at_most(self.task.tid()).resident > MOST_COMPARED {
+            return self.unsupported_when_attached(number);
+        }
+        Ok(())
+    }
+
     /// No page can be withheld, so a new mapping is logged whole, while the process waits.
     pub fn check_attached_mapping(&self, range: AddrRange) -> Handled {
         if range.len() > MOST_MAPPED {
@@ -104,7 +119,8 @@ impl StopHandler<'_, '_> {
         Ok(())
     }
 
-    pub fn unsupported_when_attached(&self, call: &str) -> Handled {
+    pub fn unsupported_when_attached(&self, number: i64) -> Handled {
+        let call = syscalls::name(number as u64);
         if self.all.is_attached() { Err(unsupported(&format!("a call of {call}"))) } else { Ok(()) }
     }
 }

@@ -12,6 +12,7 @@ use super::breakpoints::{Breakpoints, Place};
 use super::injector::Injector;
 use super::obstacles::refuse;
 use super::seize::stop_all;
+use super::sleepers::Sleepers;
 use super::take_over::vdso_among;
 use super::vdso::Vdso;
 use super::waits::undo_interruption;
@@ -41,9 +42,10 @@ impl Supervisor<'_> {
         run.breakpoints.lift(caller.0)?;
         caller.interrupt().and_then(|()| caller.resume())?;
         let vdso = vdso_among(&procfs::mappings(caller.0)?)?;
+        let sleepers = Sleepers::of(self.root);
         let threads = stop_all(self.root, vdso, |tracee, stop| run.on_stop_after_call(tracee, stop))?;
         self.examine(caller.0)?;
-        self.take_over(&threads, Some(caller))?;
+        self.take_over(&threads, Some(caller), &sleepers)?;
         self.with_live_task(caller.0, |handler| handler.install_filter(vdso))?;
         tracee::set_unfiltered(false);
         Ok(Ok(()))

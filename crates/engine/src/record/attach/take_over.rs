@@ -5,7 +5,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use raconteur_core::model::{GuestAddr, Pid, Registers, ThreadId, Tick};
 use raconteur_core::prose::printable;
@@ -15,6 +15,7 @@ use super::injector::Injector;
 use super::memory_map::{take_stale_area, without_deleted};
 use super::obstacles::has_ended;
 use super::permission::{arguments, live_thread, name_of};
+use super::sleepers::Sleepers;
 use super::vdso::Vdso;
 use super::{obstacles, seize};
 use crate::cache;
@@ -28,6 +29,9 @@ use crate::record::{buffered, instruction};
 use crate::tracee::procfs::{self, KernelMapping};
 use crate::tracee::{self, Following, ProcessMemory, PtraceStop, Rseq, Tracee};
 
+/// What changes during a pass over the running process is left for the pause, so a slow pass is followed by another.
+const QUICK_PASS: Duration = Duration::from_millis(700);
+const MOST_PASSES: u32 = 3;
 const RSEQ_FLAG_UNREGISTER: u64 = 1;
 
 impl Supervisor<'_> {
@@ -35,14 +39,19 @@ impl Supervisor<'_> {
     pub fn attach(&mut self) -> Handled {
         let tid = live_thread(self.root).ok_or_else(has_ended)?;
         let mappings = self.examine(tid)?;
-        self.store_ahead(tid, mappings.clone())?;
-        if self.progress.check().is_err() {
-            return Err(StopError::Unsupported("the recording was stopped before it had begun".into()));
+        for _ in 0..MOST_PASSES {
+            let began = Instant::now();
+            self.store_ahead(live_thread(self.root).ok_or_else(has_ended)?)?;
+            if self.progress.check().is_err() {
+                return Err(StopError::Unsupported("the recording was stopped before it had begun".into()));
+            } else if began.elapsed() < QUICK_PASS {
+                break;
+            }
         }
-        let paused = Instant::now();
+        let (sleepers, paused) = (Sleepers::of(self.root), Instant::now());
         let threads = seize::stop_all(self.root, vdso_among(&mappings)?, |_, stop| Ok(Some(stop)))?;
         (self.events.began, self.events.first_time_stamp) = (Instant::now(), instruction::time_stamp());
-        self.take_over(&threads, None)?;
+        self.take_over(&threads, None, &sleepers)?;
         self.attached_at = Some(Instant::now());
 
         let (name, pause) = (name_of(tid), paused.elapsed().as_millis());
@@ -61,7 +70,8 @@ impl Supervisor<'_> {
         Ok(mappings)
     }
 
-    fn store_ahead(&mut self, tid: Pid, mut mappings: Vec<KernelMapping>) -> Handled {
+    fn store_ahead(&mut self, tid: Pid) -> Handled {
+        let mut mappings = procfs::mappings(tid)?;
         take_stale_area(&mut mappings, |_| false);
         let (map, memory) = (self.map_of(tid, &mappings)?, ProcessMemory::open(tid)?);
         obstacles::check_size(&map)?;
@@ -75,7 +85,12 @@ impl Supervisor<'_> {
     }
 
     /// Starts the root's stream from `threads`, which are all at rest. `first` is to be the current one.
-    pub fn take_over(&mut self, threads: &[(Tracee, PtraceStop)], first: Option<Tracee>) -> Handled {
+    pub fn take_over(
+        &mut self,
+        threads: &[(Tracee, PtraceStop)],
+        first: Option<Tracee>,
+        sleepers: &Sleepers,
+    ) -> Handled {
         let tid = threads[0].0.0;
         let mut mappings = procfs::mappings(tid)?;
         let pcs =
@@ -89,6 +104,8 @@ impl Supervisor<'_> {
         for &(tracee, _) in threads {
             obstacles::check_filters(tracee, vdso.injection_code(), &calls_for(tracee, area))?;
         }
+        // Each injected call is a switch.
+        let asleep_since = Vec::from_iter(threads.iter().map(|(tracee, _)| sleepers.since(tracee.0)));
         tracee::set_unfiltered(true);
         self.add_process(threads, &mappings, area)?;
 
@@ -99,8 +116,8 @@ impl Supervisor<'_> {
             handler.space.current = (handler.task.thread, first);
             Ok(())
         })?;
-        for &(tracee, _) in threads {
-            self.with_live_task(tracee.0, |handler| handler.take_over_thread(vdso))?;
+        for (&(tracee, _), asleep_since) in threads.iter().zip(asleep_since) {
+            self.with_live_task(tracee.0, |handler| handler.take_over_thread(vdso, asleep_since))?;
         }
         // The current thread goes first, so that it is the one to take the first step.
         if let Some(index) = self.postponed.iter().position(|(tracee, _)| tracee.0 == first) {
@@ -200,10 +217,10 @@ impl Supervisor<'_> {
 
 impl StopHandler<'_, '_> {
     /// Learns what the kernel keeps for the thread, and has the main loop handle the stop that it is left in.
-    fn take_over_thread(&mut self, vdso: Vdso) -> Handled {
+    fn take_over_thread(&mut self, vdso: Vdso, asleep_since: Option<Instant>) -> Handled {
         let (tracee, answer) = (self.task.tracee, self.stage(&[0; 8])?);
         tracee.follow(if self.all.is_attached() { Following::Attached } else { Following::Launched })?;
-        let (registers, pending) = self.space.inherit_call(tracee)?;
+        let (registers, mut pending) = self.space.inherit_call(tracee)?;
         let ((), stop) = Injector::with(tracee, &self.space.memory, vdso, |thread| {
             // The kernel would write the processor's number into the program's memory whenever that changes.
             if let Some(rseq) = tracee.rseq() {
@@ -221,7 +238,8 @@ impl StopHandler<'_, '_> {
         if self.space.current.1 == tracee.0 {
             (self.space.registers, self.space.at_syscall) = (registers, pending.is_some());
         }
-        if pending.is_some() {
+        if let Some(pending) = &mut pending {
+            pending.began = asleep_since.unwrap_or(pending.began);
             self.task.save_vectors();
         }
         self.task.state = pending.map_or(TaskState::Suspended, TaskState::InSyscall);

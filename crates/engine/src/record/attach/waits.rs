@@ -13,6 +13,7 @@ use raconteur_core::model::{GuestAddr, Registers};
 
 use super::code::SYSCALL;
 use super::injector::before_call;
+use super::sleepers::is_epoll_wait;
 use crate::record::ignored_signals::ERESTARTNOHAND;
 use crate::record::space::Space;
 use crate::record::task::{CallKind, Pending, syscall_in};
@@ -44,7 +45,7 @@ impl Space {
         let before = before_call(host, if is_restarted { self.restarted_call(&host) as u64 } else { number });
         let mut pending = Pending::of(&before, CallKind::Inherited);
         // Any other call is made from its start, and is planned then.
-        if (result == ERESTART_RESTARTBLOCK || result > 0)
+        if (result == ERESTART_RESTARTBLOCK || result > 0 || is_epoll_wait(pending.number))
             && let Plan::Run(call) = syscalls::plan(pending.number as u64, pending.arguments, self)
         {
             pending.kind = CallKind::Listed(call);

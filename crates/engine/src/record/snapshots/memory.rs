@@ -1,6 +1,10 @@
 //! Reads a process's memory as a replay would have it.
 
-use std::io;
+use std::convert::Infallible;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{io, thread};
 
 use raconteur_core::model::{AddrRange, GuestAddr, PAGE_SIZE, Pid};
 use raconteur_core::trace::{AddressMap, Backing, PageId, PageTable, SnapshotWriter};
@@ -10,6 +14,11 @@ use crate::record::space::SharedSnapshot;
 use crate::record::withheld::Withheld;
 use crate::tracee::{Pagemap, ProcessMemory, is_zero};
 
+/// Less is hashed in a fiftieth of a second.
+const LARGE: u64 = 64 << 20;
+/// What a thread takes of it at a time.
+const PIECE: u64 = 4 << 20;
+
 /// The pages of a process that a snapshot has to look at.
 pub struct ProcessPages<'a> {
     memory: &'a ProcessMemory,
@@ -17,6 +26,7 @@ pub struct ProcessPages<'a> {
     parts: Vec<(Part<'a>, bool)>,
 }
 
+#[derive(Clone, Copy)]
 enum Part<'a> {
     InProcess(AddrRange),
     /// Shared memory, which another process may have changed since the trace last told of it.
@@ -77,8 +87,62 @@ impl<'a> ProcessPages<'a> {
     /// Stores those that the trace lacks. If the process is running, the table is of no one moment, but a later
     /// call has only what changed to store.
     pub fn store(&self, snapshots: &mut SnapshotWriter<'_>) -> Handled<PageTable> {
+        if self.bytes() > LARGE {
+            return self.store_side_by_side(snapshots);
+        }
         let mut table = PageTable::default();
         self.try_for_each(|address, page| snapshots.store_page(page).map(|page| table.push(address, page)))?;
+        Ok(table)
+    }
+
+    /// Most of a large process has not changed, so the time goes to finding that out, which every core can do.
+    fn store_side_by_side(&self, snapshots: &mut SnapshotWriter<'_>) -> Handled<PageTable> {
+        let pieces = self.parts.iter().flat_map(|&(part, starts_as_zeros)| {
+            let parts = match part {
+                Part::InProcess(range) => range.pieces(PIECE).map(Part::InProcess).collect(),
+                Part::Remembered(..) => vec![part],
+            };
+            parts
+                .into_iter()
+                .map(move |part| ProcessPages { memory: self.memory, parts: vec![(part, starts_as_zeros)] })
+        });
+        let pieces: Vec<_> = pieces.map(|piece| (piece, OnceLock::new())).collect();
+        let (next, known) = (AtomicUsize::new(0), &*snapshots);
+        let look_up = || {
+            while let Some((piece, found)) = pieces.get(next.fetch_add(1, Relaxed)) {
+                let mut pages = Vec::new();
+                let Ok(()) = piece.try_for_each::<Infallible>(|address, page| {
+                    pages.push((address, known.find_page(page)));
+                    Ok(())
+                });
+                let _ = found.set(pages);
+            }
+        };
+        thread::scope(|scope| {
+            for _ in 1..thread::available_parallelism().map_or(1, usize::from) {
+                let _ = thread::Builder::new().spawn_scoped(scope, look_up);
+            }
+            look_up();
+        });
+        let mut table = PageTable::default();
+        for (piece, found) in pieces {
+            // A new page is read again, and one at a time that is slow.
+            let is_mostly_known = |pages: &Vec<(_, Option<_>)>| {
+                matches!(piece.parts[..], [(Part::InProcess(_), _)])
+                    && pages.iter().filter(|(_, page)| page.is_some()).count() > pages.len() / 2
+            };
+            let Some(pages) = found.into_inner().filter(is_mostly_known) else {
+                piece.try_for_each(|address, page| {
+                    snapshots.store_page(page).map(|it| table.push(address, it))
+                })?;
+                continue;
+            };
+            for (address, known) in pages {
+                let store =
+                    || snapshots.store_page(&self.memory.contents(AddrRange::new(address, PAGE_SIZE)));
+                table.push(address, known.map_or_else(store, Ok)?);
+            }
+        }
         Ok(table)
     }
 
