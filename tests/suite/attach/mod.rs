@@ -107,6 +107,12 @@ fn unusual_processes_are_left_as_they_were() {
         assert_eq!(maps(), before);
     }
 
+    let relaying = Server::start(&sandbox, &program, &["relaying"]);
+    for _ in 0..3 {
+        Recorder::attach(&sandbox, relaying.pid, &["--for", "0.02"]).ends(Some(0), "let go");
+    }
+    drop(relaying);
+
     let mut server = Server::start(&sandbox, &program, &["polling"]);
     let is_stopped = |server: &Server| server.status("State:").starts_with('T').then_some(());
     let poller: u32 = other_thread(&server).unwrap();

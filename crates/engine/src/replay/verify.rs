@@ -49,8 +49,10 @@ struct Verifier<'a> {
 impl Verifier<'_> {
     /// A forked child carries on from a fork of the machine, so no history is replayed twice.
     fn run(&mut self, stream: StreamId, mut machine: Machine, shared: &mut SharedState) -> Result<()> {
+        let end = shared.trace.stream(stream)?.end;
         for (tick, child) in self.forks.remove(&stream).unwrap_or_default() {
-            self.check_until(stream, &mut machine, tick, shared)?;
+            // A recorder that is killed may leave a parent that ends at its last event before the fork.
+            self.check_until(stream, &mut machine, tick.min(end), shared)?;
             let own_events = shared.trace.events(child)?;
             let mut forked = machine.fork()?;
             forked.state.after_next = own_events.cursor();
@@ -60,7 +62,7 @@ impl Verifier<'_> {
             shared.events = parents_events;
             shared.caches.rewind(tick);
         }
-        self.check_until(stream, &mut machine, shared.trace.stream(stream)?.end, shared)
+        self.check_until(stream, &mut machine, end, shared)
     }
 
     /// Checks the snapshots on the way too. One may differ from the replay in bytes that do not matter, such as

@@ -7,19 +7,21 @@ use std::collections::BTreeMap;
 use std::io;
 use std::time::{Duration, Instant};
 
-use raconteur_core::model::Pid;
+use raconteur_core::model::{AddrRange, Gpr, GuestAddr, PAGE_SIZE, Pid};
 
 use super::obstacles::has_ended;
 use super::permission;
 use super::vdso::Vdso;
 use super::waits::undo_interruption;
 use crate::record::error::{Handled, StopError};
-use crate::tracee::{self, PtraceStop, Tracee, procfs};
+use crate::tracee::{self, ProcessMemory, PtraceStop, Tracee, is_restart, procfs};
 
 /// The threads that have stopped wait this long for one that cannot, as while it waits for a disk.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// How long a thread is given to get out of the vDSO, before it is stopped again.
 const MOMENT: Duration = Duration::from_micros(20);
+/// What looks like a signal's frame may be left over from an old one.
+const MOST_LOOKS: u32 = 100;
 
 /// Gives each thread at rest, outside the vDSO. `filter` sees each stop first, and gives it back unless it has
 /// dealt with it.
@@ -29,40 +31,41 @@ pub fn stop_all(
     mut filter: impl FnMut(Tracee, PtraceStop) -> io::Result<Option<PtraceStop>>,
 ) -> Handled<Vec<(Tracee, PtraceStop)>> {
     let (mut threads, began) = (BTreeMap::<Pid, Option<PtraceStop>>::new(), Instant::now());
+    let mut looks = MOST_LOOKS;
     loop {
-        // Only a list that was made while all the known threads stood still is whole.
-        let were_still = threads.values().all(Option::is_some);
-        let listed = procfs::threads(process);
+        // A leader that ends before its other threads stays in the list, and its end is not reported.
+        let ended = procfs::is_zombie(process).then_some(process);
+        let mut listed = procfs::threads(process);
         let is_whole = procfs::thread_count(process) == Some(listed.len());
-        let live: Vec<Pid> = listed.into_iter().filter(|&tid| !procfs::is_zombie(tid)).collect();
-        if live.is_empty() {
+        listed.retain(|&tid| Some(tid) != ended);
+        if listed.is_empty() {
             return Err(has_ended());
         }
-        threads.retain(|tid, _| live.contains(tid));
-        if were_still && is_whole && threads.len() == live.len() {
+        threads.retain(|tid, _| listed.contains(tid));
+        // Any thread that was not known to stand still may have made another since it was listed.
+        if is_whole && threads.len() == listed.len() && threads.values().all(Option::is_some) {
             return Ok(threads.into_iter().filter_map(|(tid, stop)| Some((Tracee(tid), stop?))).collect());
         }
-        for tid in live {
+        if began.elapsed() > PATIENCE {
+            let why = "one of its threads does not stop, as while it waits for a disk; try again";
+            return Err(StopError::Unsupported(why.into()));
+        }
+        for tid in listed {
             if !threads.contains_key(&tid) && interrupt(Tracee(tid))? {
                 threads.insert(tid, None);
             }
         }
-        while let Some((&late, _)) = threads.iter().find(|(_, stop)| stop.is_none()) {
-            if began.elapsed() > PATIENCE {
-                let why = format!("its thread {late} does not stop, as while it waits for a disk; try again");
-                return Err(StopError::Unsupported(why));
-            }
+        while threads.values().any(Option::is_none) && began.elapsed() <= PATIENCE {
             match tracee::wait_for_any() {
                 Ok((tracee, Ok(stop))) => {
                     // An error is its death, which is reported next.
                     let stop = filter(tracee, stop).ok().flatten();
-                    let stop = stop.filter(|&stop| is_ready(tracee, stop, vdso).unwrap_or(false));
+                    let stop = stop.filter(|&stop| is_ready(tracee, stop, vdso, &mut looks).unwrap_or(false));
                     if stop.is_some() || threads.contains_key(&tracee.0) {
                         threads.insert(tracee.0, stop);
                     }
                 }
                 Ok((tracee, Err(_))) => drop(threads.remove(&tracee.0)),
-                // A leader that ends before its other threads is not reported.
                 Err(_) => break,
             }
         }
@@ -79,16 +82,30 @@ fn interrupt(tracee: Tracee) -> Handled<bool> {
 }
 
 /// If it is not, it is sent on to its next stop.
-fn is_ready(tracee: Tracee, stop: PtraceStop, vdso: Vdso) -> io::Result<bool> {
+fn is_ready(tracee: Tracee, stop: PtraceStop, vdso: Vdso, looks: &mut u32) -> io::Result<bool> {
     if !is_at_rest(tracee, stop)? {
         return Ok(false);
     }
-    if !vdso.0.contains(tracee.registers()?.pc) {
-        return Ok(true);
+    let registers = tracee.registers()?;
+    if !vdso.0.contains(registers.pc) {
+        let is_waiting = is_restart(registers[Gpr::Rax] as i64);
+        if is_waiting || *looks == 0 || !has_frame_of(vdso, tracee, registers.sp()) {
+            return Ok(true);
+        }
+        *looks -= 1;
     }
     tracee.resume()?;
     std::thread::sleep(MOMENT);
     tracee.interrupt().map(|()| false)
+}
+
+/// Whether it seems to be in the handler of a signal that came in the vDSO. The frame has the pc, the flags and the
+/// code segment in a row (`struct sigcontext`).
+fn has_frame_of(vdso: Vdso, tracee: Tracee, sp: GuestAddr) -> bool {
+    const USER_CODE: u16 = 0x33;
+    let stack = ProcessMemory::of_stopped(tracee.0).contents(AddrRange::new(GuestAddr(sp.0 & !7), PAGE_SIZE));
+    let words = Vec::from_iter(stack.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)));
+    words.windows(3).any(|it| vdso.0.contains(GuestAddr(it[0])) && it[2] as u16 == USER_CODE)
 }
 
 /// If it is not, it is sent on toward that. A signal is delivered on the way.
