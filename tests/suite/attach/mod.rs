@@ -155,15 +155,7 @@ fn a_refusal_names_its_cause_and_does_no_harm() {
     let can_read_filters = refusal.stderr.contains("getpid");
     refusal.refuses(125, &["seccomp filter"]);
     server.ask(b'w');
-    assert!(
-        sandbox
-            .raconteur(&["traces", "--format", "json"])
-            .succeeds()
-            .stdout
-            .matches("unusual")
-            .next()
-            .is_none()
-    );
+    assert!(!sandbox.raconteur(&["traces"]).succeeds().stdout.contains("unusual"));
 
     let mut server =
         Server::start(&sandbox, &program, &[if can_read_filters { "filtered" } else { "plain" }]);
