@@ -11,6 +11,7 @@ mod long_run;
 mod memory;
 mod proc;
 mod recording;
+mod servers;
 mod workloads;
 
 use bench::Bench;
@@ -18,13 +19,15 @@ use color_eyre::Result;
 
 type Table = fn(&Bench, u64) -> Result<()>;
 
-const TABLES: [(&str, Table); 6] = [
+const TABLES: [(&str, Table); 8] = [
     ("recording", recording::table),
     ("reports", debugging::reports),
     ("questions", debugging::questions),
     ("moves", debugging::moves),
     ("first-screen", first_screen::table),
     ("memory", memory::table),
+    ("attaching", servers::attaching),
+    ("flight-recorder", servers::flight_recorder),
 ];
 
 fn main() -> Result<()> {

@@ -4,6 +4,7 @@ mod interrupted;
 mod packing;
 mod pruning;
 mod sources;
+mod tails;
 
 use std::fs;
 

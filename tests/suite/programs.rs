@@ -24,6 +24,8 @@ const NO_FAST_PATHS: &str = "RACONTEUR_NO_FAST_PATHS";
 const SKIPPED: i32 = 77;
 /// Ends a program that hangs, before the suite's patience does.
 const TIMEOUT: &str = "180";
+/// So short that snapshots fall among whatever a program tries. The replay checks each.
+const SNAPSHOT_PERIOD: &str = "0.01";
 
 #[test]
 fn cpu() {
@@ -154,6 +156,9 @@ impl Program {
                 .unwrap();
         }
         let mut record = sandbox.raconteur(&["record", "-o", "trace", "--timeout", TIMEOUT]);
+        if paths == Paths::Fast {
+            record.args(["--snapshot-every", SNAPSHOT_PERIOD]);
+        }
         record.env(NO_FAST_PATHS, if paths == Paths::SlowRecording { "1" } else { "" });
         let recorded = record.args(self.words("record")).arg("--").arg(executable).run();
         if recorded.status == SKIPPED {

@@ -42,7 +42,7 @@ fn record(sandbox: &Sandbox, variables: &[(&str, &str)], command: &[&str]) -> Ra
     recorder.args(command).run()
 }
 
-/// Each file of a pack, with the events of its journal decompressed too.
+/// Each file of a pack, with the chunks of its journal decompressed too.
 fn unpacked(sandbox: &Sandbox, pack: &str) -> BTreeMap<String, Vec<u8>> {
     let archive = zstd::decode_all(std::fs::File::open(sandbox.path(pack)).unwrap()).unwrap();
     let mut files = BTreeMap::<_, Vec<u8>>::new();
@@ -55,8 +55,10 @@ fn unpacked(sandbox: &Sandbox, pack: &str) -> BTreeMap<String, Vec<u8>> {
     while let Some((header, rest)) = chunks.split_first_chunk::<20>() {
         let [kind, _, length] = [0, 1, 2].map(|field| u32::from_le_bytes(header.as_chunks().0[field]));
         let (payload, rest) = rest.split_at(length as usize);
-        if kind == 4 {
-            events.extend(zstd::decode_all(payload).unwrap());
+        // Some kinds have a few numbers before their zstd frame.
+        let frame = payload.windows(4).position(|magic| magic == 0xfd2f_b528u32.to_le_bytes());
+        if let Some(frame) = frame.filter(|_| kind != 2) {
+            events.extend(zstd::decode_all(&payload[frame..]).unwrap());
         }
         chunks = rest;
     }
@@ -98,6 +100,37 @@ fn no_copy_of_a_secret_is_packed_and_the_pack_replays() {
 
     sandbox.raconteur(&["pack", "--allow-secrets", "sh-0", "-o", "whole"]).succeeds();
     assert_eq!(holders(&sandbox, "whole", TOKEN), ["events", "notes/marks.json", "raconteur.journal"]);
+}
+
+/// The program wipes its environment, so at the cut a secret is only in a copy that it has made.
+#[test]
+fn no_snapshot_gives_a_secret_away() {
+    const KEEPS: &str = r#"
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+int main(int argc, char **argv, char **environment) {
+    char *pages = aligned_alloc(4096, 8192);
+    strcpy(pages + 4090, getenv("GITHUB_TOKEN"));
+    while (*environment) { memset(*environment, 0, strlen(*environment)); environment++; }
+    for (int round = 0; round < 2000; round++) getpgid(0);
+    *(volatile int *)0 = 1;
+}"#;
+    let sandbox = Sandbox::new();
+    sandbox.build_c("keeps", KEEPS, &[]);
+    let command = ["-o", "whole", "--snapshot-every", "0.002", "./keeps"];
+    record(&sandbox, &[("GITHUB_TOKEN", TOKEN)], &command).exits(139);
+    let ticks = crate::commands::info(&sandbox, &sandbox.path("whole"))["ticks"].as_u64().unwrap();
+    sandbox.raconteur(&["trim", "whole", "--from", &(ticks - 10_000).to_string(), "-o", "end"]).succeeds();
+    for trace in ["whole", "end"] {
+        let [open, blanked] = ["open", "blanked"].map(|kind| format!("{trace}-{kind}.rcr"));
+        sandbox.raconteur(&["pack", trace, "--allow-secrets", "-o", &open]).succeeds();
+        assert!(!holders(&sandbox, &open, TOKEN).is_empty());
+        let said = sandbox.raconteur(&["pack", trace, "-o", &blanked]).succeeds().stderr;
+        assert!(said.contains("blanked GITHUB_TOKEN"), "{said}");
+        assert_eq!(holders(&sandbox, &blanked, TOKEN), [""; 0]);
+        sandbox.raconteur(&["replay", "-a", &blanked]).succeeds();
+    }
 }
 
 #[test]

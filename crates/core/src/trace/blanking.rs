@@ -27,6 +27,8 @@ use crate::model::{PAGE_SIZE, Progress, ThreadId};
 const FRAGMENT_OF_INPUT: usize = 12;
 /// A saved stack or register is seldom read again, so a chance match there is harmless.
 const FRAGMENT_OF_STATE: usize = 4;
+/// In a snapshot's memory, which is far larger, it is what a register leaves when it is pushed.
+const FRAGMENT_OF_MEMORY: usize = 8;
 /// A value under this length occurs everywhere.
 const SHORTEST_VALUE: usize = 4;
 
@@ -34,6 +36,7 @@ const SHORTEST_VALUE: usize = 4;
 pub struct Blanker {
     in_input: Needles,
     in_state: Needles,
+    in_memory: Needles,
 }
 
 struct Needles {
@@ -101,7 +104,9 @@ impl Blanker {
             let (texts, leads): (Vec<_>, _) = needles.into_iter().unzip();
             Needles { searcher: AhoCorasick::new(texts).expect("an environment is small"), leads }
         };
-        Blanker { in_input: needles(FRAGMENT_OF_INPUT), in_state: needles(FRAGMENT_OF_STATE) }
+        let [in_input, in_state, in_memory] =
+            [FRAGMENT_OF_INPUT, FRAGMENT_OF_STATE, FRAGMENT_OF_MEMORY].map(needles);
+        Blanker { in_input, in_state, in_memory }
     }
 
     pub(super) fn blank(&self, bytes: &mut [u8]) {
@@ -257,7 +262,6 @@ impl Blanker {
         Trace::open_with_index(trace.path(), folder)
     }
 
-    /// Memory is searched as input is: in a heap, the shorter fragments would match by chance.
     fn blank_snapshot(
         &self,
         trace: &Trace,
@@ -267,7 +271,7 @@ impl Blanker {
         let (mut flow, original) = (ByteFlow::default(), std::mem::take(&mut snapshot.pages));
         let mut memory = trace.memory(&original);
         while let Some((_, bytes)) = memory.next_piece()? {
-            flow.search(bytes, &self.in_input);
+            flow.search(bytes, &self.in_memory);
         }
         (flow.offset, memory) = (0, trace.memory(&original));
         while let Some((start, bytes)) = memory.next_piece()? {

@@ -1,8 +1,8 @@
 //! `record --last SIZE`: keeps only the end of a run.
 //!
 //! The trace is an ordinary one at every moment, so it opens even if the recorder is killed. Whenever events have
-//! filled a sixteenth of the room, each process writes a snapshot. When the journal takes 55% of the room, its last
-//! 35% is copied from such snapshots on, and the copy takes its place. The room is SIZE less the carried files, and
+//! filled a sixteenth of the room, each process writes a snapshot. When the journal takes half of the room, a tail of
+//! a third is copied from such snapshots on, and the copy takes its place. The room is SIZE less the carried files, and
 //! both journals together fit in it.
 //!
 //! A copy of the whole trace is saved beside it on SIGUSR1, and when a process crashes but the run goes on.
@@ -18,9 +18,9 @@ use super::supervisor::Supervisor;
 use crate::tracee::SaveSignal;
 
 /// In hundredths of the room. At the last, the program waits until the copy is done.
-const KEPT: u64 = 35;
-const SHORTENED_AT: u64 = 55;
-const WAITED_FOR_AT: u64 = 59;
+const KEPT: u64 = 33;
+const SHORTENED_AT: u64 = 50;
+const WAITED_FOR_AT: u64 = 56;
 const ROUNDS_OF_SNAPSHOTS: u64 = 16;
 /// A run often ends soon after a child's crash, and then needs no copy.
 const AFTER_A_CRASH: Duration = Duration::from_secs(3);

@@ -81,7 +81,6 @@ impl Verifier<'_> {
         {
             self.advance(machine, stored.at.tick, shared)?;
             if !machine.matches(&trace.snapshot(stored)?, shared)? {
-                eprintln!("INEXACT {:?}", stored.at);
                 let (mut own_shared, mut restored) = Machine::start_at(&trace, stream, Some(*stored))?;
                 let until = snapshots.get(index + 1).map_or(trace.stream(stream)?.end, |next| next.at.tick);
                 let done = self.done;

@@ -84,6 +84,25 @@ impl BorrowedDescriptor {
         (result == 0).then_some(value)
     }
 
+    /// Whether it is a TCP socket to which nothing has ever been written.
+    pub fn is_unused_connection(&self) -> bool {
+        // In `struct tcp_info`, these are `tcpi_notsent_bytes` and `tcpi_data_segs_out`.
+        const QUEUED_AND_SENT: [usize; 2] = [36, 39];
+        let mut info = [u32::MAX; 40];
+        let mut len = size_of_val(&info) as socklen_t;
+        // SAFETY: the kernel writes at most `len` bytes.
+        unsafe {
+            libc::getsockopt(
+                self.0.as_raw_fd(),
+                libc::SOL_TCP,
+                libc::TCP_INFO,
+                info.as_mut_ptr().cast(),
+                &raw mut len,
+            )
+        };
+        QUEUED_AND_SENT.map(|index| info[index]) == [0, 0]
+    }
+
     pub fn name(&self) -> Option<SocketName> {
         self.name_by(libc::getsockname)
     }

@@ -90,9 +90,9 @@ fn a_newer_format_or_an_unknown_record_asks_for_an_upgrade() {
 
     let folder = family().finish();
     let mut bytes = fs::read(folder.journal()).unwrap();
-    bytes[12] = 2;
+    bytes[12] = 3;
     fs::write(folder.journal(), bytes).unwrap();
-    assert!(folder.refusal().to_string().contains("format version 2"));
+    assert!(folder.refusal().to_string().contains("format version 3"));
 }
 
 #[test]

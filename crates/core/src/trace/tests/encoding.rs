@@ -76,6 +76,7 @@ fn variants_keep_their_numbers() {
         StreamOrigin::Launch,
         StreamOrigin::Exec { parent: stream, tick },
         StreamOrigin::Fork { parent: stream, tick },
+        StreamOrigin::Snapshot { tick, parent: None, is_root: true },
     ]);
     check_order(&[FileRole::Mapped, FileRole::Source, FileRole::DebugInfo]);
     check_order(&[Channel::Stdout, Channel::Stderr]);

@@ -6,6 +6,7 @@ mod encoding;
 mod history;
 mod packs;
 mod senders;
+mod snapshots;
 mod writing;
 
 use std::fs::{self, File};

@@ -8,7 +8,7 @@ use raconteur_core::trace::IoDirection::{Read, Write};
 use raconteur_core::trace::{IoCall, IoDirection, IoPosition, ObjectId};
 
 use super::objects::{Descriptor, ObjectKind};
-use super::{NOT_OVER, OpenCall};
+use super::{MOST_REMEMBERED, NOT_OVER, OpenCall};
 use crate::record::files::Identity;
 use crate::record::supervisor::StopHandler;
 use crate::record::task::{CallKind, Pending};
@@ -104,6 +104,9 @@ impl StopHandler<'_, '_> {
                 // Stores to a shared mapping change a file with no syscall.
                 let is_mapped = self.all.shared_objects.has(Identity::of(&descriptor.metadata));
                 if direction == Write {
+                    if io.written_files.len() >= MOST_REMEMBERED {
+                        io.written_files.clear();
+                    }
                     io.written_files.insert(object);
                 } else if is_mapped || !io.written_files.contains(&object) {
                     return None;

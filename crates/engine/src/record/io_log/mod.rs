@@ -20,6 +20,8 @@ use objects::{ObjectKind, Objects};
 const MOST_RIVALS: usize = 32;
 /// The time of ending of a call that is not known to be over.
 const NOT_OVER: u64 = u64::MAX;
+/// A server goes through sockets and files without end. To forget one costs at most a read whose sender is not known.
+const MOST_REMEMBERED: usize = 50_000;
 
 #[derive(Default)]
 pub struct IoLog {

@@ -8,6 +8,7 @@ use raconteur_core::model::Pid;
 use raconteur_core::trace::{IoDirection, ObjectId};
 use rustc_hash::FxHashMap;
 
+use super::MOST_REMEMBERED;
 use crate::tracee::{BorrowedDescriptor, SocketName, procfs};
 
 /// One of a thread's descriptors.
@@ -59,6 +60,8 @@ pub struct Objects {
     hasher: RandomState,
     /// By inode.
     sockets: FxHashMap<u64, Socket>,
+    /// The same for those of `socketpair`, which could not be examined again.
+    pairs: FxHashMap<u64, Socket>,
 }
 
 impl Objects {
@@ -89,7 +92,10 @@ impl Objects {
         if !metadata.file_type().is_socket() {
             return None;
         }
-        let known = self.sockets.get(&metadata.ino()).copied();
+        if self.sockets.len() >= MOST_REMEMBERED {
+            self.sockets.clear();
+        }
+        let known = self.sockets.get(&metadata.ino()).or_else(|| self.pairs.get(&metadata.ino())).copied();
         let socket = known.or_else(|| self.examine(descriptor)).unwrap_or(Socket::Unknown);
         match (self.sockets.entry(metadata.ino()).or_insert(socket), direction) {
             (&mut Socket::Connected { kind, incoming, .. }, IoDirection::Read) => {
@@ -109,9 +115,12 @@ impl Objects {
     /// Notes the two sockets that `socketpair` made.
     pub fn pair(&mut self, [one, other]: [u64; 2], is_stream: bool) {
         let kind = if is_stream { ObjectKind::Queue } else { ObjectKind::Datagrams };
+        if self.pairs.len() >= MOST_REMEMBERED {
+            self.pairs.clear();
+        }
         for (own, peer) in [(one, other), (other, one)] {
             let (outgoing, incoming) = (self.id((own, peer)), self.id((peer, own)));
-            self.sockets.insert(own, Socket::Connected { kind, outgoing, incoming });
+            self.pairs.insert(own, Socket::Connected { kind, outgoing, incoming });
         }
     }
 
@@ -139,7 +148,9 @@ impl Objects {
                     if !peer.ip().is_loopback() && peer.ip() != own.ip() {
                         return None;
                     }
-                    (ObjectKind::NewQueue, (self.id((own, peer)), self.id((peer, own))))
+                    let kind =
+                        if socket.is_unused_connection() { ObjectKind::NewQueue } else { ObjectKind::Queue };
+                    (kind, (self.id((own, peer)), self.id((peer, own))))
                 }
                 _ => return None,
             };
