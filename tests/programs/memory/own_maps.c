@@ -1,4 +1,5 @@
-// /proc/self/maps names the program's code and stack, and glibc finds the stack through it.
+// /proc/self/maps names the program's code and stack, and glibc finds the stack through it. What it shows
+// as writable and anonymous is the program's to write, as a crash handler's memory test does.
 #include "../check.h"
 
 int main(void) {
@@ -7,6 +8,7 @@ int main(void) {
   int found = 0;
   for (uintptr_t start, end; fgets(line, sizeof line, maps);) {
     CHECK(sscanf(line, "%lx-%lx %4s", &start, &end, rights) == 3);
+    CHECK(strcmp(rights, "rwxp") != 0);
     if (start <= (uintptr_t)main && (uintptr_t)main < end) found += strcmp(rights, "r-xp") == 0;
     if (start <= (uintptr_t)line && (uintptr_t)line < end) found += strstr(line, "[stack]") != NULL;
   }

@@ -80,10 +80,20 @@ impl StopHandler<'_, '_> {
             return true;
         }
         let Some(Effect::Input { path, .. }) = input else { return false };
-        path.starts_with("/proc/")
-            && path.ends_with("/status")
-            && hide_tracer(bytes, nix::unistd::gettid().as_raw())
+        match path.strip_prefix("/proc/").and_then(|inside| inside.rsplit('/').next()) {
+            Some("status") => hide_tracer(bytes, nix::unistd::gettid().as_raw()),
+            Some("maps" | "smaps") => hide_area(bytes, self.space.area),
+            _ => false,
+        }
     }
+}
+
+/// Shows it as memory that cannot be touched. The crash handler of redis tests all that can, by writing to it.
+fn hide_area(maps: &mut [u8], area: Area) -> bool {
+    let range = format!("{:x}-{:x} ", area.range().start.0, area.range().end.0);
+    let Some(start) = memmem::find(maps, range.as_bytes()) else { return false };
+    maps[start + range.len()..].iter_mut().take("rwx".len()).for_each(|letter| *letter = b'-');
+    true
 }
 
 /// doctest and others break into a debugger that they find in `/proc/self/status`, and die of the

@@ -10,7 +10,7 @@ use raconteur_engine::EngineError;
 use super::error::Result;
 use super::recorder::{Recorder, own_stdin};
 use super::search::search;
-use super::{Program, RecordOptions, Recording, Stdio, Store, no_stdio};
+use super::{Program, RecordOptions, Recording, Start, Stdio, Store, no_stdio};
 
 /// Blocks until the run ends or `progress` is cancelled. Either leaves a trace that opens.
 pub fn record(
@@ -22,7 +22,7 @@ pub fn record(
     let store = Store::locate();
     let (path, store) = match &options.output {
         Some(output) => (prepare_output(output)?, store.ok().filter(|_| !options.unlisted)),
-        None => store.and_then(|store| Ok((store.claim(&program.name())?, Some(store))))?,
+        None => store.and_then(|store| Ok((store.claim(&name_for(program, options))?, Some(store))))?,
     };
     let stdin_start = own_stdin().and_then(|mut stdin| stdin.stream_position()).ok();
     let recorder = Recorder { program, options, stdio, progress, path, store, stdin_start };
@@ -54,6 +54,13 @@ pub async fn record_unattended(
         Ok(panic) => std::panic::resume_unwind(panic),
         Err(_) => Err(EngineError::from(Cancelled).into()),
     })
+}
+
+/// A running process goes by the name that it was started with. Its file may be a link's target, as redis-server's is.
+fn name_for(program: &Program, options: &RecordOptions) -> String {
+    let Start::Attach(pid) = options.start else { return program.name() };
+    std::fs::read_to_string(format!("/proc/{pid}/comm"))
+        .map_or_else(|_| program.name(), |name| name.trim().into())
 }
 
 /// An empty folder will do, as one from `mktemp -d`.

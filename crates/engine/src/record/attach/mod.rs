@@ -21,6 +21,7 @@
 
 mod breakpoints;
 mod code;
+mod filters;
 mod injector;
 mod memory_map;
 mod obstacles;

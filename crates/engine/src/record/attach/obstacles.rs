@@ -2,19 +2,16 @@
 
 use std::fs::{self, File};
 
-use libc::*;
 use object::{Object, ReadCache};
-use raconteur_core::model::{GuestAddr, Pid};
+use raconteur_core::model::Pid;
 use raconteur_core::prose::printable;
 use raconteur_core::trace::{AddressMap, Backing};
 
+use super::filters;
 use super::permission::name_of;
 use crate::layout::Area;
-use crate::record::bpf::{Confinement, Filter};
 use crate::record::error::{Handled, StopError};
 use crate::record::files::is_x86_64;
-use crate::syscalls;
-use crate::tracee::Tracee;
 use crate::tracee::procfs::{self, KernelMapping};
 
 /// Mapped files and shared memory are stored whole, and this much takes seconds.
@@ -56,6 +53,7 @@ pub fn check_process(tid: Pid, mappings: &[KernelMapping]) -> Handled {
     if let Some(mapping) = code.find(has_sequences) {
         return refuse(&format!("{} uses restartable sequences (rseq)", shown(mapping)));
     }
+    filters::check_beforehand(tid)?;
     check_descriptors(tid)
 }
 
@@ -81,50 +79,6 @@ pub fn check_size(map: &AddressMap) -> Handled {
 
 pub fn shown(mapping: &KernelMapping) -> String {
     printable(&mapping.name.to_string_lossy())
-}
-
-/// Makes sure that a stopped thread's own seccomp filters allow each call that we may have it make.
-pub fn check_filters(tracee: Tracee, gate: GuestAddr, calls: &[(i64, [u64; 6])]) -> Handled {
-    match procfs::status(tracee.0, "Seccomp").as_deref() {
-        None | Some("0") => return Ok(()),
-        Some("1") => return refuse("it is in seccomp's strict mode"),
-        _ => {}
-    }
-    let filters = tracee.seccomp_filters().ok().and_then(|filters| {
-        filters.iter().map(|code| Filter::parse(code).map(Into::into)).collect::<Option<Vec<_>>>()
-    });
-    let Some(filters) = filters else {
-        // It has only the filters of a container that we are in too, and we make the same calls.
-        let count = |pid| procfs::status(pid, "Seccomp_filters");
-        let others = [Pid(1), Pid(std::process::id() as i32)].map(count);
-        if count(tracee.0).is_some_and(|its| others.iter().all(|other| other.as_ref() == Some(&its))) {
-            return Ok(());
-        }
-        let why = "it has a seccomp filter, which might kill it for a call of the recorder's; run raconteur with sudo and outside any container, so that it can read the filter";
-        return Err(StopError::Unsupported(why.into()));
-    };
-    let confinement = Confinement { is_strict: false, filters };
-    let is_allowed = |number, arguments| {
-        let action = confinement.verdict(number, arguments, gate) & SECCOMP_RET_ACTION_FULL;
-        matches!(action, SECCOMP_RET_ALLOW | SECCOMP_RET_LOG)
-    };
-    // The trap, the vDSO's calls, and what the kernel makes of a sleep that we have woken.
-    let routine =
-        [SYS_getpid, SYS_clock_gettime, SYS_gettimeofday, SYS_time, SYS_restart_syscall, SYS_rt_sigprocmask];
-    let mut needed =
-        Vec::from_iter(routine.map(|number| (number, [0; 6])).into_iter().chain(calls.iter().copied()));
-    if is_allowed(SYS_clone3, [0; 6]) {
-        let thread = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM;
-        let ids = CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID;
-        needed.push((SYS_clone, [(thread | ids) as u64, 0, 0, 0, 0, 0]));
-    }
-    match needed.into_iter().find(|&(number, arguments)| !is_allowed(number, arguments)) {
-        Some((number, _)) => refuse(&format!(
-            "its seccomp filter forbids a call of {} that the recorder needs",
-            syscalls::name(number as u64)
-        )),
-        None => Ok(()),
-    }
 }
 
 /// A notice, if a process outside the recording can write this one's memory.

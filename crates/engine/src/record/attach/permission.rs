@@ -14,7 +14,7 @@ use super::memory_map::without_deleted;
 use crate::error::{EngineError, Result};
 use crate::tracee::{ProcessMemory, procfs};
 
-const CAP_SYS_PTRACE: u64 = 1 << 19;
+const CAP_SYS_PTRACE: u32 = 19;
 /// A recorder that has just been told to stop has let go within this.
 const TIME_TO_LET_GO: Duration = Duration::from_millis(1500);
 
@@ -86,8 +86,12 @@ fn capabilities(pid: Pid, set: &str) -> u64 {
     procfs::status(pid, set).and_then(|bits| u64::from_str_radix(&bits, 16).ok()).unwrap_or(0)
 }
 
+pub fn has_capability(number: u32) -> bool {
+    capabilities(Pid(std::process::id() as i32), "CapEff") >> number & 1 != 0
+}
+
 pub fn may_trace_anyone() -> bool {
-    capabilities(Pid(std::process::id() as i32), "CapEff") & CAP_SYS_PTRACE != 0
+    has_capability(CAP_SYS_PTRACE)
 }
 
 /// What decides whether we may attach.

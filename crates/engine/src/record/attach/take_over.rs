@@ -17,7 +17,7 @@ use super::obstacles::has_ended;
 use super::permission::{arguments, live_thread, name_of};
 use super::sleepers::Sleepers;
 use super::vdso::Vdso;
-use super::{obstacles, seize};
+use super::{filters, obstacles, seize};
 use crate::cache;
 use crate::layout::Area;
 use crate::record::error::{Handled, StopError};
@@ -102,7 +102,7 @@ impl Supervisor<'_> {
         };
         let vdso = vdso_among(&mappings)?;
         for &(tracee, _) in threads {
-            obstacles::check_filters(tracee, vdso.injection_code(), &calls_for(tracee, area))?;
+            filters::check(tracee, vdso.injection_code(), &calls_for(tracee, area))?;
         }
         // Each injected call is a switch.
         let asleep_since = Vec::from_iter(threads.iter().map(|(tracee, _)| sleepers.since(tracee.0)));
