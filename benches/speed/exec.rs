@@ -16,13 +16,13 @@ pub struct Exec {
 }
 
 impl Exec {
-    /// Returns when gdb has started and the first pass has laid the checkpoints.
+    /// Returns when gdb has started and a pass over the whole run has laid the checkpoints.
     pub fn open(bench: &Bench, trace: &str, options: &[&str]) -> Result<Exec> {
         let mut command = bench.command(&[&[RACONTEUR, "exec", trace, "--format", "json"], options].concat());
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let answers = BufReader::new(child.stdout.take().ok_or_eyre("no pipe")?);
         let mut exec = Exec { child, answers };
-        exec.time(&["where", "locals"])?;
+        exec.time(&["calls abort", "where", "locals"])?;
         Ok(exec)
     }
 

@@ -6,6 +6,7 @@
 mod bench;
 mod debugging;
 mod exec;
+mod first_move;
 mod first_screen;
 mod long_run;
 mod memory;
@@ -19,12 +20,13 @@ use color_eyre::Result;
 
 type Table = fn(&Bench, u64) -> Result<()>;
 
-const TABLES: [(&str, Table); 8] = [
+const TABLES: [(&str, Table); 9] = [
     ("recording", recording::table),
     ("reports", debugging::reports),
     ("questions", debugging::questions),
     ("moves", debugging::moves),
     ("first-screen", first_screen::table),
+    ("first-move", first_move::table),
     ("memory", memory::table),
     ("attaching", servers::attaching),
     ("flight-recorder", servers::flight_recorder),

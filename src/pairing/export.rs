@@ -56,6 +56,7 @@ pub struct ExportError {
     cause: io::Error,
 }
 
+#[derive(Clone)]
 pub struct Export(PathBuf);
 
 impl Export {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use raconteur_core::model::{AnalysisReport, Claim, GuestAddr, Tick};
 use raconteur_session::{
-    CallDepth, Direction, FlameSpan, LockLane, LockSpan, OutputLine, Query, Samples, StoppointHits,
+    CallDepth, Direction, FlameSpan, Lanes, LockLane, LockSpan, OutputLine, Query, Samples, StoppointHits,
     TickRange, Why,
 };
 use serde_json::Value as Json;
@@ -42,6 +42,8 @@ pub enum UiRequest {
     SeekPrinted(usize),
     /// Lists some of the lines of output that come before this one.
     OutputBefore(usize),
+    /// Ends the session on a live process, so that it can be recorded.
+    Record,
     /// Shows a query in the table.
     Query(Query),
     ForgetQuery(Query),
@@ -214,6 +216,8 @@ impl UiJob {
 pub enum Update {
     /// The session has opened, or has gone to another process.
     Run(RunInfo),
+    /// Those of a long run, as this program sees them.
+    Lanes(u32, Lanes),
     /// The first tick of the user's code.
     UserStart(Tick),
     /// A live process has run on, so its report no longer holds.

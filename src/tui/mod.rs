@@ -49,7 +49,7 @@ use self::jobs::Update;
 use self::lesson::Lesson;
 use self::overlays::history::PromptHistory;
 use self::screens::debugger::debug;
-use self::screens::{findings, picker, recorder};
+use self::screens::{findings, live, picker, recorder};
 use self::settings::UiSettings;
 use self::worker::SessionSource;
 use crate::pairing::Export;
@@ -85,15 +85,21 @@ pub async fn run(options: UiOptions) -> Result<(), UiError> {
     let UiOptions { start, record, session, export, blind, lesson } = options;
     let settings = UiSettings::load()?;
     let session = session.with_configured_allocators()?;
-    let mut app = App::new(settings.clone(), PromptHistory::load());
-    if blind {
-        app.withhold_report();
-    }
+    let new_app = || {
+        let mut app = App::new(settings.clone(), PromptHistory::load());
+        if blind {
+            app.withhold_report();
+        }
+        app
+    };
+    let mut app = new_app();
     lesson.into_iter().for_each(|lesson| app.teach(lesson));
 
-    let mut frontend = Frontend::start(settings)?;
+    let mut frontend = Frontend::start(settings.clone())?;
     let target = match start {
-        FirstScreen::Session(open) => return debug(frontend, app, SessionSource::Open(open), export).await,
+        FirstScreen::Session(open) => {
+            return live::debug_live(frontend, new_app, open, (record, session), export).await;
+        }
         FirstScreen::Findings(db, bugs) => return findings::browse(frontend, db, bugs, session).await,
         FirstScreen::Target(target) => Some(target),
         FirstScreen::Pick => picker::pick(&mut frontend).await?,
@@ -107,11 +113,12 @@ pub async fn run(options: UiOptions) -> Result<(), UiError> {
             SessionSource::Trace(Trace::open(&recording.path)?, session.into())
         }
         Some(without_past) => {
-            SessionSource::Open(without_past.open(session, Default::default()).await?.into())
+            let open = without_past.open(session.clone(), Default::default()).await?.into();
+            return live::debug_live(frontend, new_app, open, (record, session), export).await;
         }
     };
     if matches!(&source, SessionSource::Trace(trace, _) if trace.exercise()?.blind) {
         app.withhold_report();
     }
-    debug(frontend, app, source, export).await
+    debug(frontend, app, source, export).await.map(drop)
 }

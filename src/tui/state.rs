@@ -95,8 +95,10 @@ impl UiState {
     }
 
     pub fn why_no_past(&self) -> String {
-        let target = if self.run.is_live { "live process" } else { "core file" };
-        format!("A {target} has no past. To go back, record it: raconteur PROGRAM")
+        match self.run.is_live {
+            true => "A live process has no past. To go back, record it first.".into(),
+            false => "A core file has no past. To go back, record it: raconteur PROGRAM".into(),
+        }
     }
 
     pub fn report(&self) -> Option<&AnalysisReport> {

@@ -19,6 +19,7 @@ mod lessons;
 mod library;
 mod logs;
 mod mcp;
+mod opening;
 mod operations;
 mod passing_run;
 mod plain_runs;

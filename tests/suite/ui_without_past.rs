@@ -1,7 +1,7 @@
 //! The terminal UI on core files and live processes.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
 use crate::support::terminal::{LEFT, Terminal};
@@ -55,6 +55,52 @@ fn an_attached_process_is_interrupted_and_left_running() {
     terminal.press("\x1b").shows("The process is paused").is_at("waiter.c:8", always);
     terminal.press("c").shows("Esc interrupts").quits();
     wait_for("the process to run on", || (is("State:\tS") && is("TracerPid:\t0")).then_some(()));
+}
+
+#[test]
+fn a_live_process_is_recorded_from_its_breakpoint_and_let_go() {
+    const SERVER: &str = "#include <sys/prctl.h>
+        #include <unistd.h>
+        volatile int *nowhere;
+        static int serve(char request) { return request == '!' ? *nowhere : write(1, \"\\n\", 1); }
+        int main(void) {
+            prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+            for (char request; read(0, &request, 1) == 1;) serve(request);
+        }";
+    const RECORD: &str = "\x12";
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.command(sandbox.build_c("server", SERVER, &[]));
+    let mut process = Started(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+    let (mut requests, replies) = (process.0.stdin.take().unwrap(), process.0.stdout.take().unwrap());
+    let (mut replies, pid) = (BufReader::new(replies).lines(), process.0.id().to_string());
+    let mut send = |request: &str| requests.write_all(request.as_bytes()).unwrap();
+    let mut is_answered = || replies.next().is_some();
+    let is_free = || fs::read_to_string(format!("/proc/{pid}/status")).unwrap().contains("TracerPid:\t0");
+    let attach = || Terminal::start(&sandbox, SMALL, &[&"--attach", &pid], &[]);
+    send("a");
+    assert!(is_answered());
+
+    let mut terminal = attach();
+    terminal.shows(" stopped ").press(":break serve\rc").shows("Esc interrupts");
+    send("b");
+    terminal.is_at("server.c:4", always);
+    terminal.press(RECORD).shows("let go and quit");
+    assert!(is_answered());
+    terminal.press("\x1b").is_at("server.c:", |tick| tick > 0);
+    send("c");
+    assert!(is_answered() && is_free());
+    terminal.press(":seek start\r").is_at("server.c:4", |tick| tick == 0);
+    terminal.shows("request = 98").quits();
+
+    let mut terminal = attach();
+    terminal.shows(" stopped ").press(RECORD).shows(" recording  ").quits();
+    send("d");
+    assert!(is_answered() && is_free());
+
+    let mut terminal = attach();
+    terminal.shows(" stopped ").press("c").shows("Esc interrupts").press(RECORD).shows(" recording  ");
+    send("!");
+    terminal.shows("null-dereference").quits();
 }
 
 #[test]

@@ -143,6 +143,12 @@ impl App {
             CopyReport => {
                 return self.copy("the report", self.state.report().map(AnalysisReport::to_markdown));
             }
+            Record if self.state.run.is_live => {
+                // A process that is running is interrupted first.
+                self.schedule.cancel();
+                self.request(UiRequest::Record);
+            }
+            Record => self.message = "That key is for a live process; try `raconteur --attach PID`.".into(),
             Hint | AnswerStep | SkipStep if self.state.course.is_none() => {
                 self.message = "That key is for lessons; try `raconteur learn`.".into()
             }

@@ -11,7 +11,7 @@ use crossterm::event::Event;
 use raconteur_core::model::{Progress, Tick};
 use raconteur_core::trace::Trace;
 use raconteur_session::source_line;
-use raconteur_session::{Operation, SessionError, SessionOptions};
+use raconteur_session::{Operation, ReleasedProcess, SessionError, SessionOptions};
 use ratatui::buffer::Buffer;
 use serde_json::json;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
@@ -37,7 +37,7 @@ struct Rehearsal {
     progress: Progress,
     jobs: UnboundedSender<(UiJob, Progress)>,
     updates: UnboundedReceiver<Update>,
-    worker: JoinHandle<Result<(), UiError>>,
+    worker: JoinHandle<Result<Option<ReleasedProcess>, UiError>>,
 }
 
 /// A verdict for each step. The lesson may leave marks in `trace`.
@@ -69,7 +69,7 @@ pub async fn rehearse(lesson: Lesson, trace: Trace, progress: Progress) -> Resul
         verdicts.push(verdict);
     }
     drop(rehearsal.jobs);
-    rehearsal.worker.await.map_err(|_| UiError::Panicked)?.map(|()| verdicts)
+    rehearsal.worker.await.map_err(|_| UiError::Panicked)?.map(|_| verdicts)
 }
 
 impl Rehearsal {

@@ -20,6 +20,10 @@ impl App {
     pub fn apply(&mut self, update: Update) {
         match update {
             Update::Run(run) => self.enter_process(run),
+            Update::Lanes(program, lanes) if program == self.state.run.program => {
+                self.state.run.lanes = Some(lanes)
+            }
+            Update::Lanes(..) => {}
             Update::UserStart(tick) => {
                 self.state.run.user_start = tick;
                 self.fit_story_unless_zoomed();

@@ -79,8 +79,9 @@ pub const PANE_KEYS: [(Pane, char, Option<Action>); 19] = [
 ];
 
 /// These stand in for the pairs of keys, whose backward halves need a past.
-pub const LIVE_HINTS: [KeyHint; 4] = [
+pub const LIVE_HINTS: [KeyHint; 5] = [
     (&[Action::Continue], "continue"),
+    (&[Action::Record], "record"),
     (&[Action::Next], "next"),
     (&[Action::Step], "in"),
     (&[Action::Finish], "out"),

@@ -3,6 +3,7 @@
 use std::borrow::BorrowMut;
 use std::time::Duration;
 
+use raconteur_session::ReleasedProcess;
 use tokio::sync::mpsc;
 use tokio::time::MissedTickBehavior;
 
@@ -18,13 +19,14 @@ use crate::tui::worker::{self, SessionSource};
 /// How long quitting waits for the session to close in good order.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// A frontend that is passed by value gives the terminal back before the session closes.
+/// A frontend that is passed by value gives the terminal back before the session closes. It gives a live
+/// process that the user wants recorded.
 pub async fn debug(
     mut held: impl BorrowMut<Frontend>,
     mut app: App,
     source: SessionSource,
     export: Option<Export>,
-) -> Result<(), UiError> {
+) -> Result<Option<ReleasedProcess>, UiError> {
     let frontend = held.borrow_mut();
     if matches!(source, SessionSource::Trace(..)) {
         app.restore_kept();
@@ -53,7 +55,7 @@ pub async fn debug(
             }
             tokio::select! {
                 input = frontend.input() => match app.handle(input?) {
-                    Some(TerminalEffect::Quit) => return Ok(()),
+                    Some(TerminalEffect::Quit) => return Ok(None),
                     Some(TerminalEffect::Suspend) => frontend.terminal.suspend()?,
                     Some(TerminalEffect::Redraw) => frontend.terminal.forget_screen()?,
                     Some(TerminalEffect::Copy(text)) => frontend.terminal.copy(&text)?,

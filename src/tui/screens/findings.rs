@@ -64,7 +64,7 @@ pub async fn browse(
         let options = browser.selected().session_options(options.clone());
         match debugger::debug(&mut frontend, app, SessionSource::Trace(trace, options.into()), None).await {
             Err(error @ (UiError::Session(_) | UiError::Trace(_))) => browser.fail("open", error),
-            other => other?,
+            other => drop(other?),
         }
     }
     Ok(())

@@ -3,6 +3,7 @@
 mod console;
 pub mod debugger;
 pub mod findings;
+pub mod live;
 mod page;
 pub mod picker;
 pub mod recorder;

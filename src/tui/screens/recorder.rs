@@ -13,7 +13,7 @@ use ratatui::text::{Line, Span};
 use super::console::Console;
 use super::page::page;
 use crate::tui::appearance::text;
-use crate::tui::appearance::theme::badge;
+use crate::tui::appearance::theme::{Theme, badge};
 use crate::tui::chrome::{BEAT, spinner};
 use crate::tui::error::UiError;
 use crate::tui::frontend::Frontend;
@@ -53,6 +53,15 @@ pub async fn record(
     }
 }
 
+/// What the recorder is `doing`, unless it has been told to stop, and how far it has come.
+pub fn recording_status(doing: &str, progress: &Progress, started: Instant, theme: &Theme) -> Line<'static> {
+    let doing = if progress.check().is_ok() { doing } else { "stopping" };
+    Line::from(vec![
+        Span::styled(format!(" {} {doing} ", spinner(started.elapsed())), badge(theme.danger)),
+        format!(" {} ticks in {} s", text::count(progress.done()), started.elapsed().as_secs()).into(),
+    ])
+}
+
 /// The room that the frame and the status line leave.
 fn inside(width: u16, height: u16) -> Size {
     Size::new(width.saturating_sub(4), height.saturating_sub(3))
@@ -78,13 +87,8 @@ async fn attend(
         let stop = if console.is_full_screen() { "Ctrl-c" } else { "Esc" };
         frontend.draw(|buffer, settings| {
             let theme = settings.theme();
-            let doing = if progress.check().is_ok() { "recording" } else { "stopping" };
-            let status = Line::from(vec![
-                Span::styled(format!(" {} {doing} ", spinner(started.elapsed())), badge(theme.danger)),
-                format!(" {} ticks in {} s", text::count(progress.done()), started.elapsed().as_secs())
-                    .into(),
-                Span::styled(advice, theme.dim),
-            ]);
+            let mut status = recording_status("recording", progress, started, theme);
+            status.push_span(Span::styled(advice, theme.dim));
             let hints = [(stop.into(), "stop and open the recording")];
             console.draw(page(command, &hints, status, theme, buffer), buffer);
         })?;

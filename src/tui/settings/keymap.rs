@@ -124,6 +124,7 @@ actions! {
         SkipStep "skip_step" "ctrl-n" "skip the step";
     }
     "Other" {
+        Record "record" "ctrl-r" "record a live process";
         Copy "copy" "y" "copy the selected row";
         CopyReport "copy_report" "Y" "copy the report";
         ExportReport "export_report" "E" "save the report to a file";

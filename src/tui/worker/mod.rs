@@ -13,7 +13,9 @@ use std::collections::BTreeMap;
 use raconteur_core::Result;
 use raconteur_core::model::Progress;
 use raconteur_core::trace::Trace;
-use raconteur_session::{ChunkList, ChunkQuery, Session, SessionError, SessionOptions, TickRange};
+use raconteur_session::{
+    ChunkList, ChunkQuery, LaneReader, ReleasedProcess, Session, SessionError, SessionOptions, TickRange,
+};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
 use self::investigation::ReportJob;
@@ -47,19 +49,22 @@ struct SessionWorker {
     depth: usize,
     /// A live process has exited, and there is nothing left to look at.
     has_ended: bool,
+    /// The live process, once gdb has let go of it for the recorder.
+    released: Option<ReleasedProcess>,
     is_on_rr: bool,
     /// The object of the last history in the table, as gdb names it and as the user did.
     history_object: Option<(String, String)>,
 }
 
-/// Does the jobs until there are no more. Only a session that does not open is an error.
+/// Does the jobs until there are no more, or a live process is to be recorded. Only a session that does not open
+/// is an error.
 pub async fn serve(
     source: SessionSource,
     export: Option<Export>,
     mut inbox: UnboundedReceiver<(UiJob, Progress)>,
     outbox: UnboundedSender<Update>,
-) -> Result<(), UiError> {
-    let Some((_, progress)) = inbox.recv().await else { return Ok(()) };
+) -> Result<Option<ReleasedProcess>, UiError> {
+    let Some((_, progress)) = inbox.recv().await else { return Ok(None) };
     let is_on_rr = matches!(&source, SessionSource::Trace(trace, _) if trace.is_by_rr());
     let mut session = match source {
         SessionSource::Trace(trace, options) => Session::preview(trace, *options, progress).await?,
@@ -76,10 +81,11 @@ pub async fn serve(
         chunks: None,
         depth: FIRST_DEPTH,
         has_ended: false,
+        released: None,
         is_on_rr,
         history_object: None,
     };
-    worker.send(Update::Run(worker.run()?));
+    worker.send_run()?;
     worker.send_position().await?;
     worker.send(Update::Done);
 
@@ -93,13 +99,16 @@ pub async fn serve(
             Ok(()) | Err(SessionError::Cancelled) => {}
             Err(error) => worker.fail(activity, error),
         }
+        if worker.released.is_some() {
+            return Ok(worker.released);
+        }
         if worker.session.gdb_restarts() > restarts {
             worker.say("gdb died, and was restarted at this tick.");
         }
         worker.send(Update::Done);
     }
     worker.session.close().await;
-    Ok(())
+    Ok(None)
 }
 
 impl SessionWorker {
@@ -128,6 +137,9 @@ impl SessionWorker {
             UiJob::Request(request) => {
                 let from = self.session.position().tick;
                 let done = self.perform(request).await;
+                if self.released.is_some() {
+                    return done;
+                }
                 if self.session.position().tick != from {
                     self.depth = FIRST_DEPTH;
                 }
@@ -217,7 +229,7 @@ impl SessionWorker {
         let program = self.session.place().program;
         if std::mem::replace(&mut self.program, program) != program {
             self.chunks = None;
-            self.send(Update::Run(self.run()?));
+            self.send_run()?;
             self.send(Update::UserStart(self.session.first_user_tick().await?));
         }
         self.send(self.notes());
@@ -267,6 +279,19 @@ impl SessionWorker {
         Ok(HeapView { total: list.total(), chunks, first, live: list.live_bytes.clone(), failure: None })
     }
 
+    fn send_run(&self) -> Result<()> {
+        let (mut run, reader) = (self.run()?, self.session.lane_reader());
+        let (program, outbox) = (run.program, self.outbox.clone());
+        run.lanes = reader.as_ref().filter(|it| it.is_quick()).map(LaneReader::read).transpose()?;
+        self.send(Update::Run(run));
+        if let Some(slow) = reader.filter(|it| !it.is_quick()) {
+            std::thread::spawn(move || {
+                slow.read().is_ok_and(|it| outbox.send(Update::Lanes(program, it)).is_ok())
+            });
+        }
+        Ok(())
+    }
+
     fn run(&self) -> Result<RunInfo> {
         let pid = Some(self.session.position().pid);
         let Some(overview) = self.session.overview() else {
@@ -278,7 +303,6 @@ impl SessionWorker {
         let program = self.session.place().program;
         let output_ticks =
             output.iter().filter(|line| line.program == program).map(|line| line.tick).collect();
-        let lanes = Some(self.session.lanes()?).filter(|lanes| !lanes.lanes.is_empty());
         // A process is listed once, as the last program that it ran.
         let programs = self.session.processes().processes.into_iter();
         let processes: BTreeMap<_, _> =
@@ -288,7 +312,6 @@ impl SessionWorker {
         Ok(RunInfo {
             pid,
             program,
-            lanes,
             output_ticks,
             has_past: true,
             replays_quickly,

@@ -44,6 +44,7 @@ impl SessionWorker {
             }
             UiRequest::FollowAgent => self.pairing.toggle_following(session).await.map(|it| self.say(it))?,
             UiRequest::UndoAgent => self.pairing.undo_agents_move(session).await.map(|it| self.say(it))?,
+            UiRequest::Record => self.released = Some(session.release().await?),
             UiRequest::ExportReport(path) => match self.save_report(&path) {
                 Ok(()) => self.say(format!("Saved the report to {}.", path.display())),
                 Err(error) => self.fail(&format!("saving {}", path.display()), error),

@@ -133,6 +133,11 @@ impl Trace {
         EventReader::new(self.0.index.clone(), stream, false)
     }
 
+    /// The same, but much quicker, as it may leave out all that is not output, mappings, threads or signals.
+    pub fn outline(&self, stream: StreamId) -> Result<EventReader> {
+        Ok(self.events(stream)?.skimming())
+    }
+
     /// A stream's events from its `Start` or its first snapshot: a forked child's inherited ones come first.
     pub fn lineage(&self, stream: StreamId) -> Result<EventReader> {
         EventReader::new(self.0.index.clone(), stream, true)

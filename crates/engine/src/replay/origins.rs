@@ -10,6 +10,7 @@ use super::machine::{Machine, SharedState};
 use super::process::ReplayProcess;
 use super::restore::Contents;
 use crate::error::{IoContext, Result};
+use crate::fast_paths;
 
 pub struct Origins {
     stream: StreamId,
@@ -31,7 +32,8 @@ struct Origin {
 impl Origins {
     pub fn new(trace: &Trace, stream: StreamId, empty: ReplayProcess) -> Origins {
         let start = trace.start_of(stream);
-        let later = trace.snapshots(stream).into_iter().filter(|snapshot| snapshot.at.tick > start);
+        let later =
+            trace.snapshots(stream).into_iter().filter(|it| it.at.tick > start && fast_paths::enabled());
         let origin = |snapshot: Option<StoredSnapshot>| Origin {
             tick: snapshot.map_or(start, |snapshot| snapshot.at.tick),
             snapshot,

@@ -36,7 +36,7 @@ impl Session {
     /// following every call would take a step for each instruction.
     pub async fn call_depth(&self, range: TickRange) -> Result<Samples<CallDepth>> {
         let replay = self.replay("the timeline")?;
-        replay.query(&self.progress, move |mut run| sample(&mut run, range)).await
+        replay.query(&self.progress, move |mut run| run.near(range.first, |run| sample(run, range))).await
     }
 }
 

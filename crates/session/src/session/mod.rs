@@ -47,6 +47,7 @@ mod processes;
 mod queries;
 mod races;
 mod recent_calls;
+mod release;
 mod returned;
 mod samples;
 mod seek;
@@ -109,10 +110,11 @@ pub use options::SessionOptions;
 pub use origin::Origin;
 pub use output::{OutputLine, OutputLines};
 pub use overview::RunOverview;
-pub use processes::{Lane, Lanes, Process, Processes, Thread, Threads};
+pub use processes::{Lane, LaneReader, Lanes, Process, Processes, Thread, Threads};
 pub use queries::{Query, QueryStatus, RowOrder, TablePage, TableRow};
 pub use races::{AccessKind, Race, RaceAccess, Races};
 pub use recent_calls::{RecentCall, RecentCalls};
+pub use release::ReleasedProcess;
 pub use samples::{Samples, TickRange};
 pub use seek::SeekTarget;
 pub use sharing::Place;
@@ -138,6 +140,10 @@ pub struct Session {
     chosen_frame: Option<Position>,
     /// Where the last move ended. Its line is a statement's, which need not be the instruction's own.
     last_stop: Option<Position>,
+    /// The last move was cancelled.
+    was_interrupted: bool,
+    /// The target is a live process on this machine.
+    is_attached: bool,
     visited: Visited,
     others: processes::OtherProcesses,
     /// What each process wrote, once that has been asked for.
@@ -174,7 +180,8 @@ impl Session {
     /// Stops a running process, until [`Session::close`].
     pub async fn attach(pid: Pid, options: SessionOptions) -> Result<Session> {
         let backend = GdbTarget::attach(pid, options.files()?).await?;
-        Session::on_backend(Box::new(backend), options, Progress::default()).await
+        let session = Session::on_backend(Box::new(backend), options, Progress::default()).await?;
+        Ok(Session { is_attached: true, ..session })
     }
 
     /// Connects to gdbserver or another remote stub at `HOST:PORT`, until [`Session::close`].
@@ -207,6 +214,8 @@ impl Session {
             position,
             chosen_frame: None,
             last_stop: None,
+            was_interrupted: false,
+            is_attached: false,
             visited: Visited::default(),
             others: Default::default(),
             run_outputs: OnceLock::new(),

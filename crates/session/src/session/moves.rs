@@ -205,6 +205,7 @@ impl Session {
         self.report.take_if(|_| self.backend.replay().is_none());
         self.move_to(stop.position.clone());
         self.last_stop = Some(stop.position.clone());
+        self.was_interrupted = stop.reason == StopReason::Interrupted;
         self.tell(stop)
     }
 

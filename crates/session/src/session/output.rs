@@ -180,7 +180,7 @@ impl Session {
 fn outputs_of_run(trace: &Trace) -> Result<Vec<(StreamId, Output)>> {
     let mut outputs = Vec::new();
     for stream in trace.streams() {
-        let mut events = trace.events(stream.id)?;
+        let mut events = trace.outline(stream.id)?;
         while let Some(event) = events.next_event()? {
             let output = |(channel, bytes): (Channel, &[u8])| {
                 (

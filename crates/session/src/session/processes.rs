@@ -17,7 +17,7 @@ use serde::Serialize;
 use super::state::{locate, place};
 use super::{Answer, Position, Result, SeekTarget, Session, Stop};
 use crate::backend::Backend;
-pub use lanes::{Lane, Lanes};
+pub use lanes::{Lane, LaneReader, Lanes};
 pub(super) use others::OtherProcesses;
 pub(super) use senders::Received;
 

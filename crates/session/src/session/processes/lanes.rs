@@ -11,7 +11,7 @@ use crate::session::{Result, Session, TickRange};
 /// The processes of a run. Times count from the start of the recording.
 #[derive(Clone, Debug, Default)]
 pub struct Lanes {
-    /// In order of birth. Empty if the run has one process, and that made no exec.
+    /// In order of birth.
     pub lanes: Vec<Lane>,
     pub duration: Duration,
     trace: Option<Trace>,
@@ -100,11 +100,28 @@ fn start_of(time: Duration) -> RunTime {
     RunTime { nanos: time.as_nanos() as u64, stream: StreamId(0), tick: Tick::ZERO }
 }
 
+/// Reads the lanes, on any thread. That replays nothing, but reads every event.
+pub struct LaneReader {
+    trace: Trace,
+    selected: StreamId,
+}
+
 impl Session {
-    /// The processes of the run on one clock. It replays nothing.
+    /// `None` if the run has one process, and that made no exec.
     #[doc(hidden)]
-    pub fn lanes(&self) -> Result<Lanes> {
-        let Some(trace) = self.run_of_several() else { return Ok(Lanes::default()) };
+    pub fn lane_reader(&self) -> Option<LaneReader> {
+        Some(LaneReader { trace: self.run_of_several()?.clone(), selected: StreamId(self.position.program) })
+    }
+}
+
+impl LaneReader {
+    /// A process that was busy for long has snapshots.
+    pub fn is_quick(&self) -> bool {
+        self.trace.streams().iter().all(|stream| self.trace.snapshots(stream.id).is_empty())
+    }
+
+    pub fn read(&self) -> Result<Lanes> {
+        let trace = &self.trace;
         let (clock, mut lanes) = (trace.clock()?, Vec::<Lane>::new());
         let mut lane_of = rustc_hash::FxHashMap::<StreamId, usize>::default();
         for stream in trace.streams() {
@@ -120,7 +137,7 @@ impl Session {
             lane_of.insert(stream.id, index);
             let lane = &mut lanes[index];
             (lane.name, lane.crashed) = (super::argv_of(stream).join(" "), crashed(&stream.ending));
-            lane.is_selected |= stream.id.0 == self.position.program;
+            lane.is_selected |= stream.id == self.selected;
             lane.life.end = time(stream.end);
             lane.programs.push(stream.id);
         }
