@@ -61,8 +61,6 @@ pub struct Replayer {
     checkpoints: Checkpoints,
     origins: Origins,
     seed: Option<Seed>,
-    /// Where a machine from a snapshot last failed.
-    failed_at: Option<Tick>,
     table: StackTable,
     /// The first tick that is not its parent's.
     born: Tick,
@@ -90,7 +88,6 @@ impl Replayer {
             checkpoints,
             origins,
             seed: None,
-            failed_at: None,
             table: StackTable::default(),
             born,
             start,

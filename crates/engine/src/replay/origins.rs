@@ -60,9 +60,9 @@ impl Origins {
         self.has(origin) && self.all[self.index_by(origin)].can_seed
     }
 
+    /// It must not be the first.
     pub fn discard(&mut self, origin: Tick) {
-        let start = self.all[0].tick;
-        self.all.retain(|other| other.tick != origin || other.tick == start);
+        self.all.retain(|other| other.tick != origin);
     }
 
     /// Its stacks have turned out to be wrong. The start's are still the best that there are.

@@ -87,7 +87,8 @@ impl Replayer {
         if lost.since == self.seed() { Err(EngineError::SeedFellShort) } else { Ok(()) }
     }
 
-    /// Discards the snapshot of a machine that has failed, unless one from another has failed in the same place.
+    /// Discards the snapshot of a machine that has failed. Those before it may have the same fault, so as many more go
+    /// as it takes for the next try to start twice as far back.
     pub(super) fn blame_origin(&mut self, machine: &Machine, error: &EngineError) {
         let failed_at = match error {
             EngineError::Diverged { tick, .. } => *tick,
@@ -95,9 +96,10 @@ impl Replayer {
             _ => return,
         };
         let origin = machine.state.origin;
-        if origin > self.start && self.failed_at.replace(failed_at) != Some(failed_at) {
-            self.origins.discard(origin);
-            self.checkpoints.discard(origin);
+        let suspects = origin.back(failed_at.since(origin)).max(self.start + 1)..=origin;
+        for suspect in Vec::from_iter(self.origins.ticks().filter(|tick| suspects.contains(tick))) {
+            self.origins.discard(suspect);
+            self.checkpoints.discard(suspect);
         }
     }
 
