@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::Args;
 use color_eyre::Result;
 use indicatif::{HumanBytes, HumanCount, HumanDuration};
-use raconteur_core::model::Pid;
+use raconteur_core::model::{Pid, Tick};
 use raconteur_core::trace::{Ending, FileRole, StreamInfo, Trace, default_stream, trace_size};
 use raconteur_session::recording::{RunOutcome, command_line, cut_short};
 use serde_json::{Value, json};
@@ -58,7 +58,27 @@ fn processes(trace: &Trace) -> Vec<(&StreamInfo, Option<Pid>)> {
 }
 
 fn duration(trace: &Trace) -> Duration {
-    Duration::from_nanos(trace.streams().iter().map(|stream| stream.end_time).max().unwrap_or(0))
+    let end = Duration::from_nanos(trace.streams().iter().map(|stream| stream.end_time).max().unwrap_or(0));
+    end.saturating_sub(trace.cut_at().unwrap_or_default())
+}
+
+/// Those of a forked process's parent count once.
+fn snapshots(trace: &Trace) -> usize {
+    let own = |stream: &StreamInfo| {
+        let inherited = |tick| stream.forked_from().is_some() && tick <= stream.first_tick();
+        trace.snapshots(stream.id).iter().filter(|snapshot| !inherited(snapshot.at.tick)).count()
+    };
+    trace.streams().iter().map(own).sum()
+}
+
+/// Where a trace that lacks the run's beginning starts.
+fn late_start(trace: &Trace) -> Option<String> {
+    let (opened, cut) = (default_stream(trace), trace.cut_at());
+    let tick = trace.first_snapshot(opened).map(|first| format!(", at tick {}", HumanCount(first.at.tick.0)));
+    let time = cut.map(|cut| format!(", {:.2} s into the recording", cut.as_secs_f64()));
+    trace
+        .starts_late()
+        .then(|| format!("in the middle of the run{}{}", tick.unwrap_or_default(), time.unwrap_or_default()))
 }
 
 fn total_ticks(trace: &Trace) -> u64 {
@@ -73,6 +93,7 @@ fn describe(trace: &Trace) -> Result<Value> {
             "parent": parent,
             "executable": trace.file(stream.header.executable)?.original.to_string_lossy(),
             "argv": argv_json(&stream.header.argv),
+            "first_tick": trace.start_of(stream.id),
             "ticks": stream.end,
             "exit": ending_json(&stream.ending),
         }))
@@ -98,8 +119,11 @@ fn describe(trace: &Trace) -> Result<Value> {
         "exit": ending_json(trace.ending()),
         "cut_short": cut_short(trace).is_some(),
         "pid": opened.header.pid,
+        "starts_late": trace.starts_late(),
+        "first_tick": trace.start_of(opened.id),
         "ticks": opened.end,
         "total_ticks": total_ticks(trace),
+        "snapshots": snapshots(trace),
         "processes": processes(trace).into_iter().map(process).collect::<Result<Vec<_>>>()?,
         "chaos": invocation.chaos,
         "cpu_features": invocation.cpu.features,
@@ -122,10 +146,16 @@ fn print_text(trace: &Trace) -> Result<()> {
         ("Command", command_line(&invocation.argv)),
         ("Folder", invocation.cwd.display().to_string()),
         ("Recorded", format!("{} ago by raconteur {}", HumanDuration(invocation.age()), invocation.recorder)),
+    ];
+    facts.extend(late_start(trace).map(|start| ("Starts", start)));
+    facts.extend([
         ("Ended", RunOutcome(trace.ending()).to_string()),
         ("Length", format!("{ticks} ticks in {seconds:.2} s")),
         ("Size", format!("{size} (binaries: {binaries}, source files: {sources})")),
-    ];
+    ]);
+    facts.extend(
+        Some(snapshots(trace)).filter(|&count| count > 0).map(|count| ("Snapshots", count.to_string())),
+    );
     facts.extend(invocation.chaos.map(|seed| ("Chaos seed", seed.to_string())));
     let early = cut_short(trace).filter(|ending| *ending != trace.ending());
     facts.extend(early.map(|ending| ("Note", format!("A process was {}.", RunOutcome(ending)))));
@@ -140,7 +170,10 @@ fn print_text(trace: &Trace) -> Result<()> {
             if stream.id == opened { "*" } else { "" }.into(),
             stream.header.pid.to_string(),
             parent.map_or("-".into(), |pid| pid.to_string()),
-            stream.end.to_string(),
+            match trace.start_of(stream.id) {
+                Tick::ZERO => stream.end.to_string(),
+                start => format!("{start}..{}", stream.end),
+            },
             RunOutcome(&stream.ending).to_string(),
             command_line(&stream.header.argv),
         ]

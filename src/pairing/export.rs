@@ -22,6 +22,8 @@ pub struct Exported {
     schema_version: u32,
     /// The trace or the core file. A live process has none.
     trace: Option<String>,
+    /// The first tick, if the trace starts in the middle of the run.
+    late_start: Option<Tick>,
     /// Null if there is none, or if it is kept back.
     report: Option<AnalysisReport>,
     cursor: Cursor,
@@ -95,6 +97,7 @@ impl Export {
         let document = Exported {
             schema_version: SCHEMA_VERSION,
             trace: session.target_path().map(|path| path.to_string_lossy().into_owned()),
+            late_start: session.late_start(),
             report: report.cloned(),
             cursor: Cursor { tick, site, pid, thread, frame, stack, more_frames, locals, locals_error },
             marks: session.marks()?.marks,

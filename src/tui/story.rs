@@ -105,10 +105,10 @@ pub fn first_that_matters(report: &AnalysisReport) -> Option<usize> {
     report.other_findings.iter().position(|other| other.severity.level != SeverityLevel::None)
 }
 
-/// The ticks that allocated the story's chunks: the guilty one, then those that reused its memory, newest first.
+/// The keys of the story's chunks: the guilty one, then those that reused its memory, newest first.
 pub fn allocations(report: &AnalysisReport) -> impl Iterator<Item = Tick> {
     let heap = report.heap_context.as_ref();
-    let guilty = heap.map(|heap| heap.dangling_chunk.allocated_tick);
+    let guilty = heap.map(|heap| heap.dangling_chunk.key());
     let reuses = heap.into_iter().flat_map(|heap| heap.reallocs_spanning_gap.iter().rev());
     let behind_wrapper = report.evidence.get("allocated_tick").and_then(Value::as_u64).map(Tick);
     guilty

@@ -15,6 +15,7 @@ mod durability;
 mod endings;
 mod keeping;
 mod keys;
+mod late_start;
 mod lessons;
 mod library;
 mod logs;

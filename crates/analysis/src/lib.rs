@@ -13,6 +13,7 @@ pub mod finding;
 pub mod go;
 pub mod heap;
 pub mod investigate;
+pub mod late_start;
 pub mod locks;
 pub mod logs;
 pub mod naming;

@@ -194,7 +194,7 @@ impl<'a> Run<'a> {
     ) -> Result<Vec<Range<Tick>>> {
         match self.timeline.allocation_search() {
             Some(search) => search.calls_about(allocators, addresses, &self.progress),
-            None => Ok(Vec::from([Tick::ZERO..self.end()])),
+            None => Ok(Vec::from([self.history.ticks()])),
         }
     }
 
@@ -302,10 +302,18 @@ impl<'a> Run<'a> {
         Ok(self.mapping(address, tick)?.is_some_and(|mapping| mapping.protection.readable()))
     }
 
-    /// The open calls of the thread that runs at `tick`, outermost first.
+    /// The open calls of the thread that runs at `tick`, outermost first. One that was made before the trace
+    /// starts has the thread's first tick, so that a seek to any call's tick shows it on the stack.
     pub fn calls(&mut self, tick: Tick) -> Result<Vec<Frame>> {
         self.check_deadline()?;
-        self.timeline.frames_at(tick, &self.progress)
+        let mut calls = self.timeline.frames_at(tick, &self.progress)?;
+        let start = Moment { tick: self.history.start, thread: self.history.thread_at(tick) };
+        if calls.first().is_some_and(|outermost| !outermost.is_dated)
+            && let Some(first_turn) = self.history.turn_at_or_after(start)
+        {
+            calls.iter_mut().take_while(|call| !call.is_dated).for_each(|call| call.tick = first_turn);
+        }
+        Ok(calls)
     }
 
     pub fn shadow_stack(&mut self, tick: Tick) -> Result<ShadowStack> {

@@ -32,6 +32,12 @@ pub async fn compare_traces(
         with_same(|file| file.local.file_name()).or_else(|| with_same(|file| file.original.file_name()));
     let good = Replay::open(good, passed.unwrap_or(likeliest), library_code, &[])?;
     let bad = Replay::open(bad, failed, library_code, &[])?;
+    if let Some(late) = [&good, &bad].into_iter().find(|replay| replay.history().starts_late) {
+        bail!(
+            "{} starts in the middle of its run, and runs are compared from their beginnings; record both whole",
+            late.trace().path().display()
+        );
+    }
     compare(&good, &bad, progress).await
 }
 

@@ -1,7 +1,7 @@
 //! The tools that open, list and close sessions, and the one that pages long results.
 
 use raconteur_core::model::Pid;
-use raconteur_session::{Position, Target};
+use raconteur_session::{Position, Session, Target};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -121,17 +121,30 @@ async fn open(call: ToolCall, arguments: Open) -> Result<ToolReply<Opened>> {
     let trace = session.target_path().map(|path| path.to_string_lossy().into_owned());
     let position = session.position().clone();
     let title = trace.clone().unwrap_or_else(|| format!("process {}", position.pid));
+    let late = late_start_sentence(&session);
     let session_id = call.server.sessions.add(slot, title.clone(), session);
-    let advice = format!("Opened {title}. Give the other rcr_ tools the session_id {session_id:?}.");
+    let advice = format!("Opened {title}. Give the other rcr_ tools the session_id {session_id:?}.{late}");
     Ok(ToolReply { data: position.to_string(), advice, value: Opened { session_id, trace, position } })
+}
+
+fn late_start_sentence(session: &Session) -> String {
+    let sentence = |start| {
+        format!(
+            " The trace starts in the middle of the run, at tick {start}: what was there by then has no known origin."
+        )
+    };
+    session.late_start().map(sentence).unwrap_or_default()
 }
 
 async fn open_beside_person(link: &mut UiLink) -> Result<ToolReply<Opened>> {
     let person = link.tell(&link.session.place(), Some("Joined this session.".into())).await?;
     let trace = link.session.target_path().map(|path| path.to_string_lossy().into_owned());
     let (position, session_id) = (link.session.position().clone(), join::SESSION_ID.to_owned());
-    let advice =
-        format!("Joined the user's session, whose session_id is {session_id:?}.{}", person.sentence());
+    let advice = format!(
+        "Joined the user's session, whose session_id is {session_id:?}.{}{}",
+        late_start_sentence(&link.session),
+        person.sentence()
+    );
     Ok(ToolReply { data: position.to_string(), advice, value: Opened { session_id, trace, position } })
 }
 

@@ -18,7 +18,7 @@ impl App {
 
     pub(super) fn zoom_to_call(&mut self, call: TickRange) {
         self.has_zoomed = true;
-        self.state.window = zoom::around(call.first, call.last, self.state.run.overview.end);
+        self.state.window = zoom::around(call.first, call.last, self.state.run.overview.ticks);
         self.state.flame_tick = Some(call.first + call.ticks() / 2);
         self.scrub_to(call.first, Direction::Forward);
     }

@@ -185,12 +185,12 @@ impl Rehearsal {
         if let Some(refusal) = self.app.failure.take().filter(|_| own.is_empty()) {
             return Ok(refusal.why);
         }
-        self.app.seek(Tick::ZERO);
+        self.app.seek(self.app.state.run.overview.ticks.first);
         self.settle().await?;
         let mut hits = 0;
         while !self.is_done(index)
             && hits < MOST_HITS
-            && self.app.state.cursor < self.app.state.run.overview.end
+            && self.app.state.cursor < self.app.state.run.overview.ticks.last
         {
             self.app.request(UiRequest::Move("cont"));
             self.settle().await?;

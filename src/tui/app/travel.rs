@@ -123,9 +123,10 @@ impl App {
     pub(super) fn scrub(&mut self, direction: Direction, columns: u64) {
         let width = time_area(self.area_of(Pane::Timeline).union(self.area_of(Pane::Heap))).width;
         let distance = columns * self.state.window.ticks().div_ceil(u64::from(width.max(60)));
+        let whole = self.state.run.overview.ticks;
         let tick = match direction {
-            Direction::Forward => (self.state.cursor + distance).min(self.state.run.overview.end),
-            Direction::Backward => self.state.cursor.back(distance),
+            Direction::Forward => (self.state.cursor + distance).min(whole.last),
+            Direction::Backward => self.state.cursor.back(distance).max(whole.first),
         };
         self.scrub_to(tick, direction);
     }
@@ -138,16 +139,16 @@ impl App {
     }
 
     pub(super) fn place_cursor(&mut self, tick: Tick) {
-        let end = self.state.run.overview.end;
-        self.state.cursor = tick.min(end);
-        self.state.window = zoom::following(self.state.window, self.state.cursor, end);
+        let whole = self.state.run.overview.ticks;
+        self.state.cursor = tick.clamp(whole.first, whole.last);
+        self.state.window = zoom::following(self.state.window, self.state.cursor, whole);
     }
 
     pub(super) fn zoom(&mut self, inward: bool) {
         self.has_zoomed = true;
         let window = self.state.window;
         let ticks = if inward { window.ticks() / 2 } else { window.ticks().saturating_mul(2) };
-        self.state.window = zoom::resized(window, ticks, self.state.cursor, self.state.run.overview.end);
+        self.state.window = zoom::resized(window, ticks, self.state.cursor, self.state.run.overview.ticks);
     }
 
     pub(super) fn fit_story_unless_zoomed(&mut self) {
@@ -163,7 +164,7 @@ impl App {
         let (shown, slack) = (self.state.window, story.ticks() / 8);
         let shows_story =
             shown.first.0.abs_diff(story.first.0).max(shown.last.0.abs_diff(story.last.0)) <= slack;
-        let whole = TickRange::whole(self.state.run.overview.end);
+        let whole = self.state.run.overview.ticks;
         self.state.window = if shows_story && shown != whole { whole } else { story };
     }
 
@@ -172,22 +173,22 @@ impl App {
     pub(super) fn story_window(&self) -> TickRange {
         const SHORT: u64 = 200;
         const LEAD_UP: u64 = 2000;
-        let (state, end) = (&self.state, self.state.run.overview.end);
+        let (state, whole) = (&self.state, self.state.run.overview.ticks);
         let race = state.race_here().filter(|_| self.shows_race() && self.focus() != Pane::Table);
         if let Some(rows) =
             state.table.as_ref().and_then(|table| table.status.span).filter(|_| race.is_none())
         {
-            return zoom::around(rows.first.min(state.cursor), rows.last.max(state.cursor), end);
+            return zoom::around(rows.first.min(state.cursor), rows.last.max(state.cursor), whole);
         }
         let ticks: Vec<Tick> = match race.or(state.race_here().filter(|_| state.moments_here().is_empty())) {
             Some(race) => race.ticks().collect(),
             None => state.moments_here().iter().map(|moment| moment.tick).collect(),
         };
         let Some((&first, &last)) = ticks.iter().min().zip(ticks.iter().max()) else {
-            return zoom::around(state.run.user_start, end, end);
+            return zoom::around(state.run.user_start, whole.last, whole);
         };
         let led_up = first.back(LEAD_UP).max(state.run.user_start).min(first);
         let first = if first + SHORT < last || race.is_some() { first } else { led_up };
-        zoom::around(first.min(state.cursor), last.max(state.cursor), end)
+        zoom::around(first.min(state.cursor), last.max(state.cursor), whole)
     }
 }

@@ -14,7 +14,7 @@ use crate::tui::settings::keymap::{BINDINGS, Binding};
 const KEYS_WIDTH: usize = 8;
 const COLUMN_WIDTH: u16 = 38;
 
-const INTRODUCTION: &str = "The whole run is recorded, so you can go to any moment of it, backward as easily as \
+const INTRODUCTION: &str = "The run is recorded, so you can go to any moment of it, backward as easily as \
     forward. A tick names one moment. Press 1 to 9 for the suspects and then the story's other moments, and Enter on a row to go where it leads.";
 
 const LEGEND: &str = "On the timeline:  ┃ you are here   ◆ mark   a b c from a suspect to the failure   ● break or watch   ○ if its condition holds   • a row of the table   ! signal   » output   ═ holds a lock   ╌ waits for one   R W F L U a race's read, write, free, lock and use";

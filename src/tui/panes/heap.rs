@@ -67,7 +67,7 @@ pub fn rows<'a>(view: &'a PaneView) -> ListRows<'a> {
 fn row(view: &PaneView, chunk: &Chunk) -> ListRow {
     let (theme, state) = (view.theme, view.state);
     let context = state.report_here().and_then(|report| report.heap_context.as_ref());
-    let is_guilty = state.guilty_allocation() == Some(chunk.allocated_tick);
+    let is_guilty = state.guilty_allocation() == Some(chunk.key());
     let mut reallocs = context.iter().flat_map(|heap| &heap.reallocs_spanning_gap);
     let reuses = reallocs.any(|reuse| reuse.tick == chunk.allocated_tick);
     let (style, role) = match () {
@@ -85,12 +85,12 @@ fn row(view: &PaneView, chunk: &Chunk) -> ListRow {
     let described = if role.is_empty() { address.clone() } else { format!("{role}, {address}") };
     let life = [chunk.allocated_tick, chunk.freed_tick.unwrap_or(Tick(u64::MAX))];
     let labels = [&*described, role, if is_guilty { "guilty" } else { "" }];
-    stretch(view, &mut track, life, ["┣", "━", "┫"], &labels, style);
+    stretch(view, &mut track, life, [if chunk.is_inherited() { "━" } else { "┣" }, "━", "┫"], &labels, style);
     add_cursor(view, &mut track);
 
     let size = text::bytes(chunk.size);
-    let site =
-        text::cut_start(chunk.allocated_at.as_str(), label_width(view.area).saturating_sub(size.len() + 1));
+    let site = if chunk.is_inherited() { "earlier" } else { chunk.allocated_at.as_str() };
+    let site = text::cut_start(site, label_width(view.area).saturating_sub(size.len() + 1));
     let label = format!("{size} {site}");
     let next =
         chunk.freed_tick.filter(|_| state.cursor == chunk.allocated_tick).unwrap_or(chunk.allocated_tick);

@@ -17,18 +17,21 @@ use crate::tui::appearance::theme::badge;
 const ROWS_FOR_OVERVIEW: usize = 3;
 
 pub fn caption(view: &PaneView) -> String {
-    let (shown, whole) = (view.state.window, TickRange::whole(view.state.run.overview.end));
+    let (shown, whole) = (view.state.window, view.state.run.overview.ticks);
     let total = text::count(whole.ticks());
     let locks = lanes::caption(view).map(|words| words + " · ").unwrap_or_default();
+    let late =
+        view.state.run.overview.starts_late.then(|| format!(" · starts mid-run, at tick {}", whole.first));
+    let late = late.unwrap_or_default();
     if shown == whole {
-        return format!("{locks}all {total} ticks");
+        return format!("{locks}all {total} ticks{late}");
     }
     let mut map = String::new();
     if !has_overview(view) && locks.is_empty() {
         let lit = whole.column(shown.first, 12)..=whole.column(shown.last, 12);
         map.extend((0..12).map(|column| if lit.contains(&column) { '━' } else { '·' }).chain([' ']));
     }
-    format!("{locks}{map}{} of {total} ticks", text::count(shown.ticks()))
+    format!("{locks}{map}{} of {total} ticks{late}", text::count(shown.ticks()))
 }
 
 pub fn lines(view: &PaneView) -> Vec<Line<'static>> {
@@ -36,7 +39,8 @@ pub fn lines(view: &PaneView) -> Vec<Line<'static>> {
     let columns = view.time_columns();
     let mut lines = Vec::new();
     if has_overview(view) {
-        lines.push(overview(view).line(view.area, "whole run", theme.dim));
+        let label = if state.run.overview.starts_late { "whole trace" } else { "whole run" };
+        lines.push(overview(view).line(view.area, label, theme.dim));
     }
     let room = view.height().saturating_sub(lines.len() + 1);
     let plotted = state.table.as_ref().filter(|table| table.has_plot());
@@ -73,7 +77,7 @@ pub fn tick_under(view: &PaneView, x: u16, y: u16) -> (Tick, bool) {
     let (state, columns) = (view.state, view.time_columns());
     let column = usize::from(x.saturating_sub(time_area(view.area).x)).min(columns.saturating_sub(1));
     if has_overview(view) && y == view.area.y {
-        return (TickRange::whole(state.run.overview.end).slice(column, columns).first, false);
+        return (state.run.overview.ticks.slice(column, columns).first, false);
     }
     let slice = state.window.slice(column, columns);
     let label = labels(view).into_iter().find(|(_, span)| span.contains(&column));
@@ -93,7 +97,7 @@ fn has_overview(view: &PaneView) -> bool {
 
 fn overview(view: &PaneView) -> Track {
     let (theme, state, columns) = (view.theme, view.state, view.time_columns());
-    let whole = TickRange::whole(state.run.overview.end);
+    let whole = state.run.overview.ticks;
     let mut track = Track::filled(columns, '·', theme.border);
     let (first, last) = (whole.column(state.window.first, columns), whole.column(state.window.last, columns));
     track.write(first, &"━".repeat(last - first + 1), theme.accent);

@@ -69,7 +69,7 @@ impl SessionWorker {
     async fn advance(&mut self, query: &Query) -> Result<TableStatus> {
         let status = self.session.advance_query(query).await?;
         let status = status_of(query, self.session.query_object(query), status);
-        let end = self.session.overview().filter(|_| status.searched.is_none()).map(|run| run.end);
+        let end = self.session.overview().filter(|_| status.searched.is_none()).map(|run| run.ticks.last);
         let first = self.session.query_neighbour(query, Tick::ZERO, Direction::Forward);
         let last = end.and_then(|end| self.session.query_neighbour(query, end + 1, Direction::Backward));
         Ok(TableStatus { span: first.zip(last).map(|(first, last)| TickRange { first, last }), ..status })

@@ -53,6 +53,8 @@ pub struct Finding {
     pub(crate) wrappers: usize,
     /// For a test that failed, when it began.
     pub(crate) test_started: Option<Tick>,
+    /// Its cause lies before the trace starts, so nothing in the trace is to be suspected of it.
+    pub(crate) predates_trace: bool,
 }
 
 impl Finding {
@@ -76,6 +78,7 @@ impl Finding {
             steps: Vec::new(),
             wrappers: 0,
             test_started: None,
+            predates_trace: false,
         }
     }
 
@@ -139,6 +142,13 @@ impl Finding {
     pub fn tell(mut self, tick: Tick, sentence: impl Into<String>) -> Finding {
         self.steps.push((tick, sentence.into()));
         self
+    }
+
+    /// For one whose cause lies before the trace starts: `scene` is where it shows, and no more than that.
+    pub(crate) fn only_shows_at(self, scene: &Scene) -> Finding {
+        let (key, why) =
+            (self.bug.failure_key(), "The failure only shows here. Its cause lies before the trace starts.");
+        Finding { predates_trace: true, ..self }.root_cause(key, scene, why).basis(Basis::Symptom)
     }
 
     /// Puts `sites` before those that it has. The first is the root cause.
@@ -232,6 +242,7 @@ impl Finding {
             [Some(ours), Some(theirs)] if is_stale(self) && is_stale(other) => {
                 ours.1.tick == theirs.1.tick || (same_free && same_site((ours, theirs)))
             }
+            [None, None] if is_stale(self) && is_stale(other) => same_free,
             _ => self.bug == other.bug && self.sites.iter().zip(&other.sites).all(same_site),
         }
     }

@@ -23,6 +23,8 @@ pub struct Scene {
     pub(crate) user: usize,
     /// When that frame's instruction ran: the call, if the moment lies in a library.
     pub user_tick: Tick,
+    /// That call was made before the trace starts, so `user_tick` is only a tick at which it is open.
+    pub(crate) is_in_earlier_call: bool,
     /// The moment inside that call which the scene stands for, or else its own.
     pub(crate) inner_tick: Tick,
     /// The library function that the user's code had called.
@@ -58,6 +60,7 @@ impl Scene {
             frame: rows[user].frame.clone(),
             user,
             user_tick: rows[user].tick,
+            is_in_earlier_call: shadow.calls.get(rows[user].depth).is_some_and(|call| !call.is_dated),
             inner_tick: shadow.tick,
             callee: callee.map(|name| plain_name(&name)),
             stack: rows.into_iter().map(|row| row.frame).collect(),
@@ -75,6 +78,7 @@ impl Scene {
             stack,
             user,
             user_tick: tick,
+            is_in_earlier_call: false,
             inner_tick: tick,
             callee,
         }
@@ -102,6 +106,7 @@ impl Scene {
             stack,
             user: 0,
             user_tick: Tick::ZERO,
+            is_in_earlier_call: false,
             inner_tick: Tick::ZERO,
             callee: None,
         }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use raconteur_core::model::{AddrRange, GuestAddr, ThreadId, Tick};
-use raconteur_core::symbols::runtime_names::{LOADER, SANITIZER_STRDUP};
+use raconteur_core::symbols::runtime_names::{GLIBC_MALLOC, LOADER, SANITIZER_STRDUP};
 use raconteur_core::symbols::{Symbol, SymbolKind, Symbols};
 use raconteur_core::timeline::{Frame, FunctionProbe};
 use raconteur_core::{Error, Result};
@@ -13,6 +13,9 @@ use super::{AllocatorRole, AllocatorSpec, presets};
 
 /// No argument of `strdup` gives its size, so the string is measured, and its size put in this one.
 pub const MEASURED_SIZE: u8 = 5;
+
+/// A program that has this function has glibc's allocator linked in.
+const STATIC_GLIBC: &str = "_int_malloc";
 
 /// An allocator's function in the recorded process.
 #[derive(Clone, Debug)]
@@ -26,6 +29,8 @@ pub struct Allocator {
     pub is_opaque: bool,
     /// What it hands out holds nothing yet.
     pub(crate) leaves_unset: bool,
+    /// It is glibc's, which keeps a chunk's size in the word before it.
+    pub(super) is_glibcs: bool,
     code: AddrRange,
     alive: Range<Tick>,
 }
@@ -83,7 +88,10 @@ impl Allocators {
             self.by_entry.insert(entry, index);
             // The user's own may do more than its name says.
             let is_librarys = !is_custom && !symbols.is_user(entry, symbol.alive.start);
+            let is_glibcs = GLIBC_MALLOC.has_file(&symbol.module)
+                || symbols.lookup_linkage_name(STATIC_GLIBC).iter().any(|it| it.module == symbol.module);
             self.functions.push(Allocator {
+                is_glibcs: is_glibcs && !is_custom,
                 leaves_unset: is_librarys && presets::leaves_unset(&symbol.name, role),
                 name: symbol.name,
                 role,

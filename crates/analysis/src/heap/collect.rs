@@ -12,6 +12,7 @@ use raconteur_core::timeline::{AllocatorFunctions, Context, Hit, Probes};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::allocators::{MEASURED_SIZE, Nesting, OpenAllocatorCall};
+use super::inherited::FirstSighting;
 use super::specs::argument;
 use super::stack_search::UserCode;
 use super::{
@@ -26,8 +27,7 @@ const MOST_NARROWED_CALLS: usize = 100;
 
 impl HeapLog {
     pub fn collect(run: &mut Run<'_>, custom: &[AllocatorSpec]) -> Result<HeapLog> {
-        let whole = Tick::ZERO..run.end();
-        HeapLog::collect_during(run, Allocators::find(run.symbols, custom)?, &[whole])
+        HeapLog::collect_during(run, Allocators::find(run.symbols, custom)?, &[run.history.ticks()])
     }
 
     /// A log of only the chunks at `addresses`.
@@ -60,10 +60,12 @@ impl HeapLog {
         allocators: Allocators,
         stretches: &[Range<Tick>],
     ) -> Result<HeapLog> {
+        let late_start = run.history.late_start();
         let entry = entry_point(&run.history.auxv)
+            .filter(|_| late_start.is_none())
             .filter(|_| run.symbols.user_modules().all(|module| module.is_executable));
         let (functions, executed) = (allocators.probes(), entry.into_iter().collect());
-        let probes = Probes { functions, executed, ..Probes::default() };
+        let probes = Probes { functions, executed, earlier_calls: late_start.is_some(), ..Probes::default() };
         let mut collector = Collector {
             log: HeapLog {
                 records: Vec::new(),
@@ -72,7 +74,8 @@ impl HeapLog {
                 unfinished: Vec::new(),
                 usable: FxHashMap::default(),
                 resized: FxHashMap::default(),
-                loaded: Tick::ZERO,
+                loaded: run.history.start,
+                late_start,
                 is_narrowed: false,
                 cut_before: None,
                 allocators,
@@ -85,20 +88,22 @@ impl HeapLog {
             pending: Vec::new(),
             live: FxHashMap::default(),
             backing: FxHashSet::default(),
+            sightings: Vec::new(),
+            freed: FxHashSet::default(),
             user_code: UserCode::new(run.symbols),
         };
         for stretch in stretches.iter().filter(|_| !probes.functions.is_empty()) {
             collector.nesting = Nesting::default();
             run.each(stretch.clone(), &probes, |hit, context| match hit {
                 Hit::Entered { entry, arguments } => collector.enter(entry, arguments, context),
-                Hit::Left { entered, result, .. } => collector.leave(entered, result, context),
+                Hit::Left { entry, entered, result } => collector.leave((entry, entered), result, context),
                 Hit::Executed { .. } if collector.log.loaded == Tick::ZERO => {
                     collector.log.loaded = context.tick
                 }
                 _ => {}
             })?;
         }
-        Ok(collector.finish())
+        collector.finish(run)
     }
 }
 
@@ -108,9 +113,9 @@ fn entry_point(auxv: &[u8]) -> Option<GuestAddr> {
 }
 
 /// The tick of the call or jump that led to the function just entered. Seeking there shows the
-/// caller's line with its variables.
+/// caller's line with its variables. If that was before the trace starts, it is the entry's own.
 pub fn call_tick(context: &Context<'_>) -> Tick {
-    context.frames().last().map_or(context.tick, |frame| frame.tick)
+    context.frames().last().filter(|frame| frame.is_dated).map_or(context.tick, |frame| frame.tick)
 }
 
 struct Collector<'a> {
@@ -122,6 +127,10 @@ struct Collector<'a> {
     /// What an inner layer handed to an outer one, such as a pool's arena. It is no chunk of the
     /// log, but it is no mistake to free it.
     backing: FxHashSet<u64>,
+    /// In a trace that starts late: the frees of what may be chunks from before, and the addresses that have been
+    /// freed, each with whether a custom allocator had it. To free one of those again is no such case.
+    sightings: Vec<FirstSighting>,
+    freed: FxHashSet<(u64, bool)>,
     user_code: UserCode<'a>,
 }
 
@@ -136,7 +145,12 @@ impl Collector<'_> {
         let Some((OpenAllocatorCall { function, .. }, depth)) = entered else { return };
         let allocator = self.log.allocators.get(function);
         let (released, is_custom) = (allocator.role.released(&arguments), allocator.is_custom);
+        let is_glibcs = allocator.is_glibcs;
         if depth > 0 {
+            if let Some(last) = self.sightings.last_mut().filter(|last| Some(last.free.address.0) == released)
+            {
+                last.is_glibcs |= is_glibcs;
+            }
             // A custom free may own other chunks, and release them with the one that it was given.
             if let Some(address) = released
                 && !self.backing.remove(&address)
@@ -154,8 +168,12 @@ impl Collector<'_> {
                 return None;
             }
             let chunk = self.release(address, call);
-            if chunk.is_none() {
-                self.note_bad_free(BadFree { call, address: GuestAddr(address) });
+            let free = BadFree { call, address: GuestAddr(address) };
+            let is_first = self.log.late_start.is_some() && self.freed.insert((address, is_custom));
+            match chunk {
+                Some(_) => {}
+                None if is_first => self.sightings.push(FirstSighting { free, is_glibcs }),
+                None => self.note_bad_free(free),
             }
             chunk
         });
@@ -163,8 +181,10 @@ impl Collector<'_> {
         self.pending.push((call, chunk));
     }
 
-    fn leave(&mut self, entered: Tick, result: Option<u64>, context: &Context<'_>) {
-        let Some((open, depth)) = self.nesting.leave(context.thread, entered) else { return };
+    fn leave(&mut self, (entry, entered): (GuestAddr, Tick), result: Option<u64>, context: &mut Context<'_>) {
+        let Some((open, depth)) = self.nesting.leave(context.thread, entered) else {
+            return self.leave_earlier_call((entry, entered), result.unwrap_or(0), context);
+        };
         let allocator = self.log.allocators.get(open.function);
         let (role, is_custom, result) = (allocator.role, allocator.is_custom, result.unwrap_or(0));
         if depth > 0 {
@@ -194,6 +214,10 @@ impl Collector<'_> {
             if let Some(old) = old.filter(|_| size != 0) {
                 self.log.records[old.0 as usize].freed = None;
                 self.live.insert(self.log.get(old).address.0, old);
+            } else if size != 0
+                && let Some(at) = self.sightings.iter().rposition(|it| it.free.call == allocated)
+            {
+                self.freed.remove(&(self.sightings.remove(at).free.address.0, is_custom));
             }
             return;
         }
@@ -208,8 +232,36 @@ impl Collector<'_> {
         }
     }
 
+    /// What a call from before the start returns may be memory that another thread has freed since.
+    fn leave_earlier_call(
+        &mut self,
+        (entry, entered): (GuestAddr, Tick),
+        result: u64,
+        context: &mut Context<'_>,
+    ) {
+        let Some(function) = self.log.allocators.at(entry, entered) else { return };
+        let allocates = self.log.allocators.get(function).role.requested(&[1; 6]).is_some();
+        let is_stored = matches!(self.log.allocators.get(function).role, AllocatorRole::AllocThrough { .. });
+        let is_new = result != 0 && !self.live.contains_key(&result);
+        if Some(entered) != self.log.late_start || !allocates || is_stored || !is_new {
+            return;
+        }
+        let (call, address) =
+            (AllocatorCall { tick: context.tick, ..self.call(function, context) }, GuestAddr(result));
+        let predecessor = self.log.records.iter().rfind(|record| record.address == address);
+        let size = predecessor.map_or(self.log.least_size(&call), |record| record.size);
+        self.live.insert(result, ChunkId(self.log.records.len() as u32));
+        self.log.records.push(ChunkRecord::inherited(address, size, call));
+    }
+
     fn call(&mut self, function: u16, context: &mut Context<'_>) -> AllocatorCall {
-        AllocatorCall { tick: call_tick(context), thread: context.thread, stack: context.stack(), function }
+        AllocatorCall {
+            tick: call_tick(context),
+            thread: context.thread,
+            stack: context.stack(),
+            function,
+            is_seen: true,
+        }
     }
 
     fn release(&mut self, address: u64, call: AllocatorCall) -> Option<ChunkId> {
@@ -225,9 +277,12 @@ impl Collector<'_> {
         self.log.bad_frees.push(bad);
     }
 
-    fn finish(mut self) -> HeapLog {
+    fn finish(mut self, run: &mut Run<'_>) -> Result<HeapLog> {
         self.log.unfinished.extend(self.pending.iter().map(|&(call, _)| call));
+        if self.log.late_start.is_some() {
+            self.log.inherit(run, self.sightings)?;
+        }
         self.log.span = self.log.records.iter().map(ChunkRecord::range).reduce(AddrRange::hull);
-        self.log
+        Ok(self.log)
     }
 }

@@ -22,6 +22,8 @@ pub struct AllocatorCall {
     pub thread: ThreadId,
     pub stack: StackId,
     pub(super) function: u16,
+    /// Otherwise it was made before the trace starts, and the other fields only stand in for it.
+    pub(super) is_seen: bool,
 }
 
 /// One allocation, kept small since there may be millions.
@@ -38,6 +40,11 @@ pub struct ChunkRecord {
 impl ChunkRecord {
     pub fn range(&self) -> AddrRange {
         AddrRange::new(self.address, self.size)
+    }
+
+    /// Whether it was allocated before the trace starts. Its `size` is then as much as it is known to have.
+    pub fn is_inherited(&self) -> bool {
+        !self.allocated.is_seen
     }
 
     /// A chunk of no bytes holds its own address.
@@ -72,6 +79,8 @@ pub struct HeapLog {
     /// The tick at which the loader handed over, if none of the user's code can have run before.
     /// Slices stop there: the loader's instructions outnumber those of a small program.
     pub loaded: Tick,
+    /// The first tick, if the process may have chunks from before it, of which the log has only those that are freed.
+    pub late_start: Option<Tick>,
     /// It has only the chunks at the addresses in question, since following every call was too slow
     /// or the user would not wait.
     pub is_narrowed: bool,
@@ -180,6 +189,7 @@ impl HeapLog {
     /// The user's line that led to `call`. For an allocation, that is outside any wrappers.
     pub fn site(&self, call: &AllocatorCall) -> Site {
         match self.requester(call) {
+            _ if !call.is_seen => Site::before_trace(),
             Some(Requester { pc, level }) => self.symbols.frames(pc, call.tick).swap_remove(level).site,
             None => self.free_site(call),
         }
@@ -195,7 +205,10 @@ impl HeapLog {
         Chunk {
             address: record.address,
             size: record.size,
-            allocator: self.allocator(&record.allocated).name.clone(),
+            allocator: match record.is_inherited() {
+                true => "unknown".into(),
+                false => self.allocator(&record.allocated).name.clone(),
+            },
             allocated_at: self.site(&record.allocated),
             allocated_tick: record.allocated.tick,
             freed_at: record.freed.map(|freed| self.free_site(&freed)),

@@ -3,12 +3,14 @@
 //! A *chunk* is one block that an allocator handed out. `specs` and `presets` say which functions are
 //! allocators, `allocators` finds them in the process, and `collect` replays the run once to list their
 //! calls in a [`HeapLog`]. The memory `check` then replays it again, knowing every chunk's life.
-//! `wrappers` tells who wanted a chunk that came through a helper.
+//! `wrappers` tells who wanted a chunk that came through a helper. `inherited` has the chunks that were
+//! allocated before the trace starts.
 
 mod allocators;
 mod check;
 mod collect;
 mod forwarding;
+mod inherited;
 mod log;
 mod narrow;
 pub mod presets;

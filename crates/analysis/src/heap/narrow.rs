@@ -30,7 +30,7 @@ pub fn narrowed_log(
 /// The pointer that was given to an allocator's call in which the run ended.
 fn being_freed(run: &mut Run<'_>, custom: &[AllocatorSpec]) -> Result<Option<GuestAddr>> {
     let (allocators, calls) = (Allocators::find(run.symbols, custom)?, run.calls(run.end())?);
-    let open = calls.iter().find_map(|call| {
+    let open = calls.iter().filter(|call| call.is_dated).find_map(|call| {
         let allocator = allocators.iter().find(|allocator| allocator.entry == call.target)?;
         Some((call.tick, allocator.role.released_register()?))
     });

@@ -5,6 +5,7 @@ use raconteur_core::model::{AddrRange, GuestAddr, Moment, Site, Tick};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::earlier::EarlierHolds;
 use super::event::{LockEvent, LockMode};
 use super::holdings::{Hold, Holdings};
 use super::tracker::track_locks;
@@ -35,7 +36,10 @@ pub struct HeldLock {
 pub fn held_at(run: &mut Run<'_>, heap: &HeapLog, moments: &[Moment]) -> Result<Vec<Vec<HeldLock>>> {
     let mut pending: Vec<_> = moments.iter().zip(0..).collect();
     pending.sort_by_key(|(moment, _)| std::cmp::Reverse(moment.tick));
-    let end = pending.first().map_or(Tick::ZERO, |(last, _)| last.tick);
+    // A hold from before the trace shows only when it ends.
+    let last = pending.first().map_or(Tick::ZERO, |(last, _)| last.tick);
+    let (end, mut earlier) =
+        (if run.history.starts_late { run.end() } else { last }, EarlierHolds::new(run)?);
     let (mut holdings, mut found) = (Holdings::default(), vec![Vec::new(); moments.len()]);
     let mut answer_until = |tick: Tick, holdings: &Holdings| {
         while let Some((moment, index)) = pending.pop_if(|(moment, _)| moment.tick <= tick) {
@@ -44,16 +48,21 @@ pub fn held_at(run: &mut Run<'_>, heap: &HeapLog, moments: &[Moment]) -> Result<
     };
     track_locks(run, Tick::ZERO..end, &mut |event: &LockEvent| {
         answer_until(event.tick, &holdings);
+        earlier.note(event, &holdings);
         holdings.apply(event, drop);
     })?;
     answer_until(end, &holdings);
+    for (holds, moment) in found.iter_mut().zip(moments) {
+        holds.splice(0..0, earlier.of(moment.thread, moment.tick));
+    }
     found.iter().map(|holds| holds.iter().map(|hold| HeldLock::new(run, heap, hold)).collect()).collect()
 }
 
 impl HeldLock {
     pub(crate) fn new(run: &mut Run<'_>, heap: &HeapLog, hold: &Hold) -> Result<HeldLock> {
         let Hold { lock, mode, tick, .. } = *hold;
-        let (name, taken_at) = (lock_name(run, heap, lock, tick)?, run.site_frame(tick)?.1.site);
+        let name = lock_name(run, heap, lock, tick)?;
+        let taken_at = if hold.is_dated { run.site_frame(tick)?.1.site } else { Site::before_trace() };
         let phrase = match name {
             AddressName::InChunk { expression: None, .. } | AddressName::Unknown(_) => {
                 format!("the lock at {name}")

@@ -14,13 +14,19 @@ pub struct Hold {
     pub mode: LockMode,
     /// When it began.
     pub tick: Tick,
+    /// Otherwise the trace does not show it begin, and `tick` is only the first at which it is known.
+    pub is_dated: bool,
     /// How often the thread has taken the lock again, as it may a recursive mutex.
     retaken: u32,
 }
 
 impl Hold {
     pub(super) fn new(lock: GuestAddr, thread: ThreadId, mode: LockMode, tick: Tick) -> Hold {
-        Hold { lock, thread, mode, tick, retaken: 0 }
+        Hold { lock, thread, mode, tick, is_dated: true, retaken: 0 }
+    }
+
+    pub(super) fn earlier(lock: GuestAddr, thread: ThreadId, tick: Tick) -> Hold {
+        Hold { is_dated: false, ..Hold::new(lock, thread, LockMode::Exclusive, tick) }
     }
 }
 

@@ -9,6 +9,7 @@ use raconteur_core::timeline::{Context, StackId, StackTable};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::earlier::EarlierHolds;
 use super::event::{LockAction, LockEvent, LockMode};
 use super::holdings::{Hold, Holdings};
 use super::tracker::{LockObserver, track_locks};
@@ -65,9 +66,21 @@ pub struct LockLog {
 impl LockLog {
     /// It replays the run once.
     pub fn collect(run: &mut Run<'_>) -> Result<LockLog> {
-        let mut collector = SpanCollector::default();
+        let (holdings, holds, waits, wants, turn_began, thinned_from) = Default::default();
+        let earlier = EarlierHolds::new(run)?;
+        let mut collector =
+            SpanCollector { holdings, earlier, holds, waits, wants, turn_began, thinned_from };
         track_locks(run, Tick::ZERO..run.end(), &mut collector)?;
-        let SpanCollector { holds: mut spans, waits, wants, thinned_from, .. } = collector;
+        let SpanCollector { holds: mut spans, earlier, waits, wants, thinned_from, .. } = collector;
+        spans.extend(earlier.all().iter().map(|&(Hold { lock, thread, tick: from, .. }, to)| SpanRecord {
+            lock,
+            thread,
+            state: LockState::Held,
+            from,
+            to,
+            stack: StackId::EMPTY,
+            pc: None,
+        }));
         spans.extend(waits);
         spans.extend(wants.into_iter().filter(|want| want.is_contended).map(|want| want.span));
         spans.sort_unstable_by_key(|span| span.from);
@@ -86,13 +99,13 @@ impl LockLog {
     /// The user's line that took the lock, or asked for it.
     pub fn site(&self, span: &SpanRecord) -> Site {
         let pcs = span.pc.into_iter().chain(self.stacks.outward(span.stack).map(|(_, call)| call));
-        self.symbols.site(pcs, span.from).unwrap_or_else(|| Site::at_address(GuestAddr(0)))
+        self.symbols.site(pcs, span.from).unwrap_or_else(Site::before_trace)
     }
 }
 
-#[derive(Default)]
-struct SpanCollector {
+struct SpanCollector<'a> {
     holdings: Holdings,
+    earlier: EarlierHolds<'a>,
     /// In the order in which they began.
     holds: Vec<SpanRecord>,
     waits: Vec<SpanRecord>,
@@ -108,13 +121,16 @@ struct Want {
     is_contended: bool,
 }
 
-impl LockObserver for SpanCollector {
+impl LockObserver for SpanCollector<'_> {
     const SEES_LOADER: bool = false;
 
     fn on_event(&mut self, event: &LockEvent, pc: Option<GuestAddr>, context: &mut Context<'_>) {
         let LockEvent { lock, thread, tick, action } = *event;
         let mut span =
             |state| SpanRecord { lock, thread, state, from: tick, to: NEVER, stack: context.stack(), pc };
+        if self.earlier.note(event, &self.holdings) {
+            self.wants.iter_mut().for_each(|want| want.is_contended |= want.span.lock == lock);
+        }
         let is_retaken = self.holdings.hold(thread, lock).is_some();
         let SpanCollector { holdings, holds, turn_began, thinned_from, .. } = self;
         holdings.apply(event, |ended: Hold| {
@@ -154,7 +170,7 @@ impl LockObserver for SpanCollector {
     }
 }
 
-impl SpanCollector {
+impl SpanCollector<'_> {
     /// It was a wait if the lock was in use, and other threads ran meanwhile.
     fn end_want(&mut self, thread: ThreadId, tick: Tick) {
         let Some(index) = self.wants.iter().position(|want| want.span.thread == thread) else { return };

@@ -5,12 +5,14 @@
 //!
 //! | module | answers |
 //! |---|---|
+//! | `earlier` | what was held since before the trace starts |
 //! | `held` | what a thread held at a moment, by name |
 //! | `log` | when each lock was held and waited for |
 //! | `waits` | what the threads of a stopped run wait for |
 //! | `order` | which locks were taken in opposite orders, with the help of `lives`, `influence` and `guard` |
 
 mod deciding_reads;
+mod earlier;
 mod event;
 mod guard;
 mod held;
@@ -25,6 +27,7 @@ mod rust;
 mod tracker;
 mod waits;
 
+pub(crate) use earlier::threads_in_runtime;
 pub use event::{LockAction, LockEvent, LockEvents, LockMode};
 pub use held::{HeldLock, held_at, lock_name, lock_phrase};
 pub use holdings::{Hold, Holdings};

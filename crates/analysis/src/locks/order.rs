@@ -25,6 +25,7 @@ use raconteur_core::timeline::Context;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+use super::earlier::EarlierHolds;
 use super::event::{LockAction, LockEvent};
 use super::holdings::{Hold, Holdings};
 use super::influence::influences;
@@ -56,6 +57,7 @@ pub fn inversions(run: &mut Run<'_>, heap: &HeapLog) -> Result<Vec<Inversion>> {
     }
     let mut graph = OrderGraph {
         holdings: Holdings::default(),
+        earlier: EarlierHolds::new(run)?,
         lives: Lives::new(heap, run.history),
         locks: FxHashMap::default(),
         sweep_at: LEAST_SWEPT,
@@ -67,7 +69,12 @@ pub fn inversions(run: &mut Run<'_>, heap: &HeapLog) -> Result<Vec<Inversion>> {
     let questions: Vec<_> =
         graph.cycles.values().flatten().flat_map(|cycle| cycle.questions.clone()).collect();
     let ordered = influences(run, questions)?;
-    let is_possible = |cycle: &Inversion| !cycle.questions.iter().any(|it| ordered.contains(it));
+    // A lock from before the trace is in no nesting's list, and may be a gate.
+    let may_have_gate =
+        |nesting: &Nesting| graph.earlier.of(nesting.thread(), nesting.second.tick).next().is_some();
+    let is_possible = |cycle: &Inversion| {
+        !cycle.questions.iter().any(|it| ordered.contains(it)) && !cycle.nestings.iter().any(may_have_gate)
+    };
     let mut found: Vec<_> =
         graph.cycles.into_values().filter_map(|all| all.into_iter().find(is_possible)).collect();
     found.sort_by_key(|cycle| cycle.nestings.last().map(|nesting| nesting.second.tick));
@@ -76,6 +83,7 @@ pub fn inversions(run: &mut Run<'_>, heap: &HeapLog) -> Result<Vec<Inversion>> {
 
 struct OrderGraph<'a> {
     holdings: Holdings,
+    earlier: EarlierHolds<'a>,
     lives: Lives<'a>,
     /// Only those that have been in a nesting.
     locks: FxHashMap<GuestAddr, Node>,
@@ -100,6 +108,7 @@ impl LockObserver for OrderGraph<'_> {
     const SEES_LOADER: bool = false;
 
     fn on_event(&mut self, event: &LockEvent, pc: Option<GuestAddr>, context: &mut Context<'_>) {
+        self.earlier.note(event, &self.holdings);
         let mut released = None;
         self.holdings.apply(event, |hold| released = Some(hold));
         match (event.action, released, self.holdings.of(event.thread)) {

@@ -1,8 +1,8 @@
 //! What each thread of a stopped run waits for, and who keeps it waiting.
 //!
 //! A blocked thread rests in `futex`, and its stack says on what kind of thing. No lock but glibc's mutex records
-//! its holder, so a replay follows them all from the start. Where that is too slow, as on rr, only those mutexes
-//! have a holder.
+//! its holder, so a replay follows them all from the start. Where that is too slow, as on rr, or the lock was taken
+//! before the trace starts, only those mutexes have a holder.
 
 use raconteur_core::Result;
 use raconteur_core::arch::{Decoded, LONGEST_INSTRUCTION};
@@ -24,12 +24,14 @@ const CALLS_TO_FUTEX: usize = 8;
 
 /// A thread that waits with no time limit.
 pub struct Wait {
-    /// The last tick at which it ran.
+    /// The last tick at which it ran, or the first of the trace if it never did.
     pub at: Moment,
     /// The lock, the condition variable, or else the futex word.
     pub address: GuestAddr,
     pub awaited: Awaited,
     futex: Option<FutexWait>,
+    /// It is in a function of glibc's mutex.
+    is_on_mutex: bool,
 }
 
 pub enum Awaited {
@@ -99,6 +101,14 @@ pub fn waits_at(run: &mut Run<'_>, threads: &[ThreadId], end: Tick) -> Result<Ve
         waits.iter_mut().for_each(|wait| state.complete(wait));
         queue_readers(&mut waits);
     }
+    let has_missed_holds = !can_track_locks(run) || run.history.starts_late;
+    for wait in waits.iter_mut().filter(|wait| has_missed_holds && wait.is_on_mutex) {
+        if let Awaited::Lock { holders, .. } = &mut wait.awaited
+            && holders.is_empty()
+        {
+            holders.extend(recorded_owner(run, wait.address, end)?);
+        }
+    }
     Ok(waits)
 }
 
@@ -108,8 +118,11 @@ fn is_wait(operation: u64) -> bool {
 
 /// As far as the thread's registers and stack tell.
 fn wait_of(run: &mut Run<'_>, thread: ThreadId, end: Tick) -> Result<Option<Wait>> {
-    let Some(turn_end) = run.end_of_turn(thread, end + 1) else { return Ok(None) };
-    let (at, registers) = (Moment { tick: turn_end.back(1), thread }, run.registers_of(thread, end)?);
+    let last_ran = run.history.turn_at_or_before(Moment { tick: end, thread });
+    let Some(tick) = last_ran.or(run.history.predates(thread).then_some(run.history.start)) else {
+        return Ok(None);
+    };
+    let (at, registers) = (Moment { tick, thread }, run.registers_of(thread, end)?);
     let [word, operation, expected, timeout] = [0, 1, 2, 3].map(|n| registers.syscall_argument(n));
     let code = run.bytes(AddrRange::new(registers.pc, LONGEST_INSTRUCTION as u64), end)?;
     let is_futex = Decoded::new(&code, registers.pc).is_syscall()
@@ -124,7 +137,7 @@ fn wait_of(run: &mut Run<'_>, thread: ThreadId, end: Tick) -> Result<Option<Wait
     if futex.is_none() && !symbols.symbol_at(registers.pc, end).is_some_and(|it| SPIN_LOCK.has(&it.name)) {
         return Ok(None);
     }
-    let stack = run.shadow_stack(at.tick)?;
+    let stack = if last_ran.is_some() { run.shadow_stack(tick)? } else { run.stack_of(at)? };
     let library: Vec<_> =
         stack.rows(symbols).map(|row| row.frame).take_while(|frame| !frame.is_user).collect();
     let called =
@@ -133,9 +146,7 @@ fn wait_of(run: &mut Run<'_>, thread: ThreadId, end: Tick) -> Result<Option<Wait
     let is_in = |names: Names| called.iter().any(|name| names.has(name));
     let address = GuestAddr(word);
     let awaited = if is_in(MUTEX_LOCK) || is_in(LOCK_WAIT) || futex.is_none() {
-        let is_read_here = is_in(MUTEX_LOCK) && !can_track_locks(run);
-        let holders = Vec::from_iter(if is_read_here { recorded_owner(run, address, end)? } else { None });
-        Awaited::Lock { mode: LockMode::Exclusive, holders, writers: Vec::new() }
+        Awaited::Lock { mode: LockMode::Exclusive, holders: Vec::new(), writers: Vec::new() }
     } else if is_in(THREAD_JOIN) {
         // It waits for the word that holds the other thread's id to change.
         thread_with_id(run, expected & 0xffff_ffff)
@@ -150,7 +161,7 @@ fn wait_of(run: &mut Run<'_>, thread: ThreadId, end: Tick) -> Result<Option<Wait
     } else {
         Awaited::Other
     };
-    Ok(Some(Wait { at, address, awaited, futex }))
+    Ok(Some(Wait { at, address, awaited, futex, is_on_mutex: is_in(MUTEX_LOCK) }))
 }
 
 fn thread_with_id(run: &Run<'_>, id: u64) -> Option<ThreadId> {
@@ -161,7 +172,9 @@ fn thread_with_id(run: &Run<'_>, id: u64) -> Option<ThreadId> {
 fn recorded_owner(run: &mut Run<'_>, mutex: GuestAddr, end: Tick) -> Result<Option<Hold>> {
     let field = AddrRange::new(mutex + 8, 4);
     let Some(owner) = run.number(field, end)?.and_then(|id| thread_with_id(run, id)) else { return Ok(None) };
-    Ok(run.last_write(field, Tick::ZERO..end)?.map(|tick| Hold::new(mutex, owner, LockMode::Exclusive, tick)))
+    let taken = run.last_write(field, run.history.start..end)?;
+    let earlier = run.history.late_start().map(|start| Hold::earlier(mutex, owner, start));
+    Ok(taken.map(|tick| Hold::new(mutex, owner, LockMode::Exclusive, tick)).or(earlier))
 }
 
 /// What a replay up to the end has seen.

@@ -71,6 +71,7 @@ pub fn name_of(run: &mut Run<'_>, heap: &HeapLog, bytes: AddrRange, tick: Tick) 
     let Some(chunk) = chunk else { return Ok(AddressName::Unknown(address)) };
     let (stack, symbols) = (run.shadow_stack(tick)?, run.symbols);
     let rows = stack.rows(symbols).filter(|row| row.frame.is_user).take(FRAMES_WITH_POINTERS);
+    let rows = rows.filter(|row| stack.calls.get(row.depth).is_none_or(|call| call.is_dated));
     let mut expressions = rows.map(|row| through_pointer(run, &row, chunk.range(), bytes));
     let expression = expressions.find_map(Result::transpose).transpose()?;
     let (offset, allocated_at) = (address.offset_from(chunk.address), heap.site(&chunk.allocated));

@@ -1,7 +1,7 @@
 //! Which variable lay at an address.
 
 use raconteur_core::Result;
-use raconteur_core::model::{AddrRange, GuestAddr, Tick};
+use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Tick};
 use raconteur_core::symbols::SymbolKind;
 
 use crate::Run;
@@ -31,8 +31,15 @@ impl Variable {
         let Some((depth, owner)) = innermost.find(|(_, call)| call.return_slot > address) else {
             return Ok(None);
         };
-        let last_ran = calls.get(depth + 1).map_or(tick, |inner| inner.tick);
-        let registers = run.registers(last_ran)?;
+        let inner = calls.get(depth + 1);
+        let last_ran = inner.map_or(tick, |inner| inner.tick);
+        let mut registers = run.registers(last_ran)?;
+        // The registers of a call from before the trace are gone, but its frame still shows those that matter here.
+        if let Some(inner) = inner.filter(|inner| !inner.is_dated) {
+            registers.pc = inner.site;
+            registers[Gpr::STACK_POINTER] = inner.return_slot.0 + 8;
+            registers[Gpr::FRAME_POINTER] = owner.return_slot.0 - 8;
+        }
         let function = symbols.frames(registers.pc, last_ran).pop().and_then(|frame| frame.function);
         let function = function.or(Some("its function".into()));
         let variables = symbols.stack_variables(registers.pc, last_ran).into_iter().map(|variable| {

@@ -35,7 +35,7 @@ impl Source for CallTreeSource {
         let symbols = run.symbols;
         found.cut = follow_calls(run, ticks, |call| {
             let frame = &call.frame;
-            if call.depth <= self.deepest {
+            if call.depth <= self.deepest && frame.is_dated {
                 let place = found.place((frame.site.0, frame.target.0), || Place {
                     function: Some(callee_name(symbols, frame)),
                     ..Place::at(symbols, (frame.site, frame.site), frame.tick, self.plan.clone())

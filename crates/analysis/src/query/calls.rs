@@ -15,6 +15,7 @@ use raconteur_core::timeline::{Capture, Context, FunctionProbe, Hit, Op, Probes}
 
 use super::{Found, Phase, Place, Plan, Row, Source};
 use crate::Run;
+use crate::heap::call_tick;
 
 /// One copy of a function.
 pub struct Callee {
@@ -183,12 +184,16 @@ impl CallsScan<'_> {
             frame: callee.frame,
             ..Place::at(symbols, (entry, caller), tick, callee.plan.clone())
         });
-        let mut row = Row::new(callers.last().map_or(tick, |call| call.tick), context.thread, place);
+        let mut row = Row::new(
+            callers.last().filter(|call| call.is_dated).map_or(tick, |call| call.tick),
+            context.thread,
+            place,
+        );
         row.set(CallsSource::ENTERED, tick.0);
         if callee.has_registers() {
             (CallsSource::REGISTERS..).zip(arguments).for_each(|(word, argument)| row.set(word, argument));
         }
-        let frame = frames.last().map_or(tick, |call| call.tick);
+        let frame = call_tick(context);
         self.open.push(OpenCall { entered: tick, frame, callee: index, row });
     }
 

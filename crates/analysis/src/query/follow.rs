@@ -82,7 +82,7 @@ pub fn follow_calls(
 impl<F: FnMut(&FollowedCall) -> ControlFlow<()>> Follower<'_, F> {
     fn compare(&mut self, thread: ThreadId, frames: &[Frame], now: Tick) {
         let (calls, _) = self.threads.entry(thread).or_insert((Vec::new(), self.start));
-        let same = calls.iter().zip(frames).rposition(|(call, frame)| call.frame.tick == frame.tick);
+        let same = calls.iter().zip(frames).rposition(|(call, frame)| call.frame.id() == frame.id());
         let same = same.map_or(0, |index| index + 1);
         if same < calls.len() {
             self.end_calls(thread, same, now, false);
@@ -95,7 +95,7 @@ impl<F: FnMut(&FollowedCall) -> ControlFlow<()>> Follower<'_, F> {
                 thread,
                 frame,
                 depth: calls.last().map_or(0, |outer| outer.depth + u32::from(outer.is_followed)),
-                is_new: frame.tick >= *compared,
+                is_new: frame.is_dated && frame.tick >= *compared,
                 first: frame.tick.max(*compared),
                 last: now,
                 has_returned: false,

@@ -31,7 +31,8 @@ pub fn call_holding(run: &mut Run<'_>, address: GuestAddr, tick: Tick) -> Result
         let watch = Watch { range: AddrRange::new(call.return_slot, 8), reads: true, writes: true };
         let (probes, rest) = (Probes { watches: vec![watch], ..Probes::default() }, tick..run.end());
         let end = run.find((rest, Direction::Forward), &probes, 1, ends)?.pop();
-        return Ok(Some(start + 1..end.unwrap_or(run.end())));
+        let first = if call.is_dated || start > history.start { start + 1 } else { start };
+        return Ok(Some(first..end.unwrap_or(run.end())));
     }
     Ok(None)
 }

@@ -54,7 +54,8 @@ impl Table {
     pub fn new(source: impl Source + 'static, ticks: Range<Tick>) -> Table {
         let (places, pieces, open, returns, undecided, unevaluated) = Default::default();
         let unscanned = Vec::from_iter(Some(ticks.clone()).filter(|ticks| !ticks.is_empty()));
-        let (source, piece_length) = (Box::new(source), (ticks.end.0 / MOST_PIECES).max(SHORTEST_PIECE));
+        let (source, piece_length) =
+            (Box::new(source), (ticks.end.since(ticks.start) / MOST_PIECES).max(SHORTEST_PIECE));
         Table {
             source,
             places,
@@ -67,6 +68,10 @@ impl Table {
             undecided,
             unevaluated,
         }
+    }
+
+    pub fn ticks(&self) -> &Range<Tick> {
+        &self.ticks
     }
 
     /// The rows so far.

@@ -1,6 +1,7 @@
 //! The observer of the second replay. It follows threads, locks, syscalls and chunks, and checks each access.
 
 mod events;
+mod late_start;
 
 use std::collections::BTreeMap;
 use std::iter::Peekable;
@@ -42,6 +43,8 @@ pub struct Detector<'a> {
     seen: Seen,
 
     lanes: FxHashMap<ThreadId, Lane>,
+    /// The threads that may still be in a function of a lock that they entered before the trace starts.
+    in_runtime: Vec<ThreadId>,
     /// Of the thread that runs.
     lane: Lane,
     releases: Releases,
@@ -85,6 +88,7 @@ impl<'a> Detector<'a> {
             sites: Sites::new(symbols),
             seen: Seen::default(),
             lanes: FxHashMap::default(),
+            in_runtime: Vec::new(),
             lane: Lane::default(),
             releases: Releases::default(),
             holds_lock: false,
@@ -170,6 +174,7 @@ impl<'a> Detector<'a> {
         if self.is_unseen(context.thread) {
             return;
         }
+        self.note_running(context.thread, &steps[0]);
         let owner = self.callers.owner(steps[0].pc, context.frames(), steps[0].tick);
         for step in steps {
             if let Owner::Library { call: Some(call) } | Owner::Caller { call, copies: false } = owner

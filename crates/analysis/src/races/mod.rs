@@ -47,6 +47,7 @@ use raconteur_core::{Error, Result, prose};
 
 use crate::Run;
 use crate::heap::HeapLog;
+use crate::locks::threads_in_runtime;
 use crate::runtimes::is_go;
 pub(crate) use atomics::would_race;
 use atomics::{Judge, Verdict};
@@ -86,6 +87,10 @@ pub fn threaded_ticks(run: &Run<'_>) -> Option<Range<Tick>> {
 
 fn ticks_with_threads(run: &Run<'_>) -> Option<Range<Tick>> {
     let own = run.history.first_own_tick();
+    let mut at_start = run.history.threads.iter().filter(|life| life.started == own && !life.is_vfork_child);
+    if run.history.late_start() == Some(own) && at_start.nth(1).is_some() {
+        return Some(own..run.end());
+    }
     let first = run.history.threads.iter().find(|life| life.started > own && !life.is_vfork_child)?;
     Some(first.started.back(1)..run.end())
 }
@@ -116,6 +121,9 @@ impl RaceCheck {
         let Some(ticks) = threaded_ticks(run) else { return Ok(RaceCheck::default()) };
         let pages = shared_pages::find(run, ticks.clone())?;
         let mut detector = Detector::new(run, heap, &pages, ticks.start)?;
+        if run.history.late_start() == Some(ticks.start) {
+            detector.adopt_threads(threads_in_runtime(run)?);
+        }
         let probes = detector.probes(pages);
         let mut checked_until = ticks.start;
         let failure = match run.each(ticks.clone(), &probes, |hit, context| {

@@ -12,6 +12,7 @@ mod wording;
 
 pub(crate) use post_dominators::PostDominators;
 pub use slicer::Slicer;
+pub(crate) use slicer::is_constant_data;
 pub use values::{Slice, SliceMode, Transfer, ValueLocation, ValueSource};
 pub use walker::{BackwardWalker, ExecutedStep, StepKind};
 pub(crate) use wording::CALLEE_FRAMES;

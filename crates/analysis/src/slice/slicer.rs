@@ -18,7 +18,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use raconteur_core::Result;
 use raconteur_core::arch::{BLOCK_POINTERS, DataFlow, MemoryOperand, RED_ZONE, Word};
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, ThreadId, Tick};
-use raconteur_core::trace::Backing;
+use raconteur_core::trace::{Backing, History};
 use rustc_hash::FxHashMap;
 
 use super::values::{Slice, SliceMode, Transfer, ValueLocation, ValueSource};
@@ -129,8 +129,16 @@ impl<'t, 'a> Slicer<'t, 'a> {
         tick: Tick,
     ) -> Result<Earlier> {
         let ticks = self.run.reach_back(tick, REGISTER_REACH)..tick;
+        let sees_all = self.run.end_of_turn(thread, ticks.start).is_none();
         let writer = self.walker.find(self.run, thread, ticks, |_, decoded| decoded.writes.has(word))?;
-        let Some(step) = writer else { return Ok(Break(ValueSource::Lost)) };
+        let Some(step) = writer else {
+            if !sees_all || !self.run.history.predates(thread) {
+                return Ok(Break(ValueSource::Lost));
+            }
+            let registers = self.run.registers_of(thread, self.run.history.start)?;
+            let value = if let Word::Gpr(gpr) = word { registers[gpr] } else { 0 };
+            return Ok(Break(ValueSource::BeforeStart { value, address: None }));
+        };
         if word == Word::Gpr(Gpr::RETURN_VALUE) {
             let mut returned =
                 self.heap.before(tick).rev().take_while(|(_, chunk)| chunk.returned > step.tick);
@@ -144,7 +152,7 @@ impl<'t, 'a> Slicer<'t, 'a> {
     /// Finds what last wrote `range`, unless that write belongs to an earlier frame, chunk or mapping.
     fn leave_memory(&mut self, range: AddrRange, tick: Tick) -> Result<Earlier> {
         let writer = self.walker.last_write(self.run, range, tick)?;
-        let written = writer.map_or(Tick::ZERO, |step| step.tick);
+        let written = writer.map_or(self.run.history.start, |step| step.tick);
         if self.is_left_over(range.start, writer.as_ref(), tick)? {
             return Ok(Break(ValueSource::UninitialisedStack));
         }
@@ -152,7 +160,7 @@ impl<'t, 'a> Slicer<'t, 'a> {
             return Ok(Break(source));
         }
         let Some((step, store)) = writer.and_then(|step| Some((step, step.store?))) else {
-            return Ok(Break(ValueSource::Initial(range.start)));
+            return self.unwritten(range).map(Break);
         };
         let part = range.intersect(store).unwrap_or(range);
         if let Some(chunk) = self.stored_result(&step, part)? {
@@ -161,6 +169,16 @@ impl<'t, 'a> Slicer<'t, 'a> {
         let offset = part.start.offset_from(store.start);
         let (lane, byte) = ((offset / 8).min(u8::MAX.into()) as u8, (offset % 8) as u8);
         self.pass(step, Word::Memory(lane), byte, part.len().min(8) as u8, Some(part))
+    }
+
+    /// The source of a value that nothing in the trace wrote.
+    fn unwritten(&mut self, range: AddrRange) -> Result<ValueSource> {
+        let history = self.run.history;
+        if !history.starts_late || is_constant_data(history, range.start) {
+            return Ok(ValueSource::Initial(range.start));
+        }
+        let value = self.run.number(range, history.start)?.unwrap_or(0);
+        Ok(ValueSource::BeforeStart { value, address: Some(range.start) })
     }
 
     /// Whether `address` is in a frame that was opened after `writer` ran, or in one that has returned.
@@ -198,14 +216,14 @@ impl<'t, 'a> Slicer<'t, 'a> {
         };
         let is_stack = self.run.mapping(address, read)? == self.run.mapping(sp, read)?
             && self.heap.owner_of(address, read).is_none();
-        Ok(is_stack
-            && (sp.offset_from(address) > RED_ZONE || writer.is_none_or(|step| step.tick < owner.tick)))
+        let is_older = owner.is_dated && writer.is_none_or(|step| step.tick < owner.tick);
+        Ok(is_stack && (sp.offset_from(address) > RED_ZONE || is_older))
     }
 
     /// Whether the memory at `address` was allocated or mapped anew between `written` and `read`.
     fn newer_than_write(&self, address: GuestAddr, written: Tick, read: Tick) -> Option<ValueSource> {
         let mut since = self.heap.before(read).rev().take_while(|(_, chunk)| chunk.returned > written);
-        let owner = since.find(|(_, chunk)| chunk.range().contains(address));
+        let owner = since.find(|(_, chunk)| chunk.range().contains(address) && !chunk.is_inherited());
         let was_resized =
             owner.is_some_and(|(_, chunk)| self.heap.allocator(&chunk.allocated).role.resizes());
         if let Some((chunk, _)) = owner.filter(|_| !was_resized) {
@@ -414,4 +432,10 @@ impl<'t, 'a> Slicer<'t, 'a> {
             _ => 0,
         })
     }
+}
+
+/// Whether `address` is in a module's read-only data, where literals and tables of constants lie.
+pub(crate) fn is_constant_data(history: &History, address: GuestAddr) -> bool {
+    let mapping = history.final_mappings.find(address);
+    mapping.is_some_and(|it| matches!(it.backing, Backing::File { .. }) && !it.protection.writable())
 }

@@ -4,7 +4,7 @@ use raconteur_core::arch::Word;
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, ThreadId, Tick};
 
 use super::walker::ExecutedStep;
-use crate::heap::ChunkId;
+use crate::heap::{ChunkId, HeapLog};
 
 /// Where a value is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,6 +66,11 @@ pub enum ValueSource {
     Initial(GuestAddr),
     /// It was read from a stack frame that had not written it: it is left over from an earlier call.
     UninitialisedStack,
+    /// It was already so when the trace starts, at `address` or else in a register.
+    BeforeStart {
+        value: u64,
+        address: Option<GuestAddr>,
+    },
     /// It could not be followed further.
     #[default]
     Lost,
@@ -82,4 +87,19 @@ pub struct Slice {
     pub follows_index: bool,
     /// Where and when the value was, before the oldest arithmetic on the slice.
     pub before_arithmetic: Option<(ValueLocation, Tick)>,
+}
+
+impl ValueSource {
+    /// The chunk that a pointer with this source was made from.
+    pub fn chunk(self, heap: &HeapLog) -> Option<ChunkId> {
+        match self {
+            ValueSource::Allocation(chunk) => Some(chunk),
+            ValueSource::BeforeStart { value, .. } => heap.inherited_at(GuestAddr(value)),
+            _ => None,
+        }
+    }
+
+    pub fn is_before_start(self) -> bool {
+        matches!(self, ValueSource::BeforeStart { .. })
+    }
 }

@@ -58,7 +58,13 @@ pub struct BackwardWalker<'a> {
 impl<'a> BackwardWalker<'a> {
     pub fn new(run: &Run<'a>, floor: Tick) -> BackwardWalker<'a> {
         let (window, width, steps) = Default::default();
-        BackwardWalker { code: DecodeCache::new(run.symbols), floor, window, width, steps }
+        BackwardWalker {
+            code: DecodeCache::new(run.symbols),
+            floor: floor.max(run.history.start),
+            window,
+            width,
+            steps,
+        }
     }
 
     /// Shows `visit` the steps of `thread` in `ticks`, newest first, until it breaks. Signal
@@ -123,6 +129,9 @@ impl<'a> BackwardWalker<'a> {
         range: AddrRange,
         mut before: Tick,
     ) -> Result<Option<ExecutedStep>> {
+        if before <= run.history.start {
+            return Ok(None);
+        }
         self.cover(run, before.back(1))?;
         let earlier = &self.steps[..self.steps.partition_point(|step| step.tick < before)];
         match earlier.iter().rfind(|step| step.store.is_some_and(|store| store.overlaps(range))) {

@@ -120,7 +120,9 @@ impl Slice {
                 let what = format!("left {state} at offset {offset} of a new chunk from {}", allocator.name);
                 (chunk.allocated.tick, what)
             }
-            _ if !reached_user => (last, "made by the C runtime or a library as the program started".into()),
+            _ if !reached_user && !narrator.run.history.starts_late => {
+                (last, "made by the C runtime or a library as the program started".into())
+            }
             _ => (last, narrator.making(self, last)?),
         };
         match narrator.steps.last_mut() {
@@ -271,6 +273,12 @@ impl Narrator<'_, '_> {
             ValueSource::Initial(address) => {
                 format!("read from {}, which the program had never written to", self.place(address, tick))
             }
+            ValueSource::BeforeStart { address: Some(address), .. } => {
+                format!("read from {}, which was already so when the trace starts", self.place(address, tick))
+            }
+            ValueSource::BeforeStart { address: None, .. } => {
+                "already in a register when the trace starts".into()
+            }
             ValueSource::UninitialisedStack => {
                 "read from a place on the stack that no open call had set, such as an uninitialised variable"
                     .into()
@@ -299,6 +307,9 @@ pub fn place_in_words(run: &Run<'_>, heap: &HeapLog, address: GuestAddr, tick: T
         Some((_, _, name)) => format!("the function {name}"),
         None if run.symbols.module_at(address, tick).is_some() => "static data".into(),
         None => match heap.owner_of(address, tick).map(|chunk| heap.get(chunk)) {
+            Some(chunk) if chunk.is_inherited() => {
+                format!("offset {} of a chunk from before the trace", address.offset_from(chunk.address))
+            }
             Some(chunk) => {
                 let (offset, site) = (address.offset_from(chunk.address), heap.site(&chunk.allocated));
                 format!("offset {offset} of the chunk from {site}")

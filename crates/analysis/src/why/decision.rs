@@ -10,7 +10,7 @@ use raconteur_core::Result;
 use raconteur_core::arch::Decoded;
 use raconteur_core::model::{GuestAddr, ThreadId, Tick};
 use raconteur_core::symbols::runtime_names::{FAILED_CHECK, LONG_JUMP, THROW};
-use raconteur_core::timeline::{Context, Hit, Probes, Row};
+use raconteur_core::timeline::{Context, Frame, Hit, Probes, Row};
 use rustc_hash::FxHashSet;
 
 use super::statement::Depth;
@@ -27,6 +27,8 @@ pub enum Decision {
     Branch { tick: Tick, operands: Operands },
     /// An exception or a `longjmp` that began at `tick` came down here.
     Unwinding { tick: Tick },
+    /// Nothing in the trace did: the line's call was already open when that starts.
+    BeforeStart,
     /// Nothing did: it runs whenever its thread or its signal handler does.
     None,
 }
@@ -45,8 +47,8 @@ pub struct Route {
 struct Activation {
     code: Vec<Decoded>,
     structure: PostDominators,
-    /// The tick of the call that opened it.
-    opened: Option<Tick>,
+    /// The call that opened it.
+    opened: Option<Frame>,
     pc: GuestAddr,
     tick: Tick,
     thread: ThreadId,
@@ -63,7 +65,10 @@ impl Activation {
     fn runs(&self, hit: Hit<'_>, context: &Context<'_>) -> bool {
         match (hit, self.least_sp) {
             (Hit::Executed { registers }, Some(sp)) => context.thread == self.thread && registers.sp() >= sp,
-            (Hit::Executed { .. }, None) => context.frames().last().map(|call| call.tick) == self.opened,
+            (Hit::Executed { .. }, None) => {
+                context.thread == self.thread
+                    && context.frames().last().map(Frame::id) == self.opened.as_ref().map(Frame::id)
+            }
             _ => false,
         }
     }
@@ -83,6 +88,9 @@ impl Inquiry<'_, '_> {
         rows.dedup_by_key(|row| row.depth);
         let (mut calls, mut is_partial) = (Vec::new(), false);
         for (index, row) in rows.iter().enumerate() {
+            if stack.calls.get(row.depth).is_some_and(|call| !call.is_dated) {
+                return Ok(Route { decision: Decision::BeforeStart, calls, is_partial });
+            }
             // Code that the compiler moved out of the way is entered by a branch, which the stack keeps.
             if index > 0 && self.walker.code.at(row.frame.address, row.tick).is_conditional_branch() {
                 return Ok(Route { decision: self.branch(row.tick)?, calls, is_partial });
@@ -90,14 +98,14 @@ impl Inquiry<'_, '_> {
             calls.extend((index > 0).then_some(row.tick));
             let opened = row.depth.checked_sub(1).map(|depth| stack.calls[depth]);
             let entry = opened.map_or(row.frame.address, |call| call.target);
-            let Some(activation) = self.activation(entry, opened.map(|call| call.tick), row)? else {
+            let Some(activation) = self.activation(entry, opened, row)? else {
                 is_partial = true;
                 continue;
             };
             let branch = self.deciding_branch(&activation)?;
             let since = match branch {
                 Some(branch) if !self.follows_landing(&activation, branch)? => branch,
-                _ => activation.opened.unwrap_or(self.heap.loaded),
+                _ => activation.opened.map_or(self.heap.loaded, |call| call.tick),
             };
             if let Some(tick) = self.unwinding(&activation, since)? {
                 return Ok(Route { decision: Decision::Unwinding { tick }, calls, is_partial });
@@ -106,7 +114,8 @@ impl Inquiry<'_, '_> {
                 return Ok(Route { decision: self.branch(tick)?, calls, is_partial });
             }
         }
-        Ok(Route { decision: Decision::None, calls, is_partial })
+        let is_old = self.run.history.predates(self.run.history.thread_at(tick));
+        Ok(Route { decision: if is_old { Decision::BeforeStart } else { Decision::None }, calls, is_partial })
     }
 
     fn branch(&mut self, tick: Tick) -> Result<Decision> {
@@ -123,7 +132,7 @@ impl Inquiry<'_, '_> {
     fn activation(
         &mut self,
         entry: GuestAddr,
-        opened: Option<Tick>,
+        opened: Option<Frame>,
         row: &Row,
     ) -> Result<Option<Activation>> {
         let (symbols, pc, tick) = (self.run.symbols, row.frame.address, row.tick);
@@ -163,7 +172,7 @@ impl Inquiry<'_, '_> {
         if probes.executed.is_empty() {
             return Ok(None);
         }
-        let ticks = activation.opened.unwrap_or(self.heap.loaded)..activation.tick;
+        let ticks = activation.opened.map_or(self.heap.loaded, |call| call.tick)..activation.tick;
         self.run.latest(ticks, &probes, |hit, context| activation.runs(hit, context))
     }
 
@@ -197,7 +206,7 @@ impl Inquiry<'_, '_> {
         let open = self.run.calls(thrown)?;
         let depth = activation
             .opened
-            .map_or(Some(0), |tick| Some(open.iter().position(|call| call.tick == tick)? + 1));
+            .map_or(Some(0), |own| Some(open.iter().position(|call| call.id() == own.id())? + 1));
         let Some(left) = depth.and_then(|depth| open.get(depth)) else { return Ok(None) };
         let Some(call) = activation.code.iter().find(|it| it.pc() == left.site) else { return Ok(None) };
         // A handler further in lets the call return as usual, and a line after the handler runs either way.

@@ -26,6 +26,9 @@ impl Inquiry<'_, '_> {
         inputs: Vec<Place>,
     ) -> Result<(Tick, Vec<Place>, bool)> {
         let Some(call) = self.library_call(tick)? else { return Ok((tick, inputs, true)) };
+        if !call.is_dated {
+            return Ok((tick, Vec::new(), false));
+        }
         let (history, start) = (self.run.history, self.run.reach_back(tick, LONGEST_CALL).max(call.tick + 1));
         let (mut wants, mut is_whole) = (Wants::new(), start == call.tick + 1);
         inputs.into_iter().for_each(|input| wants.add(input, ()));

@@ -24,15 +24,15 @@ pub(crate) mod wants;
 
 use raconteur_core::Result;
 use raconteur_core::arch::{DataFlow, RegisterSet};
-use raconteur_core::model::{GuestAddr, Tick};
+use raconteur_core::model::Tick;
 use raconteur_core::symbols::runtime_names::{COPYING, SCANNING, public_name};
 use raconteur_core::timeline::Frame;
-use raconteur_core::trace::{Backing, History};
 
 use crate::Run;
 use crate::heap::HeapLog;
 use crate::slice::{
     BackwardWalker, ExecutedStep, InputSource, Slice, SliceMode, Slicer, ValueLocation, ValueSource,
+    is_constant_data,
 };
 pub use cuts::Cut;
 pub use decision::{Decision, Route};
@@ -63,6 +63,8 @@ pub enum Making {
     Literal,
     Input(InputSource),
     Uninitialised,
+    /// It was already so when the trace starts.
+    BeforeStart,
     /// The slice's source says it all, or it was lost.
     Other,
 }
@@ -133,6 +135,7 @@ impl<'t, 'a> Inquiry<'t, 'a> {
             ValueSource::Lost => None,
             // That nothing wrote it is known only if the whole past was seen.
             ValueSource::Initial(_)
+            | ValueSource::BeforeStart { .. }
             | ValueSource::UninitialisedHeap(..)
             | ValueSource::UninitialisedStack => {
                 making.filter(|_| sees_all).map(|making| (last.unwrap_or(tick), making))
@@ -170,6 +173,7 @@ impl<'t, 'a> Inquiry<'t, 'a> {
 
     fn outside_source(&self, copies: &Slice) -> Option<Making> {
         let is_unset = match copies.source {
+            ValueSource::BeforeStart { .. } => return Some(Making::BeforeStart),
             ValueSource::UninitialisedHeap(chunk, _) => {
                 self.heap.allocator(&self.heap.get(chunk).allocated).leaves_unset
             }
@@ -205,10 +209,4 @@ impl<'t, 'a> Inquiry<'t, 'a> {
         let stack = self.run.shadow_stack(tick)?;
         Ok(stack.user_row(self.run.symbols).and_then(|row| stack.calls.get(row.depth).copied()))
     }
-}
-
-/// Whether `address` is in a module's read-only data, where literals and tables of constants lie.
-fn is_constant_data(history: &History, address: GuestAddr) -> bool {
-    let mapping = history.final_mappings.find(address);
-    mapping.is_some_and(|it| matches!(it.backing, Backing::File { .. }) && !it.protection.writable())
 }

@@ -34,6 +34,13 @@ impl Coverage {
         Coverage { check: check.into(), complete: false, from_tick, to_tick, why: Some(why.into()) }
     }
 
+    /// The same check in a trace that lacks all before `start`, which `why` says.
+    #[doc(hidden)]
+    pub fn starting_at(self, start: Tick, why: &str) -> Coverage {
+        let seen = self.from_tick.max(start)..self.to_tick.max(start);
+        Coverage::partial(&self.check, seen, self.why.as_deref().unwrap_or(why))
+    }
+
     /// A check that saw nothing.
     pub fn skipped(check: &str, why: impl Into<String>) -> Coverage {
         Coverage::partial(check, Tick::ZERO..Tick::ZERO, why)

@@ -36,7 +36,8 @@ pub struct AllocEvent {
     pub site: Site,
 }
 
-/// The life of one allocation.
+/// The life of one allocation. If that began before the trace starts, `allocated_at` is `(before the trace)`,
+/// `allocated_tick` is where the chunk is first seen, and `size` is as much as it is known to have had.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Chunk {
     /// Its first byte.
@@ -56,6 +57,16 @@ pub struct Chunk {
 }
 
 impl Chunk {
+    /// Whether it was allocated before the trace starts.
+    pub fn is_inherited(&self) -> bool {
+        self.allocated_at == Site::before_trace()
+    }
+
+    /// A tick that is this chunk's alone: that of its allocation, or of its free if it is inherited.
+    pub fn key(&self) -> Tick {
+        self.freed_tick.filter(|_| self.is_inherited()).unwrap_or(self.allocated_tick)
+    }
+
     /// Whether the program owned the chunk at `tick`.
     pub fn is_live_at(&self, tick: Tick) -> bool {
         self.allocated_tick < tick && self.freed_tick.is_none_or(|freed| tick <= freed)

@@ -32,6 +32,11 @@ impl Site {
         Site(address.to_string().into())
     }
 
+    /// Stands for a line that ran before the trace starts, and so is not known.
+    pub fn before_trace() -> Site {
+        Site("(before the trace)".into())
+    }
+
     /// The site as it is printed.
     pub fn as_str(&self) -> &str {
         &self.0

@@ -36,7 +36,7 @@ pub use shadowing::{
     AccessSpan, AllocatorEntry, ChunkChange, CodeFacts, MemoryAccess, ShadowHit, ShadowPlan, ShadowScan,
     Shadowing, Storage, TakenAddress, UnsetPlace, Usage,
 };
-pub use stacks::{Frame, StackId, StackTable};
+pub use stacks::{CallId, Frame, StackId, StackTable};
 
 /// What a timeline can afford. Analyses choose their methods by it.
 #[derive(Clone, Copy, Debug)]

@@ -34,6 +34,13 @@ pub struct Frame {
     interned: Option<StackId>,
 }
 
+/// Tells one call from all others. Those that were open at a snapshot share a tick, so they go by their places.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum CallId {
+    Made(Tick),
+    Open(GuestAddr, GuestAddr),
+}
+
 impl Frame {
     pub fn call(site: GuestAddr, target: GuestAddr, return_slot: GuestAddr, tick: Tick) -> Frame {
         Frame { site, target, return_slot, tick, is_dated: true, tail_jump: false, interned: None }
@@ -46,6 +53,13 @@ impl Frame {
     /// A call that was open at the snapshot at `tick`.
     pub fn undated(OpenCall { site, target, return_slot, tail_jump }: OpenCall, tick: Tick) -> Frame {
         Frame { is_dated: false, tail_jump, ..Frame::call(site, target, return_slot, tick) }
+    }
+
+    pub fn id(&self) -> CallId {
+        match self.is_dated {
+            true => CallId::Made(self.tick),
+            false => CallId::Open(self.return_slot, self.site),
+        }
     }
 
     pub fn without_date(&self) -> OpenCall {

@@ -114,6 +114,21 @@ impl History {
         Ok(history)
     }
 
+    /// The first tick, if the process ran before it.
+    pub fn late_start(&self) -> Option<Tick> {
+        self.starts_late.then_some(self.start)
+    }
+
+    /// Every tick at which a step is taken.
+    pub fn ticks(&self) -> Range<Tick> {
+        self.start..self.end
+    }
+
+    /// Whether the thread was there before the trace starts.
+    pub fn predates(&self, thread: ThreadId) -> bool {
+        self.starts_late && self.threads.iter().any(|life| life.id == thread && life.started == self.start)
+    }
+
     /// The thread that is current at `tick`.
     pub fn thread_at(&self, tick: Tick) -> ThreadId {
         let later = self.schedule.partition_point(|&(from, _)| from <= tick);

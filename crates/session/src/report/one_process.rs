@@ -16,8 +16,8 @@ pub async fn analyze_process(
     passing: Option<Arc<PassingRun>>,
     progress: Progress,
 ) -> Result<AnalysisReport> {
-    let end = session.replay("a report")?.end();
-    progress.begin_pass("reading the heap's history", 0.0..HEAP_READ, end.0);
+    let ticks = session.replay("a report")?.history().ticks();
+    progress.begin_pass("reading the heap's history", 0.0..HEAP_READ, ticks.end.since(ticks.start));
     let heap = session.heap_log_about(None).await?;
     progress.begin_pass("reading the ending", HEAP_READ..HEAP_READ, 0);
     let (replay, is_whole_run) = (session.replay("a report")?, session.options().check_whole_run);

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use raconteur_analysis::investigate::Investigator;
 use raconteur_analysis::investigate::coverage::{RUN, TO_CHECK_ALL};
+use raconteur_analysis::late_start::coverage_gap;
 use raconteur_core::model::site_key::RAISED_AT;
 use raconteur_core::model::{
     AnalysisReport, BugClass, Confidence, Coverage, NarrationLine, OtherFinding, Pid, Progress, Severity,
@@ -132,7 +133,10 @@ impl OtherProcesses {
             Some(why) => Coverage::partial(PROCESSES, Tick::ZERO..end, why),
             None => Coverage::whole(PROCESSES, end),
         };
-        report.coverage.push(entry);
+        report.coverage.push(match session.late_start() {
+            Some(start) => entry.starting_at(start, &coverage_gap(start)),
+            None => entry,
+        });
         list(&mut report, found, races, gap);
         Ok(report)
     }

@@ -258,11 +258,17 @@ impl Answer for AddressClass {
         let what = match (&self.chunk, self.kind) {
             (Some(ChunkState { state, chunk }), _) => {
                 let freed = chunk.freed_at.as_ref().filter(|_| *state == "freed");
+                let origin = match chunk.is_inherited() {
+                    true => "that was allocated before the trace starts".to_owned(),
+                    false => format!(
+                        "of {}, allocated at {}",
+                        counted(chunk.size as usize, "byte"),
+                        chunk.allocated_at
+                    ),
+                };
                 format!(
-                    "at offset {} of a {state} chunk of {}, allocated at {}{}",
+                    "at offset {} of a {state} chunk {origin}{}",
                     self.address.offset_from(chunk.address),
-                    counted(chunk.size as usize, "byte"),
-                    chunk.allocated_at,
                     freed.map_or_else(String::new, |site| format!(" and freed at {site}")),
                 )
             }

@@ -107,9 +107,7 @@ impl Session {
                 condition.map(UserText::new).transpose()?,
             )),
             BreakpointKind::Memory { access, tick, thread, frame, .. } => {
-                if self.backend.replay().is_some_and(|replay| tick > replay.end()) {
-                    bail!("tick {tick} is past the end");
-                }
+                self.recorded(tick)?;
                 let there = self.locate(Moment { tick, thread }, Some(frame)).await?;
                 let here = std::mem::replace(&mut self.position, there);
                 let binding = self.bind_memory(&spec.what, access, condition).await;

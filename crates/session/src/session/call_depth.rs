@@ -41,7 +41,8 @@ impl Session {
 }
 
 fn sample(run: &mut Run<'_>, TickRange { first, last }: TickRange) -> Result<Samples<CallDepth>> {
-    let range = TickRange { first, last: last.min(run.end()) };
+    let first = first.max(run.history.start);
+    let range = TickRange { first, last: last.clamp(first.min(run.end()), run.end()) };
     if !run.costs().dense_scans {
         return Ok(Profile::new(range, CallDepth { depth: 1, user: true }).finish());
     }
@@ -106,7 +107,7 @@ mod tests {
     #[test]
     fn a_bucket_holds_the_deepest_call_of_its_own_ticks() {
         let at = |depth| CallDepth { depth, user: false };
-        let mut profile = Profile::new(TickRange::whole(Tick(10 * BUCKETS - 1)), at(1));
+        let mut profile = Profile::new(TickRange { first: Tick::ZERO, last: Tick(10 * BUCKETS - 1) }, at(1));
         for (tick, depth) in [(12, 5), (14, 2), (30, 1), (45, 3)] {
             profile.change(Tick(tick), at(depth));
         }

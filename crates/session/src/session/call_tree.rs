@@ -103,10 +103,12 @@ impl Session {
         (from, to): (Option<Tick>, Option<Tick>),
         depth: Option<u32>,
     ) -> Result<OpenQuery> {
-        let end = self.replay("`call_tree`")?.end();
-        let ticks = from.unwrap_or_default()..to.unwrap_or(end).min(end);
+        let Range { start, end } = self.replay("`call_tree`")?.history().ticks();
+        let ticks = from.unwrap_or(start).max(start)..to.unwrap_or(end).min(end);
         if ticks.start > ticks.end {
-            bail!("--from must come before --to, and the run ends at tick {end}; give other ticks");
+            bail!(
+                "--from must come before --to, and the trace goes from tick {start} to {end}; give other ticks"
+            );
         }
         let table = Table::new(CallTreeSource::new(depth.unwrap_or(u32::MAX)), ticks);
         Ok(OpenQuery::new(query, CallTreeSource::COLUMNS.map(String::from).into(), table))

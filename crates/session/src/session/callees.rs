@@ -69,7 +69,7 @@ impl Session {
             _ => None,
         };
         let (count, probes) = (functions.len(), Probes { functions, ..Probes::default() });
-        let whole = (Tick::ZERO..replay.end(), Direction::Forward);
+        let whole = (replay.history().ticks(), Direction::Forward);
         replay.query(&self.progress, move |mut run| run.find(whole, &probes, count, pick)).await
     }
 

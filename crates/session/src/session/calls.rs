@@ -112,7 +112,7 @@ impl Session {
     pub(super) async fn open_calls(&mut self, query: &Query, function: &str) -> Result<OpenQuery> {
         let (callees, columns) = self.callees(function, query.condition()).await?;
         let table =
-            Table::new(CallsSource::new(callees, self.symbols()), Tick::ZERO..self.replay("`calls`")?.end());
+            Table::new(CallsSource::new(callees, self.symbols()), self.replay("`calls`")?.history().ticks());
         Ok(OpenQuery::new(query, columns, table))
     }
 
@@ -199,7 +199,7 @@ fn listed(arguments: &[Argument]) -> String {
 
 impl Answer for Calls {
     fn sentence(&self) -> String {
-        format!("This process made {} of {}.", counted(self.total, "call"), brief(&self.function))
+        format!("The trace has {} of {} by this process.", counted(self.total, "call"), brief(&self.function))
     }
 }
 

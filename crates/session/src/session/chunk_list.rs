@@ -24,7 +24,7 @@ pub struct ChunkQuery {
     pub range: TickRange,
     /// Words: `0xADDRESS`, `>SIZE`, `<SIZE`, `freed`, `leaked`, or a part of a site.
     pub filter: String,
-    /// The ticks that allocated the chunks to list first, even if they are not live in the range.
+    /// The chunks to list first, even if they are not live in the range, by their [`Chunk::key`]s.
     pub pinned: Vec<Tick>,
 }
 
@@ -64,8 +64,12 @@ impl Session {
                 self.progress.check()?;
             }
             let (allocated, freed) = (record.allocated.tick, record.freed.map(|call| call.tick));
-            let (rank, overlaps) =
-                (ranks.get(&allocated), allocated <= range.last && !record.is_freed_by(range.first));
+            // Inherited chunks share the tick of their allocation, so one is pinned by that of its free.
+            let pin = if record.is_inherited() { freed } else { Some(allocated) };
+            let (rank, overlaps) = (
+                pin.and_then(|tick| ranks.get(&tick)),
+                allocated <= range.last && !record.is_freed_by(range.first),
+            );
             if !(overlaps || rank.is_some())
                 || !words.iter_mut().all(|(word, is_in_site)| matches(record, word, is_in_site))
             {
@@ -81,9 +85,7 @@ impl Session {
             }
             match rank {
                 Some(&rank) => leading.push((rank, index)),
-                None if range.contains(allocated) || freed.is_some_and(|tick| range.contains(tick)) => {
-                    changing.push(index)
-                }
+                None if pin.into_iter().chain(freed).any(|tick| range.contains(tick)) => changing.push(index),
                 None => lasting.push(index),
             }
         }

@@ -4,8 +4,8 @@ use std::fmt::{self, Display};
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
-use raconteur_analysis::Run;
 use raconteur_analysis::heap::{ChunkId, HeapLog, narrowed_log};
+use raconteur_analysis::{Run, late_start};
 use raconteur_core::Result;
 use raconteur_core::model::{AllocEvent, AllocKind, GuestAddr, Site, Tick};
 use raconteur_core::prose::counted;
@@ -32,6 +32,8 @@ pub struct HeapHistory {
     pub items: Vec<HeapEvent>,
     /// On rr, the tick before which there are more that are neither listed nor counted.
     pub more_before: Option<Tick>,
+    /// What else is left out, if anything is.
+    pub caveat: Option<String>,
 }
 
 /// An allocation or a free, and who made it.
@@ -141,7 +143,7 @@ impl Session {
             if address.is_none_or(|address| record.holds(address))
                 && is_at_site.as_mut().is_none_or(|is_at| is_at(record))
             {
-                events.push((record.allocated.tick, index, false));
+                events.extend((!record.is_inherited()).then_some((record.allocated.tick, index, false)));
                 events.extend(record.freed.map(|call| (call.tick, index, true)));
             }
         }
@@ -166,7 +168,9 @@ impl Session {
             HeapEvent { callers: callers.collect(), event }
         });
         let items = items.collect();
-        let history = HeapHistory { total: events.len(), offset, items, more_before: heap.cut_before };
+        let caveat = heap.late_start.map(late_start::caveat);
+        let history =
+            HeapHistory { total: events.len(), offset, items, more_before: heap.cut_before, caveat };
         drop(is_at_site);
         Ok(self.tell(history))
     }
@@ -187,7 +191,8 @@ fn sorted_page<T: Ord>(mut items: &mut [T], page: Range<usize>) -> &[T] {
 impl HeapHistory {
     fn caveat(&self) -> String {
         let words = |tick| format!("; there are more before tick {tick}, too many to follow on rr");
-        self.more_before.map(words).unwrap_or_default()
+        let other = self.caveat.as_ref().map(|caveat| format!("; {caveat}"));
+        self.more_before.map(words).or(other).unwrap_or_default()
     }
 }
 

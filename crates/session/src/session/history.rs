@@ -170,7 +170,7 @@ impl Session {
         let pinned = inspector.pin(scope, &UserText::new(expression)?).await?;
         let type_name = inspector.evaluate(scope, &pinned.alias).await?.type_name;
         let (lifetime, ticks) = match all {
-            true => (Lifetime::Run, Tick::ZERO..self.replay("`history`")?.end()),
+            true => (Lifetime::Run, self.replay("`history`")?.history().ticks()),
             false => self.lifetime_of(pinned.range.start, tick).await?,
         };
 
@@ -226,7 +226,7 @@ impl ValueHistory {
         match self.lifetime {
             Lifetime::Call => format!("during its call, from tick {from_tick} to {to_tick}"),
             Lifetime::Chunk => format!("in its chunk, from tick {from_tick} to {to_tick}"),
-            Lifetime::Run => "in the whole run".to_owned(),
+            Lifetime::Run => "in the whole trace".to_owned(),
         }
     }
 }

@@ -4,8 +4,8 @@ use std::fmt::{self, Display};
 use std::ops::Range;
 use std::sync::Arc;
 
-use raconteur_analysis::Run;
 use raconteur_analysis::query::{LineTally, count_lines, lines_of};
+use raconteur_analysis::{Run, late_start};
 use raconteur_core::model::{Direction, Site, ThreadId, Tick};
 use raconteur_core::prose::counted;
 use raconteur_core::symbols::LineSpan;
@@ -26,6 +26,8 @@ pub struct LineCounts {
     pub items: Vec<LineCount>,
     /// If a file was named, those of its lines that have code and never ran.
     pub never_ran: Vec<u32>,
+    /// What is left out, if anything is.
+    pub caveat: Option<String>,
 }
 
 /// One line that ran.
@@ -58,7 +60,8 @@ impl Session {
         let never_ran =
             tallies.iter().filter(|tally| file.is_some() && tally.count == 0).map(|tally| tally.line);
         let items = ran().take(page.end).skip(page.start).map(item).collect();
-        Ok(LineCounts { total: ran().count(), items, never_ran: never_ran.collect() })
+        let caveat = self.late_start().map(late_start::caveat);
+        Ok(LineCounts { total: ran().count(), items, never_ran: never_ran.collect(), caveat })
     }
 
     /// The nearest of the runs of a line that [`Session::line_counts`] counts, before or after the position.
@@ -72,7 +75,7 @@ impl Session {
         let ticks = match direction {
             _ if probes.executed.is_empty() => return Ok(None),
             Direction::Forward => now + 1..replay.end(),
-            Direction::Backward => Tick::ZERO..now,
+            Direction::Backward => replay.history().start..now,
         };
         let pick = |hit: Hit<'_>, context: &mut Context<'_>| {
             matches!(hit, Hit::Executed { .. }).then_some(context.tick)
@@ -126,8 +129,10 @@ impl Display for LineCounts {
             writeln!(f, "{count:>10}  {site}, first at tick {tick}")?;
         }
         let lines: Vec<_> = self.never_ran.iter().map(u32::to_string).collect();
+        let scope = if self.caveat.is_some() { "trace" } else { "process" };
         let never_ran =
-            (!lines.is_empty()).then(|| brief(&format!("never ran in this process: {}", lines.join(", "))));
-        write_page_notes(f, self.items.len(), self.total, &never_ran)
+            (!lines.is_empty()).then(|| brief(&format!("never ran in this {scope}: {}", lines.join(", "))));
+        let notes = Vec::from_iter(never_ran.into_iter().chain(self.caveat.clone()));
+        write_page_notes(f, self.items.len(), self.total, &(!notes.is_empty()).then(|| notes.join("; ")))
     }
 }

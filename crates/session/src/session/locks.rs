@@ -5,8 +5,8 @@ use std::fmt::{self, Display};
 use std::ops::Range;
 use std::sync::Arc;
 
-use raconteur_analysis::Run;
 use raconteur_analysis::locks::{LockLog, LockState, SpanRecord, lock_name};
+use raconteur_analysis::{Run, late_start};
 use raconteur_core::model::{GuestAddr, Site, ThreadId, Tick};
 use raconteur_core::prose::counted;
 use schemars::JsonSchema;
@@ -81,6 +81,7 @@ impl Session {
         let caveat = log.thinned_from.filter(|&thinned| thinned <= to).map(|thinned| {
             format!("from tick {thinned} on, a hold is listed only if another thread ran during it")
         });
+        let caveat = caveat.or(self.late_start().map(late_start::caveat));
         Ok(Locks { total, items: self.describe_spans(log, shown).await?, caveat })
     }
 

@@ -114,7 +114,7 @@ impl Session {
             (Place { site, function: None, pc, frame: Some(frame), plan: Arc::new(compiler.plan) }, during)
         };
         let source = LogSource::new(points.into_iter().map(compile).collect());
-        let table = Table::new(source, Tick::ZERO..self.replay("`log`")?.end());
+        let table = Table::new(source, self.replay("`log`")?.history().ticks());
         let mut open = OpenQuery::new(query, expressions.to_vec(), table);
         open.caveat = caveat;
         Ok(open)

@@ -113,7 +113,7 @@ impl Session {
         tick: Tick,
     ) -> Result<(Lifetime, Range<Tick>)> {
         let replay = self.replay("`history`")?.clone();
-        let whole = (Lifetime::Run, Tick::ZERO..replay.end());
+        let whole = (Lifetime::Run, replay.history().ticks());
         if replay.symbols().module_at(address, tick).is_some() {
             return Ok(whole);
         }

@@ -14,7 +14,9 @@ use crate::backend::stepping::nearest_user_code;
 /// The course of one recorded process.
 #[derive(Debug, Default)]
 pub struct RunOverview {
-    pub end: Tick,
+    pub ticks: TickRange,
+    /// The process ran before the first of them.
+    pub starts_late: bool,
     /// To follow "The program": `was killed by SIGSEGV`.
     pub ending: Option<String>,
     /// When each thread ran, in time order.
@@ -44,19 +46,21 @@ impl Session {
             turns.entry(thread).or_default().push(TickRange { first, last });
         }
         Some(RunOverview {
-            end: history.end,
+            ticks: TickRange { first: history.start, last: history.end },
+            starts_late: history.starts_late,
             ending: own.and_then(|own| own.ending).map(|ending| format!("{verb}{ending}")),
             turns,
             signals: history.signals.iter().map(|signal| signal.tick).collect(),
         })
     }
 
-    /// The first tick of the user's code, or 0 if none runs or the target has no past.
+    /// The first tick of the user's code, or of the trace if none runs. It is 0 if the target has no past.
     #[doc(hidden)]
     pub async fn first_user_tick(&self) -> Result<Tick> {
         let Some(replay) = self.backend.replay() else { return Ok(Tick::ZERO) };
-        let first = |mut run: Run<'_>| nearest_user_code(&mut run, Tick::ZERO, Direction::Forward);
-        Ok(replay.query(&self.progress, first).await?.unwrap_or_default())
+        let start = replay.history().start;
+        let first = move |mut run: Run<'_>| nearest_user_code(&mut run, start, Direction::Forward);
+        Ok(replay.query(&self.progress, first).await?.unwrap_or(start))
     }
 
     /// The thread that runs at `tick`, and its innermost frame of the user's. It cannot be cancelled.

@@ -10,7 +10,7 @@ use std::fmt::{self, Display};
 
 use raconteur_core::model::{Moment, Pid, Site, ThreadId, Tick};
 use raconteur_core::prose::counted;
-use raconteur_core::trace::{Ending, StreamId, StreamInfo, Trace};
+use raconteur_core::trace::{Ending, StreamId, StreamInfo, StreamOrigin, Trace};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -67,8 +67,10 @@ pub struct Process {
     pub argv: Vec<String>,
     /// Whether the session is in it.
     pub selected: bool,
-    /// Its first tick. Those before are its parent's, from before the fork.
+    /// Its first tick. Those before are its parent's, from before the fork, or are not in the trace.
     pub first_tick: Tick,
+    /// Whether it was already running when the trace starts.
+    pub starts_late: bool,
     /// Its last tick.
     pub ticks: Tick,
     /// How it ended, in words, if that is recorded.
@@ -93,7 +95,17 @@ impl Session {
             let argv = executable.map(|module| module.original.to_string_lossy().into_owned()).collect();
             let (pid, (program, parent, first_tick, ticks, ending)) =
                 (self.backend.pid(), Default::default());
-            let only = Process { program, parent, pid, argv, selected: true, first_tick, ticks, ending };
+            let only = Process {
+                program,
+                parent,
+                pid,
+                argv,
+                selected: true,
+                first_tick,
+                starts_late: false,
+                ticks,
+                ending,
+            };
             return Processes { processes: vec![only] };
         };
         let describe = |stream: &StreamInfo| Process {
@@ -102,6 +114,7 @@ impl Session {
             pid: stream.header.pid,
             argv: argv_of(stream),
             first_tick: stream.first_tick(),
+            starts_late: matches!(stream.header.origin, StreamOrigin::Snapshot { .. }),
             selected: stream.id == replay.stream(),
             ticks: stream.end,
             ending: Some(match &stream.ending {
@@ -194,9 +207,13 @@ impl Answer for Processes {
 impl Display for Processes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.processes.iter().try_for_each(
-            |Process { program, pid, argv, selected, ticks, ending, .. }| {
+            |Process { program, pid, argv, selected, first_tick, ticks, ending, starts_late, .. }| {
+                let extent = match starts_late {
+                    true => format!("already running at tick {first_tick}, until {ticks}"),
+                    false => format!("{ticks} ticks"),
+                };
                 let ending =
-                    ending.as_ref().map_or_else(String::new, |ending| format!("  ({ticks} ticks, {ending})"));
+                    ending.as_ref().map_or_else(String::new, |ending| format!("  ({extent}, {ending})"));
                 writeln!(f, "{} {program:<3} pid {pid:<7} {}{ending}", star(*selected), argv.join(" "))
             },
         )

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use raconteur_analysis::Run;
+use raconteur_analysis::late_start::coverage_gap;
 pub use raconteur_analysis::races::{AccessKind, Race, RaceAccess};
 use raconteur_analysis::races::{RaceCheck, by_lines, describe, why_unchecked};
 use raconteur_core::prose::counted;
@@ -47,7 +48,9 @@ impl Session {
                     let (races, is_cut) = by_lines(&mut run, &check.races)?;
                     let cut = is_cut.then(|| "There are too many to list them all.".to_owned());
                     let items = describe(&mut run, &heap, &races)?;
-                    Ok(Races { total: items.len(), items, caveat: check.gap(run.symbols).or(cut) })
+                    let caveat =
+                        check.gap(run.symbols).or(cut).or(run.history.late_start().map(coverage_gap));
+                    Ok(Races { total: items.len(), items, caveat })
                 };
                 let all = Arc::new(replay.query(&self.progress, find).await?);
                 self.queries.races.insert(replay.stream(), all.clone());

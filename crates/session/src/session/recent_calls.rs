@@ -54,7 +54,7 @@ fn calls_before(run: &mut Run<'_>, now: Moment, count: usize) -> Result<RecentCa
         is_users.then_some((tick, target))
     };
     let probes = Probes { calls: true, ..Probes::default() };
-    let found = run.find((Tick::ZERO..now.tick, Direction::Backward), &probes, count, pick)?;
+    let found = run.find((run.history.start..now.tick, Direction::Backward), &probes, count, pick)?;
     let mut calls = Vec::new();
     // Oldest first, so that the replay only runs forward.
     for (tick, target) in found.into_iter().rev() {
@@ -70,7 +70,7 @@ fn calls_before(run: &mut Run<'_>, now: Moment, count: usize) -> Result<RecentCa
 impl Answer for RecentCalls {
     fn sentence(&self) -> String {
         let Some(RecentCall { function, caller, .. }) = self.calls.first() else {
-            return "The user's code has made no calls yet.".to_owned();
+            return "The trace has no call of the user's code before here.".to_owned();
         };
         let calls = counted(self.calls.len(), "call");
         format!("Listed the last {calls}; the newest is of {function}, from {caller}.")

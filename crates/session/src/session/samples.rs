@@ -10,10 +10,6 @@ pub struct TickRange {
 }
 
 impl TickRange {
-    pub fn whole(end: Tick) -> TickRange {
-        TickRange { first: Tick::ZERO, last: end }
-    }
-
     #[inline]
     pub fn ticks(self) -> u64 {
         self.last.since(self.first) + 1

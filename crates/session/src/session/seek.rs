@@ -1,5 +1,6 @@
 //! Jumping through time, and back through the places visited.
 
+use std::ops::Range;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -17,11 +18,11 @@ use crate::backend::stepping::nearest_user_code;
 pub enum SeekTarget {
     /// That tick.
     Tick(Tick),
-    /// A share of the run's ticks, from 0 to 100.
+    /// A share of the trace's ticks, from 0 to 100.
     Percent(f64),
-    /// A time since the process started.
+    /// A time since the first tick.
     Time(Duration),
-    /// Tick 0.
+    /// The first tick, which is 0 unless the trace has lost its beginning.
     Start,
     /// The last tick.
     End,
@@ -60,13 +61,14 @@ impl Session {
     /// Jumps to a moment.
     pub async fn seek(&mut self, target: &SeekTarget) -> Result<Stop> {
         let replay = self.replay("`seek`")?.clone();
-        let end = replay.end();
+        let Range { start, end } = replay.history().ticks();
         let (tick, action) = match target {
-            SeekTarget::Tick(tick) if *tick > end => bail!("tick {tick} is past the end; the last is {end}"),
-            SeekTarget::Tick(tick) => (*tick, "Jumped to"),
-            SeekTarget::Percent(share) => (Tick((end.0 as f64 * share / 100.0) as u64), "Jumped to"),
+            SeekTarget::Tick(tick) => (self.recorded(*tick)?, "Jumped to"),
+            SeekTarget::Percent(share) => {
+                (start + (end.since(start) as f64 * share / 100.0) as u64, "Jumped to")
+            }
             SeekTarget::Time(time) => (replay.history().tick_at(*time), "Jumped to"),
-            SeekTarget::Start => (Tick::ZERO, "Jumped to the start, at"),
+            SeekTarget::Start => (start, "Jumped to the start, at"),
             SeekTarget::End => (end, "Jumped to the end, at"),
             SeekTarget::Crash => (self.crash_tick().await?, "Jumped to the crash, at"),
             SeekTarget::Named(name) => return self.seek_named(name).await,
@@ -108,6 +110,22 @@ impl Session {
             to.push(std::mem::replace(&mut self.position, position));
         }
         Ok(self.tell(Stop { changes_process, ..Stop::arrived(self.position.clone(), action.to_owned()) }))
+    }
+
+    /// `tick`, unless the trace lacks it.
+    pub(super) fn recorded(&self, tick: Tick) -> Result<Tick> {
+        match self.backend.replay().map(|replay| replay.history().ticks()) {
+            Some(Range { end, .. }) if tick > end => bail!("tick {tick} is past the end; the last is {end}"),
+            Some(Range { start, .. }) if tick < start => {
+                bail!("tick {tick} is before the trace starts; the first is {start}")
+            }
+            _ => Ok(tick),
+        }
+    }
+
+    /// The first tick, if the trace starts in the middle of the process's run.
+    pub fn late_start(&self) -> Option<Tick> {
+        self.backend.replay()?.history().late_start()
     }
 
     async fn seek_named(&mut self, name: &str) -> Result<Stop> {

@@ -40,9 +40,7 @@ impl Session {
         if place.program != self.place().program {
             self.enter_stream(StreamId(place.program), Some(at)).await?;
         }
-        if self.backend.replay().is_some_and(|replay| place.tick > replay.end()) {
-            bail!("tick {} is past the end", place.tick);
-        }
+        self.recorded(place.tick)?;
         let reached = self.locate(at, Some(place.frame)).await?;
         self.move_to(reached);
         Ok(())

@@ -104,7 +104,7 @@ impl Session {
         only_failed: bool,
     ) -> Result<OpenQuery> {
         let replay = self.replay("`syscalls`")?;
-        let table = Table::new(SyscallsSource::new(names, only_failed)?, Tick::ZERO..replay.end());
+        let table = Table::new(SyscallsSource::new(names, only_failed)?, replay.history().ticks());
         let mut open = OpenQuery::new(query, SyscallsSource::COLUMNS.map(String::from).into(), table);
         let buffered = replay.trace().is_by_rr().then(|| {
             "the calls that rr buffered, such as most reads and writes, are not listed; the built-in recorder has them all".into()

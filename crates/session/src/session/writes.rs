@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use raconteur_analysis::{Run, writes_to};
+use raconteur_analysis::{Run, late_start, writes_to};
 use raconteur_core::model::{AddrRange, Direction, GuestAddr, Moment, Site, ThreadId, Tick};
 use raconteur_core::prose::counted;
 use raconteur_core::symbols::without_template_arguments;
@@ -60,6 +60,8 @@ pub struct Writes {
     pub writes: Vec<WriteEvent>,
     /// Whether there are earlier ones.
     pub more: bool,
+    /// What is left out, if anything is.
+    pub caveat: Option<String>,
 }
 
 struct FoundWrite {
@@ -74,10 +76,12 @@ impl Session {
         self.replay("`find_last_write`")?;
         let object = self.pin(expression, from).await?.unless_bit_field(expression)?;
         let Some(found) = self.last_writes(object.range, 1).await?.pop() else {
-            bail!(
-                "nothing wrote `{expression}` before tick {}: it has the value that its memory began with",
-                self.position.tick
-            );
+            let since = match self.late_start() {
+                Some(start) => format!("it was already so when the trace starts, at tick {start}"),
+                None => "it has the value that its memory began with".into(),
+            };
+            let within = if self.late_start().is_some() { " in the trace" } else { "" };
+            bail!("nothing{within} wrote `{expression}` before tick {}: {since}", self.position.tick);
         };
         let mut write = self.describe_write(expression, &found, Some(&object), object.range).await?;
         write.changed_since = self.has_changed_since(found.tick, object.range).await?;
@@ -112,7 +116,9 @@ impl Session {
         if let Some(last) = writes.first_mut() {
             last.changed_since = self.has_changed_since(last.tick, range).await?;
         }
-        Ok(self.tell(Writes { address: start, writes, more: found.len() > count }))
+        let more = found.len() > count;
+        let caveat = self.late_start().filter(|_| !more).map(late_start::caveat);
+        Ok(self.tell(Writes { address: start, writes, more, caveat }))
     }
 
     /// gdb lets any number be dereferenced, as an `int`, which nobody meant.
@@ -137,9 +143,10 @@ impl Session {
             }
             _ => None,
         };
-        let before = (Tick::ZERO..self.position.tick, Direction::Backward);
+        let replay = self.replay("finding writes")?;
+        let before = (replay.history().start..self.position.tick, Direction::Backward);
         let search = move |mut run: Run<'_>| run.find(before, &writes_to(range), count, pick);
-        self.replay("finding writes")?.query(&self.progress, search).await
+        replay.query(&self.progress, search).await
     }
 
     /// Whether `range` now holds other bytes than the write at `tick` left there.
@@ -231,6 +238,7 @@ impl Answer for Writes {
 impl Display for Writes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.writes.iter().try_for_each(|write| write.fmt(f))?;
+        self.caveat.iter().try_for_each(|caveat| writeln!(f, "({caveat})"))?;
         if self.more { writeln!(f, "… and earlier ones; give a greater count") } else { Ok(()) }
     }
 }

@@ -203,9 +203,10 @@ fn sampled<T>(window: TickRange, at: impl Fn(u64) -> T) -> Samples<T> {
 fn run() -> RunInfo {
     let output =
         vec![OutputLine::new(Tick(90_700), ThreadId::MAIN, "stdout", "\x1b]0;owned\x07hello".into())];
-    let turns = [(ThreadId::MAIN, vec![TickRange::whole(CRASH)])].into();
+    let ticks = TickRange { first: Tick::ZERO, last: CRASH };
+    let turns = [(ThreadId::MAIN, vec![ticks])].into();
     let ending = Some("was killed by SIGSEGV".into());
-    let overview = RunOverview { end: CRASH, ending, turns, signals: Vec::new() };
+    let overview = RunOverview { ticks, starts_late: false, ending, turns, signals: Vec::new() };
     RunInfo {
         pid: Some(Pid(7)),
         has_past: true,

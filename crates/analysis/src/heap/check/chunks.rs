@@ -48,9 +48,26 @@ impl<'a> ChunkMap<'a> {
 
     /// `None` if the access is fine, or is not to the heap.
     pub fn check(&self, access: &MemoryAccess, pointer: Option<ChunkId>) -> Option<Misuse> {
-        match pointer {
+        let misuse = match pointer {
             Some(chunk) => self.by_pointer(access, chunk),
             None => self.by_address(access),
+        }?;
+        if self.heap.late_start.is_some() { self.beside_unknown_chunks(access, misuse) } else { Some(misuse) }
+    }
+
+    /// In a trace that starts late, memory that is in no known chunk may be in one from before the start.
+    fn beside_unknown_chunks(&self, access: &MemoryAccess, misuse: Misuse) -> Option<Misuse> {
+        let record = self.heap.get(misuse.chunk);
+        let distance = record.range().hull(access.range).len() - record.size;
+        let is_overflowing =
+            self.overflow.is_some_and(|(chunk, earlier)| chunk == misuse.chunk && earlier.pc == access.pc);
+        match misuse.kind {
+            ViolationKind::UseAfterFree | ViolationKind::DoubleFree => Some(misuse),
+            _ if record.is_inherited() => None,
+            _ if record.range().overlaps(access.range) || is_overflowing => Some(misuse),
+            _ if !misuse.is_tracked => None,
+            _ if distance <= NEAR as u64 => Some(misuse),
+            _ => Some(Misuse { kind: ViolationKind::InOtherChunk, ..misuse }),
         }
     }
 

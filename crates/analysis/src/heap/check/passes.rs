@@ -89,7 +89,11 @@ impl<'c> Checking<'c> {
             Ok(scan) => (scan.map(|scan| (scan, run.limit)), Ok(())),
             Err(error) => (None, Err(error)),
         };
-        let check = MemoryCheck { sees_unset: shadowed.is_some(), ..MemoryCheck::default() };
+        let check = MemoryCheck {
+            sees_unset: shadowed.is_some(),
+            followed_until: run.history.start,
+            ..MemoryCheck::default()
+        };
         let (judge, symbols, late) = (HeapJudge::new(run, heap), run.symbols, LateAccesses::default());
         Checking { judge, symbols, progress, ticks, fault, shadowed, outcome, late, check }
     }

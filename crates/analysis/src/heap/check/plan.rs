@@ -41,12 +41,14 @@ pub fn chunk_changes(heap: &HeapLog) -> impl Iterator<Item = ChunkChange> {
     let mut numbers: FxHashMap<ChunkId, u32> = FxHashMap::default();
     // By the tick of a `realloc` that is under way, the size of its old chunk.
     let mut old_sizes: FxHashMap<Tick, u64> = FxHashMap::default();
-    heap.changes().map(move |(tick, id, is_freed)| {
+    // No pointer to an inherited chunk has a tag, so there is nothing to tell until it is freed.
+    let changes = heap.changes().filter(|&(_, id, is_freed)| is_freed || !heap.get(id).is_inherited());
+    changes.map(move |(tick, id, is_freed)| {
         let (record, range) = (heap.get(id), heap.usable_range(id));
         if is_freed {
             let chunk = numbers.remove(&id).unwrap_or(id.0);
             if record.freed.is_some_and(|call| heap.allocator(&call).role.resizes()) {
-                old_sizes.insert(tick, range.len());
+                old_sizes.insert(tick, if record.has_known_size() { range.len() } else { u64::MAX });
                 numbers.extend(heap.resized.get(&id).map(|&successor| (successor, chunk)));
             }
             return ChunkChange { tick, chunk, range, is_freed, unset: AddrRange::new(range.start, 0) };

@@ -3,6 +3,7 @@
 use raconteur_core::Result;
 use raconteur_core::model::Tick;
 
+use super::dangling::was_dangling_at_start;
 use super::heap_errors::HeapErrors;
 use crate::heap::{AllocatorCall, BadFree, ChunkId, ViolationKind};
 use crate::investigate::case::{Analysis, Case};
@@ -14,7 +15,8 @@ const MAX_EXAMINED: usize = 8;
 /// A free of a chunk that had been freed before.
 #[derive(Clone, Copy)]
 pub struct SecondFree {
-    pub chunk: ChunkId,
+    /// `None` if the first free lies before the trace starts.
+    pub chunk: Option<ChunkId>,
     pub tick: Tick,
 }
 
@@ -39,12 +41,16 @@ impl Analysis for BadFrees {
 }
 
 fn examine(case: &mut Case<'_>, bad: &BadFree) -> Result<WrongFree> {
-    let (origin, owner) = (chunk_freed_by(case, &bad.call)?, case.heap.owner_of(bad.address, bad.call.tick));
+    let (source, tick) = (source_of_freed(case, &bad.call)?, bad.call.tick);
+    if was_dangling_at_start(case, source, tick) {
+        return Ok(WrongFree::Second(SecondFree { chunk: None, tick }));
+    }
+    let (origin, owner) = (chunk_of(case, source, tick), case.heap.owner_of(bad.address, tick));
     let Some(chunk) = origin.or(owner).filter(|&chunk| case.heap.get(chunk).address == bad.address) else {
         return Ok(WrongFree::Invalid(origin.or(owner)));
     };
     let earlier = stale_free_of(case, chunk)?;
-    Ok(WrongFree::Second(earlier.unwrap_or(SecondFree { chunk, tick: bad.call.tick })))
+    Ok(WrongFree::Second(earlier.unwrap_or(SecondFree { chunk: Some(chunk), tick })))
 }
 
 /// If `victim` was freed through a stale pointer to an older chunk at its address, that is the mistake.
@@ -56,20 +62,26 @@ pub fn stale_free_of(case: &mut Case<'_>, victim: ChunkId) -> Result<Option<Seco
         .find(|violation| violation.kind == ViolationKind::DoubleFree && violation.first.tick == call.tick);
     let origin = match seen {
         Some(violation) => Some(violation.chunk),
-        None => chunk_freed_by(case, &call)?,
+        None => match source_of_freed(case, &call)? {
+            source if was_dangling_at_start(case, source, call.tick) => {
+                return Ok(Some(SecondFree { chunk: None, tick: call.tick }));
+            }
+            source => chunk_of(case, source, call.tick),
+        },
     };
     let is_older = |&chunk: &ChunkId| {
         let record = case.heap.get(chunk);
         record.is_freed_by(call.tick) && record.address == case.heap.get(victim).address
     };
-    Ok(origin.filter(is_older).map(|chunk| SecondFree { chunk, tick: call.tick }))
+    Ok(origin.filter(is_older).map(|chunk| SecondFree { chunk: Some(chunk), tick: call.tick }))
 }
 
-/// The chunk that the pointer given to a free came from.
-fn chunk_freed_by(case: &mut Case<'_>, call: &AllocatorCall) -> Result<Option<ChunkId>> {
-    let Some(gpr) = case.heap.allocator(call).role.released_register() else { return Ok(None) };
-    Ok(match case.slice_pointer(call.thread, gpr, call.tick)?.source {
-        ValueSource::Allocation(chunk) => Some(case.heap.resized_by(chunk, call.tick)),
-        _ => None,
-    })
+/// Where the pointer given to a free came from.
+fn source_of_freed(case: &mut Case<'_>, call: &AllocatorCall) -> Result<ValueSource> {
+    let Some(gpr) = case.heap.allocator(call).role.released_register() else { return Ok(ValueSource::Lost) };
+    Ok(case.slice_pointer(call.thread, gpr, call.tick)?.source)
+}
+
+fn chunk_of(case: &Case<'_>, source: ValueSource, tick: Tick) -> Option<ChunkId> {
+    source.chunk(&case.heap).map(|chunk| case.heap.resized_by(chunk, tick))
 }

@@ -10,16 +10,17 @@
 
 use std::rc::Rc;
 
-use raconteur_core::model::{AddrRange, Coverage, Gpr, Tick};
+use raconteur_core::model::{Coverage, Gpr, Tick};
 use raconteur_core::{Result, prose};
 use rustc_hash::FxHashSet;
 
 use super::checked_memory::{CheckedMemory, refused_access, why_partial};
+use super::dangling::{self, StaleAccess, stale_access_in_slice, was_dangling_at_start};
 use super::failure_slice::FailureSlice;
-use crate::heap::{ChunkId, MemoryAccess, MemoryCheck, Violation, ViolationKind};
+use crate::heap::{MemoryAccess, MemoryCheck, Violation, ViolationKind};
 use crate::investigate::case::{Analysis, Case, decode_at};
 use crate::investigate::coverage::{HEAP, TO_CHECK_ALL};
-use crate::slice::{ExecutedStep, Slice, SliceMode, StepKind, ValueSource};
+use crate::slice::{Slice, SliceMode, ValueSource};
 
 /// Each costs a backward slice.
 const MAX_CONFIRMED: usize = 24;
@@ -42,6 +43,8 @@ pub struct HeapError {
 pub struct HeapErrors {
     /// In time order.
     pub errors: Vec<HeapError>,
+    /// An access that fed the failure, through a pointer whose chunk was freed before the trace starts.
+    pub dangling_at_start: Option<MemoryAccess>,
     coverage: Option<Coverage>,
     narration: Option<(Tick, String)>,
 }
@@ -117,15 +120,28 @@ fn judge(case: &mut Case<'_>, check: &MemoryCheck) -> Result<HeapErrors> {
         let why = format!("Doubtful accesses at {places} were not looked into; {next}.");
         Coverage::partial(HEAP, Tick::ZERO..tick, why)
     });
+    let mut dangling_at_start = None;
     if !errors.iter().any(|error| error.explains_ending) {
-        let has_unfollowed = check.followed_until < tick && !heap.records().is_empty();
-        if has_unfollowed && case.final_state.allocator_call.is_none() {
-            errors.extend(stale_access_in_slice(case, &failure)?);
+        let is_late = heap.late_start.is_some();
+        let has_unfollowed = (check.followed_until < tick || is_late) && !heap.records().is_empty();
+        if has_unfollowed && (is_late || case.final_state.allocator_call.is_none()) {
+            let mut stale = stale_access_in_slice(case, &failure)?;
+            if let Some(fault) = fault.filter(|_| is_late && stale.is_none()) {
+                stale = dangling::examine(case, fault)?;
+            }
+            match stale {
+                Some(StaleAccess::Known(violation)) => {
+                    errors.push(HeapError { violation, explains_ending: true, doubt: None })
+                }
+                Some(StaleAccess::DanglingAtStart(access)) => dangling_at_start = Some(access),
+                None => {}
+            }
         }
         blame_damage_for_allocator(case, &mut errors);
     }
-    let narration = (!heap.records().is_empty() && !heap.is_narrowed).then(|| narrate(case, check, &errors));
-    Ok(HeapErrors { errors, coverage, narration })
+    let narration = (!heap.records().is_empty() && !heap.is_narrowed && dangling_at_start.is_none())
+        .then(|| narrate(case, check, &errors));
+    Ok(HeapErrors { errors, dangling_at_start, coverage, narration })
 }
 
 fn is_near(case: &Case<'_>, violation: &Violation) -> bool {
@@ -162,7 +178,14 @@ fn confirm(case: &mut Case<'_>, mut error: HeapError) -> Result<Option<HeapError
     let slice = pointer_slice(case, &first)?;
     let (source, was_rounded) =
         slice.map_or((ValueSource::Lost, false), |slice| (slice.source, slice.was_rounded));
-    let ValueSource::Allocation(chunk) = source else {
+    let Some(chunk) = source.chunk(&case.heap) else {
+        // Its own chunk is not known, and the access may lie in that.
+        if source.is_before_start() && kind != ViolationKind::UseAfterFree {
+            return Ok(None);
+        }
+        if was_dangling_at_start(case, source, first.tick) {
+            return Ok(None);
+        }
         let guess = case.heap.get(guess).range();
         let touches_chunk = first.range.start <= guess.end && first.range.end > guess.start;
         let is_possible = !matches!(source, ValueSource::AddressOf(_) | ValueSource::SyscallResult(_));
@@ -178,59 +201,15 @@ fn confirm(case: &mut Case<'_>, mut error: HeapError) -> Result<Option<HeapError
         error.violation.kind = ViolationKind::UseAfterFree;
         return Ok((kind == ViolationKind::UseAfterFree || usable.overlaps(first.range)).then_some(error));
     }
+    if record.is_inherited() {
+        return Ok(None);
+    }
     // String routines read ahead into their neighbours, and round their pointers down to do it.
     let reads_ahead = !first.writes
         && (was_rounded || (kind == ViolationKind::UseAfterFree && usable.overlaps(first.range)));
     error.violation.kind = ViolationKind::OutOfBounds;
     Ok((usable.hull(first.range) != usable && !reads_ahead && is_near(case, &error.violation))
         .then_some(error))
-}
-
-/// Before the stretch in which pointers are followed, the check cannot see a stale pointer to
-/// memory that was handed out again. If one fed the ending, a slice shows it.
-fn stale_access_in_slice(case: &mut Case<'_>, failure: &FailureSlice) -> Result<Option<HeapError>> {
-    let transfers = failure.slice.iter().flat_map(|slice| &slice.transfers);
-    let accesses = transfers
-        .flat_map(|transfer| [(transfer.step, transfer.from, false), (transfer.step, transfer.to, true)]);
-    let mut accesses: Vec<(ExecutedStep, Option<AddrRange>, bool)> =
-        accesses.filter(|(_, range, _)| range.is_some()).take(MAX_CONFIRMED).collect();
-    let heap = case.heap.clone();
-    // A slice may replay the whole run, and memory that was never freed needs none.
-    let was_freed = |range: AddrRange, tick| {
-        heap.owner_of(range.start, tick).is_some()
-            && heap.before(tick).any(|(_, chunk)| chunk.range().overlaps(range) && chunk.is_freed_by(tick))
-    };
-    let loads = failure.loads.iter().filter_map(|step| Some((*step, step.load?)));
-    let loads = loads.take(MAX_CONFIRMED * 4).filter(|(step, load)| was_freed(*load, step.tick));
-    for (step, load) in loads.take(MAX_CONFIRMED / 4) {
-        let writer = case.walker.last_write(&mut case.run, load, step.tick)?;
-        accesses.push((step, Some(load), false));
-        let writer = writer.filter(|writer| writer.kind == StepKind::Instruction);
-        accesses.extend(writer.map(|writer| (writer, writer.store, true)));
-    }
-    accesses.sort_by_key(|(step, ..)| std::cmp::Reverse(step.tick));
-    accesses.dedup_by_key(|(step, _, writes)| (step.tick, *writes));
-    let mut oldest = None;
-    for (ExecutedStep { tick, pc, .. }, range, writes) in accesses {
-        let Some(range) = range.filter(|&range| was_freed(range, tick)) else { continue };
-        let access = MemoryAccess { tick, pc, range, writes, by_kernel: false };
-        if let Some(ValueSource::Allocation(chunk)) = pointer_slice(case, &access)?.map(|slice| slice.source)
-            && let Some(chunk) = stale_chunk(case, chunk, &access)
-        {
-            oldest = Some(Violation::new(ViolationKind::UseAfterFree, chunk, true, access, range));
-        }
-    }
-    Ok(oldest.map(|violation| HeapError { violation, explains_ending: true, doubt: None }))
-}
-
-fn stale_chunk(case: &Case<'_>, chunk: ChunkId, access: &MemoryAccess) -> Option<ChunkId> {
-    let chunk = case.heap.resized_by(chunk, access.tick);
-    let record = case.heap.get(chunk);
-    // `realloc` reads the old chunk after the call that frees it has begun.
-    let next = case.heap.next_after(access.tick);
-    let in_allocator = next.is_some_and(|next| case.heap.get(next).allocated.tick < access.tick);
-    (record.is_freed_by(access.tick) && record.range().overlaps(access.range) && !in_allocator)
-        .then_some(chunk)
 }
 
 /// Damage can pass through several of an allocator's calls before one of them trips over it.
@@ -257,8 +236,10 @@ fn narrate(case: &Case<'_>, check: &MemoryCheck, errors: &[HeapError]) -> (Tick,
     let first = accesses.map(|error| error.violation.first.tick).min();
     let outcome =
         first.map_or("all were in order".to_owned(), |tick| format!("the first bad one is at tick {tick}"));
-    let sentence = format!(
-        "Checked every access to the heap against its chunks, following each pointer from its allocation: {outcome}."
-    );
+    let scope = match case.heap.late_start {
+        Some(_) => "the chunks that were allocated or freed in the trace",
+        None => "the heap against its chunks, following each pointer from its allocation",
+    };
+    let sentence = format!("Checked every access to {scope}: {outcome}.");
     (first.unwrap_or(end), sentence)
 }

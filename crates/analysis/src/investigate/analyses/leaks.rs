@@ -28,9 +28,12 @@ pub struct LostChunks {
 impl Analysis for LostChunks {
     fn compute(case: &mut Case<'_>) -> Result<LostChunks> {
         let (heap, mut coverage) = (case.heap.clone(), None);
-        let mut live: Vec<_> = heap.records().iter().filter(|record| record.freed.is_none()).collect();
+        let mut live: Vec<_> =
+            heap.records().iter().filter(|record| record.freed.is_none() && !record.is_inherited()).collect();
         live.sort_by_key(|record| record.address);
-        let lost = unreachable(case, &live, roots(case, &live), case.final_tick(), &mut coverage)?;
+        let roots =
+            if heap.late_start.is_some() { roots_with_unknown_chunks(case) } else { roots(case, &live) };
+        let lost = unreachable(case, &live, roots, case.final_tick(), &mut coverage)?;
         Ok(LostChunks { chunks: lost.into_iter().copied().collect(), coverage })
     }
 
@@ -114,6 +117,27 @@ fn roots(case: &Case<'_>, live: &[&ChunkRecord]) -> Vec<AddrRange> {
         });
     }
     pending
+}
+
+/// A chunk from before the trace may hold the only pointer to another, so all memory but the known chunks is a root.
+fn roots_with_unknown_chunks(case: &Case<'_>) -> Vec<AddrRange> {
+    let known = case.heap.records().iter().filter(|record| !record.is_inherited() || record.freed.is_some());
+    let mut known = Vec::from_iter(known.map(ChunkRecord::range));
+    known.sort_unstable_by_key(|range| range.start);
+    let (mut known, mut roots, sp) =
+        (known.into_iter().peekable(), Vec::new(), case.final_state.registers.sp());
+    for mapping in case.run.history.final_mappings.iter().filter(|mapping| mapping.protection.writable()) {
+        let AddrRange { mut start, end } = mapping.range;
+        if mapping.backing == Backing::Stack && mapping.range.contains(sp) {
+            start = sp;
+        }
+        while let Some(chunk) = known.next_if(|chunk| chunk.start < end) {
+            roots.extend((start < chunk.start).then_some(AddrRange { start, end: chunk.start }));
+            start = start.max(GuestAddr(chunk.end.0.next_multiple_of(8)));
+        }
+        roots.extend((start < end).then_some(AddrRange { start, end }));
+    }
+    roots
 }
 
 /// Marks `live`, which is sorted by address, from the roots in `pending`. Any word that points into a chunk keeps it.

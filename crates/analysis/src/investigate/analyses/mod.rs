@@ -4,6 +4,7 @@
 mod bad_frees;
 mod checked_memory;
 mod checked_races;
+mod dangling;
 mod failed_tests;
 mod failure_slice;
 mod format_calls;

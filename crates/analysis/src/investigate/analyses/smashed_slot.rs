@@ -60,7 +60,7 @@ impl Analysis for StackSmash {
 
 fn find_smash(case: &mut Case<'_>) -> Result<Option<SmashedSlot>> {
     if let Some(failure) = case.final_state.call_to(CANARY_FAILURE) {
-        return canary(case, &failure);
+        return if failure.is_dated { canary(case, &failure) } else { Ok(None) };
     }
     // Coroutines reuse stacks of their own, so with no crash only the main thread's is believed.
     let mappings = &case.run.history.final_mappings;
@@ -176,8 +176,11 @@ fn overwritten(
         SlotKind::Canary => last_canary_store(case, &writes, range)?,
         _ => writes.iter().rposition(|write| is_filling(write, case)),
     };
-    let Some([filling, write, ..]) = filled.map(|index| &writes[index..]) else { return Ok(None) };
-    let (intact, write) = (filling.tick + 1, *write);
+    let (intact, write) = match (filled.map(|index| &writes[index..]), writes.first()) {
+        (Some([filling, write, ..]), _) => (filling.tick + 1, *write),
+        (None, Some(&write)) if !call.is_dated && was_intact(case, slot, range, call)? => (call.tick, write),
+        _ => return Ok(None),
+    };
     // Tail jumps hand a frame from one function to the next, so the one to name is the one that had it then.
     let calls = case.run.calls(write.tick)?;
     let owner = calls.iter().rfind(|open| open.return_slot == call.return_slot).unwrap_or(call).target;
@@ -185,6 +188,17 @@ fn overwritten(
     let return_slot = call.return_slot;
     let smash = SmashedSlot { slot, range, owner, return_slot, intact, write, detected, doubt: None };
     Ok(has_changed.then_some(smash))
+}
+
+/// Whether a slot that was filled before the trace starts still held that value there.
+fn was_intact(case: &mut Case<'_>, slot: SlotKind, range: AddrRange, call: &Frame) -> Result<bool> {
+    let expected = match slot {
+        SlotKind::Canary => case.run.word(case.final_state.registers.canary_address(), case.final_tick())?,
+        SlotKind::ReturnAddress => Some(case.walker.code.at(call.site, call.tick).next_pc().0),
+        // Nothing says what it should hold, or even that it was a saved register.
+        SlotKind::SavedRegister => return Ok(case.final_state.is_crash()),
+    };
+    Ok(case.run.word(range.start, call.tick)? == expected)
 }
 
 /// The write that put the thread's reference value into the slot.

@@ -117,7 +117,7 @@ fn creator_of(case: &mut Case<'_>, address: GuestAddr, tick: Tick) -> Result<Opt
     if address + raconteur_core::arch::RED_ZONE >= sp
         && let Some(owner) = calls.iter().rfind(|call| call.return_slot > address)
     {
-        return Ok(Some((Creator::Frame(owner.tick), owner.tick)));
+        return Ok(owner.is_dated.then_some((Creator::Frame(owner.tick), owner.tick)));
     }
     let heap = &case.heap;
     let is_resized = |chunk| heap.allocator(&heap.get(chunk).allocated).role.resizes();
@@ -128,8 +128,11 @@ fn creator_of(case: &mut Case<'_>, address: GuestAddr, tick: Tick) -> Result<Opt
             .then(|| heap.owner_of(address, call.tick))?
             .filter(|&old| heap.get(old).freed == Some(call))
     };
-    Ok(std::iter::successors(heap.owner_of(address, tick), before).last().map(|chunk| {
-        let record = heap.get(chunk);
-        (Creator::Chunk(chunk), if is_resized(chunk) { record.allocated.tick } else { record.returned })
-    }))
+    Ok(std::iter::successors(heap.owner_of(address, tick), before)
+        .last()
+        .filter(|&chunk| !heap.get(chunk).is_inherited())
+        .map(|chunk| {
+            let record = heap.get(chunk);
+            (Creator::Chunk(chunk), if is_resized(chunk) { record.allocated.tick } else { record.returned })
+        }))
 }

@@ -44,6 +44,8 @@ pub struct FinalState {
     /// The call to an allocator in which the run failed, and the last line that was printed in it.
     pub allocator_call: Option<AllocatorCall>,
     pub allocator_words: Option<String>,
+    /// It failed in an allocator, perhaps in a call that was made before the trace starts.
+    pub(crate) is_in_allocator: bool,
     pub(super) description: String,
 }
 
@@ -93,12 +95,15 @@ impl FinalState {
             named_calls,
             allocator_call: None,
             allocator_words: None,
+            is_in_allocator: false,
             description: String::new(),
         };
         let open = heap.unfinished.iter().find(|open| open.thread == thread && open.tick < tick);
         if let Some(&open) = open.filter(|_| state.has_failed()) {
             (state.allocator_call, state.allocator_words) = (Some(open), last_words(run, open.tick)?);
         }
+        let is_earlier = |call: &Frame| !call.is_dated && heap.allocators.take_part_in(call);
+        state.is_in_allocator = state.allocator_call.is_some() || state.calls.iter().any(is_earlier);
         Ok(FinalState { description: state.describe(run)?, ..state })
     }
 
@@ -207,6 +212,9 @@ impl Fault {
     }
 
     fn jump_before(run: &mut Run<'_>, arrival: Tick, target: GuestAddr) -> Result<Option<Fault>> {
+        if arrival <= run.history.start {
+            return Ok(None);
+        }
         let tick = arrival.back(1);
         let registers = run.registers(tick)?;
         let decoded = decode_at(run, registers.pc, tick)?;

@@ -9,9 +9,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use raconteur_core::Result;
-use raconteur_core::model::{AddrRange, Coverage, Gpr, GuestAddr, Signal, ThreadId, Tick};
+use raconteur_core::model::{AddrRange, Coverage, Gpr, GuestAddr, Moment, Signal, ThreadId, Tick};
 use raconteur_core::symbols::SymbolKind;
-use raconteur_core::timeline::{FunctionProbe, Hit, Probes};
+use raconteur_core::timeline::{Frame, FunctionProbe, Hit, Probes};
 
 use super::coverage::Limits;
 use crate::Run;
@@ -205,9 +205,33 @@ impl<'a> Case<'a> {
     /// The moment at which the user's code made the call that `tick` lies in.
     pub(super) fn user_scene(&mut self, tick: Tick) -> Result<Scene> {
         let inner = self.scene(tick)?;
+        if inner.is_in_earlier_call {
+            return Ok(inner);
+        }
         let mut scene = self.scene(inner.user_tick)?;
         (scene.callee, scene.inner_tick) = (inner.callee, tick);
         Ok(scene)
+    }
+
+    /// The call stack and site of any thread, which need not run then.
+    pub(super) fn scene_of_thread(&mut self, at: Moment) -> Result<Scene> {
+        match self.run.history.thread_at(at.tick) == at.thread {
+            true => self.scene(at.tick),
+            false => Ok(Scene::new(&self.run.stack_of(at)?, at.thread, self.run.symbols)),
+        }
+    }
+
+    /// The moment of `call`. For one from before the trace, it is `open`, a tick within the call, seen from the caller.
+    pub(super) fn scene_of_call(&mut self, call: &Frame, open: Tick) -> Result<Scene> {
+        if call.is_dated {
+            return self.scene(call.tick);
+        }
+        let scene = self.scene(open)?;
+        let mut outward = scene.stack.iter().enumerate().skip_while(|(_, frame)| frame.address != call.site);
+        Ok(match outward.find(|(_, frame)| frame.is_user) {
+            Some((index, _)) => scene.in_frame(index),
+            None => scene,
+        })
     }
 
     /// Follows the pointer in a register back to the object that it came from.

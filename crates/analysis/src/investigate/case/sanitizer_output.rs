@@ -10,6 +10,7 @@ use raconteur_core::Result;
 use raconteur_core::model::{BugClass, GuestAddr, Tick};
 use raconteur_core::symbols::Symbols;
 use raconteur_core::symbols::runtime_names::{LIBC, WRITE};
+use raconteur_core::timeline::Frame;
 use raconteur_core::trace::{Channel, Ending};
 
 use crate::Run;
@@ -57,10 +58,11 @@ impl SanitizerReport {
 
     /// Whether the call by which the user's code entered the runtime never returned.
     pub(crate) fn is_fatal(&self, run: &mut Run<'_>) -> Result<bool> {
-        let entered = run.shadow_stack(self.tick)?.user_row(run.symbols).map(|row| row.tick);
+        let stack = run.shadow_stack(self.tick)?;
+        let entered = stack.user_row(run.symbols).map(|row| stack.calls.get(row.depth).map(Frame::id));
         // The check for leaks runs inside `exit`, which none of the user's code need have called.
         let Some(entered) = entered else { return Ok(run.history.ending != Ending::Exited { status: 0 }) };
-        Ok(run.calls(run.end())?.iter().any(|call| call.tick == entered))
+        Ok(run.calls(run.end())?.iter().any(|call| Some(call.id()) == entered))
     }
 }
 
@@ -145,7 +147,10 @@ fn place(run: &mut Run<'_>, written: Tick, report: Report) -> Result<SanitizerRe
     let frames = report.stack(StackRole::Event).filter(|_| is_unnamed).map_or(&[][..], |stack| &stack.frames);
     let reported =
         stack.calls.iter().rfind(|call| frames.iter().any(|frame| is_call_at(call.site, frame.address)));
-    Ok(SanitizerReport { tick: reported.map_or(written, |call| call.tick), printed: report })
+    Ok(SanitizerReport {
+        tick: reported.filter(|call| call.is_dated).map_or(written, |call| call.tick),
+        printed: report,
+    })
 }
 
 /// Whether a frame that a report gives as `reported` is the call instruction at `site`.

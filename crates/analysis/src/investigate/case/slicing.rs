@@ -81,7 +81,12 @@ impl Case<'_> {
         let last_resort = calls[own..].iter().filter(|call| call.tick >= called).find(|call| {
             self.trail.structure(call.target, call.tick).is_some_and(|function| !function.can_return)
         });
-        let tick = last_resort.map_or(Ok(called), |call| self.run.date(call))?;
+        let tick = match last_resort {
+            Some(call) if call.is_dated || !scene.is_in_earlier_call => self.run.date(call)?,
+            // The decision was made before the trace starts.
+            _ if scene.is_in_earlier_call => tick,
+            _ => called,
+        };
         Ok(Seed { tick, criterion: Criterion::Reached, weight: 1.0 })
     }
 }

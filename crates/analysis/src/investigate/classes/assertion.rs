@@ -11,7 +11,7 @@ use crate::printed::last_words;
 
 pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
     let Some((call, condition)) = failed_assertion(case)? else { return Ok(vec![]) };
-    let scene = case.scene(call.tick)?;
+    let scene = case.scene_of_call(&call, case.final_tick())?;
     let named = |text| format!("The assertion {}", prose::quote(text));
     let subject = condition.as_deref().map_or("An assertion".into(), named);
     let summary =
@@ -19,7 +19,7 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
     let finding = Finding::new(BugClass::ASSERTION_FAILURE, Bearing::Symptom, summary)
         .blame(&scene, format!("{subject} fails here."))
         .evidence("condition", condition)
-        .tell(call.tick, format!("The abort was raised by an assertion {scene}."));
+        .tell(scene.tick, format!("The abort was raised by an assertion {scene}."));
     Ok(vec![finding])
 }
 
@@ -30,7 +30,7 @@ fn failed_assertion(case: &mut Case<'_>) -> Result<Option<(Frame, Option<String>
     if let Some((call, text)) = open {
         let registers = case.run.registers(call.tick)?;
         let read = |position| case.run.string(GuestAddr(registers.argument(position)), 1024, call.tick);
-        let condition = text.map(read).transpose()?;
+        let condition = text.filter(|_| call.is_dated).map(read).transpose()?;
         return Ok(Some((call, condition.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))));
     }
     // libc++ prints `FILE:LINE: assertion CONDITION failed: WHY`.

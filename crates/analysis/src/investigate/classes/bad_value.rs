@@ -150,9 +150,16 @@ fn describe(case: &mut Case<'_>, fault: &Fault, slice: &Slice, bad_use: BadUse) 
     };
     let BadUse { bug, words: (subject, use_of_it), severity } = bad_use;
     let signal = case.fatal_signal().map(|signal| signal.to_string()).unwrap_or_default();
-    let summary = format!(
-        "{subject} came into being {origin}, where it was {making}.{way} It was then {use_of_it} {used:#}, which crashed the program with {signal}."
-    );
+
+    let predates_trace = slice.source.is_before_start();
+    let summary = match predates_trace {
+        true => format!(
+            "{subject} was {use_of_it} {used:#}, which crashed the program with {signal}. Nothing in the trace made that value: {origin} it was {making}.{way} The cause lies before the trace."
+        ),
+        false => format!(
+            "{subject} came into being {origin}, where it was {making}.{way} It was then {use_of_it} {used:#}, which crashed the program with {signal}."
+        ),
+    };
     let narrated =
         steps.iter().enumerate().filter(|(index, _)| *index < MAX_NARRATED_STEPS || index + 1 == steps.len());
     let told = narrated.map(|(index, step)| {
@@ -174,11 +181,19 @@ fn describe(case: &mut Case<'_>, fault: &Fault, slice: &Slice, bad_use: BadUse) 
     };
     let address =
         case.final_state.fault_address().filter(|_| !matches!(fault.kind, FaultKind::Division { .. }));
-    Ok(Finding::new(bug, Bearing::Symptom, summary)
-        .blame(&origin, format!("The value that crashes the program at {} is {making} here.", used.site()))
-        // Where a null or a zero is made is often right, and the mistake is that nothing tests for it.
-        .basis(if steps.is_empty() { Basis::Symptom } else { Basis::Suspected })
-        .shows_at(&used)
+    let finding = Finding::new(bug, Bearing::Symptom, summary);
+    let finding = match predates_trace {
+        true => finding.only_shows_at(&used),
+        false => finding
+            .blame(
+                &origin,
+                format!("The value that crashes the program at {} is {making} here.", used.site()),
+            )
+            // Where a null or a zero is made is often right, and the mistake is that nothing tests for it.
+            .basis(if steps.is_empty() { Basis::Symptom } else { Basis::Suspected })
+            .shows_at(&used),
+    };
+    Ok(finding
         .severity(severity.0, severity.1)
         .evidence("address", address)
         .evidence("access", access.map(|(kind, _)| kind))

@@ -1,7 +1,7 @@
 //! The parts of a chunk's story that every heap bug tells.
 
 use raconteur_core::model::site_key::ALLOCATED_AT;
-use raconteur_core::model::{AllocEvent, AllocKind, Chunk, Gpr, GuestAddr, HeapContext, Tick};
+use raconteur_core::model::{AllocEvent, AllocKind, Chunk, Gpr, GuestAddr, HeapContext, Site, Tick};
 use raconteur_core::symbols::runtime_names::{GLIBC_MALLOC, MALLOC, OPERATOR_DELETE};
 use raconteur_core::{Result, keys, prose};
 
@@ -14,14 +14,16 @@ use crate::slice::Transfer;
 const LONGEST_HISTORY: usize = 32;
 /// An inlined wrapper runs no more instructions than this before it calls.
 const INLINED_WRAPPER: u64 = 24;
+/// Memory that is further than this from the stack pointer is no frame of a wrapper's.
+const NEAR_STACK: u64 = 1 << 16;
 /// glibc's tcache has 64 bins, for chunks from 32 bytes up in steps of 16.
 const TCACHE_BINS: u64 = 64;
 
-/// A chunk, with the scene of its allocation.
+/// A chunk, with the scene of its allocation unless that is before the trace starts.
 pub struct Allocation {
     id: ChunkId,
     pub record: ChunkRecord,
-    pub scene: Scene,
+    scene: Option<Scene>,
     pub allocator: String,
 }
 
@@ -33,16 +35,36 @@ impl Allocation {
             record.size = region.len();
         }
         let allocator = case.heap.allocator(&record.allocated).name.clone();
-        Ok(Allocation { id, record, scene: allocation_scene(case, &record.allocated)?, allocator })
+        let scene =
+            (!record.is_inherited()).then(|| allocation_scene(case, &record.allocated)).transpose()?;
+        Ok(Allocation { id, record, scene, allocator })
     }
 
     /// `A chunk of 48 bytes was allocated in main at a.c:3`.
     pub fn told(&self) -> String {
-        format!("A chunk of {} was allocated {}", prose::size(self.record.size), self.scene)
+        match self.scene {
+            Some(_) => {
+                format!("A chunk of {} was allocated {}", prose::size(self.record.size), self.whence())
+            }
+            None => format!("A chunk was allocated {}", self.whence()),
+        }
+    }
+
+    /// `in main at a.c:3`.
+    pub fn whence(&self) -> String {
+        self.scene.as_ref().map_or("before the trace starts".into(), Scene::to_string)
+    }
+
+    pub fn site(&self) -> Site {
+        self.scene.as_ref().map_or_else(Site::before_trace, |scene| scene.site().clone())
     }
 
     pub fn attach(&self, finding: Finding) -> Finding {
         let Allocation { record, scene, allocator, .. } = self;
+        let Some(scene) = scene else {
+            let sentence = format!("The chunk at {} was allocated before the trace starts.", record.address);
+            return finding.evidence("chunk_address", record.address).tell(record.allocated.tick, sentence);
+        };
         let (address, size) = (record.address, prose::size(record.size));
         let sentence = format!("{allocator} handed out the chunk at {address}, {size}, {scene}.");
         finding
@@ -59,6 +81,9 @@ impl Allocation {
 pub fn allocation_scene(case: &mut Case<'_>, call: &AllocatorCall) -> Result<Scene> {
     let Some(Requester { pc, level }) = case.heap.requester(call) else { return case.scene(call.tick) };
     let open = case.run.calls(call.tick)?.into_iter().rfind(|open| open.site == pc);
+    if let Some(open) = open.filter(|open| !open.is_dated) {
+        return case.scene_of_call(&open, call.tick);
+    }
     let is_innermost = case.run.registers(call.tick)?.pc == pc;
     let tick = open.filter(|_| !is_innermost).map_or(call.tick, |open| open.tick);
     let (scene, symbols) = (case.scene(tick)?, case.run.symbols);
@@ -100,7 +125,7 @@ pub fn free_scene(case: &mut Case<'_>, tick: Tick) -> Result<Scene> {
     {
         return Ok(scene);
     }
-    case.run.calls(tick)?.last().map_or(Ok(scene), |delete| case.scene(delete.tick))
+    case.run.calls(tick)?.last().map_or(Ok(scene), |delete| case.scene_of_call(delete, tick))
 }
 
 /// ` by realloc`, or ` by std::vector::push_back`, where the user did not write the free.
@@ -141,7 +166,8 @@ impl StaleChunk {
     pub fn told(&self, part: &str) -> String {
         let again = |event: &AllocEvent| format!(" Its {part} was then handed out again at {}.", event.site);
         let reclaimed = self.reclaimer.as_ref().map(again).unwrap_or_default();
-        format!("{} and {}.{reclaimed}", self.allocation.told(), self.freeing())
+        let comma = if self.allocation.scene.is_some() { "" } else { "," };
+        format!("{}{comma} and {}.{reclaimed}", self.allocation.told(), self.freeing())
     }
 
     /// `freed by realloc in grow at a.c:9 (called from a.c:20)`.
@@ -160,7 +186,11 @@ impl StaleChunk {
         let (record, mallocs) = (&self.allocation.record, case.run.symbols.lookup_linkage_name(MALLOC));
         let is_glibc = mallocs.iter().all(|symbol| GLIBC_MALLOC.has_file(&symbol.module));
         let bin = (record.size.saturating_add(23) / 16).saturating_sub(2);
-        (is_glibc && !case.heap.allocator(&record.allocated).is_custom && bin < TCACHE_BINS).then_some(bin)
+        (is_glibc
+            && record.has_known_size()
+            && !case.heap.allocator(&record.allocated).is_custom
+            && bin < TCACHE_BINS)
+            .then_some(bin)
     }
 }
 
@@ -177,15 +207,19 @@ fn wrappers_of(case: &mut Case<'_>, free: &Scene) -> Result<usize> {
         .and_then(|call| heap.allocator(&call).role.released_register())
         .unwrap_or(Gpr::CALL_ARGUMENTS[0]);
     let slice = case.slice_pointer(free.thread, gpr, free.tick)?;
-    let mut wrappers = 0;
+    let (mut wrappers, sp) = (0, case.run.registers(free.tick)?.sp());
     for Transfer { step, from, .. } in slice.transfers {
         let frames = symbols.frames(step.pc, step.tick);
         let function = frames.iter().find(|frame| frame.is_user).map(|frame| &frame.function);
         let depth = callers.iter().position(|caller| Some(&caller.function) == function);
         wrappers = wrappers.max(depth.unwrap_or(0));
         // The function that takes the pointer out of an object or a global is the one that owns it.
-        let is_kept =
-            |at| heap.owner_of(at, step.tick).is_some() || symbols.module_at(at, step.tick).is_some();
+        let is_old_heap = |at: GuestAddr| heap.late_start.is_some() && sp.0.abs_diff(at.0) > NEAR_STACK;
+        let is_kept = |at| {
+            heap.owner_of(at, step.tick).is_some()
+                || symbols.module_at(at, step.tick).is_some()
+                || is_old_heap(at)
+        };
         if wrappers >= named || from.is_some_and(|range| is_kept(range.start)) {
             return Ok(wrappers.min(named));
         }
@@ -198,8 +232,11 @@ fn heap_context(case: &Case<'_>, allocation: &Allocation, free: &Scene, used: Ti
     let freed = free.tick;
     let site = heap.site(&record.allocated);
     let mut is_sibling = heap.is_at(AllocKind::Alloc, |at| at == site.as_str());
-    let siblings: Vec<ChunkId> =
-        heap.iter().filter(|(_, other)| is_sibling(&other.allocated)).map(|(id, _)| id).collect();
+    let siblings: Vec<ChunkId> = heap
+        .iter()
+        .filter(|(_, other)| !other.is_inherited() && is_sibling(&other.allocated))
+        .map(|(id, _)| id)
+        .collect();
     let centre = siblings.partition_point(|&id| id < allocation.id);
     let first =
         centre.saturating_sub(LONGEST_HISTORY / 2).min(siblings.len().saturating_sub(LONGEST_HISTORY));

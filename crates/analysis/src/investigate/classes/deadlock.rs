@@ -48,7 +48,7 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
     };
     let count = prose::count(alive.len() as u64, "thread");
     let finding = Finding::new(BugClass::DEADLOCK, Bearing::Symptom, summary)
-        .blame(&case.scene(first.at.tick)?, why)
+        .blame(&case.scene_of_thread(first.at)?, why)
         .basis(Basis::Suspected)
         .evidence("threads", threads)
         .tell(end, format!("Looked at what each of {count} was waiting for."))
@@ -111,7 +111,7 @@ fn standstill(waits: &[Wait]) -> (Vec<&Wait>, Option<&'static str>) {
 
 /// A sentence, and the same for `evidence`.
 fn tell(case: &mut Case<'_>, wait: &Wait, alive: &[ThreadId]) -> Result<(String, Value)> {
-    let (scene, thread) = (case.scene(wait.at.tick)?, wait.at.thread);
+    let (scene, thread) = (case.scene_of_thread(wait.at)?, wait.at.thread);
     let name = lock_name(&mut case.run, &case.heap, wait.address, wait.at.tick)?;
     let mut facts = json!({
         "thread": thread, "blocked_at": scene.site(), "tick": scene.tick, "lock": wait.address,
@@ -119,16 +119,22 @@ fn tell(case: &mut Case<'_>, wait: &Wait, alive: &[ThreadId]) -> Result<(String,
     });
     let (kind, awaited) = match &wait.awaited {
         Awaited::Lock { mode, holders, writers } => {
-            let taken = holders.iter().take(MAX_TOLD).map(|hold| Ok((hold, case.user_scene(hold.tick)?)));
-            let taken: Vec<(&Hold, Scene)> = taken.collect::<Result<_>>()?;
-            let holder = |(hold, scene): &(&Hold, Scene)| json!({"thread": hold.thread, "mode": hold.mode, "taken_at": scene.site(), "taken_tick": scene.tick});
+            let taken = holders
+                .iter()
+                .take(MAX_TOLD)
+                .map(|hold| Ok((hold, hold.is_dated.then(|| case.user_scene(hold.tick)).transpose()?)));
+            let taken: Vec<(&Hold, Option<Scene>)> = taken.collect::<Result<_>>()?;
+            let holder = |(hold, scene): &(&Hold, Option<Scene>)| {
+                let (site, tick) = scene.as_ref().map(|scene| (scene.site(), scene.tick)).unzip();
+                json!({"thread": hold.thread, "mode": hold.mode, "taken_at": site, "taken_tick": tick})
+            };
             (facts["name"], facts["holders"]) = (name.plain().into(), taken.iter().map(holder).collect());
             facts["held_by"] = json!(holders.first().map(|hold| hold.thread));
-            if let Some((_, scene)) = taken.first() {
+            if let Some((_, Some(scene))) = taken.first() {
                 (facts["taken_at"], facts["taken_tick"]) = (json!(scene.site()), json!(scene.tick));
             }
             let takers: Vec<_> =
-                taken.iter().map(|(hold, scene)| taker(hold, scene, thread, alive)).collect();
+                taken.iter().map(|(hold, scene)| taker(hold, scene.as_ref(), thread, alive)).collect();
             let rest = match writers.first() {
                 Some(writer) => format!(", behind thread {writer}, which waits to write"),
                 None if takers.is_empty() => String::new(),
@@ -140,6 +146,9 @@ fn tell(case: &mut Case<'_>, wait: &Wait, alive: &[ThreadId]) -> Result<(String,
         Awaited::Signal { last } => {
             facts["name"] = name.plain().into();
             let signalled = match last {
+                None if case.run.history.starts_late => {
+                    "which no thread has signalled since the trace starts".to_owned()
+                }
                 None => "which no thread has ever signalled".to_owned(),
                 Some(last) => {
                     let site = case.scene(last.tick)?.site().clone();
@@ -164,12 +173,13 @@ fn tell(case: &mut Case<'_>, wait: &Wait, alive: &[ThreadId]) -> Result<(String,
 }
 
 /// What follows "which": `thread 3 took at bank.c:20`.
-fn taker(hold: &Hold, taken: &Scene, waiter: ThreadId, alive: &[ThreadId]) -> String {
-    let (holder, site) = (hold.thread, taken.site());
+fn taker(hold: &Hold, taken: Option<&Scene>, waiter: ThreadId, alive: &[ThreadId]) -> String {
+    let (holder, place) =
+        (hold.thread, taken.map_or("before the trace starts".into(), |it| format!("at {}", it.site())));
     let how = if hold.mode == LockMode::Shared { " for reading" } else { "" };
     match holder {
-        _ if holder == waiter => format!("it took itself{how} at {site}"),
-        _ if alive.contains(&holder) => format!("thread {holder} took{how} at {site}"),
-        _ => format!("thread {holder} took{how} at {site} and still held when it ended"),
+        _ if holder == waiter => format!("it took itself{how} {place}"),
+        _ if alive.contains(&holder) => format!("thread {holder} took{how} {place}"),
+        _ => format!("thread {holder} took{how} {place} and still held when it ended"),
     }
 }

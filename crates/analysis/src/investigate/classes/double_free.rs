@@ -6,7 +6,7 @@ use raconteur_core::{Result, prose};
 
 use super::chunk_story::{StaleChunk, allocator_message, free_scene, freed_by};
 use super::wording::aftermath;
-use crate::finding::Finding;
+use crate::finding::{Finding, Scene};
 use crate::heap::ViolationKind;
 use crate::investigate::analyses::{BadFrees, HeapErrors, SecondFree, WrongFree, stale_free_of};
 use crate::investigate::case::Case;
@@ -22,7 +22,7 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
         let (chunk, tick) = (error.violation.chunk, error.violation.first.tick);
         let second = match error.violation.kind {
             ViolationKind::DoubleFree => {
-                Some(stale_free_of(case, chunk)?.unwrap_or(SecondFree { chunk, tick }))
+                Some(stale_free_of(case, chunk)?.unwrap_or(SecondFree { chunk: Some(chunk), tick }))
             }
             ViolationKind::UseAfterFree => stale_free_of(case, chunk)?,
             ViolationKind::OutOfBounds | ViolationKind::InOtherChunk => None,
@@ -36,7 +36,10 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
 
 fn describe(case: &mut Case<'_>, again: SecondFree, explains_ending: bool) -> Result<Option<Finding>> {
     let second = free_scene(case, again.tick)?;
-    let Some(chunk) = StaleChunk::of(case, again.chunk, second.tick)? else { return Ok(None) };
+    let Some(chunk) = again.chunk else {
+        return Ok(Some(first_before_start(case, &second, explains_ending)));
+    };
+    let Some(chunk) = StaleChunk::of(case, chunk, second.tick)? else { return Ok(None) };
     let was_caught = case.final_state.allocator_call.is_some_and(|open| open.tick == again.tick);
     let (gap, freed_again) = (&chunk.gap, second.with_caller());
     let aftermath = match (was_caught, allocator_message(case)) {
@@ -75,4 +78,16 @@ fn describe(case: &mut Case<'_>, again: SecondFree, explains_ending: bool) -> Re
         .tell_all(reclaim_told)
         .tell(second.tick, format!("A pointer from that same allocation was freed again {freed_again}."));
     Ok(Some(finding))
+}
+
+fn first_before_start(case: &Case<'_>, second: &Scene, explains_ending: bool) -> Finding {
+    let summary = format!(
+        "A chunk that had been freed before the trace starts was freed again {}: the pointer was there at the start, and an allocator has handed that memory out since. {} The cause lies before the trace.",
+        second.with_caller(),
+        aftermath(case, second.tick, explains_ending),
+    );
+    Finding::mistake(BugClass::DOUBLE_FREE, second.tick, explains_ending, summary)
+        .only_shows_at(second)
+        .severity(High, "The second free takes memory from its new owner.")
+        .evidence("allocator_message", allocator_message(case))
 }

@@ -28,7 +28,11 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
 fn describe(case: &mut Case<'_>, test: &FailedTest) -> Result<Finding> {
     let scene = case.user_scene(test.tick)?;
     let named = |name: &String| format!("The test {}", prose::quote(name));
-    let subject = test.name.as_ref().map_or("A check outside any test".into(), named);
+    let unnamed = match case.run.history.starts_late {
+        true => "A check in no test that began in the trace",
+        false => "A check outside any test",
+    };
+    let subject = test.name.as_ref().map_or(unnamed.into(), named);
     let (bug, event, why) = match test.how {
         FailureKind::Check => (BugClass::ASSERTION_FAILURE, "failed", "This check does not hold."),
         FailureKind::Exception => (

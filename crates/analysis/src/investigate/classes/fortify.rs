@@ -12,7 +12,7 @@ use crate::investigate::case::Case;
 pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
     let state = case.final_state.clone();
     // A static build calls `__memcpy_chk_avx_unaligned` by that name.
-    let checked = state.named_calls.iter().find_map(|(name, call)| {
+    let checked = state.named_calls.iter().filter(|(_, call)| call.is_dated).find_map(|(name, call)| {
         let (function, _) = name.strip_prefix("__")?.split_once("_chk")?;
         Some((name, call, function, FORTIFIED_BUFFER.get(function)??))
     });
@@ -24,7 +24,7 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
     let allocation = chunk.map(|chunk| Allocation::of(case, chunk)).transpose()?;
     let variable = if allocation.is_some() { None } else { case.variable_at(buffer, call.tick)? };
     let (bug, place) = match &allocation {
-        Some(chunk) => (BugClass::HEAP_BUFFER_OVERFLOW, format!("the chunk allocated {}", chunk.scene)),
+        Some(chunk) => (BugClass::HEAP_BUFFER_OVERFLOW, format!("the chunk allocated {}", chunk.whence())),
         None if case.run.symbols.module_at(buffer, call.tick).is_some() => {
             (BugClass::GLOBAL_BUFFER_OVERFLOW, "a global".into())
         }

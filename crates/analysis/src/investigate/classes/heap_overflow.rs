@@ -45,7 +45,7 @@ fn describe(case: &mut Case<'_>, error: &HeapError) -> Result<Finding> {
         prose::size(distance),
         aftermath(case, tick, error.explains_ending),
     );
-    let (size, site) = (prose::size(bounds.len()), allocation.scene.site());
+    let (size, site) = (prose::size(bounds.len()), allocation.site());
     let why = format!("This {} goes outside the {size} allocated at {site}.", noun(access));
     let (level, reason) = match (violation.written.is_some(), neighbour.is_some()) {
         (true, true) => (Critical, "The write reaches another live object."),

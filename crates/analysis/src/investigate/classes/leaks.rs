@@ -115,6 +115,6 @@ fn last_call(
     let Some(last) = returns.last() else { return Ok((None, None)) };
     let calls = case.run.calls(last.tick.back(1))?;
     let doubt = "That line ran more than once, and its last run is taken for one that leaked.";
-    let call = calls.iter().rfind(|call| is_call_at(call.site, caller));
+    let call = calls.iter().rfind(|call| call.is_dated && is_call_at(call.site, caller));
     Ok((call.map(|call| call.tick), (returns.len() > 1).then_some(doubt)))
 }

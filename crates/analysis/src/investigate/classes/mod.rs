@@ -116,7 +116,7 @@ fn has_no_asan_report(case: &Case<'_>) -> bool {
 
 /// Whether the fault is outside an allocator. One inside it comes from earlier damage to the heap.
 fn is_own_fault(case: &Case<'_>) -> bool {
-    case.final_state.fault.is_some() && case.final_state.allocator_call.is_none()
+    case.final_state.fault.is_some() && !case.final_state.is_in_allocator
 }
 
 fn gave_up(case: &Case<'_>) -> bool {

@@ -3,6 +3,7 @@
 use raconteur_core::model::SeverityLevel::{self, Medium};
 use raconteur_core::model::{BugClass, Gpr, Tick};
 use raconteur_core::symbols::runtime_names::{ABORT, EXIT, SEND_SIGNAL};
+use raconteur_core::timeline::Frame;
 use raconteur_core::trace::{CutReason, Ending};
 use raconteur_core::{Result, prose};
 
@@ -55,7 +56,7 @@ fn abort(case: &mut Case<'_>) -> Result<Finding> {
         Finding::new(BugClass::ABORT, Bearing::Symptom, format!("{story}{}", saying(words.as_ref())));
     let finding = at(finding, &scene, "The abort is raised from here.").evidence("message", words);
     let why = "The allocator gave up, which points to damage that the memory check could not see.";
-    Ok(if case.final_state.allocator_call.is_some() { finding.severity(Medium, why) } else { finding })
+    Ok(if case.final_state.is_in_allocator { finding.severity(Medium, why) } else { finding })
 }
 
 fn unknown(case: &mut Case<'_>) -> Result<Finding> {
@@ -100,16 +101,21 @@ fn hang(case: &mut Case<'_>) -> Result<Finding> {
     let syscall = syscalls::Sysno::new(state.registers.syscall_number() as usize);
     let syscall = syscall.filter(|_| is_syscall).map(|known| known.name());
     // A loop that calls helpers may be stopped in any of them, so the calls that have only just begun are passed over.
-    let is_brief = |tick: &Tick| state.tick.since(*tick) < state.tick.0 / BRIEF_CALLS_IN_A_RUN;
+    let length = state.tick.since(case.run.history.start);
+    let is_brief =
+        |call: &&Frame| call.is_dated && state.tick.since(call.tick) < length / BRIEF_CALLS_IN_A_RUN;
     // On rr even `main` may seem brief, since a loop may take no ticks.
-    let brief_call = (state.calls.iter().map(|call| call.tick).find(is_brief))
+    let brief_call = (state.calls.iter().find(is_brief).map(|call| call.tick))
         .filter(|&tick| syscall.is_none() && state.calls.first().is_some_and(|first| first.tick < tick));
     let scene = case.scene(brief_call.unwrap_or(state.tick))?;
     let doing = match syscall {
         Some(name) => format!("waiting in the {name} system call {}{}", scene.with_caller(), scene.inside()),
         None => {
             let call = state.calls.iter().rfind(|call| call.tick < scene.user_tick);
-            let running = prose::count(state.tick.since(call.map_or(Tick::ZERO, |call| call.tick)), "tick");
+            let running = match call.filter(|call| call.is_dated) {
+                None if case.run.history.starts_late => "since before the trace starts".into(),
+                call => prose::count(state.tick.since(call.map_or(Tick::ZERO, |call| call.tick)), "tick"),
+            };
             format!("still running {}, in a call that had lasted {running}", scene.with_caller())
         }
     };

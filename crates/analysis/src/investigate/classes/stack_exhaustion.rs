@@ -1,5 +1,7 @@
 //! A thread that ran out of stack.
 
+use std::cmp::Reverse;
+
 use raconteur_core::model::SeverityLevel::Low;
 use raconteur_core::model::{BugClass, GuestAddr, PAGE_SIZE, Tick};
 use raconteur_core::timeline::Frame;
@@ -16,19 +18,22 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
     let state = case.final_state.clone();
     let mut repeats: FxHashMap<GuestAddr, (usize, &Frame)> = FxHashMap::default();
     for call in &state.calls {
-        repeats.entry(call.site).or_insert((0, call)).0 += 1;
+        let (count, first) = repeats.entry(call.site).or_insert((0, call));
+        (*count, *first) = (*count + 1, if first.is_dated || !call.is_dated { *first } else { call });
     }
     let most = repeats.values().map(|&(count, _)| count).max().unwrap_or(0);
     // The calls of one cycle are open equally often, give or take the last turn.
     let mut cycle = Vec::from_iter(repeats.into_values());
     cycle.retain(|&(count, _)| count >= LEAST_RECURSION && count + 1 >= most);
-    cycle.sort_by_key(|&(_, call)| (!case.run.symbols.is_user(call.site, call.tick), call.tick));
+    cycle.sort_by_key(|&(_, call)| {
+        (!case.run.symbols.is_user(call.site, call.tick), call.tick, Reverse(call.return_slot))
+    });
     let outermost = state.calls.first().map_or(GuestAddr(0), |call| call.return_slot);
     let used = prose::size(outermost.offset_from(state.registers.sp()));
     let ending = case.ending().to_owned();
     let (scene, summary, why) = match cycle.first() {
         Some(&(count, call)) => {
-            let scene = case.scene(call.tick)?;
+            let scene = case.scene_of_call(call, state.tick)?;
             let times = prose::count(count as u64, "time");
             let summary = format!(
                 "The call {scene} recursed {times} without returning. That took {used} and used up the stack, and the program {ending}."

@@ -22,9 +22,9 @@ pub fn name_and_origin(
     let mut finding = Finding::new(bug, Bearing::Remark, "")
         .evidence("variable", name.plain())
         .evidence("address", range.start);
-    if let Some(chunk) =
-        case.heap.owner_of(range.start, tick).filter(|_| finding.bug.site_keys().contains(&ALLOCATED_AT))
-    {
+    if let Some(chunk) = case.heap.owner_of(range.start, tick).filter(|&chunk| {
+        !case.heap.get(chunk).is_inherited() && finding.bug.site_keys().contains(&ALLOCATED_AT)
+    }) {
         let allocated = case.heap.get(chunk).allocated;
         finding = finding.site(ALLOCATED_AT, &allocation_scene(case, &allocated)?);
     }

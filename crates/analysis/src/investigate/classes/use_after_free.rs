@@ -8,7 +8,7 @@ use super::chunk_story::{StaleChunk, access_scene, allocator_message};
 use super::missing_order;
 use super::wording::{aftermath, noun, participle};
 use crate::finding::{Finding, Scene};
-use crate::heap::{BadFree, Violation, ViolationKind};
+use crate::heap::{BadFree, MemoryAccess, Violation, ViolationKind};
 use crate::investigate::analyses::{
     BadFrees, HeapError, HeapErrors, WrongFree, pointer_slice, stale_free_of,
 };
@@ -23,7 +23,22 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
             findings.extend(describe(case, error)?);
         }
     }
+    findings.extend(found.dangling_at_start.map(|access| freed_before_start(case, &access)).transpose()?);
     Ok(findings)
+}
+
+fn freed_before_start(case: &mut Case<'_>, access: &MemoryAccess) -> Result<Finding> {
+    let used = access_scene(case, access)?;
+    let summary = format!(
+        "Memory that had been freed before the trace starts was {} {used:#}: the pointer was there at the start, and an allocator has handed that memory out since. {} The cause lies before the trace.",
+        participle(access),
+        aftermath(case, access.tick, true),
+    );
+    Ok(Finding::mistake(BugClass::USE_AFTER_FREE, access.tick, true, summary)
+        .only_shows_at(&used)
+        .severity(High, "The stale pointer leads into memory that has a new owner.")
+        .access(access.writes, access.range.len())
+        .evidence("used_in", &used.callee))
 }
 
 /// A function such as `fclose` reads its object before it frees it. Called twice, that is a double free.
@@ -34,8 +49,9 @@ fn is_on_way_to_second_free(case: &mut Case<'_>, error: &HeapError) -> Result<bo
     };
     let is_second =
         |(bad, wrong): &(BadFree, _)| bad.call.tick == free && matches!(wrong, WrongFree::Second(_));
-    Ok(case.scene(used)?.user_tick == case.scene(free)?.user_tick
-        && case.analysis::<BadFrees>()?.0.iter().any(is_second))
+    let [used, free] =
+        [case.scene(used)?, case.scene(free)?].map(|scene| (scene.user_tick, scene.site().clone()));
+    Ok(used == free && case.analysis::<BadFrees>()?.0.iter().any(is_second))
 }
 
 fn describe(case: &mut Case<'_>, error: &HeapError) -> Result<Option<Finding>> {

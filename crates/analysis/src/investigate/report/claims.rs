@@ -76,12 +76,14 @@ fn of_suspect(suspect: &Suspect, report: &AnalysisReport, case: &mut Case<'_>) -
         format!("The first suspect, {place} ({basis}), runs now. This does not show that it is at fault.");
     // A caller whose callee was inlined has no instruction of its own there.
     let site = Some(case.run.site_frame(tick)?.1.site).filter(|site| *site == suspect.site);
-    let claim = in_c(
-        report,
-        case.run.history.thread_at(tick),
-        tick,
-        (PC.into(), case.run.registers(tick)?.pc.to_string(), says),
-    );
+    // A thread that has waited since before the trace starts never runs in it.
+    let own = report.moments().into_iter().find(|&(_, site, at)| (site, at) == (&suspect.site, tick));
+    let own = own.filter(|_| case.run.history.late_start() == Some(tick));
+    let thread = own
+        .and_then(|(key, ..)| report.locations.get(key))
+        .map_or(case.run.history.thread_at(tick), |it| it.thread);
+    let claim =
+        in_c(report, thread, tick, (PC.into(), case.run.registers_of(thread, tick)?.pc.to_string(), says));
     Ok(Claim { site, ..claim })
 }
 
@@ -152,7 +154,8 @@ impl SiteState<'_> {
 
     fn handed_out(&self, case: &mut Case<'_>) -> Result<Option<Claim>> {
         let (heap, chunk) = (case.heap.clone(), self.address("chunk_address"));
-        let mut later = heap.records()[heap.before(self.tick).count()..].iter();
+        let mut later =
+            heap.records()[heap.before(self.tick).count()..].iter().filter(|it| !it.is_inherited());
         let Some(record) = later.find(|record| Some(record.address) == chunk) else { return Ok(None) };
         let registers = case.run.registers_of(record.allocated.thread, record.returned)?;
         if registers[Gpr::RETURN_VALUE] != record.address.0 {

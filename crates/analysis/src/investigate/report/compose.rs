@@ -113,6 +113,8 @@ fn doubt_about(main: &Finding, case: &Case<'_>, notes: &Notes) -> Option<String>
         Some("An earlier mistake on the heap cannot be ruled out, since most of it went unchecked.".into())
     } else if !notes.unfinished.is_empty() && !matches!(main.bearing, Bearing::Cause(_)) {
         Some(format!("An earlier mistake cannot be ruled out, since these did not finish: {unfinished}."))
+    } else if notes.late_start.is_some() && main.bearing == Bearing::Symptom && !main.predates_trace {
+        Some("The trace starts in the middle of the run, so the cause may lie before it.".into())
     } else {
         None
     }
@@ -146,7 +148,7 @@ fn assemble(
     report.stack_hash = last_stack.and_then(|stack| keys::stack_hash(stack));
     report.narration = narration(&notes.narration, &main, others);
     report.other_findings = others.iter().map(Finding::stated).collect();
-    (report.crash, report.coverage) = (crash, notes.coverage.clone());
+    (report.crash, report.coverage) = (crash, notes.final_coverage());
     (report.evidence, report.heap_context) = (main.evidence, main.heap_context);
     report
 }

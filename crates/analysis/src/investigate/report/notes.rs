@@ -6,6 +6,7 @@ use raconteur_core::model::{Coverage, Progress, Tick};
 use raconteur_core::{Error, Result, prose};
 
 use crate::investigate::case::Case;
+use crate::late_start::coverage_gap;
 
 /// What has been said and seen so far.
 #[derive(Default)]
@@ -16,6 +17,8 @@ pub struct Notes {
     pub(super) unfinished: Vec<String>,
     /// How many of the case's analyses are in here.
     gathered: usize,
+    /// The first tick of a trace that starts in the middle of the run.
+    pub(super) late_start: Option<Tick>,
     /// Whoever waits for the report sees each sentence at once.
     progress: Progress,
 }
@@ -73,6 +76,12 @@ impl Notes {
             Some(_) => {}
             None => self.coverage.push(entry),
         }
+    }
+
+    /// The entries as the report has them. No check saw what came before the trace.
+    pub(super) fn final_coverage(&self) -> Vec<Coverage> {
+        let Some(start) = self.late_start else { return self.coverage.clone() };
+        self.coverage.iter().map(|entry| entry.clone().starting_at(start, &coverage_gap(start))).collect()
     }
 
     /// The reasons for which checks are incomplete, each once.

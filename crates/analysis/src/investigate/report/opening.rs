@@ -9,6 +9,7 @@ use raconteur_core::{Result, prose};
 use super::notes::Notes;
 use crate::investigate::case::Case;
 use crate::investigate::coverage::RUN;
+use crate::late_start::coverage_gap;
 
 /// Which process of which trace.
 pub struct ProcessIdentity {
@@ -36,9 +37,18 @@ impl ProcessIdentity {
 
     pub(crate) fn introduce(&self, case: &Case<'_>, notes: &mut Notes) {
         let (end, heap) = (case.final_tick(), &case.heap);
+        notes.late_start = heap.late_start;
         let mut say = |sentence: &str| notes.narrate(end, sentence);
-        let length = prose::count(end.0, "tick");
-        say(&format!("Opened the recording of {}: after {length} it {}.", self.program, case.ending()));
+        let length = prose::count(end.since(case.run.history.start), "tick");
+        let late = heap.late_start.map(|start| {
+            format!(", which starts in the middle of its run, at tick {}", prose::number(start.0))
+        });
+        say(&format!(
+            "Opened the recording of {}{}: after {length} it {}.",
+            self.program,
+            late.unwrap_or_default(),
+            case.ending()
+        ));
         self.other_crash.iter().for_each(|sentence| say(sentence));
         if case.final_state.was_handled {
             say(
@@ -47,8 +57,9 @@ impl ProcessIdentity {
         }
         let frees =
             heap.records().iter().filter(|record| record.freed.is_some()).count() + heap.bad_frees.len();
+        let allocations = heap.records().iter().filter(|record| !record.is_inherited()).count();
         let (allocations, frees) =
-            (prose::count(heap.records().len() as u64, "allocation"), prose::count(frees as u64, "free"));
+            (prose::count(allocations as u64, "allocation"), prose::count(frees as u64, "free"));
         match heap.allocators.iter().next() {
             Some(_) if heap.is_narrowed && case.run.progress.is_wrapping_up() => {
                 say("Was stopped before the heap's history had been read.")
@@ -72,16 +83,18 @@ impl ProcessIdentity {
     }
 }
 
-/// Whether the recording lacks some of what the program would have done.
+/// Whether the recording lacks some of what the program did, or would have done.
 fn recording_gap(case: &Case<'_>) -> Option<Coverage> {
-    let why = match &case.run.history.ending {
+    let end = match &case.run.history.ending {
         Ending::CutShort(CutReason::SizeLimit | CutReason::Unsupported(_) | CutReason::RecorderLost) => {
-            "The recording ends before the program would have."
+            Some("The recording ends before the program would have.")
         }
-        Ending::Killed(info) if info.signal.0 == libc::SIGKILL => {
-            "The program was killed before it was done, as the kernel kills one that takes too much memory."
-        }
-        _ => return None,
+        Ending::Killed(info) if info.signal.0 == libc::SIGKILL => Some(
+            "The program was killed before it was done, as the kernel kills one that takes too much memory.",
+        ),
+        _ => None,
     };
-    Some(Coverage::partial(RUN, Tick::ZERO..case.final_tick(), why))
+    let gaps =
+        Vec::from_iter(case.heap.late_start.map(coverage_gap).into_iter().chain(end.map(str::to_owned)));
+    (!gaps.is_empty()).then(|| Coverage::partial(RUN, Tick::ZERO..case.final_tick(), gaps.join(" ")))
 }

@@ -77,7 +77,7 @@ fn try_each(
     (ranked, failure): (&[Candidate], Failure),
     tried: &mut Tried,
 ) -> Result<()> {
-    let end = run.end();
+    let (first, end) = (run.history.start, run.end());
     // A hang has begun once the run reaches no more new code.
     let last_new = clues.trail.branches.firsts(end).last().map_or(end, |&(tick, _)| tick);
     let horizon = failure.tick.unwrap_or(last_new);
@@ -86,7 +86,7 @@ fn try_each(
     let (mut repairs, coverage) = (Repairs::new(clues, end), Coverage::new(clues, end));
     let (start, check) =
         (coverage.start.max(experiments.earliest()), failed_check(clues).filter(|_| failure.is_raised));
-    let mut left = (BASE_BUDGET + REPLAYS * horizon.0).min(MOST_BUDGET);
+    let mut left = (BASE_BUDGET + REPLAYS * horizon.since(first)).min(MOST_BUDGET);
     let (share, mut most, mut recurs_from) = (left / SHARES, MOST_TRIED, BTreeMap::new());
     let mut attempt = |from, changes: &[_]| -> Result<Option<Outcome>> {
         let changes = [changes, &failure.traps].concat();

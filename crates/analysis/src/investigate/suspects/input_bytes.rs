@@ -25,7 +25,10 @@ pub fn of<'a>(slice: &DynamicSlice, history: &'a History) -> Vec<InputBytes<'a>>
             let (bytes, index) =
                 (node.store?, history.inputs().binary_search_by_key(&node.step.tick, |it| it.tick));
             let input = &history.inputs()[index.ok()?];
-            // A pipe has no offsets, so they are counted from its first byte.
+            // A pipe has no offsets, so they are counted from its first byte, if the trace has that.
+            if input.offset.is_none() && history.starts_late {
+                return None;
+            }
             let same = history.inputs()[..index.ok()?].iter().filter(|earlier| earlier.path == input.path);
             let start =
                 input.offset.unwrap_or_else(|| same.flat_map(|it| &it.ranges).map(|it| it.len()).sum());

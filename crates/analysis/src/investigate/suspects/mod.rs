@@ -53,7 +53,7 @@ const LEAST_TO_LEAD: f32 = 0.5;
 
 /// What to slice from, if `finding` is of a kind that a slice can explain.
 pub fn seeds_of(case: &mut Case<'_>, finding: &Finding) -> Result<Vec<Seed>> {
-    if is_sliced(&finding.bug) { seeds::of(case, finding) } else { Ok(Vec::new()) }
+    if is_sliced(&finding.bug) && !finding.predates_trace { seeds::of(case, finding) } else { Ok(Vec::new()) }
 }
 
 /// Fills in the suspects of `finding`, if it is of a kind that a slice can explain. It `leads` the report, or is

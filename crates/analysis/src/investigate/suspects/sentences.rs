@@ -128,9 +128,10 @@ pub fn sentence(clues: &mut Clues<'_, '_>, Clue { sign, place, node, .. }: Clue)
             format!("{name} made the call in which the test at {own} set the run on its way to the failure.")
         }
         (RareCaller, _) => format!(
-            "{name} called {} from here {}, and the failure depends on what that call did.",
+            "{name} called {} from here {}{}, and the failure depends on what that call did.",
             callee(clues, place, node),
             how_often(runs_of(clues, place.pc, slice.seeds[0].tick)),
+            scope(clues),
         ),
         (RarelyChanged | ChangedOtherFields | ChangedBeside, _) => {
             format!("{name} changed the object here, but left as it was the part that {own} later read.")
@@ -139,6 +140,11 @@ pub fn sentence(clues: &mut Clues<'_, '_>, Clue { sign, place, node, .. }: Clue)
             format!("{name} read the field here, and left it as it was until {own} read it.")
         }
         (HeldObject, _) => format!("{name} handled the object here, before {own} read from it."),
+        (NewCode | NewCodeAtEnd, _) if clues.trail.heap.late_start.is_some() => {
+            format!(
+                "{name} ran this code shortly before the failure, in a way that the trace does not show earlier."
+            )
+        }
         (NewCode | NewCodeAtEnd, _) => {
             format!(
                 "{name} ran this code for the first time, or went a new way in it, shortly before the failure."
@@ -163,8 +169,10 @@ fn on_slice(clues: &mut Clues<'_, '_>, sign: Sign, place: Place, id: NodeId) -> 
     let is_own = place.tick == node.step.tick;
     if node.kind == NodeKind::Branch && is_own {
         let history = match clues.trail.ways(&node.step, end) {
-            [1, 0] => ", the first time that it ran,".to_owned(),
-            [1, other] => format!(", which had always gone the other way ({}),", times(other)),
+            [1, 0] => format!(", the first time that it ran{},", scope(clues)),
+            [1, other] => {
+                format!(", which had always gone the other way{} ({}),", scope(clues), times(other))
+            }
             _ => String::new(),
         };
         let history = if sign == AtLimit { ", of two numbers that were equal,".to_owned() } else { history };
@@ -198,8 +206,8 @@ fn on_slice(clues: &mut Clues<'_, '_>, sign: Sign, place: Place, id: NodeId) -> 
         None => "which led to".to_owned(),
     };
     let history = match runs_of(clues, place.pc, end) {
-        0..=1 => ", the only time that this line ran",
-        _ => "",
+        0..=1 => format!(", the only time that this line ran{}", scope(clues)),
+        _ => String::new(),
     };
     format!("{name} {deed} here{history}, {effect} {target}.")
 }
@@ -212,6 +220,11 @@ fn shown(value: u64, size: u8) -> String {
         _ if ValueClass::of(value, size) == ValueClass::Pointer => "a pointer".to_owned(),
         _ => format!("{value:#x}"),
     }
+}
+
+/// What follows a count of how often something ran, which may have run before the trace starts too.
+fn scope(clues: &Clues<'_, '_>) -> &'static str {
+    if clues.trail.heap.late_start.is_some() { " in the trace" } else { "" }
 }
 
 fn times(count: usize) -> String {

@@ -67,10 +67,11 @@ fn by_novelty(clues: &mut Clues<'_, '_>, end: Tick, sign: Sign) {
     let places = firsts.flat_map(|&(tick, pc)| clues.places.at(pc, tick).take(2));
     let newest: Vec<_> =
         places.filter(|place| seen.insert((place.function, place.line))).take(NEWEST_LINES).collect();
+    let length = end.since(clues.trail.heap.late_start.unwrap_or_default()).max(1);
     for (rank, place) in newest.into_iter().enumerate() {
         clues.add(sign, 1.0 - (rank as f32).ln_1p() / (NEWEST_LINES as f32).ln_1p(), place, None);
         if sign == Sign::NewCode {
-            let age = (end.since(place.tick) as f32).ln_1p() / (end.0 as f32).ln_1p();
+            let age = (end.since(place.tick) as f32).ln_1p() / (length as f32).ln_1p();
             clues.add(Sign::Recent, 1.0 - age, place, None);
         }
     }

@@ -75,6 +75,7 @@ impl Detector<'_> {
             (self.lane, self.releases) =
                 (self.lane_of(to), Releases { any: tick, explicit: Tick::ZERO, turn: tick });
             self.holds_lock = !self.holdings.of(to).is_empty();
+            self.order_after_unseen_wait(to, tick);
         }
     }
 

@@ -2,8 +2,8 @@
 
 use std::ops::Index;
 
-use raconteur_core::model::{GuestAddr, ThreadId, Tick};
-use raconteur_core::timeline::Frame;
+use raconteur_core::model::{GuestAddr, ThreadId};
+use raconteur_core::timeline::{CallId, Frame};
 use rustc_hash::FxHashMap;
 
 use crate::heap::Allocators;
@@ -23,7 +23,7 @@ pub struct Activation {
 #[derive(Default)]
 pub struct Activations {
     all: Vec<Activation>,
-    by_call: FxHashMap<(Tick, ThreadId), ActivationId>,
+    by_call: FxHashMap<(CallId, ThreadId), ActivationId>,
     roots: FxHashMap<ThreadId, ActivationId>,
 }
 
@@ -38,7 +38,7 @@ impl Index<ActivationId> for Activations {
 impl Activations {
     /// Whether `id` is the innermost of `frames`. A call through the PLT changes its target on the way.
     pub fn is_innermost(&self, id: ActivationId, thread: ThreadId, frames: &[Frame]) -> bool {
-        let call = |frame: &Frame| (frame.tick, frame.target);
+        let call = |frame: &Frame| (frame.id(), frame.target);
         let activation = &self[id];
         activation.thread == thread
             && activation.opened.as_ref().map(|(frame, _)| call(frame)) == frames.last().map(call)
@@ -47,7 +47,7 @@ impl Activations {
     /// The innermost of a thread's open calls, which are given outermost first.
     pub fn intern(&mut self, thread: ThreadId, frames: &[Frame], allocators: &Allocators) -> ActivationId {
         let known =
-            (0..frames.len()).rev().find_map(|at| Some((at, *self.by_call.get(&(frames[at].tick, thread))?)));
+            (0..frames.len()).rev().find_map(|at| Some((at, *self.by_call.get(&(frames[at].id(), thread))?)));
         let (new, mut id) = match known {
             Some((at, id)) => {
                 let activation = &mut self.all[id.0 as usize];
@@ -70,7 +70,7 @@ impl Activations {
                 depth: caller.depth + 1,
                 is_in_allocator,
             });
-            self.by_call.insert((frame.tick, thread), id);
+            self.by_call.insert((frame.id(), thread), id);
         }
         id
     }

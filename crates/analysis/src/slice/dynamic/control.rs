@@ -56,7 +56,9 @@ impl Sweep<'_, '_> {
         let Some(Waiting { structure, steps }) = self.waiting.get_mut(&step.activation) else { return };
         // A routine that gives up does so whichever way its branches go. The decision was to call it.
         let is_brief = |(call, _): (Frame, _)| {
-            step.tick.since(call.tick) < LONGEST_GIVING_UP && self.trail.symbols.is_user(call.site, call.tick)
+            call.is_dated
+                && step.tick.since(call.tick) < LONGEST_GIVING_UP
+                && self.trail.symbols.is_user(call.site, call.tick)
         };
         if structure.as_ref().is_some_and(|it| !it.can_return)
             && self.trail.activations[step.activation].opened.is_some_and(is_brief)
@@ -92,7 +94,7 @@ impl Sweep<'_, '_> {
             let calls: Vec<_> =
                 activations.outward(step.activation).map(|(call, _)| call).take(MOST_WAITING).collect();
             let thrown = calls.into_iter().find(|call| self.trail.symbols.is_user(call.site, call.tick));
-            if let Some((path, call)) = path.zip(thrown) {
+            if let Some((path, call)) = path.zip(thrown.filter(|call| call.is_dated)) {
                 self.appoint(call.tick, NodeKind::Call, path, None);
             }
         }

@@ -163,7 +163,9 @@ impl Sweep<'_, '_> {
         self.allocations =
             self.allocations.min(self.trail.heap.records().partition_point(|it| it.returned <= target));
         // So was one from before a frame was opened.
-        if let Some(call) = run.calls(self.position)?.into_iter().find(|call| call.tick > target) {
+        if let Some(call) =
+            run.calls(self.position)?.into_iter().find(|call| call.is_dated && call.tick > target)
+        {
             self.take_below(call.return_slot, call.tick);
         }
         Ok(Some(target + 1))

@@ -66,6 +66,9 @@ impl Sweep<'_, '_> {
         self.allocations -= 1;
         let id = ChunkId(self.allocations as u32);
         let chunk = *self.trail.heap.get(id);
+        if chunk.is_inherited() {
+            return;
+        }
         let (thread, called) = (self.thread, chunk.allocated.tick);
         self.switch_to(chunk.allocated.thread);
         if let Some((_, path)) = self.registers.take(Some(Word::Gpr(Gpr::RETURN_VALUE)), ByteMask::MAX) {
@@ -74,8 +77,9 @@ impl Sweep<'_, '_> {
         self.switch_to(thread);
         let mut wants = self.take_wants(chunk.range());
         if let Some(old) = (!wants.is_empty()).then(|| self.resized_from(&chunk)).flatten() {
-            for want in wants.extract_if(.., |want| want.range().start.offset_from(chunk.address) < old.size)
-            {
+            for want in wants.extract_if(.., |want| {
+                want.range().start.offset_from(chunk.address) < old.size || !old.has_known_size()
+            }) {
                 let moved = want.word.0.wrapping_sub(chunk.address.0).wrapping_add(old.address.0);
                 self.memory.add(GuestAddr(moved), want.mask, want.path);
             }

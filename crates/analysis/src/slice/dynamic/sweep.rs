@@ -123,7 +123,7 @@ impl<'t, 'a> Sweep<'t, 'a> {
                     self.pass_unwinding(step, later);
                     due = self.next_due();
                 }
-                entered = activation.opened.map(|(call, _)| call.tick + 1);
+                entered = activation.opened.filter(|(call, _)| call.is_dated).map(|(call, _)| call.tick + 1);
                 (current, is_in_allocator) = (Some(step.activation), activation.is_in_allocator);
                 is_waiting = self.waiting.contains_key(&step.activation);
             }

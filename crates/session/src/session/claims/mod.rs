@@ -169,7 +169,7 @@ impl Session {
         if claim.tick > replay.end() {
             bail!("the run ends at tick {}", replay.end());
         }
-        let there = self.locate(replay.moment(claim.tick), None).await?;
+        let there = self.locate(replay.moment(self.recorded(claim.tick)?), None).await?;
         let here = std::mem::replace(&mut self.position, there);
         let check = self.check_at_position(claim).await;
         self.position = here;

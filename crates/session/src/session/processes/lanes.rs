@@ -8,12 +8,14 @@ use raconteur_core::trace::{RunClock, RunTime, StreamId, StreamInfo, Trace, cras
 
 use crate::session::{Result, Session, TickRange};
 
-/// The processes of a run. Times count from the start of the recording.
+/// The processes of a run. Times count from the start of the trace.
 #[derive(Clone, Debug, Default)]
 pub struct Lanes {
     /// In order of birth.
     pub lanes: Vec<Lane>,
     pub duration: Duration,
+    /// How long the recording had lasted by then.
+    skipped: Duration,
     trace: Option<Trace>,
 }
 
@@ -35,11 +37,14 @@ impl Lanes {
     /// When a program took the step at `tick`.
     pub fn time_of(&self, program: u32, tick: Tick) -> Duration {
         Duration::from_nanos(self.run_time(program, tick).map_or(0, |time| time.nanos))
+            .saturating_sub(self.skipped)
     }
 
     /// The program that a process ran at `time`, and its tick then.
     pub fn place_at(&self, lane: &Lane, time: Duration) -> (u32, Tick) {
-        let places = self.streams_of(lane).map(|stream| (stream, self.tick_from(stream, start_of(time))));
+        let places = self
+            .streams_of(lane)
+            .map(|stream| (stream, self.tick_from(stream, start_of(self.skipped + time))));
         let (going_on, over): (Vec<_>, Vec<_>) = places.partition(|(stream, tick)| *tick <= stream.end);
         going_on
             .first()
@@ -49,7 +54,7 @@ impl Lanes {
 
     /// How many steps a process took in that time. It takes none while it waits.
     pub fn ticks_during(&self, lane: &Lane, time: Range<Duration>) -> u64 {
-        let (start, end) = (start_of(time.start), start_of(time.end));
+        let (start, end) = (start_of(self.skipped + time.start), start_of(self.skipped + time.end));
         self.streams_of(lane).map(|it| self.tick_from(it, end).since(self.tick_from(it, start))).sum()
     }
 
@@ -62,7 +67,7 @@ impl Lanes {
             loop {
                 let found = self.tick_from(stream, time).min(stream.end).min(end);
                 end = stream.first_tick();
-                match stream.parent().filter(|_| found == end && end > Tick::ZERO) {
+                match stream.forked_from().filter(|_| found == end) {
                     Some(parent) => stream = trace.stream(parent).ok()?,
                     None => return Some(found),
                 }
@@ -123,9 +128,11 @@ impl LaneReader {
     pub fn read(&self) -> Result<Lanes> {
         let trace = &self.trace;
         let (clock, mut lanes) = (trace.clock()?, Vec::<Lane>::new());
+        let skipped = trace.cut_at().unwrap_or_default();
         let mut lane_of = rustc_hash::FxHashMap::<StreamId, usize>::default();
         for stream in trace.streams() {
-            let time = |tick| Duration::from_nanos(clock.time_of(stream.id, tick).nanos);
+            let time =
+                |tick| Duration::from_nanos(clock.time_of(stream.id, tick).nanos).saturating_sub(skipped);
             let (pid, parent) = (stream.header.pid, stream.parent().and_then(|id| lane_of.get(&id).copied()));
             let index = parent.filter(|&parent| lanes[parent].pid == pid).unwrap_or_else(|| {
                 let (depth, born) =
@@ -142,6 +149,6 @@ impl LaneReader {
             lane.programs.push(stream.id);
         }
         let duration = lanes.iter().map(|lane| lane.life.end).max().unwrap_or_default();
-        Ok(Lanes { lanes, duration, trace: Some(trace.clone()) })
+        Ok(Lanes { lanes, duration, skipped, trace: Some(trace.clone()) })
     }
 }

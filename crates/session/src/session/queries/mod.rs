@@ -14,8 +14,8 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use raconteur_analysis::Run;
 use raconteur_analysis::query::{LineTally, Place, Row, Table};
+use raconteur_analysis::{Run, late_start};
 use raconteur_core::model::Tick;
 use raconteur_core::prose::counted;
 use raconteur_core::trace::StreamId;
@@ -69,6 +69,7 @@ pub(super) struct OpenQuery {
     /// What `history` is about.
     pub object: Option<WatchedObject>,
     pub caveat: Option<String>,
+    late_start: Option<Tick>,
     /// The replay's thread locks it while it scans.
     state: Mutex<State>,
 }
@@ -94,7 +95,7 @@ impl OpenQuery {
     pub fn new(query: &Query, columns: Vec<String>, table: Table) -> OpenQuery {
         let (texts, ordered, has_tried_condition, condition_error) = Default::default();
         let state = Mutex::new(State { table, texts, ordered, has_tried_condition, condition_error });
-        OpenQuery { query: query.clone(), columns, object: None, caveat: None, state }
+        OpenQuery { query: query.clone(), columns, object: None, caveat: None, late_start: None, state }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -109,7 +110,13 @@ impl OpenQuery {
             );
             format!("left out {} at which the condition has no value: {why}", counted(count, "moment"))
         });
-        let caveats: Vec<_> = self.caveat.iter().cloned().chain(left_out).collect();
+        let caveats: Vec<_> = self
+            .caveat
+            .iter()
+            .cloned()
+            .chain(left_out)
+            .chain(self.late_start.map(late_start::caveat))
+            .collect();
         QueryStatus {
             columns: self.columns.clone(),
             rows: table.count(),
@@ -160,21 +167,25 @@ impl Session {
         let stream = self.replay(&format!("`{}`", name.split(' ').next().unwrap_or_default()))?.stream();
         query.condition().map(UserText::new).transpose()?;
         let known = self.queries.open.iter().position(|(own, open)| *own == stream && open.query == *query);
-        let open = match (known, query) {
-            (Some(index), _) => self.queries.open.remove(index).1,
-            (_, Query::Log { location, expressions, .. }) => {
-                self.open_log(query, location, expressions).await?.into()
-            }
-            (_, Query::History { .. }) => self.open_history(query).await?.into(),
-            (_, Query::Calls { function, .. }) => self.open_calls(query, function).await?.into(),
-            (_, &Query::CallTree { from, to, depth }) => {
-                self.open_call_tree(query, (from, to), depth)?.into()
-            }
-            (_, Query::Syscalls { names, failed }) => self.open_syscalls(query, names, *failed)?.into(),
+        let open = match known {
+            Some(index) => self.queries.open.remove(index).1,
+            None => self.begin_query(query).await?.into(),
         };
         self.queries.open.push((stream, Arc::clone(&open)));
         self.queries.open.drain(..self.queries.open.len().saturating_sub(KEPT_TABLES));
         Ok(open)
+    }
+
+    async fn begin_query(&mut self, query: &Query) -> Result<OpenQuery> {
+        let open = match query {
+            Query::Log { location, expressions, .. } => self.open_log(query, location, expressions).await?,
+            Query::History { .. } => self.open_history(query).await?,
+            Query::Calls { function, .. } => self.open_calls(query, function).await?,
+            &Query::CallTree { from, to, depth } => self.open_call_tree(query, (from, to), depth)?,
+            Query::Syscalls { names, failed } => self.open_syscalls(query, names, *failed)?,
+        };
+        let late_start = self.late_start().filter(|&start| open.state().table.ticks().start == start);
+        Ok(OpenQuery { late_start, ..open })
     }
 
     async fn take_slice(&mut self, open: &Arc<OpenQuery>, focus: Tick, time: Duration) -> Result<()> {

@@ -19,7 +19,7 @@ impl ReasonId {
     pub fn parse(text: &str, history: &History) -> Option<ReasonId> {
         let text = text.strip_prefix('@')?;
         let (tick, place) = text.split_once(':').map_or((text, None), |(tick, place)| (tick, Some(place)));
-        let tick = tick.parse().ok().map(Tick).filter(|&tick| tick <= history.end)?;
+        let tick = tick.parse().ok().map(Tick).filter(|tick| (history.start..=history.end).contains(tick))?;
         let Some(place) = place else { return Some(ReasonId { tick, place: None }) };
         let (place, size) = place.split_once('/')?;
         let size: u16 = size.parse().ok().filter(|&size| size > 0)?;

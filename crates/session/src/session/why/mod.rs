@@ -10,7 +10,7 @@ mod setting;
 mod untyped;
 
 use raconteur_analysis::slice::{OriginStep, Slice, ValueLocation, ValueSource};
-use raconteur_analysis::why::{Inquiry, Making, Operand};
+use raconteur_analysis::why::{Decision, Inquiry, Making, Operand, Route};
 use raconteur_core::model::{AddrRange, Tick};
 use raconteur_core::prose::counted;
 use raconteur_core::symbols::runtime_names::public_name;
@@ -127,11 +127,15 @@ impl Session {
         let thread = from.thread.unwrap_or(self.position.thread);
         let frame = from.frame.or((thread == self.position.thread).then_some(self.position.frame));
         // An outer frame's registers are as they were when it made its call.
+        let text = text.to_owned();
         let tick = self.replay("following a value")?.query(&self.progress, move |mut run| {
             let Some(turn_end) = run.end_of_turn(thread, now + 1) else { return Ok(now) };
             let stack = run.shadow_stack(turn_end.back(1))?;
             let mut rows = stack.rows(run.symbols).enumerate();
             let row = rows.find(|(n, row)| frame.map_or(row.frame.is_user, |wanted| wanted == *n));
+            if row.as_ref().is_some_and(|(_, row)| stack.calls.get(row.depth).is_some_and(|call| !call.is_dated)) {
+                bail!("`{text}` is in a register of a frame that last ran before the trace starts, so it was already so then");
+            }
             Ok(row.map_or(now, |(_, row)| row.tick))
         });
         Ok((ValueLocation::Register { thread, word, byte: 0, width: 8 }, tick.await?, None))
@@ -188,7 +192,8 @@ impl Session {
                 (why.reasons, why.more) = self.operand_reasons(operands, derivation.tick).await?
             }
             Making::Constant | Making::FromConstants => {
-                (why.reasons, why.more) = self.decision_reasons(derivation.tick, None).await?
+                let route = self.route(derivation.tick, None).await?;
+                (why.reasons, why.more) = self.decision_reasons(derivation.tick, route).await?
             }
             Making::Input(input) => {
                 let note = self.note_on_sender(read).await?;
@@ -197,7 +202,7 @@ impl Session {
             Making::Uninitialised => {
                 why.reasons = vec![end(ReasonKind::Uninitialized, "memory that nothing had set".into())]
             }
-            Making::Literal | Making::Other => {}
+            Making::Literal | Making::BeforeStart | Making::Other => {}
         }
         for cut in cuts {
             why.cuts.push(self.cut_reason(cut).await?);
@@ -207,9 +212,12 @@ impl Session {
 
     /// For the line of `position`, whose thread last ran at `tick`.
     async fn why_line(&mut self, tick: Tick, position: Position) -> Result<Why> {
-        let (reasons, more) = self.decision_reasons(tick, Some(position.frame)).await?;
+        let route = self.route(tick, Some(position.frame)).await?;
+        let predates_trace = matches!(route.decision, Decision::BeforeStart);
+        let (reasons, more) = self.decision_reasons(tick, route).await?;
         let is_decided = reasons.iter().any(|reason| reason.id.is_some());
         let how = match (is_decided, more) {
+            _ if predates_trace => "ran for a reason that lies before the trace starts",
             (true, _) => "ran because of a branch",
             (false, true) => {
                 "ran for a reason that is not known, since the code of a function on its stack could not be read"
@@ -228,6 +236,10 @@ impl Session {
             more,
             ..why
         })
+    }
+
+    async fn route(&mut self, tick: Tick, frame: Option<usize>) -> Result<Route> {
+        self.inquire(move |inquiry| inquiry.route(tick, frame)).await
     }
 
     /// An answer about the user's line at `tick`, with nothing else filled in.

@@ -79,6 +79,9 @@ impl Session {
                 Some((_, Making::Uninitialised)) => {
                     (ReasonKind::Uninitialized, Some("nothing had set it".to_owned()))
                 }
+                Some((_, Making::BeforeStart)) => {
+                    (ReasonKind::Operand, Some("it was already so when the trace starts".to_owned()))
+                }
                 _ => (ReasonKind::Operand, None),
             };
             reasons.push(Reason {
@@ -86,7 +89,9 @@ impl Session {
                 what: named.what.unwrap_or(in_words),
                 value: named.value,
                 expression: named.expression,
-                made_at: made.filter(|_| kind != ReasonKind::Uninitialized).map(|(site, _)| site),
+                made_at: made
+                    .filter(|(_, making)| !matches!(making, Making::Uninitialised | Making::BeforeStart))
+                    .map(|(site, _)| site),
                 note,
                 ..Reason::about(&setting, Some(operand.place))
             });
@@ -125,14 +130,12 @@ impl Session {
         .await
     }
 
-    /// The calls that led to the line of that frame, the branch that decided on them, and what the branch tested.
+    /// The calls that led to the line at `tick`, the branch that decided on them, and what the branch tested.
     pub(super) async fn decision_reasons(
         &mut self,
         tick: Tick,
-        frame: Option<usize>,
+        Route { decision, calls, is_partial }: Route,
     ) -> Result<(Vec<Reason>, bool)> {
-        let Route { decision, calls, is_partial } =
-            self.inquire(move |inquiry| inquiry.route(tick, frame)).await?;
         let (mut reasons, mut more) = (Vec::new(), is_partial);
         match decision {
             Decision::Branch { tick: branch, operands } => {
@@ -146,7 +149,7 @@ impl Session {
                 let (what, value) = (line_in_words(&setting), "threw or jumped to here".to_owned());
                 reasons.push(Reason { what, value, ..Reason::about(&setting, None) });
             }
-            Decision::None => {}
+            Decision::None | Decision::BeforeStart => {}
         }
         // The decision matters most, so it comes before the calls that only passed it on.
         for &tick in calls.iter().rev().take(MOST_OPERANDS) {

@@ -33,7 +33,9 @@ pub fn passed_arguments(case: &mut Case<'_>, call: &FormatCall) -> Result<Option
         let used = case.run.number(AddrRange::new(list, 4), call.tick)?;
         let (Some(used), Some(area)) = (used, case.run.word(list + 8, call.tick)?) else { return Ok(None) };
         let calls = case.run.calls(call.tick)?;
-        let Some(wrapper) = calls.iter().rfind(|frame| frame.return_slot + 8 == GuestAddr(area)) else {
+        let Some(wrapper) =
+            calls.iter().rfind(|frame| frame.is_dated && frame.return_slot + 8 == GuestAddr(area))
+        else {
             return unknown(tick);
         };
         (tick, first) = (wrapper.tick, (used as usize / 8).min(6));

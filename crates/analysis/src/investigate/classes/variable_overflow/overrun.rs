@@ -46,7 +46,13 @@ pub struct Overrun {
 pub fn extent_of(case: &mut Case<'_>, write: &MemoryWrite) -> Result<AddrRange> {
     let (scene, calls) = (case.scene(write.tick)?, case.run.calls(write.tick)?);
     let is_loop = scene.user_tick == write.tick;
-    let call = if is_loop { calls.last() } else { calls.iter().find(|call| call.tick == scene.user_tick) };
+    let call = if is_loop {
+        calls.last()
+    } else {
+        calls.iter().rfind(|call| {
+            call.tick == scene.user_tick && (call.is_dated || call.site == scene.frame().address)
+        })
+    };
     let Some(&call) = call else { return Ok(write.range) };
     // What a library function writes below its return address is its own frame.
     let floor = match is_loop || call.return_slot > write.range.start {
@@ -62,7 +68,7 @@ pub fn extent_of(case: &mut Case<'_>, write: &MemoryWrite) -> Result<AddrRange> 
         if let Hit::Access { pc, range, .. } = hit
             && context.thread == scene.thread
         {
-            if context.tick > write.tick && !context.frames().iter().rev().any(|open| open.tick == call.tick)
+            if context.tick > write.tick && !context.frames().iter().rev().any(|open| open.id() == call.id())
             {
                 return ControlFlow::Break(());
             }
