@@ -54,6 +54,7 @@ fn a_trace_that_has_the_mistake_tells_the_same_bug() {
     for (name, flags, cause, failure) in [
         ("uaf", "-O0", "freed_at", "used_at"),
         ("uaf_reuse", "-O0", "freed_at", "used_at"),
+        ("uaf_silent_reuse", "-O0", "freed_at", "used_at"),
         ("double_free_recycled", "-O2", "first_free_at", "second_free_at"),
         ("stack_canary", "-fstack-protector-strong", "overflow_at", "detected_at"),
     ] {

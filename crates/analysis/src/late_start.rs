@@ -5,7 +5,7 @@
 //!
 //! | at the start there is | it is taken to be |
 //! |---|---|
-//! | a chunk | no chunk, unless the trace frees it; then it is *inherited*, with no allocation |
+//! | a chunk | no chunk, unless the trace frees it; then it is *inherited*, and what points into it has its provenance |
 //! | a value | set, and from [`ValueSource::BeforeStart`](crate::slice::ValueSource::BeforeStart) |
 //! | an open call | one whose tick and arguments are not known: a frame that is not dated |
 //! | a lock | held by whoever releases it without having taken it |

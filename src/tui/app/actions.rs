@@ -1,6 +1,6 @@
 //! What each action does, given the focus.
 
-use raconteur_core::model::{AnalysisReport, Tick};
+use raconteur_core::model::AnalysisReport;
 use raconteur_session::Direction;
 
 use super::{App, Overlay, TerminalEffect};

@@ -8,7 +8,7 @@
 use std::path::PathBuf;
 
 use crossterm::event::Event;
-use raconteur_core::model::{Progress, Tick};
+use raconteur_core::model::Progress;
 use raconteur_core::trace::Trace;
 use raconteur_session::source_line;
 use raconteur_session::{Operation, ReleasedProcess, SessionError, SessionOptions};

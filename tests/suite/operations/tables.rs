@@ -281,7 +281,7 @@ async fn rows_come_nearest_first_and_add_up_to_the_whole() {
     assert!(session.advance_query(&query).await.is_err());
     session.set_progress(Progress::default());
     while !session.advance_query(&query).await.unwrap().is_complete {}
-    let whole = TickRange::whole(end);
+    let whole = TickRange { first: raconteur::Tick::ZERO, last: end };
     assert_eq!(session.query_hits(&query, whole, 7).buckets.iter().sum::<u32>(), 30);
     assert_eq!(session.query_plot(&query, 1, whole, 1).buckets, [Some((0.0, 29.0))]);
     let order = RowOrder { sort: Some(1), descending: false, filter: "depth>26".into() };

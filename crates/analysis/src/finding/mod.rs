@@ -147,7 +147,7 @@ impl Finding {
     /// For one whose cause lies before the trace starts: `scene` is where it shows, and no more than that.
     pub(crate) fn only_shows_at(self, scene: &Scene) -> Finding {
         let (key, why) =
-            (self.bug.failure_key(), "The failure only shows here. Its cause lies before the trace starts.");
+            (self.bug.failure_key(), "The failure only shows here, and the trace does not show its cause.");
         Finding { predates_trace: true, ..self }.root_cause(key, scene, why).basis(Basis::Symptom)
     }
 

@@ -90,6 +90,7 @@ impl HeapLog {
             backing: FxHashSet::default(),
             sightings: Vec::new(),
             freed: FxHashSet::default(),
+            measured: FxHashMap::default(),
             user_code: UserCode::new(run.symbols),
         };
         for stretch in stretches.iter().filter(|_| !probes.functions.is_empty()) {
@@ -131,6 +132,8 @@ struct Collector<'a> {
     /// freed, each with whether a custom allocator had it. To free one of those again is no such case.
     sightings: Vec<FirstSighting>,
     freed: FxHashSet<(u64, bool)>,
+    /// The sizes that allocators gave for chunks from before the start.
+    measured: FxHashMap<u64, u64>,
     user_code: UserCode<'a>,
 }
 
@@ -172,7 +175,13 @@ impl Collector<'_> {
             let is_first = self.log.late_start.is_some() && self.freed.insert((address, is_custom));
             match chunk {
                 Some(_) => {}
-                None if is_first => self.sightings.push(FirstSighting { free, is_glibcs }),
+                // It may be an exiting thread's cache, whose chunks were freed before the start.
+                None if is_first && self.user_code.innermost_call(context).is_none() => {}
+                None if is_first => self.sightings.push(FirstSighting {
+                    free,
+                    is_glibcs,
+                    usable: self.measured.remove(&address),
+                }),
                 None => self.note_bad_free(free),
             }
             chunk
@@ -203,10 +212,15 @@ impl Collector<'_> {
         {
             self.log.bad_frees.pop();
         }
-        if let AllocatorRole::UsableSize { pointer } = role
-            && let Some(&chunk) = self.live.get(&argument(&open.arguments, pointer))
-        {
-            self.log.usable.insert(chunk, result);
+        if let AllocatorRole::UsableSize { pointer } = role {
+            let address = argument(&open.arguments, pointer);
+            match self.live.get(&address) {
+                Some(&chunk) => _ = self.log.usable.insert(chunk, result),
+                None if self.log.late_start.is_some() && result > 0 => {
+                    _ = self.measured.insert(address, result)
+                }
+                None => {}
+            }
         }
         let Some(size) = role.requested(&open.arguments) else { return };
         if result == 0 {

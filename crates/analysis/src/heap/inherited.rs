@@ -4,8 +4,8 @@
 //! into the log as if it had been allocated at the start, and a later use or a second free is seen like any other.
 //!
 //! glibc keeps a chunk's size in the word before it, which is read as it was at the start. Other allocators keep
-//! it where we cannot look. Their chunks get the least size that any has, since claiming more could take in a
-//! neighbour that is still live.
+//! it where we cannot look. Unless the program asked for it, such a chunk gets the least size that any has, since
+//! claiming more could take in a neighbour that is still live. Past that, only a pointer to the chunk shows a misuse.
 
 use raconteur_core::Result;
 use raconteur_core::model::{AddrRange, GuestAddr, Tick};
@@ -29,6 +29,8 @@ pub struct FirstSighting {
     pub free: BadFree,
     /// Some layer of the allocator passed the address to glibc.
     pub is_glibcs: bool,
+    /// What the allocator had said of its size, if the program asked.
+    pub usable: Option<u64>,
 }
 
 impl ChunkRecord {
@@ -41,9 +43,10 @@ impl ChunkRecord {
         !self.is_inherited() || self.size > LEAST_SIZE
     }
 
-    /// All that a pointer to it can rightly reach, as far as is known.
+    /// All that a pointer to it may rightly reach. A pointer to a pool's chunk may also be one to the whole pool.
     pub fn possible_range(&self) -> AddrRange {
-        if self.has_known_size() { self.range() } else { AddrRange::new(self.address, LARGEST_OBJECT) }
+        let is_open_ended = self.is_inherited() && self.size == LEAST_SIZE;
+        AddrRange::new(self.address, if is_open_ended { LARGEST_OBJECT } else { self.size })
     }
 }
 
@@ -63,13 +66,13 @@ impl HeapLog {
                     size_in_header(run, record.address, record.returned)?.unwrap_or(record.size);
             }
         }
-        for FirstSighting { free, is_glibcs } in sightings {
+        for FirstSighting { free, is_glibcs, usable } in sightings {
             if self.is_no_chunk(run, &free) {
                 self.bad_frees.push(free);
                 continue;
             }
             let measured = if is_glibcs { size_in_header(run, free.address, start)? } else { None };
-            let size = measured.unwrap_or(self.least_size(&free.call));
+            let size = measured.or(usable).unwrap_or(self.least_size(&free.call));
             let first_seen = AllocatorCall { tick: start, stack: StackId::EMPTY, ..free.call };
             records.push(ChunkRecord {
                 freed: Some(free.call),

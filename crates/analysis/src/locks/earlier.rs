@@ -5,19 +5,19 @@
 
 use raconteur_core::Result;
 use raconteur_core::arch::{Decoded, LONGEST_INSTRUCTION};
-use raconteur_core::model::{AddrRange, GuestAddr, ThreadId, Tick};
-use raconteur_core::symbols::runtime_names::SELF_CONTAINED_LIBRARY;
+use raconteur_core::model::{AddrRange, GuestAddr, Moment, ThreadId, Tick};
 use raconteur_core::trace::History;
 use rustc_hash::FxHashSet;
 
 use super::event::{LockAction, LockEvent};
 use super::holdings::{Hold, Holdings};
+use super::pthread::LockCalls;
 use crate::Run;
 
 pub struct EarlierHolds<'a> {
     history: &'a History,
     /// They may have been waiting for the lock at the start, as on a condition variable.
-    in_runtime: Vec<ThreadId>,
+    in_lock_calls: Vec<ThreadId>,
     taken: FxHashSet<GuestAddr>,
     /// Each with the tick of its release.
     holds: Vec<(Hold, Tick)>,
@@ -25,8 +25,8 @@ pub struct EarlierHolds<'a> {
 
 impl<'a> EarlierHolds<'a> {
     pub fn new(run: &mut Run<'a>) -> Result<EarlierHolds<'a>> {
-        let (history, in_runtime) = (run.history, threads_in_runtime(run)?);
-        Ok(EarlierHolds { history, in_runtime, taken: FxHashSet::default(), holds: Vec::new() })
+        let (history, in_lock_calls) = (run.history, threads_in_lock_calls(run)?);
+        Ok(EarlierHolds { history, in_lock_calls, taken: FxHashSet::default(), holds: Vec::new() })
     }
 
     /// `holdings` are those before `event`. It says whether the event ends such a hold.
@@ -46,7 +46,7 @@ impl<'a> EarlierHolds<'a> {
             && self.holds.iter().all(|(known, _)| (known.lock, known.thread) != (lock, thread));
         if is_earlier {
             let turn = history.schedule[history.schedule.partition_point(|&(from, _)| from <= tick) - 1].0;
-            let was_waiting = self.in_runtime.contains(&thread) || self.taken.contains(&lock);
+            let was_waiting = self.in_lock_calls.contains(&thread) || self.taken.contains(&lock);
             self.holds
                 .push((Hold::earlier(lock, thread, if was_waiting { turn } else { history.start }), tick));
         }
@@ -64,22 +64,21 @@ impl<'a> EarlierHolds<'a> {
     }
 }
 
-/// The threads that may be inside a function of a lock when the trace starts. It goes by where each is, since a stack
-/// that was unwound need not name what it called.
-pub fn threads_in_runtime(run: &mut Run<'_>) -> Result<Vec<ThreadId>> {
-    let (history, symbols, mut found) = (run.history, run.symbols, Vec::new());
-    let Some(start) = history.late_start() else { return Ok(found) };
-    for life in history.threads.iter().filter(|life| life.started == start && life.ended != Some(start)) {
-        let registers = run.registers_of(life.id, start)?;
-        let (pc, number) = (registers.pc, registers.syscall_number() as libc::c_long);
-        let is_runtimes = symbols.module_at(pc, start).is_some_and(|module| {
-            SELF_CONTAINED_LIBRARY.has_file(&module.original)
-                || (module.is_executable && !symbols.is_user(pc, start))
-        });
-        let code = run.bytes(AddrRange::new(pc, LONGEST_INSTRUCTION as u64), start)?;
-        let waits_otherwise = Decoded::new(&code, pc).is_syscall()
-            && ![libc::SYS_futex, libc::SYS_restart_syscall].contains(&number);
-        found.extend((is_runtimes && !waits_otherwise).then_some(life.id));
+/// The threads that are inside a function of a lock when the trace starts. One that waits on a futex counts too, since
+/// a stack that was unwound may have lost that call to a tail jump.
+pub fn threads_in_lock_calls(run: &mut Run<'_>) -> Result<Vec<ThreadId>> {
+    let (history, mut found) = (run.history, Vec::new());
+    let Some(tick) = history.late_start() else { return Ok(found) };
+    let functions = LockCalls::new(run.symbols).probes();
+    for life in history.threads.iter().filter(|life| life.started == tick && life.ended != Some(tick)) {
+        let registers = run.registers_of(life.id, tick)?;
+        let code = run.bytes(AddrRange::new(registers.pc, LONGEST_INSTRUCTION as u64), tick)?;
+        let is_on_futex = Decoded::new(&code, registers.pc).is_syscall()
+            && registers.syscall_number() == libc::SYS_futex as u64;
+        let calls = run.followed_stack_of(Moment { tick, thread: life.id })?.calls;
+        let is_in_call =
+            calls.iter().any(|call| functions.iter().any(|function| function.entry == call.target));
+        found.extend((is_on_futex || is_in_call).then_some(life.id));
     }
     Ok(found)
 }

@@ -27,7 +27,7 @@ mod rust;
 mod tracker;
 mod waits;
 
-pub(crate) use earlier::threads_in_runtime;
+pub(crate) use earlier::threads_in_lock_calls;
 pub use event::{LockAction, LockEvent, LockEvents, LockMode};
 pub use held::{HeldLock, held_at, lock_name, lock_phrase};
 pub use holdings::{Hold, Holdings};

@@ -137,7 +137,7 @@ fn wait_of(run: &mut Run<'_>, thread: ThreadId, end: Tick) -> Result<Option<Wait
     if futex.is_none() && !symbols.symbol_at(registers.pc, end).is_some_and(|it| SPIN_LOCK.has(&it.name)) {
         return Ok(None);
     }
-    let stack = if last_ran.is_some() { run.shadow_stack(tick)? } else { run.stack_of(at)? };
+    let stack = if last_ran.is_some() { run.shadow_stack(tick)? } else { run.followed_stack_of(at)? };
     let library: Vec<_> =
         stack.rows(symbols).map(|row| row.frame).take_while(|frame| !frame.is_user).collect();
     let called =

@@ -44,7 +44,7 @@ pub struct Detector<'a> {
 
     lanes: FxHashMap<ThreadId, Lane>,
     /// The threads that may still be in a function of a lock that they entered before the trace starts.
-    in_runtime: Vec<ThreadId>,
+    in_lock_calls: Vec<ThreadId>,
     /// Of the thread that runs.
     lane: Lane,
     releases: Releases,
@@ -88,7 +88,7 @@ impl<'a> Detector<'a> {
             sites: Sites::new(symbols),
             seen: Seen::default(),
             lanes: FxHashMap::default(),
-            in_runtime: Vec::new(),
+            in_lock_calls: Vec::new(),
             lane: Lane::default(),
             releases: Releases::default(),
             holds_lock: false,

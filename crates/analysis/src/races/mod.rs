@@ -47,7 +47,7 @@ use raconteur_core::{Error, Result, prose};
 
 use crate::Run;
 use crate::heap::HeapLog;
-use crate::locks::threads_in_runtime;
+use crate::locks::threads_in_lock_calls;
 use crate::runtimes::is_go;
 pub(crate) use atomics::would_race;
 use atomics::{Judge, Verdict};
@@ -122,7 +122,7 @@ impl RaceCheck {
         let pages = shared_pages::find(run, ticks.clone())?;
         let mut detector = Detector::new(run, heap, &pages, ticks.start)?;
         if run.history.late_start() == Some(ticks.start) {
-            detector.adopt_threads(threads_in_runtime(run)?);
+            detector.adopt_threads(threads_in_lock_calls(run)?);
         }
         let probes = detector.probes(pages);
         let mut checked_until = ticks.start;

@@ -33,8 +33,8 @@ pub use probes::{
 };
 pub use shadow_stack::{Row, ShadowStack};
 pub use shadowing::{
-    AccessSpan, AllocatorEntry, ChunkChange, CodeFacts, MemoryAccess, ShadowHit, ShadowPlan, ShadowScan,
-    Shadowing, Storage, TakenAddress, UnsetPlace, Usage,
+    AccessSpan, AllocatorEntry, ChunkChange, CodeFacts, InheritedChunk, MemoryAccess, ShadowHit, ShadowPlan,
+    ShadowScan, Shadowing, Storage, TakenAddress, UnsetPlace, Usage,
 };
 pub use stacks::{CallId, Frame, StackId, StackTable};
 

@@ -11,7 +11,7 @@ use crate::model::{AddrRange, Gpr, GuestAddr, Progress, Tick};
 
 /// A timeline that can keep shadow memory.
 pub trait Shadowing {
-    /// A scan from `start`, where all is set and nothing is a pointer. `mapped` is all that the process ever maps.
+    /// A scan from `start`, where all is set and only [`InheritedChunk`]s have pointers. `mapped` is all that the process ever maps.
     /// `None` if that leaves no room for its shadow.
     fn shadow_scan(
         &mut self,
@@ -42,6 +42,8 @@ pub struct ShadowPlan<'a> {
     pub allocators: Vec<AllocatorEntry>,
     /// In time order.
     pub changes: &'a mut dyn Iterator<Item = ChunkChange>,
+    /// In the order of their addresses.
+    pub inherited: Vec<InheritedChunk>,
     /// The instruction at the end of the ticks was refused. It is tested too, but not run.
     pub ends_in_fault: bool,
 }
@@ -65,6 +67,17 @@ pub struct AllocatorEntry {
     pub released: Option<Gpr>,
     /// The argument through which it stores its result.
     pub result_through: Option<Gpr>,
+}
+
+/// A chunk that is live when the scan starts. Whatever points into it then is taken to have come from it.
+#[derive(Clone, Copy, Debug)]
+pub struct InheritedChunk {
+    /// As in [`ChunkChange`].
+    pub chunk: u32,
+    /// The bytes that it is known to have.
+    pub range: AddrRange,
+    /// Where it may end, at the most.
+    pub limit: GuestAddr,
 }
 
 /// A chunk begins, changes its size, or ends.

@@ -137,7 +137,7 @@ impl History {
 
     /// The thread that runs at `tick`, at that tick.
     pub fn moment(&self, tick: Tick) -> Moment {
-        let tick = tick.min(self.end);
+        let tick = tick.min(self.end).max(self.start);
         Moment { tick, thread: self.thread_at(tick) }
     }
 

@@ -5,8 +5,10 @@ use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
 
-use raconteur_core::model::{AddrRange, GuestAddr, Progress, ThreadId, Tick};
-use raconteur_core::timeline::{AccessSpan, Observer, Probes, ShadowPlan, ShadowScan, Shadowing, StackTable};
+use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Progress, ThreadId, Tick};
+use raconteur_core::timeline::{
+    AccessSpan, InheritedChunk, Observer, Probes, ShadowPlan, ShadowScan, Shadowing, StackTable,
+};
 use raconteur_core::trace::{Cause, Effect, Event};
 use rustc_hash::FxHashMap;
 
@@ -17,7 +19,7 @@ use crate::error::{IoContext, Result};
 use crate::layout::Area;
 use crate::probes::Scan;
 use crate::shadow::state::{self, FEED_ENTRIES, FEED_ENTRY};
-use crate::shadow::{Placement, feed_entry, spans_in};
+use crate::shadow::{Placement, feed_entry, spans_in, tag_of};
 
 /// In so many ticks before the end, no use of an unset value is left out of the log.
 const NEAR_END: u64 = 1 << 20;
@@ -75,6 +77,7 @@ impl ShadowScan for DetachedScan {
         let mut machine = machine.receive(&mut shared)?;
         let (start, placement) = (machine.tick(), shadow.placement);
         shadow.install(&machine.process, end).doing("set up the shadow memory")?;
+        machine.tag_inherited(&shared, &plan.inherited)?;
         let mut scan = Scan::new(&Probes { stacks: true, ..Probes::default() }, Some(observer), &table);
         scan.keep_shadows(plan.code, &plan.allocators);
 
@@ -201,18 +204,66 @@ impl ShadowState {
         let words = AddrRange { start: self.word(state::THREAD_START), end: self.word(state::THREAD_END) };
         let in_allocator = (state::IN_ALLOCATOR - state::THREAD_START) as usize..;
         self.parked.insert(from, process.memory.contents(words));
-        let resumed = self.parked.remove(&to).unwrap_or_else(|| {
-            let mut fresh = vec![0; words.len() as usize];
-            fresh[in_allocator.clone()][..8].fill(u8::MAX);
-            fresh
-        });
+        let resumed = self.parked.remove(&to).unwrap_or_else(fresh_words);
         // Object 0 spans everything inside an allocator, and nothing outside.
         let end = [if resumed[in_allocator][..8] == [u8::MAX; 8] { 0 } else { u8::MAX }; 8];
         process.memory.write_all(&[(words.start, &resumed[..]), (self.placement.objects() + 8, &end)])
     }
 }
 
+/// Those of a thread that has not run yet.
+fn fresh_words() -> Vec<u8> {
+    let mut words = vec![0; (state::THREAD_END - state::THREAD_START) as usize];
+    words[(state::IN_ALLOCATOR - state::THREAD_START) as usize..][..8].fill(u8::MAX);
+    words
+}
+
 impl Machine {
+    /// Tags each register and each word of memory that points into one of `chunks`, as a conservative collector would.
+    fn tag_inherited(&mut self, shared: &SharedState, chunks: &[InheritedChunk]) -> Result<()> {
+        const WHAT: &str = "tag the pointers that are there at the start";
+        let Some(mut shadow) = self.state.shadow_memory.clone().filter(|_| !chunks.is_empty()) else {
+            return Ok(());
+        };
+        let (placement, memory) = (shadow.placement, &self.process.memory);
+        let span = chunks[0].range.start.0..chunks[chunks.len() - 1].range.end.0;
+        let tag = |value: u64| {
+            let begun =
+                span.contains(&value).then(|| chunks.partition_point(|it| it.range.start.0 <= value))?;
+            tag_of(Some(chunks[begun - 1]).filter(|it| value < it.range.end.0)?.chunk).map(u64::to_le_bytes)
+        };
+        let objects = chunks.iter().filter_map(|&InheritedChunk { chunk, range, limit }| {
+            let tag = tag_of(chunk)?;
+            let object = [range.start.0, limit.0, tag].map(u64::to_le_bytes).concat();
+            Some((placement.objects() + (u64::from(tag as u32) << state::OBJECT_SHIFT), object))
+        });
+        memory.write_all(&Vec::from_iter(objects)).doing(WHAT)?;
+        self.try_for_each_changed_page(shared, |address, page| {
+            let mut tags = Vec::new();
+            for (index, word) in page.as_chunks().0.iter().enumerate() {
+                if let Some(tag) = tag(u64::from_le_bytes(*word)) {
+                    tags.resize(page.len() / 8, [0; 8]);
+                    tags[index] = tag;
+                }
+            }
+            let mut place = placement.shadow_of(AddrRange::new(address, 8 * tags.len() as u64));
+            place.try_for_each(|place| memory.write(place.start, tags.as_flattened())).doing(WHAT)
+        })?;
+        for (&id, thread) in self.state.threads.iter() {
+            let mut words = fresh_words();
+            for gpr in Gpr::ALL.into_iter().filter(|&gpr| gpr != Gpr::STACK_POINTER) {
+                let at = (state::register(gpr) - state::THREAD_START) as usize;
+                words[at..][..8].copy_from_slice(&tag(thread.registers[gpr]).unwrap_or_default());
+            }
+            match id == self.state.current {
+                true => memory.write(shadow.word(state::THREAD_START), &words).doing(WHAT)?,
+                false => drop(shadow.parked.insert(id, words)),
+            }
+        }
+        self.state.shadow_memory = Some(shadow);
+        Ok(())
+    }
+
     /// After an event that the supervisor has applied.
     pub(super) fn follow_in_shadow(&mut self, event: &Event) -> Result<()> {
         let Some(shadow) = &mut self.state.shadow_memory else { return Ok(()) };

@@ -39,4 +39,4 @@ pub mod routines;
 pub mod state;
 
 pub use placement::Placement;
-pub use records::{feed_entry, hit_of, operand_code, spans_in, usage_code};
+pub use records::{feed_entry, hit_of, operand_code, spans_in, tag_of, usage_code};

@@ -20,7 +20,7 @@ const FIRST_VECTOR: u16 = Gpr::ALL.len() as u16;
 const MEMORY: u16 = u16::MAX;
 
 /// `None` past the 266 millionth chunk.
-fn tag_of(chunk: u32) -> Option<u64> {
+pub fn tag_of(chunk: u32) -> Option<u64> {
     let place =
         (0..4).fold(0, |place, byte| place | ((u64::from(chunk) + 1) >> (7 * byte) & 0x7f) << (8 * byte));
     let seal = place.wrapping_mul(SEAL_FACTOR) << 32 & !UNSET_BYTES;

@@ -78,7 +78,7 @@ impl<'a> ChunkMap<'a> {
         }
         let (record, misuse) = (self.heap.get(chunk), |kind| Some(Misuse { kind, chunk, is_tracked: true }));
         if record.is_freed_by(tick) {
-            return if record.range().overlaps(range) {
+            return if record.possible_range().overlaps(range) {
                 misuse(ViolationKind::UseAfterFree)
             } else {
                 self.by_address(access)

@@ -220,6 +220,8 @@ impl<'a> HeapJudge<'a> {
         if kind == ViolationKind::OutOfBounds && access.writes && wrong.start >= bounds.end {
             self.chunks.note_overflow(chunk, access);
         }
-        self.violations.note(misuse, access, wrong);
+        // A pointer that was there at the start got its provenance from its value alone, so it is to be confirmed.
+        let is_tracked = misuse.is_tracked && !self.heap.get(chunk).is_inherited();
+        self.violations.note(Misuse { is_tracked, ..misuse }, access, wrong);
     }
 }

@@ -9,7 +9,7 @@ use raconteur_core::timeline::{AccessSpan, Context, Hit, MemoryAccess, Probes, S
 use raconteur_core::{Error, Result};
 
 use super::judge::HeapJudge;
-use super::plan::{SymbolFacts, allocator_entries, chunk_changes};
+use super::plan::{SymbolFacts, allocator_entries, chunk_changes, inherited_chunks};
 use super::shadowed::{ShadowObserver, UnsetUse, after_return};
 use super::spans::{AccessAfterReturn, FirstUse, LateAccesses};
 use super::stepped::StepObserver;
@@ -145,6 +145,7 @@ impl<'c> Checking<'c> {
             code: &SymbolFacts(self.symbols),
             allocators: allocator_entries(heap),
             changes: &mut chunk_changes(heap),
+            inherited: inherited_chunks(heap),
             ends_in_fault: self.fault.is_some(),
         };
         let mut observer =

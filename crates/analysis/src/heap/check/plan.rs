@@ -2,7 +2,7 @@
 
 use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Tick};
 use raconteur_core::symbols::{SymbolKind, Symbols};
-use raconteur_core::timeline::{AllocatorEntry, ChunkChange, CodeFacts};
+use raconteur_core::timeline::{AllocatorEntry, ChunkChange, CodeFacts, InheritedChunk};
 use rustc_hash::FxHashMap;
 
 use crate::heap::{AllocatorRole, ChunkId, HeapLog};
@@ -35,13 +35,26 @@ pub fn allocator_entries(heap: &HeapLog) -> Vec<AllocatorEntry> {
     entries.collect()
 }
 
+pub fn inherited_chunks(heap: &HeapLog) -> Vec<InheritedChunk> {
+    let at_start = heap
+        .iter()
+        .take_while(|(_, record)| record.is_inherited() && Some(record.returned) == heap.late_start);
+    let mut chunks = Vec::from_iter(at_start.map(|(id, record)| InheritedChunk {
+        chunk: id.0,
+        range: record.range(),
+        limit: record.possible_range().end,
+    }));
+    chunks.sort_unstable_by_key(|chunk| chunk.range.start);
+    chunks
+}
+
 /// Every allocation and free, in time order. A chunk that `realloc` resizes where it lies keeps the number of the
 /// first chunk at that place, so that old pointers to it still work.
 pub fn chunk_changes(heap: &HeapLog) -> impl Iterator<Item = ChunkChange> {
     let mut numbers: FxHashMap<ChunkId, u32> = FxHashMap::default();
     // By the tick of a `realloc` that is under way, the size of its old chunk.
     let mut old_sizes: FxHashMap<Tick, u64> = FxHashMap::default();
-    // No pointer to an inherited chunk has a tag, so there is nothing to tell until it is freed.
+    // An inherited chunk has no known edges to guard, and nothing unset.
     let changes = heap.changes().filter(|&(_, id, is_freed)| is_freed || !heap.get(id).is_inherited());
     changes.map(move |(tick, id, is_freed)| {
         let (record, range) = (heap.get(id), heap.usable_range(id));

@@ -179,14 +179,12 @@ fn confirm(case: &mut Case<'_>, mut error: HeapError) -> Result<Option<HeapError
     let (source, was_rounded) =
         slice.map_or((ValueSource::Lost, false), |slice| (slice.source, slice.was_rounded));
     let Some(chunk) = source.chunk(&case.heap) else {
-        // Its own chunk is not known, and the access may lie in that.
-        if source.is_before_start() && kind != ViolationKind::UseAfterFree {
-            return Ok(None);
-        }
-        if was_dangling_at_start(case, source, first.tick) {
-            return Ok(None);
-        }
         let guess = case.heap.get(guess).range();
+        // A pointer from before the start has a chunk of its own, which is not known.
+        let is_in_freed = kind == ViolationKind::UseAfterFree && guess.overlaps(first.range);
+        if (source.is_before_start() && !is_in_freed) || was_dangling_at_start(case, source, first.tick) {
+            return Ok(None);
+        }
         let touches_chunk = first.range.start <= guess.end && first.range.end > guess.start;
         let is_possible = !matches!(source, ValueSource::AddressOf(_) | ValueSource::SyscallResult(_));
         error.doubt = Some(
@@ -199,7 +197,11 @@ fn confirm(case: &mut Case<'_>, mut error: HeapError) -> Result<Option<HeapError
         (case.heap.get(error.violation.chunk), case.heap.usable_range(error.violation.chunk));
     if record.is_freed_by(first.tick) {
         error.violation.kind = ViolationKind::UseAfterFree;
-        return Ok((kind == ViolationKind::UseAfterFree || usable.overlaps(first.range)).then_some(error));
+        let is_in_reach = match record.is_inherited() {
+            true => record.possible_range().overlaps(first.range),
+            false => kind == ViolationKind::UseAfterFree || usable.overlaps(first.range),
+        };
+        return Ok(is_in_reach.then_some(error));
     }
     if record.is_inherited() {
         return Ok(None);

@@ -217,7 +217,7 @@ impl<'a> Case<'a> {
     pub(super) fn scene_of_thread(&mut self, at: Moment) -> Result<Scene> {
         match self.run.history.thread_at(at.tick) == at.thread {
             true => self.scene(at.tick),
-            false => Ok(Scene::new(&self.run.stack_of(at)?, at.thread, self.run.symbols)),
+            false => Ok(Scene::new(&self.run.followed_stack_of(at)?, at.thread, self.run.symbols)),
         }
     }
 

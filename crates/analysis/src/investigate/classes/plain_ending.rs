@@ -2,7 +2,7 @@
 
 use raconteur_core::model::SeverityLevel::{self, Medium};
 use raconteur_core::model::{BugClass, Gpr, Tick};
-use raconteur_core::symbols::runtime_names::{ABORT, EXIT, SEND_SIGNAL};
+use raconteur_core::symbols::runtime_names::{ABORT, CANARY_FAILURE, EXIT, SEND_SIGNAL};
 use raconteur_core::timeline::Frame;
 use raconteur_core::trace::{CutReason, Ending};
 use raconteur_core::{Result, prose};
@@ -52,11 +52,32 @@ fn abort(case: &mut Case<'_>) -> Result<Finding> {
         None => format!("The program aborted itself {place}."),
         Some(callee) => format!("The program was aborted inside {callee}, which it called {place}."),
     };
-    let finding =
-        Finding::new(BugClass::ABORT, Bearing::Symptom, format!("{story}{}", saying(words.as_ref())));
+    let summary = format!("{story}{}", saying(words.as_ref()));
+    if let Some((bug, doubt)) = caught_from_before_start(case, words.as_deref()) {
+        let finding = Finding::new(bug, Bearing::Symptom, summary).only_shows_at(&scene).likely(doubt);
+        return Ok(finding
+            .severity(Medium, "A check stopped the program, at damage that it had done earlier.")
+            .evidence("message", words));
+    }
+    let finding = Finding::new(BugClass::ABORT, Bearing::Symptom, summary);
     let finding = at(finding, &scene, "The abort is raised from here.").evidence("message", words);
     let why = "The allocator gave up, which points to damage that the memory check could not see.";
     Ok(if case.final_state.is_in_allocator { finding.severity(Medium, why) } else { finding })
+}
+
+/// What a check of the runtime's caught, in a trace that starts late and shows no mistake behind it.
+fn caught_from_before_start(case: &Case<'_>, words: Option<&str>) -> Option<(BugClass, &'static str)> {
+    let state = &case.final_state;
+    case.heap.late_start?;
+    if state.call_to(CANARY_FAILURE).is_some() {
+        let doubt = "The trace has no write that spoiled the canary, so the cause lies before the trace.";
+        Some((BugClass::STACK_BUFFER_OVERFLOW, doubt))
+    } else if state.is_in_allocator && words.is_some_and(|words| words.contains("double free detected")) {
+        Some((BugClass::DOUBLE_FREE, "The trace has no first free, so the cause lies before the trace."))
+    } else {
+        let doubt = "No damage to the heap was seen, so the cause may lie before the trace, or with a chunk from before it.";
+        state.is_in_allocator.then_some((BugClass::ABORT, doubt))
+    }
 }
 
 fn unknown(case: &mut Case<'_>) -> Result<Finding> {
