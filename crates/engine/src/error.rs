@@ -49,7 +49,7 @@ fn never_called(function: &str, exists: bool) -> String {
             "nothing was recorded, since the launched process never called {function}; calls by its children, and inlined ones, are not seen"
         ),
         false => format!(
-            "nothing was recorded, since neither the program nor its libraries have a function named {function}; check the name, and that it is not stripped or inlined"
+            "nothing was recorded, since neither the launched process nor its libraries have a function named {function}; check the name, that it is not stripped or inlined, and that a wrapper starts the program with `exec`"
         ),
     }
 }

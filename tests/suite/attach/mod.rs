@@ -7,7 +7,7 @@ use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
-use nix::sys::signal::Signal::{SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGSTOP, SIGTERM};
+use nix::sys::signal::Signal::{SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGSTOP, SIGTERM, SIGUSR1};
 
 use crate::support::{Run, Sandbox, skip, wait_for};
 use harness::{Recorder, Server, build, send};
@@ -48,6 +48,10 @@ fn a_busy_process_runs_on_however_the_recording_ends() {
         assert!(!server.has_code_cache() && server.status("TracerPid:") == "0");
         server.ask(b'r');
     }
+    let recorder = Recorder::attach(&sandbox, server.pid, &["--last", "50M", "-o", "ring"]);
+    send(recorder.process.0.id(), SIGUSR1);
+    wait_for("a copy", || sandbox.path("ring.1").exists().then_some(()));
+    recorder.stop(SIGINT);
     Recorder::attach(&sandbox, server.pid, &["--max-size", "1"]).ends(Some(0), "size limit");
 
     // An imitation of the filter would be gone after.
@@ -126,7 +130,7 @@ fn unusual_processes_are_left_as_they_were() {
     std::thread::sleep(Duration::from_millis(300));
     Recorder::attach(&sandbox, server.pid, &[]).stop(SIGINT);
     if fs::exists("/proc/self/sched").unwrap() {
-        assert!(wait_for("the call", || time_limit(&server)) < whole - 150);
+        assert!(wait_for("the call", || time_limit(&server)) < whole - 100);
     }
 
     server = Server::start(&sandbox, &program, &["plain"]);

@@ -58,11 +58,7 @@ impl StopHandler<'_, '_> {
 
     /// The kernel has turned the call back by our doing. A time limit starts again, so that must not repeat.
     pub fn before_restart(&self, pending: &mut Pending) -> Handled {
-        if [SYS_epoll_wait, SYS_epoll_pwait].contains(&pending.number) {
-            let mut registers = self.task.tracee.registers()?;
-            self.shorten_epoll_wait(pending, &mut registers);
-            self.task.tracee.set_registers(&registers, Some(pending.number as u64))?;
-        }
+        self.keep_deadline(pending)?;
         let is_at_risk =
             pending.must_not_be_woken() || (pending.interrupted.is_some() && self.is_on_socket(pending));
         if is_at_risk { self.block_ignored_signals(pending) } else { Ok(()) }
@@ -86,6 +82,16 @@ impl StopHandler<'_, '_> {
         }
         returned[Gpr::Rax] = -ERESTARTNOHAND as u64;
         Ok(self.task.tracee.set_registers(returned, Some(pending.number as u64))?)
+    }
+
+    /// Of a call that the kernel is about to make again.
+    pub fn keep_deadline(&self, pending: &Pending) -> Handled {
+        if [SYS_epoll_wait, SYS_epoll_pwait].contains(&pending.number) {
+            let mut registers = self.task.tracee.registers()?;
+            self.shorten_epoll_wait(pending, &mut registers);
+            self.task.tracee.set_registers(&registers, Some(pending.number as u64))?;
+        }
+        Ok(())
     }
 
     /// Leaves the call only what is left of its time limit.

@@ -54,7 +54,12 @@ impl Supervisor<'_> {
         })?;
 
         let program_break = match self.is_attached() {
-            true => self.install_area(tracee, &mut memory, area, false)?,
+            true => self.install_area(tracee, &mut memory, area, false).map_err(|error| match error {
+                StopError::Unsupported(_) => {
+                    StopError::Unsupported("a new program that cannot be given a code cache".into())
+                }
+                error => error,
+            })?,
             false => self.install_filtered(tracee, &memory, area)?,
         };
 

@@ -57,9 +57,8 @@ impl Supervisor<'_> {
         let began = Instant::now();
         while !self.tasks.is_empty() {
             let is_needed = |task: &Task| !asleep.contains(&task.tid()) || to_unmap.contains(&task.stream);
-            if began.elapsed()
-                > if self.tasks.values().any(|task| is_needed(task)) { PATIENCE } else { MOMENT }
-            {
+            let limit = if self.tasks.values().map(Box::as_ref).any(is_needed) { PATIENCE } else { MOMENT };
+            if began.elapsed() > limit {
                 break;
             }
             match tracee::wait_for_any() {

@@ -19,7 +19,7 @@ pub struct Sleepers(FxHashMap<Pid, (Instant, u64)>);
 impl Sleepers {
     pub fn of(process: Pid) -> Sleepers {
         let mut clocks = FxHashMap::default();
-        let mut since = |tid| {
+        let since = |tid| {
             let switches = voluntary_switches(tid)?;
             let call = fs::read_to_string(format!("/proc/{tid}/syscall")).ok()?;
             call.split(' ').next()?.parse().ok().filter(|&number| is_epoll_wait(number))?;
@@ -28,7 +28,7 @@ impl Sleepers {
             let (clock, now) = (*clocks.entry(processor).or_insert_with(read_clock))?;
             Some((tid, (now.checked_sub(clock.checked_sub(slept_at)?)?, switches)))
         };
-        Sleepers(procfs::threads(process).into_iter().filter_map(&mut since).collect())
+        Sleepers(procfs::threads(process).into_iter().filter_map(since).collect())
     }
 
     /// Of a thread that has stopped once since: when its call began at the latest, if it is still the same call.
@@ -50,5 +50,7 @@ fn last_ran(thread: &str) -> Option<Duration> {
     let text = fs::read(format!("/proc/{thread}/sched")).ok()?;
     let text = String::from_utf8_lossy(&text);
     let milliseconds = text.lines().find_map(|line| line.strip_prefix("se.exec_start"))?.split_once(':')?.1;
-    Duration::try_from_secs_f64(milliseconds.trim().parse::<f64>().ok()? / 1000.0).ok()
+    // A move to another processor sets it to 0.
+    let milliseconds = milliseconds.trim().parse::<f64>().ok().filter(|&time| time > 0.0)?;
+    Duration::try_from_secs_f64(milliseconds / 1000.0).ok()
 }

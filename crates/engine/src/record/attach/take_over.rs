@@ -240,6 +240,7 @@ impl StopHandler<'_, '_> {
         }
         if let Some(pending) = &mut pending {
             pending.began = asleep_since.unwrap_or(pending.began);
+            self.keep_deadline(pending)?;
             self.task.save_vectors();
         }
         self.task.state = pending.map_or(TaskState::Suspended, TaskState::InSyscall);
