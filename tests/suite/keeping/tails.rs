@@ -153,6 +153,21 @@ fn a_trimmed_trace_has_the_same_ticks_and_the_later_marks() {
     assert!(!sandbox.path("new").exists());
 }
 
+/// If this fails, a change has broken the traces that users keep. Fix the change, not the trace.
+#[test]
+fn a_trace_of_format_2_always_opens() {
+    let (sandbox, trace) = (Sandbox::new(), repository("tests/traces/format-2.rcr"));
+    assert_eq!(info(&sandbox, &trace)["format"], 2);
+    let replayed = sandbox.raconteur(&["replay", "-a"]).arg(&trace).run();
+    if replayed.stderr.contains("this processor lacks") {
+        return skip(&replayed.stderr);
+    }
+    assert_eq!(replayed.exits(0).stdout, "from a child\nfrom a thread\n");
+    let answers = results(&sandbox, &trace, &["seek cut", "eval rounds", "bt", "seek crash"]);
+    assert_eq!((&answers[1]["value"], &answers[3]["site"]), (&json!("100"), &json!("format-2.c:66")));
+    assert_eq!(answers[2]["frames"][1]["function"], "begin");
+}
+
 /// Wherever the cut falls among forks, execs, threads and signals, what is left replays.
 #[test]
 fn a_trace_of_format_1_is_trimmed_at_any_tick() {

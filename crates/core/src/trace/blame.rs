@@ -62,7 +62,7 @@ pub fn runs_tool(trace: &Trace, stream: &StreamInfo) -> bool {
 
 /// Whether some process had a sanitizer, which may have written a report anywhere.
 pub fn has_sanitizer(trace: &Trace) -> bool {
-    let (mut blame, mut files) = (Blame::new(trace), (0..).map_while(|id| trace.original_path(FileId(id))));
+    let (mut blame, mut files) = (Blame::new(trace), trace.original_paths());
     let is_linked_in = |stream: &StreamInfo| {
         !runs_tool(trace, stream) && blame.holds(stream.header.executable, SANITIZER_MARK)
     };
@@ -186,7 +186,7 @@ impl<'a> Blame<'a> {
         }
         let is_linked_in = !runs_tool(self.trace, process) && self.holds(executable, SANITIZER_MARK);
         *self.sanitized.entry(process.id).or_insert_with(|| {
-            let mut files = (0..).map_while(|id| trace.original_path(FileId(id)));
+            let mut files = trace.original_paths();
             let exited_from = || {
                 let history = History::read(trace, process.id).ok()?;
                 let pc = history.final_registers?.pc;

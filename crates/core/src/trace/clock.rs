@@ -75,7 +75,7 @@ impl RunClock {
         for write in calls.iter().filter(|call| call.direction == IoDirection::Write && is_within(call)) {
             causes.entry(write.stream).or_default().push((write.first_tick, write.began));
         }
-        if calls.is_empty() && trace.format() == 1 && !trace.is_by_rr() {
+        if calls.is_empty() && !trace.starts_late() && !trace.is_by_rr() {
             put_sends_before_receives(&stamps, &mut causes);
         }
         let anchors =

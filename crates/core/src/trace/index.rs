@@ -8,7 +8,7 @@ use super::journal::{ChunkKind, HEADER_LEN, Journal, JournalChunk};
 use super::pages::Batch;
 use super::records::{ChangedSources, Cut, FileRecord, Finish, Invocation, StreamEnd};
 use super::snapshot::{SnapshotMoment, StoredSnapshot};
-use super::{Cause, CutReason, Ending, Event, StreamHeader, StreamId, StreamOrigin};
+use super::{Cause, CutReason, Ending, Event, FileId, StreamHeader, StreamId, StreamOrigin};
 use crate::model::Tick;
 
 /// A stream, as a whole.
@@ -100,7 +100,7 @@ impl StreamInfo {
 pub struct JournalIndex {
     pub journal: Journal,
     pub invocation: Invocation,
-    pub files: Vec<FileRecord>,
+    pub files: BTreeMap<FileId, FileRecord>,
     /// In order of id, never empty. A stream that was lost before its first event is left out.
     pub streams: Vec<StreamInfo>,
     pub finish: Option<Finish>,
@@ -109,7 +109,7 @@ pub struct JournalIndex {
     pub io_chunks: Vec<JournalChunk>,
     /// By number.
     pub(super) batches: BTreeMap<u64, Batch>,
-    /// The chunks of the invocation and of the files.
+    /// The chunks of `invocation` and `changed_sources`.
     pub records: Vec<JournalChunk>,
 }
 
@@ -124,7 +124,7 @@ struct FoundStream {
 impl JournalIndex {
     pub fn read(journal: Journal) -> Result<JournalIndex> {
         let (mut invocation, mut finish, mut changed_sources, mut cut) = (None, None, None, None);
-        let (mut files, mut io_chunks, mut records) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut files, mut io_chunks, mut records) = (BTreeMap::new(), Vec::new(), Vec::new());
         let (mut found, mut batches) = (BTreeMap::<StreamId, FoundStream>::new(), BTreeMap::new());
         let mut offset = HEADER_LEN;
         while let Some(chunk) = journal.chunk_at(offset)? {
@@ -133,7 +133,11 @@ impl JournalIndex {
             let open_stream = found.get_mut(&chunk.stream).filter(|stream| stream.end_record.is_none());
             match chunk.kind {
                 ChunkKind::INVOCATION => invocation = Some(journal.record(&chunk)?),
-                ChunkKind::FILE => files.push(journal.record(&chunk)?),
+                ChunkKind::FILE => {
+                    // Format 1 has only their order.
+                    let next = files.last_key_value().map_or(0, |(FileId(last), _)| last.saturating_add(1));
+                    files.insert(FileId(chunk.stream.0.max(next)), journal.record(&chunk)?);
+                }
                 ChunkKind::EVENTS => open_stream
                     .ok_or_else(misplaced)?
                     .chunks
@@ -168,7 +172,7 @@ impl JournalIndex {
                     return Err(TraceError::Newer { path: journal.name.clone(), what });
                 }
             }
-            if [ChunkKind::INVOCATION, ChunkKind::FILE, ChunkKind::CHANGED_SOURCES].contains(&chunk.kind) {
+            if [ChunkKind::INVOCATION, ChunkKind::CHANGED_SOURCES].contains(&chunk.kind) {
                 records.push(chunk);
             }
             offset = chunk.end();

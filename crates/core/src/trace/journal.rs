@@ -9,9 +9,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use super::StreamId;
 use super::error::{Result, TraceError};
 use super::files::{create_private_file, open_plain_file};
+use super::records::FileRecord;
+use super::{FileId, StreamId};
 
 pub const JOURNAL_NAME: &str = "raconteur.journal";
 /// Holds the tail of a journal that is still being written, until it takes that one's place.
@@ -157,8 +158,9 @@ impl JournalWriter {
         Ok(())
     }
 
-    pub fn sync(&self) -> Result<()> {
-        self.file.sync_data().map_err(TraceError::io("write", &self.path))
+    /// Files must come in the order of their ids.
+    pub fn append_file(&mut self, id: FileId, record: &FileRecord) -> Result<()> {
+        self.append_record(ChunkKind::FILE, StreamId(id.0), record)
     }
 
     pub fn seal(&mut self) -> Result<()> {

@@ -1,5 +1,6 @@
 //! An open trace: its streams and its files.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -32,7 +33,7 @@ struct OpenTrace {
     path: PathBuf,
     index: Arc<JournalIndex>,
     /// Each with whether it matches its hash, once that has been checked.
-    files: Vec<(StoredFile, OnceLock<bool>)>,
+    files: BTreeMap<FileId, (StoredFile, OnceLock<bool>)>,
     sysroot: OnceLock<ScratchDir>,
     /// The stream that it opens on. Finding that may read streams and files.
     blamed: OnceLock<StreamId>,
@@ -60,8 +61,11 @@ impl Trace {
         let journal = Journal::open(folder, name)?;
         journal.hold_open();
         let index = Arc::new(JournalIndex::read(journal)?);
-        let files =
-            index.files.iter().map(|file| (StoredFile::new(file.clone(), folder), OnceLock::new())).collect();
+        let files = index
+            .files
+            .iter()
+            .map(|(&id, file)| (id, (StoredFile::new(file.clone(), folder), OnceLock::new())))
+            .collect();
         let (sysroot, blamed, io_log, clock) = Default::default();
         Ok(Trace(Arc::new(OpenTrace { path, index, files, sysroot, blamed, io_log, clock, unpacked })))
     }
@@ -236,12 +240,17 @@ impl Trace {
 
     /// Where a file lay when the program ran.
     pub fn original_path(&self, id: FileId) -> Option<&Path> {
-        self.0.files.get(id.0 as usize).map(|(file, _)| file.original.as_path())
+        self.0.files.get(&id).map(|(file, _)| file.original.as_path())
+    }
+
+    /// The same for every file.
+    pub(super) fn original_paths(&self) -> impl Iterator<Item = &Path> {
+        self.0.files.values().map(|(file, _)| file.original.as_path())
     }
 
     /// A file that the trace carries. It is checked against its hash when first asked for.
     pub fn file(&self, id: FileId) -> Result<&StoredFile> {
-        let Some((file, intact)) = self.0.files.get(id.0 as usize) else {
+        let Some((file, intact)) = self.0.files.get(&id) else {
             return Err(self.journal().damaged(format!("it has no file {}", id.0)));
         };
         if *intact.get_or_init(|| file.contents.are_in(&file.local)) {
@@ -253,7 +262,7 @@ impl Trace {
 
     /// All the files that the trace carries, checked.
     pub fn files(&self) -> Result<Vec<&StoredFile>> {
-        (0..self.0.files.len() as u32).map(|id| self.file(FileId(id))).collect()
+        self.0.files.keys().map(|&id| self.file(id)).collect()
     }
 
     /// The trace's copy of the source file that a frame's `path` names.
@@ -261,9 +270,9 @@ impl Trace {
         let is_named = |file: &StoredFile| {
             file.role == FileRole::Source && Path::new(&*file.original.to_string_lossy()) == path
         };
-        let id = self.0.files.iter().position(|(file, _)| is_named(file));
-        let id = id.filter(|_| !self.source_had_changed(path))?;
-        self.file(FileId(id as u32)).ok().map(|file| file.local.clone())
+        let found = self.0.files.iter().find(|(_, (file, _))| is_named(file));
+        let (&id, _) = found.filter(|_| !self.source_had_changed(path))?;
+        self.file(id).ok().map(|file| file.local.clone())
     }
 
     /// Whether each source was compared with the build before it was carried. 0.1.0 carried them all.

@@ -10,7 +10,7 @@ use super::atomic_file::AtomicFile;
 use super::blanking::Blanker;
 use super::error::{Result, TraceError};
 use super::exercise::Exercise;
-use super::files::{FILES_FOLDER, NOTES_FOLDER};
+use super::files::{FILES_FOLDER, NOTES_FOLDER, StoredFile};
 use super::folder::rr_files;
 use super::journal::JOURNAL_NAME;
 use super::notes::{BREAKPOINTS_NOTE, MARKS_NOTE, QUERIES_NOTE};
@@ -44,7 +44,11 @@ pub fn check_packable(trace: &Trace, output: &Path) -> Result<()> {
 pub fn write_pack(trace: &Trace, output: &Path, contents: &PackContents<'_>) -> Result<()> {
     check_packable(trace, output)?;
     let failed = TraceError::io("write", output);
-    let own = names_of_parts(trace, &[BREAKPOINTS_NOTE, MARKS_NOTE, QUERIES_NOTE, exercise::NOTE_NAME])?;
+    let own = names_of_parts(
+        trace,
+        &trace.files()?,
+        &[BREAKPOINTS_NOTE, MARKS_NOTE, QUERIES_NOTE, exercise::NOTE_NAME],
+    )?;
     let mut parts: BTreeMap<_, _> =
         own.iter().map(|name| (name.clone(), trace.folder().join(name))).collect();
     let in_notes = |name: &str| format!("{NOTES_FOLDER}/{name}");
@@ -79,14 +83,14 @@ pub fn write_pack(trace: &Trace, output: &Path, contents: &PackContents<'_>) -> 
 
 /// The notes that a pack carries as they are, since only JSON can be blanked.
 pub fn opaque_notes(trace: &Trace) -> Result<Vec<PathBuf>> {
-    let notes = names_of_parts(trace, &[])?.into_iter().filter(|name| name.starts_with(NOTES_FOLDER));
+    let notes = names_of_parts(trace, &[], &[])?.into_iter().filter(|name| name.starts_with(NOTES_FOLDER));
     Ok(notes.map(|name| trace.folder().join(name)).filter(|path| !is_json(path)).collect())
 }
 
 /// Writes the trace, packed or not, as a new folder that shares no file with it.
 pub fn copy_trace(trace: &Trace, output: &Path) -> Result<()> {
     files::create_new_private_folder(output)?;
-    copy_files_and_notes(trace, output, &[exercise::NOTE_NAME])?;
+    copy_files_and_notes(trace, &trace.files()?, output, &[exercise::NOTE_NAME])?;
     files::copy_file(&trace.folder().join(JOURNAL_NAME), &output.join(JOURNAL_NAME))?;
     for file in rr_files(trace.path()) {
         let copy = output.join(file.file_name().unwrap_or_default());
@@ -98,22 +102,28 @@ pub fn copy_trace(trace: &Trace, output: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Copies all but the journal into an empty folder.
-pub(super) fn copy_files_and_notes(trace: &Trace, output: &Path, notes_left_out: &[&str]) -> Result<()> {
+/// Copies its notes and some of its files into an empty folder.
+pub(super) fn copy_files_and_notes(
+    trace: &Trace,
+    carried: &[&StoredFile],
+    output: &Path,
+    notes_left_out: &[&str],
+) -> Result<()> {
     [FILES_FOLDER, NOTES_FOLDER]
         .iter()
         .try_for_each(|it| files::create_new_private_folder(&output.join(it)))?;
-    let mut names = names_of_parts(trace, notes_left_out)?.into_iter().filter(|name| name != JOURNAL_NAME);
+    let mut names =
+        names_of_parts(trace, carried, notes_left_out)?.into_iter().filter(|name| name != JOURNAL_NAME);
     names.try_for_each(|name| files::copy_file(&trace.folder().join(&name), &output.join(&name)))
 }
 
 /// The files that make it up, relative to its folder.
-fn names_of_parts(trace: &Trace, notes_left_out: &[&str]) -> Result<Vec<String>> {
+fn names_of_parts(trace: &Trace, carried: &[&StoredFile], notes_left_out: &[&str]) -> Result<Vec<String>> {
     let notes = fs::read_dir(trace.folder().join(NOTES_FOLDER)).into_iter().flatten().flatten();
     let mut paths: BTreeSet<_> = notes.map(|note| note.path()).collect();
     paths.retain(|note| note.parent().is_some_and(|folder| !folder.is_symlink()) && !note.is_symlink());
     paths.retain(|note| notes_left_out.iter().all(|name| !note.ends_with(name)));
-    paths.extend(trace.files()?.into_iter().map(|file| file.local.clone()));
+    paths.extend(carried.iter().map(|file| file.local.clone()));
     let mut names = vec![JOURNAL_NAME];
     names.extend(paths.iter().filter_map(|path| path.strip_prefix(trace.folder()).ok()?.to_str()));
     names.retain(|name| belongs_in_a_trace(name));

@@ -59,7 +59,7 @@ pub enum FileRole {
     DebugInfo,
 }
 
-/// A file that the trace carries. Its `FileId` is its position among these records.
+/// A file that the trace carries. Its chunk has its `FileId` in the place of a stream.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FileRecord {
     pub role: FileRole,

@@ -1,9 +1,9 @@
 //! `record --last SIZE`: keeps only the end of a run.
 //!
-//! The trace is an ordinary one at every moment, so it opens even if the recorder is killed. Whenever events have
-//! filled a sixteenth of the room, each process writes a snapshot. When the journal takes half of the room, a tail of
-//! a third is copied from such snapshots on, and the copy takes its place. The room is SIZE less the carried files, and
-//! both journals together fit in it.
+//! The trace is an ordinary one at every moment, so it opens even if the recorder is killed. The *room* is SIZE less
+//! the files that the running processes have mapped. Whenever the trace has grown by a sixteenth of that, each process
+//! writes a snapshot. When it takes half, a tail of a third is copied from such snapshots on, and the copy takes its
+//! place. So both together fit in the room.
 //!
 //! A copy of the whole trace is saved beside it on SIGUSR1, and when a process crashes but the run goes on.
 
@@ -31,10 +31,12 @@ const LONGEST_ROUND: Duration = Duration::from_secs(1);
 
 pub struct Ring {
     size: u64,
-    /// The bytes that the journal has lost, and how many it had after the last time.
+    /// As of the last shortening: the bytes of the files that no tail can do without.
+    lasting: u64,
+    /// The bytes that the trace has lost, and how much of the room it took after the last time.
     dropped: u64,
     shortened_to: u64,
-    /// The bytes of events, lost or not, when snapshots were last demanded.
+    /// The bytes written besides snapshots, lost or not, when snapshots were last demanded.
     last_round: u64,
     shortening: Option<Shortening>,
     /// The most that the trace has taken.
@@ -52,9 +54,10 @@ enum Occasion {
 
 impl Ring {
     pub fn new(size: u64) -> Ring {
-        let (dropped, shortened_to, last_round, peak, crashes) = Default::default();
+        let (lasting, dropped, shortened_to, last_round, peak, crashes) = Default::default();
         Ring {
             size,
+            lasting,
             dropped,
             shortened_to,
             last_round,
@@ -89,9 +92,8 @@ impl Supervisor<'_> {
     }
 
     fn turn(&mut self, ring: &mut Ring, now: Instant) -> Handled<bool> {
-        let len = self.events.writer.journal_len();
-        // Files that leave no room must not leave no run either.
-        let room = ring.size.saturating_sub(self.events.writer.bytes_written() - len).max(ring.size / 4);
+        let (size, written) = (ring.size, self.events.writer.bytes_written());
+        let (len, room) = (written.saturating_sub(ring.lasting), room_in(size, ring.lasting));
         // A process that does not fit must not be copied all the time.
         let limit =
             |share: u64| (room / 100 * share).max(ring.shortened_to + room / 100 * (share - KEPT) / 2);
@@ -99,7 +101,7 @@ impl Supervisor<'_> {
         if self.root_ending.is_some() {
             return Ok(is_full);
         }
-        let events = (len + ring.dropped).saturating_sub(self.snapshot_bytes);
+        let events = (written + ring.dropped).saturating_sub(self.snapshot_bytes);
         let is_asked = SaveSignal::take();
         if is_asked || events.saturating_sub(ring.last_round) > room / ROUNDS_OF_SNAPSHOTS {
             ring.last_round = events;
@@ -120,17 +122,20 @@ impl Supervisor<'_> {
             self.finish_shortening(ring, shortening)?;
         } else if is_full && ring.shortening.is_none() {
             self.spaces.values_mut().for_each(|space| space.snapshots.drop_held());
-            ring.shortening = Some(self.events.writer.begin_shortening(room / 100 * KEPT)?);
+            ring.shortening = Some(
+                self.events.writer.begin_shortening(move |lasting| room_in(size, lasting) / 100 * KEPT)?,
+            );
         }
         Ok(false)
     }
 
     fn finish_shortening(&mut self, ring: &mut Ring, shortening: Shortening) -> Handled {
-        let (len, all) = (self.events.writer.journal_len(), self.events.writer.bytes_written());
-        self.events.writer.finish_shortening(shortening)?;
-        ring.shortened_to = self.events.writer.journal_len();
-        ring.dropped += len.saturating_sub(ring.shortened_to);
-        ring.peak = ring.peak.max(all + ring.shortened_to);
+        let writer = &mut *self.events.writer;
+        let before = writer.bytes_written();
+        ring.lasting = writer.finish_shortening(shortening)?;
+        ring.shortened_to = writer.bytes_written().saturating_sub(ring.lasting);
+        ring.dropped += before.saturating_sub(writer.bytes_written());
+        ring.peak = ring.peak.max(before + writer.journal_len());
         Ok(())
     }
 
@@ -186,6 +191,11 @@ impl Supervisor<'_> {
         let started = thread::Builder::new().spawn(job);
         started.inspect_err(|error| tell(&format!("no copy of the trace was saved: {error}"))).ok()
     }
+}
+
+/// Files that take all of `size` must not leave no run at all.
+fn room_in(size: u64, lasting: u64) -> u64 {
+    size.saturating_sub(lasting).max(size / 4)
 }
 
 /// `trace.1`, or else `trace.2`, and so on.

@@ -38,7 +38,7 @@ pub fn trim(trace: &Trace, stream: StreamId, tick: Tick, output: &Path, progress
             pages,
             program,
         };
-        writer.append(at.stream, &snapshot)?;
+        trimmed.start_with(at.stream, &snapshot)?;
     }
     Ok(trimmed.finish()?)
 }

@@ -119,7 +119,9 @@ impl Recorder<'_> {
         let held = launch.forward_signals.then(HeldSignals::new).transpose();
         let held = held.map_err(|source| EngineError::System { action: "handle signals", source })?;
         // A trace outside the store shares no file with others, so it can be treated as any folder.
-        let pool = self.store.as_ref().filter(|_| self.options.output.is_none()).map(Store::pool);
+        // Nor does one that loses files as it goes, since the pool would keep them.
+        let shares_files = self.options.output.is_none() && self.options.last.is_none();
+        let pool = self.store.as_ref().filter(|_| shares_files).map(Store::pool);
         let mut writer = TraceWriter::create(path, invocation, pool).inspect_err(|error| {
             if error.is_disk_full() {
                 let _ = remove_trace(path).or_else(|_| fs::remove_dir(path));

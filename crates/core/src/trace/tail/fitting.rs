@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
+use super::file_uses::FileUses;
 use super::{Kept, Tail};
 use crate::model::Tick;
 use crate::trace::codec::io_calls_in;
@@ -14,19 +15,6 @@ use crate::trace::{StreamId, StreamOrigin};
 
 /// The search stops at this many nanoseconds.
 const PRECISION: u64 = 100_000;
-
-/// If none fits, it is the shortest that there can be.
-pub fn fitting_tail(index: &JournalIndex, most_bytes: u64) -> Result<Tail<'_>> {
-    let scale = Scale::new(index)?;
-    let last = index.streams.iter().map(|stream| stream.end_time).max().unwrap_or(0);
-    let (mut too_long, mut fits) = (0, last);
-    while fits - too_long > PRECISION {
-        let middle = too_long + (fits - too_long) / 2;
-        *(if scale.weigh(&tail_from(index, middle)) <= most_bytes { &mut fits } else { &mut too_long }) =
-            middle;
-    }
-    Ok(tail_from(index, fits))
-}
 
 /// Each stream that runs at `time` starts at its last snapshot before. If it has none it stays whole, and then
 /// needs its parent from the fork or the exec on.
@@ -53,17 +41,20 @@ fn tail_from(index: &JournalIndex, time: u64) -> Tail<'_> {
     Tail { index, time, streams }
 }
 
-/// Tells about how many bytes a tail takes.
-struct Scale {
+/// Tells about how many bytes the tails of a journal take, with their files.
+pub struct Scale<'a> {
+    index: &'a JournalIndex,
+    pub uses: FileUses,
     /// By the snapshot's place in the journal.
     pages: FxHashMap<u64, PageSet>,
     /// For each chunk of I/O calls, the time of its last and its size.
     io: Vec<(u64, u64)>,
 }
 
-impl Scale {
-    fn new(index: &JournalIndex) -> Result<Scale> {
-        let mut scale = Scale { pages: FxHashMap::default(), io: Vec::new() };
+impl<'a> Scale<'a> {
+    pub fn new(index: &'a JournalIndex) -> Result<Scale<'a>> {
+        let mut scale =
+            Scale { index, uses: FileUses::read(index)?, pages: FxHashMap::default(), io: Vec::new() };
         for snapshot in index.streams.iter().flat_map(|stream| &stream.snapshots) {
             let table = snapshot.read(&index.journal)?.pages;
             scale.pages.entry(snapshot.chunk.offset).or_default().add_table(&table);
@@ -75,8 +66,34 @@ impl Scale {
         Ok(scale)
     }
 
+    /// The size of the files that even the shortest tail needs.
+    pub fn lasting_bytes(&self) -> u64 {
+        self.weigh_files(&tail_from(self.index, self.last_time()))
+    }
+
+    /// If none fits, it is the shortest that there can be.
+    pub fn longest_tail(&self, most_bytes: u64) -> Tail<'a> {
+        let (mut too_long, mut fits) = (0, self.last_time());
+        while fits - too_long > PRECISION {
+            let middle = too_long + (fits - too_long) / 2;
+            match self.weigh(&tail_from(self.index, middle)) <= most_bytes {
+                true => fits = middle,
+                false => too_long = middle,
+            }
+        }
+        tail_from(self.index, fits)
+    }
+
+    fn last_time(&self) -> u64 {
+        self.index.streams.iter().map(|stream| stream.end_time).max().unwrap_or(0)
+    }
+
+    fn weigh_files(&self, tail: &Tail<'_>) -> u64 {
+        self.uses.files_of(tail).iter().filter_map(|id| self.index.files.get(id)).map(|file| file.size).sum()
+    }
+
     fn weigh(&self, tail: &Tail<'_>) -> u64 {
-        let (mut pages, mut bytes) = (PageSet::default(), 0);
+        let (mut pages, mut bytes) = (PageSet::default(), self.weigh_files(tail));
         for snapshot in tail.snapshots() {
             pages.add_set(&self.pages[&snapshot.chunk.offset]);
             bytes += snapshot.chunk.size();

@@ -4,6 +4,7 @@
 //! stays whole. One that was running now starts from a snapshot. Streams and ticks keep their numbers. Chunks are
 //! copied as they are, but for the one in which a stream's new start lies and the batches that lose some pages.
 
+mod file_uses;
 mod fitting;
 mod trimming;
 
@@ -18,7 +19,7 @@ use super::records::Cut;
 use super::snapshot::StoredSnapshot;
 use super::{Ending, StreamHeader, StreamId, StreamOrigin};
 use crate::model::Tick;
-pub(super) use fitting::fitting_tail;
+pub(super) use fitting::Scale;
 pub use trimming::{TrimmedStart, TrimmedTrace};
 
 /// What a tail has of a stream.
@@ -64,7 +65,7 @@ impl<'a> Tail<'a> {
         self.kept().flat_map(|(stream, kept)| stream.snapshots.iter().filter(move |it| kept.has(it)))
     }
 
-    /// Writes all but the `Finish`, and gives the pages that were copied.
+    /// Writes all but the files and the `Finish`, and gives the pages that were copied.
     pub fn copy_to(&self, copy: &mut JournalWriter) -> Result<PageSet> {
         let (index, journal) = (self.index, &self.index.journal);
         index.records.iter().try_for_each(|chunk| copy.copy(journal, chunk))?;

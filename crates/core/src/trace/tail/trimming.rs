@@ -1,9 +1,10 @@
 //! Makes a new trace of the end of another, from any tick. The caller supplies the snapshots that it starts from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::file_uses::{FileUses, file_of};
 use super::{Kept, Tail};
 use crate::model::Tick;
 use crate::scratch::ScratchDir;
@@ -14,17 +15,18 @@ use crate::trace::pack::copy_files_and_notes;
 use crate::trace::pages::PageStore;
 use crate::trace::records::Finish;
 use crate::trace::secrets::program_start;
-use crate::trace::{ProgramStart, RunTime, SnapshotWriter, StreamId, Trace};
+use crate::trace::{FileId, ProgramStart, RunTime, Snapshot, SnapshotWriter, StreamId, Trace};
 
 /// A trimmed trace that lacks its first snapshots. It gets its name only when it is whole.
 pub struct TrimmedTrace {
     /// The snapshots that it needs.
     pub starts: Vec<TrimmedStart>,
+    whole: Trace,
+    files: BTreeSet<FileId>,
     draft: ScratchDir,
     output: PathBuf,
     journal: JournalWriter,
     pages: PageStore,
-    finish: Finish,
 }
 
 /// Where a stream starts now, and what its snapshot has to say that no replay knows.
@@ -53,19 +55,28 @@ impl TrimmedTrace {
         }
         create_private_folders(parent_of(output))?;
         let draft = ScratchDir::new_in(parent_of(output)).map_err(TraceError::io("create", output))?;
-        copy_files_and_notes(trace, draft.path(), &[])?;
         let mut journal = JournalWriter::create(draft.path())?;
         let pages = PageStore::of(trace.index(), &tail.copy_to(&mut journal)?)?;
-        let finish = Finish { ending: trace.ending().clone(), notices: trace.notices().to_vec() };
-        Ok(TrimmedTrace { starts, draft, output: output.into(), journal, pages, finish })
+        let files = FileUses::read(trace.index())?.files_of(&tail);
+        Ok(TrimmedTrace { starts, whole: trace.clone(), files, draft, output: output.into(), journal, pages })
     }
 
     pub fn snapshots(&mut self) -> SnapshotWriter<'_> {
         SnapshotWriter { journal: &mut self.journal, pages: &mut self.pages }
     }
 
+    /// Its pages must have been stored through [`TrimmedTrace::snapshots`].
+    pub fn start_with(&mut self, stream: StreamId, snapshot: &Snapshot) -> Result<()> {
+        self.files.extend(snapshot.mappings.iter().filter_map(file_of));
+        self.snapshots().append(stream, snapshot)
+    }
+
     pub fn finish(mut self) -> Result<()> {
-        self.journal.append_record(ChunkKind::FINISH, StreamId(0), &self.finish)?;
+        let files = self.files.iter().map(|&id| self.whole.file(id)).collect::<Result<Vec<_>>>()?;
+        copy_files_and_notes(&self.whole, &files, self.draft.path(), &[])?;
+        self.files.iter().try_for_each(|id| self.journal.append_file(*id, &self.whole.index().files[id]))?;
+        let finish = Finish { ending: self.whole.ending().clone(), notices: self.whole.notices().to_vec() };
+        self.journal.append_record(ChunkKind::FINISH, StreamId(0), &finish)?;
         self.journal.seal()?;
         sync_trace(self.draft.path())?;
         let failed = TraceError::io("create", &self.output);

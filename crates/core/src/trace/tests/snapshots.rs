@@ -33,7 +33,7 @@ impl Unfinished {
     }
 
     fn shorten(&mut self, most_bytes: u64, meanwhile: impl FnOnce(&mut Unfinished)) {
-        let shortening = self.writer.begin_shortening(most_bytes).unwrap();
+        let shortening = self.writer.begin_shortening(move |_| most_bytes).unwrap();
         meanwhile(self);
         self.writer.finish_shortening(shortening).unwrap();
     }
@@ -54,10 +54,10 @@ fn a_page_is_stored_once() {
     let stream = draft.launch();
     let mut memory = Memory::from_iter((0..200).map(|at| (at, at as u16 % 100)));
     draft.snapshot(stream, 1, &memory);
-    let first = draft.writer.journal_len();
+    let first = draft.writer.bytes_written();
     memory.insert(7, 999);
     draft.snapshot(stream, 2, &memory);
-    assert_eq!([first, draft.writer.journal_len() - first].map(|bytes| bytes / PAGE_SIZE), [100, 1]);
+    assert_eq!([first, draft.writer.bytes_written() - first].map(|bytes| bytes / PAGE_SIZE), [100, 1]);
 }
 
 #[test]
@@ -116,6 +116,32 @@ fn a_child_with_no_snapshot_keeps_its_parent_from_the_fork_on() {
     draft.snapshot(child, 16, &memory);
     draft.syscall(child, 17, Vec::new());
     assert_eq!(starts(&mut draft), [(parent, 20), (child, 16)]);
+}
+
+#[test]
+fn a_file_goes_with_the_last_stream_that_used_it_unless_it_is_used_again() {
+    let mut draft = Unfinished::new();
+    let parent = draft.launch();
+    let paths = ["gone", "again"].map(|name| draft.scratch.path().join(name));
+    let run = |draft: &mut Unfinished, path: &Path, tick| {
+        let file = draft.writer.add_file(&File::open(path).unwrap(), path).unwrap();
+        let child = draft.start(101, StreamOrigin::Exec { parent, tick: Tick(tick) }, file);
+        draft.end(child, 5, PASSED);
+    };
+    for path in &paths {
+        fs::write(path, path.as_os_str().as_encoded_bytes()).unwrap();
+        run(&mut draft, path, 1);
+    }
+    draft.snapshot(parent, 10, &Memory::new());
+    draft.syscall(parent, 15, Vec::new());
+    draft.shorten(0, |draft| run(draft, &paths[1], 20));
+    let folder = draft.abandon();
+
+    let trace = folder.open();
+    let carried = Vec::from_iter(trace.files().unwrap().into_iter().map(|file| &*file.original));
+    assert_eq!(carried, [Path::new("/home/user/program"), &paths[1]]);
+    assert_eq!(trace.original_path(trace.streams()[1].header.executable), Some(&*paths[1]));
+    assert_eq!(fs::read_dir(folder.path().join("files")).unwrap().count(), 2);
 }
 
 proptest! {

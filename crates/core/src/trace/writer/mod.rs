@@ -1,37 +1,26 @@
 //! Writes a trace as the run goes, so that whatever stops the recorder leaves one that opens.
 
+mod carried;
 mod shortening;
 
+use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::fs::File;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use super::codec::{CHUNK_LEN, COMPRESSION_LEVEL, MAX_EFFECTS, MAX_EVENT_LEN};
 use super::error::{Result, TraceError};
-use super::files::{FILES_FOLDER, FilePool, StoredFile};
+use super::files::{FILES_FOLDER, FilePool};
 use super::journal::{ChunkKind, JOURNAL_NAME, JournalWriter};
 use super::outline::PendingEvents;
 use super::pages::PageStore;
-use super::records::{ChangedSources, FileRecord, FileRole, Finish, Invocation, StreamEnd};
+use super::records::{Finish, Invocation, StreamEnd};
 use super::snapshot::SnapshotWriter;
-use super::{Cause, Ending, Event, FileId, IoCall, StreamHeader, StreamId, StreamOrigin, files};
+use super::{Cause, Ending, Event, IoCall, StreamHeader, StreamId, StreamOrigin, files};
+use carried::CarriedFiles;
 pub use shortening::Shortening;
 
 /// What all streams together may hold back.
 const MAX_PENDING: usize = 8 << 20;
-
-/// Tells that a file is one already carried, without reading it.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct FileVersion {
-    original: PathBuf,
-    device_and_inode: (u64, u64),
-    size: u64,
-    changed: (i64, i64),
-    modified: Option<SystemTime>,
-}
 
 /// Writes one trace. It holds one file open, however many streams there are.
 pub struct TraceWriter {
@@ -46,10 +35,7 @@ pub struct TraceWriter {
     /// Encoded I/O calls that are not in the journal yet.
     pending_io: Vec<u8>,
     streams: u32,
-    files: Vec<StoredFile>,
-    known_files: HashMap<FileVersion, FileId>,
-    executables: HashSet<FileId>,
-    files_len: u64,
+    carried: CarriedFiles,
     /// Whether finishing waits for the disk. A trace that is about to be thrown away need not.
     pub syncs: bool,
 }
@@ -81,62 +67,13 @@ impl TraceWriter {
             pending_len: 0,
             pending_io: Vec::new(),
             streams: 0,
-            files: Vec::new(),
-            known_files: HashMap::new(),
-            executables: HashSet::new(),
-            files_len: 0,
+            carried: CarriedFiles::default(),
             syncs: true,
         })
     }
 
-    /// Carries a file that the program mapped. Asking again for an unchanged file is free.
-    pub fn add_file(&mut self, file: &File, original: &Path) -> Result<FileId> {
-        self.add_file_as(FileRole::Mapped, file, original)
-    }
-
-    pub fn add_file_as(&mut self, role: FileRole, file: &File, original: &Path) -> Result<FileId> {
-        let metadata = file.metadata().map_err(TraceError::io("read", original))?;
-        let identity = FileVersion {
-            original: original.into(),
-            device_and_inode: (metadata.dev(), metadata.ino()),
-            size: metadata.size(),
-            changed: (metadata.ctime(), metadata.ctime_nsec()),
-            modified: metadata.modified().ok(),
-        };
-        if let Some(&id) = self.known_files.get(&identity) {
-            return Ok(id);
-        }
-        let contents = files::carry(file, &self.folder, self.pool.as_ref())?;
-        let record =
-            FileRecord { role, original: original.into(), size: contents.size, blake3: contents.hash.into() };
-        self.journal.append_record(ChunkKind::FILE, StreamId(0), &record)?;
-        let id = FileId(self.files.len() as u32);
-        self.files.push(StoredFile::new(record, &self.folder));
-        self.known_files.insert(identity, id);
-        self.files_len += contents.size;
-        Ok(id)
-    }
-
     pub fn folder(&self) -> &Path {
         &self.folder
-    }
-
-    /// The files carried so far, each with whether it was run as a program.
-    pub fn files(&self) -> Vec<(StoredFile, bool)> {
-        let was_run = (0..).map(|id| self.executables.contains(&FileId(id)));
-        self.files.iter().cloned().zip(was_run).collect()
-    }
-
-    /// When a carried file was last written before it was carried. It may have been rebuilt since.
-    pub fn modified(&self, file: &StoredFile) -> Option<SystemTime> {
-        let versions = self.known_files.iter().filter(|(_, id)| self.files[id.0 as usize] == *file);
-        versions.filter_map(|(identity, _)| identity.modified).max()
-    }
-
-    /// Notes that the sources have been compared with the build, and which of them differ.
-    pub fn note_changed_sources(&mut self, paths: &[PathBuf]) -> Result<()> {
-        let paths = paths.iter().map(|path| path.as_os_str().as_encoded_bytes().to_vec()).collect();
-        self.journal.append_record(ChunkKind::CHANGED_SOURCES, StreamId(0), &ChangedSources { paths })
     }
 
     /// The id that the next [`TraceWriter::start_stream`] will give.
@@ -153,7 +90,7 @@ impl TraceWriter {
         let id = self.next_stream_id();
         self.journal.append_record(ChunkKind::STREAM_START, id, &header)?;
         self.streams += 1;
-        self.executables.insert(header.executable);
+        self.carried.executables.insert(header.executable);
         Ok(id)
     }
 
@@ -209,9 +146,13 @@ impl TraceWriter {
         Ok(())
     }
 
+    pub fn journal_len(&self) -> u64 {
+        self.journal.len()
+    }
+
     /// The size of the trace so far, its files included.
     pub fn bytes_written(&self) -> u64 {
-        self.journal.len() + self.files_len
+        self.journal.len() + self.carried.bytes
     }
 
     /// Marks the trace as finished. From then on any change to it is damage.
