@@ -29,11 +29,25 @@ struct Running {
 impl Engine {
     /// Opens the replay at the last tick up to `near` that needs nothing run: a snapshot, or its start.
     pub fn start(trace: Trace, stream: StreamId, near: Tick) -> Result<Engine> {
-        let worker = Worker::start(trace.clone(), stream, near)?;
+        let (worker, wait_until_open) = Worker::start(trace.clone(), stream, near)?;
+        wait_until_open()?;
+        let kind = worker.jobs().call(|timeline| Ok((timeline.name(), timeline.sparse_ticks().is_some())))?;
+        Engine::around(worker, (trace, stream), kind)
+    }
+
+    /// Opens the same stream again, without waiting for that: restoring a large snapshot takes seconds.
+    pub fn start_another(&self, trace: Trace, stream: StreamId, near: Tick) -> Result<Engine> {
+        let (worker, _) = Worker::start(trace.clone(), stream, near)?;
+        Engine::around(worker, (trace, stream), (self.name(), self.has_sparse_ticks()))
+    }
+
+    fn around(
+        worker: Worker,
+        (trace, stream): (Trace, StreamId),
+        (name, has_sparse_ticks): (&'static str, bool),
+    ) -> Result<Engine> {
         let server = GdbServer::new(trace, stream, worker.jobs().clone());
         let socket = PrivateSocket::open(server.clone())?;
-        let (name, has_sparse_ticks) =
-            worker.jobs().call(|timeline| Ok((timeline.name(), timeline.sparse_ticks().is_some())))?;
         Ok(Engine(Arc::new(Running { socket, server, worker, name, has_sparse_ticks })))
     }
 

@@ -31,8 +31,12 @@ pub struct Worker {
 pub struct Jobs(mpsc::Sender<Message>);
 
 impl Worker {
-    /// Returns once the replay is open.
-    pub fn start(trace: Trace, stream: StreamId, near: Tick) -> Result<Worker> {
+    /// With it comes a way to wait until the replay is open. If it does not open, every job fails.
+    pub fn start(
+        trace: Trace,
+        stream: StreamId,
+        near: Tick,
+    ) -> Result<(Worker, impl FnOnce() -> Result<()>)> {
         let (sender, messages) = mpsc::channel();
         let (report, opened) = mpsc::channel();
         let work = move || match open(&trace, stream, near) {
@@ -46,8 +50,7 @@ impl Worker {
         };
         let thread = thread::Builder::new().name("replay".into()).spawn(work).doing("start the replay")?;
         let worker = Worker { jobs: Jobs(sender), thread: Some(thread) };
-        opened.recv().map_err(|_| ended())??;
-        Ok(worker)
+        Ok((worker, move || opened.recv().map_err(|_| ended())?))
     }
 
     pub fn jobs(&self) -> &Jobs {

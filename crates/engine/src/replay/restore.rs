@@ -1,10 +1,14 @@
 //! From a snapshot to a machine, and back.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::{panic, thread};
 
 use raconteur_core::model::{AddrRange, GuestAddr, Moment, PAGE_SIZE, ThreadId};
 use raconteur_core::timeline::Frame;
-use raconteur_core::trace::{AddressMap, Backing, Effect, Mapping, PageTable, Snapshot, ThreadSnapshot};
+use raconteur_core::trace::{
+    AddressMap, Backing, Effect, Mapping, PageId, PageTable, Snapshot, ThreadSnapshot, Trace,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::machine::{Machine, MachineState, SharedState, ThreadState, diverged};
@@ -14,6 +18,9 @@ use crate::error::{IoContext, Result};
 use crate::probes::ShadowStacks;
 use crate::tracee::{Pagemap, is_zero, procfs};
 use crate::unwind::{Code, Unwinder};
+
+/// Fewer are written in less time than a few hundredths of a second.
+const FEWEST_PAGES_FOR_A_THREAD: usize = 4096;
 
 /// What a process holds that has not run since it was restored.
 #[derive(Default)]
@@ -106,12 +113,11 @@ impl Machine {
         self.state.map = Arc::new(map);
 
         let had: FxHashSet<_> = held.pages.iter().filter(|&(at, _)| reused.find(at).is_some()).collect();
-        let missing: PageTable = pages.iter().filter(|page| !had.contains(page)).collect();
-        let mut memory = shared.trace.memory(&missing);
-        while let Some((start, bytes)) = memory.next_piece()? {
-            self.process.write(start, bytes).doing("restore a snapshot")?;
-        }
-        Ok(())
+        write_pages(
+            &self.process,
+            &shared.trace,
+            &Vec::from_iter(pages.iter().filter(|page| !had.contains(page))),
+        )
     }
 
     /// Gives a machine that has just been restored its stacks, and says whether all are whole.
@@ -212,4 +218,29 @@ impl Machine {
         })?;
         Ok(has_all)
     }
+}
+
+/// On all cores, since the time goes to unpacking the pages and to the faults that bring them in.
+fn write_pages(process: &ReplayProcess, trace: &Trace, pages: &[(GuestAddr, PageId)]) -> Result<()> {
+    let write = |part: &[(GuestAddr, PageId)]| -> Result<()> {
+        let table: PageTable = part.iter().copied().collect();
+        let mut memory = trace.memory(&table);
+        while let Some((start, bytes)) = memory.next_piece()? {
+            process.write(start, bytes).doing("restore a snapshot")?;
+        }
+        Ok(())
+    };
+    let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
+    let mut parts = pages.chunks(pages.len().div_ceil(cores).max(FEWEST_PAGES_FOR_A_THREAD));
+    let own = parts.next().unwrap_or_default();
+    thread::scope(|scope| {
+        let helpers = Vec::from_iter(
+            parts.map(|part| (part, thread::Builder::new().spawn_scoped(scope, move || write(part)))),
+        );
+        write(own)?;
+        helpers.into_iter().try_for_each(|(part, helper)| match helper {
+            Ok(helper) => helper.join().unwrap_or_else(|payload| panic::resume_unwind(payload)),
+            Err(_) => write(part),
+        })
+    })
 }

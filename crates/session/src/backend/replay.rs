@@ -47,13 +47,19 @@ impl Replay {
         // `pack --debug-dir` puts what it finds among the notes.
         let debug_dirs = [debug_dirs, &[trace.notes_folder()]].concat();
         let symbols = Symbols::new(modules, Some(trace.sysroot()?), library_code, &debug_dirs);
-        let engine = Engine::start(trace.clone(), stream, history.end)?;
+        // An exec is built at once. A snapshot is not, so it had better be the one that the first question needs.
+        let engine =
+            Engine::start(trace.clone(), stream, if history.starts_late { history.end } else { Tick::ZERO })?;
         Ok(Replay { engine, trace, stream, history: Arc::new(history), symbols })
     }
 
     /// The same process with a replay of its own, for work in the background.
     pub fn reopen(&self) -> Result<Replay> {
-        Ok(Replay { engine: Engine::start(self.trace.clone(), self.stream, self.end())?, ..self.clone() })
+        let engine = match self.history.starts_late {
+            true => self.engine.start_another(self.trace.clone(), self.stream, self.end())?,
+            false => Engine::start(self.trace.clone(), self.stream, Tick::ZERO)?,
+        };
+        Ok(Replay { engine, ..self.clone() })
     }
 
     pub fn allow(&self, allowance: Allowance) {

@@ -59,6 +59,10 @@ impl Session {
     pub async fn first_user_tick(&self) -> Result<Tick> {
         let Some(replay) = self.backend.replay() else { return Ok(Tick::ZERO) };
         let start = replay.history().start;
+        // It has no start-up code to pass over, and looking would restore its first snapshot.
+        if replay.history().starts_late {
+            return Ok(start);
+        }
         let first = move |mut run: Run<'_>| nearest_user_code(&mut run, start, Direction::Forward);
         Ok(replay.query(&self.progress, first).await?.unwrap_or(start))
     }

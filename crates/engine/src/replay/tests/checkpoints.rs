@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::ops::{ControlFlow, Range};
+use std::time::Duration;
 
 use raconteur_core::model::{AddrRange, Progress, ThreadId, Tick};
 use raconteur_core::timeline::{Allowance, Checkpointing, Context, Hit, Probes, Timeline, Watch};
@@ -85,4 +86,33 @@ fn several_threads_find_what_one_finds() {
     helped.next_piece(&mut sweep, &probes, &cancelled).unwrap();
     cancelled.cancel();
     assert!(helped.next_piece(&mut sweep, &probes, &cancelled).is_err());
+}
+
+#[test]
+fn snapshots_let_the_first_search_skip_stretches_within_the_budget() {
+    const BUDGET: u64 = 12 << 20;
+    // Each round takes longer than the period, and now has a stop at which its snapshot is taken.
+    let source = ROUNDS.replace("memset(", "usleep(1); memset(");
+    let fixture = Fixture::with_snapshots(&source, Some(Duration::from_millis(1)));
+    let watch = Watch { range: AddrRange::new(fixture.symbol("rare"), 8), reads: false, writes: true };
+    let probes = Probes { watches: vec![watch], ..Probes::default() };
+    let (mut alone, mut helped) = (fixture.replayer(), fixture.replayer());
+    alone.allow(Allowance { memory: u64::MAX, jobs: NonZeroUsize::new(1) });
+    helped.allow(Allowance { memory: BUDGET, jobs: NonZeroUsize::new(3) });
+    let whole = Tick::ZERO..alone.end();
+    let (expected, _) = search(&mut alone, Sweep::forward(whole.clone()), &probes);
+    let (hits, scanned) = search(&mut helped, Sweep::backward(whole.clone(), &probes), &probes);
+    assert_eq!((hits.len(), &hits), (4, &expected));
+    assert!(scanned < whole.end.0 / 2, "{scanned} of {whole:?}");
+
+    let mut pages = [[0; 8]; 2];
+    for percent in [97, 3, 71, 35, 12, 55, 20, 85] {
+        for (replayer, page) in [&mut alone, &mut helped].into_iter().zip(&mut pages) {
+            replayer.seek(Tick(whole.end.0 * percent / 100), &Progress::default()).unwrap();
+            replayer.read_memory(fixture.symbol("pages"), page);
+        }
+        assert_eq!((pages[0], alone.registers(ThreadId::MAIN)), (pages[1], helped.registers(ThreadId::MAIN)));
+        let taken = helped.checkpoints.measure(&[&helped.cursor]);
+        assert!(taken <= BUDGET, "{taken} bytes at {percent}%");
+    }
 }

@@ -9,6 +9,7 @@ mod probes;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
 use object::{Object, ObjectSymbol};
 use raconteur_core::model::{GuestAddr, Progress, Tick};
@@ -28,6 +29,10 @@ struct Fixture {
 
 impl Fixture {
     fn record(source: &str) -> Fixture {
+        Fixture::with_snapshots(source, None)
+    }
+
+    fn with_snapshots(source: &str, period: Option<Duration>) -> Fixture {
         let folder = TempDir::new().unwrap();
         let (source_path, program) = (folder.path().join("fixture.c"), folder.path().join("fixture"));
         fs::write(&source_path, source).unwrap();
@@ -41,7 +46,7 @@ impl Fixture {
                 .unwrap()
                 .success()
         );
-        let trace = record_into(&folder.path().join("trace"), &program);
+        let trace = record_into(&folder.path().join("trace"), &program, period);
         Fixture { trace, executable: fs::read(program).unwrap(), folder }
     }
 
@@ -55,11 +60,12 @@ impl Fixture {
 }
 
 /// The whole processor is shown, so that the C library uses masked instructions where there are any.
-fn record_into(folder: &Path, program: &Path) -> Trace {
+fn record_into(folder: &Path, program: &Path, snapshot_period: Option<Duration>) -> Trace {
     let argv = vec![program.into()];
     let invocation = Invocation::new(program.into(), &argv, recorded_cpu(true));
     let mut writer = TraceWriter::create(folder, invocation, None).unwrap();
-    let launch = Launch { program: program.into(), argv, native_cpu: true, ..Launch::default() };
+    let launch =
+        Launch { program: program.into(), argv, native_cpu: true, snapshot_period, ..Launch::default() };
     let run = || record(launch, &mut writer, &Progress::default()).unwrap();
     let recorded = std::thread::scope(|scope| scope.spawn(run).join().unwrap());
     assert_eq!(recorded.ending, Ending::Exited { status: 0 });
