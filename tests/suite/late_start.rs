@@ -98,6 +98,15 @@ fn a_cause_from_before_the_start_is_blamed_on_nothing() {
     }
 }
 
+#[test]
+fn an_exception_that_is_already_uncaught_keeps_its_class() {
+    let sandbox = Sandbox::new();
+    let trace = sandbox.record(sandbox.build("acceptance/exception.cpp", &[]), &[]);
+    let whole = report(&sandbox, &trace);
+    let late = late_report(&sandbox, &trace, whole["crash"]["tick"].as_u64().unwrap() - 10);
+    assert_eq!([&late["bug"], &late["sites"]], [&whole["bug"], &whole["sites"]], "{late:#}");
+}
+
 /// A recording of the fixture, and the tick at which it calls `middle`.
 fn server(sandbox: &Sandbox, args: &[&str]) -> (PathBuf, u64) {
     let whole = sandbox.record(sandbox.build("tests/fixtures/late_start.c", &["-pthread"]), args);

@@ -12,7 +12,7 @@ use raconteur_core::timeline::{AllocatorFunctions, Context, Hit, Probes};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::allocators::{MEASURED_SIZE, Nesting, OpenAllocatorCall};
-use super::inherited::FirstSighting;
+use super::inherited::Sightings;
 use super::specs::argument;
 use super::stack_search::UserCode;
 use super::{
@@ -88,9 +88,7 @@ impl HeapLog {
             pending: Vec::new(),
             live: FxHashMap::default(),
             backing: FxHashSet::default(),
-            sightings: Vec::new(),
-            freed: FxHashSet::default(),
-            measured: FxHashMap::default(),
+            sightings: late_start.map(|_| Sightings::default()),
             user_code: UserCode::new(run.symbols),
         };
         for stretch in stretches.iter().filter(|_| !probes.functions.is_empty()) {
@@ -128,12 +126,8 @@ struct Collector<'a> {
     /// What an inner layer handed to an outer one, such as a pool's arena. It is no chunk of the
     /// log, but it is no mistake to free it.
     backing: FxHashSet<u64>,
-    /// In a trace that starts late: the frees of what may be chunks from before, and the addresses that have been
-    /// freed, each with whether a custom allocator had it. To free one of those again is no such case.
-    sightings: Vec<FirstSighting>,
-    freed: FxHashSet<(u64, bool)>,
-    /// The sizes that allocators gave for chunks from before the start.
-    measured: FxHashMap<u64, u64>,
+    /// Only in a trace that starts late.
+    sightings: Option<Sightings>,
     user_code: UserCode<'a>,
 }
 
@@ -150,9 +144,8 @@ impl Collector<'_> {
         let (released, is_custom) = (allocator.role.released(&arguments), allocator.is_custom);
         let is_glibcs = allocator.is_glibcs;
         if depth > 0 {
-            if let Some(last) = self.sightings.last_mut().filter(|last| Some(last.free.address.0) == released)
-            {
-                last.is_glibcs |= is_glibcs;
+            if let Some((sightings, address)) = self.sightings.as_mut().zip(released).filter(|_| is_glibcs) {
+                sightings.note_passed_to_glibc(address);
             }
             // A custom free may own other chunks, and release them with the one that it was given.
             if let Some(address) = released
@@ -172,17 +165,12 @@ impl Collector<'_> {
             }
             let chunk = self.release(address, call);
             let free = BadFree { call, address: GuestAddr(address) };
-            let is_first = self.log.late_start.is_some() && self.freed.insert((address, is_custom));
-            match chunk {
-                Some(_) => {}
+            match (chunk, self.sightings.as_mut().filter(|it| !it.was_freed(address, is_custom))) {
+                (Some(_), sightings) => sightings.into_iter().for_each(|it| it.note_free(address, is_custom)),
                 // It may be an exiting thread's cache, whose chunks were freed before the start.
-                None if is_first && self.user_code.innermost_call(context).is_none() => {}
-                None if is_first => self.sightings.push(FirstSighting {
-                    free,
-                    is_glibcs,
-                    usable: self.measured.remove(&address),
-                }),
-                None => self.note_bad_free(free),
+                (None, Some(_)) if self.user_code.innermost_call(context).is_none() => {}
+                (None, Some(sightings)) => sightings.add(free, is_custom, is_glibcs),
+                (None, None) => self.note_bad_free(free),
             }
             chunk
         });
@@ -216,10 +204,7 @@ impl Collector<'_> {
             let address = argument(&open.arguments, pointer);
             match self.live.get(&address) {
                 Some(&chunk) => _ = self.log.usable.insert(chunk, result),
-                None if self.log.late_start.is_some() && result > 0 => {
-                    _ = self.measured.insert(address, result)
-                }
-                None => {}
+                None => self.sightings.iter_mut().for_each(|it| it.note_size(address, result)),
             }
         }
         let Some(size) = role.requested(&open.arguments) else { return };
@@ -228,10 +213,8 @@ impl Collector<'_> {
             if let Some(old) = old.filter(|_| size != 0) {
                 self.log.records[old.0 as usize].freed = None;
                 self.live.insert(self.log.get(old).address.0, old);
-            } else if size != 0
-                && let Some(at) = self.sightings.iter().rposition(|it| it.free.call == allocated)
-            {
-                self.freed.remove(&(self.sightings.remove(at).free.address.0, is_custom));
+            } else if size != 0 {
+                self.sightings.iter_mut().for_each(|it| it.take_back(allocated, is_custom));
             }
             return;
         }
@@ -254,10 +237,11 @@ impl Collector<'_> {
         context: &mut Context<'_>,
     ) {
         let Some(function) = self.log.allocators.at(entry, entered) else { return };
-        let allocates = self.log.allocators.get(function).role.requested(&[1; 6]).is_some();
-        let is_stored = matches!(self.log.allocators.get(function).role, AllocatorRole::AllocThrough { .. });
+        let role = self.log.allocators.get(function).role;
+        let returns_chunk =
+            role.size_positions().is_some() && !matches!(role, AllocatorRole::AllocThrough { .. });
         let is_new = result != 0 && !self.live.contains_key(&result);
-        if Some(entered) != self.log.late_start || !allocates || is_stored || !is_new {
+        if Some(entered) != self.log.late_start || !returns_chunk || !is_new {
             return;
         }
         let (call, address) =
@@ -293,8 +277,8 @@ impl Collector<'_> {
 
     fn finish(mut self, run: &mut Run<'_>) -> Result<HeapLog> {
         self.log.unfinished.extend(self.pending.iter().map(|&(call, _)| call));
-        if self.log.late_start.is_some() {
-            self.log.inherit(run, self.sightings)?;
+        if let Some(sightings) = self.sightings {
+            self.log.inherit(run, sightings)?;
         }
         self.log.span = self.log.records.iter().map(ChunkRecord::range).reduce(AddrRange::hull);
         Ok(self.log)

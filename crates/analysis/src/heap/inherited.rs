@@ -11,6 +11,7 @@ use raconteur_core::Result;
 use raconteur_core::model::{AddrRange, GuestAddr, Tick};
 use raconteur_core::timeline::StackId;
 use raconteur_core::trace::Backing;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{AllocatorCall, BadFree, ChunkId, ChunkRecord, HeapLog};
 use crate::run::Run;
@@ -24,13 +25,53 @@ const ALIGNMENT: u64 = 16;
 const FLAGS: u64 = 7;
 const IS_MMAPPED: u64 = 2;
 
-/// A free of an address that no allocator had returned in the trace.
-pub struct FirstSighting {
-    pub free: BadFree,
+/// The frees of addresses that no allocator had returned in the trace.
+#[derive(Default)]
+pub struct Sightings {
+    frees: Vec<Sighting>,
+    /// Every address that has been freed, with whether a custom allocator had it. To free one again is no sighting.
+    freed: FxHashSet<(u64, bool)>,
+    /// The sizes that allocators gave for addresses which they had not returned.
+    sizes: FxHashMap<u64, u64>,
+}
+
+struct Sighting {
+    free: BadFree,
     /// Some layer of the allocator passed the address to glibc.
-    pub is_glibcs: bool,
-    /// What the allocator had said of its size, if the program asked.
-    pub usable: Option<u64>,
+    is_glibcs: bool,
+    usable: Option<u64>,
+}
+
+impl Sightings {
+    pub fn was_freed(&self, address: u64, is_custom: bool) -> bool {
+        self.freed.contains(&(address, is_custom))
+    }
+
+    pub fn note_free(&mut self, address: u64, is_custom: bool) {
+        self.freed.insert((address, is_custom));
+    }
+
+    pub fn note_size(&mut self, address: u64, size: u64) {
+        self.sizes.extend((size > 0).then_some((address, size)));
+    }
+
+    pub fn add(&mut self, free: BadFree, is_custom: bool, is_glibcs: bool) {
+        self.note_free(free.address.0, is_custom);
+        self.frees.push(Sighting { free, is_glibcs, usable: self.sizes.remove(&free.address.0) });
+    }
+
+    pub fn note_passed_to_glibc(&mut self, address: u64) {
+        if let Some(last) = self.frees.last_mut().filter(|last| last.free.address.0 == address) {
+            last.is_glibcs = true;
+        }
+    }
+
+    /// For a `realloc` that failed.
+    pub fn take_back(&mut self, call: AllocatorCall, is_custom: bool) {
+        if let Some(index) = self.frees.iter().rposition(|it| it.free.call == call) {
+            self.freed.remove(&(self.frees.remove(index).free.address.0, is_custom));
+        }
+    }
 }
 
 impl ChunkRecord {
@@ -57,17 +98,15 @@ impl HeapLog {
     }
 
     /// Measures the chunks that calls from before the start returned, and puts those of `sightings` before all others.
-    pub(super) fn inherit(&mut self, run: &mut Run<'_>, sightings: Vec<FirstSighting>) -> Result<()> {
+    pub(super) fn inherit(&mut self, run: &mut Run<'_>, sightings: Sightings) -> Result<()> {
         let (start, mut records) = (run.history.start, Vec::new());
-        for index in 0..self.records.len() {
-            let record = self.records[index];
-            if record.is_inherited() && self.allocator(&record.allocated).is_glibcs {
-                self.records[index].size =
-                    size_in_header(run, record.address, record.returned)?.unwrap_or(record.size);
+        for record in self.records.iter_mut().filter(|record| record.is_inherited()) {
+            if self.allocators.get(record.allocated.function).is_glibcs {
+                record.size = size_in_header(run, record.address, record.returned)?.unwrap_or(record.size);
             }
         }
-        for FirstSighting { free, is_glibcs, usable } in sightings {
-            if self.is_no_chunk(run, &free) {
+        for Sighting { free, is_glibcs, usable } in sightings.frees {
+            if self.is_no_chunk(run, &free) || (is_glibcs && !free.address.0.is_multiple_of(ALIGNMENT)) {
                 self.bad_frees.push(free);
                 continue;
             }

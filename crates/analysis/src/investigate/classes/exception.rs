@@ -3,13 +3,14 @@
 use raconteur_core::model::{BugClass, GuestAddr};
 use raconteur_core::symbols::demangle;
 use raconteur_core::symbols::runtime_names::{END_CATCH, FIRST_THROW, TERMINATE, THROW};
+use raconteur_core::timeline::Frame;
 use raconteur_core::trace::Channel;
 use raconteur_core::{Result, prose};
 
 use super::wording::clause;
 use crate::finding::{Bearing, Finding};
 use crate::investigate::case::Case;
-use crate::printed::printed;
+use crate::printed::{last_words, printed};
 
 pub fn applies(case: &Case<'_>) -> bool {
     let state = &case.final_state;
@@ -25,7 +26,10 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
     let throws = case.calls_at(&throws, given_up)?;
     // One that is thrown again may have been thrown first on another thread.
     let throw = throws.iter().rfind(|call| call.thread == thread).or(in_flight.and(throws.last()));
-    let Some(throw) = throw else { return Ok(vec![]) };
+    let Some(throw) = throw else {
+        let earlier = case.final_state.call_to(THROW).filter(|call| !call.is_dated);
+        return earlier.iter().map(|call| thrown_before_start(case, call)).collect();
+    };
     if in_flight.is_none()
         && case.calls_at(&ends, given_up)?.iter().any(|end| end.thread == thread && end.tick > throw.tick)
     {
@@ -53,4 +57,16 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
         .evidence("what", what)
         .tell(throw.tick, format!("The abort came from std::terminate; the last of {count} was {scene}."));
     Ok(vec![finding])
+}
+
+/// Its type was in the arguments of `throw`, which the trace does not have.
+fn thrown_before_start(case: &mut Case<'_>, throw: &Frame) -> Result<Finding> {
+    let (scene, words) =
+        (case.scene_of_call(throw, case.final_tick())?, last_words(&mut case.run, throw.tick)?);
+    let summary = format!(
+        "An exception had been thrown {} when the trace starts. No handler took it, so std::terminate ended the program{}. The cause lies before the trace.",
+        scene.with_caller(),
+        clause(", saying ", words.as_deref().map(prose::quote)),
+    );
+    Ok(Finding::new(BugClass::UNCAUGHT_EXCEPTION, Bearing::Symptom, summary).only_shows_at(&scene))
 }

@@ -1,6 +1,6 @@
 //! A Rust panic behind a failed run, also when a `join` caught it. Those of tests are in `failed_test`.
 
-use raconteur_core::model::BugClass;
+use raconteur_core::model::{BugClass, Moment};
 use raconteur_core::symbols::runtime_names::{PANIC_HANDLER, START_UNWINDING};
 use raconteur_core::trace::Channel;
 use raconteur_core::{Result, prose};
@@ -22,7 +22,9 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
     let state = case.final_state.clone();
     let all = panics(&mut case.run, state.tick)?;
     let panics = &all[all.len().saturating_sub(MAX_PANICS)..];
-    let Some((first, last)) = panics.first().zip(panics.last()) else { return Ok(vec![]) };
+    let Some((first, last)) = panics.first().zip(panics.last()) else {
+        return Ok(Vec::from_iter(begun_before_start(case)?));
+    };
     // An abort is a panic's doing only if it comes from the handling of one.
     let is_in_hook = state.calls.iter().any(|call| call.tick + 1 == last.tick);
 
@@ -77,4 +79,33 @@ pub fn investigate(case: &mut Case<'_>) -> Result<Vec<Finding>> {
         .tell(scene.tick, told)
         .likely_if(doubt);
     Ok(vec![finding])
+}
+
+/// A panic that is being handled when the trace starts, in a run that then failed as one does.
+fn begun_before_start(case: &mut Case<'_>) -> Result<Option<Finding>> {
+    let (history, symbols) = (case.run.history, case.run.symbols);
+    let ends_so =
+        case.exit_status() == Some(PANIC_STATUS) || case.final_state.call_to(PANIC_HANDLER).is_some();
+    let Some(tick) = history.late_start().filter(|_| ends_so) else { return Ok(None) };
+    for life in history.threads.iter().filter(|life| history.life_of(life.id).contains(&tick)) {
+        let at = Moment { tick, thread: life.id };
+        let calls = case.run.followed_stack_of(at)?.calls;
+        if calls
+            .iter()
+            .filter_map(|it| symbols.callee(it.site, it.target, tick))
+            .any(|it| PANIC_HANDLER.has(&it))
+        {
+            let scene = case.scene_of_thread(at)?;
+            let summary = format!(
+                "The program was panicking {} when the trace starts. It then {}.",
+                scene.with_caller(),
+                case.ending()
+            );
+            let finding = Finding::new(BugClass::RUST_PANIC, Bearing::Symptom, summary).only_shows_at(&scene);
+            return Ok(Some(finding.likely(
+                "That this panic failed the run is inferred, and its cause lies before the trace.",
+            )));
+        }
+    }
+    Ok(None)
 }

@@ -63,7 +63,10 @@ fn by_decisions(clues: &mut Clues<'_, '_>) -> Option<Tick> {
 /// Ranks lines by how lately before `end` one of their branches went a new way.
 fn by_novelty(clues: &mut Clues<'_, '_>, end: Tick, sign: Sign) {
     let mut seen = FxHashSet::default();
-    let firsts = clues.trail.branches.novelties(end + 1).iter().rev();
+    // Early in a trace that starts late, routine code runs for the first time too.
+    let settled = clues.trail.heap.late_start.map_or(Tick::ZERO, |start| start + end.since(start) / 2);
+    let firsts =
+        clues.trail.branches.novelties(end + 1).iter().rev().take_while(|&&(tick, _)| tick >= settled);
     let places = firsts.flat_map(|&(tick, pc)| clues.places.at(pc, tick).take(2));
     let newest: Vec<_> =
         places.filter(|place| seen.insert((place.function, place.line))).take(NEWEST_LINES).collect();
