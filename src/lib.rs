@@ -5,11 +5,13 @@
 
 pub mod analysis;
 mod cli;
+mod dap;
 mod demo;
 mod interruptions;
 mod library;
 mod mcp;
 mod pairing;
+mod stdio;
 mod sync;
 pub mod triage;
 mod tui;

@@ -5,6 +5,7 @@
 
 mod attach;
 mod compare;
+mod dap;
 mod doctor;
 mod exec;
 mod exit;
@@ -88,6 +89,8 @@ enum CliCommand {
     Serve(serve::ServeArgs),
     /// Give an agent raconteur's tools, by the Model Context Protocol
     Mcp(mcp::McpArgs),
+    /// Let an editor debug in both directions, by the Debug Adapter Protocol
+    Dap,
     /// Replay claims about a trace, and say which hold
     Verify(verify::VerifyArgs),
     /// Print the JSON Schemas of what raconteur writes
@@ -162,6 +165,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Some(CliCommand::Fuzz(args)) => return fuzz::run(args),
         Some(CliCommand::Serve(args)) => serve::run(&args),
         Some(CliCommand::Mcp(args)) => mcp::run(&args),
+        Some(CliCommand::Dap) => dap::run(),
         Some(CliCommand::Verify(args)) => return verify::run(&args),
         Some(CliCommand::Schema(args)) => schema::run(&args),
         Some(CliCommand::Learn(args)) => return learn::run(&args),

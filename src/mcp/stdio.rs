@@ -4,7 +4,6 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex};
 
 use rmcp::model::{ClientJsonRpcMessage, ErrorCode, ServerJsonRpcMessage};
@@ -16,6 +15,7 @@ use tokio::sync::mpsc;
 
 use super::handler::Handler;
 use super::server::{MAX_REQUEST_BYTES, McpServer, ServerError};
+use crate::stdio::take_standard_streams;
 use crate::sync::lock;
 
 /// Serves the client on stdin and stdout, until it closes stdin.
@@ -30,15 +30,6 @@ pub async fn serve_stdio(server: &Arc<McpServer>) -> Result<(), ServerError> {
         serving.waiting().await.map_err(io::Error::other)?;
     }
     Ok(())
-}
-
-/// Moves the protocol to descriptors that close on exec, so that no child can read or write it.
-fn take_standard_streams() -> io::Result<(File, File)> {
-    let input = io::stdin().as_fd().try_clone_to_owned()?;
-    let output = io::stdout().as_fd().try_clone_to_owned()?;
-    nix::unistd::dup2_stdin(File::open("/dev/null")?)?;
-    nix::unistd::dup2_stdout(io::stderr())?;
-    Ok((input.into(), output.into()))
 }
 
 struct LineTransport {

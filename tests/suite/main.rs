@@ -10,6 +10,7 @@ mod chaos;
 mod claims;
 mod commands;
 mod coverage;
+mod dap;
 mod debug_info;
 mod durability;
 mod endings;

@@ -1,0 +1,5 @@
+//! `raconteur dap`, as an editor uses it.
+
+mod client;
+mod debugging;
+mod launching;
