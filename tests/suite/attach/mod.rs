@@ -38,6 +38,15 @@ fn threads_that_wait_notice_neither_the_attach_nor_the_end() {
 }
 
 #[test]
+fn ignored_signals_do_not_put_a_time_limit_off_for_ever() {
+    let sandbox = Sandbox::new();
+    let mut server = Server::start(&sandbox, &build(&sandbox, "pestered"), &[]);
+    let recorder = Recorder::attach(&sandbox, server.pid, &[]);
+    server.ask(b'w');
+    recorder.stop(SIGINT);
+}
+
+#[test]
 fn a_busy_process_runs_on_however_the_recording_ends() {
     let sandbox = Sandbox::new();
     let mut server = Server::start(&sandbox, &build(&sandbox, "busy"), &[]);

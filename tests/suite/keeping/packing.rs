@@ -133,6 +133,29 @@ int main(int argc, char **argv, char **environment) {
     }
 }
 
+/// As a server that has set its title before it is attached to: the kernel no longer shows the variable.
+#[test]
+fn a_variable_that_is_only_in_memory_is_a_secret_too() {
+    const SETS: &str = r#"
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+void recorded(void) { *(volatile int *)0 = 1; }
+int main(void) {
+    char *variable = calloc(1, 200);
+    read(open("variable", O_RDONLY), variable, 199);
+    putenv(variable);
+    recorded();
+}"#;
+    let sandbox = Sandbox::new();
+    sandbox.build_c("sets", SETS, &[]);
+    sandbox.write("variable", format!("https_proxy=http://me:{CHILDS_OWN}@proxy"));
+    record(&sandbox, &[], &["--start-at", "recorded", "./sets"]).exits(139);
+    let said = sandbox.raconteur(&["pack", "-o", "safe"]).succeeds().stderr;
+    assert!(said.contains("blanked https_proxy"), "{said}");
+    assert_eq!(holders(&sandbox, "safe", CHILDS_OWN), [""; 0]);
+}
+
 #[test]
 fn a_run_that_depends_on_a_secret_is_refused_by_name() {
     let sandbox = Sandbox::new();

@@ -130,6 +130,14 @@ impl AddrRange {
         self.intersect(other).is_some()
     }
 
+    /// What is left of it around `parts`, which lie inside it and in order.
+    #[doc(hidden)]
+    pub fn without(self, parts: &[AddrRange]) -> Vec<AddrRange> {
+        let starts = [self.start].into_iter().chain(parts.iter().map(|part| part.end));
+        let ends = parts.iter().map(|part| part.start).chain([self.end]);
+        starts.zip(ends).map(|(start, end)| AddrRange { start, end }).filter(|gap| !gap.is_empty()).collect()
+    }
+
     /// The range, cut into pieces of at most `len` bytes.
     pub fn pieces(self, len: u64) -> impl Iterator<Item = AddrRange> {
         let starts = (self.start.0..self.end.0).step_by(len as usize);

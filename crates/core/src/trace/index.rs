@@ -262,6 +262,10 @@ fn close_streams(journal: &Journal, found: BTreeMap<StreamId, FoundStream>) -> R
         if stream.parent().is_some_and(|parent| find_stream(&streams, parent).is_none()) {
             return Err(journal.damaged(format!("stream {} has no parent", id.0)));
         }
+        let ancestors = std::iter::successors(Some(&stream), |it| find_stream(&streams, it.forked_from()?));
+        if ancestors.last().is_some_and(|oldest| stream.end < oldest.first_tick()) {
+            return Err(journal.damaged(format!("stream {} ends before it starts", id.0)));
+        }
         streams.push(stream);
     }
     for position in 0..streams.len() {

@@ -28,6 +28,7 @@ mod open;
 mod outline;
 mod pack;
 mod pages;
+mod program_start;
 mod reader;
 mod records;
 mod secrets;
@@ -57,13 +58,12 @@ pub use notes::{BREAKPOINTS_NOTE, MARKS_NOTE, Note, QUERIES_NOTE, has_finding, h
 pub use open::Trace;
 pub use pack::{PackContents, check_packable, copy_trace, opaque_notes, write_pack};
 pub use pages::{MemoryReader, PageId, PageTable};
+pub use program_start::ProgramStart;
 pub use reader::{EventCursor, EventReader};
 pub use records::{FileRole, Invocation};
 pub use secrets::{BLANK, Secret, find_secrets};
 pub use senders::{Sender, sender_of};
-pub use snapshot::{
-    OpenCall, ProgramStart, Snapshot, SnapshotMoment, SnapshotWriter, StoredSnapshot, ThreadSnapshot,
-};
+pub use snapshot::{OpenCall, Snapshot, SnapshotMoment, SnapshotWriter, StoredSnapshot, ThreadSnapshot};
 pub use sources::carry_sources;
 pub use tail::{TrimmedStart, TrimmedTrace};
 pub use transfers::{Input, is_write};

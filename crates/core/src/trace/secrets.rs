@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 use super::error::Result;
-use super::{Cause, Effect, Event, ProgramStart, StoredSnapshot, StreamId, Trace};
+use super::program_start::program_start;
+use super::{StoredSnapshot, Trace};
 
 /// What a secret's bytes are overwritten with.
 pub const BLANK: u8 = b'x';
@@ -56,26 +57,10 @@ pub fn find_secrets(trace: &Trace, named: &[String]) -> Result<Vec<Secret>> {
     for stream in trace.streams().iter().filter(|stream| stream.forked_from().is_none()) {
         variables.extend(program_start(trace, stream.id)?.environment);
         if let Some(first) = trace.first_snapshot(stream.id) {
-            variables_in_memory(trace, &first, &mut variables)?;
+            variables_in_memory(trace, &first, named, &mut variables)?;
         }
     }
     Ok(variables.iter().flat_map(|variable| secrets_in(variable, named)).collect())
-}
-
-/// What the program of a stream was given at its exec.
-pub(super) fn program_start(trace: &Trace, stream: StreamId) -> Result<ProgramStart> {
-    if let Some(first) = trace.first_snapshot(stream) {
-        return Ok(trace.snapshot(&first)?.program);
-    }
-    let start = trace.lineage(stream)?.next_event()?;
-    let program = start.as_ref().and_then(|start| match &start.cause {
-        Cause::Start { auxv } => {
-            let environment = environment(start)?.into_iter().map(<[u8]>::to_vec).collect();
-            Some(ProgramStart { auxv: auxv.clone(), environment })
-        }
-        _ => None,
-    });
-    program.ok_or_else(|| trace.journal().damaged(format!("stream {} has no initial stack", stream.0)))
 }
 
 /// Adds what looks like a variable anywhere in a snapshot. A server that sets its title in `ps` has moved its
@@ -83,35 +68,26 @@ pub(super) fn program_start(trace: &Trace, stream: StreamId) -> Result<ProgramSt
 fn variables_in_memory(
     trace: &Trace,
     first: &StoredSnapshot,
+    named: &[String],
     variables: &mut BTreeSet<Vec<u8>>,
 ) -> Result<()> {
-    static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"([A-Z][A-Z0-9_]{2,}=[ -~\n]+)\x00"));
+    static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(([A-Za-z_]\w+)=[^\x00-\x08]+)\x00"));
     let pages = trace.snapshot(first)?.pages;
     let mut memory = trace.memory(&pages);
     while let Some((_, bytes)) = memory.next_piece()? {
-        let found = VARIABLE.captures_iter(bytes).filter_map(|found| found.get(1));
-        // A format string is no variable.
-        variables.extend(found.map(|it| it.as_bytes().to_vec()).filter(|it| !it.ends_with(b"=%s")));
+        for (_, [variable, name]) in VARIABLE.captures_iter(bytes).map(|found| found.extract()) {
+            // A word in lower case is more likely a field of a request, and `=%s` a format string.
+            let is_a_name = name.contains(&b'_') || !name.iter().any(u8::is_ascii_lowercase);
+            let is_named = named.iter().any(|other| other.as_bytes() == name);
+            if (is_a_name || is_named)
+                && !variable.ends_with(b"=%s")
+                && !secrets_in(variable, named).is_empty()
+            {
+                variables.insert(variable.to_vec());
+            }
+        }
     }
     Ok(())
-}
-
-/// Each `NAME=value` on the initial stack: argc, then two lists of pointers that end in null
-/// (System V ABI, 3.4.1).
-fn environment(start: &Event) -> Option<Vec<&[u8]>> {
-    let sp = start.effects.iter().find_map(|effect| match effect {
-        Effect::Registers(registers) => Some(registers.sp()),
-        _ => None,
-    })?;
-    let stack = start.effects.iter().find_map(|effect| match effect {
-        Effect::Write { addr, bytes } => {
-            bytes.get(sp.0.checked_sub(addr.0)? as usize..).filter(|rest| !rest.is_empty())
-        }
-        _ => None,
-    })?;
-    let words = stack.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
-    let pointers = words.skip(1).skip_while(|&word| word != 0).skip(1).take_while(|&word| word != 0);
-    pointers.map(|at| stack.get(at.checked_sub(sp.0)? as usize..)?.split(|&byte| byte == 0).next()).collect()
 }
 
 fn secrets_in(variable: &[u8], named: &[String]) -> Vec<Secret> {

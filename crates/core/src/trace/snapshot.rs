@@ -9,7 +9,7 @@ use super::codec::{compress, unpack_bytes};
 use super::error::{Result, TraceError};
 use super::journal::{ChunkKind, Journal, JournalChunk, JournalWriter};
 use super::pages::{PageId, PageStore, PageTable};
-use super::{Mapping, StreamId};
+use super::{Mapping, ProgramStart, StreamId};
 use crate::model::{GuestAddr, Pid, Registers, ThreadId, Tick};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,14 +52,6 @@ pub struct OpenCall {
     pub target: GuestAddr,
     pub return_slot: GuestAddr,
     pub tail_jump: bool,
-}
-
-/// What the kernel gave the program at its exec. It may have overwritten its own copy since.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ProgramStart {
-    pub auxv: Vec<u8>,
-    /// Each is `NAME=value`. It tells `pack` what the secrets are.
-    pub environment: Vec<Vec<u8>>,
 }
 
 /// A snapshot in a journal. [`Trace::snapshot`](super::Trace::snapshot) reads it.

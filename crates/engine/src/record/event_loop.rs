@@ -9,6 +9,8 @@ use raconteur_core::trace::{CutReason, Ending, StreamOrigin};
 use super::aim::RunLength;
 use super::error::{Handled, StopError};
 use super::launch::{Recorded, Start};
+use super::ring::Ring;
+use super::snapshots::HeldSnapshot;
 use super::supervisor::{StopHandler, Supervisor};
 use super::task::TaskState;
 use crate::error::{EngineError, IoContext, Result};
@@ -23,8 +25,14 @@ const FLUSH_PERIOD: Duration = Duration::from_millis(200);
 /// How long processes may go on after the launched one has ended.
 const GRACE: Duration = Duration::from_secs(2);
 
+/// The slow work that is left when the supervisor has ended. An attached thread that was asleep then would wait for it.
+pub struct Leftovers {
+    pub held: Vec<HeldSnapshot>,
+    pub ring: Option<Ring>,
+}
+
 impl<'a> Supervisor<'a> {
-    pub fn run(mut self) -> Result<Recorded> {
+    pub fn run(mut self) -> Result<(Recorded, Leftovers)> {
         let _wakeups = WakeupTimer::start(WAKEUP_PERIOD).doing("start a timer")?;
         let _descriptors = MoreDescriptors::allow();
         let forwarding =
@@ -36,10 +44,7 @@ impl<'a> Supervisor<'a> {
             Err(StopError::Unsupported(what)) => Some(CutReason::Unsupported(what)),
             outcome => outcome?,
         };
-        if let Some(reason) = &cut {
-            self.cut_short(reason)?;
-        }
-        self.close_ring()?;
+        let held = cut.as_ref().map_or(Ok(Vec::new()), |reason| self.cut_short(reason))?;
         let ending = match (cut, self.root_ending.take()) {
             (None | Some(CutReason::Outlived), Some((ending, _))) => ending,
             (reason, _) => Ending::CutShort(reason.unwrap_or(CutReason::RecorderLost)),
@@ -49,14 +54,15 @@ impl<'a> Supervisor<'a> {
             self.notice(&format!("The recorder made these calls fail, so a plain run may differ: {calls}."));
         }
         let asked_to_stop = forwarding.is_some_and(|forwarding| forwarding.asked_to_stop());
-        Ok(Recorded {
+        let recorded = Recorded {
             ending,
             notices: std::mem::take(&mut self.notices),
             asked_to_stop,
             length: RunLength { work: self.work(), time: self.events.began.elapsed() },
             holds: self.guide.take().map_or(Vec::new(), |guide| guide.told),
             side_effects: std::mem::take(&mut self.side_effects),
-        })
+        };
+        Ok((recorded, Leftovers { held, ring: self.ring.take() }))
     }
 
     /// Starts the stream of the root process.
@@ -186,7 +192,7 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Ends every stream where its process now is.
-    fn cut_short(&mut self, reason: &CutReason) -> Handled {
+    fn cut_short(&mut self, reason: &CutReason) -> Handled<Vec<HeldSnapshot>> {
         let running: Vec<Pid> = self.spaces.values().filter_map(|space| space.holder).collect();
         for tid in running {
             self.with_task(tid, |handler| handler.halt())?;
@@ -196,11 +202,12 @@ impl<'a> Supervisor<'a> {
         if self.is_attached() {
             self.let_go();
         }
+        let mut held = Vec::new();
         for space in self.spaces.values_mut() {
             let ending = space.ending.take().unwrap_or_else(|| Ending::CutShort(reason.clone()));
-            space.write_held_snapshots(&mut self.events, &ending, space.header.pid == self.root)?;
+            held.extend(space.take_held_snapshots(&ending, space.header.pid == self.root));
             space.log_end(&mut self.events, ending)?;
         }
-        Ok(())
+        Ok(held)
     }
 }

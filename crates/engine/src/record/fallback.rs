@@ -20,15 +20,15 @@ const LARGEST_SEARCHED: u64 = 64 << 30;
 /// In `/proc/PID/pagemap`: the page is in memory, or swapped out.
 const PRESENT_OR_SWAPPED: u64 = 3 << 62;
 
-pub struct Snapshot {
+pub struct MemoryBefore {
     pages: FxHashMap<GuestAddr, Vec<u8>>,
     mappings: Vec<KernelMapping>,
 }
 
-impl Snapshot {
-    pub fn take(space: &Space, tid: Pid) -> io::Result<Snapshot> {
+impl MemoryBefore {
+    pub fn take(space: &Space, tid: Pid) -> io::Result<MemoryBefore> {
         let pages = used_pages(space, tid)?.into_iter().map(|page| (page, contents(space, page))).collect();
-        Ok(Snapshot { pages, mappings: mappings_but_stack(tid)? })
+        Ok(MemoryBefore { pages, mappings: mappings_but_stack(tid)? })
     }
 
     pub fn changes(&self, space: &Space, tid: Pid, number: i64) -> Handled<Vec<Effect>> {

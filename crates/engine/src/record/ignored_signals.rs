@@ -70,6 +70,10 @@ impl StopHandler<'_, '_> {
         if returned[Gpr::Rax] as i64 != -i64::from(EINTR) {
             return Ok(());
         }
+        if let Some(result) = self.overdue_result(pending) {
+            returned[Gpr::Rax] = result as u64;
+            return Ok(self.task.tracee.set_registers(returned, Some(pending.number as u64))?);
+        }
         match (pending.number, pending.arguments) {
             (libc::SYS_epoll_wait | libc::SYS_epoll_pwait, _) => self.shorten_epoll_wait(pending, returned),
             (libc::SYS_semop | libc::SYS_epoll_pwait2, _)

@@ -135,7 +135,7 @@ impl Supervisor<'_> {
             last_thread: ThreadId::MAIN,
             needs_budget: false,
             sharing: false,
-            shared_snapshot: None,
+            remembered_shared: None,
             changed_files: Default::default(),
             withheld: Default::default(),
             foreign_writes: Vec::new(),

@@ -120,7 +120,7 @@ impl StopHandler<'_, '_> {
             scratch: Scratch::new(parent.area.scratch()),
             holder: None,
             members: vec![child.0],
-            shared_snapshot: None,
+            remembered_shared: None,
             changed_files: parent.changed_files.clone(),
             withheld: parent.withheld.clone(),
             foreign_writes: parent.foreign_writes.clone(),
@@ -207,7 +207,7 @@ impl StopHandler<'_, '_> {
         if self.task.process == self.all.root {
             self.all.root_ending = Some((ending.clone(), Instant::now()));
         } else if let Some(ring) = self.all.ring.as_mut().filter(|_| crashed(&ending)) {
-            ring.note_crash();
+            ring.copies.note_crash();
         }
         if self.task.process == self.space.header.pid {
             self.space.ending = Some(ending);
@@ -229,7 +229,8 @@ impl StopHandler<'_, '_> {
             self.all.shared_turn.take_if(|stream| *stream == self.space.stream);
             let ending = self.space.ending.take().unwrap_or(Ending::Exited { status: 0 });
             let is_root = self.space.header.pid == self.all.root;
-            self.space.write_held_snapshots(&mut self.all.events, &ending, is_root)?;
+            let held = self.space.take_held_snapshots(&ending, is_root);
+            held.into_iter().try_for_each(|snapshot| snapshot.write(self.all.events.writer))?;
             return self.space.log_end(&mut self.all.events, ending);
         }
         let gone = std::iter::once(&*self.task).chain(siblings.iter().map(Box::as_ref));

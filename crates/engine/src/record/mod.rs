@@ -68,12 +68,18 @@ use crate::error::Result;
 pub use crate::tracee::{HeldSignals, Side, fork_tracer};
 pub use aim::{Aim, CodePlace, HeldThread, Meeting, RunLength, StopPair, StopPoint};
 pub use attach::{RunningProcess, attaching_is_limited};
+use event_loop::Leftovers;
 pub use launch::{Launch, Recorded, SideEffects, Start};
 use supervisor::Supervisor;
 
 /// Records until the program ends, a limit is reached or `progress` is cancelled.
-///
-/// It blocks, and reaps every child of the calling thread, so give it a thread of its own, which ends then.
 pub fn record(launch: Launch, writer: &mut TraceWriter, progress: &Progress) -> Result<Recorded> {
-    Supervisor::launch(&launch, writer, progress)?.run()
+    // ptrace binds the program to a thread, and ends it or lets it go when that thread ends.
+    let (mut recorded, Leftovers { held, ring }) = std::thread::scope(|scope| {
+        let supervisor = scope.spawn(|| Supervisor::launch(&launch, writer, progress)?.run());
+        supervisor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })?;
+    held.into_iter().try_for_each(|snapshot| snapshot.write(writer))?;
+    recorded.notices.extend(ring.map_or(Ok(None), |ring| ring.close(writer))?);
+    Ok(recorded)
 }

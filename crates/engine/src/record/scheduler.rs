@@ -142,7 +142,7 @@ impl StopHandler<'_, '_> {
         self.space.holder = None;
         if self.all.shared_turn == Some(self.space.stream) {
             self.all.shared_turn = None;
-            self.snapshot_shared(changes_shared)?;
+            self.remember_shared_if_needed(changes_shared)?;
         }
         if let Some(chaos) = &mut self.all.chaos {
             self.task.starved_until = self.space.tick + chaos.starvation();

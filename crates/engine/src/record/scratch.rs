@@ -16,12 +16,10 @@ impl Scratch {
     /// Whole pages, if `len` is not zero and there is room.
     pub fn allocate(&mut self, len: u64) -> Option<AddrRange> {
         let len = len.checked_next_multiple_of(PAGE_SIZE).filter(|&len| len > 0)?;
-        let starts = [self.whole.start].into_iter().chain(self.taken.iter().map(|taken| taken.end));
-        let ends = self.taken.iter().map(|taken| taken.start).chain([self.whole.end]);
-        let (index, (start, _)) =
-            starts.zip(ends).enumerate().find(|(_, (start, end))| end.offset_from(*start) >= len)?;
-        self.taken.insert(index, AddrRange::new(start, len));
-        Some(self.taken[index])
+        let gap = self.whole.without(&self.taken).into_iter().find(|gap| gap.len() >= len)?;
+        let range = AddrRange::new(gap.start, len);
+        self.taken.insert(self.taken.partition_point(|taken| taken.start < range.start), range);
+        Some(range)
     }
 
     pub fn taken(&self) -> &[AddrRange] {

@@ -5,7 +5,7 @@ use raconteur_core::model::AddrRange;
 use raconteur_core::trace::{Backing, Cause, Mapping};
 
 use super::error::{Handled, StopError};
-use super::space::{SharedSnapshot, Space, differences};
+use super::space::{RememberedShared, Space, differences};
 use super::supervisor::StopHandler;
 
 const LIMIT: usize = 1 << 30;
@@ -22,8 +22,8 @@ impl Space {
         self.shared_mappings().flat_map(|mapping| self.withheld.rest_of(mapping.range))
     }
 
-    fn read_shared(&self) -> Handled<SharedSnapshot> {
-        let (mut snapshot, mut total) = (Vec::new(), 0);
+    fn read_shared(&self) -> Handled<RememberedShared> {
+        let (mut stretches, mut total) = (Vec::new(), 0);
         for range in self.shared_ranges() {
             let mut bytes = Vec::new();
             for piece in range.pieces(READ_AT_ONCE) {
@@ -41,14 +41,14 @@ impl Space {
                     break;
                 }
             }
-            snapshot.push((range.start, bytes));
+            stretches.push((range.start, bytes));
         }
-        Ok(SharedSnapshot(snapshot))
+        Ok(RememberedShared(stretches))
     }
 
     /// Notes what its shared memory holds, while nobody else can be changing it.
     pub fn remember_shared(&mut self) -> Handled {
-        self.shared_snapshot = self.sharing.then(|| self.read_shared()).transpose()?;
+        self.remembered_shared = self.sharing.then(|| self.read_shared()).transpose()?;
         Ok(())
     }
 }
@@ -61,14 +61,14 @@ impl StopHandler<'_, '_> {
             (true, false) => self.all.shared_turn = None,
             (false, true) if self.all.shared_turn.is_none() => self.all.shared_turn = Some(self.space.stream),
             // Replay has zeros there for now, and the contents are logged when its turn comes.
-            (false, true) => self.space.shared_snapshot = Some(SharedSnapshot(Vec::new())),
+            (false, true) => self.space.remembered_shared = Some(RememberedShared(Vec::new())),
             _ => {}
         }
     }
 
     /// Logs what a file has put in `range`, unless that must wait for a touch or for the turn.
     pub fn log_filled(&mut self, range: AddrRange) -> Handled {
-        if self.withhold(range)? || self.space.shared_snapshot.is_some() {
+        if self.withhold(range)? || self.space.remembered_shared.is_some() {
             return Ok(());
         }
         let mut shown = self.space.withheld.rest_of(range).into_iter();
@@ -76,7 +76,7 @@ impl StopHandler<'_, '_> {
     }
 
     /// At the end of its turn.
-    pub fn snapshot_shared(&mut self, will_change: bool) -> Handled {
+    pub fn remember_shared_if_needed(&mut self, will_change: bool) -> Handled {
         let is_small = self.space.shared_ranges().map(AddrRange::len).sum::<u64>() <= ALWAYS_COMPARED;
         if will_change || is_small || !self.all.spaces.is_empty() {
             self.space.remember_shared()?;
@@ -86,7 +86,7 @@ impl StopHandler<'_, '_> {
 
     /// At the start of its turn.
     pub fn log_shared_changes(&mut self) -> Handled {
-        let Some(SharedSnapshot(before)) = self.space.shared_snapshot.take() else { return Ok(()) };
+        let Some(RememberedShared(before)) = self.space.remembered_shared.take() else { return Ok(()) };
         let mut writes = Vec::new();
         for (start, mut now) in self.space.read_shared()?.0 {
             let old = before.binary_search_by_key(&start, |&(at, _)| at).map_or(&[][..], |at| &before[at].1);

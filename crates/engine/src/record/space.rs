@@ -68,7 +68,7 @@ pub struct KnownFile {
 }
 
 /// Each stretch of shared memory that is not withheld, as far as its file goes, in address order.
-pub struct SharedSnapshot(pub Vec<(GuestAddr, Vec<u8>)>);
+pub struct RememberedShared(pub Vec<(GuestAddr, Vec<u8>)>);
 
 /// Memory that some threads have in common: a process, with its vfork child if it has one.
 pub struct Space {
@@ -104,7 +104,7 @@ pub struct Space {
     /// It has memory that other processes can change.
     pub sharing: bool,
     /// That memory, as replay has it, while others may be changing it.
-    pub shared_snapshot: Option<SharedSnapshot>,
+    pub remembered_shared: Option<RememberedShared>,
     /// The offsets at which other processes have changed mapped files, since it last looked.
     pub changed_files: FxHashMap<Identity, Range<u64>>,
     /// What other processes have written in its memory, and the trace does not have yet.

@@ -58,9 +58,8 @@ pub struct Supervisor<'a> {
     pub side_effects: SideEffects,
     pub timers: Timers,
     pub ring: Option<Ring>,
-    /// What snapshots have added to the journal, and why the last that failed did.
+    /// What snapshots have added to the journal.
     pub snapshot_bytes: u64,
-    pub snapshot_failure: Option<io::Error>,
     pub root: Pid,
     /// When an attached process went on after its pause.
     pub attached_at: Option<Instant>,
@@ -129,7 +128,6 @@ impl<'a> Supervisor<'a> {
             timers: Timers::default(),
             ring: launch.last.map(Ring::new),
             snapshot_bytes: 0,
-            snapshot_failure: None,
             root,
             attached_at: None,
             root_ending: None,

@@ -12,7 +12,7 @@ use raconteur_core::model::{AddrRange, Gpr, GuestAddr, Registers};
 use raconteur_core::trace::{Cause, Effect};
 
 use super::error::{Handled, StopError};
-use super::fallback::Snapshot;
+use super::fallback::MemoryBefore;
 use super::seccomp::asks_for_listener;
 use super::supervisor::StopHandler;
 use super::task::{CallKind, NextTurn, Pending, TaskState, syscall_in};
@@ -89,8 +89,8 @@ impl StopHandler<'_, '_> {
                 Plan::Refuse(what) => return Err(StopError::Unsupported(what.into())),
                 Plan::Unlisted => {
                     self.check_unlisted_call(number)?;
-                    let snapshot = Snapshot::take(self.space, self.task.tid())?;
-                    return self.issue(pending(CallKind::Unlisted(snapshot)), arguments);
+                    let before = MemoryBefore::take(self.space, self.task.tid())?;
+                    return self.issue(pending(CallKind::Unlisted(before)), arguments);
                 }
             },
         };
@@ -225,6 +225,7 @@ impl StopHandler<'_, '_> {
         let tracee = self.task.tracee;
         if stop != PtraceStop::SyscallDone {
             self.all.io.interrupted(tracee.0);
+            self.task.save_vectors();
         }
         let Some(mut pending) = self.divert_for_tracing(pending, stop)? else { return Ok(()) };
         match stop {
@@ -295,7 +296,7 @@ impl StopHandler<'_, '_> {
         let mut after = Registers { fs_base: returned.fs_base, gs_base: returned.gs_base, ..expected };
         match &pending.kind {
             CallKind::Listed(call) => effects = self.listed_effects(&pending, call, result),
-            CallKind::Unlisted(snapshot) => effects = snapshot.changes(self.space, tid, pending.number)?,
+            CallKind::Unlisted(before) => effects = before.changes(self.space, tid, pending.number)?,
             CallKind::Mapping => {
                 (effects, filled) = self.mapping_effects(pending.number, pending.arguments, result)?
             }

@@ -7,7 +7,7 @@ use raconteur_core::trace::{Channel, StreamId};
 
 use super::bpf::Confinement;
 use super::descriptors::Destination;
-use super::fallback::Snapshot;
+use super::fallback::MemoryBefore;
 use super::files::MappedWrite;
 use super::guide::Guidance;
 use crate::cache::Runner;
@@ -82,6 +82,12 @@ impl Task {
 
     pub fn is_running(&self) -> bool {
         matches!(self.state, TaskState::Running(_))
+    }
+
+    /// Whether it is in a call that may take long, and that changes neither mappings nor threads.
+    pub fn is_waiting(&self) -> bool {
+        let is_plain = |call: &Pending| matches!(call.kind, CallKind::Listed(_) | CallKind::Inherited);
+        self.saved_vectors.is_some() && matches!(&self.state, TaskState::InSyscall(call) if is_plain(call))
     }
 
     pub fn save_vectors(&mut self) {
@@ -183,7 +189,7 @@ pub enum CallKind {
     /// From its row in the table.
     Listed(ListedCall),
     /// By comparing memory with this.
-    Unlisted(Snapshot),
+    Unlisted(MemoryBefore),
     /// It began before the recording did, and has been interrupted.
     Inherited,
     Mapping,

@@ -43,10 +43,7 @@ impl Withheld {
 
     /// What is not withheld of `range`.
     pub fn rest_of(&self, range: AddrRange) -> Vec<AddrRange> {
-        let parts = self.within(range);
-        let starts = [range.start].into_iter().chain(parts.iter().map(|part| part.end));
-        let ends = parts.iter().map(|part| part.start).chain([range.end]);
-        starts.zip(ends).map(|(start, end)| AddrRange { start, end }).filter(|gap| !gap.is_empty()).collect()
+        range.without(&self.within(range))
     }
 
     /// Keeps up with a change to the mappings.

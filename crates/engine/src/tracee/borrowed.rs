@@ -5,6 +5,7 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
 
 use libc::{c_int, sockaddr, socklen_t};
 use raconteur_core::model::Pid;
@@ -70,37 +71,31 @@ impl BorrowedDescriptor {
 
     /// The first int of an option at the level of sockets, such as `SO_TYPE`. For `SO_PEERCRED` that is a pid.
     pub fn option(&self, name: c_int) -> Option<c_int> {
-        let (mut value, mut len): (c_int, _) = (0, size_of::<c_int>() as socklen_t);
-        // SAFETY: the kernel writes at most `len` bytes.
-        let result = unsafe {
-            libc::getsockopt(
-                self.0.as_raw_fd(),
-                libc::SOL_SOCKET,
-                name,
-                (&raw mut value).cast(),
-                &raw mut len,
-            )
-        };
-        (result == 0).then_some(value)
+        self.ints_of(libc::SOL_SOCKET, name).map(|[value]| value)
+    }
+
+    /// `SO_RCVTIMEO` or `SO_SNDTIMEO`, if it is set.
+    pub fn time_limit(&self, name: c_int) -> Option<Duration> {
+        let [seconds, _, micros, _] =
+            self.ints_of(libc::SOL_SOCKET, name)?.map(|half| u64::from(half as u32));
+        Some(Duration::from_secs(seconds) + Duration::from_micros(micros)).filter(|limit| !limit.is_zero())
     }
 
     /// Whether it is a TCP socket to which nothing has ever been written.
     pub fn is_unused_connection(&self) -> bool {
         // In `struct tcp_info`, these are `tcpi_notsent_bytes` and `tcpi_data_segs_out`.
-        const QUEUED_AND_SENT: [usize; 2] = [36, 39];
-        let mut info = [u32::MAX; 40];
-        let mut len = size_of_val(&info) as socklen_t;
+        self.ints_of::<40>(libc::SOL_TCP, libc::TCP_INFO).is_some_and(|info| [info[36], info[39]] == [0, 0])
+    }
+
+    /// The start of an option's value, if it is that long.
+    fn ints_of<const N: usize>(&self, level: c_int, name: c_int) -> Option<[c_int; N]> {
+        let (mut value, whole) = ([0; N], size_of::<[c_int; N]>() as socklen_t);
+        let mut len = whole;
         // SAFETY: the kernel writes at most `len` bytes.
-        unsafe {
-            libc::getsockopt(
-                self.0.as_raw_fd(),
-                libc::SOL_TCP,
-                libc::TCP_INFO,
-                info.as_mut_ptr().cast(),
-                &raw mut len,
-            )
+        let result = unsafe {
+            libc::getsockopt(self.0.as_raw_fd(), level, name, value.as_mut_ptr().cast(), &raw mut len)
         };
-        QUEUED_AND_SENT.map(|index| info[index]) == [0, 0]
+        (result == 0 && len == whole).then_some(value)
     }
 
     pub fn name(&self) -> Option<SocketName> {

@@ -30,7 +30,7 @@ pub use limits::{MoreDescriptors, inherits_limit};
 pub use memory::{ProcessMemory, is_zero};
 pub use pagemap::Pagemap;
 pub use ptrace::*;
-pub use running::{Following, Rseq, on_processor};
+pub use running::{Following, Rseq, has_file_capabilities, on_processor};
 pub use spawn::{Spawn, spawn};
 pub use unfiltered::set_unfiltered;
 pub use wait::{Death, PtraceStop, wait_for_any};

@@ -1,7 +1,9 @@
 //! The requests that only a process which was already running needs.
 
 use std::io;
+use std::path::Path;
 
+use nix::NixPath;
 use raconteur_core::model::{GuestAddr, Signal};
 
 use super::ptrace::{OPTIONS, Tracee};
@@ -100,4 +102,13 @@ pub fn on_processor<T: Send>(processor: usize, work: impl FnOnce() -> T + Send) 
         is_there.then(work)
     };
     std::thread::scope(|scope| std::thread::Builder::new().spawn_scoped(scope, pinned).ok()?.join().ok()?)
+}
+
+/// Whether running the program would give a process capabilities (capabilities(7), "File capabilities").
+pub fn has_file_capabilities(program: &Path) -> bool {
+    let name = c"security.capability".as_ptr();
+    // SAFETY: both strings are terminated, and with a size of 0 nothing is written.
+    let len =
+        program.with_nix_path(|path| unsafe { libc::getxattr(path.as_ptr(), name, std::ptr::null_mut(), 0) });
+    len.is_ok_and(|len| len > 0)
 }

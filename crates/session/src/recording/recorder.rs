@@ -131,12 +131,7 @@ impl Recorder<'_> {
         // Set now as well as at the end, which a killed recorder never reaches.
         self.store.iter().for_each(|store| store.set_latest(path));
 
-        // ptrace binds the program to a thread, and ends it when that thread ends.
-        let recorded = std::thread::scope(|scope| {
-            let thread = scope.spawn(|| raconteur_engine::record::record(launch, &mut writer, progress));
-            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        });
-        let mut recorded = match recorded {
+        let mut recorded = match raconteur_engine::record::record(launch, &mut writer, progress) {
             Ok(recorded) => recorded,
             Err(error) => return Err(salvage(writer, path, error)),
         };
@@ -159,6 +154,7 @@ impl Recorder<'_> {
                 format!("The run exited with 0, but a child process failed, so {} is kept.", path.display());
             recorded.notices.push(notice);
         }
+        let without_sources = writer.bytes_written();
         match carry_sources(&mut writer) {
             Ok(changed) if !changed.is_empty() && !RunOutcome(&recorded.ending).passed() => {
                 let more = (changed.len() > 1).then(|| format!(" and {} more", changed.len() - 1));
@@ -170,6 +166,11 @@ impl Recorder<'_> {
             }
             Ok(_) => {}
             Err(error) => recorded.notices.push(format!("The trace lacks some source files: {error}.")),
+        }
+        if self.options.last.is_some_and(|size| (without_sources..writer.bytes_written()).contains(&size)) {
+            recorded
+                .notices
+                .push("With its sources and debug files, the trace is larger than --last allows.".into());
         }
         writer.finish(&recorded.ending, &recorded.notices)?;
         Ok(recorded)

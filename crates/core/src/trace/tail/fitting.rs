@@ -11,7 +11,7 @@ use crate::trace::codec::io_calls_in;
 use crate::trace::error::Result;
 use crate::trace::index::{EventChunk, JournalIndex, StreamInfo};
 use crate::trace::pages::PageSet;
-use crate::trace::{StreamId, StreamOrigin};
+use crate::trace::{Ending, StreamId, StreamOrigin};
 
 /// The search stops at this many nanoseconds.
 const PRECISION: u64 = 100_000;
@@ -37,6 +37,13 @@ fn tail_from(index: &JournalIndex, time: u64) -> Tail<'_> {
             (None, StreamOrigin::Launch) => Kept::Whole,
         };
         streams.insert(stream.id, kept);
+    }
+    // One that is kept only for a child may have gone on as another program, which tells how it ended.
+    for stream in &index.streams {
+        if let (true, Ending::Exec { next }) = (streams.contains_key(&stream.id), &stream.ending) {
+            let last = index.stream(*next).ok().and_then(|next| next.snapshots.last());
+            streams.entry(*next).or_insert(last.map_or(Kept::Whole, |last| Kept::FromStored(last.at.tick)));
+        }
     }
     Tail { index, time, streams }
 }

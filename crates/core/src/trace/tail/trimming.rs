@@ -13,8 +13,8 @@ use crate::trace::files::{create_private_folders, parent_of, sync, sync_trace};
 use crate::trace::journal::{ChunkKind, JournalWriter};
 use crate::trace::pack::copy_files_and_notes;
 use crate::trace::pages::PageStore;
+use crate::trace::program_start::program_start;
 use crate::trace::records::Finish;
-use crate::trace::secrets::program_start;
 use crate::trace::{FileId, ProgramStart, RunTime, Snapshot, SnapshotWriter, StreamId, Trace};
 
 /// A trimmed trace that lacks its first snapshots. It gets its name only when it is whole.

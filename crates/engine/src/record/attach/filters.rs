@@ -55,10 +55,9 @@ pub fn check(tracee: Tracee, gate: GuestAddr, calls: &[(i64, [u64; 6])]) -> Hand
         matches!(action, SECCOMP_RET_ALLOW | SECCOMP_RET_LOG)
     };
     // The trap, the vDSO's calls, and what the kernel makes of a sleep that we have woken.
-    let routine =
-        [SYS_getpid, SYS_clock_gettime, SYS_gettimeofday, SYS_time, SYS_restart_syscall, SYS_rt_sigprocmask];
-    let mut needed =
-        Vec::from_iter(routine.map(|number| (number, [0; 6])).into_iter().chain(calls.iter().copied()));
+    let of_vdso = [SYS_clock_gettime, SYS_clock_getres, SYS_gettimeofday, SYS_time, SYS_getcpu];
+    let routine = [SYS_getpid, SYS_restart_syscall, SYS_rt_sigprocmask].into_iter().chain(of_vdso);
+    let mut needed = Vec::from_iter(routine.map(|number| (number, [0; 6])).chain(calls.iter().copied()));
     if is_allowed(SYS_clone3, [0; 6]) {
         let thread = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM;
         let ids = CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID;

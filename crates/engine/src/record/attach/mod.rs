@@ -34,6 +34,7 @@ mod seize;
 mod sleepers;
 mod start_at;
 mod take_over;
+mod time_limits;
 mod vdso;
 mod waits;
 

@@ -10,7 +10,7 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use raconteur_core::model::{AddrRange, Gpr, Pid, Signal};
+use raconteur_core::model::{Gpr, Pid, Signal};
 use raconteur_core::trace::StreamId;
 use rustc_hash::FxHashSet;
 
@@ -21,7 +21,7 @@ use crate::cache::Runner;
 use crate::record::error::Handled;
 use crate::record::supervisor::{StopHandler, Supervisor};
 use crate::record::task::{Task, TaskState};
-use crate::tracee::{self, BorrowedDescriptor, ProcessMemory, PtraceStop, Rseq, Tracee, WakeupTimer};
+use crate::tracee::{self, ProcessMemory, PtraceStop, Rseq, Tracee, WakeupTimer};
 
 /// How long to wait for the threads that are left, while the others run freely.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -109,13 +109,7 @@ impl StopHandler<'_, '_> {
     /// Whether it is in a call that would start its time limit again, or come back short.
     fn must_sleep_on(&self) -> bool {
         let TaskState::InSyscall(pending) = &self.task.state else { return false };
-        let [fd, _, _, milliseconds, ..] = pending.arguments;
-        let has_time_limit = || {
-            let socket = BorrowedDescriptor::of_thread(self.task.tid(), fd as i32);
-            socket.is_some_and(|it| {
-                [libc::SO_RCVTIMEO, libc::SO_SNDTIMEO].iter().any(|&name| it.option(name) > Some(0))
-            })
-        };
+        let milliseconds = pending.arguments[3];
         match pending.number {
             libc::SYS_nanosleep | libc::SYS_clock_nanosleep => false,
             libc::SYS_epoll_wait | libc::SYS_epoll_pwait => {
@@ -126,7 +120,9 @@ impl StopHandler<'_, '_> {
             _ => {
                 pending.must_not_be_woken()
                     || pending.transferred.is_some()
-                    || (self.is_on_socket(pending) && has_time_limit())
+                    // Even a small write to a socket may have sent a part.
+                    || (self.is_on_socket(pending) && pending.is_write())
+                    || self.time_limit(pending).is_some()
             }
         }
     }
@@ -140,7 +136,10 @@ impl StopHandler<'_, '_> {
         match (tracee.present_stop()?, std::mem::replace(&mut self.task.state, TaskState::Stopped)) {
             (PtraceStop::Cloned | PtraceStop::Execed, _) => return Ok(()),
             (PtraceStop::SyscallDone, TaskState::InSyscall(mut pending)) => {
-                self.restart_unless_handled(&mut pending, &mut tracee.registers()?)?;
+                let mut returned = tracee.registers()?;
+                self.restart_unless_handled(&mut pending, &mut returned)?;
+                // It fails if the area is gone already.
+                let _ = self.finish_transfer(&mut pending, &mut returned);
             }
             // We made it try an instruction that we do not know.
             (PtraceStop::Signal(Signal(libc::SIGTRAP)), _) if tracee.siginfo()?.code == libc::TRAP_TRACE => {
@@ -149,7 +148,12 @@ impl StopHandler<'_, '_> {
             (stop @ PtraceStop::Signal(_), _) => drop(come_to_rest(tracee, stop)?),
             _ => {}
         }
-        let unmapped = if to_unmap.remove(&self.space.stream) { self.unused_area() } else { Vec::new() };
+        let remainders = self.space.scratch.taken();
+        let unmapped = if to_unmap.remove(&self.space.stream) {
+            self.space.area.range().without(remainders)
+        } else {
+            Vec::new()
+        };
         Injector::with(tracee, &self.space.memory, vdso, |thread| {
             // The process is as well off if these fail.
             for range in unmapped {
@@ -161,13 +165,5 @@ impl StopHandler<'_, '_> {
             Ok(())
         })?;
         Ok(())
-    }
-
-    /// All of it, but for the code of remainders that are under way.
-    fn unused_area(&self) -> Vec<AddrRange> {
-        let (whole, used) = (self.space.area.range(), self.space.scratch.taken());
-        let starts = [whole.start].into_iter().chain(used.iter().map(|part| part.end));
-        let ends = used.iter().map(|part| part.start).chain([whole.end]);
-        starts.zip(ends).map(|(start, end)| AddrRange { start, end }).filter(|gap| !gap.is_empty()).collect()
     }
 }

@@ -1,5 +1,7 @@
 //! Where the handlers of stops treat a process that was already running differently.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 
 use libc::{PR_SET_DUMPABLE, PR_SET_SECCOMP, S_ISGID, S_ISUID, SECCOMP_GET_ACTION_AVAIL};
@@ -14,7 +16,7 @@ use crate::record::launch::Start;
 use crate::record::supervisor::{StopHandler, Supervisor};
 use crate::record::task::{CallKind, TaskState};
 use crate::syscalls;
-use crate::tracee::{Footprint, Rseq, procfs};
+use crate::tracee::{Footprint, Rseq, has_file_capabilities, procfs};
 
 impl Supervisor<'_> {
     /// Whether the processes are to outlive the recording.
@@ -65,7 +67,8 @@ impl StopHandler<'_, '_> {
     /// an imitation did would be missing after we let go.
     #[allow(non_upper_case_globals, reason = "libc's names")]
     pub fn check_attached_call(&self, number: i64, [first, second, ..]: [u64; 6]) -> Handled {
-        use libc::{SYS_execve, SYS_prctl, SYS_ptrace, SYS_seccomp};
+        use libc::{SYS_execve, SYS_execveat, SYS_prctl, SYS_ptrace, SYS_seccomp};
+        const PRIVILEGED: &str = "the start of a program that is setuid or has capabilities";
         let what = match (number, first as i32) {
             (SYS_seccomp, operation) if operation as u32 != SECCOMP_GET_ACTION_AVAIL => {
                 "a new seccomp filter"
@@ -73,18 +76,27 @@ impl StopHandler<'_, '_> {
             (SYS_prctl, PR_SET_SECCOMP) => "a new seccomp filter",
             (SYS_ptrace, _) => "a call of ptrace",
             (SYS_prctl, PR_SET_DUMPABLE) if second == 0 && !may_trace_anyone() => "a call of PR_SET_DUMPABLE",
-            (SYS_execve, _) if self.is_setuid(GuestAddr(first)) && !may_trace_anyone() => {
-                "the start of a setuid program"
+            (SYS_execve, _) if self.gains_privileges(libc::AT_FDCWD, first) && !may_trace_anyone() => {
+                PRIVILEGED
+            }
+            (SYS_execveat, folder) if self.gains_privileges(folder, second) && !may_trace_anyone() => {
+                PRIVILEGED
             }
             _ => return Ok(()),
         };
         Err(unsupported(what))
     }
 
-    fn is_setuid(&self, path: GuestAddr) -> bool {
-        let path = self.space.memory.read_string(path, libc::PATH_MAX as usize);
-        let file = path.and_then(|path| procfs::resolve(self.task.tid(), &path).metadata().ok());
-        file.is_some_and(|file| file.mode() & (S_ISUID | S_ISGID) != 0)
+    /// Whether the program at `path`, from the folder that a descriptor names, has a setuid bit or capabilities.
+    fn gains_privileges(&self, folder: i32, path: u64) -> bool {
+        let (tid, longest) = (self.task.tid(), libc::PATH_MAX as usize);
+        let Some(path) = self.space.memory.read_string(GuestAddr(path), longest) else { return false };
+        let file = match &path[..] {
+            [] => procfs::fd_path(tid, folder),
+            _ if folder == libc::AT_FDCWD || path.starts_with(b"/") => procfs::resolve(tid, &path),
+            _ => procfs::fd_path(tid, folder).join(OsStr::from_bytes(&path)),
+        };
+        file.metadata().is_ok_and(|it| it.mode() & (S_ISUID | S_ISGID) != 0) || has_file_capabilities(&file)
     }
 
     /// It may have had some before the recording began. Keys and withheld pages do not go together.

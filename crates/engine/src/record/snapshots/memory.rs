@@ -10,7 +10,7 @@ use raconteur_core::model::{AddrRange, GuestAddr, PAGE_SIZE, Pid};
 use raconteur_core::trace::{AddressMap, Backing, PageId, PageTable, SnapshotWriter};
 
 use crate::record::error::Handled;
-use crate::record::space::SharedSnapshot;
+use crate::record::space::RememberedShared;
 use crate::record::withheld::Withheld;
 use crate::tracee::{Pagemap, ProcessMemory, is_zero};
 
@@ -40,7 +40,7 @@ pub struct MemoryView<'a> {
     pub memory: &'a ProcessMemory,
     pub map: &'a AddressMap,
     pub withheld: &'a Withheld,
-    pub shared: Option<&'a SharedSnapshot>,
+    pub shared: Option<&'a RememberedShared>,
     /// The run has written to a file that it had mapped, so the trace's copy may not be what the process sees.
     pub has_changed_files: bool,
 }
@@ -57,7 +57,7 @@ impl<'a> ProcessPages<'a> {
         let (pagemap, mut parts) = (Pagemap::of(view.tid)?, Vec::new());
         for mapping in view.map.iter() {
             let ranges = match (mapping.backing, view.shared) {
-                (Backing::Shared { .. }, Some(SharedSnapshot(stretches))) => {
+                (Backing::Shared { .. }, Some(RememberedShared(stretches))) => {
                     let own = stretches.iter().filter(|&&(start, _)| mapping.range.contains(start));
                     parts.extend(own.map(|(start, bytes)| (Part::Remembered(*start, bytes), true)));
                     continue;

@@ -11,12 +11,12 @@ mod pacing;
 use std::time::{Duration, Instant};
 
 use raconteur_core::model::{Pid, Tick};
-use raconteur_core::trace::{Ending, Snapshot, SnapshotMoment, ThreadSnapshot};
+use raconteur_core::trace::{Ending, Snapshot, SnapshotMoment, StreamId, ThreadSnapshot, TraceWriter};
 
 use super::error::{Handled, StopError};
-use super::space::{EventLog, Space};
+use super::space::Space;
 use super::supervisor::{StopHandler, Supervisor};
-use super::task::{CallKind, Task, TaskState};
+use super::task::Task;
 use memory::HeldPages;
 pub use memory::{MemoryView, ProcessPages};
 use pacing::Pacing;
@@ -36,7 +36,7 @@ pub struct Snapshots {
     pub is_demanded: bool,
     written_at: Option<Tick>,
     /// The last two that were taken, unless they were written.
-    held: [Option<(Snapshot, HeldPages)>; 2],
+    held: [Option<HeldSnapshot>; 2],
 }
 
 impl Snapshots {
@@ -59,31 +59,34 @@ impl Snapshots {
     }
 
     fn held_bytes(&self) -> u64 {
-        self.held.iter().flatten().map(|(_, pages)| pages.new_bytes()).sum()
+        self.held.iter().flatten().map(|held| held.pages.new_bytes()).sum()
+    }
+}
+
+/// A snapshot that is written only if it turns out to be one of the last.
+pub struct HeldSnapshot {
+    stream: StreamId,
+    state: Snapshot,
+    pages: HeldPages,
+}
+
+impl HeldSnapshot {
+    pub fn write(self, writer: &mut TraceWriter) -> Handled {
+        let mut snapshots = writer.snapshots_of(self.stream)?;
+        let pages = self.pages.store(&mut snapshots)?;
+        Ok(snapshots.append(self.stream, &Snapshot { pages, ..self.state })?)
     }
 }
 
 impl Space {
-    /// Before its last event. Nobody will ask about the end of a child that passed.
-    pub fn write_held_snapshots(
-        &mut self,
-        events: &mut EventLog<'_>,
-        ending: &Ending,
-        is_root: bool,
-    ) -> Handled {
+    /// Those to write as it ends. Nobody will ask about the end of a child that passed.
+    pub fn take_held_snapshots(&mut self, ending: &Ending, is_root: bool) -> Vec<HeldSnapshot> {
         let is_wanted = match ending {
             Ending::Exec { .. } => false,
             Ending::Exited { status: 0 } => is_root,
             _ => true,
         };
-        for (snapshot, pages) in
-            std::mem::take(&mut self.snapshots.held).into_iter().flatten().filter(|_| is_wanted)
-        {
-            let mut writer = events.writer.snapshots_of(self.stream)?;
-            let pages = pages.store(&mut writer)?;
-            writer.append(self.stream, &Snapshot { pages, ..snapshot })?;
-        }
-        Ok(())
+        std::mem::take(&mut self.snapshots.held).into_iter().flatten().filter(|_| is_wanted).collect()
     }
 }
 
@@ -113,9 +116,7 @@ impl Supervisor<'_> {
                         task.is_interrupted = task.tracee.interrupt().is_ok();
                     }
                 }
-                // The kernel may be in the middle of changing the mappings or the threads.
-                Some(task) if !matches!(&task.state, TaskState::InSyscall(it) if matches!(it.kind, CallKind::Listed(_))) =>
-                    {}
+                Some(task) if !task.is_waiting() => {}
                 _ => resting.extend(space.members.first().filter(|_| is_demanded)),
             }
         }
@@ -132,9 +133,13 @@ impl StopHandler<'_, '_> {
             return Ok(());
         }
         match self.take_snapshot() {
-            // The recording is whole without it, and a death will be reported.
+            // A thread cannot be read just now, or has died. It stays due.
+            Err(StopError::Io(error)) if error.raw_os_error() == Some(libc::ESRCH) => Ok(()),
+            // The recording is whole without it.
             Err(StopError::Io(error)) => {
-                self.all.snapshot_failure = Some(error);
+                if let Some(ring) = &mut self.all.ring {
+                    ring.snapshot_failure = Some(error);
+                }
                 self.space.snapshots.pacing.take(0, 1);
                 self.space.snapshots.is_demanded = false;
                 Ok(())
@@ -157,7 +162,7 @@ impl StopHandler<'_, '_> {
 
         let Space { ref memory, ref map, ref withheld, stream, area, tick, .. } = *self.space;
         let (tid, shared, snapshots) =
-            (self.task.tid(), self.space.shared_snapshot.as_ref(), &mut self.space.snapshots);
+            (self.task.tid(), self.space.remembered_shared.as_ref(), &mut self.space.snapshots);
         let has_changed_files = self.all.shared_objects.has_changed_private_file;
         let pages =
             ProcessPages::find(&MemoryView { tid, memory, map, withheld, shared, has_changed_files })?;
@@ -175,7 +180,7 @@ impl StopHandler<'_, '_> {
             let Some(held) = pages.hold(&writer, room) else { return Ok(()) };
             if !snapshots.pacing.writes_changes(held.new_bytes()) {
                 is_alive()?;
-                snapshots.held[1] = Some((snapshot, held));
+                snapshots.held[1] = Some(HeldSnapshot { stream, state: snapshot, pages: held });
                 return Ok(());
             }
             snapshot.pages = held.store(&mut writer)?;

@@ -66,8 +66,7 @@ fn record_into(folder: &Path, program: &Path, snapshot_period: Option<Duration>)
     let mut writer = TraceWriter::create(folder, invocation, None).unwrap();
     let launch =
         Launch { program: program.into(), argv, native_cpu: true, snapshot_period, ..Launch::default() };
-    let run = || record(launch, &mut writer, &Progress::default()).unwrap();
-    let recorded = std::thread::scope(|scope| scope.spawn(run).join().unwrap());
+    let recorded = record(launch, &mut writer, &Progress::default()).unwrap();
     assert_eq!(recorded.ending, Ending::Exited { status: 0 });
     writer.finish(&recorded.ending, &[]).unwrap();
     Trace::open(folder).unwrap()
