@@ -3,7 +3,7 @@
 // The program unmaps the vDSO first, since that is the kernel's code.
 //
 //   gcc -g -O0 -static -nostdlib -fno-stack-protector format-2.c -o format-2
-//   env -i raconteur record -o whole --snapshot-every 0.002 -- ./format-2
+//   env -i raconteur record -o whole --snapshot-every 0.01 -- ./format-2
 //   raconteur exec whole -c 'run_until format-2.c:60' -c 'mark cut'
 //   raconteur trim whole --from TICK -o end && raconteur pack end -o format-2.rcr
 
