@@ -69,9 +69,13 @@ impl Debuggee {
         Ok(text(&outcome.text))
     }
 
-    /// Whoever types `n` or `d` where there is such a variable means that, and not `next` or `delete`.
+    /// Whoever types `n` or `p - q` where there is such a variable means that, and not `next` or `print`.
     async fn is_short_local(&mut self, line: &str, from: Viewpoint) -> bool {
-        line.len() <= 2 && self.local_names(from).await.iter().any(|name| name == line)
+        let mut words = line.split_whitespace();
+        let (first, second) = (words.next().unwrap_or_default(), words.next());
+        let is_expression =
+            second.is_none_or(|word| word.chars().all(|letter| letter.is_ascii_punctuation()));
+        first.len() <= 2 && is_expression && self.local_names(from).await.iter().any(|name| name == first)
     }
 
     async fn local_names(&mut self, from: Viewpoint) -> Vec<String> {

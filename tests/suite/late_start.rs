@@ -91,7 +91,8 @@ fn a_cause_from_before_the_start_is_blamed_on_nothing() {
         let late = late_report(&sandbox, &trace, start);
         assert_eq!(late["bug"], bug, "{late:#}");
         assert_eq!(late["sites"], json!({failure: whole["sites"][failure]}), "{late:#}");
-        assert!(late["summary"].as_str().unwrap().contains("The cause lies before the trace."), "{late:#}");
+        assert!(late["summary"].as_str().unwrap().contains("lies before the trace"), "{late:#}");
+        assert!(bug != "null-dereference" || late["confidence"] == "likely", "{late:#}");
         assert!(late["suspects"].as_array().unwrap().iter().all(|suspect| suspect["basis"] == "symptom"));
         sandbox.write("report.json", late.to_string());
         sandbox.raconteur(&["verify", late["trace"].as_str().unwrap(), "report.json"]).succeeds();

@@ -29,7 +29,10 @@ impl Run<'_> {
     pub fn undated_calls(&mut self, tick: Tick) -> Result<Vec<Frame>> {
         match self.timeline.unwound_stacks() {
             Some(stacks) => stacks.undated_frames_at(tick, &self.progress),
-            None => self.near(tick, |run| run.calls(tick)),
+            // An undated frame keeps its snapshot's tick, by which a scan from that snapshot knows it.
+            None => self.near(tick, |run| {
+                run.check_deadline().and_then(|()| run.timeline.frames_at(tick, &run.progress))
+            }),
         }
     }
 

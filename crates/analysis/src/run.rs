@@ -348,7 +348,7 @@ impl<'a> Run<'a> {
         self.limit.scan_progress(&self.progress)
     }
 
-    fn check_deadline(&self) -> Result<()> {
+    pub(crate) fn check_deadline(&self) -> Result<()> {
         self.limit.check(&self.progress)
     }
 }

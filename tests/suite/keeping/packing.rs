@@ -120,7 +120,7 @@ int main(int argc, char **argv, char **environment) {
     sandbox.build_c("keeps", KEEPS, &[]);
     let command = ["-o", "whole", "--snapshot-every", "0.002", "./keeps"];
     record(&sandbox, &[("GITHUB_TOKEN", TOKEN)], &command).exits(139);
-    let ticks = crate::commands::info(&sandbox, &sandbox.path("whole"))["ticks"].as_u64().unwrap();
+    let ticks = crate::commands::info(&sandbox, sandbox.path("whole"))["ticks"].as_u64().unwrap();
     sandbox.raconteur(&["trim", "whole", "--from", &(ticks - 10_000).to_string(), "-o", "end"]).succeeds();
     for trace in ["whole", "end"] {
         let [open, blanked] = ["open", "blanked"].map(|kind| format!("{trace}-{kind}.rcr"));

@@ -73,7 +73,7 @@ fn last_stays_within_its_size_and_keeps_the_crash() {
     assert!(printed.ends_with("5900\nkept 4242\n") && !printed.contains("\n3000\n"), "{printed}");
     assert_eq!(crash_site(&sandbox, "ring"), line_of("@crash"));
     // The child that only waited is there, and has not kept its parent's past. Of the 30 others, the early ones are gone.
-    let processes = info(&sandbox, &sandbox.path("ring"))["processes"].take();
+    let processes = info(&sandbox, sandbox.path("ring"))["processes"].take();
     assert!((3..15).contains(&processes.as_array().unwrap().len()), "{processes}");
     assert_eq!((&processes[1]["parent"], &processes[1]["exit"]["code"]), (&processes[0]["pid"], &json!(0)));
     assert!(!sandbox.path("ring.1").exists());

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use raconteur_core::model::{AddrRange, GuestAddr, ThreadId, Tick};
-use raconteur_core::symbols::runtime_names::{GLIBC_MALLOC, LOADER, SANITIZER_STRDUP};
+use raconteur_core::symbols::runtime_names::{GLIBC_MALLOC, GLIBC_OWN_CHUNKS, LOADER, SANITIZER_STRDUP};
 use raconteur_core::symbols::{Symbol, SymbolKind, Symbols};
 use raconteur_core::timeline::{Frame, FunctionProbe};
 use raconteur_core::{Error, Result};
@@ -91,7 +91,7 @@ impl Allocators {
             let is_glibcs = GLIBC_MALLOC.has_file(&symbol.module)
                 || symbols.lookup_linkage_name(STATIC_GLIBC).iter().any(|it| it.module == symbol.module);
             self.functions.push(Allocator {
-                is_glibcs: is_glibcs && !is_custom,
+                is_glibcs: is_glibcs && !is_custom && GLIBC_OWN_CHUNKS.has(&symbol.name),
                 leaves_unset: is_librarys && presets::leaves_unset(&symbol.name, role),
                 name: symbol.name,
                 role,

@@ -76,6 +76,7 @@ impl HeapLog {
                 resized: FxHashMap::default(),
                 loaded: run.history.start,
                 late_start,
+                other_frees: FxHashSet::default(),
                 is_narrowed: false,
                 cut_before: None,
                 allocators,
@@ -154,6 +155,13 @@ impl Collector<'_> {
             {
                 let call = self.call(function, context);
                 self.release(address, call);
+            } else if self.sightings.is_some()
+                && self
+                    .pending
+                    .iter()
+                    .any(|(outer, _)| outer.thread == context.thread && self.log.allocator(outer).is_custom)
+            {
+                self.log.other_frees.extend(released.map(GuestAddr));
             }
             return;
         }
@@ -168,7 +176,9 @@ impl Collector<'_> {
             match (chunk, self.sightings.as_mut().filter(|it| !it.was_freed(address, is_custom))) {
                 (Some(_), sightings) => sightings.into_iter().for_each(|it| it.note_free(address, is_custom)),
                 // It may be an exiting thread's cache, whose chunks were freed before the start.
-                (None, Some(_)) if self.user_code.innermost_call(context).is_none() => {}
+                (None, Some(_)) if self.user_code.innermost_call(context).is_none() => {
+                    self.log.other_frees.insert(free.address);
+                }
                 (None, Some(sightings)) => sightings.add(free, is_custom, is_glibcs),
                 (None, None) => self.note_bad_free(free),
             }

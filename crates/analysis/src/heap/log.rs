@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use raconteur_core::model::{AddrRange, AllocEvent, AllocKind, Chunk, GuestAddr, Site, ThreadId, Tick};
 use raconteur_core::symbols::Symbols;
 use raconteur_core::timeline::{StackId, StackTable};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::wrappers::{Requester, Wrappers};
 use super::{Allocator, Allocators};
@@ -81,6 +81,8 @@ pub struct HeapLog {
     pub loaded: Tick,
     /// The first tick, if the process may have chunks from before it, of which the log has only those that are freed.
     pub late_start: Option<Tick>,
+    /// After a late start: what a library freed by itself, with no chunk of the log there.
+    pub other_frees: FxHashSet<GuestAddr>,
     /// It has only the chunks at the addresses in question, since following every call was too slow
     /// or the user would not wait.
     pub is_narrowed: bool,

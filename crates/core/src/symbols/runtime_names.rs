@@ -75,6 +75,9 @@ pub const LOADER: Names = Names("ld-*");
 pub const LIBC: Names = Names("libc.* libc-* libpthread* ld-musl*");
 /// The files that define glibc's `malloc`.
 pub const GLIBC_MALLOC: Names = Names("libc.so* ld-*");
+/// The functions there that never call another allocator. `reallocarray` calls whichever `realloc` the program has.
+pub const GLIBC_OWN_CHUNKS: Names =
+    Names("malloc calloc realloc free cfree memalign aligned_alloc posix_memalign valloc pvalloc __libc_*");
 pub const SANITIZER_LIBRARY: Names = Names("libasan.* liblsan.* libtsan.* libubsan.* libclang_rt.*");
 /// Those that may bring an allocator of their own, which gcc's `libubsan` does not.
 pub const ALLOCATING_SANITIZER_LIBRARY: Names = Names("libasan* liblsan* libtsan* libclang_rt.*");

@@ -26,7 +26,7 @@ pub struct Frame {
     pub return_slot: GuestAddr,
     /// The tick of the instruction at `site`, if it is dated.
     pub tick: Tick,
-    /// Otherwise the call was open already at a snapshot, and `tick` is that snapshot's.
+    /// Otherwise the call was open already at a snapshot, and `tick` is only one at which it is open.
     pub is_dated: bool,
     /// Made by a jump from one function to another, so it returns together with the frame before.
     /// An outermost frame of this kind is the start of a fiber.

@@ -9,7 +9,8 @@
 //! has then *fallen short*, and the question is asked again with the one at 299.
 //!
 //! A seed also falls short if a stack does not unwind to its thread's first function, or if a thread goes on to a fiber
-//! that was parked before it. And a snapshot from which a replay diverges is discarded. Each costs time, and no answer.
+//! that was parked before it. And a snapshot from which a replay diverges is discarded. The question is
+//! then asked again from further back, so it takes longer but has the same answer.
 
 use raconteur_core::model::{Moment, Progress, ThreadId, Tick};
 use raconteur_core::timeline::{Frame, SeededStacks};

@@ -74,8 +74,7 @@ impl Unwinder<'_, '_> {
         }
     }
 
-    /// The only route from the function at `from` to `goal`. One that ends in a jump through a pointer counts only if
-    /// there is no other.
+    /// The only route from the function at `from` to `goal`. A jump through a pointer may be one.
     fn jumps_between(&mut self, from: GuestAddr, goal: &Range<GuestAddr>) -> Option<Vec<Jump>> {
         let (mut routes, mut through_pointers) = (Vec::new(), Vec::new());
         let (mut waiting, mut budget) = (vec![(from, Vec::new(), Vec::new())], MOST_FOLLOWED);
@@ -102,7 +101,7 @@ impl Unwinder<'_, '_> {
         // A function may have many jumps to a part that was moved away.
         routes.dedup();
         through_pointers.dedup();
-        let [only] = <[_; 1]>::try_from(if routes.is_empty() { through_pointers } else { routes }).ok()?;
+        let [only] = <[_; 1]>::try_from([routes, through_pointers].concat()).ok()?;
         Some(only)
     }
 

@@ -92,7 +92,9 @@ fn stale_chunk(case: &Case<'_>, chunk: ChunkId, access: &MemoryAccess) -> Option
 pub fn was_dangling_at_start(case: &Case<'_>, source: ValueSource, tick: Tick) -> bool {
     let ValueSource::BeforeStart { value, .. } = source else { return false };
     let mut earlier = case.heap.before(tick).map(|(_, record)| record);
-    earlier
-        .find(|record| record.possible_range().contains(GuestAddr(value)))
-        .is_some_and(|first| !first.is_inherited() && !case.heap.allocator(&first.allocated).is_custom)
+    earlier.find(|record| record.possible_range().contains(GuestAddr(value))).is_some_and(|first| {
+        let was_freed_since =
+            [first.address, GuestAddr(value)].iter().any(|it| case.heap.other_frees.contains(it));
+        !(first.is_inherited() || case.heap.allocator(&first.allocated).is_custom || was_freed_since)
+    })
 }

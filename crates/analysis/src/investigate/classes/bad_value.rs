@@ -154,7 +154,7 @@ fn describe(case: &mut Case<'_>, fault: &Fault, slice: &Slice, bad_use: BadUse) 
     let predates_trace = slice.source.is_before_start();
     let summary = match predates_trace {
         true => format!(
-            "{subject} was {use_of_it} {used:#}, which crashed the program with {signal}. Nothing in the trace made that value: {origin} it was {making}.{way} The cause lies before the trace."
+            "{subject} was {use_of_it} {used:#}, which crashed the program with {signal}. Nothing in the trace made that value: {origin} it was {making}.{way} Either the mistake lies before the trace, or the code lacks a test for that value."
         ),
         false => format!(
             "{subject} came into being {origin}, where it was {making}.{way} It was then {use_of_it} {used:#}, which crashed the program with {signal}."

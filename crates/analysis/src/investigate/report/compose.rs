@@ -113,7 +113,7 @@ fn doubt_about(main: &Finding, case: &Case<'_>, notes: &Notes) -> Option<String>
         Some("An earlier mistake on the heap cannot be ruled out, since most of it went unchecked.".into())
     } else if !notes.unfinished.is_empty() && !matches!(main.bearing, Bearing::Cause(_)) {
         Some(format!("An earlier mistake cannot be ruled out, since these did not finish: {unfinished}."))
-    } else if notes.late_start.is_some() && main.bearing == Bearing::Symptom && !main.predates_trace {
+    } else if notes.late_start.is_some() && main.bearing == Bearing::Symptom {
         Some("The trace starts in the middle of the run, so the cause may lie before it.".into())
     } else {
         None

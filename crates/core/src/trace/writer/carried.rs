@@ -1,5 +1,6 @@
 //! The files that a trace which is being written carries.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
@@ -65,7 +66,7 @@ impl TraceWriter {
         };
         let carried = &mut self.carried;
         let id = carried.known.get(&identity).copied().unwrap_or(FileId(carried.next));
-        if !carried.records.contains_key(&id) {
+        if let Entry::Vacant(new) = carried.records.entry(id) {
             let contents = files::carry(file, &self.folder, self.pool.as_ref())?;
             let record = FileRecord {
                 role,
@@ -74,7 +75,7 @@ impl TraceWriter {
                 blake3: contents.hash.into(),
             };
             self.journal.append_file(id, &record)?;
-            carried.records.insert(id, record);
+            new.insert(record);
             carried.known.insert(identity, id);
             (carried.next, carried.bytes) = (id.0 + 1, carried.bytes + contents.size);
         }

@@ -111,7 +111,7 @@ fn blocked_on(run: &mut Run<'_>, at: Moment) -> Result<Option<FutureRoot>> {
     let outermost =
         stack.rows(symbols).filter(|row| row.frame.function.as_deref().is_some_and(is_block_on)).last();
     let Some(call) = outermost.and_then(|row| stack.calls[..row.depth].last()) else { return Ok(None) };
-    let start = run.date(call)?;
+    let Some(start) = run.date_if_recorded(call)? else { return Ok(None) };
     let pick = |hit: Hit<'_>, context: &mut Context<'_>| match hit {
         Hit::Call { target, .. } if context.thread == at.thread && symbols.is_user(target, context.tick) => {
             let frame = symbols.frames(target, context.tick).len() - 1;

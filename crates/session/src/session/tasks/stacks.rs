@@ -196,7 +196,8 @@ fn running(run: &mut Run<'_>, entries: &[GuestAddr], now: Tick) -> Result<Vec<Ru
         let runs_task = |target| entries.contains(&target) || symbols.resumes_cxx_coroutine(target, now);
         let open = stack.calls.iter().enumerate().rev().filter(|(_, call)| runs_task(call.target));
         for (order, (depth, call)) in open.take(MOST_OPEN_CALLS).enumerate() {
-            let entered = run.date(call)? + 1;
+            // The task is the first argument, which a call from before the trace no longer shows.
+            let Some(entered) = run.date_if_recorded(call)?.map(|tick| tick + 1) else { continue };
             let task = GuestAddr(run.registers_of(thread, entered)?.argument(0));
             let rows =
                 stack.rows(symbols).take_while(|row| row.depth > depth).filter(|row| row.frame.is_user);

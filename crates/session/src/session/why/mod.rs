@@ -11,7 +11,7 @@ mod untyped;
 
 use raconteur_analysis::slice::{OriginStep, Slice, ValueLocation, ValueSource};
 use raconteur_analysis::why::{Decision, Inquiry, Making, Operand, Route};
-use raconteur_core::model::{AddrRange, Tick};
+use raconteur_core::model::{AddrRange, Moment, Tick};
 use raconteur_core::prose::counted;
 use raconteur_core::symbols::runtime_names::public_name;
 use raconteur_core::symbols::without_template_arguments;
@@ -130,13 +130,14 @@ impl Session {
         let text = text.to_owned();
         let tick = self.replay("following a value")?.query(&self.progress, move |mut run| {
             let Some(turn_end) = run.end_of_turn(thread, now + 1) else { return Ok(now) };
-            let stack = run.shadow_stack(turn_end.back(1))?;
+            let stack = run.stack_of(Moment { tick: turn_end.back(1), thread })?;
             let mut rows = stack.rows(run.symbols).enumerate();
             let row = rows.find(|(n, row)| frame.map_or(row.frame.is_user, |wanted| wanted == *n));
-            if row.as_ref().is_some_and(|(_, row)| stack.calls.get(row.depth).is_some_and(|call| !call.is_dated)) {
-                bail!("`{text}` is in a register of a frame that last ran before the trace starts, so it was already so then");
-            }
-            Ok(row.map_or(now, |(_, row)| row.tick))
+            let Some((_, row)) = row else { return Ok(now) };
+            let Some(call) = stack.calls.get(row.depth) else { return Ok(row.tick) };
+            run.date_if_recorded(call)?.ok_or_else(|| {
+                invalid!("`{text}` is in a register of a frame that last ran before the trace starts, so it was already so then")
+            })
         });
         Ok((ValueLocation::Register { thread, word, byte: 0, width: 8 }, tick.await?, None))
     }
