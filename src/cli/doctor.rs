@@ -53,12 +53,12 @@ pub fn run(args: &DoctorArgs) -> Result<ExitCode> {
         |problem| format!("reports work, but variables, breakpoints and cores need it; {problem}");
     let checks = [
         check("ptrace", true, replayed.map_err(String::clone)),
-        check("attaching", false, recording::attaching_is_limited().map_or(Ok("allowed".into()), Err)),
         check("gdb", true, gdb(trace).map_err(for_values)),
         check("trace store", true, store()),
         check("C compiler", false, compiler(&tools::C_COMPILER, "c").map_err(for_demos)),
         check("C++ compiler", false, compiler(&tools::CXX_COMPILER, "c++").map_err(for_demos)),
         check("rr", false, rr()),
+        check("attaching", false, recording::attaching_is_limited().map_or(Ok("allowed".into()), Err)),
     ];
     let ok = checks.iter().all(|check| check.ok || !check.required);
     match args.format {

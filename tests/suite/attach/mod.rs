@@ -7,7 +7,7 @@ use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
-use nix::sys::signal::Signal::{SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGSTOP, SIGTERM, SIGUSR1};
+use nix::sys::signal::Signal::{SIGCONT, SIGINT, SIGKILL, SIGSTOP, SIGTERM, SIGUSR1};
 
 use crate::support::{Run, Sandbox, skip, wait_for};
 use harness::{Recorder, Server, build, send};
@@ -50,7 +50,7 @@ fn ignored_signals_do_not_put_a_time_limit_off_for_ever() {
 fn a_busy_process_runs_on_however_the_recording_ends() {
     let sandbox = Sandbox::new();
     let mut server = Server::start(&sandbox, &build(&sandbox, "busy"), &[]);
-    for (signal, args) in [(SIGHUP, &[][..]), (SIGKILL, &["--last", "8M", "--snapshot-every", "0.02"])] {
+    for (signal, args) in [(SIGTERM, &[][..]), (SIGKILL, &["--last", "8M", "--snapshot-every", "0.02"])] {
         let recorder = Recorder::attach(&sandbox, server.pid, args);
         server.ask(b'w');
         recorder.stop(signal);
