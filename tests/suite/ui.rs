@@ -146,7 +146,8 @@ int main(void) {
     return *(volatile int *)0;
 }";
     let mut terminal = Terminal::start(&sandbox, WIDE, &[&sandbox.build_c("sum", code, &[])], &[]);
-    terminal.shows("null-dereference").goes_to_end();
+    // The timeline may still be fitted to the story and the cursor, so a visit to tick 0 could leave it too wide.
+    terminal.shows("null-dereference").has_suspects();
     for (operation, hits) in [
         ("watch total", 10),
         ("watch total if total > 30", 3),

@@ -77,6 +77,10 @@ fn a_live_process_is_recorded_from_its_breakpoint_and_let_go() {
     let mut is_answered = || replies.next().is_some();
     let is_free = || fs::read_to_string(format!("/proc/{pid}/status")).unwrap().contains("TracerPid:\t0");
     let attach = || Terminal::start(&sandbox, SMALL, &[&"--attach", &pid], &[]);
+    let is_recording = |screen: &str| {
+        let status = screen.lines().last()?;
+        (screen.contains("let go and quit") && status.contains(" recording ")).then_some(())
+    };
     send("a");
     assert!(is_answered());
 
@@ -93,12 +97,14 @@ fn a_live_process_is_recorded_from_its_breakpoint_and_let_go() {
     terminal.shows("request = 98").quits();
 
     let mut terminal = attach();
-    terminal.shows(" stopped ").press(RECORD).shows(" recording  ").quits();
+    terminal.shows(" stopped ").press(RECORD).until("the recording", is_recording);
+    terminal.quits();
     send("d");
     assert!(is_answered() && is_free());
 
     let mut terminal = attach();
-    terminal.shows(" stopped ").press("c").shows("Esc interrupts").press(RECORD).shows(" recording  ");
+    terminal.shows(" stopped ").press("c").shows("Esc interrupts").press(RECORD);
+    terminal.until("the recording", is_recording);
     send("!");
     terminal.shows("null-dereference").quits();
 }
