@@ -265,9 +265,14 @@ impl Area {
         CacheRegion { area: self, table: self.base + Area::FIRST_REGION + index as u64 * CacheRegion::LEN }
     }
 
-    /// While recording: where blocking syscalls write. It takes the place of replay's other caches.
+    /// While recording: the translations of files' code. It and scratch memory take the place of replay's other caches.
+    pub fn file_code(self) -> AddrRange {
+        AddrRange::new(self.region(1).table.in_process(), 96 * MIB)
+    }
+
+    /// While recording: where blocking syscalls write.
     pub fn scratch(self) -> AddrRange {
-        AddrRange { start: self.region(1).table.in_process(), end: self.range().end }
+        AddrRange { start: self.file_code().end, end: self.range().end }
     }
 }
 

@@ -23,10 +23,13 @@ pub enum Bytes {
 impl Bytes {
     pub fn map(path: &Path) -> Option<Bytes> {
         // Opening a FIFO that a debug link names would block.
-        let file = path.is_file().then(|| File::open(path).ok())??;
-        // SAFETY: these are a trace's stored files and installed debug files, which are replaced
-        // by renaming and never written in place.
-        unsafe { Mmap::map(&file) }.ok().map(|map| Bytes::Mapped(Arc::new(map)))
+        Bytes::of_file(&path.is_file().then(|| File::open(path).ok())??)
+    }
+
+    pub fn of_file(file: &File) -> Option<Bytes> {
+        // SAFETY: these are a trace's stored files, kept translations and installed debug files, which are
+        // replaced by renaming and never written in place.
+        unsafe { Mmap::map(file) }.ok().map(|map| Bytes::Mapped(Arc::new(map)))
     }
 
     /// A reader of `part`, which is either a slice of these bytes or was decompressed from them.

@@ -2,10 +2,11 @@
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
 use super::error::{Result, TraceError};
+use super::pool::FilePool;
 use super::records::{FileRecord, FileRole};
 use crate::scratch::ScratchDir;
 
@@ -49,7 +50,7 @@ impl Digest {
         }
     }
 
-    fn path_in(&self, folder: &Path) -> PathBuf {
+    pub fn path_in(&self, folder: &Path) -> PathBuf {
         folder.join(self.hash.to_hex().as_str())
     }
 
@@ -65,6 +66,10 @@ impl StoredFile {
         let contents = Digest { size: record.size, hash: record.blake3.into() };
         let local = contents.path_in(&trace.join(FILES_FOLDER));
         StoredFile { original: record.original, local, role: record.role, contents }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.contents.size
     }
 
     /// Links the copy into `root` at its original path, if that place is free.
@@ -84,54 +89,22 @@ impl StoredFile {
     }
 }
 
-/// A folder of files that traces share through hard links. Removing it harms no trace.
-#[derive(Clone, Debug)]
-pub struct FilePool(pub PathBuf);
-
-impl FilePool {
-    /// Removes the files that no trace links to.
-    pub fn sweep(&self) {
-        for entry in fs::read_dir(&self.0).into_iter().flatten().flatten() {
-            if entry.metadata().is_ok_and(|metadata| metadata.nlink() == 1) {
-                let _ = fs::remove_file(entry.path());
-            }
-        }
-        let _ = fs::remove_dir(&self.0);
-    }
-
-    fn link(&self, file: &File, folder: &Path) -> Option<Digest> {
-        let contents = Digest::of(file, &mut io::sink()).ok()?;
-        let pooled = contents.path_in(&self.0);
-        // Damage done through one trace's link must not spread to new traces.
-        if !contents.are_in(&pooled) {
-            let _ = fs::remove_file(pooled);
-            return None;
-        }
-        fs::hard_link(pooled, contents.path_in(folder)).ok().map(|()| contents)
-    }
-
-    fn offer(&self, contents: Digest, folder: &Path) {
-        if create_private_folders(&self.0).is_ok() {
-            let _ = fs::hard_link(contents.path_in(folder), contents.path_in(&self.0));
-        }
-    }
-}
-
 /// Puts a file's contents into a trace.
 pub fn carry(file: &File, trace: &Path, pool: Option<&FilePool>) -> Result<Digest> {
     let folder = trace.join(FILES_FOLDER);
-    if let Some(contents) = pool.and_then(|pool| pool.link(file, &folder)) {
+    let original = pool.and_then(|pool| pool.look_at(file));
+    if let Some(contents) = original.as_ref().and_then(|original| original.link_known_copy(&folder)) {
         return Ok(contents);
     }
     let failed = TraceError::io("copy a file into", &folder);
     let mut copy = tempfile::NamedTempFile::new_in(&folder).map_err(&failed)?;
     let contents = Digest::of(file, copy.as_file_mut()).map_err(&failed)?;
-    if !contents.path_in(&folder).exists() {
-        copy.persist(contents.path_in(&folder)).map_err(|error| failed(error.error))?;
+    let path = contents.path_in(&folder);
+    if !(path.exists() || pool.is_some_and(|pool| pool.link(contents, &folder))) {
+        let copy = copy.persist(path).map_err(|error| failed(error.error))?;
+        pool.inspect(|pool| pool.offer(&copy, contents, &folder));
     }
-    if let Some(pool) = pool {
-        pool.offer(contents, &folder);
-    }
+    original.inspect(|original| original.note(contents));
     Ok(contents)
 }
 

@@ -3,10 +3,10 @@
 //! A branch to code with no translation leads to a *stub*, which calls the supervisor. That code is then translated,
 //! with some blocks beyond it, and each branch that waited for it is *linked*: patched to jump straight there.
 //!
-//! Code and stubs only grow, and every patch is added to a list of edits. So what a process has is three lengths, in
+//! Code and stubs only grow, and every patch is added to a list of edits. So what a process has is a few lengths, in
 //! [`Uploaded`], and bringing it up to date is writing what lies past them.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::io;
 
 use iced_x86::IcedError;
@@ -15,22 +15,17 @@ use raconteur_core::trace::{AddressMap, Effect, Protection};
 use rustc_hash::FxHashMap;
 
 use super::escape;
+use super::files::{Entered, MappedFiles};
+use super::look_ahead::LookAhead;
+use super::table::IndirectTable;
 use super::visited::Visited;
 use crate::layout::{Area, CacheAddr, CacheRegion, SlotWrite};
 use crate::tracee::ProcessMemory;
 use crate::translate::{
-    self, Asm, BlockRequest, CodeBuffer, CodePages, Exit, GuestCode, JMP_REL32, Link, Mode, Points, StateMap,
+    self, Asm, BlockRequest, CodeBuffer, CodePages, Exit, GuestCode, Link, Mode, Points, StateMap,
 };
 
-/// Blocks translated for each miss. Starting Python takes twice as long with 1, and no less with more.
-const LOOK_AHEAD: usize = 24;
-/// The same, among blocks that are known to run.
-const GUIDED_LOOK_AHEAD: usize = 64;
-/// More than one miss can add to the code, or to the stubs.
-const HEADROOM: u64 = 2 << 20;
-const FIVE_BYTE_NOP: [u8; 5] = [0x0f, 0x1f, 0x44, 0x00, 0x00];
-
-/// The supervisor's copy of a cache. Any number of processes can be brought up to date from it.
+/// The supervisor's copy of a cache. Any number of processes can be brought up to date from it, unless it has `files`.
 #[derive(Clone, Debug)]
 pub struct CodeCache {
     mode: Mode,
@@ -39,12 +34,13 @@ pub struct CodeCache {
     /// By address and, for a block that stops early, its count of instructions.
     blocks: BTreeMap<(GuestAddr, Option<u8>), Placed>,
     targets: FxHashMap<GuestAddr, BranchTarget>,
-    /// The indirect branch table, as bytes.
-    table: Vec<u8>,
-    /// Every change made to what was already there.
-    edits: Vec<Edit>,
+    table: IndirectTable,
+    /// The end of each link that has been changed.
+    edits: Vec<u32>,
     /// Raised when everything is thrown away.
     generation: u32,
+    /// While recording: the mappings whose blocks are not here, but shared with other processes.
+    pub files: MappedFiles,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -62,21 +58,14 @@ struct BranchTarget {
     has_indirect_entry: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
-enum Edit {
-    /// The five bytes of code that end here.
-    Link(u32),
-    /// The four bytes of the table that start here.
-    Table(u32),
-}
-
 /// How much of a cache one process has. A fork has what its parent had.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Uploaded {
     generation: u32,
     code: usize,
-    stubs: usize,
+    exits: usize,
     edits: usize,
+    table_edits: usize,
 }
 
 impl CodeCache {
@@ -87,9 +76,10 @@ impl CodeCache {
             out: CodeBuffer::new(region),
             blocks: BTreeMap::new(),
             targets: FxHashMap::default(),
-            table: vec![0; CacheRegion::TABLE_LEN as usize],
+            table: IndirectTable::new(),
             edits: Vec::new(),
             generation: 0,
+            files: MappedFiles::new(region),
         }
     }
 
@@ -101,11 +91,26 @@ impl CodeCache {
         &self.out
     }
 
+    /// The exit whose stub stores this number.
+    pub fn exit(&self, number: u64) -> Option<(Exit, StateMap)> {
+        self.exit_at(self.out.region.stubs() + u64::from(number as u32) * CodeBuffer::STUB_LEN as u64)
+    }
+
+    fn exit_at(&self, stub: CacheAddr) -> Option<(Exit, StateMap)> {
+        self.out.exit_at(stub).or_else(|| self.files.exit_at(stub))
+    }
+
+    /// The state map in force at an address of the code or of the stubs.
+    pub fn state_at(&self, addr: CacheAddr) -> Option<StateMap> {
+        let in_stub = self.exit_at(addr).map(|(_, state)| state);
+        in_stub.or_else(|| self.out.state_at(addr)).or_else(|| self.files.state_at(addr))
+    }
+
     /// Throws every translation away.
     pub fn restart(&mut self, mode: Mode) {
-        let points = std::mem::take(&mut self.points);
-        *self =
-            CodeCache { points, generation: self.generation + 1, ..CodeCache::new(self.out.region, mode) };
+        let (points, files) = (std::mem::take(&mut self.points), self.files.emptied(mode != self.mode));
+        let generation = self.generation + 1;
+        *self = CodeCache { points, files, generation, ..CodeCache::new(self.out.region, mode) };
     }
 
     pub fn set_points(&mut self, points: &Points) {
@@ -117,6 +122,7 @@ impl CodeCache {
 
     /// Drops the blocks that cover any of `range`. No thread may be inside the cache.
     pub fn forget(&mut self, range: AddrRange) {
+        self.files.forget(range).into_iter().for_each(|withdrawn| self.relink_within(withdrawn));
         let earliest = GuestAddr(range.start.0.saturating_sub(translate::MAX_BLOCK_BYTES as u64));
         let covering: Vec<_> = (self.blocks.range((earliest, None)..(range.end.max(earliest), None)))
             .filter(|((pc, _), placed)| AddrRange::new(*pc, placed.len.into()).overlaps(range))
@@ -138,27 +144,51 @@ impl CodeCache {
         pc: GuestAddr,
         exactly: Option<u8>,
         indirect: bool,
+    ) -> io::Result<CacheAddr> {
+        loop {
+            if self.out.is_full() {
+                self.restart(self.mode);
+            }
+            if self.out.code.is_empty() {
+                translate::emit_routines(self.mode, &mut self.out).map_err(io::Error::other)?;
+            }
+            guest.memory.write_all(&self.files.take_withdrawals())?;
+            let shared = exactly.is_none().then(|| self.files.enter((guest, &mut self.table), pc, indirect));
+            match shared.transpose()?.flatten() {
+                Some(Entered::At(entry)) => {
+                    self.relink(pc);
+                    return Ok(entry);
+                }
+                Some(Entered::Withdrawn(range)) => self.relink_within(range),
+                Some(Entered::NoRoom) => self.restart(self.mode),
+                None => {
+                    return self.own_entry((guest, visited), pc, exactly, indirect).map_err(io::Error::other);
+                }
+            }
+        }
+    }
+
+    fn own_entry(
+        &mut self,
+        (guest, visited): (GuestCode<'_>, Option<&Visited>),
+        pc: GuestAddr,
+        exactly: Option<u8>,
+        indirect: bool,
     ) -> Result<CacheAddr, IcedError> {
-        if self.out.code.len() as u64 + HEADROOM > CacheRegion::CODE_LEN
-            || self.out.stubs.len() as u64 + HEADROOM > CacheRegion::STUBS_LEN
-        {
-            self.restart(self.mode);
-        }
-        if self.out.code.is_empty() {
-            translate::emit_routines(self.mode, &mut self.out)?;
-        }
-        let mut links = Vec::new();
-        let mut wanted = VecDeque::from([(pc, indirect && exactly.is_none())]);
         let guide = visited.filter(|visited| visited.has(pc));
         let may_run = |pc| guide.is_none_or(|guide| guide.has(pc));
         let notes_visits = visited.is_some() && guide.is_none() && exactly.is_none();
-        let mut budget = match (exactly, guide) {
+        let budget = match (exactly, guide) {
             (Some(_), _) => 1,
-            (None, Some(_)) => GUIDED_LOOK_AHEAD,
-            (None, None) => LOOK_AHEAD,
+            (None, Some(_)) => LookAhead::GUIDED,
+            (None, None) => LookAhead::BLIND,
         };
-        let (mut placed_now, mut pages) = (Vec::new(), CodePages::default());
-        while let Some((pc, indirect)) = wanted.pop_back().filter(|_| budget > 0) {
+        let mut ahead = LookAhead::new(pc, indirect && exactly.is_none(), budget);
+        let (mut links, mut placed_now, mut pages) = (Vec::new(), Vec::new(), CodePages::default());
+        while let Some((pc, indirect)) = ahead.next() {
+            if exactly.is_none() && self.files.covers(pc) {
+                continue;
+            }
             if indirect {
                 links.extend(self.add_indirect_entry(pc)?);
             }
@@ -168,19 +198,10 @@ impl CodeCache {
             let ends_before = &|pc| !may_run(pc) || self.blocks.contains_key(&(pc, None));
             let (mode, points) = (self.mode, &self.points);
             let request = BlockRequest { guest, mode, points, pc, exactly, ends_before, notes_visits };
-            let block = translate::translate(&request, &mut pages, &mut self.out)?;
+            let block = translate::translate(&request, pages.fetch(guest, pc), &mut self.out)?;
             self.blocks.insert((pc, exactly), Placed { entry: block.entry, len: block.len });
             placed_now.push(pc);
-            // Code that is still being written is not worth translating early.
-            budget = if block.volatile { 0 } else { budget - 1 };
-            // The way on is placed next, where it needs no taken branch. Side branches come last.
-            let (onward, aside) =
-                block.links.split_last().map_or((None, &[][..]), |(last, rest)| (Some(last), rest));
-            let aside = aside.iter().filter(|&&(target, _)| may_run(target));
-            aside.for_each(|&(target, _)| wanted.push_front((target, false)));
-            wanted.extend(block.return_address.filter(|&pc| may_run(pc)).map(|pc| (pc, true)));
-            let onward = onward.filter(|&&(target, _)| block.is_cut || may_run(target));
-            wanted.extend(onward.map(|&(target, _)| (target, false)));
+            ahead.follow(&block, may_run);
             links.extend(block.links);
         }
         if exactly.is_none() {
@@ -189,7 +210,7 @@ impl CodeCache {
         for (target, link) in links {
             self.targets.entry(target).or_default().links.push(link);
             let destination = self.destination(target);
-            self.point(link, destination);
+            self.out.point(link, destination);
         }
         Ok(self.out.address_of(self.blocks[&(pc, exactly)].entry))
     }
@@ -198,12 +219,8 @@ impl CodeCache {
         if std::mem::replace(&mut self.targets.entry(pc).or_default().has_indirect_entry, true) {
             return Ok(Vec::new());
         }
-        let bucket = usize::from(pc.0 as u16);
-        let head = &mut self.table.as_chunks_mut::<4>().0[bucket];
-        let otherwise = self.out.address_of(u32::from_le_bytes(*head));
         let mut asm = Asm::new(&mut self.out, StateMap::looking_up());
-        *head = asm.offset().to_le_bytes();
-        self.edits.push(Edit::Table(bucket as u32 * 4));
+        let otherwise = asm.out.address_of(self.table.push(pc, asm.offset()));
         translate::emit_indirect_entry(&mut asm, pc, otherwise);
         asm.finish()
     }
@@ -213,62 +230,56 @@ impl CodeCache {
         let Some(links) = self.targets.get(&pc).map(|target| target.links.clone()) else { return };
         for link in links {
             let destination = self.destination(pc);
-            self.point(link, destination);
-            self.edits.push(Edit::Link(link.end));
+            if self.out.point(link, destination) {
+                self.edits.push(link.end);
+            }
         }
+    }
+
+    fn relink_within(&mut self, range: AddrRange) {
+        let targets: Vec<_> = self.targets.keys().copied().filter(|&pc| range.contains(pc)).collect();
+        targets.into_iter().for_each(|pc| self.relink(pc));
     }
 
     fn destination(&mut self, pc: GuestAddr) -> CacheAddr {
-        if let Some(placed) = self.blocks.get(&(pc, None)) {
-            return self.out.address_of(placed.entry);
-        }
-        let stub = &mut self.targets.entry(pc).or_default().stub;
-        *stub.get_or_insert_with(|| Asm::new(&mut self.out, StateMap::at(pc)).stub(Exit::Continue))
-    }
-
-    fn point(&mut self, link: Link, destination: CacheAddr) {
-        let end = self.out.address_of(link.end);
-        let bytes = &mut self.out.code[link.end as usize - 5..link.end as usize];
-        if link.unconditional && destination == end {
-            return bytes.copy_from_slice(&FIVE_BYTE_NOP);
-        }
-        if link.unconditional {
-            bytes[0] = JMP_REL32;
-        }
-        bytes[1..].copy_from_slice(&translate::displacement(end, destination));
+        let own = self.blocks.get(&(pc, None)).map(|placed| self.out.address_of(placed.entry));
+        own.or_else(|| self.files.block(pc)).unwrap_or_else(|| {
+            let stub = &mut self.targets.entry(pc).or_default().stub;
+            *stub.get_or_insert_with(|| Asm::new(&mut self.out, StateMap::at(pc)).stub(Exit::Continue))
+        })
     }
 
     /// Writes what a process lacks of this cache, along with `also`.
     pub fn upload(&self, memory: &ProcessMemory, has: &mut Uploaded, also: &[SlotWrite]) -> io::Result<()> {
-        /// Beyond this many, it is quicker to write everything than each edit.
+        /// Beyond this many, it is quicker to write all the code than each edit.
         const MOST_EDITS: usize = 2048;
-        let region = self.out.region;
+        let (region, code, exits) = (self.out.region, &self.out.code, &self.out.exits);
         let mut writes: Vec<_> = also.iter().map(|(addr, word)| (*addr, &word[..])).collect();
-        if has.generation != self.generation || self.edits.len() - has.edits > MOST_EDITS {
+        let is_current = has.generation == self.generation;
+        let changes = self.table.changes_since(is_current.then_some(has.table_edits));
+        writes
+            .extend(changes.into_iter().map(|(offset, bytes)| ((region.table + offset).in_process(), bytes)));
+        if !is_current || self.edits.len() - has.edits > MOST_EDITS {
             *has = Uploaded { edits: self.edits.len(), ..Uploaded::default() };
-            writes.push((region.table.in_process(), &self.table));
         }
-        let (code, stubs) = (&self.out.code, &self.out.stubs);
-        let mut spans = vec![
-            (region.code(), code, has.code..code.len()),
-            (region.stubs(), stubs, has.stubs..stubs.len()),
-        ];
-        spans.extend(self.edits[has.edits..].iter().filter_map(|&edit| match edit {
-            Edit::Link(end) if end as usize > has.code => None,
-            Edit::Link(end) => Some((region.code(), code, end as usize - 5..end as usize)),
-            Edit::Table(start) => Some((region.table, &self.table, start as usize..start as usize + 4)),
-        }));
-        for (base, bytes, span) in spans.into_iter().filter(|(.., span)| !span.is_empty()) {
-            writes.push(((base + span.start as u64).in_process(), &bytes[span]));
+        let edited = self.edits[has.edits..].iter().map(|&end| end as usize).filter(|&end| end <= has.code);
+        for span in std::iter::once(has.code..code.len()).chain(edited.map(|end| end - 5..end)) {
+            writes.push((self.out.address_of(span.start as u32).in_process(), &code[span]));
         }
-        let new_exits =
-            self.out.exits[has.stubs / CodeBuffer::STUB_LEN..].iter().filter(|_| self.mode.attached);
+        let stubs_had = (has.exits * CodeBuffer::STUB_LEN) as u64;
+        let stubs = translate::stubs(region, region.stubs() + stubs_had, exits.len() - has.exits);
+        writes.push(((region.stubs() + stubs_had).in_process(), &stubs));
+        let new_exits = exits[has.exits..].iter().filter(|_| self.mode.attached);
         let states: Vec<u8> = new_exits.flat_map(|&(_, state)| escape::entry(state)).collect();
-        if !states.is_empty() {
-            writes.push((region.area.at_offset(Area::EXIT_STATES + has.stubs as u64).in_process(), &states));
-        }
-        let (generation, edits) = (self.generation, self.edits.len());
-        *has = Uploaded { generation, code: code.len(), stubs: stubs.len(), edits };
+        writes.push((region.area.at_offset(Area::EXIT_STATES + stubs_had).in_process(), &states));
+        writes.retain(|(_, bytes)| !bytes.is_empty());
+        *has = Uploaded {
+            generation: self.generation,
+            code: code.len(),
+            exits: exits.len(),
+            edits: self.edits.len(),
+            table_edits: self.table.edits(),
+        };
         memory.write_all(&writes)
     }
 }

@@ -76,9 +76,7 @@ impl Runner {
         // A check sees the counter already raised for its block, and the next may be some way off.
         let is_near = remaining <= CHECK_DISTANCE + u64::from(MAX_BLOCK);
         let exactly = is_near.then(|| remaining.clamp(1, MAX_BLOCK.into()) as u8);
-        let entry = cache
-            .entry((guest, start.visited), start.registers.pc, exactly, start.indirect)
-            .map_err(io::Error::other)?;
+        let entry = cache.entry((guest, start.visited), start.registers.pc, exactly, start.indirect)?;
 
         let runner = Runner { zero: start.tick.0.wrapping_add(remaining).wrapping_sub(CHECK_DISTANCE) };
         let own = [(Slot::saved(Gpr::R11), start.registers[Gpr::R11]), (Slot::COUNTER_ZERO, runner.zero)];
@@ -107,7 +105,7 @@ impl Runner {
 
         let (here, gate) = (CacheAddr(host.pc.0), syscall_gate(area));
         let trapped = here == gate + 2;
-        let taken = cache.output().exits.get(slots[Slot::EXIT] as usize).copied();
+        let taken = cache.exit(slots[Slot::EXIT]);
         // The routine that buffers calls has called a function of the vDSO, which can be begun again.
         let is_in_vdso = !area.range().contains(host.pc) && area.range().contains(host.sp());
         let state = if (area.trap()..=gate + 2).contains(&here) {
@@ -124,7 +122,7 @@ impl Runner {
             state.phase = Phase::BeforeSyscall;
             Some(state)
         } else {
-            cache.output().state_at(here)
+            cache.state_at(here)
         };
         let state =
             state.ok_or_else(|| io::Error::other(format!("it left the code cache, at {}", host.pc)))?;
@@ -163,6 +161,6 @@ impl CodeCache {
 impl Paused {
     /// The program's address of the indirect branch that has just been taken.
     pub fn branch_source(&self, cache: &CodeCache) -> Option<GuestAddr> {
-        cache.output().state_at(cache.output().address_of(self.slots[Slot::SOURCE] as u32))?.pc
+        cache.state_at(cache.output().address_of(self.slots[Slot::SOURCE] as u32))?.pc
     }
 }

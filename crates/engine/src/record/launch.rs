@@ -55,6 +55,8 @@ pub struct Launch {
     pub notes_side_effects: bool,
     /// Cancelling it stops the run, unless that has had a side effect which it may yet undo, such as making a lock file.
     pub dismissal: Progress,
+    /// The folder in which translations of files' code are kept between recordings.
+    pub translations: Option<PathBuf>,
     /// Show the program the whole processor, not x86-64-v3 at most.
     pub native_cpu: bool,
     /// Pass signals that are sent to this process on to the program. It changes the process's

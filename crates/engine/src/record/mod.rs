@@ -64,6 +64,7 @@ mod vsyscall;
 use raconteur_core::model::Progress;
 use raconteur_core::trace::TraceWriter;
 
+use crate::cache::Translations;
 use crate::error::Result;
 pub use crate::tracee::{HeldSignals, Side, fork_tracer};
 pub use aim::{Aim, CodePlace, HeldThread, Meeting, RunLength, StopPair, StopPoint};
@@ -74,12 +75,15 @@ use supervisor::Supervisor;
 
 /// Records until the program ends, a limit is reached or `progress` is cancelled.
 pub fn record(launch: Launch, writer: &mut TraceWriter, progress: &Progress) -> Result<Recorded> {
+    let mut translations = Translations::new(launch.translations.clone());
     // ptrace binds the program to a thread, and ends it or lets it go when that thread ends.
     let (mut recorded, Leftovers { held, ring }) = std::thread::scope(|scope| {
-        let supervisor = scope.spawn(|| Supervisor::launch(&launch, writer, progress)?.run());
+        let supervisor =
+            scope.spawn(|| Supervisor::launch(&launch, writer, &mut translations, progress)?.run());
         supervisor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })?;
     held.into_iter().try_for_each(|snapshot| snapshot.write(writer))?;
     recorded.notices.extend(ring.map_or(Ok(None), |ring| ring.close(writer))?);
+    translations.finish();
     Ok(recorded)
 }

@@ -39,6 +39,7 @@ impl StopHandler<'_, '_> {
         if must_yield && !space.cache.mode().budget {
             space.cache.restart(Mode { budget: true, ..Mode::recording() });
         }
+        space.supply_file_code(self.all.translations, self.all.events.writer);
         let limit = space.cache.mode().budget.then(|| space.slice_end.max(space.tick + 1));
         let guest = GuestCode { memory: &space.memory, map: &space.map, functions: None, shadowed: None };
         let start = RunStart {

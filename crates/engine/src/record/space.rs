@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use raconteur_core::model::{AddrRange, GuestAddr, PAGE_SIZE, Pid, Registers, ThreadId, Tick};
 use raconteur_core::trace::{
-    AddressMap, Backing, Cause, Effect, Ending, Event, ObjectId, ProgramStart, StreamHeader, StreamId,
-    TraceWriter,
+    AddressMap, Backing, Cause, Effect, Ending, Event, Mapping, ObjectId, ProgramStart, StreamHeader,
+    StreamId, TraceWriter,
 };
 use rustc_hash::FxHashMap;
 
@@ -16,7 +16,7 @@ use super::files::Identity;
 use super::scratch::Scratch;
 use super::snapshots::Snapshots;
 use super::withheld::Withheld;
-use crate::cache::{CodeCache, Uploaded, code_changed_by};
+use crate::cache::{CodeCache, Translations, Uploaded, code_changed_by};
 use crate::check::fingerprint;
 use crate::layout::Area;
 use crate::syscalls;
@@ -124,6 +124,16 @@ impl Space {
         GuestCode { memory: &self.memory, map: &self.map, functions: None, shadowed: None }
     }
 
+    /// Sees that the cache has the shared code of the file that is about to run, if there is such.
+    pub fn supply_file_code(&mut self, translations: &mut Translations, trace: &TraceWriter) {
+        let mode = self.cache.mode();
+        self.cache.files.supply(self.registers.pc, |mapping| {
+            let Backing::File { file, offset } = mapping.backing else { return None };
+            let program = trace.file(self.header.executable)?.original;
+            translations.find((&trace.file(file)?, offset), mapping.range, (program.file_name()?, mode))
+        });
+    }
+
     /// A syscall that is made there is one that a plain run does not make.
     pub fn is_in_vdso(&self) -> bool {
         self.map.find(self.registers.pc).is_some_and(|mapping| mapping.backing == Backing::Vdso)
@@ -135,6 +145,13 @@ impl Space {
         for effect in &effects {
             code_changed_by(effect, &self.map).into_iter().for_each(|range| self.cache.forget(range));
             self.map.apply(effect);
+            // An attached process has a table of its exits, which has no room for those of files.
+            if let Effect::Map(mapping @ Mapping { backing: Backing::File { .. }, protection, .. }) = *effect
+                && protection.executable()
+                && !(protection.writable() || self.cache.mode().attached)
+            {
+                self.cache.files.add(mapping);
+            }
             self.withheld.follow(effect);
         }
         // Replay comes to a repeat before it has begun, and the recorder sees it half done.

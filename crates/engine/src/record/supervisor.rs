@@ -22,6 +22,7 @@ use super::ring::Ring;
 use super::space::{EventLog, Space};
 use super::task::Task;
 use super::timers::Timers;
+use crate::cache::Translations;
 use crate::error::Result;
 use crate::tracee::{Death, PtraceStop, Siginfo, Spawn, Tracee};
 use crate::{cpu, tracee};
@@ -36,6 +37,7 @@ pub struct JobState {
 pub struct Supervisor<'a> {
     pub events: EventLog<'a>,
     pub cpu: RecordedCpu,
+    pub translations: &'a mut Translations,
     pub tasks: FxHashMap<Pid, Box<Task>>,
     pub spaces: BTreeMap<StreamId, Box<Space>>,
     /// Threads whose first stop came before their creator's.
@@ -88,7 +90,12 @@ pub struct StopHandler<'s, 'a> {
 }
 
 impl<'a> Supervisor<'a> {
-    pub fn launch(launch: &'a Launch, writer: &'a mut TraceWriter, progress: &'a Progress) -> Result<Self> {
+    pub fn launch(
+        launch: &'a Launch,
+        writer: &'a mut TraceWriter,
+        translations: &'a mut Translations,
+        progress: &'a Progress,
+    ) -> Result<Self> {
         let is_set = |name: &_| launch.variables.iter().any(|(set, _)| set == name);
         let variables = std::env::vars_os().filter(|(name, _)| !is_set(name)).chain(launch.variables.clone());
         let environment: Vec<_> = variables.map(|(name, value)| [name, value].join("=".as_ref())).collect();
@@ -111,6 +118,7 @@ impl<'a> Supervisor<'a> {
                 backdated: None,
             },
             cpu: cpu::recorded_cpu(launch.native_cpu),
+            translations,
             tasks: FxHashMap::default(),
             spaces: BTreeMap::new(),
             newborn: FxHashSet::from_iter([root]),

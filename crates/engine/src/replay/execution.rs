@@ -70,8 +70,7 @@ impl Machine {
             for target in
                 run.shared.visited.targets_in(tick..stretch.goal).take_while(|_| tick == stretch.began)
             {
-                let entry = cache.entry((guest, visited), target, None, true);
-                entry.map_err(io::Error::other).doing("translate the program")?;
+                cache.entry((guest, visited), target, None, true).doing("translate the program")?;
             }
             let runner = Runner::enter(cache, uploaded, process.tracee, guest, start);
             let paused = self.run_probes(&mut run, &mut stretch, runner.doing("enter the code cache")?)?;

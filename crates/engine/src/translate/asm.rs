@@ -6,7 +6,8 @@ use iced_x86::{Code, ConditionCode, Encoder, IcedError, Instruction, MemoryOpera
 use raconteur_core::model::{Gpr, GuestAddr};
 
 use super::output::{CodeBuffer, Exit, Link, StateMap};
-use crate::layout::{Area, CacheAddr, Field, Slot};
+use super::relocation::FieldKind;
+use crate::layout::{Area, CacheAddr, CacheRegion, Field, Slot};
 
 pub const JMP_REL32: u8 = 0xe9;
 const JRCXZ: u8 = 0xe3;
@@ -87,15 +88,27 @@ impl<'a> Asm<'a> {
     }
 
     pub fn emit(&mut self, instruction: Result<Instruction, IcedError>) {
-        let here = self.here().0;
+        let (start, here) = (self.offset(), self.here().0);
         self.raw(&[]);
         let encoder = self.encoder.get_or_insert_with(|| Encoder::new(64));
         encoder.set_buffer(std::mem::take(&mut self.out.code));
-        let encoded = instruction.and_then(|instruction| encoder.encode(&instruction, here));
+        let encoded =
+            instruction.and_then(|it| encoder.encode(&it, here).map(|_| it.is_ip_rel_memory_operand()));
         self.out.code = encoder.take_buffer();
-        if let Err(error) = encoded {
-            self.error.get_or_insert(error);
+        match encoded {
+            Ok(true) => {
+                let end = start + encoder.get_constant_offsets().displacement_offset() as u32 + 4;
+                self.out.note_field(FieldKind::Distance, end);
+            }
+            Ok(false) => {}
+            Err(error) => drop(self.error.get_or_insert(error)),
         }
+    }
+
+    /// Notes what the last bytes that were emitted hold.
+    #[inline]
+    fn note_field(&mut self, kind: FieldKind) {
+        self.out.note_field(kind, self.offset());
     }
 
     pub fn load(&mut self, register: Gpr, from: MemoryOperand) {
@@ -128,6 +141,12 @@ impl<'a> Asm<'a> {
         if !self.encode_plain(false, STORE_NUMBER, Gpr::Rax, to, &number.to_le_bytes()) {
             self.emit(Instruction::with2(Code::Mov_rm32_imm32, to, number));
         }
+    }
+
+    /// Stores an offset in the code.
+    pub fn store_offset(&mut self, to: MemoryOperand, offset: u32) {
+        self.store_number(to, offset);
+        self.note_field(FieldKind::CodeOffset);
     }
 
     pub fn note_visit(&mut self, pc: GuestAddr) {
@@ -185,6 +204,9 @@ impl<'a> Asm<'a> {
         } else {
             self.raw(&[opcode, modrm, a, b, c, d])
         }
+        if base.is_none() {
+            self.note_field(FieldKind::Distance);
+        }
         self.out.code.extend_from_slice(tail);
         true
     }
@@ -194,6 +216,14 @@ impl<'a> Asm<'a> {
         let rex = u8::from(is_wide) << 3 | (register as u8 / 8);
         self.raw(&[0x40 | rex, SET | (register as u8 % 8)][usize::from(rex == 0)..]);
         self.raw(&value.to_le_bytes()[..if is_wide { 8 } else { 4 }]);
+    }
+
+    /// Sets a register to an address that moves with the program's code. One that fits in 32 bits never does.
+    pub fn set_address(&mut self, register: Gpr, address: u64) {
+        self.set(register, address);
+        if address > u32::MAX.into() {
+            self.note_field(FieldKind::Address);
+        }
     }
 
     /// Puts the program's value of a register away, so that the register is free.
@@ -232,19 +262,8 @@ impl<'a> Asm<'a> {
 
     /// Makes a stub that calls the supervisor in the present state.
     pub fn stub(&mut self, exit: Exit) -> CacheAddr {
-        let region = self.out.region;
-        let start = self.out.stubs.len();
-        let addr = region.stubs() + start as u64;
-        let number = self.out.exits.len() as u32;
+        let addr = self.out.region.stubs() + self.out.stubs_len() as u64;
         self.out.exits.push((exit, self.state));
-        let stubs = &mut self.out.stubs;
-        // mov dword [rip + the slot], number
-        stubs.extend([STORE_NUMBER, 0b101]);
-        stubs.extend(displacement(addr + 10, region.area.slot(Slot::EXIT)));
-        stubs.extend(number.to_le_bytes());
-        stubs.push(JMP_REL32);
-        stubs.extend(displacement(region.stubs() + stubs.len() as u64 + 4, region.area.trap()));
-        stubs.resize(start + CodeBuffer::STUB_LEN, 0);
         addr
     }
 
@@ -262,6 +281,7 @@ impl<'a> Asm<'a> {
         let Forward(end) = self.jump_forward(condition);
         let bytes = displacement(self.here(), target);
         self.out.code[end - 4..].copy_from_slice(&bytes);
+        self.note_field(FieldKind::Distance);
     }
 
     /// Skips the five-byte jump that comes next if rcx is zero. No other test leaves the flags alone.
@@ -277,6 +297,15 @@ impl<'a> Asm<'a> {
     /// Takes `value` from rcx, with no change to the flags. It uses up rax.
     pub fn subtract_from_rcx(&mut self, value: u64) {
         self.set(Gpr::Rax, value.wrapping_neg());
+        self.lea(Gpr::Rcx, sum(Gpr::Rcx, Gpr::Rax, 1, 0));
+    }
+
+    /// The same for an address that moves with the program's code.
+    pub fn subtract_address_from_rcx(&mut self, address: GuestAddr) {
+        self.set(Gpr::Rax, address.0.wrapping_neg());
+        if address.0 > u32::MAX.into() {
+            self.note_field(FieldKind::NegatedAddress);
+        }
         self.lea(Gpr::Rcx, sum(Gpr::Rcx, Gpr::Rax, 1, 0));
     }
 
@@ -323,15 +352,32 @@ impl<'a> Asm<'a> {
         Forward(self.out.code.len())
     }
 
+    /// The constant is an address in the program's code.
     pub fn place_constant(&mut self, push: Forward, value: u64) {
         let aligned = self.out.code.len().next_multiple_of(8);
         self.out.code.resize(aligned, 0xcc);
         self.land(push);
         self.out.code.extend(value.to_le_bytes());
+        self.note_field(FieldKind::Address);
     }
 }
 
 /// The rel32 of a branch that ends at `end`.
 pub fn displacement(end: CacheAddr, target: CacheAddr) -> [u8; 4] {
     (target.0.wrapping_sub(end.0) as u32).to_le_bytes()
+}
+
+/// The code of `count` stubs, from `first` on. Each stores its number, which is its place among the region's stubs.
+pub fn stubs(region: CacheRegion, first: CacheAddr, count: usize) -> Vec<u8> {
+    let mut stubs = vec![[0; CodeBuffer::STUB_LEN]; count];
+    for (stub, addr) in stubs.iter_mut().zip((first.0..).step_by(CodeBuffer::STUB_LEN).map(CacheAddr)) {
+        let number = (addr.0 - region.stubs().0) as u32 / CodeBuffer::STUB_LEN as u32;
+        // mov dword [rip + the slot], number
+        stub[..2].copy_from_slice(&[STORE_NUMBER, 0b101]);
+        stub[2..6].copy_from_slice(&displacement(addr + 10, region.area.slot(Slot::EXIT)));
+        stub[6..10].copy_from_slice(&number.to_le_bytes());
+        stub[10] = JMP_REL32;
+        stub[11..15].copy_from_slice(&displacement(addr + 15, region.area.trap()));
+    }
+    stubs.into_flattened()
 }

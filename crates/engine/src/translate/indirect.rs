@@ -19,7 +19,7 @@ pub fn emit_indirect_branch(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step:
     asm.borrow(Rcx);
     load_target(asm, step);
     asm.store(asm.slot(Slot::TARGET), Rcx);
-    asm.store_number(asm.slot(Slot::SOURCE), source);
+    asm.store_offset(asm.slot(Slot::SOURCE), source);
     let push = (step.kind == InsnKind::IndirectCall).then(|| asm.push_constant());
     if step.kind == InsnKind::Return {
         asm.lea(Rsp, at(Rsp, step.instruction.stack_pointer_increment().into()));
@@ -34,6 +34,16 @@ pub fn emit_indirect_branch(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step:
     if let Some(push) = push {
         asm.place_constant(push, step.next().0);
     }
+}
+
+/// Between blocks: goes on to `target` as an indirect branch would.
+pub fn emit_lookup(asm: &mut Asm<'_>, target: GuestAddr) {
+    asm.borrow(Rcx);
+    asm.set_address(Rcx, target.0);
+    asm.store(asm.slot(Slot::TARGET), Rcx);
+    asm.borrow(Rax);
+    asm.state = StateMap::looking_up();
+    emit_table_jump(asm);
 }
 
 /// The target is in its slot and in rcx, and rax is borrowed too.
@@ -54,7 +64,7 @@ pub fn load_target(asm: &mut Asm<'_>, step: &Step<'_>) {
     }
     match step.kind {
         InsnKind::Return => asm.load(Rcx, at(Rsp, 0)),
-        InsnKind::Call | InsnKind::Jump | InsnKind::Branch => asm.set(Rcx, step.target().0),
+        InsnKind::Call | InsnKind::Jump | InsnKind::Branch => asm.set_address(Rcx, step.target().0),
         _ if instruction.op0_kind() == OpKind::Register => {
             asm.emit(Instruction::with2(Code::Mov_r64_rm64, Register::RCX, instruction.op0_register()));
         }
@@ -70,7 +80,7 @@ pub fn load_target(asm: &mut Asm<'_>, step: &Step<'_>) {
 pub fn memory_operand(asm: &mut Asm<'_>, instruction: &Instruction) -> MemoryOperand {
     let segment_prefix = instruction.segment_prefix();
     if instruction.is_ip_rel_memory_operand() {
-        asm.set(Rcx, instruction.ip_rel_memory_address());
+        asm.set_address(Rcx, instruction.ip_rel_memory_address());
         return MemoryOperand { segment_prefix, ..at(Rcx, 0) };
     }
     MemoryOperand::new(
@@ -84,14 +94,17 @@ pub fn memory_operand(asm: &mut Asm<'_>, instruction: &Instruction) -> MemoryOpe
     )
 }
 
-/// Emits the entry that accepts branches to `target`, and passes others on to `otherwise`.
-pub fn emit_indirect_entry(asm: &mut Asm<'_>, target: GuestAddr, otherwise: CacheAddr) {
+/// Emits the entry that accepts branches to `target`, and passes others on to `otherwise`. Gives the offset at which
+/// the jump to that ends.
+pub fn emit_indirect_entry(asm: &mut Asm<'_>, target: GuestAddr, otherwise: CacheAddr) -> u32 {
     asm.state = StateMap::looking_up();
     asm.load(Rcx, asm.slot(Slot::TARGET));
-    asm.subtract_from_rcx(target.0);
+    asm.subtract_address_from_rcx(target);
     asm.skip_jump_if_rcx_zero();
     asm.jump(None, otherwise);
+    let jump_end = asm.offset();
     asm.give_back(Rcx);
     asm.give_back(Rax);
     asm.link(None, target);
+    jump_end
 }

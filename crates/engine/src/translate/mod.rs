@@ -40,6 +40,7 @@ mod indirect;
 mod instrument;
 mod log;
 mod output;
+mod relocation;
 mod request;
 mod rewrite;
 mod shadowing;
@@ -52,13 +53,14 @@ use iced_x86::{IcedError, InstructionInfoFactory};
 use raconteur_core::arch::LONGEST_INSTRUCTION;
 use raconteur_core::model::{Gpr, GuestAddr};
 
-pub use asm::{Asm, JMP_REL32, displacement};
+pub use asm::{Asm, JMP_REL32, displacement, stubs};
 pub use buffering::BufferRule;
 use decode::InsnKind;
 pub use feeding::{FEED_END, append_feed_entry};
-pub use guest::{CodePages, GuestCode};
-pub use indirect::emit_indirect_entry;
+pub use guest::{CodePages, Fetched, GuestCode};
+pub use indirect::{emit_indirect_entry, emit_lookup};
 pub use output::{CodeBuffer, Exit, Link, Phase, ProbeSite, SiteKind, StateMap};
+pub use relocation::{FieldKind, Relocation, Shift};
 use request::Step;
 pub use request::{BlockRequest, Mode, PageFilter, Point, Points, ShadowedCode};
 use shadowing::ShadowedBlock;
@@ -105,12 +107,12 @@ pub fn emit_routines(mode: Mode, out: &mut CodeBuffer) -> Result<(), IcedError> 
     asm.finish().map(drop)
 }
 
+/// `fetched` is the code at the request's pc.
 pub fn translate(
     request: &BlockRequest<'_>,
-    pages: &mut CodePages,
+    mut fetched: Fetched,
     out: &mut CodeBuffer,
 ) -> Result<Block, IcedError> {
-    let mut fetched = pages.fetch(request.guest, request.pc);
     if request.mode.experiment && !fetched.volatile {
         experiment::change_code(request, &mut fetched.bytes);
     }

@@ -4,7 +4,13 @@ use std::ops::Range;
 
 use raconteur_core::model::{Gpr, GuestAddr};
 
+use super::asm::{JMP_REL32, displacement};
+use super::relocation::Relocation;
 use crate::layout::{CacheAddr, CacheRegion};
+
+/// More than one miss can add to the code, or to the stubs.
+const HEADROOM: u64 = 2 << 20;
+const FIVE_BYTE_NOP: [u8; 5] = [0x0f, 0x1f, 0x44, 0x00, 0x00];
 
 /// How to find the program's state when the processor is at some point of translated code.
 ///
@@ -51,6 +57,17 @@ impl StateMap {
 
     pub fn set_borrowed(&mut self, register: Gpr, borrowed: bool) {
         self.borrowed = self.borrowed & !(1 << register as u16) | u16::from(borrowed) << register as u16;
+    }
+
+    /// In one word, with the pc as a distance from `base`. It must be outside the routines.
+    pub fn pack(self, base: GuestAddr) -> u64 {
+        let pc = self.pc.map_or(0, |pc| pc.0.wrapping_sub(base.0) << 1 | 1);
+        pc << 24 | u64::from(self.ticks as u8) << 16 | u64::from(self.borrowed)
+    }
+
+    pub fn unpack(packed: u64, base: GuestAddr) -> StateMap {
+        let pc = (packed >> 24 & 1 != 0).then(|| GuestAddr(base.0.wrapping_add_signed(packed as i64 >> 25)));
+        StateMap { pc, ticks: (packed >> 16) as i8, borrowed: packed as u16, phase: Phase::Outside }
     }
 }
 
@@ -183,9 +200,12 @@ pub struct CodeBuffer {
     pub code: Vec<u8>,
     /// By code offset. Each holds until the next.
     pub states: Vec<(u32, StateMap)>,
-    /// One stub of [`CodeBuffer::STUB_LEN`] bytes for each exit.
-    pub stubs: Vec<u8>,
+    /// Each has a stub of [`CodeBuffer::STUB_LEN`] bytes.
     pub exits: Vec<(Exit, StateMap)>,
+    /// How many exits came before those, and have been taken away.
+    pub first_exit: usize,
+    /// Kept only for code that is to be moved.
+    pub relocations: Option<Vec<Relocation>>,
     pub sites: Vec<ProbeSite>,
     /// The code of tests and captures, which may fault. If one does, it goes on at the end of its range.
     pub tests: Vec<Range<u32>>,
@@ -202,8 +222,9 @@ impl CodeBuffer {
             region,
             code: vec![],
             states: vec![],
-            stubs: vec![],
             exits: vec![],
+            first_exit: 0,
+            relocations: None,
             sites: vec![],
             tests: vec![],
             syscall_routine: None,
@@ -215,17 +236,43 @@ impl CodeBuffer {
         self.region.code() + u64::from(offset)
     }
 
+    pub fn stubs_len(&self) -> usize {
+        (self.first_exit + self.exits.len()) * CodeBuffer::STUB_LEN
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.code.len() as u64 + HEADROOM > CacheRegion::CODE_LEN
+            || self.stubs_len() as u64 + HEADROOM > CacheRegion::STUBS_LEN
+    }
+
+    /// Makes a link lead to `destination`, and says whether that changed it.
+    pub fn point(&mut self, link: Link, destination: CacheAddr) -> bool {
+        let end = self.address_of(link.end);
+        let bytes = &mut self.code[link.end as usize - 5..link.end as usize];
+        let [a, b, c, d] = displacement(end, destination);
+        let new = match link.unconditional {
+            true if destination == end => FIVE_BYTE_NOP,
+            true => [JMP_REL32, a, b, c, d],
+            false => [bytes[0], a, b, c, d],
+        };
+        let changes = *bytes != new;
+        bytes.copy_from_slice(&new);
+        changes
+    }
+
     /// Where to go on after a fault at `addr`, if it was a test that faulted.
     pub fn after_test(&self, addr: CacheAddr) -> Option<CacheAddr> {
         let offset = u32::try_from(addr.0.checked_sub(self.region.code().0)?).ok()?;
         self.tests.iter().find(|test| test.contains(&offset)).map(|test| self.address_of(test.end))
     }
 
-    /// The state map in force at an address of the code or of the stubs.
+    /// The exit whose stub is at `addr`.
+    pub fn exit_at(&self, addr: CacheAddr) -> Option<(Exit, StateMap)> {
+        self.exits.get(addr.0.checked_sub(self.region.stubs().0)? as usize / CodeBuffer::STUB_LEN).copied()
+    }
+
+    /// The state map in force at an address of the code.
     pub fn state_at(&self, addr: CacheAddr) -> Option<StateMap> {
-        if let Some(offset) = addr.0.checked_sub(self.region.stubs().0) {
-            return self.exits.get(offset as usize / CodeBuffer::STUB_LEN).map(|&(_, state)| state);
-        }
         let offset =
             addr.0.checked_sub(self.region.code().0).filter(|&offset| offset < self.code.len() as u64)?;
         let after = self.states.partition_point(|&(start, _)| u64::from(start) <= offset);

@@ -66,7 +66,7 @@ pub fn emit_step(asm: &mut Asm<'_>, request: &BlockRequest<'_>, step: &Step<'_>,
             match asm.out.syscall_routine.filter(|_| exit == Exit::Syscall && request.exactly.is_none()) {
                 Some(routine) => {
                     asm.borrow(Rcx);
-                    asm.set(Rcx, step.pc().0);
+                    asm.set_address(Rcx, step.pc().0);
                     asm.store(asm.slot(Slot::TARGET), Rcx);
                     asm.give_back(Rcx);
                     asm.jump(None, routine);
@@ -105,7 +105,7 @@ fn emit_rip_relative(asm: &mut Asm<'_>, step: &Step<'_>, uses: impl Fn(Gpr) -> b
     let address = instruction.ip_rel_memory_address();
     let destination = gpr_of(instruction.op0_register());
     if let (Code::Lea_r64_m, Some(destination)) = (instruction.code(), destination) {
-        asm.set(destination, address);
+        asm.set_address(destination, address);
         return asm.commit(Some(step.next()));
     }
     // A plain load can use the register that it is about to overwrite.
@@ -116,7 +116,7 @@ fn emit_rip_relative(asm: &mut Asm<'_>, step: &Step<'_>, uses: impl Fn(Gpr) -> b
     let unused = || [Rax, Rcx, Rdx, Rbx, Rsi].into_iter().find(|&register| !uses(register)).unwrap_or(Rdi);
     let scratch = overwritten.unwrap_or_else(unused);
     asm.borrow(scratch);
-    asm.set(scratch, address);
+    asm.set_address(scratch, address);
     instruction.set_memory_base(full(scratch));
     instruction.set_memory_displacement64(0);
     instruction.set_memory_displ_size(1);

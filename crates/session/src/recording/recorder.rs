@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use raconteur_core::config::own_folders;
 use raconteur_core::model::Progress;
 use raconteur_core::prose::printable;
 use raconteur_core::trace::{
@@ -214,6 +215,7 @@ impl Recorder<'_> {
             deadlock_limit,
             notes_side_effects: self.options.until_crash.is_some(),
             dismissal,
+            translations: own_folders().map(|own| own.cache_dir().join("translations")),
             native_cpu: native_cpu || self.options.start != Start::Launch,
             forward_signals: forward_signals && is_alone,
         })

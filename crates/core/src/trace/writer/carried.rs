@@ -89,6 +89,11 @@ impl TraceWriter {
         self.carried.records.keys().map(describe).collect()
     }
 
+    /// One of those, unless the trace has lost it with its beginning.
+    pub fn file(&self, id: FileId) -> Option<StoredFile> {
+        self.carried.records.contains_key(&id).then(|| self.stored(&id))
+    }
+
     fn stored(&self, id: &FileId) -> StoredFile {
         StoredFile::new(self.carried.records[id].clone(), &self.folder)
     }

@@ -9,10 +9,11 @@ use std::path::{Path, PathBuf};
 
 use super::codec::{CHUNK_LEN, COMPRESSION_LEVEL, MAX_EFFECTS, MAX_EVENT_LEN};
 use super::error::{Result, TraceError};
-use super::files::{FILES_FOLDER, FilePool};
+use super::files::FILES_FOLDER;
 use super::journal::{ChunkKind, JOURNAL_NAME, JournalWriter};
 use super::outline::PendingEvents;
 use super::pages::PageStore;
+use super::pool::FilePool;
 use super::records::{Finish, Invocation, StreamEnd};
 use super::snapshot::SnapshotWriter;
 use super::{Cause, Ending, Event, IoCall, StreamHeader, StreamId, StreamOrigin, files};
